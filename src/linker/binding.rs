@@ -1,0 +1,155 @@
+//! Symbol versions and undefined symbols (glibc elf/dl-version.c, elf/dl-lookup.c).
+
+use std::collections::HashMap;
+
+use goblin::elf::dynamic;
+use serde::{Deserialize, Serialize};
+
+use super::model::Mapped;
+use super::symbols::{Export, Import, Symbols, name_hash};
+use super::{Closure, Libc, Linker, LinkerFacts, Undefined, VersionFault, VersionProblem};
+use crate::text;
+
+/// Compilers such as libLLVM have 30,000 and more; drivers and their helpers have far fewer.
+const LARGE_LIBRARY_SYMBOLS: u64 = 10_000;
+const MAX_UNDEFINED: usize = 200;
+
+/// The flag that `dlopen` is given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Binding {
+    Lazy,
+    Now,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SymbolCheck {
+    None,
+    /// Leaves out what very large dependencies import, which costs megabytes of reading.
+    Usual,
+    All,
+}
+
+pub fn version_problems<'m>(
+    linker: &LinkerFacts,
+    users: &[&Mapped],
+    loaded: &dyn Fn(&str) -> Option<&'m Mapped>,
+) -> Vec<VersionProblem> {
+    let mut problems = Vec::new();
+    // The other linkers do not require a version to exist.
+    for user in users.iter().filter(|_| linker.libc == Libc::Glibc) {
+        for needs in user.file.object.version_needs.chunk_by(|a, b| a.file == b.file) {
+            let Some(provider) = loaded(&needs[0].file) else { continue };
+            let offered = &provider.file.object;
+            let lacking = needs
+                .iter()
+                .filter(|need| !need.weak && !offered.versions.iter().any(|known| known.version == need.version));
+            let mut versions: Vec<String> = lacking.map(|need| need.version.clone()).collect();
+            versions.sort_by_key(|version| text::version_numbers(version));
+            let Some(highest) = versions.last() else { continue };
+            let family = highest.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+            let in_family = |version: &&String| {
+                version.strip_prefix(family).is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+            };
+            let newest = offered
+                .versions
+                .iter()
+                .map(|known| &known.version)
+                .filter(in_family)
+                .max_by_key(|version| text::version_numbers(version));
+            let fault = match (offered.tag(dynamic::DT_VERDEF), offered.tag(dynamic::DT_VERSYM)) {
+                (Some(_), _) => VersionFault::Missing,
+                (None, None) if linker.version.is_some_and(|version| version < (2, 41)) => VersionFault::NoVersionTable,
+                (None, _) => VersionFault::Unversioned,
+            };
+            let (user, provider, name) = (user.path.clone(), provider.path.clone(), needs[0].file.clone());
+            problems.push(VersionProblem { fault, user, provider, name, newest: newest.cloned(), versions });
+        }
+    }
+    problems
+}
+
+fn satisfies(libc: Libc, export: &Export, import: &Import) -> bool {
+    export.name == import.name
+        && match (&import.version, libc) {
+            (_, Libc::Musl) => !export.hidden,
+            // The oldest version, number 2, is the one that an unversioned reference was linked with.
+            (None, _) => !export.hidden || export.version_index <= 2,
+            (Some(_), _) => export.version == import.version || export.version.is_none() && !export.hidden,
+        }
+}
+
+/// Adds to `closure` each import of `users` that nothing in `scope` defines.
+pub fn find_undefined(
+    linker: &Linker,
+    users: &[&Mapped],
+    mut scope: Vec<&Mapped>,
+    binding: Binding,
+    check: SymbolCheck,
+    closure: &mut Closure,
+) {
+    if check == SymbolCheck::None {
+        return;
+    }
+    let (target, libc) = (linker.target, linker.facts.libc);
+    let mut wanted: HashMap<u32, Vec<(usize, Import)>> = HashMap::new();
+    for (position, user) in users.iter().enumerate() {
+        let imports = Symbols::open(target, &user.path, &user.file.object).and_then(|mut symbols| {
+            let is_left_out = check == SymbolCheck::Usual && position > 0 && symbols.count() > LARGE_LIBRARY_SYMBOLS;
+            if is_left_out { Ok(Vec::new()) } else { symbols.imports() }
+        });
+        match imports {
+            Ok(imports) => imports
+                .into_iter()
+                .for_each(|import| wanted.entry(name_hash(&import.name)).or_default().push((position, import))),
+            Err(defect) => closure.unchecked.push(format!("symbols: {} {defect}", user.path)),
+        }
+    }
+    // Any definition will do, so the small files go first and the large ones may not be needed.
+    scope.sort_by_key(|provider| provider.file.object.tag(dynamic::DT_STRSZ));
+    for provider in scope {
+        if wanted.is_empty() {
+            return;
+        }
+        let mut exports = Vec::new();
+        let read = Symbols::open(target, &provider.path, &provider.file.object).and_then(|mut symbols| {
+            symbols.exports(&|hash| wanted.contains_key(&hash), &mut |export| exports.push(export))
+        });
+        if let Err(defect) = read {
+            return closure.unchecked.push(format!("symbols: {} {defect}", provider.path));
+        }
+        for export in exports {
+            let hash = name_hash(&export.name);
+            if let Some(imports) = wanted.get_mut(&hash) {
+                imports.retain(|(_, import)| !satisfies(libc, &export, import));
+                if imports.is_empty() {
+                    wanted.remove(&hash);
+                }
+            }
+        }
+    }
+    let forced = libc == Libc::Glibc && target.variable("LD_BIND_NOW").is_some_and(|value| !value.is_empty());
+    let is_lazy = binding == Binding::Lazy && libc != Libc::Bionic && !forced;
+    let mut left: Vec<(usize, Import)> = wanted.into_values().flatten().collect();
+    // A symbol of a version that is reported as missing is the same fault again.
+    left.retain(|(position, import)| {
+        let covers = |problem: &VersionProblem| {
+            problem.fault == VersionFault::Missing
+                && problem.user == users[*position].path
+                && import.version.as_ref().is_some_and(|version| problem.versions.contains(version))
+        };
+        !closure.version_problems.iter().any(covers)
+    });
+    let mut undefined: Vec<Undefined> = left
+        .into_iter()
+        .map(|(position, import)| Undefined {
+            deferred: is_lazy && import.deferrable && !users[position].file.object.binds_now(),
+            user: users[position].path.clone(),
+            symbol: import.name,
+            version: import.version,
+        })
+        .collect();
+    undefined.sort_by(|a, b| (a.deferred, &a.user, &a.symbol).cmp(&(b.deferred, &b.user, &b.symbol)));
+    undefined.truncate(MAX_UNDEFINED);
+    closure.undefined = undefined;
+}

@@ -1,0 +1,74 @@
+//! The subdirectories that glibc tries first because of the processor (glibc elf/dl-hwcaps.c).
+
+use goblin::elf::header::{EM_386, EM_AARCH64, EM_ARM, EM_X86_64};
+
+use super::Abi;
+use crate::target::Target;
+
+const LEVEL_2: &[&str] = &["cx16", "lahf_lm", "popcnt", "sse4_1", "sse4_2", "ssse3"];
+const LEVEL_3: &[&str] = &["avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "abm", "movbe"];
+const LEVEL_4: &[&str] = &["avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"];
+
+pub struct Cpu {
+    /// What `$PLATFORM` stands for.
+    pub platform: &'static str,
+    /// Names under `glibc-hwcaps`, best first.
+    pub levels: Vec<&'static str>,
+    /// The parts of the older nested directories, outermost first.
+    pub legacy: Vec<&'static str>,
+}
+
+/// The first processor's description; the kernel is slow to write the rest.
+fn first_processor(target: &Target) -> Option<String> {
+    use std::io::Read;
+    let mut start = [0; 4096];
+    let length = target.stream("/proc/cpuinfo").ok()?.read(&mut start).ok()?;
+    Some(String::from_utf8_lossy(&start[..length]).into_owned())
+}
+
+impl Cpu {
+    /// A root without `/proc` is taken to run on this processor if it can, else on the plainest one.
+    pub fn of(target: &Target, abi: Abi) -> Self {
+        let own = || (abi.machine == Abi::native().machine).then(|| first_processor(&Target::host())).flatten();
+        let description = first_processor(target).or_else(own).unwrap_or_default();
+        let words: Vec<&str> = description.split_whitespace().collect();
+        let has = |features: &[&str]| features.iter().all(|feature| words.contains(feature));
+        let (mut levels, mut features) = (Vec::new(), Vec::new());
+        let platform = match abi.machine {
+            EM_X86_64 => {
+                let all = [("x86-64-v2", LEVEL_2), ("x86-64-v3", LEVEL_3), ("x86-64-v4", LEVEL_4)];
+                levels.extend(all.iter().take_while(|(_, needs)| has(needs)).map(|(name, _)| *name));
+                levels.reverse();
+                let intel = has(&["GenuineIntel"]);
+                features.extend((intel && has(LEVEL_4)).then_some("avx512_1"));
+                features.push("x86_64");
+                if intel && has(LEVEL_3) { "haswell" } else { "x86_64" }
+            }
+            EM_386 => {
+                features.push("sse2");
+                "i686"
+            }
+            EM_AARCH64 => {
+                features.extend(has(&["atomics"]).then_some("atomics"));
+                "aarch64"
+            }
+            EM_ARM => {
+                features.extend(["neon", "vfp"]);
+                if description.contains("CPU architecture: 8") { "v8l" } else { "v7l" }
+            }
+            _ => "",
+        };
+        let legacy = ["tls", platform].into_iter().chain(features).filter(|part| !part.is_empty()).collect();
+        Self { platform, levels, legacy }
+    }
+
+    /// Every choice of the legacy parts, in the order of a binary count down.
+    pub fn legacy_directories(&self) -> Vec<String> {
+        let parts = self.legacy.len();
+        let chosen = |mask: usize| {
+            let kept = self.legacy.iter().enumerate().filter(|(index, _)| mask >> (parts - 1 - index) & 1 == 1);
+            kept.map(|(_, part)| *part).collect::<Vec<_>>().join("/")
+        };
+        crate::text::unique((1..1 << parts).rev().map(chosen))
+    }
+}

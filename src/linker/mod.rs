@@ -1,0 +1,125 @@
+//! ELF reading, and models of the glibc, musl and bionic linkers. Knows nothing of OpenCL.
+
+mod abi;
+mod binding;
+mod bionic;
+mod blocks;
+pub mod cache;
+mod closure;
+mod cpu;
+mod defect;
+mod glibc;
+mod interpreter;
+mod model;
+mod musl;
+mod object;
+mod process;
+mod symbols;
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::abi::{ARCHITECTURES, Abi, FloatAbi};
+pub use self::binding::{Binding, SymbolCheck};
+pub use self::closure::{Attempt, Closure, Library, Undefined, VersionFault, VersionProblem, Via};
+pub use self::defect::Defect;
+pub use self::glibc::configured_directories;
+use self::model::{Model, Verdict};
+pub use self::object::Object;
+pub use self::process::Process;
+pub use self::symbols::Symbols;
+use crate::target::Target;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Libc {
+    #[default]
+    Glibc,
+    Musl,
+    Bionic,
+}
+
+impl Libc {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Glibc => "glibc",
+            Self::Musl => "musl",
+            Self::Bionic => "Android's bionic",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LinkerFacts {
+    pub libc: Libc,
+    pub abi: Abi,
+    /// Nothing if the target has none, and the usual one was assumed.
+    pub interpreter: Option<String>,
+    /// Major and minor, for glibc.
+    pub version: Option<(u32, u32)>,
+    /// Searched last, with no configuration needed.
+    pub default_directories: Vec<String>,
+    /// The file that lists musl's directories.
+    pub path_file: Option<String>,
+}
+
+/// One linker of a target.
+pub struct Linker<'t> {
+    pub target: &'t Target,
+    pub facts: LinkerFacts,
+    model: Box<dyn Model>,
+    examined: RefCell<HashMap<String, Verdict>>,
+}
+
+impl<'t> Linker<'t> {
+    /// The linker of the target's own programs.
+    pub fn of_system(target: &'t Target) -> Self {
+        Self::new(target, interpreter::of_system(target, None), None)
+    }
+
+    /// The linker that would load this file: a program's own, or the one for a library's architecture.
+    pub fn for_file(target: &'t Target, path: &str, object: &Object) -> Self {
+        Self::new(target, interpreter::for_file(target, object), object.is_program().then_some(path))
+    }
+
+    /// The linker for an architecture that the target may only have development files for.
+    pub fn for_abi(target: &'t Target, abi: Abi) -> Self {
+        Self::new(target, interpreter::for_abi(target, abi), None)
+    }
+
+    fn new(target: &'t Target, mut facts: LinkerFacts, program: Option<&str>) -> Self {
+        let model: Box<dyn Model> = match facts.libc {
+            Libc::Glibc => Box::new(glibc::Glibc::new(target, &mut facts)),
+            Libc::Musl => Box::new(musl::Musl::new(target, &mut facts)),
+            Libc::Bionic => Box::new(bionic::Bionic::new(target, &mut facts, program)),
+        };
+        Self { target, facts, model, examined: RefCell::default() }
+    }
+
+    /// Whether this linker would accept the file, were it led to it.
+    pub fn examine(&self, path: &str) -> Result<Rc<Object>, Defect> {
+        self.verdict(path).map(|file| file.object).map_err(|refusal| refusal.defect)
+    }
+
+    fn verdict(&self, path: &str) -> Verdict {
+        let mut examined = self.examined.borrow_mut();
+        examined
+            .entry(path.to_owned())
+            .or_insert_with(|| model::examine(self.model.as_ref(), self.target, self.facts.abi, path))
+            .clone()
+    }
+
+    /// Every directory in which a library can be found by name alone, in search order.
+    pub fn directories(&self) -> Vec<String> {
+        let variable =
+            self.target.variable("LD_LIBRARY_PATH").unwrap_or("").split(':').filter(|part| part.starts_with('/'));
+        let all = variable
+            .map(str::to_owned)
+            .chain(self.model.cached_directories())
+            .chain(self.facts.default_directories.clone());
+        crate::text::unique(all)
+    }
+}

@@ -1,0 +1,163 @@
+//! What differs between the linkers, and the examination of a candidate file that they share.
+
+use std::rc::Rc;
+
+use super::object::{self, Identity, Object};
+use super::{Abi, Defect, Via};
+use crate::path;
+use crate::target::tree::FileId;
+use crate::target::{Miss, Target};
+
+#[derive(Clone)]
+pub struct Accepted {
+    pub object: Rc<Object>,
+    pub id: FileId,
+    pub real: String,
+}
+
+#[derive(Clone)]
+pub struct Refusal {
+    pub defect: Defect,
+    /// The search ends here, rather than going on to the next place.
+    pub fatal: bool,
+}
+
+pub type Verdict = Result<Accepted, Refusal>;
+
+/// A file in the modelled process.
+#[derive(Clone)]
+pub struct Mapped {
+    pub path: String,
+    pub via: Via,
+    pub file: Accepted,
+    /// The directory that `$ORIGIN` stands for.
+    pub origin: String,
+    /// The object that needed it. A library from `dlopen` has none.
+    pub parent: Option<usize>,
+    pub namespace: usize,
+}
+
+pub struct Request<'r> {
+    pub name: &'r str,
+    /// The requester, then the object that needed it, and so on.
+    pub chain: Vec<&'r Mapped>,
+    pub program: Option<&'r Mapped>,
+    /// Empty where it is unset or ignored.
+    pub library_path: &'r str,
+    /// The name was passed to `dlopen`, rather than listed in `DT_NEEDED`.
+    pub is_dlopen: bool,
+}
+
+pub struct Place {
+    pub via: Via,
+    pub path: String,
+    pub namespace: usize,
+    /// Worth listing in an account of a failed search although nothing is there.
+    pub listed: bool,
+}
+
+/// The places of one mechanism, such as one object's RUNPATH.
+pub type SearchList = Vec<Place>;
+
+pub fn places<D: AsRef<str>>(via: Via, directories: impl IntoIterator<Item = D>, name: &str) -> SearchList {
+    let place = |directory: D| Place { via, path: path::join(directory.as_ref(), name), namespace: 0, listed: true };
+    directories.into_iter().map(place).collect()
+}
+
+/// Replaces `$NAME` and `${NAME}`.
+pub fn substitute(text: &str, name: &str, value: &str) -> String {
+    let token = format!("${name}");
+    let braced = text.replace(&format!("${{{name}}}"), value);
+    let mut parts = braced.split(&token);
+    let mut result = parts.next().unwrap_or("").to_owned();
+    for part in parts {
+        let is_longer_name = part.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_');
+        result.push_str(if is_longer_name { &token } else { value });
+        result.push_str(part);
+    }
+    result
+}
+
+pub trait Model {
+    /// Hands over the lists to search for a name without a slash, in order, until `search` is done.
+    fn search(&self, target: &Target, request: &Request, search: &mut dyn FnMut(SearchList) -> bool);
+
+    /// A name with a slash, as it will be opened.
+    fn expand_path(&self, _target: &Target, request: &Request) -> String {
+        request.name.to_owned()
+    }
+
+    /// Judges a file by its ELF header alone.
+    fn check_identity(&self, identity: &Identity, expected: Abi) -> Result<(), Refusal> {
+        if identity.abi.is_compatible(expected) {
+            return Ok(());
+        }
+        Err(Refusal { defect: Defect::WrongArchitecture { found: identity.abi, expected }, fatal: true })
+    }
+
+    fn check_object(&self, target: &Target, object: &Object) -> Result<(), Defect>;
+
+    /// Checks that apply only once the program runs.
+    fn check_dlopen(&self, _target: &Target, _object: &Object, _program: Option<&Object>) -> Result<(), Defect> {
+        Ok(())
+    }
+
+    fn check_namespace(&self, _target: &Target, _request: &Request, _place: &Place, _real: &str) -> Result<(), Defect> {
+        Ok(())
+    }
+
+    /// Whether a loop of links ends the whole search.
+    fn stops_at_link_loop(&self) -> bool {
+        false
+    }
+
+    fn preloads(&self, _target: &Target) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Directories that are reached through configuration.
+    fn cached_directories(&self) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+pub fn examine(model: &dyn Model, target: &Target, expected: Abi, path: &str) -> Verdict {
+    let fatal = |defect: Defect| Refusal { defect, fatal: true };
+    let unopened = |defect: Defect| {
+        let fatal = match &defect {
+            Defect::Path { miss: Miss::Absent | Miss::Dangling { .. } | Miss::Denied { .. } } => false,
+            Defect::Path { miss: Miss::LinkLoop } => model.stops_at_link_loop(),
+            _ => true,
+        };
+        Refusal { defect, fatal }
+    };
+    let entry = target.resolve(path).map_err(|miss| unopened(miss.into()))?;
+    let mut file = object::open_blocks(target, &entry).map_err(unopened)?;
+    let identity = Identity::read(&mut file).map_err(fatal)?;
+    model.check_identity(&identity, expected)?;
+    let object = Object::parse(identity, &mut file).map_err(fatal)?;
+    if !object.is_dynamic() {
+        return Err(fatal(if object.is_program() { Defect::Executable } else { Defect::DebugInfoOnly }));
+    }
+    model.check_object(target, &object).map_err(fatal)?;
+    if let Some(mount) = target.mount_of(&entry.real).filter(|mount| mount.noexec) {
+        return Err(fatal(Defect::NoexecMount { mount: mount.point.clone() }));
+    }
+    Ok(Accepted { object: Rc::new(object), id: entry.meta.id, real: entry.real })
+}
+
+/// No kernel has larger pages, so a file aligned to this needs no look at the kernel.
+const LARGEST_PAGE: u64 = 64 << 10;
+
+/// `by_declared_alignment` is the older test, of `p_align` as well as of the addresses.
+pub fn check_page_size(target: &Target, object: &Object, by_declared_alignment: bool) -> Result<(), Defect> {
+    let misfits = |page: u64| {
+        object.loads().any(|load| {
+            load.p_vaddr.wrapping_sub(load.p_offset) % page != 0 || by_declared_alignment && load.p_align % page != 0
+        })
+    };
+    match misfits(LARGEST_PAGE).then(|| target.page_size()).flatten() {
+        Some(page_size) if page_size > 0 && misfits(page_size) => Err(Defect::PageAlignment { page_size }),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,380 @@
+//! A modelled process: what is loaded in it, and the breadth-first loading of more.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::rc::Rc;
+
+use super::binding::{self, Binding, SymbolCheck};
+use super::model::{self, Accepted, Mapped, Place, Refusal, Request, SearchList};
+use super::object::Object;
+use super::{Attempt, Closure, Defect, Libc, Library, Linker, Via, bionic, musl};
+use crate::path;
+use crate::target::Miss;
+use crate::target::tree::FileId;
+
+/// Large desktop programs load a few hundred.
+const MAX_LIBRARIES: usize = 10_000;
+/// For one closure: the number of files looked for, and of those that are recorded per library.
+const MAX_ATTEMPTS: usize = 500_000;
+const MAX_RECORDED_ATTEMPTS: usize = 200;
+const SETUID_OR_SETGID: u32 = 0o6000;
+
+#[derive(Clone)]
+pub struct Process<'l> {
+    linker: &'l Linker<'l>,
+    mapped: Vec<Mapped>,
+    by_name: HashMap<String, usize>,
+    by_file: HashMap<FileId, usize>,
+    /// The objects whose symbols every later one can use.
+    global: Vec<usize>,
+    program: Option<usize>,
+    /// A setuid program ignores the linker's variables.
+    is_secure: bool,
+    /// Some global object could not be read, so an undefined symbol proves nothing.
+    has_unknown_symbols: bool,
+    stand_ins: &'l BTreeMap<String, String>,
+}
+
+/// One call of the linker, while it runs.
+struct Load {
+    closure: Closure,
+    /// Each mapped object of the closure, with its index among the libraries.
+    members: Vec<(usize, usize)>,
+    listed: HashSet<usize>,
+    unresolved: HashSet<String>,
+    at_run_time: bool,
+    attempts: usize,
+}
+
+enum Found {
+    Object(usize),
+    /// Part of Android's runtime, with no file in this tree.
+    BuiltIn,
+    Nothing,
+}
+
+impl Load {
+    fn new(at_run_time: bool) -> Self {
+        let (listed, unresolved) = Default::default();
+        Self { closure: Closure::default(), members: Vec::new(), listed, unresolved, at_run_time, attempts: 0 }
+    }
+}
+
+impl<'l> Process<'l> {
+    /// Holds only the linker. `stand_ins` maps names to files that are followed if the search fails.
+    pub fn new(linker: &'l Linker<'l>, stand_ins: &'l BTreeMap<String, String>) -> Self {
+        let (mapped, by_name, by_file, global) = Default::default();
+        let mut process = Self {
+            linker,
+            mapped,
+            by_name,
+            by_file,
+            global,
+            program: None,
+            is_secure: false,
+            has_unknown_symbols: false,
+            stand_ins,
+        };
+        if let Some(interpreter) = &linker.facts.interpreter
+            && let Ok(file) = process.read_program(interpreter)
+        {
+            let index = process.map(
+                &Place { via: Via::Interpreter, path: interpreter.clone(), namespace: 0, listed: true },
+                file,
+                None,
+            );
+            process.by_name.insert(path::name(interpreter).to_owned(), index);
+            process.global.push(index);
+        }
+        process
+    }
+
+    fn read_program(&self, path: &str) -> Result<Accepted, Defect> {
+        let entry = self.linker.target.resolve(path)?;
+        Ok(Accepted { object: Rc::new(Object::open(self.linker.target, path)?), id: entry.meta.id, real: entry.real })
+    }
+
+    /// Starts a program, with its preloads and everything that it needs.
+    pub fn start(&mut self, path: &str, check: SymbolCheck) -> Result<Closure, Defect> {
+        let target = self.linker.target;
+        let file = self.read_program(path)?;
+        let meta = target.resolve(path)?.meta;
+        self.is_secure =
+            meta.mode & SETUID_OR_SETGID != 0 && target.user.as_ref().is_none_or(|user| user.uid != meta.uid);
+        let origin = path::parent(&file.real).to_owned();
+        let interpreter = file.object.interpreter.clone();
+        let first_new = self.mapped.len();
+        let index = self.map(&Place { via: Via::Path, path: path.to_owned(), namespace: 0, listed: true }, file, None);
+        self.mapped[index].origin = origin;
+        self.program = Some(index);
+        let mut load = Load::new(false);
+        self.list(&mut load, path, Found::Object(index), Vec::new(), None);
+        if let Some(name) = interpreter.filter(|name| self.linker.facts.libc != Libc::Bionic && !target.exists(name)) {
+            let tried = vec![Attempt { via: Via::Interpreter, path: name.clone(), defect: None, fatal: false }];
+            self.list(&mut load, &name, Found::Nothing, tried, Some(0));
+        }
+        self.preload(&mut load, Some(0));
+        Ok(self.finish(load, first_new, Binding::Lazy, check, true))
+    }
+
+    /// Stands for any ordinary program: the C library and the preloads, with no search path of its own.
+    pub fn start_plain(&mut self) -> Closure {
+        let mut load = Load::new(false);
+        self.request(
+            &mut load,
+            if self.linker.facts.libc == Libc::Glibc { "libc.so.6" } else { "libc.so" },
+            None,
+            None,
+        );
+        self.preload(&mut load, None);
+        self.finish(load, usize::MAX, Binding::Lazy, SymbolCheck::None, true)
+    }
+
+    /// Loads a library as if the program had been linked with it.
+    pub fn link(&mut self, name: &str, check: SymbolCheck) -> Closure {
+        let (mut load, first_new) = (Load::new(false), self.mapped.len());
+        self.request(&mut load, name, self.program, None);
+        self.finish(load, first_new, Binding::Lazy, check, true)
+    }
+
+    /// What `dlopen` would do, called from the loaded file `caller`. The process is left as it was.
+    pub fn dlopen(&self, name: &str, caller: Option<&str>, binding: Binding, check: SymbolCheck) -> Closure {
+        let (mut process, mut load) = (self.clone(), Load::new(true));
+        let caller = caller.and_then(|caller| self.mapped.iter().position(|known| known.path == caller));
+        process.request(&mut load, name, caller, None);
+        process.finish(load, self.mapped.len(), binding, check, false)
+    }
+
+    /// A library with nothing loaded before it but the preloads, as `ldd` shows it.
+    pub fn trace(mut self, name: &str, check: SymbolCheck) -> Closure {
+        let mut unlisted = Load::new(false);
+        self.preload(&mut unlisted, None);
+        let mut load = Load::new(true);
+        self.request(&mut load, name, None, None);
+        self.preload(&mut load, Some(0));
+        if check != SymbolCheck::None {
+            // Every program has the C library, whether or not this library names it.
+            let mut program = self.clone();
+            program.start_plain();
+            load.closure.undefined = program.dlopen(name, None, Binding::Now, check).undefined;
+        }
+        self.finish(load, 0, Binding::Now, SymbolCheck::None, false)
+    }
+
+    fn variable(&self, name: &str) -> &'l str {
+        self.linker.target.variable(name).filter(|_| !self.is_secure).unwrap_or("")
+    }
+
+    fn preload(&mut self, load: &mut Load, needed_by: Option<usize>) {
+        let variable = self.variable("LD_PRELOAD").split([' ', ':']).filter(|name| !name.is_empty()).map(str::to_owned);
+        for name in variable.chain(self.linker.model.preloads(self.linker.target)).take(MAX_LIBRARIES) {
+            match self.find(&mut Load::new(false), &name, self.program, false) {
+                (Found::Object(index), tried) => {
+                    self.mapped[index].via = Via::Preload;
+                    self.list(load, &name, Found::Object(index), tried, needed_by);
+                }
+                _ => load.closure.ignored_preloads.push(name),
+            }
+        }
+    }
+
+    /// Loads what the members need, then checks the objects from `first_new` on.
+    fn finish(
+        &mut self,
+        mut load: Load,
+        first_new: usize,
+        binding: Binding,
+        check: SymbolCheck,
+        is_global: bool,
+    ) -> Closure {
+        let mut next = 0;
+        'members: while let Some(&(index, position)) = load.members.get(next) {
+            for name in &Rc::clone(&self.mapped[index].file.object).needed {
+                if load.closure.libraries.len() >= MAX_LIBRARIES || load.attempts >= MAX_ATTEMPTS {
+                    load.closure.unchecked.push(format!(
+                        "the search passed its limit of {MAX_LIBRARIES} libraries or {MAX_ATTEMPTS} places"
+                    ));
+                    break 'members;
+                }
+                self.request(&mut load, name, Some(index), Some(position));
+            }
+            next += 1;
+        }
+        let mut closure = load.closure;
+        let members = load.members.iter().map(|(index, _)| *index);
+        let new: Vec<&Mapped> =
+            members.clone().filter(|index| *index >= first_new).map(|index| &self.mapped[index]).collect();
+        let provider = |name: &str| self.by_name.get(name).map(|index| &self.mapped[*index]);
+        closure.version_problems = binding::version_problems(&self.linker.facts, &new, &provider);
+        // With a library missing, its symbols would all be reported as well.
+        let is_whole =
+            closure.libraries.iter().all(|library| library.file().is_some() && library.via != Some(Via::BuiltIn));
+        if is_whole && !self.has_unknown_symbols && closure.unchecked.is_empty() {
+            let scope = crate::text::unique(self.global.iter().copied().chain(members.clone()));
+            let scope = scope.into_iter().map(|index| &self.mapped[index]).collect();
+            binding::find_undefined(self.linker, &new, scope, binding, check, &mut closure);
+        }
+        if is_global {
+            self.global.extend(members);
+            self.has_unknown_symbols |= closure.libraries.iter().any(|library| library.via == Some(Via::BuiltIn));
+        }
+        closure
+    }
+
+    fn request(&mut self, load: &mut Load, name: &str, requester: Option<usize>, needed_by: Option<usize>) {
+        let (found, tried) = self.find(load, name, requester, load.at_run_time && needed_by.is_none());
+        self.list(load, name, found, tried, needed_by);
+    }
+
+    /// Adds an answer to the closure, unless it is there already.
+    fn list(&mut self, load: &mut Load, name: &str, found: Found, mut tried: Vec<Attempt>, needed_by: Option<usize>) {
+        let mut library = Library { name: name.to_owned(), needed_by, ..Library::default() };
+        let member = match found {
+            Found::Object(index) if load.listed.contains(&index) => return,
+            Found::Object(index) => {
+                tried.retain(|attempt| attempt.defect.is_some());
+                (library.path, library.via) = (Some(self.mapped[index].path.clone()), Some(self.mapped[index].via));
+                Some(index)
+            }
+            _ if !load.unresolved.insert(name.to_owned()) => return,
+            Found::BuiltIn => {
+                tried.clear();
+                library.path =
+                    Some(format!("/system/{}/{name}", if self.linker.facts.abi.is_64 { "lib64" } else { "lib" }));
+                library.via = Some(Via::BuiltIn);
+                None
+            }
+            Found::Nothing => {
+                let parent =
+                    load.members.iter().find(|(_, position)| Some(*position) == needed_by).map(|(index, _)| *index);
+                let member = self.map_stand_in(name, parent);
+                library.stand_in = member.map(|index| self.mapped[index].path.clone());
+                member
+            }
+        };
+        if let Some(index) = member {
+            library.libc = self.mapped[index].file.object.libc().filter(|libc| *libc != self.linker.facts.libc);
+            load.listed.insert(index);
+            load.members.push((index, load.closure.libraries.len()));
+        }
+        library.tried = tried;
+        load.closure.libraries.push(library);
+    }
+
+    fn map_stand_in(&mut self, name: &str, parent: Option<usize>) -> Option<usize> {
+        let path = self.stand_ins.get(name)?;
+        let file = self.linker.verdict(path).ok()?;
+        let index = self.map(&Place { via: Via::Path, path: path.clone(), namespace: 0, listed: true }, file, parent);
+        self.by_name.insert(name.to_owned(), index);
+        Some(index)
+    }
+
+    fn map(&mut self, place: &Place, file: Accepted, parent: Option<usize>) -> usize {
+        let index = self.mapped.len();
+        // musl never reads a soname.
+        let soname = file.object.soname.clone().filter(|_| self.linker.facts.libc != Libc::Musl);
+        for name in soname.into_iter().chain([place.path.clone()]) {
+            self.by_name.entry(name).or_insert(index);
+        }
+        self.by_file.insert(file.id, index);
+        let origin = path::join(&self.linker.target.working_directory, path::parent(&place.path));
+        self.mapped.push(Mapped {
+            path: place.path.clone(),
+            via: place.via,
+            file,
+            origin,
+            parent,
+            namespace: place.namespace,
+        });
+        index
+    }
+
+    fn find(
+        &mut self,
+        load: &mut Load,
+        name: &str,
+        requester: Option<usize>,
+        is_dlopen: bool,
+    ) -> (Found, Vec<Attempt>) {
+        let facts = &self.linker.facts;
+        let is_musl_itself = facts.libc == Libc::Musl && musl::is_built_in(name);
+        let known_as = facts.interpreter.as_deref().filter(|_| is_musl_itself).unwrap_or(name);
+        if let Some(index) = self.by_name.get(known_as) {
+            return (Found::Object(*index), Vec::new());
+        }
+        let (hit, tried) = self.search(load, name, requester, is_dlopen);
+        let Some((place, file)) = hit else {
+            let is_built_in = facts.libc == Libc::Bionic && bionic::is_runtime_library(name);
+            return (if is_built_in { Found::BuiltIn } else { Found::Nothing }, tried);
+        };
+        let index = match self.by_file.get(&file.id) {
+            Some(index) => *index,
+            None => self.map(&place, file, requester.filter(|_| !is_dlopen)),
+        };
+        if !name.contains('$') {
+            self.by_name.insert(name.to_owned(), index);
+        }
+        (Found::Object(index), tried)
+    }
+
+    fn search(
+        &self,
+        load: &mut Load,
+        name: &str,
+        requester: Option<usize>,
+        is_dlopen: bool,
+    ) -> (Option<(Place, Accepted)>, Vec<Attempt>) {
+        let (model, target) = (self.linker.model.as_ref(), self.linker.target);
+        let chain =
+            std::iter::successors(requester, |index| self.mapped[*index].parent).map(|index| &self.mapped[index]);
+        let program = self.program.map(|index| &self.mapped[index]);
+        let request = Request {
+            name,
+            chain: chain.collect(),
+            program,
+            library_path: self.variable("LD_LIBRARY_PATH"),
+            is_dlopen,
+        };
+        let (mut hit, mut tried) = (None, Vec::new());
+        let mut search = |list: SearchList| {
+            for place in list {
+                load.attempts += 1;
+                match self.judge(&request, &place, load.at_run_time) {
+                    Ok(file) => {
+                        hit = Some((place, file));
+                        return true;
+                    }
+                    Err(Refusal { defect, fatal }) => {
+                        let ends_list = place.listed && defect == Miss::LinkLoop.into();
+                        let defect = Some(defect).filter(|defect| *defect != Miss::Absent.into());
+                        if fatal || (place.listed || defect.is_some()) && tried.len() < MAX_RECORDED_ATTEMPTS {
+                            tried.push(Attempt { via: place.via, path: place.path, defect, fatal });
+                        }
+                        if fatal || ends_list {
+                            return fatal;
+                        }
+                    }
+                }
+            }
+            false
+        };
+        if name.contains('/') {
+            search(model::places(Via::Path, [&target.working_directory], &model.expand_path(target, &request)));
+        } else {
+            model.search(target, &request, &mut search);
+        }
+        (hit, tried)
+    }
+
+    fn judge(&self, request: &Request, place: &Place, at_run_time: bool) -> model::Verdict {
+        let (model, target) = (self.linker.model.as_ref(), self.linker.target);
+        let file = self.linker.verdict(&place.path)?;
+        let fatal = |defect| Refusal { defect, fatal: true };
+        model.check_namespace(target, request, place, &file.real).map_err(fatal)?;
+        if at_run_time && !self.by_file.contains_key(&file.id) {
+            model
+                .check_dlopen(target, &file.object, request.program.map(|program| &*program.file.object))
+                .map_err(fatal)?;
+        }
+        Ok(file)
+    }
+}

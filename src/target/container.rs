@@ -1,0 +1,51 @@
+//! A container, examined from its host.
+
+use anyhow::{Context, Result};
+
+use super::engine::{self, Container};
+use super::launch::Mapping;
+use super::overlay::Overlay;
+use super::{Target, TargetKind, image};
+
+impl Target {
+    pub fn container(name: &str) -> Result<Self> {
+        let container = engine::inspect(name)?;
+        match container.pid.and_then(|pid| Self::through_proc(TargetKind::Container, name, pid).ok()) {
+            Some(mut target) => {
+                target.launch = Some(container.launch);
+                Ok(target)
+            }
+            None => Self::from_engine(name, container),
+        }
+    }
+
+    /// Rebuilds the container's view from its files and settings: it is stopped, or `/proc` refuses.
+    pub(super) fn from_engine(name: &str, container: Container) -> Result<Self> {
+        let launch = container.launch;
+        let files = engine::read_output(launch.engine, &["export", &container.id], image::read_flat)
+            .with_context(|| format!("cannot read the files of the container {name}"))?;
+        let files = Self::bare(TargetKind::Container, name, files);
+        let host = Self::host();
+        let same_path = |path: &str| Mapping { host: path.to_owned(), inside: path.to_owned() };
+        // The engine follows links on both sides before it mounts.
+        let real = |mapping: &Mapping| Mapping {
+            host: host.resolve(&mapping.host).map_or(mapping.host.clone(), |entry| entry.real),
+            inside: files.resolve(&mapping.inside).map_or(files.in_real_directory(&mapping.inside), |entry| entry.real),
+        };
+        let mut volumes = vec![same_path("/sys"), same_path("/proc")];
+        volumes.extend(launch.privileged.then(|| same_path("/dev")));
+        volumes.extend(launch.volumes.iter().map(real));
+        let devices = launch.devices.iter().map(real).collect();
+
+        let mut target = Self::bare(TargetKind::Container, name, Box::new(Overlay::new(files.tree, volumes, devices)));
+        target.start_as(&launch.user, &launch.group_add, &container.environment)?;
+        if let Some(user) = &mut target.user {
+            user.overrides_modes &= !container.drops_mode_override;
+        }
+        if container.working_directory.starts_with('/') {
+            target.working_directory = container.working_directory;
+        }
+        target.launch = Some(launch);
+        Ok(target)
+    }
+}

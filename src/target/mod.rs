@@ -1,0 +1,157 @@
+//! The only door to an examined system: this host, a directory, a process, a container or an image.
+
+mod container;
+mod directory;
+mod engine;
+mod files;
+mod host;
+pub mod image;
+pub mod launch;
+pub mod mounts;
+mod overlay;
+mod process;
+mod search;
+pub mod tree;
+pub mod user;
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashMap};
+
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+
+use self::directory::Directory;
+pub use self::files::{Entry, Miss};
+pub use self::host::Access;
+use self::launch::Launch;
+use self::mounts::Mount;
+pub use self::search::Search;
+use self::tree::{Meta, Tree};
+use self::user::{Accounts, Credentials};
+use crate::{path, text};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum TargetKind {
+    /// The system that cldoctor runs on.
+    #[default]
+    Running,
+    Root,
+    Image,
+    Process,
+    Container,
+}
+
+pub type Environment = BTreeMap<String, String>;
+
+type Looked = Result<(Meta, Option<String>), Miss>;
+
+pub struct Target {
+    pub kind: TargetKind,
+    /// As the user named it; empty for the running system.
+    pub name: String,
+    pub environment: Environment,
+    pub working_directory: String,
+    /// Who would run the OpenCL program. Unknown for a plain root.
+    pub user: Option<Credentials>,
+    pub launch: Option<Launch>,
+    /// The examined process, as this machine numbers it.
+    pub pid: Option<u32>,
+    pub mounts: Vec<Mount>,
+    tree: Box<dyn Tree>,
+    /// The kernel can be asked about access, and drivers can be loaded.
+    is_this_process: bool,
+    remote_mounts: Vec<String>,
+    seen: RefCell<HashMap<String, Looked>>,
+}
+
+impl Target {
+    /// A target over any tree. The user and mounts come from its `/proc/self`, if it has one.
+    pub fn new(kind: TargetKind, name: &str, tree: Box<dyn Tree>) -> Self {
+        let mut target = Self::bare(kind, name, tree);
+        target.read_process();
+        target
+    }
+
+    fn bare(kind: TargetKind, name: &str, tree: Box<dyn Tree>) -> Self {
+        Self {
+            kind,
+            name: name.to_owned(),
+            environment: Environment::new(),
+            working_directory: "/".to_owned(),
+            user: None,
+            launch: None,
+            pid: None,
+            mounts: Vec::new(),
+            tree,
+            is_this_process: false,
+            remote_mounts: Vec::new(),
+            seen: RefCell::default(),
+        }
+    }
+
+    fn read_process(&mut self) {
+        self.mounts = mounts::parse(&self.process_file("mountinfo").unwrap_or_default());
+        // If the root itself is remote it evidently answers.
+        let remote = self.mounts.iter().filter(|mount| mount.is_remote() && mount.point != "/");
+        self.remote_mounts = remote.map(|mount| mount.point.clone()).collect();
+        self.user = self.process_file("status").and_then(|status| Credentials::from_status(&status));
+    }
+
+    /// A directory that holds a root file system. Nothing in it is executed.
+    pub fn root(directory: &str) -> Result<Self> {
+        let context = || format!("cannot examine the root {directory}");
+        let real = text::from_os(std::fs::canonicalize(text::to_os(directory)).with_context(context)?);
+        if std::fs::metadata(text::to_os(&real)).is_ok_and(|meta| !meta.is_dir()) {
+            bail!("{directory} is not a directory; mount a disk image first, or use --image for an archive");
+        }
+        std::fs::read_dir(text::to_os(&real)).with_context(context)?;
+        let mut target = Self::new(TargetKind::Root, directory, Box::new(Directory::new(&real)));
+        let below =
+            Self::host().remote_mounts.into_iter().filter(|point| *point != real && path::is_within(point, &real));
+        target.remote_mounts.extend(below.map(|point| point[real.trim_end_matches('/').len()..].to_owned()));
+        Ok(target)
+    }
+
+    /// Takes on a container's `USER[:GROUP]`, extra groups and environment, as an engine would.
+    pub fn start_as(&mut self, user: &str, group_add: &[String], environment: &[String]) -> Result<()> {
+        let accounts = Accounts::read(self);
+        let mut credentials = accounts.resolve(user).with_context(|| {
+            format!("{} is set to run as {user}, whom its /etc/passwd or /etc/group lacks", self.name)
+        })?;
+        credentials.groups.extend(group_add.iter().filter_map(|group| accounts.group_id(group)));
+        self.set_environment(environment.iter().map(String::as_str));
+        let home = accounts.user(credentials.uid).map_or("/", |account| &account.home);
+        self.environment.entry("HOME".to_owned()).or_insert_with(|| home.to_owned());
+        self.user = Some(credentials);
+        Ok(())
+    }
+
+    /// Adds `NAME=VALUE` pairs.
+    pub fn set_environment<'p>(&mut self, pairs: impl Iterator<Item = &'p str>) {
+        let pairs = pairs.filter_map(|pair| pair.split_once('='));
+        self.environment.extend(pairs.map(|(name, value)| (name.to_owned(), value.to_owned())));
+    }
+
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        self.environment.get(name).map(String::as_str)
+    }
+
+    pub fn is_this_process(&self) -> bool {
+        self.is_this_process
+    }
+
+    /// A file of the examined process's `/proc` directory, such as `cgroup`.
+    pub fn process_file(&self, name: &str) -> Option<String> {
+        match self.pid {
+            Some(pid) => process::read_file(pid, name).ok(),
+            // A container's /proc/self, seen from the host, would be cldoctor.
+            None if self.kind == TargetKind::Container => None,
+            None => self.text(&format!("/proc/self/{name}")),
+        }
+    }
+
+    pub fn mount_of(&self, real: &str) -> Option<&Mount> {
+        mounts::containing(&self.mounts, real)
+    }
+}

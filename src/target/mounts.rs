@@ -1,0 +1,84 @@
+//! `/proc/PID/mountinfo` (proc_pid_mountinfo(5)).
+
+use serde::{Deserialize, Serialize};
+
+use crate::{path, text};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mount {
+    pub point: String,
+    /// The directory of the file system that shows here; `/` unless this is a bind mount.
+    pub root: String,
+    pub file_system: String,
+    pub read_only: bool,
+    pub nodev: bool,
+    pub noexec: bool,
+    /// A version 1 cgroup mount that carries the `devices` controller.
+    #[serde(skip)]
+    pub device_controller: bool,
+}
+
+impl Mount {
+    /// Whether a server or a daemon answers for it, so that any access may block for good.
+    pub fn is_remote(&self) -> bool {
+        const REMOTE: [&str; 12] =
+            ["nfs", "nfs4", "cifs", "smb3", "9p", "ceph", "afs", "autofs", "lustre", "glusterfs", "drvfs", "fuse"];
+        REMOTE.contains(&self.file_system.split('.').next().unwrap_or(""))
+    }
+}
+
+pub fn parse(mountinfo: &str) -> Vec<Mount> {
+    mountinfo.lines().filter_map(parse_line).collect()
+}
+
+fn parse_line(line: &str) -> Option<Mount> {
+    let (own, shared) = line.split_once(" - ")?;
+    let own: Vec<&str> = own.split(' ').collect();
+    let shared: Vec<&str> = shared.split(' ').collect();
+    let has =
+        |options: Option<&&str>, option: &str| options.is_some_and(|list| list.split(',').any(|one| one == option));
+    Some(Mount {
+        root: unescape(own.get(3)?),
+        point: unescape(own.get(4)?),
+        file_system: shared[0].to_owned(),
+        read_only: has(own.get(5), "ro") || has(shared.get(2), "ro"),
+        nodev: has(own.get(5), "nodev"),
+        noexec: has(own.get(5), "noexec"),
+        device_controller: shared[0] == "cgroup" && has(shared.get(2), "devices"),
+    })
+}
+
+/// The kernel writes space, tab, newline and backslash as three octal digits.
+fn unescape(field: &str) -> String {
+    let mut parts = field.split('\\');
+    let mut bytes = text::to_bytes(parts.next().unwrap_or(""));
+    for part in parts {
+        match part.get(..3).and_then(|digits| u8::from_str_radix(digits, 8).ok()) {
+            Some(byte) => bytes.extend([byte].into_iter().chain(text::to_bytes(&part[3..]))),
+            None => bytes.extend([b'\\'].into_iter().chain(text::to_bytes(part))),
+        }
+    }
+    text::from_bytes(&bytes)
+}
+
+/// The mount that shows a real path: the deepest, and of equals the last mounted.
+pub fn containing<'m>(mounts: &'m [Mount], real: &str) -> Option<&'m Mount> {
+    mounts.iter().filter(|mount| path::is_within(real, &mount.point)).max_by_key(|mount| mount.point.len())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_deepest_and_latest_mount_wins() {
+        let mounts = parse(
+            "1 0 8:1 / / rw - ext4 /dev/sda1 rw\n\
+             2 1 0:5 / /my\\040disk rw,nodev shared:1 - tmpfs none rw\n\
+             3 2 0:6 / /my\\040disk ro,noexec - nfs4 server:/ rw\n",
+        );
+        let mount = containing(&mounts, "/my disk/lib.so").unwrap();
+        assert!(mount.noexec && mount.read_only && !mount.nodev && mount.is_remote());
+        assert_eq!(containing(&mounts, "/my diskette").unwrap().point, "/");
+    }
+}

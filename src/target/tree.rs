@@ -1,0 +1,137 @@
+//! The few operations that a source of files must offer.
+
+use std::io;
+
+use serde::{Deserialize, Serialize};
+
+use super::user::AclEntry;
+use crate::path;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    File,
+    Directory,
+    Link,
+    CharDevice,
+    BlockDevice,
+    Fifo,
+    Socket,
+}
+
+impl Kind {
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::File => "a regular file",
+            Self::Directory => "a directory",
+            Self::Link => "a symbolic link",
+            Self::CharDevice => "a character device",
+            Self::BlockDevice => "a block device",
+            Self::Fifo => "a named pipe",
+            Self::Socket => "a socket",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct DeviceNumber {
+    pub major: u32,
+    pub minor: u32,
+}
+
+impl DeviceNumber {
+    pub fn parse(text: &str) -> Option<Self> {
+        let (major, minor) = text.trim().split_once(':')?;
+        Some(Self { major: major.parse().ok()?, minor: minor.parse().ok()? })
+    }
+}
+
+impl std::fmt::Display for DeviceNumber {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{}:{}", self.major, self.minor)
+    }
+}
+
+/// Equal for hard links to one file, and for nothing else in the same tree.
+pub type FileId = (u64, u64);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Meta {
+    pub kind: Kind,
+    /// Permission bits, with setuid, setgid and sticky.
+    pub mode: u32,
+    pub uid: u32,
+    pub gid: u32,
+    pub size: u64,
+    pub id: FileId,
+    pub device: DeviceNumber,
+}
+
+/// An open regular file.
+pub trait Contents {
+    /// Like `pread`. An image answers `ErrorKind::Unsupported` for a part that it did not keep.
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize>;
+
+    /// Reads until the buffer is full or the file ends, and returns the length read.
+    fn fill_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        let mut filled = 0;
+        while filled < buffer.len() {
+            match self.read_at(&mut buffer[filled..], offset.saturating_add(filled as u64))? {
+                0 => break,
+                length => filled += length,
+            }
+        }
+        Ok(filled)
+    }
+}
+
+impl Contents for Vec<u8> {
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        let rest = usize::try_from(offset).ok().and_then(|start| self.get(start..)).unwrap_or(&[]);
+        let length = rest.len().min(buffer.len());
+        buffer[..length].copy_from_slice(&rest[..length]);
+        Ok(length)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Walk {
+    Continue,
+    SkipDirectory,
+    Stop,
+}
+
+/// Every path given to a tree is absolute, and free of links, `.` and `..` up to its last part.
+/// `Target` does that resolving, so no tree can be led out of its root.
+pub trait Tree {
+    /// Does not follow a final link.
+    fn stat(&self, real: &str) -> io::Result<Meta>;
+
+    fn read_link(&self, real: &str) -> io::Result<String>;
+
+    /// At most [`MAX_DIRECTORY_ENTRIES`] entries, in any order.
+    fn list(&self, real: &str) -> io::Result<Vec<(String, Kind)>>;
+
+    fn open(&self, real: &str) -> io::Result<Box<dyn Contents>>;
+
+    fn acl(&self, _real: &str) -> Vec<AclEntry> {
+        Vec::new()
+    }
+
+    /// Visits what lies below a directory, `depth` levels deep, without following links.
+    fn walk(&self, real: &str, depth: usize, visit: &mut dyn FnMut(&str, Kind) -> Walk) {
+        let mut pending = vec![(real.to_owned(), depth)];
+        while let Some((directory, depth)) = pending.pop() {
+            for (name, kind) in self.list(&directory).unwrap_or_default() {
+                let child = path::join(&directory, &name);
+                match visit(&child, kind) {
+                    Walk::Stop => return,
+                    Walk::Continue if kind == Kind::Directory && depth > 1 => pending.push((child, depth - 1)),
+                    _ => {}
+                }
+            }
+        }
+    }
+}
+
+pub const MAX_DIRECTORY_ENTRIES: usize = 200_000;
