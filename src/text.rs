@@ -57,6 +57,20 @@ pub fn to_os(text: &str) -> OsString {
     OsString::from_vec(to_bytes(text))
 }
 
+/// A file that may have been through a Windows editor: UTF-8 or UTF-16, with or without a byte order mark.
+pub fn decode_document(bytes: &[u8]) -> anyhow::Result<String> {
+    let wide = |decode: fn([u8; 2]) -> u16| {
+        String::from_utf16(&bytes.chunks_exact(2).map(|pair| decode([pair[0], pair[1]])).collect::<Vec<_>>())
+    };
+    let text = match bytes {
+        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => wide(u16::from_le_bytes)?,
+        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => wide(u16::from_be_bytes)?,
+        // An editor that saves in a legacy code page spoils only the letters outside ASCII.
+        _ => String::from_utf8_lossy(bytes).into_owned(),
+    };
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
 /// Whether a terminal would act on the character, hide it, or reorder the line around it.
 pub fn is_hazard(character: char) -> bool {
     character.is_control()
@@ -112,9 +126,10 @@ pub fn shell_word(value: &str) -> String {
     format!("\"$(printf '{format}')\"")
 }
 
-/// Whether a command may change this path unattended.
+/// Whether a command may use this path unattended. A report writes masked values as `<name>`.
 pub fn is_safe_path(path: &str) -> bool {
-    path.starts_with('/') && path.len() < 4096 && !path.chars().any(char::is_control)
+    let is_odd = |c: char| c.is_control() || c == '<';
+    path.starts_with('/') && path.len() < 4096 && !path.contains(is_odd) && !path.split('/').any(|part| part == "..")
 }
 
 /// Cuts text to `limit` characters, marking the cut.

@@ -52,6 +52,13 @@ pub struct Attempt {
     pub fatal: bool,
 }
 
+impl Attempt {
+    /// The cache has no entry for the name. Such an attempt has the cache's own path as its directory.
+    pub fn is_cache_miss(&self) -> bool {
+        self.via == Via::Cache && crate::path::parent(&self.path).ends_with("ld.so.cache")
+    }
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Library {
@@ -164,6 +171,26 @@ impl Closure {
     pub fn parent(&self, index: usize) -> Option<(usize, &Library)> {
         let parent = self.libraries.get(index)?.needed_by.filter(|parent| *parent < index)?;
         Some((parent, &self.libraries[parent]))
+    }
+
+    /// The shown libraries as a tree, depth first, each with the branches to draw before it.
+    pub fn outline(&self, is_shown: &dyn Fn(usize) -> bool) -> Vec<(usize, String)> {
+        const MAX_INDENT: usize = 240;
+        let mut children = vec![Vec::new(); self.libraries.len()];
+        for index in (0..self.libraries.len()).filter(|index| is_shown(*index)) {
+            self.parent(index).into_iter().for_each(|(parent, _)| children[parent].push(index));
+        }
+        let mut rows = Vec::new();
+        let mut pending = Vec::from_iter(self.root().map(|_| (0, String::new(), String::new())));
+        while let Some((index, branches, indent)) = pending.pop() {
+            rows.push((index, branches));
+            for (position, child) in children[index].iter().rev().enumerate() {
+                let (branch, below) = if position == 0 { ("└─ ", "   ") } else { ("├─ ", "│  ") };
+                let below = if indent.len() < MAX_INDENT { below } else { "" };
+                pending.push((*child, format!("{indent}{branch}"), format!("{indent}{below}")));
+            }
+        }
+        rows
     }
 
     /// The libraries that lead to the one at `index`, nearest first.

@@ -144,20 +144,26 @@ impl<'l> Process<'l> {
         process.finish(load, self.mapped.len(), binding, check, false)
     }
 
+    /// Whether the program's search would find a usable file of this name.
+    pub fn can_find(&self, name: &str) -> bool {
+        self.search(&mut Load::new(true), name, None, true).0.is_some()
+    }
+
     /// A library with nothing loaded before it but the preloads, as `ldd` shows it.
     pub fn trace(mut self, name: &str, check: SymbolCheck) -> Closure {
-        let mut unlisted = Load::new(false);
-        self.preload(&mut unlisted, None);
+        // Every program has the C library's symbols, whether or not this library names it.
+        let mut program = self.clone();
+        self.preload(&mut Load::new(false), None);
         let mut load = Load::new(true);
         self.request(&mut load, name, None, None);
         self.preload(&mut load, Some(0));
+        let mut closure = self.finish(load, 0, Binding::Now, SymbolCheck::None, false);
         if check != SymbolCheck::None {
-            // Every program has the C library, whether or not this library names it.
-            let mut program = self.clone();
             program.start_plain();
-            load.closure.undefined = program.dlopen(name, None, Binding::Now, check).undefined;
+            let bound = program.dlopen(name, None, Binding::Now, check);
+            (closure.undefined, closure.unchecked) = (bound.undefined, bound.unchecked);
         }
-        self.finish(load, 0, Binding::Now, SymbolCheck::None, false)
+        closure
     }
 
     fn variable(&self, name: &str) -> &'l str {

@@ -9,10 +9,10 @@ use crate::path;
 const MAX_DEPTH: usize = 8;
 const MAX_ENTRIES: usize = 400_000;
 const MAX_TIME: Duration = Duration::from_secs(3);
-const MAX_MATCHES: usize = 4096;
+const MAX_MATCHES: usize = 50_000;
 
 /// Large trees that hold no driver.
-const SKIPPED: [&str; 13] = [
+const SKIPPED: [&str; 14] = [
     "modules",
     "firmware",
     "locale",
@@ -25,7 +25,8 @@ const SKIPPED: [&str; 13] = [
     "__pycache__",
     ".git",
     ".cache",
-    "registry",
+    ".cargo",
+    ".rustup",
 ];
 
 #[derive(Default)]

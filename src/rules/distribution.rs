@@ -1,0 +1,41 @@
+//! A `[[distribution]]`: how to recognise it, and its names for the general packages.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::values::{AbsolutePath, Id, PackageName};
+use crate::finding::Manager;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Distribution {
+    pub id: Id,
+    pub name: String,
+    pub source: String,
+    pub manager: Option<Manager>,
+    /// Values of `ID` or `ID_LIKE` in os-release.
+    #[serde(default)]
+    pub os_ids: Vec<String>,
+    /// Text anywhere in os-release, for systems whose vendors each choose their own `ID`.
+    #[serde(default)]
+    pub os_release_marks: Vec<String>,
+    #[serde(default)]
+    pub markers: Vec<AbsolutePath>,
+    /// The distribution whose `libraries` apply here too.
+    pub like: Option<Id>,
+    /// Where its packages go, if not to `/usr`.
+    pub prefix: Option<AbsolutePath>,
+    pub loader: Option<PackageName>,
+    /// The headers and the link name.
+    #[serde(default)]
+    pub development: Vec<PackageName>,
+    /// The archive for other architectures, where the main one lacks them.
+    pub ports_archive: Option<String>,
+    /// From a library's name to the package that holds it.
+    #[serde(default)]
+    pub libraries: BTreeMap<String, PackageName>,
+    /// From the name of a vendor's edition to the files that show it.
+    #[serde(default)]
+    pub editions: BTreeMap<String, Vec<AbsolutePath>>,
+}

@@ -1,0 +1,43 @@
+//! All vendor, board, package and message knowledge, read from TOML.
+
+mod distribution;
+mod hardware;
+mod load;
+mod stack;
+mod values;
+
+pub use self::distribution::Distribution;
+pub use self::hardware::{Firmware, Gpu, Soc};
+pub use self::stack::{
+    CheckedAgainst, DeviceKind, Meaning, Message, Mismatch, NodeRule, PackageRule, PartRule, Purpose, Stack, Switch,
+    VersionRule,
+};
+
+#[derive(Default)]
+pub struct Rules {
+    pub stacks: Vec<Stack>,
+    pub gpus: Vec<Gpu>,
+    pub socs: Vec<Soc>,
+    pub distributions: Vec<Distribution>,
+    /// The files that were added to the built-in rules.
+    pub extra_files: Vec<String>,
+}
+
+impl Rules {
+    pub fn stack(&self, id: &str) -> Option<&Stack> {
+        self.stacks.iter().find(|stack| stack.id == *id)
+    }
+
+    pub fn gpu(&self, id: &str) -> Option<&Gpu> {
+        self.gpus.iter().find(|gpu| gpu.id == *id)
+    }
+
+    pub fn distribution(&self, id: &str) -> Option<&Distribution> {
+        self.distributions.iter().find(|distribution| distribution.id == *id)
+    }
+
+    /// The first known message in a line, with the stack that prints it.
+    pub fn message(&self, line: &str) -> Option<(&Stack, &Message)> {
+        self.stacks.iter().find_map(|stack| Some((stack, stack.messages.iter().find(|message| message.matches(line))?)))
+    }
+}

@@ -1,0 +1,277 @@
+//! A `[[stack]]`: one vendor's OpenCL driver and all that it needs. `docs/rules.md` describes each key.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::values::{AbsolutePath, Id, PackageName, Variable, Word};
+use crate::text::glob_matches;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum DeviceKind {
+    #[default]
+    Gpu,
+    Cpu,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum CheckedAgainst {
+    RealHardware,
+    RealBinaries,
+    #[default]
+    PublishedFacts,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Stack {
+    pub id: Id,
+    pub name: String,
+    pub source: String,
+    #[serde(default)]
+    pub checked_against: CheckedAgainst,
+    #[serde(default)]
+    pub device: DeviceKind,
+    /// For Android only, where other stacks are for everything else.
+    #[serde(default)]
+    pub android: bool,
+    /// File names of the driver.
+    #[serde(default)]
+    pub libraries: Vec<String>,
+    /// A driver that loads one of these belongs to this stack, whatever its own name.
+    #[serde(default)]
+    pub links: Vec<String>,
+    /// Where the driver is installed, if the linker does not look there.
+    #[serde(default)]
+    pub directories: Vec<AbsolutePath>,
+    #[serde(default)]
+    pub icd_files: Vec<Word>,
+    #[serde(default)]
+    pub platforms: Vec<String>,
+    /// Major and minor, where every release offers the same.
+    pub opencl_version: Option<(u32, u32)>,
+    /// Its `libOpenCL` can be the driver itself, which a general loader must not replace.
+    #[serde(default)]
+    pub replaces_loader: bool,
+    #[serde(default)]
+    pub kernel_drivers: Vec<Word>,
+    #[serde(default)]
+    pub modules: Vec<Word>,
+    /// How to get its kernel driver bound in place of another.
+    pub binding_advice: Option<String>,
+    /// Names of files and packages that say which GPU a build is for.
+    pub variant_pattern: Option<String>,
+    /// Variables worth keeping in a report.
+    #[serde(default)]
+    pub variables: Vec<String>,
+    /// Variables that move its kernel cache, which the probe points at a temporary directory.
+    #[serde(default)]
+    pub cache_variables: Vec<Variable>,
+    /// Places of a cache that it cannot work without, first choice first.
+    #[serde(default)]
+    pub cache_directories: Vec<String>,
+    /// Where to get it when no package is known.
+    pub obtain: Option<String>,
+    /// How to hand it to a container, where nodes are not enough.
+    pub container_advice: Option<String>,
+    pub switch: Option<Switch>,
+    pub version: Option<VersionRule>,
+    #[serde(default, rename = "node")]
+    pub nodes: Vec<NodeRule>,
+    #[serde(default, rename = "part")]
+    pub parts: Vec<PartRule>,
+    #[serde(default, rename = "package")]
+    pub packages: Vec<PackageRule>,
+    #[serde(default, rename = "message")]
+    pub messages: Vec<Message>,
+    #[serde(default, rename = "quirk")]
+    pub quirks: Vec<Quirk>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NodeRule {
+    /// Alternatives; one that opens is enough.
+    pub paths: Vec<AbsolutePath>,
+    pub group: Option<Word>,
+    /// Passed to containers if it is there, but never missed.
+    #[serde(default)]
+    pub optional: bool,
+    /// The driver makes it on first use, so on a host its absence means nothing.
+    #[serde(default)]
+    pub on_demand: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Purpose {
+    Devices,
+    #[default]
+    Kernels,
+    SomeKernels,
+}
+
+/// Something that the driver opens at run time, which `DT_NEEDED` does not show.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PartRule {
+    pub name: String,
+    #[serde(default)]
+    pub needed_for: Purpose,
+    /// Alternatives, sought as `dlopen` would seek them.
+    #[serde(default)]
+    pub libraries: Vec<String>,
+    /// Alternatives. A relative one starts at the driver's directory.
+    #[serde(default)]
+    pub files: Vec<String>,
+    /// Alternatives, sought in `PATH`.
+    #[serde(default)]
+    pub programs: Vec<String>,
+    /// Text that a build holds if it needs this part.
+    pub mentioned_as: Option<String>,
+    /// By distribution.
+    #[serde(default)]
+    pub packages: BTreeMap<String, PackageName>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PackageRule {
+    pub distributions: Vec<Id>,
+    pub source: String,
+    /// Code names or version numbers. Empty means all.
+    #[serde(default)]
+    pub releases: Vec<String>,
+    /// Ids of GPUs. Empty means all.
+    #[serde(default)]
+    pub gpus: Vec<Id>,
+    #[serde(default)]
+    pub install: Vec<PackageName>,
+    #[serde(default)]
+    pub development: Vec<PackageName>,
+    /// From a library's name to the package that holds it.
+    #[serde(default)]
+    pub provides: BTreeMap<String, PackageName>,
+    /// Packages that would replace the vendor's files.
+    #[serde(default)]
+    pub avoid: Vec<String>,
+    pub feed: Option<Feed>,
+    /// A condition, such as a licence, that keeps the installation manual.
+    pub caveat: Option<String>,
+}
+
+/// A package source that is not the distribution's own.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Feed {
+    pub name: String,
+    /// Text in the apt source that adds it.
+    pub mark: String,
+}
+
+/// A variable that chooses which devices the driver offers.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Switch {
+    pub variable: Variable,
+    /// With the variable unset, the driver offers nothing but `on_by_default`.
+    #[serde(default)]
+    pub opt_in: bool,
+    /// From a kernel driver, or `cpu`, to the values that enable it, best first.
+    pub values: BTreeMap<String, Vec<Word>>,
+    /// Kernel drivers that some builds enable without the variable.
+    #[serde(default)]
+    pub on_by_default: Vec<Word>,
+    /// From a kernel driver, or `cpu`, to the variable that older releases used.
+    #[serde(default)]
+    pub older_variables: BTreeMap<String, Variable>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Mismatch {
+    Fatal,
+    OftenFatal,
+    Harmless,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct VersionRule {
+    /// The library that carries the version; the driver itself if absent.
+    pub library: Option<String>,
+    /// Text that precedes the version in that library. If absent, the file's name ends in it.
+    pub library_marker: Option<String>,
+    #[serde(default)]
+    pub kernel_files: Vec<AbsolutePath>,
+    /// Text that precedes the version in those files or in the kernel's log.
+    #[serde(default)]
+    pub kernel_markers: Vec<String>,
+    /// Releases that share their last number match.
+    #[serde(default)]
+    pub by_build_number: bool,
+    pub mismatch: Mismatch,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Meaning {
+    Harmless,
+    NodeUnavailable,
+    WrongDriver,
+    VersionMismatch,
+    FirmwareMissing,
+    PartMissing,
+    CacheUnusable,
+}
+
+/// Something that the driver or its kernel half prints.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Message {
+    /// Found anywhere in a line; `*` stands for any text.
+    pub text: String,
+    pub means: Meaning,
+    pub explanation: String,
+}
+
+impl Message {
+    pub fn matches(&self, line: &str) -> bool {
+        let mut rest = line;
+        self.text.split('*').all(|piece| rest.split_once(piece).map(|(_, after)| rest = after).is_some())
+    }
+}
+
+/// A wrong-looking value that the driver reports and that does no harm.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Quirk {
+    pub clock_mhz: u32,
+    pub explanation: String,
+}
+
+impl Stack {
+    pub fn names_library(&self, name: &str) -> bool {
+        self.libraries.iter().any(|pattern| glob_matches(pattern, name))
+    }
+
+    /// Whether loading this library marks a driver as belonging here.
+    pub fn is_linked_by(&self, library: &str) -> bool {
+        self.links.iter().any(|pattern| glob_matches(pattern, library))
+    }
+
+    pub fn names_platform(&self, name: &str) -> bool {
+        self.platforms.iter().any(|pattern| glob_matches(pattern, name))
+    }
+
+    pub fn uses_kernel_driver(&self, driver: &str) -> bool {
+        self.kernel_drivers.iter().any(|known| known == driver)
+    }
+
+    /// Whether it can offer a CPU device, which needs no node.
+    pub fn can_use_cpu(&self) -> bool {
+        self.device == DeviceKind::Cpu || self.switch.as_ref().is_some_and(|switch| switch.values.contains_key("cpu"))
+    }
+}
