@@ -1,0 +1,120 @@
+//! OpenCL's error codes, and what each usually means on an embedded system.
+
+pub struct Status {
+    pub code: i32,
+    pub name: &'static str,
+    pub meaning: &'static str,
+}
+
+const PROGRAM: &str = "The program passed a wrong argument or object. If the same program works elsewhere, suspect a driver whose libraries come from different releases.";
+const LIMIT: &str = "The program asks for more, or for something else, than this device offers. Embedded GPUs have small limits; clinfo lists them.";
+const SHARING: &str = "Sharing with a graphics or media API failed. The OpenCL driver and that API's driver must come from the same vendor.";
+
+const fn status(code: i32, name: &'static str, meaning: &'static str) -> Status {
+    Status { code, name, meaning }
+}
+
+/// The numbers are those of cl.h, cl_ext.h, cl_gl.h and cl_egl.h (KhronosGroup/OpenCL-Headers).
+#[rustfmt::skip]
+pub const STATUSES: &[Status] = &[
+    status(0, "CL_SUCCESS", "No error."),
+    status(-1, "CL_DEVICE_NOT_FOUND", "The platform has no device of the type asked for. The driver could not open its node, a variable such as RUSTICL_ENABLE is unset, PoCL cannot create its cache, or the program wants a GPU and there is only a CPU."),
+    status(-2, "CL_DEVICE_NOT_AVAILABLE", "The device is listed but cannot be used: another process holds it, its firmware is missing, or its node cannot be opened."),
+    status(-3, "CL_COMPILER_NOT_AVAILABLE", "The driver's kernel compiler is not installed, such as libCLC.so for Vivante, or the device takes only prebuilt kernels."),
+    status(-4, "CL_MEM_OBJECT_ALLOCATION_FAILURE", "The GPU is out of memory. On a SoC that is often the contiguous (CMA) pool, long before the RAM is."),
+    status(-5, "CL_OUT_OF_RESOURCES", "A kernel wrote out of bounds, used too many registers or too much local memory, or ran so long that the GPU was reset. The kernel log often says which."),
+    status(-6, "CL_OUT_OF_HOST_MEMORY", "Seldom about memory. Drivers return it when they cannot open their device node: it is missing from the container, the user lacks its group, or the device cgroup refuses it."),
+    status(-7, "CL_PROFILING_INFO_NOT_AVAILABLE", "The queue was made without profiling, or the command has not finished."),
+    status(-8, "CL_MEM_COPY_OVERLAP", PROGRAM),
+    status(-9, "CL_IMAGE_FORMAT_MISMATCH", PROGRAM),
+    status(-10, "CL_IMAGE_FORMAT_NOT_SUPPORTED", LIMIT),
+    status(-11, "CL_BUILD_PROGRAM_FAILURE", "The kernel did not compile; the build log says why. If even a trivial kernel fails, a part of the compiler is missing (a library, headers or libclc), or the kernel cache is not writable."),
+    status(-12, "CL_MAP_FAILURE", "A buffer could not be mapped, usually for want of address space in a 32-bit process."),
+    status(-13, "CL_MISALIGNED_SUB_BUFFER_OFFSET", LIMIT),
+    status(-14, "CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST", "An earlier command failed, often a kernel that faulted on the GPU. Look in the kernel log."),
+    status(-15, "CL_COMPILE_PROGRAM_FAILURE", "The kernel did not compile; the build log says why."),
+    status(-16, "CL_LINKER_NOT_AVAILABLE", "The driver has no linker for separately compiled kernels."),
+    status(-17, "CL_LINK_PROGRAM_FAILURE", "Separately compiled kernels did not link; the build log says why."),
+    status(-18, "CL_DEVICE_PARTITION_FAILED", LIMIT),
+    status(-19, "CL_KERNEL_ARG_INFO_NOT_AVAILABLE", "The program was built without -cl-kernel-arg-info, or from a binary."),
+    status(-30, "CL_INVALID_VALUE", "An argument is wrong, or the driver does not know the property asked for. In clinfo's output, one such property on a working device is harmless."),
+    status(-31, "CL_INVALID_DEVICE_TYPE", PROGRAM),
+    status(-32, "CL_INVALID_PLATFORM", "The program passed no platform, often after it ignored error -1001. clinfo shows it under \"NULL platform behavior\" on healthy systems."),
+    status(-33, "CL_INVALID_DEVICE", "The program went on with a device that it never got. Look for an earlier error."),
+    status(-34, "CL_INVALID_CONTEXT", "The program went on after clCreateContext failed, or the driver is incomplete: early builds of rusticl listed devices that could not create a program."),
+    status(-35, "CL_INVALID_QUEUE_PROPERTIES", LIMIT),
+    status(-36, "CL_INVALID_COMMAND_QUEUE", "The queue is gone, often because an earlier kernel faulted and the GPU was reset."),
+    status(-37, "CL_INVALID_HOST_PTR", PROGRAM),
+    status(-38, "CL_INVALID_MEM_OBJECT", PROGRAM),
+    status(-39, "CL_INVALID_IMAGE_FORMAT_DESCRIPTOR", PROGRAM),
+    status(-40, "CL_INVALID_IMAGE_SIZE", LIMIT),
+    status(-41, "CL_INVALID_SAMPLER", PROGRAM),
+    status(-42, "CL_INVALID_BINARY", "A prebuilt or cached kernel is for another GPU or driver release. Clear the program's cache."),
+    status(-43, "CL_INVALID_BUILD_OPTIONS", "The compiler does not know an option, such as a -cl-std newer than the device."),
+    status(-44, "CL_INVALID_PROGRAM", PROGRAM),
+    status(-45, "CL_INVALID_PROGRAM_EXECUTABLE", "The program went on after its kernel failed to build. Read the build log."),
+    status(-46, "CL_INVALID_KERNEL_NAME", PROGRAM),
+    status(-47, "CL_INVALID_KERNEL_DEFINITION", PROGRAM),
+    status(-48, "CL_INVALID_KERNEL", PROGRAM),
+    status(-49, "CL_INVALID_ARG_INDEX", PROGRAM),
+    status(-50, "CL_INVALID_ARG_VALUE", PROGRAM),
+    status(-51, "CL_INVALID_ARG_SIZE", PROGRAM),
+    status(-52, "CL_INVALID_KERNEL_ARGS", PROGRAM),
+    status(-53, "CL_INVALID_WORK_DIMENSION", PROGRAM),
+    status(-54, "CL_INVALID_WORK_GROUP_SIZE", LIMIT),
+    status(-55, "CL_INVALID_WORK_ITEM_SIZE", LIMIT),
+    status(-56, "CL_INVALID_GLOBAL_OFFSET", PROGRAM),
+    status(-57, "CL_INVALID_EVENT_WAIT_LIST", PROGRAM),
+    status(-58, "CL_INVALID_EVENT", PROGRAM),
+    status(-59, "CL_INVALID_OPERATION", "The device lacks the feature. In OpenCL 3.0 most of 2.x is optional."),
+    status(-60, "CL_INVALID_GL_OBJECT", SHARING),
+    status(-61, "CL_INVALID_BUFFER_SIZE", LIMIT),
+    status(-62, "CL_INVALID_MIP_LEVEL", PROGRAM),
+    status(-63, "CL_INVALID_GLOBAL_WORK_SIZE", LIMIT),
+    status(-64, "CL_INVALID_PROPERTY", PROGRAM),
+    status(-65, "CL_INVALID_IMAGE_DESCRIPTOR", PROGRAM),
+    status(-66, "CL_INVALID_COMPILER_OPTIONS", "The compiler does not know an option."),
+    status(-67, "CL_INVALID_LINKER_OPTIONS", "The kernel linker does not know an option."),
+    status(-68, "CL_INVALID_DEVICE_PARTITION_COUNT", LIMIT),
+    status(-69, "CL_INVALID_PIPE_SIZE", LIMIT),
+    status(-70, "CL_INVALID_DEVICE_QUEUE", PROGRAM),
+    status(-71, "CL_INVALID_SPEC_ID", PROGRAM),
+    status(-72, "CL_MAX_SIZE_RESTRICTION_EXCEEDED", LIMIT),
+    status(-1000, "CL_INVALID_GL_SHAREGROUP_REFERENCE_KHR", SHARING),
+    status(-1001, "CL_PLATFORM_NOT_FOUND_KHR", "The loader found no platform: no driver is registered, or it dropped each one without saying why. The usual causes are a missing library of the driver, a wrong vendor directory or .icd file, and a device node that cannot be opened."),
+    status(-1057, "CL_DEVICE_PARTITION_FAILED_EXT", LIMIT),
+    status(-1058, "CL_INVALID_PARTITION_COUNT_EXT", LIMIT),
+    status(-1059, "CL_INVALID_PARTITION_NAME_EXT", PROGRAM),
+    status(-1092, "CL_EGL_RESOURCE_NOT_ACQUIRED_KHR", SHARING),
+    status(-1093, "CL_INVALID_EGL_OBJECT_KHR", SHARING),
+    status(-1108, "CL_COMMAND_TERMINATED_ITSELF_WITH_FAILURE_ARM", "A kernel on a Mali GPU ended itself on purpose."),
+    status(-1121, "CL_CONTEXT_TERMINATED_KHR", "The context was ended by the program or the driver."),
+    status(-1138, "CL_INVALID_COMMAND_BUFFER_KHR", PROGRAM),
+    status(-1139, "CL_INVALID_SYNC_POINT_WAIT_LIST_KHR", PROGRAM),
+    status(-1140, "CL_INCOMPATIBLE_COMMAND_QUEUE_KHR", PROGRAM),
+    status(-1141, "CL_INVALID_MUTABLE_COMMAND_KHR", PROGRAM),
+    status(-1142, "CL_INVALID_SEMAPHORE_KHR", PROGRAM),
+];
+
+pub fn by_code(code: i32) -> Option<&'static Status> {
+    STATUSES.iter().find(|status| status.code == code)
+}
+
+/// Takes `-1001`, `1001`, its unsigned form, or a name in any case, with or without `CL_` and `_KHR`.
+pub fn find(word: &str) -> Option<&'static Status> {
+    let word = word.trim().trim_matches(['(', ')']).replace('\u{2212}', "-").to_uppercase();
+    let bare = |name: &str| name.trim_start_matches("CL_").trim_end_matches("_KHR").to_owned();
+    let number =
+        word.strip_prefix("0X").map_or(word.parse::<i64>().ok(), |digits| i64::from_str_radix(digits, 16).ok());
+    match number {
+        Some(number) => {
+            by_code(-u32::try_from(number).map(u32::cast_signed).or(i32::try_from(number)).ok()?.checked_abs()?)
+        }
+        None => STATUSES.iter().find(|status| bare(status.name) == bare(&word.replace('-', "_"))),
+    }
+}
+
+/// "CL_INVALID_CONTEXT (-34)".
+pub fn describe(code: i32) -> String {
+    by_code(code).map_or(format!("error {code}"), |status| format!("{} ({code})", status.name))
+}

@@ -1,0 +1,61 @@
+//! One program's point of view: what it loads, and the names by which it opens OpenCL.
+
+use anyhow::{Result, anyhow, bail};
+use serde::{Deserialize, Serialize};
+
+use super::loader::LINK_NAME;
+use super::strings;
+use crate::linker::{Abi, Closure, Defect, Library, Object, Via};
+use crate::target::{Miss, Target};
+use crate::{path, text};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct App {
+    pub path: String,
+    pub closure: Closure,
+    /// The names of `libOpenCL` that it holds as text, for `dlopen`.
+    #[serde(default)]
+    pub opens: Vec<String>,
+    /// None of those names leads to a library.
+    #[serde(default)]
+    pub opens_nothing: bool,
+    #[serde(default)]
+    pub is_static: bool,
+    /// The architecture of the system's own programs.
+    pub system_abi: Abi,
+}
+
+/// Takes a path, or a name to look up in `PATH`.
+pub fn open(target: &Target, name: &str) -> Result<(String, Object)> {
+    let search =
+        target.variable("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin").split(':').filter(|_| !name.contains('/'));
+    let given = path::join(&target.working_directory, name.trim_start_matches("./"));
+    let mut candidates = std::iter::once(given.clone()).chain(search.map(|directory| path::join(directory, name)));
+    let path = candidates.find(|path| target.exists(path)).unwrap_or(given);
+    match Object::open(target, &path) {
+        Ok(object) => Ok((path, object)),
+        Err(Defect::NotElf) => bail!(
+            "--app: {path} is not an ELF program; for a script, name its interpreter or the module that uses OpenCL"
+        ),
+        Err(Defect::Path { miss: Miss::Absent }) if !target.is_this_process() => {
+            bail!("--app: {path} does not exist in {}", target.name)
+        }
+        Err(defect) => Err(anyhow!("--app: {path} {defect}")),
+    }
+}
+
+pub fn linked_loader(closure: &Closure) -> Option<&Library> {
+    closure.libraries.iter().skip(1).find(|library| path::name(&library.name).starts_with(LINK_NAME))
+}
+
+/// The libraries that the program brings along, by its own search path.
+pub fn bundled(closure: &Closure) -> impl Iterator<Item = &Library> {
+    closure.libraries.iter().skip(1).filter(|library| matches!(library.via, Some(Via::Rpath | Via::Runpath)))
+}
+
+pub fn names_opened(target: &Target, closure: &Closure) -> Vec<String> {
+    let files = closure.root().into_iter().chain(bundled(closure)).filter_map(Library::file);
+    let strings = files.filter_map(|file| strings::containing(target, file, LINK_NAME)).flatten();
+    let is_name = |string: &String| path::name(string).starts_with(LINK_NAME) && !string.contains([' ', '%']);
+    text::unique(strings.filter(is_name))
+}

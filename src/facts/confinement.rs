@@ -1,0 +1,212 @@
+//! What the process is shut into: a container or service, a user namespace, a device cgroup.
+
+use serde::{Deserialize, Serialize};
+
+use crate::target::launch::Engine;
+use crate::target::{Target, TargetKind};
+use crate::{path, text};
+
+const MAX_RULES: usize = 512;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Runtime {
+    Docker,
+    Podman,
+    Kubernetes,
+    Lxc,
+    Balena,
+    Flatpak,
+    Snap,
+    Systemd,
+    /// A container whose engine is unknown.
+    Other,
+}
+
+impl Runtime {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Docker => "Docker",
+            Self::Podman => "Podman",
+            Self::Kubernetes => "Kubernetes",
+            Self::Lxc => "LXC",
+            Self::Balena => "balena",
+            Self::Flatpak => "Flatpak",
+            Self::Snap => "Snap",
+            Self::Systemd => "a systemd service",
+            Self::Other => "a container",
+        }
+    }
+
+    /// Its files come from an image, so a change to them is lost with the container.
+    pub fn uses_dockerfile(self) -> bool {
+        matches!(self, Self::Docker | Self::Podman | Self::Kubernetes | Self::Balena | Self::Other)
+    }
+
+    /// The kernel, its modules and udev belong to a host outside the target's files.
+    pub fn has_host(self) -> bool {
+        self != Self::Systemd
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(tag = "version", rename_all = "kebab-case")]
+pub enum DeviceCgroup {
+    #[default]
+    Unknown,
+    /// The lines of `devices.list`, if it could be read.
+    V1 { file: String, rules: Vec<String> },
+    /// The rules are an eBPF program, which no file shows.
+    V2,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Confinement {
+    pub runtime: Option<Runtime>,
+    /// The unit, Flatpak application or snap.
+    pub name: Option<String>,
+    /// The unit's lines that limit devices.
+    pub unit_settings: Vec<String>,
+    pub user_namespace: bool,
+    /// As `(first, count)`: the user and group ids that the namespace maps, as `stat` shows them.
+    pub mapped_users: Vec<(u32, u32)>,
+    pub mapped_groups: Vec<(u32, u32)>,
+    pub cgroup: DeviceCgroup,
+    /// The SELinux context or AppArmor profile.
+    pub security_label: Option<String>,
+}
+
+impl Confinement {
+    pub fn gather(target: &Target) -> Self {
+        if target.kind == TargetKind::Image {
+            return Self::default();
+        }
+        let cgroups = target.process_file("cgroup").unwrap_or_default();
+        let (runtime, name) = recognise(target, &cgroups);
+        let ranges = |file: &str| -> Vec<(u32, u32)> {
+            let range = |line: &str| match text::version_numbers(line)[..] {
+                // From outside the namespace, `stat` shows the outer ids.
+                [inner, outer, count] => Some((if target.pid.is_some() { outer } else { inner }, count)),
+                _ => None,
+            };
+            target.process_file(file).unwrap_or_default().lines().filter_map(range).collect()
+        };
+        let mapped_users = ranges("uid_map");
+        let user_namespace = !mapped_users.is_empty() && mapped_users != [(0, u32::MAX)];
+        // Another process's cgroup and unit are found through this machine's own files.
+        let host = target.pid.map(|_| Target::host());
+        let outside = host.as_ref().unwrap_or(target);
+        let label = target.process_file("attr/current").map(|label| label.trim_end_matches(['\0', '\n']).to_owned());
+        Self {
+            runtime,
+            unit_settings: name
+                .as_deref()
+                .filter(|_| runtime == Some(Runtime::Systemd))
+                .map(|unit| unit_settings(outside, unit))
+                .unwrap_or_default(),
+            name,
+            user_namespace,
+            mapped_groups: if user_namespace { ranges("gid_map") } else { Vec::new() },
+            mapped_users: if user_namespace { mapped_users } else { Vec::new() },
+            cgroup: device_cgroup(outside, &cgroups, target.pid.is_none()),
+            security_label: label.filter(|label| !["", "unconfined", "kernel"].contains(&label.as_str())),
+        }
+    }
+
+    pub fn maps_user(&self, uid: u32) -> bool {
+        self.maps(&self.mapped_users, uid)
+    }
+
+    pub fn maps_group(&self, gid: u32) -> bool {
+        self.maps(&self.mapped_groups, gid)
+    }
+
+    fn maps(&self, ranges: &[(u32, u32)], id: u32) -> bool {
+        let in_range = |(first, count): &(u32, u32)| id.checked_sub(*first).is_some_and(|offset| offset < *count);
+        !self.user_namespace
+            || id != crate::target::user::UNMAPPED_ID && (ranges.is_empty() || ranges.iter().any(in_range))
+    }
+}
+
+/// The more specific signs come first: balena and Kubernetes also look like Docker.
+fn recognise(target: &Target, cgroups: &str) -> (Option<Runtime>, Option<String>) {
+    let variable = |name: &str| target.variable(name).map(str::to_owned);
+    let manager = variable("container")
+        .or_else(|| target.value("/run/systemd/container"))
+        .or_else(|| target.value("/run/host/container-manager"));
+    let manager = manager.or_else(|| {
+        Some(target.text("/proc/1/environ")?.split('\0').find_map(|pair| pair.strip_prefix("container="))?.to_owned())
+    });
+    let manager = manager.unwrap_or_default();
+    let engine = target.launch.as_ref().map(|launch| launch.engine);
+    if let Some(info) = target.text("/.flatpak-info").or_else(|| variable("FLATPAK_ID").map(|_| String::new())) {
+        let named = info.lines().find_map(|line| line.strip_prefix("name=")).map(str::to_owned);
+        return (Some(Runtime::Flatpak), variable("FLATPAK_ID").or(named));
+    }
+    let runtime = match () {
+        () if variable("SNAP").is_some() && variable("SNAP_NAME").is_some() => {
+            return (Some(Runtime::Snap), variable("SNAP_NAME"));
+        }
+        () if variable("BALENA").or(variable("BALENA_APP_ID")).is_some() => Runtime::Balena,
+        () if variable("KUBERNETES_SERVICE_HOST").is_some() || cgroups.contains("kubepods") => Runtime::Kubernetes,
+        () if target.mounts.iter().any(|mount| mount.root.contains("/kubelet/pods/")) => Runtime::Kubernetes,
+        () if engine == Some(Engine::Podman) || manager == "podman" || target.exists("/run/.containerenv") => {
+            Runtime::Podman
+        }
+        () if manager.starts_with("lxc") || cgroups.contains("/lxc.payload") => Runtime::Lxc,
+        () if engine.is_some() || manager == "docker" || target.exists("/.dockerenv") => Runtime::Docker,
+        () if !manager.is_empty() && manager != "wsl" => Runtime::Other,
+        () => return service(cgroups).map_or((None, None), |unit| (Some(Runtime::Systemd), Some(unit))),
+    };
+    (Some(runtime), None)
+}
+
+/// A system service that is not just somebody's login.
+fn service(cgroups: &str) -> Option<String> {
+    const LOGINS: [&str; 7] = ["ssh*", "dropbear*", "*getty*", "cron*", "telnet*", "user@*", "session-*"];
+    let paths =
+        cgroups.lines().filter_map(|line| line.splitn(3, ':').nth(2)).filter(|path| !path.contains("/user.slice/"));
+    let mut units = paths.map(path::name).filter(|name| name.ends_with(".service"));
+    units.find(|unit| !LOGINS.iter().any(|login| text::glob_matches(login, unit))).map(str::to_owned)
+}
+
+fn unit_settings(host: &Target, unit: &str) -> Vec<String> {
+    const DIRECTORIES: [&str; 5] = [
+        "/etc/systemd/system",
+        "/run/systemd/transient",
+        "/run/systemd/system",
+        "/usr/lib/systemd/system",
+        "/lib/systemd/system",
+    ];
+    const KEYS: [&str; 3] = ["DeviceAllow=", "DevicePolicy=", "PrivateDevices="];
+    let main = DIRECTORIES.iter().find_map(|directory| host.text(&path::join(directory, unit)));
+    let mut drop_ins: Vec<String> =
+        DIRECTORIES[..4].iter().flat_map(|directory| host.glob(&format!("{directory}/{unit}.d/*.conf"))).collect();
+    drop_ins.sort_by(|a, b| path::name(a).cmp(path::name(b)));
+    let files: Vec<String> = main.into_iter().chain(drop_ins.iter().filter_map(|file| host.text(file))).collect();
+    let lines = files.iter().flat_map(|file| file.lines()).map(str::trim);
+    lines.filter(|line| KEYS.iter().any(|key| line.starts_with(key))).take(MAX_RULES).map(str::to_owned).collect()
+}
+
+/// `is_own_view`: a container sees its own cgroup at the top of the mount, whatever its path.
+fn device_cgroup(viewer: &Target, cgroups: &str, is_own_view: bool) -> DeviceCgroup {
+    let of_devices = |line: &str| {
+        let (controllers, cgroup) = line.split_once(':')?.1.split_once(':')?;
+        controllers.split(',').any(|controller| controller == "devices").then(|| cgroup.to_owned())
+    };
+    let Some(cgroup) = cgroups.lines().find_map(of_devices) else {
+        return if cgroups.lines().any(|line| line.starts_with("0::")) {
+            DeviceCgroup::V2
+        } else {
+            DeviceCgroup::Unknown
+        };
+    };
+    let mount = viewer.mounts.iter().rfind(|mount| mount.device_controller);
+    let (point, root) = mount.map_or(("/sys/fs/cgroup/devices", "/"), |mount| (&mount.point, &mount.root));
+    let below = cgroup.strip_prefix(root.trim_end_matches('/')).unwrap_or(&cgroup).trim_end_matches('/');
+    let files = [Some(format!("{point}{below}/devices.list")), is_own_view.then(|| format!("{point}/devices.list"))];
+    let list = files.into_iter().flatten().find_map(|file| Some((viewer.text(&file)?, file)));
+    let (rules, file) = list.unwrap_or_default();
+    DeviceCgroup::V1 { file, rules: rules.lines().take(MAX_RULES).map(str::to_owned).collect() }
+}

@@ -1,0 +1,268 @@
+//! What a build needs: the compiler's search paths, the headers, the link name and a pkg-config file.
+
+use std::collections::BTreeMap;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, bail};
+
+use super::clues::Detective;
+use super::loader::{LINK_NAME, NAMES};
+use super::packages::Packages;
+use super::software::{self, Software};
+use super::system::System;
+use crate::linker::{Abi, Binding, Defect, Libc, Linker, Object, Process, SymbolCheck};
+use crate::rules::Rules;
+use crate::target::{Miss, Target};
+use crate::{path, text};
+
+const HEADER: &str = "CL/cl.h";
+const COPY_ROOTS: [&str; 8] =
+    ["/usr/local", "/opt", "/vendor", "/system", "/usr/lib", "/usr/lib64", "/usr/include", "/home"];
+const MAX_COPIES: usize = 8;
+
+pub struct Compiler {
+    pub command: String,
+    pub triplet: String,
+    include_directories: Vec<String>,
+    library_directories: Vec<String>,
+}
+
+pub struct Development {
+    /// Nothing for a sysroot examined without one, or where none is installed.
+    pub compiler: Option<Compiler>,
+    pub abi: Abi,
+    /// The programs are for another architecture than the system's.
+    pub is_cross: bool,
+    pub include_directories: Vec<String>,
+    pub header: Option<String>,
+    /// Include directories that have the header and are not searched.
+    pub header_elsewhere: Vec<String>,
+    pub library_directories: Vec<String>,
+    pub library: Option<String>,
+    /// Files of the link name that the linker would pass over or choke on.
+    pub rejected: Vec<(String, Defect)>,
+    /// Usable copies: under the link name outside the search, or under a run-time name anywhere.
+    pub library_elsewhere: Vec<String>,
+    /// Libraries that define what the OpenCL library uses without naming them.
+    pub also_link: Vec<String>,
+    pub pkg_config_file: Option<String>,
+    /// Libraries that show a vendor whose own libOpenCL must not be replaced.
+    pub vendor_libraries: Vec<String>,
+    /// What to add to a package's name, and whether dpkg accepts such packages yet.
+    pub package_suffix: String,
+    pub accepts_architecture: bool,
+    /// apt's source files, which must be told not to look for the new architecture.
+    pub apt_sources: Vec<String>,
+    pub has_ports_archive: bool,
+}
+
+impl Compiler {
+    /// `command` may hold arguments, as `CC` does in a Yocto SDK.
+    fn ask(command: &str) -> Result<Self> {
+        let words: Vec<&str> = command.split_whitespace().collect();
+        let (program, arguments) = words.split_first().context("--cc is empty")?;
+        let run = |question: &[&str]| -> Result<String> {
+            let output = Command::new(text::to_os(program))
+                .args(arguments)
+                .args(question)
+                .env("LC_ALL", "C")
+                .stdin(Stdio::null())
+                .output();
+            let output = output.with_context(|| format!("cannot run the compiler {program}"))?;
+            Ok(text::from_bytes(&[output.stdout, output.stderr].concat()))
+        };
+        let triplet = run(&["-dumpmachine"])?.trim().to_owned();
+        if triplet.matches('-').count() < 1 || triplet.contains(char::is_whitespace) {
+            bail!("{program} does not answer -dumpmachine as gcc and clang do");
+        }
+        let preprocessed = run(&["-E", "-Wp,-v", "-xc", "-o", "/dev/null", "/dev/null"])?;
+        let includes = preprocessed
+            .lines()
+            .skip_while(|line| !line.starts_with("#include <"))
+            .skip(1)
+            .take_while(|line| line.starts_with(' '));
+        let directories = run(&["-print-search-dirs"])?;
+        let libraries =
+            directories.lines().find_map(|line| line.strip_prefix("libraries: ")).unwrap_or("").trim_start_matches('=');
+        let mut library_directories: Vec<String> =
+            libraries.split(':').filter(|directory| !directory.is_empty()).map(str::to_owned).collect();
+        // The linker has directories of its own, such as /usr/local/lib.
+        let script = run(&["-Wl,--verbose", "-nostdlib", "-shared", "-o", "/dev/null"])?;
+        let sysroot = run(&["-print-sysroot"])?
+            .lines()
+            .find(|line| line.starts_with('/'))
+            .unwrap_or("")
+            .trim_end_matches('/')
+            .to_owned();
+        let built_in = script.split("SEARCH_DIR(\"").skip(1).filter_map(|rest| rest.split('"').next());
+        library_directories.extend(built_in.map(|directory| {
+            directory.strip_prefix('=').map_or(directory.to_owned(), |below| format!("{sysroot}{below}"))
+        }));
+        Ok(Self {
+            command: command.to_owned(),
+            triplet,
+            include_directories: includes.map(|line| line.trim().to_owned()).collect(),
+            library_directories,
+        })
+    }
+}
+
+fn usual_directories(leaf: &str, abi: Abi, prefix: Option<&str>) -> Vec<String> {
+    let triplet = abi.architecture().map_or("", |known| known.triplet);
+    let prefixes = prefix.into_iter().chain(["/usr/local", "/usr", ""]);
+    prefixes
+        .flat_map(|prefix| {
+            [
+                format!("{prefix}/{leaf}/{triplet}"),
+                format!("{prefix}/{leaf}{}", if abi.is_64 { "64" } else { "" }),
+                format!("{prefix}/{leaf}"),
+            ]
+        })
+        .collect()
+}
+
+impl Development {
+    pub fn gather(target: &Target, rules: &Rules, system: &System, cc: Option<&str>) -> Result<Self> {
+        let compiler = match cc {
+            Some(command) => Some(Compiler::ask(command)?),
+            None if target.is_this_process() => target
+                .variable("CC")
+                .into_iter()
+                .chain(["cc", "gcc", "clang"])
+                .find_map(|command| Compiler::ask(command).ok()),
+            None => None,
+        };
+        let own = Linker::of_system(target).facts;
+        let abi = match &compiler {
+            Some(compiler) => Abi::named(&compiler.triplet).with_context(|| {
+                format!("{} builds for {}, which cldoctor does not know", compiler.command, compiler.triplet)
+            })?,
+            None => own.abi,
+        };
+        let prefix = system.distribution(rules).and_then(|known| known.prefix.as_deref());
+        let (includes, libraries) = match compiler.as_ref().filter(|_| target.is_this_process()) {
+            Some(compiler) => (compiler.include_directories.clone(), compiler.library_directories.clone()),
+            None => (usual_directories("include", abi, prefix), usual_directories("lib", abi, prefix)),
+        };
+        let existing = |directories: Vec<String>| {
+            text::unique(directories.iter().filter_map(|directory| Some(target.resolve(directory).ok()?.real)))
+        };
+        let (include_directories, library_directories) = (existing(includes), existing(libraries));
+        let linker = Linker::for_abi(target, abi);
+        let packages = Packages::new(target, rules, abi);
+        let apt_sources =
+            ["/etc/apt/sources.list", "/etc/apt/sources.list.d/*.list", "/etc/apt/sources.list.d/*.sources"]
+                .map(|pattern| target.glob(pattern))
+                .concat();
+        let ports = system
+            .distribution(rules)
+            .and_then(|known| known.ports_archive.as_deref())
+            .map(|archive| archive.rsplit('/').next().unwrap_or(archive));
+        let mut development = Self {
+            compiler,
+            abi,
+            is_cross: !own.abi.is_compatible(abi),
+            header: include_directories
+                .iter()
+                .map(|directory| path::join(directory, HEADER))
+                .find(|file| target.exists(file)),
+            header_elsewhere: Vec::new(),
+            pkg_config_file: find_pkg_config(target, &library_directories),
+            include_directories,
+            library_directories,
+            library: None,
+            rejected: Vec::new(),
+            library_elsewhere: Vec::new(),
+            also_link: Vec::new(),
+            vendor_libraries: software::vendor_libraries(rules, &Process::new(&linker, &BTreeMap::new())),
+            package_suffix: packages.suffix(),
+            accepts_architecture: packages.accepts_architecture(),
+            has_ports_archive: ports.is_some_and(|ports| {
+                apt_sources.iter().any(|file| target.text(file).is_some_and(|sources| sources.contains(ports)))
+            }),
+            apt_sources,
+        };
+        development.find_library(target);
+        if development.header.is_none() {
+            let patterns =
+                ["/usr/include", "/usr/local/include", "/usr/local/*/include", "/opt/*/include", "/opt/*/*/include"];
+            let found = patterns.iter().flat_map(|pattern| target.glob(&path::join(pattern, HEADER)));
+            development.header_elsewhere =
+                found.take(MAX_COPIES).map(|file| path::parent(path::parent(&file)).to_owned()).collect();
+        }
+        if let Some(file) = development.library.as_ref().or(development.library_elsewhere.first()) {
+            development.also_link = unnamed_dependencies(&linker, &packages, file);
+        }
+        Ok(development)
+    }
+
+    fn find_library(&mut self, target: &Target) {
+        let abi = self.abi;
+        let judge = |file: &str| match Object::open(target, file) {
+            Ok(object) if object.abi.is_compatible(abi) => Ok(()),
+            Ok(object) => Err(Defect::WrongArchitecture { found: object.abi, expected: abi }),
+            // The build's linker, unlike the one at run time, follows a script.
+            Err(Defect::LinkerScript) => Ok(()),
+            Err(defect) => Err(defect),
+        };
+        for directory in &self.library_directories {
+            let file = path::join(directory, LINK_NAME);
+            match judge(&file) {
+                Ok(()) => return self.library = Some(file),
+                Err(Defect::Path { miss: Miss::Absent }) => {}
+                Err(defect) => self.rejected.push((file, defect)),
+            }
+        }
+        let roots: Vec<String> =
+            self.library_directories.iter().cloned().chain(COPY_ROOTS.map(str::to_owned)).collect();
+        let mut copies = target.search(&roots, &|name| NAMES.contains(&name)).matches;
+        copies.retain(|file| match judge(file) {
+            Err(defect @ Defect::WrongArchitecture { .. })
+                if path::name(file) == LINK_NAME && self.rejected.is_empty() =>
+            {
+                self.rejected.push((file.clone(), defect));
+                false
+            }
+            verdict => verdict.is_ok(),
+        });
+        copies.sort_by_key(|file| (path::name(file) != LINK_NAME, file.len()));
+        copies.truncate(MAX_COPIES);
+        self.library_elsewhere = copies;
+    }
+}
+
+fn find_pkg_config(target: &Target, library_directories: &[String]) -> Option<String> {
+    let listed = ["PKG_CONFIG_PATH", "PKG_CONFIG_LIBDIR"]
+        .iter()
+        .filter_map(|name| target.variable(name))
+        .flat_map(|list| list.split(':'));
+    let usual = library_directories
+        .iter()
+        .map(String::as_str)
+        .chain(["/usr/local/share", "/usr/share"])
+        .map(|directory| path::join(directory, "pkgconfig"));
+    listed
+        .map(str::to_owned)
+        .chain(usual)
+        .map(|directory| path::join(&directory, "OpenCL.pc"))
+        .find(|file| target.exists(file))
+}
+
+/// The linker refuses a library with undefined symbols unless their provider is on its command line.
+fn unnamed_dependencies(linker: &Linker, packages: &Packages, file: &str) -> Vec<String> {
+    if linker.facts.interpreter.is_none() && linker.facts.libc != Libc::Bionic {
+        return Vec::new();
+    }
+    let detective = Detective::new(linker, packages);
+    let software = detective.follow(|stand_ins: &BTreeMap<String, String>| {
+        // Any directory is open to the build's linker, whatever a namespace would say at run time.
+        let stand_ins: BTreeMap<String, String> =
+            stand_ins.clone().into_iter().chain([(file.to_owned(), file.to_owned())]).collect();
+        let mut process = Process::new(linker, &stand_ins);
+        process.start_plain();
+        let mut software = Software::default();
+        software.loader.closure = process.dlopen(file, None, Binding::Now, SymbolCheck::Usual);
+        Ok(software)
+    });
+    text::unique(software.into_iter().flat_map(|software| software.clues.symbol_providers.into_values()))
+}

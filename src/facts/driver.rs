@@ -1,0 +1,125 @@
+//! A driver: how it is registered, what loading it would do, and which stack it belongs to.
+
+use serde::{Deserialize, Serialize};
+
+use super::loader::{Identity, LINK_NAME, LoaderKind};
+use super::parts::{Cache, Part};
+use crate::linker::{Closure, Library, Linker, Symbols};
+use crate::rules::{Rules, Stack};
+use crate::{path, text};
+
+/// The one function that a driver must export. Every other can be handed out by it.
+pub const ENTRY_POINT: &str = "clGetExtensionFunctionAddress";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", content = "name", rename_all = "kebab-case")]
+pub enum Origin {
+    IcdFile(String),
+    Variable(String),
+    /// It is the `libOpenCL` that programs get.
+    Direct,
+    /// It is on disk, and nothing names it.
+    #[default]
+    Unregistered,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum EntryPoint {
+    #[default]
+    Unknown,
+    Present,
+    Absent,
+    /// The lookup lands on the loader's own copy.
+    InThisLoader,
+    InKhronosLoader,
+    InOclIcd,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Driver {
+    /// The name that is, or was meant to be, passed to `dlopen`.
+    pub name: String,
+    pub origin: Origin,
+    /// The loader does pass it.
+    pub reached: bool,
+    /// Other `.icd` files that the loader reads and that lead to the same file.
+    pub also_named_by: Vec<String>,
+    pub real_path: Option<String>,
+    /// Only root can change the library.
+    pub is_roots: bool,
+    pub closure: Closure,
+    pub entry_point: EntryPoint,
+    /// Libraries beside it that show its vendor, where its own name does not.
+    pub neighbours: Vec<String>,
+    /// File names of its libraries that say which GPU they were built for.
+    pub variant_names: Vec<String>,
+    pub version: Option<String>,
+    pub parts: Vec<Part>,
+    pub cache: Option<Cache>,
+}
+
+impl Driver {
+    pub fn file(&self) -> Option<&str> {
+        self.closure.root().and_then(Library::file)
+    }
+
+    pub fn icd_file(&self) -> Option<&str> {
+        match &self.origin {
+            Origin::IcdFile(file) => Some(file),
+            _ => None,
+        }
+    }
+
+    pub fn stack<'r>(&self, rules: &'r Rules, android: bool) -> Option<&'r Stack> {
+        let find = |belongs: &dyn Fn(&Stack) -> bool| {
+            rules.stacks.iter().find(|stack| stack.android == android && belongs(stack))
+        };
+        let names = [path::name(&self.name), self.real_path.as_deref().map_or("", path::name)];
+        let loaded = self.closure.libraries.iter().skip(1).map(|library| library.name.as_str());
+        let companions: Vec<&str> = loaded.chain(self.neighbours.iter().map(String::as_str)).collect();
+        let icd_name = self.icd_file().map_or("", path::name).to_lowercase();
+        // Any vendor may call its library libOpenCL, so that name says least.
+        find(&|stack| names.iter().any(|name| !name.starts_with(LINK_NAME) && stack.names_library(name)))
+            .or_else(|| find(&|stack| companions.iter().any(|name| stack.is_linked_by(name))))
+            .or_else(|| {
+                find(&|stack| {
+                    stack.icd_files.iter().any(|pattern| text::glob_matches(&pattern.to_lowercase(), &icd_name))
+                })
+            })
+            .or_else(|| find(&|stack| names.iter().any(|name| stack.names_library(name))))
+    }
+}
+
+pub fn exports(linker: &Linker, path: &str, function: &str) -> Option<bool> {
+    let object = linker.examine(path).ok()?;
+    Some(
+        !Symbols::open(linker.target, path, &object)
+            .and_then(|mut symbols| symbols.defined_among(&[function]))
+            .ok()?
+            .is_empty(),
+    )
+}
+
+/// `dlsym` searches the library and then its dependencies, so an empty shim can be a driver.
+pub fn find_entry_point(linker: &Linker, rules: &Rules, closure: &Closure, loader: &Identity) -> EntryPoint {
+    for library in &closure.libraries {
+        let Some((file, is_exported)) =
+            library.file().and_then(|file| Some((file, exports(linker, file, ENTRY_POINT)?)))
+        else {
+            return EntryPoint::Unknown;
+        };
+        if is_exported {
+            let provider =
+                path::name(file).starts_with(LINK_NAME).then(|| Identity::read(linker, rules, file)).flatten();
+            return match provider {
+                Some(provider) if provider.real_path == loader.real_path => EntryPoint::InThisLoader,
+                Some(Identity { kind: LoaderKind::Khronos, .. }) => EntryPoint::InKhronosLoader,
+                Some(Identity { kind: LoaderKind::OclIcd, .. }) => EntryPoint::InOclIcd,
+                _ => EntryPoint::Present,
+            };
+        }
+    }
+    EntryPoint::Absent
+}

@@ -1,0 +1,418 @@
+//! The board, the SoC and the GPUs, from the device tree, `uevent` files, `soc0` and PCI.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::strings;
+use super::system::System;
+use crate::path;
+use crate::rules::{Gpu, Rules, Soc, Stack, VersionRule};
+use crate::target::Target;
+use crate::text::{self, glob_matches};
+
+const DEVICE_TREES: [&str; 2] = ["/sys/firmware/devicetree/base", "/proc/device-tree"];
+const GPU_WORDS: [&str; 5] = ["gpu", "mali", "v3d", "kgsl", "galcore"];
+const MAX_BUS_DEVICES: usize = 4096;
+const MAX_LOG_LINES: usize = 60;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Device {
+    /// Where it was read.
+    pub source: String,
+    pub compatibles: Vec<String>,
+    pub pci: Option<String>,
+    pub driver: Option<String>,
+    /// Only the device tree describes it: the kernel made no device of it.
+    pub only_in_tree: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Hardware {
+    /// `/sys` has content, so what it does not show is absent.
+    pub visible: bool,
+    pub lists_platform_devices: bool,
+    pub model: Option<String>,
+    pub compatibles: Vec<String>,
+    pub soc_id: Option<String>,
+    /// Where the tree is masked: the commonest start of the devices' compatibles, such as `fsl,imx8mm`.
+    pub soc_guess: Option<String>,
+    pub devices: Vec<Device>,
+    /// The rules' marker files that exist.
+    pub markers: BTreeSet<String>,
+    pub modules: BTreeMap<String, Module>,
+    /// From a firmware file of the rules to whether it is installed.
+    pub firmware: BTreeMap<String, bool>,
+    /// From a stack to the version of its kernel half, and where that was read.
+    pub kernel_versions: BTreeMap<String, (String, String)>,
+    /// The GPU drivers' lines. Nothing if the log cannot be read.
+    pub kernel_log: Option<Vec<String>>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Module {
+    pub loaded: bool,
+    /// Unknown where the modules' index is not visible, as in a container.
+    pub installed: Option<bool>,
+    pub blacklisted_in: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Binding<'f> {
+    Bound(&'f str),
+    Unbound,
+    /// The SoC has the GPU, but the kernel has no device for it.
+    NoDevice,
+    Unknown,
+}
+
+/// A GPU that the rules know.
+#[derive(Clone, Copy)]
+pub struct Chip<'f, 'r> {
+    pub rule: &'r Gpu,
+    pub binding: Binding<'f>,
+    pub source: &'f str,
+}
+
+impl Chip<'_, '_> {
+    pub fn kernel_driver(&self) -> Option<&str> {
+        match self.binding {
+            Binding::Bound(driver) => Some(driver),
+            _ => None,
+        }
+    }
+
+    pub fn accepts(&self, stack: &Stack) -> bool {
+        self.rule.stacks.contains(&stack.id)
+    }
+
+    /// The stack suits this chip, and no rival of its kernel driver is bound.
+    pub fn can_run(&self, stack: &Stack) -> bool {
+        self.accepts(stack)
+            && (stack.kernel_drivers.is_empty()
+                || self.kernel_driver().is_none_or(|driver| stack.uses_kernel_driver(driver)))
+    }
+}
+
+fn any_matches(patterns: &[String], value: &str) -> bool {
+    patterns.iter().any(|pattern| glob_matches(pattern, value))
+}
+
+impl Device {
+    /// A device lists its most exact compatible first.
+    fn rule<'r>(&self, rules: &'r Rules) -> Option<&'r Gpu> {
+        let by_compatible =
+            |compatible: &String| rules.gpus.iter().find(|gpu| any_matches(&gpu.compatibles, compatible));
+        let by_pci = || rules.gpus.iter().find(|gpu| self.pci.as_deref().is_some_and(|id| any_matches(&gpu.pci, id)));
+        let by_driver = || {
+            rules
+                .gpus
+                .iter()
+                .find(|gpu| gpu.kernel_drivers.iter().any(|known| Some(&**known) == self.driver.as_deref()))
+        };
+        self.compatibles.iter().find_map(by_compatible).or_else(by_pci).or_else(by_driver)
+    }
+
+    fn read(target: &Target, directory: &str) -> Self {
+        let uevent = target.text(&path::join(directory, "uevent")).unwrap_or_default();
+        let pairs: Vec<(&str, &str)> = uevent.lines().filter_map(|line| line.split_once('=')).collect();
+        let value = |wanted: &str| pairs.iter().find(|(key, _)| *key == wanted).map(|(_, value)| (*value).to_owned());
+        let compatibles =
+            pairs.iter().filter(|(key, _)| key.starts_with("OF_COMPATIBLE_") && *key != "OF_COMPATIBLE_N");
+        Self {
+            source: directory.to_owned(),
+            compatibles: compatibles.take(16).map(|(_, value)| text::shorten(value, 100)).collect(),
+            pci: value("PCI_ID").map(|id| id.to_lowercase()),
+            driver: value("DRIVER")
+                .or_else(|| target.link(&path::join(directory, "driver")).map(|link| path::name(&link).to_owned())),
+            only_in_tree: false,
+        }
+    }
+}
+
+pub fn bound_driver(target: &Target, device_directory: &str) -> Option<String> {
+    Device::read(target, device_directory).driver
+}
+
+fn string_list(target: &Target, file: &str) -> Vec<String> {
+    target
+        .value(file)
+        .unwrap_or_default()
+        .split(['\0', '\n'])
+        .filter(|part| !part.is_empty())
+        .map(str::to_owned)
+        .collect()
+}
+
+fn bus(target: &Target, name: &str) -> Vec<String> {
+    let directory = format!("/sys/bus/{name}/devices");
+    target.names(&directory).iter().take(MAX_BUS_DEVICES).map(|device| path::join(&directory, device)).collect()
+}
+
+fn looks_like_gpu(path: &str) -> bool {
+    GPU_WORDS.iter().any(|word| path::name(path).contains(word))
+}
+
+fn pci_displays(target: &Target) -> Vec<Device> {
+    let display = |directory: &String| {
+        let file = |name: &str| {
+            target.value(&path::join(directory, name)).map(|value| value.trim_start_matches("0x").to_lowercase())
+        };
+        let in_uevent = || {
+            Some(
+                target
+                    .text(&path::join(directory, "uevent"))?
+                    .lines()
+                    .find_map(|line| line.strip_prefix("PCI_CLASS="))?
+                    .to_owned(),
+            )
+        };
+        let class = u32::from_str_radix(&file("class").or_else(in_uevent)?, 16).ok()?;
+        (class >> 16 == 0x03).then_some(())?;
+        let device = Device::read(target, directory);
+        Some(Device {
+            pci: device.pci.clone().or_else(|| Some(format!("{}:{}", file("vendor")?, file("device")?))),
+            ..device
+        })
+    };
+    bus(target, "pci").iter().filter_map(display).collect()
+}
+
+impl Hardware {
+    pub fn gather(target: &Target, rules: &Rules) -> Self {
+        let tree = DEVICE_TREES.into_iter().find(|tree| target.exists(&path::join(tree, "compatible")));
+        let soc_value = |name: &str| {
+            ["/sys/devices/soc0", "/sys/bus/soc/devices/soc0"]
+                .iter()
+                .find_map(|soc| target.value(&path::join(soc, name)))
+        };
+        let platform = bus(target, "platform");
+        let mut hardware = Self {
+            visible: tree.is_some()
+                || target
+                    .names("/sys")
+                    .iter()
+                    .any(|name| name != "fs" && !target.names(&path::join("/sys", name)).is_empty()),
+            lists_platform_devices: !platform.is_empty(),
+            model: tree.and_then(|tree| target.value(&path::join(tree, "model"))).or_else(|| soc_value("machine")),
+            compatibles: tree.map(|tree| string_list(target, &path::join(tree, "compatible"))).unwrap_or_default(),
+            soc_id: soc_value("soc_id"),
+            devices: pci_displays(target),
+            markers: rules
+                .gpus
+                .iter()
+                .flat_map(|gpu| &gpu.markers)
+                .filter(|marker| target.exists(marker))
+                .map(ToString::to_string)
+                .collect(),
+            ..Self::default()
+        };
+        // A board has hundreds of platform devices. All are read only if the likely names do not settle it.
+        let (likely, others): (Vec<String>, Vec<String>) =
+            platform.into_iter().partition(|directory| looks_like_gpu(directory));
+        hardware.devices.extend(likely.iter().map(|directory| Device::read(target, directory)));
+        let knows_soc =
+            tree.is_some() || hardware.soc_id.is_some() || hardware.devices.iter().any(|device| device.pci.is_some());
+        if !(knows_soc && hardware.has_known_gpu(rules)) {
+            let others: Vec<Device> = others.iter().map(|directory| Device::read(target, directory)).collect();
+            hardware.soc_guess = guess_soc(hardware.devices.iter().chain(&others)).filter(|_| tree.is_none());
+            hardware.devices.extend(others.into_iter().filter(|device| device.rule(rules).is_some()));
+        }
+        if !hardware.has_known_gpu(rules) {
+            let behind_nodes = target.glob("/sys/class/drm/renderD*/device");
+            hardware.devices.extend(behind_nodes.iter().map(|directory| Device::read(target, directory)));
+        }
+        if let Some(tree) = tree.filter(|_| !hardware.has_known_gpu(rules)) {
+            let nodes = ["*", "soc*/*", "bus*/*"]
+                .iter()
+                .flat_map(|depth| target.glob(&path::join(tree, depth)))
+                .filter(|node| looks_like_gpu(node));
+            let described = |node: String| Device {
+                compatibles: string_list(target, &path::join(&node, "compatible")),
+                source: node,
+                only_in_tree: true,
+                ..Device::default()
+            };
+            hardware.devices.extend(nodes.map(described).filter(|device| !device.compatibles.is_empty()));
+        }
+        hardware
+    }
+
+    fn has_known_gpu(&self, rules: &Rules) -> bool {
+        self.devices.iter().any(|device| device.rule(rules).is_some())
+    }
+
+    /// The SoC, and where it was read.
+    pub fn soc<'r>(&self, rules: &'r Rules) -> Option<(&'r Soc, &'static str)> {
+        let by_compatible =
+            |compatible: &String| rules.socs.iter().find(|soc| any_matches(&soc.compatibles, compatible));
+        let by_id = |id: &String| rules.socs.iter().find(|soc| any_matches(&soc.soc_ids, id));
+        (self.compatibles.iter().find_map(by_compatible).map(|soc| (soc, "/proc/device-tree/compatible")))
+            .or_else(|| Some((by_id(self.soc_id.as_ref()?)?, "/sys/devices/soc0/soc_id")))
+            .or_else(|| {
+                Some((
+                    by_compatible(self.soc_guess.as_ref().filter(|_| self.soc_id.is_none())?)?,
+                    "/sys/bus/platform/devices",
+                ))
+            })
+    }
+
+    pub fn chips<'r>(&self, rules: &'r Rules) -> Vec<Chip<'_, 'r>> {
+        let soc = self.soc(rules);
+        let of_soc = soc.and_then(|(soc, source)| Some((rules.gpu(soc.gpu.as_ref()?)?, source)));
+        let without_device = if self.lists_platform_devices { Binding::NoDevice } else { Binding::Unknown };
+        let mut chips: Vec<Chip> = Vec::new();
+        for (device, rule) in self.devices.iter().filter_map(|device| Some((device, device.rule(rules)?))) {
+            // Vendor kernels label a GPU by its family; the SoC names the model.
+            let rule = of_soc.filter(|_| device.pci.is_none()).map_or(rule, |(rule, _)| rule);
+            let unbound = if device.only_in_tree { without_device } else { Binding::Unbound };
+            let chip = Chip {
+                rule,
+                binding: device.driver.as_deref().map_or(unbound, Binding::Bound),
+                source: &device.source,
+            };
+            // One GPU can be several devices, of which only some are bound.
+            match chips.iter_mut().find(|known| known.rule.id == rule.id) {
+                Some(known) if known.kernel_driver().is_none() && chip.kernel_driver().is_some() => *known = chip,
+                Some(_) => {}
+                None => chips.push(chip),
+            }
+        }
+        let marked = |gpu: &'r Gpu| Some((gpu, gpu.markers.iter().find_map(|marker| self.markers.get(&**marker))?));
+        let marked: Vec<(&Gpu, &String)> = rules.gpus.iter().filter_map(marked).collect();
+        if let Some((rule, source)) = of_soc.filter(|(rule, _)| chips.iter().all(|chip| chip.rule.id != rule.id)) {
+            chips.push(Chip {
+                rule,
+                binding: if marked.is_empty() { without_device } else { Binding::Unknown },
+                source,
+            });
+        }
+        for (rule, source) in marked {
+            let is_known = |chip: &Chip| chip.rule.stacks.is_empty() || chip.rule.stacks.first() == rule.stacks.first();
+            if !chips.iter().any(is_known) {
+                chips.push(Chip { rule, binding: Binding::Unknown, source });
+            }
+        }
+        chips
+    }
+
+    /// Reads what only matters once the stacks are known: modules, firmware, versions and the log.
+    pub fn follow_up(&mut self, target: &Target, rules: &Rules, stacks: &[&Stack], system: &System) {
+        let chips = self.chips(rules);
+        if chips.is_empty() {
+            return;
+        }
+        let firmware = chips
+            .iter()
+            .flat_map(|chip| &chip.rule.firmware)
+            .filter(|_| target.exists("/lib") || target.exists("/usr/lib"));
+        let firmware = firmware.map(|wanted| (wanted.file.clone(), has_firmware(target, &wanted.file))).collect();
+        let names =
+            stacks.iter().flat_map(|stack| stack.kernel_drivers.iter().chain(&stack.modules)).map(|name| &**name);
+        let names: Vec<&str> = names.chain(chips.iter().filter_map(Chip::kernel_driver)).collect();
+        let is_relevant = |line: &&str| {
+            let lower = line.to_lowercase();
+            lower.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c)).any(|word| names.contains(&word))
+                || rules.message(line).is_some()
+        };
+        let log = target.kernel_log().map(|log| {
+            // These name a GPU driver in passing, among the machine's other settings.
+            let lines = log
+                .lines()
+                .filter(is_relevant)
+                .filter(|line| !["ommand line", "Modules linked", "audit"].iter().any(|other| line.contains(other)));
+            let mut lines = text::unique(lines.map(|line| text::shorten(line, 300)));
+            // The start has the probe and the versions, and the end the latest trouble.
+            if lines.len() > MAX_LOG_LINES {
+                lines.drain(MAX_LOG_LINES / 2..lines.len() - MAX_LOG_LINES / 2);
+            }
+            lines
+        });
+        (self.firmware, self.kernel_log) = (firmware, log);
+        for stack in stacks {
+            self.modules.extend(stack.modules.iter().map(|name| (name.to_string(), module(target, system, name))));
+            let version = stack.version.as_ref().and_then(|rule| self.kernel_version(target, rule));
+            self.kernel_versions.extend(version.map(|version| (stack.id.to_string(), version)));
+        }
+    }
+
+    /// The running kernel's word counts before that of a module on disk.
+    fn kernel_version(&self, target: &Target, rule: &VersionRule) -> Option<(String, String)> {
+        let after_marker =
+            |line: &String| rule.kernel_markers.iter().find_map(|marker| version_in(line.split_once(marker)?.1));
+        let in_file = |file: String| {
+            let version = match file.ends_with(".ko") {
+                true => rule
+                    .kernel_markers
+                    .iter()
+                    .filter_map(|marker| strings::containing(target, &file, marker))
+                    .flatten()
+                    .find_map(|line| after_marker(&line)),
+                false => version_in(&target.value(&file)?),
+            };
+            Some((version?, file))
+        };
+        let logged = self
+            .kernel_log
+            .iter()
+            .flatten()
+            .rev()
+            .find_map(after_marker)
+            .map(|version| (version, "the kernel log".to_owned()));
+        logged.or_else(|| rule.kernel_files.iter().flat_map(|pattern| target.glob(pattern)).find_map(in_file))
+    }
+}
+
+/// The first word that looks like a version: a digit first, and a dot in it.
+pub fn version_in(line: &str) -> Option<String> {
+    let mut words = line.split(|c: char| !c.is_ascii_alphanumeric() && !".:".contains(c));
+    let word = words.find(|word| word.starts_with(|c: char| c.is_ascii_digit()) && word.contains('.'))?;
+    // Vivante's marker may end in a commit hash, after a second colon.
+    Some(word.split(':').take(2).collect::<Vec<_>>().join(":").trim_end_matches(['.', ':']).to_owned())
+}
+
+/// Devices often also claim an older SoC's block, so only each one's first compatible votes.
+fn guess_soc<'d>(devices: impl Iterator<Item = &'d Device>) -> Option<String> {
+    let mut votes: BTreeMap<&str, usize> = BTreeMap::new();
+    for compatible in devices.filter_map(|device| device.compatibles.first()) {
+        let soc = compatible.split('-').next().unwrap_or("");
+        if soc.contains(',') && !soc.starts_with("arm,") && soc.contains(|c: char| c.is_ascii_digit()) {
+            *votes.entry(soc).or_default() += 1;
+        }
+    }
+    let most = *votes.values().max()?;
+    let mut winners = votes.iter().filter(|(_, count)| **count == most);
+    winners.next().filter(|_| winners.next().is_none()).map(|(soc, _)| (*soc).to_owned())
+}
+
+fn has_firmware(target: &Target, file: &str) -> bool {
+    let directories = ["/lib/firmware", "/usr/lib/firmware", "/lib/firmware/updates", "/vendor/firmware"];
+    // The kernel also takes the file with .xz or .zst added.
+    directories
+        .iter()
+        .any(|directory| target.glob(&format!("{directory}/{file}*")).iter().any(|found| target.exists(found)))
+}
+
+fn module(target: &Target, system: &System, name: &str) -> Module {
+    let is_listed = |modules: String| modules.lines().any(|line| line.split(' ').next() == Some(name));
+    if target.exists(&format!("/sys/module/{name}")) || target.text("/proc/modules").is_some_and(is_listed) {
+        return Module { loaded: true, installed: Some(true), blacklisted_in: None };
+    }
+    let indexes = target.glob(&format!("/lib/modules/{}/modules.dep", system.kernel.as_deref().unwrap_or("*")));
+    let mentions = |index: &String| {
+        target.text(index).is_some_and(|index| index.replace('-', "_").contains(&format!("/{name}.ko")))
+    };
+    let blacklists = |file: &String| {
+        target.text(file).is_some_and(|lines| lines.lines().any(|line| line.split_whitespace().eq(["blacklist", name])))
+    };
+    let mut settings =
+        ["/etc/modprobe.d/*.conf", "/lib/modprobe.d/*.conf"].iter().flat_map(|pattern| target.glob(pattern));
+    Module {
+        loaded: false,
+        installed: (!indexes.is_empty()).then(|| indexes.iter().any(mentions)),
+        blacklisted_in: settings.find(blacklists),
+    }
+}

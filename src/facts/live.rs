@@ -1,0 +1,116 @@
+//! Deciding whether the probe can run here, and on what.
+
+use serde::{Deserialize, Serialize};
+
+use super::loader::{self, Identity};
+use super::{Facts, Options, app, parts};
+use crate::linker::{Abi, Libc};
+use crate::probe::{self, Plan, Probe};
+use crate::rules::Rules;
+use crate::target::Target;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum ProbeDepth {
+    /// Load nothing
+    None,
+    /// List platforms and devices
+    List,
+    /// Also build and run a small kernel on each device
+    Kernel,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "state", rename_all = "kebab-case")]
+pub enum ProbeFacts {
+    NotAsked,
+    /// Nothing of another root, image or process is ever executed.
+    OtherSystem,
+    NoLoader,
+    /// This build of cldoctor cannot load the target's libraries.
+    Impossible {
+        reason: String,
+    },
+    Ran {
+        /// It had the libraries that the examined program has.
+        faithful: bool,
+        #[serde(flatten)]
+        probe: Box<Probe>,
+    },
+}
+
+impl ProbeFacts {
+    pub fn result(&self) -> Option<&Probe> {
+        match self {
+            Self::Ran { probe, .. } => Some(probe),
+            _ => None,
+        }
+    }
+}
+
+fn obstacle(facts: &Facts) -> Option<String> {
+    let own_libc = match () {
+        () if cfg!(target_os = "android") => Libc::Bionic,
+        () if cfg!(target_env = "musl") => Libc::Musl,
+        () => Libc::Glibc,
+    };
+    let (own, theirs) = (Abi::native(), facts.linker.abi);
+    if cfg!(target_feature = "crt-static") {
+        Some("this is the static build of cldoctor, which cannot load libraries; use a dynamically linked build to probe".to_owned())
+    } else if !own.is_compatible(theirs) {
+        Some(format!(
+            "this cldoctor is built for {own} and cannot load {theirs} libraries; use the {theirs} build to probe"
+        ))
+    } else if own_libc != facts.linker.libc {
+        Some(format!(
+            "this cldoctor is built for {} and cannot load libraries for {}",
+            own_libc.name(),
+            facts.linker.libc.name()
+        ))
+    } else {
+        None
+    }
+}
+
+pub fn probe(target: &Target, rules: &Rules, facts: &Facts, options: &Options) -> ProbeFacts {
+    let software = &facts.software;
+    if !target.is_this_process() {
+        return ProbeFacts::OtherSystem;
+    } else if options.probe == ProbeDepth::None {
+        return ProbeFacts::NotAsked;
+    } else if let Some(reason) = obstacle(facts) {
+        return ProbeFacts::Impossible { reason };
+    }
+    let Some(loader) = software.loader.closure.path() else { return ProbeFacts::NoLoader };
+    let identity = software.loader.identity.clone().unwrap_or_else(Identity::usual);
+    let through_loader = software.drivers.iter().filter(|driver| driver.reached && identity.kind.is_loader());
+    let plan = Plan {
+        loader: loader.to_owned(),
+        binding: identity.binding(),
+        // By path where one is known: the loader's own RUNPATH may be what finds a bare name.
+        drivers: through_loader.map(|driver| driver.closure.path().unwrap_or(&driver.name).to_owned()).collect(),
+        obeys_vendors_variable: identity.reads(loader::VENDORS),
+        run_kernels: options.probe == ProbeDepth::Kernel,
+        timeout: options.timeout,
+        environment: target.environment.clone(),
+        cache_variables: rules
+            .stacks
+            .iter()
+            .flat_map(|stack| &stack.cache_variables)
+            .map(ToString::to_string)
+            .chain(["XDG_CACHE_HOME".to_owned()])
+            .collect(),
+        scratch_directories: parts::scratch_directories(target),
+    };
+    // The program's own search path can give a driver other libraries than the probe's would.
+    let faithful = software.app.as_ref().is_none_or(|app| {
+        let brings_more = app::bundled(&app.closure).any(|library| library.path.as_deref() != Some(loader));
+        !brings_more
+            && !software.drivers.iter().any(|driver| {
+                app::bundled(&driver.closure).any(|library| library.via == Some(crate::linker::Via::Rpath))
+            })
+    });
+    match probe::run(&plan) {
+        Ok(probe) => ProbeFacts::Ran { faithful, probe: Box::new(probe) },
+        Err(error) => ProbeFacts::Impossible { reason: format!("the probe's process could not be started: {error}") },
+    }
+}

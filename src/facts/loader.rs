@@ -1,0 +1,210 @@
+//! Which `libOpenCL` a program gets, and what kind of library that is.
+
+use memchr::memmem;
+use serde::{Deserialize, Serialize};
+
+use super::strings;
+use crate::linker::{Binding, Closure, Linker, Object, Symbols};
+use crate::rules::Rules;
+use crate::{path, text};
+
+pub const STANDARD_DIRECTORY: &str = "/etc/OpenCL/vendors";
+pub const SONAME: &str = "libOpenCL.so.1";
+pub const LINK_NAME: &str = "libOpenCL.so";
+/// Vendors also use the last two as the library's own name.
+pub const NAMES: [&str; 3] = [SONAME, "libOpenCL.so.3", LINK_NAME];
+
+pub const VENDORS: &str = "OCL_ICD_VENDORS";
+pub const VENDOR_PATH: &str = "OPENCL_VENDOR_PATH";
+pub const FILENAMES: &str = "OCL_ICD_FILENAMES";
+pub const VARIABLES: [&str; 3] = [VENDORS, VENDOR_PATH, FILENAMES];
+
+/// Loaders are below 1 MiB; a larger file is a driver.
+const MAX_LOADER_BYTES: usize = 4 << 20;
+
+/// A function that each version of OpenCL introduced. A loader's own claim can be newer than its exports.
+const NEW_FUNCTIONS: [((u32, u32), &str); 7] = [
+    ((1, 0), "clGetPlatformIDs"),
+    ((1, 1), "clCreateSubBuffer"),
+    ((1, 2), "clCreateImage"),
+    ((2, 0), "clCreateCommandQueueWithProperties"),
+    ((2, 1), "clCloneKernel"),
+    ((2, 2), "clSetProgramReleaseCallback"),
+    ((3, 0), "clCreateBufferWithProperties"),
+];
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum LoaderKind {
+    #[default]
+    OclIcd,
+    /// The Khronos loader, or a vendor's copy of it.
+    Khronos,
+    /// A driver that programs use directly: `.icd` files and variables do nothing.
+    VendorDirect,
+    /// Good for linking against, and nothing else.
+    Stub,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Identity {
+    pub path: String,
+    pub real_path: String,
+    pub soname: Option<String>,
+    pub kind: LoaderKind,
+    pub version: Option<String>,
+    /// As it is compiled in.
+    pub vendor_directory: Option<String>,
+    /// Those of the three variables that it reads.
+    pub variables: Vec<String>,
+    pub opencl_version: Option<(u32, u32)>,
+    pub has_symbol_versions: bool,
+    /// conda's build also reads the directories below the vendor directory.
+    pub descends: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Loader {
+    /// The search for it, and its dependencies.
+    pub closure: Closure,
+    /// Nothing if there is no usable file, not even outside the search.
+    pub identity: Option<Identity>,
+    /// The other libraries of this name, in search order.
+    pub others: Vec<Identity>,
+    /// Whether `dlopen("libOpenCL.so")` finds anything.
+    pub has_link_name: bool,
+}
+
+impl LoaderKind {
+    pub fn is_loader(self) -> bool {
+        matches!(self, Self::OclIcd | Self::Khronos)
+    }
+}
+
+impl Identity {
+    /// Stands in where there is no loader, so that the vendor directory is still examined.
+    pub fn usual() -> Self {
+        Self { variables: vec![VENDORS.to_owned(), VENDOR_PATH.to_owned()], ..Self::default() }
+    }
+
+    pub fn read(linker: &Linker, rules: &Rules, path: &str) -> Option<Self> {
+        let target = linker.target;
+        let object = linker.examine(path).ok()?;
+        let is_driver = object.needed.iter().any(|name| rules.stacks.iter().any(|stack| stack.is_linked_by(name)));
+        let binary = if is_driver { Vec::new() } else { target.read(path, MAX_LOADER_BYTES).unwrap_or_default() };
+        let has = |text: &str| memmem::find(&binary, text.as_bytes()).is_some();
+        let variables: Vec<String> =
+            VARIABLES.iter().filter(|name| has(&format!("{name}\0"))).map(|name| (*name).to_owned()).collect();
+        let vendor_directory =
+            vendor_directory(&binary).or_else(|| (!variables.is_empty()).then(|| STANDARD_DIRECTORY.to_owned()));
+        let exported = Symbols::open(target, path, &object)
+            .and_then(|mut symbols| symbols.defined_among(&NEW_FUNCTIONS.map(|(_, name)| name)));
+        let exported = exported.unwrap_or_default();
+        let kind = match vendor_directory {
+            Some(_) if has("OCL Icd free software") || has("OCL_ICD_ASSUME_ICD_EXTENSION") || has(VENDOR_PATH) => {
+                LoaderKind::OclIcd
+            }
+            Some(_) => LoaderKind::Khronos,
+            None if path.contains("/stubs/") || exported.is_empty() && is_alone(&object) => LoaderKind::Stub,
+            None => LoaderKind::VendorDirect,
+        };
+        let prefix = vendor_directory
+            .as_deref()
+            .and_then(|directory| directory.strip_suffix(STANDARD_DIRECTORY))
+            .filter(|prefix| !prefix.is_empty());
+        Some(Self {
+            path: path.to_owned(),
+            real_path: target.resolve(path).ok()?.real,
+            soname: object.soname.clone(),
+            kind,
+            version: (kind == LoaderKind::OclIcd).then(|| ocl_icd_version(&binary)).flatten(),
+            descends: prefix.is_some_and(|prefix| target.is_directory(&path::join(prefix, "conda-meta"))),
+            vendor_directory,
+            variables,
+            opencl_version: NEW_FUNCTIONS
+                .iter()
+                .rfind(|(_, name)| exported.iter().any(|found| found == name))
+                .map(|(version, _)| *version),
+            has_symbol_versions: !object.versions.is_empty(),
+        })
+    }
+
+    /// It has the functions, but calls nothing that could reach a device or another library.
+    pub fn is_inert(&self, linker: &Linker) -> bool {
+        const WAYS_OUT: [&str; 6] = ["open", "ioctl", "dl", "fopen", "socket", "syscall"];
+        let Ok(object) = linker.examine(&self.path) else { return false };
+        let imports = Symbols::open(linker.target, &self.path, &object).and_then(|mut symbols| symbols.imports());
+        let leads_out = |name: &str| WAYS_OUT.iter().any(|way| name.trim_start_matches('_').starts_with(way));
+        is_alone(&object) && imports.is_ok_and(|imports| !imports.iter().any(|import| leads_out(&import.name)))
+    }
+
+    pub fn reads(&self, variable: &str) -> bool {
+        self.variables.iter().any(|known| known == variable)
+    }
+
+    pub fn directory(&self) -> &str {
+        self.vendor_directory.as_deref().unwrap_or(STANDARD_DIRECTORY).trim_end_matches('/')
+    }
+
+    /// Early Khronos loaders, NVIDIA's among them, put no slash between the directory and a file.
+    pub fn needs_final_slash(&self) -> bool {
+        self.kind == LoaderKind::Khronos
+            && self.vendor_directory.as_deref().is_some_and(|directory| directory.ends_with('/'))
+    }
+
+    pub fn binding(&self) -> Binding {
+        if self.kind == LoaderKind::Khronos { Binding::Now } else { Binding::Lazy }
+    }
+
+    pub fn describe(&self) -> String {
+        match (self.kind, &self.version) {
+            (LoaderKind::OclIcd, Some(version)) => format!("ocl-icd {version}"),
+            (LoaderKind::OclIcd, None) => "ocl-icd".to_owned(),
+            (LoaderKind::Khronos, _) => "Khronos loader".to_owned(),
+            (LoaderKind::VendorDirect, _) => "a vendor's driver, not a loader".to_owned(),
+            (LoaderKind::Stub, _) => "a stub".to_owned(),
+        }
+    }
+}
+
+impl Loader {
+    /// The loader that reads the vendor directory: the one that programs get, or would get but for a stub.
+    pub fn icd_loader(&self) -> Option<&Identity> {
+        match &self.identity {
+            Some(first) if first.kind == LoaderKind::Stub => self.others.iter().find(|other| other.kind.is_loader()),
+            first => first.as_ref().filter(|first| first.kind.is_loader()),
+        }
+    }
+
+    pub fn kind(&self) -> Option<LoaderKind> {
+        self.identity.as_ref().map(|identity| identity.kind)
+    }
+}
+
+/// It needs no library beyond the C library's own.
+fn is_alone(object: &Object) -> bool {
+    object
+        .needed
+        .iter()
+        .all(|name| ["libc.", "ld-", "libm.", "libpthread.", "libgcc_s."].iter().any(|part| name.starts_with(part)))
+}
+
+fn vendor_directory(binary: &[u8]) -> Option<String> {
+    let paths = |needle: &'static [u8]| {
+        let strings = memmem::find_iter(binary, needle).map(|at| strings::around(binary, at));
+        strings
+            .filter_map(|string| string.find('/').map(|start| string[start..].to_owned()))
+            .find(|path| !path.contains('%'))
+    };
+    // A build can be given any directory at all, but none but a loader names these variables.
+    paths(b"OpenCL/vendors").or_else(|| memmem::find(binary, VENDORS.as_bytes()).and_then(|_| paths(b"vendors")))
+}
+
+fn ocl_icd_version(binary: &[u8]) -> Option<String> {
+    let strings = memmem::find_iter(binary, b"\x002.").map(|at| strings::around(binary, at + 1));
+    strings.into_iter().find(|string| {
+        text::version_numbers(string).len() == 3 && string.chars().all(|c| c.is_ascii_digit() || c == '.')
+    })
+}

@@ -1,0 +1,175 @@
+//! Everything that was read from a target, as one plain value. A report is this value, saved.
+//!
+//! Gathering is a survey, then bounded follow-ups for what the survey left unresolved. The field
+//! names are part of the report format: add fields with a default, and never change their meaning.
+
+pub mod app;
+pub mod clues;
+pub mod confinement;
+pub mod dev;
+pub mod driver;
+pub mod hardware;
+pub mod icd;
+mod live;
+pub mod loader;
+pub mod nodes;
+pub mod packages;
+pub mod parts;
+pub mod registry;
+mod software;
+mod strings;
+pub mod system;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use self::confinement::Confinement;
+use self::hardware::Hardware;
+pub use self::live::{ProbeDepth, ProbeFacts};
+use self::nodes::Nodes;
+use self::packages::Packages;
+pub use self::software::Software;
+use self::system::{System, User};
+use crate::linker::{Libc, Linker, LinkerFacts};
+use crate::rules::{Rules, Stack};
+use crate::target::launch::Launch;
+use crate::target::{Target, TargetKind};
+use crate::text;
+
+pub struct Options {
+    pub app: Option<String>,
+    pub probe: ProbeDepth,
+    pub timeout: Duration,
+    /// An image is being built, so the machine's hardware says nothing.
+    pub no_hardware: bool,
+    /// Also gather what no check needs but the reader of a ticket does.
+    pub for_report: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Facts {
+    pub target: TargetKind,
+    #[serde(default)]
+    pub target_name: String,
+    #[serde(default)]
+    pub no_hardware: bool,
+    pub system: System,
+    pub linker: LinkerFacts,
+    /// Only the variables of OpenCL, the vendors and the linker.
+    pub environment: BTreeMap<String, String>,
+    pub user: Option<User>,
+    /// Under `sudo`, who called it.
+    pub caller: Option<User>,
+    pub confinement: Confinement,
+    pub launch: Option<Launch>,
+    pub hardware: Hardware,
+    pub nodes: Nodes,
+    #[serde(flatten)]
+    pub software: Software,
+    /// From name to version, for the packages that concern OpenCL.
+    #[serde(default)]
+    pub packages: BTreeMap<String, String>,
+    pub probe: ProbeFacts,
+}
+
+pub fn gather(target: &Target, rules: &Rules, options: &Options) -> Result<Facts> {
+    let program = options.app.as_deref().map(|name| app::open(target, name)).transpose()?;
+    let linker = match &program {
+        Some((path, object)) => Linker::for_file(target, path, object),
+        None => Linker::of_system(target),
+    };
+    let system = System::gather(target, rules);
+    let packages = Packages::new(target, rules, linker.facts.abi);
+    let software =
+        Software::gather(&linker, rules, &system, &packages, program.as_ref().map(|(path, _)| path.as_str()))?;
+    let ignores_hardware = options.no_hardware || target.kind == TargetKind::Image;
+    let (user, caller) = User::gather(target);
+    let mut facts = Facts {
+        target: target.kind,
+        target_name: target.name.clone(),
+        no_hardware: options.no_hardware,
+        system,
+        linker: linker.facts.clone(),
+        environment: relevant_variables(target, rules),
+        user,
+        caller,
+        confinement: Confinement::gather(target),
+        launch: target.launch.clone(),
+        hardware: if ignores_hardware { Hardware::default() } else { Hardware::gather(target, rules) },
+        nodes: Nodes::default(),
+        software,
+        packages: BTreeMap::new(),
+        probe: ProbeFacts::NotAsked,
+    };
+    let stacks = facts.stacks_in_play(rules);
+    if !ignores_hardware {
+        facts.nodes =
+            Nodes::gather(target, &if options.for_report { rules.stacks.iter().collect() } else { stacks.clone() });
+        facts.hardware.follow_up(target, rules, &stacks, &facts.system);
+    }
+    if options.for_report || stacks.iter().any(|stack| stack.variant_pattern.is_some()) {
+        facts.packages = packages.relevant();
+    }
+    facts.probe = live::probe(target, rules, &facts, options);
+    Ok(facts)
+}
+
+fn relevant_variables(target: &Target, rules: &Rules) -> BTreeMap<String, String> {
+    const GENERAL: [&str; 9] = [
+        "LD_LIBRARY_PATH",
+        "LD_PRELOAD",
+        "LD_BIND_NOW",
+        "LD_AUDIT",
+        "GLIBC_TUNABLES",
+        "OCL_ICD_*",
+        "OPENCL_VENDOR_PATH",
+        "OPENCL_LAYERS",
+        "OPENCL_LAYER_PATH",
+    ];
+    // A vendor's prefix can also start the name of someone's credential.
+    const PRIVATE: [&str; 8] = ["KEY", "TOKEN", "SECRET", "PASS", "AUTH", "CREDENTIAL", "LICENSE", "REMOTE"];
+    let of_vendors = rules.stacks.iter().flat_map(|stack| {
+        stack.variables.iter().map(String::as_str).chain(stack.switch.iter().map(|switch| &*switch.variable))
+    });
+    let patterns: Vec<&str> = GENERAL.into_iter().chain(of_vendors).collect();
+    let is_relevant = |name: &str| {
+        patterns.iter().any(|pattern| text::glob_matches(pattern, name))
+            && !PRIVATE.iter().any(|word| name.contains(word))
+    };
+    target
+        .environment
+        .iter()
+        .filter(|(name, _)| is_relevant(name))
+        .map(|(name, value)| (name.clone(), value.clone()))
+        .collect()
+}
+
+impl Facts {
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        self.environment.get(name).map(String::as_str)
+    }
+
+    pub fn is_android(&self) -> bool {
+        self.linker.libc == Libc::Bionic
+    }
+
+    /// The stacks that are installed, then those that the hardware could use.
+    pub fn stacks_in_play<'r>(&self, rules: &'r Rules) -> Vec<&'r Stack> {
+        let installed = self
+            .software
+            .drivers
+            .iter()
+            .filter_map(|driver| driver.stack(rules, self.is_android()))
+            .map(|stack| &*stack.id);
+        let partly = rules
+            .stacks
+            .iter()
+            .filter(|stack| self.software.vendor_libraries.iter().any(|name| stack.is_linked_by(name)));
+        let possible = self.hardware.chips(rules).into_iter().flat_map(|chip| &chip.rule.stacks).map(|id| &**id);
+        let ids = text::unique(installed.chain(partly.map(|stack| &*stack.id)).chain(possible));
+        ids.into_iter().filter_map(|id| rules.stack(id)).filter(|stack| stack.android == self.is_android()).collect()
+    }
+}

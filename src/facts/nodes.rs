@@ -1,0 +1,173 @@
+//! Device nodes: what is in `/dev`, and what the kernel says there should be. None is ever opened.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::hardware;
+use crate::rules::{NodeRule, Stack};
+use crate::target::tree::{DeviceNumber, Kind};
+use crate::target::user::{Accounts, Ownership, READ, WRITE};
+use crate::target::{Access, Miss, Target, TargetKind};
+use crate::{path, text};
+
+const MISC_MAJOR: u32 = 10;
+const MAX_NODES: usize = 64;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Nodes {
+    /// The patterns that were looked for. None if `/dev` has no content.
+    pub sought: BTreeSet<String>,
+    pub found: Vec<Node>,
+    /// From name to number, for the groups that the rules give nodes to.
+    pub groups: BTreeMap<String, u32>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Node {
+    pub path: String,
+    /// The number under which the kernel offers a device of this name.
+    pub in_kernel: Option<DeviceNumber>,
+    pub kernel_driver: Option<String>,
+    /// The same node outside the container or service, when it is examined from there.
+    pub on_host: Option<Ownership>,
+    pub file: Result<NodeFile, Miss>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct NodeFile {
+    pub kind: Kind,
+    pub number: DeviceNumber,
+    pub ownership: Ownership,
+    pub group_name: Option<String>,
+    /// The mount point, if that mount refuses devices.
+    pub nodev_mount: Option<String>,
+    /// It was mounted in from elsewhere, which by itself adds no cgroup rule.
+    pub is_mounted_in: bool,
+    /// Whether any kernel driver has this number. Unknown without `/proc`.
+    pub has_driver: Option<bool>,
+    /// The kernel's answer for reading and writing.
+    pub access: Option<Access>,
+    /// Where the mode refuses both but allows one, that one still reaches the cgroup.
+    pub half_access: Option<Access>,
+}
+
+impl Nodes {
+    pub fn gather(target: &Target, stacks: &[&Stack]) -> Self {
+        let rules: Vec<&NodeRule> = stacks.iter().flat_map(|stack| &stack.nodes).collect();
+        // A card's own /dev is filled at boot; an engine fills that of a stopped container.
+        if rules.is_empty() || target.kind == TargetKind::Root && target.names("/dev").is_empty() {
+            return Self::default();
+        }
+        let accounts = Accounts::read(target);
+        let sought: BTreeSet<String> = rules.iter().flat_map(|rule| &rule.paths).map(ToString::to_string).collect();
+        let host = matches!(target.kind, TargetKind::Process | TargetKind::Container).then(Target::host);
+        let mut found = Vec::new();
+        for pattern in &sought {
+            let in_kernel = kernel_devices(host.as_ref().unwrap_or(target), pattern);
+            let on_host = host.iter().flat_map(|host| host.glob(pattern));
+            let paths: BTreeSet<String> =
+                target.glob(pattern).into_iter().chain(in_kernel.keys().cloned()).chain(on_host).collect();
+            for path in paths.into_iter().take(MAX_NODES) {
+                let file = examine(target, &accounts, &path);
+                let (number, directory) = in_kernel.get(&path).cloned().unzip();
+                let by_number = file.as_ref().ok().map(|file| format!("/sys/dev/char/{}", file.number));
+                found.push(Node {
+                    kernel_driver: directory
+                        .or(by_number)
+                        .and_then(|directory| hardware::bound_driver(target, &path::join(&directory, "device"))),
+                    on_host: host.as_ref().and_then(|host| {
+                        host.resolve(&path).ok().map(|entry| host.ownership(&entry.real, &entry.meta))
+                    }),
+                    in_kernel: number,
+                    path,
+                    file,
+                });
+            }
+        }
+        let groups = rules
+            .iter()
+            .filter_map(|rule| rule.group.as_ref())
+            .filter_map(|name| Some((name.to_string(), accounts.group_id(name)?)));
+        Self { sought, found, groups: groups.collect() }
+    }
+
+    /// The nodes that a rule means, leaving out those that another vendor's kernel driver is behind.
+    pub fn matching<'n>(&'n self, stack: &Stack, rule: &NodeRule) -> Vec<&'n Node> {
+        let is_shared = |node: &Node| node.path.starts_with("/dev/dri/");
+        let is_foreign = |node: &Node| {
+            is_shared(node) && node.kernel_driver.as_deref().is_some_and(|driver| !stack.uses_kernel_driver(driver))
+        };
+        let named = |pattern: &str| {
+            self.found
+                .iter()
+                .filter(|node| text::glob_matches(pattern, &node.path) && !is_foreign(node))
+                .collect::<Vec<_>>()
+        };
+        rule.paths.iter().flat_map(|pattern| named(pattern)).collect()
+    }
+}
+
+/// From the node's usual path to its number and its directory in `/sys`.
+fn kernel_devices(target: &Target, pattern: &str) -> BTreeMap<String, (DeviceNumber, String)> {
+    let described = |directory: String| {
+        let uevent = target.text(&path::join(&directory, "uevent")).unwrap_or_default();
+        let value = |key: &str| uevent.lines().find_map(|line| line.strip_prefix(key));
+        let path = value("DEVNAME=")
+            .map_or_else(|| path::join(path::parent(pattern), path::name(&directory)), |name| path::join("/dev", name));
+        let number = value("MAJOR=").zip(value("MINOR=")).map(|(major, minor)| format!("{major}:{minor}"));
+        let number = number
+            .or_else(|| target.value(&path::join(&directory, "dev")))
+            .unwrap_or_else(|| path::name(&directory).to_owned());
+        Some((path, (DeviceNumber::parse(&number)?, directory))).filter(|(path, _)| text::glob_matches(pattern, path))
+    };
+    let class = if pattern.starts_with("/dev/dri/") { "drm" } else { "*" };
+    let by_class: BTreeMap<_, _> =
+        target.glob(&format!("/sys/class/{class}/{}", path::name(pattern))).into_iter().filter_map(described).collect();
+    // Only a saved tree can lack /sys/class, and there the long way round is cheap.
+    if by_class.is_empty() && !target.is_this_process() {
+        target.glob("/sys/dev/char/*").into_iter().filter_map(described).collect()
+    } else {
+        by_class
+    }
+}
+
+fn examine(target: &Target, accounts: &Accounts, path: &str) -> Result<NodeFile, Miss> {
+    let entry = target.resolve(path)?;
+    let mount = target.mount_of(&entry.real);
+    let access = target.access(path, READ | WRITE);
+    let halves = [READ, WRITE]
+        .into_iter()
+        .filter(|_| access == Some(Access::Denied))
+        .filter_map(|half| target.access(path, half));
+    // A filter that refuses the call itself would refuse it for /dev/null too.
+    let is_meaningful = |answer: &Access| {
+        *answer != Access::NotPermitted || target.access("/dev/null", READ | WRITE) != Some(Access::NotPermitted)
+    };
+    Ok(NodeFile {
+        kind: entry.meta.kind,
+        number: entry.meta.device,
+        ownership: target.ownership(&entry.real, &entry.meta),
+        group_name: accounts.group_name(entry.meta.gid),
+        nodev_mount: mount.filter(|mount| mount.nodev).map(|mount| mount.point.clone()),
+        is_mounted_in: mount.is_some_and(|mount| mount.point != "/dev" || mount.file_system == "devtmpfs"),
+        has_driver: has_driver(target, entry.meta.device),
+        half_access: halves.filter(is_meaningful).find(|answer| *answer != Access::Denied),
+        access: access.filter(is_meaningful),
+    })
+}
+
+fn has_driver(target: &Target, number: DeviceNumber) -> Option<bool> {
+    if target.exists(&format!("/sys/dev/char/{number}")) {
+        return Some(true);
+    }
+    let (file, wanted) =
+        if number.major == MISC_MAJOR { ("/proc/misc", number.minor) } else { ("/proc/devices", number.major) };
+    let list = target.text(file).filter(|list| !list.is_empty())?;
+    let mut character_devices = list.lines().take_while(|line| !line.starts_with("Block"));
+    Some(
+        character_devices
+            .any(|line| line.split_whitespace().next().and_then(|first| first.parse().ok()) == Some(wanted)),
+    )
+}

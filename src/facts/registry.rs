@@ -1,0 +1,293 @@
+//! The vendor directory: what the loader reads, and the `.icd` files that it does not reach.
+
+use serde::{Deserialize, Serialize};
+
+use super::icd::Reading;
+use super::loader::{self, Identity, LoaderKind, STANDARD_DIRECTORY};
+use crate::finding::SAVED_PREFIX;
+use crate::target::tree::Kind;
+use crate::target::{Miss, Target};
+use crate::{path, text};
+
+/// A name cannot be longer than a path.
+const MAX_CONTENT_BYTES: usize = 4096;
+pub const MAX_FILES: usize = 1000;
+const OTHER_DIRECTORIES: [&str; 4] = [
+    "/usr/local/etc/OpenCL/vendors",
+    "/usr/etc/OpenCL/vendors",
+    "/usr/share/OpenCL/vendors",
+    "/opt/*/etc/OpenCL/vendors",
+];
+
+/// Where the loader looks.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", content = "path", rename_all = "kebab-case")]
+pub enum Source {
+    Directory(String),
+    File(String),
+    Library(String),
+    /// The variable's value means nothing to this loader, and hides the usual directory all the same.
+    #[default]
+    Nothing,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Placement {
+    Read,
+    /// In the right directory, without the ending `.icd`.
+    Misnamed,
+    /// In a directory whose name is nearly right.
+    MisspeltDirectory,
+    Misplaced,
+    /// In the usual directory, which a variable replaces.
+    Hidden,
+    /// In the standard directory, where this loader has another compiled in.
+    StandardDirectory,
+    /// Where a variable points that this loader ignores, or cannot use as it is written.
+    NamedByVariable,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Content {
+    Text(String),
+    /// The file is, or links to, the library itself.
+    Library(String),
+    Unusable(Miss),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct IcdFile {
+    pub path: String,
+    pub placement: Placement,
+    pub content: Content,
+    /// Its mode, or that of its directory, keeps ordinary users out: the path to blame.
+    #[serde(default)]
+    pub private_at: Option<String>,
+    #[serde(default)]
+    pub is_link: bool,
+    /// Only root can change it.
+    #[serde(default)]
+    pub is_roots: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Registry {
+    pub source: Source,
+    /// The variable that chose the source.
+    pub chosen_by: Option<String>,
+    /// Why the source directory cannot be listed.
+    pub miss: Option<Miss>,
+    /// The same for the loader's own directory.
+    pub default_miss: Option<Miss>,
+    pub files: Vec<IcdFile>,
+    pub has_too_many_files: bool,
+}
+
+impl IcdFile {
+    pub fn reading(&self, loader: &Identity) -> Option<Reading> {
+        match &self.content {
+            Content::Text(content) => Some(Reading::of(content, loader.kind != LoaderKind::Khronos)),
+            _ => None,
+        }
+    }
+
+    /// The libraries that it is meant to name.
+    pub fn names(&self) -> Vec<String> {
+        match &self.content {
+            Content::Text(content) => Reading::of(content, true).names,
+            Content::Library(real) => vec![real.clone()],
+            Content::Unusable(_) => Vec::new(),
+        }
+    }
+}
+
+/// Whether nobody but root can change what the path leads to.
+pub fn is_roots(target: &Target, path: &str) -> bool {
+    const STICKY: u32 = 0o1000;
+    let Ok(entry) = target.resolve(path) else { return false };
+    let ancestors = |start: &str| {
+        std::iter::successors(Some(start), |path| (*path != "/" && *path != ".").then(|| path::parent(path)))
+            .map(str::to_owned)
+            .collect::<Vec<_>>()
+    };
+    let is_safe = |path: &String| {
+        target.resolve(path).is_ok_and(|step| {
+            let others_write = step.meta.mode & 0o002 != 0 || step.meta.mode & 0o020 != 0 && step.meta.gid != 0;
+            step.meta.uid == 0 && !others_write && step.meta.mode & STICKY == 0
+        })
+    };
+    [ancestors(path), ancestors(&entry.real)].concat().iter().filter(|path| *path != "/").all(is_safe)
+}
+
+fn choose_source(target: &Target, loader: &Identity) -> (Source, Option<&'static str>) {
+    let value = |name: &str| target.variable(name).filter(|_| loader.reads(name));
+    let absolute = |path: &str| path::join(&target.working_directory, path);
+    if loader.kind == LoaderKind::Khronos {
+        return match value(loader::VENDORS) {
+            None => (Source::Directory(loader.directory().to_owned()), None),
+            Some(directory)
+                if target.is_directory(directory) && (directory.ends_with('/') || !loader.needs_final_slash()) =>
+            {
+                (Source::Directory(absolute(directory)), Some(loader::VENDORS))
+            }
+            Some(_) => (Source::Nothing, Some(loader::VENDORS)),
+        };
+    }
+    let moved = value(loader::VENDOR_PATH).filter(|value| !value.is_empty());
+    let directory = absolute(moved.unwrap_or(loader.directory()));
+    let source = match value(loader::VENDORS).filter(|value| !value.is_empty()) {
+        None => return (Source::Directory(directory), moved.map(|_| loader::VENDOR_PATH)),
+        Some(value) if target.is_directory(value) => Source::Directory(absolute(value)),
+        Some(value) if value.ends_with(".icd") => {
+            let beside = Some(path::join(&directory, value)).filter(|file| !value.contains('/') && target.exists(file));
+            Some(beside.unwrap_or_else(|| absolute(value)))
+                .filter(|file| target.exists(file))
+                .map_or(Source::Nothing, Source::File)
+        }
+        Some(value) if value.contains(".so") => Source::Library(value.to_owned()),
+        Some(_) => Source::Nothing,
+    };
+    (source, Some(loader::VENDORS))
+}
+
+fn resembles(name: &str, right: &str) -> bool {
+    strsim::damerau_levenshtein(name.to_lowercase().trim(), &right.to_lowercase()) <= 2
+}
+
+struct Survey<'t> {
+    target: &'t Target,
+    loader: &'t Identity,
+    files: Vec<IcdFile>,
+    /// Real paths, so that a link to a directory does not show its files twice.
+    visited: Vec<String>,
+}
+
+impl Survey<'_> {
+    fn add_file(&mut self, file: &str, placement: Placement) {
+        let target = self.target;
+        if self.files.len() > MAX_FILES || self.files.iter().any(|known| known.path == file) {
+            return;
+        }
+        let is_library = |start: &[u8]| start.starts_with(b"\x7fELF");
+        let mut start = Vec::new();
+        let read = target.stream(file).and_then(|stream| {
+            let read =
+                std::io::Read::read_to_end(&mut std::io::Read::take(stream, MAX_CONTENT_BYTES as u64), &mut start);
+            read.map_err(|error| Miss::Unchecked { reason: error.to_string() })
+        });
+        let content = match (read, target.resolve(file)) {
+            (Err(miss), _) | (_, Err(miss)) => Content::Unusable(miss),
+            (_, Ok(entry)) if is_library(&start) => Content::Library(entry.real),
+            _ => Content::Text(text::from_bytes(&start)),
+        };
+        let lacks = |path: &str, bits: u32| {
+            target.resolve(path).is_ok_and(|entry| entry.meta.mode & bits != bits).then(|| path.to_owned())
+        };
+        let directory = path::parent(file);
+        let private_at =
+            lacks(path::parent(directory), 0o001).or_else(|| lacks(directory, 0o005)).or_else(|| lacks(file, 0o004));
+        let found = IcdFile {
+            path: file.to_owned(),
+            placement,
+            content,
+            private_at,
+            is_link: target.link(file).is_some(),
+            is_roots: is_roots(target, file),
+        };
+        // A stray file counts only if it names a library; nothing else of it is kept.
+        if placement == Placement::Read
+            || found.names().first().is_some_and(|name| name.contains(".so") && name.len() < 256)
+        {
+            self.files.push(found);
+        }
+    }
+
+    fn add_directory(&mut self, directory: &str, placement: Placement, descend: bool) {
+        let Some(real) =
+            self.target.resolve(directory).ok().map(|entry| entry.real).filter(|real| !self.visited.contains(real))
+        else {
+            return;
+        };
+        self.visited.push(real);
+        let shortest = usize::from(self.loader.kind == LoaderKind::OclIcd);
+        for (name, kind) in self.target.list(directory).unwrap_or_default().into_iter().take(MAX_FILES + 1) {
+            let entry = path::join(directory, &name);
+            if name.starts_with(SAVED_PREFIX) {
+                continue;
+            } else if name.strip_suffix(".icd").is_some_and(|stem| stem.len() >= shortest) {
+                self.add_file(&entry, placement);
+            } else if kind == Kind::File || kind == Kind::Link && !self.target.is_directory(&entry) {
+                if placement == Placement::Read || placement == Placement::MisspeltDirectory {
+                    self.add_file(&entry, Placement::Misnamed);
+                }
+            } else if descend {
+                self.add_directory(&entry, if self.loader.descends { placement } else { Placement::Misplaced }, false);
+            }
+        }
+    }
+
+    /// Looks beside the right directory, and beside its parent, for names that are nearly right.
+    fn add_near_misses(&mut self, right: &str) {
+        let parent = path::parent(right);
+        let above = path::parent(parent);
+        for parent in self
+            .target
+            .names(above)
+            .iter()
+            .filter(|name| resembles(name, path::name(parent)))
+            .map(|name| path::join(above, name))
+        {
+            for name in self.target.names(&parent).iter().filter(|name| resembles(name, path::name(right))) {
+                self.add_directory(&path::join(&parent, name), Placement::MisspeltDirectory, false);
+            }
+            self.add_directory(&parent, Placement::Misplaced, true);
+        }
+    }
+}
+
+impl Registry {
+    pub fn gather(target: &Target, loader: &Identity) -> Self {
+        let (source, chosen_by) = choose_source(target, loader);
+        let mut survey = Survey { target, loader, files: Vec::new(), visited: Vec::new() };
+        let mut miss = None;
+        match &source {
+            Source::Directory(directory) => {
+                miss = target.list(directory).err();
+                survey.add_directory(directory, Placement::Read, true);
+            }
+            Source::File(file) => survey.add_file(file, Placement::Read),
+            Source::Library(_) | Source::Nothing => {}
+        }
+        let has_too_many_files = survey.files.len() > MAX_FILES;
+        survey.add_directory(loader.directory(), Placement::Hidden, false);
+        for named in loader::VARIABLES
+            .iter()
+            .filter_map(|name| target.variable(name))
+            .flat_map(|value| value.split(':'))
+            .take(MAX_FILES)
+        {
+            match named.ends_with(".icd") {
+                true => survey.add_file(&path::join(&target.working_directory, named), Placement::NamedByVariable),
+                false if named.starts_with('/') => survey.add_directory(named, Placement::NamedByVariable, false),
+                false => {}
+            }
+        }
+        survey.add_directory(STANDARD_DIRECTORY, Placement::StandardDirectory, false);
+        survey.add_near_misses(loader.directory());
+        for directory in OTHER_DIRECTORIES.iter().flat_map(|pattern| target.glob(pattern)) {
+            survey.add_directory(&directory, Placement::Misplaced, false);
+        }
+        let chosen_by = chosen_by.map(str::to_owned);
+        Self {
+            source,
+            chosen_by,
+            miss,
+            default_miss: target.list(loader.directory()).err(),
+            files: survey.files,
+            has_too_many_files,
+        }
+    }
+}

@@ -1,0 +1,292 @@
+//! The loader and the drivers, as the target's linker would load them.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, anyhow};
+use serde::{Deserialize, Serialize};
+
+use super::app::{self, App};
+use super::clues::{Clues, Detective};
+use super::driver::{self, Driver, EntryPoint, Origin};
+use super::loader::{self, Identity, Loader, LoaderKind};
+use super::packages::Packages;
+use super::parts;
+use super::registry::{self, Placement, Registry, Source};
+use super::system::System;
+use crate::linker::{Binding, Closure, Libc, Library, Linker, Process, SymbolCheck, Via};
+use crate::rules::Rules;
+use crate::target::TargetKind;
+use crate::{path, text};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Software {
+    pub app: Option<App>,
+    pub ignored_preloads: Vec<String>,
+    pub loader: Loader,
+    pub registry: Registry,
+    pub drivers: Vec<Driver>,
+    /// Libraries that show a vendor's stack, even where its driver is gone.
+    pub vendor_libraries: Vec<String>,
+    pub clues: Clues,
+}
+
+struct Survey<'s> {
+    linker: &'s Linker<'s>,
+    rules: &'s Rules,
+    system: &'s System,
+    detective: &'s Detective<'s>,
+    check: SymbolCheck,
+}
+
+impl Software {
+    pub fn gather(
+        linker: &Linker,
+        rules: &Rules,
+        system: &System,
+        packages: &Packages,
+        program: Option<&str>,
+    ) -> Result<Self> {
+        // On the running system the probe finds what the usual check leaves out.
+        let check = if matches!(linker.target.kind, TargetKind::Running | TargetKind::Image) {
+            SymbolCheck::Usual
+        } else {
+            SymbolCheck::All
+        };
+        let detective = Detective::new(linker, packages);
+        let survey = Survey { linker, rules, system, detective: &detective, check };
+        detective.follow(|stand_ins| survey.run(stand_ins, program))
+    }
+
+    /// Every closure that was worked out.
+    pub fn closures(&self) -> impl Iterator<Item = &Closure> {
+        let of_drivers = self.drivers.iter().flat_map(|driver| {
+            std::iter::once(&driver.closure).chain(driver.parts.iter().flat_map(|part| &part.closure))
+        });
+        self.app.iter().map(|app| &app.closure).chain([&self.loader.closure]).chain(of_drivers)
+    }
+}
+
+impl Survey<'_> {
+    fn is_android(&self) -> bool {
+        self.linker.facts.libc == Libc::Bionic
+    }
+
+    fn run(&self, stand_ins: &BTreeMap<String, String>, program: Option<&str>) -> Result<Software> {
+        let mut process = Process::new(self.linker, stand_ins);
+        let mut app = program.map(|path| self.start(&mut process, path)).transpose()?;
+        let ignored_preloads = app
+            .as_ref()
+            .map_or_else(|| process.start_plain().ignored_preloads, |app| app.closure.ignored_preloads.clone());
+        let loader = self.find_loader(&mut process, app.as_mut());
+        let usual = Identity::usual();
+        let reader = loader.icd_loader().unwrap_or(&usual);
+        let registry = Registry::gather(self.linker.target, reader);
+        let mut drivers = Vec::new();
+        if loader.kind() == Some(LoaderKind::VendorDirect) {
+            let name = loader.closure.root().map_or(String::new(), |root| root.name.clone());
+            let direct = Driver {
+                name,
+                origin: Origin::Direct,
+                reached: true,
+                closure: loader.closure.clone(),
+                ..Driver::default()
+            };
+            drivers.push(self.complete(&process, reader, direct));
+        } else {
+            for candidate in self.registered(&registry, reader) {
+                self.add(&mut drivers, &process, reader, candidate);
+            }
+            for name in self.on_disk(&process, &drivers) {
+                self.add(&mut drivers, &process, reader, Driver { name, ..Driver::default() });
+            }
+        }
+        let vendor_libraries = vendor_libraries(self.rules, &process);
+        Ok(Software { app, ignored_preloads, loader, registry, drivers, vendor_libraries, clues: Clues::default() })
+    }
+
+    fn start(&self, process: &mut Process, path: &str) -> Result<App> {
+        let target = self.linker.target;
+        let closure = process.start(path, self.check).map_err(|defect| anyhow!("--app: {path} {defect}"))?;
+        let opens =
+            if app::linked_loader(&closure).is_some() { Vec::new() } else { app::names_opened(target, &closure) };
+        let (is_static, system_abi) = (closure.libraries.len() == 1, Linker::of_system(target).facts.abi);
+        Ok(App { path: path.to_owned(), closure, opens, opens_nothing: false, is_static, system_abi })
+    }
+
+    fn find_loader(&self, process: &mut Process, app: Option<&mut App>) -> Loader {
+        let target = self.linker.target;
+        let look = |name: &str| process.dlopen(name, None, Binding::Lazy, SymbolCheck::None);
+        let standard = if self.is_android() { loader::LINK_NAME } else { loader::SONAME };
+        let mut name = standard.to_owned();
+        let first = look(standard);
+        if first.root().is_some_and(|root| root.path.is_none() && root.rejected().is_none()) {
+            // A file whose soname is the standard one is no vendor's name for it: its link is lost.
+            let is_vendors = |name: &&str| {
+                look(name)
+                    .path()
+                    .and_then(|path| self.linker.examine(path).ok())
+                    .is_some_and(|object| object.soname.as_deref() != Some(standard))
+            };
+            name = loader::NAMES.into_iter().find(is_vendors).unwrap_or(standard).to_owned();
+        }
+        // Termux's programs all carry a RUNPATH to its own libraries.
+        let prefix = self.system.distribution(self.rules).and_then(|known| known.prefix.as_ref());
+        let in_prefix = prefix.map(|prefix| format!("{prefix}/lib/{standard}")).filter(|file| target.exists(file));
+        if let Some(file) =
+            in_prefix.filter(|_| app.is_none() && first.root().and_then(|root| root.via) != Some(Via::LibraryPath))
+        {
+            name = file;
+        }
+        if let Some(app) = app {
+            let opened = app.opens.iter().find(|name| look(name).path().is_some());
+            app.opens_nothing = opened.is_none() && !app.opens.is_empty();
+            name = app::linked_loader(&app.closure)
+                .map(|library| library.name.clone())
+                .or(opened.cloned())
+                .unwrap_or(name);
+        }
+        let has_link_name = look(loader::LINK_NAME).path().is_some();
+        let closure = process.link(&name, self.check);
+        let mut identity =
+            closure.root().and_then(Library::file).and_then(|path| Identity::read(self.linker, self.rules, path));
+        let mut seen: Vec<String> = identity.iter().map(|first| first.real_path.clone()).collect();
+        let mut others = Vec::new();
+        for file in self.linker.directories().iter().map(|directory| path::join(directory, path::name(&name))) {
+            if let Some(entry) = target.resolve(&file).ok().filter(|entry| !seen.contains(&entry.real)) {
+                seen.push(entry.real);
+                others.extend(Identity::read(self.linker, self.rules, &file));
+            }
+        }
+        // Alone, an inert library may be a vendor's thin wrapper. Ahead of a real loader it is a stub.
+        let hides_a_loader = others.iter().any(|other| other.kind.is_loader()) && !self.is_android();
+        if let Some(first) = identity
+            .as_mut()
+            .filter(|first| first.kind == LoaderKind::VendorDirect && hides_a_loader && first.is_inert(self.linker))
+        {
+            first.kind = LoaderKind::Stub;
+        }
+        Loader { closure, identity, others, has_link_name }
+    }
+
+    /// The drivers that a file or variable names, those that the loader reaches first.
+    fn registered(&self, registry: &Registry, loader: &Identity) -> Vec<Driver> {
+        let named = |name: &str, origin: Origin, reached: bool| Driver {
+            name: name.to_owned(),
+            origin,
+            reached,
+            ..Driver::default()
+        };
+        let mut drivers = Vec::new();
+        for variable in [loader::FILENAMES, loader::VENDORS] {
+            let libraries =
+                self.linker.target.variable(variable).unwrap_or("").split(':').filter(|name| name.contains(".so"));
+            drivers.extend(libraries.take(registry::MAX_FILES).map(|name| {
+                let reached = if variable == loader::FILENAMES {
+                    loader.reads(variable)
+                } else {
+                    registry.source == Source::Library(name.to_owned())
+                };
+                named(name, Origin::Variable(variable.to_owned()), reached)
+            }));
+        }
+        for file in &registry.files {
+            let reading = file.reading(loader).filter(|_| file.placement == Placement::Read);
+            let is_reached = |name: &str| reading.as_ref().is_some_and(|reading| reading.reaches(name));
+            drivers.extend(
+                file.names().iter().map(|name| named(name, Origin::IcdFile(file.path.clone()), is_reached(name))),
+            );
+        }
+        drivers.sort_by_key(|driver| !driver.reached);
+        drivers
+    }
+
+    /// Drivers that nothing registers: where the rules say, and anywhere if there is no other.
+    fn on_disk(&self, process: &Process, known: &[Driver]) -> Vec<String> {
+        let target = self.linker.target;
+        let has_stack = |id: &str| {
+            known.iter().any(|driver| {
+                driver.file().is_some()
+                    && driver.stack(self.rules, self.is_android()).is_some_and(|stack| stack.id == *id)
+            })
+        };
+        let mut found = Vec::new();
+        // On Android the stacks are alternatives for one library, and the last is the most general.
+        let stacks =
+            self.rules.stacks.iter().rev().filter(|stack| stack.android == self.is_android() && !has_stack(&stack.id));
+        for stack in stacks {
+            let names = || stack.libraries.iter().filter(|name| !name.contains('*'));
+            let by_name = names()
+                .filter(|name| !name.starts_with(loader::LINK_NAME))
+                .find(|name| process.can_find(name))
+                .cloned();
+            let directories = stack.directories.iter().flat_map(|pattern| target.glob(pattern));
+            let mut files = directories.flat_map(|directory| names().map(move |name| path::join(&directory, name)));
+            found.extend(by_name.or_else(|| files.find(|file| self.linker.examine(file).is_ok())));
+        }
+        if self.is_android() {
+            found.truncate(1);
+        } else if found.is_empty() && known.iter().all(|driver| driver.file().is_none()) {
+            found = self.detective.unknown_drivers(self.rules);
+        }
+        found
+    }
+
+    fn add(&self, drivers: &mut Vec<Driver>, process: &Process, loader: &Identity, mut candidate: Driver) {
+        let caller = Some(loader.path.as_str());
+        candidate.closure = process.dlopen(&candidate.name, caller, loader.binding(), self.check);
+        let candidate = self.complete(process, loader, candidate);
+        let is_same = |known: &&mut Driver| match &candidate.real_path {
+            Some(_) => known.real_path == candidate.real_path,
+            None => known.name == candidate.name,
+        };
+        let is_live = candidate.reached || self.is_read(&candidate);
+        match drivers.iter_mut().find(is_same) {
+            Some(known) => {
+                known.also_named_by.extend(candidate.icd_file().filter(|_| candidate.reached).map(str::to_owned))
+            }
+            // What nothing reaches is of interest only if it is really there, and really a driver.
+            None if !is_live
+                && (candidate.file().is_none() || candidate.entry_point == EntryPoint::Absent)
+                && !self.is_android() => {}
+            None => drivers.push(candidate),
+        }
+    }
+
+    /// Its file is one that somebody meant the loader to read, however it is written or placed.
+    fn is_read(&self, driver: &Driver) -> bool {
+        driver.icd_file().is_some_and(|file| file.ends_with(".icd") && file.starts_with("/etc/"))
+    }
+
+    fn complete(&self, process: &Process, loader: &Identity, mut driver: Driver) -> Driver {
+        let target = self.linker.target;
+        let Some(file) = driver.file().map(str::to_owned) else { return driver };
+        driver.real_path = target.resolve(&file).ok().map(|entry| entry.real);
+        driver.is_roots = !driver.reached && registry::is_roots(target, &file);
+        if driver.origin != Origin::Direct {
+            driver.entry_point = driver::find_entry_point(self.linker, self.rules, &driver.closure, loader);
+        }
+        if self.is_android() {
+            let marks = self.rules.stacks.iter().filter(|stack| stack.android).flat_map(|stack| &stack.links);
+            let is_beside = |name: &&String| {
+                ["", "egl/"]
+                    .iter()
+                    .any(|below| target.exists(&path::join(path::parent(&file), &format!("{below}{name}"))))
+            };
+            driver.neighbours = marks.filter(is_beside).cloned().collect();
+        }
+        if let Some(stack) = driver.stack(self.rules, self.is_android()) {
+            let mut loaded = process.clone();
+            loaded.link(&file, SymbolCheck::None);
+            parts::follow_up(self.linker, &loaded, stack, &mut driver);
+        }
+        driver
+    }
+}
+
+/// The libraries on the search path that show a stack whose `libOpenCL` may be the driver itself.
+pub fn vendor_libraries(rules: &Rules, process: &Process) -> Vec<String> {
+    let stacks = rules.stacks.iter().filter(|stack| stack.replaces_loader);
+    let names = stacks.flat_map(|stack| &stack.links).map(|pattern| pattern.trim_end_matches('*'));
+    text::unique(names.filter(|name| process.can_find(name)).map(str::to_owned))
+}

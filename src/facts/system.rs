@@ -1,0 +1,193 @@
+//! The distribution, its tools, and the user.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::rules::{Distribution, Rules};
+use crate::target::Target;
+use crate::target::user::{Accounts, Credentials};
+use crate::{path, text};
+
+const OS_RELEASE_KEYS: [&str; 9] = [
+    "ID",
+    "ID_LIKE",
+    "NAME",
+    "PRETTY_NAME",
+    "VERSION",
+    "VERSION_ID",
+    "VERSION_CODENAME",
+    "UBUNTU_CODENAME",
+    "CPE_NAME",
+];
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct System {
+    pub os_release: BTreeMap<String, String>,
+    /// The rules' marker files that exist.
+    pub markers: BTreeSet<String>,
+    /// The rules' marks that an apt source holds.
+    pub feeds: BTreeSet<String>,
+    pub kernel: Option<String>,
+    /// Changes to `/usr` and `/etc` are refused, or lost with the next update.
+    pub is_immutable: bool,
+    pub has_ldconfig: bool,
+    pub has_usermod: bool,
+    /// On Android: whether the vendor lets apps open `libOpenCL.so`. Unknown without its list.
+    pub opencl_is_public: Option<bool>,
+}
+
+fn has_tool(target: &Target, name: &str) -> bool {
+    ["/usr/sbin", "/sbin", "/usr/bin"].iter().any(|directory| target.exists(&path::join(directory, name)))
+}
+
+impl System {
+    pub fn gather(target: &Target, rules: &Rules) -> Self {
+        let file = target.text("/etc/os-release").or_else(|| target.text("/usr/lib/os-release")).unwrap_or_default();
+        let pairs = file
+            .lines()
+            .filter_map(|line| line.trim().split_once('='))
+            .filter(|(key, _)| OS_RELEASE_KEYS.contains(key));
+        let markers =
+            rules.distributions.iter().flat_map(|known| known.markers.iter().chain(known.editions.values().flatten()));
+        let is_read_only = target.mount_of("/usr").is_some_and(|mount| mount.read_only);
+        Self {
+            os_release: pairs
+                .map(|(key, value)| (key.to_owned(), text::shorten(value.trim_matches(['"', '\'']), 120)))
+                .collect(),
+            markers: markers.filter(|marker| !target.glob(marker).is_empty()).map(ToString::to_string).collect(),
+            feeds: feeds(target, rules),
+            kernel: target.value("/proc/sys/kernel/osrelease"),
+            is_immutable: is_read_only
+                || target.launch.as_ref().is_some_and(|launch| launch.read_only)
+                || ["/run/ostree-booted", "/ostree", "/sysroot/ostree"].iter().any(|sign| target.exists(sign)),
+            has_ldconfig: has_tool(target, "ldconfig"),
+            has_usermod: has_tool(target, "usermod"),
+            opencl_is_public: opencl_is_public(target),
+        }
+    }
+
+    pub fn value(&self, key: &str) -> &str {
+        self.os_release.get(key).map_or("", String::as_str)
+    }
+
+    pub fn distribution<'r>(&self, rules: &'r Rules) -> Option<&'r Distribution> {
+        let with_id = |id: &str| {
+            rules.distributions.iter().find(|known| known.os_ids.iter().any(|pattern| text::glob_matches(pattern, id)))
+        };
+        let described = self.os_release.values().cloned().collect::<String>().to_lowercase();
+        with_id(self.value("ID"))
+            .or_else(|| {
+                rules
+                    .distributions
+                    .iter()
+                    .find(|known| known.os_release_marks.iter().any(|mark| described.contains(mark)))
+            })
+            .or_else(|| self.value("ID_LIKE").split_whitespace().find_map(with_id))
+            .or_else(|| {
+                rules
+                    .distributions
+                    .iter()
+                    .find(|known| known.markers.iter().any(|marker| self.markers.contains(&**marker)))
+            })
+    }
+
+    /// The names that this release goes by: code names and number.
+    pub fn release_names(&self) -> Vec<&str> {
+        // Debian 9 gives its code name only inside VERSION.
+        let in_version = self.value("VERSION").split(['(', ')']).nth(1).unwrap_or("");
+        let debian = [("9", "stretch"), ("10", "buster"), ("11", "bullseye"), ("12", "bookworm"), ("13", "trixie")];
+        let by_number =
+            debian.iter().find(|(number, _)| self.value("ID") == "debian" && self.value("VERSION_ID") == *number);
+        let names = [
+            self.value("UBUNTU_CODENAME"),
+            self.value("VERSION_CODENAME"),
+            by_number.map_or(in_version, |(_, name)| name),
+            self.value("VERSION_ID"),
+        ];
+        names.into_iter().filter(|name| !name.is_empty()).collect()
+    }
+
+    /// "Debian 11 (Torizon)".
+    pub fn describe(&self, rules: &Rules) -> Option<String> {
+        let known = self.distribution(rules);
+        let name = match known {
+            Some(known) if known.id == *self.value("ID") || self.os_release.is_empty() => {
+                format!("{} {}", known.name, self.value("VERSION_ID"))
+            }
+            _ => ["PRETTY_NAME", "NAME", "ID"]
+                .iter()
+                .map(|key| self.value(key))
+                .find(|name| !name.is_empty())?
+                .to_owned(),
+        };
+        let mut editions = known.iter().flat_map(|known| &known.editions);
+        Some(match editions.find(|(_, markers)| markers.iter().any(|marker| self.markers.contains(&**marker))) {
+            Some((edition, _)) => format!("{} ({edition})", name.trim()),
+            None => name.trim().to_owned(),
+        })
+    }
+}
+
+fn opencl_is_public(target: &Target) -> Option<bool> {
+    let files = ["/vendor/etc", "/system/vendor/etc", "/system/etc"]
+        .map(|directory| target.glob(&format!("{directory}/public.libraries*.txt")));
+    let lists: Vec<String> = files.iter().flatten().filter_map(|file| target.text(file)).collect();
+    let mut names = lists.iter().flat_map(|list| list.lines()).filter_map(|line| line.split_whitespace().next());
+    (!lists.is_empty()).then(|| names.any(|name| name == super::loader::LINK_NAME))
+}
+
+fn feeds(target: &Target, rules: &Rules) -> BTreeSet<String> {
+    let files = ["/etc/apt/sources.list", "/etc/apt/sources.list.d/*.list", "/etc/apt/sources.list.d/*.sources"];
+    let mut sources = String::new();
+    for file in files.iter().flat_map(|pattern| target.glob(pattern)) {
+        let content = target.text(&file).unwrap_or_default().to_lowercase();
+        let active: String = content.lines().filter(|line| !line.trim_start().starts_with('#')).collect();
+        if !active.trim().is_empty() && !active.contains("enabled: no") {
+            sources.extend([file, active]);
+        }
+    }
+    let feeds = rules.stacks.iter().flat_map(|stack| &stack.packages).filter_map(|rule| rule.feed.as_ref());
+    feeds.filter(|feed| sources.contains(&feed.mark.to_lowercase())).map(|feed| feed.mark.clone()).collect()
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct User {
+    pub name: Option<String>,
+    #[serde(flatten)]
+    pub credentials: Credentials,
+    /// The groups that `/etc/group` would give a new login.
+    #[serde(default)]
+    pub groups_at_login: Vec<u32>,
+}
+
+impl User {
+    /// The target's user, and the one who called `sudo`.
+    pub fn gather(target: &Target) -> (Option<Self>, Option<Self>) {
+        let Some(credentials) = &target.user else { return (None, None) };
+        let accounts = Accounts::read(target);
+        let describe = |credentials: Credentials| {
+            let name = accounts.user(credentials.uid).map(|account| account.name.clone());
+            Self {
+                groups_at_login: name.as_deref().map(|name| accounts.groups_of(name)).unwrap_or_default(),
+                name,
+                credentials,
+            }
+        };
+        let caller = target.variable("SUDO_UID").filter(|_| credentials.uid == 0).and_then(|uid| accounts.resolve(uid));
+        let caller = caller.filter(|caller| caller.uid != 0).map(|mut caller| {
+            caller.gid = target.variable("SUDO_GID").and_then(|gid| gid.parse().ok()).unwrap_or(caller.gid);
+            describe(caller)
+        });
+        (Some(describe(credentials.clone())), caller)
+    }
+
+    /// "torizon (uid 1000)".
+    pub fn describe(&self) -> String {
+        match &self.name {
+            Some(name) => format!("{name} (uid {})", self.credentials.uid),
+            None => format!("uid {}", self.credentials.uid),
+        }
+    }
+}

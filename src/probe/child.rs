@@ -1,0 +1,191 @@
+//! The child process: the only place where a loader or driver is loaded.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+
+use nix::libc;
+use nix::sys::signal::{self, SigHandler, Signal};
+
+use super::kernel;
+use super::opencl::{self, GetDeviceIds, GetInfo, GetPlatformIds, Handle, Opened};
+use super::protocol::{DeviceInfo, DeviceType, Event, KernelResult, Position, Refusal, Request, Task};
+use crate::linker::Binding;
+use crate::text;
+
+const MAX_NAME_CHARACTERS: usize = 200;
+
+struct Reporter {
+    channel: File,
+    pid: u32,
+}
+
+impl Reporter {
+    fn send(&mut self, event: &Event) {
+        // A driver that forks and returns in both processes must not be reported twice.
+        let line = serde_json::to_string(event).ok().filter(|_| std::process::id() == self.pid);
+        if line.is_none_or(|line| self.channel.write_all(format!("{line}\n").as_bytes()).is_err()) {
+            leave();
+        }
+    }
+
+    fn call(&mut self, name: &str, compiles: bool) {
+        // SAFETY: a null stream flushes them all, so that what a driver printed survives its crash.
+        unsafe { libc::fflush(std::ptr::null_mut()) };
+        self.send(&Event::Call { name: name.to_owned(), compiles });
+    }
+}
+
+fn leave() -> ! {
+    // SAFETY: `_exit` takes no pointer. It skips the drivers' exit handlers, some of which crash.
+    unsafe { libc::_exit(0) }
+}
+
+/// Never returns once it has started.
+pub fn main(request: &str) -> io::Result<std::convert::Infallible> {
+    let request: Request = serde_json::from_str(request)?;
+    // The events keep the real standard output. What drivers print there joins standard error.
+    let channel = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    nix::unistd::dup2_stdout(io::stderr())?;
+    prepare();
+    let mut reporter = Reporter { channel, pid: std::process::id() };
+    let result = match &request.task {
+        Task::Survey { drivers, run_kernels, resume } => {
+            survey(&mut reporter, &request, drivers, *run_kernels, *resume)
+        }
+        Task::Alone { driver } => alone(&mut reporter, &request, driver),
+    };
+    if let Err(refusal) = result {
+        reporter.send(&Event::Refused(refusal));
+    }
+    reporter.call("exit", false);
+    reporter.send(&Event::Done);
+    leave()
+}
+
+fn prepare() {
+    let no_core = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the limit outlives its call, `prctl` gets only integers, and the default action is
+    // no handler. Rust's own handlers would turn a driver's stack overflow into an abort.
+    unsafe {
+        libc::setrlimit(libc::RLIMIT_CORE, &raw const no_core);
+        libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+        for crash in [Signal::SIGSEGV, Signal::SIGBUS] {
+            let _ = signal::signal(crash, SigHandler::SigDfl);
+        }
+    }
+}
+
+/// The platforms that each loaded driver says are its own.
+fn owners(reporter: &mut Reporter, drivers: &[String]) -> Vec<(String, Vec<Handle>)> {
+    let mut owned = |name: &String| {
+        reporter.call("clIcdGetPlatformIDsKHR", false);
+        // SAFETY: the type is that of cl_ext.h.
+        let list = unsafe { Opened::if_loaded(name)?.icd_function::<GetPlatformIds>(c"clIcdGetPlatformIDsKHR", true) };
+        Some((name.clone(), opencl::platforms(list.ok()?).ok()?))
+    };
+    drivers.iter().filter_map(&mut owned).collect()
+}
+
+fn name(function: GetInfo, object: Handle, key: u32) -> String {
+    text::shorten(&opencl::text_info(function, object, key).unwrap_or_default(), MAX_NAME_CHARACTERS)
+}
+
+fn survey(
+    reporter: &mut Reporter,
+    request: &Request,
+    drivers: &[String],
+    run_kernels: bool,
+    resume: Position,
+) -> Result<(), Refusal> {
+    reporter.call("dlopen", false);
+    let loader = Opened::loader(&request.loader)?;
+    // SAFETY: the type is that of cl.h.
+    let list = unsafe { loader.function::<GetPlatformIds>(c"clGetPlatformIDs") }?;
+    reporter.call("clGetPlatformIDs", false);
+    let platforms = opencl::platforms(list);
+    let owners = owners(reporter, if platforms.is_ok() { drivers } else { &[] });
+    reporter.send(&Event::Discovered { status: platforms.as_ref().err().copied().unwrap_or(opencl::SUCCESS) });
+    for (index, platform) in platforms.unwrap_or_default().into_iter().enumerate().skip(resume.platform) {
+        // SAFETY: the types are those of cl.h.
+        let (platform_info, device_ids, device_info): (GetInfo, GetDeviceIds, GetInfo) = unsafe {
+            (
+                loader.function(c"clGetPlatformInfo")?,
+                loader.function(c"clGetDeviceIDs")?,
+                loader.function(c"clGetDeviceInfo")?,
+            )
+        };
+        let drivers =
+            owners.iter().filter(|(_, owned)| owned.contains(&platform)).map(|(name, _)| name.clone()).collect();
+        reporter.send(&Event::Platform { index, drivers });
+        reporter.call("clGetPlatformInfo", false);
+        let [name, vendor, version] = [opencl::PLATFORM_NAME, opencl::PLATFORM_VENDOR, opencl::PLATFORM_VERSION]
+            .map(|key| name(platform_info, platform, key));
+        reporter.send(&Event::PlatformInfo { name, vendor, version });
+        reporter.call("clGetDeviceIDs", false);
+        let devices = opencl::devices(device_ids, platform)
+            .inspect_err(|status| reporter.send(&Event::DevicesFailed { status: *status }));
+        let first = if index == resume.platform { resume.device } else { 0 };
+        for (index, device) in devices.unwrap_or_default().into_iter().enumerate().skip(first) {
+            reporter.send(&Event::Device { index });
+            reporter.call("clGetDeviceInfo", false);
+            reporter.send(&Event::DeviceInfo(describe(device_info, device)));
+            if run_kernels {
+                let result = match opencl::number_info::<u32>(device_info, device, opencl::DEVICE_COMPILER_AVAILABLE) {
+                    Some(0) => KernelResult::NoCompiler,
+                    _ => kernel::run(&loader, platform, device, &mut |name, compiles| reporter.call(name, compiles)),
+                };
+                reporter.send(&Event::Kernel(result));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn describe(function: GetInfo, device: Handle) -> DeviceInfo {
+    let device_type = match opencl::number_info::<u64>(function, device, opencl::DEVICE_TYPE).unwrap_or(0) {
+        bits if bits & opencl::DEVICE_TYPE_GPU != 0 => DeviceType::Gpu,
+        bits if bits & opencl::DEVICE_TYPE_CPU != 0 => DeviceType::Cpu,
+        _ => DeviceType::Other,
+    };
+    DeviceInfo {
+        name: name(function, device, opencl::DEVICE_NAME),
+        device_type,
+        version: name(function, device, opencl::DEVICE_VERSION),
+        driver_version: name(function, device, opencl::DRIVER_VERSION),
+        clock_mhz: opencl::number_info(function, device, opencl::DEVICE_MAX_CLOCK_FREQUENCY),
+    }
+}
+
+/// Repeats a loader's steps with one driver (ocl-icd ocl_icd_loader.c, Khronos loader/icd.c).
+fn alone(reporter: &mut Reporter, request: &Request, name: &str) -> Result<(), Refusal> {
+    // Lazy binding is ocl-icd's, and so are the stricter tests.
+    let as_ocl_icd = request.binding == Binding::Lazy;
+    reporter.call("dlopen", false);
+    Opened::loader(&request.loader)?;
+    let driver = Opened::driver(name, request.binding)?;
+    reporter.call("clGetExtensionFunctionAddress", false);
+    // SAFETY: the types are those of cl_ext.h and cl.h.
+    let (list, exposed_info) = unsafe {
+        (
+            driver.icd_function::<GetPlatformIds>(c"clIcdGetPlatformIDsKHR", as_ocl_icd)?,
+            driver.icd_function::<GetInfo>(c"clGetPlatformInfo", true),
+        )
+    };
+    reporter.call("clIcdGetPlatformIDsKHR", false);
+    let platforms = opencl::platforms(list).map_err(|status| Refusal::NoPlatform { status })?;
+    let platform = *platforms.first().ok_or(Refusal::NoPlatform { status: opencl::SUCCESS })?;
+    reporter.call("clGetPlatformInfo", false);
+    let (info, device_ids) =
+        opencl::dispatch(platform).ok_or(Refusal::LacksFunction { name: "a dispatch table".to_owned() })?;
+    let extensions = opencl::text_info(info, platform, opencl::PLATFORM_EXTENSIONS).unwrap_or_default();
+    let suffix = opencl::text_info(info, platform, opencl::PLATFORM_ICD_SUFFIX);
+    reporter.call("clGetDeviceIDs", false);
+    let _ = opencl::devices(device_ids, platform);
+    match () {
+        () if suffix.is_err() => Err(Refusal::LacksIcdSuffix),
+        () if as_ocl_icd && exposed_info.is_err() => Err(Refusal::HidesPlatformInfo),
+        () if as_ocl_icd && !extensions.contains("cl_khr_icd") => Err(Refusal::LacksIcdExtension),
+        () => Ok(()),
+    }
+}

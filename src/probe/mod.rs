@@ -1,0 +1,244 @@
+//! The live probe: drivers crash, hang and print, so they are loaded only in a child process.
+
+pub mod child;
+mod kernel;
+mod opencl;
+mod processes;
+mod protocol;
+mod supervisor;
+
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use self::processes::Interrupts;
+pub use self::protocol::{CHILD_ARGUMENT, DeviceInfo, DeviceType, KernelResult, Refusal};
+use self::protocol::{Event, Position, Request, Task};
+use self::supervisor::Supervisor;
+pub use self::supervisor::{Ending, Failure};
+use crate::linker::Binding;
+use crate::target::Environment;
+use crate::text;
+
+/// Each crash or hang past discovery costs one more child.
+const MAX_RESTARTS: usize = 16;
+const MAX_OUTPUT_CHARACTERS: usize = 8500;
+
+pub struct Plan {
+    pub loader: String,
+    pub binding: Binding,
+    /// The names that the loader passes to `dlopen`.
+    pub drivers: Vec<String>,
+    /// The loader can be pointed at another vendor directory.
+    pub obeys_vendors_variable: bool,
+    pub run_kernels: bool,
+    pub timeout: Duration,
+    pub environment: Environment,
+    /// Variables that move kernel caches, and directories in which a temporary one may go.
+    pub cache_variables: Vec<String>,
+    pub scratch_directories: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Device {
+    #[serde(flatten)]
+    pub info: DeviceInfo,
+    pub kernel: KernelResult,
+    pub failure: Option<Failure>,
+    pub output: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Platform {
+    pub name: String,
+    pub vendor: String,
+    pub version: String,
+    /// The drivers that call it their own.
+    pub drivers: Vec<String>,
+    pub devices: Vec<Device>,
+    /// The error from `clGetDeviceIDs`.
+    pub status: i32,
+    pub failure: Option<Failure>,
+    pub output: String,
+}
+
+/// One driver, tried by itself after discovery failed or lost it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Trial {
+    pub driver: String,
+    pub refusal: Option<Refusal>,
+    pub failure: Option<Failure>,
+    pub output: String,
+    /// It is sound alone, yet discovery succeeds only without it.
+    pub conflicts: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Probe {
+    pub ran_kernels: bool,
+    /// Why the loader itself could not be used.
+    pub refusal: Option<Refusal>,
+    /// How discovery ended, if it did not return.
+    pub failure: Option<Failure>,
+    /// What `clGetPlatformIDs` returned.
+    pub status: i32,
+    pub output: String,
+    pub platforms: Vec<Platform>,
+    pub trials: Vec<Trial>,
+}
+
+fn append(output: &mut String, more: &str) {
+    if !output.contains(more) {
+        *output = text::shorten(&format!("{output}{more}"), MAX_OUTPUT_CHARACTERS);
+    }
+}
+
+impl Probe {
+    /// Where output and a failure belong: the device or platform in hand, else discovery.
+    fn current(&mut self, is_past_discovery: bool) -> (&mut String, &mut Option<Failure>) {
+        match self.platforms.last_mut().filter(|_| is_past_discovery) {
+            None => (&mut self.output, &mut self.failure),
+            Some(platform) => match platform.devices.last_mut() {
+                Some(device) => (&mut device.output, &mut device.failure),
+                None => (&mut platform.output, &mut platform.failure),
+            },
+        }
+    }
+
+    fn record(&mut self, event: Event) {
+        let known = self.platforms.len();
+        match (event, self.platforms.last_mut()) {
+            (Event::Refused(refusal), _) => self.refusal = Some(refusal),
+            (Event::Discovered { status }, _) => self.status = status,
+            (Event::Platform { index, drivers }, _) if index == known => {
+                self.platforms.push(Platform { drivers, ..Platform::default() })
+            }
+            (Event::PlatformInfo { name, vendor, version }, Some(platform)) => {
+                (platform.name, platform.vendor, platform.version) = (name, vendor, version)
+            }
+            (Event::DevicesFailed { status }, Some(platform)) => platform.status = status,
+            (Event::Device { .. }, Some(platform)) => platform.devices.push(Device::default()),
+            (Event::DeviceInfo(info), Some(Platform { devices, .. })) => {
+                devices.iter_mut().rev().take(1).for_each(|device| device.info = info.clone())
+            }
+            (Event::Kernel(result), Some(Platform { devices, .. })) => {
+                devices.iter_mut().rev().take(1).for_each(|device| device.kernel = result.clone())
+            }
+            _ => {}
+        }
+    }
+
+    /// The place after the one at which the child ended.
+    fn next_position(&self) -> Position {
+        match self.platforms.last().map_or(0, |platform| platform.devices.len()) {
+            0 => Position { platform: self.platforms.len(), device: 0 },
+            device => Position { platform: self.platforms.len() - 1, device },
+        }
+    }
+}
+
+struct Prober<'p> {
+    plan: &'p Plan,
+    scratch: Option<&'p Path>,
+    supervisor: &'p Supervisor,
+}
+
+/// Fails only if no child could be run.
+pub fn run(plan: &Plan) -> io::Result<Probe> {
+    // Declared first, so that it is dropped after the temporary directory is gone.
+    let mut supervisor =
+        Supervisor { environment: plan.environment.clone(), timeout: plan.timeout, interrupts: Interrupts::hold() };
+    let create = |parent: &String| tempfile::Builder::new().prefix("cldoctor-").tempdir_in(text::to_os(parent)).ok();
+    let scratch = plan.scratch_directories.iter().find_map(create);
+    if let Some(directory) = &scratch {
+        let moved = plan.cache_variables.iter().map(|name| (name.clone(), text::from_os(directory.path())));
+        supervisor.environment.extend(moved);
+    }
+    let prober = Prober { plan, scratch: scratch.as_ref().map(tempfile::TempDir::path), supervisor: &supervisor };
+    let mut probe = prober.survey()?;
+    probe.trials = prober.isolate(&probe)?;
+    Ok(probe)
+}
+
+impl Prober<'_> {
+    fn request(&self, task: Task) -> Request {
+        Request { loader: self.plan.loader.clone(), binding: self.plan.binding, task }
+    }
+
+    /// After a crash or hang past discovery, a new child goes on with the next device.
+    fn survey(&self) -> io::Result<Probe> {
+        let mut probe = Probe { ran_kernels: self.plan.run_kernels, ..Probe::default() };
+        for _ in 0..MAX_RESTARTS {
+            let task = Task::Survey {
+                drivers: self.plan.drivers.clone(),
+                run_kernels: self.plan.run_kernels,
+                resume: probe.next_position(),
+            };
+            let transcript = self.supervisor.run(&self.request(task), &[])?;
+            let mut is_past_discovery = false;
+            for (event, output) in transcript.events {
+                append(probe.current(is_past_discovery).0, &output);
+                is_past_discovery |= matches!(event, Event::Platform { .. });
+                probe.record(event);
+            }
+            let (output, failure) = probe.current(is_past_discovery);
+            append(output, &transcript.last_output);
+            let goes_on = transcript.failure.as_ref().is_some_and(|failure| is_past_discovery && !failure.unkillable);
+            *failure = failure.take().or(transcript.failure);
+            if !goes_on {
+                break;
+            }
+        }
+        Ok(probe)
+    }
+
+    fn isolate(&self, probe: &Probe) -> io::Result<Vec<Trial>> {
+        let is_listed = |driver: &String| probe.platforms.iter().any(|platform| platform.drivers.contains(driver));
+        let mut trials = Vec::new();
+        for driver in self.plan.drivers.iter().filter(|driver| probe.refusal.is_none() && !is_listed(driver)) {
+            let transcript = self.supervisor.run(&self.request(Task::Alone { driver: driver.clone() }), &[])?;
+            let mut trial = Trial { driver: driver.clone(), failure: transcript.failure, ..Trial::default() };
+            for (event, output) in transcript.events {
+                append(&mut trial.output, &output);
+                if let Event::Refused(refusal) = event {
+                    trial.refusal = Some(refusal);
+                }
+            }
+            append(&mut trial.output, &transcript.last_output);
+            trials.push(trial);
+        }
+        if probe.failure.is_some() && trials.iter().all(|trial| trial.failure.is_none()) {
+            self.find_conflicts(&mut trials)?;
+        }
+        Ok(trials)
+    }
+
+    /// Runs the real loader without each driver in turn.
+    fn find_conflicts(&self, trials: &mut [Trial]) -> io::Result<()> {
+        let Some(scratch) = self.scratch.filter(|_| self.plan.obeys_vendors_variable) else { return Ok(()) };
+        let survives_without = |left_out: Option<&String>| -> io::Result<bool> {
+            let directory = tempfile::tempdir_in(scratch)?;
+            for (index, driver) in self.plan.drivers.iter().enumerate().filter(|(_, driver)| Some(*driver) != left_out)
+            {
+                std::fs::write(directory.path().join(format!("{index}.icd")), text::to_bytes(driver))?;
+            }
+            let task = Task::Survey { drivers: Vec::new(), run_kernels: false, resume: Position::default() };
+            let vendors = format!("{}/", text::from_os(directory.path()));
+            let variables = [("OCL_ICD_VENDORS", vendors.as_str()), ("OCL_ICD_FILENAMES", "/dev/null")];
+            Ok(self.supervisor.run(&self.request(task), &variables)?.failure.is_none())
+        };
+        // If all of them together are sound too, the cause is a file of the directory or the order.
+        if !survives_without(None)? {
+            for trial in trials {
+                trial.conflicts = survives_without(Some(&trial.driver))?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,123 @@
+//! The child and whatever it started: watching them, killing them, and Ctrl-C.
+
+use std::io;
+use std::path::PathBuf;
+use std::process::Child;
+use std::sync::atomic::{AtomicI32, Ordering};
+use std::time::{Duration, Instant};
+
+use nix::libc;
+use nix::sys::signal::{self, SigHandler, Signal};
+use nix::sys::wait::{self, WaitPidFlag, WaitStatus};
+use nix::unistd::Pid;
+
+/// A process that a kill has not ended by then is stuck in the kernel.
+const KILL_PATIENCE: Duration = Duration::from_secs(2);
+const STOP_SIGNALS: [Signal; 4] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGQUIT];
+
+static RECEIVED: AtomicI32 = AtomicI32::new(0);
+
+extern "C" fn note_signal(number: i32) {
+    RECEIVED.store(number, Ordering::Relaxed);
+}
+
+/// While it lives, a request to stop is only noted. It takes effect on drop, after the clean-up.
+pub struct Interrupts(Vec<Signal>);
+
+impl Interrupts {
+    pub fn hold() -> Self {
+        // SAFETY: `prctl` gets only integers. Orphans of the child now become ours to kill and reap.
+        unsafe { libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1) };
+        let hold = |stop: &Signal| {
+            // SAFETY: the handler only stores to an atomic, and ignoring a signal runs no code.
+            unsafe {
+                let was_ignored =
+                    matches!(signal::signal(*stop, SigHandler::Handler(note_signal)), Ok(SigHandler::SigIgn));
+                !was_ignored || signal::signal(*stop, SigHandler::SigIgn).is_err()
+            }
+        };
+        Self(STOP_SIGNALS.into_iter().filter(hold).collect())
+    }
+
+    pub fn check(&self) -> io::Result<()> {
+        if RECEIVED.load(Ordering::Relaxed) == 0 { Ok(()) } else { Err(io::ErrorKind::Interrupted.into()) }
+    }
+}
+
+impl Drop for Interrupts {
+    fn drop(&mut self) {
+        for stop in &self.0 {
+            // SAFETY: the default action is no handler.
+            let _ = unsafe { signal::signal(*stop, SigHandler::SigDfl) };
+        }
+        if let Ok(received) = Signal::try_from(RECEIVED.load(Ordering::Relaxed)) {
+            let _ = signal::raise(received);
+            // As the first process of a container, cldoctor is not ended by a default action.
+            std::process::exit(128 + received as i32);
+        }
+    }
+}
+
+/// Without `/proc`, the name that the program was started by has to do.
+pub fn own_program() -> io::Result<PathBuf> {
+    std::env::current_exe().or_else(|error| std::env::args_os().next().map(PathBuf::from).ok_or(error))
+}
+
+struct Descendant {
+    pid: i32,
+    /// Processor time, its own and that of the children it has waited for.
+    ticks: u64,
+}
+
+fn descendants() -> Vec<Descendant> {
+    let read = |entry: std::fs::DirEntry| {
+        let pid: i32 = entry.file_name().to_str()?.parse().ok()?;
+        let stat = String::from_utf8_lossy(&std::fs::read(entry.path().join("stat")).ok()?).into_owned();
+        // proc_pid_stat(5), counted from the field after the name.
+        let fields: Vec<&str> = stat.rsplit_once(") ")?.1.split(' ').collect();
+        let ticks = fields.get(11..15)?.iter().filter_map(|field| field.parse::<u64>().ok()).sum();
+        Some((fields[1].parse::<i32>().ok()?, Descendant { pid, ticks }))
+    };
+    let mut others: Vec<_> = std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(read).collect();
+    let mut found = Vec::new();
+    let mut parents = vec![Pid::this().as_raw()];
+    while let Some(parent) = parents.pop() {
+        for (_, child) in others.extract_if(.., |(its_parent, _)| *its_parent == parent) {
+            parents.push(child.pid);
+            found.push(child);
+        }
+    }
+    found
+}
+
+/// Whether the child, or a compiler that it started, uses the processor during `window`.
+pub fn is_computing(window: Duration) -> bool {
+    // More than one tick, so that a loop of short sleeps still counts as waiting.
+    const BUSY_TICKS: u64 = 2;
+    let ticks = || descendants().iter().map(|process| process.ticks).sum::<u64>();
+    let before = ticks();
+    std::thread::sleep(window);
+    ticks() >= before + BUSY_TICKS
+}
+
+/// Kills the child's group, then any process that left it. False if one outlasts the wait.
+pub fn kill_all(child: &mut Child) -> bool {
+    let _ = signal::killpg(Pid::from_raw(child.id().cast_signed()), Signal::SIGKILL);
+    let started = Instant::now();
+    while started.elapsed() < KILL_PATIENCE {
+        match wait::waitpid(None, Some(WaitPidFlag::WNOHANG)) {
+            Ok(WaitStatus::StillAlive) => {
+                // The group usually dies at once; only a survivor is worth a scan of /proc.
+                if started.elapsed() > Duration::from_millis(50) {
+                    for process in descendants() {
+                        let _ = signal::kill(Pid::from_raw(process.pid), Signal::SIGKILL);
+                    }
+                }
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            Err(nix::errno::Errno::ECHILD) => return true,
+            _ => {}
+        }
+    }
+    false
+}

@@ -1,0 +1,120 @@
+//! What the parent asks of the child, and what the child reports, one JSON value a line.
+
+use serde::{Deserialize, Serialize};
+
+use crate::linker::Binding;
+
+/// The first argument that turns the program into the child.
+pub const CHILD_ARGUMENT: &str = "__probe";
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Request {
+    pub loader: String,
+    pub binding: Binding,
+    pub task: Task,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Task {
+    /// Go through the loader, as a program does, starting at `resume`.
+    Survey { drivers: Vec<String>, run_kernels: bool, resume: Position },
+    /// Open one driver as the loader would, with no other beside it.
+    Alone { driver: String },
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Position {
+    pub platform: usize,
+    pub device: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Event {
+    /// Sent before each call, and starts its deadline.
+    Call {
+        name: String,
+        compiles: bool,
+    },
+    /// The loader, or the lone driver, could not be used.
+    Refused(Refusal),
+    Discovered {
+        status: i32,
+    },
+    Platform {
+        index: usize,
+        drivers: Vec<String>,
+    },
+    PlatformInfo {
+        name: String,
+        vendor: String,
+        version: String,
+    },
+    DevicesFailed {
+        status: i32,
+    },
+    Device {
+        index: usize,
+    },
+    DeviceInfo(DeviceInfo),
+    Kernel(KernelResult),
+    Done,
+}
+
+/// The loader's tests of a driver, in its order.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Refusal {
+    CannotLoad {
+        dlerror: String,
+    },
+    LacksFunction {
+        name: String,
+    },
+    NoPlatform {
+        status: i32,
+    },
+    /// ocl-icd wants these; the Khronos loader does not ask.
+    LacksIcdExtension,
+    HidesPlatformInfo,
+    LacksIcdSuffix,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum DeviceType {
+    Gpu,
+    Cpu,
+    #[default]
+    Other,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct DeviceInfo {
+    pub name: String,
+    #[serde(rename = "type")]
+    pub device_type: DeviceType,
+    pub version: String,
+    pub driver_version: String,
+    pub clock_mhz: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum KernelResult {
+    #[default]
+    NotRun,
+    Passed,
+    /// The embedded profile lets a device take only prebuilt kernels.
+    NoCompiler,
+    CallFailed {
+        call: String,
+        status: i32,
+        build_log: String,
+    },
+    WrongResult {
+        index: usize,
+        expected: u32,
+        found: u32,
+    },
+}

@@ -1,0 +1,184 @@
+//! Running the child with a deadline for each call, and leaving no process behind.
+
+use std::io::{self, Read};
+use std::os::fd::AsFd;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::poll::{PollFd, PollFlags, poll};
+use nix::sys::signal::Signal;
+use serde::{Deserialize, Serialize};
+
+use super::processes::{self, Interrupts};
+use super::protocol::{CHILD_ARGUMENT, Event, Request};
+use crate::target::Environment;
+use crate::text;
+
+/// A compiler on a small board is slow.
+const BUILD_FACTOR: u32 = 6;
+const POLL_MILLISECONDS: u8 = 50;
+/// Of a driver's output, the start and the end are kept.
+const KEPT_OUTPUT_BYTES: usize = 4096;
+const MAX_EVENT_BYTES: usize = 4 << 20;
+/// How long a child at its deadline is watched for signs of work.
+const WATCH: Duration = Duration::from_millis(300);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Ending {
+    Crashed {
+        signal: String,
+    },
+    /// A driver ended the process itself.
+    Exited {
+        status: i32,
+    },
+    Hung {
+        seconds: f64,
+    },
+    /// Still using the processor at its deadline, so perhaps only slow.
+    Busy {
+        seconds: f64,
+    },
+}
+
+/// How a child ended before it was done.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub ending: Ending,
+    /// The call in progress.
+    pub call: String,
+    /// It is stuck in the kernel, and was left there.
+    #[serde(default)]
+    pub unkillable: bool,
+}
+
+pub struct Transcript {
+    /// Each event, with what was printed since the one before.
+    pub events: Vec<(Event, String)>,
+    pub last_output: String,
+    pub failure: Option<Failure>,
+}
+
+#[derive(Default)]
+struct Output {
+    start: Vec<u8>,
+    end: Vec<u8>,
+    dropped: bool,
+}
+
+impl Output {
+    fn push(&mut self, bytes: &[u8]) {
+        let (first, rest) = bytes.split_at(bytes.len().min(KEPT_OUTPUT_BYTES - self.start.len()));
+        self.start.extend(first);
+        self.end.extend(rest);
+        let excess = self.end.len().saturating_sub(KEPT_OUTPUT_BYTES);
+        self.dropped |= excess > 0;
+        self.end.drain(..excess);
+    }
+
+    fn take(&mut self) -> String {
+        let Self { start, end, dropped } = std::mem::take(self);
+        text::from_bytes(&[&start[..], if dropped { &b"\n[...]\n"[..] } else { &[] }, &end].concat())
+    }
+}
+
+/// Reads what is waiting, up to a bound so that a flood cannot hold off the deadline. False at the end.
+fn drain(pipe: &mut impl Read, mut take: impl FnMut(&[u8])) -> bool {
+    let mut buffer = [0; 16 << 10];
+    for _ in 0..64 {
+        match pipe.read(&mut buffer) {
+            Ok(0) => return false,
+            Ok(length) => take(&buffer[..length]),
+            Err(_) => break,
+        }
+    }
+    true
+}
+
+pub struct Supervisor {
+    pub environment: Environment,
+    pub timeout: Duration,
+    pub interrupts: Interrupts,
+}
+
+impl Supervisor {
+    fn spawn(&self, request: &Request, extra: &[(&str, &str)]) -> io::Result<Child> {
+        let variables =
+            self.environment.iter().map(|(name, value)| (name.as_str(), value.as_str())).chain(extra.iter().copied());
+        Command::new(processes::own_program()?)
+            .args([CHILD_ARGUMENT, &serde_json::to_string(request)?])
+            .env_clear()
+            .envs(variables.map(|(name, value)| (text::to_os(name), text::to_os(value))))
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .process_group(0)
+            .spawn()
+    }
+
+    /// Fails if the child cannot be started, or on Ctrl-C.
+    pub fn run(&self, request: &Request, extra: &[(&str, &str)]) -> io::Result<Transcript> {
+        let mut child = self.spawn(request, extra)?;
+        let watched = self.watch(&mut child);
+        let is_gone = processes::kill_all(&mut child);
+        let mut transcript = watched?;
+        if let Some(failure) = &mut transcript.failure {
+            failure.unkillable = !is_gone;
+        }
+        Ok(transcript)
+    }
+
+    fn watch(&self, child: &mut Child) -> io::Result<Transcript> {
+        let (mut channel, mut chatter) =
+            child.stdout.take().zip(child.stderr.take()).ok_or(io::ErrorKind::BrokenPipe)?;
+        fcntl(&channel, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+        fcntl(&chatter, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+        let (mut events, mut pending, mut output) = (Vec::new(), Vec::new(), Output::default());
+        let (mut call, mut allowed, mut started) = (None, self.timeout * BUILD_FACTOR, Instant::now());
+        let (mut open, mut received) = ([true, true], 0);
+        let ending = loop {
+            let pipes = [channel.as_fd(), chatter.as_fd()].into_iter().zip(open).filter(|(_, open)| *open);
+            let mut waited: Vec<PollFd> = pipes.map(|(pipe, _)| PollFd::new(pipe, PollFlags::POLLIN)).collect();
+            let _ = poll(&mut waited, if open[0] { POLL_MILLISECONDS } else { 1 });
+            self.interrupts.check()?;
+            // Asked before the pipes are read, so that nothing sent before the end is missed.
+            let status = child.try_wait()?;
+            open[0] = drain(&mut channel, |bytes| {
+                received += bytes.len();
+                pending.extend(if received > MAX_EVENT_BYTES { &[] } else { bytes });
+            });
+            open[1] = drain(&mut chatter, |bytes| output.push(bytes));
+            while let Some(end) = memchr::memchr(b'\n', &pending) {
+                let line: Vec<u8> = pending.drain(..=end).collect();
+                match serde_json::from_slice(&line) {
+                    Ok(Event::Done) => return Ok(Transcript { events, last_output: output.take(), failure: None }),
+                    Ok(Event::Call { name, compiles }) => {
+                        (call, allowed, started) =
+                            (Some(name), self.timeout * if compiles { BUILD_FACTOR } else { 1 }, Instant::now());
+                    }
+                    Ok(event) => events.push((event, output.take())),
+                    // A preloaded library printed before the child could redirect it.
+                    Err(_) => output.push(&line),
+                }
+            }
+            match status.map(|status| (status.signal(), status.code())) {
+                Some((Some(signal), _)) => {
+                    break Ending::Crashed {
+                        signal: Signal::try_from(signal).map_or(format!("signal {signal}"), |known| known.to_string()),
+                    };
+                }
+                Some((None, status)) => break Ending::Exited { status: status.unwrap_or(0) },
+                None if started.elapsed() < allowed => {}
+                None if processes::is_computing(WATCH) => break Ending::Busy { seconds: allowed.as_secs_f64() },
+                None => break Ending::Hung { seconds: allowed.as_secs_f64() },
+            }
+        };
+        let last_output = output.take();
+        let call =
+            call.ok_or_else(|| io::Error::other(format!("it ended before its first call: {}", last_output.trim())))?;
+        Ok(Transcript { events, last_output, failure: Some(Failure { ending, call, unkillable: false }) })
+    }
+}
