@@ -1,11 +1,15 @@
 //! The inside of the `cldoctor` command. It is a library only so that tests can reach it: no Rust API is promised.
 
 pub mod checks;
+pub mod cli;
+pub mod commands;
 pub mod facts;
 pub mod finding;
 pub mod linker;
+pub mod output;
 pub mod path;
 pub mod probe;
+pub mod report;
 pub mod rules;
 pub mod target;
 pub mod text;

@@ -1,1 +1,36 @@
-fn main() {}
+//! Says why OpenCL does not work, and prints a fix.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use cldoctor::cli::Cli;
+use cldoctor::{commands, probe};
+
+/// Whether a fault was found.
+fn run() -> Result<bool> {
+    let arguments: Vec<_> = std::env::args_os().collect();
+    if let [_, first, request] = &arguments[..]
+        && first == probe::CHILD_ARGUMENT
+    {
+        let Err(error) = probe::child::main(&request.to_string_lossy());
+        return Err(error).context("the probe could not start");
+    }
+    let outcome = commands::run(&Cli::from_arguments(arguments))?;
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(outcome.output.as_bytes()).and_then(|()| stdout.flush()) {
+        // A reader such as `head` has seen enough.
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error).context("cannot write the output"),
+        _ => Ok(outcome.found_fault),
+    }
+}
+
+fn main() -> ExitCode {
+    match run() {
+        Ok(found_fault) => ExitCode::from(u8::from(found_fault)),
+        Err(error) => {
+            commands::remark(&format!("{error:#}"));
+            ExitCode::from(2)
+        }
+    }
+}

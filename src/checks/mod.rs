@@ -19,6 +19,7 @@ pub mod loader;
 pub mod messages;
 mod node_fix;
 mod obstacle;
+pub mod passthrough;
 mod placement;
 pub mod probe;
 pub mod registration;
@@ -63,5 +64,6 @@ pub fn diagnose(facts: &Facts, rules: &Rules, requirements: &[Requirement]) -> a
     findings.iter_mut().for_each(|finding| placement::adapt(&context, finding));
 
     let stages = stages::summarise(&context, &usability, &findings);
-    Ok(Diagnosis::new(Topic::System, &context.describe_system(), stages, findings, usability.ran_a_kernel))
+    let diagnosis = Diagnosis::new(Topic::System, &context.describe_system(), stages, findings, usability.ran_a_kernel);
+    Ok(Diagnosis { on_target: placement::on_target(&context), ..diagnosis })
 }

@@ -14,6 +14,16 @@ fn in_dockerfile(fix: &Fix) -> Vec<Step> {
     fix.steps.iter().map(as_line).collect()
 }
 
+pub fn on_target(context: &Context) -> &'static str {
+    match context.facts.target {
+        _ if context.facts.is_android() => "on the device",
+        TargetKind::Root => "on that system, as root",
+        TargetKind::Image => "in the image, as root",
+        _ if context.runtime().is_some_and(Runtime::has_host) => "in the container, as root",
+        _ => "as root",
+    }
+}
+
 pub fn adapt(context: &Context, finding: &mut Finding) {
     let facts = context.facts;
     let has_dockerfile = facts.target == TargetKind::Image || context.runtime().is_some_and(Runtime::uses_dockerfile);

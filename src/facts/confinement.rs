@@ -155,11 +155,22 @@ fn recognise(target: &Target, cgroups: &str) -> (Option<Runtime>, Option<String>
             Runtime::Podman
         }
         () if manager.starts_with("lxc") || cgroups.contains("/lxc.payload") => Runtime::Lxc,
-        () if engine.is_some() || manager == "docker" || target.exists("/.dockerenv") => Runtime::Docker,
+        () if engine.is_some() || manager == "docker" || target.exists("/.dockerenv") && !boots_from_disk(target) => {
+            Runtime::Docker
+        }
         () if !manager.is_empty() && manager != "wsl" => Runtime::Other,
         () => return service(cgroups).map_or((None, None), |unit| (Some(Runtime::Systemd), Some(unit))),
     };
     (Some(runtime), None)
+}
+
+/// A root file system that was exported from a container keeps `/.dockerenv`. A real container
+/// has no whole disk as its root, and has `/etc/hostname` mounted in.
+fn boots_from_disk(target: &Target) -> bool {
+    const DISK_FILE_SYSTEMS: [&str; 7] = ["ext2", "ext3", "ext4", "f2fs", "squashfs", "ubifs", "erofs"];
+    let root =
+        target.mount_of("/").filter(|root| root.root == "/" && DISK_FILE_SYSTEMS.contains(&root.file_system.as_str()));
+    root.is_some() && target.mount_of("/etc/hostname") == root
 }
 
 /// A system service that is not just somebody's login.

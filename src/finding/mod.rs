@@ -51,6 +51,22 @@ pub enum StageName {
     PkgConfig,
 }
 
+impl StageName {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Hardware => "Hardware",
+            Self::Loader => "Loader",
+            Self::Driver => "Driver",
+            Self::Device => "Device",
+            Self::Kernel => "Kernel",
+            Self::Compiler => "Compiler",
+            Self::Headers => "Headers",
+            Self::Library => "Library",
+            Self::PkgConfig => "pkg-config",
+        }
+    }
+}
+
 /// One kind of finding. Its id is part of the interface, and never changes.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Kind {
@@ -208,6 +224,9 @@ pub struct Diagnosis {
     pub findings: Vec<Finding>,
     #[serde(skip)]
     pub topic: Topic,
+    /// Says where a step on the target is taken.
+    #[serde(skip)]
+    pub on_target: &'static str,
 }
 
 impl Diagnosis {
@@ -226,7 +245,15 @@ impl Diagnosis {
             (true, false) => Verdict::Broken,
             (false, false) => Verdict::Unverified,
         };
-        Self { schema_version: SCHEMA_VERSION, system: text::printable(system), verdict, stages, findings, topic }
+        Self {
+            schema_version: SCHEMA_VERSION,
+            system: text::printable(system),
+            verdict,
+            stages,
+            findings,
+            topic,
+            on_target: "as root",
+        }
     }
 
     pub fn count(&self, severity: Severity) -> usize {

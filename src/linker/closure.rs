@@ -65,6 +65,9 @@ pub struct Library {
     pub name: String,
     /// Nothing if it was not found or cannot be loaded.
     pub path: Option<String>,
+    /// The name of the file behind the links, which often holds the full version.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub real_name: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub via: Option<Via>,
     /// The index of the first library that needs it.

@@ -238,6 +238,8 @@ impl<'l> Process<'l> {
             Found::Object(index) if load.listed.contains(&index) => return,
             Found::Object(index) => {
                 tried.retain(|attempt| attempt.defect.is_some());
+                let real_name = path::name(&self.mapped[index].file.real);
+                library.real_name = (real_name != path::name(name)).then(|| real_name.to_owned());
                 (library.path, library.via) = (Some(self.mapped[index].path.clone()), Some(self.mapped[index].via));
                 Some(index)
             }

@@ -102,6 +102,12 @@ fn merge<T>(entries: &mut Vec<T>, new: Vec<T>, id: fn(&T) -> &str, is_extra: boo
 }
 
 impl Rules {
+    /// Whether the built-in rules use this word, so that it names a vendor or a system and not a person.
+    pub fn is_common_word(word: &str) -> bool {
+        let mut words = BUILT_IN.iter().flat_map(|(_, content)| content.split(|c: char| !c.is_alphanumeric()));
+        words.any(|known| known.eq_ignore_ascii_case(word))
+    }
+
     pub fn built_in() -> Result<Self> {
         let mut rules = Self::default();
         for (name, content) in BUILT_IN {

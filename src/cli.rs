@@ -1,0 +1,190 @@
+//! The command line. Its names are a contract.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use clap::builder::{OsStringValueParser, TypedValueParser};
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum, ValueHint};
+
+use crate::checks::Requirement;
+use crate::facts::ProbeDepth;
+use crate::output::Format;
+use crate::text;
+
+const EXIT_STATUS: &str = "Exit status: 0 no error was found; 1 at least one was; 2 cldoctor could not do its job.";
+
+/// Says why OpenCL does not work, and prints a fix
+///
+/// With no command, cldoctor diagnoses the system: the loader, the vendor directory, each driver's
+/// libraries, the device nodes and the container's rules, and then it runs a kernel. It changes nothing.
+#[derive(Parser)]
+#[command(name = "cldoctor", version, after_help = EXIT_STATUS, max_term_width = 100)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub target: TargetArgs,
+    #[command(flatten)]
+    pub diagnosis: DiagnosisArgs,
+    #[command(flatten)]
+    pub output: OutputArgs,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Print the cures as a POSIX sh script, to be run as root
+    Fix,
+    /// Show a library's dependency tree, as the target's linker would resolve it
+    Deps {
+        /// A path, or a name to search for
+        #[arg(value_parser = any_text(), value_hint = ValueHint::FilePath)]
+        library: String,
+        /// Also check that every symbol is defined
+        #[arg(long)]
+        symbols: bool,
+    },
+    /// Check that OpenCL programs can be compiled and linked
+    Dev {
+        /// The compiler, such as aarch64-linux-gnu-gcc
+        #[arg(long, value_name = "COMPILER", value_parser = any_text(), value_hint = ValueHint::CommandName)]
+        cc: Option<String>,
+    },
+    /// Print what a container needs for this host's GPU
+    Passthrough {
+        /// The form to print it in
+        #[arg(long = "for", value_name = "SYSTEM", value_enum, default_value_t = Launcher::Docker)]
+        launcher: Launcher,
+    },
+    /// Write one file for a support ticket, with private details left out
+    Report {
+        /// The file to write; - is standard output [default: cldoctor-report.json]
+        #[arg(short, long, value_name = "FILE", value_parser = any_text(), value_hint = ValueHint::FilePath)]
+        output: Option<String>,
+        /// Replace the file if it exists
+        #[arg(long)]
+        force: bool,
+    },
+    /// Show what differs between two reports
+    Diff {
+        /// One report, usually of the working system
+        #[arg(value_parser = any_text(), value_hint = ValueHint::FilePath)]
+        a: String,
+        /// The other
+        #[arg(value_parser = any_text(), value_hint = ValueHint::FilePath)]
+        b: String,
+    },
+    /// Explain a finding id or an OpenCL error code; with no word, list the findings
+    Explain {
+        /// Such as missing-dependency, -1001 or CL_OUT_OF_HOST_MEMORY
+        #[arg(allow_negative_numbers = true)]
+        word: Option<String>,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Launcher {
+    Docker,
+    Podman,
+    Compose,
+    Kubernetes,
+    Systemd,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Target (default: the system that cldoctor runs on)")]
+pub struct TargetArgs {
+    /// A root file system in a directory; nothing in it is executed
+    #[arg(long, global = true, value_name = "DIR", value_parser = any_text(), value_hint = ValueHint::DirPath)]
+    pub root: Option<String>,
+    /// A saved image, an OCI layout, a root tarball, or a local image's name
+    #[arg(long, global = true, value_name = "ARCHIVE|NAME", value_parser = any_text(), value_hint = ValueHint::AnyPath)]
+    pub image: Option<String>,
+    /// A running process, such as a service
+    #[arg(long, global = true)]
+    pub pid: Option<u32>,
+    /// A Docker or Podman container, running or stopped
+    #[arg(long, global = true, value_name = "NAME")]
+    pub container: Option<String>,
+    /// The facts in a saved report
+    #[arg(long, global = true, value_name = "REPORT", value_parser = any_text(), value_hint = ValueHint::FilePath)]
+    pub from: Option<String>,
+    /// Set a variable for the examined programs
+    #[arg(long, global = true, value_name = "NAME=VALUE", value_parser = any_text().try_map(assignment))]
+    pub env: Vec<String>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Diagnosis")]
+pub struct DiagnosisArgs {
+    /// Diagnose from this program's point of view
+    #[arg(long, global = true, value_name = "FILE", value_parser = any_text(), value_hint = ValueHint::FilePath)]
+    pub app: Option<String>,
+    /// How far to try the drivers, in a child process
+    #[arg(long, global = true, value_enum, default_value_t = ProbeDepth::Kernel)]
+    pub probe: ProbeDepth,
+    /// The deadline for each call into a driver; a build gets six times as long
+    #[arg(long, global = true, value_name = "SECS", default_value = "10", value_parser = seconds)]
+    pub timeout: Duration,
+    /// Fail unless such a device works
+    #[arg(long, global = true, value_name = "gpu|cpu|TEXT")]
+    pub require: Vec<Requirement>,
+    /// For image builds: absent hardware is no fault
+    #[arg(long, global = true)]
+    pub no_hardware: bool,
+    /// Exit with status 1 on a warning too
+    #[arg(long, global = true)]
+    pub strict: bool,
+    /// Add the rule files of this directory
+    #[arg(long, global = true, value_name = "DIR", value_parser = any_text(), value_hint = ValueHint::DirPath)]
+    pub rules: Vec<String>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Output")]
+pub struct OutputArgs {
+    /// The form of the output
+    #[arg(long, global = true, value_enum, default_value_t = Format::Text)]
+    pub format: Format,
+    /// When to use colour; auto follows the terminal and NO_COLOR
+    #[arg(long, global = true, value_name = "WHEN", value_enum, default_value_t = clap::ColorChoice::Auto)]
+    pub color: clap::ColorChoice,
+    /// Show the evidence for notes, and every alternative fix
+    #[arg(short, long, global = true)]
+    pub verbose: bool,
+}
+
+/// File names need not be UTF-8.
+fn any_text() -> impl TypedValueParser<Value = String> {
+    OsStringValueParser::new().map(text::from_os)
+}
+
+fn assignment(pair: String) -> Result<String, &'static str> {
+    if pair.find('=').is_some_and(|at| at > 0) { Ok(pair) } else { Err("write it as NAME=VALUE") }
+}
+
+fn seconds(number: &str) -> Result<Duration, &'static str> {
+    let seconds = number.parse().ok().filter(|seconds| (0.01..=86_400.0).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or("give a number of seconds from 0.01 to 86400")
+}
+
+impl Cli {
+    /// clap lets an option after the command replace the same one before it. With the command moved
+    /// to the front, repeated options add up, and conflicting ones are refused.
+    pub fn from_arguments(mut arguments: Vec<OsString>) -> Self {
+        if arguments.get(1).is_some_and(|first| first.as_encoded_bytes().starts_with(b"--")) {
+            let command = Self::command();
+            let takes_value = |word: &OsString| {
+                let long = word.to_str().and_then(|word| word.strip_prefix("--"));
+                command
+                    .get_arguments()
+                    .any(|option| long.is_some() && option.get_long() == long && option.get_action().takes_values())
+            };
+            let is_command =
+                |at: &usize| command.find_subcommand(&arguments[*at]).is_some() && !takes_value(&arguments[at - 1]);
+            if let Some(at) = (1..arguments.len()).find(is_command) {
+                arguments[1..=at].rotate_right(1);
+            }
+        }
+        Self::parse_from(arguments)
+    }
+}

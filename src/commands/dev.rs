@@ -1,0 +1,17 @@
+//! `cldoctor dev`.
+
+use anyhow::Result;
+
+use super::Outcome;
+use crate::checks;
+use crate::cli::Cli;
+use crate::facts::dev::Development;
+use crate::facts::system::System;
+use crate::rules::Rules;
+
+pub fn run(cli: &Cli, cc: Option<&str>) -> Result<Outcome> {
+    let (rules, target) = (Rules::load(&cli.diagnosis.rules)?, cli.target.open()?);
+    let system = System::gather(&target, &rules);
+    let development = Development::gather(&target, &rules, &system, cc)?;
+    Outcome::of(cli, &checks::dev::diagnose(&development, &system, &rules, (target.kind, &target.name)))
+}

@@ -1,0 +1,152 @@
+//! One function a command. Each gathers, judges and renders, and returns what is to be printed.
+
+mod deps;
+mod dev;
+mod diagnose;
+mod explain;
+mod passthrough;
+mod report;
+
+use std::io::{IsTerminal, Read, Write};
+
+use anyhow::{Context, Result, bail};
+
+use crate::cli::{Cli, Command, TargetArgs};
+use crate::finding::Diagnosis;
+use crate::output::{self, Format, Style};
+use crate::target::Target;
+use crate::text;
+
+pub struct Outcome {
+    pub output: String,
+    /// The exit status is 1.
+    pub found_fault: bool,
+}
+
+impl Outcome {
+    fn success(output: String) -> Self {
+        Self { output, found_fault: false }
+    }
+
+    fn of(cli: &Cli, diagnosis: &Diagnosis) -> Result<Self> {
+        Ok(Self {
+            output: output::diagnosis(diagnosis, cli.output.format, &style(cli))?,
+            found_fault: diagnosis.fails(cli.diagnosis.strict),
+        })
+    }
+}
+
+pub fn run(cli: &Cli) -> Result<Outcome> {
+    match &cli.command {
+        None => diagnose::diagnose(cli),
+        Some(Command::Fix) => diagnose::fix(cli),
+        Some(Command::Deps { library, symbols }) => deps::run(cli, library, *symbols),
+        Some(Command::Dev { cc }) => dev::run(cli, cc.as_deref()),
+        Some(Command::Passthrough { launcher }) => passthrough::run(cli, *launcher),
+        Some(Command::Report { output, force }) => report::write(cli, output.as_deref(), *force),
+        Some(Command::Diff { a, b }) => report::diff(cli, a, b),
+        Some(Command::Explain { word }) => explain::run(cli, word.as_deref()),
+    }
+}
+
+/// A line on standard error. If even that fails, there is nobody left to tell.
+pub fn remark(line: &str) {
+    let _ = writeln!(std::io::stderr(), "cldoctor: {}", text::printable(line));
+}
+
+/// A file that the user named; `-` is standard input.
+pub fn open_input(file: &str) -> Result<Box<dyn Read>> {
+    if file == "-" {
+        return Ok(Box::new(std::io::stdin()));
+    }
+    let context = || format!("cannot read {file}");
+    let meta = std::fs::metadata(text::to_os(file)).with_context(context)?;
+    if meta.is_dir() {
+        bail!("{file} is a directory, not a file");
+    }
+    // Opening a named pipe that nobody writes to would wait for ever. Opened so, it reads as empty.
+    let flags = nix::libc::O_NONBLOCK | nix::libc::O_NOCTTY;
+    let opened = std::os::unix::fs::OpenOptionsExt::custom_flags(std::fs::OpenOptions::new().read(true), flags)
+        .open(text::to_os(file))
+        .with_context(context)?;
+    nix::fcntl::fcntl(&opened, nix::fcntl::FcntlArg::F_SETFL(nix::fcntl::OFlag::empty())).with_context(context)?;
+    Ok(Box::new(opened))
+}
+
+fn style(cli: &Cli) -> Style {
+    let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
+    let is_terminal = std::io::stdout().is_terminal();
+    let locale = ["LC_ALL", "LC_CTYPE", "LANG"].into_iter().find_map(variable).unwrap_or_default().to_lowercase();
+    // A serial console does not know its size.
+    let measured = || terminal_size::terminal_size_of(std::io::stdout()).map_or(80, |(width, _)| usize::from(width.0));
+    let is_text = cli.output.format == Format::Text;
+    Style {
+        width: variable("COLUMNS")
+            .and_then(|columns| columns.parse().ok())
+            .or_else(|| is_terminal.then(measured))
+            .filter(|_| is_text),
+        colour: is_text
+            && match cli.output.color {
+                clap::ColorChoice::Always => true,
+                clap::ColorChoice::Never => false,
+                clap::ColorChoice::Auto => {
+                    is_terminal && variable("NO_COLOR").is_none() && variable("TERM").as_deref() != Some("dumb")
+                }
+            },
+        ascii: !locale.contains("utf-8") && !locale.contains("utf8"),
+        verbose: cli.output.verbose,
+    }
+}
+
+/// Renders something that has a text form and a JSON form of its own.
+fn render(cli: &Cli, value: &impl serde::Serialize, text: impl FnOnce(&Style) -> String) -> Result<String> {
+    Ok(match cli.output.format {
+        Format::Text => text(&style(cli)),
+        Format::Json => output::json(value)?,
+        Format::Markdown => output::as_block(&text(&style(cli))),
+    })
+}
+
+impl TargetArgs {
+    fn given(&self) -> Vec<&'static str> {
+        let options = [
+            ("--root", self.root.is_some()),
+            ("--image", self.image.is_some()),
+            ("--pid", self.pid.is_some()),
+            ("--container", self.container.is_some()),
+            ("--from", self.from.is_some()),
+        ];
+        options.into_iter().filter(|(_, is_given)| *is_given).map(|(name, _)| name).collect()
+    }
+
+    /// For a command that reads only the files that it is given.
+    fn refuse(&self, command: &str) -> Result<()> {
+        match self.given().first() {
+            Some(option) => bail!("{command} examines no system, so it does not take {option}"),
+            None => Ok(()),
+        }
+    }
+
+    fn only_one(&self) -> Result<()> {
+        match &self.given()[..] {
+            given @ [_, _, ..] => bail!("{} each name a target; give one", text::and_list(given)),
+            _ => Ok(()),
+        }
+    }
+
+    fn open(&self) -> Result<Target> {
+        self.only_one()?;
+        let mut target = match self {
+            Self { from: Some(_), .. } => {
+                bail!("this command reads the system's files, which a report does not hold; it does not take --from")
+            }
+            Self { root: Some(directory), .. } => Target::root(directory)?,
+            Self { image: Some(source), .. } => Target::image(source)?,
+            Self { pid: Some(pid), .. } => Target::process(*pid)?,
+            Self { container: Some(name), .. } => Target::container(name)?,
+            _ => Target::host(),
+        };
+        target.set_environment(self.env.iter().map(String::as_str));
+        Ok(target)
+    }
+}

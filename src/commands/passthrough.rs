@@ -1,0 +1,41 @@
+//! `cldoctor passthrough`.
+
+use anyhow::{Result, bail};
+
+use super::{Outcome, diagnose, remark, render};
+use crate::checks::passthrough::{self, Passthrough};
+use crate::cli::{Cli, Launcher};
+use crate::facts::hardware::Hardware;
+use crate::facts::nodes::Nodes;
+use crate::rules::Rules;
+use crate::text;
+
+pub fn run(cli: &Cli, launcher: Launcher) -> Result<Outcome> {
+    let rules = Rules::load(&cli.diagnosis.rules)?;
+    cli.target.only_one()?;
+    let (hardware, nodes) = match &cli.target.from {
+        _ if cli.target.image.is_some() => {
+            bail!("an image has no hardware; run passthrough on the host that will start it")
+        }
+        Some(file) => diagnose::saved_facts(file, &rules).map(|facts| (facts.hardware, facts.nodes))?,
+        None => {
+            let target = cli.target.open()?;
+            (Hardware::gather(&target, &rules), Nodes::gather(&target, &rules.stacks.iter().collect::<Vec<_>>()))
+        }
+    };
+    let Passthrough { mut grant, remarks } = passthrough::plan(&rules, &hardware, &nodes);
+    remarks.iter().for_each(|line| remark(line));
+    grant.keeps_groups = launcher == Launcher::Podman && !grant.groups.is_empty() && !nix::unistd::geteuid().is_root();
+    let lines = match launcher {
+        _ if grant.devices.is_empty() => Vec::new(),
+        Launcher::Docker | Launcher::Podman => vec![grant.flags()],
+        Launcher::Compose => grant.compose("app"),
+        Launcher::Kubernetes => grant.kubernetes(),
+        Launcher::Systemd => grant.systemd(),
+    };
+    let printed: String = lines.iter().map(|line| text::printable_ascii(line) + "\n").collect();
+    let devices: Vec<_> =
+        grant.devices.iter().map(|(path, number)| serde_json::json!({ "path": path, "number": number })).collect();
+    let value = serde_json::json!({ "schema_version": crate::finding::SCHEMA_VERSION, "devices": devices, "groups": grant.groups, "text": printed });
+    Ok(Outcome::success(render(cli, &value, |_| printed.clone())?))
+}

@@ -1,0 +1,68 @@
+//! `cldoctor report` and `cldoctor diff`.
+
+use anyhow::Result;
+
+use super::{Outcome, diagnose, remark, render, style};
+use crate::checks;
+use crate::cli::Cli;
+use crate::facts::{self, Options, ProbeDepth};
+use crate::output::diff::{Comparison, Side};
+use crate::output::{self, Format};
+use crate::report::privacy::{LEFT_OUT, Mask};
+use crate::report::{self, Report};
+use crate::rules::Rules;
+use crate::target::Target;
+
+const USUAL_FILE: &str = "cldoctor-report.json";
+
+pub fn write(cli: &Cli, file: Option<&str>, force: bool) -> Result<Outcome> {
+    let rules = Rules::load(&cli.diagnosis.rules)?;
+    let (facts, target) = diagnose::gather(cli, &rules, true)?;
+    let host = Target::host();
+    let mut mask = Mask::default();
+    target.iter().chain([&host]).for_each(|system| mask.learn(system));
+    let of_host = Options { app: None, probe: ProbeDepth::None, ..diagnose::options(cli, true) };
+    let host_facts = target
+        .as_ref()
+        .filter(|target| target.launch.is_some())
+        .map(|_| mask.facts(&facts::gather(&host, &rules, &of_host)?))
+        .transpose()?;
+    let facts = mask.facts(&facts)?;
+    let diagnosis = checks::diagnose(&facts, &rules, &cli.diagnosis.require)?;
+    let extra_rules = rules.extra_files.iter().map(|file| mask.text(file)).collect();
+    // Markdown is for pasting, so it goes to standard output unless a file is named.
+    let (content, usual) = match cli.output.format {
+        Format::Markdown => (output::diagnosis(&diagnosis, Format::Markdown, &style(cli))?, "-"),
+        _ => (output::json(&Report::new(&diagnosis, &facts, host_facts.as_ref(), extra_rules)?)?, USUAL_FILE),
+    };
+    match file.unwrap_or(usual) {
+        "-" => Ok(Outcome::success(content)),
+        file => {
+            report::write(file, &content, force)?;
+            remark(&format!("wrote {file} ({} KiB). It leaves out:", content.len().div_ceil(1024)));
+            LEFT_OUT.iter().for_each(|what| remark(&format!("  {what}")));
+            Ok(Outcome::success(String::new()))
+        }
+    }
+}
+
+pub fn diff(cli: &Cli, a: &str, b: &str) -> Result<Outcome> {
+    cli.target.refuse("diff")?;
+    let rules = Rules::load(&cli.diagnosis.rules)?;
+    let judge = |file: &str| -> Result<_> {
+        let facts = diagnose::saved_facts(file, &rules)?;
+        let diagnosis = checks::diagnose(&facts, &rules, &[])?;
+        Ok((
+            Side { file: file.to_owned(), system: diagnosis.system.clone(), verdict: diagnosis.verdict },
+            facts,
+            diagnosis,
+        ))
+    };
+    let (a, b) = (judge(a)?, judge(b)?);
+    let differences = report::diff::compare((&a.1, &a.2), (&b.1, &b.2), &rules);
+    let comparison = Comparison::new(a.0, b.0, differences);
+    Ok(Outcome {
+        output: render(cli, &comparison, |style| comparison.text(style))?,
+        found_fault: !comparison.differences.is_empty(),
+    })
+}

@@ -1,0 +1,53 @@
+//! The differences between two reports.
+
+use serde::Serialize;
+
+use super::Style;
+use crate::finding::{SCHEMA_VERSION, Verdict};
+use crate::report::diff::Difference;
+
+#[derive(Serialize)]
+pub struct Side {
+    pub file: String,
+    pub system: String,
+    pub verdict: Verdict,
+}
+
+#[derive(Serialize)]
+pub struct Comparison {
+    schema_version: u32,
+    a: Side,
+    b: Side,
+    pub differences: Vec<Difference>,
+}
+
+impl Comparison {
+    pub fn new(a: Side, b: Side, differences: Vec<Difference>) -> Self {
+        Self { schema_version: SCHEMA_VERSION, a, b, differences }
+    }
+
+    pub fn text(&self, style: &Style) -> String {
+        let side = |letter: &str, side: &Side| {
+            style.prose(
+                letter,
+                "   ",
+                &format!("{}: {}, {}", side.file, side.system, format!("{:?}", side.verdict).to_lowercase()),
+            )
+        };
+        let mut out = side("A: ", &self.a) + &side("B: ", &self.b);
+        for group in self.differences.chunk_by(|a, b| a.likely_cause == b.likely_cause) {
+            out += &format!(
+                "\n{}\n",
+                style.paint(if group[0].likely_cause { "Likely causes" } else { "Other differences" }, None)
+            );
+            for difference in group {
+                out +=
+                    &style.verbatim("  ", &style.plain(&format!("{} {}", difference.area.label(), difference.subject)));
+                for (letter, value) in [("    A: ", &difference.a), ("    B: ", &difference.b)] {
+                    out += &style.prose(letter, "       ", value.as_deref().unwrap_or("(none)"));
+                }
+            }
+        }
+        if self.differences.is_empty() { out + "\nNothing that concerns OpenCL differs.\n" } else { out }
+    }
+}

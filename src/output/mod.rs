@@ -1,0 +1,80 @@
+//! Text, JSON, Markdown and the fix script, all from the same findings.
+
+pub mod deps;
+pub mod diff;
+pub mod explain;
+mod markdown;
+pub mod script;
+mod terminal;
+mod text;
+
+use serde::Serialize;
+
+pub use self::terminal::Style;
+use crate::finding::{Diagnosis, Place, Severity, Topic, Verdict};
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+    Markdown,
+}
+
+/// Pure ASCII, so that nothing in it can act on a terminal and no editor can spoil it.
+pub fn json(value: &impl Serialize) -> serde_json::Result<String> {
+    let mut escaped = String::new();
+    for character in serde_json::to_string_pretty(value)?.chars().chain(['\n']) {
+        match character {
+            ..'\x7f' => escaped.push(character),
+            _ => escaped.extend(character.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}"))),
+        }
+    }
+    Ok(escaped)
+}
+
+pub fn diagnosis(diagnosis: &Diagnosis, format: Format, style: &Style) -> serde_json::Result<String> {
+    match format {
+        Format::Text => Ok(text::render(diagnosis, style)),
+        Format::Json => json(diagnosis),
+        Format::Markdown => Ok(markdown::render(diagnosis)),
+    }
+}
+
+/// Text that was rendered for a terminal, as one Markdown block.
+pub fn as_block(text: &str) -> String {
+    markdown::fenced(text.trim_end())
+}
+
+fn place_label(diagnosis: &Diagnosis, place: Place) -> &'static str {
+    match place {
+        Place::Target => diagnosis.on_target,
+        Place::Host => "on the host",
+        Place::Launch if diagnosis.topic == Topic::Development => "in the build",
+        Place::Launch => "at launch",
+        Place::Image => "in the image",
+        Place::Environment => "where the program runs",
+    }
+}
+
+/// The verdict, as a sentence.
+fn conclusion(diagnosis: &Diagnosis) -> String {
+    let counted = [(Severity::Error, "error", "errors"), (Severity::Warning, "warning", "warnings")];
+    let counts = counted
+        .iter()
+        .filter(|(severity, ..)| diagnosis.count(*severity) > 0)
+        .map(|(severity, one, many)| crate::text::count(diagnosis.count(*severity), one, many));
+    let counts = counts.collect::<Vec<_>>().join(", ");
+    let statement = match (diagnosis.topic, diagnosis.verdict) {
+        (_, Verdict::Working) => "OpenCL is working",
+        (_, Verdict::Degraded) => "OpenCL is degraded",
+        (Topic::System, Verdict::Broken) => "OpenCL is broken",
+        (Topic::System, Verdict::Unverified) => "OpenCL is unverified (no error was found, but no kernel was run)",
+        (Topic::Development, Verdict::Broken) => "OpenCL programs cannot be built",
+        (Topic::Development, Verdict::Unverified) => "The headers and the library for OpenCL builds are in place",
+        (Topic::Log, Verdict::Broken) => "The log shows a fault",
+        (Topic::Log, Verdict::Unverified) => "The log shows no error",
+    };
+    if counts.is_empty() { format!("{statement}.") } else { format!("{statement}: {counts}.") }
+}

@@ -1,0 +1,217 @@
+//! The fix script. It is piped into a root shell unread, so it holds only typed actions with quoted values.
+
+use super::{VERSION, place_label};
+use crate::finding::{Action, Diagnosis, Finding, Fix, Install, Place, SAVED_PREFIX, Severity, Step};
+use crate::text::{self, printable_ascii, shell_word};
+
+/// Where the script may change something.
+pub enum Audience {
+    /// The system that it was made on.
+    ThisSystem,
+    /// The container that it was made in, whose output may be piped to a shell on the host.
+    ThisContainer,
+    /// Another system, with the command that runs the script there.
+    Elsewhere(String),
+}
+
+/// The shell functions. Each calls only those before it.
+const HELPERS: [(&str, &str); 7] = [
+    ("exists", r#"exists() { [ -e "$1" ] || [ -L "$1" ]; }"#),
+    (
+        "save",
+        r#"save() {
+    exists "$1" || return 0
+    copy=1
+    while exists "${1%/*}/SAVED_PREFIX${1##*/}.$copy"; do copy=$((copy + 1)); done
+    mv "$1" "${1%/*}/SAVED_PREFIX${1##*/}.$copy"
+}"#,
+    ),
+    (
+        "write_line",
+        r#"write_line() {
+    if [ -f "$1" ] && [ "$(wc -c <"$1")" -eq $((${#2} + 1)) ] && [ "$(cat "$1")" = "$2" ]; then return 0; fi
+    mkdir -p "${1%/*}" && save "$1" && printf '%s\n' "$2" >"$1"
+}"#,
+    ),
+    (
+        "append_line",
+        r#"append_line() {
+    if [ -f "$1" ] && grep -qxF -e "$2" "$1"; then return 0; fi
+    if [ -s "$1" ] && [ -n "$(tail -c 1 "$1")" ]; then echo >>"$1"; fi
+    mkdir -p "${1%/*}" && printf '%s\n' "$2" >>"$1"
+}"#,
+    ),
+    (
+        "make_link",
+        r#"make_link() {
+    if [ "$(readlink "$2")" = "$1" ]; then return 0; fi
+    mkdir -p "${2%/*}" && save "$2" && ln -s "$1" "$2"
+}"#,
+    ),
+    (
+        "move",
+        r#"move() {
+    if ! exists "$1" || { [ -d "$1" ] && exists "$2"; }; then return 0; fi
+    save "$2" && mv "$1" "$2"
+}"#,
+    ),
+    (
+        "restored",
+        r#"restored() { [ -e "$1" ] || { printf '%s is still missing: reinstall its package from where it came.\n' "$1" >&2; return 1; }; }"#,
+    ),
+];
+
+fn commands(action: &Action) -> Vec<String> {
+    let call =
+        |helper: &str, first: &str, second: &str| format!("{helper} {} {}", shell_word(first), shell_word(second));
+    let command = match action {
+        Action::WriteLine { file, line, .. } => call("write_line", file, line),
+        Action::AppendLine { file, line } => call("append_line", file, line),
+        Action::Link { link, to, replaces: true } => call("make_link", to, link),
+        Action::Link { link, to, .. } => format!("[ -e {} ] || {}", shell_word(link), call("make_link", to, link)),
+        Action::Rename { from, to } => call("move", from, to),
+        Action::CreateGroup { group, busybox: true } => {
+            format!("grep -q {} /etc/group || {}", shell_word(&format!("^{group}:")), action.command())
+        }
+        Action::Install(install) => {
+            // One unreachable source must not stop packages that come from another.
+            let refresh = install
+                .refresh_command()
+                .map(|refresh| format!("{refresh} || echo 'Some package lists could not be refreshed.' >&2"));
+            let checks = install.restores.iter().map(|file| format!("restored {} || failed=1", shell_word(file)));
+            return refresh
+                .into_iter()
+                .chain([format!("{} || failed=1", install.install_command())])
+                .chain(checks)
+                .collect();
+        }
+        other => other.command(),
+    };
+    vec![format!("{command} || failed=1")]
+}
+
+fn say(line: &str) -> String {
+    format!("printf '%s\\n' {} >&2", shell_word(&printable_ascii(line)))
+}
+
+fn automatic(finding: &Finding) -> Option<&Fix> {
+    finding.fixes.iter().find(|fix| fix.automatic)
+}
+
+/// Every change, once, with all packages in one command.
+fn changes(findings: &[&Finding]) -> Vec<String> {
+    let steps = findings
+        .iter()
+        .filter_map(|finding| automatic(finding))
+        .flat_map(|fix| &fix.steps)
+        .filter(|step| step.place == Place::Target);
+    let mut actions: Vec<Action> = Vec::new();
+    let mut packages: Option<Install> = None;
+    for action in steps.filter_map(|step| step.action.as_ref()) {
+        match action {
+            Action::Install(install) => {
+                packages = Some(packages.map_or(install.clone(), |earlier| earlier.merged(install)))
+            }
+            _ if actions.contains(action) => {}
+            _ => actions.push(action.clone()),
+        }
+    }
+    actions.extend(packages.map(Action::Install));
+    actions.sort_by_key(Action::order);
+    actions.iter().flat_map(commands).collect()
+}
+
+/// What is left for a person, as lines to print.
+fn remaining(diagnosis: &Diagnosis, finding: &Finding) -> Vec<String> {
+    let (fix, done) = automatic(finding).map_or((finding.fixes.first(), false), |fix| (Some(fix), true));
+    let steps: Vec<&Step> =
+        fix.iter().flat_map(|fix| &fix.steps).filter(|step| !done || step.place != Place::Target).collect();
+    if done && steps.is_empty() || fix.is_none() && finding.caused_by.is_some() {
+        return Vec::new();
+    }
+    let mut lines =
+        vec![String::new(), format!("{}[{}]: {}", finding.severity.name(), finding.kind.id, finding.summary)];
+    lines.extend(fix.filter(|_| !done).map(|fix| format!("  {}", fix.description)));
+    for group in steps.chunk_by(|a, b| a.place == b.place) {
+        lines.push(format!("    # {}", place_label(diagnosis, group[0].place)));
+        lines.extend(group.iter().flat_map(|step| step.text.lines()).map(|line| format!("    {line}")));
+    }
+    lines
+}
+
+fn guard(audience: &Audience) -> Vec<String> {
+    let forced = r#"[ "${CLDOCTOR_ON_TARGET:-}" != 1 ]"#;
+    let (condition, command) = match audience {
+        Audience::ThisSystem => return Vec::new(),
+        Audience::ThisContainer => (
+            format!(r#"{forced} && [ ! -e /.dockerenv ] && [ ! -e /run/.containerenv ] && [ -z "${{container:-}}" ]"#),
+            "cldoctor fix | CLDOCTOR_ON_TARGET=1 sh",
+        ),
+        Audience::Elsewhere(command) => (forced.to_owned(), command.as_str()),
+    };
+    let refusal = [
+        say("This script is for another system, so nothing was changed. Run it there, as root:"),
+        say(&format!("    {command}")),
+        "return 1".to_owned(),
+    ];
+    [format!("if {condition}; then")]
+        .into_iter()
+        .chain(refusal.map(|line| format!("    {line}")))
+        .chain(["fi".to_owned()])
+        .collect()
+}
+
+pub fn render(diagnosis: &Diagnosis, audience: &Audience) -> String {
+    let findings: Vec<&Finding> =
+        diagnosis.findings.iter().filter(|finding| finding.severity != Severity::Note).collect();
+    let (changes, left) =
+        (changes(&findings), findings.iter().flat_map(|finding| remaining(diagnosis, finding)).collect::<Vec<_>>());
+    let mut body = Vec::new();
+    if !changes.is_empty() {
+        body.extend(guard(audience));
+        body.extend(
+            [
+                "umask 022",
+                r#"export PATH="$PATH:/usr/sbin:/sbin" LC_ALL=C DEBIAN_FRONTEND=noninteractive"#,
+                "failed=0",
+                "",
+            ]
+            .map(str::to_owned),
+        );
+        let mut used = changes.join("\n");
+        let mut helpers = Vec::new();
+        for (name, definition) in HELPERS.iter().rev() {
+            if used.contains(&format!("{name} ")) {
+                used.push_str(definition);
+                helpers.splice(0..0, definition.replace("SAVED_PREFIX", SAVED_PREFIX).lines().map(str::to_owned));
+            }
+        }
+        body.extend(helpers);
+        body.extend(
+            findings
+                .iter()
+                .filter(|finding| automatic(finding).is_some())
+                .map(|finding| format!("# {}: {}.", finding.kind.id, printable_ascii(&finding.summary))),
+        );
+        body.extend(changes.iter().cloned());
+        body.push(format!(
+            r#"[ "$failed" = 0 ] || {}"#,
+            say("A step failed; see above. This script must run as root.")
+        ));
+    }
+    if !left.is_empty() {
+        body.push(say("These steps are left for you:"));
+        body.extend(left.iter().map(|line| say(line)));
+        body.push("return 1".to_owned());
+    } else if changes.is_empty() {
+        body.push(say("Nothing to fix."));
+    } else {
+        body.push(format!(r#"[ "$failed" = 0 ] && {}"#, say("Done. Run cldoctor again to confirm.")));
+    }
+    let body: String =
+        body.iter().map(|line| if line.is_empty() { "\n".to_owned() } else { format!("    {line}\n") }).collect();
+    let system = printable_ascii(&text::shorten(&diagnosis.system, 200));
+    format!(
+        "#!/bin/sh\n# Made by cldoctor {VERSION} for {system}.\n# It can run twice, and deletes nothing. A cut copy does nothing: the last line starts it.\n# shellcheck disable=SC2016\ncldoctor_fix() {{\n{body}}}\ncldoctor_fix </dev/null\n"
+    )
+}

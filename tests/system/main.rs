@@ -1,0 +1,3 @@
+//! Tests against the real thing. `tests/system/run` installs what they need, and runs them as root.
+
+mod support;
