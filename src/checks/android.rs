@@ -34,6 +34,9 @@ pub const TERMUX_PLACEHOLDER: Kind = Kind {
         if it finds none that it supports. It supports Mali and PowerVR, not Adreno, whose driver must be used directly.",
 };
 
+pub const NO_VENDOR_DRIVER: &str =
+    "This device's system image has no OpenCL driver in /vendor. Only its maker can add one.";
+
 pub fn is_placeholder(context: &Context, root: &Library) -> bool {
     context.facts.is_android()
         && root

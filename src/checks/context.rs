@@ -59,6 +59,7 @@ impl<'c> Context<'c> {
         let chips = facts.hardware.chips(rules);
         let mut installer = Installer::new(rules, &facts.system, facts.stacks_in_play(rules));
         installer.gpus = chips.iter().map(|chip| chip.rule).collect();
+        installer.suffix = &facts.software.clues.package_suffix;
         installer.mends_dependencies = facts.software.clues.has_broken_packages;
         Self {
             facts,

@@ -132,11 +132,7 @@ fn link_twin(context: &Context, library: &Library, twin: &Copy) -> Option<Fix> {
 
 fn unmet_dependencies(context: &Context, provider: &Provider) -> Option<Fix> {
     let harmless = provider.unmet.iter().filter(|package| context.installer.harms(package).is_none());
-    context.installer.fix(
-        "Install the missing packages.",
-        harmless.map(|package| format!("{package}{}", provider.suffix)).collect(),
-        |_| (),
-    )
+    context.installer.fix("Install the missing packages.", harmless.cloned().collect(), |_| ())
 }
 
 fn by_naming(context: &Context, provider: &Provider, is_listed: Option<bool>) -> Option<Fix> {
@@ -148,12 +144,7 @@ fn by_naming(context: &Context, provider: &Provider, is_listed: Option<bool>) ->
         Some(_) => "Install the missing packages.".to_owned(),
         None => format!("Try {name}: the name is a guess from Debian's naming rules, so check it with apt-cache show."),
     };
-    Some(
-        context
-            .installer
-            .fix(&description, vec![format!("{name}{}", provider.suffix)], |_| ())?
-            .manual_unless(is_listed.is_some()),
-    )
+    Some(context.installer.fix(&description, vec![name.clone()], |_| ())?.manual_unless(is_listed.is_some()))
 }
 
 /// Managers that can be asked for a library by its own name.
@@ -197,7 +188,7 @@ pub fn for_missing(context: &Context, library: &Library, requester: Option<&str>
         fixes.extend(registered.iter().filter(|_| is_vendors_own).cloned());
         let confirmed = (installer.vendor_library(name))
             .or_else(|| provider.fitting.as_ref().and_then(|_| unmet_dependencies(context, provider)))
-            .or_else(|| installer.general_library(name, &provider.suffix))
+            .or_else(|| installer.general_library(name))
             .or_else(|| by_naming(context, provider, Some(true)));
         fixes.extend(confirmed);
         fixes.extend(registered.into_iter().filter(|_| !is_vendors_own));

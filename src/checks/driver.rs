@@ -53,7 +53,8 @@ pub fn better_name<'c>(context: &Context<'c>, installed: Installed<'c>) -> Optio
         .closure
         .root()
         .filter(|root| root.path.is_none() && root.rejected().is_none_or(|(attempt, _)| !attempt.fatal))?;
-    let clue = context.facts.software.clues.missing.get(&root.name).filter(|clue| clue.owner.is_none())?;
+    let is_driver = matches!(installed.driver.entry_point, EntryPoint::Present | EntryPoint::Unknown);
+    let clue = context.facts.software.clues.missing.get(&root.name).filter(|clue| clue.owner.is_none() && is_driver)?;
     clue.copies
         .first()
         .or(clue.twin.as_ref())
@@ -183,7 +184,7 @@ fn examine(context: &Context, installed: Installed) -> Vec<Draft> {
     let driver = installed.driver;
     let source = match &driver.origin {
         Origin::IcdFile(source) | Origin::Variable(source) => source,
-        Origin::Direct => "programs",
+        Origin::Direct => "every OpenCL program",
         Origin::Unregistered => "disk",
     };
     let subject =

@@ -29,6 +29,10 @@ pub enum Proof {
     /// The probe does not meet the same conditions.
     None,
     Platform,
+    /// A device is listed: a GPU, or any.
+    Listing {
+        gpu: bool,
+    },
     Device,
     Gpu,
     Kernel,
@@ -89,6 +93,7 @@ impl Draft {
         match self.proof {
             Proof::None => false,
             Proof::Platform => context.platforms().any(|platform| context.owns(installed, platform)),
+            Proof::Listing { gpu } => devices.iter().any(|device| !gpu || device.info.device_type != DeviceType::Cpu),
             // A CPU device of a driver that has both kinds says nothing about its GPU.
             Proof::Gpu
                 if installed.stack.is_some_and(|stack| stack.device == DeviceKind::Gpu && stack.can_use_cpu()) =>

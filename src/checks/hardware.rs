@@ -139,7 +139,11 @@ pub fn driver_fixes(context: &Context, chip: &Chip) -> Vec<Fix> {
 
 fn without_driver(context: &Context, chip: &Chip, has_cpu: bool) -> Vec<Finding> {
     let candidates = candidates(context, chip);
-    let Some(stack) = candidates.iter().find(|stack| chip.can_run(stack)).or(candidates.first()) else {
+    let mut fitting = candidates.iter().filter(|stack| chip.can_run(stack));
+    let is_packaged = |stack: &&&Stack| {
+        chip.kernel_driver().is_some() && context.installer.stack(stack).is_some_and(|fix| fix.automatic)
+    };
+    let Some(stack) = fitting.clone().find(is_packaged).or(fitting.next()).or(candidates.first()) else {
         return Vec::new();
     };
     let severity = if has_cpu { Severity::Warning } else { Severity::Error };
@@ -181,9 +185,7 @@ fn no_driver(context: &Context) -> Finding {
         .symptom(NO_PLATFORMS);
     let of_vendor = context.installer.stacks.first().and_then(|stack| context.installer.stack(stack));
     if facts.is_android() {
-        return finding.fix(Fix::advice(
-            "This device's system image has no libOpenCL.so in /vendor. Only its maker can add one.",
-        ));
+        return finding.fix(Fix::advice(super::android::NO_VENDOR_DRIVER));
     } else if !knows_no_gpu && of_vendor.is_none() {
         finding = finding
             .fix(Fix::advice("Install the driver for the board's GPU. Run cldoctor on the board to have it named."));

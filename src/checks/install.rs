@@ -13,6 +13,8 @@ pub struct Installer<'i> {
     pub stacks: Vec<&'i Stack>,
     pub gpus: Vec<&'i Gpu>,
     pub mends_dependencies: bool,
+    /// Added to each package's name, for an architecture that is not the system's own.
+    pub suffix: &'i str,
 }
 
 pub fn names<N: ToString>(packages: impl IntoIterator<Item = N>) -> Vec<String> {
@@ -28,6 +30,7 @@ impl<'i> Installer<'i> {
             stacks,
             gpus: Vec::new(),
             mends_dependencies: false,
+            suffix: "",
         }
     }
 
@@ -57,6 +60,7 @@ impl<'i> Installer<'i> {
 
     /// Nothing if there is no package manager, or a package would do harm.
     pub fn fix(&self, description: &str, packages: Vec<String>, adjust: impl FnOnce(&mut Install)) -> Option<Fix> {
+        let packages: Vec<String> = packages.iter().map(|name| format!("{name}{}", self.suffix)).collect();
         let is_sound = |name: &String| Install::is_package_name(name) && self.harms(name).is_none();
         let manager = self.manager().filter(|_| !packages.is_empty() && packages.iter().all(is_sound))?;
         let mut install = Install { mend_dependencies: self.mends_dependencies, ..Install::new(manager, packages) };
@@ -68,7 +72,7 @@ impl<'i> Installer<'i> {
             if manager == Manager::Yocto { "the image recipe or local.conf" } else { "the Buildroot configuration" };
         Some(Fix::manual(
             format!("{description} Add this to {file}, and build the image again."),
-            [Step::new(Place::Image, install.install_command())],
+            [Step::from(Action::Install(install)).at(Place::Image)],
         ))
     }
 
@@ -111,10 +115,10 @@ impl<'i> Installer<'i> {
     }
 
     /// The package of a common library.
-    pub fn general_library(&self, library: &str, suffix: &str) -> Option<Fix> {
+    pub fn general_library(&self, library: &str) -> Option<Fix> {
         let own = self.distribution?;
         let mut known = std::iter::once(own).chain(own.like.as_ref().and_then(|like| self.rules.distribution(like)));
         let package = known.find_map(|distribution| distribution.libraries.get(library))?;
-        self.fix("Install the missing packages.", vec![format!("{package}{suffix}")], |_| ())
+        self.fix("Install the missing packages.", names([package]), |_| ())
     }
 }

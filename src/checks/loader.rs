@@ -5,7 +5,7 @@ use super::grading::{Draft, Impact};
 use super::linking::{self, Subject};
 use super::{cure, install};
 use crate::facts::app::{self, App};
-use crate::facts::loader::{Identity, LINK_NAME, LoaderKind, SONAME};
+use crate::facts::loader::{Identity, LINK_NAME, LoaderKind};
 use crate::finding::{Action, Fix, Kind, Severity, StageName};
 use crate::linker::{Libc, Library, Via};
 use crate::{path, text};
@@ -55,14 +55,11 @@ pub const PROGRAM_UNSUITED: Kind = Kind {
 
 fn install_loader(context: &Context) -> Option<Fix> {
     let installer = &context.installer;
-    let suffix = context.facts.software.clues.missing.values().next().map_or("", |clue| &clue.provider.suffix);
+
     match installer.stacks.iter().find(|stack| stack.replaces_loader) {
         Some(stack) => installer.stack(stack),
-        None => installer.fix(
-            "Install the OpenCL loader.",
-            vec![format!("{}{suffix}", installer.distribution?.loader.as_ref()?)],
-            |_| (),
-        ),
+        None if context.facts.is_android() => Some(Fix::advice(super::android::NO_VENDOR_DRIVER)),
+        None => installer.fix("Install the OpenCL loader.", install::names(&installer.distribution?.loader), |_| ()),
     }
 }
 
@@ -248,7 +245,7 @@ pub fn check(context: &Context) -> Vec<Draft> {
     }
     let subject = Subject {
         title: "the OpenCL loader".to_owned(),
-        source: SONAME,
+        source: "every OpenCL program",
         impact: Impact::Everything,
         reported: Vec::new(),
     };

@@ -54,6 +54,10 @@ pub fn diagnose(facts: &Facts, rules: &Rules, requirements: &[Requirement]) -> a
     ];
     let mut drafts: Vec<_> = checks.iter().flat_map(|check| check(&context)).collect();
     drafts.retain(|draft| !draft.is_overruled(&context));
+    // A program that cannot start here makes every other fault its own echo.
+    if let Some(unsuited) = drafts.iter().position(|draft| draft.finding.kind == &loader::PROGRAM_UNSUITED) {
+        drafts = vec![drafts.swap_remove(unsuited)];
+    }
     probe::check(&context, &mut drafts);
     hardware::rule_out_drivers(&context, &mut drafts);
 

@@ -60,17 +60,17 @@ fn loader(context: &Context) -> Seen {
     }
 }
 
-fn drivers(context: &Context, usability: &Usability) -> Seen {
+fn drivers(context: &Context) -> Seen {
     let describe = |installed: &super::context::Installed| match installed.driver {
         driver if !driver.closure.loads() => format!("{} cannot be loaded", installed.name()),
         driver if !driver.reached => format!("{} is not reached by the loader", installed.name()),
-        _ if !usability.is_sound[installed.index] => format!("{} loads, but is not usable", installed.name()),
+
         _ if installed.stack.is_none() => installed.subject().to_owned(),
         _ => format!("{} ({})", installed.name(), installed.subject()),
     };
     let lines: Vec<String> = context.drivers.iter().map(describe).collect();
     (
-        context.drivers.iter().any(|installed| installed.driver.closure.loads()),
+        context.drivers.iter().any(|installed| installed.driver.reached && installed.driver.closure.loads()),
         if lines.is_empty() { vec!["none".to_owned()] } else { lines },
     )
 }
@@ -92,18 +92,26 @@ fn kernel(context: &Context, usability: &Usability) -> Seen {
 pub fn summarise(context: &Context, usability: &Usability, findings: &[Finding]) -> Vec<Stage> {
     let has_loader = context.facts.software.loader.closure.path().is_some();
     let stage = |name: StageName, (was_checked, mut lines): Seen| {
-        let has_error =
-            findings.iter().any(|finding| finding.severity == Severity::Error && finding.kind.stage == name);
+        let is_error = |finding: &&Finding| finding.severity == Severity::Error && finding.kind.stage == name;
+        let has_error = findings.iter().any(|finding| is_error(&finding));
         let status = match was_checked {
             _ if has_error || name == StageName::Loader && !has_loader => Status::Failed,
             true => Status::Passed,
             false => Status::NotChecked,
         };
-        if name == StageName::Device
-            && has_error
-            && !findings.iter().any(|finding| finding.subject.starts_with("/dev/"))
-        {
-            lines = vec!["a driver offers no device".to_owned()];
+        if name == StageName::Device && has_error {
+            let nodes = text::unique(
+                findings
+                    .iter()
+                    .filter(is_error)
+                    .map(|finding| &finding.subject)
+                    .filter(|subject| subject.starts_with("/dev/")),
+            );
+            lines = vec![if nodes.is_empty() {
+                "a driver offers no device".to_owned()
+            } else {
+                format!("{} cannot be opened", text::and_list(nodes))
+            }];
         }
         if lines.len() > MAX_LINES {
             let more = lines.len() - MAX_LINES + 1;
@@ -115,7 +123,7 @@ pub fn summarise(context: &Context, usability: &Usability, findings: &[Finding])
         stage(StageName::Hardware, hardware(context)),
         stage(StageName::Device, nodes(context)),
         stage(StageName::Loader, loader(context)),
-        stage(StageName::Driver, drivers(context, usability)),
+        stage(StageName::Driver, drivers(context)),
         stage(StageName::Kernel, kernel(context, usability)),
     ]
 }

@@ -102,14 +102,12 @@ fn examine(context: &Context, installed: Installed, stack: &Stack, switch: &Swit
     }
     let may_be_on =
         chosen.is_none() && wanted.iter().any(|device| switch.on_by_default.iter().any(|known| known == *device));
-    let finding = finding.fix(fix);
-    Some(match (has_gpu, stack.device) {
-        (true, _) if may_be_on && context.probe().is_none() => Impact::Access(installed.index)
-            .of(finding.likely().evidence("rules", "some newer builds enable this GPU by themselves")),
-        (true, _) => Impact::Access(installed.index).of(finding),
-        (false, DeviceKind::Gpu) => Impact::Access(installed.index).of(finding).overruled_by(Proof::Device),
-        (false, DeviceKind::Cpu) => Impact::Files(installed.index).of(finding.likely()).overruled_by(Proof::Device),
-    })
+    if may_be_on && context.probe().is_none() {
+        finding = finding.likely().evidence("rules", "some newer builds enable this GPU by themselves");
+    }
+    let impact =
+        if stack.device == DeviceKind::Cpu { Impact::Files(installed.index) } else { Impact::Access(installed.index) };
+    Some(impact.of(finding.fix(fix)).overruled_by(Proof::Listing { gpu: has_gpu }))
 }
 
 pub fn check(context: &Context) -> Vec<Draft> {

@@ -86,6 +86,8 @@ pub struct Clues {
     pub library_directory: Option<String>,
     /// Some installed package has a dependency that is not met.
     pub has_broken_packages: bool,
+    /// What to add to a package's name where the examined architecture is not dpkg's own, such as `:armhf`.
+    pub package_suffix: String,
     pub search_was_cut_short: bool,
 }
 
@@ -199,6 +201,13 @@ impl<'d> Detective<'d> {
             _ => None,
         };
         clue.owner = clue.owner.or_else(|| self.packages.owner_of_lost(name));
+        // One libOpenCL is no substitute for another that is named by its path: it may be the loader.
+        if library.name.contains('/')
+            && name.starts_with(loader::LINK_NAME)
+            && rejected.is_none_or(|(_, defect)| *defect == Defect::Empty)
+        {
+            return clue;
+        }
         // A vendor's tree may be anywhere, and its libraries are usually together.
         let homes = chain
             .iter()
@@ -227,7 +236,7 @@ impl<'d> Detective<'d> {
                 .iter()
                 .any(|attempt| attempt.defect.is_some() && target.in_real_directory(&attempt.path) == *file);
             match self.linker.examine(file) {
-                Ok(object) if object.libc().is_some_and(|libc| libc != self.linker.facts.libc) => {}
+                Ok(object) if object.foreign_libc(self.linker.facts.libc).is_some() => {}
                 Ok(_) if is_tried && !matches!(rejected, Some((_, Defect::OutsideNamespace { .. }))) => {}
                 Ok(object) if is_named => clue.copies.push((file, &object.soname).into()),
                 Ok(object) => {
@@ -328,6 +337,7 @@ impl<'d> Detective<'d> {
         if !clues.missing.is_empty() || software.drivers.is_empty() {
             let includes = |line: &str| line.trim_start().starts_with("include") && line.contains("ld.so.conf.d");
             clues.reads_conf_directory = target.text("/etc/ld.so.conf").is_some_and(|conf| conf.lines().any(includes));
+            clues.package_suffix = self.packages.suffix();
             clues.has_broken_packages = self.packages.has_unmet_dependencies();
             clues.search_was_cut_short = self.disk.get().is_some_and(|disk| disk.search.cut_short);
         }
@@ -356,7 +366,7 @@ impl<'d> Detective<'d> {
                 .and_then(|object| Symbols::open(target, file, &object)?.defined_among(&wanted));
             for symbol in defined.unwrap_or_default() {
                 wanted.retain(|other| *other != symbol);
-                clues.symbol_providers.insert(symbol, file.clone());
+                clues.symbol_providers.insert(symbol, target.in_real_directory(file));
             }
             if wanted.is_empty() {
                 return;

@@ -179,8 +179,7 @@ impl Action {
             Self::CreateGroup { group, .. } => is_account_name(group),
             Self::JoinGroup { user, group, .. } => is_account_name(user) && is_account_name(group),
             Self::Install(install) => {
-                !install.manager.builds_images()
-                    && install.packages.iter().all(|name| Install::is_package_name(name))
+                install.packages.iter().all(|name| Install::is_package_name(name))
                     && install.restores.iter().all(|file| is_safe_path(file))
             }
             Self::Ldconfig => true,

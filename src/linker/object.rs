@@ -200,8 +200,14 @@ impl Object {
             .map_or(self.abi.stack_executable_by_default(), ProgramHeader::is_executable)
     }
 
-    /// The C library that it was linked against, if it names one.
-    pub fn libc(&self) -> Option<Libc> {
+    /// The C library that it was linked against, if that is not `own`.
+    pub fn foreign_libc(&self, own: Libc) -> Option<Libc> {
+        // musl and bionic both call theirs `libc.so`.
+        let is_ambiguous = own == Libc::Bionic && self.needed.iter().any(|name| name == "libc.so");
+        self.libc().filter(|libc| *libc != own && !is_ambiguous)
+    }
+
+    fn libc(&self) -> Option<Libc> {
         self.needed.iter().find_map(|name| match name.as_str() {
             "libc.so.6" => Some(Libc::Glibc),
             "libc.so" if self.version_needs.iter().any(|need| need.version.starts_with("LIBC")) => Some(Libc::Bionic),

@@ -260,7 +260,7 @@ impl<'l> Process<'l> {
             }
         };
         if let Some(index) = member {
-            library.libc = self.mapped[index].file.object.libc().filter(|libc| *libc != self.linker.facts.libc);
+            library.libc = self.mapped[index].file.object.foreign_libc(self.linker.facts.libc);
             load.listed.insert(index);
             load.members.push((index, load.closure.libraries.len()));
         }
@@ -271,7 +271,8 @@ impl<'l> Process<'l> {
     fn map_stand_in(&mut self, name: &str, parent: Option<usize>) -> Option<usize> {
         let path = self.stand_ins.get(name)?;
         let file = self.linker.verdict(path).ok()?;
-        let index = self.map(&Place { via: Via::Path, path: path.clone(), namespace: 0, listed: true }, file, parent);
+        let place = Place { via: Via::Path, path: path.clone(), namespace: 0, listed: true };
+        let index = self.by_file.get(&file.id).copied().unwrap_or_else(|| self.map(&place, file, parent));
         self.by_name.insert(name.to_owned(), index);
         Some(index)
     }
@@ -306,7 +307,10 @@ impl<'l> Process<'l> {
         let facts = &self.linker.facts;
         let is_musl_itself = facts.libc == Libc::Musl && musl::is_built_in(name);
         let known_as = facts.interpreter.as_deref().filter(|_| is_musl_itself).unwrap_or(name);
-        if let Some(index) = self.by_name.get(known_as) {
+        // A stand-in is still missing, for each later load that asks for it.
+        if let Some(index) = self.by_name.get(known_as).filter(|index| {
+            self.stand_ins.get(name) != Some(&self.mapped[**index].path) || self.mapped[**index].via != Via::Path
+        }) {
             return (Found::Object(*index), Vec::new());
         }
         let (hit, tried) = self.search(load, name, requester, is_dlopen);

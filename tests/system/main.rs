@@ -1,3 +1,6 @@
 //! Tests against the real thing. `tests/system/run` installs what they need, and runs them as root.
 
+mod devices;
+mod docker;
+mod repairs;
 mod support;

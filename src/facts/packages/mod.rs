@@ -38,7 +38,6 @@ const MAX_RELEVANT: usize = 200;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Owner {
-    /// With `:architecture` where that is not the system's own.
     pub package: String,
     pub file: String,
     /// Packages that it depends on and that have lost a library too, with the file. The linker
@@ -59,8 +58,6 @@ pub struct Provider {
     pub by_naming: Option<String>,
     /// The local apt lists offer that name. Unknown if there are none.
     pub is_listed: Option<bool>,
-    /// What to add to a package's name for this architecture, such as `:armhf`.
-    pub suffix: String,
 }
 
 pub struct Packages<'p> {
@@ -135,13 +132,8 @@ impl<'p> Packages<'p> {
             .iter()
             .filter(|(owner, file)| behind.contains(owner.as_str()) && is_soname(file) && file.contains("/lib"));
         let lost = listed.filter(|(_, file)| !self.target.exists(file) && !file.contains("/share/"));
-        let also_lost: BTreeMap<String, String> =
-            lost.map(|(owner, file)| (format!("{owner}{}", self.suffix()), file.clone())).collect();
-        Owner {
-            package: format!("{package}{}", self.suffix()),
-            file: file.to_owned(),
-            also_lost: also_lost.into_iter().collect(),
-        }
+        let also_lost: BTreeMap<String, String> = lost.map(|(owner, file)| (owner.clone(), file.clone())).collect();
+        Owner { package: package.to_owned(), file: file.to_owned(), also_lost: also_lost.into_iter().collect() }
     }
 
     fn package_of(&self, file: &str) -> Option<&(String, String)> {
@@ -185,7 +177,7 @@ impl<'p> Packages<'p> {
                 .cloned(),
             is_listed: by_naming.as_ref().filter(|_| !offered.is_empty()).map(|name| offered.contains(name)),
             by_naming: by_naming.filter(|name| !self.database().is_installed(name)),
-            suffix: self.suffix(),
+
             dependent,
             unmet,
         }

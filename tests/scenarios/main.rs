@@ -1,0 +1,152 @@
+//! Every scenario of `fixtures/scenarios`, through the same code as a real system.
+
+mod elf;
+mod hostile;
+mod manual;
+mod memory;
+mod reports;
+mod scenario;
+
+use cldoctor::checks::{self, catalog};
+use cldoctor::finding::{Action, Diagnosis, Finding, Fix, Severity, StageName};
+use cldoctor::output::{self, Format, Style};
+use cldoctor::rules::Rules;
+
+use self::scenario::Scenario;
+
+const TERMINAL: Style = Style { width: Some(80), colour: false, ascii: false, verbose: false };
+
+/// Each file's name, with its scenarios.
+fn all() -> Vec<(String, Vec<Scenario>)> {
+    let mut files: Vec<_> =
+        std::fs::read_dir(scenario::fixtures().join("scenarios")).unwrap().map(|entry| entry.unwrap().path()).collect();
+    files.sort();
+    let read = |file: &std::path::PathBuf| {
+        (
+            file.file_stem().unwrap().to_str().unwrap().to_owned(),
+            scenario::read(&std::fs::read_to_string(file).unwrap()),
+        )
+    };
+    files.iter().map(read).collect()
+}
+
+fn diagnose(scenario: &Scenario, rules: &Rules) -> Diagnosis {
+    checks::diagnose(&scenario.facts(rules, false), rules, &scenario.requirements).unwrap()
+}
+
+fn text(diagnosis: &Diagnosis, style: Style) -> String {
+    output::diagnosis(diagnosis, Format::Text, &style).unwrap()
+}
+
+fn faults(diagnosis: &Diagnosis) -> impl Iterator<Item = &Finding> {
+    diagnosis.findings.iter().filter(|finding| finding.severity != Severity::Note)
+}
+
+#[test]
+fn each_scenario_gives_the_findings_that_it_expects() {
+    let rules = Rules::built_in().unwrap();
+    let mut failures = String::new();
+    for (file, scenario) in
+        all().iter().flat_map(|(file, scenarios)| scenarios.iter().map(move |scenario| (file, scenario)))
+    {
+        let diagnosis = diagnose(scenario, &rules);
+        let found: Vec<String> =
+            faults(&diagnosis).map(|finding| format!("{}:{}", finding.severity.name(), finding.kind.id)).collect();
+        let whole = text(&diagnosis, Style { width: None, verbose: true, ..TERMINAL });
+        let unsaid: Vec<_> = scenario.says.iter().filter(|phrase| !whole.contains(*phrase)).collect();
+        let said: Vec<_> = scenario.never.iter().filter(|phrase| whole.contains(*phrase)).collect();
+        if Some(&found) != scenario.expected.as_ref() || !unsaid.is_empty() || !said.is_empty() {
+            failures += &format!(
+                "\n#### {file}: {}\nexpected {:?}, unsaid {unsaid:?}, said {said:?}\n{whole}",
+                scenario.name, scenario.expected
+            );
+        }
+    }
+    assert!(failures.is_empty(), "{failures}");
+}
+
+#[test]
+fn the_text_at_80_columns_is_as_it_was_reviewed() {
+    let rules = Rules::built_in().unwrap();
+    for (file, scenarios) in all() {
+        let rendered = scenarios
+            .iter()
+            .map(|scenario| format!("== {}\n{}", scenario.name, text(&diagnose(scenario, &rules), TERMINAL)));
+        let snapshot = rendered.collect::<Vec<_>>().join("\n").replace(output::VERSION, "VERSION");
+        insta::with_settings!({ prepend_module_to_snapshot => false, omit_expression => true }, { insta::assert_snapshot!(file, snapshot) });
+    }
+}
+
+#[test]
+fn each_finding_has_a_file_in_which_it_fires_and_a_near_miss_stays_quiet() {
+    let (rules, files) = (Rules::built_in().unwrap(), all());
+    let of_systems = catalog::KINDS.iter().filter(|kind| kind.stage <= StageName::Kernel);
+    for kind in of_systems {
+        let scenarios = &files
+            .iter()
+            .find(|(file, _)| file == kind.id)
+            .unwrap_or_else(|| panic!("fixtures/scenarios/{}.txt is missing", kind.id))
+            .1;
+        let fires =
+            |scenario: &Scenario| diagnose(scenario, &rules).findings.iter().any(|finding| finding.kind == *kind);
+        assert!(scenarios.iter().any(fires), "{} never fires", kind.id);
+        assert!(
+            scenarios.iter().any(|scenario| !fires(scenario) && scenario.expected == Some(Vec::new())),
+            "{} has no quiet near miss",
+            kind.id
+        );
+    }
+}
+
+#[test]
+fn each_stack_has_a_healthy_and_a_broken_scenario() {
+    let (rules, files) = (Rules::built_in().unwrap(), all());
+    let judged = files.iter().flat_map(|(_, scenarios)| scenarios).map(|scenario| {
+        let facts = scenario.facts(&rules, false);
+        let stacks: Vec<String> = facts
+            .software
+            .drivers
+            .iter()
+            .filter_map(|driver| driver.stack(&rules, facts.is_android()))
+            .map(|stack| stack.id.to_string())
+            .collect();
+        (stacks, scenario.expected == Some(Vec::new()))
+    });
+    let judged: Vec<_> = judged.collect();
+    for (stack, healthy) in rules.stacks.iter().flat_map(|stack| [(stack, true), (stack, false)]) {
+        assert!(
+            judged.contains(&(vec![stack.id.to_string()], healthy)),
+            "{} alone has no scenario with healthy = {healthy}",
+            stack.id
+        );
+    }
+}
+
+/// Packages, `ldconfig` and groups need a real system; the system tests apply those.
+#[test]
+fn a_fix_that_only_changes_files_cures_its_finding() {
+    let rules = Rules::built_in().unwrap();
+    let mut applied = 0;
+    for scenario in all().iter().flat_map(|(_, scenarios)| scenarios).filter(|scenario| !scenario.has_probe()) {
+        let (before, mut cured) = (diagnose(scenario, &rules), scenario.clone());
+        let mut apply = |fix: &Fix| {
+            let mut actions = fix.steps.iter().filter_map(|step| step.action.as_ref());
+            // After a link or a move, `ldconfig` only tidies up.
+            actions.all(|action| cured.files.apply(action) || *action == Action::Ldconfig && fix.steps.len() > 1)
+        };
+        let treated: Vec<&Finding> = faults(&before)
+            .filter(|finding| finding.fixes.iter().find(|fix| fix.automatic).is_some_and(&mut apply))
+            .collect();
+        let after = diagnose(&cured, &rules);
+        for finding in treated {
+            assert!(
+                !faults(&after).any(|left| left.kind == finding.kind),
+                "{}:\n{}",
+                scenario.name,
+                text(&after, TERMINAL)
+            );
+            applied += 1;
+        }
+    }
+    assert!(applied > 25, "only {applied} fixes were applied");
+}

@@ -1,0 +1,112 @@
+//! Containers that remove themselves, and the drivers that tests put into them.
+
+use std::process::Command;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::support::{CLDOCTOR, Ran, shell};
+
+pub const POCL: &str = "cldoctor-test-amd64";
+pub const LIBS: &str = "/usr/lib/x86_64-linux-gnu";
+
+pub fn unique_name() -> String {
+    static COUNT: AtomicU32 = AtomicU32::new(0);
+    format!("cldoctor-test-{}-{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed))
+}
+
+/// Runs a command when it is dropped, also after a failed assertion.
+pub struct Cleanup(pub String);
+
+impl Drop for Cleanup {
+    fn drop(&mut self) {
+        shell(&self.0);
+    }
+}
+
+/// A directory that any user can read.
+pub fn scratch() -> TempDir {
+    let directory = tempfile::Builder::new().prefix("cldoctor-test-").tempdir_in("/var/tmp").unwrap();
+    shell(&format!("chmod 755 {}", directory.path().display())).succeeded();
+    directory
+}
+
+pub fn compile(source: &str, output: &str, flags: &str) {
+    shell(&format!(
+        "cc -w -shared -fPIC -Wl,-Bsymbolic {}/fixtures/drivers/{source} -o {output} {flags}",
+        env!("CARGO_MANIFEST_DIR")
+    ))
+    .succeeded();
+}
+
+pub struct Container {
+    pub name: String,
+    _removal: Cleanup,
+}
+
+impl Container {
+    /// `arguments` are those of `docker run`, from the flags to the command, and go through a shell.
+    pub fn run(engine: &str, arguments: &str) -> Self {
+        let name = unique_name();
+        let container =
+            Self { _removal: Cleanup(format!("{engine} kill {name} || true; {engine} rm -f {name}")), name };
+        shell(&format!(
+            "{engine} run -d --name {} --network host -v {CLDOCTOR}:/usr/local/bin/cldoctor:ro {arguments}",
+            container.name
+        ))
+        .succeeded();
+        container
+    }
+
+    pub fn start(image: &str, flags: &str) -> Self {
+        Self::run("docker", &format!("{flags} {image} sleep infinity"))
+    }
+
+    pub fn exec(&self, script: &str) -> Ran {
+        Ran::of(Command::new("docker").args(["exec", &self.name, "sh", "-ec", script]))
+    }
+
+    /// `prefix` may set variables, or change the user.
+    pub fn diagnose(&self, prefix: &str) -> Value {
+        self.exec(&format!("{prefix} cldoctor --format json")).json()
+    }
+
+    /// The second opinion: clinfo exits 0 even with no platform.
+    pub fn lists_a_device(&self, prefix: &str) -> bool {
+        self.exec(&format!("{prefix} timeout 10 clinfo -l")).stdout.contains("Device #0")
+    }
+
+    /// Runs the script twice, as it promises to allow, and expects a healthy system.
+    #[track_caller]
+    pub fn cure(&self, prefix: &str) {
+        self.exec(&format!("{prefix} cldoctor fix --timeout 2 >/tmp/fix.sh; sh </tmp/fix.sh; sh </tmp/fix.sh"))
+            .succeeded();
+        assert!(self.lists_a_device(prefix));
+        assert_healthy(&self.diagnose(prefix));
+    }
+}
+
+/// The ids of the errors and warnings, in order.
+pub fn faults(diagnosis: &Value) -> Vec<&str> {
+    let findings = diagnosis["findings"].as_array().unwrap().iter();
+    findings.filter(|finding| finding["severity"] != "note").map(|finding| finding["id"].as_str().unwrap()).collect()
+}
+
+#[track_caller]
+pub fn assert_faults(diagnosis: &Value, expected: &[&str]) {
+    assert_eq!(faults(diagnosis), expected, "{diagnosis:#}");
+}
+
+#[track_caller]
+pub fn assert_healthy(diagnosis: &Value) {
+    assert_faults(diagnosis, &[]);
+    assert_eq!(diagnosis["verdict"], "working", "{diagnosis:#}");
+}
+
+/// The steps at `place` of each finding's alternative number `choice`.
+pub fn steps(diagnosis: &Value, choice: usize, place: &str) -> Vec<String> {
+    let findings = diagnosis["findings"].as_array().unwrap().iter().filter(|finding| finding["severity"] != "note");
+    let steps = findings.filter_map(|finding| finding["fixes"][choice]["steps"].as_array()).flatten();
+    steps.filter(|step| step["where"] == place).map(|step| step["text"].as_str().unwrap().to_owned()).collect()
+}

@@ -1,0 +1,150 @@
+//! Debian's ocl-icd, PoCL and Mesa, broken on purpose: OpenCL fails, cldoctor names the cause first,
+//! and the printed fix makes it work.
+
+use crate::docker::{self, Container, LIBS, POCL, assert_faults, assert_healthy, faults, steps};
+
+const NOBODY: &str = "HOME=/tmp/home setpriv --reuid 65534 --regid 65534 --clear-groups";
+
+#[track_caller]
+fn break_and_cure(container: &Container, prefix: &str, damage: &str, expected: &[&str]) {
+    container.exec(&format!("cd {LIBS}; {damage}")).succeeded();
+    assert!(!container.lists_a_device(prefix), "OpenCL survives: {damage}");
+    let diagnosis = container.diagnose(prefix);
+    assert_faults(&diagnosis, expected);
+    assert_eq!(diagnosis["verdict"], "broken");
+    container.cure(prefix);
+}
+
+#[test]
+fn a_healthy_system_is_working_for_root_and_for_an_ordinary_user() {
+    let container = Container::start(POCL, "");
+    for user in ["", NOBODY] {
+        assert_healthy(&container.diagnose(user));
+        container.exec(&format!("{user} cldoctor --strict --require cpu")).succeeded();
+    }
+    assert_eq!(container.exec("cldoctor --require gpu").status, Some(1));
+    assert_eq!(
+        container.exec("ls -A /tmp /root/.cache 2>&1 | grep -c -e cldoctor -e pocl").stdout,
+        "0\n",
+        "the probe left files"
+    );
+}
+
+#[test]
+fn faults_of_the_vendor_directory_are_cured() {
+    let container = Container::start(POCL, "");
+    for (damage, expected) in [
+        ("mv vendors venders", "vendor-directory-misnamed"),
+        ("sed -i 's/$/\\r\\n/' vendors/pocl.icd", "icd-malformed"),
+        ("printf '\\357\\273\\277\"libpocl.so.2\" \\n' >vendors/pocl.icd", "icd-malformed"),
+        (": >vendors/pocl.icd", "icd-malformed"),
+        ("mv vendors/pocl.icd vendors/pocl.ICD", "icd-misplaced"),
+        ("rm -r vendors venders", "driver-unregistered"),
+    ] {
+        break_and_cure(&container, "", &format!("cd /etc/OpenCL; {damage}"), &[expected]);
+    }
+    break_and_cure(&container, NOBODY, "chmod 600 /etc/OpenCL/vendors/pocl.icd", &["icd-unreadable"]);
+}
+
+#[test]
+fn libraries_that_are_on_the_disk_are_found_again() {
+    let container = Container::start(POCL, "");
+    break_and_cure(&container, "", "rm libhwloc.so.15", &["missing-dependency"]);
+    break_and_cure(
+        &container,
+        "",
+        "rm libhwloc.so.15; printf %s libhwloc.so.15.* >/tmp/text; mv /tmp/text libhwloc.so.15",
+        &["unusable-library"],
+    );
+    break_and_cure(&container, NOBODY, "chmod 600 libz3.so.4", &["unusable-library"]);
+    container.exec("sed -i /libhwloc/d /var/lib/dpkg/info/libhwloc15*.list").succeeded();
+    break_and_cure(&container, "", "mv libhwloc.so.15* /usr/local/lib", &["missing-dependency"]);
+    break_and_cure(
+        &container,
+        "",
+        "mkdir -p '/opt/my vendor/lib'; mv /usr/local/lib/libhwloc* '/opt/my vendor/lib'",
+        &["missing-dependency"],
+    );
+}
+
+#[test]
+fn two_packages_removed_at_different_depths_are_cured_by_one_run() {
+    let container = Container::start(POCL, "");
+    break_and_cure(&container, "", "dpkg -r --force-depends libhwloc15 libz3-4", &["missing-dependency"]);
+    // The first hides the second from the linker.
+    break_and_cure(&container, "", "dpkg -r --force-depends libxml2 libicu72", &["missing-dependency"]);
+    break_and_cure(&container, "", "dpkg -r --force-depends ocl-icd-libopencl1", &["loader-missing"]);
+}
+
+#[test]
+fn files_that_a_package_lost_are_reinstalled() {
+    let container = Container::start(POCL, "");
+    break_and_cure(&container, "", "rm libedit.so.2* libbsd.so.0*", &["missing-dependency"]);
+    break_and_cure(&container, "", "truncate -s 20000 $(readlink -f libhwloc.so.15)", &["unusable-library"]);
+    break_and_cure(&container, "", "rm pocl/libpocl-devices-pthread.so", &["runtime-part-missing"]);
+}
+
+#[test]
+fn a_listed_device_that_cannot_run_a_kernel_is_explained() {
+    let container = Container::start(POCL, "");
+    container.exec("rm /usr/bin/ld").succeeded();
+    assert!(container.lists_a_device(""));
+    assert_faults(&container.diagnose(""), &["runtime-part-missing"]);
+    container.cure("");
+
+    let homeless = "HOME=/nonexistent setpriv --reuid 65534 --regid 65534 --clear-groups";
+    assert!(!container.lists_a_device(homeless));
+    let diagnosis = container.diagnose(homeless);
+    assert_faults(&diagnosis, &["kernel-cache-unusable"]);
+    let advised = format!("{}; {homeless}", steps(&diagnosis, 0, "environment").join("; "));
+    assert!(container.lists_a_device(&advised));
+    assert_healthy(&container.diagnose(&advised));
+}
+
+#[test]
+fn a_driver_that_crashes_or_hangs_beside_a_good_one_is_named() {
+    let drivers = docker::scratch();
+    let directory = drivers.path().display();
+    let container = Container::start(POCL, &format!("-v {directory}:/opt/mock:ro"));
+    for (fault, id) in [("crash", "driver-crash"), ("hang", "driver-hang")] {
+        docker::compile(
+            "mock.c",
+            &format!("{directory}/lib{fault}.so"),
+            &format!("-DFAULT='\"{fault}\"' -DIN='\"clGetPlatformIDs\"'"),
+        );
+        container.exec(&format!("echo /opt/mock/lib{fault}.so >/etc/OpenCL/vendors/{fault}.icd")).succeeded();
+        assert_ne!(container.exec("timeout 2 clinfo -l").status, Some(0));
+        let diagnosis = container.exec("cldoctor --timeout 3 --format json").json();
+        assert_faults(&diagnosis, &[id]);
+        assert_eq!(diagnosis["findings"][0]["subject"], format!("/opt/mock/lib{fault}.so"));
+        assert!(diagnosis["findings"][0]["evidence"].to_string().contains("mock: entering"));
+        container.cure("");
+    }
+    docker::compile("mock.c", &format!("{directory}/libshy.so"), "-DFAULT='\"no-extension\"' -DIN='\"\"'");
+    container.exec("echo /opt/mock/libshy.so >/etc/OpenCL/vendors/shy.icd").succeeded();
+    let diagnosis = container.diagnose("");
+    assert_faults(&diagnosis, &["driver-rejected"]);
+    container
+        .exec(&format!("{}; cldoctor --strict --require 'mock gpu'", steps(&diagnosis, 0, "environment")[0]))
+        .succeeded();
+}
+
+#[test]
+fn rusticl_runs_a_kernel_once_the_advice_is_followed() {
+    let container = Container::start("cldoctor-test-mesa", "");
+    assert!(!container.lists_a_device(""));
+    let diagnosis = container.diagnose("");
+    assert_eq!(faults(&diagnosis), ["driver-not-enabled"], "{diagnosis:#}");
+    assert_healthy(&container.diagnose(&format!("{};", steps(&diagnosis, 0, "environment").join("; "))));
+}
+
+#[test]
+fn a_script_for_another_system_changes_nothing_here() {
+    let container = Container::start(POCL, "");
+    container.exec("mv /etc/OpenCL/vendors /etc/OpenCL/venders").succeeded();
+    let name = &container.name;
+    let refusal = crate::support::shell(&format!("cldoctor fix --container {name} | sh"));
+    assert!(refusal.status == Some(1) && refusal.stderr.contains("nothing was changed"), "{refusal:?}");
+    crate::support::shell(refusal.stderr.lines().last().unwrap()).succeeded();
+    assert!(container.lists_a_device(""));
+}
