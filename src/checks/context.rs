@@ -60,7 +60,10 @@ impl<'c> Context<'c> {
         let mut installer = Installer::new(rules, &facts.system, facts.stacks_in_play(rules));
         installer.gpus = chips.iter().map(|chip| chip.rule).collect();
         installer.suffix = &facts.software.clues.package_suffix;
-        installer.mends_dependencies = facts.software.clues.has_broken_packages;
+        // Left to itself, apt would meet a dependency on a vendor's library with the general package.
+        let unmet = &facts.software.clues.unmet_dependencies;
+        installer.mends_dependencies =
+            !unmet.is_empty() && unmet.iter().all(|package| installer.harms(package).is_none());
         Self {
             facts,
             rules,

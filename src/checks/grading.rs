@@ -3,6 +3,7 @@
 
 use super::context::{Context, Installed};
 use super::{hardware, limits};
+use crate::facts::driver::Origin;
 use crate::facts::hardware::Chip;
 use crate::finding::{Finding, Severity};
 use crate::probe::{DeviceType, Ending, KernelResult};
@@ -214,9 +215,19 @@ impl Usability {
         {
             hardware[installed.index] = hardware[installed.index].min(Hardware::Cpu);
         }
-        // With nothing usable, every fault is an error but those of drivers that could not help anyway.
-        let has_hope = hardware.iter().any(|hardware| *hardware != Hardware::NotNeeded);
-        let is_last_resort = |index: usize| !self.any_device && (hardware[index] != Hardware::NotNeeded || !has_hope);
+        // With nothing usable, every fault is an error but those of drivers that could not help anyway,
+        // and of those that merely lie on the disk while another was meant.
+        let is_meant = |installed: &Installed| {
+            installed.driver.origin != Origin::Unregistered && installed.driver.file().is_some()
+        };
+        let is_spare = |index: usize| {
+            context.drivers[index].driver.origin == Origin::Unregistered && context.drivers.iter().any(is_meant)
+        };
+        let is_hopeful = |index: usize| hardware[index] != Hardware::NotNeeded && !is_spare(index);
+        let has_hope = (0..hardware.len()).any(is_hopeful);
+        let is_last_resort = |index: usize| !self.any_device && (is_hopeful(index) || !has_hope && !is_spare(index));
+        let unreached: Vec<Impact> =
+            drafts.iter().map(|draft| draft.impact).filter(|impact| matches!(impact, Impact::Unreached(_))).collect();
         let severity = |impact: Impact| match (impact, impact.driver().map(|index| hardware[index])) {
             (Impact::Access(_), _) if !context.judges_hardware() => Severity::Note,
             (Impact::Files(index) | Impact::Unreached(index) | Impact::Access(index), _) if is_last_resort(index) => {
@@ -229,7 +240,9 @@ impl Usability {
         let mut graded: Vec<(Hardware, Finding)> = drafts
             .into_iter()
             .map(|Draft { finding, impact, .. }| {
-                let severity = severity(impact).max(finding.severity);
+                // What is wrong inside a driver matters no more than that the loader does not reach it.
+                let unreached = unreached.iter().copied().filter(|other| other.driver() == impact.driver());
+                let severity = unreached.chain([impact]).map(severity).fold(finding.severity, Severity::max);
                 (impact.driver().map_or(Hardware::Waiting, |index| hardware[index]), finding.severity(severity))
             })
             .collect();

@@ -111,9 +111,8 @@ pub fn fault(context: &Context, stack: &Stack) -> Option<Finding> {
                 rival,
                 format!("the kernel driver {rival} holds the {gpu}, but the {} driver needs {needs}", stack.name),
             );
-            let keep_kernel = hardware::driver_fixes(context, chip).into_iter().map(|mut fix| {
-                fix.description.insert_str(0, &format!("Keep {rival}, and use the driver that goes with it. "));
-                fix.manual_unless(false)
+            let keep_kernel = hardware::driver_fixes(context, chip).into_iter().map(|fix| {
+                fix.introduced_by(&format!("Keep {rival}, and use the driver that goes with it.")).manual_unless(false)
             });
             let advice = stack
                 .binding_advice
@@ -125,10 +124,8 @@ pub fn fault(context: &Context, stack: &Stack) -> Option<Finding> {
             );
             let mut fixes: Vec<Fix> = keep_kernel.chain([keep_libraries]).collect();
             if fixes.len() == 1 {
-                fixes.extend(context.installer.cpu_driver().map(|cpu| Fix {
-                    description: format!("Keep {rival}, which no OpenCL driver supports. {}", cpu.description),
-                    automatic: false,
-                    ..cpu
+                fixes.extend(context.installer.cpu_driver().map(|cpu| {
+                    cpu.introduced_by(&format!("Keep {rival}, which no OpenCL driver supports.")).manual_unless(false)
                 }));
             }
             finding.evidence(chip.source, format!("DRIVER={rival}")).fixes(fixes)

@@ -126,12 +126,11 @@ pub fn permission(context: &Context, node: &str, file: &NodeFile, rule: &NodeRul
     let group_has_access = ownership.mode & 0o060 == 0o060;
     match runtime {
         Some(Runtime::Podman) if is_rootless(context) && group_has_access => {
-            let mut fixes = launch(context, &Grant { keeps_groups: true, ..Grant::default() });
-            fixes.iter_mut().for_each(|fix| {
-                fix.description
-                    .insert_str(0, "The host's user must be in the node's group, and the runtime must be crun. ")
-            });
-            fixes
+            let condition = "The host's user must be in the node's group, and the runtime must be crun.";
+            launch(context, &Grant { keeps_groups: true, ..Grant::default() })
+                .into_iter()
+                .map(|fix| fix.introduced_by(condition))
+                .collect()
         }
         _ if !is_mapped => vec![Fix::manual(
             "The node's group is not mapped into this user namespace, so no group inside can match it. On the host, give access to the id that this user has there (see /proc/PID/uid_map), or map the group.",

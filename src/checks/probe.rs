@@ -132,7 +132,8 @@ fn record(
 ) {
     let index = installed.map(|installed| installed.index);
     let explains = |draft: &&mut Draft| {
-        (index.is_some() && draft.driver == index || draft.driver.is_none() && draft.impact == Impact::Everything)
+        draft.driver == index
+            && (index.is_some() || draft.impact == Impact::Everything)
             && (impact != Impact::Stated || draft.finding.kind != &super::switch::NOT_ENABLED)
     };
     if let Some(cause) = drafts.iter_mut().find(explains) {

@@ -84,8 +84,8 @@ pub struct Clues {
     pub reads_conf_directory: bool,
     /// The first default directory that exists.
     pub library_directory: Option<String>,
-    /// Some installed package has a dependency that is not met.
-    pub has_broken_packages: bool,
+    /// The dependencies of any installed package that are not met.
+    pub unmet_dependencies: Vec<String>,
     /// What to add to a package's name where the examined architecture is not dpkg's own, such as `:armhf`.
     pub package_suffix: String,
     pub search_was_cut_short: bool,
@@ -338,7 +338,7 @@ impl<'d> Detective<'d> {
             let includes = |line: &str| line.trim_start().starts_with("include") && line.contains("ld.so.conf.d");
             clues.reads_conf_directory = target.text("/etc/ld.so.conf").is_some_and(|conf| conf.lines().any(includes));
             clues.package_suffix = self.packages.suffix();
-            clues.has_broken_packages = self.packages.has_unmet_dependencies();
+            clues.unmet_dependencies = self.packages.unmet_dependencies();
             clues.search_was_cut_short = self.disk.get().is_some_and(|disk| disk.search.cut_short);
         }
     }

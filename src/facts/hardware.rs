@@ -268,15 +268,18 @@ impl Hardware {
         for (device, rule) in self.devices.iter().filter_map(|device| Some((device, device.rule(rules)?))) {
             // Vendor kernels label a GPU by its family; the SoC names the model.
             let rule = of_soc.filter(|_| device.pci.is_none()).map_or(rule, |(rule, _)| rule);
-            let unbound = if device.only_in_tree { without_device } else { Binding::Unbound };
-            let chip = Chip {
-                rule,
-                binding: device.driver.as_deref().map_or(unbound, Binding::Bound),
-                source: &device.source,
+            // A driver that the rules do not know may be the right one under another name.
+            let is_known = |driver: &str| {
+                rules.stacks.iter().any(|stack| stack.uses_kernel_driver(driver))
+                    || rules.gpus.iter().flat_map(|gpu| &gpu.kernel_drivers).any(|known| known == driver)
+                    || driver.starts_with("vfio")
             };
+            let bound = |driver| if is_known(driver) { Binding::Bound(driver) } else { Binding::Unknown };
+            let unbound = if device.only_in_tree { without_device } else { Binding::Unbound };
+            let chip = Chip { rule, binding: device.driver.as_deref().map_or(unbound, bound), source: &device.source };
             // One GPU can be several devices, of which only some are bound.
             match chips.iter_mut().find(|known| known.rule.id == rule.id) {
-                Some(known) if known.kernel_driver().is_none() && chip.kernel_driver().is_some() => *known = chip,
+                Some(known) if known.kernel_driver().is_none() && device.driver.is_some() => *known = chip,
                 Some(_) => {}
                 None => chips.push(chip),
             }

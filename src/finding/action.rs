@@ -32,7 +32,7 @@ pub struct Install {
     pub manager: Manager,
     pub packages: Vec<String>,
     pub reinstall: bool,
-    /// apt refuses any request while other packages have unmet dependencies, unless it may mend them.
+    /// While any package has an unmet dependency, apt installs nothing that has dependencies of its own.
     pub mend_dependencies: bool,
     /// Files that must exist afterwards: apt reports success for a package that it cannot download.
     pub restores: Vec<String>,
@@ -53,20 +53,22 @@ impl Install {
         }
     }
 
-    /// The command that refreshes the package lists, where that is a separate one.
-    pub fn refresh_command(&self) -> Option<&'static str> {
-        matches!(self.manager, Manager::Apt | Manager::Termux).then_some("apt-get update")
+    /// What must come first. The installation is still worth trying if one of these fails.
+    pub fn preparations(&self) -> Vec<&'static str> {
+        let mend = self.mend_dependencies.then_some("apt-get -y --no-remove --fix-broken install");
+        match self.manager {
+            Manager::Apt | Manager::Termux => ["apt-get update"].into_iter().chain(mend).collect(),
+            _ => Vec::new(),
+        }
     }
 
     pub fn install_command(&self) -> String {
         let names = self.packages.iter().map(|name| shell_word(name)).collect::<Vec<_>>().join(" ");
         let flag = |wanted: bool, flag: &'static str| if wanted { flag } else { "" };
         match self.manager {
-            Manager::Apt | Manager::Termux => format!(
-                "apt-get install -y --no-remove{}{} {names}",
-                flag(self.reinstall, " --reinstall"),
-                flag(self.mend_dependencies, " --fix-broken")
-            ),
+            Manager::Apt | Manager::Termux => {
+                format!("apt-get install -y --no-remove{} {names}", flag(self.reinstall, " --reinstall"))
+            }
             Manager::Dnf => format!("dnf install -y {names}"),
             Manager::Pacman => format!("pacman -S --noconfirm{} {names}", flag(!self.reinstall, " --needed")),
             Manager::Apk if self.reinstall => format!("apk add {names} && apk fix {names}"),
@@ -211,10 +213,7 @@ impl Action {
             Self::CreateGroup { group, .. } => format!("groupadd -f -r {}", quoted(group)),
             Self::JoinGroup { user, group, busybox: true } => format!("addgroup {} {}", quoted(user), quoted(group)),
             Self::JoinGroup { user, group, .. } => format!("usermod -aG {} {}", quoted(group), quoted(user)),
-            Self::Install(install) => match install.refresh_command() {
-                Some(refresh) => format!("{refresh} && {}", install.install_command()),
-                None => install.install_command(),
-            },
+            Self::Install(install) => [install.preparations(), vec![&install.install_command()]].concat().join(" && "),
             Self::Ldconfig => "ldconfig".to_owned(),
         }
     }

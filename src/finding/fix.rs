@@ -88,6 +88,10 @@ impl Fix {
         Self::manual::<Step>(description, [])
     }
 
+    pub fn introduced_by(self, sentence: &str) -> Self {
+        Self { description: format!("{} {}", text::printable(sentence), self.description), ..self }
+    }
+
     pub fn manual_unless(self, is_safe: bool) -> Self {
         Self { automatic: self.automatic && is_safe, ..self }
     }

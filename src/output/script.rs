@@ -75,15 +75,9 @@ fn commands(action: &Action) -> Vec<String> {
         }
         Action::Install(install) => {
             // One unreachable source must not stop packages that come from another.
-            let refresh = install
-                .refresh_command()
-                .map(|refresh| format!("{refresh} || echo 'Some package lists could not be refreshed.' >&2"));
+            let preparations = install.preparations().into_iter().map(|command| format!("{command} || true"));
             let checks = install.restores.iter().map(|file| format!("restored {} || failed=1", shell_word(file)));
-            return refresh
-                .into_iter()
-                .chain([format!("{} || failed=1", install.install_command())])
-                .chain(checks)
-                .collect();
+            return preparations.chain([format!("{} || failed=1", install.install_command())]).chain(checks).collect();
         }
         other => other.command(),
     };

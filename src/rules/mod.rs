@@ -12,6 +12,7 @@ pub use self::stack::{
     CheckedAgainst, DeviceKind, Meaning, Message, Mismatch, NodeRule, PackageRule, PartRule, Purpose, Stack, Switch,
     VersionRule,
 };
+pub use self::values::Id;
 
 #[derive(Default)]
 pub struct Rules {

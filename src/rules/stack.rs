@@ -267,7 +267,7 @@ impl Stack {
     }
 
     pub fn uses_kernel_driver(&self, driver: &str) -> bool {
-        self.kernel_drivers.iter().any(|known| known == driver)
+        self.kernel_drivers.iter().chain(&self.modules).any(|known| known == driver)
     }
 
     /// Whether it can offer a CPU device, which needs no node.

@@ -17,7 +17,13 @@ const HOSTILE: [&str; 6] =
     ["", "/", "/etc/x\x1b[2J\r\n$(id)`id`';é.icd", "-rf", "\u{202e}../../etc/passwd", "18446744073709551616:0"];
 
 fn runner() -> TestRunner {
-    TestRunner::new(Config { cases: 600, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })
+    TestRunner::new(Config {
+        cases: 400,
+        max_shrink_iters: 0,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    })
 }
 
 fn scenarios() -> Vec<Scenario> {

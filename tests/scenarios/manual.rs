@@ -1,1 +1,136 @@
-//! x
+//! The manual's generated pages are current, and its examples are true.
+
+use std::fmt::Write;
+
+use cldoctor::checks::catalog;
+use cldoctor::output::explain::Explanation;
+use cldoctor::rules::{CheckedAgainst, Rules};
+
+use crate::scenario;
+
+fn page(name: &str) -> std::path::PathBuf {
+    scenario::fixtures().with_file_name(name)
+}
+
+fn assert_current(name: &str, content: &str) {
+    if std::env::var("INSTA_UPDATE").as_deref() == Ok("always") {
+        std::fs::write(page(name), content).unwrap();
+    }
+    let is_current = std::fs::read_to_string(page(name)).is_ok_and(|saved| saved == content);
+    assert!(is_current, "{name} is stale; run INSTA_UPDATE=always cargo test --test scenarios");
+}
+
+/// The fenced blocks of one language.
+fn blocks(name: &str, language: &str) -> Vec<String> {
+    let content = std::fs::read_to_string(page(name)).unwrap();
+    content
+        .split(&format!("```{language}\n"))
+        .skip(1)
+        .map(|rest| rest.split("```").next().unwrap().to_owned())
+        .collect()
+}
+
+#[test]
+fn the_page_of_findings_is_current() {
+    let mut content =
+        "# Findings\n\nGenerated from the checks; `cldoctor explain ID` prints the same. Ids never change.\n"
+            .to_owned();
+    catalog::KINDS.iter().for_each(|kind| write!(content, "\n{}", Explanation::from(*kind).markdown()).unwrap());
+    assert_current("docs/findings.md", &content);
+    assert_eq!(cldoctor::text::unique(catalog::KINDS.iter().map(|kind| kind.id)).len(), catalog::KINDS.len());
+}
+
+#[test]
+fn the_page_of_hardware_is_current() {
+    let rules = Rules::built_in().unwrap();
+    assert_eq!(rules.unknown_reference(), None);
+    let joined = |names: Vec<&str>| cldoctor::text::unique(names).join(", ");
+    let mut content = "# Supported hardware\n\nGenerated from `rules/`. *Real hardware*: the probe ran a kernel on it. *Real binaries*: the vendor's \
+        libraries were\nexamined or run, with no such GPU. *Published facts*: only its sources were read.\n\n\
+        | Stack | GPUs | Packages known for | Checked against | Sources |\n|---|---|---|---|---|\n"
+        .to_owned();
+    for stack in &rules.stacks {
+        let gpus = rules.gpus.iter().filter(|gpu| gpu.stacks.contains(&stack.id)).map(|gpu| gpu.name.as_str());
+        let systems =
+            stack.packages.iter().filter(|rule| !rule.install.is_empty()).flat_map(|rule| &rule.distributions);
+        let systems = systems.map(|id| rules.distribution(id).unwrap().name.as_str());
+        let checked = match stack.checked_against {
+            CheckedAgainst::RealHardware => "real hardware",
+            CheckedAgainst::RealBinaries => "real binaries",
+            CheckedAgainst::PublishedFacts => "published facts",
+        };
+        writeln!(
+            content,
+            "| {} | {} | {} | {checked} | {} |",
+            stack.name,
+            joined(gpus.collect()),
+            joined(systems.collect()),
+            stack.source
+        )
+        .unwrap();
+    }
+    let has_opencl =
+        |gpu: &Option<_>| gpu.iter().any(|id: &cldoctor::rules::Id| !rules.gpu(id).unwrap().stacks.is_empty());
+    let socs = |wanted: bool| {
+        joined(rules.socs.iter().filter(|soc| has_opencl(&soc.gpu) == wanted).map(|soc| soc.name.as_str()).collect())
+    };
+    let gpus = rules
+        .gpus
+        .iter()
+        .filter(|gpu| gpu.stacks.is_empty() && gpu.compatibles.len() + gpu.pci.len() > 0)
+        .map(|gpu| gpu.name.as_str());
+    writeln!(
+        content,
+        "\nSoCs known by name: {}.\n\nKnown to have no OpenCL on a GPU: {}; {}.",
+        socs(true),
+        socs(false),
+        joined(gpus.collect())
+    )
+    .unwrap();
+    assert_current("docs/hardware.md", &content);
+}
+
+#[test]
+fn the_rule_file_of_the_manual_adds_a_stack() {
+    let directory = tempfile::tempdir().unwrap();
+    std::fs::write(directory.path().join("acme.toml"), &blocks("docs/rules.md", "toml")[0]).unwrap();
+    let rules = Rules::load(&[directory.path().to_str().unwrap().to_owned()]).unwrap();
+    let boards = r#"
+arch aarch64
+use debian
+device 10000000.accelerator acme,a1-gpu driver=acmegpu
+kernel-node misc acme0 10:60
+node /dev/acme0 10:60 mode=660 group=44
+file /etc/OpenCL/vendors/acme.icd libAcmeCL.so.1
+lib $LIBS/libAcmeCL.so.1 exports=clGetExtensionFunctionAddress
+lib $LIBS/libAcmeCompiler.so
+== --no-remove acme-opencl
+remove /etc/OpenCL/vendors/acme.icd $LIBS/libAcmeCL.so.1
+== --no-remove acme-compiler
+remove $LIBS/libAcmeCompiler.so
+== --device /dev/acme0
+use docker
+remove /dev/acme0
+== no error was found
+"#;
+    for board in scenario::read(boards) {
+        let report = crate::text(&crate::diagnose(&board, &rules), crate::TERMINAL);
+        assert!(report.contains(&board.name) && report.contains("Acme A1"), "{report}");
+    }
+}
+
+#[test]
+fn every_command_of_the_manual_is_accepted() {
+    let docs =
+        std::fs::read_dir(page("docs")).unwrap().map(|entry| format!("docs/{}", entry.unwrap().file_name().display()));
+    let lines = docs.chain(["README.md".to_owned()]).flat_map(|name| blocks(&name, "sh")).collect::<String>();
+    let commands: Vec<&str> = lines
+        .lines()
+        .filter(|line| line.starts_with("cldoctor"))
+        .map(|line| line.split(['|', '#', '>']).next().unwrap())
+        .collect();
+    assert!(commands.len() > 8);
+    for command in commands {
+        assert!(<cldoctor::cli::Cli as clap::Parser>::try_parse_from(command.split_whitespace()).is_ok(), "{command}");
+    }
+}

@@ -86,7 +86,7 @@ probe {"output": "zelda@lab-bench-7: /srv/people/zelda/.cache, hunter2-token, 00
     ] {
         assert!(!file.contains(secret), "{secret} is in\n{file}");
     }
-    assert!(file.contains("/home/<user>/lib:/home/<user2>/lib") && file.contains("/home/<user>/.cache"), "{file}");
+    assert!(file.contains("/home/<user>/lib:/home/<user3>/lib") && file.contains("/home/<user>/.cache"), "{file}");
 }
 
 /// Never regenerate this file: it stands for the reports that users have saved.

@@ -132,8 +132,8 @@ fn from_the_host_alone(engine: &str) {
     let image = format!("localhost/{}", docker::unique_name());
     let _removal = Cleanup(format!("{engine} rmi -f {image}"));
     shell(&format!("{engine} import {} {image}", without_shell(&board))).succeeded();
-    // Podman's own limits are above what a nested machine may grant.
-    let limits = "--ulimit nofile=1024:1024 --ulimit nproc=1024:1024";
+    // Podman's own limits can be above what the machine grants, and its crun refuses hybrid cgroups.
+    let limits = "--ulimit nofile=1024:1024 --ulimit nproc=1024:1024 --runtime runc";
     let opens = |flags: &str| {
         shell(&format!("{engine} run --rm --network none {limits} {flags} {image} /opener")).status == Some(0)
     };

@@ -183,8 +183,10 @@ impl<'p> Packages<'p> {
         }
     }
 
-    pub fn has_unmet_dependencies(&self) -> bool {
-        self.database().versions().any(|(package, _)| !self.database().unmet(package).is_empty())
+    pub fn unmet_dependencies(&self) -> Vec<String> {
+        text::unique(
+            self.database().versions().flat_map(|(package, _)| self.database().unmet(package)).take(MAX_RELEVANT),
+        )
     }
 
     /// From name to version, for the packages that concern OpenCL.
