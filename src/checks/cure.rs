@@ -158,13 +158,13 @@ fn by_soname(context: &Context, name: &str) -> Option<Fix> {
     Some(Fix::manual("Install whichever package provides it, if one does.", [Step::new(Place::Target, command)]))
 }
 
-fn obtain(context: &Context, name: &str) -> Fix {
+fn obtain(context: &Context) -> Fix {
     let search = match context.installer.manager() {
-        Some(Manager::Apt) => format!(" `apt-file search {}` shows whether a package has it.", shell_word(name)),
-        Some(Manager::Yocto) => " `oe-pkgdata-util find-path` names its package, for IMAGE_INSTALL.".to_owned(),
-        _ => String::new(),
+        Some(Manager::Apt) => " `apt-file search NAME` shows whether a package has it.",
+        Some(Manager::Yocto) => " `oe-pkgdata-util find-path` names its package, for IMAGE_INSTALL.",
+        _ => "",
     };
-    Fix::advice(format!("Get {name} from whoever supplied the file that needs it.{search}"))
+    Fix::advice(format!("Get what is missing from whoever supplied the file that needs it.{search}"))
 }
 
 /// `requester` is the file that needs it.
@@ -198,7 +198,7 @@ pub fn for_missing(context: &Context, library: &Library, requester: Option<&str>
         let last = unmet_dependencies(context, provider)
             .or_else(|| by_naming(context, provider, None))
             .or_else(|| by_soname(context, name));
-        fixes.push(last.unwrap_or_else(|| obtain(context, name)));
+        fixes.push(last.unwrap_or_else(|| obtain(context)));
     }
     fixes
 }

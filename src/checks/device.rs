@@ -335,7 +335,20 @@ fn for_caller(context: &Context, stack: &Stack, caller: &User) -> Vec<Finding> {
 
 pub fn check(context: &Context) -> Vec<Draft> {
     let mut drafts = Vec::new();
-    for (installed, stack) in context.known_drivers().filter(|(_, stack)| switch::wants_gpu(context, stack)) {
+    // A driver that the rules do not know is most likely the vendor's one for the board's GPU.
+    let of_board = context
+        .chips
+        .iter()
+        .find_map(|chip| context.rules.stack(chip.rule.stacks.first()?).filter(|stack| chip.can_run(stack)));
+    let unknown = context
+        .drivers
+        .iter()
+        .filter(|installed| installed.stack.is_none() && installed.driver.reached && installed.driver.file().is_some());
+    let known = context.known_drivers().filter(|(_, stack)| switch::wants_gpu(context, stack));
+    let has_own = context.known_drivers().any(|(_, stack)| context.chips.iter().any(|chip| chip.can_run(stack)));
+    for (installed, stack) in
+        known.chain(unknown.filter(|_| !has_own).filter_map(|installed| Some((*installed, of_board?))))
+    {
         drafts.extend(findings(context, stack).into_iter().map(|finding| Impact::Access(installed.index).of(finding)));
         drafts
             .extend(context.facts.caller.iter().flat_map(|caller| for_caller(context, stack, caller)).map(Draft::from));

@@ -2,7 +2,7 @@
 //! the driver, and a warning on one that has no such GPU and another driver that works.
 
 use super::context::{Context, Installed};
-use super::{hardware, limits};
+use super::{hardware, limits, linking};
 use crate::facts::driver::Origin;
 use crate::facts::hardware::Chip;
 use crate::finding::{Finding, Severity};
@@ -239,7 +239,10 @@ impl Usability {
         };
         let mut graded: Vec<(Hardware, Finding)> = drafts
             .into_iter()
-            .map(|Draft { finding, impact, .. }| {
+            .map(|Draft { mut finding, impact, .. }| {
+                if self.any_device && finding.symptom.as_deref() == Some(linking::NO_PLATFORMS) {
+                    finding = finding.symptom("a platform that is missing from the list");
+                }
                 // What is wrong inside a driver matters no more than that the loader does not reach it.
                 let unreached = unreached.iter().copied().filter(|other| other.driver() == impact.driver());
                 let severity = unreached.chain([impact]).map(severity).fold(finding.severity, Severity::max);

@@ -3,6 +3,7 @@
 use super::context::Context;
 use super::cure;
 use super::grading::{Draft, Impact};
+use crate::facts::driver::Origin;
 use crate::facts::loader::LINK_NAME;
 use crate::finding::{Finding, Fix, Kind, Place, Severity, StageName, Step};
 use crate::linker::{Closure, Defect, Libc, Library, Undefined, VersionFault, VersionProblem, Via};
@@ -209,8 +210,9 @@ fn missing(context: &Context, subject: &Subject, closure: &Closure, indexes: &[u
         };
         let file = closure.root().and_then(Library::file).unwrap_or("");
         let finding = MISSING_DEPENDENCY.finding(file, summary).quote(subject.source, tree(closure, &indexes));
-        let symptom =
-            if subject.impact == Impact::Everything { "cannot open shared object file" } else { NO_PLATFORMS };
+        let is_opened_by_loader =
+            subject.impact.driver().is_some_and(|index| context.drivers[index].driver.origin != Origin::Direct);
+        let symptom = if is_opened_by_loader { NO_PLATFORMS } else { "cannot open shared object file" };
         subject.impact.of(with_clues(context, finding, &libraries).symptom(symptom).fixes(fixes))
     };
     [automatic, manual].into_iter().filter(|group| !group.is_empty()).map(finding).collect()
@@ -378,6 +380,12 @@ pub fn check(context: &Context, subject: &Subject, closure: &Closure) -> Vec<Dra
         unresolved.map(|(index, _)| index).partition(|index| closure.libraries[*index].rejected().is_some());
     let mut drafts: Vec<Draft> =
         refused.iter().filter_map(|index| unusable(context, subject, closure, *index)).collect();
+    let has_system =
+        context.facts.software.clues.library_directory.as_ref().is_some_and(|first| first.starts_with("/system/lib"));
+    if context.facts.is_android() && !has_system && !absent.is_empty() {
+        let summary = "this tree has no /system, so the driver's need of Android's own libraries was not checked";
+        return vec![super::limits::NOT_CHECKED.finding("/system", summary).severity(Severity::Note).into()];
+    }
     drafts.extend(missing(context, subject, closure, &absent));
     let mut problems: Vec<&VersionProblem> = closure.version_problems.iter().collect();
     // One old library is one fault, however many need more of it. The highest need stands for all.

@@ -5,7 +5,7 @@ use super::grading::{Draft, Impact};
 use super::linking::{self, Subject};
 use super::{cure, install};
 use crate::facts::app::{self, App};
-use crate::facts::loader::{Identity, LINK_NAME, LoaderKind};
+use crate::facts::loader::{Identity, LINK_NAME, LoaderKind, SONAME};
 use crate::finding::{Action, Fix, Kind, Severity, StageName};
 use crate::linker::{Libc, Library, Via};
 use crate::{path, text};
@@ -31,9 +31,10 @@ pub const LOADER_SHADOWED: Kind = Kind {
 pub const LINK_NAME_MISSING: Kind = Kind {
     id: "link-name-missing",
     stage: StageName::Loader,
-    title: "libOpenCL.so, without a number, is absent",
+    title: "libOpenCL lacks a name by which programs ask for it",
     explanation: "Distributions put the plain name in the development package, because only builds should need it. \
-        Some programs, such as Arm Compute Library and TensorFlow Lite, open that name at run time all the same.",
+        Some programs, such as Arm Compute Library and TensorFlow Lite, open that name at run time all the same. \
+        Some vendors do the reverse, and ship no libOpenCL.so.1.",
 };
 
 pub const LOADER_OUTDATED: Kind = Kind {
@@ -261,11 +262,26 @@ pub fn check(context: &Context) -> Vec<Draft> {
     let Some(first) = loader.identity.as_ref().filter(|_| loader.closure.path().is_some()) else { return drafts };
     drafts
         .extend([shadowed(context, first), link_name(context, first), outdated(context, first)].into_iter().flatten());
-    if !first.has_symbol_versions
-        && context.facts.linker.libc == Libc::Glibc
-        && software.app.is_none()
-        && first.kind != LoaderKind::Stub
-    {
+    let speaks_for_all =
+        context.facts.linker.libc == Libc::Glibc && software.app.is_none() && first.kind != LoaderKind::Stub;
+    if speaks_for_all && path::name(&first.path) != SONAME {
+        let summary = format!(
+            "the library is called {}, so programs built elsewhere, which ask for {SONAME}, do not start",
+            path::name(&first.path)
+        );
+        let link = Action::Link {
+            link: path::join(path::parent(&first.path), SONAME),
+            to: path::name(&first.path).to_owned(),
+            replaces: false,
+        };
+        drafts.push(
+            LINK_NAME_MISSING
+                .finding(SONAME, summary)
+                .severity(Severity::Note)
+                .fix(Fix::manual("Add that name.", [link]))
+                .into(),
+        );
+    } else if speaks_for_all && !first.has_symbol_versions {
         let summary = format!(
             "programs such as clinfo print \"no version information available\" about {}, which is harmless",
             first.path

@@ -307,6 +307,9 @@ fn device(
         (Some(failure), _) if is_busy(failure) => {
             return drafts.push(failed(&name, &name, failure).severity(Severity::Note).into());
         }
+        (Some(failure), _) if failure.call == "clGetDeviceInfo" => {
+            return takes_all_down(context, drafts, installed, failure, &device.output, false);
+        }
         (Some(failure), _) => failed(
             &name,
             &installed.map_or(name.clone(), |installed| format!("{}, on {name},", installed.title())),

@@ -89,8 +89,10 @@ fn part(context: &Context, installed: Installed, stack: &Stack, part: &Part) -> 
         .iter()
         .flat_map(|other| other.path.iter().chain(&other.sought))
         .map(|file| crate::path::name(file));
-    let reported =
-        installed.driver.closure.missing().map(|(_, library)| library.name.as_str()).chain(siblings).collect();
+    let earlier =
+        installed.driver.parts.iter().take_while(|other| other.name != part.name).flat_map(|other| &other.closure);
+    let lacking = earlier.chain([&installed.driver.closure]).flat_map(|closure| closure.missing());
+    let reported = lacking.map(|(_, library)| library.name.as_str()).chain(siblings).collect();
     let subject = Subject {
         title: format!("the {} of {}", part.name, installed.title()),
         source: installed.subject(),
@@ -109,7 +111,10 @@ fn part(context: &Context, installed: Installed, stack: &Stack, part: &Part) -> 
         .collect();
     let is_accounted_for =
         root.is_some_and(|root| root.rejected().is_some() || context.facts.is_android() && root.stand_in.is_some());
-    if part.path.is_none() && !is_accounted_for {
+    // A build that never names a part has no use for its files. A library may be named by another one.
+    let may_be_needed =
+        part.is_mentioned || root.is_some() && !context.devices_of(installed).into_iter().any(Context::is_sound);
+    if part.path.is_none() && may_be_needed && !is_accounted_for {
         drafts.push(missing(context, installed, stack, rule, part));
     }
     drafts

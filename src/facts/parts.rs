@@ -8,7 +8,7 @@ use crate::linker::{Binding, Closure, Library, Linker, Process, SymbolCheck};
 use crate::rules::{PartRule, Stack};
 use crate::target::tree::Kind;
 use crate::target::user::{SEARCH, WRITE};
-use crate::target::{Access, Miss, Target};
+use crate::target::{Access, Miss, Target, TargetKind};
 use crate::{path, text};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -177,7 +177,8 @@ fn examine_cache(target: &Target, stack: &Stack) -> Option<Cache> {
             let (name, below) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
             Some(format!("{}{below}", target.variable(name).filter(|value| !value.is_empty())?.trim_end_matches('/')))
         }
-        None => Some(place.clone()),
+        // A root's programs will have a home, which is unknown here.
+        None => Some(place.clone()).filter(|_| target.kind != TargetKind::Root),
     };
     target.user.as_ref()?;
     let directory = path::join(&target.working_directory, &stack.cache_directories.iter().find_map(expand)?);

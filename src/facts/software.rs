@@ -1,6 +1,6 @@
 //! The loader and the drivers, as the target's linker would load them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use anyhow::{Result, anyhow};
 use serde::{Deserialize, Serialize};
@@ -11,7 +11,7 @@ use super::driver::{self, Driver, EntryPoint, Origin};
 use super::loader::{self, Identity, Loader, LoaderKind};
 use super::packages::Packages;
 use super::parts;
-use super::registry::{self, Placement, Registry, Source};
+use super::registry::{self, IcdFile, Placement, Registry, Source};
 use super::system::System;
 use crate::linker::{Binding, Closure, Libc, Library, Linker, Process, SymbolCheck, Via};
 use crate::rules::Rules;
@@ -94,11 +94,15 @@ impl Survey<'_> {
             };
             drivers.push(self.complete(&process, reader, direct));
         } else {
+            // Somebody meant the loader to read these, however they are written.
+            let is_meant = |file: &&IcdFile| matches!(file.placement, Placement::Read | Placement::MisspeltDirectory);
+            let meant: HashSet<&str> = registry.files.iter().filter(is_meant).map(|file| file.path.as_str()).collect();
             for candidate in self.registered(&registry, reader) {
-                self.add(&mut drivers, &process, reader, candidate);
+                let is_meant = candidate.reached || candidate.icd_file().is_some_and(|file| meant.contains(file));
+                self.add(&mut drivers, &process, reader, candidate, is_meant);
             }
             for name in self.on_disk(&process, &drivers) {
-                self.add(&mut drivers, &process, reader, Driver { name, ..Driver::default() });
+                self.add(&mut drivers, &process, reader, Driver { name, ..Driver::default() }, self.is_android());
             }
         }
         let vendor_libraries = vendor_libraries(self.rules, &process);
@@ -232,7 +236,14 @@ impl Survey<'_> {
         found
     }
 
-    fn add(&self, drivers: &mut Vec<Driver>, process: &Process, loader: &Identity, mut candidate: Driver) {
+    fn add(
+        &self,
+        drivers: &mut Vec<Driver>,
+        process: &Process,
+        loader: &Identity,
+        mut candidate: Driver,
+        is_meant: bool,
+    ) {
         let caller = Some(loader.path.as_str());
         candidate.closure = process.dlopen(&candidate.name, caller, loader.binding(), self.check);
         let candidate = self.complete(process, loader, candidate);
@@ -240,22 +251,15 @@ impl Survey<'_> {
             Some(_) => known.real_path == candidate.real_path,
             None => known.name == candidate.name,
         };
-        let is_live = candidate.reached || self.is_read(&candidate);
+
         match drivers.iter_mut().find(is_same) {
             Some(known) => {
                 known.also_named_by.extend(candidate.icd_file().filter(|_| candidate.reached).map(str::to_owned))
             }
             // What nothing reaches is of interest only if it is really there, and really a driver.
-            None if !is_live
-                && (candidate.file().is_none() || candidate.entry_point == EntryPoint::Absent)
-                && !self.is_android() => {}
+            None if !is_meant && (candidate.file().is_none() || candidate.entry_point == EntryPoint::Absent) => {}
             None => drivers.push(candidate),
         }
-    }
-
-    /// Its file is one that somebody meant the loader to read, however it is written or placed.
-    fn is_read(&self, driver: &Driver) -> bool {
-        driver.icd_file().is_some_and(|file| file.ends_with(".icd") && file.starts_with("/etc/"))
     }
 
     fn complete(&self, process: &Process, loader: &Identity, mut driver: Driver) -> Driver {

@@ -147,10 +147,10 @@ impl Finding {
         Self { symptom: Some(text::printable(symptom.as_ref())), ..self }
     }
 
-    /// A statement, and where it was read.
+    /// A statement, and where it was read. Nothing is added for an empty one.
     pub fn evidence(mut self, source: &str, statement: impl AsRef<str>) -> Self {
         let (source, text) = (text::printable(source), text::printable(statement.as_ref()));
-        self.evidence.push(Evidence { source, text, verbatim: false });
+        self.evidence.extend((!text.is_empty()).then_some(Evidence { source, text, verbatim: false }));
         self
     }
 

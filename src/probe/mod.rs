@@ -24,6 +24,7 @@ use crate::text;
 
 /// Each crash or hang past discovery costs one more child.
 const MAX_RESTARTS: usize = 16;
+const MAX_TRIALS: usize = 32;
 const MAX_OUTPUT_CHARACTERS: usize = 8500;
 
 pub struct Plan {
@@ -201,7 +202,9 @@ impl Prober<'_> {
     fn isolate(&self, probe: &Probe) -> io::Result<Vec<Trial>> {
         let is_listed = |driver: &String| probe.platforms.iter().any(|platform| platform.drivers.contains(driver));
         let mut trials = Vec::new();
-        for driver in self.plan.drivers.iter().filter(|driver| probe.refusal.is_none() && !is_listed(driver)) {
+        for driver in
+            self.plan.drivers.iter().filter(|driver| probe.refusal.is_none() && !is_listed(driver)).take(MAX_TRIALS)
+        {
             let transcript = self.supervisor.run(&self.request(Task::Alone { driver: driver.clone() }), &[])?;
             let mut trial = Trial { driver: driver.clone(), failure: transcript.failure, ..Trial::default() };
             for (event, output) in transcript.events {

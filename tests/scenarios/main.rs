@@ -150,3 +150,18 @@ fn a_fix_that_only_changes_files_cures_its_finding() {
     }
     assert!(applied > 25, "only {applied} fixes were applied");
 }
+
+#[test]
+fn on_an_exynos_phone_dev_gives_the_link_flags_in_order() {
+    let (rules, files) = (Rules::built_in().unwrap(), all());
+    let target = files
+        .iter()
+        .flat_map(|(_, scenarios)| scenarios)
+        .find(|scenario| scenario.name.starts_with("Exynos"))
+        .unwrap()
+        .target();
+    let system = cldoctor::facts::system::System::gather(&target, &rules);
+    let development = cldoctor::facts::dev::Development::gather(&target, &rules, &system, None).unwrap();
+    let diagnosis = checks::dev::diagnose(&development, &system, &rules, (target.kind, &target.name));
+    assert_eq!(diagnosis.findings[0].fixes[0].steps[0].text, "-L/system/vendor/lib64 -lion_exynos -lOpenCL");
+}
