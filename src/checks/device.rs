@@ -198,10 +198,12 @@ fn describe(
             .map(|number| format!(" && mknod -m 0660 {} c {} {}", shell_word(path), number.major, number.minor))
             .unwrap_or_default();
         let command = format!("mv {} {}{make}", shell_word(path), shell_word(&format!("{path}.old")));
-        Fix::manual(
+        let fix = Fix::manual(
             "Move it out of the way, so that the real node can be made; a reboot does the same.",
             [Step::new(place, command)],
-        )
+        );
+        // A container's own copy says nothing about the host's node.
+        (place == Place::Target || file.is_mounted_in).then_some(fix)
     };
     Some(match obstacle {
         Obstacle::WrongKind => {
@@ -214,12 +216,12 @@ fn describe(
                     "Docker makes a directory when -v names a path that the host lacks; --device reports that instead",
                 );
             }
-            finding.fixes(pass_again()).fix(remake())
+            finding.fixes(pass_again()).fixes(remake())
         }
         Obstacle::Stale(number) => NODE_WRONG
             .finding(path, format!("{path} is stale: it is device {}, and the kernel's is {number}", file.number))
             .fixes(pass_again())
-            .fix(remake()),
+            .fixes(remake()),
         Obstacle::Nodev(mount) => {
             let remount = Fix::manual(
                 "Mount it without nodev.",

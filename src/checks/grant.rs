@@ -79,17 +79,24 @@ impl Grant {
             }));
         }
         let groups = self.groups.iter().map(u32::to_string).collect::<Vec<_>>().join(", ");
-        lines.extend([
-            "spec:".to_owned(),
-            "  securityContext:".to_owned(),
-            format!("    supplementalGroups: [{groups}]"),
-        ]);
+        if !groups.is_empty() {
+            lines.extend([
+                "spec:".to_owned(),
+                "  securityContext:".to_owned(),
+                format!("    supplementalGroups: [{groups}]"),
+            ]);
+        }
         lines
     }
 
     pub fn systemd(&self) -> Vec<String> {
         let mut lines = vec!["[Service]".to_owned()];
-        lines.extend((!self.devices.is_empty()).then(|| "PrivateDevices=no".to_owned()));
+        if !self.devices.is_empty() {
+            lines.extend(
+                ["PrivateDevices=no", "# One DeviceAllow line refuses every device that is not listed."]
+                    .map(str::to_owned),
+            );
+        }
         lines.extend(self.all_nodes().map(|(path, _)| format!("DeviceAllow={path} rw")));
         lines.extend(self.groups.iter().map(|group| format!("SupplementaryGroups={group}")));
         lines

@@ -194,9 +194,7 @@ fn outdated(context: &Context, loader: &Identity) -> Option<Draft> {
         .evidence(&loader.path, format!("{}, judged by what it exports", loader.describe()));
     Some(
         finding
-            .fix(Fix::advice(
-                "Update the loader if a program needs the newer functions; ocl-icd has those of 3.0 from 2.2.14.",
-            ))
+            .fix(Fix::advice("Update the loader if a program needs the newer functions; ocl-icd 2.3 has those of 3.0."))
             .into(),
     )
 }

@@ -121,6 +121,7 @@ fn misspelt(context: &Context, installed: Installed, file: &IcdFile) -> Finding 
 fn misplaced(context: &Context, installed: Installed, file: &IcdFile) -> Finding {
     let is_deliberate = SWITCHED_OFF.iter().any(|ending| file.path.ends_with(ending));
     let reason = match file.placement {
+        Placement::Misnamed if is_deliberate => "its ending switches it off".to_owned(),
         Placement::Misnamed => "its name does not end in .icd, in lower case".to_owned(),
         _ => format!("the loader reads only the files directly in {}", context.reader.directory()),
     };

@@ -53,13 +53,14 @@ impl Install {
         }
     }
 
-    /// What must come first. The installation is still worth trying if one of these fails.
-    pub fn preparations(&self) -> Vec<&'static str> {
-        let mend = self.mend_dependencies.then_some("apt-get -y --no-remove --fix-broken install");
-        match self.manager {
-            Manager::Apt | Manager::Termux => ["apt-get update"].into_iter().chain(mend).collect(),
-            _ => Vec::new(),
-        }
+    pub fn refresh_command(&self) -> Option<&'static str> {
+        matches!(self.manager, Manager::Apt | Manager::Termux).then_some("apt-get update")
+    }
+
+    pub fn mend_command(&self) -> Option<&'static str> {
+        self.refresh_command()
+            .filter(|_| self.mend_dependencies)
+            .and(Some("apt-get -y --no-remove --fix-broken install"))
     }
 
     pub fn install_command(&self) -> String {
@@ -213,7 +214,14 @@ impl Action {
             Self::CreateGroup { group, .. } => format!("groupadd -f -r {}", quoted(group)),
             Self::JoinGroup { user, group, busybox: true } => format!("addgroup {} {}", quoted(user), quoted(group)),
             Self::JoinGroup { user, group, .. } => format!("usermod -aG {} {}", quoted(group), quoted(user)),
-            Self::Install(install) => [install.preparations(), vec![&install.install_command()]].concat().join(" && "),
+            Self::Install(install) => {
+                let last = install.install_command();
+                [install.refresh_command(), install.mend_command(), Some(&last)]
+                    .into_iter()
+                    .flatten()
+                    .collect::<Vec<_>>()
+                    .join(" && ")
+            }
             Self::Ldconfig => "ldconfig".to_owned(),
         }
     }

@@ -75,9 +75,17 @@ fn commands(action: &Action) -> Vec<String> {
         }
         Action::Install(install) => {
             // One unreachable source must not stop packages that come from another.
-            let preparations = install.preparations().into_iter().map(|command| format!("{command} || true"));
-            let checks = install.restores.iter().map(|file| format!("restored {} || failed=1", shell_word(file)));
-            return preparations.chain([format!("{} || failed=1", install.install_command())]).chain(checks).collect();
+            let mut lines = Vec::from_iter(install.refresh_command().map(|refresh| format!("{refresh} || true")));
+            let command = install.install_command();
+            match install.mend_command() {
+                Some(mend) => lines.extend([
+                    format!("packages() {{ {command}; }}"),
+                    format!("packages || {{ {mend} && packages; }} || failed=1"),
+                ]),
+                None => lines.push(format!("{command} || failed=1")),
+            }
+            lines.extend(install.restores.iter().map(|file| format!("restored {} || failed=1", shell_word(file))));
+            return lines;
         }
         other => other.command(),
     };

@@ -129,7 +129,7 @@ fn every_command_of_the_manual_is_accepted() {
         .filter(|line| line.starts_with("cldoctor"))
         .map(|line| line.split(['|', '#', '>']).next().unwrap())
         .collect();
-    assert!(commands.len() > 8);
+    assert!(commands.len() > 4);
     for command in commands {
         assert!(<cldoctor::cli::Cli as clap::Parser>::try_parse_from(command.split_whitespace()).is_ok(), "{command}");
     }

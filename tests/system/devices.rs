@@ -86,6 +86,7 @@ fn each_way_of_not_passing_a_node_is_named_from_both_sides_and_cured_by_the_prin
         assert_faults(&inside, expected);
         assert_faults(&outside, expected);
         assert_eq!(steps(&inside, 0, "launch"), steps(&outside, 0, "launch"));
+        crate::logs::assert_same_cause(&container, &["strace -f clinfo -l"]);
         board.assert_works_with(&format!("{flags} {}", steps(&inside, 0, "launch").join(" ")));
         board.assert_works_under_compose(&service, &steps(&inside, 1, "launch")[0]);
     }

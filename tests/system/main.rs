@@ -2,5 +2,7 @@
 
 mod devices;
 mod docker;
+mod loaders;
+mod logs;
 mod repairs;
 mod support;
