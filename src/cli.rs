@@ -73,6 +73,12 @@ pub enum Command {
         #[arg(value_parser = any_text(), value_hint = ValueHint::FilePath)]
         b: String,
     },
+    /// Diagnose from pasted output: strace, ldd, clinfo, a build, a kernel log
+    Log {
+        /// The file to read; - is standard input
+        #[arg(value_parser = any_text(), value_hint = ValueHint::FilePath)]
+        file: String,
+    },
     /// Explain a finding id or an OpenCL error code; with no word, list the findings
     Explain {
         /// Such as missing-dependency, -1001 or CL_OUT_OF_HOST_MEMORY

@@ -6,6 +6,7 @@ pub mod commands;
 pub mod facts;
 pub mod finding;
 pub mod linker;
+pub mod log;
 pub mod output;
 pub mod path;
 pub mod probe;

@@ -5,6 +5,7 @@ use super::{
     registration, requirement, runtime, switch,
 };
 use crate::finding::Kind;
+use crate::log;
 
 pub const KINDS: &[&Kind] = &[
     &hardware::NO_OPENCL_HARDWARE,
@@ -68,6 +69,9 @@ pub const KINDS: &[&Kind] = &[
     &dev::LIBRARY_MISSING,
     &dev::UNNAMED_DEPENDENCY,
     &dev::PKG_CONFIG_MISSING,
+    &log::NO_PLATFORMS,
+    &log::OPENCL_ERROR,
+    &log::NOTHING_RECOGNISED,
 ];
 
 pub fn find(id: &str) -> Option<&'static Kind> {

@@ -4,6 +4,7 @@ mod deps;
 mod dev;
 mod diagnose;
 mod explain;
+mod log;
 mod passthrough;
 mod report;
 
@@ -45,6 +46,7 @@ pub fn run(cli: &Cli) -> Result<Outcome> {
         Some(Command::Passthrough { launcher }) => passthrough::run(cli, *launcher),
         Some(Command::Report { output, force }) => report::write(cli, output.as_deref(), *force),
         Some(Command::Diff { a, b }) => report::diff(cli, a, b),
+        Some(Command::Log { file }) => log::run(cli, file),
         Some(Command::Explain { word }) => explain::run(cli, word.as_deref()),
     }
 }

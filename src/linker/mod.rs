@@ -22,7 +22,7 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::abi::{ARCHITECTURES, Abi, FloatAbi};
+pub use self::abi::{ARCHITECTURES, Abi, Architecture, FloatAbi};
 pub use self::binding::{Binding, SymbolCheck};
 pub use self::closure::{Attempt, Closure, Library, Undefined, VersionFault, VersionProblem, Via};
 pub use self::defect::Defect;

@@ -1,0 +1,11 @@
+//! From bytes to text in which spacing, wrapping and decoration no longer matter.
+
+mod clean;
+mod cursor;
+mod decode;
+mod page;
+mod prefix;
+
+pub use self::cursor::{Cursor, Quote};
+pub use self::decode::each_line;
+pub use self::page::{Page, Text, squeeze};

@@ -1,0 +1,88 @@
+//! Errors of compilers, of GNU ld, gold and lld, and of CMake.
+
+use super::Cues;
+use crate::linker::Abi;
+use crate::log::judge::{is_opencl_function, library_with};
+use crate::log::paste::Cursor;
+use crate::log::seen::{Seen, is_library, is_loader, note, push_new};
+
+pub const CUES: Cues = &[
+    (&["cannot find -lOpenCL", "unable to find library -lOpenCL"], library),
+    (&["when searching for -lOpenCL", "libOpenCL.so is incompatible with"], incompatible),
+    (&["libOpenCL.so: file not recognized", "libOpenCL.so: error adding symbols: file in wrong format"], |seen, at| {
+        incompatible(seen, at).and(library(seen, at))
+    }),
+    (&["Could NOT find OpenCL (missing:"], cmake),
+    (&["CL/cl", "CL/opencl"], header),
+    (&["undefined reference to"], undefined),
+    (&[", needed by"], dependency),
+    (&["-gcc", "-g++", "/bin/ld", "-ld", "/gcc-cross/"], toolchain),
+];
+
+fn quote(seen: &mut Seen, at: Cursor) {
+    let quote = at.quote();
+    push_new(&mut seen.build.library, |known| known.text == quote.text, || quote.clone());
+}
+
+fn library(seen: &mut Seen, at: Cursor) -> Option<()> {
+    (at.ends_word() && !at.sees("_")).then_some(())?;
+    seen.build.is_library_missing = true;
+    quote(seen, at);
+    Some(())
+}
+
+/// By itself this is harmless: the linker goes on, and may find a copy that fits.
+fn incompatible(seen: &mut Seen, at: Cursor) -> Option<()> {
+    seen.build.is_cross = true;
+    quote(seen, at);
+    Some(())
+}
+
+fn cmake(seen: &mut Seen, mut at: Cursor) -> Option<()> {
+    let is_fatal = !at.follows("--");
+    let missing = at.until(b')').filter(|_| is_fatal)?.squeezed();
+    if missing.contains("INCLUDE") {
+        seen.build.header.get_or_insert_with(|| ("CL/cl.h".to_owned(), at.quote()));
+    }
+    missing.contains("LIBRARY").then(|| library(seen, at))?
+}
+
+fn header(seen: &mut Seen, mut at: Cursor) -> Option<()> {
+    at.until(b'.').filter(|rest| rest.squeezed().len() < 16)?;
+    at.eat_any(&["hpp", "h"]).then_some(())?;
+    let name = at.squeezed().into_owned();
+    at.eat_any(&[": No such file", "' file not found"]).then_some(())?;
+    seen.build.header.get_or_insert_with(|| (name, at.quote()));
+    Some(())
+}
+
+pub fn undefined(seen: &mut Seen, mut at: Cursor) -> Option<()> {
+    at.eat("symbol");
+    at.skip("`':");
+    let symbol = at.identifier();
+    let is_vendors = memchr::memmem::find(at.behind(32), b"libOpenCL.so").is_some();
+    (is_opencl_function(&symbol) || is_vendors || library_with(&symbol).is_some())
+        .then(|| note(&mut seen.build.undefined, &symbol, &at))
+}
+
+/// `warning: libx.so, needed by /vendor/lib64/libOpenCL.so, not found`.
+fn dependency(seen: &mut Seen, mut at: Cursor) -> Option<()> {
+    let (library, user) = (at.path_back(), at.until(b',')?.squeezed());
+    (is_library(&library) && is_loader(&user) && at.eat("not found"))
+        .then(|| note(&mut seen.build.dependencies, &library, &at))
+}
+
+/// A tool named for its target, as cross tools are.
+fn toolchain(seen: &mut Seen, mut at: Cursor) -> Option<()> {
+    let triplet = if at.squeezed().ends_with('/') {
+        at.until(b'/')?.squeezed()
+    } else {
+        at.ends_word().then_some(())?;
+        at.path_back()
+    };
+    let triplet = triplet.rsplit('/').next().filter(|triplet| triplet.contains("-linux"))?;
+    seen.build.target = Some(Abi::named(triplet)?);
+    // Native toolchains of Debian's keep their linker in /usr/bin.
+    seen.build.is_cross |= !triplet.contains("android") && !triplet.starts_with("x86_64");
+    Some(())
+}

@@ -1,0 +1,138 @@
+//! clinfo's listing, and the parts of clpeak's that say the same.
+
+use super::Cues;
+use crate::log::paste::{Cursor, squeeze};
+use crate::log::seen::{Failure, MAX_ITEMS, Platform, Seen, push_new, remember};
+use crate::text::glob_matches;
+
+pub const CUES: Cues = &[
+    (&["Number of platforms"], platform_count),
+    (&["Platform Name", "Platform:"], platform),
+    (&["Platform #"], |seen, at| platform(seen, numbered(at)?)),
+    (&["Number of devices"], device_count),
+    (&["Device #"], |seen, at| device(seen, numbered(at)?)),
+    (&["Device Name"], device),
+    (&["Global memory bandwidth (GBPS)", "Single-precision compute (GFLOPS)"], measurement),
+    (&["NULL platform behavior"], null_section),
+    (&[": error -"], error),
+    (&["Max clock frequency", "Clock frequency"], clock),
+    (&["your OpenCL library only supports OpenCL"], version_gap),
+    (&["OCL Icd free software", "Khronos OpenCL ICD Loader"], general_loader),
+];
+
+fn numbered(mut at: Cursor) -> Option<Cursor> {
+    at.number()?;
+    at.sees(":").then_some(at)
+}
+
+/// Whether the count that follows is zero. Only its first digit is read: a stamp may begin the next line.
+fn is_zero(at: &mut Cursor) -> Option<bool> {
+    at.skip(":=.");
+    let digit = at.ahead(1).first().filter(|byte| byte.is_ascii_digit())?;
+    at.advance(1);
+    Some(*digit == b'0')
+}
+
+fn platform_count(seen: &mut Seen, mut at: Cursor) -> Option<()> {
+    seen.run.is_in_null_section = false;
+    is_zero(&mut at)?.then(|| super::programs::no_platforms(seen, at))?
+}
+
+fn platform(seen: &mut Seen, mut at: Cursor) -> Option<()> {
+    (!seen.run.is_in_null_section && at.starts_word()).then_some(())?;
+    at.skip(":");
+    let ahead = String::from_utf8_lossy(at.ahead(60));
+    let mut stacks = seen.rules.stacks.iter().filter(|stack| !stack.android);
+    let stack =
+        stacks.find(|stack| stack.platforms.iter().any(|name| glob_matches(&format!("{}*", squeeze(name)), &ahead)));
+    seen.clues.stacks.extend(stack.filter(|stack| seen.clues.stacks.iter().all(|known| known.id != stack.id)));
+    let name = stack.map_or_else(|| at.rest_of_line().spaced(), |stack| stack.name.clone());
+    seen.run.platform = Some(Platform { name, stack });
+    Some(())
+}
+
+fn device(seen: &mut Seen, _: Cursor) -> Option<()> {
+    let platform = seen.run.platform.as_ref().filter(|_| !seen.run.is_in_null_section)?;
+    remember(&mut seen.run.with_devices, &platform.name);
+    Some(())
+}
+
+fn device_count(seen: &mut Seen, mut at: Cursor) -> Option<()> {
+    let platform = seen.run.platform.clone()?;
+    if is_zero(&mut at)? {
+        push_new(
+            &mut seen.run.without_devices,
+            |(known, _)| known.name == platform.name,
+            || (platform.clone(), at.quote()),
+        );
+    } else {
+        remember(&mut seen.run.with_devices, &platform.name);
+    }
+    Some(())
+}
+
+fn measurement(seen: &mut Seen, mut at: Cursor) -> Option<()> {
+    at.expect("float :")?;
+    at.number()?;
+    seen.run.ran_a_kernel = true;
+    device(seen, at)
+}
+
+/// Whatever fails here is the loader's choice of a default, and no fault.
+fn null_section(seen: &mut Seen, _: Cursor) -> Option<()> {
+    seen.run.is_in_null_section = true;
+    Some(())
+}
+
+/// `<function:line: what : error -30>` in place of a value, or the same without brackets when clinfo gives up.
+fn error(seen: &mut Seen, mut at: Cursor) -> Option<()> {
+    let code = -i32::try_from(at.number()?).ok()?;
+    let what = at.back_until(b':').filter(|what| what.squeezed().len() < 80)?;
+    let line = at.back_until(b':')?.squeezed();
+    (!line.is_empty() && line.bytes().all(|byte| byte.is_ascii_digit()) && !seen.run.is_in_null_section)
+        .then_some(())?;
+    let starts = |text: &str| what.rewound().sees(text);
+    let steps = ["create context", "create program", "build program", "create kernel"];
+    let step = steps.into_iter().find(|step| starts(step));
+    let query = ["number of platforms", "number of devices", "device IDs"].into_iter().find(|query| starts(query));
+    match step.or(query) {
+        _ if code == -1001 => return super::programs::no_platforms(seen, at),
+        // Nothing but a lack of memory, which stands for a closed node, makes a failed property matter.
+        None if code != -6 => push_new(&mut seen.run.unknown_properties, |_| false, || at.quote()),
+        call => {
+            let call = format!("clinfo's \"{}\"", call.unwrap_or("get property"));
+            let platform = seen.run.platform.as_ref().map(|platform| platform.name.clone());
+            let is_like = |known: &Failure| known.call == call && known.code == code;
+            let is_drivers_fault = step.is_some() && code != -6;
+            push_new(&mut seen.run.failures, is_like, || Failure {
+                call: call.clone(),
+                code,
+                is_drivers_fault,
+                platform,
+                quote: at.quote(),
+            });
+        }
+    }
+    Some(())
+}
+
+fn clock(seen: &mut Seen, mut at: Cursor) -> Option<()> {
+    at.skip(":");
+    let digits = at.ahead(6).iter().take_while(|byte| byte.is_ascii_digit()).count();
+    let megahertz = at.advance(digits).squeezed().parse().ok()?;
+    (at.eat("MHz") && seen.run.clocks.len() < MAX_ITEMS)
+        .then(|| _ = seen.run.clocks.entry(megahertz).or_insert_with(|| at.quote()))
+}
+
+fn version_gap(seen: &mut Seen, mut at: Cursor) -> Option<()> {
+    let loader = at.advance(3).squeezed().into_owned();
+    at.expect(", but some installed platforms support OpenCL")?;
+    let platform = at.advance(3).squeezed().into_owned();
+    seen.run.version_gap = Some((loader, platform, at.quote()));
+    Some(())
+}
+
+fn general_loader(seen: &mut Seen, _: Cursor) -> Option<()> {
+    seen.run.has_general_loader = true;
+    Some(())
+}

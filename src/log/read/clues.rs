@@ -1,0 +1,201 @@
+//! What a paste reveals in passing: the board, the distribution, the architecture and the variables.
+
+use std::collections::BTreeMap;
+
+use super::Cues;
+use crate::facts::loader::VENDORS;
+use crate::linker::{ARCHITECTURES, Architecture};
+use crate::log::paste::{Cursor, Quote};
+use crate::log::seen::{MAX_ITEMS, Seen};
+use crate::rules::{Distribution, Gpu, Rules, Soc, Stack};
+
+pub const CUES: Cues = &[
+    (&["OCL_ICD_VENDORS=", "_ENABLE=", "_DEVICES=", "_CLOVER=", "_CL="], variable),
+    (&["vendor/lib"], vendor_directory),
+    (&["root@"], prompt),
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Release {
+    pub distribution: &'static str,
+    pub number: &'static str,
+    pub name: &'static str,
+}
+
+const fn release(distribution: &'static str, number: &'static str, name: &'static str) -> Release {
+    Release { distribution, number, name }
+}
+
+pub const RELEASES: [Release; 10] = [
+    release("debian", "9", "stretch"),
+    release("debian", "10", "buster"),
+    release("debian", "11", "bullseye"),
+    release("debian", "12", "bookworm"),
+    release("debian", "13", "trixie"),
+    release("ubuntu", "18.04", "bionic"),
+    release("ubuntu", "20.04", "focal"),
+    release("ubuntu", "22.04", "jammy"),
+    release("ubuntu", "24.04", "noble"),
+    release("ubuntu", "25.10", "questing"),
+];
+
+#[derive(Clone, Copy)]
+pub enum Clue<'r> {
+    Stack(&'r Stack),
+    Gpu(&'r Gpu),
+    Soc(&'r Soc),
+    Distribution(&'r Distribution),
+    Edition(&'r Distribution, &'r str),
+    Release(Release),
+    Architecture(&'static Architecture),
+    /// A library directory in Debian's style.
+    Multiarch,
+    Android,
+    Container(&'static str),
+}
+
+#[derive(Default)]
+pub struct Clues<'r> {
+    pub stacks: Vec<&'r Stack>,
+    pub gpus: Vec<&'r Gpu>,
+    pub socs: Vec<&'r Soc>,
+    pub distributions: Vec<&'r Distribution>,
+    pub edition: Option<(&'r Distribution, &'r str)>,
+    pub releases: Vec<Release>,
+    /// With how often each is mentioned.
+    pub architectures: Vec<(&'static Architecture, u64)>,
+    pub is_multiarch: bool,
+    pub is_android: bool,
+    pub is_app: bool,
+    /// Where an Android driver was seen.
+    pub vendor_directory: Option<String>,
+    pub container: Option<&'static str>,
+    pub variables: BTreeMap<String, (String, Quote)>,
+}
+
+/// The part of a pattern before its first wildcard.
+fn stem(pattern: &str) -> String {
+    pattern.split(['*', '?']).next().unwrap_or("").trim_end_matches('.').to_owned()
+}
+
+/// Words that reveal something wherever they stand.
+pub fn words(rules: &Rules) -> Vec<(String, Clue<'_>)> {
+    let mut words = Vec::new();
+    let mut add =
+        |texts: Vec<String>, clue| words.extend(crate::text::unique(texts).into_iter().map(|text| (text, clue)));
+    for stack in &rules.stacks {
+        let files = stack.libraries.iter().map(|name| stem(name)).chain(stack.icd_files.iter().map(|name| stem(name)));
+        let mut texts: Vec<String> = files.filter(|name| !crate::log::seen::is_loader(name)).collect();
+        // Where a general package would replace the vendor's files, a mention of the vendor is reason for care.
+        if stack.replaces_loader {
+            texts
+                .extend(stack.links.iter().map(|name| stem(name)).chain(stack.modules.iter().map(ToString::to_string)));
+            texts.push(stack.name.clone());
+            texts.extend(stack.packages.iter().flat_map(|rule| rule.provides.values()).map(ToString::to_string));
+        }
+        add(texts, Clue::Stack(stack));
+    }
+    for gpu in rules.gpus.iter().filter(|gpu| gpu.variant.is_some()) {
+        add(vec![gpu.name.split(' ').next().unwrap_or("").to_owned()], Clue::Gpu(gpu));
+    }
+    for soc in &rules.socs {
+        let compatibles = soc.compatibles.iter().filter_map(|name| Some(name.split_once(',')?.1.to_owned()));
+        add(compatibles.chain(soc.soc_ids.iter().cloned()).chain([soc.name.clone()]).collect(), Clue::Soc(soc));
+    }
+    for known in &rules.distributions {
+        let ids = known.os_ids.iter().filter(|id| !id.contains('*') && id.len() > 3 && *id != "arch");
+        let marks =
+            ids.chain(&known.os_release_marks).cloned().chain(known.prefix.iter().map(|prefix| prefix[1..].to_owned()));
+        add(marks.chain([known.name.clone()]).collect(), Clue::Distribution(known));
+        known.editions.keys().for_each(|edition| add(vec![edition.clone()], Clue::Edition(known, edition)));
+    }
+    for release in RELEASES {
+        let Release { distribution, number, name } = release;
+        let forms = [" ", ":", " GNU/Linux "].map(|joint| format!("{distribution}{joint}{number}"));
+        // "bionic" is also Android's C library, and "stretch" a common word.
+        let names = match name {
+            "bionic" | "stretch" | "noble" | "focal" => vec![
+                format!("CODENAME={name}"),
+                format!("{distribution}:{name}"),
+                format!("{distribution} {name}"),
+                format!("{name}/main"),
+            ],
+            _ => vec![name.to_owned()],
+        };
+        add(forms.into_iter().chain(names).collect(), Clue::Release(release));
+    }
+    for known in ARCHITECTURES.iter().filter(|known| known.name.len() > 3) {
+        add(vec![known.debian.to_owned(), known.triplet.to_owned(), known.name.to_owned()], Clue::Architecture(known));
+        add(vec![format!("lib/{}", known.triplet)], Clue::Multiarch);
+    }
+    add(
+        ["com.termux", "system/lib64", "vendor/lib64", "system/vendor/lib", "linux-android"].map(String::from).into(),
+        Clue::Android,
+    );
+    for (engine, signs) in [
+        ("Docker", ["docker run", "docker exec", "docker compose", "docker-compose"]),
+        ("Podman", ["podman run", "podman exec", "podman-compose", "containerenv"]),
+    ] {
+        add(signs.map(String::from).into(), Clue::Container(engine));
+    }
+    words
+}
+
+fn push_once<T: Copy>(list: &mut Vec<T>, item: T, is_same: impl Fn(&T) -> bool) {
+    if !list.iter().any(is_same) {
+        list.push(item);
+    }
+}
+
+impl<'r> Clues<'r> {
+    pub fn add(&mut self, clue: Clue<'r>, count: u64) {
+        match clue {
+            Clue::Stack(stack) => push_once(&mut self.stacks, stack, |known| known.id == stack.id),
+            Clue::Gpu(gpu) => push_once(&mut self.gpus, gpu, |known| known.id == gpu.id),
+            Clue::Soc(soc) => push_once(&mut self.socs, soc, |known| known.id == soc.id),
+            Clue::Distribution(named) => push_once(&mut self.distributions, named, |known| known.id == named.id),
+            Clue::Edition(distribution, name) => self.edition = Some((distribution, name)),
+            Clue::Release(release) => push_once(&mut self.releases, release, |known| *known == release),
+            Clue::Architecture(architecture) => self.architectures.push((architecture, count)),
+            Clue::Multiarch => self.is_multiarch = true,
+            Clue::Android => self.is_android = true,
+            Clue::Container(engine) => self.container = Some(engine),
+        }
+    }
+
+    pub fn vendors_variable(&self) -> Option<&str> {
+        self.variables.get(VENDORS).map(|(value, _)| value.trim_end_matches('/'))
+    }
+}
+
+fn variable(seen: &mut Seen, cue: Cursor) -> Option<()> {
+    let mut at = cue;
+    let switches = seen.rules.stacks.iter().filter_map(|stack| stack.switch.as_ref());
+    let mut names = switches
+        .flat_map(|switch| switch.older_variables.values().chain([&switch.variable]))
+        .map(|name| &**name)
+        .chain([VENDORS]);
+    let end = at.advance(0);
+    let name = names.find(|name| end.follows(&format!("{name}=")))?;
+    at.skip("'\"");
+    let value =
+        if at.is_before_space() { String::new() } else { at.word().trim_end_matches(['\'', '"', ',', ';']).to_owned() };
+    (seen.clues.variables.len() < MAX_ITEMS)
+        .then(|| _ = seen.clues.variables.insert(name.to_owned(), (value, at.quote())))
+}
+
+fn vendor_directory(seen: &mut Seen, mut at: Cursor) -> Option<()> {
+    at.eat("64");
+    at.eat_back("/").then_some(())?;
+    at.eat_back("/system");
+    // A path in strace's quotes is only a place that was tried.
+    let is_tried = at.follows("(\"") || at.follows(", \"");
+    (at.sees("/libOpenCL.so") && !is_tried)
+        .then(|| _ = seen.clues.vendor_directory.get_or_insert_with(|| at.squeezed().into_owned()))
+}
+
+/// Docker names a container's host by twelve hexadecimal digits.
+fn prompt(seen: &mut Seen, at: Cursor) -> Option<()> {
+    let (id, end) = at.ahead(13).split_at_checked(12)?;
+    (id.iter().all(u8::is_ascii_hexdigit) && end == b":").then(|| _ = seen.clues.container.get_or_insert("a container"))
+}

@@ -1,0 +1,95 @@
+//! The kernel's own lines about GPU drivers, and modprobe's. Vendors' lines come from the rules.
+
+use super::Cues;
+use crate::log::paste::Cursor;
+use crate::log::seen::{Seen, note};
+
+pub const CUES: Cues = &[
+    (&["[drm] Initialized"], bound),
+    (&[": probe of"], |seen, mut at| {
+        let driver = driver_before(seen, &mut at)?;
+        probe_failed(seen, driver, at)
+    }),
+    (&["probe with driver"], |seen, mut at| {
+        let driver = driver_after(seen, &mut at)?;
+        probe_failed(seen, driver, at)
+    }),
+    (&[": disagrees about version of symbol", ": version magic '", ": Unknown symbol"], refused_module),
+    (&["FATAL: Module"], absent_module),
+    (&["Direct firmware load for"], firmware),
+    (&["segfault at"], segfault),
+    (&["tclass=chr_file permissive=0"], denial),
+];
+
+/// The kernel tries again later after this status.
+const PROBE_DEFERRED: u32 = 517;
+
+/// Longest first, since one name can begin or end another.
+fn drivers<'r>(seen: &Seen<'r>) -> Vec<&'r str> {
+    let of_stacks = seen.rules.stacks.iter().flat_map(|stack| stack.kernel_drivers.iter().chain(&stack.modules));
+    let mut names: Vec<&str> =
+        of_stacks.chain(seen.rules.gpus.iter().flat_map(|gpu| &gpu.kernel_drivers)).map(|name| &**name).collect();
+    names.sort_by_key(|name| std::cmp::Reverse(name.len()));
+    names
+}
+
+fn driver_before<'r>(seen: &Seen<'r>, at: &mut Cursor) -> Option<&'r str> {
+    drivers(seen).into_iter().find(|name| at.eat_back(name)).filter(|_| at.starts_word())
+}
+
+fn driver_after<'r>(seen: &Seen<'r>, at: &mut Cursor) -> Option<&'r str> {
+    drivers(seen).into_iter().find(|name| at.eat(name)).filter(|_| at.ends_word() && !at.sees("-") && !at.sees("_"))
+}
+
+fn bound(seen: &mut Seen, mut at: Cursor) -> Option<()> {
+    let driver = driver_after(seen, &mut at)?;
+    seen.kernel.failed.remove(driver);
+    note(&mut seen.kernel.bound, driver, &at);
+    Some(())
+}
+
+fn probe_failed(seen: &mut Seen, driver: &str, mut at: Cursor) -> Option<()> {
+    at.advance(memchr::memmem::find(at.ahead(80), b"failedwitherror-")?);
+    at.expect("failed with error -")?;
+    (at.number()? != PROBE_DEFERRED).then(|| note(&mut seen.kernel.failed, driver, &at))
+}
+
+fn refused_module(seen: &mut Seen, mut at: Cursor) -> Option<()> {
+    let driver = driver_before(seen, &mut at)?;
+    note(&mut seen.kernel.failed, driver, &at);
+    Some(())
+}
+
+fn absent_module(seen: &mut Seen, mut at: Cursor) -> Option<()> {
+    let driver = driver_after(seen, &mut at)?;
+    at.eat("not found").then(|| note(&mut seen.kernel.failed, driver, &at))
+}
+
+fn firmware(seen: &mut Seen, mut at: Cursor) -> Option<()> {
+    let file = at.advance(memchr::memmem::find(at.ahead(160), b"failedwitherror")?).squeezed();
+    let mut known = seen.rules.gpus.iter().flat_map(|gpu| &gpu.firmware);
+    known
+        .any(|firmware| crate::text::glob_matches(&firmware.file, &file))
+        .then(|| note(&mut seen.kernel.firmware, &file, &at))
+}
+
+fn segfault(seen: &mut Seen, mut at: Cursor) -> Option<()> {
+    let library = at.until(b'[')?.squeezed();
+    let name = &library[library.find("inlib")? + 2..];
+    let is_drivers =
+        seen.is_driver(name) || seen.rules.stacks.iter().any(|stack| stack.replaces_loader && stack.is_linked_by(name));
+    is_drivers.then(|| seen.run.crash = Some((name.to_owned(), at.quote())))
+}
+
+/// SELinux names the node by `path=` or by `name=`.
+fn denial(seen: &mut Seen, mut at: Cursor) -> Option<()> {
+    let behind = at.behind(400);
+    let record = at.retreat(behind.len() - memchr::memmem::rfind(behind, b"avc:denied")?).squeezed();
+    let name = ["path=\"", "name=\""].iter().find_map(|key| record.split_once(key))?.1.split('"').next()?;
+    let node = ["/dev", "/dev/dri"]
+        .iter()
+        .map(|directory| crate::path::join(directory, name))
+        .find(|node| seen.node(node).is_some())?;
+    note(&mut seen.kernel.refused_nodes, &node, &at);
+    Some(())
+}

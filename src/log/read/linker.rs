@@ -1,0 +1,229 @@
+//! `ldd`, and the messages of the run-time linkers of glibc, musl and bionic.
+
+use super::{Cues, reason};
+use crate::log::paste::Cursor;
+use crate::log::seen::{Complaint, Defect, Errno, LinkerMessage, Seen, is_library, push_new, remember};
+use crate::path;
+
+pub const CUES: Cues = &[
+    (&["ldd"], ldd_command),
+    (&["=> not found", "= not found"], ldd_miss),
+    (&["=> /"], ldd_hit),
+    (&[": cannot open shared object file"], glibc_miss),
+    (
+        &[
+            ": wrong ELF class",
+            ": file too short",
+            ": invalid ELF header",
+            ": ELF file OS ABI invalid",
+            ": ELF file ABI version invalid",
+            ": ELF file data encoding not little-endian",
+            ": ELF load command alignment not page-aligned",
+            ": ELF load command address/offset not page-aligned",
+            ": failed to map segment from shared object",
+            ": cannot enable executable stack",
+            ": cannot allocate memory in static TLS block",
+            ": object file has no dynamic section",
+            ": cannot read file data",
+        ],
+        glibc_refusal,
+    ),
+    (&["' not found (required by"], version),
+    (&[": no version information available"], unversioned),
+    (&["undefined symbol:"], glibc_symbol),
+    (&["cannot be preloaded"], preload),
+    (&["Error loading shared library"], musl_miss),
+    (&[": symbol not found"], musl_symbol),
+    (&["library \""], bionic_miss),
+    (&["cannot locate symbol \""], bionic_symbol),
+    (
+        &[
+            "\" is 32-bit instead of 64-bit",
+            "\" is 64-bit instead of 32-bit",
+            "\" has bad ELF magic",
+            "\" is too small to be an ELF",
+        ],
+        bionic_refusal,
+    ),
+];
+
+fn record(seen: &mut Seen, complaint: Complaint, file: &str, wanted_by: Option<String>, mut at: Cursor) -> Option<()> {
+    let is_fatal = at.eat_back("error while loading shared libraries:")
+        || at.eat_back("symbol lookup error:")
+        || memchr::memmem::find(at.behind(100), b"CANNOTLINKEXECUTABLE").is_some();
+    let is_like =
+        |known: &LinkerMessage| known.complaint == complaint && known.file == file && known.is_fatal >= is_fatal;
+    let message = || LinkerMessage {
+        complaint: complaint.clone(),
+        file: file.to_owned(),
+        wanted_by,
+        is_fatal,
+        quote: at.quote(),
+    };
+    (!file.is_empty()).then(|| push_new(&mut seen.linker, is_like, message))
+}
+
+fn library_before(at: &mut Cursor) -> Option<String> {
+    Some(at.path_back().into_owned()).filter(|file| is_library(file))
+}
+
+/// The file in `(required by FILE)`, given what follows the `by`.
+fn requester(at: &mut Cursor) -> Option<String> {
+    Some(at.until(b')')?.squeezed().into_owned())
+}
+
+fn ldd_command(seen: &mut Seen, mut at: Cursor) -> Option<()> {
+    (at.starts_word() && at.ends_word()).then_some(())?;
+    while at.sees("-") {
+        at.piece();
+    }
+    seen.ldd_subject = Some(at.path().into_owned()).filter(|file| file.contains('/') || is_library(file));
+    Some(())
+}
+
+fn ldd_miss(seen: &mut Seen, mut at: Cursor) -> Option<()> {
+    let file = library_before(&mut at)?;
+    record(seen, Complaint::Listed, &file, seen.ldd_subject.clone(), at)
+}
+
+fn ldd_hit(seen: &mut Seen, mut at: Cursor) -> Option<()> {
+    let file = library_before(&mut at)?;
+    remember(&mut seen.opened, path::name(&file));
+    Some(())
+}
+
+fn defect(errno: Option<Errno>) -> Defect {
+    match errno {
+        Some(Errno::Denied) => Defect::Unusable("permission is denied".to_owned()),
+        _ => Defect::Absent,
+    }
+}
+
+fn glibc_miss(seen: &mut Seen, mut at: Cursor) -> Option<()> {
+    let file = library_before(&mut at)?;
+    at.skip(":");
+    record(seen, Complaint::Library(defect(reason(&mut at))), &file, None, at)
+}
+
+/// The cue itself, in the words that it has in the table.
+fn refusal(at: &Cursor) -> Option<Defect> {
+    let cue = CUES.iter().flat_map(|(cues, _)| *cues).find(|cue| at.rewound().sees(cue))?;
+    Some(Defect::Unusable(format!("the linker says \"{}\"", cue.trim_start_matches([':', '"', ' ']))))
+}
+
+fn glibc_refusal(seen: &mut Seen, mut at: Cursor) -> Option<()> {
+    let defect = refusal(&at)?;
+    let file = library_before(&mut at)?;
+    record(seen, Complaint::Library(defect), &file, None, at)
+}
+
+fn version(seen: &mut Seen, mut at: Cursor) -> Option<()> {
+    let mut version = at.path_back().into_owned();
+    if at.eat_back("`") || at.eat_back("'") {
+        at.eat_back("version");
+    } else {
+        // Markdown takes the backtick.
+        version = version.trim_start_matches("version").to_owned();
+        at.eat_back("version");
+    }
+    (!at.follows("weak")).then_some(())?;
+    at.skip_back(":");
+    at.eat_back(": error: version lookup error");
+    let file = library_before(&mut at)?;
+    record(seen, Complaint::Version(version), &file, requester(&mut at), at)
+}
+
+fn unversioned(seen: &mut Seen, mut at: Cursor) -> Option<()> {
+    let file = library_before(&mut at)?;
+    record(seen, Complaint::Unversioned, &file, None, at)
+}
+
+fn glibc_symbol(seen: &mut Seen, mut at: Cursor) -> Option<()> {
+    // lld has the same words.
+    if at.follows("error:") && !at.follows("lookup error:") {
+        return super::build::undefined(seen, at);
+    }
+    let symbol = at.identifier().into_owned();
+    if at.eat_back(": error: symbol lookup error:") {
+        let file = library_before(&mut at)?;
+        return (!seen.initialised.contains(path::name(&file)))
+            .then(|| record(seen, Complaint::Lookup(symbol), &file, None, at))?;
+    }
+    if at.eat(", version") {
+        at.path();
+    }
+    let file = if at.eat_back(":") {
+        at.path_back().into_owned()
+    } else {
+        at.expect("(").and_then(|()| requester(&mut at))?
+    };
+    record(seen, Complaint::Symbol(symbol), &file, None, at)
+}
+
+fn preload(seen: &mut Seen, mut at: Cursor) -> Option<()> {
+    at.back_until(b'\'')?;
+    let file = at.back_until(b'\'')?.squeezed();
+    record(seen, Complaint::Preload, &file, None, at)
+}
+
+fn musl_miss(seen: &mut Seen, mut at: Cursor) -> Option<()> {
+    let file = at.until(b':')?.squeezed();
+    let complaint = match reason(&mut at) {
+        _ if path::name(&file).starts_with("ld-linux") => Complaint::GlibcOnMusl,
+        None if at.eat("Exec format error") => {
+            Complaint::Library(Defect::Unusable("it is no library for this architecture".to_owned()))
+        }
+        errno => Complaint::Library(defect(Some(errno?))),
+    };
+    let wanted_by = at.expect("(needed by").and_then(|()| requester(&mut at));
+    match (complaint, wanted_by) {
+        (Complaint::GlibcOnMusl, Some(user)) => record(seen, Complaint::GlibcOnMusl, &user, None, at),
+        (complaint, wanted_by) => record(seen, complaint, &file, wanted_by, at),
+    }
+}
+
+fn musl_symbol(seen: &mut Seen, mut at: Cursor) -> Option<()> {
+    let symbol = at.back_until(b':')?.squeezed();
+    let file = at.path_back();
+    at.eat_back("Error relocating");
+    let is_glibcs = symbol.starts_with("__")
+        && (symbol.ends_with("_chk") || symbol.starts_with("__isoc") || symbol.contains("xstat"))
+        || symbol.starts_with("gnu_get_libc");
+    let complaint = if is_glibcs { Complaint::GlibcOnMusl } else { Complaint::Symbol(symbol.into_owned()) };
+    record(seen, complaint, file.trim_start_matches("relocating"), None, at)
+}
+
+fn bionic_miss(seen: &mut Seen, mut at: Cursor) -> Option<()> {
+    let file = at.until(b'"')?.squeezed();
+    is_library(&file).then_some(())?;
+    if at.eat("(\"") {
+        at.until(b')')?;
+    }
+    let complaint = if at.eat("not found") {
+        Complaint::Library(Defect::Absent)
+    } else {
+        at.expect("needed or dlopened by \"")?;
+        at.until(b'"')?;
+        at.expect("is not accessible")?;
+        seen.clues.is_app |= at.sees("for the namespace \"classloader") || at.sees("for the namespace \"clns");
+        Complaint::Namespace
+    };
+    seen.clues.is_android = true;
+    let wanted_by = at.eat(": needed by").then(|| at.path().into_owned()).filter(|user| is_library(user));
+    record(seen, complaint, &file, wanted_by, at)
+}
+
+fn bionic_symbol(seen: &mut Seen, mut at: Cursor) -> Option<()> {
+    let symbol = at.until(b'"')?.squeezed().into_owned();
+    at.expect("referenced by \"")?;
+    let file = at.until(b'"')?.squeezed();
+    seen.clues.is_android = true;
+    record(seen, Complaint::Symbol(symbol), &file, None, at)
+}
+
+fn bionic_refusal(seen: &mut Seen, mut at: Cursor) -> Option<()> {
+    let defect = refusal(&at)?;
+    let file = at.back_until(b'"')?.squeezed();
+    seen.clues.is_android = true;
+    record(seen, Complaint::Library(defect), &file, None, at)
+}

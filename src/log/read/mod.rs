@@ -1,0 +1,142 @@
+//! Finds the cues of every known kind of output in one pass, and has the text around each one parsed.
+
+mod build;
+mod clinfo;
+pub mod clues;
+mod kernel;
+pub mod ld_debug;
+mod linker;
+mod listing;
+mod programs;
+pub mod strace;
+
+use std::ops::Range;
+
+use aho_corasick::{AhoCorasick, AhoCorasickKind};
+
+use self::clues::Clue;
+use super::paste::{Cursor, Text, squeeze};
+use super::seen::{Errno, Seen, push_new};
+use crate::checks::status::STATUSES;
+use crate::rules::{Message, Rules, Stack};
+
+/// Gives up with `None` where the text is not what its cue promised.
+type Parser = fn(&mut Seen, Cursor) -> Option<()>;
+type Cues = &'static [(&'static [&'static str], Parser)];
+
+enum Cue<'r> {
+    Parser(Parser),
+    Message(&'r Stack, &'r Message),
+    Clue { clue: Clue<'r>, count: u64 },
+}
+
+pub struct Reader<'r> {
+    finder: AhoCorasick,
+    /// The cues, until the input proves long enough to repay a faster finder.
+    texts: Option<Vec<String>>,
+    cues: Vec<Cue<'r>>,
+    seen: Seen<'r>,
+}
+
+fn finder(texts: &[String], kind: AhoCorasickKind) -> Result<AhoCorasick, aho_corasick::BuildError> {
+    AhoCorasick::builder().ascii_case_insensitive(true).kind(Some(kind)).build(texts)
+}
+
+/// A reason as `strerror` words it.
+fn reason(at: &mut Cursor) -> Option<Errno> {
+    let reasons = [
+        ("No such file or directory", Errno::Absent),
+        ("Permission denied", Errno::Denied),
+        ("Operation not permitted", Errno::NotPermitted),
+        ("No such device", Errno::NoDevice),
+        ("Is a directory", Errno::WrongKind),
+    ];
+    reasons.into_iter().find(|(text, _)| at.eat(text)).map(|(_, errno)| errno)
+}
+
+fn holds(line: Cursor, message: &Message) -> bool {
+    let text = line.squeezed();
+    let mut rest = &*text;
+    message.text.split('*').all(|piece| rest.split_once(&squeeze(piece)).map(|(_, after)| rest = after).is_some())
+}
+
+fn vendor_message<'r>(seen: &mut Seen<'r>, at: Cursor, stack: &'r Stack, message: &'r Message) {
+    if seen.messages.iter().any(|(_, known, _)| std::ptr::eq(*known, message)) {
+        return;
+    }
+    // Two vendors can share the words, and differ in what begins the line.
+    let mut all = seen.rules.stacks.iter().flat_map(|stack| &stack.messages);
+    let line = match () {
+        () if holds(at.line(), message) => at.line(),
+        () if holds(at.unwrapped_line(), message) && !all.any(|other| holds(at.line(), other)) => at.unwrapped_line(),
+        () => return,
+    };
+    let mut with_reason = at;
+    with_reason.eat_any(&[":", ", errno="]);
+    let quoted = if reason(&mut with_reason).is_some() && !message.text.contains('*') { with_reason } else { line };
+    push_new(&mut seen.messages, |_| false, || (stack, message, quoted.quote()));
+}
+
+impl<'r> Reader<'r> {
+    pub fn new(rules: &'r Rules) -> anyhow::Result<Self> {
+        let tables = [
+            strace::CUES,
+            ld_debug::CUES,
+            linker::CUES,
+            clinfo::CUES,
+            programs::CUES,
+            build::CUES,
+            listing::CUES,
+            kernel::CUES,
+            clues::CUES,
+        ];
+        let mut cues: Vec<(String, Cue)> = Vec::new();
+        for (texts, parser) in tables.into_iter().flatten() {
+            cues.extend(texts.iter().map(|text| (squeeze(text), Cue::Parser(*parser))));
+        }
+        let statuses = STATUSES.iter().filter(|status| status.code != 0);
+        cues.extend(statuses.map(|status| (status.name.to_owned(), Cue::Parser(programs::named_status))));
+        for stack in &rules.stacks {
+            for message in &stack.messages {
+                let longest = message.text.split('*').max_by_key(|piece| piece.len()).unwrap_or("");
+                cues.push((squeeze(longest), Cue::Message(stack, message)));
+            }
+        }
+        cues.extend(clues::words(rules).into_iter().map(|(word, clue)| (squeeze(&word), Cue::Clue { clue, count: 0 })));
+        let (texts, cues): (Vec<_>, Vec<_>) = cues.into_iter().filter(|(text, _)| !text.is_empty()).unzip();
+        let finder = finder(&texts, AhoCorasickKind::NoncontiguousNFA)?;
+        Ok(Self { finder, texts: Some(texts), cues, seen: Seen::new(rules) })
+    }
+
+    /// Reads the cues whose last byte is in `fresh`.
+    pub fn read(&mut self, text: &Text, fresh: Range<usize>) {
+        if let Some(texts) = self.texts.take_if(|_| fresh.start > 0)
+            && let Ok(faster) = finder(&texts, AhoCorasickKind::DFA)
+        {
+            self.finder = faster;
+        }
+        // A cue that ignores case can be reported twice.
+        let mut last = None;
+        for found in self.finder.find_overlapping_iter(&text.bytes[..fresh.end]) {
+            if found.end() <= fresh.start || last.replace(found) == Some(found) {
+                continue;
+            }
+            let at = Cursor::new(text, found.range());
+            match &mut self.cues[found.pattern().as_usize()] {
+                Cue::Parser(parse) => _ = parse(&mut self.seen, at),
+                Cue::Message(stack, message) => vendor_message(&mut self.seen, at, stack, message),
+                Cue::Clue { count, .. } => *count += u64::from(at.starts_word() && at.ends_word()),
+            }
+        }
+    }
+
+    pub fn finish(mut self) -> Seen<'r> {
+        ld_debug::end_search(&mut self.seen);
+        for cue in self.cues {
+            if let Cue::Clue { clue, count: count @ 1.. } = cue {
+                self.seen.clues.add(clue, count);
+            }
+        }
+        self.seen
+    }
+}

@@ -1,0 +1,129 @@
+//! OpenCL errors as programs print them. Source code that only mentions one does not count.
+
+use super::Cues;
+use crate::checks::status::{self, STATUSES};
+use crate::log::paste::Cursor;
+use crate::log::seen::{Failure, Seen, push_new};
+
+pub const CUES: Cues = &[
+    (
+        &[
+            "no platforms found",
+            "no OpenCL platforms found",
+            "no OpenCL platform found",
+            "no OpenCL platforms available",
+            "no OpenCL platform available",
+            "failed to find any OpenCL platforms",
+            "found 0 platforms",
+            "found 0 OpenCL platforms",
+        ],
+        |seen, at| (!is_source(at)).then(|| no_platforms(seen, at))?,
+    ),
+    (&["-1001"], platform_status),
+    (CALLS, failed_call),
+    (&["OpenCL error"], |seen, at| status_after(seen, at, "")),
+];
+
+const CALLS: &[&str] = &[
+    "clGetPlatformIDs",
+    "clGetPlatformInfo",
+    "clGetDeviceIDs",
+    "clCreateContext",
+    "clCreateContextFromType",
+    "clCreateCommandQueue",
+    "clCreateCommandQueueWithProperties",
+    "clCreateBuffer",
+    "clCreateImage",
+    "clCreateProgramWithSource",
+    "clCreateProgramWithBinary",
+    "clCreateProgramWithIL",
+    "clBuildProgram",
+    "clCompileProgram",
+    "clLinkProgram",
+    "clCreateKernel",
+    "clSetKernelArg",
+    "clEnqueueNDRangeKernel",
+    "clEnqueueReadBuffer",
+    "clEnqueueWriteBuffer",
+    "clEnqueueMapBuffer",
+    "clWaitForEvents",
+    "clFinish",
+];
+/// What programs put between a call and its status.
+const FILLERS: [&str; 11] =
+    ["failed", "error", "err", "returned", "with", "code", "status", "result", "ret", "call", "is"];
+
+fn is_source(at: Cursor) -> bool {
+    let line = at.line().squeezed();
+    at.follows("puts(\"")
+        || at.follows("printf(\"")
+        || ["printf(", "puts(", "cout<<", "cerr<<", "#define", "==CL_", "!=CL_", "caseCL_"]
+            .iter()
+            .any(|sign| line.contains(sign))
+}
+
+pub fn no_platforms(seen: &mut Seen, at: Cursor) -> Option<()> {
+    if seen.run.no_platforms.len() < 4 {
+        let quote = at.quote();
+        push_new(&mut seen.run.no_platforms, |known| known.text == quote.text, || quote.clone());
+    }
+    Some(())
+}
+
+fn record(seen: &mut Seen, call: &str, code: i32, at: Cursor) -> Option<()> {
+    let is_known = |known: &Failure| known.code == code && (known.call == call || call.is_empty());
+    if seen.run.failures.iter().any(is_known) || status::by_code(code).is_none() || code == 0 || is_source(at) {
+        return None;
+    } else if code == -1001 {
+        return no_platforms(seen, at);
+    }
+    seen.run.failures.retain(|known| known.code != code || !known.call.is_empty());
+    let is_drivers_fault = call == "clCreateProgramWithSource" && code == -34;
+    let platform = seen.run.platform.as_ref().map(|platform| platform.name.clone());
+    push_new(
+        &mut seen.run.failures,
+        |_| false,
+        || Failure { call: call.to_owned(), code, is_drivers_fault, platform, quote: at.quote() },
+    );
+    Some(())
+}
+
+fn status_after(seen: &mut Seen, mut at: Cursor, call: &str) -> Option<()> {
+    for _ in 0..6 {
+        at.skip(":(),.[!'\"");
+        if at.sees("==") || !(at.eat("=") || at.eat_any(&FILLERS)) {
+            break;
+        }
+    }
+    let code = if at.eat("-") {
+        -i32::try_from(at.number()?).ok()?
+    } else {
+        // Python and Rust bindings leave the prefix out.
+        at.eat("CL_");
+        let names = STATUSES.iter().filter(|status| at.sees(status.name.trim_start_matches("CL_")));
+        let status = names.max_by_key(|status| status.name.len())?;
+        at.eat(status.name.trim_start_matches("CL_"));
+        status.code
+    };
+    record(seen, call, code, at)
+}
+
+fn failed_call(seen: &mut Seen, at: Cursor) -> Option<()> {
+    status_after(seen, at, &at.squeezed())
+}
+
+fn follows_failure(mut at: Cursor) -> bool {
+    at.skip_back(":(=['\"");
+    ["failed", "error", "error code", "returned", "failed with", "platforms"].iter().any(|word| at.follows(word))
+}
+
+fn platform_status(seen: &mut Seen, at: Cursor) -> Option<()> {
+    (at.ends_word() && follows_failure(at)).then(|| record(seen, "", -1001, at))?
+}
+
+pub fn named_status(seen: &mut Seen, at: Cursor) -> Option<()> {
+    let code = status::find(&at.squeezed())?.code;
+    let is_longer =
+        STATUSES.iter().any(|other| other.name.len() > at.squeezed().len() && at.rewound().sees(other.name));
+    (!is_longer && (code == -1001 || follows_failure(at))).then(|| record(seen, "", code, at))?
+}

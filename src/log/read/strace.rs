@@ -1,0 +1,308 @@
+//! strace: which files opened, what an `.icd` file holds, and how far each driver came.
+
+use std::collections::HashMap;
+
+use goblin::elf::header::{ELFCLASS64, EM_X86_64, machine_to_str};
+
+use super::Cues;
+use crate::facts::loader::STANDARD_DIRECTORY;
+use crate::log::paste::Cursor;
+use crate::log::seen::{Defect, Errno, IcdFile, MAX_ITEMS, Phase, Seen, is_library};
+use crate::path;
+
+pub const CUES: Cues = &[
+    (&["open(", "open64(", "openat(", "openat2("], |seen, at| call(seen, at, Access::Open)),
+    (&["access(", "faccessat(", "faccessat2(", "stat(", "stat64(", "statx(", "fstatat(", "fstatat64("], |seen, at| {
+        call(seen, at, Access::Look)
+    }),
+    (&["mkdir(", "mkdirat("], make_directory),
+    (&["<... open resumed", "<... openat resumed", "<... openat2 resumed"], resumed),
+    (&["read("], read),
+    (&["getdents(", "getdents64("], directory_entries),
+    (&[", PROT_READ) = 0"], relocated),
+    (&["execve("], new_program),
+    (&["+++ killed by SIG"], killed),
+];
+
+const MAX_CALL_BYTES: usize = 600;
+const MAX_PREFIX_BYTES: usize = 40;
+const MAX_UNFINISHED: usize = 1024;
+/// What glibc and musl read of a library first, with 32 and with 64 bits.
+const HEADER_READS: [u32; 4] = [512, 832, 936, 960];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Access {
+    Open,
+    Look,
+}
+
+#[derive(Default)]
+pub struct Trace {
+    pub has_calls: bool,
+    pub has_met_loader: bool,
+    /// The trace is not filtered, so it shows when a library has been linked.
+    pub shows_relocation: bool,
+    /// A directory that a running driver could not make.
+    pub unmade: Option<(String, crate::log::paste::Quote)>,
+    /// By process: the file, and whether it was opened as a directory.
+    unfinished: HashMap<u32, (String, bool)>,
+    /// The library or `.icd` file whose first read is still to come.
+    unread: Option<(u32, String)>,
+    directory: Option<(u32, String)>,
+    /// The ELF class and machine of the program's first library.
+    machine: Option<(u8, u8)>,
+}
+
+enum Outcome {
+    Done(u32),
+    Failed(Errno),
+    Unfinished,
+}
+
+/// Goes to the end of the call. A quote on the way belongs to the next call, so this one was cut short.
+fn outcome(at: &mut Cursor) -> Option<Outcome> {
+    let ahead = at.ahead(MAX_CALL_BYTES);
+    let is_end =
+        |offset: &usize| matches!(ahead[*offset..], [b'"', ..] | [b')', b'=', ..] | [b'<', b'u', b'n', b'f', ..]);
+    at.advance(memchr::memchr3_iter(b'"', b')', b'<', ahead).find(is_end)?);
+    if at.eat("<unfinished") {
+        return Some(Outcome::Unfinished);
+    }
+    at.expect(") =")?;
+    if !at.eat("-1") {
+        return at.number().map(Outcome::Done);
+    }
+    let names = [
+        ("ENOENT", Errno::Absent),
+        ("EACCES", Errno::Denied),
+        ("EPERM", Errno::NotPermitted),
+        ("ENXIO", Errno::NoDevice),
+        ("ENODEV", Errno::NoDevice),
+        ("EISDIR", Errno::WrongKind),
+        ("ENOTDIR", Errno::WrongKind),
+    ];
+    Some(Outcome::Failed(names.into_iter().find(|(name, _)| at.eat(name)).map_or(Errno::Other, |(_, errno)| errno)))
+}
+
+/// The first string among the arguments.
+fn string<'t>(at: &mut Cursor<'t>) -> Option<Cursor<'t>> {
+    let ahead = at.ahead(MAX_CALL_BYTES);
+    at.advance(memchr::memchr2(b'"', b')', ahead).filter(|offset| ahead[*offset] == b'"')? + 1);
+    let ahead = at.ahead(MAX_CALL_BYTES);
+    let is_bare = |offset: &usize| ahead[..*offset].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 0;
+    let inside = at.advance(memchr::memchr_iter(b'"', ahead).find(is_bare)?);
+    at.advance(1);
+    Some(inside)
+}
+
+/// `[pid 12]` with -f, and a bare number with -f -o.
+fn process(at: Cursor) -> u32 {
+    let (mut start, behind) = (at.rewound(), at.behind(MAX_PREFIX_BYTES));
+    start = match memchr::memmem::rfind(behind, b"[pid") {
+        Some(offset) => start.retreat(behind.len() - offset - "[pid".len()),
+        None => start.line(),
+    };
+    start.rewound().number().unwrap_or(0)
+}
+
+fn call(seen: &mut Seen, mut at: Cursor, access: Access) -> Option<()> {
+    let start = at;
+    let file = string(&mut at)?.squeezed();
+    if access == Access::Look && !file.starts_with("/dev/") && !is_vendor_directory(&file) {
+        return None;
+    }
+    let arguments = at;
+    let outcome = outcome(&mut at)?;
+    let has = |flag: &str| {
+        let length = at.squeezed().len().saturating_sub(arguments.squeezed().len());
+        memchr::memmem::find(arguments.ahead(length), flag.as_bytes()).is_some()
+    };
+    seen.trace.has_calls = true;
+    match (access, outcome) {
+        (Access::Open, Outcome::Unfinished) if seen.trace.unfinished.len() < MAX_UNFINISHED => {
+            seen.trace.unfinished.insert(process(start), (file.to_string(), has("O_DIRECTORY")));
+        }
+        (_, Outcome::Unfinished) => {}
+        (Access::Open, outcome) => {
+            let is_directory = matches!(outcome, Outcome::Done(_)) && !is_library(&file) && has("O_DIRECTORY");
+            opened(seen, &file, is_directory, outcome, &at);
+        }
+        (Access::Look, outcome) if is_vendor_directory(&file) => opened(seen, &file, false, outcome, &at),
+        (Access::Look, Outcome::Failed(errno)) => seen.node_failed(&file, errno, true, &at),
+        (Access::Look, Outcome::Done(_)) if has("S_IFDIR") || has("S_IFREG") => {
+            seen.node_failed(&file, Errno::WrongKind, true, &at);
+        }
+        (Access::Look, Outcome::Done(_)) => {}
+    }
+    Some(())
+}
+
+fn resumed(seen: &mut Seen, mut at: Cursor) -> Option<()> {
+    let (file, is_directory) = seen.trace.unfinished.remove(&process(at))?;
+    let outcome = outcome(&mut at)?;
+    opened(seen, &file, is_directory, outcome, &at);
+    Some(())
+}
+
+fn is_vendor_directory(file: &str) -> bool {
+    file.trim_end_matches('/').ends_with(STANDARD_DIRECTORY.trim_start_matches("/etc"))
+}
+
+fn opened(seen: &mut Seen, file: &str, is_directory: bool, outcome: Outcome, at: &Cursor) {
+    let result = match outcome {
+        Outcome::Done(descriptor) => Ok(descriptor),
+        Outcome::Failed(errno) => Err(errno),
+        Outcome::Unfinished => return,
+    };
+    if let Ok(descriptor) = result {
+        seen.trace.unread = None;
+        seen.trace.directory.take_if(|(known, _)| *known == descriptor);
+    }
+    if file.ends_with(".icd") {
+        icd_file(seen, file, result, at);
+    } else if is_vendor_directory(file) {
+        let directory = file.trim_end_matches('/').to_owned();
+        seen.enter(Phase::Running, None);
+        seen.registry.exists |= result.is_ok();
+        seen.registry.failure = result.err().map(|errno| (directory.clone(), errno, at.quote()));
+        seen.trace.directory = result.ok().map(|descriptor| (descriptor, directory));
+    } else if is_library(file) || seen.phase == Phase::Naming && file.contains(".so") && !file.contains("/ld.so.") {
+        match result {
+            Ok(descriptor) => {
+                seen.library_opened(file);
+                seen.trace.unread = Some((descriptor, file.to_owned()));
+            }
+            Err(Errno::Denied) => {
+                seen.library_missed(file, Defect::Unusable("permission is denied".to_owned()), || at.quote());
+            }
+            Err(_) => seen.library_missed(file, Defect::Absent, || at.quote()),
+        }
+    } else if !file.starts_with("/etc/ld") {
+        // The linker opens nothing else, so a driver's own code is at work.
+        if seen.phase == Phase::Loading {
+            seen.enter(Phase::Running, None);
+        }
+        match result {
+            Ok(descriptor) if is_directory && seen.clues.vendors_variable() == Some(file.trim_end_matches('/')) => {
+                seen.trace.directory = Some((descriptor, file.trim_end_matches('/').to_owned()));
+            }
+            _ if !file.starts_with("/dev/") => {}
+            Ok(_) => seen.node(file).into_iter().for_each(|node| node.is_opened = true),
+            Err(errno) => seen.node_failed(file, errno, true, at),
+        }
+    }
+}
+
+fn icd_file(seen: &mut Seen, file: &str, result: Result<u32, Errno>, at: &Cursor) {
+    seen.enter(if result.is_ok() { Phase::Naming } else { Phase::Running }, Some(file));
+    seen.trace.unread = result.ok().map(|descriptor| (descriptor, file.to_owned()));
+    let registry = &mut seen.registry;
+    if result.is_ok() {
+        (registry.failure, registry.empty) = (None, None);
+    }
+    if registry.files.len() < MAX_ITEMS {
+        let record = IcdFile { errno: result.err(), content: None, has_space: false, quote: at.quote() };
+        registry.files.insert(file.to_owned(), record);
+    }
+}
+
+/// The bytes of a string in strace's octal or hexadecimal escapes. Letters such as `\n` stand for themselves.
+fn unescape(mut text: &[u8]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    while let [first, rest @ ..] = text {
+        let (radix, digits, limit) = match rest {
+            [b'x', digits @ ..] => (16, digits, 2),
+            _ => (8, rest, 3),
+        };
+        let values = digits.iter().take(limit).map_while(|digit| char::from(*digit).to_digit(radix));
+        let (length, value) = values.fold((0, 0), |(length, value), digit| (length + 1, value * radix + digit));
+        text = match (first, rest) {
+            (b'\\', _) if length > 0 => {
+                bytes.push(value.to_le_bytes()[0]);
+                &digits[length..]
+            }
+            (b'\\', [letter, rest @ ..]) | (letter, rest) => {
+                bytes.push(*letter);
+                rest
+            }
+        };
+    }
+    bytes
+}
+
+fn header_defect(trace: &mut Trace, header: &[u8]) -> Option<String> {
+    if !header.starts_with(b"\x7fELF") {
+        return Some(if header.is_empty() { "it is empty" } else { "it is not an ELF file" }.to_owned());
+    }
+    // x86-64 is `>`, which is lost as a quote mark if a wrapped line starts with it.
+    let machine = header.get(18).map(|machine| if *machine == 0 { EM_X86_64.to_le_bytes()[0] } else { *machine })?;
+    let found = (header[4], machine);
+    let name = machine_to_str(machine.into()).to_lowercase();
+    let bits = if found.0 == ELFCLASS64 { 64 } else { 32 };
+    (*trace.machine.get_or_insert(found) != found)
+        .then(|| format!("it is built for another architecture ({bits}-bit {name})"))
+}
+
+fn read(seen: &mut Seen, mut at: Cursor) -> Option<()> {
+    seen.trace.unread.as_ref()?;
+    let descriptor = at.number()?;
+    let (_, file) = seen.trace.unread.take_if(|(known, _)| *known == descriptor)?;
+    let content = string(&mut at)?;
+    at.skip(".,");
+    let size = at.number()?;
+    at.expect(") =")?;
+    if let Some(record) = seen.registry.files.get_mut(&file) {
+        (record.content, record.has_space) = (Some(content.squeezed().into_owned()), content.touches_space());
+        record.quote = at.quote();
+    } else if HEADER_READS.contains(&size) {
+        let defect = header_defect(&mut seen.trace, &unescape(content.squeezed().as_bytes()))?;
+        seen.opened.remove(path::name(&file));
+        seen.library_missed(&file, Defect::Unusable(defect), || at.quote());
+    }
+    Some(())
+}
+
+fn directory_entries(seen: &mut Seen, mut at: Cursor) -> Option<()> {
+    let descriptor = at.number()?;
+    let (_, directory) = seen.trace.directory.take_if(|(known, _)| *known == descriptor)?;
+    at.until(b'*')?;
+    // The two are `.` and `..`.
+    at.expect("2 entries")?;
+    seen.registry.empty = Some((directory, at.quote()));
+    Some(())
+}
+
+fn make_directory(seen: &mut Seen, mut at: Cursor) -> Option<()> {
+    let directory = string(&mut at)?.squeezed();
+    if let Outcome::Failed(errno) = outcome(&mut at)?
+        && (errno != Errno::Other || at.eat("EROFS"))
+        && !seen.drivers.is_empty()
+    {
+        seen.trace.unmade.get_or_insert_with(|| (directory.into_owned(), at.quote()));
+    }
+    Some(())
+}
+
+/// The linker makes a library's tables read-only once it has all that the library needs.
+fn relocated(seen: &mut Seen, _: Cursor) -> Option<()> {
+    seen.trace.shows_relocation = true;
+    (seen.phase == Phase::Loading).then(|| seen.enter(Phase::Running, None))
+}
+
+fn new_program(seen: &mut Seen, at: Cursor) -> Option<()> {
+    (seen.trace.machine, seen.trace.shows_relocation) = (None, false);
+    at.sees("\"").then(|| seen.enter(Phase::Running, None))
+}
+
+fn killed(seen: &mut Seen, mut at: Cursor) -> Option<()> {
+    let signal = ["SEGV", "BUS", "ABRT", "ILL", "FPE"].into_iter().find(|name| at.eat(name))?;
+    match seen.subject.clone().filter(|_| seen.phase == Phase::Loading && signal == "BUS") {
+        Some(driver) => {
+            let reason = "mapping it or one of its libraries ends in SIGBUS, so a file is cut short";
+            seen.library_missed(&driver, Defect::Unusable(reason.to_owned()), || at.quote());
+        }
+        None if !seen.drivers.is_empty() => seen.run.crash = Some((format!("SIG{signal}"), at.quote())),
+        None => {}
+    }
+    Some(())
+}

@@ -1,0 +1,352 @@
+//! What a paste shows. Every collection here is bounded, whatever the input's size.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use super::paste::{Cursor, Quote};
+use super::read::clues::Clues;
+use super::read::ld_debug::Search;
+use super::read::strace::Trace;
+use crate::facts::loader::LINK_NAME;
+use crate::path;
+use crate::rules::{Message, NodeRule, Rules, Stack};
+use crate::text::glob_matches;
+
+pub const MAX_ITEMS: usize = 64;
+const MAX_LIBRARIES: usize = 4096;
+
+/// Why a file did not open.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Errno {
+    Other,
+    Absent,
+    NoDevice,
+    WrongKind,
+    Denied,
+    NotPermitted,
+}
+
+/// How far the traced program had come.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Phase {
+    /// No loader's work has been seen, so this may be an excerpt.
+    #[default]
+    Unknown,
+    /// An `.icd` file was read: the next library is a driver.
+    Naming,
+    /// A driver was opened, and none of its code has run: each library is one that it needs.
+    Loading,
+    /// A library that is sought now may be optional.
+    Running,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Defect {
+    Absent,
+    Unusable(String),
+}
+
+/// A search of the linker's that had no success, then or later.
+#[derive(Clone, Debug)]
+pub struct Miss {
+    pub defect: Defect,
+    pub path: String,
+    pub quote: Quote,
+    pub phase: Phase,
+    /// The driver that was being loaded, or the `.icd` file that names this library.
+    pub wanted_by: Option<String>,
+    /// The trace shows that it was not an optional probe.
+    pub is_needed: bool,
+    /// The linker went on to another library, which it does not do after a miss that matters.
+    pub is_passed_over: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Complaint {
+    Library(Defect),
+    /// `ldd` lists every miss, where other output stops at the first.
+    Listed,
+    Version(String),
+    Symbol(String),
+    /// `LD_DEBUG` reports a harmless `dlsym` in the same words.
+    Lookup(String),
+    GlibcOnMusl,
+    Unversioned,
+    Namespace,
+    Preload,
+}
+
+/// A message of the run-time linker's.
+#[derive(Clone, Debug)]
+pub struct LinkerMessage {
+    pub complaint: Complaint,
+    pub file: String,
+    pub wanted_by: Option<String>,
+    /// The program did not start, or was ended.
+    pub is_fatal: bool,
+    pub quote: Quote,
+}
+
+#[derive(Clone, Debug)]
+pub struct IcdFile {
+    pub errno: Option<Errno>,
+    /// As strace prints it, with escapes.
+    pub content: Option<String>,
+    pub has_space: bool,
+    pub quote: Quote,
+}
+
+#[derive(Default)]
+pub struct Registry {
+    /// The last failure to open a vendor directory.
+    pub failure: Option<(String, Errno, Quote)>,
+    pub exists: bool,
+    pub empty: Option<(String, Quote)>,
+    pub misnamed: Option<(String, Quote)>,
+    pub files: BTreeMap<String, IcdFile>,
+}
+
+/// A line of `ls -l`.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub mode: String,
+    pub owner: String,
+    pub group: String,
+    pub quote: Quote,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Node {
+    pub is_opened: bool,
+    /// A program wanted it, as against somebody looking for it.
+    pub is_wanted: bool,
+    pub failure: Option<(Errno, Quote)>,
+    pub entry: Option<Entry>,
+}
+
+/// The output of `id`. Each list has both names and numbers.
+#[derive(Clone, Debug)]
+pub struct Identity {
+    pub user: Vec<String>,
+    pub groups: Vec<String>,
+    pub quote: Quote,
+}
+
+#[derive(Clone)]
+pub struct Platform<'r> {
+    pub name: String,
+    pub stack: Option<&'r Stack>,
+}
+
+/// An OpenCL call that failed.
+pub struct Failure {
+    pub call: String,
+    pub code: i32,
+    /// It was clinfo's own trivial kernel, or a step that no kernel can get wrong.
+    pub is_drivers_fault: bool,
+    pub platform: Option<String>,
+    pub quote: Quote,
+}
+
+#[derive(Default)]
+pub struct Run<'r> {
+    pub no_platforms: Vec<Quote>,
+    pub platform: Option<Platform<'r>>,
+    pub without_devices: Vec<(Platform<'r>, Quote)>,
+    pub with_devices: BTreeSet<String>,
+    pub ran_a_kernel: bool,
+    pub is_in_null_section: bool,
+    pub failures: Vec<Failure>,
+    pub unknown_properties: Vec<Quote>,
+    pub clocks: BTreeMap<u32, Quote>,
+    /// What the loader supports, and what a platform offers.
+    pub version_gap: Option<(String, String, Quote)>,
+    pub has_general_loader: bool,
+    /// The file or signal that ended the program.
+    pub crash: Option<(String, Quote)>,
+}
+
+#[derive(Default)]
+pub struct Build {
+    pub library: Vec<Quote>,
+    pub is_library_missing: bool,
+    pub is_cross: bool,
+    pub target: Option<crate::linker::Abi>,
+    pub header: Option<(String, Quote)>,
+    pub undefined: BTreeMap<String, Quote>,
+    /// What the linker says that `libOpenCL.so` needs and lacks.
+    pub dependencies: BTreeMap<String, Quote>,
+}
+
+#[derive(Default)]
+pub struct Kernel {
+    pub bound: BTreeMap<String, Quote>,
+    pub failed: BTreeMap<String, Quote>,
+    pub firmware: BTreeMap<String, Quote>,
+    pub refused_nodes: BTreeMap<String, Quote>,
+}
+
+pub struct Seen<'r> {
+    pub rules: &'r Rules,
+    pub clues: Clues<'r>,
+    pub trace: Trace,
+    pub search: Option<Search>,
+    pub phase: Phase,
+    /// The `.icd` file or the driver that the phase is about.
+    pub subject: Option<String>,
+    pub drivers: BTreeSet<String>,
+    pub opened: BTreeSet<String>,
+    pub initialised: BTreeSet<String>,
+    pub misses: HashMap<String, Miss>,
+    last_miss: Option<String>,
+    pub linker: Vec<LinkerMessage>,
+    pub ldd_subject: Option<String>,
+    pub registry: Registry,
+    pub listed_directory: Option<String>,
+    pub nodes: BTreeMap<String, Node>,
+    pub identity: Option<Identity>,
+    pub run: Run<'r>,
+    pub build: Build,
+    pub kernel: Kernel,
+    pub messages: Vec<(&'r Stack, &'r Message, Quote)>,
+}
+
+/// Adds an item unless the list is full or has its like.
+pub fn push_new<T>(list: &mut Vec<T>, is_like: impl Fn(&T) -> bool, item: impl FnOnce() -> T) {
+    if list.len() < MAX_ITEMS && !list.iter().any(is_like) {
+        list.push(item());
+    }
+}
+
+/// Keeps the first quote for a key.
+pub fn note(quotes: &mut BTreeMap<String, Quote>, key: &str, at: &Cursor) {
+    if quotes.len() < MAX_ITEMS && !quotes.contains_key(key) {
+        quotes.insert(key.to_owned(), at.quote());
+    }
+}
+
+pub fn remember(names: &mut BTreeSet<String>, name: &str) {
+    if names.len() < MAX_LIBRARIES && !names.contains(name) {
+        names.insert(name.to_owned());
+    }
+}
+
+pub fn is_library(file: &str) -> bool {
+    path::soname_parts(path::name(file))
+        .is_some_and(|(_, version)| version.bytes().next().is_none_or(|first| first.is_ascii_digit()))
+}
+
+pub fn is_loader(file: &str) -> bool {
+    path::name(file).starts_with(LINK_NAME)
+}
+
+pub fn names_node(rule: &NodeRule, node: &str) -> bool {
+    !rule.optional && rule.paths.iter().any(|pattern| glob_matches(pattern, node))
+}
+
+impl<'r> Seen<'r> {
+    pub fn new(rules: &'r Rules) -> Self {
+        Self {
+            rules,
+            clues: Clues::default(),
+            trace: Trace::default(),
+            search: None,
+            phase: Phase::Unknown,
+            subject: None,
+            drivers: BTreeSet::new(),
+            opened: BTreeSet::new(),
+            initialised: BTreeSet::new(),
+            misses: HashMap::new(),
+            last_miss: None,
+            linker: Vec::new(),
+            ldd_subject: None,
+            registry: Registry::default(),
+            listed_directory: None,
+            nodes: BTreeMap::new(),
+            identity: None,
+            run: Run::default(),
+            build: Build::default(),
+            kernel: Kernel::default(),
+            messages: Vec::new(),
+        }
+    }
+
+    pub fn enter(&mut self, phase: Phase, subject: Option<&str>) {
+        // What the program sought before it turned to the drivers was not for them.
+        if self.phase == Phase::Unknown && phase != Phase::Unknown && !self.trace.has_met_loader {
+            self.trace.has_met_loader = true;
+            self.misses.values_mut().for_each(|miss| miss.phase = Phase::Running);
+        }
+        (self.phase, self.subject, self.last_miss) = (phase, subject.map(str::to_owned), None);
+    }
+
+    pub fn is_driver(&self, name: &str) -> bool {
+        !is_loader(name) && self.rules.stacks.iter().any(|stack| stack.names_library(name))
+    }
+
+    pub fn library_opened(&mut self, file: &str) {
+        let name = path::name(file);
+        self.misses.remove(name);
+        let is_new = !self.opened.contains(name) && self.opened.len() < MAX_LIBRARIES;
+        remember(&mut self.opened, name);
+        let is_driver = self.drivers.contains(name) || is_new && self.is_driver(name);
+        if self.phase == Phase::Naming || is_driver && self.phase != Phase::Loading {
+            remember(&mut self.drivers, name);
+            self.enter(Phase::Loading, Some(file));
+        } else if let Some(miss) = self.last_miss.take().and_then(|name| self.misses.get_mut(&name)) {
+            miss.is_passed_over = true;
+        }
+    }
+
+    pub fn library_missed(&mut self, file: &str, defect: Defect, quote: impl FnOnce() -> Quote) {
+        let name = path::name(file);
+        let is_drivers = matches!(self.phase, Phase::Naming | Phase::Loading);
+        if self.last_miss.as_deref() != Some(name) {
+            self.last_miss = Some(name.to_owned());
+        }
+        // A refused file says most, and after it the plainest directory.
+        let rank = |defect: &Defect, path: &str| (*defect == Defect::Absent, path.len());
+        let is_better = match self.misses.get(name) {
+            Some(known) if is_drivers && known.phase != self.phase => true,
+            Some(known) => rank(&defect, file) < rank(&known.defect, &known.path),
+            None => self.misses.len() < MAX_LIBRARIES * (1 + usize::from(is_drivers)),
+        };
+        if is_better {
+            let miss = Miss {
+                defect,
+                path: file.to_owned(),
+                quote: quote(),
+                phase: self.phase,
+                wanted_by: self.subject.clone(),
+                is_needed: self.phase == Phase::Loading && self.trace.shows_relocation,
+                is_passed_over: false,
+            };
+            self.misses.insert(name.to_owned(), miss);
+        }
+    }
+
+    /// The record of a node, if a GPU driver uses it.
+    pub fn node(&mut self, node: &str) -> Option<&mut Node> {
+        if !self.nodes.contains_key(node) {
+            let is_like = |rule: &NodeRule| {
+                rule.paths.iter().any(|pattern| pattern.bytes().zip(node.bytes()).take(8).all(|(a, b)| a == b))
+            };
+            let mut rules = self.rules.stacks.iter().flat_map(|stack| &stack.nodes);
+            if self.nodes.len() >= 4 * MAX_ITEMS || !rules.any(|rule| is_like(rule) && names_node(rule, node)) {
+                return None;
+            }
+            self.nodes.insert(node.to_owned(), Node::default());
+        }
+        self.nodes.get_mut(node)
+    }
+
+    pub fn node_failed(&mut self, node: &str, errno: Errno, is_wanted: bool, at: &Cursor) {
+        if let Some(node) = self.node(node) {
+            node.is_wanted |= is_wanted;
+            // A refusal after a success is another user's run, and counts.
+            node.is_opened &= errno < Errno::Denied;
+            if node.failure.as_ref().is_none_or(|(known, _)| *known < errno) {
+                node.failure = Some((errno, at.quote()));
+            }
+        }
+    }
+}
