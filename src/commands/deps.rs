@@ -31,7 +31,14 @@ pub fn run(cli: &Cli, library: &str, symbols: bool) -> Result<Outcome> {
     let mut process = Process::new(&linker, &no_stand_ins);
     let mut start = |path: &str, check| process.start(path, check).map_err(|defect| anyhow!("{path} {defect}"));
     let closure: Closure = match &program {
-        Some((path, _)) => start(path, SymbolCheck::None).map(|_| process.dlopen(&name, None, Binding::Now, check))?,
+        Some((path, _)) => {
+            let starts = start(path, SymbolCheck::None)?.loads();
+            let mut closure = process.dlopen(&name, None, Binding::Now, check);
+            if !starts {
+                closure.unchecked.push(format!("{path} itself would not start; `cldoctor deps` on it says why"));
+            }
+            closure
+        }
         None if object.is_some_and(|object| object.is_program()) => start(&name, check)?,
         None => process.trace(&name, check),
     };
@@ -41,8 +48,9 @@ pub fn run(cli: &Cli, library: &str, symbols: bool) -> Result<Outcome> {
         bail!("{} {defect}", attempt.path);
     }
     let dependencies = Dependencies::new(&linker.facts, &closure);
-    Ok(Outcome {
-        output: render(cli, &dependencies, |style| dependencies.text(style))?,
-        found_fault: !dependencies.loads,
-    })
+    let (output, found_fault) = (render(cli, &dependencies, |style| dependencies.text(style))?, !dependencies.loads);
+    // The program ends here, and freeing every name one by one is a measurable part of so short a run.
+    std::mem::forget(linker);
+    std::mem::forget(target);
+    Ok(Outcome { output, found_fault })
 }

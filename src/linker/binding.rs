@@ -1,6 +1,6 @@
 //! Symbol versions and undefined symbols (glibc elf/dl-version.c, elf/dl-lookup.c).
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use goblin::elf::dynamic;
 use serde::{Deserialize, Serialize};
@@ -41,9 +41,7 @@ pub fn version_problems<'m>(
         for needs in user.file.object.version_needs.chunk_by(|a, b| a.file == b.file) {
             let Some(provider) = loaded(&needs[0].file) else { continue };
             let offered = &provider.file.object;
-            let lacking = needs
-                .iter()
-                .filter(|need| !need.weak && !offered.versions.iter().any(|known| known.version == need.version));
+            let lacking = needs.iter().filter(|need| !need.weak && !offered.defines_version(&need.version));
             let mut versions: Vec<String> = lacking.map(|need| need.version.clone()).collect();
             versions.sort_by_key(|version| text::version_numbers(version));
             let Some(highest) = versions.last() else { continue };
@@ -132,24 +130,24 @@ pub fn find_undefined(
     let is_lazy = binding == Binding::Lazy && libc != Libc::Bionic && !forced;
     let mut left: Vec<(usize, Import)> = wanted.into_values().flatten().collect();
     // A symbol of a version that is reported as missing is the same fault again.
+    let missing = closure.version_problems.iter().filter(|problem| problem.fault == VersionFault::Missing);
+    let reported: HashSet<(&String, &String)> =
+        missing.flat_map(|problem| problem.versions.iter().map(|version| (&problem.user, version))).collect();
     left.retain(|(position, import)| {
-        let covers = |problem: &VersionProblem| {
-            problem.fault == VersionFault::Missing
-                && problem.user == users[*position].path
-                && import.version.as_ref().is_some_and(|version| problem.versions.contains(version))
-        };
-        !closure.version_problems.iter().any(covers)
+        import.version.as_ref().is_none_or(|version| !reported.contains(&(&users[*position].path, version)))
     });
+    let can_wait = |import: &Import| if libc == Libc::Musl { import.is_indirect } else { import.deferrable };
     let mut undefined: Vec<Undefined> = left
         .into_iter()
         .map(|(position, import)| Undefined {
-            deferred: is_lazy && import.deferrable && !users[position].file.object.binds_now(),
+            deferred: is_lazy && can_wait(&import) && !users[position].file.object.binds_now(),
             user: users[position].path.clone(),
             symbol: import.name,
             version: import.version,
         })
         .collect();
     undefined.sort_by(|a, b| (a.deferred, &a.user, &a.symbol).cmp(&(b.deferred, &b.user, &b.symbol)));
+    closure.more_undefined = undefined.len().checked_sub(MAX_UNDEFINED).filter(|more| *more > 0);
     undefined.truncate(MAX_UNDEFINED);
     closure.undefined = undefined;
 }

@@ -114,7 +114,7 @@ fn split(list: &str) -> impl Iterator<Item = &str> {
 
 impl Model for Bionic {
     fn search(&self, _target: &Target, request: &Request, search: &mut dyn FnMut(SearchList) -> bool) {
-        let requester = request.chain.first().copied().or(request.program);
+        let requester = request.requester.or(request.program);
         let namespace = requester.map_or(0, |requester| requester.namespace);
         let variable = split(request.library_path).filter(|_| namespace == 0);
         // DT_RPATH is ignored, and $ORIGIN is the directory of the real file.
@@ -135,6 +135,10 @@ impl Model for Bionic {
 
     fn check_object(&self, target: &Target, object: &Object) -> Result<(), Defect> {
         model::check_page_size(target, object, true)
+    }
+
+    fn overlooks(&self, _defect: &Defect) -> bool {
+        false
     }
 
     fn check_namespace(&self, target: &Target, request: &Request, place: &Place, real: &str) -> Result<(), Defect> {

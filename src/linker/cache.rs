@@ -18,8 +18,8 @@ pub enum Capability {
     None,
     /// In `glibc-hwcaps/<name>`.
     Named(String),
-    /// In this many nested directories such as `tls` or `neon`.
-    Legacy(u32),
+    /// In directories such as `tls` or `neon`, each of which has a bit.
+    Legacy(u64),
 }
 
 #[derive(Debug)]
@@ -63,6 +63,10 @@ impl Cache {
         Some(cache)
     }
 
+    pub(super) fn is_old_format(&self) -> bool {
+        self.entry_size == 12
+    }
+
     fn end_of_entries(&self) -> Option<usize> {
         self.count.checked_mul(self.entry_size)?.checked_add(self.entries).filter(|end| *end <= self.bytes.len())
     }
@@ -92,7 +96,7 @@ impl Cache {
         let capability = match (low, high) {
             (0, 0) => Capability::None,
             _ if high & NAMED_HWCAP != 0 => Capability::Named(self.hwcaps_name(low)?),
-            _ => Capability::Legacy(low.count_ones() + high.count_ones()),
+            _ => Capability::Legacy(u64::from(high) << 32 | u64::from(low)),
         };
         Some(CacheEntry { flags: self.number(at)?, path: text::from_bytes(self.string(at + 8)?), capability })
     }
@@ -147,4 +151,39 @@ pub fn compare(mut left: &[u8], mut right: &[u8]) -> Ordering {
         }
     }
     left.len().cmp(&right.len())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Two copies of `libz.so.1` for s390x, the first in a `tls` directory.
+    fn big_endian_cache() -> Vec<u8> {
+        let strings = b"/lib/tls/libz.so.1\0/lib/libz.so.1\0";
+        let header = [2, strings.len() as u32, 3 << 24, 0, 0, 0, 0];
+        let entries = [[0x403, 105, 96, 0, 1 << 31, 0], [0x403, 105, 115, 0, 0, 0]].concat();
+        let numbers = header.into_iter().chain(entries).flat_map(u32::to_be_bytes);
+        NEW_MAGIC.iter().copied().chain(numbers).chain(*strings).collect()
+    }
+
+    #[test]
+    fn a_big_endian_cache_serves_only_a_big_endian_linker() {
+        let found = Cache::parse(big_endian_cache(), true).unwrap().lookup("libz.so.1");
+        let found: Vec<_> = found.iter().map(|entry| (entry.flags, entry.path.as_str(), &entry.capability)).collect();
+        assert_eq!(
+            found,
+            [(0x403, "/lib/tls/libz.so.1", &Capability::Legacy(1 << 63)), (0x403, "/lib/libz.so.1", &Capability::None)]
+        );
+        assert!(Cache::parse(big_endian_cache(), false).is_none());
+    }
+
+    #[test]
+    fn a_cache_that_is_cut_short_loses_entries_and_invents_none() {
+        let whole = big_endian_cache();
+        for length in 0..whole.len() {
+            let found =
+                Cache::parse(whole[..length].to_vec(), true).map_or(Vec::new(), |cache| cache.lookup("libz.so.1"));
+            assert!(found.iter().all(|entry| entry.path == "/lib/tls/libz.so.1"), "{length}: {found:?}");
+        }
+    }
 }

@@ -142,6 +142,9 @@ pub struct Closure {
     pub version_problems: Vec<VersionProblem>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub undefined: Vec<Undefined>,
+    /// How many more undefined symbols there are than are listed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub more_undefined: Option<usize>,
     /// Preloads that cannot be loaded, which the linker passes over.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub ignored_preloads: Vec<String>,

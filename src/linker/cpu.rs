@@ -9,6 +9,19 @@ const LEVEL_2: &[&str] = &["cx16", "lahf_lm", "popcnt", "sse4_1", "sse4_2", "sss
 const LEVEL_3: &[&str] = &["avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "abm", "movbe"];
 const LEVEL_4: &[&str] = &["avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"];
 
+/// A cache entry's bit for each legacy directory (glibc's dl-procinfo.h and dl-hwcap.h).
+const CACHE_BITS: [(&str, u8); 9] = [
+    ("tls", 63),
+    ("sse2", 0),
+    ("x86_64", 1),
+    ("avx512_1", 2),
+    ("i686", 49),
+    ("haswell", 50),
+    ("atomics", 8),
+    ("vfp", 6),
+    ("neon", 12),
+];
+
 pub struct Cpu {
     /// What `$PLATFORM` stands for.
     pub platform: &'static str,
@@ -60,6 +73,12 @@ impl Cpu {
         };
         let legacy = ["tls", platform].into_iter().chain(features).filter(|part| !part.is_empty()).collect();
         Self { platform, levels, legacy }
+    }
+
+    /// Whether the linker takes a cache entry with these legacy bits.
+    pub fn has_bits(&self, bits: u64) -> bool {
+        let own = CACHE_BITS.iter().filter(|(name, _)| self.legacy.contains(name));
+        own.fold(bits, |left, (_, bit)| left & !(1 << bit)) == 0
     }
 
     /// Every choice of the legacy parts, in the order of a binary count down.

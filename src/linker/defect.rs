@@ -87,6 +87,13 @@ impl Defect {
         matches!(self, Empty | FlattenedLink { .. } | LfsPointer | NotElf | Truncated { .. } | Corrupt { .. })
     }
 
+    /// Linkers read the headers and map the rest, so such a file gives SIGBUS and no error.
+    pub(super) fn is_cut_after_headers(&self) -> bool {
+        // Program headers end before this offset, and a library's last segment after it.
+        const END_OF_HEADERS: u64 = 1024;
+        matches!(self, Self::Truncated { expected, .. } if *expected > END_OF_HEADERS)
+    }
+
     pub fn is_unchecked(&self) -> bool {
         matches!(self, Self::Path { miss: Miss::Unchecked { .. } })
     }

@@ -1,20 +1,22 @@
 //! glibc's search and its tests of a candidate (glibc elf/dl-load.c).
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
+use std::collections::HashMap;
 
-use goblin::elf::{dynamic, header};
+use goblin::elf::{dynamic, header, program_header};
 use memchr::memmem;
 
 use super::cache::{Cache, Capability, MAX_CACHE_BYTES};
 use super::cpu::Cpu;
 use super::model::{self, Mapped, Model, Place, Refusal, Request, SearchList};
-use super::object::{Identity, Object};
+use super::object::{self, Identity, Object};
 use super::{Abi, Defect, LinkerFacts, Via};
 use crate::target::Target;
 use crate::{path, text};
 
 const MAX_LINKER_BYTES: usize = 8 << 20;
 const CACHE_PATH: &str = "/etc/ld.so.cache";
+const PLAIN_LIBC6: u32 = 3;
 const ELFOSABI_ARM_AEABI: u8 = 64;
 /// Assumed where the version cannot be read: the newest with no new refusals.
 const ASSUMED_VERSION: (u32, u32) = (2, 36);
@@ -30,17 +32,20 @@ pub struct Glibc {
     /// Debian's linker passes over some foreign files that end the search upstream.
     is_debian: bool,
     cpu: OnceCell<Cpu>,
+    /// For each directory that was searched, the processor's subdirectories that it has.
+    nested: RefCell<HashMap<String, Vec<String>>>,
 }
 
 impl Glibc {
     pub fn new(target: &Target, facts: &mut LinkerFacts) -> Self {
-        let binary =
-            facts.interpreter.as_ref().and_then(|path| target.read(path, MAX_LINKER_BYTES).ok()).unwrap_or_default();
+        let binary = facts.interpreter.as_ref().and_then(|path| constants(target, path)).unwrap_or_default();
         let triplet = facts.abi.architecture().map_or("", |known| known.triplet);
         facts.default_directories =
             default_directories(&binary).unwrap_or_else(|| usual_directories(triplet, facts.abi));
         facts.version = release_version(&binary).or_else(|| older_version(target, facts));
         let cache_path = string_ending(&binary, CACHE_PATH).unwrap_or_else(|| CACHE_PATH.to_owned());
+        // The cache can have its memory.
+        drop(binary);
         let first = facts.default_directories.first().map_or("/lib", |directory| path::without_usr(directory));
         let is_debian = path::name(first) == triplet;
         Self {
@@ -55,6 +60,7 @@ impl Glibc {
             lib: if is_debian { &first[1..] } else { path::name(first) }.to_owned(),
             is_debian,
             cpu: OnceCell::new(),
+            nested: RefCell::default(),
         }
     }
 
@@ -78,8 +84,10 @@ impl Glibc {
 
     /// An empty element means the working directory; an empty list means nothing.
     fn split(&self, target: &Target, list: &str, separators: &[char], owner: Option<&Mapped>) -> Vec<String> {
-        let elements = list.split(separators).filter(|_| !list.is_empty());
-        let expanded = elements.filter_map(|element| self.expand(target, element, owner));
+        if list.is_empty() {
+            return Vec::new();
+        }
+        let expanded = list.split(separators).filter_map(|element| self.expand(target, element, owner));
         text::unique(expanded.map(|directory| path::join(&target.working_directory, &directory)))
     }
 
@@ -100,10 +108,10 @@ impl Glibc {
     }
 
     fn list(&self, target: &Target, via: Via, directories: &[String], name: &str) -> SearchList {
-        let mut list = Vec::new();
+        let (mut list, mut known) = (Vec::new(), self.nested.borrow_mut());
         for directory in directories {
-            let nested =
-                self.subdirectories(target, directory).into_iter().map(|nested| path::join(directory, &nested));
+            let nested = known.entry(directory.clone()).or_insert_with(|| self.subdirectories(target, directory));
+            let nested = nested.iter().map(|nested| path::join(directory, nested));
             list.extend(model::places(via, nested, name).into_iter().map(|place| Place { listed: false, ..place }));
             list.extend(model::places(via, [directory], name));
         }
@@ -113,26 +121,30 @@ impl Glibc {
     /// The cache yields one candidate at most, whether or not its file is still there.
     fn cached(&self, target: &Target, name: &str) -> Option<String> {
         let accepted = self.abi.architecture()?.cache_flags;
-        let mut entries = self.cache.as_ref()?.lookup(name);
+        let cache = self.cache.as_ref()?;
+        let mut entries = cache.lookup(name);
         entries.retain(|entry| accepted.contains(&entry.flags));
-        let rank = |capability: &Capability, file: &str| match capability {
+        // In the old format the scan stops only at the port's first flags, which ARM's entries no longer have.
+        if cache.is_old_format() && self.version >= (2, 33) && self.abi.machine == header::EM_ARM {
+            let last = entries.iter().position(|entry| entry.flags == PLAIN_LIBC6).or(entries.len().checked_sub(1))?;
+            return Some(entries.swap_remove(last).path);
+        }
+        let rank = |capability: &Capability| match capability {
             Capability::None => Some(usize::MAX),
             Capability::Named(_) if self.version < (2, 33) => None,
             Capability::Named(level) => self.cpu(target).levels.iter().position(|known| known == level),
-            Capability::Legacy(depth) => {
-                let mut nested = path::parent(file).rsplit('/').take(*depth as usize);
-                (self.version < (2, 37) && nested.all(|part| self.cpu(target).legacy.contains(&part)))
-                    .then_some(usize::MAX)
+            Capability::Legacy(bits) => {
+                (self.version < (2, 37) && self.cpu(target).has_bits(*bits)).then_some(usize::MAX)
             }
         };
-        let ranked = entries.into_iter().filter_map(|entry| Some((rank(&entry.capability, &entry.path)?, entry.path)));
+        let ranked = entries.into_iter().filter_map(|entry| Some((rank(&entry.capability)?, entry.path)));
         ranked.min_by_key(|(rank, _)| *rank).map(|(_, path)| path)
     }
 }
 
 impl Model for Glibc {
     fn search(&self, target: &Target, request: &Request, search: &mut dyn FnMut(SearchList) -> bool) {
-        let requester = request.chain.first().copied().or(request.program);
+        let requester = request.requester.or(request.program);
         let own_list = |via: Via, list: &Option<String>, owner: &Mapped| {
             self.list(
                 target,
@@ -142,16 +154,16 @@ impl Model for Glibc {
             )
         };
         if requester.is_none_or(|requester| requester.file.object.runpath.is_none()) {
-            let program =
-                request.program.filter(|program| !request.chain.iter().any(|known| std::ptr::eq(*known, *program)));
-            let mut owners =
-                request.chain.iter().copied().chain(program).filter(|owner| owner.file.object.runpath.is_none());
+            let libraries =
+                request.chain().filter(|owner| request.program.is_none_or(|program| !std::ptr::eq(*owner, program)));
+            let mut owners = libraries.chain(request.program).filter(|owner| owner.file.object.runpath.is_none());
             if owners.any(|owner| search(own_list(Via::Rpath, &owner.file.object.rpath, owner))) {
                 return;
             }
         }
-        let variable =
-            self.split(target, request.library_path, &[':', ';'], request.program.or(request.chain.last().copied()));
+        // With no program, `$ORIGIN` in the variable is that of the first library, as it is for ldd.
+        let first = || request.library_path.contains("ORIGIN").then(|| request.chain().last()).flatten();
+        let variable = self.split(target, request.library_path, &[':', ';'], request.program.or_else(first));
         if search(self.list(target, Via::LibraryPath, &variable, request.name))
             || requester.is_some_and(|owner| search(own_list(Via::Runpath, &owner.file.object.runpath, owner)))
         {
@@ -172,7 +184,7 @@ impl Model for Glibc {
     }
 
     fn expand_path(&self, target: &Target, request: &Request) -> String {
-        self.expand(target, request.name, request.chain.first().copied().or(request.program))
+        self.expand(target, request.name, request.requester.or(request.program))
             .unwrap_or_else(|| request.name.to_owned())
     }
 
@@ -204,10 +216,10 @@ impl Model for Glibc {
         model::check_page_size(target, object, self.version < (2, 35))
     }
 
-    fn check_dlopen(&self, target: &Target, object: &Object, program: Option<&Object>) -> Result<(), Defect> {
-        let tuned =
-            target.variable("GLIBC_TUNABLES").is_some_and(|tunables| tunables.contains("glibc.rtld.execstack=2"));
-        let stack_is_executable = tuned || program.is_some_and(Object::wants_executable_stack);
+    fn check_dlopen(&self, target: &Target, object: &Object, stack_is_executable: bool) -> Result<(), Defect> {
+        let mut tunables = target.variable("GLIBC_TUNABLES").unwrap_or("").rsplit(':');
+        let tuned = tunables.find_map(|tunable| tunable.strip_prefix("glibc.rtld.execstack=")) == Some("2");
+        let stack_is_executable = stack_is_executable || tuned;
         if object.has_flag(dynamic::DT_FLAGS_1, dynamic::DF_1_NOOPEN) {
             Err(Defect::NotForDlopen)
         } else if self.version >= (2, 41) && object.wants_executable_stack() && !stack_is_executable {
@@ -226,6 +238,19 @@ impl Model for Glibc {
     fn cached_directories(&self) -> Vec<String> {
         text::unique(self.cache.iter().flat_map(Cache::paths).map(|file| path::parent(&file).to_owned()))
     }
+}
+
+/// The part of the linker's file that holds its strings: where they have a segment of their own, a fifth of it.
+fn constants(target: &Target, linker: &str) -> Option<Vec<u8>> {
+    let own_segment = || {
+        let mut file = object::open_blocks(target, &target.resolve(linker).ok()?).ok()?;
+        let segments = object::read_segments(&Identity::read(&mut file).ok()?, &mut file).ok()?;
+        let loads = segments.iter().filter(|segment| segment.p_type == program_header::PT_LOAD);
+        let segment = loads.skip_while(|load| !load.is_executable()).nth(1).filter(|load| !load.is_write())?;
+        let length = usize::try_from(segment.p_filesz).ok().filter(|length| *length <= MAX_LINKER_BYTES)?;
+        file.bytes(segment.p_offset, length, "strings").ok().filter(|bytes| string_ending(bytes, CACHE_PATH).is_some())
+    };
+    own_segment().or_else(|| target.read(linker, MAX_LINKER_BYTES).ok())
 }
 
 /// The longest run of adjacent strings that start and end with a slash is the linker's own list.

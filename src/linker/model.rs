@@ -32,20 +32,28 @@ pub struct Mapped {
     pub file: Accepted,
     /// The directory that `$ORIGIN` stands for.
     pub origin: String,
-    /// The object that needed it. A library from `dlopen` has none.
+    /// The object that needed it, or that one's parent if it has no search path to hand down.
     pub parent: Option<usize>,
     pub namespace: usize,
 }
 
 pub struct Request<'r> {
     pub name: &'r str,
-    /// The requester, then the object that needed it, and so on.
-    pub chain: Vec<&'r Mapped>,
+    pub mapped: &'r [Mapped],
+    /// The object that lists the name, or calls `dlopen`.
+    pub requester: Option<&'r Mapped>,
     pub program: Option<&'r Mapped>,
     /// Empty where it is unset or ignored.
     pub library_path: &'r str,
     /// The name was passed to `dlopen`, rather than listed in `DT_NEEDED`.
     pub is_dlopen: bool,
+}
+
+impl<'r> Request<'r> {
+    /// The requester, then its parent, and so on.
+    pub fn chain(&self) -> impl Iterator<Item = &'r Mapped> {
+        std::iter::successors(self.requester, |object| Some(&self.mapped[object.parent?]))
+    }
 }
 
 pub struct Place {
@@ -98,7 +106,7 @@ pub trait Model {
     fn check_object(&self, target: &Target, object: &Object) -> Result<(), Defect>;
 
     /// Checks that apply only once the program runs.
-    fn check_dlopen(&self, _target: &Target, _object: &Object, _program: Option<&Object>) -> Result<(), Defect> {
+    fn check_dlopen(&self, _target: &Target, _object: &Object, _stack_is_executable: bool) -> Result<(), Defect> {
         Ok(())
     }
 
@@ -109,6 +117,11 @@ pub trait Model {
     /// Whether a loop of links ends the whole search.
     fn stops_at_link_loop(&self) -> bool {
         false
+    }
+
+    /// Whether the linker takes a file with this defect, and the program dies of it later.
+    fn overlooks(&self, defect: &Defect) -> bool {
+        defect.is_cut_after_headers()
     }
 
     fn preloads(&self, _target: &Target) -> Vec<String> {

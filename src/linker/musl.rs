@@ -48,14 +48,26 @@ fn own_list(target: &Target, owner: &Mapped, name: &str) -> SearchList {
 
 impl Model for Musl {
     fn search(&self, target: &Target, request: &Request, search: &mut dyn FnMut(SearchList) -> bool) {
-        let chain = request.chain.iter().copied().filter(|_| !request.is_dlopen);
+        // Whoever calls dlopen, the program counts as the requester.
+        let chain = request.chain().take_while(|_| !request.is_dlopen);
+        let mut owners = chain.chain(request.program.filter(|_| request.is_dlopen));
         let _ = search(model::places(Via::LibraryPath, split(target, request.library_path), request.name))
-            || chain.chain(request.program).any(|owner| search(own_list(target, owner, request.name)))
+            || owners.any(|owner| search(own_list(target, owner, request.name)))
             || search(model::places(self.via, &self.directories, request.name));
     }
 
     fn check_object(&self, target: &Target, object: &Object) -> Result<(), Defect> {
         model::check_page_size(target, object, false)
+    }
+
+    /// It never reads the machine, and fails at the first relocation.
+    fn overlooks(&self, defect: &Defect) -> bool {
+        match defect {
+            Defect::WrongArchitecture { found, expected } => {
+                (found.is_64, found.big_endian) == (expected.is_64, expected.big_endian)
+            }
+            other => other.is_cut_after_headers(),
+        }
     }
 
     fn stops_at_link_loop(&self) -> bool {

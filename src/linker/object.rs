@@ -4,9 +4,8 @@
 //! which wants the whole file in memory.
 
 use goblin::container::{Container, Ctx, Endian};
-use goblin::elf::dynamic::{self, Dynamic};
 use goblin::elf::program_header::{self, ProgramHeader};
-use goblin::elf::{Elf, header};
+use goblin::elf::{Elf, dynamic, header};
 
 use super::blocks::Blocks;
 use super::{Abi, Defect, Libc};
@@ -47,7 +46,7 @@ pub struct Object {
     pub rpath: Option<String>,
     pub runpath: Option<String>,
     pub version_needs: Vec<VersionNeed>,
-    /// Without the base entry, which only repeats the soname.
+    /// Sorted by name, and without the base entry, which only repeats the soname.
     pub versions: Vec<VersionDefinition>,
     pub(super) header: header::Header,
     pub(super) segments: Vec<ProgramHeader>,
@@ -111,10 +110,11 @@ impl Object {
         if let Some(segment) = object.segment(program_header::PT_DYNAMIC).filter(|segment| segment.p_filesz > 0) {
             let length = segment.p_filesz.min(MAX_DYNAMIC_BYTES);
             let bytes = file.bytes(segment.p_offset, length as usize, "dynamic section")?;
-            let moved = ProgramHeader { p_offset: 0, p_filesz: length, ..segment.clone() };
-            let parsed = Dynamic::parse(&bytes, &[moved], context(object.abi)).ok().flatten();
-            let entries = parsed.ok_or_else(|| Defect::corrupt("dynamic section"))?.dyns;
-            object.tags = entries.iter().map(|entry| (entry.d_tag, entry.d_val)).collect();
+            let word = usize::from(object.abi.bits() / 8);
+            let entries =
+                bytes.chunks_exact(2 * word).map(|entry| (file.decode(&entry[..word]), file.decode(&entry[word..])));
+            object.tags.reserve((bytes.len() / (2 * word)).min(64));
+            object.tags.extend(entries.take_while(|(tag, _)| *tag != dynamic::DT_NULL));
             object.read_names(file)?;
         }
         Ok(object)
@@ -136,7 +136,9 @@ impl Object {
         for need in names.chain(self.table(dynamic::DT_VERNEED), 12)? {
             let provider = names.field(need + 4)?;
             let first = need + names.number(need + 8, 4)?;
-            for version in names.chain(Some(first), 12)? {
+            let versions = names.chain(Some(first), 12)?;
+            self.version_needs.reserve(versions.len());
+            for version in versions {
                 names.spend(provider.len())?;
                 self.version_needs.push(VersionNeed {
                     file: provider.clone(),
@@ -146,14 +148,21 @@ impl Object {
                 });
             }
         }
-        for definition in names.chain(self.table(dynamic::DT_VERDEF), 16)? {
+        let definitions = names.chain(self.table(dynamic::DT_VERDEF), 16)?;
+        self.versions.reserve(definitions.len());
+        for definition in definitions {
             if names.number(definition + 2, 2)? & VER_FLG_BASE == 0 {
                 let name = definition + names.number(definition + 12, 4)?;
                 let index = names.number(definition + 4, 2)? as u16;
                 self.versions.push(VersionDefinition { version: names.field(name)?, index });
             }
         }
+        self.versions.sort_unstable_by(|a, b| a.version.cmp(&b.version));
         Ok(())
+    }
+
+    pub(super) fn defines_version(&self, version: &str) -> bool {
+        self.versions.binary_search_by(|known| known.version.as_str().cmp(version)).is_ok()
     }
 
     pub(super) fn segment(&self, kind: u32) -> Option<&ProgramHeader> {
@@ -217,7 +226,7 @@ impl Object {
     }
 }
 
-fn read_segments(identity: &Identity, file: &mut Blocks) -> Result<Vec<ProgramHeader>, Defect> {
+pub(super) fn read_segments(identity: &Identity, file: &mut Blocks) -> Result<Vec<ProgramHeader>, Defect> {
     let (header, context) = (&identity.header, context(identity.abi));
     if ![header::ET_DYN, header::ET_EXEC].contains(&header.e_type) {
         return Err(Defect::NotShared);
@@ -274,7 +283,7 @@ impl Names<'_> {
 
     /// The offsets of records that each hold the distance to the next at `link`.
     fn chain(&mut self, first: Option<u64>, link: u64) -> Result<Vec<u64>, Defect> {
-        let mut records = Vec::new();
+        let mut records = Vec::with_capacity(if first.is_some() { 16 } else { 0 });
         let mut next = first;
         while let Some(record) = next {
             if records.len() == MAX_VERSIONS {

@@ -31,6 +31,8 @@ pub struct Process<'l> {
     is_secure: bool,
     /// Some global object could not be read, so an undefined symbol proves nothing.
     has_unknown_symbols: bool,
+    /// Something that was loaded at start-up asked for it.
+    stack_is_executable: bool,
     stand_ins: &'l BTreeMap<String, String>,
 }
 
@@ -72,6 +74,7 @@ impl<'l> Process<'l> {
             program: None,
             is_secure: false,
             has_unknown_symbols: false,
+            stack_is_executable: false,
             stand_ins,
         };
         if let Some(interpreter) = &linker.facts.interpreter
@@ -90,7 +93,8 @@ impl<'l> Process<'l> {
 
     fn read_program(&self, path: &str) -> Result<Accepted, Defect> {
         let entry = self.linker.target.resolve(path)?;
-        Ok(Accepted { object: Rc::new(Object::open(self.linker.target, path)?), id: entry.meta.id, real: entry.real })
+        let object = Object::read(self.linker.target.open(&entry)?, entry.meta.size)?;
+        Ok(Accepted { object: Rc::new(object), id: entry.meta.id, real: entry.real })
     }
 
     /// Starts a program, with its preloads and everything that it needs.
@@ -102,6 +106,7 @@ impl<'l> Process<'l> {
             meta.mode & SETUID_OR_SETGID != 0 && target.user.as_ref().is_none_or(|user| user.uid != meta.uid);
         let origin = path::parent(&file.real).to_owned();
         let interpreter = file.object.interpreter.clone();
+        self.stack_is_executable |= file.object.wants_executable_stack();
         let first_new = self.mapped.len();
         let index = self.map(&Place { via: Via::Path, path: path.to_owned(), namespace: 0, listed: true }, file, None);
         self.mapped[index].origin = origin;
@@ -113,7 +118,7 @@ impl<'l> Process<'l> {
             self.list(&mut load, &name, Found::Nothing, tried, Some(0));
         }
         self.preload(&mut load, Some(0));
-        Ok(self.finish(load, first_new, Binding::Lazy, check, true))
+        Ok(self.finish(load, first_new, self.binding_at_start(), check, true))
     }
 
     /// Stands for any ordinary program: the C library and the preloads, with no search path of its own.
@@ -133,7 +138,7 @@ impl<'l> Process<'l> {
     pub fn link(&mut self, name: &str, check: SymbolCheck) -> Closure {
         let (mut load, first_new) = (Load::new(false), self.mapped.len());
         self.request(&mut load, name, self.program, None);
-        self.finish(load, first_new, Binding::Lazy, check, true)
+        self.finish(load, first_new, self.binding_at_start(), check, true)
     }
 
     /// What `dlopen` would do, called from the loaded file `caller`. The process is left as it was.
@@ -153,17 +158,28 @@ impl<'l> Process<'l> {
     pub fn trace(mut self, name: &str, check: SymbolCheck) -> Closure {
         // Every program has the C library's symbols, whether or not this library names it.
         let mut program = self.clone();
+        program.start_plain();
+        self.stack_is_executable = program.stack_is_executable;
         self.preload(&mut Load::new(false), None);
         let mut load = Load::new(true);
         self.request(&mut load, name, None, None);
         self.preload(&mut load, Some(0));
         let mut closure = self.finish(load, 0, Binding::Now, SymbolCheck::None, false);
         if check != SymbolCheck::None {
-            program.start_plain();
             let bound = program.dlopen(name, None, Binding::Now, check);
-            (closure.undefined, closure.unchecked) = (bound.undefined, bound.unchecked);
+            let Closure { undefined, more_undefined, unchecked, .. } = bound;
+            closure = Closure { undefined, more_undefined, unchecked, ..closure };
         }
         closure
+    }
+
+    fn is_musl(&self) -> bool {
+        self.linker.facts.libc == Libc::Musl
+    }
+
+    /// musl puts off nothing, except when `dlopen` asks it to.
+    fn binding_at_start(&self) -> Binding {
+        if self.is_musl() { Binding::Now } else { Binding::Lazy }
     }
 
     fn variable(&self, name: &str) -> &'l str {
@@ -172,12 +188,19 @@ impl<'l> Process<'l> {
 
     fn preload(&mut self, load: &mut Load, needed_by: Option<usize>) {
         let variable = self.variable("LD_PRELOAD").split([' ', ':']).filter(|name| !name.is_empty()).map(str::to_owned);
-        for name in variable.chain(self.linker.model.preloads(self.linker.target)).take(MAX_LIBRARIES) {
-            match self.find(&mut Load::new(false), &name, self.program, false) {
+        let model = self.linker.model.as_ref();
+        for name in variable.chain(model.preloads(self.linker.target)).take(MAX_LIBRARIES) {
+            // musl does not search the program's own paths for a preload, nor for what that needs.
+            let requester = self.program.filter(|_| !self.is_musl());
+            let brings_down = |attempt: &Attempt| {
+                attempt.fatal && attempt.defect.as_ref().is_some_and(|defect| model.overlooks(defect))
+            };
+            match self.find(&mut Load::new(false), &name, requester, false) {
                 (Found::Object(index), tried) => {
                     self.mapped[index].via = Via::Preload;
                     self.list(load, &name, Found::Object(index), tried, needed_by);
                 }
+                (found, tried) if tried.iter().any(brings_down) => self.list(load, &name, found, tried, needed_by),
                 _ => load.closure.ignored_preloads.push(name),
             }
         }
@@ -233,9 +256,11 @@ impl<'l> Process<'l> {
 
     /// Adds an answer to the closure, unless it is there already.
     fn list(&mut self, load: &mut Load, name: &str, found: Found, mut tried: Vec<Attempt>, needed_by: Option<usize>) {
+        if matches!(found, Found::Object(index) if load.listed.contains(&index)) {
+            return;
+        }
         let mut library = Library { name: name.to_owned(), needed_by, ..Library::default() };
         let member = match found {
-            Found::Object(index) if load.listed.contains(&index) => return,
             Found::Object(index) => {
                 tried.retain(|attempt| attempt.defect.is_some());
                 let real_name = path::name(&self.mapped[index].file.real);
@@ -252,9 +277,8 @@ impl<'l> Process<'l> {
                 None
             }
             Found::Nothing => {
-                let parent =
-                    load.members.iter().find(|(_, position)| Some(*position) == needed_by).map(|(index, _)| *index);
-                let member = self.map_stand_in(name, parent);
+                let parent = load.members.binary_search_by_key(&needed_by, |(_, position)| Some(*position));
+                let member = self.map_stand_in(name, parent.map_or(self.program, |at| Some(load.members[at].0)));
                 library.stand_in = member.map(|index| self.mapped[index].path.clone());
                 member
             }
@@ -280,12 +304,17 @@ impl<'l> Process<'l> {
     fn map(&mut self, place: &Place, file: Accepted, parent: Option<usize>) -> usize {
         let index = self.mapped.len();
         // musl never reads a soname.
-        let soname = file.object.soname.clone().filter(|_| self.linker.facts.libc != Libc::Musl);
+        let soname = file.object.soname.clone().filter(|_| !self.is_musl());
         for name in soname.into_iter().chain([place.path.clone()]) {
             self.by_name.entry(name).or_insert(index);
         }
         self.by_file.insert(file.id, index);
         let origin = path::join(&self.linker.target.working_directory, path::parent(&place.path));
+        let hands_down = |object: &Object| object.rpath.is_some() || self.is_musl() && object.runpath.is_some();
+        let parent = parent.map(|parent| {
+            let known = &self.mapped[parent];
+            known.parent.filter(|_| !hands_down(&known.file.object)).unwrap_or(parent)
+        });
         self.mapped.push(Mapped {
             path: place.path.clone(),
             via: place.via,
@@ -305,7 +334,7 @@ impl<'l> Process<'l> {
         is_dlopen: bool,
     ) -> (Found, Vec<Attempt>) {
         let facts = &self.linker.facts;
-        let is_musl_itself = facts.libc == Libc::Musl && musl::is_built_in(name);
+        let is_musl_itself = self.is_musl() && musl::is_built_in(name);
         let known_as = facts.interpreter.as_deref().filter(|_| is_musl_itself).unwrap_or(name);
         // A stand-in is still missing, for each later load that asks for it.
         if let Some(index) = self.by_name.get(known_as).filter(|index| {
@@ -318,9 +347,11 @@ impl<'l> Process<'l> {
             let is_built_in = facts.libc == Libc::Bionic && bionic::is_runtime_library(name);
             return (if is_built_in { Found::BuiltIn } else { Found::Nothing }, tried);
         };
+        self.stack_is_executable |= !load.at_run_time && file.object.wants_executable_stack();
         let index = match self.by_file.get(&file.id) {
             Some(index) => *index,
-            None => self.map(&place, file, requester.filter(|_| !is_dlopen)),
+            // The caller of dlopen hands down no search path; the program does.
+            None => self.map(&place, file, if is_dlopen { self.program } else { requester }),
         };
         if !name.contains('$') {
             self.by_name.insert(name.to_owned(), index);
@@ -336,12 +367,11 @@ impl<'l> Process<'l> {
         is_dlopen: bool,
     ) -> (Option<(Place, Accepted)>, Vec<Attempt>) {
         let (model, target) = (self.linker.model.as_ref(), self.linker.target);
-        let chain =
-            std::iter::successors(requester, |index| self.mapped[*index].parent).map(|index| &self.mapped[index]);
         let program = self.program.map(|index| &self.mapped[index]);
         let request = Request {
             name,
-            chain: chain.collect(),
+            mapped: &self.mapped,
+            requester: requester.map(|index| &self.mapped[index]),
             program,
             library_path: self.variable("LD_LIBRARY_PATH"),
             is_dlopen,
@@ -356,7 +386,10 @@ impl<'l> Process<'l> {
                         return true;
                     }
                     Err(Refusal { defect, fatal }) => {
-                        let ends_list = place.listed && defect == Miss::LinkLoop.into();
+                        // A directory that is itself a loop counts as absent.
+                        let ends_list = place.listed
+                            && defect == Miss::LinkLoop.into()
+                            && target.is_directory(path::parent(&place.path));
                         let defect = Some(defect).filter(|defect| *defect != Miss::Absent.into());
                         if fatal || (place.listed || defect.is_some()) && tried.len() < MAX_RECORDED_ATTEMPTS {
                             tried.push(Attempt { via: place.via, path: place.path, defect, fatal });
@@ -383,9 +416,7 @@ impl<'l> Process<'l> {
         let fatal = |defect| Refusal { defect, fatal: true };
         model.check_namespace(target, request, place, &file.real).map_err(fatal)?;
         if at_run_time && !self.by_file.contains_key(&file.id) {
-            model
-                .check_dlopen(target, &file.object, request.program.map(|program| &*program.file.object))
-                .map_err(fatal)?;
+            model.check_dlopen(target, &file.object, self.stack_is_executable).map_err(fatal)?;
         }
         Ok(file)
     }

@@ -1,9 +1,9 @@
 //! An object's dynamic symbols, read only as far as a question needs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
-use goblin::elf::dynamic;
 use goblin::elf::sym::{self, Sym};
+use goblin::elf::{dynamic, header, reloc};
 
 use super::Defect;
 use super::blocks::Blocks;
@@ -26,6 +26,26 @@ pub struct Import {
     pub version: Option<String>,
     /// Reached only through the PLT, so that lazy binding puts off the failure to the first call.
     pub deferrable: bool,
+    /// Reached only through the PLT or the GOT. musl's lazy binding puts off both.
+    pub(super) is_indirect: bool,
+}
+
+/// How a relocation uses a symbol, from the easiest to put off to the hardest.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Use {
+    Call,
+    GotEntry,
+    Pointer,
+}
+
+fn got_relocation(machine: u16) -> Option<u32> {
+    match machine {
+        header::EM_X86_64 => Some(reloc::R_X86_64_GLOB_DAT),
+        header::EM_386 => Some(reloc::R_386_GLOB_DAT),
+        header::EM_AARCH64 => Some(reloc::R_AARCH64_GLOB_DAT),
+        header::EM_ARM => Some(reloc::R_ARM_GLOB_DAT),
+        _ => None,
+    }
 }
 
 pub struct Export {
@@ -63,6 +83,7 @@ impl<'o> Symbols<'o> {
 
     fn new(mut file: Blocks, object: &'o Object) -> Result<Self, Defect> {
         file.big_endian = object.abi.big_endian;
+        file.read_whole_pages();
         let (table, strings) = (object.table(dynamic::DT_SYMTAB), object.table(dynamic::DT_STRTAB));
         let mut symbols =
             Self { object, file, table: table.unwrap_or(0), strings: strings.unwrap_or(0), count: 0, hashes: None };
@@ -136,8 +157,8 @@ impl<'o> Symbols<'o> {
         }
     }
 
-    /// The symbols that relocations name, each with whether only the PLT does.
-    fn relocated(&mut self) -> Result<BTreeMap<u64, bool>, Defect> {
+    /// The symbols that relocations name, each with its hardest use.
+    fn relocated(&mut self) -> Result<BTreeMap<u64, Use>, Defect> {
         use dynamic::{
             DT_JMPREL, DT_PLTREL, DT_PLTRELSZ, DT_REL, DT_RELA, DT_RELACOUNT, DT_RELASZ, DT_RELCOUNT, DT_RELSZ,
         };
@@ -162,15 +183,22 @@ impl<'o> Symbols<'o> {
                 return Err(Defect::corrupt("relocation table"));
             }
             self.each_record(start.saturating_add(skipped), length - skipped, words * word, |file, record| {
-                let index = file.decode(&record[word..2 * word]) >> if word == 8 { 32 } else { 8 };
+                let (info, kind_bits) = (file.decode(&record[word..2 * word]), if word == 8 { 32 } else { 8 });
+                let (index, kind) = (info >> kind_bits, (info % (1 << kind_bits)) as u32);
                 if (1..MAX_SYMBOLS).contains(&index) {
-                    symbols.insert(index, table == DT_JMPREL);
+                    let used = match table {
+                        DT_JMPREL => Use::Call,
+                        _ if got_relocation(object.abi.machine) == Some(kind) => Use::GotEntry,
+                        _ => Use::Pointer,
+                    };
+                    let hardest = symbols.entry(index).or_insert(used);
+                    *hardest = used.max(*hardest);
                 }
             })?;
         }
         // Android's packed tables are not decoded. It binds at once, so every undefined symbol counts.
         if object.tag(DT_ANDROID_REL).or(object.tag(DT_ANDROID_RELA)).is_some() {
-            symbols.extend((1..self.hashes.map_or(self.count, |(first, _)| first)).map(|index| (index, false)));
+            symbols.extend((1..self.hashes.map_or(self.count, |(first, _)| first)).map(|index| (index, Use::Pointer)));
         }
         Ok(symbols)
     }
@@ -179,13 +207,18 @@ impl<'o> Symbols<'o> {
     pub fn imports(&mut self) -> Result<Vec<Import>, Defect> {
         let mut imports = Vec::new();
         let mut bytes = 0;
-        for (index, deferrable) in self.relocated()? {
+        let needs: HashMap<u16, _> = self.object.version_needs.iter().map(|need| (need.index, need)).collect();
+        for (index, used) in self.relocated()? {
             let symbol = self.symbol(index)?;
             if symbol.st_shndx == 0 && symbol.st_bind() == sym::STB_GLOBAL {
                 let wanted = self.version_entry(index)? & !VERSYM_HIDDEN;
-                let version = self.object.version_needs.iter().find(|need| need.index == wanted);
-                let import =
-                    Import { name: self.name(&symbol)?, version: version.map(|need| need.version.clone()), deferrable };
+                let version = needs.get(&wanted);
+                let import = Import {
+                    name: self.name(&symbol)?,
+                    version: version.map(|need| need.version.clone()),
+                    deferrable: used == Use::Call,
+                    is_indirect: used != Use::Pointer,
+                };
                 bytes += size_of::<Import>() + import.name.len() + version.map_or(0, |need| need.version.len());
                 if bytes > MAX_IMPORT_BYTES {
                     return Err(Defect::corrupt("symbol table"));
@@ -209,6 +242,7 @@ impl<'o> Symbols<'o> {
             }
             None => candidates.extend(1..self.count as u32),
         }
+        let versions: HashMap<u16, _> = self.object.versions.iter().map(|known| (known.index, known)).collect();
         for index in candidates.into_iter().map(u64::from) {
             let symbol = self.symbol(index)?;
             if symbol.st_shndx == 0 || symbol.st_bind() == sym::STB_LOCAL {
@@ -218,8 +252,7 @@ impl<'o> Symbols<'o> {
             if wanted(name_hash(&name)) {
                 let entry = self.version_entry(index)?;
                 let version_index = entry & !VERSYM_HIDDEN;
-                let version = self.object.versions.iter().find(|known| known.index == version_index);
-                let version = version.map(|known| known.version.clone());
+                let version = versions.get(&version_index).map(|known| known.version.clone());
                 visit(Export { name, version, hidden: entry & VERSYM_HIDDEN != 0, version_index });
             }
         }

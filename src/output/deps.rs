@@ -76,6 +76,7 @@ impl<'d> Dependencies<'d> {
             .map(|name| format!("note: the preload {name} cannot be loaded, and is ignored"));
         versions
             .chain(undefined)
+            .chain(closure.more_undefined.map(|more| format!("note: {more} more symbols are undefined")))
             .chain(preloads)
             .chain(closure.unchecked.iter().map(|reason| format!("note: not checked: {reason}")))
             .collect()
@@ -86,9 +87,9 @@ impl<'d> Dependencies<'d> {
         for (index, branches) in self.closure.outline(&|_| true) {
             let library = &self.closure.libraries[index];
             out += &format!("{}{}\n", style.plain(&branches), self.library(style, library));
-            let below = branches.replace("├─ ", "│  ").replace("└─ ", "   ");
+            let below = || branches.replace("├─ ", "│  ").replace("└─ ", "   ");
             out.extend(
-                library.tried.iter().map(|tried| style.plain(&format!("{below}  tried {}", attempt(tried))) + "\n"),
+                library.tried.iter().map(|tried| style.plain(&format!("{}  tried {}", below(), attempt(tried))) + "\n"),
             );
         }
         out.push('\n');
