@@ -4,7 +4,7 @@ pub fn join(directory: &str, name: &str) -> String {
     if name.starts_with('/') || directory.is_empty() {
         name.to_owned()
     } else {
-        format!("{}/{name}", directory.trim_end_matches('/'))
+        [directory.trim_end_matches('/'), "/", name].concat()
     }
 }
 

@@ -21,6 +21,9 @@ fn push_raw(text: &mut String, bytes: &[u8]) {
 
 /// Turns any bytes into a string from which [`to_bytes`] gives them back.
 pub fn from_bytes(bytes: &[u8]) -> String {
+    if let Some(plain) = str::from_utf8(bytes).ok().filter(|text| text.is_ascii()) {
+        return plain.to_owned();
+    }
     let mut text = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {
         if chunk.valid().is_ascii() {
@@ -39,6 +42,9 @@ pub fn from_bytes(bytes: &[u8]) -> String {
 }
 
 pub fn to_bytes(text: &str) -> Vec<u8> {
+    if text.is_ascii() {
+        return text.into();
+    }
     let mut bytes = Vec::with_capacity(text.len());
     for character in text.chars() {
         match raw_byte(character) {

@@ -19,7 +19,9 @@ pub struct Style {
 impl Style {
     /// One line as this terminal can show it.
     pub fn plain(&self, line: &str) -> String {
-        if !self.ascii {
+        if line.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+            return line.to_owned();
+        } else if !self.ascii {
             return text::printable(line);
         }
         let drawn = [("├─", "|-"), ("└─", "`-"), ("│", "|")]

@@ -23,7 +23,8 @@ impl Directory {
     }
 
     fn locate(&self, real: &str) -> PathBuf {
-        text::to_os(&format!("{}{real}", self.root)).into()
+        let path = [&self.root, real].concat();
+        if path.is_ascii() { path.into() } else { text::to_os(&path).into() }
     }
 }
 

@@ -104,37 +104,43 @@ impl Target {
         if path.is_empty() || path.len() > MAX_PATH_BYTES {
             return Err(Miss::Absent);
         }
-        let parts =
-            |path: &str| path.rsplit('/').filter(|part| !part.is_empty()).map(str::to_owned).collect::<Vec<_>>();
-        let mut pending = parts(&path::join(&self.working_directory, path));
-        let mut here = Entry { real: "/".to_owned(), meta: self.look("/")?.0 };
+        // Searches resolve hundreds of paths, so both strings are edited in place.
+        let (mut pending, mut done) = (path::join(&self.working_directory, path), 0);
+        let root = self.look("/")?.0;
+        let mut here = Entry { real: String::with_capacity(2 * pending.len()) + "/", meta: root };
         let mut final_link = None;
         let mut links = 0;
-        while let Some(part) = pending.pop() {
+        while let Some(start) = pending.bytes().skip(done).position(|byte| byte != b'/').map(|at| done + at) {
+            done = pending.bytes().skip(start).position(|byte| byte == b'/').map_or(pending.len(), |at| start + at);
             if here.meta.kind != Kind::Directory {
                 return Err(Miss::Absent);
             }
+            let directory_length = here.real.len();
             if here.real != "/" {
                 self.admit(SEARCH, &here.real, &here.meta)?;
             }
-            let real = match part.as_str() {
+            match &pending[start..done] {
                 "." => continue,
-                ".." => path::parent(&here.real).to_owned(),
-                name => path::join(&here.real, name),
-            };
-            match (self.look(&real), &final_link) {
+                ".." => here.real.truncate(path::parent(&here.real).len()),
+                name => here.real.extend([if directory_length > 1 { "/" } else { "" }, name]),
+            }
+            match (self.look(&here.real), &final_link) {
                 (Err(Miss::Absent), Some(to)) => return Err(Miss::Dangling { to: String::clone(to) }),
                 (Err(miss), _) => return Err(miss),
-                (Ok((meta, None)), _) => here = Entry { real, meta },
+                (Ok((meta, None)), _) => here.meta = meta,
                 (Ok((_, Some(_))), _) if links == MAX_LINKS => return Err(Miss::LinkLoop),
                 (Ok((_, Some(to))), _) => {
                     links += 1;
-                    if pending.is_empty() {
-                        final_link = Some(to.clone());
-                    }
-                    pending.extend(parts(&to));
+                    here.real.truncate(directory_length);
                     if to.starts_with('/') {
-                        here = Entry { real: "/".to_owned(), meta: self.look("/")?.0 };
+                        here.real.truncate(1);
+                        here.meta = root;
+                    }
+                    let is_last = pending[done..].bytes().all(|byte| byte == b'/');
+                    pending.replace_range(..done, &to);
+                    done = 0;
+                    if is_last {
+                        final_link = Some(to);
                     }
                 }
             }

@@ -50,6 +50,9 @@ fn parse_line(line: &str) -> Option<Mount> {
 
 /// The kernel writes space, tab, newline and backslash as three octal digits.
 fn unescape(field: &str) -> String {
+    if !field.contains('\\') {
+        return field.to_owned();
+    }
     let mut parts = field.split('\\');
     let mut bytes = text::to_bytes(parts.next().unwrap_or(""));
     for part in parts {
