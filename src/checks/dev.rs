@@ -50,6 +50,11 @@ pub const PKG_CONFIG_MISSING: Kind = Kind {
     explanation: "Only builds that ask pkg-config for OpenCL, as Meson's do, need this file. CMake and plain -lOpenCL do not.",
 };
 
+/// sed scripts for apt's two formats. They leave alone a source that names its architectures, so they can run twice.
+const LIMIT_LINES: &str =
+    r"/^[^#]*arch=/b; s/^\s*deb\s+\[/deb [arch=amd64,i386 /; t; s/^\s*deb\s+/deb [arch=amd64,i386] /";
+const LIMIT_STANZAS: &str = r":a; $!{N; /\n$/!ba}; /^Architectures:/IM!s/^Types:/Architectures: amd64 i386\n&/IM";
+
 /// What enabling another architecture takes before its packages can be installed.
 pub fn enable_architecture(
     installer: &Installer,
@@ -66,12 +71,9 @@ pub fn enable_architecture(
     {
         // The main archive lacks this architecture, and `apt-get update` fails unless it is told so.
         for file in sources {
-            let edit = if file.ends_with(".sources") {
-                r"/^Architectures:/d; s/^Types:.*/&\nArchitectures: amd64 i386/"
-            } else {
-                r"/arch=/!s/^deb \[/deb [arch=amd64,i386 /; s/^deb \([^[]\)/deb [arch=amd64,i386] \1/"
-            };
-            commands.push(format!("sed -i.saved {} {}", shell_word(edit), shell_word(file)));
+            let edit = if file.ends_with(".sources") { LIMIT_STANZAS } else { LIMIT_LINES };
+            let (file, saved) = (shell_word(file), shell_word(&format!("{file}.save")));
+            commands.push(format!("[ -e {saved} ] || cp {file} {saved}; sed -E -i {} {file}", shell_word(edit)));
         }
         let release = system.release_names().first().map_or("RELEASE".to_owned(), |name| (*name).to_owned());
         let lines = ["", "-updates"]
@@ -90,11 +92,16 @@ struct Advisor<'a> {
     development: &'a Development,
     system: &'a System,
     installer: Installer<'a>,
+    /// Starts a directory in a flag: `=` stands for the compiler's `--sysroot`.
+    sysroot: &'static str,
 }
 
 impl Advisor<'_> {
     fn packages(&self) -> Option<Fix> {
         let (development, installer) = (self.development, &self.installer);
+        if !development.sees_packages {
+            return None;
+        }
         if let Some(rule) =
             installer.stacks.iter().filter_map(|stack| installer.rule(stack)).find(|rule| !rule.development.is_empty())
         {
@@ -140,8 +147,10 @@ impl Advisor<'_> {
     /// The flags that link `file`, with what it uses and does not name.
     fn link_flags(&self, file: &str) -> Step {
         let others = &self.development.also_link;
-        let is_searched =
-            |directory: &&str| self.development.library_directories.iter().any(|known| known == directory);
+        let is_searched = |directory: &&str| {
+            self.development.obstacle().is_none()
+                && self.development.library_directories.iter().any(|known| known == directory)
+        };
         let directories = text::unique(
             std::iter::once(file)
                 .chain(others.iter().map(String::as_str))
@@ -154,7 +163,7 @@ impl Advisor<'_> {
         };
         let flags = directories
             .iter()
-            .map(|directory| shell_word(&format!("-L{directory}")))
+            .map(|directory| shell_word(&format!("-L{}{directory}", self.sysroot)))
             .chain(others.iter().map(|other| flag(other)))
             .chain([flag(file)]);
         Step::new(Place::Launch, flags.collect::<Vec<_>>().join(" "))
@@ -170,7 +179,7 @@ impl Advisor<'_> {
             let flag = if development.is_cross { "-idirafter " } else { "-I" };
             Fix::manual(
                 "Use the copy that is there: add to the compiler's flags.",
-                [Step::new(Place::Launch, format!("{flag}{}", shell_word(directory)))],
+                [Step::new(Place::Launch, format!("{flag}{}", shell_word(&format!("{}{directory}", self.sysroot))))],
             )
         });
         let fallback = (self.packages().is_none() && by_flag.is_none())
@@ -195,10 +204,17 @@ impl Advisor<'_> {
                 .fix(Fix::manual("Link with:", [self.link_flags(file)]));
             return (!development.also_link.is_empty()).then_some(finding);
         }
-        let summary = format!("there is no {LINK_NAME} for {} on the linker's path", development.abi);
+        let summary = match development.obstacle() {
+            Some(file) => format!("the linker stops at {file}, which is damaged"),
+            None => format!("there is no {LINK_NAME} for {} on the linker's path", development.abi),
+        };
         let mut finding = LIBRARY_MISSING
             .finding(LINK_NAME, summary)
-            .symptom("ld: cannot find -lOpenCL")
+            .symptom(if development.obstacle().is_some() {
+                "file format not recognized"
+            } else {
+                "ld: cannot find -lOpenCL"
+            })
             .evidence("sought in", development.library_directories.join(", "));
         finding = development
             .rejected
@@ -209,15 +225,21 @@ impl Advisor<'_> {
         let is_searched =
             |file: &&String| development.library_directories.iter().any(|directory| directory == path::parent(file));
         let by_link = copy.filter(is_searched).map(|file| {
-            let link = Action::Link {
-                link: path::join(path::parent(file), LINK_NAME),
-                to: path::name(file).to_owned(),
-                replaces: false,
-            };
-            Fix::automatic("Add the link name beside the library.", [link])
+            let link = development.obstacle().map_or(path::join(path::parent(file), LINK_NAME), str::to_owned);
+            let to = if path::parent(&link) == path::parent(file) { path::name(file) } else { file }.to_owned();
+            let replaces = development.rejected.iter().any(|(rejected, _)| *rejected == link);
+            Fix::automatic("Point the link name at the library.", [Action::Link { link, to, replaces }])
         });
         let by_copying = copy.is_none().then(|| Fix::advice("Copy the board's libOpenCL.so.1 to a directory here, name it libOpenCL.so, and give that directory to -L."));
-        let mut fixes: Vec<Fix> = [self.packages(), by_link, by_flags, by_copying].into_iter().flatten().collect();
+        // A package would not take the damaged file away.
+        let by_packages = match development.obstacle() {
+            Some(file) if by_link.is_none() => {
+                Some(Fix::automatic("Move the damaged file away, and check again.", [Action::set_aside(file)]))
+            }
+            Some(_) => None,
+            None => self.packages(),
+        };
+        let mut fixes: Vec<Fix> = [by_packages, by_link, by_flags, by_copying].into_iter().flatten().collect();
         // A copy that is there already beats enabling an architecture.
         if copy.is_some_and(|file| path::name(file) == LINK_NAME) {
             fixes.sort_by_key(|fix| fix.steps.first().is_none_or(|step| step.place != Place::Launch));
@@ -232,7 +254,8 @@ pub fn diagnose(development: &Development, system: &System, rules: &Rules, targe
         .iter()
         .filter(|stack| development.vendor_libraries.iter().any(|name| stack.is_linked_by(name)))
         .collect();
-    let advisor = Advisor { development, system, installer: Installer::new(rules, system, stacks) };
+    let sysroot = if target.0 == TargetKind::Root { "=" } else { "" };
+    let advisor = Advisor { development, system, installer: Installer::new(rules, system, stacks), sysroot };
     let mut findings: Vec<Finding> = [advisor.library(), advisor.headers()].into_iter().flatten().collect();
     let lacks_compiler = development.compiler.is_none() && target.0 == TargetKind::Running;
     if lacks_compiler {
@@ -258,7 +281,12 @@ pub fn diagnose(development: &Development, system: &System, rules: &Rules, targe
     };
     let compiler = development.compiler.as_ref().map(|compiler| format!("{} ({})", compiler.command, compiler.triplet));
     let stages = vec![
-        stage(StageName::Compiler, compiler, if lacks_compiler { Status::Failed } else { Status::NotChecked }),
+        match compiler {
+            None if !lacks_compiler => {
+                Stage::new(StageName::Compiler, Status::NotChecked, ["none named with --cc".to_owned()])
+            }
+            _ => stage(StageName::Compiler, compiler, Status::Failed),
+        },
         stage(StageName::Headers, development.header.clone(), Status::Failed),
         stage(StageName::Library, development.library.clone(), Status::Failed),
         stage(StageName::PkgConfig, development.pkg_config_file.clone(), Status::NotChecked),
@@ -268,11 +296,18 @@ pub fn diagnose(development: &Development, system: &System, rules: &Rules, targe
         super::context::describe_target(target.0, target.1),
         Some(format!("building for {}", development.abi)),
     ];
-    Diagnosis::new(
+    let on_target = match target.0 {
+        TargetKind::Running => "as root",
+        TargetKind::Image => "in the image, as root",
+        TargetKind::Container => "in the container, as root",
+        TargetKind::Root | TargetKind::Process => "on that system, as root",
+    };
+    let diagnosis = Diagnosis::new(
         Topic::Development,
         &parts.into_iter().flatten().collect::<Vec<_>>().join(", "),
         stages,
         findings,
         false,
-    )
+    );
+    Diagnosis { on_target, ..diagnosis }
 }

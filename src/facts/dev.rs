@@ -18,6 +18,7 @@ use crate::{path, text};
 const HEADER: &str = "CL/cl.h";
 const COPY_ROOTS: [&str; 8] =
     ["/usr/local", "/opt", "/vendor", "/system", "/usr/lib", "/usr/lib64", "/usr/include", "/home"];
+const STATIC_NAME: &str = "libOpenCL.a";
 const MAX_COPIES: usize = 8;
 
 pub struct Compiler {
@@ -33,6 +34,8 @@ pub struct Development {
     pub abi: Abi,
     /// The programs are for another architecture than the system's.
     pub is_cross: bool,
+    /// The compiler looks where the system's packages put libraries. One with a sysroot of its own does not.
+    pub sees_packages: bool,
     pub include_directories: Vec<String>,
     pub header: Option<String>,
     /// Include directories that have the header and are not searched.
@@ -144,6 +147,8 @@ impl Development {
             Some(compiler) => (compiler.include_directories.clone(), compiler.library_directories.clone()),
             None => (usual_directories("include", abi, prefix), usual_directories("lib", abi, prefix)),
         };
+        let sees_packages =
+            libraries.iter().any(|directory| ["/usr/lib", "/usr/lib64"].contains(&directory.trim_end_matches('/')));
         let existing = |directories: Vec<String>| {
             text::unique(directories.iter().filter_map(|directory| Some(target.resolve(directory).ok()?.real)))
         };
@@ -162,6 +167,7 @@ impl Development {
             compiler,
             abi,
             is_cross: !own.abi.is_compatible(abi),
+            sees_packages: sees_packages || own.libc == Libc::Bionic,
             header: include_directories
                 .iter()
                 .map(|directory| path::join(directory, HEADER))
@@ -196,6 +202,11 @@ impl Development {
         Ok(development)
     }
 
+    /// A damaged file of the link name, at which the linker stops.
+    pub fn obstacle(&self) -> Option<&str> {
+        self.rejected.iter().find(|(_, defect)| defect.is_damage()).map(|(file, _)| file.as_str())
+    }
+
     fn find_library(&mut self, target: &Target) {
         let abi = self.abi;
         let judge = |file: &str| match Object::open(target, file) {
@@ -211,6 +222,12 @@ impl Development {
                 Ok(()) => return self.library = Some(file),
                 Err(Defect::Path { miss: Miss::Absent }) => {}
                 Err(defect) => self.rejected.push((file, defect)),
+            }
+            let archive = path::join(directory, STATIC_NAME);
+            if self.obstacle().is_some() {
+                break;
+            } else if target.exists(&archive) {
+                return self.library = Some(archive);
             }
         }
         let roots: Vec<String> =
