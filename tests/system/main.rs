@@ -1,7 +1,11 @@
 //! Tests against the real thing. `tests/system/run` installs what they need, and runs them as root.
 
+mod cross_build;
 mod devices;
 mod docker;
+mod linker_layouts;
+mod linker_support;
+mod linker_trees;
 mod loaders;
 mod logs;
 mod repairs;
