@@ -5,6 +5,14 @@ use std::{env, fs, io};
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=rules");
+    // With the unwinder linked in, the program starts sooner, and on a system that has lost libgcc_s.
+    let variable = |name: &str| env::var(name).unwrap_or_default();
+    if variable("TARGET") == variable("HOST")
+        && variable("TARGET").ends_with("-linux-gnu")
+        && variable("RUSTC_LINKER").is_empty()
+    {
+        println!("cargo::rustc-link-lib=static:-bundle=gcc_eh");
+    }
     let mut names = Vec::new();
     for entry in fs::read_dir("rules")? {
         names.extend(entry?.file_name().into_string().ok().filter(|name| name.ends_with(".toml")));

@@ -126,9 +126,9 @@ fn missing(context: &Context, stack: &Stack, rule: &NodeRule, nodes: &[&Node]) -
             .filter_map(|node| node.on_host.as_ref())
             .filter(|host| !user.credentials.may(READ | WRITE, host) && node_fix::group_suffices(user, host))
             .map(|host| host.gid)
-            .collect()
+            .collect::<Vec<_>>()
     };
-    let groups: Vec<u32> = crate::text::unique(facts.user.as_ref().map(refused).unwrap_or_else(Vec::new));
+    let groups: Vec<u32> = crate::text::unique(facts.user.as_ref().map(refused).unwrap_or_default());
     if let Some(user) = facts
         .user
         .as_ref()

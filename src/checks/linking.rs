@@ -361,7 +361,7 @@ fn undefined(context: &Context, subject: &Subject, symbols: &[&Undefined]) -> Dr
     }
 }
 
-fn is_opencl_function(symbol: &str) -> bool {
+pub fn is_opencl_function(symbol: &str) -> bool {
     symbol.strip_prefix("cl").is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_uppercase()))
 }
 
@@ -372,8 +372,7 @@ pub fn check(context: &Context, subject: &Subject, closure: &Closure) -> Vec<Dra
     }
     // On Android, a library that is only out of reach is one finding for the whole search path.
     let is_ours = |library: &Library| {
-        !subject.reported.contains(&library.name.as_str())
-            && !(context.facts.is_android() && library.stand_in.is_some())
+        !(subject.reported.contains(&library.name.as_str()) || context.facts.is_android() && library.stand_in.is_some())
     };
     let unresolved = closure.missing().filter(|(index, library)| *index > 0 && is_ours(library));
     let (refused, absent): (Vec<usize>, Vec<usize>) =

@@ -37,6 +37,12 @@ impl Rules {
         self.distributions.iter().find(|distribution| distribution.id == *id)
     }
 
+    /// The library, as `-l` takes it, that defines a symbol which some vendor's driver leaves open.
+    pub fn library_with(&self, symbol: &str) -> Option<&str> {
+        let mut known = self.stacks.iter().flat_map(|stack| &stack.unnamed_libraries);
+        known.find(|(pattern, _)| crate::text::glob_matches(pattern, symbol)).map(|(_, library)| &**library)
+    }
+
     /// The first known message in a line, with the stack that prints it.
     pub fn message(&self, line: &str) -> Option<(&Stack, &Message)> {
         self.stacks.iter().find_map(|stack| Some((stack, stack.messages.iter().find(|message| message.matches(line))?)))

@@ -43,6 +43,9 @@ pub struct Stack {
     /// A driver that loads one of these belongs to this stack, whatever its own name.
     #[serde(default)]
     pub links: Vec<String>,
+    /// From a symbol's pattern to the library that defines it, where the driver does not name that library.
+    #[serde(default)]
+    pub unnamed_libraries: BTreeMap<String, Word>,
     /// Where the driver is installed, if the linker does not look there.
     #[serde(default)]
     pub directories: Vec<AbsolutePath>,

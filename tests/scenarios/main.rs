@@ -9,6 +9,7 @@ mod scenario;
 
 use cldoctor::checks::{self, catalog};
 use cldoctor::finding::{Action, Diagnosis, Finding, Fix, Severity, StageName};
+use cldoctor::log;
 use cldoctor::output::{self, Format, Style};
 use cldoctor::rules::Rules;
 
@@ -80,7 +81,8 @@ fn the_text_at_80_columns_is_as_it_was_reviewed() {
 #[test]
 fn each_finding_has_a_file_in_which_it_fires_and_a_near_miss_stays_quiet() {
     let (rules, files) = (Rules::built_in().unwrap(), all());
-    let of_systems = catalog::KINDS.iter().filter(|kind| kind.stage <= StageName::Kernel);
+    let of_logs = [&log::NO_PLATFORMS, &log::OPENCL_ERROR, &log::NOTHING_RECOGNISED];
+    let of_systems = catalog::KINDS.iter().filter(|kind| kind.stage <= StageName::Kernel && !of_logs.contains(kind));
     for kind in of_systems {
         let scenarios = &files
             .iter()

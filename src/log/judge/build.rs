@@ -3,21 +3,11 @@
 use super::{Case, Quoting, run_next};
 use crate::checks::dev;
 use crate::checks::install::{self, Installer};
+use crate::checks::linking::is_opencl_function;
 use crate::facts::loader::LINK_NAME;
 use crate::finding::{Finding, Fix, Manager, Place, Step};
 use crate::linker::Architecture;
 use crate::text::{self, shell_word};
-
-/// Symbols that a vendor's libOpenCL uses, by their start, and the library that it fails to name.
-const UNNAMED_LIBRARIES: [(&str, &str); 1] = [("exynos_ion_", "ion_exynos")];
-
-pub fn library_with(symbol: &str) -> Option<&'static str> {
-    UNNAMED_LIBRARIES.iter().find(|(start, _)| symbol.starts_with(start)).map(|(_, library)| *library)
-}
-
-pub fn is_opencl_function(symbol: &str) -> bool {
-    symbol.strip_prefix("cl").is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_uppercase()))
-}
 
 /// Where the paste shows the driver, or else the path that is right on old and new phones alike.
 fn android_directory<'c>(case: &Case<'c>) -> &'c str {
@@ -139,7 +129,8 @@ fn undefined(case: &Case) -> Vec<Finding> {
     }
     if let Some((symbol, _)) = others.first() {
         let named = build.dependencies.keys().filter_map(|name| name.strip_prefix("lib")?.strip_suffix(".so"));
-        let libraries = text::unique(others.iter().filter_map(|(symbol, _)| library_with(symbol)).chain(named));
+        let libraries =
+            text::unique(others.iter().filter_map(|(symbol, _)| case.seen.rules.library_with(symbol)).chain(named));
         let mut flags = Vec::from_iter(case.system.is_android.then(|| format!("-L{}", android_directory(case))));
         flags.extend(libraries.iter().map(|name| shell_word(&format!("-l{name}"))).chain(["-lOpenCL".to_owned()]));
         let source =

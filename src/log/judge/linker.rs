@@ -8,7 +8,7 @@ use crate::text::{self, shell_word};
 
 /// Loaders and programs look for OpenCL's functions by name, and do without those that are absent.
 fn is_probe(symbol: &str) -> bool {
-    build::is_opencl_function(symbol)
+    crate::checks::linking::is_opencl_function(symbol)
 }
 
 fn symbol<'m>(case: &Case, message: &'m LinkerMessage) -> Option<&'m str> {
@@ -28,7 +28,7 @@ fn symbol<'m>(case: &Case, message: &'m LinkerMessage) -> Option<&'m str> {
 fn undefined(case: &Case, file: &str, messages: &[&LinkerMessage]) -> Finding {
     let symbols = text::unique(messages.iter().filter_map(|message| symbol(case, message)));
     let summary = format!("{file} uses {}, which nothing loaded defines", text::and_list(symbols.iter().take(8)));
-    let fix = match symbols.iter().find_map(|symbol| build::library_with(symbol)) {
+    let fix = match symbols.iter().find_map(|symbol| case.seen.rules.library_with(symbol)) {
         Some(library) => Fix::manual(
             format!("Load lib{library}.so, which defines it, first."),
             [build::android_search_path(case), Step::export("LD_PRELOAD", &format!("lib{library}.so"))],

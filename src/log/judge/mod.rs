@@ -9,7 +9,6 @@ mod outcome;
 mod registry;
 mod system;
 
-pub use self::build::{is_opencl_function, library_with};
 pub use self::outcome::{NO_PLATFORMS, NOTHING_RECOGNISED, OPENCL_ERROR};
 use self::system::Revealed;
 use super::paste::Quote;

@@ -2,9 +2,9 @@
 
 use crate::checks::install::Installer;
 use crate::facts::system::System;
+use crate::facts::system::{RELEASES, Release};
 use crate::finding::Fix;
 use crate::linker::Architecture;
-use crate::log::read::clues::{RELEASES, Release};
 use crate::log::seen::{Seen, names_node};
 use crate::rules::{Distribution, Gpu, Rules, Soc, Stack};
 use crate::text;

@@ -1,8 +1,8 @@
 //! Errors of compilers, of GNU ld, gold and lld, and of CMake.
 
 use super::Cues;
+use crate::checks::linking::is_opencl_function;
 use crate::linker::Abi;
-use crate::log::judge::{is_opencl_function, library_with};
 use crate::log::paste::Cursor;
 use crate::log::seen::{Seen, is_library, is_loader, note, push_new};
 
@@ -61,7 +61,7 @@ pub fn undefined(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     at.skip("`':");
     let symbol = at.identifier();
     let is_vendors = memchr::memmem::find(at.behind(32), b"libOpenCL.so").is_some();
-    (is_opencl_function(&symbol) || is_vendors || library_with(&symbol).is_some())
+    (is_opencl_function(&symbol) || is_vendors || seen.rules.library_with(&symbol).is_some())
         .then(|| note(&mut seen.build.undefined, &symbol, &at))
 }
 

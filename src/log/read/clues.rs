@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Cues;
 use crate::facts::loader::VENDORS;
+use crate::facts::system::{RELEASES, Release};
 use crate::linker::{ARCHITECTURES, Architecture};
 use crate::log::paste::{Cursor, Quote};
 use crate::log::seen::{MAX_ITEMS, Seen};
@@ -13,30 +14,6 @@ pub const CUES: Cues = &[
     (&["OCL_ICD_VENDORS=", "_ENABLE=", "_DEVICES=", "_CLOVER=", "_CL="], variable),
     (&["vendor/lib"], vendor_directory),
     (&["root@"], prompt),
-];
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Release {
-    pub distribution: &'static str,
-    pub number: &'static str,
-    pub name: &'static str,
-}
-
-const fn release(distribution: &'static str, number: &'static str, name: &'static str) -> Release {
-    Release { distribution, number, name }
-}
-
-pub const RELEASES: [Release; 10] = [
-    release("debian", "9", "stretch"),
-    release("debian", "10", "buster"),
-    release("debian", "11", "bullseye"),
-    release("debian", "12", "bookworm"),
-    release("debian", "13", "trixie"),
-    release("ubuntu", "18.04", "bionic"),
-    release("ubuntu", "20.04", "focal"),
-    release("ubuntu", "22.04", "jammy"),
-    release("ubuntu", "24.04", "noble"),
-    release("ubuntu", "25.10", "questing"),
 ];
 
 #[derive(Clone, Copy)]
