@@ -57,6 +57,7 @@ pub const KINDS: &[&Kind] = &[
     &device::CGROUP,
     &device::NODEV_MOUNT,
     &device::SECURITY_POLICY,
+    &device::WITHOUT_DRIVER,
     &switch::NOT_ENABLED,
     &probe::NO_DEVICES,
     &probe::KERNEL_FAILED,

@@ -44,6 +44,8 @@ pub struct Context<'c> {
     pub rules: &'c Rules,
     pub chips: Vec<Chip<'c, 'c>>,
     pub drivers: Vec<Installed<'c>>,
+    /// A driver whose `.icd` file leads nowhere, and the unregistered one of its stack that was surely meant.
+    pub misnamed: Vec<(Installed<'c>, Installed<'c>)>,
     /// The loader whose ways apply to the vendor directory; the usual one if there is none.
     pub reader: Identity,
     pub installer: Installer<'c>,
@@ -64,11 +66,13 @@ impl<'c> Context<'c> {
         let unmet = &facts.software.clues.unmet_dependencies;
         installer.mends_dependencies =
             !unmet.is_empty() && unmet.iter().all(|package| installer.harms(package).is_none());
+        let drivers: Vec<Installed> = facts.software.drivers.iter().enumerate().map(installed).collect();
         Self {
             facts,
             rules,
             chips,
-            drivers: facts.software.drivers.iter().enumerate().map(installed).collect(),
+            misnamed: misnamed(&drivers),
+            drivers,
             reader: facts.software.loader.icd_loader().cloned().unwrap_or_else(Identity::usual),
             installer,
         }
@@ -148,6 +152,20 @@ impl<'c> Context<'c> {
         parts.extend(facts.software.app.iter().map(|app| format!("for {}", app.path)));
         parts.join(", ")
     }
+}
+
+fn misnamed<'c>(drivers: &[Installed<'c>]) -> Vec<(Installed<'c>, Installed<'c>)> {
+    let leads_nowhere =
+        |driver: &Driver| driver.closure.root().is_some_and(|root| root.file().is_none() && root.rejected().is_none());
+    let spares = drivers.iter().filter(|spare| spare.driver.origin == Origin::Unregistered && spare.driver.is_roots);
+    let pair = |spare: &Installed<'c>| {
+        let mut of_stack =
+            drivers.iter().filter(|named| named.stack.zip(spare.stack).is_some_and(|(a, b)| a.id == b.id));
+        let named = of_stack
+            .find(|named| named.driver.reached && named.driver.icd_file().is_some() && leads_nowhere(named.driver))?;
+        Some((*named, *spare))
+    };
+    spares.filter_map(pair).collect()
 }
 
 pub fn describe_target(kind: TargetKind, name: &str) -> Option<String> {

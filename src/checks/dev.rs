@@ -254,7 +254,8 @@ pub fn diagnose(development: &Development, system: &System, rules: &Rules, targe
         .iter()
         .filter(|stack| development.vendor_libraries.iter().any(|name| stack.is_linked_by(name)))
         .collect();
-    let sysroot = if target.0 == TargetKind::Root { "=" } else { "" };
+    // A phone builds for itself, in Termux.
+    let sysroot = if target.0 == TargetKind::Root && !development.is_android { "=" } else { "" };
     let advisor = Advisor { development, system, installer: Installer::new(rules, system, stacks), sysroot };
     let mut findings: Vec<Finding> = [advisor.library(), advisor.headers()].into_iter().flatten().collect();
     let lacks_compiler = development.compiler.is_none() && target.0 == TargetKind::Running;

@@ -57,6 +57,14 @@ pub const NODEV_MOUNT: Kind = Kind {
     explanation: "On a file system mounted nodev no device node opens, whatever its mode, and root is refused too.",
 };
 
+pub const WITHOUT_DRIVER: Kind = Kind {
+    id: "device-without-driver",
+    stage: StageName::Device,
+    title: "The node has no kernel driver behind it",
+    explanation: "The node was made by hand or came with an image, and no kernel driver has its number, so open fails \
+        with ENXIO or ENODEV. The module is not loaded on the host, or it took another number.",
+};
+
 pub const SECURITY_POLICY: Kind = Kind {
     id: "device-security-policy",
     stage: StageName::Device,
@@ -266,7 +274,7 @@ fn describe(
                 .symptom(format!("Operation not permitted (EPERM); {SYMPTOM}"))
                 .fixes(fixes)
         }
-        Obstacle::NoDriver => kernel_driver::MISSING
+        Obstacle::NoDriver => WITHOUT_DRIVER
             .finding(path, format!("no kernel driver is behind {path}"))
             .evidence("/proc/devices", format!("nothing is registered as character device {}", file.number))
             .symptom("No such device or address (ENXIO)")
@@ -314,7 +322,7 @@ pub fn findings(context: &Context, stack: &Stack) -> Vec<Finding> {
             findings.push(missing(context, stack, rule, &nodes));
         }
     }
-    findings.retain(|finding| finding.kind != &kernel_driver::MISSING || !kernel_driver::is_at_fault(context, stack));
+    findings.retain(|finding| finding.kind != &WITHOUT_DRIVER || !kernel_driver::is_at_fault(context, stack));
     findings
 }
 

@@ -48,6 +48,9 @@ pub const ICD_UNUSED: Kind = Kind {
 
 /// The path at which the library really is, where the name in the file does not lead there.
 pub fn better_name<'c>(context: &Context<'c>, installed: Installed<'c>) -> Option<&'c str> {
+    if let Some((_, meant)) = context.misnamed.iter().find(|(named, _)| named.index == installed.index) {
+        return Some(&meant.driver.name);
+    }
     let root = installed
         .driver
         .closure
@@ -111,7 +114,8 @@ fn not_found(context: &Context, installed: Installed, subject: &Subject, root: &
     let clue = context.facts.software.clues.missing.get(name);
     let has_lead = root.stand_in.is_some() || clue.is_some_and(|clue| clue.owner.is_some());
     let is_general = context.facts.software.loader.icd_loader().is_some_and(|loader| !loader.variables.is_empty());
-    match installed.stack.filter(|stack| stack.replaces_loader && !has_lead) {
+    let better = better_name(context, installed);
+    match installed.stack.filter(|stack| stack.replaces_loader && !has_lead && better.is_none()) {
         Some(stack) if is_general && !context.facts.software.vendor_libraries.is_empty() => {
             return Some(replaced(context, installed, stack));
         }
@@ -128,9 +132,9 @@ fn not_found(context: &Context, installed: Installed, subject: &Subject, root: &
     let finding = NOT_FOUND
         .finding(subject.source, format!("{} names {name}, which {state}{hint}", subject.source))
         .symptom(NO_PLATFORMS);
-    let rewrite = driver.icd_file().zip(better_name(context, installed)).map(|(file, line)| {
+    let rewrite = driver.icd_file().zip(better).map(|(file, line)| {
         Fix::automatic(
-            "Name the library by its full path.",
+            "Make the file name the library that is installed.",
             [Action::WriteLine { file: file.to_owned(), line: line.to_owned(), replaces: true }],
         )
     });
@@ -141,7 +145,7 @@ fn not_found(context: &Context, installed: Installed, subject: &Subject, root: &
         fixes.retain(|fix| is_stale || !name.contains('/') || !fix.automatic);
         fixes.insert(usize::from(is_stale), rewrite);
     }
-    if !has_lead {
+    if fixes.is_empty() {
         let is_needed = installed.stack.is_some_and(|stack| context.chips.iter().any(|chip| chip.can_run(stack)))
             || context.drivers.len() == 1;
         let whole_stack =

@@ -237,6 +237,7 @@ fn unreached(context: &Context, installed: Installed) -> Option<Finding> {
                     .fix(register(context, installed, None)),
             }
         }
+        _ if context.misnamed.iter().any(|(_, meant)| meant.index == installed.index) => return None,
         // On Android it is the search path that is missing, not a file.
         _ if context.facts.is_android()
             || registry.files.iter().any(|file| file.placement == Placement::Read && file.names().is_empty()) =>

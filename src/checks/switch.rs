@@ -38,8 +38,11 @@ fn gpu_drivers<'c>(context: &'c Context, stack: &'c Stack) -> Vec<&'c str> {
 pub fn wants_gpu(context: &Context, stack: &Stack) -> bool {
     let Some(switch) = stack.switch.as_ref().filter(|_| stack.can_use_cpu()) else { return true };
     let chosen = chosen(context, switch).unwrap_or_default();
+    let has_node =
+        stack.nodes.iter().flat_map(|rule| context.facts.nodes.matching(stack, rule)).any(|node| node.file.is_ok());
     !gpu_drivers(context, stack).is_empty()
-        || !enables(switch, &chosen, CPU) && switch.values.keys().any(|device| enables(switch, &chosen, device))
+        || !enables(switch, &chosen, CPU)
+            && (has_node || switch.values.keys().any(|device| enables(switch, &chosen, device)))
 }
 
 /// The step that enables a chip, for a stack that needs one.

@@ -34,6 +34,7 @@ pub struct Development {
     pub abi: Abi,
     /// The programs are for another architecture than the system's.
     pub is_cross: bool,
+    pub is_android: bool,
     /// The compiler looks where the system's packages put libraries. One with a sysroot of its own does not.
     pub sees_packages: bool,
     pub include_directories: Vec<String>,
@@ -167,6 +168,7 @@ impl Development {
             compiler,
             abi,
             is_cross: !own.abi.is_compatible(abi),
+            is_android: own.libc == Libc::Bionic,
             sees_packages: sees_packages || own.libc == Libc::Bionic,
             header: include_directories
                 .iter()

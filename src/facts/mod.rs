@@ -34,7 +34,7 @@ use self::packages::Packages;
 pub use self::software::Software;
 use self::system::{System, User};
 use crate::linker::{Libc, Linker, LinkerFacts};
-use crate::rules::{Rules, Stack};
+use crate::rules::{PackageRule, Rules, Stack};
 use crate::target::launch::Launch;
 use crate::target::{Target, TargetKind};
 use crate::text;
@@ -109,6 +109,15 @@ pub fn gather(target: &Target, rules: &Rules, options: &Options) -> Result<Facts
         facts.nodes =
             Nodes::gather(target, &if options.for_report { rules.stacks.iter().collect() } else { stacks.clone() });
         facts.hardware.follow_up(target, rules, &stacks, &facts.system);
+    }
+    if !facts.software.clues.missing.is_empty() || facts.software.drivers.is_empty() {
+        // A mirror of a vendor's feed has another address, and the same packages.
+        let is_offered = |rule: &&PackageRule| {
+            rule.feed.is_some()
+                && rule.provides.values().chain(rule.install.first()).any(|name| packages.offered().contains(&**name))
+        };
+        let mirrored = stacks.iter().flat_map(|stack| &stack.packages).filter(is_offered);
+        facts.system.feeds.extend(mirrored.filter_map(|rule| Some(rule.feed.as_ref()?.mark.clone())));
     }
     if options.for_report || stacks.iter().any(|stack| stack.variant_pattern.is_some()) {
         facts.packages = packages.relevant();

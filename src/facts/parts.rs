@@ -43,10 +43,17 @@ pub struct Cache {
 }
 
 /// Fills in what the driver's stack says to look for. `process` has the driver loaded.
-pub fn follow_up(linker: &Linker, process: &Process, stack: &Stack, driver: &mut Driver) {
+pub fn follow_up(linker: &Linker, mut process: Process, stack: &Stack, driver: &mut Driver) {
     let target = linker.target;
     let Some(real) = driver.real_path.clone() else { return };
-    driver.parts = stack.parts.iter().map(|rule| find_part(target, process, driver, &real, rule)).collect();
+    for rule in &stack.parts {
+        let part = find_part(target, &process, driver, &real, rule);
+        // A later plug-in may need this one, and finds it only because it is loaded by then.
+        if let Some(file) = part.closure.as_ref().filter(|closure| closure.loads()).and_then(Closure::path) {
+            process.link(file, SymbolCheck::None);
+        }
+        driver.parts.push(part);
+    }
     driver.cache = examine_cache(target, stack);
     let files: Vec<&str> = driver.closure.libraries.iter().filter_map(Library::file).collect();
     let version = stack.version.as_ref().and_then(|rule| {

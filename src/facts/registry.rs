@@ -181,6 +181,13 @@ impl Survey<'_> {
         let content = match (read, target.resolve(file)) {
             (Err(miss), _) | (_, Err(miss)) => Content::Unusable(miss),
             (_, Ok(entry)) if is_library(&start) => Content::Library(entry.real),
+            // A link may lead to a private file, whose text must not end up in a report.
+            _ if target.link(file).is_some()
+                && !start.trim_ascii().is_empty()
+                && memchr::memmem::find(&start, b".so").is_none() =>
+            {
+                Content::Text("(text without a library's name)".to_owned())
+            }
             _ => Content::Text(text::from_bytes(&start)),
         };
         let lacks = |path: &str, bits: u32| {

@@ -282,7 +282,7 @@ impl Survey<'_> {
         if let Some(stack) = driver.stack(self.rules, self.is_android()) {
             let mut loaded = process.clone();
             loaded.link(&file, SymbolCheck::None);
-            parts::follow_up(self.linker, &loaded, stack, &mut driver);
+            parts::follow_up(self.linker, loaded, stack, &mut driver);
         }
         driver
     }

@@ -51,7 +51,7 @@ pub struct System {
     pub os_release: BTreeMap<String, String>,
     /// The rules' marker files that exist.
     pub markers: BTreeSet<String>,
-    /// The rules' marks that an apt source holds.
+    /// The marks of the rules' feeds that apt has.
     pub feeds: BTreeSet<String>,
     pub kernel: Option<String>,
     /// Changes to `/usr` and `/etc` are refused, or lost with the next update.

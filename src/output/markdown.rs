@@ -69,7 +69,8 @@ pub fn render(diagnosis: &Diagnosis) -> String {
             Status::Failed => "failed",
             Status::NotChecked => "not checked",
         };
-        format!("{:10} {status:11} {}", stage.name.label(), stage.detail.replace('\n', "; "))
+        let detail = if stage.detail == status { String::new() } else { stage.detail.replace('\n', "; ") };
+        format!("{:10} {status:11} {detail}", stage.name.label()).trim_end().to_owned()
     };
     blocks.extend(
         (!diagnosis.stages.is_empty())

@@ -124,7 +124,7 @@ fn short_pastes_are_recognised() {
         ("no-driver", open("/etc/OpenCL/vendors", "3") + "getdents64(3, 0x55d0 /* 2 entries */, 32768) = 48"),
         ("vendor-directory-misnamed", "$ cat /etc/OpenCL/venders/mali.icd\nlibmali.so".into()),
         ("device-node-missing", open("/dev/mali0", "-1 ENOENT (No such file or directory)")),
-        ("kernel-driver-missing", open("/dev/galcore", "-1 ENXIO (No such device or address)")),
+        ("device-without-driver", open("/dev/galcore", "-1 ENXIO (No such device or address)")),
         ("kernel-driver-missing", "modprobe: FATAL: Module galcore not found in directory /lib/modules/6.6.23".into()),
         ("rival-kernel-driver", "[drm] Initialized etnaviv 1.4.0\nFailed to open device: No such file or directory, Try again...".into()),
         ("device-permission", "failed to open /dev/dri/renderD128: Permission denied".into()),

@@ -167,3 +167,13 @@ fn on_an_exynos_phone_dev_gives_the_link_flags_in_order() {
     let diagnosis = checks::dev::diagnose(&development, &system, &rules, (target.kind, &target.name));
     assert_eq!(diagnosis.findings[0].fixes[0].steps[0].text, "-L/system/vendor/lib64 -lion_exynos -lOpenCL");
 }
+
+/// A miss starts the search of the disk, which costs seconds on a memory card.
+#[test]
+fn nothing_is_missed_on_a_healthy_system() {
+    let rules = Rules::built_in().unwrap();
+    for stack in ["debian pocl", "torizon imx8qm", "debian rk3588 mali", "debian rusticl", "debian nvidia"] {
+        let facts = scenario::read(&format!("== healthy\narch aarch64\nuse {stack}"))[0].facts(&rules, false);
+        assert_eq!(facts.software.clues.missing.keys().next(), None, "{stack}");
+    }
+}

@@ -9,8 +9,8 @@ use crate::target::Target;
 const MAX_LISTS: usize = 64;
 const MAX_NAMES: usize = 500_000;
 
-/// The names starting `lib` that the lists offer for an architecture. Docker images keep them compressed.
-pub fn library_packages(target: &Target, architecture: &str) -> HashSet<String> {
+/// The wanted names that the lists offer for an architecture. Docker images keep them compressed.
+pub fn offered(target: &Target, architecture: &str, is_wanted: &dyn Fn(&str) -> bool) -> HashSet<String> {
     let mut names = HashSet::new();
     let lists = target.glob("/var/lib/apt/lists/*Packages*");
     let is_ours = |list: &&String| !list.contains("_binary-") || list.contains(&format!("_binary-{architecture}_"));
@@ -25,7 +25,7 @@ pub fn library_packages(target: &Target, architecture: &str) -> HashSet<String> 
         each_line(content, |line| {
             if let Some(name) = line
                 .strip_prefix("Package: ")
-                .filter(|name| name.starts_with("lib") && name.len() < 100 && names.len() < MAX_NAMES)
+                .filter(|name| is_wanted(name) && name.len() < 100 && names.len() < MAX_NAMES)
             {
                 names.insert(name.to_owned());
             }

@@ -114,6 +114,24 @@ impl<'p> Packages<'p> {
         })
     }
 
+    fn named_by_rules(&self) -> HashSet<&'p str> {
+        let named = self
+            .rules
+            .stacks
+            .iter()
+            .flat_map(|stack| &stack.packages)
+            .flat_map(|rule| rule.install.iter().chain(rule.provides.values()));
+        named.map(|name| &**name).collect()
+    }
+
+    /// The libraries' packages in apt's lists, and those that the rules name.
+    pub fn offered(&self) -> &HashSet<String> {
+        self.offered.get_or_init(|| {
+            let named = self.named_by_rules();
+            apt::offered(self.target, self.architecture, &|name| name.starts_with("lib") || named.contains(name))
+        })
+    }
+
     /// What to add to a package's name to get it for the examined architecture.
     pub fn suffix(&self) -> String {
         let is_foreign = self.database().native.as_deref().is_some_and(|native| native != self.architecture);
@@ -166,7 +184,7 @@ impl<'p> Packages<'p> {
     pub fn provider(&self, soname: &str, chain: &[&str]) -> Provider {
         let dependent = chain.first().and_then(|file| self.package_of(file)).map(|(package, _)| package.clone());
         let unmet = dependent.as_deref().map(|package| self.database().unmet(package)).unwrap_or_default();
-        let offered = self.offered.get_or_init(|| apt::library_packages(self.target, self.architecture));
+        let offered = self.offered();
         let by_naming = policy_name(soname)
             .map(|name| Some(format!("{name}t64")).filter(|renamed| offered.contains(renamed)).unwrap_or(name));
         Provider {
@@ -191,13 +209,7 @@ impl<'p> Packages<'p> {
 
     /// From name to version, for the packages that concern OpenCL.
     pub fn relevant(&self) -> BTreeMap<String, String> {
-        let named = self
-            .rules
-            .stacks
-            .iter()
-            .flat_map(|stack| &stack.packages)
-            .flat_map(|rule| rule.install.iter().chain(rule.provides.values()));
-        let named: HashSet<&str> = named.map(|name| &**name).collect();
+        let named = self.named_by_rules();
         let is_relevant = |name: &str| named.contains(name) || RELEVANT_WORDS.iter().any(|word| name.contains(word));
         let relevant = self.database().versions().filter(|(name, _)| is_relevant(name)).take(MAX_RELEVANT);
         relevant.map(|(name, version)| (name.to_owned(), text::shorten(version, 80))).collect()

@@ -117,7 +117,7 @@ pub fn explain(case: &Case, stack: &Stack, rule: &NodeRule, node: &str, errno: E
             .likely()
             .quoting([quote])
             .fixes(stack.binding_advice.iter().map(Fix::advice)),
-        (Errno::NoDevice, None) => kernel_driver::MISSING.finding(node, format!("no kernel driver is behind {node}")).fix(load(stack)),
+        (Errno::NoDevice, None) => device::WITHOUT_DRIVER.finding(node, format!("no kernel driver is behind {node}")).fix(load(stack)),
         (Errno::Absent | Errno::Other, None) => {
             let summary = format!("the {} driver needs {node}, which does not exist where the program runs", stack.name);
             device::NODE_MISSING.finding(node, summary).fix(pass(case, node)).fixes(stack.container_advice.iter().map(Fix::advice)).fix(load(stack))
