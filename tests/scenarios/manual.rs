@@ -134,3 +134,13 @@ fn every_command_of_the_manual_is_accepted() {
         assert!(<cldoctor::cli::Cli as clap::Parser>::try_parse_from(command.split_whitespace()).is_ok(), "{command}");
     }
 }
+
+#[test]
+fn each_kind_of_failure_in_the_manual_names_real_findings() {
+    let content = std::fs::read_to_string(page("docs/bring-up.md")).unwrap();
+    let table = content.split("| Failure |").nth(1).unwrap().split("\n\n").next().unwrap();
+    for row in table.lines().skip(2) {
+        let ids: Vec<&str> = row.split('|').nth(2).unwrap().split('`').skip(1).step_by(2).collect();
+        assert!(!ids.is_empty() && ids.iter().all(|id| catalog::find(id).is_some()), "{row}");
+    }
+}

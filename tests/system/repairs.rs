@@ -161,3 +161,46 @@ fn the_run_in_the_readme_is_real() {
         assert!(lines.any(|line| line == shown), "{shown}\nis not in\n{printed}");
     }
 }
+
+#[test]
+fn a_read_only_container_is_told_what_to_add() {
+    let container = Container::start(POCL, "--read-only");
+    assert!(!container.lists_a_device(""));
+    let diagnosis = container.diagnose("");
+    assert_faults(&diagnosis, &["kernel-cache-unusable"]);
+    let advised = Container::start(POCL, &format!("--read-only {}", steps(&diagnosis, 0, "launch")[0]));
+    assert_healthy(&advised.diagnose(""));
+}
+
+#[test]
+fn the_probe_needs_neither_proc_nor_sys() {
+    let directory = docker::scratch();
+    let overlay =
+        format!("mount -t overlay -o lowerdir={},upperdir=upper,workdir=work none root", crate::support::tree("amd64"));
+    let script = format!(
+        "cd {}; mkdir root upper work; cp $(command -v cldoctor) upper; unshare -m sh -ec '{overlay}; chroot root /cldoctor --format json'",
+        directory.path().display()
+    );
+    assert_healthy(&crate::support::shell(&script).json());
+}
+
+#[test]
+fn a_report_on_a_container_holds_its_host_and_gives_the_same_findings() {
+    let container = Container::start(POCL, "--hostname planted-host -e API_TOKEN=planted-token --group-add 993");
+    container.exec(&format!("rm {LIBS}/libhwloc.so.15")).succeeded();
+    let cldoctor = |arguments: &str| {
+        crate::support::shell(&arguments.replace("TARGET", &format!("--container {}", container.name)))
+    };
+    let report = cldoctor("cldoctor report TARGET -o -");
+    assert!(!report.stdout.contains("planted"), "{}", report.stdout);
+    assert_eq!(
+        (&report.json()["host"]["target"], &report.json()["facts"]["launch"]["group_add"][0]),
+        (&"running".into(), &"993".into())
+    );
+    let (live, saved) = (
+        cldoctor("cldoctor TARGET --format json"),
+        cldoctor("cldoctor report TARGET -o - | cldoctor --from - --format json"),
+    );
+    assert_faults(&live.json(), &["missing-dependency"]);
+    assert_eq!(saved.json()["findings"], live.json()["findings"]);
+}
