@@ -19,6 +19,7 @@ pub enum Flaw {
     BlankLine,
     Comment,
     SeveralNames,
+    NulAfterLine,
 }
 
 impl Flaw {
@@ -35,6 +36,7 @@ impl Flaw {
             Self::BlankLine => "an extra blank line",
             Self::Comment => "a comment line",
             Self::SeveralNames => "more than one line with a library name",
+            Self::NulAfterLine => "a NUL byte after the end of the line",
         }
     }
 }
@@ -75,6 +77,8 @@ impl Reading {
         let decoded = is_wide.then(|| text::decode_document(&bytes).ok()).flatten();
         let mut flaws = Vec::from_iter(is_wide.then_some(Flaw::Utf16));
         let body = decoded.as_deref().unwrap_or(content).split('\0').next().unwrap_or("");
+        // The line feed is then not the file's last byte, so it stays in the name.
+        flaws.extend((!is_wide && body.ends_with('\n') && body.len() < content.len()).then_some(Flaw::NulAfterLine));
         let mut names = Vec::new();
         for mut line in body.split_terminator('\n') {
             flaws.extend(line.trim().is_empty().then_some(Flaw::BlankLine));
