@@ -162,7 +162,7 @@ pub fn with_clues(context: &Context, mut finding: Finding, libraries: &[&Library
 
 /// A library that exists and was refused, as a finding about that file.
 pub fn unusable(context: &Context, subject: &Subject, closure: &Closure, index: usize) -> Option<Draft> {
-    let library = &closure.libraries[index];
+    let library = closure.libraries.get(index)?;
     let (attempt, defect) = library.rejected().filter(|_| library.path.is_none() && !library.is_unchecked())?;
     let mut finding = UNUSABLE_LIBRARY
         .finding(&attempt.path, format!("{} cannot be loaded: {} {defect}", subject.title, attempt.path));
