@@ -1,7 +1,7 @@
 //! The child process: the only place where a loader or driver is loaded.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
 
 use nix::libc;
@@ -25,6 +25,10 @@ impl Reporter {
         // A driver that forks and returns in both processes must not be reported twice.
         let line = serde_json::to_string(event).ok().filter(|_| std::process::id() == self.pid);
         if line.is_none_or(|line| self.channel.write_all(format!("{line}\n").as_bytes()).is_err()) {
+            leave();
+        }
+        // Until the supervisor has filed the output so far, more of it would be put down to the wrong device.
+        if !matches!(event, Event::Call { .. } | Event::Done) && self.channel.read_exact(&mut [0]).is_err() {
             leave();
         }
     }

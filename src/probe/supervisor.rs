@@ -1,7 +1,8 @@
 //! Running the child with a deadline for each call, and leaving no process behind.
 
-use std::io::{self, Read};
-use std::os::fd::AsFd;
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -105,7 +106,7 @@ pub struct Supervisor {
 }
 
 impl Supervisor {
-    fn spawn(&self, request: &Request, extra: &[(&str, &str)]) -> io::Result<Child> {
+    fn spawn(&self, request: &Request, extra: &[(&str, &str)], channel: UnixStream) -> io::Result<Child> {
         let variables =
             self.environment.iter().map(|(name, value)| (name.as_str(), value.as_str())).chain(extra.iter().copied());
         Command::new(processes::own_program()?)
@@ -113,7 +114,7 @@ impl Supervisor {
             .env_clear()
             .envs(variables.map(|(name, value)| (text::to_os(name), text::to_os(value))))
             .stdin(Stdio::null())
-            .stdout(Stdio::piped())
+            .stdout(OwnedFd::from(channel))
             .stderr(Stdio::piped())
             .process_group(0)
             .spawn()
@@ -121,8 +122,9 @@ impl Supervisor {
 
     /// Fails if the child cannot be started, or on Ctrl-C.
     pub fn run(&self, request: &Request, extra: &[(&str, &str)]) -> io::Result<Transcript> {
-        let mut child = self.spawn(request, extra)?;
-        let watched = self.watch(&mut child);
+        let (channel, childs_end) = UnixStream::pair()?;
+        let mut child = self.spawn(request, extra, childs_end)?;
+        let watched = self.watch(&mut child, channel);
         let is_gone = processes::kill_all(&mut child);
         let mut transcript = watched?;
         if let Some(failure) = &mut transcript.failure {
@@ -131,9 +133,8 @@ impl Supervisor {
         Ok(transcript)
     }
 
-    fn watch(&self, child: &mut Child) -> io::Result<Transcript> {
-        let (mut channel, mut chatter) =
-            child.stdout.take().zip(child.stderr.take()).ok_or(io::ErrorKind::BrokenPipe)?;
+    fn watch(&self, child: &mut Child, mut channel: UnixStream) -> io::Result<Transcript> {
+        let mut chatter = child.stderr.take().ok_or(io::ErrorKind::BrokenPipe)?;
         fcntl(&channel, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         fcntl(&chatter, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         let (mut events, mut pending, mut output) = (Vec::new(), Vec::new(), Output::default());
@@ -159,7 +160,11 @@ impl Supervisor {
                         (call, allowed, started) =
                             (Some(name), self.timeout * if compiles { BUILD_FACTOR } else { 1 }, Instant::now());
                     }
-                    Ok(event) => events.push((event, output.take())),
+                    Ok(event) => {
+                        events.push((event, output.take()));
+                        // The child waits for this. If it has died, its status tells.
+                        let _ = channel.write_all(b"\n");
+                    }
                     // A preloaded library printed before the child could redirect it.
                     Err(_) => output.push(&line),
                 }
