@@ -161,6 +161,11 @@ fn record(
             finding.evidence("rules", &message.explanation).fixes(messages::explain(stack, message, "", "").fixes);
     }
     if finding.fixes.is_empty() && finding.kind != &NO_DEVICES {
+        if !context.facts.hardware.visible && !context.facts.is_android() {
+            finding = finding.fix(Fix::advice(
+                "Drivers read /sys, which shows nothing here. For a chroot, first run `mount -t sysfs sysfs ROOT/sys`.",
+            ));
+        }
         finding = finding.fix(Fix::advice("Install all of this driver's files from one release that matches the kernel. If that does not help, send `cldoctor report` to its vendor."));
     }
     let draft = impact.of(finding).overruled_by(Proof::Kernel);

@@ -173,15 +173,22 @@ fn a_read_only_container_is_told_what_to_add() {
 }
 
 #[test]
-fn the_probe_needs_neither_proc_nor_sys() {
-    let directory = docker::scratch();
-    let overlay =
-        format!("mount -t overlay -o lowerdir={},upperdir=upper,workdir=work none root", crate::support::tree("amd64"));
-    let script = format!(
-        "cd {}; mkdir root upper work; cp $(command -v cldoctor) upper; unshare -m sh -ec '{overlay}; chroot root /cldoctor --format json'",
-        directory.path().display()
-    );
-    assert_healthy(&crate::support::shell(&script).json());
+fn the_probe_needs_no_proc_and_a_driver_that_needs_sys_gets_it() {
+    let in_chroot = |first: &str| {
+        let directory = docker::scratch();
+        let tree = crate::support::tree("amd64");
+        let script = format!(
+            "cd {}; mkdir root upper work; cp $(command -v cldoctor) upper; unshare -m sh -ec '
+            mount -t overlay -o lowerdir={tree},upperdir=upper,workdir=work none root
+            {first}; chroot root /cldoctor --format json'",
+            directory.path().display()
+        );
+        crate::support::shell(&script).json()
+    };
+    let crash = &in_chroot("true")["findings"][0];
+    assert_eq!(crash["id"], "driver-crash", "{crash:#}");
+    let command = crash["fixes"][0]["description"].as_str().unwrap().split('`').nth(1).unwrap();
+    assert_healthy(&in_chroot(&command.replace("ROOT", "root")));
 }
 
 #[test]
