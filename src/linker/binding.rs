@@ -13,6 +13,7 @@ use crate::text;
 /// Compilers such as libLLVM have 30,000 and more; drivers and their helpers have far fewer.
 const LARGE_LIBRARY_SYMBOLS: u64 = 10_000;
 const MAX_UNDEFINED: usize = 200;
+const SIEVE_SLOTS: usize = 1 << 15;
 
 /// The flag that `dlopen` is given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -103,6 +104,10 @@ pub fn find_undefined(
             Err(defect) => closure.unchecked.push(format!("symbols: {} {defect}", user.path)),
         }
     }
+    // Nearly every export is unwanted, and this says so for less than a lookup in the map costs.
+    let mut sieve = vec![false; SIEVE_SLOTS];
+    let slot = |hash: u32| (hash >> 1) as usize % SIEVE_SLOTS;
+    wanted.keys().for_each(|hash| sieve[slot(*hash)] = true);
     // Any definition will do, so the small files go first and the large ones may not be needed.
     scope.sort_by_key(|provider| provider.file.object.tag(dynamic::DT_STRSZ));
     for provider in scope {
@@ -111,7 +116,7 @@ pub fn find_undefined(
         }
         let mut exports = Vec::new();
         let read = Symbols::open(target, &provider.path, &provider.file.object).and_then(|mut symbols| {
-            symbols.exports(&|hash| wanted.contains_key(&hash), &mut |export| exports.push(export))
+            symbols.exports(&|hash| sieve[slot(hash)] && wanted.contains_key(&hash), &mut |export| exports.push(export))
         });
         if let Err(defect) = read {
             return closure.unchecked.push(format!("symbols: {} {defect}", provider.path));

@@ -26,7 +26,7 @@ const IMPLIED: RecordId = RecordId(u32::MAX);
 struct Node {
     parent: NodeId,
     name: Span,
-    /// Of the parent and the name. Kept so that the table grows without hashing again.
+    /// Of the parent and the name.
     hash: u32,
     record: RecordId,
     first_child: NodeId,
@@ -37,7 +37,8 @@ struct Node {
 
 pub struct Nodes {
     nodes: Vec<Node>,
-    by_name: HashTable<NodeId>,
+    /// Each with its hash, so that the table grows without visiting the nodes in random order.
+    by_name: HashTable<(NodeId, u32)>,
     hasher: RandomState,
     steps: u64,
 }
@@ -103,8 +104,10 @@ impl Nodes {
     }
 
     fn hashed_child(&self, catalog: &Catalog, parent: NodeId, name: &[u8], hash: u32) -> Option<NodeId> {
-        let is_it = |id: &NodeId| self.node(*id).parent == parent && catalog.name(self.node(*id).name) == name;
-        self.by_name.find(widen(hash), is_it).copied()
+        let is_it = |&(id, other): &(NodeId, u32)| {
+            other == hash && self.node(id).parent == parent && catalog.name(self.node(id).name) == name
+        };
+        self.by_name.find(widen(hash), is_it).map(|(id, _)| *id)
     }
 
     /// Follows no link.
@@ -115,7 +118,7 @@ impl Nodes {
 
     fn remove(&mut self, id: NodeId) {
         self.nodes[id as usize].removed = true;
-        if let Ok(found) = self.by_name.find_entry(widen(self.node(id).hash), |other| *other == id) {
+        if let Ok(found) = self.by_name.find_entry(widen(self.node(id).hash), |(other, _)| *other == id) {
             found.remove();
         }
     }
@@ -137,7 +140,7 @@ impl Nodes {
         let id = self.nodes.len() as NodeId;
         let next_sibling = std::mem::replace(&mut self.nodes[parent as usize].first_child, id);
         self.nodes.push(Node { parent, name, hash, record, first_child: END, next_sibling, removed: false });
-        self.by_name.insert_unique(widen(hash), id, |id| widen(self.nodes[*id as usize].hash));
+        self.by_name.insert_unique(widen(hash), (id, hash), |(_, hash)| widen(*hash));
         Ok(id)
     }
 
