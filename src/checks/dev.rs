@@ -64,10 +64,8 @@ pub fn enable_architecture(
 ) -> Vec<Step> {
     let mut commands = Vec::new();
     let on_main_archive = ["amd64", "i386"].contains(&architecture);
-    if let Some(archive) = installer
-        .distribution
-        .and_then(|known| known.ports_archive.as_ref())
-        .filter(|_| !on_main_archive && !sources.is_empty())
+    if let Some(known) = installer.distribution.filter(|_| !on_main_archive && !sources.is_empty())
+        && let Some(archive) = &known.ports_archive
     {
         // The main archive lacks this architecture, and `apt-get update` fails unless it is told so.
         for file in sources {
@@ -75,7 +73,7 @@ pub fn enable_architecture(
             let (file, saved) = (shell_word(file), shell_word(&format!("{file}.save")));
             commands.push(format!("[ -e {saved} ] || cp {file} {saved}; sed -E -i {} {file}", shell_word(edit)));
         }
-        let release = system.release_names().first().map_or("RELEASE".to_owned(), |name| (*name).to_owned());
+        let release = system.release_names(known).first().copied().unwrap_or("RELEASE");
         let lines = ["", "-updates"]
             .map(|pocket| shell_word(&format!("deb [arch={architecture}] {archive} {release}{pocket} main universe")));
         commands.push(format!(

@@ -40,7 +40,8 @@ impl<'i> Installer<'i> {
 
     /// The first of a stack's package rules that fits this distribution, release and GPU.
     pub fn rule(&self, stack: &'i Stack) -> Option<&'i PackageRule> {
-        let (distribution, releases) = (self.distribution?, self.system.release_names());
+        let distribution = self.distribution?;
+        let releases = self.system.release_names(distribution);
         stack.packages.iter().find(|rule| {
             rule.distributions.contains(&distribution.id)
                 && (rule.releases.is_empty()

@@ -21,30 +21,6 @@ const OS_RELEASE_KEYS: [&str; 9] = [
     "CPE_NAME",
 ];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Release {
-    pub distribution: &'static str,
-    pub number: &'static str,
-    pub name: &'static str,
-}
-
-const fn release(distribution: &'static str, number: &'static str, name: &'static str) -> Release {
-    Release { distribution, number, name }
-}
-
-pub const RELEASES: [Release; 10] = [
-    release("debian", "9", "stretch"),
-    release("debian", "10", "buster"),
-    release("debian", "11", "bullseye"),
-    release("debian", "12", "bookworm"),
-    release("debian", "13", "trixie"),
-    release("ubuntu", "18.04", "bionic"),
-    release("ubuntu", "20.04", "focal"),
-    release("ubuntu", "22.04", "jammy"),
-    release("ubuntu", "24.04", "noble"),
-    release("ubuntu", "25.10", "questing"),
-];
-
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct System {
@@ -118,16 +94,16 @@ impl System {
     }
 
     /// The names that this release goes by: code names and number.
-    pub fn release_names(&self) -> Vec<&str> {
+    pub fn release_names<'s>(&'s self, known: &'s Distribution) -> Vec<&'s str> {
         // Debian 9 gives its code name only inside VERSION.
         let in_version = self.value("VERSION").split(['(', ')']).nth(1).unwrap_or("");
-        let by_number = RELEASES
-            .iter()
-            .find(|known| (known.distribution, known.number) == (self.value("ID"), self.value("VERSION_ID")));
+        // A derivative numbers its releases in its own way.
+        let mut releases = known.releases.iter().filter(|_| known.id == *self.value("ID"));
+        let by_number = releases.find(|release| release.number == self.value("VERSION_ID"));
         let names = [
             self.value("UBUNTU_CODENAME"),
             self.value("VERSION_CODENAME"),
-            by_number.map_or(in_version, |known| known.name),
+            by_number.map_or(in_version, |release| &*release.name),
             self.value("VERSION_ID"),
         ];
         names.into_iter().filter(|name| !name.is_empty()).collect()

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::values::{AbsolutePath, Id, PackageName};
+use super::values::{AbsolutePath, Id, PackageName, Word};
 use crate::finding::Manager;
 
 #[derive(Clone, Debug, Deserialize)]
@@ -30,6 +30,9 @@ pub struct Distribution {
     /// The headers and the link name.
     #[serde(default)]
     pub development: Vec<PackageName>,
+    /// Oldest first.
+    #[serde(default)]
+    pub releases: Vec<Release>,
     /// The archive for other architectures, where the main one lacks them.
     pub ports_archive: Option<String>,
     /// From a library's name to the package that holds it.
@@ -38,4 +41,14 @@ pub struct Distribution {
     /// From the name of a vendor's edition to the files that show it.
     #[serde(default)]
     pub editions: BTreeMap<String, Vec<AbsolutePath>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Release {
+    pub number: String,
+    pub name: Word,
+    /// Its name also means other things, so alone in a paste it shows nothing.
+    #[serde(default)]
+    pub ambiguous: bool,
 }

@@ -6,7 +6,7 @@ mod load;
 mod stack;
 mod values;
 
-pub use self::distribution::Distribution;
+pub use self::distribution::{Distribution, Release};
 pub use self::hardware::{Firmware, Gpu, Soc};
 pub use self::stack::{
     CheckedAgainst, DeviceKind, Meaning, Message, Mismatch, NodeRule, PackageRule, PartRule, Purpose, Stack, Switch,

@@ -69,6 +69,9 @@ pub struct Stack {
     /// Variables worth keeping in a report.
     #[serde(default)]
     pub variables: Vec<String>,
+    /// Parts of the names of its packages. Those are kept in a report, and matched with `variant_pattern`.
+    #[serde(default)]
+    pub package_words: Vec<Word>,
     /// Variables that move its kernel cache, which the probe points at a temporary directory.
     #[serde(default)]
     pub cache_variables: Vec<Variable>,

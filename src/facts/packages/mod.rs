@@ -14,25 +14,8 @@ use crate::rules::Rules;
 use crate::target::Target;
 use crate::{path, text};
 
-const RELEVANT_WORDS: [&str; 17] = [
-    "opencl",
-    "ocl-icd",
-    "pocl",
-    "mali",
-    "vivante",
-    "imx-gpu",
-    "mesa",
-    "libclc",
-    "nvidia",
-    "rocm",
-    "libigc",
-    "adreno",
-    "rogue",
-    "clinfo",
-    "libc6",
-    "libstdc++",
-    "libllvm",
-];
+/// Parts of the names of packages that matter whichever the vendor is.
+const GENERAL_WORDS: [&str; 6] = ["opencl", "ocl-icd", "clinfo", "libc6", "libstdc++", "libllvm"];
 const MAX_RELEVANT: usize = 200;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -195,7 +178,6 @@ impl<'p> Packages<'p> {
                 .cloned(),
             is_listed: by_naming.as_ref().filter(|_| !offered.is_empty()).map(|name| offered.contains(name)),
             by_naming: by_naming.filter(|name| !self.database().is_installed(name)),
-
             dependent,
             unmet,
         }
@@ -210,7 +192,9 @@ impl<'p> Packages<'p> {
     /// From name to version, for the packages that concern OpenCL.
     pub fn relevant(&self) -> BTreeMap<String, String> {
         let named = self.named_by_rules();
-        let is_relevant = |name: &str| named.contains(name) || RELEVANT_WORDS.iter().any(|word| name.contains(word));
+        let of_vendors = self.rules.stacks.iter().flat_map(|stack| &stack.package_words).map(|word| &**word);
+        let words: Vec<&str> = GENERAL_WORDS.into_iter().chain(of_vendors).collect();
+        let is_relevant = |name: &str| named.contains(name) || words.iter().any(|word| name.contains(word));
         let relevant = self.database().versions().filter(|(name, _)| is_relevant(name)).take(MAX_RELEVANT);
         relevant.map(|(name, version)| (name.to_owned(), text::shorten(version, 80))).collect()
     }

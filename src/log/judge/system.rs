@@ -2,11 +2,10 @@
 
 use crate::checks::install::Installer;
 use crate::facts::system::System;
-use crate::facts::system::{RELEASES, Release};
 use crate::finding::Fix;
 use crate::linker::Architecture;
 use crate::log::seen::{Seen, names_node};
-use crate::rules::{Distribution, Gpu, Rules, Soc, Stack};
+use crate::rules::{Distribution, Gpu, Release, Rules, Soc, Stack};
 use crate::text;
 
 /// Where the distribution is unknown, fixes are given for those that boards usually run.
@@ -17,7 +16,7 @@ pub struct Revealed<'r> {
     pub distribution: Option<&'r Distribution>,
     /// Only the layout of its directories shows it, and Ubuntu has the same.
     pub is_family: bool,
-    release: Option<Release>,
+    release: Option<&'r Release>,
     edition: Option<&'r str>,
     pub architecture: Option<&'static Architecture>,
     pub soc: Option<&'r Soc>,
@@ -49,7 +48,7 @@ fn distribution<'r>(seen: &Seen<'r>) -> Option<&'r Distribution> {
             .distribution("termux")
             .filter(|termux| clues.distributions.iter().any(|known| known.id == termux.id));
     }
-    let of_releases = text::unique(clues.releases.iter().map(|release| release.distribution));
+    let of_releases = text::unique(clues.releases.iter().map(|(known, _)| &*known.id));
     let named: Vec<_> =
         clues.distributions.iter().copied().filter(|known| !clues.is_multiarch || is_debians(known)).collect();
     (only(&of_releases).and_then(|id| rules.distribution(id)))
@@ -85,7 +84,7 @@ impl<'r> Revealed<'r> {
             rules,
             distribution: named.or(rules.distribution("debian").filter(|_| is_family)),
             is_family,
-            release: only(&clues.releases).filter(|_| !clues.is_android),
+            release: only(&clues.releases).map(|(_, release)| release).filter(|_| !clues.is_android),
             edition: clues.edition.map(|(_, name)| name),
             architecture: architectures.map(|(known, _)| *known),
             soc,
@@ -117,17 +116,17 @@ impl<'r> Revealed<'r> {
         }
     }
 
-    pub fn release_name(&self) -> Option<&'static str> {
-        self.release.map(|release| release.name)
+    pub fn release_name(&self) -> Option<&'r str> {
+        self.release.map(|release| &*release.name)
     }
 
     /// A paste does not show the apt sources, so every feed is taken to be there, and named by the caller.
-    pub fn as_system(&self, distribution: &Distribution, release: Option<Release>) -> System {
+    pub fn as_system(&self, distribution: &Distribution, release: Option<&Release>) -> System {
         let mut system = System::default();
         let id = distribution.os_ids.first().map(|id| ("ID", id.as_str()));
         let names = release
             .into_iter()
-            .flat_map(|release| [("VERSION_CODENAME", release.name), ("VERSION_ID", release.number)]);
+            .flat_map(|release| [("VERSION_CODENAME", &*release.name), ("VERSION_ID", &*release.number)]);
         system.os_release.extend(id.into_iter().chain(names).map(|(key, value)| (key.to_owned(), value.to_owned())));
         system.markers.extend(distribution.markers.iter().map(ToString::to_string));
         let feeds = self.rules.stacks.iter().flat_map(|stack| &stack.packages).filter_map(|rule| rule.feed.as_ref());
@@ -136,15 +135,14 @@ impl<'r> Revealed<'r> {
     }
 
     /// The releases for which the stacks' packages differ, then any other.
-    fn releases_of(&self, distribution: &Distribution, stacks: &[&Stack]) -> Vec<Option<Release>> {
-        let has_rule = |release: &Release| {
+    fn releases_of(&self, distribution: &'r Distribution, stacks: &[&Stack]) -> Vec<Option<&'r Release>> {
+        let has_rule = |release: &&Release| {
             let mut rules = stacks.iter().flat_map(|stack| &stack.packages);
-            distribution.id == *release.distribution
-                && rules.any(|rule| rule.releases.iter().any(|name| name == release.name))
+            rules.any(|rule| rule.releases.iter().any(|name| release.name == **name))
         };
         match self.release {
             Some(release) => vec![Some(release)],
-            None => RELEASES.into_iter().filter(has_rule).map(Some).chain([None]).collect(),
+            None => distribution.releases.iter().filter(has_rule).map(Some).chain([None]).collect(),
         }
     }
 

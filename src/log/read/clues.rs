@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 
 use super::Cues;
 use crate::facts::loader::VENDORS;
-use crate::facts::system::{RELEASES, Release};
 use crate::linker::{ARCHITECTURES, Architecture};
 use crate::log::paste::{Cursor, Quote};
 use crate::log::seen::{MAX_ITEMS, Seen};
-use crate::rules::{Distribution, Gpu, Rules, Soc, Stack};
+use crate::rules::{Distribution, Gpu, Release, Rules, Soc, Stack};
 
 pub const CUES: Cues = &[
     (&["OCL_ICD_VENDORS=", "_ENABLE=", "_DEVICES=", "_CLOVER=", "_CL="], variable),
@@ -23,7 +22,7 @@ pub enum Clue<'r> {
     Soc(&'r Soc),
     Distribution(&'r Distribution),
     Edition(&'r Distribution, &'r str),
-    Release(Release),
+    Release(&'r Distribution, &'r Release),
     Architecture(&'static Architecture),
     /// A library directory in Debian's style.
     Multiarch,
@@ -38,7 +37,7 @@ pub struct Clues<'r> {
     pub socs: Vec<&'r Soc>,
     pub distributions: Vec<&'r Distribution>,
     pub edition: Option<(&'r Distribution, &'r str)>,
-    pub releases: Vec<Release>,
+    pub releases: Vec<(&'r Distribution, &'r Release)>,
     /// With how often each is mentioned.
     pub architectures: Vec<(&'static Architecture, u64)>,
     pub is_multiarch: bool,
@@ -53,6 +52,21 @@ pub struct Clues<'r> {
 /// The part of a pattern before its first wildcard.
 fn stem(pattern: &str) -> String {
     pattern.split(['*', '?']).next().unwrap_or("").trim_end_matches('.').to_owned()
+}
+
+fn release_words(distribution: &Distribution, release: &Release) -> Vec<String> {
+    let (id, Release { number, name, ambiguous }) = (&distribution.id, release);
+    let mut words = Vec::from([" ", ":", " GNU/Linux "].map(|joint| format!("{id}{joint}{number}")));
+    match ambiguous {
+        true => words.extend([
+            format!("CODENAME={name}"),
+            format!("{id}:{name}"),
+            format!("{id} {name}"),
+            format!("{name}/main"),
+        ]),
+        false => words.push(name.to_string()),
+    }
+    words
 }
 
 /// Words that reveal something wherever they stand.
@@ -85,21 +99,9 @@ pub fn words(rules: &Rules) -> Vec<(String, Clue<'_>)> {
             ids.chain(&known.os_release_marks).cloned().chain(known.prefix.iter().map(|prefix| prefix[1..].to_owned()));
         add(marks.chain([known.name.clone()]).collect(), Clue::Distribution(known));
         known.editions.keys().for_each(|edition| add(vec![edition.clone()], Clue::Edition(known, edition)));
-    }
-    for release in RELEASES {
-        let Release { distribution, number, name } = release;
-        let forms = [" ", ":", " GNU/Linux "].map(|joint| format!("{distribution}{joint}{number}"));
-        // "bionic" is also Android's C library, and "stretch" a common word.
-        let names = match name {
-            "bionic" | "stretch" | "noble" | "focal" => vec![
-                format!("CODENAME={name}"),
-                format!("{distribution}:{name}"),
-                format!("{distribution} {name}"),
-                format!("{name}/main"),
-            ],
-            _ => vec![name.to_owned()],
-        };
-        add(forms.into_iter().chain(names).collect(), Clue::Release(release));
+        for release in &known.releases {
+            add(release_words(known, release), Clue::Release(known, release));
+        }
     }
     for known in ARCHITECTURES.iter().filter(|known| known.name.len() > 3) {
         add(vec![known.debian.to_owned(), known.triplet.to_owned(), known.name.to_owned()], Clue::Architecture(known));
@@ -132,7 +134,7 @@ impl<'r> Clues<'r> {
             Clue::Soc(soc) => push_once(&mut self.socs, soc, |known| known.id == soc.id),
             Clue::Distribution(named) => push_once(&mut self.distributions, named, |known| known.id == named.id),
             Clue::Edition(distribution, name) => self.edition = Some((distribution, name)),
-            Clue::Release(release) => push_once(&mut self.releases, release, |known| *known == release),
+            Clue::Release(of, release) => push_once(&mut self.releases, (of, release), |(_, known)| *known == release),
             Clue::Architecture(architecture) => self.architectures.push((architecture, count)),
             Clue::Multiarch => self.is_multiarch = true,
             Clue::Android => self.is_android = true,
