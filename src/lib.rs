@@ -14,3 +14,5 @@ pub mod report;
 pub mod rules;
 pub mod target;
 pub mod text;
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,8 +1,8 @@
 //! `cldoctor` and `cldoctor fix`.
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 
-use super::{Outcome, remark};
+use super::{Outcome, open_input, remark};
 use crate::cli::Cli;
 use crate::facts::confinement::Runtime;
 use crate::facts::{self, Facts, Options};
@@ -24,7 +24,7 @@ pub fn options(cli: &Cli, for_report: bool) -> Options {
 }
 
 pub fn saved_facts(file: &str, rules: &Rules) -> Result<Facts> {
-    let saved = report::read(file)?;
+    let saved = report::read(open_input(file)?).with_context(|| format!("cannot use the report {file}"))?;
     if saved.is_edited {
         remark(&format!("{file} was edited after it was written, so its facts may not be the system's"));
     }

@@ -57,7 +57,7 @@ pub fn remark(line: &str) {
 }
 
 /// A file that the user named; `-` is standard input.
-pub fn open_input(file: &str) -> Result<Box<dyn Read>> {
+fn open_input(file: &str) -> Result<Box<dyn Read>> {
     if file == "-" {
         return Ok(Box::new(std::io::stdin()));
     }

@@ -4,7 +4,6 @@ use serde::{Deserialize, Serialize};
 
 use super::icd::Reading;
 use super::loader::{self, Identity, LoaderKind, STANDARD_DIRECTORY};
-use crate::finding::SAVED_PREFIX;
 use crate::target::tree::Kind;
 use crate::target::{Miss, Target};
 use crate::{path, text};
@@ -222,7 +221,7 @@ impl Survey<'_> {
         let shortest = usize::from(self.loader.kind == LoaderKind::OclIcd);
         for (name, kind) in self.target.list(directory).unwrap_or_default().into_iter().take(MAX_FILES + 1) {
             let entry = path::join(directory, &name);
-            if name.starts_with(SAVED_PREFIX) {
+            if name.starts_with(path::SAVED_PREFIX) {
                 continue;
             } else if name.strip_suffix(".icd").is_some_and(|stem| stem.len() >= shortest) {
                 self.add_file(&entry, placement);

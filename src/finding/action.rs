@@ -2,11 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::path;
+use crate::path::{self, SAVED_PREFIX};
 use crate::text::{self, is_safe_path, shell_word};
-
-/// Starts the name of a file that a fix moved aside. Neither `ldconfig` nor a loader reads such a name.
-pub const SAVED_PREFIX: &str = "saved-by-cldoctor.";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

@@ -1,6 +1,7 @@
 //! A short block for GitHub or a forum: the verdict and the fixes, then the details folded.
 
-use super::{VERSION, conclusion, place_label};
+use super::{conclusion, place_label};
+use crate::VERSION;
 use crate::finding::{Confidence, Diagnosis, Finding, Severity, Status};
 
 /// More backticks than any run in the text, so that the text cannot close them.

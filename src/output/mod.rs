@@ -13,8 +13,6 @@ use serde::Serialize;
 pub use self::terminal::Style;
 use crate::finding::{Diagnosis, Place, Severity, Topic, Verdict};
 
-pub const VERSION: &str = env!("CARGO_PKG_VERSION");
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
     Text,

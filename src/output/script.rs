@@ -1,7 +1,9 @@
 //! The fix script. It is piped into a root shell unread, so it holds only typed actions with quoted values.
 
-use super::{VERSION, place_label};
-use crate::finding::{Action, Diagnosis, Finding, Fix, Install, Place, SAVED_PREFIX, Severity, Step};
+use super::place_label;
+use crate::VERSION;
+use crate::finding::{Action, Diagnosis, Finding, Fix, Install, Place, Severity, Step};
+use crate::path::SAVED_PREFIX;
 use crate::text::{self, printable_ascii, shell_word};
 
 /// Where the script may change something.

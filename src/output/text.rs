@@ -2,7 +2,8 @@
 
 use colored::Color;
 
-use super::{Style, VERSION, conclusion, place_label};
+use super::{Style, conclusion, place_label};
+use crate::VERSION;
 use crate::finding::{Confidence, Diagnosis, Finding, Fix, Severity, Status, Topic};
 
 /// More are shown with `-v`.

@@ -13,8 +13,7 @@ use serde_json::Value;
 
 use crate::facts::Facts;
 use crate::finding::{Diagnosis, SCHEMA_VERSION};
-use crate::output::VERSION;
-use crate::text;
+use crate::{VERSION, text};
 
 const FORMAT: &str = "cldoctor-report";
 pub const FORMAT_VERSION: u32 = 1;
@@ -105,14 +104,10 @@ pub fn write(file: &str, content: &str, force: bool) -> Result<()> {
     }
 }
 
-/// `-` is standard input.
-pub fn read(file: &str) -> Result<Saved> {
+pub fn read(input: impl Read) -> Result<Saved> {
     let mut bytes = Vec::new();
-    crate::commands::open_input(file)?
-        .take(MAX_BYTES + 1)
-        .read_to_end(&mut bytes)
-        .with_context(|| format!("cannot read {file}"))?;
-    parse(&bytes).with_context(|| format!("cannot use the report {file}"))
+    input.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+    parse(&bytes)
 }
 
 pub fn parse(bytes: &[u8]) -> Result<Saved> {

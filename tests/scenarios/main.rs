@@ -73,7 +73,7 @@ fn the_text_at_80_columns_is_as_it_was_reviewed() {
         let rendered = scenarios
             .iter()
             .map(|scenario| format!("== {}\n{}", scenario.name, text(&diagnose(scenario, &rules), TERMINAL)));
-        let snapshot = rendered.collect::<Vec<_>>().join("\n").replace(output::VERSION, "VERSION");
+        let snapshot = rendered.collect::<Vec<_>>().join("\n").replace(env!("CARGO_PKG_VERSION"), "VERSION");
         insta::with_settings!({ prepend_module_to_snapshot => false, omit_expression => true }, { insta::assert_snapshot!(file, snapshot) });
     }
 }

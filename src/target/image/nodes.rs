@@ -26,8 +26,6 @@ const IMPLIED: RecordId = RecordId(u32::MAX);
 struct Node {
     parent: NodeId,
     name: Span,
-    /// Of the parent and the name.
-    hash: u32,
     record: RecordId,
     first_child: NodeId,
     next_sibling: NodeId,
@@ -60,7 +58,7 @@ fn widen(hash: u32) -> u64 {
 impl Nodes {
     pub fn new() -> Self {
         let (name, record) = (Span::default(), IMPLIED);
-        let root = Node { parent: ROOT, name, hash: 0, record, first_child: END, next_sibling: END, removed: false };
+        let root = Node { parent: ROOT, name, record, first_child: END, next_sibling: END, removed: false };
         Self { nodes: vec![root], by_name: HashTable::new(), hasher: RandomState::new(), steps: 0 }
     }
 
@@ -116,9 +114,10 @@ impl Nodes {
         parts.try_fold(from, |here, part| self.child(catalog, here, part))
     }
 
-    fn remove(&mut self, id: NodeId) {
+    fn remove(&mut self, catalog: &Catalog, id: NodeId) {
         self.nodes[id as usize].removed = true;
-        if let Ok(found) = self.by_name.find_entry(widen(self.node(id).hash), |(other, _)| *other == id) {
+        let hash = self.hash(self.node(id).parent, catalog.name(self.name(id)));
+        if let Ok(found) = self.by_name.find_entry(widen(hash), |(other, _)| *other == id) {
             found.remove();
         }
     }
@@ -132,14 +131,14 @@ impl Nodes {
                 self.nodes[old as usize].record = record;
                 return Ok(old);
             }
-            self.remove(old);
+            self.remove(catalog, old);
         }
         if self.nodes.len() > MAX_ENTRIES {
             return Err(limits::too_many_entries());
         }
         let id = self.nodes.len() as NodeId;
         let next_sibling = std::mem::replace(&mut self.nodes[parent as usize].first_child, id);
-        self.nodes.push(Node { parent, name, hash, record, first_child: END, next_sibling, removed: false });
+        self.nodes.push(Node { parent, name, record, first_child: END, next_sibling, removed: false });
         self.by_name.insert_unique(widen(hash), (id, hash), |(_, hash)| widen(*hash));
         Ok(id)
     }
@@ -229,10 +228,10 @@ impl Nodes {
         };
         let name = catalog.name(marker.name);
         if name == OPAQUE {
-            self.children(directory).collect::<Vec<_>>().into_iter().for_each(|child| self.remove(child));
+            self.children(directory).collect::<Vec<_>>().into_iter().for_each(|child| self.remove(catalog, child));
             self.nodes[directory as usize].first_child = END;
         } else if let Some(hidden) = self.child(catalog, directory, &name[WHITEOUT.len()..]) {
-            self.remove(hidden);
+            self.remove(catalog, hidden);
         }
         Ok(())
     }
