@@ -101,6 +101,10 @@ fn unreadable(context: &Context) -> Vec<Finding> {
             .search_was_cut_short
             .then(|| "the search for lost libraries reached its limit before it had seen the whole disk".to_owned()),
     );
+    reasons.extend((!software.clues.skipped_mounts.is_empty()).then(|| {
+        let mounts = text::and_list(&software.clues.skipped_mounts);
+        format!("the search for lost libraries enters no network or FUSE mount, so it left out {mounts}")
+    }));
     text::unique(reasons).into_iter().take(20).map(|reason| note("files", reason)).collect()
 }
 

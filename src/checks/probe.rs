@@ -160,7 +160,9 @@ fn record(
         finding =
             finding.evidence("rules", &message.explanation).fixes(messages::explain(stack, message, "", "").fixes);
     }
-    if finding.fixes.is_empty() && finding.kind != &NO_DEVICES {
+    if finding.evidence.iter().any(|evidence| evidence.text.contains("No space left on device")) {
+        finding = finding.fix(Fix::advice("A disk is full. Free some space in /tmp and in the home directory."));
+    } else if finding.fixes.is_empty() && finding.kind != &NO_DEVICES {
         if !context.facts.hardware.visible && !context.facts.is_android() {
             finding = finding.fix(Fix::advice(
                 "Drivers read /sys, which shows nothing here. For a chroot, first run `mount -t sysfs sysfs ROOT/sys`.",

@@ -22,8 +22,8 @@ pub const CACHE_UNUSABLE: Kind = Kind {
     stage: StageName::Driver,
     title: "The driver's kernel cache cannot be used",
     explanation: "PoCL compiles each kernel into a library in its cache and loads it from there. If the directory cannot be \
-        created, as for a service user with no home, it offers no device. If it is read-only, builds fail; on a noexec \
-        mount, the first launch aborts. The probe builds in a temporary cache, so this is checked separately.",
+        created, as for a service user with no home, it offers no device. If it is read-only or its disk is full, builds \
+        fail; on a noexec mount, the first launch aborts. The probe builds in a temporary cache, so this is checked separately.",
 };
 
 fn missing(context: &Context, installed: Installed, stack: &Stack, rule: &PartRule, part: &Part) -> Draft {
@@ -128,6 +128,7 @@ fn cache(context: &Context, installed: Installed, stack: &Stack, cache: &Cache) 
             (format!("cannot be created: {user} cannot write in {}", cache.existing), "a platform with 0 devices")
         }
         CacheFault::NotWritable => (format!("is not writable by {user}"), "CL_BUILD_PROGRAM_FAILURE (-11)"),
+        CacheFault::Full => ("is on a full disk".to_owned(), "CL_BUILD_PROGRAM_FAILURE (-11), or an abort"),
         CacheFault::Noexec => ("is on a noexec mount".to_owned(), "an abort at the first kernel launch"),
     };
     let finding = CACHE_UNUSABLE
@@ -151,7 +152,11 @@ fn cache(context: &Context, installed: Installed, stack: &Stack, cache: &Cache) 
             format!("Set {variable} to a directory that this user can write, on a mount without noexec."),
         )],
     };
-    let finding = finding.fix(Fix::manual("Give it a directory in which this user can write and run code.", steps));
+    let make_room = (cache.fault == Some(CacheFault::Full))
+        .then(|| Fix::advice(format!("Free some space on the file system that holds {}.", cache.existing)));
+    let finding = finding
+        .fixes(make_room)
+        .fix(Fix::manual("Give it a directory in which this user can write and run code.", steps));
     // An image is often started as another user, or with a volume over the directory.
     Some(match context.facts.target {
         crate::target::TargetKind::Image => finding.severity(Severity::Warning).likely().into(),

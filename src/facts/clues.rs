@@ -89,6 +89,9 @@ pub struct Clues {
     /// What to add to a package's name where the examined architecture is not dpkg's own, such as `:armhf`.
     pub package_suffix: String,
     pub search_was_cut_short: bool,
+    /// The network and FUSE mounts that the search did not enter.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub skipped_mounts: Vec<String>,
 }
 
 impl Clues {
@@ -339,7 +342,10 @@ impl<'d> Detective<'d> {
             clues.reads_conf_directory = target.text("/etc/ld.so.conf").is_some_and(|conf| conf.lines().any(includes));
             clues.package_suffix = self.packages.suffix();
             clues.unmet_dependencies = self.packages.unmet_dependencies();
-            clues.search_was_cut_short = self.disk.get().is_some_and(|disk| disk.search.cut_short);
+            if let Some(Disk { search, .. }) = self.disk.get() {
+                clues.search_was_cut_short = search.cut_short;
+                clues.skipped_mounts = search.skipped_mounts.iter().take(MAX_COPIES).cloned().collect();
+            }
         }
     }
 

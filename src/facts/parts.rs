@@ -11,6 +11,11 @@ use crate::target::user::{SEARCH, WRITE};
 use crate::target::{Access, Miss, Target, TargetKind};
 use crate::{path, text};
 
+/// PoCL 3.1 writes over 1 MiB to build the smallest kernel. Below the first size a disk is surely too full,
+/// and above the second surely not.
+const FULL_BELOW: u128 = 512 << 10;
+const ROOMY_ABOVE: u128 = 16 << 20;
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Part {
@@ -30,6 +35,7 @@ pub enum CacheFault {
     CannotCreate,
     NotWritable,
     Noexec,
+    Full,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -164,18 +170,20 @@ pub fn cache_fault(target: &Target, directory: &str) -> Option<(CacheFault, Stri
         false if existing == directory && entry.meta.kind == Kind::Directory => CacheFault::NotWritable,
         false => CacheFault::CannotCreate,
         true if mount.is_some_and(|mount| mount.noexec) => CacheFault::Noexec,
+        true if target.room_in(existing).is_some_and(|room| room < FULL_BELOW) => CacheFault::Full,
         true => return None,
     };
     Some((fault, existing.to_owned()))
 }
 
-/// Existing directories in which the user can write and run code.
+/// Existing directories in which the user can write and run code, those that are short of room last.
 pub fn scratch_directories(target: &Target) -> Vec<String> {
     let candidates = target.variable("TMPDIR").into_iter().chain(["/tmp", "/var/tmp", "/dev/shm", "/data/local/tmp"]);
-    candidates
-        .filter(|directory| target.is_directory(directory) && cache_fault(target, directory).is_none())
-        .map(str::to_owned)
-        .collect()
+    let usable =
+        candidates.filter(|directory| target.is_directory(directory) && cache_fault(target, directory).is_none());
+    let mut directories: Vec<String> = usable.map(str::to_owned).collect();
+    directories.sort_by_cached_key(|directory| target.room_in(directory).is_some_and(|room| room < ROOMY_ABOVE));
+    directories
 }
 
 fn examine_cache(target: &Target, stack: &Stack) -> Option<Cache> {

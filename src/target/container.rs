@@ -36,8 +36,11 @@ impl Target {
         volumes.extend(launch.privileged.then(|| same_path("/dev")));
         volumes.extend(launch.volumes.iter().map(real));
         let devices = launch.devices.iter().map(real).collect();
+        let remote_mounts: Vec<String> =
+            volumes.iter().flat_map(|volume| host.remote_mounts_through(&volume.host, &volume.inside)).collect();
 
-        let mut target = Self::bare(TargetKind::Container, name, Box::new(Overlay::new(files.tree, volumes, devices)));
+        let tree = Overlay::new(files.tree, volumes, devices, remote_mounts.clone());
+        let mut target = Self { remote_mounts, ..Self::bare(TargetKind::Container, name, Box::new(tree)) };
         target.start_as(&launch.user, &launch.group_add, &container.environment)?;
         if let Some(user) = &mut target.user {
             user.overrides_modes &= !container.drops_mode_override;

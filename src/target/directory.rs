@@ -89,6 +89,10 @@ impl Tree for Directory {
         AclEntry::parse_all(&value.ok().flatten().unwrap_or_default())
     }
 
+    fn answers(&self, real: &str) -> bool {
+        super::remote::answers(&self.locate(real))
+    }
+
     fn walk(&self, real: &str, depth: usize, visit: &mut dyn FnMut(&str, Kind) -> Walk) {
         let mut entries = WalkDir::new(self.locate(real)).min_depth(1).max_depth(depth).into_iter();
         while let Some(entry) = entries.next() {

@@ -75,11 +75,16 @@ impl Target {
         if let Some(known) = self.seen.borrow().get(real) {
             return known.clone();
         }
-        let answer = self.tree.stat(real).and_then(|meta| match meta.kind {
-            Kind::Link => Ok((meta, Some(self.tree.read_link(real)?))),
-            _ => Ok((meta, None)),
-        });
-        let answer = answer.map_err(|error| self.miss(&error, path::parent(real)));
+        // Every path is walked from the top, so nothing on a mount is touched before its point.
+        let answer = if self.remote_mounts.iter().any(|point| point == real) && !self.tree.answers(real) {
+            Err(Miss::Unchecked { reason: format!("the mount {real} does not answer") })
+        } else {
+            let looked = self.tree.stat(real).and_then(|meta| match meta.kind {
+                Kind::Link => Ok((meta, Some(self.tree.read_link(real)?))),
+                _ => Ok((meta, None)),
+            });
+            looked.map_err(|error| self.miss(&error, path::parent(real)))
+        };
         self.seen.borrow_mut().insert(real.to_owned(), answer.clone());
         answer
     }

@@ -4,6 +4,7 @@ use std::io::Read;
 use std::os::unix::fs::OpenOptionsExt;
 
 use nix::errno::Errno;
+use nix::sys::statvfs;
 use nix::unistd::{self, AccessFlags, SysconfVar};
 use serde::{Deserialize, Serialize};
 
@@ -53,6 +54,18 @@ impl Target {
             Err(Errno::EPERM) => Some(Access::NotPermitted),
             Err(_) => None,
         }
+    }
+
+    /// How many bytes this process could still write below a directory, where its file system counts them.
+    pub fn room_in(&self, directory: &str) -> Option<u128> {
+        self.is_this_process.then_some(())?;
+        let disk = statvfs::statvfs(text::to_os(directory).as_os_str()).ok().filter(|disk| disk.blocks() > 0)?;
+        let (blocks, files) = match unistd::geteuid().is_root() {
+            true => (disk.blocks_free(), disk.files_free()),
+            false => (disk.blocks_available(), disk.files_available()),
+        };
+        let has_inodes = files > 0 || disk.files() == 0;
+        Some(if has_inodes { u128::from(blocks) * u128::from(disk.fragment_size()) } else { 0 })
     }
 
     fn shares_this_kernel(&self) -> bool {

@@ -10,6 +10,7 @@ pub mod launch;
 pub mod mounts;
 mod overlay;
 mod process;
+mod remote;
 mod search;
 pub mod tree;
 pub mod user;
@@ -28,7 +29,7 @@ use self::mounts::Mount;
 pub use self::search::Search;
 use self::tree::{Meta, Tree};
 use self::user::{Accounts, Credentials};
-use crate::{path, text};
+use crate::text;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -101,15 +102,17 @@ impl Target {
     /// A directory that holds a root file system. Nothing in it is executed.
     pub fn root(directory: &str) -> Result<Self> {
         let context = || format!("cannot examine the root {directory}");
+        let host = Self::host();
+        if let Err(Miss::Unchecked { reason }) = host.resolve(directory) {
+            bail!("{}: {reason}", context());
+        }
         let real = text::from_os(std::fs::canonicalize(text::to_os(directory)).with_context(context)?);
         if std::fs::metadata(text::to_os(&real)).is_ok_and(|meta| !meta.is_dir()) {
             bail!("{directory} is not a directory; mount a disk image first, or use --image for an archive");
         }
         std::fs::read_dir(text::to_os(&real)).with_context(context)?;
         let mut target = Self::new(TargetKind::Root, directory, Box::new(Directory::new(&real)));
-        let below =
-            Self::host().remote_mounts.into_iter().filter(|point| *point != real && path::is_within(point, &real));
-        target.remote_mounts.extend(below.map(|point| point[real.trim_end_matches('/').len()..].to_owned()));
+        target.remote_mounts.extend(host.remote_mounts_through(&real, "/"));
         Ok(target)
     }
 

@@ -15,12 +15,14 @@ pub struct Overlay {
     mappings: Vec<Mapping>,
     /// `--device` copies the mode and owner of a node, but not its ACL.
     copied_nodes: Vec<String>,
+    /// Listing their parent must not touch them.
+    remote_mounts: Vec<String>,
 }
 
 impl Overlay {
-    pub fn new(base: Box<dyn Tree>, volumes: Vec<Mapping>, devices: Vec<Mapping>) -> Self {
+    pub fn new(base: Box<dyn Tree>, volumes: Vec<Mapping>, devices: Vec<Mapping>, remote_mounts: Vec<String>) -> Self {
         let copied_nodes = devices.iter().map(|device| device.inside.clone()).collect();
-        Self { base, host: Directory::new("/"), mappings: [devices, volumes].concat(), copied_nodes }
+        Self { base, host: Directory::new("/"), mappings: [devices, volumes].concat(), copied_nodes, remote_mounts }
     }
 
     fn route(&self, real: &str) -> (&dyn Tree, String) {
@@ -61,7 +63,13 @@ impl Tree for Overlay {
             tree.list(&routed).or_else(|error| self.added_names(real).next().map(|_| Vec::new()).ok_or(error))?;
         for name in self.added_names(real) {
             entries.retain(|(listed, _)| listed != name);
-            entries.extend(self.stat(&path::join(real, name)).map(|meta| (name.to_owned(), meta.kind)));
+            let added = path::join(real, name);
+            let kind = if self.remote_mounts.contains(&added) {
+                Ok(Kind::Directory)
+            } else {
+                self.stat(&added).map(|meta| meta.kind)
+            };
+            entries.extend(kind.map(|kind| (name.to_owned(), kind)));
         }
         Ok(entries)
     }
@@ -69,6 +77,11 @@ impl Tree for Overlay {
     fn open(&self, real: &str) -> io::Result<Box<dyn Contents>> {
         let (tree, routed) = self.route(real);
         tree.open(&routed)
+    }
+
+    fn answers(&self, real: &str) -> bool {
+        let (tree, routed) = self.route(real);
+        tree.answers(&routed)
     }
 
     fn acl(&self, real: &str) -> Vec<AclEntry> {

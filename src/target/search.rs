@@ -1,5 +1,6 @@
 //! A bounded look through the disk for files that are not where they should be.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use super::Target;
@@ -35,23 +36,27 @@ pub struct Search {
     pub matches: Vec<String>,
     /// A limit ended the search, so a file may exist although it was not found.
     pub cut_short: bool,
+    /// The network and FUSE mounts that it came to, and did not enter.
+    pub skipped_mounts: BTreeSet<String>,
 }
 
 impl Target {
     /// Finds the files and links with a wanted name below `roots`, most likely root first.
     pub fn search(&self, roots: &[String], wanted: &dyn Fn(&str) -> bool) -> Search {
         let started = Instant::now();
-        let is_remote = |path: &str| self.remote_mounts.iter().any(|mount| path::is_within(path, mount));
         let mut search = Search::default();
         let mut walked: Vec<String> = Vec::new();
         let mut pending: Vec<String> = roots.iter().rev().cloned().collect();
         let mut entries = 0;
         while let Some(root) = pending.pop().filter(|_| !search.cut_short) {
-            let Some(real) = (!is_remote(&root)).then(|| self.resolve(&root).ok()).flatten().map(|entry| entry.real)
-            else {
-                continue;
+            let real = match self.remote_mount_of(&root) {
+                Some(_) => root,
+                None => self.resolve(&root).map_or(String::new(), |entry| entry.real),
             };
-            if is_remote(&real) || walked.iter().any(|done| path::is_within(&real, done)) {
+            if let Some(mount) = self.remote_mount_of(&real) {
+                search.skipped_mounts.insert(mount.clone());
+                continue;
+            } else if real.is_empty() || walked.iter().any(|done| path::is_within(&real, done)) {
                 continue;
             }
             let mut visit = |found: &str, kind: Kind| {

@@ -118,6 +118,11 @@ pub trait Tree {
         Vec::new()
     }
 
+    /// Whether a remote mount at this path is alive. Unlike every other call, this one never blocks for long.
+    fn answers(&self, _real: &str) -> bool {
+        true
+    }
+
     /// Visits what lies below a directory, `depth` levels deep, without following links.
     fn walk(&self, real: &str, depth: usize, visit: &mut dyn FnMut(&str, Kind) -> Walk) {
         let mut pending = vec![(real.to_owned(), depth)];

@@ -2,6 +2,7 @@
 
 mod cross_build;
 mod devices;
+mod disks;
 mod docker;
 mod linker_layouts;
 mod linker_support;
