@@ -15,6 +15,7 @@ for tool in "$1" hyperfine /usr/bin/time tar gzip sha256sum; do
     command -v "$tool" >/dev/null || { echo "$0: cannot find $tool" >&2; exit 2; }
 done
 binary=$(realpath "$(command -v "$1")")
+bench=$(dirname "$(realpath "$0")")
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 trap 'exit 2' HUP INT TERM
@@ -93,19 +94,17 @@ measure_memory() {
     mib=$((($(tail -n 1 memory) + 1023) / 1024))
 }
 
-# row TITLE ARCHIVE BASELINE_TITLE BASELINE_COMMAND MAX_RATIO RUNS
+# row TITLE ARCHIVE BASELINE_TITLE BASELINE_COMMAND MAX_RATIO ROUNDS
 row() {
     measure_memory "$2"
-    hyperfine --ignore-failure --warmup 1 --runs "$6" --export-csv times.csv \
-        -n cldoctor "./cldoctor --image $2" -n baseline "$4" >output 2>&1 || { cat output >&2; exit 2; }
-    awk -F , -v title="$1" -v baseline="$3" -v limit="$5" -v mib="$mib" -v max_mib=$MAX_MIB '
-        NR == 2 { ours = $4 } NR == 3 { theirs = $4 }
-        END {
-            met = ours / theirs <= limit && mib <= max_mib
+    "$bench/race" "$6" 2 "./cldoctor --image $2" "$4" >result
+    awk -v title="$1" -v baseline="$3" -v limit="$5" -v mib="$mib" -v max_mib=$MAX_MIB '
+        {
+            met = $3 <= limit && mib <= max_mib
             printf "| %s | %.0f ms | %s | %.0f ms | %.2f | %s | %d MiB | %s |\n",
-                title, ours * 1000, baseline, theirs * 1000, ours / theirs, limit, mib, met ? "met" : "MISSED"
+                title, $1, baseline, $2, $3, limit, mib, met ? "met" : "MISSED"
             exit !met
-        }' times.csv || missed=1
+        }' result || missed=1
 }
 
 echo "Making the images..." >&2
@@ -122,7 +121,7 @@ echo "Median times with a warm page cache. Peak memory may be $MAX_MIB MiB."
 echo
 echo "| Input | cldoctor | Baseline | Its time | Ratio | At most | Peak memory | Target |"
 echo "|---|--:|---|--:|--:|--:|--:|---|"
-row "Plain layers" plain.tar "tar -t" "for layer in plain/*; do tar -tf \$layer; done" $MAX_RATIO 20
-row "gzip layers" gzip.tar "tar -tz" "for layer in gzip/*; do tar -tzf \$layer; done" $MAX_RATIO 3
-row "$((FEW_ENTRIES * 10)) entries" entries10.tar "$FEW_ENTRIES entries" "./cldoctor --image entries1.tar" 10 20
+row "Plain layers" plain.tar "tar -t" "sh -c 'for layer in plain/*; do tar -tf \$layer; done'" $MAX_RATIO 11
+row "gzip layers" gzip.tar "tar -tz" "sh -c 'for layer in gzip/*; do tar -tzf \$layer; done'" $MAX_RATIO 3
+row "$((FEW_ENTRIES * 10)) entries" entries10.tar "$FEW_ENTRIES entries" "./cldoctor --image entries1.tar" 10 15
 exit $missed
