@@ -1,4 +1,4 @@
-//! Embeds every file of `rules/`, so that a new vendor needs no Rust.
+//! Embeds every file of `rules/`, so that a new vendor needs no Rust, and links for a quick start.
 
 use std::path::PathBuf;
 use std::{env, fs, io};
@@ -12,6 +12,10 @@ fn main() -> io::Result<()> {
         && variable("RUSTC_LINKER").is_empty()
     {
         println!("cargo::rustc-link-lib=static:-bundle=gcc_eh");
+    }
+    // Relocating the program at each start would be a sixth of the page faults of `deps`.
+    if variable("TARGET").contains("-linux-gnu") && !variable("CARGO_CFG_TARGET_FEATURE").contains("crt-static") {
+        println!("cargo::rustc-link-arg-bins=-no-pie");
     }
     let mut names = Vec::new();
     for entry in fs::read_dir("rules")? {

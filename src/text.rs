@@ -3,9 +3,9 @@
 //! File names need not be UTF-8, yet facts are saved as JSON. Each byte that is not part of a
 //! character is therefore held as one private-use character, and turned back at the system call.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::fmt::Write;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStringExt;
 
 const RAW_BYTE_BASE: u32 = 0x10_FE00;
 
@@ -41,6 +41,11 @@ pub fn from_bytes(bytes: &[u8]) -> String {
     text
 }
 
+/// Like [`from_bytes`], with no copy of plain ASCII.
+pub fn from_vec(bytes: Vec<u8>) -> String {
+    if bytes.is_ascii() { String::from_utf8(bytes).unwrap_or_default() } else { from_bytes(&bytes) }
+}
+
 pub fn to_bytes(text: &str) -> Vec<u8> {
     if text.is_ascii() {
         return text.into();
@@ -55,8 +60,8 @@ pub fn to_bytes(text: &str) -> Vec<u8> {
     bytes
 }
 
-pub fn from_os(name: impl AsRef<OsStr>) -> String {
-    from_bytes(name.as_ref().as_bytes())
+pub fn from_os(name: impl Into<OsString>) -> String {
+    from_vec(name.into().into_vec())
 }
 
 pub fn to_os(text: &str) -> OsString {
@@ -175,7 +180,7 @@ pub fn version_numbers(version: &str) -> Vec<u32> {
 
 /// Drops later repeats and keeps the order.
 pub fn unique<T: Clone + Eq + std::hash::Hash>(items: impl IntoIterator<Item = T>) -> Vec<T> {
-    let mut seen = std::collections::HashSet::new();
+    let mut seen = hashbrown::HashSet::new();
     items.into_iter().filter(|item| seen.insert(item.clone())).collect()
 }
 

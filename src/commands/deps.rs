@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow, bail};
 use super::{Outcome, render};
 use crate::cli::Cli;
 use crate::facts::app;
-use crate::linker::{Binding, Closure, Linker, Object, Process, SymbolCheck};
+use crate::linker::{Binding, Closure, Linker, Process, Summary, SymbolCheck};
 use crate::output::deps::Dependencies;
 use crate::path;
 
@@ -20,11 +20,11 @@ pub fn run(cli: &Cli, library: &str, symbols: bool) -> Result<Outcome> {
     } else {
         library.to_owned()
     };
-    let object = is_path.then(|| Object::open(&target, &name).ok()).flatten();
+    let summary = is_path.then(|| Summary::open(&target, &name).ok()).flatten();
     let program = cli.diagnosis.app.as_deref().map(|program| app::open(&target, program)).transpose()?;
-    let linker = match (&program, &object) {
-        (Some((path, object)), _) => Linker::for_file(&target, path, object),
-        (None, Some(object)) => Linker::for_file(&target, &name, object),
+    let linker = match (&program, &summary) {
+        (Some((path, summary)), _) => Linker::for_file(&target, path, summary),
+        (None, Some(summary)) => Linker::for_file(&target, &name, summary),
         (None, None) => Linker::of_system(&target),
     };
     let no_stand_ins = BTreeMap::new();
@@ -39,7 +39,7 @@ pub fn run(cli: &Cli, library: &str, symbols: bool) -> Result<Outcome> {
             }
             closure
         }
-        None if object.is_some_and(|object| object.is_program()) => start(&name, check)?,
+        None if summary.is_some_and(|summary| summary.is_program) => start(&name, check)?,
         None => process.trace(&name, check),
     };
     if let Some((attempt, defect)) =

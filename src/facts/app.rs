@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::loader::LINK_NAME;
 use super::strings;
-use crate::linker::{Abi, Closure, Defect, Library, Object, Via};
+use crate::linker::{Abi, Closure, Defect, Library, Summary, Via};
 use crate::target::{Miss, Target};
 use crate::{path, text};
 
@@ -26,14 +26,14 @@ pub struct App {
 }
 
 /// Takes a path, or a name to look up in `PATH`.
-pub fn open(target: &Target, name: &str) -> Result<(String, Object)> {
+pub fn open(target: &Target, name: &str) -> Result<(String, Summary)> {
     let search =
         target.variable("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin").split(':').filter(|_| !name.contains('/'));
     let given = path::join(&target.working_directory, name.trim_start_matches("./"));
     let mut candidates = std::iter::once(given.clone()).chain(search.map(|directory| path::join(directory, name)));
     let path = candidates.find(|path| target.exists(path)).unwrap_or(given);
-    match Object::open(target, &path) {
-        Ok(object) => Ok((path, object)),
+    match Summary::open(target, &path) {
+        Ok(summary) => Ok((path, summary)),
         Err(Defect::NotElf) => bail!(
             "--app: {path} is not an ELF program; for a script, name its interpreter or the module that uses OpenCL"
         ),

@@ -303,10 +303,9 @@ impl<'d> Detective<'d> {
             {
                 let has_all = |file: &String| {
                     self.linker.examine(file).is_ok_and(|object| {
-                        problem
-                            .versions
-                            .iter()
-                            .all(|wanted| object.versions.iter().any(|known| known.version == *wanted))
+                        problem.versions.iter().all(|wanted| {
+                            object.versions.defined().any(|known| text::from_bytes(known.name) == *wanted)
+                        })
                     })
                 };
                 let newer = self

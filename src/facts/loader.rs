@@ -127,7 +127,7 @@ impl Identity {
                 .iter()
                 .rfind(|(_, name)| exported.iter().any(|found| found == name))
                 .map(|(version, _)| *version),
-            has_symbol_versions: !object.versions.is_empty(),
+            has_symbol_versions: object.versions.defined().next().is_some(),
         })
     }
 

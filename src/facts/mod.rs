@@ -78,7 +78,7 @@ pub struct Facts {
 pub fn gather(target: &Target, rules: &Rules, options: &Options) -> Result<Facts> {
     let program = options.app.as_deref().map(|name| app::open(target, name)).transpose()?;
     let linker = match &program {
-        Some((path, object)) => Linker::for_file(target, path, object),
+        Some((path, summary)) => Linker::for_file(target, path, summary),
         None => Linker::of_system(target),
     };
     let system = System::gather(target, rules);

@@ -1,8 +1,7 @@
 //! Symbol versions and undefined symbols (glibc elf/dl-version.c, elf/dl-lookup.c).
 
-use std::collections::{HashMap, HashSet};
-
 use goblin::elf::dynamic;
+use hashbrown::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::model::Mapped;
@@ -39,21 +38,22 @@ pub fn version_problems<'m>(
     let mut problems = Vec::new();
     // The other linkers do not require a version to exist.
     for user in users.iter().filter(|_| linker.libc == Libc::Glibc) {
-        for needs in user.file.object.version_needs.chunk_by(|a, b| a.file == b.file) {
-            let Some(provider) = loaded(&needs[0].file) else { continue };
+        for (name, needs) in user.file.object.versions.needed_by_provider() {
+            let name = text::from_bytes(name);
+            let Some(provider) = loaded(&name) else { continue };
             let offered = &provider.file.object;
-            let lacking = needs.iter().filter(|need| !need.weak && !offered.defines_version(&need.version));
-            let mut versions: Vec<String> = lacking.map(|need| need.version.clone()).collect();
+            let lacking = needs.filter(|need| !need.weak && !offered.versions.meets(need));
+            let mut versions: Vec<String> = lacking.map(|need| text::from_bytes(need.name)).collect();
             versions.sort_by_key(|version| text::version_numbers(version));
             let Some(highest) = versions.last() else { continue };
             let family = highest.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
-            let in_family = |version: &&String| {
+            let in_family = |version: &String| {
                 version.strip_prefix(family).is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
             };
             let newest = offered
                 .versions
-                .iter()
-                .map(|known| &known.version)
+                .defined()
+                .map(|known| text::from_bytes(known.name))
                 .filter(in_family)
                 .max_by_key(|version| text::version_numbers(version));
             let fault = match (offered.tag(dynamic::DT_VERDEF), offered.tag(dynamic::DT_VERSYM)) {
@@ -61,8 +61,8 @@ pub fn version_problems<'m>(
                 (None, None) if linker.version.is_some_and(|version| version < (2, 41)) => VersionFault::NoVersionTable,
                 (None, _) => VersionFault::Unversioned,
             };
-            let (user, provider, name) = (user.path.clone(), provider.path.clone(), needs[0].file.clone());
-            problems.push(VersionProblem { fault, user, provider, name, newest: newest.cloned(), versions });
+            let (user, provider) = (user.path.clone(), provider.path.clone());
+            problems.push(VersionProblem { fault, user, provider, name, newest, versions });
         }
     }
     problems

@@ -193,7 +193,7 @@ impl Closure {
             for (position, child) in children[index].iter().rev().enumerate() {
                 let (branch, below) = if position == 0 { ("└─ ", "   ") } else { ("├─ ", "│  ") };
                 let below = if indent.len() < MAX_INDENT { below } else { "" };
-                pending.push((*child, format!("{indent}{branch}"), format!("{indent}{below}")));
+                pending.push((*child, [&indent, branch].concat(), [&indent, below].concat()));
             }
         }
         rows

@@ -75,6 +75,18 @@ impl Cpu {
         Self { platform, levels, legacy }
     }
 
+    /// What `legacy` can hold on any processor of the architecture.
+    pub fn possible_legacy_parts(abi: Abi) -> impl Iterator<Item = &'static str> {
+        let own: &[&str] = match abi.machine {
+            EM_X86_64 => &["x86_64", "haswell", "avx512_1"],
+            EM_386 => &["i686", "sse2"],
+            EM_AARCH64 => &["aarch64", "atomics"],
+            EM_ARM => &["v7l", "v8l", "neon", "vfp"],
+            _ => &[],
+        };
+        own.iter().copied().chain(["tls"])
+    }
+
     /// Whether the linker takes a cache entry with these legacy bits.
     pub fn has_bits(&self, bits: u64) -> bool {
         let own = CACHE_BITS.iter().filter(|(name, _)| self.legacy.contains(name));

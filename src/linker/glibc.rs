@@ -1,9 +1,9 @@
 //! glibc's search and its tests of a candidate (glibc elf/dl-load.c).
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::HashMap;
 
 use goblin::elf::{dynamic, header, program_header};
+use hashbrown::HashMap;
 use memchr::memmem;
 
 use super::cache::{Cache, Capability, MAX_CACHE_BYTES};
@@ -93,14 +93,12 @@ impl Glibc {
 
     /// The processor's subdirectories that exist here. Few do, so the processor is asked last.
     fn subdirectories(&self, target: &Target, directory: &str) -> Vec<String> {
-        const LEGACY_NAMES: [&str; 12] =
-            ["tls", "x86_64", "haswell", "avx512_1", "aarch64", "atomics", "v7l", "v8l", "neon", "vfp", "i686", "sse2"];
         let has = |name: &str| target.is_directory(&path::join(directory, name));
         let mut found = Vec::new();
         if self.version >= (2, 33) && has("glibc-hwcaps") {
             found.extend(self.cpu(target).levels.iter().map(|level| format!("glibc-hwcaps/{level}")));
         }
-        if self.version < (2, 37) && LEGACY_NAMES.into_iter().any(has) {
+        if self.version < (2, 37) && Cpu::possible_legacy_parts(self.abi).any(has) {
             found.extend(self.cpu(target).legacy_directories());
         }
         found.retain(|name| has(name));

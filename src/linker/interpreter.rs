@@ -1,7 +1,7 @@
 //! Finding out which linker a target uses, without running anything.
 
 use super::abi::ARCHITECTURES;
-use super::object::Object;
+use super::object::Summary;
 use super::{Abi, Libc, LinkerFacts};
 use crate::path;
 use crate::target::Target;
@@ -36,7 +36,7 @@ fn installed(target: &Target) -> impl Iterator<Item = LinkerFacts> {
     let usual = ARCHITECTURES.iter().map(|known| known.interpreter);
     let others = ["/lib/ld-musl-*.so.1", "/lib/ld-linux*.so.*", "/system/bin/linker64", "/system/bin/linker"];
     let paths = usual.chain(others).flat_map(|pattern| target.glob(pattern));
-    paths.filter_map(|path| Some(named(&path, Object::open(target, &path).ok()?.abi)))
+    paths.filter_map(|path| Some(named(&path, Summary::open(target, &path).ok()?.abi)))
 }
 
 /// A partial tree has no linker at all. Its libraries still show what it was built for.
@@ -47,7 +47,7 @@ fn assumed(target: &Target, abi: Option<Abi>) -> LinkerFacts {
         android.into_iter().chain(["/usr/lib/*-linux-*", "/lib/*-linux-*", "/usr/lib64", "/usr/lib", "/lib"]);
     let mut libraries =
         directories.flat_map(|directory| target.glob(&format!("{directory}/lib*.so*")).into_iter().take(8));
-    let sample = libraries.find_map(|path| Object::open(target, &path).ok());
+    let sample = libraries.find_map(|path| Summary::open(target, &path).ok());
     let libc = if is_android { Libc::Bionic } else { Libc::Glibc };
     facts(libc, abi.or(sample.map(|sample| sample.abi)).unwrap_or_else(Abi::native), None)
 }
@@ -55,7 +55,7 @@ fn assumed(target: &Target, abi: Option<Abi>) -> LinkerFacts {
 /// `hint` is the architecture to assume if the target shows none.
 pub fn of_system(target: &Target, hint: Option<Abi>) -> LinkerFacts {
     let of_program = |path: &&str| {
-        let program = Object::open(target, path).ok()?;
+        let program = Summary::open(target, path).ok()?;
         Some(named(program.interpreter.as_ref()?, program.abi))
     };
     PROGRAMS.iter().find_map(of_program).or_else(|| installed(target).next()).unwrap_or_else(|| assumed(target, hint))
@@ -70,11 +70,11 @@ pub fn for_abi(target: &Target, abi: Abi) -> LinkerFacts {
 }
 
 /// A library for an architecture that has no linker here is judged by the system's own.
-pub fn for_file(target: &Target, object: &Object) -> LinkerFacts {
-    match &object.interpreter {
-        Some(interpreter) if object.is_program() => named(interpreter, object.abi),
-        _ => Some(for_abi(target, object.abi))
+pub fn for_file(target: &Target, file: &Summary) -> LinkerFacts {
+    match &file.interpreter {
+        Some(interpreter) if file.is_program => named(interpreter, file.abi),
+        _ => Some(for_abi(target, file.abi))
             .filter(|linker| linker.interpreter.is_some())
-            .unwrap_or_else(|| of_system(target, Some(object.abi))),
+            .unwrap_or_else(|| of_system(target, Some(file.abi))),
     }
 }

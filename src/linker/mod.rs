@@ -15,11 +15,12 @@ mod musl;
 mod object;
 mod process;
 mod symbols;
+mod versions;
 
 use std::cell::RefCell;
-use std::collections::HashMap;
 use std::rc::Rc;
 
+use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 
 pub use self::abi::{ARCHITECTURES, Abi, Architecture, FloatAbi};
@@ -28,7 +29,7 @@ pub use self::closure::{Attempt, Closure, Library, Undefined, VersionFault, Vers
 pub use self::defect::Defect;
 pub use self::glibc::configured_directories;
 use self::model::{Model, Verdict};
-pub use self::object::Object;
+pub use self::object::{Object, Summary};
 pub use self::process::Process;
 pub use self::symbols::Symbols;
 use crate::target::Target;
@@ -81,8 +82,8 @@ impl<'t> Linker<'t> {
     }
 
     /// The linker that would load this file: a program's own, or the one for a library's architecture.
-    pub fn for_file(target: &'t Target, path: &str, object: &Object) -> Self {
-        Self::new(target, interpreter::for_file(target, object), object.is_program().then_some(path))
+    pub fn for_file(target: &'t Target, path: &str, file: &Summary) -> Self {
+        Self::new(target, interpreter::for_file(target, file), file.is_program.then_some(path))
     }
 
     /// The linker for an architecture that the target may only have development files for.

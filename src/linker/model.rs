@@ -74,14 +74,13 @@ pub fn places<D: AsRef<str>>(via: Via, directories: impl IntoIterator<Item = D>,
 
 /// Replaces `$NAME` and `${NAME}`.
 pub fn substitute(text: &str, name: &str, value: &str) -> String {
-    let token = format!("${name}");
-    let braced = text.replace(&format!("${{{name}}}"), value);
-    let mut parts = braced.split(&token);
+    let mut parts = text.split('$');
     let mut result = parts.next().unwrap_or("").to_owned();
     for part in parts {
-        let is_longer_name = part.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_');
-        result.push_str(if is_longer_name { &token } else { value });
-        result.push_str(part);
+        let braced = || part.strip_prefix('{')?.strip_prefix(name)?.strip_prefix('}');
+        let bare =
+            part.strip_prefix(name).filter(|rest| !rest.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_'));
+        result.extend(bare.or_else(braced).map_or(["$", part], |rest| [value, rest]));
     }
     result
 }

@@ -7,35 +7,26 @@ use goblin::container::{Container, Ctx, Endian};
 use goblin::elf::program_header::{self, ProgramHeader};
 use goblin::elf::{Elf, dynamic, header};
 
-use super::blocks::Blocks;
+use super::blocks::{Blocks, Names};
+use super::versions::Versions;
 use super::{Abi, Defect, Libc};
 use crate::target::tree::Contents;
 use crate::target::{Entry, Target};
 
 const MAX_PROGRAM_HEADERS: u16 = 1024;
 const MAX_DYNAMIC_BYTES: u64 = 256 << 10;
-const MAX_VERSIONS: usize = 4096;
-/// For the names of one file's needed libraries, search paths and versions together.
-const MAX_NAME_BYTES: usize = 1 << 20;
-const VER_FLG_BASE: u64 = 1;
-const VER_FLG_WEAK: u64 = 2;
-
-pub struct VersionNeed {
-    pub file: String,
-    pub version: String,
-    pub weak: bool,
-    pub index: u16,
-}
-
-pub struct VersionDefinition {
-    pub version: String,
-    pub index: u16,
-}
 
 /// The first thing that the linker checks, before it trusts the rest.
 pub struct Identity {
     pub abi: Abi,
     pub(super) header: header::Header,
+}
+
+/// What it takes to choose a linker for a file.
+pub struct Summary {
+    pub abi: Abi,
+    pub is_program: bool,
+    pub interpreter: Option<String>,
 }
 
 pub struct Object {
@@ -45,9 +36,7 @@ pub struct Object {
     pub needed: Vec<String>,
     pub rpath: Option<String>,
     pub runpath: Option<String>,
-    pub version_needs: Vec<VersionNeed>,
-    /// Sorted by name, and without the base entry, which only repeats the soname.
-    pub versions: Vec<VersionDefinition>,
+    pub versions: Versions,
     pub(super) header: header::Header,
     pub(super) segments: Vec<ProgramHeader>,
     tags: Vec<(u64, u64)>,
@@ -79,6 +68,14 @@ pub(super) fn context(abi: Abi) -> Ctx {
     Ctx::new(container, if abi.big_endian { Endian::Big } else { Endian::Little })
 }
 
+impl Summary {
+    pub fn open(target: &Target, path: &str) -> Result<Self, Defect> {
+        let mut file = open_blocks(target, &target.resolve(path)?)?;
+        let object = Object::without_names(Identity::read(&mut file)?, &mut file)?;
+        Ok(Self { abi: object.abi, is_program: object.is_program(), interpreter: object.interpreter })
+    }
+}
+
 impl Object {
     pub fn open(target: &Target, path: &str) -> Result<Self, Defect> {
         let entry = target.resolve(path)?;
@@ -91,6 +88,14 @@ impl Object {
     }
 
     pub(super) fn parse(identity: Identity, file: &mut Blocks) -> Result<Self, Defect> {
+        let mut object = Self::without_names(identity, file)?;
+        if object.segment(program_header::PT_DYNAMIC).is_some_and(|segment| segment.p_filesz > 0) {
+            object.read_names(file)?;
+        }
+        Ok(object)
+    }
+
+    fn without_names(identity: Identity, file: &mut Blocks) -> Result<Self, Defect> {
         let mut object = Self {
             abi: identity.abi,
             interpreter: None,
@@ -98,8 +103,7 @@ impl Object {
             needed: Vec::new(),
             rpath: None,
             runpath: None,
-            version_needs: Vec::new(),
-            versions: Vec::new(),
+            versions: Versions::default(),
             segments: read_segments(&identity, file)?,
             header: identity.header,
             tags: Vec::new(),
@@ -113,16 +117,15 @@ impl Object {
             let word = usize::from(object.abi.bits() / 8);
             let entries =
                 bytes.chunks_exact(2 * word).map(|entry| (file.decode(&entry[..word]), file.decode(&entry[word..])));
-            object.tags.reserve((bytes.len() / (2 * word)).min(64));
+            object.tags.reserve_exact((bytes.len() / (2 * word)).min(64));
             object.tags.extend(entries.take_while(|(tag, _)| *tag != dynamic::DT_NULL));
-            object.read_names(file)?;
         }
         Ok(object)
     }
 
     fn read_names(&mut self, file: &mut Blocks) -> Result<(), Defect> {
         let strings = self.table(dynamic::DT_STRTAB).ok_or_else(|| Defect::corrupt("dynamic section"))?;
-        let mut names = Names { file, strings, budget: MAX_NAME_BYTES };
+        let mut names = Names::new(file, strings);
         for &(tag, value) in &self.tags {
             match tag {
                 dynamic::DT_NEEDED => self.needed.push(names.at(value)?),
@@ -132,37 +135,8 @@ impl Object {
                 _ => {}
             }
         }
-        // Layouts: Elf_Verneed, Elf_Vernaux, Elf_Verdef and Elf_Verdaux in elf.h, alike for both classes.
-        for need in names.chain(self.table(dynamic::DT_VERNEED), 12)? {
-            let provider = names.field(need + 4)?;
-            let first = need + names.number(need + 8, 4)?;
-            let versions = names.chain(Some(first), 12)?;
-            self.version_needs.reserve(versions.len());
-            for version in versions {
-                names.spend(provider.len())?;
-                self.version_needs.push(VersionNeed {
-                    file: provider.clone(),
-                    weak: names.number(version + 4, 2)? & VER_FLG_WEAK != 0,
-                    index: names.number(version + 6, 2)? as u16 & 0x7fff,
-                    version: names.field(version + 8)?,
-                });
-            }
-        }
-        let definitions = names.chain(self.table(dynamic::DT_VERDEF), 16)?;
-        self.versions.reserve(definitions.len());
-        for definition in definitions {
-            if names.number(definition + 2, 2)? & VER_FLG_BASE == 0 {
-                let name = definition + names.number(definition + 12, 4)?;
-                let index = names.number(definition + 4, 2)? as u16;
-                self.versions.push(VersionDefinition { version: names.field(name)?, index });
-            }
-        }
-        self.versions.sort_unstable_by(|a, b| a.version.cmp(&b.version));
+        self.versions = Versions::read(&mut names, self.table(dynamic::DT_VERNEED), self.table(dynamic::DT_VERDEF))?;
         Ok(())
-    }
-
-    pub(super) fn defines_version(&self, version: &str) -> bool {
-        self.versions.binary_search_by(|known| known.version.as_str().cmp(version)).is_ok()
     }
 
     pub(super) fn segment(&self, kind: u32) -> Option<&ProgramHeader> {
@@ -219,7 +193,7 @@ impl Object {
     fn libc(&self) -> Option<Libc> {
         self.needed.iter().find_map(|name| match name.as_str() {
             "libc.so.6" => Some(Libc::Glibc),
-            "libc.so" if self.version_needs.iter().any(|need| need.version.starts_with("LIBC")) => Some(Libc::Bionic),
+            "libc.so" if self.versions.needed().any(|need| need.name.starts_with(b"LIBC")) => Some(Libc::Bionic),
             "libc.so" if self.needed.iter().any(|name| name == "libdl.so" || name == "liblog.so") => Some(Libc::Bionic),
             _ => (name == "libc.so" || name.starts_with("libc.musl-")).then_some(Libc::Musl),
         })
@@ -251,47 +225,4 @@ pub(super) fn read_segments(identity: &Identity, file: &mut Blocks) -> Result<Ve
         fits(load.p_offset, load.p_filesz)?;
     }
     Ok(segments)
-}
-
-/// Reads names from the string table, within a budget that a lying file cannot exceed.
-struct Names<'f> {
-    file: &'f mut Blocks,
-    strings: u64,
-    budget: usize,
-}
-
-impl Names<'_> {
-    fn spend(&mut self, bytes: usize) -> Result<(), Defect> {
-        self.budget = self.budget.checked_sub(bytes + 8).ok_or_else(|| Defect::corrupt("dynamic section"))?;
-        Ok(())
-    }
-
-    fn at(&mut self, index: u64) -> Result<String, Defect> {
-        let name = self.file.string(self.strings.saturating_add(index))?;
-        self.spend(name.len())?;
-        Ok(name)
-    }
-
-    fn number(&mut self, offset: u64, width: usize) -> Result<u64, Defect> {
-        self.file.number(offset, width, "version table")
-    }
-
-    fn field(&mut self, offset: u64) -> Result<String, Defect> {
-        let index = self.number(offset, 4)?;
-        self.at(index)
-    }
-
-    /// The offsets of records that each hold the distance to the next at `link`.
-    fn chain(&mut self, first: Option<u64>, link: u64) -> Result<Vec<u64>, Defect> {
-        let mut records = Vec::with_capacity(if first.is_some() { 16 } else { 0 });
-        let mut next = first;
-        while let Some(record) = next {
-            if records.len() == MAX_VERSIONS {
-                return Err(Defect::corrupt("version table"));
-            }
-            records.push(record);
-            next = Some(self.number(record + link, 4)?).filter(|step| *step != 0).map(|step| record + step);
-        }
-        Ok(records)
-    }
 }

@@ -1,7 +1,9 @@
 //! A modelled process: what is loaded in it, and the breadth-first loading of more.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
 use std::rc::Rc;
+
+use hashbrown::{HashMap, HashSet};
 
 use super::binding::{self, Binding, SymbolCheck};
 use super::model::{self, Accepted, Mapped, Place, Refusal, Request, SearchList};

@@ -1,9 +1,10 @@
 //! An object's dynamic symbols, read only as far as a question needs.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use goblin::elf::sym::{self, Sym};
 use goblin::elf::{dynamic, header, reloc};
+use hashbrown::{HashMap, HashSet};
 
 use super::Defect;
 use super::blocks::Blocks;
@@ -90,14 +91,14 @@ impl<'o> Symbols<'o> {
         if let Some(hash) = table.and(object.table(dynamic::DT_GNU_HASH)) {
             symbols.count_by_gnu_hash(hash)?;
         } else if let Some(hash) = table.and(object.table(dynamic::DT_HASH)) {
-            symbols.count = symbols.file.number(hash + 4, 4, "hash table")?;
+            symbols.count = symbols.file.number::<4>(hash + 4, "hash table")?;
         }
         if symbols.count > MAX_SYMBOLS { Err(Defect::corrupt("hash table")) } else { Ok(symbols) }
     }
 
     /// The table ends with the chain that the highest bucket starts.
     fn count_by_gnu_hash(&mut self, hash: u64) -> Result<(), Defect> {
-        let mut word = |offset: u64| self.file.number(offset, 4, "hash table");
+        let mut word = |offset: u64| self.file.number::<4>(offset, "hash table");
         let (bucket_count, first, bloom_words) = (word(hash)?, word(hash + 4)?, word(hash + 8)?);
         if bucket_count > MAX_SYMBOLS {
             return Err(Defect::corrupt("hash table"));
@@ -108,7 +109,7 @@ impl<'o> Symbols<'o> {
         self.each_record(buckets, bucket_count * 4, 4, |file, record| last = last.max(file.decode(record)))?;
         self.count = first;
         if last >= first && last > 0 {
-            while last <= MAX_SYMBOLS && self.file.number(values + (last - first) * 4, 4, "hash table")? & 1 == 0 {
+            while last <= MAX_SYMBOLS && self.file.number::<4>(values + (last - first) * 4, "hash table")? & 1 == 0 {
                 last += 1;
             }
             self.count = last + 1;
@@ -152,7 +153,7 @@ impl<'o> Symbols<'o> {
 
     fn version_entry(&mut self, index: u64) -> Result<u16, Defect> {
         match self.object.table(dynamic::DT_VERSYM) {
-            Some(table) => Ok(self.file.number(table + index * 2, 2, "version table")? as u16),
+            Some(table) => Ok(self.file.number::<2>(table + index * 2, "version table")? as u16),
             None => Ok(1),
         }
     }
@@ -207,7 +208,7 @@ impl<'o> Symbols<'o> {
     pub fn imports(&mut self) -> Result<Vec<Import>, Defect> {
         let mut imports = Vec::new();
         let mut bytes = 0;
-        let needs: HashMap<u16, _> = self.object.version_needs.iter().map(|need| (need.index, need)).collect();
+        let needs: HashMap<u16, _> = self.object.versions.needed().map(|need| (need.index, need.name)).collect();
         for (index, used) in self.relocated()? {
             let symbol = self.symbol(index)?;
             if symbol.st_shndx == 0 && symbol.st_bind() == sym::STB_GLOBAL {
@@ -215,11 +216,11 @@ impl<'o> Symbols<'o> {
                 let version = needs.get(&wanted);
                 let import = Import {
                     name: self.name(&symbol)?,
-                    version: version.map(|need| need.version.clone()),
+                    version: version.map(|name| text::from_bytes(name)),
                     deferrable: used == Use::Call,
                     is_indirect: used != Use::Pointer,
                 };
-                bytes += size_of::<Import>() + import.name.len() + version.map_or(0, |need| need.version.len());
+                bytes += size_of::<Import>() + import.name.len() + version.map_or(0, |name| name.len());
                 if bytes > MAX_IMPORT_BYTES {
                     return Err(Defect::corrupt("symbol table"));
                 }
@@ -242,7 +243,7 @@ impl<'o> Symbols<'o> {
             }
             None => candidates.extend(1..self.count as u32),
         }
-        let versions: HashMap<u16, _> = self.object.versions.iter().map(|known| (known.index, known)).collect();
+        let versions: HashMap<u16, _> = self.object.versions.defined().map(|known| (known.index, known.name)).collect();
         for index in candidates.into_iter().map(u64::from) {
             let symbol = self.symbol(index)?;
             if symbol.st_shndx == 0 || symbol.st_bind() == sym::STB_LOCAL {
@@ -252,7 +253,7 @@ impl<'o> Symbols<'o> {
             if wanted(name_hash(&name)) {
                 let entry = self.version_entry(index)?;
                 let version_index = entry & !VERSYM_HIDDEN;
-                let version = versions.get(&version_index).map(|known| known.version.clone());
+                let version = versions.get(&version_index).map(|name| text::from_bytes(name));
                 visit(Export { name, version, hidden: entry & VERSYM_HIDDEN != 0, version_index });
             }
         }
@@ -261,7 +262,7 @@ impl<'o> Symbols<'o> {
 
     /// Those of `names` that this object defines.
     pub fn defined_among(&mut self, names: &[&str]) -> Result<Vec<String>, Defect> {
-        let hashes: std::collections::HashSet<u32> = names.iter().map(|name| name_hash(name)).collect();
+        let hashes: HashSet<u32> = names.iter().map(|name| name_hash(name)).collect();
         let mut defined = Vec::new();
         self.exports(&|hash| hashes.contains(&hash), &mut |export| {
             defined.extend(names.contains(&export.name.as_str()).then_some(export.name));

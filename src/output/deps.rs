@@ -86,7 +86,7 @@ impl<'d> Dependencies<'d> {
         let mut out = String::new();
         for (index, branches) in self.closure.outline(&|_| true) {
             let library = &self.closure.libraries[index];
-            out += &format!("{}{}\n", style.plain(&branches), self.library(style, library));
+            out.extend([&style.plain(&branches), &self.library(style, library), "\n"]);
             let below = || branches.replace("├─ ", "│  ").replace("└─ ", "   ");
             out.extend(
                 library.tried.iter().map(|tried| style.plain(&format!("{}  tried {}", below(), attempt(tried))) + "\n"),

@@ -24,10 +24,13 @@ impl Style {
         } else if !self.ascii {
             return text::printable(line);
         }
-        let drawn = [("├─", "|-"), ("└─", "`-"), ("│", "|")]
-            .iter()
-            .fold(line.to_owned(), |line, (glyph, plain)| line.replace(glyph, plain));
-        text::printable_ascii(&drawn)
+        let drawn = line.chars().map(|glyph| match glyph {
+            '├' | '│' => '|',
+            '└' => '`',
+            '─' => '-',
+            other => other,
+        });
+        text::printable_ascii(&drawn.collect::<String>())
     }
 
     pub fn paint(&self, words: &str, colour: Option<Color>) -> String {

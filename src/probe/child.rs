@@ -5,7 +5,6 @@ use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
 
 use nix::libc;
-use nix::sys::signal::{self, SigHandler, Signal};
 
 use super::kernel;
 use super::opencl::{self, GetDeviceIds, GetInfo, GetPlatformIds, Handle, Opened};
@@ -69,14 +68,10 @@ pub fn main(request: &str) -> io::Result<std::convert::Infallible> {
 
 fn prepare() {
     let no_core = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: the limit outlives its call, `prctl` gets only integers, and the default action is
-    // no handler. Rust's own handlers would turn a driver's stack overflow into an abort.
+    // SAFETY: the limit outlives its call, and `prctl` gets only integers.
     unsafe {
         libc::setrlimit(libc::RLIMIT_CORE, &raw const no_core);
         libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
-        for crash in [Signal::SIGSEGV, Signal::SIGBUS] {
-            let _ = signal::signal(crash, SigHandler::SigDfl);
-        }
     }
 }
 

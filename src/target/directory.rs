@@ -1,9 +1,10 @@
 //! Files in a directory of this machine: `/`, a mounted card, or `/proc/PID/root`.
 
+use std::borrow::Cow;
 use std::fs::{self, File, FileType, OpenOptions};
 use std::io;
 use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt, OpenOptionsExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use nix::libc;
 use walkdir::WalkDir;
@@ -22,9 +23,11 @@ impl Directory {
         Self { root: root.trim_end_matches('/').to_owned() }
     }
 
-    fn locate(&self, real: &str) -> PathBuf {
-        let path = [&self.root, real].concat();
-        if path.is_ascii() { path.into() } else { text::to_os(&path).into() }
+    fn locate<'r>(&self, real: &'r str) -> Cow<'r, Path> {
+        if self.root.is_empty() && real.is_ascii() {
+            return Path::new(real).into();
+        }
+        PathBuf::from(text::to_os(&[&self.root, real].concat())).into()
     }
 }
 

@@ -60,6 +60,9 @@ pub struct Entry {
     pub meta: Meta,
 }
 
+/// A place on the way down a path, and the number of links that were followed to it.
+pub(super) type Reached = (Entry, usize);
+
 impl Target {
     fn miss(&self, error: &io::Error, real: &str) -> Miss {
         use io::ErrorKind::{InvalidFilename, InvalidInput, NotADirectory, NotFound, PermissionDenied};
@@ -90,10 +93,14 @@ impl Target {
     }
 
     /// The kernel judges this process itself; any other user is judged here.
+    fn judges_access(&self) -> bool {
+        self.user.is_some() && !self.is_this_process
+    }
+
     fn admit(&self, wanted: u32, real: &str, meta: &Meta) -> Result<(), Miss> {
         let open_to_all = meta.mode & (wanted * 0o111) == wanted * 0o111;
         match &self.user {
-            Some(user) if !self.is_this_process && !open_to_all && !user.may(wanted, &self.ownership(real, meta)) => {
+            Some(user) if self.judges_access() && !open_to_all && !user.may(wanted, &self.ownership(real, meta)) => {
                 Err(Miss::Denied { at: real.to_owned() })
             }
             _ => Ok(()),
@@ -109,12 +116,26 @@ impl Target {
         if path.is_empty() || path.len() > MAX_PATH_BYTES {
             return Err(Miss::Absent);
         }
-        // Searches resolve hundreds of paths, so both strings are edited in place.
-        let (mut pending, mut done) = (path::join(&self.working_directory, path), 0);
-        let root = self.look("/")?.0;
-        let mut here = Entry { real: String::with_capacity(2 * pending.len()) + "/", meta: root };
-        let mut final_link = None;
-        let mut links = 0;
+        let path = path::join(&self.working_directory, path);
+        let (directory, name) = path.rsplit_once('/').unwrap_or(("", &path));
+        if self.judges_access() || ["", ".", ".."].contains(&name) {
+            return Ok(self.walk(self.top()?, path)?.0);
+        }
+        // Searches resolve hundreds of paths in a few directories.
+        let mut directories = self.directories.borrow_mut();
+        let reached =
+            directories.entry_ref(directory).or_insert_with(|| self.walk(self.top()?, format!("{directory}/.")));
+        Ok(self.walk(reached.clone()?, name.to_owned())?.0)
+    }
+
+    fn top(&self) -> Result<Reached, Miss> {
+        Ok((Entry { real: "/".to_owned(), meta: self.look("/")?.0 }, 0))
+    }
+
+    fn walk(&self, (mut here, mut links): Reached, mut pending: String) -> Result<Reached, Miss> {
+        // Both strings are edited in place.
+        here.real.reserve(2 * pending.len());
+        let (mut done, mut final_link) = (0, None);
         while let Some(start) = pending.bytes().skip(done).position(|byte| byte != b'/').map(|at| done + at) {
             done = pending.bytes().skip(start).position(|byte| byte == b'/').map_or(pending.len(), |at| start + at);
             if here.meta.kind != Kind::Directory {
@@ -138,8 +159,7 @@ impl Target {
                     links += 1;
                     here.real.truncate(directory_length);
                     if to.starts_with('/') {
-                        here.real.truncate(1);
-                        here.meta = root;
+                        here = self.top()?.0;
                     }
                     let is_last = pending[done..].bytes().all(|byte| byte == b'/');
                     pending.replace_range(..done, &to);
@@ -150,7 +170,7 @@ impl Target {
                 }
             }
         }
-        Ok(here)
+        Ok((here, links))
     }
 
     pub fn exists(&self, path: &str) -> bool {
@@ -246,7 +266,7 @@ impl Target {
 
     /// A configuration or `/proc` file, where its absence needs no explaining.
     pub fn text(&self, path: &str) -> Option<String> {
-        self.read(path, MAX_TEXT_BYTES).ok().map(|bytes| text::from_bytes(&bytes))
+        self.read(path, MAX_TEXT_BYTES).ok().map(text::from_vec)
     }
 
     /// A one-line file of `/sys` or the device tree.

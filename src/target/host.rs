@@ -4,6 +4,7 @@ use std::io::Read;
 use std::os::unix::fs::OpenOptionsExt;
 
 use nix::errno::Errno;
+use nix::libc;
 use nix::sys::statvfs;
 use nix::unistd::{self, AccessFlags, SysconfVar};
 use serde::{Deserialize, Serialize};
@@ -24,20 +25,29 @@ pub enum Access {
     NotPermitted,
 }
 
+fn own_credentials() -> Credentials {
+    const CAPABILITY_VERSION_3: u32 = 0x2008_0522;
+    let groups = unistd::getgroups().unwrap_or_default().into_iter().map(|gid| gid.as_raw());
+    let user = Credentials::new(unistd::geteuid().as_raw(), unistd::getegid().as_raw(), groups.collect());
+    let (mut header, mut sets) = ([CAPABILITY_VERSION_3, 0], [0u32; 6]);
+    // SAFETY: version 3 of capget(2) takes a header of two words, and fills two sets of three.
+    match unsafe { libc::syscall(libc::SYS_capget, header.as_mut_ptr(), sets.as_mut_ptr()) } {
+        0 => user.holding(sets[0].into()),
+        _ => user,
+    }
+}
+
 impl Target {
     pub fn host() -> Self {
         let mut target = Self::bare(TargetKind::Running, "", Box::new(Directory::new("/")));
         target.is_this_process = true;
-        target.read_process();
+        target.read_mounts();
+        target.user = Some(own_credentials());
         target.environment =
             std::env::vars_os().map(|(name, value)| (text::from_os(name), text::from_os(value))).collect();
         if let Ok(directory) = std::env::current_dir() {
             target.working_directory = text::from_os(directory);
         }
-        target.user.get_or_insert_with(|| {
-            let groups = unistd::getgroups().unwrap_or_default().into_iter().map(|gid| gid.as_raw());
-            Credentials::new(unistd::geteuid().as_raw(), unistd::getegid().as_raw(), groups.collect())
-        });
         target
     }
 
@@ -104,8 +114,7 @@ impl Target {
         if !self.shares_this_kernel() {
             return self.text("/var/log/dmesg");
         }
-        let mut log =
-            std::fs::OpenOptions::new().read(true).custom_flags(nix::libc::O_NONBLOCK).open("/dev/kmsg").ok()?;
+        let mut log = std::fs::OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open("/dev/kmsg").ok()?;
         let mut lines = String::new();
         let mut record = [0; 8192];
         // Each read gives one record, `priority,sequence,time,flags;text`, and EAGAIN after the last.

@@ -16,9 +16,10 @@ pub mod tree;
 pub mod user;
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail};
+use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 
 use self::directory::Directory;
@@ -64,6 +65,8 @@ pub struct Target {
     is_this_process: bool,
     remote_mounts: Vec<String>,
     seen: RefCell<HashMap<String, Looked>>,
+    /// By the path as it was written. Not used where access is judged, since the user can still change.
+    directories: RefCell<HashMap<String, Result<files::Reached, Miss>>>,
 }
 
 impl Target {
@@ -88,15 +91,20 @@ impl Target {
             is_this_process: false,
             remote_mounts: Vec::new(),
             seen: RefCell::default(),
+            directories: RefCell::default(),
         }
     }
 
     fn read_process(&mut self) {
+        self.read_mounts();
+        self.user = self.process_file("status").and_then(|status| Credentials::from_status(&status));
+    }
+
+    fn read_mounts(&mut self) {
         self.mounts = mounts::parse(&self.process_file("mountinfo").unwrap_or_default());
         // If the root itself is remote it evidently answers.
         let remote = self.mounts.iter().filter(|mount| mount.is_remote() && mount.point != "/");
         self.remote_mounts = remote.map(|mount| mount.point.clone()).collect();
-        self.user = self.process_file("status").and_then(|status| Credentials::from_status(&status));
     }
 
     /// A directory that holds a root file system. Nothing in it is executed.
@@ -148,6 +156,7 @@ impl Target {
     pub fn process_file(&self, name: &str) -> Option<String> {
         match self.pid {
             Some(pid) => process::read_file(pid, name).ok(),
+            None if self.is_this_process => process::read_file("self", name).ok(),
             // A container's /proc/self, seen from the host, would be cldoctor.
             None if self.kind == TargetKind::Container => None,
             None => self.text(&format!("/proc/self/{name}")),

@@ -32,19 +32,21 @@ pub fn parse(mountinfo: &str) -> Vec<Mount> {
 }
 
 fn parse_line(line: &str) -> Option<Mount> {
-    let (own, shared) = line.split_once(" - ")?;
-    let own: Vec<&str> = own.split(' ').collect();
-    let shared: Vec<&str> = shared.split(' ').collect();
-    let has =
-        |options: Option<&&str>, option: &str| options.is_some_and(|list| list.split(',').any(|one| one == option));
+    let mut fields = line.split(' ');
+    let (root, point, own) = (fields.nth(3)?, fields.next()?, fields.next()?);
+    let mut after_tags = fields.skip_while(|field| *field != "-").skip(1);
+    let (file_system, shared) = (after_tags.next()?, after_tags.nth(1).unwrap_or(""));
+    let has = |options: &str, option: &str| {
+        options.as_bytes().split(|byte| *byte == b',').any(|one| one == option.as_bytes())
+    };
     Some(Mount {
-        root: unescape(own.get(3)?),
-        point: unescape(own.get(4)?),
-        file_system: shared[0].to_owned(),
-        read_only: has(own.get(5), "ro") || has(shared.get(2), "ro"),
-        nodev: has(own.get(5), "nodev"),
-        noexec: has(own.get(5), "noexec"),
-        device_controller: shared[0] == "cgroup" && has(shared.get(2), "devices"),
+        root: unescape(root),
+        point: unescape(point),
+        file_system: file_system.to_owned(),
+        read_only: has(own, "ro") || has(shared, "ro"),
+        nodev: has(own, "nodev"),
+        noexec: has(own, "noexec"),
+        device_controller: file_system == "cgroup" && has(shared, "devices"),
     })
 }
 

@@ -1,6 +1,8 @@
 //! Another process of this machine, seen through `/proc`.
 
-use std::io;
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, Read};
 
 use anyhow::{Result, bail};
 
@@ -8,8 +10,14 @@ use super::directory::Directory;
 use super::{Target, TargetKind};
 use crate::text;
 
-pub(super) fn read_file(pid: u32, name: &str) -> io::Result<String> {
-    std::fs::read(format!("/proc/{pid}/{name}")).map(|bytes| text::from_bytes(&bytes))
+/// The mounts of a large container host take a few MiB.
+const MAX_FILE_BYTES: u64 = 64 << 20;
+
+pub(super) fn read_file(pid: impl Display, name: &str) -> io::Result<String> {
+    // These files claim to be empty, so `fs::read` would start with many small reads.
+    let mut bytes = Vec::with_capacity(4096);
+    File::open(format!("/proc/{pid}/{name}"))?.take(MAX_FILE_BYTES).read_to_end(&mut bytes)?;
+    Ok(text::from_vec(bytes))
 }
 
 impl Target {

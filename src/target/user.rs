@@ -76,11 +76,15 @@ impl Credentials {
             field(name).unwrap_or("").split_whitespace().filter_map(|word| word.parse().ok()).collect()
         };
         // The last of the four ids is the one that file access uses.
-        let mut user = Self::new(*numbers("Uid:").last()?, *numbers("Gid:").last()?, numbers("Groups:"));
-        if let Some(held) = field("CapEff:").and_then(|hex| u64::from_str_radix(hex.trim(), 16).ok()) {
-            user.overrides_modes = held & CAP_DAC_OVERRIDE != 0;
+        let user = Self::new(*numbers("Uid:").last()?, *numbers("Gid:").last()?, numbers("Groups:"));
+        match field("CapEff:").and_then(|hex| u64::from_str_radix(hex.trim(), 16).ok()) {
+            Some(effective) => Some(user.holding(effective)),
+            None => Some(user),
         }
-        Some(user)
+    }
+
+    pub(super) fn holding(self, capabilities: u64) -> Self {
+        Self { overrides_modes: capabilities & CAP_DAC_OVERRIDE != 0, ..self }
     }
 
     pub fn is_in(&self, gid: u32) -> bool {
