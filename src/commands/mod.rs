@@ -15,7 +15,7 @@ use anyhow::{Context, Result, bail};
 use crate::cli::{Cli, Command, TargetArgs};
 use crate::finding::Diagnosis;
 use crate::output::{self, Format, Style};
-use crate::target::Target;
+use crate::target::{self, Target};
 use crate::text;
 
 pub struct Outcome {
@@ -61,17 +61,10 @@ fn open_input(file: &str) -> Result<Box<dyn Read>> {
     if file == "-" {
         return Ok(Box::new(std::io::stdin()));
     }
-    let context = || format!("cannot read {file}");
-    let meta = std::fs::metadata(text::to_os(file)).with_context(context)?;
-    if meta.is_dir() {
+    let opened = target::open_given(file).with_context(|| format!("cannot read {file}"))?;
+    if opened.metadata()?.is_dir() {
         bail!("{file} is a directory, not a file");
     }
-    // Opening a named pipe that nobody writes to would wait for ever. Opened so, it reads as empty.
-    let flags = nix::libc::O_NONBLOCK | nix::libc::O_NOCTTY;
-    let opened = std::os::unix::fs::OpenOptionsExt::custom_flags(std::fs::OpenOptions::new().read(true), flags)
-        .open(text::to_os(file))
-        .with_context(context)?;
-    nix::fcntl::fcntl(&opened, nix::fcntl::FcntlArg::F_SETFL(nix::fcntl::OFlag::empty())).with_context(context)?;
     Ok(Box::new(opened))
 }
 

@@ -10,7 +10,7 @@ mod seen;
 
 use std::io::Read;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 pub use self::judge::{NO_PLATFORMS, NOTHING_RECOGNISED, OPENCL_ERROR};
 use crate::finding::Diagnosis;
@@ -24,8 +24,7 @@ pub fn diagnose(input: &mut dyn Read, rules: &Rules) -> Result<Diagnosis> {
         if page.is_full() {
             page.turn(|text, fresh| reader.read(text, fresh));
         }
-    })
-    .context("cannot read the log")?;
+    })?;
     page.finish(|text, fresh| reader.read(text, fresh));
     Ok(judge::diagnose(&reader.finish()))
 }

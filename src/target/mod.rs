@@ -4,6 +4,7 @@ mod container;
 mod directory;
 mod engine;
 mod files;
+mod given;
 mod host;
 pub mod image;
 pub mod launch;
@@ -24,6 +25,7 @@ use serde::{Deserialize, Serialize};
 
 use self::directory::Directory;
 pub use self::files::{Entry, Miss};
+pub use self::given::open_given;
 pub use self::host::Access;
 use self::launch::Launch;
 use self::mounts::Mount;

@@ -25,6 +25,24 @@ fn pipes_loops_and_huge_files_are_survived() {
 }
 
 #[test]
+fn a_named_pipe_is_read_if_a_writer_comes_and_refused_if_none_does() {
+    let place = Place::new();
+    place.shell("mkfifo pipe; (sleep 0.2; tar -C root -c . >pipe) & cldoctor --image pipe").exits(0);
+    for command in ["--image", "--from"] {
+        place.shell(&format!("cldoctor {command} pipe")).refuses("empty");
+    }
+}
+
+#[test]
+fn input_that_never_ends_is_refused() {
+    let place = Place::empty();
+    for device in ["/dev/zero", "/dev/urandom"] {
+        place.shell(&format!("cldoctor log {device}")).refuses("not text");
+        place.shell(&format!("cldoctor --from {device}")).refuses("larger than 16 MiB");
+    }
+}
+
+#[test]
 fn a_closed_pipe_is_no_error_and_a_full_disk_is_one() {
     let place = Place::new();
     let (reader, writer) = std::io::pipe().unwrap();

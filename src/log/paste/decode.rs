@@ -5,6 +5,9 @@ use std::io::{self, Read};
 const CHUNK_BYTES: u64 = 64 << 10;
 /// A longer line is handed on in pieces.
 const MAX_LINE_BYTES: usize = 16 << 10;
+const MAX_BYTES: u64 = 2 << 30;
+/// A log may hold some: zeros after a crash, or the noise of a serial line.
+const MAX_BINARY_BYTES: u64 = 16 << 20;
 
 #[derive(Clone, Copy)]
 pub struct RawLine<'l> {
@@ -37,10 +40,16 @@ fn narrow(chunk: &[u8], unit: Unit) -> String {
     char::decode_utf16(units).map(|character| character.unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
 }
 
+/// A tenth of random bytes are control characters that no terminal output has.
+fn looks_binary(text: &[u8]) -> bool {
+    let sample = &text[text.len().saturating_sub(512)..];
+    sample.iter().filter(|byte| matches!(byte, 0..=6 | 14..=26 | 28..=31)).count() * 20 > sample.len()
+}
+
 pub fn each_line(input: &mut dyn Read, mut take: impl FnMut(RawLine)) -> io::Result<()> {
     let (mut chunk, mut pending) = (Vec::new(), Vec::new());
     let mut encoding = None;
-    let mut number = 1;
+    let (mut number, mut bytes, mut binary_bytes) = (1, 0, 0);
     loop {
         chunk.clear();
         if input.take(CHUNK_BYTES).read_to_end(&mut chunk)? == 0 {
@@ -50,6 +59,13 @@ pub fn each_line(input: &mut dyn Read, mut take: impl FnMut(RawLine)) -> io::Res
         match *encoding.get_or_insert_with(|| wide_encoding(&chunk)) {
             Some(unit) => pending.extend(narrow(&chunk, unit).as_bytes()),
             None => pending.extend(&chunk),
+        }
+        bytes += chunk.len() as u64;
+        binary_bytes += if looks_binary(&pending) { chunk.len() as u64 } else { 0 };
+        if binary_bytes > MAX_BINARY_BYTES {
+            return Err(io::Error::other(format!("more than {} MiB of it is not text", MAX_BINARY_BYTES >> 20)));
+        } else if bytes > MAX_BYTES {
+            return Err(io::Error::other(format!("it is longer than {} GiB; give its last part", MAX_BYTES >> 30)));
         }
         let mut start = 0;
         loop {

@@ -78,7 +78,7 @@ fn open(source: &str) -> Result<Opened> {
     let path = PathBuf::from(text::to_os(source));
     let opened = match path.metadata() {
         Ok(meta) if meta.is_dir() => from_directory(path),
-        Ok(_) => File::open(path).map_err(Into::into).and_then(from_file),
+        Ok(_) => super::open_given(source).map_err(Into::into).and_then(from_file),
         Err(_) if is_image_name(source) && path.symlink_metadata().is_err() => return from_engine(source),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Err(anyhow::anyhow!("the file does not exist")),
         Err(error) => Err(error.into()),
