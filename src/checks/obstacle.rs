@@ -70,7 +70,7 @@ fn unit_denies(settings: &[String], path: &str) -> bool {
         && !allowed.iter().any(|entry| entry.starts_with("char-") || entry.split_whitespace().next() == Some(path))
 }
 
-pub fn has_private_devices(settings: &[String]) -> bool {
+fn has_private_devices(settings: &[String]) -> bool {
     settings
         .iter()
         .rev()
@@ -79,7 +79,7 @@ pub fn has_private_devices(settings: &[String]) -> bool {
 }
 
 /// What the rules say, for when the kernel cannot be asked.
-pub fn cgroup_refusal(facts: &Facts, path: &str, number: DeviceNumber) -> Option<Obstacle> {
+fn cgroup_refusal(facts: &Facts, path: &str, number: DeviceNumber) -> Option<Obstacle> {
     let refusal = |source: &str, statement: String, certain| {
         Some(Obstacle::Cgroup { source: source.to_owned(), statement, certain })
     };

@@ -9,7 +9,7 @@ use super::clues::Detective;
 use super::loader::{LINK_NAME, NAMES};
 use super::packages::Packages;
 use super::software::{self, Software};
-use super::system::System;
+use super::system::{self, System};
 use crate::linker::{Abi, Binding, Defect, Libc, Linker, Object, Process, SymbolCheck};
 use crate::rules::Rules;
 use crate::target::{Miss, Target};
@@ -156,10 +156,7 @@ impl Development {
         let (include_directories, library_directories) = (existing(includes), existing(libraries));
         let linker = Linker::for_abi(target, abi);
         let packages = Packages::new(target, rules, abi);
-        let apt_sources =
-            ["/etc/apt/sources.list", "/etc/apt/sources.list.d/*.list", "/etc/apt/sources.list.d/*.sources"]
-                .map(|pattern| target.glob(pattern))
-                .concat();
+        let apt_sources = system::apt_source_files(target);
         let ports = system
             .distribution(rules)
             .and_then(|known| known.ports_archive.as_deref())

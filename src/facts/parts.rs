@@ -147,7 +147,7 @@ fn beside(mut directory: &str, mut pattern: &str) -> String {
 }
 
 /// Why the target's user could not keep code in `directory`, and its nearest part that exists.
-pub fn cache_fault(target: &Target, directory: &str) -> Option<(CacheFault, String)> {
+fn cache_fault(target: &Target, directory: &str) -> Option<(CacheFault, String)> {
     let mut existing = directory;
     let entry = loop {
         match target.resolve(existing) {

@@ -138,10 +138,14 @@ fn opencl_is_public(target: &Target) -> Option<bool> {
     (!lists.is_empty()).then(|| names.any(|name| name == super::loader::LINK_NAME))
 }
 
+pub fn apt_source_files(target: &Target) -> Vec<String> {
+    let patterns = ["/etc/apt/sources.list", "/etc/apt/sources.list.d/*.list", "/etc/apt/sources.list.d/*.sources"];
+    patterns.map(|pattern| target.glob(pattern)).concat()
+}
+
 fn feeds(target: &Target, rules: &Rules) -> BTreeSet<String> {
-    let files = ["/etc/apt/sources.list", "/etc/apt/sources.list.d/*.list", "/etc/apt/sources.list.d/*.sources"];
     let mut sources = String::new();
-    for file in files.iter().flat_map(|pattern| target.glob(pattern)) {
+    for file in apt_source_files(target) {
         let content = target.text(&file).unwrap_or_default().to_lowercase();
         let active: String = content.lines().filter(|line| !line.trim_start().starts_with('#')).collect();
         if !active.trim().is_empty() && !active.contains("enabled: no") {

@@ -16,7 +16,7 @@ use crate::finding::{Diagnosis, SCHEMA_VERSION};
 use crate::{VERSION, text};
 
 const FORMAT: &str = "cldoctor-report";
-pub const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 1;
 /// A usual report is below 100 KiB.
 const MAX_BYTES: u64 = 16 << 20;
 

@@ -9,8 +9,8 @@ use super::{Distribution, Gpu, Rules, Soc, Stack};
 use crate::target::Target;
 use crate::{path, text};
 
-pub const FORMAT: i64 = 1;
-pub const SYSTEM_DIRECTORY: &str = "/etc/cldoctor/rules.d";
+const FORMAT: i64 = 1;
+const SYSTEM_DIRECTORY: &str = "/etc/cldoctor/rules.d";
 const MAX_FILE_BYTES: usize = 1 << 20;
 
 /// Each file of `rules/`, as `(name, content)`; the build script lists them.

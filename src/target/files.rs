@@ -5,13 +5,10 @@ use std::io;
 use serde::{Deserialize, Serialize};
 
 use super::Target;
-use super::tree::{Contents, Kind, Meta};
+use super::tree::{Contents, Kind, MAX_LINKS, MAX_PATH_BYTES, Meta};
 use super::user::{Ownership, READ, SEARCH};
 use crate::{path, text};
 
-/// The kernel's own limit (linux include/linux/namei.h).
-const MAX_LINKS: usize = 40;
-const MAX_PATH_BYTES: usize = 4096;
 /// For configuration and `/proc` files; the largest seen are a few hundred KiB.
 const MAX_TEXT_BYTES: usize = 4 << 20;
 
@@ -37,6 +34,13 @@ pub enum Miss {
     Unchecked {
         reason: String,
     },
+}
+
+impl Miss {
+    /// Something may be there, unseen.
+    pub fn hides_content(&self) -> bool {
+        matches!(self, Self::Denied { .. } | Self::Unchecked { .. })
+    }
 }
 
 impl std::fmt::Display for Miss {

@@ -140,3 +140,7 @@ pub trait Tree {
 }
 
 pub const MAX_DIRECTORY_ENTRIES: usize = 200_000;
+/// The kernel's limit, for a path and for a link's target.
+pub const MAX_PATH_BYTES: usize = 4096;
+/// The kernel's limit, for the links in one path (linux include/linux/namei.h).
+pub const MAX_LINKS: usize = 40;

@@ -2,14 +2,12 @@
 
 use std::io;
 
+pub use crate::target::tree::{MAX_LINKS, MAX_PATH_BYTES};
+
 /// Entries in all layers together. Also bounds the tree's nodes and the pieces of files.
 pub const MAX_ENTRIES: usize = 2_000_000;
 /// For all names and link targets together.
 pub const MAX_NAME_BYTES: usize = 64 << 20;
-/// The kernel's limit, for a path and for a link's target.
-pub const MAX_PATH_BYTES: usize = 4096;
-/// The kernel's limit, for the links in one path.
-pub const MAX_LINKS: usize = 40;
 /// Parts of paths followed while layers are applied. Links and repeated layers multiply them.
 pub const MAX_STEPS: u64 = 30_000_000;
 /// One PAX header or GNU long name.
