@@ -84,11 +84,7 @@ pub fn check(context: &Context) -> Vec<Draft> {
             let mut finding = LIBRARY_PATH
                 .finding(
                     installed.subject(),
-                    format!(
-                        "{}, {}, or a library of it is outside the search path of programs",
-                        installed.title(),
-                        installed.subject()
-                    ),
+                    format!("{} has files outside the search path of programs", installed.title()),
                 )
                 .quote("out of reach", &unreached)
                 .evidence("searched", facts.linker.default_directories.join(", "))

@@ -14,7 +14,7 @@ const CONF_FILE: &str = "/etc/ld.so.conf.d/cldoctor.conf";
 pub fn reinstall(context: &Context, owner: &Owner) -> Option<Fix> {
     let packages = std::iter::once(&owner.package).chain(owner.also_lost.iter().map(|(package, _)| package));
     context.installer.fix(
-        "Reinstall what the package database lists and the disk has lost.",
+        "Reinstall the packages whose files are lost or damaged.",
         packages.cloned().collect(),
         |install| {
             install.reinstall = true;

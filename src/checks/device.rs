@@ -245,7 +245,7 @@ fn describe(
         Obstacle::Policy => {
             let label = context.facts.confinement.security_label.as_deref();
             let finding = SECURITY_POLICY
-                .finding(path, format!("{path} is refused although its mode allows it, probably by a security module"))
+                .finding(path, format!("{path} is refused by a security module, although its mode allows it"))
                 .likely()
                 .evidence(path, listing(file));
             label.iter().fold(finding, |finding, label| finding.evidence("security label", label)).fix(match label {

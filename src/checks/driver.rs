@@ -132,11 +132,9 @@ fn not_found(context: &Context, installed: Installed, subject: &Subject, root: &
     let finding = NOT_FOUND
         .finding(subject.source, format!("{} names {name}, which {state}{hint}", subject.source))
         .symptom(NO_PLATFORMS);
-    let rewrite = driver.icd_file().zip(better).map(|(file, line)| {
-        Fix::automatic(
-            "Make the file name the library that is installed.",
-            [Action::WriteLine { file: file.to_owned(), line: line.to_owned(), replaces: true }],
-        )
+    let file = context.facts.software.registry.files.iter().find(|file| Some(&*file.path) == driver.icd_file());
+    let rewrite = file.zip(better).map(|(file, line)| {
+        Fix::automatic("Make the file name the library that is installed.", [icd_file::rewrite(file, line)])
     });
     let mut fixes = if has_lead { cure::for_missing(context, root, None) } else { Vec::new() };
     // A stale cache or a lost link is mended as such. Otherwise one line is less than a new directory for all.
@@ -175,7 +173,7 @@ fn not_a_driver(context: &Context, installed: Installed, source: &str) -> Option
     let finding = finding.fixes(installed.driver.icd_file().map(|icd| icd_file::set_aside(icd).manual_unless(hangs)));
     Some(match hangs && installed.driver.reached {
         true => Impact::Everything
-            .of(finding.symptom("every OpenCL program hangs at its first call"))
+            .of(finding.symptom(icd_file::HANG))
             .overruled_by(Proof::Platform)
             .blaming(installed.index),
         false => Impact::Files(installed.index).of(finding

@@ -6,6 +6,7 @@ use super::linking::NO_PLATFORMS;
 use super::{device, kernel_driver, loader, switch};
 use crate::facts::confinement::Runtime;
 use crate::facts::hardware::Chip;
+use crate::facts::registry::{Content, IcdFile};
 use crate::finding::{Finding, Fix, Kind, Severity, StageName};
 use crate::probe::DeviceType;
 use crate::rules::{DeviceKind, Stack};
@@ -122,7 +123,7 @@ pub fn driver_fixes(context: &Context, chip: &Chip) -> Vec<Fix> {
                 .variant
                 .iter()
                 .filter(|_| stack.variant_pattern.is_some() && fix.steps.is_empty())
-                .map(|variant| format!(" For this chip, <gpu> has {variant} in it.")),
+                .map(|variant| format!(" This chip needs a build with {variant} in its name.")),
         );
         fix.steps.extend(switch::enabling_step(stack, chip));
         Some(fix)
@@ -193,7 +194,7 @@ fn no_driver(context: &Context) -> Finding {
     let is_only_way = knows_no_gpu && of_vendor.is_none() && facts.hardware.devices.is_empty();
     finding = finding.evidence(
         "hardware",
-        if knows_no_gpu { "no GPU that the rules know is in sight" } else { "not visible from here" },
+        if knows_no_gpu { "no GPU that cldoctor knows is visible" } else { "not visible from here" },
     );
     finding.fixes(of_vendor).fixes(context.installer.cpu_driver().map(|fix| fix.manual_unless(is_only_way)))
 }
@@ -201,13 +202,8 @@ fn no_driver(context: &Context) -> Finding {
 pub fn check(context: &Context, usability: &Usability, drafts: &[Draft]) -> Vec<Draft> {
     let has_finding = |kind: &Kind| drafts.iter().any(|draft| draft.finding.kind == kind);
     let software = &context.facts.software;
-    let is_blind = matches!(software.registry.miss, Some(Miss::Denied { .. } | Miss::Unchecked { .. }))
-        || software.registry.files.iter().any(|file| {
-            matches!(
-                file.content,
-                crate::facts::registry::Content::Unusable(Miss::Denied { .. } | Miss::Unchecked { .. })
-            )
-        });
+    let is_unread = |file: &IcdFile| matches!(&file.content, Content::Unusable(miss) if miss.hides_content());
+    let is_blind = software.registry.is_out_of_sight() || software.registry.files.iter().any(is_unread);
     if is_blind || has_finding(&loader::PROGRAM_UNSUITED) {
         return Vec::new();
     }

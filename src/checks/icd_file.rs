@@ -8,7 +8,7 @@ use crate::facts::driver::Origin;
 use crate::facts::icd::Reading;
 use crate::facts::loader::{FILENAMES, LoaderKind};
 use crate::facts::registry::{Content, IcdFile, Placement};
-use crate::finding::{Action, Finding, Fix, Kind, Severity, StageName, Step};
+use crate::finding::{Action, Finding, Fix, Kind, Occupant, Severity, StageName, Step};
 use crate::target::Miss;
 use crate::target::tree::Kind as FileKind;
 use crate::{path, text};
@@ -38,10 +38,12 @@ pub const DUPLICATE: Kind = Kind {
         this one twice. The Khronos loader lists it once, unless the files lead to two copies.",
 };
 
-const HANG: &str = "every OpenCL program hangs at its first call";
+pub const HANG: &str = "nothing; each one hangs at its first OpenCL call";
 
-fn rewrite(file: &IcdFile, line: &str) -> Action {
-    Action::WriteLine { file: file.path.clone(), line: line.to_owned(), replaces: true }
+pub fn rewrite(file: &IcdFile, line: &str) -> Action {
+    let is_plain = !file.is_link && matches!(file.content, Content::Text(_));
+    let over = if is_plain { Occupant::PlainFile } else { Occupant::Other };
+    Action::WriteLine { file: file.path.clone(), line: line.to_owned(), over }
 }
 
 pub fn set_aside(file: &str) -> Fix {
@@ -100,7 +102,10 @@ fn malformed(context: &Context, file: &IcdFile, content: &str, reading: &Reading
     let others = lost
         .iter()
         .filter(|installed| installed.driver.name != *first && installed.driver.file().is_some())
-        .map(|installed| registration::register(context, *installed, None));
+        .map(|installed| {
+            let fix = registration::register(context, *installed, None);
+            Fix { description: fix.description.replacen("Register it", "Register each other library", 1), ..fix }
+        });
     let is_redundant = lost.is_empty() && !reading.reaches(first);
     // The name itself may lead nowhere too, and then the other finding's fix must have the last word.
     let line = lost
@@ -147,6 +152,10 @@ fn examine(context: &Context, file: &IcdFile) -> Vec<Draft> {
             vec![context.driver_of_file(path).map_or(finding.clone().severity(Severity::Warning).into(), |installed| {
                 Impact::Files(installed.index).of(finding)
             })]
+        }
+        (Content::Withheld, _) => {
+            let finding = MALFORMED.finding(path, format!("{path} is a link to a file that holds no library's name"));
+            vec![nameless(context, file, finding, false)]
         }
         (Content::Unusable(Miss::Unchecked { .. }), _) => Vec::new(),
         (Content::Unusable(miss), _) => {

@@ -87,18 +87,19 @@ fn tree(closure: &Closure, wanted: &[usize]) -> Vec<String> {
     for index in wanted.iter().flat_map(|index| closure.ancestors(*index).map(|(parent, _)| parent).chain([*index])) {
         is_shown[index] = true;
     }
-    let width = wanted.iter().map(|index| closure.libraries[*index].name.chars().count()).max().unwrap_or(0).min(40);
-    let label = |index: usize| match &closure.libraries[index] {
-        library if wanted.contains(&index) => {
-            format!("{:width$}  {}", library.name, if library.rejected().is_some() { "unusable" } else { "not found" })
-        }
-        library => library.file().unwrap_or(&library.name).to_owned(),
+    let row = |(index, branches): (usize, String)| {
+        let library = &closure.libraries[index];
+        let name = if wanted.contains(&index) { &library.name } else { library.file().unwrap_or(&library.name) };
+        let state = if library.rejected().is_some() { "unusable" } else { "not found" };
+        let start = if index == 0 { "└─ ".to_owned() } else { format!("   {branches}") };
+        (start + name, wanted.contains(&index).then_some(state))
     };
-    let rows = closure.outline(&|index| is_shown[index]).into_iter().take(MAX_TREE_LINES);
-    rows.map(|(index, branches)| {
-        format!("{}{}", if index == 0 { "└─ ".to_owned() } else { format!("   {branches}") }, label(index))
-    })
-    .collect()
+    let rows: Vec<_> = closure.outline(&|index| is_shown[index]).into_iter().take(MAX_TREE_LINES).map(row).collect();
+    let widths = rows.iter().filter(|(_, state)| state.is_some()).map(|(drawn, _)| drawn.chars().count());
+    let width = widths.max().unwrap_or(0).min(60);
+    rows.into_iter()
+        .map(|(drawn, state)| state.map_or(drawn.clone(), |state| format!("{drawn:width$}  {state}")))
+        .collect()
 }
 
 /// "RUNPATH (/opt/x/lib), ld.so.cache, default directory (/lib, /usr/lib)".
@@ -195,10 +196,10 @@ fn missing(context: &Context, subject: &Subject, closure: &Closure, indexes: &[u
     let finding = |mut group: Vec<(usize, Vec<Fix>)>| {
         let indexes: Vec<usize> = group.iter().map(|(index, _)| *index).collect();
         let libraries: Vec<&Library> = indexes.iter().map(|index| &closure.libraries[*index]).collect();
-        let state = if libraries.iter().all(|library| library.stand_in.is_none()) {
-            "not installed"
-        } else {
-            "not where the linker looks"
+        let state = match libraries.iter().filter(|library| library.stand_in.is_some()).count() {
+            0 => "not installed",
+            on_disk if on_disk == libraries.len() => "not where the linker looks",
+            _ => "not found",
         };
         let summary = match &libraries[..] {
             [one] => format!("{} needs {}, which is {state}", subject.title, one.name),
@@ -333,7 +334,7 @@ fn undefined(context: &Context, subject: &Subject, symbols: &[&Undefined]) -> Dr
             finding.fix(Fix::advice("Use a libOpenCL that has these functions, or build the program without them."));
     } else if providers.is_empty() {
         finding = finding.fix(Fix::advice(
-            "No library on this system defines them. Install all of the vendor's libraries from one release.",
+            "No library on this system defines what is missing. Install all of the vendor's libraries from one release.",
         ));
     } else {
         let add = providers
@@ -342,10 +343,8 @@ fn undefined(context: &Context, subject: &Subject, symbols: &[&Undefined]) -> Dr
         finding = providers
             .iter()
             .fold(finding, |finding, provider| finding.evidence("disk", format!("{provider} defines what is missing")));
-        finding = finding.fix(Fix::manual(
-            "Load the library that defines them first.",
-            [Step::export("LD_PRELOAD", &providers.join(":"))],
-        ));
+        finding =
+            finding.fix(Fix::manual("Load that library first.", [Step::export("LD_PRELOAD", &providers.join(":"))]));
         if !context.facts.is_android() {
             finding = finding.fix(Fix::manual(
                 "Record the dependency in the vendor's file; keep a copy of it.",

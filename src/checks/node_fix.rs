@@ -5,7 +5,7 @@ use super::grant::Grant;
 use crate::facts::confinement::{DeviceCgroup, Runtime};
 use crate::facts::nodes::NodeFile;
 use crate::facts::system::User;
-use crate::finding::{Action, Fix, Place, Step};
+use crate::finding::{Action, Fix, Occupant, Place, Step};
 use crate::path;
 use crate::rules::NodeRule;
 use crate::target::user::{Ownership, READ, WRITE};
@@ -86,7 +86,11 @@ pub fn group_suffices(user: &User, ownership: &Ownership) -> bool {
 fn give_to_group(node: &str, group: &str) -> [Action; 2] {
     let name = path::name(node);
     let line = format!("KERNEL==\"{name}\", GROUP=\"{group}\", MODE=\"0660\"");
-    let rule = Action::WriteLine { file: format!("/etc/udev/rules.d/99-cldoctor-{name}.rules"), line, replaces: false };
+    let rule = Action::WriteLine {
+        file: format!("/etc/udev/rules.d/99-cldoctor-{name}.rules"),
+        line,
+        over: Occupant::Nothing,
+    };
     [rule, Action::GiveToGroup { node: node.to_owned(), group: group.to_owned() }]
 }
 

@@ -6,7 +6,7 @@ use super::linking::NO_PLATFORMS;
 use crate::facts::driver::Origin;
 use crate::facts::loader::{FILENAMES, LoaderKind, STANDARD_DIRECTORY, VARIABLES, VENDORS};
 use crate::facts::registry::{IcdFile, Placement, Source};
-use crate::finding::{Action, Finding, Fix, Kind, Place, Severity, StageName, Step};
+use crate::finding::{Action, Finding, Fix, Kind, Occupant, Place, Severity, StageName, Step};
 use crate::target::Miss;
 use crate::{path, text};
 
@@ -95,7 +95,7 @@ pub fn register(context: &Context, installed: Installed, preferred: Option<&str>
     };
     Fix::automatic(
         format!("Register it in {directory}.{caution}"),
-        [Action::WriteLine { file, line: line.to_owned(), replaces: false }],
+        [Action::WriteLine { file, line: line.to_owned(), over: Occupant::Nothing }],
     )
     .manual_unless(driver.is_roots)
 }
@@ -286,8 +286,7 @@ pub fn check(context: &Context) -> Vec<Draft> {
     let software = &context.facts.software;
     let is_direct = software.loader.kind() == Some(LoaderKind::VendorDirect);
     let mut drafts = Vec::from_iter(unusable_directory(context).filter(|_| !is_direct));
-    // Behind a directory that cannot be read, the drivers may well be registered.
-    let is_blind = matches!(software.registry.miss, Some(Miss::Denied { .. } | Miss::Unchecked { .. }));
+    let is_blind = software.registry.is_out_of_sight();
     for installed in context.drivers.iter().filter(|installed| !installed.driver.reached && !is_blind) {
         drafts.extend(unreached(context, *installed).map(|finding| {
             let is_a_defect = finding.kind == &DIRECTORY_MISNAMED

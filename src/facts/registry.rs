@@ -53,6 +53,8 @@ pub enum Content {
     Text(String),
     /// The file is, or links to, the library itself.
     Library(String),
+    /// A link to text that names no library. It may be a private file, and must not end up in a report.
+    Withheld,
     Unusable(Miss),
 }
 
@@ -98,7 +100,7 @@ impl IcdFile {
         match &self.content {
             Content::Text(content) => Reading::of(content, true).names,
             Content::Library(real) => vec![real.clone()],
-            Content::Unusable(_) => Vec::new(),
+            Content::Withheld | Content::Unusable(_) => Vec::new(),
         }
     }
 }
@@ -180,12 +182,11 @@ impl Survey<'_> {
         let content = match (read, target.resolve(file)) {
             (Err(miss), _) | (_, Err(miss)) => Content::Unusable(miss),
             (_, Ok(entry)) if is_library(&start) => Content::Library(entry.real),
-            // A link may lead to a private file, whose text must not end up in a report.
             _ if target.link(file).is_some()
                 && !start.trim_ascii().is_empty()
                 && memchr::memmem::find(&start, b".so").is_none() =>
             {
-                Content::Text("(text without a library's name)".to_owned())
+                Content::Withheld
             }
             _ => Content::Text(text::from_bytes(&start)),
         };
@@ -255,6 +256,11 @@ impl Survey<'_> {
 }
 
 impl Registry {
+    /// The source may not, or could not, be listed, so drivers may well be registered in it.
+    pub fn is_out_of_sight(&self) -> bool {
+        self.miss.as_ref().is_some_and(Miss::hides_content)
+    }
+
     pub fn gather(target: &Target, loader: &Identity) -> Self {
         let (source, chosen_by) = choose_source(target, loader);
         let mut survey = Survey { target, loader, files: Vec::new(), visited: Vec::new() };

@@ -86,13 +86,22 @@ impl Install {
     }
 }
 
+/// What is at a path that is to be written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Occupant {
+    Nothing,
+    PlainFile,
+    /// A link, pipe or directory. Writing to it would overwrite another file, block or fail.
+    Other,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Action {
     /// Makes a file of one line. A file that is there is saved first.
     WriteLine {
         file: String,
         line: String,
-        replaces: bool,
+        over: Occupant,
     },
     /// Adds a line to a file unless it is there.
     AppendLine {
@@ -192,9 +201,13 @@ impl Action {
         let in_directory =
             |file: &str, command: String| format!("mkdir -p {} && {command}", quoted(path::parent(file)));
         match self {
-            Self::WriteLine { file, line, replaces } => {
+            Self::WriteLine { file, line, over } => {
                 let write = format!("printf '%s\\n' {} > {}", quoted(line), quoted(file));
-                if *replaces { write } else { in_directory(file, write) }
+                match over {
+                    Occupant::Nothing => in_directory(file, write),
+                    Occupant::PlainFile => write,
+                    Occupant::Other => format!("{} && {write}", Self::set_aside(file).command()),
+                }
             }
             Self::AppendLine { file, line } => format!("printf '%s\\n' {} >> {}", quoted(line), quoted(file)),
             Self::Link { link, to, replaces: true } => format!("ln -sfn {} {}", quoted(to), quoted(link)),

@@ -7,7 +7,7 @@ mod fix;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::action::{Action, Install, Manager};
+pub use self::action::{Action, Install, Manager, Occupant};
 pub use self::fix::{Fix, Place, Step};
 use crate::text;
 

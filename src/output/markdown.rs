@@ -46,7 +46,7 @@ fn fixes(diagnosis: &Diagnosis, finding: &Finding, heading: &str, range: std::op
         let group = |steps: &[crate::finding::Step]| {
             format!(
                 "# {}\n{}",
-                place_label(diagnosis, steps[0].place),
+                place_label(diagnosis, finding, steps[0].place),
                 steps.iter().map(|step| step.text.as_str()).collect::<Vec<_>>().join("\n")
             )
         };

@@ -11,7 +11,7 @@ mod text;
 use serde::Serialize;
 
 pub use self::terminal::Style;
-use crate::finding::{Diagnosis, Place, Severity, Topic, Verdict};
+use crate::finding::{Diagnosis, Finding, Place, Severity, StageName, Topic, Verdict};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -45,11 +45,11 @@ pub fn as_block(text: &str) -> String {
     markdown::fenced(text.trim_end())
 }
 
-fn place_label(diagnosis: &Diagnosis, place: Place) -> &'static str {
+fn place_label(diagnosis: &Diagnosis, finding: &Finding, place: Place) -> &'static str {
     match place {
         Place::Target => diagnosis.on_target,
         Place::Host => "on the host",
-        Place::Launch if diagnosis.topic == Topic::Development => "in the build",
+        Place::Launch if finding.kind.stage >= StageName::Compiler => "in the build",
         Place::Launch => "at launch",
         Place::Image => "in the image",
         Place::Environment => "where the program runs",

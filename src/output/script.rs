@@ -137,7 +137,7 @@ fn remaining(diagnosis: &Diagnosis, finding: &Finding) -> Vec<String> {
         vec![String::new(), format!("{}[{}]: {}", finding.severity.name(), finding.kind.id, finding.summary)];
     lines.extend(fix.filter(|_| !done).map(|fix| format!("  {}", fix.description)));
     for group in steps.chunk_by(|a, b| a.place == b.place) {
-        lines.push(format!("    # {}", place_label(diagnosis, group[0].place)));
+        lines.push(format!("    # {}", place_label(diagnosis, finding, group[0].place)));
         lines.extend(group.iter().flat_map(|step| step.text.lines()).map(|line| format!("    {line}")));
     }
     lines

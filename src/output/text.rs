@@ -28,16 +28,16 @@ fn stages(diagnosis: &Diagnosis, style: &Style) -> String {
     out
 }
 
-fn fix(diagnosis: &Diagnosis, style: &Style, heading: &str, fix: &Fix) -> String {
+fn fix(diagnosis: &Diagnosis, finding: &Finding, style: &Style, heading: &str, fix: &Fix) -> String {
     let groups: Vec<_> = fix.steps.chunk_by(|a, b| a.place == b.place).collect();
     let heading = match groups[..] {
-        [only] => format!("{heading}, {}:", place_label(diagnosis, only[0].place)),
+        [only] => format!("{heading}, {}:", place_label(diagnosis, finding, only[0].place)),
         _ => format!("{heading}:"),
     };
     let mut out = style.prose(&format!("  {} ", style.paint(&heading, Some(Color::Green))), "  ", &fix.description);
     for group in &groups {
         if groups.len() > 1 {
-            out += &format!("    # {}\n", place_label(diagnosis, group[0].place));
+            out += &format!("    # {}\n", place_label(diagnosis, finding, group[0].place));
         }
         for step in *group {
             out += &match step.text.strip_prefix("# ").filter(|words| !words.contains('\n')) {
@@ -62,7 +62,13 @@ fn finding(diagnosis: &Diagnosis, style: &Style, finding: &Finding) -> String {
     let is_brief = finding.severity == Severity::Note && !style.verbose && diagnosis.topic == Topic::System;
     for evidence in finding.evidence.iter().filter(|_| !is_brief) {
         out += &match evidence.verbatim {
-            true => style.verbatim("    ", &format!("{}\n{}", evidence.source, evidence.text)),
+            // A tree hangs from its source; a quotation stands apart from it.
+            true if evidence.text.starts_with("└─") => {
+                style.verbatim("    ", &format!("{}\n{}", evidence.source, evidence.text))
+            }
+            true => {
+                style.verbatim("    ", &format!("{}:", evidence.source)) + &style.verbatim("      ", &evidence.text)
+            }
             false => style.prose("    ", "      ", &format!("{}: {}", evidence.source, evidence.text)),
         };
     }
@@ -85,6 +91,7 @@ fn finding(diagnosis: &Diagnosis, style: &Style, finding: &Finding) -> String {
         out.extend((index == 0 && !is_brief).then_some('\n'));
         out += &fix(
             diagnosis,
+            finding,
             style,
             if index > 0 {
                 "Or"

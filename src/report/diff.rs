@@ -79,6 +79,7 @@ fn software(facts: &Facts, add: &mut dyn FnMut(Area, &str, String)) {
             match &file.content {
                 Content::Text(content) => format!("\"{}\"", text::printable(&text::shorten(content, 200))),
                 Content::Library(real) => format!("the library {real}"),
+                Content::Withheld => "a link to text that names no library".to_owned(),
                 Content::Unusable(miss) => miss.to_string(),
             },
         );

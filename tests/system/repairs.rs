@@ -47,6 +47,19 @@ fn faults_of_the_vendor_directory_are_cured() {
 }
 
 #[test]
+fn the_printed_commands_write_through_no_link_or_pipe() {
+    let container = Container::start(POCL, "");
+    for damage in [format!("ln -s {LIBS}/libpocl.so.2"), "mkfifo".to_owned(), "ln -s /etc/passwd".to_owned()] {
+        let untouched = format!("md5sum {LIBS}/libpocl.so.2 /etc/passwd");
+        let before =
+            container.exec(&format!("cd /etc/OpenCL/vendors; rm *; {damage} pocl.icd; {untouched}")).succeeded();
+        let commands = steps(&container.exec("cldoctor --probe none --format json").json(), 0, "target");
+        assert_eq!(container.exec(&format!("{}; {untouched}", commands.join("; "))).succeeded(), before);
+        assert_healthy(&container.diagnose(""));
+    }
+}
+
+#[test]
 fn libraries_that_are_on_the_disk_are_found_again() {
     let container = Container::start(POCL, "");
     break_and_cure(&container, "", "rm libhwloc.so.15", &["missing-dependency"]);

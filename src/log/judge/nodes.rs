@@ -123,8 +123,7 @@ pub fn explain(case: &Case, stack: &Stack, rule: &NodeRule, node: &str, errno: E
             device::NODE_MISSING.finding(node, summary).fix(pass(case, node)).fixes(stack.container_advice.iter().map(Fix::advice)).fix(load(stack))
         }
     };
-    finding
-        .fix(run_next("Confirm it where the program runs.", [format!("ls -l {}", shell_word(node)), "id".to_owned()]))
+    finding.fix(run_next("Confirm it with these.", [format!("ls -l {}", shell_word(node)), "id".to_owned()]))
 }
 
 fn of_rule(case: &Case, stack: &Stack, rule: &NodeRule) -> Option<Finding> {

@@ -3,7 +3,7 @@
 use super::{Case, Quoting, run_next};
 use crate::checks::{hardware, icd_file, registration};
 use crate::facts::loader::{STANDARD_DIRECTORY, VENDORS};
-use crate::finding::{Action, Finding, Fix, Place, Severity, Step};
+use crate::finding::{Action, Finding, Fix, Occupant, Place, Severity, Step};
 use crate::log::paste::Quote;
 use crate::log::seen::{Errno, IcdFile};
 use crate::path;
@@ -79,7 +79,8 @@ fn unregistered(case: &Case, directory: &str, state: &str, quote: &Quote) -> Fin
     } else if let Some((stack, icd_file, library)) =
         system.installed.iter().find_map(|stack| Some((stack, stack.icd_files.first()?, stack.libraries.first()?)))
     {
-        let write = Action::WriteLine { file: path::join(directory, icd_file), line: library.clone(), replaces: false };
+        let write =
+            Action::WriteLine { file: path::join(directory, icd_file), line: library.clone(), over: Occupant::Nothing };
         registration::UNREGISTERED
             .finding(directory, format!("the {} driver is not registered: {directory} {state}", stack.name))
             .likely()
