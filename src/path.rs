@@ -1,6 +1,6 @@
 //! Paths as the target sees them. They are text, and never touch a file system here.
 
-/// Starts the name of a file that a fix moved aside. Neither `ldconfig` nor a loader reads such a name.
+/// Starts the name of a file that a fix moved aside.
 pub const SAVED_PREFIX: &str = "saved-by-cldoctor.";
 
 pub fn join(directory: &str, name: &str) -> String {

@@ -222,10 +222,10 @@ impl Survey<'_> {
         let shortest = usize::from(self.loader.kind == LoaderKind::OclIcd);
         for (name, kind) in self.target.list(directory).unwrap_or_default().into_iter().take(MAX_FILES + 1) {
             let entry = path::join(directory, &name);
-            if name.starts_with(path::SAVED_PREFIX) {
-                continue;
-            } else if name.strip_suffix(".icd").is_some_and(|stem| stem.len() >= shortest) {
+            if name.strip_suffix(".icd").is_some_and(|stem| stem.len() >= shortest) {
                 self.add_file(&entry, placement);
+            } else if name.starts_with(path::SAVED_PREFIX) {
+                continue;
             } else if kind == Kind::File || kind == Kind::Link && !self.target.is_directory(&entry) {
                 if placement == Placement::Read || placement == Placement::MisspeltDirectory {
                     self.add_file(&entry, Placement::Misnamed);

@@ -144,8 +144,9 @@ fn is_account_name(name: &str) -> bool {
 }
 
 impl Action {
+    /// `ldconfig` goes by the start of a name and a loader by its end, so both are changed.
     pub fn set_aside(file: &str) -> Self {
-        let to = path::join(path::parent(file), &format!("{SAVED_PREFIX}{}", path::name(file)));
+        let to = path::join(path::parent(file), &format!("{SAVED_PREFIX}{}.old", path::name(file)));
         Self::Rename { from: file.to_owned(), to }
     }
 

@@ -7,7 +7,7 @@ mod generate;
 use std::collections::BTreeMap;
 use std::process::Command;
 
-use cldoctor::linker::{Binding, Linker, Object, Process, SymbolCheck};
+use cldoctor::linker::{Binding, Linker, Process, Summary, SymbolCheck};
 use cldoctor::target::Target;
 use goblin::elf::dynamic::DT_NEEDED;
 
@@ -67,7 +67,7 @@ fn printed(ran: &Ran, label: &str) -> Loaded {
 fn opens_lazily(layout: &Layout) -> bool {
     let mut target = Target::root(layout.root.path().to_str().unwrap()).unwrap();
     target.environment.extend(layout.variables.iter().map(|(name, value)| ((*name).to_owned(), value.clone())));
-    let linker = Linker::for_file(&target, PROGRAM, &Object::open(&target, PROGRAM).unwrap());
+    let linker = Linker::for_file(&target, PROGRAM, &Summary::open(&target, PROGRAM).unwrap());
     let no_stand_ins = BTreeMap::new();
     let mut process = Process::new(&linker, &no_stand_ins);
     process.start(PROGRAM, SymbolCheck::None).unwrap();

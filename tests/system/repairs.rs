@@ -47,6 +47,17 @@ fn faults_of_the_vendor_directory_are_cured() {
 }
 
 #[test]
+fn the_loader_no_longer_reads_a_file_that_was_moved_aside() {
+    let container = Container::start(POCL, "");
+    for (damage, expected) in [("cp pocl.icd", "icd-duplicate"), ("mkfifo", "icd-unreadable")] {
+        container.exec(&format!("cd /etc/OpenCL/vendors; {damage} second.icd")).succeeded();
+        assert_faults(&container.exec("cldoctor --probe none --format json").json(), &[expected]);
+        container.cure("");
+        assert_eq!(container.exec("clinfo -l | grep -c '^Platform'").stdout, "1\n");
+    }
+}
+
+#[test]
 fn the_printed_commands_write_through_no_link_or_pipe() {
     let container = Container::start(POCL, "");
     for damage in [format!("ln -s {LIBS}/libpocl.so.2"), "mkfifo".to_owned(), "ln -s /etc/passwd".to_owned()] {
