@@ -24,6 +24,16 @@ pub fn reinstall(context: &Context, owner: &Owner) -> Option<Fix> {
     )
 }
 
+/// A directory that is private for a reason, such as a home, stays so.
+pub fn make_readable(at: &str) -> Fix {
+    match Fix::automatic("Let everyone read it.", [Action::MakeReadable { path: at.to_owned() }]) {
+        fix if fix.automatic => fix,
+        _ => Fix::advice(format!(
+            "Move what is needed out of {at}, to a place such as /usr/local/lib that everyone can read."
+        )),
+    }
+}
+
 pub fn library_path_with(context: &Context, directories: &[&str]) -> Step {
     let existing = context.facts.variable("LD_LIBRARY_PATH").unwrap_or("").split(':').filter(|part| !part.is_empty());
     Step::export("LD_LIBRARY_PATH", &text::unique(directories.iter().copied().chain(existing)).join(":"))
@@ -225,9 +235,7 @@ pub fn for_unusable(context: &Context, library: &Library, attempt: &Attempt, def
             });
             relink.into_iter().chain(owner).chain((!leads_on).then(|| restore.manual_unless(false))).collect()
         }
-        Defect::Path { miss: Miss::Denied { at } } => {
-            vec![Fix::automatic("Let everyone read it.", [Action::MakeReadable { path: at.clone() }])]
-        }
+        Defect::Path { miss: Miss::Denied { at } } => vec![make_readable(at)],
         Defect::Path { miss: Miss::Dangling { .. } | Miss::LinkLoop } => for_missing(context, library, None),
         Defect::NoexecMount { mount } => {
             let remount = Step::new(context.kernel_place(), format!("mount -o remount,exec {}", shell_word(mount)));

@@ -258,10 +258,12 @@ pub fn diagnose(development: &Development, system: &System, rules: &Rules, targe
     let mut findings: Vec<Finding> = [advisor.library(), advisor.headers()].into_iter().flatten().collect();
     let lacks_compiler = development.compiler.is_none() && target.0 == TargetKind::Running;
     if lacks_compiler {
+        let packages = advisor.installer.distribution.map(|known| install::names(&known.compiler)).unwrap_or_default();
         findings.insert(
             0,
             COMPILER_MISSING
                 .finding("cc", "no C compiler is installed")
+                .fixes(advisor.installer.fix("Install one.", packages, |_| ()))
                 .fix(Fix::advice("Install gcc or clang, or build on another machine with a cross compiler.")),
         );
     }

@@ -3,7 +3,7 @@
 use super::context::{Context, Installed};
 use super::grading::{Draft, Impact, Proof};
 use super::linking::NO_PLATFORMS;
-use super::registration;
+use super::{cure, registration};
 use crate::facts::driver::Origin;
 use crate::facts::icd::Reading;
 use crate::facts::loader::{FILENAMES, LoaderKind};
@@ -63,12 +63,11 @@ fn orphan<'c>(context: &Context<'c>, file: &IcdFile) -> Option<Installed<'c>> {
 }
 
 /// A file that names no driver blocks the one that it was meant for, if that can be told.
-fn nameless(context: &Context, file: &IcdFile, finding: Finding, hangs: bool) -> Draft {
-    let orphan = orphan(context, file);
+/// `kills` is the symptom, if it takes every program down.
+fn nameless(context: &Context, file: &IcdFile, finding: Finding, kills: Option<&str>) -> Draft {
+    let orphan = orphan(context, file).filter(|_| !path::name(&file.path).starts_with("._"));
     let fix = match (&file.content, orphan) {
-        (Content::Unusable(Miss::Denied { at }), _) => {
-            Fix::automatic("Let everyone read it.", [Action::MakeReadable { path: at.clone() }])
-        }
+        (Content::Unusable(Miss::Denied { at }), _) => cure::make_readable(at),
         (_, Some(installed)) => {
             Fix::automatic(format!("Make it name {}.", installed.title()), [rewrite(file, &installed.driver.name)])
                 .manual_unless(installed.driver.is_roots)
@@ -76,8 +75,10 @@ fn nameless(context: &Context, file: &IcdFile, finding: Finding, hangs: bool) ->
         _ => set_aside(&file.path),
     };
     let finding = finding.fix(fix);
+    if let Some(symptom) = kills {
+        return Impact::Everything.of(finding.symptom(symptom)).overruled_by(Proof::Platform);
+    }
     match orphan {
-        _ if hangs => Impact::Everything.of(finding.symptom(HANG)).overruled_by(Proof::Platform),
         Some(installed) => Impact::Files(installed.index).of(finding.symptom(NO_PLATFORMS)),
         None if context.drivers.iter().any(|installed| installed.driver.reached) => {
             finding.severity(Severity::Warning).into()
@@ -91,8 +92,11 @@ fn malformed(context: &Context, file: &IcdFile, content: &str, reading: &Reading
     let finding = MALFORMED
         .finding(&file.path, format!("{} has {flaws}", file.path))
         .quote(&file.path, [format!("\"{}\"", text::shorten(content, 200))]);
-    let hangs = context.reader.kind == LoaderKind::Khronos && reading.opened.is_empty();
-    let Some(first) = reading.names.first() else { return vec![nameless(context, file, finding, hangs)] };
+    let kills = match context.reader.kind {
+        LoaderKind::Khronos => reading.opened.is_empty().then_some(HANG),
+        _ => content.starts_with('\0').then_some("Segmentation fault, at the first OpenCL call"),
+    };
+    let Some(first) = reading.names.first() else { return vec![nameless(context, file, finding, kills)] };
     let lost: Vec<Installed> = context
         .drivers
         .iter()
@@ -155,18 +159,18 @@ fn examine(context: &Context, file: &IcdFile) -> Vec<Draft> {
         }
         (Content::Withheld, _) => {
             let finding = MALFORMED.finding(path, format!("{path} is a link to a file that holds no library's name"));
-            vec![nameless(context, file, finding, false)]
+            vec![nameless(context, file, finding, None)]
         }
         (Content::Unusable(Miss::Unchecked { .. }), _) => Vec::new(),
         (Content::Unusable(miss), _) => {
             let hangs = *miss == Miss::WrongKind { found: FileKind::Fifo } && context.reader.kind == LoaderKind::OclIcd;
-            vec![nameless(context, file, UNREADABLE.finding(path, format!("{path} {miss}")), hangs)]
+            vec![nameless(context, file, UNREADABLE.finding(path, format!("{path} {miss}")), hangs.then_some(HANG))]
         }
         _ => Vec::from_iter(file.private_at.as_ref().filter(|_| file.is_roots && !file.is_link).map(|at| {
             let finding = UNREADABLE
                 .finding(path, format!("{path} cannot be read by ordinary users: no permission on {at}"))
                 .severity(Severity::Warning);
-            finding.fix(Fix::automatic("Let everyone read it.", [Action::MakeReadable { path: at.clone() }])).into()
+            finding.fix(cure::make_readable(at)).into()
         })),
     }
 }

@@ -103,6 +103,13 @@ impl<'i> Installer<'i> {
         })
     }
 
+    /// For a fault that no check explains.
+    pub fn verify(&self) -> Option<Fix> {
+        let command = "dpkg --verify | grep -Ev ' c /|/share/(doc|info|locale|man)/'";
+        let description = "List the files that packages have lost or that are damaged. `dpkg -S FILE` names the package to reinstall.";
+        (self.manager() == Some(Manager::Apt)).then(|| Fix::manual(description, [Step::new(Place::Target, command)]))
+    }
+
     pub fn cpu_driver(&self) -> Option<Fix> {
         self.rules.stacks.iter().find(|stack| stack.device == DeviceKind::Cpu).and_then(|stack| self.stack(stack))
     }

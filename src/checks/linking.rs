@@ -5,7 +5,7 @@ use super::cure;
 use super::grading::{Draft, Impact};
 use crate::facts::driver::Origin;
 use crate::facts::loader::LINK_NAME;
-use crate::finding::{Finding, Fix, Kind, Place, Severity, StageName, Step};
+use crate::finding::{Action, Finding, Fix, Kind, Place, Severity, StageName, Step};
 use crate::linker::{Closure, Defect, Libc, Library, Undefined, VersionFault, VersionProblem, Via};
 use crate::path;
 use crate::text::{self, shell_word};
@@ -248,8 +248,14 @@ fn wrong_libc(context: &Context, subject: &Subject, closure: &Closure) -> Option
     })
 }
 
-/// Takes a directory off `LD_LIBRARY_PATH`, if that is what leads to the file.
+/// Takes a directory off `LD_LIBRARY_PATH`, if that leads to the file and to nothing else that is needed.
 pub fn without_directory_of(context: &Context, file: &str) -> Option<Step> {
+    let libraries = context.facts.software.closures().flat_map(|closure| &closure.libraries);
+    let mut through_variable =
+        libraries.filter(|library| library.via == Some(Via::LibraryPath)).filter_map(Library::file);
+    if through_variable.any(|other| other != file && path::parent(other) == path::parent(file)) {
+        return None;
+    }
     let value = context.facts.variable("LD_LIBRARY_PATH")?;
     let kept: Vec<&str> =
         value.split(':').filter(|directory| directory.trim_end_matches('/') != path::parent(file)).collect();
@@ -258,6 +264,15 @@ pub fn without_directory_of(context: &Context, file: &str) -> Option<Step> {
         rest if rest.is_empty() => Some(Step::new(Place::Environment, "unset LD_LIBRARY_PATH")),
         rest => Some(Step::export("LD_LIBRARY_PATH", &rest)),
     }
+}
+
+/// For a library that hides a better copy of itself.
+fn unhide(context: &Context, old: &str, newer: &str) -> impl Iterator<Item = Fix> {
+    let by_path =
+        without_directory_of(context, old).map(|step| Fix::manual("Stop searching the old copy's directory.", [step]));
+    let preload = Fix::manual("Load the newer copy first.", [Step::export("LD_PRELOAD", newer)]);
+    let remove = Fix::manual("Move the old copy aside.", cure::then_ldconfig(context, Action::set_aside(old)));
+    by_path.into_iter().chain([preload, remove])
 }
 
 fn version(context: &Context, subject: &Subject, problem: &VersionProblem) -> Draft {
@@ -279,18 +294,9 @@ fn version(context: &Context, subject: &Subject, problem: &VersionProblem) -> Dr
         });
     let clues = &context.facts.software.clues;
     if let Some(newer) = clues.newer_copies.get(provider) {
-        let preload = Fix::manual("Load the newer copy first.", [Step::export("LD_PRELOAD", newer)]);
-        let unhide = without_directory_of(context, provider)
-            .map(|step| Fix::manual("Stop searching the old copy's directory.", [step]));
-        let remove = Fix::manual(
-            "Move the old copy aside.",
-            cure::then_ldconfig(context, crate::finding::Action::set_aside(provider)),
-        );
         finding = finding
             .evidence("disk", format!("{newer} has {needed}, and this copy hides it"))
-            .fixes(unhide)
-            .fix(preload)
-            .fix(remove);
+            .fixes(unhide(context, provider, newer));
     } else if path::name(provider).starts_with(LINK_NAME) {
         finding = finding.fix(Fix::advice(format!("Use a libOpenCL that has {needed}, or build the program against this one, with a lower CL_TARGET_OPENCL_VERSION.")));
     } else {
@@ -325,7 +331,11 @@ fn undefined(context: &Context, subject: &Subject, symbols: &[&Undefined]) -> Dr
         .identity
         .as_ref()
         .filter(|_| symbols.iter().all(|symbol| is_opencl_function(&symbol.symbol)));
-    if let Some(loader) = loader {
+    let hiding = context.facts.software.clues.newer_copies.iter().find(|(_, newer)| providers.contains(newer));
+    if let Some((old, newer)) = hiding {
+        let statement = format!("{newer} defines what is missing, and {old} hides it");
+        finding = finding.evidence("disk", statement).fixes(unhide(context, old, newer));
+    } else if let Some(loader) = loader {
         let offers = loader.opencl_version.map_or("no OpenCL functions".to_owned(), |(major, minor)| {
             format!("the functions of OpenCL {major}.{minor}")
         });
@@ -334,7 +344,7 @@ fn undefined(context: &Context, subject: &Subject, symbols: &[&Undefined]) -> Dr
             finding.fix(Fix::advice("Use a libOpenCL that has these functions, or build the program without them."));
     } else if providers.is_empty() {
         finding = finding.fix(Fix::advice(
-            "No library on this system defines what is missing. Install all of the vendor's libraries from one release.",
+            "No library was found that can supply what is missing. Install all of the vendor's libraries from one release.",
         ));
     } else {
         let add = providers

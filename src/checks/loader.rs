@@ -8,6 +8,7 @@ use crate::facts::app::{self, App};
 use crate::facts::loader::{Identity, LINK_NAME, LoaderKind, SONAME};
 use crate::finding::{Action, Fix, Kind, Severity, StageName};
 use crate::linker::{Libc, Library, Via};
+use crate::probe::Refusal;
 use crate::{path, text};
 
 pub const LOADER_MISSING: Kind = Kind {
@@ -113,6 +114,7 @@ fn shadowed(context: &Context, first: &Identity) -> Option<Draft> {
     // With the file left in place, ldconfig would make its link again.
     set_aside.extend(
         (path::name(&first.real_path) != path::name(&first.path)
+            && path::name(&first.real_path).starts_with(LINK_NAME)
             && path::parent(&first.real_path).ends_with(path::parent(&first.path)))
         .then(|| Action::set_aside(&first.real_path)),
     );
@@ -132,6 +134,13 @@ fn shadowed(context: &Context, first: &Identity) -> Option<Draft> {
     Some(match () {
         () if is_vendors_way && (works || context.probe().is_none()) => finding.severity(Severity::Note).into(),
         () if works || !is_stub && context.probe().is_none() => finding.severity(Severity::Warning).likely().into(),
+        // The library also counts as the only driver. That it is no libOpenCL at all is this same fault.
+        () if !is_stub
+            && !context.drivers.is_empty()
+            && context.probe().is_some_and(|probe| matches!(probe.refusal, Some(Refusal::LacksFunction { .. }))) =>
+        {
+            Impact::Everything.of(finding.symptom(linking::NO_PLATFORMS)).blaming(0)
+        }
         () => Impact::Everything.of(finding.symptom(linking::NO_PLATFORMS)),
     })
 }
@@ -260,8 +269,10 @@ pub fn check(context: &Context) -> Vec<Draft> {
     let Some(first) = loader.identity.as_ref().filter(|_| loader.closure.path().is_some()) else { return drafts };
     drafts
         .extend([shadowed(context, first), link_name(context, first), outdated(context, first)].into_iter().flatten());
-    let speaks_for_all =
-        context.facts.linker.libc == Libc::Glibc && software.app.is_none() && first.kind != LoaderKind::Stub;
+    let speaks_for_all = context.facts.linker.libc == Libc::Glibc
+        && software.app.is_none()
+        && first.kind != LoaderKind::Stub
+        && drafts.iter().all(|draft| draft.impact != Impact::Everything);
     if speaks_for_all && path::name(&first.path) != SONAME {
         let summary = format!(
             "the library is called {}, so programs built elsewhere, which ask for {SONAME}, do not start",

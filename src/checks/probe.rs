@@ -99,7 +99,7 @@ fn is_busy(failure: &Failure) -> bool {
     matches!(failure.ending, Ending::Busy { .. })
 }
 
-/// Switching one driver off, so that the others work. It is automatic only where there are others.
+/// Switching one driver off, so that the others work. Nothing if no other could offer a device.
 pub fn disable(context: &Context, installed: Installed) -> Option<Fix> {
     let trials = context.probe().map_or(&[][..], |probe| &probe.trials);
     let is_sound = |other: &Installed| {
@@ -107,7 +107,17 @@ pub fn disable(context: &Context, installed: Installed) -> Option<Fix> {
             && other.driver.closure.loads()
             && trial_of(trials, *other).is_none_or(|trial| trial.failure.is_none() && trial.refusal.is_none())
     };
-    let has_others = context.drivers.iter().any(|other| other.index != installed.index && is_sound(other));
+    let may_have_device = |other: &Installed| match other.stack {
+        _ if context.platforms().any(|platform| context.owns(*other, platform)) => {
+            !context.devices_of(*other).is_empty()
+        }
+        Some(stack) if !stack.can_use_cpu() && context.facts.hardware.visible => {
+            context.chips.iter().any(|chip| chip.can_run(stack))
+        }
+        _ => true,
+    };
+    let mut others = context.drivers.iter().filter(|other| other.index != installed.index);
+    let has_others = others.any(|other| is_sound(other) && may_have_device(other));
     let files =
         installed.driver.icd_file().into_iter().chain(installed.driver.also_named_by.iter().map(String::as_str));
     let renames: Vec<Action> =
@@ -168,7 +178,10 @@ fn record(
                 "Drivers read /sys, which shows nothing here. For a chroot, first run `mount -t sysfs sysfs ROOT/sys`.",
             ));
         }
-        finding = finding.fix(Fix::advice("Install all of this driver's files from one release that matches the kernel. If that does not help, send `cldoctor report` to its vendor."));
+        finding = finding.fixes(context.installer.verify()).fix(Fix::advice(
+            "Install all of this driver's files from one release; for a GPU, one that matches the kernel. \
+             If that does not help, send `cldoctor report` to its vendor.",
+        ));
     }
     let draft = impact.of(finding).overruled_by(Proof::Kernel);
     drafts.push(match index.filter(|_| impact == Impact::Everything) {

@@ -277,6 +277,10 @@ fn unusable_directory(context: &Context) -> Option<Draft> {
     };
     let finding = DIRECTORY_UNUSABLE
         .finding(directory, format!("the vendor directory {directory} {miss}"))
+        .evidence(
+            "not checked",
+            if miss.hides_content() { "the files in it; run cldoctor again afterwards" } else { "" },
+        )
         .symptom(NO_PLATFORMS)
         .fix(fix);
     Some(Impact::Everything.of(finding).overruled_by(super::grading::Proof::Platform))

@@ -34,12 +34,15 @@ fn missing(context: &Context, installed: Installed, stack: &Stack, rule: &PartRu
         Purpose::Kernels => ("cannot build kernels", "CL_BUILD_PROGRAM_FAILURE (-11), or an abort at the first launch"),
         Purpose::SomeKernels => ("cannot build some kernels", "CL_BUILD_PROGRAM_FAILURE (-11)"),
     };
+    let cause = part.denied_at.as_ref().map_or(format!("{sought} is missing"), |at| format!("no permission on {at}"));
     let mut finding = PART_MISSING
-        .finding(sought, format!("{} {outcome} without its {}: {sought} is missing", installed.title(), part.name))
+        .finding(sought, format!("{} {outcome} without its {}: {cause}", installed.title(), part.name))
         .symptom(symptom);
     let root = part.closure.as_ref().and_then(|closure| closure.root());
     let owner = context.facts.software.clues.missing.get(sought).and_then(|clue| clue.owner.as_ref());
+    let owner = owner.filter(|_| part.denied_at.is_none());
     let mut fixes = match root {
+        _ if part.denied_at.is_some() => Vec::from_iter(part.denied_at.as_deref().map(cure::make_readable)),
         Some(root) => cure::for_missing(context, root, installed.driver.file()),
         None => Vec::from_iter(owner.and_then(|owner| cure::reinstall(context, owner))),
     };
@@ -49,7 +52,7 @@ fn missing(context: &Context, installed: Installed, stack: &Stack, rule: &PartRu
             finding.evidence("packages", format!("{} belongs to {}", owner.file, owner.package))
         }),
     };
-    if fixes.iter().all(|fix| fix.steps.is_empty()) {
+    if part.denied_at.is_none() && fixes.iter().all(|fix| fix.steps.is_empty()) {
         let package = installer.distribution.and_then(|known| rule.packages.get(&*known.id));
         let own = package.and_then(|package| {
             installer.fix(&format!("Install the {}.", part.name), vec![package.to_string()], |_| ())
@@ -152,11 +155,19 @@ fn cache(context: &Context, installed: Installed, stack: &Stack, cache: &Cache) 
             format!("Set {variable} to a directory that this user can write, on a mount without noexec."),
         )],
     };
-    let make_room = (cache.fault == Some(CacheFault::Full))
-        .then(|| Fix::advice(format!("Free some space on the file system that holds {}.", cache.existing)));
+    let in_place = match cache.fault? {
+        CacheFault::Full => {
+            Some(Fix::advice(format!("Free some space on the file system that holds {}.", cache.existing)))
+        }
+        CacheFault::CannotCreate | CacheFault::NotWritable if cache.existing.contains("/.cache") => {
+            let give_back = Step::new(Place::Target, format!("chown -R {uid} {}", shell_word(&cache.existing)));
+            Some(Fix::manual("If a run as root made it in this user's home, give it back.", [give_back]))
+        }
+        _ => None,
+    };
     let finding = finding
-        .fixes(make_room)
-        .fix(Fix::manual("Give it a directory in which this user can write and run code.", steps));
+        .fix(Fix::manual("Give it a directory in which this user can write and run code.", steps))
+        .fixes(in_place);
     // An image is often started as another user, or with a volume over the directory.
     Some(match context.facts.target {
         crate::target::TargetKind::Image => finding.severity(Severity::Warning).likely().into(),

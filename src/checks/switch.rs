@@ -85,6 +85,8 @@ fn examine(context: &Context, installed: Installed, stack: &Stack, switch: &Swit
         let kept = names.iter().copied().filter(|name| switch.values.values().flatten().any(|value| value == *name));
         let description = if has_gpu {
             "Enable this GPU's Mesa driver."
+        } else if !context.judges_hardware() {
+            "Name the Mesa driver of the GPU that it will run on; cldoctor there says which. For the CPU:"
         } else {
             "No GPU that it supports is in sight. Enable its CPU device."
         };

@@ -34,6 +34,7 @@ const SEARCH_ROOTS: [&str; 16] = [
     "/root",
     "/home",
 ];
+const SANITIZERS: [&str; 4] = ["libasan", "libhwasan", "liblsan", "libtsan"];
 const MAX_COPIES: usize = 8;
 /// A library found outside the search can itself need one that is missing, and so on.
 const MAX_ROUNDS: usize = 6;
@@ -76,7 +77,7 @@ pub struct Clues {
     pub missing: BTreeMap<String, Clue>,
     /// From an undefined symbol to a library that defines it.
     pub symbol_providers: BTreeMap<String, String>,
-    /// From a library that lacks a version to another copy that has it.
+    /// From a library that lacks a version or a symbol to another copy that has it.
     pub newer_copies: BTreeMap<String, String>,
     /// From a path to its package, for files that a fix may have to replace.
     pub owners: BTreeMap<String, Owner>,
@@ -201,6 +202,12 @@ impl<'d> Detective<'d> {
         clue.owner = match rejected {
             Some((_, Defect::Path { miss: Miss::Dangling { to } })) => self.packages.owner_of_lost(path::name(to)),
             Some((attempt, defect)) if defect.is_damage() => self.packages.owner_of(&attempt.path),
+            // Elsewhere, a package may well hold files for another architecture.
+            Some((attempt, Defect::WrongArchitecture { .. }))
+                if self.linker.facts.default_directories.iter().any(|known| known == path::parent(&attempt.path)) =>
+            {
+                self.packages.owner_of(&attempt.path)
+            }
             _ => None,
         };
         clue.owner = clue.owner.or_else(|| self.packages.owner_of_lost(name));
@@ -354,6 +361,28 @@ impl<'d> Detective<'d> {
         wanted.retain(|symbol| !clues.symbol_providers.contains_key(*symbol));
         let Some(first) = closure.undefined.first().filter(|_| !wanted.is_empty()) else { return };
         let target = self.linker.target;
+        let defined_in = |file: &str, wanted: &[&str]| {
+            let object = self.linker.examine(file);
+            object.and_then(|object| Symbols::open(target, file, &object)?.defined_among(wanted)).unwrap_or_default()
+        };
+        let directories = self.linker.directories();
+        for used in closure.libraries.iter().skip(1).filter_map(|library| library.path.as_ref()) {
+            for hidden in directories.iter().map(|directory| path::join(directory, path::name(used))) {
+                // The copy that is in use defines none of them, so it never matches.
+                for symbol in defined_in(&hidden, &wanted) {
+                    wanted.retain(|other| *other != symbol);
+                    clues.newer_copies.insert(used.clone(), hidden.clone());
+                    clues.symbol_providers.insert(symbol, hidden.clone());
+                }
+            }
+        }
+        // A symbol with a version belongs to one library, and no other can stand in for it.
+        wanted.retain(|symbol| {
+            closure.undefined.iter().any(|import| import.symbol == *symbol && import.version.is_none())
+        });
+        if wanted.is_empty() {
+            return;
+        }
         let loaded: HashSet<&str> = closure.libraries.iter().map(|library| stem(path::name(&library.name))).collect();
         let beside = target.glob(&path::join(path::parent(&first.user), "*.so*"));
         let mut others: Vec<&String> = self.disk().search.matches.iter().collect();
@@ -362,14 +391,12 @@ impl<'d> Detective<'d> {
         let candidates = beside
             .iter()
             .chain(others)
-            .filter(|file| !loaded.contains(stem(path::name(file))) && target.link(file).is_none());
+            .filter(|file| !loaded.contains(stem(path::name(file))) && target.link(file).is_none())
+            // A sanitizer's runtime defines whatever it intercepts.
+            .filter(|file| !SANITIZERS.contains(&stem(path::name(file))) && !file.contains("libclang_rt."));
         let started = Instant::now();
         for file in candidates.take_while(|_| started.elapsed() < SCAN_TIME) {
-            let defined = self
-                .linker
-                .examine(file)
-                .and_then(|object| Symbols::open(target, file, &object)?.defined_among(&wanted));
-            for symbol in defined.unwrap_or_default() {
+            for symbol in defined_in(file, &wanted) {
                 wanted.retain(|other| *other != symbol);
                 clues.symbol_providers.insert(symbol, target.in_real_directory(file));
             }

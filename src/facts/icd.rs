@@ -10,6 +10,7 @@ const MAX_NAMES: usize = 8;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Flaw {
     Empty,
+    Binary,
     Utf16,
     ByteOrderMark,
     CarriageReturn,
@@ -27,6 +28,7 @@ impl Flaw {
     pub fn describe(self) -> &'static str {
         match self {
             Self::Empty => "no library name (it is empty)",
+            Self::Binary => "binary data and no name, as in the ._ files that macOS adds to a copy",
             Self::Utf16 => "UTF-16 encoding",
             Self::ByteOrderMark => "a byte order mark (BOM)",
             Self::CarriageReturn => "a Windows line ending (CRLF, a carriage return)",
@@ -91,6 +93,7 @@ impl Reading {
             }
         }
         match names.len() {
+            0 if content.starts_with('\0') => flaws = vec![Flaw::Binary],
             0 => flaws = vec![Flaw::Empty],
             1 => {}
             _ => flaws.push(Flaw::SeveralNames),

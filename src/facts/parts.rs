@@ -27,6 +27,9 @@ pub struct Part {
     pub sought: Vec<String>,
     /// It is missing, and the driver's binary shows that this build uses it.
     pub is_mentioned: bool,
+    /// It is missing only to this user, who is refused here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub denied_at: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -104,8 +107,10 @@ fn find_part(target: &Target, process: &Process, driver: &Driver, real: &str, ru
         .cloned();
     part.path = part.closure.as_ref().and_then(Closure::path).map(str::to_owned);
     part.sought.clone_from(&rule.libraries);
+    let is_readable = |file: &String| target.exists(file) && !matches!(target.stream(file), Err(Miss::Denied { .. }));
     for pattern in rule.files.iter().map(|pattern| beside(path::parent(real), pattern)) {
-        part.path = part.path.or_else(|| target.glob(&pattern).into_iter().find(|file| target.exists(file)));
+        part.path = part.path.or_else(|| target.glob(&pattern).into_iter().find(is_readable));
+        part.denied_at = part.denied_at.or_else(|| part.path.is_none().then(|| target.denied_at(&pattern))?);
         part.sought.push(pattern);
     }
     // The compiler inside a driver also looks in the usual directories, whatever PATH says.
@@ -131,6 +136,7 @@ fn find_part(target: &Target, process: &Process, driver: &Driver, real: &str, ru
     }
     if let Some(path) = &part.path {
         part.sought.clear();
+        part.denied_at = None;
         if part.closure.is_none() && path.ends_with(".so") {
             part.closure = Some(load(path));
         }

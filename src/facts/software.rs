@@ -162,6 +162,12 @@ impl Survey<'_> {
                 others.extend(Identity::read(self.linker, self.rules, &file));
             }
         }
+        // ldconfig gives the name to the highest version in a directory, whatever that file is.
+        if let Some(first) = identity.as_ref().filter(|first| !first.kind.is_loader()) {
+            let beside = target.glob(&path::join(path::parent(&first.path), &format!("{}.*", loader::SONAME)));
+            let beside = beside.iter().filter_map(|file| Identity::read(self.linker, self.rules, file));
+            others.extend(beside.filter(|other| other.kind.is_loader() && !seen.contains(&other.real_path)).take(1));
+        }
         // Alone, an inert library may be a vendor's thin wrapper. Ahead of a real loader it is a stub.
         let hides_a_loader = others.iter().any(|other| other.kind.is_loader()) && !self.is_android();
         if let Some(first) = identity

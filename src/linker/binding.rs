@@ -134,12 +134,16 @@ pub fn find_undefined(
     let forced = libc == Libc::Glibc && target.variable("LD_BIND_NOW").is_some_and(|value| !value.is_empty());
     let is_lazy = binding == Binding::Lazy && libc != Libc::Bionic && !forced;
     let mut left: Vec<(usize, Import)> = wanted.into_values().flatten().collect();
-    // A symbol of a version that is reported as missing is the same fault again.
+    // What a library that is reported as too old lacks is the same fault again.
     let missing = closure.version_problems.iter().filter(|problem| problem.fault == VersionFault::Missing);
-    let reported: HashSet<(&String, &String)> =
-        missing.flat_map(|problem| problem.versions.iter().map(|version| (&problem.user, version))).collect();
+    let too_old: HashSet<Vec<u8>> = missing.map(|problem| text::to_bytes(&problem.name)).collect();
+    let mut reported = HashSet::new();
+    for (position, user) in users.iter().enumerate() {
+        let providers = user.file.object.versions.needed_by_provider().filter(|(name, _)| too_old.contains(*name));
+        reported.extend(providers.flat_map(|(_, needs)| needs).map(|need| (position, text::from_bytes(need.name))));
+    }
     left.retain(|(position, import)| {
-        import.version.as_ref().is_none_or(|version| !reported.contains(&(&users[*position].path, version)))
+        import.version.clone().is_none_or(|version| !reported.contains(&(*position, version)))
     });
     let can_wait = |import: &Import| if libc == Libc::Musl { import.is_indirect } else { import.deferrable };
     let mut undefined: Vec<Undefined> = left

@@ -198,10 +198,7 @@ pub fn render(diagnosis: &Diagnosis, audience: &Audience) -> String {
                 .map(|finding| format!("# {}: {}.", finding.kind.id, printable_ascii(&finding.summary))),
         );
         body.extend(changes.iter().cloned());
-        body.push(format!(
-            r#"[ "$failed" = 0 ] || {}"#,
-            say("A step failed; see above. This script must run as root.")
-        ));
+        body.push(format!(r#"[ "$failed" = 0 ] || {}"#, say("A step failed; see above. Most steps need root.")));
     }
     if !left.is_empty() {
         body.push(say("These steps are left for you:"));

@@ -27,6 +27,9 @@ pub struct Distribution {
     /// Where its packages go, if not to `/usr`.
     pub prefix: Option<AbsolutePath>,
     pub loader: Option<PackageName>,
+    /// What it takes to build a C program.
+    #[serde(default)]
+    pub compiler: Vec<PackageName>,
     /// The headers and the link name.
     #[serde(default)]
     pub development: Vec<PackageName>,

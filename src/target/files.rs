@@ -236,6 +236,16 @@ impl Target {
         found
     }
 
+    /// The directory or file whose mode keeps the user from what an absolute pattern could match.
+    pub fn denied_at(&self, pattern: &str) -> Option<String> {
+        let of_directory = self.list(path::parent(pattern)).err().filter(|_| pattern.contains('*'));
+        let of_files = self.glob(pattern).into_iter().filter_map(|file| self.stream(&file).err());
+        of_directory
+            .into_iter()
+            .chain(of_files)
+            .find_map(|miss| if let Miss::Denied { at } = miss { Some(at) } else { None })
+    }
+
     /// Opens regular files only, so no device is ever touched and no pipe waited on.
     pub fn open(&self, entry: &Entry) -> Result<Box<dyn Contents>, Miss> {
         if entry.meta.kind != Kind::File {

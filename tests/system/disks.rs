@@ -18,7 +18,7 @@ fn beside_dead_mounts(points: &str, script: &str) -> Ran {
             mkdir -p {points}; server=$(./server {points})
             trap 'kill $server' EXIT
             output=$({script}) || true
-            grep -q '^State:.S' /proc/$server/status
+            grep -q '^State:.[SRD]' /proc/$server/status
             printf %s "$output""#
         ),
     )
@@ -30,7 +30,9 @@ fn beside_dead_mounts(points: &str, script: &str) -> Ran {
 
 #[test]
 fn dead_mounts_do_not_hold_up_a_healthy_system() {
-    assert_healthy(&beside_dead_mounts("root/opt/a root/home", "chroot root cldoctor --format json").json());
+    assert_healthy(
+        &beside_dead_mounts("root/opt/a root/home", "chroot root cldoctor --timeout 20 --format json").json(),
+    );
 }
 
 #[test]

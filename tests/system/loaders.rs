@@ -4,7 +4,7 @@ use crate::docker::{self, Container, POCL};
 use crate::support::tree;
 
 /// Each is shell text, run in the vendor directory, with a sound driver in `$P` and registered in `good.icd`.
-const CASES: [&str; 34] = [
+const CASES: [&str; 35] = [
     "true",
     r#"printf '%s' $P >good.icd"#,
     r#"printf '%s\r\n' $P >good.icd"#,
@@ -16,6 +16,7 @@ const CASES: [&str; 34] = [
     r#"printf '%s\n# note\n' $P >good.icd"#,
     r#"printf '%s\0junk' $P >good.icd"#,
     ": >empty.icd",
+    r#"printf '\0\5\26\7' >._good.icd"#,
     "echo libOpenCL.so.1 >self.icd",
     "echo libz.so.1 >good.icd",
     "mkfifo pipe.icd",

@@ -38,6 +38,7 @@ fn faults_of_the_vendor_directory_are_cured() {
         ("sed -i 's/$/\\r\\n/' vendors/pocl.icd", "icd-malformed"),
         ("printf '\\357\\273\\277\"libpocl.so.2\" \\n' >vendors/pocl.icd", "icd-malformed"),
         (": >vendors/pocl.icd", "icd-malformed"),
+        ("printf '\\0\\5\\26\\7' >vendors/._pocl.icd", "icd-malformed"),
         ("mv vendors/pocl.icd vendors/pocl.ICD", "icd-misplaced"),
         ("rm -r vendors venders", "driver-unregistered"),
     ] {
@@ -81,6 +82,7 @@ fn libraries_that_are_on_the_disk_are_found_again() {
         &["unusable-library"],
     );
     break_and_cure(&container, NOBODY, "chmod 600 libz3.so.4", &["unusable-library"]);
+    break_and_cure(&container, NOBODY, "chmod 700 pocl", &["runtime-part-missing"; 2]);
     container.exec("sed -i /libhwloc/d /var/lib/dpkg/info/libhwloc15*.list").succeeded();
     break_and_cure(&container, "", "mv libhwloc.so.15* /usr/local/lib", &["missing-dependency"]);
     break_and_cure(

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use self::database::{Database, Files};
 use crate::linker::Abi;
 use crate::rules::Rules;
-use crate::target::Target;
+use crate::target::{Miss, Target};
 use crate::{path, text};
 
 /// Parts of the names of packages that matter whichever the vendor is.
@@ -86,15 +86,27 @@ impl<'p> Packages<'p> {
     fn files(&self) -> &Files {
         self.files.get_or_init(|| {
             let parts = self.rules.stacks.iter().flat_map(|stack| &stack.parts);
+            let programs = parts.clone().flat_map(|part| &part.programs);
+            let behind_programs: Vec<String> =
+                programs.filter_map(|name| self.lost_behind(&path::join("/usr/bin", name))).collect();
             let patterns = parts
                 .flat_map(|part| part.files.iter().chain(&part.programs))
                 .map(|pattern| wildmatch::WildMatch::new(path::name(pattern)));
             let patterns: Vec<_> = patterns.collect();
             let is_wanted = |name: &str| {
-                name.contains(".so") || name.ends_with(".icd") || patterns.iter().any(|pattern| pattern.matches(name))
+                name.contains(".so")
+                    || name.ends_with(".icd")
+                    || behind_programs.iter().any(|known| known == name)
+                    || patterns.iter().any(|pattern| pattern.matches(name))
             };
             self.database().files(self.target, &is_wanted)
         })
+    }
+
+    /// The name at the end of a chain of links that leads nowhere.
+    fn lost_behind(&self, link: &str) -> Option<String> {
+        let Err(Miss::Dangling { to }) = self.target.resolve(link) else { return None };
+        Some(path::name(&to).to_owned())
     }
 
     fn named_by_rules(&self) -> HashSet<&'p str> {
@@ -157,8 +169,8 @@ impl<'p> Packages<'p> {
         };
         let (package, file) = self.files().iter().find(|(_, file)| is_meant(file) && !self.target.exists(file))?;
         // A link may be whole while the file behind it, in another package, is gone.
-        let behind = self.target.link(file).filter(|to| path::name(to) != path::name(file)).and_then(|to| {
-            self.files().iter().find(|(_, other)| path::name(other) == path::name(&to) && !self.target.exists(other))
+        let behind = self.lost_behind(file).filter(|name| name != path::name(file)).and_then(|name| {
+            self.files().iter().find(|(_, other)| path::name(other) == name && !self.target.exists(other))
         });
         Some(behind.map_or_else(|| self.owner(package, file), |(package, file)| self.owner(package, file)))
     }
