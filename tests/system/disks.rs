@@ -13,7 +13,7 @@ fn beside_dead_mounts(points: &str, script: &str) -> Ran {
         format!(
             r#"mkdir root upper work; cc {source} -o server
             mount -t overlay none -o lowerdir={tree},upperdir=upper,workdir=work root
-            mount -t proc none root/proc; mount --rbind /sys root/sys; mount --rbind /dev root/dev
+            mount -t proc none root/proc; mount --rbind /sys root/sys
             cp "$(command -v cldoctor)" root/usr/bin
             mkdir -p {points}; server=$(./server {points})
             trap 'kill $server' EXIT
