@@ -159,7 +159,7 @@ fn cache(context: &Context, installed: Installed, stack: &Stack, cache: &Cache) 
         CacheFault::Full => {
             Some(Fix::advice(format!("Free some space on the file system that holds {}.", cache.existing)))
         }
-        CacheFault::CannotCreate | CacheFault::NotWritable if cache.existing.contains("/.cache") => {
+        CacheFault::CannotCreate | CacheFault::NotWritable if uid != 0 && cache.existing.contains("/.cache") => {
             let give_back = Step::new(Place::Target, format!("chown -R {uid} {}", shell_word(&cache.existing)));
             Some(Fix::manual("If a run as root made it in this user's home, give it back.", [give_back]))
         }

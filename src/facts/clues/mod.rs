@@ -1,7 +1,9 @@
 //! Follow-ups for what does not load: where the file really is, whose it is, who defines a symbol.
 
+mod symbols;
+
 use std::cell::OnceCell;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
@@ -11,7 +13,7 @@ use super::loader::{self, Identity, LoaderKind};
 use super::packages::{Owner, Packages, Provider};
 use super::registry::{self, Content};
 use super::software::Software;
-use crate::linker::{self, Closure, Defect, Libc, Library, Linker, Symbols, VersionFault};
+use crate::linker::{self, Defect, Libc, Library, Linker, VersionFault};
 use crate::rules::Rules;
 use crate::target::{Miss, Search};
 use crate::{path, text};
@@ -34,7 +36,6 @@ const SEARCH_ROOTS: [&str; 16] = [
     "/root",
     "/home",
 ];
-const SANITIZERS: [&str; 4] = ["libasan", "libhwasan", "liblsan", "libtsan"];
 const MAX_COPIES: usize = 8;
 /// A library found outside the search can itself need one that is missing, and so on.
 const MAX_ROUNDS: usize = 6;
@@ -308,20 +309,7 @@ impl<'d> Detective<'d> {
             self.find_symbols(closure, clues);
             for problem in closure.version_problems.iter().filter(|problem| problem.fault != VersionFault::Unversioned)
             {
-                let has_all = |file: &String| {
-                    self.linker.examine(file).is_ok_and(|object| {
-                        problem.versions.iter().all(|wanted| {
-                            object.versions.defined().any(|known| text::from_bytes(known.name) == *wanted)
-                        })
-                    })
-                };
-                let newer = self
-                    .linker
-                    .directories()
-                    .iter()
-                    .map(|directory| path::join(directory, path::name(&problem.name)))
-                    .find(has_all);
-                clues.newer_copies.extend(newer.map(|newer| (problem.provider.clone(), newer)));
+                self.find_versions(problem, clues);
                 suspects.push(&problem.provider);
             }
         }
@@ -351,57 +339,6 @@ impl<'d> Detective<'d> {
             if let Some(Disk { search, .. }) = self.disk.get() {
                 clues.search_was_cut_short = search.cut_short;
                 clues.skipped_mounts = search.skipped_mounts.iter().take(MAX_COPIES).cloned().collect();
-            }
-        }
-    }
-
-    /// Looks through the system's libraries, those beside the one in need first.
-    fn find_symbols(&self, closure: &Closure, clues: &mut Clues) {
-        let mut wanted: Vec<&str> = text::unique(closure.undefined.iter().map(|undefined| undefined.symbol.as_str()));
-        wanted.retain(|symbol| !clues.symbol_providers.contains_key(*symbol));
-        let Some(first) = closure.undefined.first().filter(|_| !wanted.is_empty()) else { return };
-        let target = self.linker.target;
-        let defined_in = |file: &str, wanted: &[&str]| {
-            let object = self.linker.examine(file);
-            object.and_then(|object| Symbols::open(target, file, &object)?.defined_among(wanted)).unwrap_or_default()
-        };
-        let directories = self.linker.directories();
-        for used in closure.libraries.iter().skip(1).filter_map(|library| library.path.as_ref()) {
-            for hidden in directories.iter().map(|directory| path::join(directory, path::name(used))) {
-                // The copy that is in use defines none of them, so it never matches.
-                for symbol in defined_in(&hidden, &wanted) {
-                    wanted.retain(|other| *other != symbol);
-                    clues.newer_copies.insert(used.clone(), hidden.clone());
-                    clues.symbol_providers.insert(symbol, hidden.clone());
-                }
-            }
-        }
-        // A symbol with a version belongs to one library, and no other can stand in for it.
-        wanted.retain(|symbol| {
-            closure.undefined.iter().any(|import| import.symbol == *symbol && import.version.is_none())
-        });
-        if wanted.is_empty() {
-            return;
-        }
-        let loaded: HashSet<&str> = closure.libraries.iter().map(|library| stem(path::name(&library.name))).collect();
-        let beside = target.glob(&path::join(path::parent(&first.user), "*.so*"));
-        let mut others: Vec<&String> = self.disk().search.matches.iter().collect();
-        others.sort_by_key(|file| !self.is_configured(file));
-        // Another copy of a library that is loaded already could not be added to it.
-        let candidates = beside
-            .iter()
-            .chain(others)
-            .filter(|file| !loaded.contains(stem(path::name(file))) && target.link(file).is_none())
-            // A sanitizer's runtime defines whatever it intercepts.
-            .filter(|file| !SANITIZERS.contains(&stem(path::name(file))) && !file.contains("libclang_rt."));
-        let started = Instant::now();
-        for file in candidates.take_while(|_| started.elapsed() < SCAN_TIME) {
-            for symbol in defined_in(file, &wanted) {
-                wanted.retain(|other| *other != symbol);
-                clues.symbol_providers.insert(symbol, target.in_real_directory(file));
-            }
-            if wanted.is_empty() {
-                return;
             }
         }
     }
