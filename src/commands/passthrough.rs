@@ -7,6 +7,8 @@ use crate::checks::passthrough::{self, Passthrough};
 use crate::cli::{Cli, Launcher};
 use crate::facts::hardware::Hardware;
 use crate::facts::nodes::Nodes;
+use crate::finding::SCHEMA_VERSION;
+use crate::output::passthrough::{Passed, PassedNode};
 use crate::rules::Rules;
 use crate::text;
 
@@ -34,8 +36,7 @@ pub fn run(cli: &Cli, launcher: Launcher) -> Result<Outcome> {
         Launcher::Systemd => grant.systemd(),
     };
     let printed: String = lines.iter().map(|line| text::printable_ascii(line) + "\n").collect();
-    let devices: Vec<_> =
-        grant.devices.iter().map(|(path, number)| serde_json::json!({ "path": path, "number": number })).collect();
-    let value = serde_json::json!({ "schema_version": crate::finding::SCHEMA_VERSION, "devices": devices, "groups": grant.groups, "text": printed });
-    Ok(Outcome::success(render(cli, &value, |_| printed.clone())?))
+    let devices = grant.devices.into_iter().map(|(path, number)| PassedNode { path, number }).collect();
+    let passed = Passed { schema_version: SCHEMA_VERSION, devices, groups: grant.groups, text: printed };
+    Ok(Outcome::success(render(cli, &passed, |_| passed.text.clone())?))
 }

@@ -1,6 +1,7 @@
 //! One program's point of view: what it loads, and the names by which it opens OpenCL.
 
 use anyhow::{Result, anyhow, bail};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::loader::LINK_NAME;
@@ -9,7 +10,7 @@ use crate::linker::{Abi, Closure, Defect, Library, Summary, Via};
 use crate::target::{Miss, Target};
 use crate::{path, text};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct App {
     pub path: String,
     pub closure: Closure,

@@ -1,5 +1,6 @@
 //! What the process is shut into: a container or service, a user namespace, a device cgroup.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::target::launch::Engine;
@@ -8,7 +9,7 @@ use crate::{path, text};
 
 const MAX_RULES: usize = 512;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Runtime {
     Docker,
@@ -49,7 +50,7 @@ impl Runtime {
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "version", rename_all = "kebab-case")]
 pub enum DeviceCgroup {
     #[default]
@@ -60,7 +61,7 @@ pub enum DeviceCgroup {
     V2,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Confinement {
     pub runtime: Option<Runtime>,

@@ -1,5 +1,6 @@
 //! A driver: how it is registered, what loading it would do, and which stack it belongs to.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::loader::{Identity, LINK_NAME, LoaderKind};
@@ -11,7 +12,7 @@ use crate::{path, text};
 /// The one function that a driver must export. Every other can be handed out by it.
 pub const ENTRY_POINT: &str = "clGetExtensionFunctionAddress";
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", content = "name", rename_all = "kebab-case")]
 pub enum Origin {
     IcdFile(String),
@@ -23,7 +24,7 @@ pub enum Origin {
     Unregistered,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum EntryPoint {
     #[default]
@@ -36,7 +37,7 @@ pub enum EntryPoint {
     InOclIcd,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Driver {
     /// The name that is, or was meant to be, passed to `dlopen`.

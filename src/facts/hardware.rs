@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::strings;
@@ -16,7 +17,7 @@ const GPU_WORDS: [&str; 5] = ["gpu", "mali", "v3d", "kgsl", "galcore"];
 const MAX_BUS_DEVICES: usize = 4096;
 const MAX_LOG_LINES: usize = 60;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Device {
     /// Where it was read.
@@ -28,7 +29,7 @@ pub struct Device {
     pub only_in_tree: bool,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Hardware {
     /// `/sys` has content, so what it does not show is absent.
@@ -51,7 +52,7 @@ pub struct Hardware {
     pub kernel_log: Option<Vec<String>>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Module {
     pub loaded: bool,

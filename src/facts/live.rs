@@ -1,5 +1,6 @@
 //! Deciding whether the probe can run here, and on what.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::loader::{self, Identity};
@@ -19,7 +20,7 @@ pub enum ProbeDepth {
     Kernel,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "state", rename_all = "kebab-case")]
 pub enum ProbeFacts {
     NotAsked,

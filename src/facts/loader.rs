@@ -1,6 +1,7 @@
 //! Which `libOpenCL` a program gets, and what kind of library that is.
 
 use memchr::memmem;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::strings;
@@ -33,7 +34,7 @@ const NEW_FUNCTIONS: [((u32, u32), &str); 7] = [
     ((3, 0), "clCreateBufferWithProperties"),
 ];
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum LoaderKind {
     #[default]
@@ -46,7 +47,7 @@ pub enum LoaderKind {
     Stub,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Identity {
     pub path: String,
@@ -64,7 +65,7 @@ pub struct Identity {
     pub descends: bool,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Loader {
     /// The search for it, and its dependencies.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::hardware;
@@ -14,7 +15,7 @@ use crate::{path, text};
 const MISC_MAJOR: u32 = 10;
 const MAX_NODES: usize = 64;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Nodes {
     /// The patterns that were looked for. None if `/dev` has no content.
@@ -24,7 +25,7 @@ pub struct Nodes {
     pub groups: BTreeMap<String, u32>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Node {
     pub path: String,
     /// The number under which the kernel offers a device of this name.
@@ -35,7 +36,7 @@ pub struct Node {
     pub file: Result<NodeFile, Miss>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct NodeFile {
     pub kind: Kind,
     pub number: DeviceNumber,

@@ -1,5 +1,6 @@
 //! What a driver needs beyond `DT_NEEDED`: libraries opened at run time, data, programs and a cache.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::driver::Driver;
@@ -16,7 +17,7 @@ use crate::{path, text};
 const FULL_BELOW: u128 = 512 << 10;
 const ROOMY_ABOVE: u128 = 16 << 20;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Part {
     pub name: String,
@@ -32,7 +33,7 @@ pub struct Part {
     pub denied_at: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum CacheFault {
     CannotCreate,
@@ -41,7 +42,7 @@ pub enum CacheFault {
     Full,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Cache {
     pub directory: String,
     pub fault: Option<CacheFault>,

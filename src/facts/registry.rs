@@ -1,5 +1,6 @@
 //! The vendor directory: what the loader reads, and the `.icd` files that it does not reach.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::icd::Reading;
@@ -19,7 +20,7 @@ const OTHER_DIRECTORIES: [&str; 4] = [
 ];
 
 /// Where the loader looks.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", content = "path", rename_all = "kebab-case")]
 pub enum Source {
     Directory(String),
@@ -30,7 +31,7 @@ pub enum Source {
     Nothing,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Placement {
     Read,
@@ -47,7 +48,7 @@ pub enum Placement {
     NamedByVariable,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Content {
     Text(String),
@@ -58,7 +59,7 @@ pub enum Content {
     Unusable(Miss),
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct IcdFile {
     pub path: String,
     pub placement: Placement,
@@ -73,7 +74,7 @@ pub struct IcdFile {
     pub is_roots: bool,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Registry {
     pub source: Source,

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::rules::{Distribution, Rules};
@@ -21,7 +22,7 @@ const OS_RELEASE_KEYS: [&str; 9] = [
     "CPE_NAME",
 ];
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct System {
     pub os_release: BTreeMap<String, String>,
@@ -156,7 +157,7 @@ fn feeds(target: &Target, rules: &Rules) -> BTreeSet<String> {
     feeds.filter(|feed| sources.contains(&feed.mark.to_lowercase())).map(|feed| feed.mark.clone()).collect()
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct User {
     pub name: Option<String>,
     #[serde(flatten)]

@@ -1,11 +1,12 @@
 //! The only changes that a fix script can make. Each holds values, never shell text.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::path::{self, SAVED_PREFIX};
 use crate::text::{self, is_safe_path, shell_word};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Manager {
     Apt,

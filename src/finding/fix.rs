@@ -1,11 +1,12 @@
 //! A cure: steps, each with the place where it is taken.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Action, printable_lines};
 use crate::text;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Place {
     /// On the examined system, as root.
@@ -20,7 +21,7 @@ pub enum Place {
     Environment,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Step {
     #[serde(rename = "where")]
     pub place: Place,
@@ -62,7 +63,7 @@ impl From<Action> for Step {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Fix {
     pub description: String,
     /// The script takes its steps on the target, and prints the others.

@@ -5,13 +5,14 @@
 mod action;
 mod fix;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::action::{Action, Install, Manager, Occupant};
 pub use self::fix::{Fix, Place, Step};
 use crate::text;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Severity {
     Error,
@@ -29,7 +30,7 @@ impl Severity {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Confidence {
     Certain,
@@ -37,7 +38,7 @@ pub enum Confidence {
 }
 
 /// In the order in which one fault leads to the next.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum StageName {
     Hardware,
@@ -84,7 +85,7 @@ impl Serialize for Kind {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Evidence {
     pub source: String,
     pub text: String,
@@ -93,14 +94,16 @@ pub struct Evidence {
     pub verbatim: bool,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Finding {
     #[serde(rename = "id")]
+    #[schemars(with = "String")]
     pub kind: &'static Kind,
     pub severity: Severity,
     pub subject: String,
     pub summary: String,
     pub confidence: Confidence,
+    #[schemars(with = "Option<String>")]
     pub caused_by: Option<&'static Kind>,
     /// What programs print because of it.
     pub symptom: Option<String>,
@@ -173,7 +176,7 @@ impl Finding {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
     Working,
@@ -182,7 +185,7 @@ pub enum Verdict {
     Unverified,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Status {
     Passed,
@@ -190,7 +193,7 @@ pub enum Status {
     NotChecked,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Stage {
     pub name: StageName,
     pub status: Status,
@@ -214,7 +217,7 @@ pub enum Topic {
 
 pub const SCHEMA_VERSION: u32 = 1;
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Diagnosis {
     pub schema_version: u32,
     /// The examined system, in one line.

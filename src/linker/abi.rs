@@ -1,6 +1,7 @@
 //! The kind of machine code that a file holds, and each ecosystem's name for it.
 
 use goblin::elf::header::{self, Header};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 const EF_ARM_SOFT_FLOAT: u32 = 0x200;
@@ -8,7 +9,7 @@ const EF_ARM_HARD_FLOAT: u32 = 0x400;
 const EF_ARM_EABI5: u32 = 5;
 const EF_RISCV_FLOAT_MASK: u32 = 0x6;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum FloatAbi {
     Unmarked,
@@ -16,7 +17,7 @@ pub enum FloatAbi {
     Hard,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Abi {
     /// ELF's `e_machine`.
     pub machine: u16,

@@ -1,11 +1,12 @@
 //! The result of loading a file: plain data, saved in reports.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Defect, Libc};
 
 /// The mechanism that led to a file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Via {
     Path,
@@ -40,7 +41,7 @@ impl Via {
 }
 
 /// A place where the linker looked and went on, or stopped.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Attempt {
     pub via: Via,
     pub path: String,
@@ -59,7 +60,7 @@ impl Attempt {
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Library {
     pub name: String,
@@ -101,7 +102,7 @@ impl Library {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum VersionFault {
     /// The provider has versions, but not this one.
@@ -112,7 +113,7 @@ pub enum VersionFault {
     NoVersionTable,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct VersionProblem {
     pub fault: VersionFault,
     pub user: String,
@@ -124,7 +125,7 @@ pub struct VersionProblem {
     pub newest: Option<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Undefined {
     pub user: String,
     pub symbol: String,
@@ -133,7 +134,7 @@ pub struct Undefined {
     pub deferred: bool,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Closure {
     /// In load order. The first is the file that was asked for.

@@ -1,12 +1,13 @@
 //! Why a file that is there cannot be loaded: the true reason, where `dlerror` often misleads.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Abi;
 use crate::target::Miss;
 use crate::text;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Defect {
     /// It cannot be opened at all.

@@ -21,6 +21,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use hashbrown::HashMap;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::abi::{ARCHITECTURES, Abi, Architecture, FloatAbi};
@@ -34,7 +35,7 @@ pub use self::process::Process;
 pub use self::symbols::Symbols;
 use crate::target::Target;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Libc {
     #[default]
@@ -53,7 +54,7 @@ impl Libc {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct LinkerFacts {
     pub libc: Libc,
     pub abi: Abi,

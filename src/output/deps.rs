@@ -1,6 +1,7 @@
 //! A dependency tree, with how each library was found and everywhere that a missing one was sought.
 
 use colored::Color;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Style;
@@ -8,7 +9,7 @@ use crate::finding::SCHEMA_VERSION;
 use crate::linker::{Attempt, Closure, Library, LinkerFacts, VersionFault};
 use crate::text;
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Dependencies<'d> {
     schema_version: u32,
     pub loads: bool,

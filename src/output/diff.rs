@@ -1,19 +1,20 @@
 //! The differences between two reports.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Style;
 use crate::finding::{SCHEMA_VERSION, Verdict};
 use crate::report::diff::Difference;
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Side {
     pub file: String,
     pub system: String,
     pub verdict: Verdict,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Comparison {
     schema_version: u32,
     a: Side,

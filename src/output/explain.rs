@@ -1,12 +1,13 @@
 //! `explain`: findings and OpenCL's error codes.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Style;
 use crate::checks::status::Status;
 use crate::finding::Kind;
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Explanation {
     id: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]

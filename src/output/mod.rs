@@ -4,6 +4,7 @@ pub mod deps;
 pub mod diff;
 pub mod explain;
 mod markdown;
+pub mod passthrough;
 pub mod script;
 mod terminal;
 mod text;

@@ -11,6 +11,7 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::processes::Interrupts;
@@ -42,7 +43,7 @@ pub struct Plan {
     pub scratch_directories: Vec<String>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Device {
     #[serde(flatten)]
@@ -52,7 +53,7 @@ pub struct Device {
     pub output: String,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Platform {
     pub name: String,
@@ -68,7 +69,7 @@ pub struct Platform {
 }
 
 /// One driver, tried by itself after discovery failed or lost it.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Trial {
     pub driver: String,
@@ -79,7 +80,7 @@ pub struct Trial {
     pub conflicts: bool,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Probe {
     pub ran_kernels: bool,

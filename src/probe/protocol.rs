@@ -1,5 +1,6 @@
 //! What the parent asks of the child, and what the child reports, one JSON value a line.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::linker::Binding;
@@ -61,7 +62,7 @@ pub enum Event {
 }
 
 /// The loader's tests of a driver, in its order.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Refusal {
     CannotLoad {
@@ -79,7 +80,7 @@ pub enum Refusal {
     LacksIcdSuffix,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum DeviceType {
     Gpu,
@@ -88,7 +89,7 @@ pub enum DeviceType {
     Other,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct DeviceInfo {
     pub name: String,
@@ -99,7 +100,7 @@ pub struct DeviceInfo {
     pub clock_mhz: Option<u32>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum KernelResult {
     #[default]

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::signal::Signal;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::processes::{self, Interrupts};
@@ -26,7 +27,7 @@ const MAX_EVENT_BYTES: usize = 4 << 20;
 /// How long a child at its deadline is watched for signs of work.
 const WATCH: Duration = Duration::from_millis(300);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Ending {
     Crashed {
@@ -46,7 +47,7 @@ pub enum Ending {
 }
 
 /// How a child ended before it was done.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Failure {
     pub ending: Ending,
     /// The call in progress.

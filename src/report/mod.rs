@@ -8,6 +8,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -20,7 +21,7 @@ const FORMAT_VERSION: u32 = 1;
 /// A usual report is below 100 KiB.
 const MAX_BYTES: u64 = 16 << 20;
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Report<'r> {
     format: &'static str,
     format_version: u32,

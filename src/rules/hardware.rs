@@ -1,10 +1,11 @@
 //! `[[gpu]]` and `[[soc]]`: from what the kernel shows to a chip, and from a chip to its drivers.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::values::{AbsolutePath, Id, Word};
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Gpu {
     pub id: Id,
@@ -32,7 +33,7 @@ pub struct Gpu {
     pub firmware: Vec<Firmware>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Firmware {
     pub kernel_driver: Word,
@@ -41,7 +42,7 @@ pub struct Firmware {
     pub obtain: String,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Soc {
     pub id: Id,

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Distribution, Gpu, Rules, Soc, Stack};
@@ -16,9 +17,9 @@ const MAX_FILE_BYTES: usize = 1 << 20;
 /// Each file of `rules/`, as `(name, content)`; the build script lists them.
 const BUILT_IN: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/rules.rs"));
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct File {
+pub struct File {
     #[serde(rename = "format")]
     _format: Format,
     #[serde(default)]
@@ -31,7 +32,7 @@ struct File {
     distribution: Vec<Distribution>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "i64")]
 struct Format;
 

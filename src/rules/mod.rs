@@ -8,6 +8,7 @@ mod values;
 
 pub use self::distribution::{Distribution, Release};
 pub use self::hardware::{Firmware, Gpu, Soc};
+pub use self::load::File;
 pub use self::stack::{
     CheckedAgainst, DeviceKind, Meaning, Message, Mismatch, NodeRule, PackageRule, PartRule, Purpose, Stack, Switch,
     VersionRule,

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::values::{AbsolutePath, Id, PackageName, Variable, Word};
 use crate::text::glob_matches;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum DeviceKind {
     #[default]
@@ -15,7 +16,7 @@ pub enum DeviceKind {
     Cpu,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum CheckedAgainst {
     RealHardware,
@@ -24,7 +25,7 @@ pub enum CheckedAgainst {
     PublishedFacts,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Stack {
     pub id: Id,
@@ -96,7 +97,7 @@ pub struct Stack {
     pub quirks: Vec<Quirk>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NodeRule {
     /// Alternatives; one that opens is enough.
@@ -110,7 +111,7 @@ pub struct NodeRule {
     pub on_demand: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Purpose {
     Devices,
@@ -120,7 +121,7 @@ pub enum Purpose {
 }
 
 /// Something that the driver opens at run time, which `DT_NEEDED` does not show.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PartRule {
     pub name: String,
@@ -142,7 +143,7 @@ pub struct PartRule {
     pub packages: BTreeMap<String, PackageName>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PackageRule {
     pub distributions: Vec<Id>,
@@ -169,7 +170,7 @@ pub struct PackageRule {
 }
 
 /// A package source that is not the distribution's own.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Feed {
     pub name: String,
@@ -178,7 +179,7 @@ pub struct Feed {
 }
 
 /// A variable that chooses which devices the driver offers.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Switch {
     pub variable: Variable,
@@ -195,7 +196,7 @@ pub struct Switch {
     pub older_variables: BTreeMap<String, Variable>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Mismatch {
     Fatal,
@@ -203,7 +204,7 @@ pub enum Mismatch {
     Harmless,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct VersionRule {
     /// The library that carries the version; the driver itself if absent.
@@ -221,7 +222,7 @@ pub struct VersionRule {
     pub mismatch: Mismatch,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Meaning {
     Harmless,
@@ -234,7 +235,7 @@ pub enum Meaning {
 }
 
 /// Something that the driver or its kernel half prints.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Message {
     /// Found anywhere in a line; `*` stands for any text.
@@ -251,7 +252,7 @@ impl Message {
 }
 
 /// A wrong-looking value that the driver reports and that does no harm.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Quirk {
     pub clock_mhz: u32,

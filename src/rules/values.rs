@@ -1,5 +1,6 @@
 //! Strings that are checked as a rule file is read, so that a bad one is reported with its line.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::finding::Install;
@@ -7,7 +8,7 @@ use crate::text;
 
 macro_rules! checked_string {
     ($name:ident, $expected:literal, $is_valid:expr) => {
-        #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+        #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
         #[serde(try_from = "String")]
         pub struct $name(String);
 

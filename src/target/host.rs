@@ -7,6 +7,7 @@ use nix::errno::Errno;
 use nix::libc;
 use nix::sys::statvfs;
 use nix::unistd::{self, AccessFlags, SysconfVar};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::directory::Directory;
@@ -15,7 +16,7 @@ use super::{Target, TargetKind};
 use crate::text;
 
 /// What `access(2)` answered.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Access {
     Granted,

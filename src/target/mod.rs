@@ -21,6 +21,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail};
 use hashbrown::HashMap;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::directory::Directory;
@@ -34,7 +35,7 @@ use self::tree::{Meta, Tree};
 use self::user::{Accounts, Credentials};
 use crate::text;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum TargetKind {
     /// The system that cldoctor runs on.

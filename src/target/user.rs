@@ -1,5 +1,6 @@
 //! Users, groups, and the kernel's rule for mode bits and ACLs (linux fs/namei.c, fs/posix_acl.c).
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Target;
@@ -13,7 +14,7 @@ pub const UNMAPPED_ID: u32 = 65534;
 
 const CAP_DAC_OVERRIDE: u64 = 1 << 1;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Credentials {
     pub uid: u32,
     pub gid: u32,
@@ -22,7 +23,7 @@ pub struct Credentials {
     pub overrides_modes: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum AclTag {
     User(u32),
@@ -31,7 +32,7 @@ pub enum AclTag {
 }
 
 /// The owner, mask and other entries are left out: the mode bits show them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct AclEntry {
     pub tag: AclTag,
     pub permissions: u32,
@@ -55,7 +56,7 @@ impl AclEntry {
 }
 
 /// Who owns a file and what it grants.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Ownership {
     pub mode: u32,
     pub uid: u32,

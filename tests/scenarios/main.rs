@@ -2,20 +2,27 @@
 
 mod elf;
 mod hostile;
+mod interface;
 mod manual;
 mod memory;
+mod released;
 mod reports;
 mod scenario;
+
+use std::sync::LazyLock;
 
 use cldoctor::checks::{self, catalog};
 use cldoctor::finding::{Action, Diagnosis, Finding, Fix, Severity, StageName};
 use cldoctor::log;
+use cldoctor::output::script::{self, Audience};
 use cldoctor::output::{self, Format, Style};
 use cldoctor::rules::Rules;
 
 use self::scenario::Scenario;
 
 const TERMINAL: Style = Style { width: Some(80), colour: false, ascii: false, verbose: false };
+
+static RULES: LazyLock<Rules> = LazyLock::new(|| Rules::built_in().unwrap());
 
 /// Each file's name, with its scenarios.
 fn all() -> Vec<(String, Vec<Scenario>)> {
@@ -66,16 +73,48 @@ fn each_scenario_gives_the_findings_that_it_expects() {
     assert!(failures.is_empty(), "{failures}");
 }
 
+/// The JSON with one line a finding, then the script.
+fn contract(diagnosis: &Diagnosis) -> String {
+    let json = serde_json::to_string(diagnosis).unwrap().replace("{\"id\":", "\n{\"id\":");
+    format!("{json}\n{}", script::render(diagnosis, &Audience::ThisSystem))
+}
+
+fn assert_reviewed(folder: &str, name: &str, snapshot: &str) {
+    let mut settings = insta::Settings::clone_current();
+    settings.set_snapshot_path(format!("snapshots/{folder}"));
+    settings.set_prepend_module_to_snapshot(false);
+    settings.set_omit_expression(true);
+    settings.bind(|| insta::assert_snapshot!(name, snapshot.replace(env!("CARGO_PKG_VERSION"), "VERSION")));
+}
+
 #[test]
-fn the_text_at_80_columns_is_as_it_was_reviewed() {
-    let rules = Rules::built_in().unwrap();
+fn the_text_the_json_and_the_script_are_as_they_were_reviewed() {
     for (file, scenarios) in all() {
-        let rendered = scenarios
-            .iter()
-            .map(|scenario| format!("== {}\n{}", scenario.name, text(&diagnose(scenario, &rules), TERMINAL)));
-        let snapshot = rendered.collect::<Vec<_>>().join("\n").replace(env!("CARGO_PKG_VERSION"), "VERSION");
-        insta::with_settings!({ prepend_module_to_snapshot => false, omit_expression => true }, { insta::assert_snapshot!(file, snapshot) });
+        let (mut screens, mut contracts) = (Vec::new(), Vec::new());
+        for scenario in scenarios {
+            let diagnosis = diagnose(&scenario, &RULES);
+            screens.push(format!("== {}\n{}", scenario.name, text(&diagnosis, TERMINAL)));
+            contracts.push(format!("== {}\n{}", scenario.name, contract(&diagnosis)));
+        }
+        assert_reviewed("text", &file, &screens.join("\n"));
+        assert_reviewed("contract", &file, &contracts.join("\n"));
     }
+}
+
+#[test]
+fn the_text_and_the_json_of_each_log_are_as_they_were_reviewed() {
+    let mut files: Vec<_> =
+        std::fs::read_dir(scenario::fixtures().join("logs")).unwrap().map(|entry| entry.unwrap().path()).collect();
+    files.sort();
+    let (mut screens, mut documents) = (String::new(), String::new());
+    for file in files {
+        let diagnosis = log::diagnose(&mut std::fs::File::open(&file).unwrap(), &RULES).unwrap();
+        let heading = format!("== {}\n", file.file_name().unwrap().display());
+        screens += &format!("{heading}{}\n", text(&diagnosis, TERMINAL));
+        documents += &format!("{heading}{}", contract(&diagnosis).split("#!/bin/sh").next().unwrap());
+    }
+    assert_reviewed("text", "logs", &screens);
+    assert_reviewed("contract", "logs", &documents);
 }
 
 #[test]

@@ -12,7 +12,7 @@ fn page(name: &str) -> std::path::PathBuf {
     scenario::fixtures().with_file_name(name)
 }
 
-fn assert_current(name: &str, content: &str) {
+pub fn assert_current(name: &str, content: &str) {
     if std::env::var("INSTA_UPDATE").as_deref() == Ok("always") {
         std::fs::write(page(name), content).unwrap();
     }

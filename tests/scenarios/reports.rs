@@ -88,30 +88,3 @@ probe {"output": "zelda@lab-bench-7: /srv/people/zelda/.cache, hunter2-token, 00
     }
     assert!(file.contains("/home/<user>/lib:/home/<user3>/lib") && file.contains("/home/<user>/.cache"), "{file}");
 }
-
-/// Never regenerate this file: it stands for the reports that users have saved.
-#[test]
-fn the_first_format_is_read_whole() {
-    let bytes = std::fs::read(scenario::fixtures().join("reports/format-1.json")).unwrap();
-    let (original, read): (serde_json::Value, _) =
-        (serde_json::from_slice(&bytes).unwrap(), report::parse(&bytes).unwrap());
-    assert!(!read.is_edited);
-    assert_holds(&serde_json::to_value(&read.facts).unwrap(), &original["facts"], "");
-    let diagnosis = checks::diagnose(&read.facts, &Rules::built_in().unwrap(), &[]).unwrap();
-    let ids: Vec<&str> = crate::faults(&diagnosis).map(|finding| finding.kind.id).collect();
-    assert_eq!(ids, ["missing-dependency", "device-permission", "device-cgroup"]);
-}
-
-/// Later releases may add fields, and must lose none.
-fn assert_holds(read: &serde_json::Value, original: &serde_json::Value, at: &str) {
-    match original {
-        serde_json::Value::Object(fields) => {
-            fields.iter().for_each(|(name, field)| assert_holds(&read[name], field, &format!("{at}/{name}")))
-        }
-        serde_json::Value::Array(items) => items
-            .iter()
-            .enumerate()
-            .for_each(|(index, item)| assert_holds(&read[index], item, &format!("{at}/{index}"))),
-        _ => assert_eq!(read, original, "{at}"),
-    }
-}

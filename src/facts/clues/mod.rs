@@ -6,6 +6,7 @@ use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::driver::{self, ENTRY_POINT};
@@ -44,7 +45,7 @@ const MAX_CLUES: usize = 500;
 const SCAN_TIME: Duration = Duration::from_secs(3);
 
 /// A file that could serve for a missing name.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Copy {
     pub path: String,
@@ -57,7 +58,7 @@ pub struct Copy {
     pub shadows: Vec<String>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Clue {
     /// Usable files of this very name, nearest first.
@@ -71,7 +72,7 @@ pub struct Clue {
     pub provider: Provider,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Clues {
     /// By the name that was asked for.

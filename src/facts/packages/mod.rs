@@ -6,6 +6,7 @@ mod database;
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashSet};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::database::{Database, Files};
@@ -18,7 +19,7 @@ use crate::{path, text};
 const GENERAL_WORDS: [&str; 6] = ["opencl", "ocl-icd", "clinfo", "libc6", "libstdc++", "libllvm"];
 const MAX_RELEVANT: usize = 200;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Owner {
     pub package: String,
@@ -28,7 +29,7 @@ pub struct Owner {
     pub also_lost: Vec<(String, String)>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Provider {
     /// The package of the file that needs the library.

@@ -1,0 +1,120 @@
+//! The promises to users of each release: its names still exist, and its reports and rule files open whole.
+
+use std::collections::BTreeSet;
+use std::io::Read;
+use std::sync::LazyLock;
+
+use cldoctor::checks;
+use cldoctor::report;
+use cldoctor::rules::Rules;
+use serde_json::Value;
+
+use crate::{RULES, interface, scenario};
+
+/// The files of every archive in `fixtures/released`, as `(name, content)`.
+static FILES: LazyLock<Vec<(String, String)>> = LazyLock::new(|| {
+    let mut files = Vec::new();
+    for archive in std::fs::read_dir(scenario::fixtures().join("released")).unwrap() {
+        let packed = std::fs::read(archive.unwrap().path()).unwrap();
+        for entry in tar::Archive::new(lzma_rust2::XzReader::new(&packed[..], false)).entries().unwrap() {
+            let mut entry = entry.unwrap();
+            let mut content = String::new();
+            entry.read_to_string(&mut content).unwrap();
+            files.push((entry.path().unwrap().display().to_string(), content));
+        }
+    }
+    files.sort();
+    files
+});
+
+/// The files that lie in a folder of this name, of which there must be at least `count`.
+pub fn files_in(folder: &str, count: usize) -> Vec<&'static (String, String)> {
+    let files: Vec<_> = FILES.iter().filter(|(name, _)| name.split('/').nth(1) == Some(folder)).collect();
+    assert!(files.len() >= count, "only {} released files in {folder}", files.len());
+    files
+}
+
+/// Later releases may add fields, and must lose none.
+fn assert_holds(read: &Value, original: &Value, at: &str) {
+    match original {
+        Value::Object(fields) => {
+            for (name, field) in fields {
+                let kept = read.get(name).unwrap_or_else(|| panic!("{at}/{name} is lost"));
+                assert_holds(kept, field, &format!("{at}/{name}"));
+            }
+        }
+        Value::Array(items) => {
+            assert_eq!(read.as_array().map(Vec::len), Some(items.len()), "{at}");
+            for (index, item) in items.iter().enumerate() {
+                assert_holds(&read[index], item, &format!("{at}/{index}"));
+            }
+        }
+        _ => assert_eq!(read, original, "{at}"),
+    }
+}
+
+#[test]
+fn every_released_report_is_read_whole() {
+    for (name, content) in files_in("reports", 320) {
+        let original: Value = serde_json::from_str(content).unwrap();
+        let saved = report::parse(content.as_bytes()).unwrap();
+        assert!(!saved.is_edited, "{name}");
+        assert_holds(&serde_json::to_value(&saved.facts).unwrap(), &original["facts"], name);
+    }
+}
+
+/// What a program that reads the JSON goes by.
+fn outline(diagnosis: &Value) -> Vec<String> {
+    let findings = diagnosis["findings"].as_array().unwrap().iter();
+    let lines = findings.map(|finding| format!("{} {} {}", finding["severity"], finding["id"], finding["subject"]));
+    lines.chain([diagnosis["verdict"].to_string()]).collect()
+}
+
+#[test]
+fn every_released_report_gives_the_findings_that_it_was_saved_with() {
+    // This one was written before its release, with fewer checks.
+    let reports = files_in("reports", 320).into_iter().filter(|(name, _)| !name.ends_with("/format-1.json"));
+    for (name, content) in reports {
+        let diagnosis = checks::diagnose(&report::parse(content.as_bytes()).unwrap().facts, &RULES, &[]).unwrap();
+        let today = serde_json::to_value(diagnosis).unwrap();
+        assert_eq!(outline(&today), outline(&serde_json::from_str(content).unwrap()), "{name}");
+    }
+}
+
+/// These reports come from real containers, processes and drivers, so no scenario has their JSON and scripts.
+#[test]
+fn the_json_and_scripts_of_real_reports_are_as_they_were_reviewed() {
+    let mut snapshot = String::new();
+    for (name, content) in files_in("reports", 320).into_iter().filter(|(name, _)| !name.contains("/scenario-")) {
+        let diagnosis = checks::diagnose(&report::parse(content.as_bytes()).unwrap().facts, &RULES, &[]).unwrap();
+        snapshot += &format!("== {name}\n{}", crate::contract(&diagnosis));
+    }
+    crate::assert_reviewed("contract", "released", &snapshot);
+}
+
+#[test]
+fn every_released_rule_file_loads() {
+    let directory = tempfile::tempdir().unwrap();
+    let files = files_in("rules", 15);
+    for (name, content) in &files {
+        std::fs::write(directory.path().join(name.replace('/', "-")), content).unwrap();
+    }
+    let rules = Rules::load(&[directory.path().to_str().unwrap().to_owned()]).unwrap();
+    assert!(rules.extra_files.len() >= files.len() && rules.stack("acme").is_some());
+}
+
+/// Each place of a list, alone and with each thing that it can hold.
+fn promises(list: &str) -> BTreeSet<(&str, &str)> {
+    let lines = list.lines().map(|line| line.split_once(':').unwrap());
+    lines.flat_map(|(place, held)| held.split(' ').map(move |word| (place, word))).collect()
+}
+
+#[test]
+fn every_released_name_still_exists() {
+    let today = interface::of_facts() + &interface::of_the_rest();
+    let today = promises(&today);
+    for (name, list) in files_in("formats", 2) {
+        let lost: Vec<_> = promises(list).difference(&today).copied().collect();
+        assert!(lost.is_empty(), "{name} has names that are gone: {lost:?}");
+    }
+}
