@@ -1,21 +1,17 @@
-//! Embeds every file of `rules/`, so that a new vendor needs no Rust, and links for a quick start.
+//! Embeds every file of `rules/`, so that a new vendor needs no Rust.
 
 use std::path::PathBuf;
 use std::{env, fs, io};
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=rules");
-    // With the unwinder linked in, the program starts sooner, and on a system that has lost libgcc_s.
+    // With the unwinder linked in, the program starts on a system that has lost libgcc_s.
     let variable = |name: &str| env::var(name).unwrap_or_default();
     if variable("TARGET") == variable("HOST")
         && variable("TARGET").ends_with("-linux-gnu")
         && variable("RUSTC_LINKER").is_empty()
     {
         println!("cargo::rustc-link-lib=static:-bundle=gcc_eh");
-    }
-    // Relocating the program at each start would be a sixth of the page faults of `deps`.
-    if variable("TARGET").contains("-linux-gnu") && !variable("CARGO_CFG_TARGET_FEATURE").contains("crt-static") {
-        println!("cargo::rustc-link-arg-bins=-no-pie");
     }
     let mut names = Vec::new();
     for entry in fs::read_dir("rules")? {

@@ -18,7 +18,6 @@ const EXIT_STATUS: &str = "Exit status: 0 no error was found; 1 at least one was
 /// With no command, cldoctor diagnoses the system: the loader, the vendor directory, each driver's
 /// libraries, the device nodes and the container's rules, and then it runs a kernel. It changes nothing.
 #[derive(Parser)]
-#[cfg_attr(test, derive(Debug))]
 #[command(name = "cldoctor", version, after_help = EXIT_STATUS, max_term_width = 100)]
 pub struct Cli {
     #[command(subcommand)]
@@ -32,7 +31,6 @@ pub struct Cli {
 }
 
 #[derive(Subcommand)]
-#[cfg_attr(test, derive(Debug))]
 pub enum Command {
     /// Print the cures as a POSIX sh script, to be run as root
     Fix,
@@ -98,8 +96,7 @@ pub enum Launcher {
     Systemd,
 }
 
-#[derive(Args, Default)]
-#[cfg_attr(test, derive(Debug))]
+#[derive(Args)]
 #[command(next_help_heading = "Target (default: the system that cldoctor runs on)")]
 pub struct TargetArgs {
     /// A root file system in a directory; nothing in it is executed
@@ -123,7 +120,6 @@ pub struct TargetArgs {
 }
 
 #[derive(Args)]
-#[cfg_attr(test, derive(Debug))]
 #[command(next_help_heading = "Diagnosis")]
 pub struct DiagnosisArgs {
     /// Diagnose from this program's point of view
@@ -150,7 +146,6 @@ pub struct DiagnosisArgs {
 }
 
 #[derive(Args)]
-#[cfg_attr(test, derive(Debug))]
 #[command(next_help_heading = "Output")]
 pub struct OutputArgs {
     /// The form of the output
@@ -179,31 +174,9 @@ fn seconds(number: &str) -> Result<Duration, &'static str> {
 }
 
 impl Cli {
-    /// `deps LIBRARY` is run in loops, as `ldd` is, and building the parser would be a fifth of its time.
-    fn plain_deps(arguments: &[OsString]) -> Option<Self> {
-        let [_, command, library] = arguments else { return None };
-        (command == "deps" && !library.as_encoded_bytes().starts_with(b"-")).then(|| Self {
-            command: Some(Command::Deps { library: text::from_os(library), symbols: false }),
-            target: TargetArgs::default(),
-            diagnosis: DiagnosisArgs {
-                app: None,
-                probe: ProbeDepth::Kernel,
-                timeout: Duration::from_secs(10),
-                require: Vec::new(),
-                no_hardware: false,
-                strict: false,
-                rules: Vec::new(),
-            },
-            output: OutputArgs { format: Format::Text, color: clap::ColorChoice::Auto, verbose: false },
-        })
-    }
-
     /// clap lets an option after the command replace the same one before it. With the command moved
     /// to the front, repeated options add up, and conflicting ones are refused.
-    pub fn from_arguments(mut arguments: Vec<OsString>) -> Self {
-        if let Some(cli) = Self::plain_deps(&arguments) {
-            return cli;
-        }
+    pub fn from_arguments(mut arguments: Vec<OsString>) -> Result<Self, clap::Error> {
         if arguments.get(1).is_some_and(|first| first.as_encoded_bytes().starts_with(b"--")) {
             let command = Self::command();
             let takes_value = |word: &OsString| {
@@ -218,21 +191,6 @@ impl Cli {
                 arguments[1..=at].rotate_right(1);
             }
         }
-        Self::parse_from(arguments)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_short_cut_for_deps_agrees_with_the_parser() {
-        let arguments = |word: &str| ["cldoctor", "deps", word].map(OsString::from);
-        for word in ["libOpenCL.so.1", "./a b", "help", ""] {
-            let parsed = Cli::try_parse_from(arguments(word)).ok();
-            assert_eq!(format!("{:?}", Cli::plain_deps(&arguments(word))), format!("{parsed:?}"));
-        }
-        assert!(Cli::plain_deps(&arguments("--help")).is_none());
+        Self::try_parse_from(arguments)
     }
 }

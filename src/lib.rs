@@ -3,16 +3,19 @@
 pub mod checks;
 pub mod cli;
 pub mod commands;
+pub mod elf;
+pub mod examined;
 pub mod facts;
 pub mod finding;
 pub mod linker;
 pub mod log;
 pub mod output;
+pub mod packages;
 pub mod path;
 pub mod probe;
 pub mod report;
 pub mod rules;
-pub mod target;
 pub mod text;
+pub mod tree;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -4,17 +4,17 @@
 
 use std::io;
 
+use cldoctor::elf::Reader;
+use cldoctor::examined::{self, Target, TargetKind};
 use cldoctor::facts::icd::Reading;
 use cldoctor::facts::{self, Options, ProbeDepth};
 use cldoctor::finding::Diagnosis;
 use cldoctor::linker::cache::Cache;
-use cldoctor::linker::{Object, Symbols};
 use cldoctor::output::script::{self, Audience};
 use cldoctor::output::{self, Format, Style};
 use cldoctor::report::privacy::Mask;
 use cldoctor::rules::Rules;
-use cldoctor::target::tree::{Contents, Kind, Meta, Tree};
-use cldoctor::target::{self, Target, TargetKind};
+use cldoctor::tree::{Contents, Kind, Meta, Tree};
 use cldoctor::{checks, path, report, text};
 
 thread_local! {
@@ -49,10 +49,10 @@ impl Tree for OneFile {
 }
 
 pub fn elf(bytes: &[u8]) {
-    let Ok(object) = Object::read(Box::new(bytes.to_vec()), bytes.len() as u64) else { return };
-    let _ = (object.is_program(), object.abi.to_string());
+    let Ok(object) = Reader::new(Box::new(bytes.to_vec()), bytes.len() as u64).object() else { return };
+    let _ = (object.layout.is_program(), object.layout.abi.to_string());
     let target = Target::new(TargetKind::Root, "root", Box::new(OneFile(bytes.to_vec())));
-    let Ok(mut symbols) = Symbols::open(&target, ONLY_FILE, &object) else { return };
+    let Ok(mut symbols) = target.symbols(ONLY_FILE, &object) else { return };
     let _ = symbols.imports();
     let mut exported = 0;
     let _ = symbols.exports(&|_| true, &mut |_| exported += 1);
@@ -69,10 +69,10 @@ pub fn cache(bytes: &[u8]) {
 }
 
 pub fn mounts(bytes: &[u8]) {
-    let mounts = target::mounts::parse(&text::from_bytes(bytes));
+    let mounts = examined::mounts::parse(&text::from_bytes(bytes));
     for mount in mounts.iter().filter(|mount| mount.point.starts_with('/')).take(16) {
         let _ = mount.is_remote();
-        assert!(target::mounts::containing(&mounts, &mount.point).is_some());
+        assert!(examined::mounts::containing(&mounts, &mount.point).is_some());
     }
 }
 
@@ -105,10 +105,13 @@ pub fn log(mut bytes: &[u8]) {
 }
 
 pub fn layer(bytes: &[u8]) {
-    let Ok(tree) = target::image::read_flat(&mut &with_right_checksums(bytes)[..]) else { return };
+    let Ok(tree) = examined::image::read_flat(&mut &with_right_checksums(bytes)[..], &RULES.with(facts::wanted_files))
+    else {
+        return;
+    };
     let target = Target::new(TargetKind::Image, "image", tree);
     for file in target.search(&["/".to_owned()], &|_| true).matches.iter().take(32) {
-        let _ = (target.read(file, 64 << 10), Object::open(&target, file));
+        let _ = (target.read(file, 64 << 10), target.object(file));
     }
     let options = Options {
         app: None,

@@ -2,10 +2,11 @@
 
 use super::context::Context;
 use super::grading::{Draft, Impact};
+use crate::elf::Defect;
 use crate::facts::driver::Origin;
 use crate::facts::loader::LINK_NAME;
 use crate::finding::{Fix, Kind, Severity, StageName, Step};
-use crate::linker::{Defect, Library};
+use crate::linker::Library;
 use crate::{path, text};
 
 pub const LIBRARY_PATH: Kind = Kind {

@@ -1,6 +1,7 @@
 //! The facts and the rules together, and the questions that several checks ask of them.
 
 use super::install::Installer;
+use crate::examined::TargetKind;
 use crate::facts::confinement::Runtime;
 use crate::facts::driver::{Driver, Origin};
 use crate::facts::hardware::Chip;
@@ -10,7 +11,6 @@ use crate::finding::Place;
 use crate::path;
 use crate::probe::{Device, KernelResult, Platform, Probe};
 use crate::rules::{Rules, Stack};
-use crate::target::TargetKind;
 
 /// A driver, with what the rules know of it.
 #[derive(Clone, Copy)]
@@ -61,9 +61,9 @@ impl<'c> Context<'c> {
         let chips = facts.hardware.chips(rules);
         let mut installer = Installer::new(rules, &facts.system, facts.stacks_in_play(rules));
         installer.gpus = chips.iter().map(|chip| chip.rule).collect();
-        installer.suffix = &facts.software.clues.package_suffix;
+        installer.suffix = &facts.software.search.package_suffix;
         // Left to itself, apt would meet a dependency on a vendor's library with the general package.
-        let unmet = &facts.software.clues.unmet_dependencies;
+        let unmet = &facts.software.search.unmet_dependencies;
         installer.mends_dependencies =
             !unmet.is_empty() && unmet.iter().all(|package| installer.harms(package).is_none());
         let drivers: Vec<Installed> = facts.software.drivers.iter().enumerate().map(installed).collect();
@@ -157,7 +157,7 @@ impl<'c> Context<'c> {
 fn misnamed<'c>(drivers: &[Installed<'c>]) -> Vec<(Installed<'c>, Installed<'c>)> {
     let leads_nowhere =
         |driver: &Driver| driver.closure.root().is_some_and(|root| root.file().is_none() && root.rejected().is_none());
-    let spares = drivers.iter().filter(|spare| spare.driver.origin == Origin::Unregistered && spare.driver.is_roots);
+    let spares = drivers.iter().filter(|spare| spare.driver.origin == Origin::Unregistered && spare.driver.root_owned);
     let pair = |spare: &Installed<'c>| {
         let mut of_stack =
             drivers.iter().filter(|named| named.stack.zip(spare.stack).is_some_and(|(a, b)| a.id == b.id));

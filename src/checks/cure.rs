@@ -1,13 +1,14 @@
 //! The cures for a library that is missing or unusable, best first.
 
 use super::context::Context;
-use crate::facts::clues::{Clue, Copy};
-use crate::facts::packages::{Owner, Provider};
+use crate::elf::Defect;
+use crate::facts::search::{Candidate, Lead};
 use crate::finding::{Action, Fix, Manager, Place, Step};
-use crate::linker::{Attempt, Defect, Libc, Library, Via};
+use crate::linker::{Attempt, Libc, Library, Via};
+use crate::packages::{Owner, Provider};
 use crate::path;
-use crate::target::Miss;
 use crate::text::{self, shell_word};
+use crate::tree::Miss;
 
 const CONF_FILE: &str = "/etc/ld.so.conf.d/cldoctor.conf";
 
@@ -48,12 +49,12 @@ pub fn then_ldconfig(context: &Context, action: Action) -> Vec<Action> {
 }
 
 /// `ldconfig` files a library under its soname, and looks only at names that start with `lib`.
-fn is_indexed_as(copy: &Copy, name: &str) -> bool {
+fn is_indexed_as(copy: &Candidate, name: &str) -> bool {
     path::name(&copy.path).starts_with("lib") && copy.soname.as_deref().unwrap_or(path::name(&copy.path)) == name
 }
 
 /// A link with the right name, beside the file if the linker looks there, else in a default directory.
-fn link(context: &Context, library: &Library, copy: &Copy) -> Option<Fix> {
+fn link(context: &Context, library: &Library, copy: &Candidate) -> Option<Fix> {
     let home = path::parent(&copy.path);
     let is_searched = |attempt: &Attempt| {
         attempt.via != Via::Cache && path::without_usr(path::parent(&attempt.path)) == path::without_usr(home)
@@ -62,7 +63,7 @@ fn link(context: &Context, library: &Library, copy: &Copy) -> Option<Fix> {
         (true, _) => (library.name.clone(), copy.path.clone()),
         (false, true) => (path::join(home, &library.name), path::name(&copy.path).to_owned()),
         (false, false) => {
-            (path::join(context.facts.software.clues.library_directory.as_ref()?, &library.name), copy.path.clone())
+            (path::join(context.facts.software.search.library_directory.as_ref()?, &library.name), copy.path.clone())
         }
     };
     let replaces =
@@ -71,16 +72,16 @@ fn link(context: &Context, library: &Library, copy: &Copy) -> Option<Fix> {
         format!("Link {} to {}.", path::name(&library.name), copy.path),
         [Action::Link { link, to, replaces }],
     );
-    Some(fix.manual_unless(copy.is_roots || copy.is_configured))
+    Some(fix.manual_unless(copy.root_owned || copy.is_configured))
 }
 
-fn refresh_cache(context: &Context, library: &Library, copy: &Copy) -> Option<Fix> {
+fn refresh_cache(context: &Context, library: &Library, copy: &Candidate) -> Option<Fix> {
     let applies = copy.is_configured && can_run_ldconfig(context) && is_indexed_as(copy, &library.name);
     applies.then(|| Fix::automatic("Rebuild the linker's cache and links.", [Action::Ldconfig]))
 }
 
 /// For a copy in a directory that the linker does not know.
-fn register(context: &Context, library: &Library, copy: &Copy) -> Vec<Fix> {
+fn register(context: &Context, library: &Library, copy: &Candidate) -> Vec<Fix> {
     let (facts, directory) = (context.facts, path::parent(&copy.path));
     let add_to = |file: &str| Action::AppendLine { file: file.to_owned(), line: directory.to_owned() };
     let actions = match &facts.linker.path_file {
@@ -98,14 +99,14 @@ fn register(context: &Context, library: &Library, copy: &Copy) -> Vec<Fix> {
                 .collect()
         }
         None if can_run_ldconfig(context)
-            && facts.software.clues.reads_conf_directory
+            && facts.software.search.reads_conf_directory
             && is_indexed_as(copy, &library.name) =>
         {
             vec![add_to(CONF_FILE), Action::Ldconfig]
         }
         None => Vec::new(),
     };
-    let objection = match (copy.is_roots || copy.is_configured, copy.shadows.is_empty()) {
+    let objection = match (copy.root_owned || copy.is_configured, copy.shadows.is_empty()) {
         (false, _) => {
             Some("Users other than root can change it, so every program, root's too, would run their code.".to_owned())
         }
@@ -129,7 +130,7 @@ fn register(context: &Context, library: &Library, copy: &Copy) -> Vec<Fix> {
     }
 }
 
-fn link_twin(context: &Context, library: &Library, twin: &Copy) -> Option<Fix> {
+fn link_twin(context: &Context, library: &Library, twin: &Candidate) -> Option<Fix> {
     // Without the same soname the ABI is shown by use: with this file standing in, every symbol was found.
     let binds = context.facts.software.closures().all(|closure| {
         let uses_it = closure.libraries.iter().any(|other| other.stand_in.as_ref() == Some(&twin.path));
@@ -179,8 +180,8 @@ fn obtain(context: &Context) -> Fix {
 
 /// `requester` is the file that needs it.
 pub fn for_missing(context: &Context, library: &Library, requester: Option<&str>) -> Vec<Fix> {
-    let no_clue = Clue::default();
-    let clue = context.facts.software.clues.missing.get(&library.name).unwrap_or(&no_clue);
+    let no_clue = Lead::default();
+    let clue = context.facts.software.search.missing.get(&library.name).unwrap_or(&no_clue);
     let (installer, provider, name) = (&context.installer, &clue.provider, path::name(&library.name));
     let copy = clue.copies.first();
     let lost_link = clue.twin.as_ref().filter(|twin| twin.soname.as_deref() == Some(name) && twin.is_configured);
@@ -215,7 +216,7 @@ pub fn for_missing(context: &Context, library: &Library, requester: Option<&str>
 
 pub fn for_unusable(context: &Context, library: &Library, attempt: &Attempt, defect: &Defect) -> Vec<Fix> {
     let (file, name) = (attempt.path.as_str(), path::name(&library.name));
-    let clue = context.facts.software.clues.missing.get(&library.name);
+    let clue = context.facts.software.search.missing.get(&library.name);
     let owner = clue.and_then(|clue| clue.owner.as_ref()).and_then(|owner| reinstall(context, owner));
     let command = |description: &str, command: String| Fix::manual(description, [Step::new(Place::Target, command)]);
     match defect {

@@ -1,6 +1,7 @@
 //! Whether OpenCL programs can be compiled and linked.
 
 use super::install::{self, Installer};
+use crate::examined::TargetKind;
 use crate::facts::dev::Development;
 use crate::facts::loader::LINK_NAME;
 use crate::facts::system::System;
@@ -9,7 +10,6 @@ use crate::finding::{
 };
 use crate::path;
 use crate::rules::Rules;
-use crate::target::TargetKind;
 use crate::text::{self, shell_word};
 
 pub const COMPILER_MISSING: Kind = Kind {
@@ -146,7 +146,7 @@ impl Advisor<'_> {
     fn link_flags(&self, file: &str) -> Step {
         let others = &self.development.also_link;
         let is_searched = |directory: &&str| {
-            self.development.obstacle().is_none()
+            self.development.damaged_link().is_none()
                 && self.development.library_directories.iter().any(|known| known == directory)
         };
         let directories = text::unique(
@@ -202,13 +202,13 @@ impl Advisor<'_> {
                 .fix(Fix::manual("Link with:", [self.link_flags(file)]));
             return (!development.also_link.is_empty()).then_some(finding);
         }
-        let summary = match development.obstacle() {
+        let summary = match development.damaged_link() {
             Some(file) => format!("the linker stops at {file}, which is damaged"),
             None => format!("there is no {LINK_NAME} for {} on the linker's path", development.abi),
         };
         let mut finding = LIBRARY_MISSING
             .finding(LINK_NAME, summary)
-            .symptom(if development.obstacle().is_some() {
+            .symptom(if development.damaged_link().is_some() {
                 "file format not recognized"
             } else {
                 "ld: cannot find -lOpenCL"
@@ -223,14 +223,14 @@ impl Advisor<'_> {
         let is_searched =
             |file: &&String| development.library_directories.iter().any(|directory| directory == path::parent(file));
         let by_link = copy.filter(is_searched).map(|file| {
-            let link = development.obstacle().map_or(path::join(path::parent(file), LINK_NAME), str::to_owned);
+            let link = development.damaged_link().map_or(path::join(path::parent(file), LINK_NAME), str::to_owned);
             let to = if path::parent(&link) == path::parent(file) { path::name(file) } else { file }.to_owned();
             let replaces = development.rejected.iter().any(|(rejected, _)| *rejected == link);
             Fix::automatic("Point the link name at the library.", [Action::Link { link, to, replaces }])
         });
         let by_copying = copy.is_none().then(|| Fix::advice("Copy the board's libOpenCL.so.1 to a directory here, name it libOpenCL.so, and give that directory to -L."));
         // A package would not take the damaged file away.
-        let by_packages = match development.obstacle() {
+        let by_packages = match development.damaged_link() {
             Some(file) if by_link.is_none() => {
                 Some(Fix::automatic("Move the damaged file away, and check again.", [Action::set_aside(file)]))
             }

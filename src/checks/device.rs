@@ -5,15 +5,15 @@ use super::grading::{Draft, Impact};
 use super::grant::Grant;
 use super::obstacle::{self, Obstacle};
 use super::{kernel_driver, node_fix, switch};
+use crate::examined::user::{READ, WRITE};
 use crate::facts::confinement::{DeviceCgroup, Runtime};
 use crate::facts::nodes::{Node, NodeFile};
 use crate::facts::system::User;
 use crate::finding::{Finding, Fix, Kind, Place, StageName, Step};
 use crate::rules::{NodeRule, Stack};
-use crate::target::Miss;
-use crate::target::tree::Kind as FileKind;
-use crate::target::user::{READ, WRITE};
 use crate::text::shell_word;
+use crate::tree::Kind as FileKind;
+use crate::tree::Miss;
 
 pub const NODE_MISSING: Kind = Kind {
     id: "device-node-missing",
@@ -175,7 +175,7 @@ fn refused(context: &Context, node: &Node, file: &NodeFile, rule: &NodeRule, use
         finding = finding.evidence("user namespace", "the node's group is unmapped here");
     }
     let is_hidden = matches!(context.facts.confinement.cgroup, DeviceCgroup::V2)
-        && file.half_access.is_none()
+        && file.one_way_access.is_none()
         && context.facts.launch.is_none();
     if is_hidden && file.is_mounted_in && context.runtime().is_some_and(Runtime::uses_dockerfile) {
         finding = finding.evidence(

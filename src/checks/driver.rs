@@ -6,7 +6,7 @@ use super::linking::{self, NO_PLATFORMS, Subject};
 use super::{android, cure, icd_file, install};
 use crate::facts::driver::{ENTRY_POINT, EntryPoint, Origin};
 use crate::facts::loader::LoaderKind;
-use crate::facts::registry::Placement;
+use crate::facts::registry::IcdLocation;
 use crate::finding::{Action, Fix, Kind, Place, Severity, StageName, Step};
 use crate::linker::Library;
 use crate::rules::Stack;
@@ -57,11 +57,12 @@ pub fn better_name<'c>(context: &Context<'c>, installed: Installed<'c>) -> Optio
         .root()
         .filter(|root| root.path.is_none() && root.rejected().is_none_or(|(attempt, _)| !attempt.fatal))?;
     let is_driver = matches!(installed.driver.entry_point, EntryPoint::Present | EntryPoint::Unknown);
-    let clue = context.facts.software.clues.missing.get(&root.name).filter(|clue| clue.owner.is_none() && is_driver)?;
+    let clue =
+        context.facts.software.search.missing.get(&root.name).filter(|clue| clue.owner.is_none() && is_driver)?;
     clue.copies
         .first()
         .or(clue.twin.as_ref())
-        .filter(|copy| copy.is_roots || copy.is_configured)
+        .filter(|copy| copy.root_owned || copy.is_configured)
         .map(|copy| copy.path.as_str())
 }
 
@@ -111,7 +112,7 @@ fn not_found(context: &Context, installed: Installed, subject: &Subject, root: &
         return linking::unusable(context, subject, &driver.closure, 0)
             .filter(|_| !android::is_placeholder(context, root));
     }
-    let clue = context.facts.software.clues.missing.get(name);
+    let clue = context.facts.software.search.missing.get(name);
     let has_lead = root.stand_in.is_some() || clue.is_some_and(|clue| clue.owner.is_some());
     let is_general = context.facts.software.loader.icd_loader().is_some_and(|loader| !loader.variables.is_empty());
     let better = better_name(context, installed);
@@ -208,7 +209,7 @@ pub fn check(context: &Context) -> Vec<Draft> {
         .registry
         .files
         .iter()
-        .filter(|file| file.placement == Placement::Read)
+        .filter(|file| file.location == IcdLocation::Read)
         .map(|file| file.path.as_str())
         .collect();
     if let Some(direct) = context.drivers.first().filter(|first| {

@@ -1,7 +1,7 @@
 //! What a container or service must be given, in each system's own terms.
 
-use crate::target::tree::DeviceNumber;
 use crate::text::shell_word;
+use crate::tree::DeviceNumber;
 
 #[derive(Clone, Debug, Default)]
 pub struct Grant {

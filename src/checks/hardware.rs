@@ -10,7 +10,7 @@ use crate::facts::registry::{Content, IcdFile};
 use crate::finding::{Finding, Fix, Kind, Severity, StageName};
 use crate::probe::DeviceType;
 use crate::rules::{DeviceKind, Stack};
-use crate::target::Miss;
+use crate::tree::Miss;
 
 pub const NO_OPENCL_HARDWARE: Kind = Kind {
     id: "no-opencl-hardware",
@@ -55,10 +55,12 @@ fn lacking<'c>(context: &Context<'c>) -> Option<(String, &'c str)> {
     }
     match (context.chips.first(), context.facts.hardware.soc(context.rules)) {
         (Some(chip), Some((soc, source))) => {
-            Some((format!("the {} of the {} has no OpenCL", chip.rule.name, soc.name), source))
+            Some((format!("the {} of the {} has no OpenCL", chip.rule.name, soc.name), source.file()))
         }
         (Some(chip), None) => Some((format!("the {} has no OpenCL", chip.rule.name), chip.source)),
-        (None, Some((soc, source))) => Some((format!("the {} has no GPU, and so no OpenCL on one", soc.name), source)),
+        (None, Some((soc, source))) => {
+            Some((format!("the {} has no GPU, and so no OpenCL on one", soc.name), source.file()))
+        }
         (None, None) => None,
     }
 }

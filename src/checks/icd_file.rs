@@ -7,10 +7,10 @@ use super::{cure, registration};
 use crate::facts::driver::Origin;
 use crate::facts::icd::Reading;
 use crate::facts::loader::{FILENAMES, LoaderKind};
-use crate::facts::registry::{Content, IcdFile, Placement};
+use crate::facts::registry::{Content, IcdFile, IcdLocation};
 use crate::finding::{Action, Finding, Fix, Kind, Occupant, Severity, StageName, Step};
-use crate::target::Miss;
-use crate::target::tree::Kind as FileKind;
+use crate::tree::Kind as FileKind;
+use crate::tree::Miss;
 use crate::{path, text};
 
 pub const MALFORMED: Kind = Kind {
@@ -70,7 +70,7 @@ fn nameless(context: &Context, file: &IcdFile, finding: Finding, kills: Option<&
         (Content::Unusable(Miss::Denied { at }), _) => cure::make_readable(at),
         (_, Some(installed)) => {
             Fix::automatic(format!("Make it name {}.", installed.title()), [rewrite(file, &installed.driver.name)])
-                .manual_unless(installed.driver.is_roots)
+                .manual_unless(installed.driver.root_owned)
         }
         _ => set_aside(&file.path),
     };
@@ -166,7 +166,7 @@ fn examine(context: &Context, file: &IcdFile) -> Vec<Draft> {
             let hangs = *miss == Miss::WrongKind { found: FileKind::Fifo } && context.reader.kind == LoaderKind::OclIcd;
             vec![nameless(context, file, UNREADABLE.finding(path, format!("{path} {miss}")), hangs.then_some(HANG))]
         }
-        _ => Vec::from_iter(file.private_at.as_ref().filter(|_| file.is_roots && !file.is_link).map(|at| {
+        _ => Vec::from_iter(file.private_at.as_ref().filter(|_| file.root_owned && !file.is_link).map(|at| {
             let finding = UNREADABLE
                 .finding(path, format!("{path} cannot be read by ordinary users: no permission on {at}"))
                 .severity(Severity::Warning);
@@ -236,10 +236,10 @@ pub fn check(context: &Context) -> Vec<Draft> {
     }
     // A file in a misspelt directory will be read as soon as that is cured.
     let is_linked_in = software.registry.default_miss == Some(Miss::Absent);
-    let will_be_read = |file: &&IcdFile| match file.placement {
-        Placement::Read => true,
-        Placement::MisspeltDirectory | Placement::Hidden => {
-            (is_linked_in || file.placement == Placement::Hidden)
+    let will_be_read = |file: &&IcdFile| match file.location {
+        IcdLocation::Read => true,
+        IcdLocation::MisspeltDirectory | IcdLocation::Hidden => {
+            (is_linked_in || file.location == IcdLocation::Hidden)
                 && file
                     .reading(&context.reader)
                     .is_some_and(|reading| reading.names.first().is_some_and(|name| !reading.reaches(name)))

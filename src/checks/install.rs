@@ -62,11 +62,11 @@ impl<'i> Installer<'i> {
     /// Nothing if there is no package manager, or a package would do harm.
     pub fn fix(&self, description: &str, packages: Vec<String>, adjust: impl FnOnce(&mut Install)) -> Option<Fix> {
         let packages: Vec<String> = packages.iter().map(|name| format!("{name}{}", self.suffix)).collect();
-        let is_sound = |name: &String| Install::is_package_name(name) && self.harms(name).is_none();
+        let is_sound = |name: &String| crate::rules::is_package_name(name) && self.harms(name).is_none();
         let manager = self.manager().filter(|_| !packages.is_empty() && packages.iter().all(is_sound))?;
         let mut install = Install { mend_dependencies: self.mends_dependencies, ..Install::new(manager, packages) };
         adjust(&mut install);
-        if !manager.builds_images() {
+        if manager.recipe().is_none() {
             return Some(Fix::automatic(description, [Action::Install(install)]));
         }
         let file =

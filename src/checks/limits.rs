@@ -2,12 +2,13 @@
 
 use super::context::Context;
 use super::grading::Draft;
+use crate::examined::TargetKind;
 use crate::facts::ProbeFacts;
 use crate::facts::registry::{self, Content};
 use crate::finding::{Finding, Fix, Kind, Place, Severity, StageName, Step};
 use crate::linker::Libc;
-use crate::target::{Miss, TargetKind};
 use crate::text::{self, shell_word};
+use crate::tree::Miss;
 
 pub const NOT_CHECKED: Kind = Kind {
     id: "not-checked",
@@ -97,14 +98,15 @@ fn unreadable(context: &Context) -> Vec<Finding> {
     }));
     reasons.extend(
         software
-            .clues
+            .search
             .search_was_cut_short
             .then(|| "the search for lost libraries reached its limit before it had seen the whole disk".to_owned()),
     );
-    reasons.extend((!software.clues.skipped_mounts.is_empty()).then(|| {
-        let mounts = text::and_list(&software.clues.skipped_mounts);
+    reasons.extend((!software.search.skipped_mounts.is_empty()).then(|| {
+        let mounts = text::and_list(&software.search.skipped_mounts);
         format!("the search for lost libraries enters no network or FUSE mount, so it left out {mounts}")
     }));
+    reasons.extend(context.facts.unread.iter().map(|unread| format!("{} {}", unread.path, unread.miss)));
     text::unique(reasons).into_iter().take(20).map(|reason| note("files", reason)).collect()
 }
 

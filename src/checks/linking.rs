@@ -3,10 +3,11 @@
 use super::context::Context;
 use super::cure;
 use super::grading::{Draft, Impact};
+use crate::elf::Defect;
 use crate::facts::driver::Origin;
 use crate::facts::loader::LINK_NAME;
 use crate::finding::{Action, Finding, Fix, Kind, Place, Severity, StageName, Step};
-use crate::linker::{Closure, Defect, Libc, Library, Undefined, VersionFault, VersionProblem, Via};
+use crate::linker::{Closure, Libc, Library, Undefined, VersionFault, VersionProblem, Via};
 use crate::path;
 use crate::text::{self, shell_word};
 
@@ -119,7 +120,7 @@ fn places_tried(library: &Library) -> String {
 
 /// Where the libraries were sought, and what the follow-ups found.
 pub fn with_clues(context: &Context, mut finding: Finding, libraries: &[&Library]) -> Finding {
-    let clues = &context.facts.software.clues;
+    let clues = &context.facts.software.search;
     for places in text::unique(
         libraries.iter().filter(|library| library.rejected().is_none()).map(|library| places_tried(library)),
     ) {
@@ -292,7 +293,7 @@ fn version(context: &Context, subject: &Subject, problem: &VersionProblem) -> Dr
             }
             _ => format!("version `{needed}' not found"),
         });
-    let clues = &context.facts.software.clues;
+    let clues = &context.facts.software.search;
     if let Some(newer) = clues.newer_copies.get(provider) {
         finding = finding
             .evidence("disk", format!("{newer} has {needed}, and this copy hides it"))
@@ -322,7 +323,7 @@ fn undefined(context: &Context, subject: &Subject, symbols: &[&Undefined]) -> Dr
         .evidence(user, format!("imports {}", text::count(symbols.len(), "undefined symbol", "undefined symbols")));
     finding = finding.symptom(format!("undefined symbol: {}", names[0]));
     let providers = text::unique(
-        symbols.iter().filter_map(|symbol| context.facts.software.clues.symbol_providers.get(&symbol.symbol)).cloned(),
+        symbols.iter().filter_map(|symbol| context.facts.software.search.symbol_providers.get(&symbol.symbol)).cloned(),
     );
     let loader = context
         .facts
@@ -331,7 +332,7 @@ fn undefined(context: &Context, subject: &Subject, symbols: &[&Undefined]) -> Dr
         .identity
         .as_ref()
         .filter(|_| symbols.iter().all(|symbol| is_opencl_function(&symbol.symbol)));
-    let hiding = context.facts.software.clues.newer_copies.iter().find(|(_, newer)| providers.contains(newer));
+    let hiding = context.facts.software.search.newer_copies.iter().find(|(_, newer)| providers.contains(newer));
     if let Some((old, newer)) = hiding {
         let statement = format!("{newer} defines what is missing, and {old} hides it");
         finding = finding.evidence("disk", statement).fixes(unhide(context, old, newer));
@@ -389,7 +390,7 @@ pub fn check(context: &Context, subject: &Subject, closure: &Closure) -> Vec<Dra
     let mut drafts: Vec<Draft> =
         refused.iter().filter_map(|index| unusable(context, subject, closure, *index)).collect();
     let has_system =
-        context.facts.software.clues.library_directory.as_ref().is_some_and(|first| first.starts_with("/system/lib"));
+        context.facts.software.search.library_directory.as_ref().is_some_and(|first| first.starts_with("/system/lib"));
     if context.facts.is_android() && !has_system && !absent.is_empty() {
         let summary = "this tree has no /system, so the driver's need of Android's own libraries was not checked";
         return vec![super::limits::NOT_CHECKED.finding("/system", summary).severity(Severity::Note).into()];

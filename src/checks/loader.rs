@@ -70,7 +70,7 @@ fn missing(context: &Context, subject: &Subject, root: &Library) -> Option<Draft
     if root.rejected().is_some() {
         return linking::unusable(context, subject, closure, 0);
     }
-    let clue = context.facts.software.clues.missing.get(&root.name);
+    let clue = context.facts.software.search.missing.get(&root.name);
     let has_lead = root.stand_in.is_some() || clue.is_some_and(|clue| clue.owner.is_some());
     let mut cures = if has_lead { cure::for_missing(context, root, None) } else { Vec::new() };
     // A copy inside some program's own tree is a poor second to the distribution's loader.
@@ -109,7 +109,7 @@ fn shadowed(context: &Context, first: &Identity) -> Option<Draft> {
     if !registered.is_empty() {
         finding = finding.evidence(context.reader.directory(), format!("never read: {}", text::and_list(&registered)));
     }
-    let owner = software.clues.owners.get(&first.path);
+    let owner = software.search.owners.get(&first.path);
     let mut set_aside = vec![Action::set_aside(&first.path)];
     // With the file left in place, ldconfig would make its link again.
     set_aside.extend(
@@ -154,7 +154,7 @@ fn link_name(context: &Context, first: &Identity) -> Option<Draft> {
     let name = wanted_by
         .and_then(|app| app.opens.iter().find(|name| !name.contains('/')).or(app.opens.first()))
         .map_or(LINK_NAME, String::as_str);
-    let link = path::join(software.clues.library_directory.as_deref().unwrap_or(path::parent(&first.path)), name);
+    let link = path::join(software.search.library_directory.as_deref().unwrap_or(path::parent(&first.path)), name);
     let is_beside = path::without_usr(path::parent(&link)) == path::without_usr(path::parent(&first.path));
     let to = if is_beside { path::name(&first.path) } else { &first.path }.to_owned();
     let fix = Fix::automatic(format!("Link {name} to the loader."), [Action::Link { link, to, replaces: false }]);

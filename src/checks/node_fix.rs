@@ -2,13 +2,13 @@
 
 use super::context::Context;
 use super::grant::Grant;
+use crate::examined::user::{Ownership, READ, WRITE};
 use crate::facts::confinement::{DeviceCgroup, Runtime};
 use crate::facts::nodes::NodeFile;
 use crate::facts::system::User;
 use crate::finding::{Action, Fix, Occupant, Place, Step};
 use crate::path;
 use crate::rules::NodeRule;
-use crate::target::user::{Ownership, READ, WRITE};
 use crate::text::shell_word;
 
 /// Joining one of these gives far more than a GPU.

@@ -1,11 +1,11 @@
 //! What stands between a user and a device node, in the order in which the kernel asks (linux fs/namei.c).
 
+use crate::examined::Access;
+use crate::examined::user::{Credentials, READ, WRITE};
 use crate::facts::Facts;
 use crate::facts::confinement::DeviceCgroup;
 use crate::facts::nodes::{Node, NodeFile};
-use crate::target::Access;
-use crate::target::tree::{DeviceNumber, Kind};
-use crate::target::user::{Credentials, READ, WRITE};
+use crate::tree::{DeviceNumber, Kind};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Obstacle {
@@ -126,7 +126,7 @@ pub fn obstacles(facts: &Facts, node: &Node, file: &NodeFile) -> Vec<Obstacle> {
         _ => {}
     }
     let by_rules = cgroup_refusal(facts, &node.path, file.number);
-    if [file.access, file.half_access].contains(&Some(Access::NotPermitted)) {
+    if [file.access, file.one_way_access].contains(&Some(Access::NotPermitted)) {
         let statement = "fails with EPERM, which only the device cgroup gives, even to root".to_owned();
         found.push(by_rules.unwrap_or(Obstacle::Cgroup { source: "access(2)".to_owned(), statement, certain: true }));
     } else if file.access != Some(Access::Granted) {

@@ -4,8 +4,8 @@ use super::grant::Grant;
 use crate::facts::hardware::Hardware;
 use crate::facts::nodes::Nodes;
 use crate::rules::{Rules, Stack};
-use crate::target::tree::Kind;
 use crate::text;
+use crate::tree::Kind;
 
 pub struct Passthrough {
     pub grant: Grant,

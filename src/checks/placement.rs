@@ -1,9 +1,9 @@
 //! Where a change to files has to be made for it to last.
 
 use super::context::Context;
+use crate::examined::TargetKind;
 use crate::facts::confinement::Runtime;
 use crate::finding::{Finding, Fix, Place, Step};
-use crate::target::TargetKind;
 
 fn in_dockerfile(fix: &Fix) -> Vec<Step> {
     let as_line = |step: &Step| match (step.place, step.text.strip_prefix("export ")) {

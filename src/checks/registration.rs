@@ -5,9 +5,9 @@ use super::grading::{Draft, Impact};
 use super::linking::NO_PLATFORMS;
 use crate::facts::driver::Origin;
 use crate::facts::loader::{FILENAMES, LoaderKind, STANDARD_DIRECTORY, VARIABLES, VENDORS};
-use crate::facts::registry::{IcdFile, Placement, Source};
+use crate::facts::registry::{IcdFile, IcdLocation, Source};
 use crate::finding::{Action, Finding, Fix, Kind, Occupant, Place, Severity, StageName, Step};
-use crate::target::Miss;
+use crate::tree::Miss;
 use crate::{path, text};
 
 pub const DIRECTORY_MISNAMED: Kind = Kind {
@@ -88,7 +88,7 @@ pub fn register(context: &Context, installed: Installed, preferred: Option<&str>
     } else {
         installed.subject()
     };
-    let caution = if driver.is_roots {
+    let caution = if driver.root_owned {
         ""
     } else {
         " Users other than root can change the library, and every OpenCL program would run it."
@@ -97,7 +97,7 @@ pub fn register(context: &Context, installed: Installed, preferred: Option<&str>
         format!("Register it in {directory}.{caution}"),
         [Action::WriteLine { file, line: line.to_owned(), over: Occupant::Nothing }],
     )
-    .manual_unless(driver.is_roots)
+    .manual_unless(driver.root_owned)
 }
 
 fn misspelt(context: &Context, installed: Installed, file: &IcdFile) -> Finding {
@@ -120,9 +120,9 @@ fn misspelt(context: &Context, installed: Installed, file: &IcdFile) -> Finding 
 
 fn misplaced(context: &Context, installed: Installed, file: &IcdFile) -> Finding {
     let is_deliberate = SWITCHED_OFF.iter().any(|ending| file.path.ends_with(ending));
-    let reason = match file.placement {
-        Placement::Misnamed if is_deliberate => "its ending switches it off".to_owned(),
-        Placement::Misnamed => "its name does not end in .icd, in lower case".to_owned(),
+    let reason = match file.location {
+        IcdLocation::Misnamed if is_deliberate => "its ending switches it off".to_owned(),
+        IcdLocation::Misnamed => "its name does not end in .icd, in lower case".to_owned(),
         _ => format!("the loader reads only the files directly in {}", context.reader.directory()),
     };
     let finding = ICD_MISPLACED.finding(&file.path, format!("{} is never read: {reason}", file.path));
@@ -147,7 +147,7 @@ fn elsewhere(context: &Context, file: &IcdFile) -> Finding {
 fn hides(context: &Context, variable: &str) -> Finding {
     let (registry, reader) = (&context.facts.software.registry, &context.reader);
     let value = context.facts.variable(variable).unwrap_or("");
-    let named = registry.files.iter().find(|file| file.placement == Placement::NamedByVariable);
+    let named = registry.files.iter().find(|file| file.location == IcdLocation::NamedByVariable);
     let is_broken = registry.source == Source::Nothing || registry.miss.is_some();
     let problem = match &registry.miss {
         Some(miss) => format!("which {miss}"),
@@ -166,7 +166,7 @@ fn hides(context: &Context, variable: &str) -> Finding {
     let hidden: Vec<&str> = registry
         .files
         .iter()
-        .filter(|file| file.placement == Placement::Hidden)
+        .filter(|file| file.location == IcdLocation::Hidden)
         .map(|file| file.path.as_str())
         .collect();
     if !hidden.is_empty() {
@@ -213,13 +213,13 @@ fn unreached(context: &Context, installed: Installed) -> Option<Finding> {
     let registry = &context.facts.software.registry;
     let file = registry.files.iter().find(|file| Some(file.path.as_str()) == installed.driver.icd_file());
     let chosen_by = registry.chosen_by.as_deref();
-    Some(match (&installed.driver.origin, file.map(|file| (file, file.placement))) {
-        (Origin::Direct, _) | (_, Some((_, Placement::Read))) => return None,
-        (_, Some((file, Placement::MisspeltDirectory))) => misspelt(context, installed, file),
-        (_, Some((file, Placement::Misnamed | Placement::Misplaced))) => misplaced(context, installed, file),
-        (_, Some((file, Placement::StandardDirectory))) => elsewhere(context, file),
-        (_, Some((_, Placement::Hidden))) => hides(context, chosen_by?),
-        (Origin::Variable(_), _) | (_, Some((_, Placement::NamedByVariable))) => {
+    Some(match (&installed.driver.origin, file.map(|file| (file, file.location))) {
+        (Origin::Direct, _) | (_, Some((_, IcdLocation::Read))) => return None,
+        (_, Some((file, IcdLocation::MisspeltDirectory))) => misspelt(context, installed, file),
+        (_, Some((file, IcdLocation::Misnamed | IcdLocation::Misplaced))) => misplaced(context, installed, file),
+        (_, Some((file, IcdLocation::StandardDirectory))) => elsewhere(context, file),
+        (_, Some((_, IcdLocation::Hidden))) => hides(context, chosen_by?),
+        (Origin::Variable(_), _) | (_, Some((_, IcdLocation::NamedByVariable))) => {
             match naming_variable(context, installed, file)? {
                 variable if Some(variable) == chosen_by => hides(context, variable),
                 variable if context.reader.reads(variable) => {
@@ -240,7 +240,7 @@ fn unreached(context: &Context, installed: Installed) -> Option<Finding> {
         _ if context.misnamed.iter().any(|(_, meant)| meant.index == installed.index) => return None,
         // On Android it is the search path that is missing, not a file.
         _ if context.facts.is_android()
-            || registry.files.iter().any(|file| file.placement == Placement::Read && file.names().is_empty()) =>
+            || registry.files.iter().any(|file| file.location == IcdLocation::Read && file.names().is_empty()) =>
         {
             return None;
         }
@@ -304,7 +304,7 @@ pub fn check(context: &Context) -> Vec<Draft> {
         software.registry.chosen_by.as_deref().filter(|variable| !is_direct && !is_reported(&drafts, variable))
         && software.drivers.iter().all(|driver| !driver.reached)
         && (software.registry.source == Source::Nothing
-            || software.registry.files.iter().all(|file| file.placement != Placement::Read))
+            || software.registry.files.iter().all(|file| file.location != IcdLocation::Read))
     {
         drafts.push(Impact::Everything.of(hides(context, variable)));
     }

@@ -39,7 +39,7 @@ fn missing(context: &Context, installed: Installed, stack: &Stack, rule: &PartRu
         .finding(sought, format!("{} {outcome} without its {}: {cause}", installed.title(), part.name))
         .symptom(symptom);
     let root = part.closure.as_ref().and_then(|closure| closure.root());
-    let owner = context.facts.software.clues.missing.get(sought).and_then(|clue| clue.owner.as_ref());
+    let owner = context.facts.software.search.missing.get(sought).and_then(|clue| clue.owner.as_ref());
     let owner = owner.filter(|_| part.denied_at.is_none());
     let mut fixes = match root {
         _ if part.denied_at.is_some() => Vec::from_iter(part.denied_at.as_deref().map(cure::make_readable)),
@@ -117,7 +117,7 @@ fn part(context: &Context, installed: Installed, stack: &Stack, part: &Part) -> 
     // A build that never names a part has no use for its files. A library may be named by another one.
     let may_be_needed =
         part.is_mentioned || root.is_some() && !context.devices_of(installed).into_iter().any(Context::is_sound);
-    if part.path.is_none() && may_be_needed && !is_accounted_for {
+    if part.path.is_none() && !part.is_unknown && may_be_needed && !is_accounted_for {
         drafts.push(missing(context, installed, stack, rule, part));
     }
     drafts
@@ -170,7 +170,7 @@ fn cache(context: &Context, installed: Installed, stack: &Stack, cache: &Cache) 
         .fixes(in_place);
     // An image is often started as another user, or with a volume over the directory.
     Some(match context.facts.target {
-        crate::target::TargetKind::Image => finding.severity(Severity::Warning).likely().into(),
+        crate::examined::TargetKind::Image => finding.severity(Severity::Warning).likely().into(),
         _ => Impact::Files(installed.index).of(finding).overruled_by(Proof::None),
     })
 }

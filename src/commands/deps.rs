@@ -7,12 +7,12 @@ use anyhow::{Result, anyhow, bail};
 use super::{Outcome, render};
 use crate::cli::Cli;
 use crate::facts::app;
-use crate::linker::{Binding, Closure, Linker, Process, Summary, SymbolCheck};
+use crate::linker::{self, Binding, Closure, Linker, Process, SymbolCheck};
 use crate::output::deps::Dependencies;
 use crate::path;
 
 pub fn run(cli: &Cli, library: &str, symbols: bool) -> Result<Outcome> {
-    let target = cli.target.open()?;
+    let target = cli.target.open(&linker::wanted_files())?;
     let check = if symbols { SymbolCheck::All } else { SymbolCheck::None };
     let is_path = library.contains('/');
     let name = if is_path {
@@ -20,7 +20,7 @@ pub fn run(cli: &Cli, library: &str, symbols: bool) -> Result<Outcome> {
     } else {
         library.to_owned()
     };
-    let summary = is_path.then(|| Summary::open(&target, &name).ok()).flatten();
+    let summary = is_path.then(|| target.summary(&name).ok()).flatten();
     let program = cli.diagnosis.app.as_deref().map(|program| app::open(&target, program)).transpose()?;
     let linker = match (&program, &summary) {
         (Some((path, summary)), _) => Linker::for_file(&target, path, summary),
@@ -30,7 +30,7 @@ pub fn run(cli: &Cli, library: &str, symbols: bool) -> Result<Outcome> {
     let no_stand_ins = BTreeMap::new();
     let mut process = Process::new(&linker, &no_stand_ins);
     let mut start = |path: &str, check| process.start(path, check).map_err(|defect| anyhow!("{path} {defect}"));
-    let closure: Closure = match &program {
+    let mut closure: Closure = match &program {
         Some((path, _)) => {
             let starts = start(path, SymbolCheck::None)?.loads();
             let mut closure = process.dlopen(&name, None, Binding::Now, check);
@@ -47,10 +47,10 @@ pub fn run(cli: &Cli, library: &str, symbols: bool) -> Result<Outcome> {
     {
         bail!("{} {defect}", attempt.path);
     }
+    closure.unchecked.extend(target.unread().iter().map(|unread| format!("{} {}", unread.path, unread.miss)));
     let dependencies = Dependencies::new(&linker.facts, &closure);
-    let (output, found_fault) = (render(cli, &dependencies, |style| dependencies.text(style))?, !dependencies.loads);
-    // The program ends here, and freeing every name one by one is a measurable part of so short a run.
-    std::mem::forget(linker);
-    std::mem::forget(target);
-    Ok(Outcome { output, found_fault })
+    Ok(Outcome {
+        output: render(cli, &dependencies, |style| dependencies.text(style))?,
+        found_fault: !dependencies.loads,
+    })
 }

@@ -10,7 +10,8 @@ use crate::facts::system::System;
 use crate::rules::Rules;
 
 pub fn run(cli: &Cli, cc: Option<&str>) -> Result<Outcome> {
-    let (rules, target) = (Rules::load(&cli.diagnosis.rules)?, cli.target.open()?);
+    let rules = Rules::load(&cli.diagnosis.rules)?;
+    let target = cli.target.open(&crate::facts::wanted_files(&rules))?;
     let system = System::gather(&target, &rules);
     let development = Development::gather(&target, &rules, &system, cc)?;
     Outcome::of(cli, &checks::dev::diagnose(&development, &system, &rules, (target.kind, &target.name)))

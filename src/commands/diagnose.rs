@@ -4,11 +4,11 @@ use anyhow::{Context, Result, bail};
 
 use super::{Outcome, open_input, remark};
 use crate::cli::Cli;
+use crate::examined::{Target, TargetKind};
 use crate::facts::confinement::Runtime;
 use crate::facts::{self, Facts, Options};
 use crate::output::script::{self, Audience};
 use crate::rules::Rules;
-use crate::target::{Target, TargetKind};
 use crate::text::{self, shell_word};
 use crate::{checks, report};
 
@@ -38,7 +38,7 @@ pub fn saved_facts(file: &str, rules: &Rules) -> Result<Facts> {
 pub fn gather(cli: &Cli, rules: &Rules, for_report: bool) -> Result<(Facts, Option<Target>)> {
     cli.target.only_one()?;
     let Some(file) = &cli.target.from else {
-        let target = cli.target.open()?;
+        let target = cli.target.open(&facts::wanted_files(rules))?;
         return Ok((facts::gather(&target, rules, &options(cli, for_report))?, Some(target)));
     };
     if cli.diagnosis.app.is_some() || !cli.target.env.is_empty() {

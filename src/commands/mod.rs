@@ -13,9 +13,9 @@ use std::io::{IsTerminal, Read, Write};
 use anyhow::{Context, Result, bail};
 
 use crate::cli::{Cli, Command, TargetArgs};
+use crate::examined::{self, Target, Wanted};
 use crate::finding::Diagnosis;
 use crate::output::{self, Format, Style};
-use crate::target::{self, Target};
 use crate::text;
 
 pub struct Outcome {
@@ -61,7 +61,7 @@ fn open_input(file: &str) -> Result<Box<dyn Read>> {
     if file == "-" {
         return Ok(Box::new(std::io::stdin()));
     }
-    let opened = target::open_given(file).with_context(|| format!("cannot read {file}"))?;
+    let opened = examined::open_given(file).with_context(|| format!("cannot read {file}"))?;
     if opened.metadata()?.is_dir() {
         bail!("{file} is a directory, not a file");
     }
@@ -75,11 +75,9 @@ fn style(cli: &Cli) -> Style {
     // A serial console does not know its size.
     let measured = || terminal_size::terminal_size_of(std::io::stdout()).map_or(80, |(width, _)| usize::from(width.0));
     let is_text = cli.output.format == Format::Text;
+    let columns = variable("COLUMNS").and_then(|columns| columns.parse().ok());
     Style {
-        width: variable("COLUMNS")
-            .and_then(|columns| columns.parse().ok())
-            .or_else(|| is_terminal.then(measured))
-            .filter(|_| is_text),
+        width: if is_text { columns.or_else(|| is_terminal.then(measured)) } else { None },
         colour: is_text
             && match cli.output.color {
                 clap::ColorChoice::Always => true,
@@ -129,16 +127,16 @@ impl TargetArgs {
         }
     }
 
-    fn open(&self) -> Result<Target> {
+    fn open(&self, wanted: &Wanted) -> Result<Target> {
         self.only_one()?;
         let mut target = match self {
             Self { from: Some(_), .. } => {
                 bail!("this command reads the system's files, which a report does not hold; it does not take --from")
             }
             Self { root: Some(directory), .. } => Target::root(directory)?,
-            Self { image: Some(source), .. } => Target::image(source)?,
-            Self { pid: Some(pid), .. } => Target::process(*pid)?,
-            Self { container: Some(name), .. } => Target::container(name)?,
+            Self { image: Some(source), .. } => Target::image(source, wanted)?,
+            Self { pid: Some(pid), .. } => Target::process(*pid, wanted)?,
+            Self { container: Some(name), .. } => Target::container(name, wanted)?,
             _ => Target::host(),
         };
         target.set_environment(self.env.iter().map(String::as_str));

@@ -21,7 +21,7 @@ pub fn run(cli: &Cli, launcher: Launcher) -> Result<Outcome> {
         }
         Some(file) => diagnose::saved_facts(file, &rules).map(|facts| (facts.hardware, facts.nodes))?,
         None => {
-            let target = cli.target.open()?;
+            let target = cli.target.open(&crate::facts::wanted_files(&rules))?;
             (Hardware::gather(&target, &rules), Nodes::gather(&target, &rules.stacks.iter().collect::<Vec<_>>()))
         }
     };

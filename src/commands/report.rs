@@ -5,13 +5,13 @@ use anyhow::Result;
 use super::{Outcome, diagnose, remark, render, style};
 use crate::checks;
 use crate::cli::Cli;
+use crate::examined::Target;
 use crate::facts::{self, Options, ProbeDepth};
 use crate::output::diff::{Comparison, Side};
 use crate::output::{self, Format};
 use crate::report::privacy::{LEFT_OUT, Mask};
 use crate::report::{self, Report};
 use crate::rules::Rules;
-use crate::target::Target;
 
 const USUAL_FILE: &str = "cldoctor-report.json";
 

@@ -6,8 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::loader::LINK_NAME;
 use super::strings;
-use crate::linker::{Abi, Closure, Defect, Library, Summary, Via};
-use crate::target::{Miss, Target};
+use crate::elf::{Abi, Defect, Summary};
+use crate::examined::Target;
+use crate::linker::{Closure, Library, Via};
+use crate::tree::Miss;
 use crate::{path, text};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -28,12 +30,14 @@ pub struct App {
 
 /// Takes a path, or a name to look up in `PATH`.
 pub fn open(target: &Target, name: &str) -> Result<(String, Summary)> {
-    let search =
-        target.variable("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin").split(':').filter(|_| !name.contains('/'));
     let given = path::join(&target.working_directory, name.trim_start_matches("./"));
-    let mut candidates = std::iter::once(given.clone()).chain(search.map(|directory| path::join(directory, name)));
-    let path = candidates.find(|path| target.exists(path)).unwrap_or(given);
-    match Summary::open(target, &path) {
+    let mut candidates = vec![given.clone()];
+    if !name.contains('/') {
+        let search = target.variable("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin");
+        candidates.extend(search.split(':').map(|directory| path::join(directory, name)));
+    }
+    let path = candidates.into_iter().find(|path| target.exists(path)).unwrap_or(given);
+    match target.summary(&path) {
         Ok(summary) => Ok((path, summary)),
         Err(Defect::NotElf) => bail!(
             "--app: {path} is not an ELF program; for a script, name its interpreter or the module that uses OpenCL"
@@ -56,7 +60,7 @@ pub fn bundled(closure: &Closure) -> impl Iterator<Item = &Library> {
 
 pub fn names_opened(target: &Target, closure: &Closure) -> Vec<String> {
     let files = closure.root().into_iter().chain(bundled(closure)).filter_map(Library::file);
-    let strings = files.filter_map(|file| strings::containing(target, file, LINK_NAME)).flatten();
+    let strings = files.filter_map(|file| strings::containing(target, file, LINK_NAME).ok()).flatten();
     let is_name = |string: &String| path::name(string).starts_with(LINK_NAME) && !string.contains([' ', '%']);
     text::unique(strings.filter(is_name))
 }

@@ -3,8 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::target::launch::Engine;
-use crate::target::{Target, TargetKind};
+use crate::examined::Target;
+use crate::examined::launch::Engine;
 use crate::{path, text};
 
 const MAX_RULES: usize = 512;
@@ -80,7 +80,7 @@ pub struct Confinement {
 
 impl Confinement {
     pub fn gather(target: &Target) -> Self {
-        if target.kind == TargetKind::Image {
+        if target.kind.is_archive() {
             return Self::default();
         }
         let cgroups = target.process_file("cgroup").unwrap_or_default();
@@ -96,16 +96,16 @@ impl Confinement {
         let mapped_users = ranges("uid_map");
         let user_namespace = !mapped_users.is_empty() && mapped_users != [(0, u32::MAX)];
         // Another process's cgroup and unit are found through this machine's own files.
-        let host = target.pid.map(|_| Target::host());
-        let outside = host.as_ref().unwrap_or(target);
-        let label = target.process_file("attr/current").map(|label| label.trim_end_matches(['\0', '\n']).to_owned());
+        let outside = target.pid.and(target.guests_host()).unwrap_or(target);
+        // With no security module, reading this is an error.
+        let label = target.as_hint(|| target.process_file("attr/current"));
+        let label = label.map(|label| label.trim_end_matches(['\0', '\n']).to_owned());
         Self {
             runtime,
-            unit_settings: name
-                .as_deref()
-                .filter(|_| runtime == Some(Runtime::Systemd))
-                .map(|unit| unit_settings(outside, unit))
-                .unwrap_or_default(),
+            unit_settings: match (runtime, &name) {
+                (Some(Runtime::Systemd), Some(unit)) => unit_settings(outside, unit),
+                _ => Vec::new(),
+            },
             name,
             user_namespace,
             mapped_groups: if user_namespace { ranges("gid_map") } else { Vec::new() },
@@ -126,7 +126,7 @@ impl Confinement {
     fn maps(&self, ranges: &[(u32, u32)], id: u32) -> bool {
         let in_range = |(first, count): &(u32, u32)| id.checked_sub(*first).is_some_and(|offset| offset < *count);
         !self.user_namespace
-            || id != crate::target::user::UNMAPPED_ID && (ranges.is_empty() || ranges.iter().any(in_range))
+            || id != crate::examined::user::UNMAPPED_ID && (ranges.is_empty() || ranges.iter().any(in_range))
     }
 }
 
@@ -137,7 +137,8 @@ fn recognise(target: &Target, cgroups: &str) -> (Option<Runtime>, Option<String>
         .or_else(|| target.value("/run/systemd/container"))
         .or_else(|| target.value("/run/host/container-manager"));
     let manager = manager.or_else(|| {
-        Some(target.text("/proc/1/environ")?.split('\0').find_map(|pair| pair.strip_prefix("container="))?.to_owned())
+        let of_init = target.as_hint(|| target.text("/proc/1/environ"))?;
+        Some(of_init.split('\0').find_map(|pair| pair.strip_prefix("container="))?.to_owned())
     });
     let manager = manager.unwrap_or_default();
     let engine = target.launch.as_ref().map(|launch| launch.engine);
@@ -145,24 +146,26 @@ fn recognise(target: &Target, cgroups: &str) -> (Option<Runtime>, Option<String>
         let named = info.lines().find_map(|line| line.strip_prefix("name=")).map(str::to_owned);
         return (Some(Runtime::Flatpak), variable("FLATPAK_ID").or(named));
     }
-    let runtime = match () {
-        () if variable("SNAP").is_some() && variable("SNAP_NAME").is_some() => {
-            return (Some(Runtime::Snap), variable("SNAP_NAME"));
-        }
-        () if variable("BALENA").or(variable("BALENA_APP_ID")).is_some() => Runtime::Balena,
-        () if variable("KUBERNETES_SERVICE_HOST").is_some() || cgroups.contains("kubepods") => Runtime::Kubernetes,
-        () if target.mounts.iter().any(|mount| mount.root.contains("/kubelet/pods/")) => Runtime::Kubernetes,
-        () if engine == Some(Engine::Podman) || manager == "podman" || target.exists("/run/.containerenv") => {
-            Runtime::Podman
-        }
-        () if manager.starts_with("lxc") || cgroups.contains("/lxc.payload") => Runtime::Lxc,
-        () if engine.is_some() || manager == "docker" || target.exists("/.dockerenv") && !boots_from_disk(target) => {
-            Runtime::Docker
-        }
-        () if !manager.is_empty() && manager != "wsl" => Runtime::Other,
-        () => return service(cgroups).map_or((None, None), |unit| (Some(Runtime::Systemd), Some(unit))),
-    };
-    (Some(runtime), None)
+    if variable("SNAP").is_some() && variable("SNAP_NAME").is_some() {
+        return (Some(Runtime::Snap), variable("SNAP_NAME"));
+    }
+    let has_pod_mount = target.mounts.iter().any(|mount| mount.root.contains("/kubelet/pods/"));
+    let has_docker_mark = target.exists("/.dockerenv") && !boots_from_disk(target);
+    let signs = [
+        (Runtime::Balena, variable("BALENA").or(variable("BALENA_APP_ID")).is_some()),
+        (
+            Runtime::Kubernetes,
+            variable("KUBERNETES_SERVICE_HOST").is_some() || cgroups.contains("kubepods") || has_pod_mount,
+        ),
+        (Runtime::Podman, engine == Some(Engine::Podman) || manager == "podman" || target.exists("/run/.containerenv")),
+        (Runtime::Lxc, manager.starts_with("lxc") || cgroups.contains("/lxc.payload")),
+        (Runtime::Docker, engine.is_some() || manager == "docker" || has_docker_mark),
+        (Runtime::Other, !manager.is_empty() && manager != "wsl"),
+    ];
+    match signs.into_iter().find(|(_, is_shown)| *is_shown) {
+        Some((runtime, _)) => (Some(runtime), None),
+        None => service(cgroups).map_or((None, None), |unit| (Some(Runtime::Systemd), Some(unit))),
+    }
 }
 
 /// A root file system that was exported from a container keeps `/.dockerenv`. A real container

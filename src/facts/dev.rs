@@ -5,14 +5,16 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail};
 
-use super::clues::Detective;
 use super::loader::{LINK_NAME, NAMES};
-use super::packages::Packages;
+use super::search::LibrarySearch;
 use super::software::{self, Software};
-use super::system::{self, System};
-use crate::linker::{Abi, Binding, Defect, Libc, Linker, Object, Process, SymbolCheck};
+use super::system::System;
+use crate::elf::{Abi, Defect};
+use crate::examined::{Target, Unread};
+use crate::linker::{Binding, Libc, Linker, Process, SymbolCheck};
+use crate::packages::{Packages, apt};
 use crate::rules::Rules;
-use crate::target::{Miss, Target};
+use crate::tree::Miss;
 use crate::{path, text};
 
 const HEADER: &str = "CL/cl.h";
@@ -58,6 +60,8 @@ pub struct Development {
     /// apt's source files, which must be told not to look for the new architecture.
     pub apt_sources: Vec<String>,
     pub has_ports_archive: bool,
+    /// The reads that could not be made.
+    pub unread: Vec<Unread>,
 }
 
 impl Compiler {
@@ -144,9 +148,11 @@ impl Development {
             None => own.abi,
         };
         let prefix = system.distribution(rules).and_then(|known| known.prefix.as_deref());
-        let (includes, libraries) = match compiler.as_ref().filter(|_| target.is_this_process()) {
-            Some(compiler) => (compiler.include_directories.clone(), compiler.library_directories.clone()),
-            None => (usual_directories("include", abi, prefix), usual_directories("lib", abi, prefix)),
+        let (includes, libraries) = match &compiler {
+            Some(compiler) if target.is_this_process() => {
+                (compiler.include_directories.clone(), compiler.library_directories.clone())
+            }
+            _ => (usual_directories("include", abi, prefix), usual_directories("lib", abi, prefix)),
         };
         let sees_packages =
             libraries.iter().any(|directory| ["/usr/lib", "/usr/lib64"].contains(&directory.trim_end_matches('/')));
@@ -156,7 +162,7 @@ impl Development {
         let (include_directories, library_directories) = (existing(includes), existing(libraries));
         let linker = Linker::for_abi(target, abi);
         let packages = Packages::new(target, rules, abi);
-        let apt_sources = system::apt_source_files(target);
+        let apt_sources = apt::source_files(target);
         let ports = system
             .distribution(rules)
             .and_then(|known| known.ports_archive.as_deref())
@@ -186,6 +192,7 @@ impl Development {
                 apt_sources.iter().any(|file| target.text(file).is_some_and(|sources| sources.contains(ports)))
             }),
             apt_sources,
+            unread: Vec::new(),
         };
         development.find_library(target);
         if development.header.is_none() {
@@ -198,19 +205,20 @@ impl Development {
         if let Some(file) = development.library.as_ref().or(development.library_elsewhere.first()) {
             development.also_link = unnamed_dependencies(&linker, &packages, file);
         }
+        development.unread = target.unread();
         Ok(development)
     }
 
     /// A damaged file of the link name, at which the linker stops.
-    pub fn obstacle(&self) -> Option<&str> {
+    pub fn damaged_link(&self) -> Option<&str> {
         self.rejected.iter().find(|(_, defect)| defect.is_damage()).map(|(file, _)| file.as_str())
     }
 
     fn find_library(&mut self, target: &Target) {
         let abi = self.abi;
-        let judge = |file: &str| match Object::open(target, file) {
-            Ok(object) if object.abi.is_compatible(abi) => Ok(()),
-            Ok(object) => Err(Defect::WrongArchitecture { found: object.abi, expected: abi }),
+        let judge = |file: &str| match target.object(file) {
+            Ok(object) if object.layout.abi.is_compatible(abi) => Ok(()),
+            Ok(object) => Err(Defect::WrongArchitecture { found: object.layout.abi, expected: abi }),
             // The build's linker, unlike the one at run time, follows a script.
             Err(Defect::LinkerScript) => Ok(()),
             Err(defect) => Err(defect),
@@ -223,7 +231,7 @@ impl Development {
                 Err(defect) => self.rejected.push((file, defect)),
             }
             let archive = path::join(directory, STATIC_NAME);
-            if self.obstacle().is_some() {
+            if self.damaged_link().is_some() {
                 break;
             } else if target.exists(&archive) {
                 return self.library = Some(archive);
@@ -269,8 +277,8 @@ fn unnamed_dependencies(linker: &Linker, packages: &Packages, file: &str) -> Vec
     if linker.facts.interpreter.is_none() && linker.facts.libc != Libc::Bionic {
         return Vec::new();
     }
-    let detective = Detective::new(linker, packages);
-    let software = detective.follow(|stand_ins: &BTreeMap<String, String>| {
+    let search = LibrarySearch::new(linker, packages);
+    let software = search.follow(|stand_ins: &BTreeMap<String, String>| {
         // Any directory is open to the build's linker, whatever a namespace would say at run time.
         let stand_ins: BTreeMap<String, String> =
             stand_ins.clone().into_iter().chain([(file.to_owned(), file.to_owned())]).collect();
@@ -280,5 +288,5 @@ fn unnamed_dependencies(linker: &Linker, packages: &Packages, file: &str) -> Vec
         software.loader.closure = process.dlopen(file, None, Binding::Now, SymbolCheck::Usual);
         Ok(software)
     });
-    text::unique(software.into_iter().flat_map(|software| software.clues.symbol_providers.into_values()))
+    text::unique(software.into_iter().flat_map(|software| software.search.symbol_providers.into_values()))
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::loader::{Identity, LINK_NAME, LoaderKind};
 use super::parts::{Cache, Part};
-use crate::linker::{Closure, Library, Linker, Symbols};
+use crate::linker::{Closure, Library, Linker};
 use crate::rules::{Rules, Stack};
 use crate::{path, text};
 
@@ -49,7 +49,8 @@ pub struct Driver {
     pub also_named_by: Vec<String>,
     pub real_path: Option<String>,
     /// Only root can change the library.
-    pub is_roots: bool,
+    #[serde(rename = "is_roots")]
+    pub root_owned: bool,
     pub closure: Closure,
     pub entry_point: EntryPoint,
     /// Libraries beside it that show its vendor, where its own name does not.
@@ -96,7 +97,9 @@ impl Driver {
 pub fn exports(linker: &Linker, path: &str, function: &str) -> Option<bool> {
     let object = linker.examine(path).ok()?;
     Some(
-        !Symbols::open(linker.target, path, &object)
+        !linker
+            .target
+            .symbols(path, &object)
             .and_then(|mut symbols| symbols.defined_among(&[function]))
             .ok()?
             .is_empty(),

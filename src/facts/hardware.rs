@@ -7,13 +7,14 @@ use serde::{Deserialize, Serialize};
 
 use super::strings;
 use super::system::System;
+use crate::examined::Target;
 use crate::path;
 use crate::rules::{Gpu, Rules, Soc, Stack, VersionRule};
-use crate::target::Target;
 use crate::text::{self, glob_matches};
 
 const DEVICE_TREES: [&str; 2] = ["/sys/firmware/devicetree/base", "/proc/device-tree"];
 const GPU_WORDS: [&str; 5] = ["gpu", "mali", "v3d", "kgsl", "galcore"];
+const PCI_DISPLAY_CLASS: u32 = 0x03;
 const MAX_BUS_DEVICES: usize = 4096;
 const MAX_LOG_LINES: usize = 60;
 
@@ -68,6 +69,25 @@ pub enum Binding<'f> {
     /// The SoC has the GPU, but the kernel has no device for it.
     NoDevice,
     Unknown,
+}
+
+/// How the SoC was told.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SocSign {
+    DeviceTree,
+    SocId,
+    /// Only a guess.
+    DeviceNames,
+}
+
+impl SocSign {
+    pub fn file(self) -> &'static str {
+        match self {
+            Self::DeviceTree => "/proc/device-tree/compatible",
+            Self::SocId => "/sys/devices/soc0/soc_id",
+            Self::DeviceNames => "/sys/bus/platform/devices",
+        }
+    }
 }
 
 /// A GPU that the rules know.
@@ -150,7 +170,8 @@ fn string_list(target: &Target, file: &str) -> Vec<String> {
 
 fn bus(target: &Target, name: &str) -> Vec<String> {
     let directory = format!("/sys/bus/{name}/devices");
-    target.names(&directory).iter().take(MAX_BUS_DEVICES).map(|device| path::join(&directory, device)).collect()
+    let devices = target.needed(&directory, target.list(&directory)).unwrap_or_default();
+    devices.iter().take(MAX_BUS_DEVICES).map(|(device, _)| path::join(&directory, device)).collect()
 }
 
 fn looks_like_gpu(path: &str) -> bool {
@@ -172,7 +193,9 @@ fn pci_displays(target: &Target) -> Vec<Device> {
             )
         };
         let class = u32::from_str_radix(&file("class").or_else(in_uevent)?, 16).ok()?;
-        (class >> 16 == 0x03).then_some(())?;
+        if class >> 16 != PCI_DISPLAY_CLASS {
+            return None;
+        }
         let device = Device::read(target, directory);
         Some(Device {
             pci: device.pci.clone().or_else(|| Some(format!("{}:{}", file("vendor")?, file("device")?))),
@@ -219,14 +242,18 @@ impl Hardware {
             tree.is_some() || hardware.soc_id.is_some() || hardware.devices.iter().any(|device| device.pci.is_some());
         if !(knows_soc && hardware.has_known_gpu(rules)) {
             let others: Vec<Device> = others.iter().map(|directory| Device::read(target, directory)).collect();
-            hardware.soc_guess = guess_soc(hardware.devices.iter().chain(&others)).filter(|_| tree.is_none());
+            if tree.is_none() {
+                hardware.soc_guess = guess_soc(hardware.devices.iter().chain(&others));
+            }
             hardware.devices.extend(others.into_iter().filter(|device| device.rule(rules).is_some()));
         }
         if !hardware.has_known_gpu(rules) {
             let behind_nodes = target.glob("/sys/class/drm/renderD*/device");
             hardware.devices.extend(behind_nodes.iter().map(|directory| Device::read(target, directory)));
         }
-        if let Some(tree) = tree.filter(|_| !hardware.has_known_gpu(rules)) {
+        if let Some(tree) = tree
+            && !hardware.has_known_gpu(rules)
+        {
             let nodes = ["*", "soc*/*", "bus*/*"]
                 .iter()
                 .flat_map(|depth| target.glob(&path::join(tree, depth)))
@@ -246,29 +273,29 @@ impl Hardware {
         self.devices.iter().any(|device| device.rule(rules).is_some())
     }
 
-    /// The SoC, and where it was read.
-    pub fn soc<'r>(&self, rules: &'r Rules) -> Option<(&'r Soc, &'static str)> {
+    pub fn soc<'r>(&self, rules: &'r Rules) -> Option<(&'r Soc, SocSign)> {
         let by_compatible =
             |compatible: &String| rules.socs.iter().find(|soc| any_matches(&soc.compatibles, compatible));
-        let by_id = |id: &String| rules.socs.iter().find(|soc| any_matches(&soc.soc_ids, id));
-        (self.compatibles.iter().find_map(by_compatible).map(|soc| (soc, "/proc/device-tree/compatible")))
-            .or_else(|| Some((by_id(self.soc_id.as_ref()?)?, "/sys/devices/soc0/soc_id")))
-            .or_else(|| {
-                Some((
-                    by_compatible(self.soc_guess.as_ref().filter(|_| self.soc_id.is_none())?)?,
-                    "/sys/bus/platform/devices",
-                ))
-            })
+        if let Some(soc) = self.compatibles.iter().find_map(by_compatible) {
+            return Some((soc, SocSign::DeviceTree));
+        }
+        match &self.soc_id {
+            Some(id) => Some((rules.socs.iter().find(|soc| any_matches(&soc.soc_ids, id))?, SocSign::SocId)),
+            None => Some((by_compatible(self.soc_guess.as_ref()?)?, SocSign::DeviceNames)),
+        }
     }
 
     pub fn chips<'r>(&self, rules: &'r Rules) -> Vec<Chip<'_, 'r>> {
         let soc = self.soc(rules);
-        let of_soc = soc.and_then(|(soc, source)| Some((rules.gpu(soc.gpu.as_ref()?)?, source)));
+        let of_soc = soc.and_then(|(soc, sign)| Some((rules.gpu(soc.gpu.as_ref()?)?, sign.file())));
         let without_device = if self.lists_platform_devices { Binding::NoDevice } else { Binding::Unknown };
         let mut chips: Vec<Chip> = Vec::new();
         for (device, rule) in self.devices.iter().filter_map(|device| Some((device, device.rule(rules)?))) {
             // Vendor kernels label a GPU by its family; the SoC names the model.
-            let rule = of_soc.filter(|_| device.pci.is_none()).map_or(rule, |(rule, _)| rule);
+            let rule = match of_soc {
+                Some((model, _)) if device.pci.is_none() => model,
+                _ => rule,
+            };
             // A driver that the rules do not know may be the right one under another name.
             let is_known = |driver: &str| {
                 rules.stacks.iter().any(|stack| stack.uses_kernel_driver(driver))
@@ -309,11 +336,11 @@ impl Hardware {
         if chips.is_empty() {
             return;
         }
-        let firmware = chips
-            .iter()
-            .flat_map(|chip| &chip.rule.firmware)
-            .filter(|_| target.exists("/lib") || target.exists("/usr/lib"));
-        let firmware = firmware.map(|wanted| (wanted.file.clone(), has_firmware(target, &wanted.file))).collect();
+        let mut firmware = BTreeMap::new();
+        if target.exists("/lib") || target.exists("/usr/lib") {
+            let files = chips.iter().flat_map(|chip| &chip.rule.firmware).map(|wanted| &wanted.file);
+            firmware.extend(files.filter_map(|file| Some((file.clone(), has_firmware(target, file)?))));
+        }
         let names =
             stacks.iter().flat_map(|stack| stack.kernel_drivers.iter().chain(&stack.modules)).map(|name| &**name);
         let names: Vec<&str> = names.chain(chips.iter().filter_map(Chip::kernel_driver)).collect();
@@ -352,7 +379,7 @@ impl Hardware {
                 true => rule
                     .kernel_markers
                     .iter()
-                    .filter_map(|marker| strings::containing(target, &file, marker))
+                    .filter_map(|marker| strings::containing(target, &file, marker).ok())
                     .flatten()
                     .find_map(|line| after_marker(&line)),
                 false => version_in(&target.value(&file)?),
@@ -366,7 +393,10 @@ impl Hardware {
             .rev()
             .find_map(after_marker)
             .map(|version| (version, "the kernel log".to_owned()));
-        logged.or_else(|| rule.kernel_files.iter().flat_map(|pattern| target.glob(pattern)).find_map(in_file))
+        // debugfs is for root alone.
+        logged.or_else(|| {
+            target.as_hint(|| rule.kernel_files.iter().flat_map(|pattern| target.glob(pattern)).find_map(in_file))
+        })
     }
 }
 
@@ -389,15 +419,20 @@ fn guess_soc<'d>(devices: impl Iterator<Item = &'d Device>) -> Option<String> {
     }
     let most = *votes.values().max()?;
     let mut winners = votes.iter().filter(|(_, count)| **count == most);
-    winners.next().filter(|_| winners.next().is_none()).map(|(soc, _)| (*soc).to_owned())
+    let (soc, _) = winners.next()?;
+    winners.next().is_none().then(|| (*soc).to_owned())
 }
 
-fn has_firmware(target: &Target, file: &str) -> bool {
+/// Unknown if a directory that could hold it cannot be read.
+fn has_firmware(target: &Target, file: &str) -> Option<bool> {
     let directories = ["/lib/firmware", "/usr/lib/firmware", "/lib/firmware/updates", "/vendor/firmware"];
-    // The kernel also takes the file with .xz or .zst added.
-    directories
-        .iter()
-        .any(|directory| target.glob(&format!("{directory}/{file}*")).iter().any(|found| target.exists(found)))
+    let holds = |directory: &&str| {
+        // The kernel also takes the file with .xz or .zst added.
+        let pattern = format!("{directory}/{file}*");
+        target.needed(path::parent(&pattern), target.list(path::parent(&pattern)));
+        target.glob(&pattern).iter().any(|found| target.exists(found))
+    };
+    if directories.iter().any(holds) { Some(true) } else { target.surely(|| directories.iter().any(holds)) }
 }
 
 fn module(target: &Target, system: &System, name: &str) -> Module {
@@ -416,7 +451,7 @@ fn module(target: &Target, system: &System, name: &str) -> Module {
         ["/etc/modprobe.d/*.conf", "/lib/modprobe.d/*.conf"].iter().flat_map(|pattern| target.glob(pattern));
     Module {
         loaded: false,
-        installed: (!indexes.is_empty()).then(|| indexes.iter().any(mentions)),
+        installed: if indexes.is_empty() { None } else { target.surely(|| indexes.iter().any(mentions)) },
         blacklisted_in: settings.find(blacklists),
     }
 }

@@ -76,11 +76,15 @@ impl Reading {
         let opened = taken.split('\0').next().unwrap_or("").to_owned();
         let bytes = text::to_bytes(content);
         let is_wide = matches!(bytes[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [1..=0x7f, 0, 1..=0x7f, 0, ..]);
-        let decoded = is_wide.then(|| text::decode_document(&bytes).ok()).flatten();
-        let mut flaws = Vec::from_iter(is_wide.then_some(Flaw::Utf16));
-        let body = decoded.as_deref().unwrap_or(content).split('\0').next().unwrap_or("");
-        // The line feed is then not the file's last byte, so it stays in the name.
-        flaws.extend((!is_wide && body.ends_with('\n') && body.len() < content.len()).then_some(Flaw::NulAfterLine));
+        let decoded = if is_wide { text::decode(&bytes) } else { content.to_owned() };
+        let body = decoded.split('\0').next().unwrap_or("");
+        let mut flaws = Vec::new();
+        if is_wide {
+            flaws.push(Flaw::Utf16);
+        } else if body.ends_with('\n') && body.len() < content.len() {
+            // The line feed is then not the file's last byte, so it stays in the name.
+            flaws.push(Flaw::NulAfterLine);
+        }
         let mut names = Vec::new();
         for mut line in body.split_terminator('\n') {
             flaws.extend(line.trim().is_empty().then_some(Flaw::BlankLine));

@@ -5,10 +5,11 @@ use serde::{Deserialize, Serialize};
 
 use super::loader::{self, Identity};
 use super::{Facts, Options, app, parts};
-use crate::linker::{Abi, Libc};
+use crate::elf::Abi;
+use crate::examined::Target;
+use crate::linker::Libc;
 use crate::probe::{self, Plan, Probe};
 use crate::rules::Rules;
-use crate::target::Target;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum ProbeDepth {
@@ -48,11 +49,13 @@ impl ProbeFacts {
     }
 }
 
-fn obstacle(facts: &Facts) -> Option<String> {
-    let own_libc = match () {
-        () if cfg!(target_os = "android") => Libc::Bionic,
-        () if cfg!(target_env = "musl") => Libc::Musl,
-        () => Libc::Glibc,
+fn why_no_probe(facts: &Facts) -> Option<String> {
+    let own_libc = if cfg!(target_os = "android") {
+        Libc::Bionic
+    } else if cfg!(target_env = "musl") {
+        Libc::Musl
+    } else {
+        Libc::Glibc
     };
     let (own, theirs) = (Abi::native(), facts.linker.abi);
     if cfg!(target_feature = "crt-static") {
@@ -78,7 +81,7 @@ pub fn probe(target: &Target, rules: &Rules, facts: &Facts, options: &Options) -
         return ProbeFacts::OtherSystem;
     } else if options.probe == ProbeDepth::None {
         return ProbeFacts::NotAsked;
-    } else if let Some(reason) = obstacle(facts) {
+    } else if let Some(reason) = why_no_probe(facts) {
         return ProbeFacts::Impossible { reason };
     }
     let Some(loader) = software.loader.closure.path() else { return ProbeFacts::NoLoader };

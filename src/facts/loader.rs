@@ -5,7 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::strings;
-use crate::linker::{Binding, Closure, Linker, Object, Symbols};
+use crate::elf::Object;
+use crate::linker::{Binding, Closure, Linker};
 use crate::rules::Rules;
 use crate::{path, text};
 
@@ -100,7 +101,8 @@ impl Identity {
             VARIABLES.iter().filter(|name| has(&format!("{name}\0"))).map(|name| (*name).to_owned()).collect();
         let vendor_directory =
             vendor_directory(&binary).or_else(|| (!variables.is_empty()).then(|| STANDARD_DIRECTORY.to_owned()));
-        let exported = Symbols::open(target, path, &object)
+        let exported = target
+            .symbols(path, &object)
             .and_then(|mut symbols| symbols.defined_among(&NEW_FUNCTIONS.map(|(_, name)| name)));
         let exported = exported.unwrap_or_default();
         let kind = match vendor_directory {
@@ -128,7 +130,7 @@ impl Identity {
                 .iter()
                 .rfind(|(_, name)| exported.iter().any(|found| found == name))
                 .map(|(version, _)| *version),
-            has_symbol_versions: object.versions.defined().next().is_some(),
+            has_symbol_versions: !object.versions.defined.is_empty(),
         })
     }
 
@@ -136,7 +138,7 @@ impl Identity {
     pub fn is_inert(&self, linker: &Linker) -> bool {
         const WAYS_OUT: [&str; 6] = ["open", "ioctl", "dl", "fopen", "socket", "syscall"];
         let Ok(object) = linker.examine(&self.path) else { return false };
-        let imports = Symbols::open(linker.target, &self.path, &object).and_then(|mut symbols| symbols.imports());
+        let imports = linker.target.symbols(&self.path, &object).and_then(|mut symbols| symbols.imports());
         let leads_out = |name: &str| WAYS_OUT.iter().any(|way| name.trim_start_matches('_').starts_with(way));
         is_alone(&object) && imports.is_ok_and(|imports| !imports.iter().any(|import| leads_out(&import.name)))
     }

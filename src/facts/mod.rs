@@ -3,8 +3,8 @@
 //! Gathering is a survey, then bounded follow-ups for what the survey left unresolved. The field
 //! names are part of the report format: add fields with a default, and never change their meaning.
 
+pub mod android;
 pub mod app;
-pub mod clues;
 pub mod confinement;
 pub mod dev;
 pub mod driver;
@@ -13,9 +13,9 @@ pub mod icd;
 mod live;
 pub mod loader;
 pub mod nodes;
-pub mod packages;
 pub mod parts;
 pub mod registry;
+pub mod search;
 mod software;
 mod strings;
 pub mod system;
@@ -28,16 +28,17 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::confinement::Confinement;
+use self::driver::Driver;
 use self::hardware::Hardware;
 pub use self::live::{ProbeDepth, ProbeFacts};
 use self::nodes::Nodes;
-use self::packages::Packages;
 pub use self::software::Software;
 use self::system::{System, User};
-use crate::linker::{Libc, Linker, LinkerFacts};
+use crate::examined::launch::Launch;
+use crate::examined::{Target, TargetKind, Unread, Wanted};
+use crate::linker::{self, Libc, Linker, LinkerFacts};
+use crate::packages::{self, Packages};
 use crate::rules::{PackageRule, Rules, Stack};
-use crate::target::launch::Launch;
-use crate::target::{Target, TargetKind};
 use crate::text;
 
 pub struct Options {
@@ -74,6 +75,27 @@ pub struct Facts {
     #[serde(default)]
     pub packages: BTreeMap<String, String>,
     pub probe: ProbeFacts,
+    /// The reads that could not be made.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unread: Vec<Unread>,
+}
+
+/// The files that gathering reads from end to end.
+pub fn wanted_files(rules: &Rules) -> Wanted {
+    let mut searched = Vec::new();
+    for stack in &rules.stacks {
+        let version = stack.version.as_ref().filter(|rule| rule.library_marker.is_some());
+        searched.extend(version.and_then(|rule| rule.library.as_ref()));
+        if version.is_some_and(|rule| rule.library.is_none())
+            || stack.parts.iter().any(|part| part.mentioned_as.is_some())
+        {
+            searched.extend(&stack.libraries);
+        }
+    }
+    let wanted = packages::with_wanted_files(linker::wanted_files());
+    // The file behind a library's name has a longer version.
+    let wanted = wanted.named(searched.iter().map(|name| format!("{name}*")));
+    wanted.named(["*.icd", "*.pc", "os-release", android::PUBLIC_LISTS]).within(["/CL/"]).mentioning("opencl")
 }
 
 pub fn gather(target: &Target, rules: &Rules, options: &Options) -> Result<Facts> {
@@ -86,7 +108,7 @@ pub fn gather(target: &Target, rules: &Rules, options: &Options) -> Result<Facts
     let packages = Packages::new(target, rules, linker.facts.abi);
     let software =
         Software::gather(&linker, rules, &system, &packages, program.as_ref().map(|(path, _)| path.as_str()))?;
-    let ignores_hardware = options.no_hardware || target.kind == TargetKind::Image;
+    let ignores_hardware = options.no_hardware || target.kind.is_archive();
     let (user, caller) = User::gather(target);
     let mut facts = Facts {
         target: target.kind,
@@ -104,6 +126,7 @@ pub fn gather(target: &Target, rules: &Rules, options: &Options) -> Result<Facts
         software,
         packages: BTreeMap::new(),
         probe: ProbeFacts::NotAsked,
+        unread: Vec::new(),
     };
     let stacks = facts.stacks_in_play(rules);
     if !ignores_hardware {
@@ -111,7 +134,7 @@ pub fn gather(target: &Target, rules: &Rules, options: &Options) -> Result<Facts
             Nodes::gather(target, &if options.for_report { rules.stacks.iter().collect() } else { stacks.clone() });
         facts.hardware.follow_up(target, rules, &stacks, &facts.system);
     }
-    if !facts.software.clues.missing.is_empty() || facts.software.drivers.is_empty() {
+    if !facts.software.search.missing.is_empty() || facts.software.drivers.is_empty() {
         // A mirror of a vendor's feed has another address, and the same packages.
         let is_offered = |rule: &&PackageRule| {
             rule.feed.is_some()
@@ -124,6 +147,7 @@ pub fn gather(target: &Target, rules: &Rules, options: &Options) -> Result<Facts
         facts.packages = packages.relevant();
     }
     facts.probe = live::probe(target, rules, &facts, options);
+    facts.unread = target.unread();
     Ok(facts)
 }
 
@@ -166,14 +190,19 @@ impl Facts {
         self.linker.libc == Libc::Bionic
     }
 
+    /// Whether an absent GPU or node means anything: not in an image, an image build, or a root without `sys`.
+    pub fn judges_hardware(&self) -> bool {
+        !self.no_hardware && (self.target.has_hardware() || self.hardware.visible)
+    }
+
+    pub fn stack_of<'r>(&self, driver: &Driver, rules: &'r Rules) -> Option<&'r Stack> {
+        driver.stack(rules, self.is_android())
+    }
+
     /// The stacks that are installed, then those that the hardware could use.
     pub fn stacks_in_play<'r>(&self, rules: &'r Rules) -> Vec<&'r Stack> {
-        let installed = self
-            .software
-            .drivers
-            .iter()
-            .filter_map(|driver| driver.stack(rules, self.is_android()))
-            .map(|stack| &*stack.id);
+        let installed =
+            self.software.drivers.iter().filter_map(|driver| self.stack_of(driver, rules)).map(|stack| &*stack.id);
         let partly = rules
             .stacks
             .iter()

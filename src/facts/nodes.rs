@@ -6,10 +6,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::hardware;
+use crate::examined::user::{Accounts, Ownership, READ, WRITE};
+use crate::examined::{Access, Target};
 use crate::rules::{NodeRule, Stack};
-use crate::target::tree::{DeviceNumber, Kind};
-use crate::target::user::{Accounts, Ownership, READ, WRITE};
-use crate::target::{Access, Miss, Target, TargetKind};
+use crate::tree::Miss;
+use crate::tree::{DeviceNumber, Kind};
 use crate::{path, text};
 
 const MISC_MAJOR: u32 = 10;
@@ -51,22 +52,23 @@ pub struct NodeFile {
     /// The kernel's answer for reading and writing.
     pub access: Option<Access>,
     /// Where the mode refuses both but allows one, that one still reaches the cgroup.
-    pub half_access: Option<Access>,
+    #[serde(rename = "half_access")]
+    pub one_way_access: Option<Access>,
 }
 
 impl Nodes {
     pub fn gather(target: &Target, stacks: &[&Stack]) -> Self {
         let rules: Vec<&NodeRule> = stacks.iter().flat_map(|stack| &stack.nodes).collect();
         // A card's own /dev is filled at boot; an engine fills that of a stopped container.
-        if rules.is_empty() || target.kind == TargetKind::Root && target.names("/dev").is_empty() {
+        if rules.is_empty() || !target.kind.has_hardware() && target.names("/dev").is_empty() {
             return Self::default();
         }
         let accounts = Accounts::read(target);
         let sought: BTreeSet<String> = rules.iter().flat_map(|rule| &rule.paths).map(ToString::to_string).collect();
-        let host = matches!(target.kind, TargetKind::Process | TargetKind::Container).then(Target::host);
+        let host = target.guests_host();
         let mut found = Vec::new();
         for pattern in &sought {
-            let in_kernel = kernel_devices(host.as_ref().unwrap_or(target), pattern);
+            let in_kernel = kernel_devices(host.unwrap_or(target), pattern);
             let on_host = host.iter().flat_map(|host| host.glob(pattern));
             let paths: BTreeSet<String> =
                 target.glob(pattern).into_iter().chain(in_kernel.keys().cloned()).chain(on_host).collect();
@@ -78,7 +80,7 @@ impl Nodes {
                     kernel_driver: directory
                         .or(by_number)
                         .and_then(|directory| hardware::bound_driver(target, &path::join(&directory, "device"))),
-                    on_host: host.as_ref().and_then(|host| {
+                    on_host: host.and_then(|host| {
                         host.resolve(&path).ok().map(|entry| host.ownership(&entry.real, &entry.meta))
                     }),
                     in_kernel: number,
@@ -138,10 +140,8 @@ fn examine(target: &Target, accounts: &Accounts, path: &str) -> Result<NodeFile,
     let entry = target.resolve(path)?;
     let mount = target.mount_of(&entry.real);
     let access = target.access(path, READ | WRITE);
-    let halves = [READ, WRITE]
-        .into_iter()
-        .filter(|_| access == Some(Access::Denied))
-        .filter_map(|half| target.access(path, half));
+    let ways: &[u32] = if access == Some(Access::Denied) { &[READ, WRITE] } else { &[] };
+    let halves = ways.iter().filter_map(|way| target.access(path, *way));
     // A filter that refuses the call itself would refuse it for /dev/null too.
     let is_meaningful = |answer: &Access| {
         *answer != Access::NotPermitted || target.access("/dev/null", READ | WRITE) != Some(Access::NotPermitted)
@@ -154,7 +154,7 @@ fn examine(target: &Target, accounts: &Accounts, path: &str) -> Result<NodeFile,
         nodev_mount: mount.filter(|mount| mount.nodev).map(|mount| mount.point.clone()),
         is_mounted_in: mount.is_some_and(|mount| mount.point != "/dev" || mount.file_system == "devtmpfs"),
         has_driver: has_driver(target, entry.meta.device),
-        half_access: halves.filter(is_meaningful).find(|answer| *answer != Access::Denied),
+        one_way_access: halves.filter(is_meaningful).find(|answer| *answer != Access::Denied),
         access: access.filter(is_meaningful),
     })
 }

@@ -5,11 +5,12 @@ use serde::{Deserialize, Serialize};
 
 use super::driver::Driver;
 use super::{hardware, strings};
+use crate::examined::user::{SEARCH, WRITE};
+use crate::examined::{Access, Target};
 use crate::linker::{Binding, Closure, Library, Linker, Process, SymbolCheck};
 use crate::rules::{PartRule, Stack};
-use crate::target::tree::Kind;
-use crate::target::user::{SEARCH, WRITE};
-use crate::target::{Access, Miss, Target, TargetKind};
+use crate::tree::Kind;
+use crate::tree::Miss;
 use crate::{path, text};
 
 /// PoCL 3.1 writes over 1 MiB to build the smallest kernel. Below the first size a disk is surely too full,
@@ -31,6 +32,9 @@ pub struct Part {
     /// It is missing only to this user, who is refused here.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub denied_at: Option<String>,
+    /// It was not found, but a read on the way could not be made.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_unknown: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -57,7 +61,9 @@ pub fn follow_up(linker: &Linker, mut process: Process, stack: &Stack, driver: &
     let target = linker.target;
     let Some(real) = driver.real_path.clone() else { return };
     for rule in &stack.parts {
-        let part = find_part(target, &process, driver, &real, rule);
+        let mut part = Part::default();
+        let is_sure = target.surely(|| part = find_part(target, &process, driver, &real, rule)).is_some();
+        part.is_unknown = part.path.is_none() && !is_sure;
         // A later plug-in may need this one, and finds it only because it is loaded by then.
         if let Some(file) = part.closure.as_ref().filter(|closure| closure.loads()).and_then(Closure::path) {
             process.link(file, SymbolCheck::None);
@@ -72,7 +78,8 @@ pub fn follow_up(linker: &Linker, mut process: Process, stack: &Stack, driver: &
             None => real.as_str(),
         };
         match &rule.library_marker {
-            Some(marker) => strings::containing(target, carrier, marker)?
+            Some(marker) => strings::containing(target, carrier, marker)
+                .ok()?
                 .iter()
                 .find_map(|line| hardware::version_in(line.split_once(marker)?.1)),
             None => hardware::version_in(path::soname_parts(path::name(&target.resolve(carrier).ok()?.real))?.1),
@@ -111,7 +118,9 @@ fn find_part(target: &Target, process: &Process, driver: &Driver, real: &str, ru
     let is_readable = |file: &String| target.exists(file) && !matches!(target.stream(file), Err(Miss::Denied { .. }));
     for pattern in rule.files.iter().map(|pattern| beside(path::parent(real), pattern)) {
         part.path = part.path.or_else(|| target.glob(&pattern).into_iter().find(is_readable));
-        part.denied_at = part.denied_at.or_else(|| part.path.is_none().then(|| target.denied_at(&pattern))?);
+        if part.path.is_none() && part.denied_at.is_none() {
+            part.denied_at = target.denied_at(&pattern);
+        }
         part.sought.push(pattern);
     }
     // The compiler inside a driver also looks in the usual directories, whatever PATH says.
@@ -123,10 +132,8 @@ fn find_part(target: &Target, process: &Process, driver: &Driver, real: &str, ru
     part.path = part.path.or_else(|| programs.find(is_executable));
     part.sought.extend(rule.programs.iter().take(1).map(|name| path::join("/usr/bin", name)));
     if part.path.is_none() {
-        let of_vendor = driver.closure.libraries.iter().take(1).filter_map(Library::file);
-        let mentions = rule.mentioned_as.as_ref().map(|text| {
-            of_vendor.filter_map(|file| strings::containing(target, file, text)).flatten().collect::<Vec<_>>()
-        });
+        let mentions =
+            rule.mentioned_as.as_ref().map(|text| strings::containing(target, real, text).unwrap_or_default());
         // A build for another prefix holds the full path of its own copy.
         part.path = mentions
             .iter()
@@ -200,7 +207,7 @@ fn examine_cache(target: &Target, stack: &Stack) -> Option<Cache> {
             Some(format!("{}{below}", target.variable(name).filter(|value| !value.is_empty())?.trim_end_matches('/')))
         }
         // A root's programs will have a home, which is unknown here.
-        None => Some(place.clone()).filter(|_| target.kind != TargetKind::Root),
+        None => target.kind.has_environment().then(|| place.clone()),
     };
     target.user.as_ref()?;
     let directory = path::join(&target.working_directory, &stack.cache_directories.iter().find_map(expand)?);

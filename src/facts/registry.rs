@@ -5,8 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::icd::Reading;
 use super::loader::{self, Identity, LoaderKind, STANDARD_DIRECTORY};
-use crate::target::tree::Kind;
-use crate::target::{Miss, Target};
+use crate::examined::Target;
+use crate::tree::Kind;
+use crate::tree::Miss;
 use crate::{path, text};
 
 /// A name cannot be longer than a path.
@@ -33,7 +34,7 @@ pub enum Source {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum Placement {
+pub enum IcdLocation {
     Read,
     /// In the right directory, without the ending `.icd`.
     Misnamed,
@@ -62,7 +63,8 @@ pub enum Content {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct IcdFile {
     pub path: String,
-    pub placement: Placement,
+    #[serde(rename = "placement")]
+    pub location: IcdLocation,
     pub content: Content,
     /// Its mode, or that of its directory, keeps ordinary users out: the path to blame.
     #[serde(default)]
@@ -70,8 +72,8 @@ pub struct IcdFile {
     #[serde(default)]
     pub is_link: bool,
     /// Only root can change it.
-    #[serde(default)]
-    pub is_roots: bool,
+    #[serde(default, rename = "is_roots")]
+    pub root_owned: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -107,7 +109,7 @@ impl IcdFile {
 }
 
 /// Whether nobody but root can change what the path leads to.
-pub fn is_roots(target: &Target, path: &str) -> bool {
+pub fn is_root_owned(target: &Target, path: &str) -> bool {
     const STICKY: u32 = 0o1000;
     let Ok(entry) = target.resolve(path) else { return false };
     let ancestors = |start: &str| {
@@ -125,7 +127,7 @@ pub fn is_roots(target: &Target, path: &str) -> bool {
 }
 
 fn choose_source(target: &Target, loader: &Identity) -> (Source, Option<&'static str>) {
-    let value = |name: &str| target.variable(name).filter(|_| loader.reads(name));
+    let value = |name: &str| if loader.reads(name) { target.variable(name) } else { None };
     let absolute = |path: &str| path::join(&target.working_directory, path);
     if loader.kind == LoaderKind::Khronos {
         return match value(loader::VENDORS) {
@@ -144,10 +146,9 @@ fn choose_source(target: &Target, loader: &Identity) -> (Source, Option<&'static
         None => return (Source::Directory(directory), moved.map(|_| loader::VENDOR_PATH)),
         Some(value) if target.is_directory(value) => Source::Directory(absolute(value)),
         Some(value) if value.ends_with(".icd") => {
-            let beside = Some(path::join(&directory, value)).filter(|file| !value.contains('/') && target.exists(file));
-            Some(beside.unwrap_or_else(|| absolute(value)))
-                .filter(|file| target.exists(file))
-                .map_or(Source::Nothing, Source::File)
+            let beside = path::join(&directory, value);
+            let file = if !value.contains('/') && target.exists(&beside) { beside } else { absolute(value) };
+            if target.lacks(&file) { Source::Nothing } else { Source::File(file) }
         }
         Some(value) if value.contains(".so") => Source::Library(value.to_owned()),
         Some(_) => Source::Nothing,
@@ -168,12 +169,11 @@ struct Survey<'t> {
 }
 
 impl Survey<'_> {
-    fn add_file(&mut self, file: &str, placement: Placement) {
+    fn add_file(&mut self, file: &str, location: IcdLocation) {
         let target = self.target;
         if self.files.len() > MAX_FILES || self.files.iter().any(|known| known.path == file) {
             return;
         }
-        let is_library = |start: &[u8]| start.starts_with(b"\x7fELF");
         let mut start = Vec::new();
         let read = target.stream(file).and_then(|stream| {
             let read =
@@ -182,7 +182,7 @@ impl Survey<'_> {
         });
         let content = match (read, target.resolve(file)) {
             (Err(miss), _) | (_, Err(miss)) => Content::Unusable(miss),
-            (_, Ok(entry)) if is_library(&start) => Content::Library(entry.real),
+            (_, Ok(entry)) if crate::elf::has_magic(&start) => Content::Library(entry.real),
             _ if target.link(file).is_some()
                 && !start.trim_ascii().is_empty()
                 && memchr::memmem::find(&start, b".so").is_none() =>
@@ -199,21 +199,21 @@ impl Survey<'_> {
             lacks(path::parent(directory), 0o001).or_else(|| lacks(directory, 0o005)).or_else(|| lacks(file, 0o004));
         let found = IcdFile {
             path: file.to_owned(),
-            placement,
+            location,
             content,
             private_at,
             is_link: target.link(file).is_some(),
-            is_roots: is_roots(target, file),
+            root_owned: is_root_owned(target, file),
         };
         // A stray file counts only if it names a library; nothing else of it is kept.
-        if placement == Placement::Read
+        if location == IcdLocation::Read
             || found.names().first().is_some_and(|name| name.contains(".so") && name.len() < 256)
         {
             self.files.push(found);
         }
     }
 
-    fn add_directory(&mut self, directory: &str, placement: Placement, descend: bool) {
+    fn add_directory(&mut self, directory: &str, location: IcdLocation, descend: bool) {
         let Some(real) =
             self.target.resolve(directory).ok().map(|entry| entry.real).filter(|real| !self.visited.contains(real))
         else {
@@ -224,15 +224,15 @@ impl Survey<'_> {
         for (name, kind) in self.target.list(directory).unwrap_or_default().into_iter().take(MAX_FILES + 1) {
             let entry = path::join(directory, &name);
             if name.strip_suffix(".icd").is_some_and(|stem| stem.len() >= shortest) {
-                self.add_file(&entry, placement);
+                self.add_file(&entry, location);
             } else if name.starts_with(path::SAVED_PREFIX) {
                 continue;
             } else if kind == Kind::File || kind == Kind::Link && !self.target.is_directory(&entry) {
-                if placement == Placement::Read || placement == Placement::MisspeltDirectory {
-                    self.add_file(&entry, Placement::Misnamed);
+                if location == IcdLocation::Read || location == IcdLocation::MisspeltDirectory {
+                    self.add_file(&entry, IcdLocation::Misnamed);
                 }
             } else if descend {
-                self.add_directory(&entry, if self.loader.descends { placement } else { Placement::Misplaced }, false);
+                self.add_directory(&entry, if self.loader.descends { location } else { IcdLocation::Misplaced }, false);
             }
         }
     }
@@ -249,9 +249,9 @@ impl Survey<'_> {
             .map(|name| path::join(above, name))
         {
             for name in self.target.names(&parent).iter().filter(|name| resembles(name, path::name(right))) {
-                self.add_directory(&path::join(&parent, name), Placement::MisspeltDirectory, false);
+                self.add_directory(&path::join(&parent, name), IcdLocation::MisspeltDirectory, false);
             }
-            self.add_directory(&parent, Placement::Misplaced, true);
+            self.add_directory(&parent, IcdLocation::Misplaced, true);
         }
     }
 }
@@ -269,13 +269,13 @@ impl Registry {
         match &source {
             Source::Directory(directory) => {
                 miss = target.list(directory).err();
-                survey.add_directory(directory, Placement::Read, true);
+                survey.add_directory(directory, IcdLocation::Read, true);
             }
-            Source::File(file) => survey.add_file(file, Placement::Read),
+            Source::File(file) => survey.add_file(file, IcdLocation::Read),
             Source::Library(_) | Source::Nothing => {}
         }
         let has_too_many_files = survey.files.len() > MAX_FILES;
-        survey.add_directory(loader.directory(), Placement::Hidden, false);
+        survey.add_directory(loader.directory(), IcdLocation::Hidden, false);
         for named in loader::VARIABLES
             .iter()
             .filter_map(|name| target.variable(name))
@@ -283,15 +283,15 @@ impl Registry {
             .take(MAX_FILES)
         {
             match named.ends_with(".icd") {
-                true => survey.add_file(&path::join(&target.working_directory, named), Placement::NamedByVariable),
-                false if named.starts_with('/') => survey.add_directory(named, Placement::NamedByVariable, false),
+                true => survey.add_file(&path::join(&target.working_directory, named), IcdLocation::NamedByVariable),
+                false if named.starts_with('/') => survey.add_directory(named, IcdLocation::NamedByVariable, false),
                 false => {}
             }
         }
-        survey.add_directory(STANDARD_DIRECTORY, Placement::StandardDirectory, false);
+        survey.add_directory(STANDARD_DIRECTORY, IcdLocation::StandardDirectory, false);
         survey.add_near_misses(loader.directory());
         for directory in OTHER_DIRECTORIES.iter().flat_map(|pattern| target.glob(pattern)) {
-            survey.add_directory(&directory, Placement::Misplaced, false);
+            survey.add_directory(&directory, IcdLocation::Misplaced, false);
         }
         let chosen_by = chosen_by.map(str::to_owned);
         Self {

@@ -6,17 +6,17 @@ use anyhow::{Result, anyhow};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::android;
 use super::app::{self, App};
-use super::clues::{Clues, Detective};
 use super::driver::{self, Driver, EntryPoint, Origin};
 use super::loader::{self, Identity, Loader, LoaderKind};
-use super::packages::Packages;
 use super::parts;
-use super::registry::{self, IcdFile, Placement, Registry, Source};
+use super::registry::{self, IcdFile, IcdLocation, Registry, Source};
+use super::search::{LibrarySearch, SearchResults};
 use super::system::System;
 use crate::linker::{Binding, Closure, Libc, Library, Linker, Process, SymbolCheck, Via};
+use crate::packages::Packages;
 use crate::rules::Rules;
-use crate::target::TargetKind;
 use crate::{path, text};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -29,14 +29,15 @@ pub struct Software {
     pub drivers: Vec<Driver>,
     /// Libraries that show a vendor's stack, even where its driver is gone.
     pub vendor_libraries: Vec<String>,
-    pub clues: Clues,
+    #[serde(rename = "clues")]
+    pub search: SearchResults,
 }
 
 struct Survey<'s> {
     linker: &'s Linker<'s>,
     rules: &'s Rules,
     system: &'s System,
-    detective: &'s Detective<'s>,
+    search: &'s LibrarySearch<'s>,
     check: SymbolCheck,
 }
 
@@ -48,15 +49,12 @@ impl Software {
         packages: &Packages,
         program: Option<&str>,
     ) -> Result<Self> {
-        // On the running system the probe finds what the usual check leaves out.
-        let check = if matches!(linker.target.kind, TargetKind::Running | TargetKind::Image) {
-            SymbolCheck::Usual
-        } else {
-            SymbolCheck::All
-        };
-        let detective = Detective::new(linker, packages);
-        let survey = Survey { linker, rules, system, detective: &detective, check };
-        detective.follow(|stand_ins| survey.run(stand_ins, program))
+        let kind = linker.target.kind;
+        // The probe finds what the usual check leaves out, and an archive is read with no time to spare.
+        let check = if kind.can_be_probed() || kind.is_archive() { SymbolCheck::Usual } else { SymbolCheck::All };
+        let search = LibrarySearch::new(linker, packages);
+        let survey = Survey { linker, rules, system, search: &search, check };
+        search.follow(|stand_ins| survey.run(stand_ins, program))
     }
 
     /// Every closure that was worked out.
@@ -96,7 +94,8 @@ impl Survey<'_> {
             drivers.push(self.complete(&process, reader, direct));
         } else {
             // Somebody meant the loader to read these, however they are written.
-            let is_meant = |file: &&IcdFile| matches!(file.placement, Placement::Read | Placement::MisspeltDirectory);
+            let is_meant =
+                |file: &&IcdFile| matches!(file.location, IcdLocation::Read | IcdLocation::MisspeltDirectory);
             let meant: HashSet<&str> = registry.files.iter().filter(is_meant).map(|file| file.path.as_str()).collect();
             for candidate in self.registered(&registry, reader) {
                 let is_meant = candidate.reached || candidate.icd_file().is_some_and(|file| meant.contains(file));
@@ -107,7 +106,15 @@ impl Survey<'_> {
             }
         }
         let vendor_libraries = vendor_libraries(self.rules, &process);
-        Ok(Software { app, ignored_preloads, loader, registry, drivers, vendor_libraries, clues: Clues::default() })
+        Ok(Software {
+            app,
+            ignored_preloads,
+            loader,
+            registry,
+            drivers,
+            vendor_libraries,
+            search: SearchResults::default(),
+        })
     }
 
     fn start(&self, process: &mut Process, path: &str) -> Result<App> {
@@ -138,20 +145,22 @@ impl Survey<'_> {
         // Termux's programs all carry a RUNPATH to its own libraries.
         let prefix = self.system.distribution(self.rules).and_then(|known| known.prefix.as_ref());
         let in_prefix = prefix.map(|prefix| format!("{prefix}/lib/{standard}")).filter(|file| target.exists(file));
-        if let Some(file) =
-            in_prefix.filter(|_| app.is_none() && first.root().and_then(|root| root.via) != Some(Via::LibraryPath))
+        if let Some(file) = in_prefix
+            && app.is_none()
+            && first.root().and_then(|root| root.via) != Some(Via::LibraryPath)
         {
             name = file;
         }
         if let Some(app) = app {
-            let opened = app.opens.iter().find(|name| look(name).path().is_some());
-            app.opens_nothing = opened.is_none() && !app.opens.is_empty();
+            let find = || app.opens.iter().find(|name| look(name).path().is_some());
+            let opened = find();
+            app.opens_nothing = !app.opens.is_empty() && target.surely(find) == Some(None);
             name = app::linked_loader(&app.closure)
                 .map(|library| library.name.clone())
                 .or(opened.cloned())
                 .unwrap_or(name);
         }
-        let has_link_name = look(loader::LINK_NAME).path().is_some();
+        let has_link_name = target.surely(|| look(loader::LINK_NAME).path().is_some()).unwrap_or(true);
         let closure = process.link(&name, self.check);
         let mut identity =
             closure.root().and_then(Library::file).and_then(|path| Identity::read(self.linker, self.rules, path));
@@ -202,7 +211,7 @@ impl Survey<'_> {
             }));
         }
         for file in &registry.files {
-            let reading = file.reading(loader).filter(|_| file.placement == Placement::Read);
+            let reading = if file.location == IcdLocation::Read { file.reading(loader) } else { None };
             let is_reached = |name: &str| reading.as_ref().is_some_and(|reading| reading.reaches(name));
             drivers.extend(
                 file.names().iter().map(|name| named(name, Origin::IcdFile(file.path.clone()), is_reached(name))),
@@ -238,7 +247,7 @@ impl Survey<'_> {
         if self.is_android() {
             found.truncate(1);
         } else if found.is_empty() && known.iter().all(|driver| driver.file().is_none()) {
-            found = self.detective.unknown_drivers(self.rules);
+            found = self.search.unknown_drivers(self.rules);
         }
         found
     }
@@ -260,9 +269,8 @@ impl Survey<'_> {
         };
 
         match drivers.iter_mut().find(is_same) {
-            Some(known) => {
-                known.also_named_by.extend(candidate.icd_file().filter(|_| candidate.reached).map(str::to_owned))
-            }
+            Some(known) if candidate.reached => known.also_named_by.extend(candidate.icd_file().map(str::to_owned)),
+            Some(_) => {}
             // What nothing reaches is of interest only if it is really there, and really a driver.
             None if !is_meant && (candidate.file().is_none() || candidate.entry_point == EntryPoint::Absent) => {}
             None => drivers.push(candidate),
@@ -273,18 +281,12 @@ impl Survey<'_> {
         let target = self.linker.target;
         let Some(file) = driver.file().map(str::to_owned) else { return driver };
         driver.real_path = target.resolve(&file).ok().map(|entry| entry.real);
-        driver.is_roots = !driver.reached && registry::is_roots(target, &file);
+        driver.root_owned = !driver.reached && registry::is_root_owned(target, &file);
         if driver.origin != Origin::Direct {
             driver.entry_point = driver::find_entry_point(self.linker, self.rules, &driver.closure, loader);
         }
         if self.is_android() {
-            let marks = self.rules.stacks.iter().filter(|stack| stack.android).flat_map(|stack| &stack.links);
-            let is_beside = |name: &&String| {
-                ["", "egl/"]
-                    .iter()
-                    .any(|below| target.exists(&path::join(path::parent(&file), &format!("{below}{name}"))))
-            };
-            driver.neighbours = marks.filter(is_beside).cloned().collect();
+            driver.neighbours = android::neighbours(target, self.rules, &file);
         }
         if let Some(stack) = driver.stack(self.rules, self.is_android()) {
             let mut loaded = process.clone();

@@ -4,8 +4,9 @@ use std::io::Read;
 
 use memchr::memmem;
 
-use crate::target::Target;
+use crate::examined::Target;
 use crate::text;
+use crate::tree::Miss;
 
 const PIECE: usize = 128 << 10;
 /// How far a string may reach on either side of the text that was sought.
@@ -14,13 +15,14 @@ const REACH: usize = 1024;
 const MAX_BYTES: u64 = 512 << 20;
 const MAX_STRINGS: usize = 64;
 
-/// The C strings that contain `needle`. Nothing if the file cannot be read through.
-pub fn containing(target: &Target, path: &str, needle: &str) -> Option<Vec<String>> {
-    let mut file = target.stream(path).ok()?.take(MAX_BYTES);
+/// The C strings that contain `needle`.
+pub fn containing(target: &Target, path: &str, needle: &str) -> Result<Vec<String>, Miss> {
+    let mut file = target.stream(path)?.take(MAX_BYTES);
     let (finder, mut window, mut found) = (memmem::Finder::new(needle), Vec::new(), Vec::new());
     let mut searched = 0;
     loop {
-        let is_last = file.by_ref().take(PIECE as u64).read_to_end(&mut window).ok()? < PIECE;
+        let read = file.by_ref().take(PIECE as u64).read_to_end(&mut window);
+        let is_last = read.map_err(|error| Miss::Unchecked { reason: error.to_string() })? < PIECE;
         // A match near the end waits for the next piece, which holds the rest of its string.
         let limit = if is_last { window.len() } else { window.len() - REACH };
         for at in
@@ -29,7 +31,7 @@ pub fn containing(target: &Target, path: &str, needle: &str) -> Option<Vec<Strin
             found.push(around(&window, at));
         }
         if is_last || found.len() >= MAX_STRINGS {
-            return Some(text::unique(found));
+            return Ok(text::unique(found));
         }
         window.drain(..limit - REACH);
         searched = REACH;

@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::rules::{Distribution, Rules};
-use crate::target::Target;
-use crate::target::user::{Accounts, Credentials};
+use crate::examined::Target;
+use crate::examined::user::{Accounts, Credentials};
+use crate::packages::apt;
+use crate::rules::{Distribution, Release, Rules};
 use crate::{path, text};
 
 const OS_RELEASE_KEYS: [&str; 9] = [
@@ -58,14 +59,14 @@ impl System {
                 .map(|(key, value)| (key.to_owned(), text::shorten(value.trim_matches(['"', '\'']), 120)))
                 .collect(),
             markers: markers.filter(|marker| !target.glob(marker).is_empty()).map(ToString::to_string).collect(),
-            feeds: feeds(target, rules),
+            feeds: apt::feeds(target, rules),
             kernel: target.value("/proc/sys/kernel/osrelease"),
             is_immutable: is_read_only
                 || target.launch.as_ref().is_some_and(|launch| launch.read_only)
                 || ["/run/ostree-booted", "/ostree", "/sysroot/ostree"].iter().any(|sign| target.exists(sign)),
             has_ldconfig: has_tool(target, "ldconfig"),
             has_usermod: has_tool(target, "usermod"),
-            opencl_is_public: opencl_is_public(target),
+            opencl_is_public: super::android::opencl_is_public(target),
         }
     }
 
@@ -99,8 +100,8 @@ impl System {
         // Debian 9 gives its code name only inside VERSION.
         let in_version = self.value("VERSION").split(['(', ')']).nth(1).unwrap_or("");
         // A derivative numbers its releases in its own way.
-        let mut releases = known.releases.iter().filter(|_| known.id == *self.value("ID"));
-        let by_number = releases.find(|release| release.number == self.value("VERSION_ID"));
+        let is_own = |release: &&Release| known.id == *self.value("ID") && release.number == self.value("VERSION_ID");
+        let by_number = known.releases.iter().find(is_own);
         let names = [
             self.value("UBUNTU_CODENAME"),
             self.value("VERSION_CODENAME"),
@@ -131,32 +132,6 @@ impl System {
     }
 }
 
-fn opencl_is_public(target: &Target) -> Option<bool> {
-    let files = ["/vendor/etc", "/system/vendor/etc", "/system/etc"]
-        .map(|directory| target.glob(&format!("{directory}/public.libraries*.txt")));
-    let lists: Vec<String> = files.iter().flatten().filter_map(|file| target.text(file)).collect();
-    let mut names = lists.iter().flat_map(|list| list.lines()).filter_map(|line| line.split_whitespace().next());
-    (!lists.is_empty()).then(|| names.any(|name| name == super::loader::LINK_NAME))
-}
-
-pub fn apt_source_files(target: &Target) -> Vec<String> {
-    let patterns = ["/etc/apt/sources.list", "/etc/apt/sources.list.d/*.list", "/etc/apt/sources.list.d/*.sources"];
-    patterns.map(|pattern| target.glob(pattern)).concat()
-}
-
-fn feeds(target: &Target, rules: &Rules) -> BTreeSet<String> {
-    let mut sources = String::new();
-    for file in apt_source_files(target) {
-        let content = target.text(&file).unwrap_or_default().to_lowercase();
-        let active: String = content.lines().filter(|line| !line.trim_start().starts_with('#')).collect();
-        if !active.trim().is_empty() && !active.contains("enabled: no") {
-            sources.extend([file, active]);
-        }
-    }
-    let feeds = rules.stacks.iter().flat_map(|stack| &stack.packages).filter_map(|rule| rule.feed.as_ref());
-    feeds.filter(|feed| sources.contains(&feed.mark.to_lowercase())).map(|feed| feed.mark.clone()).collect()
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct User {
     pub name: Option<String>,
@@ -180,7 +155,8 @@ impl User {
                 credentials,
             }
         };
-        let caller = target.variable("SUDO_UID").filter(|_| credentials.uid == 0).and_then(|uid| accounts.resolve(uid));
+        let sudo_uid = if credentials.uid == 0 { target.variable("SUDO_UID") } else { None };
+        let caller = sudo_uid.and_then(|uid| accounts.resolve(uid));
         let caller = caller.filter(|caller| caller.uid != 0).map(|mut caller| {
             caller.gid = target.variable("SUDO_GID").and_then(|gid| gid.parse().ok()).unwrap_or(caller.gid);
             describe(caller)

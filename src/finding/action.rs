@@ -1,91 +1,9 @@
 //! The only changes that a fix script can make. Each holds values, never shell text.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
+use crate::packages::commands::Install;
 use crate::path::{self, SAVED_PREFIX};
+use crate::rules::is_package_name;
 use crate::text::{self, is_safe_path, shell_word};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Manager {
-    Apt,
-    Dnf,
-    Pacman,
-    Apk,
-    Termux,
-    Yocto,
-    Buildroot,
-}
-
-impl Manager {
-    /// Packages are chosen when the image is built, not installed later.
-    pub fn builds_images(self) -> bool {
-        matches!(self, Self::Yocto | Self::Buildroot)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Install {
-    pub manager: Manager,
-    pub packages: Vec<String>,
-    pub reinstall: bool,
-    /// While any package has an unmet dependency, apt installs nothing that has dependencies of its own.
-    pub mend_dependencies: bool,
-    /// Files that must exist afterwards: apt reports success for a package that it cannot download.
-    pub restores: Vec<String>,
-}
-
-impl Install {
-    pub fn new(manager: Manager, packages: Vec<String>) -> Self {
-        Self { manager, packages, reinstall: false, mend_dependencies: false, restores: Vec::new() }
-    }
-
-    pub fn merged(&self, other: &Self) -> Self {
-        Self {
-            manager: self.manager,
-            packages: text::unique(self.packages.iter().chain(&other.packages).cloned()),
-            reinstall: self.reinstall || other.reinstall,
-            mend_dependencies: self.mend_dependencies || other.mend_dependencies,
-            restores: text::unique(self.restores.iter().chain(&other.restores).cloned()),
-        }
-    }
-
-    pub fn refresh_command(&self) -> Option<&'static str> {
-        matches!(self.manager, Manager::Apt | Manager::Termux).then_some("apt-get update")
-    }
-
-    pub fn mend_command(&self) -> Option<&'static str> {
-        self.refresh_command()
-            .filter(|_| self.mend_dependencies)
-            .and(Some("apt-get -y --no-remove --fix-broken install"))
-    }
-
-    pub fn install_command(&self) -> String {
-        let names = self.packages.iter().map(|name| shell_word(name)).collect::<Vec<_>>().join(" ");
-        let flag = |wanted: bool, flag: &'static str| if wanted { flag } else { "" };
-        match self.manager {
-            Manager::Apt | Manager::Termux => {
-                format!("apt-get install -y --no-remove{} {names}", flag(self.reinstall, " --reinstall"))
-            }
-            Manager::Dnf => format!("dnf install -y {names}"),
-            Manager::Pacman => format!("pacman -S --noconfirm{} {names}", flag(!self.reinstall, " --needed")),
-            Manager::Apk if self.reinstall => format!("apk add {names} && apk fix {names}"),
-            Manager::Apk => format!("apk add {names}"),
-            Manager::Yocto => format!("IMAGE_INSTALL:append = \" {names}\""),
-            Manager::Buildroot => {
-                self.packages.iter().map(|option| format!("{option}=y")).collect::<Vec<_>>().join(" ")
-            }
-        }
-    }
-
-    /// apt reads a final `-` as "remove", and any tool reads a leading one as an option.
-    pub fn is_package_name(name: &str) -> bool {
-        name.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && !name.ends_with('-')
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || "+-._:".contains(c))
-    }
-}
 
 /// What is at a path that is to be written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -190,7 +108,7 @@ impl Action {
             Self::CreateGroup { group, .. } => is_account_name(group),
             Self::JoinGroup { user, group, .. } => is_account_name(user) && is_account_name(group),
             Self::Install(install) => {
-                install.packages.iter().all(|name| Install::is_package_name(name))
+                install.packages.iter().all(|name| is_package_name(name))
                     && install.restores.iter().all(|file| is_safe_path(file))
             }
             Self::Ldconfig => true,
@@ -226,14 +144,7 @@ impl Action {
             Self::CreateGroup { group, .. } => format!("groupadd -f -r {}", quoted(group)),
             Self::JoinGroup { user, group, busybox: true } => format!("addgroup {} {}", quoted(user), quoted(group)),
             Self::JoinGroup { user, group, .. } => format!("usermod -aG {} {}", quoted(group), quoted(user)),
-            Self::Install(install) => {
-                let last = install.install_command();
-                [install.refresh_command(), install.mend_command(), Some(&last)]
-                    .into_iter()
-                    .flatten()
-                    .collect::<Vec<_>>()
-                    .join(" && ")
-            }
+            Self::Install(install) => install.command(),
             Self::Ldconfig => "ldconfig".to_owned(),
         }
     }

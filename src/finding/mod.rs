@@ -8,8 +8,10 @@ mod fix;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::action::{Action, Install, Manager, Occupant};
+pub use self::action::{Action, Occupant};
 pub use self::fix::{Fix, Place, Step};
+pub use crate::packages::commands::Install;
+pub use crate::rules::Manager;
 use crate::text;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]

@@ -5,8 +5,8 @@ use hashbrown::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::model::Mapped;
-use super::symbols::{Export, Import, Symbols, name_hash};
 use super::{Closure, Libc, Linker, LinkerFacts, Undefined, VersionFault, VersionProblem};
+use crate::elf::{Export, Import, name_hash};
 use crate::text;
 
 /// Compilers such as libLLVM have 30,000 and more; drivers and their helpers have far fewer.
@@ -37,32 +37,30 @@ pub fn version_problems<'m>(
 ) -> Vec<VersionProblem> {
     let mut problems = Vec::new();
     // The other linkers do not require a version to exist.
-    for user in users.iter().filter(|_| linker.libc == Libc::Glibc) {
-        for (name, needs) in user.file.object.versions.needed_by_provider() {
-            let name = text::from_bytes(name);
-            let Some(provider) = loaded(&name) else { continue };
+    if linker.libc != Libc::Glibc {
+        return problems;
+    }
+    for user in users {
+        for (name, needs) in &user.file.object.versions.needed {
+            let Some(provider) = loaded(name) else { continue };
             let offered = &provider.file.object;
-            let lacking = needs.filter(|need| !need.weak && !offered.versions.meets(need));
-            let mut versions: Vec<String> = lacking.map(|need| text::from_bytes(need.name)).collect();
+            let lacking = needs.iter().filter(|need| !need.weak && !offered.versions.meets(need));
+            let mut versions: Vec<String> = lacking.map(|need| need.name.clone()).collect();
             versions.sort_by_key(|version| text::version_numbers(version));
             let Some(highest) = versions.last() else { continue };
             let family = highest.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
             let in_family = |version: &String| {
                 version.strip_prefix(family).is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
             };
-            let newest = offered
-                .versions
-                .defined()
-                .map(|known| text::from_bytes(known.name))
-                .filter(in_family)
-                .max_by_key(|version| text::version_numbers(version));
-            let fault = match (offered.tag(dynamic::DT_VERDEF), offered.tag(dynamic::DT_VERSYM)) {
+            let defined = offered.versions.defined.iter().map(|known| known.name.clone());
+            let newest = defined.filter(in_family).max_by_key(|version| text::version_numbers(version));
+            let fault = match (offered.layout.tag(dynamic::DT_VERDEF), offered.layout.tag(dynamic::DT_VERSYM)) {
                 (Some(_), _) => VersionFault::Missing,
                 (None, None) if linker.version.is_some_and(|version| version < (2, 41)) => VersionFault::NoVersionTable,
                 (None, _) => VersionFault::Unversioned,
             };
             let (user, provider) = (user.path.clone(), provider.path.clone());
-            problems.push(VersionProblem { fault, user, provider, name, newest, versions });
+            problems.push(VersionProblem { fault, user, provider, name: name.clone(), newest, versions });
         }
     }
     problems
@@ -93,7 +91,7 @@ pub fn find_undefined(
     let (target, libc) = (linker.target, linker.facts.libc);
     let mut wanted: HashMap<u32, Vec<(usize, Import)>> = HashMap::new();
     for (position, user) in users.iter().enumerate() {
-        let imports = Symbols::open(target, &user.path, &user.file.object).and_then(|mut symbols| {
+        let imports = target.symbols(&user.path, &user.file.object).and_then(|mut symbols| {
             let is_left_out = check == SymbolCheck::Usual && position > 0 && symbols.count() > LARGE_LIBRARY_SYMBOLS;
             if is_left_out { Ok(Vec::new()) } else { symbols.imports() }
         });
@@ -109,13 +107,13 @@ pub fn find_undefined(
     let slot = |hash: u32| (hash >> 1) as usize % SIEVE_SLOTS;
     wanted.keys().for_each(|hash| sieve[slot(*hash)] = true);
     // Any definition will do, so the small files go first and the large ones may not be needed.
-    scope.sort_by_key(|provider| provider.file.object.tag(dynamic::DT_STRSZ));
+    scope.sort_by_key(|provider| provider.file.object.layout.tag(dynamic::DT_STRSZ));
     for provider in scope {
         if wanted.is_empty() {
             return;
         }
         let mut exports = Vec::new();
-        let read = Symbols::open(target, &provider.path, &provider.file.object).and_then(|mut symbols| {
+        let read = target.symbols(&provider.path, &provider.file.object).and_then(|mut symbols| {
             symbols.exports(&|hash| sieve[slot(hash)] && wanted.contains_key(&hash), &mut |export| exports.push(export))
         });
         if let Err(defect) = read {
@@ -136,11 +134,11 @@ pub fn find_undefined(
     let mut left: Vec<(usize, Import)> = wanted.into_values().flatten().collect();
     // What a library that is reported as too old lacks is the same fault again.
     let missing = closure.version_problems.iter().filter(|problem| problem.fault == VersionFault::Missing);
-    let too_old: HashSet<Vec<u8>> = missing.map(|problem| text::to_bytes(&problem.name)).collect();
+    let too_old: HashSet<&String> = missing.map(|problem| &problem.name).collect();
     let mut reported = HashSet::new();
     for (position, user) in users.iter().enumerate() {
-        let providers = user.file.object.versions.needed_by_provider().filter(|(name, _)| too_old.contains(*name));
-        reported.extend(providers.flat_map(|(_, needs)| needs).map(|need| (position, text::from_bytes(need.name))));
+        let providers = user.file.object.versions.needed.iter().filter(|(name, _)| too_old.contains(name));
+        reported.extend(providers.flat_map(|(_, needs)| needs).map(|need| (position, need.name.clone())));
     }
     left.retain(|(position, import)| {
         import.version.clone().is_none_or(|version| !reported.contains(&(*position, version)))
@@ -149,7 +147,7 @@ pub fn find_undefined(
     let mut undefined: Vec<Undefined> = left
         .into_iter()
         .map(|(position, import)| Undefined {
-            deferred: is_lazy && can_wait(&import) && !users[position].file.object.binds_now(),
+            deferred: is_lazy && can_wait(&import) && !users[position].file.object.layout.binds_now(),
             user: users[position].path.clone(),
             symbol: import.name,
             version: import.version,

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 
 use super::model::{self, Model, Place, Request, SearchList};
-use super::object::Object;
-use super::{Defect, LinkerFacts, Via};
-use crate::target::Target;
+use super::{LinkerFacts, Via};
+use crate::elf::{Defect, Object};
+use crate::examined::Target;
 use crate::{path, text};
 
 const MAX_NAMESPACES: usize = 256;
@@ -116,7 +116,7 @@ impl Model for Bionic {
     fn search(&self, _target: &Target, request: &Request, search: &mut dyn FnMut(SearchList) -> bool) {
         let requester = request.requester.or(request.program);
         let namespace = requester.map_or(0, |requester| requester.namespace);
-        let variable = split(request.library_path).filter(|_| namespace == 0);
+        let variable = split(if namespace == 0 { request.library_path } else { "" });
         // DT_RPATH is ignored, and $ORIGIN is the directory of the real file.
         let runpath = requester.and_then(|owner| {
             let list = model::substitute(owner.file.object.runpath.as_ref()?, "ORIGIN", path::parent(&owner.file.real));

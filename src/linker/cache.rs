@@ -56,7 +56,10 @@ impl Cache {
             return None;
         }
         let order = *cache.bytes.get(new_header + 28)? & 3;
-        (order == 0 || order == if big_endian { 3 } else { 2 }).then_some(())?;
+        let own_order = if big_endian { 3 } else { 2 };
+        if order != 0 && order != own_order {
+            return None;
+        }
         cache.count = cache.number(new_header + 20)? as usize;
         (cache.entries, cache.entry_size, cache.strings) = (new_header + 48, 24, new_header);
         cache.end_of_entries()?;
@@ -102,14 +105,17 @@ impl Cache {
     }
 
     fn hwcaps_name(&self, index: u32) -> Option<String> {
-        // The linker ignores these entries in a file of the combined format.
-        (self.strings == 0).then_some(())?;
         let extension = self.number(32)? as usize;
-        (self.number(extension)? == EXTENSION_MAGIC).then_some(())?;
+        // The linker ignores these entries in a file of the combined format.
+        if self.strings != 0 || self.number(extension)? != EXTENSION_MAGIC {
+            return None;
+        }
         let mut sections =
             (0..self.number(extension + 4)?.min(16) as usize).map(|section| extension + 8 + section * 16);
         let section = sections.find(|section| self.number(*section) == Some(HWCAPS_SECTION))?;
-        (index < self.number(section + 12)? / 4).then_some(())?;
+        if index >= self.number(section + 12)? / 4 {
+            return None;
+        }
         self.string((self.number(section + 8)? as usize).checked_add(index as usize * 4)?).map(text::from_bytes)
     }
 

@@ -2,8 +2,8 @@
 
 use goblin::elf::header::{EM_386, EM_AARCH64, EM_ARM, EM_X86_64};
 
-use super::Abi;
-use crate::target::Target;
+use crate::elf::Abi;
+use crate::examined::Target;
 
 const LEVEL_2: &[&str] = &["cx16", "lahf_lm", "popcnt", "sse4_1", "sse4_2", "ssse3"];
 const LEVEL_3: &[&str] = &["avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "abm", "movbe"];
@@ -42,7 +42,7 @@ fn first_processor(target: &Target) -> Option<String> {
 impl Cpu {
     /// A root without `/proc` is taken to run on this processor if it can, else on the plainest one.
     pub fn of(target: &Target, abi: Abi) -> Self {
-        let own = || (abi.machine == Abi::native().machine).then(|| first_processor(&Target::host())).flatten();
+        let own = || if abi.machine == Abi::native().machine { first_processor(target.host.as_ref()?) } else { None };
         let description = first_processor(target).or_else(own).unwrap_or_default();
         let words: Vec<&str> = description.split_whitespace().collect();
         let has = |features: &[&str]| features.iter().all(|feature| words.contains(feature));

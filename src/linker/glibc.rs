@@ -2,16 +2,16 @@
 
 use std::cell::{OnceCell, RefCell};
 
-use goblin::elf::{dynamic, header, program_header};
+use goblin::elf::{dynamic, header};
 use hashbrown::HashMap;
 use memchr::memmem;
 
 use super::cache::{Cache, Capability, MAX_CACHE_BYTES};
 use super::cpu::Cpu;
 use super::model::{self, Mapped, Model, Place, Refusal, Request, SearchList};
-use super::object::{self, Identity, Object};
-use super::{Abi, Defect, LinkerFacts, Via};
-use crate::target::Target;
+use super::{LinkerFacts, Via};
+use crate::elf::{Abi, Defect, Layout, Object};
+use crate::examined::Target;
 use crate::{path, text};
 
 const MAX_LINKER_BYTES: usize = 8 << 20;
@@ -38,14 +38,13 @@ pub struct Glibc {
 
 impl Glibc {
     pub fn new(target: &Target, facts: &mut LinkerFacts) -> Self {
-        let binary = facts.interpreter.as_ref().and_then(|path| constants(target, path)).unwrap_or_default();
+        let binary =
+            facts.interpreter.as_ref().and_then(|path| target.read(path, MAX_LINKER_BYTES).ok()).unwrap_or_default();
         let triplet = facts.abi.architecture().map_or("", |known| known.triplet);
         facts.default_directories =
             default_directories(&binary).unwrap_or_else(|| usual_directories(triplet, facts.abi));
         facts.version = release_version(&binary).or_else(|| older_version(target, facts));
         let cache_path = string_ending(&binary, CACHE_PATH).unwrap_or_else(|| CACHE_PATH.to_owned());
-        // The cache can have its memory.
-        drop(binary);
         let first = facts.default_directories.first().map_or("/lib", |directory| path::without_usr(directory));
         let is_debian = path::name(first) == triplet;
         Self {
@@ -167,8 +166,8 @@ impl Model for Glibc {
         {
             return;
         }
-        let no_defaults =
-            requester.is_some_and(|owner| owner.file.object.has_flag(dynamic::DT_FLAGS_1, dynamic::DF_1_NODEFLIB));
+        let no_defaults = requester
+            .is_some_and(|owner| owner.file.object.layout.has_flag(dynamic::DT_FLAGS_1, dynamic::DF_1_NODEFLIB));
         let allowed =
             |file: &String| !no_defaults || !self.defaults.iter().any(|directory| path::is_within(file, directory));
         // A cache without the name is still a place that was tried.
@@ -186,7 +185,7 @@ impl Model for Glibc {
             .unwrap_or_else(|| request.name.to_owned())
     }
 
-    fn check_identity(&self, identity: &Identity, expected: Abi) -> Result<(), Refusal> {
+    fn check_identity(&self, identity: &Layout, expected: Abi) -> Result<(), Refusal> {
         let (found, ident) = (identity.abi, &identity.header.e_ident);
         let is_linux = match ident[header::EI_OSABI] {
             header::ELFOSABI_NONE => ident[header::EI_ABIVERSION] == 0,
@@ -208,7 +207,7 @@ impl Model for Glibc {
     }
 
     fn check_object(&self, target: &Target, object: &Object) -> Result<(), Defect> {
-        if object.header.e_type == header::ET_EXEC || object.is_program() && self.version >= (2, 30) {
+        if object.layout.header.e_type == header::ET_EXEC || object.layout.is_program() && self.version >= (2, 30) {
             return Err(Defect::Executable);
         }
         model::check_page_size(target, object, self.version < (2, 35))
@@ -218,9 +217,9 @@ impl Model for Glibc {
         let mut tunables = target.variable("GLIBC_TUNABLES").unwrap_or("").rsplit(':');
         let tuned = tunables.find_map(|tunable| tunable.strip_prefix("glibc.rtld.execstack=")) == Some("2");
         let stack_is_executable = stack_is_executable || tuned;
-        if object.has_flag(dynamic::DT_FLAGS_1, dynamic::DF_1_NOOPEN) {
+        if object.layout.has_flag(dynamic::DT_FLAGS_1, dynamic::DF_1_NOOPEN) {
             Err(Defect::NotForDlopen)
-        } else if self.version >= (2, 41) && object.wants_executable_stack() && !stack_is_executable {
+        } else if self.version >= (2, 41) && object.layout.wants_executable_stack() && !stack_is_executable {
             Err(Defect::ExecutableStack)
         } else {
             Ok(())
@@ -236,19 +235,6 @@ impl Model for Glibc {
     fn cached_directories(&self) -> Vec<String> {
         text::unique(self.cache.iter().flat_map(Cache::paths).map(|file| path::parent(&file).to_owned()))
     }
-}
-
-/// The part of the linker's file that holds its strings: where they have a segment of their own, a fifth of it.
-fn constants(target: &Target, linker: &str) -> Option<Vec<u8>> {
-    let own_segment = || {
-        let mut file = object::open_blocks(target, &target.resolve(linker).ok()?).ok()?;
-        let segments = object::read_segments(&Identity::read(&mut file).ok()?, &mut file).ok()?;
-        let loads = segments.iter().filter(|segment| segment.p_type == program_header::PT_LOAD);
-        let segment = loads.skip_while(|load| !load.is_executable()).nth(1).filter(|load| !load.is_write())?;
-        let length = usize::try_from(segment.p_filesz).ok().filter(|length| *length <= MAX_LINKER_BYTES)?;
-        file.bytes(segment.p_offset, length, "strings").ok().filter(|bytes| string_ending(bytes, CACHE_PATH).is_some())
-    };
-    own_segment().or_else(|| target.read(linker, MAX_LINKER_BYTES).ok())
 }
 
 /// The longest run of adjacent strings that start and end with a slash is the linker's own list.
@@ -279,7 +265,7 @@ fn default_directories(binary: &[u8]) -> Option<Vec<String>> {
 
 fn usual_directories(triplet: &str, abi: Abi) -> Vec<String> {
     let leaves = [
-        Some(format!("lib/{triplet}")).filter(|_| !triplet.is_empty()),
+        (!triplet.is_empty()).then(|| format!("lib/{triplet}")),
         abi.is_64.then(|| "lib64".to_owned()),
         Some("lib".to_owned()),
     ];

@@ -1,10 +1,9 @@
 //! Finding out which linker a target uses, without running anything.
 
-use super::abi::ARCHITECTURES;
-use super::object::Summary;
-use super::{Abi, Libc, LinkerFacts};
+use super::{Libc, LinkerFacts};
+use crate::elf::{ARCHITECTURES, Abi, Summary};
+use crate::examined::Target;
 use crate::path;
-use crate::target::Target;
 
 const PROGRAMS: [&str; 6] =
     ["/usr/bin/env", "/bin/sh", "/bin/busybox", "/sbin/init", "/system/bin/sh", "/usr/bin/clinfo"];
@@ -36,7 +35,7 @@ fn installed(target: &Target) -> impl Iterator<Item = LinkerFacts> {
     let usual = ARCHITECTURES.iter().map(|known| known.interpreter);
     let others = ["/lib/ld-musl-*.so.1", "/lib/ld-linux*.so.*", "/system/bin/linker64", "/system/bin/linker"];
     let paths = usual.chain(others).flat_map(|pattern| target.glob(pattern));
-    paths.filter_map(|path| Some(named(&path, Summary::open(target, &path).ok()?.abi)))
+    paths.filter_map(|path| Some(named(&path, target.summary(&path).ok()?.abi)))
 }
 
 /// A partial tree has no linker at all. Its libraries still show what it was built for.
@@ -47,7 +46,7 @@ fn assumed(target: &Target, abi: Option<Abi>) -> LinkerFacts {
         android.into_iter().chain(["/usr/lib/*-linux-*", "/lib/*-linux-*", "/usr/lib64", "/usr/lib", "/lib"]);
     let mut libraries =
         directories.flat_map(|directory| target.glob(&format!("{directory}/lib*.so*")).into_iter().take(8));
-    let sample = libraries.find_map(|path| Summary::open(target, &path).ok());
+    let sample = libraries.find_map(|path| target.summary(&path).ok());
     let libc = if is_android { Libc::Bionic } else { Libc::Glibc };
     facts(libc, abi.or(sample.map(|sample| sample.abi)).unwrap_or_else(Abi::native), None)
 }
@@ -55,7 +54,7 @@ fn assumed(target: &Target, abi: Option<Abi>) -> LinkerFacts {
 /// `hint` is the architecture to assume if the target shows none.
 pub fn of_system(target: &Target, hint: Option<Abi>) -> LinkerFacts {
     let of_program = |path: &&str| {
-        let program = Summary::open(target, path).ok()?;
+        let program = target.summary(path).ok()?;
         Some(named(program.interpreter.as_ref()?, program.abi))
     };
     PROGRAMS.iter().find_map(of_program).or_else(|| installed(target).next()).unwrap_or_else(|| assumed(target, hint))

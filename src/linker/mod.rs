@@ -1,21 +1,17 @@
-//! ELF reading, and models of the glibc, musl and bionic linkers. Knows nothing of OpenCL.
+//! Models of the glibc, musl and bionic linkers: which file each would load, and why it would refuse one.
+//!
+//! Nothing is run, so the answer holds for any architecture. This module knows nothing of OpenCL.
 
-mod abi;
 mod binding;
 mod bionic;
-mod blocks;
 pub mod cache;
 mod closure;
 mod cpu;
-mod defect;
 mod glibc;
 mod interpreter;
 mod model;
 mod musl;
-mod object;
 mod process;
-mod symbols;
-mod versions;
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -24,16 +20,13 @@ use hashbrown::HashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::abi::{ARCHITECTURES, Abi, Architecture, FloatAbi};
 pub use self::binding::{Binding, SymbolCheck};
 pub use self::closure::{Attempt, Closure, Library, Undefined, VersionFault, VersionProblem, Via};
-pub use self::defect::Defect;
 pub use self::glibc::configured_directories;
 use self::model::{Model, Verdict};
-pub use self::object::{Object, Summary};
 pub use self::process::Process;
-pub use self::symbols::Symbols;
-use crate::target::Target;
+use crate::elf::{Abi, Defect, Object, Summary};
+use crate::examined::{Target, Wanted};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -52,6 +45,20 @@ impl Libc {
             Self::Bionic => "Android's bionic",
         }
     }
+
+    /// The C library that an object was linked against, if that is not this one.
+    pub fn other_in(self, object: &Object) -> Option<Self> {
+        let needs = |wanted: &str| object.needed.iter().any(|name| name == wanted);
+        let has_android_versions = object.versions.all_needed().any(|need| need.name.starts_with("LIBC"));
+        let theirs = object.needed.iter().find_map(|name| match name.as_str() {
+            "libc.so.6" => Some(Self::Glibc),
+            "libc.so" if has_android_versions || needs("libdl.so") || needs("liblog.so") => Some(Self::Bionic),
+            _ => (name == "libc.so" || name.starts_with("libc.musl-")).then_some(Self::Musl),
+        })?;
+        // musl and bionic both call theirs `libc.so`.
+        let is_ambiguous = self == Self::Bionic && needs("libc.so");
+        (theirs != self && !is_ambiguous).then_some(theirs)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -66,6 +73,23 @@ pub struct LinkerFacts {
     pub default_directories: Vec<String>,
     /// The file that lists musl's directories.
     pub path_file: Option<String>,
+}
+
+/// The files that the models read from end to end.
+pub fn wanted_files() -> Wanted {
+    Wanted::default()
+        .named([
+            "ld.so.cache",
+            "ld.config*.txt",
+            "ld-musl-*.path",
+            "ld-*.so*",
+            "linker",
+            "linker64",
+            "libc.so*",
+            "libc-*.so",
+            "build.prop",
+        ])
+        .within(["/etc/", "/boot/config-"])
 }
 
 /// One linker of a target.

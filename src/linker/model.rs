@@ -2,11 +2,12 @@
 
 use std::rc::Rc;
 
-use super::object::{self, Identity, Object};
-use super::{Abi, Defect, Via};
+use super::Via;
+use crate::elf::{Abi, Defect, Layout, Object};
+use crate::examined::Target;
 use crate::path;
-use crate::target::tree::FileId;
-use crate::target::{Miss, Target};
+use crate::tree::FileId;
+use crate::tree::Miss;
 
 #[derive(Clone)]
 pub struct Accepted {
@@ -95,7 +96,7 @@ pub trait Model {
     }
 
     /// Judges a file by its ELF header alone.
-    fn check_identity(&self, identity: &Identity, expected: Abi) -> Result<(), Refusal> {
+    fn check_identity(&self, identity: &Layout, expected: Abi) -> Result<(), Refusal> {
         if identity.abi.is_compatible(expected) {
             return Ok(());
         }
@@ -144,12 +145,12 @@ pub fn examine(model: &dyn Model, target: &Target, expected: Abi, path: &str) ->
         Refusal { defect, fatal }
     };
     let entry = target.resolve(path).map_err(|miss| unopened(miss.into()))?;
-    let mut file = object::open_blocks(target, &entry).map_err(unopened)?;
-    let identity = Identity::read(&mut file).map_err(fatal)?;
+    let mut file = target.elf(&entry).map_err(|miss| unopened(miss.into()))?;
+    let identity = file.header().map_err(fatal)?;
     model.check_identity(&identity, expected)?;
-    let object = Object::parse(identity, &mut file).map_err(fatal)?;
-    if !object.is_dynamic() {
-        return Err(fatal(if object.is_program() { Defect::Executable } else { Defect::DebugInfoOnly }));
+    let object = file.object_after(identity).map_err(fatal)?;
+    if !object.layout.is_dynamic() {
+        return Err(fatal(if object.layout.is_program() { Defect::Executable } else { Defect::DebugInfoOnly }));
     }
     model.check_object(target, &object).map_err(fatal)?;
     if let Some(mount) = target.mount_of(&entry.real).filter(|mount| mount.noexec) {
@@ -164,7 +165,7 @@ const LARGEST_PAGE: u64 = 64 << 10;
 /// `by_declared_alignment` is the older test, of `p_align` as well as of the addresses.
 pub fn check_page_size(target: &Target, object: &Object, by_declared_alignment: bool) -> Result<(), Defect> {
     let misfits = |page: u64| {
-        object.loads().any(|load| {
+        object.layout.loads().any(|load| {
             load.p_vaddr.wrapping_sub(load.p_offset) % page != 0 || by_declared_alignment && load.p_align % page != 0
         })
     };

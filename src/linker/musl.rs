@@ -1,10 +1,10 @@
 //! musl's search (musl ldso/dynlink.c). The first file that opens is final.
 
 use super::model::{self, Mapped, Model, Request, SearchList};
-use super::object::Object;
-use super::{Defect, LinkerFacts, Via};
+use super::{LinkerFacts, Via};
+use crate::elf::{Defect, Object};
+use crate::examined::Target;
 use crate::path;
-use crate::target::Target;
 
 pub struct Musl {
     directories: Vec<String>,
@@ -49,10 +49,9 @@ fn own_list(target: &Target, owner: &Mapped, name: &str) -> SearchList {
 impl Model for Musl {
     fn search(&self, target: &Target, request: &Request, search: &mut dyn FnMut(SearchList) -> bool) {
         // Whoever calls dlopen, the program counts as the requester.
-        let chain = request.chain().take_while(|_| !request.is_dlopen);
-        let mut owners = chain.chain(request.program.filter(|_| request.is_dlopen));
+        let owners = if request.is_dlopen { Vec::from_iter(request.program) } else { request.chain().collect() };
         let _ = search(model::places(Via::LibraryPath, split(target, request.library_path), request.name))
-            || owners.any(|owner| search(own_list(target, owner, request.name)))
+            || owners.iter().any(|owner| search(own_list(target, owner, request.name)))
             || search(model::places(self.via, &self.directories, request.name));
     }
 

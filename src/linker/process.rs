@@ -7,11 +7,11 @@ use hashbrown::{HashMap, HashSet};
 
 use super::binding::{self, Binding, SymbolCheck};
 use super::model::{self, Accepted, Mapped, Place, Refusal, Request, SearchList};
-use super::object::Object;
-use super::{Attempt, Closure, Defect, Libc, Library, Linker, Via, bionic, musl};
+use super::{Attempt, Closure, Libc, Library, Linker, Via, bionic, musl};
+use crate::elf::{Defect, Object};
 use crate::path;
-use crate::target::Miss;
-use crate::target::tree::FileId;
+use crate::tree::FileId;
+use crate::tree::Miss;
 
 /// Large desktop programs load a few hundred.
 const MAX_LIBRARIES: usize = 10_000;
@@ -95,7 +95,7 @@ impl<'l> Process<'l> {
 
     fn read_program(&self, path: &str) -> Result<Accepted, Defect> {
         let entry = self.linker.target.resolve(path)?;
-        let object = Object::read(self.linker.target.open(&entry)?, entry.meta.size)?;
+        let object = self.linker.target.object(path)?;
         Ok(Accepted { object: Rc::new(object), id: entry.meta.id, real: entry.real })
     }
 
@@ -108,14 +108,14 @@ impl<'l> Process<'l> {
             meta.mode & SETUID_OR_SETGID != 0 && target.user.as_ref().is_none_or(|user| user.uid != meta.uid);
         let origin = path::parent(&file.real).to_owned();
         let interpreter = file.object.interpreter.clone();
-        self.stack_is_executable |= file.object.wants_executable_stack();
+        self.stack_is_executable |= file.object.layout.wants_executable_stack();
         let first_new = self.mapped.len();
         let index = self.map(&Place { via: Via::Path, path: path.to_owned(), namespace: 0, listed: true }, file, None);
         self.mapped[index].origin = origin;
         self.program = Some(index);
         let mut load = Load::new(false);
         self.list(&mut load, path, Found::Object(index), Vec::new(), None);
-        if let Some(name) = interpreter.filter(|name| self.linker.facts.libc != Libc::Bionic && !target.exists(name)) {
+        if let Some(name) = interpreter.filter(|name| self.linker.facts.libc != Libc::Bionic && target.lacks(name)) {
             let tried = vec![Attempt { via: Via::Interpreter, path: name.clone(), defect: None, fatal: false }];
             self.list(&mut load, &name, Found::Nothing, tried, Some(0));
         }
@@ -185,7 +185,7 @@ impl<'l> Process<'l> {
     }
 
     fn variable(&self, name: &str) -> &'l str {
-        self.linker.target.variable(name).filter(|_| !self.is_secure).unwrap_or("")
+        if self.is_secure { "" } else { self.linker.target.variable(name).unwrap_or("") }
     }
 
     fn preload(&mut self, load: &mut Load, needed_by: Option<usize>) {
@@ -193,7 +193,7 @@ impl<'l> Process<'l> {
         let model = self.linker.model.as_ref();
         for name in variable.chain(model.preloads(self.linker.target)).take(MAX_LIBRARIES) {
             // musl does not search the program's own paths for a preload, nor for what that needs.
-            let requester = self.program.filter(|_| !self.is_musl());
+            let requester = if self.is_musl() { None } else { self.program };
             let brings_down = |attempt: &Attempt| {
                 attempt.fatal && attempt.defect.as_ref().is_some_and(|defect| model.overlooks(defect))
             };
@@ -286,7 +286,7 @@ impl<'l> Process<'l> {
             }
         };
         if let Some(index) = member {
-            library.libc = self.mapped[index].file.object.foreign_libc(self.linker.facts.libc);
+            library.libc = self.linker.facts.libc.other_in(&self.mapped[index].file.object);
             load.listed.insert(index);
             load.members.push((index, load.closure.libraries.len()));
         }
@@ -306,7 +306,7 @@ impl<'l> Process<'l> {
     fn map(&mut self, place: &Place, file: Accepted, parent: Option<usize>) -> usize {
         let index = self.mapped.len();
         // musl never reads a soname.
-        let soname = file.object.soname.clone().filter(|_| !self.is_musl());
+        let soname = if self.is_musl() { None } else { file.object.soname.clone() };
         for name in soname.into_iter().chain([place.path.clone()]) {
             self.by_name.entry(name).or_insert(index);
         }
@@ -315,7 +315,7 @@ impl<'l> Process<'l> {
         let hands_down = |object: &Object| object.rpath.is_some() || self.is_musl() && object.runpath.is_some();
         let parent = parent.map(|parent| {
             let known = &self.mapped[parent];
-            known.parent.filter(|_| !hands_down(&known.file.object)).unwrap_or(parent)
+            if hands_down(&known.file.object) { parent } else { known.parent.unwrap_or(parent) }
         });
         self.mapped.push(Mapped {
             path: place.path.clone(),
@@ -337,7 +337,7 @@ impl<'l> Process<'l> {
     ) -> (Found, Vec<Attempt>) {
         let facts = &self.linker.facts;
         let is_musl_itself = self.is_musl() && musl::is_built_in(name);
-        let known_as = facts.interpreter.as_deref().filter(|_| is_musl_itself).unwrap_or(name);
+        let known_as = if is_musl_itself { facts.interpreter.as_deref().unwrap_or(name) } else { name };
         // A stand-in is still missing, for each later load that asks for it.
         if let Some(index) = self.by_name.get(known_as).filter(|index| {
             self.stand_ins.get(name) != Some(&self.mapped[**index].path) || self.mapped[**index].via != Via::Path
@@ -349,7 +349,7 @@ impl<'l> Process<'l> {
             let is_built_in = facts.libc == Libc::Bionic && bionic::is_runtime_library(name);
             return (if is_built_in { Found::BuiltIn } else { Found::Nothing }, tried);
         };
-        self.stack_is_executable |= !load.at_run_time && file.object.wants_executable_stack();
+        self.stack_is_executable |= !load.at_run_time && file.object.layout.wants_executable_stack();
         let index = match self.by_file.get(&file.id) {
             Some(index) => *index,
             // The caller of dlopen hands down no search path; the program does.

@@ -170,7 +170,7 @@ pub struct Build {
     pub library: Vec<Quote>,
     pub is_library_missing: bool,
     pub is_cross: bool,
-    pub target: Option<crate::linker::Abi>,
+    pub target: Option<crate::elf::Abi>,
     pub header: Option<(String, Quote)>,
     pub undefined: BTreeMap<String, Quote>,
     /// What the linker says that `libOpenCL.so` needs and lacks.

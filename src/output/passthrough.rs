@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::target::tree::DeviceNumber;
+use crate::tree::DeviceNumber;
 
 #[derive(Serialize, JsonSchema)]
 pub struct PassedNode {

@@ -22,8 +22,8 @@ struct Reporter {
 impl Reporter {
     fn send(&mut self, event: &Event) {
         // A driver that forks and returns in both processes must not be reported twice.
-        let line = serde_json::to_string(event).ok().filter(|_| std::process::id() == self.pid);
-        if line.is_none_or(|line| self.channel.write_all(format!("{line}\n").as_bytes()).is_err()) {
+        let Ok(line) = serde_json::to_string(event) else { leave() };
+        if std::process::id() != self.pid || self.channel.write_all(format!("{line}\n").as_bytes()).is_err() {
             leave();
         }
         // Until the supervisor has filed the output so far, more of it would be put down to the wrong device.
@@ -68,8 +68,12 @@ pub fn main(request: &str) -> io::Result<std::convert::Infallible> {
 
 fn prepare() {
     let no_core = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: the limit outlives its call, and `prctl` gets only integers.
+    // SAFETY: the limit outlives its call, `prctl` gets only integers, and a default action runs no code.
     unsafe {
+        // Drivers are to meet the signals as in a C program. Rust's own handlers turn a stack overflow into an abort.
+        for signal in [libc::SIGSEGV, libc::SIGBUS, libc::SIGPIPE] {
+            libc::signal(signal, libc::SIG_DFL);
+        }
         libc::setrlimit(libc::RLIMIT_CORE, &raw const no_core);
         libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
     }
@@ -181,10 +185,13 @@ fn alone(reporter: &mut Reporter, request: &Request, name: &str) -> Result<(), R
     let suffix = opencl::text_info(info, platform, opencl::PLATFORM_ICD_SUFFIX);
     reporter.call("clGetDeviceIDs", false);
     let _ = opencl::devices(device_ids, platform);
-    match () {
-        () if suffix.is_err() => Err(Refusal::LacksIcdSuffix),
-        () if as_ocl_icd && exposed_info.is_err() => Err(Refusal::HidesPlatformInfo),
-        () if as_ocl_icd && !extensions.contains("cl_khr_icd") => Err(Refusal::LacksIcdExtension),
-        () => Ok(()),
+    if suffix.is_err() {
+        Err(Refusal::LacksIcdSuffix)
+    } else if as_ocl_icd && exposed_info.is_err() {
+        Err(Refusal::HidesPlatformInfo)
+    } else if as_ocl_icd && !extensions.contains("cl_khr_icd") {
+        Err(Refusal::LacksIcdExtension)
+    } else {
+        Ok(())
     }
 }

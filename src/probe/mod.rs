@@ -19,8 +19,8 @@ pub use self::protocol::{CHILD_ARGUMENT, DeviceInfo, DeviceType, KernelResult, R
 use self::protocol::{Event, Position, Request, Task};
 use self::supervisor::Supervisor;
 pub use self::supervisor::{Ending, Failure};
+use crate::examined::Environment;
 use crate::linker::Binding;
-use crate::target::Environment;
 use crate::text;
 
 /// Each crash or hang past discovery costs one more child.
@@ -51,6 +51,14 @@ pub struct Device {
     pub kernel: KernelResult,
     pub failure: Option<Failure>,
     pub output: String,
+}
+
+impl Device {
+    /// As far as the probe went, nothing is wrong with it.
+    pub fn is_sound(&self) -> bool {
+        self.failure.is_none()
+            && matches!(self.kernel, KernelResult::Passed | KernelResult::NotRun | KernelResult::NoCompiler)
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -104,12 +112,12 @@ fn append(output: &mut String, more: &str) {
 impl Probe {
     /// Where output and a failure belong: the device or platform in hand, else discovery.
     fn current(&mut self, is_past_discovery: bool) -> (&mut String, &mut Option<Failure>) {
-        match self.platforms.last_mut().filter(|_| is_past_discovery) {
-            None => (&mut self.output, &mut self.failure),
-            Some(platform) => match platform.devices.last_mut() {
+        match self.platforms.last_mut() {
+            Some(platform) if is_past_discovery => match platform.devices.last_mut() {
                 Some(device) => (&mut device.output, &mut device.failure),
                 None => (&mut platform.output, &mut platform.failure),
             },
+            _ => (&mut self.output, &mut self.failure),
         }
     }
 
@@ -225,7 +233,7 @@ impl Prober<'_> {
 
     /// Runs the real loader without each driver in turn.
     fn find_conflicts(&self, trials: &mut [Trial]) -> io::Result<()> {
-        let Some(scratch) = self.scratch.filter(|_| self.plan.obeys_vendors_variable) else { return Ok(()) };
+        let (Some(scratch), true) = (self.scratch, self.plan.obeys_vendors_variable) else { return Ok(()) };
         let survives_without = |left_out: Option<&String>| -> io::Result<bool> {
             let directory = tempfile::tempdir_in(scratch)?;
             for (index, driver) in self.plan.drivers.iter().enumerate().filter(|(_, driver)| Some(*driver) != left_out)

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::processes::{self, Interrupts};
 use super::protocol::{CHILD_ARGUMENT, Event, Request};
-use crate::target::Environment;
+use crate::examined::Environment;
 use crate::text;
 
 /// A compiler on a small board is slow.
@@ -55,6 +55,13 @@ pub struct Failure {
     /// It is stuck in the kernel, and was left there.
     #[serde(default)]
     pub unkillable: bool,
+}
+
+impl Failure {
+    /// The driver may only be slow, so nothing is known of it.
+    pub fn is_busy(&self) -> bool {
+        matches!(self.ending, Ending::Busy { .. })
+    }
 }
 
 pub struct Transcript {

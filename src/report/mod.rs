@@ -115,7 +115,7 @@ pub fn parse(bytes: &[u8]) -> Result<Saved> {
     if bytes.len() as u64 > MAX_BYTES {
         bail!("it is larger than {} MiB, which no report is", MAX_BYTES >> 20);
     }
-    let content = text::decode_document(bytes).context("it is cut short, or is not text")?;
+    let content = text::decode(bytes);
     let report: Value = match serde_json::from_str(&content) {
         _ if content.trim().is_empty() => bail!("it is empty"),
         _ if !content.trim_start().starts_with('{') => {

@@ -4,10 +4,10 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::examined::Target;
+use crate::examined::user::Accounts;
 use crate::facts::Facts;
 use crate::rules::Rules;
-use crate::target::Target;
-use crate::target::user::Accounts;
 use crate::{path, text};
 
 pub const LEFT_OUT: [&str; 5] = [
@@ -257,7 +257,7 @@ impl Mask {
                 launch.user = self.user(launch.user.split(':').next().unwrap_or(""));
             }
         }
-        if facts.target == crate::target::TargetKind::Image {
+        if facts.target == crate::examined::TargetKind::Image {
             facts.target_name = without_registry(&facts.target_name);
         }
         Ok(Facts::deserialize(self.value(serde_json::to_value(facts)?, ""))?)

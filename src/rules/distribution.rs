@@ -6,7 +6,18 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::values::{AbsolutePath, Id, PackageName, Word};
-use crate::finding::Manager;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Manager {
+    Apt,
+    Dnf,
+    Pacman,
+    Apk,
+    Termux,
+    Yocto,
+    Buildroot,
+}
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

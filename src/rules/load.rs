@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Distribution, Gpu, Rules, Soc, Stack};
-use crate::target::Target;
+use crate::examined::Target;
 use crate::{path, text};
 
 const FORMAT: i64 = 1;
@@ -130,7 +130,7 @@ impl Rules {
             {
                 let file = path::join(directory, name);
                 let bytes = host.read(&file, MAX_FILE_BYTES).map_err(|miss| anyhow!("the rule file {file} {miss}"))?;
-                let content = text::decode_document(&bytes).with_context(|| format!("bad rule file {file}"))?;
+                let content = text::decode(&bytes);
                 rules.add(&file, &content, true)?;
                 rules.extra_files.push(file.clone());
                 texts.push((file, content));

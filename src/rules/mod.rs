@@ -6,14 +6,14 @@ mod load;
 mod stack;
 mod values;
 
-pub use self::distribution::{Distribution, Release};
+pub use self::distribution::{Distribution, Manager, Release};
 pub use self::hardware::{Firmware, Gpu, Soc};
 pub use self::load::File;
 pub use self::stack::{
     CheckedAgainst, DeviceKind, Meaning, Message, Mismatch, NodeRule, PackageRule, PartRule, Purpose, Stack, Switch,
     VersionRule,
 };
-pub use self::values::Id;
+pub use self::values::{Id, is_package_name};
 
 #[derive(Default)]
 pub struct Rules {

@@ -246,8 +246,7 @@ pub struct Message {
 
 impl Message {
     pub fn matches(&self, line: &str) -> bool {
-        let mut rest = line;
-        self.text.split('*').all(|piece| rest.split_once(piece).map(|(_, after)| rest = after).is_some())
+        crate::text::holds_in_order(line, self.text.split('*'))
     }
 }
 

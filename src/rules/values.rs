@@ -3,7 +3,6 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::finding::Install;
 use crate::text;
 
 macro_rules! checked_string {
@@ -49,8 +48,15 @@ fn is_word(value: &str, extra: &str) -> bool {
         && value.chars().all(|c| c.is_ascii_alphanumeric() || extra.contains(c))
 }
 
+/// apt reads a final `-` as "remove", and any tool reads a leading one as an option.
+pub fn is_package_name(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && !name.ends_with('-')
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "+-._:".contains(c))
+}
+
 checked_string!(Id, "an id (letters, digits and dashes)", |value| is_word(value, "-"));
 checked_string!(Word, "a plain word (letters, digits and `-_.*`)", |value| is_word(value, "-_.*"));
 checked_string!(Variable, "a variable's name", |value| is_word(value, "_"));
-checked_string!(PackageName, "a package's name", Install::is_package_name);
+checked_string!(PackageName, "a package's name", is_package_name);
 checked_string!(AbsolutePath, "an absolute path", text::is_safe_path);

@@ -3,12 +3,16 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::Path;
+use std::sync::LazyLock;
 
-use cldoctor::target::Target;
-use cldoctor::target::tree::Kind;
+use cldoctor::examined::{Target, Wanted};
+use cldoctor::rules::Rules;
+use cldoctor::tree::Kind;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 use tar::{EntryType, Header};
+
+pub static WANTED: LazyLock<Wanted> = LazyLock::new(|| cldoctor::facts::wanted_files(&Rules::built_in().unwrap()));
 
 pub struct Tar(tar::Builder<Vec<u8>>);
 
@@ -146,7 +150,7 @@ impl Layout {
 pub fn open(archive: &[u8]) -> Result<Target, String> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, archive).unwrap();
-    Target::image(file.path().to_str().unwrap()).map_err(|error| format!("{error:#}"))
+    Target::image(file.path().to_str().unwrap(), &WANTED).map_err(|error| format!("{error:#}"))
 }
 
 pub fn open_piped(archive: &[u8]) -> Result<Target, String> {
@@ -156,7 +160,7 @@ pub fn open_piped(archive: &[u8]) -> Result<Target, String> {
     std::thread::scope(|scope| {
         // The write fails when the reader refuses the archive early.
         scope.spawn(|| std::fs::write(&pipe, archive).is_ok());
-        Target::image(pipe.to_str().unwrap()).map_err(|error| format!("{error:#}"))
+        Target::image(pipe.to_str().unwrap(), &WANTED).map_err(|error| format!("{error:#}"))
     })
 }
 

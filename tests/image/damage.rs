@@ -1,6 +1,6 @@
 //! Cut, corrupt and oversized archives.
 
-use cldoctor::target::image;
+use cldoctor::examined::image;
 use proptest::prelude::*;
 use serde_json::json;
 use tar::EntryType;
@@ -39,7 +39,7 @@ fn a_cut_anywhere_is_noticed() {
         let layer = pack(&root());
         assert_refused(&docker_save(&[layer[..layer.len() / 2 - 4].to_vec()], json!({})), "cut short");
     }
-    assert!(image::read_flat(&mut &root()[..1536]).err().unwrap().to_string().contains("cut short"));
+    assert!(image::read_flat(&mut &root()[..1536], &WANTED).err().unwrap().to_string().contains("cut short"));
 }
 
 #[test]

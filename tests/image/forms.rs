@@ -2,9 +2,10 @@
 
 use std::process::Command;
 
-use cldoctor::target::tree::{DeviceNumber, Kind};
-use cldoctor::target::{Miss, Target, TargetKind, image};
+use cldoctor::examined::{Target, TargetKind, image};
 use cldoctor::text;
+use cldoctor::tree::Miss;
+use cldoctor::tree::{DeviceNumber, Kind};
 use serde_json::json;
 use tar::EntryType;
 
@@ -27,7 +28,7 @@ fn a_flat_tarball_has_no_user_and_no_environment() {
             assert_eq!((target.kind, mark(&target).as_str()), (TargetKind::Image, "flat"));
             assert!(target.user.is_none() && target.environment.is_empty());
         }
-        assert_eq!(image::read_flat(&mut &pack(&root)[..]).unwrap().stat("/etc/mark").unwrap().size, 4);
+        assert_eq!(image::read_flat(&mut &pack(&root)[..], &WANTED).unwrap().stat("/etc/mark").unwrap().size, 4);
     }
 }
 
@@ -77,7 +78,7 @@ fn an_index_yields_this_platform_or_else_the_first_that_is_present() {
         layout.0.pop_first();
         let directory = tempfile::tempdir().unwrap();
         layout.index(&[nested]).write(directory.path());
-        assert_eq!(mark(&Target::image(directory.path().to_str().unwrap()).unwrap()), expected);
+        assert_eq!(mark(&Target::image(directory.path().to_str().unwrap(), &WANTED).unwrap()), expected);
         open_both_ways(&layout.tar()).iter().for_each(|target| assert_eq!(mark(target), expected));
     }
 }
@@ -106,7 +107,7 @@ fn a_layer_needs_no_end_mark_if_the_manifest_vouches_for_its_size() {
 
 #[test]
 fn a_path_that_gives_no_image_says_why() {
-    let refusal = |source: &str| format!("{:#}", Target::image(source).err().unwrap());
+    let refusal = |source: &str| format!("{:#}", Target::image(source, &WANTED).err().unwrap());
     for source in ["./absent", "/absent/image", "absent.tar", "out/absent.tar.gz", "absent/"] {
         assert!(refusal(source).contains("does not exist"), "{source}");
     }

@@ -5,8 +5,8 @@ use std::io::ErrorKind;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use cldoctor::linker::{Binding, Closure, Linker, Object, Process, SymbolCheck};
-use cldoctor::target::Target;
+use cldoctor::examined::Target;
+use cldoctor::linker::{Binding, Closure, Linker, Process, SymbolCheck};
 use proptest::prelude::*;
 use serde_json::json;
 
@@ -113,7 +113,7 @@ proptest! {
         let path = "/usr/bin/program";
         let [in_place, streamed] = open_both_ways(&tar().file(path, &library).end());
         prop_assert!(check_pages(&streamed, path, &library) >= 4096);
-        let [whole, partial] = [&in_place, &streamed].map(|target| Object::open(target, path).map(|object| object.needed));
+        let [whole, partial] = [&in_place, &streamed].map(|target| target.object(path).map(|object| object.needed));
         prop_assert!(whole == partial || partial.is_err_and(|defect| defect.is_unchecked()));
     }
 }

@@ -1,6 +1,6 @@
 //! Writes the tables of an ELF file, with no code, for any architecture.
 
-use cldoctor::linker::{Abi, FloatAbi};
+use cldoctor::elf::{Abi, FloatAbi};
 
 #[derive(Default)]
 pub struct Spec {

@@ -5,7 +5,7 @@ use cldoctor::facts::Facts;
 use cldoctor::output::script::{self, Audience};
 use cldoctor::output::{self, Format, Style};
 use cldoctor::rules::Rules;
-use cldoctor::target::tree::Kind;
+use cldoctor::tree::Kind;
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::{Config, RngSeed, TestRunner};

@@ -1,6 +1,7 @@
 //! Every scenario of `fixtures/scenarios`, through the same code as a real system.
 
 mod elf;
+mod forms;
 mod hostile;
 mod interface;
 mod manual;
@@ -213,6 +214,6 @@ fn nothing_is_missed_on_a_healthy_system() {
     let rules = Rules::built_in().unwrap();
     for stack in ["debian pocl", "torizon imx8qm", "debian rk3588 mali", "debian rusticl", "debian nvidia"] {
         let facts = scenario::read(&format!("== healthy\narch aarch64\nuse {stack}"))[0].facts(&rules, false);
-        assert_eq!(facts.software.clues.missing.keys().next(), None, "{stack}");
+        assert_eq!(facts.software.search.missing.keys().next(), None, "{stack}");
     }
 }

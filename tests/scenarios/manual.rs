@@ -131,7 +131,10 @@ fn every_command_of_the_manual_is_accepted() {
         .collect();
     assert!(commands.len() > 4);
     for command in commands {
-        assert!(<cldoctor::cli::Cli as clap::Parser>::try_parse_from(command.split_whitespace()).is_ok(), "{command}");
+        assert!(
+            cldoctor::cli::Cli::from_arguments(command.split_whitespace().map(Into::into).collect()).is_ok(),
+            "{command}"
+        );
     }
 }
 

@@ -5,8 +5,8 @@ use std::io;
 
 use cldoctor::finding::Action;
 use cldoctor::path;
-use cldoctor::target::tree::{Contents, DeviceNumber, Kind, Meta, Tree};
-use cldoctor::target::user::AclEntry;
+use cldoctor::tree::AclEntry;
+use cldoctor::tree::{Contents, DeviceNumber, Kind, Meta, Tree};
 
 #[derive(Clone)]
 pub struct Item {

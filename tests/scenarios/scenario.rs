@@ -4,12 +4,13 @@ use std::path::Path;
 use std::time::Duration;
 
 use cldoctor::checks::Requirement;
+use cldoctor::elf::Abi;
+use cldoctor::examined::launch::Launch;
+use cldoctor::examined::{Target, TargetKind};
 use cldoctor::facts::{self, Facts, Options, ProbeDepth, ProbeFacts};
-use cldoctor::linker::Abi;
 use cldoctor::rules::Rules;
-use cldoctor::target::tree::{DeviceNumber, Kind};
-use cldoctor::target::user::{AclEntry, AclTag};
-use cldoctor::target::{Target, TargetKind};
+use cldoctor::tree::{AclEntry, AclTag};
+use cldoctor::tree::{DeviceNumber, Kind};
 use cldoctor::{path, text};
 
 use crate::elf;
@@ -21,10 +22,13 @@ pub struct Scenario {
     pub files: Memory,
     architecture: String,
     kind: TargetKind,
-    environment: Vec<String>,
+    pub environment: Vec<String>,
     app: Option<String>,
     no_hardware: bool,
     probe: Option<String>,
+    /// The machine that a container or process runs on.
+    host: Option<Box<Scenario>>,
+    launch: Option<Launch>,
     /// Answers that only a live kernel or engine gives, as a JSON pointer into the facts and a value.
     overrides: Vec<(String, String)>,
     pub requirements: Vec<Requirement>,
@@ -103,6 +107,7 @@ impl Scenario {
             alignment: option(options, "align").map_or(0x10000, |bytes| bytes.parse().unwrap()),
         };
         let mut bytes = elf::write(option(options, "arch").map_or(self.abi(), |name| Abi::named(name).unwrap()), &spec);
+        bytes.resize(bytes.len().max(option(options, "size").map_or(0, |size| size.parse().unwrap())), 0);
         bytes.truncate(option(options, "truncate").map_or(usize::MAX, |length| length.parse().unwrap()));
         bytes
     }
@@ -211,6 +216,14 @@ impl Scenario {
                 .append("/proc/self/mountinfo", &format!("1 0 0:1 / {point} {options} - {file_system} none rw\n")),
             ["env", ref pairs @ ..] => self.environment.extend(pairs.iter().map(|pair| (*pair).to_owned())),
             ["target", kind] => self.kind = serde_json::from_value(kind.into()).unwrap(),
+            ["host", ..] => {
+                let of_this_architecture =
+                    || Box::new(Self { architecture: self.architecture.clone(), ..Self::default() });
+                let mut host = self.host.take().unwrap_or_else(of_this_architecture);
+                host.follow(&line["host ".len()..]);
+                self.host = Some(host);
+            }
+            ["launch", ..] => self.launch = Some(serde_json::from_str(&line["launch".len()..]).unwrap()),
             ["app", file] => self.app = Some(file.to_owned()),
             ["no-hardware"] => self.no_hardware = true,
             ["require", word] => self.requirements.push(word.parse().unwrap()),
@@ -228,7 +241,26 @@ impl Scenario {
         }
     }
 
+    /// The scenario's own `/proc/self` and variables become those of a process on the host.
+    fn guest(&self, host: &Self) -> Target {
+        const PID: u32 = 4242;
+        let mut host = host.clone();
+        for (file, item) in &self.files.0 {
+            if let Some(name) = file.strip_prefix("/proc/self/") {
+                host.files.put(&format!("/proc/{PID}/{name}"), item.clone());
+            }
+        }
+        host.files.put(&format!("/proc/{PID}/environ"), Item::new(Kind::File, self.environment.join("\0")));
+        let name = if self.launch.is_some() { "vision".to_owned() } else { PID.to_string() };
+        let mut target = Target::guest(host.target(), self.kind, &name, PID, Box::new(self.files.clone()));
+        target.launch.clone_from(&self.launch);
+        target
+    }
+
     pub fn target(&self) -> Target {
+        if self.kind.is_guest() {
+            return self.guest(self.host.as_ref().expect("a container or process needs `host` lines"));
+        }
         let mut target = Target::new(
             self.kind,
             if self.kind == TargetKind::Running { "" } else { "board" },
@@ -246,19 +278,20 @@ impl Scenario {
         self.probe.is_some()
     }
 
+    pub fn options(&self, for_report: bool) -> Options {
+        let app = self.app.clone();
+        Options { app, probe: ProbeDepth::None, timeout: Duration::ZERO, no_hardware: self.no_hardware, for_report }
+    }
+
     pub fn facts(&self, rules: &Rules, for_report: bool) -> Facts {
-        let options = Options {
-            app: self.app.clone(),
-            probe: ProbeDepth::None,
-            timeout: Duration::ZERO,
-            no_hardware: self.no_hardware,
-            for_report,
-        };
-        let mut facts = facts::gather(&self.target(), rules, &options).unwrap();
+        let mut facts = facts::gather(&self.target(), rules, &self.options(for_report)).unwrap();
         if self.kind == TargetKind::Running {
             let recorded =
                 |probe: &String| ProbeFacts::Ran { faithful: true, probe: serde_json::from_str(probe).unwrap() };
             facts.probe = self.probe.as_ref().map_or(ProbeFacts::NotAsked, recorded);
+        }
+        if self.overrides.is_empty() {
+            return facts;
         }
         let mut value = serde_json::to_value(facts).unwrap();
         for (pointer, replacement) in &self.overrides {

@@ -7,8 +7,8 @@ mod generate;
 use std::collections::BTreeMap;
 use std::process::Command;
 
-use cldoctor::linker::{Binding, Linker, Process, Summary, SymbolCheck};
-use cldoctor::target::Target;
+use cldoctor::examined::Target;
+use cldoctor::linker::{Binding, Linker, Process, SymbolCheck};
 use goblin::elf::dynamic::DT_NEEDED;
 
 use self::generate::{CACHE_FORMATS, Layout};
@@ -67,7 +67,7 @@ fn printed(ran: &Ran, label: &str) -> Loaded {
 fn opens_lazily(layout: &Layout) -> bool {
     let mut target = Target::root(layout.root.path().to_str().unwrap()).unwrap();
     target.environment.extend(layout.variables.iter().map(|(name, value)| ((*name).to_owned(), value.clone())));
-    let linker = Linker::for_file(&target, PROGRAM, &Summary::open(&target, PROGRAM).unwrap());
+    let linker = Linker::for_file(&target, PROGRAM, &target.summary(PROGRAM).unwrap());
     let no_stand_ins = BTreeMap::new();
     let mut process = Process::new(&linker, &no_stand_ins);
     process.start(PROGRAM, SymbolCheck::None).unwrap();

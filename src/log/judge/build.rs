@@ -4,9 +4,9 @@ use super::{Case, Quoting, run_next};
 use crate::checks::dev;
 use crate::checks::install::{self, Installer};
 use crate::checks::linking::is_opencl_function;
+use crate::elf::Architecture;
 use crate::facts::loader::LINK_NAME;
 use crate::finding::{Finding, Fix, Manager, Place, Step};
-use crate::linker::Architecture;
 use crate::text::{self, shell_word};
 
 /// Where the paste shows the driver, or else the path that is right on old and new phones alike.

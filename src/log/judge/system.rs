@@ -1,9 +1,9 @@
 //! The system behind a paste, as far as its clues agree, and the packages that suit it.
 
 use crate::checks::install::Installer;
+use crate::elf::Architecture;
 use crate::facts::system::System;
 use crate::finding::Fix;
-use crate::linker::Architecture;
 use crate::log::seen::{Seen, names_node};
 use crate::rules::{Distribution, Gpu, Release, Rules, Soc, Stack};
 use crate::text;

@@ -2,7 +2,7 @@
 
 use super::Cues;
 use crate::checks::linking::is_opencl_function;
-use crate::linker::Abi;
+use crate::elf::Abi;
 use crate::log::paste::Cursor;
 use crate::log::seen::{Seen, is_library, is_loader, note, push_new};
 

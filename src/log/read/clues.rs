@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::Cues;
+use crate::elf::{ARCHITECTURES, Architecture};
 use crate::facts::loader::VENDORS;
-use crate::linker::{ARCHITECTURES, Architecture};
 use crate::log::paste::{Cursor, Quote};
 use crate::log::seen::{MAX_ITEMS, Seen};
 use crate::rules::{Distribution, Gpu, Release, Rules, Soc, Stack};

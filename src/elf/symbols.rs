@@ -1,0 +1,247 @@
+//! An object's dynamic symbols, read only as far as a question needs. A compiler's table alone is megabytes.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use goblin::elf::sym::{self, Sym};
+use goblin::elf::symver::VERSYM_HIDDEN;
+use goblin::elf::{RelocSection, dynamic, header, reloc};
+use hashbrown::{HashMap, HashSet};
+
+use super::{Defect, Object, Reader, span};
+use crate::text;
+
+/// The largest libraries in use have a few hundred thousand.
+const MAX_SYMBOLS: u64 = 4 << 20;
+const MAX_RELOCATION_BYTES: u64 = 256 << 20;
+const MAX_IMPORT_BYTES: usize = 32 << 20;
+/// A whole number of relocation entries of every size.
+const CHUNK: u64 = 48 << 10;
+const DT_ANDROID_REL: u64 = 0x6000_000f;
+const DT_ANDROID_RELA: u64 = 0x6000_0011;
+
+pub struct Import {
+    pub name: String,
+    pub version: Option<String>,
+    /// Reached only through the PLT, so that lazy binding puts off the failure to the first call.
+    pub deferrable: bool,
+    /// Reached only through the PLT or the GOT. musl's lazy binding puts off both.
+    pub is_indirect: bool,
+}
+
+/// How a relocation uses a symbol, from the easiest to put off to the hardest.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Use {
+    Call,
+    GotEntry,
+    Pointer,
+}
+
+fn got_relocation(machine: u16) -> Option<u32> {
+    match machine {
+        header::EM_X86_64 => Some(reloc::R_X86_64_GLOB_DAT),
+        header::EM_386 => Some(reloc::R_386_GLOB_DAT),
+        header::EM_AARCH64 => Some(reloc::R_AARCH64_GLOB_DAT),
+        header::EM_ARM => Some(reloc::R_ARM_GLOB_DAT),
+        _ => None,
+    }
+}
+
+pub struct Export {
+    pub name: String,
+    pub version: Option<String>,
+    /// An old version, kept for programs that ask for it by name.
+    pub hidden: bool,
+    pub version_index: u16,
+}
+
+pub struct Symbols<'o> {
+    object: &'o Object,
+    file: Reader,
+    table: u64,
+    strings: u64,
+    count: u64,
+    /// With a GNU hash table: the first hashed symbol, and where the hash values start.
+    hashes: Option<(u64, u64)>,
+}
+
+/// The GNU hash of a name. Its lowest bit is set, since the table uses that bit as an end mark.
+pub fn name_hash(name: &str) -> u32 {
+    1 | text::to_bytes(name).iter().fold(5381, |hash: u32, byte| hash.wrapping_mul(33).wrapping_add(u32::from(*byte)))
+}
+
+/// A long table in pieces that each hold whole entries.
+fn chunks(table: Range<u64>) -> impl Iterator<Item = Range<u64>> {
+    table.clone().step_by(CHUNK as usize).map(move |start| start..start.saturating_add(CHUNK).min(table.end))
+}
+
+impl<'o> Symbols<'o> {
+    pub fn new(mut file: Reader, object: &'o Object) -> Result<Self, Defect> {
+        file.big_endian = object.layout.abi.big_endian;
+        let (table, strings) = (object.layout.table(dynamic::DT_SYMTAB), object.layout.table(dynamic::DT_STRTAB));
+        let mut symbols =
+            Self { object, file, table: table.unwrap_or(0), strings: strings.unwrap_or(0), count: 0, hashes: None };
+        if let Some(hash) = table.and(object.layout.table(dynamic::DT_GNU_HASH)) {
+            symbols.count_by_gnu_hash(hash)?;
+        } else if let Some(hash) = table.and(object.layout.table(dynamic::DT_HASH)) {
+            symbols.count = symbols.file.number(hash + 4, 4, "hash table")?;
+        }
+        if symbols.count > MAX_SYMBOLS { Err(Defect::corrupt("hash table")) } else { Ok(symbols) }
+    }
+
+    /// The table ends with the chain that the highest bucket starts.
+    fn count_by_gnu_hash(&mut self, hash: u64) -> Result<(), Defect> {
+        let mut word = |offset: u64| self.file.number(offset, 4, "hash table");
+        let (bucket_count, first, bloom_words) = (word(hash)?, word(hash + 4)?, word(hash + 8)?);
+        if bucket_count > MAX_SYMBOLS {
+            return Err(Defect::corrupt("hash table"));
+        }
+        let buckets = hash + 16 + bloom_words * u64::from(self.object.layout.abi.bits() / 8);
+        let values = buckets + bucket_count * 4;
+        let mut last = 0;
+        self.each_word(buckets..values, |start| last = last.max(start))?;
+        self.count = first;
+        if last >= first && last > 0 {
+            while last <= MAX_SYMBOLS && self.file.number(values + (last - first) * 4, 4, "hash table")? & 1 == 0 {
+                last += 1;
+            }
+            self.count = last + 1;
+        }
+        self.hashes = Some((first, values));
+        Ok(())
+    }
+
+    /// Visits the 32-bit words of a part of the hash table.
+    fn each_word(&mut self, words: Range<u64>, mut visit: impl FnMut(u64)) -> Result<(), Defect> {
+        for chunk in chunks(words) {
+            let bytes = self.file.bytes(chunk, "symbol tables")?;
+            bytes.chunks_exact(4).for_each(|word| visit(self.file.decode(word)));
+        }
+        Ok(())
+    }
+
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
+    fn symbol(&mut self, index: u64) -> Result<Sym, Defect> {
+        let context = self.object.layout.context();
+        let size = Sym::size(context.container);
+        let bytes = self.file.bytes(span(self.table + index * size as u64, size as u64), "symbol table")?;
+        Sym::parse(&bytes, 0, 1, context)
+            .ok()
+            .and_then(|mut one| one.pop())
+            .ok_or_else(|| Defect::corrupt("symbol table"))
+    }
+
+    fn name(&mut self, symbol: &Sym) -> Result<String, Defect> {
+        self.file.string(self.strings + symbol.st_name as u64)
+    }
+
+    fn version_entry(&mut self, index: u64) -> Result<u16, Defect> {
+        match self.object.layout.table(dynamic::DT_VERSYM) {
+            Some(table) => Ok(self.file.number(table + index * 2, 2, "version table")? as u16),
+            None => Ok(1),
+        }
+    }
+
+    /// The symbols that relocations name, each with its hardest use.
+    fn relocated(&mut self) -> Result<BTreeMap<u64, Use>, Defect> {
+        let layout = &self.object.layout;
+        let mut symbols = BTreeMap::new();
+        for table in layout.relocations() {
+            if table.range.end - table.range.start > MAX_RELOCATION_BYTES {
+                return Err(Defect::corrupt("relocation table"));
+            }
+            for chunk in chunks(table.range) {
+                let bytes = self.file.bytes(chunk, "symbol tables")?;
+                let entries = RelocSection::parse(&bytes, 0, bytes.len(), table.has_addends, layout.context());
+                let entries = entries.map_err(|_| Defect::corrupt("relocation table"))?;
+                for entry in entries.iter().filter(|entry| (1..MAX_SYMBOLS).contains(&(entry.r_sym as u64))) {
+                    let is_in_got = got_relocation(layout.abi.machine) == Some(entry.r_type);
+                    let used = match (table.is_plt, is_in_got) {
+                        (true, _) => Use::Call,
+                        (false, true) => Use::GotEntry,
+                        (false, false) => Use::Pointer,
+                    };
+                    let hardest = symbols.entry(entry.r_sym as u64).or_insert(used);
+                    *hardest = used.max(*hardest);
+                }
+            }
+        }
+        // Android's packed tables are not decoded. It binds at once, so every undefined symbol counts.
+        if layout.tag(DT_ANDROID_REL).or(layout.tag(DT_ANDROID_RELA)).is_some() {
+            symbols.extend((1..self.hashes.map_or(self.count, |(first, _)| first)).map(|index| (index, Use::Pointer)));
+        }
+        Ok(symbols)
+    }
+
+    /// The symbols that another object must define.
+    pub fn imports(&mut self) -> Result<Vec<Import>, Defect> {
+        let mut imports = Vec::new();
+        let mut bytes = 0;
+        let needs: HashMap<u16, _> = self.object.versions.all_needed().map(|need| (need.index, &need.name)).collect();
+        for (index, used) in self.relocated()? {
+            let symbol = self.symbol(index)?;
+            if symbol.st_shndx == 0 && symbol.st_bind() == sym::STB_GLOBAL {
+                let wanted = self.version_entry(index)? & !VERSYM_HIDDEN;
+                let version = needs.get(&wanted);
+                let import = Import {
+                    name: self.name(&symbol)?,
+                    version: version.map(|name| name.to_string()),
+                    deferrable: used == Use::Call,
+                    is_indirect: used != Use::Pointer,
+                };
+                bytes += size_of::<Import>() + import.name.len() + version.map_or(0, |name| name.len());
+                if bytes > MAX_IMPORT_BYTES {
+                    return Err(Defect::corrupt("symbol table"));
+                }
+                imports.push(import);
+            }
+        }
+        Ok(imports)
+    }
+
+    /// Visits the definitions whose [`name_hash`] is wanted. Only their names are read.
+    pub fn exports(&mut self, wanted: &dyn Fn(u32) -> bool, visit: &mut dyn FnMut(Export)) -> Result<(), Defect> {
+        let mut candidates = Vec::new();
+        match self.hashes {
+            Some((first, values)) => {
+                let mut index = first;
+                self.each_word(span(values, (self.count - first) * 4), |hash| {
+                    if wanted(hash as u32 | 1) {
+                        candidates.push(index as u32);
+                    }
+                    index += 1;
+                })?;
+            }
+            None => candidates.extend(1..self.count as u32),
+        }
+        let versions: HashMap<u16, _> =
+            self.object.versions.defined.iter().map(|known| (known.index, &known.name)).collect();
+        for index in candidates.into_iter().map(u64::from) {
+            let symbol = self.symbol(index)?;
+            if symbol.st_shndx == 0 || symbol.st_bind() == sym::STB_LOCAL {
+                continue;
+            }
+            let name = self.name(&symbol)?;
+            if wanted(name_hash(&name)) {
+                let entry = self.version_entry(index)?;
+                let version_index = entry & !VERSYM_HIDDEN;
+                let version = versions.get(&version_index).map(|name| name.to_string());
+                visit(Export { name, version, hidden: entry & VERSYM_HIDDEN != 0, version_index });
+            }
+        }
+        Ok(())
+    }
+
+    /// Those of `names` that this object defines.
+    pub fn defined_among(&mut self, names: &[&str]) -> Result<Vec<String>, Defect> {
+        let hashes: HashSet<u32> = names.iter().map(|name| name_hash(name)).collect();
+        let mut defined = Vec::new();
+        self.exports(&|hash| hashes.contains(&hash), &mut |export| {
+            defined.extend(names.contains(&export.name.as_str()).then_some(export.name));
+        })?;
+        Ok(text::unique(defined))
+    }
+}

@@ -1,0 +1,150 @@
+//! gzip, zstd and xz, known by their first bytes.
+
+use std::io::{self, BufRead, Read};
+
+use flate2::bufread::GzDecoder;
+use lzma_rust2::XzReader;
+use ruzstd::decoding::errors::FrameDecoderError;
+use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
+
+use super::entries;
+use super::input::{self, Input};
+use super::limits::{self, MAX_WINDOW_BYTES};
+
+/// What the xz decoder needs beside its window.
+const XZ_OVERHEAD_KIB: u32 = 1024;
+
+#[derive(Clone, Copy)]
+pub enum Compression {
+    Gzip,
+    Zstd,
+    Xz,
+}
+
+impl Compression {
+    pub fn of(start: &[u8]) -> Option<Self> {
+        match start {
+            [0x1f, 0x8b, 8, ..] => Some(Self::Gzip),
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Self::Zstd),
+            [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Some(Self::Xz),
+            _ => None,
+        }
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Gzip => "gzip",
+            Self::Zstd => "zstd",
+            Self::Xz => "xz",
+        }
+    }
+}
+
+/// The input itself if it is not compressed.
+pub fn expand(mut input: Input<'_>) -> io::Result<Input<'_>> {
+    let start = input.peek(entries::BLOCK)?;
+    let compression = if entries::is_header(start) { None } else { Compression::of(start) };
+    let Some(compression) = compression else { return Ok(input) };
+    let meter = input.meter;
+    let mut decoder = match compression {
+        Compression::Gzip => Decoder::Gzip(Some(Box::new(GzDecoder::new(input)))),
+        Compression::Zstd => {
+            let mut frame = Box::new(FrameDecoder::new());
+            frame.set_max_window_size(MAX_WINDOW_BYTES);
+            Decoder::Zstd(input, frame)
+        }
+        Compression::Xz => {
+            let limit = (MAX_WINDOW_BYTES >> 10) as u32 + XZ_OVERHEAD_KIB;
+            Decoder::Xz(Box::new(XzReader::new_mem_limit(input, true, limit)))
+        }
+    };
+    let read = move |buffer: &mut [u8]| {
+        let length = decoder.read(buffer).map_err(|error| decoder.explain(compression, error))?;
+        meter.count_expanded(length)?;
+        Ok(length)
+    };
+    Ok(Input::derived(Reader(read), meter))
+}
+
+struct Reader<F>(F);
+
+impl<F: FnMut(&mut [u8]) -> io::Result<usize>> Read for Reader<F> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0(buffer)
+    }
+}
+
+enum Decoder<'r> {
+    /// Nothing after the last member.
+    Gzip(Option<Box<GzDecoder<Input<'r>>>>),
+    Zstd(Input<'r>, Box<FrameDecoder>),
+    Xz(Box<XzReader<Input<'r>>>),
+}
+
+impl Decoder<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self {
+            Self::Gzip(member) => read_gzip(member, buffer),
+            Self::Zstd(input, frame) => read_zstd(input, frame, buffer),
+            Self::Xz(reader) => reader.read(buffer),
+        }
+    }
+
+    /// Decoders wrap the errors of their input, each in its own way, so the input is asked directly.
+    fn explain(&mut self, compression: Compression, error: io::Error) -> io::Error {
+        let input = match self {
+            Self::Gzip(None) => return error,
+            Self::Gzip(Some(member)) => member.get_mut(),
+            Self::Zstd(input, _) => input,
+            Self::Xz(reader) => reader.inner_mut(),
+        };
+        let ran_out = input.ran_out();
+        match (input.fill_buf(), error.kind()) {
+            (Err(cause), _) => cause,
+            (_, io::ErrorKind::OutOfMemory) => {
+                limits::exceeded(format!("{} MiB for the {} window", MAX_WINDOW_BYTES >> 20, compression.name()))
+            }
+            _ if ran_out => input::cut_short(),
+            _ => input::corrupt(format!("its {} data does not decode ({error})", compression.name())),
+        }
+    }
+}
+
+/// Unlike `MultiGzDecoder`, this accepts the zeros with which bsdtar pads its output.
+fn read_gzip(member: &mut Option<Box<GzDecoder<Input>>>, buffer: &mut [u8]) -> io::Result<usize> {
+    while let Some(decoder) = member {
+        if let length @ 1.. = decoder.read(buffer)? {
+            return Ok(length);
+        }
+        let has_more = decoder.get_mut().skip_zeros(entries::MAX_PADDING)?;
+        *member = if has_more { member.take().map(|done| Box::new(GzDecoder::new(done.into_inner()))) } else { None };
+    }
+    Ok(0)
+}
+
+/// ruzstd's own reader stops after one frame and does not compare checksums.
+fn read_zstd(input: &mut Input, frame: &mut FrameDecoder, buffer: &mut [u8]) -> io::Result<usize> {
+    let failure = |error| match error {
+        FrameDecoderError::WindowSizeTooBig { .. } => io::ErrorKind::OutOfMemory.into(),
+        other => io::Error::other(other),
+    };
+    while frame.can_collect() == 0 {
+        if !frame.is_finished() {
+            frame.decode_blocks(&mut *input, BlockDecodingStrategy::UptoBlocks(1)).map_err(failure)?;
+            continue;
+        }
+        if frame.get_checksum_from_data().is_some_and(|stated| Some(stated) != frame.get_calculated_checksum()) {
+            return Err(io::Error::other("wrong checksum"));
+        }
+        if !input.skip_zeros(entries::MAX_PADDING)? {
+            return Ok(0);
+        }
+        if let &[0x50..=0x5f, 0x2a, 0x4d, 0x18, a, b, c, d] = input.peek(8)? {
+            // A skippable frame.
+            input.skip_to(input.position() + 8 + u64::from(u32::from_le_bytes([a, b, c, d])))?;
+        } else {
+            frame.reset(&mut *input).map_err(failure)?;
+        }
+    }
+    frame.read(buffer)
+}

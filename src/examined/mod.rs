@@ -1,0 +1,180 @@
+//! The only door to an examined system: this host, a directory, a process, a container or an image.
+//!
+//! Everything else reads through a [`Target`], which keeps paths inside the root, judges access as the target's user,
+//! and records what it could not read.
+
+mod container;
+mod directory;
+mod engine;
+mod files;
+mod given;
+mod host;
+pub mod image;
+pub mod launch;
+pub mod mounts;
+mod overlay;
+mod process;
+mod remote;
+mod search;
+mod traits;
+mod unread;
+pub mod user;
+mod wanted;
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use anyhow::{Context, Result, bail};
+use hashbrown::HashMap;
+
+use self::directory::Directory;
+pub use self::files::Entry;
+pub use self::given::open_given;
+pub use self::host::Access;
+use self::launch::Launch;
+use self::mounts::Mount;
+pub use self::search::Search;
+pub use self::traits::{TargetKind, WayIn};
+pub use self::unread::Unread;
+use self::user::{Accounts, Credentials};
+pub use self::wanted::Wanted;
+use crate::text;
+use crate::tree::{Meta, Miss, Tree};
+
+/// The mounts of a large container host take a few MiB.
+const MAX_PROCESS_FILE_BYTES: usize = 64 << 20;
+
+pub type Environment = BTreeMap<String, String>;
+
+type Looked = Result<(Meta, Option<String>), Miss>;
+
+pub struct Target {
+    pub kind: TargetKind,
+    /// As the user named it; empty for the running system.
+    pub name: String,
+    pub environment: Environment,
+    pub working_directory: String,
+    /// Who would run the OpenCL program. Unknown for a plain root.
+    pub user: Option<Credentials>,
+    pub launch: Option<Launch>,
+    /// The examined process, as this machine numbers it.
+    pub pid: Option<u32>,
+    pub mounts: Vec<Mount>,
+    /// The machine from which cldoctor looks at it.
+    pub host: Option<Rc<Target>>,
+    tree: Box<dyn Tree>,
+    /// The kernel can be asked about access, and drivers can be loaded.
+    is_this_process: bool,
+    remote_mounts: Vec<String>,
+    seen: RefCell<HashMap<String, Looked>>,
+    record: Rc<unread::Record>,
+}
+
+impl Target {
+    /// A target over any tree. The user and mounts come from its `/proc/self`, if it has one.
+    pub fn new(kind: TargetKind, name: &str, tree: Box<dyn Tree>) -> Self {
+        let mut target = Self::bare(kind, name, tree);
+        target.read_process();
+        target
+    }
+
+    fn bare(kind: TargetKind, name: &str, tree: Box<dyn Tree>) -> Self {
+        Self {
+            kind,
+            name: name.to_owned(),
+            environment: Environment::new(),
+            working_directory: "/".to_owned(),
+            user: None,
+            launch: None,
+            pid: None,
+            mounts: Vec::new(),
+            host: None,
+            tree,
+            is_this_process: false,
+            remote_mounts: Vec::new(),
+            seen: RefCell::default(),
+            record: Rc::default(),
+        }
+    }
+
+    fn read_process(&mut self) {
+        self.user = self.process_file("status").and_then(|status| Credentials::from_status(&status));
+        self.mounts = mounts::parse(&self.process_file("mountinfo").unwrap_or_default());
+        // If the root itself is remote it evidently answers.
+        let remote = self.mounts.iter().filter(|mount| mount.is_remote() && mount.point != "/");
+        self.remote_mounts = remote.map(|mount| mount.point.clone()).collect();
+    }
+
+    /// A directory that holds a root file system. Nothing in it is executed.
+    pub fn root(directory: &str) -> Result<Self> {
+        let context = || format!("cannot examine the root {directory}");
+        let host = Self::host();
+        if let Err(Miss::Unchecked { reason }) = host.resolve(directory) {
+            bail!("{}: {reason}", context());
+        }
+        let real = text::from_os(std::fs::canonicalize(text::to_os(directory)).with_context(context)?);
+        if std::fs::metadata(text::to_os(&real)).is_ok_and(|meta| !meta.is_dir()) {
+            bail!("{directory} is not a directory; mount a disk image first, or use --image for an archive");
+        }
+        std::fs::read_dir(text::to_os(&real)).with_context(context)?;
+        let mut target = Self::new(TargetKind::Root, directory, Box::new(Directory::new(&real)));
+        target.remote_mounts.extend(host.remote_mounts_through(&real, "/"));
+        target.host = Some(Rc::new(host));
+        Ok(target)
+    }
+
+    /// Takes on a container's `USER[:GROUP]`, extra groups and environment, as an engine would.
+    pub fn start_as(&mut self, user: &str, group_add: &[String], environment: &[String]) -> Result<()> {
+        let accounts = Accounts::read(self);
+        let mut credentials = accounts.resolve(user).with_context(|| {
+            format!("{} is set to run as {user}, whom its /etc/passwd or /etc/group lacks", self.name)
+        })?;
+        credentials.groups.extend(group_add.iter().filter_map(|group| accounts.group_id(group)));
+        self.set_environment(environment.iter().map(String::as_str));
+        let home = accounts.user(credentials.uid).map_or("/", |account| &account.home);
+        self.environment.entry("HOME".to_owned()).or_insert_with(|| home.to_owned());
+        self.user = Some(credentials);
+        Ok(())
+    }
+
+    /// Adds `NAME=VALUE` pairs.
+    pub fn set_environment<'p>(&mut self, pairs: impl Iterator<Item = &'p str>) {
+        let pairs = pairs.filter_map(|pair| pair.split_once('='));
+        self.environment.extend(pairs.map(|(name, value)| (name.to_owned(), value.to_owned())));
+    }
+
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        self.environment.get(name).map(String::as_str)
+    }
+
+    pub fn is_this_process(&self) -> bool {
+        self.is_this_process
+    }
+
+    /// A file of the examined process's `/proc` directory, such as `cgroup`.
+    pub fn process_file(&self, name: &str) -> Option<String> {
+        let (viewer, process) = match (self.pid, self.guests_host()) {
+            (Some(pid), Some(host)) => (host, pid.to_string()),
+            // A container's /proc/self, seen from the host, would be cldoctor.
+            (None, Some(_)) => return None,
+            (_, None) => (self, "self".to_owned()),
+        };
+        let file = format!("/proc/{process}/{name}");
+        match viewer.read(&file, MAX_PROCESS_FILE_BYTES) {
+            Ok(bytes) => return Some(text::from_bytes(&bytes)),
+            Err(miss) if miss.hides_content() => self.record.add(&file, &miss),
+            Err(_) => {}
+        }
+        None
+    }
+
+    /// The host whose kernel this target shares.
+    pub fn guests_host(&self) -> Option<&Target> {
+        if self.kind.is_guest() { self.host.as_deref() } else { None }
+    }
+
+    pub fn mount_of(&self, real: &str) -> Option<&Mount> {
+        mounts::containing(&self.mounts, real)
+    }
+}

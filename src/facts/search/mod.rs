@@ -1,0 +1,391 @@
+//! Follow-ups for what does not load: where the file really is, whose it is, who defines a symbol.
+
+mod symbols;
+
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, HashMap};
+use std::time::{Duration, Instant};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::driver::{self, ENTRY_POINT};
+use super::loader::{self, Identity, LoaderKind};
+use super::registry::{self, Content};
+use super::software::Software;
+use crate::elf::Defect;
+use crate::examined::Search;
+use crate::linker::{self, Libc, Library, Linker, VersionFault};
+use crate::packages::{Owner, Packages, Provider};
+use crate::rules::Rules;
+use crate::tree::Miss;
+use crate::{path, text};
+
+const SEARCH_ROOTS: [&str; 16] = [
+    "/usr/local",
+    "/vendor",
+    "/system",
+    "/odm",
+    "/usr/lib",
+    "/lib",
+    "/usr/lib64",
+    "/lib64",
+    "/opt",
+    "/usr/libexec",
+    "/app",
+    "/srv",
+    "/data/data/com.termux/files/usr",
+    "/usr/share",
+    "/root",
+    "/home",
+];
+const MAX_COPIES: usize = 8;
+/// A library found outside the search can itself need one that is missing, and so on.
+const MAX_ROUNDS: usize = 6;
+const MAX_CLUES: usize = 500;
+/// For reading many libraries' symbols, which is slow on a memory card.
+const SCAN_TIME: Duration = Duration::from_secs(3);
+
+/// A file that could serve for a missing name.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Candidate {
+    pub path: String,
+    pub soname: Option<String>,
+    /// `ldconfig` indexes its directory.
+    pub is_configured: bool,
+    /// Only root can change it.
+    #[serde(rename = "is_roots")]
+    pub root_owned: bool,
+    /// Libraries of the system that its directory would hide, were it registered.
+    pub shadows: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Lead {
+    /// Usable files of this very name, nearest first.
+    pub copies: Vec<Candidate>,
+    /// A file of another name with the same ABI.
+    pub twin: Option<Candidate>,
+    /// Files of the same stem that cannot serve, each with the reason.
+    pub unsuitable: Vec<String>,
+    /// The package that lists the file, which is lost or damaged.
+    pub owner: Option<Owner>,
+    pub provider: Provider,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct SearchResults {
+    /// By the name that was asked for.
+    pub missing: BTreeMap<String, Lead>,
+    /// From an undefined symbol to a library that defines it.
+    pub symbol_providers: BTreeMap<String, String>,
+    /// From a library that lacks a version or a symbol to another copy that has it.
+    pub newer_copies: BTreeMap<String, String>,
+    /// From a path to its package, for files that a fix may have to replace.
+    pub owners: BTreeMap<String, Owner>,
+    /// `ld.so.conf` includes the usual directory of further files.
+    pub reads_conf_directory: bool,
+    /// The first default directory that exists.
+    pub library_directory: Option<String>,
+    /// The dependencies of any installed package that are not met.
+    pub unmet_dependencies: Vec<String>,
+    /// What to add to a package's name where the examined architecture is not dpkg's own, such as `:armhf`.
+    pub package_suffix: String,
+    pub search_was_cut_short: bool,
+    /// The network and FUSE mounts that the search did not enter.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub skipped_mounts: Vec<String>,
+}
+
+impl SearchResults {
+    pub fn stand_ins(&self) -> BTreeMap<String, String> {
+        let best = |(name, lead): (&String, &Lead)| {
+            Some((name.clone(), lead.copies.first().or(lead.twin.as_ref())?.path.clone()))
+        };
+        self.missing.iter().filter_map(best).collect()
+    }
+}
+
+struct Disk {
+    /// From a library's stem to its files.
+    by_stem: HashMap<String, Vec<String>>,
+    search: Search,
+}
+
+pub struct LibrarySearch<'d> {
+    linker: &'d Linker<'d>,
+    packages: &'d Packages<'d>,
+    disk: OnceCell<Disk>,
+    configured: OnceCell<Vec<String>>,
+    unknown_drivers: OnceCell<Vec<String>>,
+}
+
+fn stem(name: &str) -> &str {
+    path::soname_parts(name).map_or(name, |(stem, _)| stem)
+}
+
+fn major(name: &str) -> &str {
+    path::soname_parts(name).and_then(|(_, version)| version.split('.').next()).unwrap_or("")
+}
+
+impl<'d> LibrarySearch<'d> {
+    pub fn new(linker: &'d Linker<'d>, packages: &'d Packages<'d>) -> Self {
+        Self { linker, packages, disk: OnceCell::new(), configured: OnceCell::new(), unknown_drivers: OnceCell::new() }
+    }
+
+    /// One search serves every question.
+    fn disk(&self) -> &Disk {
+        self.disk.get_or_init(|| {
+            let roots: Vec<String> =
+                SEARCH_ROOTS.map(str::to_owned).into_iter().chain(self.configured().iter().cloned()).collect();
+            let search = self.linker.target.search(&roots, &|name| path::soname_parts(name).is_some());
+            let mut by_stem: HashMap<String, Vec<String>> = HashMap::new();
+            for file in &search.matches {
+                by_stem.entry(stem(path::name(file)).to_owned()).or_default().push(file.clone());
+            }
+            Disk { by_stem, search }
+        })
+    }
+
+    /// The real paths of the directories that `ldconfig` indexes, or that the linker searches anyway.
+    fn configured(&self) -> &[String] {
+        self.configured.get_or_init(|| {
+            let (target, facts) = (self.linker.target, &self.linker.facts);
+            let listed = if facts.libc == Libc::Glibc { linker::configured_directories(target) } else { Vec::new() };
+            text::unique(
+                listed
+                    .iter()
+                    .chain(&facts.default_directories)
+                    .filter_map(|directory| Some(target.resolve(directory).ok()?.real)),
+            )
+        })
+    }
+
+    /// Repeats a survey with the copies found so far standing in, until it turns up nothing new.
+    pub fn follow(
+        &self,
+        survey: impl Fn(&BTreeMap<String, String>) -> anyhow::Result<Software>,
+    ) -> anyhow::Result<Software> {
+        let (mut results, mut software) = (SearchResults::default(), Software::default());
+        for _ in 0..MAX_ROUNDS {
+            let stand_ins = results.stand_ins();
+            software = survey(&stand_ins)?;
+            self.investigate(&software, &mut results);
+            if results.stand_ins() == stand_ins {
+                break;
+            }
+        }
+        self.conclude(&software, &mut results);
+        Ok(Software { search: results, ..software })
+    }
+
+    /// Adds a lead for each missing name that has none yet.
+    fn investigate(&self, software: &Software, results: &mut SearchResults) {
+        for closure in software.closures() {
+            for (index, library) in closure.missing() {
+                if !results.missing.contains_key(&library.name) && results.missing.len() < MAX_CLUES {
+                    let chain: Vec<&str> = closure.ancestors(index).filter_map(|(_, parent)| parent.file()).collect();
+                    results.missing.insert(library.name.clone(), self.lead(library, &chain));
+                }
+            }
+        }
+        for part in software.drivers.iter().flat_map(|driver| &driver.parts).filter(|part| part.closure.is_none()) {
+            let owner = part.sought.iter().find_map(|pattern| self.packages.owner_of_lost(pattern));
+            results.missing.extend(part.sought.first().map(|first| (first.clone(), Lead { owner, ..Lead::default() })));
+        }
+    }
+
+    /// `chain` holds the files that need the library, nearest first.
+    fn lead(&self, library: &Library, chain: &[&str]) -> Lead {
+        let target = self.linker.target;
+        let name = path::name(&library.name);
+        let mut lead = Lead { provider: self.packages.provider(name, chain), ..Lead::default() };
+        let rejected = library.rejected();
+        lead.owner = match rejected {
+            Some((_, Defect::Path { miss: Miss::Dangling { to } })) => self.packages.owner_of_lost(path::name(to)),
+            Some((attempt, defect)) if defect.is_damage() => self.packages.owner_of(&attempt.path),
+            // Elsewhere, a package may well hold files for another architecture.
+            Some((attempt, Defect::WrongArchitecture { .. }))
+                if self.linker.facts.default_directories.iter().any(|known| known == path::parent(&attempt.path)) =>
+            {
+                self.packages.owner_of(&attempt.path)
+            }
+            _ => None,
+        };
+        lead.owner = lead.owner.or_else(|| self.packages.owner_of_lost(name));
+        // One libOpenCL is no substitute for another that is named by its path: it may be the loader.
+        if library.name.contains('/')
+            && name.starts_with(loader::LINK_NAME)
+            && rejected.is_none_or(|(_, defect)| *defect == Defect::Empty)
+        {
+            return lead;
+        }
+        // A vendor's tree may be anywhere, and its libraries are usually together.
+        let homes = chain
+            .iter()
+            .copied()
+            .chain(rejected.map(|(attempt, _)| attempt.path.as_str()))
+            .chain(library.name.starts_with('/').then_some(library.name.as_str()));
+        let homes: Vec<String> = homes.filter_map(|file| Some(target.resolve(path::parent(file)).ok()?.real)).collect();
+        let nearby =
+            homes.iter().flat_map(|home| [home.clone(), path::join(home, "*"), path::join(path::parent(home), "lib*")]);
+        let nearby = nearby.filter(|pattern| !self.configured().iter().any(|known| pattern.starts_with(known)));
+        let nearby = nearby
+            .flat_map(|directory| target.glob(&format!("{directory}/{}.so*", stem(name))))
+            .map(|file| target.in_real_directory(&file));
+        let mut files = text::unique(nearby.chain(self.disk().by_stem.get(stem(name)).cloned().unwrap_or_default()));
+        let shared_length = |file: &String| {
+            homes.first().map_or(0, |home| home.split('/').zip(file.split('/')).take_while(|(a, b)| a == b).count())
+        };
+        files.sort_by_cached_key(|file| {
+            (!self.is_configured(file), std::cmp::Reverse(shared_length(file)), file.matches('/').count())
+        });
+        let mut twins = Vec::new();
+        for file in files.iter().filter(|file| !file.contains("/stubs/")).take(200) {
+            let is_named = path::name(file) == name;
+            let is_tried = library
+                .tried
+                .iter()
+                .any(|attempt| attempt.defect.is_some() && target.in_real_directory(&attempt.path) == *file);
+            match self.linker.examine(file) {
+                Ok(object) if self.linker.facts.libc.other_in(&object).is_some() => {}
+                Ok(_) if is_tried && !matches!(rejected, Some((_, Defect::OutsideNamespace { .. }))) => {}
+                Ok(object) if is_named => lead.copies.push((file, &object.soname).into()),
+                Ok(object) => {
+                    let soname = object.soname.as_deref().unwrap_or(path::name(file));
+                    let its_major = [major(soname), major(path::name(file))]
+                        .into_iter()
+                        .find(|major| !major.is_empty())
+                        .unwrap_or("");
+                    if soname == name || its_major == major(name) || its_major.is_empty() || major(name).is_empty() {
+                        twins.push((soname != name, its_major.to_owned(), Candidate::from((file, &object.soname))));
+                    } else {
+                        lead.unsuitable.push(format!("{file} is major version {its_major}, which is another ABI"));
+                    }
+                }
+                Err(defect) if is_named && !is_tried => lead.unsuitable.push(format!("{file} {defect}")),
+                Err(_) => {}
+            }
+        }
+        // A bare name says nothing of the ABI, so with several major versions about there is no answer.
+        twins.sort_by_key(|(is_other, ..)| *is_other);
+        let is_ambiguous = twins.first().is_some_and(|(is_other, first, _)| {
+            *is_other && major(name).is_empty() && twins.iter().any(|(_, other, _)| other != first)
+        });
+        if !is_ambiguous {
+            lead.twin = twins.into_iter().next().map(|(.., twin)| twin);
+        }
+        lead.copies.truncate(MAX_COPIES);
+        lead.unsuitable.truncate(MAX_COPIES);
+        lead.copies.iter_mut().take(1).chain(&mut lead.twin).for_each(|copy| self.assess(copy));
+        lead
+    }
+
+    fn is_configured(&self, file: &str) -> bool {
+        self.configured().iter().any(|directory| directory == path::parent(file))
+    }
+
+    fn assess(&self, copy: &mut Candidate) {
+        let target = self.linker.target;
+        copy.is_configured = self.is_configured(&copy.path);
+        copy.root_owned = registry::is_root_owned(target, &copy.path);
+        let directory = path::parent(&copy.path);
+        let hides = |name: &String| {
+            let own = target.resolve(&path::join(directory, name)).ok();
+            let mut others = self.configured().iter().filter_map(|other| target.resolve(&path::join(other, name)).ok());
+            own.is_some_and(|own| others.any(|other| other.meta.id != own.meta.id))
+        };
+        let libraries = if copy.is_configured { Vec::new() } else { target.names(directory) };
+        copy.shadows = libraries
+            .into_iter()
+            .filter(|name| path::soname_parts(name).is_some())
+            .filter(hides)
+            .take(MAX_COPIES)
+            .collect();
+    }
+
+    /// The questions that are asked once, when nothing more can be loaded.
+    fn conclude(&self, software: &Software, results: &mut SearchResults) {
+        let target = self.linker.target;
+        let mut suspects: Vec<&str> = Vec::new();
+        for closure in software.closures() {
+            self.find_symbols(closure, results);
+            for problem in closure.version_problems.iter().filter(|problem| problem.fault != VersionFault::Unversioned)
+            {
+                self.find_versions(problem, results);
+                suspects.push(&problem.provider);
+            }
+        }
+        suspects.extend(
+            software
+                .loader
+                .identity
+                .iter()
+                .filter(|first| first.kind == LoaderKind::Stub)
+                .map(|first| first.path.as_str()),
+        );
+        let is_empty = |file: &&registry::IcdFile| matches!(&file.content, Content::Text(_)) && file.names().is_empty();
+        suspects.extend(software.registry.files.iter().filter(is_empty).map(|file| file.path.as_str()));
+        results.owners =
+            suspects.into_iter().filter_map(|file| Some((file.to_owned(), self.packages.owner_of(file)?))).collect();
+        results.library_directory = self
+            .linker
+            .facts
+            .default_directories
+            .iter()
+            .find_map(|directory| Some(target.resolve(directory).ok()?.real));
+        if !results.missing.is_empty() || software.drivers.is_empty() {
+            let includes = |line: &str| line.trim_start().starts_with("include") && line.contains("ld.so.conf.d");
+            results.reads_conf_directory =
+                target.text("/etc/ld.so.conf").is_some_and(|conf| conf.lines().any(includes));
+            results.package_suffix = self.packages.suffix();
+            results.unmet_dependencies = self.packages.unmet_dependencies();
+            if let Some(Disk { search, .. }) = self.disk.get() {
+                results.search_was_cut_short = search.cut_short;
+                results.skipped_mounts = search.skipped_mounts.iter().take(MAX_COPIES).cloned().collect();
+            }
+        }
+    }
+
+    /// Any library on disk that has a driver's entry point and is no loader.
+    pub fn unknown_drivers(&self, rules: &Rules) -> Vec<String> {
+        let scan = || {
+            let target = self.linker.target;
+            let is_suggestive =
+                |file: &str| ["cl", "icd", "gpu", "mali"].iter().any(|word| file.to_lowercase().contains(word));
+            let mut files: Vec<&String> =
+                self.disk().search.matches.iter().filter(|file| !file.contains("/stubs/")).collect();
+            files.retain(|file| {
+                is_suggestive(file)
+                    || !self.is_configured(file) && ["/opt/", "/usr/local/"].iter().any(|tree| file.starts_with(tree))
+            });
+            files.sort_by_key(|file| !is_suggestive(path::name(file)));
+            let is_loader = |file: &str| {
+                Identity::read(self.linker, rules, file).is_some_and(|found| {
+                    found.kind != LoaderKind::VendorDirect
+                        && (found.kind.is_loader() || path::name(file).starts_with(loader::LINK_NAME))
+                })
+            };
+            let started = Instant::now();
+            let files = files
+                .into_iter()
+                .take_while(|_| started.elapsed() < SCAN_TIME)
+                .filter(|file| target.link(file).is_none());
+            files
+                .filter(|file| driver::exports(self.linker, file, ENTRY_POINT) == Some(true) && !is_loader(file))
+                .take(MAX_COPIES)
+                .cloned()
+                .collect()
+        };
+        self.unknown_drivers.get_or_init(scan).clone()
+    }
+}
+
+impl From<(&String, &Option<String>)> for Candidate {
+    fn from((path, soname): (&String, &Option<String>)) -> Self {
+        Self { path: path.clone(), soname: soname.clone(), ..Self::default() }
+    }
+}

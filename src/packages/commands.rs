@@ -1,0 +1,152 @@
+//! What to type for each package manager. Fixes are built from these, so none prints another manager's command.
+
+use crate::rules::Manager;
+use crate::text::{self, shell_word};
+
+/// sed scripts for apt's two formats. They leave alone a source that names its architectures, so they can run twice.
+const LIMIT_LINES: &str =
+    r"/^[^#]*arch=/b; s/^\s*deb\s+\[/deb [arch=amd64,i386 /; t; s/^\s*deb\s+/deb [arch=amd64,i386] /";
+const LIMIT_STANZAS: &str = r":a; $!{N; /\n$/!ba}; /^Architectures:/IM!s/^Types:/Architectures: amd64 i386\n&/IM";
+
+impl Manager {
+    fn is_apt(self) -> bool {
+        matches!(self, Self::Apt | Self::Termux)
+    }
+
+    /// Libraries' packages are named by Debian's policy, and another architecture's by a suffix.
+    pub fn has_debian_names(self) -> bool {
+        self == Self::Apt
+    }
+
+    /// Where packages are chosen, if that happens when the image is built.
+    pub fn recipe(self) -> Option<&'static str> {
+        match self {
+            Self::Yocto => Some("the image recipe or local.conf"),
+            Self::Buildroot => Some("the Buildroot configuration"),
+            _ => None,
+        }
+    }
+
+    /// For a manager that can be asked for a library by the library's own name.
+    pub fn install_by_soname(self, soname: &str, is_64: bool) -> Option<String> {
+        let bits = if is_64 { "()(64bit)" } else { "" };
+        match self {
+            Self::Apk => Some(format!("apk add {}", shell_word(&format!("so:{soname}")))),
+            Self::Dnf => Some(format!("dnf install {}", shell_word(&format!("{soname}{bits}")))),
+            _ => None,
+        }
+    }
+
+    /// A sentence on how to find the package that has a file.
+    pub fn how_to_search(self) -> Option<&'static str> {
+        match self {
+            Self::Apt => Some("`apt-file search NAME` shows whether a package has it."),
+            Self::Yocto => Some("`oe-pkgdata-util find-path` names its package, for IMAGE_INSTALL."),
+            _ => None,
+        }
+    }
+
+    /// The command that lists damaged files, and a sentence on what to do with its answer.
+    pub fn how_to_verify(self) -> Option<(&'static str, &'static str)> {
+        let command = "dpkg --verify | grep -Ev ' c /|/share/(doc|info|locale|man)/'";
+        (self == Self::Apt).then_some((command, "`dpkg -S FILE` names the package to reinstall."))
+    }
+}
+
+pub fn add_architecture(architecture: &str) -> String {
+    format!("dpkg --add-architecture {}", shell_word(architecture))
+}
+
+pub fn ports_source(archive: &str, architecture: &str, suite: &str) -> String {
+    format!("deb [arch={architecture}] {archive} {suite} main universe")
+}
+
+/// The main archive lacks this architecture, and `apt-get update` fails unless each of `sources` is told so.
+pub fn add_ports_archive(archive: &str, architecture: &str, release: &str, sources: &[String]) -> Vec<String> {
+    let mut commands = Vec::new();
+    for file in sources {
+        let edit = if file.ends_with(".sources") { LIMIT_STANZAS } else { LIMIT_LINES };
+        let (file, saved) = (shell_word(file), shell_word(&format!("{file}.save")));
+        commands.push(format!("[ -e {saved} ] || cp {file} {saved}; sed -E -i {} {file}", shell_word(edit)));
+    }
+    let lines =
+        ["", "-updates"].map(|pocket| shell_word(&ports_source(archive, architecture, &format!("{release}{pocket}"))));
+    let list = format!("/etc/apt/sources.list.d/ports-{}.list", shell_word(architecture));
+    commands.push(format!("printf '%s\\n' {} > {list}", lines.join(" ")));
+    commands
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Install {
+    pub manager: Manager,
+    pub packages: Vec<String>,
+    pub reinstall: bool,
+    /// While any package has an unmet dependency, apt installs nothing that has dependencies of its own.
+    pub mend_dependencies: bool,
+    /// Files that must exist afterwards: apt reports success for a package that it cannot download.
+    pub restores: Vec<String>,
+}
+
+impl Install {
+    pub fn new(manager: Manager, packages: Vec<String>) -> Self {
+        Self { manager, packages, reinstall: false, mend_dependencies: false, restores: Vec::new() }
+    }
+
+    pub fn merged(&self, other: &Self) -> Self {
+        Self {
+            manager: self.manager,
+            packages: text::unique(self.packages.iter().chain(&other.packages).cloned()),
+            reinstall: self.reinstall || other.reinstall,
+            mend_dependencies: self.mend_dependencies || other.mend_dependencies,
+            restores: text::unique(self.restores.iter().chain(&other.restores).cloned()),
+        }
+    }
+
+    pub fn refresh_command(&self) -> Option<&'static str> {
+        self.manager.is_apt().then_some("apt-get update")
+    }
+
+    pub fn mend_command(&self) -> Option<&'static str> {
+        (self.manager.is_apt() && self.mend_dependencies).then_some("apt-get -y --no-remove --fix-broken install")
+    }
+
+    fn names(&self) -> String {
+        self.packages.iter().map(|name| shell_word(name)).collect::<Vec<_>>().join(" ")
+    }
+
+    pub fn install_command(&self) -> String {
+        let names = self.names();
+        let flag = |wanted: bool, flag: &'static str| if wanted { flag } else { "" };
+        match self.manager {
+            Manager::Apt | Manager::Termux => {
+                format!("apt-get install -y --no-remove{} {names}", flag(self.reinstall, " --reinstall"))
+            }
+            Manager::Dnf => format!("dnf install -y {names}"),
+            Manager::Pacman => format!("pacman -S --noconfirm{} {names}", flag(!self.reinstall, " --needed")),
+            Manager::Apk if self.reinstall => format!("apk add {names} && apk fix {names}"),
+            Manager::Apk => format!("apk add {names}"),
+            Manager::Yocto => format!("IMAGE_INSTALL:append = \" {names}\""),
+            Manager::Buildroot => {
+                self.packages.iter().map(|option| format!("{option}=y")).collect::<Vec<_>>().join(" ")
+            }
+        }
+    }
+
+    /// All of it, as a person would type it.
+    pub fn command(&self) -> String {
+        let last = self.install_command();
+        let commands = [self.refresh_command(), self.mend_command(), Some(&last)];
+        commands.into_iter().flatten().collect::<Vec<_>>().join(" && ")
+    }
+
+    /// The same, with the manager free to remove what conflicts. It asks first.
+    pub fn replacing_command(&self) -> String {
+        let names = self.names();
+        match self.manager {
+            Manager::Apt | Manager::Termux => format!("apt-get update && apt-get install --reinstall {names}"),
+            Manager::Dnf => format!("dnf install --allowerasing {names}"),
+            Manager::Pacman => format!("pacman -S {names}"),
+            _ => Self { reinstall: true, ..self.clone() }.install_command(),
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! dpkg's database: `status` for the packages, and one list for each package's files (dpkg-query(1)).
+
+use std::collections::BTreeMap;
+
+use super::database::{Database, Format, MAX_ENTRIES, Package, each_line_of};
+use crate::examined::Target;
+
+const KEYS: [&str; 8] =
+    ["Package", "Status", "Architecture", "Multi-Arch", "Version", "Depends", "Pre-Depends", "Provides"];
+
+pub struct Dpkg;
+
+/// `libc6 (>= 2.34), a | b:any` as lists of bare names.
+fn relations(field: &str) -> Vec<Vec<String>> {
+    let name = |alternative: &str| alternative.trim().split([' ', '(', ':']).next().unwrap_or("").to_owned();
+    field
+        .split(',')
+        .filter(|relation| !relation.trim().is_empty())
+        .map(|relation| relation.split('|').map(name).collect())
+        .collect()
+}
+
+fn add(database: &mut Database, stanza: &BTreeMap<&str, String>) {
+    let field = |key: &str| stanza.get(key).map_or("", String::as_str);
+    let is_gone = ["not-installed", "config-files"].iter().any(|state| field("Status").ends_with(state));
+    if field("Package").is_empty() || is_gone || database.provided.len() > MAX_ENTRIES {
+        return;
+    }
+    if field("Package") == "dpkg" {
+        database.native = Some(field("Architecture").to_owned());
+    }
+    let is_ours = ["", "all", database.architecture].contains(&field("Architecture"));
+    if is_ours || ["foreign", "allowed"].contains(&field("Multi-Arch")) {
+        database
+            .provided
+            .extend(relations(field("Provides")).into_iter().flatten().chain([field("Package").to_owned()]));
+    }
+    if is_ours {
+        let depends = [relations(field("Pre-Depends")), relations(field("Depends"))].concat();
+        database
+            .packages
+            .insert(field("Package").to_owned(), Package { version: field("Version").to_owned(), depends });
+    }
+}
+
+/// Whether dpkg has been told to accept packages of a foreign architecture.
+pub fn accepts(target: &Target, architecture: &str) -> bool {
+    target.text("/var/lib/dpkg/arch").is_some_and(|list| list.lines().any(|line| line == architecture))
+}
+
+impl Format for Dpkg {
+    fn paths(&self) -> &'static [&'static str] {
+        &["/lib/dpkg/status", "/lib/dpkg/arch", "/lib/dpkg/info/*.list"]
+    }
+
+    fn read_packages(&self, target: &Target, into: &mut Database) {
+        let mut stanza = BTreeMap::new();
+        each_line_of(target, "/var/lib/dpkg/status", |line| match line.split_once(": ") {
+            Some((key, value)) => {
+                stanza.extend(KEYS.iter().find(|known| **known == key).map(|key| (*key, value.to_owned())))
+            }
+            None if line.is_empty() => add(into, &std::mem::take(&mut stanza)),
+            None => {}
+        });
+        add(into, &stanza);
+    }
+
+    fn each_file(&self, target: &Target, installed: &Database, visit: &mut dyn FnMut(&str, &str)) {
+        const LISTS: &str = "/var/lib/dpkg/info";
+        for (list, _) in target.needed(LISTS, target.list(LISTS)).unwrap_or_default() {
+            let Some(name) = list.strip_suffix(".list") else { continue };
+            let (package, architecture) = name.split_once(':').unwrap_or((name, installed.architecture));
+            if architecture == installed.architecture && installed.is_installed(package) {
+                each_line_of(target, &format!("{LISTS}/{list}"), |file| visit(package, file));
+            }
+        }
+    }
+}

@@ -1,0 +1,229 @@
+//! Package databases and package commands. No other module knows one manager from another.
+//!
+//! The databases are read only when a file is missing or a report is made, since that is slow on a memory card.
+
+mod apk;
+pub mod apt;
+pub mod commands;
+mod database;
+mod dpkg;
+
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, HashSet};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use self::database::{Database, FORMATS, Files};
+use crate::elf::Abi;
+use crate::examined::{Target, Wanted};
+use crate::rules::Rules;
+use crate::tree::Miss;
+use crate::{path, text};
+
+/// Parts of the names of packages that matter whichever the vendor is.
+const GENERAL_WORDS: [&str; 6] = ["opencl", "ocl-icd", "clinfo", "libc6", "libstdc++", "libllvm"];
+const MAX_RELEVANT: usize = 200;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Owner {
+    pub package: String,
+    pub file: String,
+    /// Packages that it depends on and that have lost a library too, with the file. The linker
+    /// cannot see those until this one is back.
+    pub also_lost: Vec<(String, String)>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Provider {
+    /// The package of the file that needs the library.
+    pub dependent: Option<String>,
+    /// Its dependencies that are not installed.
+    pub unmet: Vec<String>,
+    /// The one of those whose name fits the library.
+    pub fitting: Option<String>,
+    /// The name that Debian's policy gives such a library's package.
+    pub by_naming: Option<String>,
+    /// The local apt lists offer that name. Unknown if there are none.
+    pub is_listed: Option<bool>,
+}
+
+pub struct Packages<'p> {
+    target: &'p Target,
+    rules: &'p Rules,
+    architecture: &'static str,
+    database: OnceCell<Database>,
+    files: OnceCell<Files>,
+    offered: OnceCell<HashSet<String>>,
+}
+
+pub fn with_wanted_files(wanted: Wanted) -> Wanted {
+    wanted.named(["*Packages*"]).within(FORMATS.iter().flat_map(|format| format.paths()).copied())
+}
+
+/// Debian policy, section 8.1: `libfoo.so.1` is in `libfoo1`, and `libfoo2.so.1` in `libfoo2-1`.
+fn policy_name(soname: &str) -> Option<String> {
+    let (stem, version) = path::soname_parts(soname).filter(|(_, version)| !version.is_empty())?;
+    let joint = if stem.ends_with(|c: char| c.is_ascii_digit()) { "-" } else { "" };
+    Some(format!("{stem}{joint}{version}").to_lowercase().replace('_', "-"))
+}
+
+fn fits(package: &str, soname: &str) -> bool {
+    let letters = |name: &str| name.to_lowercase().chars().filter(char::is_ascii_alphabetic).collect::<String>();
+    let stem = letters(path::soname_parts(soname).map_or(soname, |(stem, _)| stem));
+    let package = letters(package.trim_end_matches("t64"));
+    package == stem || stem.len() > 5 && package.starts_with(&stem)
+}
+
+impl<'p> Packages<'p> {
+    pub fn new(target: &'p Target, rules: &'p Rules, abi: Abi) -> Self {
+        let architecture = abi.architecture().map_or("", |known| known.debian);
+        Self {
+            target,
+            rules,
+            architecture,
+            database: OnceCell::new(),
+            files: OnceCell::new(),
+            offered: OnceCell::new(),
+        }
+    }
+
+    fn database(&self) -> &Database {
+        self.database.get_or_init(|| Database::read(self.target, self.architecture))
+    }
+
+    fn files(&self) -> &Files {
+        self.files.get_or_init(|| {
+            let parts = self.rules.stacks.iter().flat_map(|stack| &stack.parts);
+            let programs = parts.clone().flat_map(|part| &part.programs);
+            let behind_programs: Vec<String> =
+                programs.filter_map(|name| self.lost_behind(&path::join("/usr/bin", name))).collect();
+            let patterns = parts
+                .flat_map(|part| part.files.iter().chain(&part.programs))
+                .map(|pattern| wildmatch::WildMatch::new(path::name(pattern)));
+            let patterns: Vec<_> = patterns.collect();
+            let is_wanted = |name: &str| {
+                name.contains(".so")
+                    || name.ends_with(".icd")
+                    || behind_programs.iter().any(|known| known == name)
+                    || patterns.iter().any(|pattern| pattern.matches(name))
+            };
+            self.database().files(self.target, &is_wanted)
+        })
+    }
+
+    /// The name at the end of a chain of links that leads nowhere.
+    fn lost_behind(&self, link: &str) -> Option<String> {
+        let Err(Miss::Dangling { to }) = self.target.resolve(link) else { return None };
+        Some(path::name(&to).to_owned())
+    }
+
+    fn named_by_rules(&self) -> HashSet<&'p str> {
+        let named = self
+            .rules
+            .stacks
+            .iter()
+            .flat_map(|stack| &stack.packages)
+            .flat_map(|rule| rule.install.iter().chain(rule.provides.values()));
+        named.map(|name| &**name).collect()
+    }
+
+    /// The libraries' packages in apt's lists, and those that the rules name.
+    pub fn offered(&self) -> &HashSet<String> {
+        self.offered.get_or_init(|| {
+            let named = self.named_by_rules();
+            apt::offered(self.target, self.architecture, &|name| name.starts_with("lib") || named.contains(name))
+        })
+    }
+
+    /// What to add to a package's name to get it for the examined architecture.
+    pub fn suffix(&self) -> String {
+        let is_foreign = self.database().native.as_deref().is_some_and(|native| native != self.architecture);
+        if is_foreign && !self.architecture.is_empty() { format!(":{}", self.architecture) } else { String::new() }
+    }
+
+    fn owner(&self, package: &str, file: &str) -> Owner {
+        let database = self.database();
+        let behind = database.dependencies_of(package);
+        let is_soname = |file: &str| {
+            path::soname_parts(path::name(file))
+                .is_some_and(|(_, version)| !version.is_empty() && !version.ends_with(".py"))
+        };
+        let listed = self
+            .files()
+            .iter()
+            .filter(|(owner, file)| behind.contains(owner.as_str()) && is_soname(file) && file.contains("/lib"));
+        let lost = listed.filter(|(_, file)| self.target.lacks(file) && !file.contains("/share/"));
+        let also_lost: BTreeMap<String, String> = lost.map(|(owner, file)| (owner.clone(), file.clone())).collect();
+        Owner { package: package.to_owned(), file: file.to_owned(), also_lost: also_lost.into_iter().collect() }
+    }
+
+    fn package_of(&self, file: &str) -> Option<&(String, String)> {
+        let real = self.target.resolve(file).map_or(file.to_owned(), |entry| entry.real);
+        let spellings = [real, self.target.in_real_directory(file)];
+        spellings.iter().find_map(|spelling| {
+            self.files().iter().find(|(_, listed)| path::without_usr(listed) == path::without_usr(spelling))
+        })
+    }
+
+    pub fn owner_of(&self, file: &str) -> Option<Owner> {
+        self.package_of(file).map(|(package, listed)| self.owner(package, listed))
+    }
+
+    /// The package that lists a file that is not there. `pattern` is a file's name or a whole path.
+    pub fn owner_of_lost(&self, pattern: &str) -> Option<Owner> {
+        let matcher = wildmatch::WildMatch::new(path::without_usr(pattern));
+        let is_meant = |file: &str| {
+            matcher.matches(if pattern.contains('/') { path::without_usr(file) } else { path::name(file) })
+        };
+        let (package, file) = self.files().iter().find(|(_, file)| is_meant(file) && self.target.lacks(file))?;
+        // A link may be whole while the file behind it, in another package, is gone.
+        let behind = self.lost_behind(file).filter(|name| name != path::name(file)).and_then(|name| {
+            self.files().iter().find(|(_, other)| path::name(other) == name && self.target.lacks(other))
+        });
+        Some(behind.map_or_else(|| self.owner(package, file), |(package, file)| self.owner(package, file)))
+    }
+
+    /// `chain` holds the files that need the library, nearest first.
+    pub fn provider(&self, soname: &str, chain: &[&str]) -> Provider {
+        let dependent = chain.first().and_then(|file| self.package_of(file)).map(|(package, _)| package.clone());
+        let unmet = dependent.as_deref().map(|package| self.database().unmet(package)).unwrap_or_default();
+        let offered = self.offered();
+        let by_naming = policy_name(soname)
+            .map(|name| Some(format!("{name}t64")).filter(|renamed| offered.contains(renamed)).unwrap_or(name));
+        Provider {
+            fitting: unmet
+                .iter()
+                .find(|package| Some(*package) == by_naming.as_ref())
+                .or(unmet.iter().find(|package| fits(package, soname)))
+                .cloned(),
+            is_listed: if offered.is_empty() { None } else { by_naming.as_ref().map(|name| offered.contains(name)) },
+            by_naming: by_naming.filter(|name| !self.database().is_installed(name)),
+            dependent,
+            unmet,
+        }
+    }
+
+    pub fn unmet_dependencies(&self) -> Vec<String> {
+        text::unique(
+            self.database().versions().flat_map(|(package, _)| self.database().unmet(package)).take(MAX_RELEVANT),
+        )
+    }
+
+    /// From name to version, for the packages that concern OpenCL.
+    pub fn relevant(&self) -> BTreeMap<String, String> {
+        let named = self.named_by_rules();
+        let of_vendors = self.rules.stacks.iter().flat_map(|stack| &stack.package_words).map(|word| &**word);
+        let words: Vec<&str> = GENERAL_WORDS.into_iter().chain(of_vendors).collect();
+        let is_relevant = |name: &str| named.contains(name) || words.iter().any(|word| name.contains(word));
+        let relevant = self.database().versions().filter(|(name, _)| is_relevant(name)).take(MAX_RELEVANT);
+        relevant.map(|(name, version)| (name.to_owned(), text::shorten(version, 80))).collect()
+    }
+
+    /// Whether dpkg has been told to accept packages of the examined architecture.
+    pub fn accepts_architecture(&self) -> bool {
+        self.suffix().is_empty() || dpkg::accepts(self.target, self.architecture)
+    }
+}
