@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum, ValueHint};
 
-use crate::checks::Requirement;
+use crate::diagnose::Requirement;
 use crate::facts::ProbeDepth;
 use crate::output::Format;
 use crate::text;

@@ -1,8 +1,11 @@
 //! The inside of the `cldoctor` command. It is a library only so that tests can reach it: no Rust API is promised.
 
+pub mod advice;
+pub mod catalog;
 pub mod checks;
 pub mod cli;
 pub mod commands;
+pub mod diagnose;
 pub mod elf;
 pub mod examined;
 pub mod facts;

@@ -33,6 +33,8 @@ fn outline(diagnosis: &Diagnosis) -> Vec<String> {
 /// The words and commands of every fix.
 fn advice(diagnosis: &Diagnosis) -> String {
     let fixes = diagnosis.findings.iter().flat_map(|finding| &finding.fixes);
-    let lines = fixes.flat_map(|fix| std::iter::once(&fix.description).chain(fix.steps.iter().map(|step| &step.text)));
-    lines.cloned().collect::<Vec<_>>().join("\n")
+    let lines = fixes.flat_map(|fix| {
+        [fix.description.clone()].into_iter().chain(fix.steps.iter().map(|step| step.work.to_string()))
+    });
+    lines.collect::<Vec<_>>().join("\n")
 }

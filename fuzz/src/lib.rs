@@ -15,7 +15,7 @@ use cldoctor::output::{self, Format, Style};
 use cldoctor::report::privacy::Mask;
 use cldoctor::rules::Rules;
 use cldoctor::tree::{Contents, Kind, Meta, Tree};
-use cldoctor::{checks, path, report, text};
+use cldoctor::{diagnose, path, report, text};
 
 thread_local! {
     static RULES: Rules = Rules::built_in().expect("the built-in rules load");
@@ -90,7 +90,7 @@ pub fn icd(bytes: &[u8]) {
 pub fn report(bytes: &[u8]) {
     let Ok(saved) = report::parse(bytes) else { return };
     RULES.with(|rules| {
-        let diagnosis = checks::diagnose(&saved.facts, rules, &[]).expect("no requirement was given");
+        let diagnosis = diagnose::diagnose(&saved.facts, rules, &[]).expect("no requirement was given");
         render(&diagnosis);
         let side = (&saved.facts, &diagnosis);
         assert!(report::diff::compare(side, side, rules).is_empty());
@@ -122,7 +122,7 @@ pub fn layer(bytes: &[u8]) {
     };
     RULES.with(|rules| {
         let facts = facts::gather(&target, rules, &options).expect("any root can be examined");
-        render(&checks::diagnose(&facts, rules, &[]).expect("no requirement was given"));
+        render(&diagnose::diagnose(&facts, rules, &[]).expect("no requirement was given"));
     });
 }
 

@@ -1,110 +1,102 @@
 //! The facts and the rules together, and the questions that several checks ask of them.
 
-use super::install::Installer;
-use crate::examined::TargetKind;
-use crate::facts::confinement::Runtime;
+use super::{DriverId, Impact};
+use crate::advice::{Advisor, DriverName};
 use crate::facts::driver::{Driver, Origin};
 use crate::facts::hardware::Chip;
 use crate::facts::loader::Identity;
-use crate::facts::{Facts, ProbeFacts};
-use crate::finding::Place;
-use crate::path;
-use crate::probe::{Device, KernelResult, Platform, Probe};
-use crate::rules::{Rules, Stack};
+use crate::facts::{Facts, ProbeFacts, Software};
+use crate::finding::Fix;
+use crate::probe::{Device, Platform, Probe, Trial};
+use crate::rules::{DeviceKind, Rules, Stack};
 
 /// A driver, with what the rules know of it.
 #[derive(Clone, Copy)]
 pub struct Installed<'c> {
-    pub index: usize,
+    pub id: DriverId,
     pub driver: &'c Driver,
     pub stack: Option<&'c Stack>,
 }
 
-impl Installed<'_> {
-    /// "Vivante", or the file's name for an unknown vendor.
-    pub fn name(&self) -> &str {
-        self.stack.map_or(path::name(&self.driver.name), |stack| &stack.name)
+impl<'c> Installed<'c> {
+    pub fn name(self) -> DriverName<'c> {
+        DriverName { name: &self.driver.name, stack: self.stack, found: Some(self.driver) }
     }
 
-    /// "the Vivante driver".
-    pub fn title(&self) -> String {
-        match self.stack {
-            Some(stack) => format!("the {} driver", stack.name),
-            None => format!("the driver {}", self.name()),
-        }
+    pub fn file(self) -> &'c str {
+        self.name().file()
     }
 
-    pub fn subject(&self) -> &str {
-        self.driver.file().unwrap_or(&self.driver.name)
+    pub fn is_of(self, stack: &Stack) -> bool {
+        self.stack.is_some_and(|own| own.id == stack.id)
+    }
+
+    pub fn is_cpu_only(self) -> bool {
+        self.stack.is_some_and(|stack| stack.device == DeviceKind::Cpu)
+    }
+
+    pub fn is_gpu_only(self) -> bool {
+        self.stack.is_some_and(|stack| !stack.can_use_cpu())
+    }
+
+    /// What is blocked when it loads and finds nothing: its own files, if it needs no hardware.
+    pub fn without_device(self) -> Impact {
+        if self.is_cpu_only() { Impact::Files(self.id) } else { Impact::Access(self.id) }
+    }
+
+    pub fn is_unregistered(self) -> bool {
+        self.driver.origin == Origin::Unregistered
     }
 }
 
 pub struct Context<'c> {
     pub facts: &'c Facts,
+    pub software: &'c Software,
     pub rules: &'c Rules,
+    pub advisor: Advisor<'c>,
     pub chips: Vec<Chip<'c, 'c>>,
     pub drivers: Vec<Installed<'c>>,
-    /// A driver whose `.icd` file leads nowhere, and the unregistered one of its stack that was surely meant.
-    pub misnamed: Vec<(Installed<'c>, Installed<'c>)>,
     /// The loader whose ways apply to the vendor directory; the usual one if there is none.
-    pub reader: Identity,
-    pub installer: Installer<'c>,
+    pub icd_loader: Identity,
 }
 
 impl<'c> Context<'c> {
     pub fn new(facts: &'c Facts, rules: &'c Rules) -> Self {
-        let installed = |(index, driver): (usize, &'c Driver)| Installed {
-            index,
-            driver,
-            stack: driver.stack(rules, facts.is_android()),
-        };
-        let chips = facts.hardware.chips(rules);
-        let mut installer = Installer::new(rules, &facts.system, facts.stacks_in_play(rules));
-        installer.gpus = chips.iter().map(|chip| chip.rule).collect();
-        installer.suffix = &facts.software.search.package_suffix;
-        // Left to itself, apt would meet a dependency on a vendor's library with the general package.
-        let unmet = &facts.software.search.unmet_dependencies;
-        installer.mends_dependencies =
-            !unmet.is_empty() && unmet.iter().all(|package| installer.harms(package).is_none());
-        let drivers: Vec<Installed> = facts.software.drivers.iter().enumerate().map(installed).collect();
+        let software = &facts.software;
+        let installed =
+            |(index, driver)| Installed { id: DriverId(index), driver, stack: facts.stack_of(driver, rules) };
         Self {
             facts,
+            software,
             rules,
-            chips,
-            misnamed: misnamed(&drivers),
-            drivers,
-            reader: facts.software.loader.icd_loader().cloned().unwrap_or_else(Identity::usual),
-            installer,
+            advisor: Advisor::of_facts(rules, facts),
+            chips: facts.hardware.chips(rules),
+            drivers: software.drivers.iter().enumerate().map(installed).collect(),
+            icd_loader: software.loader.icd_loader().cloned().unwrap_or_else(Identity::usual),
         }
+    }
+
+    pub fn driver(&self, id: DriverId) -> Installed<'c> {
+        self.drivers[id.0]
+    }
+
+    pub fn drivers(&self) -> impl Iterator<Item = Installed<'c>> + Clone {
+        self.drivers.iter().copied()
     }
 
     /// The drivers that are really on disk and of a known stack.
     pub fn known_drivers(&self) -> impl Iterator<Item = (Installed<'c>, &'c Stack)> {
-        self.drivers
-            .iter()
-            .filter(|installed| installed.driver.file().is_some())
-            .filter_map(|installed| Some((*installed, installed.stack?)))
+        let on_disk = self.drivers().filter(|installed| installed.driver.file().is_some());
+        on_disk.filter_map(|installed| Some((installed, installed.stack?)))
     }
 
-    pub fn driver_of_file(&self, file: &str) -> Option<Installed<'c>> {
-        self.drivers.iter().copied().find(|installed| installed.driver.icd_file() == Some(file))
+    /// The driver that is itself the `libOpenCL` of programs.
+    pub fn direct_driver(&self) -> Option<Installed<'c>> {
+        self.drivers().next().filter(|first| first.driver.origin == Origin::Direct)
     }
 
-    pub fn runtime(&self) -> Option<Runtime> {
-        self.facts.confinement.runtime
-    }
-
-    /// Where the kernel, its modules and udev are changed.
-    pub fn kernel_place(&self) -> Place {
-        if self.runtime().is_some_and(Runtime::has_host) { Place::Host } else { Place::Target }
-    }
-
-    /// Whether an absent GPU or node means anything: not in an image, an image build, or a root without `sys`.
-    pub fn judges_hardware(&self) -> bool {
-        let facts = self.facts;
-        !facts.no_hardware
-            && facts.target != TargetKind::Image
-            && (facts.hardware.visible || facts.target != TargetKind::Root)
+    pub fn has_chip_for(&self, stack: &Stack) -> bool {
+        self.chips.iter().any(|chip| chip.can_run(stack))
     }
 
     pub fn probe(&self) -> Option<&'c Probe> {
@@ -116,8 +108,18 @@ impl<'c> Context<'c> {
         matches!(self.facts.probe, ProbeFacts::Ran { faithful: true, .. })
     }
 
+    /// The probe's run of this driver alone.
+    pub fn trial(&self, installed: Installed) -> Option<&'c Trial> {
+        let name = installed.driver.closure.path().unwrap_or(&installed.driver.name);
+        self.probe()?.trials.iter().find(|trial| trial.driver == name)
+    }
+
     pub fn platforms(&self) -> impl Iterator<Item = &'c Platform> + use<'c> {
         self.probe().into_iter().flat_map(|probe| &probe.platforms)
+    }
+
+    pub fn devices(&self) -> impl Iterator<Item = &'c Device> + use<'c> {
+        self.platforms().flat_map(|platform| &platform.devices)
     }
 
     pub fn owns(&self, installed: Installed, platform: &Platform) -> bool {
@@ -128,53 +130,29 @@ impl<'c> Context<'c> {
             || is_unclaimed && installed.stack.is_some_and(|stack| stack.names_platform(&platform.name))
     }
 
-    pub fn devices_of(&self, installed: Installed) -> Vec<&'c Device> {
-        self.platforms()
-            .filter(|platform| self.owns(installed, platform))
-            .flat_map(|platform| &platform.devices)
-            .collect()
+    pub fn has_platform(&self, installed: Installed) -> bool {
+        self.platforms().any(|platform| self.owns(installed, platform))
     }
 
-    /// As far as the probe went, nothing is wrong with it.
-    pub fn is_sound(device: &Device) -> bool {
-        device.failure.is_none()
-            && matches!(device.kernel, KernelResult::Passed | KernelResult::NotRun | KernelResult::NoCompiler)
+    pub fn devices_of(&self, installed: Installed<'c>) -> impl Iterator<Item = &'c Device> {
+        self.platforms().filter(move |platform| self.owns(installed, platform)).flat_map(|platform| &platform.devices)
     }
 
-    /// "Debian 11 (Torizon), aarch64, in Docker".
-    pub fn describe_system(&self) -> String {
-        let facts = self.facts;
-        let unnamed = if facts.is_android() { "Android" } else { "Linux" };
-        let mut parts =
-            vec![facts.system.describe(self.rules).unwrap_or_else(|| unnamed.to_owned()), facts.linker.abi.to_string()];
-        parts.extend(self.runtime().map(|runtime| format!("in {}", runtime.name())));
-        parts.extend(describe_target(facts.target, &facts.target_name));
-        parts.extend(facts.software.app.iter().map(|app| format!("for {}", app.path)));
-        parts.join(", ")
+    fn may_offer_device(&self, installed: Installed<'c>) -> bool {
+        let failed_alone =
+            self.trial(installed).is_some_and(|trial| trial.failure.is_some() || trial.refusal.is_some());
+        if !installed.driver.reached || !installed.driver.closure.loads() || failed_alone {
+            return false;
+        } else if self.has_platform(installed) {
+            return self.devices_of(installed).next().is_some();
+        }
+        let needs_chip = installed.is_gpu_only() && self.facts.hardware.visible;
+        !needs_chip || installed.stack.is_some_and(|stack| self.has_chip_for(stack))
     }
-}
 
-fn misnamed<'c>(drivers: &[Installed<'c>]) -> Vec<(Installed<'c>, Installed<'c>)> {
-    let leads_nowhere =
-        |driver: &Driver| driver.closure.root().is_some_and(|root| root.file().is_none() && root.rejected().is_none());
-    let spares = drivers.iter().filter(|spare| spare.driver.origin == Origin::Unregistered && spare.driver.root_owned);
-    let pair = |spare: &Installed<'c>| {
-        let mut of_stack =
-            drivers.iter().filter(|named| named.stack.zip(spare.stack).is_some_and(|(a, b)| a.id == b.id));
-        let named = of_stack
-            .find(|named| named.driver.reached && named.driver.icd_file().is_some() && leads_nowhere(named.driver))?;
-        Some((*named, *spare))
-    };
-    spares.filter_map(pair).collect()
-}
-
-pub fn describe_target(kind: TargetKind, name: &str) -> Option<String> {
-    let kind = match kind {
-        TargetKind::Running => return None,
-        TargetKind::Root => "root",
-        TargetKind::Image => "image",
-        TargetKind::Process => "process",
-        TargetKind::Container => "container",
-    };
-    Some(format!("{kind} {name}"))
+    /// Switching a driver off is a way out only if another could then offer a device.
+    pub fn way_around(&self, installed: Installed) -> Option<Fix> {
+        let has_other = self.drivers().any(|other| other.id != installed.id && self.may_offer_device(other));
+        if has_other { installed.name().switch_off() } else { None }
+    }
 }

@@ -3,8 +3,8 @@
 use anyhow::Result;
 
 use super::Outcome;
-use crate::checks;
 use crate::cli::Cli;
+use crate::diagnose::build;
 use crate::facts::dev::Development;
 use crate::facts::system::System;
 use crate::rules::Rules;
@@ -14,5 +14,5 @@ pub fn run(cli: &Cli, cc: Option<&str>) -> Result<Outcome> {
     let target = cli.target.open(&crate::facts::wanted_files(&rules))?;
     let system = System::gather(&target, &rules);
     let development = Development::gather(&target, &rules, &system, cc)?;
-    Outcome::of(cli, &checks::dev::diagnose(&development, &system, &rules, (target.kind, &target.name)))
+    Outcome::of(cli, &build::diagnose(&development, &system, &rules, &target))
 }

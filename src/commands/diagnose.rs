@@ -1,29 +1,23 @@
-//! `cldoctor` and `cldoctor fix`.
+//! `cldoctor` and `cldoctor fix`, and where any command gets its facts: from a target, or from a saved report.
 
 use anyhow::{Context, Result, bail};
 
 use super::{Outcome, open_input, remark};
-use crate::cli::Cli;
-use crate::examined::{Target, TargetKind};
+use crate::cli::{Cli, DiagnosisArgs};
+use crate::examined::{Target, WayIn};
 use crate::facts::confinement::Runtime;
 use crate::facts::{self, Facts, Options};
 use crate::output::script::{self, Audience};
+use crate::report::{self, Saved};
 use crate::rules::Rules;
 use crate::text::{self, shell_word};
-use crate::{checks, report};
 
 pub fn options(cli: &Cli, for_report: bool) -> Options {
-    let arguments = &cli.diagnosis;
-    Options {
-        app: arguments.app.clone(),
-        probe: arguments.probe,
-        timeout: arguments.timeout,
-        no_hardware: arguments.no_hardware,
-        for_report,
-    }
+    let DiagnosisArgs { probe, timeout, no_hardware, .. } = cli.diagnosis;
+    Options { app: cli.diagnosis.app.clone(), probe, timeout, no_hardware, for_report }
 }
 
-pub fn saved_facts(file: &str, rules: &Rules) -> Result<Facts> {
+pub fn open_report(file: &str, rules: &Rules) -> Result<Saved> {
     let saved = report::read(open_input(file)?).with_context(|| format!("cannot use the report {file}"))?;
     if saved.is_edited {
         remark(&format!("{file} was edited after it was written, so its facts may not be the system's"));
@@ -31,49 +25,53 @@ pub fn saved_facts(file: &str, rules: &Rules) -> Result<Facts> {
     if !saved.extra_rules.is_empty() && rules.extra_files.is_empty() {
         remark(&format!("{file} was made with rules that are not loaded here: {}", text::and_list(&saved.extra_rules)));
     }
-    Ok(saved.facts)
+    if !saved.facts.not_understood.is_empty() {
+        remark(&format!("{file} has fields or values that this cldoctor does not know; a newer one may say more"));
+    }
+    Ok(saved)
 }
 
-/// The facts, and the target if they are not from a report.
-pub fn gather(cli: &Cli, rules: &Rules, for_report: bool) -> Result<(Facts, Option<Target>)> {
+/// Where facts came from.
+pub enum Origin {
+    Target(Box<Target>),
+    /// With the facts of its host, if it is of a container.
+    Report(Option<Box<Facts>>),
+}
+
+pub fn gather(cli: &Cli, rules: &Rules, for_report: bool) -> Result<(Facts, Origin)> {
     cli.target.only_one()?;
     let Some(file) = &cli.target.from else {
         let target = cli.target.open(&facts::wanted_files(rules))?;
-        return Ok((facts::gather(&target, rules, &options(cli, for_report))?, Some(target)));
+        return Ok((facts::gather(&target, rules, &options(cli, for_report))?, Origin::Target(target.into())));
     };
     if cli.diagnosis.app.is_some() || !cli.target.env.is_empty() {
         bail!("--app and --env change what is gathered, so they cannot apply to a saved report");
     }
-    let mut facts = saved_facts(file, rules)?;
+    let Saved { mut facts, host, .. } = open_report(file, rules)?;
     facts.no_hardware |= cli.diagnosis.no_hardware;
-    Ok((facts, None))
+    Ok((facts, Origin::Report(host.map(Box::new))))
 }
 
 pub fn diagnose(cli: &Cli) -> Result<Outcome> {
     let rules = Rules::load(&cli.diagnosis.rules)?;
     let (facts, _) = gather(cli, &rules, false)?;
-    Outcome::of(cli, &checks::diagnose(&facts, &rules, &cli.diagnosis.require)?)
+    Outcome::of(cli, &crate::diagnose::diagnose(&facts, &rules, &cli.diagnosis.require)?)
 }
 
 fn audience(cli: &Cli, facts: &Facts) -> Audience {
     let name = shell_word(&facts.target_name);
     let on_target = "CLDOCTOR_ON_TARGET=1";
-    let by_hand = format!("{on_target} sh fix.sh   # after copying this script there as fix.sh");
-    Audience::Elsewhere(match (facts.target, &facts.launch) {
-        _ if cli.target.from.is_some() => by_hand,
-        (TargetKind::Running, _) if matches!(facts.confinement.runtime, Some(Runtime::Docker | Runtime::Podman)) => {
-            return Audience::ThisContainer;
+    let is_in_container = matches!(facts.confinement.runtime, Some(Runtime::Docker | Runtime::Podman));
+    Audience::Elsewhere(match (facts.target.way_in(), &facts.launch) {
+        _ if cli.target.from.is_some() => {
+            format!("{on_target} sh fix.sh   # after copying this script there as fix.sh")
         }
-        (TargetKind::Running, _) => return Audience::ThisSystem,
-        (TargetKind::Root, _) => format!("cldoctor fix --root {name} | {on_target} chroot {name} sh"),
-        (TargetKind::Process, _) => {
-            format!("cldoctor fix --pid {name} | {on_target} nsenter --target {name} --mount sh")
-        }
-        (TargetKind::Container, Some(launch)) if launch.running => {
-            format!(
-                "cldoctor fix --container {name} | {} exec -i -u 0 -e {on_target} {name} sh",
-                launch.engine.program()
-            )
+        (WayIn::AlreadyIn, _) => return if is_in_container { Audience::ThisContainer } else { Audience::ThisSystem },
+        (WayIn::Chroot, _) => format!("cldoctor fix --root {name} | {on_target} chroot {name} sh"),
+        (WayIn::Nsenter, _) => format!("cldoctor fix --pid {name} | {on_target} nsenter --target {name} --mount sh"),
+        (WayIn::Engine, Some(launch)) if launch.running => {
+            let engine = launch.engine.program();
+            format!("cldoctor fix --container {name} | {engine} exec -i -u 0 -e {on_target} {name} sh")
         }
         _ => format!("RUN {on_target} sh /fix.sh   # in the Dockerfile, after COPY fix.sh /"),
     })
@@ -82,6 +80,6 @@ fn audience(cli: &Cli, facts: &Facts) -> Audience {
 pub fn fix(cli: &Cli) -> Result<Outcome> {
     let rules = Rules::load(&cli.diagnosis.rules)?;
     let (facts, _) = gather(cli, &rules, false)?;
-    let diagnosis = checks::diagnose(&facts, &rules, &cli.diagnosis.require)?;
+    let diagnosis = crate::diagnose::diagnose(&facts, &rules, &cli.diagnosis.require)?;
     Ok(Outcome::success(script::render(&diagnosis, &audience(cli, &facts))))
 }

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 
 use super::{Outcome, render};
-use crate::checks::{catalog, status};
+use crate::catalog::{self, error_codes};
 use crate::cli::Cli;
 use crate::output::Format;
 use crate::output::explain::Explanation;
@@ -12,11 +12,11 @@ fn find(word: &str) -> Result<Explanation> {
     // The id may be pasted as it is printed, such as `error[no-driver]:`.
     let id = word.rsplit('[').next().unwrap_or(word).trim_end_matches([']', ':']).to_lowercase().replace('_', "-");
     if let Some(explanation) =
-        catalog::find(&id).map(Explanation::from).or_else(|| status::find(word).map(Explanation::from))
+        catalog::find(&id).map(Explanation::from).or_else(|| error_codes::find(word).map(Explanation::from))
     {
         return Ok(explanation);
     }
-    let names = catalog::KINDS.iter().map(|kind| kind.id).chain(status::STATUSES.iter().map(|status| status.name));
+    let names = catalog::KINDS.iter().map(|kind| kind.id).chain(error_codes::STATUSES.iter().map(|status| status.name));
     let likeness = |name: &str| strsim::jaro_winkler(&name.to_lowercase().replace('_', "-"), &id);
     let nearest = names.max_by(|a, b| likeness(a).total_cmp(&likeness(b))).filter(|name| likeness(name) > 0.85);
     let hint =

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 
 use super::{Outcome, diagnose, remark, render};
-use crate::checks::passthrough::{self, Passthrough};
+use crate::advice::passthrough::{self, Passthrough};
 use crate::cli::{Cli, Launcher};
 use crate::facts::hardware::Hardware;
 use crate::facts::nodes::Nodes;
@@ -15,19 +15,26 @@ use crate::text;
 pub fn run(cli: &Cli, launcher: Launcher) -> Result<Outcome> {
     let rules = Rules::load(&cli.diagnosis.rules)?;
     cli.target.only_one()?;
-    let (hardware, nodes) = match &cli.target.from {
+    let (hardware, nodes, user) = match &cli.target.from {
         _ if cli.target.image.is_some() => {
             bail!("an image has no hardware; run passthrough on the host that will start it")
         }
-        Some(file) => diagnose::saved_facts(file, &rules).map(|facts| (facts.hardware, facts.nodes))?,
+        Some(file) => {
+            // A container's own facts show only what it was given.
+            let saved = diagnose::open_report(file, &rules)?;
+            let facts = saved.host.unwrap_or(saved.facts);
+            (facts.hardware, facts.nodes, facts.user.map(|user| user.credentials))
+        }
         None => {
             let target = cli.target.open(&crate::facts::wanted_files(&rules))?;
-            (Hardware::gather(&target, &rules), Nodes::gather(&target, &rules.stacks.iter().collect::<Vec<_>>()))
+            let stacks: Vec<_> = rules.stacks.iter().collect();
+            (Hardware::gather(&target, &rules), Nodes::gather(&target, &stacks), target.user.clone())
         }
     };
     let Passthrough { mut grant, remarks } = passthrough::plan(&rules, &hardware, &nodes);
     remarks.iter().for_each(|line| remark(line));
-    grant.keeps_groups = launcher == Launcher::Podman && !grant.groups.is_empty() && !nix::unistd::geteuid().is_root();
+    grant.keeps_groups =
+        launcher == Launcher::Podman && !grant.groups.is_empty() && user.is_some_and(|user| user.uid != 0);
     let lines = match launcher {
         _ if grant.devices.is_empty() => Vec::new(),
         Launcher::Docker | Launcher::Podman => vec![grant.flags()],

@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 
-use super::{Outcome, diagnose, remark, render, style};
-use crate::checks;
+use super::diagnose::{self, Origin};
+use super::{Outcome, remark, render, style};
 use crate::cli::Cli;
 use crate::examined::Target;
 use crate::facts::{self, Options, ProbeDepth};
@@ -17,18 +17,20 @@ const USUAL_FILE: &str = "cldoctor-report.json";
 
 pub fn write(cli: &Cli, file: Option<&str>, force: bool) -> Result<Outcome> {
     let rules = Rules::load(&cli.diagnosis.rules)?;
-    let (facts, target) = diagnose::gather(cli, &rules, true)?;
-    let host = Target::host();
-    let mut mask = Mask::default();
-    target.iter().chain([&host]).for_each(|system| mask.learn(system));
+    let (facts, origin) = diagnose::gather(cli, &rules, true)?;
+    let (host, mut mask) = (Target::host(), Mask::default());
+    if let Origin::Target(target) = &origin {
+        mask.learn(target);
+    }
+    mask.learn(&host);
     let of_host = Options { app: None, probe: ProbeDepth::None, ..diagnose::options(cli, true) };
-    let host_facts = target
-        .as_ref()
-        .filter(|target| target.launch.is_some())
-        .map(|_| mask.facts(&facts::gather(&host, &rules, &of_host)?))
-        .transpose()?;
+    let host_facts = match origin {
+        Origin::Target(_) if facts.launch.is_some() => Some(mask.facts(&facts::gather(&host, &rules, &of_host)?)?),
+        Origin::Report(Some(saved)) => Some(mask.facts(&saved)?),
+        _ => None,
+    };
     let facts = mask.facts(&facts)?;
-    let diagnosis = checks::diagnose(&facts, &rules, &cli.diagnosis.require)?;
+    let diagnosis = crate::diagnose::diagnose(&facts, &rules, &cli.diagnosis.require)?;
     let extra_rules = rules.extra_files.iter().map(|file| mask.text(file)).collect();
     // Markdown is for pasting, so it goes to standard output unless a file is named.
     let (content, usual) = match cli.output.format {
@@ -50,13 +52,10 @@ pub fn diff(cli: &Cli, a: &str, b: &str) -> Result<Outcome> {
     cli.target.refuse("diff")?;
     let rules = Rules::load(&cli.diagnosis.rules)?;
     let judge = |file: &str| -> Result<_> {
-        let facts = diagnose::saved_facts(file, &rules)?;
-        let diagnosis = checks::diagnose(&facts, &rules, &[])?;
-        Ok((
-            Side { file: file.to_owned(), system: diagnosis.system.clone(), verdict: diagnosis.verdict },
-            facts,
-            diagnosis,
-        ))
+        let facts = diagnose::open_report(file, &rules)?.facts;
+        let diagnosis = crate::diagnose::diagnose(&facts, &rules, &[])?;
+        let side = Side { file: file.to_owned(), system: diagnosis.system.clone(), verdict: diagnosis.verdict };
+        Ok((side, facts, diagnosis))
     };
     let (a, b) = (judge(a)?, judge(b)?);
     let differences = report::diff::compare((&a.1, &a.2), (&b.1, &b.2), &rules);

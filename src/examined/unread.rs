@@ -21,6 +21,12 @@ pub struct Unread {
     pub miss: Miss,
 }
 
+impl Unread {
+    pub fn parts(&self) -> (&str, &Miss) {
+        (&self.path, &self.miss)
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Record {
     reads: RefCell<Vec<Unread>>,

@@ -17,7 +17,7 @@ use crate::rules::Rules;
 use crate::tree::Miss;
 use crate::{path, text};
 
-const HEADER: &str = "CL/cl.h";
+pub const HEADER: &str = "CL/cl.h";
 const COPY_ROOTS: [&str; 8] =
     ["/usr/local", "/opt", "/vendor", "/system", "/usr/lib", "/usr/lib64", "/usr/include", "/home"];
 const STATIC_NAME: &str = "libOpenCL.a";
@@ -212,6 +212,11 @@ impl Development {
     /// A damaged file of the link name, at which the linker stops.
     pub fn damaged_link(&self) -> Option<&str> {
         self.rejected.iter().find(|(_, defect)| defect.is_damage()).map(|(file, _)| file.as_str())
+    }
+
+    /// A read in one of these directories could not be made, so what is sought there may be there.
+    pub fn is_unread(&self, directories: &[String]) -> bool {
+        self.unread.iter().any(|unread| directories.iter().any(|directory| path::is_within(&unread.path, directory)))
     }
 
     fn find_library(&mut self, target: &Target) {

@@ -79,6 +79,10 @@ pub struct Loader {
     pub has_link_name: bool,
 }
 
+pub fn is_opencl_function(symbol: &str) -> bool {
+    symbol.strip_prefix("cl").is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_uppercase()))
+}
+
 impl LoaderKind {
     pub fn is_loader(self) -> bool {
         matches!(self, Self::OclIcd | Self::Khronos)

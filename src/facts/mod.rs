@@ -36,7 +36,7 @@ pub use self::software::Software;
 use self::system::{System, User};
 use crate::examined::launch::Launch;
 use crate::examined::{Target, TargetKind, Unread, Wanted};
-use crate::linker::{self, Libc, Linker, LinkerFacts};
+use crate::linker::{self, Linker, LinkerFacts};
 use crate::packages::{self, Packages};
 use crate::rules::{PackageRule, Rules, Stack};
 use crate::text;
@@ -78,6 +78,23 @@ pub struct Facts {
     /// The reads that could not be made.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unread: Vec<Unread>,
+    #[serde(default, skip_serializing_if = "NotUnderstood::is_empty")]
+    pub not_understood: NotUnderstood,
+}
+
+/// What a report from a newer cldoctor holds that this one does not know.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct NotUnderstood {
+    /// These were left out.
+    pub fields: Vec<String>,
+    /// These were replaced by a guess, so no finding is certain.
+    pub values: Vec<String>,
+}
+
+impl NotUnderstood {
+    pub fn is_empty(&self) -> bool {
+        self.fields.is_empty() && self.values.is_empty()
+    }
 }
 
 /// The files that gathering reads from end to end.
@@ -127,6 +144,7 @@ pub fn gather(target: &Target, rules: &Rules, options: &Options) -> Result<Facts
         packages: BTreeMap::new(),
         probe: ProbeFacts::NotAsked,
         unread: Vec::new(),
+        not_understood: NotUnderstood::default(),
     };
     let stacks = facts.stacks_in_play(rules);
     if !ignores_hardware {
@@ -184,10 +202,6 @@ fn relevant_variables(target: &Target, rules: &Rules) -> BTreeMap<String, String
 impl Facts {
     pub fn variable(&self, name: &str) -> Option<&str> {
         self.environment.get(name).map(String::as_str)
-    }
-
-    pub fn is_android(&self) -> bool {
-        self.linker.libc == Libc::Bionic
     }
 
     /// Whether an absent GPU or node means anything: not in an image, an image build, or a root without `sys`.

@@ -108,6 +108,27 @@ impl IcdFile {
     }
 }
 
+impl Registry {
+    pub fn files_at(&self, location: IcdLocation) -> impl Iterator<Item = &IcdFile> {
+        self.files.iter().filter(move |file| file.location == location)
+    }
+
+    pub fn file(&self, path: &str) -> Option<&IcdFile> {
+        self.files.iter().find(|file| file.path == path)
+    }
+
+    /// The loader's own directory is there, whether or not it can be read.
+    pub fn has_directory(&self) -> bool {
+        self.default_miss != Some(Miss::Absent)
+    }
+
+    /// The directory or one of its files could not be read, so it may name any driver.
+    pub fn may_name_more(&self) -> bool {
+        let is_unread = |file: &IcdFile| matches!(&file.content, Content::Unusable(miss) if miss.hides_content());
+        self.is_out_of_sight() || self.files.iter().any(is_unread)
+    }
+}
+
 /// Whether nobody but root can change what the path leads to.
 pub fn is_root_owned(target: &Target, path: &str) -> bool {
     const STICKY: u32 = 0o1000;

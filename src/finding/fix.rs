@@ -1,10 +1,10 @@
-//! A cure: steps, each with the place where it is taken.
+//! A fix: steps, each with the place where it is taken. Only this file can call a fix automatic.
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Action, printable_lines};
-use crate::text;
+use crate::text::{self, shell_word};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -21,53 +21,84 @@ pub enum Place {
     Environment,
 }
 
+/// What a step does.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Work {
+    /// A change whose values passed validation. Only these can go into the fix script.
+    Action(Action),
+    SetVariable(String, String),
+    UnsetVariable(String),
+    /// Shell text or flags. Its maker quotes every value from the target with `text::shell_word`.
+    Command(String),
+    /// Lines for a file: Compose, a unit, a Dockerfile.
+    Config(Vec<String>),
+    /// Something that no command does.
+    Words(String),
+}
+
+impl std::fmt::Display for Work {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.write_str(&printable_lines(match self {
+            Self::Action(action) => vec![action.command()],
+            Self::SetVariable(name, value) => vec![format!("export {}={}", shell_word(name), shell_word(value))],
+            Self::UnsetVariable(name) => vec![format!("unset {}", shell_word(name))],
+            Self::Command(command) => vec![command.clone()],
+            Self::Config(lines) => lines.clone(),
+            Self::Words(words) => vec![format!("# {words}")],
+        }))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Step {
     #[serde(rename = "where")]
     pub place: Place,
-    /// A command, or lines of configuration. Instructions in words are shell comments.
-    pub text: String,
-    /// What the fix script does for it.
-    #[serde(skip)]
-    pub action: Option<Action>,
+    #[serde(rename = "text")]
+    #[schemars(with = "String")]
+    pub work: Work,
 }
 
 impl Step {
-    /// The caller quotes every value from the target with `text::shell_word`.
-    pub fn new(place: Place, command: impl AsRef<str>) -> Self {
-        Self::lines(place, [command])
+    pub fn command(place: Place, command: impl Into<String>) -> Self {
+        Self { place, work: Work::Command(command.into()) }
     }
 
-    pub fn lines<L: AsRef<str>>(place: Place, lines: impl IntoIterator<Item = L>) -> Self {
-        Self { place, text: printable_lines(lines), action: None }
+    pub fn config(place: Place, lines: Vec<String>) -> Self {
+        Self { place, work: Work::Config(lines) }
     }
 
-    /// Something to do that no command does.
-    pub fn words(place: Place, instruction: impl AsRef<str>) -> Self {
-        Self::new(place, format!("# {}", instruction.as_ref()))
+    pub fn words(place: Place, instruction: impl Into<String>) -> Self {
+        Self { place, work: Work::Words(instruction.into()) }
     }
 
     pub fn export(name: &str, value: &str) -> Self {
-        Self::new(Place::Environment, format!("export {}={}", text::shell_word(name), text::shell_word(value)))
+        Self { place: Place::Environment, work: Work::SetVariable(name.to_owned(), value.to_owned()) }
+    }
+
+    pub fn unset(name: &str) -> Self {
+        Self { place: Place::Environment, work: Work::UnsetVariable(name.to_owned()) }
     }
 
     pub fn at(self, place: Place) -> Self {
         Self { place, ..self }
     }
+
+    pub fn action(&self) -> Option<&Action> {
+        if let Work::Action(action) = &self.work { Some(action) } else { None }
+    }
 }
 
 impl From<Action> for Step {
     fn from(action: Action) -> Self {
-        let step = Self::new(Place::Target, action.command());
-        Self { action: action.is_safe().then_some(action), ..step }
+        let work = if action.is_safe() { Work::Action(action) } else { Work::Command(action.command()) };
+        Self { place: Place::Target, work }
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Fix {
     pub description: String,
-    /// The script takes its steps on the target, and prints the others.
-    pub automatic: bool,
+    automatic: bool,
     pub steps: Vec<Step>,
 }
 
@@ -77,24 +108,46 @@ impl Fix {
         Self { description: text::printable(description.as_ref()), automatic: false, steps }
     }
 
-    /// Stays manual unless every step on the target is an action whose values passed validation.
+    /// Stays manual unless every step on the target is an action.
     pub fn automatic<S: Into<Step>>(description: impl AsRef<str>, steps: impl IntoIterator<Item = S>) -> Self {
         let fix = Self::manual(description, steps);
         let mut on_target = fix.steps.iter().filter(|step| step.place == Place::Target).peekable();
-        Self { automatic: on_target.peek().is_some() && on_target.all(|step| step.action.is_some()), ..fix }
+        Self { automatic: on_target.peek().is_some() && on_target.all(|step| step.action().is_some()), ..fix }
     }
 
-    /// A cure that can only be described.
+    /// One command for a person to run.
+    pub fn command(description: impl AsRef<str>, place: Place, command: impl Into<String>) -> Self {
+        Self::manual(description, [Step::command(place, command)])
+    }
+
+    /// A fix that can only be described.
     pub fn advice(description: impl AsRef<str>) -> Self {
         Self::manual::<Step>(description, [])
+    }
+
+    /// The script takes its steps on the target, and prints the others.
+    pub fn is_automatic(&self) -> bool {
+        self.automatic
+    }
+
+    pub fn has_steps(&self) -> bool {
+        !self.steps.is_empty()
+    }
+
+    pub fn manual_unless(self, is_safe: bool) -> Self {
+        Self { automatic: self.automatic && is_safe, ..self }
+    }
+
+    pub fn never_automatic(self) -> Self {
+        Self { automatic: false, ..self }
     }
 
     pub fn introduced_by(self, sentence: &str) -> Self {
         Self { description: format!("{} {}", text::printable(sentence), self.description), ..self }
     }
 
-    pub fn manual_unless(self, is_safe: bool) -> Self {
-        Self { automatic: self.automatic && is_safe, ..self }
+    pub fn followed_by(self, sentence: &str) -> Self {
+        Self { description: format!("{} {}", self.description, text::printable(sentence)), ..self }
     }
 
     /// One fix that does all of `fixes`, with its packages in one command and `ldconfig` last.
@@ -103,21 +156,16 @@ impl Fix {
         let description = text::unique(fixes.iter().map(|fix| fix.description.as_str())).join(" ");
         let mut steps: Vec<Step> = Vec::new();
         for step in fixes.iter().flat_map(|fix| &fix.steps) {
-            if steps.contains(step) {
-                continue;
-            }
-            let merged = steps.iter_mut().find_map(|earlier| match (&earlier.action, &step.action) {
-                (Some(Action::Install(first)), Some(Action::Install(second))) if first.manager == second.manager => {
-                    Some((Action::Install(first.merged(second)), earlier))
-                }
-                _ => None,
-            });
-            match merged {
-                Some((action, earlier)) => *earlier = Step::from(action).at(step.place),
-                None => steps.push(step.clone()),
+            let installing = steps.iter_mut().find(|earlier| matches!(earlier.action(), Some(Action::Install(_))));
+            if let (Some(earlier), Some(Action::Install(more))) = (installing, step.action())
+                && let Work::Action(Action::Install(install)) = &mut earlier.work
+            {
+                *install = install.merged(more);
+            } else if !steps.contains(step) {
+                steps.push(step.clone());
             }
         }
-        steps.sort_by_key(|step| step.action.as_ref().map_or(u8::MAX, Action::order));
+        steps.sort_by_key(|step| step.action().map_or(u8::MAX, Action::order));
         Self { description, automatic, steps }
     }
 }

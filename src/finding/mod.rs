@@ -1,17 +1,20 @@
-//! What a diagnosis says. Every output format is rendered from these values.
+//! What a diagnosis says, as typed values. Every output format is rendered from them, and no code reads their prose.
 //!
-//! Text is made printable as it enters a finding, so a line break in one is always cldoctor's own.
+//! Text is made printable as it enters or leaves a finding, so a line break in one is always cldoctor's own.
 
 mod action;
+mod diagnosis;
 mod fix;
+mod terms;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::action::{Action, Occupant};
-pub use self::fix::{Fix, Place, Step};
-pub use crate::packages::commands::Install;
-pub use crate::rules::Manager;
+pub use self::diagnosis::{Diagnosis, SCHEMA_VERSION, Stage, StageName, Status, Topic, Verdict};
+pub use self::fix::{Fix, Place, Step, Work};
+pub use self::terms::{Source, Subject, Symptom};
+use crate::rules::Stack;
 use crate::text;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -23,6 +26,11 @@ pub enum Severity {
 }
 
 impl Severity {
+    /// The milder of the two.
+    pub fn at_most(self, limit: Self) -> Self {
+        self.max(limit)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Error => "error",
@@ -39,39 +47,8 @@ pub enum Confidence {
     Likely,
 }
 
-/// In the order in which one fault leads to the next.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum StageName {
-    Hardware,
-    Loader,
-    Driver,
-    Device,
-    Kernel,
-    Compiler,
-    Headers,
-    Library,
-    PkgConfig,
-}
-
-impl StageName {
-    pub fn label(self) -> &'static str {
-        match self {
-            Self::Hardware => "Hardware",
-            Self::Loader => "Loader",
-            Self::Driver => "Driver",
-            Self::Device => "Device",
-            Self::Kernel => "Kernel",
-            Self::Compiler => "Compiler",
-            Self::Headers => "Headers",
-            Self::Library => "Library",
-            Self::PkgConfig => "pkg-config",
-        }
-    }
-}
-
 /// One kind of finding. Its id is part of the interface, and never changes.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Kind {
     pub id: &'static str,
     pub stage: StageName,
@@ -81,19 +58,50 @@ pub struct Kind {
     pub explanation: &'static str,
 }
 
-impl Serialize for Kind {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.id)
+impl std::fmt::Display for Kind {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.write_str(self.id)
     }
+}
+
+/// In JSON, each of these is the text that a reader sees.
+macro_rules! serialise_as_text {
+    ($($name:ty),*) => {$(
+        impl Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+    )*};
+}
+serialise_as_text!(Kind, Source, Subject, Symptom, Work);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    Statement,
+    /// Lines to be shown as they are, never wrapped.
+    Quote,
+    /// Drawn lines that hang from their source.
+    Tree,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Evidence {
-    pub source: String,
+    #[schemars(with = "String")]
+    pub source: Source,
     pub text: String,
-    /// Lines to be shown as they are, under their source, and never wrapped.
     #[serde(skip)]
-    pub verbatim: bool,
+    pub form: Form,
+}
+
+/// What is wrong, and with what. Two findings with the same key are the same fault, however they are worded.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Cause {
+    pub kind: &'static Kind,
+    /// The id of the vendor's stack, where the fault is tied to one.
+    pub stack: Option<String>,
+    /// What is at fault: the subject, unless the constructor knows better, as for a library that a driver lacks.
+    pub culprits: Vec<Subject>,
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -102,29 +110,34 @@ pub struct Finding {
     #[schemars(with = "String")]
     pub kind: &'static Kind,
     pub severity: Severity,
-    pub subject: String,
+    #[schemars(with = "String")]
+    pub subject: Subject,
     pub summary: String,
     pub confidence: Confidence,
     #[schemars(with = "Option<String>")]
     pub caused_by: Option<&'static Kind>,
     /// What programs print because of it.
-    pub symptom: Option<String>,
+    #[schemars(with = "Option<String>")]
+    pub symptom: Option<Symptom>,
     pub evidence: Vec<Evidence>,
     /// Alternatives, best first.
     pub fixes: Vec<Fix>,
+    #[serde(skip)]
+    pub cause: Cause,
 }
 
 fn printable_lines<L: AsRef<str>>(lines: impl IntoIterator<Item = L>) -> String {
     lines.into_iter().map(|line| text::printable(line.as_ref())).collect::<Vec<_>>().join("\n")
 }
 
+/// Each of these starts a finding: an error, and certain, until it is told otherwise.
 impl Kind {
-    /// An error, certain, until it is told otherwise.
-    pub fn finding(&'static self, subject: &str, summary: impl AsRef<str>) -> Finding {
+    pub fn about(&'static self, subject: Subject, summary: impl AsRef<str>) -> Finding {
         Finding {
             kind: self,
             severity: Severity::Error,
-            subject: text::printable(subject),
+            cause: Cause { kind: self, stack: None, culprits: vec![subject.clone()] },
+            subject,
             summary: text::printable(summary.as_ref()),
             confidence: Confidence::Certain,
             caused_by: None,
@@ -133,9 +146,21 @@ impl Kind {
             fixes: Vec::new(),
         }
     }
+
+    pub fn about_file(&'static self, file: &str, summary: impl AsRef<str>) -> Finding {
+        self.about(Subject::File(file.to_owned()), summary)
+    }
+
+    pub fn about_name(&'static self, name: &str, summary: impl AsRef<str>) -> Finding {
+        self.about(Subject::Name(name.to_owned()), summary)
+    }
 }
 
 impl Finding {
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+
     pub fn severity(self, severity: Severity) -> Self {
         Self { severity, ..self }
     }
@@ -148,125 +173,59 @@ impl Finding {
         if condition { self.likely() } else { self }
     }
 
-    pub fn symptom(self, symptom: impl AsRef<str>) -> Self {
-        Self { symptom: Some(text::printable(symptom.as_ref())), ..self }
+    pub fn doubted(self) -> Self {
+        let fixes = self.fixes.into_iter().map(Fix::never_automatic).collect();
+        Self { fixes, ..self }.likely_if(self.severity != Severity::Note)
     }
 
-    /// A statement, and where it was read. Nothing is added for an empty one.
-    pub fn evidence(mut self, source: &str, statement: impl AsRef<str>) -> Self {
-        let (source, text) = (text::printable(source), text::printable(statement.as_ref()));
-        self.evidence.extend((!text.is_empty()).then_some(Evidence { source, text, verbatim: false }));
+    pub fn symptom(self, symptom: Symptom) -> Self {
+        Self { symptom: Some(symptom), ..self }
+    }
+
+    pub fn of_stack(mut self, stack: &Stack) -> Self {
+        self.cause.stack = Some(stack.id.to_string());
         self
     }
 
-    /// Lines as they were read or drawn. Nothing is added for no lines.
-    pub fn quote<L: AsRef<str>>(mut self, source: &str, lines: impl IntoIterator<Item = L>) -> Self {
+    pub fn culprits(mut self, culprits: impl IntoIterator<Item = Subject>) -> Self {
+        self.cause.culprits = culprits.into_iter().collect();
+        self
+    }
+
+    /// Nothing is added for no text.
+    pub fn showing<L: AsRef<str>>(mut self, form: Form, source: Source, lines: impl IntoIterator<Item = L>) -> Self {
         let text = printable_lines(lines);
         if !text.is_empty() {
-            self.evidence.push(Evidence { source: text::printable(source), text, verbatim: true });
+            self.evidence.push(Evidence { source, text, form });
         }
         self
+    }
+
+    /// A statement, and where it was read.
+    pub fn evidence(self, source: Source, statement: impl AsRef<str>) -> Self {
+        self.showing(Form::Statement, source, [statement])
+    }
+
+    /// One piece of evidence for each statement, if there is any.
+    pub fn statements<S: AsRef<str>>(self, source: Source, statements: impl IntoIterator<Item = S>) -> Self {
+        statements.into_iter().fold(self, |finding, statement| finding.evidence(source.clone(), statement))
+    }
+
+    pub fn quote<L: AsRef<str>>(self, source: Source, lines: impl IntoIterator<Item = L>) -> Self {
+        self.showing(Form::Quote, source, lines)
     }
 
     pub fn fix(self, fix: Fix) -> Self {
         self.fixes([fix])
     }
 
+    /// A fix that can only be described.
+    pub fn advice(self, description: impl AsRef<str>) -> Self {
+        self.fix(Fix::advice(description))
+    }
+
     pub fn fixes(mut self, fixes: impl IntoIterator<Item = Fix>) -> Self {
         self.fixes.extend(fixes);
         self
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Verdict {
-    Working,
-    Degraded,
-    Broken,
-    Unverified,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Status {
-    Passed,
-    Failed,
-    NotChecked,
-}
-
-#[derive(Clone, Debug, Serialize, JsonSchema)]
-pub struct Stage {
-    pub name: StageName,
-    pub status: Status,
-    /// One line an item.
-    pub detail: String,
-}
-
-impl Stage {
-    pub fn new<L: AsRef<str>>(name: StageName, status: Status, lines: impl IntoIterator<Item = L>) -> Self {
-        Self { name, status, detail: printable_lines(lines) }
-    }
-}
-
-/// What was examined, which decides how the verdict is worded.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Topic {
-    System,
-    Development,
-    Log,
-}
-
-pub const SCHEMA_VERSION: u32 = 1;
-
-#[derive(Clone, Debug, Serialize, JsonSchema)]
-pub struct Diagnosis {
-    pub schema_version: u32,
-    /// The examined system, in one line.
-    pub system: String,
-    pub verdict: Verdict,
-    pub stages: Vec<Stage>,
-    pub findings: Vec<Finding>,
-    #[serde(skip)]
-    pub topic: Topic,
-    /// Says where a step on the target is taken.
-    #[serde(skip)]
-    pub on_target: &'static str,
-}
-
-impl Diagnosis {
-    /// Orders the findings by severity, causes first, and otherwise keeps their order.
-    pub fn new(
-        topic: Topic,
-        system: &str,
-        stages: Vec<Stage>,
-        mut findings: Vec<Finding>,
-        a_device_works: bool,
-    ) -> Self {
-        findings.sort_by_key(|finding| (finding.severity, finding.caused_by.is_some()));
-        let verdict = match (findings.iter().any(|finding| finding.severity == Severity::Error), a_device_works) {
-            (false, true) => Verdict::Working,
-            (true, true) => Verdict::Degraded,
-            (true, false) => Verdict::Broken,
-            (false, false) => Verdict::Unverified,
-        };
-        Self {
-            schema_version: SCHEMA_VERSION,
-            system: text::printable(system),
-            verdict,
-            stages,
-            findings,
-            topic,
-            on_target: "as root",
-        }
-    }
-
-    pub fn count(&self, severity: Severity) -> usize {
-        self.findings.iter().filter(|finding| finding.severity == severity).count()
-    }
-
-    /// Whether the exit status is 1.
-    pub fn fails(&self, strict: bool) -> bool {
-        self.count(Severity::Error) > 0 || strict && self.count(Severity::Warning) > 0
     }
 }

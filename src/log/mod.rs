@@ -12,7 +12,6 @@ use std::io::Read;
 
 use anyhow::Result;
 
-pub use self::judge::{NO_PLATFORMS, NOTHING_RECOGNISED, OPENCL_ERROR};
 use crate::finding::Diagnosis;
 use crate::rules::Rules;
 

@@ -25,6 +25,17 @@ pub enum Errno {
     NotPermitted,
 }
 
+impl Errno {
+    /// As `strerror` words them.
+    pub const REASONS: [(&str, Self); 5] = [
+        ("Permission denied", Self::Denied),
+        ("Operation not permitted", Self::NotPermitted),
+        ("No such device", Self::NoDevice),
+        ("Is a directory", Self::WrongKind),
+        ("No such file or directory", Self::Absent),
+    ];
+}
+
 /// How far the traced program had come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Phase {
@@ -87,11 +98,10 @@ pub struct LinkerMessage {
 }
 
 #[derive(Clone, Debug)]
-pub struct IcdFile {
+pub struct IcdRead {
     pub errno: Option<Errno>,
-    /// As strace prints it, with escapes.
+    /// As much of it as strace prints.
     pub content: Option<String>,
-    pub has_space: bool,
     pub quote: Quote,
 }
 
@@ -102,7 +112,7 @@ pub struct Registry {
     pub exists: bool,
     pub empty: Option<(String, Quote)>,
     pub misnamed: Option<(String, Quote)>,
-    pub files: BTreeMap<String, IcdFile>,
+    pub files: BTreeMap<String, IcdRead>,
 }
 
 /// A line of `ls -l`.
@@ -161,8 +171,14 @@ pub struct Run<'r> {
     /// What the loader supports, and what a platform offers.
     pub version_gap: Option<(String, String, Quote)>,
     pub has_general_loader: bool,
-    /// The file or signal that ended the program.
-    pub crash: Option<(String, Quote)>,
+    pub crash: Option<(crate::probe::Failure, Quote)>,
+}
+
+impl<'r> Run<'r> {
+    /// The platforms that no run in the paste lists with a device.
+    pub fn empty_platforms(&self) -> impl Iterator<Item = &(Platform<'r>, Quote)> {
+        self.without_devices.iter().filter(|(platform, _)| !self.with_devices.contains(&platform.name))
+    }
 }
 
 #[derive(Default)]
@@ -277,6 +293,12 @@ impl<'r> Seen<'r> {
             self.misses.values_mut().for_each(|miss| miss.phase = Phase::Running);
         }
         (self.phase, self.subject, self.last_miss) = (phase, subject.map(str::to_owned), None);
+    }
+
+    /// `file` is where the program was, if the paste shows that.
+    pub fn crashed(&mut self, signal: &str, file: &str, at: &Cursor) {
+        let ending = crate::probe::Ending::Crashed { signal: format!("SIG{signal}") };
+        self.run.crash = Some((crate::probe::Failure { ending, call: file.to_owned(), unkillable: false }, at.quote()));
     }
 
     pub fn is_driver(&self, name: &str) -> bool {

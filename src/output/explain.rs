@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Style;
-use crate::checks::status::Status;
+use crate::catalog::error_codes::Status;
 use crate::finding::Kind;
 
 #[derive(Serialize, JsonSchema)]

@@ -2,7 +2,7 @@
 
 use super::{conclusion, place_label};
 use crate::VERSION;
-use crate::finding::{Confidence, Diagnosis, Finding, Severity, Status};
+use crate::finding::{Confidence, Diagnosis, Evidence, Finding, Fix, Form, Severity, Stage, Status};
 
 /// More backticks than any run in the text, so that the text cannot close them.
 fn backticks(text: &str, at_least: usize) -> String {
@@ -39,57 +39,48 @@ fn headline(finding: &Finding) -> String {
     format!("**{}** `{}`: {}{hedge}\n", finding.severity.name(), finding.kind.id, inline(&finding.summary))
 }
 
-fn fixes(diagnosis: &Diagnosis, finding: &Finding, heading: &str, range: std::ops::Range<usize>) -> Vec<String> {
-    let mut blocks = Vec::new();
-    for fix in finding.fixes.iter().take(range.end).skip(range.start) {
-        blocks.push(format!("{heading}: {}\n", inline(&fix.description)));
-        let group = |steps: &[crate::finding::Step]| {
-            format!(
-                "# {}\n{}",
-                place_label(diagnosis, finding, steps[0].place),
-                steps.iter().map(|step| step.text.as_str()).collect::<Vec<_>>().join("\n")
-            )
-        };
-        let steps: Vec<String> = fix.steps.chunk_by(|a, b| a.place == b.place).map(group).collect();
-        blocks.extend((!steps.is_empty()).then(|| fenced(&steps.join("\n"))));
+fn fix(diagnosis: &Diagnosis, finding: &Finding, heading: &str, fix: &Fix) -> Vec<String> {
+    let mut lines = Vec::new();
+    for group in fix.steps.chunk_by(|a, b| a.place == b.place) {
+        lines.push(format!("# {}", place_label(diagnosis, finding, group[0].place)));
+        lines.extend(group.iter().map(|step| step.work.to_string()));
     }
-    blocks
+    [format!("{heading}: {}\n", inline(&fix.description))].into_iter().chain(block(&lines)).collect()
+}
+
+/// Nothing for no lines.
+fn block(lines: &[String]) -> Option<String> {
+    if lines.is_empty() { None } else { Some(fenced(&lines.join("\n"))) }
+}
+
+fn stage_line(stage: &Stage) -> String {
+    let status = match stage.status {
+        Status::Passed => "passed",
+        Status::Failed => "failed",
+        Status::NotChecked => "not checked",
+    };
+    let detail = if stage.detail == status { String::new() } else { stage.detail.replace('\n', "; ") };
+    format!("{:10} {status:11} {detail}", stage.name.label()).trim_end().to_owned()
 }
 
 pub fn render(diagnosis: &Diagnosis) -> String {
-    let mut blocks =
-        vec![format!("**{}** cldoctor {VERSION} on {}\n", conclusion(diagnosis), inline(&diagnosis.system))];
-    for finding in diagnosis.findings.iter().filter(|finding| finding.severity != Severity::Note) {
+    let system = inline(&diagnosis.system);
+    let mut blocks = vec![format!("**{}** cldoctor {VERSION} on {system}\n", conclusion(diagnosis))];
+    for finding in diagnosis.faults() {
         blocks.push(headline(finding));
-        blocks.extend(fixes(diagnosis, finding, "Fix", 0..1));
+        blocks.extend(finding.fixes.iter().take(1).flat_map(|best| fix(diagnosis, finding, "Fix", best)));
     }
     blocks.push("<details><summary>Details</summary>\n".to_owned());
-    let stage = |stage: &crate::finding::Stage| {
-        let status = match stage.status {
-            Status::Passed => "passed",
-            Status::Failed => "failed",
-            Status::NotChecked => "not checked",
-        };
-        let detail = if stage.detail == status { String::new() } else { stage.detail.replace('\n', "; ") };
-        format!("{:10} {status:11} {detail}", stage.name.label()).trim_end().to_owned()
-    };
-    blocks.extend(
-        (!diagnosis.stages.is_empty())
-            .then(|| fenced(&diagnosis.stages.iter().map(stage).collect::<Vec<_>>().join("\n"))),
-    );
+    blocks.extend(block(&diagnosis.stages.iter().map(stage_line).collect::<Vec<_>>()));
     for finding in &diagnosis.findings {
-        let evidence = finding.evidence.iter().map(|evidence| {
-            format!("{}:{}{}", evidence.source, if evidence.verbatim { '\n' } else { ' ' }, evidence.text)
-        });
-        let evidence = evidence.collect::<Vec<_>>().join("\n");
         let is_note = finding.severity == Severity::Note;
         blocks.push(if is_note { headline(finding) } else { format!("About `{}`:\n", finding.kind.id) });
-        blocks.extend((!evidence.is_empty()).then(|| fenced(&evidence)));
-        blocks.extend(if is_note {
-            fixes(diagnosis, finding, "If needed", 0..1)
-        } else {
-            fixes(diagnosis, finding, "Or", 1..usize::MAX)
-        });
+        let line =
+            |it: &Evidence| format!("{}:{}{}", it.source, if it.form == Form::Statement { ' ' } else { '\n' }, it.text);
+        blocks.extend(block(&finding.evidence.iter().map(line).collect::<Vec<_>>()));
+        let (heading, skipped, shown) = if is_note { ("If needed", 0, 1) } else { ("Or", 1, usize::MAX) };
+        blocks
+            .extend(finding.fixes.iter().skip(skipped).take(shown).flat_map(|it| fix(diagnosis, finding, heading, it)));
     }
     blocks.push("</details>\n".to_owned());
     blocks.join("\n")

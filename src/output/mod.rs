@@ -60,10 +60,9 @@ fn place_label(diagnosis: &Diagnosis, finding: &Finding, place: Place) -> &'stat
 /// The verdict, as a sentence.
 fn conclusion(diagnosis: &Diagnosis) -> String {
     let counted = [(Severity::Error, "error", "errors"), (Severity::Warning, "warning", "warnings")];
-    let counts = counted
-        .iter()
-        .filter(|(severity, ..)| diagnosis.count(*severity) > 0)
-        .map(|(severity, one, many)| crate::text::count(diagnosis.count(*severity), one, many));
+    let counted = counted.map(|(severity, one, many)| (diagnosis.count(severity), one, many));
+    let counts =
+        counted.iter().filter(|(count, ..)| *count > 0).map(|(n, one, many)| crate::text::count(*n, one, many));
     let counts = counts.collect::<Vec<_>>().join(", ");
     let statement = match (diagnosis.topic, diagnosis.verdict) {
         (_, Verdict::Working) => "OpenCL is working",

@@ -2,7 +2,8 @@
 
 use super::place_label;
 use crate::VERSION;
-use crate::finding::{Action, Diagnosis, Finding, Fix, Install, Place, Severity, Step};
+use crate::finding::{Action, Diagnosis, Finding, Fix, Place, Step};
+use crate::packages::commands::Install;
 use crate::path::SAVED_PREFIX;
 use crate::text::{self, printable_ascii, shell_word};
 
@@ -99,23 +100,17 @@ fn say(line: &str) -> String {
 }
 
 fn automatic(finding: &Finding) -> Option<&Fix> {
-    finding.fixes.iter().find(|fix| fix.automatic)
+    finding.fixes.iter().find(|fix| fix.is_automatic())
 }
 
 /// Every change, once, with all packages in one command.
 fn changes(findings: &[&Finding]) -> Vec<String> {
-    let steps = findings
-        .iter()
-        .filter_map(|finding| automatic(finding))
-        .flat_map(|fix| &fix.steps)
-        .filter(|step| step.place == Place::Target);
+    let steps = findings.iter().filter_map(|finding| automatic(finding)).flat_map(|fix| &fix.steps);
     let mut actions: Vec<Action> = Vec::new();
     let mut packages: Option<Install> = None;
-    for action in steps.filter_map(|step| step.action.as_ref()) {
+    for action in steps.filter(|step| step.place == Place::Target).filter_map(Step::action) {
         match action {
-            Action::Install(install) => {
-                packages = Some(packages.map_or(install.clone(), |earlier| earlier.merged(install)))
-            }
+            Action::Install(install) => packages = Some(packages.map_or(install.clone(), |it| it.merged(install))),
             _ if actions.contains(action) => {}
             _ => actions.push(action.clone()),
         }
@@ -127,18 +122,23 @@ fn changes(findings: &[&Finding]) -> Vec<String> {
 
 /// What is left for a person, as lines to print.
 fn remaining(diagnosis: &Diagnosis, finding: &Finding) -> Vec<String> {
-    let (fix, done) = automatic(finding).map_or((finding.fixes.first(), false), |fix| (Some(fix), true));
-    let steps: Vec<&Step> =
-        fix.iter().flat_map(|fix| &fix.steps).filter(|step| !done || step.place != Place::Target).collect();
-    if done && steps.is_empty() || fix.is_none() && finding.caused_by.is_some() {
-        return Vec::new();
-    }
-    let mut lines =
-        vec![String::new(), format!("{}[{}]: {}", finding.severity.name(), finding.kind.id, finding.summary)];
-    lines.extend(fix.filter(|_| !done).map(|fix| format!("  {}", fix.description)));
+    let heading = format!("{}[{}]: {}", finding.severity.name(), finding.kind.id, finding.summary);
+    let mut lines = vec![String::new(), heading];
+    let steps: Vec<&Step> = match (automatic(finding), finding.fixes.first()) {
+        (Some(done), _) if done.steps.iter().all(|step| step.place == Place::Target) => return Vec::new(),
+        (Some(done), _) => done.steps.iter().filter(|step| step.place != Place::Target).collect(),
+        (None, Some(best)) => {
+            lines.push(format!("  {}", best.description));
+            best.steps.iter().collect()
+        }
+        (None, None) if finding.caused_by.is_some() => return Vec::new(),
+        (None, None) => Vec::new(),
+    };
     for group in steps.chunk_by(|a, b| a.place == b.place) {
         lines.push(format!("    # {}", place_label(diagnosis, finding, group[0].place)));
-        lines.extend(group.iter().flat_map(|step| step.text.lines()).map(|line| format!("    {line}")));
+        for step in group {
+            lines.extend(step.work.to_string().lines().map(|line| format!("    {line}")));
+        }
     }
     lines
 }
@@ -153,35 +153,20 @@ fn guard(audience: &Audience) -> Vec<String> {
         ),
         Audience::Elsewhere(command) => (forced.to_owned(), command.as_str()),
     };
-    let refusal = [
-        say("This script is for another system, so nothing was changed. Run it there, as root:"),
-        say(&format!("    {command}")),
-        "return 1".to_owned(),
-    ];
-    [format!("if {condition}; then")]
-        .into_iter()
-        .chain(refusal.map(|line| format!("    {line}")))
-        .chain(["fi".to_owned()])
-        .collect()
+    let refusal = say("This script is for another system, so nothing was changed. Run it there, as root:");
+    let body = [refusal, say(&format!("    {command}")), "return 1".to_owned()].map(|line| format!("    {line}"));
+    [format!("if {condition}; then")].into_iter().chain(body).chain(["fi".to_owned()]).collect()
 }
 
 pub fn render(diagnosis: &Diagnosis, audience: &Audience) -> String {
-    let findings: Vec<&Finding> =
-        diagnosis.findings.iter().filter(|finding| finding.severity != Severity::Note).collect();
-    let (changes, left) =
-        (changes(&findings), findings.iter().flat_map(|finding| remaining(diagnosis, finding)).collect::<Vec<_>>());
+    let findings: Vec<&Finding> = diagnosis.faults().collect();
+    let changes = changes(&findings);
+    let left: Vec<String> = findings.iter().flat_map(|finding| remaining(diagnosis, finding)).collect();
     let mut body = Vec::new();
     if !changes.is_empty() {
         body.extend(guard(audience));
-        body.extend(
-            [
-                "umask 022",
-                r#"export PATH="$PATH:/usr/sbin:/sbin" LC_ALL=C DEBIAN_FRONTEND=noninteractive"#,
-                "failed=0",
-                "",
-            ]
-            .map(str::to_owned),
-        );
+        let environment = r#"export PATH="$PATH:/usr/sbin:/sbin" LC_ALL=C DEBIAN_FRONTEND=noninteractive"#;
+        body.extend(["umask 022", environment, "failed=0", ""].map(str::to_owned));
         let mut used = changes.join("\n");
         let mut helpers = Vec::new();
         for (name, definition) in HELPERS.iter().rev() {
@@ -191,12 +176,9 @@ pub fn render(diagnosis: &Diagnosis, audience: &Audience) -> String {
             }
         }
         body.extend(helpers);
-        body.extend(
-            findings
-                .iter()
-                .filter(|finding| automatic(finding).is_some())
-                .map(|finding| format!("# {}: {}.", finding.kind.id, printable_ascii(&finding.summary))),
-        );
+        for finding in findings.iter().filter(|finding| automatic(finding).is_some()) {
+            body.push(format!("# {}: {}.", finding.kind.id, printable_ascii(&finding.summary)));
+        }
         body.extend(changes.iter().cloned());
         body.push(format!(r#"[ "$failed" = 0 ] || {}"#, say("A step failed; see above. Most steps need root.")));
     }

@@ -1,13 +1,13 @@
-//! The report for a terminal.
+//! The diagnosis for a terminal. A healthy system has to fit one screen, so notes are brief without `-v`.
 
 use colored::Color;
 
 use super::{Style, conclusion, place_label};
 use crate::VERSION;
-use crate::finding::{Confidence, Diagnosis, Finding, Fix, Severity, Status, Topic};
+use crate::finding::{Confidence, Diagnosis, Evidence, Finding, Fix, Form, Severity, Status, Topic, Work};
 
 /// More are shown with `-v`.
-const USUAL_ALTERNATIVES: usize = 4;
+const USUAL_ALTERNATIVES: usize = 3;
 
 fn stages(diagnosis: &Diagnosis, style: &Style) -> String {
     let width = diagnosis.stages.iter().map(|stage| stage.name.label().len()).max().unwrap_or(0);
@@ -40,9 +40,9 @@ fn fix(diagnosis: &Diagnosis, finding: &Finding, style: &Style, heading: &str, f
             out += &format!("    # {}\n", place_label(diagnosis, finding, group[0].place));
         }
         for step in *group {
-            out += &match step.text.strip_prefix("# ").filter(|words| !words.contains('\n')) {
-                Some(words) => style.prose("    # ", "    # ", words),
-                None => style.verbatim("    ", &step.text),
+            out += &match &step.work {
+                Work::Words(words) => style.prose("    # ", "    # ", &crate::text::printable(words)),
+                work => style.verbatim("    ", &work.to_string()),
             };
         }
     }
@@ -58,64 +58,34 @@ fn finding(diagnosis: &Diagnosis, style: &Style, finding: &Finding) -> String {
     let label = style.paint(&format!("{}[{}]:", finding.severity.name(), finding.kind.id), Some(colour));
     let hedge = if finding.confidence == Confidence::Likely { " (likely)" } else { "" };
     let mut out = style.prose(&format!("{label} "), "  ", &format!("{}{hedge}", finding.summary));
-    // A healthy system has notes too, and must fit one screen.
     let is_brief = finding.severity == Severity::Note && !style.verbose && diagnosis.topic == Topic::System;
-    for evidence in finding.evidence.iter().filter(|_| !is_brief) {
-        out += &match evidence.verbatim {
-            // A tree hangs from its source; a quotation stands apart from it.
-            true if evidence.text.starts_with("└─") => {
-                style.verbatim("    ", &format!("{}\n{}", evidence.source, evidence.text))
-            }
-            true => {
-                style.verbatim("    ", &format!("{}:", evidence.source)) + &style.verbatim("      ", &evidence.text)
-            }
-            false => style.prose("    ", "      ", &format!("{}: {}", evidence.source, evidence.text)),
+    if is_brief {
+        let by_hand = finding.fixes.first().filter(|best| best.steps.iter().any(|step| step.action().is_none()));
+        return out + &by_hand.map_or(String::new(), |best| fix(diagnosis, finding, style, "If needed", best));
+    }
+    for Evidence { source, text, form } in &finding.evidence {
+        out += &match form {
+            Form::Tree => style.verbatim("    ", &format!("{source}\n{text}")),
+            Form::Quote => style.verbatim("    ", &format!("{source}:")) + &style.verbatim("      ", text),
+            Form::Statement => style.prose("    ", "      ", &format!("{source}: {text}")),
         };
     }
-    out.extend(finding.caused_by.map(|cause| format!("  Caused by: {}\n", cause.id)));
-    out.extend(
-        finding
-            .symptom
-            .iter()
-            .filter(|_| !is_brief)
-            .map(|symptom| style.prose("  ", "    ", &format!("Programs report this as: {symptom}"))),
-    );
-    let shown = match () {
-        () if style.verbose => usize::MAX,
-        () if is_brief => {
-            usize::from(finding.fixes.first().is_some_and(|best| best.steps.iter().any(|step| step.action.is_none())))
-        }
-        () => USUAL_ALTERNATIVES,
-    };
-    for (index, alternative) in finding.fixes.iter().take(shown).enumerate() {
-        out.extend((index == 0 && !is_brief).then_some('\n'));
-        out += &fix(
-            diagnosis,
-            finding,
-            style,
-            if index > 0 {
-                "Or"
-            } else if finding.severity == Severity::Note {
-                "If needed"
-            } else {
-                "Fix"
-            },
-            alternative,
-        );
+    out.extend(finding.caused_by.map(|cause| format!("  Caused by: {cause}\n")));
+    if let Some(symptom) = &finding.symptom {
+        out += &style.prose("  ", "    ", &format!("Programs report this as: {symptom}"));
     }
-    out
+    let Some((best, others)) = finding.fixes.split_first() else { return out };
+    let heading = if finding.severity == Severity::Note { "If needed" } else { "Fix" };
+    out += &format!("\n{}", fix(diagnosis, finding, style, heading, best));
+    let others = others.iter().take(if style.verbose { usize::MAX } else { USUAL_ALTERNATIVES });
+    out + &others.map(|other| fix(diagnosis, finding, style, "Or", other)).collect::<String>()
 }
 
 pub fn render(diagnosis: &Diagnosis, style: &Style) -> String {
     let mut blocks =
         vec![style.prose("", "  ", &format!("cldoctor {VERSION} on {}", diagnosis.system)), stages(diagnosis, style)];
     blocks.extend(diagnosis.findings.iter().map(|found| finding(diagnosis, style, found)));
-    let has_script = diagnosis
-        .findings
-        .iter()
-        .filter(|found| found.severity != Severity::Note)
-        .flat_map(|found| &found.fixes)
-        .any(|fix| fix.automatic);
+    let has_script = diagnosis.faults().flat_map(|found| &found.fixes).any(Fix::is_automatic);
     let next = if has_script && diagnosis.topic == Topic::System {
         " `cldoctor fix` prints the commands as a script."
     } else {

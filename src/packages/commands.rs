@@ -13,6 +13,13 @@ impl Manager {
         matches!(self, Self::Apt | Self::Termux)
     }
 
+    pub fn program(self) -> &'static str {
+        match self {
+            Self::Apt | Self::Termux => "apt",
+            _ => "the package manager",
+        }
+    }
+
     /// Libraries' packages are named by Debian's policy, and another architecture's by a suffix.
     pub fn has_debian_names(self) -> bool {
         self == Self::Apt
@@ -61,9 +68,12 @@ pub fn ports_source(archive: &str, architecture: &str, suite: &str) -> String {
     format!("deb [arch={architecture}] {archive} {suite} main universe")
 }
 
-/// The main archive lacks this architecture, and `apt-get update` fails unless each of `sources` is told so.
+/// The main archive has only x86, and `apt-get update` fails unless each of `sources` is told so.
 pub fn add_ports_archive(archive: &str, architecture: &str, release: &str, sources: &[String]) -> Vec<String> {
     let mut commands = Vec::new();
+    if sources.is_empty() || ["amd64", "i386"].contains(&architecture) {
+        return commands;
+    }
     for file in sources {
         let edit = if file.ends_with(".sources") { LIMIT_STANZAS } else { LIMIT_LINES };
         let (file, saved) = (shell_word(file), shell_word(&format!("{file}.save")));

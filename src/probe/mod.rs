@@ -54,6 +54,10 @@ pub struct Device {
 }
 
 impl Device {
+    pub fn is_cpu(&self) -> bool {
+        self.info.device_type == DeviceType::Cpu
+    }
+
     /// As far as the probe went, nothing is wrong with it.
     pub fn is_sound(&self) -> bool {
         self.failure.is_none()

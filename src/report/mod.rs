@@ -1,6 +1,8 @@
 //! The report file: the facts, saved so that any later cldoctor can judge them again.
 
 pub mod diff;
+mod format;
+mod migrate;
 pub mod privacy;
 
 use std::io::{Read, Write};
@@ -12,19 +14,24 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::facts::Facts;
+use self::migrate::FORMAT_VERSION;
+use crate::facts::{Facts, NotUnderstood};
 use crate::finding::{Diagnosis, SCHEMA_VERSION};
 use crate::{VERSION, text};
 
 const FORMAT: &str = "cldoctor-report";
-const FORMAT_VERSION: u32 = 1;
+#[rustfmt::skip]
+const KEYS: [&str; 13] = [
+    "format", "format_version", "cldoctor_version", "left_out", "extra_rules", "schema_version", "system", "verdict",
+    "stages", "findings", "facts_checksum", "facts", "host",
+];
 /// A usual report is below 100 KiB.
 const MAX_BYTES: u64 = 16 << 20;
 
 #[derive(Serialize, JsonSchema)]
 pub struct Report<'r> {
     format: &'static str,
-    format_version: u32,
+    format_version: usize,
     cldoctor_version: &'static str,
     left_out: &'static [&'static str],
     extra_rules: Vec<String>,
@@ -40,6 +47,8 @@ pub struct Report<'r> {
 
 pub struct Saved {
     pub facts: Facts,
+    /// For a container: the machine that it runs on.
+    pub host: Option<Facts>,
     pub is_edited: bool,
     pub extra_rules: Vec<String>,
 }
@@ -57,14 +66,15 @@ impl<'r> Report<'r> {
         diagnosis: &'r Diagnosis,
         facts: &'r Facts,
         host: Option<&'r Facts>,
-        extra_rules: Vec<String>,
+        rules: Vec<String>,
     ) -> Result<Self> {
         let facts_checksum = checksum(&serde_json::to_value(facts)?);
-        let left_out = &privacy::LEFT_OUT;
+        let (format, format_version, cldoctor_version) = (FORMAT, FORMAT_VERSION, VERSION);
+        let (left_out, extra_rules) = (&privacy::LEFT_OUT, rules);
         Ok(Self {
-            format: FORMAT,
-            format_version: FORMAT_VERSION,
-            cldoctor_version: VERSION,
+            format,
+            format_version,
+            cldoctor_version,
             left_out,
             extra_rules,
             diagnosis,
@@ -130,18 +140,27 @@ pub fn parse(bytes: &[u8]) -> Result<Saved> {
     if report["format"] != FORMAT {
         bail!("it is not a cldoctor report; `cldoctor report` writes one, and --format json does not");
     }
-    for (key, known) in [("format_version", FORMAT_VERSION), ("schema_version", SCHEMA_VERSION)] {
-        match report[key].as_u64() {
-            Some(version) if version > u64::from(known) => {
-                bail!("its {key} is {version}, newer than the {known} that this cldoctor reads; use a newer cldoctor")
-            }
-            Some(1..) => {}
-            _ => bail!("its {key} is missing or not a version, so it was edited or damaged"),
+    let version = |key: &str, known: usize| match usize::deserialize(&report[key]) {
+        Ok(version) if version > known => {
+            bail!("its {key} is {version}, newer than the {known} that this cldoctor reads; use a newer cldoctor")
         }
-    }
+        Ok(version @ 1..) => Ok(version),
+        _ => bail!("its {key} is missing or not a version, so it was edited or damaged"),
+    };
+    let format_version = version("format_version", FORMAT_VERSION)?;
+    version("schema_version", SCHEMA_VERSION as usize)?;
+    let keys = report.as_object().into_iter().flat_map(|fields| fields.keys());
+    let unknown = NotUnderstood {
+        fields: keys.filter(|key| !KEYS.contains(&key.as_str())).cloned().collect(),
+        values: Vec::new(),
+    };
+    let facts = |value: &Value| {
+        let facts = migrate::facts(value.clone(), format_version, unknown.clone());
+        facts.map_err(|error| anyhow!("its facts were edited or damaged: {error}"))
+    };
     Ok(Saved {
-        facts: Facts::deserialize(&report["facts"])
-            .map_err(|error| anyhow!("its facts were edited or damaged: {error}"))?,
+        facts: facts(&report["facts"])?,
+        host: report.get("host").filter(|host| !host.is_null()).map(facts).transpose()?,
         is_edited: report["facts_checksum"] != checksum(&report["facts"]),
         extra_rules: Vec::deserialize(&report["extra_rules"]).unwrap_or_default(),
     })

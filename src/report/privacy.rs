@@ -4,8 +4,9 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::format;
 use crate::examined::Target;
-use crate::examined::user::Accounts;
+use crate::examined::user::{Account, Accounts};
 use crate::facts::Facts;
 use crate::rules::Rules;
 use crate::{path, text};
@@ -24,6 +25,7 @@ const USER_PARENTS: [&str; 4] = ["/home/", "/Users/", "/media/", "/run/user/"];
 /// Homes that are the same on every machine.
 const PUBLIC_HOMES: [&str; 6] = ["", "/root", "/tmp", "/nonexistent", "/dev/null", "/data/data/com.termux/files/home"];
 const PATH_WORDS: [&str; 10] = ["home", "opt", "bin", "var", "tmp", "gnu", "root", "nobody", "localhost", "app"];
+const VERSION_PLACES: [&str; 5] = [".version", ".driver_version", ".versions[]", ".packages", ".kernel_versions"];
 const ID_FILES: [&str; 6] = [
     "/sys/devices/soc0/serial_number",
     "/sys/firmware/devicetree/base/serial-number",
@@ -89,10 +91,8 @@ fn mask_id(before: &str, run: &str) -> Option<String> {
     let digits = run.rsplit(|c: char| !c.is_ascii_hexdigit() && c != '-').next().unwrap_or("");
     let label = before.trim_end_matches([' ', ':', '=', '#']);
     let label = label.get(label.len().saturating_sub(14)..).unwrap_or("").to_lowercase();
-    let is_serial = ["serial", "serial number", "serial_number", "serialno", "serial no", "s/n"]
-        .iter()
-        .any(|word| label.ends_with(word))
-        && run.contains(|c: char| c.is_ascii_digit());
+    let labels = ["serial", "serial number", "serial_number", "serialno", "serial no", "s/n"];
+    let is_serial = labels.iter().any(|word| label.ends_with(word)) && run.contains(|c: char| c.is_ascii_digit());
     (is_serial || digits.matches(|c: char| c.is_ascii_hexdigit()).count() >= 32).then(|| "<id>".to_owned())
 }
 
@@ -120,25 +120,16 @@ impl Mask {
     pub fn learn(&mut self, target: &Target) {
         let accounts = Accounts::read(target);
         let uid = target.user.as_ref().map(|user| user.uid).filter(|uid| *uid != 0);
-        let mut people: Vec<_> = accounts
-            .users
-            .iter()
-            .filter(|account| Some(account.uid) == uid || (FIRST_PERSON_UID..65534).contains(&account.uid))
-            .take(200)
-            .collect();
+        let is_person =
+            |account: &&Account| Some(account.uid) == uid || (FIRST_PERSON_UID..65534).contains(&account.uid);
+        let mut people: Vec<_> = accounts.users.iter().filter(is_person).take(200).collect();
         people.sort_by_key(|account| Some(account.uid) != uid);
-        let named = ["USER", "LOGNAME", "SUDO_USER"]
-            .iter()
-            .filter_map(|name| target.variable(name))
-            .filter(|name| *name != "root")
-            .map(|name| (name, ""));
-        let own_home = target
-            .variable("HOME")
-            .map(|home| (path::name(home), home))
-            .filter(|(_, home)| !PUBLIC_HOMES.contains(&home.trim_end_matches('/')));
-        for (name, home) in
-            people.iter().map(|account| (account.name.as_str(), account.home.as_str())).chain(own_home).chain(named)
-        {
+        let mut homes: Vec<(&str, &str)> = people.iter().map(|account| (&*account.name, &*account.home)).collect();
+        let own_home = target.variable("HOME").filter(|home| !PUBLIC_HOMES.contains(&home.trim_end_matches('/')));
+        homes.extend(own_home.map(|home| (path::name(home), home)));
+        let named = ["USER", "LOGNAME", "SUDO_USER"].iter().filter_map(|name| target.variable(name));
+        homes.extend(named.filter(|name| *name != "root").map(|name| (name, "")));
+        for (name, home) in homes {
             let alias = self.user(name);
             self.hide(name, &alias);
             let home = home.trim_end_matches('/');
@@ -146,22 +137,16 @@ impl Mask {
                 self.words.push((home.to_owned(), format!("/home/{alias}")));
             }
         }
-        let hosts = ["/proc/sys/kernel/hostname", "/etc/hostname"]
-            .iter()
-            .filter_map(|file| target.value(file))
-            .chain(target.variable("HOSTNAME").map(str::to_owned));
-        for host in hosts.collect::<Vec<_>>() {
+        let hosts = ["/proc/sys/kernel/hostname", "/etc/hostname"].iter().filter_map(|file| target.value(file));
+        for host in hosts.chain(target.variable("HOSTNAME").map(str::to_owned)) {
             self.hide(&host, "<host>");
             self.hide(host.split('.').next().unwrap_or(""), "<host>");
         }
         let is_secret = |name: &str| {
             ["KEY", "TOKEN", "SECRET", "PASS", "CREDENTIAL"].iter().any(|word| name.to_uppercase().contains(word))
         };
-        let secrets = target
-            .environment
-            .iter()
-            .filter(|(name, value)| is_secret(name) && !value.starts_with('/'))
-            .map(|(_, value)| value.clone());
+        let secrets = target.environment.iter().filter(|(name, value)| is_secret(name) && !value.starts_with('/'));
+        let secrets = secrets.map(|(_, value)| value.clone());
         for id in ID_FILES.iter().filter_map(|file| target.value(file)).chain(secrets).filter(|id| id.len() >= 6) {
             self.hide(&id, "<id>");
         }
@@ -188,35 +173,18 @@ impl Mask {
         replace_runs(&masked, |c| c.is_ascii_alphanumeric() || c == '-', mask_id)
     }
 
-    /// Versions look like addresses, and a bare lower-case word may be one of the format's own.
-    fn value(&mut self, value: Value, key: &str) -> Value {
-        let is_tag = [
-            "kind",
-            "state",
-            "via",
-            "libc",
-            "runtime",
-            "target",
-            "type",
-            "fault",
-            "placement",
-            "engine",
-            "found",
-            "float",
-            "entry_point",
-            "access",
-            "half_access",
-        ]
-        .contains(&key);
+    /// Every string is masked, but for the format's own words and for versions, which look like addresses.
+    fn value(&mut self, value: Value, place: &str) -> Value {
+        let is_version = VERSION_PLACES.iter().any(|end| place.ends_with(end));
         match value {
-            Value::String(version) if key.contains("version") && !version.contains(' ') => version.into(),
-            Value::String(tag) if is_tag => tag.into(),
+            Value::String(word) if format::is_tag(place, &word) || is_version && !word.contains(' ') => word.into(),
             Value::String(string) => self.text(&string).into(),
-            Value::Array(items) => items.into_iter().map(|item| self.value(item, key)).collect(),
-            Value::Object(fields) if key == "packages" || key == "kernel_versions" => fields.into(),
+            Value::Array(items) => items.into_iter().map(|item| self.value(item, &format!("{place}[]"))).collect(),
+            Value::Object(fields) if is_version => fields.into(),
             Value::Object(fields) => {
-                let field = |(name, value): (String, Value)| {
-                    (if name.contains(['/', '.']) { self.text(&name) } else { name.clone() }, self.value(value, &name))
+                let field = |(key, value): (String, Value)| {
+                    let below = format::below(place, &key).unwrap_or_default();
+                    (if key.contains(['/', '.']) { self.text(&key) } else { key }, self.value(value, &below))
                 };
                 Value::Object(fields.into_iter().map(field).collect())
             }
@@ -226,41 +194,28 @@ impl Mask {
 
     pub fn facts(&mut self, facts: &Facts) -> Result<Facts> {
         let mut facts = facts.clone();
-        let people = facts
-            .user
-            .iter_mut()
-            .chain(&mut facts.caller)
-            .filter(|user| user.credentials.uid != 0)
-            .filter_map(|user| user.name.as_mut());
-        people.for_each(|name| *name = self.user(name));
-        let groups = facts
-            .nodes
-            .found
-            .iter_mut()
-            .filter_map(|node| node.file.as_mut().ok())
-            .filter(|file| file.ownership.gid >= FIRST_PERSON_UID);
-        for name in groups
-            .filter_map(|file| file.group_name.as_mut())
-            .filter(|name| self.users.contains(name))
-            .collect::<Vec<_>>()
-        {
-            *name = self.user(name);
+        for user in facts.user.iter_mut().chain(&mut facts.caller).filter(|user| user.credentials.uid != 0) {
+            user.name = user.name.as_ref().map(|name| self.user(name));
+        }
+        for file in facts.nodes.found.iter_mut().flat_map(|node| &mut node.file) {
+            if let (Some(name), FIRST_PERSON_UID..) = (&mut file.group_name, file.ownership.gid)
+                && self.users.contains(name)
+            {
+                *name = self.user(name);
+            }
         }
         if let Some(launch) = &mut facts.launch {
-            launch.volumes.retain(|volume| {
-                ["/dev", "/sys", "/lib", "/usr", "/opt", "/etc/OpenCL"]
-                    .iter()
-                    .any(|tree| path::is_within(&volume.inside, tree))
-            });
+            let trees = ["/dev", "/sys", "/lib", "/usr", "/opt", "/etc/OpenCL"];
+            launch.volumes.retain(|volume| trees.iter().any(|tree| path::is_within(&volume.inside, tree)));
             launch.image = without_registry(&launch.image);
             if launch.user.starts_with(char::is_alphabetic) && launch.user != "root" {
                 launch.user = self.user(launch.user.split(':').next().unwrap_or(""));
             }
         }
-        if facts.target == crate::examined::TargetKind::Image {
+        if facts.target.is_archive() {
             facts.target_name = without_registry(&facts.target_name);
         }
-        Ok(Facts::deserialize(self.value(serde_json::to_value(facts)?, ""))?)
+        Ok(Facts::deserialize(self.value(serde_json::to_value(facts)?, format::ROOT))?)
     }
 }
 

@@ -10,8 +10,8 @@ pub use self::distribution::{Distribution, Manager, Release};
 pub use self::hardware::{Firmware, Gpu, Soc};
 pub use self::load::File;
 pub use self::stack::{
-    CheckedAgainst, DeviceKind, Meaning, Message, Mismatch, NodeRule, PackageRule, PartRule, Purpose, Stack, Switch,
-    VersionRule,
+    CheckedAgainst, DeviceKind, Meaning, Message, Mismatch, NodeRule, PackageRule, PartRule, Purpose, Quirk, Stack,
+    Switch, VersionRule,
 };
 pub use self::values::{Id, is_package_name};
 

@@ -196,6 +196,24 @@ pub struct Switch {
     pub older_variables: BTreeMap<String, Variable>,
 }
 
+impl Switch {
+    /// The key that stands for the CPU among the kernel drivers.
+    pub const CPU: &str = "cpu";
+
+    /// The names in a value of the variable. `name:0,2` picks devices of one driver.
+    pub fn names(value: &str) -> impl Iterator<Item = &str> + Clone {
+        value.split([',', ' ', ':'])
+    }
+
+    pub fn enables(&self, value: &str, device: &str) -> bool {
+        self.values.get(device).into_iter().flatten().any(|known| Self::names(value).any(|name| known == name))
+    }
+
+    pub fn enables_any(&self, value: &str) -> bool {
+        self.values.keys().any(|device| self.enables(value, device))
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Mismatch {
@@ -268,6 +286,20 @@ impl Stack {
         self.links.iter().any(|pattern| glob_matches(pattern, library))
     }
 
+    /// The part that the driver opens under this library's name.
+    pub fn part_with(&self, library: &str) -> Option<&PartRule> {
+        self.parts.iter().find(|part| part.libraries.iter().any(|name| name == library))
+    }
+
+    /// Whether the library comes with the driver, on some system.
+    pub fn ships(&self, library: &str) -> bool {
+        self.part_with(library).is_some() || self.packages.iter().any(|rule| rule.provides.contains_key(library))
+    }
+
+    pub fn required_nodes(&self) -> impl Iterator<Item = &NodeRule> {
+        self.nodes.iter().filter(|rule| !rule.optional)
+    }
+
     pub fn names_platform(&self, name: &str) -> bool {
         self.platforms.iter().any(|pattern| glob_matches(pattern, name))
     }
@@ -278,6 +310,7 @@ impl Stack {
 
     /// Whether it can offer a CPU device, which needs no node.
     pub fn can_use_cpu(&self) -> bool {
-        self.device == DeviceKind::Cpu || self.switch.as_ref().is_some_and(|switch| switch.values.contains_key("cpu"))
+        self.device == DeviceKind::Cpu
+            || self.switch.as_ref().is_some_and(|switch| switch.values.contains_key(Switch::CPU))
     }
 }

@@ -65,7 +65,7 @@ fn explain_takes_ids_numbers_and_names() {
     assert!(explain("device-cgroup").contains("EPERM"));
     assert!(explain("-1001").contains("CL_PLATFORM_NOT_FOUND_KHR"));
     assert_eq!(explain("cl_out_of_host_memory"), explain("-6"));
-    assert!(cldoctor::checks::catalog::KINDS.iter().all(|kind| explain("").contains(kind.id)));
+    assert!(cldoctor::catalog::KINDS.iter().all(|kind| explain("").contains(kind.id)));
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-use cldoctor::checks::catalog;
+use cldoctor::catalog;
 use cldoctor::finding::Confidence;
 
 use super::{FIXTURES, advice, diagnose, fixture, outline};
@@ -49,7 +49,7 @@ fn each_fixture_gives_its_findings_and_fixes() {
         }
         for finding in &diagnosis.findings {
             assert!(catalog::find(finding.kind.id).is_some(), "{name}");
-            assert!(finding.fixes.iter().all(|fix| !fix.automatic), "{name}");
+            assert!(finding.fixes.iter().all(|fix| !fix.is_automatic()), "{name}");
         }
     }
 }
@@ -70,7 +70,7 @@ fn a_finding_quotes_its_line_and_says_how_sure_it_is() {
     let diagnosis = diagnose(fixture("vivante-strace"));
     assert_eq!(diagnosis.system, "pasted output (Debian 11 (Torizon), aarch64, in Docker)");
     let (finding, evidence) = (&diagnosis.findings[0], &diagnosis.findings[0].evidence[0]);
-    assert_eq!((finding.confidence, evidence.source.as_str()), (Confidence::Certain, "line 21"));
+    assert_eq!((finding.confidence, &*evidence.source.to_string()), (Confidence::Certain, "line 21"));
     assert_eq!(Some(evidence.text.as_str()), fixture("vivante-strace").lines().nth(20));
     assert_eq!(diagnose(fixture("node-listing")).findings[0].confidence, Confidence::Likely);
 }

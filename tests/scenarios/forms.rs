@@ -7,7 +7,7 @@ use std::path::Path;
 use cldoctor::examined::Target;
 use cldoctor::facts::{self, Facts, Options};
 use cldoctor::tree::Kind;
-use cldoctor::{checks, path, text};
+use cldoctor::{diagnose, path, text};
 use tar::EntryType;
 
 use crate::RULES;
@@ -87,7 +87,7 @@ fn three_ways(scenario: &Scenario) -> [Facts; 3] {
 
 /// All but the note on the probe, which says how to enter each kind of target.
 fn findings(facts: &Facts) -> Vec<String> {
-    let diagnosis = checks::diagnose(facts, &RULES, &[]).unwrap();
+    let diagnosis = diagnose::diagnose(facts, &RULES, &[]).unwrap();
     let findings = diagnosis.findings.iter().filter(|finding| finding.subject.to_string() != "probe");
     findings.map(|finding| format!("{}[{}]: {}", finding.severity.name(), finding.kind.id, finding.summary)).collect()
 }

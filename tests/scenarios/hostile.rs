@@ -1,6 +1,6 @@
 //! Seeded damage to the files and reports of scenarios: no panic, and no raw text in any output.
 
-use cldoctor::checks;
+use cldoctor::diagnose;
 use cldoctor::facts::Facts;
 use cldoctor::output::script::{self, Audience};
 use cldoctor::output::{self, Format, Style};
@@ -31,7 +31,7 @@ fn scenarios() -> Vec<Scenario> {
 }
 
 fn assert_inert(facts: &Facts, rules: &Rules) {
-    let diagnosis = checks::diagnose(facts, rules, &[]).unwrap();
+    let diagnosis = diagnose::diagnose(facts, rules, &[]).unwrap();
     let style = Style { verbose: true, ..crate::TERMINAL };
     let formats = [Format::Text, Format::Json, Format::Markdown]
         .map(|format| output::diagnosis(&diagnosis, format, &style).unwrap());

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use clap::CommandFactory;
-use cldoctor::checks::catalog;
+use cldoctor::catalog;
 use cldoctor::cli::Cli;
 use cldoctor::facts::Facts;
 use cldoctor::output::deps::Dependencies;

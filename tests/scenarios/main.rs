@@ -12,7 +12,8 @@ mod scenario;
 
 use std::sync::LazyLock;
 
-use cldoctor::checks::{self, catalog};
+use cldoctor::catalog::{self, paste};
+use cldoctor::diagnose;
 use cldoctor::finding::{Action, Diagnosis, Finding, Fix, Severity, StageName};
 use cldoctor::log;
 use cldoctor::output::script::{self, Audience};
@@ -40,7 +41,7 @@ fn all() -> Vec<(String, Vec<Scenario>)> {
 }
 
 fn diagnose(scenario: &Scenario, rules: &Rules) -> Diagnosis {
-    checks::diagnose(&scenario.facts(rules, false), rules, &scenario.requirements).unwrap()
+    diagnose::diagnose(&scenario.facts(rules, false), rules, &scenario.requirements).unwrap()
 }
 
 fn text(diagnosis: &Diagnosis, style: Style) -> String {
@@ -121,7 +122,7 @@ fn the_text_and_the_json_of_each_log_are_as_they_were_reviewed() {
 #[test]
 fn each_finding_has_a_file_in_which_it_fires_and_a_near_miss_stays_quiet() {
     let (rules, files) = (Rules::built_in().unwrap(), all());
-    let of_logs = [&log::NO_PLATFORMS, &log::OPENCL_ERROR, &log::NOTHING_RECOGNISED];
+    let of_logs = [&paste::NO_PLATFORMS, &paste::OPENCL_ERROR, &paste::NOTHING_RECOGNISED];
     let of_systems = catalog::KINDS.iter().filter(|kind| kind.stage <= StageName::Kernel && !of_logs.contains(kind));
     for kind in of_systems {
         let scenarios = &files
@@ -172,12 +173,12 @@ fn a_fix_that_only_changes_files_cures_its_finding() {
     for scenario in all().iter().flat_map(|(_, scenarios)| scenarios).filter(|scenario| !scenario.has_probe()) {
         let (before, mut cured) = (diagnose(scenario, &rules), scenario.clone());
         let mut apply = |fix: &Fix| {
-            let mut actions = fix.steps.iter().filter_map(|step| step.action.as_ref());
+            let mut actions = fix.steps.iter().filter_map(|step| step.action());
             // After a link or a move, `ldconfig` only tidies up.
             actions.all(|action| cured.files.apply(action) || *action == Action::Ldconfig && fix.steps.len() > 1)
         };
         let treated: Vec<&Finding> = faults(&before)
-            .filter(|finding| finding.fixes.iter().find(|fix| fix.automatic).is_some_and(&mut apply))
+            .filter(|finding| finding.fixes.iter().find(|fix| fix.is_automatic()).is_some_and(&mut apply))
             .collect();
         let after = diagnose(&cured, &rules);
         for finding in treated {
@@ -204,8 +205,11 @@ fn on_an_exynos_phone_dev_gives_the_link_flags_in_order() {
         .target();
     let system = cldoctor::facts::system::System::gather(&target, &rules);
     let development = cldoctor::facts::dev::Development::gather(&target, &rules, &system, None).unwrap();
-    let diagnosis = checks::dev::diagnose(&development, &system, &rules, (target.kind, &target.name));
-    assert_eq!(diagnosis.findings[0].fixes[0].steps[0].text, "-L/system/vendor/lib64 -lion_exynos -lOpenCL");
+    let diagnosis = diagnose::build::diagnose(&development, &system, &rules, &target);
+    assert_eq!(
+        diagnosis.findings[0].fixes[0].steps[0].work.to_string(),
+        "-L/system/vendor/lib64 -lion_exynos -lOpenCL"
+    );
 }
 
 /// A miss starts the search of the disk, which costs seconds on a memory card.

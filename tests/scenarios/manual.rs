@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use cldoctor::checks::catalog;
+use cldoctor::catalog;
 use cldoctor::output::explain::Explanation;
 use cldoctor::rules::{CheckedAgainst, Rules};
 

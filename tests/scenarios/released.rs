@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io::Read;
 use std::sync::LazyLock;
 
-use cldoctor::checks;
+use cldoctor::diagnose;
 use cldoctor::report;
 use cldoctor::rules::Rules;
 use serde_json::Value;
@@ -75,7 +75,7 @@ fn every_released_report_gives_the_findings_that_it_was_saved_with() {
     // This one was written before its release, with fewer checks.
     let reports = files_in("reports", 320).into_iter().filter(|(name, _)| !name.ends_with("/format-1.json"));
     for (name, content) in reports {
-        let diagnosis = checks::diagnose(&report::parse(content.as_bytes()).unwrap().facts, &RULES, &[]).unwrap();
+        let diagnosis = diagnose::diagnose(&report::parse(content.as_bytes()).unwrap().facts, &RULES, &[]).unwrap();
         let today = serde_json::to_value(diagnosis).unwrap();
         assert_eq!(outline(&today), outline(&serde_json::from_str(content).unwrap()), "{name}");
     }
@@ -86,7 +86,7 @@ fn every_released_report_gives_the_findings_that_it_was_saved_with() {
 fn the_json_and_scripts_of_real_reports_are_as_they_were_reviewed() {
     let mut snapshot = String::new();
     for (name, content) in files_in("reports", 320).into_iter().filter(|(name, _)| !name.contains("/scenario-")) {
-        let diagnosis = checks::diagnose(&report::parse(content.as_bytes()).unwrap().facts, &RULES, &[]).unwrap();
+        let diagnosis = diagnose::diagnose(&report::parse(content.as_bytes()).unwrap().facts, &RULES, &[]).unwrap();
         snapshot += &format!("== {name}\n{}", crate::contract(&diagnosis));
     }
     crate::assert_reviewed("contract", "released", &snapshot);

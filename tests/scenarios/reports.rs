@@ -4,7 +4,7 @@ use cldoctor::finding::Diagnosis;
 use cldoctor::report::privacy::Mask;
 use cldoctor::report::{self, Report};
 use cldoctor::rules::Rules;
-use cldoctor::{checks, output};
+use cldoctor::{diagnose, output};
 
 use crate::scenario::{self, Scenario};
 
@@ -12,7 +12,7 @@ pub fn saved(scenario: &Scenario, rules: &Rules) -> (String, Mask) {
     let mut mask = Mask::default();
     mask.learn(&scenario.target());
     let facts = mask.facts(&scenario.facts(rules, true)).unwrap();
-    let diagnosis = checks::diagnose(&facts, rules, &[]).unwrap();
+    let diagnosis = diagnose::diagnose(&facts, rules, &[]).unwrap();
     (output::json(&Report::new(&diagnosis, &facts, None, Vec::new()).unwrap()).unwrap(), mask)
 }
 
@@ -36,8 +36,10 @@ fn for_every_scenario_the_report_gives_the_live_findings() {
     for scenario in crate::all().iter().flat_map(|(_, scenarios)| scenarios) {
         let (file, mut mask) = saved(scenario, &rules);
         let read = report::parse(file.as_bytes()).unwrap();
-        let (live, replayed) =
-            (crate::diagnose(scenario, &rules), checks::diagnose(&read.facts, &rules, &scenario.requirements).unwrap());
+        let (live, replayed) = (
+            crate::diagnose(scenario, &rules),
+            diagnose::diagnose(&read.facts, &rules, &scenario.requirements).unwrap(),
+        );
         assert!(!read.is_edited && file.len() < 256 << 10, "{}", scenario.name);
         assert_eq!(comparable(&replayed, &mut mask), comparable(&live, &mut mask), "{}", scenario.name);
         assert_eq!(replayed.verdict, live.verdict, "{}", scenario.name);
@@ -45,9 +47,9 @@ fn for_every_scenario_the_report_gives_the_live_findings() {
             .findings
             .iter()
             .flat_map(|finding| &finding.fixes)
-            .filter(|fix| fix.automatic)
+            .filter(|fix| fix.is_automatic())
             .flat_map(|fix| &fix.steps);
-        assert!(!automatic.any(|step| step.text.contains("<user")), "{}", scenario.name);
+        assert!(!automatic.any(|step| step.work.to_string().contains("<user")), "{}", scenario.name);
     }
 }
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use cldoctor::checks::Requirement;
+use cldoctor::diagnose::Requirement;
 use cldoctor::elf::Abi;
 use cldoctor::examined::launch::Launch;
 use cldoctor::examined::{Target, TargetKind};

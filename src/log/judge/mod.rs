@@ -1,7 +1,11 @@
-//! From what a paste shows to findings, with the ids that the live checks give the same causes.
+//! The decisions of `log`: which faults a paste shows, and how sure that is. The words come from `catalog`.
+//!
+//! A paste is not turned into facts, because facts are a closed world and a paste is not: what it does not show may
+//! still be there.
 
 mod build;
 mod devices;
+mod lacks;
 mod libraries;
 mod linker;
 mod nodes;
@@ -9,42 +13,49 @@ mod outcome;
 mod registry;
 mod system;
 
-pub use self::outcome::{NO_PLATFORMS, NOTHING_RECOGNISED, OPENCL_ERROR};
 use self::system::Revealed;
 use super::paste::Quote;
 use super::seen::Seen;
-use crate::finding::{Diagnosis, Finding, Fix, Place, Severity, Step, Topic};
+use crate::advice::Advisor;
+use crate::catalog::error_codes::{DEVICE_NOT_FOUND, OUT_OF_HOST_MEMORY};
+use crate::catalog::{causes, paste};
+use crate::finding::{Diagnosis, Finding, Fix, Severity, Source, Topic};
 use crate::rules::Stack;
 use crate::text;
 
 const MAX_QUOTES: usize = 8;
 
+/// What the paste shows outright.
+const CHECKS: &[fn(&Case) -> Vec<Finding>] =
+    &[devices::hardware, registry::check, linker::check, nodes::check, devices::messages];
+
 struct Case<'c> {
     seen: &'c Seen<'c>,
-    system: Revealed<'c>,
+    system: &'c Revealed<'c>,
+    advisor: &'c Advisor<'c>,
     /// Some program found no platform, or no device.
     found_nothing: bool,
     /// A device is listed, and no program went without one.
     is_healthy: bool,
 }
 
-trait Quoting {
-    fn quoting<'q>(self, quotes: impl IntoIterator<Item = &'q Quote>) -> Self;
-}
-
-impl Quoting for Finding {
-    fn quoting<'q>(self, quotes: impl IntoIterator<Item = &'q Quote>) -> Self {
+impl Finding {
+    /// Adds lines of the paste as evidence.
+    fn citing<'q>(self, quotes: impl IntoIterator<Item = &'q Quote>) -> Self {
         let mut quotes: Vec<&Quote> = quotes.into_iter().take(MAX_QUOTES).collect();
         quotes.sort_by_key(|quote| quote.line);
-        let numbers = text::unique(quotes.iter().map(|quote| quote.line.to_string()));
-        let source = format!("{} {}", if numbers.len() == 1 { "line" } else { "lines" }, text::and_list(&numbers));
-        self.quote(&source, text::unique(quotes.iter().map(|quote| &quote.text)))
+        let source = Source::Lines(text::unique(quotes.iter().map(|quote| quote.line)));
+        self.quote(source, text::unique(quotes.iter().map(|quote| &quote.text)))
     }
-}
 
-/// Commands whose output would settle the matter.
-fn run_next<L: AsRef<str>>(description: &str, commands: impl IntoIterator<Item = L>) -> Fix {
-    Fix::manual(description, [Step::lines(Place::Environment, commands)])
+    /// Makes these lines the evidence. Of the rest, only the rules' own knowledge holds for a system never examined.
+    fn quoting<'q>(mut self, quotes: impl IntoIterator<Item = &'q Quote>) -> Self {
+        let earlier = std::mem::take(&mut self.evidence);
+        self = self.citing(quotes);
+        self.evidence
+            .extend(earlier.into_iter().filter(|it| matches!(it.source, Source::Rules | Source::UsualMeaning)));
+        self
+    }
 }
 
 impl Case<'_> {
@@ -54,38 +65,50 @@ impl Case<'_> {
     }
 
     fn lists_device_of(&self, stack: &Stack) -> bool {
-        let mut namesakes =
-            self.seen.rules.stacks.iter().filter(|other| other.id == stack.id || other.platforms == stack.platforms);
-        namesakes.any(|stack| self.seen.run.with_devices.contains(&stack.name))
+        let is_namesake = |other: &&Stack| other.id == stack.id || other.platforms == stack.platforms;
+        self.seen.rules.stacks.iter().filter(is_namesake).any(|stack| self.seen.run.with_devices.contains(&stack.name))
     }
 }
 
-fn has_error(findings: &[Finding]) -> bool {
-    findings.iter().any(|finding| finding.severity == Severity::Error)
+/// The passes, for one of the systems that the paste may come from. Only the fixes depend on which.
+fn judge(seen: &Seen, system: &Revealed, advisor: &Advisor) -> Vec<Finding> {
+    let run = &seen.run;
+    let has_device = !run.with_devices.is_empty();
+    let was_refused = run.failures.iter().any(|failure| matches!(failure.code, DEVICE_NOT_FOUND | OUT_OF_HOST_MEMORY));
+    let found_nothing = !run.no_platforms.is_empty() || !has_device && (was_refused || !run.without_devices.is_empty());
+    let case = &Case { seen, system, advisor, found_nothing, is_healthy: has_device && !found_nothing };
+    // 1. Read: what the paste shows outright.
+    let mut findings: Vec<Finding> = CHECKS.iter().flat_map(|check| check(case)).collect();
+    // 2. Infer: weaker signs count only while no error explains the failure.
+    for infer in [libraries::check, devices::check] {
+        findings.extend(infer(case, findings.iter().any(Finding::is_error)));
+    }
+    findings.sort_by_key(|finding| finding.kind.stage);
+    // 3. Explain: what programs reported goes beneath its cause.
+    let mut symptoms = outcome::symptoms(case);
+    symptoms.iter_mut().for_each(|symptom| causes::file_beneath(symptom, &findings));
+    findings.extend(symptoms.into_iter().map(|symptom| outcome::with_loose_ends(case, symptom)));
+    // 4. Build errors stand by themselves.
+    findings.extend(build::check(case));
+    if findings.is_empty() && !has_device {
+        findings.push(paste::nothing_recognised(seen.trace.has_calls || !seen.opened.is_empty()));
+    }
+    findings
 }
 
 pub fn diagnose(seen: &Seen) -> Diagnosis {
-    let run = &seen.run;
-    let has_device = !run.with_devices.is_empty();
-    let lacks_device =
-        !run.without_devices.is_empty() || run.failures.iter().any(|failure| matches!(failure.code, -1 | -6));
-    let found_nothing = !run.no_platforms.is_empty() || lacks_device && !has_device;
-    let case = Case { seen, system: Revealed::by(seen), found_nothing, is_healthy: has_device && !found_nothing };
-
-    let mut findings = devices::hardware(&case);
-    findings.extend(registry::check(&case));
-    findings.extend(linker::check(&case));
-    findings.extend(nodes::check(&case));
-    devices::messages(&case, &mut findings);
-    findings.extend(libraries::check(&case, has_error(&findings)));
-    findings.extend(devices::check(&case, has_error(&findings)));
-    findings.sort_by_key(|finding| finding.kind.stage);
-    outcome::add(&case, &mut findings);
-    findings.extend(build::check(&case));
-    if findings.is_empty() && !has_device {
-        findings.push(outcome::nothing(&case));
+    let system = Revealed::by(seen);
+    let advisors = system.advisors(seen);
+    let judged: Vec<Vec<Finding>> = advisors.iter().map(|advisor| judge(seen, &system, advisor)).collect();
+    let mut findings = judged[0].clone();
+    for (index, finding) in findings.iter_mut().enumerate() {
+        let by_system: Vec<_> =
+            advisors.iter().zip(&judged).map(|(advisor, all)| (advisor, &all[index].fixes)).collect();
+        let fixes = paste::choices(&by_system).into_iter().chain(paste::next_steps(finding));
+        // A paste is a stranger's text, and shows too little for anything to run unread.
+        finding.fixes = fixes.map(Fix::never_automatic).collect();
+        // The paste itself shows what programs report.
+        finding.symptom = None;
     }
-    // A paste is a stranger's text, and shows too little for anything to run unread.
-    findings.iter_mut().flat_map(|finding| &mut finding.fixes).for_each(|fix| fix.automatic = false);
-    Diagnosis::new(Topic::Log, &case.system.describe(), Vec::new(), findings, run.ran_a_kernel)
+    Diagnosis::new(Topic::Log, &system.describe(seen), Vec::new(), findings, seen.run.ran_a_kernel)
 }

@@ -1,192 +1,168 @@
-//! Device nodes that do not open, or by their listing would not.
+//! Device nodes that do not open, or by their listing would not, and kernel drivers that do not start.
 
-use super::{Case, Quoting, run_next};
-use crate::checks::grant::Grant;
-use crate::checks::{device, kernel_driver};
-use crate::finding::{Action, Finding, Fix, Place, Severity, Step};
+use super::Case;
+use crate::advice::node::{NodeGroup, Refusal, group_suffices};
+use crate::catalog::device::{self, CgroupSign, Denial, Needed};
+use crate::catalog::kernel::{self, Absence};
+use crate::examined::user::{Credentials, Ownership, READ, WRITE};
+use crate::facts::hardware::{Binding, Chip};
+use crate::finding::{Finding, Severity, StageName, Subject};
 use crate::log::paste::Quote;
-use crate::log::seen::{Entry, Errno, Identity, Node, names_node};
-use crate::rules::{NodeRule, Stack};
-use crate::text::shell_word;
+use crate::log::seen::{Entry, Errno, Node, names_node};
+use crate::rules::{Meaning, NodeRule, Stack};
 
-/// Nothing can be said of a node with an ACL.
-fn allows(entry: &Entry, identity: &Identity) -> bool {
-    let class = match () {
-        () if identity.user[0] == "0" || entry.mode.ends_with('+') => return true,
-        () if identity.user.contains(&entry.owner) => 1..3,
-        () if identity.groups.contains(&entry.group) => 4..6,
-        () => 7..9,
-    };
-    &entry.mode[class] == "rw"
+/// A listing and `id` show names, so these numbers stand in for the kernel's rule: the user's own, and any other.
+const OWN_ID: u32 = 1;
+const OTHER_ID: u32 = 2;
+
+fn in_numbers(case: &Case, entry: &Entry) -> (Credentials, Ownership) {
+    let (user, groups) = case.seen.identity.as_ref().map_or((&[][..], &[][..]), |id| (&id.user, &id.groups));
+    let id = |names: &[String], name| if names.contains(name) { OWN_ID } else { OTHER_ID };
+    let mode = entry.mode.bytes().skip(1).take(9).fold(0, |mode, letter| mode << 1 | u32::from(letter != b'-'));
+    let uid = if user.first().is_some_and(|uid| uid == "0") { 0 } else { OWN_ID };
+    let ownership = Ownership { mode, uid: id(user, &entry.owner), gid: id(groups, &entry.group), acl: Vec::new() };
+    (Credentials::new(uid, OWN_ID, Vec::new()), ownership)
 }
 
-/// What stands in the way, and whether an attempt showed it.
-fn obstacle(case: &Case, node: &Node) -> Option<(Errno, bool)> {
-    let predicted = node.entry.as_ref().and_then(|entry| match &case.seen.identity {
-        _ if !entry.mode.starts_with('c') => Some((Errno::WrongKind, true)),
-        Some(identity) if !allows(entry, identity) => Some((Errno::Denied, false)),
-        _ => None,
-    });
+/// What stands in the way, and whether that is certain.
+fn barrier(case: &Case, node: &Node) -> Option<(Errno, bool)> {
     // A node that is listed and yet absent is on the host, and not in the container.
-    node.failure.as_ref().map(|(errno, _)| (*errno, true)).filter(|(errno, _)| *errno != Errno::Other).or(predicted)
-}
-
-pub fn pass(case: &Case, node: &str) -> Fix {
-    let start = if case.system.container.is_some() {
-        "Start the container again"
-    } else {
-        "If it runs in a container, start that again"
-    };
-    let grant = Grant { devices: vec![(node.to_owned(), None)], ..Grant::default() };
-    Fix::manual(format!("{start}, adding to `docker run` or `podman run`:"), [Step::new(Place::Launch, grant.flags())])
-}
-
-pub fn load(stack: &Stack) -> Fix {
-    match stack.modules.first() {
-        Some(module) => Fix::manual(
-            "If the host lacks the node too, load the kernel driver, and read its lines in dmesg.",
-            [Step::new(Place::Target, format!("modprobe {}", shell_word(module)))],
-        ),
-        None => Fix::advice(
-            "If the host lacks the node too, enable the GPU's kernel driver and its node in the device tree.",
-        ),
+    if let Some((errno, _)) = node.failure.as_ref().filter(|(errno, _)| *errno != Errno::Other) {
+        return Some((*errno, true));
     }
+    let entry = node.entry.as_ref()?;
+    let (user, ownership) = in_numbers(case, entry);
+    if !entry.mode.starts_with('c') {
+        return Some((Errno::WrongKind, true));
+    }
+    // Nothing can be said of a node with an ACL.
+    let is_known = case.seen.identity.is_some() && !entry.mode.ends_with('+');
+    (is_known && !user.may(READ | WRITE, &ownership)).then_some((Errno::Denied, false))
 }
 
-fn permission(case: &Case, rule: &NodeRule, node: &str, entry: Option<&Entry>) -> Vec<Fix> {
-    let usual = rule.group.as_deref().unwrap_or("video");
-    let user = case
-        .seen
-        .identity
-        .as_ref()
-        .and_then(|identity| identity.user.get(1))
-        .map_or("\"$USER\"".to_owned(), |name| shell_word(name));
-    let join = |group: &str| Step::new(Place::Target, format!("usermod -aG {} {user}", shell_word(group)));
-    let is_number = |entry: &&Entry| entry.group.bytes().all(|byte| byte.is_ascii_digit());
-    let number =
-        entry.filter(is_number).map_or(format!("\"$(stat -c %g {})\"", shell_word(node)), |entry| entry.group.clone());
-    let in_container = Fix::manual(
-        "In a container, give it the number of the node's group on the host.",
-        [Step::new(Place::Launch, format!("--group-add {number}"))],
-    );
-    let on_host = match entry {
-        Some(entry) if &entry.mode[4..6] != "rw" || entry.group == "root" || entry.group == "0" => {
-            let give = Action::GiveToGroup { node: node.to_owned(), group: usual.to_owned() };
-            return vec![Fix::manual(
-                "Give the node to a group, join it and log in again. A udev rule makes the change last.",
-                [give.into(), join(usual)],
-            )];
-        }
-        Some(entry) if is_number(&entry) => return vec![in_container],
-        Some(entry) => Fix::manual("Join the node's group, and log in again.", [join(&entry.group)]),
-        None => {
-            Fix::manual(format!("Join the node's group, which is usually {usual}, and log in again."), [join(usual)])
-        }
-    };
-    if case.system.container.is_some() { vec![in_container, on_host] } else { vec![on_host, in_container] }
+fn refusal<'r>(case: &Case<'r>, rule: &'r NodeRule, node: &'r str) -> Refusal<'r> {
+    let group = case.seen.nodes.get(node).and_then(|known| known.entry.as_ref()).map(|entry| {
+        let ((user, ownership), gid) = (in_numbers(case, entry), entry.group.parse().ok());
+        let name = if gid.is_none() { Some(entry.group.as_str()) } else { None };
+        NodeGroup { name, gid, suffices: group_suffices(&user, &ownership) }
+    });
+    let user_name = case.seen.identity.as_ref().and_then(|identity| identity.user.get(1)).map(String::as_str);
+    Refusal { node, usual_group: rule.group.as_deref(), group, user_name, user: None }
 }
 
-/// A kernel driver that took the GPU in place of the stack's.
-fn rival<'c>(case: &Case<'c>, stack: &Stack) -> Option<(&'c String, &'c Quote)> {
-    let gpus = || case.seen.rules.gpus.iter().filter(|gpu| gpu.stacks.contains(&stack.id));
-    let is_rival = |driver: &str| {
-        !stack.uses_kernel_driver(driver) && gpus().any(|gpu| gpu.kernel_drivers.iter().any(|name| name == driver))
-    };
-    case.seen.kernel.bound.iter().find(|(driver, _)| is_rival(driver))
+/// A kernel driver that took the GPU in place of the stack's, and the line that shows it.
+fn rival<'c>(case: &Case<'c>, stack: &Stack) -> Option<(Finding, &'c Quote)> {
+    let mut others = case.seen.kernel.bound.iter().filter(|(driver, _)| !stack.uses_kernel_driver(driver));
+    others.find_map(|(driver, quote)| {
+        let mut gpus = case.seen.rules.gpus.iter().filter(|gpu| gpu.stacks.contains(&stack.id));
+        let family = gpus.find(|gpu| gpu.kernel_drivers.iter().any(|name| name == driver.as_str()))?;
+        let rule = case.system.gpus.iter().find(|gpu| gpu.stacks.contains(&stack.id)).unwrap_or(&family);
+        let chip = Chip { rule, binding: Binding::Bound(driver), source: "" };
+        Some((kernel::rival(case.advisor, &chip, driver, stack).likely(), quote))
+    })
 }
 
-pub fn explain(case: &Case, stack: &Stack, rule: &NodeRule, node: &str, errno: Errno) -> Finding {
-    let entry = case.seen.nodes.get(node).and_then(|known| known.entry.as_ref());
-    let denial = case.seen.kernel.refused_nodes.get(node);
-    let finding = match (errno, rival(case, stack)) {
-        (Errno::Denied, _) if denial.is_some() => device::SECURITY_POLICY
-            .finding(node, format!("SELinux refuses {node}"))
-            .quoting(denial)
-            .fix(Fix::advice("Allow the node in the policy. For containers: setsebool -P container_use_devices=true")),
-        (Errno::Denied, _) => device::PERMISSION.finding(node, format!("the user has no permission to open {node}")).fixes(permission(case, rule, node, entry)),
-        (Errno::NotPermitted, _) => device::CGROUP
-            .finding(node, format!("the device cgroup does not allow {node}, although it is visible"))
-            .likely_if(case.system.container.is_none())
-            .fix(pass(case, node))
-            .fix(Fix::manual("For a systemd service, add to its unit:", [Step::new(Place::Launch, format!("DeviceAllow={node} rw"))])),
-        (Errno::WrongKind, _) => device::NODE_WRONG
-            .finding(node, format!("{node} is not a character device"))
-            .fix(Fix::advice("Docker makes a directory when -v names a path that the host lacks. Remove it on the host, load the kernel driver, and pass the node with --device.")),
-        (_, Some((driver, quote))) => kernel_driver::RIVAL
-            .finding(driver, format!("the kernel driver {driver} has the GPU, and the {} driver needs {node}", stack.name))
-            .likely()
-            .quoting([quote])
-            .fixes(stack.binding_advice.iter().map(Fix::advice)),
-        (Errno::NoDevice, None) => device::WITHOUT_DRIVER.finding(node, format!("no kernel driver is behind {node}")).fix(load(stack)),
-        (Errno::Absent | Errno::Other, None) => {
-            let summary = format!("the {} driver needs {node}, which does not exist where the program runs", stack.name);
-            device::NODE_MISSING.finding(node, summary).fix(pass(case, node)).fixes(stack.container_advice.iter().map(Fix::advice)).fix(load(stack))
+/// The finding for a node that gives `errno`, with `quotes` and any other lines that it rests on.
+fn explain<'c>(case: &Case<'c>, node: Needed, rule: &NodeRule, errno: Errno, mut quotes: Vec<&'c Quote>) -> Finding {
+    let advisor = case.advisor;
+    let finding = match (errno, case.seen.kernel.refused_nodes.get(node.path), rival(case, node.stack)) {
+        (Errno::Denied, Some(denial), _) => {
+            quotes.push(denial);
+            device::security_policy(node, Some(&denial.text))
         }
+        (Errno::Denied, ..) => device::permission(advisor, node, Denial::Node(refusal(case, rule, node.path))),
+        (Errno::NotPermitted, ..) => {
+            device::cgroup(advisor, node, CgroupSign::Kernel).likely_if(advisor.runtime.is_none())
+        }
+        (Errno::WrongKind, ..) => device::node_wrong(advisor, node, None),
+        (_, _, Some((finding, quote))) => {
+            quotes.push(quote);
+            finding
+        }
+        (Errno::NoDevice, ..) => device::without_driver(advisor, node),
+        (Errno::Absent | Errno::Other, ..) => device::node_missing(advisor, node, &[], false),
     };
-    finding.fix(run_next("Confirm it with these.", [format!("ls -l {}", shell_word(node)), "id".to_owned()]))
+    finding.quoting(quotes)
+}
+
+/// Whether a node's absence says anything. Mesa tries every render node on every machine, NVIDIA makes its nodes on
+/// first use, and people list nodes that they do not need.
+fn is_missed(case: &Case, stack: &Stack, rule: &NodeRule, path: &str, node: &Node) -> bool {
+    let tries_all = |stack: &Stack| stack.can_use_cpu() && stack.nodes.iter().any(|rule| names_node(rule, path));
+    if case.system.installed.iter().any(|stack| tries_all(stack)) {
+        return false;
+    }
+    let is_surely_needed = node.is_wanted && !rule.on_demand && !case.seen.rules.stacks.iter().any(tries_all);
+    is_surely_needed || case.found_nothing && case.system.installed.iter().any(|known| known.id == stack.id)
+}
+
+/// The lines in which a stack's driver says that its node does not open.
+fn complaints<'c>(case: &Case<'c>, stack: &Stack) -> Vec<&'c Quote> {
+    let of_stack = case.seen.messages.iter().filter(|(speaker, ..)| speaker.id == stack.id);
+    of_stack.filter(|(_, message, _)| message.means == Meaning::NodeUnavailable).map(|(.., quote)| quote).collect()
 }
 
 fn of_rule(case: &Case, stack: &Stack, rule: &NodeRule) -> Option<Finding> {
-    let nodes: Vec<_> = case.seen.nodes.iter().filter(|(name, _)| names_node(rule, name)).collect();
+    let nodes: Vec<_> = case.seen.nodes.iter().filter(|(path, _)| names_node(rule, path)).collect();
     // One of the alternatives is enough.
-    if nodes.iter().any(|(_, node)| node.is_opened || node.entry.is_some() && obstacle(case, node).is_none()) {
+    if nodes.iter().any(|(_, node)| node.is_opened || node.entry.is_some() && barrier(case, node).is_none()) {
         return None;
     }
-    let obstacles = nodes.iter().rev().filter_map(|(name, node)| Some((obstacle(case, node)?, *name, *node)));
-    let ((errno, is_certain), name, node) = obstacles.max_by_key(|(obstacle, ..)| *obstacle)?;
-    let is_installed = case.system.installed.iter().any(|known| known.id == stack.id);
-    let is_shared = case
-        .seen
-        .rules
-        .stacks
-        .iter()
-        .any(|other| other.can_use_cpu() && other.nodes.iter().any(|rule| names_node(rule, name)));
-    // Mesa tries every render node on every machine, and NVIDIA makes its nodes on first use.
-    let is_probe = is_shared
-        && case.system.installed.iter().any(|stack| stack.can_use_cpu() && !stack.nodes.is_empty())
-        || (is_shared || rule.on_demand || !node.is_wanted) && !(case.found_nothing && is_installed);
-    if errno == Errno::Absent && is_probe || !is_certain && case.is_healthy {
+    let barriers = nodes.iter().rev().filter_map(|(path, node)| Some((barrier(case, node)?, *path, *node)));
+    let ((errno, is_certain), path, node) = barriers.max_by_key(|(barrier, ..)| *barrier)?;
+    if errno == Errno::Absent && !is_missed(case, stack, rule, path, node) || !is_certain && case.is_healthy {
         return None;
     }
-    let listed = node
-        .entry
-        .iter()
-        .map(|entry| &entry.quote)
-        .chain(case.seen.identity.iter().map(|identity| &identity.quote).filter(|_| errno == Errno::Denied));
-    let finding = explain(case, stack, rule, name, errno)
-        .likely_if(!is_certain)
-        .quoting(node.failure.iter().map(|(_, quote)| quote).chain(listed));
-    Some(case.graded(
-        finding,
-        if errno == Errno::Absent || case.lists_device_of(stack) { Severity::Note } else { Severity::Warning },
-    ))
+    let mut quotes = complaints(case, stack);
+    quotes.extend(node.failure.iter().map(|(_, quote)| quote).chain(node.entry.iter().map(|entry| &entry.quote)));
+    if let (Errno::Denied, Some(identity)) = (errno, &case.seen.identity) {
+        quotes.push(&identity.quote);
+    }
+    let finding = explain(case, Needed { stack, path, file: None }, rule, errno, quotes).likely_if(!is_certain);
+    let is_harmless = errno == Errno::Absent || case.lists_device_of(stack);
+    Some(case.graded(finding, if is_harmless { Severity::Note } else { Severity::Warning }))
+}
+
+/// Where only the driver's own word shows that its node does not open. It may give the reason.
+fn of_complaints(case: &Case, stack: &Stack) -> Option<Finding> {
+    let (rule, quotes) = (stack.nodes.first()?, complaints(case, stack));
+    let node = Needed { stack, path: rule.paths.first()?, file: None };
+    let said: String = quotes.iter().flat_map(|quote| quote.text.split(' ')).collect();
+    let reason = Errno::REASONS.into_iter().find(|(words, _)| said.contains(&words.replace(' ', "")));
+    // A node that is listed exists, so it is the user or the container that is refused.
+    let is_listed = case.seen.nodes.get(node.path).is_some_and(|known| known.entry.is_some());
+    let guess = if is_listed && case.advisor.runtime.is_none() { Errno::Denied } else { Errno::Absent };
+    quotes.first()?;
+    let mut finding = explain(case, node, rule, reason.map_or(guess, |(_, errno)| errno), quotes);
+    if reason.is_none() && finding.kind.stage == StageName::Device {
+        finding = node.for_unknown_reason(finding);
+    }
+    Some(case.graded(finding, if case.lists_device_of(stack) { Severity::Note } else { Severity::Warning }))
 }
 
 pub fn check(case: &Case) -> Vec<Finding> {
-    let others = case.seen.rules.stacks.iter().filter(|stack| stack.android == case.system.is_android);
-    let stacks: Vec<&Stack> = case.system.stacks.iter().copied().chain(others).collect();
-    let mut findings: Vec<Finding> = Vec::new();
-    for finding in stacks.iter().flat_map(|stack| stack.nodes.iter().filter_map(|rule| of_rule(case, stack, rule))) {
-        if findings.iter().all(|known| known.subject != finding.subject) {
-            findings.push(finding);
+    let stacks = || case.system.stacks.iter().chain(&case.system.possible).copied();
+    let rules = || stacks().flat_map(|stack| stack.nodes.iter().map(move |rule| (stack, rule)));
+    let mut findings: Vec<Finding> = rules().filter_map(|(stack, rule)| of_rule(case, stack, rule)).collect();
+    for path in case.seen.kernel.refused_nodes.keys() {
+        if let Some((stack, rule)) = rules().find(|(_, rule)| names_node(rule, path)) {
+            let finding = explain(case, Needed { stack, path, file: None }, rule, Errno::Denied, Vec::new());
+            findings.push(case.graded(finding.likely(), Severity::Note));
         }
     }
-    for node in case.seen.kernel.refused_nodes.keys() {
-        let user =
-            stacks.iter().find_map(|stack| Some((stack, stack.nodes.iter().find(|rule| names_node(rule, node))?)));
-        if let Some((stack, rule)) = user.filter(|_| findings.iter().all(|known| known.subject != *node)) {
-            findings.push(case.graded(explain(case, stack, rule, node, Errno::Denied).likely(), Severity::Note));
+    for stack in &case.system.installed {
+        if findings.iter().all(|finding| finding.cause.stack.as_deref() != Some(&*stack.id)) {
+            findings.extend(of_complaints(case, stack));
         }
     }
+    // Several stacks can need one node.
+    let mut subjects = std::collections::HashSet::<Subject>::new();
+    findings.retain(|finding| subjects.insert(finding.subject.clone()));
+    // Kernels with two drivers for a GPU let one of them fail.
+    let is_spare = case.is_healthy || !case.found_nothing && !case.seen.kernel.bound.is_empty();
     for (driver, quote) in &case.seen.kernel.failed {
-        let finding = kernel_driver::MISSING
-            .finding(driver, format!("the kernel driver {driver} did not start"))
-            .likely()
-            .quoting([quote])
-            .fix(Fix::advice("Use the module that was built for the running kernel, and check the GPU's node in the device tree. The lines before this one in dmesg say more."));
-        // Kernels with two drivers for a GPU let one of them fail.
-        let is_spare = !case.found_nothing && !case.seen.kernel.bound.is_empty();
-        findings.push(if is_spare { finding.severity(Severity::Note) } else { case.graded(finding, Severity::Note) });
+        let finding = kernel::driver_missing(case.advisor, Absence::DidNotStart(driver)).likely().quoting([quote]);
+        findings.push(if is_spare { finding.severity(Severity::Note) } else { finding });
     }
     findings
 }

@@ -52,7 +52,8 @@ fn plain(character: char) -> Option<char> {
         '\u{201c}' | '\u{201d}' => '"',
         '\u{2010}'..='\u{2014}' | '\u{2212}' => '-',
         '\u{2502}' | '\u{2503}' => '|',
-        '\u{2500}'..='\u{257f}' => ' ',
+        // What could not be decoded is most often a legacy editor's non-breaking space.
+        '\u{2500}'..='\u{257f}' | char::REPLACEMENT_CHARACTER => ' ',
         _ if character.is_whitespace() => ' ',
         _ if crate::text::is_hazard(character) => return None,
         _ => character,
@@ -61,12 +62,7 @@ fn plain(character: char) -> Option<char> {
 
 pub fn clean(line: &[u8], cleaned: &mut String) {
     cleaned.clear();
-    // Bytes that are not UTF-8 are read as Latin-1, which keeps a legacy editor's non-breaking space a space.
-    let mut decoded = String::with_capacity(line.len());
-    for chunk in line.utf8_chunks() {
-        decoded.push_str(chunk.valid());
-        decoded.extend(chunk.invalid().iter().map(|byte| char::from(*byte)));
-    }
+    let decoded = String::from_utf8_lossy(line);
     let mut characters = decoded.chars();
     loop {
         let whole = characters.as_str();

@@ -93,6 +93,10 @@ impl<'t> Cursor<'t> {
         (self.start..=self.end).any(|at| self.gap(at) == Gap::Space)
     }
 
+    pub fn starts_with_space(&self) -> bool {
+        self.gap(self.start) == Gap::Space
+    }
+
     pub fn eat(&mut self, literal: &str) -> bool {
         let mut ahead = self.text.bytes[self.end..].iter();
         let matches = solid(literal).all(|wanted| ahead.next().is_some_and(|byte| byte.eq_ignore_ascii_case(&wanted)));

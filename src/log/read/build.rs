@@ -1,8 +1,8 @@
 //! Errors of compilers, of GNU ld, gold and lld, and of CMake.
 
 use super::Cues;
-use crate::checks::linking::is_opencl_function;
 use crate::elf::Abi;
+use crate::facts::loader::is_opencl_function;
 use crate::log::paste::Cursor;
 use crate::log::seen::{Seen, is_library, is_loader, note, push_new};
 

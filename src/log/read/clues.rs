@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Cues;
 use crate::elf::{ARCHITECTURES, Architecture};
+use crate::facts::confinement::Runtime;
 use crate::facts::loader::VENDORS;
 use crate::log::paste::{Cursor, Quote};
 use crate::log::seen::{MAX_ITEMS, Seen};
@@ -27,7 +28,7 @@ pub enum Clue<'r> {
     /// A library directory in Debian's style.
     Multiarch,
     Android,
-    Container(&'static str),
+    Container(Runtime),
 }
 
 #[derive(Default)]
@@ -45,7 +46,7 @@ pub struct Clues<'r> {
     pub is_app: bool,
     /// Where an Android driver was seen.
     pub vendor_directory: Option<String>,
-    pub container: Option<&'static str>,
+    pub container: Option<Runtime>,
     pub variables: BTreeMap<String, (String, Quote)>,
 }
 
@@ -112,8 +113,8 @@ pub fn words(rules: &Rules) -> Vec<(String, Clue<'_>)> {
         Clue::Android,
     );
     for (engine, signs) in [
-        ("Docker", ["docker run", "docker exec", "docker compose", "docker-compose"]),
-        ("Podman", ["podman run", "podman exec", "podman-compose", "containerenv"]),
+        (Runtime::Docker, ["docker run", "docker exec", "docker compose", "docker-compose"]),
+        (Runtime::Podman, ["podman run", "podman exec", "podman-compose", "containerenv"]),
     ] {
         add(signs.map(String::from).into(), Clue::Container(engine));
     }
@@ -176,5 +177,6 @@ fn vendor_directory(seen: &mut Seen, mut at: Cursor) -> Option<()> {
 /// Docker names a container's host by twelve hexadecimal digits.
 fn prompt(seen: &mut Seen, at: Cursor) -> Option<()> {
     let (id, end) = at.ahead(13).split_at_checked(12)?;
-    (id.iter().all(u8::is_ascii_hexdigit) && end == b":").then(|| _ = seen.clues.container.get_or_insert("a container"))
+    (id.iter().all(u8::is_ascii_hexdigit) && end == b":")
+        .then(|| _ = seen.clues.container.get_or_insert(Runtime::Other))
 }

@@ -78,7 +78,7 @@ fn segfault(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     let name = &library[library.find("inlib")? + 2..];
     let is_drivers =
         seen.is_driver(name) || seen.rules.stacks.iter().any(|stack| stack.replaces_loader && stack.is_linked_by(name));
-    is_drivers.then(|| seen.run.crash = Some((name.to_owned(), at.quote())))
+    is_drivers.then(|| seen.crashed("SEGV", name, &at))
 }
 
 /// SELinux names the node by `path=` or by `name=`.

@@ -17,7 +17,7 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use self::clues::Clue;
 use super::paste::{Cursor, Text, squeeze};
 use super::seen::{Errno, Seen, push_new};
-use crate::checks::status::STATUSES;
+use crate::catalog::error_codes::STATUSES;
 use crate::rules::{Message, Rules, Stack};
 
 /// Gives up with `None` where the text is not what its cue promised.
@@ -44,20 +44,11 @@ fn finder(texts: &[String], kind: AhoCorasickKind) -> Result<AhoCorasick, aho_co
 
 /// A reason as `strerror` words it.
 fn reason(at: &mut Cursor) -> Option<Errno> {
-    let reasons = [
-        ("No such file or directory", Errno::Absent),
-        ("Permission denied", Errno::Denied),
-        ("Operation not permitted", Errno::NotPermitted),
-        ("No such device", Errno::NoDevice),
-        ("Is a directory", Errno::WrongKind),
-    ];
-    reasons.into_iter().find(|(text, _)| at.eat(text)).map(|(_, errno)| errno)
+    Errno::REASONS.into_iter().find(|(text, _)| at.eat(text)).map(|(_, errno)| errno)
 }
 
 fn holds(line: Cursor, message: &Message) -> bool {
-    let text = line.squeezed();
-    let mut rest = &*text;
-    message.text.split('*').all(|piece| rest.split_once(&squeeze(piece)).map(|(_, after)| rest = after).is_some())
+    crate::text::holds_in_order(&line.squeezed(), message.text.split('*').map(squeeze))
 }
 
 fn vendor_message<'r>(seen: &mut Seen<'r>, at: Cursor, stack: &'r Stack, message: &'r Message) {
@@ -66,10 +57,12 @@ fn vendor_message<'r>(seen: &mut Seen<'r>, at: Cursor, stack: &'r Stack, message
     }
     // Two vendors can share the words, and differ in what begins the line.
     let mut all = seen.rules.stacks.iter().flat_map(|stack| &stack.messages);
-    let line = match () {
-        () if holds(at.line(), message) => at.line(),
-        () if holds(at.unwrapped_line(), message) && !all.any(|other| holds(at.line(), other)) => at.unwrapped_line(),
-        () => return,
+    let line = if holds(at.line(), message) {
+        at.line()
+    } else if holds(at.unwrapped_line(), message) && !all.any(|other| holds(at.line(), other)) {
+        at.unwrapped_line()
+    } else {
+        return;
     };
     let mut with_reason = at;
     with_reason.eat_any(&[":", ", errno="]);

@@ -1,7 +1,7 @@
 //! OpenCL errors as programs print them. Source code that only mentions one does not count.
 
 use super::Cues;
-use crate::checks::status::{self, STATUSES};
+use crate::catalog::error_codes::{self, STATUSES};
 use crate::log::paste::Cursor;
 use crate::log::seen::{Failure, Seen, push_new};
 
@@ -72,7 +72,7 @@ pub fn no_platforms(seen: &mut Seen, at: Cursor) -> Option<()> {
 
 fn record(seen: &mut Seen, call: &str, code: i32, at: Cursor) -> Option<()> {
     let is_known = |known: &Failure| known.code == code && (known.call == call || call.is_empty());
-    if seen.run.failures.iter().any(is_known) || status::by_code(code).is_none() || code == 0 || is_source(at) {
+    if seen.run.failures.iter().any(is_known) || error_codes::by_code(code).is_none() || code == 0 || is_source(at) {
         return None;
     } else if code == -1001 {
         return no_platforms(seen, at);
@@ -122,7 +122,7 @@ fn platform_status(seen: &mut Seen, at: Cursor) -> Option<()> {
 }
 
 pub fn named_status(seen: &mut Seen, at: Cursor) -> Option<()> {
-    let code = status::find(&at.squeezed())?.code;
+    let code = error_codes::find(&at.squeezed())?.code;
     let is_longer =
         STATUSES.iter().any(|other| other.name.len() > at.squeezed().len() && at.rewound().sees(other.name));
     (!is_longer && (code == -1001 || follows_failure(at))).then(|| record(seen, "", code, at))?

@@ -7,7 +7,7 @@ use goblin::elf::header::{ELFCLASS64, EM_X86_64, machine_to_str};
 use super::Cues;
 use crate::facts::loader::STANDARD_DIRECTORY;
 use crate::log::paste::Cursor;
-use crate::log::seen::{Defect, Errno, IcdFile, MAX_ITEMS, Phase, Seen, is_library};
+use crate::log::seen::{Defect, Errno, IcdRead, MAX_ITEMS, Phase, Seen, is_library};
 use crate::path;
 
 pub const CUES: Cues = &[
@@ -201,12 +201,12 @@ fn icd_file(seen: &mut Seen, file: &str, result: Result<u32, Errno>, at: &Cursor
         (registry.failure, registry.empty) = (None, None);
     }
     if registry.files.len() < MAX_ITEMS {
-        let record = IcdFile { errno: result.err(), content: None, has_space: false, quote: at.quote() };
+        let record = IcdRead { errno: result.err(), content: None, quote: at.quote() };
         registry.files.insert(file.to_owned(), record);
     }
 }
 
-/// The bytes of a string in strace's octal or hexadecimal escapes. Letters such as `\n` stand for themselves.
+/// The bytes of a string in strace's escapes: octal, hexadecimal, and C's letters for the bytes 9 to 13.
 fn unescape(mut text: &[u8]) -> Vec<u8> {
     let mut bytes = Vec::new();
     while let [first, rest @ ..] = text {
@@ -221,8 +221,14 @@ fn unescape(mut text: &[u8]) -> Vec<u8> {
                 bytes.push(value.to_le_bytes()[0]);
                 &digits[length..]
             }
-            (b'\\', [letter, rest @ ..]) | (letter, rest) => {
-                bytes.push(*letter);
+            (b'\\', [letter, rest @ ..]) => {
+                bytes.push(
+                    b"tnvfr".iter().zip(b'\t'..).find(|(name, _)| *name == letter).map_or(*letter, |(_, byte)| byte),
+                );
+                rest
+            }
+            (byte, rest) => {
+                bytes.push(*byte);
                 rest
             }
         };
@@ -252,7 +258,12 @@ fn read(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     let size = at.number()?;
     at.expect(") =")?;
     if let Some(record) = seen.registry.files.get_mut(&file) {
-        (record.content, record.has_space) = (Some(content.squeezed().into_owned()), content.touches_space());
+        let mut text = crate::text::from_bytes(&unescape(content.squeezed().as_bytes()));
+        // The page keeps no white space. In a path it may be the name's own; beside a bare name it is a flaw.
+        if content.touches_space() && !text.contains('/') && !text.trim_end().contains(['\n', '#']) {
+            text.insert(if content.starts_with_space() { 0 } else { text.trim_end().len() }, ' ');
+        }
+        record.content = Some(text);
         record.quote = at.quote();
     } else if HEADER_READS.contains(&size) {
         let defect = header_defect(&mut seen.trace, &unescape(content.squeezed().as_bytes()))?;
@@ -301,7 +312,7 @@ fn killed(seen: &mut Seen, mut at: Cursor) -> Option<()> {
             let reason = "mapping it or one of its libraries ends in SIGBUS, so a file is cut short";
             seen.library_missed(&driver, Defect::Unusable(reason.to_owned()), || at.quote());
         }
-        None if !seen.drivers.is_empty() => seen.run.crash = Some((format!("SIG{signal}"), at.quote())),
+        None if !seen.drivers.is_empty() => seen.crashed(signal, "", &at),
         None => {}
     }
     Some(())

@@ -1,17 +1,35 @@
-//! Every kind of finding, for `explain` and the generated manual page.
+//! The words. Each kind of finding stands beside the one function that words it and chooses its fixes.
+//!
+//! Those functions take plain evidence and decide nothing, so the live checks and `log` can both call them, and a
+//! fault reads the same whichever way it was found.
 
-use super::{
-    android, dev, device, driver, hardware, icd_file, kernel_driver, limits, linking, loader, messages, probe,
-    registration, requirement, runtime, switch,
-};
+pub mod android;
+pub mod build;
+pub mod causes;
+pub mod device;
+pub mod driver;
+pub mod error_codes;
+pub mod hardware;
+pub mod icd_file;
+pub mod kernel;
+pub mod linking;
+pub mod loader;
+pub mod messages;
+pub mod paste;
+pub mod probe;
+pub mod registration;
+pub mod runtime;
+pub mod symbols;
+pub mod unchecked;
+
 use crate::finding::Kind;
-use crate::log;
 
+/// In the order of `explain` and the manual.
 pub const KINDS: &[&Kind] = &[
     &hardware::NO_OPENCL_HARDWARE,
-    &kernel_driver::MISSING,
-    &kernel_driver::RIVAL,
-    &kernel_driver::FIRMWARE_MISSING,
+    &kernel::DRIVER_MISSING,
+    &kernel::RIVAL,
+    &kernel::FIRMWARE_MISSING,
     &loader::LOADER_MISSING,
     &loader::LOADER_SHADOWED,
     &loader::LOADER_OUTDATED,
@@ -31,8 +49,8 @@ pub const KINDS: &[&Kind] = &[
     &icd_file::DUPLICATE,
     &android::LIBRARY_PATH,
     &android::NOT_PUBLIC,
-    &linking::UNVERSIONED_LIBRARY,
-    &limits::PRELOAD_IGNORED,
+    &symbols::UNVERSIONED_LIBRARY,
+    &linking::PRELOAD_IGNORED,
     &hardware::NO_DRIVER,
     &hardware::GPU_WITHOUT_DRIVER,
     &hardware::CPU_ONLY,
@@ -41,12 +59,12 @@ pub const KINDS: &[&Kind] = &[
     &linking::MISSING_DEPENDENCY,
     &linking::UNUSABLE_LIBRARY,
     &linking::WRONG_LIBC,
-    &linking::MISSING_VERSION,
-    &linking::UNDEFINED_SYMBOL,
+    &symbols::MISSING_VERSION,
+    &symbols::UNDEFINED_SYMBOL,
     &runtime::PART_MISSING,
     &runtime::CACHE_UNUSABLE,
-    &kernel_driver::WRONG_DRIVER,
-    &kernel_driver::VERSION_MISMATCH,
+    &kernel::WRONG_DRIVER,
+    &kernel::VERSION_MISMATCH,
     &android::TERMUX_PLACEHOLDER,
     &probe::CRASH,
     &probe::HANG,
@@ -58,21 +76,21 @@ pub const KINDS: &[&Kind] = &[
     &device::NODEV_MOUNT,
     &device::SECURITY_POLICY,
     &device::WITHOUT_DRIVER,
-    &switch::NOT_ENABLED,
+    &runtime::NOT_ENABLED,
     &probe::NO_DEVICES,
     &probe::KERNEL_FAILED,
     &probe::UNFINISHED,
-    &requirement::UNMET,
+    &probe::UNMET,
     &messages::HARMLESS,
-    &limits::NOT_CHECKED,
-    &dev::COMPILER_MISSING,
-    &dev::HEADERS_MISSING,
-    &dev::LIBRARY_MISSING,
-    &dev::UNNAMED_DEPENDENCY,
-    &dev::PKG_CONFIG_MISSING,
-    &log::NO_PLATFORMS,
-    &log::OPENCL_ERROR,
-    &log::NOTHING_RECOGNISED,
+    &unchecked::NOT_CHECKED,
+    &build::COMPILER_MISSING,
+    &build::HEADERS_MISSING,
+    &build::LIBRARY_MISSING,
+    &build::UNNAMED_DEPENDENCY,
+    &build::PKG_CONFIG_MISSING,
+    &paste::NO_PLATFORMS,
+    &paste::OPENCL_ERROR,
+    &paste::NOTHING_RECOGNISED,
 ];
 
 pub fn find(id: &str) -> Option<&'static Kind> {

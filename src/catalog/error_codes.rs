@@ -1,4 +1,7 @@
-//! OpenCL's error codes, and what each usually means on an embedded system.
+//! OpenCL's error codes, and what each usually means on an embedded system. The standard's own words seldom help there.
+
+pub const DEVICE_NOT_FOUND: i32 = -1;
+pub const OUT_OF_HOST_MEMORY: i32 = -6;
 
 pub struct Status {
     pub code: i32,
@@ -117,4 +120,9 @@ pub fn find(word: &str) -> Option<&'static Status> {
 /// "CL_INVALID_CONTEXT (-34)".
 pub fn describe(code: i32) -> String {
     by_code(code).map_or(format!("error {code}"), |status| format!("{} ({code})", status.name))
+}
+
+/// "clCreateContext fails with CL_INVALID_DEVICE (-33)".
+pub fn failure(call: &str, code: i32) -> String {
+    format!("{call} fails with {}", describe(code))
 }

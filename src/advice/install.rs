@@ -1,0 +1,178 @@
+//! Which packages to install: only names that a rule or the system's own records vouch for, and none that would
+//! replace a vendor's files.
+
+use super::Advisor;
+use crate::finding::{Action, Fix, Place, Step};
+use crate::packages::commands::Install;
+use crate::packages::{Owner, Provider};
+use crate::rules::{DeviceKind, Manager, PackageRule, Stack, is_package_name};
+use crate::text;
+
+const MISSING_PACKAGES: &str = "Install the missing packages.";
+
+impl<'a> Advisor<'a> {
+    pub fn manager(&self) -> Option<Manager> {
+        self.distribution?.manager
+    }
+
+    /// The first of a stack's package rules that fits this distribution, release and GPU.
+    pub fn package_rule<'s>(&self, stack: &'s Stack) -> Option<&'s PackageRule> {
+        let distribution = self.distribution?;
+        stack.packages.iter().find(|rule| {
+            rule.distributions.contains(&distribution.id)
+                && (rule.releases.is_empty() || rule.releases.iter().any(|name| self.releases.contains(&&**name)))
+                && (rule.gpus.is_empty() || self.gpus.iter().any(|gpu| rule.gpus.contains(&gpu.id)))
+        })
+    }
+
+    /// Whether the package would replace a vendor's files.
+    fn is_harmful(&self, package: &str) -> bool {
+        let name = package.split(':').next().unwrap_or(package);
+        let mut avoided = self.stacks.iter().filter_map(|stack| self.package_rule(stack)).flat_map(|rule| &rule.avoid);
+        avoided.any(|pattern| text::glob_matches(pattern, name))
+    }
+
+    /// Left to itself, apt would meet a dependency on a vendor's library with the general package.
+    pub fn may_mend_dependencies(&self) -> bool {
+        let unmet = self.search().map_or(&[][..], |search| &search.unmet_dependencies);
+        !unmet.is_empty() && !unmet.iter().any(|package| self.is_harmful(package))
+    }
+
+    /// Nothing if there is no package manager, or a package would do harm.
+    fn plan<N: ToString>(&self, packages: impl IntoIterator<Item = N>) -> Option<Install> {
+        let suffix = self.search().map_or("", |search| &search.package_suffix);
+        let packages: Vec<String> = packages.into_iter().map(|name| name.to_string() + suffix).collect();
+        if packages.is_empty() || packages.iter().any(|name| !is_package_name(name) || self.is_harmful(name)) {
+            return None;
+        }
+        Some(Install { mend_dependencies: self.may_mend_dependencies(), ..Install::new(self.manager()?, packages) })
+    }
+
+    pub fn install<N: ToString>(&self, description: &str, packages: impl IntoIterator<Item = N>) -> Option<Fix> {
+        Some(installing(description, self.plan(packages)?))
+    }
+
+    pub fn reinstall(&self, owner: &Owner) -> Option<Fix> {
+        let mut lost = vec![(owner.package.clone(), owner.file.clone())];
+        lost.extend(owner.also_lost.iter().cloned());
+        let (packages, restores): (Vec<String>, _) = lost.into_iter().unzip();
+        let install = Install { reinstall: true, restores, ..self.plan(packages)? };
+        Some(installing("Reinstall the packages whose files are lost or damaged.", install))
+    }
+
+    /// A vendor's packages, which may need a feed or come with a condition.
+    pub fn install_by_rule<N: ToString>(&self, rule: &PackageRule, description: &str, names: &[N]) -> Option<Fix> {
+        let mut fix = self.install(description, names.iter().map(N::to_string))?;
+        let mut conditions = Vec::new();
+        match (&rule.feed, self.system) {
+            (Some(feed), None) => conditions.push(format!("This needs {} in the apt sources.", feed.name)),
+            (Some(feed), Some(system)) if !system.feeds.contains(&feed.mark) => {
+                conditions.push(format!("The apt sources lack {}, which must be added first.", feed.name));
+            }
+            _ => {}
+        }
+        for condition in conditions.iter().chain(&rule.caveat) {
+            fix = fix.followed_by(condition).never_automatic();
+        }
+        Some(fix)
+    }
+
+    /// A whole stack: its packages where they are known, else where to get it.
+    pub fn install_stack(&self, stack: &Stack) -> Option<Fix> {
+        let description = match stack.device {
+            DeviceKind::Gpu => format!("Install the {} driver.", stack.name),
+            DeviceKind::Cpu => format!("Install {}, which runs OpenCL on the CPU.", stack.name),
+        };
+        let rule = self.package_rule(stack);
+        if let Some(fix) = rule.and_then(|rule| self.install_by_rule(rule, &description, &rule.install)) {
+            return Some(fix);
+        }
+        Some(Fix::advice(format!(
+            "{description} No package of it is known for this system. {}",
+            stack.obtain.as_ref()?
+        )))
+    }
+
+    /// The vendor's package conflicts with the general loader, so the manager must be free to remove that.
+    pub fn replace_loader(&self, stack: &Stack) -> Option<Fix> {
+        let fix = self.install_stack(stack)?;
+        let Some(Action::Install(install)) = fix.steps.first().and_then(Step::action) else { return Some(fix) };
+        if install.manager.recipe().is_some() {
+            return Some(fix);
+        }
+        let description = format!("{} Let {} remove the general loader.", fix.description, install.manager.program());
+        Some(Fix::command(description, Place::Target, install.replacing_command()))
+    }
+
+    pub fn install_loader(&self) -> Option<Fix> {
+        match self.stacks.iter().find(|stack| stack.replaces_loader) {
+            Some(stack) => self.install_stack(stack),
+            None => self
+                .no_vendor_driver()
+                .or_else(|| self.install("Install the OpenCL loader.", &self.distribution?.loader)),
+        }
+    }
+
+    pub fn install_cpu_driver(&self) -> Option<Fix> {
+        self.install_stack(self.rules.stacks.iter().find(|stack| stack.device == DeviceKind::Cpu)?)
+    }
+
+    /// The vendor's development package, for a vendor who has one.
+    pub fn vendor_development(&self) -> Option<Fix> {
+        let mut rules = self.stacks.iter().filter_map(|stack| self.package_rule(stack));
+        let rule = rules.find(|rule| !rule.development.is_empty())?;
+        self.install_by_rule(rule, "Install the vendor's development package.", &rule.development)
+    }
+
+    /// The package of a library that a vendor's rule names.
+    pub fn vendor_library(&self, library: &str) -> Option<Fix> {
+        self.stacks.iter().find_map(|stack| {
+            let rule = self.package_rule(stack)?;
+            self.install_by_rule(rule, &format!("Install the {} packages.", stack.name), &[rule.provides.get(library)?])
+        })
+    }
+
+    /// The package of a common library.
+    pub fn general_library(&self, library: &str) -> Option<Fix> {
+        let own = self.distribution?;
+        let mut known = std::iter::once(own).chain(own.like.as_ref().and_then(|like| self.rules.distribution(like)));
+        let fix = self.install(MISSING_PACKAGES, [known.find_map(|known| known.libraries.get(library))?])?;
+        let may_be_harmed = |stack: &&Stack| stack.replaces_loader && stack.ships(library);
+        Some(match self.rules.stacks.iter().find(may_be_harmed) {
+            Some(Stack { name, .. }) if self.is_from_paste() && self.stacks.is_empty() => fix.followed_by(&format!(
+                "With a {name} GPU, do not: take the board vendor's packages, which these would replace."
+            )),
+            _ => fix,
+        })
+    }
+
+    pub fn unmet_dependencies(&self, provider: &Provider) -> Option<Fix> {
+        self.install(MISSING_PACKAGES, provider.unmet.iter().filter(|package| !self.is_harmful(package)))
+    }
+
+    /// The name that Debian's policy gives a library's package. It is a guess unless apt's lists have it.
+    pub fn by_debian_naming(&self, provider: &Provider) -> Option<Fix> {
+        let name = provider.by_naming.as_ref()?;
+        if !self.manager()?.has_debian_names() || provider.is_listed == Some(false) {
+            return None;
+        } else if provider.is_listed == Some(true) {
+            return self.install(MISSING_PACKAGES, [name]);
+        }
+        let guess =
+            format!("Try {name}: the name is a guess from Debian's naming rules, so check it with apt-cache show.");
+        self.install(&guess, [name]).map(Fix::never_automatic)
+    }
+
+    /// For a fault that no check explains.
+    pub fn verify_packages(&self) -> Option<Fix> {
+        let (command, next) = self.manager()?.how_to_verify()?;
+        let description = format!("List the files that packages have lost or that are damaged. {next}");
+        Some(Fix::command(description, Place::Target, command))
+    }
+}
+
+fn installing(description: &str, install: Install) -> Fix {
+    let Some(recipe) = install.manager.recipe() else { return Fix::automatic(description, [Action::Install(install)]) };
+    let description = format!("{description} Add this to {recipe}, and build the image again.");
+    Fix::manual(description, [Step::from(Action::Install(install)).at(Place::Image)])
+}

@@ -1,0 +1,283 @@
+//! The fixes for a library that is missing, unusable or hidden, best first.
+
+use super::Advisor;
+use crate::elf::Defect;
+use crate::facts::search::{Candidate, Lead};
+use crate::finding::{Action, Fix, Place, Step};
+use crate::linker::{Attempt, Libc, Library, Via};
+use crate::path;
+use crate::text::{self, shell_word};
+use crate::tree::Miss;
+
+const CONF_FILE: &str = "/etc/ld.so.conf.d/cldoctor.conf";
+pub const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
+
+/// A directory that is private for a reason, such as a home, stays so.
+pub fn make_readable(at: &str) -> Fix {
+    let action = Action::MakeReadable { path: at.to_owned() };
+    if action.is_safe() {
+        return Fix::automatic("Let everyone read it.", [action]);
+    }
+    Fix::advice(format!("Move what is needed out of {at}, to a place such as /usr/local/lib that everyone can read."))
+}
+
+/// `ldconfig` files a library under its soname, and looks only at names that start with `lib`.
+fn is_indexed_as(copy: &Candidate, name: &str) -> bool {
+    path::name(&copy.path).starts_with("lib") && copy.soname.as_deref().unwrap_or(path::name(&copy.path)) == name
+}
+
+impl<'a> Advisor<'a> {
+    /// What the search of the disk found for a name.
+    pub fn lead(&self, name: &str) -> Option<&'a Lead> {
+        self.search()?.missing.get(name)
+    }
+
+    /// There is a file or a package to start from.
+    pub fn has_lead(&self, library: &Library) -> bool {
+        library.stand_in.is_some() || self.lead(&library.name).is_some_and(|lead| lead.owner.is_some())
+    }
+
+    pub(super) fn library_path(&self) -> impl Iterator<Item = &'a str> {
+        self.variable(LIBRARY_PATH).unwrap_or("").split(':').filter(|part| !part.is_empty())
+    }
+
+    pub fn search_first(&self, directory: &str) -> Step {
+        Step::export(LIBRARY_PATH, &text::unique([directory].into_iter().chain(self.library_path())).join(":"))
+    }
+
+    /// Takes a directory off `LD_LIBRARY_PATH`, if that leads to the file and to nothing else that is needed.
+    pub fn stop_searching(&self, file: &str) -> Option<Step> {
+        let libraries = self.facts?.software.closures().flat_map(|closure| &closure.libraries);
+        let mut found = libraries.filter(|library| library.via == Some(Via::LibraryPath)).filter_map(Library::file);
+        if found.any(|other| other != file && path::parent(other) == path::parent(file)) {
+            return None;
+        }
+        let value = self.variable(LIBRARY_PATH)?;
+        let kept: Vec<&str> =
+            value.split(':').filter(|part| part.trim_end_matches('/') != path::parent(file)).collect();
+        match kept.join(":").as_str() {
+            rest if rest == value => None,
+            "" => Some(Step::unset(LIBRARY_PATH)),
+            rest => Some(Step::export(LIBRARY_PATH, rest)),
+        }
+    }
+
+    /// For a library that hides a better copy of itself.
+    pub fn unhide(&self, old: &str, newer: &str) -> impl Iterator<Item = Fix> {
+        let by_path =
+            self.stop_searching(old).map(|step| Fix::manual("Stop searching the old copy's directory.", [step]));
+        let preload = Fix::manual("Load the newer copy first.", [Step::export("LD_PRELOAD", newer)]);
+        let remove = Fix::manual("Move the old copy aside.", self.then_ldconfig(vec![Action::set_aside(old)]));
+        by_path.into_iter().chain([preload, remove])
+    }
+
+    fn can_run_ldconfig(&self) -> bool {
+        self.facts.is_some_and(|facts| facts.linker.libc == Libc::Glibc && facts.system.has_ldconfig)
+    }
+
+    pub fn then_ldconfig(&self, mut actions: Vec<Action>) -> Vec<Action> {
+        if self.can_run_ldconfig() {
+            actions.push(Action::Ldconfig);
+        }
+        actions
+    }
+
+    /// A link with the right name, beside the file if the linker looks there, else in a default directory.
+    fn link(&self, library: &Library, copy: &Candidate) -> Option<Fix> {
+        let home = path::parent(&copy.path);
+        let is_same = |a: &str, b: &str| path::without_usr(a) == path::without_usr(b);
+        let is_searched = |tried: &Attempt| tried.via != Via::Cache && is_same(path::parent(&tried.path), home);
+        let (link, to) = if library.name.contains('/') {
+            (library.name.clone(), copy.path.as_str())
+        } else if library.tried.iter().any(is_searched) {
+            (path::join(home, &library.name), path::name(&copy.path))
+        } else {
+            (path::join(self.search()?.library_directory.as_ref()?, &library.name), copy.path.as_str())
+        };
+        let replaces = library.rejected().is_some_and(|(attempt, _)| is_same(&attempt.path, &link));
+        let description = format!("Link {} to {}.", path::name(&library.name), copy.path);
+        let fix = Fix::automatic(description, [Action::Link { link, to: to.to_owned(), replaces }]);
+        Some(fix.manual_unless(copy.root_owned || copy.is_configured))
+    }
+
+    /// Without the same soname, the ABI is shown by use: with this file standing in, every symbol was found.
+    fn link_twin(&self, library: &Library, twin: &Candidate) -> Option<Fix> {
+        let binds = self.facts?.software.closures().all(|closure| {
+            let uses_it = closure.libraries.iter().any(|other| other.stand_in.as_ref() == Some(&twin.path));
+            let lacks_version = closure.version_problems.iter().any(|problem| problem.provider == twin.path);
+            !uses_it || closure.undefined.is_empty() && !lacks_version
+        });
+        if binds || twin.soname.as_deref() == Some(path::name(&library.name)) { self.link(library, twin) } else { None }
+    }
+
+    /// What makes the linker search a copy's directory for every program, where that can be done.
+    fn add_directory(&self, library: &Library, copy: &Candidate) -> Option<Vec<Action>> {
+        let (facts, directory) = (self.facts?, path::parent(&copy.path));
+        let append = |file: &str, line: &str| Action::AppendLine { file: file.to_owned(), line: line.to_owned() };
+        if library.name.contains('/') || copy.is_configured {
+            return None;
+        }
+        if let Some(file) = &facts.linker.path_file {
+            // musl's file replaces the defaults, so a new one must list them too.
+            let exists = library.tried.iter().any(|attempt| attempt.via == Via::PathFile);
+            let defaults = if exists { &[][..] } else { &facts.linker.default_directories };
+            return Some(
+                defaults.iter().map(String::as_str).chain([directory]).map(|line| append(file, line)).collect(),
+            );
+        }
+        let can_index = self.can_run_ldconfig() && facts.software.search.reads_conf_directory;
+        (can_index && is_indexed_as(copy, &library.name)).then(|| vec![append(CONF_FILE, directory), Action::Ldconfig])
+    }
+
+    /// For a copy in a directory that the linker does not know.
+    fn use_copy(&self, library: &Library, copy: &Candidate) -> Vec<Fix> {
+        let directory = path::parent(&copy.path);
+        let objection = if !copy.root_owned && !copy.is_configured {
+            " Users other than root can change it, so every program, root's too, would run their code.".to_owned()
+        } else if !copy.shadows.is_empty() {
+            format!(" It would also hide the system's {} from every program.", text::and_list(&copy.shadows))
+        } else {
+            String::new()
+        };
+        let lasting = match self.add_directory(library, copy) {
+            Some(actions) => Some(Fix::automatic(format!("Register {directory} with the linker.{objection}"), actions)),
+            None => self.link(library, copy),
+        };
+        let mut fixes = Vec::from_iter(lasting.map(|fix| fix.manual_unless(objection.is_empty())));
+        if !library.name.contains('/') {
+            let alone =
+                Fix::manual(format!("Let this program alone search {directory}."), [self.search_first(directory)]);
+            fixes.insert(if objection.is_empty() { fixes.len() } else { 0 }, alone);
+        }
+        fixes
+    }
+
+    /// The file is in place, and only the cache or a link is lost.
+    fn relink(&self, library: &Library, lead: &Lead) -> Option<Fix> {
+        let name = path::name(&library.name);
+        let unlinked = lead.twin.as_ref().filter(|twin| twin.soname.as_deref() == Some(name) && twin.is_configured);
+        let file = lead.copies.first().or(unlinked)?;
+        if file.is_configured && self.can_run_ldconfig() && is_indexed_as(file, &library.name) {
+            return Some(Fix::automatic("Rebuild the linker's cache and links.", [Action::Ldconfig]));
+        }
+        self.link_twin(library, unlinked?)
+    }
+
+    /// A package that is known to have the library.
+    fn confirmed_package(&self, name: &str, lead: &Lead) -> Option<Fix> {
+        let provider = &lead.provider;
+        let mut fix = self.vendor_library(name);
+        if provider.fitting.is_some() {
+            fix = fix.or_else(|| self.unmet_dependencies(provider));
+        }
+        fix = fix.or_else(|| self.general_library(name));
+        if provider.is_listed == Some(true) {
+            fix = fix.or_else(|| self.by_debian_naming(provider));
+        }
+        fix
+    }
+
+    fn last_resort(&self, name: &str, lead: &Lead) -> Fix {
+        if let Some(fix) = self.unmet_dependencies(&lead.provider).or_else(|| self.by_debian_naming(&lead.provider)) {
+            return fix;
+        } else if let Some(command) = self.manager().and_then(|manager| manager.install_by_soname(name, self.is_64)) {
+            return Fix::command("Install whichever package provides it, if one does.", Place::Target, command);
+        }
+        let mut sentences = vec!["Get what is missing from whoever supplied the file that needs it."];
+        if self.is_from_paste() {
+            sentences.push("If it is on disk, add its directory to /etc/ld.so.conf.d and run ldconfig.");
+        } else {
+            sentences.extend(self.manager().and_then(|manager| manager.how_to_search()));
+        }
+        Fix::advice(sentences.join(" "))
+    }
+
+    /// The fixes for a library that is not found, in this order:
+    /// 1. rebuild the cache or the link, and reinstall the package that lost the file;
+    /// 2. use a copy that lies with `requester`, the file that needs it, since one vendor shipped both;
+    /// 3. install a package that is known to have it;
+    /// 4. use a copy from anywhere else, or link a file of the same ABI;
+    /// 5. guess a package, or say whom to ask.
+    pub fn for_missing(&self, library: &Library, requester: Option<&str>) -> Vec<Fix> {
+        let (name, no_lead) = (path::name(&library.name), Lead::default());
+        let lead = self.lead(&library.name).unwrap_or(&no_lead);
+        let mut fixes = Vec::from_iter(self.relink(library, lead));
+        if let Some(owner) = &lead.owner {
+            fixes.extend(self.reinstall(owner));
+        } else if fixes.is_empty() {
+            fixes.extend(self.confirmed_package(name, lead));
+            if let Some(copy) = lead.copies.first() {
+                let tree = |file: &str| file.split('/').take(3).collect::<String>();
+                let is_vendors_own = copy.is_configured || requester.map(tree) == Some(tree(&copy.path));
+                let position = if is_vendors_own { 0 } else { fixes.len() };
+                fixes.splice(position..position, self.use_copy(library, copy));
+            } else if let Some(twin) = &lead.twin {
+                fixes.extend(self.link_twin(library, twin));
+            }
+        }
+        if fixes.is_empty() {
+            fixes.push(self.last_resort(name, lead));
+        }
+        fixes
+    }
+
+    pub fn for_unusable(&self, library: &Library, attempt: &Attempt, defect: &Defect) -> Vec<Fix> {
+        let (file, lead) = (attempt.path.as_str(), self.lead(&library.name));
+        let reinstall = lead.and_then(|lead| self.reinstall(lead.owner.as_ref()?));
+        let link_again = |to: &str| {
+            let link = Action::Link { link: file.to_owned(), to: to.to_owned(), replaces: true };
+            Fix::automatic("Make it a link again.", self.then_ldconfig(vec![link]))
+        };
+        match defect {
+            Defect::FlattenedLink { to } => match lead.and_then(|lead| Some(lead.twin.as_ref()?.path.as_str())) {
+                // The text may name another flattened link, so the new one goes straight to the file.
+                Some(twin) => {
+                    let is_beside = path::parent(twin) == path::parent(file) || path::name(twin) == to;
+                    [link_again(if is_beside { path::name(twin) } else { twin })].into_iter().chain(reinstall).collect()
+                }
+                None => reinstall.into_iter().chain([link_again(to).never_automatic()]).collect(),
+            },
+            Defect::Path { miss: Miss::Denied { at } } => vec![make_readable(at)],
+            Defect::Path { miss: Miss::Dangling { .. } | Miss::LinkLoop } => self.for_missing(library, None),
+            Defect::NoexecMount { mount } => {
+                let how = "Mount it without noexec, and change its line in /etc/fstab or the container's options; \
+                    or move the library.";
+                vec![Fix::command(how, self.kernel_place(), format!("mount -o remount,exec {}", shell_word(mount)))]
+            }
+            Defect::ExecutableStack => {
+                let clear = "Clear the flag, which most libraries have by mistake. It changes the vendor's file, so keep a copy.";
+                let allow = "Allow an executable stack for this program alone (glibc 2.42, and 2.41 with updates).";
+                vec![
+                    Fix::command(clear, Place::Target, format!("patchelf --clear-execstack {}", shell_word(file))),
+                    Fix::manual(allow, [Step::export("GLIBC_TUNABLES", "glibc.rtld.execstack=2")]),
+                ]
+            }
+            Defect::PageAlignment { .. } => vec![Fix::advice(
+                "Boot a kernel with 4K pages, or get a build of the library linked with -z max-page-size=65536.",
+            )],
+            _ => reinstall.map_or_else(|| self.replace(library, attempt, defect), |fix| vec![fix]),
+        }
+    }
+
+    /// For a bad file that no package owns.
+    fn replace(&self, library: &Library, attempt: &Attempt, defect: &Defect) -> Vec<Fix> {
+        let (name, mut fixes) = (path::name(&library.name), Vec::new());
+        if !attempt.fatal && !library.name.contains('/') {
+            fixes.extend(self.for_missing(library, None).into_iter().filter(Fix::has_steps));
+        } else if let Some(copy) = self.lead(&library.name).and_then(|lead| lead.copies.first())
+            && attempt.fatal
+            && attempt.via != Via::Path
+            && copy.is_configured
+        {
+            let actions = self.then_ldconfig(vec![Action::set_aside(&attempt.path)]);
+            let fix = Fix::automatic(format!("Move it aside, so that {} is found.", copy.path), actions);
+            fixes.push(fix.manual_unless(defect.is_damage()));
+        }
+        fixes.push(Fix::advice(match defect {
+            Defect::WrongArchitecture { expected, .. } => format!("Install the {expected} build of {name}."),
+            Defect::LfsPointer => "Run `git lfs pull` in the checkout that it came from, and copy it again.".to_owned(),
+            _ => format!("Replace it with a whole copy of {name} from its vendor."),
+        }));
+        fixes
+    }
+}

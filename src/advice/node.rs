@@ -1,0 +1,166 @@
+//! The least that lets a user open a device node, and which groups may be granted for that.
+
+use super::Advisor;
+use super::launch::Grant;
+use crate::examined::user::{Credentials, Ownership, READ, WRITE};
+use crate::facts::confinement::Runtime;
+use crate::facts::system::User;
+use crate::finding::{Action, Fix, Occupant, Place, Step};
+use crate::path;
+use crate::text::shell_word;
+
+/// Joining one of these gives far more than a GPU.
+const POWERFUL_GROUPS: [&str; 9] = ["root", "disk", "kmem", "shadow", "sudo", "wheel", "adm", "docker", "sys"];
+
+/// Whether membership of the node's own group would let the user in.
+pub fn group_suffices(user: &Credentials, node: &Ownership) -> bool {
+    user.with_group(node.gid).may(READ | WRITE, node)
+}
+
+/// A node's own group. A paste shows its name or its number, seldom both.
+#[derive(Clone, Copy)]
+pub struct NodeGroup<'g> {
+    pub name: Option<&'g str>,
+    pub gid: Option<u32>,
+    /// Its members could open the node.
+    pub suffices: bool,
+}
+
+impl NodeGroup<'_> {
+    /// On a host a group opens every file that has it. In a container it opens only what was passed in.
+    fn is_safe_on_host(self) -> bool {
+        self.gid != Some(0) && !self.name.is_some_and(|name| POWERFUL_GROUPS.contains(&name))
+    }
+}
+
+/// A node whose mode refuses a user.
+pub struct Refusal<'r> {
+    pub node: &'r str,
+    /// The group that the rules give such nodes to.
+    pub usual_group: Option<&'r str>,
+    /// Nothing if a paste does not list the node.
+    pub group: Option<NodeGroup<'r>>,
+    pub user_name: Option<&'r str>,
+    /// Nothing for a paste.
+    pub user: Option<&'r User>,
+}
+
+impl Refusal<'_> {
+    fn usual_group(&self) -> &str {
+        self.usual_group.unwrap_or("video")
+    }
+
+    /// A udev rule for later boots, and the same change made now.
+    fn give_to_usual_group(&self) -> [Action; 2] {
+        let (name, group) = (path::name(self.node), self.usual_group());
+        let file = format!("/etc/udev/rules.d/99-cldoctor-{name}.rules");
+        let line = format!("KERNEL==\"{name}\", GROUP=\"{group}\", MODE=\"0660\"");
+        let give = Action::GiveToGroup { node: self.node.to_owned(), group: group.to_owned() };
+        [Action::WriteLine { file, line, over: Occupant::Nothing }, give]
+    }
+
+    /// The flag for a group whose number only the host knows.
+    fn flag_by_stat(&self) -> Step {
+        Step::command(Place::Launch, format!("--group-add \"$(stat -c %g {})\"", shell_word(self.node)))
+    }
+}
+
+impl Advisor<'_> {
+    fn on_host(&self, refusal: &Refusal) -> Fix {
+        let busybox = self.facts.is_some_and(|facts| !facts.system.has_usermod);
+        let own = refusal.group.filter(|group| group.suffices && group.is_safe_on_host() && group.name.is_some());
+        let group = own.and_then(|own| own.name).unwrap_or(refusal.usual_group()).to_owned();
+        let gid = own.map_or_else(|| self.facts?.nodes.groups.get(&group).copied(), |own| own.gid);
+        let is_listed = |(user, gid): (&User, u32)| user.groups_at_login.contains(&gid) || user.credentials.gid == gid;
+        let is_listed = refusal.user.zip(gid).is_some_and(is_listed);
+        let mut actions = Vec::new();
+        let description = if refusal.group.is_none() {
+            format!("Add the user to the node's group, which is usually {group}.")
+        } else if own.is_none() {
+            if gid.is_none() {
+                actions.push(Action::CreateGroup { group: group.clone(), busybox });
+            }
+            actions.extend(refusal.give_to_usual_group());
+            format!("Give the node to the group {group}, now and through udev, with the user in that group.")
+        } else if is_listed {
+            format!("The user is in the group {group} already, but this session began before that.")
+        } else {
+            format!("Add the user to the group {group}.")
+        };
+        let place = self.kernel_place();
+        let mut steps: Vec<Step> = actions.into_iter().map(|action| Step::from(action).at(place)).collect();
+        if let (Some(user), false) = (refusal.user_name, is_listed) {
+            steps.push(Step::from(Action::JoinGroup { user: user.to_owned(), group, busybox }).at(place));
+        } else if self.is_from_paste() {
+            steps.push(Step::command(place, format!("usermod -aG {} \"$USER\"", shell_word(&group))));
+        }
+        if !refusal.user.zip(gid).is_some_and(|(user, gid)| user.credentials.is_in(gid)) {
+            let login = "Log out and in again, or restart the service, so that the group applies.";
+            steps.push(Step::words(Place::Environment, login));
+        }
+        // The name goes into a udev rule, where other characters are patterns or syntax.
+        let is_plain = path::name(refusal.node).chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+        Fix::automatic(description, steps).manual_unless(is_plain)
+    }
+
+    fn in_container(&self, refusal: &Refusal) -> Vec<Fix> {
+        let fix = match refusal.group {
+            Some(NodeGroup { gid: Some(gid), suffices: true, .. }) if self.runtime == Some(Runtime::Lxc) => {
+                let user = shell_word(refusal.user_name.unwrap_or("USER"));
+                let join = format!("groupadd -f -g {gid} host-gpu-{gid} && usermod -aG {gid} {user}");
+                Fix::command("Add the user to a group with the node's number, and log in again.", Place::Target, join)
+            }
+            Some(NodeGroup { gid: Some(gid), suffices: true, .. }) => {
+                return self.launch(&Grant { groups: vec![gid], ..Grant::default() });
+            }
+            Some(NodeGroup { suffices: false, .. }) => {
+                let steps = refusal.give_to_usual_group().map(|action| Step::from(action).at(Place::Host));
+                let description = format!(
+                    "No group may use the node. Give it to the group {} on the host, and start the container again with that group.",
+                    refusal.usual_group()
+                );
+                Fix::manual(description, steps.into_iter().chain([refusal.flag_by_stat()]))
+            }
+            _ => Fix::manual(
+                "In a container, give it the number of the node's group on the host.",
+                [refusal.flag_by_stat()],
+            ),
+        };
+        vec![fix]
+    }
+
+    pub fn for_refusal(&self, refusal: &Refusal) -> Vec<Fix> {
+        let group = refusal.group;
+        if self.runtime == Some(Runtime::Podman) && self.is_rootless() && group.is_some_and(|group| group.suffices) {
+            let condition = "The host's user must be in the node's group, and the runtime must be crun.";
+            let fixes = self.launch(&Grant { keeps_groups: true, ..Grant::default() });
+            return fixes.into_iter().map(|fix| fix.introduced_by(condition)).collect();
+        }
+        if self
+            .facts
+            .zip(group.and_then(|group| group.gid))
+            .is_some_and(|(facts, gid)| !facts.confinement.maps_group(gid))
+        {
+            let how = "The node's group is not mapped into this user namespace, so no group inside can match it. On the \
+                host, give access to the id that this user has there (see /proc/PID/uid_map), or map the group.";
+            return vec![Fix::command(
+                how,
+                Place::Host,
+                format!("setfacl -m u:HOST_UID:rw {}", shell_word(refusal.node)),
+            )];
+        }
+        let may_be_joined = group.is_none_or(|own| own.suffices && own.is_safe_on_host());
+        match self.runtime {
+            Some(Runtime::Systemd) if may_be_joined => self.in_container(refusal),
+            None if may_be_joined && self.is_from_paste() => {
+                let mut fixes = self.in_container(refusal);
+                // A group without a name is a sign of a container, which has its own /etc/group.
+                let position = if group.is_some_and(|own| own.name.is_none()) { fixes.len() } else { 0 };
+                fixes.insert(position, self.on_host(refusal));
+                fixes
+            }
+            None | Some(Runtime::Systemd | Runtime::Flatpak | Runtime::Snap) => vec![self.on_host(refusal)],
+            Some(_) => self.in_container(refusal),
+        }
+    }
+}

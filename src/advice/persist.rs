@@ -1,0 +1,63 @@
+//! Where a change has to be made for it to last: on the system, in its Dockerfile, or in its image.
+
+use super::Advisor;
+use crate::examined::WayIn;
+use crate::finding::{Action, Fix, Place, Step, Work};
+use crate::text::shell_word;
+
+fn changes_files(fix: &Fix) -> bool {
+    fix.steps.iter().any(|step| step.place == Place::Target && step.action().is_some())
+}
+
+/// Users, groups and nodes are not part of a system's image.
+fn changes_access(fix: &Fix) -> bool {
+    let mut actions = fix.steps.iter().filter_map(Step::action);
+    actions.any(|action| matches!(action, Action::GiveToGroup { .. } | Action::JoinGroup { .. }))
+}
+
+fn in_dockerfile(step: &Step) -> Step {
+    let line = match &step.work {
+        Work::SetVariable(name, value) => format!("ENV {}={}", shell_word(name), shell_word(value)),
+        work if step.place == Place::Target => format!("RUN {work}"),
+        _ => return step.clone(),
+    };
+    Step::config(Place::Image, vec![line])
+}
+
+fn in_recipe(step: &Step) -> Step {
+    step.clone().at(if step.place == Place::Target { Place::Image } else { step.place })
+}
+
+impl Advisor<'_> {
+    /// Says where a step on the target is taken.
+    pub fn on_target(&self, way_in: WayIn) -> &'static str {
+        match way_in {
+            _ if self.phone.is_some() => "on the device",
+            WayIn::Dockerfile => "in the image, as root",
+            WayIn::Chroot => "on that system, as root",
+            _ if self.is_in_container() || way_in == WayIn::Engine => "in the container, as root",
+            WayIn::Nsenter if self.facts.is_none() => "on that system, as root",
+            _ => "as root",
+        }
+    }
+
+    pub fn make_lasting(&self, fixes: &mut Vec<Fix>) {
+        let Some(facts) = self.facts else { return };
+        let has_dockerfile = facts.target.changes_by_dockerfile() || self.uses_dockerfile();
+        let sets_variable = |fix: &Fix| fix.steps.iter().any(|step| matches!(step.work, Work::SetVariable(..)));
+        // Android's system is always read-only; Termux's packages go elsewhere.
+        if facts.system.is_immutable && self.phone.is_none() {
+            for fix in fixes.iter_mut().filter(|fix| changes_files(fix) && !changes_access(fix)) {
+                let steps = fix.steps.iter().map(if has_dockerfile { in_dockerfile } else { in_recipe });
+                let why = "The root file system is read-only, so make the change in its image.";
+                *fix = Fix::manual(&fix.description, steps).followed_by(why);
+            }
+        } else if let Some(best) =
+            fixes.first().filter(|best| has_dockerfile && (changes_files(best) || sets_variable(best)))
+        {
+            let how =
+                "A change to a container is lost with it. To keep it, add to the Dockerfile, where it runs as root:";
+            fixes.insert(1, Fix::manual(how, best.steps.iter().map(in_dockerfile)));
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! Findings on Android and Termux, where the driver lies in the vendor partition, out of most programs' reach.
+
+use crate::advice::{Advisor, DriverName};
+use crate::elf::Defect;
+use crate::facts::driver::Origin;
+use crate::facts::loader::LINK_NAME;
+use crate::finding::{Finding, Fix, Kind, Source, StageName, Symptom};
+use crate::linker::Attempt;
+use crate::{path, text};
+
+fn use_directly(advisor: &Advisor, unreached: &[&str]) -> Fix {
+    Fix::manual("Add the vendor's directories to the program's search path.", advisor.phone_search_path(unreached))
+}
+
+pub const LIBRARY_PATH: Kind = Kind {
+    id: "android-library-path",
+    stage: StageName::Loader,
+    title: "Android's driver is outside the program's search path",
+    explanation: "A phone's driver is /vendor/lib64/libOpenCL.so, used directly with no loader. Programs outside /vendor, \
+        Termux's among them, do not search there, and Android's linker ignores DT_RPATH. LD_LIBRARY_PATH both adds the \
+        directories and admits them to the program's namespace. On some newer phones even that gives no platform.",
+};
+
+/// The `unreached` files are the driver's. `refused` is one that the linker's configuration keeps from programs.
+pub fn library_path(
+    advisor: &Advisor,
+    driver: Option<DriverName>,
+    unreached: &[&str],
+    refused: Option<(&Attempt, &Defect)>,
+) -> Finding {
+    let first = unreached.first().copied().unwrap_or(LINK_NAME);
+    let summary = match driver {
+        Some(driver) => format!("{driver} has files outside the search path of programs"),
+        None => format!(
+            "{} is outside the program's search path",
+            text::and_list(unreached.iter().map(|it| path::name(it)))
+        ),
+    };
+    let refused = refused.map(|(attempt, defect)| format!("{} {defect}", attempt.path));
+    // Termux can copy a driver that it supports into its own tree.
+    let uncopied = driver.filter(|driver| driver.found.is_some_and(|found| found.origin == Origin::Unregistered));
+    LIBRARY_PATH
+        .about_file(driver.map_or(first, DriverName::file), summary)
+        .quote(Source::Label("out of reach"), unreached)
+        .statements(Source::Label("searched"), advisor.facts.map(|facts| facts.linker.default_directories.join(", ")))
+        .statements(Source::Label("linker configuration"), refused)
+        .symptom(Symptom::OutsideNamespace(path::name(first).to_owned()))
+        .fix(use_directly(advisor, unreached))
+        .fixes(uncopied.and_then(|driver| advisor.install_stack(driver.stack?)))
+}
+
+pub const NOT_PUBLIC: Kind = Kind {
+    id: "android-not-public",
+    stage: StageName::Loader,
+    title: "Android apps may not open the driver",
+    explanation: "From Android 7 an app can open only the vendor libraries that public.libraries.txt lists, and only by \
+        their bare names. Newer apps must also declare the library with uses-native-library in their manifest. Programs \
+        started from adb or Termux are not bound by this list.",
+};
+
+/// `refused` is the file that an app was seen to be kept from.
+pub fn not_public(refused: Option<&str>) -> Finding {
+    let list = "Only the maker of the system image can add it to /vendor/etc/public.libraries.txt.";
+    let Some(file) = refused else {
+        let summary = format!("{LINK_NAME} is not in public.libraries.txt, so Android apps cannot open it");
+        return NOT_PUBLIC.about_file(LINK_NAME, summary).advice(list);
+    };
+    let declare = format!("declare it with <uses-native-library android:name=\"{LINK_NAME}\"> in the manifest");
+    let advice = format!("Open it by its bare name, and {declare}. It must also be public. {list}");
+    NOT_PUBLIC.about_file(file, format!("the app may not open {file}")).advice(advice)
+}
+
+pub const TERMUX_PLACEHOLDER: Kind = Kind {
+    id: "termux-placeholder",
+    stage: StageName::Driver,
+    title: "Termux's copy of the vendor driver is an empty placeholder",
+    explanation: "The package opencl-vendor-driver copies the phone's driver when it is installed, and leaves an empty file \
+        if it finds none that it supports. It supports Mali and PowerVR, not Adreno, whose driver must be used directly.",
+};
+
+/// `unreached` are the files of the phone's own driver, if it has one.
+pub fn termux_placeholder(advisor: &Advisor, file: &str, unreached: &[&str]) -> Finding {
+    let summary = format!("{file} is an empty placeholder: opencl-vendor-driver found no driver that it supports");
+    let none = "No vendor driver was found on this device. If the system was updated, reinstall opencl-vendor-driver.";
+    let fix = if unreached.is_empty() { Fix::advice(none) } else { use_directly(advisor, unreached) };
+    TERMUX_PLACEHOLDER.about_file(file, summary).fix(fix)
+}

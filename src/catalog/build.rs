@@ -1,0 +1,152 @@
+//! Findings on building OpenCL programs: the compiler, the headers, the link name and pkg-config.
+
+use crate::advice::{Advisor, Toolchain};
+use crate::facts::dev::{Development, HEADER};
+use crate::facts::loader::LINK_NAME;
+use crate::finding::{Action, Finding, Fix, Kind, Place, Severity, Source, StageName, Symptom};
+use crate::path;
+use crate::text::{self, shell_word};
+
+pub const COMPILER_MISSING: Kind = Kind {
+    id: "compiler-missing",
+    stage: StageName::Compiler,
+    title: "There is no C compiler",
+    explanation: "None of $CC, cc, gcc and clang could be run. Name one with --cc, or examine a sysroot with --root.",
+};
+
+pub fn compiler_missing(advisor: &Advisor) -> Finding {
+    COMPILER_MISSING
+        .about_file("cc", "no C compiler is installed")
+        .fixes(advisor.distribution.and_then(|known| advisor.install("Install one.", &known.compiler)))
+        .advice("Install gcc or clang, or build on another machine with a cross compiler.")
+}
+
+pub const HEADERS_MISSING: Kind = Kind {
+    id: "headers-missing",
+    stage: StageName::Headers,
+    title: "The compiler does not find CL/cl.h",
+    explanation: "The headers are Khronos's, and the same for every vendor and architecture. No SDK is needed for them.",
+};
+
+pub fn headers_missing(advisor: &Advisor, toolchain: Toolchain, header: &str) -> Finding {
+    let what = if header == HEADER { "the OpenCL headers are" } else { &format!("{header} is") };
+    let mut finding = HEADERS_MISSING
+        .about_file(header, format!("{what} not on the compiler's path"))
+        .symptom(Symptom::HeaderNotFound)
+        .statements(Source::Label("sought in"), toolchain.examined.map(|found| found.include_directories.join(", ")))
+        .fixes(advisor.development_packages(toolchain));
+    if let Some(directory) = toolchain.examined.and_then(|found| found.header_elsewhere.first()) {
+        // -idirafter, so that the host's other headers do not come before the target's.
+        let flag = if toolchain.is_cross { "-idirafter " } else { "-I" };
+        let flag = format!("{flag}{}", shell_word(&format!("{}{directory}", toolchain.sysroot)));
+        finding =
+            finding.fix(Fix::command("Use the copy that is there: add to the compiler's flags.", Place::Launch, flag));
+    }
+    if !finding.fixes.is_empty() && !advisor.is_from_paste() {
+        return finding;
+    }
+    let project = if header.ends_with(".hpp") { "OpenCL-CLHPP" } else { "OpenCL-Headers" };
+    finding.advice(format!("Install the OpenCL headers, or copy them from KhronosGroup/{project}."))
+}
+
+pub const LIBRARY_MISSING: Kind = Kind {
+    id: "link-library-missing",
+    stage: StageName::Library,
+    title: "The linker cannot find -lOpenCL",
+    explanation: "-lOpenCL needs a file named exactly libOpenCL.so, for the target's architecture, on the linker's path. Any \
+        loader will do, because the board's own takes its place at run time, so no vendor SDK is needed. Programs that \
+        open OpenCL at run time, such as those built on Arm Compute Library, need no -lOpenCL at all.",
+};
+
+const COPY_FROM_BOARD: &str =
+    "Copy the board's libOpenCL.so.1 to a directory here, name it libOpenCL.so, and give that directory to -L.";
+
+/// The fixes where the disk was searched.
+fn by_what_is_there(advisor: &Advisor, toolchain: Toolchain, found: &Development) -> Vec<Fix> {
+    let (copy, damaged) = (found.library_elsewhere.first(), found.damaged_link());
+    let searched =
+        copy.filter(|file| found.library_directories.iter().any(|directory| directory == path::parent(file)));
+    let mut fixes = Vec::from_iter(match (damaged, searched) {
+        (None, _) => advisor.development_packages(toolchain),
+        // A package would not take the damaged file away.
+        (Some(file), None) => {
+            Some(Fix::automatic("Move the damaged file away, and check again.", [Action::set_aside(file)]))
+        }
+        (Some(_), Some(_)) => None,
+    });
+    if let Some(file) = searched {
+        let link = damaged.map_or(path::join(path::parent(file), LINK_NAME), str::to_owned);
+        let to = if path::parent(&link) == path::parent(file) { path::name(file) } else { file }.to_owned();
+        let replaces = found.rejected.iter().any(|(rejected, _)| *rejected == link);
+        fixes.push(Fix::automatic("Point the link name at the library.", [Action::Link { link, to, replaces }]));
+    }
+    let Some(file) = copy else { return [fixes, vec![Fix::advice(COPY_FROM_BOARD)]].concat() };
+    let by_flags =
+        Fix::command(format!("Use {file}: link with"), Place::Launch, toolchain.link_flags(file, &found.also_link));
+    // A copy that is there already beats enabling an architecture.
+    fixes.insert(if path::name(file) == LINK_NAME { 0 } else { fixes.len() }, by_flags);
+    fixes
+}
+
+/// `undefined` is an OpenCL function that a pasted link lacks, although it does not miss the library.
+pub fn library_missing(advisor: &Advisor, toolchain: Toolchain, undefined: Option<&str>) -> Finding {
+    let about = |summary| LIBRARY_MISSING.about_file(LINK_NAME, summary);
+    if let Some(symbol) = undefined {
+        return about(format!("the link has no {LINK_NAME} that defines {symbol}"))
+            .likely()
+            .fix(Fix::command("Put this after the sources and objects, not before them.", Place::Launch, "-lOpenCL"))
+            .advice("If it is there, the library is older than the headers: lower CL_TARGET_OPENCL_VERSION.");
+    }
+    let mut finding = match toolchain.examined.and_then(Development::damaged_link) {
+        Some(file) => about(format!("the linker stops at {file}, which is damaged")).symptom(Symptom::LinkNameDamaged),
+        None => about(format!("there is no {LINK_NAME}{} on the linker's path", toolchain.for_abi()))
+            .symptom(Symptom::LinkNameNotFound),
+    };
+    if let Some(found) = toolchain.examined {
+        finding = finding
+            .evidence(Source::Label("sought in"), found.library_directories.join(", "))
+            .statements(Source::Disk, found.rejected.iter().map(|(file, defect)| format!("{file} {defect}")))
+            .fixes(by_what_is_there(advisor, toolchain, found));
+    } else if let Some(directory) = advisor.phone_driver_directory() {
+        let flags = toolchain.link_flags(&path::join(directory, LINK_NAME), &[]);
+        finding = finding.fix(Fix::command("The phone's driver is the library: link with", Place::Launch, flags));
+    } else {
+        let copy = toolchain.is_cross.then(|| Fix::advice(COPY_FROM_BOARD));
+        finding = finding.fixes(advisor.development_packages(toolchain)).fixes(copy);
+    }
+    finding.advice(
+        "A program that opens OpenCL at run time, as Arm Compute Library does, needs no -lOpenCL: leave the flag out.",
+    )
+}
+
+pub const UNNAMED_DEPENDENCY: Kind = Kind {
+    id: "link-needs-library",
+    stage: StageName::Library,
+    title: "The link needs another library before -lOpenCL",
+    explanation: "The vendor's libOpenCL uses symbols of a library that it does not name, as on Exynos phones, so the linker \
+        reports undefined references until that library is on its command line.",
+};
+
+/// `file` uses symbols of `others`. A paste may not show which libraries those are.
+pub fn unnamed_dependency(advisor: &Advisor, toolchain: Toolchain, file: &str, others: &[String]) -> Finding {
+    let source = if others.is_empty() { "another library".to_owned() } else { text::and_list(others) };
+    let summary = format!("{file} uses symbols of {source}, without naming it");
+    let mut finding = UNNAMED_DEPENDENCY.about_file(file, summary).symptom(Symptom::UndefinedReference);
+    if !others.is_empty() {
+        finding = finding.fix(Fix::command("Link with:", Place::Launch, toolchain.link_flags(file, others)));
+    }
+    let how = "Leave the library's own symbols to the run-time linker.";
+    finding.fixes(advisor.is_from_paste().then(|| Fix::command(how, Place::Launch, "-Wl,--allow-shlib-undefined")))
+}
+
+pub const PKG_CONFIG_MISSING: Kind = Kind {
+    id: "pkg-config-missing",
+    stage: StageName::PkgConfig,
+    title: "There is no OpenCL.pc",
+    explanation: "Only builds that ask pkg-config for OpenCL, as Meson's do, need this file. CMake and plain -lOpenCL do not.",
+};
+
+pub fn pkg_config_missing() -> Finding {
+    let summary = "there is no OpenCL.pc, which only builds that ask pkg-config need";
+    PKG_CONFIG_MISSING.about_file("OpenCL.pc", summary).severity(Severity::Note)
+}

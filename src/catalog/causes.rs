@@ -1,0 +1,95 @@
+//! What explains what. A check reports all that it sees, and this table makes the cause be said once.
+
+use super::{
+    android, device, driver, hardware, icd_file, kernel, linking, loader, paste, probe, registration, runtime,
+};
+use crate::finding::{Finding, Kind, StageName};
+
+/// What becomes of the effect.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    /// It is left out, since it would only repeat its cause.
+    Replaced,
+    /// It was seen to happen, and becomes evidence for the finding that predicted it.
+    Evidence,
+    /// It is shown after its cause, which `caused_by` names.
+    Beneath,
+}
+
+/// What the two findings must share.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    System,
+    Stack,
+    Driver,
+    /// The cause is a file that was meant to name the effect's driver.
+    MeantDriver,
+}
+
+pub enum Kinds {
+    Only(&'static [&'static Kind]),
+    AllBut(&'static [&'static Kind]),
+    /// The kinds of these stages.
+    Stages(&'static [StageName]),
+}
+
+impl Kinds {
+    pub fn has(&self, kind: &Kind) -> bool {
+        match self {
+            Self::Only(kinds) => kinds.contains(&kind),
+            Self::AllBut(kinds) => !kinds.contains(&kind),
+            Self::Stages(stages) => stages.contains(&kind.stage),
+        }
+    }
+}
+
+/// The cause, the effect, what they share, and what becomes of the effect.
+type Link = (Kinds, Kinds, Scope, Outcome);
+
+use {Kinds::*, Outcome::*, StageName::*};
+
+const ALL: Kinds = AllBut(&[]);
+const KERNEL_FAULTS: Kinds = Only(&[&kernel::DRIVER_MISSING, &kernel::RIVAL]);
+const BROKEN_NAMES: Kinds = Only(&[&driver::NOT_FOUND, &icd_file::MALFORMED, &icd_file::UNREADABLE]);
+const NOTHING_LISTED: Kinds = Only(&[&probe::NO_DEVICES, &probe::REJECTED]);
+const FAILED_CALLS: Kinds = Only(&[&probe::NO_DEVICES, &probe::KERNEL_FAILED, &paste::OPENCL_ERROR]);
+
+/// Where several causes fit an effect, the earliest row wins.
+const LINKS: &[Link] = &[
+    // A program that cannot start here makes every other fault its own echo.
+    (Only(&[&loader::PROGRAM_UNSUITED]), ALL, Scope::System, Replaced),
+    // On a chip without OpenCL, mending a GPU's driver would be wasted work.
+    (Only(&[&hardware::NO_OPENCL_HARDWARE]), ALL, Scope::Driver, Replaced),
+    (KERNEL_FAULTS, Only(&[&device::NODE_MISSING, &device::WITHOUT_DRIVER]), Scope::Stack, Replaced),
+    (BROKEN_NAMES, Only(&[&registration::UNREGISTERED]), Scope::MeantDriver, Replaced),
+    (Only(&[&android::TERMUX_PLACEHOLDER]), Only(&[&linking::UNUSABLE_LIBRARY]), Scope::Driver, Replaced),
+    // A driver is opened before it looks for its hardware, so what keeps it from loading comes first.
+    (Stages(&[Loader]), ALL, Scope::Driver, Evidence),
+    (Stages(&[Driver]), ALL, Scope::Driver, Evidence),
+    (AllBut(&[&runtime::NOT_ENABLED, &hardware::NO_OPENCL_HARDWARE]), ALL, Scope::Driver, Evidence),
+    // A device that is switched off is not listed. It makes nothing crash, and does not hide its platform.
+    (Only(&[&runtime::NOT_ENABLED]), NOTHING_LISTED, Scope::Driver, Evidence),
+    (AllBut(&[&runtime::NOT_ENABLED]), Only(&[&paste::NO_PLATFORMS]), Scope::System, Beneath),
+    // A program that got as far as a platform has passed the loader.
+    (Stages(&[Hardware, Driver, Device, Kernel]), FAILED_CALLS, Scope::System, Beneath),
+    (ALL, Only(&[&probe::UNMET]), Scope::System, Beneath),
+];
+
+/// The position of the candidate that explains `effect`. `shares` says whether one is within a scope.
+pub fn find(
+    effect: &Kind,
+    outcome: Outcome,
+    candidates: &[&Finding],
+    shares: impl Fn(Scope, usize) -> bool,
+) -> Option<usize> {
+    let mut links = LINKS.iter().filter(|(_, effects, _, result)| *result == outcome && effects.has(effect));
+    links.find_map(|(causes, _, scope, _)| {
+        (0..candidates.len()).find(|index| causes.has(candidates[*index].kind) && shares(*scope, *index))
+    })
+}
+
+/// Fills in `caused_by`, for an error that one of the other errors explains.
+pub fn file_beneath(effect: &mut Finding, others: &[Finding]) {
+    let errors: Vec<&Finding> = others.iter().filter(|other| other.is_error() && effect.is_error()).collect();
+    effect.caused_by = find(effect.kind, Beneath, &errors, |_, _| true).map(|index| errors[index].kind);
+}

@@ -1,0 +1,299 @@
+//! Findings on device nodes: missing, not the right device, or refused by a mode, a cgroup, a mount or a policy.
+
+use crate::advice::Advisor;
+use crate::advice::launch::Grant;
+use crate::advice::node::{Refusal, group_suffices};
+use crate::examined::launch::Engine;
+use crate::examined::user::{READ, WRITE};
+use crate::facts::confinement::{DeviceCgroup, Runtime};
+use crate::facts::nodes::{Node, NodeFile};
+use crate::finding::{Finding, Fix, Kind, Place, Source, StageName, Step, Subject, Symptom};
+use crate::rules::Stack;
+use crate::text::{self, shell_word};
+use crate::tree::{self, DeviceNumber, Miss};
+
+/// A node that a driver needs.
+#[derive(Clone, Copy)]
+pub struct Needed<'n> {
+    pub stack: &'n Stack,
+    pub path: &'n str,
+    /// Nothing if it is not there, or is known only from a paste.
+    pub file: Option<&'n NodeFile>,
+}
+
+impl Needed<'_> {
+    fn finding(self, kind: &'static Kind, summary: String) -> Finding {
+        kind.about(Subject::Node(self.path.to_owned()), summary).of_stack(self.stack)
+    }
+
+    /// With a line as `ls -l` would give it, in numbers.
+    fn listed(self, kind: &'static Kind, summary: String) -> Finding {
+        let finding = self.finding(kind, summary);
+        let Some(NodeFile { number, ownership, group_name, .. }) = self.file else { return finding };
+        let (mode, uid, gid) = (ownership.mode & 0o777, ownership.uid, ownership.gid);
+        let name = group_name.as_ref().map_or(String::new(), |name| format!(" ({name})"));
+        let acl = if ownership.acl.is_empty() { "" } else { ", with an ACL" };
+        let listing = format!("character device {number}, mode {mode:04o}, owner {uid}, group {gid}{name}{acl}");
+        finding.evidence(Source::at(self.path), listing)
+    }
+
+    fn mknod(self, number: DeviceNumber) -> String {
+        format!("mknod -m 0660 {} c {} {}", shell_word(self.path), number.major, number.minor)
+    }
+
+    /// For a finding whose kind is a guess: the driver says that the node does not open, and not why.
+    pub fn for_unknown_reason(self, finding: Finding) -> Finding {
+        let (name, path) = (&self.stack.name, self.path);
+        let summary = format!("the {name} driver cannot open {path}: it is missing, or the user may not open it");
+        Finding { summary: text::printable(&summary), ..finding.likely() }
+    }
+}
+
+pub const NODE_MISSING: Kind = Kind {
+    id: "device-node-missing",
+    stage: StageName::Device,
+    title: "The driver's device node does not exist",
+    explanation: "A container gets no GPU node unless it is passed one, and /dev/dri alone does not serve drivers that use \
+        /dev/galcore, /dev/mali0 or /dev/kfd. A service with PrivateDevices gets none either. On a host, a missing node \
+        means that the kernel driver is not loaded or found no GPU.",
+};
+
+/// `known` are the nodes that the kernel or the host has. `has_gpu` says that the GPU is there, with its driver.
+pub fn node_missing(advisor: &Advisor, node: Needed, known: &[&Node], has_gpu: bool) -> Finding {
+    let (path, name) = (node.path, &node.stack.name);
+    let is_confined = advisor.is_in_container() || advisor.runtime.is_some() && !known.is_empty();
+    let guest = if advisor.runtime == Some(Runtime::Systemd) { "service" } else { "container" };
+    let summary = match (is_confined, has_gpu) {
+        (true, true) => format!("the host has this GPU, but the {guest} was not given {path}"),
+        (true, false) => format!("the {name} driver needs {path}, which is not in the container"),
+        (false, _) => format!("the {name} driver needs {path}, which does not exist"),
+    };
+    let offered = |node: &&Node| Some(format!("the kernel has {} as character device {}", node.path, node.in_kernel?));
+    let mut finding = node.finding(&NODE_MISSING, summary).symptom(Symptom::NodeUnavailable);
+    finding = finding.statements(Source::at("/sys"), known.iter().filter_map(offered));
+    if !has_gpu && advisor.facts.is_some_and(|facts| facts.hardware.visible) {
+        let statement = "shows no GPU for this driver, so the node may be missing on the host too";
+        finding = finding.evidence(Source::at("/sys"), statement);
+    }
+    if advisor.is_from_paste() {
+        let load = advisor.load_module(node.stack).introduced_by("The host may lack the node too.");
+        pass_nodes(advisor, finding, node, known).fix(load)
+    } else if is_confined {
+        pass_nodes(advisor, finding, node, known)
+    } else if let Some(number) = known.first().and_then(|known| known.in_kernel) {
+        let how = "The kernel has the device, but nothing made its node. Mount devtmpfs on /dev, or make the node for this boot.";
+        finding.fix(Fix::command(how, Place::Target, node.mknod(number)))
+    } else {
+        finding.fix(advisor.load_module(node.stack))
+    }
+}
+
+/// Adds what gives a container the nodes, and the groups that its user will need for them.
+fn pass_nodes(advisor: &Advisor, mut finding: Finding, node: Needed, known: &[&Node]) -> Finding {
+    // Without a name from the kernel, the whole directory stands for a pattern.
+    let usual = if node.path.contains('*') { crate::path::parent(node.path) } else { &node.path.replace('?', "0") };
+    let mut grant = Grant::of_node(usual, None);
+    if !known.is_empty() {
+        grant.devices = known.iter().map(|node| (node.path.clone(), node.in_kernel)).collect();
+    }
+    if let Some(user) = advisor.facts.and_then(|facts| facts.user.as_ref()) {
+        let (on_host, credentials) = (known.iter().flat_map(|node| &node.on_host), &user.credentials);
+        if on_host.clone().next().is_none() && !credentials.overrides_modes {
+            let group = "the node's group: the number that `stat -c %g` gives for it on the host";
+            finding = finding.evidence(Source::Label("user"), format!("{} may also need {group}", user.describe()));
+        }
+        let refusing = on_host.filter(|node| !credentials.may(READ | WRITE, node) && group_suffices(credentials, node));
+        grant.groups = text::unique(refusing.map(|node| node.gid));
+    }
+    let launch = advisor.facts.and_then(|facts| facts.launch.as_ref());
+    grant.keeps_groups = !grant.groups.is_empty() && launch.is_some_and(|launch| launch.rootless);
+    finding.fixes(advisor.container_advice(node.stack)).fixes(advisor.launch(&grant))
+}
+
+pub const NODE_WRONG: Kind = Kind {
+    id: "device-node-wrong",
+    stage: StageName::Device,
+    title: "The node is not the device that it should be",
+    explanation: "Docker makes a directory when -v names a path that the host lacks, and a node made by hand goes stale when \
+        the kernel assigns other numbers at the next boot.",
+};
+
+/// `in_kernel` is the number that the node should have.
+pub fn node_wrong(advisor: &Advisor, node: Needed, in_kernel: Option<DeviceNumber>) -> Finding {
+    let (path, kind) = (node.path, node.file.map(|file| file.kind));
+    let about = |problem: &str| node.finding(&NODE_WRONG, format!("{path} is {problem}"));
+    let mut finding = match (node.file, in_kernel) {
+        (Some(NodeFile { kind: tree::Kind::CharDevice, number, .. }), Some(right)) => {
+            about(&format!("stale: it is device {number}, and the kernel's is {right}"))
+        }
+        (Some(file), _) => {
+            about(&format!("{}, not a character device", file.kind.describe())).symptom(Symptom::NodeUnavailable)
+        }
+        (None, _) => about("not a character device"),
+    };
+    if kind.is_none_or(|kind| kind == tree::Kind::Directory) {
+        let why = "Docker makes a directory when -v names a path that the host lacks; --device reports that instead";
+        finding = finding.evidence(if kind.is_some() { Source::at(path) } else { Source::Rules }, why);
+    }
+    finding = finding.fixes(advisor.launch(&Grant::of_node(path, in_kernel)));
+    // A container's own copy says nothing about the host's node.
+    if advisor.is_in_container() && node.file.is_some_and(|file| !file.is_mounted_in) {
+        return finding;
+    }
+    let make = in_kernel.map_or(String::new(), |number| format!(" && {}", node.mknod(number)));
+    let command = format!("mv {} {}{make}", shell_word(path), shell_word(&format!("{path}.old")));
+    let how = "Move it out of the way, so that the real node can be made; a reboot does the same.";
+    finding.fix(Fix::command(how, advisor.kernel_place(), command))
+}
+
+pub const PERMISSION: Kind = Kind {
+    id: "device-permission",
+    stage: StageName::Device,
+    title: "The node's mode, group or ACL refuses the user",
+    explanation: "open fails with EACCES, and drivers often report that as error -6. On a host the user needs the node's \
+        group, from a new login; a desktop's ACL covers the console but not ssh. In a container only the group's number \
+        counts, so give that to --group-add: a name is looked up inside the container.",
+};
+
+pub enum Denial<'d> {
+    Node(Refusal<'d>),
+    /// The same, for the user who called `sudo`.
+    NodeToCaller(Refusal<'d>),
+    /// A directory on the way to the node.
+    Directory(&'d str),
+}
+
+pub fn permission(advisor: &Advisor, node: Needed, denial: Denial) -> Finding {
+    let refusal = match &denial {
+        Denial::Node(refusal) | Denial::NodeToCaller(refusal) => refusal,
+        Denial::Directory(at) => {
+            let command = format!("chmod a+rx {}", shell_word(at));
+            let fix = Fix::command("Let everyone enter the directory.", advisor.kernel_place(), command);
+            return node
+                .finding(&PERMISSION, format!("{} {}", node.path, Miss::Denied { at: at.to_string() }))
+                .fix(fix);
+        }
+    };
+    let who = refusal.user.map_or(refusal.user_name.unwrap_or("the user").to_owned(), |user| user.describe());
+    let mut finding = node.listed(&PERMISSION, format!("{who} has no permission to open {}", node.path));
+    if let (Some(facts), Some(user), Some(file)) = (advisor.facts, refusal.user, node.file) {
+        let groups =
+            text::unique([&user.credentials.gid].into_iter().chain(&user.credentials.groups).map(u32::to_string));
+        finding = finding.evidence(Source::Label("user"), format!("in the groups {}", groups.join(", ")));
+        if !facts.confinement.maps_group(file.ownership.gid) {
+            finding = finding.evidence(Source::Label("user namespace"), "the node's group is unmapped here");
+        }
+        let is_unasked = matches!(facts.confinement.cgroup, DeviceCgroup::V2) && file.one_way_access.is_none();
+        if is_unasked && facts.launch.is_none() && file.is_mounted_in && advisor.uses_dockerfile() {
+            let rule = format!("a node that is only mounted in also needs the rule c {} rwm", file.number);
+            finding = finding
+                .evidence(Source::Label("not checked"), format!("this refusal hides the cgroup's answer; {rule}"));
+        }
+    }
+    if let Denial::NodeToCaller(_) = denial {
+        finding = finding.evidence(Source::at("SUDO_UID"), "root can open it, but the user who called cannot");
+    }
+    finding.symptom(Symptom::NodeDenied).fixes(advisor.for_refusal(refusal))
+}
+
+pub const CGROUP: Kind = Kind {
+    id: "device-cgroup",
+    stage: StageName::Device,
+    title: "The device cgroup refuses the node",
+    explanation: "The node is visible, and open fails with EPERM even for root. A bind mount such as -v /dev:/dev shows a \
+        node without allowing it; --device does both. Version 1 lists its rules in devices.list. Version 2 keeps them in \
+        an eBPF program, so cldoctor asks the kernel with access(2), or the engine for its settings.",
+};
+
+/// What shows that the device cgroup refuses a node.
+#[derive(Clone, Copy)]
+pub enum CgroupSign<'c> {
+    /// This `devices.list`.
+    List(&'c str),
+    Engine(Engine),
+    /// These lines of a systemd unit, which may be overridden elsewhere.
+    Unit(&'c [String]),
+    /// The kernel answers EPERM.
+    Kernel,
+}
+
+pub fn cgroup(advisor: &Advisor, node: Needed, sign: CgroupSign) -> Finding {
+    let version = match advisor.facts.map(|facts| &facts.confinement.cgroup) {
+        Some(DeviceCgroup::V1 { .. }) => " (v1)",
+        Some(DeviceCgroup::V2) => " (v2)",
+        _ => "",
+    };
+    let summary = format!("the device cgroup{version} does not allow {}, although it is visible", node.path);
+    let finding = node.listed(&CGROUP, summary).symptom(Symptom::NodeNotPermitted);
+    let allow = format!("DeviceAllow={} rw", node.path);
+    let Some(NodeFile { number, .. }) = node.file else {
+        let unit = Fix::command("For a systemd service, add to its unit:", Place::Launch, allow);
+        return finding.fixes(advisor.launch(&Grant::of_node(node.path, None))).fix(unit);
+    };
+    let lacks_rule = format!("no rule allows reading and writing c {number}");
+    let finding = match sign {
+        CgroupSign::List(file) => finding.evidence(Source::at(file), lacks_rule),
+        CgroupSign::Engine(engine) => {
+            finding.evidence(Source::Place(format!("{} inspect", engine.program())), lacks_rule)
+        }
+        CgroupSign::Unit(settings) => finding.likely().evidence(Source::Label("the unit"), settings.join(", ")),
+        CgroupSign::Kernel => finding
+            .evidence(Source::at("access(2)"), "fails with EPERM, which only the device cgroup gives, even to root"),
+    };
+    let mut fixes = advisor.launch(&Grant { rules: vec![(node.path.to_owned(), *number)], ..Grant::default() });
+    if fixes.is_empty() {
+        let how = format!("Allow it in whatever started this process. For systemd that is {allow}; for Docker:");
+        fixes.push(Fix::command(how, Place::Launch, format!("--device-cgroup-rule 'c {number} rwm'")));
+    }
+    finding.fixes(fixes)
+}
+
+pub const NODEV_MOUNT: Kind = Kind {
+    id: "device-nodev-mount",
+    stage: StageName::Device,
+    title: "The node lies on a mount that refuses devices",
+    explanation: "On a file system mounted nodev no device node opens, whatever its mode, and root is refused too.",
+};
+
+pub fn nodev_mount(advisor: &Advisor, node: Needed, mount: &str) -> Finding {
+    let remount = Step::command(advisor.kernel_place(), format!("mount -o remount,dev {}", shell_word(mount)));
+    let finding = node.listed(&NODEV_MOUNT, format!("{} cannot be opened: {mount} is mounted nodev", node.path));
+    finding
+        .fixes(advisor.launch(&Grant::of_node(node.path, None)))
+        .fix(Fix::manual("Mount it without nodev.", [remount]))
+}
+
+pub const WITHOUT_DRIVER: Kind = Kind {
+    id: "device-without-driver",
+    stage: StageName::Device,
+    title: "The node has no kernel driver behind it",
+    explanation: "The node was made by hand or came with an image, and no kernel driver has its number, so open fails \
+        with ENXIO or ENODEV. The module is not loaded on the host, or it took another number.",
+};
+
+pub fn without_driver(advisor: &Advisor, node: Needed) -> Finding {
+    let unregistered = node.file.map(|file| format!("nothing is registered as character device {}", file.number));
+    node.finding(&WITHOUT_DRIVER, format!("no kernel driver is behind {}", node.path))
+        .statements(Source::at("/proc/devices"), unregistered)
+        .symptom(Symptom::NodeWithoutDevice)
+        .fix(advisor.load_module(node.stack))
+}
+
+pub const SECURITY_POLICY: Kind = Kind {
+    id: "device-security-policy",
+    stage: StageName::Device,
+    title: "A security module refuses the node",
+    explanation: "The mode allows the user, and the kernel still answers EACCES. SELinux or Smack is the usual cause; its \
+        audit log names the rule.",
+};
+
+/// `label` is the process's SELinux context or AppArmor profile, or the audit line that holds it.
+pub fn security_policy(node: Needed, label: Option<&str>) -> Finding {
+    let summary = format!("{} is refused by a security module, although its mode allows it", node.path);
+    let finding = node.listed(&SECURITY_POLICY, summary).statements(Source::Label("security label"), label);
+    if label.is_some_and(|label| label.contains("container_t")) {
+        let how = "Let containers use the devices that they are given.";
+        return finding.fix(Fix::command(how, Place::Host, "setsebool -P container_use_devices=true"));
+    }
+    finding.advice("Find the denial in the audit log (`ausearch -m avc`, or dmesg), and allow the node in that policy.")
+}

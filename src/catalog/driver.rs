@@ -1,0 +1,157 @@
+//! Findings on a driver's own library: whether it is there, and is a driver at all.
+
+use super::linking::with_leads;
+use crate::advice::{Advisor, DriverName, move_aside, rewrite};
+use crate::facts::driver::{ENTRY_POINT, EntryPoint, Origin};
+use crate::facts::loader::{Identity, LoaderKind, SONAME};
+use crate::finding::{Action, Finding, Fix, Kind, Severity, Source, StageName, Subject, Symptom};
+use crate::linker::Library;
+use crate::rules::Stack;
+use crate::{path, text};
+
+/// What leads the loader to a driver.
+pub fn source_of(origin: &Origin) -> Source {
+    match origin {
+        Origin::IcdFile(place) | Origin::Variable(place) => Source::at(place),
+        Origin::Direct => Source::Label("every OpenCL program"),
+        Origin::Unregistered => Source::Disk,
+    }
+}
+
+pub const NOT_FOUND: Kind = Kind {
+    id: "driver-not-found",
+    stage: StageName::Driver,
+    title: "An .icd file names a library that is not found",
+    explanation: "A bare name is sought like any library, not beside the .icd file. A relative path starts at the program's \
+        working directory, and neither ~ nor a variable is expanded. The file may also be left over from a driver that \
+        was removed.",
+};
+
+pub struct LostDriver<'l> {
+    pub stack: Option<&'l Stack>,
+    /// The search for it.
+    pub library: &'l Library,
+    /// A paste may not show what names it.
+    pub origin: Option<&'l Origin>,
+    /// Where the driver really is.
+    pub better_name: Option<&'l str>,
+    /// The hardware calls for it, or there is no other.
+    pub is_needed: bool,
+}
+
+pub fn not_found(advisor: &Advisor, lost: &LostDriver) -> Finding {
+    let (library, name) = (lost.library, &lost.library.name);
+    let (subject, named_by, icd_file) = match lost.origin {
+        Some(Origin::IcdFile(file)) => (Subject::File(file.clone()), file.as_str(), Some(file)),
+        Some(Origin::Variable(variable)) => (Subject::Variable(variable.clone()), variable.as_str(), None),
+        _ => (Subject::File(name.clone()), "an .icd file", None),
+    };
+    let state = match &library.stand_in {
+        Some(_) => "is not where the linker looks",
+        None if advisor.is_from_paste() => "is not found",
+        None => "does not exist",
+    };
+    let hint = match name.chars().next() {
+        Some('$' | '~') => " (neither ~ nor variables are expanded)",
+        Some(first) if first != '/' && name.contains('/') => " (a relative path starts at the working directory)",
+        _ => "",
+    };
+    let mut fixes = if advisor.has_lead(library) { advisor.for_missing(library, None) } else { Vec::new() };
+    let file = advisor.facts.zip(icd_file).and_then(|(facts, file)| facts.software.registry.file(file));
+    if let (Some(file), Some(line)) = (file, lost.better_name) {
+        // A stale cache or a lost link is mended as such. Otherwise one line is less than a new directory for all.
+        let is_stale =
+            fixes.first().is_some_and(|fix| fix.steps.iter().all(|it| it.action() == Some(&Action::Ldconfig)));
+        fixes.retain(|fix| is_stale || !name.contains('/') || !fix.is_automatic());
+        let fix = Fix::automatic("Make the file name the library that is installed.", [rewrite(file, line)]);
+        fixes.insert(usize::from(is_stale), fix);
+    }
+    if fixes.is_empty() {
+        let install =
+            lost.stack.and_then(|stack| advisor.install_stack(stack)).map(|fix| fix.manual_unless(lost.is_needed));
+        fixes.push(
+            install.unwrap_or(Fix::advice(format!("Install the driver that provides {name}, or correct the name."))),
+        );
+        if advisor.is_from_paste() {
+            fixes.push(Fix::advice(format!(
+                "If {} is on disk, write its full path in the .icd file.",
+                path::name(name)
+            )));
+        }
+        let how = "If the driver was removed on purpose, move its file aside.";
+        fixes.extend(icd_file.map(|file| Fix::manual(how, [Action::set_aside(file)])));
+    }
+    let finding = NOT_FOUND.about(subject, format!("{named_by} names {name}, which {state}{hint}"));
+    with_leads(advisor, finding.culprits([Subject::File(name.clone())]), &[library])
+        .symptom(Symptom::NoPlatforms)
+        .fixes(fixes)
+}
+
+pub const NOT_A_DRIVER: Kind = Kind {
+    id: "not-a-driver",
+    stage: StageName::Driver,
+    title: "An .icd file names a library that is no driver",
+    explanation: "A driver, or one of its dependencies, must export clGetExtensionFunctionAddress. A file that names the \
+        loader itself is worse than useless: the Khronos loader then calls itself and deadlocks.",
+};
+
+pub fn not_a_driver(driver: DriverName, origin: &Origin, entry_point: EntryPoint, hangs: bool) -> Finding {
+    let what = match entry_point {
+        EntryPoint::InThisLoader => "leads back to the loader itself, not to a driver",
+        EntryPoint::InKhronosLoader | EntryPoint::InOclIcd => "leads to another loader, not to a driver",
+        _ => &format!("is not an OpenCL driver: it does not export {ENTRY_POINT}"),
+    };
+    let summary = format!("{} names {}, which {what}", source_of(origin), driver.file());
+    let aside = driver.icd_file().map(|file| move_aside(file).manual_unless(hangs));
+    let finding = NOT_A_DRIVER.about_file(driver.file(), summary).fixes(aside);
+    if hangs && driver.found.is_some_and(|found| found.reached) {
+        return finding.symptom(Symptom::Hang);
+    }
+    finding.symptom(Symptom::NoPlatforms).advice("Name the vendor's driver library in the file instead.")
+}
+
+pub const VENDOR_LIBRARY_REPLACED: Kind = Kind {
+    id: "vendor-library-replaced",
+    stage: StageName::Loader,
+    title: "A general loader stands where the vendor's libOpenCL belongs",
+    explanation: "From release 6.4.3, Vivante's libOpenCL is the driver itself, and its .icd file names a library that is \
+        not shipped. That is harmless until a general loader such as ocl-icd takes the vendor library's place: it reads \
+        the file and finds nothing.",
+};
+
+pub fn vendor_library_replaced(
+    advisor: &Advisor,
+    stack: &Stack,
+    driver: DriverName,
+    loader: Option<&Identity>,
+) -> Finding {
+    let got = loader
+        .map_or("a general loader".to_owned(), |it| format!("the general loader {} ({})", it.path, it.describe()));
+    let summary = format!("programs get {got}, but {} needs its own libOpenCL", stack.name);
+    let unshipped = format!("names {}, which this release does not ship", driver.name);
+    let mut finding = VENDOR_LIBRARY_REPLACED
+        .about_file(loader.map_or(SONAME, |loader| &loader.path), summary)
+        .of_stack(stack)
+        .likely()
+        .symptom(Symptom::NoPlatforms)
+        .evidence(Source::at(driver.icd_file().unwrap_or("")), unshipped);
+    let mut others = advisor.facts.iter().flat_map(|facts| &facts.software.loader.others);
+    if let Some(hidden) = others.find(|other| other.kind == LoaderKind::VendorDirect) {
+        let first = Fix::manual("Put the vendor's library first.", [advisor.search_first(path::parent(&hidden.path))]);
+        finding = finding.evidence(Source::Disk, format!("the vendor's library is {}", hidden.path)).fix(first);
+    }
+    finding.fixes(advisor.replace_loader(stack))
+}
+
+pub const ICD_UNUSED: Kind = Kind {
+    id: "icd-unused",
+    stage: StageName::Loader,
+    title: "The .icd files are not read, which is normal here",
+    explanation: "This system's libOpenCL is a vendor's driver, not a loader. It reads no .icd file and no loader variable, \
+        so a file that names a missing library does no harm, and no second driver can be added beside it.",
+};
+
+pub fn icd_unused(library: &str, files: &[&str]) -> Finding {
+    let summary = format!("{library} is the driver itself, so it does not read {}", text::and_list(files));
+    ICD_UNUSED.about_file(files.first().unwrap_or(&library), summary).severity(Severity::Note)
+}

@@ -1,0 +1,96 @@
+//! Findings that lead from the chip to the driver: a chip without OpenCL, a GPU without its driver, no driver at all.
+
+use crate::advice::Advisor;
+use crate::facts::hardware::Chip;
+use crate::finding::{Finding, Fix, Kind, Source, StageName, Symptom};
+use crate::rules::{Gpu, Soc, Stack};
+
+pub const NO_OPENCL_HARDWARE: Kind = Kind {
+    id: "no-opencl-hardware",
+    stage: StageName::Hardware,
+    title: "This chip has no OpenCL",
+    explanation: "Some GPUs cannot run OpenCL, or their maker ships no driver for it: the i.MX 8M Mini, Mali-400 and Jetson \
+        Nano among them. No package changes that. PoCL runs the same programs on the CPU.",
+};
+
+/// A board on which nothing runs OpenCL.
+pub struct Board<'b> {
+    pub soc: Option<&'b Soc>,
+    pub gpus: Vec<&'b Gpu>,
+    /// Where the SoC, or else the GPU, was read.
+    pub source: &'b str,
+}
+
+/// Nothing for a board of which neither the SoC nor a GPU is known.
+pub fn no_opencl(advisor: &Advisor, board: &Board, has_cpu_driver: bool) -> Option<Finding> {
+    let (subject, summary) = match (board.gpus.first(), board.soc) {
+        (Some(gpu), Some(soc)) => (&soc.name, format!("the {} of the {} has no OpenCL", gpu.name, soc.name)),
+        (Some(gpu), None) => (&gpu.name, format!("the {} has no OpenCL", gpu.name)),
+        (None, Some(soc)) => (&soc.name, format!("the {} has no GPU, and so no OpenCL on one", soc.name)),
+        (None, None) => return None,
+    };
+    let cpu_driver = if has_cpu_driver { None } else { advisor.install_cpu_driver().map(Fix::never_automatic) };
+    let finding = NO_OPENCL_HARDWARE.about_name(subject, summary).evidence(Source::at(board.source), subject);
+    Some(finding.statements(Source::Rules, board.gpus.iter().flat_map(|gpu| &gpu.remark)).fixes(cpu_driver))
+}
+
+pub const GPU_WITHOUT_DRIVER: Kind = Kind {
+    id: "gpu-without-driver",
+    stage: StageName::Driver,
+    title: "There is a GPU, and no driver for it",
+    explanation: "The loader and the headers are not a driver. The right one depends on the GPU and on the kernel driver \
+        that is bound to it; cldoctor names its packages where they are known for this distribution and release.",
+};
+
+pub const CPU_ONLY: Kind = Kind {
+    id: "cpu-only",
+    stage: StageName::Driver,
+    title: "Only the CPU is used, although there is a GPU",
+    explanation: "OpenCL works, but through a CPU driver such as PoCL, and far more slowly than it could. The GPU's own \
+        driver is not installed. `--require gpu` makes this an error.",
+};
+
+pub fn without_driver(advisor: &Advisor, chip: &Chip, stack: &Stack, cpu_works: bool) -> Finding {
+    let gpu = &chip.rule.name;
+    let summary = format!("no OpenCL driver is installed for the {gpu}");
+    let finding = if cpu_works {
+        CPU_ONLY.about_name(gpu, format!("only the CPU is used: {summary}"))
+    } else {
+        GPU_WITHOUT_DRIVER.about_name(gpu, summary).symptom(Symptom::NoPlatforms)
+    };
+    let seen = chip.kernel_driver().map_or(gpu.clone(), |driver| format!("{gpu}, kernel driver {driver}"));
+    let mut fixes = advisor.driver_fixes(chip);
+    if fixes.is_empty() {
+        fixes.extend(advisor.install_stack(stack).map(Fix::never_automatic));
+    }
+    finding.evidence(Source::at(chip.source), seen).statements(Source::Rules, &chip.rule.remark).fixes(fixes)
+}
+
+pub const NO_DRIVER: Kind = Kind {
+    id: "no-driver",
+    stage: StageName::Driver,
+    title: "No OpenCL driver is installed",
+    explanation: "The vendor directory is missing or empty, no driver was found on disk, and no known GPU is in sight. \
+        PoCL runs OpenCL on any CPU; a GPU needs its vendor's driver.",
+};
+
+pub fn no_driver(advisor: &Advisor, directory_exists: bool) -> Finding {
+    let directory = advisor.vendor_directory;
+    let state = if directory_exists { "holds no .icd file that names one" } else { "does not exist" };
+    let verb = if advisor.is_from_paste() { "registered" } else { "installed" };
+    let summary = format!("no OpenCL driver is {verb}: {directory} {state}");
+    let mut finding = NO_DRIVER.about_file(directory, summary).symptom(Symptom::NoPlatforms);
+    if let Some(fix) = advisor.no_vendor_driver() {
+        return finding.fix(fix);
+    }
+    let hardware =
+        advisor.facts.filter(|facts| facts.judges_hardware() && facts.hardware.visible).map(|it| &it.hardware);
+    let of_vendor = advisor.stacks.first().and_then(|stack| advisor.install_stack(stack));
+    if hardware.is_none() && of_vendor.is_none() {
+        finding = finding.advice("Install the driver for the board's GPU. Run cldoctor on the board to have it named.");
+    }
+    let is_only_way = of_vendor.is_none() && hardware.is_some_and(|hardware| hardware.devices.is_empty());
+    let cpu_driver = advisor.install_cpu_driver().map(|fix| fix.manual_unless(is_only_way));
+    let seen = if hardware.is_some() { "no GPU that cldoctor knows is visible" } else { "not visible from here" };
+    finding.evidence(Source::Label("hardware"), seen).fixes(of_vendor).fixes(cpu_driver)
+}

@@ -1,0 +1,147 @@
+//! Findings on the kernel's half of a driver: bound, the right one, with its firmware, and of a matching release.
+
+use crate::advice::{Advisor, DriverName};
+use crate::facts::hardware::{Binding, Chip};
+use crate::finding::{Finding, Fix, Kind, Source, StageName, Step};
+use crate::rules::{Firmware, Gpu, Stack};
+
+/// The kernel driver that a stack needs, in words.
+fn needed(stack: &Stack) -> &str {
+    stack.modules.first().map_or("the open one", |module| module)
+}
+
+pub const DRIVER_MISSING: Kind = Kind {
+    id: "kernel-driver-missing",
+    stage: StageName::Hardware,
+    title: "The GPU's kernel driver is not loaded",
+    explanation: "A driver's libraries talk to a kernel module, which must be built for the running kernel, loaded, and bound \
+        to a GPU that the device tree enables. A container uses its host's kernel, so the cure is always on the host.",
+};
+
+pub enum Absence<'a> {
+    /// Nothing holds this chip, which the stack needs.
+    OnChip(&'a Chip<'a, 'a>, &'a Stack),
+    /// The kernel's log says that this driver failed.
+    DidNotStart(&'a str),
+}
+
+pub fn driver_missing(advisor: &Advisor, absence: Absence) -> Finding {
+    match absence {
+        Absence::OnChip(Chip { binding: Binding::NoDevice, rule: Gpu { name: gpu, .. }, .. }, stack) => DRIVER_MISSING
+            .about_name(gpu, format!("this SoC has a {gpu}, but the kernel has no device for it"))
+            .of_stack(stack)
+            .likely()
+            .evidence(Source::at("/sys/bus/platform/devices"), "lists no GPU")
+            .advice("Enable the GPU's node in the device tree. Some variants of a SoC have the GPU fused off."),
+        Absence::OnChip(Chip { rule: Gpu { name: gpu, .. }, source, .. }, stack) => {
+            let summary =
+                format!("no kernel driver is bound to the {gpu}; the {} driver needs {}", stack.name, needed(stack));
+            let finding = DRIVER_MISSING.about_name(gpu, summary).of_stack(stack);
+            finding.evidence(Source::at(source), "has no driver").fix(advisor.load_module(stack))
+        }
+        Absence::DidNotStart(driver) => {
+            let advice = "Use the module that was built for the running kernel, and check the GPU's node in the device \
+                tree. The lines before this one in dmesg say more.";
+            DRIVER_MISSING.about_name(driver, format!("the kernel driver {driver} did not start")).advice(advice)
+        }
+    }
+}
+
+pub const RIVAL: Kind = Kind {
+    id: "rival-kernel-driver",
+    stage: StageName::Hardware,
+    title: "Another kernel driver holds the GPU",
+    explanation: "A vendor's libraries work only with the vendor's kernel driver, and Mesa only with the open one: kbase \
+        against panfrost and panthor, galcore against etnaviv. There are two ways out: change the libraries to fit the \
+        kernel, or the kernel to fit the libraries.",
+};
+
+pub fn rival(advisor: &Advisor, chip: &Chip, rival: &str, stack: &Stack) -> Finding {
+    let (gpu, name) = (&chip.rule.name, &stack.name);
+    let summary = format!("the kernel driver {rival} holds the {gpu}, but the {name} driver needs {}", needed(stack));
+    let keep_kernel = format!("Keep {rival}, and use the driver that goes with it.");
+    let mut fixes: Vec<Fix> =
+        advisor.driver_fixes(chip).into_iter().map(|fix| fix.introduced_by(&keep_kernel)).collect();
+    let wanted = stack.modules.first().or(stack.kernel_drivers.first()).map_or("", |driver| driver);
+    let how = stack.binding_advice.clone().unwrap_or_else(|| format!("Blacklist {rival}, load {wanted}, and reboot."));
+    let keep_libraries = format!("Keep the {name} driver, and change the kernel's.");
+    fixes.push(Fix::manual(keep_libraries, [Step::words(advisor.kernel_place(), how)]));
+    if let (1, Some(cpu_driver)) = (fixes.len(), advisor.install_cpu_driver()) {
+        fixes.push(cpu_driver.introduced_by(&format!("Keep {rival}, which no OpenCL driver supports.")));
+    }
+    let finding = RIVAL.about_name(rival, summary).of_stack(stack);
+    finding
+        .evidence(Source::at(chip.source), format!("DRIVER={rival}"))
+        .fixes(fixes.into_iter().map(Fix::never_automatic))
+}
+
+pub const FIRMWARE_MISSING: Kind = Kind {
+    id: "firmware-missing",
+    stage: StageName::Hardware,
+    title: "The GPU's firmware is missing",
+    explanation: "The kernel loads firmware from /lib/firmware on the host, never from a container. Some kernels have it \
+        built in, so an absent file is reported only for drivers that cannot, or where the kernel's log says so.",
+};
+
+/// `name` is the file's path below the firmware directory.
+pub fn firmware_missing(name: &str, rule: Option<&Firmware>, gpu: Option<&Gpu>) -> Finding {
+    let file = format!("/lib/firmware/{name}");
+    let what = match rule.zip(gpu) {
+        Some((rule, gpu)) => format!("the firmware that {} needs for the {}", rule.kernel_driver, gpu.name),
+        None => "the GPU's firmware".to_owned(),
+    };
+    FIRMWARE_MISSING
+        .about_file(&file, format!("{what}, {file}, is missing"))
+        .likely()
+        .evidence(Source::at("/lib/firmware"), "has no such file, plain or compressed")
+        .fixes(rule.map(|rule| Fix::advice(format!("Install it, and reboot. {}", rule.obtain))))
+}
+
+pub const VERSION_MISMATCH: Kind = Kind {
+    id: "driver-version-mismatch",
+    stage: StageName::Driver,
+    title: "The kernel and user halves of the driver differ",
+    explanation: "A container's libraries meet its host's kernel module, and an update may change only one of them. A \
+        difference is fatal for NVIDIA, often for Vivante and PowerVR, and usually harmless for Mali.",
+};
+
+pub struct Halves<'h> {
+    pub libraries: &'h str,
+    pub kernel: &'h str,
+    /// Where the kernel's version was read.
+    pub source: &'h str,
+    /// Such a pair often fails, and this one has not been seen to work.
+    pub is_suspect: bool,
+}
+
+pub fn version_mismatch(advisor: &Advisor, file: &str, stack: &Stack, halves: &Halves) -> Finding {
+    let Halves { libraries, kernel, .. } = halves;
+    let summary = format!("the {} libraries are version {libraries}, and the kernel's half is {kernel}", stack.name);
+    let mut finding = VERSION_MISMATCH.about_file(file, summary).evidence(Source::at(halves.source), kernel);
+    if halves.is_suspect {
+        finding = finding.likely().evidence(Source::Rules, "these often fail together, and may do so silently");
+    }
+    if advisor.is_in_container() {
+        return finding.advice("Use a container image whose libraries match the host's kernel module.");
+    }
+    finding.advice("Install both halves from one release; after an update, reboot.")
+}
+
+pub const WRONG_DRIVER: Kind = Kind {
+    id: "wrong-driver-for-chip",
+    stage: StageName::Driver,
+    title: "The driver is built for another GPU",
+    explanation: "Each build of libmali serves one GPU model, and refuses every other. Its file and package names say which.",
+};
+
+/// `build` is the file or package whose name shows that it is for `other`.
+pub fn wrong_driver(driver: DriverName, chip: &Chip, build: &str, other: &Gpu) -> Finding {
+    let wanted = chip.rule.variant.as_deref().unwrap_or(&chip.rule.name);
+    let obtain = driver.stack.and_then(|stack| stack.obtain.as_deref()).unwrap_or("");
+    let summary = format!("{driver} is built for the {}, but this chip has a {}", other.name, chip.rule.name);
+    WRONG_DRIVER
+        .about_file(driver.file(), summary)
+        .evidence(Source::Label("installed"), build)
+        .evidence(Source::at(chip.source), &chip.rule.name)
+        .advice(format!("Replace it with the build that has {wanted} in its name. {obtain}").trim())
+}

@@ -1,0 +1,250 @@
+//! Findings on why a file does not load: libraries that are missing, unusable, or made for another C library.
+
+use crate::advice::library::LIBRARY_PATH;
+use crate::advice::{Advisor, DriverName};
+use crate::elf::Defect;
+use crate::finding::{Finding, Fix, Form, Kind, Severity, Source, StageName, Subject, Symptom};
+use crate::linker::{Attempt, Closure, Libc, Library, Via};
+use crate::{path, text};
+
+const MAX_TREE_LINES: usize = 40;
+pub const MAX_NAMED: usize = 8;
+
+/// The file whose needs are judged.
+#[derive(Clone, Copy)]
+pub enum Dependent<'d> {
+    Driver(DriverName<'d>),
+    /// Something that a driver opens at run time.
+    Part(&'d str, DriverName<'d>),
+    Loader,
+    /// The program given with `--app`.
+    Program(&'d str),
+    /// A paste shows only its path, or not even that.
+    Pasted(Option<&'d str>),
+}
+
+impl Dependent<'_> {
+    /// What leads to it.
+    fn source(self) -> Source {
+        match self {
+            Self::Driver(driver) => driver.found.map_or(Source::Disk, |found| super::driver::source_of(&found.origin)),
+            Self::Part(_, driver) => Source::at(driver.file()),
+            Self::Loader | Self::Pasted(_) => Source::Label("every OpenCL program"),
+            Self::Program(_) => Source::at("--app"),
+        }
+    }
+}
+
+impl std::fmt::Display for Dependent<'_> {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Driver(driver) => driver.fmt(out),
+            Self::Part(part, driver) => write!(out, "the {part} of {driver}"),
+            Self::Loader => out.write_str("the OpenCL loader"),
+            Self::Program(file) | Self::Pasted(Some(file)) => out.write_str(file),
+            Self::Pasted(None) => out.write_str("the program or its driver"),
+        }
+    }
+}
+
+/// The branches of the closure that end in the libraries at `wanted`.
+fn tree(closure: &Closure, wanted: &[usize]) -> Vec<String> {
+    let mut is_shown = vec![false; closure.libraries.len()];
+    for index in wanted.iter().flat_map(|index| closure.ancestors(*index).map(|(parent, _)| parent).chain([*index])) {
+        is_shown[index] = true;
+    }
+    let row = |(index, branches): (usize, String)| {
+        let library = &closure.libraries[index];
+        let name = if wanted.contains(&index) { &library.name } else { library.file().unwrap_or(&library.name) };
+        let state = if library.rejected().is_some() { "unusable" } else { "not found" };
+        let start = if index == 0 { "└─ ".to_owned() } else { format!("   {branches}") };
+        (start + name, wanted.contains(&index).then_some(state))
+    };
+    let rows: Vec<_> = closure.outline(&|index| is_shown[index]).into_iter().take(MAX_TREE_LINES).map(row).collect();
+    let widths = rows.iter().filter(|(_, state)| state.is_some()).map(|(drawn, _)| drawn.chars().count());
+    let width = widths.max().unwrap_or(0).min(60);
+    rows.iter().map(|(drawn, state)| state.map_or(drawn.clone(), |state| format!("{drawn:width$}  {state}"))).collect()
+}
+
+/// "RUNPATH (/opt/x/lib), ld.so.cache, default directory (/lib, /usr/lib)".
+fn places_tried(library: &Library) -> String {
+    let directories =
+        |attempts: &[Attempt]| attempts.iter().map(|it| path::parent(&it.path)).collect::<Vec<_>>().join(", ");
+    let group = |attempts: &[Attempt]| match attempts[0].via {
+        Via::Cache if attempts[0].is_cache_miss() => "ld.so.cache".to_owned(),
+        Via::Cache => format!("ld.so.cache (a stale entry, {})", attempts[0].path),
+        Via::Path | Via::Interpreter => attempts[0].path.clone(),
+        via => format!("{} ({})", via.label(), directories(attempts)),
+    };
+    library.tried.chunk_by(|a, b| a.via == b.via).map(group).collect::<Vec<_>>().join(", ")
+}
+
+/// Completes "the libraries are".
+pub(super) fn whereabouts(advisor: &Advisor, libraries: &[&Library]) -> &'static str {
+    match libraries.iter().filter(|library| library.stand_in.is_some()).count() {
+        0 if !advisor.is_from_paste() => "not installed",
+        on_disk if on_disk == libraries.len() => "not where the linker looks",
+        _ => "not found",
+    }
+}
+
+/// Where the libraries were sought, and what the search of the disk and the packages found.
+pub(super) fn with_leads(advisor: &Advisor, finding: Finding, libraries: &[&Library]) -> Finding {
+    let absent = libraries.iter().filter(|library| library.rejected().is_none());
+    let mut finding = finding.statements(Source::Label("sought in"), text::unique(absent.map(|it| places_tried(it))));
+    for library in libraries.iter().take(MAX_NAMED) {
+        let Some(lead) = advisor.lead(&library.name) else { continue };
+        let copy = lead.copies.first().or(lead.twin.as_ref());
+        let usable = copy.map(|copy| format!("{} could serve as {}", copy.path, path::name(&library.name)));
+        finding = finding.statements(Source::Disk, usable.iter().chain(lead.unsuitable.iter().take(2)));
+        let mut records = Vec::new();
+        if let Some(owner) = &lead.owner {
+            records.push(format!("{} belongs to {}", owner.file, owner.package));
+            records
+                .extend(owner.also_lost.iter().map(|(package, file)| format!("behind it, {package} has lost {file}")));
+        }
+        if let (Some(dependent), unmet @ [_, ..]) = (&lead.provider.dependent, &lead.provider.unmet[..]) {
+            records.push(format!("{dependent} depends on {}, not installed", text::and_list(unmet)));
+        }
+        finding = finding.statements(Source::Packages, records);
+        let is_under_sudo = advisor.facts.is_some_and(|facts| facts.caller.is_some());
+        if is_under_sudo && !lead.copies.is_empty() && advisor.variable(LIBRARY_PATH).is_none() {
+            finding =
+                finding.evidence(Source::Label("environment"), "this runs under sudo, which drops LD_LIBRARY_PATH");
+        }
+    }
+    finding
+}
+
+pub const MISSING_DEPENDENCY: Kind = Kind {
+    id: "missing-dependency",
+    stage: StageName::Driver,
+    title: "A library that the driver needs is not found",
+    explanation: "The loader opens each driver with dlopen, and drops it without a word if one library of its closure is \
+        missing. cldoctor follows the closure in the target linker's own order and lists every miss. The cure depends on \
+        where the library went: reinstall the package that lost it, install the one that provides it, run ldconfig, \
+        register its directory, or link a file of the same ABI.",
+};
+
+/// The vendor's other libraries, which a paste that stops at the first miss would not show.
+fn hidden_libraries(advisor: &Advisor, names: &[&str]) -> Option<Fix> {
+    let fixes = names.iter().filter_map(|name| advisor.vendor_library(name));
+    let steps = Fix::combined(fixes.collect()).steps;
+    let why = "The linker stops at its first miss, so this has the driver's other libraries too.";
+    Some(Fix::manual(why, steps)).filter(Fix::has_steps)
+}
+
+/// For the libraries at `indexes` of the closure. `hidden` may be missing behind them, unseen.
+///
+/// Those that a script can cure and those that it cannot are two findings, so that it still does its part.
+pub fn missing(
+    advisor: &Advisor,
+    user: Dependent,
+    closure: &Closure,
+    indexes: &[usize],
+    hidden: &[&str],
+) -> Vec<Finding> {
+    let fixes_of = |index: usize| {
+        let requester = closure.parent(index).and_then(|(_, parent)| parent.file());
+        advisor.for_missing(&closure.libraries[index], requester)
+    };
+    let is_automatic =
+        |index: &usize| !advisor.is_from_paste() && fixes_of(*index).first().is_some_and(Fix::is_automatic);
+    let groups: (Vec<usize>, Vec<usize>) = indexes.iter().copied().partition(is_automatic);
+    let mut findings = Vec::new();
+    for indexes in [groups.0, groups.1].iter().filter(|group| !group.is_empty()) {
+        let libraries: Vec<&Library> = indexes.iter().map(|index| &closure.libraries[*index]).collect();
+        let names = || libraries.iter().map(|library| library.name.clone());
+        let needs = match libraries.len() {
+            1 => format!("{}, which is", libraries[0].name),
+            _ if advisor.is_from_paste() => format!("{}, which are", text::and_list(names())),
+            count => format!("{count} libraries that are"),
+        };
+        let mut fixes = fixes_of(indexes[0]);
+        if indexes.len() > 1 || !hidden.is_empty() {
+            let best = indexes.iter().flat_map(|index| fixes_of(*index).into_iter().take(1));
+            fixes = vec![Fix::combined(best.chain(hidden_libraries(advisor, hidden)).collect())];
+        }
+        let subject = match closure.root().and_then(Library::file) {
+            Some(file) => Subject::File(file.to_owned()),
+            None => Subject::Name(libraries[0].name.clone()),
+        };
+        let finding = MISSING_DEPENDENCY
+            .about(subject, format!("{user} needs {needs} {}", whereabouts(advisor, &libraries)))
+            .culprits(names().map(Subject::File))
+            .showing(Form::Tree, user.source(), tree(closure, indexes));
+        findings.push(with_leads(advisor, finding, &libraries).fixes(fixes));
+    }
+    findings
+}
+
+pub const UNUSABLE_LIBRARY: Kind = Kind {
+    id: "unusable-library",
+    stage: StageName::Driver,
+    title: "A library is there, but cannot be loaded",
+    explanation: "The file exists, and dlerror often says that it does not. It may be built for another architecture, cut \
+        short, a symlink that a zip or FAT copy turned into text, a Git LFS pointer, unreadable, on a noexec mount, \
+        aligned for smaller pages than the kernel's, or in need of an executable stack. The linker passes over some of \
+        these and gives up at others, even with a good copy later in its search.",
+};
+
+pub enum Unusable<'u> {
+    /// The library at this index of the closure, whose file was examined.
+    Examined(&'u Closure, usize, &'u Attempt, &'u Defect),
+    /// A file, and the reason that the linker or a paste gives.
+    Reported(&'u str, &'u str),
+}
+
+pub fn unusable(advisor: &Advisor, user: Dependent, unusable: Unusable) -> Finding {
+    match unusable {
+        Unusable::Examined(closure, index, attempt, defect) => {
+            let (library, file) = (&closure.libraries[index], &attempt.path);
+            let mut finding = UNUSABLE_LIBRARY.about_file(file, format!("{user} cannot be loaded: {file} {defect}"));
+            if let Defect::WrongArchitecture { .. } = defect {
+                finding = finding.symptom(Symptom::WrongElfClass);
+            }
+            finding = finding.showing(Form::Tree, user.source(), tree(closure, &[index]));
+            with_leads(advisor, finding, &[library]).fixes(advisor.for_unusable(library, attempt, defect))
+        }
+        Unusable::Reported(file, reason) => {
+            let advice = "Replace it with a whole, readable copy that was built for this system.";
+            let finding = UNUSABLE_LIBRARY.about_file(file, format!("{user} cannot be used: {reason}"));
+            if advisor.is_from_paste() { finding.advice(advice) } else { finding }
+        }
+    }
+}
+
+pub const WRONG_LIBC: Kind = Kind {
+    id: "wrong-libc",
+    stage: StageName::Driver,
+    title: "A library is built for another C library",
+    explanation: "glibc, musl (Alpine) and Android's bionic are not interchangeable, and nearly all vendor drivers are \
+        built for glibc or for Android. Use a build for this system, or a base image with the C library that the driver \
+        was built for. gcompat helps simple libraries on musl, and GPU drivers seldom.",
+};
+
+/// `file` is built for `foreign`, and asks for the libraries and symbols in `lacking`.
+pub fn wrong_libc(user: Dependent, file: &str, foreign: Libc, own: Libc, lacking: &[&str]) -> Finding {
+    let summary =
+        format!("{user} cannot be used: {file} is built for {}, and this system has {}", foreign.name(), own.name());
+    let mut finding = WRONG_LIBC.about_file(file, summary);
+    if !lacking.is_empty() {
+        finding =
+            finding.evidence(Source::at(file), format!("it needs {}", text::and_list(lacking.iter().take(MAX_NAMED))));
+    }
+    let base = if own == Libc::Musl { ", or a base image with glibc, such as Debian" } else { "" };
+    finding.advice(format!("Use a build of it for {}{base}.", own.name()))
+}
+
+pub const PRELOAD_IGNORED: Kind = Kind {
+    id: "preload-ignored",
+    stage: StageName::Loader,
+    title: "A preloaded library cannot be loaded",
+    explanation: "The linker passes over an entry of LD_PRELOAD or /etc/ld.so.preload that it cannot load. glibc prints an \
+        error for it at the start of every program, and goes on.",
+};
+
+pub fn preload_ignored(name: &str) -> Finding {
+    let finding = PRELOAD_IGNORED.about_file(name, format!("{name} is to be preloaded, but cannot be loaded"));
+    finding.severity(Severity::Warning).advice("Correct it in LD_PRELOAD or /etc/ld.so.preload, or take it out.")
+}

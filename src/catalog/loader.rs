@@ -1,0 +1,180 @@
+//! Findings on the `libOpenCL` that programs get, and on the program given with `--app`.
+
+use super::linking::{whereabouts, with_leads};
+use crate::advice::{Advisor, Toolchain};
+use crate::facts::app::App;
+use crate::facts::loader::{Identity, LINK_NAME, LoaderKind, SONAME};
+use crate::finding::{Action, Finding, Fix, Kind, Place, Severity, Source, StageName, Symptom};
+use crate::linker::{Library, LinkerFacts, Via};
+use crate::{path, text};
+
+pub const LOADER_MISSING: Kind = Kind {
+    id: "loader-missing",
+    stage: StageName::Loader,
+    title: "There is no libOpenCL",
+    explanation: "Programs link libOpenCL.so.1, a small loader that finds the drivers. Without it they do not start. Most \
+        systems get it from ocl-icd. Some vendors, Vivante above all, ship their driver under that name, and there the \
+        general loader must not be installed.",
+};
+
+/// `would_help` is false where no driver could follow, as on a chip without OpenCL.
+pub fn missing(advisor: &Advisor, library: &Library, would_help: bool) -> Finding {
+    let (name, has_lead) = (&library.name, advisor.has_lead(library));
+    let mut fixes = if has_lead { advisor.for_missing(library, None) } else { Vec::new() };
+    // A copy inside some program's own tree is a poor second to the distribution's loader.
+    let is_vendors = advisor.facts.and_then(|facts| facts.software.loader.kind()) == Some(LoaderKind::VendorDirect);
+    let unowned_copy = advisor.lead(name).filter(|lead| lead.owner.is_none()).and_then(|lead| lead.copies.first());
+    if !has_lead || !is_vendors && unowned_copy.is_some_and(|copy| !copy.is_configured) {
+        fixes.splice(0..0, advisor.install_loader());
+    }
+    if fixes.is_empty() {
+        let advice =
+            "Add an OpenCL loader (ocl-icd or the Khronos one) to the system, or the GPU vendor's own libOpenCL.";
+        fixes.push(Fix::advice(advice));
+    }
+    let summary = format!("the OpenCL loader, {name}, is {}", whereabouts(advisor, &[library]));
+    let finding = LOADER_MISSING.about_file(name, summary).symptom(Symptom::NamedLibraryNotFound(name.clone()));
+    with_leads(advisor, finding, &[library]).fixes(fixes.into_iter().map(|fix| fix.manual_unless(would_help)))
+}
+
+pub const LOADER_SHADOWED: Kind = Kind {
+    id: "loader-shadowed",
+    stage: StageName::Loader,
+    title: "A stub or stray libOpenCL comes first",
+    explanation: "The linker takes the first libOpenCL that it finds. A stub made for linking, a copy bundled with a \
+        program, or a bare vendor library can come before the real loader, and then the registered drivers are never \
+        opened.",
+};
+
+/// Programs get `first`, through `via`. The `unread` files are those that a real loader would read.
+pub fn shadowed(advisor: &Advisor, first: &Identity, via: Via, hidden: Option<&Identity>, unread: &[&str]) -> Finding {
+    let (file, real, is_stub) = (&first.path, &first.real_path, first.kind == LoaderKind::Stub);
+    let what =
+        if is_stub { "a stub with no driver behind it" } else { "a single vendor's library that reads no .icd file" };
+    let hides = hidden.map_or(String::new(), |hidden| format!(", and it hides the loader {}", hidden.path));
+    let mut finding = LOADER_SHADOWED
+        .about_file(file, format!("programs get {file}, {what}{hides}"))
+        .evidence(Source::at(file), format!("found through {}", via.label()))
+        .fixes(advisor.stop_searching(file).map(|step| Fix::manual("Stop searching its directory.", [step])));
+    if !unread.is_empty() {
+        finding =
+            finding.evidence(Source::at(advisor.vendor_directory), format!("never read: {}", text::and_list(unread)));
+    }
+    if hidden.is_none() {
+        return finding.fixes(advisor.install_loader());
+    }
+    let mut set_aside = vec![Action::set_aside(file)];
+    // With the file left in place, ldconfig would make its link again.
+    let is_beside = path::parent(real).ends_with(path::parent(file));
+    if is_beside && path::name(real) != path::name(file) && path::name(real).starts_with(LINK_NAME) {
+        set_aside.push(Action::set_aside(real));
+    }
+    let is_system_wide = matches!(via, Via::Cache | Via::Default | Via::PathFile);
+    let is_packaged = advisor.search().is_some_and(|search| search.owners.contains_key(file));
+    let fix = Fix::automatic("Move it aside.", advisor.then_ldconfig(set_aside));
+    finding.fix(fix.manual_unless(is_stub && is_system_wide && !is_packaged))
+}
+
+pub const LINK_NAME_MISSING: Kind = Kind {
+    id: "link-name-missing",
+    stage: StageName::Loader,
+    title: "libOpenCL lacks a name by which programs ask for it",
+    explanation: "Distributions put the plain name in the development package, because only builds should need it. \
+        Some programs, such as Arm Compute Library and TensorFlow Lite, open that name at run time all the same. \
+        Some vendors do the reverse, and ship no libOpenCL.so.1.",
+};
+
+/// Who asks for the name that is missing. The text is the path of the loader that is there.
+pub enum NameUser<'n> {
+    Program(&'n App, &'n str),
+    PastedProgram,
+    Builds(&'n str),
+    /// The loader lacks the name with a number.
+    ForeignPrograms(&'n str),
+}
+
+pub fn link_name_missing(advisor: &Advisor, name: &str, user: NameUser) -> Finding {
+    let link = |directory: &str, loader: &str| {
+        let link = path::join(directory, name);
+        let is_beside = path::without_usr(path::parent(&link)) == path::without_usr(path::parent(loader));
+        Action::Link { link, to: if is_beside { path::name(loader) } else { loader }.to_owned(), replaces: false }
+    };
+    let searched = advisor.search().and_then(|search| search.library_directory.as_deref());
+    let in_search = |loader: &str| {
+        Fix::automatic(format!("Link {name} to the loader."), [link(searched.unwrap_or(path::parent(loader)), loader)])
+    };
+    let about = |summary: &str| LINK_NAME_MISSING.about_file(name, summary);
+    let package = advisor.development_packages(Toolchain::default());
+    match user {
+        NameUser::Program(app, loader) => {
+            about(&format!("{} opens {name}, which does not exist; the library is {loader}", app.path))
+                .likely()
+                .evidence(Source::at(&app.path), format!("holds the text {}", text::and_list(&app.opens)))
+                .fix(in_search(loader))
+                .fixes(package)
+        }
+        NameUser::PastedProgram => {
+            let how = format!("Add the name in the directory that holds {SONAME}.");
+            let link = Fix::command(how, Place::Target, format!("ln -s {SONAME} DIRECTORY/{LINK_NAME}"));
+            about(&format!("the program opens {name}, without a number, and it is not found")).fixes(package).fix(link)
+        }
+        NameUser::Builds(loader) => {
+            let summary = format!("{name} is absent, which matters only to builds and to programs that open that name");
+            about(&summary).severity(Severity::Note).fix(in_search(loader).never_automatic())
+        }
+        NameUser::ForeignPrograms(loader) => {
+            let own = path::name(loader);
+            about(&format!(
+                "the library is called {own}, so programs built elsewhere, which ask for {name}, do not start"
+            ))
+            .severity(Severity::Note)
+            .fix(Fix::manual("Add that name.", [link(path::parent(loader), loader)]))
+        }
+    }
+}
+
+pub const LOADER_OUTDATED: Kind = Kind {
+    id: "loader-outdated",
+    stage: StageName::Loader,
+    title: "The loader is older than the platform",
+    explanation: "Programs reach a driver only through the functions that the loader exports. Those that use the newer \
+        version's functions fail to start or to bind; all others work. cldoctor judges a loader by its exports, since \
+        some declare a version whose functions they lack.",
+};
+
+/// The loader has the functions of OpenCL `has`, and a platform offers `offered`.
+pub fn outdated(loader: Option<&Identity>, has: &str, platform: Option<&str>, offered: &str) -> Finding {
+    let platform = platform.map_or("a platform".to_owned(), |name| format!("the platform {name}"));
+    let file = loader.map_or(SONAME, |loader| &loader.path);
+    LOADER_OUTDATED
+        .about_file(file, format!("the loader has the functions of OpenCL {has}, but {platform} offers {offered}"))
+        .severity(Severity::Warning)
+        .statements(Source::at(file), loader.map(|loader| format!("{}, judged by what it exports", loader.describe())))
+        .advice("Update the loader if a program needs the newer functions; ocl-icd 2.3 has those of 3.0.")
+}
+
+pub const PROGRAM_UNSUITED: Kind = Kind {
+    id: "program-unsuited",
+    stage: StageName::Loader,
+    title: "The program cannot use this system's libraries",
+    explanation: "A program needs a linker, a libOpenCL and a driver of its own architecture and C library. A statically \
+        linked program cannot load a driver at all.",
+};
+
+/// The program asks for a linker that is not there. With none named, it is statically linked.
+pub fn program_unsuited(app: &App, linker: &LinkerFacts, interpreter: Option<&str>) -> Finding {
+    let (path, built_for) = (&app.path, format!("{} with {}", linker.abi, linker.libc.name()));
+    let (problem, advice) = match interpreter {
+        Some(interpreter) => (
+            format!("is built for {built_for}, and this {} system lacks its linker, {interpreter}", app.system_abi),
+            format!(
+                "Use a build of the program for this system, or install the C library, loader and driver for {built_for}."
+            ),
+        ),
+        None => (
+            "is statically linked, so it cannot load an OpenCL driver".to_owned(),
+            "Build it as a dynamically linked program.".to_owned(),
+        ),
+    };
+    PROGRAM_UNSUITED.about_file(path, format!("{path} {problem}")).advice(advice)
+}

@@ -1,0 +1,142 @@
+//! Findings that only a paste can give, and what every finding made from a paste needs: a choice of systems, and the
+//! step that would confirm it.
+
+use super::{android, error_codes, hardware, linking, probe, symbols};
+use crate::advice::Advisor;
+use crate::finding::{Finding, Fix, Kind, Place, Severity, Source, StageName, Step, Subject};
+use crate::text::{self, shell_word};
+
+pub const NO_PLATFORMS: Kind = Kind {
+    id: "no-platforms",
+    stage: StageName::Driver,
+    title: "A log shows that a program found no platform",
+    explanation: "Error -1001 and \"Number of platforms 0\" are one symptom with many causes, because the loader drops a \
+        driver without a word. cldoctor, run on that system, names the cause. So does a log with an strace of clinfo.",
+};
+
+pub fn no_platforms() -> Finding {
+    NO_PLATFORMS.about_name("clGetPlatformIDs", "the program finds no OpenCL platform (-1001)")
+}
+
+pub const OPENCL_ERROR: Kind = Kind {
+    id: "opencl-error",
+    stage: StageName::Kernel,
+    title: "A log shows that an OpenCL call failed",
+    explanation: "The fault may be the program's or the driver's. `cldoctor explain` takes the error's number or name. If \
+        cldoctor runs its own kernel on that system, suspect the program.",
+};
+
+/// A call that failed. `platform` is given if the fault can only be that platform's.
+pub fn failed_call(call: &str, status: i32, platform: Option<&str>) -> Finding {
+    let call = if call.is_empty() { "an OpenCL call" } else { call };
+    let result = crate::probe::KernelResult::CallFailed { call: call.to_owned(), status, build_log: String::new() };
+    let finding = match platform.and_then(|platform| probe::kernel_failed(&probe::device_name("", platform), &result)) {
+        Some(finding) => finding,
+        None if status == error_codes::DEVICE_NOT_FOUND => probe::no_devices(None, None, Some((call, status))),
+        None => OPENCL_ERROR.about_name(call, error_codes::failure(call, status)),
+    };
+    finding.statements(Source::UsualMeaning, error_codes::by_code(status).map(|status| status.meaning))
+}
+
+pub const NOTHING_RECOGNISED: Kind = Kind {
+    id: "nothing-recognised",
+    stage: StageName::Kernel,
+    title: "A log holds no fault that cldoctor knows",
+    explanation: "cldoctor log reads strace, LD_DEBUG, ldd, clinfo, the errors of linkers, compilers and OpenCL programs, \
+        kernel logs and ls -l. Finding nothing in a log does not show that OpenCL works.",
+};
+
+pub fn nothing_recognised(is_a_trace: bool) -> Finding {
+    let quiet = "this output shows no fault, which does not prove that OpenCL works";
+    let summary = if is_a_trace { quiet } else { "nothing in this log is known to cldoctor" };
+    NOTHING_RECOGNISED.about_name("the log", summary).severity(Severity::Note)
+}
+
+/// For a symptom without a cause, before the lines of the libraries that were not found.
+pub fn with_optional_misses(symptom: Finding) -> Finding {
+    symptom.evidence(Source::Label("the paste"), "shows no cause; these libraries were not found, but may be optional")
+}
+
+/// "Debian 11 (bullseye)". A system without a release stands for those that are not named beside it.
+fn system_name(advisor: &Advisor, all: &[&Advisor]) -> String {
+    let name = advisor.distribution.map_or("", |known| &known.name);
+    match advisor.releases[..] {
+        [code_name, number] => format!("{name} {number} ({code_name})"),
+        _ if all.iter().any(|other| other.is_like(advisor) && !other.releases.is_empty()) => {
+            format!("other releases of {name}")
+        }
+        _ => name.to_owned(),
+    }
+}
+
+/// One list of fixes from those of each system that the paste may come from, saying which is for which.
+pub fn choices(by_system: &[(&Advisor, &Vec<Fix>)]) -> Vec<Fix> {
+    let is_usual = |(advisor, fixes): &&(&Advisor, &Vec<Fix>)| {
+        let mut general = by_system.iter().filter(|(other, _)| other.is_like(advisor) && other.releases.is_empty());
+        !advisor.releases.is_empty() && general.any(|(_, usual)| usual == fixes)
+    };
+    let (advisors, lists): (Vec<&Advisor>, Vec<&Vec<Fix>>) =
+        by_system.iter().filter(|it| !is_usual(it)).copied().unzip();
+    let is_common = |fix: &Fix| lists.iter().all(|list| list.contains(fix));
+    let (mut groups, mut position) = (Vec::<(Vec<String>, &Fix)>::new(), 0);
+    for (advisor, list) in advisors.iter().zip(&lists) {
+        let Some(own) = list.iter().find(|fix| fix.has_steps() && !is_common(fix)) else { continue };
+        position = list.iter().take_while(|fix| is_common(fix)).count();
+        match groups.iter_mut().find(|(_, known)| *known == own) {
+            Some((names, _)) => names.push(system_name(advisor, &advisors)),
+            None => groups.push((vec![system_name(advisor, &advisors)], own)),
+        }
+    }
+    let label =
+        |(names, fix): &(Vec<String>, &Fix)| (*fix).clone().introduced_by(&format!("For {}:", text::and_list(names)));
+    let choice = match &groups[..] {
+        [] => return lists[0].clone(),
+        [only] => label(only),
+        // Only the best fix is always shown, so it has to hold every choice.
+        _ => {
+            let steps = |fix: Fix| [Step::words(fix.steps[0].place, fix.description)].into_iter().chain(fix.steps);
+            let how = "The paste does not show the release; /etc/os-release does. Take the one that fits.";
+            Fix::manual(how, groups.iter().map(label).flat_map(steps))
+        }
+    };
+    let mut fixes: Vec<Fix> = lists[0].iter().filter(|fix| is_common(fix)).cloned().collect();
+    fixes.insert(position, choice);
+    fixes
+}
+
+/// Commands whose output would settle the matter. They follow from the finding's kind and subject.
+pub fn next_steps(finding: &Finding) -> Vec<Fix> {
+    let run = |description: &str, commands: &[&str]| {
+        Fix::manual(description, commands.iter().map(|command| Step::command(Place::Environment, *command)))
+    };
+    let is = |kinds: &[&Kind]| kinds.contains(&finding.kind);
+    let subject = shell_word(finding.subject.text());
+    if finding.caused_by.is_some() || finding.severity == Severity::Note && !is(&[&NOTHING_RECOGNISED]) {
+        return Vec::new();
+    } else if is(&[&NO_PLATFORMS, &OPENCL_ERROR, &NOTHING_RECOGNISED, &probe::NO_DEVICES, &probe::KERNEL_FAILED]) {
+        let by_hand = ["strace -f clinfo", "ls -lR /etc/OpenCL", "cat /etc/os-release", "id"];
+        let by_hand = run("Without cldoctor there, send the output of these.", &by_hand);
+        return vec![run("Run this on that system; it names the cause.", &["cldoctor"]), by_hand];
+    }
+    vec![match (&finding.subject, finding.kind.stage) {
+        (Subject::Node(_), _) => run("Confirm it with these.", &[&format!("ls -l {subject}"), "id"]),
+        (Subject::File(_), _) if is(&[&symbols::UNDEFINED_SYMBOL]) => {
+            run("List every undefined symbol, on that system.", &[&format!("cldoctor deps --symbols {subject}")])
+        }
+        (Subject::File(_), _)
+            if is(&[&linking::MISSING_DEPENDENCY, &linking::UNUSABLE_LIBRARY, &linking::WRONG_LIBC]) =>
+        {
+            run("See all that keeps the file from loading, on that system.", &[&format!("cldoctor deps {subject}")])
+        }
+        _ if is(&[&android::LIBRARY_PATH]) => {
+            run("See where the driver is.", &["ls /vendor/lib*/libOpenCL.so /system/vendor/lib*/libOpenCL.so"])
+        }
+        (_, stage) if stage >= StageName::Compiler => {
+            run("Check the toolchain on that machine; name a cross compiler with --cc.", &["cldoctor dev"])
+        }
+        (_, stage) if stage == StageName::Loader && finding.is_error() || is(&[&hardware::NO_DRIVER]) => {
+            run("See what is registered and what is on disk, on that system.", &["ls -lR /etc/OpenCL", "cldoctor"])
+        }
+        _ => run("Run this on that system; it confirms the cause and prints the fix.", &["cldoctor"]),
+    }]
+}

@@ -1,0 +1,229 @@
+//! Findings on what was seen to happen when a driver ran, in the probe or in a pasted program.
+
+use super::{error_codes, messages};
+use crate::advice::{Advisor, DriverName};
+use crate::facts::driver::Origin;
+use crate::finding::{Finding, Fix, Kind, Severity, Source, StageName, Step, Subject, Symptom};
+use crate::probe::{Ending, Failure, KernelResult, Refusal};
+use crate::rules::Meaning;
+use crate::text;
+
+const MAX_QUOTED_LINES: usize = 12;
+
+/// Something that the probe saw, before it is known whether a check predicted it.
+pub struct Observation<'o> {
+    pub finding: Finding,
+    /// What the driver printed meanwhile.
+    pub output: &'o str,
+    pub build_log: &'o str,
+}
+
+fn quoted(finding: Finding, source: Source, output: &str) -> Finding {
+    let lines = output.lines().filter(|line| !line.trim().is_empty());
+    let mut lines: Vec<String> = lines.map(|line| text::shorten(line, 240)).collect();
+    lines.dedup();
+    if lines.len() > MAX_QUOTED_LINES {
+        lines.splice(MAX_QUOTED_LINES / 2..lines.len() - MAX_QUOTED_LINES / 2, ["[...]".to_owned()]);
+    }
+    finding.quote(source, lines)
+}
+
+impl Observation<'_> {
+    /// The finding that predicted it, with this as its evidence.
+    pub fn confirming(&self, cause: Finding) -> Finding {
+        // That the loader drops a driver with a known fault says nothing new.
+        if self.finding.kind == &REJECTED && self.output.is_empty() {
+            return cause;
+        }
+        let cause = quoted(cause.evidence(Source::Probe, &self.finding.summary), Source::DriverOutput, self.output);
+        quoted(cause, Source::Label("build log"), self.build_log)
+    }
+
+    /// A finding of its own, with what the rules know of the output, or else with general advice.
+    pub fn unexplained(self, advisor: &Advisor) -> Finding {
+        let mut finding = quoted(self.finding, Source::Label("build log"), self.build_log);
+        finding = quoted(finding, Source::DriverOutput, self.output);
+        let mut known = self.output.lines().filter_map(|line| advisor.rules.message(line));
+        if let Some((stack, message)) = known.find(|(_, message)| message.means != Meaning::Harmless) {
+            finding =
+                finding.evidence(Source::Rules, &message.explanation).fixes(messages::fixes(advisor, stack, message));
+        }
+        if [self.output, self.build_log].iter().any(|text| text.contains("No space left on device")) {
+            return finding.advice("A disk is full. Free some space in /tmp and in the home directory.");
+        } else if !finding.fixes.is_empty() || finding.kind == &NO_DEVICES {
+            return finding;
+        } else if advisor.facts.is_some_and(|facts| !facts.hardware.visible) && advisor.phone.is_none() {
+            let mount =
+                "Drivers read /sys, which shows nothing here. For a chroot, first run `mount -t sysfs sysfs ROOT/sys`.";
+            finding = finding.advice(mount);
+        }
+        let last_resort = "Install all of this driver's files from one release; for a GPU, one that matches the kernel. \
+            If that does not help, send `cldoctor report` to its vendor.";
+        finding.fixes(advisor.verify_packages()).advice(last_resort)
+    }
+}
+
+pub const CRASH: Kind = Kind {
+    id: "driver-crash",
+    stage: StageName::Driver,
+    title: "A driver crashes, or ends the program",
+    explanation: "The loader opens every registered driver in the program's own process, so one that crashes takes the sound \
+        ones down with it. cldoctor tries each alone to find it, and keeps the signal, the call and the driver's output.",
+};
+
+pub const HANG: Kind = Kind {
+    id: "driver-hang",
+    stage: StageName::Driver,
+    title: "A driver hangs",
+    explanation: "A call did not return within --timeout, six times that for a build, and the process was idle. One that \
+        cannot be killed is stuck in the kernel: the GPU needs a reset or a reboot.",
+};
+
+pub const UNFINISHED: Kind = Kind {
+    id: "probe-unfinished",
+    stage: StageName::Kernel,
+    title: "A driver was still computing at the deadline",
+    explanation: "The driver was using the processor when its time ran out, so it may only be slow, as compilers are on small \
+        boards and under emulation. Nothing was verified. Raise --timeout; if that never helps, the driver is in a loop.",
+};
+
+/// What was running when a call did not come back.
+#[derive(Clone, Copy)]
+pub enum Culprit<'c> {
+    /// A driver that was tried alone.
+    Driver(DriverName<'c>),
+    /// A driver, while the platforms were listed. Nothing if no single driver is to blame.
+    Discovery {
+        driver: Option<DriverName<'c>>,
+        beside_another: bool,
+    },
+    Device(&'c str, Option<DriverName<'c>>),
+    /// A pasted program. The failure's call is the file that it was in, if that is known.
+    Program,
+}
+
+pub fn failed(advisor: &Advisor, culprit: Culprit, failure: &Failure) -> Finding {
+    let file = |file: &str| Subject::File(file.to_owned());
+    let (subject, who) = match culprit {
+        Culprit::Driver(driver) => (file(driver.file()), driver.to_string()),
+        Culprit::Discovery { driver: Some(driver), beside_another } => {
+            (file(driver.file()), format!("{driver}{}", if beside_another { ", beside another driver," } else { "" }))
+        }
+        Culprit::Discovery { driver: None, .. } => {
+            let loader = advisor.facts.and_then(|facts| facts.software.loader.closure.path());
+            (file(loader.unwrap_or("")), "discovery".to_owned())
+        }
+        Culprit::Device(name, driver) => {
+            (Subject::Name(name.to_owned()), driver.map_or(name.to_owned(), |driver| format!("{driver}, on {name},")))
+        }
+        Culprit::Program if failure.call.is_empty() => {
+            (Subject::Name("the program".to_owned()), "the program".to_owned())
+        }
+        Culprit::Program => (file(&failure.call), "the program".to_owned()),
+    };
+    let at =
+        if failure.call.is_empty() { "after it loaded a driver".to_owned() } else { format!("in {}", failure.call) };
+    let mut finding = match &failure.ending {
+        Ending::Crashed { signal } => CRASH.about(subject, format!("{who} crashes with {signal} {at}")),
+        Ending::Exited { status } => {
+            CRASH.about(subject, format!("{who} ends the program, with exit status {status}, {at}"))
+        }
+        Ending::Hung { seconds } => HANG.about(subject, format!("{who} hangs {at}: no answer within {seconds} s")),
+        Ending::Busy { seconds } => UNFINISHED
+            .about(subject, format!("{who} was still computing {at} after {seconds} s, so it is not verified"))
+            .severity(Severity::Warning)
+            .advice("Run cldoctor again with a larger --timeout."),
+    };
+    if failure.unkillable {
+        let statement = "its process could not be killed and was abandoned; the GPU may need a reboot";
+        finding = finding.evidence(Source::Probe, statement);
+    }
+    let Culprit::Discovery { driver: Some(driver), .. } = culprit else { return finding };
+    let Some(icd_file) = driver.icd_file() else { return finding };
+    finding.evidence(Source::at(icd_file), format!("registers {}; every OpenCL program loads it", driver.file()))
+}
+
+pub const REJECTED: Kind = Kind {
+    id: "driver-rejected",
+    stage: StageName::Driver,
+    title: "The loader drops a driver that is registered",
+    explanation: "After opening a driver, the loader asks it for its platforms and tests them, and drops it without a word \
+        at the first failure. cldoctor repeats those steps one by one. ocl-icd is stricter than the Khronos loader: it \
+        wants cl_khr_icd among the extensions, and clGetPlatformInfo by name.",
+};
+
+pub fn rejected(driver: DriverName, refusal: Option<&Refusal>) -> Finding {
+    let reason = match refusal {
+        Some(Refusal::CannotLoad { dlerror }) => &format!("dlopen fails: {}", text::shorten(dlerror, 300)),
+        Some(Refusal::LacksFunction { name }) => &format!("it does not provide {name}"),
+        Some(Refusal::NoPlatform { status: 0 }) => "it reports no platform",
+        Some(Refusal::NoPlatform { status }) => {
+            &format!("it reports no platform, with {}", error_codes::describe(*status))
+        }
+        Some(Refusal::LacksIcdExtension) => "its platform does not list the extension cl_khr_icd",
+        Some(Refusal::HidesPlatformInfo) => "it offers clGetPlatformInfo only in its dispatch table",
+        Some(Refusal::LacksIcdSuffix) => "its platform does not answer CL_PLATFORM_ICD_SUFFIX_KHR",
+        None => "it works alone, but not through the loader",
+    };
+    let is_direct = driver.found.is_some_and(|found| found.origin == Origin::Direct);
+    let effect = if is_direct { "programs cannot use" } else { "the loader drops" };
+    let finding =
+        REJECTED.about_file(driver.file(), format!("{effect} {driver}: {reason}")).symptom(Symptom::NoPlatforms);
+    let Some(Refusal::LacksIcdExtension | Refusal::HidesPlatformInfo) = refusal else { return finding };
+    finding.fix(Fix::manual("Tell ocl-icd to waive this test.", [Step::export("OCL_ICD_ASSUME_ICD_EXTENSION", "1")]))
+}
+
+pub const NO_DEVICES: Kind = Kind {
+    id: "no-devices",
+    stage: StageName::Device,
+    title: "A platform is listed, with no device",
+    explanation: "The driver loads, but finds no hardware that it supports or can open. Beside a working driver that is \
+        normal: distributions install drivers for GPUs that the machine does not have.",
+};
+
+/// `failed` is the call that said so, and its status. A paste may show that and no platform.
+pub fn no_devices(platform: Option<&str>, driver: Option<DriverName>, failed: Option<(&str, i32)>) -> Finding {
+    let what =
+        platform.map_or("the program finds no device".to_owned(), |name| format!("the platform {name} has no device"));
+    let how = failed.map_or(String::new(), |(call, status)| format!(": {}", error_codes::failure(call, status)));
+    let name = platform.or(failed.map(|(call, _)| call)).unwrap_or("").to_owned();
+    NO_DEVICES.about(driver.map_or(Subject::Name(name), |driver| Subject::File(driver.file().to_owned())), what + &how)
+}
+
+/// A device's own name, or else its platform's.
+pub fn device_name(device: &str, platform: &str) -> String {
+    if device.is_empty() { format!("a device of {platform}") } else { device.to_owned() }
+}
+
+pub const KERNEL_FAILED: Kind = Kind {
+    id: "kernel-failed",
+    stage: StageName::Kernel,
+    title: "A device is listed, but cannot run a kernel",
+    explanation: "Being listed proves little. The probe builds one line of OpenCL C 1.0, runs it on 64 items and checks each \
+        result. A failure points to a missing compiler part, an incomplete driver, or halves from different releases.",
+};
+
+/// Nothing for a result that is no failure.
+pub fn kernel_failed(device: &str, result: &KernelResult) -> Option<Finding> {
+    let reason = match result {
+        KernelResult::CallFailed { call, status, .. } => error_codes::failure(call, *status),
+        KernelResult::WrongResult { index, expected, found } => {
+            format!("it gives a wrong result, {found} for item {index} where {expected} is right")
+        }
+        _ => return None,
+    };
+    Some(KERNEL_FAILED.about_name(device, format!("{device} is listed, but cannot run a kernel: {reason}")))
+}
+
+pub const UNMET: Kind = Kind {
+    id: "requirement-unmet",
+    stage: StageName::Kernel,
+    title: "No working device meets --require",
+    explanation: "--require takes gpu, cpu, or text that a device's or platform's name must contain, in any case. It needs \
+        the probe: where none can run, cldoctor exits with status 2 rather than guess.",
+};
+
+pub fn requirement_unmet(word: &str, working: &[&str]) -> Finding {
+    let found = if working.is_empty() { "no device works" } else { &format!("found only {}", text::and_list(working)) };
+    UNMET.about_name(word, format!("--require {word} is not met by any working device")).evidence(Source::Probe, found)
+}

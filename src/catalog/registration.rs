@@ -1,0 +1,195 @@
+//! Findings on drivers that the loader never gets to: the wrong directory, the wrong file name, or a variable.
+
+use crate::advice::{Advisor, DriverName};
+use crate::facts::loader::{FILENAMES, Identity, STANDARD_DIRECTORY, VENDORS};
+use crate::facts::registry::{IcdFile, IcdLocation};
+use crate::finding::{Action, Finding, Fix, Kind, Source, StageName, Step, Subject, Symptom};
+use crate::tree::Miss;
+use crate::{path, text};
+
+fn naming(finding: Finding, driver: DriverName) -> Finding {
+    finding.evidence(Source::at(driver.icd_file().unwrap_or("")), format!("names {}", driver.name))
+}
+
+pub const DIRECTORY_MISNAMED: Kind = Kind {
+    id: "vendor-directory-misnamed",
+    stage: StageName::Loader,
+    title: "The vendor directory is misspelt",
+    explanation: "A loader reads exactly one directory, usually /etc/OpenCL/vendors, and case matters. Some images ship \
+        `venders` or `/etc/opencl`. A link with the right name cures it and leaves the vendor's files where their \
+        package put them.",
+};
+
+/// `driver` is the one that a file in the `wrong` directory names.
+pub fn directory_misnamed(advisor: &Advisor, wrong: &str, right_exists: bool, driver: Option<DriverName>) -> Finding {
+    let right = advisor.vendor_directory;
+    let how = if wrong.eq_ignore_ascii_case(right) { "differs in case" } else { "is misspelt" };
+    let summary = format!("the vendor directory {how}: it is {wrong}, and the loader reads {right}");
+    let finding = driver.into_iter().fold(DIRECTORY_MISNAMED.about_file(wrong, summary), naming);
+    if let (true, Some(driver)) = (right_exists, driver) {
+        return finding.fix(advisor.register("it", driver, driver.icd_file()));
+    }
+    let to = if path::parent(wrong) == path::parent(right) { path::name(wrong) } else { wrong };
+    let link = Action::Link { link: right.to_owned(), to: to.to_owned(), replaces: false };
+    finding.fix(Fix::automatic("Add a symlink with the right name.", [link]))
+}
+
+pub const DIRECTORY_UNUSABLE: Kind = Kind {
+    id: "vendor-directory-unusable",
+    stage: StageName::Loader,
+    title: "The vendor directory cannot be read",
+    explanation: "The path of the vendor directory exists, but the user may not list it, or it is a file or a broken link. \
+        The loader then finds no driver and says nothing.",
+};
+
+pub fn directory_unusable(directory: &str, miss: &Miss) -> Finding {
+    let summary = format!("the vendor directory {directory} {miss}");
+    let finding = DIRECTORY_UNUSABLE.about_file(directory, summary).symptom(Symptom::NoPlatforms);
+    let Miss::Denied { at } = miss else {
+        return finding
+            .fix(Fix::automatic("Move it aside, to make room for a directory.", [Action::set_aside(directory)]));
+    };
+    let actions = text::unique([at, directory]).into_iter().map(|path| Action::MakeReadable { path: path.to_owned() });
+    let finding = finding.evidence(Source::Label("not checked"), "the files in it; run cldoctor again afterwards");
+    finding.fix(Fix::automatic("Let everyone read it.", actions))
+}
+
+pub const ICD_MISPLACED: Kind = Kind {
+    id: "icd-misplaced",
+    stage: StageName::Loader,
+    title: "An .icd file has the wrong name or place",
+    explanation: "A loader reads only files whose names end in .icd, in lower case, directly inside its vendor directory. \
+        A driver built with the prefix /usr/local puts its file where no system loader looks.",
+};
+
+pub fn icd_misplaced(advisor: &Advisor, driver: DriverName, file: &IcdFile, is_deliberate: bool) -> Finding {
+    let reason = match file.location {
+        IcdLocation::Misnamed if is_deliberate => "its ending switches it off",
+        IcdLocation::Misnamed => "its name does not end in .icd, in lower case",
+        _ => &format!("the loader reads only the files directly in {}", advisor.vendor_directory),
+    };
+    let finding = ICD_MISPLACED.about_file(&file.path, format!("{} is never read: {reason}", file.path));
+    naming(finding, driver).fix(advisor.register("it", driver, Some(&file.path)).manual_unless(!is_deliberate))
+}
+
+pub const LOOKS_ELSEWHERE: Kind = Kind {
+    id: "loader-looks-elsewhere",
+    stage: StageName::Loader,
+    title: "This loader has another vendor directory compiled in",
+    explanation: "The loaders of conda, NixOS and Termux read a directory of their own, so the system's drivers are \
+        invisible to programs that get such a loader. OCL_ICD_VENDORS, with a final slash, redirects every loader.",
+};
+
+/// The loader reads `own`. A paste shows neither the loader nor the file that it misses.
+pub fn looks_elsewhere(own: &str, seen: Option<(&Identity, &str)>) -> Finding {
+    let who = seen.map_or("the loader".to_owned(), |(loader, _)| format!("the loader {}", loader.path));
+    let subject = seen.map_or(own, |(loader, _)| &loader.path);
+    let mut finding = LOOKS_ELSEWHERE.about_file(subject, format!("{who} reads {own}, not {STANDARD_DIRECTORY}"));
+    if seen.is_none_or(|(loader, _)| loader.reads(VENDORS)) {
+        let redirect = Step::export(VENDORS, &format!("{STANDARD_DIRECTORY}/"));
+        finding = finding.fix(Fix::manual("Point it at the system's directory.", [redirect]));
+    }
+    let Some((_, file)) = seen else { return finding };
+    let link = Action::Link { link: path::join(own, path::name(file)), to: file.to_owned(), replaces: false };
+    let finding = finding.evidence(Source::at(file), "is never read");
+    finding.fix(Fix::manual("Link the file into the loader's own directory.", [link]))
+}
+
+pub const VARIABLE_HIDES: Kind = Kind {
+    id: "variable-hides-drivers",
+    stage: StageName::Loader,
+    title: "A variable hides the installed drivers",
+    explanation: "OCL_ICD_VENDORS and OPENCL_VENDOR_PATH replace the vendor directory, with no fallback and no list. ocl-icd \
+        also takes one .icd file or library. The Khronos loader takes only a directory, its early releases and NVIDIA's \
+        only with a final slash, and it is blinded even by an empty value.",
+};
+
+/// Why a variable's value leads to no driver.
+pub enum Hiding<'h> {
+    Unusable(&'h Miss),
+    /// It is a good place, with other drivers or none.
+    Replaces,
+    Empty,
+    List,
+    NotADirectory,
+    NoFinalSlash,
+    EmptyFirstName,
+}
+
+pub fn variable_hides(advisor: &Advisor, variable: &str, value: &str, hiding: Hiding) -> Finding {
+    let about = |summary| VARIABLE_HIDES.about(Subject::Variable(variable.to_owned()), summary);
+    let problem = match hiding {
+        Hiding::Unusable(miss) => &format!("which {miss}"),
+        Hiding::Replaces => &format!("which replaces {}", advisor.vendor_directory),
+        Hiding::Empty => "and an empty value blinds this loader",
+        Hiding::List => "but it takes one directory, not a list",
+        Hiding::NotADirectory => "but this loader takes only a directory",
+        Hiding::NoFinalSlash => "but this loader needs a trailing slash",
+        Hiding::EmptyFirstName => {
+            let rest = value.trim_start_matches(':');
+            let step = if rest.is_empty() { Step::unset(variable) } else { Step::export(variable, rest) };
+            let finding = about(format!("{variable} is '{value}': its empty first name deadlocks this loader"));
+            return finding.symptom(Symptom::Hang).fix(Fix::manual("Take the empty name out.", [step]));
+        }
+    };
+    let mut finding = about(format!("{variable} is set to '{value}', {problem}"));
+    if let Some(software) = advisor.facts.map(|facts| &facts.software) {
+        let hidden: Vec<&str> = software.registry.files_at(IcdLocation::Hidden).map(|file| &*file.path).collect();
+        if !hidden.is_empty() {
+            let loader = software.loader.icd_loader().map_or("", |loader| &loader.path);
+            finding = finding.evidence(Source::at(loader), format!("does not read {}", text::and_list(hidden)));
+        }
+        if let Some(named) = software.registry.files_at(IcdLocation::NamedByVariable).next() {
+            let step = Step::export(VENDORS, &format!("{}/", path::parent(&named.path)));
+            finding = finding.fix(Fix::manual("Give it a directory, with a final slash.", [step]));
+        }
+    }
+    finding.fix(Fix::manual("Unset it.", [Step::unset(variable)]))
+}
+
+pub const VARIABLE_IGNORED: Kind = Kind {
+    id: "variable-ignored",
+    stage: StageName::Loader,
+    title: "This loader ignores a variable that is set",
+    explanation: "Only the Khronos loader reads OCL_ICD_FILENAMES, only ocl-icd reads OPENCL_VENDOR_PATH, and a vendor's \
+        own libOpenCL reads none. An .icd file in the vendor directory works with every loader.",
+};
+
+/// `lost` is the driver that the variable was meant to add.
+pub fn variable_ignored(advisor: &Advisor, variable: &str, loader: &Identity, lost: Option<DriverName>) -> Finding {
+    let about =
+        |problem: &str| VARIABLE_IGNORED.about(Subject::Variable(variable.to_owned()), format!("{variable} {problem}"));
+    let register = lost.map(|driver| advisor.register("it", driver, None));
+    if loader.reads(variable) {
+        let problem =
+            if variable == FILENAMES { "takes libraries, not .icd files" } else { "gives way to OCL_ICD_VENDORS" };
+        return about(problem).fixes(register);
+    }
+    let value = advisor.variable(variable).unwrap_or("");
+    let mut finding = about(&format!("is set to '{value}', but this libOpenCL ({}) ignores it", loader.describe()));
+    let others = advisor.facts.iter().flat_map(|facts| &facts.software.loader.others);
+    for other in others.filter(|other| other.reads(variable)) {
+        let statement = format!("{} reads it, but comes later in the search", other.describe());
+        finding = finding.evidence(Source::at(&other.path), statement);
+    }
+    finding.statements(Source::at(variable), lost.map(|driver| format!("leads to {driver}"))).fixes(register)
+}
+
+pub const UNREGISTERED: Kind = Kind {
+    id: "driver-unregistered",
+    stage: StageName::Loader,
+    title: "A driver is on disk, and nothing registers it",
+    explanation: "The loader opens only what an .icd file names. A driver that was copied by hand or mounted into a \
+        container often comes without that one-line file.",
+};
+
+pub fn unregistered(advisor: &Advisor, driver: DriverName, directory_exists: bool) -> Finding {
+    let directory = advisor.vendor_directory;
+    let lack = if directory_exists {
+        format!("no .icd file in {directory} names it")
+    } else {
+        format!("{directory} does not exist")
+    };
+    let finding = UNREGISTERED.about_file(driver.file(), format!("{driver} is installed, but not registered: {lack}"));
+    finding.evidence(Source::Disk, driver.file()).fix(advisor.register("it", driver, None))
+}

@@ -1,0 +1,179 @@
+//! Findings on what a driver needs once it is loaded: its run-time parts, its kernel cache, and its switch.
+
+use super::linking::with_leads;
+use crate::advice::library::make_readable;
+use crate::advice::{Advisor, DriverName};
+use crate::facts::parts::{Cache, CacheFault, Part};
+use crate::finding::{Finding, Fix, Kind, Place, Severity, Source, StageName, Step, Subject, Symptom};
+use crate::rules::{PartRule, Purpose, Stack, Switch};
+use crate::text::{self, shell_word};
+
+pub const PART_MISSING: Kind = Kind {
+    id: "runtime-part-missing",
+    stage: StageName::Driver,
+    title: "A part that the driver opens at run time is missing",
+    explanation: "Compilers, plug-ins, headers, libclc and the system linker are not in DT_NEEDED, so ldd shows nothing \
+        wrong. The platform is listed, and then it has no device, or kernels do not build.",
+};
+
+fn install_part(advisor: &Advisor, stack: &Stack, rule: &PartRule) -> Fix {
+    let package = advisor.distribution.and_then(|known| rule.packages.get(&*known.id));
+    if let Some(fix) = advisor.install(&format!("Install the {}.", rule.name), package) {
+        return fix;
+    }
+    match advisor.install_stack(stack).filter(Fix::has_steps) {
+        // With the driver's package in place, apt completes it: that is an unmet dependency.
+        Some(whole) => whole.manual_unless(advisor.may_mend_dependencies()),
+        None => Fix::advice(format!("Install the {} from the same release as the driver.", rule.name)),
+    }
+}
+
+pub fn part_missing(advisor: &Advisor, driver: DriverName, stack: &Stack, rule: &PartRule, part: &Part) -> Finding {
+    let sought = part.sought.first().map_or("", String::as_str);
+    let (outcome, symptom) = match rule.needed_for {
+        Purpose::Devices => ("offers no device", Symptom::DeviceNotFound),
+        Purpose::Kernels => ("cannot build kernels", Symptom::BuildOrLaunchFails),
+        Purpose::SomeKernels => ("cannot build some kernels", Symptom::BuildFails),
+    };
+    let cause = part.denied_at.as_ref().map_or(format!("{sought} is missing"), |at| format!("no permission on {at}"));
+    let summary = format!("{driver} {outcome} without its {}: {cause}", part.name);
+    let mut finding = PART_MISSING.about_file(sought, summary).of_stack(stack).symptom(symptom);
+    let mut fixes = Vec::new();
+    if let Some(library) = part.closure.as_ref().and_then(|closure| closure.root()) {
+        finding = with_leads(advisor, finding, &[library]);
+        fixes = advisor.for_missing(library, Some(driver.file()));
+    } else {
+        finding = finding.evidence(Source::Label("sought as"), part.sought.join(", "));
+        if let (Some(owner), None) = (advisor.lead(sought).and_then(|lead| lead.owner.as_ref()), &part.denied_at) {
+            finding = finding.evidence(Source::Packages, format!("{} belongs to {}", owner.file, owner.package));
+            fixes.extend(advisor.reinstall(owner));
+        }
+    }
+    if let Some(at) = &part.denied_at {
+        fixes = vec![make_readable(at)];
+    } else if !fixes.iter().any(Fix::has_steps) {
+        fixes = vec![install_part(advisor, stack, rule)];
+    }
+    if !part.is_mentioned {
+        finding =
+            finding.likely().evidence(Source::at(driver.file()), "does not name it, so this build may do without");
+    }
+    finding.fixes(fixes)
+}
+
+pub const CACHE_UNUSABLE: Kind = Kind {
+    id: "kernel-cache-unusable",
+    stage: StageName::Driver,
+    title: "The driver's kernel cache cannot be used",
+    explanation: "PoCL compiles each kernel into a library in its cache and loads it from there. If the directory cannot be \
+        created, as for a service user with no home, it offers no device. If it is read-only or its disk is full, builds \
+        fail; on a noexec mount, the first launch aborts. The probe builds in a temporary cache, so this is checked separately.",
+};
+
+pub fn cache_unusable(advisor: &Advisor, stack: &Stack, cache: &Cache, fault: CacheFault) -> Finding {
+    let Cache { directory, existing, .. } = cache;
+    let user = advisor.facts.and_then(|facts| facts.user.as_ref());
+    let (who, uid) = user.map_or(("this user".to_owned(), 0), |user| (user.describe(), user.credentials.uid));
+    let (problem, symptom) = match fault {
+        CacheFault::CannotCreate => {
+            (&*format!("cannot be created: {who} cannot write in {existing}"), Symptom::NoDevices)
+        }
+        CacheFault::NotWritable => (&*format!("is not writable by {who}"), Symptom::BuildFails),
+        CacheFault::Full => ("is on a full disk", Symptom::BuildFailsOrAborts),
+        CacheFault::Noexec => ("is on a noexec mount", Symptom::LaunchAborts),
+    };
+    let summary = format!("the kernel cache of {}, {directory}, {problem}", DriverName::of_stack(stack));
+    let mut finding = CACHE_UNUSABLE.about_file(directory, summary).of_stack(stack).symptom(symptom);
+    if let Some(variable) = stack.cache_variables.first() {
+        let step = if let Some(parent) = &cache.alternative {
+            Step::export(variable, &format!("{parent}/{}-cache-{uid}", stack.id))
+        } else if advisor.uses_dockerfile() {
+            let setting = shell_word(&format!("{variable}=/kernel-cache"));
+            Step::command(Place::Launch, format!("--tmpfs /kernel-cache:rw,exec,mode=1777 -e {setting}"))
+        } else {
+            let how = format!("Set {variable} to a directory that this user can write, on a mount without noexec.");
+            Step::words(Place::Environment, how)
+        };
+        finding = finding.fix(Fix::manual("Give it a directory in which this user can write and run code.", [step]));
+    }
+    match fault {
+        CacheFault::Full => finding.advice(format!("Free some space on the file system that holds {existing}.")),
+        CacheFault::CannotCreate | CacheFault::NotWritable if uid != 0 && existing.contains("/.cache") => {
+            let how = "If a run as root made it in this user's home, give it back.";
+            finding.fix(Fix::command(how, Place::Target, format!("chown -R {uid} {}", shell_word(existing))))
+        }
+        _ => finding,
+    }
+}
+
+pub const NOT_ENABLED: Kind = Kind {
+    id: "driver-not-enabled",
+    stage: StageName::Device,
+    title: "A variable must enable the device",
+    explanation: "Mesa's rusticl lists a platform with no device until RUSTICL_ENABLE names the Mesa driver for the GPU, \
+        which is not always the kernel driver's name; llvmpipe is the CPU. Before that variable there were \
+        IRIS_ENABLE_CLOVER, NOUVEAU_ENABLE_CL and LP_CL. PoCL's POCL_DEVICES limits its devices in the same way.",
+};
+
+pub enum Off<'o> {
+    /// With this value of the variable, the stack offers none of the GPUs of these kernel drivers.
+    /// With no GPU in sight, it offers nothing.
+    Devices(Option<&'o str>, &'o [&'o str]),
+    /// A paste sets the variables that came before this one.
+    OlderVariables,
+}
+
+/// Which value enables which device, for a reader whose GPU is not known.
+fn with_all_values(finding: Finding, switch: &Switch) -> Finding {
+    let values = switch.values.iter().filter_map(|(device, values)| Some(format!("{} for {device}", values.first()?)));
+    let older = switch.older_variables.iter().map(|(device, variable)| format!("{variable}=1 for {device}"));
+    finding
+        .evidence(Source::Rules, format!("by kernel driver, {} takes {}", switch.variable, text::and_list(values)))
+        .evidence(Source::Rules, format!("releases from before it take {}", text::and_list(older)))
+}
+
+fn enable(advisor: &Advisor, switch: &Switch, value: &str, devices: &[&str]) -> Fix {
+    if !switch.opt_in {
+        return Fix::manual("Unset it, so that every device is offered.", [Step::unset(&switch.variable)]);
+    }
+    let added = devices.iter().filter_map(|device| switch.values.get(*device)?.first()).map(|value| &**value);
+    let kept = Switch::names(value).filter(|name| switch.enables_any(name));
+    let description = match (devices, advisor.facts.is_some_and(|facts| facts.judges_hardware())) {
+        ([Switch::CPU], true) => "No GPU that it supports is in sight. Enable its CPU device.",
+        ([Switch::CPU], false) => {
+            "Name the Mesa driver of the GPU that it will run on; cldoctor there says which. For the CPU:"
+        }
+        _ => "Enable this GPU's Mesa driver.",
+    };
+    Fix::manual(description, [Step::export(&switch.variable, &text::unique(added.chain(kept)).join(","))])
+}
+
+pub fn not_enabled(advisor: &Advisor, stack: &Stack, switch: &Switch, off: Off) -> Finding {
+    let variable = &switch.variable;
+    let about = |summary| NOT_ENABLED.about(Subject::Variable(variable.to_string()), summary).of_stack(stack);
+    let Off::Devices(value, gpus) = off else {
+        let summary = format!("only old releases enable devices with these variables; today it is {variable}");
+        return with_all_values(about(summary), switch).severity(Severity::Note);
+    };
+    let (devices, what) = match gpus {
+        [] => (&[Switch::CPU][..], "any device".to_owned()),
+        _ => (gpus, format!("the GPU (kernel driver {})", gpus.join(", "))),
+    };
+    let unset = if advisor.is_from_paste() { "seems not to be set" } else { "is not set" };
+    let state = value.map_or(unset.to_owned(), |value| format!("is '{value}'"));
+    let summary = format!("{} does not offer {what}: {variable} {state}", DriverName::of_stack(stack));
+    let mut finding =
+        about(summary).symptom(Symptom::NoDevices).fix(enable(advisor, switch, value.unwrap_or(""), devices));
+    let Some(facts) = advisor.facts else { return with_all_values(finding, switch) };
+    for (device, older) in &switch.older_variables {
+        if devices.contains(&device.as_str()) || facts.variable(older).is_some() {
+            let statement = format!("releases from before {variable} enable {device} with {older}=1 instead");
+            finding = finding.evidence(Source::Rules, statement);
+        }
+    }
+    let may_be_on = value.is_none() && switch.on_by_default.iter().any(|device| devices.contains(&&**device));
+    if may_be_on && facts.probe.result().is_none() {
+        finding = finding.likely().evidence(Source::Rules, "some newer builds enable this GPU by themselves");
+    }
+    finding
+}

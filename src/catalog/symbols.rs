@@ -1,0 +1,126 @@
+//! Findings on libraries that are all there and do not fit each other: symbol versions and undefined symbols.
+
+use super::linking::{Dependent, MAX_NAMED};
+use crate::advice::Advisor;
+use crate::facts::loader::{LINK_NAME, is_opencl_function};
+use crate::finding::{Finding, Fix, Kind, Place, Severity, Source, StageName, Step, Symptom};
+use crate::linker::{VersionFault, VersionProblem};
+use crate::path;
+use crate::text::{self, shell_word};
+
+pub const MISSING_VERSION: Kind = Kind {
+    id: "missing-symbol-version",
+    stage: StageName::Driver,
+    title: "A library is older than its user needs",
+    explanation: "A file asks for a symbol version, such as GLIBC_2.34, GLIBCXX_3.4.30 or OPENCL_3.0, that the library \
+        found for it does not define. The linker tries no other copy. Either an old bundled copy hides the system's, or \
+        the file was built for a newer system than this one.",
+};
+
+pub fn missing_version(advisor: &Advisor, dependent: Dependent, problem: &VersionProblem) -> Finding {
+    let VersionProblem { user, provider, name, .. } = problem;
+    let needed = problem.versions.last().map_or("", String::as_str);
+    let has = match &problem.newest {
+        Some(newest) => &format!("stops at {newest}"),
+        None if advisor.is_from_paste() => "does not have it",
+        None => "has no such versions",
+    };
+    let is_bare = problem.fault == VersionFault::NoVersionTable;
+    let finding = MISSING_VERSION
+        .about_file(provider, format!("{dependent} needs {needed}, but {provider} {has}"))
+        .evidence(Source::at(user), format!("requires {} from {name}", text::and_list(&problem.versions)))
+        .symptom(if is_bare { Symptom::NoVersionTable } else { Symptom::VersionNotFound(needed.to_owned()) });
+    if let Some(newer) = advisor.search().and_then(|search| search.newer_copies.get(provider)) {
+        let statement = format!("{newer} has {needed}, and this copy hides it");
+        return finding.evidence(Source::Disk, statement).fixes(advisor.unhide(provider, newer));
+    } else if path::name(provider).starts_with(LINK_NAME) {
+        let build = "or build the program against this one, with a lower CL_TARGET_OPENCL_VERSION.";
+        return finding.advice(format!("Use a libOpenCL that has {needed}, {build}"));
+    }
+    let owner = advisor.search().and_then(|search| search.owners.get(provider));
+    let package = owner.map_or(String::new(), |owner| format!(" ({})", owner.package));
+    let fix = Fix::advice(format!(
+        "Use a build of {} made for this release, or move to a release or base image with a newer {name}{package}. Never replace that library by hand.",
+        path::name(user)
+    ));
+    let bundled =
+        format!("If {provider} is a copy that came with a program, let the system's newer one be found first.");
+    finding.fixes(advisor.is_from_paste().then(|| Fix::advice(bundled))).fix(fix)
+}
+
+pub const UNVERSIONED_LIBRARY: Kind = Kind {
+    id: "unversioned-library",
+    stage: StageName::Loader,
+    title: "\"no version information available\" is harmless",
+    explanation: "A program linked against a libOpenCL with symbol versions prints this warning when it runs with a \
+        vendor's libOpenCL that has none. The program goes on, and every function binds by name.",
+};
+
+pub fn unversioned(user: Option<&str>, provider: &str) -> Finding {
+    let who = user.map_or("programs such as clinfo print".to_owned(), |user| format!("{user} prints"));
+    let summary = format!("{who} \"no version information available\" about {provider}, which is harmless");
+    UNVERSIONED_LIBRARY.about_file(provider, summary).severity(Severity::Note)
+}
+
+pub const UNDEFINED_SYMBOL: Kind = Kind {
+    id: "undefined-symbol",
+    stage: StageName::Driver,
+    title: "A library uses a symbol that nothing loaded defines",
+    explanation: "Some vendor libraries use another without naming it, and mixed releases lack each other's functions. The \
+        Khronos loader binds every symbol at once and drops such a driver. ocl-icd binds functions at their first call, \
+        so the driver is listed and the program may end later.",
+};
+
+/// `user` is the file that imports the symbols. If they are deferred, it loads, and fails at the first call.
+pub fn undefined(advisor: &Advisor, dependent: Dependent, user: &str, symbols: &[&str], is_deferred: bool) -> Finding {
+    let mut names: Vec<String> = symbols.iter().take(MAX_NAMED).map(|symbol| text::shorten(symbol, 120)).collect();
+    if symbols.len() > MAX_NAMED {
+        names.push(format!("{} more", symbols.len() - MAX_NAMED));
+    }
+    let outcome = if is_deferred { "loads, but ends the program if it calls" } else { "cannot be loaded: it uses" };
+    let count = text::count(symbols.len(), "undefined symbol", "undefined symbols");
+    let finding = UNDEFINED_SYMBOL
+        .about_file(user, format!("{dependent} {outcome} {}, which nothing loaded defines", text::and_list(&names)))
+        .evidence(Source::at(user), format!("imports {count}"))
+        .symptom(Symptom::UndefinedSymbol(names.into_iter().next().unwrap_or_default()));
+    with_providers(advisor, finding, user, symbols)
+}
+
+/// What could supply the symbols, and how to make it do so.
+fn with_providers(advisor: &Advisor, finding: Finding, user: &str, symbols: &[&str]) -> Finding {
+    let provider = |symbol: &&str| match advisor.search() {
+        Some(search) => search.symbol_providers.get(*symbol).cloned(),
+        None => Some(format!("lib{}.so", advisor.rules.library_with(symbol)?)),
+    };
+    let providers = text::unique(symbols.iter().filter_map(provider));
+    let mut newer_copies = advisor.search().into_iter().flat_map(|search| &search.newer_copies);
+    if let Some((old, newer)) = newer_copies.find(|(_, newer)| providers.contains(newer)) {
+        let statement = format!("{newer} defines what is missing, and {old} hides it");
+        return finding.evidence(Source::Disk, statement).fixes(advisor.unhide(old, newer));
+    } else if symbols.iter().all(|symbol| is_opencl_function(symbol)) {
+        let finding = finding.advice("Use a libOpenCL that has these functions, or build the program without them.");
+        let Some(loader) = advisor.facts.and_then(|facts| facts.software.loader.identity.as_ref()) else {
+            return finding;
+        };
+        let offers =
+            loader.opencl_version.map(|(major, minor)| format!("exports the functions of OpenCL {major}.{minor}"));
+        return finding.evidence(Source::at(&loader.path), offers.as_deref().unwrap_or("exports no OpenCL functions"));
+    } else if providers.is_empty() {
+        let unseen = "If another library defines what is missing, name it in LD_PRELOAD.";
+        let state =
+            if advisor.is_from_paste() { unseen } else { "No library was found that can supply what is missing." };
+        return finding.advice(format!("{state} Install all of the vendor's libraries from one release."));
+    }
+    // A bare name is found only on the vendor's search path.
+    let search_path = if advisor.is_from_paste() { advisor.phone_search_path(&[]) } else { None };
+    let preload = search_path.into_iter().chain([Step::export("LD_PRELOAD", &providers.join(":"))]);
+    let finding = finding
+        .statements(Source::Disk, providers.iter().map(|provider| format!("{provider} defines what is missing")))
+        .fix(Fix::manual("Load that library first.", preload));
+    if advisor.phone.is_some() {
+        return finding;
+    }
+    let add = |provider: &String| format!("patchelf --add-needed {} {}", shell_word(provider), shell_word(user));
+    let steps = providers.iter().map(|provider| Step::command(Place::Target, add(provider)));
+    finding.fix(Fix::manual("Record the dependency in the vendor's file; keep a copy of it.", steps))
+}

@@ -1,0 +1,100 @@
+//! The kernel's half of a driver: whether it is bound, is the right one, has its firmware and is of the same release.
+
+use super::{Context, Draft, Impact, Installed, Proof};
+use crate::catalog::kernel::{self, Absence, Halves};
+use crate::facts::hardware::{Binding, Chip};
+use crate::finding::{Finding, Severity};
+use crate::rules::{Mismatch, Stack};
+use crate::text;
+
+fn suited_chips<'c>(context: &'c Context, stack: &'c Stack) -> impl Iterator<Item = &'c Chip<'c, 'c>> {
+    context.chips.iter().filter(|chip| chip.accepts(stack) && !stack.kernel_drivers.is_empty())
+}
+
+/// The chip whose kernel driver is absent or a rival, unless another chip can run the stack.
+fn faulty_chip<'c>(context: &'c Context, stack: &'c Stack) -> Option<&'c Chip<'c, 'c>> {
+    let is_ready = |chip: &Chip| chip.can_run(stack) && !matches!(chip.binding, Binding::Unbound | Binding::NoDevice);
+    let mut nodes = stack.nodes.iter().take(1).flat_map(|rule| context.facts.nodes.matching(stack, rule));
+    if suited_chips(context, stack).any(is_ready) || nodes.any(|node| node.in_kernel.is_some()) {
+        return None;
+    }
+    suited_chips(context, stack).next()
+}
+
+/// The finding for a stack whose kernel driver does not hold the chip.
+pub fn fault(context: &Context, stack: &Stack) -> Option<Finding> {
+    let chip = faulty_chip(context, stack)?;
+    Some(match chip.binding {
+        Binding::Bound(rival) => kernel::rival(&context.advisor, chip, rival, stack),
+        _ => kernel::driver_missing(&context.advisor, Absence::OnChip(chip, stack)),
+    })
+}
+
+fn binding(context: &Context, stack: &Stack) -> Option<Finding> {
+    let (chip, finding) = (faulty_chip(context, stack)?, fault(context, stack)?);
+    // Where another installed driver fits the kernel, this one is only a bystander.
+    if chip.kernel_driver().is_some() && context.known_drivers().any(|(_, other)| chip.can_run(other)) {
+        return Some(finding.severity(if stack.modules.is_empty() { Severity::Note } else { Severity::Warning }));
+    }
+    Some(finding)
+}
+
+fn firmware(context: &Context, stack: &Stack) -> Option<Finding> {
+    // A container's /lib/firmware is not the one that the kernel reads.
+    if context.advisor.is_in_container() {
+        return None;
+    }
+    suited_chips(context, stack).find_map(|chip| {
+        let lost = chip.rule.firmware.iter().find(|wanted| {
+            stack.uses_kernel_driver(&wanted.kernel_driver)
+                && chip.kernel_driver().is_none_or(|driver| wanted.kernel_driver == *driver)
+                && context.facts.hardware.firmware.get(&wanted.file) == Some(&false)
+        })?;
+        Some(kernel::firmware_missing(&lost.file, Some(lost), Some(chip.rule)))
+    })
+}
+
+fn versions(context: &Context, installed: Installed, stack: &Stack) -> Option<Draft> {
+    let (rule, libraries) = (stack.version.as_ref()?, installed.driver.version.as_ref()?);
+    let (kernel, source) = context.facts.hardware.kernel_versions.get(&*stack.id)?;
+    let (ours, theirs) = (text::version_numbers(libraries), text::version_numbers(kernel));
+    if ours == theirs || rule.by_build_number && ours.last() == theirs.last() {
+        return None;
+    }
+    let is_suspect = rule.mismatch == Mismatch::OftenFatal && !context.devices_of(installed).any(|it| it.is_sound());
+    let halves = Halves { libraries, kernel, source, is_suspect };
+    let finding = kernel::version_mismatch(&context.advisor, installed.file(), stack, &halves);
+    Some(match rule.mismatch {
+        Mismatch::Fatal => Impact::Access(installed.id).of(finding),
+        _ => finding.severity(if is_suspect { Severity::Warning } else { Severity::Note }).into(),
+    })
+}
+
+fn wrong_variant(context: &Context, installed: Installed, stack: &Stack) -> Option<Draft> {
+    let pattern = stack.variant_pattern.as_ref()?;
+    let chip = context.chips.iter().find(|chip| chip.accepts(stack))?;
+    let mut builds: Vec<&String> = installed.driver.variant_names.iter().collect();
+    if builds.is_empty() {
+        builds.extend(context.facts.packages.keys().filter(|name| text::glob_matches(pattern, name)));
+    }
+    let is_for = |build: &str, variant: &str| build.split(['-', '_', '.']).any(|word| word == variant);
+    let wanted = chip.rule.variant.as_deref()?;
+    if builds.iter().any(|build| is_for(build, wanted)) {
+        return None;
+    }
+    builds.iter().find_map(|build| {
+        let other = context.rules.gpus.iter().find(|gpu| gpu.variant.as_deref().is_some_and(|it| is_for(build, it)))?;
+        let finding = kernel::wrong_driver(installed.name(), chip, build, other);
+        Some(Impact::Files(installed.id).of(finding).overruled_by(Proof::Kernel))
+    })
+}
+
+pub fn check(context: &Context) -> Vec<Draft> {
+    let mut drafts = Vec::new();
+    for (installed, stack) in context.known_drivers() {
+        let findings = firmware(context, stack).into_iter().chain(binding(context, stack));
+        drafts.extend(findings.map(|finding| Impact::Access(installed.id).of(finding)));
+        drafts.extend(versions(context, installed, stack).into_iter().chain(wrong_variant(context, installed, stack)));
+    }
+    drafts
+}

@@ -1,0 +1,112 @@
+//! The overview at the top of a report: one status and a few words for each stage.
+
+use crate::checks::hardware::Usability;
+use crate::checks::{Context, Installed, device, switch};
+use crate::facts::ProbeFacts;
+use crate::finding::Status::{self, Failed, NotChecked, Passed};
+use crate::finding::{Finding, Stage, StageName, Subject};
+use crate::probe::{Device, KernelResult};
+use crate::{path, text};
+
+const MAX_LINES: usize = 8;
+
+/// The status if there is no error, and what was seen.
+type Seen = (Status, Vec<String>);
+
+fn just(status: Status, line: &str) -> Seen {
+    (status, vec![line.to_owned()])
+}
+
+fn hardware(context: &Context) -> Seen {
+    let hardware = &context.facts.hardware;
+    if !context.facts.judges_hardware() || !hardware.visible && context.chips.is_empty() {
+        return just(NotChecked, "not checked");
+    }
+    let on_soc = hardware.soc(context.rules).map_or(String::new(), |(soc, _)| format!(" on {}", soc.name));
+    let mut lines = Vec::new();
+    for chip in &context.chips {
+        let driver = chip.kernel_driver().map_or(String::new(), |driver| format!(", kernel driver {driver}"));
+        lines.push(format!("{}{on_soc}{driver}", chip.rule.name));
+    }
+    if lines.is_empty() {
+        lines.push(format!("no known GPU{on_soc}"));
+    }
+    lines.extend(hardware.model.clone());
+    (Passed, lines)
+}
+
+fn nodes(context: &Context, findings: &[Finding]) -> Seen {
+    let errors: Vec<_> = findings.iter().filter(|it| it.is_error() && it.kind.stage == StageName::Device).collect();
+    let closed = errors.iter().map(|error| &error.subject).filter(|subject| matches!(subject, Subject::Node(_)));
+    let closed = text::unique(closed.map(Subject::text));
+    let stacks = context.known_drivers().map(|(_, stack)| stack).filter(|stack| switch::wants_gpu(context, stack));
+    let rules: Vec<_> = stacks.flat_map(|stack| stack.required_nodes().map(move |rule| (stack, rule))).collect();
+    let open = rules.iter().flat_map(|(stack, rule)| device::open_nodes(context, stack, rule));
+    let open = text::unique(open.map(|(node, _)| &node.path));
+    let state = if context.facts.user.is_some() { "accessible" } else { "present" };
+    match open.len() {
+        _ if !closed.is_empty() => just(Failed, &format!("{} cannot be opened", text::and_list(closed))),
+        _ if !errors.is_empty() => just(Failed, "a driver offers no device"),
+        _ if context.known_drivers().next().is_none() => just(NotChecked, "not checked"),
+        _ if rules.is_empty() => just(Passed, "no device node is needed"),
+        0 if context.facts.nodes.sought.is_empty() => just(NotChecked, "not checked"),
+        0 => just(NotChecked, "no GPU node opens"),
+        count => just(Passed, &format!("{} {} {state}", text::and_list(open), if count == 1 { "is" } else { "are" })),
+    }
+}
+
+fn loader(context: &Context) -> Seen {
+    match (context.software.loader.closure.path(), &context.software.loader.identity) {
+        (Some(path), Some(identity)) => just(Passed, &format!("{path} ({})", identity.describe())),
+        (path, _) => just(if path.is_some() { NotChecked } else { Failed }, "no usable libOpenCL"),
+    }
+}
+
+fn drivers(context: &Context) -> Seen {
+    let describe = |installed: Installed| {
+        let name = installed.stack.map_or(path::name(&installed.driver.name), |stack| &stack.name);
+        match installed.driver {
+            driver if !driver.closure.loads() => format!("{name} cannot be loaded"),
+            driver if !driver.reached => format!("{name} is not reached by the loader"),
+            _ if installed.stack.is_none() => installed.file().to_owned(),
+            _ => format!("{name} ({})", installed.file()),
+        }
+    };
+    if context.drivers.is_empty() {
+        return just(NotChecked, "none");
+    }
+    let any_loads = context.drivers().any(|installed| installed.driver.reached && installed.driver.closure.loads());
+    (if any_loads { Passed } else { NotChecked }, context.drivers().map(describe).collect())
+}
+
+fn kernel(context: &Context, usability: &Usability) -> Seen {
+    let outcome = |device: &Device| match &device.kernel {
+        KernelResult::Passed if usability.ran_a_kernel => "ran on",
+        KernelResult::Passed => "ran only for the probe, on",
+        _ if device.is_sound() => "not run on",
+        _ => "did not run on",
+    };
+    let lines: Vec<String> = context.devices().map(|it| format!("{} {}", outcome(it), it.info.name)).collect();
+    match context.facts.probe {
+        ProbeFacts::NotAsked => just(NotChecked, "not run (--probe none)"),
+        _ if lines.is_empty() => just(NotChecked, "not run"),
+        _ => (if usability.ran_a_kernel { Passed } else { NotChecked }, lines),
+    }
+}
+
+pub fn summarise(context: &Context, usability: &Usability, findings: &[Finding]) -> Vec<Stage> {
+    let stage = |name: StageName, (status, mut lines): Seen| {
+        if lines.len() > MAX_LINES {
+            lines.splice(MAX_LINES - 1.., [format!("and {} more", lines.len() - MAX_LINES + 1)]);
+        }
+        let has_error = findings.iter().any(|finding| finding.is_error() && finding.kind.stage == name);
+        Stage::new(name, if has_error { Failed } else { status }, lines)
+    };
+    vec![
+        stage(StageName::Hardware, hardware(context)),
+        stage(StageName::Device, nodes(context, findings)),
+        stage(StageName::Loader, loader(context)),
+        stage(StageName::Driver, drivers(context)),
+        stage(StageName::Kernel, kernel(context, usability)),
+    ]
+}

@@ -1,0 +1,124 @@
+//! The whole answer: the stages, the findings in their order, and the verdict that follows from them.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Finding, Severity, printable_lines};
+use crate::text;
+
+/// In the order in which one fault leads to the next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum StageName {
+    Hardware,
+    Loader,
+    Driver,
+    Device,
+    Kernel,
+    Compiler,
+    Headers,
+    Library,
+    PkgConfig,
+}
+
+impl StageName {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Hardware => "Hardware",
+            Self::Loader => "Loader",
+            Self::Driver => "Driver",
+            Self::Device => "Device",
+            Self::Kernel => "Kernel",
+            Self::Compiler => "Compiler",
+            Self::Headers => "Headers",
+            Self::Library => "Library",
+            Self::PkgConfig => "pkg-config",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    Working,
+    Degraded,
+    Broken,
+    Unverified,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Status {
+    Passed,
+    Failed,
+    NotChecked,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Stage {
+    pub name: StageName,
+    pub status: Status,
+    /// One line an item.
+    pub detail: String,
+}
+
+impl Stage {
+    pub fn new<L: AsRef<str>>(name: StageName, status: Status, lines: impl IntoIterator<Item = L>) -> Self {
+        Self { name, status, detail: printable_lines(lines) }
+    }
+}
+
+/// What was examined, which decides how the verdict is worded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Topic {
+    System,
+    Development,
+    Log,
+}
+
+pub const SCHEMA_VERSION: u32 = 1;
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Diagnosis {
+    pub schema_version: u32,
+    /// The examined system, in one line.
+    pub system: String,
+    pub verdict: Verdict,
+    pub stages: Vec<Stage>,
+    pub findings: Vec<Finding>,
+    #[serde(skip)]
+    pub topic: Topic,
+    /// Says where a step on the target is taken.
+    #[serde(skip)]
+    pub on_target: &'static str,
+}
+
+impl Diagnosis {
+    /// Orders the findings by severity, causes first, and otherwise keeps their order.
+    /// `works` says that a kernel ran on some device.
+    pub fn new(topic: Topic, system: &str, stages: Vec<Stage>, mut findings: Vec<Finding>, works: bool) -> Self {
+        findings.sort_by_key(|finding| (finding.severity, finding.caused_by.is_some()));
+        let verdict = match (findings.iter().any(Finding::is_error), works) {
+            (false, true) => Verdict::Working,
+            (true, true) => Verdict::Degraded,
+            (true, false) => Verdict::Broken,
+            (false, false) => Verdict::Unverified,
+        };
+        let system = text::printable(system);
+        Self { schema_version: SCHEMA_VERSION, system, verdict, stages, findings, topic, on_target: "as root" }
+    }
+
+    /// The errors and warnings.
+    pub fn faults(&self) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().filter(|finding| finding.severity != Severity::Note)
+    }
+
+    pub fn count(&self, severity: Severity) -> usize {
+        self.findings.iter().filter(|finding| finding.severity == severity).count()
+    }
+
+    /// Whether the exit status is 1.
+    pub fn fails(&self, strict: bool) -> bool {
+        self.count(Severity::Error) > 0 || strict && self.count(Severity::Warning) > 0
+    }
+}
