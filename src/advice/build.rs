@@ -1,4 +1,5 @@
-//! Advice for builds: the development packages, another architecture's too, and the flags that link.
+//! Advice for builds: the development packages, another architecture's too, and the flags that link. No vendor SDK is
+//! needed to build, which people seldom expect.
 
 use super::Advisor;
 use crate::elf::Abi;
@@ -66,12 +67,10 @@ impl Advisor<'_> {
                 self.rules.distributions.iter().filter(|known| [Some(&known.id), known.like.as_ref()].contains(&own))
             {
                 let Some(archive) = &known.ports_archive else { continue };
+                let source = ports_source(archive, architecture, release);
                 let limit = "limit the present sources to amd64 and i386, and add";
-                steps.push(Step::words(
-                    Place::Target,
-                    format!("On {} only, or apt-get update fails: {limit}", known.name),
-                ));
-                steps.push(Step::words(Place::Target, ports_source(archive, architecture, release)));
+                let lines = [format!("On {} only, or apt-get update fails: {limit}", known.name), source];
+                steps.extend(lines.map(|line| Step::words(Place::Target, line)));
             }
         }
         steps.push(Step::command(Place::Target, add_architecture(architecture)));

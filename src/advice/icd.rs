@@ -1,4 +1,5 @@
-//! Writing, moving and switching off `.icd` files.
+//! Writing, moving and switching off `.icd` files. Nothing is deleted, and nothing that an ordinary user can change is
+//! registered unasked.
 
 use super::Advisor;
 use crate::facts::driver::Driver;

@@ -87,10 +87,8 @@ impl<'a> Advisor<'a> {
         if let Some(fix) = rule.and_then(|rule| self.install_by_rule(rule, &description, &rule.install)) {
             return Some(fix);
         }
-        Some(Fix::advice(format!(
-            "{description} No package of it is known for this system. {}",
-            stack.obtain.as_ref()?
-        )))
+        let obtain = stack.obtain.as_ref()?;
+        Some(Fix::advice(format!("{description} No package of it is known for this system. {obtain}")))
     }
 
     /// The vendor's package conflicts with the general loader, so the manager must be free to remove that.

@@ -1,4 +1,5 @@
-//! Advice that starts from the hardware: loading a kernel module, and choosing a driver for a chip.
+//! Advice that starts from the hardware: loading a kernel module, and choosing a driver for a chip. None of it can be
+//! done from inside a container, so each step names its place.
 
 use super::Advisor;
 use crate::facts::hardware::Chip;

@@ -1,4 +1,5 @@
-//! What a container or service must be given, in each launcher's own terms.
+//! What a container or service must be given, in each launcher's own terms. One `Grant` serves the findings and
+//! `passthrough`, so they print the same flags.
 
 use super::Advisor;
 use crate::facts::confinement::{DeviceCgroup, Runtime};

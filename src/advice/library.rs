@@ -1,4 +1,5 @@
-//! The fixes for a library that is missing, unusable or hidden, best first.
+//! The fixes for a library that is missing, unusable or hidden, best first. The smallest change that restores what the
+//! vendor shipped comes first.
 
 use super::Advisor;
 use crate::elf::Defect;

@@ -1,4 +1,5 @@
-//! The least that lets a user open a device node, and which groups may be granted for that.
+//! The least that lets a user open a device node, and which groups may be granted for that. A careless fix here would
+//! give the user far more than a GPU.
 
 use super::Advisor;
 use super::launch::Grant;
@@ -115,10 +116,8 @@ impl Advisor<'_> {
             }
             Some(NodeGroup { suffices: false, .. }) => {
                 let steps = refusal.give_to_usual_group().map(|action| Step::from(action).at(Place::Host));
-                let description = format!(
-                    "No group may use the node. Give it to the group {} on the host, and start the container again with that group.",
-                    refusal.usual_group()
-                );
+                let give = format!("No group may use the node. Give it to the group {}", refusal.usual_group());
+                let description = format!("{give} on the host, and start the container again with that group.");
                 Fix::manual(description, steps.into_iter().chain([refusal.flag_by_stat()]))
             }
             _ => Fix::manual(
@@ -136,18 +135,12 @@ impl Advisor<'_> {
             let fixes = self.launch(&Grant { keeps_groups: true, ..Grant::default() });
             return fixes.into_iter().map(|fix| fix.introduced_by(condition)).collect();
         }
-        if self
-            .facts
-            .zip(group.and_then(|group| group.gid))
-            .is_some_and(|(facts, gid)| !facts.confinement.maps_group(gid))
-        {
+        let gid = group.and_then(|group| group.gid);
+        if self.facts.zip(gid).is_some_and(|(facts, gid)| !facts.confinement.maps_group(gid)) {
             let how = "The node's group is not mapped into this user namespace, so no group inside can match it. On the \
                 host, give access to the id that this user has there (see /proc/PID/uid_map), or map the group.";
-            return vec![Fix::command(
-                how,
-                Place::Host,
-                format!("setfacl -m u:HOST_UID:rw {}", shell_word(refusal.node)),
-            )];
+            let command = format!("setfacl -m u:HOST_UID:rw {}", shell_word(refusal.node));
+            return vec![Fix::command(how, Place::Host, command)];
         }
         let may_be_joined = group.is_none_or(|own| own.suffices && own.is_safe_on_host());
         match self.runtime {

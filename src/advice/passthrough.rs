@@ -1,4 +1,4 @@
-//! The least that a container needs for a host's GPU.
+//! The least that a container needs for a host's GPU. It is the alternative to `--privileged`.
 
 use super::launch::Grant;
 use crate::facts::hardware::Hardware;

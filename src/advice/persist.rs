@@ -1,4 +1,5 @@
-//! Where a change has to be made for it to last: on the system, in its Dockerfile, or in its image.
+//! Where a change has to be made for it to last: on the system, in its Dockerfile, or in its image. Fixes are made for
+//! a plain system, and moved here, so no constructor needs to know.
 
 use super::Advisor;
 use crate::examined::WayIn;

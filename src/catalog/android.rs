@@ -1,11 +1,10 @@
 //! Findings on Android and Termux, where the driver lies in the vendor partition, out of most programs' reach.
 
 use crate::advice::{Advisor, DriverName};
-use crate::elf::Defect;
 use crate::facts::driver::Origin;
 use crate::facts::loader::LINK_NAME;
 use crate::finding::{Finding, Fix, Kind, Source, StageName, Symptom};
-use crate::linker::Attempt;
+use crate::linker::Library;
 use crate::{path, text};
 
 fn use_directly(advisor: &Advisor, unreached: &[&str]) -> Fix {
@@ -21,21 +20,16 @@ pub const LIBRARY_PATH: Kind = Kind {
         directories and admits them to the program's namespace. On some newer phones even that gives no platform.",
 };
 
-/// The `unreached` files are the driver's. `refused` is one that the linker's configuration keeps from programs.
-pub fn library_path(
-    advisor: &Advisor,
-    driver: Option<DriverName>,
-    unreached: &[&str],
-    refused: Option<(&Attempt, &Defect)>,
-) -> Finding {
+/// The `unreached` files are the driver's.
+pub fn library_path(advisor: &Advisor, driver: Option<DriverName>, unreached: &[&str]) -> Finding {
     let first = unreached.first().copied().unwrap_or(LINK_NAME);
+    let names = text::and_list(unreached.iter().map(|file| path::name(file)));
     let summary = match driver {
         Some(driver) => format!("{driver} has files outside the search path of programs"),
-        None => format!(
-            "{} is outside the program's search path",
-            text::and_list(unreached.iter().map(|it| path::name(it)))
-        ),
+        None => format!("{names} is outside the program's search path"),
     };
+    let refused =
+        driver.and_then(|driver| driver.found?.closures().flat_map(|it| &it.libraries).find_map(Library::rejected));
     let refused = refused.map(|(attempt, defect)| format!("{} {defect}", attempt.path));
     // Termux can copy a driver that it supports into its own tree.
     let uncopied = driver.filter(|driver| driver.found.is_some_and(|found| found.origin == Origin::Unregistered));

@@ -79,17 +79,17 @@ const LINKS: &[Link] = &[
 pub fn find(
     effect: &Kind,
     outcome: Outcome,
-    candidates: &[&Finding],
-    shares: impl Fn(Scope, usize) -> bool,
+    among: &[&Finding],
+    shares: &dyn Fn(Scope, usize) -> bool,
 ) -> Option<usize> {
     let mut links = LINKS.iter().filter(|(_, effects, _, result)| *result == outcome && effects.has(effect));
     links.find_map(|(causes, _, scope, _)| {
-        (0..candidates.len()).find(|index| causes.has(candidates[*index].kind) && shares(*scope, *index))
+        (0..among.len()).find(|index| causes.has(among[*index].kind) && shares(*scope, *index))
     })
 }
 
 /// Fills in `caused_by`, for an error that one of the other errors explains.
 pub fn file_beneath(effect: &mut Finding, others: &[Finding]) {
     let errors: Vec<&Finding> = others.iter().filter(|other| other.is_error() && effect.is_error()).collect();
-    effect.caused_by = find(effect.kind, Beneath, &errors, |_, _| true).map(|index| errors[index].kind);
+    effect.caused_by = find(effect.kind, Beneath, &errors, &|_, _| true).map(|index| errors[index].kind);
 }

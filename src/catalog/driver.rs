@@ -73,10 +73,7 @@ pub fn not_found(advisor: &Advisor, lost: &LostDriver) -> Finding {
             install.unwrap_or(Fix::advice(format!("Install the driver that provides {name}, or correct the name."))),
         );
         if advisor.is_from_paste() {
-            fixes.push(Fix::advice(format!(
-                "If {} is on disk, write its full path in the .icd file.",
-                path::name(name)
-            )));
+            fixes.push(Fix::advice("If the library is on disk, write its full path in the .icd file."));
         }
         let how = "If the driver was removed on purpose, move its file aside.";
         fixes.extend(icd_file.map(|file| Fix::manual(how, [Action::set_aside(file)])));
@@ -119,12 +116,7 @@ pub const VENDOR_LIBRARY_REPLACED: Kind = Kind {
         the file and finds nothing.",
 };
 
-pub fn vendor_library_replaced(
-    advisor: &Advisor,
-    stack: &Stack,
-    driver: DriverName,
-    loader: Option<&Identity>,
-) -> Finding {
+pub fn library_replaced(advisor: &Advisor, stack: &Stack, driver: DriverName, loader: Option<&Identity>) -> Finding {
     let got = loader
         .map_or("a general loader".to_owned(), |it| format!("the general loader {} ({})", it.path, it.describe()));
     let summary = format!("programs get {got}, but {} needs its own libOpenCL", stack.name);

@@ -134,23 +134,17 @@ fn hidden_libraries(advisor: &Advisor, names: &[&str]) -> Option<Fix> {
     Some(Fix::manual(why, steps)).filter(Fix::has_steps)
 }
 
-/// For the libraries at `indexes` of the closure. `hidden` may be missing behind them, unseen.
+/// For the libraries `at` these indexes of the closure. `hidden` may be missing behind them, unseen.
 ///
 /// Those that a script can cure and those that it cannot are two findings, so that it still does its part.
-pub fn missing(
-    advisor: &Advisor,
-    user: Dependent,
-    closure: &Closure,
-    indexes: &[usize],
-    hidden: &[&str],
-) -> Vec<Finding> {
+pub fn missing(advisor: &Advisor, user: Dependent, closure: &Closure, at: &[usize], hidden: &[&str]) -> Vec<Finding> {
     let fixes_of = |index: usize| {
         let requester = closure.parent(index).and_then(|(_, parent)| parent.file());
         advisor.for_missing(&closure.libraries[index], requester)
     };
     let is_automatic =
         |index: &usize| !advisor.is_from_paste() && fixes_of(*index).first().is_some_and(Fix::is_automatic);
-    let groups: (Vec<usize>, Vec<usize>) = indexes.iter().copied().partition(is_automatic);
+    let groups: (Vec<usize>, Vec<usize>) = at.iter().copied().partition(is_automatic);
     let mut findings = Vec::new();
     for indexes in [groups.0, groups.1].iter().filter(|group| !group.is_empty()) {
         let libraries: Vec<&Library> = indexes.iter().map(|index| &closure.libraries[*index]).collect();

@@ -164,17 +164,12 @@ pub const PROGRAM_UNSUITED: Kind = Kind {
 /// The program asks for a linker that is not there. With none named, it is statically linked.
 pub fn program_unsuited(app: &App, linker: &LinkerFacts, interpreter: Option<&str>) -> Finding {
     let (path, built_for) = (&app.path, format!("{} with {}", linker.abi, linker.libc.name()));
-    let (problem, advice) = match interpreter {
-        Some(interpreter) => (
-            format!("is built for {built_for}, and this {} system lacks its linker, {interpreter}", app.system_abi),
-            format!(
-                "Use a build of the program for this system, or install the C library, loader and driver for {built_for}."
-            ),
-        ),
-        None => (
-            "is statically linked, so it cannot load an OpenCL driver".to_owned(),
-            "Build it as a dynamically linked program.".to_owned(),
-        ),
+    let Some(interpreter) = interpreter else {
+        let summary = format!("{path} is statically linked, so it cannot load an OpenCL driver");
+        return PROGRAM_UNSUITED.about_file(path, summary).advice("Build it as a dynamically linked program.");
     };
-    PROGRAM_UNSUITED.about_file(path, format!("{path} {problem}")).advice(advice)
+    let lack = format!("this {} system lacks its linker, {interpreter}", app.system_abi);
+    let install = format!("install the C library, loader and driver for {built_for}");
+    let finding = PROGRAM_UNSUITED.about_file(path, format!("{path} is built for {built_for}, and {lack}"));
+    finding.advice(format!("Use a build of the program for this system, or {install}."))
 }

@@ -39,13 +39,13 @@ pub fn missing_version(advisor: &Advisor, dependent: Dependent, problem: &Versio
     }
     let owner = advisor.search().and_then(|search| search.owners.get(provider));
     let package = owner.map_or(String::new(), |owner| format!(" ({})", owner.package));
-    let fix = Fix::advice(format!(
-        "Use a build of {} made for this release, or move to a release or base image with a newer {name}{package}. Never replace that library by hand.",
-        path::name(user)
-    ));
+    let newer = format!("move to a release or base image with a newer {name}{package}");
+    let advice = format!("Use a build of {} made for this release, or {newer}.", path::name(user));
     let bundled =
         format!("If {provider} is a copy that came with a program, let the system's newer one be found first.");
-    finding.fixes(advisor.is_from_paste().then(|| Fix::advice(bundled))).fix(fix)
+    finding
+        .fixes(advisor.is_from_paste().then(|| Fix::advice(bundled)))
+        .advice(advice + " Never replace that library by hand.")
 }
 
 pub const UNVERSIONED_LIBRARY: Kind = Kind {

@@ -68,14 +68,8 @@ fn probe_inside(facts: &Facts) -> Option<Fix> {
 
 pub fn not_checked(what: &Unchecked) -> Finding {
     let summary = match what {
-        Unchecked::Paths(paths, miss) => &match paths[..] {
-            [path] => format!("{path} {miss}"),
-            _ => format!(
-                "{} {miss}; the same goes for {}",
-                paths[0],
-                text::count(paths.len() - 1, "more path", "more paths")
-            ),
-        },
+        Unchecked::Paths(paths, miss) if paths.len() == 1 => &format!("{} {miss}", paths[0]),
+        Unchecked::Paths(paths, miss) => &format!("{} {miss}; the same goes for {} more", paths[0], paths.len() - 1),
         Unchecked::Linking(reason) => *reason,
         Unchecked::TooManyIcdFiles => {
             &format!("the vendor directory has more than {MAX_FILES} files, and the rest were not read")

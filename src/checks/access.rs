@@ -1,4 +1,5 @@
-//! What stands between a user and a device node, in the order in which the kernel asks (linux fs/namei.c).
+//! What stands between a user and a device node, in the order in which the kernel asks (linux fs/namei.c). It only
+//! decides; `catalog::device` has the words.
 
 use crate::catalog::device::CgroupSign;
 use crate::examined::Access;

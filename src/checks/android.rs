@@ -1,4 +1,5 @@
-//! Android and Termux: whether programs can reach the driver in the vendor's partition.
+//! Android and Termux: whether programs can reach the driver in the vendor's partition. There the usual fault is the
+//! search path, and not a missing file.
 
 use super::{Context, Draft, Impact};
 use crate::catalog::android;
@@ -21,13 +22,11 @@ pub fn check(context: &Context) -> Vec<Draft> {
     }
     let mut on_disk = context.drivers().filter(|installed| installed.driver.file().is_some());
     if let Some(installed) = on_disk.find(|it| matches!(it.driver.origin, Origin::Direct | Origin::Unregistered)) {
-        let of_parts = installed.driver.parts.iter().flat_map(|part| &part.closure);
-        let mut libraries = [&installed.driver.closure].into_iter().chain(of_parts).flat_map(|it| &it.libraries);
+        let libraries = installed.driver.closures().flat_map(|closure| &closure.libraries);
         let own = installed.is_unregistered().then(|| installed.file());
-        unreached = text::unique(own.into_iter().chain(libraries.clone().filter_map(|it| it.stand_in.as_deref())));
+        unreached = text::unique(own.into_iter().chain(libraries.filter_map(|it| it.stand_in.as_deref())));
         if !unreached.is_empty() {
-            let refused = libraries.find_map(Library::rejected);
-            let finding = android::library_path(advisor, Some(installed.name()), &unreached, refused);
+            let finding = android::library_path(advisor, Some(installed.name()), &unreached);
             drafts.push(Impact::Unreached(installed.id).of(finding));
         }
         if context.facts.system.opencl_is_public == Some(false) {

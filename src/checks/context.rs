@@ -1,4 +1,5 @@
-//! The facts and the rules together, and the questions that several checks ask of them.
+//! The facts and the rules together, and the questions that several checks ask of them. Asking them here keeps one
+//! check from depending on another.
 
 use super::{DriverId, Impact};
 use crate::advice::{Advisor, DriverName};

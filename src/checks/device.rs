@@ -1,4 +1,5 @@
-//! Whether the user can open the device nodes that the installed drivers need.
+//! Whether the user can open the device nodes that the installed drivers need. No node is opened, since opening one can
+//! disturb a GPU in use.
 
 use super::access::{self, Barrier};
 use super::{Context, Draft, Impact, kernel, switch};

@@ -1,4 +1,5 @@
-//! Each driver's own library: whether it is there, loads, and is a driver at all.
+//! Each driver's own library: whether it is there, loads, and is a driver at all. The loader drops a driver for any of
+//! these without a word.
 
 use super::linking::Linking;
 use super::{Context, Draft, Impact, Installed, Proof};
@@ -41,7 +42,7 @@ fn not_found(context: &Context, installed: Installed, library: &Library) -> Opti
     {
         let general = loader.icd_loader().filter(|loader| !loader.variables.is_empty());
         if general.is_some() && !context.software.vendor_libraries.is_empty() {
-            return Some(impact.of(driver::vendor_library_replaced(advisor, stack, installed.name(), general)));
+            return Some(impact.of(driver::library_replaced(advisor, stack, installed.name(), general)));
         }
         // With no libOpenCL at all, that is what is missing.
         loader.identity.as_ref()?;

@@ -1,4 +1,5 @@
-//! From the chip to the driver: whether the chip has OpenCL at all, and whether it has a driver.
+//! From the chip to the driver: whether the chip has OpenCL at all, and whether it has a driver. On such boards,
+//! mending files would be wasted work.
 
 use super::{Context, Draft, Impact, Proof, device, kernel};
 use crate::catalog::hardware::{self, Board};

@@ -1,4 +1,5 @@
-//! Faults inside the `.icd` files that the loader reads, and what each does to that loader.
+//! Faults inside the `.icd` files that the loader reads, and what each does to that loader. The same flaw is harmless
+//! to one loader and hangs another.
 
 use super::{Context, Draft, Impact, Installed, Proof, driver};
 use crate::catalog::icd_file::{self, Meant};
@@ -104,11 +105,8 @@ fn duplicates(context: &Context, installed: Installed) -> Vec<Draft> {
     for other in context.drivers().filter(|other| other.id > installed.id && other.driver.reached) {
         let is_copy = other.driver.closure.loads() && path::name(other.file()) == path::name(installed.file());
         if let (Some(file), true) = (other.driver.icd_file(), is_copy) {
-            drafts.push(
-                icd_file::duplicate(installed.name(), file, Some(other.file()), true)
-                    .severity(Severity::Warning)
-                    .into(),
-            );
+            let finding = icd_file::duplicate(installed.name(), file, Some(other.file()), true);
+            drafts.push(finding.severity(Severity::Warning).into());
         }
     }
     drafts

@@ -1,4 +1,5 @@
 //! The kernel's half of a driver: whether it is bound, is the right one, has its firmware and is of the same release.
+//! Sound libraries find no device if any of these is wrong.
 
 use super::{Context, Draft, Impact, Installed, Proof};
 use crate::catalog::kernel::{self, Absence, Halves};

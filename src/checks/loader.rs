@@ -1,4 +1,4 @@
-//! The `libOpenCL` that programs get, and the program given with `--app`.
+//! The `libOpenCL` that programs get, and the program given with `--app`. A fault here blocks every driver.
 
 use super::linking::Linking;
 use super::{Context, Draft, DriverId, Impact, hardware};

@@ -1,4 +1,5 @@
-//! What drivers and their kernel halves printed, as far as the rules know it, and values that only look wrong.
+//! What drivers and their kernel halves printed, as far as the rules know it, and values that only look wrong. A known
+//! message can name a cause that no file shows.
 
 use super::{Context, Draft, Impact};
 use crate::catalog::messages::{self, Oddity};

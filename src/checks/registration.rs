@@ -1,4 +1,5 @@
-//! Why the loader never gets to a driver: the wrong directory, the wrong file name, or a variable.
+//! Why the loader never gets to a driver: the wrong directory, the wrong file name, or a variable. The loader says
+//! nothing in any of these cases.
 
 use super::{Context, Draft, Impact, Installed, Proof};
 use crate::catalog::registration::{self, Hiding};
@@ -88,11 +89,8 @@ fn variables(context: &Context, known: &[Draft]) -> Vec<Draft> {
         let Some(value) = context.facts.variable(variable) else { continue };
         let is_known = known.iter().any(|draft| draft.finding.subject == Subject::Variable(variable.to_owned()));
         // An empty first name makes the Khronos loader open the program itself, as an empty file does.
-        if variable == FILENAMES
-            && !is_direct
-            && context.icd_loader.reads(variable)
-            && value.split(':').next() == Some("")
-        {
+        let starts_empty = variable == FILENAMES && value.split(':').next() == Some("");
+        if starts_empty && !is_direct && context.icd_loader.reads(variable) {
             let finding = registration::variable_hides(&context.advisor, variable, value, Hiding::EmptyFirstName);
             drafts.push(Impact::Everything.of(finding).overruled_by(Proof::Platform));
         } else if is_known {

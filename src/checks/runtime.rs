@@ -1,4 +1,5 @@
-//! What a driver needs once it is loaded: run-time parts and a kernel cache.
+//! What a driver needs once it is loaded: run-time parts and a kernel cache. The platform is listed without them, so
+//! `clinfo -l` looks healthy.
 
 use super::linking::Linking;
 use super::{Context, Draft, Impact, Installed, Proof};

@@ -1,4 +1,5 @@
-//! Variables that choose which devices a driver offers, such as `RUSTICL_ENABLE`.
+//! Variables that choose which devices a driver offers, such as `RUSTICL_ENABLE`. A platform with no device is often
+//! only switched off.
 
 use super::{Context, Draft, Installed, Proof};
 use crate::catalog::runtime::{self, Off};

@@ -1,4 +1,4 @@
-//! `cldoctor deps`.
+//! `cldoctor deps`. It shows the linker model's answer for one file, and reads no rules.
 
 use std::collections::BTreeMap;
 

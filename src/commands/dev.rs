@@ -1,4 +1,4 @@
-//! `cldoctor dev`.
+//! `cldoctor dev`. It gathers other facts than a diagnosis does, since a build needs no driver.
 
 use anyhow::Result;
 

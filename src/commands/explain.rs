@@ -1,4 +1,4 @@
-//! `cldoctor explain`.
+//! `cldoctor explain`. It takes an id or an error code as people paste them.
 
 use anyhow::{Result, bail};
 

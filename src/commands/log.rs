@@ -1,4 +1,4 @@
-//! `cldoctor log`.
+//! `cldoctor log`. It examines no system, so it works on any machine.
 
 use anyhow::{Context, Result};
 

@@ -1,4 +1,5 @@
-//! One function a command. Each gathers, judges and renders, and returns what is to be printed.
+//! One function a command. Each gathers, judges and renders, and returns what is to be printed. Only `main` prints, so
+//! a closed pipe and the exit status are handled once.
 
 mod deps;
 mod dev;
@@ -30,10 +31,8 @@ impl Outcome {
     }
 
     fn of(cli: &Cli, diagnosis: &Diagnosis) -> Result<Self> {
-        Ok(Self {
-            output: output::diagnosis(diagnosis, cli.output.format, &style(cli))?,
-            found_fault: diagnosis.fails(cli.diagnosis.strict),
-        })
+        let output = output::diagnosis(diagnosis, cli.output.format, &style(cli))?;
+        Ok(Self { output, found_fault: diagnosis.fails(cli.diagnosis.strict) })
     }
 }
 
@@ -76,19 +75,15 @@ fn style(cli: &Cli) -> Style {
     let measured = || terminal_size::terminal_size_of(std::io::stdout()).map_or(80, |(width, _)| usize::from(width.0));
     let is_text = cli.output.format == Format::Text;
     let columns = variable("COLUMNS").and_then(|columns| columns.parse().ok());
-    Style {
-        width: if is_text { columns.or_else(|| is_terminal.then(measured)) } else { None },
-        colour: is_text
-            && match cli.output.color {
-                clap::ColorChoice::Always => true,
-                clap::ColorChoice::Never => false,
-                clap::ColorChoice::Auto => {
-                    is_terminal && variable("NO_COLOR").is_none() && variable("TERM").as_deref() != Some("dumb")
-                }
-            },
-        ascii: !locale.contains("utf-8") && !locale.contains("utf8"),
-        verbose: cli.output.verbose,
-    }
+    let wants_colour = match cli.output.color {
+        clap::ColorChoice::Auto => {
+            is_terminal && variable("NO_COLOR").is_none() && variable("TERM").as_deref() != Some("dumb")
+        }
+        choice => choice == clap::ColorChoice::Always,
+    };
+    let width = if is_text { columns.or_else(|| is_terminal.then(measured)) } else { None };
+    let ascii = !locale.contains("utf-8") && !locale.contains("utf8");
+    Style { width, colour: is_text && wants_colour, ascii, verbose: cli.output.verbose }
 }
 
 /// Renders something that has a text form and a JSON form of its own.

@@ -1,4 +1,4 @@
-//! `cldoctor passthrough`.
+//! `cldoctor passthrough`. Standard output holds only flags, so that it can go straight into a command line.
 
 use anyhow::{Result, bail};
 

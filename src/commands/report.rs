@@ -1,4 +1,5 @@
-//! `cldoctor report` and `cldoctor diff`.
+//! `cldoctor report` and `cldoctor diff`. Facts are masked before they are judged, so the findings hold nothing private
+//! either.
 
 use anyhow::Result;
 
@@ -31,11 +32,11 @@ pub fn write(cli: &Cli, file: Option<&str>, force: bool) -> Result<Outcome> {
     };
     let facts = mask.facts(&facts)?;
     let diagnosis = crate::diagnose::diagnose(&facts, &rules, &cli.diagnosis.require)?;
-    let extra_rules = rules.extra_files.iter().map(|file| mask.text(file)).collect();
+    let extra_rules: Vec<String> = rules.extra_files.iter().map(|file| mask.text(file)).collect();
     // Markdown is for pasting, so it goes to standard output unless a file is named.
     let (content, usual) = match cli.output.format {
         Format::Markdown => (output::diagnosis(&diagnosis, Format::Markdown, &style(cli))?, "-"),
-        _ => (output::json(&Report::new(&diagnosis, &facts, host_facts.as_ref(), extra_rules)?)?, USUAL_FILE),
+        _ => (output::json(&Report::new(&diagnosis, &facts, host_facts.as_ref(), &extra_rules)?)?, USUAL_FILE),
     };
     match file.unwrap_or(usual) {
         "-" => Ok(Outcome::success(content)),
@@ -60,8 +61,6 @@ pub fn diff(cli: &Cli, a: &str, b: &str) -> Result<Outcome> {
     let (a, b) = (judge(a)?, judge(b)?);
     let differences = report::diff::compare((&a.1, &a.2), (&b.1, &b.2), &rules);
     let comparison = Comparison::new(a.0, b.0, differences);
-    Ok(Outcome {
-        output: render(cli, &comparison, |style| comparison.text(style))?,
-        found_fault: !comparison.differences.is_empty(),
-    })
+    let output = render(cli, &comparison, |style| comparison.text(style))?;
+    Ok(Outcome { output, found_fault: !comparison.differences.is_empty() })
 }

@@ -19,7 +19,7 @@ pub fn causes_only(drafts: Vec<Draft>) -> Vec<Draft> {
     let is_echo = |effect: &Draft| {
         let kind = effect.finding.kind;
         let applies = |scope, index: usize| findings[index].kind != kind && shares(scope, &drafts[index], effect);
-        causes::find(kind, Outcome::Replaced, &findings, applies).is_some()
+        causes::find(kind, Outcome::Replaced, &findings, &applies).is_some()
     };
     let echoes: Vec<bool> = drafts.iter().map(is_echo).collect();
     drafts.into_iter().zip(echoes).filter(|(_, is_echo)| !is_echo).map(|(draft, _)| draft).collect()

@@ -1,4 +1,5 @@
-//! The probe's successes against the predictions: which predictions fall, and what can be counted on to work.
+//! The probe's successes against the predictions: which predictions fall, and what can be counted on to work. The probe
+//! counts only where it met the same conditions as the program.
 
 use crate::checks::hardware::Usability;
 use crate::checks::{Context, Draft, Impact, Proof};

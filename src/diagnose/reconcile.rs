@@ -25,7 +25,7 @@ impl<'r> Reconciler<'r> {
         let findings: Vec<&Finding> = self.drafts.iter().map(|draft| &draft.finding).collect();
         let is_about_it = |draft: &Draft| draft.driver == id && (id.is_some() || draft.impact == Impact::Everything);
         let cause =
-            causes::find(seen.finding.kind, Outcome::Evidence, &findings, |_, index| is_about_it(&self.drafts[index]));
+            causes::find(seen.finding.kind, Outcome::Evidence, &findings, &|_, index| is_about_it(&self.drafts[index]));
         let Some(cause) = cause.map(|index| &mut self.drafts[index]) else {
             let draft = impact.of(seen.unexplained(&context.advisor)).overruled_by(Proof::Kernel);
             return self.drafts.push(if impact == Impact::Everything { Draft { driver: id, ..draft } } else { draft });
@@ -34,10 +34,8 @@ impl<'r> Reconciler<'r> {
             // It is no longer this driver's trouble alone. Switching it off stays a choice: the cure is above.
             (cause.impact, cause.finding.severity) = (impact, Severity::Error);
             let has_cure = cause.finding.fixes.iter().any(Fix::has_steps);
-            cause
-                .finding
-                .fixes
-                .extend(installed.and_then(|it| context.way_around(it)).map(|fix| fix.manual_unless(!has_cure)));
+            let way_around = installed.and_then(|installed| context.way_around(installed));
+            cause.finding.fixes.extend(way_around.map(|fix| fix.manual_unless(!has_cure)));
         }
         cause.finding = seen.confirming(cause.finding.clone());
     }
@@ -49,13 +47,7 @@ impl<'r> Reconciler<'r> {
     }
 
     /// A failure before any kernel, which ends or stalls every program that lists the platforms.
-    fn takes_all_down(
-        &mut self,
-        installed: Option<Installed<'r>>,
-        failure: &Failure,
-        output: &str,
-        beside_another: bool,
-    ) {
+    fn blocks_all(&mut self, installed: Option<Installed<'r>>, failure: &Failure, output: &str, beside_another: bool) {
         let culprit = Culprit::Discovery { driver: installed.map(Installed::name), beside_another };
         let finding = probe::failed(&self.context.advisor, culprit, failure);
         let way_around = installed.and_then(|installed| self.context.way_around(installed));
@@ -78,9 +70,9 @@ impl<'r> Reconciler<'r> {
         for (installed, trial) in context.drivers().filter_map(|installed| Some((installed, context.trial(installed)?)))
         {
             match (&probe.failure, &trial.failure) {
-                (Some(_), Some(alone)) => self.takes_all_down(Some(installed), alone, &trial.output, false),
+                (Some(_), Some(alone)) => self.blocks_all(Some(installed), alone, &trial.output, false),
                 (Some(together), None) if trial.conflicts => {
-                    self.takes_all_down(Some(installed), together, &probe.output, true)
+                    self.blocks_all(Some(installed), together, &probe.output, true)
                 }
                 (None, Some(alone)) => {
                     let finding = probe::failed(&context.advisor, Culprit::Driver(installed.name()), alone);
@@ -98,7 +90,7 @@ impl<'r> Reconciler<'r> {
     fn discovery(&mut self, probe: &Probe) {
         let (context, is_blamed) = (self.context, self.trials(probe));
         match (&probe.failure, context.direct_driver(), &probe.refusal) {
-            (Some(failure), direct, _) if !is_blamed => self.takes_all_down(direct, failure, &probe.output, false),
+            (Some(failure), direct, _) if !is_blamed => self.blocks_all(direct, failure, &probe.output, false),
             (None, Some(direct), refusal) if probe.platforms.is_empty() => {
                 let no_platform = Refusal::NoPlatform { status: probe.status };
                 self.rejected(direct, refusal.as_ref().or(Some(&no_platform)), &probe.output);
@@ -132,7 +124,7 @@ impl<'r> Reconciler<'r> {
                 return self.drafts.push(failed(None, failure).severity(Severity::Note).into());
             }
             (Some(failure), _) if failure.call == "clGetDeviceInfo" => {
-                return self.takes_all_down(installed, failure, &device.output, false);
+                return self.blocks_all(installed, failure, &device.output, false);
             }
             (Some(failure), _) => failed(installed.map(Installed::name), failure),
             (None, Some(finding)) => finding,
@@ -158,7 +150,7 @@ pub fn with_probe(context: &Context, drafts: &mut Vec<Draft>) {
     for platform in &probe.platforms {
         let installed = context.drivers().find(|installed| context.owns(*installed, platform));
         if let Some(failure) = &platform.failure {
-            reconciler.takes_all_down(installed, failure, &platform.output, false);
+            reconciler.blocks_all(installed, failure, &platform.output, false);
         } else if platform.devices.is_empty() {
             reconciler.no_devices(probe, installed, platform);
         }

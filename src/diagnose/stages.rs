@@ -1,4 +1,5 @@
-//! The overview at the top of a report: one status and a few words for each stage.
+//! The overview at the top of a report: one status and a few words for each stage. It shows how far things work, which
+//! a list of faults does not.
 
 use crate::checks::hardware::Usability;
 use crate::checks::{Context, Installed, device, switch};

@@ -108,10 +108,7 @@ impl Abi {
             cpu @ ("aarch64" | "riscv64") => cpu,
             _ => name,
         };
-        ARCHITECTURES
-            .iter()
-            .find(|known| [known.name, known.debian, known.triplet].contains(&name))
-            .map(|known| known.abi)
+        Some(ARCHITECTURES.iter().find(|known| [known.name, known.debian, known.triplet].contains(&name))?.abi)
     }
 
     pub fn is_compatible(self, other: Self) -> bool {

@@ -128,10 +128,8 @@ impl<'o> Symbols<'o> {
         let context = self.object.layout.context();
         let size = Sym::size(context.container);
         let bytes = self.file.bytes(span(self.table + index * size as u64, size as u64), "symbol table")?;
-        Sym::parse(&bytes, 0, 1, context)
-            .ok()
-            .and_then(|mut one| one.pop())
-            .ok_or_else(|| Defect::corrupt("symbol table"))
+        let symbol = Sym::parse(&bytes, 0, 1, context).ok().and_then(|mut one| one.pop());
+        symbol.ok_or_else(|| Defect::corrupt("symbol table"))
     }
 
     fn name(&mut self, symbol: &Sym) -> Result<String, Defect> {

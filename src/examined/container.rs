@@ -1,4 +1,4 @@
-//! A container, examined from its host.
+//! A container, examined from its host. Nothing is run in it, so it needs no shell and may be stopped.
 
 use std::rc::Rc;
 

@@ -1,4 +1,5 @@
-//! Files in a directory of this machine: `/`, a mounted card, or `/proc/PID/root`.
+//! Files in a directory of this machine: `/`, a mounted card, or `/proc/PID/root`. It follows no link itself, so
+//! `Target` can keep every path inside the root.
 
 use std::fs::{self, File, FileType, OpenOptions};
 use std::io;

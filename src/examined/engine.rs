@@ -1,4 +1,5 @@
-//! Asking Docker or Podman about a container, through its own command.
+//! Asking Docker or Podman about a container, through its own command. The command knows the user's contexts and
+//! sockets, which an API client would have to guess.
 
 use std::collections::BTreeMap;
 use std::io::Read;

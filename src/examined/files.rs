@@ -129,6 +129,11 @@ impl Target {
         Ok(here)
     }
 
+    /// The path with every link followed.
+    pub fn real(&self, path: &str) -> Option<String> {
+        self.resolve(path).ok().map(|entry| entry.real)
+    }
+
     pub fn exists(&self, path: &str) -> bool {
         self.resolve(path).is_ok()
     }
@@ -139,10 +144,7 @@ impl Target {
 
     /// The path with its directory resolved and its last part kept, whether or not that exists.
     pub fn in_real_directory(&self, path: &str) -> String {
-        match self.resolve(path::parent(path)) {
-            Ok(directory) => path::join(&directory.real, path::name(path)),
-            Err(_) => path.to_owned(),
-        }
+        self.real(path::parent(path)).map_or(path.to_owned(), |directory| path::join(&directory, path::name(path)))
     }
 
     /// Where the path points, if it is a link.
@@ -193,10 +195,8 @@ impl Target {
     pub fn denied_at(&self, pattern: &str) -> Option<String> {
         let of_directory = if pattern.contains('*') { self.list(path::parent(pattern)).err() } else { None };
         let of_files = self.glob(pattern).into_iter().filter_map(|file| self.stream(&file).err());
-        of_directory
-            .into_iter()
-            .chain(of_files)
-            .find_map(|miss| if let Miss::Denied { at } = miss { Some(at) } else { None })
+        let mut misses = of_directory.into_iter().chain(of_files);
+        misses.find_map(|miss| if let Miss::Denied { at } = miss { Some(at) } else { None })
     }
 
     /// Opens regular files only, so no device is ever touched and no pipe waited on.

@@ -1,4 +1,5 @@
-//! The running system, and the questions that only its kernel can answer.
+//! The running system, and the questions that only its kernel can answer. Only the kernel knows what a cgroup's eBPF
+//! program or a security module will refuse.
 
 use std::io::Read;
 use std::os::unix::fs::OpenOptionsExt;

@@ -1,4 +1,5 @@
-//! The settings that a container was, or will be, started with.
+//! The settings that a container was, or will be, started with. They are saved in reports, and predict what the device
+//! cgroup allows.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

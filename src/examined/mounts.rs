@@ -1,4 +1,5 @@
-//! `/proc/PID/mountinfo` (proc_pid_mountinfo(5)).
+//! `/proc/PID/mountinfo` (proc_pid_mountinfo(5)). It shows which paths are `noexec`, `nodev`, read-only or on a
+//! network.
 
 use serde::{Deserialize, Serialize};
 

@@ -1,4 +1,5 @@
-//! A container's own files with host paths laid over them, as its engine would mount them.
+//! A container's own files with host paths laid over them, as its engine would mount them. A stopped container has no
+//! process to look through, so its view is put together here.
 
 use std::io;
 

@@ -1,4 +1,5 @@
-//! Network and FUSE mounts, on which any call may block for good.
+//! Network and FUSE mounts, on which any call may block for good. They are tested once, with a deadline, before
+//! anything is read from them.
 
 use std::ffi::CString;
 use std::mem::MaybeUninit;

@@ -1,4 +1,5 @@
-//! A bounded look through the disk for files that are not where they should be.
+//! A bounded look through the disk for files that are not where they should be. It has limits on time and entries,
+//! since a board's card is slow.
 
 use std::collections::BTreeSet;
 use std::io;

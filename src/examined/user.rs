@@ -1,4 +1,5 @@
-//! Users, groups, and the kernel's rule for mode bits and ACLs (linux fs/namei.c, fs/posix_acl.c).
+//! Users, groups, and the kernel's rule for mode bits and ACLs (linux fs/namei.c, fs/posix_acl.c). The rule is worked
+//! out here because the user in question is often not the one who runs cldoctor.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

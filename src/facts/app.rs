@@ -1,4 +1,5 @@
-//! One program's point of view: what it loads, and the names by which it opens OpenCL.
+//! One program's point of view: what it loads, and the names by which it opens OpenCL. A program can bring its own
+//! libraries, and so fail where `clinfo` works.
 
 use anyhow::{Result, anyhow, bail};
 use schemars::JsonSchema;

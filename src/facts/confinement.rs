@@ -1,4 +1,5 @@
-//! What the process is shut into: a container or service, a user namespace, a device cgroup.
+//! What the process is shut into: a container or service, a user namespace, a device cgroup. The same fault needs
+//! another fix in each of these.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -1,4 +1,5 @@
-//! What a build needs: the compiler's search paths, the headers, the link name and a pkg-config file.
+//! What a build needs: the compiler's search paths, the headers, the link name and a pkg-config file. The compiler is
+//! asked for its paths, since no two toolchains agree on them.
 
 use std::collections::BTreeMap;
 use std::process::{Command, Stdio};
@@ -70,13 +71,9 @@ impl Compiler {
         let words: Vec<&str> = command.split_whitespace().collect();
         let (program, arguments) = words.split_first().context("--cc is empty")?;
         let run = |question: &[&str]| -> Result<String> {
-            let output = Command::new(text::to_os(program))
-                .args(arguments)
-                .args(question)
-                .env("LC_ALL", "C")
-                .stdin(Stdio::null())
-                .output();
-            let output = output.with_context(|| format!("cannot run the compiler {program}"))?;
+            let mut command = Command::new(text::to_os(program));
+            command.args(arguments).args(question).env("LC_ALL", "C").stdin(Stdio::null());
+            let output = command.output().with_context(|| format!("cannot run the compiler {program}"))?;
             Ok(text::from_bytes(&[output.stdout, output.stderr].concat()))
         };
         let triplet = run(&["-dumpmachine"])?.trim().to_owned();
@@ -84,11 +81,8 @@ impl Compiler {
             bail!("{program} does not answer -dumpmachine as gcc and clang do");
         }
         let preprocessed = run(&["-E", "-Wp,-v", "-xc", "-o", "/dev/null", "/dev/null"])?;
-        let includes = preprocessed
-            .lines()
-            .skip_while(|line| !line.starts_with("#include <"))
-            .skip(1)
-            .take_while(|line| line.starts_with(' '));
+        let listed = preprocessed.lines().skip_while(|line| !line.starts_with("#include <")).skip(1);
+        let includes = listed.take_while(|line| line.starts_with(' ')).map(|line| line.trim().to_owned());
         let directories = run(&["-print-search-dirs"])?;
         let libraries =
             directories.lines().find_map(|line| line.strip_prefix("libraries: ")).unwrap_or("").trim_start_matches('=');
@@ -96,48 +90,28 @@ impl Compiler {
             libraries.split(':').filter(|directory| !directory.is_empty()).map(str::to_owned).collect();
         // The linker has directories of its own, such as /usr/local/lib.
         let script = run(&["-Wl,--verbose", "-nostdlib", "-shared", "-o", "/dev/null"])?;
-        let sysroot = run(&["-print-sysroot"])?
-            .lines()
-            .find(|line| line.starts_with('/'))
-            .unwrap_or("")
-            .trim_end_matches('/')
-            .to_owned();
+        let sysroot = run(&["-print-sysroot"])?;
+        let sysroot = sysroot.lines().find(|line| line.starts_with('/')).unwrap_or("").trim_end_matches('/');
         let built_in = script.split("SEARCH_DIR(\"").skip(1).filter_map(|rest| rest.split('"').next());
-        library_directories.extend(built_in.map(|directory| {
-            directory.strip_prefix('=').map_or(directory.to_owned(), |below| format!("{sysroot}{below}"))
-        }));
-        Ok(Self {
-            command: command.to_owned(),
-            triplet,
-            include_directories: includes.map(|line| line.trim().to_owned()).collect(),
-            library_directories,
-        })
+        let rooted = |path: &str| path.strip_prefix('=').map_or(path.to_owned(), |below| format!("{sysroot}{below}"));
+        library_directories.extend(built_in.map(rooted));
+        Ok(Self { command: command.to_owned(), triplet, include_directories: includes.collect(), library_directories })
     }
 }
 
 fn usual_directories(leaf: &str, abi: Abi, prefix: Option<&str>) -> Vec<String> {
     let triplet = abi.architecture().map_or("", |known| known.triplet);
+    let endings = [format!("/{triplet}"), if abi.is_64 { "64" } else { "" }.to_owned(), String::new()];
     let prefixes = prefix.into_iter().chain(["/usr/local", "/usr", ""]);
-    prefixes
-        .flat_map(|prefix| {
-            [
-                format!("{prefix}/{leaf}/{triplet}"),
-                format!("{prefix}/{leaf}{}", if abi.is_64 { "64" } else { "" }),
-                format!("{prefix}/{leaf}"),
-            ]
-        })
-        .collect()
+    prefixes.flat_map(|prefix| endings.iter().map(move |ending| format!("{prefix}/{leaf}{ending}"))).collect()
 }
 
 impl Development {
     pub fn gather(target: &Target, rules: &Rules, system: &System, cc: Option<&str>) -> Result<Self> {
+        let mut usual = target.variable("CC").into_iter().chain(["cc", "gcc", "clang"]);
         let compiler = match cc {
             Some(command) => Some(Compiler::ask(command)?),
-            None if target.is_this_process() => target
-                .variable("CC")
-                .into_iter()
-                .chain(["cc", "gcc", "clang"])
-                .find_map(|command| Compiler::ask(command).ok()),
+            None if target.is_this_process() => usual.find_map(|command| Compiler::ask(command).ok()),
             None => None,
         };
         let own = Linker::of_system(target).facts;
@@ -156,27 +130,21 @@ impl Development {
         };
         let sees_packages =
             libraries.iter().any(|directory| ["/usr/lib", "/usr/lib64"].contains(&directory.trim_end_matches('/')));
-        let existing = |directories: Vec<String>| {
-            text::unique(directories.iter().filter_map(|directory| Some(target.resolve(directory).ok()?.real)))
-        };
+        let existing =
+            |directories: Vec<String>| text::unique(directories.iter().filter_map(|directory| target.real(directory)));
         let (include_directories, library_directories) = (existing(includes), existing(libraries));
         let linker = Linker::for_abi(target, abi);
         let packages = Packages::new(target, rules, abi);
         let apt_sources = apt::source_files(target);
-        let ports = system
-            .distribution(rules)
-            .and_then(|known| known.ports_archive.as_deref())
-            .map(|archive| archive.rsplit('/').next().unwrap_or(archive));
+        let ports = system.distribution(rules).and_then(|known| known.ports_archive.as_deref()).map(path::name);
+        let header = include_directories.iter().map(|it| path::join(it, HEADER)).find(|file| target.exists(file));
         let mut development = Self {
             compiler,
             abi,
             is_cross: !own.abi.is_compatible(abi),
             is_android: own.libc == Libc::Bionic,
             sees_packages: sees_packages || own.libc == Libc::Bionic,
-            header: include_directories
-                .iter()
-                .map(|directory| path::join(directory, HEADER))
-                .find(|file| target.exists(file)),
+            header,
             header_elsewhere: Vec::new(),
             pkg_config_file: find_pkg_config(target, &library_directories),
             include_directories,
@@ -261,20 +229,11 @@ impl Development {
 }
 
 fn find_pkg_config(target: &Target, library_directories: &[String]) -> Option<String> {
-    let listed = ["PKG_CONFIG_PATH", "PKG_CONFIG_LIBDIR"]
-        .iter()
-        .filter_map(|name| target.variable(name))
-        .flat_map(|list| list.split(':'));
-    let usual = library_directories
-        .iter()
-        .map(String::as_str)
-        .chain(["/usr/local/share", "/usr/share"])
-        .map(|directory| path::join(directory, "pkgconfig"));
-    listed
-        .map(str::to_owned)
-        .chain(usual)
-        .map(|directory| path::join(&directory, "OpenCL.pc"))
-        .find(|file| target.exists(file))
+    let listed = ["PKG_CONFIG_PATH", "PKG_CONFIG_LIBDIR"].iter().filter_map(|name| target.variable(name));
+    let mut directories: Vec<String> = listed.flat_map(|list| list.split(':')).map(str::to_owned).collect();
+    let usual = library_directories.iter().map(String::as_str).chain(["/usr/local/share", "/usr/share"]);
+    directories.extend(usual.map(|directory| path::join(directory, "pkgconfig")));
+    directories.iter().map(|directory| path::join(directory, "OpenCL.pc")).find(|file| target.exists(file))
 }
 
 /// The linker refuses a library with undefined symbols unless their provider is on its command line.

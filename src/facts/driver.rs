@@ -1,4 +1,5 @@
-//! A driver: how it is registered, what loading it would do, and which stack it belongs to.
+//! A driver: how it is registered, what loading it would do, and which stack it belongs to. Registered and unregistered
+//! drivers share this type, so that both get the same checks.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -67,6 +68,11 @@ impl Driver {
         self.closure.root().and_then(Library::file)
     }
 
+    /// Its own closure, then those of its run-time parts.
+    pub fn closures(&self) -> impl Iterator<Item = &Closure> {
+        [&self.closure].into_iter().chain(self.parts.iter().flat_map(|part| &part.closure))
+    }
+
     pub fn icd_file(&self) -> Option<&str> {
         match &self.origin {
             Origin::IcdFile(file) => Some(file),
@@ -82,28 +88,19 @@ impl Driver {
         let loaded = self.closure.libraries.iter().skip(1).map(|library| library.name.as_str());
         let companions: Vec<&str> = loaded.chain(self.neighbours.iter().map(String::as_str)).collect();
         let icd_name = self.icd_file().map_or("", path::name).to_lowercase();
+        let is_its_file = |pattern: &str| text::glob_matches(&pattern.to_lowercase(), &icd_name);
         // Any vendor may call its library libOpenCL, so that name says least.
         find(&|stack| names.iter().any(|name| !name.starts_with(LINK_NAME) && stack.names_library(name)))
             .or_else(|| find(&|stack| companions.iter().any(|name| stack.is_linked_by(name))))
-            .or_else(|| {
-                find(&|stack| {
-                    stack.icd_files.iter().any(|pattern| text::glob_matches(&pattern.to_lowercase(), &icd_name))
-                })
-            })
+            .or_else(|| find(&|stack| stack.icd_files.iter().any(|pattern| is_its_file(pattern))))
             .or_else(|| find(&|stack| names.iter().any(|name| stack.names_library(name))))
     }
 }
 
 pub fn exports(linker: &Linker, path: &str, function: &str) -> Option<bool> {
     let object = linker.examine(path).ok()?;
-    Some(
-        !linker
-            .target
-            .symbols(path, &object)
-            .and_then(|mut symbols| symbols.defined_among(&[function]))
-            .ok()?
-            .is_empty(),
-    )
+    let mut symbols = linker.target.symbols(path, &object).ok()?;
+    Some(!symbols.defined_among(&[function]).ok()?.is_empty())
 }
 
 /// `dlsym` searches the library and then its dependencies, so an empty shim can be a driver.

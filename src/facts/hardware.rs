@@ -1,4 +1,5 @@
-//! The board, the SoC and the GPUs, from the device tree, `uevent` files, `soc0` and PCI.
+//! The board, the SoC and the GPUs, from the device tree, `uevent` files, `soc0` and PCI. Containers and vendor kernels
+//! each hide some of these, so several are read.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,6 +14,7 @@ use crate::rules::{Gpu, Rules, Soc, Stack, VersionRule};
 use crate::text::{self, glob_matches};
 
 const DEVICE_TREES: [&str; 2] = ["/sys/firmware/devicetree/base", "/proc/device-tree"];
+const SOC_DIRECTORIES: [&str; 2] = ["/sys/devices/soc0", "/sys/bus/soc/devices/soc0"];
 const GPU_WORDS: [&str; 5] = ["gpu", "mali", "v3d", "kgsl", "galcore"];
 const PCI_DISPLAY_CLASS: u32 = 0x03;
 const MAX_BUS_DEVICES: usize = 4096;
@@ -128,12 +130,8 @@ impl Device {
         let by_compatible =
             |compatible: &String| rules.gpus.iter().find(|gpu| any_matches(&gpu.compatibles, compatible));
         let by_pci = || rules.gpus.iter().find(|gpu| self.pci.as_deref().is_some_and(|id| any_matches(&gpu.pci, id)));
-        let by_driver = || {
-            rules
-                .gpus
-                .iter()
-                .find(|gpu| gpu.kernel_drivers.iter().any(|known| Some(&**known) == self.driver.as_deref()))
-        };
+        let is_bound = |driver: &str| self.driver.as_deref() == Some(driver);
+        let by_driver = || rules.gpus.iter().find(|gpu| gpu.kernel_drivers.iter().any(|driver| is_bound(driver)));
         self.compatibles.iter().find_map(by_compatible).or_else(by_pci).or_else(by_driver)
     }
 
@@ -159,13 +157,8 @@ pub fn bound_driver(target: &Target, device_directory: &str) -> Option<String> {
 }
 
 fn string_list(target: &Target, file: &str) -> Vec<String> {
-    target
-        .value(file)
-        .unwrap_or_default()
-        .split(['\0', '\n'])
-        .filter(|part| !part.is_empty())
-        .map(str::to_owned)
-        .collect()
+    let list = target.value(file).unwrap_or_default();
+    list.split(['\0', '\n']).filter(|part| !part.is_empty()).map(str::to_owned).collect()
 }
 
 fn bus(target: &Target, name: &str) -> Vec<String> {
@@ -184,23 +177,16 @@ fn pci_displays(target: &Target) -> Vec<Device> {
             target.value(&path::join(directory, name)).map(|value| value.trim_start_matches("0x").to_lowercase())
         };
         let in_uevent = || {
-            Some(
-                target
-                    .text(&path::join(directory, "uevent"))?
-                    .lines()
-                    .find_map(|line| line.strip_prefix("PCI_CLASS="))?
-                    .to_owned(),
-            )
+            let uevent = target.text(&path::join(directory, "uevent"))?;
+            uevent.lines().find_map(|line| line.strip_prefix("PCI_CLASS=")).map(str::to_owned)
         };
         let class = u32::from_str_radix(&file("class").or_else(in_uevent)?, 16).ok()?;
         if class >> 16 != PCI_DISPLAY_CLASS {
             return None;
         }
-        let device = Device::read(target, directory);
-        Some(Device {
-            pci: device.pci.clone().or_else(|| Some(format!("{}:{}", file("vendor")?, file("device")?))),
-            ..device
-        })
+        let mut device = Device::read(target, directory);
+        device.pci = device.pci.or_else(|| Some(format!("{}:{}", file("vendor")?, file("device")?)));
+        Some(device)
     };
     bus(target, "pci").iter().filter_map(display).collect()
 }
@@ -208,30 +194,18 @@ fn pci_displays(target: &Target) -> Vec<Device> {
 impl Hardware {
     pub fn gather(target: &Target, rules: &Rules) -> Self {
         let tree = DEVICE_TREES.into_iter().find(|tree| target.exists(&path::join(tree, "compatible")));
-        let soc_value = |name: &str| {
-            ["/sys/devices/soc0", "/sys/bus/soc/devices/soc0"]
-                .iter()
-                .find_map(|soc| target.value(&path::join(soc, name)))
-        };
+        let soc_value = |name: &str| SOC_DIRECTORIES.iter().find_map(|soc| target.value(&path::join(soc, name)));
+        let has_content = |name: &String| name != "fs" && !target.names(&path::join("/sys", name)).is_empty();
+        let markers = rules.gpus.iter().flat_map(|gpu| &gpu.markers).filter(|marker| target.exists(marker));
         let platform = bus(target, "platform");
         let mut hardware = Self {
-            visible: tree.is_some()
-                || target
-                    .names("/sys")
-                    .iter()
-                    .any(|name| name != "fs" && !target.names(&path::join("/sys", name)).is_empty()),
+            visible: tree.is_some() || target.names("/sys").iter().any(has_content),
             lists_platform_devices: !platform.is_empty(),
             model: tree.and_then(|tree| target.value(&path::join(tree, "model"))).or_else(|| soc_value("machine")),
             compatibles: tree.map(|tree| string_list(target, &path::join(tree, "compatible"))).unwrap_or_default(),
             soc_id: soc_value("soc_id"),
             devices: pci_displays(target),
-            markers: rules
-                .gpus
-                .iter()
-                .flat_map(|gpu| &gpu.markers)
-                .filter(|marker| target.exists(marker))
-                .map(ToString::to_string)
-                .collect(),
+            markers: markers.map(ToString::to_string).collect(),
             ..Self::default()
         };
         // A board has hundreds of platform devices. All are read only if the likely names do not settle it.
@@ -254,17 +228,13 @@ impl Hardware {
         if let Some(tree) = tree
             && !hardware.has_known_gpu(rules)
         {
-            let nodes = ["*", "soc*/*", "bus*/*"]
-                .iter()
-                .flat_map(|depth| target.glob(&path::join(tree, depth)))
-                .filter(|node| looks_like_gpu(node));
-            let described = |node: String| Device {
-                compatibles: string_list(target, &path::join(&node, "compatible")),
-                source: node,
-                only_in_tree: true,
-                ..Device::default()
-            };
-            hardware.devices.extend(nodes.map(described).filter(|device| !device.compatibles.is_empty()));
+            let nodes = ["*", "soc*/*", "bus*/*"].iter().flat_map(|depth| target.glob(&path::join(tree, depth)));
+            for source in nodes.filter(|node| looks_like_gpu(node)) {
+                let compatibles = string_list(target, &path::join(&source, "compatible"));
+                if !compatibles.is_empty() {
+                    hardware.devices.push(Device { source, compatibles, only_in_tree: true, ..Device::default() });
+                }
+            }
         }
         hardware
     }
@@ -292,10 +262,7 @@ impl Hardware {
         let mut chips: Vec<Chip> = Vec::new();
         for (device, rule) in self.devices.iter().filter_map(|device| Some((device, device.rule(rules)?))) {
             // Vendor kernels label a GPU by its family; the SoC names the model.
-            let rule = match of_soc {
-                Some((model, _)) if device.pci.is_none() => model,
-                _ => rule,
-            };
+            let rule = if let (Some((model, _)), None) = (of_soc, &device.pci) { model } else { rule };
             // A driver that the rules do not know may be the right one under another name.
             let is_known = |driver: &str| {
                 rules.stacks.iter().any(|stack| stack.uses_kernel_driver(driver))
@@ -315,11 +282,8 @@ impl Hardware {
         let marked = |gpu: &'r Gpu| Some((gpu, gpu.markers.iter().find_map(|marker| self.markers.get(&**marker))?));
         let marked: Vec<(&Gpu, &String)> = rules.gpus.iter().filter_map(marked).collect();
         if let Some((rule, source)) = of_soc.filter(|(rule, _)| chips.iter().all(|chip| chip.rule.id != rule.id)) {
-            chips.push(Chip {
-                rule,
-                binding: if marked.is_empty() { without_device } else { Binding::Unknown },
-                source,
-            });
+            let binding = if marked.is_empty() { without_device } else { Binding::Unknown };
+            chips.push(Chip { rule, binding, source });
         }
         for (rule, source) in marked {
             let is_known = |chip: &Chip| chip.rule.stacks.is_empty() || chip.rule.stacks.first() == rule.stacks.first();
@@ -351,10 +315,8 @@ impl Hardware {
         };
         let log = target.kernel_log().map(|log| {
             // These name a GPU driver in passing, among the machine's other settings.
-            let lines = log
-                .lines()
-                .filter(is_relevant)
-                .filter(|line| !["ommand line", "Modules linked", "audit"].iter().any(|other| line.contains(other)));
+            let is_aside = |line: &str| ["ommand line", "Modules linked", "audit"].iter().any(|it| line.contains(it));
+            let lines = log.lines().filter(is_relevant).filter(|line| !is_aside(line));
             let mut lines = text::unique(lines.map(|line| text::shorten(line, 300)));
             // The start has the probe and the versions, and the end the latest trouble.
             if lines.len() > MAX_LOG_LINES {
@@ -374,29 +336,18 @@ impl Hardware {
     fn kernel_version(&self, target: &Target, rule: &VersionRule) -> Option<(String, String)> {
         let after_marker =
             |line: &String| rule.kernel_markers.iter().find_map(|marker| version_in(line.split_once(marker)?.1));
+        if let Some(version) = self.kernel_log.iter().flatten().rev().find_map(after_marker) {
+            return Some((version, "the kernel log".to_owned()));
+        }
         let in_file = |file: String| {
-            let version = match file.ends_with(".ko") {
-                true => rule
-                    .kernel_markers
-                    .iter()
-                    .filter_map(|marker| strings::containing(target, &file, marker).ok())
-                    .flatten()
-                    .find_map(|line| after_marker(&line)),
-                false => version_in(&target.value(&file)?),
-            };
-            Some((version?, file))
+            if !file.ends_with(".ko") {
+                return Some((version_in(&target.value(&file)?)?, file));
+            }
+            let lines = rule.kernel_markers.iter().flat_map(|marker| strings::containing(target, &file, marker));
+            Some((lines.flatten().find_map(|line| after_marker(&line))?, file))
         };
-        let logged = self
-            .kernel_log
-            .iter()
-            .flatten()
-            .rev()
-            .find_map(after_marker)
-            .map(|version| (version, "the kernel log".to_owned()));
         // debugfs is for root alone.
-        logged.or_else(|| {
-            target.as_hint(|| rule.kernel_files.iter().flat_map(|pattern| target.glob(pattern)).find_map(in_file))
-        })
+        target.as_hint(|| rule.kernel_files.iter().flat_map(|pattern| target.glob(pattern)).find_map(in_file))
     }
 }
 

@@ -1,4 +1,5 @@
-//! Deciding whether the probe can run here, and on what.
+//! Deciding whether the probe can run here, and on what. The probe's result overrules predictions, so it also records
+//! whether the conditions were the same.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -7,7 +8,7 @@ use super::loader::{self, Identity};
 use super::{Facts, Options, app, parts};
 use crate::elf::Abi;
 use crate::examined::Target;
-use crate::linker::Libc;
+use crate::linker::{Libc, Via};
 use crate::probe::{self, Plan, Probe};
 use crate::rules::Rules;
 
@@ -61,15 +62,11 @@ fn why_no_probe(facts: &Facts) -> Option<String> {
     if cfg!(target_feature = "crt-static") {
         Some("this is the static build of cldoctor, which cannot load libraries; use a dynamically linked build to probe".to_owned())
     } else if !own.is_compatible(theirs) {
-        Some(format!(
-            "this cldoctor is built for {own} and cannot load {theirs} libraries; use the {theirs} build to probe"
-        ))
+        let advice = format!("use the {theirs} build to probe");
+        Some(format!("this cldoctor is built for {own} and cannot load {theirs} libraries; {advice}"))
     } else if own_libc != facts.linker.libc {
-        Some(format!(
-            "this cldoctor is built for {} and cannot load libraries for {}",
-            own_libc.name(),
-            facts.linker.libc.name()
-        ))
+        let (own, theirs) = (own_libc.name(), facts.linker.libc.name());
+        Some(format!("this cldoctor is built for {own} and cannot load libraries for {theirs}"))
     } else {
         None
     }
@@ -87,6 +84,7 @@ pub fn probe(target: &Target, rules: &Rules, facts: &Facts, options: &Options) -
     let Some(loader) = software.loader.closure.path() else { return ProbeFacts::NoLoader };
     let identity = software.loader.identity.clone().unwrap_or_else(Identity::usual);
     let through_loader = software.drivers.iter().filter(|driver| driver.reached && identity.kind.is_loader());
+    let of_vendors = rules.stacks.iter().flat_map(|stack| &stack.cache_variables).map(ToString::to_string);
     let plan = Plan {
         loader: loader.to_owned(),
         binding: identity.binding(),
@@ -96,22 +94,14 @@ pub fn probe(target: &Target, rules: &Rules, facts: &Facts, options: &Options) -
         run_kernels: options.probe == ProbeDepth::Kernel,
         timeout: options.timeout,
         environment: target.environment.clone(),
-        cache_variables: rules
-            .stacks
-            .iter()
-            .flat_map(|stack| &stack.cache_variables)
-            .map(ToString::to_string)
-            .chain(["XDG_CACHE_HOME".to_owned()])
-            .collect(),
+        cache_variables: of_vendors.chain(["XDG_CACHE_HOME".to_owned()]).collect(),
         scratch_directories: parts::scratch_directories(target),
     };
     // The program's own search path can give a driver other libraries than the probe's would.
     let faithful = software.app.as_ref().is_none_or(|app| {
         let brings_more = app::bundled(&app.closure).any(|library| library.path.as_deref() != Some(loader));
-        !brings_more
-            && !software.drivers.iter().any(|driver| {
-                app::bundled(&driver.closure).any(|library| library.via == Some(crate::linker::Via::Rpath))
-            })
+        let mut of_drivers = software.drivers.iter().flat_map(|driver| app::bundled(&driver.closure));
+        !brings_more && !of_drivers.any(|library| library.via == Some(Via::Rpath))
     });
     match probe::run(&plan) {
         Ok(probe) => ProbeFacts::Ran { faithful, probe: Box::new(probe) },

@@ -1,4 +1,5 @@
-//! Which `libOpenCL` a program gets, and what kind of library that is.
+//! Which `libOpenCL` a program gets, and what kind of library that is. Loaders read different directories and
+//! variables, and some are drivers, so all else depends on this.
 
 use memchr::memmem;
 use schemars::JsonSchema;
@@ -117,23 +118,18 @@ impl Identity {
             None if path.contains("/stubs/") || exported.is_empty() && is_alone(&object) => LoaderKind::Stub,
             None => LoaderKind::VendorDirect,
         };
-        let prefix = vendor_directory
-            .as_deref()
-            .and_then(|directory| directory.strip_suffix(STANDARD_DIRECTORY))
-            .filter(|prefix| !prefix.is_empty());
+        let prefix = vendor_directory.as_deref().and_then(|it| it.strip_suffix(STANDARD_DIRECTORY)).unwrap_or("");
+        let newest = NEW_FUNCTIONS.iter().rfind(|(_, name)| exported.iter().any(|found| found == name));
         Some(Self {
             path: path.to_owned(),
             real_path: target.resolve(path).ok()?.real,
             soname: object.soname.clone(),
             kind,
             version: (kind == LoaderKind::OclIcd).then(|| ocl_icd_version(&binary)).flatten(),
-            descends: prefix.is_some_and(|prefix| target.is_directory(&path::join(prefix, "conda-meta"))),
+            descends: !prefix.is_empty() && target.is_directory(&path::join(prefix, "conda-meta")),
             vendor_directory,
             variables,
-            opencl_version: NEW_FUNCTIONS
-                .iter()
-                .rfind(|(_, name)| exported.iter().any(|found| found == name))
-                .map(|(version, _)| *version),
+            opencl_version: newest.map(|(version, _)| *version),
             has_symbol_versions: !object.versions.defined.is_empty(),
         })
     }
@@ -192,10 +188,8 @@ impl Loader {
 
 /// It needs no library beyond the C library's own.
 fn is_alone(object: &Object) -> bool {
-    object
-        .needed
-        .iter()
-        .all(|name| ["libc.", "ld-", "libm.", "libpthread.", "libgcc_s."].iter().any(|part| name.starts_with(part)))
+    let runtime = ["libc.", "ld-", "libm.", "libpthread.", "libgcc_s."];
+    object.needed.iter().all(|name| runtime.iter().any(|start| name.starts_with(start)))
 }
 
 fn vendor_directory(binary: &[u8]) -> Option<String> {

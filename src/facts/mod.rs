@@ -191,12 +191,7 @@ fn relevant_variables(target: &Target, rules: &Rules) -> BTreeMap<String, String
         patterns.iter().any(|pattern| text::glob_matches(pattern, name))
             && !PRIVATE.iter().any(|word| name.contains(word))
     };
-    target
-        .environment
-        .iter()
-        .filter(|(name, _)| is_relevant(name))
-        .map(|(name, value)| (name.clone(), value.clone()))
-        .collect()
+    target.environment.clone().into_iter().filter(|(name, _)| is_relevant(name)).collect()
 }
 
 impl Facts {
@@ -217,10 +212,8 @@ impl Facts {
     pub fn stacks_in_play<'r>(&self, rules: &'r Rules) -> Vec<&'r Stack> {
         let installed =
             self.software.drivers.iter().filter_map(|driver| self.stack_of(driver, rules)).map(|stack| &*stack.id);
-        let partly = rules
-            .stacks
-            .iter()
-            .filter(|stack| self.software.vendor_libraries.iter().any(|name| stack.is_linked_by(name)));
+        let libraries = &self.software.vendor_libraries;
+        let partly = rules.stacks.iter().filter(|stack| libraries.iter().any(|name| stack.is_linked_by(name)));
         let possible = self.hardware.chips(rules).into_iter().flat_map(|chip| &chip.rule.stacks).map(|id| &**id);
         let ids = text::unique(installed.chain(partly.map(|stack| &*stack.id)).chain(possible));
         ids.into_iter().filter_map(|id| rules.stack(id)).filter(|stack| stack.android == self.is_android()).collect()

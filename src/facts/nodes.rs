@@ -9,8 +9,7 @@ use super::hardware;
 use crate::examined::user::{Accounts, Ownership, READ, WRITE};
 use crate::examined::{Access, Target};
 use crate::rules::{NodeRule, Stack};
-use crate::tree::Miss;
-use crate::tree::{DeviceNumber, Kind};
+use crate::tree::{DeviceNumber, Kind, Miss};
 use crate::{path, text};
 
 const MISC_MAJOR: u32 = 10;
@@ -89,10 +88,8 @@ impl Nodes {
                 });
             }
         }
-        let groups = rules
-            .iter()
-            .filter_map(|rule| rule.group.as_ref())
-            .filter_map(|name| Some((name.to_string(), accounts.group_id(name)?)));
+        let names = rules.iter().filter_map(|rule| rule.group.as_ref());
+        let groups = names.filter_map(|name| Some((name.to_string(), accounts.group_id(name)?)));
         Self { sought, found, groups: groups.collect() }
     }
 
@@ -103,10 +100,9 @@ impl Nodes {
             is_shared(node) && node.kernel_driver.as_deref().is_some_and(|driver| !stack.uses_kernel_driver(driver))
         };
         let named = |pattern: &str| {
-            self.found
-                .iter()
-                .filter(|node| text::glob_matches(pattern, &node.path) && !is_foreign(node))
-                .collect::<Vec<_>>()
+            Vec::from_iter(
+                self.found.iter().filter(|node| text::glob_matches(pattern, &node.path) && !is_foreign(node)),
+            )
         };
         rule.paths.iter().flat_map(|pattern| named(pattern)).collect()
     }
@@ -167,8 +163,5 @@ fn has_driver(target: &Target, number: DeviceNumber) -> Option<bool> {
         if number.major == MISC_MAJOR { ("/proc/misc", number.minor) } else { ("/proc/devices", number.major) };
     let list = target.text(file).filter(|list| !list.is_empty())?;
     let mut character_devices = list.lines().take_while(|line| !line.starts_with("Block"));
-    Some(
-        character_devices
-            .any(|line| line.split_whitespace().next().and_then(|first| first.parse().ok()) == Some(wanted)),
-    )
+    Some(character_devices.any(|line| line.split_whitespace().next() == Some(&wanted.to_string())))
 }

@@ -1,4 +1,5 @@
-//! What a driver needs beyond `DT_NEEDED`: libraries opened at run time, data, programs and a cache.
+//! What a driver needs beyond `DT_NEEDED`: libraries opened at run time, data, programs and a cache. `ldd` shows none
+//! of these, so the rules say what to look for.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -9,8 +10,7 @@ use crate::examined::user::{SEARCH, WRITE};
 use crate::examined::{Access, Target};
 use crate::linker::{Binding, Closure, Library, Linker, Process, SymbolCheck};
 use crate::rules::{PartRule, Stack};
-use crate::tree::Kind;
-use crate::tree::Miss;
+use crate::tree::{Kind, Miss};
 use crate::{path, text};
 
 /// PoCL 3.1 writes over 1 MiB to build the smallest kernel. Below the first size a disk is surely too full,
@@ -107,12 +107,8 @@ fn find_part(target: &Target, process: &Process, driver: &Driver, real: &str, ru
     let closures: Vec<Closure> = rule.libraries.iter().map(|name| load(name)).collect();
     let is_there =
         |closure: &&Closure| closure.root().is_some_and(|root| root.file().is_some() || root.rejected().is_some());
-    part.closure = closures
-        .iter()
-        .find(|closure| closure.path().is_some())
-        .or(closures.iter().find(is_there))
-        .or(closures.first())
-        .cloned();
+    let found = closures.iter().find(|closure| closure.path().is_some());
+    part.closure = found.or(closures.iter().find(is_there)).or(closures.first()).cloned();
     part.path = part.closure.as_ref().and_then(Closure::path).map(str::to_owned);
     part.sought.clone_from(&rule.libraries);
     let is_readable = |file: &String| target.exists(file) && !matches!(target.stream(file), Err(Miss::Denied { .. }));
@@ -135,11 +131,9 @@ fn find_part(target: &Target, process: &Process, driver: &Driver, real: &str, ru
         let mentions =
             rule.mentioned_as.as_ref().map(|text| strings::containing(target, real, text).unwrap_or_default());
         // A build for another prefix holds the full path of its own copy.
-        part.path = mentions
-            .iter()
-            .flatten()
-            .find(|mention| rule.libraries.is_empty() && mention.starts_with('/') && target.exists(mention))
-            .cloned();
+        let is_file =
+            |mention: &&String| rule.libraries.is_empty() && mention.starts_with('/') && target.exists(mention);
+        part.path = mentions.iter().flatten().find(is_file).cloned();
         part.is_mentioned = mentions.is_none_or(|mentions| !mentions.is_empty());
     }
     if let Some(path) = &part.path {

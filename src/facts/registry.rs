@@ -1,4 +1,7 @@
-//! The vendor directory: what the loader reads, and the `.icd` files that it does not reach.
+//! The vendor directory: what the loader reads, and the `.icd` files that it does not reach. A file that is nearly in
+//! the right place is the evidence for most fixes, so those are read too.
+
+use std::io::Read;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -6,8 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::icd::Reading;
 use super::loader::{self, Identity, LoaderKind, STANDARD_DIRECTORY};
 use crate::examined::Target;
-use crate::tree::Kind;
-use crate::tree::Miss;
+use crate::tree::{Kind, Miss};
 use crate::{path, text};
 
 /// A name cannot be longer than a path.
@@ -133,18 +135,15 @@ impl Registry {
 pub fn is_root_owned(target: &Target, path: &str) -> bool {
     const STICKY: u32 = 0o1000;
     let Ok(entry) = target.resolve(path) else { return false };
-    let ancestors = |start: &str| {
-        std::iter::successors(Some(start), |path| (*path != "/" && *path != ".").then(|| path::parent(path)))
-            .map(str::to_owned)
-            .collect::<Vec<_>>()
-    };
-    let is_safe = |path: &String| {
+    let up_to_root = |start| std::iter::successors(Some(start), |path: &&str| Some(path::parent(path)));
+    let ancestors = |start| up_to_root(start).take_while(|path| !["/", "."].contains(path));
+    let is_safe = |path: &str| {
         target.resolve(path).is_ok_and(|step| {
             let others_write = step.meta.mode & 0o002 != 0 || step.meta.mode & 0o020 != 0 && step.meta.gid != 0;
             step.meta.uid == 0 && !others_write && step.meta.mode & STICKY == 0
         })
     };
-    [ancestors(path), ancestors(&entry.real)].concat().iter().filter(|path| *path != "/").all(is_safe)
+    ancestors(path).chain(ancestors(&entry.real)).all(is_safe)
 }
 
 fn choose_source(target: &Target, loader: &Identity) -> (Source, Option<&'static str>) {
@@ -195,21 +194,16 @@ impl Survey<'_> {
         if self.files.len() > MAX_FILES || self.files.iter().any(|known| known.path == file) {
             return;
         }
-        let mut start = Vec::new();
+        let (mut start, is_link) = (Vec::new(), target.link(file).is_some());
         let read = target.stream(file).and_then(|stream| {
-            let read =
-                std::io::Read::read_to_end(&mut std::io::Read::take(stream, MAX_CONTENT_BYTES as u64), &mut start);
+            let read = stream.take(MAX_CONTENT_BYTES as u64).read_to_end(&mut start);
             read.map_err(|error| Miss::Unchecked { reason: error.to_string() })
         });
+        let is_other_text = !start.trim_ascii().is_empty() && memchr::memmem::find(&start, b".so").is_none();
         let content = match (read, target.resolve(file)) {
             (Err(miss), _) | (_, Err(miss)) => Content::Unusable(miss),
             (_, Ok(entry)) if crate::elf::has_magic(&start) => Content::Library(entry.real),
-            _ if target.link(file).is_some()
-                && !start.trim_ascii().is_empty()
-                && memchr::memmem::find(&start, b".so").is_none() =>
-            {
-                Content::Withheld
-            }
+            _ if is_link && is_other_text => Content::Withheld,
             _ => Content::Text(text::from_bytes(&start)),
         };
         let lacks = |path: &str, bits: u32| {
@@ -218,26 +212,17 @@ impl Survey<'_> {
         let directory = path::parent(file);
         let private_at =
             lacks(path::parent(directory), 0o001).or_else(|| lacks(directory, 0o005)).or_else(|| lacks(file, 0o004));
-        let found = IcdFile {
-            path: file.to_owned(),
-            location,
-            content,
-            private_at,
-            is_link: target.link(file).is_some(),
-            root_owned: is_root_owned(target, file),
-        };
+        let root_owned = is_root_owned(target, file);
+        let found = IcdFile { path: file.to_owned(), location, content, private_at, is_link, root_owned };
         // A stray file counts only if it names a library; nothing else of it is kept.
-        if location == IcdLocation::Read
-            || found.names().first().is_some_and(|name| name.contains(".so") && name.len() < 256)
-        {
+        let names_library = found.names().first().is_some_and(|name| name.contains(".so") && name.len() < 256);
+        if location == IcdLocation::Read || names_library {
             self.files.push(found);
         }
     }
 
     fn add_directory(&mut self, directory: &str, location: IcdLocation, descend: bool) {
-        let Some(real) =
-            self.target.resolve(directory).ok().map(|entry| entry.real).filter(|real| !self.visited.contains(real))
-        else {
+        let Some(real) = self.target.real(directory).filter(|real| !self.visited.contains(real)) else {
             return;
         };
         self.visited.push(real);
@@ -262,13 +247,8 @@ impl Survey<'_> {
     fn add_near_misses(&mut self, right: &str) {
         let parent = path::parent(right);
         let above = path::parent(parent);
-        for parent in self
-            .target
-            .names(above)
-            .iter()
-            .filter(|name| resembles(name, path::name(parent)))
-            .map(|name| path::join(above, name))
-        {
+        for name in self.target.names(above).iter().filter(|name| resembles(name, path::name(parent))) {
+            let parent = path::join(above, name);
             for name in self.target.names(&parent).iter().filter(|name| resembles(name, path::name(right))) {
                 self.add_directory(&path::join(&parent, name), IcdLocation::MisspeltDirectory, false);
             }
@@ -297,16 +277,12 @@ impl Registry {
         }
         let has_too_many_files = survey.files.len() > MAX_FILES;
         survey.add_directory(loader.directory(), IcdLocation::Hidden, false);
-        for named in loader::VARIABLES
-            .iter()
-            .filter_map(|name| target.variable(name))
-            .flat_map(|value| value.split(':'))
-            .take(MAX_FILES)
-        {
-            match named.ends_with(".icd") {
-                true => survey.add_file(&path::join(&target.working_directory, named), IcdLocation::NamedByVariable),
-                false if named.starts_with('/') => survey.add_directory(named, IcdLocation::NamedByVariable, false),
-                false => {}
+        let values = loader::VARIABLES.iter().filter_map(|name| target.variable(name));
+        for named in values.flat_map(|value| value.split(':')).take(MAX_FILES) {
+            if named.ends_with(".icd") {
+                survey.add_file(&path::join(&target.working_directory, named), IcdLocation::NamedByVariable);
+            } else if named.starts_with('/') {
+                survey.add_directory(named, IcdLocation::NamedByVariable, false);
             }
         }
         survey.add_directory(STANDARD_DIRECTORY, IcdLocation::StandardDirectory, false);
@@ -314,14 +290,7 @@ impl Registry {
         for directory in OTHER_DIRECTORIES.iter().flat_map(|pattern| target.glob(pattern)) {
             survey.add_directory(&directory, IcdLocation::Misplaced, false);
         }
-        let chosen_by = chosen_by.map(str::to_owned);
-        Self {
-            source,
-            chosen_by,
-            miss,
-            default_miss: target.list(loader.directory()).err(),
-            files: survey.files,
-            has_too_many_files,
-        }
+        let (chosen_by, default_miss) = (chosen_by.map(str::to_owned), target.list(loader.directory()).err());
+        Self { source, chosen_by, miss, default_miss, files: survey.files, has_too_many_files }
     }
 }

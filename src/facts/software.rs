@@ -1,4 +1,5 @@
-//! The loader and the drivers, as the target's linker would load them.
+//! The loader and the drivers, as the target's linker would load them. Nothing is run, so this works on an image or
+//! another architecture too.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -59,9 +60,7 @@ impl Software {
 
     /// Every closure that was worked out.
     pub fn closures(&self) -> impl Iterator<Item = &Closure> {
-        let of_drivers = self.drivers.iter().flat_map(|driver| {
-            std::iter::once(&driver.closure).chain(driver.parts.iter().flat_map(|part| &part.closure))
-        });
+        let of_drivers = self.drivers.iter().flat_map(Driver::closures);
         self.app.iter().map(|app| &app.closure).chain([&self.loader.closure]).chain(of_drivers)
     }
 }
@@ -84,13 +83,8 @@ impl Survey<'_> {
         let mut drivers = Vec::new();
         if loader.kind() == Some(LoaderKind::VendorDirect) {
             let name = loader.closure.root().map_or(String::new(), |root| root.name.clone());
-            let direct = Driver {
-                name,
-                origin: Origin::Direct,
-                reached: true,
-                closure: loader.closure.clone(),
-                ..Driver::default()
-            };
+            let (origin, closure) = (Origin::Direct, loader.closure.clone());
+            let direct = Driver { name, origin, reached: true, closure, ..Driver::default() };
             drivers.push(self.complete(&process, reader, direct));
         } else {
             // Somebody meant the loader to read these, however they are written.
@@ -105,16 +99,8 @@ impl Survey<'_> {
                 self.add(&mut drivers, &process, reader, Driver { name, ..Driver::default() }, self.is_android());
             }
         }
-        let vendor_libraries = vendor_libraries(self.rules, &process);
-        Ok(Software {
-            app,
-            ignored_preloads,
-            loader,
-            registry,
-            drivers,
-            vendor_libraries,
-            search: SearchResults::default(),
-        })
+        let (vendor_libraries, search) = (vendor_libraries(self.rules, &process), SearchResults::default());
+        Ok(Software { app, ignored_preloads, loader, registry, drivers, vendor_libraries, search })
     }
 
     fn start(&self, process: &mut Process, path: &str) -> Result<App> {
@@ -135,10 +121,8 @@ impl Survey<'_> {
         if first.root().is_some_and(|root| root.path.is_none() && root.rejected().is_none()) {
             // A file whose soname is the standard one is no vendor's name for it: its link is lost.
             let is_vendors = |name: &&str| {
-                look(name)
-                    .path()
-                    .and_then(|path| self.linker.examine(path).ok())
-                    .is_some_and(|object| object.soname.as_deref() != Some(standard))
+                let object = look(name).path().and_then(|path| self.linker.examine(path).ok());
+                object.is_some_and(|object| object.soname.as_deref() != Some(standard))
             };
             name = loader::NAMES.into_iter().find(is_vendors).unwrap_or(standard).to_owned();
         }
@@ -155,10 +139,7 @@ impl Survey<'_> {
             let find = || app.opens.iter().find(|name| look(name).path().is_some());
             let opened = find();
             app.opens_nothing = !app.opens.is_empty() && target.surely(find) == Some(None);
-            name = app::linked_loader(&app.closure)
-                .map(|library| library.name.clone())
-                .or(opened.cloned())
-                .unwrap_or(name);
+            name = app::linked_loader(&app.closure).map(|library| &library.name).or(opened).unwrap_or(&name).clone();
         }
         let has_link_name = target.surely(|| look(loader::LINK_NAME).path().is_some()).unwrap_or(true);
         let closure = process.link(&name, self.check);
@@ -167,8 +148,8 @@ impl Survey<'_> {
         let mut seen: Vec<String> = identity.iter().map(|first| first.real_path.clone()).collect();
         let mut others = Vec::new();
         for file in self.linker.directories().iter().map(|directory| path::join(directory, path::name(&name))) {
-            if let Some(entry) = target.resolve(&file).ok().filter(|entry| !seen.contains(&entry.real)) {
-                seen.push(entry.real);
+            if let Some(real) = target.real(&file).filter(|real| !seen.contains(real)) {
+                seen.push(real);
                 others.extend(Identity::read(self.linker, self.rules, &file));
             }
         }
@@ -180,10 +161,8 @@ impl Survey<'_> {
         }
         // Alone, an inert library may be a vendor's thin wrapper. Ahead of a real loader it is a stub.
         let hides_a_loader = others.iter().any(|other| other.kind.is_loader()) && !self.is_android();
-        if let Some(first) = identity
-            .as_mut()
-            .filter(|first| first.kind == LoaderKind::VendorDirect && hides_a_loader && first.is_inert(self.linker))
-        {
+        let is_stub = |first: &Identity| first.kind == LoaderKind::VendorDirect && first.is_inert(self.linker);
+        if let Some(first) = identity.as_mut().filter(|first| hides_a_loader && is_stub(first)) {
             first.kind = LoaderKind::Stub;
         }
         Loader { closure, identity, others, has_link_name }
@@ -191,24 +170,17 @@ impl Survey<'_> {
 
     /// The drivers that a file or variable names, those that the loader reaches first.
     fn registered(&self, registry: &Registry, loader: &Identity) -> Vec<Driver> {
-        let named = |name: &str, origin: Origin, reached: bool| Driver {
-            name: name.to_owned(),
-            origin,
-            reached,
-            ..Driver::default()
-        };
+        let named =
+            |name: &str, origin, reached| Driver { name: name.to_owned(), origin, reached, ..Driver::default() };
         let mut drivers = Vec::new();
         for variable in [loader::FILENAMES, loader::VENDORS] {
             let libraries =
                 self.linker.target.variable(variable).unwrap_or("").split(':').filter(|name| name.contains(".so"));
-            drivers.extend(libraries.take(registry::MAX_FILES).map(|name| {
-                let reached = if variable == loader::FILENAMES {
-                    loader.reads(variable)
-                } else {
-                    registry.source == Source::Library(name.to_owned())
-                };
-                named(name, Origin::Variable(variable.to_owned()), reached)
-            }));
+            for name in libraries.take(registry::MAX_FILES) {
+                let is_source = registry.source == Source::Library(name.to_owned());
+                let reached = if variable == loader::FILENAMES { loader.reads(variable) } else { is_source };
+                drivers.push(named(name, Origin::Variable(variable.to_owned()), reached));
+            }
         }
         for file in &registry.files {
             let reading = if file.location == IcdLocation::Read { file.reading(loader) } else { None };
@@ -224,22 +196,16 @@ impl Survey<'_> {
     /// Drivers that nothing registers: where the rules say, and anywhere if there is no other.
     fn on_disk(&self, process: &Process, known: &[Driver]) -> Vec<String> {
         let target = self.linker.target;
-        let has_stack = |id: &str| {
-            known.iter().any(|driver| {
-                driver.file().is_some()
-                    && driver.stack(self.rules, self.is_android()).is_some_and(|stack| stack.id == *id)
-            })
-        };
+        let on_disk = known.iter().filter(|driver| driver.file().is_some());
+        let installed: Vec<_> = on_disk.filter_map(|driver| driver.stack(self.rules, self.is_android())).collect();
+        let has_stack = |id: &str| installed.iter().any(|stack| stack.id == *id);
         let mut found = Vec::new();
         // On Android the stacks are alternatives for one library, and the last is the most general.
         let stacks =
             self.rules.stacks.iter().rev().filter(|stack| stack.android == self.is_android() && !has_stack(&stack.id));
         for stack in stacks {
             let names = || stack.libraries.iter().filter(|name| !name.contains('*'));
-            let by_name = names()
-                .filter(|name| !name.starts_with(loader::LINK_NAME))
-                .find(|name| process.can_find(name))
-                .cloned();
+            let by_name = names().find(|name| !name.starts_with(loader::LINK_NAME) && process.can_find(name)).cloned();
             let directories = stack.directories.iter().flat_map(|pattern| target.glob(pattern));
             let mut files = directories.flat_map(|directory| names().map(move |name| path::join(&directory, name)));
             found.extend(by_name.or_else(|| files.find(|file| self.linker.examine(file).is_ok())));
@@ -252,17 +218,9 @@ impl Survey<'_> {
         found
     }
 
-    fn add(
-        &self,
-        drivers: &mut Vec<Driver>,
-        process: &Process,
-        loader: &Identity,
-        mut candidate: Driver,
-        is_meant: bool,
-    ) {
-        let caller = Some(loader.path.as_str());
-        candidate.closure = process.dlopen(&candidate.name, caller, loader.binding(), self.check);
-        let candidate = self.complete(process, loader, candidate);
+    fn add(&self, drivers: &mut Vec<Driver>, process: &Process, loader: &Identity, named: Driver, is_meant: bool) {
+        let closure = process.dlopen(&named.name, Some(&loader.path), loader.binding(), self.check);
+        let candidate = self.complete(process, loader, Driver { closure, ..named });
         let is_same = |known: &&mut Driver| match &candidate.real_path {
             Some(_) => known.real_path == candidate.real_path,
             None => known.name == candidate.name,
@@ -280,7 +238,7 @@ impl Survey<'_> {
     fn complete(&self, process: &Process, loader: &Identity, mut driver: Driver) -> Driver {
         let target = self.linker.target;
         let Some(file) = driver.file().map(str::to_owned) else { return driver };
-        driver.real_path = target.resolve(&file).ok().map(|entry| entry.real);
+        driver.real_path = target.real(&file);
         driver.root_owned = !driver.reached && registry::is_root_owned(target, &file);
         if driver.origin != Origin::Direct {
             driver.entry_point = driver::find_entry_point(self.linker, self.rules, &driver.closure, loader);

@@ -1,4 +1,4 @@
-//! Looking for text in a binary, a piece at a time.
+//! Looking for text in a binary, a piece at a time. A driver can be larger than a board's free memory.
 
 use std::io::Read;
 

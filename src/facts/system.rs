@@ -1,4 +1,4 @@
-//! The distribution, its tools, and the user.
+//! The distribution, its tools, and the user. They decide which package names and commands a fix may use.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -47,10 +47,8 @@ fn has_tool(target: &Target, name: &str) -> bool {
 impl System {
     pub fn gather(target: &Target, rules: &Rules) -> Self {
         let file = target.text("/etc/os-release").or_else(|| target.text("/usr/lib/os-release")).unwrap_or_default();
-        let pairs = file
-            .lines()
-            .filter_map(|line| line.trim().split_once('='))
-            .filter(|(key, _)| OS_RELEASE_KEYS.contains(key));
+        let pairs = file.lines().filter_map(|line| line.trim().split_once('='));
+        let pairs = pairs.filter(|(key, _)| OS_RELEASE_KEYS.contains(key));
         let markers =
             rules.distributions.iter().flat_map(|known| known.markers.iter().chain(known.editions.values().flatten()));
         let is_read_only = target.mount_of("/usr").is_some_and(|mount| mount.read_only);
@@ -75,24 +73,13 @@ impl System {
     }
 
     pub fn distribution<'r>(&self, rules: &'r Rules) -> Option<&'r Distribution> {
-        let with_id = |id: &str| {
-            rules.distributions.iter().find(|known| known.os_ids.iter().any(|pattern| text::glob_matches(pattern, id)))
-        };
+        let all = || rules.distributions.iter();
+        let with_id = |id: &str| all().find(|known| known.os_ids.iter().any(|pattern| text::glob_matches(pattern, id)));
         let described = self.os_release.values().cloned().collect::<String>().to_lowercase();
         with_id(self.value("ID"))
-            .or_else(|| {
-                rules
-                    .distributions
-                    .iter()
-                    .find(|known| known.os_release_marks.iter().any(|mark| described.contains(mark)))
-            })
+            .or_else(|| all().find(|known| known.os_release_marks.iter().any(|mark| described.contains(mark))))
             .or_else(|| self.value("ID_LIKE").split_whitespace().find_map(with_id))
-            .or_else(|| {
-                rules
-                    .distributions
-                    .iter()
-                    .find(|known| known.markers.iter().any(|marker| self.markers.contains(&**marker)))
-            })
+            .or_else(|| all().find(|known| known.markers.iter().any(|marker| self.markers.contains(&**marker))))
     }
 
     /// The names that this release goes by: code names and number.
@@ -102,12 +89,8 @@ impl System {
         // A derivative numbers its releases in its own way.
         let is_own = |release: &&Release| known.id == *self.value("ID") && release.number == self.value("VERSION_ID");
         let by_number = known.releases.iter().find(is_own);
-        let names = [
-            self.value("UBUNTU_CODENAME"),
-            self.value("VERSION_CODENAME"),
-            by_number.map_or(in_version, |release| &*release.name),
-            self.value("VERSION_ID"),
-        ];
+        let listed = by_number.map_or(in_version, |release| &*release.name);
+        let names = [self.value("UBUNTU_CODENAME"), self.value("VERSION_CODENAME"), listed, self.value("VERSION_ID")];
         names.into_iter().filter(|name| !name.is_empty()).collect()
     }
 
@@ -118,11 +101,7 @@ impl System {
             Some(known) if known.id == *self.value("ID") || self.os_release.is_empty() => {
                 format!("{} {}", known.name, self.value("VERSION_ID"))
             }
-            _ => ["PRETTY_NAME", "NAME", "ID"]
-                .iter()
-                .map(|key| self.value(key))
-                .find(|name| !name.is_empty())?
-                .to_owned(),
+            _ => ["PRETTY_NAME", "NAME", "ID"].iter().map(|key| self.value(key)).find(|it| !it.is_empty())?.into(),
         };
         let mut editions = known.iter().flat_map(|known| &known.editions);
         Some(match editions.find(|(_, markers)| markers.iter().any(|marker| self.markers.contains(&**marker))) {
@@ -149,11 +128,8 @@ impl User {
         let accounts = Accounts::read(target);
         let describe = |credentials: Credentials| {
             let name = accounts.user(credentials.uid).map(|account| account.name.clone());
-            Self {
-                groups_at_login: name.as_deref().map(|name| accounts.groups_of(name)).unwrap_or_default(),
-                name,
-                credentials,
-            }
+            let groups_at_login = name.as_deref().map(|name| accounts.groups_of(name)).unwrap_or_default();
+            Self { name, credentials, groups_at_login }
         };
         let sudo_uid = if credentials.uid == 0 { target.variable("SUDO_UID") } else { None };
         let caller = sudo_uid.and_then(|uid| accounts.resolve(uid));

@@ -1,4 +1,5 @@
-//! The whole answer: the stages, the findings in their order, and the verdict that follows from them.
+//! The whole answer: the stages, the findings in their order, and the verdict that follows from them. The verdict is
+//! worked out here, so that no command has its own idea of it.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -1,4 +1,5 @@
-//! Symbol versions and undefined symbols (glibc elf/dl-version.c, elf/dl-lookup.c).
+//! Symbol versions and undefined symbols (glibc elf/dl-version.c, elf/dl-lookup.c). A library that is found can still
+//! fail here, and `ldd` does not show all of it.
 
 use goblin::elf::dynamic;
 use hashbrown::{HashMap, HashSet};
@@ -144,15 +145,12 @@ pub fn find_undefined(
         import.version.clone().is_none_or(|version| !reported.contains(&(*position, version)))
     });
     let can_wait = |import: &Import| if libc == Libc::Musl { import.is_indirect } else { import.deferrable };
-    let mut undefined: Vec<Undefined> = left
-        .into_iter()
-        .map(|(position, import)| Undefined {
-            deferred: is_lazy && can_wait(&import) && !users[position].file.object.layout.binds_now(),
-            user: users[position].path.clone(),
-            symbol: import.name,
-            version: import.version,
-        })
-        .collect();
+    let mut undefined = Vec::new();
+    for (position, import) in left {
+        let user = users[position];
+        let deferred = is_lazy && can_wait(&import) && !user.file.object.layout.binds_now();
+        undefined.push(Undefined { user: user.path.clone(), symbol: import.name, version: import.version, deferred });
+    }
     undefined.sort_by(|a, b| (a.deferred, &a.user, &a.symbol).cmp(&(b.deferred, &b.user, &b.symbol)));
     closure.more_undefined = undefined.len().checked_sub(MAX_UNDEFINED).filter(|more| *more > 0);
     undefined.truncate(MAX_UNDEFINED);

@@ -1,4 +1,5 @@
-//! Android's search and namespaces (bionic linker/linker.cpp, linker/ld.config.format.md).
+//! Android's search and namespaces (bionic linker/linker.cpp, linker/ld.config.format.md). A file that is found may
+//! still be refused to the program.
 
 use std::collections::HashMap;
 
@@ -143,7 +144,7 @@ impl Model for Bionic {
 
     fn check_namespace(&self, target: &Target, request: &Request, place: &Place, real: &str) -> Result<(), Defect> {
         let namespace = &self.namespaces[place.namespace];
-        let resolved = |directory: &str| target.resolve(directory).ok().map(|entry| entry.real);
+        let resolved = |directory: &str| target.real(directory);
         let mut searched =
             namespace.search.iter().map(String::as_str).chain(split(request.library_path)).filter_map(resolved);
         let mut permitted = namespace.permitted.iter().map(String::as_str).filter_map(resolved);

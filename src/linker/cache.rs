@@ -1,4 +1,5 @@
-//! `/etc/ld.so.cache` in its three formats (glibc sysdeps/generic/dl-cache.h, elf/dl-cache.c).
+//! `/etc/ld.so.cache` in its three formats (glibc sysdeps/generic/dl-cache.h, elf/dl-cache.c). A stale cache is a
+//! common fault, so the file itself is read.
 
 use std::cmp::Ordering;
 

@@ -1,4 +1,5 @@
-//! The result of loading a file: plain data, saved in reports.
+//! The result of loading a file: plain data, saved in reports. It keeps every place that was tried, since that is a
+//! finding's evidence.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -1,4 +1,5 @@
-//! The subdirectories that glibc tries first because of the processor (glibc elf/dl-hwcaps.c).
+//! The subdirectories that glibc tries first because of the processor (glibc elf/dl-hwcaps.c). A copy in one of them
+//! hides the usual one.
 
 use goblin::elf::header::{EM_386, EM_AARCH64, EM_ARM, EM_X86_64};
 

@@ -1,4 +1,5 @@
-//! glibc's search and its tests of a candidate (glibc elf/dl-load.c).
+//! glibc's search and its tests of a candidate (glibc elf/dl-load.c). It passes over some bad files and stops at
+//! others, which decides the fix.
 
 use std::cell::{OnceCell, RefCell};
 
@@ -143,12 +144,8 @@ impl Model for Glibc {
     fn search(&self, target: &Target, request: &Request, search: &mut dyn FnMut(SearchList) -> bool) {
         let requester = request.requester.or(request.program);
         let own_list = |via: Via, list: &Option<String>, owner: &Mapped| {
-            self.list(
-                target,
-                via,
-                &self.split(target, list.as_deref().unwrap_or(""), &[':'], Some(owner)),
-                request.name,
-            )
+            let directories = self.split(target, list.as_deref().unwrap_or(""), &[':'], Some(owner));
+            self.list(target, via, &directories, request.name)
         };
         if requester.is_none_or(|requester| requester.file.object.runpath.is_none()) {
             let libraries =
@@ -171,10 +168,8 @@ impl Model for Glibc {
         let allowed =
             |file: &String| !no_defaults || !self.defaults.iter().any(|directory| path::is_within(file, directory));
         // A cache without the name is still a place that was tried.
-        let cached = self
-            .cached(target, request.name)
-            .filter(allowed)
-            .unwrap_or_else(|| path::join(&self.cache_path, request.name));
+        let cached = self.cached(target, request.name).filter(allowed);
+        let cached = cached.unwrap_or_else(|| path::join(&self.cache_path, request.name));
         if !search(model::places(Via::Cache, [""], &cached)) && !no_defaults {
             search(self.list(target, Via::Default, &self.defaults, request.name));
         }
@@ -239,12 +234,8 @@ impl Model for Glibc {
 
 /// The longest run of adjacent strings that start and end with a slash is the linker's own list.
 fn default_directories(binary: &[u8]) -> Option<Vec<String>> {
-    let is_directory = |string: &&[u8]| {
-        string.len() > 2
-            && string.starts_with(b"/")
-            && string.ends_with(b"/")
-            && string.iter().all(u8::is_ascii_graphic)
-    };
+    let is_directory =
+        |string: &&[u8]| matches!(string, [b'/', _, .., b'/']) && string.iter().all(u8::is_ascii_graphic);
     let mut best: Vec<&[u8]> = Vec::new();
     let mut scanned = 0;
     for end in memmem::find_iter(binary, b"/\0") {
@@ -305,12 +296,7 @@ fn older_version(target: &Target, facts: &LinkerFacts) -> Option<(u32, u32)> {
 pub fn configured_directories(target: &Target) -> Vec<String> {
     fn read(target: &Target, file: &str, seen: &mut Vec<String>, directories: &mut Vec<String>) {
         const MAX_FILES: usize = 512;
-        let Some(real) = target
-            .resolve(file)
-            .ok()
-            .map(|entry| entry.real)
-            .filter(|real| !seen.contains(real) && seen.len() < MAX_FILES)
-        else {
+        let Some(real) = target.real(file).filter(|real| !seen.contains(real) && seen.len() < MAX_FILES) else {
             return;
         };
         seen.push(real);

@@ -1,4 +1,5 @@
-//! Finding out which linker a target uses, without running anything.
+//! Finding out which linker a target uses, without running anything. The target may be of another architecture, or not
+//! to be trusted.
 
 use super::{Libc, LinkerFacts};
 use crate::elf::{ARCHITECTURES, Abi, Summary};

@@ -77,19 +77,9 @@ pub struct LinkerFacts {
 
 /// The files that the models read from end to end.
 pub fn wanted_files() -> Wanted {
-    Wanted::default()
-        .named([
-            "ld.so.cache",
-            "ld.config*.txt",
-            "ld-musl-*.path",
-            "ld-*.so*",
-            "linker",
-            "linker64",
-            "libc.so*",
-            "libc-*.so",
-            "build.prop",
-        ])
-        .within(["/etc/", "/boot/config-"])
+    let linkers = ["ld-*.so*", "linker", "linker64", "libc.so*", "libc-*.so"];
+    let settings = ["ld.so.cache", "ld.config*.txt", "ld-musl-*.path", "build.prop"];
+    Wanted::default().named(linkers).named(settings).within(["/etc/", "/boot/config-"])
 }
 
 /// One linker of a target.
@@ -132,10 +122,8 @@ impl<'t> Linker<'t> {
 
     fn verdict(&self, path: &str) -> Verdict {
         let mut examined = self.examined.borrow_mut();
-        examined
-            .entry(path.to_owned())
-            .or_insert_with(|| model::examine(self.model.as_ref(), self.target, self.facts.abi, path))
-            .clone()
+        let examine = || model::examine(self.model.as_ref(), self.target, self.facts.abi, path);
+        examined.entry(path.to_owned()).or_insert_with(examine).clone()
     }
 
     /// Every directory in which a library can be found by name alone, in search order.

@@ -1,4 +1,5 @@
-//! What differs between the linkers, and the examination of a candidate file that they share.
+//! What differs between the linkers, and the examination of a candidate file that they share. A new linker is one more
+//! implementation of this trait.
 
 use std::rc::Rc;
 

@@ -1,4 +1,5 @@
-//! A modelled process: what is loaded in it, and the breadth-first loading of more.
+//! A modelled process: what is loaded in it, and the breadth-first loading of more. The order matters, because a
+//! library that is loaded already is not sought again.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -82,11 +83,8 @@ impl<'l> Process<'l> {
         if let Some(interpreter) = &linker.facts.interpreter
             && let Ok(file) = process.read_program(interpreter)
         {
-            let index = process.map(
-                &Place { via: Via::Interpreter, path: interpreter.clone(), namespace: 0, listed: true },
-                file,
-                None,
-            );
+            let place = Place { via: Via::Interpreter, path: interpreter.clone(), namespace: 0, listed: true };
+            let index = process.map(&place, file, None);
             process.by_name.insert(path::name(interpreter).to_owned(), index);
             process.global.push(index);
         }
@@ -126,12 +124,8 @@ impl<'l> Process<'l> {
     /// Stands for any ordinary program: the C library and the preloads, with no search path of its own.
     pub fn start_plain(&mut self) -> Closure {
         let mut load = Load::new(false);
-        self.request(
-            &mut load,
-            if self.linker.facts.libc == Libc::Glibc { "libc.so.6" } else { "libc.so" },
-            None,
-            None,
-        );
+        let libc = if self.linker.facts.libc == Libc::Glibc { "libc.so.6" } else { "libc.so" };
+        self.request(&mut load, libc, None, None);
         self.preload(&mut load, None);
         self.finish(load, usize::MAX, Binding::Lazy, SymbolCheck::None, true)
     }

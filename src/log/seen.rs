@@ -175,6 +175,12 @@ pub struct Run<'r> {
 }
 
 impl<'r> Run<'r> {
+    pub fn call_failed(&mut self, call: &str, code: i32, is_drivers_fault: bool, at: &Cursor) {
+        let platform = self.platform.as_ref().map(|platform| platform.name.clone());
+        let failure = || Failure { call: call.to_owned(), code, is_drivers_fault, platform, quote: at.quote() };
+        push_new(&mut self.failures, |known| known.call == call && known.code == code, failure);
+    }
+
     /// The platforms that no run in the paste lists with a device.
     pub fn empty_platforms(&self) -> impl Iterator<Item = &(Platform<'r>, Quote)> {
         self.without_devices.iter().filter(|(platform, _)| !self.with_devices.contains(&platform.name))

@@ -1,4 +1,5 @@
-//! A dependency tree, with how each library was found and everywhere that a missing one was sought.
+//! A dependency tree, with how each library was found and everywhere that a missing one was sought. It shows what `ldd`
+//! leaves out.
 
 use colored::Color;
 use schemars::JsonSchema;
@@ -6,7 +7,7 @@ use serde::Serialize;
 
 use super::Style;
 use crate::finding::SCHEMA_VERSION;
-use crate::linker::{Attempt, Closure, Library, LinkerFacts, VersionFault};
+use crate::linker::{Attempt, Closure, Library, LinkerFacts, Undefined, VersionFault, VersionProblem};
 use crate::text;
 
 #[derive(Serialize, JsonSchema)]
@@ -19,15 +20,12 @@ pub struct Dependencies<'d> {
 }
 
 fn attempt(attempt: &Attempt) -> String {
+    let (via, path) = (attempt.via.label(), &attempt.path);
     match &attempt.defect {
         _ if attempt.is_cache_miss() => "ld.so.cache: no entry".to_owned(),
-        None => format!("{}: {}", attempt.via.label(), attempt.path),
-        Some(defect) => format!(
-            "{}: {} {defect} ({})",
-            attempt.via.label(),
-            attempt.path,
-            if attempt.fatal { "ends the search" } else { "skipped" }
-        ),
+        None => format!("{via}: {path}"),
+        Some(defect) if attempt.fatal => format!("{via}: {path} {defect} (ends the search)"),
+        Some(defect) => format!("{via}: {path} {defect} (skipped)"),
     }
 }
 
@@ -45,42 +43,35 @@ impl<'d> Dependencies<'d> {
                 format!("{name} => {} [{}{libc}]", style.plain(path), via.map_or("", |via| via.label()))
             }
             _ if library.is_unchecked() => format!("{name} {}", style.paint("not checked", Some(Color::Yellow))),
-            _ => format!(
-                "{name} {}",
-                style.paint(if library.rejected().is_some() { "unusable" } else { "not found" }, Some(Color::Red))
-            ),
+            _ if library.rejected().is_some() => format!("{name} {}", style.paint("unusable", Some(Color::Red))),
+            _ => format!("{name} {}", style.paint("not found", Some(Color::Red))),
         }
     }
 
     fn remarks(&self) -> Vec<String> {
-        let closure = self.closure;
-        let versions = closure.version_problems.iter().map(|problem| {
-            let (user, provider, versions) = (&problem.user, &problem.provider, text::and_list(&problem.versions));
-            match problem.fault {
-                VersionFault::Missing => format!("error: {user} needs version {versions}, which {provider} lacks"),
-                VersionFault::NoVersionTable => format!("error: {user} needs version {versions}, and {provider} has no version table, on which this glibc aborts"),
-                VersionFault::Unversioned => format!("note: {provider}: no version information available (required by {user}); harmless"),
-            }
-        });
-        let undefined = closure.undefined.iter().map(|symbol| {
-            let version = symbol.version.as_ref().map_or(String::new(), |version| format!(", version {version}"));
-            format!(
-                "{}: {}: undefined symbol {}{version}",
-                if symbol.deferred { "warning" } else { "error" },
-                symbol.user,
-                symbol.symbol
-            )
-        });
-        let preloads = closure
-            .ignored_preloads
-            .iter()
-            .map(|name| format!("note: the preload {name} cannot be loaded, and is ignored"));
-        versions
-            .chain(undefined)
-            .chain(closure.more_undefined.map(|more| format!("note: {more} more symbols are undefined")))
-            .chain(preloads)
-            .chain(closure.unchecked.iter().map(|reason| format!("note: not checked: {reason}")))
-            .collect()
+        let (closure, mut remarks) = (self.closure, Vec::new());
+        for VersionProblem { fault, user, provider, versions, .. } in &closure.version_problems {
+            let need = format!("error: {user} needs version {}", text::and_list(versions));
+            remarks.push(match fault {
+                VersionFault::Missing => format!("{need}, which {provider} lacks"),
+                VersionFault::NoVersionTable => {
+                    format!("{need}, and {provider} has no version table, on which this glibc aborts")
+                }
+                VersionFault::Unversioned => {
+                    format!("note: {provider}: no version information available (required by {user}); harmless")
+                }
+            });
+        }
+        for Undefined { user, symbol, version, deferred } in &closure.undefined {
+            let version = version.as_ref().map_or(String::new(), |version| format!(", version {version}"));
+            let severity = if *deferred { "warning" } else { "error" };
+            remarks.push(format!("{severity}: {user}: undefined symbol {symbol}{version}"));
+        }
+        remarks.extend(closure.more_undefined.map(|more| format!("note: {more} more symbols are undefined")));
+        let ignored = |name| format!("note: the preload {name} cannot be loaded, and is ignored");
+        remarks.extend(closure.ignored_preloads.iter().map(ignored));
+        remarks.extend(closure.unchecked.iter().map(|reason| format!("note: not checked: {reason}")));
+        remarks
     }
 
     pub fn text(&self, style: &Style) -> String {

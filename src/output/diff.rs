@@ -1,4 +1,4 @@
-//! The differences between two reports.
+//! The differences between two reports. The likely causes come first, since two boards differ in much else.
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -29,18 +29,13 @@ impl Comparison {
 
     pub fn text(&self, style: &Style) -> String {
         let side = |letter: &str, side: &Side| {
-            style.prose(
-                letter,
-                "   ",
-                &format!("{}: {}, {}", side.file, side.system, format!("{:?}", side.verdict).to_lowercase()),
-            )
+            let verdict = format!("{:?}", side.verdict).to_lowercase();
+            style.prose(letter, "   ", &format!("{}: {}, {verdict}", side.file, side.system))
         };
         let mut out = side("A: ", &self.a) + &side("B: ", &self.b);
         for group in self.differences.chunk_by(|a, b| a.likely_cause == b.likely_cause) {
-            out += &format!(
-                "\n{}\n",
-                style.paint(if group[0].likely_cause { "Likely causes" } else { "Other differences" }, None)
-            );
+            let heading = if group[0].likely_cause { "Likely causes" } else { "Other differences" };
+            out += &format!("\n{}\n", style.paint(heading, None));
             for difference in group {
                 out +=
                     &style.verbatim("  ", &style.plain(&format!("{} {}", difference.area.label(), difference.subject)));

@@ -1,4 +1,5 @@
-//! `explain`: findings and OpenCL's error codes.
+//! `explain`: findings and OpenCL's error codes. The same text is the manual's page of findings, so the two cannot
+//! differ.
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -24,22 +25,15 @@ impl From<&Kind> for Explanation {
 
 impl From<&Status> for Explanation {
     fn from(status: &Status) -> Self {
-        Self {
-            id: status.name,
-            code: Some(status.code),
-            title: format!("OpenCL status {}", status.code),
-            explanation: status.meaning,
-        }
+        let title = format!("OpenCL status {}", status.code);
+        Self { id: status.name, code: Some(status.code), title, explanation: status.meaning }
     }
 }
 
 impl Explanation {
     pub fn text(&self, style: &Style) -> String {
-        format!(
-            "{}\n{}",
-            style.prose(&format!("{}: ", style.paint(self.id, None)), "  ", &self.title),
-            style.prose("", "", self.explanation)
-        )
+        let title = style.prose(&format!("{}: ", style.paint(self.id, None)), "  ", &self.title);
+        format!("{title}\n{}", style.prose("", "", self.explanation))
     }
 
     pub fn markdown(&self) -> String {

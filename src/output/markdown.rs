@@ -1,4 +1,5 @@
-//! A short block for GitHub or a forum: the verdict and the fixes, then the details folded.
+//! A short block for GitHub or a forum: the verdict and the fixes, then the details folded. Text from the examined
+//! system goes into code spans, where it cannot be markup.
 
 use super::{conclusion, place_label};
 use crate::VERSION;

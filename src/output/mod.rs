@@ -1,4 +1,5 @@
-//! Text, JSON, Markdown and the fix script, all from the same findings.
+//! Text, JSON, Markdown and the fix script, all from the same findings. No format adds a judgement of its own, so they
+//! cannot disagree.
 
 pub mod deps;
 pub mod diff;

@@ -17,52 +17,8 @@ pub enum Audience {
     Elsewhere(String),
 }
 
-/// The shell functions. Each calls only those before it.
-const HELPERS: [(&str, &str); 7] = [
-    ("exists", r#"exists() { [ -e "$1" ] || [ -L "$1" ]; }"#),
-    (
-        "save",
-        r#"save() {
-    exists "$1" || return 0
-    copy=1
-    while exists "${1%/*}/SAVED_PREFIX${1##*/}.$copy"; do copy=$((copy + 1)); done
-    mv "$1" "${1%/*}/SAVED_PREFIX${1##*/}.$copy"
-}"#,
-    ),
-    (
-        "write_line",
-        r#"write_line() {
-    if [ -f "$1" ] && [ "$(wc -c <"$1")" -eq $((${#2} + 1)) ] && [ "$(cat "$1")" = "$2" ]; then return 0; fi
-    mkdir -p "${1%/*}" && save "$1" && printf '%s\n' "$2" >"$1"
-}"#,
-    ),
-    (
-        "append_line",
-        r#"append_line() {
-    if [ -f "$1" ] && grep -qxF -e "$2" "$1"; then return 0; fi
-    if [ -s "$1" ] && [ -n "$(tail -c 1 "$1")" ]; then echo >>"$1"; fi
-    mkdir -p "${1%/*}" && printf '%s\n' "$2" >>"$1"
-}"#,
-    ),
-    (
-        "make_link",
-        r#"make_link() {
-    if [ "$(readlink "$2")" = "$1" ]; then return 0; fi
-    mkdir -p "${2%/*}" && save "$2" && ln -s "$1" "$2"
-}"#,
-    ),
-    (
-        "move",
-        r#"move() {
-    if ! exists "$1" || { [ -d "$1" ] && exists "$2"; }; then return 0; fi
-    save "$2" && mv "$1" "$2"
-}"#,
-    ),
-    (
-        "restored",
-        r#"restored() { [ -e "$1" ] || { printf '%s is still missing: reinstall its package from where it came.\n' "$1" >&2; return 1; }; }"#,
-    ),
-];
+/// The shell functions, with an empty line between them. Each calls only those before it.
+const HELPERS: &str = include_str!("helpers.sh");
 
 fn commands(action: &Action) -> Vec<String> {
     let call =
@@ -169,8 +125,8 @@ pub fn render(diagnosis: &Diagnosis, audience: &Audience) -> String {
         body.extend(["umask 022", environment, "failed=0", ""].map(str::to_owned));
         let mut used = changes.join("\n");
         let mut helpers = Vec::new();
-        for (name, definition) in HELPERS.iter().rev() {
-            if used.contains(&format!("{name} ")) {
+        for definition in HELPERS.rsplit("\n\n") {
+            if definition.split_once("()").is_some_and(|(name, _)| used.contains(&format!("{name} "))) {
                 used.push_str(definition);
                 helpers.splice(0..0, definition.replace("SAVED_PREFIX", SAVED_PREFIX).lines().map(str::to_owned));
             }

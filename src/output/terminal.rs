@@ -1,4 +1,5 @@
-//! What the terminal can show: its width, colour and character set.
+//! What the terminal can show: its width, colour and character set. A serial console may have none of these, so every
+//! line is printed through here.
 
 use colored::{Color, Colorize};
 

@@ -1,4 +1,5 @@
-//! Alpine's database: one file of `LETTER:value` lines that holds the packages and their files alike.
+//! Alpine's database: one file of `LETTER:value` lines that holds the packages and their files alike. It is read
+//! directly, since the target's own `apk` cannot be run.
 
 use super::database::{Database, Format, MAX_ENTRIES, Package, each_line_of};
 use crate::examined::Target;

@@ -89,10 +89,8 @@ impl Database {
     /// The first alternative of each dependency that nothing installed satisfies.
     pub fn unmet(&self, name: &str) -> Vec<String> {
         let depends = self.packages.get(name).into_iter().flat_map(|package| &package.depends);
-        depends
-            .filter(|choices| !choices.iter().any(|choice| self.provided.contains(choice)))
-            .filter_map(|choices| choices.first().cloned())
-            .collect()
+        let unmet = depends.filter(|choices| !choices.iter().any(|choice| self.provided.contains(choice)));
+        unmet.filter_map(|choices| choices.first().cloned()).collect()
     }
 
     /// Everything that a package depends on, at any depth.

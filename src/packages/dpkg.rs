@@ -1,4 +1,5 @@
-//! dpkg's database: `status` for the packages, and one list for each package's files (dpkg-query(1)).
+//! dpkg's database: `status` for the packages, and one list for each package's files (dpkg-query(1)). The files are
+//! read directly, since the target's own `dpkg` cannot be run.
 
 use std::collections::BTreeMap;
 
@@ -13,11 +14,8 @@ pub struct Dpkg;
 /// `libc6 (>= 2.34), a | b:any` as lists of bare names.
 fn relations(field: &str) -> Vec<Vec<String>> {
     let name = |alternative: &str| alternative.trim().split([' ', '(', ':']).next().unwrap_or("").to_owned();
-    field
-        .split(',')
-        .filter(|relation| !relation.trim().is_empty())
-        .map(|relation| relation.split('|').map(name).collect())
-        .collect()
+    let relations = field.split(',').filter(|relation| !relation.trim().is_empty());
+    relations.map(|relation| relation.split('|').map(name).collect()).collect()
 }
 
 fn add(database: &mut Database, stanza: &BTreeMap<&str, String>) {

@@ -121,12 +121,8 @@ impl<'p> Packages<'p> {
     }
 
     fn named_by_rules(&self) -> HashSet<&'p str> {
-        let named = self
-            .rules
-            .stacks
-            .iter()
-            .flat_map(|stack| &stack.packages)
-            .flat_map(|rule| rule.install.iter().chain(rule.provides.values()));
+        let rules = self.rules.stacks.iter().flat_map(|stack| &stack.packages);
+        let named = rules.flat_map(|rule| rule.install.iter().chain(rule.provides.values()));
         named.map(|name| &**name).collect()
     }
 
@@ -151,10 +147,9 @@ impl<'p> Packages<'p> {
             path::soname_parts(path::name(file))
                 .is_some_and(|(_, version)| !version.is_empty() && !version.ends_with(".py"))
         };
-        let listed = self
-            .files()
-            .iter()
-            .filter(|(owner, file)| behind.contains(owner.as_str()) && is_soname(file) && file.contains("/lib"));
+        let listed = self.files().iter();
+        let listed =
+            listed.filter(|(owner, file)| behind.contains(owner.as_str()) && is_soname(file) && file.contains("/lib"));
         let lost = listed.filter(|(_, file)| self.target.lacks(file) && !file.contains("/share/"));
         let also_lost: BTreeMap<String, String> = lost.map(|(owner, file)| (owner.clone(), file.clone())).collect();
         Owner { package: package.to_owned(), file: file.to_owned(), also_lost: also_lost.into_iter().collect() }

@@ -1,4 +1,5 @@
-//! The child process: the only place where a loader or driver is loaded.
+//! The child process: the only place where a loader or driver is loaded. It reports before each call, so that a crash
+//! still shows where it was.
 
 use std::fs::File;
 use std::io::{self, Read, Write};

@@ -1,4 +1,5 @@
-//! Building and running one small kernel on a device, and checking every value that it writes.
+//! Building and running one small kernel on a device, and checking every value that it writes. A device that is listed
+//! may still be unable to compute.
 
 use std::ffi::{CStr, c_char, c_void};
 use std::ptr::{null, null_mut};

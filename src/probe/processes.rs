@@ -1,4 +1,5 @@
-//! The child and whatever it started: watching them, killing them, and Ctrl-C.
+//! The child and whatever it started: watching them, killing them, and Ctrl-C. Drivers start compilers and daemons,
+//! which would outlive the child.
 
 use std::io;
 use std::path::PathBuf;

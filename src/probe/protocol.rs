@@ -1,4 +1,5 @@
-//! What the parent asks of the child, and what the child reports, one JSON value a line.
+//! What the parent asks of the child, and what the child reports, one JSON value a line. Whole lines survive a child
+//! that dies halfway.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

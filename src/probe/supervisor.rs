@@ -1,4 +1,5 @@
-//! Running the child with a deadline for each call, and leaving no process behind.
+//! Running the child with a deadline for each call, and leaving no process behind. A driver can hang in any call, and
+//! the diagnosis has to name that call.
 
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};

@@ -89,11 +89,8 @@ fn software(facts: &Facts, add: &mut dyn FnMut(Area, &str, String)) {
         add(Area::Library, path::name(&library.name), state);
     }
     for driver in &software.drivers {
-        add(
-            Area::Library,
-            &format!("{} version", path::name(&driver.name)),
-            driver.version.clone().unwrap_or_default(),
-        );
+        let name = format!("{} version", path::name(&driver.name));
+        add(Area::Library, &name, driver.version.clone().unwrap_or_default());
     }
 }
 

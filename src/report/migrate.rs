@@ -1,4 +1,5 @@
-//! Makes the facts of any report readable by this build: those of an older format, and those of a newer cldoctor.
+//! Makes the facts of any report readable by this build: those of an older format, and those of a newer cldoctor. A
+//! fleet has mixed versions, so an unknown value is noted and never refused.
 
 use serde::Deserialize;
 use serde_json::{Value, json};

@@ -1,4 +1,5 @@
-//! The report file: the facts, saved so that any later cldoctor can judge them again.
+//! The report file: the facts, saved so that any later cldoctor can judge them again. Its findings are for other
+//! readers; cldoctor reads only the facts back.
 
 pub mod diff;
 mod format;
@@ -62,15 +63,10 @@ fn checksum(facts: &Value) -> String {
 
 impl<'r> Report<'r> {
     /// Everything given must be masked already.
-    pub fn new(
-        diagnosis: &'r Diagnosis,
-        facts: &'r Facts,
-        host: Option<&'r Facts>,
-        rules: Vec<String>,
-    ) -> Result<Self> {
+    pub fn new(diagnosis: &'r Diagnosis, facts: &'r Facts, host: Option<&'r Facts>, rules: &[String]) -> Result<Self> {
         let facts_checksum = checksum(&serde_json::to_value(facts)?);
         let (format, format_version, cldoctor_version) = (FORMAT, FORMAT_VERSION, VERSION);
-        let (left_out, extra_rules) = (&privacy::LEFT_OUT, rules);
+        let (left_out, extra_rules) = (&privacy::LEFT_OUT, rules.to_vec());
         Ok(Self {
             format,
             format_version,

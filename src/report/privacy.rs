@@ -1,4 +1,5 @@
-//! Keeping who and where out of a report, by one substitution that is the same in every field.
+//! Keeping who and where out of a report, by one substitution that is the same in every field. The same name must get
+//! the same mask everywhere, or the facts would no longer fit together.
 
 use anyhow::Result;
 use serde::Deserialize;

@@ -1,4 +1,5 @@
-//! A `[[distribution]]`: how to recognise it, and its names for the general packages.
+//! A `[[distribution]]`: how to recognise it, and its names for the general packages. Fixes take package names from
+//! here, and never make one up.
 
 use std::collections::BTreeMap;
 

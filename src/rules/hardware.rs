@@ -1,4 +1,5 @@
-//! `[[gpu]]` and `[[soc]]`: from what the kernel shows to a chip, and from a chip to its drivers.
+//! `[[gpu]]` and `[[soc]]`: from what the kernel shows to a chip, and from a chip to its drivers. The chip decides
+//! which driver to advise when none is installed.
 
 use schemars::JsonSchema;
 use serde::Deserialize;

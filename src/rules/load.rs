@@ -1,4 +1,5 @@
-//! Reading rule files: the built-in ones, then those of the machine that cldoctor runs on.
+//! Reading rule files: the built-in ones, then those of the machine that cldoctor runs on. Rules are never read from
+//! the target, since they choose what a fix script does as root.
 
 use std::path::Path;
 
@@ -65,12 +66,8 @@ fn located(name: &str, content: &str, offset: usize, problem: &str) -> anyhow::E
         let key = if line.starts_with('[') { line.trim_matches(['[', ']']) } else { line.split_once('=')?.0.trim() };
         Some(key.to_owned())
     };
-    let key = content
-        .lines()
-        .take(line + 1)
-        .filter_map(key_of)
-        .last()
-        .map_or(String::new(), |key| format!("key `{}`: ", text::shorten(&key, 60)));
+    let key = content.lines().take(line + 1).filter_map(key_of).last();
+    let key = key.map_or(String::new(), |key| format!("key `{}`: ", text::shorten(&key, 60)));
     anyhow!("bad rule file {name}, line {}: {key}{}", line + 1, problem.trim().replace('\n', "; "))
 }
 

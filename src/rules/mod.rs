@@ -1,4 +1,5 @@
-//! All vendor, board, package and message knowledge, read from TOML.
+//! All vendor, board, package and message knowledge, read from TOML. It is data so that a vendor can add a board
+//! without changing cldoctor.
 
 mod distribution;
 mod hardware;

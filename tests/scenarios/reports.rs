@@ -13,7 +13,7 @@ pub fn saved(scenario: &Scenario, rules: &Rules) -> (String, Mask) {
     mask.learn(&scenario.target());
     let facts = mask.facts(&scenario.facts(rules, true)).unwrap();
     let diagnosis = diagnose::diagnose(&facts, rules, &[]).unwrap();
-    (output::json(&Report::new(&diagnosis, &facts, None, Vec::new()).unwrap()).unwrap(), mask)
+    (output::json(&Report::new(&diagnosis, &facts, None, &[]).unwrap()).unwrap(), mask)
 }
 
 /// A masked value is quoted in a command and makes its fix manual; all else must be the same.

@@ -1,4 +1,4 @@
-//! gzip, zstd and xz, known by their first bytes.
+//! gzip, zstd and xz, known by their first bytes. A layer's name and media type cannot be trusted to say which it is.
 
 use std::io::{self, BufRead, Read};
 

@@ -1,4 +1,5 @@
-//! Buffered bytes that only go forward: from part of a file, where skipping is free, or from a stream.
+//! Buffered bytes that only go forward: from part of a file, where skipping is free, or from a stream. An image may
+//! come from a pipe, so no reader may need to go back.
 
 use std::fs::File;
 use std::io::{self, BufRead, Read};

@@ -1,4 +1,5 @@
-//! Reads one tar archive into the catalog.
+//! Reads one tar archive into the catalog. Every form of image ends in this one reader, so they all give the same
+//! files.
 
 use std::collections::HashMap;
 use std::io::{self, Read};

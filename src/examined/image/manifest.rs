@@ -1,4 +1,5 @@
-//! Which image a store holds: Docker's `manifest.json`, or an OCI index (opencontainers/image-spec).
+//! Which image a store holds: Docker's `manifest.json`, or an OCI index (opencontainers/image-spec). A store may hold
+//! several, for several architectures, and only one is examined.
 
 use std::collections::{BTreeMap, HashSet};
 

@@ -1,4 +1,5 @@
-//! Counts what is read, to stop an archive bomb and to show progress.
+//! Counts what is read, to stop an archive bomb and to show progress. An image is a stranger's file, and may unpack to
+//! any size.
 
 use std::cell::Cell;
 use std::io::{self, IsTerminal, Write};

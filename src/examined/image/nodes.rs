@@ -1,4 +1,4 @@
-//! The directory tree that layers add up to.
+//! The directory tree that layers add up to. An image may have millions of entries, so the tree is kept compact.
 
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};

@@ -1,4 +1,4 @@
-//! The finished root file system, as a target sees it.
+//! The finished root file system, as a target sees it. It is a `Tree`, so no other code needs to know about layers.
 
 use std::io;
 use std::rc::Rc;

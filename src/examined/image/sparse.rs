@@ -1,4 +1,5 @@
-//! Where a file's bytes lie in a tar archive: in one run, or around the holes of a sparse file.
+//! Where a file's bytes lie in a tar archive: in one run, or around the holes of a sparse file. The holes are never
+//! written out, so a huge sparse file costs nothing.
 
 use std::io::{self, BufRead, Read};
 use std::ops::Range;

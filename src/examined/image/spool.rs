@@ -1,4 +1,5 @@
-//! Bytes set aside for later: in memory at first, then in a temporary file that has no name.
+//! Bytes set aside for later: in memory at first, then in a temporary file that has no name. A compressed layer can be
+//! read only once, and memory is bounded.
 
 use std::fs::File;
 use std::io;

@@ -1,4 +1,5 @@
-//! The files that make up an image: members of an archive, or files in a directory.
+//! The files that make up an image: members of an archive, or files in a directory. It hides which of the two was given
+//! from the code that reads manifests.
 
 use std::collections::HashMap;
 use std::fs::{File, OpenOptions};

@@ -1,4 +1,5 @@
-//! Follow-ups for what does not load: where the file really is, whose it is, who defines a symbol.
+//! Follow-ups for what does not load: where the file really is, whose it is, who defines a symbol. These look through
+//! the disk, so a healthy system never starts them.
 
 mod symbols;
 
@@ -6,6 +7,7 @@ use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
+use anyhow::Result;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -155,20 +157,12 @@ impl<'d> LibrarySearch<'d> {
         self.configured.get_or_init(|| {
             let (target, facts) = (self.linker.target, &self.linker.facts);
             let listed = if facts.libc == Libc::Glibc { linker::configured_directories(target) } else { Vec::new() };
-            text::unique(
-                listed
-                    .iter()
-                    .chain(&facts.default_directories)
-                    .filter_map(|directory| Some(target.resolve(directory).ok()?.real)),
-            )
+            text::unique(listed.iter().chain(&facts.default_directories).filter_map(|directory| target.real(directory)))
         })
     }
 
     /// Repeats a survey with the copies found so far standing in, until it turns up nothing new.
-    pub fn follow(
-        &self,
-        survey: impl Fn(&BTreeMap<String, String>) -> anyhow::Result<Software>,
-    ) -> anyhow::Result<Software> {
+    pub fn follow(&self, survey: impl Fn(&BTreeMap<String, String>) -> Result<Software>) -> Result<Software> {
         let (mut results, mut software) = (SearchResults::default(), Software::default());
         for _ in 0..MAX_ROUNDS {
             let stand_ins = results.stand_ins();
@@ -217,19 +211,15 @@ impl<'d> LibrarySearch<'d> {
         };
         lead.owner = lead.owner.or_else(|| self.packages.owner_of_lost(name));
         // One libOpenCL is no substitute for another that is named by its path: it may be the loader.
-        if library.name.contains('/')
-            && name.starts_with(loader::LINK_NAME)
-            && rejected.is_none_or(|(_, defect)| *defect == Defect::Empty)
-        {
+        let is_absent = rejected.is_none_or(|(_, defect)| *defect == Defect::Empty);
+        if library.name.contains('/') && name.starts_with(loader::LINK_NAME) && is_absent {
             return lead;
         }
         // A vendor's tree may be anywhere, and its libraries are usually together.
-        let homes = chain
-            .iter()
-            .copied()
-            .chain(rejected.map(|(attempt, _)| attempt.path.as_str()))
-            .chain(library.name.starts_with('/').then_some(library.name.as_str()));
-        let homes: Vec<String> = homes.filter_map(|file| Some(target.resolve(path::parent(file)).ok()?.real)).collect();
+        let mut homes = chain.to_vec();
+        homes.extend(rejected.map(|(attempt, _)| attempt.path.as_str()));
+        homes.extend(library.name.starts_with('/').then_some(library.name.as_str()));
+        let homes: Vec<String> = homes.iter().filter_map(|file| target.real(path::parent(file))).collect();
         let nearby =
             homes.iter().flat_map(|home| [home.clone(), path::join(home, "*"), path::join(path::parent(home), "lib*")]);
         let nearby = nearby.filter(|pattern| !self.configured().iter().any(|known| pattern.starts_with(known)));
@@ -246,20 +236,15 @@ impl<'d> LibrarySearch<'d> {
         let mut twins = Vec::new();
         for file in files.iter().filter(|file| !file.contains("/stubs/")).take(200) {
             let is_named = path::name(file) == name;
-            let is_tried = library
-                .tried
-                .iter()
-                .any(|attempt| attempt.defect.is_some() && target.in_real_directory(&attempt.path) == *file);
+            let mut refused = library.tried.iter().filter(|attempt| attempt.defect.is_some());
+            let is_tried = refused.any(|attempt| target.in_real_directory(&attempt.path) == *file);
             match self.linker.examine(file) {
                 Ok(object) if self.linker.facts.libc.other_in(&object).is_some() => {}
                 Ok(_) if is_tried && !matches!(rejected, Some((_, Defect::OutsideNamespace { .. }))) => {}
                 Ok(object) if is_named => lead.copies.push((file, &object.soname).into()),
                 Ok(object) => {
                     let soname = object.soname.as_deref().unwrap_or(path::name(file));
-                    let its_major = [major(soname), major(path::name(file))]
-                        .into_iter()
-                        .find(|major| !major.is_empty())
-                        .unwrap_or("");
+                    let its_major = if major(soname).is_empty() { major(path::name(file)) } else { major(soname) };
                     if soname == name || its_major == major(name) || its_major.is_empty() || major(name).is_empty() {
                         twins.push((soname != name, its_major.to_owned(), Candidate::from((file, &object.soname))));
                     } else {
@@ -299,12 +284,8 @@ impl<'d> LibrarySearch<'d> {
             own.is_some_and(|own| others.any(|other| other.meta.id != own.meta.id))
         };
         let libraries = if copy.is_configured { Vec::new() } else { target.names(directory) };
-        copy.shadows = libraries
-            .into_iter()
-            .filter(|name| path::soname_parts(name).is_some())
-            .filter(hides)
-            .take(MAX_COPIES)
-            .collect();
+        let libraries = libraries.into_iter().filter(|name| path::soname_parts(name).is_some());
+        copy.shadows = libraries.filter(hides).take(MAX_COPIES).collect();
     }
 
     /// The questions that are asked once, when nothing more can be loaded.
@@ -319,24 +300,14 @@ impl<'d> LibrarySearch<'d> {
                 suspects.push(&problem.provider);
             }
         }
-        suspects.extend(
-            software
-                .loader
-                .identity
-                .iter()
-                .filter(|first| first.kind == LoaderKind::Stub)
-                .map(|first| first.path.as_str()),
-        );
+        let stub = software.loader.identity.as_ref().filter(|first| first.kind == LoaderKind::Stub);
+        suspects.extend(stub.map(|stub| stub.path.as_str()));
         let is_empty = |file: &&registry::IcdFile| matches!(&file.content, Content::Text(_)) && file.names().is_empty();
         suspects.extend(software.registry.files.iter().filter(is_empty).map(|file| file.path.as_str()));
         results.owners =
             suspects.into_iter().filter_map(|file| Some((file.to_owned(), self.packages.owner_of(file)?))).collect();
-        results.library_directory = self
-            .linker
-            .facts
-            .default_directories
-            .iter()
-            .find_map(|directory| Some(target.resolve(directory).ok()?.real));
+        results.library_directory =
+            self.linker.facts.default_directories.iter().find_map(|directory| target.real(directory));
         if !results.missing.is_empty() || software.drivers.is_empty() {
             let includes = |line: &str| line.trim_start().starts_with("include") && line.contains("ld.so.conf.d");
             results.reads_conf_directory =
@@ -370,15 +341,10 @@ impl<'d> LibrarySearch<'d> {
                 })
             };
             let started = Instant::now();
-            let files = files
-                .into_iter()
-                .take_while(|_| started.elapsed() < SCAN_TIME)
-                .filter(|file| target.link(file).is_none());
-            files
-                .filter(|file| driver::exports(self.linker, file, ENTRY_POINT) == Some(true) && !is_loader(file))
-                .take(MAX_COPIES)
-                .cloned()
-                .collect()
+            let files = files.into_iter().take_while(|_| started.elapsed() < SCAN_TIME);
+            let is_driver =
+                |file: &str| driver::exports(self.linker, file, ENTRY_POINT) == Some(true) && !is_loader(file);
+            files.filter(|file| target.link(file).is_none() && is_driver(file)).take(MAX_COPIES).cloned().collect()
         };
         self.unknown_drivers.get_or_init(scan).clone()
     }

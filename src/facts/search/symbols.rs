@@ -1,4 +1,5 @@
-//! Who else on the system has a version or a symbol that a closure lacks.
+//! Who else on the system has a version or a symbol that a closure lacks. Reading symbols is slow, so it is done only
+//! for what is missing.
 
 use std::collections::HashSet;
 use std::time::Instant;

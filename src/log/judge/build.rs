@@ -1,4 +1,5 @@
-//! Builds that fail for want of OpenCL's headers or library.
+//! Builds that fail for want of OpenCL's headers or library. The paste shows less than `cldoctor dev` sees, so the
+//! toolchain is mostly unknown.
 
 use super::Case;
 use crate::advice::Toolchain;

@@ -1,4 +1,5 @@
-//! The hardware, vendors' messages, and what clinfo says of platforms and devices.
+//! The hardware, vendors' messages, and what clinfo says of platforms and devices. A platform without a device has many
+//! causes, so each is only likely.
 
 use super::Case;
 use crate::catalog::hardware::{self, Board};

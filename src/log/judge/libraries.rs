@@ -1,4 +1,5 @@
-//! What a library that matters and is not there amounts to: a lost loader, driver, run-time part or dependency.
+//! What a library that matters and is not there amounts to: a lost loader, driver, run-time part or dependency. Its
+//! role decides the finding, and so the fix.
 
 use super::Case;
 use super::lacks::{Lack, lacks};
@@ -70,7 +71,7 @@ fn dependencies(case: &Case, lacks: &[&Lack]) -> Vec<Finding> {
 fn missing_driver(case: &Case, lack: &Lack) -> Finding {
     let stack = stack_of(case, lack.file);
     if let Some(stack) = stack.filter(|stack| stack.replaces_loader && case.seen.run.has_general_loader) {
-        return driver::vendor_library_replaced(case.advisor, stack, DriverName::of_stack(stack), None);
+        return driver::library_replaced(case.advisor, stack, DriverName::of_stack(stack), None);
     }
     let origin = lack.wanted_by.map(|file| Origin::IcdFile(file.to_owned()));
     let lost =
@@ -85,7 +86,7 @@ fn out_of_reach(case: &Case, lacks: &[&Lack]) -> Option<Finding> {
     let finding = if clues.is_app {
         android::not_public(Some(first))
     } else {
-        android::library_path(case.advisor, None, &files, None).likely_if(clues.vendor_directory.is_none())
+        android::library_path(case.advisor, None, &files).likely_if(clues.vendor_directory.is_none())
     };
     Some(finding.quoting(lacks.iter().map(|lack| lack.quote)))
 }

@@ -1,4 +1,5 @@
-//! The run-time linker's complaints about symbols, versions and preloads.
+//! The run-time linker's complaints about symbols, versions and preloads. The linker prints some of them on healthy
+//! systems too.
 
 use super::Case;
 use crate::catalog::linking::{self, Dependent};

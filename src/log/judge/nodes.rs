@@ -1,4 +1,5 @@
-//! Device nodes that do not open, or by their listing would not, and kernel drivers that do not start.
+//! Device nodes that do not open, or by their listing would not, and kernel drivers that do not start. Drivers try
+//! several nodes, so one failure alone is no fault.
 
 use super::Case;
 use crate::advice::node::{NodeGroup, Refusal, group_suffices};

@@ -1,4 +1,5 @@
-//! The vendor directory and its `.icd` files, as a trace or a listing shows them.
+//! The vendor directory and its `.icd` files, as a trace or a listing shows them. What is on the disk stays unknown, so
+//! most of these are only likely.
 
 use super::Case;
 use crate::advice::DriverName;
@@ -76,10 +77,8 @@ fn directory(case: &Case) -> Option<Finding> {
         return None;
     }
     let Some((directory, errno, quote)) = &registry.failure else {
-        return registry
-            .empty
-            .as_ref()
-            .map(|(directory, quote)| nothing_registered(case, directory, true).quoting([quote]));
+        let (directory, quote) = registry.empty.as_ref()?;
+        return Some(nothing_registered(case, directory, true).quoting([quote]));
     };
     let finding = match errno {
         Errno::Absent => nothing_registered(case, directory, false),

@@ -47,9 +47,8 @@ fn distribution<'r>(seen: &Seen<'r>) -> Option<&'r Distribution> {
     let of_releases = text::unique(clues.releases.iter().map(|(known, _)| &*known.id));
     let named: Vec<_> =
         clues.distributions.iter().copied().filter(|known| !clues.is_multiarch || is_debians(known)).collect();
-    (only(&of_releases).and_then(|id| rules.distribution(id)))
-        .or(only(&named))
-        .or(clues.edition.map(|(known, _)| known).filter(|_| named.is_empty()))
+    let by_name = if named.is_empty() { clues.edition.map(|(known, _)| known) } else { only(&named) };
+    only(&of_releases).and_then(|id| rules.distribution(id)).or(by_name)
 }
 
 impl<'r> Revealed<'r> {

@@ -1,4 +1,5 @@
-//! Takes colour codes, markup and typographic characters out of a line.
+//! Takes colour codes, markup and typographic characters out of a line. Terminals and web pages add them in the middle
+//! of the words that are sought.
 
 const TAGS: [&str; 14] =
     ["br", "p", "pre", "code", "span", "div", "td", "tr", "table", "tbody", "blockquote", "b", "strong", "li"];

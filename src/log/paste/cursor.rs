@@ -1,4 +1,5 @@
-//! A stretch of a page that grows in both directions as a message is parsed around its cue.
+//! A stretch of a page that grows in both directions as a message is parsed around its cue. Parsers use it in place of
+//! lines, since wrapping moves the ends of lines.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -38,7 +39,7 @@ impl<'t> Cursor<'t> {
     }
 
     fn gap(&self, at: usize) -> Gap {
-        self.text.gaps.get(at).copied().filter(|_| at > 0).unwrap_or(Gap::Break)
+        if at == 0 { Gap::Break } else { self.text.gaps.get(at).copied().unwrap_or(Gap::Break) }
     }
 
     fn string(&self, range: Range<usize>) -> Cow<'t, str> {
@@ -117,7 +118,11 @@ impl<'t> Cursor<'t> {
     }
 
     pub fn expect(&mut self, literal: &str) -> Option<()> {
-        self.eat(literal).then_some(())
+        self.expect_any(&[literal])
+    }
+
+    pub fn expect_any(&mut self, literals: &[&str]) -> Option<()> {
+        if self.eat_any(literals) { Some(()) } else { None }
     }
 
     pub fn sees(mut self, literal: &str) -> bool {

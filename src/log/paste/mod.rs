@@ -1,4 +1,5 @@
-//! From bytes to text in which spacing, wrapping and decoration no longer matter.
+//! From bytes to text in which spacing, wrapping and decoration no longer matter. A paste has often been through a
+//! terminal, a mail program and a web page.
 
 mod clean;
 mod cursor;

@@ -117,12 +117,12 @@ impl Text {
             let is_joined = !line.ends_in_space && !next.is_indented;
             let word = 1 + self.gaps[next.start + 1..].iter().take_while(|gap| **gap == Gap::None).count();
             let is_full = line.widths.contains(&full_width);
-            self.gaps[next.start] = match () {
-                () if line.is_cut && is_joined => Gap::None,
-                () if line.is_cut => Gap::Space,
-                () if is_full && is_joined => Gap::Wrap,
-                () if is_full || line.widths[1] + 1 + word >= longest => Gap::Fold,
-                () => Gap::Break,
+            self.gaps[next.start] = match (line.is_cut, is_joined) {
+                (true, true) => Gap::None,
+                (true, false) => Gap::Space,
+                (false, true) if is_full => Gap::Wrap,
+                _ if is_full || line.widths[1] + 1 + word >= longest => Gap::Fold,
+                _ => Gap::Break,
             };
         }
     }

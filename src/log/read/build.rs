@@ -1,4 +1,5 @@
-//! Errors of compilers, of GNU ld, gold and lld, and of CMake.
+//! Errors of compilers, of GNU ld, gold and lld, and of CMake. They show whether the build is a cross build, which
+//! needs another fix.
 
 use super::Cues;
 use crate::elf::Abi;
@@ -25,7 +26,9 @@ fn quote(seen: &mut Seen, at: Cursor) {
 }
 
 fn library(seen: &mut Seen, at: Cursor) -> Option<()> {
-    (at.ends_word() && !at.sees("_")).then_some(())?;
+    if !at.ends_word() || at.sees("_") {
+        return None;
+    }
     seen.build.is_library_missing = true;
     quote(seen, at);
     Some(())
@@ -39,8 +42,11 @@ fn incompatible(seen: &mut Seen, at: Cursor) -> Option<()> {
 }
 
 fn cmake(seen: &mut Seen, mut at: Cursor) -> Option<()> {
-    let is_fatal = !at.follows("--");
-    let missing = at.until(b')').filter(|_| is_fatal)?.squeezed();
+    // CMake goes on after a line that starts with two dashes.
+    if at.follows("--") {
+        return None;
+    }
+    let missing = at.until(b')')?.squeezed();
     if missing.contains("INCLUDE") {
         seen.build.header.get_or_insert_with(|| ("CL/cl.h".to_owned(), at.quote()));
     }
@@ -49,9 +55,9 @@ fn cmake(seen: &mut Seen, mut at: Cursor) -> Option<()> {
 
 fn header(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     at.until(b'.').filter(|rest| rest.squeezed().len() < 16)?;
-    at.eat_any(&["hpp", "h"]).then_some(())?;
+    at.expect_any(&["hpp", "h"])?;
     let name = at.squeezed().into_owned();
-    at.eat_any(&[": No such file", "' file not found"]).then_some(())?;
+    at.expect_any(&[": No such file", "' file not found"])?;
     seen.build.header.get_or_insert_with(|| (name, at.quote()));
     Some(())
 }
@@ -76,9 +82,10 @@ fn dependency(seen: &mut Seen, mut at: Cursor) -> Option<()> {
 fn toolchain(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     let triplet = if at.squeezed().ends_with('/') {
         at.until(b'/')?.squeezed()
-    } else {
-        at.ends_word().then_some(())?;
+    } else if at.ends_word() {
         at.path_back()
+    } else {
+        return None;
     };
     let triplet = triplet.rsplit('/').next().filter(|triplet| triplet.contains("-linux"))?;
     seen.build.target = Some(Abi::named(triplet)?);

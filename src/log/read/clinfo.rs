@@ -1,8 +1,9 @@
-//! clinfo's listing, and the parts of clpeak's that say the same.
+//! clinfo's listing, and the parts of clpeak's that say the same. It prints errors on healthy systems too, so the
+//! section that they stand in is tracked.
 
 use super::Cues;
 use crate::log::paste::{Cursor, squeeze};
-use crate::log::seen::{Failure, MAX_ITEMS, Platform, Seen, push_new, remember};
+use crate::log::seen::{MAX_ITEMS, Platform, Seen, push_new, remember};
 use crate::text::glob_matches;
 
 pub const CUES: Cues = &[
@@ -39,7 +40,9 @@ fn platform_count(seen: &mut Seen, mut at: Cursor) -> Option<()> {
 }
 
 fn platform(seen: &mut Seen, mut at: Cursor) -> Option<()> {
-    (!seen.run.is_in_null_section && at.starts_word()).then_some(())?;
+    if seen.run.is_in_null_section || !at.starts_word() {
+        return None;
+    }
     at.skip(":");
     let ahead = String::from_utf8_lossy(at.ahead(60));
     let mut stacks = seen.rules.stacks.iter().filter(|stack| !stack.android);
@@ -52,19 +55,17 @@ fn platform(seen: &mut Seen, mut at: Cursor) -> Option<()> {
 }
 
 fn device(seen: &mut Seen, _: Cursor) -> Option<()> {
-    let platform = seen.run.platform.as_ref().filter(|_| !seen.run.is_in_null_section)?;
-    remember(&mut seen.run.with_devices, &platform.name);
+    if !seen.run.is_in_null_section {
+        remember(&mut seen.run.with_devices, &seen.run.platform.as_ref()?.name);
+    }
     Some(())
 }
 
 fn device_count(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     let platform = seen.run.platform.clone()?;
     if is_zero(&mut at)? {
-        push_new(
-            &mut seen.run.without_devices,
-            |(known, _)| known.name == platform.name,
-            || (platform.clone(), at.quote()),
-        );
+        let is_like = |(known, _): &(Platform, _)| known.name == platform.name;
+        push_new(&mut seen.run.without_devices, is_like, || (platform.clone(), at.quote()));
     } else {
         remember(&mut seen.run.with_devices, &platform.name);
     }
@@ -89,8 +90,9 @@ fn error(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     let code = -i32::try_from(at.number()?).ok()?;
     let what = at.back_until(b':').filter(|what| what.squeezed().len() < 80)?;
     let line = at.back_until(b':')?.squeezed();
-    (!line.is_empty() && line.bytes().all(|byte| byte.is_ascii_digit()) && !seen.run.is_in_null_section)
-        .then_some(())?;
+    if line.parse::<u32>().is_err() || seen.run.is_in_null_section {
+        return None;
+    }
     let starts = |text: &str| what.rewound().sees(text);
     let steps = ["create context", "create program", "build program", "create kernel"];
     let step = steps.into_iter().find(|step| starts(step));
@@ -101,16 +103,7 @@ fn error(seen: &mut Seen, mut at: Cursor) -> Option<()> {
         None if code != -6 => push_new(&mut seen.run.unknown_properties, |_| false, || at.quote()),
         call => {
             let call = format!("clinfo's \"{}\"", call.unwrap_or("get property"));
-            let platform = seen.run.platform.as_ref().map(|platform| platform.name.clone());
-            let is_like = |known: &Failure| known.call == call && known.code == code;
-            let is_drivers_fault = step.is_some() && code != -6;
-            push_new(&mut seen.run.failures, is_like, || Failure {
-                call: call.clone(),
-                code,
-                is_drivers_fault,
-                platform,
-                quote: at.quote(),
-            });
+            seen.run.call_failed(&call, code, step.is_some() && code != -6, &at);
         }
     }
     Some(())

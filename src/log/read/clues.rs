@@ -1,4 +1,5 @@
-//! What a paste reveals in passing: the board, the distribution, the architecture and the variables.
+//! What a paste reveals in passing: the board, the distribution, the architecture and the variables. They choose the
+//! package names in a fix.
 
 use std::collections::BTreeMap;
 
@@ -58,15 +59,10 @@ fn stem(pattern: &str) -> String {
 fn release_words(distribution: &Distribution, release: &Release) -> Vec<String> {
     let (id, Release { number, name, ambiguous }) = (&distribution.id, release);
     let mut words = Vec::from([" ", ":", " GNU/Linux "].map(|joint| format!("{id}{joint}{number}")));
-    match ambiguous {
-        true => words.extend([
-            format!("CODENAME={name}"),
-            format!("{id}:{name}"),
-            format!("{id} {name}"),
-            format!("{name}/main"),
-        ]),
-        false => words.push(name.to_string()),
+    if *ambiguous {
+        words.extend(["CODENAME=", &format!("{id}:"), &format!("{id} ")].map(|before| format!("{before}{name}")));
     }
+    words.push(if *ambiguous { format!("{name}/main") } else { name.to_string() });
     words
 }
 
@@ -108,16 +104,10 @@ pub fn words(rules: &Rules) -> Vec<(String, Clue<'_>)> {
         add(vec![known.debian.to_owned(), known.triplet.to_owned(), known.name.to_owned()], Clue::Architecture(known));
         add(vec![format!("lib/{}", known.triplet)], Clue::Multiarch);
     }
-    add(
-        ["com.termux", "system/lib64", "vendor/lib64", "system/vendor/lib", "linux-android"].map(String::from).into(),
-        Clue::Android,
-    );
-    for (engine, signs) in [
-        (Runtime::Docker, ["docker run", "docker exec", "docker compose", "docker-compose"]),
-        (Runtime::Podman, ["podman run", "podman exec", "podman-compose", "containerenv"]),
-    ] {
-        add(signs.map(String::from).into(), Clue::Container(engine));
-    }
+    let mut add_all = |signs: &[&str], clue| add(signs.iter().map(ToString::to_string).collect(), clue);
+    add_all(&["com.termux", "system/lib64", "vendor/lib64", "system/vendor/lib", "linux-android"], Clue::Android);
+    add_all(&["docker run", "docker exec", "docker compose", "docker-compose"], Clue::Container(Runtime::Docker));
+    add_all(&["podman run", "podman exec", "podman-compose", "containerenv"], Clue::Container(Runtime::Podman));
     words
 }
 
@@ -151,10 +141,8 @@ impl<'r> Clues<'r> {
 fn variable(seen: &mut Seen, cue: Cursor) -> Option<()> {
     let mut at = cue;
     let switches = seen.rules.stacks.iter().filter_map(|stack| stack.switch.as_ref());
-    let mut names = switches
-        .flat_map(|switch| switch.older_variables.values().chain([&switch.variable]))
-        .map(|name| &**name)
-        .chain([VENDORS]);
+    let names = switches.flat_map(|switch| switch.older_variables.values().chain([&switch.variable]));
+    let mut names = names.map(|name| &**name).chain([VENDORS]);
     let end = at.advance(0);
     let name = names.find(|name| end.follows(&format!("{name}=")))?;
     at.skip("'\"");
@@ -166,7 +154,9 @@ fn variable(seen: &mut Seen, cue: Cursor) -> Option<()> {
 
 fn vendor_directory(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     at.eat("64");
-    at.eat_back("/").then_some(())?;
+    if !at.eat_back("/") {
+        return None;
+    }
     at.eat_back("/system");
     // A path in strace's quotes is only a place that was tried.
     let is_tried = at.follows("(\"") || at.follows(", \"");

@@ -34,11 +34,13 @@ fn drivers<'r>(seen: &Seen<'r>) -> Vec<&'r str> {
 }
 
 fn driver_before<'r>(seen: &Seen<'r>, at: &mut Cursor) -> Option<&'r str> {
-    drivers(seen).into_iter().find(|name| at.eat_back(name)).filter(|_| at.starts_word())
+    let name = drivers(seen).into_iter().find(|name| at.eat_back(name));
+    if at.starts_word() { name } else { None }
 }
 
 fn driver_after<'r>(seen: &Seen<'r>, at: &mut Cursor) -> Option<&'r str> {
-    drivers(seen).into_iter().find(|name| at.eat(name)).filter(|_| at.ends_word() && !at.sees("-") && !at.sees("_"))
+    let name = drivers(seen).into_iter().find(|name| at.eat(name));
+    if at.ends_word() && !at.sees("-") && !at.sees("_") { name } else { None }
 }
 
 fn bound(seen: &mut Seen, mut at: Cursor) -> Option<()> {
@@ -86,10 +88,8 @@ fn denial(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     let behind = at.behind(400);
     let record = at.retreat(behind.len() - memchr::memmem::rfind(behind, b"avc:denied")?).squeezed();
     let name = ["path=\"", "name=\""].iter().find_map(|key| record.split_once(key))?.1.split('"').next()?;
-    let node = ["/dev", "/dev/dri"]
-        .iter()
-        .map(|directory| crate::path::join(directory, name))
-        .find(|node| seen.node(node).is_some())?;
+    let nodes = ["/dev", "/dev/dri"].map(|directory| crate::path::join(directory, name));
+    let node = nodes.into_iter().find(|node| seen.node(node).is_some())?;
     note(&mut seen.kernel.refused_nodes, &node, &at);
     Some(())
 }

@@ -1,8 +1,9 @@
-//! `ldd`, and the messages of the run-time linkers of glibc, musl and bionic.
+//! `ldd`, and the messages of the run-time linkers of glibc, musl and bionic. Each words the same fault in its own way;
+//! here they become one `Complaint`.
 
 use super::{Cues, reason};
 use crate::log::paste::Cursor;
-use crate::log::seen::{Complaint, Defect, Errno, LinkerMessage, Seen, is_library, push_new, remember};
+use crate::log::seen::{Complaint, Defect, Errno, LinkerMessage, MAX_ITEMS, Seen, is_library, remember};
 use crate::path;
 
 pub const CUES: Cues = &[
@@ -51,16 +52,11 @@ fn record(seen: &mut Seen, complaint: Complaint, file: &str, wanted_by: Option<S
     let is_fatal = at.eat_back("error while loading shared libraries:")
         || at.eat_back("symbol lookup error:")
         || memchr::memmem::find(at.behind(100), b"CANNOTLINKEXECUTABLE").is_some();
-    let is_like =
-        |known: &LinkerMessage| known.complaint == complaint && known.file == file && known.is_fatal >= is_fatal;
-    let message = || LinkerMessage {
-        complaint: complaint.clone(),
-        file: file.to_owned(),
-        wanted_by,
-        is_fatal,
-        quote: at.quote(),
-    };
-    (!file.is_empty()).then(|| push_new(&mut seen.linker, is_like, message))
+    let is_like = |it: &LinkerMessage| it.complaint == complaint && it.file == file && it.is_fatal >= is_fatal;
+    if !file.is_empty() && seen.linker.len() < MAX_ITEMS && !seen.linker.iter().any(is_like) {
+        seen.linker.push(LinkerMessage { complaint, file: file.to_owned(), wanted_by, is_fatal, quote: at.quote() });
+    }
+    Some(())
 }
 
 fn library_before(at: &mut Cursor) -> Option<String> {
@@ -73,7 +69,9 @@ fn requester(at: &mut Cursor) -> Option<String> {
 }
 
 fn ldd_command(seen: &mut Seen, mut at: Cursor) -> Option<()> {
-    (at.starts_word() && at.ends_word()).then_some(())?;
+    if !at.starts_word() || !at.ends_word() {
+        return None;
+    }
     while at.sees("-") {
         at.piece();
     }
@@ -119,14 +117,14 @@ fn glibc_refusal(seen: &mut Seen, mut at: Cursor) -> Option<()> {
 
 fn version(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     let mut version = at.path_back().into_owned();
-    if at.eat_back("`") || at.eat_back("'") {
-        at.eat_back("version");
-    } else {
+    if !at.eat_back("`") && !at.eat_back("'") {
         // Markdown takes the backtick.
         version = version.trim_start_matches("version").to_owned();
-        at.eat_back("version");
     }
-    (!at.follows("weak")).then_some(())?;
+    at.eat_back("version");
+    if at.follows("weak") {
+        return None;
+    }
     at.skip_back(":");
     at.eat_back(": error: version lookup error");
     let file = library_before(&mut at)?;
@@ -194,8 +192,7 @@ fn musl_symbol(seen: &mut Seen, mut at: Cursor) -> Option<()> {
 }
 
 fn bionic_miss(seen: &mut Seen, mut at: Cursor) -> Option<()> {
-    let file = at.until(b'"')?.squeezed();
-    is_library(&file).then_some(())?;
+    let file = at.until(b'"').map(|name| name.squeezed()).filter(|file| is_library(file))?;
     if at.eat("(\"") {
         at.until(b')')?;
     }

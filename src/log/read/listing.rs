@@ -1,4 +1,5 @@
-//! `ls` and `id`, and any program's complaint about a node or the vendor directory.
+//! `ls` and `id`, and any program's complaint about a node or the vendor directory. A listing can show a fault before
+//! any program has met it.
 
 use super::{Cues, reason};
 use crate::facts::loader::STANDARD_DIRECTORY;
@@ -78,7 +79,9 @@ fn skip_date(at: &mut Cursor) -> Option<()> {
 
 fn entry(seen: &mut Seen, cue: Cursor) -> Option<()> {
     let mut at = cue.rewound();
-    (cue.starts_word() && is_mode(at.ahead(10))).then_some(())?;
+    if !cue.starts_word() || !is_mode(at.ahead(10)) {
+        return None;
+    }
     let mut mode = at.advance(10).squeezed().into_owned();
     mode.extend(at.eat("+").then_some('+'));
     at.skip(".");
@@ -92,7 +95,7 @@ fn entry(seen: &mut Seen, cue: Cursor) -> Option<()> {
     let name = last_name(&mut at, is_known);
     let listed = seen.listed_directory.clone().unwrap_or_default();
     let is_in_dev = name.starts_with("/dev/") || mode.starts_with('c') || listed.starts_with("/dev");
-    if let Some(node) = node_named(seen, &name).filter(|_| is_in_dev && !mode.starts_with('l')) {
+    if let (Some(node), true) = (node_named(seen, &name), is_in_dev && !mode.starts_with('l')) {
         seen.node(&node)?.entry = Some(Entry { mode, owner, group, quote: at.quote() });
     } else if listed.eq_ignore_ascii_case(PARENT) && !mode.starts_with('-') {
         directory_exists(seen, &listed, &name, &at);
@@ -118,17 +121,19 @@ fn complaint(at: &mut Cursor) -> Option<Errno> {
 }
 
 /// A path whose line may be full, so that the next line would seem to continue it.
-fn path_from(cue: Cursor) -> (String, Cursor) {
+fn path_from(cue: Cursor) -> Option<(String, Cursor)> {
+    if !cue.starts_word() || is_argument(cue) {
+        return None;
+    }
     let mut at = cue.rewound();
     let whole = at.path().into_owned();
     let length = ["total", "crw", "drwx"].iter().find_map(|word| whole.find(word)).unwrap_or(whole.len());
     let mut at = cue.rewound();
-    (at.advance(length).squeezed().trim_end_matches(['/', '.']).to_owned(), at)
+    Some((at.advance(length).squeezed().trim_end_matches(['/', '.']).to_owned(), at))
 }
 
 fn node(seen: &mut Seen, cue: Cursor) -> Option<()> {
-    (cue.starts_word() && !is_argument(cue)).then_some(())?;
-    let (node, mut at) = path_from(cue);
+    let (node, mut at) = path_from(cue)?;
     if let Some(errno) = complaint(&mut at) {
         let is_search = cue.follows("cannot access '") || cue.follows("cannot access") || cue.follows("ls:");
         seen.node_failed(&node, errno, !is_search, &at);
@@ -141,8 +146,7 @@ fn node(seen: &mut Seen, cue: Cursor) -> Option<()> {
 }
 
 fn registry(seen: &mut Seen, cue: Cursor) -> Option<()> {
-    (cue.starts_word() && !is_argument(cue)).then_some(())?;
-    let (file, mut at) = path_from(cue);
+    let (file, mut at) = path_from(cue)?;
     let (parent, rest) = (file.get(..PARENT.len())?, file.get(PARENT.len()..)?);
     let mut parts = rest.split('/').skip(1);
     let (name, inner) = (parts.next().unwrap_or(""), parts.next());
@@ -188,7 +192,10 @@ fn identity(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     account(&mut at, &mut groups)?;
     while at.eat(",") {
         // A list that is not read to its end proves no group absent.
-        account(&mut at, &mut groups).filter(|()| groups.len() < 4 * MAX_ITEMS)?;
+        account(&mut at, &mut groups)?;
+        if groups.len() >= 4 * MAX_ITEMS {
+            return None;
+        }
     }
     seen.identity = Some(Identity { user, groups, quote: at.quote() });
     Some(())

@@ -1,4 +1,5 @@
-//! Finds the cues of every known kind of output in one pass, and has the text around each one parsed.
+//! Finds the cues of every known kind of output in one pass, and has the text around each one parsed. A paste may be
+//! 100 MB, so no line is parsed unless it holds a cue.
 
 mod build;
 mod clinfo;
@@ -103,7 +104,8 @@ impl<'r> Reader<'r> {
 
     /// Reads the cues whose last byte is in `fresh`.
     pub fn read(&mut self, text: &Text, fresh: Range<usize>) {
-        if let Some(texts) = self.texts.take_if(|_| fresh.start > 0)
+        if fresh.start > 0
+            && let Some(texts) = self.texts.take()
             && let Ok(faster) = finder(&texts, AhoCorasickKind::DFA)
         {
             self.finder = faster;

@@ -55,11 +55,8 @@ const FILLERS: [&str; 11] =
 
 fn is_source(at: Cursor) -> bool {
     let line = at.line().squeezed();
-    at.follows("puts(\"")
-        || at.follows("printf(\"")
-        || ["printf(", "puts(", "cout<<", "cerr<<", "#define", "==CL_", "!=CL_", "caseCL_"]
-            .iter()
-            .any(|sign| line.contains(sign))
+    let signs = ["printf(", "puts(", "cout<<", "cerr<<", "#define", "==CL_", "!=CL_", "caseCL_"];
+    at.follows("puts(\"") || at.follows("printf(\"") || signs.iter().any(|sign| line.contains(sign))
 }
 
 pub fn no_platforms(seen: &mut Seen, at: Cursor) -> Option<()> {
@@ -78,13 +75,7 @@ fn record(seen: &mut Seen, call: &str, code: i32, at: Cursor) -> Option<()> {
         return no_platforms(seen, at);
     }
     seen.run.failures.retain(|known| known.code != code || !known.call.is_empty());
-    let is_drivers_fault = call == "clCreateProgramWithSource" && code == -34;
-    let platform = seen.run.platform.as_ref().map(|platform| platform.name.clone());
-    push_new(
-        &mut seen.run.failures,
-        |_| false,
-        || Failure { call: call.to_owned(), code, is_drivers_fault, platform, quote: at.quote() },
-    );
+    seen.run.call_failed(call, code, call == "clCreateProgramWithSource" && code == -34, &at);
     Some(())
 }
 

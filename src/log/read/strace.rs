@@ -1,4 +1,5 @@
-//! strace: which files opened, what an `.icd` file holds, and how far each driver came.
+//! strace: which files opened, what an `.icd` file holds, and how far each driver came. The phase is tracked because a
+//! failed `open` matters only while a driver is loading.
 
 use std::collections::HashMap;
 
@@ -307,13 +308,13 @@ fn new_program(seen: &mut Seen, at: Cursor) -> Option<()> {
 
 fn killed(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     let signal = ["SEGV", "BUS", "ABRT", "ILL", "FPE"].into_iter().find(|name| at.eat(name))?;
-    match seen.subject.clone().filter(|_| seen.phase == Phase::Loading && signal == "BUS") {
-        Some(driver) => {
+    match seen.subject.clone() {
+        Some(driver) if seen.phase == Phase::Loading && signal == "BUS" => {
             let reason = "mapping it or one of its libraries ends in SIGBUS, so a file is cut short";
             seen.library_missed(&driver, Defect::Unusable(reason.to_owned()), || at.quote());
         }
-        None if !seen.drivers.is_empty() => seen.crashed(signal, "", &at),
-        None => {}
+        _ if !seen.drivers.is_empty() => seen.crashed(signal, "", &at),
+        _ => {}
     }
     Some(())
 }
