@@ -43,7 +43,6 @@ fn unread<'c>(context: &'c Context) -> Vec<Unchecked<'c>> {
     gaps.extend(of_linker.into_iter().map(|reason| Unchecked::Linking(reason)));
     gaps.truncate(MAX_NOTES);
     let limits = [
-        (!facts.not_understood.is_empty(), Unchecked::NewerReport(&facts.not_understood)),
         (registry.has_too_many_files, Unchecked::TooManyIcdFiles),
         (search.search_was_cut_short, Unchecked::SearchCutShort),
         (!search.skipped_mounts.is_empty(), Unchecked::SkippedMounts(&search.skipped_mounts)),

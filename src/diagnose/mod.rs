@@ -9,6 +9,7 @@ mod requirement;
 mod stages;
 
 pub use self::requirement::Requirement;
+use crate::catalog::unchecked::{Unchecked, not_checked};
 use crate::checks::{CHECKS, Context, Draft, hardware};
 use crate::facts::Facts;
 use crate::finding::{Diagnosis, Finding, Topic};
@@ -36,9 +37,12 @@ pub fn diagnose(facts: &Facts, rules: &Rules, requirements: &[Requirement]) -> a
     for finding in &mut findings {
         context.advisor.make_lasting(&mut finding.fixes);
     }
-    // 9. Doubt: where a newer report's values had to be guessed, nothing is certain or automatic.
+    // 9. Doubt: a newer report gets a note. Where its values had to be guessed, nothing is certain or automatic.
     if !facts.not_understood.values.is_empty() {
         findings = findings.into_iter().map(Finding::doubted).collect();
+    }
+    if !facts.not_understood.is_empty() {
+        findings.push(not_checked(&Unchecked::NewerReport(&facts.not_understood)));
     }
     let stages = stages::summarise(context, &usability, &findings);
     let diagnosis = Diagnosis::new(Topic::System, &describe(facts, rules), stages, findings, usability.ran_a_kernel);

@@ -17,11 +17,10 @@ pub fn below(place: &str, key: &str) -> Option<String> {
 
 /// The place holds one of a fixed set of words, and this is one of them.
 pub fn is_tag(place: &str, word: &str) -> bool {
-    PLACES.get(place).is_some_and(|held| held.split(' ').any(|known| known == word))
+    PLACES.get(place).is_some_and(|held| held.split_whitespace().any(|known| known == word))
 }
 
-/// The place holds one of a fixed set of words, and this is none of them.
-pub fn is_unknown_tag(place: &str, word: &str) -> bool {
-    let has_tags = |held: &&str| held.split_whitespace().any(|known| !known.starts_with('<'));
-    PLACES.get(place).is_some_and(has_tags) && !is_tag(place, word)
+/// The place holds an enumeration.
+pub fn has_tags(place: &str) -> bool {
+    PLACES.get(place).is_some_and(|held| held.split_whitespace().any(|known| !known.starts_with('<')))
 }

@@ -26,6 +26,7 @@ fn stand_in(place: &str) -> Option<Value> {
         (".content", json!({"unusable": unchecked})),
         ("miss", unchecked),
         (".probe", json!({"state": "impossible", "reason": reason})),
+        (".acl", json!([])),
         (".cgroup", json!({"version": "unknown"})),
         (".origin", json!({"kind": "variable", "name": "an unknown source"})),
         (".source", json!({"kind": "nothing"})),
@@ -53,7 +54,7 @@ fn stand_in(place: &str) -> Option<Value> {
 fn tolerate(value: &mut Value, place: &str, unknown: &mut NotUnderstood) -> bool {
     let mut is_readable = true;
     match value {
-        Value::String(word) if format::is_unknown_tag(place, word) => {
+        Value::String(word) if format::has_tags(place) && !format::is_tag(place, word) => {
             unknown.values.push(format!("{place} = {word}"));
             is_readable = false;
         }
@@ -63,7 +64,7 @@ fn tolerate(value: &mut Value, place: &str, unknown: &mut NotUnderstood) -> bool
         }
         // A variant with data is an object with one key.
         Value::Object(fields)
-            if place.ends_with(".content") && fields.keys().all(|it| format::below(place, it).is_none()) =>
+            if format::has_tags(place) && fields.keys().all(|it| format::below(place, it).is_none()) =>
         {
             unknown.values.push(place.to_owned());
             is_readable = false;

@@ -117,7 +117,8 @@ impl Rules {
     /// The built-in rules, then the system's directory, then `directories`. A later entry replaces an earlier.
     pub fn load(directories: &[String]) -> Result<Self> {
         let mut rules = Self::built_in()?;
-        let system = Path::new(SYSTEM_DIRECTORY).exists().then_some(SYSTEM_DIRECTORY);
+        let system = std::env::var("CLDOCTOR_SYSTEM_RULES").unwrap_or(SYSTEM_DIRECTORY.to_owned());
+        let system = Path::new(&system).exists().then_some(system.as_str());
         let mut texts = Vec::new();
         for directory in system.into_iter().chain(directories.iter().map(String::as_str)) {
             let host = Target::host();

@@ -65,7 +65,8 @@ fn explain_takes_ids_numbers_and_names() {
     assert!(explain("device-cgroup").contains("EPERM"));
     assert!(explain("-1001").contains("CL_PLATFORM_NOT_FOUND_KHR"));
     assert_eq!(explain("cl_out_of_host_memory"), explain("-6"));
-    assert!(cldoctor::catalog::KINDS.iter().all(|kind| explain("").contains(kind.id)));
+    let list = explain("");
+    assert!(cldoctor::catalog::KINDS.iter().all(|kind| list.contains(kind.id)));
 }
 
 #[test]
@@ -91,4 +92,6 @@ fn a_bad_rule_file_is_refused_with_its_file_line_and_key() {
     with_rules("future = 1\nformat = 2\n").refuses("newer cldoctor");
     let from_windows = format!("\u{feff}{stack}libraries = [\"libacme.so\"]\n").replace('\n', "\r\n");
     assert!(with_rules(&from_windows).exits(0).stdout.contains("Acme ("));
+    assert!(!place.shell("cldoctor --root root").stdout.contains("Acme ("));
+    assert!(place.shell("mv rules system-rules; cldoctor --root root").stdout.contains("Acme ("));
 }

@@ -77,11 +77,12 @@ impl Place {
         self.0.path().join(name)
     }
 
-    /// With `cldoctor` first in `PATH`, and no other variable.
+    /// With `cldoctor` first in `PATH`, none of this machine's rules, and no other variable.
     fn command(&self, script: &str) -> Command {
         let search = format!("{}:{}", Path::new(CLDOCTOR).parent().unwrap().display(), std::env::var("PATH").unwrap());
         let mut command = Command::new("sh");
         command.args(["-ec", script]).env_clear().env("PATH", search).current_dir(self.0.path()).stdin(Stdio::null());
+        command.env("CLDOCTOR_SYSTEM_RULES", self.path("system-rules"));
         command
     }
 

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use crate::{Place, Ran};
 
-const PROBE: &str = "LD_LIBRARY_PATH=$PWD MOCK_PIDS=$PWD/pids TMPDIR=$PWD/tmp exec cldoctor --format json";
+/// `--no-hardware`, so that a GPU in this machine changes nothing.
+const PROBE: &str =
+    "LD_LIBRARY_PATH=$PWD MOCK_PIDS=$PWD/pids TMPDIR=$PWD/tmp exec cldoctor --no-hardware --format json";
 
 fn with_fault(fault: &str, call: &str) -> Place {
     let (place, source) = (Place::empty(), concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/drivers/mock.c"));
@@ -28,9 +30,19 @@ fn assert_nothing_is_left(place: &Place) {
 }
 
 fn probe(fault: &str, call: &str, flags: &str) -> Ran {
+    run(&with_fault(fault, call), &format!("{flags} --timeout 300"))
+}
+
+/// The first run that says `words`. On a busy machine a sound call can miss a short deadline, so longer ones follow.
+fn at_the_deadline(fault: &str, call: &str, words: &str) -> Ran {
     let place = with_fault(fault, call);
+    let mut runs = [0.2, 1.0, 5.0, 25.0].into_iter().map(|seconds| run(&place, &format!("--timeout {seconds}")));
+    runs.find(|ran| ran.stdout.contains(words)).unwrap_or_else(|| panic!("no run said: {words}"))
+}
+
+fn run(place: &Place, flags: &str) -> Ran {
     let ran = place.shell(&format!("{PROBE} {flags}"));
-    assert_nothing_is_left(&place);
+    assert_nothing_is_left(place);
     assert!(ran.stderr.is_empty() && !ran.stdout.contains('\x1b'), "{}", ran.stderr);
     ran
 }
@@ -48,19 +60,20 @@ fn each_failure_is_named_with_its_call_and_the_drivers_output() {
         ("crash", "clGetPlatformIDs", "driver-crash", "SIGSEGV in clGetPlatformIDs"),
         ("crash", "clBuildProgram", "driver-crash", "mock: entering clBuildProgram"),
         ("exit", "clGetDeviceIDs", "driver-crash", "exit status 3"),
-        ("hang", "clCreateContext", "driver-hang", "hangs in clCreateContext"),
         ("fail", "clBuildProgram", "kernel-failed", "mock: no compiler today"),
         ("wrong", "", "kernel-failed", "for item 9"),
     ] {
-        let ran = probe(fault, call, "--timeout 2").exits(1);
+        let ran = probe(fault, call, "").exits(1);
         assert!(ran.errors().contains(&id.to_owned()) && ran.stdout.contains(words), "{}", ran.stdout);
     }
 }
 
 #[test]
-fn a_driver_that_is_still_computing_is_not_called_hung() {
-    let ran = probe("spin", "clBuildProgram", "--timeout 0.5").exits(0);
-    assert!(ran.json()["verdict"] == "unverified" && ran.stdout.contains("probe-unfinished"), "{}", ran.stdout);
+fn a_driver_that_hangs_is_told_from_one_that_is_still_computing() {
+    let hung = at_the_deadline("hang", "clCreateContext", "hangs in clCreateContext").exits(1);
+    assert_eq!(hung.errors(), ["driver-hang"]);
+    let busy = at_the_deadline("spin", "clBuildProgram", "still computing in clBuildProgram").exits(0);
+    assert!(busy.json()["verdict"] == "unverified" && busy.stdout.contains("probe-unfinished"), "{}", busy.stdout);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 
 use cldoctor::catalog;
-use cldoctor::finding::Confidence;
+use cldoctor::finding::{Confidence, Place, Severity};
 
 use super::{FIXTURES, advice, diagnose, fixture, outline};
 
@@ -50,18 +50,59 @@ fn each_fixture_gives_its_findings_and_fixes() {
         for finding in &diagnosis.findings {
             assert!(catalog::find(finding.kind.id).is_some(), "{name}");
             assert!(finding.fixes.iter().all(|fix| !fix.is_automatic()), "{name}");
+            let next = finding.fixes.last().map(|fix| fix.steps[0].place);
+            let needs_next = finding.severity != Severity::Note && finding.caused_by.is_none();
+            assert!(!needs_next || next == Some(Place::Environment), "{name} does not say what to run next");
         }
     }
 }
 
 #[test]
 fn vivante_never_gets_the_general_packages() {
-    for release in ["bullseye", "trixie", "jammy", "latest"] {
+    for (release, instead) in [
+        ("bullseye", "libglesv2-vivante1"),
+        ("bookworm", "imx-gpu-viv-wayland"),
+        ("trixie", "whoever supplied the file"),
+        ("jammy", "whoever supplied the file"),
+        ("latest", "libglesv2-vivante1"),
+    ] {
         let advice = advice(&diagnose(fixture("vivante-strace").replace("bullseye", release)));
+        assert!(advice.contains(instead), "{release}: {advice}");
+        assert!(!advice.split_whitespace().any(|word| ["libgles2", "libegl1"].contains(&word)), "{advice}");
+    }
+}
+
+#[test]
+fn a_group_that_gives_more_than_the_gpu_is_never_joined() {
+    for group in ["disk", "root", "0", "docker"] {
+        let advice = advice(&diagnose(fixture("node-listing").replace("root render", &format!("root {group}"))));
         assert!(
-            !advice.contains("libgles2 ") && !advice.contains("libgles2\n") && !advice.contains("libegl1"),
+            advice.contains("chgrp render /dev/dri/renderD128") && advice.contains("usermod -aG render kiosk"),
             "{advice}"
         );
+        assert!(!advice.contains(&format!("-aG {group}")) && !advice.contains("--group-add"), "{advice}");
+    }
+}
+
+#[test]
+fn an_icd_file_is_judged_by_the_bytes_that_strace_shows() {
+    for (content, flaw) in [
+        (r"\357\273\277libmali.so\n", Some("byte order mark")),
+        (r"l\0i\0b\0m\0.\0s\0o\0", Some("UTF-16")),
+        (r"libmali.so \n", Some("trailing whitespace")),
+        (r" libmali.so\n", Some("leading whitespace")),
+        (r"libmali.so\t\n", Some("trailing whitespace")),
+        (r"# Mali\nlibmali.so\n", Some("a comment")),
+        (r"\177ELF\2\1\1", Some("is a library")),
+        ("", Some("empty")),
+        (r"libmali.so\n", None),
+        (r"libmali.so\n# a note\n", None),
+        (r"/opt/my driver/libmali.so\n", None),
+    ] {
+        let paste = open("/etc/OpenCL/vendors/a.icd", "3") + &format!("read(3, \"{content}\", 4096) = 20\n");
+        let finding = diagnose(paste).findings.remove(0);
+        assert_eq!(finding.kind.id, if flaw.is_some() { "icd-malformed" } else { "nothing-recognised" }, "{content}");
+        assert!(finding.summary.contains(flaw.unwrap_or("")), "{content}: {}", finding.summary);
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::io::Read;
 
+use cldoctor::log::{MARGIN_BYTES, PAGE_BYTES};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -94,7 +95,10 @@ fn every_form_of_a_paste_means_the_same() {
 fn a_message_is_found_wherever_a_page_ends() {
     let text = fixture("vivante-ldd");
     let expected = meaning(&text);
-    for padding in (257_700..258_100).step_by(97).chain([262_000, 600_000]) {
+    // A page is turned after PAGE_BYTES, and its last MARGIN_BYTES are read with the next.
+    let edges = [PAGE_BYTES - MARGIN_BYTES, PAGE_BYTES];
+    let across = edges.into_iter().flat_map(|edge| (edge - text.len()..edge + 100).step_by(97));
+    for padding in across.chain([2 * PAGE_BYTES + 7]) {
         let filler = "x".repeat(99) + "\n";
         let paste = filler.repeat(padding / 99) + &"y".repeat(padding % 99) + "\n" + &text + &filler.repeat(100);
         assert_eq!(meaning(paste), expected, "{padding}");

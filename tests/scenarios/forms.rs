@@ -88,13 +88,13 @@ fn three_ways(scenario: &Scenario) -> [Facts; 3] {
 /// All but the note on the probe, which says how to enter each kind of target.
 fn findings(facts: &Facts) -> Vec<String> {
     let diagnosis = diagnose::diagnose(facts, &RULES, &[]).unwrap();
-    let findings = diagnosis.findings.iter().filter(|finding| finding.subject.to_string() != "probe");
+    let findings = diagnosis.findings.iter().filter(|finding| finding.subject.text() != "probe");
     findings.map(|finding| format!("{}[{}]: {}", finding.severity.name(), finding.kind.id, finding.summary)).collect()
 }
 
 #[test]
 fn every_scenario_gives_the_same_findings_in_each_form() {
-    for scenario in crate::all().iter().flat_map(|(_, scenarios)| scenarios) {
+    for scenario in crate::all() {
         let [directory, plain, packed] = three_ways(scenario).each_ref().map(findings);
         assert_eq!(plain, directory, "{} as a tar", scenario.name);
         assert_eq!(packed, directory, "{} as a gzip tar", scenario.name);

@@ -4,17 +4,21 @@ mod elf;
 mod forms;
 mod hostile;
 mod interface;
+mod layers;
 mod manual;
 mod memory;
+mod passthrough;
 mod released;
 mod reports;
 mod scenario;
 
+use std::collections::HashSet;
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use cldoctor::catalog::{self, paste};
 use cldoctor::diagnose;
-use cldoctor::finding::{Action, Diagnosis, Finding, Fix, Severity, StageName};
+use cldoctor::finding::{Action, Diagnosis, StageName};
 use cldoctor::log;
 use cldoctor::output::script::{self, Audience};
 use cldoctor::output::{self, Format, Style};
@@ -27,41 +31,42 @@ const TERMINAL: Style = Style { width: Some(80), colour: false, ascii: false, ve
 static RULES: LazyLock<Rules> = LazyLock::new(|| Rules::built_in().unwrap());
 
 /// Each file's name, with its scenarios.
-fn all() -> Vec<(String, Vec<Scenario>)> {
-    let mut files: Vec<_> =
-        std::fs::read_dir(scenario::fixtures().join("scenarios")).unwrap().map(|entry| entry.unwrap().path()).collect();
-    files.sort();
-    let read = |file: &std::path::PathBuf| {
-        (
-            file.file_stem().unwrap().to_str().unwrap().to_owned(),
-            scenario::read(&std::fs::read_to_string(file).unwrap()),
-        )
+static FILES: LazyLock<Vec<(String, Vec<Scenario>)>> = LazyLock::new(|| {
+    let read = |file: PathBuf| {
+        let scenarios = scenario::read(&std::fs::read_to_string(&file).unwrap());
+        (file.file_stem().unwrap().to_str().unwrap().to_owned(), scenarios)
     };
-    files.iter().map(read).collect()
+    files_of("scenarios").into_iter().map(read).collect()
+});
+
+fn files_of(folder: &str) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(scenario::fixtures().join(folder)).unwrap();
+    let mut files: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
+    files.sort();
+    files
 }
 
-fn diagnose(scenario: &Scenario, rules: &Rules) -> Diagnosis {
-    diagnose::diagnose(&scenario.facts(rules, false), rules, &scenario.requirements).unwrap()
+fn all() -> impl Iterator<Item = &'static Scenario> {
+    FILES.iter().flat_map(|(_, scenarios)| scenarios)
+}
+
+fn diagnose(scenario: &Scenario) -> Diagnosis {
+    diagnose::diagnose(scenario.gathered(false), &RULES, &scenario.requirements).unwrap()
 }
 
 fn text(diagnosis: &Diagnosis, style: Style) -> String {
     output::diagnosis(diagnosis, Format::Text, &style).unwrap()
 }
 
-fn faults(diagnosis: &Diagnosis) -> impl Iterator<Item = &Finding> {
-    diagnosis.findings.iter().filter(|finding| finding.severity != Severity::Note)
-}
-
 #[test]
 fn each_scenario_gives_the_findings_that_it_expects() {
-    let rules = Rules::built_in().unwrap();
     let mut failures = String::new();
     for (file, scenario) in
-        all().iter().flat_map(|(file, scenarios)| scenarios.iter().map(move |scenario| (file, scenario)))
+        FILES.iter().flat_map(|(file, scenarios)| scenarios.iter().map(move |scenario| (file, scenario)))
     {
-        let diagnosis = diagnose(scenario, &rules);
+        let diagnosis = diagnose(scenario);
         let found: Vec<String> =
-            faults(&diagnosis).map(|finding| format!("{}:{}", finding.severity.name(), finding.kind.id)).collect();
+            diagnosis.faults().map(|finding| format!("{}:{}", finding.severity.name(), finding.kind.id)).collect();
         let whole = text(&diagnosis, Style { width: None, verbose: true, ..TERMINAL });
         let unsaid: Vec<_> = scenario.says.iter().filter(|phrase| !whole.contains(*phrase)).collect();
         let said: Vec<_> = scenario.never.iter().filter(|phrase| whole.contains(*phrase)).collect();
@@ -91,25 +96,22 @@ fn assert_reviewed(folder: &str, name: &str, snapshot: &str) {
 
 #[test]
 fn the_text_the_json_and_the_script_are_as_they_were_reviewed() {
-    for (file, scenarios) in all() {
+    for (file, scenarios) in FILES.iter() {
         let (mut screens, mut contracts) = (Vec::new(), Vec::new());
         for scenario in scenarios {
-            let diagnosis = diagnose(&scenario, &RULES);
+            let diagnosis = diagnose(scenario);
             screens.push(format!("== {}\n{}", scenario.name, text(&diagnosis, TERMINAL)));
             contracts.push(format!("== {}\n{}", scenario.name, contract(&diagnosis)));
         }
-        assert_reviewed("text", &file, &screens.join("\n"));
-        assert_reviewed("contract", &file, &contracts.join("\n"));
+        assert_reviewed("text", file, &screens.join("\n"));
+        assert_reviewed("contract", file, &contracts.join("\n"));
     }
 }
 
 #[test]
 fn the_text_and_the_json_of_each_log_are_as_they_were_reviewed() {
-    let mut files: Vec<_> =
-        std::fs::read_dir(scenario::fixtures().join("logs")).unwrap().map(|entry| entry.unwrap().path()).collect();
-    files.sort();
     let (mut screens, mut documents) = (String::new(), String::new());
-    for file in files {
+    for file in files_of("logs") {
         let diagnosis = log::diagnose(&mut std::fs::File::open(&file).unwrap(), &RULES).unwrap();
         let heading = format!("== {}\n", file.file_name().unwrap().display());
         screens += &format!("{heading}{}\n", text(&diagnosis, TERMINAL));
@@ -121,17 +123,15 @@ fn the_text_and_the_json_of_each_log_are_as_they_were_reviewed() {
 
 #[test]
 fn each_finding_has_a_file_in_which_it_fires_and_a_near_miss_stays_quiet() {
-    let (rules, files) = (Rules::built_in().unwrap(), all());
     let of_logs = [&paste::NO_PLATFORMS, &paste::OPENCL_ERROR, &paste::NOTHING_RECOGNISED];
     let of_systems = catalog::KINDS.iter().filter(|kind| kind.stage <= StageName::Kernel && !of_logs.contains(kind));
     for kind in of_systems {
-        let scenarios = &files
+        let scenarios = &FILES
             .iter()
             .find(|(file, _)| file == kind.id)
             .unwrap_or_else(|| panic!("fixtures/scenarios/{}.txt is missing", kind.id))
             .1;
-        let fires =
-            |scenario: &Scenario| diagnose(scenario, &rules).findings.iter().any(|finding| finding.kind == *kind);
+        let fires = |scenario: &Scenario| diagnose(scenario).findings.iter().any(|finding| finding.kind == *kind);
         assert!(scenarios.iter().any(fires), "{} never fires", kind.id);
         assert!(
             scenarios.iter().any(|scenario| !fires(scenario) && scenario.expected == Some(Vec::new())),
@@ -143,20 +143,19 @@ fn each_finding_has_a_file_in_which_it_fires_and_a_near_miss_stays_quiet() {
 
 #[test]
 fn each_stack_has_a_healthy_and_a_broken_scenario() {
-    let (rules, files) = (Rules::built_in().unwrap(), all());
-    let judged = files.iter().flat_map(|(_, scenarios)| scenarios).map(|scenario| {
-        let facts = scenario.facts(&rules, false);
+    let judged = all().map(|scenario| {
+        let facts = scenario.gathered(false);
         let stacks: Vec<String> = facts
             .software
             .drivers
             .iter()
-            .filter_map(|driver| driver.stack(&rules, facts.is_android()))
+            .filter_map(|driver| driver.stack(&RULES, facts.is_android()))
             .map(|stack| stack.id.to_string())
             .collect();
         (stacks, scenario.expected == Some(Vec::new()))
     });
     let judged: Vec<_> = judged.collect();
-    for (stack, healthy) in rules.stacks.iter().flat_map(|stack| [(stack, true), (stack, false)]) {
+    for (stack, healthy) in RULES.stacks.iter().flat_map(|stack| [(stack, true), (stack, false)]) {
         assert!(
             judged.contains(&(vec![stack.id.to_string()], healthy)),
             "{} alone has no scenario with healthy = {healthy}",
@@ -165,59 +164,67 @@ fn each_stack_has_a_healthy_and_a_broken_scenario() {
     }
 }
 
-/// Packages, `ldconfig` and groups need a real system; the system tests apply those.
+/// This applies the actions, and `tests/cli` and `tests/system` run the script that is made of them.
 #[test]
 fn a_fix_that_only_changes_files_cures_its_finding() {
-    let rules = Rules::built_in().unwrap();
-    let mut applied = 0;
-    for scenario in all().iter().flat_map(|(_, scenarios)| scenarios).filter(|scenario| !scenario.has_probe()) {
-        let (before, mut cured) = (diagnose(scenario, &rules), scenario.clone());
-        let mut apply = |fix: &Fix| {
-            let mut actions = fix.steps.iter().filter_map(|step| step.action());
+    let mut applied = HashSet::new();
+    for scenario in all().filter(|scenario| !scenario.has_probe()) {
+        let (before, mut cured) = (diagnose(scenario), scenario.edited());
+        let mut treated = Vec::new();
+        for finding in before.faults() {
+            let Some(fix) = finding.fixes.iter().find(|fix| fix.is_automatic()) else { continue };
+            let mut actions: Vec<&Action> = fix.steps.iter().filter_map(|step| step.action()).collect();
             // After a link or a move, `ldconfig` only tidies up.
-            actions.all(|action| cured.files.apply(action) || *action == Action::Ldconfig && fix.steps.len() > 1)
-        };
-        let treated: Vec<&Finding> = faults(&before)
-            .filter(|finding| finding.fixes.iter().find(|fix| fix.is_automatic()).is_some_and(&mut apply))
-            .collect();
-        let after = diagnose(&cured, &rules);
-        for finding in treated {
+            if let [Action::Link { .. } | Action::Rename { .. }, .., Action::Ldconfig] = actions[..] {
+                actions.pop();
+            }
+            if !actions.iter().any(|action| memory::needs_real_system(action)) {
+                actions.iter().for_each(|action| cured.files.apply(action));
+                applied.extend(actions.into_iter().map(std::mem::discriminant));
+                treated.push(finding.kind);
+            }
+        }
+        if !treated.is_empty() {
+            let after = diagnose(&cured);
             assert!(
-                !faults(&after).any(|left| left.kind == finding.kind),
+                !after.faults().any(|left| treated.contains(&left.kind)),
                 "{}:\n{}",
                 scenario.name,
                 text(&after, TERMINAL)
             );
-            applied += 1;
         }
     }
-    assert!(applied > 25, "only {applied} fixes were applied");
+    assert_eq!(applied.len(), 5, "each action that `Memory::apply` knows must be tried");
 }
 
 #[test]
 fn on_an_exynos_phone_dev_gives_the_link_flags_in_order() {
-    let (rules, files) = (Rules::built_in().unwrap(), all());
-    let target = files
-        .iter()
-        .flat_map(|(_, scenarios)| scenarios)
-        .find(|scenario| scenario.name.starts_with("Exynos"))
-        .unwrap()
-        .target();
-    let system = cldoctor::facts::system::System::gather(&target, &rules);
-    let development = cldoctor::facts::dev::Development::gather(&target, &rules, &system, None).unwrap();
-    let diagnosis = diagnose::build::diagnose(&development, &system, &rules, &target);
+    let target = all().find(|scenario| scenario.name.starts_with("Exynos")).unwrap().target();
+    let system = cldoctor::facts::system::System::gather(&target, &RULES);
+    let development = cldoctor::facts::dev::Development::gather(&target, &RULES, &system, None).unwrap();
+    let diagnosis = diagnose::build::diagnose(&development, &system, &RULES, &target);
     assert_eq!(
         diagnosis.findings[0].fixes[0].steps[0].work.to_string(),
         "-L/system/vendor/lib64 -lion_exynos -lOpenCL"
     );
 }
 
+#[test]
+fn a_fix_uses_the_systems_own_package_manager() {
+    let mut rules = Rules::built_in().unwrap();
+    let for_fedora = include_str!("../../rules/vivante.toml").replace("[\"yocto\"]", "[\"fedora\"]");
+    rules.add("vivante.toml", &for_fedora, true).unwrap();
+    let replaced = "== replaced\narch aarch64\nuse torizon imx8qm ocl-icd\nfile /etc/os-release ID=fedora";
+    let facts = scenario::read(replaced)[0].facts(&rules, false);
+    let printed = text(&diagnose::diagnose(&facts, &rules, &[]).unwrap(), TERMINAL);
+    assert!(printed.contains("dnf install --allowerasing libopencl-imx") && !printed.contains("apt"), "{printed}");
+}
+
 /// A miss starts the search of the disk, which costs seconds on a memory card.
 #[test]
 fn nothing_is_missed_on_a_healthy_system() {
-    let rules = Rules::built_in().unwrap();
     for stack in ["debian pocl", "torizon imx8qm", "debian rk3588 mali", "debian rusticl", "debian nvidia"] {
-        let facts = scenario::read(&format!("== healthy\narch aarch64\nuse {stack}"))[0].facts(&rules, false);
+        let facts = scenario::read(&format!("== healthy\narch aarch64\nuse {stack}"))[0].facts(&RULES, false);
         assert_eq!(facts.software.search.missing.keys().next(), None, "{stack}");
     }
 }

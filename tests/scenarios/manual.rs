@@ -114,7 +114,10 @@ remove /dev/acme0
 == no error was found
 "#;
     for board in scenario::read(boards) {
-        let report = crate::text(&crate::diagnose(&board, &rules), crate::TERMINAL);
+        let report = crate::text(
+            &cldoctor::diagnose::diagnose(&board.facts(&rules, false), &rules, &[]).unwrap(),
+            crate::TERMINAL,
+        );
         assert!(report.contains(&board.name) && report.contains("Acme A1"), "{report}");
     }
 }

@@ -30,6 +30,11 @@ impl Item {
 #[derive(Clone, Default)]
 pub struct Memory(pub BTreeMap<String, Item>);
 
+pub fn needs_real_system(action: &Action) -> bool {
+    use Action::{CreateGroup, GiveToGroup, Install, JoinGroup, Ldconfig};
+    matches!(action, Install(_) | Ldconfig | CreateGroup { .. } | GiveToGroup { .. } | JoinGroup { .. })
+}
+
 impl Memory {
     /// Follows links in the directory part, which scenarios keep simple.
     pub fn real(&self, file: &str) -> String {
@@ -68,19 +73,16 @@ impl Memory {
         }
     }
 
-    /// Does what the fix script would. False for the actions that need a real system.
-    pub fn apply(&mut self, action: &Action) -> bool {
+    /// Does what the fix script would.
+    pub fn apply(&mut self, action: &Action) {
         match action {
-            Action::WriteLine { file, line, .. } if file.ends_with(".icd") => {
-                _ = self.put(file, Item::new(Kind::File, format!("{line}\n")))
-            }
+            Action::WriteLine { file, line, .. } => _ = self.put(file, Item::new(Kind::File, format!("{line}\n"))),
             Action::Link { link, to, .. } => _ = self.put(link, Item::new(Kind::Link, to.as_str())),
             Action::Rename { from, to } => self.rename(from, Some(to)),
             Action::MakeReadable { path } => self.0.get_mut(&self.real(path)).unwrap().mode |= 0o555,
-            Action::AppendLine { file, line } if file.ends_with(".path") => self.append(file, &format!("{line}\n")),
-            _ => return false,
+            Action::AppendLine { file, line } => self.append(file, &format!("{line}\n")),
+            other => panic!("{other:?} needs a real system"),
         }
-        true
     }
 
     fn item(&self, real: &str) -> io::Result<&Item> {
@@ -108,7 +110,8 @@ impl Tree for Memory {
     }
 
     fn list(&self, real: &str) -> io::Result<Vec<(String, Kind)>> {
-        let children = self.0.iter().filter(|(file, _)| *file != "/" && path::parent(file) == real);
+        let below = self.0.range(real.to_owned()..).take_while(|(file, _)| file.starts_with(real));
+        let children = below.filter(|(file, _)| *file != "/" && path::parent(file) == real);
         Ok(children.map(|(file, item)| (path::name(file).to_owned(), item.kind)).collect())
     }
 

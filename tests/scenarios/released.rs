@@ -60,6 +60,8 @@ fn every_released_report_is_read_whole() {
         let saved = report::parse(content.as_bytes()).unwrap();
         assert!(!saved.is_edited, "{name}");
         assert_holds(&serde_json::to_value(&saved.facts).unwrap(), &original["facts"], name);
+        assert_holds(&serde_json::to_value(&saved.host).unwrap(), &original["host"], name);
+        assert!(saved.facts.not_understood.is_empty(), "{name}");
     }
 }
 

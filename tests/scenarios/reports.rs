@@ -1,18 +1,22 @@
-//! A saved report gives the findings of the live run, and nothing private.
+//! A saved report gives the findings of the live run and nothing private, and one from a newer cldoctor opens.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use cldoctor::finding::Diagnosis;
 use cldoctor::report::privacy::Mask;
 use cldoctor::report::{self, Report};
-use cldoctor::rules::Rules;
 use cldoctor::{diagnose, output};
+use serde_json::Value;
 
+use crate::RULES;
 use crate::scenario::{self, Scenario};
 
-pub fn saved(scenario: &Scenario, rules: &Rules) -> (String, Mask) {
+pub fn saved(scenario: &Scenario) -> (String, Mask) {
     let mut mask = Mask::default();
     mask.learn(&scenario.target());
-    let facts = mask.facts(&scenario.facts(rules, true)).unwrap();
-    let diagnosis = diagnose::diagnose(&facts, rules, &[]).unwrap();
+    let facts = mask.facts(scenario.gathered(true)).unwrap();
+    let diagnosis = diagnose::diagnose(&facts, &RULES, &[]).unwrap();
     (output::json(&Report::new(&diagnosis, &facts, None, &[]).unwrap()).unwrap(), mask)
 }
 
@@ -32,14 +36,11 @@ fn comparable(diagnosis: &Diagnosis, mask: &mut Mask) -> Vec<String> {
 
 #[test]
 fn for_every_scenario_the_report_gives_the_live_findings() {
-    let rules = Rules::built_in().unwrap();
-    for scenario in crate::all().iter().flat_map(|(_, scenarios)| scenarios) {
-        let (file, mut mask) = saved(scenario, &rules);
+    for scenario in crate::all() {
+        let (file, mut mask) = saved(scenario);
         let read = report::parse(file.as_bytes()).unwrap();
-        let (live, replayed) = (
-            crate::diagnose(scenario, &rules),
-            diagnose::diagnose(&read.facts, &rules, &scenario.requirements).unwrap(),
-        );
+        let (live, replayed) =
+            (crate::diagnose(scenario), diagnose::diagnose(&read.facts, &RULES, &scenario.requirements).unwrap());
         assert!(!read.is_edited && file.len() < 256 << 10, "{}", scenario.name);
         assert_eq!(comparable(&replayed, &mut mask), comparable(&live, &mut mask), "{}", scenario.name);
         assert_eq!(replayed.verdict, live.verdict, "{}", scenario.name);
@@ -72,7 +73,7 @@ env HOME=/srv/people/zelda USER=zelda API_TOKEN=hunter2-token MALI_LICENSE_KEY=h
 env LD_LIBRARY_PATH=/srv/people/zelda/lib:/home/ganon/lib
 probe {"output": "zelda@lab-bench-7: /srv/people/zelda/.cache, hunter2-token, 00C0FFEE1234, 10.1.2.3:80, 0123456789abcdef0123456789abcdef"}
 "#;
-    let (file, _) = saved(&scenario::read(planted)[0], &Rules::built_in().unwrap());
+    let (file, _) = saved(&scenario::read(planted)[0]);
     for secret in [
         "zelda",
         "ganon",
@@ -89,4 +90,74 @@ probe {"output": "zelda@lab-bench-7: /srv/people/zelda/.cache, hunter2-token, 00
         assert!(!file.contains(secret), "{secret} is in\n{file}");
     }
     assert!(file.contains("/home/<user>/lib:/home/<user3>/lib") && file.contains("/home/<user>/.cache"), "{file}");
+}
+
+/// Each place that holds a word of the format's own, with a JSON pointer to one such value.
+fn find_tags(value: &Value, place: &str, pointer: &str, tags: &mut BTreeMap<String, String>) {
+    static PLACES: LazyLock<String> = LazyLock::new(crate::interface::of_facts);
+    match value {
+        Value::Object(fields) => {
+            fields.iter().for_each(|(key, field)| {
+                find_tags(field, &format!("{place}.{key}"), &format!("{pointer}/{key}"), tags)
+            });
+        }
+        Value::Array(items) => {
+            for (index, item) in items.iter().enumerate() {
+                find_tags(item, &format!("{place}[]"), &format!("{pointer}/{index}"), tags);
+            }
+        }
+        Value::String(_) if !tags.contains_key(place) => {
+            let is_tag = PLACES.contains(&format!("\n{place}: ")) && !PLACES.contains(&format!("\n{place}: <string>"));
+            tags.insert(place.to_owned(), if is_tag { pointer.to_owned() } else { String::new() });
+        }
+        _ => {}
+    }
+}
+
+fn judged(report: &Value) -> Diagnosis {
+    let saved = report::parse(report.to_string().as_bytes()).unwrap_or_else(|error| panic!("{error}"));
+    diagnose::diagnose(&saved.facts, &RULES, &[]).unwrap()
+}
+
+fn notes(diagnosis: &Diagnosis, name: &str) -> bool {
+    diagnosis.findings.iter().any(|finding| finding.kind.id == "not-checked" && finding.summary.contains(name))
+}
+
+#[test]
+fn a_value_from_a_newer_cldoctor_opens_with_a_note_and_makes_nothing_automatic() {
+    let (mut tags, mut tried) = (BTreeMap::new(), 0);
+    for (_, content) in crate::released::files_in("reports", 320) {
+        let (report, before): (Value, _) = (serde_json::from_str(content).unwrap(), tags.clone());
+        find_tags(&report["facts"], "facts", "/facts", &mut tags);
+        for (place, pointer) in
+            tags.iter().filter(|(place, pointer)| !before.contains_key(*place) && !pointer.is_empty())
+        {
+            let mut newer = report.clone();
+            *newer.pointer_mut(pointer).unwrap() = "nspawn".into();
+            let diagnosis = judged(&newer);
+            assert!(notes(&diagnosis, &format!("{place} = nspawn")), "{place}");
+            assert!(
+                !diagnosis.findings.iter().flat_map(|finding| &finding.fixes).any(|fix| fix.is_automatic()),
+                "{place}"
+            );
+            tried += 1;
+        }
+    }
+    assert!(tried >= 35, "only {tried} places were tried");
+}
+
+#[test]
+fn a_field_from_a_newer_cldoctor_opens_with_a_note_and_changes_nothing_else() {
+    let broken =
+        &scenario::read("== broken\narch aarch64\nuse debian pocl\nmove /etc/OpenCL/vendors /etc/OpenCL/venders")[0];
+    let mut report: Value = serde_json::from_str(&saved(broken).0).unwrap();
+    let faults = |diagnosis: &Diagnosis| serde_json::to_value(diagnosis.faults().collect::<Vec<_>>()).unwrap();
+    let before = faults(&judged(&report));
+    report["watched"] = true.into();
+    report["facts"]["drivers"][0]["trace"] = serde_json::json!([{"kind": "new"}]);
+    let diagnosis = judged(&report);
+    assert!(notes(&diagnosis, "watched and facts.drivers[].trace"));
+    assert!(faults(&diagnosis) == before && before[0]["fixes"][0]["automatic"] == true);
+    report["facts"]["registry"]["files"][0]["content"] = serde_json::json!({"signed": "text"});
+    assert!(notes(&judged(&report), "facts.registry.files[].content"));
 }

@@ -1,6 +1,7 @@
 //! Reads the scenario language that `fixtures/README.md` describes.
 
 use std::path::Path;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use cldoctor::diagnose::Requirement;
@@ -36,6 +37,8 @@ pub struct Scenario {
     pub expected: Option<Vec<String>>,
     pub says: Vec<String>,
     pub never: Vec<String>,
+    /// The facts for a diagnosis and for a report, which several tests share.
+    gathered: [OnceLock<Facts>; 2],
 }
 
 pub fn fixtures() -> &'static Path {
@@ -270,8 +273,17 @@ impl Scenario {
         target
     }
 
+    /// A copy whose files may be changed.
+    pub fn edited(&self) -> Self {
+        Self { gathered: Default::default(), ..self.clone() }
+    }
+
     pub fn without_overrides(self) -> Self {
         Self { overrides: Vec::new(), ..self }
+    }
+
+    pub fn gathered(&self, for_report: bool) -> &Facts {
+        self.gathered[usize::from(for_report)].get_or_init(|| self.facts(&crate::RULES, for_report))
     }
 
     pub fn has_probe(&self) -> bool {

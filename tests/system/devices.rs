@@ -1,18 +1,19 @@
 //! A GPU's node and real containers: from inside, from the host, and before they start.
 //!
-//! loop-control (10:237) plays the GPU. It opens harmlessly, and no engine allows it by default.
+//! loop-control (10:237) plays the GPU. It opens harmlessly, and no engine allows it by default. Its node has
+//! a name that only this file's copy of the Vivante rule knows, so no other test and no real board is touched.
 
 use std::sync::{Mutex, MutexGuard};
 
 use serde_json::Value;
 
 use crate::docker::{self, Cleanup, Container, LIBS, POCL, assert_faults, assert_healthy, steps};
-use crate::support::{CLDOCTOR, shell, tree};
+use crate::support::{CLDOCTOR, Ran, shell, tree};
 
 const USER: &str = "--user 1000:1000 -e HOME=/tmp";
-const MOUNTED: &str = "-v /dev/galcore:/dev/galcore";
+const MOUNTED: &str = "-v /dev/test-gpu:/dev/test-gpu";
 
-/// `/dev/galcore` on this machine, and an image whose only driver needs it.
+/// `/dev/test-gpu` on this machine, and an image whose only driver needs it.
 struct Board {
     image: String,
     files: tempfile::TempDir,
@@ -26,13 +27,17 @@ impl Board {
         let turn = NODE.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
         let (image, files) = (docker::unique_name(), docker::scratch());
         let directory = files.path().display().to_string();
-        shell("mknod -m 660 /dev/galcore c 10 237; chgrp 993 /dev/galcore").succeeded();
+        shell("mknod -m 660 /dev/test-gpu c 10 237; chgrp 993 /dev/test-gpu").succeeded();
         let board =
-            Self { _removal: Cleanup(format!("rm /dev/galcore; docker rmi -f {image}")), image, files, _turn: turn };
-        docker::compile("vendor.c", &format!("{directory}/libVivanteOpenCL.so"), "-ldl");
+            Self { _removal: Cleanup(format!("rm /dev/test-gpu; docker rmi -f {image}")), image, files, _turn: turn };
+        docker::compile("vendor.c", &format!("{directory}/libVivanteOpenCL.so"), r#"-ldl -DNODE='"/dev/test-gpu"'"#);
+        let rule = include_str!("../../rules/vivante.toml").replace("/dev/galcore", "/dev/test-gpu");
+        std::fs::create_dir(format!("{directory}/rules.d")).unwrap();
+        std::fs::write(format!("{directory}/rules.d/vivante.toml"), rule).unwrap();
         let builder = Container::start(POCL, &format!("-v {directory}:/mnt"));
         let install = "echo libVivanteOpenCL.so >/etc/OpenCL/vendors/Vivante.icd; rm /etc/OpenCL/vendors/pocl.icd";
         builder.exec(&format!("cp /mnt/libVivanteOpenCL.so {LIBS}; {install}")).succeeded();
+        builder.exec("mkdir /etc/cldoctor; cp -r /mnt/rules.d /etc/cldoctor").succeeded();
         shell(&format!("docker commit {} {}", builder.name, board.image)).succeeded();
         board
     }
@@ -41,12 +46,24 @@ impl Board {
         self.files.path().display().to_string()
     }
 
+    fn on_host(&self, script: &str) -> Ran {
+        shell(&format!("export CLDOCTOR_SYSTEM_RULES={}/rules.d; {script}", self.directory()))
+    }
+
+    fn diagnose(&self, container: &Container) -> Value {
+        self.on_host(&format!("cldoctor --container {} --format json", container.name)).json()
+    }
+
+    fn passthrough(&self) -> String {
+        self.on_host("cldoctor passthrough").succeeded().trim().to_owned()
+    }
+
     #[track_caller]
     fn assert_works_with(&self, flags: &str) {
         let container = Container::start(&self.image, flags);
         assert!(container.lists_a_device(""), "{flags}");
         assert_healthy(&container.diagnose(""));
-        assert_faults(&from_host(&container), &[]);
+        assert_faults(&self.diagnose(&container), &[]);
     }
 
     /// `service` holds the keys that the printed file is added to.
@@ -62,27 +79,23 @@ impl Board {
     }
 }
 
-fn from_host(container: &Container) -> Value {
-    shell(&format!("cldoctor --container {} --format json", container.name)).json()
-}
-
 #[test]
 fn each_way_of_not_passing_a_node_is_named_from_both_sides_and_cured_by_the_printed_flags() {
     let board = Board::new();
     let (volume, user) =
-        ("    volumes: [/dev/galcore:/dev/galcore]\n", "    user: '1000:1000'\n    environment: [HOME=/tmp]\n");
+        ("    volumes: [/dev/test-gpu:/dev/test-gpu]\n", "    user: '1000:1000'\n    environment: [HOME=/tmp]\n");
     for (flags, service, expected) in [
         (String::new(), String::new(), &["device-node-missing"][..]),
         (MOUNTED.to_owned(), volume.to_owned(), &["device-cgroup"]),
         (
-            format!("--device /dev/galcore {USER}"),
-            format!("    devices: [/dev/galcore]\n{user}"),
+            format!("--device /dev/test-gpu {USER}"),
+            format!("    devices: [/dev/test-gpu]\n{user}"),
             &["device-permission"],
         ),
     ] {
         let container = Container::start(&board.image, &flags);
         assert!(!container.lists_a_device(""));
-        let (inside, outside) = (container.diagnose(""), from_host(&container));
+        let (inside, outside) = (container.diagnose(""), board.diagnose(&container));
         assert_faults(&inside, expected);
         assert_faults(&outside, expected);
         assert_eq!(steps(&inside, 0, "launch"), steps(&outside, 0, "launch"));
@@ -104,17 +117,17 @@ fn a_mode_that_hides_the_cgroup_does_not_hide_it_from_cldoctor() {
 #[test]
 fn passthrough_gives_an_ordinary_user_the_node() {
     let board = Board::new();
-    board.assert_works_with(&format!("{USER} $(cldoctor passthrough)"));
+    board.assert_works_with(&format!("{USER} {}", board.passthrough()));
     board.assert_works_under_compose(
         "    user: '1000:1000'\n    environment: [HOME=/tmp]\n",
-        &shell("cldoctor passthrough --for compose").succeeded(),
+        &board.on_host("cldoctor passthrough --for compose").succeeded(),
     );
 }
 
 /// A small image with the vendor's driver and no shell. `opener` only opens the node, then waits.
 fn without_shell(board: &Board) -> String {
     let (root, tree) = (format!("{}/root", board.directory()), tree("amd64"));
-    let opener = "#include <fcntl.h>\n#include <unistd.h>\nint main(int count) { while (count > 1) pause(); return open(\"/dev/galcore\", O_RDWR) < 0; }";
+    let opener = "#include <fcntl.h>\n#include <unistd.h>\nint main(int count) { while (count > 1) pause(); return open(\"/dev/test-gpu\", O_RDWR) < 0; }";
     shell(&format!(
         "mkdir -p {root}/etc/OpenCL/vendors {root}/lib64 {root}{LIBS}; cd {root}
          cp -L {tree}{LIBS}/libc.so.6 {tree}{LIBS}/libOpenCL.so.1 ../libVivanteOpenCL.so .{LIBS}
@@ -141,16 +154,16 @@ fn from_the_host_alone(engine: &str) {
     for (flags, expected) in [
         (USER.to_owned(), &["device-node-missing"][..]),
         (MOUNTED.to_owned(), &["device-cgroup"]),
-        (format!("--device /dev/galcore {USER}"), &["device-permission"]),
-        (format!("{USER} $(cldoctor passthrough)"), &[]),
+        (format!("--device /dev/test-gpu {USER}"), &["device-permission"]),
+        (format!("{USER} {}", board.passthrough()), &[]),
     ] {
         assert_eq!(opens(&flags), expected.is_empty());
         let container = Container::run(engine, &format!("{limits} {flags} {image} /opener wait"));
-        let running = from_host(&container);
+        let running = board.diagnose(&container);
         let pid = shell(&format!("{engine} inspect -f '{{{{.State.Pid}}}}' {}", container.name)).succeeded();
-        assert_faults(&shell(&format!("cldoctor --format json --pid {pid}")).json(), expected);
+        assert_faults(&board.on_host(&format!("cldoctor --format json --pid {pid}")).json(), expected);
         shell(&format!("{engine} kill {0}; {engine} wait {0}", container.name)).succeeded();
-        for diagnosis in [running, from_host(&container)] {
+        for diagnosis in [running, board.diagnose(&container)] {
             assert_faults(&diagnosis, expected);
             assert!(diagnosis["system"].as_str().unwrap().to_lowercase().contains(engine));
             assert!(opens(&format!("{flags} {}", steps(&diagnosis, 0, "launch").join(" "))), "{diagnosis:#}");
@@ -174,9 +187,9 @@ fn a_user_whom_proc_refuses_gets_the_engines_answer() {
     let container = Container::start(&board.image, MOUNTED);
     let copy = format!("{}/cldoctor", board.directory());
     let user = "setpriv --reuid 65534 --regid 65534 --groups $(stat -Lc %g /var/run/docker.sock)";
-    let diagnosis =
-        shell(&format!("cp {CLDOCTOR} {copy}; HOME=/tmp {user} {copy} --container {} --format json", container.name))
-            .json();
+    let diagnosis = board
+        .on_host(&format!("cp {CLDOCTOR} {copy}; HOME=/tmp {user} {copy} --container {} --format json", container.name))
+        .json();
     assert_faults(&diagnosis, &["device-cgroup"]);
 }
 
@@ -185,7 +198,7 @@ fn a_user_whom_proc_refuses_gets_the_engines_answer() {
 fn a_version_2_filter_is_told_from_a_permission_problem() {
     let board = Board::new();
     let directory = board.directory();
-    shell(&format!("cd {directory}; mkdir -p rootfs upper{LIBS} upper/etc/OpenCL/vendors work; runc spec; cp libVivanteOpenCL.so upper{LIBS}; cp {CLDOCTOR} upper")).succeeded();
+    shell(&format!("cd {directory}; mkdir -p rootfs upper{LIBS} upper/etc/OpenCL/vendors upper/etc/cldoctor work; cp -r rules.d upper/etc/cldoctor; runc spec; cp libVivanteOpenCL.so upper{LIBS}; cp {CLDOCTOR} upper")).succeeded();
     std::fs::write(format!("{directory}/upper/etc/OpenCL/vendors/pocl.icd"), "libVivanteOpenCL.so\n").unwrap();
     let mut config: Value =
         serde_json::from_slice(&std::fs::read(format!("{directory}/config.json")).unwrap()).unwrap();
@@ -195,7 +208,7 @@ fn a_version_2_filter_is_told_from_a_permission_problem() {
     config["mounts"]
         .as_array_mut()
         .unwrap()
-        .push(serde_json::json!({"destination": "/dev/galcore", "source": "/dev/galcore", "options": ["bind"]}));
+        .push(serde_json::json!({"destination": "/dev/test-gpu", "source": "/dev/test-gpu", "options": ["bind"]}));
     let mut diagnose = |uid: u32, allowed: bool| {
         config["process"]["user"] = serde_json::json!({"uid": uid, "gid": uid});
         config["process"]["env"] = ["PATH=/usr/bin", "HOME=/tmp/user"].into();
@@ -217,14 +230,14 @@ fn a_version_2_filter_is_told_from_a_permission_problem() {
 #[test]
 fn on_a_host_the_script_gives_the_user_the_node() {
     let board = Board::new();
-    let container = Container::start(&board.image, "--device /dev/galcore");
-    container.exec("rm /.dockerenv; useradd -m alice; chown 0:0 /dev/galcore; chmod 600 /dev/galcore").succeeded();
+    let container = Container::start(&board.image, "--device /dev/test-gpu");
+    container.exec("rm /.dockerenv; useradd -m alice; chown 0:0 /dev/test-gpu; chmod 600 /dev/test-gpu").succeeded();
     let alice = "HOME=/home/alice setpriv --reuid alice --regid alice --init-groups";
     assert!(!container.lists_a_device(alice));
     assert_faults(&container.diagnose(alice), &["device-permission"]);
     let script = container.exec(&format!("{alice} cldoctor fix | sh"));
     assert!(script.status == Some(1) && script.stderr.contains("Log out and in again"), "{script:?}");
-    container.exec("grep -q galcore /etc/udev/rules.d/*").succeeded();
+    container.exec("grep -q test-gpu /etc/udev/rules.d/*").succeeded();
     assert_healthy(&container.diagnose(alice));
 }
 

@@ -104,7 +104,7 @@ impl<'r> Revealed<'r> {
         let (clues, mut general) = (&seen.clues, Advisor::new(seen.rules));
         (general.stacks, general.gpus, general.runtime) = (self.stacks.clone(), self.gpus.clone(), clues.container);
         general.is_64 = self.architecture.is_none_or(|known| known.abi.is_64);
-        general.phone = clues.is_android.then(|| Phone { driver_directory: clues.vendor_directory.as_deref() });
+        general.phone = clues.is_android.then_some(Phone { driver_directory: clues.vendor_directory.as_deref() });
         let mut distributions = Vec::from_iter(self.distribution);
         if distributions.is_empty() && !clues.is_android {
             distributions.extend(USUAL_DISTRIBUTIONS.iter().filter_map(|id| seen.rules.distribution(id)));

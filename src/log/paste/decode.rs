@@ -63,3 +63,14 @@ pub fn each_line(input: &mut dyn Read, mut take: impl FnMut(RawLine)) -> io::Res
         pending.drain(..start);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn endless_random_bytes_are_refused() {
+        let error = each_line(&mut std::fs::File::open("/dev/urandom").unwrap(), |_| ()).unwrap_err();
+        assert!(error.to_string().contains("not text"), "{error}");
+    }
+}

@@ -9,4 +9,4 @@ mod prefix;
 
 pub use self::cursor::{Cursor, Quote};
 pub use self::decode::each_line;
-pub use self::page::{Page, Text, squeeze};
+pub use self::page::{MARGIN_BYTES, PAGE_BYTES, Page, Text, squeeze};

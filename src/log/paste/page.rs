@@ -7,9 +7,9 @@ use std::ops::Range;
 use super::decode::RawLine;
 use super::{clean, prefix};
 
-const PAGE_BYTES: usize = 256 << 10;
+pub const PAGE_BYTES: usize = 256 << 10;
 /// How far before and after a cue a message may reach, at the edge of a page.
-const MARGIN_BYTES: usize = 4 << 10;
+pub const MARGIN_BYTES: usize = 4 << 10;
 const MIN_WIDTH: usize = 30;
 const USUAL_WIDTHS: [usize; 12] = [40, 50, 60, 64, 70, 72, 76, 78, 79, 80, 100, 120];
 
