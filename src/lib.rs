@@ -10,6 +10,7 @@ pub mod elf;
 pub mod examined;
 pub mod facts;
 pub mod finding;
+pub mod investigate;
 pub mod linker;
 pub mod log;
 pub mod output;
@@ -19,6 +20,7 @@ pub mod probe;
 pub mod report;
 pub mod rules;
 pub mod text;
+pub mod trace;
 pub mod tree;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -160,13 +160,6 @@ impl<'a> Advisor<'a> {
             format!("Try {name}: the name is a guess from Debian's naming rules, so check it with apt-cache show.");
         self.install(&guess, [name]).map(Fix::never_automatic)
     }
-
-    /// For a fault that no check explains.
-    pub fn verify_packages(&self) -> Option<Fix> {
-        let (command, next) = self.manager()?.how_to_verify()?;
-        let description = format!("List the files that packages have lost or that are damaged. {next}");
-        Some(Fix::command(description, Place::Target, command))
-    }
 }
 
 fn installing(description: &str, install: Install) -> Fix {

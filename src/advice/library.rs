@@ -11,6 +11,7 @@ use crate::text::{self, shell_word};
 use crate::tree::Miss;
 
 const CONF_FILE: &str = "/etc/ld.so.conf.d/cldoctor.conf";
+pub const PRELOAD: &str = "LD_PRELOAD";
 pub const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
 
 /// A directory that is private for a reason, such as a home, stays so.
@@ -63,11 +64,18 @@ impl<'a> Advisor<'a> {
         }
     }
 
+    pub fn stop_preloading(&self, file: &str) -> Option<Step> {
+        let names = self.variable(PRELOAD)?.split([':', ' ']).filter(|name| !name.is_empty());
+        let (own, kept): (Vec<&str>, _) = names.partition(|name| path::name(name) == path::name(file));
+        own.first()?;
+        Some(if kept.is_empty() { Step::unset(PRELOAD) } else { Step::export(PRELOAD, &kept.join(":")) })
+    }
+
     /// For a library that hides a better copy of itself.
     pub fn unhide(&self, old: &str, newer: &str) -> impl Iterator<Item = Fix> {
         let by_path =
             self.stop_searching(old).map(|step| Fix::manual("Stop searching the old copy's directory.", [step]));
-        let preload = Fix::manual("Load the newer copy first.", [Step::export("LD_PRELOAD", newer)]);
+        let preload = Fix::manual("Load the newer copy first.", [Step::export(PRELOAD, newer)]);
         let remove = Fix::manual("Move the old copy aside.", self.then_ldconfig(vec![Action::set_aside(old)]));
         by_path.into_iter().chain([preload, remove])
     }

@@ -48,6 +48,7 @@ pub fn not_found(advisor: &Advisor, lost: &LostDriver) -> Finding {
     };
     let state = match &library.stand_in {
         Some(_) => "is not where the linker looks",
+        None if library.rejected().is_some() => "is not a library",
         None if advisor.is_from_paste() => "is not found",
         None => "does not exist",
     };
@@ -92,13 +93,29 @@ pub const NOT_A_DRIVER: Kind = Kind {
         loader itself is worse than useless: the Khronos loader then calls itself and deadlocks.",
 };
 
-pub fn not_a_driver(driver: DriverName, origin: &Origin, entry_point: EntryPoint, hangs: bool) -> Finding {
+pub fn not_a_driver(
+    advisor: &Advisor,
+    driver: DriverName,
+    origin: &Origin,
+    entry_point: EntryPoint,
+    hangs: bool,
+) -> Finding {
     let what = match entry_point {
         EntryPoint::InThisLoader => "leads back to the loader itself, not to a driver",
         EntryPoint::InKhronosLoader | EntryPoint::InOclIcd => "leads to another loader, not to a driver",
         _ => &format!("is not an OpenCL driver: it does not export {ENTRY_POINT}"),
     };
     let summary = format!("{} names {}, which {what}", source_of(origin), driver.file());
+    if let Some(real) = advisor.search().and_then(|search| search.newer_copies.get(driver.file())) {
+        let aside =
+            Fix::manual("Move the stray library aside.", advisor.then_ldconfig(vec![Action::set_aside(driver.file())]));
+        let unsearched =
+            advisor.stop_searching(driver.file()).map(|step| Fix::manual("Stop searching its directory.", [step]));
+        let finding = NOT_A_DRIVER
+            .about_file(driver.file(), summary)
+            .evidence(Source::Disk, format!("it hides the driver {real}"));
+        return finding.symptom(Symptom::NoPlatforms).fixes(unsearched).fix(aside);
+    }
     let aside = driver.icd_file().map(|file| move_aside(file).manual_unless(hangs));
     let finding = NOT_A_DRIVER.about_file(driver.file(), summary).fixes(aside);
     if hangs && driver.found.is_some_and(|found| found.reached) {

@@ -3,6 +3,7 @@
 use crate::advice::library::LIBRARY_PATH;
 use crate::advice::{Advisor, DriverName};
 use crate::elf::Defect;
+use crate::facts::search::Lead;
 use crate::finding::{Finding, Fix, Form, Kind, Severity, Source, StageName, Subject, Symptom};
 use crate::linker::{Attempt, Closure, Libc, Library, Via};
 use crate::{path, text};
@@ -88,6 +89,19 @@ pub(super) fn whereabouts(advisor: &Advisor, libraries: &[&Library]) -> &'static
     }
 }
 
+/// What the package database says of a missing file.
+pub(super) fn package_records(lead: &Lead) -> Vec<String> {
+    let mut records = Vec::new();
+    if let Some(owner) = &lead.owner {
+        records.push(format!("{} belongs to {}", owner.file, owner.package));
+        records.extend(owner.also_lost.iter().map(|(package, file)| format!("behind it, {package} has lost {file}")));
+    }
+    if let (Some(dependent), unmet @ [_, ..]) = (&lead.provider.dependent, &lead.provider.unmet[..]) {
+        records.push(format!("{dependent} depends on {}, not installed", text::and_list(unmet)));
+    }
+    records
+}
+
 /// Where the libraries were sought, and what the search of the disk and the packages found.
 pub(super) fn with_leads(advisor: &Advisor, finding: Finding, libraries: &[&Library]) -> Finding {
     let absent = libraries.iter().filter(|library| library.rejected().is_none());
@@ -97,16 +111,7 @@ pub(super) fn with_leads(advisor: &Advisor, finding: Finding, libraries: &[&Libr
         let copy = lead.copies.first().or(lead.twin.as_ref());
         let usable = copy.map(|copy| format!("{} could serve as {}", copy.path, path::name(&library.name)));
         finding = finding.statements(Source::Disk, usable.iter().chain(lead.unsuitable.iter().take(2)));
-        let mut records = Vec::new();
-        if let Some(owner) = &lead.owner {
-            records.push(format!("{} belongs to {}", owner.file, owner.package));
-            records
-                .extend(owner.also_lost.iter().map(|(package, file)| format!("behind it, {package} has lost {file}")));
-        }
-        if let (Some(dependent), unmet @ [_, ..]) = (&lead.provider.dependent, &lead.provider.unmet[..]) {
-            records.push(format!("{dependent} depends on {}, not installed", text::and_list(unmet)));
-        }
-        finding = finding.statements(Source::Packages, records);
+        finding = finding.statements(Source::Packages, package_records(lead));
         let is_under_sudo = advisor.facts.is_some_and(|facts| facts.caller.is_some());
         if is_under_sudo && !lead.copies.is_empty() && advisor.variable(LIBRARY_PATH).is_none() {
             finding =

@@ -1,7 +1,7 @@
 //! Findings on the `libOpenCL` that programs get, and on the program given with `--app`.
 
 use super::linking::{whereabouts, with_leads};
-use crate::advice::{Advisor, Toolchain};
+use crate::advice::{Advisor, DriverName, Toolchain};
 use crate::facts::app::App;
 use crate::facts::loader::{Identity, LINK_NAME, LoaderKind, SONAME};
 use crate::finding::{Action, Finding, Fix, Kind, Place, Severity, Source, StageName, Symptom};
@@ -56,6 +56,9 @@ pub fn shadowed(advisor: &Advisor, first: &Identity, via: Via, hidden: Option<&I
         .about_file(file, format!("programs get {file}, {what}{hides}"))
         .evidence(Source::at(file), format!("found through {}", via.label()))
         .fixes(advisor.stop_searching(file).map(|step| Fix::manual("Stop searching its directory.", [step])));
+    if let Some(step) = advisor.stop_preloading(file) {
+        finding = finding.fix(Fix::manual("Stop preloading it.", [step]));
+    }
     if !unread.is_empty() {
         finding =
             finding.evidence(Source::at(advisor.vendor_directory), format!("never read: {}", text::and_list(unread)));
@@ -151,6 +154,14 @@ pub fn outdated(loader: Option<&Identity>, has: &str, platform: Option<&str>, of
         .severity(Severity::Warning)
         .statements(Source::at(file), loader.map(|loader| format!("{}, judged by what it exports", loader.describe())))
         .advice("Update the loader if a program needs the newer functions; ocl-icd 2.3 has those of 3.0.")
+}
+
+/// For a driver that follows version 2 of `cl_khr_icd`.
+pub fn too_old_for(loader: &Identity, driver: DriverName) -> Finding {
+    let summary = format!("the loader is too old for {driver}, which needs version 2 of cl_khr_icd");
+    let finding =
+        LOADER_OUTDATED.about_file(&loader.path, summary).evidence(Source::at(&loader.path), loader.describe());
+    finding.advice("Update the loader: ocl-icd has it from 2.3.3.")
 }
 
 pub const PROGRAM_UNSUITED: Kind = Kind {

@@ -11,6 +11,7 @@ pub mod driver;
 pub mod error_codes;
 pub mod hardware;
 pub mod icd_file;
+pub mod investigation;
 pub mod kernel;
 pub mod linking;
 pub mod loader;
@@ -44,6 +45,7 @@ pub const KINDS: &[&Kind] = &[
     &registration::VARIABLE_HIDES,
     &registration::VARIABLE_IGNORED,
     &registration::UNREGISTERED,
+    &investigation::LAYER_BREAKS,
     &icd_file::MALFORMED,
     &icd_file::UNREADABLE,
     &icd_file::DUPLICATE,
@@ -63,6 +65,9 @@ pub const KINDS: &[&Kind] = &[
     &symbols::UNDEFINED_SYMBOL,
     &runtime::PART_MISSING,
     &runtime::CACHE_UNUSABLE,
+    &investigation::DAEMON_UNREACHABLE,
+    &investigation::VARIABLE_BREAKS,
+    &investigation::RESOURCE_LIMIT,
     &kernel::WRONG_DRIVER,
     &kernel::VERSION_MISMATCH,
     &android::TERMUX_PLACEHOLDER,
@@ -76,6 +81,7 @@ pub const KINDS: &[&Kind] = &[
     &device::NODEV_MOUNT,
     &device::SECURITY_POLICY,
     &device::WITHOUT_DRIVER,
+    &investigation::DEVICE_CALL_FAILS,
     &runtime::NOT_ENABLED,
     &probe::NO_DEVICES,
     &probe::KERNEL_FAILED,

@@ -52,9 +52,9 @@ pub fn nothing_recognised(is_a_trace: bool) -> Finding {
     NOTHING_RECOGNISED.about_name("the log", summary).severity(Severity::Note)
 }
 
-/// For a symptom without a cause, before the lines of the libraries that were not found.
+/// For a symptom without a cause, before the lines of what was refused.
 pub fn with_optional_misses(symptom: Finding) -> Finding {
-    symptom.evidence(Source::Label("the paste"), "shows no cause; these libraries were not found, but may be optional")
+    symptom.evidence(Source::Label("the paste"), "shows no cause; these were refused last, and they may be optional")
 }
 
 /// "Debian 11 (bullseye)". A system without a release stands for those that are not named beside it.

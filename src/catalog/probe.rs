@@ -39,7 +39,7 @@ impl Observation<'_> {
         quoted(cause, Source::Label("build log"), self.build_log)
     }
 
-    /// A finding of its own, with what the rules know of the output, or else with general advice.
+    /// A finding of its own, with what the rules know of the output.
     pub fn unexplained(self, advisor: &Advisor) -> Finding {
         let mut finding = quoted(self.finding, Source::Label("build log"), self.build_log);
         finding = quoted(finding, Source::DriverOutput, self.output);
@@ -52,14 +52,14 @@ impl Observation<'_> {
             return finding.advice("A disk is full. Free some space in /tmp and in the home directory.");
         } else if !finding.fixes.is_empty() || finding.kind == &NO_DEVICES {
             return finding;
-        } else if advisor.facts.is_some_and(|facts| !facts.hardware.visible) && advisor.phone.is_none() {
+        } else if advisor.facts.is_some_and(|facts| !facts.hardware.visible && !facts.no_hardware)
+            && advisor.phone.is_none()
+        {
             let mount =
                 "Drivers read /sys, which shows nothing here. For a chroot, first run `mount -t sysfs sysfs ROOT/sys`.";
             finding = finding.advice(mount);
         }
-        let last_resort = "Install all of this driver's files from one release; for a GPU, one that matches the kernel. \
-            If that does not help, send `cldoctor report` to its vendor.";
-        finding.fixes(advisor.verify_packages()).advice(last_resort)
+        finding
     }
 }
 
@@ -75,16 +75,16 @@ pub const HANG: Kind = Kind {
     id: "driver-hang",
     stage: StageName::Driver,
     title: "A driver hangs",
-    explanation: "A call did not return within --timeout, six times that for a build, and the process was idle. One that \
+    explanation: "A call did not return within --timeout, six times that for a build, and the process was idle or had used that much processor time. One that \
         cannot be killed is stuck in the kernel: the GPU needs a reset or a reboot.",
 };
 
 pub const UNFINISHED: Kind = Kind {
     id: "probe-unfinished",
     stage: StageName::Kernel,
-    title: "A driver was still computing at the deadline",
-    explanation: "The driver was using the processor when its time ran out, so it may only be slow, as compilers are on small \
-        boards and under emulation. Nothing was verified. Raise --timeout; if that never helps, the driver is in a loop.",
+    title: "A driver got too little processor time to be judged",
+    explanation: "The driver wanted the processor, but other programs or a CPU quota kept it waiting. cldoctor waited four \
+        times --timeout, and verified nothing. It is no sign of a fault.",
 };
 
 /// What was running when a call did not come back.
@@ -129,10 +129,16 @@ pub fn failed(advisor: &Advisor, culprit: Culprit, failure: &Failure) -> Finding
             CRASH.about(subject, format!("{who} ends the program, with exit status {status}, {at}"))
         }
         Ending::Hung { seconds } => HANG.about(subject, format!("{who} hangs {at}: no answer within {seconds} s")),
+        Ending::Spinning { seconds } => HANG
+            .about(subject, format!("{who} is still computing {at} after {seconds} s of processor time"))
+            .advice("If this machine is very slow, run cldoctor again with a larger --timeout."),
         Ending::Busy { seconds } => UNFINISHED
-            .about(subject, format!("{who} was still computing {at} after {seconds} s, so it is not verified"))
+            .about(
+                subject,
+                format!("{who} had not finished {at} after {seconds} s on a busy machine, so it is not verified"),
+            )
             .severity(Severity::Warning)
-            .advice("Run cldoctor again with a larger --timeout."),
+            .advice("Run cldoctor again when the machine is less busy, or with a larger --timeout."),
     };
     if failure.unkillable {
         let statement = "its process could not be killed and was abandoned; the GPU may need a reboot";

@@ -1,9 +1,11 @@
 //! Findings on what a driver needs once it is loaded: its run-time parts, its kernel cache, and its switch.
 
-use super::linking::with_leads;
+use super::linking::{package_records, with_leads};
 use crate::advice::library::make_readable;
 use crate::advice::{Advisor, DriverName};
-use crate::facts::parts::{Cache, CacheFault, Part};
+use crate::facts::cache::{Cache, CacheFault};
+use crate::facts::learnt::Basis;
+use crate::facts::parts::Part;
 use crate::finding::{Finding, Fix, Kind, Place, Severity, Source, StageName, Step, Subject, Symptom};
 use crate::rules::{PartRule, Purpose, Stack, Switch};
 use crate::text::{self, shell_word};
@@ -16,49 +18,72 @@ pub const PART_MISSING: Kind = Kind {
         wrong. The platform is listed, and then it has no device, or kernels do not build.",
 };
 
-fn install_part(advisor: &Advisor, stack: &Stack, rule: &PartRule) -> Fix {
+fn install_part(advisor: &Advisor, driver: DriverName, rule: &PartRule, part: &Part) -> Fix {
     let package = advisor.distribution.and_then(|known| rule.packages.get(&*known.id));
-    if let Some(fix) = advisor.install(&format!("Install the {}.", rule.name), package) {
+    let provider = part.sought.first().and_then(|name| advisor.lead(name)).map(|lead| &lead.provider);
+    let by_rule = advisor.install(&format!("Install the {}.", rule.name), package);
+    if let Some(fix) = by_rule.or_else(|| advisor.unmet_dependencies(provider?)) {
         return fix;
     }
-    match advisor.install_stack(stack).filter(Fix::has_steps) {
+    match driver.stack.and_then(|stack| advisor.install_stack(stack)).filter(Fix::has_steps) {
         // With the driver's package in place, apt completes it: that is an unmet dependency.
-        Some(whole) => whole.manual_unless(advisor.may_mend_dependencies()),
-        None => Fix::advice(format!("Install the {} from the same release as the driver.", rule.name)),
+        Some(whole) if part.learnt.is_none() => whole.manual_unless(advisor.may_mend_dependencies()),
+        _ => Fix::advice(format!("Install the {} from the same release as the driver.", rule.name)),
     }
 }
 
-pub fn part_missing(advisor: &Advisor, driver: DriverName, stack: &Stack, rule: &PartRule, part: &Part) -> Finding {
+/// For a finding about a part that no rule lists: how it is known that the driver needs it.
+pub fn on_basis(finding: Finding, basis: Basis) -> Finding {
+    match basis {
+        Basis::Watched => finding.evidence(Source::Watcher, "the driver asked for it, did not get it, and failed"),
+        Basis::Suspected => finding.likely().evidence(Source::Watcher, "the driver asked for it, and then failed"),
+        Basis::Shipped => finding.likely().evidence(Source::Disk, "the driver names it, to open it at run time"),
+        Basis::Named => {
+            let statement =
+                "the driver names it, and it looks like its compiler; only a run can show whether it is needed";
+            finding.doubted().severity(Severity::Warning).evidence(Source::Disk, statement)
+        }
+    }
+}
+
+pub fn part_missing(advisor: &Advisor, driver: DriverName, rule: &PartRule, part: &Part) -> Finding {
     let sought = part.sought.first().map_or("", String::as_str);
     let (outcome, symptom) = match rule.needed_for {
         Purpose::Devices => ("offers no device", Symptom::DeviceNotFound),
         Purpose::Kernels => ("cannot build kernels", Symptom::BuildOrLaunchFails),
         Purpose::SomeKernels => ("cannot build some kernels", Symptom::BuildFails),
     };
-    let cause = part.denied_at.as_ref().map_or(format!("{sought} is missing"), |at| format!("no permission on {at}"));
+    let cause = match &part.denied_at {
+        Some(at) => format!("no permission on {at}"),
+        None if part.is_not_executable => format!("{sought} is not executable"),
+        None => format!("{sought} is missing"),
+    };
     let summary = format!("{driver} {outcome} without its {}: {cause}", part.name);
-    let mut finding = PART_MISSING.about_file(sought, summary).of_stack(stack).symptom(symptom);
+    let mut finding = driver.stack.into_iter().fold(PART_MISSING.about_file(sought, summary), Finding::of_stack);
     let mut fixes = Vec::new();
     if let Some(library) = part.closure.as_ref().and_then(|closure| closure.root()) {
         finding = with_leads(advisor, finding, &[library]);
         fixes = advisor.for_missing(library, Some(driver.file()));
+    } else if part.is_not_executable {
+        fixes.push(Fix::command("Let it run.", Place::Target, format!("chmod a+x {}", shell_word(sought))));
     } else {
         finding = finding.evidence(Source::Label("sought as"), part.sought.join(", "));
-        if let (Some(owner), None) = (advisor.lead(sought).and_then(|lead| lead.owner.as_ref()), &part.denied_at) {
-            finding = finding.evidence(Source::Packages, format!("{} belongs to {}", owner.file, owner.package));
-            fixes.extend(advisor.reinstall(owner));
+        if let (Some(lead), None) = (advisor.lead(sought), &part.denied_at) {
+            finding = finding.statements(Source::Packages, package_records(lead));
+            fixes.extend(lead.owner.as_ref().and_then(|owner| advisor.reinstall(owner)));
         }
     }
     if let Some(at) = &part.denied_at {
-        fixes = vec![make_readable(at)];
+        fixes =
+            vec![Fix::combined([at].into_iter().chain(&part.also_denied).map(|file| make_readable(file)).collect())];
     } else if !fixes.iter().any(Fix::has_steps) {
-        fixes = vec![install_part(advisor, stack, rule)];
+        fixes = vec![install_part(advisor, driver, rule, part)];
     }
     if !part.is_mentioned {
         finding =
             finding.likely().evidence(Source::at(driver.file()), "does not name it, so this build may do without");
     }
-    finding.fixes(fixes)
+    finding.symptom(symptom).fixes(fixes)
 }
 
 pub const CACHE_UNUSABLE: Kind = Kind {
@@ -67,7 +92,7 @@ pub const CACHE_UNUSABLE: Kind = Kind {
     title: "The driver's kernel cache cannot be used",
     explanation: "PoCL compiles each kernel into a library in its cache and loads it from there. If the directory cannot be \
         created, as for a service user with no home, it offers no device. If it is read-only or its disk is full, builds \
-        fail; on a noexec mount, the first launch aborts. The probe builds in a temporary cache, so this is checked separately.",
+        fail; on a noexec mount, the first launch aborts. One bad entry fails the kernels that hash to it. The probe builds in a temporary cache, so this is checked separately.",
 };
 
 pub fn cache_unusable(advisor: &Advisor, stack: &Stack, cache: &Cache, fault: CacheFault) -> Finding {
@@ -79,11 +104,22 @@ pub fn cache_unusable(advisor: &Advisor, stack: &Stack, cache: &Cache, fault: Ca
             (&*format!("cannot be created: {who} cannot write in {existing}"), Symptom::NoDevices)
         }
         CacheFault::NotWritable => (&*format!("is not writable by {who}"), Symptom::BuildFails),
+        CacheFault::ForeignEntry => {
+            (&*format!("has an entry that {who} cannot write: {existing}"), Symptom::BuildFails)
+        }
+        CacheFault::EmptyEntry => {
+            (&*format!("has an empty file, as after a power cut: {existing}"), Symptom::LaunchAborts)
+        }
         CacheFault::Full => ("is on a full disk", Symptom::BuildFailsOrAborts),
         CacheFault::Noexec => ("is on a noexec mount", Symptom::LaunchAborts),
     };
     let summary = format!("the kernel cache of {}, {directory}, {problem}", DriverName::of_stack(stack));
     let mut finding = CACHE_UNUSABLE.about_file(directory, summary).of_stack(stack).symptom(symptom);
+    if matches!(fault, CacheFault::ForeignEntry | CacheFault::EmptyEntry) {
+        let command = format!("mv -T {} {}", shell_word(directory), shell_word(&format!("{directory}.old")));
+        finding =
+            finding.fix(Fix::command("Move the cache aside. The driver makes a new one.", Place::Target, command));
+    }
     if let Some(variable) = stack.cache_variables.first() {
         let step = if let Some(parent) = &cache.alternative {
             Step::export(variable, &format!("{parent}/{}-cache-{uid}", stack.id))

@@ -34,6 +34,11 @@ pub enum Unchecked<'u> {
     ProbeElsewhere(&'u Facts),
     ProbeImpossible(&'u str),
     ProbeUnfaithful,
+    Untraced(&'u str),
+    Untrusted(&'u [String]),
+    OutOfTrials,
+    /// A driver that no rule knows, and libraries that it names.
+    NamedLibraries(&'u str, &'u [String]),
     DeviceWithoutCompiler(&'u str),
     NewerReport(&'u NotUnderstood),
 }
@@ -96,6 +101,16 @@ pub fn not_checked(what: &Unchecked) -> Finding {
         Unchecked::ProbeUnfaithful => {
             "the probe ran without the libraries that the program brings, so it overrules nothing"
         }
+        Unchecked::Untraced(reason) => {
+            &format!("only the driver's libraries were watched, and not its other calls: {reason}")
+        }
+        Unchecked::Untrusted(files) => {
+            &format!("a fix was not tried, since another user can change {}", text::and_list(*files))
+        }
+        Unchecked::OutOfTrials => "the experiments reached their limit; a larger --timeout gives them more time",
+        Unchecked::NamedLibraries(driver, names) => {
+            &format!("{driver} names {}, which it would not find and may not need", text::and_list(*names))
+        }
         Unchecked::DeviceWithoutCompiler(name) => {
             &format!("{name} has no compiler and takes only prebuilt kernels, so none was run")
         }
@@ -111,6 +126,8 @@ pub fn not_checked(what: &Unchecked) -> Finding {
         Unchecked::Nodes([first, ..]) => Subject::Node(first.to_string()),
         Unchecked::ProbeElsewhere(_) | Unchecked::ProbeImpossible(_) | Unchecked::ProbeUnfaithful => name("probe"),
         Unchecked::DeviceWithoutCompiler(device) => name(device),
+        Unchecked::Untraced(_) => name("ptrace"),
+        Unchecked::Untrusted(_) | Unchecked::OutOfTrials => name("experiments"),
         Unchecked::NewerReport(_) => name("report"),
         _ => name("files"),
     };

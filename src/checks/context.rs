@@ -59,6 +59,7 @@ pub struct Context<'c> {
     pub drivers: Vec<Installed<'c>>,
     /// The loader whose ways apply to the vendor directory; the usual one if there is none.
     pub icd_loader: Identity,
+    probe: Option<&'c Probe>,
 }
 
 impl<'c> Context<'c> {
@@ -74,7 +75,14 @@ impl<'c> Context<'c> {
             chips: facts.hardware.chips(rules),
             drivers: software.drivers.iter().enumerate().map(installed).collect(),
             icd_loader: software.loader.icd_loader().cloned().unwrap_or_else(Identity::usual),
+            probe: facts.probe.result(),
         }
+    }
+
+    /// The same system, as the probe found it with the proven fixes in effect.
+    pub fn behind_fixes(&self) -> Option<Self> {
+        let probe = self.facts.investigation.as_ref()?.behind.as_ref()?;
+        Some(Self { probe: Some(probe), ..Self::new(self.facts, self.rules) })
     }
 
     pub fn driver(&self, id: DriverId) -> Installed<'c> {
@@ -101,7 +109,7 @@ impl<'c> Context<'c> {
     }
 
     pub fn probe(&self) -> Option<&'c Probe> {
-        self.facts.probe.result()
+        self.probe
     }
 
     /// The probe had the user, environment, loader and libraries that the predictions are about.
@@ -111,8 +119,7 @@ impl<'c> Context<'c> {
 
     /// The probe's run of this driver alone.
     pub fn trial(&self, installed: Installed) -> Option<&'c Trial> {
-        let name = installed.driver.closure.path().unwrap_or(&installed.driver.name);
-        self.probe()?.trials.iter().find(|trial| trial.driver == name)
+        self.probe()?.trials.iter().find(|trial| trial.driver == installed.driver.probed_as())
     }
 
     pub fn platforms(&self) -> impl Iterator<Item = &'c Platform> + use<'c> {
@@ -124,11 +131,7 @@ impl<'c> Context<'c> {
     }
 
     pub fn owns(&self, installed: Installed, platform: &Platform) -> bool {
-        let driver = installed.driver;
-        let is_unclaimed = platform.drivers.is_empty() && driver.reached;
-        driver.origin == Origin::Direct
-            || platform.drivers.iter().any(|name| Some(name.as_str()) == driver.closure.path() || *name == driver.name)
-            || is_unclaimed && installed.stack.is_some_and(|stack| stack.names_platform(&platform.name))
+        installed.driver.owns(platform, installed.stack)
     }
 
     pub fn has_platform(&self, installed: Installed) -> bool {

@@ -110,7 +110,8 @@ pub fn check(context: &Context) -> Vec<Draft> {
             users.push((unknown, stack));
         }
     }
-    for (installed, stack) in users {
+    let watched: Vec<_> = context.drivers().filter_map(|it| Some((it, it.driver.stack_of_nodes()?))).collect();
+    for (installed, stack) in users.into_iter().chain(watched.iter().map(|(installed, stack)| (*installed, stack))) {
         drafts.extend(faults(context, stack).into_iter().map(|finding| Impact::Access(installed.id).of(finding)));
         drafts.extend(stack.required_nodes().filter_map(|rule| for_caller(context, stack, rule)).map(Draft::from));
     }

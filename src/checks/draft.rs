@@ -32,6 +32,8 @@ pub enum Proof {
     SoundDevice,
     SoundGpu,
     Kernel,
+    /// It has devices, and all are sound.
+    AllSound,
 }
 
 /// A finding whose severity is not settled yet. Grading can only lower the one that it has.

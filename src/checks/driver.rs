@@ -5,16 +5,24 @@ use super::linking::Linking;
 use super::{Context, Draft, Impact, Installed, Proof};
 use crate::catalog::driver::{self, LostDriver};
 use crate::catalog::linking::Dependent;
+use crate::elf::Defect;
 use crate::facts::driver::{EntryPoint, Origin};
 use crate::facts::loader::LoaderKind;
 use crate::facts::registry::IcdLocation;
 use crate::linker::Library;
+use crate::tree::{Kind, Miss};
+
+/// The name leads to a bad file. One that leads to a directory is a wrong name.
+fn is_damaged(library: &Library) -> bool {
+    let is_directory =
+        |defect: &Defect| matches!(defect, Defect::Path { miss: Miss::WrongKind { found: Kind::Directory } });
+    library.rejected().is_some_and(|(_, defect)| !is_directory(defect))
+}
 
 /// For a driver whose `.icd` file leads nowhere: the unregistered one of its stack, which was surely meant.
 pub fn meant<'c>(context: &Context<'c>, named: Installed) -> Option<Installed<'c>> {
     let (stack, root) = (named.stack?, named.driver.closure.root()?);
-    if !named.driver.reached || named.driver.icd_file().is_none() || root.file().is_some() || root.rejected().is_some()
-    {
+    if !named.driver.reached || named.driver.icd_file().is_none() || root.file().is_some() || is_damaged(root) {
         return None;
     }
     context.drivers().find(|spare| spare.is_of(stack) && spare.is_unregistered() && spare.driver.root_owned)
@@ -61,7 +69,7 @@ fn not_a_driver(context: &Context, installed: Installed) -> Option<Draft> {
         EntryPoint::InThisLoader => context.icd_loader.kind == LoaderKind::Khronos,
         EntryPoint::InKhronosLoader => true,
     };
-    let finding = driver::not_a_driver(installed.name(), &found.origin, found.entry_point, hangs);
+    let finding = driver::not_a_driver(&context.advisor, installed.name(), &found.origin, found.entry_point, hangs);
     if hangs && found.reached {
         return Some(Impact::Everything.of(finding).overruled_by(Proof::Platform).blaming(installed.id));
     }
@@ -75,11 +83,7 @@ pub fn check(context: &Context) -> Vec<Draft> {
         let linking = Linking { context, user, closure, impact: Impact::Files(installed.id), skipped: Vec::new() };
         let is_named = matches!(installed.driver.origin, Origin::IcdFile(_) | Origin::Variable(_));
         if let Some(root) = closure.root().filter(|root| is_named && root.path.is_none()) {
-            drafts.extend(if root.rejected().is_some() {
-                linking.unusable(0)
-            } else {
-                not_found(context, installed, root)
-            });
+            drafts.extend(if is_damaged(root) { linking.unusable(0) } else { not_found(context, installed, root) });
         }
         drafts.extend(linking.check().into_iter().chain(not_a_driver(context, installed)));
     }

@@ -12,6 +12,7 @@ mod draft;
 mod driver;
 pub mod hardware;
 mod icd_file;
+mod investigation;
 mod kernel;
 mod linking;
 mod loader;
@@ -31,6 +32,7 @@ pub const CHECKS: &[fn(&Context) -> Vec<Draft>] = &[
     android::check,
     registration::check,
     icd_file::check,
+    investigation::check,
     driver::check,
     runtime::check,
     kernel::check,

@@ -5,17 +5,19 @@ use super::linking::Linking;
 use super::{Context, Draft, Impact, Installed, Proof};
 use crate::catalog::linking::Dependent;
 use crate::catalog::runtime;
+use crate::catalog::unchecked::{Unchecked, not_checked};
+use crate::facts::cache::CacheFault;
 use crate::facts::parts::Part;
 use crate::finding::Severity;
 use crate::path;
-use crate::rules::{Purpose, Stack};
+use crate::rules::{PartRule, Purpose, Stack};
 
 /// Why a part that is there does not load.
 fn linking(context: &Context, installed: Installed, part: &Part) -> Vec<Draft> {
     let (Some(closure), parts) = (&part.closure, &installed.driver.parts) else { return Vec::new() };
     // One plug-in may need another, which the driver has loaded by then or which is reported by itself.
     let siblings = parts.iter().flat_map(|other| other.path.iter().chain(&other.sought)).map(|file| path::name(file));
-    let earlier = parts.iter().take_while(|other| other.name != part.name).flat_map(|other| &other.closure);
+    let earlier = parts.iter().take_while(|other| !std::ptr::eq(*other, part)).flat_map(|other| &other.closure);
     let lacking = earlier.chain([&installed.driver.closure]).flat_map(|closure| closure.missing());
     let skipped = lacking.map(|(_, library)| library.name.as_str()).chain(siblings).collect();
     let user = Dependent::Part(&part.name, installed.name());
@@ -25,8 +27,17 @@ fn linking(context: &Context, installed: Installed, part: &Part) -> Vec<Draft> {
     drafts.map(|draft| if draft.driver.is_some() { draft.overruled_by(Proof::Kernel) } else { draft }).collect()
 }
 
-fn missing(context: &Context, installed: Installed, stack: &Stack, part: &Part) -> Option<Draft> {
-    let rule = stack.parts.iter().find(|rule| rule.name == part.name)?;
+/// The rule that lists a part, or one made from what was learnt of it.
+fn rule_of(installed: Installed, part: &Part) -> Option<PartRule> {
+    let Some(learnt) = part.learnt else {
+        return installed.stack?.parts.iter().find(|rule| rule.name == part.name).cloned();
+    };
+    let needed_for = if learnt.is_for_devices { Purpose::Devices } else { Purpose::Kernels };
+    Some(PartRule { name: part.name.clone(), needed_for, ..PartRule::default() })
+}
+
+fn missing(context: &Context, installed: Installed, part: &Part) -> Option<Draft> {
+    let rule = &rule_of(installed, part)?;
     let library = part.closure.as_ref().and_then(|closure| closure.root());
     let is_there =
         library.is_some_and(|library| library.rejected().is_some() || context.facts.is_out_of_reach(library));
@@ -36,7 +47,7 @@ fn missing(context: &Context, installed: Installed, stack: &Stack, part: &Part) 
     if part.path.is_some() || part.is_unknown || is_there || !may_be_needed {
         return None;
     }
-    let finding = runtime::part_missing(&context.advisor, installed.name(), stack, rule, part);
+    let finding = runtime::part_missing(&context.advisor, installed.name(), rule, part);
     let proof = match rule.needed_for {
         Purpose::Devices if part.is_mentioned => Proof::SoundDevice,
         Purpose::Kernels if part.is_mentioned => Proof::Kernel,
@@ -52,18 +63,27 @@ fn cache(context: &Context, installed: Installed, stack: &Stack) -> Option<Draft
     if context.facts.target.is_archive() {
         return Some(finding.severity(Severity::Warning).likely().into());
     }
+    if matches!(cache.fault, Some(CacheFault::ForeignEntry | CacheFault::EmptyEntry)) {
+        return Some(finding.into());
+    }
     // The probe builds in a cache of its own.
     Some(Impact::Files(installed.id).of(finding).overruled_by(Proof::None))
 }
 
 pub fn check(context: &Context) -> Vec<Draft> {
     let mut drafts = Vec::new();
-    for (installed, stack) in context.known_drivers() {
+    for installed in context.drivers().filter(|installed| installed.driver.file().is_some()) {
         for part in &installed.driver.parts {
-            drafts
-                .extend(linking(context, installed, part).into_iter().chain(missing(context, installed, stack, part)));
+            for mut draft in linking(context, installed, part).into_iter().chain(missing(context, installed, part)) {
+                draft.finding =
+                    part.learnt.iter().fold(draft.finding, |it, learnt| runtime::on_basis(it, learnt.basis));
+                drafts.push(draft);
+            }
         }
-        drafts.extend(cache(context, installed, stack));
+        drafts.extend(installed.stack.and_then(|stack| cache(context, installed, stack)));
+        if let (None, names @ [_, ..]) = (installed.stack, &installed.driver.absent_libraries[..]) {
+            drafts.push(not_checked(&Unchecked::NamedLibraries(installed.file(), names)).into());
+        }
     }
     drafts
 }

@@ -28,9 +28,10 @@ fn examine(context: &Context, installed: Installed, stack: &Stack) -> Option<Dra
     let value = context.facts.variable(&switch.variable);
     let is_enabled = match value {
         None => !switch.opt_in,
-        // Without a GPU in sight, a value for one is taken at its word, unless the probe can tell.
+        // Without a GPU in sight, a value for one is taken at its word, unless the probe lists the platform with no device.
         Some(value) if gpus.is_empty() => {
-            switch.enables_any(value) && (context.probe().is_none() || !installed.is_cpu_only())
+            let is_empty = context.has_platform(installed) && context.devices_of(installed).next().is_none();
+            switch.enables_any(value) && !(is_empty && installed.is_cpu_only())
         }
         Some(value) => gpus.iter().any(|gpu| switch.enables(value, gpu)),
     };

@@ -1,5 +1,7 @@
 //! `cldoctor` and `cldoctor fix`, and where any command gets its facts: from a target, or from a saved report.
 
+use std::io::{IsTerminal, Write};
+
 use anyhow::{Context, Result, bail};
 
 use super::{Outcome, open_input, remark};
@@ -7,6 +9,7 @@ use crate::cli::{Cli, DiagnosisArgs};
 use crate::examined::{Target, WayIn};
 use crate::facts::confinement::Runtime;
 use crate::facts::{self, Facts, Options};
+use crate::investigate;
 use crate::output::script::{self, Audience};
 use crate::report::{self, Saved};
 use crate::rules::Rules;
@@ -31,6 +34,13 @@ pub fn open_report(file: &str, rules: &Rules) -> Result<Saved> {
     Ok(saved)
 }
 
+/// One line that is written over. Spaces clear it, since a serial console may know no escape code.
+fn show_progress(text: &str) {
+    if std::io::stderr().is_terminal() {
+        let _ = write!(std::io::stderr(), "\r{:78}\r{text}", "");
+    }
+}
+
 /// Where facts came from.
 pub enum Origin {
     Target(Box<Target>),
@@ -42,7 +52,10 @@ pub fn gather(cli: &Cli, rules: &Rules, for_report: bool) -> Result<(Facts, Orig
     cli.target.only_one()?;
     let Some(file) = &cli.target.from else {
         let target = cli.target.open(&facts::wanted_files(rules))?;
-        return Ok((facts::gather(&target, rules, &options(cli, for_report))?, Origin::Target(target.into())));
+        return Ok((
+            investigate::gather(&target, rules, &options(cli, for_report), &show_progress)?,
+            Origin::Target(target.into()),
+        ));
     };
     if cli.diagnosis.app.is_some() || !cli.target.env.is_empty() {
         bail!("--app and --env change what is gathered, so they cannot apply to a saved report");

@@ -58,13 +58,19 @@ fn need(context: &Context, usability: &Usability, installed: Installed) -> Need 
     }
     let mut chips = context.chips.clone();
     chips.retain(|chip| installed.stack.map_or(!chip.rule.stacks.is_empty(), |stack| chip.accepts(stack)));
-    // A node shows a GPU that the rules do not know.
-    let has_unserved_node = installed.stack.is_some_and(|stack| {
+    // A node shows a GPU that the rules do not know. So does a device, even one that is listed only after a fix.
+    let (of_nodes, behind) = (installed.driver.stack_of_nodes(), context.behind_fixes());
+    let has_unserved_node = installed.stack.or(of_nodes.as_ref()).is_some_and(|stack| {
         let mut nodes = stack.required_nodes().take(1).flat_map(|rule| context.facts.nodes.matching(stack, rule));
         nodes.any(|node| node.file.is_ok() || node.in_kernel.is_some())
             && !context.drivers().any(|other| usability.is_sound[other.id.0] && other.is_of(stack))
     });
-    if chips.iter().any(|chip| !usability.serves(context, chip)) || chips.is_empty() && has_unserved_node {
+    let is_working = |name: &str| context.devices().any(|device| device.is_sound() && device.info.name == name);
+    let mut devices = behind.as_ref().unwrap_or(context).devices_of(installed);
+    let has_unserved_device = devices.any(|device| !device.is_cpu() && !is_working(&device.info.name));
+    if chips.iter().any(|chip| !usability.serves(context, chip))
+        || chips.is_empty() && (has_unserved_node || has_unserved_device)
+    {
         Need::GpuWaits
     } else if !context.facts.hardware.visible {
         Need::Unknown
@@ -96,7 +102,8 @@ fn standings(context: &Context, usability: &Usability, drafts: &[Draft]) -> Vec<
 pub fn grade(context: &Context, usability: &Usability, drafts: Vec<Draft>) -> Vec<Finding> {
     let standings = standings(context, usability, &drafts);
     let mut graded: Vec<(Need, Finding)> = Vec::new();
-    for Draft { mut finding, impact, .. } in drafts {
+    for Draft { mut finding, impact, driver, .. } in drafts {
+        finding.blocks = finding.blocks.or(driver.map(|id| context.driver(id).driver.key().to_owned()));
         let standing = impact.driver().map(|id| standings[id.0]);
         finding.severity = finding.severity.at_most(standing.map_or(Error, |standing| standing.severity(impact)));
         if usability.any_device && finding.symptom == Some(Symptom::NoPlatforms) {

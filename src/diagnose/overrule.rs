@@ -20,6 +20,7 @@ pub fn is_overruled(context: &Context, draft: &Draft) -> bool {
         Proof::ListedGpu => devices.any(|device| !device.is_cpu()),
         Proof::SoundGpu if has_both => devices.any(|device| device.is_sound() && !device.is_cpu()),
         Proof::SoundDevice | Proof::SoundGpu => devices.any(|device| device.is_sound()),
+        Proof::AllSound => devices.all(|device| device.is_sound()) && context.devices_of(installed).next().is_some(),
         Proof::Kernel => devices.any(|device| device.is_sound() && device.kernel == KernelResult::Passed),
     }
 }

@@ -2,32 +2,43 @@
 //! any other a finding of its own.
 
 use crate::catalog::causes::{self, Outcome};
-use crate::catalog::error_codes;
 use crate::catalog::linking::{self, Dependent, Unusable};
 use crate::catalog::probe::{self, Culprit, Observation};
 use crate::catalog::unchecked::{Unchecked, not_checked};
+use crate::catalog::{error_codes, investigation};
 use crate::checks::{Context, Draft, Impact, Installed, Proof};
-use crate::finding::{Finding, Fix, Severity};
+use crate::finding::{Confidence, Finding, Fix, Severity};
 use crate::probe::{Device, DeviceType, Failure, KernelResult, Platform, Probe, Refusal};
 
 struct Reconciler<'r> {
     context: &'r Context<'r>,
     drafts: &'r mut Vec<Draft>,
+    is_wanted: &'r dyn Fn(Installed) -> bool,
 }
 
 fn seen(finding: Finding, output: &str) -> Observation<'_> {
-    Observation { finding, output, build_log: "" }
+    Observation { finding: Finding { is_open: true, ..finding }, output, build_log: "" }
 }
 
 impl<'r> Reconciler<'r> {
     fn record(&mut self, installed: Option<Installed<'r>>, seen: Observation, impact: Impact) {
+        if installed.is_some_and(|installed| !(self.is_wanted)(installed)) {
+            return;
+        }
         let (context, id) = (self.context, installed.map(|installed| installed.id));
         let findings: Vec<&Finding> = self.drafts.iter().map(|draft| &draft.finding).collect();
         let is_about_it = |draft: &Draft| draft.driver == id && (id.is_some() || draft.impact == Impact::Everything);
         let cause =
             causes::find(seen.finding.kind, Outcome::Evidence, &findings, &|_, index| is_about_it(&self.drafts[index]));
         let Some(cause) = cause.map(|index| &mut self.drafts[index]) else {
-            let draft = impact.of(seen.unexplained(&context.advisor)).overruled_by(Proof::Kernel);
+            let mut finding = seen.unexplained(&context.advisor);
+            finding.blocks = installed.map(|installed| installed.driver.key().to_owned());
+            if let (Some(all), true) = (&context.facts.investigation, finding.is_open)
+                && let Some(watched) = all.watch_of(finding.blocks.as_deref())
+            {
+                finding = investigation::cause_unknown(finding, watched, all);
+            }
+            let draft = impact.of(finding).overruled_by(Proof::AllSound);
             return self.drafts.push(if impact == Impact::Everything { Draft { driver: id, ..draft } } else { draft });
         };
         if impact == Impact::Everything && cause.impact != impact {
@@ -37,13 +48,17 @@ impl<'r> Reconciler<'r> {
             let way_around = installed.and_then(|installed| context.way_around(installed));
             cause.finding.fixes.extend(way_around.map(|fix| fix.manual_unless(!has_cure)));
         }
+        cause.finding.is_open |= cause.finding.confidence == Confidence::Likely;
         cause.finding = seen.confirming(cause.finding.clone());
     }
 
     fn rejected(&mut self, installed: Installed<'r>, refusal: Option<&Refusal>, output: &str) {
         let finds_nothing = matches!(refusal, Some(Refusal::NoPlatform { .. }));
         let impact = if finds_nothing { installed.without_device() } else { Impact::Files(installed.id) };
-        self.record(Some(installed), seen(probe::rejected(installed.name(), refusal), output), impact);
+        let mut seen = seen(probe::rejected(installed.name(), refusal), output);
+        // The loader's other tests name their own cause.
+        seen.finding.is_open = finds_nothing || matches!(refusal, None | Some(Refusal::CannotLoad { .. }));
+        self.record(Some(installed), seen, impact);
     }
 
     /// A failure before any kernel, which ends or stalls every program that lists the platforms.
@@ -139,13 +154,14 @@ impl<'r> Reconciler<'r> {
             self.context.devices().any(|it| it.kernel == KernelResult::Passed && (device.is_cpu() || is_twin(it)));
         let finding = finding.severity(if is_covered { Severity::Warning } else { Severity::Error });
         let build_log = if let KernelResult::CallFailed { build_log, .. } = &device.kernel { build_log } else { "" };
-        self.record(installed, Observation { finding, output: &device.output, build_log }, Impact::Stated);
+        self.record(installed, Observation { build_log, ..seen(finding, &device.output) }, Impact::Stated);
     }
 }
 
-pub fn with_probe(context: &Context, drafts: &mut Vec<Draft>) {
+/// `is_wanted` picks the drivers whose failures count.
+pub fn with_probe(context: &Context, drafts: &mut Vec<Draft>, is_wanted: &dyn Fn(Installed) -> bool) {
     let Some(probe) = context.probe() else { return };
-    let mut reconciler = Reconciler { context, drafts };
+    let mut reconciler = Reconciler { context, drafts, is_wanted };
     reconciler.discovery(probe);
     for platform in &probe.platforms {
         let installed = context.drivers().find(|installed| context.owns(*installed, platform));

@@ -59,7 +59,7 @@ fn is_met(context: &Context, requirement: &Requirement) -> Result<bool> {
         ProbeFacts::NotAsked => " without the probe; use --probe list or --probe kernel",
         ProbeFacts::OtherSystem => ": the probe runs only on the system that cldoctor runs on",
         ProbeFacts::Impossible { reason } => &format!(": {reason}"),
-        _ if failures.any(Failure::is_busy) => ": a driver was still computing at the deadline; raise --timeout",
+        _ if failures.any(Failure::is_busy) => ": a driver had not finished at the deadline; raise --timeout",
         _ => return Ok(false),
     };
     bail!("--require {} cannot be checked{reason}", requirement.word())

@@ -4,9 +4,11 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::cache::Cache;
 use super::loader::{Identity, LINK_NAME, LoaderKind};
-use super::parts::{Cache, Part};
+use super::parts::Part;
 use crate::linker::{Closure, Library, Linker};
+use crate::probe::Platform;
 use crate::rules::{Rules, Stack};
 use crate::{path, text};
 
@@ -61,6 +63,12 @@ pub struct Driver {
     pub version: Option<String>,
     pub parts: Vec<Part>,
     pub cache: Option<Cache>,
+    /// The nodes that it was seen to ask for in vain. One that opens would be enough.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub nodes: Vec<String>,
+    /// Libraries that its strings name, that cannot be loaded, and that nothing shows it to need.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub absent_libraries: Vec<String>,
 }
 
 impl Driver {
@@ -73,11 +81,35 @@ impl Driver {
         [&self.closure].into_iter().chain(self.parts.iter().flat_map(|part| &part.closure))
     }
 
+    /// Its name in the probe's results. That is a path where one is known: the loader's own RUNPATH may be what finds
+    /// a bare name.
+    pub fn probed_as(&self) -> &str {
+        self.closure.path().unwrap_or(&self.name)
+    }
+
+    /// What it is known by, whichever name or link leads to it.
+    pub fn key(&self) -> &str {
+        self.real_path.as_deref().unwrap_or(&self.name)
+    }
+
+    /// Whether the probe's platform is this driver's.
+    pub fn owns(&self, platform: &Platform, stack: Option<&Stack>) -> bool {
+        let is_unclaimed = platform.drivers.is_empty() && self.reached;
+        self.origin == Origin::Direct
+            || platform.drivers.iter().any(|name| name == self.probed_as() || *name == self.name)
+            || is_unclaimed && stack.is_some_and(|stack| stack.names_platform(&platform.name))
+    }
+
     pub fn icd_file(&self) -> Option<&str> {
         match &self.origin {
             Origin::IcdFile(file) => Some(file),
             _ => None,
         }
+    }
+
+    /// The nodes that it was seen to need, as a rule.
+    pub fn stack_of_nodes(&self) -> Option<Stack> {
+        if self.nodes.is_empty() { None } else { Stack::needing_nodes(path::name(&self.name), &self.nodes) }
     }
 
     pub fn stack<'r>(&self, rules: &'r Rules, android: bool) -> Option<&'r Stack> {

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::loader::{self, Identity};
-use super::{Facts, Options, app, parts};
+use super::{Facts, Options, Software, app, cache};
 use crate::elf::Abi;
 use crate::examined::Target;
 use crate::linker::{Libc, Via};
@@ -72,6 +72,24 @@ fn why_no_probe(facts: &Facts) -> Option<String> {
     }
 }
 
+/// Nothing if there is no loader to open.
+pub fn plan(target: &Target, rules: &Rules, software: &Software, options: &Options) -> Option<Plan> {
+    let identity = software.loader.identity.clone().unwrap_or_else(Identity::usual);
+    let through_loader = software.drivers.iter().filter(|driver| driver.reached && identity.kind.is_loader());
+    Some(Plan {
+        loader: software.loader.closure.path()?.to_owned(),
+        binding: identity.binding(),
+        drivers: through_loader.map(|driver| driver.probed_as().to_owned()).collect(),
+        obeys_vendors_variable: identity.reads(loader::VENDORS),
+        run_kernels: options.probe == ProbeDepth::Kernel,
+        timeout: options.timeout,
+        environment: target.environment.clone(),
+        raised: Vec::new(),
+        cache_variables: rules.cache_variables().map(str::to_owned).collect(),
+        scratch_directories: cache::scratch_directories(target),
+    })
+}
+
 pub fn probe(target: &Target, rules: &Rules, facts: &Facts, options: &Options) -> ProbeFacts {
     let software = &facts.software;
     if !target.is_this_process() {
@@ -81,25 +99,10 @@ pub fn probe(target: &Target, rules: &Rules, facts: &Facts, options: &Options) -
     } else if let Some(reason) = why_no_probe(facts) {
         return ProbeFacts::Impossible { reason };
     }
-    let Some(loader) = software.loader.closure.path() else { return ProbeFacts::NoLoader };
-    let identity = software.loader.identity.clone().unwrap_or_else(Identity::usual);
-    let through_loader = software.drivers.iter().filter(|driver| driver.reached && identity.kind.is_loader());
-    let of_vendors = rules.stacks.iter().flat_map(|stack| &stack.cache_variables).map(ToString::to_string);
-    let plan = Plan {
-        loader: loader.to_owned(),
-        binding: identity.binding(),
-        // By path where one is known: the loader's own RUNPATH may be what finds a bare name.
-        drivers: through_loader.map(|driver| driver.closure.path().unwrap_or(&driver.name).to_owned()).collect(),
-        obeys_vendors_variable: identity.reads(loader::VENDORS),
-        run_kernels: options.probe == ProbeDepth::Kernel,
-        timeout: options.timeout,
-        environment: target.environment.clone(),
-        cache_variables: of_vendors.chain(["XDG_CACHE_HOME".to_owned()]).collect(),
-        scratch_directories: parts::scratch_directories(target),
-    };
+    let Some(plan) = plan(target, rules, software, options) else { return ProbeFacts::NoLoader };
     // The program's own search path can give a driver other libraries than the probe's would.
     let faithful = software.app.as_ref().is_none_or(|app| {
-        let brings_more = app::bundled(&app.closure).any(|library| library.path.as_deref() != Some(loader));
+        let brings_more = app::bundled(&app.closure).any(|library| library.path.as_deref() != Some(&plan.loader));
         let mut of_drivers = software.drivers.iter().flat_map(|driver| app::bundled(&driver.closure));
         !brings_more && !of_drivers.any(|library| library.via == Some(Via::Rpath))
     });

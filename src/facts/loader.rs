@@ -20,6 +20,8 @@ pub const NAMES: [&str; 3] = [SONAME, "libOpenCL.so.3", LINK_NAME];
 pub const VENDORS: &str = "OCL_ICD_VENDORS";
 pub const VENDOR_PATH: &str = "OPENCL_VENDOR_PATH";
 pub const FILENAMES: &str = "OCL_ICD_FILENAMES";
+pub const LAYERS: &str = "OPENCL_LAYERS";
+pub const LAYER_PATH: &str = "OPENCL_LAYER_PATH";
 pub const VARIABLES: [&str; 3] = [VENDORS, VENDOR_PATH, FILENAMES];
 
 /// Loaders are below 1 MiB; a larger file is a driver.

@@ -5,11 +5,14 @@
 
 pub mod android;
 pub mod app;
+pub mod cache;
 pub mod confinement;
 pub mod dev;
 pub mod driver;
 pub mod hardware;
 pub mod icd;
+pub mod investigation;
+pub mod learnt;
 mod live;
 pub mod loader;
 pub mod nodes;
@@ -30,7 +33,9 @@ use serde::{Deserialize, Serialize};
 use self::confinement::Confinement;
 use self::driver::Driver;
 use self::hardware::Hardware;
-pub use self::live::{ProbeDepth, ProbeFacts};
+use self::investigation::Investigation;
+use self::learnt::Lesson;
+pub use self::live::{ProbeDepth, ProbeFacts, plan};
 use self::nodes::Nodes;
 pub use self::software::Software;
 use self::system::{System, User};
@@ -75,6 +80,9 @@ pub struct Facts {
     #[serde(default)]
     pub packages: BTreeMap<String, String>,
     pub probe: ProbeFacts,
+    /// Nothing unless the probe failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub investigation: Option<Investigation>,
     /// The reads that could not be made.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unread: Vec<Unread>,
@@ -115,16 +123,32 @@ pub fn wanted_files(rules: &Rules) -> Wanted {
     wanted.named(["*.icd", "*.pc", "os-release", android::PUBLIC_LISTS]).within(["/CL/"]).mentioning("opencl")
 }
 
+/// The linker that applies, and the path of the program given with `--app`.
+pub fn linker_for<'t>(target: &'t Target, options: &Options) -> Result<(Linker<'t>, Option<String>)> {
+    let Some(name) = &options.app else { return Ok((Linker::of_system(target), None)) };
+    let (path, summary) = app::open(target, name)?;
+    Ok((Linker::for_file(target, &path, &summary), Some(path)))
+}
+
 pub fn gather(target: &Target, rules: &Rules, options: &Options) -> Result<Facts> {
-    let program = options.app.as_deref().map(|name| app::open(target, name)).transpose()?;
-    let linker = match &program {
-        Some((path, summary)) => Linker::for_file(target, path, summary),
-        None => Linker::of_system(target),
-    };
+    let mut facts = read(target, rules, options, None)?;
+    facts.probe = live::probe(target, rules, &facts, options);
+    facts.unread = target.unread();
+    Ok(facts)
+}
+
+/// All but the probe. `watched` adds to what the rules say of each driver, with the packages of the files that it sought.
+pub fn read(
+    target: &Target,
+    rules: &Rules,
+    options: &Options,
+    watched: Option<(&[Lesson], &Packages)>,
+) -> Result<Facts> {
+    let (linker, program) = linker_for(target, options)?;
     let system = System::gather(target, rules);
-    let packages = Packages::new(target, rules, linker.facts.abi);
-    let software =
-        Software::gather(&linker, rules, &system, &packages, program.as_ref().map(|(path, _)| path.as_str()))?;
+    let unwatched = Packages::new(target, rules, linker.facts.abi);
+    let (lessons, packages) = watched.unwrap_or((&[], &unwatched));
+    let software = Software::gather(&linker, rules, &system, packages, program.as_deref(), lessons)?;
     let ignores_hardware = options.no_hardware || target.kind.is_archive();
     let (user, caller) = User::gather(target);
     let mut facts = Facts {
@@ -143,13 +167,15 @@ pub fn gather(target: &Target, rules: &Rules, options: &Options) -> Result<Facts
         software,
         packages: BTreeMap::new(),
         probe: ProbeFacts::NotAsked,
+        investigation: None,
         unread: Vec::new(),
         not_understood: NotUnderstood::default(),
     };
     let stacks = facts.stacks_in_play(rules);
     if !ignores_hardware {
-        facts.nodes =
-            Nodes::gather(target, &if options.for_report { rules.stacks.iter().collect() } else { stacks.clone() });
+        let of_drivers = facts.software.drivers.iter().filter_map(Driver::stack_of_nodes).collect::<Vec<_>>();
+        let of_rules = if options.for_report { rules.stacks.iter().collect() } else { stacks.clone() };
+        facts.nodes = Nodes::gather(target, &Vec::from_iter(of_rules.into_iter().chain(&of_drivers)));
         facts.hardware.follow_up(target, rules, &stacks, &facts.system);
     }
     if !facts.software.search.missing.is_empty() || facts.software.drivers.is_empty() {
@@ -164,7 +190,6 @@ pub fn gather(target: &Target, rules: &Rules, options: &Options) -> Result<Facts
     if options.for_report || stacks.iter().any(|stack| stack.variant_pattern.is_some()) {
         facts.packages = packages.relevant();
     }
-    facts.probe = live::probe(target, rules, &facts, options);
     facts.unread = target.unread();
     Ok(facts)
 }
@@ -178,8 +203,8 @@ fn relevant_variables(target: &Target, rules: &Rules) -> BTreeMap<String, String
         "GLIBC_TUNABLES",
         "OCL_ICD_*",
         "OPENCL_VENDOR_PATH",
-        "OPENCL_LAYERS",
-        "OPENCL_LAYER_PATH",
+        loader::LAYERS,
+        loader::LAYER_PATH,
     ];
     // A vendor's prefix can also start the name of someone's credential.
     const PRIVATE: [&str; 8] = ["KEY", "TOKEN", "SECRET", "PASS", "AUTH", "CREDENTIAL", "LICENSE", "REMOTE"];

@@ -97,7 +97,9 @@ impl Nodes {
     pub fn matching<'n>(&'n self, stack: &Stack, rule: &NodeRule) -> Vec<&'n Node> {
         let is_shared = |node: &Node| node.path.starts_with("/dev/dri/");
         let is_foreign = |node: &Node| {
-            is_shared(node) && node.kernel_driver.as_deref().is_some_and(|driver| !stack.uses_kernel_driver(driver))
+            is_shared(node)
+                && !stack.kernel_drivers.is_empty()
+                && node.kernel_driver.as_deref().is_some_and(|driver| !stack.uses_kernel_driver(driver))
         };
         let named = |pattern: &str| {
             Vec::from_iter(

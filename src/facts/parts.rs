@@ -1,22 +1,17 @@
-//! What a driver needs beyond `DT_NEEDED`: libraries opened at run time, data, programs and a cache. `ldd` shows none
+//! What a driver needs beyond `DT_NEEDED`: libraries opened at run time, data and programs. `ldd` shows none
 //! of these, so the rules say what to look for.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::driver::Driver;
+use super::learnt::Learnt;
 use super::{hardware, strings};
-use crate::examined::user::{SEARCH, WRITE};
-use crate::examined::{Access, Target};
+use crate::examined::Target;
 use crate::linker::{Binding, Closure, Library, Linker, Process, SymbolCheck};
 use crate::rules::{PartRule, Stack};
 use crate::tree::{Kind, Miss};
 use crate::{path, text};
-
-/// PoCL 3.1 writes over 1 MiB to build the smallest kernel. Below the first size a disk is surely too full,
-/// and above the second surely not.
-const FULL_BELOW: u128 = 512 << 10;
-const ROOMY_ABOVE: u128 = 16 << 20;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -35,34 +30,32 @@ pub struct Part {
     /// It was not found, but a read on the way could not be made.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_unknown: bool,
+    /// The files of its kind beside it that this user is refused too.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub also_denied: Vec<String>,
+    /// It is a program whose mode lets nobody run it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_not_executable: bool,
+    /// No rule lists it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub learnt: Option<Learnt>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum CacheFault {
-    CannotCreate,
-    NotWritable,
-    Noexec,
-    Full,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Cache {
-    pub directory: String,
-    pub fault: Option<CacheFault>,
-    /// The nearest directory that exists.
-    pub existing: String,
-    /// A directory in which a cache would work.
-    pub alternative: Option<String>,
+impl Part {
+    /// It is nowhere in the linker's search, and nothing shows that this build of the driver wants it.
+    pub fn is_of_other_builds(&self) -> bool {
+        let root = self.closure.as_ref().and_then(Closure::root);
+        self.path.is_none() && !self.is_mentioned && root.is_none_or(|root| root.rejected().is_none())
+    }
 }
 
 /// Fills in what the driver's stack says to look for. `process` has the driver loaded.
-pub fn follow_up(linker: &Linker, mut process: Process, stack: &Stack, driver: &mut Driver) {
+pub fn follow_up(linker: &Linker, process: &mut Process, stack: &Stack, driver: &mut Driver) {
     let target = linker.target;
     let Some(real) = driver.real_path.clone() else { return };
     for rule in &stack.parts {
         let mut part = Part::default();
-        let is_sure = target.surely(|| part = find_part(target, &process, driver, &real, rule)).is_some();
+        let is_sure = target.surely(|| part = find(target, process, driver, rule)).is_some();
         part.is_unknown = part.path.is_none() && !is_sure;
         // A later plug-in may need this one, and finds it only because it is loaded by then.
         if let Some(file) = part.closure.as_ref().filter(|closure| closure.loads()).and_then(Closure::path) {
@@ -70,7 +63,7 @@ pub fn follow_up(linker: &Linker, mut process: Process, stack: &Stack, driver: &
         }
         driver.parts.push(part);
     }
-    driver.cache = examine_cache(target, stack);
+    driver.cache = super::cache::examine(target, stack);
     let files: Vec<&str> = driver.closure.libraries.iter().filter_map(Library::file).collect();
     let version = stack.version.as_ref().and_then(|rule| {
         let carrier = match &rule.library {
@@ -101,7 +94,17 @@ fn other_names(target: &Target, file: &str, pattern: &str) -> Vec<String> {
     same.map(|sibling| path::name(sibling).to_owned()).collect()
 }
 
-fn find_part(target: &Target, process: &Process, driver: &Driver, real: &str, rule: &PartRule) -> Part {
+/// One `chmod -R` shuts a user out of many files, and the driver stops at the first.
+fn also_denied(target: &Target, file: &str) -> Vec<String> {
+    const MAX_FILES: usize = 100;
+    let Some((_, ending)) = path::name(file).rsplit_once('.') else { return Vec::new() };
+    let siblings = target.glob(&path::join(path::parent(file), &format!("*.{ending}"))).into_iter();
+    let is_denied = |other: &String| other != file && matches!(target.stream(other), Err(Miss::Denied { .. }));
+    siblings.filter(|other| is_denied(other) && super::registry::is_root_owned(target, other)).take(MAX_FILES).collect()
+}
+
+pub(super) fn find(target: &Target, process: &Process, driver: &Driver, rule: &PartRule) -> Part {
+    let real = driver.real_path.as_deref().unwrap_or("");
     let load = |name: &str| process.dlopen(name, driver.file(), Binding::Lazy, SymbolCheck::None);
     let mut part = Part { name: rule.name.clone(), ..Part::default() };
     let closures: Vec<Closure> = rule.libraries.iter().map(|name| load(name)).collect();
@@ -128,8 +131,12 @@ fn find_part(target: &Target, process: &Process, driver: &Driver, real: &str, ru
     part.path = part.path.or_else(|| programs.find(is_executable));
     part.sought.extend(rule.programs.iter().take(1).map(|name| path::join("/usr/bin", name)));
     if part.path.is_none() {
-        let mentions =
-            rule.mentioned_as.as_ref().map(|text| strings::containing(target, real, text).unwrap_or_default());
+        // The part may be opened by an earlier one.
+        let files =
+            || [real].into_iter().chain(driver.parts.iter().filter_map(|it| it.closure.as_ref()?.root()?.file()));
+        let containing =
+            |text| files().flat_map(|file| strings::containing(target, file, text)).find(|it| !it.is_empty());
+        let mentions = rule.mentioned_as.as_deref().map(|text| containing(text).unwrap_or_default());
         // A build for another prefix holds the full path of its own copy.
         let is_file =
             |mention: &&String| rule.libraries.is_empty() && mention.starts_with('/') && target.exists(mention);
@@ -143,6 +150,7 @@ fn find_part(target: &Target, process: &Process, driver: &Driver, real: &str, ru
             part.closure = Some(load(path));
         }
     }
+    part.also_denied = part.denied_at.as_ref().map(|file| also_denied(target, file)).unwrap_or_default();
     part
 }
 
@@ -152,60 +160,4 @@ fn beside(mut directory: &str, mut pattern: &str) -> String {
         (directory, pattern) = (path::parent(directory), rest);
     }
     path::join(directory, pattern)
-}
-
-/// Why the target's user could not keep code in `directory`, and its nearest part that exists.
-fn cache_fault(target: &Target, directory: &str) -> Option<(CacheFault, String)> {
-    let mut existing = directory;
-    let entry = loop {
-        match target.resolve(existing) {
-            Ok(entry) => break entry,
-            Err(Miss::Unchecked { .. }) => return None,
-            Err(_) if existing == "/" || existing == "." => return None,
-            Err(_) => existing = path::parent(existing),
-        }
-    };
-    let mount = target.mount_of(&entry.real);
-    let may_write = match target.access(existing, WRITE | SEARCH) {
-        Some(answer) => answer == Access::Granted,
-        None => {
-            target.user.as_ref()?.may(WRITE | SEARCH, &target.ownership(&entry.real, &entry.meta))
-                && !mount.is_some_and(|mount| mount.read_only)
-        }
-    };
-    let is_kernels = ["/proc", "/sys"].iter().any(|tree| path::is_within(&entry.real, tree));
-    let fault = match may_write && entry.meta.kind == Kind::Directory && !is_kernels {
-        false if existing == directory && entry.meta.kind == Kind::Directory => CacheFault::NotWritable,
-        false => CacheFault::CannotCreate,
-        true if mount.is_some_and(|mount| mount.noexec) => CacheFault::Noexec,
-        true if target.room_in(existing).is_some_and(|room| room < FULL_BELOW) => CacheFault::Full,
-        true => return None,
-    };
-    Some((fault, existing.to_owned()))
-}
-
-/// Existing directories in which the user can write and run code, those that are short of room last.
-pub fn scratch_directories(target: &Target) -> Vec<String> {
-    let candidates = target.variable("TMPDIR").into_iter().chain(["/tmp", "/var/tmp", "/dev/shm", "/data/local/tmp"]);
-    let usable =
-        candidates.filter(|directory| target.is_directory(directory) && cache_fault(target, directory).is_none());
-    let mut directories: Vec<String> = usable.map(str::to_owned).collect();
-    directories.sort_by_cached_key(|directory| target.room_in(directory).is_some_and(|room| room < ROOMY_ABOVE));
-    directories
-}
-
-fn examine_cache(target: &Target, stack: &Stack) -> Option<Cache> {
-    let expand = |place: &String| match place.strip_prefix('$') {
-        Some(rest) => {
-            let (name, below) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-            Some(format!("{}{below}", target.variable(name).filter(|value| !value.is_empty())?.trim_end_matches('/')))
-        }
-        // A root's programs will have a home, which is unknown here.
-        None => target.kind.has_environment().then(|| place.clone()),
-    };
-    target.user.as_ref()?;
-    let directory = path::join(&target.working_directory, &stack.cache_directories.iter().find_map(expand)?);
-    let (fault, existing) = cache_fault(target, &directory).unzip();
-    let alternative = fault.and_then(|_| scratch_directories(target).into_iter().next());
-    Some(Cache { directory, fault, existing: existing.unwrap_or_default(), alternative })
 }

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::android;
 use super::app::{self, App};
 use super::driver::{self, Driver, EntryPoint, Origin};
+use super::learnt::{self, Lesson};
 use super::loader::{self, Identity, Loader, LoaderKind};
 use super::parts;
 use super::registry::{self, IcdFile, IcdLocation, Registry, Source};
@@ -38,7 +39,10 @@ struct Survey<'s> {
     linker: &'s Linker<'s>,
     rules: &'s Rules,
     system: &'s System,
-    search: &'s LibrarySearch<'s>,
+    packages: &'s Packages<'s>,
+    lessons: &'s [Lesson],
+    /// Nothing if the disk is not to be searched.
+    search: Option<&'s LibrarySearch<'s>>,
     check: SymbolCheck,
 }
 
@@ -49,13 +53,21 @@ impl Software {
         system: &System,
         packages: &Packages,
         program: Option<&str>,
+        lessons: &[Lesson],
     ) -> Result<Self> {
         let kind = linker.target.kind;
         // The probe finds what the usual check leaves out, and an archive is read with no time to spare.
         let check = if kind.can_be_probed() || kind.is_archive() { SymbolCheck::Usual } else { SymbolCheck::All };
         let search = LibrarySearch::new(linker, packages);
-        let survey = Survey { linker, rules, system, search: &search, check };
+        let survey = Survey { linker, rules, system, packages, lessons, search: Some(&search), check };
         search.follow(|stand_ins| survey.run(stand_ins, program))
+    }
+
+    /// Only what would be loaded, with no search for what is missing.
+    pub fn as_loaded(linker: &Linker, rules: &Rules, system: &System, program: Option<&str>) -> Result<Self> {
+        let packages = &Packages::new(linker.target, rules, linker.facts.abi);
+        let survey = Survey { linker, rules, system, packages, lessons: &[], search: None, check: SymbolCheck::None };
+        survey.run(&BTreeMap::new(), program)
     }
 
     /// Every closure that was worked out.
@@ -213,7 +225,7 @@ impl Survey<'_> {
         if self.is_android() {
             found.truncate(1);
         } else if found.is_empty() && known.iter().all(|driver| driver.file().is_none()) {
-            found = self.search.unknown_drivers(self.rules);
+            found = self.search.map(|search| search.unknown_drivers(self.rules)).unwrap_or_default();
         }
         found
     }
@@ -246,10 +258,21 @@ impl Survey<'_> {
         if self.is_android() {
             driver.neighbours = android::neighbours(target, self.rules, &file);
         }
-        if let Some(stack) = driver.stack(self.rules, self.is_android()) {
-            let mut loaded = process.clone();
-            loaded.link(&file, SymbolCheck::None);
-            parts::follow_up(self.linker, loaded, stack, &mut driver);
+        let stack = driver.stack(self.rules, self.is_android());
+        let lessons: Vec<&Lesson> = self.lessons.iter().filter(|lesson| lesson.driver == driver.key()).collect();
+        if stack.is_none() && lessons.is_empty() && target.kind.can_be_probed() {
+            return driver;
+        }
+        let mut loaded = process.clone();
+        loaded.link(&file, SymbolCheck::None);
+        if let Some(stack) = stack {
+            parts::follow_up(self.linker, &mut loaded, stack, &mut driver);
+        }
+        for lesson in lessons {
+            learnt::apply(self.linker, &loaded, self.packages, &mut driver, lesson);
+        }
+        if !target.kind.can_be_probed() && driver.entry_point != EntryPoint::Absent {
+            learnt::from_strings(self.linker, &loaded, self.packages, &mut driver, stack.is_some());
         }
         driver
     }

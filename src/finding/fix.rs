@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Action, printable_lines};
+use crate::probe::Limit;
 use crate::text::{self, shell_word};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
@@ -28,6 +29,7 @@ pub enum Work {
     Action(Action),
     SetVariable(String, String),
     UnsetVariable(String),
+    RaiseLimit(Limit),
     /// Shell text or flags. Its maker quotes every value from the target with `text::shell_word`.
     Command(String),
     /// Lines for a file: Compose, a unit, a Dockerfile.
@@ -42,6 +44,7 @@ impl std::fmt::Display for Work {
             Self::Action(action) => vec![action.command()],
             Self::SetVariable(name, value) => vec![format!("export {}={}", shell_word(name), shell_word(value))],
             Self::UnsetVariable(name) => vec![format!("unset {}", shell_word(name))],
+            Self::RaiseLimit(limit) => vec![limit.command().to_owned()],
             Self::Command(command) => vec![command.clone()],
             Self::Config(lines) => lines.clone(),
             Self::Words(words) => vec![format!("# {words}")],
@@ -99,13 +102,15 @@ impl From<Action> for Step {
 pub struct Fix {
     pub description: String,
     automatic: bool,
+    /// The probe got further with it in effect.
+    pub proven: bool,
     pub steps: Vec<Step>,
 }
 
 impl Fix {
     pub fn manual<S: Into<Step>>(description: impl AsRef<str>, steps: impl IntoIterator<Item = S>) -> Self {
         let steps = steps.into_iter().map(Into::into).collect();
-        Self { description: text::printable(description.as_ref()), automatic: false, steps }
+        Self { description: text::printable(description.as_ref()), automatic: false, proven: false, steps }
     }
 
     /// Stays manual unless every step on the target is an action.
@@ -166,6 +171,6 @@ impl Fix {
             }
         }
         steps.sort_by_key(|step| step.action().map_or(u8::MAX, Action::order));
-        Self { description, automatic, steps }
+        Self { description, automatic, proven: false, steps }
     }
 }

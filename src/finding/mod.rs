@@ -124,6 +124,12 @@ pub struct Finding {
     pub fixes: Vec<Fix>,
     #[serde(skip)]
     pub cause: Cause,
+    /// The key of the driver that it blocks.
+    #[serde(skip)]
+    pub blocks: Option<String>,
+    /// The probe failed, and this does not say for certain why.
+    #[serde(skip)]
+    pub is_open: bool,
 }
 
 fn printable_lines<L: AsRef<str>>(lines: impl IntoIterator<Item = L>) -> String {
@@ -144,6 +150,8 @@ impl Kind {
             symptom: None,
             evidence: Vec::new(),
             fixes: Vec::new(),
+            blocks: None,
+            is_open: false,
         }
     }
 

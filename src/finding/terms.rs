@@ -41,6 +41,8 @@ pub enum Source {
     Disk,
     Packages,
     Probe,
+    Watcher,
+    Experiment,
     KernelLog,
     DriverOutput,
     /// A heading for what follows, such as "sought in". It is never matched on.
@@ -66,6 +68,8 @@ impl Display for Source {
             Self::Disk => "disk",
             Self::Packages => "packages",
             Self::Probe => "probe",
+            Self::Watcher => "watched",
+            Self::Experiment => "tried",
             Self::KernelLog => "the kernel log",
             Self::DriverOutput => "the driver's output",
             Self::Label(label) => label,

@@ -10,31 +10,10 @@ use crate::facts::loader::LINK_NAME;
 use crate::path;
 use crate::rules::{Message, NodeRule, Rules, Stack};
 use crate::text::glob_matches;
+use crate::trace::Errno;
 
 pub const MAX_ITEMS: usize = 64;
 const MAX_LIBRARIES: usize = 4096;
-
-/// Why a file did not open.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Errno {
-    Other,
-    Absent,
-    NoDevice,
-    WrongKind,
-    Denied,
-    NotPermitted,
-}
-
-impl Errno {
-    /// As `strerror` words them.
-    pub const REASONS: [(&str, Self); 5] = [
-        ("Permission denied", Self::Denied),
-        ("Operation not permitted", Self::NotPermitted),
-        ("No such device", Self::NoDevice),
-        ("Is a directory", Self::WrongKind),
-        ("No such file or directory", Self::Absent),
-    ];
-}
 
 /// How far the traced program had come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -250,11 +229,6 @@ pub fn remember(names: &mut BTreeSet<String>, name: &str) {
     if names.len() < MAX_LIBRARIES && !names.contains(name) {
         names.insert(name.to_owned());
     }
-}
-
-pub fn is_library(file: &str) -> bool {
-    path::soname_parts(path::name(file))
-        .is_some_and(|(_, version)| version.bytes().next().is_none_or(|first| first.is_ascii_digit()))
 }
 
 pub fn is_loader(file: &str) -> bool {

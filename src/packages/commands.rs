@@ -52,12 +52,6 @@ impl Manager {
             _ => None,
         }
     }
-
-    /// The command that lists damaged files, and a sentence on what to do with its answer.
-    pub fn how_to_verify(self) -> Option<(&'static str, &'static str)> {
-        let command = "dpkg --verify | grep -Ev ' c /|/share/(doc|info|locale|man)/'";
-        (self == Self::Apt).then_some((command, "`dpkg -S FILE` names the package to reinstall."))
-    }
 }
 
 pub fn add_architecture(architecture: &str) -> String {

@@ -54,6 +54,8 @@ pub struct Packages<'p> {
     target: &'p Target,
     rules: &'p Rules,
     architecture: &'static str,
+    /// The names of files that no rule lists, and whose packages will be asked for.
+    pub watched: Vec<String>,
     database: OnceCell<Database>,
     files: OnceCell<Files>,
     offered: OnceCell<HashSet<String>>,
@@ -84,6 +86,7 @@ impl<'p> Packages<'p> {
             target,
             rules,
             architecture,
+            watched: Vec::new(),
             database: OnceCell::new(),
             files: OnceCell::new(),
             offered: OnceCell::new(),
@@ -98,8 +101,12 @@ impl<'p> Packages<'p> {
         self.files.get_or_init(|| {
             let parts = self.rules.stacks.iter().flat_map(|stack| &stack.parts);
             let programs = parts.clone().flat_map(|part| &part.programs);
-            let behind_programs: Vec<String> =
-                programs.filter_map(|name| self.lost_behind(&path::join("/usr/bin", name))).collect();
+            let mut names: HashSet<String> = self.watched.iter().map(|file| path::name(file).to_owned()).collect();
+            let links = programs
+                .map(String::as_str)
+                .chain(names.iter().map(String::as_str))
+                .map(|it| path::join("/usr/bin", it));
+            names.extend(Vec::from_iter(links.chain(self.watched.clone()).filter_map(|link| self.lost_behind(&link))));
             let patterns = parts
                 .flat_map(|part| part.files.iter().chain(&part.programs))
                 .map(|pattern| wildmatch::WildMatch::new(path::name(pattern)));
@@ -107,7 +114,7 @@ impl<'p> Packages<'p> {
             let is_wanted = |name: &str| {
                 name.contains(".so")
                     || name.ends_with(".icd")
-                    || behind_programs.iter().any(|known| known == name)
+                    || names.contains(name)
                     || patterns.iter().any(|pattern| pattern.matches(name))
             };
             self.database().files(self.target, &is_wanted)
@@ -173,7 +180,10 @@ impl<'p> Packages<'p> {
         let is_meant = |file: &str| {
             matcher.matches(if pattern.contains('/') { path::without_usr(file) } else { path::name(file) })
         };
-        let (package, file) = self.files().iter().find(|(_, file)| is_meant(file) && self.target.lacks(file))?;
+        // Images leave these out on purpose.
+        let is_manual = |file: &str| ["/share/doc/", "/share/man/", "/share/info/"].iter().any(|it| file.contains(it));
+        let (package, file) =
+            self.files().iter().find(|(_, it)| is_meant(it) && !is_manual(it) && self.target.lacks(it))?;
         // A link may be whole while the file behind it, in another package, is gone.
         let behind = self.lost_behind(file).filter(|name| name != path::name(file)).and_then(|name| {
             self.files().iter().find(|(_, other)| path::name(other) == name && self.target.lacks(other))
@@ -181,10 +191,29 @@ impl<'p> Packages<'p> {
         Some(behind.map_or_else(|| self.owner(package, file), |(package, file)| self.owner(package, file)))
     }
 
+    /// The package of a file and its unmet dependencies. If it has none, a package behind it that has.
+    fn nearest_unmet(&self, file: &str) -> Option<(String, Vec<String>)> {
+        let (database, (own, _)) = (self.database(), self.package_of(file)?);
+        let mut behind = Vec::from_iter(database.dependencies_of(own));
+        behind.sort_unstable();
+        let mut candidates = [own.as_str()].into_iter().chain(behind);
+        let package = candidates.find(|package| !database.unmet(package).is_empty()).unwrap_or(own);
+        Some((package.to_owned(), database.unmet(package)))
+    }
+
+    /// Whether the package of `file` should have brought a library: it or a dependency lists it, or is named for it.
+    pub fn needs(&self, file: &str, soname: &str) -> bool {
+        let Some((own, _)) = self.package_of(file) else { return false };
+        let behind = self.database().dependencies_of(own);
+        let is_lost = self.owner_of_lost(soname).is_some_and(|it| it.package == *own || behind.contains(&*it.package));
+        let mut unmet = behind.iter().copied().chain([own.as_str()]).flat_map(|package| self.database().unmet(package));
+        is_lost || unmet.any(|package| fits(&package, soname))
+    }
+
     /// `chain` holds the files that need the library, nearest first.
     pub fn provider(&self, soname: &str, chain: &[&str]) -> Provider {
-        let dependent = chain.first().and_then(|file| self.package_of(file)).map(|(package, _)| package.clone());
-        let unmet = dependent.as_deref().map(|package| self.database().unmet(package)).unwrap_or_default();
+        let (dependent, unmet) = chain.first().and_then(|file| self.nearest_unmet(file)).unzip();
+        let unmet = unmet.unwrap_or_default();
         let offered = self.offered();
         let by_naming = policy_name(soname)
             .map(|name| Some(format!("{name}t64")).filter(|renamed| offered.contains(renamed)).unwrap_or(name));

@@ -6,10 +6,12 @@ use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
 
 use nix::libc;
+use nix::sys::wait::WaitStatus;
 
 use super::kernel;
 use super::opencl::{self, GetDeviceIds, GetInfo, GetPlatformIds, Handle, Opened};
 use super::protocol::{DeviceInfo, DeviceType, Event, KernelResult, Position, Refusal, Request, Task};
+use super::tracer::{self, Side};
 use crate::linker::Binding;
 use crate::text;
 
@@ -28,7 +30,9 @@ impl Reporter {
             leave();
         }
         // Until the supervisor has filed the output so far, more of it would be put down to the wrong device.
-        if !matches!(event, Event::Call { .. } | Event::Done) && self.channel.read_exact(&mut [0]).is_err() {
+        if !matches!(event, Event::Call { .. } | Event::Access(_) | Event::Done)
+            && self.channel.read_exact(&mut [0]).is_err()
+        {
             leave();
         }
     }
@@ -53,6 +57,9 @@ pub fn main(request: &str) -> io::Result<std::convert::Infallible> {
     nix::unistd::dup2_stdout(io::stderr())?;
     prepare();
     let mut reporter = Reporter { channel, pid: std::process::id() };
+    if request.is_traced {
+        trace(&mut reporter);
+    }
     let result = match &request.task {
         Task::Survey { drivers, run_kernels, resume } => {
             survey(&mut reporter, &request, drivers, *run_kernels, *resume)
@@ -67,7 +74,24 @@ pub fn main(request: &str) -> io::Result<std::convert::Infallible> {
     leave()
 }
 
+/// Returns only in the process that is traced. The tracer ends as that one does.
+fn trace(reporter: &mut Reporter) {
+    match tracer::fork(&mut |access| reporter.send(&Event::Access(access))) {
+        Ok(Side::Traced) => return reporter.pid = std::process::id(),
+        Ok(Side::Tracer(WaitStatus::Signaled(_, signal, _))) => _ = nix::sys::signal::raise(signal),
+        Ok(Side::Tracer(WaitStatus::Exited(_, status))) => std::process::exit(status),
+        Ok(Side::Tracer(_)) => {}
+        Err(reason) => {
+            reporter.send(&Event::Untraced { reason });
+            reporter.send(&Event::Done);
+        }
+    }
+    leave()
+}
+
 fn prepare() {
+    // Short of memory, the kernel is to kill the probe, and nothing else on the board.
+    let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
     let no_core = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: the limit outlives its call, `prctl` gets only integers, and a default action runs no code.
     unsafe {
@@ -180,8 +204,12 @@ fn alone(reporter: &mut Reporter, request: &Request, name: &str) -> Result<(), R
     let platforms = opencl::platforms(list).map_err(|status| Refusal::NoPlatform { status })?;
     let platform = *platforms.first().ok_or(Refusal::NoPlatform { status: opencl::SUCCESS })?;
     reporter.call("clGetPlatformInfo", false);
-    let (info, device_ids) =
-        opencl::dispatch(platform).ok_or(Refusal::LacksFunction { name: "a dispatch table".to_owned() })?;
+    let table = opencl::dispatch(platform).or_else(|| {
+        let functions = driver.functions_of(platform)?;
+        reporter.send(&Event::NeedsIcd2);
+        Some(functions)
+    });
+    let (info, device_ids) = table.ok_or(Refusal::LacksFunction { name: "a dispatch table".to_owned() })?;
     let extensions = opencl::text_info(info, platform, opencl::PLATFORM_EXTENSIONS).unwrap_or_default();
     let suffix = opencl::text_info(info, platform, opencl::PLATFORM_ICD_SUFFIX);
     reporter.call("clGetDeviceIDs", false);

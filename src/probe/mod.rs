@@ -2,10 +2,13 @@
 
 pub mod child;
 mod kernel;
+mod limits;
 mod opencl;
 mod processes;
 mod protocol;
 mod supervisor;
+mod tracer;
+mod watch;
 
 use std::io;
 use std::path::Path;
@@ -13,12 +16,15 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use tempfile::TempDir;
 
-use self::processes::Interrupts;
+pub use self::limits::{Limit, Lowered};
+pub use self::processes::Interrupts;
 pub use self::protocol::{CHILD_ARGUMENT, DeviceInfo, DeviceType, KernelResult, Refusal};
 use self::protocol::{Event, Position, Request, Task};
 use self::supervisor::Supervisor;
 pub use self::supervisor::{Ending, Failure};
+pub use self::watch::Watch;
 use crate::examined::Environment;
 use crate::linker::Binding;
 use crate::text;
@@ -38,9 +44,17 @@ pub struct Plan {
     pub run_kernels: bool,
     pub timeout: Duration,
     pub environment: Environment,
+    pub raised: Vec<Limit>,
     /// Variables that move kernel caches, and directories in which a temporary one may go.
     pub cache_variables: Vec<String>,
     pub scratch_directories: Vec<String>,
+}
+
+/// A private directory in the first of `places` that takes one. It is removed on drop.
+pub fn scratch(places: &[String]) -> Option<TempDir> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix("cldoctor-").permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    places.iter().find_map(|parent| builder.tempdir_in(text::to_os(parent)).ok())
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -90,6 +104,9 @@ pub struct Trial {
     pub output: String,
     /// It is sound alone, yet discovery succeeds only without it.
     pub conflicts: bool,
+    /// It has no dispatch table, which only loaders with version 2 of `cl_khr_icd` allow.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub needs_icd2: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -114,6 +131,14 @@ fn append(output: &mut String, more: &str) {
 }
 
 impl Probe {
+    /// Each way in which a child ended before it was done.
+    pub fn failures(&self) -> impl Iterator<Item = &Failure> {
+        let of_devices = self.platforms.iter().flat_map(|platform| &platform.devices).map(|device| &device.failure);
+        let of_platforms = self.platforms.iter().map(|platform| &platform.failure);
+        let of_trials = self.trials.iter().map(|trial| &trial.failure);
+        [&self.failure].into_iter().chain(of_trials).chain(of_platforms).chain(of_devices).flatten()
+    }
+
     /// Where output and a failure belong: the device or platform in hand, else discovery.
     fn current(&mut self, is_past_discovery: bool) -> (&mut String, &mut Option<Failure>) {
         match self.platforms.last_mut() {
@@ -165,24 +190,32 @@ struct Prober<'p> {
 
 /// Fails only if no child could be run.
 pub fn run(plan: &Plan) -> io::Result<Probe> {
+    with_prober(plan, |prober| {
+        let probe = prober.survey()?;
+        Ok(Probe { trials: prober.isolate(&probe)?, ..probe })
+    })
+}
+
+/// One run with every call watched. It ends at the first crash or hang.
+pub fn watch(plan: &Plan) -> io::Result<Watch> {
+    with_prober(plan, |prober| prober.watch())
+}
+
+fn with_prober<T>(plan: &Plan, work: impl FnOnce(&Prober) -> io::Result<T>) -> io::Result<T> {
+    let (environment, raised) = (plan.environment.clone(), plan.raised.clone());
     // Declared first, so that it is dropped after the temporary directory is gone.
-    let mut supervisor =
-        Supervisor { environment: plan.environment.clone(), timeout: plan.timeout, interrupts: Interrupts::hold() };
-    let create = |parent: &String| tempfile::Builder::new().prefix("cldoctor-").tempdir_in(text::to_os(parent)).ok();
-    let scratch = plan.scratch_directories.iter().find_map(create);
+    let mut supervisor = Supervisor { environment, raised, timeout: plan.timeout, interrupts: Interrupts::hold() };
+    let scratch = scratch(&plan.scratch_directories);
     if let Some(directory) = &scratch {
         let moved = plan.cache_variables.iter().map(|name| (name.clone(), text::from_os(directory.path())));
         supervisor.environment.extend(moved);
     }
-    let prober = Prober { plan, scratch: scratch.as_ref().map(tempfile::TempDir::path), supervisor: &supervisor };
-    let mut probe = prober.survey()?;
-    probe.trials = prober.isolate(&probe)?;
-    Ok(probe)
+    work(&Prober { plan, scratch: scratch.as_ref().map(TempDir::path), supervisor: &supervisor })
 }
 
 impl Prober<'_> {
     fn request(&self, task: Task) -> Request {
-        Request { loader: self.plan.loader.clone(), binding: self.plan.binding, task }
+        Request { loader: self.plan.loader.clone(), binding: self.plan.binding, task, is_traced: false }
     }
 
     /// After a crash or hang past discovery, a new child goes on with the next device.
@@ -222,6 +255,7 @@ impl Prober<'_> {
             let mut trial = Trial { driver: driver.clone(), failure: transcript.failure, ..Trial::default() };
             for (event, output) in transcript.events {
                 append(&mut trial.output, &output);
+                trial.needs_icd2 |= matches!(event, Event::NeedsIcd2);
                 if let Event::Refused(refusal) = event {
                     trial.refusal = Some(refusal);
                 }
@@ -229,7 +263,7 @@ impl Prober<'_> {
             append(&mut trial.output, &transcript.last_output);
             trials.push(trial);
         }
-        if probe.failure.is_some() && trials.iter().all(|trial| trial.failure.is_none()) {
+        if probe.failure.is_some() && trials.len() > 1 && trials.iter().all(|trial| trial.failure.is_none()) {
             self.find_conflicts(&mut trials)?;
         }
         Ok(trials)

@@ -77,6 +77,20 @@ impl Opened {
         symbol.map(|symbol| *symbol).map_err(|_| Refusal::LacksFunction { name: name.to_string_lossy().into_owned() })
     }
 
+    /// As [`dispatch`], for version 2 of `cl_khr_icd`, in which the driver is asked for each platform's functions.
+    pub fn functions_of(&self, platform: Handle) -> Option<(GetInfo, GetDeviceIds)> {
+        type Lookup = unsafe extern "C" fn(Handle, *const c_char) -> *mut c_void;
+        const LOOKUP: &CStr = c"clIcdGetFunctionAddressForPlatformKHR";
+        // SAFETY: the types are those of cl_ext.h and cl.h, and the platform is this driver's.
+        unsafe {
+            let lookup = self.icd_function::<Lookup>(LOOKUP, true).ok()?;
+            let info =
+                std::mem::transmute::<*mut c_void, Option<GetInfo>>(lookup(platform, c"clGetPlatformInfo".as_ptr()));
+            let devices = lookup(platform, c"clGetDeviceIDs".as_ptr());
+            info.zip(std::mem::transmute::<*mut c_void, Option<GetDeviceIds>>(devices))
+        }
+    }
+
     /// Asks the driver for a function, then its symbol table if the loader would.
     ///
     /// # Safety

@@ -4,7 +4,7 @@
 use std::io;
 use std::path::PathBuf;
 use std::process::Child;
-use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 use std::time::{Duration, Instant};
 
 use nix::libc;
@@ -16,6 +16,7 @@ use nix::unistd::Pid;
 const KILL_PATIENCE: Duration = Duration::from_secs(2);
 const STOP_SIGNALS: [Signal; 4] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGQUIT];
 
+static IS_HELD: AtomicBool = AtomicBool::new(false);
 static RECEIVED: AtomicI32 = AtomicI32::new(0);
 
 extern "C" fn note_signal(number: i32) {
@@ -23,10 +24,14 @@ extern "C" fn note_signal(number: i32) {
 }
 
 /// While it lives, a request to stop is only noted. It takes effect on drop, after the clean-up.
-pub struct Interrupts(Vec<Signal>);
+/// Where several live at once, that is when the first goes.
+pub struct Interrupts(Option<Vec<Signal>>);
 
 impl Interrupts {
     pub fn hold() -> Self {
+        if IS_HELD.swap(true, Ordering::Relaxed) {
+            return Self(None);
+        }
         // SAFETY: `prctl` gets only integers. Orphans of the child now become ours to kill and reap.
         unsafe { libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1) };
         let hold = |stop: &Signal| {
@@ -37,7 +42,7 @@ impl Interrupts {
                 !was_ignored || signal::signal(*stop, SigHandler::SigIgn).is_err()
             }
         };
-        Self(STOP_SIGNALS.into_iter().filter(hold).collect())
+        Self(Some(STOP_SIGNALS.into_iter().filter(hold).collect()))
     }
 
     pub fn check(&self) -> io::Result<()> {
@@ -47,7 +52,9 @@ impl Interrupts {
 
 impl Drop for Interrupts {
     fn drop(&mut self) {
-        for stop in &self.0 {
+        let Some(held) = &self.0 else { return };
+        IS_HELD.store(false, Ordering::Relaxed);
+        for stop in held {
             // SAFETY: the default action is no handler.
             let _ = unsafe { signal::signal(*stop, SigHandler::SigDfl) };
         }
@@ -91,14 +98,31 @@ fn descendants() -> Vec<Descendant> {
     found
 }
 
-/// Whether the child, or a compiler that it started, uses the processor during `window`.
-pub fn is_computing(window: Duration) -> bool {
-    // More than one tick, so that a loop of short sleeps still counts as waiting.
-    const BUSY_TICKS: u64 = 2;
-    let ticks = || descendants().iter().map(|process| process.ticks).sum::<u64>();
-    let before = ticks();
-    std::thread::sleep(window);
-    ticks() >= before + BUSY_TICKS
+/// The processor time of the child and all that it started.
+pub fn processor_time() -> Duration {
+    /// The unit of /proc, on every architecture that boards have.
+    const TICK: Duration = Duration::from_millis(10);
+    TICK * u32::try_from(descendants().iter().map(|process| process.ticks).sum::<u64>()).unwrap_or(u32::MAX)
+}
+
+fn is_any_thread_runnable() -> bool {
+    let threads =
+        descendants().into_iter().flat_map(|process| std::fs::read_dir(format!("/proc/{}/task", process.pid)));
+    let mut stats = threads.flatten().flatten().flat_map(|thread| std::fs::read(thread.path().join("stat")));
+    stats.any(|stat| memchr::memmem::rfind(&stat, b") ").is_some_and(|end| stat.get(end + 2) == Some(&b'R')))
+}
+
+/// Whether the child, or a compiler that it started, uses the processor during `window`, or only waits for its turn.
+pub fn wants_processor(window: Duration) -> bool {
+    // More than one tick, and more than one look, so that a loop of short sleeps still counts as waiting.
+    const BUSY: Duration = Duration::from_millis(20);
+    const LOOKS: u32 = 3;
+    let (before, mut is_always_runnable) = (processor_time(), true);
+    for _ in 0..LOOKS {
+        std::thread::sleep(window / LOOKS);
+        is_always_runnable &= is_any_thread_runnable();
+    }
+    is_always_runnable || processor_time() >= before + BUSY
 }
 
 /// Kills the child's group, then any process that left it. False if one outlasts the wait.

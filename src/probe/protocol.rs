@@ -14,6 +14,7 @@ pub struct Request {
     pub loader: String,
     pub binding: Binding,
     pub task: Task,
+    pub is_traced: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -59,6 +60,13 @@ pub enum Event {
     },
     DeviceInfo(DeviceInfo),
     Kernel(KernelResult),
+    /// The lone driver follows version 2 of `cl_khr_icd`, and has no dispatch table for an older loader.
+    NeedsIcd2,
+    /// From the tracer, which does not wait for an answer.
+    Access(crate::trace::Access<'static>),
+    Untraced {
+        reason: String,
+    },
     Done,
 }
 

@@ -14,10 +14,12 @@ use nix::sys::signal::Signal;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::limits::Limit;
 use super::processes::{self, Interrupts};
 use super::protocol::{CHILD_ARGUMENT, Event, Request};
 use crate::examined::Environment;
 use crate::text;
+use crate::trace::Access;
 
 /// A compiler on a small board is slow.
 const BUILD_FACTOR: u32 = 6;
@@ -27,6 +29,8 @@ const KEPT_OUTPUT_BYTES: usize = 4096;
 const MAX_EVENT_BYTES: usize = 4 << 20;
 /// How long a child at its deadline is watched for signs of work.
 const WATCH: Duration = Duration::from_millis(300);
+/// How many deadlines a child that is starved of the processor is given.
+const PATIENCE: u32 = 4;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
@@ -41,7 +45,11 @@ pub enum Ending {
     Hung {
         seconds: f64,
     },
-    /// Still using the processor at its deadline, so perhaps only slow.
+    /// It has used this much processor time in one call, and goes on.
+    Spinning {
+        seconds: f64,
+    },
+    /// It wants the processor, and has had too little of it to be judged.
     Busy {
         seconds: f64,
     },
@@ -59,11 +67,18 @@ pub struct Failure {
 }
 
 impl Failure {
+    pub fn is_timeout(&self) -> bool {
+        !matches!(self.ending, Ending::Crashed { .. } | Ending::Exited { .. })
+    }
+
     /// The driver may only be slow, so nothing is known of it.
     pub fn is_busy(&self) -> bool {
         matches!(self.ending, Ending::Busy { .. })
     }
 }
+
+/// Takes each call that the tracer reports.
+type Note<'n> = &'n mut dyn FnMut(Access);
 
 pub struct Transcript {
     /// Each event, with what was printed since the one before.
@@ -108,7 +123,44 @@ fn drain(pipe: &mut impl Read, mut take: impl FnMut(&[u8])) -> bool {
     true
 }
 
+/// The time that one call has.
+struct Deadline {
+    allowed: Duration,
+    started: Instant,
+    /// Taken only once the call proves slow, since it costs a look at every process.
+    processor_time_at_start: Option<Duration>,
+    /// The child was seen to be idle. What it sent meanwhile is read before it is called hung.
+    was_idle: bool,
+}
+
+impl Deadline {
+    fn new(allowed: Duration) -> Self {
+        Self { allowed, started: Instant::now(), processor_time_at_start: None, was_idle: false }
+    }
+
+    fn check(&mut self) -> Option<Ending> {
+        let (elapsed, seconds) = (self.started.elapsed(), self.allowed.as_secs_f64());
+        if elapsed < self.allowed / 10 {
+            return None;
+        }
+        let at_start = *self.processor_time_at_start.get_or_insert_with(processes::processor_time);
+        if elapsed < self.allowed {
+            None
+        } else if self.was_idle {
+            Some(Ending::Hung { seconds })
+        } else if processes::processor_time() >= at_start + self.allowed {
+            Some(Ending::Spinning { seconds })
+        } else if elapsed > self.allowed * PATIENCE + WATCH && processes::wants_processor(WATCH) {
+            Some(Ending::Busy { seconds: seconds * f64::from(PATIENCE) })
+        } else {
+            self.was_idle = !processes::wants_processor(WATCH);
+            None
+        }
+    }
+}
+
 pub struct Supervisor {
+    pub raised: Vec<Limit>,
     pub environment: Environment,
     pub timeout: Duration,
     pub interrupts: Interrupts,
@@ -118,7 +170,16 @@ impl Supervisor {
     fn spawn(&self, request: &Request, extra: &[(&str, &str)], channel: UnixStream) -> io::Result<Child> {
         let variables =
             self.environment.iter().map(|(name, value)| (name.as_str(), value.as_str())).chain(extra.iter().copied());
-        Command::new(processes::own_program()?)
+        let (mut command, raised) = (Command::new(processes::own_program()?), self.raised.clone());
+        if !raised.is_empty() {
+            let raise = move || {
+                raised.iter().for_each(|limit| limit.raise());
+                Ok(())
+            };
+            // SAFETY: `raise` only makes system calls; it neither allocates nor takes a lock.
+            unsafe { command.pre_exec(raise) };
+        }
+        command
             .args([CHILD_ARGUMENT, &serde_json::to_string(request)?])
             .env_clear()
             .envs(variables.map(|(name, value)| (text::to_os(name), text::to_os(value))))
@@ -131,9 +192,13 @@ impl Supervisor {
 
     /// Fails if the child cannot be started, or on Ctrl-C.
     pub fn run(&self, request: &Request, extra: &[(&str, &str)]) -> io::Result<Transcript> {
+        self.run_traced(request, extra, &mut |_| {})
+    }
+
+    pub fn run_traced(&self, request: &Request, extra: &[(&str, &str)], note: Note) -> io::Result<Transcript> {
         let (channel, childs_end) = UnixStream::pair()?;
         let mut child = self.spawn(request, extra, childs_end)?;
-        let watched = self.watch(&mut child, channel);
+        let watched = self.attend(&mut child, channel, note);
         let is_gone = processes::kill_all(&mut child);
         let mut transcript = watched?;
         if let Some(failure) = &mut transcript.failure {
@@ -142,12 +207,12 @@ impl Supervisor {
         Ok(transcript)
     }
 
-    fn watch(&self, child: &mut Child, mut channel: UnixStream) -> io::Result<Transcript> {
+    fn attend(&self, child: &mut Child, mut channel: UnixStream, note: Note) -> io::Result<Transcript> {
         let mut chatter = child.stderr.take().ok_or(io::ErrorKind::BrokenPipe)?;
         fcntl(&channel, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         fcntl(&chatter, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         let (mut events, mut pending, mut output) = (Vec::new(), Vec::new(), Output::default());
-        let (mut call, mut allowed, mut started) = (None, self.timeout * BUILD_FACTOR, Instant::now());
+        let (mut call, mut deadline) = (None, Deadline::new(self.timeout * BUILD_FACTOR));
         let (mut open, mut received) = ([true, true], 0);
         let ending = loop {
             let pipes = [channel.as_fd(), chatter.as_fd()].into_iter().zip(open).filter(|(_, open)| *open);
@@ -161,13 +226,18 @@ impl Supervisor {
                 pending.extend(if received > MAX_EVENT_BYTES { &[] } else { bytes });
             });
             open[1] = drain(&mut chatter, |bytes| output.push(bytes));
-            while let Some(end) = memchr::memchr(b'\n', &pending) {
-                let line: Vec<u8> = pending.drain(..=end).collect();
-                match serde_json::from_slice(&line) {
+            let whole: Vec<u8> = pending.drain(..memchr::memrchr(b'\n', &pending).map_or(0, |end| end + 1)).collect();
+            for line in whole.split_inclusive(|byte| *byte == b'\n') {
+                match serde_json::from_slice(line) {
                     Ok(Event::Done) => return Ok(Transcript { events, last_output: output.take(), failure: None }),
                     Ok(Event::Call { name, compiles }) => {
-                        (call, allowed, started) =
-                            (Some(name), self.timeout * if compiles { BUILD_FACTOR } else { 1 }, Instant::now());
+                        call = Some(name);
+                        deadline = Deadline::new(self.timeout * if compiles { BUILD_FACTOR } else { 1 });
+                    }
+                    Ok(Event::Access(access)) => {
+                        // These are not kept, so they do not count against the limit.
+                        received -= line.len();
+                        note(access);
                     }
                     Ok(event) => {
                         events.push((event, output.take()));
@@ -175,7 +245,7 @@ impl Supervisor {
                         let _ = channel.write_all(b"\n");
                     }
                     // A preloaded library printed before the child could redirect it.
-                    Err(_) => output.push(&line),
+                    Err(_) => output.push(line),
                 }
             }
             match status.map(|status| (status.signal(), status.code())) {
@@ -185,9 +255,11 @@ impl Supervisor {
                     };
                 }
                 Some((None, status)) => break Ending::Exited { status: status.unwrap_or(0) },
-                None if started.elapsed() < allowed => {}
-                None if processes::is_computing(WATCH) => break Ending::Busy { seconds: allowed.as_secs_f64() },
-                None => break Ending::Hung { seconds: allowed.as_secs_f64() },
+                None => {
+                    if let Some(ending) = deadline.check() {
+                        break ending;
+                    }
+                }
             }
         };
         let last_output = output.take();

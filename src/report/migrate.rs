@@ -26,6 +26,8 @@ fn stand_in(place: &str) -> Option<Value> {
         (".content", json!({"unusable": unchecked})),
         ("miss", unchecked),
         (".probe", json!({"state": "impossible", "reason": reason})),
+        (".investigation", Value::Null),
+        (".learnt", Value::Null),
         (".acl", json!([])),
         (".cgroup", json!({"version": "unknown"})),
         (".origin", json!({"kind": "variable", "name": "an unknown source"})),

@@ -45,6 +45,11 @@ impl Rules {
         known.find(|(pattern, _)| crate::text::glob_matches(pattern, symbol)).map(|(_, library)| &**library)
     }
 
+    /// The variables that move a kernel cache.
+    pub fn cache_variables(&self) -> impl Iterator<Item = &str> {
+        self.stacks.iter().flat_map(|stack| &stack.cache_variables).map(|name| &**name).chain(["XDG_CACHE_HOME"])
+    }
+
     /// The first known message in a line, with the stack that prints it.
     pub fn message(&self, line: &str) -> Option<(&Stack, &Message)> {
         self.stacks.iter().find_map(|stack| Some((stack, stack.messages.iter().find(|message| message.matches(line))?)))

@@ -121,7 +121,7 @@ pub enum Purpose {
 }
 
 /// Something that the driver opens at run time, which `DT_NEEDED` does not show.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PartRule {
     pub name: String,
@@ -277,6 +277,12 @@ pub struct Quirk {
 }
 
 impl Stack {
+    /// Stands in for a rule, for a driver of which only these nodes are known. Nothing if one is no plain path.
+    pub fn needing_nodes(name: &str, nodes: &[String]) -> Option<Self> {
+        let rule = serde_json::json!({"id": "unknown", "name": name, "source": "", "node": [{"paths": nodes}]});
+        Self::deserialize(rule).ok()
+    }
+
     pub fn names_library(&self, name: &str) -> bool {
         self.libraries.iter().any(|pattern| glob_matches(pattern, name))
     }

@@ -2,6 +2,7 @@
 
 mod hostile;
 mod interface;
+mod investigation;
 mod probe;
 mod reports;
 

@@ -7,12 +7,17 @@ use std::time::Duration;
 use crate::{Place, Ran};
 
 /// `--no-hardware`, so that a GPU in this machine changes nothing.
-const PROBE: &str =
+pub const PROBE: &str =
     "LD_LIBRARY_PATH=$PWD MOCK_PIDS=$PWD/pids TMPDIR=$PWD/tmp exec cldoctor --no-hardware --format json";
 
 fn with_fault(fault: &str, call: &str) -> Place {
+    needing(fault, call, "")
+}
+
+/// `what` goes through a shell that runs in the place.
+pub fn needing(fault: &str, call: &str, what: &str) -> Place {
     let (place, source) = (Place::empty(), concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/drivers/mock.c"));
-    let flags = format!("-DFAULT='\"{fault}\"' -DIN='\"{call}\"'");
+    let flags = format!("-DFAULT='\"{fault}\"' -DIN='\"{call}\"' -DWHAT='\"'{what}'\"' -pthread");
     place
         .shell(&format!("mkdir pids tmp; cc -w -shared -fPIC -Wl,-Bsymbolic {flags} '{source}' -o libOpenCL.so.1"))
         .exits(0);
@@ -24,7 +29,7 @@ fn names(directory: &Path) -> Vec<String> {
 }
 
 #[track_caller]
-fn assert_nothing_is_left(place: &Place) {
+pub fn assert_nothing_is_left(place: &Place) {
     assert_eq!(names(&place.path("tmp")), [""; 0]);
     assert!(names(&place.path("pids")).iter().all(|pid| !Path::new("/proc").join(pid).exists()));
 }
@@ -69,11 +74,11 @@ fn each_failure_is_named_with_its_call_and_the_drivers_output() {
 }
 
 #[test]
-fn a_driver_that_hangs_is_told_from_one_that_is_still_computing() {
+fn a_driver_that_hangs_or_computes_for_ever_is_an_error() {
     let hung = at_the_deadline("hang", "clCreateContext", "hangs in clCreateContext").exits(1);
     assert_eq!(hung.errors(), ["driver-hang"]);
-    let busy = at_the_deadline("spin", "clBuildProgram", "still computing in clBuildProgram").exits(0);
-    assert!(busy.json()["verdict"] == "unverified" && busy.stdout.contains("probe-unfinished"), "{}", busy.stdout);
+    let spinning = at_the_deadline("spin", "clCreateContext", "still computing in clCreateContext").exits(1);
+    assert_eq!(spinning.errors(), ["driver-hang"]);
 }
 
 #[test]

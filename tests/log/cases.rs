@@ -181,6 +181,31 @@ fn short_pastes_are_recognised() {
 }
 
 #[test]
+fn an_unknown_vendors_strace_is_weighed_like_a_watched_run() {
+    let start = open("/etc/OpenCL/vendors/acme.icd", "3")
+        + "read(3, \"/opt/acme/libacme.so\\n\", 4096) = 21\n"
+        + &open("/opt/acme/libacme.so", "4")
+        + "mprotect(0x7f00, 4096, PROT_READ) = 0\n"
+        + &open("/opt/acme/tuning.bin", "-1 ENOENT (No such file or directory)")
+        + &open("/opt/acme/chips.bin", "5");
+    let absent = "-1 ENOENT (No such file or directory)";
+    for (id, last) in [
+        ("runtime-part-missing", open("/opt/acme/table.bin", absent)),
+        ("device-node-missing", open("/dev/acme0", absent)),
+        ("daemon-unreachable", format!("connect(5, {{sa_family=AF_UNIX, sun_path=\"/run/acme\"}}, 110) = {absent}\n")),
+        (
+            "device-call-fails",
+            open("/dev/acme0", "6") + "ioctl(6, _IOC(0, 0x41, 0x1, 0), 0) = -1 EINVAL (Invalid argument)\n",
+        ),
+        ("no-platforms", open("/root/.acmerc", absent)),
+    ] {
+        let diagnosis = diagnose(format!("{start}{last}clGetPlatformIDs (-1001)\n"));
+        assert_eq!(outline(&diagnosis)[0], format!("error {id}"), "{last}");
+        assert_eq!(outline(&diagnose(format!("{start}{last}"))), ["note nothing-recognised"], "{last}");
+    }
+}
+
+#[test]
 fn the_command_reads_standard_input_and_sets_its_status() {
     let run = |arguments: &[&str], paste: &str| {
         let mut command = Command::new(env!("CARGO_BIN_EXE_cldoctor"));

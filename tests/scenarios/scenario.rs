@@ -307,6 +307,12 @@ impl Scenario {
         }
         let mut value = serde_json::to_value(facts).unwrap();
         for (pointer, replacement) in &self.overrides {
+            // A field that is empty is left out of a report.
+            if let Some((parent, field)) = pointer.rsplit_once('/')
+                && let Some(serde_json::Value::Object(fields)) = value.pointer_mut(parent)
+            {
+                fields.entry(field).or_insert(serde_json::Value::Null);
+            }
             *value.pointer_mut(pointer).unwrap_or_else(|| panic!("no fact at {pointer}")) =
                 serde_json::from_str(replacement).unwrap();
         }

@@ -40,6 +40,14 @@ pub fn compile(source: &str, output: &str, flags: &str) {
     .succeeded();
 }
 
+/// A directory with the program `judge`, which runs a kernel.
+pub fn with_judge() -> TempDir {
+    let (directory, tree) = (scratch(), crate::support::tree("amd64"));
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/drivers/judge.c");
+    shell(&format!("cc {source} {tree}{LIBS}/libOpenCL.so.1 -o {}/judge", directory.path().display())).succeeded();
+    directory
+}
+
 pub struct Container {
     pub name: String,
     _removal: Cleanup,

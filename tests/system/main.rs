@@ -9,5 +9,7 @@ mod linker_support;
 mod linker_trees;
 mod loaders;
 mod logs;
+mod removals;
 mod repairs;
 mod support;
+mod watching;

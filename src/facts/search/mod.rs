@@ -84,7 +84,7 @@ pub struct SearchResults {
     pub missing: BTreeMap<String, Lead>,
     /// From an undefined symbol to a library that defines it.
     pub symbol_providers: BTreeMap<String, String>,
-    /// From a library that lacks a version or a symbol to another copy that has it.
+    /// From a library that lacks a version, a symbol or the entry point to another copy that has it.
     pub newer_copies: BTreeMap<String, String>,
     /// From a path to its package, for files that a fix may have to replace.
     pub owners: BTreeMap<String, Owner>,
@@ -178,17 +178,27 @@ impl<'d> LibrarySearch<'d> {
 
     /// Adds a lead for each missing name that has none yet.
     fn investigate(&self, software: &Software, results: &mut SearchResults) {
-        for closure in software.closures() {
+        // A part is opened by its driver.
+        let of_parts = software.drivers.iter().flat_map(|it| it.parts.iter().map(|part| (part, it.file())));
+        let opened = of_parts.clone().filter(|(part, _)| !part.is_of_other_builds());
+        let opened = opened.filter_map(|(part, driver)| Some((part.closure.as_ref()?, driver)));
+        let linked = software.app.iter().map(|app| &app.closure).chain([&software.loader.closure]);
+        let linked = linked.chain(software.drivers.iter().map(|driver| &driver.closure));
+        for (closure, opener) in opened.chain(linked.map(|closure| (closure, None))) {
             for (index, library) in closure.missing() {
                 if !results.missing.contains_key(&library.name) && results.missing.len() < MAX_CLUES {
-                    let chain: Vec<&str> = closure.ancestors(index).filter_map(|(_, parent)| parent.file()).collect();
-                    results.missing.insert(library.name.clone(), self.lead(library, &chain));
+                    let chain = closure.ancestors(index).filter_map(|(_, parent)| parent.file());
+                    results
+                        .missing
+                        .insert(library.name.clone(), self.lead(library, &Vec::from_iter(chain.chain(opener))));
                 }
             }
         }
-        for part in software.drivers.iter().flat_map(|driver| &driver.parts).filter(|part| part.closure.is_none()) {
+        for (part, driver) in of_parts.filter(|(part, _)| part.closure.is_none()) {
+            let Some(first) = part.sought.first() else { continue };
             let owner = part.sought.iter().find_map(|pattern| self.packages.owner_of_lost(pattern));
-            results.missing.extend(part.sought.first().map(|first| (first.clone(), Lead { owner, ..Lead::default() })));
+            let provider = self.packages.provider(path::name(first), driver.as_slice());
+            results.missing.insert(first.clone(), Lead { owner, provider, ..Lead::default() });
         }
     }
 
@@ -299,6 +309,11 @@ impl<'d> LibrarySearch<'d> {
                 self.find_versions(problem, results);
                 suspects.push(&problem.provider);
             }
+        }
+        for driver in software.drivers.iter().filter(|driver| driver.entry_point == driver::EntryPoint::Absent) {
+            let copies = self.configured().iter().map(|directory| path::join(directory, &driver.name));
+            let mut drivers = copies.filter(|copy| driver::exports(self.linker, copy, ENTRY_POINT) == Some(true));
+            results.newer_copies.extend(driver.file().map(str::to_owned).zip(drivers.next()));
         }
         let stub = software.loader.identity.as_ref().filter(|first| first.kind == LoaderKind::Stub);
         suspects.extend(stub.map(|stub| stub.path.as_str()));

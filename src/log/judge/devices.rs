@@ -7,7 +7,7 @@ use crate::catalog::messages::{self, Oddity};
 use crate::catalog::probe::{self, Culprit};
 use crate::catalog::runtime::{self, Off};
 use crate::catalog::{kernel, loader};
-use crate::facts::parts::{Cache, CacheFault};
+use crate::facts::cache::{Cache, CacheFault};
 use crate::finding::{Finding, Severity};
 use crate::log::paste::Quote;
 use crate::rules::{Meaning, Stack};

@@ -112,7 +112,7 @@ fn by_role(case: &Case, lack: &Lack) -> Option<Finding> {
                 is_mentioned: true,
                 ..Part::default()
             };
-            runtime::part_missing(advisor, DriverName::of_stack(stack), stack, rule, &part)
+            runtime::part_missing(advisor, DriverName::of_stack(stack), rule, &part)
         }
         _ => return None,
     };

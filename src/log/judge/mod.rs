@@ -10,6 +10,7 @@ mod libraries;
 mod linker;
 mod nodes;
 mod outcome;
+mod refusals;
 mod registry;
 mod system;
 
@@ -80,14 +81,14 @@ fn judge(seen: &Seen, system: &Revealed, advisor: &Advisor) -> Vec<Finding> {
     // 1. Read: what the paste shows outright.
     let mut findings: Vec<Finding> = CHECKS.iter().flat_map(|check| check(case)).collect();
     // 2. Infer: weaker signs count only while no error explains the failure.
-    for infer in [libraries::check, devices::check] {
+    for infer in [libraries::check, devices::check, refusals::check] {
         findings.extend(infer(case, findings.iter().any(Finding::is_error)));
     }
     findings.sort_by_key(|finding| finding.kind.stage);
     // 3. Explain: what programs reported goes beneath its cause.
     let mut symptoms = outcome::symptoms(case);
     symptoms.iter_mut().for_each(|symptom| causes::file_beneath(symptom, &findings));
-    findings.extend(symptoms.into_iter().map(|symptom| outcome::with_loose_ends(case, symptom)));
+    findings.extend(symptoms.into_iter().map(|symptom| refusals::with_loose_ends(case, symptom)));
     // 4. Build errors stand by themselves.
     findings.extend(build::check(case));
     if findings.is_empty() && !has_device {

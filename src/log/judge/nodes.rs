@@ -9,8 +9,9 @@ use crate::examined::user::{Credentials, Ownership, READ, WRITE};
 use crate::facts::hardware::{Binding, Chip};
 use crate::finding::{Finding, Severity, StageName, Subject};
 use crate::log::paste::Quote;
-use crate::log::seen::{Entry, Errno, Node, names_node};
+use crate::log::seen::{Entry, Node, names_node};
 use crate::rules::{Meaning, NodeRule, Stack};
+use crate::trace::Errno;
 
 /// A listing and `id` show names, so these numbers stand in for the kernel's rule: the user's own, and any other.
 const OWN_ID: u32 = 1;
@@ -28,7 +29,7 @@ fn in_numbers(case: &Case, entry: &Entry) -> (Credentials, Ownership) {
 /// What stands in the way, and whether that is certain.
 fn barrier(case: &Case, node: &Node) -> Option<(Errno, bool)> {
     // A node that is listed and yet absent is on the host, and not in the container.
-    if let Some((errno, _)) = node.failure.as_ref().filter(|(errno, _)| *errno != Errno::Other) {
+    if let Some((errno, _)) = node.failure.as_ref().filter(|(errno, _)| *errno >= Errno::Absent) {
         return Some((*errno, true));
     }
     let entry = node.entry.as_ref()?;
@@ -64,7 +65,13 @@ fn rival<'c>(case: &Case<'c>, stack: &Stack) -> Option<(Finding, &'c Quote)> {
 }
 
 /// The finding for a node that gives `errno`, with `quotes` and any other lines that it rests on.
-fn explain<'c>(case: &Case<'c>, node: Needed, rule: &NodeRule, errno: Errno, mut quotes: Vec<&'c Quote>) -> Finding {
+pub fn explain<'c>(
+    case: &Case<'c>,
+    node: Needed,
+    rule: &NodeRule,
+    errno: Errno,
+    mut quotes: Vec<&'c Quote>,
+) -> Finding {
     let advisor = case.advisor;
     let finding = match (errno, case.seen.kernel.refused_nodes.get(node.path), rival(case, node.stack)) {
         (Errno::Denied, Some(denial), _) => {
@@ -81,7 +88,7 @@ fn explain<'c>(case: &Case<'c>, node: Needed, rule: &NodeRule, errno: Errno, mut
             finding
         }
         (Errno::NoDevice, ..) => device::without_driver(advisor, node),
-        (Errno::Absent | Errno::Other, ..) => device::node_missing(advisor, node, &[], false),
+        _ => device::node_missing(advisor, node, &[], false),
     };
     finding.quoting(quotes)
 }
@@ -129,12 +136,12 @@ fn of_complaints(case: &Case, stack: &Stack) -> Option<Finding> {
     let (rule, quotes) = (stack.nodes.first()?, complaints(case, stack));
     let node = Needed { stack, path: rule.paths.first()?, file: None };
     let said: String = quotes.iter().flat_map(|quote| quote.text.split(' ')).collect();
-    let reason = Errno::REASONS.into_iter().find(|(words, _)| said.contains(&words.replace(' ', "")));
+    let reason = Errno::of_files().find(|(_, words)| said.contains(&words.replace(' ', "")));
     // A node that is listed exists, so it is the user or the container that is refused.
     let is_listed = case.seen.nodes.get(node.path).is_some_and(|known| known.entry.is_some());
     let guess = if is_listed && case.advisor.runtime.is_none() { Errno::Denied } else { Errno::Absent };
     quotes.first()?;
-    let mut finding = explain(case, node, rule, reason.map_or(guess, |(_, errno)| errno), quotes);
+    let mut finding = explain(case, node, rule, reason.map_or(guess, |(errno, _)| errno), quotes);
     if reason.is_none() && finding.kind.stage == StageName::Device {
         finding = node.for_unknown_reason(finding);
     }

@@ -4,7 +4,7 @@ use super::Case;
 use crate::catalog::error_codes::DEVICE_NOT_FOUND;
 use crate::catalog::{paste, probe};
 use crate::finding::{Finding, Severity};
-use crate::log::seen::{Failure, Phase};
+use crate::log::seen::Failure;
 
 const MAX_FAILURES: usize = 4;
 /// From CL_INVALID_MEM_OBJECT to CL_INVALID_VALUE.
@@ -30,14 +30,4 @@ pub fn symptoms(case: &Case) -> Vec<Finding> {
         symptoms.push(paste::failed_call(&failure.call, failure.code, platform).quoting([&failure.quote]));
     }
     symptoms
-}
-
-/// A symptom without a cause gets the libraries that were last sought in vain.
-pub fn with_loose_ends(case: &Case, symptom: Finding) -> Finding {
-    let mut misses: Vec<_> = case.seen.misses.values().filter(|miss| miss.phase == Phase::Running).collect();
-    if symptom.caused_by.is_some() || !symptom.is_error() || !case.found_nothing || misses.is_empty() {
-        return symptom;
-    }
-    misses.sort_by_key(|miss| std::cmp::Reverse((miss.quote.line, &miss.path)));
-    paste::with_optional_misses(symptom).citing(misses.into_iter().map(|miss| &miss.quote))
 }

@@ -10,8 +10,9 @@ use crate::facts::icd::Reading;
 use crate::facts::loader::{STANDARD_DIRECTORY, VENDORS};
 use crate::facts::registry::{Content, IcdFile, IcdLocation};
 use crate::finding::{Finding, Severity};
-use crate::log::seen::{Errno, IcdRead};
+use crate::log::seen::IcdRead;
 use crate::path;
+use crate::trace::Errno;
 use crate::tree::{Kind, Miss};
 
 const ELF_MAGIC: &str = "\x7fELF";

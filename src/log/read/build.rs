@@ -5,7 +5,8 @@ use super::Cues;
 use crate::elf::Abi;
 use crate::facts::loader::is_opencl_function;
 use crate::log::paste::Cursor;
-use crate::log::seen::{Seen, is_library, is_loader, note, push_new};
+use crate::log::seen::{Seen, is_loader, note, push_new};
+use crate::trace::is_library;
 
 pub const CUES: Cues = &[
     (&["cannot find -lOpenCL", "unable to find library -lOpenCL"], library),

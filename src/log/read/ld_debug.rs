@@ -2,8 +2,9 @@
 
 use super::Cues;
 use crate::log::paste::{Cursor, Quote};
-use crate::log::seen::{Defect, Phase, Seen, is_library, is_loader, remember};
+use crate::log::seen::{Defect, Phase, Seen, is_loader, remember};
 use crate::path;
+use crate::trace::is_library;
 
 pub const CUES: Cues = &[
     (&["find library="], find),

@@ -3,8 +3,9 @@
 
 use super::{Cues, reason};
 use crate::log::paste::Cursor;
-use crate::log::seen::{Complaint, Defect, Errno, LinkerMessage, MAX_ITEMS, Seen, is_library, remember};
+use crate::log::seen::{Complaint, Defect, LinkerMessage, MAX_ITEMS, Seen, remember};
 use crate::path;
+use crate::trace::{Errno, is_library};
 
 pub const CUES: Cues = &[
     (&["ldd"], ldd_command),

@@ -4,9 +4,10 @@
 use super::{Cues, reason};
 use crate::facts::loader::STANDARD_DIRECTORY;
 use crate::log::paste::Cursor;
-use crate::log::seen::{Entry, Errno, Identity, MAX_ITEMS, Seen};
+use crate::log::seen::{Entry, Identity, MAX_ITEMS, Seen};
 use crate::path;
 use crate::text::glob_matches;
+use crate::trace::Errno;
 
 pub const CUES: Cues = &[
     (&["crw", "cr--", "c---", "drwx", "dr-x", "lrwx", "-rw-r", "-rw--", "-rwxr"], entry),

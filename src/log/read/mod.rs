@@ -17,9 +17,10 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind};
 
 use self::clues::Clue;
 use super::paste::{Cursor, Text, squeeze};
-use super::seen::{Errno, Seen, push_new};
+use super::seen::{Seen, push_new};
 use crate::catalog::error_codes::STATUSES;
 use crate::rules::{Message, Rules, Stack};
+use crate::trace::Errno;
 
 /// Gives up with `None` where the text is not what its cue promised.
 type Parser = fn(&mut Seen, Cursor) -> Option<()>;
@@ -45,7 +46,7 @@ fn finder(texts: &[String], kind: AhoCorasickKind) -> Result<AhoCorasick, aho_co
 
 /// A reason as `strerror` words it.
 fn reason(at: &mut Cursor) -> Option<Errno> {
-    Errno::REASONS.into_iter().find(|(text, _)| at.eat(text)).map(|(_, errno)| errno)
+    Errno::of_files().find(|(_, words)| at.eat(words)).map(|(errno, _)| errno)
 }
 
 fn holds(line: Cursor, message: &Message) -> bool {

@@ -7,14 +7,15 @@ use goblin::elf::header::{ELFCLASS64, EM_X86_64, machine_to_str};
 
 use super::Cues;
 use crate::facts::loader::STANDARD_DIRECTORY;
-use crate::log::paste::Cursor;
-use crate::log::seen::{Defect, Errno, IcdRead, MAX_ITEMS, Phase, Seen, is_library};
+use crate::log::paste::{Cursor, Quote};
+use crate::log::seen::{Defect, IcdRead, MAX_ITEMS, Phase, Seen};
 use crate::path;
+use crate::trace::{Access, Call, Errno, Ledger, is_library, is_node};
 
 pub const CUES: Cues = &[
-    (&["open(", "open64(", "openat(", "openat2("], |seen, at| call(seen, at, Access::Open)),
+    (&["open(", "open64(", "openat(", "openat2("], |seen, at| call(seen, at, Call::Open)),
     (&["access(", "faccessat(", "faccessat2(", "stat(", "stat64(", "statx(", "fstatat(", "fstatat64("], |seen, at| {
-        call(seen, at, Access::Look)
+        call(seen, at, Call::Look)
     }),
     (&["mkdir(", "mkdirat("], make_directory),
     (&["<... open resumed", "<... openat resumed", "<... openat2 resumed"], resumed),
@@ -22,6 +23,8 @@ pub const CUES: Cues = &[
     (&["getdents(", "getdents64("], directory_entries),
     (&[", PROT_READ) = 0"], relocated),
     (&["execve("], new_program),
+    (&["sun_path="], connect),
+    (&["ioctl("], ioctl),
     (&["+++ killed by SIG"], killed),
 ];
 
@@ -31,12 +34,6 @@ const MAX_UNFINISHED: usize = 1024;
 /// What glibc and musl read of a library first, with 32 and with 64 bits.
 const HEADER_READS: [u32; 4] = [512, 832, 936, 960];
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Access {
-    Open,
-    Look,
-}
-
 #[derive(Default)]
 pub struct Trace {
     pub has_calls: bool,
@@ -44,7 +41,11 @@ pub struct Trace {
     /// The trace is not filtered, so it shows when a library has been linked.
     pub shows_relocation: bool,
     /// A directory that a running driver could not make.
-    pub unmade: Option<(String, crate::log::paste::Quote)>,
+    pub unmade: Option<(String, Quote)>,
+    /// The calls from the first driver on.
+    pub ledger: Ledger<Quote>,
+    /// By descriptor, the nodes that are open.
+    nodes: HashMap<u32, String>,
     /// By process: the file, and whether it was opened as a directory.
     unfinished: HashMap<u32, (String, bool)>,
     /// The library or `.icd` file whose first read is still to come.
@@ -73,16 +74,8 @@ fn outcome(at: &mut Cursor) -> Option<Outcome> {
     if !at.eat("-1") {
         return at.number().map(Outcome::Done);
     }
-    let names = [
-        ("ENOENT", Errno::Absent),
-        ("EACCES", Errno::Denied),
-        ("EPERM", Errno::NotPermitted),
-        ("ENXIO", Errno::NoDevice),
-        ("ENODEV", Errno::NoDevice),
-        ("EISDIR", Errno::WrongKind),
-        ("ENOTDIR", Errno::WrongKind),
-    ];
-    Some(Outcome::Failed(names.into_iter().find(|(name, _)| at.eat(name)).map_or(Errno::Other, |(_, errno)| errno)))
+    let known = Errno::KNOWN.into_iter().find(|(_, name, _)| at.eat(name));
+    Some(Outcome::Failed(known.map_or(Errno::Other, |(errno, ..)| errno)))
 }
 
 /// The first string among the arguments.
@@ -106,34 +99,71 @@ fn process(at: Cursor) -> u32 {
     start.rewound().number().unwrap_or(0)
 }
 
-fn call(seen: &mut Seen, mut at: Cursor, access: Access) -> Option<()> {
+/// Hands a call to the ledger, as the watcher does. What a program does after it has reported a failure is no cause.
+fn record(seen: &mut Seen, call: Call, file: &str, outcome: &Outcome, at: &Cursor) {
+    let errno = match outcome {
+        _ if seen.drivers.is_empty() || !seen.run.no_platforms.is_empty() || !seen.run.failures.is_empty() => return,
+        Outcome::Unfinished => return,
+        Outcome::Failed(errno) => Some(*errno),
+        Outcome::Done(descriptor) => {
+            let nodes = &mut seen.trace.nodes;
+            if call == Call::Open && is_node(file) && nodes.len() < MAX_ITEMS {
+                nodes.insert(*descriptor, file.to_owned());
+            } else if call == Call::Open && !nodes.is_empty() {
+                nodes.remove(descriptor);
+            }
+            None
+        }
+    };
+    seen.trace.ledger.add(&Access { call, path: file.into(), errno, helper: None }, || at.quote());
+}
+
+fn connect(seen: &mut Seen, mut at: Cursor) -> Option<()> {
+    let socket = string(&mut at)?.squeezed();
+    let outcome = outcome(&mut at)?;
+    record(seen, Call::Connect, &socket, &outcome, &at);
+    Some(())
+}
+
+fn ioctl(seen: &mut Seen, mut at: Cursor) -> Option<()> {
+    let node = seen.trace.nodes.get(&at.number()?)?.clone();
+    let outcome = outcome(&mut at)?;
+    record(seen, Call::Ioctl, &node, &outcome, &at);
+    Some(())
+}
+
+fn call(seen: &mut Seen, mut at: Cursor, access: Call) -> Option<()> {
     let start = at;
     let file = string(&mut at)?.squeezed();
-    if access == Access::Look && !file.starts_with("/dev/") && !is_vendor_directory(&file) {
+    if file.is_empty() {
         return None;
     }
     let arguments = at;
     let outcome = outcome(&mut at)?;
+    record(seen, access, &file, &outcome, &at);
+    if access == Call::Look && !is_node(&file) && !is_vendor_directory(&file) {
+        return None;
+    }
     let has = |flag: &str| {
         let length = at.squeezed().len().saturating_sub(arguments.squeezed().len());
         memchr::memmem::find(arguments.ahead(length), flag.as_bytes()).is_some()
     };
     seen.trace.has_calls = true;
     match (access, outcome) {
-        (Access::Open, Outcome::Unfinished) if seen.trace.unfinished.len() < MAX_UNFINISHED => {
+        (Call::Open, Outcome::Unfinished) if seen.trace.unfinished.len() < MAX_UNFINISHED => {
             seen.trace.unfinished.insert(process(start), (file.to_string(), has("O_DIRECTORY")));
         }
         (_, Outcome::Unfinished) => {}
-        (Access::Open, outcome) => {
+        (Call::Open, outcome) => {
             let is_directory = matches!(outcome, Outcome::Done(_)) && !is_library(&file) && has("O_DIRECTORY");
             opened(seen, &file, is_directory, outcome, &at);
         }
-        (Access::Look, outcome) if is_vendor_directory(&file) => opened(seen, &file, false, outcome, &at),
-        (Access::Look, Outcome::Failed(errno)) => seen.node_failed(&file, errno, true, &at),
-        (Access::Look, Outcome::Done(_)) if has("S_IFDIR") || has("S_IFREG") => {
+        (_, outcome) if is_vendor_directory(&file) => opened(seen, &file, false, outcome, &at),
+        (_, Outcome::Failed(errno)) => seen.node_failed(&file, errno, true, &at),
+        (_, Outcome::Done(_)) if has("S_IFDIR") || has("S_IFREG") => {
             seen.node_failed(&file, Errno::WrongKind, true, &at);
         }
-        (Access::Look, Outcome::Done(_)) => {}
+        (_, Outcome::Done(_)) => {}
     }
     Some(())
 }
@@ -141,6 +171,7 @@ fn call(seen: &mut Seen, mut at: Cursor, access: Access) -> Option<()> {
 fn resumed(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     let (file, is_directory) = seen.trace.unfinished.remove(&process(at))?;
     let outcome = outcome(&mut at)?;
+    record(seen, Call::Open, &file, &outcome, &at);
     opened(seen, &file, is_directory, outcome, &at);
     Some(())
 }
@@ -287,7 +318,7 @@ fn directory_entries(seen: &mut Seen, mut at: Cursor) -> Option<()> {
 fn make_directory(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     let directory = string(&mut at)?.squeezed();
     if let Outcome::Failed(errno) = outcome(&mut at)?
-        && (errno != Errno::Other || at.eat("EROFS"))
+        && (errno >= Errno::Absent || at.eat("EROFS"))
         && !seen.drivers.is_empty()
     {
         seen.trace.unmade.get_or_insert_with(|| (directory.into_owned(), at.quote()));
@@ -301,9 +332,18 @@ fn relocated(seen: &mut Seen, _: Cursor) -> Option<()> {
     (seen.phase == Phase::Loading).then(|| seen.enter(Phase::Running, None))
 }
 
-fn new_program(seen: &mut Seen, at: Cursor) -> Option<()> {
+fn new_program(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     (seen.trace.machine, seen.trace.shows_relocation) = (None, false);
-    at.sees("\"").then(|| seen.enter(Phase::Running, None))
+    if !at.sees("\"") {
+        return None;
+    }
+    seen.enter(Phase::Running, None);
+    let program = string(&mut at)?.squeezed();
+    // The arguments are strings too.
+    at.until(b']')?;
+    let outcome = outcome(&mut at)?;
+    record(seen, Call::Execute, &program, &outcome, &at);
+    Some(())
 }
 
 fn killed(seen: &mut Seen, mut at: Cursor) -> Option<()> {

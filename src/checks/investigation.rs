@@ -1,0 +1,94 @@
+//! The faults that watching and experiments found, and that no file shows. Lost files and nodes are not among them:
+//! those have become parts and nodes of their driver, for the other checks to judge.
+
+use super::{Context, Draft, Impact, Installed, Proof};
+use crate::catalog::investigation::{self, Layer};
+use crate::catalog::loader;
+use crate::catalog::unchecked::{Unchecked, not_checked};
+use crate::facts::investigation::{Change, Experiment, Investigation, Watched};
+use crate::facts::loader::LAYERS;
+use crate::finding::Finding;
+use crate::probe::Limit;
+use crate::text;
+use crate::trace::Wanted;
+
+fn blocking(installed: Option<Installed>, finding: Finding) -> Draft {
+    installed.map_or(Impact::Everything, |it| Impact::Files(it.id)).of(finding).overruled_by(Proof::AllSound)
+}
+
+fn discovered(context: &Context, all: &Investigation, experiment: &Experiment) -> Vec<Draft> {
+    let advisor = &context.advisor;
+    let helped: Vec<Installed> =
+        context.drivers().filter(|it| experiment.helped.iter().any(|key| key == it.driver.key())).collect();
+    let names = &Vec::from_iter(helped.iter().map(|installed| installed.name()));
+    let finding = |change: &Change| match change {
+        Change::Unset { variable } if variable == LAYERS => {
+            Some(investigation::layer_breaks(advisor, Layer::Variable(variable), names))
+        }
+        Change::Unset { variable } => Some(investigation::variable_breaks(advisor, variable, None, names)),
+        Change::Set { variable, value } => Some(investigation::variable_breaks(advisor, variable, Some(value), names)),
+        Change::LayerOff { file } => Some(investigation::layer_breaks(advisor, Layer::File(file), names)),
+        Change::Raise { limit } => {
+            Some(investigation::limit_breaks(advisor, all.limits.iter().find(|it| it.limit == *limit)?, names))
+        }
+        Change::Search { .. } | Change::Link { .. } | Change::IcdFile { .. } => None,
+    };
+    let mut drafts = Vec::new();
+    for finding in experiment.changes.iter().filter_map(finding) {
+        // Discovery fails as a whole, and no driver fails alone.
+        if context.probe().is_some_and(|it| it.failure.is_some() && it.trials.iter().all(|it| it.failure.is_none())) {
+            drafts.push(Impact::Everything.of(finding.clone()));
+        }
+        drafts.extend(
+            helped
+                .iter()
+                .map(|installed| Impact::Files(installed.id).of(finding.clone()).overruled_by(Proof::AllSound)),
+        );
+    }
+    drafts
+}
+
+fn blamed(context: &Context, all: &Investigation, watched: &Watched) -> Option<Draft> {
+    let advisor = &context.advisor;
+    let installed = context.drivers().find(|it| Some(it.driver.key()) == watched.driver.as_deref());
+    if let Some(memory) = watched.memory {
+        return Some(blocking(
+            installed,
+            investigation::out_of_memory(advisor, memory, installed.map(Installed::name)),
+        ));
+    }
+    let (refused, driver) = (watched.blamed.as_ref()?, installed?.name());
+    let finding = match refused.wanted() {
+        Wanted::Daemon => investigation::daemon_unreachable(advisor, driver, refused),
+        Wanted::Memory => {
+            let lowered = all.limits.iter().find(|it| matches!(it.limit, Limit::AddressSpace | Limit::Data))?;
+            investigation::limit_breaks(advisor, lowered, &[driver]).likely()
+        }
+        _ => return Some(Impact::Access(installed?.id).of(investigation::device_call_fails(driver, refused))),
+    };
+    Some(blocking(installed, finding))
+}
+
+/// A driver that a newer loader would take.
+fn needs_newer_loader(context: &Context, installed: Installed) -> Option<Draft> {
+    let (trial, loader) = (context.trial(installed)?, &context.icd_loader);
+    let is_old = loader.version.as_ref().is_some_and(|version| text::version_numbers(version) < vec![2, 3, 3]);
+    (trial.needs_icd2 && is_old).then(|| Impact::Files(installed.id).of(loader::too_old_for(loader, installed.name())))
+}
+
+pub fn check(context: &Context) -> Vec<Draft> {
+    let mut drafts = Vec::from_iter(context.drivers().filter_map(|installed| needs_newer_loader(context, installed)));
+    let Some(all) = &context.facts.investigation else { return drafts };
+    drafts
+        .extend(all.helpful().filter(|it| it.is_discovery).flat_map(|experiment| discovered(context, all, experiment)));
+    drafts.extend(all.watched.iter().filter_map(|watched| blamed(context, all, watched)));
+    let mut gaps =
+        Vec::from_iter(all.watched.iter().find_map(|it| it.watch.untraced.as_deref()).map(Unchecked::Untraced));
+    if !all.untrusted.is_empty() {
+        gaps.push(Unchecked::Untrusted(&all.untrusted));
+    }
+    if all.ran_out_of_trials {
+        gaps.push(Unchecked::OutOfTrials);
+    }
+    drafts.into_iter().chain(gaps.iter().map(|gap| not_checked(gap).into())).collect()
+}

@@ -1,0 +1,147 @@
+//! Makes changes visible to the probe alone, with variables and a temporary directory. Mounts would do more, but a
+//! container does not allow them.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::os::unix::fs::symlink;
+use std::path::Path;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tempfile::TempDir;
+
+use crate::advice::library::LIBRARY_PATH;
+use crate::examined::{Environment, Target};
+use crate::facts::investigation::Change;
+use crate::facts::loader::{Identity, LAYER_PATH, VENDOR_PATH, VENDORS};
+use crate::probe::Limit;
+use crate::{path, text};
+
+/// The files that the loader takes layers from.
+pub fn layer_files(target: &Target) -> Vec<String> {
+    target.glob(&path::join(target.variable(LAYER_PATH).unwrap_or("/etc/OpenCL/layers"), "*.lay"))
+}
+
+/// Stands in for a real directory: each entry is a link to the real one, except those that an experiment changes.
+/// The directories above it are made in the same way, since libraries find their files by relative paths.
+struct Mirror {
+    top: TempDir,
+    /// By real directory: from a name to what it is to be. Nothing takes the entry away.
+    edits: BTreeMap<String, BTreeMap<String, Option<Entry>>>,
+}
+
+enum Entry {
+    Link(String),
+    Line(String),
+}
+
+impl Mirror {
+    /// Returns the directory that stands in for the file's.
+    fn edit(&mut self, file: &str, entry: Option<Entry>) -> String {
+        let directory = path::parent(file);
+        self.edits.entry(directory.to_owned()).or_default().insert(path::name(file).to_owned(), entry);
+        format!("{}{directory}", text::from_os(self.top.path()))
+    }
+
+    fn build(&self, target: &Target) -> io::Result<()> {
+        let inside = |real: &str| self.top.path().join(text::to_os(real.trim_start_matches('/')));
+        let mut directories = Vec::new();
+        for directory in self.edits.keys() {
+            std::fs::create_dir_all(inside(directory))?;
+            directories.extend(Path::new(directory).ancestors().map(text::from_os));
+        }
+        for (directory, entries) in &self.edits {
+            for (name, entry) in entries {
+                match entry {
+                    Some(Entry::Link(to)) => symlink(text::to_os(to), inside(&path::join(directory, name)))?,
+                    Some(Entry::Line(line)) => {
+                        let mut file = std::fs::File::create_new(inside(&path::join(directory, name)))?;
+                        io::Write::write_all(&mut file, &text::to_bytes(&format!("{line}\n")))?;
+                    }
+                    None => {}
+                }
+            }
+        }
+        // These links come last, so that nothing above can be written through one.
+        for directory in text::unique(&directories) {
+            let is_edited = |name: &String| self.edits.get(directory).is_some_and(|entries| entries.contains_key(name));
+            for real in
+                target.names(directory).iter().filter(|name| !is_edited(name)).map(|name| path::join(directory, name))
+            {
+                if !directories.contains(&real) {
+                    symlink(text::to_os(&real), inside(&real))?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+pub struct Bench {
+    pub environment: Environment,
+    pub raised: Vec<Limit>,
+    mirror: Mirror,
+}
+
+impl Bench {
+    /// Nothing if one of the changes cannot be made.
+    pub fn set_up(target: &Target, loader: Option<&Identity>, scratch: TempDir, changes: &[Change]) -> Option<Self> {
+        let mirror = Mirror { top: scratch, edits: BTreeMap::new() };
+        let mut bench = Self { environment: target.environment.clone(), raised: Vec::new(), mirror };
+        for change in changes {
+            match change {
+                Change::Set { variable, value } => _ = bench.environment.insert(variable.clone(), value.clone()),
+                Change::Unset { variable } => _ = bench.environment.remove(variable),
+                Change::Raise { limit } => bench.raised.push(*limit),
+                _ => {}
+            }
+        }
+        let chosen = [VENDORS, VENDOR_PATH].iter().find_map(|name| bench.environment.get(*name)).cloned();
+        for change in changes {
+            bench.change_files(target, loader, chosen.as_deref(), change)?;
+        }
+        bench.mirror.build(target).ok()?;
+        Some(bench)
+    }
+
+    /// `chosen` is the vendor directory that a variable names.
+    fn change_files(
+        &mut self,
+        target: &Target,
+        loader: Option<&Identity>,
+        chosen: Option<&str>,
+        change: &Change,
+    ) -> Option<()> {
+        // With a link or `..` in it, a path could lead out of the mirror.
+        let real = |file: &str| {
+            let real = target.in_real_directory(file);
+            (real.starts_with('/') && !real.split('/').any(|part| part == "..")).then_some(real)
+        };
+        let (variable, value) = match change {
+            Change::Search { directory } => (LIBRARY_PATH, directory.clone()),
+            Change::Link { link, to } => (LIBRARY_PATH, self.mirror.edit(&real(link)?, Some(Entry::Link(to.clone())))),
+            Change::LayerOff { file } => (LAYER_PATH, self.mirror.edit(&real(file)?, None)),
+            Change::IcdFile { file, library } => {
+                let loader = loader.filter(|loader| loader.reads(VENDORS))?;
+                if path::parent(file) != chosen.unwrap_or(loader.directory()).trim_end_matches('/') {
+                    return None;
+                }
+                (VENDORS, self.mirror.edit(&real(file)?, library.clone().map(Entry::Line)) + "/")
+            }
+            Change::Set { .. } | Change::Unset { .. } | Change::Raise { .. } => return Some(()),
+        };
+        // The linker would take such a name for a list, or for a variable.
+        if value.contains([':', ';', '$']) {
+            return None;
+        }
+        let rest = self.environment.get(variable).filter(|rest| variable == LIBRARY_PATH && !rest.is_empty());
+        self.environment.insert(variable.to_owned(), rest.map_or(value.clone(), |rest| format!("{value}:{rest}")));
+        Some(())
+    }
+
+    /// The same value, with the real directories in place of those that stood in for them.
+    pub fn in_real_terms<T: Serialize + DeserializeOwned>(&self, value: &T) -> Option<T> {
+        let top = serde_json::to_string(&text::from_os(self.mirror.top.path())).ok()?;
+        serde_json::from_str(&serde_json::to_string(value).ok()?.replace(top.trim_matches('"'), "")).ok()
+    }
+}

@@ -1,0 +1,39 @@
+//! The memory cgroup of this process. A driver that it kills shows only SIGKILL.
+
+use crate::examined::Target;
+use crate::path;
+
+/// Version 1 writes "no limit" as a number near 2^63.
+const UNLIMITED_FROM: u64 = 1 << 60;
+
+/// This process's cgroup and those above it, under either version. A container sees only the last, as its own.
+fn directories(target: &Target) -> Vec<String> {
+    let mut found = Vec::new();
+    for line in target.process_file("cgroup").unwrap_or_default().lines() {
+        let (top, own) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
+            [_, "", own] => ("/sys/fs/cgroup", own),
+            [_, "memory", own] => ("/sys/fs/cgroup/memory", own),
+            _ => continue,
+        };
+        found.extend(std::path::Path::new(own).ancestors().map(|above| format!("{top}{}", above.display())));
+    }
+    found
+}
+
+fn contents(target: &Target, names: [&str; 2]) -> impl Iterator<Item = String> {
+    let files =
+        directories(target).into_iter().flat_map(move |directory| names.map(|name| path::join(&directory, name)));
+    files.filter_map(|file| target.as_hint(|| target.text(&file)))
+}
+
+/// In bytes.
+pub fn limit(target: &Target) -> Option<u64> {
+    let limits = contents(target, ["memory.max", "memory.limit_in_bytes"]).filter_map(|text| text.trim().parse().ok());
+    limits.filter(|bytes| *bytes < UNLIMITED_FROM).min()
+}
+
+/// How many processes the kernel has killed here for want of memory. It counts them from Linux 4.13.
+pub fn kills(target: &Target) -> u64 {
+    let count = |text: String| text.lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok());
+    contents(target, ["memory.events", "memory.oom_control"]).find_map(count).unwrap_or(0)
+}

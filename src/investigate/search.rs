@@ -1,0 +1,108 @@
+//! Seeks the variable, layer or limit that stops a driver: first all are taken away, and if that helps, the list is
+//! halved until only what matters is left.
+
+use super::bench::layer_files;
+use super::lab::{Lab, Outcome};
+use super::watch::Sighting;
+use crate::advice::library::LIBRARY_PATH;
+use crate::facts::investigation::Change;
+use crate::facts::loader::VARIABLES;
+use crate::text;
+
+const PURPOSE: &str = "seeking the setting that stops the driver";
+const MAX_SINGLES: usize = 6;
+const USUAL_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+/// A shell or a login sets these, and taking one away is no fix.
+const HARMLESS: &str = "HOME USER LOGNAME SHELL SHLVL PWD OLDPWD _ TERM LS_COLORS HOSTNAME MAIL SUDO_* SSH_* container";
+
+fn unset(variable: &str) -> Change {
+    Change::Unset { variable: variable.to_owned() }
+}
+
+fn set(variable: &str, value: &str) -> Change {
+    Change::Set { variable: variable.to_owned(), value: value.to_owned() }
+}
+
+/// A driver may well need these to be found, or to offer a device.
+fn is_essential(lab: &Lab, variable: &str) -> bool {
+    let mut switches = lab.rules.stacks.iter().filter_map(|stack| stack.switch.as_ref());
+    variable == LIBRARY_PATH
+        || VARIABLES.contains(&variable)
+        || switches.any(|it| it.opt_in && it.variable == *variable)
+}
+
+/// All that sets this environment apart from a minimal one.
+fn differences(lab: &Lab) -> Vec<Change> {
+    let is_kept = |name: &str| {
+        HARMLESS.split(' ').any(|pattern| text::glob_matches(pattern, name))
+            || name == "PATH"
+            || lab.rules.cache_variables().any(|cache| cache == name)
+            || is_essential(lab, name)
+    };
+    let mut changes: Vec<Change> =
+        lab.target.environment.keys().filter(|name| !is_kept(name)).map(|it| unset(it)).collect();
+    if lab.target.variable("PATH") != Some(USUAL_PATH) && !cfg!(target_os = "android") {
+        changes.push(set("PATH", USUAL_PATH));
+    }
+    changes.extend(layer_files(lab.target).into_iter().map(|file| Change::LayerOff { file }));
+    changes.extend(lab.record.limits.iter().map(|lowered| Change::Raise { limit: lowered.limit }));
+    changes
+}
+
+/// Where a minimal environment fails too, one variable may be needed while another does harm.
+fn singles(lab: &Lab, sighting: &Sighting) -> Vec<Change> {
+    let directories: Vec<&str> = lab.target.variable(LIBRARY_PATH).iter().flat_map(|it| it.split(':')).collect();
+    let without = |left_out: &&str| match Vec::from_iter(directories.iter().copied().filter(|it| it != left_out)) {
+        rest if rest.is_empty() => unset(LIBRARY_PATH),
+        rest => set(LIBRARY_PATH, &rest.join(":")),
+    };
+    let mut changes: Vec<Change> = directories.iter().filter(|it| lab.target.is_directory(it)).map(without).collect();
+    let is_telling = |name: &&String| lab.facts.variable(name).is_some() || sighting.may_be_about(lab, name);
+    let telling: Vec<Change> = lab.target.environment.keys().filter(is_telling).map(|name| unset(name)).collect();
+    changes.extend(differences(lab).into_iter().filter(|change| telling.contains(change)));
+    changes
+}
+
+/// The fewest of `changes` that do as well as all of them.
+fn narrow(lab: &mut Lab, mut changes: Vec<Change>, all: Outcome) -> Option<Outcome> {
+    let (mut needed, mut best) = (Vec::new(), all);
+    loop {
+        // With the first `enough` changes it works, and with the first `too_few` it does not.
+        let (mut too_few, mut enough) = (0, changes.len());
+        while enough - too_few > 1 {
+            let middle = too_few.midpoint(enough);
+            match lab.trial(&[&needed, &changes[..middle]].concat(), PURPOSE)? {
+                outcome if outcome.is_as_good_as(&best) => (enough, best) = (middle, outcome),
+                _ => too_few = middle,
+            }
+        }
+        changes.truncate(enough);
+        needed.extend(changes.pop());
+        if changes.is_empty() {
+            return Some(best);
+        }
+        let alone = lab.trial(&needed, PURPOSE)?;
+        if alone.helped() {
+            return Some(alone);
+        }
+    }
+}
+
+/// Says whether a cause was found.
+pub fn environment(lab: &mut Lab, sighting: &Sighting) -> bool {
+    let mut all = differences(lab);
+    all.retain(|change| !lab.applied.contains(change));
+    let minimal = if all.is_empty() { None } else { lab.trial(&all, "trying a minimal environment") };
+    let found = match minimal.filter(Outcome::helped) {
+        Some(outcome) => narrow(lab, all, outcome),
+        None => {
+            let mut singles = singles(lab, sighting);
+            singles.retain(|change| !lab.applied.contains(change) && all != std::slice::from_ref(change));
+            singles
+                .into_iter()
+                .take(MAX_SINGLES)
+                .find_map(|change| lab.trial(&[change], PURPOSE).filter(Outcome::helped))
+        }
+    };
+    found.map(|outcome| lab.keep(outcome, true)).is_some()
+}

@@ -1,0 +1,66 @@
+//! What a running driver was refused, in an strace. `trace` weighs it, by the same rules as for a watched driver, so a
+//! vendor needs no rule here either.
+
+use super::{Case, nodes};
+use crate::advice::DriverName;
+use crate::catalog::device::Needed;
+use crate::catalog::{investigation, paste, runtime};
+use crate::facts::learnt;
+use crate::facts::parts::Part;
+use crate::finding::Finding;
+use crate::log::paste::Quote;
+use crate::rules::{PartRule, Purpose, Stack};
+use crate::trace::{self, Circumstances, Errno, Refused, Wanted};
+
+const MAX_LOOSE_ENDS: usize = 5;
+
+fn finding(case: &Case, driver: DriverName, refused: &Refused) -> Option<Finding> {
+    Some(match refused.wanted() {
+        Wanted::Node if case.seen.nodes.contains_key(&refused.path) => return None,
+        Wanted::Node if refused.errno >= Errno::Absent => {
+            let stack = &Stack::needing_nodes(driver.name, std::slice::from_ref(&refused.path))?;
+            nodes::explain(
+                case,
+                Needed { stack, path: &refused.path, file: None },
+                &stack.nodes[0],
+                refused.errno,
+                Vec::new(),
+            )
+        }
+        Wanted::Node | Wanted::NodeCall => investigation::device_call_fails(driver, refused),
+        Wanted::Daemon => investigation::daemon_unreachable(case.advisor, driver, refused),
+        Wanted::Memory => return None,
+        Wanted::Program | Wanted::Library | Wanted::File => {
+            let needed_for = if case.found_nothing { Purpose::Devices } else { Purpose::Kernels };
+            let rule = PartRule { needed_for, ..learnt::as_rule(refused, None) };
+            let sought = vec![if refused.is_search { refused.name() } else { &refused.path }.to_owned()];
+            let denied_at = (refused.errno == Errno::Denied).then(|| refused.path.clone());
+            let part = Part { name: rule.name.clone(), sought, denied_at, is_mentioned: true, ..Part::default() };
+            runtime::part_missing(case.advisor, driver, &rule, &part)
+        }
+    })
+}
+
+pub fn check(case: &Case, is_explained: bool) -> Vec<Finding> {
+    let (seen, run) = (case.seen, &case.seen.run);
+    let gave_up = case.found_nothing || run.failures.iter().any(|failure| failure.is_drivers_fault);
+    // With several drivers, a paste does not show whose call it is.
+    let (false, true, [name]) = (is_explained, gave_up, &Vec::from_iter(&seen.drivers)[..]) else { return Vec::new() };
+    let stack = case.system.possible.iter().copied().find(|stack| stack.names_library(name));
+    let (refused, quotes): (Vec<Refused>, Vec<&Quote>) = seen.trace.ledger.refused().into_iter().unzip();
+    let suspects = trace::suspects(&refused, &Circumstances { gave_up, ..Circumstances::default() });
+    let finding = |suspect: &trace::Suspect| {
+        let finding = finding(case, DriverName { name, stack, found: None }, &refused[suspect.index])?;
+        Some(finding.likely_if(!suspect.is_certain).quoting([quotes[suspect.index]]))
+    };
+    suspects.iter().filter_map(finding).collect()
+}
+
+/// A symptom without a cause gets the last things that were refused.
+pub fn with_loose_ends(case: &Case, symptom: Finding) -> Finding {
+    let refused = case.seen.trace.ledger.refused();
+    if symptom.caused_by.is_some() || !symptom.is_error() || !case.found_nothing || refused.is_empty() {
+        return symptom;
+    }
+    paste::with_optional_misses(symptom).citing(refused.into_iter().rev().take(MAX_LOOSE_ENDS).map(|(_, quote)| quote))
+}

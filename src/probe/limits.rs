@@ -1,0 +1,95 @@
+//! The limits that `ulimit` sets. A driver that meets one seldom says so, so the probe can be run with it raised.
+
+use nix::sys::resource::{self, RLIM_INFINITY, Resource, rlim_t};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Limit {
+    AddressSpace,
+    Data,
+    FileSize,
+    Stack,
+    OpenFiles,
+    Processes,
+    LockedMemory,
+}
+
+/// A limit that is lower than usual.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Lowered {
+    pub limit: Limit,
+    pub value: u64,
+    /// Only root can raise it.
+    pub is_hard: bool,
+}
+
+impl Limit {
+    const ALL: [Self; 7] = [
+        Self::AddressSpace,
+        Self::Data,
+        Self::FileSize,
+        Self::Stack,
+        Self::OpenFiles,
+        Self::Processes,
+        Self::LockedMemory,
+    ];
+
+    /// With the least that is usual.
+    fn resource(self) -> (Resource, rlim_t) {
+        match self {
+            Self::AddressSpace => (Resource::RLIMIT_AS, RLIM_INFINITY),
+            Self::Data => (Resource::RLIMIT_DATA, RLIM_INFINITY),
+            Self::FileSize => (Resource::RLIMIT_FSIZE, RLIM_INFINITY),
+            Self::Stack => (Resource::RLIMIT_STACK, 8 << 20),
+            Self::OpenFiles => (Resource::RLIMIT_NOFILE, 1024),
+            Self::Processes => (Resource::RLIMIT_NPROC, 1024),
+            Self::LockedMemory => (Resource::RLIMIT_MEMLOCK, 64 << 10),
+        }
+    }
+
+    /// As `prlimit` and Docker call it.
+    pub fn name(self) -> &'static str {
+        self.terms().0
+    }
+
+    pub fn words(self) -> &'static str {
+        self.terms().1
+    }
+
+    /// The command that sets it to the usual value.
+    pub fn command(self) -> &'static str {
+        self.terms().2
+    }
+
+    fn terms(self) -> (&'static str, &'static str, &'static str) {
+        match self {
+            Self::AddressSpace => ("as", "virtual memory", "ulimit -v unlimited"),
+            Self::Data => ("data", "data memory", "ulimit -d unlimited"),
+            Self::FileSize => ("fsize", "file size", "ulimit -f unlimited"),
+            Self::Stack => ("stack", "stack size", "ulimit -s 8192"),
+            Self::OpenFiles => ("nofile", "open files", "ulimit -n 1024"),
+            Self::Processes => ("nproc", "processes", "ulimit -u 1024"),
+            Self::LockedMemory => ("memlock", "locked memory", "ulimit -l 64"),
+        }
+    }
+
+    /// Those of this process.
+    pub fn lowered() -> Vec<Lowered> {
+        let lowered = |limit: Self| {
+            let (resource, usual) = limit.resource();
+            let (soft, hard) = resource::getrlimit(resource).ok()?;
+            #[allow(clippy::useless_conversion, reason = "it has 32 bits on some boards")]
+            (soft < usual).then_some(Lowered { limit, value: soft.into(), is_hard: hard < usual })
+        };
+        Self::ALL.into_iter().filter_map(lowered).collect()
+    }
+
+    /// Does what [`Self::command`] does. It makes only system calls, so it may run between `fork` and `exec`.
+    pub(super) fn raise(self) {
+        let (resource, usual) = self.resource();
+        let _ =
+            resource::getrlimit(resource).and_then(|(_, hard)| resource::setrlimit(resource, usual, hard.max(usual)));
+    }
+}
