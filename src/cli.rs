@@ -16,7 +16,8 @@ const EXIT_STATUS: &str = "Exit status: 0 no error was found; 1 at least one was
 /// Says why OpenCL does not work, and prints a fix
 ///
 /// With no command, cldoctor diagnoses the system: the loader, the vendor directory, each driver's
-/// libraries, the device nodes and the container's rules, and then it runs a kernel. It changes nothing.
+/// libraries, the device nodes and the container's rules, and then it runs a kernel. It mends nothing itself.
+/// A driver that it loads may create its own device node or load its kernel module, as it does for any program.
 #[derive(Parser)]
 #[command(name = "cldoctor", version, after_help = EXIT_STATUS, max_term_width = 100)]
 pub struct Cli {
@@ -114,6 +115,9 @@ pub struct TargetArgs {
     /// The facts in a saved report
     #[arg(long, global = true, value_name = "REPORT", value_parser = any_text(), value_hint = ValueHint::FilePath)]
     pub from: Option<String>,
+    /// Ask for this user. Root becomes that user before it loads anything; more groups may follow, with commas
+    #[arg(long, global = true, value_name = "USER[:GROUP]", value_hint = ValueHint::Username)]
+    pub user: Option<String>,
     /// Set a variable for the examined programs
     #[arg(long, global = true, value_name = "NAME=VALUE", value_parser = any_text().try_map(assignment))]
     pub env: Vec<String>,

@@ -147,7 +147,7 @@ fn render(diagnosis: &Diagnosis) {
         (Format::Markdown, Style::default()),
     ];
     let rendered = forms.map(|(format, style)| output::diagnosis(diagnosis, format, &style).expect("it renders"));
-    for shown in rendered.into_iter().chain([script::render(diagnosis, &Audience::ThisSystem)]) {
+    for shown in rendered.into_iter().chain([script::render(diagnosis, &Audience::ThisSystem, None)]) {
         let raw = shown.lines().find(|line| line.contains(text::is_hazard));
         assert_eq!(raw, None);
     }

@@ -1,8 +1,7 @@
-//! Writing, moving and switching off `.icd` files. Nothing is deleted, and nothing that an ordinary user can change is
-//! registered unasked.
+//! Writing, moving and switching off `.icd` files. Nothing is deleted.
 
 use super::Advisor;
-use crate::facts::driver::Driver;
+use crate::facts::driver::{Driver, Origin};
 use crate::facts::registry::{Content, IcdFile};
 use crate::finding::{Action, Fix, Occupant};
 use crate::path;
@@ -42,7 +41,7 @@ impl<'d> DriverName<'d> {
         let files = self.icd_file().into_iter().chain(self.found?.also_named_by.iter().map(String::as_str));
         let renames = files.map(|file| Action::Rename { from: file.to_owned(), to: format!("{file}.disabled") });
         let description = "Switch this driver off, so that the others work. Renaming the file back undoes it.";
-        Some(Fix::automatic(description, renames)).filter(Fix::has_steps)
+        Some(Fix::proposed(description, renames)).filter(Fix::has_steps)
     }
 }
 
@@ -62,7 +61,7 @@ pub fn rewrite(file: &IcdFile, line: &str) -> Action {
 }
 
 pub fn move_aside(file: &str) -> Fix {
-    Fix::automatic("Move the file aside.", [Action::set_aside(file)])
+    Fix::proposed("Move the file aside.", [Action::set_aside(file)])
 }
 
 impl Advisor<'_> {
@@ -89,13 +88,16 @@ impl Advisor<'_> {
         // A bare name that the linker finds keeps working when the library is updated.
         let is_found = driver.found.is_some_and(|found| found.closure.path().is_some());
         let line = if is_found && !driver.name.starts_with('.') { driver.name } else { driver.file() }.to_owned();
+        let drivers = self.facts.map_or(&[][..], |facts| &facts.software.drivers);
         let write = Action::WriteLine { file: self.free_icd_file(driver, preferred), line, over: Occupant::Nothing };
-        let fix = Fix::automatic(format!("Register {what} in {}.", self.vendor_directory), [write]);
-        let caution = match driver.found {
-            Some(found) if found.root_owned => return fix,
-            Some(_) => "Users other than root can change the library, and every OpenCL program would run it.",
-            None => "Use the name that its library has on this system.",
-        };
-        fix.followed_by(caution).never_automatic()
+        let fix = Fix::proposed(format!("Register {what} in {}.", self.vendor_directory), [write]);
+        if driver.found.is_none() {
+            return fix.followed_by("Use the name that its library has on this system.");
+        }
+        // A library can have a driver's entry point and be none, and only a trial tells several apart.
+        let unknown = drivers
+            .iter()
+            .filter(|it| it.origin == Origin::Unregistered && it.stack(self.rules, self.phone.is_some()).is_none());
+        fix.guessed_if(driver.stack.is_none() && unknown.count() > 1)
     }
 }

@@ -2,9 +2,10 @@
 //! replace a vendor's files.
 
 use super::Advisor;
+use crate::facts::Facts;
 use crate::finding::{Action, Fix, Place, Step};
 use crate::packages::commands::Install;
-use crate::packages::{Owner, Provider};
+use crate::packages::{Owner, Provider, State};
 use crate::rules::{DeviceKind, Manager, PackageRule, Stack, is_package_name};
 use crate::text;
 
@@ -45,34 +46,91 @@ impl<'a> Advisor<'a> {
         if packages.is_empty() || packages.iter().any(|name| !is_package_name(name) || self.is_harmful(name)) {
             return None;
         }
-        Some(Install { mend_dependencies: self.may_mend_dependencies(), ..Install::new(self.manager()?, packages) })
+        let finishes_dpkg = self.search().is_some_and(|search| search.unfinished_packages.is_some());
+        Some(Install {
+            mend_dependencies: self.may_mend_dependencies(),
+            finishes_dpkg,
+            ..Install::new(self.manager()?, packages)
+        })
     }
 
+    fn state(&self, package: &str) -> Option<&'a State> {
+        self.facts?.preflight.packages.get(package)
+    }
+
+    /// `lost` holds packages, each with a file that it must bring back.
+    fn restoring(&self, lost: impl IntoIterator<Item = (String, String)>) -> Option<Install> {
+        let (packages, restores): (Vec<String>, _) = lost.into_iter().unzip();
+        Some(Install { reinstall: true, restores, ..self.plan(packages)? })
+    }
+
+    /// First mends what the package manager itself lacks.
+    fn installing(&self, description: &str, install: Install) -> Fix {
+        if let Some(recipe) = install.manager.recipe() {
+            let description = format!("{description} Add this to {recipe}, and build the image again.");
+            return Fix::manual(description, [Step::from(Action::Install(install)).at(Place::Image)]);
+        }
+        let program = install.manager.program();
+        let mut fixes = vec![Fix::proposed(description, [Action::Install(install)])];
+        for library in self.search().iter().flat_map(|search| &search.manager_lacks) {
+            let name = &library.name;
+            let by_hand =
+                format!("{program} needs {name} too. First copy it here from another system of this release.");
+            let reason = format!("First {program} itself needs {name}.");
+            let mend = self.without_packages(library).map(|fix| fix.introduced_by(&reason));
+            fixes.push(mend.unwrap_or_else(|| Fix::manual(reason, [Step::words(Place::Target, by_hand)])));
+        }
+        Fix::combined(fixes)
+    }
+
+    /// Installs those that are absent. If none is, then the first is there and does not do its job.
     pub fn install<N: ToString>(&self, description: &str, packages: impl IntoIterator<Item = N>) -> Option<Fix> {
-        Some(installing(description, self.plan(packages)?))
+        let names: Vec<String> = packages.into_iter().map(|name| name.to_string()).collect();
+        let absent: Vec<&String> =
+            names.iter().filter(|name| self.state(name).is_none_or(|it| !it.is_installed)).collect();
+        if absent.is_empty() {
+            let first = names.first()?;
+            let own = Install { reinstall: true, restores_settings: true, ..self.plan([first])? };
+            let behind = self.restoring(self.state(first)?.broken_behind.iter().cloned());
+            let description = format!("{description} The package {first} is installed already, so reinstall it.");
+            return Some(self.installing(&description, behind.map_or(own.clone(), |behind| own.merged(&behind))));
+        }
+        let removes =
+            text::unique(absent.iter().filter_map(|name| self.state(name)).flat_map(|it| it.conflicts.clone()));
+        let caution = format!("This removes what conflicts with it: {}.", text::and_list(&removes));
+        let description = if removes.is_empty() { description } else { &format!("{description} {caution}") };
+        Some(self.installing(description, Install { removes, ..self.plan(absent)? }))
     }
 
     pub fn reinstall(&self, owner: &Owner) -> Option<Fix> {
-        let mut lost = vec![(owner.package.clone(), owner.file.clone())];
-        lost.extend(owner.also_lost.iter().cloned());
-        let (packages, restores): (Vec<String>, _) = lost.into_iter().unzip();
-        let install = Install { reinstall: true, restores, ..self.plan(packages)? };
-        Some(installing("Reinstall the packages whose files are lost or damaged.", install))
+        let lost = [(owner.package.clone(), owner.file.clone())].into_iter().chain(owner.also_lost.iter().cloned());
+        Some(self.installing("Reinstall the packages whose files are lost or damaged.", self.restoring(lost)?))
+    }
+
+    /// What must be done about a vendor's feed first.
+    fn feed_condition(&self, rule: &PackageRule, fix: &Fix) -> Option<String> {
+        let (feed, names) = (rule.feed.as_ref()?, fix.install()?.bare_names());
+        let Some(system) = self.system else { return Some(format!("This needs {} in the apt sources.", feed.name)) };
+        let architecture = self.facts.and_then(|facts| facts.linker.abi.architecture()).map_or("", |it| it.debian);
+        let mut own = names.filter(|name| rule.vendors_own().any(|own| own == *name));
+        if rule.not_built_for.iter().any(|name| name == architecture) {
+            Some(format!(
+                "The vendor does not build it for {architecture}, so a system of another architecture is needed."
+            ))
+        } else if !feed.is_in(&system.feeds) {
+            let image = feed.base_image.as_ref().map(|image| format!(" For a container, start with FROM {image}."));
+            Some(format!("The apt sources lack {}, which must be added first.{}", feed.name, image.unwrap_or_default()))
+        } else {
+            let name = own.find(|name| self.state(name).is_some_and(|state| state.is_offered == Some(false)))?;
+            Some(format!("apt's lists do not have {name}, so check that the sources have {}.", feed.name))
+        }
     }
 
     /// A vendor's packages, which may need a feed or come with a condition.
     pub fn install_by_rule<N: ToString>(&self, rule: &PackageRule, description: &str, names: &[N]) -> Option<Fix> {
         let mut fix = self.install(description, names.iter().map(N::to_string))?;
-        let mut conditions = Vec::new();
-        match (&rule.feed, self.system) {
-            (Some(feed), None) => conditions.push(format!("This needs {} in the apt sources.", feed.name)),
-            (Some(feed), Some(system)) if !system.feeds.contains(&feed.mark) => {
-                conditions.push(format!("The apt sources lack {}, which must be added first.", feed.name));
-            }
-            _ => {}
-        }
-        for condition in conditions.iter().chain(&rule.caveat) {
-            fix = fix.followed_by(condition).never_automatic();
+        for condition in self.feed_condition(rule, &fix).iter().chain(&rule.caveat) {
+            fix = fix.followed_by(condition).for_a_person();
         }
         Some(fix)
     }
@@ -85,7 +143,10 @@ impl<'a> Advisor<'a> {
         };
         let rule = self.package_rule(stack);
         if let Some(fix) = rule.and_then(|rule| self.install_by_rule(rule, &description, &rule.install)) {
-            return Some(fix);
+            let is_shown = |facts: &Facts| facts.stacks_shown(self.rules).iter().any(|shown| shown.id == stack.id);
+            return Some(
+                fix.guessed_if(stack.device == DeviceKind::Gpu && self.facts.is_some_and(|facts| !is_shown(facts))),
+            );
         }
         let obtain = stack.obtain.as_ref()?;
         Some(Fix::advice(format!("{description} No package of it is known for this system. {obtain}")))
@@ -94,8 +155,8 @@ impl<'a> Advisor<'a> {
     /// The vendor's package conflicts with the general loader, so the manager must be free to remove that.
     pub fn replace_loader(&self, stack: &Stack) -> Option<Fix> {
         let fix = self.install_stack(stack)?;
-        let Some(Action::Install(install)) = fix.steps.first().and_then(Step::action) else { return Some(fix) };
-        if install.manager.recipe().is_some() {
+        let Some(install) = fix.install() else { return Some(fix) };
+        if install.manager.recipe().is_some() || !install.removes.is_empty() {
             return Some(fix);
         }
         let description = format!("{} Let {} remove the general loader.", fix.description, install.manager.program());
@@ -158,12 +219,6 @@ impl<'a> Advisor<'a> {
         }
         let guess =
             format!("Try {name}: the name is a guess from Debian's naming rules, so check it with apt-cache show.");
-        self.install(&guess, [name]).map(Fix::never_automatic)
+        Some(self.install(&guess, [name])?.guessed_if(true))
     }
-}
-
-fn installing(description: &str, install: Install) -> Fix {
-    let Some(recipe) = install.manager.recipe() else { return Fix::automatic(description, [Action::Install(install)]) };
-    let description = format!("{description} Add this to {recipe}, and build the image again.");
-    Fix::manual(description, [Step::from(Action::Install(install)).at(Place::Image)])
 }

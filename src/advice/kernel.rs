@@ -2,7 +2,7 @@
 //! done from inside a container, so each step names its place.
 
 use super::Advisor;
-use crate::facts::hardware::Chip;
+use crate::facts::hardware::{Chip, SocSign};
 use crate::finding::{Fix, Step};
 use crate::rules::Stack;
 use crate::text::shell_word;
@@ -40,7 +40,7 @@ impl<'a> Advisor<'a> {
     /// The stack that a chip should get: one that fits its kernel driver and can be installed, if there is one.
     pub fn best_stack(&self, chip: &Chip) -> Option<&'a Stack> {
         let is_packaged = |stack: &Stack| {
-            chip.kernel_driver().is_some() && self.install_stack(stack).is_some_and(|fix| fix.is_automatic())
+            chip.kernel_driver().is_some() && self.install_stack(stack).is_some_and(|fix| self.can_be_scripted(&fix))
         };
         self.stacks_for(chip)
             .into_iter()
@@ -75,8 +75,10 @@ impl<'a> Advisor<'a> {
         let fixes = fitting.filter_map(|stack| self.driver_fix(chip, stack)).enumerate();
         // Until a kernel driver is bound, only the vendor's own stack is more than a guess.
         let is_bound = chip.kernel_driver().is_some();
-        let mut fixes: Vec<Fix> = fixes.map(|(rank, fix)| fix.manual_unless(is_bound || rank == 0)).collect();
-        fixes.sort_by_key(|fix| !fix.is_automatic());
+        let mut fixes: Vec<Fix> = fixes
+            .map(|(rank, fix)| fix.guessed_if(!is_bound && rank > 0 || chip.source == SocSign::DeviceNames.file()))
+            .collect();
+        fixes.sort_by_key(|fix| !self.can_be_scripted(fix));
         fixes
     }
 }

@@ -4,7 +4,7 @@
 use super::Advisor;
 use crate::elf::Defect;
 use crate::facts::search::{Candidate, Lead};
-use crate::finding::{Action, Fix, Place, Step};
+use crate::finding::{Action, Effect, Fix, Place, Step};
 use crate::linker::{Attempt, Libc, Library, Via};
 use crate::path;
 use crate::text::{self, shell_word};
@@ -18,7 +18,7 @@ pub const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
 pub fn make_readable(at: &str) -> Fix {
     let action = Action::MakeReadable { path: at.to_owned() };
     if action.is_safe() {
-        return Fix::automatic("Let everyone read it.", [action]);
+        return Fix::proposed("Let everyone read it.", [action]);
     }
     Fix::advice(format!("Move what is needed out of {at}, to a place such as /usr/local/lib that everyone can read."))
 }
@@ -105,8 +105,7 @@ impl<'a> Advisor<'a> {
         };
         let replaces = library.rejected().is_some_and(|(attempt, _)| is_same(&attempt.path, &link));
         let description = format!("Link {} to {}.", path::name(&library.name), copy.path);
-        let fix = Fix::automatic(description, [Action::Link { link, to: to.to_owned(), replaces }]);
-        Some(fix.manual_unless(copy.root_owned || copy.is_configured))
+        Some(Fix::proposed(description, [Action::Link { link, to: to.to_owned(), replaces }]))
     }
 
     /// Without the same soname, the ABI is shown by use: with this file standing in, every symbol was found.
@@ -123,7 +122,7 @@ impl<'a> Advisor<'a> {
     fn add_directory(&self, library: &Library, copy: &Candidate) -> Option<Vec<Action>> {
         let (facts, directory) = (self.facts?, path::parent(&copy.path));
         let append = |file: &str, line: &str| Action::AppendLine { file: file.to_owned(), line: line.to_owned() };
-        if library.name.contains('/') || copy.is_configured {
+        if library.name.contains('/') || copy.is_configured || !Action::can_list(directory) {
             return None;
         }
         if let Some(file) = &facts.linker.path_file {
@@ -141,22 +140,22 @@ impl<'a> Advisor<'a> {
     /// For a copy in a directory that the linker does not know.
     fn use_copy(&self, library: &Library, copy: &Candidate) -> Vec<Fix> {
         let directory = path::parent(&copy.path);
-        let objection = if !copy.root_owned && !copy.is_configured {
-            " Users other than root can change it, so every program, root's too, would run their code.".to_owned()
-        } else if !copy.shadows.is_empty() {
-            format!(" It would also hide the system's {} from every program.", text::and_list(&copy.shadows))
-        } else {
-            String::new()
-        };
         let lasting = match self.add_directory(library, copy) {
-            Some(actions) => Some(Fix::automatic(format!("Register {directory} with the linker.{objection}"), actions)),
+            Some(actions) => Some(Fix::proposed(format!("Register {directory} with the linker."), actions)),
             None => self.link(library, copy),
         };
-        let mut fixes = Vec::from_iter(lasting.map(|fix| fix.manual_unless(objection.is_empty())));
-        if !library.name.contains('/') {
+        let hides = format!("It would also hide the system's {} from every program.", text::and_list(&copy.shadows));
+        let is_registered = |fix: &Fix| fix.actions().any(|action| matches!(action, Action::AppendLine { .. }));
+        let caution = |fix: Fix| {
+            if copy.shadows.is_empty() || !is_registered(&fix) { fix } else { fix.followed_by(&hides).for_a_person() }
+        };
+        let mut fixes = Vec::from_iter(lasting.map(caution));
+        // The linker takes these for separators and variables.
+        if !library.name.contains('/') && !directory.contains([':', ';', '$']) {
             let alone =
                 Fix::manual(format!("Let this program alone search {directory}."), [self.search_first(directory)]);
-            fixes.insert(if objection.is_empty() { fixes.len() } else { 0 }, alone);
+            let is_harmless = (copy.root_owned || copy.is_configured) && copy.shadows.is_empty();
+            fixes.insert(if is_harmless { fixes.len() } else { 0 }, alone);
         }
         fixes
     }
@@ -167,7 +166,9 @@ impl<'a> Advisor<'a> {
         let unlinked = lead.twin.as_ref().filter(|twin| twin.soname.as_deref() == Some(name) && twin.is_configured);
         let file = lead.copies.first().or(unlinked)?;
         if file.is_configured && self.can_run_ldconfig() && is_indexed_as(file, &library.name) {
-            return Some(Fix::automatic("Rebuild the linker's cache and links.", [Action::Ldconfig]));
+            let link = lead.copies.is_empty().then(|| Effect::Replaced.on(&path::join(path::parent(&file.path), name)));
+            let fix = Fix::proposed("Rebuild the linker's cache and links.", [Action::Ldconfig]);
+            return Some(fix.touching([Effect::Exposed.on(&file.path)]).touching(link));
         }
         self.link_twin(library, unlinked?)
     }
@@ -211,9 +212,8 @@ impl<'a> Advisor<'a> {
         let (name, no_lead) = (path::name(&library.name), Lead::default());
         let lead = self.lead(&library.name).unwrap_or(&no_lead);
         let mut fixes = Vec::from_iter(self.relink(library, lead));
-        if let Some(owner) = &lead.owner {
-            fixes.extend(self.reinstall(owner));
-        } else if fixes.is_empty() {
+        fixes.extend(lead.owner.as_ref().and_then(|owner| self.reinstall(owner)));
+        if fixes.is_empty() {
             fixes.extend(self.confirmed_package(name, lead));
             if let Some(copy) = lead.copies.first() {
                 let tree = |file: &str| file.split('/').take(3).collect::<String>();
@@ -230,12 +230,22 @@ impl<'a> Advisor<'a> {
         fixes
     }
 
+    /// A fix that needs no package manager, for a library that the package manager itself lacks.
+    pub(super) fn without_packages(&self, library: &Library) -> Option<Fix> {
+        let bare = Self { distribution: None, ..self.clone() };
+        let fixes = match library.rejected() {
+            Some((attempt, defect)) => bare.for_unusable(library, attempt, defect),
+            None => bare.for_missing(library, None),
+        };
+        fixes.into_iter().find(|fix| fix.actions().next().is_some())
+    }
+
     pub fn for_unusable(&self, library: &Library, attempt: &Attempt, defect: &Defect) -> Vec<Fix> {
         let (file, lead) = (attempt.path.as_str(), self.lead(&library.name));
         let reinstall = lead.and_then(|lead| self.reinstall(lead.owner.as_ref()?));
         let link_again = |to: &str| {
             let link = Action::Link { link: file.to_owned(), to: to.to_owned(), replaces: true };
-            Fix::automatic("Make it a link again.", self.then_ldconfig(vec![link]))
+            Fix::proposed("Make it a link again.", self.then_ldconfig(vec![link]))
         };
         match defect {
             Defect::FlattenedLink { to } => match lead.and_then(|lead| Some(lead.twin.as_ref()?.path.as_str())) {
@@ -244,7 +254,7 @@ impl<'a> Advisor<'a> {
                     let is_beside = path::parent(twin) == path::parent(file) || path::name(twin) == to;
                     [link_again(if is_beside { path::name(twin) } else { twin })].into_iter().chain(reinstall).collect()
                 }
-                None => reinstall.into_iter().chain([link_again(to).never_automatic()]).collect(),
+                None => reinstall.into_iter().chain([link_again(to).for_a_person()]).collect(),
             },
             Defect::Path { miss: Miss::Denied { at } } => vec![make_readable(at)],
             Defect::Path { miss: Miss::Dangling { .. } | Miss::LinkLoop } => self.for_missing(library, None),
@@ -279,8 +289,8 @@ impl<'a> Advisor<'a> {
             && copy.is_configured
         {
             let actions = self.then_ldconfig(vec![Action::set_aside(&attempt.path)]);
-            let fix = Fix::automatic(format!("Move it aside, so that {} is found.", copy.path), actions);
-            fixes.push(fix.manual_unless(defect.is_damage()));
+            let fix = Fix::proposed(format!("Move it aside, so that {} is found.", copy.path), actions);
+            fixes.push(fix.touching([Effect::Exposed.on(&copy.path)]).manual_unless(defect.is_damage()));
         }
         fixes.push(Fix::advice(match defect {
             Defect::WrongArchitecture { expected, .. } => format!("Install the {expected} build of {name}."),

@@ -22,7 +22,7 @@ use crate::facts::confinement::Runtime;
 use crate::facts::loader::STANDARD_DIRECTORY;
 use crate::facts::search::SearchResults;
 use crate::facts::system::System;
-use crate::finding::Place;
+use crate::finding::{Fix, Place, gate};
 use crate::rules::{Distribution, Gpu, Rules, Stack};
 
 #[derive(Clone)]
@@ -84,6 +84,11 @@ impl<'a> Advisor<'a> {
     /// What is not known may be either way, so the advice has to allow for both.
     pub fn is_from_paste(&self) -> bool {
         self.system.is_none()
+    }
+
+    /// Nothing speaks against a script's taking it. Whether it is needed is for the gate to say.
+    pub fn can_be_scripted(&self, fix: &Fix) -> bool {
+        gate::objection(self.facts, fix).is_none()
     }
 
     /// The other is for the same distribution.

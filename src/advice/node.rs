@@ -101,7 +101,7 @@ impl Advisor<'_> {
         }
         // The name goes into a udev rule, where other characters are patterns or syntax.
         let is_plain = path::name(refusal.node).chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
-        Fix::automatic(description, steps).manual_unless(is_plain)
+        Fix::proposed(description, steps).manual_unless(is_plain)
     }
 
     fn in_container(&self, refusal: &Refusal) -> Vec<Fix> {

@@ -3,22 +3,19 @@
 
 use super::Advisor;
 use crate::examined::WayIn;
+use crate::finding::gate::{self, Objection};
 use crate::finding::{Action, Fix, Place, Step, Work};
 use crate::text::shell_word;
 
 fn changes_files(fix: &Fix) -> bool {
-    fix.steps.iter().any(|step| step.place == Place::Target && step.action().is_some())
-}
-
-/// Users, groups and nodes are not part of a system's image.
-fn changes_access(fix: &Fix) -> bool {
-    let mut actions = fix.steps.iter().filter_map(Step::action);
-    actions.any(|action| matches!(action, Action::GiveToGroup { .. } | Action::JoinGroup { .. }))
+    // A cache is no part of an image.
+    fix.actions().any(|it| !matches!(it, Action::RenewCache { .. })) && fix.actions().all(Action::can_be_written)
 }
 
 fn in_dockerfile(step: &Step) -> Step {
     let line = match &step.work {
         Work::SetVariable(name, value) => format!("ENV {}={}", shell_word(name), shell_word(value)),
+        Work::Words(_) => return in_recipe(step),
         work if step.place == Place::Target => format!("RUN {work}"),
         _ => return step.clone(),
     };
@@ -46,16 +43,17 @@ impl Advisor<'_> {
         let Some(facts) = self.facts else { return };
         let has_dockerfile = facts.target.changes_by_dockerfile() || self.uses_dockerfile();
         let sets_variable = |fix: &Fix| fix.steps.iter().any(|step| matches!(step.work, Work::SetVariable(..)));
-        // Android's system is always read-only; Termux's packages go elsewhere.
-        if facts.system.is_immutable && self.phone.is_none() {
-            for fix in fixes.iter_mut().filter(|fix| changes_files(fix) && !changes_access(fix)) {
-                let steps = fix.steps.iter().map(if has_dockerfile { in_dockerfile } else { in_recipe });
-                let why = "The root file system is read-only, so make the change in its image.";
-                *fix = Fix::manual(&fix.description, steps).followed_by(why);
-            }
-        } else if let Some(best) =
-            fixes.first().filter(|best| has_dockerfile && (changes_files(best) || sets_variable(best)))
-        {
+        let is_immutable =
+            |fix: &&mut Fix| changes_files(fix) && gate::obstacle(facts, fix) == Some(Objection::Immutable);
+        for fix in fixes.iter_mut().filter(is_immutable) {
+            let steps = fix.steps.iter().map(if has_dockerfile { in_dockerfile } else { in_recipe });
+            let why = "The root file system is read-only, so make the change in its image.";
+            *fix = Fix::manual(&fix.description, steps).followed_by(why);
+        }
+        // A mount hides what the image has.
+        let is_lost_with_it =
+            |best: &&Fix| changes_files(best) && gate::obstacle(facts, best).is_none() || sets_variable(best);
+        if let Some(best) = fixes.first().filter(|best| has_dockerfile && is_lost_with_it(best)) {
             let how =
                 "A change to a container is lost with it. To keep it, add to the Dockerfile, where it runs as root:";
             fixes.insert(1, Fix::manual(how, best.steps.iter().map(in_dockerfile)));

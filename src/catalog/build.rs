@@ -70,7 +70,7 @@ fn by_what_is_there(advisor: &Advisor, toolchain: Toolchain, found: &Development
         (None, _) => advisor.development_packages(toolchain),
         // A package would not take the damaged file away.
         (Some(file), None) => {
-            Some(Fix::automatic("Move the damaged file away, and check again.", [Action::set_aside(file)]))
+            Some(Fix::proposed("Move the damaged file away, and check again.", [Action::set_aside(file)]))
         }
         (Some(_), Some(_)) => None,
     });
@@ -78,7 +78,7 @@ fn by_what_is_there(advisor: &Advisor, toolchain: Toolchain, found: &Development
         let link = damaged.map_or(path::join(path::parent(file), LINK_NAME), str::to_owned);
         let to = if path::parent(&link) == path::parent(file) { path::name(file) } else { file }.to_owned();
         let replaces = found.rejected.iter().any(|(rejected, _)| *rejected == link);
-        fixes.push(Fix::automatic("Point the link name at the library.", [Action::Link { link, to, replaces }]));
+        fixes.push(Fix::proposed("Point the link name at the library.", [Action::Link { link, to, replaces }]));
     }
     let Some(file) = copy else { return [fixes, vec![Fix::advice(COPY_FROM_BOARD)]].concat() };
     let by_flags =

@@ -63,8 +63,8 @@ pub fn not_found(advisor: &Advisor, lost: &LostDriver) -> Finding {
         // A stale cache or a lost link is mended as such. Otherwise one line is less than a new directory for all.
         let is_stale =
             fixes.first().is_some_and(|fix| fix.steps.iter().all(|it| it.action() == Some(&Action::Ldconfig)));
-        fixes.retain(|fix| is_stale || !name.contains('/') || !fix.is_automatic());
-        let fix = Fix::automatic("Make the file name the library that is installed.", [rewrite(file, line)]);
+        fixes.retain(|fix| is_stale || !name.contains('/') || fix.actions().next().is_none());
+        let fix = Fix::proposed("Make the file name the library that is installed.", [rewrite(file, line)]);
         fixes.insert(usize::from(is_stale), fix);
     }
     if fixes.is_empty() {

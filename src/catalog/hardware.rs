@@ -29,7 +29,7 @@ pub fn no_opencl(advisor: &Advisor, board: &Board, has_cpu_driver: bool) -> Opti
         (None, Some(soc)) => (&soc.name, format!("the {} has no GPU, and so no OpenCL on one", soc.name)),
         (None, None) => return None,
     };
-    let cpu_driver = if has_cpu_driver { None } else { advisor.install_cpu_driver().map(Fix::never_automatic) };
+    let cpu_driver = if has_cpu_driver { None } else { advisor.install_cpu_driver().map(Fix::for_a_person) };
     let finding = NO_OPENCL_HARDWARE.about_name(subject, summary).evidence(Source::at(board.source), subject);
     Some(finding.statements(Source::Rules, board.gpus.iter().flat_map(|gpu| &gpu.remark)).fixes(cpu_driver))
 }
@@ -61,7 +61,7 @@ pub fn without_driver(advisor: &Advisor, chip: &Chip, stack: &Stack, cpu_works: 
     let seen = chip.kernel_driver().map_or(gpu.clone(), |driver| format!("{gpu}, kernel driver {driver}"));
     let mut fixes = advisor.driver_fixes(chip);
     if fixes.is_empty() {
-        fixes.extend(advisor.install_stack(stack).map(Fix::never_automatic));
+        fixes.extend(advisor.install_stack(stack).map(Fix::for_a_person));
     }
     finding.evidence(Source::at(chip.source), seen).statements(Source::Rules, &chip.rule.remark).fixes(fixes)
 }

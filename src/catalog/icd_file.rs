@@ -5,8 +5,8 @@ use crate::advice::{Advisor, DriverName, move_aside, rewrite};
 use crate::facts::icd::Reading;
 use crate::facts::registry::{Content, IcdFile};
 use crate::finding::{Finding, Fix, Kind, Source, StageName};
-use crate::text;
 use crate::tree::Miss;
+use crate::{path, text};
 
 /// What a faulty file was meant to say.
 pub enum Meant<'m> {
@@ -23,13 +23,10 @@ pub enum Meant<'m> {
 }
 
 fn mend(advisor: &Advisor, file: &IcdFile, meant: &Meant) -> Fix {
-    let again = |name: &str| Fix::automatic("Write it again, with the name alone.", [rewrite(file, name)]);
+    let again = |name: &str| Fix::proposed("Write it again, with the name alone.", [rewrite(file, name)]);
     match meant {
         Meant::Nothing => move_aside(&file.path),
-        Meant::Driver(driver) => {
-            let fix = Fix::automatic(format!("Make it name {driver}."), [rewrite(file, driver.name)]);
-            fix.manual_unless(driver.is_root_owned())
-        }
+        Meant::Driver(driver) => Fix::proposed(format!("Make it name {driver}."), [rewrite(file, driver.name)]),
         Meant::Name(name, others) => {
             let others = others.iter().map(|other| advisor.register("each other library", *other, None));
             Fix::combined([again(name)].into_iter().chain(others).collect())
@@ -60,7 +57,7 @@ pub fn malformed(advisor: &Advisor, file: &IcdFile, meant: &Meant) -> Finding {
                 .quote(Source::at(&file.path), [format!("\"{}\"", text::shorten(content, 200))])
         }
         Content::Library(real) if file.is_link => {
-            let fix = Fix::automatic("Replace it with such a file.", [rewrite(file, real)]);
+            let fix = Fix::proposed("Replace it with such a file.", [rewrite(file, real)]);
             return about(&format!("is a link to the library {real}; {instead}")).fix(fix);
         }
         Content::Library(_) => {
@@ -107,7 +104,10 @@ pub fn duplicate(driver: DriverName, second: &str, copy: Option<&str>, is_listed
     let effect = if is_listed_twice { ", so its platform is listed twice" } else { "" };
     let first = driver.icd_file().unwrap_or("");
     let about = |what: String| DUPLICATE.about_file(second, format!("{first} and {second} {what}{effect}"));
-    let Some(copy) = copy else { return about(format!("both name {}", driver.file())).fix(move_aside(second)) };
+    // The vendor's own file stays: the other may be a link to it, or work only with someone's variables.
+    let is_vendors = driver.stack.iter().flat_map(|it| &it.icd_files).any(|name| name == path::name(second));
+    let aside = move_aside(if is_vendors { first } else { second }).for_a_person();
+    let Some(copy) = copy else { return about(format!("both name {}", driver.file())).fix(aside) };
     let finding = about(format!("name two copies of {driver}")).likely();
-    finding.quote(Source::Label("copies"), [driver.file(), copy]).fix(move_aside(second).never_automatic())
+    finding.quote(Source::Label("copies"), [driver.file(), copy]).fix(aside)
 }

@@ -60,7 +60,7 @@ pub fn layer_breaks(advisor: &Advisor, layer: Layer, drivers: &[DriverName]) -> 
         }
         Layer::File(file) => {
             let rename = Action::Rename { from: file.to_owned(), to: format!("{file}.disabled") };
-            let fix = Fix::automatic("Switch the layer off. Renaming the file back undoes it.", [rename]);
+            let fix = Fix::proposed("Switch the layer off. Renaming the file back undoes it.", [rename]);
             LAYER_BREAKS.about_file(file, format!("the layer that {file} names stops {drivers}")).fix(fix)
         }
     }
@@ -208,12 +208,12 @@ pub fn proven(fix: Fix, experiment: &Experiment) -> Fix {
     };
     let mut fix = fix.followed_by(&format!("This was tried, and {result}."));
     fix.proven = true;
-    fix
+    if experiment.reach >= Reach::Device { fix.confirmed() } else { fix }
 }
 
 pub fn disproven(fix: Fix, experiment: &Experiment) -> Fix {
-    let result = if experiment.did_harm { "it stopped a device that works now" } else { "by itself it did not help" };
-    fix.followed_by(&format!("This was tried, and {result}.")).never_automatic()
+    let result = if experiment.did_harm { "it made things worse" } else { "by itself it did not help" };
+    fix.followed_by(&format!("This was tried, and {result}.")).for_a_person()
 }
 
 /// Stands before fixes that were all tried in vain.

@@ -70,9 +70,7 @@ pub fn rival(advisor: &Advisor, chip: &Chip, rival: &str, stack: &Stack) -> Find
         fixes.push(cpu_driver.introduced_by(&format!("Keep {rival}, which no OpenCL driver supports.")));
     }
     let finding = RIVAL.about_name(rival, summary).of_stack(stack);
-    finding
-        .evidence(Source::at(chip.source), format!("DRIVER={rival}"))
-        .fixes(fixes.into_iter().map(Fix::never_automatic))
+    finding.evidence(Source::at(chip.source), format!("DRIVER={rival}")).fixes(fixes.into_iter().map(Fix::for_a_person))
 }
 
 pub const FIRMWARE_MISSING: Kind = Kind {

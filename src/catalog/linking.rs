@@ -147,9 +147,10 @@ pub fn missing(advisor: &Advisor, user: Dependent, closure: &Closure, at: &[usiz
         let requester = closure.parent(index).and_then(|(_, parent)| parent.file());
         advisor.for_missing(&closure.libraries[index], requester)
     };
-    let is_automatic =
-        |index: &usize| !advisor.is_from_paste() && fixes_of(*index).first().is_some_and(Fix::is_automatic);
-    let groups: (Vec<usize>, Vec<usize>) = at.iter().copied().partition(is_automatic);
+    let scripted = |index: &usize| {
+        fixes_of(*index).into_iter().find(|fix| !advisor.is_from_paste() && advisor.can_be_scripted(fix))
+    };
+    let groups: (Vec<usize>, Vec<usize>) = at.iter().copied().partition(|index| scripted(index).is_some());
     let mut findings = Vec::new();
     for indexes in [groups.0, groups.1].iter().filter(|group| !group.is_empty()) {
         let libraries: Vec<&Library> = indexes.iter().map(|index| &closure.libraries[*index]).collect();
@@ -161,7 +162,8 @@ pub fn missing(advisor: &Advisor, user: Dependent, closure: &Closure, at: &[usiz
         };
         let mut fixes = fixes_of(indexes[0]);
         if indexes.len() > 1 || !hidden.is_empty() {
-            let best = indexes.iter().flat_map(|index| fixes_of(*index).into_iter().take(1));
+            let best =
+                indexes.iter().filter_map(|index| scripted(index).or_else(|| fixes_of(*index).into_iter().next()));
             fixes = vec![Fix::combined(best.chain(hidden_libraries(advisor, hidden)).collect())];
         }
         let subject = match closure.root().and_then(Library::file) {

@@ -24,7 +24,11 @@ pub fn missing(advisor: &Advisor, library: &Library, would_help: bool) -> Findin
     // A copy inside some program's own tree is a poor second to the distribution's loader.
     let is_vendors = advisor.facts.and_then(|facts| facts.software.loader.kind()) == Some(LoaderKind::VendorDirect);
     let unowned_copy = advisor.lead(name).filter(|lead| lead.owner.is_none()).and_then(|lead| lead.copies.first());
-    if !has_lead || !is_vendors && unowned_copy.is_some_and(|copy| !copy.is_configured) {
+    if ![SONAME, LINK_NAME].contains(&path::name(name)) {
+        let advice =
+            format!("Only a vendor's own library has this name. Install that, or link the program with {SONAME}.");
+        fixes.extend(advisor.vendor_library(name).into_iter().chain([Fix::advice(advice)]));
+    } else if !has_lead || !is_vendors && unowned_copy.is_some_and(|copy| !copy.is_configured) {
         fixes.splice(0..0, advisor.install_loader());
     }
     if fixes.is_empty() {
@@ -74,7 +78,7 @@ pub fn shadowed(advisor: &Advisor, first: &Identity, via: Via, hidden: Option<&I
     }
     let is_system_wide = matches!(via, Via::Cache | Via::Default | Via::PathFile);
     let is_packaged = advisor.search().is_some_and(|search| search.owners.contains_key(file));
-    let fix = Fix::automatic("Move it aside.", advisor.then_ldconfig(set_aside));
+    let fix = Fix::proposed("Move it aside.", advisor.then_ldconfig(set_aside));
     finding.fix(fix.manual_unless(is_stub && is_system_wide && !is_packaged))
 }
 
@@ -104,7 +108,7 @@ pub fn link_name_missing(advisor: &Advisor, name: &str, user: NameUser) -> Findi
     };
     let searched = advisor.search().and_then(|search| search.library_directory.as_deref());
     let in_search = |loader: &str| {
-        Fix::automatic(format!("Link {name} to the loader."), [link(searched.unwrap_or(path::parent(loader)), loader)])
+        Fix::proposed(format!("Link {name} to the loader."), [link(searched.unwrap_or(path::parent(loader)), loader)])
     };
     let about = |summary: &str| LINK_NAME_MISSING.about_file(name, summary);
     let package = advisor.development_packages(Toolchain::default());
@@ -123,7 +127,7 @@ pub fn link_name_missing(advisor: &Advisor, name: &str, user: NameUser) -> Findi
         }
         NameUser::Builds(loader) => {
             let summary = format!("{name} is absent, which matters only to builds and to programs that open that name");
-            about(&summary).severity(Severity::Note).fix(in_search(loader).never_automatic())
+            about(&summary).severity(Severity::Note).fix(in_search(loader).for_a_person())
         }
         NameUser::ForeignPrograms(loader) => {
             let own = path::name(loader);

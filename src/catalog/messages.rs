@@ -12,7 +12,7 @@ pub(super) fn fixes(advisor: &Advisor, stack: &Stack, message: &Message) -> Vec<
         Meaning::PartMissing => {
             let libraries = stack.parts.iter().flat_map(|part| &part.libraries);
             let named = libraries.filter(|name| message.text.contains(name.trim_end_matches(".so")));
-            named.filter_map(|name| advisor.vendor_library(name)).map(Fix::never_automatic).collect()
+            named.filter_map(|name| advisor.vendor_library(name)).map(Fix::for_a_person).collect()
         }
         _ => Vec::new(),
     }

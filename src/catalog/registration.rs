@@ -31,7 +31,7 @@ pub fn directory_misnamed(advisor: &Advisor, wrong: &str, right_exists: bool, dr
     }
     let to = if path::parent(wrong) == path::parent(right) { path::name(wrong) } else { wrong };
     let link = Action::Link { link: right.to_owned(), to: to.to_owned(), replaces: false };
-    finding.fix(Fix::automatic("Add a symlink with the right name.", [link]))
+    finding.fix(Fix::proposed("Add a symlink with the right name.", [link]))
 }
 
 pub const DIRECTORY_UNUSABLE: Kind = Kind {
@@ -43,15 +43,19 @@ pub const DIRECTORY_UNUSABLE: Kind = Kind {
 };
 
 pub fn directory_unusable(directory: &str, miss: &Miss) -> Finding {
-    let summary = format!("the vendor directory {directory} {miss}");
+    let summary = if path::name(directory) == path::name(STANDARD_DIRECTORY) {
+        format!("the vendor directory {directory} {miss}")
+    } else {
+        format!("the vendor directory cannot be reached: {directory} {miss}")
+    };
     let finding = DIRECTORY_UNUSABLE.about_file(directory, summary).symptom(Symptom::NoPlatforms);
     let Miss::Denied { at } = miss else {
         return finding
-            .fix(Fix::automatic("Move it aside, to make room for a directory.", [Action::set_aside(directory)]));
+            .fix(Fix::proposed("Move it aside, to make room for a directory.", [Action::set_aside(directory)]));
     };
     let actions = text::unique([at, directory]).into_iter().map(|path| Action::MakeReadable { path: path.to_owned() });
     let finding = finding.evidence(Source::Label("not checked"), "the files in it; run cldoctor again afterwards");
-    finding.fix(Fix::automatic("Let everyone read it.", actions))
+    finding.fix(Fix::proposed("Let everyone read it.", actions))
 }
 
 pub const ICD_MISPLACED: Kind = Kind {
@@ -191,5 +195,8 @@ pub fn unregistered(advisor: &Advisor, driver: DriverName, directory_exists: boo
         format!("{directory} does not exist")
     };
     let finding = UNREGISTERED.about_file(driver.file(), format!("{driver} is installed, but not registered: {lack}"));
-    finding.evidence(Source::Disk, driver.file()).fix(advisor.register("it", driver, None))
+    let lost = advisor.facts.and_then(|facts| facts.software.search.lost_icd_file.as_ref());
+    let record = lost.map(|lost| format!("{} belongs to {}, and is missing", lost.file, lost.package));
+    let finding = finding.evidence(Source::Disk, driver.file()).statements(Source::Packages, record);
+    finding.fix(advisor.register("it", driver, None))
 }

@@ -6,7 +6,7 @@ use crate::advice::{Advisor, DriverName};
 use crate::facts::cache::{Cache, CacheFault};
 use crate::facts::learnt::Basis;
 use crate::facts::parts::Part;
-use crate::finding::{Finding, Fix, Kind, Place, Severity, Source, StageName, Step, Subject, Symptom};
+use crate::finding::{Action, Finding, Fix, Kind, Place, Severity, Source, StageName, Step, Subject, Symptom};
 use crate::rules::{PartRule, Purpose, Stack, Switch};
 use crate::text::{self, shell_word};
 
@@ -115,10 +115,12 @@ pub fn cache_unusable(advisor: &Advisor, stack: &Stack, cache: &Cache, fault: Ca
     };
     let summary = format!("the kernel cache of {}, {directory}, {problem}", DriverName::of_stack(stack));
     let mut finding = CACHE_UNUSABLE.about_file(directory, summary).of_stack(stack).symptom(symptom);
-    if matches!(fault, CacheFault::ForeignEntry | CacheFault::EmptyEntry) {
+    let aside = "Move the cache aside. The driver makes a new one.";
+    if let (Some(directory), Some(user)) = (cache.movable.clone(), user) {
+        finding = finding.fix(Fix::proposed(aside, [Action::RenewCache { directory, uid, gid: user.credentials.gid }]));
+    } else if matches!(fault, CacheFault::ForeignEntry | CacheFault::EmptyEntry) {
         let command = format!("mv -T {} {}", shell_word(directory), shell_word(&format!("{directory}.old")));
-        finding =
-            finding.fix(Fix::command("Move the cache aside. The driver makes a new one.", Place::Target, command));
+        finding = finding.fix(Fix::command(aside, Place::Target, command));
     }
     if let Some(variable) = stack.cache_variables.first() {
         let step = if let Some(parent) = &cache.alternative {

@@ -37,6 +37,7 @@ pub enum Unchecked<'u> {
     Untraced(&'u str),
     Untrusted(&'u [String]),
     OutOfTrials,
+    LongLog,
     /// A driver that no rule knows, and libraries that it names.
     NamedLibraries(&'u str, &'u [String]),
     DeviceWithoutCompiler(&'u str),
@@ -107,6 +108,7 @@ pub fn not_checked(what: &Unchecked) -> Finding {
         Unchecked::Untrusted(files) => {
             &format!("a fix was not tried, since another user can change {}", text::and_list(*files))
         }
+        Unchecked::LongLog => "the log shows more libraries or faults than are kept, so later ones were passed over",
         Unchecked::OutOfTrials => "the experiments reached their limit; a larger --timeout gives them more time",
         Unchecked::NamedLibraries(driver, names) => {
             &format!("{driver} names {}, which it would not find and may not need", text::and_list(*names))

@@ -107,12 +107,15 @@ fn variables(context: &Context, known: &[Draft]) -> Vec<Draft> {
 
 pub fn check(context: &Context) -> Vec<Draft> {
     let (registry, mut drafts) = (&context.software.registry, Vec::new());
-    if let Some(miss) = registry.miss.as_ref().filter(|miss| !matches!(miss, Miss::Absent | Miss::Unchecked { .. }))
+    let own = registry.miss.as_ref().filter(|miss| !matches!(miss, Miss::Absent | Miss::Unchecked { .. }));
+    let above = registry.obstacle.as_ref().map(|(directory, miss)| (directory.as_str(), miss));
+    if let Some((directory, miss)) = above.or(own.map(|miss| (context.icd_loader.directory(), miss)))
         && registry.chosen_by.is_none()
         && context.software.loader.kind() != Some(LoaderKind::VendorDirect)
     {
-        let finding = registration::directory_unusable(context.icd_loader.directory(), miss);
-        drafts.push(Impact::Everything.of(finding).overruled_by(Proof::Platform));
+        // An experiment brings a directory of its own, so only the plain probe can overrule this.
+        let proof = if context.platforms().next().is_some() { Proof::Platform } else { Proof::None };
+        drafts.push(Impact::Everything.of(registration::directory_unusable(directory, miss)).overruled_by(proof));
     }
     if !registry.is_out_of_sight() {
         drafts.extend(context.drivers().filter(|it| !it.driver.reached).filter_map(|it| unreached(context, it)));

@@ -47,6 +47,9 @@ pub fn run(cli: &Cli, library: &str, symbols: bool) -> Result<Outcome> {
     {
         bail!("{} {defect}", attempt.path);
     }
+    if closure.is_cut_short && closure.loads() {
+        bail!("cannot tell whether {name} would load: {}", closure.unchecked.join("; "));
+    }
     closure.unchecked.extend(target.unread().iter().map(|unread| format!("{} {}", unread.path, unread.miss)));
     let dependencies = Dependencies::new(&linker.facts, &closure);
     Ok(Outcome {

@@ -1,4 +1,4 @@
-//! `cldoctor` and `cldoctor fix`, and where any command gets its facts: from a target, or from a saved report.
+//! `cldoctor`, and where any command gets its facts: from a target, or from a saved report.
 
 use std::io::{IsTerminal, Write};
 
@@ -6,14 +6,12 @@ use anyhow::{Context, Result, bail};
 
 use super::{Outcome, open_input, remark};
 use crate::cli::{Cli, DiagnosisArgs};
-use crate::examined::{Target, WayIn};
-use crate::facts::confinement::Runtime;
+use crate::examined::{Stay, Target};
 use crate::facts::{self, Facts, Options};
 use crate::investigate;
-use crate::output::script::{self, Audience};
 use crate::report::{self, Saved};
 use crate::rules::Rules;
-use crate::text::{self, shell_word};
+use crate::text;
 
 pub fn options(cli: &Cli, for_report: bool) -> Options {
     let DiagnosisArgs { probe, timeout, no_hardware, .. } = cli.diagnosis;
@@ -51,14 +49,15 @@ pub enum Origin {
 pub fn gather(cli: &Cli, rules: &Rules, for_report: bool) -> Result<(Facts, Origin)> {
     cli.target.only_one()?;
     let Some(file) = &cli.target.from else {
-        let target = cli.target.open(&facts::wanted_files(rules))?;
+        let target =
+            cli.target.open_for(&facts::wanted_files(rules), if for_report { Stay::Brief } else { Stay::ForGood })?;
         return Ok((
             investigate::gather(&target, rules, &options(cli, for_report), &show_progress)?,
             Origin::Target(target.into()),
         ));
     };
-    if cli.diagnosis.app.is_some() || !cli.target.env.is_empty() {
-        bail!("--app and --env change what is gathered, so they cannot apply to a saved report");
+    if cli.diagnosis.app.is_some() || !cli.target.env.is_empty() || cli.target.user.is_some() {
+        bail!("--app, --env and --user change what is gathered, so they cannot apply to a saved report");
     }
     let Saved { mut facts, host, .. } = open_report(file, rules)?;
     facts.no_hardware |= cli.diagnosis.no_hardware;
@@ -69,30 +68,4 @@ pub fn diagnose(cli: &Cli) -> Result<Outcome> {
     let rules = Rules::load(&cli.diagnosis.rules)?;
     let (facts, _) = gather(cli, &rules, false)?;
     Outcome::of(cli, &crate::diagnose::diagnose(&facts, &rules, &cli.diagnosis.require)?)
-}
-
-fn audience(cli: &Cli, facts: &Facts) -> Audience {
-    let name = shell_word(&facts.target_name);
-    let on_target = "CLDOCTOR_ON_TARGET=1";
-    let is_in_container = matches!(facts.confinement.runtime, Some(Runtime::Docker | Runtime::Podman));
-    Audience::Elsewhere(match (facts.target.way_in(), &facts.launch) {
-        _ if cli.target.from.is_some() => {
-            format!("{on_target} sh fix.sh   # after copying this script there as fix.sh")
-        }
-        (WayIn::AlreadyIn, _) => return if is_in_container { Audience::ThisContainer } else { Audience::ThisSystem },
-        (WayIn::Chroot, _) => format!("cldoctor fix --root {name} | {on_target} chroot {name} sh"),
-        (WayIn::Nsenter, _) => format!("cldoctor fix --pid {name} | {on_target} nsenter --target {name} --mount sh"),
-        (WayIn::Engine, Some(launch)) if launch.running => {
-            let engine = launch.engine.program();
-            format!("cldoctor fix --container {name} | {engine} exec -i -u 0 -e {on_target} {name} sh")
-        }
-        _ => format!("RUN {on_target} sh /fix.sh   # in the Dockerfile, after COPY fix.sh /"),
-    })
-}
-
-pub fn fix(cli: &Cli) -> Result<Outcome> {
-    let rules = Rules::load(&cli.diagnosis.rules)?;
-    let (facts, _) = gather(cli, &rules, false)?;
-    let diagnosis = crate::diagnose::diagnose(&facts, &rules, &cli.diagnosis.require)?;
-    Ok(Outcome::success(script::render(&diagnosis, &audience(cli, &facts))))
 }

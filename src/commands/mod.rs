@@ -5,6 +5,7 @@ mod deps;
 mod dev;
 mod diagnose;
 mod explain;
+mod fix;
 mod log;
 mod passthrough;
 mod report;
@@ -14,7 +15,7 @@ use std::io::{IsTerminal, Read, Write};
 use anyhow::{Context, Result, bail};
 
 use crate::cli::{Cli, Command, TargetArgs};
-use crate::examined::{self, Target, Wanted};
+use crate::examined::{self, Stay, Target, Wanted};
 use crate::finding::Diagnosis;
 use crate::output::{self, Format, Style};
 use crate::text;
@@ -39,7 +40,7 @@ impl Outcome {
 pub fn run(cli: &Cli) -> Result<Outcome> {
     match &cli.command {
         None => diagnose::diagnose(cli),
-        Some(Command::Fix) => diagnose::fix(cli),
+        Some(Command::Fix) => fix::run(cli),
         Some(Command::Deps { library, symbols }) => deps::run(cli, library, *symbols),
         Some(Command::Dev { cc }) => dev::run(cli, cc.as_deref()),
         Some(Command::Passthrough { launcher }) => passthrough::run(cli, *launcher),
@@ -123,6 +124,11 @@ impl TargetArgs {
     }
 
     fn open(&self, wanted: &Wanted) -> Result<Target> {
+        self.open_for(wanted, Stay::ForGood)
+    }
+
+    /// `stay` says for how long this process becomes the user of `--user`.
+    fn open_for(&self, wanted: &Wanted, stay: Stay) -> Result<Target> {
         self.only_one()?;
         let mut target = match self {
             Self { from: Some(_), .. } => {
@@ -134,6 +140,9 @@ impl TargetArgs {
             Self { container: Some(name), .. } => Target::container(name, wanted)?,
             _ => Target::host(),
         };
+        if let Some(user) = &self.user {
+            target.change_user(user, stay)?;
+        }
         target.set_environment(self.env.iter().map(String::as_str));
         Ok(target)
     }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use super::diagnose::{self, Origin};
 use super::{Outcome, remark, render, style};
 use crate::cli::Cli;
-use crate::examined::Target;
+use crate::examined::{self, Target};
 use crate::facts::{self, Options, ProbeDepth};
 use crate::output::diff::{Comparison, Side};
 use crate::output::{self, Format};
@@ -19,6 +19,9 @@ const USUAL_FILE: &str = "cldoctor-report.json";
 pub fn write(cli: &Cli, file: Option<&str>, force: bool) -> Result<Outcome> {
     let rules = Rules::load(&cli.diagnosis.rules)?;
     let (facts, origin) = diagnose::gather(cli, &rules, true)?;
+    if cli.target.user.is_some() {
+        examined::become_root_again();
+    }
     let (host, mut mask) = (Target::host(), Mask::default());
     if let Origin::Target(target) = &origin {
         mask.learn(target);

@@ -5,13 +5,14 @@ use crate::checks;
 use crate::examined::Target;
 use crate::facts::dev::Development;
 use crate::facts::system::System;
-use crate::finding::{Diagnosis, Stage, StageName, Status, Topic};
+use crate::finding::{Diagnosis, Stage, StageName, Status, Topic, gate};
 use crate::rules::{Rules, Stack};
 
 pub fn diagnose(found: &Development, system: &System, rules: &Rules, target: &Target) -> Diagnosis {
     let is_installed = |stack: &&Stack| found.vendor_libraries.iter().any(|name| stack.is_linked_by(name));
     let advisor = Advisor::of_system(rules, system, rules.stacks.iter().filter(is_installed).collect());
-    let findings = checks::build::check(&advisor, found, target.kind);
+    let mut findings = checks::build::check(&advisor, found, target.kind);
+    gate::decide(None, &mut findings);
     let stage = |name: StageName, detail: &Option<String>, unknown: &str| {
         let finding = findings.iter().find(|finding| finding.kind.stage == name);
         let (status, absent) = match finding {

@@ -14,7 +14,7 @@ use crate::catalog::unchecked::{Unchecked, not_checked};
 use crate::checks::hardware::Usability;
 use crate::checks::{CHECKS, Context, Draft, hardware};
 use crate::facts::Facts;
-use crate::finding::{Diagnosis, Finding, Topic};
+use crate::finding::{Diagnosis, Finding, Topic, gate};
 use crate::rules::Rules;
 
 /// The first passes, which settle what is wrong. `investigate` goes on from their findings.
@@ -43,7 +43,7 @@ pub fn diagnose(facts: &Facts, rules: &Rules, requirements: &[Requirement]) -> a
     // 8. Prove: rank each fix by what its experiment showed.
     prove::rank_fixes(context, &mut findings);
     // 9. Require: an unmet --require goes beneath the first error.
-    findings.extend(requirement::check(context, requirements, &findings)?);
+    requirement::check(context, requirements, &mut findings)?;
     // 10. Persist: move each fix to the place where it lasts.
     for finding in &mut findings {
         context.advisor.make_lasting(&mut finding.fixes);
@@ -55,6 +55,8 @@ pub fn diagnose(facts: &Facts, rules: &Rules, requirements: &[Requirement]) -> a
     if !facts.not_understood.is_empty() {
         findings.push(not_checked(&Unchecked::NewerReport(&facts.not_understood)));
     }
+    // 12. Gate: say which fixes the script may take.
+    gate::decide(Some(facts), &mut findings);
     let stages = stages::summarise(context, &usability, &findings);
     let diagnosis = Diagnosis::new(Topic::System, &describe(facts, rules), stages, findings, usability.ran_a_kernel);
     Ok(Diagnosis { on_target: context.advisor.on_target(facts.target.way_in()), ..diagnosis })

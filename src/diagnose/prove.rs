@@ -97,6 +97,11 @@ pub fn look_behind(context: &Context, drafts: Vec<Draft>) -> Vec<Draft> {
     for draft in &mut rest[known..] {
         draft.finding = investigation::seen_behind_a_fix(draft.finding.clone());
     }
+    // Of several libraries that look like a driver, the one that works is the one that was meant.
+    if behind.devices().any(|device| device.is_sound()) {
+        let is_spare = |id| context.driver(id).stack.is_none() && context.driver(id).is_unregistered();
+        rest.retain(|draft| !draft.driver.is_some_and(is_spare));
+    }
     cured.extend(rest);
     cured
 }

@@ -2,10 +2,10 @@
 
 use anyhow::{Result, bail};
 
-use crate::catalog::{causes, probe};
+use crate::catalog::{causes, hardware, probe};
 use crate::checks::Context;
 use crate::facts::ProbeFacts;
-use crate::finding::Finding;
+use crate::finding::{Finding, Severity};
 use crate::probe::{Device, DeviceType, Failure, Platform};
 
 #[derive(Clone, Debug)]
@@ -38,7 +38,7 @@ impl Requirement {
         }
     }
 
-    fn word(&self) -> &str {
+    pub fn word(&self) -> &str {
         match self {
             Self::Type(DeviceType::Gpu) => "gpu",
             Self::Type(_) => "cpu",
@@ -65,7 +65,7 @@ fn is_met(context: &Context, requirement: &Requirement) -> Result<bool> {
     bail!("--require {} cannot be checked{reason}", requirement.word())
 }
 
-pub fn check(context: &Context, requirements: &[Requirement], findings: &[Finding]) -> Result<Vec<Finding>> {
+pub fn check(context: &Context, requirements: &[Requirement], findings: &mut Vec<Finding>) -> Result<()> {
     let working: Vec<&str> = context.devices().filter(|device| device.is_sound()).map(|it| &*it.info.name).collect();
     let mut unmet = Vec::new();
     for requirement in requirements {
@@ -75,5 +75,11 @@ pub fn check(context: &Context, requirements: &[Requirement], findings: &[Findin
             unmet.push(finding);
         }
     }
-    Ok(unmet)
+    if unmet.iter().any(|finding| finding.caused_by.is_none()) {
+        for finding in findings.iter_mut().filter(|finding| finding.severity == Severity::Warning) {
+            finding.blocks_requirement = finding.blocks.is_some() || finding.kind == &hardware::CPU_ONLY;
+        }
+    }
+    findings.extend(unmet);
+    Ok(())
 }

@@ -86,7 +86,16 @@ impl<'o> Symbols<'o> {
         } else if let Some(hash) = table.and(object.layout.table(dynamic::DT_HASH)) {
             symbols.count = symbols.file.number(hash + 4, 4, "hash table")?;
         }
-        if symbols.count > MAX_SYMBOLS { Err(Defect::corrupt("hash table")) } else { Ok(symbols) }
+        if symbols.count > MAX_SYMBOLS { Err(symbols.too_many()) } else { Ok(symbols) }
+    }
+
+    /// A count that the file has no room for is damage. Any other is only past cldoctor's limit.
+    fn too_many(&mut self) -> Defect {
+        const SMALLEST_SYMBOL_BYTES: u64 = 16;
+        match self.file.number(self.count.saturating_mul(SMALLEST_SYMBOL_BYTES), 4, "hash table") {
+            Ok(_) => crate::tree::Miss::Unchecked { reason: format!("it has more than {MAX_SYMBOLS} symbols") }.into(),
+            Err(_) => Defect::corrupt("hash table"),
+        }
     }
 
     /// The table ends with the chain that the highest bucket starts.
@@ -94,7 +103,8 @@ impl<'o> Symbols<'o> {
         let mut word = |offset: u64| self.file.number(offset, 4, "hash table");
         let (bucket_count, first, bloom_words) = (word(hash)?, word(hash + 4)?, word(hash + 8)?);
         if bucket_count > MAX_SYMBOLS {
-            return Err(Defect::corrupt("hash table"));
+            self.count = bucket_count;
+            return Ok(());
         }
         let buckets = hash + 16 + bloom_words * u64::from(self.object.layout.abi.bits() / 8);
         let values = buckets + bucket_count * 4;

@@ -41,7 +41,7 @@ impl Target {
     }
 
     /// Looks at one real path, and remembers the answer: searches ask for the same parents often.
-    fn look(&self, real: &str) -> Result<(Meta, Option<String>), Miss> {
+    pub(super) fn look(&self, real: &str) -> Result<(Meta, Option<String>), Miss> {
         if let Some(known) = self.seen.borrow().get(real) {
             return known.clone();
         }

@@ -4,6 +4,7 @@
 //! and records what it could not read.
 
 mod container;
+mod custody;
 mod directory;
 mod engine;
 mod files;
@@ -12,6 +13,7 @@ mod host;
 pub mod image;
 pub mod launch;
 pub mod mounts;
+mod other_user;
 mod overlay;
 mod process;
 mod remote;
@@ -28,12 +30,14 @@ use std::rc::Rc;
 use anyhow::{Context, Result, bail};
 use hashbrown::HashMap;
 
+pub use self::custody::{Custody, Need};
 use self::directory::Directory;
 pub use self::files::Entry;
 pub use self::given::open_given;
 pub use self::host::Access;
 use self::launch::Launch;
 use self::mounts::Mount;
+pub use self::other_user::{Stay, become_root_again};
 pub use self::search::Search;
 pub use self::traits::{TargetKind, WayIn};
 pub use self::unread::Unread;

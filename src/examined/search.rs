@@ -9,7 +9,7 @@ use super::Target;
 use crate::path;
 use crate::tree::{Kind, Walk};
 
-const MAX_DEPTH: usize = 8;
+const MAX_DEPTH: usize = 24;
 const MAX_ENTRIES: usize = 400_000;
 const MAX_TIME: Duration = Duration::from_secs(3);
 const MAX_MATCHES: usize = 50_000;
@@ -49,7 +49,7 @@ impl Target {
         let mut search = Search::default();
         let mut walked: Vec<String> = Vec::new();
         let mut pending: Vec<String> = roots.iter().rev().cloned().collect();
-        let mut entries = 0;
+        let (mut entries, mut is_too_deep) = (0, false);
         while !search.cut_short
             && let Some(root) = pending.pop()
         {
@@ -81,6 +81,7 @@ impl Target {
                 {
                     return Walk::SkipDirectory;
                 }
+                is_too_deep |= kind == Kind::Directory && found[real.len()..].matches('/').count() >= MAX_DEPTH;
                 Walk::Continue
             };
             // A walk opens each directory before it can be told to skip it, and that alone blocks
@@ -97,6 +98,7 @@ impl Target {
                 walked.push(real);
             }
         }
+        search.cut_short |= is_too_deep;
         search.matches.sort();
         search.matches.dedup();
         search

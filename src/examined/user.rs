@@ -57,6 +57,17 @@ impl Credentials {
         self.gid == gid || self.groups.contains(&gid)
     }
 
+    pub fn has_ids_of(&self, other: &Self) -> bool {
+        let covers = |a: &Self, b: &Self| b.groups.iter().all(|gid| a.is_in(*gid));
+        (self.uid, self.gid) == (other.uid, other.gid) && covers(self, other) && covers(other, self)
+    }
+
+    /// As `--user` takes it.
+    pub fn spelt_out(&self) -> String {
+        let others = self.groups.iter().filter(|gid| **gid != self.gid);
+        others.fold(format!("{}:{}", self.uid, self.gid), |spec, gid| format!("{spec},{gid}"))
+    }
+
     pub fn with_group(&self, gid: u32) -> Self {
         let mut joined = self.clone();
         joined.groups.push(gid);
@@ -152,7 +163,7 @@ impl Accounts {
         self.groups.iter().filter(has_member).map(|group| group.gid).collect()
     }
 
-    /// Resolves a container's `USER[:GROUP]`. Empty means root.
+    /// Resolves a container's `USER[:GROUP]`, which further groups may follow. Empty means root.
     pub fn resolve(&self, spec: &str) -> Option<Credentials> {
         let (user, group) = spec.split_once(':').unwrap_or((spec, ""));
         let uid = match user {
@@ -162,7 +173,10 @@ impl Accounts {
         Some(match (self.user(uid), group) {
             (Some(account), "") => Credentials::new(uid, account.gid, self.groups_of(&account.name)),
             (None, "") => Credentials::new(uid, 0, Vec::new()),
-            _ => Credentials::new(uid, self.group_id(group)?, Vec::new()),
+            _ => {
+                let groups: Vec<u32> = group.split(',').map(|name| self.group_id(name)).collect::<Option<_>>()?;
+                Credentials::new(uid, groups[0], groups[1..].to_vec())
+            }
         })
     }
 }

@@ -10,6 +10,7 @@ use crate::path;
 use crate::rules::Stack;
 use crate::tree::{Kind, Miss};
 
+pub const HOME_CACHE: &str = "/.cache/";
 const MAX_ENTRIES: usize = 2000;
 /// PoCL 3.1 writes over 1 MiB to build the smallest kernel. Below the first size a disk is surely too full,
 /// and above the second surely not.
@@ -36,6 +37,9 @@ pub struct Cache {
     pub existing: String,
     /// A directory in which a cache would work.
     pub alternative: Option<String>,
+    /// A directory that holds the fault and nothing but caches, and that the user may rename.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub movable: Option<String>,
 }
 
 /// Why the target's user could not keep code in `directory`, and its nearest part that exists.
@@ -91,7 +95,16 @@ pub fn examine(target: &Target, stack: &Stack) -> Option<Cache> {
     let directory = path::join(&target.working_directory, &stack.cache_directories.iter().find_map(expand)?);
     let (fault, existing) = cache_fault(target, &directory).or_else(|| bad_entry(target, &directory)).unzip();
     let alternative = fault.and_then(|_| scratch_directories(target).into_iter().next());
-    Some(Cache { directory, fault, existing: existing.unwrap_or_default(), alternative })
+    let movable = existing.as_ref().and_then(|existing| movable(target, &directory, existing));
+    Some(Cache { directory, fault, existing: existing.unwrap_or_default(), alternative, movable })
+}
+
+/// A variable may name any directory as the cache. Only what is below `.cache` is surely one.
+fn movable(target: &Target, directory: &str, at_fault: &str) -> Option<String> {
+    let upwards = std::iter::successors(Some(directory), |it| Some(path::parent(it)));
+    let mut holders = upwards.take_while(|it| it.contains(HOME_CACHE)).filter(|it| path::is_within(at_fault, it));
+    let is_mount_point = |it: &str| target.mount_of(it).is_some_and(|mount| mount.point == it);
+    holders.find(|it| !is_mount_point(it) && cache_fault(target, path::parent(it)).is_none()).map(str::to_owned)
 }
 
 /// The first entry that would fail the kernel that it belongs to: root's, or emptied by a power cut.

@@ -171,7 +171,7 @@ impl Development {
                 found.take(MAX_COPIES).map(|file| path::parent(path::parent(&file)).to_owned()).collect();
         }
         if let Some(file) = development.library.as_ref().or(development.library_elsewhere.first()) {
-            development.also_link = unnamed_dependencies(&linker, &packages, file);
+            development.also_link = unnamed_dependencies(&linker, rules, &packages, file);
         }
         development.unread = target.unread();
         Ok(development)
@@ -237,11 +237,11 @@ fn find_pkg_config(target: &Target, library_directories: &[String]) -> Option<St
 }
 
 /// The linker refuses a library with undefined symbols unless their provider is on its command line.
-fn unnamed_dependencies(linker: &Linker, packages: &Packages, file: &str) -> Vec<String> {
+fn unnamed_dependencies(linker: &Linker, rules: &Rules, packages: &Packages, file: &str) -> Vec<String> {
     if linker.facts.interpreter.is_none() && linker.facts.libc != Libc::Bionic {
         return Vec::new();
     }
-    let search = LibrarySearch::new(linker, packages);
+    let search = LibrarySearch::new(linker, rules, packages);
     let software = search.follow(|stand_ins: &BTreeMap<String, String>| {
         // Any directory is open to the build's linker, whatever a namespace would say at run time.
         let stand_ins: BTreeMap<String, String> =

@@ -6,8 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::strings;
 use super::system::System;
+use super::{nodes, strings};
 use crate::examined::Target;
 use crate::path;
 use crate::rules::{Gpu, Rules, Soc, Stack, VersionRule};
@@ -196,7 +196,9 @@ impl Hardware {
         let tree = DEVICE_TREES.into_iter().find(|tree| target.exists(&path::join(tree, "compatible")));
         let soc_value = |name: &str| SOC_DIRECTORIES.iter().find_map(|soc| target.value(&path::join(soc, name)));
         let has_content = |name: &String| name != "fs" && !target.names(&path::join("/sys", name)).is_empty();
-        let markers = rules.gpus.iter().flat_map(|gpu| &gpu.markers).filter(|marker| target.exists(marker));
+        let markers = rules.gpus.iter().flat_map(|gpu| &gpu.markers).filter(|marker| {
+            target.exists(marker) && !nodes::is_left_over(target, &Vec::from_iter(&rules.stacks), marker)
+        });
         let platform = bus(target, "platform");
         let mut hardware = Self {
             visible: tree.is_some() || target.names("/sys").iter().any(has_content),

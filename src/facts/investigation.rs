@@ -63,7 +63,7 @@ pub struct Experiment {
     pub is_discovery: bool,
     /// The keys of the drivers that got further. None if it did not help.
     pub helped: Vec<String>,
-    /// A device that worked without the changes failed with them.
+    /// With the changes, a device that worked failed, or every program would hang.
     pub did_harm: bool,
     pub reach: Reach,
     pub device: Option<String>,

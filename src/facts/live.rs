@@ -92,10 +92,12 @@ pub fn plan(target: &Target, rules: &Rules, software: &Software, options: &Optio
 
 pub fn probe(target: &Target, rules: &Rules, facts: &Facts, options: &Options) -> ProbeFacts {
     let software = &facts.software;
-    if !target.is_this_process() {
+    if !target.kind.can_be_probed() {
         return ProbeFacts::OtherSystem;
     } else if options.probe == ProbeDepth::None {
         return ProbeFacts::NotAsked;
+    } else if !target.is_this_process() {
+        return ProbeFacts::Impossible { reason: "only root can load drivers as another user".to_owned() };
     } else if let Some(reason) = why_no_probe(facts) {
         return ProbeFacts::Impossible { reason };
     }

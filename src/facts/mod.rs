@@ -17,6 +17,7 @@ mod live;
 pub mod loader;
 pub mod nodes;
 pub mod parts;
+pub mod preflight;
 pub mod registry;
 pub mod search;
 mod software;
@@ -37,13 +38,14 @@ use self::investigation::Investigation;
 use self::learnt::Lesson;
 pub use self::live::{ProbeDepth, ProbeFacts, plan};
 use self::nodes::Nodes;
+use self::preflight::Preflight;
 pub use self::software::Software;
 use self::system::{System, User};
 use crate::examined::launch::Launch;
 use crate::examined::{Target, TargetKind, Unread, Wanted};
 use crate::linker::{self, Linker, LinkerFacts};
 use crate::packages::{self, Packages};
-use crate::rules::{PackageRule, Rules, Stack};
+use crate::rules::{Rules, Stack};
 use crate::text;
 
 pub struct Options {
@@ -83,6 +85,8 @@ pub struct Facts {
     /// Nothing unless the probe failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub investigation: Option<Investigation>,
+    #[serde(default, skip_serializing_if = "Preflight::is_empty")]
+    pub preflight: Preflight,
     /// The reads that could not be made.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unread: Vec<Unread>,
@@ -168,6 +172,7 @@ pub fn read(
         packages: BTreeMap::new(),
         probe: ProbeFacts::NotAsked,
         investigation: None,
+        preflight: Preflight::default(),
         unread: Vec::new(),
         not_understood: NotUnderstood::default(),
     };
@@ -180,12 +185,16 @@ pub fn read(
     }
     if !facts.software.search.missing.is_empty() || facts.software.drivers.is_empty() {
         // A mirror of a vendor's feed has another address, and the same packages.
-        let is_offered = |rule: &&PackageRule| {
-            rule.feed.is_some()
-                && rule.provides.values().chain(rule.install.first()).any(|name| packages.offered().contains(&**name))
-        };
-        let mirrored = stacks.iter().flat_map(|stack| &stack.packages).filter(is_offered);
-        facts.system.feeds.extend(mirrored.filter_map(|rule| Some(rule.feed.as_ref()?.mark.clone())));
+        for rule in stacks.iter().flat_map(|stack| &stack.packages) {
+            if let Some(feed) =
+                rule.feed.as_ref().filter(|_| rule.vendors_own().any(|it| packages.is_offered(it) == Some(true)))
+            {
+                facts
+                    .system
+                    .feeds
+                    .extend(feed.platform.iter().map(|it| feed.of_platform(it)).chain([feed.mark.clone()]));
+            }
+        }
     }
     if options.for_report || stacks.iter().any(|stack| stack.variant_pattern.is_some()) {
         facts.packages = packages.relevant();
@@ -194,7 +203,8 @@ pub fn read(
     Ok(facts)
 }
 
-fn relevant_variables(target: &Target, rules: &Rules) -> BTreeMap<String, String> {
+/// The variables of OpenCL, the vendors and the linker.
+pub fn variable_patterns(rules: &Rules) -> Vec<&str> {
     const GENERAL: [&str; 9] = [
         "LD_LIBRARY_PATH",
         "LD_PRELOAD",
@@ -206,12 +216,17 @@ fn relevant_variables(target: &Target, rules: &Rules) -> BTreeMap<String, String
         loader::LAYERS,
         loader::LAYER_PATH,
     ];
-    // A vendor's prefix can also start the name of someone's credential.
-    const PRIVATE: [&str; 8] = ["KEY", "TOKEN", "SECRET", "PASS", "AUTH", "CREDENTIAL", "LICENSE", "REMOTE"];
+
     let of_vendors = rules.stacks.iter().flat_map(|stack| {
         stack.variables.iter().map(String::as_str).chain(stack.switch.iter().map(|switch| &*switch.variable))
     });
-    let patterns: Vec<&str> = GENERAL.into_iter().chain(of_vendors).collect();
+    GENERAL.into_iter().chain(of_vendors).collect()
+}
+
+fn relevant_variables(target: &Target, rules: &Rules) -> BTreeMap<String, String> {
+    // A vendor's prefix can also start the name of someone's credential.
+    const PRIVATE: [&str; 8] = ["KEY", "TOKEN", "SECRET", "PASS", "AUTH", "CREDENTIAL", "LICENSE", "REMOTE"];
+    let patterns = variable_patterns(rules);
     let is_relevant = |name: &str| {
         patterns.iter().any(|pattern| text::glob_matches(pattern, name))
             && !PRIVATE.iter().any(|word| name.contains(word))
@@ -233,8 +248,21 @@ impl Facts {
         driver.stack(rules, self.is_android())
     }
 
-    /// The stacks that are installed, then those that the hardware could use.
+    /// The stacks that the system's files or hardware show, then those that only a vendor's feed points to.
     pub fn stacks_in_play<'r>(&self, rules: &'r Rules) -> Vec<&'r Stack> {
+        let mut stacks = self.stacks_shown(rules);
+        let has_feed = |stack: &&Stack| {
+            stack.packages.iter().flat_map(|it| &it.feed).any(|it| it.has_platform_in(&self.system.feeds))
+        };
+        let by_feed = rules.stacks.iter().filter(has_feed).filter(|stack| stacks.iter().all(|it| it.id != stack.id));
+        if self.hardware.chips(rules).is_empty() {
+            stacks.extend(Vec::from_iter(by_feed));
+        }
+        stacks
+    }
+
+    /// The stacks that are installed, then those that the hardware could use.
+    pub fn stacks_shown<'r>(&self, rules: &'r Rules) -> Vec<&'r Stack> {
         let installed =
             self.software.drivers.iter().filter_map(|driver| self.stack_of(driver, rules)).map(|stack| &*stack.id);
         let libraries = &self.software.vendor_libraries;

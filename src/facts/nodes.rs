@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::hardware;
 use crate::examined::user::{Accounts, Ownership, READ, WRITE};
-use crate::examined::{Access, Target};
+use crate::examined::{Access, Entry, Target};
 use crate::rules::{NodeRule, Stack};
 use crate::tree::{DeviceNumber, Kind, Miss};
 use crate::{path, text};
@@ -72,6 +72,9 @@ impl Nodes {
             let paths: BTreeSet<String> =
                 target.glob(pattern).into_iter().chain(in_kernel.keys().cloned()).chain(on_host).collect();
             for path in paths.into_iter().take(MAX_NODES) {
+                if is_left_over(target, stacks, &path) {
+                    continue;
+                }
                 let file = examine(target, &accounts, &path);
                 let (number, directory) = in_kernel.get(&path).cloned().unzip();
                 let by_number = file.as_ref().ok().map(|file| format!("/sys/dev/char/{}", file.number));
@@ -108,6 +111,18 @@ impl Nodes {
         };
         rule.paths.iter().flat_map(|pattern| named(pattern)).collect()
     }
+}
+
+/// Some drivers make their node whenever they are loaded, also by the probe. Such a node shows no hardware unless
+/// a kernel driver stands behind it.
+pub fn is_left_over(target: &Target, stacks: &[&Stack], node: &str) -> bool {
+    let rules = stacks.iter().flat_map(|stack| &stack.nodes).filter(|rule| rule.on_demand);
+    let is_self_made = rules.flat_map(|rule| &rule.paths).any(|pattern| text::glob_matches(pattern, node));
+    let is_bare = |entry: Entry| {
+        let has_driver = has_driver(target.guests_host().unwrap_or(target), entry.meta.device);
+        entry.meta.kind == Kind::CharDevice && !has_driver.unwrap_or(!target.kind.can_be_probed())
+    };
+    is_self_made && target.resolve(node).is_ok_and(is_bare)
 }
 
 /// From the node's usual path to its number and its directory in `/sys`.

@@ -100,7 +100,7 @@ fn also_denied(target: &Target, file: &str) -> Vec<String> {
     let Some((_, ending)) = path::name(file).rsplit_once('.') else { return Vec::new() };
     let siblings = target.glob(&path::join(path::parent(file), &format!("*.{ending}"))).into_iter();
     let is_denied = |other: &String| other != file && matches!(target.stream(other), Err(Miss::Denied { .. }));
-    siblings.filter(|other| is_denied(other) && super::registry::is_root_owned(target, other)).take(MAX_FILES).collect()
+    siblings.filter(|other| is_denied(other) && target.is_root_owned(other)).take(MAX_FILES).collect()
 }
 
 pub(super) fn find(target: &Target, process: &Process, driver: &Driver, rule: &PartRule) -> Part {

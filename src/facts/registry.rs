@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::icd::Reading;
 use super::loader::{self, Identity, LoaderKind, STANDARD_DIRECTORY};
+use super::strings;
 use crate::examined::Target;
+use crate::rules::Rules;
 use crate::tree::{Kind, Miss};
 use crate::{path, text};
 
@@ -88,6 +90,9 @@ pub struct Registry {
     pub miss: Option<Miss>,
     /// The same for the loader's own directory.
     pub default_miss: Option<Miss>,
+    /// What stands in the place of a directory above the source.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub obstacle: Option<(String, Miss)>,
     pub files: Vec<IcdFile>,
     pub has_too_many_files: bool,
 }
@@ -124,26 +129,11 @@ impl Registry {
         self.default_miss != Some(Miss::Absent)
     }
 
-    /// The directory or one of its files could not be read, so it may name any driver.
+    /// The directory or one of its files could not be read, or not whole, so it may name any driver.
     pub fn may_name_more(&self) -> bool {
         let is_unread = |file: &IcdFile| matches!(&file.content, Content::Unusable(miss) if miss.hides_content());
-        self.is_out_of_sight() || self.files.iter().any(is_unread)
+        self.is_out_of_sight() || self.has_too_many_files || self.files.iter().any(is_unread)
     }
-}
-
-/// Whether nobody but root can change what the path leads to.
-pub fn is_root_owned(target: &Target, path: &str) -> bool {
-    const STICKY: u32 = 0o1000;
-    let Ok(entry) = target.resolve(path) else { return false };
-    let up_to_root = |start| std::iter::successors(Some(start), |path: &&str| Some(path::parent(path)));
-    let ancestors = |start| up_to_root(start).take_while(|path| !["/", "."].contains(path));
-    let is_safe = |path: &str| {
-        target.resolve(path).is_ok_and(|step| {
-            let others_write = step.meta.mode & 0o002 != 0 || step.meta.mode & 0o020 != 0 && step.meta.gid != 0;
-            step.meta.uid == 0 && !others_write && step.meta.mode & STICKY == 0
-        })
-    };
-    ancestors(path).chain(ancestors(&entry.real)).all(is_safe)
 }
 
 fn choose_source(target: &Target, loader: &Identity) -> (Source, Option<&'static str>) {
@@ -174,6 +164,22 @@ fn choose_source(target: &Target, loader: &Identity) -> (Source, Option<&'static
         Some(_) => Source::Nothing,
     };
     (source, Some(loader::VENDORS))
+}
+
+/// The directory belongs to another environment, or to an SDK whose own loader reads it.
+fn has_own_reader(target: &Target, rules: &Rules, directory: &str) -> bool {
+    let prefix = directory.strip_suffix(STANDARD_DIRECTORY).filter(|prefix| prefix.starts_with("/opt/"));
+    let mut loaders = prefix.into_iter().flat_map(|prefix| target.glob(&format!("{prefix}/lib*/{}", loader::SONAME)));
+    let reads_it = |file: String| strings::containing(target, &file, directory).is_ok_and(|found| !found.is_empty());
+    rules.environment_of(target, directory).is_some() || target.as_hint(|| loaders.any(reads_it))
+}
+
+/// A link that leads nowhere, or a file, where a directory above this one should be.
+fn obstacle_above(target: &Target, directory: &str) -> Option<(String, Miss)> {
+    let above = std::iter::successors(Some(path::parent(directory)), |it| Some(path::parent(it)));
+    let misses =
+        above.take_while(|it| !["/", "."].contains(it)).map_while(|it| Some((it.to_owned(), target.list(it).err()?)));
+    misses.last().filter(|(_, miss)| *miss != Miss::Absent && !miss.hides_content())
 }
 
 fn resembles(name: &str, right: &str) -> bool {
@@ -212,7 +218,7 @@ impl Survey<'_> {
         let directory = path::parent(file);
         let private_at =
             lacks(path::parent(directory), 0o001).or_else(|| lacks(directory, 0o005)).or_else(|| lacks(file, 0o004));
-        let root_owned = is_root_owned(target, file);
+        let root_owned = target.is_root_owned(file);
         let found = IcdFile { path: file.to_owned(), location, content, private_at, is_link, root_owned };
         // A stray file counts only if it names a library; nothing else of it is kept.
         let names_library = found.names().first().is_some_and(|name| name.contains(".so") && name.len() < 256);
@@ -263,19 +269,22 @@ impl Registry {
         self.miss.as_ref().is_some_and(Miss::hides_content)
     }
 
-    pub fn gather(target: &Target, loader: &Identity) -> Self {
+    pub fn gather(target: &Target, rules: &Rules, loader: &Identity) -> Self {
         let (source, chosen_by) = choose_source(target, loader);
         let mut survey = Survey { target, loader, files: Vec::new(), visited: Vec::new() };
-        let mut miss = None;
+        let (mut miss, mut obstacle, mut entries) = (None, None, 0);
         match &source {
             Source::Directory(directory) => {
-                miss = target.list(directory).err();
+                match target.list(directory) {
+                    Ok(all) => entries = all.len(),
+                    Err(why) => (miss, obstacle) = (Some(why), obstacle_above(target, directory)),
+                }
                 survey.add_directory(directory, IcdLocation::Read, true);
             }
             Source::File(file) => survey.add_file(file, IcdLocation::Read),
             Source::Library(_) | Source::Nothing => {}
         }
-        let has_too_many_files = survey.files.len() > MAX_FILES;
+        let has_too_many_files = entries > MAX_FILES;
         survey.add_directory(loader.directory(), IcdLocation::Hidden, false);
         let values = loader::VARIABLES.iter().filter_map(|name| target.variable(name));
         for named in values.flat_map(|value| value.split(':')).take(MAX_FILES) {
@@ -288,9 +297,11 @@ impl Registry {
         survey.add_directory(STANDARD_DIRECTORY, IcdLocation::StandardDirectory, false);
         survey.add_near_misses(loader.directory());
         for directory in OTHER_DIRECTORIES.iter().flat_map(|pattern| target.glob(pattern)) {
-            survey.add_directory(&directory, IcdLocation::Misplaced, false);
+            if !has_own_reader(target, rules, &directory) {
+                survey.add_directory(&directory, IcdLocation::Misplaced, false);
+            }
         }
         let (chosen_by, default_miss) = (chosen_by.map(str::to_owned), target.list(loader.directory()).err());
-        Self { source, chosen_by, miss, default_miss, files: survey.files, has_too_many_files }
+        Self { source, chosen_by, miss, default_miss, obstacle, files: survey.files, has_too_many_files }
     }
 }

@@ -58,7 +58,7 @@ impl Software {
         let kind = linker.target.kind;
         // The probe finds what the usual check leaves out, and an archive is read with no time to spare.
         let check = if kind.can_be_probed() || kind.is_archive() { SymbolCheck::Usual } else { SymbolCheck::All };
-        let search = LibrarySearch::new(linker, packages);
+        let search = LibrarySearch::new(linker, rules, packages);
         let survey = Survey { linker, rules, system, packages, lessons, search: Some(&search), check };
         search.follow(|stand_ins| survey.run(stand_ins, program))
     }
@@ -91,7 +91,7 @@ impl Survey<'_> {
         let loader = self.find_loader(&mut process, app.as_mut());
         let usual = Identity::usual();
         let reader = loader.icd_loader().unwrap_or(&usual);
-        let registry = Registry::gather(self.linker.target, reader);
+        let registry = Registry::gather(self.linker.target, self.rules, reader);
         let mut drivers = Vec::new();
         if loader.kind() == Some(LoaderKind::VendorDirect) {
             let name = loader.closure.root().map_or(String::new(), |root| root.name.clone());
@@ -107,7 +107,7 @@ impl Survey<'_> {
                 let is_meant = candidate.reached || candidate.icd_file().is_some_and(|file| meant.contains(file));
                 self.add(&mut drivers, &process, reader, candidate, is_meant);
             }
-            for name in self.on_disk(&process, &drivers) {
+            for name in self.on_disk(&process, reader, &drivers) {
                 self.add(&mut drivers, &process, reader, Driver { name, ..Driver::default() }, self.is_android());
             }
         }
@@ -206,7 +206,7 @@ impl Survey<'_> {
     }
 
     /// Drivers that nothing registers: where the rules say, and anywhere if there is no other.
-    fn on_disk(&self, process: &Process, known: &[Driver]) -> Vec<String> {
+    fn on_disk(&self, process: &Process, reader: &Identity, known: &[Driver]) -> Vec<String> {
         let target = self.linker.target;
         let on_disk = known.iter().filter(|driver| driver.file().is_some());
         let installed: Vec<_> = on_disk.filter_map(|driver| driver.stack(self.rules, self.is_android())).collect();
@@ -225,7 +225,7 @@ impl Survey<'_> {
         if self.is_android() {
             found.truncate(1);
         } else if found.is_empty() && known.iter().all(|driver| driver.file().is_none()) {
-            found = self.search.map(|search| search.unknown_drivers(self.rules)).unwrap_or_default();
+            found = self.search.map(|search| search.unknown_drivers(&reader.real_path)).unwrap_or_default();
         }
         found
     }
@@ -251,7 +251,7 @@ impl Survey<'_> {
         let target = self.linker.target;
         let Some(file) = driver.file().map(str::to_owned) else { return driver };
         driver.real_path = target.real(&file);
-        driver.root_owned = !driver.reached && registry::is_root_owned(target, &file);
+        driver.root_owned = !driver.reached && target.is_root_owned(&file);
         if driver.origin != Origin::Direct {
             driver.entry_point = driver::find_entry_point(self.linker, self.rules, &driver.closure, loader);
         }

@@ -44,6 +44,10 @@ fn has_tool(target: &Target, name: &str) -> bool {
     ["/usr/sbin", "/sbin", "/usr/bin"].iter().any(|directory| target.exists(&path::join(directory, name)))
 }
 
+pub fn is_ostree(target: &Target) -> bool {
+    ["/run/ostree-booted", "/ostree", "/sysroot/ostree"].iter().any(|sign| target.exists(sign))
+}
+
 impl System {
     pub fn gather(target: &Target, rules: &Rules) -> Self {
         let file = target.text("/etc/os-release").or_else(|| target.text("/usr/lib/os-release")).unwrap_or_default();
@@ -61,7 +65,7 @@ impl System {
             kernel: target.value("/proc/sys/kernel/osrelease"),
             is_immutable: is_read_only
                 || target.launch.as_ref().is_some_and(|launch| launch.read_only)
-                || ["/run/ostree-booted", "/ostree", "/sysroot/ostree"].iter().any(|sign| target.exists(sign)),
+                || is_ostree(target),
             has_ldconfig: has_tool(target, "ldconfig"),
             has_usermod: has_tool(target, "usermod"),
             opencl_is_public: super::android::opencl_is_public(target),

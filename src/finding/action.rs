@@ -1,5 +1,6 @@
 //! The only changes that a fix script can make. Each holds values, never shell text.
 
+use crate::facts::cache::HOME_CACHE;
 use crate::packages::commands::Install;
 use crate::path::{self, SAVED_PREFIX};
 use crate::rules::is_package_name;
@@ -36,6 +37,12 @@ pub enum Action {
         from: String,
         to: String,
     },
+    /// Moves a kernel cache aside. The script does that as the cache's user, who can change the way to it.
+    RenewCache {
+        directory: String,
+        uid: u32,
+        gid: u32,
+    },
     /// Lets everyone read a file, or enter a directory.
     MakeReadable {
         path: String,
@@ -69,12 +76,31 @@ impl Action {
         Self::Rename { from: file.to_owned(), to }
     }
 
-    /// Files are put right before packages, which need a network, and `ldconfig` sees both.
+    /// Whether the linker's lists can hold a directory. They have comments and separators, and are trimmed.
+    pub fn can_list(directory: &str) -> bool {
+        !directory.contains([':', '#', '=', '\n']) && directory.trim() == directory
+    }
+
+    /// A shell drops the newline at the end of a value, so no command can hold such a one.
+    pub fn can_be_written(&self) -> bool {
+        match self {
+            Self::WriteLine { file: a, line: b, .. }
+            | Self::AppendLine { file: a, line: b }
+            | Self::Link { link: a, to: b, .. }
+            | Self::Rename { from: a, to: b }
+            | Self::GiveToGroup { node: a, group: b } => [a, b, path::parent(a)].iter().all(|it| !it.ends_with('\n')),
+            Self::MakeReadable { path } | Self::RenewCache { directory: path, .. } => !path.ends_with('\n'),
+            Self::CreateGroup { .. } | Self::JoinGroup { .. } | Self::Install(_) | Self::Ldconfig => true,
+        }
+    }
+
+    /// Room is made first. Packages come last, since the package manager may need the linker mended too.
     pub fn order(&self) -> u8 {
         match self {
-            Self::Install(_) => 1,
-            Self::Ldconfig => 2,
-            _ => 0,
+            Self::Rename { .. } => 1,
+            Self::Ldconfig => 3,
+            Self::Install(_) => 4,
+            _ => 2,
         }
     }
 
@@ -92,10 +118,11 @@ impl Action {
             Self::AppendLine { file, line } => {
                 let is_list =
                     file == "/etc/ld.so.conf.d/cldoctor.conf" || text::glob_matches("/etc/ld-musl-*.path", file);
-                is_list && is_safe_path(file) && is_safe_path(line) && !line.contains([':', '#', '='])
+                is_list && is_safe_path(file) && is_safe_path(line) && Self::can_list(line)
             }
             Self::Link { link, to, .. } => is_ours(link) && is_line(to) && !to.starts_with('-'),
             Self::Rename { from, to } => is_ours(from) && is_safe_path(to) && path::parent(from) == path::parent(to),
+            Self::RenewCache { directory, .. } => is_safe_path(directory) && directory.contains(HOME_CACHE),
             Self::MakeReadable { path } => {
                 let is_software = ["/usr/lib", "/usr/local", "/usr/share", "/lib", "/opt"]
                     .iter()
@@ -136,6 +163,9 @@ impl Action {
             }
             Self::Link { link, to, .. } => format!("ln -s {} {}", quoted(to), quoted(link)),
             Self::Rename { from, to } => format!("mv {} {}", quoted(from), quoted(to)),
+            Self::RenewCache { directory, .. } => {
+                format!("mv -T {} {}", quoted(directory), quoted(&format!("{directory}.old")))
+            }
             Self::MakeReadable { path } => format!("chmod a+rX {}", quoted(path)),
             Self::GiveToGroup { node, group } => {
                 format!("chgrp {} {node} && chmod g+rw {node}", quoted(group), node = quoted(node))

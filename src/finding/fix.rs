@@ -1,9 +1,10 @@
-//! A fix: steps, each with the place where it is taken. Only this file can call a fix automatic.
+//! A fix: steps, each with the place where it is taken. A fix is only proposed here; the gate says whether it is automatic.
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Action, printable_lines};
+use super::{Action, Touch, printable_lines};
+use crate::packages::commands::Install;
 use crate::probe::Limit;
 use crate::text::{self, shell_word};
 
@@ -25,7 +26,7 @@ pub enum Place {
 /// What a step does.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Work {
-    /// A change whose values passed validation. Only these can go into the fix script.
+    /// Only these can go into the fix script.
     Action(Action),
     SetVariable(String, String),
     UnsetVariable(String),
@@ -93,31 +94,44 @@ impl Step {
 
 impl From<Action> for Step {
     fn from(action: Action) -> Self {
-        let work = if action.is_safe() { Work::Action(action) } else { Work::Command(action.command()) };
-        Self { place: Place::Target, work }
+        Self { place: Place::Target, work: Work::Action(action) }
     }
+}
+
+/// What the maker of a fix knows of it, most trusted first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Standing {
+    Proposed,
+    /// Its vendor or package is a guess.
+    Guess,
+    /// It needs a decision, or was tried in vain. Its own words say why.
+    ForAPerson,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Fix {
     pub description: String,
-    automatic: bool,
+    /// Only `gate` sets it.
+    pub(super) automatic: bool,
     /// The probe got further with it in effect.
     pub proven: bool,
     pub steps: Vec<Step>,
+    #[serde(skip)]
+    pub(super) standing: Standing,
+    /// What it touches beyond what its actions name.
+    #[serde(skip)]
+    pub(super) also: Vec<Touch>,
 }
 
 impl Fix {
-    pub fn manual<S: Into<Step>>(description: impl AsRef<str>, steps: impl IntoIterator<Item = S>) -> Self {
-        let steps = steps.into_iter().map(Into::into).collect();
-        Self { description: text::printable(description.as_ref()), automatic: false, proven: false, steps }
+    /// A fix that the gate may make automatic.
+    pub fn proposed<S: Into<Step>>(description: impl AsRef<str>, steps: impl IntoIterator<Item = S>) -> Self {
+        let (description, steps) = (text::printable(description.as_ref()), steps.into_iter().map(Into::into).collect());
+        Self { description, automatic: false, proven: false, steps, standing: Standing::Proposed, also: Vec::new() }
     }
 
-    /// Stays manual unless every step on the target is an action.
-    pub fn automatic<S: Into<Step>>(description: impl AsRef<str>, steps: impl IntoIterator<Item = S>) -> Self {
-        let fix = Self::manual(description, steps);
-        let mut on_target = fix.steps.iter().filter(|step| step.place == Place::Target).peekable();
-        Self { automatic: on_target.peek().is_some() && on_target.all(|step| step.action().is_some()), ..fix }
+    pub fn manual<S: Into<Step>>(description: impl AsRef<str>, steps: impl IntoIterator<Item = S>) -> Self {
+        Self::proposed(description, steps).for_a_person()
     }
 
     /// One command for a person to run.
@@ -139,12 +153,36 @@ impl Fix {
         !self.steps.is_empty()
     }
 
-    pub fn manual_unless(self, is_safe: bool) -> Self {
-        Self { automatic: self.automatic && is_safe, ..self }
+    pub fn actions(&self) -> impl Iterator<Item = &Action> {
+        self.steps.iter().filter(|step| step.place == Place::Target).filter_map(Step::action)
     }
 
-    pub fn never_automatic(self) -> Self {
-        Self { automatic: false, ..self }
+    pub fn install(&self) -> Option<&Install> {
+        self.steps
+            .iter()
+            .find_map(|step| if let Some(Action::Install(install)) = step.action() { Some(install) } else { None })
+    }
+
+    pub fn for_a_person(self) -> Self {
+        Self { standing: Standing::ForAPerson, ..self }
+    }
+
+    pub fn manual_unless(self, is_safe: bool) -> Self {
+        if is_safe { self } else { self.for_a_person() }
+    }
+
+    pub fn guessed_if(self, is_guess: bool) -> Self {
+        if is_guess { Self { standing: self.standing.max(Standing::Guess), ..self } } else { self }
+    }
+
+    /// An experiment has shown that the guess was right.
+    pub fn confirmed(self) -> Self {
+        if self.standing == Standing::Guess { Self { standing: Standing::Proposed, ..self } } else { self }
+    }
+
+    pub fn touching(mut self, touches: impl IntoIterator<Item = Touch>) -> Self {
+        self.also.extend(touches);
+        self
     }
 
     pub fn introduced_by(self, sentence: &str) -> Self {
@@ -155,9 +193,10 @@ impl Fix {
         Self { description: format!("{} {}", self.description, text::printable(sentence)), ..self }
     }
 
-    /// One fix that does all of `fixes`, with its packages in one command and `ldconfig` last.
+    /// One fix that does all of `fixes`, in an order that works, with its packages in one command.
     pub fn combined(fixes: Vec<Self>) -> Self {
-        let automatic = fixes.iter().all(|fix| fix.automatic);
+        let standing = fixes.iter().map(|fix| fix.standing).max().unwrap_or(Standing::Proposed);
+        let also = fixes.iter().flat_map(|fix| fix.also.clone()).collect();
         let description = text::unique(fixes.iter().map(|fix| fix.description.as_str())).join(" ");
         let mut steps: Vec<Step> = Vec::new();
         for step in fixes.iter().flat_map(|fix| &fix.steps) {
@@ -170,7 +209,10 @@ impl Fix {
                 steps.push(step.clone());
             }
         }
-        steps.sort_by_key(|step| step.action().map_or(u8::MAX, Action::order));
-        Self { description, automatic, proven: false, steps }
+        // Words for the target say what must be done before anything can run there.
+        let by_hand =
+            |step: &Step| if matches!(step.work, Work::Words(_)) && step.place == Place::Target { 0 } else { u8::MAX };
+        steps.sort_by_key(|step| step.action().map_or(by_hand(step), Action::order));
+        Self { description, automatic: false, proven: false, steps, standing, also }
     }
 }

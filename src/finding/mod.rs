@@ -5,7 +5,9 @@
 mod action;
 mod diagnosis;
 mod fix;
+pub mod gate;
 mod terms;
+mod touch;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -14,6 +16,7 @@ pub use self::action::{Action, Occupant};
 pub use self::diagnosis::{Diagnosis, SCHEMA_VERSION, Stage, StageName, Status, Topic, Verdict};
 pub use self::fix::{Fix, Place, Step, Work};
 pub use self::terms::{Source, Subject, Symptom};
+pub use self::touch::{Effect, Touch};
 use crate::rules::Stack;
 use crate::text;
 
@@ -130,6 +133,9 @@ pub struct Finding {
     /// The probe failed, and this does not say for certain why.
     #[serde(skip)]
     pub is_open: bool,
+    /// It is no error by itself, and yet may be why `--require` is unmet.
+    #[serde(skip)]
+    pub blocks_requirement: bool,
 }
 
 fn printable_lines<L: AsRef<str>>(lines: impl IntoIterator<Item = L>) -> String {
@@ -152,6 +158,7 @@ impl Kind {
             fixes: Vec::new(),
             blocks: None,
             is_open: false,
+            blocks_requirement: false,
         }
     }
 
@@ -169,6 +176,11 @@ impl Finding {
         self.severity == Severity::Error
     }
 
+    /// The one that the script takes.
+    pub fn automatic_fix(&self) -> Option<&Fix> {
+        self.fixes.iter().find(|fix| fix.is_automatic())
+    }
+
     pub fn severity(self, severity: Severity) -> Self {
         Self { severity, ..self }
     }
@@ -182,7 +194,7 @@ impl Finding {
     }
 
     pub fn doubted(self) -> Self {
-        let fixes = self.fixes.into_iter().map(Fix::never_automatic).collect();
+        let fixes = self.fixes.into_iter().map(Fix::for_a_person).collect();
         Self { fixes, ..self }.likely_if(self.severity != Severity::Note)
     }
 

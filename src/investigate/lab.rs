@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
+use super::Progress;
 use super::bench::Bench;
 use super::score::{self, Score, Scores};
-use super::{Progress, trust};
 use crate::advice::library::PRELOAD;
-use crate::examined::Target;
+use crate::examined::{Need, Target};
 use crate::facts::driver::Driver;
 use crate::facts::investigation::{Change, Experiment, Investigation};
 use crate::facts::registry::IcdLocation;
@@ -152,7 +152,9 @@ impl<'l> Lab<'l> {
                 _ => {}
             }
         }
-        files.into_iter().find(|file| !trust::is_trusted(file))
+        // The target remembers what it has seen, and the bench is new.
+        let host = Target::host();
+        files.into_iter().find(|file| !host.is_trusted(file, Need::Now))
     }
 
     fn has_time(&mut self) -> bool {
@@ -168,7 +170,7 @@ impl<'l> Lab<'l> {
         }
         self.interrupts.get_or_insert_with(Interrupts::hold);
         let mut places = facts::cache::scratch_directories(self.target);
-        places.retain(|directory| trust::can_hold_private(directory));
+        places.retain(|directory| self.target.is_trusted(directory, Need::Scratch));
         let all = [&self.applied, changes].concat();
         let bench =
             Bench::set_up(self.target, self.facts.software.loader.icd_loader(), probe::scratch(&places)?, &all)?;
@@ -233,8 +235,11 @@ impl<'l> Lab<'l> {
             (Score::default(), Experiment { changes: changes.to_vec(), ..Experiment::default() });
         experiment.did_harm =
             self.scores.iter().any(|(key, old)| scores.get(key).unwrap_or(&none).sound_devices < old.sound_devices);
+        // A program that hangs is worse off than one that fails.
+        experiment.did_harm |= probe.failure.as_ref().is_some_and(Failure::is_timeout) && !self.hangs();
         // With less time than the user allows, a slow call is no new fault.
-        if !experiment.did_harm && !(timed_out && plan.timeout < self.options.timeout) {
+        let was_hurried = timed_out && plan.timeout < self.options.timeout;
+        if !experiment.did_harm && !was_hurried {
             let helped = scores.iter().filter(|(key, new)| new.is_beyond(self.scores.get(*key).unwrap_or(&none)));
             if let Some((_, best)) = helped.clone().max_by_key(|(_, score)| score.reach) {
                 (experiment.reach, experiment.device) = (best.reach, best.device.clone());

@@ -5,14 +5,15 @@
 mod bench;
 mod lab;
 mod memory;
+mod preflight;
 mod score;
 mod search;
-mod trust;
 mod watch;
 
 use anyhow::Result;
 
 use self::lab::Lab;
+pub use self::preflight::preflight;
 use self::watch::Watcher;
 use crate::checks::Context;
 use crate::diagnose::{self, prove};
@@ -91,12 +92,14 @@ fn step(lab: &mut Lab, watcher: &mut Watcher, facts: &mut Facts) -> Result<bool>
 /// The facts of a target. Where the probe fails, they include what watching and experiments show.
 pub fn gather(target: &Target, rules: &Rules, options: &Options, progress: Progress) -> Result<Facts> {
     let mut facts = facts::gather(target, rules, options)?;
+    preflight(target, rules, &mut facts);
     let Some(mut lab) = Lab::open(target, rules, options, &facts, progress) else { return Ok(facts) };
     let mut watcher = Watcher::default();
     loop {
         let goes_on = step(&mut lab, &mut watcher, &mut facts)?;
         facts.investigation = lab.results();
         if !goes_on {
+            preflight(target, rules, &mut facts);
             return Ok(facts);
         }
     }

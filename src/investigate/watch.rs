@@ -137,7 +137,7 @@ impl Watcher {
             }
             if self.lessons.len() > known {
                 let read = facts::read(lab.target, lab.rules, lab.options, Some((&self.lessons, &sighting.packages)))?;
-                *facts = Facts { probe: facts.probe.clone(), ..read };
+                *facts = Facts { probe: facts.probe.clone(), preflight: facts.preflight.clone(), ..read };
             }
         }
         let Sighting { driver, mut watch, memory, .. } = sighting;

@@ -154,6 +154,9 @@ pub struct Closure {
     /// What could not be examined, and why.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unchecked: Vec<String>,
+    /// A limit ended the search, so more libraries may be missing.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_cut_short: bool,
 }
 
 impl Closure {

@@ -218,6 +218,7 @@ impl<'l> Process<'l> {
                     load.closure.unchecked.push(format!(
                         "the search passed its limit of {MAX_LIBRARIES} libraries or {MAX_ATTEMPTS} places"
                     ));
+                    load.closure.is_cut_short = true;
                     break 'members;
                 }
                 self.request(&mut load, name, Some(index), Some(position));

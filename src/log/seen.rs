@@ -266,6 +266,13 @@ impl<'r> Seen<'r> {
         }
     }
 
+    /// A list is at its limit, so later items of its kind were passed over.
+    pub fn is_full(&self) -> bool {
+        self.misses.len().max(self.opened.len()) >= MAX_LIBRARIES
+            || [self.linker.len(), self.registry.files.len(), self.run.failures.len(), self.messages.len()]
+                .contains(&MAX_ITEMS)
+    }
+
     pub fn enter(&mut self, phase: Phase, subject: Option<&str>) {
         // What the program sought before it turned to the drivers was not for them.
         if self.phase == Phase::Unknown && phase != Phase::Unknown && !self.trace.has_met_loader {

@@ -1,18 +1,22 @@
 //! apt's sources, and the package lists that `apt-get update` left. They show which names can really be installed.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::io::Read;
 
-use super::database::each_line;
+use super::database::{Package, each_line};
+use super::dpkg;
 use crate::examined::Target;
 use crate::rules::Rules;
 
 const MAX_LISTS: usize = 64;
 const MAX_NAMES: usize = 500_000;
 
-/// The wanted names that the lists offer for an architecture. Docker images keep them compressed.
-pub fn offered(target: &Target, architecture: &str, is_wanted: &dyn Fn(&str) -> bool) -> HashSet<String> {
-    let mut names = HashSet::new();
+/// What the lists offer, by name. Nothing if there are no lists.
+pub type Offers = Option<HashMap<String, Package>>;
+
+/// The wanted packages of an architecture. Docker images keep the lists compressed.
+pub fn offered(target: &Target, architecture: &str, is_wanted: &dyn Fn(&str) -> bool) -> Offers {
+    let (mut offers, mut current): (Offers, _) = (None, String::new());
     let lists = target.glob("/var/lib/apt/lists/*Packages*");
     let is_ours = |list: &&String| !list.contains("_binary-") || list.contains(&format!("_binary-{architecture}_"));
     for list in lists.iter().filter(is_ours).take(MAX_LISTS) {
@@ -24,15 +28,24 @@ pub fn offered(target: &Target, architecture: &str, is_wanted: &dyn Fn(&str) -> 
             _ => continue,
         };
         each_line(content, |line| {
-            if let Some(name) = line
-                .strip_prefix("Package: ")
-                .filter(|name| is_wanted(name) && name.len() < 100 && names.len() < MAX_NAMES)
+            if let Some(name) = line.strip_prefix("Package: ") {
+                let offers = offers.get_or_insert_default();
+                current.clear();
+                if is_wanted(name) && name.len() < 100 && offers.len() < MAX_NAMES {
+                    current.push_str(name);
+                    offers.insert(name.to_owned(), Package::default());
+                }
+            } else if let Some((key @ ("Provides" | "Conflicts" | "Breaks"), field)) = line.split_once(": ")
+                && let Some(package) = offers.as_mut().and_then(|offers| offers.get_mut(&current))
             {
-                names.insert(name.to_owned());
+                match key {
+                    "Provides" => package.provides = dpkg::relations(field).concat(),
+                    _ => package.rivals.extend(dpkg::rivals(field)),
+                }
             }
         });
     }
-    names
+    offers
 }
 
 pub fn source_files(target: &Target) -> Vec<String> {
@@ -40,16 +53,26 @@ pub fn source_files(target: &Target) -> Vec<String> {
     patterns.map(|pattern| target.glob(pattern)).concat()
 }
 
-/// The marks of the rules' feeds that apt has.
+/// The marks of the rules' feeds that apt has, and `MARK/PLATFORM` for each platform's own feed.
 pub fn feeds(target: &Target, rules: &Rules) -> BTreeSet<String> {
-    let mut sources = String::new();
+    let mut sources = Vec::new();
     for file in source_files(target) {
         let content = target.text(&file).unwrap_or_default().to_lowercase();
-        let active: String = content.lines().filter(|line| !line.trim_start().starts_with('#')).collect();
+        let active = Vec::from_iter(content.lines().filter(|line| !line.trim_start().starts_with('#'))).join(" ");
         if !active.trim().is_empty() && !active.contains("enabled: no") {
-            sources.extend([file, active]);
+            sources.push(format!("{file} {active}"));
         }
     }
     let feeds = rules.stacks.iter().flat_map(|stack| &stack.packages).filter_map(|rule| rule.feed.as_ref());
-    feeds.filter(|feed| sources.contains(&feed.mark.to_lowercase())).map(|feed| feed.mark.clone()).collect()
+    let mut found = BTreeSet::new();
+    for feed in feeds {
+        for source in sources.iter().filter(|source| source.contains(&feed.mark.to_lowercase())) {
+            let addresses = source.split_whitespace().filter(|word| word.contains(":/"));
+            let parts: Vec<&str> = addresses.flat_map(|address| address.split('/')).collect();
+            let platforms =
+                feed.platform.iter().chain(&feed.other_platforms).filter(|name| parts.contains(&name.as_str()));
+            found.extend(platforms.map(|platform| feed.of_platform(platform)).chain([feed.mark.clone()]));
+        }
+    }
+    found
 }

@@ -89,11 +89,27 @@ pub struct Install {
     pub mend_dependencies: bool,
     /// Files that must exist afterwards: apt reports success for a package that it cannot download.
     pub restores: Vec<String>,
+    /// It is not known which file is lost, so it may be one of `/etc`.
+    pub restores_settings: bool,
+    /// The installed packages that conflict with these.
+    pub removes: Vec<String>,
+    /// dpkg was interrupted, and apt refuses to work until it has finished.
+    pub finishes_dpkg: bool,
 }
 
 impl Install {
     pub fn new(manager: Manager, packages: Vec<String>) -> Self {
-        Self { manager, packages, reinstall: false, mend_dependencies: false, restores: Vec::new() }
+        let (restores, removes) = Default::default();
+        Self {
+            manager,
+            packages,
+            reinstall: false,
+            mend_dependencies: false,
+            restores,
+            restores_settings: false,
+            removes,
+            finishes_dpkg: false,
+        }
     }
 
     pub fn merged(&self, other: &Self) -> Self {
@@ -103,7 +119,15 @@ impl Install {
             reinstall: self.reinstall || other.reinstall,
             mend_dependencies: self.mend_dependencies || other.mend_dependencies,
             restores: text::unique(self.restores.iter().chain(&other.restores).cloned()),
+            removes: text::unique(self.removes.iter().chain(&other.removes).cloned()),
+            restores_settings: self.restores_settings || other.restores_settings,
+            finishes_dpkg: self.finishes_dpkg || other.finishes_dpkg,
         }
+    }
+
+    /// With no suffix for an architecture.
+    pub fn bare_names(&self) -> impl Iterator<Item = &str> {
+        self.packages.iter().map(|name| name.split(':').next().unwrap_or(name))
     }
 
     pub fn refresh_command(&self) -> Option<&'static str> {
@@ -123,7 +147,15 @@ impl Install {
         let flag = |wanted: bool, flag: &'static str| if wanted { flag } else { "" };
         match self.manager {
             Manager::Apt | Manager::Termux => {
-                format!("apt-get install -y --no-remove{} {names}", flag(self.reinstall, " --reinstall"))
+                // apt leaves a deleted file of /etc deleted, unless it is told otherwise.
+                let may_lack_settings =
+                    self.restores_settings || self.restores.iter().any(|it| it.starts_with("/etc/"));
+                let flags = [
+                    flag(self.removes.is_empty(), " --no-remove"),
+                    flag(self.reinstall && may_lack_settings, " -o Dpkg::Options::=--force-confmiss"),
+                    flag(self.reinstall, " --reinstall"),
+                ];
+                format!("apt-get install -y{} {names}", flags.concat())
             }
             Manager::Dnf => format!("dnf install -y {names}"),
             Manager::Pacman => format!("pacman -S --noconfirm{} {names}", flag(!self.reinstall, " --needed")),
@@ -136,11 +168,22 @@ impl Install {
         }
     }
 
+    /// Prints the files that a reinstall would write over.
+    pub fn list_command(&self) -> Option<String> {
+        let lister = match self.manager {
+            Manager::Apt | Manager::Termux => "dpkg-query -L",
+            Manager::Apk => "apk info -qL",
+            _ => return None,
+        };
+        self.reinstall.then(|| format!("{lister} {}", self.names()))
+    }
+
     /// All of it, as a person would type it.
     pub fn command(&self) -> String {
         let last = self.install_command();
         let commands = [self.refresh_command(), self.mend_command(), Some(&last)];
-        commands.into_iter().flatten().collect::<Vec<_>>().join(" && ")
+        let first = if self.finishes_dpkg && self.manager.is_apt() { "dpkg --configure -a; " } else { "" };
+        first.to_owned() + &commands.into_iter().flatten().collect::<Vec<_>>().join(" && ")
     }
 
     /// The same, with the manager free to remove what conflicts. It asks first.

@@ -30,10 +30,15 @@ pub const FORMATS: [&dyn Format; 2] = [&Dpkg, &Apk];
 /// Pairs of a package and one of its files.
 pub type Files = Vec<(String, String)>;
 
+#[derive(Default)]
 pub struct Package {
     pub version: String,
     /// Each dependency is a list of alternatives.
     pub depends: Vec<Vec<String>>,
+    pub provides: Vec<String>,
+    /// The names that cannot be installed beside it.
+    pub rivals: Vec<String>,
+    pub is_unfinished: bool,
 }
 
 /// The packages of one architecture, and those for all.
@@ -45,6 +50,7 @@ pub struct Database {
     pub packages: BTreeMap<String, Package>,
     /// Every name that satisfies a dependency, virtual ones too.
     pub provided: HashSet<String>,
+    pub was_interrupted: bool,
 }
 
 /// Calls `visit` for each line, within fixed bounds.
@@ -91,6 +97,16 @@ impl Database {
         let depends = self.packages.get(name).into_iter().flat_map(|package| &package.depends);
         let unmet = depends.filter(|choices| !choices.iter().any(|choice| self.provided.contains(choice)));
         unmet.filter_map(|choices| choices.first().cloned()).collect()
+    }
+
+    /// The installed packages that would have to go for this one.
+    pub fn conflicts(&self, name: &str, new: &Package) -> Vec<String> {
+        let names = |rivals: &[String], name: &str, package: &Package| {
+            rivals.iter().any(|rival| rival == name || package.provides.contains(rival))
+        };
+        let others = self.packages.iter().filter(|(other, _)| *other != name);
+        let rivals = others.filter(|(other, old)| names(&new.rivals, other, old) || names(&old.rivals, name, new));
+        rivals.map(|(other, _)| other.clone()).collect()
     }
 
     /// Everything that a package depends on, at any depth.

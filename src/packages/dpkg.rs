@@ -6,16 +6,33 @@ use std::collections::BTreeMap;
 use super::database::{Database, Format, MAX_ENTRIES, Package, each_line_of};
 use crate::examined::Target;
 
-const KEYS: [&str; 8] =
-    ["Package", "Status", "Architecture", "Multi-Arch", "Version", "Depends", "Pre-Depends", "Provides"];
+const KEYS: [&str; 10] = [
+    "Package",
+    "Status",
+    "Architecture",
+    "Multi-Arch",
+    "Version",
+    "Depends",
+    "Pre-Depends",
+    "Provides",
+    "Conflicts",
+    "Breaks",
+];
+/// dpkg writes each change here first, and empties it when it ends.
+const JOURNAL: &str = "/var/lib/dpkg/updates";
 
 pub struct Dpkg;
 
 /// `libc6 (>= 2.34), a | b:any` as lists of bare names.
-fn relations(field: &str) -> Vec<Vec<String>> {
+pub fn relations(field: &str) -> Vec<Vec<String>> {
     let name = |alternative: &str| alternative.trim().split([' ', '(', ':']).next().unwrap_or("").to_owned();
     let relations = field.split(',').filter(|relation| !relation.trim().is_empty());
     relations.map(|relation| relation.split('|').map(name).collect()).collect()
+}
+
+/// The names in a `Conflicts` or `Breaks` field. One with a version is left out, since an upgrade settles it.
+pub fn rivals(field: &str) -> Vec<String> {
+    field.split(',').filter(|relation| !relation.contains('(')).flat_map(relations).flatten().collect()
 }
 
 fn add(database: &mut Database, stanza: &BTreeMap<&str, String>) {
@@ -35,9 +52,16 @@ fn add(database: &mut Database, stanza: &BTreeMap<&str, String>) {
     }
     if is_ours {
         let depends = [relations(field("Pre-Depends")), relations(field("Depends"))].concat();
-        database
-            .packages
-            .insert(field("Package").to_owned(), Package { version: field("Version").to_owned(), depends });
+        let package = Package {
+            version: field("Version").to_owned(),
+            depends,
+            provides: relations(field("Provides")).concat(),
+            rivals: [rivals(field("Conflicts")), rivals(field("Breaks"))].concat(),
+            is_unfinished: ["unpacked", "half-configured", "half-installed"]
+                .iter()
+                .any(|it| field("Status").ends_with(it)),
+        };
+        database.packages.insert(field("Package").to_owned(), package);
     }
 }
 
@@ -48,19 +72,24 @@ pub fn accepts(target: &Target, architecture: &str) -> bool {
 
 impl Format for Dpkg {
     fn paths(&self) -> &'static [&'static str] {
-        &["/lib/dpkg/status", "/lib/dpkg/arch", "/lib/dpkg/info/*.list"]
+        &["/lib/dpkg/status", "/lib/dpkg/arch", "/lib/dpkg/updates/", "/lib/dpkg/info/*.list"]
     }
 
     fn read_packages(&self, target: &Target, into: &mut Database) {
-        let mut stanza = BTreeMap::new();
-        each_line_of(target, "/var/lib/dpkg/status", |line| match line.split_once(": ") {
-            Some((key, value)) => {
-                stanza.extend(KEYS.iter().find(|known| **known == key).map(|key| (*key, value.to_owned())))
-            }
-            None if line.is_empty() => add(into, &std::mem::take(&mut stanza)),
-            None => {}
-        });
-        add(into, &stanza);
+        let mut journal = target.as_hint(|| target.glob(&format!("{JOURNAL}/*")));
+        journal.retain(|file| crate::path::name(file).bytes().all(|byte| byte.is_ascii_digit()));
+        into.was_interrupted = !journal.is_empty();
+        for file in ["/var/lib/dpkg/status"].into_iter().chain(journal.iter().map(String::as_str)) {
+            let mut stanza = BTreeMap::new();
+            each_line_of(target, file, |line| match line.split_once(": ") {
+                Some((key, value)) => {
+                    stanza.extend(KEYS.iter().find(|known| **known == key).map(|key| (*key, value.to_owned())))
+                }
+                None if line.is_empty() => add(into, &std::mem::take(&mut stanza)),
+                None => {}
+            });
+            add(into, &stanza);
+        }
     }
 
     fn each_file(&self, target: &Target, installed: &Database, visit: &mut dyn FnMut(&str, &str)) {

@@ -7,6 +7,7 @@ pub mod apt;
 pub mod commands;
 mod database;
 mod dpkg;
+mod state;
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashSet};
@@ -15,6 +16,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::database::{Database, FORMATS, Files};
+pub use self::state::State;
 use crate::elf::Abi;
 use crate::examined::{Target, Wanted};
 use crate::rules::Rules;
@@ -23,6 +25,8 @@ use crate::{path, text};
 
 /// Parts of the names of packages that matter whichever the vendor is.
 const GENERAL_WORDS: [&str; 6] = ["opencl", "ocl-icd", "clinfo", "libc6", "libstdc++", "libllvm"];
+/// What must start for a package to be installed.
+pub const PROGRAMS: [&str; 4] = ["/usr/bin/apt-get", "/usr/lib/apt/methods/http", "/usr/bin/dpkg", "/usr/bin/dpkg-deb"];
 const MAX_RELEVANT: usize = 200;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -30,7 +34,7 @@ const MAX_RELEVANT: usize = 200;
 pub struct Owner {
     pub package: String,
     pub file: String,
-    /// Packages that it depends on and that have lost a library too, with the file. The linker
+    /// Packages that it depends on and that have lost or damaged a library too, with the file. The linker
     /// cannot see those until this one is back.
     pub also_lost: Vec<(String, String)>,
 }
@@ -58,7 +62,7 @@ pub struct Packages<'p> {
     pub watched: Vec<String>,
     database: OnceCell<Database>,
     files: OnceCell<Files>,
-    offered: OnceCell<HashSet<String>>,
+    offered: OnceCell<apt::Offers>,
 }
 
 pub fn with_wanted_files(wanted: Wanted) -> Wanted {
@@ -133,12 +137,20 @@ impl<'p> Packages<'p> {
         named.map(|name| &**name).collect()
     }
 
-    /// The libraries' packages in apt's lists, and those that the rules name.
-    pub fn offered(&self) -> &HashSet<String> {
-        self.offered.get_or_init(|| {
+    /// Whether apt's lists have a library's package, or one that the rules name. Unknown if there are no lists.
+    pub fn is_offered(&self, name: &str) -> Option<bool> {
+        let offers = self.offered.get_or_init(|| {
             let named = self.named_by_rules();
             apt::offered(self.target, self.architecture, &|name| name.starts_with("lib") || named.contains(name))
-        })
+        });
+        Some(offers.as_ref()?.contains_key(name))
+    }
+
+    /// The packages that dpkg has not finished. Nothing unless it was interrupted.
+    pub fn unfinished(&self) -> Option<Vec<String>> {
+        let unfinished = self.database().packages.iter().filter(|(_, package)| package.is_unfinished);
+        let names: Vec<String> = unfinished.map(|(name, _)| name.clone()).take(MAX_RELEVANT).collect();
+        (self.database().was_interrupted || !names.is_empty()).then_some(names)
     }
 
     /// What to add to a package's name to get it for the examined architecture.
@@ -147,19 +159,22 @@ impl<'p> Packages<'p> {
         if is_foreign && !self.architecture.is_empty() { format!(":{}", self.architecture) } else { String::new() }
     }
 
-    fn owner(&self, package: &str, file: &str) -> Owner {
-        let database = self.database();
-        let behind = database.dependencies_of(package);
+    /// Each package behind this one that has a lost or damaged library, with the file.
+    fn broken_behind(&self, package: &str) -> Vec<(String, String)> {
+        let (target, behind) = (self.target, self.database().dependencies_of(package));
         let is_soname = |file: &str| {
-            path::soname_parts(path::name(file))
-                .is_some_and(|(_, version)| !version.is_empty() && !version.ends_with(".py"))
+            let version = path::soname_parts(path::name(file)).map_or("", |(_, version)| version);
+            !version.is_empty() && version.chars().all(|c| c.is_ascii_digit() || c == '.')
         };
-        let listed = self.files().iter();
-        let listed =
-            listed.filter(|(owner, file)| behind.contains(owner.as_str()) && is_soname(file) && file.contains("/lib"));
-        let lost = listed.filter(|(_, file)| self.target.lacks(file) && !file.contains("/share/"));
-        let also_lost: BTreeMap<String, String> = lost.map(|(owner, file)| (owner.clone(), file.clone())).collect();
-        Owner { package: package.to_owned(), file: file.to_owned(), also_lost: also_lost.into_iter().collect() }
+        let is_library = |file: &str| is_soname(file) && file.contains("/lib") && !file.contains("/share/");
+        let is_damaged = |file: &str| target.as_hint(|| target.object(file)).is_err_and(|defect| defect.is_damage());
+        let listed = self.files().iter().filter(|(owner, file)| behind.contains(owner.as_str()) && is_library(file));
+        let broken = listed.filter(|(_, file)| target.lacks(file) || is_damaged(file));
+        BTreeMap::from_iter(broken.cloned()).into_iter().collect()
+    }
+
+    fn owner(&self, package: &str, file: &str) -> Owner {
+        Owner { package: package.to_owned(), file: file.to_owned(), also_lost: self.broken_behind(package) }
     }
 
     fn package_of(&self, file: &str) -> Option<&(String, String)> {
@@ -214,16 +229,16 @@ impl<'p> Packages<'p> {
     pub fn provider(&self, soname: &str, chain: &[&str]) -> Provider {
         let (dependent, unmet) = chain.first().and_then(|file| self.nearest_unmet(file)).unzip();
         let unmet = unmet.unwrap_or_default();
-        let offered = self.offered();
-        let by_naming = policy_name(soname)
-            .map(|name| Some(format!("{name}t64")).filter(|renamed| offered.contains(renamed)).unwrap_or(name));
+        let by_naming = policy_name(soname).map(|name| {
+            Some(format!("{name}t64")).filter(|renamed| self.is_offered(renamed) == Some(true)).unwrap_or(name)
+        });
         Provider {
             fitting: unmet
                 .iter()
                 .find(|package| Some(*package) == by_naming.as_ref())
                 .or(unmet.iter().find(|package| fits(package, soname)))
                 .cloned(),
-            is_listed: if offered.is_empty() { None } else { by_naming.as_ref().map(|name| offered.contains(name)) },
+            is_listed: by_naming.as_ref().and_then(|name| self.is_offered(name)),
             by_naming: by_naming.filter(|name| !self.database().is_installed(name)),
             dependent,
             unmet,

@@ -68,7 +68,12 @@ impl Drop for Interrupts {
 
 /// Without `/proc`, the name that the program was started by has to do.
 pub fn own_program() -> io::Result<PathBuf> {
-    std::env::current_exe().or_else(|error| std::env::args_os().next().map(PathBuf::from).ok_or(error))
+    match std::env::current_exe() {
+        // After `--user`, its directory may be closed to this process.
+        Ok(file) if !file.exists() => Ok("/proc/self/exe".into()),
+        Ok(file) => Ok(file),
+        Err(error) => std::env::args_os().next().map(PathBuf::from).ok_or(error),
+    }
 }
 
 struct Descendant {

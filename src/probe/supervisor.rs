@@ -171,14 +171,13 @@ impl Supervisor {
         let variables =
             self.environment.iter().map(|(name, value)| (name.as_str(), value.as_str())).chain(extra.iter().copied());
         let (mut command, raised) = (Command::new(processes::own_program()?), self.raised.clone());
-        if !raised.is_empty() {
-            let raise = move || {
-                raised.iter().for_each(|limit| limit.raise());
-                Ok(())
-            };
-            // SAFETY: `raise` only makes system calls; it neither allocates nor takes a lock.
-            unsafe { command.pre_exec(raise) };
-        }
+        let prepare = move || {
+            raised.iter().for_each(|limit| limit.raise());
+            // With no terminal, a user's driver cannot type into the shell of the root who asked for that user.
+            Ok(nix::unistd::setsid().map(drop)?)
+        };
+        // SAFETY: `prepare` only makes system calls; it neither allocates nor takes a lock.
+        unsafe { command.pre_exec(prepare) };
         command
             .args([CHILD_ARGUMENT, &serde_json::to_string(request)?])
             .env_clear()
@@ -186,7 +185,6 @@ impl Supervisor {
             .stdin(Stdio::null())
             .stdout(OwnedFd::from(channel))
             .stderr(Stdio::piped())
-            .process_group(0)
             .spawn()
     }
 

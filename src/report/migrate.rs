@@ -23,11 +23,13 @@ fn stand_in(place: &str) -> Option<Value> {
     let table = [
         (".defect", json!({"kind": "path", "miss": unchecked})),
         (".file", json!({"Err": unchecked})),
+        (".paths.*.content", json!({"kind": "unseen"})),
         (".content", json!({"unusable": unchecked})),
         ("miss", unchecked),
         (".probe", json!({"state": "impossible", "reason": reason})),
         (".investigation", Value::Null),
         (".learnt", Value::Null),
+        (".preflight", json!({})),
         (".acl", json!([])),
         (".cgroup", json!({"version": "unknown"})),
         (".origin", json!({"kind": "variable", "name": "an unknown source"})),

@@ -7,12 +7,14 @@ use anyhow::{Result, anyhow, bail};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Distribution, Gpu, Rules, Soc, Stack};
+use super::{Distribution, Environment, Gpu, Rules, Soc, Stack};
 use crate::examined::Target;
 use crate::{path, text};
 
 const FORMAT: i64 = 1;
 const SYSTEM_DIRECTORY: &str = "/etc/cldoctor/rules.d";
+/// Names another directory in its place.
+pub const SYSTEM_VARIABLE: &str = "CLDOCTOR_SYSTEM_RULES";
 const MAX_FILE_BYTES: usize = 1 << 20;
 
 /// Each file of `rules/`, as `(name, content)`; the build script lists them.
@@ -31,6 +33,8 @@ pub struct File {
     soc: Vec<Soc>,
     #[serde(default)]
     distribution: Vec<Distribution>,
+    #[serde(default)]
+    environment: Vec<Environment>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -117,7 +121,7 @@ impl Rules {
     /// The built-in rules, then the system's directory, then `directories`. A later entry replaces an earlier.
     pub fn load(directories: &[String]) -> Result<Self> {
         let mut rules = Self::built_in()?;
-        let system = std::env::var("CLDOCTOR_SYSTEM_RULES").unwrap_or(SYSTEM_DIRECTORY.to_owned());
+        let system = std::env::var(SYSTEM_VARIABLE).unwrap_or(SYSTEM_DIRECTORY.to_owned());
         let system = Path::new(&system).exists().then_some(system.as_str());
         let mut texts = Vec::new();
         for directory in system.into_iter().chain(directories.iter().map(String::as_str)) {
@@ -150,6 +154,7 @@ impl Rules {
             .and_then(|()| merge(&mut self.gpus, file.gpu, |gpu| &gpu.id, is_extra))
             .and_then(|()| merge(&mut self.socs, file.soc, |soc| &soc.id, is_extra))
             .and_then(|()| merge(&mut self.distributions, file.distribution, |distribution| &distribution.id, is_extra))
+            .and_then(|()| merge(&mut self.environments, file.environment, |known| &known.id, is_extra))
             .map_err(|id| {
                 let offset = content.rfind(&format!("id = \"{id}\"")).unwrap_or(0);
                 located(name, content, offset, &format!("the id `{id}` is used twice in this file"))

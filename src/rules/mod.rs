@@ -2,14 +2,16 @@
 //! without changing cldoctor.
 
 mod distribution;
+mod environment;
 mod hardware;
 mod load;
 mod stack;
 mod values;
 
 pub use self::distribution::{Distribution, Manager, Release};
+pub use self::environment::Environment;
 pub use self::hardware::{Firmware, Gpu, Soc};
-pub use self::load::File;
+pub use self::load::{File, SYSTEM_VARIABLE};
 pub use self::stack::{
     CheckedAgainst, DeviceKind, Meaning, Message, Mismatch, NodeRule, PackageRule, PartRule, Purpose, Quirk, Stack,
     Switch, VersionRule,
@@ -22,6 +24,7 @@ pub struct Rules {
     pub gpus: Vec<Gpu>,
     pub socs: Vec<Soc>,
     pub distributions: Vec<Distribution>,
+    pub environments: Vec<Environment>,
     /// The files that were added to the built-in rules.
     pub extra_files: Vec<String>,
 }

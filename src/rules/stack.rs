@@ -1,6 +1,6 @@
 //! A `[[stack]]`: one vendor's OpenCL driver and all that it needs. `docs/rules.md` describes each key.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -165,8 +165,18 @@ pub struct PackageRule {
     #[serde(default)]
     pub avoid: Vec<String>,
     pub feed: Option<Feed>,
+    /// Architectures that the packages do not exist for, by Debian's names.
+    #[serde(default)]
+    pub not_built_for: Vec<String>,
     /// A condition, such as a licence, that keeps the installation manual.
     pub caveat: Option<String>,
+}
+
+impl PackageRule {
+    /// The packages that come from the vendor, and not those of the distribution that go with them.
+    pub fn vendors_own(&self) -> impl Iterator<Item = &str> {
+        self.install.first().into_iter().chain(self.provides.values()).map(|name| &**name)
+    }
 }
 
 /// A package source that is not the distribution's own.
@@ -176,6 +186,31 @@ pub struct Feed {
     pub name: String,
     /// Text in the apt source that adds it.
     pub mark: String,
+    /// The part of the address that names this GPU's feed, where the vendor has one feed for each platform.
+    pub platform: Option<String>,
+    /// Those of the feeds that lack the packages.
+    #[serde(default)]
+    pub other_platforms: Vec<String>,
+    /// A container image that comes with the right feed.
+    pub base_image: Option<String>,
+}
+
+impl Feed {
+    /// How the facts name one platform's feed.
+    pub fn of_platform(&self, platform: &str) -> String {
+        format!("{}/{platform}", self.mark)
+    }
+
+    /// This GPU's own feed is among those `found`.
+    pub fn has_platform_in(&self, found: &BTreeSet<String>) -> bool {
+        self.platform.as_ref().is_some_and(|platform| found.contains(&self.of_platform(platform)))
+    }
+
+    /// A feed that names no platform serves all.
+    pub fn is_in(&self, found: &BTreeSet<String>) -> bool {
+        let is_others = self.other_platforms.iter().any(|platform| found.contains(&self.of_platform(platform)));
+        self.has_platform_in(found) || found.contains(&self.mark) && !is_others
+    }
 }
 
 /// A variable that chooses which devices the driver offers.

@@ -6,6 +6,8 @@ use crate::path;
 
 const MAX_SUSPECTS: usize = 4;
 
+type Reason<'r> = &'r dyn Fn(&Refused) -> bool;
+
 /// What else is known of the failure.
 #[derive(Default)]
 pub struct Circumstances<'c> {
@@ -85,7 +87,7 @@ pub fn suspects(refused: &[Refused], known: &Circumstances) -> Vec<Suspect> {
     let is_barred =
         |it: &Refused| it.errno > Errno::Absent && it.errno != Errno::WrongKind && it.wanted() != Wanted::NodeCall;
     // Each reason, whether it is certain, and how many of those that it fits are taken, from the end.
-    let reasons: [(&dyn Fn(&Refused) -> bool, bool, usize); 7] = [
+    let reasons: [(Reason, bool, usize); 7] = [
         (&|it| is_lost(it) && (is_named(it) || is_last(it)), true, MAX_SUSPECTS),
         (&|it| is_barred(it) && (is_named(it) || is_last(it)), true, MAX_SUSPECTS),
         (&|it| is_named(it) && it.wanted() != Wanted::NodeCall, false, 1),

@@ -93,7 +93,12 @@ fn hostile_names_run_nothing_and_never_reach_the_terminal_raw() {
     assert_eq!(place.shell(&format!("head -n -1 fix.sh | CLDOCTOR_ON_TARGET=1 sh; {listing}")).stdout, "0\n");
     for _ in 0..2 {
         // The names with a control character or `<` are left to a person; the other two are rewritten, once.
-        assert_eq!(place.shell(&format!("CLDOCTOR_ON_TARGET=1 sh <fix.sh || true; {listing}")).stdout, "2\n");
+        assert_eq!(
+            place
+                .shell(&format!("CLDOCTOR_RECORD=$PWD/record CLDOCTOR_ON_TARGET=1 sh <fix.sh || true; {listing}"))
+                .stdout,
+            "2\n"
+        );
     }
     assert_eq!(place.shell("find . -name ran").stdout, "");
 }

@@ -53,7 +53,7 @@ fn assert_inert(facts: &Facts) -> bool {
     let style = Style { verbose: true, ..crate::TERMINAL };
     let formats = [Format::Text, Format::Json, Format::Markdown]
         .map(|format| output::diagnosis(&diagnosis, format, &style).unwrap());
-    let script = script::render(&diagnosis, &Audience::ThisSystem);
+    let script = script::render(&diagnosis, &Audience::ThisSystem, None);
     for output in formats.iter().chain([&script]) {
         assert!(!output.contains(|c| c != '\n' && cldoctor::text::is_hazard(c)), "{output:?}");
     }

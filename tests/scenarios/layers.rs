@@ -53,7 +53,7 @@ fn only_the_catalog_words_a_finding() {
         ".evidence(",
         ".advice(",
         "Fix::manual",
-        "Fix::automatic",
+        "Fix::proposed",
         "Fix::advice",
         "Fix::command",
         "Step::",
@@ -77,4 +77,10 @@ fn every_kind_of_finding_is_listed() {
             assert!(KINDS.iter().any(|kind| kind.id == id), "{id} of {file} is not in catalog::KINDS");
         }
     }
+}
+
+#[test]
+fn only_the_gate_makes_a_fix_automatic() {
+    // The field is private to `finding`.
+    assert_eq!(holding(&["finding"], &[".automatic =", "automatic: true", "automatic,"]), ["finding/gate.rs"]);
 }

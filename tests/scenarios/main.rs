@@ -80,10 +80,11 @@ fn each_scenario_gives_the_findings_that_it_expects() {
     assert!(failures.is_empty(), "{failures}");
 }
 
-/// The JSON with one line a finding, then the script.
+/// The JSON with one line a finding, then the part of the script that depends on the findings.
 fn contract(diagnosis: &Diagnosis) -> String {
     let json = serde_json::to_string(diagnosis).unwrap().replace("{\"id\":", "\n{\"id\":");
-    format!("{json}\n{}", script::render(diagnosis, &Audience::ThisSystem))
+    let script = script::render(diagnosis, &Audience::ThisSystem, None);
+    format!("{json}\n{}", script.split("doctor() {").next().unwrap())
 }
 
 fn assert_reviewed(folder: &str, name: &str, snapshot: &str) {

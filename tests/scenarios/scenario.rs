@@ -296,6 +296,12 @@ impl Scenario {
     }
 
     pub fn facts(&self, rules: &Rules, for_report: bool) -> Facts {
+        let mut facts = self.surveyed(rules, for_report);
+        cldoctor::investigate::preflight(&self.target(), rules, &mut facts);
+        facts
+    }
+
+    fn surveyed(&self, rules: &Rules, for_report: bool) -> Facts {
         let mut facts = facts::gather(&self.target(), rules, &self.options(for_report)).unwrap();
         if self.kind == TargetKind::Running {
             let recorded =

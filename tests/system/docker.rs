@@ -95,6 +95,43 @@ impl Container {
     }
 }
 
+/// PoCL, with a directory of this machine at `/mnt`.
+pub struct System {
+    pub container: Container,
+    pub files: TempDir,
+}
+
+impl System {
+    pub fn start(flags: &str) -> Self {
+        Self::with(with_judge(), flags)
+    }
+
+    pub fn with(files: TempDir, flags: &str) -> Self {
+        Self { container: Container::start(POCL, &format!("-v {}:/mnt:ro {flags}", files.path().display())), files }
+    }
+
+    pub fn run(&self, script: &str) -> String {
+        self.container.exec(script).succeeded()
+    }
+
+    pub fn compile(&self, source: &str, name: &str, flags: &str) {
+        compile(source, &format!("{}/{name}", self.files.path().display()), flags);
+    }
+
+    pub fn works(&self, prefix: &str) -> bool {
+        self.container.exec(&format!("export POCL_CACHE_DIR=/tmp/cache-$$; {prefix} /mnt/judge")).status == Some(0)
+    }
+
+    /// The diagnosis of a system on which the judge fails.
+    #[track_caller]
+    pub fn fails(&self, prefix: &str, expected: &[&str]) -> Value {
+        assert!(!self.works(prefix), "OpenCL survives: {prefix}");
+        let diagnosis = self.container.diagnose(prefix);
+        assert_faults(&diagnosis, expected);
+        diagnosis
+    }
+}
+
 /// The ids of the errors and warnings, in order.
 pub fn faults(diagnosis: &Value) -> Vec<&str> {
     let findings = diagnosis["findings"].as_array().unwrap().iter();

@@ -53,7 +53,8 @@ fn the_loader_no_longer_reads_a_file_that_was_moved_aside() {
     for (damage, expected) in [("cp pocl.icd", "icd-duplicate"), ("mkfifo", "icd-unreadable")] {
         container.exec(&format!("cd /etc/OpenCL/vendors; {damage} second.icd")).succeeded();
         assert_faults(&container.exec("cldoctor --probe none --format json").json(), &[expected]);
-        container.cure("");
+        let commands = steps(&container.exec("cldoctor --probe none --format json").json(), 0, "target");
+        container.exec(&commands.join("; ")).succeeded();
         assert_eq!(container.exec("clinfo -l | grep -c '^Platform'").stdout, "1\n");
     }
 }

@@ -2,51 +2,13 @@
 //! program of its own.
 
 use serde_json::Value;
-use tempfile::TempDir;
 
-use crate::docker::{self, Container, LIBS, POCL, assert_faults, assert_healthy, steps};
+use crate::docker::{self, Container, LIBS, POCL, System, assert_faults, assert_healthy, steps};
 
 const USER: &str = "HOME=/tmp/home setpriv --reuid 1000 --regid 1000 --clear-groups";
 /// No privilege at all, and no strace.
 const LOCKED_DOWN: &str =
     "--user 1000:1000 -e HOME=/tmp --cap-drop ALL --security-opt no-new-privileges -v /dev/null:/usr/bin/strace";
-
-/// PoCL, with a directory of this machine at `/mnt`.
-struct System {
-    container: Container,
-    files: TempDir,
-}
-
-impl System {
-    fn start(flags: &str) -> Self {
-        Self::with(docker::with_judge(), flags)
-    }
-
-    fn with(files: TempDir, flags: &str) -> Self {
-        Self { container: Container::start(POCL, &format!("-v {}:/mnt:ro {flags}", files.path().display())), files }
-    }
-
-    fn run(&self, script: &str) -> String {
-        self.container.exec(script).succeeded()
-    }
-
-    fn compile(&self, source: &str, name: &str, flags: &str) {
-        docker::compile(source, &format!("{}/{name}", self.files.path().display()), flags);
-    }
-
-    fn works(&self, prefix: &str) -> bool {
-        self.container.exec(&format!("export POCL_CACHE_DIR=/tmp/cache-$$; {prefix} /mnt/judge")).status == Some(0)
-    }
-
-    /// The diagnosis of a system on which the judge fails.
-    #[track_caller]
-    fn fails(&self, prefix: &str, expected: &[&str]) -> Value {
-        assert!(!self.works(prefix), "OpenCL survives: {prefix}");
-        let diagnosis = self.container.diagnose(prefix);
-        assert_faults(&diagnosis, expected);
-        diagnosis
-    }
-}
 
 fn first_fix(diagnosis: &Value, finding: usize) -> &Value {
     &diagnosis["findings"][finding]["fixes"][0]
@@ -176,8 +138,8 @@ fn a_bad_entry_in_the_real_cache_is_no_all_clear() {
         assert_ne!(system.container.exec(&format!("{user} /mnt/judge")).status, Some(0));
         let diagnosis = system.container.diagnose(user);
         assert_faults(&diagnosis, &["kernel-cache-unusable"]);
-        system.run(&format!("{}; {user} /mnt/judge", steps(&diagnosis, 0, "target").join("; ")));
-        assert_healthy(&system.container.diagnose(user));
+        system.container.cure(user);
+        system.run(&format!("{user} /mnt/judge"));
     }
 }
 

@@ -17,8 +17,8 @@ use super::registry::{self, Content};
 use super::software::Software;
 use crate::elf::Defect;
 use crate::examined::Search;
-use crate::linker::{self, Libc, Library, Linker, VersionFault};
-use crate::packages::{Owner, Packages, Provider};
+use crate::linker::{self, Libc, Library, Linker, Process, SymbolCheck, VersionFault};
+use crate::packages::{self, Owner, Packages, Provider};
 use crate::rules::Rules;
 use crate::tree::Miss;
 use crate::{path, text};
@@ -88,12 +88,21 @@ pub struct SearchResults {
     pub newer_copies: BTreeMap<String, String>,
     /// From a path to its package, for files that a fix may have to replace.
     pub owners: BTreeMap<String, Owner>,
+    /// A package's `.icd` file that is gone, where a driver is not registered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lost_icd_file: Option<Owner>,
     /// `ld.so.conf` includes the usual directory of further files.
     pub reads_conf_directory: bool,
     /// The first default directory that exists.
     pub library_directory: Option<String>,
     /// The dependencies of any installed package that are not met.
     pub unmet_dependencies: Vec<String>,
+    /// The packages that dpkg has not finished. Nothing unless it was interrupted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unfinished_packages: Option<Vec<String>>,
+    /// The libraries without which the package manager itself does not start.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub manager_lacks: Vec<Library>,
     /// What to add to a package's name where the examined architecture is not dpkg's own, such as `:armhf`.
     pub package_suffix: String,
     pub search_was_cut_short: bool,
@@ -119,6 +128,7 @@ struct Disk {
 
 pub struct LibrarySearch<'d> {
     linker: &'d Linker<'d>,
+    rules: &'d Rules,
     packages: &'d Packages<'d>,
     disk: OnceCell<Disk>,
     configured: OnceCell<Vec<String>>,
@@ -134,8 +144,15 @@ fn major(name: &str) -> &str {
 }
 
 impl<'d> LibrarySearch<'d> {
-    pub fn new(linker: &'d Linker<'d>, packages: &'d Packages<'d>) -> Self {
-        Self { linker, packages, disk: OnceCell::new(), configured: OnceCell::new(), unknown_drivers: OnceCell::new() }
+    pub fn new(linker: &'d Linker<'d>, rules: &'d Rules, packages: &'d Packages<'d>) -> Self {
+        Self {
+            linker,
+            rules,
+            packages,
+            disk: OnceCell::new(),
+            configured: OnceCell::new(),
+            unknown_drivers: OnceCell::new(),
+        }
     }
 
     /// One search serves every question.
@@ -237,6 +254,7 @@ impl<'d> LibrarySearch<'d> {
             .flat_map(|directory| target.glob(&format!("{directory}/{}.so*", stem(name))))
             .map(|file| target.in_real_directory(&file));
         let mut files = text::unique(nearby.chain(self.disk().by_stem.get(stem(name)).cloned().unwrap_or_default()));
+        files.retain(|file| self.is_within_reach(file, &homes));
         let shared_length = |file: &String| {
             homes.first().map_or(0, |home| home.split('/').zip(file.split('/')).take_while(|(a, b)| a == b).count())
         };
@@ -279,6 +297,12 @@ impl<'d> LibrarySearch<'d> {
         lead
     }
 
+    /// The file is the system's, or of the same environment as one of `own`.
+    fn is_within_reach(&self, file: &str, own: &[String]) -> bool {
+        let top = self.rules.environment_of(self.linker.target, file).filter(|_| !self.is_configured(file));
+        top.is_none_or(|top| own.iter().any(|own| path::is_within(own, &top)))
+    }
+
     fn is_configured(&self, file: &str) -> bool {
         self.configured().iter().any(|directory| directory == path::parent(file))
     }
@@ -286,7 +310,7 @@ impl<'d> LibrarySearch<'d> {
     fn assess(&self, copy: &mut Candidate) {
         let target = self.linker.target;
         copy.is_configured = self.is_configured(&copy.path);
-        copy.root_owned = registry::is_root_owned(target, &copy.path);
+        copy.root_owned = target.is_root_owned(&copy.path);
         let directory = path::parent(&copy.path);
         let hides = |name: &String| {
             let own = target.resolve(&path::join(directory, name)).ok();
@@ -296,6 +320,22 @@ impl<'d> LibrarySearch<'d> {
         let libraries = if copy.is_configured { Vec::new() } else { target.names(directory) };
         let libraries = libraries.into_iter().filter(|name| path::soname_parts(name).is_some());
         copy.shadows = libraries.filter(hides).take(MAX_COPIES).collect();
+    }
+
+    /// The fault that stops OpenCL may stop apt too.
+    fn examine_manager(&self, results: &mut SearchResults) {
+        let stand_ins = results.stand_ins();
+        let start = |program: &&str| Process::new(self.linker, &stand_ins).start(program, SymbolCheck::None).ok();
+        for closure in packages::PROGRAMS.iter().filter_map(start) {
+            for (_, library) in closure.missing() {
+                // Root runs it, and is not refused.
+                let is_hidden = matches!(library.rejected(), Some((_, Defect::Path { miss })) if miss.hides_content());
+                if !is_hidden && results.manager_lacks.iter().all(|known| known.name != library.name) {
+                    results.missing.entry(library.name.clone()).or_insert_with(|| self.lead(library, &[]));
+                    results.manager_lacks.push(library.clone());
+                }
+            }
+        }
     }
 
     /// The questions that are asked once, when nothing more can be loaded.
@@ -321,9 +361,14 @@ impl<'d> LibrarySearch<'d> {
         suspects.extend(software.registry.files.iter().filter(is_empty).map(|file| file.path.as_str()));
         results.owners =
             suspects.into_iter().filter_map(|file| Some((file.to_owned(), self.packages.owner_of(file)?))).collect();
+        if software.drivers.iter().any(|driver| driver.origin == driver::Origin::Unregistered) {
+            results.lost_icd_file = target.as_hint(|| self.packages.owner_of_lost("*.icd"));
+        }
         results.library_directory =
             self.linker.facts.default_directories.iter().find_map(|directory| target.real(directory));
-        if !results.missing.is_empty() || software.drivers.is_empty() {
+        if !results.missing.is_empty() || software.drivers.is_empty() || stub.is_some() || !results.owners.is_empty() {
+            target.as_hint(|| self.examine_manager(results));
+            results.unfinished_packages = self.packages.unfinished();
             let includes = |line: &str| line.trim_start().starts_with("include") && line.contains("ld.so.conf.d");
             results.reads_conf_directory =
                 target.text("/etc/ld.so.conf").is_some_and(|conf| conf.lines().any(includes));
@@ -336,8 +381,8 @@ impl<'d> LibrarySearch<'d> {
         }
     }
 
-    /// Any library on disk that has a driver's entry point and is no loader.
-    pub fn unknown_drivers(&self, rules: &Rules) -> Vec<String> {
+    /// Any library on disk that has a driver's entry point and is no loader. `reader` is the loader's real path.
+    pub fn unknown_drivers(&self, reader: &str) -> Vec<String> {
         let scan = || {
             let target = self.linker.target;
             let is_suggestive =
@@ -350,7 +395,7 @@ impl<'d> LibrarySearch<'d> {
             });
             files.sort_by_key(|file| !is_suggestive(path::name(file)));
             let is_loader = |file: &str| {
-                Identity::read(self.linker, rules, file).is_some_and(|found| {
+                Identity::read(self.linker, self.rules, file).is_some_and(|found| {
                     found.kind != LoaderKind::VendorDirect
                         && (found.kind.is_loader() || path::name(file).starts_with(loader::LINK_NAME))
                 })
@@ -359,7 +404,9 @@ impl<'d> LibrarySearch<'d> {
             let files = files.into_iter().take_while(|_| started.elapsed() < SCAN_TIME);
             let is_driver =
                 |file: &str| driver::exports(self.linker, file, ENTRY_POINT) == Some(true) && !is_loader(file);
-            files.filter(|file| target.link(file).is_none() && is_driver(file)).take(MAX_COPIES).cloned().collect()
+            let files =
+                files.filter(|file| target.link(file).is_none() && self.is_within_reach(file, &[reader.to_owned()]));
+            files.filter(|file| is_driver(file)).take(MAX_COPIES).cloned().collect()
         };
         self.unknown_drivers.get_or_init(scan).clone()
     }

@@ -50,7 +50,7 @@ pub fn messages(case: &Case) -> Vec<Finding> {
 fn without_device(case: &Case, stack: &Stack, quote: &Quote) -> Option<Finding> {
     if let (Some((directory, attempt)), [_, ..]) = (&case.seen.trace.unmade, &stack.cache_directories[..]) {
         let (existing, alternative) = (path::parent(directory).to_owned(), Some("/tmp".to_owned()));
-        let cache = Cache { directory: directory.clone(), fault: None, existing, alternative };
+        let cache = Cache { directory: directory.clone(), fault: None, existing, alternative, movable: None };
         return Some(runtime::cache_unusable(case.advisor, stack, &cache, CacheFault::CannotCreate).quoting([attempt]));
     }
     let switch = stack.switch.as_ref().filter(|switch| switch.opt_in)?;

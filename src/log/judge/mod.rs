@@ -19,8 +19,9 @@ use super::paste::Quote;
 use super::seen::Seen;
 use crate::advice::Advisor;
 use crate::catalog::error_codes::{DEVICE_NOT_FOUND, OUT_OF_HOST_MEMORY};
+use crate::catalog::unchecked::{Unchecked, not_checked};
 use crate::catalog::{causes, paste};
-use crate::finding::{Diagnosis, Finding, Fix, Severity, Source, Topic};
+use crate::finding::{Diagnosis, Finding, Severity, Source, Topic};
 use crate::rules::Stack;
 use crate::text;
 
@@ -106,10 +107,11 @@ pub fn diagnose(seen: &Seen) -> Diagnosis {
         let by_system: Vec<_> =
             advisors.iter().zip(&judged).map(|(advisor, all)| (advisor, &all[index].fixes)).collect();
         let fixes = paste::choices(&by_system).into_iter().chain(paste::next_steps(finding));
-        // A paste is a stranger's text, and shows too little for anything to run unread.
-        finding.fixes = fixes.map(Fix::never_automatic).collect();
+        // A paste is a stranger's text, and shows too little for anything to run unread. So no fix sees the gate.
+        finding.fixes = fixes.collect();
         // The paste itself shows what programs report.
         finding.symptom = None;
     }
+    findings.extend(seen.is_full().then(|| not_checked(&Unchecked::LongLog)));
     Diagnosis::new(Topic::Log, &system.describe(seen), Vec::new(), findings, seen.run.ran_a_kernel)
 }

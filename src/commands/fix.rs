@@ -1,0 +1,112 @@
+//! `cldoctor fix`: where its script may run, and the question that the script asks again when it is done.
+
+use anyhow::Result;
+use clap::ValueEnum;
+
+use super::Outcome;
+use super::diagnose::{self, Origin};
+use crate::catalog::investigation::RESOURCE_LIMIT;
+use crate::cli::{Cli, DiagnosisArgs};
+use crate::examined::{Target, WayIn};
+use crate::facts::confinement::Runtime;
+use crate::facts::investigation::Change;
+use crate::facts::{self, Facts};
+use crate::finding::{Diagnosis, Finding, StageName};
+use crate::output::script::{self, Audience, Recheck};
+use crate::rules::{self, Rules};
+use crate::text::{self, shell_word};
+
+/// These matter to any driver. A report does not keep them.
+const OPTIONAL_VARIABLES: [&str; 4] = ["TMPDIR", "XDG_CACHE_HOME", "SUDO_UID", "SUDO_GID"];
+const USUAL_VARIABLES: [&str; 2] = ["HOME", "PATH"];
+
+fn audience(cli: &Cli, facts: &Facts) -> Audience {
+    let name = shell_word(&facts.target_name);
+    let on_target = "CLDOCTOR_ON_TARGET=1";
+    let is_in_container = matches!(facts.confinement.runtime, Some(Runtime::Docker | Runtime::Podman));
+    Audience::Elsewhere(match (facts.target.way_in(), &facts.launch) {
+        _ if cli.target.from.is_some() => {
+            format!("{on_target} sh fix.sh   # after copying this script there as fix.sh")
+        }
+        (WayIn::AlreadyIn, _) => return if is_in_container { Audience::ThisContainer } else { Audience::ThisSystem },
+        (WayIn::Chroot, _) => format!("cldoctor fix --root {name} | {on_target} chroot {name} sh"),
+        (WayIn::Nsenter, _) => format!("cldoctor fix --pid {name} | {on_target} nsenter --target {name} --mount sh"),
+        (WayIn::Engine, Some(launch)) if launch.running => {
+            let engine = launch.engine.program();
+            format!("cldoctor fix --container {name} | {engine} exec -i -u 0 -e {on_target} {name} sh")
+        }
+        _ => format!("RUN {on_target} sh /fix.sh   # in the Dockerfile, after COPY fix.sh /"),
+    })
+}
+
+/// The variables that the diagnosis went by, as `NAME=VALUE`.
+fn variables(cli: &Cli, facts: &Facts, target: Option<&Target>) -> Vec<String> {
+    let mut pairs = facts.environment.clone();
+    let experiments = facts.investigation.iter().flat_map(|all| all.helpful());
+    let found = experiments.flat_map(|experiment| &experiment.changes).filter_map(|change| match change {
+        Change::Set { variable, .. } | Change::Unset { variable } => Some(variable.as_str()),
+        _ => None,
+    });
+    for name in USUAL_VARIABLES.into_iter().chain(OPTIONAL_VARIABLES).chain(found) {
+        pairs.extend(target.and_then(|target| Some((name.to_owned(), target.variable(name)?.to_owned()))));
+    }
+    text::unique(pairs.iter().map(|(name, value)| format!("{name}={value}")).chain(cli.target.env.iter().cloned()))
+}
+
+fn arguments(flags: &DiagnosisArgs, facts: &Facts, variables: &[String]) -> Vec<String> {
+    let mut options = vec![("--timeout", flags.timeout.as_secs_f64().to_string())];
+    options.extend(flags.probe.to_possible_value().map(|depth| ("--probe", depth.get_name().to_owned())));
+    options.extend(facts.software.app.iter().map(|app| ("--app", app.path.clone())));
+    options.extend(flags.require.iter().map(|requirement| ("--require", requirement.word().to_owned())));
+    let absolute = |directory: &String| std::path::absolute(text::to_os(directory)).ok().map(text::from_os);
+    options.extend(flags.rules.iter().filter_map(absolute).map(|directory| ("--rules", directory)));
+    let user = facts.user.iter().map(|user| &user.credentials).filter(|user| user.uid != 0);
+    options.extend(user.map(|user| ("--user", user.spelt_out())));
+    options.extend(variables.iter().map(|pair| ("--env", pair.clone())));
+    let switches = [("--no-hardware", !facts.judges_hardware()), ("--strict", flags.strict)];
+    let mut words: Vec<String> =
+        switches.iter().filter(|(_, is_on)| *is_on).map(|(flag, _)| flag.to_string()).collect();
+    for (flag, value) in options {
+        words.extend(if value.starts_with('-') {
+            vec![format!("{flag}={value}")]
+        } else {
+            vec![flag.to_owned(), value]
+        });
+    }
+    words
+}
+
+/// Nothing if the question cannot be put again, since a report has masked a part of it.
+fn recheck(cli: &Cli, rules: &Rules, facts: &Facts, origin: &Origin, diagnosis: &Diagnosis) -> Option<Recheck> {
+    let target = if let Origin::Target(target) = origin { Some(&**target) } else { None };
+    let arguments = arguments(&cli.diagnosis, facts, &variables(cli, facts, target));
+    if target.is_none() && arguments.iter().any(|word| word.contains('<')) {
+        return None;
+    }
+    let own = target.filter(|target| target.kind.way_in() == WayIn::AlreadyIn);
+    let program = own.and_then(|_| std::env::current_exe().ok()).map(text::from_os);
+    let is_out_of_sight = |finding: &Finding| {
+        let is_of_machine = matches!(finding.kind.stage, StageName::Hardware | StageName::Device);
+        finding.kind == &RESOURCE_LIMIT || is_of_machine && own.is_none() && finding.automatic_fix().is_none()
+    };
+    let system_rules = own.and_then(|own| own.variable(rules::SYSTEM_VARIABLE));
+    let forgotten = facts::variable_patterns(rules).into_iter().chain(OPTIONAL_VARIABLES);
+    Some(Recheck {
+        program_is_users: own.zip(program.as_ref()).is_some_and(|(own, program)| !own.is_root_owned(program)),
+        program,
+        directory: target.map(|target| target.working_directory.clone()),
+        user: facts.user.as_ref().map(|user| user.credentials.clone()).filter(|user| user.uid != 0),
+        own_variables: Vec::from_iter(system_rules.map(|value| format!("{}={value}", rules::SYSTEM_VARIABLE))),
+        forgotten: text::unique(forgotten.map(str::to_owned)),
+        arguments,
+        sees_all: !diagnosis.findings.iter().any(|finding| finding.is_error() && is_out_of_sight(finding)),
+    })
+}
+
+pub fn run(cli: &Cli) -> Result<Outcome> {
+    let rules = Rules::load(&cli.diagnosis.rules)?;
+    let (facts, origin) = diagnose::gather(cli, &rules, false)?;
+    let diagnosis = crate::diagnose::diagnose(&facts, &rules, &cli.diagnosis.require)?;
+    let recheck = recheck(cli, &rules, &facts, &origin, &diagnosis);
+    Ok(Outcome::success(script::render(&diagnosis, &audience(cli, &facts), recheck.as_ref())))
+}

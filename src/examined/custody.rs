@@ -1,0 +1,125 @@
+//! Who can change what a path leads to. Root must not load, register or open up what another user controls.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Target;
+use crate::path;
+use crate::tree::{Kind, MAX_LINKS, Meta, Miss};
+
+const STICKY: u32 = 0o1000;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Custody {
+    Trusted,
+    /// Another user owns this step of the way, or can write it.
+    Shared {
+        at: String,
+    },
+    /// A part of the way cannot be seen.
+    Unseen,
+}
+
+/// What a path is wanted for. It decides whether a sticky directory such as `/tmp` may be on the way.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Need {
+    /// It may not: such a directory is emptied at boot, and then anyone can take the name.
+    Lasting,
+    /// It may, since nobody else can replace an entry that exists.
+    Now,
+    /// To make a private directory in. It may be sticky itself.
+    Scratch,
+}
+
+impl Target {
+    /// Follows links. A path that does not exist is in the custody of the directory in which it would be made.
+    ///
+    /// Root is trusted, and `also` with it. So is the owner of `/`, for a tree that was unpacked without root.
+    pub fn custody(&self, path: &str, need: Need, also: u32) -> Custody {
+        let Ok((top, _)) = self.look("/") else { return Custody::Unseen };
+        let others_write = |real: &str, meta: &Meta| {
+            // An ACL's grants show in the group's bits.
+            let is_wide = || ![0, top.gid].contains(&meta.gid) || !self.tree.acl(real).is_empty();
+            meta.mode & 0o002 != 0 || meta.mode & 0o020 != 0 && is_wide()
+        };
+        let last_first =
+            |path: &str| Vec::from_iter(path.rsplit('/').filter(|it| !["", "."].contains(it)).map(str::to_owned));
+        let mut pending = last_first(&path::join(&self.working_directory, path));
+        let (mut here, mut is_sticky, mut links) = ("/".to_owned(), false, 0);
+        while let Some(part) = pending.pop() {
+            let real = if part == ".." { path::parent(&here).to_owned() } else { path::join(&here, &part) };
+            let (meta, link) = match self.look(&real) {
+                Ok(found) if links <= MAX_LINKS => found,
+                Err(Miss::Absent) => break,
+                _ => return Custody::Unseen,
+            };
+            if ![0, top.uid, also].contains(&meta.uid) {
+                return Custody::Shared { at: real };
+            } else if let Some(to) = link {
+                links += 1;
+                pending.extend(last_first(&path::join(&here, &to)));
+                (here, is_sticky) = ("/".to_owned(), false);
+                continue;
+            }
+            is_sticky = real != "/" && others_write(&real, &meta);
+            if is_sticky && (need == Need::Lasting || meta.kind != Kind::Directory || meta.mode & STICKY == 0) {
+                return Custody::Shared { at: real };
+            }
+            here = real;
+        }
+        if is_sticky && need != Need::Scratch { Custody::Shared { at: here } } else { Custody::Trusted }
+    }
+
+    /// It exists, and nobody but root can change it.
+    pub fn is_root_owned(&self, path: &str) -> bool {
+        self.exists(path) && self.custody(path, Need::Lasting, 0) == Custody::Trusted
+    }
+
+    /// Only root and the target's own user can change it.
+    pub fn is_trusted(&self, path: &str, need: Need) -> bool {
+        self.custody(path, need, self.user.as_ref().map_or(0, |user| user.uid)) == Custody::Trusted
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+
+    use super::*;
+    use crate::text;
+
+    #[test]
+    fn one_writable_step_on_the_way_spoils_a_file() {
+        let top = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o700)).tempdir_in("/tmp").unwrap();
+        let at = |name: &str| text::from_os(top.path().join(name));
+        for (directory, mode) in [("good", 0o755), ("open", 0o777), ("sticky", 0o1777)] {
+            std::fs::create_dir(at(directory)).unwrap();
+            std::fs::write(at(&format!("{directory}/lib")), "").unwrap();
+            std::fs::set_permissions(at(&format!("{directory}/lib")), PermissionsExt::from_mode(0o644)).unwrap();
+            std::fs::set_permissions(at(directory), PermissionsExt::from_mode(mode)).unwrap();
+        }
+        for (link, to) in
+            [("open/hop", "../good/lib"), ("good/far", "../open/hop"), ("good/near", "lib"), ("good/loop", "loop")]
+        {
+            symlink(to, at(link)).unwrap();
+        }
+        let names = [
+            "good/lib",
+            "good/near",
+            "good/new",
+            "sticky/lib",
+            "sticky",
+            "sticky/new",
+            "open/lib",
+            "good/far",
+            "good/loop",
+        ];
+        let host = Target::host();
+        let trusted = |need| Vec::from_iter(names.into_iter().filter(|name| host.is_trusted(&at(name), need)));
+        assert_eq!(
+            [trusted(Need::Lasting), trusted(Need::Now), trusted(Need::Scratch)],
+            [&names[..0], &names[..4], &names[..6]]
+        );
+    }
+}

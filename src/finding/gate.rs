@@ -1,0 +1,143 @@
+//! The one gate that makes a fix automatic. A root shell takes such a fix unasked, so any doubt keeps it manual.
+
+use super::fix::Standing;
+use super::{Action, Effect, Finding, Fix, Place, Step, Touch};
+use crate::examined::Custody;
+use crate::facts::Facts;
+use crate::facts::preflight::{Mounting, PathState};
+use crate::{path, text};
+
+/// Why a fix is left to a person.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Objection {
+    /// The fix's own steps or words show why.
+    Evident,
+    Unwritable,
+    /// An ordinary user can change this path.
+    Shared(Effect, String),
+    Unseen(String),
+    OtherEnvironment(String),
+    ReadOnly(String),
+    MountPoint(String),
+    /// The system is changed by building its image again.
+    Immutable,
+    Unfinished(Vec<String>),
+}
+
+impl Objection {
+    fn sentence(&self) -> Option<String> {
+        Some(match self {
+            Self::Evident | Self::Immutable => return None,
+            Self::Unwritable => {
+                "No command is shown, since a name ends in a newline. Rename that file first.".to_owned()
+            }
+            Self::Shared(Effect::Exposed, at) => {
+                format!("Users other than root can change {at}, so every program, root's too, would run their code.")
+            }
+            Self::Shared(_, at) => format!("Users other than root own or can change {at}, so check it first."),
+            Self::Unseen(path) => format!("It could not be seen who can change {path}, so check that first."),
+            Self::OtherEnvironment(top) => {
+                format!("{top} is an environment of its own, so use its own tools if you can.")
+            }
+            Self::ReadOnly(point) => {
+                format!("{point} is mounted read-only: mount it writable first, or change its source.")
+            }
+            Self::MountPoint(path) => {
+                format!("Something is mounted on {path}: take that mount away, or change its source.")
+            }
+            Self::Unfinished(names) => {
+                format!("dpkg was interrupted, and would also finish {}.", text::and_list(names))
+            }
+        })
+    }
+}
+
+/// A report from before the preflight has only a flag on each file that was a candidate.
+fn by_flags(facts: &Facts, file: &str) -> Option<Objection> {
+    let software = &facts.software;
+    let drivers = software.drivers.iter().filter(|it| !it.reached).filter_map(|it| Some((it.file()?, it.root_owned)));
+    let leads = software.search.missing.values().flat_map(|lead| lead.copies.iter().take(1).chain(&lead.twin));
+    let listed = software.registry.files.iter().map(|it| (&*it.path, it.root_owned));
+    let mut all = drivers.chain(leads.map(|it| (&*it.path, it.root_owned))).chain(listed);
+    let (at, _) = all.find(|(known, is_roots)| !is_roots && (*known == file || path::parent(known) == file))?;
+    Some(Objection::Shared(Effect::Exposed, at.to_owned()))
+}
+
+fn to_custody(state: &PathState, Touch { effect, path }: &Touch) -> Option<Objection> {
+    let custody = match effect {
+        Effect::Filled => return None,
+        Effect::Replaced => &state.directory,
+        Effect::Opened | Effect::Exposed => &state.content,
+    };
+    match (custody, &state.environment) {
+        (Custody::Shared { at }, _) => Some(Objection::Shared(*effect, at.clone())),
+        (_, Some(top)) => Some(Objection::OtherEnvironment(top.clone())),
+        // The user cannot see into what is closed to them. The script looks at the owner before it opens anything.
+        (Custody::Unseen, _) if *effect != Effect::Opened => Some(Objection::Unseen(path.clone())),
+        _ => None,
+    }
+}
+
+/// What keeps a fix's files from being written at all.
+pub fn obstacle(facts: &Facts, fix: &Fix) -> Option<Objection> {
+    // Users, groups and udev rules are not part of a system's image, and Android's is never what a fix changes.
+    let is_access = |action: &Action| matches!(action, Action::GiveToGroup { .. } | Action::JoinGroup { .. });
+    let is_immutable = facts.system.is_immutable && !facts.is_android() && !fix.actions().any(is_access);
+    let mut written = fix.touches(facts).into_iter().filter(|touch| touch.effect != Effect::Exposed);
+    written.find_map(|Touch { effect, path }| {
+        match facts.preflight.paths.get(&path).and_then(|it| it.mounting.as_ref()) {
+            None => is_immutable.then_some(Objection::Immutable),
+            Some(Mounting::ReadOnly { point }) if is_immutable && ["/", "/usr"].contains(&point.as_str()) => {
+                Some(Objection::Immutable)
+            }
+            Some(Mounting::ReadOnly { point }) => Some(Objection::ReadOnly(point.clone())),
+            Some(Mounting::MountPoint) if effect == Effect::Replaced => Some(Objection::MountPoint(path)),
+            Some(_) => None,
+        }
+    })
+}
+
+fn to_paths(facts: &Facts, fix: &Fix) -> Option<Objection> {
+    let to_touch = |touch: &Touch| match facts.preflight.paths.get(&touch.path) {
+        Some(state) => to_custody(state, touch),
+        None if touch.effect == Effect::Exposed => by_flags(facts, &touch.path),
+        None => None,
+    };
+    fix.touches(facts).iter().find_map(to_touch).or_else(|| obstacle(facts, fix))
+}
+
+/// What speaks against a fix by itself, whichever finding it is for.
+pub fn objection(facts: Option<&Facts>, fix: &Fix) -> Option<Objection> {
+    if !fix.steps.iter().filter_map(Step::action).all(Action::can_be_written) {
+        return Some(Objection::Unwritable);
+    }
+    let mut on_target = fix.steps.iter().filter(|step| step.place == Place::Target).peekable();
+    let can_be_run = on_target.peek().is_some() && on_target.all(|step| step.action().is_some_and(Action::is_safe));
+    let removes = fix.install().is_some_and(|install| !install.removes.is_empty());
+    let is_sound = can_be_run && !removes && fix.standing == Standing::Proposed;
+    facts.and_then(|facts| to_paths(facts, fix)).or((!is_sound).then_some(Objection::Evident))
+}
+
+/// Makes a fix automatic if it mends an error and nothing speaks against it. Otherwise says what does.
+pub fn decide(facts: Option<&Facts>, findings: &mut [Finding]) {
+    let mends_error = |finding: &Finding| finding.is_error() || finding.blocks_requirement;
+    let sound =
+        |it: &Finding| it.fixes.iter().find(|fix| objection(facts, fix).is_none()).and_then(Fix::install).cloned();
+    let installs: Vec<_> = findings.iter().filter(|finding| mends_error(finding)).filter_map(sound).collect();
+    let mut unfinished = facts.and_then(|facts| facts.software.search.unfinished_packages.clone()).unwrap_or_default();
+    unfinished.retain(|name| !installs.iter().any(|install| install.bare_names().any(|own| own == name)));
+    for finding in findings {
+        let mends_error = mends_error(finding);
+        for fix in &mut finding.fixes {
+            let of_dpkg = fix.actions().any(|it| matches!(it, Action::Install(_))) && !unfinished.is_empty();
+            let objection = objection(facts, fix).or(of_dpkg.then(|| Objection::Unfinished(unfinished.clone())));
+            fix.automatic = mends_error && objection.is_none();
+            if objection == Some(Objection::Unwritable) {
+                fix.steps.clear();
+            }
+            if let Some(sentence) = objection.and_then(|it| it.sentence()) {
+                *fix = fix.clone().followed_by(&sentence);
+            }
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! Looks at what the proposed fixes would touch. Only the findings show which paths and packages those are.
+
+use crate::checks::Context;
+use crate::diagnose;
+use crate::examined::Target;
+use crate::facts::Facts;
+use crate::facts::preflight::PathState;
+use crate::finding::{Fix, Severity};
+use crate::packages::Packages;
+use crate::rules::Rules;
+use crate::text;
+
+/// What is learnt can change a fix, which then touches something else.
+const MAX_ROUNDS: usize = 3;
+const MAX_PATHS: usize = 2000;
+
+pub fn preflight(target: &Target, rules: &Rules, facts: &mut Facts) {
+    let packages = Packages::new(target, rules, facts.linker.abi);
+    for _ in 0..MAX_ROUNDS {
+        let (findings, _) = diagnose::judge(&Context::new(facts, rules));
+        let faults = findings.iter().filter(|finding| finding.severity != Severity::Note);
+        let fixes: Vec<&Fix> = faults.flat_map(|finding| &finding.fixes).collect();
+        let mut paths = text::unique(fixes.iter().flat_map(|fix| fix.touches(facts)).map(|touch| touch.path));
+        let installs = fixes.iter().filter_map(|fix| fix.install());
+        let mut names = text::unique(installs.flat_map(|install| install.bare_names()));
+        let known = &mut facts.preflight;
+        paths.retain(|path| !known.paths.contains_key(path));
+        paths.truncate(MAX_PATHS.saturating_sub(known.paths.len()));
+        names.retain(|name| !known.packages.contains_key(*name));
+        if paths.is_empty() && names.is_empty() {
+            return;
+        }
+        // What cannot be read here keeps a fix manual, which its own words say.
+        target.as_hint(|| {
+            known.paths.extend(paths.iter().map(|path| (path.clone(), PathState::read(target, rules, path))));
+            if !names.is_empty() {
+                known.packages.extend(names.iter().map(ToString::to_string).zip(packages.states(&names)));
+            }
+        });
+    }
+}
