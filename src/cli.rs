@@ -8,6 +8,7 @@ use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum, ValueHint};
 
 use crate::diagnose::Requirement;
 use crate::facts::ProbeDepth;
+use crate::facts::view::View;
 use crate::output::Format;
 use crate::text;
 
@@ -33,8 +34,18 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Run a command, and diagnose OpenCL as that program meets it
+    Run {
+        /// The program and its arguments
+        #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND", value_parser = any_text())]
+        command: Vec<String>,
+    },
     /// Print the cures as a POSIX sh script, to be run as root
-    Fix,
+    Fix {
+        /// Run this first, and cure what it meets
+        #[arg(last = true, value_name = "COMMAND", value_parser = any_text())]
+        command: Vec<String>,
+    },
     /// Show a library's dependency tree, as the target's linker would resolve it
     Deps {
         /// A path, or a name to search for
@@ -64,6 +75,9 @@ pub enum Command {
         /// Replace the file if it exists
         #[arg(long)]
         force: bool,
+        /// Run this first, and report what it meets
+        #[arg(last = true, value_name = "COMMAND", value_parser = any_text())]
+        command: Vec<String>,
     },
     /// Show what differs between two reports
     Diff {
@@ -109,9 +123,12 @@ pub struct TargetArgs {
     /// A running process, such as a service
     #[arg(long, global = true)]
     pub pid: Option<u32>,
-    /// A Docker or Podman container, running or stopped
+    /// A Docker or Podman container, running or stopped, or a Compose service
     #[arg(long, global = true, value_name = "NAME")]
     pub container: Option<String>,
+    /// With --container or --pid: run the probe inside, as that workload
+    #[arg(long, global = true)]
+    pub enter: bool,
     /// The facts in a saved report
     #[arg(long, global = true, value_name = "REPORT", value_parser = any_text(), value_hint = ValueHint::FilePath)]
     pub from: Option<String>,
@@ -126,9 +143,15 @@ pub struct TargetArgs {
 #[derive(Args)]
 #[command(next_help_heading = "Diagnosis")]
 pub struct DiagnosisArgs {
-    /// Diagnose from this program's point of view
+    /// Diagnose from the point of view of this program, script or Python module
     #[arg(long, global = true, value_name = "FILE", value_parser = any_text(), value_hint = ValueHint::FilePath)]
     pub app: Option<String>,
+    /// What `run` has learnt of the program; the fix script passes it on
+    #[arg(long, global = true, hide = true, requires = "app", value_parser = |json: &str| serde_json::from_str::<View>(json))]
+    pub view: Option<View>,
+    /// End the command after this time, and diagnose what it has done so far
+    #[arg(long, global = true, value_name = "SECS", value_parser = seconds)]
+    pub stop_after: Option<Duration>,
     /// How far to try the drivers, in a child process
     #[arg(long, global = true, value_enum, default_value_t = ProbeDepth::Kernel)]
     pub probe: ProbeDepth,
@@ -178,6 +201,14 @@ fn seconds(number: &str) -> Result<Duration, &'static str> {
 }
 
 impl Cli {
+    /// The user's own command, if one is to be run.
+    pub fn watched(&self) -> &[String] {
+        match &self.command {
+            Some(Command::Run { command } | Command::Fix { command } | Command::Report { command, .. }) => command,
+            _ => &[],
+        }
+    }
+
     /// clap lets an option after the command replace the same one before it. With the command moved
     /// to the front, repeated options add up, and conflicting ones are refused.
     pub fn from_arguments(mut arguments: Vec<OsString>) -> Result<Self, clap::Error> {
@@ -191,7 +222,7 @@ impl Cli {
             };
             let is_command =
                 |at: &usize| command.find_subcommand(&arguments[*at]).is_some() && !takes_value(&arguments[at - 1]);
-            if let Some(at) = (1..arguments.len()).find(is_command) {
+            if let Some(at) = (1..arguments.len()).take_while(|at| arguments[*at] != "--").find(is_command) {
                 arguments[1..=at].rotate_right(1);
             }
         }

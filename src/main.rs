@@ -8,15 +8,19 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use cldoctor::cli::Cli;
-use cldoctor::{commands, probe};
+use cldoctor::{commands, enter, probe};
 
 /// Whether a fault was found.
 fn run(arguments: Vec<OsString>) -> Result<bool> {
-    if let [_, first, request] = &arguments[..]
-        && first == probe::CHILD_ARGUMENT
-    {
-        let Err(error) = probe::child::main(&request.to_string_lossy());
-        return Err(error).context("the probe could not start");
+    let words: Vec<_> = arguments.iter().map(|word| word.to_string_lossy()).collect();
+    match words.iter().map(AsRef::as_ref).collect::<Vec<&str>>()[..] {
+        [_, probe::CHILD_ARGUMENT, request] => {
+            let Err(error) = probe::child::main(request);
+            return Err(error).context("the probe could not start");
+        }
+        [_, enter::JOIN_ARGUMENT, pid] => return enter::join(pid).map(|_| false),
+        [_, enter::INSIDE_ARGUMENT] => return enter::inside().map(|()| false),
+        _ => {}
     }
     let outcome = commands::run(&Cli::from_arguments(arguments).unwrap_or_else(|error| error.exit()))?;
     let mut stdout = io::stdout().lock();

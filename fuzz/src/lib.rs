@@ -7,7 +7,7 @@ use std::io;
 use cldoctor::elf::Reader;
 use cldoctor::examined::{self, Target, TargetKind};
 use cldoctor::facts::icd::Reading;
-use cldoctor::facts::{self, Options, ProbeDepth};
+use cldoctor::facts::{self, Options};
 use cldoctor::finding::Diagnosis;
 use cldoctor::linker::cache::Cache;
 use cldoctor::output::script::{self, Audience};
@@ -113,13 +113,7 @@ pub fn layer(bytes: &[u8]) {
     for file in target.search(&["/".to_owned()], &|_| true).matches.iter().take(32) {
         let _ = (target.read(file, 64 << 10), target.object(file));
     }
-    let options = Options {
-        app: None,
-        probe: ProbeDepth::None,
-        timeout: Default::default(),
-        no_hardware: true,
-        for_report: true,
-    };
+    let options = Options { no_hardware: true, for_report: true, ..Options::default() };
     RULES.with(|rules| {
         let facts = facts::gather(&target, rules, &options).expect("any root can be examined");
         render(&diagnose::diagnose(&facts, rules, &[]).expect("no requirement was given"));

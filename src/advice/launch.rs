@@ -2,6 +2,7 @@
 //! `passthrough`, so they print the same flags.
 
 use super::Advisor;
+use crate::examined::launch::Launch;
 use crate::facts::confinement::{DeviceCgroup, Runtime};
 use crate::finding::{Fix, Place, Step};
 use crate::rules::Stack;
@@ -48,6 +49,15 @@ impl Grant {
     fn without_rules(&self) -> Self {
         let devices = self.all_nodes().map(|(path, number)| (path.to_owned(), number)).collect();
         Self { devices, rules: Vec::new(), ..self.clone() }
+    }
+
+    /// Without what the container was started with.
+    fn beyond(mut self, launch: &Launch) -> Self {
+        self.devices.retain(|(node, _)| launch.devices.iter().all(|given| given.inside != *node));
+        self.rules.retain(|(_, number)| !launch.cgroup_rules.contains(&format!("c {number} rwm")));
+        self.groups.retain(|gid| !launch.group_add.contains(&gid.to_string()));
+        self.keeps_groups &= !launch.group_add.iter().any(|group| group == "keep-groups");
+        self
     }
 
     /// For `docker run` and `podman run`.
@@ -134,9 +144,15 @@ impl Advisor<'_> {
         vec![match self.runtime {
             Some(engine @ (Runtime::Docker | Runtime::Podman | Runtime::Other)) => {
                 // A rootless engine refuses cgroup rules.
-                let grant = if self.is_rootless() { &grant.without_rules() } else { grant };
+                let wanted = if self.is_rootless() { grant.without_rules() } else { grant.clone() };
+                let launch = self.facts.and_then(|facts| facts.launch.as_ref());
+                let grant = &launch.into_iter().fold(wanted.clone(), Grant::beyond);
+                if grant.flags().is_empty() {
+                    let why = "Its entrypoint undoes that, or the host has changed since it started. Create the container again.";
+                    return vec![Fix::advice(format!("The container has {} already. {why}", wanted.flags()))];
+                }
                 let engine = if engine == Runtime::Podman { "podman" } else { "docker" };
-                let service = self.facts.and_then(|facts| facts.launch.as_ref()?.compose_service.as_deref());
+                let service = launch.and_then(|launch| launch.compose_service.as_deref());
                 let flags = fix(&format!("Start the container again, adding to `{engine} run`:"), vec![grant.flags()]);
                 let compose = fix("With Compose, add to the service:", grant.compose(service.unwrap_or("app")));
                 return if service.is_some() { vec![compose, flags] } else { vec![flags, compose] };

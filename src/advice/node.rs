@@ -112,7 +112,10 @@ impl Advisor<'_> {
                 Fix::command("Add the user to a group with the node's number, and log in again.", Place::Target, join)
             }
             Some(NodeGroup { gid: Some(gid), suffices: true, .. }) => {
-                return self.launch(&Grant { groups: vec![gid], ..Grant::default() });
+                let changes_user = self.facts.is_some_and(|facts| !facts.workload.others.is_empty());
+                let keep = "If the entrypoint changes the user, it must keep this group.";
+                let fixes = self.launch(&Grant { groups: vec![gid], ..Grant::default() }).into_iter();
+                return fixes.map(|fix| if changes_user { fix.introduced_by(keep) } else { fix }).collect();
             }
             Some(NodeGroup { suffices: false, .. }) => {
                 let steps = refusal.give_to_usual_group().map(|action| Step::from(action).at(Place::Host));
@@ -128,8 +131,43 @@ impl Advisor<'_> {
         vec![fix]
     }
 
+    /// For a user who lacks a group that the container or the command was started with.
+    fn keep_group(&self, refusal: &Refusal) -> Option<Vec<Fix>> {
+        let (facts, user, group) = (self.facts?, &refusal.user?.credentials, refusal.group.filter(|it| it.suffices)?);
+        let gid = group.gid.filter(|gid| !user.is_in(*gid))?;
+        let names_it = |given: &String| *given == gid.to_string() || Some(given.as_str()) == group.name;
+        let has_flag = facts.launch.as_ref().is_some_and(|launch| launch.group_add.iter().any(names_it));
+        let launcher = facts.run.as_ref().and_then(|run| run.launcher.as_ref());
+        let others = facts.workload.others.iter().map(|other| &other.user.credentials);
+        let mut starters = launcher.into_iter().chain(others).chain(facts.user.iter().map(|it| &it.credentials));
+        // Root is in its own group without any flag.
+        if !has_flag
+            && !starters.any(|it| gid != 0 && it.groups.contains(&gid) && (it.uid == 0 || Some(it) == launcher))
+        {
+            return None;
+        }
+        let (given, dropper) = if launcher.is_some() { ("command", "it") } else { ("container", "its entrypoint") };
+        let why =
+            format!("The {given} starts with the group {gid}, but {dropper} drops the group when it changes the user.");
+        let keep = format!("setpriv --reuid {} --regid {} --groups {gid} COMMAND", user.uid, user.gid);
+        let name = shell_word(refusal.user_name.unwrap_or("USER"));
+        let join = format!("groupadd -f -g {gid} host-gpu-{gid} && usermod -aG {gid} {name}");
+        let place = if self.uses_dockerfile() { Place::Image } else { Place::Target };
+        Some(vec![
+            Fix::command(format!("{why} Keep the group there:"), Place::Launch, keep),
+            Fix::command(
+                "su, gosu and su-exec take the groups from /etc/group. For them, add the user to the group:",
+                place,
+                join,
+            ),
+        ])
+    }
+
     pub fn for_refusal(&self, refusal: &Refusal) -> Vec<Fix> {
         let group = refusal.group;
+        if let Some(fixes) = self.keep_group(refusal) {
+            return fixes;
+        }
         if self.runtime == Some(Runtime::Podman) && self.is_rootless() && group.is_some_and(|group| group.suffices) {
             let condition = "The host's user must be in the node's group, and the runtime must be crun.";
             let fixes = self.launch(&Grant { keeps_groups: true, ..Grant::default() });

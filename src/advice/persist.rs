@@ -42,7 +42,11 @@ impl Advisor<'_> {
     pub fn make_lasting(&self, fixes: &mut Vec<Fix>) {
         let Some(facts) = self.facts else { return };
         let has_dockerfile = facts.target.changes_by_dockerfile() || self.uses_dockerfile();
-        let sets_variable = |fix: &Fix| fix.steps.iter().any(|step| matches!(step.work, Work::SetVariable(..)));
+        // What the command itself sets wins over the image.
+        let is_inherited = |name: &String| facts.run.as_ref().is_none_or(|run| !run.set_inside.contains(name));
+        let sets_variable = |fix: &Fix| {
+            fix.steps.iter().any(|step| matches!(&step.work, Work::SetVariable(name, _) if is_inherited(name)))
+        };
         let is_immutable =
             |fix: &&mut Fix| changes_files(fix) && gate::obstacle(facts, fix) == Some(Objection::Immutable);
         for fix in fixes.iter_mut().filter(is_immutable) {

@@ -1,7 +1,7 @@
 //! What explains what. A check reports all that it sees, and this table makes the cause be said once.
 
 use super::{
-    android, device, driver, hardware, icd_file, kernel, linking, loader, paste, probe, registration, runtime,
+    android, device, driver, hardware, icd_file, kernel, linking, loader, paste, probe, program, registration, runtime,
 };
 use crate::finding::{Finding, Kind, StageName};
 
@@ -72,7 +72,7 @@ const LINKS: &[Link] = &[
     (AllBut(&[&runtime::NOT_ENABLED]), Only(&[&paste::NO_PLATFORMS]), Scope::System, Beneath),
     // A program that got as far as a platform has passed the loader.
     (Stages(&[Hardware, Driver, Device, Kernel]), FAILED_CALLS, Scope::System, Beneath),
-    (ALL, Only(&[&probe::UNMET]), Scope::System, Beneath),
+    (ALL, Only(&[&probe::UNMET, &program::MESSAGE]), Scope::System, Beneath),
 ];
 
 /// The position of the candidate that explains `effect`. `shares` says whether one is within a scope.

@@ -7,7 +7,8 @@ use crate::examined::launch::Engine;
 use crate::examined::user::{READ, WRITE};
 use crate::facts::confinement::{DeviceCgroup, Runtime};
 use crate::facts::nodes::{Node, NodeFile};
-use crate::finding::{Finding, Fix, Kind, Place, Source, StageName, Step, Subject, Symptom};
+use crate::facts::workload::Worker;
+use crate::finding::{Finding, Fix, Kind, Place, Severity, Source, StageName, Step, Subject, Symptom};
 use crate::rules::Stack;
 use crate::text::{self, shell_word};
 use crate::tree::{self, DeviceNumber, Miss};
@@ -159,13 +160,15 @@ pub enum Denial<'d> {
     Node(Refusal<'d>),
     /// The same, for the user who called `sudo`.
     NodeToCaller(Refusal<'d>),
+    /// The same, for one process of a container in which another can open it.
+    NodeToWorker(Refusal<'d>, &'d Worker),
     /// A directory on the way to the node.
     Directory(&'d str),
 }
 
 pub fn permission(advisor: &Advisor, node: Needed, denial: Denial) -> Finding {
     let refusal = match &denial {
-        Denial::Node(refusal) | Denial::NodeToCaller(refusal) => refusal,
+        Denial::Node(refusal) | Denial::NodeToCaller(refusal) | Denial::NodeToWorker(refusal, _) => refusal,
         Denial::Directory(at) => {
             let command = format!("chmod a+rx {}", shell_word(at));
             let fix = Fix::command("Let everyone enter the directory.", advisor.kernel_place(), command);
@@ -192,6 +195,11 @@ pub fn permission(advisor: &Advisor, node: Needed, denial: Denial) -> Finding {
     }
     if let Denial::NodeToCaller(_) = denial {
         finding = finding.evidence(Source::at("SUDO_UID"), "root can open it, but the user who called cannot");
+    }
+    if let Denial::NodeToWorker(_, Worker { pid, name, .. }) = denial {
+        let statement =
+            format!("{name} (process {pid}) runs as this user; another process of the container can open the node");
+        finding = finding.evidence(Source::Label("workload"), statement).severity(Severity::Warning);
     }
     finding.symptom(Symptom::NodeDenied).fixes(advisor.for_refusal(refusal))
 }

@@ -3,8 +3,8 @@
 use super::linking::{whereabouts, with_leads};
 use crate::advice::{Advisor, DriverName, Toolchain};
 use crate::facts::app::App;
-use crate::facts::loader::{Identity, LINK_NAME, LoaderKind, SONAME};
-use crate::finding::{Action, Finding, Fix, Kind, Place, Severity, Source, StageName, Symptom};
+use crate::facts::loader::{Identity, LINK_NAME, LoaderKind, NAMES, SONAME};
+use crate::finding::{Action, Finding, Fix, Kind, Place, Severity, Source, StageName, Step, Symptom};
 use crate::linker::{Library, LinkerFacts, Via};
 use crate::{path, text};
 
@@ -30,6 +30,15 @@ pub fn missing(advisor: &Advisor, library: &Library, would_help: bool) -> Findin
         fixes.extend(advisor.vendor_library(name).into_iter().chain([Fix::advice(advice)]));
     } else if !has_lead || !is_vendors && unowned_copy.is_some_and(|copy| !copy.is_configured) {
         fixes.splice(0..0, advisor.install_loader());
+    }
+    let mut drivers = advisor.facts.iter().flat_map(|facts| &facts.software.drivers).filter_map(|driver| driver.file());
+    if let (Some(driver), Some(_), false) = (drivers.next(), &advisor.phone, has_lead) {
+        let app = advisor.facts.and_then(|facts| facts.software.app.as_ref());
+        let directory = app.map_or("/data/local/tmp", |app| path::parent(&app.path));
+        let link = format!("ln -s {} {}", text::shell_word(driver), text::shell_word(&path::join(directory, name)));
+        let search = Step::export("LD_LIBRARY_PATH", &format!("{directory}:{}", path::parent(driver)));
+        let how = format!("OpenCL is inside {driver}. Give it this name beside the program.");
+        fixes = vec![Fix::manual(how, [Step::command(Place::Target, link), search])];
     }
     if fixes.is_empty() {
         let advice =
@@ -82,6 +91,16 @@ pub fn shadowed(advisor: &Advisor, first: &Identity, via: Via, hidden: Option<&I
     finding.fix(fix.manual_unless(is_stub && is_system_wide && !is_packaged))
 }
 
+/// The program's `own` loader looks for `.icd` files, and the system's `libOpenCL` is a driver that has none.
+pub fn own_loader_hides(own: &Identity, direct: &Identity) -> Finding {
+    let (file, hidden) = (&own.path, &direct.path);
+    let summary = format!("the program's own loader, {file}, does not reach the system's driver, {hidden}");
+    let preload = Fix::manual("Load the system's library first.", [Step::export("LD_PRELOAD", hidden)]);
+    let finding = LOADER_SHADOWED.about_file(file, summary).symptom(Symptom::NoPlatforms);
+    let finding = finding.evidence(Source::at(hidden), format!("{}; no .icd file names it", direct.describe()));
+    finding.fix(preload).advice("Use a build of the program that links the system's libOpenCL.")
+}
+
 pub const LINK_NAME_MISSING: Kind = Kind {
     id: "link-name-missing",
     stage: StageName::Loader,
@@ -114,10 +133,16 @@ pub fn link_name_missing(advisor: &Advisor, name: &str, user: NameUser) -> Findi
     let package = advisor.development_packages(Toolchain::default());
     match user {
         NameUser::Program(app, loader) => {
+            let (names, is_seen) = (text::and_list(&app.opens), app.view.is_seen);
+            let sign = match is_seen || !app.view.programs.is_empty() {
+                true => format!("asks for {names}"),
+                false => format!("holds the text {names}"),
+            };
             about(&format!("{} opens {name}, which does not exist; the library is {loader}", app.path))
-                .likely()
-                .evidence(Source::at(&app.path), format!("holds the text {}", text::and_list(&app.opens)))
-                .fix(in_search(loader))
+                .likely_if(!is_seen)
+                .evidence(Source::at(&app.path), sign)
+                // Any other name is a vendor's, and promises more than a loader has.
+                .fix(in_search(loader).manual_unless(NAMES.contains(&path::name(name))))
                 .fixes(package)
         }
         NameUser::PastedProgram => {

@@ -18,6 +18,7 @@ pub mod loader;
 pub mod messages;
 pub mod paste;
 pub mod probe;
+pub mod program;
 pub mod registration;
 pub mod runtime;
 pub mod symbols;
@@ -87,6 +88,10 @@ pub const KINDS: &[&Kind] = &[
     &probe::KERNEL_FAILED,
     &probe::UNFINISHED,
     &probe::UNMET,
+    &program::VARIABLE,
+    &program::NEEDS_GPU,
+    &program::MESSAGE,
+    &program::UNRELATED,
     &messages::HARMLESS,
     &unchecked::NOT_CHECKED,
     &build::COMPILER_MISSING,

@@ -128,6 +128,9 @@ pub fn next_steps(finding: &Finding) -> Vec<Fix> {
         {
             run("See all that keeps the file from loading, on that system.", &[&format!("cldoctor deps {subject}")])
         }
+        (_, StageName::Program) => {
+            run("Run the program under cldoctor on that system; it names the cause.", &["cldoctor run -- COMMAND"])
+        }
         _ if is(&[&android::LIBRARY_PATH]) => {
             run("See where the driver is.", &["ls /vendor/lib*/libOpenCL.so /system/vendor/lib*/libOpenCL.so"])
         }

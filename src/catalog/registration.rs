@@ -1,9 +1,10 @@
 //! Findings on drivers that the loader never gets to: the wrong directory, the wrong file name, or a variable.
 
 use crate::advice::{Advisor, DriverName};
+use crate::facts::active::ActiveLoader;
 use crate::facts::loader::{FILENAMES, Identity, STANDARD_DIRECTORY, VENDORS};
 use crate::facts::registry::{IcdFile, IcdLocation};
-use crate::finding::{Action, Finding, Fix, Kind, Source, StageName, Step, Subject, Symptom};
+use crate::finding::{Action, Finding, Fix, Kind, Place, Source, StageName, Step, Subject, Symptom};
 use crate::tree::Miss;
 use crate::{path, text};
 
@@ -85,18 +86,41 @@ pub const LOOKS_ELSEWHERE: Kind = Kind {
 };
 
 /// The loader reads `own`. A paste shows neither the loader nor the file that it misses.
-pub fn looks_elsewhere(own: &str, seen: Option<(&Identity, &str)>) -> Finding {
+pub fn looks_elsewhere(advisor: &Advisor, own: &str, seen: Option<(&Identity, &str)>) -> Finding {
     let who = seen.map_or("the loader".to_owned(), |(loader, _)| format!("the loader {}", loader.path));
-    let subject = seen.map_or(own, |(loader, _)| &loader.path);
-    let mut finding = LOOKS_ELSEWHERE.about_file(subject, format!("{who} reads {own}, not {STANDARD_DIRECTORY}"));
+    let (subject, right) = seen.map_or((own, STANDARD_DIRECTORY), |(loader, file)| (&loader.path, path::parent(file)));
+    let mut finding = LOOKS_ELSEWHERE.about_file(subject, format!("{who} reads {own}, not {right}"));
     if seen.is_none_or(|(loader, _)| loader.reads(VENDORS)) {
-        let redirect = Step::export(VENDORS, &format!("{STANDARD_DIRECTORY}/"));
+        let redirect = Step::export(VENDORS, &format!("{right}/"));
         finding = finding.fix(Fix::manual("Point it at the system's directory.", [redirect]));
     }
-    let Some((_, file)) = seen else { return finding };
+    let Some((loader, file)) = seen else { return finding };
+    let environment = advisor.rules.environments.iter().find(|rule| Some(&*rule.id) == loader.environment.as_deref());
+    if let Some(command) = environment.and_then(|rule| rule.loader_fix.as_ref()).filter(|_| right == STANDARD_DIRECTORY)
+    {
+        finding =
+            finding.fix(Fix::command("Let the environment see the system's drivers.", Place::Environment, command));
+    }
     let link = Action::Link { link: path::join(own, path::name(file)), to: file.to_owned(), replaces: false };
     let finding = finding.evidence(Source::at(file), "is never read");
     finding.fix(Fix::manual("Link the file into the loader's own directory.", [link]))
+}
+
+/// The loader of the active environment has drivers that the system's lacks.
+pub fn sees_more(active: &ActiveLoader) -> Finding {
+    let (file, drivers) = (&active.identity.path, text::and_list(&active.sees));
+    let finding = LOOKS_ELSEWHERE.about_file(file, format!("the loader {file} has drivers of its own: {drivers}"));
+    finding.fix(Fix::command(
+        "To check those, run your program under cldoctor.",
+        Place::Environment,
+        "cldoctor run -- COMMAND",
+    ))
+}
+
+/// Says whose loader a finding is about.
+pub fn of_environment(finding: Finding, active: &ActiveLoader) -> Finding {
+    let statement = "this environment is active, and its programs get that loader; the rest is about the system's";
+    finding.evidence(Source::at(&active.variable), statement)
 }
 
 pub const VARIABLE_HIDES: Kind = Kind {

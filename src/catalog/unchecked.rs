@@ -2,7 +2,7 @@
 
 use crate::elf::Abi;
 use crate::examined::WayIn;
-use crate::facts::confinement::Runtime;
+use crate::examined::launch::Launch;
 use crate::facts::registry::MAX_FILES;
 use crate::facts::{Facts, NotUnderstood};
 use crate::finding::{Finding, Fix, Kind, Place, Severity, StageName, Subject};
@@ -35,6 +35,13 @@ pub enum Unchecked<'u> {
     ProbeImpossible(&'u str),
     ProbeUnfaithful,
     Untraced(&'u str),
+    /// Why the command's own setting was not learnt.
+    Unwatched(&'u str),
+    SetUid(&'u str),
+    EndedDaemons,
+    /// A script that imports no module that the rules know.
+    Script(&'u str),
+
     Untrusted(&'u [String]),
     OutOfTrials,
     LongLog,
@@ -44,29 +51,40 @@ pub enum Unchecked<'u> {
     NewerReport(&'u NotUnderstood),
 }
 
+/// The flags that give a new container the settings of one that has stopped.
+fn flags_of(facts: &Facts, launch: &Launch) -> String {
+    let mut flags = vec![("--volumes-from", facts.target_name.clone())];
+    flags.extend(launch.devices.iter().map(|device| ("--device", format!("{}:{}", device.host, device.inside))));
+    flags.extend(
+        launch.cgroup_rules.iter().filter(|_| !launch.rootless).map(|rule| ("--device-cgroup-rule", rule.clone())),
+    );
+    flags.extend(launch.group_add.iter().map(|group| ("--group-add", group.clone())));
+    flags.extend(Some(&launch.user).filter(|user| !user.is_empty()).map(|user| ("--user", user.clone())));
+    flags.extend(facts.environment.iter().map(|(name, value)| ("-e", format!("{name}={value}"))));
+    let switches = [
+        ("--privileged ", launch.privileged),
+        ("--read-only ", launch.read_only),
+        ("--gpus all ", launch.injects_devices),
+    ];
+    let switches = switches.into_iter().filter(|(_, is_on)| *is_on).map(|(flag, _)| flag.to_owned());
+    switches.chain(flags.iter().map(|(flag, value)| format!("{flag} {} ", shell_word(value)))).collect()
+}
+
 /// The command that runs the probe where the drivers are.
 fn probe_inside(facts: &Facts) -> Option<Fix> {
     let name = shell_word(&facts.target_name);
     let mounted = "-v \"$(command -v cldoctor)\":/cldoctor:ro --entrypoint /cldoctor";
-    let command = match (facts.target.way_in(), &facts.launch, &facts.confinement.name) {
-        (WayIn::Engine, Some(launch), _) if launch.running => {
-            let engine = launch.engine.program();
-            format!("{engine} cp -L \"$(command -v cldoctor)\" {name}:/cldoctor && {engine} exec {name} /cldoctor")
+    let command = match (facts.target.way_in(), &facts.launch, facts.image_engine) {
+        (WayIn::Engine, Some(launch), _) if !launch.running => {
+            let (engine, image) = (launch.engine.program(), shell_word(&launch.image));
+            format!("{engine} run --rm {}{mounted} {image}", flags_of(facts, launch))
         }
-        (WayIn::Engine | WayIn::Nsenter, Some(launch), _) => {
-            let devices =
-                launch.devices.iter().map(|device| ("--device", format!("{}:{}", device.host, device.inside)));
-            let flags = devices.chain(launch.group_add.iter().map(|group| ("--group-add", group.clone())));
-            let flags: String = flags.map(|(flag, value)| format!("{flag} {} ", shell_word(&value))).collect();
-            format!("{} run --rm {flags}{mounted} {}", launch.engine.program(), shell_word(&launch.image))
+        (WayIn::Engine, ..) => format!("cldoctor --container {name} --enter"),
+        (WayIn::Nsenter, ..) => format!("cldoctor --pid {name} --enter"),
+        (WayIn::Dockerfile, _, Some(engine)) => {
+            let engine = engine.program();
+            format!("{engine} run --rm $(cldoctor passthrough --for {engine}) {mounted} {name}")
         }
-        (WayIn::Nsenter, None, Some(unit)) if facts.confinement.runtime == Some(Runtime::Systemd) => {
-            let advice =
-                format!("To probe with its settings, add ExecStartPre=-cldoctor to {unit} and read its journal.");
-            return Some(Fix::advice(advice));
-        }
-        (WayIn::Nsenter, ..) => format!("nsenter --target {name} --mount cldoctor"),
-        (WayIn::Dockerfile, ..) => format!("docker run --rm $(cldoctor passthrough) {mounted} IMAGE"),
         _ => return None,
     };
     Some(Fix::command("To run a kernel, start cldoctor inside:", Place::Host, command))
@@ -97,14 +115,31 @@ pub fn not_checked(what: &Unchecked) -> Finding {
         Unchecked::ProbeElsewhere(facts) if facts.target.way_in() == WayIn::Chroot => {
             "no kernel was run: nothing in another root is executed"
         }
+        Unchecked::ProbeElsewhere(Facts { launch: Some(Launch { running: false, .. }), user: Some(user), .. }) => {
+            &format!(
+                "no kernel was run: the container has stopped. It was judged as {}, but its entrypoint may change the user or the variables",
+                user.describe()
+            )
+        }
         Unchecked::ProbeElsewhere(_) => "no kernel was run: drivers are loaded only by a cldoctor that runs inside",
         Unchecked::ProbeImpossible(reason) => &format!("no kernel was run: {reason}"),
         Unchecked::ProbeUnfaithful => {
-            "the probe ran without the libraries that the program brings, so it overrules nothing"
+            "the probe ran without the C library that the program brings, so it overrules nothing"
         }
         Unchecked::Untraced(reason) => {
             &format!("only the driver's libraries were watched, and not its other calls: {reason}")
         }
+        Unchecked::Unwatched(reason) => {
+            &format!("the command was not watched, so its loader and variables may differ: {reason}")
+        }
+        Unchecked::SetUid(program) => {
+            &format!("{program} is set-uid, and gains no rights while it is watched; run cldoctor as root")
+        }
+        Unchecked::EndedDaemons => "the command left processes behind; they were watched for a while, and then ended",
+        Unchecked::Script(script) => &format!(
+            "only the interpreter of {script} was checked; `cldoctor run -- COMMAND` sees what it really loads"
+        ),
+
         Unchecked::Untrusted(files) => {
             &format!("a fix was not tried, since another user can change {}", text::and_list(*files))
         }
@@ -130,6 +165,10 @@ pub fn not_checked(what: &Unchecked) -> Finding {
         Unchecked::DeviceWithoutCompiler(device) => name(device),
         Unchecked::Untraced(_) => name("ptrace"),
         Unchecked::Untrusted(_) | Unchecked::OutOfTrials => name("experiments"),
+        Unchecked::Unwatched(_) | Unchecked::SetUid(_) | Unchecked::EndedDaemons | Unchecked::Script(_) => {
+            name("program")
+        }
+
         Unchecked::NewerReport(_) => name("report"),
         _ => name("files"),
     };

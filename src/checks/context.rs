@@ -5,9 +5,11 @@ use super::{DriverId, Impact};
 use crate::advice::{Advisor, DriverName};
 use crate::facts::driver::{Driver, Origin};
 use crate::facts::hardware::Chip;
-use crate::facts::loader::Identity;
+use crate::facts::loader::{Identity, LoaderKind};
 use crate::facts::{Facts, ProbeFacts, Software};
 use crate::finding::Fix;
+use crate::linker::Via;
+use crate::path;
 use crate::probe::{Device, Platform, Probe, Trial};
 use crate::rules::{DeviceKind, Rules, Stack};
 
@@ -128,6 +130,26 @@ impl<'c> Context<'c> {
 
     pub fn devices(&self) -> impl Iterator<Item = &'c Device> + use<'c> {
         self.platforms().flat_map(|platform| &platform.devices)
+    }
+
+    /// Something works, and all that works is a CPU.
+    pub fn has_only_cpu(&self) -> bool {
+        self.devices().any(Device::is_sound) && self.devices().filter(|device| device.is_sound()).all(Device::is_cpu)
+    }
+
+    /// The system's `libOpenCL`, if it is a driver that the program's own loader passes by.
+    pub fn passed_by(&self) -> Option<&'c Identity> {
+        let loader = &self.software.loader;
+        let is_listed =
+            |other: &Identity| self.drivers().any(|it| it.driver.real_path.as_ref() == Some(&other.real_path));
+        self.software.app.as_ref().zip(loader.identity.as_ref().filter(|own| own.kind.is_loader()))?;
+        let is_beside =
+            |other: &Identity| loader.closure.path().is_some_and(|own| path::parent(own) == path::parent(&other.path));
+        let is_own = !matches!(loader.closure.root()?.via, Some(Via::Cache | Via::Default | Via::PathFile));
+        loader
+            .others
+            .first()
+            .filter(|it| is_own && it.kind == LoaderKind::VendorDirect && !is_listed(it) && !is_beside(it))
     }
 
     pub fn owns(&self, installed: Installed, platform: &Platform) -> bool {

@@ -36,7 +36,15 @@ fn of_node(context: &Context, stack: &Stack, rule: &NodeRule, node: &Node) -> Ve
             Barrier::WrongNode => device::node_wrong(advisor, needed, node.in_kernel),
             Barrier::Nodev(mount) => device::nodev_mount(advisor, needed, mount),
             Barrier::Mode => {
-                device::permission(advisor, needed, Denial::Node(refusal(rule, node, file, facts.user.as_ref()?)))
+                let refusal = refusal(rule, node, file, facts.user.as_ref()?);
+                let mut others = facts.workload.others.iter();
+                let is_alone = context.probe().is_none()
+                    && others.any(|it| access::mode_allows(facts, &it.user.credentials, file));
+                let denial = match &facts.workload.judged {
+                    Some(worker) if is_alone => Denial::NodeToWorker(refusal, worker),
+                    _ => Denial::Node(refusal),
+                };
+                device::permission(advisor, needed, denial)
             }
             Barrier::Policy => device::security_policy(needed, facts.confinement.security_label.as_deref()).likely(),
             Barrier::Cgroup(sign) => device::cgroup(advisor, needed, sign),
@@ -82,15 +90,17 @@ pub(super) fn faults(context: &Context, stack: &Stack) -> Vec<Finding> {
     findings
 }
 
-/// Root's own success says nothing about the user who called `sudo`.
-fn for_caller(context: &Context, stack: &Stack, rule: &NodeRule) -> Option<Finding> {
-    let (caller, nodes) = (context.facts.caller.as_ref()?, open_nodes(context, stack, rule));
-    if nodes.iter().any(|(_, file)| access::mode_allows(context.facts, &caller.credentials, file)) {
-        return None;
-    }
-    let (node, file) = *nodes.first()?;
+/// One user's success says nothing of the one who called `sudo`, or of the container's other processes.
+fn for_others(context: &Context, stack: &Stack, rule: &NodeRule) -> Vec<Finding> {
+    let (facts, nodes) = (context.facts, open_nodes(context, stack, rule));
+    let Some(&(node, file)) = nodes.first() else { return Vec::new() };
+    let is_refused = |user: &User| !nodes.iter().any(|(_, file)| access::mode_allows(facts, &user.credentials, file));
+    let caller =
+        facts.caller.iter().filter(|it| is_refused(it)).map(|it| Denial::NodeToCaller(refusal(rule, node, file, it)));
+    let workers = facts.workload.others.iter().filter(|worker| is_refused(&worker.user));
+    let workers = workers.map(|worker| Denial::NodeToWorker(refusal(rule, node, file, &worker.user), worker));
     let needed = Needed { stack, path: &node.path, file: Some(file) };
-    Some(device::permission(&context.advisor, needed, Denial::NodeToCaller(refusal(rule, node, file, caller))))
+    caller.chain(workers).map(|denial| device::permission(&context.advisor, needed, denial)).collect()
 }
 
 pub fn check(context: &Context) -> Vec<Draft> {
@@ -113,7 +123,7 @@ pub fn check(context: &Context) -> Vec<Draft> {
     let watched: Vec<_> = context.drivers().filter_map(|it| Some((it, it.driver.stack_of_nodes()?))).collect();
     for (installed, stack) in users.into_iter().chain(watched.iter().map(|(installed, stack)| (*installed, stack))) {
         drafts.extend(faults(context, stack).into_iter().map(|finding| Impact::Access(installed.id).of(finding)));
-        drafts.extend(stack.required_nodes().filter_map(|rule| for_caller(context, stack, rule)).map(Draft::from));
+        drafts.extend(stack.required_nodes().flat_map(|rule| for_others(context, stack, rule)).map(Draft::from));
     }
     drafts
 }

@@ -58,7 +58,7 @@ fn without_driver(context: &Context, chip: &Chip, cpu_works: bool) -> Vec<Findin
 /// What is not installed. Unlike the other checks, this one needs to know what works.
 pub fn gaps(context: &Context, usability: &Usability) -> Vec<Finding> {
     let registry = &context.software.registry;
-    if registry.may_name_more() {
+    if registry.may_name_more() || context.passed_by().is_some() {
         return Vec::new();
     }
     let has_cpu_driver = usability.any_device || context.known_drivers().any(|(_, stack)| stack.can_use_cpu());

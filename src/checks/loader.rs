@@ -4,7 +4,8 @@ use super::linking::Linking;
 use super::{Context, Draft, DriverId, Impact, hardware};
 use crate::catalog::linking::Dependent;
 use crate::catalog::loader::{self, NameUser};
-use crate::catalog::symbols;
+use crate::catalog::{registration, symbols};
+use crate::facts::active::ActiveLoader;
 use crate::facts::app;
 use crate::facts::loader::{Identity, LINK_NAME, LoaderKind, SONAME};
 use crate::finding::{Finding, Severity, Symptom};
@@ -58,10 +59,18 @@ fn shadowed(context: &Context, first: &Identity) -> Option<Draft> {
 }
 
 fn link_name(context: &Context, first: &Identity) -> Option<Draft> {
-    let advisor = &context.advisor;
+    let (advisor, value_of) = (&context.advisor, |name: &str| context.facts.variable(name));
     match &context.software.app {
-        Some(app) if app.opens_nothing => {
-            let name = app.opens.iter().min_by_key(|name| name.contains('/')).map_or(LINK_NAME, String::as_str);
+        // A variable of the program's may have replaced the names.
+        Some(app)
+            if app.opens_nothing
+                && app.programs(context.rules).iter().all(|it| it.named_loader(&value_of).is_none()) =>
+        {
+            let name = app
+                .opens
+                .iter()
+                .min_by_key(|name| (*name != LINK_NAME, name.contains('/')))
+                .map_or(LINK_NAME, String::as_str);
             Some(Impact::Everything.of(loader::link_name_missing(advisor, name, NameUser::Program(app, &first.path))))
         }
         None if !context.software.loader.has_link_name && context.facts.expects_icd_files() => {
@@ -112,9 +121,41 @@ pub fn check(context: &Context) -> Vec<Draft> {
     }
     let (Some(first), Some(_)) = (&loader.identity, closure.path()) else { return drafts };
     drafts.extend(shadowed(context, first).into_iter().chain(link_name(context, first)));
+    if let Some(finding) = context.passed_by().map(|direct| loader::own_loader_hides(first, direct)) {
+        let has_driver = context.drivers().any(|installed| installed.driver.reached);
+        drafts.push(if has_driver {
+            finding.severity(Severity::Warning).into()
+        } else {
+            Impact::Everything.of(finding)
+        });
+    }
     drafts.extend(outdated(context, first).map(Draft::from));
     if drafts.iter().all(|draft| draft.impact != Impact::Everything) {
         drafts.extend(foreign_programs(context, first).map(Draft::from));
     }
     drafts
+}
+
+fn of_active(context: &Context, active: &ActiveLoader) -> Option<Finding> {
+    let (own, system) = (&active.identity, context.software.loader.identity.as_ref());
+    let reached = context.drivers().filter(|installed| installed.driver.reached);
+    let is_seen = |name: &str| active.sees.iter().any(|seen| path::name(seen) == path::name(name));
+    let mut unseen = reached.clone().filter(|installed| !is_seen(&installed.driver.name));
+    let finding = match (system, unseen.find_map(|installed| installed.driver.icd_file())) {
+        (Some(system), _) if system.real_path == own.real_path => return None,
+        (Some(system), _) if system.kind == LoaderKind::VendorDirect && active.sees.is_empty() => {
+            loader::own_loader_hides(own, system)
+        }
+        (_, Some(file)) if path::parent(file) != own.directory() => {
+            registration::looks_elsewhere(&context.advisor, own.directory(), Some((own, file)))
+        }
+        _ if reached.count() == 0 && !active.sees.is_empty() => registration::sees_more(active),
+        _ => return None,
+    };
+    Some(registration::of_environment(finding, active).severity(Severity::Warning))
+}
+
+/// The loaders of the active environment, where they see other drivers than the system's does.
+pub fn environments(context: &Context) -> Vec<Draft> {
+    context.software.active_loaders.iter().filter_map(|active| of_active(context, active)).map(Draft::from).collect()
 }

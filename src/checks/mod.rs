@@ -15,8 +15,9 @@ mod icd_file;
 mod investigation;
 mod kernel;
 mod linking;
-mod loader;
+pub mod loader;
 mod messages;
+mod program;
 mod registration;
 mod runtime;
 pub mod switch;
@@ -29,6 +30,7 @@ pub use self::draft::{Draft, DriverId, Impact, Proof};
 pub const CHECKS: &[fn(&Context) -> Vec<Draft>] = &[
     loader::program,
     loader::check,
+    loader::environments,
     android::check,
     registration::check,
     icd_file::check,
@@ -38,6 +40,7 @@ pub const CHECKS: &[fn(&Context) -> Vec<Draft>] = &[
     kernel::check,
     device::check,
     switch::check,
+    program::check,
     messages::check,
     unchecked::check,
     hardware::useless_drivers,

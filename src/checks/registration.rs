@@ -64,9 +64,11 @@ fn unreached(context: &Context, installed: Installed) -> Option<Draft> {
             }
             registration::icd_misplaced(advisor, driver, file, is_deliberate)
         }
-        (_, Some((file, IcdLocation::StandardDirectory))) => {
-            registration::looks_elsewhere(context.icd_loader.directory(), Some((&context.icd_loader, &file.path)))
-        }
+        (_, Some((file, IcdLocation::StandardDirectory))) => registration::looks_elsewhere(
+            advisor,
+            context.icd_loader.directory(),
+            Some((&context.icd_loader, &file.path)),
+        ),
         (_, Some((_, IcdLocation::Hidden))) => hides(context, registry.chosen_by.as_ref()?),
         (Origin::Variable(_), _) | (_, Some((_, IcdLocation::NamedByVariable))) => {
             by_variable(context, installed, file)?

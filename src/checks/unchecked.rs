@@ -66,6 +66,9 @@ pub fn check(context: &Context) -> Vec<Draft> {
         ProbeFacts::Ran { faithful: false, .. } => gaps.push(Unchecked::ProbeUnfaithful),
         _ => {}
     }
+    let view = context.software.app.as_ref().map(|app| &app.view).filter(|view| view.interpreter.is_none());
+    gaps.extend(view.and_then(|view| view.script.as_deref()).map(Unchecked::Script));
+
     let preloads =
         text::unique(&context.software.ignored_preloads).into_iter().map(|name| linking::preload_ignored(name));
     gaps.iter().map(not_checked).chain(preloads).map(Draft::from).collect()

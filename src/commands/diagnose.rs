@@ -5,17 +5,19 @@ use std::io::{IsTerminal, Write};
 use anyhow::{Context, Result, bail};
 
 use super::{Outcome, open_input, remark};
-use crate::cli::{Cli, DiagnosisArgs};
+use crate::cli::{Cli, Command, DiagnosisArgs};
 use crate::examined::{Stay, Target};
-use crate::facts::{self, Facts, Options};
-use crate::investigate;
+use crate::facts::{self, Facts, Options, ProbeDepth};
+use crate::output::Format;
+use crate::program::{self, Launch, Times};
 use crate::report::{self, Saved};
 use crate::rules::Rules;
-use crate::text;
+use crate::{enter, investigate, text};
 
 pub fn options(cli: &Cli, for_report: bool) -> Options {
     let DiagnosisArgs { probe, timeout, no_hardware, .. } = cli.diagnosis;
-    Options { app: cli.diagnosis.app.clone(), probe, timeout, no_hardware, for_report }
+    let (app, view) = (cli.diagnosis.app.clone(), cli.diagnosis.view.clone().unwrap_or_default());
+    Options { app, view, run: None, probe, timeout, no_hardware, for_report }
 }
 
 pub fn open_report(file: &str, rules: &Rules) -> Result<Saved> {
@@ -46,15 +48,41 @@ pub enum Origin {
     Report(Option<Box<Facts>>),
 }
 
+fn of_target(cli: &Cli, rules: &Rules, for_report: bool) -> Result<(Facts, Target)> {
+    let stay = if for_report { Stay::Brief } else { Stay::ForGood };
+    let (mut target, mut options) = (cli.target.open_for(&facts::wanted_files(rules), stay)?, options(cli, for_report));
+    let directory = std::env::current_dir();
+    if let words @ [_, ..] = cli.watched() {
+        let is_for_a_person = matches!(cli.command, Some(Command::Run { .. })) && cli.output.format == Format::Text;
+        let times = Times { stop_after: cli.diagnosis.stop_after, for_daemons: cli.diagnosis.timeout };
+        program::watch(
+            &mut target,
+            rules,
+            &mut options,
+            &Launch { words, times, guards_output: !is_for_a_person, stay },
+        )?;
+    }
+    options.settle(&target, rules);
+    let mut facts = investigate::gather(&target, rules, &options, &show_progress)?;
+    if cli.target.enter && options.probe != ProbeDepth::None {
+        enter::probe(&target, rules, &options, &mut facts);
+    }
+    // The program's directory was taken on for the probe. The user's own paths start from the user's.
+    let _ = directory.and_then(std::env::set_current_dir);
+    Ok((facts, target))
+}
+
 pub fn gather(cli: &Cli, rules: &Rules, for_report: bool) -> Result<(Facts, Origin)> {
     cli.target.only_one()?;
+    let other = cli.target.given().first().copied().or(cli.diagnosis.app.as_ref().map(|_| "--app"));
+    if let (Some(option), [_, ..]) = (other, cli.watched()) {
+        bail!("a command runs on this system and is itself the program to judge, so it does not take {option}");
+    } else if cli.target.enter && cli.target.user.is_some() {
+        bail!("--enter runs the probe as the workload's own user, so it does not take --user");
+    }
     let Some(file) = &cli.target.from else {
-        let target =
-            cli.target.open_for(&facts::wanted_files(rules), if for_report { Stay::Brief } else { Stay::ForGood })?;
-        return Ok((
-            investigate::gather(&target, rules, &options(cli, for_report), &show_progress)?,
-            Origin::Target(target.into()),
-        ));
+        let (facts, target) = of_target(cli, rules, for_report)?;
+        return Ok((facts, Origin::Target(target.into())));
     };
     if cli.diagnosis.app.is_some() || !cli.target.env.is_empty() || cli.target.user.is_some() {
         bail!("--app, --env and --user change what is gathered, so they cannot apply to a saved report");

@@ -6,10 +6,10 @@ use clap::ValueEnum;
 use super::Outcome;
 use super::diagnose::{self, Origin};
 use crate::catalog::investigation::RESOURCE_LIMIT;
+use crate::catalog::paste::NO_PLATFORMS;
 use crate::cli::{Cli, DiagnosisArgs};
 use crate::examined::{Target, WayIn};
 use crate::facts::confinement::Runtime;
-use crate::facts::investigation::Change;
 use crate::facts::{self, Facts};
 use crate::finding::{Diagnosis, Finding, StageName};
 use crate::output::script::{self, Audience, Recheck};
@@ -42,11 +42,7 @@ fn audience(cli: &Cli, facts: &Facts) -> Audience {
 /// The variables that the diagnosis went by, as `NAME=VALUE`.
 fn variables(cli: &Cli, facts: &Facts, target: Option<&Target>) -> Vec<String> {
     let mut pairs = facts.environment.clone();
-    let experiments = facts.investigation.iter().flat_map(|all| all.helpful());
-    let found = experiments.flat_map(|experiment| &experiment.changes).filter_map(|change| match change {
-        Change::Set { variable, .. } | Change::Unset { variable } => Some(variable.as_str()),
-        _ => None,
-    });
+    let found = facts.investigation.iter().flat_map(|all| all.variables());
     for name in USUAL_VARIABLES.into_iter().chain(OPTIONAL_VARIABLES).chain(found) {
         pairs.extend(target.and_then(|target| Some((name.to_owned(), target.variable(name)?.to_owned()))));
     }
@@ -57,6 +53,8 @@ fn arguments(flags: &DiagnosisArgs, facts: &Facts, variables: &[String]) -> Vec<
     let mut options = vec![("--timeout", flags.timeout.as_secs_f64().to_string())];
     options.extend(flags.probe.to_possible_value().map(|depth| ("--probe", depth.get_name().to_owned())));
     options.extend(facts.software.app.iter().map(|app| ("--app", app.path.clone())));
+    let view = facts.software.app.iter().map(|app| &app.view).filter(|view| !view.is_empty());
+    options.extend(view.filter_map(|view| serde_json::to_string(view).ok()).map(|json| ("--view", json)));
     options.extend(flags.require.iter().map(|requirement| ("--require", requirement.word().to_owned())));
     let absolute = |directory: &String| std::path::absolute(text::to_os(directory)).ok().map(text::from_os);
     options.extend(flags.rules.iter().filter_map(absolute).map(|directory| ("--rules", directory)));
@@ -76,18 +74,22 @@ fn arguments(flags: &DiagnosisArgs, facts: &Facts, variables: &[String]) -> Vec<
     words
 }
 
-/// Nothing if the question cannot be put again, since a report has masked a part of it.
+/// Nothing if the question cannot be put again, since a report has masked a part of it, or it was not about OpenCL.
 fn recheck(cli: &Cli, rules: &Rules, facts: &Facts, origin: &Origin, diagnosis: &Diagnosis) -> Option<Recheck> {
     let target = if let Origin::Target(target) = origin { Some(&**target) } else { None };
     let arguments = arguments(&cli.diagnosis, facts, &variables(cli, facts, target));
-    if target.is_none() && arguments.iter().any(|word| word.contains('<')) {
+    if target.is_none() && arguments.iter().any(|word| word.contains('<')) || !facts.is_about_opencl() {
         return None;
     }
     let own = target.filter(|target| target.kind.way_in() == WayIn::AlreadyIn);
     let program = own.and_then(|_| std::env::current_exe().ok()).map(text::from_os);
     let is_out_of_sight = |finding: &Finding| {
         let is_of_machine = matches!(finding.kind.stage, StageName::Hardware | StageName::Device);
-        finding.kind == &RESOURCE_LIMIT || is_of_machine && own.is_none() && finding.automatic_fix().is_none()
+        // The script never runs the command, so it cannot hear it again.
+        let is_hearsay = facts.run.iter().flat_map(|run| &run.complaints).any(|it| it.id == finding.kind.id);
+        is_hearsay
+            || [&RESOURCE_LIMIT, &NO_PLATFORMS].contains(&finding.kind)
+            || is_of_machine && own.is_none() && finding.automatic_fix().is_none()
     };
     let system_rules = own.and_then(|own| own.variable(rules::SYSTEM_VARIABLE));
     let forgotten = facts::variable_patterns(rules).into_iter().chain(OPTIONAL_VARIABLES);

@@ -38,13 +38,19 @@ impl Outcome {
 }
 
 pub fn run(cli: &Cli) -> Result<Outcome> {
+    let diagnoses = matches!(cli.command, None | Some(Command::Fix { .. } | Command::Report { .. }));
+    if cli.target.enter && !(diagnoses && (cli.target.container.is_some() || cli.target.pid.is_some())) {
+        bail!("--enter needs --container or --pid, and is for the diagnosis, fix and report");
+    } else if cli.diagnosis.stop_after.is_some() && cli.watched().is_empty() {
+        bail!("--stop-after needs a command, as in `cldoctor run --stop-after 10 -- COMMAND`");
+    }
     match &cli.command {
-        None => diagnose::diagnose(cli),
-        Some(Command::Fix) => fix::run(cli),
+        None | Some(Command::Run { .. }) => diagnose::diagnose(cli),
+        Some(Command::Fix { .. }) => fix::run(cli),
         Some(Command::Deps { library, symbols }) => deps::run(cli, library, *symbols),
         Some(Command::Dev { cc }) => dev::run(cli, cc.as_deref()),
         Some(Command::Passthrough { launcher }) => passthrough::run(cli, *launcher),
-        Some(Command::Report { output, force }) => report::write(cli, output.as_deref(), *force),
+        Some(Command::Report { output, force, .. }) => report::write(cli, output.as_deref(), *force),
         Some(Command::Diff { a, b }) => report::diff(cli, a, b),
         Some(Command::Log { file }) => log::run(cli, file),
         Some(Command::Explain { word }) => explain::run(cli, word.as_deref()),

@@ -19,9 +19,7 @@ const USUAL_FILE: &str = "cldoctor-report.json";
 pub fn write(cli: &Cli, file: Option<&str>, force: bool) -> Result<Outcome> {
     let rules = Rules::load(&cli.diagnosis.rules)?;
     let (facts, origin) = diagnose::gather(cli, &rules, true)?;
-    if cli.target.user.is_some() {
-        examined::become_root_again();
-    }
+    examined::become_root_again();
     let (host, mut mask) = (Target::host(), Mask::default());
     if let Origin::Target(target) = &origin {
         mask.learn(target);
@@ -35,7 +33,7 @@ pub fn write(cli: &Cli, file: Option<&str>, force: bool) -> Result<Outcome> {
     };
     let facts = mask.facts(&facts)?;
     let diagnosis = crate::diagnose::diagnose(&facts, &rules, &cli.diagnosis.require)?;
-    let extra_rules: Vec<String> = rules.extra_files.iter().map(|file| mask.text(file)).collect();
+    let extra_rules: Vec<String> = rules.extra_files.iter().map(|(file, _)| mask.text(file)).collect();
     // Markdown is for pasting, so it goes to standard output unless a file is named.
     let (content, usual) = match cli.output.format {
         Format::Markdown => (output::diagnosis(&diagnosis, Format::Markdown, &style(cli))?, "-"),

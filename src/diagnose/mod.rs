@@ -2,23 +2,31 @@
 
 pub mod build;
 mod explain;
+mod fallback;
 mod grade;
 mod overrule;
 pub mod prove;
 mod reconcile;
 mod requirement;
 mod stages;
+mod testimony;
 
 pub use self::requirement::Requirement;
+use crate::catalog::probe;
 use crate::catalog::unchecked::{Unchecked, not_checked};
 use crate::checks::hardware::Usability;
-use crate::checks::{CHECKS, Context, Draft, hardware};
+use crate::checks::{CHECKS, Context, Draft, hardware, loader};
 use crate::facts::Facts;
-use crate::finding::{Diagnosis, Finding, Topic, gate};
+use crate::finding::{Diagnosis, Finding, ProgramEnd, StageName, Topic, gate};
 use crate::rules::Rules;
+use crate::text;
 
 /// The first passes, which settle what is wrong. `investigate` goes on from their findings.
 pub fn judge(context: &Context) -> (Vec<Finding>, Usability) {
+    if !context.facts.is_about_opencl() {
+        let findings = loader::program(context).into_iter().map(|draft| draft.finding).collect();
+        return (findings, Usability { is_sound: Vec::new(), any_device: false, ran_a_kernel: false });
+    }
     // 1. Predict: each check says what the files and settings will do.
     let mut drafts: Vec<Draft> = CHECKS.iter().flat_map(|check| check(context)).collect();
     // 2. Overrule: drop a prediction that the probe has shown to be wrong.
@@ -42,24 +50,45 @@ pub fn diagnose(facts: &Facts, rules: &Rules, requirements: &[Requirement]) -> a
     let (mut findings, usability) = judge(context);
     // 8. Prove: rank each fix by what its experiment showed.
     prove::rank_fixes(context, &mut findings);
-    // 9. Require: an unmet --require goes beneath the first error.
-    requirement::check(context, requirements, &mut findings)?;
-    // 10. Persist: move each fix to the place where it lasts.
+    // 9. Require: what --require or the program needs goes beneath the fault that keeps it away.
+    fallback::explain_programs(context, &mut findings);
+    if facts.is_about_opencl() {
+        requirement::check(context, requirements, &mut findings)?;
+    } else if let Some(requirement) = requirements.first() {
+        findings.push(probe::requirement_unmet(requirement.word(), &[]));
+    }
+    // 10. Listen: what the user's command printed is evidence, or a finding.
+    testimony::weigh(context, usability.ran_a_kernel, &mut findings);
+    // 11. Persist: move each fix to the place where it lasts.
     for finding in &mut findings {
         context.advisor.make_lasting(&mut finding.fixes);
     }
-    // 11. Doubt: a newer report gets a note. Where its values had to be guessed, nothing is certain or automatic.
+    // 12. Doubt: a newer report gets a note. Where its values had to be guessed, nothing is certain or automatic.
     if !facts.not_understood.values.is_empty() {
         findings = findings.into_iter().map(Finding::doubted).collect();
     }
     if !facts.not_understood.is_empty() {
         findings.push(not_checked(&Unchecked::NewerReport(&facts.not_understood)));
     }
-    // 12. Gate: say which fixes the script may take.
+    // 13. Gate: say which fixes the script may take.
     gate::decide(Some(facts), &mut findings);
+    fallback::lend_fixes(&mut findings);
     let stages = stages::summarise(context, &usability, &findings);
-    let diagnosis = Diagnosis::new(Topic::System, &describe(facts, rules), stages, findings, usability.ran_a_kernel);
-    Ok(Diagnosis { on_target: context.advisor.on_target(facts.target.way_in()), ..diagnosis })
+    let is_kept_out = findings.iter().any(|finding| finding.is_error() && finding.kind.stage == StageName::Program);
+    let works = usability.ran_a_kernel && !is_kept_out;
+    let reason = fallback::reason_for_no_gpu(context, &findings).filter(|_| works && context.has_only_cpu());
+    let program = facts.run.as_ref().map(|run| ProgramEnd {
+        command: text::printable(&run.command),
+        exit: run.exit.clone(),
+        stopped: run.was_stopped,
+        uses_opencl: run.is_about_opencl,
+    });
+    Ok(Diagnosis {
+        on_target: context.advisor.on_target(facts.target.way_in()),
+        cpu_fallback: reason.map(|at| findings[at].summary.clone()),
+        program,
+        ..Diagnosis::new(Topic::System, &describe(facts, rules), stages, findings, works)
+    })
 }
 
 /// "Debian 11 (Torizon), aarch64, in Docker".
@@ -69,5 +98,15 @@ fn describe(facts: &Facts, rules: &Rules) -> String {
     parts.extend(facts.confinement.runtime.map(|runtime| format!("in {}", runtime.name())));
     parts.extend(facts.target.describe(&facts.target_name));
     parts.extend(facts.software.app.iter().map(|app| format!("for {}", app.path)));
+    let launcher = facts.run.as_ref().and_then(|run| run.launcher.as_ref());
+    match (&facts.workload.judged, &facts.user) {
+        (Some(worker), Some(user)) => {
+            parts.push(format!("process {} ({}) as {}", worker.pid, worker.name, user.describe()))
+        }
+        (_, Some(user)) if launcher.is_some_and(|it| !it.has_ids_of(&user.credentials)) => {
+            parts.push(format!("as {}", user.describe()))
+        }
+        _ => {}
+    }
     parts.join(", ")
 }

@@ -80,7 +80,10 @@ pub fn changes(context: &Context, finding: &Finding, fix: &Fix) -> Option<Vec<Ch
 }
 
 fn experiment<'c>(context: &Context<'c>, finding: &Finding, fix: &Fix) -> Option<&'c Experiment> {
-    context.facts.investigation.as_ref()?.of(&changes(context, finding, fix)?)
+    let (all, changes) = (context.facts.investigation.as_ref()?, changes(context, finding, fix)?);
+    // The probe may have lacked the right to raise a hard limit.
+    let is_hard = all.limits.iter().any(|it| it.is_hard && changes.contains(&Change::Raise { limit: it.limit }));
+    all.of(&changes).filter(|tried| !is_hard || !tried.helped.is_empty())
 }
 
 pub fn is_cured(context: &Context, finding: &Finding) -> bool {

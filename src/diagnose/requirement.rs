@@ -2,10 +2,11 @@
 
 use anyhow::{Result, bail};
 
-use crate::catalog::{causes, hardware, probe};
-use crate::checks::Context;
+use super::fallback;
+use crate::catalog::probe;
+use crate::checks::{Context, Installed};
 use crate::facts::ProbeFacts;
-use crate::finding::{Finding, Severity};
+use crate::finding::Finding;
 use crate::probe::{Device, DeviceType, Failure, Platform};
 
 #[derive(Clone, Debug)]
@@ -38,6 +39,22 @@ impl Requirement {
         }
     }
 
+    /// The position of the finding that says why no such device works.
+    fn reason(&self, context: &Context, findings: &[Finding]) -> Option<usize> {
+        let is_named = |installed: Installed| {
+            let names = installed.stack.into_iter().flat_map(|stack| stack.platforms.iter().chain([&stack.name]));
+            names.chain([&installed.driver.name]).any(|name| name.to_lowercase().contains(&self.word().to_lowercase()))
+        };
+        match self {
+            Self::Type(DeviceType::Gpu) => fallback::reason_for_no_gpu(context, findings),
+            Self::Type(_) => {
+                fallback::reason(context, findings, &|it| it.stack.is_some_and(|stack| stack.can_use_cpu()))
+            }
+            Self::Named(_) => fallback::reason(context, findings, &is_named)
+                .or_else(|| fallback::reason_for_no_gpu(context, findings).filter(|_| context.has_only_cpu())),
+        }
+    }
+
     pub fn word(&self) -> &str {
         match self {
             Self::Type(DeviceType::Gpu) => "gpu",
@@ -57,7 +74,7 @@ fn is_met(context: &Context, requirement: &Requirement) -> Result<bool> {
     let reason = match &context.facts.probe {
         _ if matching.iter().any(|device| device.is_sound()) => return Ok(true),
         ProbeFacts::NotAsked => " without the probe; use --probe list or --probe kernel",
-        ProbeFacts::OtherSystem => ": the probe runs only on the system that cldoctor runs on",
+        ProbeFacts::OtherSystem => ": the probe runs only on the system that cldoctor runs on, or with --enter",
         ProbeFacts::Impossible { reason } => &format!(": {reason}"),
         _ if failures.any(Failure::is_busy) => ": a driver had not finished at the deadline; raise --timeout",
         _ => return Ok(false),
@@ -71,13 +88,10 @@ pub fn check(context: &Context, requirements: &[Requirement], findings: &mut Vec
     for requirement in requirements {
         if !is_met(context, requirement)? {
             let mut finding = probe::requirement_unmet(requirement.word(), &working);
-            causes::file_beneath(&mut finding, findings);
+            // Where nothing works, the errors are the cause already.
+            let reason = requirement.reason(context, findings).filter(|_| !working.is_empty());
+            fallback::blame(&mut finding, findings, reason);
             unmet.push(finding);
-        }
-    }
-    if unmet.iter().any(|finding| finding.caused_by.is_none()) {
-        for finding in findings.iter_mut().filter(|finding| finding.severity == Severity::Warning) {
-            finding.blocks_requirement = finding.blocks.is_some() || finding.kind == &hardware::CPU_ONLY;
         }
     }
     findings.extend(unmet);

@@ -4,6 +4,7 @@
 use crate::checks::hardware::Usability;
 use crate::checks::{Context, Installed, device, switch};
 use crate::facts::ProbeFacts;
+use crate::facts::run::Run;
 use crate::finding::Status::{self, Failed, NotChecked, Passed};
 use crate::finding::{Finding, Stage, StageName, Subject};
 use crate::probe::{Device, KernelResult};
@@ -103,11 +104,20 @@ pub fn summarise(context: &Context, usability: &Usability, findings: &[Finding])
         let has_error = findings.iter().any(|finding| finding.is_error() && finding.kind.stage == name);
         Stage::new(name, if has_error { Failed } else { status }, lines)
     };
-    vec![
+    let run = context.facts.run.as_ref();
+    let status = if run.is_some_and(|run| run.has_failed() || !run.is_about_opencl) { NotChecked } else { Passed };
+    let mut of_programs = findings.iter().filter(|it| it.is_error() && it.kind.stage == StageName::Program);
+    let line = run.map(Run::ending).or(of_programs.next().map(|_| "cannot use OpenCL".to_owned()));
+    let program = line.map(|line| stage(StageName::Program, just(status, &line)));
+    if !context.facts.is_about_opencl() {
+        return program.into_iter().collect();
+    }
+    let stages = [
         stage(StageName::Hardware, hardware(context)),
         stage(StageName::Device, nodes(context, findings)),
         stage(StageName::Loader, loader(context)),
         stage(StageName::Driver, drivers(context)),
         stage(StageName::Kernel, kernel(context, usability)),
-    ]
+    ];
+    stages.into_iter().chain(program).collect()
 }

@@ -53,6 +53,7 @@ pub struct Export {
     /// An old version, kept for programs that ask for it by name.
     pub hidden: bool,
     pub version_index: u16,
+    pub address: u64,
 }
 
 pub struct Symbols<'o> {
@@ -237,7 +238,13 @@ impl<'o> Symbols<'o> {
                 let entry = self.version_entry(index)?;
                 let version_index = entry & !VERSYM_HIDDEN;
                 let version = versions.get(&version_index).map(|name| name.to_string());
-                visit(Export { name, version, hidden: entry & VERSYM_HIDDEN != 0, version_index });
+                visit(Export {
+                    name,
+                    version,
+                    hidden: entry & VERSYM_HIDDEN != 0,
+                    version_index,
+                    address: symbol.st_value,
+                });
             }
         }
         Ok(())

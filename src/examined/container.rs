@@ -11,8 +11,11 @@ use super::{Target, TargetKind, Wanted, image};
 
 impl Target {
     pub fn container(name: &str, wanted: &Wanted) -> Result<Self> {
-        let container = engine::inspect(name)?;
-        match container.pid.and_then(|pid| Self::through_proc(TargetKind::Container, name, pid).ok()) {
+        let (name, container) = engine::find(name)?;
+        let name = &name;
+        let open = |pid| Self::through_proc(TargetKind::Container, name, pid).ok();
+        // The workload may end meanwhile.
+        match container.pid.and_then(|first| open(Self::host().workload_of(first)).or_else(|| open(first))) {
             Some(mut target) => {
                 target.launch = Some(container.launch);
                 Ok(target)

@@ -13,6 +13,8 @@ use super::launch::{Engine, Launch, Mapping};
 use crate::tree::Kind;
 use crate::{path, text};
 
+const SERVICE_LABEL: &str = "com.docker.compose.service";
+
 pub struct Container {
     pub id: String,
     /// Its first process, if it runs on this machine.
@@ -129,7 +131,7 @@ pub fn first_answer<T>(what: &str, mut ask: impl FnMut(Engine) -> Result<T>) -> 
     bail!("cannot examine {what} ({})", refusals.join("; "))
 }
 
-pub fn inspect(name: &str) -> Result<Container> {
+fn inspect(name: &str) -> Result<Container> {
     first_answer(&format!("the container {name}"), |engine| {
         let parse = |output: &mut dyn Read| Ok(serde_json::from_reader(std::io::BufReader::new(output))?);
         let inspections: Vec<Inspection> = read_output(engine, &["container", "inspect", "--", name], parse)?;
@@ -137,9 +139,43 @@ pub fn inspect(name: &str) -> Result<Container> {
     })
 }
 
-/// The container that a process belongs to: engines name its cgroup after the container's id.
+/// The containers of a Compose service: those that run, or else all.
+fn of_service(engine: Engine, service: &str) -> Vec<String> {
+    let filter = format!("label={SERVICE_LABEL}={service}");
+    let list = |all: &str| {
+        let names = read_output(engine, &["ps", all, "--format", "{{.Names}}", "--filter", &filter], |output| {
+            Ok(std::io::read_to_string(output)?)
+        });
+        Vec::from_iter(names.unwrap_or_default().lines().map(str::to_owned))
+    };
+    ["--all=false", "--all"].into_iter().map(list).find(|names| !names.is_empty()).unwrap_or_default()
+}
+
+/// Takes a container's name or id, or a Compose service. Returns a name that the engine takes.
+pub fn find(name: &str) -> Result<(String, Container)> {
+    let error = match inspect(name) {
+        Ok(container) => return Ok((name.to_owned(), container)),
+        Err(error) => error,
+    };
+    match &Engine::ALL
+        .into_iter()
+        .map(|engine| of_service(engine, name))
+        .find(|names| !names.is_empty())
+        .unwrap_or_default()[..]
+    {
+        [] => Err(error),
+        [only] => Ok((only.clone(), inspect(only)?)),
+        several => bail!("the service {name} has several containers; name one: {}", several.join(", ")),
+    }
+}
+
+/// Engines name a container's cgroup after its id.
+pub fn id_in_cgroup(cgroup: &str) -> Option<&str> {
+    cgroup.split(|c: char| !c.is_ascii_hexdigit()).rfind(|word| word.len() == 64)
+}
+
 pub fn container_of_cgroup(cgroup: &str) -> Option<Container> {
-    inspect(cgroup.split(|c: char| !c.is_ascii_hexdigit()).rfind(|word| word.len() == 64)?).ok()
+    inspect(id_in_cgroup(cgroup)?).ok()
 }
 
 impl Inspection {
@@ -159,7 +195,7 @@ impl Inspection {
             group_add: host.group_add.unwrap_or_default(),
             cgroup_rules: host.device_cgroup_rules.unwrap_or_default(),
             injects_devices: host.runtime == "nvidia" || host.device_requests.is_some_and(|all| !all.is_empty()),
-            compose_service: config.labels.unwrap_or_default().remove("com.docker.compose.service"),
+            compose_service: config.labels.unwrap_or_default().remove(SERVICE_LABEL),
             ..Launch::default()
         };
         let mounts = self.mounts.unwrap_or_default().into_iter().filter(|mount| mount.source.starts_with('/'));

@@ -18,10 +18,12 @@ mod overlay;
 mod process;
 mod remote;
 mod search;
+pub mod seccomp;
 mod traits;
 mod unread;
 pub mod user;
 mod wanted;
+mod workload;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -43,6 +45,7 @@ pub use self::traits::{TargetKind, WayIn};
 pub use self::unread::Unread;
 use self::user::{Accounts, Credentials};
 pub use self::wanted::Wanted;
+pub use self::workload::{Member, mapped_files};
 use crate::text;
 use crate::tree::{Meta, Miss, Tree};
 
@@ -62,6 +65,8 @@ pub struct Target {
     /// Who would run the OpenCL program. Unknown for a plain root.
     pub user: Option<Credentials>,
     pub launch: Option<Launch>,
+    /// For an image: the engine that has it under its name.
+    pub image_engine: Option<launch::Engine>,
     /// The examined process, as this machine numbers it.
     pub pid: Option<u32>,
     pub mounts: Vec<Mount>,
@@ -91,6 +96,7 @@ impl Target {
             working_directory: "/".to_owned(),
             user: None,
             launch: None,
+            image_engine: None,
             pid: None,
             mounts: Vec::new(),
             host: None,

@@ -74,7 +74,11 @@ fn cache_fault(target: &Target, directory: &str) -> Option<(CacheFault, String)>
 
 /// Existing directories in which the user can write and run code, those that are short of room last.
 pub fn scratch_directories(target: &Target) -> Vec<String> {
-    let candidates = target.variable("TMPDIR").into_iter().chain(["/tmp", "/var/tmp", "/dev/shm", "/data/local/tmp"]);
+    let usual = target.variable("TMPDIR").into_iter().chain(["/tmp", "/var/tmp", "/dev/shm", "/data/local/tmp"]);
+    // On a read-only root, only a volume for the caches may be left.
+    let is_for_caches = |name: &str| name.ends_with("CACHE_DIR") || ["XDG_CACHE_HOME", "HOME"].contains(&name);
+    let own = target.environment.iter().filter(|(name, _)| is_for_caches(name)).map(|(_, value)| value.as_str());
+    let candidates = usual.chain(own.filter(|directory| directory.starts_with('/') && *directory != "/"));
     let usable =
         candidates.filter(|directory| target.is_directory(directory) && cache_fault(target, directory).is_none());
     let mut directories: Vec<String> = usable.map(str::to_owned).collect();

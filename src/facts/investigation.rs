@@ -110,6 +110,14 @@ impl Investigation {
         self.experiments.iter().filter(|experiment| !experiment.helped.is_empty())
     }
 
+    /// The variables whose change helped.
+    pub fn variables(&self) -> impl Iterator<Item = &str> {
+        self.helpful().flat_map(|experiment| &experiment.changes).filter_map(|change| match change {
+            Change::Set { variable, .. } | Change::Unset { variable } => Some(variable.as_str()),
+            _ => None,
+        })
+    }
+
     pub fn has_helped(&self, driver: &str) -> bool {
         self.helpful().any(|experiment| experiment.helped.iter().any(|key| key == driver))
     }

@@ -5,16 +5,18 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::loader::{self, Identity};
-use super::{Facts, Options, Software, app, cache};
+use super::{Facts, Options, Software, cache};
 use crate::elf::Abi;
 use crate::examined::Target;
-use crate::linker::{Libc, Via};
+use crate::linker::Libc;
+use crate::path;
 use crate::probe::{self, Plan, Probe};
 use crate::rules::Rules;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 pub enum ProbeDepth {
     /// Load nothing
+    #[default]
     None,
     /// List platforms and devices
     List,
@@ -72,18 +74,34 @@ fn why_no_probe(facts: &Facts) -> Option<String> {
     }
 }
 
+/// The libraries that the drivers get from the program, and would not get from the probe.
+fn brought(software: &Software) -> Vec<String> {
+    let reached = software.drivers.iter().filter(|driver| driver.reached);
+    software.app.as_ref().map(|app| app.brings(&software.loader.closure, reached)).unwrap_or_default()
+}
+
+/// A process can have only one, and the probe has its own.
+fn is_c_library(file: &str) -> bool {
+    ["libc.so", "ld-"].iter().any(|start| path::name(file).starts_with(start))
+}
+
 /// Nothing if there is no loader to open.
 pub fn plan(target: &Target, rules: &Rules, software: &Software, options: &Options) -> Option<Plan> {
     let identity = software.loader.identity.clone().unwrap_or_else(Identity::usual);
     let through_loader = software.drivers.iter().filter(|driver| driver.reached && identity.kind.is_loader());
+    let mut environment = target.environment.clone();
+    if let Some(variable) = &identity.home_variable {
+        environment.entry(variable.clone()).or_insert(path::parent(path::parent(&identity.real_path)).to_owned());
+    }
     Some(Plan {
+        first: brought(software).into_iter().filter(|file| !is_c_library(file)).collect(),
         loader: software.loader.closure.path()?.to_owned(),
         binding: identity.binding(),
         drivers: through_loader.map(|driver| driver.probed_as().to_owned()).collect(),
         obeys_vendors_variable: identity.reads(loader::VENDORS),
         run_kernels: options.probe == ProbeDepth::Kernel,
         timeout: options.timeout,
-        environment: target.environment.clone(),
+        environment,
         raised: Vec::new(),
         cache_variables: rules.cache_variables().map(str::to_owned).collect(),
         scratch_directories: cache::scratch_directories(target),
@@ -94,7 +112,7 @@ pub fn probe(target: &Target, rules: &Rules, facts: &Facts, options: &Options) -
     let software = &facts.software;
     if !target.kind.can_be_probed() {
         return ProbeFacts::OtherSystem;
-    } else if options.probe == ProbeDepth::None {
+    } else if options.probe == ProbeDepth::None || !facts.is_about_opencl() {
         return ProbeFacts::NotAsked;
     } else if !target.is_this_process() {
         return ProbeFacts::Impossible { reason: "only root can load drivers as another user".to_owned() };
@@ -102,12 +120,7 @@ pub fn probe(target: &Target, rules: &Rules, facts: &Facts, options: &Options) -
         return ProbeFacts::Impossible { reason };
     }
     let Some(plan) = plan(target, rules, software, options) else { return ProbeFacts::NoLoader };
-    // The program's own search path can give a driver other libraries than the probe's would.
-    let faithful = software.app.as_ref().is_none_or(|app| {
-        let brings_more = app::bundled(&app.closure).any(|library| library.path.as_deref() != Some(&plan.loader));
-        let mut of_drivers = software.drivers.iter().flat_map(|driver| app::bundled(&driver.closure));
-        !brings_more && !of_drivers.any(|library| library.via == Some(Via::Rpath))
-    });
+    let faithful = !brought(software).iter().any(|file| is_c_library(file));
     match probe::run(&plan) {
         Ok(probe) => ProbeFacts::Ran { faithful, probe: Box::new(probe) },
         Err(error) => ProbeFacts::Impossible { reason: format!("the probe's process could not be started: {error}") },

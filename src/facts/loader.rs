@@ -5,8 +5,9 @@ use memchr::memmem;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::strings;
+use super::{app, strings};
 use crate::elf::Object;
+use crate::examined::Target;
 use crate::linker::{Binding, Closure, Linker};
 use crate::rules::Rules;
 use crate::{path, text};
@@ -14,6 +15,8 @@ use crate::{path, text};
 pub const STANDARD_DIRECTORY: &str = "/etc/OpenCL/vendors";
 pub const SONAME: &str = "libOpenCL.so.1";
 pub const LINK_NAME: &str = "libOpenCL.so";
+/// Wheels add to the name of their copy.
+pub const NAME_STEM: &str = "libOpenCL";
 /// Vendors also use the last two as the library's own name.
 pub const NAMES: [&str; 3] = [SONAME, "libOpenCL.so.3", LINK_NAME];
 
@@ -67,6 +70,12 @@ pub struct Identity {
     pub has_symbol_versions: bool,
     /// conda's build also reads the directories below the vendor directory.
     pub descends: bool,
+    /// The id of the kind of environment that it was built for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub environment: Option<String>,
+    /// It also reads the `.icd` files beside itself, once this variable names the directory above.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub home_variable: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -122,7 +131,12 @@ impl Identity {
         };
         let prefix = vendor_directory.as_deref().and_then(|it| it.strip_suffix(STANDARD_DIRECTORY)).unwrap_or("");
         let newest = NEW_FUNCTIONS.iter().rfind(|(_, name)| exported.iter().any(|found| found == name));
+        let is_marked = |marker: &String| !prefix.is_empty() && target.exists(&path::join(prefix, marker));
+        let environment = rules.environments.iter().find(|rule| rule.markers.iter().any(is_marked));
+        let home = rules.programs.iter().flat_map(|rule| &rule.loader_home).find(|name| has(&format!("{name}\0")));
         Some(Self {
+            environment: environment.map(|rule| rule.id.to_string()),
+            home_variable: home.map(ToString::to_string),
             path: path.to_owned(),
             real_path: target.resolve(path).ok()?.real,
             soname: object.soname.clone(),
@@ -136,6 +150,20 @@ impl Identity {
         })
     }
 
+    /// Nothing unless the library has OpenCL's functions, whatever it is called.
+    pub fn by_exports(linker: &Linker, rules: &Rules, path: &str) -> Option<Self> {
+        let object = linker.examine(path).ok()?;
+        let found = linker.target.symbols(path, &object).ok()?.defined_among(&[NEW_FUNCTIONS[0].1]).ok()?;
+        if found.is_empty() { None } else { Self::read(linker, rules, path) }
+    }
+
+    /// Of several in one process, the one that gets the calls. `preload` is the value of `LD_PRELOAD`.
+    pub fn in_use(mut found: Vec<Self>, preload: &str) -> Option<Self> {
+        let is_preloaded = |it: &Self| preload.split([' ', ':']).any(|name| path::name(name) == path::name(&it.path));
+        found.sort_by_key(|it| (is_preloaded(it), it.kind.is_loader(), path::name(&it.path).starts_with(NAME_STEM)));
+        found.pop()
+    }
+
     /// It has the functions, but calls nothing that could reach a device or another library.
     pub fn is_inert(&self, linker: &Linker) -> bool {
         const WAYS_OUT: [&str; 6] = ["open", "ioctl", "dl", "fopen", "socket", "syscall"];
@@ -143,6 +171,11 @@ impl Identity {
         let imports = linker.target.symbols(&self.path, &object).and_then(|mut symbols| symbols.imports());
         let leads_out = |name: &str| WAYS_OUT.iter().any(|way| name.trim_start_matches('_').starts_with(way));
         is_alone(&object) && imports.is_ok_and(|imports| !imports.iter().any(|import| leads_out(&import.name)))
+    }
+
+    /// A driver under a name of its own may be loaded for graphics alone.
+    pub fn is_surely_for_opencl(&self, target: &Target, program: &str) -> bool {
+        self.kind.is_loader() || path::name(&self.path).starts_with(NAME_STEM) || app::calls_opencl(target, program)
     }
 
     pub fn reads(&self, variable: &str) -> bool {

@@ -3,6 +3,7 @@
 //! Gathering is a survey, then bounded follow-ups for what the survey left unresolved. The field
 //! names are part of the report format: add fields with a default, and never change their meaning.
 
+pub mod active;
 pub mod android;
 pub mod app;
 pub mod cache;
@@ -19,10 +20,14 @@ pub mod nodes;
 pub mod parts;
 pub mod preflight;
 pub mod registry;
+pub mod run;
+mod script;
 pub mod search;
 mod software;
 mod strings;
 pub mod system;
+pub mod view;
+pub mod workload;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -39,17 +44,25 @@ use self::learnt::Lesson;
 pub use self::live::{ProbeDepth, ProbeFacts, plan};
 use self::nodes::Nodes;
 use self::preflight::Preflight;
+use self::run::Run;
 pub use self::software::Software;
 use self::system::{System, User};
-use crate::examined::launch::Launch;
+use self::view::View;
+use self::workload::Workload;
+use crate::elf::Abi;
+use crate::examined::launch::{Engine, Launch};
 use crate::examined::{Target, TargetKind, Unread, Wanted};
 use crate::linker::{self, Linker, LinkerFacts};
 use crate::packages::{self, Packages};
 use crate::rules::{Rules, Stack};
 use crate::text;
 
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Options {
     pub app: Option<String>,
+    pub view: View,
+    /// What the command did, under `run`.
+    pub run: Option<Run>,
     pub probe: ProbeDepth,
     pub timeout: Duration,
     /// An image is being built, so the machine's hardware says nothing.
@@ -74,6 +87,13 @@ pub struct Facts {
     pub caller: Option<User>,
     pub confinement: Confinement,
     pub launch: Option<Launch>,
+    /// For an image that can run here: the engine that has it under its name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image_engine: Option<Engine>,
+    #[serde(default, skip_serializing_if = "Workload::is_empty")]
+    pub workload: Workload,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<Run>,
     pub hardware: Hardware,
     pub nodes: Nodes,
     #[serde(flatten)]
@@ -152,9 +172,11 @@ pub fn read(
     let system = System::gather(target, rules);
     let unwatched = Packages::new(target, rules, linker.facts.abi);
     let (lessons, packages) = watched.unwrap_or((&[], &unwatched));
-    let software = Software::gather(&linker, rules, &system, packages, program.as_deref(), lessons)?;
+    let software =
+        Software::gather(&linker, rules, &system, packages, program.as_deref().zip(Some(&options.view)), lessons)?;
     let ignores_hardware = options.no_hardware || target.kind.is_archive();
     let (user, caller) = User::gather(target);
+    let confinement = Confinement::gather(target);
     let mut facts = Facts {
         target: target.kind,
         target_name: target.name.clone(),
@@ -164,7 +186,14 @@ pub fn read(
         environment: relevant_variables(target, rules),
         user,
         caller,
-        confinement: Confinement::gather(target),
+        workload: if options.run.is_some() {
+            Workload::default()
+        } else {
+            Workload::gather(target, confinement.runtime)
+        },
+        confinement,
+        image_engine: target.image_engine.filter(|_| Abi::native().is_compatible(linker.facts.abi)),
+        run: options.run.clone(),
         launch: target.launch.clone(),
         hardware: if ignores_hardware { Hardware::default() } else { Hardware::gather(target, rules) },
         nodes: Nodes::default(),
@@ -203,7 +232,7 @@ pub fn read(
     Ok(facts)
 }
 
-/// The variables of OpenCL, the vendors and the linker.
+/// The variables of OpenCL, the vendors, the known programs and the linker.
 pub fn variable_patterns(rules: &Rules) -> Vec<&str> {
     const GENERAL: [&str; 9] = [
         "LD_LIBRARY_PATH",
@@ -220,7 +249,8 @@ pub fn variable_patterns(rules: &Rules) -> Vec<&str> {
     let of_vendors = rules.stacks.iter().flat_map(|stack| {
         stack.variables.iter().map(String::as_str).chain(stack.switch.iter().map(|switch| &*switch.variable))
     });
-    GENERAL.into_iter().chain(of_vendors).collect()
+    let of_programs = rules.programs.iter().flat_map(|rule| &rule.variables).map(|variable| &*variable.name);
+    GENERAL.into_iter().chain(of_vendors).chain(of_programs).collect()
 }
 
 fn relevant_variables(target: &Target, rules: &Rules) -> BTreeMap<String, String> {
@@ -237,6 +267,11 @@ fn relevant_variables(target: &Target, rules: &Rules) -> BTreeMap<String, String
 impl Facts {
     pub fn variable(&self, name: &str) -> Option<&str> {
         self.environment.get(name).map(String::as_str)
+    }
+
+    /// Not so for a command that neither used nor sought it.
+    pub fn is_about_opencl(&self) -> bool {
+        self.run.as_ref().is_none_or(|run| run.is_about_opencl)
     }
 
     /// Whether an absent GPU or node means anything: not in an image, an image build, or a root without `sys`.

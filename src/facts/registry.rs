@@ -47,7 +47,7 @@ pub enum IcdLocation {
     Misplaced,
     /// In the usual directory, which a variable replaces.
     Hidden,
-    /// In the standard directory, where this loader has another compiled in.
+    /// In the standard directory, or the distribution's, where this loader has another compiled in.
     StandardDirectory,
     /// Where a variable points that this loader ignores, or cannot use as it is written.
     NamedByVariable,
@@ -269,7 +269,8 @@ impl Registry {
         self.miss.as_ref().is_some_and(Miss::hides_content)
     }
 
-    pub fn gather(target: &Target, rules: &Rules, loader: &Identity) -> Self {
+    /// `others` are the libraries that the loader hides. Other programs get those.
+    pub fn gather(target: &Target, rules: &Rules, loader: &Identity, others: &[Identity]) -> Self {
         let (source, chosen_by) = choose_source(target, loader);
         let mut survey = Survey { target, loader, files: Vec::new(), visited: Vec::new() };
         let (mut miss, mut obstacle, mut entries) = (None, None, 0);
@@ -284,6 +285,10 @@ impl Registry {
             Source::File(file) => survey.add_file(file, IcdLocation::Read),
             Source::Library(_) | Source::Nothing => {}
         }
+        if loader.home_variable.is_some() && chosen_by.is_none() {
+            let beside = target.glob(&path::join(path::parent(&loader.real_path), "*.icd"));
+            beside.iter().for_each(|file| survey.add_file(file, IcdLocation::Read));
+        }
         let has_too_many_files = entries > MAX_FILES;
         survey.add_directory(loader.directory(), IcdLocation::Hidden, false);
         let values = loader::VARIABLES.iter().filter_map(|name| target.variable(name));
@@ -294,7 +299,11 @@ impl Registry {
                 survey.add_directory(named, IcdLocation::NamedByVariable, false);
             }
         }
-        survey.add_directory(STANDARD_DIRECTORY, IcdLocation::StandardDirectory, false);
+        let of_distributions = rules.distributions.iter().filter_map(|known| known.vendor_directory.as_deref());
+        let of_others = others.iter().filter(|other| other.kind.is_loader()).map(Identity::directory);
+        for directory in [STANDARD_DIRECTORY].into_iter().chain(of_distributions).chain(of_others) {
+            survey.add_directory(directory, IcdLocation::StandardDirectory, false);
+        }
         survey.add_near_misses(loader.directory());
         for directory in OTHER_DIRECTORIES.iter().flat_map(|pattern| target.glob(pattern)) {
             if !has_own_reader(target, rules, &directory) {

@@ -3,12 +3,13 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::active::{self, ActiveLoader};
 use super::android;
-use super::app::{self, App};
+use super::app::App;
 use super::driver::{self, Driver, EntryPoint, Origin};
 use super::learnt::{self, Lesson};
 use super::loader::{self, Identity, Loader, LoaderKind};
@@ -16,6 +17,7 @@ use super::parts;
 use super::registry::{self, IcdFile, IcdLocation, Registry, Source};
 use super::search::{LibrarySearch, SearchResults};
 use super::system::System;
+use super::view::View;
 use crate::linker::{Binding, Closure, Libc, Library, Linker, Process, SymbolCheck, Via};
 use crate::packages::Packages;
 use crate::rules::Rules;
@@ -27,6 +29,8 @@ pub struct Software {
     pub app: Option<App>,
     pub ignored_preloads: Vec<String>,
     pub loader: Loader,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub active_loaders: Vec<ActiveLoader>,
     pub registry: Registry,
     pub drivers: Vec<Driver>,
     /// Libraries that show a vendor's stack, even where its driver is gone.
@@ -52,7 +56,7 @@ impl Software {
         rules: &Rules,
         system: &System,
         packages: &Packages,
-        program: Option<&str>,
+        program: Option<(&str, &View)>,
         lessons: &[Lesson],
     ) -> Result<Self> {
         let kind = linker.target.kind;
@@ -64,7 +68,7 @@ impl Software {
     }
 
     /// Only what would be loaded, with no search for what is missing.
-    pub fn as_loaded(linker: &Linker, rules: &Rules, system: &System, program: Option<&str>) -> Result<Self> {
+    pub fn as_loaded(linker: &Linker, rules: &Rules, system: &System, program: Option<(&str, &View)>) -> Result<Self> {
         let packages = &Packages::new(linker.target, rules, linker.facts.abi);
         let survey = Survey { linker, rules, system, packages, lessons: &[], search: None, check: SymbolCheck::None };
         survey.run(&BTreeMap::new(), program)
@@ -82,16 +86,17 @@ impl Survey<'_> {
         self.linker.facts.libc == Libc::Bionic
     }
 
-    fn run(&self, stand_ins: &BTreeMap<String, String>, program: Option<&str>) -> Result<Software> {
+    fn run(&self, stand_ins: &BTreeMap<String, String>, program: Option<(&str, &View)>) -> Result<Software> {
         let mut process = Process::new(self.linker, stand_ins);
-        let mut app = program.map(|path| self.start(&mut process, path)).transpose()?;
+        let mut app =
+            program.map(|it| App::start(self.linker, self.rules, &mut process, it, self.check)).transpose()?;
         let ignored_preloads = app
             .as_ref()
             .map_or_else(|| process.start_plain().ignored_preloads, |app| app.closure.ignored_preloads.clone());
         let loader = self.find_loader(&mut process, app.as_mut());
         let usual = Identity::usual();
         let reader = loader.icd_loader().unwrap_or(&usual);
-        let registry = Registry::gather(self.linker.target, self.rules, reader);
+        let registry = Registry::gather(self.linker.target, self.rules, reader, &loader.others);
         let mut drivers = Vec::new();
         if loader.kind() == Some(LoaderKind::VendorDirect) {
             let name = loader.closure.root().map_or(String::new(), |root| root.name.clone());
@@ -112,16 +117,13 @@ impl Survey<'_> {
             }
         }
         let (vendor_libraries, search) = (vendor_libraries(self.rules, &process), SearchResults::default());
-        Ok(Software { app, ignored_preloads, loader, registry, drivers, vendor_libraries, search })
-    }
-
-    fn start(&self, process: &mut Process, path: &str) -> Result<App> {
-        let target = self.linker.target;
-        let closure = process.start(path, self.check).map_err(|defect| anyhow!("--app: {path} {defect}"))?;
-        let opens =
-            if app::linked_loader(&closure).is_some() { Vec::new() } else { app::names_opened(target, &closure) };
-        let (is_static, system_abi) = (closure.libraries.len() == 1, Linker::of_system(target).facts.abi);
-        Ok(App { path: path.to_owned(), closure, opens, opens_nothing: false, is_static, system_abi })
+        if let Some(app) = &mut app {
+            // The others say nothing of OpenCL, and may be private.
+            let used = app.brings(&loader.closure, drivers.iter());
+            app.view.libraries.retain(|file| used.contains(file));
+        }
+        let active_loaders = if app.is_none() { active::loaders(self.linker, self.rules) } else { Vec::new() };
+        Ok(Software { app, ignored_preloads, loader, active_loaders, registry, drivers, vendor_libraries, search })
     }
 
     fn find_loader(&self, process: &mut Process, app: Option<&mut App>) -> Loader {
@@ -151,7 +153,11 @@ impl Survey<'_> {
             let find = || app.opens.iter().find(|name| look(name).path().is_some());
             let opened = find();
             app.opens_nothing = !app.opens.is_empty() && target.surely(find) == Some(None);
-            name = app::linked_loader(&app.closure).map(|library| &library.name).or(opened).unwrap_or(&name).clone();
+            let mut preloads = target.variable("LD_PRELOAD").unwrap_or("").split([' ', ':']);
+            let preloaded =
+                preloads.find(|it| path::name(it).starts_with(loader::NAME_STEM) && look(it).path().is_some());
+            let chosen = opened.map(String::as_str).or(preloaded).map(str::to_owned);
+            name = chosen.or_else(|| app.loader(self.linker, self.rules)).unwrap_or(name);
         }
         let has_link_name = target.surely(|| look(loader::LINK_NAME).path().is_some()).unwrap_or(true);
         let closure = process.link(&name, self.check);
@@ -159,7 +165,8 @@ impl Survey<'_> {
             closure.root().and_then(Library::file).and_then(|path| Identity::read(self.linker, self.rules, path));
         let mut seen: Vec<String> = identity.iter().map(|first| first.real_path.clone()).collect();
         let mut others = Vec::new();
-        for file in self.linker.directories().iter().map(|directory| path::join(directory, path::name(&name))) {
+        let usual = loader::NAMES.into_iter().find(|usual| *usual == path::name(&name)).unwrap_or(standard);
+        for file in self.linker.directories().iter().map(|directory| path::join(directory, usual)) {
             if let Some(real) = target.real(&file).filter(|real| !seen.contains(real)) {
                 seen.push(real);
                 others.extend(Identity::read(self.linker, self.rules, &file));

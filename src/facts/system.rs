@@ -126,15 +126,17 @@ pub struct User {
 }
 
 impl User {
+    pub fn with(credentials: Credentials, accounts: &Accounts) -> Self {
+        let name = accounts.user(credentials.uid).map(|account| account.name.clone());
+        let groups_at_login = name.as_deref().map(|name| accounts.groups_of(name)).unwrap_or_default();
+        Self { name, credentials, groups_at_login }
+    }
+
     /// The target's user, and the one who called `sudo`.
     pub fn gather(target: &Target) -> (Option<Self>, Option<Self>) {
         let Some(credentials) = &target.user else { return (None, None) };
         let accounts = Accounts::read(target);
-        let describe = |credentials: Credentials| {
-            let name = accounts.user(credentials.uid).map(|account| account.name.clone());
-            let groups_at_login = name.as_deref().map(|name| accounts.groups_of(name)).unwrap_or_default();
-            Self { name, credentials, groups_at_login }
-        };
+        let describe = |credentials| Self::with(credentials, &accounts);
         let sudo_uid = if credentials.uid == 0 { target.variable("SUDO_UID") } else { None };
         let caller = sudo_uid.and_then(|uid| accounts.resolve(uid));
         let caller = caller.filter(|caller| caller.uid != 0).map(|mut caller| {

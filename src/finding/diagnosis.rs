@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Finding, Severity, printable_lines};
+use crate::facts::run::Exit;
 use crate::text;
 
 /// In the order in which one fault leads to the next.
@@ -16,6 +17,7 @@ pub enum StageName {
     Driver,
     Device,
     Kernel,
+    Program,
     Compiler,
     Headers,
     Library,
@@ -30,6 +32,7 @@ impl StageName {
             Self::Driver => "Driver",
             Self::Device => "Device",
             Self::Kernel => "Kernel",
+            Self::Program => "Program",
             Self::Compiler => "Compiler",
             Self::Headers => "Headers",
             Self::Library => "Library",
@@ -77,6 +80,17 @@ pub enum Topic {
     Log,
 }
 
+/// How the user's command ended.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct ProgramEnd {
+    pub command: String,
+    pub exit: Option<Exit>,
+    /// cldoctor was told to end it.
+    pub stopped: bool,
+    /// It used or sought OpenCL.
+    pub uses_opencl: bool,
+}
+
 pub const SCHEMA_VERSION: u32 = 1;
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -85,6 +99,11 @@ pub struct Diagnosis {
     /// The examined system, in one line.
     pub system: String,
     pub verdict: Verdict,
+    /// Why no GPU is used, where kernels run only on a CPU.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cpu_fallback: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub program: Option<ProgramEnd>,
     pub stages: Vec<Stage>,
     pub findings: Vec<Finding>,
     #[serde(skip)]
@@ -106,7 +125,17 @@ impl Diagnosis {
             (false, false) => Verdict::Unverified,
         };
         let system = text::printable(system);
-        Self { schema_version: SCHEMA_VERSION, system, verdict, stages, findings, topic, on_target: "as root" }
+        Self {
+            schema_version: SCHEMA_VERSION,
+            system,
+            verdict,
+            cpu_fallback: None,
+            program: None,
+            stages,
+            findings,
+            topic,
+            on_target: "as root",
+        }
     }
 
     /// The errors and warnings.

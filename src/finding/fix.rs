@@ -121,13 +121,24 @@ pub struct Fix {
     /// What it touches beyond what its actions name.
     #[serde(skip)]
     pub(super) also: Vec<Touch>,
+    /// It is a copy of the fix of the finding's cause.
+    #[serde(skip)]
+    pub(super) is_borrowed: bool,
 }
 
 impl Fix {
     /// A fix that the gate may make automatic.
     pub fn proposed<S: Into<Step>>(description: impl AsRef<str>, steps: impl IntoIterator<Item = S>) -> Self {
         let (description, steps) = (text::printable(description.as_ref()), steps.into_iter().map(Into::into).collect());
-        Self { description, automatic: false, proven: false, steps, standing: Standing::Proposed, also: Vec::new() }
+        Self {
+            description,
+            automatic: false,
+            proven: false,
+            steps,
+            standing: Standing::Proposed,
+            also: Vec::new(),
+            is_borrowed: false,
+        }
     }
 
     pub fn manual<S: Into<Step>>(description: impl AsRef<str>, steps: impl IntoIterator<Item = S>) -> Self {
@@ -165,6 +176,10 @@ impl Fix {
 
     pub fn for_a_person(self) -> Self {
         Self { standing: Standing::ForAPerson, ..self }
+    }
+
+    pub fn borrowed(&self) -> Self {
+        Self { is_borrowed: true, ..self.clone() }
     }
 
     pub fn manual_unless(self, is_safe: bool) -> Self {
@@ -213,6 +228,6 @@ impl Fix {
         let by_hand =
             |step: &Step| if matches!(step.work, Work::Words(_)) && step.place == Place::Target { 0 } else { u8::MAX };
         steps.sort_by_key(|step| step.action().map_or(by_hand(step), Action::order));
-        Self { description, automatic: false, proven: false, steps, standing, also }
+        Self { description, automatic: false, proven: false, steps, standing, also, is_borrowed: false }
     }
 }

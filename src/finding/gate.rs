@@ -120,14 +120,13 @@ pub fn objection(facts: Option<&Facts>, fix: &Fix) -> Option<Objection> {
 
 /// Makes a fix automatic if it mends an error and nothing speaks against it. Otherwise says what does.
 pub fn decide(facts: Option<&Facts>, findings: &mut [Finding]) {
-    let mends_error = |finding: &Finding| finding.is_error() || finding.blocks_requirement;
     let sound =
         |it: &Finding| it.fixes.iter().find(|fix| objection(facts, fix).is_none()).and_then(Fix::install).cloned();
-    let installs: Vec<_> = findings.iter().filter(|finding| mends_error(finding)).filter_map(sound).collect();
+    let installs: Vec<_> = findings.iter().filter(|finding| finding.is_error()).filter_map(sound).collect();
     let mut unfinished = facts.and_then(|facts| facts.software.search.unfinished_packages.clone()).unwrap_or_default();
     unfinished.retain(|name| !installs.iter().any(|install| install.bare_names().any(|own| own == name)));
     for finding in findings {
-        let mends_error = mends_error(finding);
+        let mends_error = finding.is_error();
         for fix in &mut finding.fixes {
             let of_dpkg = fix.actions().any(|it| matches!(it, Action::Install(_))) && !unfinished.is_empty();
             let objection = objection(facts, fix).or(of_dpkg.then(|| Objection::Unfinished(unfinished.clone())));

@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::action::{Action, Occupant};
-pub use self::diagnosis::{Diagnosis, SCHEMA_VERSION, Stage, StageName, Status, Topic, Verdict};
+pub use self::diagnosis::{Diagnosis, ProgramEnd, SCHEMA_VERSION, Stage, StageName, Status, Topic, Verdict};
 pub use self::fix::{Fix, Place, Step, Work};
 pub use self::terms::{Source, Subject, Symptom};
 pub use self::touch::{Effect, Touch};
@@ -133,9 +133,6 @@ pub struct Finding {
     /// The probe failed, and this does not say for certain why.
     #[serde(skip)]
     pub is_open: bool,
-    /// It is no error by itself, and yet may be why `--require` is unmet.
-    #[serde(skip)]
-    pub blocks_requirement: bool,
 }
 
 fn printable_lines<L: AsRef<str>>(lines: impl IntoIterator<Item = L>) -> String {
@@ -158,7 +155,6 @@ impl Kind {
             fixes: Vec::new(),
             blocks: None,
             is_open: false,
-            blocks_requirement: false,
         }
     }
 
@@ -176,9 +172,14 @@ impl Finding {
         self.severity == Severity::Error
     }
 
+    /// Without those that are shown with its cause.
+    pub fn own_fixes(&self) -> Vec<&Fix> {
+        self.fixes.iter().filter(|fix| !fix.is_borrowed).collect()
+    }
+
     /// The one that the script takes.
     pub fn automatic_fix(&self) -> Option<&Fix> {
-        self.fixes.iter().find(|fix| fix.is_automatic())
+        self.own_fixes().into_iter().find(|fix| fix.is_automatic())
     }
 
     pub fn severity(self, severity: Severity) -> Self {

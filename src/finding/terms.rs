@@ -45,6 +45,7 @@ pub enum Source {
     Experiment,
     KernelLog,
     DriverOutput,
+    ProgramOutput,
     /// A heading for what follows, such as "sought in". It is never matched on.
     Label(&'static str),
 }
@@ -72,6 +73,7 @@ impl Display for Source {
             Self::Experiment => "tried",
             Self::KernelLog => "the kernel log",
             Self::DriverOutput => "the driver's output",
+            Self::ProgramOutput => "the program's output",
             Self::Label(label) => label,
         })
     }

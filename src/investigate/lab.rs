@@ -177,7 +177,13 @@ impl<'l> Lab<'l> {
         let mut target = Target::host();
         target.environment.clone_from(&bench.environment);
         let (linker, program) = facts::linker_for(&target, self.options).ok()?;
-        let software = Software::as_loaded(&linker, self.rules, &self.facts.system, program.as_deref()).ok()?;
+        let software = Software::as_loaded(
+            &linker,
+            self.rules,
+            &self.facts.system,
+            program.as_deref().zip(Some(&self.options.view)),
+        )
+        .ok()?;
         if let Some(file) = self.untrusted(changes, &software) {
             let file = bench.in_real_terms(&file)?;
             if !self.record.untrusted.contains(&file) {

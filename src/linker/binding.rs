@@ -6,8 +6,8 @@ use hashbrown::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::model::Mapped;
-use super::{Closure, Libc, Linker, LinkerFacts, Undefined, VersionFault, VersionProblem};
-use crate::elf::{Export, Import, name_hash};
+use super::{Closure, Libc, Linker, Undefined, VersionFault, VersionProblem};
+use crate::elf::{Defect, Export, Import, name_hash};
 use crate::text;
 
 /// Compilers such as libLLVM have 30,000 and more; drivers and their helpers have far fewer.
@@ -31,14 +31,22 @@ pub enum SymbolCheck {
     All,
 }
 
+/// The linker aborts only where it finds a symbol in the library that has no version table. An empty shim has none.
+fn binds_in(linker: &Linker, user: &Mapped, provider: &Mapped, versions: &[String]) -> Result<bool, Defect> {
+    let imports = linker.target.symbols(&user.path, &user.file.object)?.imports()?;
+    let versioned = imports.iter().filter(|import| import.version.as_ref().is_some_and(|it| versions.contains(it)));
+    let names: Vec<&str> = versioned.map(|import| import.name.as_str()).collect();
+    Ok(!linker.target.symbols(&provider.path, &provider.file.object)?.defined_among(&names)?.is_empty())
+}
+
 pub fn version_problems<'m>(
-    linker: &LinkerFacts,
+    linker: &Linker,
     users: &[&Mapped],
     loaded: &dyn Fn(&str) -> Option<&'m Mapped>,
 ) -> Vec<VersionProblem> {
     let mut problems = Vec::new();
     // The other linkers do not require a version to exist.
-    if linker.libc != Libc::Glibc {
+    if linker.facts.libc != Libc::Glibc {
         return problems;
     }
     for user in users {
@@ -55,9 +63,13 @@ pub fn version_problems<'m>(
             };
             let defined = offered.versions.defined.iter().map(|known| known.name.clone());
             let newest = defined.filter(in_family).max_by_key(|version| text::version_numbers(version));
+            let aborts = || {
+                linker.facts.version.is_some_and(|version| version < (2, 41))
+                    && binds_in(linker, user, provider, &versions).unwrap_or(true)
+            };
             let fault = match (offered.layout.tag(dynamic::DT_VERDEF), offered.layout.tag(dynamic::DT_VERSYM)) {
                 (Some(_), _) => VersionFault::Missing,
-                (None, None) if linker.version.is_some_and(|version| version < (2, 41)) => VersionFault::NoVersionTable,
+                (None, None) if aborts() => VersionFault::NoVersionTable,
                 (None, _) => VersionFault::Unversioned,
             };
             let (user, provider) = (user.path.clone(), provider.path.clone());

@@ -137,6 +137,22 @@ impl<'l> Process<'l> {
         self.finish(load, first_new, self.binding_at_start(), check, true)
     }
 
+    /// Takes these files as loaded, so that they answer to their sonames. A live process shows which they are.
+    pub fn assume<'f>(&mut self, files: impl Iterator<Item = &'f String>) {
+        for path in files {
+            if let Ok(file) = self.linker.verdict(path)
+                && !self.by_file.contains_key(&file.id)
+            {
+                // A library searches the RPATH of the one that needed it.
+                let needs_it = |known: &Mapped| {
+                    file.object.soname.as_ref().is_some_and(|it| known.file.object.needed.contains(it))
+                };
+                let parent = self.mapped.iter().position(needs_it).or(self.program);
+                self.map(&Place { via: Via::Path, path: path.clone(), namespace: 0, listed: true }, file, parent);
+            }
+        }
+    }
+
     /// What `dlopen` would do, called from the loaded file `caller`. The process is left as it was.
     pub fn dlopen(&self, name: &str, caller: Option<&str>, binding: Binding, check: SymbolCheck) -> Closure {
         let (mut process, mut load) = (self.clone(), Load::new(true));
@@ -230,7 +246,7 @@ impl<'l> Process<'l> {
         let new: Vec<&Mapped> =
             members.clone().filter(|index| *index >= first_new).map(|index| &self.mapped[index]).collect();
         let provider = |name: &str| self.by_name.get(name).map(|index| &self.mapped[*index]);
-        closure.version_problems = binding::version_problems(&self.linker.facts, &new, &provider);
+        closure.version_problems = binding::version_problems(self.linker, &new, &provider);
         // With a library missing, its symbols would all be reported as well.
         let is_whole =
             closure.libraries.iter().all(|library| library.file().is_some() && library.via != Some(Via::BuiltIn));

@@ -145,6 +145,7 @@ pub struct Run<'r> {
     pub ran_a_kernel: bool,
     pub is_in_null_section: bool,
     pub failures: Vec<Failure>,
+    pub of_programs: Vec<(&'r crate::rules::Program, &'r crate::rules::ProgramMessage, Quote)>,
     pub unknown_properties: Vec<Quote>,
     pub clocks: BTreeMap<u32, Quote>,
     /// What the loader supports, and what a platform offers.

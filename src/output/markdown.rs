@@ -1,7 +1,7 @@
 //! A short block for GitHub or a forum: the verdict and the fixes, then the details folded. Text from the examined
 //! system goes into code spans, where it cannot be markup.
 
-use super::{conclusion, place_label};
+use super::{conclusion, fallback, place_label};
 use crate::VERSION;
 use crate::finding::{Confidence, Diagnosis, Evidence, Finding, Fix, Form, Severity, Stage, Status};
 
@@ -67,9 +67,10 @@ fn stage_line(stage: &Stage) -> String {
 pub fn render(diagnosis: &Diagnosis) -> String {
     let system = inline(&diagnosis.system);
     let mut blocks = vec![format!("**{}** cldoctor {VERSION} on {system}\n", conclusion(diagnosis))];
+    blocks.extend(diagnosis.cpu_fallback.iter().map(|_| inline(&fallback(diagnosis)) + "\n"));
     for finding in diagnosis.faults() {
         blocks.push(headline(finding));
-        blocks.extend(finding.fixes.iter().take(1).flat_map(|best| fix(diagnosis, finding, "Fix", best)));
+        blocks.extend(finding.own_fixes().into_iter().take(1).flat_map(|best| fix(diagnosis, finding, "Fix", best)));
     }
     blocks.push("<details><summary>Details</summary>\n".to_owned());
     blocks.extend(block(&diagnosis.stages.iter().map(stage_line).collect::<Vec<_>>()));
@@ -80,8 +81,14 @@ pub fn render(diagnosis: &Diagnosis) -> String {
             |it: &Evidence| format!("{}:{}{}", it.source, if it.form == Form::Statement { ' ' } else { '\n' }, it.text);
         blocks.extend(block(&finding.evidence.iter().map(line).collect::<Vec<_>>()));
         let (heading, skipped, shown) = if is_note { ("If needed", 0, 1) } else { ("Or", 1, usize::MAX) };
-        blocks
-            .extend(finding.fixes.iter().skip(skipped).take(shown).flat_map(|it| fix(diagnosis, finding, heading, it)));
+        blocks.extend(
+            finding
+                .own_fixes()
+                .into_iter()
+                .skip(skipped)
+                .take(shown)
+                .flat_map(|it| fix(diagnosis, finding, heading, it)),
+        );
     }
     blocks.push("</details>\n".to_owned());
     blocks.join("\n")

@@ -58,6 +58,11 @@ fn place_label(diagnosis: &Diagnosis, finding: &Finding, place: Place) -> &'stat
     }
 }
 
+/// Follows the verdict, where the GPU was passed over.
+fn fallback(diagnosis: &Diagnosis) -> String {
+    diagnosis.cpu_fallback.as_ref().map_or(String::new(), |reason| format!(" Why no GPU is used: {reason}."))
+}
+
 /// The verdict, as a sentence.
 fn conclusion(diagnosis: &Diagnosis) -> String {
     let counted = [(Severity::Error, "error", "errors"), (Severity::Warning, "warning", "warnings")];
@@ -65,7 +70,14 @@ fn conclusion(diagnosis: &Diagnosis) -> String {
     let counts =
         counted.iter().filter(|(count, ..)| *count > 0).map(|(n, one, many)| crate::text::count(*n, one, many));
     let counts = counts.collect::<Vec<_>>().join(", ");
+    let uses_opencl = diagnosis.program.as_ref().map(|program| program.uses_opencl);
+    let is_of_program = diagnosis.stages.iter().any(|stage| stage.name == StageName::Program);
     let statement = match (diagnosis.topic, diagnosis.verdict) {
+        (_, Verdict::Unverified) if uses_opencl == Some(false) => "OpenCL was not checked",
+        (_, _) if uses_opencl == Some(false) => "The program did not get as far as OpenCL",
+        (_, Verdict::Broken) if is_of_program => "OpenCL is broken for this program",
+        (_, Verdict::Working) if diagnosis.cpu_fallback.is_some() => "OpenCL is working, but only on the CPU",
+        (_, Verdict::Degraded) if diagnosis.cpu_fallback.is_some() => "OpenCL is degraded, and runs only on the CPU",
         (_, Verdict::Working) => "OpenCL is working",
         (_, Verdict::Degraded) => "OpenCL is degraded",
         (Topic::System, Verdict::Broken) => "OpenCL is broken",

@@ -2,7 +2,7 @@
 
 use colored::Color;
 
-use super::{Style, conclusion, place_label};
+use super::{Style, conclusion, fallback, place_label};
 use crate::VERSION;
 use crate::finding::{Confidence, Diagnosis, Evidence, Finding, Fix, Form, Severity, Status, Topic, Work};
 
@@ -74,7 +74,8 @@ fn finding(diagnosis: &Diagnosis, style: &Style, finding: &Finding) -> String {
     if let Some(symptom) = &finding.symptom {
         out += &style.prose("  ", "    ", &format!("Programs report this as: {symptom}"));
     }
-    let Some((best, others)) = finding.fixes.split_first() else { return out };
+    let fixes = finding.own_fixes();
+    let Some((best, others)) = fixes.split_first() else { return out };
     let heading = if finding.severity == Severity::Note { "If needed" } else { "Fix" };
     out += &format!("\n{}", fix(diagnosis, finding, style, heading, best));
     let others = others.iter().take(if style.verbose { usize::MAX } else { USUAL_ALTERNATIVES });
@@ -91,7 +92,7 @@ pub fn render(diagnosis: &Diagnosis, style: &Style) -> String {
     } else {
         ""
     };
-    blocks.push(style.prose("", "", &format!("{}{next}", conclusion(diagnosis))));
+    blocks.push(style.prose("", "", &format!("{}{}{next}", conclusion(diagnosis), fallback(diagnosis))));
     blocks.retain(|block| !block.is_empty());
     blocks.join("\n")
 }

@@ -96,7 +96,8 @@ impl Database {
     pub fn unmet(&self, name: &str) -> Vec<String> {
         let depends = self.packages.get(name).into_iter().flat_map(|package| &package.depends);
         let unmet = depends.filter(|choices| !choices.iter().any(|choice| self.provided.contains(choice)));
-        unmet.filter_map(|choices| choices.first().cloned()).collect()
+        // A range of versions is two entries.
+        text::unique(unmet.filter_map(|choices| choices.first().cloned()))
     }
 
     /// The installed packages that would have to go for this one.

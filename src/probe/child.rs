@@ -60,6 +60,11 @@ pub fn main(request: &str) -> io::Result<std::convert::Infallible> {
     if request.is_traced {
         trace(&mut reporter);
     }
+    reporter.call("dlopen", false);
+    // One may need another that only the program's search would find, so there is a second round.
+    for library in request.first.iter().chain(&request.first) {
+        let _ = Opened::driver(library, Binding::Lazy);
+    }
     let result = match &request.task {
         Task::Survey { drivers, run_kernels, resume } => {
             survey(&mut reporter, &request, drivers, *run_kernels, *resume)
@@ -126,7 +131,6 @@ fn survey(
     run_kernels: bool,
     resume: Position,
 ) -> Result<(), Refusal> {
-    reporter.call("dlopen", false);
     let loader = Opened::loader(&request.loader)?;
     // SAFETY: the type is that of cl.h.
     let list = unsafe { loader.function::<GetPlatformIds>(c"clGetPlatformIDs") }?;
@@ -189,7 +193,6 @@ fn describe(function: GetInfo, device: Handle) -> DeviceInfo {
 fn alone(reporter: &mut Reporter, request: &Request, name: &str) -> Result<(), Refusal> {
     // Lazy binding is ocl-icd's, and so are the stricter tests.
     let as_ocl_icd = request.binding == Binding::Lazy;
-    reporter.call("dlopen", false);
     Opened::loader(&request.loader)?;
     let driver = Opened::driver(name, request.binding)?;
     reporter.call("clGetExtensionFunctionAddress", false);

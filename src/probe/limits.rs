@@ -63,15 +63,15 @@ impl Limit {
         self.terms().2
     }
 
-    fn terms(self) -> (&'static str, &'static str, &'static str) {
+    fn terms(self) -> (&'static str, &'static str, &'static str, &'static str) {
         match self {
-            Self::AddressSpace => ("as", "virtual memory", "ulimit -v unlimited"),
-            Self::Data => ("data", "data memory", "ulimit -d unlimited"),
-            Self::FileSize => ("fsize", "file size", "ulimit -f unlimited"),
-            Self::Stack => ("stack", "stack size", "ulimit -s 8192"),
-            Self::OpenFiles => ("nofile", "open files", "ulimit -n 1024"),
-            Self::Processes => ("nproc", "processes", "ulimit -u 1024"),
-            Self::LockedMemory => ("memlock", "locked memory", "ulimit -l 64"),
+            Self::AddressSpace => ("as", "virtual memory", "ulimit -v unlimited", "address space"),
+            Self::Data => ("data", "data memory", "ulimit -d unlimited", "data size"),
+            Self::FileSize => ("fsize", "file size", "ulimit -f unlimited", "file size"),
+            Self::Stack => ("stack", "stack size", "ulimit -s 8192", "stack size"),
+            Self::OpenFiles => ("nofile", "open files", "ulimit -n 1024", "open files"),
+            Self::Processes => ("nproc", "processes", "ulimit -u 1024", "processes"),
+            Self::LockedMemory => ("memlock", "locked memory", "ulimit -l 64", "locked memory"),
         }
     }
 
@@ -84,6 +84,18 @@ impl Limit {
             (soft < usual).then_some(Lowered { limit, value: soft.into(), is_hard: hard < usual })
         };
         Self::ALL.into_iter().filter_map(lowered).collect()
+    }
+
+    /// Gives this process the soft limits of another, where they are lower. `limits` is its `/proc/PID/limits`.
+    pub fn lower_to(limits: &str) {
+        for limit in Self::ALL {
+            let (resource, _) = limit.resource();
+            let line = limits.lines().find_map(|line| line.strip_prefix("Max ")?.strip_prefix(limit.terms().3));
+            let theirs = line.and_then(|line| line.split_whitespace().next()?.parse::<rlim_t>().ok());
+            if let (Some(theirs), Ok((soft, hard))) = (theirs, resource::getrlimit(resource)) {
+                let _ = resource::setrlimit(resource, theirs.min(soft), hard);
+            }
+        }
     }
 
     /// Does what [`Self::command`] does. It makes only system calls, so it may run between `fork` and `exec`.

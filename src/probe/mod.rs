@@ -4,10 +4,11 @@ pub mod child;
 mod kernel;
 mod limits;
 mod opencl;
+mod output;
 mod processes;
 mod protocol;
 mod supervisor;
-mod tracer;
+pub mod tracer;
 mod watch;
 
 use std::io;
@@ -19,6 +20,7 @@ use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 pub use self::limits::{Limit, Lowered};
+pub use self::output::Output;
 pub use self::processes::Interrupts;
 pub use self::protocol::{CHILD_ARGUMENT, DeviceInfo, DeviceType, KernelResult, Refusal};
 use self::protocol::{Event, Position, Request, Task};
@@ -36,6 +38,8 @@ const MAX_OUTPUT_CHARACTERS: usize = 8500;
 
 pub struct Plan {
     pub loader: String,
+    /// Libraries of the program's own, which it would have loaded by then.
+    pub first: Vec<String>,
     pub binding: Binding,
     /// The names that the loader passes to `dlopen`.
     pub drivers: Vec<String>,
@@ -215,7 +219,8 @@ fn with_prober<T>(plan: &Plan, work: impl FnOnce(&Prober) -> io::Result<T>) -> i
 
 impl Prober<'_> {
     fn request(&self, task: Task) -> Request {
-        Request { loader: self.plan.loader.clone(), binding: self.plan.binding, task, is_traced: false }
+        let Plan { loader, first, binding, .. } = self.plan;
+        Request { loader: loader.clone(), first: first.clone(), binding: *binding, task, is_traced: false }
     }
 
     /// After a crash or hang past discovery, a new child goes on with the next device.

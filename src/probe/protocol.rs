@@ -12,6 +12,7 @@ pub const CHILD_ARGUMENT: &str = "__probe";
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Request {
     pub loader: String,
+    pub first: Vec<String>,
     pub binding: Binding,
     pub task: Task,
     pub is_traced: bool,

@@ -15,6 +15,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::limits::Limit;
+use super::output::Output;
 use super::processes::{self, Interrupts};
 use super::protocol::{CHILD_ARGUMENT, Event, Request};
 use crate::examined::Environment;
@@ -85,29 +86,6 @@ pub struct Transcript {
     pub events: Vec<(Event, String)>,
     pub last_output: String,
     pub failure: Option<Failure>,
-}
-
-#[derive(Default)]
-struct Output {
-    start: Vec<u8>,
-    end: Vec<u8>,
-    dropped: bool,
-}
-
-impl Output {
-    fn push(&mut self, bytes: &[u8]) {
-        let (first, rest) = bytes.split_at(bytes.len().min(KEPT_OUTPUT_BYTES - self.start.len()));
-        self.start.extend(first);
-        self.end.extend(rest);
-        let excess = self.end.len().saturating_sub(KEPT_OUTPUT_BYTES);
-        self.dropped |= excess > 0;
-        self.end.drain(..excess);
-    }
-
-    fn take(&mut self) -> String {
-        let Self { start, end, dropped } = std::mem::take(self);
-        text::from_bytes(&[&start[..], if dropped { &b"\n[...]\n"[..] } else { &[] }, &end].concat())
-    }
 }
 
 /// Reads what is waiting, up to a bound so that a flood cannot hold off the deadline. False at the end.
@@ -209,7 +187,7 @@ impl Supervisor {
         let mut chatter = child.stderr.take().ok_or(io::ErrorKind::BrokenPipe)?;
         fcntl(&channel, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         fcntl(&chatter, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
-        let (mut events, mut pending, mut output) = (Vec::new(), Vec::new(), Output::default());
+        let (mut events, mut pending, mut output) = (Vec::new(), Vec::new(), Output::<KEPT_OUTPUT_BYTES>::default());
         let (mut call, mut deadline) = (None, Deadline::new(self.timeout * BUILD_FACTOR));
         let (mut open, mut received) = ([true, true], 0);
         let ending = loop {

@@ -3,7 +3,7 @@
 
 pub mod diff;
 mod format;
-mod migrate;
+pub mod migrate;
 pub mod privacy;
 
 use std::io::{Read, Write};
@@ -22,9 +22,9 @@ use crate::{VERSION, text};
 
 const FORMAT: &str = "cldoctor-report";
 #[rustfmt::skip]
-const KEYS: [&str; 13] = [
+const KEYS: [&str; 15] = [
     "format", "format_version", "cldoctor_version", "left_out", "extra_rules", "schema_version", "system", "verdict",
-    "stages", "findings", "facts_checksum", "facts", "host",
+    "cpu_fallback", "program", "stages", "findings", "facts_checksum", "facts", "host",
 ];
 /// A usual report is below 100 KiB.
 const MAX_BYTES: u64 = 16 << 20;

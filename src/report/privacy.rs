@@ -13,7 +13,7 @@ use crate::rules::Rules;
 use crate::{path, text};
 
 pub const LEFT_OUT: [&str; 5] = [
-    "environment variables, but for those of OpenCL, the GPU vendors and the linker",
+    "environment variables, but for those of OpenCL, its known programs, the GPU vendors and the linker",
     "host names, user names and home directories (written as <host> and <user>)",
     "serial numbers, machine and container ids, and network addresses (<id>, <address>)",
     "a container's volumes, but for devices and libraries",
@@ -195,7 +195,10 @@ impl Mask {
 
     pub fn facts(&mut self, facts: &Facts) -> Result<Facts> {
         let mut facts = facts.clone();
-        for user in facts.user.iter_mut().chain(&mut facts.caller).filter(|user| user.credentials.uid != 0) {
+        let workers = facts.workload.judged.iter_mut().chain(&mut facts.workload.others).map(|worker| &mut worker.user);
+        for user in
+            facts.user.iter_mut().chain(&mut facts.caller).chain(workers).filter(|user| user.credentials.uid != 0)
+        {
             user.name = user.name.as_ref().map(|name| self.user(name));
         }
         for file in facts.nodes.found.iter_mut().flat_map(|node| &mut node.file) {
@@ -212,6 +215,10 @@ impl Mask {
             if launch.user.starts_with(char::is_alphabetic) && launch.user != "root" {
                 launch.user = self.user(launch.user.split(':').next().unwrap_or(""));
             }
+        }
+        if let Some(run) = &mut facts.run {
+            let found = Vec::from_iter(facts.investigation.iter().flat_map(|all| all.variables()));
+            run.set_inside.retain(|name| facts.environment.contains_key(name) || found.contains(&name.as_str()));
         }
         if facts.target.is_archive() {
             facts.target_name = without_registry(&facts.target_name);

@@ -39,6 +39,8 @@ pub struct Distribution {
     pub like: Option<Id>,
     /// Where its packages go, if not to `/usr`.
     pub prefix: Option<AbsolutePath>,
+    /// Where it registers its drivers, if not in the standard directory.
+    pub vendor_directory: Option<AbsolutePath>,
     pub loader: Option<PackageName>,
     /// What it takes to build a C program.
     #[serde(default)]

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Rules;
-use super::values::Id;
+use super::values::{Id, Variable};
 use crate::examined::Target;
 use crate::{path, text};
 
@@ -21,6 +21,13 @@ pub struct Environment {
     /// Names of its top directory.
     #[serde(default)]
     pub directories: Vec<String>,
+    /// Names its top directory while it is active.
+    pub variable: Option<Variable>,
+    /// Patterns for its own loaders, below its top directory.
+    #[serde(default)]
+    pub loaders: Vec<String>,
+    /// The command that lets its loader see the system's drivers.
+    pub loader_fix: Option<String>,
 }
 
 impl Rules {

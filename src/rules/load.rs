@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow, bail};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Distribution, Environment, Gpu, Rules, Soc, Stack};
+use super::{Distribution, Environment, Gpu, Program, Rules, Soc, Stack};
 use crate::examined::Target;
 use crate::{path, text};
 
@@ -35,6 +35,8 @@ pub struct File {
     distribution: Vec<Distribution>,
     #[serde(default)]
     environment: Vec<Environment>,
+    #[serde(default)]
+    program: Vec<Program>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -123,7 +125,6 @@ impl Rules {
         let mut rules = Self::built_in()?;
         let system = std::env::var(SYSTEM_VARIABLE).unwrap_or(SYSTEM_DIRECTORY.to_owned());
         let system = Path::new(&system).exists().then_some(system.as_str());
-        let mut texts = Vec::new();
         for directory in system.into_iter().chain(directories.iter().map(String::as_str)) {
             let host = Target::host();
             let entries = host.list(directory).map_err(|miss| anyhow!("the rules directory {directory} {miss}"))?;
@@ -134,15 +135,15 @@ impl Rules {
                 let bytes = host.read(&file, MAX_FILE_BYTES).map_err(|miss| anyhow!("the rule file {file} {miss}"))?;
                 let content = text::decode(&bytes);
                 rules.add(&file, &content, true)?;
-                rules.extra_files.push(file.clone());
-                texts.push((file, content));
+                rules.extra_files.push((file, content));
             }
         }
         if let Some((id, problem)) = rules.unknown_reference() {
             let quoted = format!("\"{id}\"");
-            match texts.iter().find_map(|(file, content)| Some((file, content, content.rfind(&quoted)?))) {
+            let files = rules.extra_files.iter();
+            match files.clone().find_map(|(file, content)| Some((file, content, content.rfind(&quoted)?))) {
                 Some((file, content, offset)) => return Err(located(file, content, offset, &problem)),
-                None => bail!("bad rules in {}: {problem}", rules.extra_files.join(", ")),
+                None => bail!("bad rules in {}: {problem}", text::and_list(files.map(|(file, _)| file))),
             }
         }
         Ok(rules)
@@ -155,6 +156,7 @@ impl Rules {
             .and_then(|()| merge(&mut self.socs, file.soc, |soc| &soc.id, is_extra))
             .and_then(|()| merge(&mut self.distributions, file.distribution, |distribution| &distribution.id, is_extra))
             .and_then(|()| merge(&mut self.environments, file.environment, |known| &known.id, is_extra))
+            .and_then(|()| merge(&mut self.programs, file.program, |program| &program.id, is_extra))
             .map_err(|id| {
                 let offset = content.rfind(&format!("id = \"{id}\"")).unwrap_or(0);
                 located(name, content, offset, &format!("the id `{id}` is used twice in this file"))

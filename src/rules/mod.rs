@@ -5,6 +5,7 @@ mod distribution;
 mod environment;
 mod hardware;
 mod load;
+mod program;
 mod stack;
 mod values;
 
@@ -12,6 +13,7 @@ pub use self::distribution::{Distribution, Manager, Release};
 pub use self::environment::Environment;
 pub use self::hardware::{Firmware, Gpu, Soc};
 pub use self::load::{File, SYSTEM_VARIABLE};
+pub use self::program::{Accepts, Program, ProgramMessage, ProgramVariable, Selector};
 pub use self::stack::{
     CheckedAgainst, DeviceKind, Meaning, Message, Mismatch, NodeRule, PackageRule, PartRule, Purpose, Quirk, Stack,
     Switch, VersionRule,
@@ -25,8 +27,9 @@ pub struct Rules {
     pub socs: Vec<Soc>,
     pub distributions: Vec<Distribution>,
     pub environments: Vec<Environment>,
-    /// The files that were added to the built-in rules.
-    pub extra_files: Vec<String>,
+    pub programs: Vec<Program>,
+    /// The files that were added to the built-in rules, each with its text.
+    pub extra_files: Vec<(String, String)>,
 }
 
 impl Rules {
@@ -40,6 +43,10 @@ impl Rules {
 
     pub fn distribution(&self, id: &str) -> Option<&Distribution> {
         self.distributions.iter().find(|distribution| distribution.id == *id)
+    }
+
+    pub fn program(&self, id: &str) -> Option<&Program> {
+        self.programs.iter().find(|program| program.id == *id)
     }
 
     /// The library, as `-l` takes it, that defines a symbol which some vendor's driver leaves open.

@@ -123,6 +123,11 @@ impl<N> Ledger<N> {
         self.open.insert(key.to_owned(), Entry { refused, note: note(), position: self.position });
     }
 
+    /// Whether a file of this name was asked for, with or without success.
+    pub fn has_met(&self, name: &str) -> bool {
+        self.found.contains(name) || self.open.contains_key(name)
+    }
+
     /// The libraries that were opened last, with nothing else after them.
     pub fn loading(&self) -> &[String] {
         &self.loading

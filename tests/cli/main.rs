@@ -5,6 +5,7 @@ mod interface;
 mod investigation;
 mod probe;
 mod reports;
+mod run;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};

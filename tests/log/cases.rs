@@ -34,6 +34,7 @@ pub const CASES: &[(&str, &[&str], &[&str])] = &[
     ("musl", &["error wrong-libc"], &["glibc"]),
     ("firmware", &["error firmware-missing", "note harmless-message"], &[]),
     ("no-hardware", &["error no-opencl-hardware", "error no-platforms < no-opencl-hardware"], &["pocl-opencl-icd"]),
+    ("ffmpeg-two-devices", &["error program-message"], &["opencl=ocl:0.0", "cldoctor run"]),
     ("source-code", &["note nothing-recognised"], &["strace"]),
 ];
 

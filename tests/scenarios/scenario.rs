@@ -2,13 +2,14 @@
 
 use std::path::Path;
 use std::sync::OnceLock;
-use std::time::Duration;
 
 use cldoctor::diagnose::Requirement;
 use cldoctor::elf::Abi;
 use cldoctor::examined::launch::Launch;
 use cldoctor::examined::{Target, TargetKind};
-use cldoctor::facts::{self, Facts, Options, ProbeDepth, ProbeFacts};
+use cldoctor::facts::run::Run;
+use cldoctor::facts::view::View;
+use cldoctor::facts::{self, Facts, Options, ProbeFacts};
 use cldoctor::rules::Rules;
 use cldoctor::tree::{AclEntry, AclTag};
 use cldoctor::tree::{DeviceNumber, Kind};
@@ -25,6 +26,8 @@ pub struct Scenario {
     kind: TargetKind,
     pub environment: Vec<String>,
     app: Option<String>,
+    view: View,
+    run: Option<Run>,
     no_hardware: bool,
     probe: Option<String>,
     /// The machine that a container or process runs on.
@@ -228,6 +231,8 @@ impl Scenario {
             }
             ["launch", ..] => self.launch = Some(serde_json::from_str(&line["launch".len()..]).unwrap()),
             ["app", file] => self.app = Some(file.to_owned()),
+            ["view", ..] => self.view = serde_json::from_str(&line["view".len()..]).unwrap(),
+            ["run", ..] => self.run = Some(serde_json::from_str(&line["run".len()..]).unwrap()),
             ["no-hardware"] => self.no_hardware = true,
             ["require", word] => self.requirements.push(word.parse().unwrap()),
             ["probe", ..] => self.probe = Some(line["probe".len()..].to_owned()),
@@ -291,8 +296,10 @@ impl Scenario {
     }
 
     pub fn options(&self, for_report: bool) -> Options {
-        let app = self.app.clone();
-        Options { app, probe: ProbeDepth::None, timeout: Duration::ZERO, no_hardware: self.no_hardware, for_report }
+        let (app, view, run) = (self.app.clone(), self.view.clone(), self.run.clone());
+        let mut options = Options { app, view, run, no_hardware: self.no_hardware, for_report, ..Options::default() };
+        options.settle(&self.target(), &crate::RULES);
+        options
     }
 
     pub fn facts(&self, rules: &Rules, for_report: bool) -> Facts {

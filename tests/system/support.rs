@@ -7,7 +7,7 @@ use serde_json::Value;
 
 pub const CLDOCTOR: &str = env!("CARGO_BIN_EXE_cldoctor");
 
-/// A Debian tree that `prepare` built: `amd64`, `arm64`, `armhf` or `mesa`. Tests must not change it.
+/// A tree that `prepare` built, such as `amd64` or `wheels`. Tests must not change it.
 pub fn tree(name: &str) -> String {
     let tree =
         PathBuf::from(std::env::var("CLDOCTOR_TREES").unwrap_or("/var/tmp/cldoctor-trees".to_owned())).join(name);

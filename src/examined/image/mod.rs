@@ -36,6 +36,7 @@ use self::meter::Meter;
 use self::nodes::{NodeId, Nodes, ROOT};
 use self::root::Root;
 use self::store::{Members, Store};
+use super::launch::Engine;
 use super::{Target, TargetKind, Wanted, engine};
 use crate::tree::Tree;
 use crate::{path, text};
@@ -46,6 +47,8 @@ struct Opened {
     tree: Box<dyn Tree>,
     /// Nothing for a root tarball.
     settings: Option<Settings>,
+    /// The engine that has it.
+    engine: Option<Engine>,
 }
 
 /// Reads a root file system from one tar stream, such as that of `docker export`.
@@ -63,6 +66,7 @@ impl Target {
         let opened = open(source, wanted)?;
         let mut target = Self::bare(TargetKind::Image, source, opened.tree);
         target.host = Some(Rc::new(Self::host()));
+        target.image_engine = opened.engine;
         if let Some(settings) = opened.settings {
             target.start_as(&settings.user.unwrap_or_default(), &[], &settings.env.unwrap_or_default())?;
             target.working_directory = path::join("/", settings.working_dir.as_deref().unwrap_or("/"));
@@ -103,7 +107,7 @@ fn from_engine(name: &str, wanted: &Wanted) -> Result<Opened> {
     let reference = if is_exact { name.to_owned() } else { format!("{name}:latest") };
     engine::first_answer(&format!("{name} as a local image, and no file has that name"), |engine| {
         engine::read_output(engine, &["save", &reference], |output| {
-            from_archive(Input::pipe(output, &Meter::new(None)), wanted)
+            Ok(Opened { engine: Some(engine), ..from_archive(Input::pipe(output, &Meter::new(None)), wanted)? })
         })
     })
 }
@@ -148,13 +152,13 @@ fn from_archive(input: Input, wanted: &Wanted) -> Result<Opened> {
         Some(child) if ["etc", "usr"].iter().all(|name| has_any(&reader.catalog, &nodes, child, &[name])) => child,
         _ => ROOT,
     };
-    Ok(Opened { tree: Root::boxed(reader.catalog, nodes, top), settings: None })
+    Ok(Opened { tree: Root::boxed(reader.catalog, nodes, top), settings: None, engine: None })
 }
 
 fn from_store(mut store: Store) -> Result<Opened> {
     let image = manifest::choose(&mut store)?;
     let (catalog, nodes) = store.stack(&image.layers)?;
-    Ok(Opened { tree: Root::boxed(catalog, nodes, ROOT), settings: Some(image.settings) })
+    Ok(Opened { tree: Root::boxed(catalog, nodes, ROOT), settings: Some(image.settings), engine: None })
 }
 
 fn only_child(nodes: &Nodes) -> Option<NodeId> {

@@ -2,7 +2,7 @@
 
 use super::Case;
 use crate::catalog::error_codes::DEVICE_NOT_FOUND;
-use crate::catalog::{paste, probe};
+use crate::catalog::{paste, probe, program};
 use crate::finding::{Finding, Severity};
 use crate::log::seen::Failure;
 
@@ -29,5 +29,7 @@ pub fn symptoms(case: &Case) -> Vec<Finding> {
         let platform = if failure.is_drivers_fault { failure.platform.as_deref() } else { None };
         symptoms.push(paste::failed_call(&failure.call, failure.code, platform).quoting([&failure.quote]));
     }
+    symptoms
+        .extend(run.of_programs.iter().map(|(rule, message, quote)| program::message(rule, message).quoting([quote])));
     symptoms
 }

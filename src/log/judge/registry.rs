@@ -54,7 +54,7 @@ fn nothing_registered(case: &Case, directory: &str, exists: bool) -> Finding {
         let hiding = if exists { Hiding::Replaces } else { Hiding::Unusable(&Miss::Absent) };
         registration::variable_hides(case.advisor, VENDORS, directory, hiding)
     } else if directory != STANDARD_DIRECTORY && case.advisor.phone.is_none() {
-        registration::looks_elsewhere(directory, None).likely()
+        registration::looks_elsewhere(case.advisor, directory, None).likely()
     } else if let Some(stack) = with_file.next() {
         registration::unregistered(&case.advisor.reading(directory), DriverName::of_stack(stack), exists).likely()
     } else {

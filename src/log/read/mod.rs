@@ -19,7 +19,7 @@ use self::clues::Clue;
 use super::paste::{Cursor, Text, squeeze};
 use super::seen::{Seen, push_new};
 use crate::catalog::error_codes::STATUSES;
-use crate::rules::{Message, Rules, Stack};
+use crate::rules::{Message, Program, ProgramMessage, Rules, Stack};
 use crate::trace::Errno;
 
 /// Gives up with `None` where the text is not what its cue promised.
@@ -29,6 +29,7 @@ type Cues = &'static [(&'static [&'static str], Parser)];
 enum Cue<'r> {
     Parser(Parser),
     Message(&'r Stack, &'r Message),
+    Program(&'r Program, &'r ProgramMessage),
     Clue { clue: Clue<'r>, count: u64 },
 }
 
@@ -49,8 +50,20 @@ fn reason(at: &mut Cursor) -> Option<Errno> {
     Errno::of_files().find(|(_, words)| at.eat(words)).map(|(errno, _)| errno)
 }
 
-fn holds(line: Cursor, message: &Message) -> bool {
-    crate::text::holds_in_order(&line.squeezed(), message.text.split('*').map(squeeze))
+fn holds(line: Cursor, pattern: &str) -> bool {
+    crate::text::holds_in_order(&line.squeezed(), pattern.split('*').map(squeeze))
+}
+
+/// The longest fixed piece of a message.
+fn cue_of(pattern: &str) -> String {
+    squeeze(pattern.split('*').max_by_key(|piece| piece.len()).unwrap_or(""))
+}
+
+fn program_message<'r>(seen: &mut Seen<'r>, at: Cursor, program: &'r Program, message: &'r ProgramMessage) {
+    if holds(at.line(), &message.text) && !programs::is_source(at) {
+        let is_known = |(_, known, _): &(_, &ProgramMessage, _)| std::ptr::eq(*known, message);
+        push_new(&mut seen.run.of_programs, is_known, || (program, message, at.line().quote()));
+    }
 }
 
 fn vendor_message<'r>(seen: &mut Seen<'r>, at: Cursor, stack: &'r Stack, message: &'r Message) {
@@ -59,9 +72,9 @@ fn vendor_message<'r>(seen: &mut Seen<'r>, at: Cursor, stack: &'r Stack, message
     }
     // Two vendors can share the words, and differ in what begins the line.
     let mut all = seen.rules.stacks.iter().flat_map(|stack| &stack.messages);
-    let line = if holds(at.line(), message) {
+    let line = if holds(at.line(), &message.text) {
         at.line()
-    } else if holds(at.unwrapped_line(), message) && !all.any(|other| holds(at.line(), other)) {
+    } else if holds(at.unwrapped_line(), &message.text) && !all.any(|other| holds(at.line(), &other.text)) {
         at.unwrapped_line()
     } else {
         return;
@@ -92,10 +105,10 @@ impl<'r> Reader<'r> {
         let statuses = STATUSES.iter().filter(|status| status.code != 0);
         cues.extend(statuses.map(|status| (status.name.to_owned(), Cue::Parser(programs::named_status))));
         for stack in &rules.stacks {
-            for message in &stack.messages {
-                let longest = message.text.split('*').max_by_key(|piece| piece.len()).unwrap_or("");
-                cues.push((squeeze(longest), Cue::Message(stack, message)));
-            }
+            cues.extend(stack.messages.iter().map(|message| (cue_of(&message.text), Cue::Message(stack, message))));
+        }
+        for program in &rules.programs {
+            cues.extend(program.messages.iter().map(|message| (cue_of(&message.text), Cue::Program(program, message))));
         }
         cues.extend(clues::words(rules).into_iter().map(|(word, clue)| (squeeze(&word), Cue::Clue { clue, count: 0 })));
         let (texts, cues): (Vec<_>, Vec<_>) = cues.into_iter().filter(|(text, _)| !text.is_empty()).unzip();
@@ -121,6 +134,7 @@ impl<'r> Reader<'r> {
             match &mut self.cues[found.pattern().as_usize()] {
                 Cue::Parser(parse) => _ = parse(&mut self.seen, at),
                 Cue::Message(stack, message) => vendor_message(&mut self.seen, at, stack, message),
+                Cue::Program(program, message) => program_message(&mut self.seen, at, program, message),
                 Cue::Clue { count, .. } => *count += u64::from(at.starts_word() && at.ends_word()),
             }
         }

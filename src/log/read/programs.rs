@@ -53,7 +53,7 @@ const CALLS: &[&str] = &[
 const FILLERS: [&str; 11] =
     ["failed", "error", "err", "returned", "with", "code", "status", "result", "ret", "call", "is"];
 
-fn is_source(at: Cursor) -> bool {
+pub fn is_source(at: Cursor) -> bool {
     let line = at.line().squeezed();
     let signs = ["printf(", "puts(", "cout<<", "cerr<<", "#define", "==CL_", "!=CL_", "caseCL_"];
     at.follows("puts(\"") || at.follows("printf(\"") || signs.iter().any(|sign| line.contains(sign))

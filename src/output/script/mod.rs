@@ -34,7 +34,7 @@ fn say(line: &str) -> String {
 fn remaining(diagnosis: &Diagnosis, finding: &Finding) -> Vec<String> {
     let heading = format!("{}[{}]: {}", finding.severity.name(), finding.kind.id, finding.summary);
     let mut lines = vec![String::new(), heading];
-    let steps: Vec<&Step> = match (finding.automatic_fix(), finding.fixes.first()) {
+    let steps: Vec<&Step> = match (finding.automatic_fix(), finding.own_fixes().first()) {
         (Some(done), _) if done.steps.iter().all(|step| step.place == Place::Target) => return Vec::new(),
         (Some(done), _) => done.steps.iter().filter(|step| step.place != Place::Target).collect(),
         (None, Some(best)) => {

@@ -1,32 +1,32 @@
 //! Reads a system call out of a stopped process. It uses only what Linux 4.4 has, and what a default Docker
 //! container allows: the registers, `PTRACE_PEEKDATA` and `/proc`.
 
-use std::ffi::c_void;
-
 use nix::libc::{self, c_long};
-use nix::sys::ptrace;
 use nix::unistd::Pid;
 
+use super::memory;
 use crate::trace::{Call, Errno};
 use crate::{path, text};
 
-const MAX_PATH_BYTES: usize = 4096;
+const MAX_WRITE_BYTES: usize = 8192;
+const MAX_WRITE_PIECES: usize = 32;
 
-/// Where the kernel's `NT_PRSTATUS` has the call's number, its arguments and its result, and how many words it has.
+/// Where the kernel's `NT_PRSTATUS` has the call's number, its arguments, its result and the stack, and how many words it has.
 struct Layout {
     number: usize,
     arguments: [usize; 5],
     result: usize,
+    stack: usize,
     words: usize,
 }
 
 /// The kernel's `asm/ptrace.h` and `asm/user_64.h`.
 const LAYOUT: Option<Layout> = if cfg!(target_arch = "x86_64") {
-    Some(Layout { number: 15, arguments: [14, 13, 12, 7, 9], result: 10, words: 27 })
+    Some(Layout { number: 15, arguments: [14, 13, 12, 7, 9], result: 10, stack: 19, words: 27 })
 } else if cfg!(target_arch = "aarch64") {
-    Some(Layout { number: 8, arguments: [0, 1, 2, 3, 4], result: 0, words: 34 })
+    Some(Layout { number: 8, arguments: [0, 1, 2, 3, 4], result: 0, stack: 31, words: 34 })
 } else if cfg!(target_arch = "arm") {
-    Some(Layout { number: 7, arguments: [0, 1, 2, 3, 4], result: 0, words: 18 })
+    Some(Layout { number: 7, arguments: [0, 1, 2, 3, 4], result: 0, stack: 13, words: 18 })
 } else {
     None
 };
@@ -63,6 +63,11 @@ const CALLS: [([c_long; 3], Call, Naming); 13] = [
     ([9, 222, 192], Call::Mmap, Descriptor(4)),
 ];
 
+const WRITE: c_long = [1, 64, 4][COLUMN];
+const WRITE_PIECES: c_long = [20, 66, 146][COLUMN];
+/// The kernel's `linux/audit.h`.
+const ARCHITECTURE: u32 = [0xc000_003e, 0xc000_00b7, 0x4000_0028][COLUMN];
+
 const COLUMN: usize = cfg!(target_arch = "aarch64") as usize + 2 * cfg!(target_arch = "arm") as usize;
 
 /// Nothing for a process of another architecture, whose calls have other numbers.
@@ -75,25 +80,51 @@ fn registers(pid: Pid) -> Option<[c_long; 34]> {
     (status == 0 && area.iov_len == LAYOUT?.words * size_of::<c_long>()).then_some(words)
 }
 
-fn memory(pid: Pid, address: c_long) -> impl Iterator<Item = u8> {
-    let word = move |offset| ptrace::read(pid, (address as usize).wrapping_add(offset) as *mut c_void).ok();
-    (0..MAX_PATH_BYTES).step_by(size_of::<c_long>()).map_while(word).flat_map(c_long::to_ne_bytes)
+/// A seccomp program that stops a process only where it opens a file, or writes to its standard output or error.
+pub fn filter() -> Vec<libc::sock_filter> {
+    let instruction = |code: u32, k: u32, jt: u8, jf: u8| libc::sock_filter { code: code as u16, jt, jf, k };
+    // The offsets of `seccomp_data`, on a little-endian machine.
+    let [number, architecture, descriptor] =
+        [0, 4, 16].map(|offset| instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset, 0, 0));
+    let [allow, stop] =
+        [libc::SECCOMP_RET_ALLOW, libc::SECCOMP_RET_TRACE].map(|it| instruction(libc::BPF_RET, it, 0, 0));
+    let skip = |test: u32, value: u32, if_so: u8, if_not: u8| instruction(libc::BPF_JMP | test, value, if_so, if_not);
+    let mut program = vec![architecture, skip(libc::BPF_JEQ, ARCHITECTURE, 1, 0), allow, number];
+    for (numbers, ..) in CALLS.iter().filter(|(numbers, call, _)| *call == Call::Open && numbers[COLUMN] >= 0) {
+        program.extend([skip(libc::BPF_JEQ, numbers[COLUMN] as u32, 0, 1), stop]);
+    }
+    program.extend([skip(libc::BPF_JEQ, WRITE as u32, 2, 0), skip(libc::BPF_JEQ, WRITE_PIECES as u32, 1, 0), allow]);
+    program.extend([descriptor, skip(libc::BPF_JGT, 2, 0, 1), allow, stop]);
+    program
 }
 
-fn string(bytes: impl Iterator<Item = u8>) -> String {
-    text::from_bytes(&bytes.take_while(|byte| *byte != 0).collect::<Vec<_>>())
+pub fn stack_pointer(pid: Pid) -> Option<usize> {
+    Some(registers(pid)?[LAYOUT?.stack] as usize)
 }
 
-fn proc_link(pid: Pid, name: &str) -> Option<String> {
+/// The start of what a call is about to write to standard output or error.
+pub fn printed(pid: Pid) -> Option<Vec<u8>> {
+    let (registers, layout) = (registers(pid)?, LAYOUT?);
+    let [descriptor, address, length, ..] = layout.arguments.map(|index| registers[index] as usize);
+    let pieces = match (registers[layout.number], descriptor) {
+        (WRITE, 1 | 2) => vec![address, length],
+        (WRITE_PIECES, 1 | 2) => memory::words(pid, address).take(2 * length.min(MAX_WRITE_PIECES)).collect(),
+        _ => return None,
+    };
+    Some(pieces.chunks_exact(2).flat_map(|piece| memory::bytes(pid, piece[0], piece[1].min(MAX_WRITE_BYTES))).collect())
+}
+
+pub fn proc_link(pid: Pid, name: &str) -> Option<String> {
     std::fs::read_link(format!("/proc/{pid}/{name}")).ok().map(text::from_os)
 }
 
 fn socket_name(pid: Pid, address: c_long, length: c_long) -> Option<String> {
-    let bytes: Vec<u8> = memory(pid, address).take(usize::try_from(length).ok()?.min(110)).collect();
+    let bytes = memory::bytes(pid, address as usize, usize::try_from(length).ok()?.min(110));
+    let string = |name: &[u8]| text::from_bytes(name.split(|byte| *byte == 0).next().unwrap_or(name));
     let (family, rest) = bytes.split_first_chunk()?;
     match (i32::from(u16::from_ne_bytes(*family)), rest) {
-        (libc::AF_UNIX, [0, name @ ..]) => Some(format!("@{}", string(name.iter().copied()))),
-        (libc::AF_UNIX, name) => Some(string(name.iter().copied())),
+        (libc::AF_UNIX, [0, name @ ..]) => Some(format!("@{}", string(name))),
+        (libc::AF_UNIX, name) => Some(string(name)),
         (libc::AF_INET, [high, low, a, b, c, d, ..]) => {
             Some(format!("{a}.{b}.{c}.{d}:{}", u16::from_be_bytes([*high, *low])))
         }
@@ -118,8 +149,8 @@ impl Begun {
                 return Some(Self { call, path: String::new(), descriptor: Some(arguments[index] as i32) });
             }
             SocketAddress => socket_name(pid, arguments[1], arguments[2])?,
-            Path => string(memory(pid, arguments[0])),
-            DirectoryAndPath => match (string(memory(pid, arguments[1])), arguments[0] as i32) {
+            Path => memory::string(pid, arguments[0] as usize),
+            DirectoryAndPath => match (memory::string(pid, arguments[1] as usize), arguments[0] as i32) {
                 (name, directory @ 0..) if !name.is_empty() => {
                     path::join(&proc_link(pid, &format!("fd/{directory}"))?, &name)
                 }

@@ -4,7 +4,8 @@
 //! The tracer is a process of its own, between the supervisor and the driver. It reports as it goes, so what it saw
 //! survives a driver that hangs and has to be killed.
 
-mod calls;
+pub mod calls;
+pub mod memory;
 
 use std::collections::HashMap;
 

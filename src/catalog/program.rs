@@ -1,0 +1,107 @@
+//! Findings on one program's own ways: its variables, the devices that it takes, and what it printed.
+
+use super::paste;
+use crate::facts::run::{Complaint, Run};
+use crate::finding::{Finding, Fix, Kind, Severity, Source, StageName, Step, Subject};
+use crate::rules::{Program, ProgramMessage, ProgramVariable, Rules};
+
+pub const VARIABLE: Kind = Kind {
+    id: "program-variable",
+    stage: StageName::Program,
+    title: "A program's own variable keeps it from OpenCL",
+    explanation: "OpenCV, pyopencl and llama.cpp have variables that switch OpenCL off, name its library or choose a device. \
+        clinfo ignores them, so it works where the program does not.",
+};
+
+pub enum Setting<'s> {
+    Off,
+    NoLibrary,
+    /// It fits none of these devices.
+    NoDevice(&'s [String]),
+}
+
+fn take_cpu(program: &Program) -> Option<Fix> {
+    let (variable, value) = program.variables.iter().find_map(|it| Some((&it.name, it.for_cpu.as_ref()?)))?;
+    Some(Fix::manual(format!("Let {} use the CPU device.", program.name), [Step::export(variable, value)]))
+}
+
+pub fn variable(
+    program: &Program,
+    (variable, value): (&ProgramVariable, &str),
+    setting: Setting,
+    has_only_cpu: bool,
+) -> Finding {
+    let (name, variable) = (&program.name, &variable.name);
+    let (problem, devices) = match setting {
+        Setting::Off => (format!("which switches OpenCL off in {name}"), &[][..]),
+        Setting::NoLibrary => (format!("and {name} cannot load a library of that name"), &[][..]),
+        Setting::NoDevice(devices) => (format!("and {name} finds no device that fits it"), devices),
+    };
+    let summary = format!("{variable} is set to '{value}', {problem}");
+    let finding = VARIABLE.about(Subject::Variable(variable.to_string()), summary).statements(Source::Probe, devices);
+    let is_own = program.variables.iter().any(|it| it.name == *variable && it.for_cpu.is_some());
+    finding
+        .fixes(take_cpu(program).filter(|_| has_only_cpu && is_own))
+        .fix(Fix::manual("Unset it.", [Step::unset(variable)]))
+}
+
+pub const NEEDS_GPU: Kind = Kind {
+    id: "program-needs-gpu",
+    stage: StageName::Program,
+    title: "The program takes only a GPU, and only a CPU device works",
+    explanation: "OpenCV, TensorFlow Lite, llama.cpp and darktable pass over a CPU device, often without a message. They then \
+        run without OpenCL. If a GPU's driver has a fault, that fault is named as the cause.",
+};
+
+pub fn needs_gpu(program: &Program, devices: &[String]) -> Finding {
+    let summary = format!("{} takes only a GPU, and only a CPU device works", program.name);
+    NEEDS_GPU.about_name(&program.name, summary).statements(Source::Probe, devices).fixes(take_cpu(program))
+}
+
+pub const MESSAGE: Kind = Kind {
+    id: "program-message",
+    stage: StageName::Program,
+    title: "A program says that it cannot use OpenCL",
+    explanation: "The rules know these words of the program. Where OpenCL itself works, the cause is in how the program \
+        chooses its library or its device.",
+};
+
+pub fn message(program: &Program, message: &ProgramMessage) -> Finding {
+    let summary = format!("{} {}", program.name, message.means);
+    MESSAGE.about_name(&program.name, summary).fixes(message.advice.iter().map(Fix::advice))
+}
+
+/// What the program printed, where no check has found its cause.
+pub fn complaint(rules: &Rules, complaint: &Complaint, ran_a_kernel: bool) -> Finding {
+    let kind = super::find(&complaint.id).unwrap_or(&paste::OPENCL_ERROR);
+    let mut known =
+        rules.programs.iter().flat_map(|program| program.messages.iter().map(move |it| message(program, it)));
+    let finding = known.find(|it| it.summary == complaint.summary);
+    let finding = finding.unwrap_or(kind.about_name(&complaint.subject, &complaint.summary));
+    only_for_the_program(finding.quote(Source::ProgramOutput, &complaint.lines), ran_a_kernel)
+}
+
+pub fn read_no_icd_file(ran_a_kernel: bool) -> Finding {
+    only_for_the_program(paste::no_platforms().evidence(Source::Watcher, "its loader read no .icd file"), ran_a_kernel)
+}
+
+fn only_for_the_program(finding: Finding, ran_a_kernel: bool) -> Finding {
+    let statement = "a kernel ran with the same loader, user and variables, so look for the cause in the program";
+    finding.statements(Source::Probe, ran_a_kernel.then_some(statement))
+}
+
+pub const UNRELATED: Kind = Kind {
+    id: "program-unrelated",
+    stage: StageName::Program,
+    title: "The program did not use OpenCL, or failed for another reason",
+    explanation: "Under cldoctor run, no process of the command used or sought OpenCL. Or one did and the command failed, \
+        but nothing that it printed or was refused points to OpenCL.",
+};
+
+pub fn unrelated(run: &Run) -> Finding {
+    let summary = match run.is_about_opencl {
+        true => format!("{}, but nothing points to OpenCL as the cause", run.ending()),
+        false => format!("{}, and did not use OpenCL or look for it", run.ending()),
+    };
+    UNRELATED.about_name(&run.command, summary).severity(Severity::Note)
+}

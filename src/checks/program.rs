@@ -1,0 +1,95 @@
+//! A known program's own ways: the variables that switch its OpenCL off or choose its device, and the devices that it takes.
+
+use super::{Context, Draft};
+use crate::catalog::program::{self, Setting};
+use crate::finding::{Finding, Severity};
+use crate::probe::{Device, DeviceType, Platform};
+use crate::rules::{Accepts, Program, Selector};
+
+/// A choice is a position in the list, or a part of a name. Programs differ in details, so any reading counts.
+fn is_chosen(choice: &str, position: usize, names: &[&str]) -> bool {
+    let fits = |word: &str| word.parse() == Ok(position) || names.iter().any(|name| name.to_lowercase().contains(word));
+    choice.split(',').any(|word| fits(word.trim()))
+}
+
+fn is_of_type(choice: &str, device: &Device) -> bool {
+    choice.split('|').any(|word| match word {
+        "cpu" => device.is_cpu(),
+        "gpu" | "dgpu" | "igpu" => device.info.device_type == DeviceType::Gpu,
+        "" | "all" => true,
+        _ => !device.is_cpu(),
+    })
+}
+
+fn selects_any(context: &Context, selectors: &[Selector], value: &str) -> bool {
+    let value = value.to_lowercase();
+    let choice =
+        |wanted| selectors.iter().zip(value.split(':')).find(|(it, _)| **it == wanted).map_or("", |(_, it)| it);
+    let is_meant =
+        |(position, it): &(usize, &Platform)| is_chosen(choice(Selector::Platform), *position, &[&it.name, &it.vendor]);
+    let devices = context.platforms().enumerate().filter(is_meant).flat_map(|(_, platform)| &platform.devices);
+    let mut of_type = devices.filter(|device| is_of_type(choice(Selector::Type), device)).enumerate();
+    of_type.any(|(position, device)| is_chosen(choice(Selector::Device), position, &[&device.info.name]))
+}
+
+/// One line a device, with the numbers by which programs choose it.
+fn listing(context: &Context) -> Vec<String> {
+    let mut lines = Vec::new();
+    for (number, platform) in context.platforms().enumerate() {
+        for (position, device) in platform.devices.iter().enumerate() {
+            let kind = if device.is_cpu() { ", a CPU" } else { "" };
+            lines.push(format!(
+                "platform {number} is {}; its device {position} is {}{kind}",
+                platform.name, device.info.name
+            ));
+        }
+    }
+    lines
+}
+
+fn faults(context: &Context, rule: &Program, is_in_use: bool) -> Vec<Finding> {
+    let (value_of, devices) = (|name: &str| context.facts.variable(name), listing(context));
+    let (has_only_cpu, mut findings) = (context.has_only_cpu(), Vec::new());
+    let opens_nothing = is_in_use && context.software.app.as_ref().is_some_and(|app| app.opens_nothing);
+    // A program may never ask for the device that its variable chooses.
+    let got_by = context.facts.run.as_ref().is_some_and(|run| !run.has_failed() && run.complaints.is_empty());
+    let settings = rule.settings(&value_of);
+    for &(variable, value) in &settings {
+        let about = |setting| program::variable(rule, (variable, value), setting, has_only_cpu);
+        if variable.off.iter().any(|off| off == value) {
+            findings.push(about(Setting::Off));
+        } else if variable.names_loader && opens_nothing {
+            findings.push(about(Setting::NoLibrary));
+        } else if !variable.selects.is_empty() && !devices.is_empty() && !selects_any(context, &variable.selects, value)
+        {
+            findings.push(about(Setting::NoDevice(&devices)).severity(if got_by {
+                Severity::Warning
+            } else {
+                Severity::Error
+            }));
+        }
+    }
+    let has_chosen = settings.iter().any(|(variable, _)| !variable.selects.is_empty());
+    if is_in_use && rule.device == Accepts::Gpu && has_only_cpu && !has_chosen {
+        findings.push(program::needs_gpu(rule, &devices));
+    }
+    findings
+}
+
+pub fn check(context: &Context) -> Vec<Draft> {
+    let (app, mut drafts) = (context.software.app.as_ref(), Vec::new());
+    for rule in &context.rules.programs {
+        let is_in_use = app.is_some_and(|app| app.view.programs.iter().any(|id| rule.id == **id));
+        let limit = match app {
+            Some(app) if is_in_use && !app.view.is_guess() => Severity::Error,
+            Some(app) if app.view.is_seen => continue,
+            None if !context.facts.target.is_guest() => Severity::Note,
+            _ => Severity::Warning,
+        };
+        for finding in faults(context, rule, is_in_use) {
+            let severity = finding.severity.at_most(limit);
+            drafts.push(finding.severity(severity).into());
+        }
+    }
+    drafts
+}

@@ -1,0 +1,39 @@
+//! The loaders of the conda or virtual environment that is active. Its programs get those, and not the system's.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::loader::Identity;
+use super::registry::{IcdLocation, Registry};
+use crate::linker::Linker;
+use crate::path;
+use crate::rules::Rules;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct ActiveLoader {
+    /// The variable that shows the environment.
+    pub variable: String,
+    pub identity: Identity,
+    /// The drivers that its `.icd` files name.
+    pub sees: Vec<String>,
+}
+
+pub fn loaders(linker: &Linker, rules: &Rules) -> Vec<ActiveLoader> {
+    let (target, mut found) = (linker.target, Vec::<ActiveLoader>::new());
+    for rule in &rules.environments {
+        let Some((variable, top)) = rule.variable.as_ref().and_then(|name| Some((name, target.variable(name)?))) else {
+            continue;
+        };
+        for file in rule.loaders.iter().flat_map(|pattern| target.glob(&path::join(top, pattern))) {
+            let is_new = |it: &Identity| {
+                it.kind.is_loader() && found.iter().all(|known| known.identity.real_path != it.real_path)
+            };
+            let Some(identity) = Identity::by_exports(linker, rules, &file).filter(is_new) else { continue };
+            let registry = Registry::gather(target, rules, &identity, &[]);
+            let sees = registry.files_at(IcdLocation::Read).flat_map(|file| file.names()).collect();
+            found.push(ActiveLoader { variable: variable.to_string(), identity, sees });
+        }
+    }
+    found
+}

@@ -1,0 +1,130 @@
+//! What each living process of the command has opened and printed. Of those that have ended, only the one that is most
+//! worth judging is kept, so a command may run for any time.
+
+use std::collections::HashMap;
+use std::os::unix::fs::MetadataExt;
+use std::rc::Rc;
+
+use nix::unistd::Pid;
+
+use super::setting::{self, Setting};
+use super::witness::{Examiner, Witness};
+use crate::examined::{Environment, Target};
+use crate::facts::loader::NAME_STEM;
+use crate::facts::run::Exit;
+use crate::probe::Output;
+use crate::probe::tracer::calls;
+use crate::trace::{self, Access, Call, Errno, Ledger};
+use crate::{path, text};
+
+const MAX_LIBRARIES: usize = 2000;
+const KEPT_OUTPUT_BYTES: usize = 32 << 10;
+const SET_USER_ID: u32 = 0o4000;
+
+/// One program in one process.
+#[derive(Default)]
+pub struct Page {
+    pub program: String,
+    pub inherited: Rc<Environment>,
+    /// Those that it opened before a loader looked for drivers.
+    pub libraries: Rc<Vec<String>>,
+    pub ledger: Ledger<()>,
+    pub read_vendor_directory: bool,
+    pub read_icd_file: bool,
+    pub output: Output<KEPT_OUTPUT_BYTES>,
+    /// At its last step towards OpenCL, and at its end.
+    pub at_contact: Option<Setting>,
+    pub at_end: Option<Setting>,
+}
+
+pub struct Journal<'j> {
+    examiner: Examiner<'j>,
+    pages: HashMap<Pid, Page>,
+    pub best: Option<Witness>,
+    /// A set-uid program that gained nothing, because it was watched.
+    pub set_uid_program: Option<String>,
+    /// A program of another architecture, whose calls cannot be read.
+    pub foreign_program: Option<String>,
+}
+
+impl Page {
+    fn read_setting(&self, host: &Target, pid: Pid) -> Setting {
+        Setting::read(host, pid, &self.program, self.at_contact.as_ref().map_or(&self.inherited, |it| &it.environment))
+    }
+
+    pub fn setting(&self) -> Setting {
+        let inherited = || Setting { environment: (*self.inherited).clone(), ..Setting::default() };
+        self.at_contact.clone().or(self.at_end.clone()).unwrap_or_else(inherited)
+    }
+}
+
+impl<'j> Journal<'j> {
+    pub fn new(examiner: Examiner<'j>) -> Self {
+        Self { examiner, pages: HashMap::new(), best: None, set_uid_program: None, foreign_program: None }
+    }
+
+    pub fn fork(&mut self, parent: Option<Pid>, child: Pid) {
+        let Some(Page { program, inherited, libraries, .. }) = parent.and_then(|it| self.pages.get(&it)) else {
+            return;
+        };
+        let (program, inherited, libraries) = (program.clone(), inherited.clone(), libraries.clone());
+        self.pages.entry(child).or_insert(Page { program, inherited, libraries, ..Page::default() });
+    }
+
+    pub fn execute(&mut self, pid: Pid) {
+        self.end(pid, None);
+        let Some((program, environment)) = setting::at_start(pid) else {
+            return self.foreign_program = calls::proc_link(pid, "exe");
+        };
+        let owner = std::fs::metadata(text::to_os(&program)).ok().filter(|meta| meta.mode() & SET_USER_ID != 0);
+        if owner.is_some_and(|meta| setting::user(pid).is_some_and(|user| user.uid != meta.uid())) {
+            self.set_uid_program = Some(program.clone());
+        }
+        self.pages.insert(pid, Page { program, inherited: environment.into(), ..Page::default() });
+    }
+
+    pub fn open(&mut self, thread: Pid, process: Pid, file: String, errno: Option<Errno>) {
+        let Some(page) = self.pages.get_mut(&process) else { return };
+        let is_vendor_step = file.contains("OpenCL/vendors") || file.ends_with(".icd");
+        let is_first_try = path::name(&file).starts_with(NAME_STEM) && page.at_contact.is_none();
+        if !page.read_vendor_directory && (is_vendor_step || is_first_try) {
+            page.at_contact = Some(page.read_setting(self.examiner.host, thread));
+        }
+        page.read_vendor_directory |= is_vendor_step;
+        page.read_icd_file |= file.ends_with(".icd") && errno.is_none();
+        let is_new_library = || trace::is_library(&file) && !page.libraries.contains(&file);
+        if errno.is_none() && !page.read_vendor_directory && page.libraries.len() < MAX_LIBRARIES && is_new_library() {
+            Rc::make_mut(&mut page.libraries).push(file.clone());
+        }
+        page.ledger.add(&Access { call: Call::Open, path: file.into(), errno, helper: None }, || ());
+    }
+
+    pub fn print(&mut self, process: Pid, bytes: &[u8]) {
+        // Such output is data, and no message.
+        if let (Some(page), false) = (self.pages.get_mut(&process), bytes.contains(&0)) {
+            page.output.push(bytes);
+        }
+    }
+
+    /// The process is about to end, and its memory can still be read.
+    pub fn leave(&mut self, pid: Pid) {
+        let Some(page) = self.pages.get_mut(&pid) else { return };
+        if self.examiner.may_matter(page) {
+            page.at_end = Some(page.read_setting(self.examiner.host, pid));
+            // Its first try was not the last word, if the program went on to set a loader's variable.
+            page.at_contact.take_if(|_| !page.read_vendor_directory);
+        }
+    }
+
+    /// Without `exit`, the process runs another program, or cannot be ended.
+    pub fn end(&mut self, pid: Pid, exit: Option<Exit>) {
+        let Some(witness) = self.pages.remove(&pid).and_then(|page| self.examiner.hear(page, exit)) else { return };
+        if self.best.as_ref().is_none_or(|best| witness.rank >= best.rank) {
+            self.best = Some(witness);
+        }
+    }
+
+    pub fn close(&mut self) {
+        Vec::from_iter(self.pages.keys().copied()).into_iter().for_each(|pid| self.end(pid, None));
+    }
+}

@@ -1,0 +1,132 @@
+//! Runs the user's own command under the tracer, and finds the process that used or sought OpenCL. cldoctor then takes
+//! on that process's setting, so that the usual checks and the probe are about that program.
+
+mod follow;
+mod journal;
+mod setting;
+mod signals;
+mod start;
+mod witness;
+
+use std::io::{self, ErrorKind};
+use std::os::fd::AsFd;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use self::follow::Follower;
+pub use self::follow::Times;
+use self::journal::Journal;
+use self::setting::Setting;
+use self::signals::Relay;
+use self::witness::{Examiner, Rank, Witness};
+use crate::examined::{Stay, Target};
+use crate::facts::run::Run;
+use crate::facts::{self, Options};
+use crate::linker::{Linker, Process, SymbolCheck};
+use crate::probe::Limit;
+use crate::rules::Rules;
+use crate::{path, text};
+
+pub struct Launch<'l> {
+    /// The program, and then its arguments.
+    pub words: &'l [String],
+    pub times: Times,
+    /// The standard output is for a script or a machine, so the command's goes to standard error.
+    pub guards_output: bool,
+    pub stay: Stay,
+}
+
+fn command(target: &Target, launch: &Launch) -> io::Result<Command> {
+    let mut command = Command::new(text::to_os(&launch.words[0]));
+    command.args(launch.words[1..].iter().map(|word| text::to_os(word)));
+    if target.environment != Target::host().environment {
+        command
+            .env_clear()
+            .envs(target.environment.iter().map(|(name, value)| (text::to_os(name), text::to_os(value))));
+    }
+    if launch.guards_output {
+        command.stdout(io::stderr().as_fd().try_clone_to_owned()?);
+    }
+    Ok(command)
+}
+
+/// The linker model shows a library that keeps it from starting.
+fn cannot_load(target: &Target, program: &str) -> bool {
+    let Ok(summary) = target.summary(program) else { return false };
+    let (linker, no_stand_ins) = (Linker::for_file(target, program, &summary), Default::default());
+    Process::new(&linker, &no_stand_ins).start(program, SymbolCheck::Usual).is_ok_and(|closure| !closure.loads())
+}
+
+/// The probe is a child of this process, so it gets the same.
+fn take_on(target: &mut Target, setting: Setting, stay: Stay) -> Result<()> {
+    if let Some(directory) = &setting.directory {
+        let _ = std::env::set_current_dir(text::to_os(directory));
+    }
+    // The command may have changed what was read before it ran.
+    *target = Target::host();
+    if let Some(user) = &setting.user {
+        target.change_user(&user.spelt_out(), stay)?;
+    }
+    Limit::lower_to(&setting.limits);
+    target.environment = setting.environment;
+    Ok(())
+}
+
+/// Runs the command. Afterwards `target` and `options` stand for the process that is to be judged.
+pub fn watch(target: &mut Target, rules: &Rules, options: &mut Options, launch: &Launch) -> Result<()> {
+    let (name, host) = (&launch.words[0], Target::host());
+    let mut journal = Journal::new(Examiner::new(&host, rules));
+    let mut relay = Relay::hold()?;
+    let mut started = start::start(command(target, launch)?, relay.old_mask).context("cannot start the command")?;
+    let mut follower = Follower::new(&started, &mut relay, &mut journal);
+    follower.run(&launch.times);
+    let Follower { exit, was_stopped, ended_daemons, .. } = follower;
+    drop(relay);
+    journal.close();
+    let file = facts::app::locate(target, name);
+    let refusal = if exit.is_some() { started.refusal() } else { None };
+    let lacks_linker =
+        refusal.as_ref().is_some_and(|it| it.kind() == ErrorKind::NotFound) && cannot_load(target, &file);
+    if let (Some(error), false) = (refusal, lacks_linker) {
+        return Err(error).with_context(|| format!("cannot run {name}"));
+    }
+    let Journal { best, set_uid_program, foreign_program, .. } = journal;
+    let mut run = Run {
+        command: path::name(name).to_owned(),
+        exit,
+        was_stopped,
+        ended_daemons,
+        set_uid_program,
+        launcher: target.user.clone(),
+        ..Run::default()
+    };
+    let has_failed = run.has_failed();
+    match best.filter(|witness| witness.rank > Rank::LacksLibrary || has_failed) {
+        Some(Witness { rank, program, view, setting, complaints, refused, found_no_driver }) => {
+            let is_changed = |name: &&String| setting.environment.get(*name) != target.environment.get(*name);
+            run.set_inside = setting.environment.keys().filter(is_changed).cloned().collect();
+            let has_own_root = setting.has_own_root;
+            take_on(target, setting, launch.stay)?;
+            run.is_about_opencl = rank > Rank::LacksLibrary;
+            if has_own_root {
+                run.unwatched = Some("it has a root directory of its own, so run cldoctor in there".to_owned());
+                run.is_about_opencl = false;
+            } else if target.summary(&program).is_ok() && run.is_about_opencl || cannot_load(target, &program) {
+                (options.app, options.view) = (Some(program), view);
+            }
+            run = Run { complaints, refused, found_no_driver, ..run };
+        }
+        None if lacks_linker => options.app = Some(file),
+        // What cannot be watched is judged by its files.
+        None => {
+            let foreign = foreign_program.as_ref().map(|program| format!("{program} is of another architecture"));
+            run.unwatched = started.untraced.or(foreign);
+            run.is_about_opencl = run.unwatched.is_some();
+            let program = foreign_program.unwrap_or(file);
+            options.app = (run.is_about_opencl && facts::app::open(target, &program).is_ok()).then_some(program);
+        }
+    }
+    options.run = Some(run);
+    Ok(())
+}

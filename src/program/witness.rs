@@ -1,0 +1,174 @@
+//! Whether a process used OpenCL, sought it, or has nothing to do with it. A library that is merely linked is no use.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use super::journal::Page;
+use super::setting::Setting;
+use crate::catalog::{paste, probe, program};
+use crate::examined::Target;
+use crate::facts::loader::{Identity, NAME_STEM, VARIABLES};
+use crate::facts::run::{Complaint, Exit};
+use crate::facts::view::View;
+use crate::finding::{Finding, Form, StageName};
+use crate::linker::Linker;
+use crate::rules::{Program, Rules};
+use crate::trace::{Errno, Refused};
+use crate::{log, path, text};
+
+const MAX_REMEMBERED: usize = 20_000;
+const MAX_COMPLAINTS: usize = 4;
+const MAX_REFUSALS: usize = 12;
+
+/// Of several processes, the last of the highest rank is judged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Rank {
+    /// It failed with a library's name, and has nothing to do with OpenCL.
+    LacksLibrary,
+    Served,
+    /// It had OpenCL, and failed.
+    Failed,
+    /// There are signs that it went without OpenCL.
+    Refused,
+}
+
+pub struct Witness {
+    pub rank: Rank,
+    pub program: String,
+    pub view: View,
+    pub setting: Setting,
+    pub complaints: Vec<Complaint>,
+    pub refused: Vec<Refused>,
+    pub found_no_driver: bool,
+}
+
+pub struct Examiner<'e> {
+    pub host: &'e Target,
+    linker: Linker<'e>,
+    rules: &'e Rules,
+    /// For each library that was seen: what it is, if it has OpenCL's functions.
+    libraries: RefCell<HashMap<String, Option<Identity>>>,
+}
+
+fn complaint(finding: Finding) -> Option<Complaint> {
+    let of_calls = [&paste::NO_PLATFORMS, &paste::OPENCL_ERROR, &probe::KERNEL_FAILED, &program::MESSAGE];
+    // What a program says of other libraries and files is seldom about OpenCL.
+    let is_relevant = of_calls.contains(&finding.kind) || finding.kind.stage == StageName::Device;
+    let quotes = finding.evidence.iter().filter(|it| it.form == Form::Quote).flat_map(|it| it.text.lines());
+    (is_relevant && finding.is_error()).then(|| Complaint {
+        id: finding.kind.id.to_owned(),
+        subject: finding.subject.text().to_owned(),
+        summary: finding.summary.clone(),
+        lines: quotes.map(str::to_owned).collect(),
+    })
+}
+
+impl<'e> Examiner<'e> {
+    pub fn new(host: &'e Target, rules: &'e Rules) -> Self {
+        Self { host, linker: Linker::of_system(host), rules, libraries: RefCell::default() }
+    }
+
+    fn loader(&self, page: &Page) -> Option<Identity> {
+        let mut known = self.libraries.borrow_mut();
+        let mut identify = |file: &String| match known.get(file) {
+            Some(identity) => identity.clone(),
+            None if known.len() < MAX_REMEMBERED => {
+                known.entry(file.clone()).or_insert(Identity::by_exports(&self.linker, self.rules, file)).clone()
+            }
+            None => None,
+        };
+        // A preloaded library that hands its calls on to a loader is only a layer.
+        let preload = page.inherited.get("LD_PRELOAD").filter(|_| !page.read_vendor_directory);
+        Identity::in_use(page.libraries.iter().filter_map(&mut identify).collect(), preload.map_or("", String::as_str))
+    }
+
+    fn programs(&self, page: &Page) -> Vec<&'e Program> {
+        self.rules.programs.iter().filter(|rule| rule.is_shown_by(&page.program, &page.libraries)).collect()
+    }
+
+    /// The names under which it asked for OpenCL.
+    fn sought(&self, page: &Page) -> Vec<String> {
+        let refused = page.ledger.refused().into_iter().map(|(refused, ())| refused);
+        let absent =
+            refused.map(|it| if it.is_search || it.errno != Errno::Absent { it.name().into() } else { it.path });
+        // A file that opens may still be no library.
+        let names = absent.chain(page.libraries.iter().map(|file| path::name(file).to_owned()));
+        text::unique(names.filter(|name| path::name(name).starts_with(NAME_STEM)))
+    }
+
+    pub fn may_matter(&self, page: &Page) -> bool {
+        page.at_contact.is_some()
+            || !self.programs(page).is_empty()
+            || self.loader(page).is_some()
+            || !self.sought(page).is_empty()
+    }
+
+    fn complaints(&self, output: &str) -> Vec<Complaint> {
+        let findings = log::diagnose(&mut &text::to_bytes(output)[..], self.rules).map(|it| it.findings);
+        findings.into_iter().flatten().filter_map(complaint).take(MAX_COMPLAINTS).collect()
+    }
+
+    /// A driver that is its own loader leaves no sign of being called. It may also be there for graphics alone.
+    fn has_called(&self, page: &Page, setting: &Setting, loader: &Identity) -> bool {
+        if !loader.kind.is_loader() {
+            return loader.is_surely_for_opencl(self.host, &page.program) || !self.programs(page).is_empty();
+        }
+        let named = VARIABLES.iter().filter_map(|name| setting.environment.get(*name)).flat_map(|it| it.split(':'));
+        page.read_vendor_directory || named.into_iter().any(|named| page.ledger.has_met(path::name(named)))
+    }
+
+    /// Nothing if there is nothing to judge.
+    pub fn hear(&self, mut page: Page, exit: Option<Exit>) -> Option<Witness> {
+        let (output, has_failed) = (page.output.take(), exit.is_some_and(|exit| exit.is_failure()));
+        let lacks_library = has_failed && output.contains(".so");
+        if !self.may_matter(&page) && !lacks_library {
+            return None;
+        }
+        let (loader, mut setting) = (self.loader(&page), page.setting());
+        let last = page.at_end.iter().flat_map(|setting| &setting.environment);
+        let is_own =
+            |name: &str| self.rules.programs.iter().any(|rule| rule.variables.iter().any(|it| it.name == *name));
+        setting
+            .environment
+            .extend(last.filter(|(name, _)| is_own(name)).map(|(name, value)| (name.clone(), value.clone())));
+        let mut programs = self.programs(&page);
+        let value_of = |name: &str| setting.environment.get(name).map(String::as_str);
+        let is_off = programs.iter().any(|rule| rule.switched_off(&value_of).is_some());
+        // A library such as OpenCV opens OpenCL only when it is asked to.
+        programs.retain(|rule| {
+            let names = rule.names_opened(&value_of);
+            names.is_empty()
+                || rule.switched_off(&value_of).is_some()
+                || names.iter().any(|it| page.ledger.has_met(path::name(it)))
+        });
+        let sought = if loader.is_none() { self.sought(&page) } else { Vec::new() };
+        let has_asked = !sought.is_empty() || loader.is_none() && programs.iter().any(|rule| !rule.opens.is_empty());
+        let complaints = if loader.is_some() || has_asked { self.complaints(&output) } else { Vec::new() };
+        let has_called = loader.as_ref().is_some_and(|loader| self.has_called(&page, &setting, loader));
+        let found_no_driver = page.read_vendor_directory && !page.read_icd_file && loader.is_some();
+        let rank = if has_asked || is_off || found_no_driver || !complaints.is_empty() {
+            Rank::Refused
+        } else if has_called {
+            if has_failed { Rank::Failed } else { Rank::Served }
+        } else if lacks_library {
+            Rank::LacksLibrary
+        } else {
+            return None;
+        };
+        let mut refused =
+            Vec::from_iter(page.ledger.refused().into_iter().map(|(it, ())| Refused { loading: Vec::new(), ..it }));
+        // A program looks for many files of its own, which are private and say nothing of OpenCL.
+        refused.retain(|it| it.errno > Errno::Absent && crate::trace::is_node(&it.path) || it.path.contains("OpenCL"));
+        refused.drain(..refused.len().saturating_sub(MAX_REFUSALS));
+        let programs = programs.iter().map(|rule| rule.id.to_string()).collect();
+        let view = View {
+            is_seen: true,
+            loader: loader.map(|it| it.path),
+            libraries: page.libraries.to_vec(),
+            sought,
+            programs,
+            ..View::default()
+        };
+        Some(Witness { rank, program: page.program, view, setting, complaints, refused, found_no_driver })
+    }
+}

@@ -1,0 +1,110 @@
+//! `[[program]]`: a program or library that uses OpenCL in a way of its own, and so can fail where `clinfo` works.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::values::{Id, Variable};
+use crate::{path, text};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Accepts {
+    #[default]
+    Any,
+    Gpu,
+}
+
+/// A part of a variable that chooses a device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Selector {
+    Platform,
+    Type,
+    Device,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ProgramVariable {
+    pub name: Variable,
+    /// The values that switch OpenCL off.
+    #[serde(default)]
+    pub off: Vec<String>,
+    /// Any other value is the library to open, in place of `opens`.
+    #[serde(default)]
+    pub names_loader: bool,
+    /// Any other value has these parts, with colons between them.
+    #[serde(default)]
+    pub selects: Vec<Selector>,
+    /// The value that makes the program take a CPU.
+    pub for_cpu: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ProgramMessage {
+    /// Found anywhere in a line; `*` stands for any text.
+    pub text: String,
+    /// Follows the program's name in a sentence.
+    pub means: String,
+    pub advice: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Program {
+    pub id: Id,
+    pub name: String,
+    pub source: String,
+    /// Patterns for the ends of the paths of its programs and libraries.
+    pub files: Vec<String>,
+    /// Patterns for its compiled module, below a Python site directory. Each starts with the name that is imported.
+    #[serde(default)]
+    pub python: Vec<String>,
+    /// The names by which it opens OpenCL. One is enough.
+    #[serde(default)]
+    pub opens: Vec<String>,
+    #[serde(default)]
+    pub device: Accepts,
+    /// Its own loader holds this name. That loader also reads the `.icd` files beside itself, once the variable names
+    /// the directory above.
+    pub loader_home: Option<Variable>,
+    #[serde(default, rename = "variable")]
+    pub variables: Vec<ProgramVariable>,
+    #[serde(default, rename = "message")]
+    pub messages: Vec<ProgramMessage>,
+}
+
+/// The value of a variable, if it is set.
+pub type Values<'v> = &'v dyn Fn(&str) -> Option<&'v str>;
+
+impl Program {
+    pub fn is_shown_by(&self, program: &str, libraries: &[String]) -> bool {
+        let fits = |file: &str, pattern: &String| match pattern.contains('/') {
+            true => text::glob_matches(&format!("*/{pattern}"), file),
+            false => text::glob_matches(pattern, path::name(file)),
+        };
+        let mut files = libraries.iter().map(String::as_str).chain([program]);
+        files.any(|file| self.files.iter().any(|pattern| fits(file, pattern)))
+    }
+
+    /// Its variables that have a value.
+    pub fn settings<'v>(&self, value_of: Values<'v>) -> Vec<(&ProgramVariable, &'v str)> {
+        let set = self.variables.iter().filter_map(|variable| Some((variable, value_of(&variable.name)?)));
+        set.filter(|(_, value)| !value.is_empty()).collect()
+    }
+
+    pub fn switched_off<'v>(&self, value_of: Values<'v>) -> Option<(&ProgramVariable, &'v str)> {
+        self.settings(value_of).into_iter().find(|(variable, value)| variable.off.iter().any(|off| off == value))
+    }
+
+    /// The variable that replaces `opens`.
+    pub fn named_loader<'v>(&self, value_of: Values<'v>) -> Option<(&ProgramVariable, &'v str)> {
+        let mut settings = self.settings(value_of).into_iter();
+        settings.find(|(variable, value)| variable.names_loader && variable.off.iter().all(|off| off != value))
+    }
+
+    pub fn names_opened(&self, value_of: Values) -> Vec<String> {
+        self.named_loader(value_of).map_or(self.opens.clone(), |(_, value)| vec![value.to_owned()])
+    }
+}
