@@ -82,19 +82,22 @@ fn registers(pid: Pid) -> Option<[c_long; 34]> {
 
 /// A seccomp program that stops a process only where it opens a file, or writes to its standard output or error.
 pub fn filter() -> Vec<libc::sock_filter> {
+    // From the kernel's `linux/bpf_common.h`. The libc crate lacks them for Android.
+    const LOAD_WORD: u32 = 0x20;
+    const RETURN: u32 = 0x06;
+    const IF_EQUAL: u32 = 0x15;
+    const IF_GREATER: u32 = 0x25;
     let instruction = |code: u32, k: u32, jt: u8, jf: u8| libc::sock_filter { code: code as u16, jt, jf, k };
     // The offsets of `seccomp_data`, on a little-endian machine.
-    let [number, architecture, descriptor] =
-        [0, 4, 16].map(|offset| instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset, 0, 0));
-    let [allow, stop] =
-        [libc::SECCOMP_RET_ALLOW, libc::SECCOMP_RET_TRACE].map(|it| instruction(libc::BPF_RET, it, 0, 0));
-    let skip = |test: u32, value: u32, if_so: u8, if_not: u8| instruction(libc::BPF_JMP | test, value, if_so, if_not);
-    let mut program = vec![architecture, skip(libc::BPF_JEQ, ARCHITECTURE, 1, 0), allow, number];
+    let [number, architecture, descriptor] = [0, 4, 16].map(|offset| instruction(LOAD_WORD, offset, 0, 0));
+    let [allow, stop] = [libc::SECCOMP_RET_ALLOW, libc::SECCOMP_RET_TRACE].map(|it| instruction(RETURN, it, 0, 0));
+    let skip = |test: u32, value: u32, if_so: u8, if_not: u8| instruction(test, value, if_so, if_not);
+    let mut program = vec![architecture, skip(IF_EQUAL, ARCHITECTURE, 1, 0), allow, number];
     for (numbers, ..) in CALLS.iter().filter(|(numbers, call, _)| *call == Call::Open && numbers[COLUMN] >= 0) {
-        program.extend([skip(libc::BPF_JEQ, numbers[COLUMN] as u32, 0, 1), stop]);
+        program.extend([skip(IF_EQUAL, numbers[COLUMN] as u32, 0, 1), stop]);
     }
-    program.extend([skip(libc::BPF_JEQ, WRITE as u32, 2, 0), skip(libc::BPF_JEQ, WRITE_PIECES as u32, 1, 0), allow]);
-    program.extend([descriptor, skip(libc::BPF_JGT, 2, 0, 1), allow, stop]);
+    program.extend([skip(IF_EQUAL, WRITE as u32, 2, 0), skip(IF_EQUAL, WRITE_PIECES as u32, 1, 0), allow]);
+    program.extend([descriptor, skip(IF_GREATER, 2, 0, 1), allow, stop]);
     program
 }
 
