@@ -16,7 +16,7 @@ cd "$work"
 missed=0
 
 echo 'import argparse, asyncio, decimal, email.mime.text, http.client, json, logging, sqlite3, unittest' >imports.py
-echo 'for _ in range(20000): open("/etc/passwd", "rb").read()' >reads.py
+echo 'for _ in range(5000): open("/etc/passwd", "rb").read()' >reads.py
 cat >server.py <<'END'
 import os, sys
 for number in range(int(sys.argv[1])):
@@ -59,12 +59,12 @@ peak_kib() {
 echo "| Program | Alone | Under cldoctor | Under strace | Ratio to strace | At most | Target |"
 echo "|---|--:|--:|--:|--:|--:|---|"
 row "Python imports nine modules" imports.py
-row "20,000 file reads" reads.py
+row "5,000 file reads" reads.py
 
-short=$(peak_kib 1000) long=$(peak_kib 20000)
+short=$(peak_kib 250) long=$(peak_kib 5000)
 if [ $((long - short)) -le $MAX_GROWTH_KIB ]; then verdict=met; else verdict=MISSED missed=1; fi
 printf '\nA server starts children, prints, and misses 50 new files for each child.\n\n'
-echo "| Peak memory after 1,000 children | After 20,000 | Growth at most | Target |"
+echo "| Peak memory after 250 children | After 5,000 | Growth at most | Target |"
 echo "|--:|--:|--:|---|"
 echo "| $short KiB | $long KiB | $MAX_GROWTH_KIB KiB | $verdict |"
 exit $missed

@@ -146,14 +146,16 @@ impl<'f, 'j> Follower<'f, 'j> {
         let Some(task) = self.tasks.get_mut(&pid) else { return };
         if is_by_filter || task.stops_left == 0 {
             task.begun = Begun::read(pid).filter(|begun| begun.call == Call::Open);
+            if let Some(begun) = task.begun.take_if(|begun| !Journal::wants_result(&begun.path)) {
+                self.journal.open(pid, process, begun.path, None);
+            } else if let Some(bytes) = if task.begun.is_none() { calls::printed(pid) } else { None } {
+                self.journal.print(process, &bytes);
+            }
             task.stops_left = match (is_by_filter, &task.begun) {
                 (true, Some(_)) => self.stops_after_filter,
                 (true, None) => 0,
                 (false, _) => 1,
             };
-            if let Some(bytes) = if task.begun.is_none() { calls::printed(pid) } else { None } {
-                self.journal.print(process, &bytes);
-            }
             return;
         }
         task.stops_left -= 1;

@@ -83,6 +83,11 @@ impl<'j> Journal<'j> {
         self.pages.insert(pid, Page { program, inherited: environment.into(), ..Page::default() });
     }
 
+    /// Of any other file only the name counts, which spares the program a second stop.
+    pub fn wants_result(file: &str) -> bool {
+        trace::is_library(file) || trace::is_node(file) || file.contains("OpenCL") || file.ends_with(".icd")
+    }
+
     pub fn open(&mut self, thread: Pid, process: Pid, file: String, errno: Option<Errno>) {
         let Some(page) = self.pages.get_mut(&process) else { return };
         let is_vendor_step = file.contains("OpenCL/vendors") || file.ends_with(".icd");

@@ -138,7 +138,7 @@ fn socket_name(pid: Pid, address: c_long, length: c_long) -> Option<String> {
 /// A call that has begun. Its arguments are read now, since Arm puts the result in place of the first.
 pub struct Begun {
     pub call: Call,
-    path: String,
+    pub path: String,
     descriptor: Option<i32>,
 }
 
