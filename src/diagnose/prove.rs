@@ -94,7 +94,9 @@ pub fn is_cured(context: &Context, finding: &Finding) -> bool {
 pub fn look_behind(context: &Context, drafts: Vec<Draft>) -> Vec<Draft> {
     let (Some(behind), Some(all)) = (context.behind_fixes(), &context.facts.investigation) else { return drafts };
     let (mut cured, mut rest): (Vec<Draft>, _) = drafts.into_iter().partition(|it| is_cured(context, &it.finding));
-    rest.retain(|draft| !overrule::is_overruled(&behind, draft));
+    // A warning must not take the place of an error, or a failure would pass for none.
+    let are_warnings = !cured.is_empty() && !cured.iter().any(|draft| draft.finding.is_error());
+    rest.retain(|draft| are_warnings || !overrule::is_overruled(&behind, draft));
     let known = rest.len();
     reconcile::with_probe(&behind, &mut rest, &|installed| all.has_helped(installed.driver.key()));
     for draft in &mut rest[known..] {

@@ -129,6 +129,15 @@ fn a_layer_that_crashes_is_named_and_no_driver_is_blamed() {
 }
 
 #[test]
+fn a_crash_stays_an_error_when_the_fix_of_a_warning_gets_around_it() {
+    let system = System::start("");
+    system.compile("mock.c", "libOpenCL.so.1", r#"-pthread -DFAULT='"crash"' -DIN='"clBuildProgram"'"#);
+    let diagnosis = system.container.diagnose("LD_LIBRARY_PATH=/mnt");
+    assert_eq!(crate::docker::faults(&diagnosis)[0], "driver-crash", "{diagnosis:#}");
+    assert_eq!(diagnosis["findings"][0]["severity"], "error");
+}
+
+#[test]
 fn a_bad_entry_in_the_real_cache_is_no_all_clear() {
     let system = System::start("");
     let as_root_in_a_home = "mkdir -p /tmp/home/.cache/pocl/kcache; chown -R 1000 /tmp/home; HOME=/tmp/home /mnt/judge";
