@@ -126,6 +126,9 @@ pub struct TargetArgs {
     /// A Docker or Podman container, running or stopped, or a Compose service
     #[arg(long, global = true, value_name = "NAME")]
     pub container: Option<String>,
+    /// With passthrough: the name of the Compose service
+    #[arg(long, global = true, value_name = "NAME")]
+    pub service: Option<String>,
     /// With --container or --pid: run the probe inside, as that workload
     #[arg(long, global = true)]
     pub enter: bool,

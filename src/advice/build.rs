@@ -94,7 +94,12 @@ impl Advisor<'_> {
             return None;
         }
         let suffix = architecture.map_or(String::new(), |name| format!(":{name}"));
-        let names = self.distribution?.development.iter().map(|name| format!("{name}{suffix}"));
+        let known = self.distribution?;
+        let has_khronos =
+            toolchain.examined.is_some_and(|found| found.has_khronos_loader) && !known.khronos_development.is_empty();
+        let names = if has_khronos { &known.khronos_development } else { &known.development }
+            .iter()
+            .map(|name| format!("{name}{suffix}"));
         let what =
             format!("Install the distribution's loader and headers{}. No vendor SDK is needed.", toolchain.for_abi());
         let mut fix = builder.install(&what, names)?;

@@ -3,11 +3,12 @@
 
 use super::Advisor;
 use crate::facts::Facts;
+use crate::facts::loader::LoaderKind;
 use crate::finding::{Action, Fix, Place, Step};
 use crate::packages::commands::Install;
 use crate::packages::{Owner, Provider, State};
 use crate::rules::{DeviceKind, Manager, PackageRule, Stack, is_package_name};
-use crate::text;
+use crate::{path, text};
 
 const MISSING_PACKAGES: &str = "Install the missing packages.";
 
@@ -22,8 +23,50 @@ impl<'a> Advisor<'a> {
         stack.packages.iter().find(|rule| {
             rule.distributions.contains(&distribution.id)
                 && (rule.releases.is_empty() || rule.releases.iter().any(|name| self.releases.contains(&&**name)))
-                && (rule.gpus.is_empty() || self.gpus.iter().any(|gpu| rule.gpus.contains(&gpu.id)))
+                && (rule.os_ids.is_empty() || self.system.is_some_and(|system| system.has_id(&rule.os_ids)))
+                && self.is_for_this_chip(stack, rule)
         })
+    }
+
+    /// With no hardware in sight, a feed that serves only one chip stands for it.
+    fn is_for_this_chip(&self, stack: &Stack, rule: &PackageRule) -> bool {
+        let mut names = self.facts.iter().flat_map(|facts| facts.hardware.names());
+        let is_named =
+            rule.chips.is_empty() || names.any(|name| rule.chips.iter().any(|it| text::glob_matches(it, name)));
+        let has_feed =
+            |rule: &&PackageRule| rule.feed.iter().zip(self.system).any(|(feed, it)| feed.has_platform_in(&it.feeds));
+        let is_implied = self.gpus.is_empty() && has_feed(&rule) && stack.packages.iter().filter(has_feed).count() == 1;
+        is_implied || is_named && (rule.gpus.is_empty() || self.gpus.iter().any(|gpu| rule.gpus.contains(&gpu.id)))
+    }
+
+    /// The rule of a container image that has the stack's packages for this chip, whatever the present system is.
+    fn rule_with_image<'s>(&self, stack: &'s Stack) -> Option<(&'s PackageRule, &'s str)> {
+        let mut rules = stack.packages.iter().filter(|rule| self.is_for_this_chip(stack, rule));
+        rules.find_map(|rule| Some((rule, rule.feed.as_ref()?.base_image.as_deref()?)))
+    }
+
+    pub fn base_image<'s>(&self, stack: &'s Stack) -> Option<&'s str> {
+        self.rule_with_image(stack).map(|(_, image)| image)
+    }
+
+    fn architecture(&self) -> &'static str {
+        self.facts.and_then(|facts| facts.linker.abi.architecture()).map_or("", |it| it.debian)
+    }
+
+    /// For a container whose base image cannot get the vendor's packages.
+    fn change_base_image(&self, rule: &PackageRule) -> Option<Fix> {
+        let (feed, facts) = (rule.feed.as_ref()?, self.facts?);
+        let is_built_for = rule.not_built_for.iter().all(|name| name != self.architecture());
+        if !is_built_for || !self.uses_dockerfile() && !facts.target.changes_by_dockerfile() {
+            return None;
+        }
+        let install = Install {
+            removes: rule.avoid.clone(),
+            ..Install::new(Manager::Apt, rule.install.iter().map(ToString::to_string).collect())
+        };
+        let lines = vec![format!("FROM {}", feed.base_image.as_ref()?), format!("RUN {}", install.command())];
+        let why = format!("The base image lacks {}. Start the Dockerfile with these lines:", feed.name);
+        Some(Fix::manual(why, [Step::config(Place::Image, lines)]))
     }
 
     /// Whether the package would replace a vendor's files.
@@ -102,7 +145,18 @@ impl<'a> Advisor<'a> {
         Some(self.installing(description, Install { removes, ..self.plan(absent)? }))
     }
 
+    /// Yocto renames a library's package when it writes it, and an image recipe takes the name from before that.
+    fn by_recipe_name<'n>(&self, packages: impl IntoIterator<Item = &'n String>) -> Option<Fix> {
+        let names: Vec<String> = packages.into_iter().map(|name| text::shell_word(name)).collect();
+        let how = "In the build, find the recipe's name for the package. Add that to IMAGE_INSTALL, and build the image again.";
+        let fix = Fix::command(how, Place::Image, format!("oe-pkgdata-util lookup-pkg -r {}", names.join(" ")));
+        (self.manager() == Some(Manager::Yocto) && !names.is_empty()).then_some(fix)
+    }
+
     pub fn reinstall(&self, owner: &Owner) -> Option<Fix> {
+        if let Some(fix) = self.by_recipe_name([&owner.package]) {
+            return Some(fix);
+        }
         let lost = [(owner.package.clone(), owner.file.clone())].into_iter().chain(owner.also_lost.iter().cloned());
         Some(self.installing("Reinstall the packages whose files are lost or damaged.", self.restoring(lost)?))
     }
@@ -111,7 +165,7 @@ impl<'a> Advisor<'a> {
     fn feed_condition(&self, rule: &PackageRule, fix: &Fix) -> Option<String> {
         let (feed, names) = (rule.feed.as_ref()?, fix.install()?.bare_names());
         let Some(system) = self.system else { return Some(format!("This needs {} in the apt sources.", feed.name)) };
-        let architecture = self.facts.and_then(|facts| facts.linker.abi.architecture()).map_or("", |it| it.debian);
+        let architecture = self.architecture();
         let mut own = names.filter(|name| rule.vendors_own().any(|own| own == *name));
         if rule.not_built_for.iter().any(|name| name == architecture) {
             Some(format!(
@@ -129,6 +183,13 @@ impl<'a> Advisor<'a> {
     /// A vendor's packages, which may need a feed or come with a condition.
     pub fn install_by_rule<N: ToString>(&self, rule: &PackageRule, description: &str, names: &[N]) -> Option<Fix> {
         let mut fix = self.install(description, names.iter().map(N::to_string))?;
+        let lacks_feed = rule.feed.iter().zip(self.system).any(|(feed, system)| !feed.is_in(&system.feeds));
+        if lacks_feed
+            && fix.install().is_some_and(|it| !it.reinstall)
+            && let Some(other_base) = self.change_base_image(rule)
+        {
+            return Some(other_base);
+        }
         for condition in self.feed_condition(rule, &fix).iter().chain(&rule.caveat) {
             fix = fix.followed_by(condition).for_a_person();
         }
@@ -147,6 +208,9 @@ impl<'a> Advisor<'a> {
             return Some(
                 fix.guessed_if(stack.device == DeviceKind::Gpu && self.facts.is_some_and(|facts| !is_shown(facts))),
             );
+        }
+        if let Some(other_base) = self.rule_with_image(stack).and_then(|(rule, _)| self.change_base_image(rule)) {
+            return Some(other_base.introduced_by(&description));
         }
         let obtain = stack.obtain.as_ref()?;
         Some(Fix::advice(format!("{description} No package of it is known for this system. {obtain}")))
@@ -173,7 +237,36 @@ impl<'a> Advisor<'a> {
     }
 
     pub fn install_cpu_driver(&self) -> Option<Fix> {
-        self.install_stack(self.rules.stacks.iter().find(|stack| stack.device == DeviceKind::Cpu)?)
+        let stack = self.rules.stacks.iter().find(|stack| stack.device == DeviceKind::Cpu)?;
+        let Some(facts) = self.facts.filter(|facts| facts.software.loader.kind() == Some(LoaderKind::VendorDirect))
+        else {
+            return self.install_stack(stack);
+        };
+        let is_registered = facts
+            .software
+            .registry
+            .files
+            .iter()
+            .any(|file| stack.icd_files.iter().any(|it| *it == *path::name(&file.path)));
+        let loader = self.private_loader();
+        Some(if is_registered { loader } else { self.install_stack(stack)?.and_then(loader) })
+    }
+
+    /// A vendor's `libOpenCL` reads no `.icd` file, and the loader's package would remove the vendor's graphics too.
+    fn private_loader(&self) -> Fix {
+        const HOME: &str = "/opt/opencl-loader";
+        let why = "The vendor's libOpenCL never loads another driver";
+        let triplet = self.facts.and_then(|facts| facts.linker.abi.architecture()).map(|it| it.triplet);
+        match (self.manager(), self.distribution.and_then(|known| known.loader.as_ref()), triplet) {
+            (Some(Manager::Apt), Some(package), Some(triplet)) => {
+                let unpack =
+                    format!("mkdir -p {HOME} && cd {HOME} && apt-get download {package} && dpkg -x {package}_*.deb .");
+                let steps =
+                    [Step::command(Place::Target, unpack), self.search_first(&format!("{HOME}/usr/lib/{triplet}"))];
+                Fix::manual(format!("{why}, so give the program a loader of its own."), steps)
+            }
+            _ => Fix::advice(format!("{why}, so replace it with a general loader, or use an image without it.")),
+        }
     }
 
     /// The vendor's development package, for a vendor who has one.
@@ -206,7 +299,8 @@ impl<'a> Advisor<'a> {
     }
 
     pub fn unmet_dependencies(&self, provider: &Provider) -> Option<Fix> {
-        self.install(MISSING_PACKAGES, provider.unmet.iter().filter(|package| !self.is_harmful(package)))
+        let unmet = provider.unmet.iter().filter(|package| !self.is_harmful(package));
+        self.by_recipe_name(unmet.clone()).or_else(|| self.install(MISSING_PACKAGES, unmet))
     }
 
     /// The name that Debian's policy gives a library's package. It is a guess unless apt's lists have it.

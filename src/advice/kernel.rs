@@ -3,32 +3,85 @@
 
 use super::Advisor;
 use crate::facts::hardware::{Chip, SocSign};
+use crate::facts::modules::{COMMAND_LINE, Module};
 use crate::finding::{Fix, Step};
+use crate::path;
 use crate::rules::Stack;
-use crate::text::shell_word;
+use crate::text::{self, shell_word};
 
 impl<'a> Advisor<'a> {
+    /// Why loading the module would not help, if that is so.
+    fn beyond_loading(&self, stack: &Stack, name: &str, module: &Module) -> Option<String> {
+        let hardware = self.facts.map(|facts| &facts.hardware);
+        let in_tree = text::unique(hardware.iter().flat_map(|it| &it.devices).flat_map(|device| &device.compatibles));
+        let is_taken = |given: &&String| module.compatibles.iter().any(|pattern| text::glob_matches(pattern, given));
+        let chips = hardware.map(|hardware| hardware.chips(self.rules)).unwrap_or_default();
+        Some(if let Some(driver) = chips.iter().filter(|chip| chip.can_run(stack)).find_map(Chip::kernel_driver) {
+            format!(
+                "The kernel driver {driver} holds the GPU, but the node is not there. Check that /dev is a devtmpfs, and that \
+                 the kernel was built with this interface. The driver's lines in dmesg say more."
+            )
+        } else if !module.compatibles.is_empty() && !in_tree.is_empty() && !in_tree.iter().any(is_taken) {
+            format!(
+                "The device tree calls the GPU {}, but the module {name} takes only {}. Boot the device tree that belongs to \
+                 this module, from the board vendor's kernel.",
+                text::and_list(in_tree),
+                text::and_list(&module.compatibles)
+            )
+        } else if module.loaded {
+            format!(
+                "The module {name} is loaded, but has not taken the GPU. Its lines in dmesg say why; check the GPU's node in the device tree."
+            )
+        } else if module.installed == Some(false) {
+            format!(
+                "The running kernel has no module {name}. Install the one built for this kernel, or boot the board vendor's kernel."
+            )
+        } else {
+            return None;
+        })
+    }
+
+    /// A file of `/usr` comes back with its package, so a copy in `/etc` takes its place.
+    fn unblock(&self, file: &str, name: &str) -> Step {
+        if file == COMMAND_LINE {
+            let how = format!(
+                "Take {name} out of the blacklist on the kernel's command line, in the boot loader, and reboot."
+            );
+            return Step::words(self.kernel_place(), how);
+        }
+        let comment =
+            shell_word(&format!(r"s/^\s*(blacklist|install)\s+{}(\s|$)/#&/", name.replace(['-', '_'], "[-_]")));
+        let own = shell_word(&path::join("/etc/modprobe.d", path::name(file)));
+        Step::command(
+            self.kernel_place(),
+            match file.starts_with("/etc/") {
+                true => format!("sed -E -i.saved {comment} {own}"),
+                false => format!("mkdir -p /etc/modprobe.d && sed -E {comment} {} > {own}", shell_word(file)),
+            },
+        )
+    }
+
     pub fn load_module(&self, stack: &Stack) -> Fix {
         let state =
             |name: &str| self.facts.and_then(|facts| facts.hardware.modules.get(name)).cloned().unwrap_or_default();
         let installed = stack.modules.iter().find(|name| state(name).installed == Some(true));
         let Some(name) = installed.or(stack.modules.first()) else {
             let drivers = stack.kernel_drivers.iter().map(|name| &**name).collect::<Vec<_>>().join(", ");
-            return Fix::advice(format!("Enable the GPU's kernel driver ({drivers}) and its node in the device tree."));
+            let drivers = if drivers.is_empty() { drivers } else { format!(" ({drivers})") };
+            return Fix::advice(format!("Enable the GPU's kernel driver{drivers} and its node in the device tree."));
         };
-        let state = state(name);
-        if state.loaded {
-            let check = "Its lines in dmesg say why; check the GPU's node in the device tree.";
-            return Fix::advice(format!("The module {name} is loaded, but has not taken the GPU. {check}"));
-        } else if state.installed == Some(false) {
-            let get = "Install the one built for this kernel, or boot the board vendor's kernel.";
-            return Fix::advice(format!("The running kernel has no module {name}. {get}"));
+        let module = state(name);
+        if let Some(advice) = self.beyond_loading(stack, name, &module) {
+            return Fix::advice(advice);
         }
-        let blacklist = state.blacklisted_in.map_or(String::new(), |file| format!(" It is blacklisted in {file}."));
-        let name = shell_word(name);
-        let commands = [format!("modprobe {name}"), format!("echo {name} > /etc/modules-load.d/{name}.conf")];
-        let steps = commands.map(|command| Step::command(self.kernel_place(), command));
-        Fix::manual(format!("Load the kernel module, now and at each boot.{blacklist}"), steps)
+        let description = match text::and_list(module.blacklists()) {
+            files if files.is_empty() => "Load the kernel module, now and at each boot.".to_owned(),
+            files => format!("The module is blacklisted in {files}. Undo that, and load it now and at each boot."),
+        };
+        let word = shell_word(name);
+        let commands = [format!("modprobe {word}"), format!("echo {word} > /etc/modules-load.d/{word}.conf")];
+        let loading = commands.map(|command| Step::command(self.kernel_place(), command));
+        Fix::manual(description, module.blacklists().map(|file| self.unblock(file, name)).chain(loading))
     }
 
     /// The chip's stacks that are made for this operating system, best first.

@@ -5,14 +5,16 @@
 
 mod android;
 mod build;
+pub mod grant;
 mod icd;
 mod install;
 mod kernel;
-pub mod launch;
+mod launch;
 pub mod library;
 pub mod node;
 pub mod passthrough;
 mod persist;
+mod service;
 
 pub use self::android::Phone;
 pub use self::build::Toolchain;

@@ -2,13 +2,17 @@
 //! give the user far more than a GPU.
 
 use super::Advisor;
-use super::launch::Grant;
-use crate::examined::user::{Credentials, Ownership, READ, WRITE};
-use crate::facts::confinement::Runtime;
+use super::grant::Grant;
+use crate::examined::user::{Credentials, Ownership, READ, UNMAPPED_ID, WRITE};
+use crate::facts::Facts;
+use crate::facts::confinement::{DeviceCgroup, Runtime};
+use crate::facts::nodes::NodeFile;
 use crate::facts::system::User;
+use crate::facts::udev::UdevRule;
 use crate::finding::{Action, Fix, Occupant, Place, Step};
 use crate::path;
-use crate::text::shell_word;
+use crate::rules::Stack;
+use crate::text::{self, shell_word};
 
 /// Joining one of these gives far more than a GPU.
 const POWERFUL_GROUPS: [&str; 9] = ["root", "disk", "kmem", "shadow", "sudo", "wheel", "adm", "docker", "sys"];
@@ -44,6 +48,8 @@ pub struct Refusal<'r> {
     pub user_name: Option<&'r str>,
     /// Nothing for a paste.
     pub user: Option<&'r User>,
+    /// The rules that shut the group out.
+    pub udev_rules: &'r [UdevRule],
 }
 
 impl Refusal<'_> {
@@ -54,8 +60,10 @@ impl Refusal<'_> {
     /// A udev rule for later boots, and the same change made now.
     fn give_to_usual_group(&self) -> [Action; 2] {
         let (name, group) = (path::name(self.node), self.usual_group());
-        let file = format!("/etc/udev/rules.d/99-cldoctor-{name}.rules");
-        let line = format!("KERNEL==\"{name}\", GROUP=\"{group}\", MODE=\"0660\"");
+        // The first rule that says `:=` wins over all others.
+        let rank = if self.udev_rules.iter().any(UdevRule::is_final) { "00" } else { "99" };
+        let file = format!("/etc/udev/rules.d/{rank}-cldoctor-{name}.rules");
+        let line = format!("KERNEL==\"{name}\", GROUP:=\"{group}\", MODE:=\"0660\"");
         let give = Action::GiveToGroup { node: self.node.to_owned(), group: group.to_owned() };
         [Action::WriteLine { file, line, over: Occupant::Nothing }, give]
     }
@@ -82,7 +90,10 @@ impl Advisor<'_> {
                 actions.push(Action::CreateGroup { group: group.clone(), busybox });
             }
             actions.extend(refusal.give_to_usual_group());
-            format!("Give the node to the group {group}, now and through udev, with the user in that group.")
+            let files = text::unique(refusal.udev_rules.iter().map(|rule| rule.file.as_str()));
+            let overrides =
+                if files.is_empty() { String::new() } else { format!(" This overrides {}.", text::and_list(files)) };
+            format!("Give the node to the group {group}, now and through udev, with the user in that group.{overrides}")
         } else if is_listed {
             format!("The user is in the group {group} already, but this session began before that.")
         } else {
@@ -96,15 +107,74 @@ impl Advisor<'_> {
             steps.push(Step::command(place, format!("usermod -aG {} \"$USER\"", shell_word(&group))));
         }
         if !refusal.user.zip(gid).is_some_and(|(user, gid)| user.credentials.is_in(gid)) {
-            let login = "Log out and in again, or restart the service, so that the group applies.";
-            steps.push(Step::words(Place::Environment, login));
+            steps.push(match self.facts.and_then(|facts| facts.confinement.service.manager) {
+                // A user's services get the groups that their manager had when it started.
+                Some(uid) => Step::command(
+                    Place::Environment,
+                    format!("sudo systemctl restart user@{uid}.service   # this ends the user's services"),
+                ),
+                None => Step::words(
+                    Place::Environment,
+                    "Log out and in again, or restart the service, so that the group applies.",
+                ),
+            });
         }
         // The name goes into a udev rule, where other characters are patterns or syntax.
         let is_plain = path::name(refusal.node).chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
         Fix::proposed(description, steps).manual_unless(is_plain)
     }
 
-    fn in_container(&self, refusal: &Refusal) -> Vec<Fix> {
+    /// From inside, a refusal by mode keeps the kernel from giving the cgroup's answer for a node that is only mounted in.
+    pub fn may_hide_cgroup(&self, file: &NodeFile) -> bool {
+        let is_unasked = |facts: &Facts| matches!(facts.confinement.cgroup, DeviceCgroup::V2) && facts.launch.is_none();
+        let is_limited = self.uses_dockerfile() && self.facts.is_some_and(|facts| !facts.confinement.user_namespace);
+        is_limited && self.facts.is_some_and(is_unasked) && file.one_way_access.is_none() && file.is_mounted_in
+    }
+
+    /// Adds what the user will need to open a node once it is passed. `on_host` is unknown from inside.
+    pub fn admit(&self, grant: &mut Grant, stack: &Stack, node: &str, on_host: Option<&Ownership>) {
+        let Some((facts, user)) = self.facts.and_then(|facts| Some((facts, facts.user.as_ref()?))) else { return };
+        let (confinement, credentials) = (&facts.confinement, &user.credentials);
+
+        match on_host {
+            Some(owner) if confinement.mode_allows(credentials, owner) => {}
+            _ if self.lacks_group(on_host.map_or(UNMAPPED_ID, |owner| owner.gid)) => {
+                self.admit_to_namespace(grant, node, on_host.is_none_or(|owner| group_suffices(credentials, owner)));
+            }
+            // A user's manager cannot add a group.
+            _ if credentials.overrides_modes || confinement.service.manager.is_some() => {}
+            Some(owner) if group_suffices(credentials, owner) => grant.groups.push(owner.gid),
+            Some(_) => {}
+            // A service has the host's groups, so the usual one is known by its number.
+            None if self.runtime == Some(Runtime::Systemd) => {
+                let usual = stack.nodes.iter().filter_map(|rule| facts.nodes.groups.get(&**rule.group.as_ref()?));
+                grant.groups.extend(usual.filter(|gid| !credentials.is_in(**gid)));
+            }
+            None => grant.groups_of.push(node.to_owned()),
+        }
+        grant.groups = text::unique(grant.groups.clone());
+    }
+
+    /// The program is in a user namespace in which no group is this one of the host's.
+    fn lacks_group(&self, gid: u32) -> bool {
+        match self.facts.map(|facts| &facts.confinement) {
+            // A service's namespace keeps the groups that it starts with.
+            _ if self.runtime == Some(Runtime::Systemd) => false,
+            Some(confinement) if confinement.user_namespace => !confinement.maps_group(gid),
+            _ => self.is_rootless(),
+        }
+    }
+
+    fn admit_to_namespace(&self, grant: &mut Grant, node: &str, group_suffices: bool) {
+        let has_kept = self.facts.and_then(|facts| facts.launch.as_ref()).is_some_and(|launch| launch.keeps_groups());
+        if self.runtime == Some(Runtime::Podman) && self.is_rootless() && group_suffices && !has_kept {
+            grant.keeps_groups = true;
+        } else {
+            grant.access_lists.push((node.to_owned(), self.facts.and_then(|facts| facts.user.as_ref()?.host_uid)));
+        }
+    }
+
+    fn in_container(&self, refusal: &Refusal, file: Option<&NodeFile>) -> Vec<Fix> {
         let fix = match refusal.group {
             Some(NodeGroup { gid: Some(gid), suffices: true, .. }) if self.runtime == Some(Runtime::Lxc) => {
                 let user = shell_word(refusal.user_name.unwrap_or("USER"));
@@ -114,7 +184,11 @@ impl Advisor<'_> {
             Some(NodeGroup { gid: Some(gid), suffices: true, .. }) => {
                 let changes_user = self.facts.is_some_and(|facts| !facts.workload.others.is_empty());
                 let keep = "If the entrypoint changes the user, it must keep this group.";
-                let fixes = self.launch(&Grant { groups: vec![gid], ..Grant::default() }).into_iter();
+                let hidden =
+                    file.filter(|file| self.may_hide_cgroup(file)).map(|file| (refusal.node.to_owned(), file.number));
+                let fixes = self
+                    .launch(&Grant { groups: vec![gid], rules: Vec::from_iter(hidden), ..Grant::default() })
+                    .into_iter();
                 return fixes.map(|fix| if changes_user { fix.introduced_by(keep) } else { fix }).collect();
             }
             Some(NodeGroup { suffices: false, .. }) => {
@@ -163,35 +237,29 @@ impl Advisor<'_> {
         ])
     }
 
-    pub fn for_refusal(&self, refusal: &Refusal) -> Vec<Fix> {
+    /// `file` is unknown for a paste.
+    pub fn for_refusal(&self, refusal: &Refusal, file: Option<&NodeFile>) -> Vec<Fix> {
         let group = refusal.group;
-        if let Some(fixes) = self.keep_group(refusal) {
+        if group.and_then(|group| group.gid).is_some_and(|gid| self.lacks_group(gid)) {
+            let mut grant = Grant::default();
+            self.admit_to_namespace(&mut grant, refusal.node, group.is_some_and(|group| group.suffices));
+            return if grant.keeps_groups { self.launch(&grant) } else { Vec::from_iter(self.on_host_first(&grant)) };
+        } else if let Some(fixes) = self.keep_group(refusal) {
             return fixes;
         }
-        if self.runtime == Some(Runtime::Podman) && self.is_rootless() && group.is_some_and(|group| group.suffices) {
-            let condition = "The host's user must be in the node's group, and the runtime must be crun.";
-            let fixes = self.launch(&Grant { keeps_groups: true, ..Grant::default() });
-            return fixes.into_iter().map(|fix| fix.introduced_by(condition)).collect();
-        }
-        let gid = group.and_then(|group| group.gid);
-        if self.facts.zip(gid).is_some_and(|(facts, gid)| !facts.confinement.maps_group(gid)) {
-            let how = "The node's group is not mapped into this user namespace, so no group inside can match it. On the \
-                host, give access to the id that this user has there (see /proc/PID/uid_map), or map the group.";
-            let command = format!("setfacl -m u:HOST_UID:rw {}", shell_word(refusal.node));
-            return vec![Fix::command(how, Place::Host, command)];
-        }
-        let may_be_joined = group.is_none_or(|own| own.suffices && own.is_safe_on_host());
+        let is_users_service = self.facts.is_some_and(|facts| facts.confinement.service.manager.is_some());
+        let may_be_joined = !is_users_service && group.is_none_or(|own| own.suffices && own.is_safe_on_host());
         match self.runtime {
-            Some(Runtime::Systemd) if may_be_joined => self.in_container(refusal),
+            Some(Runtime::Systemd) if may_be_joined => self.in_container(refusal, file),
             None if may_be_joined && self.is_from_paste() => {
-                let mut fixes = self.in_container(refusal);
+                let mut fixes = self.in_container(refusal, file);
                 // A group without a name is a sign of a container, which has its own /etc/group.
                 let position = if group.is_some_and(|own| own.name.is_none()) { fixes.len() } else { 0 };
                 fixes.insert(position, self.on_host(refusal));
                 fixes
             }
             None | Some(Runtime::Systemd | Runtime::Flatpak | Runtime::Snap) => vec![self.on_host(refusal)],
-            Some(_) => self.in_container(refusal),
+            Some(_) => self.in_container(refusal, file),
         }
     }
 }

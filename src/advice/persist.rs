@@ -3,6 +3,7 @@
 
 use super::Advisor;
 use crate::examined::WayIn;
+use crate::facts::confinement::Runtime;
 use crate::finding::gate::{self, Objection};
 use crate::finding::{Action, Fix, Place, Step, Work};
 use crate::text::shell_word;
@@ -53,6 +54,10 @@ impl Advisor<'_> {
             let steps = fix.steps.iter().map(if has_dockerfile { in_dockerfile } else { in_recipe });
             let why = "The root file system is read-only, so make the change in its image.";
             *fix = Fix::manual(&fix.description, steps).followed_by(why);
+        }
+        // The shell's form stays as the second choice, since a shell may be what the service runs.
+        if self.runtime == Some(Runtime::Systemd) {
+            *fixes = fixes.drain(..).flat_map(|fix| self.for_service(&fix).into_iter().chain([fix])).collect();
         }
         // A mount hides what the image has.
         let is_lost_with_it =

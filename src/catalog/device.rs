@@ -1,12 +1,13 @@
 //! Findings on device nodes: missing, not the right device, or refused by a mode, a cgroup, a mount or a policy.
 
 use crate::advice::Advisor;
-use crate::advice::launch::Grant;
-use crate::advice::node::{Refusal, group_suffices};
+use crate::advice::grant::Grant;
+use crate::advice::node::Refusal;
+use crate::advice::passthrough::usual_path;
 use crate::examined::launch::Engine;
-use crate::examined::user::{READ, WRITE};
 use crate::facts::confinement::{DeviceCgroup, Runtime};
 use crate::facts::nodes::{Node, NodeFile};
+use crate::facts::service::Unit;
 use crate::facts::workload::Worker;
 use crate::finding::{Finding, Fix, Kind, Place, Severity, Source, StageName, Step, Subject, Symptom};
 use crate::rules::Stack;
@@ -72,13 +73,23 @@ pub fn node_missing(advisor: &Advisor, node: Needed, known: &[&Node], has_gpu: b
     let offered = |node: &&Node| Some(format!("the kernel has {} as character device {}", node.path, node.in_kernel?));
     let mut finding = node.finding(&NODE_MISSING, summary).symptom(Symptom::NodeUnavailable);
     finding = finding.statements(Source::at("/sys"), known.iter().filter_map(offered));
-    if !has_gpu && advisor.facts.is_some_and(|facts| facts.hardware.visible) {
+    let (is_seen_from_host, shares_dev) =
+        advisor.facts.map_or((false, false), |facts| (facts.target.is_guest(), facts.confinement.shares_dev));
+    let host_lacks_it = is_confined && known.is_empty() && (is_seen_from_host || shares_dev);
+    if host_lacks_it {
+        finding.summary = text::printable(&format!("the {name} driver needs {path}, which the host does not have"));
+    } else if !has_gpu && advisor.facts.is_some_and(|facts| facts.hardware.visible) {
         let statement = "shows no GPU for this driver, so the node may be missing on the host too";
         finding = finding.evidence(Source::at("/sys"), statement);
     }
     if advisor.is_from_paste() {
         let load = advisor.load_module(node.stack).introduced_by("The host may lack the node too.");
         pass_nodes(advisor, finding, node, known).fix(load)
+    } else if host_lacks_it {
+        let load = advisor.load_module(node.stack);
+        let pass =
+            if shares_dev { None } else { pass_nodes(advisor, finding.clone(), node, known).fixes.into_iter().next() };
+        finding.fix(pass.into_iter().fold(load, Fix::and_then))
     } else if is_confined {
         pass_nodes(advisor, finding, node, known)
     } else if let Some(number) = known.first().and_then(|known| known.in_kernel) {
@@ -90,24 +101,19 @@ pub fn node_missing(advisor: &Advisor, node: Needed, known: &[&Node], has_gpu: b
 }
 
 /// Adds what gives a container the nodes, and the groups that its user will need for them.
-fn pass_nodes(advisor: &Advisor, mut finding: Finding, node: Needed, known: &[&Node]) -> Finding {
-    // Without a name from the kernel, the whole directory stands for a pattern.
-    let usual = if node.path.contains('*') { crate::path::parent(node.path) } else { &node.path.replace('?', "0") };
-    let mut grant = Grant::of_node(usual, None);
+fn pass_nodes(advisor: &Advisor, finding: Finding, node: Needed, known: &[&Node]) -> Finding {
+    let mut grant = Grant::of_node(&usual_path(node.path), None);
     if !known.is_empty() {
         grant.devices = known.iter().map(|node| (node.path.clone(), node.in_kernel)).collect();
     }
-    if let Some(user) = advisor.facts.and_then(|facts| facts.user.as_ref()) {
-        let (on_host, credentials) = (known.iter().flat_map(|node| &node.on_host), &user.credentials);
-        if on_host.clone().next().is_none() && !credentials.overrides_modes {
-            let group = "the node's group: the number that `stat -c %g` gives for it on the host";
-            finding = finding.evidence(Source::Label("user"), format!("{} may also need {group}", user.describe()));
-        }
-        let refusing = on_host.filter(|node| !credentials.may(READ | WRITE, node) && group_suffices(credentials, node));
-        grant.groups = text::unique(refusing.map(|node| node.gid));
+    let found = advisor.facts.map(|facts| &facts.nodes);
+    let optional = node.stack.nodes.iter().filter(|rule| rule.optional);
+    let optional = optional.flat_map(|rule| found.map(|all| all.matching(node.stack, rule)).unwrap_or_default());
+    let optional: Vec<&Node> = optional.filter(|it| it.file.is_err() && !known.is_empty()).collect();
+    grant.devices.extend(optional.iter().map(|node| (node.path.clone(), node.in_kernel)));
+    for known in known.iter().chain(&optional) {
+        advisor.admit(&mut grant, node.stack, &known.path, known.on_host.as_ref());
     }
-    let launch = advisor.facts.and_then(|facts| facts.launch.as_ref());
-    grant.keeps_groups = !grant.groups.is_empty() && launch.is_some_and(|launch| launch.rootless);
     finding.fixes(advisor.container_advice(node.stack)).fixes(advisor.launch(&grant))
 }
 
@@ -186,12 +192,12 @@ pub fn permission(advisor: &Advisor, node: Needed, denial: Denial) -> Finding {
         if !facts.confinement.maps_group(file.ownership.gid) {
             finding = finding.evidence(Source::Label("user namespace"), "the node's group is unmapped here");
         }
-        let is_unasked = matches!(facts.confinement.cgroup, DeviceCgroup::V2) && file.one_way_access.is_none();
-        if is_unasked && facts.launch.is_none() && file.is_mounted_in && advisor.uses_dockerfile() {
-            let rule = format!("a node that is only mounted in also needs the rule c {} rwm", file.number);
-            finding = finding
-                .evidence(Source::Label("not checked"), format!("this refusal hides the cgroup's answer; {rule}"));
+        if advisor.may_hide_cgroup(file) {
+            finding = finding.evidence(Source::Label("not checked"), "this refusal hides the device cgroup's answer");
         }
+    }
+    for rule in refusal.udev_rules {
+        finding = finding.quote(Source::at(&rule.file), [&rule.line]);
     }
     if let Denial::NodeToCaller(_) = denial {
         finding = finding.evidence(Source::at("SUDO_UID"), "root can open it, but the user who called cannot");
@@ -201,7 +207,7 @@ pub fn permission(advisor: &Advisor, node: Needed, denial: Denial) -> Finding {
             format!("{name} (process {pid}) runs as this user; another process of the container can open the node");
         finding = finding.evidence(Source::Label("workload"), statement).severity(Severity::Warning);
     }
-    finding.symptom(Symptom::NodeDenied).fixes(advisor.for_refusal(refusal))
+    finding.symptom(Symptom::NodeDenied).fixes(advisor.for_refusal(refusal, node.file))
 }
 
 pub const CGROUP: Kind = Kind {
@@ -219,10 +225,25 @@ pub enum CgroupSign<'c> {
     /// This `devices.list`.
     List(&'c str),
     Engine(Engine),
-    /// These lines of a systemd unit, which may be overridden elsewhere.
-    Unit(&'c [String]),
+    /// The settings of systemd units.
+    Units,
     /// The kernel answers EPERM.
     Kernel,
+}
+
+/// Names each unit that refuses the node. One whose files allow it already only has to be loaded again.
+fn by_units(advisor: &Advisor, mut finding: Finding, path: &str, number: DeviceNumber) -> Finding {
+    let Some(confinement) = advisor.facts.map(|facts| &facts.confinement) else { return finding };
+    let units = confinement.denying(path, Some(number));
+    let is_mended =
+        |unit: &Unit| unit.pending.as_ref().is_some_and(|it| !confinement.service.denies(it, path, Some(number)));
+    for unit in &units {
+        finding = finding.evidence(Source::at(&unit.name), unit.settings.join(", "));
+    }
+    if units.iter().all(is_mended) {
+        finding = finding.fix(advisor.reload_service());
+    }
+    finding.likely_if(!confinement.service.is_in_force)
 }
 
 pub fn cgroup(advisor: &Advisor, node: Needed, sign: CgroupSign) -> Finding {
@@ -244,7 +265,7 @@ pub fn cgroup(advisor: &Advisor, node: Needed, sign: CgroupSign) -> Finding {
         CgroupSign::Engine(engine) => {
             finding.evidence(Source::Place(format!("{} inspect", engine.program())), lacks_rule)
         }
-        CgroupSign::Unit(settings) => finding.likely().evidence(Source::Label("the unit"), settings.join(", ")),
+        CgroupSign::Units => by_units(advisor, finding, node.path, *number),
         CgroupSign::Kernel => finding
             .evidence(Source::at("access(2)"), "fails with EPERM, which only the device cgroup gives, even to root"),
     };

@@ -2,7 +2,7 @@
 
 use crate::advice::Advisor;
 use crate::facts::hardware::Chip;
-use crate::finding::{Finding, Fix, Kind, Source, StageName, Symptom};
+use crate::finding::{Finding, Fix, Kind, Place, Severity, Source, StageName, Step, Symptom};
 use crate::rules::{Gpu, Soc, Stack};
 
 pub const NO_OPENCL_HARDWARE: Kind = Kind {
@@ -32,6 +32,28 @@ pub fn no_opencl(advisor: &Advisor, board: &Board, has_cpu_driver: bool) -> Opti
     let cpu_driver = if has_cpu_driver { None } else { advisor.install_cpu_driver().map(Fix::for_a_person) };
     let finding = NO_OPENCL_HARDWARE.about_name(subject, summary).evidence(Source::at(board.source), subject);
     Some(finding.statements(Source::Rules, board.gpus.iter().flat_map(|gpu| &gpu.remark)).fixes(cpu_driver))
+}
+
+pub const CONTAINER_HOST: Kind = Kind {
+    id: "container-host",
+    stage: StageName::Loader,
+    title: "This system keeps OpenCL in its containers",
+    explanation: "Torizon OS has only the GPU's kernel driver. The loader and the driver's libraries come in a container \
+        image. So on the host cldoctor checks the kernel driver, its firmware and the device node, and nothing else.",
+};
+
+/// `base_image` has the vendor's packages for this GPU.
+pub fn container_host(base_image: Option<&str>) -> Finding {
+    let build = base_image.map_or(String::new(), |image| format!(" Build your image FROM {image}."));
+    let how = format!("Check a container that exists, or start one with the flags for the GPU.{build}");
+    let commands = ["cldoctor --container NAME", "docker run $(cldoctor passthrough) IMAGE"];
+    CONTAINER_HOST
+        .about_name(
+            "containers",
+            "this system has no OpenCL of its own, by design: the libraries belong in a container",
+        )
+        .severity(Severity::Note)
+        .fix(Fix::manual(how, commands.map(|command| Step::command(Place::Host, command))))
 }
 
 pub const GPU_WITHOUT_DRIVER: Kind = Kind {

@@ -32,6 +32,7 @@ pub const KINDS: &[&Kind] = &[
     &kernel::DRIVER_MISSING,
     &kernel::RIVAL,
     &kernel::FIRMWARE_MISSING,
+    &hardware::CONTAINER_HOST,
     &loader::LOADER_MISSING,
     &loader::LOADER_SHADOWED,
     &loader::LOADER_OUTDATED,

@@ -41,7 +41,7 @@ pub fn variable(
     let finding = VARIABLE.about(Subject::Variable(variable.to_string()), summary).statements(Source::Probe, devices);
     let is_own = program.variables.iter().any(|it| it.name == *variable && it.for_cpu.is_some());
     finding
-        .fixes(take_cpu(program).filter(|_| has_only_cpu && is_own))
+        .fixes(if has_only_cpu && is_own { take_cpu(program) } else { None })
         .fix(Fix::manual("Unset it.", [Step::unset(variable)]))
 }
 

@@ -96,7 +96,8 @@ pub fn looks_elsewhere(advisor: &Advisor, own: &str, seen: Option<(&Identity, &s
     }
     let Some((loader, file)) = seen else { return finding };
     let environment = advisor.rules.environments.iter().find(|rule| Some(&*rule.id) == loader.environment.as_deref());
-    if let Some(command) = environment.and_then(|rule| rule.loader_fix.as_ref()).filter(|_| right == STANDARD_DIRECTORY)
+    if let Some(command) = environment.and_then(|rule| rule.loader_fix.as_ref())
+        && right == STANDARD_DIRECTORY
     {
         finding =
             finding.fix(Fix::command("Let the environment see the system's drivers.", Place::Environment, command));

@@ -4,6 +4,7 @@ use super::linking::{package_records, with_leads};
 use crate::advice::library::make_readable;
 use crate::advice::{Advisor, DriverName};
 use crate::facts::cache::{Cache, CacheFault};
+use crate::facts::confinement::Runtime;
 use crate::facts::learnt::Basis;
 use crate::facts::parts::Part;
 use crate::finding::{Action, Finding, Fix, Kind, Place, Severity, Source, StageName, Step, Subject, Symptom};
@@ -49,6 +50,7 @@ pub fn on_basis(finding: Finding, basis: Basis) -> Finding {
 pub fn part_missing(advisor: &Advisor, driver: DriverName, rule: &PartRule, part: &Part) -> Finding {
     let sought = part.sought.first().map_or("", String::as_str);
     let (outcome, symptom) = match rule.needed_for {
+        Purpose::Platform => ("offers no platform", Symptom::NoPlatforms),
         Purpose::Devices => ("offers no device", Symptom::DeviceNotFound),
         Purpose::Kernels => ("cannot build kernels", Symptom::BuildOrLaunchFails),
         Purpose::SomeKernels => ("cannot build some kernels", Symptom::BuildFails),
@@ -98,7 +100,7 @@ pub const CACHE_UNUSABLE: Kind = Kind {
 pub fn cache_unusable(advisor: &Advisor, stack: &Stack, cache: &Cache, fault: CacheFault) -> Finding {
     let Cache { directory, existing, .. } = cache;
     let user = advisor.facts.and_then(|facts| facts.user.as_ref());
-    let (who, uid) = user.map_or(("this user".to_owned(), 0), |user| (user.describe(), user.credentials.uid));
+    let (who, uid) = user.map_or(("this user".to_owned(), 0), |user| (user.describe(), user.own().uid));
     let (problem, symptom) = match fault {
         CacheFault::CannotCreate => {
             (&*format!("cannot be created: {who} cannot write in {existing}"), Symptom::NoDevices)
@@ -115,9 +117,13 @@ pub fn cache_unusable(advisor: &Advisor, stack: &Stack, cache: &Cache, fault: Ca
     };
     let summary = format!("the kernel cache of {}, {directory}, {problem}", DriverName::of_stack(stack));
     let mut finding = CACHE_UNUSABLE.about_file(directory, summary).of_stack(stack).symptom(symptom);
+    let protections = advisor.facts.map(|facts| facts.confinement.service.protections()).unwrap_or_default();
+    if !protections.is_empty() {
+        finding = finding.evidence(Source::Label("the unit"), protections.join(", "));
+    }
     let aside = "Move the cache aside. The driver makes a new one.";
     if let (Some(directory), Some(user)) = (cache.movable.clone(), user) {
-        finding = finding.fix(Fix::proposed(aside, [Action::RenewCache { directory, uid, gid: user.credentials.gid }]));
+        finding = finding.fix(Fix::proposed(aside, [Action::RenewCache { directory, uid, gid: user.own().gid }]));
     } else if matches!(fault, CacheFault::ForeignEntry | CacheFault::EmptyEntry) {
         let command = format!("mv -T {} {}", shell_word(directory), shell_word(&format!("{directory}.old")));
         finding = finding.fix(Fix::command(aside, Place::Target, command));
@@ -128,6 +134,9 @@ pub fn cache_unusable(advisor: &Advisor, stack: &Stack, cache: &Cache, fault: Ca
         } else if advisor.uses_dockerfile() {
             let setting = shell_word(&format!("{variable}=/kernel-cache"));
             Step::command(Place::Launch, format!("--tmpfs /kernel-cache:rw,exec,mode=1777 -e {setting}"))
+        } else if advisor.runtime == Some(Runtime::Systemd) {
+            let settings = [format!("CacheDirectory={}", stack.id), format!("Environment={variable}=%C/{}", stack.id)];
+            return finding.fix(advisor.change_service(&settings).introduced_by("Give it a directory for its cache."));
         } else {
             let how = format!("Set {variable} to a directory that this user can write, on a mount without noexec.");
             Step::words(Place::Environment, how)

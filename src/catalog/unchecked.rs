@@ -30,6 +30,8 @@ pub enum Unchecked<'u> {
     NoLinker(Abi),
     NoAndroidSystem,
     Nodes(&'u [&'u str]),
+    /// Nodes that the engine may or may not allow.
+    HiddenGrants(&'u [&'u str]),
     /// The target is another system than the one that cldoctor runs on.
     ProbeElsewhere(&'u Facts),
     ProbeImpossible(&'u str),
@@ -55,16 +57,23 @@ pub enum Unchecked<'u> {
 fn flags_of(facts: &Facts, launch: &Launch) -> String {
     let mut flags = vec![("--volumes-from", facts.target_name.clone())];
     flags.extend(launch.devices.iter().map(|device| ("--device", format!("{}:{}", device.host, device.inside))));
+    flags.extend(launch.cdi_devices.iter().map(|name| ("--device", name.clone())));
     flags.extend(
-        launch.cgroup_rules.iter().filter(|_| !launch.rootless).map(|rule| ("--device-cgroup-rule", rule.clone())),
+        launch
+            .tmpfs
+            .iter()
+            .map(|(point, options)| ("--tmpfs", format!("{point}:{options}").trim_end_matches(':').to_owned())),
     );
+    if !launch.rootless {
+        flags.extend(launch.cgroup_rules.iter().map(|rule| ("--device-cgroup-rule", rule.clone())));
+    }
     flags.extend(launch.group_add.iter().map(|group| ("--group-add", group.clone())));
     flags.extend(Some(&launch.user).filter(|user| !user.is_empty()).map(|user| ("--user", user.clone())));
     flags.extend(facts.environment.iter().map(|(name, value)| ("-e", format!("{name}={value}"))));
     let switches = [
         ("--privileged ", launch.privileged),
         ("--read-only ", launch.read_only),
-        ("--gpus all ", launch.injects_devices),
+        ("--gpus all ", launch.injects_devices && launch.cdi_devices.is_empty()),
     ];
     let switches = switches.into_iter().filter(|(_, is_on)| *is_on).map(|(flag, _)| flag.to_owned());
     switches.chain(flags.iter().map(|(flag, value)| format!("{flag} {} ", shell_word(value)))).collect()
@@ -78,6 +87,13 @@ fn probe_inside(facts: &Facts) -> Option<Fix> {
         (WayIn::Engine, Some(launch), _) if !launch.running => {
             let (engine, image) = (launch.engine.program(), shell_word(&launch.image));
             format!("{engine} run --rm {}{mounted} {image}", flags_of(facts, launch))
+        }
+        // Root does not see a rootless container by its name.
+        (WayIn::Engine, Some(Launch { rootless: true, pid: Some(first), .. }), _) => {
+            format!(
+                "sudo cldoctor --pid {} --enter",
+                facts.workload.judged.as_ref().map_or(*first, |worker| worker.pid)
+            )
         }
         (WayIn::Engine, ..) => format!("cldoctor --container {name} --enter"),
         (WayIn::Nsenter, ..) => format!("cldoctor --pid {name} --enter"),
@@ -112,6 +128,10 @@ pub fn not_checked(what: &Unchecked) -> Finding {
         Unchecked::Nodes(nodes) => {
             &format!("device nodes were not checked; at run time the drivers need {}", text::and_list(*nodes))
         }
+        Unchecked::HiddenGrants(nodes) => &format!(
+            "it is not known whether {} can be opened: the engine does not show all that it gives this container",
+            text::and_list(*nodes)
+        ),
         Unchecked::ProbeElsewhere(facts) if facts.target.way_in() == WayIn::Chroot => {
             "no kernel was run: nothing in another root is executed"
         }
@@ -160,7 +180,7 @@ pub fn not_checked(what: &Unchecked) -> Finding {
     let subject = match what {
         Unchecked::NoLinker(_) => name("linker"),
         Unchecked::NoAndroidSystem => Subject::File("/system".to_owned()),
-        Unchecked::Nodes([first, ..]) => Subject::Node(first.to_string()),
+        Unchecked::Nodes([first, ..]) | Unchecked::HiddenGrants([first, ..]) => Subject::Node(first.to_string()),
         Unchecked::ProbeElsewhere(_) | Unchecked::ProbeImpossible(_) | Unchecked::ProbeUnfaithful => name("probe"),
         Unchecked::DeviceWithoutCompiler(device) => name(device),
         Unchecked::Untraced(_) => name("ptrace"),

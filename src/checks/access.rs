@@ -3,9 +3,9 @@
 
 use crate::catalog::device::CgroupSign;
 use crate::examined::Access;
-use crate::examined::user::{Credentials, READ, WRITE};
+use crate::examined::user::Credentials;
 use crate::facts::Facts;
-use crate::facts::confinement::DeviceCgroup;
+use crate::facts::confinement::{DeviceCgroup, Runtime};
 use crate::facts::nodes::{Node, NodeFile};
 use crate::tree::{DeviceNumber, Kind};
 
@@ -36,40 +36,45 @@ fn allows(rule: &str, number: DeviceNumber) -> bool {
 /// Every engine allows these: null, zero, full, random, urandom, tty, console, ptmx, pts and tun.
 const ENGINE_DEFAULTS: [&str; 10] = ["1:3", "1:5", "1:7", "1:8", "1:9", "5:0", "5:1", "5:2", "136:*", "10:200"];
 
-/// One `DeviceAllow=` turns a unit into an allow list; an empty one clears it (systemd.resource-control(5)).
-fn unit_denies(settings: &[String], path: &str) -> bool {
-    let values = |key: &'static str| settings.iter().rev().filter_map(move |line| line.strip_prefix(key));
-    let allowed: Vec<&str> = values("DeviceAllow=").take_while(|value| !value.is_empty()).collect();
-    let is_closed = !allowed.is_empty()
-        || matches!(values("DevicePolicy=").next(), Some("closed" | "strict"))
-        || matches!(values("PrivateDevices=").next(), Some("yes" | "true" | "on" | "1"));
-    is_closed
-        && !allowed.iter().any(|entry| entry.starts_with("char-") || entry.split_whitespace().next() == Some(path))
-}
-
 /// What the rules say, for when the kernel cannot be asked.
 fn cgroup_refusal<'f>(facts: &'f Facts, path: &str, number: DeviceNumber) -> Option<CgroupSign<'f>> {
     let any_allows = |rules: &[String]| rules.iter().any(|rule| allows(rule, number));
-    let settings = &facts.confinement.unit_settings;
+
     match (&facts.confinement.cgroup, &facts.launch) {
         (DeviceCgroup::V1 { file, rules }, _) if !file.is_empty() => {
             (!any_allows(rules)).then_some(CgroupSign::List(file))
         }
-        (_, Some(launch)) if launch.privileged || launch.rootless || launch.injects_devices => None,
+        (_, Some(launch)) if launch.privileged || launch.rootless || launch.injects_devices || launch.hides_rules => {
+            None
+        }
         (_, Some(launch)) => {
             let defaults = ENGINE_DEFAULTS.map(|numbers| format!("c {numbers} rw"));
             (!any_allows(&launch.cgroup_rules) && !any_allows(&defaults)).then_some(CgroupSign::Engine(launch.engine))
         }
-        _ => unit_denies(settings, path).then_some(CgroupSign::Unit(settings)),
+        _ => (!facts.confinement.denying(path, Some(number)).is_empty()).then_some(CgroupSign::Units),
+    }
+}
+
+/// Neither the kernel nor any list of rules can say whether the cgroup allows the node.
+pub fn is_cgroup_unknown(facts: &Facts, node: &Node, file: &NodeFile) -> bool {
+    let has_list = matches!(&facts.confinement.cgroup, DeviceCgroup::V1 { file, .. } if !file.is_empty());
+    if file.access.is_some() || has_list || !facts.target.is_guest() {
+        return false;
+    }
+    match &facts.launch {
+        Some(launch) if launch.privileged || launch.rootless => false,
+        // A node that an engine has made comes with its rule.
+        Some(launch) => {
+            let is_given = !file.is_mounted_in || launch.devices.iter().any(|device| device.inside == node.path);
+            let is_allowed = is_given || launch.cgroup_rules.iter().any(|rule| allows(rule, file.number));
+            !is_allowed && (launch.hides_rules || launch.injects_devices)
+        }
+        None => facts.confinement.runtime.is_some_and(Runtime::uses_dockerfile),
     }
 }
 
 pub fn mode_allows(facts: &Facts, user: &Credentials, file: &NodeFile) -> bool {
-    let confinement = &facts.confinement;
-    // Root of a user namespace has no power over a file whose owner it does not map.
-    let overrides_modes =
-        user.overrides_modes && confinement.maps_user(file.ownership.uid) && confinement.maps_group(file.ownership.gid);
-    Credentials { overrides_modes, ..user.clone() }.may(READ | WRITE, &file.ownership)
+    facts.confinement.mode_allows(user, &file.ownership)
 }
 
 /// The first refusal hides the later ones from the program, so all are collected.

@@ -9,6 +9,7 @@ use crate::facts::nodes::{Node, NodeFile};
 use crate::facts::system::User;
 use crate::finding::Finding;
 use crate::rules::{NodeRule, Stack};
+use crate::text;
 use crate::tree::Miss;
 
 fn refusal<'r>(rule: &'r NodeRule, node: &'r Node, file: &'r NodeFile, user: &'r User) -> Refusal<'r> {
@@ -20,6 +21,7 @@ fn refusal<'r>(rule: &'r NodeRule, node: &'r Node, file: &'r NodeFile, user: &'r
         group,
         user_name: user.name.as_deref(),
         user: Some(user),
+        udev_rules: &node.udev_rules,
     }
 }
 
@@ -60,6 +62,11 @@ fn missing(context: &Context, stack: &Stack, rule: &NodeRule, mut nodes: Vec<&No
     if is_unknown || is_injected || rule.on_demand && context.advisor.runtime.is_none() {
         return None;
     }
+    // Beside another vendor's GPU, the node of this name is that one's, and passing it would change nothing.
+    let is_of_rule = |node: &Node| rule.paths.iter().any(|pattern| text::glob_matches(pattern, &node.path));
+    if nodes.is_empty() && !context.has_chip_for(stack) && context.facts.nodes.found.iter().any(is_of_rule) {
+        return None;
+    }
     nodes.retain(|node| node.in_kernel.is_some() || node.on_host.is_some());
     let path = nodes.first().map_or(&**rule.paths.first()?, |node| &node.path);
     let has_gpu = !nodes.is_empty() || context.chips.iter().any(|it| it.can_run(stack) && it.kernel_driver().is_some());
@@ -88,6 +95,24 @@ pub(super) fn faults(context: &Context, stack: &Stack) -> Vec<Finding> {
         }
     }
     findings
+}
+
+/// The nodes of the installed drivers of which it cannot be told whether they open.
+pub fn uncertain_nodes<'c>(context: &Context<'c>) -> Vec<&'c str> {
+    let (facts, mut paths) = (context.facts, Vec::new());
+    let is_injected = facts.launch.as_ref().is_some_and(|launch| launch.injects_devices && !launch.running);
+    for (_, stack) in context.known_drivers().filter(|(_, stack)| switch::wants_gpu(context, stack)) {
+        for rule in stack.required_nodes() {
+            match &open_nodes(context, stack, rule)[..] {
+                [] if is_injected => paths.extend(rule.paths.first().map(|path| &**path)),
+                open if open.iter().all(|(node, file)| access::is_cgroup_unknown(facts, node, file)) => {
+                    paths.extend(open.iter().map(|(node, _)| node.path.as_str()));
+                }
+                _ => {}
+            }
+        }
+    }
+    text::unique(paths)
 }
 
 /// One user's success says nothing of the one who called `sudo`, or of the container's other processes.

@@ -2,6 +2,7 @@
 //! mending files would be wasted work.
 
 use super::{Context, Draft, Impact, Proof, device, kernel};
+use crate::catalog::device::PERMISSION;
 use crate::catalog::hardware::{self, Board};
 use crate::facts::hardware::{Chip, SocSign};
 use crate::finding::{Finding, Severity};
@@ -29,7 +30,8 @@ impl Usability {
 pub(super) fn no_opencl(context: &Context, has_cpu_driver: bool) -> Option<Finding> {
     let has_gpu_device =
         context.devices().any(|device| device.info.device_type == DeviceType::Gpu && device.is_sound());
-    if has_gpu_device || context.chips.iter().any(|chip| !chip.rule.stacks.is_empty()) {
+    let is_served = context.known_drivers().any(|(_, stack)| context.has_chip_for(stack));
+    if has_gpu_device || is_served || context.chips.iter().any(|chip| !chip.rule.stacks.is_empty()) {
         return None;
     }
     let (soc, sign) = context.facts.hardware.soc(context.rules).unzip();
@@ -53,6 +55,25 @@ fn without_driver(context: &Context, chip: &Chip, cpu_works: bool) -> Vec<Findin
     findings.extend(kernel::fault(context, stack).into_iter().chain(device::faults(context, stack)));
     let severity = if cpu_works { Severity::Warning } else { Severity::Error };
     findings.into_iter().map(|finding| finding.severity(severity)).collect()
+}
+
+/// A host that keeps OpenCL in containers owes them only the kernel driver, its firmware and the node.
+pub fn container_host(context: &Context) -> Vec<Finding> {
+    if let Some(finding) = no_opencl(context, true) {
+        return vec![finding.severity(Severity::Note), hardware::container_host(None)];
+    }
+    let stacks: Vec<_> = context.chips.iter().filter_map(|chip| context.advisor.best_stack(chip)).collect();
+    let mut findings = Vec::new();
+    for stack in &stacks {
+        findings.extend(kernel::firmware(context, stack));
+        match kernel::fault(context, stack) {
+            Some(fault) => findings.push(fault),
+            // The engine opens the node, and not this user.
+            None => findings.extend(device::faults(context, stack).into_iter().filter(|it| it.kind != &PERMISSION)),
+        }
+    }
+    findings.push(hardware::container_host(stacks.first().and_then(|stack| context.advisor.base_image(stack))));
+    findings
 }
 
 /// What is not installed. Unlike the other checks, this one needs to know what works.

@@ -40,7 +40,7 @@ fn binding(context: &Context, stack: &Stack) -> Option<Finding> {
     Some(finding)
 }
 
-fn firmware(context: &Context, stack: &Stack) -> Option<Finding> {
+pub fn firmware(context: &Context, stack: &Stack) -> Option<Finding> {
     // A container's /lib/firmware is not the one that the kernel reads.
     if context.advisor.is_in_container() {
         return None;

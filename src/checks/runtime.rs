@@ -49,7 +49,7 @@ fn missing(context: &Context, installed: Installed, part: &Part) -> Option<Draft
     }
     let finding = runtime::part_missing(&context.advisor, installed.name(), rule, part);
     let proof = match rule.needed_for {
-        Purpose::Devices if part.is_mentioned => Proof::SoundDevice,
+        Purpose::Platform | Purpose::Devices if part.is_mentioned => Proof::SoundDevice,
         Purpose::Kernels if part.is_mentioned => Proof::Kernel,
         _ => return Some(finding.severity(Severity::Note).into()),
     };

@@ -1,6 +1,6 @@
 //! What could not be checked, so that a gap is never taken for a pass.
 
-use super::{Context, Draft};
+use super::{Context, Draft, device};
 use crate::catalog::linking;
 use crate::catalog::unchecked::{Unchecked, not_checked};
 use crate::examined::Unread;
@@ -59,6 +59,10 @@ pub fn check(context: &Context) -> Vec<Draft> {
     let unsought = text::unique(needed.map(|path| &**path).filter(|path| !facts.nodes.sought.contains(*path)));
     if !unsought.is_empty() {
         gaps.push(Unchecked::Nodes(&unsought));
+    }
+    let uncertain = device::uncertain_nodes(context);
+    if !uncertain.is_empty() {
+        gaps.push(Unchecked::HiddenGrants(&uncertain));
     }
     match &facts.probe {
         ProbeFacts::OtherSystem => gaps.push(Unchecked::ProbeElsewhere(facts)),

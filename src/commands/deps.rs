@@ -12,7 +12,7 @@ use crate::output::deps::Dependencies;
 use crate::path;
 
 pub fn run(cli: &Cli, library: &str, symbols: bool) -> Result<Outcome> {
-    let target = cli.target.open(&linker::wanted_files())?;
+    let target = super::open_target(cli, linker::wanted_files())?;
     let check = if symbols { SymbolCheck::All } else { SymbolCheck::None };
     let is_path = library.contains('/');
     let name = if is_path {

@@ -11,8 +11,8 @@ use crate::rules::Rules;
 
 pub fn run(cli: &Cli, cc: Option<&str>) -> Result<Outcome> {
     let rules = Rules::load(&cli.diagnosis.rules)?;
-    let target = cli.target.open(&crate::facts::wanted_files(&rules))?;
+    let target = super::open_target(cli, crate::facts::wanted_files(&rules))?;
     let system = System::gather(&target, &rules);
-    let development = Development::gather(&target, &rules, &system, cc)?;
+    let development = Development::gather(&target, &rules, &system, cc, cli.diagnosis.timeout)?;
     Outcome::of(cli, &build::diagnose(&development, &system, &rules, &target))
 }

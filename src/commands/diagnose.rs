@@ -50,7 +50,8 @@ pub enum Origin {
 
 fn of_target(cli: &Cli, rules: &Rules, for_report: bool) -> Result<(Facts, Target)> {
     let stay = if for_report { Stay::Brief } else { Stay::ForGood };
-    let (mut target, mut options) = (cli.target.open_for(&facts::wanted_files(rules), stay)?, options(cli, for_report));
+    let (mut target, mut options) =
+        (cli.target.open(&super::opening(cli, facts::wanted_files(rules)), stay)?, options(cli, for_report));
     let directory = std::env::current_dir();
     if let words @ [_, ..] = cli.watched() {
         let is_for_a_person = matches!(cli.command, Some(Command::Run { .. })) && cli.output.format == Format::Text;

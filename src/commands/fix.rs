@@ -58,7 +58,7 @@ fn arguments(flags: &DiagnosisArgs, facts: &Facts, variables: &[String]) -> Vec<
     options.extend(flags.require.iter().map(|requirement| ("--require", requirement.word().to_owned())));
     let absolute = |directory: &String| std::path::absolute(text::to_os(directory)).ok().map(text::from_os);
     options.extend(flags.rules.iter().filter_map(absolute).map(|directory| ("--rules", directory)));
-    let user = facts.user.iter().map(|user| &user.credentials).filter(|user| user.uid != 0);
+    let user = facts.user.iter().map(|user| user.own()).filter(|user| user.uid != 0);
     options.extend(user.map(|user| ("--user", user.spelt_out())));
     options.extend(variables.iter().map(|pair| ("--env", pair.clone())));
     let switches = [("--no-hardware", !facts.judges_hardware()), ("--strict", flags.strict)];
@@ -97,7 +97,7 @@ fn recheck(cli: &Cli, rules: &Rules, facts: &Facts, origin: &Origin, diagnosis: 
         program_is_users: own.zip(program.as_ref()).is_some_and(|(own, program)| !own.is_root_owned(program)),
         program,
         directory: target.map(|target| target.working_directory.clone()),
-        user: facts.user.as_ref().map(|user| user.credentials.clone()).filter(|user| user.uid != 0),
+        user: facts.user.as_ref().map(|user| user.own().clone()).filter(|user| user.uid != 0),
         own_variables: Vec::from_iter(system_rules.map(|value| format!("{}={value}", rules::SYSTEM_VARIABLE))),
         forgotten: text::unique(forgotten.map(str::to_owned)),
         arguments,

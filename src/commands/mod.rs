@@ -15,7 +15,7 @@ use std::io::{IsTerminal, Read, Write};
 use anyhow::{Context, Result, bail};
 
 use crate::cli::{Cli, Command, TargetArgs};
-use crate::examined::{self, Stay, Target, Wanted};
+use crate::examined::{self, Opening, Stay, Target, Wanted};
 use crate::finding::Diagnosis;
 use crate::output::{self, Format, Style};
 use crate::text;
@@ -102,6 +102,14 @@ fn render(cli: &Cli, value: &impl serde::Serialize, text: impl FnOnce(&Style) ->
     })
 }
 
+fn opening(cli: &Cli, wanted: Wanted) -> Opening {
+    Opening { wanted, timeout: cli.diagnosis.timeout }
+}
+
+fn open_target(cli: &Cli, wanted: Wanted) -> Result<Target> {
+    cli.target.open(&opening(cli, wanted), Stay::ForGood)
+}
+
 impl TargetArgs {
     fn given(&self) -> Vec<&'static str> {
         let options = [
@@ -129,21 +137,17 @@ impl TargetArgs {
         }
     }
 
-    fn open(&self, wanted: &Wanted) -> Result<Target> {
-        self.open_for(wanted, Stay::ForGood)
-    }
-
     /// `stay` says for how long this process becomes the user of `--user`.
-    fn open_for(&self, wanted: &Wanted, stay: Stay) -> Result<Target> {
+    fn open(&self, opening: &Opening, stay: Stay) -> Result<Target> {
         self.only_one()?;
         let mut target = match self {
             Self { from: Some(_), .. } => {
                 bail!("this command reads the system's files, which a report does not hold; it does not take --from")
             }
             Self { root: Some(directory), .. } => Target::root(directory)?,
-            Self { image: Some(source), .. } => Target::image(source, wanted)?,
-            Self { pid: Some(pid), .. } => Target::process(*pid, wanted)?,
-            Self { container: Some(name), .. } => Target::container(name, wanted)?,
+            Self { image: Some(source), .. } => Target::image(source, opening)?,
+            Self { pid: Some(pid), .. } => Target::process(*pid, opening)?,
+            Self { container: Some(name), .. } => Target::container(name, opening)?,
             _ => Target::host(),
         };
         if let Some(user) = &self.user {

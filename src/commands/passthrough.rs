@@ -2,46 +2,94 @@
 
 use anyhow::{Result, bail};
 
-use super::{Outcome, diagnose, remark, render};
-use crate::advice::passthrough::{self, Passthrough};
+use super::{Outcome, diagnose, open_target, remark, render};
+use crate::advice::grant::access_list;
+use crate::advice::passthrough::{Passthrough, Requests};
 use crate::cli::{Cli, Launcher};
+use crate::examined::user::{Accounts, Credentials};
+use crate::examined::{Engines, Target};
 use crate::facts::hardware::Hardware;
 use crate::facts::nodes::Nodes;
+use crate::facts::{self, Options};
 use crate::finding::SCHEMA_VERSION;
 use crate::output::passthrough::{Passed, PassedNode};
 use crate::rules::Rules;
 use crate::text;
 
+/// No flag gives a host's group to a user namespace of Docker's.
+fn docker_remarks(cli: &Cli, plan: &Passthrough, host: &Target) -> Vec<String> {
+    let is_user = host.user.as_ref().is_some_and(|user| user.uid != 0);
+    let Some(daemon) = Engines::new(cli.diagnosis.timeout).daemon() else {
+        return Vec::from_iter(
+            is_user.then(|| "These flags are Docker's. For rootless Podman, add --for podman.".to_owned()),
+        );
+    };
+    let root = match daemon.remapping() {
+        Some(ids) => ids.users.outward(0),
+        None if daemon.is_rootless() => host.user.as_ref().map(|user| user.uid),
+        None => return Vec::new(),
+    };
+    let why = "Docker runs containers in a user namespace here, so --group-add is not enough. For the container's root, run as root:";
+    [why.to_owned()]
+        .into_iter()
+        .chain(plan.grant.devices.iter().flat_map(|(node, _)| access_list(node, root)))
+        .collect()
+}
+
+/// The plan, and the user who would start the container.
+fn plan(cli: &Cli, rules: &Rules, launcher: Launcher) -> Result<(Passthrough, Option<Credentials>)> {
+    let requests = match launcher {
+        Launcher::Docker | Launcher::Compose => Requests::GpusOrCdi,
+        Launcher::Podman => Requests::Cdi,
+        Launcher::Kubernetes | Launcher::Systemd => Requests::None,
+    };
+    if let Some(file) = &cli.target.from {
+        // A container's own facts show only what it was given.
+        let saved = diagnose::open_report(file, rules)?;
+        let facts = saved.host.unwrap_or(saved.facts);
+        return Ok((
+            Passthrough::of_host(rules, &facts.hardware, &facts.nodes, requests),
+            facts.user.map(|user| user.credentials),
+        ));
+    }
+    let target = open_target(cli, facts::wanted_files(rules))?;
+    let (hardware, nodes) = (Hardware::gather(&target, rules), Nodes::gather(&target, &Vec::from_iter(&rules.stacks)));
+    let mut plan = Passthrough::of_host(rules, &hardware, &nodes, requests);
+    if plan.is_empty() && !target.kind.has_hardware() && nodes.found.is_empty() {
+        let (facts, accounts) = (facts::read(&target, rules, &Options::default(), None)?, Accounts::read(&target));
+        let installed = facts.software.drivers.iter().filter_map(|driver| facts.stack_of(driver, rules));
+        plan = Passthrough::of_drivers(&Vec::from_iter(installed), |group| accounts.group_id(group));
+    } else if target.is_this_process() && requests == Requests::GpusOrCdi && !plan.grant.groups.is_empty() {
+        plan.remarks.extend(docker_remarks(cli, &plan, &target));
+    }
+    Ok((plan, target.user))
+}
+
 pub fn run(cli: &Cli, launcher: Launcher) -> Result<Outcome> {
     let rules = Rules::load(&cli.diagnosis.rules)?;
     cli.target.only_one()?;
-    let (hardware, nodes, user) = match &cli.target.from {
-        _ if cli.target.image.is_some() => {
-            bail!("an image has no hardware; run passthrough on the host that will start it")
-        }
-        Some(file) => {
-            // A container's own facts show only what it was given.
-            let saved = diagnose::open_report(file, &rules)?;
-            let facts = saved.host.unwrap_or(saved.facts);
-            (facts.hardware, facts.nodes, facts.user.map(|user| user.credentials))
-        }
-        None => {
-            let target = cli.target.open(&crate::facts::wanted_files(&rules))?;
-            let stacks: Vec<_> = rules.stacks.iter().collect();
-            (Hardware::gather(&target, &rules), Nodes::gather(&target, &stacks), target.user.clone())
-        }
-    };
-    let Passthrough { mut grant, remarks } = passthrough::plan(&rules, &hardware, &nodes);
-    remarks.iter().for_each(|line| remark(line));
+    if cli.target.image.is_some() {
+        bail!("an image has no hardware; run passthrough on the host that will start it");
+    }
+    let (plan, user) = plan(cli, &rules, launcher)?;
+    let is_empty = plan.is_empty();
+    let Passthrough { mut grant, mut remarks } = plan;
     grant.keeps_groups =
         launcher == Launcher::Podman && !grant.groups.is_empty() && user.is_some_and(|user| user.uid != 0);
     let lines = match launcher {
-        _ if grant.devices.is_empty() => Vec::new(),
+        // A command line has no place for a comment, so there only standard error says why.
+        Launcher::Docker | Launcher::Podman if is_empty => Vec::new(),
+        _ if is_empty => remarks.iter().map(|line| format!("# {line}")).collect(),
         Launcher::Docker | Launcher::Podman => vec![grant.flags()],
-        Launcher::Compose => grant.compose("app"),
+        Launcher::Compose if cli.target.service.is_none() => {
+            remarks.push("The service is called app here. For an override file, name yours with --service.".to_owned());
+            grant.compose("app")
+        }
+        Launcher::Compose => grant.compose(cli.target.service.as_deref().unwrap_or_default()),
         Launcher::Kubernetes => grant.kubernetes(),
         Launcher::Systemd => grant.systemd(),
     };
+    remarks.iter().for_each(|line| remark(line));
     let printed: String = lines.iter().map(|line| text::printable_ascii(line) + "\n").collect();
     let devices = grant.devices.into_iter().map(|(path, number)| PassedNode { path, number }).collect();
     let passed = Passed { schema_version: SCHEMA_VERSION, devices, groups: grant.groups, text: printed };

@@ -23,9 +23,11 @@ use crate::text;
 
 /// The first passes, which settle what is wrong. `investigate` goes on from their findings.
 pub fn judge(context: &Context) -> (Vec<Finding>, Usability) {
+    let nothing = Usability { is_sound: vec![false; context.drivers.len()], any_device: false, ran_a_kernel: false };
     if !context.facts.is_about_opencl() {
-        let findings = loader::program(context).into_iter().map(|draft| draft.finding).collect();
-        return (findings, Usability { is_sound: Vec::new(), any_device: false, ran_a_kernel: false });
+        return (loader::program(context).into_iter().map(|draft| draft.finding).collect(), nothing);
+    } else if context.facts.is_container_host(context.rules) {
+        return (hardware::container_host(context), nothing);
     }
     // 1. Predict: each check says what the files and settings will do.
     let mut drafts: Vec<Draft> = CHECKS.iter().flat_map(|check| check(context)).collect();
@@ -76,7 +78,7 @@ pub fn diagnose(facts: &Facts, rules: &Rules, requirements: &[Requirement]) -> a
     let stages = stages::summarise(context, &usability, &findings);
     let is_kept_out = findings.iter().any(|finding| finding.is_error() && finding.kind.stage == StageName::Program);
     let works = usability.ran_a_kernel && !is_kept_out;
-    let reason = fallback::reason_for_no_gpu(context, &findings).filter(|_| works && context.has_only_cpu());
+    let reason = if works && context.has_only_cpu() { fallback::reason_for_no_gpu(context, &findings) } else { None };
     let program = facts.run.as_ref().map(|run| ProgramEnd {
         command: text::printable(&run.command),
         exit: run.exit.clone(),

@@ -94,9 +94,12 @@ pub fn is_cured(context: &Context, finding: &Finding) -> bool {
 pub fn look_behind(context: &Context, drafts: Vec<Draft>) -> Vec<Draft> {
     let (Some(behind), Some(all)) = (context.behind_fixes(), &context.facts.investigation) else { return drafts };
     let (mut cured, mut rest): (Vec<Draft>, _) = drafts.into_iter().partition(|it| is_cured(context, &it.finding));
-    // A warning must not take the place of an error, or a failure would pass for none.
-    let are_warnings = !cured.is_empty() && !cured.iter().any(|draft| draft.finding.is_error());
-    rest.retain(|draft| are_warnings || !overrule::is_overruled(&behind, draft));
+    // A fault falls only to a cure of its own driver that is as serious, or a failure would pass for none.
+    let is_covered = |draft: &Draft| {
+        let is_alike = |cure: &Draft| cure.driver.zip(draft.driver).is_none_or(|(cured, own)| cured == own);
+        cured.is_empty() || cured.iter().any(|cure| cure.finding.severity <= draft.finding.severity && is_alike(cure))
+    };
+    rest.retain(|draft| !is_covered(draft) || !overrule::is_overruled(&behind, draft));
     let known = rest.len();
     reconcile::with_probe(&behind, &mut rest, &|installed| all.has_helped(installed.driver.key()));
     for draft in &mut rest[known..] {

@@ -50,8 +50,10 @@ impl Requirement {
             Self::Type(_) => {
                 fallback::reason(context, findings, &|it| it.stack.is_some_and(|stack| stack.can_use_cpu()))
             }
-            Self::Named(_) => fallback::reason(context, findings, &is_named)
-                .or_else(|| fallback::reason_for_no_gpu(context, findings).filter(|_| context.has_only_cpu())),
+            Self::Named(_) => match fallback::reason(context, findings, &is_named) {
+                None if context.has_only_cpu() => fallback::reason_for_no_gpu(context, findings),
+                reason => reason,
+            },
         }
     }
 
@@ -89,7 +91,7 @@ pub fn check(context: &Context, requirements: &[Requirement], findings: &mut Vec
         if !is_met(context, requirement)? {
             let mut finding = probe::requirement_unmet(requirement.word(), &working);
             // Where nothing works, the errors are the cause already.
-            let reason = requirement.reason(context, findings).filter(|_| !working.is_empty());
+            let reason = if working.is_empty() { None } else { requirement.reason(context, findings) };
             fallback::blame(&mut finding, findings, reason);
             unmet.push(finding);
         }

@@ -50,10 +50,23 @@ fn nodes(context: &Context, findings: &[Finding]) -> Seen {
         _ if !closed.is_empty() => just(Failed, &format!("{} cannot be opened", text::and_list(closed))),
         _ if !errors.is_empty() => just(Failed, "a driver offers no device"),
         _ if context.known_drivers().next().is_none() => just(NotChecked, "not checked"),
+        _ if !device::uncertain_nodes(context).is_empty() => {
+            just(NotChecked, "it cannot be seen whether the nodes open")
+        }
         _ if rules.is_empty() => just(Passed, "no device node is needed"),
         0 if context.facts.nodes.sought.is_empty() => just(NotChecked, "not checked"),
         0 => just(NotChecked, "no GPU node opens"),
         count => just(Passed, &format!("{} {} {state}", text::and_list(open), if count == 1 { "is" } else { "are" })),
+    }
+}
+
+fn hosts_nodes(context: &Context) -> Seen {
+    let stacks = context.chips.iter().filter_map(|chip| context.advisor.best_stack(chip));
+    let rules = stacks.flat_map(|stack| stack.required_nodes().map(move |rule| (stack, rule)));
+    let nodes = rules.flat_map(|(stack, rule)| context.facts.nodes.matching(stack, rule));
+    match &text::unique(nodes.filter(|node| node.file.is_ok()).map(|node| &node.path))[..] {
+        [] => just(NotChecked, "no GPU node"),
+        paths => just(Passed, &format!("containers can be given {}", text::and_list(paths))),
     }
 }
 
@@ -111,6 +124,11 @@ pub fn summarise(context: &Context, usability: &Usability, findings: &[Finding])
     let program = line.map(|line| stage(StageName::Program, just(status, &line)));
     if !context.facts.is_about_opencl() {
         return program.into_iter().collect();
+    }
+    if context.facts.is_container_host(context.rules) {
+        let elsewhere = |name| stage(name, just(NotChecked, "belongs in a container"));
+        let own = [stage(StageName::Hardware, hardware(context)), stage(StageName::Device, hosts_nodes(context))];
+        return own.into_iter().chain([StageName::Loader, StageName::Driver].map(elsewhere)).chain(program).collect();
     }
     let stages = [
         stage(StageName::Hardware, hardware(context)),

@@ -9,7 +9,7 @@ use nix::libc::{self, c_ulong, sock_filter};
 use nix::unistd::{self, Gid, Pid, Uid};
 
 use crate::examined::seccomp;
-use crate::examined::user::Credentials;
+use crate::examined::user::{Credentials, status_field};
 
 /// From the kernel's `linux/capability.h` and `linux/keyctl.h`.
 const CAPABILITY_VERSION: u32 = 0x2008_0522;
@@ -27,10 +27,6 @@ fn control(option: i32, value: c_ulong) -> nix::Result<()> {
 
 pub fn end_with_parent(signal: i32) {
     let _ = control(libc::PR_SET_PDEATHSIG, signal as c_ulong);
-}
-
-fn field<'s>(status: &'s str, key: &str) -> Option<&'s str> {
-    status.lines().find_map(|line| line.strip_prefix(key)).map(str::trim)
 }
 
 fn set_groups(user: &Credentials) -> nix::Result<()> {
@@ -61,7 +57,7 @@ impl Rights {
     /// The steps that need the host's rights and files. The working directory is the process's, in `/proc`.
     pub fn prepare(pid: Pid) -> Result<Self> {
         let status = fs::read_to_string("status")?;
-        let filters = match field(&status, "Seccomp:") {
+        let filters = match status_field(&status, "Seccomp:") {
             None | Some("0") => Vec::new(),
             Some(_) => seccomp::of_process(pid).context(
                 "cannot copy its seccomp filter, which takes root, a kernel with CONFIG_CHECKPOINT_RESTORE, and no debugger on it",
@@ -78,7 +74,7 @@ impl Rights {
     pub fn take_on(self, status: &str) -> Result<()> {
         let user = Credentials::from_status(status).context("its user cannot be read")?;
         let (uid, gid) = (Uid::from_raw(user.uid), Gid::from_raw(user.gid));
-        let effective = field(status, "CapEff:").and_then(|hex| u64::from_str_radix(hex, 16).ok());
+        let effective = status_field(status, "CapEff:").and_then(|hex| u64::from_str_radix(hex, 16).ok());
         let kept = if uid.is_root() { effective.unwrap_or(0) } else { 0 };
         // Root gets its whole bounding set back with each new program.
         for capability in (0..64).filter(|capability| kept >> capability & 1 == 0) {

@@ -4,58 +4,103 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result};
 
-use super::engine::{self, Container};
-use super::launch::Mapping;
-use super::overlay::Overlay;
-use super::{Target, TargetKind, Wanted, image};
+use super::engine::{Container, Engines};
+use super::ids::IdMaps;
+use super::launch::{Launch, Mapping};
+use super::mounts::Mount;
+use super::overlay::{Additions, Overlay};
+use super::user::Credentials;
+use super::{Opening, Target, TargetKind, image};
+
+/// Podman keeps these writable on a read-only root.
+const PODMAN_SCRATCH: [&str; 3] = ["/tmp", "/var/tmp", "/run"];
+
+/// The empty file systems that the engine will mount.
+fn scratch_mounts(launch: &Launch) -> Vec<Mount> {
+    let tmpfs = |point: &str, options: &str| {
+        let has = |wanted: &str| options.split(',').any(|option| option == wanted);
+        // Docker adds noexec by itself, and Podman does not.
+        let noexec = has("noexec") || !launch.uses_podman() && !has("exec");
+        Mount { read_only: has("ro"), noexec, ..Mount::of(point, "tmpfs") }
+    };
+    let mut mounts = vec![tmpfs("/dev/shm", "noexec")];
+    if launch.read_only && launch.uses_podman() {
+        mounts.extend(PODMAN_SCRATCH.map(|point| tmpfs(point, "")));
+    }
+    mounts.extend(launch.tmpfs.iter().map(|(point, options)| tmpfs(point, options)));
+    mounts
+}
 
 impl Target {
-    pub fn container(name: &str, wanted: &Wanted) -> Result<Self> {
-        let (name, container) = engine::find(name)?;
-        let name = &name;
-        let open = |pid| Self::through_proc(TargetKind::Container, name, pid).ok();
+    pub fn container(name: &str, opening: &Opening) -> Result<Self> {
+        let engines = Engines::new(opening.timeout);
+        let (name, container) = engines.find(name)?;
+        let open = |pid| Self::through_proc(TargetKind::Container, &name, pid).ok();
         // The workload may end meanwhile.
-        match container.pid.and_then(|first| open(Self::host().workload_of(first)).or_else(|| open(first))) {
-            Some(mut target) => {
-                target.launch = Some(container.launch);
-                Ok(target)
-            }
-            None => Self::from_engine(name, container, wanted),
+        match container.launch.pid.and_then(|first| open(Self::host().workload_of(first)).or_else(|| open(first))) {
+            Some(target) => Ok(Self { launch: Some(container.launch), ..target }),
+            None => Self::from_engine(&name, container, &engines, opening),
         }
     }
 
-    /// Rebuilds the container's view from its files and settings: it is stopped, or `/proc` refuses.
-    pub(super) fn from_engine(name: &str, container: Container, wanted: &Wanted) -> Result<Self> {
-        let launch = container.launch;
-        let files =
-            engine::read_output(launch.engine, &["export", &container.id], |output| image::read_flat(output, wanted))
-                .with_context(|| format!("cannot read the files of the container {name}"))?;
-        let files = Self::bare(TargetKind::Container, name, files);
-        let host = Self::host();
-        let same_path = |path: &str| Mapping { host: path.to_owned(), inside: path.to_owned() };
+    /// For a container that is stopped, or whose files `/proc` refuses.
+    pub(super) fn from_engine(name: &str, container: Container, engines: &Engines, opening: &Opening) -> Result<Self> {
+        let files = engines.export(&container, |output| image::read_flat(output, &opening.wanted));
+        let files = files.with_context(|| format!("cannot read the files of the container {name}"))?;
+        Self::as_launched(Self::bare(TargetKind::Container, name, files), container)
+    }
+
+    /// Puts a container's view together from its files and settings.
+    fn as_launched(files: Self, container: Container) -> Result<Self> {
+        let (launch, host) = (container.launch, Self::host());
         // The engine follows links on both sides before it mounts.
         let real = |mapping: &Mapping| Mapping {
-            host: host.resolve(&mapping.host).map_or(mapping.host.clone(), |entry| entry.real),
-            inside: files.resolve(&mapping.inside).map_or(files.in_real_directory(&mapping.inside), |entry| entry.real),
+            host: host.real(&mapping.host).unwrap_or(mapping.host.clone()),
+            inside: files.real(&mapping.inside).unwrap_or(files.in_real_directory(&mapping.inside)),
+            read_only: mapping.read_only,
         };
-        let mut volumes = vec![same_path("/sys"), same_path("/proc")];
-        volumes.extend(launch.privileged.then(|| same_path("/dev")));
-        volumes.extend(launch.volumes.iter().map(real));
-        let devices = launch.devices.iter().map(real).collect();
+        let shared = ["/sys", "/proc"].into_iter().chain(launch.privileged.then_some("/dev"));
+        let volumes: Vec<Mapping> =
+            shared.map(|path| Mapping::new(path, path)).chain(launch.volumes.iter().map(real)).collect();
         let remote_mounts: Vec<String> =
             volumes.iter().flat_map(|volume| host.remote_mounts_through(&volume.host, &volume.inside)).collect();
 
-        let tree = Overlay::new(files.tree, volumes, devices, remote_mounts.clone());
-        let mut target = Self { remote_mounts, ..Self::bare(TargetKind::Container, name, Box::new(tree)) };
-        target.host = Some(Rc::new(host));
+        let scratch = scratch_mounts(&launch);
+        let mut mounts =
+            vec![Mount { read_only: launch.read_only, ..Mount::of("/", "overlay") }, Mount::of("/dev", "tmpfs")];
+        mounts.extend(scratch.iter().cloned());
+        for volume in &volumes {
+            let Some(on_host) = host.mount_of(&volume.host) else { continue };
+            mounts.push(Mount {
+                point: volume.inside.clone(),
+                read_only: volume.read_only || on_host.read_only,
+                ..on_host.clone()
+            });
+        }
+
+        // Anyone may read who a process is, even where its files are closed.
+        let of_process = |file: &str| host.text(&format!("/proc/{}/{file}", launch.pid?));
+        let ids = if launch.pid.is_some() { IdMaps::of_process(of_process) } else { container.ids };
+        let running_user = of_process("status").and_then(|status| Credentials::from_status(&status));
+        let additions = Additions {
+            devices: launch.devices.iter().map(real).collect(),
+            volumes,
+            empty: scratch.into_iter().map(|mount| mount.point).collect(),
+            remote_mounts: remote_mounts.clone(),
+            ids: ids.clone(),
+        };
+        let tree = Box::new(Overlay::new(files.tree, additions));
+        let mut target = Self { remote_mounts, mounts, ids, ..Self::bare(TargetKind::Container, &files.name, tree) };
         target.start_as(&launch.user, &launch.group_add, &container.environment)?;
         if let Some(user) = &mut target.user {
             user.overrides_modes &= !container.drops_mode_override;
+            if let (true, Some(owner)) = (launch.keeps_groups(), &host.user) {
+                user.groups.clone_from(&owner.groups);
+            }
         }
         if container.working_directory.starts_with('/') {
             target.working_directory = container.working_directory;
         }
-        target.launch = Some(launch);
-        Ok(target)
+        Ok(Self { user: running_user.or(target.user), host: Some(Rc::new(host)), launch: Some(launch), ..target })
     }
 }

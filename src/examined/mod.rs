@@ -9,7 +9,9 @@ mod directory;
 mod engine;
 mod files;
 mod given;
+pub mod helper;
 mod host;
+pub mod ids;
 pub mod image;
 pub mod launch;
 pub mod mounts;
@@ -28,15 +30,18 @@ mod workload;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use hashbrown::HashMap;
 
 pub use self::custody::{Custody, Need};
 use self::directory::Directory;
+pub use self::engine::Engines;
 pub use self::files::Entry;
 pub use self::given::open_given;
 pub use self::host::Access;
+use self::ids::IdMaps;
 use self::launch::Launch;
 use self::mounts::Mount;
 pub use self::other_user::{Stay, become_root_again};
@@ -56,6 +61,20 @@ pub type Environment = BTreeMap<String, String>;
 
 type Looked = Result<(Meta, Option<String>), Miss>;
 
+/// What opening a target needs beside its name.
+#[derive(Clone)]
+pub struct Opening {
+    pub wanted: Wanted,
+    /// The deadlines for an engine are multiples of it.
+    pub timeout: Duration,
+}
+
+impl From<Wanted> for Opening {
+    fn from(wanted: Wanted) -> Self {
+        Self { wanted, timeout: Duration::from_secs(10) }
+    }
+}
+
 pub struct Target {
     pub kind: TargetKind,
     /// As the user named it; empty for the running system.
@@ -64,6 +83,8 @@ pub struct Target {
     pub working_directory: String,
     /// Who would run the OpenCL program. Unknown for a plain root.
     pub user: Option<Credentials>,
+    /// Those of its user namespace. A guest's user and files are given in the host's ids.
+    pub ids: Option<IdMaps>,
     pub launch: Option<Launch>,
     /// For an image: the engine that has it under its name.
     pub image_engine: Option<launch::Engine>,
@@ -95,6 +116,7 @@ impl Target {
             environment: Environment::new(),
             working_directory: "/".to_owned(),
             user: None,
+            ids: None,
             launch: None,
             image_engine: None,
             pid: None,
@@ -110,6 +132,7 @@ impl Target {
 
     fn read_process(&mut self) {
         self.user = self.process_file("status").and_then(|status| Credentials::from_status(&status));
+        self.ids = IdMaps::of_process(|file| self.process_file(file));
         self.mounts = mounts::parse(&self.process_file("mountinfo").unwrap_or_default());
         // If the root itself is remote it evidently answers.
         let remote = self.mounts.iter().filter(|mount| mount.is_remote() && mount.point != "/");
@@ -144,8 +167,16 @@ impl Target {
         self.set_environment(environment.iter().map(String::as_str));
         let home = accounts.user(credentials.uid).map_or("/", |account| &account.home);
         self.environment.entry("HOME".to_owned()).or_insert_with(|| home.to_owned());
-        self.user = Some(credentials);
+        self.user = Some(self.as_seen(credentials));
         Ok(())
+    }
+
+    /// A user of its own `/etc/passwd`, in the ids that its files show.
+    fn as_seen(&self, user: Credentials) -> Credentials {
+        match &self.ids {
+            Some(ids) if self.kind.is_guest() => ids.outward(&user),
+            _ => user,
+        }
     }
 
     /// Adds `NAME=VALUE` pairs.

@@ -20,6 +20,10 @@ pub struct Mount {
 }
 
 impl Mount {
+    pub fn of(point: &str, file_system: &str) -> Self {
+        Self { point: point.to_owned(), root: "/".to_owned(), file_system: file_system.to_owned(), ..Self::default() }
+    }
+
     /// Whether a server or a daemon answers for it, so that any access may block for good.
     pub fn is_remote(&self) -> bool {
         const REMOTE: [&str; 12] =

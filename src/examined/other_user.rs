@@ -50,7 +50,7 @@ impl Target {
             *self = Self::host();
         } else if !is_same {
             self.is_this_process = false;
-            self.user = Some(user.clone());
+            self.user = Some(self.as_seen(user.clone()));
         }
         if before.as_ref().is_none_or(|before| before.uid != user.uid) {
             let old_home = before.and_then(|before| accounts.user(before.uid)).map_or("/", |account| &account.home);

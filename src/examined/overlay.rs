@@ -4,53 +4,86 @@
 use std::io;
 
 use super::directory::Directory;
+use super::ids::IdMaps;
 use super::launch::Mapping;
+use super::user::Credentials;
 use crate::path;
 use crate::tree::AclEntry;
 use crate::tree::{Contents, DeviceNumber, Kind, Meta, Tree};
 
+/// What an engine adds to an image. All paths are real ones.
+pub struct Additions {
+    pub volumes: Vec<Mapping>,
+    pub devices: Vec<Mapping>,
+    /// The mount points of new file systems in memory.
+    pub empty: Vec<String>,
+    /// Listing their parent must not touch them.
+    pub remote_mounts: Vec<String>,
+    /// With a user namespace, the image's files have other owners on the host.
+    pub ids: Option<IdMaps>,
+}
+
 pub struct Overlay {
     base: Box<dyn Tree>,
     host: Directory,
-    /// Both sides are real paths.
-    mappings: Vec<Mapping>,
-    /// `--device` copies the mode and owner of a node, but not its ACL.
-    copied_nodes: Vec<String>,
-    /// Listing their parent must not touch them.
-    remote_mounts: Vec<String>,
+    added: Additions,
+}
+
+fn directory(mode: u32) -> Meta {
+    Meta { kind: Kind::Directory, mode, uid: 0, gid: 0, size: 0, id: (0, 0), device: DeviceNumber::default() }
 }
 
 impl Overlay {
-    pub fn new(base: Box<dyn Tree>, volumes: Vec<Mapping>, devices: Vec<Mapping>, remote_mounts: Vec<String>) -> Self {
-        let copied_nodes = devices.iter().map(|device| device.inside.clone()).collect();
-        Self { base, host: Directory::new("/"), mappings: [devices, volumes].concat(), copied_nodes, remote_mounts }
+    pub fn new(base: Box<dyn Tree>, added: Additions) -> Self {
+        Self { base, host: Directory::new("/"), added }
+    }
+
+    fn mappings(&self) -> impl Iterator<Item = &Mapping> {
+        self.added.devices.iter().chain(&self.added.volumes)
+    }
+
+    fn mapping_of(&self, real: &str) -> Option<&Mapping> {
+        self.mappings()
+            .filter(|mapping| path::is_within(real, &mapping.inside))
+            .max_by_key(|mapping| mapping.inside.len())
     }
 
     fn route(&self, real: &str) -> (&dyn Tree, String) {
-        let covering = self.mappings.iter().filter(|mapping| path::is_within(real, &mapping.inside));
-        match covering.max_by_key(|mapping| mapping.inside.len()) {
+        match self.mapping_of(real) {
             Some(mapping) => (&self.host, format!("{}{}", mapping.host, &real[mapping.inside.len()..])),
             None => (self.base.as_ref(), real.to_owned()),
+        }
+    }
+
+    /// For a path that is not the host's.
+    fn own_stat(&self, real: &str) -> io::Result<Meta> {
+        match self.added.empty.iter().find(|point| path::is_within(real, point)) {
+            Some(point) if point == real => Ok(directory(0o1777)),
+            Some(_) => Err(io::ErrorKind::NotFound.into()),
+            None => self.base.stat(real),
         }
     }
 
     /// The names that mappings add to a directory, which the engine creates on the way down.
     fn added_names(&self, real: &str) -> impl Iterator<Item = &str> {
         let prefix = path::join(real, "");
-        self.mappings.iter().filter_map(move |mapping| mapping.inside.strip_prefix(&prefix)?.split('/').next())
+        let points = self.mappings().map(|mapping| &mapping.inside).chain(&self.added.empty);
+        points.filter_map(move |point| point.strip_prefix(&prefix)?.split('/').next())
     }
 }
 
 impl Tree for Overlay {
     fn stat(&self, real: &str) -> io::Result<Meta> {
-        let (tree, routed) = self.route(real);
-        tree.stat(&routed).or_else(|error| match self.added_names(real).next() {
-            Some(_) => {
-                let device = DeviceNumber::default();
-                Ok(Meta { kind: Kind::Directory, mode: 0o755, uid: 0, gid: 0, size: 0, id: (0, 0), device })
-            }
-            None => Err(error),
-        })
+        let or_made = |error| self.added_names(real).next().map(|_| directory(0o755)).ok_or(error);
+        if self.mapping_of(real).is_some() {
+            return self.host.stat(&self.route(real).1).or_else(or_made);
+        }
+        let mut meta = self.own_stat(real).or_else(or_made)?;
+        if let Some(ids) = &self.added.ids {
+            let owner = ids.outward(&Credentials::new(meta.uid, meta.gid, Vec::new()));
+            (meta.uid, meta.gid) = (owner.uid, owner.gid);
+        }
+        Ok(meta)
     }
 
     fn read_link(&self, real: &str) -> io::Result<String> {
@@ -65,7 +98,7 @@ impl Tree for Overlay {
         for name in self.added_names(real) {
             entries.retain(|(listed, _)| listed != name);
             let added = path::join(real, name);
-            let kind = if self.remote_mounts.contains(&added) {
+            let kind = if self.added.remote_mounts.contains(&added) {
                 Ok(Kind::Directory)
             } else {
                 self.stat(&added).map(|meta| meta.kind)
@@ -87,6 +120,8 @@ impl Tree for Overlay {
 
     fn acl(&self, real: &str) -> Vec<AclEntry> {
         let (tree, routed) = self.route(real);
-        if self.copied_nodes.iter().any(|node| node == real) { Vec::new() } else { tree.acl(&routed) }
+        // `--device` copies a node without its ACL. In a user namespace it cannot, and mounts the node itself.
+        let is_copy = self.added.ids.is_none() && self.added.devices.iter().any(|device| device.inside == real);
+        if is_copy { Vec::new() } else { tree.acl(&routed) }
     }
 }

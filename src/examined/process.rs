@@ -6,7 +6,7 @@ use std::rc::Rc;
 use anyhow::{Result, bail};
 
 use super::directory::Directory;
-use super::{Target, TargetKind, Wanted};
+use super::{Engines, Opening, Target, TargetKind};
 use crate::tree::Tree;
 
 impl Target {
@@ -29,19 +29,20 @@ impl Target {
         Ok(Self::guest(Self::host(), kind, name, pid, Box::new(Directory::new(&root))))
     }
 
-    pub fn process(pid: u32, wanted: &Wanted) -> Result<Self> {
+    pub fn process(pid: u32, opening: &Opening) -> Result<Self> {
         let host = Self::host();
         let Some(cgroup) = ["cgroup", "status"].iter().find_map(|file| host.text(&format!("/proc/{pid}/{file}")))
         else {
             bail!("there is no process {pid}");
         };
-        let container = super::engine::container_of_cgroup(&cgroup);
+        let engines = Engines::new(opening.timeout);
+        let container = engines.container_of_cgroup(&cgroup);
         match (Self::through_proc(TargetKind::Process, &pid.to_string(), pid), container) {
             (Ok(mut target), container) => {
                 target.launch = container.map(|container| container.launch);
                 Ok(target)
             }
-            (Err(_), Some(container)) => Self::from_engine(&pid.to_string(), container, wanted),
+            (Err(_), Some(container)) => Self::from_engine(&pid.to_string(), container, &engines, opening),
             (Err(error), None) if error.kind() == io::ErrorKind::PermissionDenied => {
                 bail!("process {pid} belongs to another user; run cldoctor as that user or as root")
             }

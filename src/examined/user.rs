@@ -35,6 +35,18 @@ pub struct Ownership {
     pub acl: Vec<AclEntry>,
 }
 
+impl Ownership {
+    /// Only its owner and root's group may read and write it.
+    pub fn is_closed_to_groups(&self) -> bool {
+        self.mode & 0o006 != 0o006 && (self.mode & 0o060 != 0o060 || self.gid == 0)
+    }
+}
+
+/// A field of `/proc/PID/status`.
+pub fn status_field<'s>(status: &'s str, key: &str) -> Option<&'s str> {
+    status.lines().find_map(|line| line.strip_prefix(key)).map(str::trim)
+}
+
 impl Credentials {
     pub fn new(uid: u32, gid: u32, groups: Vec<u32>) -> Self {
         Self { uid, gid, groups, overrides_modes: uid == 0 }
@@ -42,13 +54,13 @@ impl Credentials {
 
     /// Reads `/proc/PID/status`.
     pub fn from_status(status: &str) -> Option<Self> {
-        let field = |name: &str| status.lines().find_map(|line| line.strip_prefix(name));
+        let field = |name: &str| status_field(status, name);
         let numbers = |name: &str| -> Vec<u32> {
             field(name).unwrap_or("").split_whitespace().filter_map(|word| word.parse().ok()).collect()
         };
         // The last of the four ids is the one that file access uses.
         let user = Self::new(*numbers("Uid:").last()?, *numbers("Gid:").last()?, numbers("Groups:"));
-        let capabilities = field("CapEff:").and_then(|hex| u64::from_str_radix(hex.trim(), 16).ok());
+        let capabilities = field("CapEff:").and_then(|hex| u64::from_str_radix(hex, 16).ok());
         let overrides_modes = capabilities.map_or(user.overrides_modes, |effective| effective & CAP_DAC_OVERRIDE != 0);
         Some(Self { overrides_modes, ..user })
     }
@@ -138,9 +150,13 @@ impl Accounts {
             let members = fields.get(3).unwrap_or(&"").split(',').map(str::to_owned).collect();
             Some(Group { name: fields[0].to_owned(), gid: fields.get(2)?.parse().ok()?, members })
         };
+        // OSTree systems keep the image's own accounts in /usr/lib, for nss-altfiles.
+        let both = |name: &str| {
+            ["/etc", "/usr/lib"].map(|at| target.text(&format!("{at}/{name}")).unwrap_or_default()).join("\n")
+        };
         Self {
-            users: target.text("/etc/passwd").unwrap_or_default().lines().filter_map(user).collect(),
-            groups: target.text("/etc/group").unwrap_or_default().lines().filter_map(group).collect(),
+            users: both("passwd").lines().filter_map(user).collect(),
+            groups: both("group").lines().filter_map(group).collect(),
         }
     }
 

@@ -2,7 +2,7 @@
 //! than the program that needs OpenCL.
 
 use super::Target;
-use super::user::Credentials;
+use super::user::{Credentials, status_field};
 use crate::{path, text};
 
 const MAX_PROCESSES: usize = 2000;
@@ -45,7 +45,7 @@ impl Target {
             self.process_text(pid, "cgroup")
                 .filter(|cgroup| *cgroup == own || id.is_some_and(|id| cgroup.contains(id)))?;
             let status = self.process_text(pid, "status")?;
-            let field = |key: &str| status.lines().find_map(|line| line.strip_prefix(key)).map(str::trim);
+            let field = |key: &str| status_field(&status, key);
             // The engine's own helpers have the same id in the name of their cgroup.
             let name = field("Name:").filter(|name| *name != "conmon" && !name.starts_with("runc:"))?.to_owned();
             let (user, parent) = (Credentials::from_status(&status)?, field("PPid:")?.parse().ok()?);

@@ -4,9 +4,13 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::examined::Target;
-use crate::examined::launch::Engine;
-use crate::{path, text};
+use super::nodes::Nodes;
+use super::service::{self, Service, Unit};
+use crate::examined::ids::IdMap;
+use crate::examined::launch::Launch;
+use crate::examined::user::{Credentials, Ownership, READ, UNMAPPED_ID, WRITE};
+use crate::examined::{Access, Target};
+use crate::tree::DeviceNumber;
 
 const MAX_RULES: usize = 512;
 
@@ -68,8 +72,13 @@ pub struct Confinement {
     pub runtime: Option<Runtime>,
     /// The unit, Flatpak application or snap.
     pub name: Option<String>,
-    /// The unit's lines that limit devices.
+    /// The unit's lines that limit devices, in a report that has no `service`.
     pub unit_settings: Vec<String>,
+    #[serde(skip_serializing_if = "Service::is_empty")]
+    pub service: Service,
+    /// Its `/dev` is the host's own, mounted in.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub shares_dev: bool,
     pub user_namespace: bool,
     /// As `(first, count)`: the user and group ids that the namespace maps, as `stat` shows them.
     pub mapped_users: Vec<(u32, u32)>,
@@ -86,16 +95,10 @@ impl Confinement {
         }
         let cgroups = target.process_file("cgroup").unwrap_or_default();
         let (runtime, name) = recognise(target, &cgroups);
-        let ranges = |file: &str| -> Vec<(u32, u32)> {
-            let range = |line: &str| match text::version_numbers(line)[..] {
-                // From outside the namespace, `stat` shows the outer ids.
-                [inner, outer, count] => Some((if target.pid.is_some() { outer } else { inner }, count)),
-                _ => None,
-            };
-            target.process_file(file).unwrap_or_default().lines().filter_map(range).collect()
+        // From outside the namespace, `stat` shows the outer ids.
+        let ranges = |map: &IdMap| {
+            Vec::from_iter(map.0.iter().map(|it| (if target.kind.is_guest() { it.outer } else { it.inner }, it.count)))
         };
-        let mapped_users = ranges("uid_map");
-        let user_namespace = !mapped_users.is_empty() && mapped_users != [(0, u32::MAX)];
         // Another process's cgroup and unit are found through this machine's own files.
         let outside = target.pid.and(target.guests_host()).unwrap_or(target);
         // With no security module, reading this is an error.
@@ -103,20 +106,53 @@ impl Confinement {
         let label = label.map(|label| label.trim_end_matches(['\0', '\n']).to_owned());
         Self {
             runtime,
-            unit_settings: match (runtime, &name) {
-                (Some(Runtime::Systemd), Some(unit)) => unit_settings(outside, unit),
-                _ => Vec::new(),
+            unit_settings: Vec::new(),
+            service: if runtime == Some(Runtime::Systemd) {
+                Service::gather(outside, &cgroups)
+            } else {
+                Service::default()
             },
+            shares_dev: runtime.is_some()
+                && target.mount_of("/dev").is_some_and(|mount| mount.file_system == "devtmpfs"),
             name,
-            user_namespace,
-            mapped_groups: if user_namespace { ranges("gid_map") } else { Vec::new() },
-            mapped_users: if user_namespace { mapped_users } else { Vec::new() },
+            user_namespace: target.ids.is_some(),
+            mapped_groups: target.ids.iter().flat_map(|ids| ranges(&ids.groups)).collect(),
+            mapped_users: target.ids.iter().flat_map(|ids| ranges(&ids.users)).collect(),
             cgroup: device_cgroup(outside, &cgroups, target.pid.is_none()),
             security_label: label.filter(|label| !["", "unconfined", "kernel"].contains(&label.as_str())),
         }
     }
 
-    pub fn maps_user(&self, uid: u32) -> bool {
+    /// A login has no service, but the slices above it can limit devices too. They are read once the kernel refuses.
+    pub fn follow_up(&mut self, target: &Target, nodes: &Nodes) {
+        let mut files = nodes.found.iter().flat_map(|node| &node.file);
+        if self.runtime.is_none() && files.any(|file| target.pid.is_some() || file.access == Some(Access::NotPermitted))
+        {
+            let cgroups = target.process_file("cgroup").unwrap_or_default();
+            self.service = Service::gather(target.guests_host().unwrap_or(target), &cgroups);
+        }
+    }
+
+    /// The units whose settings refuse a node.
+    pub fn denying(&self, node: &str, number: Option<DeviceNumber>) -> Vec<Unit> {
+        let own =
+            Unit { name: self.name.clone().unwrap_or_default(), settings: self.unit_settings.clone(), pending: None };
+        self.service
+            .units
+            .iter()
+            .cloned()
+            .chain([own])
+            .filter(|unit| self.service.denies(&unit.settings, node, number))
+            .collect()
+    }
+
+    /// Root of a user namespace has no power over a file whose owner it does not map.
+    pub fn mode_allows(&self, user: &Credentials, node: &Ownership) -> bool {
+        let overrides_modes = user.overrides_modes && self.maps_user(node.uid) && self.maps_group(node.gid);
+        Credentials { overrides_modes, ..user.clone() }.may(READ | WRITE, node)
+    }
+
+    fn maps_user(&self, uid: u32) -> bool {
         self.maps(&self.mapped_users, uid)
     }
 
@@ -126,8 +162,7 @@ impl Confinement {
 
     fn maps(&self, ranges: &[(u32, u32)], id: u32) -> bool {
         let in_range = |(first, count): &(u32, u32)| id.checked_sub(*first).is_some_and(|offset| offset < *count);
-        !self.user_namespace
-            || id != crate::examined::user::UNMAPPED_ID && (ranges.is_empty() || ranges.iter().any(in_range))
+        !self.user_namespace || id != UNMAPPED_ID && (ranges.is_empty() || ranges.iter().any(in_range))
     }
 }
 
@@ -142,7 +177,7 @@ fn recognise(target: &Target, cgroups: &str) -> (Option<Runtime>, Option<String>
         Some(of_init.split('\0').find_map(|pair| pair.strip_prefix("container="))?.to_owned())
     });
     let manager = manager.unwrap_or_default();
-    let engine = target.launch.as_ref().map(|launch| launch.engine);
+    let is_podman = target.launch.as_ref().is_some_and(Launch::uses_podman);
     if let Some(info) = target.text("/.flatpak-info").or_else(|| variable("FLATPAK_ID").map(|_| String::new())) {
         let named = info.lines().find_map(|line| line.strip_prefix("name=")).map(str::to_owned);
         return (Some(Runtime::Flatpak), variable("FLATPAK_ID").or(named));
@@ -158,14 +193,14 @@ fn recognise(target: &Target, cgroups: &str) -> (Option<Runtime>, Option<String>
             Runtime::Kubernetes,
             variable("KUBERNETES_SERVICE_HOST").is_some() || cgroups.contains("kubepods") || has_pod_mount,
         ),
-        (Runtime::Podman, engine == Some(Engine::Podman) || manager == "podman" || target.exists("/run/.containerenv")),
+        (Runtime::Podman, is_podman || manager == "podman" || target.exists("/run/.containerenv")),
         (Runtime::Lxc, manager.starts_with("lxc") || cgroups.contains("/lxc.payload")),
-        (Runtime::Docker, engine.is_some() || manager == "docker" || has_docker_mark),
+        (Runtime::Docker, target.launch.is_some() || manager == "docker" || has_docker_mark),
         (Runtime::Other, !manager.is_empty() && manager != "wsl"),
     ];
     match signs.into_iter().find(|(_, is_shown)| *is_shown) {
         Some((runtime, _)) => (Some(runtime), None),
-        None => service(cgroups).map_or((None, None), |unit| (Some(Runtime::Systemd), Some(unit))),
+        None => service::name(cgroups).map_or((None, None), |unit| (Some(Runtime::Systemd), Some(unit))),
     }
 }
 
@@ -176,33 +211,6 @@ fn boots_from_disk(target: &Target) -> bool {
     let root =
         target.mount_of("/").filter(|root| root.root == "/" && DISK_FILE_SYSTEMS.contains(&root.file_system.as_str()));
     root.is_some() && target.mount_of("/etc/hostname") == root
-}
-
-/// A system service that is not just somebody's login.
-fn service(cgroups: &str) -> Option<String> {
-    const LOGINS: [&str; 7] = ["ssh*", "dropbear*", "*getty*", "cron*", "telnet*", "user@*", "session-*"];
-    let paths =
-        cgroups.lines().filter_map(|line| line.splitn(3, ':').nth(2)).filter(|path| !path.contains("/user.slice/"));
-    let mut units = paths.map(path::name).filter(|name| name.ends_with(".service"));
-    units.find(|unit| !LOGINS.iter().any(|login| text::glob_matches(login, unit))).map(str::to_owned)
-}
-
-fn unit_settings(host: &Target, unit: &str) -> Vec<String> {
-    const DIRECTORIES: [&str; 5] = [
-        "/etc/systemd/system",
-        "/run/systemd/transient",
-        "/run/systemd/system",
-        "/usr/lib/systemd/system",
-        "/lib/systemd/system",
-    ];
-    const KEYS: [&str; 3] = ["DeviceAllow=", "DevicePolicy=", "PrivateDevices="];
-    let main = DIRECTORIES.iter().find_map(|directory| host.text(&path::join(directory, unit)));
-    let mut drop_ins: Vec<String> =
-        DIRECTORIES[..4].iter().flat_map(|directory| host.glob(&format!("{directory}/{unit}.d/*.conf"))).collect();
-    drop_ins.sort_by(|a, b| path::name(a).cmp(path::name(b)));
-    let files: Vec<String> = main.into_iter().chain(drop_ins.iter().filter_map(|file| host.text(file))).collect();
-    let lines = files.iter().flat_map(|file| file.lines()).map(str::trim);
-    lines.filter(|line| KEYS.iter().any(|key| line.starts_with(key))).take(MAX_RULES).map(str::to_owned).collect()
 }
 
 /// `is_own_view`: a container sees its own cgroup at the top of the mount, whatever its path.

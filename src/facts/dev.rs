@@ -2,16 +2,17 @@
 //! asked for its paths, since no two toolchains agree on them.
 
 use std::collections::BTreeMap;
-use std::process::{Command, Stdio};
+use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
-use super::loader::{LINK_NAME, NAMES};
+use super::loader::{Identity, LINK_NAME, LoaderKind, NAMES, SONAME};
 use super::search::LibrarySearch;
 use super::software::{self, Software};
 use super::system::System;
 use crate::elf::{Abi, Defect};
-use crate::examined::{Target, Unread};
+use crate::examined::{Target, Unread, helper};
 use crate::linker::{Binding, Libc, Linker, Process, SymbolCheck};
 use crate::packages::{Packages, apt};
 use crate::rules::Rules;
@@ -55,6 +56,7 @@ pub struct Development {
     pub pkg_config_file: Option<String>,
     /// Libraries that show a vendor whose own libOpenCL must not be replaced.
     pub vendor_libraries: Vec<String>,
+    pub has_khronos_loader: bool,
     /// What to add to a package's name, and whether dpkg accepts such packages yet.
     pub package_suffix: String,
     pub accepts_architecture: bool,
@@ -67,14 +69,15 @@ pub struct Development {
 
 impl Compiler {
     /// `command` may hold arguments, as `CC` does in a Yocto SDK.
-    fn ask(command: &str) -> Result<Self> {
+    fn ask(command: &str, timeout: Duration) -> Result<Self> {
         let words: Vec<&str> = command.split_whitespace().collect();
         let (program, arguments) = words.split_first().context("--cc is empty")?;
         let run = |question: &[&str]| -> Result<String> {
             let mut command = Command::new(text::to_os(program));
-            command.args(arguments).args(question).env("LC_ALL", "C").stdin(Stdio::null());
-            let output = command.output().with_context(|| format!("cannot run the compiler {program}"))?;
-            Ok(text::from_bytes(&[output.stdout, output.stderr].concat()))
+            command.args(arguments).args(question).env("LC_ALL", "C");
+            let ended = helper::run(&mut command, timeout, helper::as_text);
+            let ended = ended.with_context(|| format!("cannot run the compiler {program}"))?;
+            Ok(ended.read? + &ended.complaints)
         };
         let triplet = run(&["-dumpmachine"])?.trim().to_owned();
         if triplet.matches('-').count() < 1 || triplet.contains(char::is_whitespace) {
@@ -106,12 +109,23 @@ fn usual_directories(leaf: &str, abi: Abi, prefix: Option<&str>) -> Vec<String> 
     prefixes.flat_map(|prefix| endings.iter().map(move |ending| format!("{prefix}/{leaf}{ending}"))).collect()
 }
 
+fn has_khronos_loader(linker: &Linker, rules: &Rules) -> bool {
+    let mut files = linker.directories().into_iter().map(|directory| path::join(&directory, SONAME));
+    files.find_map(|file| Identity::read(linker, rules, &file)).is_some_and(|loader| loader.kind == LoaderKind::Khronos)
+}
+
 impl Development {
-    pub fn gather(target: &Target, rules: &Rules, system: &System, cc: Option<&str>) -> Result<Self> {
+    pub fn gather(
+        target: &Target,
+        rules: &Rules,
+        system: &System,
+        cc: Option<&str>,
+        timeout: Duration,
+    ) -> Result<Self> {
         let mut usual = target.variable("CC").into_iter().chain(["cc", "gcc", "clang"]);
         let compiler = match cc {
-            Some(command) => Some(Compiler::ask(command)?),
-            None if target.is_this_process() => usual.find_map(|command| Compiler::ask(command).ok()),
+            Some(command) => Some(Compiler::ask(command, timeout)?),
+            None if target.is_this_process() => usual.find_map(|command| Compiler::ask(command, timeout).ok()),
             None => None,
         };
         let own = Linker::of_system(target).facts;
@@ -154,6 +168,7 @@ impl Development {
             library_elsewhere: Vec::new(),
             also_link: Vec::new(),
             vendor_libraries: software::vendor_libraries(rules, &Process::new(&linker, &BTreeMap::new())),
+            has_khronos_loader: has_khronos_loader(&linker, rules),
             package_suffix: packages.suffix(),
             accepts_architecture: packages.accepts_architecture(),
             has_ports_archive: ports.is_some_and(|ports| {

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::modules::Module;
 use super::system::System;
 use super::{nodes, strings};
 use crate::examined::Target;
@@ -46,6 +47,9 @@ pub struct Hardware {
     pub devices: Vec<Device>,
     /// The rules' marker files that exist.
     pub markers: BTreeSet<String>,
+    /// The hooks and CDI kinds of the rules' container toolkits that are installed.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub toolkits: BTreeSet<String>,
     pub modules: BTreeMap<String, Module>,
     /// From a firmware file of the rules to whether it is installed.
     pub firmware: BTreeMap<String, bool>,
@@ -53,15 +57,6 @@ pub struct Hardware {
     pub kernel_versions: BTreeMap<String, (String, String)>,
     /// The GPU drivers' lines. Nothing if the log cannot be read.
     pub kernel_log: Option<Vec<String>>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Module {
-    pub loaded: bool,
-    /// Unknown where the modules' index is not visible, as in a container.
-    pub installed: Option<bool>,
-    pub blacklisted_in: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -109,7 +104,7 @@ impl Chip<'_, '_> {
     }
 
     pub fn accepts(&self, stack: &Stack) -> bool {
-        self.rule.stacks.contains(&stack.id)
+        self.rule.stacks.contains(&stack.id) || any_matches(&stack.also_serves, &self.rule.id)
     }
 
     /// The stack suits this chip, and no rival of its kernel driver is bound.
@@ -191,6 +186,17 @@ fn pci_displays(target: &Target) -> Vec<Device> {
     bus(target, "pci").iter().filter_map(display).collect()
 }
 
+fn toolkits(target: &Target, rules: &Rules) -> BTreeSet<String> {
+    let files = ["/etc/cdi/*", "/run/cdi/*"].iter().flat_map(|pattern| target.as_hint(|| target.glob(pattern)));
+    let specifications: String = files.filter_map(|file| target.as_hint(|| target.text(&file))).collect();
+    let mut found = BTreeSet::new();
+    for toolkit in rules.stacks.iter().flat_map(|stack| &stack.toolkit) {
+        found.extend(toolkit.hooks.iter().filter(|hook| target.exists(hook)).map(ToString::to_string));
+        found.extend(specifications.contains(&toolkit.cdi_kind).then(|| toolkit.cdi_kind.clone()));
+    }
+    found
+}
+
 impl Hardware {
     pub fn gather(target: &Target, rules: &Rules) -> Self {
         let tree = DEVICE_TREES.into_iter().find(|tree| target.exists(&path::join(tree, "compatible")));
@@ -205,8 +211,10 @@ impl Hardware {
             lists_platform_devices: !platform.is_empty(),
             model: tree.and_then(|tree| target.value(&path::join(tree, "model"))).or_else(|| soc_value("machine")),
             compatibles: tree.map(|tree| string_list(target, &path::join(tree, "compatible"))).unwrap_or_default(),
-            soc_id: soc_value("soc_id"),
+            // TI gives only the family.
+            soc_id: soc_value("soc_id").or_else(|| soc_value("family")),
             devices: pci_displays(target),
+            toolkits: toolkits(target, rules),
             markers: markers.map(ToString::to_string).collect(),
             ..Self::default()
         };
@@ -239,6 +247,11 @@ impl Hardware {
             }
         }
         hardware
+    }
+
+    /// All that the board, its SoC and its GPUs are called.
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        self.compatibles.iter().chain(&self.soc_id).chain(self.devices.iter().flat_map(|device| &device.compatibles))
     }
 
     fn has_known_gpu(&self, rules: &Rules) -> bool {
@@ -298,6 +311,11 @@ impl Hardware {
 
     /// Reads what only matters once the stacks are known: modules, firmware, versions and the log.
     pub fn follow_up(&mut self, target: &Target, rules: &Rules, stacks: &[&Stack], system: &System) {
+        let is_gpu_unbound = self.chips(rules).iter().any(|chip| chip.binding == Binding::Unbound);
+        let host = target.guests_host().unwrap_or(target);
+        for name in stacks.iter().flat_map(|stack| &stack.modules) {
+            self.modules.insert(name.to_string(), Module::gather(host, system.kernel.as_deref(), name, is_gpu_unbound));
+        }
         let chips = self.chips(rules);
         if chips.is_empty() {
             return;
@@ -328,7 +346,6 @@ impl Hardware {
         });
         (self.firmware, self.kernel_log) = (firmware, log);
         for stack in stacks {
-            self.modules.extend(stack.modules.iter().map(|name| (name.to_string(), module(target, system, name))));
             let version = stack.version.as_ref().and_then(|rule| self.kernel_version(target, rule));
             self.kernel_versions.extend(version.map(|version| (stack.id.to_string(), version)));
         }
@@ -386,25 +403,4 @@ fn has_firmware(target: &Target, file: &str) -> Option<bool> {
         target.glob(&pattern).iter().any(|found| target.exists(found))
     };
     if directories.iter().any(holds) { Some(true) } else { target.surely(|| directories.iter().any(holds)) }
-}
-
-fn module(target: &Target, system: &System, name: &str) -> Module {
-    let is_listed = |modules: String| modules.lines().any(|line| line.split(' ').next() == Some(name));
-    if target.exists(&format!("/sys/module/{name}")) || target.text("/proc/modules").is_some_and(is_listed) {
-        return Module { loaded: true, installed: Some(true), blacklisted_in: None };
-    }
-    let indexes = target.glob(&format!("/lib/modules/{}/modules.dep", system.kernel.as_deref().unwrap_or("*")));
-    let mentions = |index: &String| {
-        target.text(index).is_some_and(|index| index.replace('-', "_").contains(&format!("/{name}.ko")))
-    };
-    let blacklists = |file: &String| {
-        target.text(file).is_some_and(|lines| lines.lines().any(|line| line.split_whitespace().eq(["blacklist", name])))
-    };
-    let mut settings =
-        ["/etc/modprobe.d/*.conf", "/lib/modprobe.d/*.conf"].iter().flat_map(|pattern| target.glob(pattern));
-    Module {
-        loaded: false,
-        installed: if indexes.is_empty() { None } else { target.surely(|| indexes.iter().any(mentions)) },
-        blacklisted_in: settings.find(blacklists),
-    }
 }

@@ -16,6 +16,7 @@ pub mod investigation;
 pub mod learnt;
 mod live;
 pub mod loader;
+pub mod modules;
 pub mod nodes;
 pub mod parts;
 pub mod preflight;
@@ -23,9 +24,12 @@ pub mod registry;
 pub mod run;
 mod script;
 pub mod search;
+pub mod service;
+mod settings;
 mod software;
 mod strings;
 pub mod system;
+pub mod udev;
 pub mod view;
 pub mod workload;
 
@@ -36,7 +40,7 @@ use anyhow::Result;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use self::confinement::Confinement;
+use self::confinement::{Confinement, Runtime};
 use self::driver::Driver;
 use self::hardware::Hardware;
 use self::investigation::Investigation;
@@ -192,7 +196,7 @@ pub fn read(
             Workload::gather(target, confinement.runtime)
         },
         confinement,
-        image_engine: target.image_engine.filter(|_| Abi::native().is_compatible(linker.facts.abi)),
+        image_engine: if Abi::native().is_compatible(linker.facts.abi) { target.image_engine } else { None },
         run: options.run.clone(),
         launch: target.launch.clone(),
         hardware: if ignores_hardware { Hardware::default() } else { Hardware::gather(target, rules) },
@@ -205,18 +209,23 @@ pub fn read(
         unread: Vec::new(),
         not_understood: NotUnderstood::default(),
     };
+    // A service's own read-only view says nothing of the disk.
+    if facts.confinement.service.protections().iter().any(|line| !line.starts_with("ProtectHome")) {
+        facts.system.is_immutable = target.guests_host().is_some_and(system::is_immutable);
+    }
     let stacks = facts.stacks_in_play(rules);
     if !ignores_hardware {
         let of_drivers = facts.software.drivers.iter().filter_map(Driver::stack_of_nodes).collect::<Vec<_>>();
         let of_rules = if options.for_report { rules.stacks.iter().collect() } else { stacks.clone() };
         facts.nodes = Nodes::gather(target, &Vec::from_iter(of_rules.into_iter().chain(&of_drivers)));
+        facts.confinement.follow_up(target, &facts.nodes);
         facts.hardware.follow_up(target, rules, &stacks, &facts.system);
     }
     if !facts.software.search.missing.is_empty() || facts.software.drivers.is_empty() {
         // A mirror of a vendor's feed has another address, and the same packages.
         for rule in stacks.iter().flat_map(|stack| &stack.packages) {
-            if let Some(feed) =
-                rule.feed.as_ref().filter(|_| rule.vendors_own().any(|it| packages.is_offered(it) == Some(true)))
+            if let Some(feed) = &rule.feed
+                && rule.vendors_own().any(|it| packages.is_offered(it) == Some(true))
             {
                 facts
                     .system
@@ -277,6 +286,17 @@ impl Facts {
     /// Whether an absent GPU or node means anything: not in an image, an image build, or a root without `sys`.
     pub fn judges_hardware(&self) -> bool {
         !self.no_hardware && (self.target.has_hardware() || self.hardware.visible)
+    }
+
+    /// The system keeps OpenCL in its containers by design, and nobody has added it to the host.
+    pub fn is_container_host(&self, rules: &Rules) -> bool {
+        let is_made_so =
+            self.system.distribution(rules).is_some_and(|known| self.system.has_id(&known.container_hosts));
+        let has_loader = self.software.loader.identity.is_some();
+        is_made_so
+            && !has_loader
+            && self.software.app.is_none()
+            && !self.confinement.runtime.is_some_and(Runtime::has_host)
     }
 
     pub fn stack_of<'r>(&self, driver: &Driver, rules: &'r Rules) -> Option<&'r Stack> {

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::hardware;
+use super::udev::{self, UdevRule};
+use super::{hardware, service};
 use crate::examined::user::{Accounts, Ownership, READ, WRITE};
 use crate::examined::{Access, Entry, Target};
 use crate::rules::{NodeRule, Stack};
@@ -34,6 +35,9 @@ pub struct Node {
     /// The same node outside the container or service, when it is examined from there.
     pub on_host: Option<Ownership>,
     pub file: Result<NodeFile, Miss>,
+    /// The rules that gave it a mode or group which shuts ordinary users out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub udev_rules: Vec<UdevRule>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -78,7 +82,14 @@ impl Nodes {
                 let file = examine(target, &accounts, &path);
                 let (number, directory) = in_kernel.get(&path).cloned().unzip();
                 let by_number = file.as_ref().ok().map(|file| format!("/sys/dev/char/{}", file.number));
+                let is_closed = file.as_ref().is_ok_and(|file| file.ownership.is_closed_to_groups());
+                let subsystem = directory.as_deref().map_or("", |directory| path::name(path::parent(directory)));
                 found.push(Node {
+                    udev_rules: if is_closed {
+                        udev::winning_rules(host.unwrap_or(target), path::name(&path), subsystem)
+                    } else {
+                        Vec::new()
+                    },
                     kernel_driver: directory
                         .or(by_number)
                         .and_then(|directory| hardware::bound_driver(target, &path::join(&directory, "device"))),
@@ -179,6 +190,5 @@ fn has_driver(target: &Target, number: DeviceNumber) -> Option<bool> {
     let (file, wanted) =
         if number.major == MISC_MAJOR { ("/proc/misc", number.minor) } else { ("/proc/devices", number.major) };
     let list = target.text(file).filter(|list| !list.is_empty())?;
-    let mut character_devices = list.lines().take_while(|line| !line.starts_with("Block"));
-    Some(character_devices.any(|line| line.split_whitespace().next() == Some(&wanted.to_string())))
+    Some(service::device_classes(&list).any(|(_, number)| number == wanted))
 }

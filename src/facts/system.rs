@@ -48,6 +48,11 @@ pub fn is_ostree(target: &Target) -> bool {
     ["/run/ostree-booted", "/ostree", "/sysroot/ostree"].iter().any(|sign| target.exists(sign))
 }
 
+pub fn is_immutable(target: &Target) -> bool {
+    let is_read_only = target.mount_of("/usr").is_some_and(|mount| mount.read_only);
+    is_read_only || target.launch.as_ref().is_some_and(|launch| launch.read_only) || is_ostree(target)
+}
+
 impl System {
     pub fn gather(target: &Target, rules: &Rules) -> Self {
         let file = target.text("/etc/os-release").or_else(|| target.text("/usr/lib/os-release")).unwrap_or_default();
@@ -55,7 +60,7 @@ impl System {
         let pairs = pairs.filter(|(key, _)| OS_RELEASE_KEYS.contains(key));
         let markers =
             rules.distributions.iter().flat_map(|known| known.markers.iter().chain(known.editions.values().flatten()));
-        let is_read_only = target.mount_of("/usr").is_some_and(|mount| mount.read_only);
+
         Self {
             os_release: pairs
                 .map(|(key, value)| (key.to_owned(), text::shorten(value.trim_matches(['"', '\'']), 120)))
@@ -63,9 +68,7 @@ impl System {
             markers: markers.filter(|marker| !target.glob(marker).is_empty()).map(ToString::to_string).collect(),
             feeds: apt::feeds(target, rules),
             kernel: target.value("/proc/sys/kernel/osrelease"),
-            is_immutable: is_read_only
-                || target.launch.as_ref().is_some_and(|launch| launch.read_only)
-                || is_ostree(target),
+            is_immutable: is_immutable(target),
             has_ldconfig: has_tool(target, "ldconfig"),
             has_usermod: has_tool(target, "usermod"),
             opencl_is_public: super::android::opencl_is_public(target),
@@ -84,6 +87,11 @@ impl System {
             .or_else(|| all().find(|known| known.os_release_marks.iter().any(|mark| described.contains(mark))))
             .or_else(|| self.value("ID_LIKE").split_whitespace().find_map(with_id))
             .or_else(|| all().find(|known| known.markers.iter().any(|marker| self.markers.contains(&**marker))))
+    }
+
+    /// Whether `ID` in os-release fits one of the patterns.
+    pub fn has_id(&self, patterns: &[String]) -> bool {
+        patterns.iter().any(|pattern| text::glob_matches(pattern, self.value("ID")))
     }
 
     /// The names that this release goes by: code names and number.
@@ -123,20 +131,36 @@ pub struct User {
     /// The groups that `/etc/group` would give a new login.
     #[serde(default)]
     pub groups_at_login: Vec<u32>,
+    /// Where `credentials` are the host's view of a user namespace: the same user, as programs inside see it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inside: Option<Credentials>,
+    /// In a user namespace: its uid on the host.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host_uid: Option<u32>,
 }
 
 impl User {
-    pub fn with(credentials: Credentials, accounts: &Accounts) -> Self {
-        let name = accounts.user(credentials.uid).map(|account| account.name.clone());
+    pub fn with(credentials: Credentials, accounts: &Accounts, target: &Target) -> Self {
+        let (inside, host_uid) = match &target.ids {
+            Some(ids) if target.kind.is_guest() => (Some(ids.inward(&credentials)), Some(credentials.uid)),
+            Some(ids) => (None, ids.users.outward(credentials.uid)),
+            None => (None, None),
+        };
+        let name = accounts.user(inside.as_ref().unwrap_or(&credentials).uid).map(|account| account.name.clone());
         let groups_at_login = name.as_deref().map(|name| accounts.groups_of(name)).unwrap_or_default();
-        Self { name, credentials, groups_at_login }
+        Self { name, credentials, groups_at_login, inside, host_uid }
+    }
+
+    /// Its ids as a command on the target must name them.
+    pub fn own(&self) -> &Credentials {
+        self.inside.as_ref().unwrap_or(&self.credentials)
     }
 
     /// The target's user, and the one who called `sudo`.
     pub fn gather(target: &Target) -> (Option<Self>, Option<Self>) {
         let Some(credentials) = &target.user else { return (None, None) };
         let accounts = Accounts::read(target);
-        let describe = |credentials| Self::with(credentials, &accounts);
+        let describe = |credentials| Self::with(credentials, &accounts, target);
         let sudo_uid = if credentials.uid == 0 { target.variable("SUDO_UID") } else { None };
         let caller = sudo_uid.and_then(|uid| accounts.resolve(uid));
         let caller = caller.filter(|caller| caller.uid != 0).map(|mut caller| {
@@ -148,9 +172,8 @@ impl User {
 
     /// "torizon (uid 1000)".
     pub fn describe(&self) -> String {
-        match &self.name {
-            Some(name) => format!("{name} (uid {})", self.credentials.uid),
-            None => format!("uid {}", self.credentials.uid),
-        }
+        let on_host = self.host_uid.filter(|uid| *uid != self.own().uid).map(|uid| format!(", {uid} on the host"));
+        let ids = format!("uid {}{}", self.own().uid, on_host.unwrap_or_default());
+        self.name.as_ref().map_or(ids.clone(), |name| format!("{name} ({ids})"))
     }
 }

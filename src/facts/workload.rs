@@ -37,7 +37,7 @@ impl Workload {
         for Member { pid, name, user, .. } in members {
             let mut known = target.user.iter().chain(workload.others.iter().map(|other| &other.user.credentials));
             let is_new = !known.any(|known| known.has_ids_of(&user));
-            let worker = Worker { pid, name, user: User::with(user, &accounts) };
+            let worker = Worker { pid, name, user: User::with(user, &accounts, target) };
             if Some(pid) == target.pid {
                 workload.judged = Some(worker);
             } else if is_new && workload.others.len() < MAX_IDENTITIES {

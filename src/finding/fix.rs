@@ -208,6 +208,12 @@ impl Fix {
         Self { description: format!("{} {}", self.description, text::printable(sentence)), ..self }
     }
 
+    /// This fix, and after it another.
+    pub fn and_then(mut self, next: Self) -> Self {
+        self.steps.extend(next.steps);
+        Self { standing: self.standing.max(next.standing), ..self }.followed_by(&next.description)
+    }
+
     /// One fix that does all of `fixes`, in an order that works, with its packages in one command.
     pub fn combined(fixes: Vec<Self>) -> Self {
         let standing = fixes.iter().map(|fix| fix.standing).max().unwrap_or(Standing::Proposed);

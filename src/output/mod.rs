@@ -13,6 +13,7 @@ mod text;
 use serde::Serialize;
 
 pub use self::terminal::Style;
+use crate::catalog::hardware::CONTAINER_HOST;
 use crate::finding::{Diagnosis, Finding, Place, Severity, StageName, Topic, Verdict};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -81,6 +82,9 @@ fn conclusion(diagnosis: &Diagnosis) -> String {
         (_, Verdict::Working) => "OpenCL is working",
         (_, Verdict::Degraded) => "OpenCL is degraded",
         (Topic::System, Verdict::Broken) => "OpenCL is broken",
+        (Topic::System, Verdict::Unverified) if diagnosis.findings.iter().any(|it| it.kind == &CONTAINER_HOST) => {
+            "No fault was found on this host. Check OpenCL in the container"
+        }
         (Topic::System, Verdict::Unverified) => "OpenCL is unverified (no error was found, but no kernel was run)",
         (Topic::Development, Verdict::Broken) => "OpenCL programs cannot be built",
         (Topic::Development, Verdict::Unverified) => "The headers and the library for OpenCL builds are in place",

@@ -25,6 +25,14 @@ pub struct Lowered {
     pub is_hard: bool,
 }
 
+struct Terms {
+    name: &'static str,
+    words: &'static str,
+    command: &'static str,
+    /// Its line in `/proc/PID/limits`.
+    in_proc: &'static str,
+}
+
 impl Limit {
     const ALL: [Self; 7] = [
         Self::AddressSpace,
@@ -51,20 +59,29 @@ impl Limit {
 
     /// As `prlimit` and Docker call it.
     pub fn name(self) -> &'static str {
-        self.terms().0
+        self.terms().name
     }
 
     pub fn words(self) -> &'static str {
-        self.terms().1
+        self.terms().words
     }
 
     /// The command that sets it to the usual value.
     pub fn command(self) -> &'static str {
-        self.terms().2
+        self.terms().command
     }
 
-    fn terms(self) -> (&'static str, &'static str, &'static str, &'static str) {
-        match self {
+    /// The same, for a systemd unit.
+    pub fn unit_setting(self) -> String {
+        let value = match self.resource() {
+            (_, RLIM_INFINITY) => "infinity".to_owned(),
+            (_, usual) => usual.to_string(),
+        };
+        format!("Limit{}={value}", self.name().to_uppercase())
+    }
+
+    fn terms(self) -> Terms {
+        let (name, words, command, in_proc) = match self {
             Self::AddressSpace => ("as", "virtual memory", "ulimit -v unlimited", "address space"),
             Self::Data => ("data", "data memory", "ulimit -d unlimited", "data size"),
             Self::FileSize => ("fsize", "file size", "ulimit -f unlimited", "file size"),
@@ -72,7 +89,8 @@ impl Limit {
             Self::OpenFiles => ("nofile", "open files", "ulimit -n 1024", "open files"),
             Self::Processes => ("nproc", "processes", "ulimit -u 1024", "processes"),
             Self::LockedMemory => ("memlock", "locked memory", "ulimit -l 64", "locked memory"),
-        }
+        };
+        Terms { name, words, command, in_proc }
     }
 
     /// Those of this process.
@@ -90,7 +108,7 @@ impl Limit {
     pub fn lower_to(limits: &str) {
         for limit in Self::ALL {
             let (resource, _) = limit.resource();
-            let line = limits.lines().find_map(|line| line.strip_prefix("Max ")?.strip_prefix(limit.terms().3));
+            let line = limits.lines().find_map(|line| line.strip_prefix("Max ")?.strip_prefix(limit.terms().in_proc));
             let theirs = line.and_then(|line| line.split_whitespace().next()?.parse::<rlim_t>().ok());
             if let (Some(theirs), Ok((soft, hard))) = (theirs, resource::getrlimit(resource)) {
                 let _ = resource::setrlimit(resource, theirs.min(soft), hard);

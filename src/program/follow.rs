@@ -11,6 +11,7 @@ use nix::unistd::Pid;
 use super::journal::Journal;
 use super::signals::{ECHO, Relay};
 use super::start::Started;
+use crate::examined::user::status_field;
 use crate::facts::run::Exit;
 use crate::probe::tracer::calls::{self, Begun};
 use crate::text;
@@ -134,7 +135,7 @@ impl<'f, 'j> Follower<'f, 'j> {
         if !self.tasks.contains_key(&pid) {
             let status = std::fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
             let status = text::from_bytes(&status);
-            let id = |key: &str| status.lines().find_map(|line| line.strip_prefix(key)?.trim().parse().ok());
+            let id = |key: &str| status_field(&status, key)?.parse().ok();
             let process = id("Tgid:").map_or(pid, Pid::from_raw);
             self.journal.fork(id("PPid:").map(Pid::from_raw), process);
             self.tasks.insert(pid, Task { process, stops_left: 0, begun: None });

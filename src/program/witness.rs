@@ -78,7 +78,7 @@ impl<'e> Examiner<'e> {
             None => None,
         };
         // A preloaded library that hands its calls on to a loader is only a layer.
-        let preload = page.inherited.get("LD_PRELOAD").filter(|_| !page.read_vendor_directory);
+        let preload = if page.read_vendor_directory { None } else { page.inherited.get("LD_PRELOAD") };
         Identity::in_use(page.libraries.iter().filter_map(&mut identify).collect(), preload.map_or("", String::as_str))
     }
 

@@ -196,9 +196,7 @@ impl Mask {
     pub fn facts(&mut self, facts: &Facts) -> Result<Facts> {
         let mut facts = facts.clone();
         let workers = facts.workload.judged.iter_mut().chain(&mut facts.workload.others).map(|worker| &mut worker.user);
-        for user in
-            facts.user.iter_mut().chain(&mut facts.caller).chain(workers).filter(|user| user.credentials.uid != 0)
-        {
+        for user in facts.user.iter_mut().chain(&mut facts.caller).chain(workers).filter(|user| user.own().uid != 0) {
             user.name = user.name.as_ref().map(|name| self.user(name));
         }
         for file in facts.nodes.found.iter_mut().flat_map(|node| &mut node.file) {

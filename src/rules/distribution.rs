@@ -30,6 +30,9 @@ pub struct Distribution {
     /// Values of `ID` or `ID_LIKE` in os-release.
     #[serde(default)]
     pub os_ids: Vec<String>,
+    /// Those of its `ID`s whose systems keep OpenCL in containers, and have only the kernel driver on the host.
+    #[serde(default)]
+    pub container_hosts: Vec<String>,
     /// Text anywhere in os-release, for systems whose vendors each choose their own `ID`.
     #[serde(default)]
     pub os_release_marks: Vec<String>,
@@ -48,6 +51,9 @@ pub struct Distribution {
     /// The headers and the link name.
     #[serde(default)]
     pub development: Vec<PackageName>,
+    /// The same where the Khronos loader is installed, if those packages conflict with it.
+    #[serde(default)]
+    pub khronos_development: Vec<PackageName>,
     /// Oldest first.
     #[serde(default)]
     pub releases: Vec<Release>,

@@ -33,6 +33,8 @@ pub struct Stack {
     pub source: String,
     #[serde(default)]
     pub checked_against: CheckedAgainst,
+    /// What was really run or examined.
+    pub tested_with: Option<String>,
     #[serde(default)]
     pub device: DeviceKind,
     /// For Android only, where other stacks are for everything else.
@@ -63,6 +65,9 @@ pub struct Stack {
     pub kernel_drivers: Vec<Word>,
     #[serde(default)]
     pub modules: Vec<Word>,
+    /// Patterns for the ids of GPUs that it works on, and that it is never advised for.
+    #[serde(default)]
+    pub also_serves: Vec<String>,
     /// How to get its kernel driver bound in place of another.
     pub binding_advice: Option<String>,
     /// Names of files and packages that say which GPU a build is for.
@@ -83,6 +88,7 @@ pub struct Stack {
     pub obtain: Option<String>,
     /// How to hand it to a container, where nodes are not enough.
     pub container_advice: Option<String>,
+    pub toolkit: Option<Toolkit>,
     pub switch: Option<Switch>,
     pub version: Option<VersionRule>,
     #[serde(default, rename = "node")]
@@ -95,6 +101,18 @@ pub struct Stack {
     pub messages: Vec<Message>,
     #[serde(default, rename = "quirk")]
     pub quirks: Vec<Quirk>,
+}
+
+/// A vendor's tool that gives a container the nodes and the host's own libraries.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Toolkit {
+    /// Programs of which one makes Docker's `--gpus` work.
+    pub hooks: Vec<AbsolutePath>,
+    /// The kind in its CDI files, such as `nvidia.com/gpu`.
+    pub cdi_kind: String,
+    /// What the image still needs.
+    pub remark: Option<String>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -114,6 +132,7 @@ pub struct NodeRule {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Purpose {
+    Platform,
     Devices,
     #[default]
     Kernels,
@@ -154,6 +173,12 @@ pub struct PackageRule {
     /// Ids of GPUs. Empty means all.
     #[serde(default)]
     pub gpus: Vec<Id>,
+    /// Patterns for a compatible of the board or its GPU, or for the SoC's id. Empty means all.
+    #[serde(default)]
+    pub chips: Vec<String>,
+    /// Patterns for `ID` in os-release. Empty means all.
+    #[serde(default)]
+    pub os_ids: Vec<String>,
     #[serde(default)]
     pub install: Vec<PackageName>,
     #[serde(default)]
@@ -223,6 +248,9 @@ pub struct Switch {
     pub opt_in: bool,
     /// From a kernel driver, or `cpu`, to the values that enable it, best first.
     pub values: BTreeMap<String, Vec<Word>>,
+    /// Values that can enable any GPU.
+    #[serde(default)]
+    pub general_values: Vec<Word>,
     /// Kernel drivers that some builds enable without the variable.
     #[serde(default)]
     pub on_by_default: Vec<Word>,
@@ -241,7 +269,13 @@ impl Switch {
     }
 
     pub fn enables(&self, value: &str, device: &str) -> bool {
-        self.values.get(device).into_iter().flatten().any(|known| Self::names(value).any(|name| known == name))
+        let general = if device == Self::CPU { &[][..] } else { &self.general_values };
+        self.values
+            .get(device)
+            .into_iter()
+            .flatten()
+            .chain(general)
+            .any(|known| Self::names(value).any(|name| known == name))
     }
 
     pub fn enables_any(&self, value: &str) -> bool {

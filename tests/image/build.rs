@@ -150,7 +150,7 @@ impl Layout {
 pub fn open(archive: &[u8]) -> Result<Target, String> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, archive).unwrap();
-    Target::image(file.path().to_str().unwrap(), &WANTED).map_err(|error| format!("{error:#}"))
+    Target::image(file.path().to_str().unwrap(), &WANTED.clone().into()).map_err(|error| format!("{error:#}"))
 }
 
 pub fn open_piped(archive: &[u8]) -> Result<Target, String> {
@@ -160,7 +160,7 @@ pub fn open_piped(archive: &[u8]) -> Result<Target, String> {
     std::thread::scope(|scope| {
         // The write fails when the reader refuses the archive early.
         scope.spawn(|| std::fs::write(&pipe, archive).is_ok());
-        Target::image(pipe.to_str().unwrap(), &WANTED).map_err(|error| format!("{error:#}"))
+        Target::image(pipe.to_str().unwrap(), &WANTED.clone().into()).map_err(|error| format!("{error:#}"))
     })
 }
 

@@ -78,7 +78,7 @@ fn an_index_yields_this_platform_or_else_the_first_that_is_present() {
         layout.0.pop_first();
         let directory = tempfile::tempdir().unwrap();
         layout.index(&[nested]).write(directory.path());
-        assert_eq!(mark(&Target::image(directory.path().to_str().unwrap(), &WANTED).unwrap()), expected);
+        assert_eq!(mark(&Target::image(directory.path().to_str().unwrap(), &WANTED.clone().into()).unwrap()), expected);
         open_both_ways(&layout.tar()).iter().for_each(|target| assert_eq!(mark(target), expected));
     }
 }
@@ -107,7 +107,7 @@ fn a_layer_needs_no_end_mark_if_the_manifest_vouches_for_its_size() {
 
 #[test]
 fn a_path_that_gives_no_image_says_why() {
-    let refusal = |source: &str| format!("{:#}", Target::image(source, &WANTED).err().unwrap());
+    let refusal = |source: &str| format!("{:#}", Target::image(source, &WANTED.clone().into()).err().unwrap());
     for source in ["./absent", "/absent/image", "absent.tar", "out/absent.tar.gz", "absent/"] {
         assert!(refusal(source).contains("does not exist"), "{source}");
     }

@@ -78,7 +78,7 @@ fn three_ways(scenario: &Scenario) -> [Facts; 3] {
     std::fs::write(&packed, encoder.finish().unwrap()).unwrap();
 
     let wanted = facts::wanted_files(&RULES);
-    let image = |file: &Path| Target::image(file.to_str().unwrap(), &wanted).unwrap();
+    let image = |file: &Path| Target::image(file.to_str().unwrap(), &wanted.clone().into()).unwrap();
     [Target::root(directory.to_str().unwrap()).unwrap(), image(&plain), image(&packed)].map(|mut target| {
         target.set_environment(scenario.environment.iter().map(String::as_str));
         facts::gather(&target, &RULES, &Options { no_hardware: true, ..scenario.options(false) }).unwrap()

@@ -202,7 +202,8 @@ fn a_fix_that_only_changes_files_cures_its_finding() {
 fn on_an_exynos_phone_dev_gives_the_link_flags_in_order() {
     let target = all().find(|scenario| scenario.name.starts_with("Exynos")).unwrap().target();
     let system = cldoctor::facts::system::System::gather(&target, &RULES);
-    let development = cldoctor::facts::dev::Development::gather(&target, &RULES, &system, None).unwrap();
+    let development =
+        cldoctor::facts::dev::Development::gather(&target, &RULES, &system, None, std::time::Duration::ZERO).unwrap();
     let diagnosis = diagnose::build::diagnose(&development, &system, &RULES, &target);
     assert_eq!(
         diagnosis.findings[0].fixes[0].steps[0].work.to_string(),

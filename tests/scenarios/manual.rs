@@ -59,6 +59,13 @@ fn the_page_of_hardware_is_current() {
             CheckedAgainst::RealBinaries => "real binaries",
             CheckedAgainst::PublishedFacts => "published facts",
         };
+        assert_eq!(
+            stack.tested_with.is_none(),
+            stack.checked_against == CheckedAgainst::PublishedFacts,
+            "{}",
+            stack.id
+        );
+        let checked = stack.tested_with.as_ref().map_or(checked.to_owned(), |what| format!("{checked}: {what}"));
         writeln!(
             content,
             "| {} | {} | {} | {checked} | {} |",

@@ -60,3 +60,26 @@ fn a_containers_report_keeps_its_host_and_passthrough_goes_by_that() {
     assert!(original["host"]["nodes"].is_object() && again["host"]["nodes"] == original["host"]["nodes"]);
     assert!(cldoctor(report, "passthrough").starts_with("--device /dev/galcore"));
 }
+
+#[test]
+fn nvidias_toolkit_is_asked_in_the_way_that_is_installed() {
+    let (hook, cdi) =
+        ("file /usr/bin/nvidia-container-runtime-hook x", "file /etc/cdi/nvidia.yaml \"kind: nvidia.com/gpu\"");
+    for (installed, launcher, expected) in [
+        (hook, "docker", "--gpus all\n"),
+        (hook, "compose", "{driver: \"nvidia\", count: all, capabilities: [gpu, compute]}\n"),
+        (hook, "podman", "--device /dev/nvidia-uvm\n"),
+        (cdi, "docker", "--device nvidia.com/gpu=all\n"),
+        (cdi, "podman", "--device nvidia.com/gpu=all\n"),
+    ] {
+        let report =
+            reports::saved(&scenario::read(&format!("== host\narch x86-64\nuse debian nvidia\n{installed}"))[0]).0;
+        let printed = cldoctor(&report, &format!("passthrough --for {launcher}")).replace('\'', "");
+        assert!(printed.ends_with(expected), "{launcher}: {printed}");
+    }
+}
+
+#[test]
+fn a_file_form_says_why_it_is_empty() {
+    assert!(cldoctor(&mali_board("remove /dev/mali0"), "passthrough --for compose").starts_with("# There is a Mali"));
+}

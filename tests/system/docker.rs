@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use serde_json::Value;
 use tempfile::TempDir;
 
+pub use crate::answers::{assert_faults, assert_healthy, faults, steps};
 use crate::support::{CLDOCTOR, Ran, shell};
 
 pub const POCL: &str = "cldoctor-test-amd64";
@@ -130,28 +131,4 @@ impl System {
         assert_faults(&diagnosis, expected);
         diagnosis
     }
-}
-
-/// The ids of the errors and warnings, in order.
-pub fn faults(diagnosis: &Value) -> Vec<&str> {
-    let findings = diagnosis["findings"].as_array().unwrap().iter();
-    findings.filter(|finding| finding["severity"] != "note").map(|finding| finding["id"].as_str().unwrap()).collect()
-}
-
-#[track_caller]
-pub fn assert_faults(diagnosis: &Value, expected: &[&str]) {
-    assert_eq!(faults(diagnosis), expected, "{diagnosis:#}");
-}
-
-#[track_caller]
-pub fn assert_healthy(diagnosis: &Value) {
-    assert_faults(diagnosis, &[]);
-    assert_eq!(diagnosis["verdict"], "working", "{diagnosis:#}");
-}
-
-/// The steps at `place` of each finding's alternative number `choice`.
-pub fn steps(diagnosis: &Value, choice: usize, place: &str) -> Vec<String> {
-    let findings = diagnosis["findings"].as_array().unwrap().iter().filter(|finding| finding["severity"] != "note");
-    let steps = findings.filter_map(|finding| finding["fixes"][choice]["steps"].as_array()).flatten();
-    steps.filter(|step| step["where"] == place).map(|step| step["text"].as_str().unwrap().to_owned()).collect()
 }

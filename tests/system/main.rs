@@ -1,5 +1,6 @@
 //! Tests against the real thing. `tests/system/run` installs what they need, and runs them as root.
 
+mod answers;
 mod board;
 mod cross_build;
 mod devices;
@@ -17,5 +18,6 @@ mod removals;
 mod repairs;
 mod script;
 mod support;
+mod vendors;
 mod watching;
 mod workload;

@@ -190,6 +190,24 @@ fn the_run_in_the_readme_is_real() {
 }
 
 #[test]
+fn a_read_only_container_that_has_stopped_is_told_what_to_add() {
+    let stopped = |flags: &str| {
+        let container = Container::run("docker", &format!("--read-only {flags} {POCL} clinfo -l"));
+        let listing = crate::support::shell(&format!("docker wait {0}; docker logs {0}", container.name)).stdout;
+        (
+            listing.contains("Device #0"),
+            crate::support::shell(&format!("cldoctor --container {} --format json", container.name)).json(),
+        )
+    };
+    let (works, diagnosis) = stopped("");
+    assert!(!works);
+    assert_faults(&diagnosis, &["kernel-cache-unusable"]);
+    let (works, diagnosis) = stopped(&steps(&diagnosis, 0, "launch").concat());
+    assert!(works);
+    assert_faults(&diagnosis, &[]);
+}
+
+#[test]
 fn a_read_only_container_is_told_what_to_add() {
     let container = Container::start(POCL, "--read-only");
     assert!(!container.lists_a_device(""));

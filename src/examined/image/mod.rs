@@ -37,7 +37,7 @@ use self::nodes::{NodeId, Nodes, ROOT};
 use self::root::Root;
 use self::store::{Members, Store};
 use super::launch::Engine;
-use super::{Target, TargetKind, Wanted, engine};
+use super::{Engines, Opening, Target, TargetKind, Wanted};
 use crate::tree::Tree;
 use crate::{path, text};
 
@@ -62,8 +62,8 @@ pub fn read_flat(archive: &mut dyn Read, wanted: &Wanted) -> Result<Box<dyn Tree
 
 impl Target {
     /// An archive, an OCI layout, `-` for standard input, or else the name of an engine's local image.
-    pub fn image(source: &str, wanted: &Wanted) -> Result<Self> {
-        let opened = open(source, wanted)?;
+    pub fn image(source: &str, opening: &Opening) -> Result<Self> {
+        let opened = open(source, opening)?;
         let mut target = Self::bare(TargetKind::Image, source, opened.tree);
         target.host = Some(Rc::new(Self::host()));
         target.image_engine = opened.engine;
@@ -75,7 +75,8 @@ impl Target {
     }
 }
 
-fn open(source: &str, wanted: &Wanted) -> Result<Opened> {
+fn open(source: &str, opening: &Opening) -> Result<Opened> {
+    let wanted = &opening.wanted;
     if source == "-" {
         let file = io::stdin().as_fd().try_clone_to_owned().map_err(Into::into);
         return file
@@ -86,7 +87,7 @@ fn open(source: &str, wanted: &Wanted) -> Result<Opened> {
     let opened = match path.metadata() {
         Ok(meta) if meta.is_dir() => from_directory(path, wanted),
         Ok(_) => super::open_given(source).map_err(Into::into).and_then(|file| from_file(file, wanted)),
-        Err(_) if is_image_name(source) && path.symlink_metadata().is_err() => return from_engine(source, wanted),
+        Err(_) if is_image_name(source) && path.symlink_metadata().is_err() => return from_engine(source, opening),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Err(anyhow::anyhow!("the file does not exist")),
         Err(error) => Err(error.into()),
     };
@@ -101,14 +102,13 @@ fn is_image_name(source: &str) -> bool {
         && (has_tag || !ARCHIVE_ENDINGS.iter().any(|ending| source.ends_with(ending)))
 }
 
-fn from_engine(name: &str, wanted: &Wanted) -> Result<Opened> {
+fn from_engine(name: &str, opening: &Opening) -> Result<Opened> {
     // Given no tag, `docker save` writes every tag, where `docker run` means the latest.
     let is_exact = path::name(name).contains(':') || name.len() >= 12 && name.chars().all(|c| c.is_ascii_hexdigit());
     let reference = if is_exact { name.to_owned() } else { format!("{name}:latest") };
-    engine::first_answer(&format!("{name} as a local image, and no file has that name"), |engine| {
-        engine::read_output(engine, &["save", &reference], |output| {
-            Ok(Opened { engine: Some(engine), ..from_archive(Input::pipe(output, &Meter::new(None)), wanted)? })
-        })
+    let what = format!("{name} as a local image, and no file has that name");
+    Engines::new(opening.timeout).save(&what, &reference, |engine, output| {
+        Ok(Opened { engine: Some(engine), ..from_archive(Input::pipe(output, &Meter::new(None)), &opening.wanted)? })
     })
 }
 

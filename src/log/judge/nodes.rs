@@ -49,7 +49,7 @@ fn refusal<'r>(case: &Case<'r>, rule: &'r NodeRule, node: &'r str) -> Refusal<'r
         NodeGroup { name, gid, suffices: group_suffices(&user, &ownership) }
     });
     let user_name = case.seen.identity.as_ref().and_then(|identity| identity.user.get(1)).map(String::as_str);
-    Refusal { node, usual_group: rule.group.as_deref(), group, user_name, user: None }
+    Refusal { node, usual_group: rule.group.as_deref(), group, user_name, user: None, udev_rules: &[] }
 }
 
 /// A kernel driver that took the GPU in place of the stack's, and the line that shows it.

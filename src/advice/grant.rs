@@ -1,0 +1,181 @@
+//! What a container or service must be given, in each launcher's own terms. One `Grant` serves the findings and
+//! `passthrough`, so they print the same flags.
+
+use crate::examined::launch::{KEEP_GROUPS, KEEP_GROUPS_ANNOTATION, Launch};
+use crate::path;
+use crate::text::shell_word;
+use crate::tree::DeviceNumber;
+
+#[derive(Clone, Debug, Default)]
+pub struct Grant {
+    /// Nodes to pass; this also allows them in the device cgroup.
+    pub devices: Vec<(String, Option<DeviceNumber>)>,
+    /// Nodes that are visible already, and lack only the rule.
+    pub rules: Vec<(String, DeviceNumber)>,
+    pub groups: Vec<u32>,
+    /// Rootless Podman cannot add a host's group, but can keep the user's own.
+    pub keeps_groups: bool,
+    /// Nodes whose group only the host can tell.
+    pub groups_of: Vec<String>,
+    /// Nodes that a user namespace has no group for, each with the uid that needs an ACL on the host.
+    pub access_lists: Vec<(String, Option<u32>)>,
+    pub request: Option<Request>,
+}
+
+/// How a vendor's toolkit is asked for the GPU.
+#[derive(Clone, Debug)]
+pub enum Request {
+    /// Docker's `--gpus`, with the name of the driver for Compose.
+    Gpus(String),
+    /// The name of a CDI device.
+    Cdi(String),
+}
+
+/// A quoted string of plain ASCII, which no reader takes for a number or a boolean.
+fn yaml(value: &str) -> String {
+    let escape = |character: char| match character {
+        '"' | '\\' => format!("\\{character}"),
+        ' '..='~' => character.to_string(),
+        _ => format!("\\U{:08x}", u32::from(character)),
+    };
+    format!("\"{}\"", value.chars().map(escape).collect::<String>())
+}
+
+/// Bare where every version of YAML reads it as text.
+fn yaml_key(name: &str) -> String {
+    const SPECIAL: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
+    let is_word = name.starts_with(|c: char| c.is_ascii_alphabetic())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+    if is_word && !SPECIAL.contains(&name.to_lowercase().as_str()) { name.to_owned() } else { yaml(name) }
+}
+
+/// The commands that let a uid of the host open a node, now and whenever udev makes it again.
+pub fn access_list(node: &str, uid: Option<u32>) -> [String; 2] {
+    let (name, user) = (path::name(node), uid.map_or("HOST_UID".to_owned(), |uid| uid.to_string()));
+    let rule = format!("KERNEL==\"{name}\", RUN+=\"/usr/bin/setfacl -m u:{user}:rw $devnode\"");
+    let file = format!("/etc/udev/rules.d/99-cldoctor-{name}-{user}.rules");
+    [
+        format!("setfacl -m u:{user}:rw {}", shell_word(node)),
+        format!("echo {} > {}", shell_word(&rule), shell_word(&file)),
+    ]
+}
+
+impl Grant {
+    pub fn of_node(node: &str, number: Option<DeviceNumber>) -> Self {
+        Self { devices: vec![(node.to_owned(), number)], ..Self::default() }
+    }
+
+    fn group_names(&self) -> Vec<String> {
+        if self.keeps_groups {
+            return vec![KEEP_GROUPS.to_owned()];
+        }
+        self.groups.iter().map(u32::to_string).collect()
+    }
+
+    pub(super) fn all_nodes(&self) -> impl Iterator<Item = (&str, Option<DeviceNumber>)> {
+        let devices = self.devices.iter().map(|(path, number)| (path.as_str(), *number));
+        devices.chain(self.rules.iter().map(|(path, number)| (path.as_str(), Some(*number))))
+    }
+
+    /// The same access by passing the nodes, for systems that take no cgroup rule.
+    pub(super) fn without_rules(&self) -> Self {
+        let devices = self.all_nodes().map(|(path, number)| (path.to_owned(), number)).collect();
+        Self { devices, rules: Vec::new(), ..self.clone() }
+    }
+
+    /// Without what the container was started with.
+    pub(super) fn beyond(mut self, launch: &Launch) -> Self {
+        self.devices.retain(|(node, _)| launch.devices.iter().all(|given| given.inside != *node));
+        self.rules.retain(|(_, number)| !launch.cgroup_rules.contains(&format!("c {number} rwm")));
+        self.groups.retain(|gid| !launch.group_add.contains(&gid.to_string()));
+        self.keeps_groups &= !launch.keeps_groups();
+        self
+    }
+
+    /// For `docker run` and `podman run`.
+    pub fn flags(&self) -> String {
+        let devices = self.devices.iter().map(|(path, _)| format!("--device {}", shell_word(path)));
+        let rules = self.rules.iter().map(|(_, number)| format!("--device-cgroup-rule 'c {number} rwm'"));
+        let groups = self.group_names().into_iter().map(|group| format!("--group-add {group}"));
+        let of_nodes = self.groups_of.iter().map(|node| format!("--group-add \"$(stat -c %g {})\"", shell_word(node)));
+        let request = self.request.iter().map(|request| match request {
+            Request::Gpus(_) => "--gpus all".to_owned(),
+            Request::Cdi(name) => format!("--device {}", shell_word(name)),
+        });
+        request.chain(devices).chain(rules).chain(groups).chain(of_nodes).collect::<Vec<_>>().join(" ")
+    }
+
+    pub fn compose(&self, service: &str) -> Vec<String> {
+        let mut lines = vec!["services:".to_owned(), format!("  {}:", yaml_key(service))];
+        let mut devices: Vec<String> = self.devices.iter().map(|(path, _)| format!("{path}:{path}")).collect();
+        let mut groups: Vec<String> = self.groups.iter().map(u32::to_string).collect();
+        match &self.request {
+            Some(Request::Cdi(name)) => devices.push(name.clone()),
+            Some(Request::Gpus(driver)) => lines.extend(
+                [
+                    "    deploy:\n      resources:\n        reservations:\n          devices:".to_owned(),
+                    format!("            - {{driver: {}, count: all, capabilities: [gpu, compute]}}", yaml(driver)),
+                ]
+                .iter()
+                .flat_map(|block| block.lines().map(str::to_owned)),
+            ),
+            None => {}
+        }
+        // Only Podman's own command knows `keep-groups`, and turns it into this.
+        if self.keeps_groups {
+            groups.clear();
+            lines.extend(["    annotations:".to_owned(), format!("      {KEEP_GROUPS_ANNOTATION}: \"1\"")]);
+        }
+        let rules = self.rules.iter().map(|(_, number)| format!("c {number} rwm")).collect();
+        for (key, items) in [("devices", devices), ("device_cgroup_rules", rules), ("group_add", groups)] {
+            if !items.is_empty() {
+                lines.push(format!("    {key}:"));
+                // Compose takes a single dollar sign for a variable.
+                lines.extend(items.iter().map(|item| format!("      - {}", yaml(&item.replace('$', "$$")))));
+            }
+        }
+        let unknown = |node: &String| {
+            format!("    # Under group_add, give the number that `stat -c %g {}` prints.", shell_word(node))
+        };
+        lines.extend(self.groups_of.iter().map(unknown));
+        lines
+    }
+
+    pub fn kubernetes(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        if self.all_nodes().next().is_some() {
+            lines.push("# A hostPath volume shows a node but adds no cgroup rule. Publish these nodes with".to_owned());
+            lines.push("# a device plugin or DRA, and ask for its resource under resources.limits:".to_owned());
+            lines.extend(self.all_nodes().map(|(path, number)| {
+                format!("#   {path}{}", number.map_or(String::new(), |number| format!(" (c {number})")))
+            }));
+        }
+        let groups = self.groups.iter().map(u32::to_string).collect::<Vec<_>>().join(", ");
+        if !groups.is_empty() {
+            lines.extend(
+                ["spec:", "  securityContext:", &format!("    supplementalGroups: [{groups}]")].map(String::from),
+            );
+        }
+        lines
+    }
+
+    pub fn systemd(&self) -> Vec<String> {
+        let mut lines = vec!["[Service]".to_owned()];
+        if !self.devices.is_empty() {
+            lines.push("PrivateDevices=no".to_owned());
+            lines.push("# One DeviceAllow line refuses every device that is not listed.".to_owned());
+        }
+        lines.extend(self.all_nodes().map(|(path, _)| format!("DeviceAllow={path} rw")));
+        lines.extend(self.groups.iter().map(|group| format!("SupplementaryGroups={group}")));
+        lines
+    }
+
+    pub(super) fn lxc(&self, cgroup_key: &str) -> Vec<String> {
+        let numbers = self.all_nodes().filter_map(|(_, number)| number);
+        let rules = numbers.map(|number| format!("lxc.{cgroup_key}.devices.allow = c {number} rwm"));
+        let mounts = self.devices.iter().map(|(path, _)| {
+            format!("lxc.mount.entry = {path} {} none bind,optional,create=file", path.trim_start_matches('/'))
+        });
+        rules.chain(mounts).collect()
+    }
+}
