@@ -117,16 +117,25 @@ pub struct TargetArgs {
     /// A root file system in a directory; nothing in it is executed
     #[arg(long, global = true, value_name = "DIR", value_parser = any_text(), value_hint = ValueHint::DirPath)]
     pub root: Option<String>,
-    /// A saved image, an OCI layout, a root tarball, or a local image's name
+    /// A disk image, a root tarball, a saved container image, or a local image's name
     #[arg(long, global = true, value_name = "ARCHIVE|NAME", value_parser = any_text(), value_hint = ValueHint::AnyPath)]
     pub image: Option<String>,
+    /// With a disk image: the root partition's number, name or label
+    #[arg(long, global = true, value_name = "NUMBER|NAME")]
+    pub partition: Option<String>,
+    /// With a container image for several platforms: the one to examine, such as linux/arm64
+    #[arg(long, global = true)]
+    pub platform: Option<String>,
+    /// The services of a Compose file, before they start; repeat it for override files
+    #[arg(long, global = true, value_name = "FILE", value_parser = any_text(), value_hint = ValueHint::AnyPath)]
+    pub compose: Vec<String>,
     /// A running process, such as a service
     #[arg(long, global = true)]
     pub pid: Option<u32>,
     /// A Docker or Podman container, running or stopped, or a Compose service
     #[arg(long, global = true, value_name = "NAME")]
     pub container: Option<String>,
-    /// With passthrough: the name of the Compose service
+    /// With --compose: only this service. With passthrough: the name to print
     #[arg(long, global = true, value_name = "NAME")]
     pub service: Option<String>,
     /// With --container or --pid: run the probe inside, as that workload
@@ -161,9 +170,15 @@ pub struct DiagnosisArgs {
     /// The deadline for each call into a driver; a build gets six times as long
     #[arg(long, global = true, value_name = "SECS", default_value = "10", value_parser = seconds)]
     pub timeout: Duration,
-    /// Fail unless such a device works
+    /// Fail unless such a device works; in an image, unless such a driver is sound
     #[arg(long, global = true, value_name = "gpu|cpu|TEXT")]
     pub require: Vec<Requirement>,
+    /// The hardware for an image, a root or a Compose file: a board or chip, a compiled device tree, or a report
+    #[arg(long, global = true, value_name = "NAME|DTB|REPORT", value_parser = any_text(), value_hint = ValueHint::FilePath)]
+    pub board: Option<String>,
+    /// Make a note of the finding with this id, so that it does not fail the run
+    #[arg(long, global = true, value_name = "ID", value_delimiter = ',')]
+    pub ignore: Vec<String>,
     /// For image builds: absent hardware is no fault
     #[arg(long, global = true)]
     pub no_hardware: bool,
@@ -184,6 +199,9 @@ pub struct OutputArgs {
     /// When to use colour; auto follows the terminal and NO_COLOR
     #[arg(long, global = true, value_name = "WHEN", value_enum, default_value_t = clap::ColorChoice::Auto)]
     pub color: clap::ColorChoice,
+    /// Print only one line for each finding that fails the run
+    #[arg(short, long, global = true, conflicts_with = "verbose")]
+    pub quiet: bool,
     /// Show the evidence for notes, and every alternative fix
     #[arg(short, long, global = true)]
     pub verbose: bool,

@@ -2,9 +2,13 @@
 //! `passthrough`, so they print the same flags.
 
 use crate::examined::launch::{KEEP_GROUPS, KEEP_GROUPS_ANNOTATION, Launch};
+use crate::finding::compose::{self, ServiceKeys};
 use crate::path;
 use crate::text::shell_word;
 use crate::tree::DeviceNumber;
+
+const CACHE: &str = "/kernel-cache";
+const CACHE_OPTIONS: &str = "rw,exec,mode=1777";
 
 #[derive(Clone, Debug, Default)]
 pub struct Grant {
@@ -20,6 +24,8 @@ pub struct Grant {
     /// Nodes that a user namespace has no group for, each with the uid that needs an ACL on the host.
     pub access_lists: Vec<(String, Option<u32>)>,
     pub request: Option<Request>,
+    /// A place for a kernel cache, named by this variable.
+    pub cache_variable: Option<String>,
 }
 
 /// How a vendor's toolkit is asked for the GPU.
@@ -29,24 +35,6 @@ pub enum Request {
     Gpus(String),
     /// The name of a CDI device.
     Cdi(String),
-}
-
-/// A quoted string of plain ASCII, which no reader takes for a number or a boolean.
-fn yaml(value: &str) -> String {
-    let escape = |character: char| match character {
-        '"' | '\\' => format!("\\{character}"),
-        ' '..='~' => character.to_string(),
-        _ => format!("\\U{:08x}", u32::from(character)),
-    };
-    format!("\"{}\"", value.chars().map(escape).collect::<String>())
-}
-
-/// Bare where every version of YAML reads it as text.
-fn yaml_key(name: &str) -> String {
-    const SPECIAL: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
-    let is_word = name.starts_with(|c: char| c.is_ascii_alphabetic())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
-    if is_word && !SPECIAL.contains(&name.to_lowercase().as_str()) { name.to_owned() } else { yaml(name) }
 }
 
 /// The commands that let a uid of the host open a node, now and whenever udev makes it again.
@@ -102,43 +90,40 @@ impl Grant {
             Request::Gpus(_) => "--gpus all".to_owned(),
             Request::Cdi(name) => format!("--device {}", shell_word(name)),
         });
-        request.chain(devices).chain(rules).chain(groups).chain(of_nodes).collect::<Vec<_>>().join(" ")
+        let cache = self
+            .cache_variable
+            .iter()
+            .map(|name| format!("--tmpfs {CACHE}:{CACHE_OPTIONS} -e {}", shell_word(&format!("{name}={CACHE}"))));
+        request.chain(devices).chain(rules).chain(groups).chain(of_nodes).chain(cache).collect::<Vec<_>>().join(" ")
     }
 
-    pub fn compose(&self, service: &str) -> Vec<String> {
-        let mut lines = vec!["services:".to_owned(), format!("  {}:", yaml_key(service))];
-        let mut devices: Vec<String> = self.devices.iter().map(|(path, _)| format!("{path}:{path}")).collect();
-        let mut groups: Vec<String> = self.groups.iter().map(u32::to_string).collect();
+    pub fn compose(&self, service: &str) -> ServiceKeys {
+        let mut keys = ServiceKeys { service: service.to_owned(), ..ServiceKeys::default() };
+        keys.add("devices", self.devices.iter().map(|(path, _)| format!("{path}:{path}")));
+        keys.add("device_cgroup_rules", self.rules.iter().map(|(_, number)| format!("c {number} rwm")));
         match &self.request {
-            Some(Request::Cdi(name)) => devices.push(name.clone()),
-            Some(Request::Gpus(driver)) => lines.extend(
-                [
-                    "    deploy:\n      resources:\n        reservations:\n          devices:".to_owned(),
-                    format!("            - {{driver: {}, count: all, capabilities: [gpu, compute]}}", yaml(driver)),
-                ]
-                .iter()
-                .flat_map(|block| block.lines().map(str::to_owned)),
-            ),
+            Some(Request::Cdi(name)) => keys.add("devices", [name.clone()]),
+            Some(Request::Gpus(driver)) => keys.others.push(format!(
+                "deploy:\n  resources:\n    reservations:\n      devices:\n        - {{driver: {}, count: all, capabilities: [gpu, compute]}}",
+                compose::yaml(driver)
+            )),
             None => {}
         }
         // Only Podman's own command knows `keep-groups`, and turns it into this.
         if self.keeps_groups {
-            groups.clear();
-            lines.extend(["    annotations:".to_owned(), format!("      {KEEP_GROUPS_ANNOTATION}: \"1\"")]);
-        }
-        let rules = self.rules.iter().map(|(_, number)| format!("c {number} rwm")).collect();
-        for (key, items) in [("devices", devices), ("device_cgroup_rules", rules), ("group_add", groups)] {
-            if !items.is_empty() {
-                lines.push(format!("    {key}:"));
-                // Compose takes a single dollar sign for a variable.
-                lines.extend(items.iter().map(|item| format!("      - {}", yaml(&item.replace('$', "$$")))));
-            }
+            keys.others.push(format!("annotations:\n  {KEEP_GROUPS_ANNOTATION}: \"1\""));
+        } else {
+            keys.add("group_add", self.groups.iter().map(u32::to_string));
         }
         let unknown = |node: &String| {
-            format!("    # Under group_add, give the number that `stat -c %g {}` prints.", shell_word(node))
+            format!("# Under group_add, give the number that `stat -c %g {}` prints.", shell_word(node))
         };
-        lines.extend(self.groups_of.iter().map(unknown));
-        lines
+        keys.others.extend(self.groups_of.iter().map(unknown));
+        if let Some(variable) = &self.cache_variable {
+            keys.add("tmpfs", [format!("{CACHE}:{CACHE_OPTIONS}")]);
+            keys.add("environment", [format!("{variable}={CACHE}")]);
+        }
+        keys
     }
 
     pub fn kubernetes(&self) -> Vec<String> {

@@ -4,7 +4,7 @@
 use super::Advisor;
 use crate::facts::hardware::{Chip, SocSign};
 use crate::facts::modules::{COMMAND_LINE, Module};
-use crate::finding::{Fix, Step};
+use crate::finding::{Fix, Place, Step};
 use crate::path;
 use crate::rules::Stack;
 use crate::text::{self, shell_word};
@@ -14,14 +14,14 @@ impl<'a> Advisor<'a> {
     fn beyond_loading(&self, stack: &Stack, name: &str, module: &Module) -> Option<String> {
         let hardware = self.facts.map(|facts| &facts.hardware);
         let in_tree = text::unique(hardware.iter().flat_map(|it| &it.devices).flat_map(|device| &device.compatibles));
-        let is_taken = |given: &&String| module.compatibles.iter().any(|pattern| text::glob_matches(pattern, given));
+
         let chips = hardware.map(|hardware| hardware.chips(self.rules)).unwrap_or_default();
         Some(if let Some(driver) = chips.iter().filter(|chip| chip.can_run(stack)).find_map(Chip::kernel_driver) {
             format!(
                 "The kernel driver {driver} holds the GPU, but the node is not there. Check that /dev is a devtmpfs, and that \
                  the kernel was built with this interface. The driver's lines in dmesg say more."
             )
-        } else if !module.compatibles.is_empty() && !in_tree.is_empty() && !in_tree.iter().any(is_taken) {
+        } else if hardware.is_some_and(|hardware| !hardware.is_taken_by(module)) {
             format!(
                 "The device tree calls the GPU {}, but the module {name} takes only {}. Boot the device tree that belongs to \
                  this module, from the board vendor's kernel.",
@@ -61,6 +61,22 @@ impl<'a> Advisor<'a> {
         )
     }
 
+    pub fn is_unbooted(&self) -> bool {
+        self.facts.is_some_and(|facts| facts.hardware.is_unbooted(facts.target))
+    }
+
+    fn build_module(&self, stack: &Stack, name: &str) -> Fix {
+        let why = format!("The image's kernel has no {name}, built in or as a module.");
+        let package = self.distribution.and_then(|known| stack.kernel_packages.get(&*known.id));
+        self.install(&why, package).unwrap_or_else(|| match stack.kernel_options.first() {
+            Some(option) => Fix::manual(
+                format!("{why} Use the board vendor's kernel, with:"),
+                [Step::config(Place::Image, vec![format!("{option}=y")])],
+            ),
+            None => Fix::advice(format!("{why} Add the module that was built for this kernel.")),
+        })
+    }
+
     pub fn load_module(&self, stack: &Stack) -> Fix {
         let state =
             |name: &str| self.facts.and_then(|facts| facts.hardware.modules.get(name)).cloned().unwrap_or_default();
@@ -71,6 +87,9 @@ impl<'a> Advisor<'a> {
             return Fix::advice(format!("Enable the GPU's kernel driver{drivers} and its node in the device tree."));
         };
         let module = state(name);
+        if self.is_unbooted() && module.installed == Some(false) {
+            return self.build_module(stack, name);
+        }
         if let Some(advice) = self.beyond_loading(stack, name, &module) {
             return Fix::advice(advice);
         }
@@ -78,6 +97,10 @@ impl<'a> Advisor<'a> {
             files if files.is_empty() => "Load the kernel module, now and at each boot.".to_owned(),
             files => format!("The module is blacklisted in {files}. Undo that, and load it now and at each boot."),
         };
+        if self.is_unbooted() {
+            let how = format!("The module is blacklisted in {}. Undo that.", text::and_list(module.blacklists()));
+            return Fix::manual(how, module.blacklists().map(|file| self.unblock(file, name)));
+        }
         let word = shell_word(name);
         let commands = [format!("modprobe {word}"), format!("echo {word} > /etc/modules-load.d/{word}.conf")];
         let loading = commands.map(|command| Step::command(self.kernel_place(), command));

@@ -3,7 +3,7 @@
 use super::Advisor;
 use super::grant::{Grant, access_list};
 use crate::facts::confinement::{DeviceCgroup, Runtime};
-use crate::finding::{Fix, Place, Step};
+use crate::finding::{Fix, Place, Step, Work};
 use crate::rules::Stack;
 use crate::text::shell_word;
 
@@ -23,8 +23,9 @@ impl Advisor<'_> {
     fn for_engine(&self, wanted: &Grant) -> Vec<Fix> {
         let launch = self.facts.and_then(|facts| facts.launch.as_ref());
         let is_in_namespace = self.is_rootless() || self.facts.is_some_and(|facts| facts.confinement.user_namespace);
-        // An engine takes no cgroup rule there.
-        let wanted = if is_in_namespace { wanted.without_rules() } else { wanted.clone() };
+        let is_guessed = self.facts.is_some_and(|facts| facts.hardware.predicted_from.is_some());
+        // An engine takes no cgroup rule in a user namespace, and a rule needs a number that only the board knows for sure.
+        let wanted = if is_in_namespace || is_guessed { wanted.without_rules() } else { wanted.clone() };
         let grant = &launch.into_iter().fold(wanted.clone(), Grant::beyond);
         let engine = if self.runtime == Some(Runtime::Podman) { "podman" } else { "docker" };
         let service = launch.and_then(|launch| launch.compose_service.as_deref());
@@ -32,10 +33,16 @@ impl Advisor<'_> {
             true => (", in place of any other --group-add", ", in place of any group_add"),
             false => ("", ""),
         };
-        let fix = |description: String, lines| Fix::manual(description, [Step::config(Place::Launch, lines)]);
+        let fix = |description: String, work| Fix::manual(description, [Step { place: Place::Launch, work }]);
         let mut fixes = vec![
-            fix(format!("Start the container again, adding to `{engine} run`{flags}:"), vec![grant.flags()]),
-            fix(format!("With Compose, add to the service{keys}:"), grant.compose(service.unwrap_or("app"))),
+            fix(
+                format!("Start the container again, adding to `{engine} run`{flags}:"),
+                Work::Config(vec![grant.flags()]),
+            ),
+            fix(
+                format!("With Compose, add to the service{keys}:"),
+                Work::Compose(grant.compose(service.unwrap_or("app"))),
+            ),
         ];
         if service.is_some() {
             fixes.reverse();
@@ -77,7 +84,7 @@ impl Advisor<'_> {
         vec![match self.runtime {
             Some(Runtime::Docker | Runtime::Podman | Runtime::Other) => return self.for_engine(grant),
             Some(Runtime::Balena) => {
-                let lines = grant.without_rules().compose("main");
+                let lines = grant.without_rules().compose("main").lines();
                 fix("Add to the service in docker-compose.yml (balena drops cgroup rules):", lines)
             }
             Some(Runtime::Kubernetes) => fix("Add to the pod:", grant.kubernetes()),

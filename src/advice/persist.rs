@@ -6,6 +6,7 @@ use crate::examined::WayIn;
 use crate::facts::confinement::Runtime;
 use crate::finding::gate::{self, Objection};
 use crate::finding::{Action, Fix, Place, Step, Work};
+use crate::rules::Manager;
 use crate::text::shell_word;
 
 fn changes_files(fix: &Fix) -> bool {
@@ -27,12 +28,45 @@ fn in_recipe(step: &Step) -> Step {
     step.clone().at(if step.place == Place::Target { Place::Image } else { step.place })
 }
 
+/// The fix's changes to files, as a step that runs after the build has filled the root.
+fn after_build(manager: Manager, fix: &Fix) -> Option<Fix> {
+    let commands: Vec<String> = fix
+        .actions()
+        .filter(|it| **it != Action::Ldconfig)
+        .map(|it| Some(it.in_root()?.command()))
+        .collect::<Option<_>>()?;
+    // BitBake would take a dollar sign in a file's name for code of its own.
+    if commands.is_empty() || commands.iter().any(|command| command.contains('$')) {
+        return None;
+    }
+    let (place, lines) = if manager == Manager::Yocto {
+        let name = format!(
+            "mend_opencl_{:x}",
+            commands.concat().bytes().fold(0_u16, |sum, byte| sum.rotate_left(3) ^ u16::from(byte))
+        );
+        let body = ["cd ${IMAGE_ROOTFS}".to_owned()].into_iter().chain(commands).map(|line| format!("    {line}"));
+        let ending = ["}".to_owned(), format!("ROOTFS_POSTPROCESS_COMMAND += \"{name}; \"")];
+        ("the image recipe", [format!("{name}() {{")].into_iter().chain(body).chain(ending).collect())
+    } else {
+        (
+            "the script of BR2_ROOTFS_POST_BUILD_SCRIPT",
+            commands.iter().map(|command| format!("(cd \"$TARGET_DIR\" && {command})")).collect(),
+        )
+    };
+    let others = fix.steps.iter().filter(|step| step.action().is_none()).cloned();
+    Some(Fix::manual(
+        format!("{} Add this to {place}:", fix.description),
+        [Step::config(Place::Image, lines)].into_iter().chain(others),
+    ))
+}
+
 impl Advisor<'_> {
     /// Says where a step on the target is taken.
     pub fn on_target(&self, way_in: WayIn) -> &'static str {
         match way_in {
             _ if self.phone.is_some() => "on the device",
             WayIn::Dockerfile => "in the image, as root",
+            WayIn::Build => "in the image's build, as root in its chroot",
             WayIn::Chroot => "on that system, as root",
             _ if self.is_in_container() || way_in == WayIn::Engine => "in the container, as root",
             WayIn::Nsenter if self.facts.is_none() => "on that system, as root",
@@ -48,6 +82,13 @@ impl Advisor<'_> {
         let sets_variable = |fix: &Fix| {
             fix.steps.iter().any(|step| matches!(&step.work, Work::SetVariable(name, _) if is_inherited(name)))
         };
+        let builder = self.manager().filter(|manager| manager.recipe().is_some());
+        if let (WayIn::Build, Some(manager)) = (facts.target.way_in(), builder) {
+            for fix in fixes.iter_mut().filter(|fix| changes_files(fix)) {
+                let as_it_is = || Fix::manual(&fix.description, fix.steps.iter().map(in_recipe));
+                *fix = after_build(manager, fix).unwrap_or_else(as_it_is);
+            }
+        }
         let is_immutable =
             |fix: &&mut Fix| changes_files(fix) && gate::obstacle(facts, fix) == Some(Objection::Immutable);
         for fix in fixes.iter_mut().filter(is_immutable) {

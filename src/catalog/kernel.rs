@@ -21,12 +21,44 @@ pub const DRIVER_MISSING: Kind = Kind {
 pub enum Absence<'a> {
     /// Nothing holds this chip, which the stack needs.
     OnChip(&'a Chip<'a, 'a>, &'a Stack),
+    /// The kernel of an image cannot serve the stack.
+    NotInImage(&'a Stack),
     /// The kernel's log says that this driver failed.
     DidNotStart(&'a str),
 }
 
 pub fn driver_missing(advisor: &Advisor, absence: Absence) -> Finding {
+    let is_unbooted = advisor.is_unbooted();
     match absence {
+        Absence::OnChip(Chip { binding: Binding::Disabled, rule: Gpu { name: gpu, .. }, source }, stack) => {
+            DRIVER_MISSING
+                .about_name(gpu, format!("the device tree switches the {gpu} off"))
+                .of_stack(stack)
+                .likely_if(is_unbooted)
+                .evidence(Source::at(source), "is disabled")
+                .advice(
+                    "Set status = \"okay\" for the GPU's node in the device tree, unless an overlay does that at boot.",
+                )
+        }
+        Absence::OnChip(Chip { binding: Binding::NoDevice, rule: Gpu { name: gpu, .. }, .. }, stack) if is_unbooted => {
+            DRIVER_MISSING
+                .about_name(gpu, format!("this SoC has a {gpu}, but the device tree has no node for it"))
+                .of_stack(stack)
+                .likely()
+                .advice("Use a device tree that has the GPU. Some variants of a SoC have it fused off.")
+        }
+        Absence::OnChip(_, stack) if is_unbooted => driver_missing(advisor, Absence::NotInImage(stack)),
+        Absence::NotInImage(stack) => DRIVER_MISSING
+            .about_name(
+                &stack.name,
+                format!(
+                    "the {} driver needs the kernel driver {}, which this image would not start",
+                    stack.name,
+                    needed(stack)
+                ),
+            )
+            .of_stack(stack)
+            .fix(advisor.load_module(stack)),
         Absence::OnChip(Chip { binding: Binding::NoDevice, rule: Gpu { name: gpu, .. }, .. }, stack) => DRIVER_MISSING
             .about_name(gpu, format!("this SoC has a {gpu}, but the kernel has no device for it"))
             .of_stack(stack)
@@ -129,7 +161,8 @@ pub const WRONG_DRIVER: Kind = Kind {
     id: "wrong-driver-for-chip",
     stage: StageName::Driver,
     title: "The driver is built for another GPU",
-    explanation: "Each build of libmali serves one GPU model, and refuses every other. Its file and package names say which.",
+    explanation: "A vendor's driver serves only that vendor's GPUs. Each build of libmali serves one GPU model, and refuses \
+        every other; its file and package names say which.",
 };
 
 /// `build` is the file or package whose name shows that it is for `other`.
@@ -142,4 +175,11 @@ pub fn wrong_driver(driver: DriverName, chip: &Chip, build: &str, other: &Gpu) -
         .evidence(Source::Label("installed"), build)
         .evidence(Source::at(chip.source), &chip.rule.name)
         .advice(format!("Replace it with the build that has {wanted} in its name. {obtain}").trim())
+}
+
+pub fn for_another_gpu(driver: DriverName, chip: &Chip) -> Finding {
+    WRONG_DRIVER
+        .about_file(driver.file(), format!("{driver} is for another GPU: this board has a {}", chip.rule.name))
+        .evidence(Source::at(chip.source), &chip.rule.name)
+        .advice("Replace it with this GPU's own driver.")
 }

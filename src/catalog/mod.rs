@@ -6,6 +6,7 @@
 pub mod android;
 pub mod build;
 pub mod causes;
+pub mod compose;
 pub mod device;
 pub mod driver;
 pub mod error_codes;
@@ -103,6 +104,7 @@ pub const KINDS: &[&Kind] = &[
     &paste::NO_PLATFORMS,
     &paste::OPENCL_ERROR,
     &paste::NOTHING_RECOGNISED,
+    &compose::CANNOT_START,
 ];
 
 pub fn find(id: &str) -> Option<&'static Kind> {

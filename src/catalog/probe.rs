@@ -233,3 +233,8 @@ pub fn requirement_unmet(word: &str, working: &[&str]) -> Finding {
     let found = if working.is_empty() { "no device works" } else { &format!("found only {}", text::and_list(working)) };
     UNMET.about_name(word, format!("--require {word} is not met by any working device")).evidence(Source::Probe, found)
 }
+
+/// For a system that does not run yet.
+pub fn driver_required(word: &str) -> Finding {
+    UNMET.about_name(word, format!("--require {word} is not met: no such driver is installed, registered and sound"))
+}

@@ -1,6 +1,7 @@
 //! Findings on what a driver needs once it is loaded: its run-time parts, its kernel cache, and its switch.
 
 use super::linking::{package_records, with_leads};
+use crate::advice::grant::Grant;
 use crate::advice::library::make_readable;
 use crate::advice::{Advisor, DriverName};
 use crate::facts::cache::{Cache, CacheFault};
@@ -131,9 +132,9 @@ pub fn cache_unusable(advisor: &Advisor, stack: &Stack, cache: &Cache, fault: Ca
     if let Some(variable) = stack.cache_variables.first() {
         let step = if let Some(parent) = &cache.alternative {
             Step::export(variable, &format!("{parent}/{}-cache-{uid}", stack.id))
-        } else if advisor.uses_dockerfile() {
-            let setting = shell_word(&format!("{variable}=/kernel-cache"));
-            Step::command(Place::Launch, format!("--tmpfs /kernel-cache:rw,exec,mode=1777 -e {setting}"))
+        } else if matches!(advisor.runtime, Some(Runtime::Docker | Runtime::Podman | Runtime::Other)) {
+            let fixes = advisor.launch(&Grant { cache_variable: Some(variable.to_string()), ..Grant::default() });
+            return finding.fixes(fixes.into_iter().map(|fix| fix.introduced_by("Give it a directory for its cache.")));
         } else if advisor.runtime == Some(Runtime::Systemd) {
             let settings = [format!("CacheDirectory={}", stack.id), format!("Environment={variable}=%C/{}", stack.id)];
             return finding.fix(advisor.change_service(&settings).introduced_by("Give it a directory for its cache."));

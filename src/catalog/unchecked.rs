@@ -30,6 +30,11 @@ pub enum Unchecked<'u> {
     NoLinker(Abi),
     NoAndroidSystem,
     Nodes(&'u [&'u str]),
+    OtherRoots(&'u [String]),
+    DeviceTrees(&'u [String]),
+    /// A service, and why its image cannot be had.
+    ImageAbsent(&'u str),
+    NoOpenclInImage(&'u str),
     /// Nodes that the engine may or may not allow.
     HiddenGrants(&'u [&'u str]),
     /// The target is another system than the one that cldoctor runs on.
@@ -128,11 +133,18 @@ pub fn not_checked(what: &Unchecked) -> Finding {
         Unchecked::Nodes(nodes) => {
             &format!("device nodes were not checked; at run time the drivers need {}", text::and_list(*nodes))
         }
+        Unchecked::OtherRoots(others) => &format!("{} may be a root too; --partition chooses", text::and_list(*others)),
+        Unchecked::DeviceTrees(files) => &format!(
+            "the image has device trees for different hardware, such as {}; name one with --board",
+            text::and_list(files.iter().take(3).map(|file| crate::path::name(file)))
+        ),
+        Unchecked::ImageAbsent(reason) => &format!("its image is not here, so it was not judged: {reason}"),
+        Unchecked::NoOpenclInImage(image) => &format!("its image {image} has no OpenCL, so there is nothing to judge"),
         Unchecked::HiddenGrants(nodes) => &format!(
             "it is not known whether {} can be opened: the engine does not show all that it gives this container",
             text::and_list(*nodes)
         ),
-        Unchecked::ProbeElsewhere(facts) if facts.target.way_in() == WayIn::Chroot => {
+        Unchecked::ProbeElsewhere(facts) if facts.target.has_own_kernel() => {
             "no kernel was run: nothing in another root is executed"
         }
         Unchecked::ProbeElsewhere(Facts { launch: Some(Launch { running: false, .. }), user: Some(user), .. }) => {
@@ -190,6 +202,9 @@ pub fn not_checked(what: &Unchecked) -> Finding {
         }
 
         Unchecked::NewerReport(_) => name("report"),
+        Unchecked::OtherRoots(_) => name("partitions"),
+        Unchecked::DeviceTrees(_) => name("board"),
+        Unchecked::ImageAbsent(_) | Unchecked::NoOpenclInImage(_) => name("image"),
         _ => name("files"),
     };
     let fix = if let Unchecked::ProbeElsewhere(facts) = what { probe_inside(facts) } else { None };

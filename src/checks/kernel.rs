@@ -5,7 +5,7 @@ use super::{Context, Draft, Impact, Installed, Proof};
 use crate::catalog::kernel::{self, Absence, Halves};
 use crate::facts::hardware::{Binding, Chip};
 use crate::finding::{Finding, Severity};
-use crate::rules::{Mismatch, Stack};
+use crate::rules::{Mismatch, Stack, Word};
 use crate::text;
 
 fn suited_chips<'c>(context: &'c Context, stack: &'c Stack) -> impl Iterator<Item = &'c Chip<'c, 'c>> {
@@ -14,7 +14,10 @@ fn suited_chips<'c>(context: &'c Context, stack: &'c Stack) -> impl Iterator<Ite
 
 /// The chip whose kernel driver is absent or a rival, unless another chip can run the stack.
 fn faulty_chip<'c>(context: &'c Context, stack: &'c Stack) -> Option<&'c Chip<'c, 'c>> {
-    let is_ready = |chip: &Chip| chip.can_run(stack) && !matches!(chip.binding, Binding::Unbound | Binding::NoDevice);
+    let would_bind =
+        !context.facts.hardware.is_unbooted(context.facts.target) || context.facts.hardware.would_bind(stack);
+    let is_ready =
+        |chip: &Chip| would_bind && chip.can_run(stack) && matches!(chip.binding, Binding::Bound(_) | Binding::Unknown);
     let mut nodes = stack.nodes.iter().take(1).flat_map(|rule| context.facts.nodes.matching(stack, rule));
     if suited_chips(context, stack).any(is_ready) || nodes.any(|node| node.in_kernel.is_some()) {
         return None;
@@ -90,8 +93,35 @@ fn wrong_variant(context: &Context, installed: Installed, stack: &Stack) -> Opti
     })
 }
 
+/// With no board known, the image's only GPU driver still cannot work without its kernel half.
+fn never_built(context: &Context) -> Option<Draft> {
+    let hardware = &context.facts.hardware;
+    let [(installed, stack)] =
+        Vec::from_iter(context.known_drivers().filter(|(installed, _)| !installed.is_cpu_only()))[..]
+    else {
+        return None;
+    };
+    let is_absent = |name: &Word| hardware.modules.get(&**name).is_some_and(|module| module.installed == Some(false));
+    let is_certain = installed.is_gpu_only() && !stack.modules.is_empty() && stack.modules.iter().all(is_absent);
+    (is_certain && !hardware.visible && hardware.is_unbooted(context.facts.target))
+        .then(|| Impact::Files(installed.id).of(kernel::driver_missing(&context.advisor, Absence::NotInImage(stack))))
+}
+
+/// Before a boot no node can be missed, so the drivers that are for another GPU are named as such.
+fn for_other_gpus(context: &Context) -> Vec<Draft> {
+    let is_served = context.known_drivers().any(|(_, stack)| context.chips.iter().any(|chip| chip.accepts(stack)));
+    let chip = context.chips.iter().find(|chip| !chip.rule.stacks.is_empty());
+    let (Some(chip), Some(_), false) = (chip, &context.facts.hardware.predicted_from, is_served) else {
+        return Vec::new();
+    };
+    let others = context.known_drivers().filter(|(installed, _)| installed.is_gpu_only());
+    others
+        .map(|(installed, _)| Draft::from(kernel::for_another_gpu(installed.name(), chip)).blaming(installed.id))
+        .collect()
+}
+
 pub fn check(context: &Context) -> Vec<Draft> {
-    let mut drafts = Vec::new();
+    let mut drafts = Vec::from_iter(never_built(context).into_iter().chain(for_other_gpus(context)));
     for (installed, stack) in context.known_drivers() {
         let findings = firmware(context, stack).into_iter().chain(binding(context, stack));
         drafts.extend(findings.map(|finding| Impact::Access(installed.id).of(finding)));

@@ -1,12 +1,13 @@
 //! `cldoctor`, and where any command gets its facts: from a target, or from a saved report.
 
-use std::io::{IsTerminal, Write};
+use std::io::{IsTerminal, Read, Write};
 
 use anyhow::{Context, Result, bail};
 
 use super::{Outcome, open_input, remark};
 use crate::cli::{Cli, Command, DiagnosisArgs};
 use crate::examined::{Stay, Target};
+use crate::facts::board::{Board, DEVICE_TREE_MARK};
 use crate::facts::{self, Facts, Options, ProbeDepth};
 use crate::output::Format;
 use crate::program::{self, Launch, Times};
@@ -17,7 +18,7 @@ use crate::{enter, investigate, text};
 pub fn options(cli: &Cli, for_report: bool) -> Options {
     let DiagnosisArgs { probe, timeout, no_hardware, .. } = cli.diagnosis;
     let (app, view) = (cli.diagnosis.app.clone(), cli.diagnosis.view.clone().unwrap_or_default());
-    Options { app, view, run: None, probe, timeout, no_hardware, for_report }
+    Options { app, view, run: None, probe, timeout, no_hardware, board: None, for_report }
 }
 
 pub fn open_report(file: &str, rules: &Rules) -> Result<Saved> {
@@ -32,6 +33,24 @@ pub fn open_report(file: &str, rules: &Rules) -> Result<Saved> {
         remark(&format!("{file} has fields or values that this cldoctor does not know; a newer one may say more"));
     }
     Ok(saved)
+}
+
+/// `--board`: a device tree or a report if there is such a file, and else a name.
+pub fn board(cli: &Cli, rules: &Rules) -> Result<Option<Board>> {
+    const MAX_DEVICE_TREE_BYTES: u64 = 16 << 20;
+    let Some(given) = &cli.diagnosis.board else { return Ok(None) };
+    if !std::path::Path::new(&text::to_os(given)).is_file() {
+        return Ok(Some(Board::of_name(given, rules)));
+    }
+    let mut bytes = Vec::new();
+    open_input(given)?.take(MAX_DEVICE_TREE_BYTES).read_to_end(&mut bytes)?;
+    let board = match bytes.starts_with(DEVICE_TREE_MARK) {
+        true => Board::of_device_tree(given, &bytes, rules),
+        false => open_report(given, rules).and_then(|saved| Board::of_report(given, saved.host.unwrap_or(saved.facts))),
+    };
+    board
+        .map(Some)
+        .with_context(|| format!("--board takes a name, a compiled device tree or a report, and cannot use {given}"))
 }
 
 /// One line that is written over. Spaces clear it, since a serial console may know no escape code.
@@ -52,6 +71,8 @@ fn of_target(cli: &Cli, rules: &Rules, for_report: bool) -> Result<(Facts, Targe
     let stay = if for_report { Stay::Brief } else { Stay::ForGood };
     let (mut target, mut options) =
         (cli.target.open(&super::opening(cli, facts::wanted_files(rules)), stay)?, options(cli, for_report));
+    target.require_root()?;
+    options.board = board(cli, rules)?;
     let directory = std::env::current_dir();
     if let words @ [_, ..] = cli.watched() {
         let is_for_a_person = matches!(cli.command, Some(Command::Run { .. })) && cli.output.format == Format::Text;
@@ -74,7 +95,6 @@ fn of_target(cli: &Cli, rules: &Rules, for_report: bool) -> Result<(Facts, Targe
 }
 
 pub fn gather(cli: &Cli, rules: &Rules, for_report: bool) -> Result<(Facts, Origin)> {
-    cli.target.only_one()?;
     let other = cli.target.given().first().copied().or(cli.diagnosis.app.as_ref().map(|_| "--app"));
     if let (Some(option), [_, ..]) = (other, cli.watched()) {
         bail!("a command runs on this system and is itself the program to judge, so it does not take {option}");
@@ -95,6 +115,9 @@ pub fn gather(cli: &Cli, rules: &Rules, for_report: bool) -> Result<(Facts, Orig
 
 pub fn diagnose(cli: &Cli) -> Result<Outcome> {
     let rules = Rules::load(&cli.diagnosis.rules)?;
+    if !cli.target.compose.is_empty() {
+        return super::compose::run(cli, &rules);
+    }
     let (facts, _) = gather(cli, &rules, false)?;
-    Outcome::of(cli, &crate::diagnose::diagnose(&facts, &rules, &cli.diagnosis.require)?)
+    Outcome::of(cli, crate::diagnose::diagnose(&facts, &rules, &cli.diagnosis.require)?)
 }

@@ -30,6 +30,7 @@ fn audience(cli: &Cli, facts: &Facts) -> Audience {
         }
         (WayIn::AlreadyIn, _) => return if is_in_container { Audience::ThisContainer } else { Audience::ThisSystem },
         (WayIn::Chroot, _) => format!("cldoctor fix --root {name} | {on_target} chroot {name} sh"),
+        (WayIn::Build, _) => format!("{on_target} chroot ROOT sh <fix.sh   # in the build, before the image is packed"),
         (WayIn::Nsenter, _) => format!("cldoctor fix --pid {name} | {on_target} nsenter --target {name} --mount sh"),
         (WayIn::Engine, Some(launch)) if launch.running => {
             let engine = launch.engine.program();
@@ -56,6 +57,7 @@ fn arguments(flags: &DiagnosisArgs, facts: &Facts, variables: &[String]) -> Vec<
     let view = facts.software.app.iter().map(|app| &app.view).filter(|view| !view.is_empty());
     options.extend(view.filter_map(|view| serde_json::to_string(view).ok()).map(|json| ("--view", json)));
     options.extend(flags.require.iter().map(|requirement| ("--require", requirement.word().to_owned())));
+    options.extend(flags.ignore.iter().map(|id| ("--ignore", id.clone())));
     let absolute = |directory: &String| std::path::absolute(text::to_os(directory)).ok().map(text::from_os);
     options.extend(flags.rules.iter().filter_map(absolute).map(|directory| ("--rules", directory)));
     let user = facts.user.iter().map(|user| user.own()).filter(|user| user.uid != 0);
@@ -108,7 +110,7 @@ fn recheck(cli: &Cli, rules: &Rules, facts: &Facts, origin: &Origin, diagnosis: 
 pub fn run(cli: &Cli) -> Result<Outcome> {
     let rules = Rules::load(&cli.diagnosis.rules)?;
     let (facts, origin) = diagnose::gather(cli, &rules, false)?;
-    let diagnosis = crate::diagnose::diagnose(&facts, &rules, &cli.diagnosis.require)?;
+    let diagnosis = crate::diagnose::diagnose(&facts, &rules, &cli.diagnosis.require)?.ignoring(&cli.diagnosis.ignore);
     let recheck = recheck(cli, &rules, &facts, &origin, &diagnosis);
     Ok(Outcome::success(script::render(&diagnosis, &audience(cli, &facts), recheck.as_ref())))
 }

@@ -11,5 +11,5 @@ pub fn run(cli: &Cli, file: &str) -> Result<Outcome> {
     let rules = Rules::load(&cli.diagnosis.rules)?;
     let diagnosis =
         crate::log::diagnose(&mut open_input(file)?, &rules).with_context(|| format!("cannot diagnose {file}"))?;
-    Outcome::of(cli, &diagnosis)
+    Outcome::of(cli, diagnosis)
 }

@@ -1,6 +1,7 @@
 //! One function a command. Each gathers, judges and renders, and returns what is to be printed. Only `main` prints, so
 //! a closed pipe and the exit status are handled once.
 
+mod compose;
 mod deps;
 mod dev;
 mod diagnose;
@@ -31,19 +32,62 @@ impl Outcome {
         Self { output, found_fault: false }
     }
 
-    fn of(cli: &Cli, diagnosis: &Diagnosis) -> Result<Self> {
-        let output = output::diagnosis(diagnosis, cli.output.format, &style(cli))?;
-        Ok(Self { output, found_fault: diagnosis.fails(cli.diagnosis.strict) })
+    fn of(cli: &Cli, diagnosis: Diagnosis) -> Result<Self> {
+        let (diagnosis, strict) = (diagnosis.ignoring(&cli.diagnosis.ignore), cli.diagnosis.strict);
+        let output = match cli.output.format {
+            Format::Junit => output::junit::render(&diagnosis, strict),
+            Format::Text if cli.output.quiet => output::brief(&diagnosis, strict),
+            format => output::diagnosis(&diagnosis, format, &style(cli))?,
+        };
+        Ok(Self { output, found_fault: diagnosis.fails(strict) })
     }
 }
 
-pub fn run(cli: &Cli) -> Result<Outcome> {
+/// Refuses an option that would do nothing, since a gate would then pass unseen.
+fn check_options(cli: &Cli) -> Result<()> {
+    let TargetArgs { root, image, container, pid, compose, .. } = &cli.target;
     let diagnoses = matches!(cli.command, None | Some(Command::Fix { .. } | Command::Report { .. }));
-    if cli.target.enter && !(diagnoses && (cli.target.container.is_some() || cli.target.pid.is_some())) {
-        bail!("--enter needs --container or --pid, and is for the diagnosis, fix and report");
-    } else if cli.diagnosis.stop_after.is_some() && cli.watched().is_empty() {
-        bail!("--stop-after needs a command, as in `cldoctor run --stop-after 10 -- COMMAND`");
+    let has_image = image.is_some() || !compose.is_empty();
+    let refusals = [
+        (
+            cli.target.enter && !(diagnoses && (container.is_some() || pid.is_some())),
+            "--enter needs --container or --pid, and is for the diagnosis, fix and report",
+        ),
+        (
+            cli.diagnosis.stop_after.is_some() && cli.watched().is_empty(),
+            "--stop-after needs a command, as in `cldoctor run --stop-after 10 -- COMMAND`",
+        ),
+        (
+            !compose.is_empty() && cli.command.is_some(),
+            "--compose is for the diagnosis alone, which prints each service's fixes",
+        ),
+        (
+            cli.target.service.is_some()
+                && compose.is_empty()
+                && !matches!(cli.command, Some(Command::Passthrough { .. })),
+            "--service needs --compose or passthrough",
+        ),
+        (cli.target.partition.is_some() && image.is_none(), "--partition needs --image"),
+        (cli.target.platform.is_some() && !has_image, "--platform needs --image or --compose"),
+        (
+            cli.diagnosis.board.is_some() && !(diagnoses && (has_image || root.is_some())),
+            "--board needs --image, --root or --compose, and is for the diagnosis, fix and report",
+        ),
+        (
+            cli.diagnosis.board.is_some() && cli.diagnosis.no_hardware,
+            "--board gives the hardware that --no-hardware leaves out; give one",
+        ),
+    ];
+    if let Some((_, reason)) = refusals.iter().find(|(applies, _)| *applies) {
+        bail!(*reason);
+    } else if let Some(id) = cli.diagnosis.ignore.iter().find(|id| crate::catalog::find(id).is_none()) {
+        bail!("--ignore: no finding has the id {id}; `cldoctor explain` lists them");
     }
+    cli.target.only_one()
+}
+
+pub fn run(cli: &Cli) -> Result<Outcome> {
+    check_options(cli)?;
     match &cli.command {
         None | Some(Command::Run { .. }) => diagnose::diagnose(cli),
         Some(Command::Fix { .. }) => fix::run(cli),
@@ -98,12 +142,18 @@ fn render(cli: &Cli, value: &impl serde::Serialize, text: impl FnOnce(&Style) ->
     Ok(match cli.output.format {
         Format::Text => text(&style(cli)),
         Format::Json => output::json(value)?,
+        Format::Junit => bail!("--format junit is for a diagnosis"),
         Format::Markdown => output::as_block(&text(&style(cli))),
     })
 }
 
 fn opening(cli: &Cli, wanted: Wanted) -> Opening {
-    Opening { wanted, timeout: cli.diagnosis.timeout }
+    Opening {
+        wanted,
+        timeout: cli.diagnosis.timeout,
+        partition: cli.target.partition.clone(),
+        platform: cli.target.platform.clone(),
+    }
 }
 
 fn open_target(cli: &Cli, wanted: Wanted) -> Result<Target> {
@@ -117,6 +167,7 @@ impl TargetArgs {
             ("--image", self.image.is_some()),
             ("--pid", self.pid.is_some()),
             ("--container", self.container.is_some()),
+            ("--compose", !self.compose.is_empty()),
             ("--from", self.from.is_some()),
         ];
         options.into_iter().filter(|(_, is_given)| *is_given).map(|(name, _)| name).collect()
@@ -139,7 +190,6 @@ impl TargetArgs {
 
     /// `stay` says for how long this process becomes the user of `--user`.
     fn open(&self, opening: &Opening, stay: Stay) -> Result<Target> {
-        self.only_one()?;
         let mut target = match self {
             Self { from: Some(_), .. } => {
                 bail!("this command reads the system's files, which a report does not hold; it does not take --from")
@@ -150,10 +200,15 @@ impl TargetArgs {
             Self { container: Some(name), .. } => Target::container(name, opening)?,
             _ => Target::host(),
         };
+        self.adjust(&mut target, stay)?;
+        Ok(target)
+    }
+
+    fn adjust(&self, target: &mut Target, stay: Stay) -> Result<()> {
         if let Some(user) = &self.user {
             target.change_user(user, stay)?;
         }
         target.set_environment(self.env.iter().map(String::as_str));
-        Ok(target)
+        Ok(())
     }
 }

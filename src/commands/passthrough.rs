@@ -67,7 +67,6 @@ fn plan(cli: &Cli, rules: &Rules, launcher: Launcher) -> Result<(Passthrough, Op
 
 pub fn run(cli: &Cli, launcher: Launcher) -> Result<Outcome> {
     let rules = Rules::load(&cli.diagnosis.rules)?;
-    cli.target.only_one()?;
     if cli.target.image.is_some() {
         bail!("an image has no hardware; run passthrough on the host that will start it");
     }
@@ -83,9 +82,9 @@ pub fn run(cli: &Cli, launcher: Launcher) -> Result<Outcome> {
         Launcher::Docker | Launcher::Podman => vec![grant.flags()],
         Launcher::Compose if cli.target.service.is_none() => {
             remarks.push("The service is called app here. For an override file, name yours with --service.".to_owned());
-            grant.compose("app")
+            grant.compose("app").lines()
         }
-        Launcher::Compose => grant.compose(cli.target.service.as_deref().unwrap_or_default()),
+        Launcher::Compose => grant.compose(cli.target.service.as_deref().unwrap_or_default()).lines(),
         Launcher::Kubernetes => grant.kubernetes(),
         Launcher::Systemd => grant.systemd(),
     };

@@ -1,6 +1,7 @@
 //! From facts to a diagnosis, in named passes. This is the only place where one finding affects another.
 
 pub mod build;
+pub mod compose;
 mod explain;
 mod fallback;
 mod grade;
@@ -55,7 +56,7 @@ pub fn diagnose(facts: &Facts, rules: &Rules, requirements: &[Requirement]) -> a
     // 9. Require: what --require or the program needs goes beneath the fault that keeps it away.
     fallback::explain_programs(context, &mut findings);
     if facts.is_about_opencl() {
-        requirement::check(context, requirements, &mut findings)?;
+        requirement::check(context, &usability, requirements, &mut findings)?;
     } else if let Some(requirement) = requirements.first() {
         findings.push(probe::requirement_unmet(requirement.word(), &[]));
     }
@@ -99,6 +100,8 @@ fn describe(facts: &Facts, rules: &Rules) -> String {
     let mut parts = vec![facts.system.describe(rules).unwrap_or(unnamed.to_owned()), facts.linker.abi.to_string()];
     parts.extend(facts.confinement.runtime.map(|runtime| format!("in {}", runtime.name())));
     parts.extend(facts.target.describe(&facts.target_name));
+    parts.extend(facts.target_parts.iter().cloned());
+    parts.extend(facts.hardware.predicted_from.iter().map(|board| format!("for the board of {board}")));
     parts.extend(facts.software.app.iter().map(|app| format!("for {}", app.path)));
     let launcher = facts.run.as_ref().and_then(|run| run.launcher.as_ref());
     match (&facts.workload.judged, &facts.user) {

@@ -1,9 +1,11 @@
-//! `--require`: a device that must work. Only the probe can show that, so without it the run fails rather than guess.
+//! `--require`: a device that must work, which only the probe can show. For what does not run yet, it is a driver that must
+//! be there and be sound.
 
 use anyhow::{Result, bail};
 
 use super::fallback;
 use crate::catalog::probe;
+use crate::checks::hardware::Usability;
 use crate::checks::{Context, Installed};
 use crate::facts::ProbeFacts;
 use crate::finding::Finding;
@@ -39,12 +41,23 @@ impl Requirement {
         }
     }
 
+    /// Whether a driver could offer such a device. One that no rule knows is taken for a GPU's.
+    fn is_for(&self, installed: Installed) -> bool {
+        let names = installed.stack.into_iter().flat_map(|stack| stack.platforms.iter().chain([&stack.name]));
+        let ids = installed.stack.map(|stack| stack.id.to_string());
+        match self {
+            Self::Type(DeviceType::Gpu) => !installed.is_cpu_only(),
+            Self::Type(_) => installed.stack.is_some_and(|stack| stack.can_use_cpu()),
+            Self::Named(part) => {
+                let mut names = names.chain([&installed.driver.name]).cloned().chain(ids);
+                names.any(|name| name.to_lowercase().contains(&part.to_lowercase()))
+            }
+        }
+    }
+
     /// The position of the finding that says why no such device works.
     fn reason(&self, context: &Context, findings: &[Finding]) -> Option<usize> {
-        let is_named = |installed: Installed| {
-            let names = installed.stack.into_iter().flat_map(|stack| stack.platforms.iter().chain([&stack.name]));
-            names.chain([&installed.driver.name]).any(|name| name.to_lowercase().contains(&self.word().to_lowercase()))
-        };
+        let is_named = |installed: Installed| self.is_for(installed);
         match self {
             Self::Type(DeviceType::Gpu) => fallback::reason_for_no_gpu(context, findings),
             Self::Type(_) => {
@@ -66,6 +79,18 @@ impl Requirement {
     }
 }
 
+fn is_installed(context: &Context, usability: &Usability, requirement: &Requirement) -> bool {
+    let fits_board = |installed: Installed| {
+        let needs_gpu = matches!(requirement, Requirement::Type(DeviceType::Gpu)) || installed.is_gpu_only();
+        !needs_gpu
+            || !context.facts.judges_hardware()
+            || installed.stack.is_none_or(|stack| context.has_chip_for(stack))
+    };
+    let mut sound =
+        context.drivers().filter(|installed| usability.is_sound[installed.id.0] && installed.driver.closure.loads());
+    usability.any_device && sound.any(|installed| requirement.is_for(installed) && fits_board(installed))
+}
+
 fn is_met(context: &Context, requirement: &Requirement) -> Result<bool> {
     let mut matching = Vec::new();
     for platform in context.platforms() {
@@ -84,11 +109,22 @@ fn is_met(context: &Context, requirement: &Requirement) -> Result<bool> {
     bail!("--require {} cannot be checked{reason}", requirement.word())
 }
 
-pub fn check(context: &Context, requirements: &[Requirement], findings: &mut Vec<Finding>) -> Result<()> {
+pub fn check(
+    context: &Context,
+    usability: &Usability,
+    requirements: &[Requirement],
+    findings: &mut Vec<Finding>,
+) -> Result<()> {
     let working: Vec<&str> = context.devices().filter(|device| device.is_sound()).map(|it| &*it.info.name).collect();
     let mut unmet = Vec::new();
     for requirement in requirements {
-        if !is_met(context, requirement)? {
+        let is_by_files = context.facts.is_yet_to_run();
+        if is_by_files && !is_installed(context, usability, requirement) {
+            let mut finding = probe::driver_required(requirement.word());
+            let reason = requirement.reason(context, findings);
+            fallback::blame(&mut finding, findings, reason);
+            unmet.push(finding);
+        } else if !is_by_files && !is_met(context, requirement)? {
             let mut finding = probe::requirement_unmet(requirement.word(), &working);
             // Where nothing works, the errors are the cause already.
             let reason = if working.is_empty() { None } else { requirement.reason(context, findings) };

@@ -47,12 +47,12 @@ impl Target {
     pub(super) fn from_engine(name: &str, container: Container, engines: &Engines, opening: &Opening) -> Result<Self> {
         let files = engines.export(&container, |output| image::read_flat(output, &opening.wanted));
         let files = files.with_context(|| format!("cannot read the files of the container {name}"))?;
-        Self::as_launched(Self::bare(TargetKind::Container, name, files), container)
+        Self::as_launched(&Self::bare(TargetKind::Container, name, files), container, Rc::new(Self::host()))
     }
 
     /// Puts a container's view together from its files and settings.
-    fn as_launched(files: Self, container: Container) -> Result<Self> {
-        let (launch, host) = (container.launch, Self::host());
+    pub(super) fn as_launched(files: &Self, container: Container, host: Rc<Self>) -> Result<Self> {
+        let launch = container.launch;
         // The engine follows links on both sides before it mounts.
         let real = |mapping: &Mapping| Mapping {
             host: host.real(&mapping.host).unwrap_or(mapping.host.clone()),
@@ -68,13 +68,14 @@ impl Target {
         let scratch = scratch_mounts(&launch);
         let mut mounts =
             vec![Mount { read_only: launch.read_only, ..Mount::of("/", "overlay") }, Mount::of("/dev", "tmpfs")];
-        mounts.extend(scratch.iter().cloned());
+        mounts.extend(scratch.iter().cloned().chain(launch.new_volumes.iter().map(|point| Mount::of(point, "volume"))));
         for volume in &volumes {
-            let Some(on_host) = host.mount_of(&volume.host) else { continue };
+            // A volume that is not there yet will be writable.
+            let on_host = host.mount_of(&volume.host).cloned().unwrap_or_default();
             mounts.push(Mount {
                 point: volume.inside.clone(),
                 read_only: volume.read_only || on_host.read_only,
-                ..on_host.clone()
+                ..on_host
             });
         }
 
@@ -89,7 +90,7 @@ impl Target {
             remote_mounts: remote_mounts.clone(),
             ids: ids.clone(),
         };
-        let tree = Box::new(Overlay::new(files.tree, additions));
+        let tree = Box::new(Overlay::new(Rc::clone(&files.tree), Rc::clone(&host.tree), additions));
         let mut target = Self { remote_mounts, mounts, ids, ..Self::bare(TargetKind::Container, &files.name, tree) };
         target.start_as(&launch.user, &launch.group_add, &container.environment)?;
         if let Some(user) = &mut target.user {
@@ -101,6 +102,6 @@ impl Target {
         if container.working_directory.starts_with('/') {
             target.working_directory = container.working_directory;
         }
-        Ok(Self { user: running_user.or(target.user), host: Some(Rc::new(host)), launch: Some(launch), ..target })
+        Ok(Self { user: running_user.or(target.user), host: Some(host), launch: Some(launch), ..target })
     }
 }

@@ -79,6 +79,8 @@ pub struct Launch {
     pub cdi_devices: Vec<String>,
     /// It may have more rules than `cgroup_rules`.
     pub hides_rules: bool,
+    /// Where volumes that do not exist yet will be.
+    pub new_volumes: Vec<String>,
     /// From a mount point to its options.
     pub tmpfs: BTreeMap<String, String>,
     pub compose_service: Option<String>,

@@ -3,9 +3,11 @@
 //! Everything else reads through a [`Target`], which keeps paths inside the root, judges access as the target's user,
 //! and records what it could not read.
 
+pub mod compose;
 mod container;
 mod custody;
 mod directory;
+pub mod disk;
 mod engine;
 mod files;
 mod given;
@@ -15,12 +17,14 @@ pub mod ids;
 pub mod image;
 pub mod launch;
 pub mod mounts;
+mod ostree;
 mod other_user;
 mod overlay;
 mod process;
 mod remote;
 mod search;
 pub mod seccomp;
+mod stand_in;
 mod traits;
 mod unread;
 pub mod user;
@@ -46,6 +50,7 @@ use self::launch::Launch;
 use self::mounts::Mount;
 pub use self::other_user::{Stay, become_root_again};
 pub use self::search::Search;
+pub use self::stand_in::StandInNode;
 pub use self::traits::{TargetKind, WayIn};
 pub use self::unread::Unread;
 use self::user::{Accounts, Credentials};
@@ -57,6 +62,9 @@ use crate::tree::{Meta, Miss, Tree};
 /// The mounts of a large container host take a few MiB.
 const MAX_PROCESS_FILE_BYTES: usize = 64 << 20;
 
+const ROOT_DIRECTORIES: [&str; 5] = ["/etc", "/lib", "/usr", "/system", "/vendor"];
+const NO_ROOT: &str = "it is no root file system: it has none of etc, lib, usr, system and vendor";
+
 pub type Environment = BTreeMap<String, String>;
 
 type Looked = Result<(Meta, Option<String>), Miss>;
@@ -67,12 +75,28 @@ pub struct Opening {
     pub wanted: Wanted,
     /// The deadlines for an engine are multiples of it.
     pub timeout: Duration,
+    /// The number, name or label of a disk's root partition.
+    pub partition: Option<String>,
+    /// Such as `linux/arm64`.
+    pub platform: Option<String>,
 }
 
 impl From<Wanted> for Opening {
     fn from(wanted: Wanted) -> Self {
-        Self { wanted, timeout: Duration::from_secs(10) }
+        Self { wanted, timeout: Duration::from_secs(10), partition: None, platform: None }
     }
+}
+
+/// Where in an image or on a card the root was found, and what lies beside it.
+#[derive(Clone, Default)]
+pub struct Origin {
+    /// The partition, deployment or platform, in words.
+    pub parts: Vec<String>,
+    /// Other partitions that may be the root.
+    pub other_roots: Vec<String>,
+    pub is_ostree: bool,
+    boot_files: disk::BootFiles,
+    damage: disk::Damage,
 }
 
 pub struct Target {
@@ -93,7 +117,8 @@ pub struct Target {
     pub mounts: Vec<Mount>,
     /// The machine from which cldoctor looks at it.
     pub host: Option<Rc<Target>>,
-    tree: Box<dyn Tree>,
+    pub origin: Origin,
+    tree: Rc<dyn Tree>,
     /// The kernel can be asked about access, and drivers can be loaded.
     is_this_process: bool,
     remote_mounts: Vec<String>,
@@ -122,7 +147,8 @@ impl Target {
             pid: None,
             mounts: Vec::new(),
             host: None,
-            tree,
+            origin: Origin::default(),
+            tree: tree.into(),
             is_this_process: false,
             remote_mounts: Vec::new(),
             seen: RefCell::default(),
@@ -154,15 +180,33 @@ impl Target {
         let mut target = Self::new(TargetKind::Root, directory, Box::new(Directory::new(&real)));
         target.remote_mounts.extend(host.remote_mounts_through(&real, "/"));
         target.host = Some(Rc::new(host));
-        Ok(target)
+        target.deployed().with_context(context)
+    }
+
+    fn looks_like_root(&self) -> bool {
+        ROOT_DIRECTORIES.iter().any(|directory| self.look(directory).is_ok())
+    }
+
+    /// A container may have any files. Anything else must be a system, or its diagnosis would mislead.
+    pub fn require_root(&self) -> Result<()> {
+        let is_unseen = self.surely(|| self.names("/")).is_none();
+        if self.kind.has_own_kernel() && !self.looks_like_root() && !is_unseen {
+            bail!("cannot examine {}: {NO_ROOT}", self.name);
+        }
+        Ok(())
+    }
+
+    /// Fails if a read so far has met a damaged file system.
+    pub fn require_sound(&self) -> Result<()> {
+        self.origin.damage.check().with_context(|| format!("cannot read the image {}", self.name))
     }
 
     /// Takes on a container's `USER[:GROUP]`, extra groups and environment, as an engine would.
     pub fn start_as(&mut self, user: &str, group_add: &[String], environment: &[String]) -> Result<()> {
         let accounts = Accounts::read(self);
-        let mut credentials = accounts.resolve(user).with_context(|| {
-            format!("{} is set to run as {user}, whom its /etc/passwd or /etc/group lacks", self.name)
-        })?;
+        let mut credentials = accounts
+            .resolve(user)
+            .with_context(|| format!("it is set to run as {user}, whom its /etc/passwd or /etc/group lacks"))?;
         credentials.groups.extend(group_add.iter().filter_map(|group| accounts.group_id(group)));
         self.set_environment(environment.iter().map(String::as_str));
         let home = accounts.user(credentials.uid).map_or("/", |account| &account.home);

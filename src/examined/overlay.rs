@@ -2,8 +2,8 @@
 //! process to look through, so its view is put together here.
 
 use std::io;
+use std::rc::Rc;
 
-use super::directory::Directory;
 use super::ids::IdMaps;
 use super::launch::Mapping;
 use super::user::Credentials;
@@ -24,18 +24,18 @@ pub struct Additions {
 }
 
 pub struct Overlay {
-    base: Box<dyn Tree>,
-    host: Directory,
+    base: Rc<dyn Tree>,
+    host: Rc<dyn Tree>,
     added: Additions,
 }
 
-fn directory(mode: u32) -> Meta {
+pub fn directory(mode: u32) -> Meta {
     Meta { kind: Kind::Directory, mode, uid: 0, gid: 0, size: 0, id: (0, 0), device: DeviceNumber::default() }
 }
 
 impl Overlay {
-    pub fn new(base: Box<dyn Tree>, added: Additions) -> Self {
-        Self { base, host: Directory::new("/"), added }
+    pub fn new(base: Rc<dyn Tree>, host: Rc<dyn Tree>, added: Additions) -> Self {
+        Self { base, host, added }
     }
 
     fn mappings(&self) -> impl Iterator<Item = &Mapping> {
@@ -50,7 +50,7 @@ impl Overlay {
 
     fn route(&self, real: &str) -> (&dyn Tree, String) {
         match self.mapping_of(real) {
-            Some(mapping) => (&self.host, format!("{}{}", mapping.host, &real[mapping.inside.len()..])),
+            Some(mapping) => (self.host.as_ref(), format!("{}{}", mapping.host, &real[mapping.inside.len()..])),
             None => (self.base.as_ref(), real.to_owned()),
         }
     }

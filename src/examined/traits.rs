@@ -11,7 +11,10 @@ pub enum TargetKind {
     #[default]
     Running,
     Root,
+    /// A container image.
     Image,
+    /// A disk image, a file system or a root tarball.
+    Disk,
     Process,
     Container,
 }
@@ -37,6 +40,8 @@ pub enum WayIn {
     Nsenter,
     Engine,
     Dockerfile,
+    /// A step of the build that made it.
+    Build,
 }
 
 struct Traits {
@@ -51,6 +56,7 @@ impl TargetKind {
             Self::Running => ("", State::Own, WayIn::AlreadyIn),
             Self::Root => ("root", State::Mounted, WayIn::Chroot),
             Self::Image => ("image", State::Packed, WayIn::Dockerfile),
+            Self::Disk => ("image", State::Packed, WayIn::Build),
             Self::Process => ("process", State::Guest, WayIn::Nsenter),
             Self::Container => ("container", State::Guest, WayIn::Engine),
         };
@@ -90,6 +96,11 @@ impl TargetKind {
     /// Its programs get the variables that cldoctor knows of, and no others.
     pub fn has_environment(self) -> bool {
         self.traits().state != State::Mounted
+    }
+
+    /// It does not run, and will boot a kernel that it may hold.
+    pub fn has_own_kernel(self) -> bool {
+        matches!(self.way_in(), WayIn::Chroot | WayIn::Build)
     }
 
     /// A change to its files lasts only as a line of its Dockerfile.

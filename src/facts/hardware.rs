@@ -6,10 +6,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::modules::Module;
+use super::modules::{Kernel, Module};
 use super::system::System;
 use super::{nodes, strings};
-use crate::examined::Target;
+use crate::examined::{Target, TargetKind};
 use crate::path;
 use crate::rules::{Gpu, Rules, Soc, Stack, VersionRule};
 use crate::text::{self, glob_matches};
@@ -31,6 +31,9 @@ pub struct Device {
     pub driver: Option<String>,
     /// Only the device tree describes it: the kernel made no device of it.
     pub only_in_tree: bool,
+    /// The device tree switches it off.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub disabled: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -39,6 +42,12 @@ pub struct Hardware {
     /// `/sys` has content, so what it does not show is absent.
     pub visible: bool,
     pub lists_platform_devices: bool,
+    /// The name, device tree or report that stands for hardware which is not here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub predicted_from: Option<String>,
+    /// The image's device trees, if they are for different hardware.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ambiguous_trees: Vec<String>,
     pub model: Option<String>,
     pub compatibles: Vec<String>,
     pub soc_id: Option<String>,
@@ -65,6 +74,7 @@ pub enum Binding<'f> {
     Unbound,
     /// The SoC has the GPU, but the kernel has no device for it.
     NoDevice,
+    Disabled,
     Unknown,
 }
 
@@ -121,7 +131,7 @@ fn any_matches(patterns: &[String], value: &str) -> bool {
 
 impl Device {
     /// A device lists its most exact compatible first.
-    fn rule<'r>(&self, rules: &'r Rules) -> Option<&'r Gpu> {
+    pub(super) fn rule<'r>(&self, rules: &'r Rules) -> Option<&'r Gpu> {
         let by_compatible =
             |compatible: &String| rules.gpus.iter().find(|gpu| any_matches(&gpu.compatibles, compatible));
         let by_pci = || rules.gpus.iter().find(|gpu| self.pci.as_deref().is_some_and(|id| any_matches(&gpu.pci, id)));
@@ -142,7 +152,7 @@ impl Device {
             pci: value("PCI_ID").map(|id| id.to_lowercase()),
             driver: value("DRIVER")
                 .or_else(|| target.link(&path::join(directory, "driver")).map(|link| path::name(&link).to_owned())),
-            only_in_tree: false,
+            ..Self::default()
         }
     }
 }
@@ -162,7 +172,7 @@ fn bus(target: &Target, name: &str) -> Vec<String> {
     devices.iter().take(MAX_BUS_DEVICES).map(|(device, _)| path::join(&directory, device)).collect()
 }
 
-fn looks_like_gpu(path: &str) -> bool {
+pub(super) fn looks_like_gpu(path: &str) -> bool {
     GPU_WORDS.iter().any(|word| path::name(path).contains(word))
 }
 
@@ -242,11 +252,46 @@ impl Hardware {
             for source in nodes.filter(|node| looks_like_gpu(node)) {
                 let compatibles = string_list(target, &path::join(&source, "compatible"));
                 if !compatibles.is_empty() {
-                    hardware.devices.push(Device { source, compatibles, only_in_tree: true, ..Device::default() });
+                    let disabled =
+                        target.value(&path::join(&source, "status")).is_some_and(|status| !status.starts_with("ok"));
+                    hardware.devices.push(Device {
+                        source,
+                        compatibles,
+                        only_in_tree: true,
+                        disabled,
+                        ..Device::default()
+                    });
                 }
             }
         }
         hardware
+    }
+
+    /// The target holds a kernel that has never met this hardware.
+    pub fn is_unbooted(&self, kind: TargetKind) -> bool {
+        kind.has_own_kernel() && (self.predicted_from.is_some() || !self.visible)
+    }
+
+    /// Whether a module's list of device tree nodes has this GPU's. True where either is unknown.
+    pub fn is_taken_by(&self, module: &Module) -> bool {
+        let mut given = self
+            .devices
+            .iter()
+            .filter(|device| self.lists_platform_devices && !device.disabled)
+            .flat_map(|device| &device.compatibles)
+            .peekable();
+        module.compatibles.is_empty()
+            || given.peek().is_none()
+            || given.any(|name| any_matches(&module.compatibles, name))
+    }
+
+    /// Whether the kernel in an image has a driver for the stack that would load and take the GPU. True where unknown.
+    pub fn would_bind(&self, stack: &Stack) -> bool {
+        let works = |module: &Module| {
+            module.installed != Some(false) && module.blacklisted_in.is_none() && self.is_taken_by(module)
+        };
+        stack.kernel_halves().is_empty()
+            || stack.kernel_halves().iter().any(|name| self.modules.get(&**name).is_none_or(works))
     }
 
     /// All that the board, its SoC and its GPUs are called.
@@ -285,11 +330,17 @@ impl Hardware {
                     || driver.starts_with("vfio")
             };
             let bound = |driver| if is_known(driver) { Binding::Bound(driver) } else { Binding::Unknown };
-            let unbound = if device.only_in_tree { without_device } else { Binding::Unbound };
+            let unbound = match device {
+                Device { disabled: true, .. } => Binding::Disabled,
+                Device { only_in_tree: true, .. } => without_device,
+                _ if self.predicted_from.is_some() => Binding::Unknown,
+                _ => Binding::Unbound,
+            };
             let chip = Chip { rule, binding: device.driver.as_deref().map_or(unbound, bound), source: &device.source };
             // One GPU can be several devices, of which only some are bound.
             match chips.iter_mut().find(|known| known.rule.id == rule.id) {
                 Some(known) if known.kernel_driver().is_none() && device.driver.is_some() => *known = chip,
+                Some(known) if known.binding == Binding::Disabled && !device.disabled => *known = chip,
                 Some(_) => {}
                 None => chips.push(chip),
             }
@@ -312,10 +363,22 @@ impl Hardware {
     /// Reads what only matters once the stacks are known: modules, firmware, versions and the log.
     pub fn follow_up(&mut self, target: &Target, rules: &Rules, stacks: &[&Stack], system: &System) {
         let is_gpu_unbound = self.chips(rules).iter().any(|chip| chip.binding == Binding::Unbound);
+        let is_unbooted = self.is_unbooted(target.kind);
         let host = target.guests_host().unwrap_or(target);
-        for name in stacks.iter().flat_map(|stack| &stack.modules) {
-            self.modules.insert(name.to_string(), Module::gather(host, system.kernel.as_deref(), name, is_gpu_unbound));
+        let kernel = Kernel::of(host, system.kernel.as_deref(), is_unbooted);
+        // A container's kernel is its board's, of which a report has all that is known.
+        if self.predicted_from.is_some() && !is_unbooted || target.kind.changes_by_dockerfile() {
+            return;
         }
+        for stack in stacks {
+            for name in if is_unbooted { stack.kernel_halves() } else { &stack.modules } {
+                self.modules.insert(
+                    name.to_string(),
+                    kernel.module(name, &stack.kernel_options, is_gpu_unbound || is_unbooted),
+                );
+            }
+        }
+
         let chips = self.chips(rules);
         if chips.is_empty() {
             return;

@@ -6,6 +6,7 @@
 pub mod active;
 pub mod android;
 pub mod app;
+pub mod board;
 pub mod cache;
 pub mod confinement;
 pub mod dev;
@@ -40,6 +41,7 @@ use anyhow::Result;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use self::board::Board;
 use self::confinement::{Confinement, Runtime};
 use self::driver::Driver;
 use self::hardware::Hardware;
@@ -71,6 +73,8 @@ pub struct Options {
     pub timeout: Duration,
     /// An image is being built, so the machine's hardware says nothing.
     pub no_hardware: bool,
+    /// The hardware that the target is meant for.
+    pub board: Option<Board>,
     /// Also gather what no check needs but the reader of a ticket does.
     pub for_report: bool,
 }
@@ -80,6 +84,12 @@ pub struct Facts {
     pub target: TargetKind,
     #[serde(default)]
     pub target_name: String,
+    /// The partition, deployment or platform that was examined.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub target_parts: Vec<String>,
+    /// Other partitions that may be the root.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub other_roots: Vec<String>,
     #[serde(default)]
     pub no_hardware: bool,
     pub system: System,
@@ -148,7 +158,20 @@ pub fn wanted_files(rules: &Rules) -> Wanted {
     let wanted = packages::with_wanted_files(linker::wanted_files());
     // The file behind a library's name has a longer version.
     let wanted = wanted.named(searched.iter().map(|name| format!("{name}*")));
-    wanted.named(["*.icd", "*.pc", "os-release", android::PUBLIC_LISTS]).within(["/CL/"]).mentioning("opencl")
+    wanted
+        .named([
+            "*.icd",
+            "*.pc",
+            "os-release",
+            android::PUBLIC_LISTS,
+            "*.dtb",
+            "config-*",
+            "modules.dep",
+            "modules.builtin",
+            "modules.alias",
+        ])
+        .within(["/CL/"])
+        .mentioning("opencl")
 }
 
 /// The linker that applies, and the path of the program given with `--app`.
@@ -156,6 +179,22 @@ pub fn linker_for<'t>(target: &'t Target, options: &Options) -> Result<(Linker<'
     let Some(name) = &options.app else { return Ok((Linker::of_system(target), None)) };
     let (path, summary) = app::open(target, name)?;
     Ok((Linker::for_file(target, &path, &summary), Some(path)))
+}
+
+fn hardware_of(target: &Target, rules: &Rules, options: &Options) -> Result<Hardware> {
+    let is_shown = !options.no_hardware && !target.kind.is_archive() && options.board.is_none();
+    let mut hardware = if is_shown { Hardware::gather(target, rules) } else { Hardware::default() };
+    if hardware.visible || options.no_hardware {
+        return Ok(hardware);
+    }
+    let mut ambiguous_trees = Vec::new();
+    hardware = board::predict(target, rules, options.board.as_ref(), &mut ambiguous_trees)?.unwrap_or(hardware);
+    // What a report says of its own kernel does not hold for the one in the image.
+    if hardware.predicted_from.is_some() && target.kind.has_own_kernel() {
+        hardware.devices.iter_mut().for_each(|device| (device.driver, device.only_in_tree) = (None, false));
+        hardware.kernel_versions.clear();
+    }
+    Ok(Hardware { ambiguous_trees, ..hardware })
 }
 
 pub fn gather(target: &Target, rules: &Rules, options: &Options) -> Result<Facts> {
@@ -178,12 +217,13 @@ pub fn read(
     let (lessons, packages) = watched.unwrap_or((&[], &unwatched));
     let software =
         Software::gather(&linker, rules, &system, packages, program.as_deref().zip(Some(&options.view)), lessons)?;
-    let ignores_hardware = options.no_hardware || target.kind.is_archive();
     let (user, caller) = User::gather(target);
     let confinement = Confinement::gather(target);
     let mut facts = Facts {
         target: target.kind,
         target_name: target.name.clone(),
+        target_parts: target.origin.parts.clone(),
+        other_roots: target.origin.other_roots.clone(),
         no_hardware: options.no_hardware,
         system,
         linker: linker.facts.clone(),
@@ -199,7 +239,7 @@ pub fn read(
         image_engine: if Abi::native().is_compatible(linker.facts.abi) { target.image_engine } else { None },
         run: options.run.clone(),
         launch: target.launch.clone(),
-        hardware: if ignores_hardware { Hardware::default() } else { Hardware::gather(target, rules) },
+        hardware: hardware_of(target, rules, options)?,
         nodes: Nodes::default(),
         software,
         packages: BTreeMap::new(),
@@ -214,11 +254,13 @@ pub fn read(
         facts.system.is_immutable = target.guests_host().is_some_and(system::is_immutable);
     }
     let stacks = facts.stacks_in_play(rules);
-    if !ignores_hardware {
+    if !options.no_hardware && !target.kind.is_archive() {
         let of_drivers = facts.software.drivers.iter().filter_map(Driver::stack_of_nodes).collect::<Vec<_>>();
         let of_rules = if options.for_report { rules.stacks.iter().collect() } else { stacks.clone() };
         facts.nodes = Nodes::gather(target, &Vec::from_iter(of_rules.into_iter().chain(&of_drivers)));
         facts.confinement.follow_up(target, &facts.nodes);
+    }
+    if !options.no_hardware {
         facts.hardware.follow_up(target, rules, &stacks, &facts.system);
     }
     if !facts.software.search.missing.is_empty() || facts.software.drivers.is_empty() {
@@ -238,6 +280,7 @@ pub fn read(
         facts.packages = packages.relevant();
     }
     facts.unread = target.unread();
+    target.require_sound()?;
     Ok(facts)
 }
 
@@ -281,6 +324,12 @@ impl Facts {
     /// Not so for a command that neither used nor sought it.
     pub fn is_about_opencl(&self) -> bool {
         self.run.as_ref().is_none_or(|run| run.is_about_opencl)
+    }
+
+    /// It is an image, a root or a Compose service, or is being built.
+    pub fn is_yet_to_run(&self) -> bool {
+        let is_planned = self.launch.as_ref().is_some_and(|launch| !launch.running && launch.exit_code.is_none());
+        !self.target.has_hardware() || self.no_hardware || is_planned
     }
 
     /// Whether an absent GPU or node means anything: not in an image, an image build, or a root without `sys`.

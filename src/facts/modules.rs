@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::settings;
 use crate::examined::Target;
-use crate::text;
+use crate::rules::Variable;
+use crate::{path, text};
 
 /// Where a kernel option keeps a module out.
 pub const COMMAND_LINE: &str = "/proc/cmdline";
@@ -54,29 +55,83 @@ fn compatibles(aliases: &str, name: &str) -> Vec<String> {
     )
 }
 
-impl Module {
-    /// `host` is the system whose kernel runs, and `release` that kernel's.
-    pub fn gather(host: &Target, release: Option<&str>, name: &str, is_gpu_unbound: bool) -> Self {
+/// The kernel of a system, as its files describe it.
+pub struct Kernel<'k> {
+    host: &'k Target,
+    release: &'k str,
+    /// Its configurations, where it has not booted. Nothing where it runs.
+    configurations: Option<Vec<String>>,
+}
+
+impl<'k> Kernel<'k> {
+    pub fn of(host: &'k Target, release: Option<&'k str>, is_unbooted: bool) -> Self {
+        let configurations = is_unbooted.then(|| {
+            let in_boot = host.boot_files().into_iter().filter(|(file, _)| path::name(file).starts_with("config-"));
+            let beside_modules = host.glob("/lib/modules/*/config").into_iter().filter_map(|file| host.text(&file));
+            in_boot.map(|(_, content)| text::from_bytes(&content)).chain(beside_modules).collect()
+        });
+        Self { host, release: release.unwrap_or("*"), configurations }
+    }
+
+    fn indexes(&self, kind: &str) -> Vec<String> {
+        text::unique(
+            ["/lib", "/usr/lib"]
+                .iter()
+                .flat_map(|top| self.host.glob(&format!("{top}/modules/{}/modules.{kind}", self.release)))
+                .filter_map(|index| self.host.real(&index)),
+        )
+    }
+
+    /// Nothing without such an index.
+    fn lists(&self, kind: &str, name: &str) -> Option<bool> {
+        let has = |index: &String| {
+            self.host.text(index).is_some_and(|all| all.replace('-', "_").contains(&format!("/{name}.ko")))
+        };
+        let indexes = self.indexes(kind);
+        if indexes.is_empty() { None } else { self.host.surely(|| indexes.iter().any(has)) }
+    }
+
+    /// A driver that is no module may still be built in, which only the configuration or its own index shows.
+    fn is_built(&self, name: &str, options: &[Variable], configurations: &[String]) -> Option<bool> {
+        let files =
+            ["extra", "updates", "updates/dkms"].map(|directory| format!("/lib/modules/*/{directory}/{name}.ko*"));
+        if self.lists("dep", name) == Some(true) || files.iter().any(|pattern| !self.host.glob(pattern).is_empty()) {
+            return Some(true);
+        }
+        let names = options.iter().map(ToString::to_string).chain([format!("CONFIG_DRM_{}", name.to_uppercase())]);
+        let lines: Vec<String> = names.map(|option| format!("{option}=y")).collect();
+        let is_set =
+            configurations.iter().flat_map(|all| all.lines()).any(|line| lines.iter().any(|wanted| wanted == line));
+        match self.lists("builtin", name) {
+            _ if is_set => Some(true),
+            None if !configurations.is_empty() => Some(false),
+            listed => listed,
+        }
+    }
+
+    /// `options` build it in. `with_aliases` asks which device tree nodes it takes.
+    pub fn module(&self, name: &str, options: &[Variable], with_aliases: bool) -> Module {
+        let host = self.host;
         let is_listed = |modules: String| modules.lines().any(|line| line.split(' ').next() == Some(name));
         let loaded = host.exists(&format!("/sys/module/{name}")) || host.text("/proc/modules").is_some_and(is_listed);
-        let indexes = |kind: &str| host.glob(&format!("/lib/modules/{}/modules.{kind}", release.unwrap_or("*")));
-        let mut module = Self { loaded, installed: loaded.then_some(true), ..Self::default() };
-        if is_gpu_unbound {
-            let aliases = indexes("alias").into_iter().filter_map(|index| host.as_hint(|| host.text(&index)));
+        let mut module = Module { loaded, installed: loaded.then_some(true), ..Module::default() };
+        if with_aliases {
+            let aliases = self.indexes("alias").into_iter().filter_map(|index| host.as_hint(|| host.text(&index)));
             module.compatibles = aliases.flat_map(|aliases| compatibles(&aliases, name)).collect();
         }
         if !loaded {
-            let lists = |index: &String| {
-                host.text(index).is_some_and(|all| all.replace('-', "_").contains(&format!("/{name}.ko")))
-            };
-            let all = indexes("dep");
-            module.installed = if all.is_empty() { None } else { host.surely(|| all.iter().any(lists)) };
+            module.installed = self
+                .configurations
+                .as_ref()
+                .map_or_else(|| self.lists("dep", name), |all| self.is_built(name, options, all));
             let mut files = blacklists(host, name).into_iter();
             (module.blacklisted_in, module.also_blacklisted_in) = (files.next(), files.collect());
         }
         module
     }
+}
 
+impl Module {
     pub fn blacklists(&self) -> impl Iterator<Item = &String> {
         self.blacklisted_in.iter().chain(&self.also_blacklisted_in)
     }

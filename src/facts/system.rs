@@ -45,7 +45,8 @@ fn has_tool(target: &Target, name: &str) -> bool {
 }
 
 pub fn is_ostree(target: &Target) -> bool {
-    ["/run/ostree-booted", "/ostree", "/sysroot/ostree"].iter().any(|sign| target.exists(sign))
+    target.origin.is_ostree
+        || ["/run/ostree-booted", "/ostree", "/sysroot/ostree"].iter().any(|sign| target.exists(sign))
 }
 
 pub fn is_immutable(target: &Target) -> bool {

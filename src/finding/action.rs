@@ -94,6 +94,19 @@ impl Action {
         }
     }
 
+    /// The same change to files, made from the top of a root that does not run. Nothing for any other change.
+    pub fn in_root(&self) -> Option<Self> {
+        let mut action = self.clone();
+        let paths = match &mut action {
+            Self::WriteLine { file, .. } | Self::AppendLine { file, .. } => vec![file],
+            Self::Link { link: path, .. } | Self::MakeReadable { path } => vec![path],
+            Self::Rename { from, to } => vec![from, to],
+            _ => return None,
+        };
+        paths.into_iter().for_each(|path| path.insert(0, '.'));
+        self.is_safe().then_some(action)
+    }
+
     /// Room is made first. Packages come last, since the package manager may need the linker mended too.
     pub fn order(&self) -> u8 {
         match self {

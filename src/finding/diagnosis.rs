@@ -22,6 +22,7 @@ pub enum StageName {
     Headers,
     Library,
     PkgConfig,
+    Service,
 }
 
 impl StageName {
@@ -37,6 +38,7 @@ impl StageName {
             Self::Headers => "Headers",
             Self::Library => "Library",
             Self::PkgConfig => "pkg-config",
+            Self::Service => "Service",
         }
     }
 }
@@ -78,6 +80,7 @@ pub enum Topic {
     System,
     Development,
     Log,
+    Compose,
 }
 
 /// How the user's command ended.
@@ -136,6 +139,20 @@ impl Diagnosis {
             topic,
             on_target: "as root",
         }
+    }
+
+    /// Makes notes of the findings with these ids. The stages still say what was seen.
+    pub fn ignoring(mut self, ids: &[String]) -> Self {
+        for finding in
+            self.findings.iter_mut().filter(|it| it.severity != Severity::Note && ids.iter().any(|id| id == it.kind.id))
+        {
+            finding.severity = Severity::Note;
+            finding.summary += " (ignored)";
+            finding.fixes.clear();
+        }
+        let works = matches!(self.verdict, Verdict::Working | Verdict::Degraded);
+        let Self { findings, verdict, .. } = Self::new(self.topic, "", Vec::new(), self.findings, works);
+        Self { findings, verdict, ..self }
     }
 
     /// The errors and warnings.

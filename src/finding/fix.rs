@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::compose::ServiceKeys;
 use super::{Action, Touch, printable_lines};
 use crate::packages::commands::Install;
 use crate::probe::Limit;
@@ -33,8 +34,9 @@ pub enum Work {
     RaiseLimit(Limit),
     /// Shell text or flags. Its maker quotes every value from the target with `text::shell_word`.
     Command(String),
-    /// Lines for a file: Compose, a unit, a Dockerfile.
+    /// Lines for a file, such as a unit or a Dockerfile.
     Config(Vec<String>),
+    Compose(ServiceKeys),
     /// Something that no command does.
     Words(String),
 }
@@ -48,6 +50,7 @@ impl std::fmt::Display for Work {
             Self::RaiseLimit(limit) => vec![limit.command().to_owned()],
             Self::Command(command) => vec![command.clone()],
             Self::Config(lines) => lines.clone(),
+            Self::Compose(keys) => keys.lines(),
             Self::Words(words) => vec![format!("# {words}")],
         }))
     }

@@ -3,6 +3,7 @@
 //! Text is made printable as it enters or leaves a finding, so a line break in one is always cldoctor's own.
 
 mod action;
+pub mod compose;
 mod diagnosis;
 mod fix;
 pub mod gate;
@@ -97,6 +98,14 @@ pub struct Evidence {
     pub form: Form,
 }
 
+/// The Compose service of a finding, and the line that is nearest to its cause.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+pub struct ServicePlace {
+    pub name: String,
+    pub file: String,
+    pub line: usize,
+}
+
 /// What is wrong, and with what. Two findings with the same key are the same fault, however they are worded.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Cause {
@@ -125,6 +134,9 @@ pub struct Finding {
     pub evidence: Vec<Evidence>,
     /// Alternatives, best first.
     pub fixes: Vec<Fix>,
+    /// Under `--compose`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub service: Option<ServicePlace>,
     #[serde(skip)]
     pub cause: Cause,
     /// The key of the driver that it blocks.
@@ -153,6 +165,7 @@ impl Kind {
             symptom: None,
             evidence: Vec::new(),
             fixes: Vec::new(),
+            service: None,
             blocks: None,
             is_open: false,
         }

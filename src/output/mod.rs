@@ -4,6 +4,7 @@
 pub mod deps;
 pub mod diff;
 pub mod explain;
+pub mod junit;
 mod markdown;
 pub mod passthrough;
 pub mod script;
@@ -21,6 +22,7 @@ pub enum Format {
     Text,
     Json,
     Markdown,
+    Junit,
 }
 
 /// Pure ASCII, so that nothing in it can act on a terminal and no editor can spoil it.
@@ -40,7 +42,14 @@ pub fn diagnosis(diagnosis: &Diagnosis, format: Format, style: &Style) -> serde_
         Format::Text => Ok(text::render(diagnosis, style)),
         Format::Json => json(diagnosis),
         Format::Markdown => Ok(markdown::render(diagnosis)),
+        Format::Junit => Ok(junit::render(diagnosis, false)),
     }
+}
+
+/// For `--quiet`: one line for each finding that fails the run.
+pub fn brief(diagnosis: &Diagnosis, strict: bool) -> String {
+    let failing = diagnosis.faults().filter(|finding| strict || finding.is_error());
+    failing.map(|finding| format!("{}[{}]: {}\n", finding.severity.name(), finding.kind.id, finding.summary)).collect()
 }
 
 /// Text that was rendered for a terminal, as one Markdown block.
@@ -86,6 +95,8 @@ fn conclusion(diagnosis: &Diagnosis) -> String {
             "No fault was found on this host. Check OpenCL in the container"
         }
         (Topic::System, Verdict::Unverified) => "OpenCL is unverified (no error was found, but no kernel was run)",
+        (Topic::Compose, Verdict::Broken) => "OpenCL would be broken",
+        (Topic::Compose, Verdict::Unverified) => "No error was found, but nothing was started and no kernel was run",
         (Topic::Development, Verdict::Broken) => "OpenCL programs cannot be built",
         (Topic::Development, Verdict::Unverified) => "The headers and the library for OpenCL builds are in place",
         (Topic::Log, Verdict::Broken) => "The log shows a fault",

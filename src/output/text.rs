@@ -49,7 +49,7 @@ fn fix(diagnosis: &Diagnosis, finding: &Finding, style: &Style, heading: &str, f
     out
 }
 
-fn finding(diagnosis: &Diagnosis, style: &Style, finding: &Finding) -> String {
+pub fn finding(diagnosis: &Diagnosis, style: &Style, finding: &Finding) -> String {
     let colour = match finding.severity {
         Severity::Error => Color::Red,
         Severity::Warning => Color::Yellow,

@@ -209,6 +209,7 @@ impl Mask {
         if let Some(launch) = &mut facts.launch {
             let trees = ["/dev", "/sys", "/lib", "/usr", "/opt", "/etc/OpenCL"];
             launch.volumes.retain(|volume| trees.iter().any(|tree| path::is_within(&volume.inside, tree)));
+            launch.new_volumes.clear();
             launch.image = without_registry(&launch.image);
             if launch.user.starts_with(char::is_alphabetic) && launch.user != "root" {
                 launch.user = self.user(launch.user.split(':').next().unwrap_or(""));

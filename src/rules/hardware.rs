@@ -4,6 +4,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::Rules;
 use super::values::{AbsolutePath, Id, Word};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -12,6 +13,9 @@ pub struct Gpu {
     pub id: Id,
     pub name: String,
     pub source: String,
+    /// Boards and chips that have it, as people write them.
+    #[serde(default)]
+    pub names: Vec<String>,
     /// Of the GPU's own node in the device tree.
     #[serde(default)]
     pub compatibles: Vec<String>,
@@ -49,6 +53,9 @@ pub struct Soc {
     pub id: Id,
     pub name: String,
     pub source: String,
+    /// Its other names, and boards that have it, as people write them.
+    #[serde(default)]
+    pub names: Vec<String>,
     /// Of the device tree's root.
     #[serde(default)]
     pub compatibles: Vec<String>,
@@ -57,4 +64,44 @@ pub struct Soc {
     pub soc_ids: Vec<String>,
     /// Absent if it has none.
     pub gpu: Option<Id>,
+}
+
+fn letters(text: &str) -> String {
+    text.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "")
+}
+
+/// The length of the longest name that the text has as whole words, whatever stands between them. A part number may go on,
+/// as in RK3588S, but not with a digit.
+fn longest<'n>(text: &str, names: impl Iterator<Item = &'n str>) -> Option<usize> {
+    let words: Vec<String> = text.split(|c: char| !c.is_ascii_alphanumeric()).map(letters).collect();
+    let runs = (0..words.len()).flat_map(|start| (start + 1..=words.len().min(start + 6)).map(move |end| start..end));
+    let runs: Vec<String> = runs.map(|run| words[run].concat()).collect();
+    let is_in = |name: &String| {
+        runs.iter()
+            .filter_map(|run| run.strip_prefix(name))
+            .any(|rest| rest.is_empty() || rest.len() == 1 && name.len() > 5 && !rest.starts_with(char::is_numeric))
+    };
+    names.map(letters).filter(|name| name.len() > 2 && is_in(name)).map(|name| name.len()).max()
+}
+
+impl Rules {
+    /// The SoC of a board or chip as people write it, such as "Verdin iMX8M Plus".
+    pub fn soc_named(&self, text: &str) -> Option<&Soc> {
+        let score = |soc: &Soc| {
+            let of_tree = soc.compatibles.iter().filter_map(|compatible| compatible.rsplit(',').next());
+            longest(
+                text,
+                [&*soc.id, &soc.name]
+                    .into_iter()
+                    .chain(soc.names.iter().chain(&soc.soc_ids).map(String::as_str))
+                    .chain(of_tree),
+            )
+        };
+        self.socs.iter().filter_map(|soc| Some((score(soc)?, soc))).max_by_key(|(score, _)| *score).map(|(_, soc)| soc)
+    }
+
+    pub fn gpu_named(&self, text: &str) -> Option<&Gpu> {
+        let score = |gpu: &Gpu| longest(text, [&*gpu.id].into_iter().chain(gpu.names.iter().map(String::as_str)));
+        self.gpus.iter().filter_map(|gpu| Some((score(gpu)?, gpu))).max_by_key(|(score, _)| *score).map(|(_, gpu)| gpu)
+    }
 }

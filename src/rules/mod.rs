@@ -18,7 +18,7 @@ pub use self::stack::{
     CheckedAgainst, DeviceKind, Meaning, Message, Mismatch, NodeRule, PackageRule, PartRule, Purpose, Quirk, Stack,
     Switch, VersionRule,
 };
-pub use self::values::{Id, is_package_name};
+pub use self::values::{Id, Variable, Word, is_package_name};
 
 #[derive(Default)]
 pub struct Rules {

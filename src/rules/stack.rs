@@ -65,6 +65,12 @@ pub struct Stack {
     pub kernel_drivers: Vec<Word>,
     #[serde(default)]
     pub modules: Vec<Word>,
+    /// Options of the kernel's configuration that build its kernel driver.
+    #[serde(default)]
+    pub kernel_options: Vec<Variable>,
+    /// By distribution, the package of its kernel module.
+    #[serde(default)]
+    pub kernel_packages: BTreeMap<String, PackageName>,
     /// Patterns for the ids of GPUs that it works on, and that it is never advised for.
     #[serde(default)]
     pub also_serves: Vec<String>,
@@ -121,6 +127,8 @@ pub struct NodeRule {
     /// Alternatives; one that opens is enough.
     pub paths: Vec<AbsolutePath>,
     pub group: Option<Word>,
+    /// Its major, where that is the same on every board.
+    pub major: Option<u32>,
     /// Passed to containers if it is there, but never missed.
     #[serde(default)]
     pub optional: bool,
@@ -377,6 +385,11 @@ impl Stack {
 
     pub fn names_platform(&self, name: &str) -> bool {
         self.platforms.iter().any(|pattern| glob_matches(pattern, name))
+    }
+
+    /// The modules of which it needs one.
+    pub fn kernel_halves(&self) -> &Vec<Word> {
+        if self.modules.is_empty() { &self.kernel_drivers } else { &self.modules }
     }
 
     pub fn uses_kernel_driver(&self, driver: &str) -> bool {

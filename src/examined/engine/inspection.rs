@@ -104,6 +104,7 @@ struct MountPoint {
     kind: String,
     source: String,
     destination: String,
+    mode: String,
     #[serde(rename = "RW")]
     is_writable: Option<bool>,
 }
@@ -157,28 +158,30 @@ impl Inspection {
 
     fn add_mounts(&self, launch: &mut Launch) {
         launch.tmpfs = self.host_config.tmpfs.clone().unwrap_or_default();
-        for MountPoint { kind, source, destination, is_writable } in self.mounts.iter().flatten() {
+        for MountPoint { kind, source, destination, mode, is_writable } in self.mounts.iter().flatten() {
             if kind == "tmpfs" {
-                launch.tmpfs.entry(destination.clone()).or_default();
+                launch.tmpfs.entry(destination.clone()).or_insert(mode.clone());
             } else if source.starts_with('/') {
                 let read_only = *is_writable == Some(false);
                 launch.volumes.push(Mapping { read_only, ..Mapping::new(source, destination) });
+            } else if kind == "volume" {
+                launch.new_volumes.push(destination.clone());
             }
         }
     }
 
     /// `daemon` is what Docker's command says of its server.
-    pub fn into_container(self, engine: Engine, daemon: Option<Daemon>) -> Container {
-        let (config, settings, host) = (&self.config, &self.host_config, Target::host());
+    pub fn into_container(self, engine: Engine, daemon: Option<&Daemon>, host: &Target) -> Container {
+        let (config, settings) = (&self.config, &self.host_config);
         let is_own_podman = self.oci_runtime.is_some() && !nix::unistd::geteuid().is_root();
         let mut launch = Launch {
             engine,
             is_podman: self.is_podman(),
             image: config.image.clone(),
             running: self.state.running,
-            pid: Some(self.state.pid).filter(|pid| self.state.running && runs_here(&host, *pid, &self.id)),
+            pid: Some(self.state.pid).filter(|pid| self.state.running && runs_here(host, *pid, &self.id)),
             exit_code: (!self.state.running).then_some(self.state.exit_code),
-            rootless: is_own_podman || daemon.as_ref().is_some_and(Daemon::is_rootless),
+            rootless: is_own_podman || daemon.is_some_and(Daemon::is_rootless),
             privileged: settings.privileged,
             read_only: settings.readonly_rootfs,
             user: config.user.clone(),
@@ -189,7 +192,7 @@ impl Inspection {
         if config.annotations.iter().chain(&settings.annotations).any(|all| all.contains_key(KEEP_GROUPS_ANNOTATION)) {
             launch.group_add.push(KEEP_GROUPS.to_owned());
         }
-        self.add_devices(&mut launch, &host);
+        self.add_devices(&mut launch, host);
         self.add_mounts(&mut launch);
         let names_override = |list: &Option<Vec<String>>| {
             list.iter()
@@ -197,7 +200,7 @@ impl Inspection {
                 .any(|name| matches!(name.to_uppercase().trim_start_matches("CAP_"), "ALL" | "DAC_OVERRIDE"))
         };
         Container {
-            ids: self.ids(&launch, daemon.as_ref(), &host),
+            ids: self.ids(&launch, daemon, host),
             drops_mode_override: names_override(&settings.cap_drop)
                 && !names_override(&settings.cap_add)
                 && !launch.privileged,

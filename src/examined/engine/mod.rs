@@ -13,7 +13,8 @@ use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 
 pub use self::inspection::Container;
-use self::inspection::Inspection;
+pub(super) use self::inspection::Inspection;
+use super::Target;
 use super::helper::{self, Silence};
 use super::ids::{IdMap, IdMaps, IdRange};
 use super::launch::Engine;
@@ -24,6 +25,7 @@ const SERVICE_LABEL: &str = "com.docker.compose.service";
 const QUESTION_TIMEOUTS: u32 = 3;
 /// Docker writes a whole archive to disk before it sends any of it.
 const ARCHIVE_TIMEOUTS: u32 = 30;
+const BOARD_PLATFORMS: [&str; 2] = ["linux/arm64", "linux/arm/v7"];
 /// The usual length of a line of `/etc/subuid`.
 const REMAPPED_IDS: u32 = 65536;
 
@@ -112,11 +114,31 @@ impl Engines {
     }
 
     /// `what` names the image in an error.
-    pub fn save<T>(&self, what: &str, image: &str, read: impl Fn(Engine, &mut dyn Read) -> Result<T>) -> Result<T> {
-        Self::first_answer(what, |engine| match self.ask(engine, &["image", "inspect", image]) {
+    pub fn save<T>(
+        &self,
+        what: &str,
+        image: &str,
+        platform: Option<&str>,
+        read: impl Fn(Engine, &mut dyn Read) -> Result<T>,
+    ) -> Result<T> {
+        Self::first_answer(what, |engine| {
+            let save = |flags: &[&str]| {
+                self.run(engine, &[&["save"], flags, &[image]].concat(), ARCHIVE_TIMEOUTS, |output| {
+                    read(engine, output)
+                })
+            };
             // The short question shows a hung engine long before the archive's deadline would.
-            Err(error) if error.is::<Silence>() => Err(error),
-            _ => self.run(engine, &["save", image], ARCHIVE_TIMEOUTS, |output| read(engine, output)),
+            if let Err(error) = self.ask(engine, &["image", "inspect", image])
+                && error.is::<Silence>()
+            {
+                return Err(error);
+            }
+            // containerd's store fails unless it has this machine's platform, or is told of another. Older engines lack the flag.
+            save(&[]).or_else(|error| {
+                let guesses = if format!("{error:#}").contains("content digest") { &BOARD_PLATFORMS[..] } else { &[] };
+                let platforms = platform.map_or(guesses.to_vec(), |platform| vec![platform]);
+                platforms.into_iter().find_map(|platform| save(&["--platform", platform]).ok()).ok_or(error)
+            })
         })
     }
 
@@ -129,7 +151,11 @@ impl Engines {
         Self::first_answer(&format!("the container {name}"), |engine| {
             let all: Vec<Inspection> = serde_json::from_str(&self.ask(engine, &["container", "inspect", "--", name])?)?;
             let daemon = if engine == Engine::Docker { self.daemon() } else { None };
-            Ok(all.into_iter().next().context("the engine gave an empty answer")?.into_container(engine, daemon))
+            Ok(all.into_iter().next().context("the engine gave an empty answer")?.into_container(
+                engine,
+                daemon.as_ref(),
+                &Target::host(),
+            ))
         })
     }
 

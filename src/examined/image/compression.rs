@@ -1,7 +1,8 @@
-//! gzip, zstd and xz, known by their first bytes. A layer's name and media type cannot be trusted to say which it is.
+//! gzip, zstd, xz and bzip2, known by their first bytes. A layer's name and media type cannot be trusted to say which it is.
 
 use std::io::{self, BufRead, Read};
 
+use bzip2::bufread::MultiBzDecoder;
 use flate2::bufread::GzDecoder;
 use lzma_rust2::XzReader;
 use ruzstd::decoding::errors::FrameDecoderError;
@@ -19,6 +20,7 @@ pub enum Compression {
     Gzip,
     Zstd,
     Xz,
+    Bzip2,
 }
 
 impl Compression {
@@ -27,6 +29,7 @@ impl Compression {
             [0x1f, 0x8b, 8, ..] => Some(Self::Gzip),
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Self::Zstd),
             [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Some(Self::Xz),
+            [b'B', b'Z', b'h', b'1'..=b'9', ..] => Some(Self::Bzip2),
             _ => None,
         }
     }
@@ -36,6 +39,7 @@ impl Compression {
             Self::Gzip => "gzip",
             Self::Zstd => "zstd",
             Self::Xz => "xz",
+            Self::Bzip2 => "bzip2",
         }
     }
 }
@@ -53,6 +57,7 @@ pub fn expand(mut input: Input<'_>) -> io::Result<Input<'_>> {
             frame.set_max_window_size(MAX_WINDOW_BYTES);
             Decoder::Zstd(input, frame)
         }
+        Compression::Bzip2 => Decoder::Bzip2(Box::new(MultiBzDecoder::new(input))),
         Compression::Xz => {
             let limit = (MAX_WINDOW_BYTES >> 10) as u32 + XZ_OVERHEAD_KIB;
             Decoder::Xz(Box::new(XzReader::new_mem_limit(input, true, limit)))
@@ -79,6 +84,7 @@ enum Decoder<'r> {
     Gzip(Option<Box<GzDecoder<Input<'r>>>>),
     Zstd(Input<'r>, Box<FrameDecoder>),
     Xz(Box<XzReader<Input<'r>>>),
+    Bzip2(Box<MultiBzDecoder<Input<'r>>>),
 }
 
 impl Decoder<'_> {
@@ -87,6 +93,7 @@ impl Decoder<'_> {
             Self::Gzip(member) => read_gzip(member, buffer),
             Self::Zstd(input, frame) => read_zstd(input, frame, buffer),
             Self::Xz(reader) => reader.read(buffer),
+            Self::Bzip2(reader) => reader.read(buffer),
         }
     }
 
@@ -97,6 +104,7 @@ impl Decoder<'_> {
             Self::Gzip(Some(member)) => member.get_mut(),
             Self::Zstd(input, _) => input,
             Self::Xz(reader) => reader.inner_mut(),
+            Self::Bzip2(reader) => reader.get_mut(),
         };
         let ran_out = input.ran_out();
         match (input.fill_buf(), error.kind()) {

@@ -94,14 +94,16 @@ pub fn clean_path(path: &[u8], clean: &mut Vec<u8>) {
     }
 }
 
+const NO_ARCHIVE: &str = "it is not a tar archive, nor a disk image of a known kind; it may be encrypted";
+
 fn not_an_archive(start: &[u8]) -> io::Error {
     let cause = match start {
         [] => "it is empty",
-        [b'B', b'Z', b'h', ..] => "it is compressed with bzip2; decompress it first",
+
         [0x04, 0x22, 0x4d, 0x18, ..] => "it is compressed with lz4; decompress it first",
         [b'P', b'K', 3, 4, ..] => "it is a zip file, not a tar archive",
-        [b'h', b's', b'q', b's', ..] => "it is a squashfs image, not a tar archive; mount it and use --root",
-        _ if start.get(257..262) != Some(b"ustar") => "it is not a tar archive",
+
+        _ if start.get(257..262) != Some(b"ustar") => NO_ARCHIVE,
         _ if start.len() < BLOCK => return input::cut_short(),
         _ => return input::corrupt("the first tar header has a wrong checksum"),
     };
@@ -161,9 +163,7 @@ impl<'r> Entries<'r> {
     fn finish(&mut self, position: u64) -> io::Result<()> {
         self.has_end_mark = true;
         match self.input.skip_zeros(MAX_PADDING)? {
-            true if position == 0 => {
-                Err(io::Error::other("it is not a tar archive; mount a disk image and use --root"))
-            }
+            true if position == 0 => Err(io::Error::other(NO_ARCHIVE)),
             true => Err(input::corrupt(format!("data follows the end mark at byte {position}"))),
             false => Ok(()),
         }

@@ -15,7 +15,8 @@ use crate::examined::Wanted;
 use crate::tree::Kind;
 
 /// Any of these at the top shows that an archive is a root file system, and not an image that holds one.
-pub const ROOT_DIRECTORIES: [&str; 9] = ["bin", "dev", "etc", "lib", "sbin", "system", "usr", "var", "vendor"];
+pub const ROOT_DIRECTORIES: [&str; 10] =
+    ["bin", "dev", "etc", "lib", "ostree", "sbin", "system", "usr", "var", "vendor"];
 /// As in `blobs/sha256/DIGEST`.
 const MAX_MEMBER_DEPTH: usize = 3;
 
@@ -48,10 +49,10 @@ impl Reader {
     }
 
     pub fn read_layer(&mut self, input: Input) -> io::Result<Layer> {
-        self.read(input, None)
+        self.read(compression::expand(input)?, None)
     }
 
-    /// Reads what may be a root or an image. A stream tells which only at its end, where the manifest is.
+    /// Reads what may be a root or an image, once it is expanded. A stream tells which only at its end, where the manifest is.
     pub fn read_outer(&mut self, input: Input) -> io::Result<(Layer, InnerLayers)> {
         let mut inner = InnerLayers::new();
         let outer = self.read(input, Some(&mut inner))?;
@@ -60,7 +61,7 @@ impl Reader {
     }
 
     fn read(&mut self, input: Input, mut inner: Option<&mut InnerLayers>) -> io::Result<Layer> {
-        let mut entries = Entries::new(compression::expand(input)?);
+        let mut entries = Entries::new(input);
         let in_place = entries.input.in_place().map(|(file, start)| (self.catalog.add_file(file), start));
         let mut records = Vec::new();
         while entries.advance()? {

@@ -30,6 +30,8 @@ pub const MAX_EXPANSION_RATIO: u64 = 100;
 /// What `zstd --ultra -22` and `zstd --long` use, and twice what `xz -9` does.
 pub const MAX_WINDOW_BYTES: u64 = 128 << 20;
 
+/// With its zeros, which take no space and do not count as expansion.
+pub const MAX_DISK_BYTES: u64 = 64 << 30;
 pub const MAX_SPOOL_BYTES: u64 = 2 << 30;
 /// For one ELF file, until its dynamic segment tells which parts matter.
 pub const MAX_STAGED_BYTES: u64 = 512 << 20;

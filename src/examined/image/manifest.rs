@@ -23,10 +23,12 @@ pub struct Image {
     pub settings: Settings,
     /// Base first.
     pub layers: Vec<LayerFile>,
+    /// Said where the store has several.
+    pub chosen_platform: Option<String>,
 }
 
 /// Go writes `null` for what is empty, hence the options here and below.
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct Settings {
     pub user: Option<String>,
@@ -82,6 +84,25 @@ struct Candidate {
     config: String,
 }
 
+impl Platform {
+    fn name(&self) -> String {
+        let parts = ["linux"].into_iter().chain(self.architecture.iter().chain(&self.variant).map(String::as_str));
+        text::shorten(&parts.collect::<Vec<_>>().join("/"), 100)
+    }
+
+    /// `wanted` is `[linux/]ARCHITECTURE[/VARIANT]`, in Docker's words, Debian's or the kernel's.
+    fn is(&self, wanted: &str) -> bool {
+        let wanted = wanted.trim_start_matches("linux/");
+        let (architecture, variant) = wanted.split_once('/').unwrap_or((wanted, ""));
+        let has_variant = variant.is_empty() || self.variant.as_deref().is_none_or(|own| own == variant);
+        has_variant && self.architecture.as_deref() == Some(in_dockers_words(architecture))
+    }
+}
+
+fn lacks_platform(wanted: &str, present: Vec<String>) -> anyhow::Error {
+    anyhow!("it has no image for {wanted}, only for {}", text::and_list(text::unique(present)))
+}
+
 impl Descriptor {
     fn path(&self) -> String {
         format!("blobs/{}", self.digest.replacen(':', "/", 1))
@@ -106,9 +127,9 @@ fn is_linux(os: &Option<String>) -> bool {
     matches!(os.as_deref(), None | Some("" | "linux" | "android"))
 }
 
-/// In Go's words.
-fn this_architecture() -> &'static str {
-    match std::env::consts::ARCH {
+fn in_dockers_words(architecture: &str) -> &str {
+    match architecture {
+        "armhf" | "armv7" => "arm",
         "x86_64" => "amd64",
         "x86" => "386",
         "aarch64" => "arm64",
@@ -126,11 +147,21 @@ fn several(names: &[&str]) -> anyhow::Error {
 }
 
 /// Docker 25 and later write both forms. Only `manifest.json` always names the image that was saved.
-pub fn choose(store: &mut Store) -> Result<Image> {
+pub fn choose(store: &mut Store, platform: Option<&str>) -> Result<Image> {
     if store.has(DOCKER_MANIFEST)? {
-        from_docker_manifest(store)
+        let image = from_docker_manifest(store, platform);
+        // containerd's store names one platform there, even one whose layers it does not have.
+        let is_whole = |image: &Image| image.layers.iter().all(|layer| store.has(&layer.name).unwrap_or(false));
+        let is_usable = image.as_ref().is_ok_and(is_whole);
+        if !is_usable
+            && store.has(OCI_INDEX)?
+            && let Ok(other) = from_oci_index(store, platform)
+        {
+            return Ok(other);
+        }
+        image
     } else if store.has(OCI_INDEX)? {
-        from_oci_index(store)
+        from_oci_index(store, platform)
     } else {
         bail!("it holds parts of an image, but neither {DOCKER_MANIFEST} nor {OCI_INDEX}")
     }
@@ -144,10 +175,17 @@ fn settings(store: &mut Store, config: &str) -> Result<Settings> {
     Ok(config.config.unwrap_or_default())
 }
 
-fn from_docker_manifest(store: &mut Store) -> Result<Image> {
+fn from_docker_manifest(store: &mut Store, platform: Option<&str>) -> Result<Image> {
     let mut images: Vec<DockerManifest> = store.document(DOCKER_MANIFEST)?;
     let mut seen = HashSet::new();
     images.retain(|image| seen.insert(image.config.clone()));
+    if let Some(wanted) = platform {
+        let platforms = images.iter().map(|image| store.document(&image.config)).collect::<Result<Vec<Platform>>>()?;
+        images = images.into_iter().zip(&platforms).filter(|(_, own)| own.is(wanted)).map(|(image, _)| image).collect();
+        if images.is_empty() {
+            return Err(lacks_platform(wanted, platforms.iter().map(Platform::name).collect()));
+        }
+    }
     if images.len() > 1 {
         let names = images.iter().map(|image| image.repo_tags.iter().flatten().next().unwrap_or(&image.config));
         return Err(several(&names.map(String::as_str).collect::<Vec<_>>()));
@@ -156,10 +194,10 @@ fn from_docker_manifest(store: &mut Store) -> Result<Image> {
     let sources = image.layer_sources.unwrap_or_default();
     let sizes: BTreeMap<_, _> = sources.values().filter_map(|source| Some((source.path(), source.size?))).collect();
     let layers = image.layers.into_iter().flatten().map(|name| LayerFile { size: sizes.get(&name).copied(), name });
-    Ok(Image { layers: layers.collect(), settings: settings(store, &image.config)? })
+    Ok(Image { layers: layers.collect(), settings: settings(store, &image.config)?, chosen_platform: None })
 }
 
-fn from_oci_index(store: &mut Store) -> Result<Image> {
+fn from_oci_index(store: &mut Store, platform: Option<&str>) -> Result<Image> {
     let mut candidates = candidates(store)?;
     let mut seen = HashSet::new();
     candidates.retain(|candidate| seen.insert(candidate.config.clone()));
@@ -167,9 +205,17 @@ fn from_oci_index(store: &mut Store) -> Result<Image> {
     if names.len() > 1 {
         return Err(several(&names));
     }
-    let native =
-        candidates.iter().find(|candidate| candidate.platform.architecture.as_deref() == Some(this_architecture()));
-    let chosen = native.or(candidates.first()).context("its index names no image for Linux")?;
+    let native = candidates.iter().find(|candidate| candidate.platform.is(std::env::consts::ARCH));
+    let present = text::unique(candidates.iter().map(|candidate| candidate.platform.name()));
+    let chosen = match platform {
+        Some(wanted) => candidates
+            .iter()
+            .find(|it| it.platform.is(wanted))
+            .ok_or_else(|| lacks_platform(wanted, present.clone()))?,
+        None => native.or(candidates.first()).context("its index names no image for Linux")?,
+    };
+    let chosen_platform =
+        (present.len() > 1).then(|| format!("{} of {} platforms", chosen.platform.name(), present.len()));
     let rivals = candidates.iter().filter(|other| other.platform == chosen.platform);
     let rivals: Vec<&str> = rivals.map(|rival| rival.name.as_deref().unwrap_or(&rival.manifest)).collect();
     if rivals.len() > 1 {
@@ -177,7 +223,7 @@ fn from_oci_index(store: &mut Store) -> Result<Image> {
     }
     let manifest: OciManifest = store.document(&chosen.manifest)?;
     let layers = manifest.layers.iter().flatten().map(|layer| LayerFile { name: layer.path(), size: layer.size });
-    Ok(Image { layers: layers.collect(), settings: settings(store, &chosen.config)? })
+    Ok(Image { layers: layers.collect(), settings: settings(store, &chosen.config)?, chosen_platform })
 }
 
 /// In the index's order. Another platform's files are often left out, so a gap is an error only if all have one.

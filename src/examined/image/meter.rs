@@ -50,6 +50,12 @@ impl Meter {
         Ok(())
     }
 
+    /// Expanded bytes that were zeros of a disk, and are not kept.
+    pub fn forgive(&self, bytes: usize) {
+        self.expanded.set(self.expanded.get().saturating_sub(bytes as u64));
+        self.count_read(0);
+    }
+
     /// Bytes of extended tar headers, which cost far more to parse than data costs to skip.
     pub fn count_extension(&self, bytes: u64) -> io::Result<()> {
         self.extensions.set(self.extensions.get() + bytes);

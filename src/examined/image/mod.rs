@@ -1,4 +1,4 @@
-//! Container images and root tarballs, examined without unpacking them.
+//! Container images and root tarballs, examined without unpacking them. A disk image is told here, and read by `disk`.
 //!
 //! Each tar archive is read once into a catalog of entries. Files in a plain archive on disk are
 //! later read where they lie. Of a compressed or piped one, the parts that a diagnosis asks for are
@@ -7,6 +7,7 @@
 mod catalog;
 mod compression;
 mod entries;
+mod expanded;
 mod input;
 mod keep;
 mod layer;
@@ -23,6 +24,7 @@ mod store;
 use std::fs::File;
 use std::io::{self, IsTerminal, Read, Seek};
 use std::os::fd::AsFd;
+use std::os::unix::fs::FileTypeExt;
 use std::path::PathBuf;
 use std::rc::Rc;
 
@@ -31,25 +33,19 @@ use anyhow::{Context, Result, bail};
 use self::catalog::Catalog;
 use self::input::Input;
 use self::layer::{ROOT_DIRECTORIES, Reader};
-use self::manifest::{DOCKER_MANIFEST, OCI_INDEX, Settings};
+pub(super) use self::manifest::Settings;
+use self::manifest::{DOCKER_MANIFEST, OCI_INDEX};
 use self::meter::Meter;
 use self::nodes::{NodeId, Nodes, ROOT};
 use self::root::Root;
 use self::store::{Members, Store};
-use super::launch::Engine;
+use super::disk::{self, Format, MARK_BYTES, Medium};
 use super::{Engines, Opening, Target, TargetKind, Wanted};
 use crate::tree::Tree;
 use crate::{path, text};
 
-const ARCHIVE_ENDINGS: [&str; 9] = [".tar", ".gz", ".tgz", ".zst", ".tzst", ".xz", ".txz", ".bz2", ".oci"];
-
-struct Opened {
-    tree: Box<dyn Tree>,
-    /// Nothing for a root tarball.
-    settings: Option<Settings>,
-    /// The engine that has it.
-    engine: Option<Engine>,
-}
+const ARCHIVE_ENDINGS: [&str; 13] =
+    [".wic", ".img", ".ext4", ".squashfs", ".tar", ".gz", ".tgz", ".zst", ".tzst", ".xz", ".txz", ".bz2", ".oci"];
 
 /// Reads a root file system from one tar stream, such as that of `docker export`.
 pub fn read_flat(archive: &mut dyn Read, wanted: &Wanted) -> Result<Box<dyn Tree>> {
@@ -63,30 +59,44 @@ pub fn read_flat(archive: &mut dyn Read, wanted: &Wanted) -> Result<Box<dyn Tree
 impl Target {
     /// An archive, an OCI layout, `-` for standard input, or else the name of an engine's local image.
     pub fn image(source: &str, opening: &Opening) -> Result<Self> {
-        let opened = open(source, opening)?;
-        let mut target = Self::bare(TargetKind::Image, source, opened.tree);
-        target.host = Some(Rc::new(Self::host()));
-        target.image_engine = opened.engine;
-        if let Some(settings) = opened.settings {
-            target.start_as(&settings.user.unwrap_or_default(), &[], &settings.env.unwrap_or_default())?;
-            target.working_directory = path::join("/", settings.working_dir.as_deref().unwrap_or("/"));
+        let Opened { files, settings } = open(source, opening)?;
+        let mut target = Self { name: source.to_owned(), host: Some(Rc::new(Self::host())), ..files };
+        if opening.partition.is_some() && (settings.is_some() || target.origin.parts.is_empty()) {
+            bail!("{source} is no disk image, so it does not take --partition");
+        } else if opening.platform.is_some() && settings.is_none() {
+            bail!("{source} is no container image, so it does not take --platform");
         }
+        let Some(settings) = settings else {
+            return target.deployed().with_context(|| format!("cannot examine {source}"));
+        };
+        target.start_by(settings)?;
         Ok(target)
+    }
+
+    fn start_by(&mut self, settings: Settings) -> Result<()> {
+        self.start_as(settings.user.as_deref().unwrap_or(""), &[], settings.env.as_deref().unwrap_or_default())?;
+        self.working_directory = path::join("/", settings.working_dir.as_deref().unwrap_or("/"));
+        Ok(())
     }
 }
 
+/// Its files, and its settings if it is a container image.
+pub(super) struct Opened {
+    pub files: Target,
+    pub settings: Option<Settings>,
+}
+
 fn open(source: &str, opening: &Opening) -> Result<Opened> {
-    let wanted = &opening.wanted;
     if source == "-" {
         let file = io::stdin().as_fd().try_clone_to_owned().map_err(Into::into);
         return file
-            .and_then(|file| from_file(file.into(), wanted))
+            .and_then(|file| from_file(file.into(), opening))
             .context("cannot read an image from standard input");
     }
     let path = PathBuf::from(text::to_os(source));
     let opened = match path.metadata() {
-        Ok(meta) if meta.is_dir() => from_directory(path, wanted),
-        Ok(_) => super::open_given(source).map_err(Into::into).and_then(|file| from_file(file, wanted)),
+        Ok(meta) if meta.is_dir() => from_directory(path, opening),
+        Ok(_) => super::open_given(source).map_err(Into::into).and_then(|file| from_file(file, opening)),
         Err(_) if is_image_name(source) && path.symlink_metadata().is_err() => return from_engine(source, opening),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Err(anyhow::anyhow!("the file does not exist")),
         Err(error) => Err(error.into()),
@@ -94,7 +104,7 @@ fn open(source: &str, opening: &Opening) -> Result<Opened> {
     opened.with_context(|| format!("cannot read the image {source}"))
 }
 
-fn is_image_name(source: &str) -> bool {
+pub(super) fn is_image_name(source: &str) -> bool {
     let has_tag = path::name(source).contains(':');
     source.starts_with(|first: char| first.is_ascii_alphanumeric())
         && source.chars().all(|character| character.is_ascii_alphanumeric() || "._-/:@".contains(character))
@@ -102,46 +112,69 @@ fn is_image_name(source: &str) -> bool {
         && (has_tag || !ARCHIVE_ENDINGS.iter().any(|ending| source.ends_with(ending)))
 }
 
-fn from_engine(name: &str, opening: &Opening) -> Result<Opened> {
+pub(super) fn from_engine(name: &str, opening: &Opening) -> Result<Opened> {
     // Given no tag, `docker save` writes every tag, where `docker run` means the latest.
     let is_exact = path::name(name).contains(':') || name.len() >= 12 && name.chars().all(|c| c.is_ascii_hexdigit());
     let reference = if is_exact { name.to_owned() } else { format!("{name}:latest") };
     let what = format!("{name} as a local image, and no file has that name");
-    Engines::new(opening.timeout).save(&what, &reference, |engine, output| {
-        Ok(Opened { engine: Some(engine), ..from_archive(Input::pipe(output, &Meter::new(None)), &opening.wanted)? })
+    Engines::new(opening.timeout).save(&what, &reference, opening.platform.as_deref(), |engine, output| {
+        let mut opened = from_archive(Input::pipe(output, &Meter::new(None)), opening)?;
+        opened.files.image_engine = Some(engine);
+        Ok(opened)
     })
 }
 
-fn from_file(mut file: File, wanted: &Wanted) -> Result<Opened> {
+fn from_file(mut file: File, opening: &Opening) -> Result<Opened> {
     if file.is_terminal() {
         bail!("it is a terminal; pipe an archive into it");
     }
     let meta = file.metadata()?;
-    if !meta.is_file() {
-        return from_archive(Input::pipe(&mut file, &Meter::new(None)), wanted);
+    if meta.file_type().is_block_device() {
+        let length = file.seek(io::SeekFrom::End(0))?;
+        return from_disk(Medium::new(file, 0, length), opening);
+    } else if !meta.is_file() {
+        return from_archive(Input::pipe(&mut file, &Meter::new(None)), opening);
     }
     let start = file.stream_position()?.min(meta.len());
-    from_archive(Input::file(Rc::new(file), start..meta.len(), &Meter::new(Some(meta.len()))), wanted)
+    from_archive(Input::file(Rc::new(file), start..meta.len(), &Meter::new(Some(meta.len()))), opening)
 }
 
-fn from_directory(directory: PathBuf, wanted: &Wanted) -> Result<Opened> {
-    let mut store =
-        Store { members: Members::Directory(directory), reader: Reader::new(wanted), meter: &Meter::new(None) };
+fn from_directory(directory: PathBuf, opening: &Opening) -> Result<Opened> {
+    let mut store = Store {
+        members: Members::Directory(directory),
+        reader: Reader::new(&opening.wanted),
+        meter: &Meter::new(None),
+    };
     if !store.has(OCI_INDEX)? && !store.has(DOCKER_MANIFEST)? {
         bail!("it is a directory with no {OCI_INDEX}, so not an OCI layout; use --root for a root file system");
     }
-    from_store(store)
+    from_store(store, opening)
 }
 
-fn from_archive(input: Input, wanted: &Wanted) -> Result<Opened> {
-    let (meter, mut reader, mut nodes) = (input.meter, Reader::new(wanted), Nodes::new());
+fn from_disk(medium: Medium, opening: &Opening) -> Result<Opened> {
+    Ok(Opened { files: disk::open("", medium, opening.partition.as_deref())?, settings: None })
+}
+
+fn from_archive(input: Input, opening: &Opening) -> Result<Opened> {
+    let mut input = compression::expand(input)?;
+    let start = input.peek(MARK_BYTES)?;
+    match Format::of(start) {
+        _ if entries::is_header(&start[..start.len().min(entries::BLOCK)]) => from_tar(input, opening),
+        Some(Format::Unreadable(what, advice)) => bail!("it is {what}; {advice}"),
+        Some(_) => from_disk(expanded::medium(input)?, opening),
+        None => from_tar(input, opening),
+    }
+}
+
+fn from_tar(input: Input, opening: &Opening) -> Result<Opened> {
+    let (meter, mut reader, mut nodes) = (input.meter, Reader::new(&opening.wanted), Nodes::new());
     let (outer, inner) = reader.read_outer(input)?;
     nodes.add(&reader.catalog, &outer.records)?;
     if nodes.children(ROOT).next().is_none() {
         bail!("it holds no files");
     }
     if holds_image(&reader.catalog, &nodes, ROOT) {
-        return from_store(Store { members: Members::Archive { nodes, inner }, reader, meter });
+        return from_store(Store { members: Members::Archive { nodes, inner }, reader, meter }, opening);
     }
     let top = match only_child(&nodes) {
         _ if has_any(&reader.catalog, &nodes, ROOT, &ROOT_DIRECTORIES) => ROOT,
@@ -149,16 +182,26 @@ fn from_archive(input: Input, wanted: &Wanted) -> Result<Opened> {
             bail!("the image lies in a directory inside the archive; unpack it and name that directory")
         }
         // `tar -cf root.tar rootfs` puts the root one level down.
-        Some(child) if ["etc", "usr"].iter().all(|name| has_any(&reader.catalog, &nodes, child, &[name])) => child,
+        Some(child)
+            if ["etc", "usr"].iter().all(|name| has_any(&reader.catalog, &nodes, child, &[name]))
+                || has_any(&reader.catalog, &nodes, child, &["ostree/deploy"]) =>
+        {
+            child
+        }
         _ => ROOT,
     };
-    Ok(Opened { tree: Root::boxed(reader.catalog, nodes, top), settings: None, engine: None })
+    // `docker export` leaves this file, and a board's build does not.
+    let kind =
+        if has_any(&reader.catalog, &nodes, top, &[".dockerenv"]) { TargetKind::Image } else { TargetKind::Disk };
+    Ok(Opened { files: Target::bare(kind, "", Root::boxed(reader.catalog, nodes, top)), settings: None })
 }
 
-fn from_store(mut store: Store) -> Result<Opened> {
-    let image = manifest::choose(&mut store)?;
+fn from_store(mut store: Store, opening: &Opening) -> Result<Opened> {
+    let image = manifest::choose(&mut store, opening.platform.as_deref())?;
     let (catalog, nodes) = store.stack(&image.layers)?;
-    Ok(Opened { tree: Root::boxed(catalog, nodes, ROOT), settings: Some(image.settings), engine: None })
+    let mut files = Target::bare(TargetKind::Image, "", Root::boxed(catalog, nodes, ROOT));
+    files.origin.parts.extend(image.chosen_platform);
+    Ok(Opened { files, settings: Some(image.settings) })
 }
 
 fn only_child(nodes: &Nodes) -> Option<NodeId> {

@@ -4,17 +4,48 @@
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::limits;
 use crate::tree::Contents;
 
 const MEMORY_BYTES: usize = 16 << 20;
 
+/// A file that has no name.
+pub struct Temporary {
+    pub file: File,
+    directory: PathBuf,
+}
+
+fn refusal(directory: &Path, error: io::Error) -> io::Error {
+    let advice = "set TMPDIR to a writable directory with free space";
+    io::Error::other(format!("cannot write a temporary file in {}: {error}; {advice}", directory.display()))
+}
+
+impl Temporary {
+    pub fn directories() -> Vec<PathBuf> {
+        vec![std::env::temp_dir(), "/var/tmp".into()]
+    }
+
+    /// In the first directory that takes it.
+    pub fn create(directories: &[PathBuf]) -> io::Result<Self> {
+        let create = |directory: &PathBuf| match tempfile::tempfile_in(directory) {
+            Ok(file) => Ok(Self { file, directory: directory.clone() }),
+            Err(error) => Err(refusal(directory, error)),
+        };
+        create(&directories[0])
+            .or_else(|first| directories[1..].iter().find_map(|directory| create(directory).ok()).ok_or(first))
+    }
+
+    pub fn refusal(&self, error: io::Error) -> io::Error {
+        refusal(&self.directory, error)
+    }
+}
+
 pub struct Spool {
     limit: u64,
     directories: Vec<PathBuf>,
-    file: Option<(File, PathBuf)>,
+    file: Option<Temporary>,
     in_file: u64,
     /// What follows the file's part.
     tail: Vec<u8>,
@@ -22,8 +53,7 @@ pub struct Spool {
 
 impl Spool {
     pub fn new(limit: u64) -> Self {
-        let directories = vec![std::env::temp_dir(), "/var/tmp".into()];
-        Self { limit, directories, file: None, in_file: 0, tail: Vec::new() }
+        Self { limit, directories: Temporary::directories(), file: None, in_file: 0, tail: Vec::new() }
     }
 
     pub fn end(&self) -> u64 {
@@ -49,21 +79,11 @@ impl Spool {
     }
 
     fn write_out(&mut self) -> io::Result<()> {
-        let refusal = |directory: &PathBuf, error: io::Error| {
-            let advice = "set TMPDIR to a writable directory with free space";
-            io::Error::other(format!("cannot write a temporary file in {}: {error}; {advice}", directory.display()))
-        };
-        let create = |directory: &PathBuf| match tempfile::tempfile_in(directory) {
-            Ok(file) => Ok((file, directory.clone())),
-            Err(error) => Err(refusal(directory, error)),
-        };
-        let (file, directory) = match &mut self.file {
+        let temporary = match &mut self.file {
             Some(open) => open,
-            unopened => unopened.insert(create(&self.directories[0]).or_else(|first| {
-                self.directories[1..].iter().find_map(|directory| create(directory).ok()).ok_or(first)
-            })?),
+            unopened => unopened.insert(Temporary::create(&self.directories)?),
         };
-        file.write_all_at(&self.tail, self.in_file).map_err(|error| refusal(directory, error))?;
+        temporary.file.write_all_at(&self.tail, self.in_file).map_err(|error| temporary.refusal(error))?;
         self.in_file += self.tail.len() as u64;
         self.tail.clear();
         Ok(())
@@ -73,7 +93,7 @@ impl Spool {
 impl Contents for Spool {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
         match &self.file {
-            Some((file, _)) if offset < self.in_file => {
+            Some(Temporary { file, .. }) if offset < self.in_file => {
                 let length = (self.in_file - offset).min(buffer.len() as u64) as usize;
                 Contents::read_at(file, &mut buffer[..length], offset)
             }

@@ -1,0 +1,77 @@
+//! A service's findings, as those of its Compose file: each with its line, and with all changes to the file in one block.
+
+use super::{device, runtime};
+use crate::examined::compose::Service;
+use crate::finding::compose::ServiceKeys;
+use crate::finding::{Finding, Fix, Kind, Place, ServicePlace, Severity, StageName, Step, Subject, Work};
+use crate::text;
+
+pub const CANNOT_START: Kind = Kind {
+    id: "service-cannot-start",
+    stage: StageName::Service,
+    title: "A Compose service cannot start",
+    explanation: "The engine looks up the names of `user` in the image's own /etc/passwd and /etc/group, and refuses to \
+        start a container for a name that is not there. A number always works.",
+};
+
+pub fn cannot_start(reason: &str) -> Finding {
+    CANNOT_START.about_name("user", reason).advice("Give the user and the group as numbers.")
+}
+
+/// The keys that bear on a finding, nearest first.
+fn keys(finding: &Finding) -> Vec<&str> {
+    match &finding.subject {
+        Subject::Variable(name) => vec![name, "env_file", "environment"],
+        _ if finding.kind == &device::CGROUP => vec!["device_cgroup_rules", "volumes"],
+        _ if [&device::PERMISSION, &CANNOT_START].contains(&finding.kind) => vec!["user", "group_add", "devices"],
+        _ if finding.kind == &runtime::CACHE_UNUSABLE => vec!["read_only", "user"],
+        Subject::Node(_) => vec!["devices"],
+        _ => vec!["image", "build"],
+    }
+}
+
+pub fn place(mut finding: Finding, service: &Service) -> Finding {
+    let at =
+        keys(&finding).into_iter().chain([""]).find_map(|key| service.locations.get(key)).cloned().unwrap_or_default();
+    let (name, file) = (text::printable(&service.name), text::printable(&at.file));
+    finding.summary = format!("{name} ({file}:{}): {}", at.line, finding.summary);
+    Finding { service: Some(ServicePlace { name, file, line: at.line }), ..finding }
+}
+
+/// Moves a step into the block, if Compose has a key for it.
+fn absorb(block: &mut ServiceKeys, step: &Step) -> bool {
+    match &step.work {
+        Work::Compose(keys) => block.merge(keys),
+        Work::SetVariable(name, value) => block.add("environment", [format!("{name}={value}")]),
+        Work::UnsetVariable(name) => {
+            block.others.push(format!("# Take {} out of the environment.", text::shell_word(name)))
+        }
+        _ => return false,
+    }
+    true
+}
+
+/// Gives the first fault that needs a change to the file all such changes of the service.
+pub fn join_fixes(findings: &mut [Finding], service: &Service) {
+    let mut block = ServiceKeys { service: service.name.clone(), ..ServiceKeys::default() };
+    let mut changed: Vec<&mut Finding> = Vec::new();
+    for finding in findings.iter_mut().filter(|finding| finding.severity != Severity::Note) {
+        let Some(mut best) = finding.fixes.first().cloned() else { continue };
+        best.steps.retain(|step| !absorb(&mut block, step));
+        if best.steps.len() < finding.fixes[0].steps.len() {
+            finding.fixes = Vec::from_iter(best.has_steps().then_some(best));
+            changed.push(finding);
+        }
+    }
+    let all = Fix::manual(
+        "Add this to the service. It holds all the changes that it needs:",
+        [Step { place: Place::Launch, work: Work::Compose(block) }],
+    );
+    for (index, finding) in changed.into_iter().enumerate() {
+        let own = if index == 0 { all.clone() } else { all.borrowed() };
+        finding.fixes = match finding.fixes.pop() {
+            Some(elsewhere) if index == 0 => vec![elsewhere.and_then(own)],
+            elsewhere => elsewhere.into_iter().chain([own]).collect(),
+        };
+    }
+}

@@ -1,0 +1,58 @@
+//! `--compose`: each service is judged as the container that it would become, on this host or on the board.
+
+use std::rc::Rc;
+
+use anyhow::{Result, bail};
+
+use super::{Outcome, diagnose, opening};
+use crate::cli::Cli;
+use crate::diagnose::compose::{self, Examined};
+use crate::examined::compose::{Project, Service};
+use crate::examined::{Stay, Target};
+use crate::facts;
+use crate::facts::board::UNKNOWN_MAJOR;
+use crate::rules::Rules;
+use crate::{investigate, text};
+
+pub fn run(cli: &Cli, rules: &Rules) -> Result<Outcome> {
+    let (here, opening, mut options) =
+        (Rc::new(Target::host()), opening(cli, facts::wanted_files(rules)), diagnose::options(cli, false));
+    options.board = diagnose::board(cli, rules)?;
+    let project = Project::read(&cli.target.compose, &here.environment)?;
+    let is_wanted = |service: &&Service| cli.target.service.as_ref().is_none_or(|name| *name == service.name);
+    let mut services = Vec::new();
+    for service in project.services.iter().filter(is_wanted) {
+        let image = match project.fetch(service, &opening) {
+            Ok(image) => image,
+            Err(error) => {
+                services.push((service, Examined::NoImage(format!("{error:#}"))));
+                continue;
+            }
+        };
+        let nodes = options.board.as_ref().map(|board| board.nodes(rules, image.files()));
+        let has_unknown_number = nodes.iter().flatten().any(|node| node.number.major == UNKNOWN_MAJOR);
+        let host = nodes.map_or(Rc::clone(&here), |nodes| Rc::new(Target::stand_in(&nodes, &project.directory)));
+        let has_guessed_nodes = options.board.as_ref().is_some_and(|board| board.nodes.is_none());
+        let examined = match image.started_as(service, host, &opening) {
+            Ok(mut target) => {
+                cli.target.adjust(&mut target, Stay::ForGood)?;
+                // A rule may be for a node whose number only the board knows.
+                if let Some(launch) = &mut target.launch {
+                    launch.hides_rules |= has_unknown_number && service.has_cgroup_rules();
+                }
+                Examined::Facts(investigate::gather(&target, rules, &options, &|_| ())?.into(), has_guessed_nodes)
+            }
+            Err(error) => Examined::CannotStart(format!("{error:#}")),
+        };
+        services.push((service, examined));
+    }
+    if let (Some(name), []) = (&cli.target.service, &services[..]) {
+        bail!(
+            "there is no service {name}, only {}",
+            text::and_list(project.services.iter().map(|service| &service.name))
+        );
+    }
+    let host = options.board.as_ref().map_or("this host".to_owned(), |board| format!("the board of {}", board.source));
+    let title = format!("{}, for {host}", text::and_list(&project.files));
+    Outcome::of(cli, compose::diagnose(&title, &services, rules, &cli.diagnosis.require)?)
+}

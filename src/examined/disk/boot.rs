@@ -1,0 +1,67 @@
+//! What a boot loader reads: device trees, the kernel's configuration and boot entries, in `/boot` or on a partition of
+//! their own.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+
+use super::medium::Medium;
+use crate::examined::Target;
+use crate::{path, text};
+
+/// An image with more is for many boards, and says nothing of one.
+pub const MAX_BOOT_FILES: usize = 128;
+const MAX_BYTES: usize = 1 << 20;
+const MAX_DEPTH: usize = 4;
+const MAX_ENTRIES: usize = 10_000;
+
+/// From a path to its content.
+pub type BootFiles = BTreeMap<String, Vec<u8>>;
+
+fn is_wanted(file: &str) -> bool {
+    let name = path::name(file).to_lowercase();
+    name.ends_with(".dtb")
+        || name.starts_with("config-")
+        || name.ends_with(".conf") && path::parent(file).ends_with("/entries")
+}
+
+pub fn of_fat(medium: Medium, prefix: &str) -> BootFiles {
+    let mut found = BootFiles::new();
+    let Ok(files) = fatfs::FileSystem::new(medium, fatfs::FsOptions::new()) else { return found };
+    let (mut pending, mut room) = (vec![(prefix.to_owned(), files.root_dir(), MAX_DEPTH)], MAX_ENTRIES);
+    while let Some((directory, entries, depth)) = pending.pop() {
+        for entry in entries.iter().map_while(Result::ok).take(room) {
+            room = room.saturating_sub(1);
+            let (name, mut content) = (entry.file_name(), Vec::new());
+            let file = format!("{directory}/{name}");
+            if entry.is_dir() && depth > 0 && !name.starts_with('.') {
+                pending.push((file, entry.to_dir(), depth - 1));
+            } else if entry.is_file() && is_wanted(&file) && found.len() < MAX_BOOT_FILES {
+                let read = entry.to_file().take(MAX_BYTES as u64).read_to_end(&mut content);
+                found.extend(read.ok().map(|_| (file, content)));
+            }
+        }
+    }
+    found
+}
+
+impl Target {
+    /// Those below a directory of its own files.
+    pub(in crate::examined) fn boot_files_in(&self, directory: &str, prefix: &str) -> BootFiles {
+        let patterns = (0..=MAX_DEPTH).map(|depth| format!("{directory}{}/*", "/*".repeat(depth)));
+        let files = patterns.flat_map(|pattern| self.as_hint(|| self.glob(&pattern))).filter(|file| is_wanted(file));
+        // `loader` leads to one of two directories, and the other is stale.
+        let files = files.filter(|file| !text::glob_matches("*/loader.?/*", file));
+        let read = |file: String| Some((format!("{prefix}{file}"), self.as_hint(|| self.read(&file, MAX_BYTES)).ok()?));
+        files.take(MAX_BOOT_FILES).filter_map(read).collect()
+    }
+
+    /// Those of its root, and of the other partitions of its disk.
+    pub fn boot_files(&self) -> BootFiles {
+        let mut files = self.origin.boot_files.clone();
+        // OSTree keeps a kernel's device trees with its modules.
+        for directory in ["/boot", "/usr/lib/modules/*/dtb"] {
+            files.extend(self.boot_files_in(directory, ""));
+        }
+        files
+    }
+}

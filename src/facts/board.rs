@@ -1,0 +1,192 @@
+//! The hardware of a target that has none: from a name, a compiled device tree or a report, or from the device trees that
+//! an image holds itself.
+
+use anyhow::{Context, Result, anyhow, ensure};
+use dtoolkit::fdt::{Fdt, FdtNode};
+use dtoolkit::{Node as _, Property as _};
+use serde::{Deserialize, Serialize};
+
+use super::Facts;
+use super::hardware::{self, Device, Hardware};
+use super::nodes::{Node, Nodes};
+use crate::examined::disk::MAX_BOOT_FILES;
+use crate::examined::user::{Accounts, Ownership};
+use crate::examined::{StandInNode, Target};
+use crate::rules::{NodeRule, Rules};
+use crate::tree::DeviceNumber;
+use crate::{path, text};
+
+const MAX_DEPTH: usize = 16;
+const MAX_DEVICES: usize = 64;
+/// Stands for a major that the kernel chooses at boot.
+pub const UNKNOWN_MAJOR: u32 = 0;
+/// `video`, on Debian and on Yocto.
+const USUAL_GROUP: u32 = 44;
+pub const DEVICE_TREE_MARK: &[u8] = b"\xd0\x0d\xfe\xed";
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Board {
+    /// What the user typed, or the file that it was read from.
+    pub source: String,
+    /// Nothing for a name that no rule knows, which may still be that of a device tree in the image.
+    pub hardware: Option<Hardware>,
+    pub is_name: bool,
+    /// From a report.
+    pub nodes: Option<Nodes>,
+}
+
+fn strings(node: &FdtNode, name: &str) -> Vec<String> {
+    let value = node.property(name).map(|property| text::from_bytes(property.value())).unwrap_or_default();
+    value.split('\0').filter(|part| !part.is_empty()).take(16).map(|part| text::shorten(part, 100)).collect()
+}
+
+/// A node is off if any node above it is.
+fn add_gpus(node: &FdtNode, place: &str, is_off: bool, depth: usize, rules: &Rules, found: &mut Vec<Device>) {
+    for child in node.children() {
+        let disabled = is_off || strings(&child, "status").first().is_some_and(|status| !status.starts_with("ok"));
+        let source = format!("{place}/{}", child.name());
+        let device = Device {
+            source: source.clone(),
+            compatibles: strings(&child, "compatible"),
+            disabled,
+            ..Device::default()
+        };
+        let is_gpu =
+            device.rule(rules).is_some() || hardware::looks_like_gpu(&source) && !device.compatibles.is_empty();
+        if is_gpu && found.len() < MAX_DEVICES {
+            found.push(device);
+        }
+        if depth < MAX_DEPTH {
+            add_gpus(&child, &source, disabled, depth + 1, rules, found);
+        }
+    }
+}
+
+pub fn read_device_tree(file: &str, bytes: &[u8], rules: &Rules) -> Result<Hardware> {
+    // Builds pad the file, so that a boot loader can add to it.
+    let size = bytes.get(4..).and_then(<[u8]>::first_chunk).map_or(0, |size| u32::from_be_bytes(*size) as usize);
+    let tree =
+        Fdt::new(bytes.get(..size).context("it is cut short")?).map_err(|error| anyhow!("it is corrupt: {error}"))?;
+    let (root, mut devices) = (tree.root(), Vec::new());
+    ensure!(
+        root.child("images").is_none() || root.property("compatible").is_some(),
+        "it is a FIT image; take the device tree out with dumpimage"
+    );
+    ensure!(
+        root.children().all(|child| child.child("__overlay__").is_none()),
+        "it is an overlay; apply it to its base with fdtoverlay first"
+    );
+    add_gpus(&root, &format!("{file}:"), false, 0, rules, &mut devices);
+    let (model, compatibles) = (strings(&root, "model").pop(), strings(&root, "compatible"));
+    Ok(Hardware { visible: true, lists_platform_devices: true, model, compatibles, devices, ..Hardware::default() })
+}
+
+impl Board {
+    pub fn of_device_tree(file: &str, bytes: &[u8], rules: &Rules) -> Result<Self> {
+        Ok(Self { source: file.to_owned(), hardware: Some(read_device_tree(file, bytes, rules)?), ..Self::default() })
+    }
+
+    pub fn of_report(file: &str, facts: Facts) -> Result<Self> {
+        ensure!(facts.hardware.visible, "it shows no hardware; make it on the board itself");
+        Ok(Self { source: file.to_owned(), hardware: Some(facts.hardware), is_name: false, nodes: Some(facts.nodes) })
+    }
+
+    /// The nodes of its GPU: a report's own, or else the usual ones, with the groups that the image has for them.
+    pub fn nodes(&self, rules: &Rules, image: &Target) -> Vec<StandInNode> {
+        if let Some(nodes) = &self.nodes {
+            let real = |node: &Node| {
+                let (file, kernel_driver) = (node.file.as_ref().ok()?, node.kernel_driver.clone());
+                Some(StandInNode {
+                    path: node.path.clone(),
+                    number: file.number,
+                    ownership: file.ownership.clone(),
+                    kernel_driver,
+                })
+            };
+            return nodes.found.iter().filter_map(real).collect();
+        }
+        let (chips, accounts) =
+            (self.hardware.iter().flat_map(|hardware| hardware.chips(rules)), Accounts::read(image));
+        let stacks =
+            chips.flat_map(|chip| &chip.rule.stacks).filter_map(|id| rules.stack(id)).filter(|stack| !stack.android);
+        let usual = |rule: &NodeRule| {
+            let path = rule.paths.first()?.replace('*', "128").replace('?', "0");
+            let number = DeviceNumber {
+                major: rule.major.unwrap_or(UNKNOWN_MAJOR),
+                minor: text::version_numbers(&path).pop().unwrap_or(0),
+            };
+            let gid = rule.group.as_ref().map(|group| accounts.group_id(group).unwrap_or(USUAL_GROUP));
+            let ownership = Ownership {
+                mode: if gid.is_some() { 0o660 } else { 0o666 },
+                uid: 0,
+                gid: gid.unwrap_or(0),
+                acl: Vec::new(),
+            };
+            Some(StandInNode { path, number, ownership, kernel_driver: None })
+        };
+        stacks.flat_map(|stack| stack.required_nodes()).filter_map(usual).collect()
+    }
+
+    pub fn of_name(name: &str, rules: &Rules) -> Self {
+        let plain = |patterns: &[String]| Vec::from_iter(patterns.first().cloned());
+        let of_soc =
+            rules.soc_named(name).map(|soc| Hardware { compatibles: plain(&soc.compatibles), ..Hardware::default() });
+        let of_gpu = rules.gpu_named(name).map(|gpu| {
+            let device = Device {
+                source: "--board".to_owned(),
+                compatibles: plain(&gpu.compatibles),
+                pci: gpu.pci.first().cloned(),
+                ..Device::default()
+            };
+            Hardware { devices: vec![device], ..Hardware::default() }
+        });
+        let hardware = of_soc.or(of_gpu).map(|hardware| Hardware { visible: true, ..hardware });
+        Self { source: name.to_owned(), hardware, is_name: true, nodes: None }
+    }
+}
+
+/// What a diagnosis would make of it.
+fn essence(hardware: &Hardware, rules: &Rules) -> String {
+    let chips = hardware.chips(rules).into_iter().map(|chip| format!("{} {:?}", chip.rule.id, chip.binding));
+    hardware.soc(rules).map(|(soc, _)| soc.id.to_string()).into_iter().chain(chips).collect()
+}
+
+/// The hardware that the target is meant for, if that is known. `ambiguous` gets the device trees that disagree.
+pub fn predict(
+    target: &Target,
+    rules: &Rules,
+    board: Option<&Board>,
+    ambiguous: &mut Vec<String>,
+) -> Result<Option<Hardware>> {
+    let given =
+        |board: &Board| board.hardware.clone().map(|it| Hardware { predicted_from: Some(board.source.clone()), ..it });
+    let files = if target.kind.has_own_kernel() && board.is_none_or(|board| board.is_name) {
+        target.boot_files()
+    } else {
+        Default::default()
+    };
+    let read = |(file, bytes): (&String, &Vec<u8>)| {
+        Some(Hardware { predicted_from: Some(file.clone()), ..read_device_tree(file, bytes, rules).ok()? })
+    };
+    let mut trees: Vec<Hardware> = files.iter().filter_map(read).collect();
+    if let Some(board) = board {
+        let file_of = |tree: &Hardware| {
+            path::name(tree.predicted_from.as_deref().unwrap_or("")).trim_end_matches(".dtb").to_owned()
+        };
+        if let Some(named) = trees.iter().find(|tree| file_of(tree) == board.source.trim_end_matches(".dtb")) {
+            return Ok(Some(named.clone()));
+        }
+        let known = board.hardware.as_ref().with_context(|| {
+            format!("--board: {} is no file, and no board or chip that cldoctor knows; name its SoC, or give its device tree", board.source)
+        })?;
+        let soc = |hardware: &Hardware| hardware.soc(rules).map(|(soc, _)| soc.id.clone());
+        trees.retain(|tree| soc(known).is_some() && soc(tree) == soc(known));
+    }
+    let is_unambiguous =
+        text::unique(trees.iter().map(|tree| essence(tree, rules))).len() == 1 && files.len() < MAX_BOOT_FILES;
+    if is_unambiguous {
+        return Ok(trees.into_iter().next());
+    }
+    ambiguous.extend(trees.into_iter().filter_map(|tree| tree.predicted_from));
+    Ok(board.and_then(given))
+}

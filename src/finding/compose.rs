@@ -1,0 +1,57 @@
+//! Keys to add to a Compose service. They are kept apart from their text, so that several fixes make one block.
+
+use std::collections::BTreeMap;
+
+use crate::text;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ServiceKeys {
+    pub service: String,
+    /// The keys that take a list, with the items to add.
+    pub lists: BTreeMap<&'static str, Vec<String>>,
+    /// Other keys and comments, each as whole lines.
+    pub others: Vec<String>,
+}
+
+/// A quoted string of plain ASCII, which no reader takes for a number or a boolean.
+pub fn yaml(value: &str) -> String {
+    let escape = |character: char| match character {
+        '"' | '\\' => format!("\\{character}"),
+        ' '..='~' => character.to_string(),
+        _ => format!("\\U{:08x}", u32::from(character)),
+    };
+    format!("\"{}\"", value.chars().map(escape).collect::<String>())
+}
+
+/// Bare where every version of YAML reads it as text.
+fn yaml_key(name: &str) -> String {
+    const SPECIAL: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
+    let is_word = name.starts_with(|c: char| c.is_ascii_alphabetic())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+    if is_word && !SPECIAL.contains(&name.to_lowercase().as_str()) { name.to_owned() } else { yaml(name) }
+}
+
+impl ServiceKeys {
+    pub fn add(&mut self, key: &'static str, items: impl IntoIterator<Item = String>) {
+        let list = self.lists.entry(key).or_default();
+        *list = text::unique(list.drain(..).chain(items));
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        other.lists.iter().for_each(|(key, items)| self.add(key, items.clone()));
+        self.others = text::unique(self.others.iter().chain(&other.others).cloned());
+    }
+
+    pub fn lines(&self) -> Vec<String> {
+        let mut lines = vec!["services:".to_owned(), format!("  {}:", yaml_key(&self.service))];
+        let mut lists = Vec::from_iter(self.lists.iter().filter(|(_, items)| !items.is_empty()));
+        lists.sort_by_key(|(key, _)| **key != "devices");
+        for (key, items) in lists {
+            lines.push(format!("    {key}:"));
+            // Compose takes a single dollar sign for a variable.
+            lines.extend(items.iter().map(|item| format!("      - {}", yaml(&item.replace('$', "$$")))));
+        }
+        lines.extend(self.others.iter().flat_map(|other| other.lines()).map(|line| format!("    {line}")));
+        lines
+    }
+}

@@ -1,0 +1,51 @@
+//! A diagnosis as JUnit XML, which CI systems show as a list of tests. A test fails exactly where the exit status is 1.
+
+use super::{Style, text};
+use crate::finding::{Diagnosis, Severity, Status};
+
+/// ASCII only. The text of a finding holds no control character but line breaks.
+fn escaped(text: &str) -> String {
+    let escape = |character: char| match character {
+        '<' | '>' | '&' | '"' => format!("&#{};", u32::from(character)),
+        ' '..='~' | '\n' => character.to_string(),
+        '\u{a0}'..='\u{fffd}' | '\u{10000}'.. => format!("&#{};", u32::from(character)),
+        _ => "?".to_owned(),
+    };
+    text.chars().map(escape).collect()
+}
+
+fn case(class: &str, name: &str, content: &str) -> String {
+    format!("    <testcase classname=\"cldoctor.{}\" name=\"{}\">{content}</testcase>\n", escaped(class), escaped(name))
+}
+
+pub fn render(diagnosis: &Diagnosis, strict: bool) -> String {
+    let style = Style { width: None, colour: false, ascii: true, verbose: true };
+    let (mut cases, mut failures, mut skipped) = (Vec::new(), 0, 0);
+    // A stage that has failed is shown by its findings.
+    for stage in diagnosis.stages.iter().filter(|stage| stage.status != Status::Failed) {
+        let is_skipped = stage.status == Status::NotChecked;
+        skipped += usize::from(is_skipped);
+        cases.push(case(
+            stage.name.label(),
+            &stage.detail.replace('\n', "; "),
+            if is_skipped { "<skipped/>" } else { "" },
+        ));
+    }
+    for finding in &diagnosis.findings {
+        let (summary, whole) = (escaped(&finding.summary), escaped(&text::finding(diagnosis, &style, finding)));
+        let content = if finding.is_error() || strict && finding.severity == Severity::Warning {
+            failures += 1;
+            format!("<failure type=\"{}\" message=\"{summary}\">{whole}</failure>", finding.kind.id)
+        } else {
+            format!("<system-out>{whole}</system-out>")
+        };
+        let class = finding.service.as_ref().map_or(finding.kind.stage.label(), |service| &service.name);
+        cases.push(case(class, &format!("{}: {}", finding.kind.id, finding.subject), &content));
+    }
+    let counts = format!("tests=\"{}\" failures=\"{failures}\" errors=\"0\" skipped=\"{skipped}\"", cases.len());
+    format!(
+        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n  <testsuite name=\"{}\" {counts}>\n{}  </testsuite>\n</testsuites>\n",
+        escaped(&diagnosis.system),
+        cases.concat()
+    )
+}
