@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 fn report_of_an_empty_root() -> Value {
     let root = tempfile::tempdir().unwrap();
+    std::fs::create_dir(root.path().join("etc")).unwrap();
     let mut command = Command::new(env!("CARGO_BIN_EXE_cldoctor"));
     serde_json::from_slice(&command.args(["report", "-o", "-", "--root"]).arg(root.path()).output().unwrap().stdout)
         .unwrap()

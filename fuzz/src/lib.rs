@@ -2,9 +2,11 @@
 //!
 //! `tests/fuzz_regressions.rs` includes this file, so it uses no crate that cldoctor lacks.
 
-use std::io;
+use std::io::{self, Write};
 
 use cldoctor::elf::Reader;
+use cldoctor::examined::compose::Project;
+use cldoctor::examined::disk::Medium;
 use cldoctor::examined::{self, Target, TargetKind};
 use cldoctor::facts::icd::Reading;
 use cldoctor::facts::{self, Options};
@@ -109,14 +111,39 @@ pub fn layer(bytes: &[u8]) {
     else {
         return;
     };
-    let target = Target::new(TargetKind::Image, "image", tree);
+    examine(&Target::new(TargetKind::Image, "image", tree));
+}
+
+pub fn disk(bytes: &[u8]) {
+    let mut file = tempfile::tempfile().expect("there is a temporary directory");
+    file.write_all(bytes).expect("it has room");
+    if let Ok(target) = examined::disk::open("disk", Medium::new(file, 0, bytes.len() as u64), None) {
+        examine(&target);
+    }
+}
+
+pub fn device_tree(bytes: &[u8]) {
+    let _ =
+        RULES.with(|rules| facts::board::read_device_tree("board.dtb", bytes, rules).map(|it| it.chips(rules).len()));
+}
+
+pub fn compose(bytes: &[u8]) {
+    let directory = tempfile::tempdir().expect("there is a temporary directory");
+    // What follows a NUL is the file of variables.
+    for (name, content) in ["compose.yaml", ".env"].into_iter().zip(bytes.split(|byte| *byte == 0)) {
+        std::fs::write(directory.path().join(name), content).expect("it has room");
+    }
+    let _ = Project::read(&[text::from_os(directory.path())], &Default::default());
+}
+
+fn examine(target: &Target) {
     for file in target.search(&["/".to_owned()], &|_| true).matches.iter().take(32) {
         let _ = (target.read(file, 64 << 10), target.object(file));
     }
     let options = Options { no_hardware: true, for_report: true, ..Options::default() };
-    RULES.with(|rules| {
-        let facts = facts::gather(&target, rules, &options).expect("any root can be examined");
-        render(&diagnose::diagnose(&facts, rules, &[]).expect("no requirement was given"));
+    RULES.with(|rules| match facts::gather(target, rules, &options) {
+        Ok(facts) => render(&diagnose::diagnose(&facts, rules, &[]).expect("no requirement was given")),
+        Err(_) => assert_eq!(target.kind, TargetKind::Disk, "any root can be examined, unless its disk is damaged"),
     });
 }
 

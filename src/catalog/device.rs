@@ -79,8 +79,8 @@ pub fn node_missing(advisor: &Advisor, node: Needed, known: &[&Node], has_gpu: b
     if host_lacks_it {
         finding.summary = text::printable(&format!("the {name} driver needs {path}, which the host does not have"));
     } else if !has_gpu && advisor.facts.is_some_and(|facts| facts.hardware.visible) {
-        let statement = "shows no GPU for this driver, so the node may be missing on the host too";
-        finding = finding.evidence(Source::at("/sys"), statement);
+        let doubt = if is_confined { ", so the node may be missing on the host too" } else { "" };
+        finding = finding.evidence(Source::at("/sys"), format!("shows no GPU for this driver{doubt}"));
     }
     if advisor.is_from_paste() {
         let load = advisor.load_module(node.stack).introduced_by("The host may lack the node too.");
@@ -263,7 +263,9 @@ pub fn cgroup(advisor: &Advisor, node: Needed, sign: CgroupSign) -> Finding {
     let finding = match sign {
         CgroupSign::List(file) => finding.evidence(Source::at(file), lacks_rule),
         CgroupSign::Engine(engine) => {
-            finding.evidence(Source::Place(format!("{} inspect", engine.program())), lacks_rule)
+            let is_planned = advisor.facts.is_some_and(|facts| facts.is_yet_to_run());
+            let source = if is_planned { "the service".to_owned() } else { format!("{} inspect", engine.program()) };
+            finding.evidence(Source::Place(source), lacks_rule)
         }
         CgroupSign::Units => by_units(advisor, finding, node.path, *number),
         CgroupSign::Kernel => finding

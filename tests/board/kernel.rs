@@ -1,6 +1,29 @@
 //! The module, the device tree and udev. A fix that claims to last must survive a new node and a reboot.
 
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::answers::{Ran, assert_faults, faults};
 use crate::machine::{self, CLDOCTOR, assert_says};
+
+/// The board's disk is judged on this machine as the booted board was. The disk holds the device tree `imx8` itself.
+#[track_caller]
+fn assert_foreseen(device_tree: &str, after_boot: &Value) {
+    let (files, mut command) = (machine::directory(), Command::new(env!("CARGO_BIN_EXE_cldoctor")));
+    command.args(["--format", "json", "--image", &format!("{files}/disk.img")]);
+    if device_tree != "imx8" {
+        command.args(["--board", &format!("{files}/{device_tree}.dtb")]);
+    }
+    let before = Ran::of(&mut command).json();
+    assert_faults(&before, &faults(after_boot));
+    assert_says(&before, "i.MX 8QuadMax");
+}
+
+#[test]
+fn a_healthy_board_is_foreseen_from_its_disk() {
+    machine::on("imx8", |board| assert_foreseen("imx8", &board.finds("dev", &format!("judge >&2; {CLDOCTOR}"), &[])));
+}
 
 #[test]
 fn a_udev_rule_that_wins_is_named_and_overridden_for_good() {
@@ -47,6 +70,7 @@ fn tree_that_names_the_gpu_as_mainline_does_is_blamed_and_no_module_is_advised()
         board.run("root", "modprobe -r galcore");
         let diagnosis = board.finds("dev", CLDOCTOR, &["kernel-driver-missing"]);
         assert_says(&diagnosis, "calls the GPU vivante,gc, but the module galcore takes only fsl,imx8-gpu-ss");
+        assert_foreseen("mainline", &diagnosis);
     });
 }
 
@@ -54,7 +78,9 @@ fn tree_that_names_the_gpu_as_mainline_does_is_blamed_and_no_module_is_advised()
 fn tree_that_switches_the_gpu_off_is_blamed() {
     machine::on("disabled", |board| {
         board.fails("dev", "judge");
-        assert_says(&board.finds("dev", CLDOCTOR, &["kernel-driver-missing"]), "node in the device tree");
+        let diagnosis = board.finds("dev", CLDOCTOR, &["kernel-driver-missing"]);
+        assert_says(&diagnosis, "node in the device tree");
+        assert_foreseen("disabled", &diagnosis);
     });
 }
 

@@ -55,7 +55,7 @@ impl Board {
         // The kernel numbers these disks from the last one.
         let qemu = format!(
             "{board}/launch -kernel {board}/vmlinuz -initrd {board}/initrd -dtb {board}/{device_tree}.dtb -snapshot \
-            -append 'console=ttyAMA0 quiet mitigations=off audit=0 cryptomgr.notests' -serial file:{board}/console.log \
+            -append 'console=ttyAMA0 quiet mitigations=off audit=0 cryptomgr.notests norandmaps init_on_alloc=0' -serial file:{board}/console.log \
             -drive if=none,id=bin,format=raw,file={own}/bin.img -device virtio-blk-device,drive=bin \
             -drive if=none,id=root,format=raw,file={board}/disk.img -device virtio-blk-device,drive=root \
             -device virtio-rng-device -device virtio-serial-device -chardev socket,id=line,path={own}/line \

@@ -4,10 +4,13 @@ use crate::answers::steps;
 use crate::docker::Engine;
 use crate::machine::{self, CLDOCTOR, assert_says, flags};
 
+/// Docker is asked first, and may have a container of the same name.
+const NO_DOCKER: &str = "export DOCKER_HOST=unix:///nowhere; ";
+
 #[test]
 fn rootless_containers_that_have_stopped_need_one_round() {
     machine::on("imx8", |board| {
-        let mut podman = Engine::new(board, "dev", "", "podman");
+        let mut podman = Engine::new(board, "dev", NO_DOCKER, "podman");
         podman.judges("", 1);
         let diagnosis = podman.outside(&["device-node-missing"]);
         podman.judges(&flags(&diagnosis), 0);
@@ -23,7 +26,7 @@ fn rootless_containers_that_have_stopped_need_one_round() {
 #[test]
 fn from_inside_and_from_passthrough_the_flags_are_whole() {
     machine::on("imx8", |board| {
-        let mut podman = Engine::new(board, "dev", "", "podman");
+        let mut podman = Engine::new(board, "dev", NO_DOCKER, "podman");
         let diagnosis = podman.inside("", &["device-node-missing"]);
         assert_eq!(podman.run("cldoctor passthrough --for podman").trim(), flags(&diagnosis));
         podman.judges(&format!("--userns keep-id {}", flags(&diagnosis)), 0);
@@ -37,14 +40,14 @@ fn from_inside_and_from_passthrough_the_flags_are_whole() {
 #[test]
 fn a_running_container_of_another_uid_has_its_owners_groups() {
     machine::on("imx8", |board| {
-        let mut podman = Engine::new(board, "dev", "", "podman");
+        let mut podman = Engine::new(board, "dev", NO_DOCKER, "podman");
         let given = "--device /dev/galcore --group-add keep-groups -u 1000";
         podman.judges(given, 0);
         podman.run(&format!("podman run -d --replace --name box {given} app /usr/bin/sleep 1d"));
         let diagnosis = podman.outside(&[]);
         podman.hint_works(&diagnosis);
         assert!(
-            podman.board.attempt("dev", &format!("sudo {CLDOCTOR} --container box")).stderr.contains("without sudo")
+            podman.board.attempt("dev", &format!("{NO_DOCKER}sudo --preserve-env=DOCKER_HOST {CLDOCTOR} --container box")).stderr.contains("without sudo")
         );
         podman.run("podman rm -f -t 0 box");
     });

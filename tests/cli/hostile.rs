@@ -16,7 +16,7 @@ fn pipes_loops_and_huge_files_are_survived() {
         ("cp usr/lib/libacme.so usr/lib/libcore.so.1", 0),
         ("truncate -s 8G etc/ld.so.cache etc/os-release etc/OpenCL/vendors/acme.icd usr/lib/libacme.so", 0),
         ("rm usr/lib/libcore.so.1; mkdir -p var/lib/dpkg; truncate -s 8G usr/lib/libcore.so.1 var/lib/dpkg/status", 1),
-        ("rm -r etc usr", 1),
+        ("rm -r etc usr/lib", 1),
     ] {
         // With 1 GiB of address space, reading any of the huge files whole would abort.
         let ran = Place::new().shell(&format!("(cd root; {damage}); ulimit -v 1000000; cldoctor --root root"));

@@ -21,7 +21,7 @@ fn what_cannot_be_done_is_refused_with_the_reason() {
     for (arguments, reason) in [
         ("--root gone", "No such file"),
         ("--root root/usr/lib/libacme.so", "not a directory"),
-        ("--root root --require gpu", "cannot be checked"),
+        ("--probe none --require gpu", "cannot be checked"),
         ("--root root --app /gone", "does not exist"),
         ("--root root fix --pid 1", "give one"),
         ("--pid 4194305", "no process"),
@@ -72,7 +72,7 @@ fn explain_takes_ids_numbers_and_names() {
 #[test]
 fn passthrough_says_when_there_is_no_gpu() {
     let ran = Place::new().shell("cldoctor passthrough --root root").exits(0);
-    assert!(ran.stdout.is_empty() && ran.stderr.contains("No GPU"));
+    assert!(ran.stdout.is_empty() && ran.stderr.contains("nothing to pass"));
 }
 
 #[test]

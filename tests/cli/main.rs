@@ -1,5 +1,6 @@
 //! The real executable, run as a user runs it. Needs a C compiler, and neither root nor OpenCL.
 
+mod compose;
 mod engines;
 mod hostile;
 mod interface;

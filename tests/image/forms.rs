@@ -25,7 +25,7 @@ fn a_flat_tarball_has_no_user_and_no_environment() {
     let root = root.file("proc/self/status", "Uid:\t7\t7\t7\t7\nGid:\t7\t7\t7\t7\nGroups:\n").end();
     for pack in PACKINGS {
         for target in open_both_ways(&pack(&root)) {
-            assert_eq!((target.kind, mark(&target).as_str()), (TargetKind::Image, "flat"));
+            assert_eq!((target.kind, mark(&target).as_str()), (TargetKind::Disk, "flat"));
             assert!(target.user.is_none() && target.environment.is_empty());
         }
         assert_eq!(image::read_flat(&mut &pack(&root)[..], &WANTED).unwrap().stat("/etc/mark").unwrap().size, 4);

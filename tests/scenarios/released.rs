@@ -120,3 +120,21 @@ fn every_released_name_still_exists() {
         assert!(lost.is_empty(), "{name} has names that are gone: {lost:?}");
     }
 }
+
+/// A user's rule may name any of them.
+#[test]
+fn every_released_rule_id_still_resolves() {
+    for (name, content) in files_in("rules", 15).into_iter().filter(|(name, _)| !name.contains("acme")) {
+        for entry in content.split("\n[[").skip(1) {
+            let Some((kind, rest)) = entry.split_once("]]\nid = \"") else { continue };
+            let id = rest.split('"').next().unwrap();
+            let resolves = match kind {
+                "stack" => RULES.stack(id).is_some(),
+                "gpu" => RULES.gpu(id).is_some(),
+                "soc" => RULES.socs.iter().any(|soc| soc.id == *id),
+                _ => RULES.distribution(id).is_some(),
+            };
+            assert!(resolves, "{name}: the {kind} {id} is gone");
+        }
+    }
+}

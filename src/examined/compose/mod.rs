@@ -54,6 +54,13 @@ fn with_override(given: &[String]) -> Vec<String> {
     [file].into_iter().chain(overrides.into_iter().find(|other| is_usual && is_file(other))).collect()
 }
 
+/// `outer` wins over the directory's `.env`.
+fn with_dot_env(directory: &str, outer: &Environment) -> Result<Environment> {
+    let file = path::join(directory, ".env");
+    let own = if is_file(&file) { variables::of_file(&file, &read_text(&file)?, outer)? } else { Environment::new() };
+    Ok(own.into_iter().chain(outer.clone()).collect())
+}
+
 #[derive(Default)]
 pub struct Project {
     pub files: Vec<String>,
@@ -71,13 +78,7 @@ impl Project {
     pub fn read(given: &[String], environment: &Environment) -> Result<Self> {
         let files = with_override(given);
         let directory = path::parent(&absolute(files.first().context("no Compose file was given")?)?).to_owned();
-        let dot_env = path::join(&directory, ".env");
-        let mut variables = if is_file(&dot_env) {
-            variables::of_file(&dot_env, &read_text(&dot_env)?, environment)?
-        } else {
-            Environment::new()
-        };
-        variables.extend(environment.clone());
+        let variables = with_dot_env(&directory, environment)?;
         let name = path::name(&directory)
             .to_lowercase()
             .replace(|c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c), "");
@@ -100,9 +101,9 @@ impl Project {
     fn add_file(&mut self, file: &str, directory: &str, depth: usize) -> Result<()> {
         ensure!(depth == 0 || !self.documents.contains_key(file), "{file} is included twice, or includes itself");
         ensure!(depth <= MAX_DEPTH, "{file}: it exceeds the limit of {MAX_DEPTH} files that include each other");
+        let variables = with_dot_env(directory, &self.variables)?;
+        let scope = Scope { variables: &variables, directory };
         for document in self.documents(file)?.iter() {
-            let variables = self.variables.clone();
-            let scope = Scope { variables: &variables, directory };
             for included in document.get("include").iter().flat_map(|list| list.items()) {
                 for name in included.get("path").unwrap_or(included).items() {
                     let other = scope.path(&scope.text(name)?);
@@ -158,8 +159,11 @@ impl Project {
         ensure!(image::is_image_name(&name), "{name} is not the name of an image");
         let key = format!("{name} {platform:?}");
         if !self.images.borrow().contains_key(&key) {
-            let opened =
-                image::from_engine(&name, &Opening { platform: platform.map(str::to_owned), ..opening.clone() })?;
+            let opened = image::from_engine(
+                &name,
+                &name,
+                &Opening { platform: platform.map(str::to_owned), ..opening.clone() },
+            )?;
             self.images.borrow_mut().insert(key.clone(), opened.into());
         }
         Ok(Image { opened: Rc::clone(&self.images.borrow()[&key]), name })

@@ -1,6 +1,6 @@
 //! The keys of a Compose service that decide what it can open, merged as Compose merges files (compose-spec, 13-merge.md).
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, bail};
 use serde::Serialize;
@@ -13,8 +13,8 @@ use crate::examined::engine::Inspection;
 use crate::examined::image::Settings;
 use crate::path;
 
-const WORDS: [&str; 8] =
-    ["image", "platform", "user", "working_dir", "runtime", "userns_mode", "privileged", "read_only"];
+const WORDS: [&str; 6] = ["image", "platform", "user", "working_dir", "runtime", "userns_mode"];
+const SWITCHES: [&str; 2] = ["privileged", "read_only"];
 const LISTS: [&str; 4] = ["group_add", "device_cgroup_rules", "cap_add", "cap_drop"];
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -33,6 +33,7 @@ pub enum Mounted {
 pub struct Service {
     pub name: String,
     words: BTreeMap<String, String>,
+    switched_on: BTreeSet<String>,
     lists: BTreeMap<String, Vec<String>>,
     /// From the path inside to the value of `--device`.
     devices: BTreeMap<String, String>,
@@ -210,6 +211,10 @@ impl Service {
             }
             if WORDS.contains(&key.as_str()) {
                 self.words.insert(key.clone(), scope.text(node)?);
+            } else if SWITCHES.contains(&key.as_str()) && is_true(&scope.text(node)?) {
+                self.switched_on.insert(key.clone());
+            } else {
+                self.switched_on.remove(key);
             }
             node.items().iter().try_for_each(|item| self.add_item(key, item, scope))?;
         }
@@ -225,7 +230,7 @@ impl Service {
 
     /// What the engine would say of the container, once Compose has made it from an image with these settings.
     pub(super) fn inspection(&self, image: &str, settings: &Settings) -> Result<Inspection> {
-        let is_on = |key: &str| self.word(key).is_some_and(is_true);
+        let is_on = |key: &str| self.switched_on.contains(key);
         let own = self.environment.iter().map(|(name, value)| format!("{name}={value}"));
         let mount = |(target, mounted): (&String, &Mounted)| match mounted {
             Mounted::Bind { source, read_only } => json!({"Source": source, "Destination": target, "RW": !read_only}),
