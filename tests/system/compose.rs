@@ -38,7 +38,7 @@ fn each_prediction_agrees_with_the_started_service_and_its_block_cures_it() {
         ("grouped", "devices: [/dev/test-gpu], user: '1000', group_add: ['993']", &[]),
         ("bound", "volumes: ['/dev:/dev']", &["device-cgroup"]),
         ("ruled", "volumes: ['/dev:/dev'], device_cgroup_rules: ['c 10:* rmw']", &[]),
-        ("both", "volumes: ['/dev:/dev'], user: '1000'", &["device-cgroup", "device-permission"]),
+        ("both", "volumes: ['/dev:/dev'], user: '1000'", &["device-permission", "device-cgroup"]),
         ("privileged", "privileged: true", &[]),
         ("hidden", "privileged: true, environment: {OCL_ICD_VENDORS: /none}", &["variable-hides-drivers"]),
     ];
