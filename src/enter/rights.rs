@@ -81,7 +81,10 @@ impl Rights {
             let result = control(libc::PR_CAPBSET_DROP, capability);
             ensure!(matches!(result, Ok(()) | Err(Errno::EINVAL)) || !uid.is_root(), "cannot give up a capability");
         }
-        let _ = set_groups(&user);
+        // A group that the namespace does not map has no number there, and would be lost by setting it again.
+        if !unistd::getgroups()?.iter().map(|gid| gid.as_raw()).eq(user.groups.iter().copied()) {
+            let _ = set_groups(&user);
+        }
         ensure!(unistd::getgroups()?.iter().all(|gid| user.is_in(gid.as_raw())), "cannot take on its groups");
         unistd::setresgid(gid, gid, gid)
             .and_then(|()| unistd::setresuid(uid, uid, uid))
