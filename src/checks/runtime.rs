@@ -44,7 +44,9 @@ fn missing(context: &Context, installed: Installed, part: &Part) -> Option<Draft
     // A build that never names a part has no use for its files. A library may be named by another one.
     let may_be_needed =
         part.is_mentioned || library.is_some() && !context.devices_of(installed).any(|it| it.is_sound());
-    if part.path.is_some() || part.is_unknown || is_there || !may_be_needed {
+    // Some builds link a part, and it is then missed as a dependency.
+    let is_linked = installed.driver.closure.missing().any(|(_, library)| part.sought.contains(&library.name));
+    if part.path.is_some() || part.is_unknown || is_there || is_linked || !may_be_needed {
         return None;
     }
     let finding = runtime::part_missing(&context.advisor, installed.name(), rule, part);

@@ -149,13 +149,16 @@ impl Survey<'_> {
         {
             name = file;
         }
+        // A preloaded library with OpenCL's functions gets the calls of every linked program.
+        let has_functions = |file: &str| Identity::by_exports(self.linker, self.rules, file).is_some();
+        let mut preloads = target.variable("LD_PRELOAD").unwrap_or("").split([' ', ':']).filter(|it| !it.is_empty());
+        let preloaded = preloads.find(|it| look(it).path().is_some_and(has_functions));
+        name = preloaded.map_or(name, str::to_owned);
         if let Some(app) = app {
             let find = || app.opens.iter().find(|name| look(name).path().is_some());
             let opened = find();
             app.opens_nothing = !app.opens.is_empty() && target.surely(find) == Some(None);
-            let mut preloads = target.variable("LD_PRELOAD").unwrap_or("").split([' ', ':']);
-            let preloaded =
-                preloads.find(|it| path::name(it).starts_with(loader::NAME_STEM) && look(it).path().is_some());
+
             let chosen = opened.map(String::as_str).or(preloaded).map(str::to_owned);
             name = chosen.or_else(|| app.loader(self.linker, self.rules)).unwrap_or(name);
         }

@@ -8,7 +8,8 @@ fn watches(tree: &str, program: &str) {
         let mounts = format!("for it in proc sys dev usr/local/bin; do mount --rbind /$it {tree}/$it; done; {more}");
         format!("unshare -m sh -ec '{mounts} exec chroot {tree} \"$@\"' -")
     };
-    let (plain, acme) = (inside(""), inside(&format!("mount --bind {tree}/opt/acme/libacme.so {tree}/usr/lib/*/libVivanteOpenCL.so;")));
+    let (plain, acme) =
+        (inside(""), inside(&format!("mount --bind {tree}/opt/acme/libacme.so {tree}/usr/lib/*/libVivanteOpenCL.so;")));
     let cldoctor = CLDOCTOR.replace("cldoctor", program);
     machine::on("imx8", |board| {
         board.fails("root", &format!("{acme} judge"));

@@ -88,6 +88,11 @@ impl<'b> Engine<'b> {
     }
 }
 
+/// A second daemon. Under emulation, it would not wait long enough for a containerd of its own.
+fn start(unit: &str, daemon: &str) -> String {
+    format!("systemctl start containerd; systemd-run -u {unit} -p Type=notify {daemon} || ! journalctl -u {unit}")
+}
+
 #[test]
 fn an_ordinary_user_in_a_container_needs_one_round_from_inside() {
     machine::on("imx8", |board| {
@@ -161,7 +166,7 @@ fn remapped_users_get_an_acl_that_lasts() {
     machine::on("imx8", |board| {
         let daemon = "dockerd --config-file /run/empty.json -H unix:///run/remapped.sock -p /run/remapped.pid --exec-root /run/remapped \
             --data-root /var/lib/remapped --userns-remap guest --bridge none --iptables=false";
-        board.run("root", &format!("echo {{}} >/run/empty.json; systemd-run -u remapped -p Type=notify {daemon}"));
+        board.run("root", &format!("echo {{}} >/run/empty.json; {}", start("remapped", daemon)));
         let mut docker = Engine::new(board, "root", "export DOCKER_HOST=unix:///run/remapped.sock; ", "docker");
         assert!(docker.run("cldoctor passthrough 2>&1").contains("setfacl -m u:165536:rw /dev/galcore"));
         let given = "--device /dev/galcore --group-add 44";
@@ -181,7 +186,7 @@ fn the_containerd_store_gives_its_images_and_stopped_containers() {
         let settings = r#"{"bridge": "none", "iptables": false, "features": {"containerd-snapshotter": true}}"#;
         let daemon = "dockerd --config-file /run/store.json -H unix:///run/store.sock -p /run/store.pid --exec-root /run/store \
             --data-root /var/lib/store --containerd-namespace store";
-        board.run("root", &format!("echo '{settings}' >/run/store.json; systemd-run -u store -p Type=notify {daemon}"));
+        board.run("root", &format!("echo '{settings}' >/run/store.json; {}", start("store", daemon)));
         let mut docker = Engine::new(board, "root", "export DOCKER_HOST=unix:///run/store.sock; ", "docker");
         assert!(docker.run("docker info").contains("io.containerd.snapshotter"));
         assert_says(&docker.finds(&format!("{CLDOCTOR} --image app"), &[]), "libVivanteOpenCL.so");
@@ -195,9 +200,11 @@ fn the_containerd_store_gives_its_images_and_stopped_containers() {
 #[test]
 fn rootless_docker_has_no_cgroup_to_blame() {
     machine::on("imx8", |board| {
+        // Under emulation, dockerd may give up on its containerd at the first try.
         let start = "systemd-run --user -u rootless -p Type=notify -p NotifyAccess=all -p Delegate=yes \
             -E PATH=/usr/sbin:/usr/bin -E ROOTLESSKIT_STATE_DIR=$XDG_RUNTIME_DIR/kit rootlesskit --state-dir $XDG_RUNTIME_DIR/kit \
-            --copy-up=/etc --copy-up=/run sh -c 'rm -rf /run/docker /run/containerd; exec dockerd --bridge none --iptables=false'";
+            --copy-up=/etc --copy-up=/run sh -c 'rm -rf /run/docker /run/containerd; \
+            for try in 1 2 3; do unshare -n dockerd --bridge none --iptables=false && break; done' || ! journalctl --user -u rootless";
         board.run("dev", start);
         let mut docker =
             Engine::new(board, "dev", "export DOCKER_HOST=unix://$XDG_RUNTIME_DIR/docker.sock; ", "docker");

@@ -47,7 +47,11 @@ fn a_running_container_of_another_uid_has_its_owners_groups() {
         let diagnosis = podman.outside(&[]);
         podman.hint_works(&diagnosis);
         assert!(
-            podman.board.attempt("dev", &format!("{NO_DOCKER}sudo --preserve-env=DOCKER_HOST {CLDOCTOR} --container box")).stderr.contains("without sudo")
+            podman
+                .board
+                .attempt("dev", &format!("{NO_DOCKER}sudo --preserve-env=DOCKER_HOST {CLDOCTOR} --container box"))
+                .stderr
+                .contains("without sudo")
         );
         podman.run("podman rm -f -t 0 box");
     });

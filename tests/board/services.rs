@@ -39,7 +39,7 @@ impl<'b> Service<'b> {
         self.board.finds("root", &format!("{CLDOCTOR} --pid $(systemctl show -P MainPID {})", self.name), expected)
     }
 
-    fn is_cured_by(mut self, diagnosis: &Value) {
+    fn take_cure(mut self, diagnosis: &Value) {
         self.board.run("root", "rm /run/out/*; touch /run/out/quick");
         self.board.apply("root", diagnosis, "launch");
         assert_eq!(self.board.run("root", "cat /run/out/status"), "0\n");
@@ -59,7 +59,7 @@ fn a_slice_that_closes_devices_gets_the_drop_in() {
         let mut service = Service::start(board, "vision", &files);
         assert_says(&service.outside(&["device-cgroup"]), "vision.slice");
         let diagnosis = service.inside(&["device-cgroup"]);
-        service.is_cured_by(&diagnosis);
+        service.take_cure(&diagnosis);
     });
 }
 
@@ -72,7 +72,7 @@ fn a_class_a_read_only_entry_and_a_template_are_read_as_systemd_reads_them() {
         ];
         let mut service = Service::start(board, "vision@left", &files);
         let diagnosis = service.outside(&["device-cgroup"]);
-        service.is_cured_by(&diagnosis);
+        service.take_cure(&diagnosis);
         for entry in ["char-galcore", "/dev/char/199:0"] {
             let run = format!("systemd-run -u vision -p DeviceAllow='{entry} rw' sleep 1d");
             board.run("root", &format!("systemd-run --wait -p DeviceAllow='{entry} rw' judge; {run}"));
@@ -96,7 +96,7 @@ fn a_drop_in_that_was_not_loaded_does_not_count() {
         );
         let diagnosis = service.outside(&["device-cgroup"]);
         assert_eq!(flags(&diagnosis), "systemctl daemon-reload && systemctl restart vision.service");
-        service.is_cured_by(&diagnosis);
+        service.take_cure(&diagnosis);
     });
 }
 
@@ -107,7 +107,7 @@ fn private_devices_and_a_dynamic_user_take_one_round_from_inside() {
         let mut service = Service::start(board, "vision", &files);
         let diagnosis = service.inside(&["device-node-missing"]);
         assert_eq!(flags(&service.outside(&["device-node-missing"])), flags(&diagnosis));
-        service.is_cured_by(&diagnosis);
+        service.take_cure(&diagnosis);
     });
 }
 

@@ -48,7 +48,7 @@ fn nvidias_compilers_are_missed() {
 #[test]
 fn rocm_without_its_compiler_has_one_error() {
     let container = Container::start("cldoctor-test-mesa", "");
-    container.exec(&format!("{INSTALL} rocm-opencl-icd")).succeeded();
+    container.exec(&format!("rm /etc/OpenCL/vendors/*; {INSTALL} rocm-opencl-icd")).succeeded();
     each_loss_is_named_once(&container, &["libamd_comgr"]);
 }
 
@@ -84,7 +84,8 @@ fn on_toradex(soc: &str) -> System {
     docker::compile("vendor.c", &format!("{directory}/package{LIBS}/libGAL.so"), "-DNODE=0");
     let vendors = format!("-L{directory}/package{LIBS} -Wl,--no-as-needed,-soname,libOpenCL.so.1 -lGAL");
     docker::compile("mock.c", &format!("{directory}/package{LIBS}/libOpenCL.so.1"), &vendors);
-    let index = "{ cat ../../package/DEBIAN/control; echo Filename: ./driver.deb; echo Size: $(stat -c %s driver.deb); } >Packages";
+    let index = "{ cat ../../package/DEBIAN/control; echo Filename: ./driver.deb; echo Size: $(stat -c %s driver.deb)
+        echo SHA256: $(sha256sum <driver.deb | cut -c -64); } >Packages";
     shell(&format!("cd {directory}/toradex/imx8; dpkg-deb -b ../../package driver.deb; {index}")).succeeded();
     let system = System::with(files, &format!("-v {directory}/bus:/sys/bus:ro --device /dev/null:/dev/galcore"));
     system.run("echo 'deb [trusted=yes] file:/mnt/toradex/imx8 ./' >/etc/apt/sources.list.d/toradex.list");
@@ -94,7 +95,7 @@ fn on_toradex(soc: &str) -> System {
 #[test]
 fn vivante_replaces_debians_loader() {
     let system = on_toradex("i.MX8QM");
-    system.run("dpkg --purge pocl-opencl-icd");
+    system.run("dpkg --purge pocl-opencl-icd libpocl2");
     let diagnosis = system.fails("", &["gpu-without-driver"]);
     system.run(&steps(&diagnosis, 0, "target").join("\n"));
     assert!(system.works(""));
@@ -109,8 +110,8 @@ fn on_a_chip_without_opencl_pocl_gets_a_loader_that_reaches_it() {
     assert_faults(&diagnosis, &["no-opencl-hardware"]);
     system.run(&steps(&diagnosis, 0, "target").join("\n"));
     let setting = steps(&diagnosis, 0, "environment").join(";") + ";";
-    assert!(
-        system.run(&format!("{setting} clinfo -l")).contains("Portable Computing Language") && system.works(&setting)
-    );
+    let listed = system.run(&format!("{setting} clinfo -l"));
+    assert!(listed.contains("Portable Computing Language"), "{listed}{diagnosis:#}");
+    assert!(system.works(&setting));
     docker::assert_healthy(&system.container.diagnose(&setting));
 }
