@@ -75,6 +75,9 @@ pub enum Command {
         /// Replace the file if it exists
         #[arg(long)]
         force: bool,
+        /// Print short lines with checksums, for a serial console
+        #[arg(long)]
+        compact: bool,
         /// Run this first, and report what it meets
         #[arg(last = true, value_name = "COMMAND", value_parser = any_text())]
         command: Vec<String>,
@@ -88,11 +91,25 @@ pub enum Command {
         #[arg(value_parser = any_text(), value_hint = ValueHint::FilePath)]
         b: String,
     },
-    /// Diagnose from pasted output: strace, ldd, clinfo, a build, a kernel log
+    /// Diagnose from pasted output: strace, ldd, clinfo, a build, a kernel log, cldoctor's own
     Log {
         /// The file to read; - is standard input
         #[arg(value_parser = any_text(), value_hint = ValueHint::FilePath)]
         file: String,
+        /// Hide names, addresses and ids in the lines that are quoted
+        #[arg(long)]
+        mask: bool,
+    },
+    /// Group many reports and pastes by their causes
+    Triage {
+        /// Files and directories
+        #[arg(required = true, value_name = "PATH", value_parser = any_text(), value_hint = ValueHint::AnyPath)]
+        paths: Vec<String>,
+    },
+    /// List the rules in force, or print those with one id
+    Rules {
+        /// Such as vivante
+        id: Option<String>,
     },
     /// Explain a finding id or an OpenCL error code; with no word, list the findings
     Explain {
@@ -141,7 +158,7 @@ pub struct TargetArgs {
     /// With --container or --pid: run the probe inside, as that workload
     #[arg(long, global = true)]
     pub enter: bool,
-    /// The facts in a saved report
+    /// A saved report, or pasted output
     #[arg(long, global = true, value_name = "REPORT", value_parser = any_text(), value_hint = ValueHint::FilePath)]
     pub from: Option<String>,
     /// Ask for this user. Root becomes that user before it loads anything; more groups may follow, with commas
@@ -185,8 +202,8 @@ pub struct DiagnosisArgs {
     /// Exit with status 1 on a warning too
     #[arg(long, global = true)]
     pub strict: bool,
-    /// Add the rule files of this directory
-    #[arg(long, global = true, value_name = "DIR", value_parser = any_text(), value_hint = ValueHint::DirPath)]
+    /// Add this rule file, or those of this directory
+    #[arg(long, global = true, value_name = "FILE|DIR", value_parser = any_text(), value_hint = ValueHint::AnyPath)]
     pub rules: Vec<String>,
 }
 

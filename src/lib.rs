@@ -18,10 +18,12 @@ pub mod output;
 pub mod packages;
 pub mod path;
 pub mod probe;
+pub mod problems;
 pub mod program;
 pub mod report;
 pub mod rules;
 pub mod text;
+pub mod ticket;
 pub mod trace;
 pub mod tree;
 

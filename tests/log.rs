@@ -2,6 +2,8 @@
 
 #[path = "log/cases.rs"]
 mod cases;
+#[path = "log/field.rs"]
+mod field;
 #[path = "log/forms.rs"]
 mod forms;
 

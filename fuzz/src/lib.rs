@@ -101,8 +101,9 @@ pub fn report(bytes: &[u8]) {
 }
 
 pub fn log(mut bytes: &[u8]) {
-    if let Ok(diagnosis) = RULES.with(|rules| cldoctor::log::diagnose(&mut bytes, rules)) {
+    if let Ok(diagnosis) = RULES.with(|rules| cldoctor::ticket::read(&mut bytes, rules)?.diagnose(rules, &[])) {
         render(&diagnosis);
+        render(&Mask::default().diagnosis(diagnosis));
     }
 }
 

@@ -226,6 +226,15 @@ impl<'a> Advisor<'a> {
         }
         if fixes.is_empty() {
             fixes.push(self.last_resort(name, lead));
+            // A phone has no ld.so.conf, so the file's own search path is the only place for it.
+            let mut own = library.tried.iter().filter(|attempt| attempt.via == Via::Runpath && self.phone.is_some());
+            if let Some(attempt) = own.next() {
+                let how = format!(
+                    "Copy it from this device's /vendor, /system or /apex into {}.",
+                    path::parent(&attempt.path)
+                );
+                fixes.insert(0, Fix::advice(how));
+            }
         }
         fixes
     }

@@ -15,7 +15,7 @@ use crate::rules::Stack;
 use crate::text::{self, shell_word};
 
 /// Joining one of these gives far more than a GPU.
-const POWERFUL_GROUPS: [&str; 9] = ["root", "disk", "kmem", "shadow", "sudo", "wheel", "adm", "docker", "sys"];
+pub const POWERFUL_GROUPS: [&str; 9] = ["root", "disk", "kmem", "shadow", "sudo", "wheel", "adm", "docker", "sys"];
 
 /// Whether membership of the node's own group would let the user in.
 pub fn group_suffices(user: &Credentials, node: &Ownership) -> bool {

@@ -90,6 +90,9 @@ pub fn find(
 
 /// Fills in `caused_by`, for an error that one of the other errors explains.
 pub fn file_beneath(effect: &mut Finding, others: &[Finding]) {
-    let errors: Vec<&Finding> = others.iter().filter(|other| other.is_error() && effect.is_error()).collect();
+    let can_explain = |other: &&Finding| {
+        other.is_error() && effect.is_error() && !(effect.is_of_root && other.kind == &device::PERMISSION)
+    };
+    let errors: Vec<&Finding> = others.iter().filter(can_explain).collect();
     effect.caused_by = find(effect.kind, Beneath, &errors, &|_, _| true).map(|index| errors[index].kind);
 }

@@ -127,6 +127,17 @@ pub fn firmware_missing(name: &str, rule: Option<&Firmware>, gpu: Option<&Gpu>) 
         .fixes(rule.map(|rule| Fix::advice(format!("Install it, and reboot. {}", rule.obtain))))
 }
 
+pub fn with_stray_firmware(mut missing: Finding, copies: &[String]) -> Finding {
+    let Some(copy) = copies.first() else { return missing };
+    let file = copy.trim_start_matches("/usr");
+    let [directory, from, to] = [crate::path::parent(file), copy, file].map(crate::text::shell_word);
+    let link = format!("mkdir -p {directory} && ln -s {from} {to}");
+    missing
+        .fixes
+        .insert(0, Fix::command("Link it to where the kernel looks, and reboot.", crate::finding::Place::Target, link));
+    missing.evidence(Source::at(copy), "is there, but the kernel does not read that place")
+}
+
 pub const VERSION_MISMATCH: Kind = Kind {
     id: "driver-version-mismatch",
     stage: StageName::Driver,

@@ -19,6 +19,7 @@ pub mod loader;
 pub mod messages;
 pub mod paste;
 pub mod probe;
+pub mod problem;
 pub mod program;
 pub mod registration;
 pub mod runtime;
@@ -73,6 +74,7 @@ pub const KINDS: &[&Kind] = &[
     &investigation::RESOURCE_LIMIT,
     &kernel::WRONG_DRIVER,
     &kernel::VERSION_MISMATCH,
+    &problem::KNOWN_PROBLEM,
     &android::TERMUX_PLACEHOLDER,
     &probe::CRASH,
     &probe::HANG,
@@ -103,6 +105,7 @@ pub const KINDS: &[&Kind] = &[
     &build::PKG_CONFIG_MISSING,
     &paste::NO_PLATFORMS,
     &paste::OPENCL_ERROR,
+    &paste::PROGRAM_FAILED,
     &paste::NOTHING_RECOGNISED,
     &compose::CANNOT_START,
 ];

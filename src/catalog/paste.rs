@@ -38,6 +38,28 @@ pub fn failed_call(call: &str, status: i32, platform: Option<&str>) -> Finding {
     finding.statements(Source::UsualMeaning, error_codes::by_code(status).map(|status| status.meaning))
 }
 
+pub const PROGRAM_FAILED: Kind = Kind {
+    id: "program-failed",
+    stage: StageName::Program,
+    title: "A log shows a failure, but not its cause",
+    explanation: "A program crashed, or printed an error about OpenCL, a GPU or a library. No rule knows these words. Run the \
+        program under cldoctor on that system.",
+};
+
+pub fn program_failed(has_crashed: bool) -> Finding {
+    let what = if has_crashed { "crashed" } else { "reports a failure" };
+    PROGRAM_FAILED
+        .about_name("the log", format!("a program {what}, and the log does not show why"))
+        .likely_if(!has_crashed)
+}
+
+/// A finding that cldoctor printed elsewhere. Its text is a stranger's, and so is only quoted.
+pub fn shown(kind: &'static Kind, summary: &str, evidence: &[String], fix: &[String]) -> Finding {
+    let how = "The pasted output gives this fix. It was not checked here, so read it before you run it.";
+    let fix = (!fix.is_empty()).then(|| Fix::manual(how, [Step::config(Place::Environment, fix.to_vec())]));
+    kind.about_name(summary, summary).quote(Source::Label("as pasted"), evidence).fixes(fix)
+}
+
 pub const NOTHING_RECOGNISED: Kind = Kind {
     id: "nothing-recognised",
     stage: StageName::Kernel,
@@ -114,9 +136,9 @@ pub fn next_steps(finding: &Finding) -> Vec<Fix> {
     if finding.caused_by.is_some() || finding.severity == Severity::Note && !is(&[&NOTHING_RECOGNISED]) {
         return Vec::new();
     } else if is(&[&NO_PLATFORMS, &OPENCL_ERROR, &NOTHING_RECOGNISED, &probe::NO_DEVICES, &probe::KERNEL_FAILED]) {
-        let by_hand = ["strace -f clinfo", "ls -lR /etc/OpenCL", "cat /etc/os-release", "id"];
-        let by_hand = run("Without cldoctor there, send the output of these.", &by_hand);
-        return vec![run("Run this on that system; it names the cause.", &["cldoctor"]), by_hand];
+        let by_hand = "Without cldoctor there, send the output of the commands in the manual's page \"Support tickets\", or of this.";
+        let how = "Run the program under cldoctor on that system, and send the report. It names the cause.";
+        return vec![run(how, &["cldoctor report -- COMMAND"]), run(by_hand, &["strace -f clinfo"])];
     }
     vec![match (&finding.subject, finding.kind.stage) {
         (Subject::Node(_), _) => run("Confirm it with these.", &[&format!("ls -l {subject}"), "id"]),

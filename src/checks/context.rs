@@ -7,7 +7,7 @@ use crate::facts::driver::{Driver, Origin};
 use crate::facts::hardware::Chip;
 use crate::facts::loader::{Identity, LoaderKind};
 use crate::facts::{Facts, ProbeFacts, Software};
-use crate::finding::Fix;
+use crate::finding::{Fix, Source};
 use crate::linker::Via;
 use crate::path;
 use crate::probe::{Device, Platform, Probe, Trial};
@@ -130,6 +130,16 @@ impl<'c> Context<'c> {
 
     pub fn devices(&self) -> impl Iterator<Item = &'c Device> + use<'c> {
         self.platforms().flat_map(|platform| &platform.devices)
+    }
+
+    /// The lines of the kernel's log, and those that drivers printed in the probe.
+    pub fn printed(&self) -> impl Iterator<Item = (Source, &'c str)> + use<'c> {
+        let logged = self.facts.hardware.kernel_log.iter().flatten().map(|line| (Source::KernelLog, line.as_str()));
+        let mut outputs = Vec::from_iter(self.probe().map(|probe| &probe.output));
+        for platform in self.platforms() {
+            outputs.extend(platform.devices.iter().map(|device| &device.output).chain([&platform.output]));
+        }
+        logged.chain(outputs.into_iter().flat_map(|output| output.lines()).map(|line| (Source::DriverOutput, line)))
     }
 
     /// Something works, and all that works is a CPU.

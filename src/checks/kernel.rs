@@ -53,8 +53,10 @@ pub fn firmware(context: &Context, stack: &Stack) -> Option<Finding> {
             stack.uses_kernel_driver(&wanted.kernel_driver)
                 && chip.kernel_driver().is_none_or(|driver| wanted.kernel_driver == *driver)
                 && context.facts.hardware.firmware.get(&wanted.file) == Some(&false)
+                && !(wanted.may_be_built_in && context.facts.hardware.stray_firmware.is_empty())
         })?;
-        Some(kernel::firmware_missing(&lost.file, Some(lost), Some(chip.rule)))
+        let finding = kernel::firmware_missing(&lost.file, Some(lost), Some(chip.rule));
+        Some(kernel::with_stray_firmware(finding, &context.facts.hardware.stray_firmware))
     })
 }
 

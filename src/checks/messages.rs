@@ -8,13 +8,7 @@ use crate::rules::Meaning;
 
 pub fn check(context: &Context) -> Vec<Draft> {
     let mut drafts = Vec::new();
-    let logged = context.facts.hardware.kernel_log.iter().flatten().map(|line| (Source::KernelLog, line.as_str()));
-    let mut outputs = Vec::from_iter(context.probe().map(|probe| &probe.output));
-    for platform in context.platforms() {
-        outputs.extend(platform.devices.iter().map(|device| &device.output).chain([&platform.output]));
-    }
-    let printed = outputs.iter().flat_map(|output| output.lines()).map(|line| (Source::DriverOutput, line));
-    for (source, line) in logged.chain(printed) {
+    for (source, line) in context.printed() {
         let Some((stack, message)) = context.rules.message(line) else { continue };
         let is_logged = source == Source::KernelLog;
         let finding = messages::known(&context.advisor, stack, message);

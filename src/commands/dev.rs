@@ -7,10 +7,9 @@ use crate::cli::Cli;
 use crate::diagnose::build;
 use crate::facts::dev::Development;
 use crate::facts::system::System;
-use crate::rules::Rules;
 
 pub fn run(cli: &Cli, cc: Option<&str>) -> Result<Outcome> {
-    let rules = Rules::load(&cli.diagnosis.rules)?;
+    let rules = super::load_rules(cli)?;
     let target = super::open_target(cli, crate::facts::wanted_files(&rules))?;
     let system = System::gather(&target, &rules);
     let development = Development::gather(&target, &rules, &system, cc, cli.diagnosis.timeout)?;

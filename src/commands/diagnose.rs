@@ -4,14 +4,15 @@ use std::io::{IsTerminal, Read, Write};
 
 use anyhow::{Context, Result, bail};
 
-use super::{Outcome, open_input, remark};
+use super::tickets::{self, open_report};
+use super::{Outcome, open_input};
 use crate::cli::{Cli, Command, DiagnosisArgs};
 use crate::examined::{Stay, Target};
 use crate::facts::board::{Board, DEVICE_TREE_MARK};
 use crate::facts::{self, Facts, Options, ProbeDepth};
 use crate::output::Format;
 use crate::program::{self, Launch, Times};
-use crate::report::{self, Saved};
+use crate::report::Saved;
 use crate::rules::Rules;
 use crate::{enter, investigate, text};
 
@@ -19,20 +20,6 @@ pub fn options(cli: &Cli, for_report: bool) -> Options {
     let DiagnosisArgs { probe, timeout, no_hardware, .. } = cli.diagnosis;
     let (app, view) = (cli.diagnosis.app.clone(), cli.diagnosis.view.clone().unwrap_or_default());
     Options { app, view, run: None, probe, timeout, no_hardware, board: None, for_report }
-}
-
-pub fn open_report(file: &str, rules: &Rules) -> Result<Saved> {
-    let saved = report::read(open_input(file)?).with_context(|| format!("cannot use the report {file}"))?;
-    if saved.is_edited {
-        remark(&format!("{file} was edited after it was written, so its facts may not be the system's"));
-    }
-    if !saved.extra_rules.is_empty() && rules.extra_files.is_empty() {
-        remark(&format!("{file} was made with rules that are not loaded here: {}", text::and_list(&saved.extra_rules)));
-    }
-    if !saved.facts.not_understood.is_empty() {
-        remark(&format!("{file} has fields or values that this cldoctor does not know; a newer one may say more"));
-    }
-    Ok(saved)
 }
 
 /// `--board`: a device tree or a report if there is such a file, and else a name.
@@ -94,6 +81,13 @@ fn of_target(cli: &Cli, rules: &Rules, for_report: bool) -> Result<(Facts, Targe
     Ok((facts, target))
 }
 
+fn refuse_gathering(cli: &Cli) -> Result<()> {
+    if cli.diagnosis.app.is_some() || !cli.target.env.is_empty() || cli.target.user.is_some() {
+        bail!("--app, --env and --user change what is gathered, so they cannot apply to a saved report");
+    }
+    Ok(())
+}
+
 pub fn gather(cli: &Cli, rules: &Rules, for_report: bool) -> Result<(Facts, Origin)> {
     let other = cli.target.given().first().copied().or(cli.diagnosis.app.as_ref().map(|_| "--app"));
     if let (Some(option), [_, ..]) = (other, cli.watched()) {
@@ -105,18 +99,19 @@ pub fn gather(cli: &Cli, rules: &Rules, for_report: bool) -> Result<(Facts, Orig
         let (facts, target) = of_target(cli, rules, for_report)?;
         return Ok((facts, Origin::Target(target.into())));
     };
-    if cli.diagnosis.app.is_some() || !cli.target.env.is_empty() || cli.target.user.is_some() {
-        bail!("--app, --env and --user change what is gathered, so they cannot apply to a saved report");
-    }
+    refuse_gathering(cli)?;
     let Saved { mut facts, host, .. } = open_report(file, rules)?;
     facts.no_hardware |= cli.diagnosis.no_hardware;
     Ok((facts, Origin::Report(host.map(Box::new))))
 }
 
 pub fn diagnose(cli: &Cli) -> Result<Outcome> {
-    let rules = Rules::load(&cli.diagnosis.rules)?;
+    let rules = super::load_rules(cli)?;
     if !cli.target.compose.is_empty() {
         return super::compose::run(cli, &rules);
+    } else if let (Some(file), []) = (&cli.target.from, cli.watched()) {
+        refuse_gathering(cli)?;
+        return tickets::diagnose(cli, file, &rules, false);
     }
     let (facts, _) = gather(cli, &rules, false)?;
     Outcome::of(cli, crate::diagnose::diagnose(&facts, &rules, &cli.diagnosis.require)?)

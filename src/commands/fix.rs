@@ -108,7 +108,7 @@ fn recheck(cli: &Cli, rules: &Rules, facts: &Facts, origin: &Origin, diagnosis: 
 }
 
 pub fn run(cli: &Cli) -> Result<Outcome> {
-    let rules = Rules::load(&cli.diagnosis.rules)?;
+    let rules = super::load_rules(cli)?;
     let (facts, origin) = diagnose::gather(cli, &rules, false)?;
     let diagnosis = crate::diagnose::diagnose(&facts, &rules, &cli.diagnosis.require)?.ignoring(&cli.diagnosis.ignore);
     let recheck = recheck(cli, &rules, &facts, &origin, &diagnosis);

@@ -7,14 +7,16 @@ mod dev;
 mod diagnose;
 mod explain;
 mod fix;
-mod log;
 mod passthrough;
 mod report;
+mod rules;
+mod tickets;
 
 use std::io::{IsTerminal, Read, Write};
 
 use anyhow::{Context, Result, bail};
 
+use self::rules::load as load_rules;
 use crate::cli::{Cli, Command, TargetArgs};
 use crate::examined::{self, Opening, Stay, Target, Wanted};
 use crate::finding::Diagnosis;
@@ -94,9 +96,11 @@ pub fn run(cli: &Cli) -> Result<Outcome> {
         Some(Command::Deps { library, symbols }) => deps::run(cli, library, *symbols),
         Some(Command::Dev { cc }) => dev::run(cli, cc.as_deref()),
         Some(Command::Passthrough { launcher }) => passthrough::run(cli, *launcher),
-        Some(Command::Report { output, force, .. }) => report::write(cli, output.as_deref(), *force),
+        Some(Command::Report { output, force, compact, .. }) => report::write(cli, output.as_deref(), *force, *compact),
         Some(Command::Diff { a, b }) => report::diff(cli, a, b),
-        Some(Command::Log { file }) => log::run(cli, file),
+        Some(Command::Log { file, mask }) => tickets::log(cli, file, *mask),
+        Some(Command::Triage { paths }) => tickets::triage(cli, paths),
+        Some(Command::Rules { id }) => rules::run(cli, id.as_deref()),
         Some(Command::Explain { word }) => explain::run(cli, word.as_deref()),
     }
 }

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 
-use super::{Outcome, diagnose, open_target, remark, render};
+use super::{Outcome, open_target, remark, render};
 use crate::advice::grant::access_list;
 use crate::advice::passthrough::{Passthrough, Requests};
 use crate::cli::{Cli, Launcher};
@@ -45,7 +45,7 @@ fn plan(cli: &Cli, rules: &Rules, launcher: Launcher) -> Result<(Passthrough, Op
     };
     if let Some(file) = &cli.target.from {
         // A container's own facts show only what it was given.
-        let saved = diagnose::open_report(file, rules)?;
+        let saved = super::tickets::open_report(file, rules)?;
         let facts = saved.host.unwrap_or(saved.facts);
         return Ok((
             Passthrough::of_host(rules, &facts.hardware, &facts.nodes, requests),
@@ -66,7 +66,7 @@ fn plan(cli: &Cli, rules: &Rules, launcher: Launcher) -> Result<(Passthrough, Op
 }
 
 pub fn run(cli: &Cli, launcher: Launcher) -> Result<Outcome> {
-    let rules = Rules::load(&cli.diagnosis.rules)?;
+    let rules = super::load_rules(cli)?;
     if cli.target.image.is_some() {
         bail!("an image has no hardware; run passthrough on the host that will start it");
     }

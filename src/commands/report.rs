@@ -12,12 +12,11 @@ use crate::output::diff::{Comparison, Side};
 use crate::output::{self, Format};
 use crate::report::privacy::{LEFT_OUT, Mask};
 use crate::report::{self, Report};
-use crate::rules::Rules;
 
 const USUAL_FILE: &str = "cldoctor-report.json";
 
-pub fn write(cli: &Cli, file: Option<&str>, force: bool) -> Result<Outcome> {
-    let rules = Rules::load(&cli.diagnosis.rules)?;
+pub fn write(cli: &Cli, file: Option<&str>, force: bool, is_compact: bool) -> Result<Outcome> {
+    let rules = super::load_rules(cli)?;
     let (facts, origin) = diagnose::gather(cli, &rules, true)?;
     examined::become_root_again();
     let (host, mut mask) = (Target::host(), Mask::default());
@@ -34,10 +33,12 @@ pub fn write(cli: &Cli, file: Option<&str>, force: bool) -> Result<Outcome> {
     let facts = mask.facts(&facts)?;
     let diagnosis = crate::diagnose::diagnose(&facts, &rules, &cli.diagnosis.require)?;
     let extra_rules: Vec<String> = rules.extra_files.iter().map(|(file, _)| mask.text(file)).collect();
-    // Markdown is for pasting, so it goes to standard output unless a file is named.
+    let report = Report::new(&diagnosis, &facts, host_facts.as_ref(), &extra_rules)?;
+    // What is for pasting goes to standard output unless a file is named.
     let (content, usual) = match cli.output.format {
+        _ if is_compact => (report::compact::write(&report)?, "-"),
         Format::Markdown => (output::diagnosis(&diagnosis, Format::Markdown, &style(cli))?, "-"),
-        _ => (output::json(&Report::new(&diagnosis, &facts, host_facts.as_ref(), &extra_rules)?)?, USUAL_FILE),
+        _ => (output::json(&report)?, USUAL_FILE),
     };
     match file.unwrap_or(usual) {
         "-" => Ok(Outcome::success(content)),
@@ -52,9 +53,9 @@ pub fn write(cli: &Cli, file: Option<&str>, force: bool) -> Result<Outcome> {
 
 pub fn diff(cli: &Cli, a: &str, b: &str) -> Result<Outcome> {
     cli.target.refuse("diff")?;
-    let rules = Rules::load(&cli.diagnosis.rules)?;
+    let rules = super::load_rules(cli)?;
     let judge = |file: &str| -> Result<_> {
-        let facts = diagnose::open_report(file, &rules)?.facts;
+        let facts = super::tickets::open_report(file, &rules)?.facts;
         let diagnosis = crate::diagnose::diagnose(&facts, &rules, &[])?;
         let side = Side { file: file.to_owned(), system: diagnosis.system.clone(), verdict: diagnosis.verdict };
         Ok((side, facts, diagnosis))

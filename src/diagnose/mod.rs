@@ -9,6 +9,7 @@ mod overrule;
 pub mod prove;
 mod reconcile;
 mod requirement;
+mod situation;
 mod stages;
 mod testimony;
 
@@ -20,7 +21,7 @@ use crate::checks::{CHECKS, Context, Draft, hardware, loader};
 use crate::facts::Facts;
 use crate::finding::{Diagnosis, Finding, ProgramEnd, StageName, Topic, gate};
 use crate::rules::Rules;
-use crate::text;
+use crate::{problems, text};
 
 /// The first passes, which settle what is wrong. `investigate` goes on from their findings.
 pub fn judge(context: &Context) -> (Vec<Finding>, Usability) {
@@ -62,18 +63,22 @@ pub fn diagnose(facts: &Facts, rules: &Rules, requirements: &[Requirement]) -> a
     }
     // 10. Listen: what the user's command printed is evidence, or a finding.
     testimony::weigh(context, usability.ran_a_kernel, &mut findings);
-    // 11. Persist: move each fix to the place where it lasts.
+    // 11. Recall: add what the rules know of such a system, and of what it printed.
+    if facts.is_about_opencl() {
+        problems::apply(&situation::of(context), rules, &mut findings);
+    }
+    // 12. Persist: move each fix to the place where it lasts.
     for finding in &mut findings {
         context.advisor.make_lasting(&mut finding.fixes);
     }
-    // 12. Doubt: a newer report gets a note. Where its values had to be guessed, nothing is certain or automatic.
+    // 13. Doubt: a newer report gets a note. Where its values had to be guessed, nothing is certain or automatic.
     if !facts.not_understood.values.is_empty() {
         findings = findings.into_iter().map(Finding::doubted).collect();
     }
     if !facts.not_understood.is_empty() {
         findings.push(not_checked(&Unchecked::NewerReport(&facts.not_understood)));
     }
-    // 13. Gate: say which fixes the script may take.
+    // 14. Gate: say which fixes the script may take.
     gate::decide(Some(facts), &mut findings);
     fallback::lend_fixes(&mut findings);
     let stages = stages::summarise(context, &usability, &findings);

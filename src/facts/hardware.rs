@@ -19,6 +19,7 @@ const SOC_DIRECTORIES: [&str; 2] = ["/sys/devices/soc0", "/sys/bus/soc/devices/s
 const GPU_WORDS: [&str; 5] = ["gpu", "mali", "v3d", "kgsl", "galcore"];
 const PCI_DISPLAY_CLASS: u32 = 0x03;
 const MAX_BUS_DEVICES: usize = 4096;
+const MAX_STRAY_FIRMWARE: usize = 4;
 const MAX_LOG_LINES: usize = 60;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -62,6 +63,9 @@ pub struct Hardware {
     pub modules: BTreeMap<String, Module>,
     /// From a firmware file of the rules to whether it is installed.
     pub firmware: BTreeMap<String, bool>,
+    /// Copies of missing firmware that lie where the kernel does not look.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub stray_firmware: Vec<String>,
     /// From a stack to the version of its kernel half, and where that was read.
     pub kernel_versions: BTreeMap<String, (String, String)>,
     /// The GPU drivers' lines. Nothing if the log cannot be read.
@@ -407,6 +411,9 @@ impl Hardware {
             }
             lines
         });
+        let lost = firmware.iter().filter(|(_, is_there)| !**is_there).map(|(file, _)| file);
+        let copies = lost.flat_map(|file| target.as_hint(|| target.glob(&format!("/usr/lib/firmware/{file}*"))));
+        self.stray_firmware = copies.take(MAX_STRAY_FIRMWARE).collect();
         (self.firmware, self.kernel_log) = (firmware, log);
         for stack in stacks {
             let version = stack.version.as_ref().and_then(|rule| self.kernel_version(target, rule));
@@ -458,7 +465,8 @@ fn guess_soc<'d>(devices: impl Iterator<Item = &'d Device>) -> Option<String> {
 
 /// Unknown if a directory that could hold it cannot be read.
 fn has_firmware(target: &Target, file: &str) -> Option<bool> {
-    let directories = ["/lib/firmware", "/usr/lib/firmware", "/lib/firmware/updates", "/vendor/firmware"];
+    // The kernel does not read /usr/lib/firmware, unless /lib leads there.
+    let directories = ["/lib/firmware", "/lib/firmware/updates", "/vendor/firmware"];
     let holds = |directory: &&str| {
         // The kernel also takes the file with .xz or .zst added.
         let pattern = format!("{directory}/{file}*");

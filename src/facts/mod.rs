@@ -276,7 +276,12 @@ pub fn read(
             }
         }
     }
-    if options.for_report || stacks.iter().any(|stack| stack.variant_pattern.is_some()) {
+    let mut problems =
+        rules.problems.iter().filter(|rule| rule.stack.as_ref().is_none_or(|id| stacks.iter().any(|it| it.id == *id)));
+    let files = problems.clone().flat_map(|rule| &rule.file).filter(|file| target.as_hint(|| target.exists(file)));
+    facts.hardware.markers.extend(files.map(ToString::to_string));
+    let names_package = problems.any(|rule| rule.package.is_some());
+    if options.for_report || names_package || stacks.iter().any(|stack| stack.variant_pattern.is_some()) {
         facts.packages = packages.relevant();
     }
     facts.unread = target.unread();
@@ -302,7 +307,8 @@ pub fn variable_patterns(rules: &Rules) -> Vec<&str> {
         stack.variables.iter().map(String::as_str).chain(stack.switch.iter().map(|switch| &*switch.variable))
     });
     let of_programs = rules.programs.iter().flat_map(|rule| &rule.variables).map(|variable| &*variable.name);
-    GENERAL.into_iter().chain(of_vendors).chain(of_programs).collect()
+    let of_problems = rules.problems.iter().filter_map(|rule| rule.variable.as_deref());
+    GENERAL.into_iter().chain(of_vendors).chain(of_programs).chain(of_problems).collect()
 }
 
 fn relevant_variables(target: &Target, rules: &Rules) -> BTreeMap<String, String> {

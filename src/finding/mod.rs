@@ -145,6 +145,9 @@ pub struct Finding {
     /// The probe failed, and this does not say for certain why.
     #[serde(skip)]
     pub is_open: bool,
+    /// It happened to root, so no lack of permission explains it.
+    #[serde(skip)]
+    pub is_of_root: bool,
 }
 
 fn printable_lines<L: AsRef<str>>(lines: impl IntoIterator<Item = L>) -> String {
@@ -168,6 +171,7 @@ impl Kind {
             service: None,
             blocks: None,
             is_open: false,
+            is_of_root: false,
         }
     }
 
@@ -251,6 +255,28 @@ impl Finding {
 
     pub fn fix(self, fix: Fix) -> Self {
         self.fixes([fix])
+    }
+
+    /// Changes all its text. A fix that changes can no longer be run as it is.
+    pub fn rewrite(&mut self, change: &mut dyn FnMut(&str) -> String) {
+        let (Subject::File(subject) | Subject::Node(subject) | Subject::Variable(subject) | Subject::Name(subject)) =
+            &mut self.subject;
+        (*subject, self.summary) = (change(subject), change(&self.summary));
+        for evidence in &mut self.evidence {
+            evidence.text = change(&evidence.text);
+            if let Source::Place(place) = &mut evidence.source {
+                *place = change(place);
+            }
+        }
+        for fix in &mut self.fixes {
+            fix.description = change(&fix.description);
+            for step in &mut fix.steps {
+                let changed = change(&step.work.to_string());
+                if changed != step.work.to_string() {
+                    (step.work, fix.automatic) = (Work::Config(changed.lines().map(str::to_owned).collect()), false);
+                }
+            }
+        }
     }
 
     /// A fix that can only be described.

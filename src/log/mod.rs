@@ -12,7 +12,7 @@ use std::io::Read;
 
 use anyhow::Result;
 
-pub use self::paste::{MARGIN_BYTES, PAGE_BYTES};
+pub use self::paste::{MARGIN_BYTES, PAGE_BYTES, plain_lines};
 use crate::finding::Diagnosis;
 use crate::rules::Rules;
 

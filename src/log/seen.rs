@@ -8,6 +8,7 @@ use super::read::ld_debug::Search;
 use super::read::strace::Trace;
 use crate::facts::loader::LINK_NAME;
 use crate::path;
+use crate::problems::Situation;
 use crate::rules::{Message, NodeRule, Rules, Stack};
 use crate::text::glob_matches;
 use crate::trace::Errno;
@@ -152,6 +153,11 @@ pub struct Run<'r> {
     pub version_gap: Option<(String, String, Quote)>,
     pub has_general_loader: bool,
     pub crash: Option<(crate::probe::Failure, Quote)>,
+    /// Signs that some program died, and lines that only complain.
+    pub crashes: Vec<Quote>,
+    pub complaints: Vec<Quote>,
+    /// The line of each command, and whether it has sudo.
+    pub commands: Vec<(u64, bool)>,
 }
 
 impl<'r> Run<'r> {
@@ -159,6 +165,10 @@ impl<'r> Run<'r> {
         let platform = self.platform.as_ref().map(|platform| platform.name.clone());
         let failure = || Failure { call: call.to_owned(), code, is_drivers_fault, platform, quote: at.quote() };
         push_new(&mut self.failures, |known| known.call == call && known.code == code, failure);
+    }
+
+    pub fn is_under_sudo(&self, quote: &Quote) -> bool {
+        self.commands.iter().rfind(|(line, _)| *line <= quote.line).is_some_and(|(_, has_sudo)| *has_sudo)
     }
 
     /// The platforms that no run in the paste lists with a device.
@@ -210,6 +220,9 @@ pub struct Seen<'r> {
     pub build: Build,
     pub kernel: Kernel,
     pub messages: Vec<(&'r Stack, &'r Message, Quote)>,
+    pub situation: Situation,
+    /// The last line of the manual's survey.
+    pub survey: Option<Quote>,
 }
 
 /// Adds an item unless the list is full or has its like.
@@ -264,6 +277,8 @@ impl<'r> Seen<'r> {
             build: Build::default(),
             kernel: Kernel::default(),
             messages: Vec::new(),
+            situation: Situation::default(),
+            survey: None,
         }
     }
 

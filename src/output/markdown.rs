@@ -1,9 +1,11 @@
-//! A short block for GitHub or a forum: the verdict and the fixes, then the details folded. Text from the examined
-//! system goes into code spans, where it cannot be markup.
+//! A reply that can be sent as it is: each cause, its fix, and how to confirm it. Text from the examined system goes into
+//! code spans, where it cannot be markup.
 
 use super::{conclusion, fallback, place_label};
 use crate::VERSION;
-use crate::finding::{Confidence, Diagnosis, Evidence, Finding, Fix, Form, Severity, Stage, Status};
+use crate::finding::{Confidence, Diagnosis, Evidence, Finding, Fix, Form, Severity, Stage, Status, Topic};
+
+const PUNCTUATION: [char; 4] = [',', '.', ':', ';'];
 
 /// More backticks than any run in the text, so that the text cannot close them.
 fn backticks(text: &str, at_least: usize) -> String {
@@ -15,29 +17,34 @@ pub fn fenced(text: &str) -> String {
     format!("{fence}text\n{text}\n{fence}\n")
 }
 
-/// Any word that could be markup, a link or a mention goes into a code span.
+fn span(text: &str) -> String {
+    let (ticks, space) = (backticks(text, 1), if text.contains('`') { " " } else { "" });
+    format!("{ticks}{space}{text}{space}{ticks}")
+}
+
+/// Any word that could be markup, a link or a mention goes into a code span. So do words that stand in backticks.
 fn inline(prose: &str) -> String {
-    let word = |word: &str| {
-        let core = word.trim_end_matches([',', '.', ':', ';']);
+    let (mut shown, mut rest) = (Vec::new(), prose.trim());
+    while !rest.is_empty() {
+        let quoted = rest.strip_prefix('`').and_then(|inner| inner.split_once('`')).filter(|(inner, after)| {
+            let ending = after.trim_start_matches(PUNCTUATION);
+            !inner.trim().is_empty() && (ending.is_empty() || ending.starts_with(' '))
+        });
+        let word = rest.split(' ').next().unwrap_or(rest).trim_end_matches(PUNCTUATION);
+        let (core, after) = quoted.unwrap_or((word, &rest[word.len()..]));
         let is_plain = core.chars().all(|c| c.is_alphanumeric() || "-()'\",".contains(c));
-        if is_plain && !core.starts_with("--") && !core.starts_with("GH-") {
-            return word.to_owned();
-        }
-        let (ticks, space) = (backticks(core, 1), if core.contains('`') { " " } else { "" });
-        format!("{ticks}{space}{core}{space}{ticks}{}", &word[core.len()..])
-    };
-    // Commands in cldoctor's own prose are in backticks, which would show twice.
-    let prose = if prose.matches('`').count() == 2 && prose.contains(" `") {
-        prose.replace('`', "\"")
-    } else {
-        prose.to_owned()
-    };
-    prose.split_whitespace().map(word).collect::<Vec<_>>().join(" ")
+        let is_safe = quoted.is_none() && is_plain && !core.starts_with("--") && !core.starts_with("GH-");
+        let (ending, next) = after.split_once(' ').unwrap_or((after, ""));
+        shown.push(if is_safe { core.to_owned() } else { span(core) } + ending);
+        rest = next.trim_start();
+    }
+    shown.join(" ")
 }
 
 fn headline(finding: &Finding) -> String {
     let hedge = if finding.confidence == Confidence::Likely { " (likely)" } else { "" };
-    format!("**{}** `{}`: {}{hedge}\n", finding.severity.name(), finding.kind.id, inline(&finding.summary))
+    let role = if finding.is_error() && finding.caused_by.is_none() { "Cause" } else { "Also" };
+    format!("**{role}** `{}[{}]`: {}{hedge}\n", finding.severity.name(), finding.kind.id, inline(&finding.summary))
 }
 
 fn fix(diagnosis: &Diagnosis, finding: &Finding, heading: &str, fix: &Fix) -> Vec<String> {
@@ -46,7 +53,7 @@ fn fix(diagnosis: &Diagnosis, finding: &Finding, heading: &str, fix: &Fix) -> Ve
         lines.push(format!("# {}", place_label(diagnosis, finding, group[0].place)));
         lines.extend(group.iter().map(|step| step.work.to_string()));
     }
-    [format!("{heading}: {}\n", inline(&fix.description))].into_iter().chain(block(&lines)).collect()
+    [format!("**{heading}:** {}\n", inline(&fix.description))].into_iter().chain(block(&lines)).collect()
 }
 
 /// Nothing for no lines.
@@ -64,32 +71,35 @@ fn stage_line(stage: &Stage) -> String {
     format!("{:10} {status:11} {detail}", stage.name.label()).trim_end().to_owned()
 }
 
+fn confirmation(diagnosis: &Diagnosis) -> &'static str {
+    match diagnosis.topic {
+        Topic::System => {
+            "Run `cldoctor` where the program runs, as the same user. It must end with \"OpenCL is working\"."
+        }
+        Topic::Log => "Run the command that failed again. If it still fails, please send the new output.",
+        Topic::Development | Topic::Compose => "Run the same `cldoctor` command again. It must show no error.",
+    }
+}
+
 pub fn render(diagnosis: &Diagnosis) -> String {
     let system = inline(&diagnosis.system);
     let mut blocks = vec![format!("**{}** cldoctor {VERSION} on {system}\n", conclusion(diagnosis))];
     blocks.extend(diagnosis.cpu_fallback.iter().map(|_| inline(&fallback(diagnosis)) + "\n"));
-    for finding in diagnosis.faults() {
-        blocks.push(headline(finding));
-        blocks.extend(finding.own_fixes().into_iter().take(1).flat_map(|best| fix(diagnosis, finding, "Fix", best)));
-    }
-    blocks.push("<details><summary>Details</summary>\n".to_owned());
     blocks.extend(block(&diagnosis.stages.iter().map(stage_line).collect::<Vec<_>>()));
-    for finding in &diagnosis.findings {
-        let is_note = finding.severity == Severity::Note;
-        blocks.push(if is_note { headline(finding) } else { format!("About `{}`:\n", finding.kind.id) });
+    // Beside an error, a note would only distract.
+    let has_error = diagnosis.fails(false);
+    for finding in diagnosis.findings.iter().filter(|finding| !has_error || finding.severity != Severity::Note) {
+        blocks.push(headline(finding));
         let line =
             |it: &Evidence| format!("{}:{}{}", it.source, if it.form == Form::Statement { ' ' } else { '\n' }, it.text);
         blocks.extend(block(&finding.evidence.iter().map(line).collect::<Vec<_>>()));
-        let (heading, skipped, shown) = if is_note { ("If needed", 0, 1) } else { ("Or", 1, usize::MAX) };
+        blocks.extend(finding.caused_by.map(|cause| format!("Caused by: {cause}\n")));
+        let headings: &[&str] =
+            if finding.severity == Severity::Note { &["If needed"] } else { &["Fix", "Or", "Or", "Or"] };
         blocks.extend(
-            finding
-                .own_fixes()
-                .into_iter()
-                .skip(skipped)
-                .take(shown)
-                .flat_map(|it| fix(diagnosis, finding, heading, it)),
+            headings.iter().zip(finding.own_fixes()).flat_map(|(heading, it)| fix(diagnosis, finding, heading, it)),
         );
     }
-    blocks.push("</details>\n".to_owned());
+    blocks.extend(has_error.then(|| format!("**How to confirm:** {}\n", confirmation(diagnosis))));
     blocks.join("\n")
 }

@@ -10,11 +10,13 @@ pub mod passthrough;
 pub mod script;
 mod terminal;
 mod text;
+pub mod triage;
 
 use serde::Serialize;
 
 pub use self::terminal::Style;
 use crate::catalog::hardware::CONTAINER_HOST;
+use crate::catalog::paste::NOTHING_RECOGNISED;
 use crate::finding::{Diagnosis, Finding, Place, Severity, StageName, Topic, Verdict};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -100,7 +102,10 @@ fn conclusion(diagnosis: &Diagnosis) -> String {
         (Topic::Development, Verdict::Broken) => "OpenCL programs cannot be built",
         (Topic::Development, Verdict::Unverified) => "The headers and the library for OpenCL builds are in place",
         (Topic::Log, Verdict::Broken) => "The log shows a fault",
-        (Topic::Log, Verdict::Unverified) => "The log shows no error",
+        (Topic::Log, Verdict::Unverified) if diagnosis.findings.iter().any(|it| it.kind == &NOTHING_RECOGNISED) => {
+            "The log is not enough: cldoctor cannot tell whether OpenCL works"
+        }
+        (Topic::Log, Verdict::Unverified) => "The log shows no fault, but it does not show that a kernel ran",
     };
     if counts.is_empty() { format!("{statement}.") } else { format!("{statement}: {counts}.") }
 }

@@ -255,7 +255,8 @@ impl<'p> Packages<'p> {
     pub fn relevant(&self) -> BTreeMap<String, String> {
         let named = self.named_by_rules();
         let of_vendors = self.rules.stacks.iter().flat_map(|stack| &stack.package_words).map(|word| &**word);
-        let words: Vec<&str> = GENERAL_WORDS.into_iter().chain(of_vendors).collect();
+        let of_problems = self.rules.problems.iter().filter_map(|rule| rule.package.as_deref());
+        let words: Vec<&str> = GENERAL_WORDS.into_iter().chain(of_vendors).chain(of_problems).collect();
         let is_relevant = |name: &str| named.contains(name) || words.iter().any(|word| name.contains(word));
         let relevant = self.database().versions().filter(|(name, _)| is_relevant(name)).take(MAX_RELEVANT);
         relevant.map(|(name, version)| (name.to_owned(), text::shorten(version, 80))).collect()

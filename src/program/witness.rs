@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use super::journal::Page;
 use super::setting::Setting;
-use crate::catalog::{paste, probe, program};
+use crate::catalog::{paste, probe, problem, program};
 use crate::examined::Target;
 use crate::facts::loader::{Identity, NAME_STEM, VARIABLES};
 use crate::facts::run::{Complaint, Exit};
@@ -51,7 +51,8 @@ pub struct Examiner<'e> {
 }
 
 fn complaint(finding: Finding) -> Option<Complaint> {
-    let of_calls = [&paste::NO_PLATFORMS, &paste::OPENCL_ERROR, &probe::KERNEL_FAILED, &program::MESSAGE];
+    let of_calls =
+        [&paste::NO_PLATFORMS, &paste::OPENCL_ERROR, &probe::KERNEL_FAILED, &program::MESSAGE, &problem::KNOWN_PROBLEM];
     // What a program says of other libraries and files is seldom about OpenCL.
     let is_relevant = of_calls.contains(&finding.kind) || finding.kind.stage == StageName::Device;
     let quotes = finding.evidence.iter().filter(|it| it.form == Form::Quote).flat_map(|it| it.text.lines());

@@ -1,12 +1,13 @@
 //! The report file: the facts, saved so that any later cldoctor can judge them again. Its findings are for other
 //! readers; cldoctor reads only the facts back.
 
+pub mod compact;
 pub mod diff;
 mod format;
 pub mod migrate;
 pub mod privacy;
 
-use std::io::{Read, Write};
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
@@ -27,7 +28,9 @@ const KEYS: [&str; 15] = [
     "cpu_fallback", "program", "stages", "findings", "facts_checksum", "facts", "host",
 ];
 /// A usual report is below 100 KiB.
-const MAX_BYTES: u64 = 16 << 20;
+pub const MAX_BYTES: u64 = 16 << 20;
+/// Each takes far more memory than its text.
+const MAX_VALUES: usize = 400_000;
 
 #[derive(Serialize, JsonSchema)]
 pub struct Report<'r> {
@@ -54,11 +57,15 @@ pub struct Saved {
     pub extra_rules: Vec<String>,
 }
 
+fn crc(bytes: &[u8]) -> u32 {
+    let mut sum = flate2::Crc::new();
+    sum.update(bytes);
+    sum.sum()
+}
+
 /// Of the values and not of their spelling, so that an editor may change line endings and indentation.
 fn checksum(facts: &Value) -> String {
-    let mut sum = flate2::Crc::new();
-    sum.update(facts.to_string().as_bytes());
-    format!("{:08x}", sum.sum())
+    format!("{:08x}", crc(facts.to_string().as_bytes()))
 }
 
 impl<'r> Report<'r> {
@@ -111,21 +118,17 @@ pub fn write(file: &str, content: &str, force: bool) -> Result<()> {
     }
 }
 
-pub fn read(input: impl Read) -> Result<Saved> {
-    let mut bytes = Vec::new();
-    input.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
-    parse(&bytes)
-}
-
 pub fn parse(bytes: &[u8]) -> Result<Saved> {
     if bytes.len() as u64 > MAX_BYTES {
         bail!("it is larger than {} MiB, which no report is", MAX_BYTES >> 20);
+    } else if bytes.iter().filter(|byte| b",[{".contains(byte)).count() > MAX_VALUES {
+        bail!("it has more than {MAX_VALUES} values, which no report has");
     }
     let content = text::decode(bytes);
     let report: Value = match serde_json::from_str(&content) {
         _ if content.trim().is_empty() => bail!("it is empty"),
         _ if !content.trim_start().starts_with('{') => {
-            bail!("it is not a cldoctor report, which is JSON; for pasted output use `cldoctor log`")
+            bail!("it is not a cldoctor report, which is JSON")
         }
         Err(error) if error.is_eof() => {
             bail!("it is cut short (truncated at line {}); ask for the whole file", error.line())

@@ -45,6 +45,9 @@ pub struct Firmware {
     /// Below the firmware directory.
     pub file: String,
     pub obtain: String,
+    /// Some kernels have it inside, so it is missed only if a copy lies in the wrong place.
+    #[serde(default)]
+    pub may_be_built_in: bool,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

@@ -2,9 +2,12 @@
 //! without changing cldoctor.
 
 mod distribution;
+pub mod entries;
 mod environment;
 mod hardware;
 mod load;
+mod pattern;
+mod problem;
 mod program;
 mod stack;
 mod values;
@@ -13,6 +16,8 @@ pub use self::distribution::{Distribution, Manager, Release};
 pub use self::environment::Environment;
 pub use self::hardware::{Firmware, Gpu, Soc};
 pub use self::load::{File, SYSTEM_VARIABLE};
+pub use self::pattern::{Captures, Pattern, Versions};
+pub use self::problem::{Certainty, Problem, Weight};
 pub use self::program::{Accepts, Program, ProgramMessage, ProgramVariable, Selector};
 pub use self::stack::{
     CheckedAgainst, DeviceKind, Meaning, Message, Mismatch, NodeRule, PackageRule, PartRule, Purpose, Quirk, Stack,
@@ -28,6 +33,7 @@ pub struct Rules {
     pub distributions: Vec<Distribution>,
     pub environments: Vec<Environment>,
     pub programs: Vec<Program>,
+    pub problems: Vec<Problem>,
     /// The files that were added to the built-in rules, each with its text.
     pub extra_files: Vec<(String, String)>,
 }

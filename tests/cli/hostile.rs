@@ -39,7 +39,7 @@ fn a_named_pipe_is_read_if_it_has_a_writer_and_refused_if_it_has_none() {
 fn input_that_never_ends_is_refused() {
     let place = Place::empty();
     place.shell("cldoctor log /dev/zero").refuses("not text");
-    place.shell("cldoctor --from /dev/urandom").refuses("larger than 16 MiB");
+    place.shell("cldoctor --from /dev/urandom").refuses("not text");
 }
 
 #[test]
@@ -83,7 +83,8 @@ fn hostile_names_run_nothing_and_never_reach_the_terminal_raw() {
     let markdown = place.shell(&format!("{cldoctor} --format markdown")).stdout;
     let headlines: Vec<&str> =
         markdown.lines().filter(|line| line.starts_with("**") && line.contains("<img")).collect();
-    let is_in_code = |line: &&str| line.split('`').nth(3).is_some_and(|code| code.contains("<img"));
+    let is_in_code =
+        |line: &&str| line.split(' ').filter(|word| word.contains("<img")).all(|word| word.starts_with('`'));
     assert!(!headlines.is_empty() && headlines.iter().all(is_in_code), "{markdown}");
 
     let script = place.shell(&format!("{cldoctor} fix | tee fix.sh")).stdout;

@@ -8,6 +8,7 @@ mod investigation;
 mod probe;
 mod reports;
 mod run;
+mod tickets;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};

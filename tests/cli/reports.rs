@@ -35,7 +35,8 @@ fn a_report_survives_windows_and_says_what_else_befell_it() {
     from(&original.as_bytes()[..original.len() / 2]).refuses("cut short");
     from(original.replace("\"format_version\": 1", "\"format_version\": 2").as_bytes()).refuses("newer");
     from(original.replace("\"linker\": {", "\"other\": {").as_bytes()).refuses("edited or damaged");
-    from(live.as_bytes()).refuses("not a cldoctor report");
+    from(live.as_bytes()).exits(1);
+    place.shell("cldoctor fix --from saved").refuses("not a cldoctor report");
     assert!(from(original.replace("libcore", "libkore").as_bytes()).stderr.contains("was edited"));
 }
 

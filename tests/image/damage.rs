@@ -18,7 +18,7 @@ fn what_is_no_archive_is_named() {
     assert_refused(b"hello", "not a tar archive");
     assert_refused(&gzip(&[b'x'; 2000]), "not a tar archive");
     assert_refused(b"BZh91AY&SY", "cut short");
-    assert_refused(&[vec![0; 1024], vec![1; 1024]].concat(), "--root");
+    assert_refused(&[vec![0; 1024], vec![1; 1024]].concat(), "nor a disk image");
     assert_refused(&tar().end(), "holds no files");
 }
 

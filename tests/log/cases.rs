@@ -110,7 +110,7 @@ fn an_icd_file_is_judged_by_the_bytes_that_strace_shows() {
 #[test]
 fn a_finding_quotes_its_line_and_says_how_sure_it_is() {
     let diagnosis = diagnose(fixture("vivante-strace"));
-    assert_eq!(diagnosis.system, "pasted output (Debian 11 (Torizon), aarch64, in Docker)");
+    assert_eq!(diagnosis.system, "pasted output (Debian 11 (Torizon), i.MX 8QuadMax, aarch64, in Docker)");
     let (finding, evidence) = (&diagnosis.findings[0], &diagnosis.findings[0].evidence[0]);
     assert_eq!((finding.confidence, &*evidence.source.to_string()), (Confidence::Certain, "line 21"));
     assert_eq!(Some(evidence.text.as_str()), fixture("vivante-strace").lines().nth(20));
@@ -138,7 +138,6 @@ fn near_misses_raise_nothing() {
         "ld: skipping incompatible /usr/lib32/libOpenCL.so when searching for -lOpenCL".into(),
         "12: /usr/lib/libpocl.so.2: error: symbol lookup error: undefined symbol: clGetPlatformInfo (fatal)".into(),
         "galcore: probe of 38000000.gpu failed with error -517".into(),
-        "-- Could NOT find OpenCL (missing: OpenCL_LIBRARY)".into(),
         "ticket ABC-1001 is closed".into(),
         String::new(),
     ] {

@@ -14,6 +14,8 @@ fn each_line(text: &str, change: impl Fn(&str) -> String) -> String {
 }
 
 fn hard_wrapped(text: &str, width: usize) -> String {
+    // One cut line alone looks like a line that happens to have this length.
+    let text = &format!("{}\n{text}", "Hello, this is what I get. ".repeat(9).replace(' ', "_"));
     each_line(text, |line| line.as_bytes().chunks(width).map(String::from_utf8_lossy).collect::<Vec<_>>().join("\n"))
 }
 
@@ -38,6 +40,15 @@ fn forms(text: &str) -> Vec<(String, Vec<u8>)> {
         ("typographic", text.replace('"', "\u{201d}").replace('\'', "\u{2019}").replace("...", "\u{2026}")),
         ("HTML", each_line(&escaped, |line| format!("<span class=\"l\">{}</span><br>", line.replace("  ", " &nbsp;")))),
         ("table", each_line(text, |line| format!("| {line} |"))),
+        ("Docker's log", each_line(text, |line| serde_json::json!({"log": format!("{line}\n")}).to_string())),
+        ("journald's JSON", each_line(text, |line| serde_json::json!({"MESSAGE": line}).to_string())),
+        (
+            "a saved mail",
+            format!(
+                "Content-Transfer-Encoding: quoted-printable\n\n{}",
+                text.replace('=', "=3D").replace("li", "l=\ni")
+            ),
+        ),
         ("fenced", format!("Hello,\n\n```console\n{text}```\nAny idea?")),
         ("wrapped and quoted", each_line(&hard_wrapped(text, 72), |line| format!("> {line}"))),
     ]
@@ -50,6 +61,14 @@ fn forms(text: &str) -> Vec<(String, Vec<u8>)> {
         "2025-01-04T08:15:02.1234567Z ",
         "[2025-01-04 08:15:02] ",
         "01-04 08:15:02.118  4021  4021 E linker  : ",
+        "[Sat Dec 26 06:30:01.123 2026] ",
+        "[   12.500000] board app[311]: ",
+        "Sat 2026-12-26 06:30:01 UTC board app[311]: ",
+        "2026-12-26T06:30:01.1Z stdout F ",
+        "build\tRun tests\t2026-12-26T06:30:01.1Z ",
+        "[pod/app-7d/app] ",
+        " => => # ",
+        "0.301 ",
         "#7 0.412 ",
         "app-1  | ",
     ] {

@@ -84,6 +84,8 @@ pub fn of_the_rest() -> String {
     names.extend(names_of::<Comparison>("diff"));
     names.extend(names_of::<Explanation>("explain"));
     names.extend(names_of::<cldoctor::output::passthrough::Passed>("passthrough"));
+    let triage = names_of::<cldoctor::ticket::triage::Triage>("triage");
+    names.extend(triage.into_iter().filter(|(place, _)| !place.contains(".finding.")));
     names.extend(names_of::<cldoctor::rules::File>("rules"));
     names.extend(catalog::KINDS.iter().map(|kind| (format!("finding.{}", kind.id), BTreeSet::new())));
     add_command(&Cli::command(), "command", &mut names);

@@ -3,8 +3,8 @@
 use cldoctor::catalog::KINDS;
 
 /// A module may use only those before it.
-const ORDER: &str = "path text trace tree elf examined rules linker packages probe facts finding advice catalog checks \
-    diagnose investigate log program report enter output cli commands lib main";
+const ORDER: &str = "path text trace tree elf examined rules linker packages probe facts finding advice catalog problems checks \
+    diagnose investigate log program report ticket enter output cli commands lib main";
 
 /// Each source file as its module, its path, and its code without tests and comments.
 fn sources() -> Vec<(String, String, String)> {

@@ -124,7 +124,7 @@ fn the_text_and_the_json_of_each_log_are_as_they_were_reviewed() {
 
 #[test]
 fn each_finding_has_a_file_in_which_it_fires_and_a_near_miss_stays_quiet() {
-    let of_logs = [&paste::NO_PLATFORMS, &paste::OPENCL_ERROR, &paste::NOTHING_RECOGNISED];
+    let of_logs = [&paste::NO_PLATFORMS, &paste::OPENCL_ERROR, &paste::PROGRAM_FAILED, &paste::NOTHING_RECOGNISED];
     let of_systems = catalog::KINDS.iter().filter(|kind| kind.stage <= StageName::Program && !of_logs.contains(kind));
     for kind in of_systems {
         let scenarios = &FILES

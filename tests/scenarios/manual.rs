@@ -130,6 +130,15 @@ remove /dev/acme0
 }
 
 #[test]
+fn the_problem_of_the_manual_keeps_its_value() {
+    let mut rules = Rules::built_in().unwrap();
+    rules.add("problem.toml", &blocks("docs/rules.md", "toml")[1], true).unwrap();
+    let diagnosis = cldoctor::log::diagnose(&mut &b"[ 1.5] acmegpu: Firmware 2.7 is too old"[..], &rules).unwrap();
+    assert_eq!(diagnosis.findings[0].summary, "the Acme GPU has firmware 2.7, and the driver needs 3.0");
+    assert!(rules.problems.iter().flat_map(|rule| rule.finding_ids()).all(|id| catalog::find(id).is_some()));
+}
+
+#[test]
 fn every_command_of_the_manual_is_accepted() {
     let docs =
         std::fs::read_dir(page("docs")).unwrap().map(|entry| format!("docs/{}", entry.unwrap().file_name().display()));

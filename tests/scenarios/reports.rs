@@ -23,26 +23,36 @@ pub fn saved(scenario: &Scenario) -> (String, Mask) {
 /// A masked value is quoted in a command and makes its fix manual; all else must be the same.
 fn comparable(diagnosis: &Diagnosis, mask: &mut Mask) -> Vec<String> {
     let describe = |finding: &cldoctor::finding::Finding| {
+        let mut finding = finding.clone();
+        finding.rewrite(&mut |text| mask.text(&text.replace(['\'', '"'], "")));
         let mut value = serde_json::to_value(finding).unwrap();
         for fix in value["fixes"].as_array_mut().unwrap() {
-            if mask.text(&fix.to_string()).contains("<user") {
-                fix["automatic"] = false.into();
-            }
+            fix["automatic"] = (fix["automatic"] == true && !fix.to_string().contains(['<', '\''])).into();
         }
-        mask.text(&value.to_string()).replace('\'', "")
+        value.to_string()
     };
     diagnosis.findings.iter().map(describe).collect()
 }
 
 #[test]
 fn for_every_scenario_the_report_gives_the_live_findings() {
+    let mut differences = Vec::new();
     for scenario in crate::all() {
         let (file, mut mask) = saved(scenario);
         let read = report::parse(file.as_bytes()).unwrap();
         let (live, replayed) =
             (crate::diagnose(scenario), diagnose::diagnose(&read.facts, &RULES, &scenario.requirements).unwrap());
         assert!(!read.is_edited && file.len() < 256 << 10, "{}", scenario.name);
-        assert_eq!(comparable(&replayed, &mut mask), comparable(&live, &mut mask), "{}", scenario.name);
+        let [after, before] = [&replayed, &live].map(|diagnosis| comparable(diagnosis, &mut mask).concat());
+        let same = after.bytes().zip(before.bytes()).take_while(|(a, b)| a == b).count().saturating_sub(40);
+        differences.extend((after != before).then(|| {
+            format!(
+                "{}:\n{:.160}\n{:.160}",
+                scenario.name,
+                after.get(same..).unwrap_or(""),
+                before.get(same..).unwrap_or("")
+            )
+        }));
         assert_eq!(replayed.verdict, live.verdict, "{}", scenario.name);
         let mut automatic = replayed
             .findings
@@ -52,6 +62,7 @@ fn for_every_scenario_the_report_gives_the_live_findings() {
             .flat_map(|fix| &fix.steps);
         assert!(!automatic.any(|step| step.work.to_string().contains("<user")), "{}", scenario.name);
     }
+    assert!(differences.is_empty(), "{}", differences.join("\n"));
 }
 
 #[test]
@@ -90,6 +101,49 @@ probe {"output": "zelda@lab-bench-7: /srv/people/zelda/.cache, hunter2-token, 00
         assert!(!file.contains(secret), "{secret} is in\n{file}");
     }
     assert!(file.contains("/home/<user>/lib:/home/<user3>/lib") && file.contains("/home/<user>/.cache"), "{file}");
+}
+
+#[test]
+fn every_string_of_the_facts_has_a_class() {
+    let places = crate::interface::of_facts();
+    let strings = places.lines().filter(|line| line.contains("<string>")).map(|line| line.split_once(':').unwrap().0);
+    let unclassified = Vec::from_iter(strings.filter(|place| report::privacy::allowed::class(place).is_none()));
+    assert!(unclassified.is_empty(), "give these a class in formats/privacy.txt: {unclassified:?}");
+}
+
+#[test]
+fn names_that_no_account_shows_are_not_in_the_report() {
+    let planted = r#"
+== planted
+arch aarch64
+use debian rk3588 mali
+append /etc/group "jsmith:x:1001:\n"
+set /dev/mali0 mode=660 group=1001
+file /etc/hostname "zorro-lab7\n"
+file /proc/sys/kernel/osrelease "5.15.148-jbuilder-dirty\n"
+file /sys/devices/soc0/serial_number "00C0FFEE1234\n"
+file /var/log/dmesg "mali: 0x00c0ffee1234 eth0:00:14:2d:e1:11:ae 00-14-2D-E1-11-AD addr:fe80::214:2dff:fee1:11af node_10.44.1.79\n"
+env MALI_SERVER=zorro-lab7.corp.quokka.example MALI_OWNER=maria@quokka.example
+env "LD_LIBRARY_PATH=/home/CORP/jsmith/lib:/home/pwong@quokka.example/lib:/mnt/c/Users/Maria Garcia/lib:/data/mgarcia2/lib"
+env OCL_ICD_FILENAMES=/net/nas3.quokka.example/sdk/libx.so:/nfs/users/klee/libx.so:/run/user/7/gvfs/smb:server=nas9,user=kchan
+"#;
+    let file = saved(&scenario::read(planted)[0]).0.to_lowercase();
+    for secret in
+        "jsmith zorro jbuilder c0ffee e1:11 e1-11 2dff 10.44 quokka maria pwong garcia klee nas9 kchan".split(' ')
+    {
+        assert!(!file.contains(secret), "{:?}", file.lines().find(|line| line.contains(secret)));
+    }
+}
+
+#[test]
+fn a_host_and_user_named_like_a_machine_change_no_finding() {
+    for name in ["x86", "linux", "pocl", "libc"] {
+        let text = format!("== named\narch x86-64\nuse debian pocl\nfile /etc/hostname {name}\nenv USER={name}\n");
+        let scenario = &scenario::read(&text)[0];
+        let replayed =
+            diagnose::diagnose(&report::parse(saved(scenario).0.as_bytes()).unwrap().facts, &RULES, &[]).unwrap();
+        assert_eq!(output::json(&replayed).unwrap(), output::json(&crate::diagnose(scenario)).unwrap(), "{name}");
+    }
 }
 
 /// Each place that holds a word of the format's own, with a JSON pointer to one such value.

@@ -10,6 +10,7 @@ mod disk_images;
 mod disks;
 mod docker;
 mod enter;
+mod fleet;
 mod gate;
 mod linker_layouts;
 mod linker_support;

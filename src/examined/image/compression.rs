@@ -1,4 +1,4 @@
-//! gzip, zstd, xz and bzip2, known by their first bytes. A layer's name and media type cannot be trusted to say which it is.
+//! gzip, zstd, xz, bzip2 and a zip of one file, known by their first bytes. A layer's name and media type cannot be trusted to say which it is.
 
 use std::io::{self, BufRead, Read};
 
@@ -8,9 +8,9 @@ use lzma_rust2::XzReader;
 use ruzstd::decoding::errors::FrameDecoderError;
 use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 
-use super::entries;
 use super::input::{self, Input};
 use super::limits::{self, MAX_WINDOW_BYTES};
+use super::{entries, zip};
 
 /// What the xz decoder needs beside its window.
 const XZ_OVERHEAD_KIB: u32 = 1024;
@@ -21,6 +21,7 @@ pub enum Compression {
     Zstd,
     Xz,
     Bzip2,
+    Zip,
 }
 
 impl Compression {
@@ -30,6 +31,7 @@ impl Compression {
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Self::Zstd),
             [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Some(Self::Xz),
             [b'B', b'Z', b'h', b'1'..=b'9', ..] => Some(Self::Bzip2),
+            [b'P', b'K', 3, 4, ..] => Some(Self::Zip),
             _ => None,
         }
     }
@@ -40,6 +42,7 @@ impl Compression {
             Self::Zstd => "zstd",
             Self::Xz => "xz",
             Self::Bzip2 => "bzip2",
+            Self::Zip => "zip",
         }
     }
 }
@@ -58,6 +61,7 @@ pub fn expand(mut input: Input<'_>) -> io::Result<Input<'_>> {
             Decoder::Zstd(input, frame)
         }
         Compression::Bzip2 => Decoder::Bzip2(Box::new(MultiBzDecoder::new(input))),
+        Compression::Zip => Decoder::Zip(Box::new(zip::Member::open(input)?)),
         Compression::Xz => {
             let limit = (MAX_WINDOW_BYTES >> 10) as u32 + XZ_OVERHEAD_KIB;
             Decoder::Xz(Box::new(XzReader::new_mem_limit(input, true, limit)))
@@ -85,6 +89,7 @@ enum Decoder<'r> {
     Zstd(Input<'r>, Box<FrameDecoder>),
     Xz(Box<XzReader<Input<'r>>>),
     Bzip2(Box<MultiBzDecoder<Input<'r>>>),
+    Zip(Box<zip::Member<'r>>),
 }
 
 impl Decoder<'_> {
@@ -94,6 +99,7 @@ impl Decoder<'_> {
             Self::Zstd(input, frame) => read_zstd(input, frame, buffer),
             Self::Xz(reader) => reader.read(buffer),
             Self::Bzip2(reader) => reader.read(buffer),
+            Self::Zip(member) => member.read(buffer),
         }
     }
 
@@ -105,6 +111,8 @@ impl Decoder<'_> {
             Self::Zstd(input, _) => input,
             Self::Xz(reader) => reader.inner_mut(),
             Self::Bzip2(reader) => reader.get_mut(),
+            Self::Zip(_) if error.kind() == io::ErrorKind::Unsupported => return error,
+            Self::Zip(member) => member.input(),
         };
         let ran_out = input.ran_out();
         match (input.fill_buf(), error.kind()) {

@@ -99,10 +99,7 @@ const NO_ARCHIVE: &str = "it is not a tar archive, nor a disk image of a known k
 fn not_an_archive(start: &[u8]) -> io::Error {
     let cause = match start {
         [] => "it is empty",
-
         [0x04, 0x22, 0x4d, 0x18, ..] => "it is compressed with lz4; decompress it first",
-        [b'P', b'K', 3, 4, ..] => "it is a zip file, not a tar archive",
-
         _ if start.get(257..262) != Some(b"ustar") => NO_ARCHIVE,
         _ if start.len() < BLOCK => return input::cut_short(),
         _ => return input::corrupt("the first tar header has a wrong checksum"),

@@ -20,6 +20,7 @@ mod sparse;
 mod spool;
 mod stage;
 mod store;
+mod zip;
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Read, Seek};
@@ -54,6 +55,11 @@ pub fn read_flat(archive: &mut dyn Read, wanted: &Wanted) -> Result<Box<dyn Tree
     layer.require_end_mark()?;
     nodes.add(&reader.catalog, &layer.records)?;
     Ok(Root::boxed(reader.catalog, nodes, ROOT))
+}
+
+/// Has any stream read, decompressed if it is compressed.
+pub fn expanded<T>(stream: &mut dyn Read, read: impl FnOnce(&mut dyn Read) -> Result<T>) -> Result<T> {
+    read(&mut compression::expand(Input::pipe(stream, &Meter::new(None)))?)
 }
 
 impl Target {

@@ -114,6 +114,11 @@ pub fn lacks<'c>(case: &Case<'c>, is_explained: bool) -> Vec<Lack<'c>> {
             quote: &miss.quote,
         }));
     }
+    // A program that tries several names needs only one, and the loader's stands for them all.
+    if lacks.iter().any(|lack| is_loader(lack.file)) {
+        let is_fallback = |name: &str| seen.rules.programs.iter().flat_map(|rule| &rule.opens).any(|it| it == name);
+        lacks.retain(|lack| is_loader(lack.file) || lack.wanted_by.is_some() || !is_fallback(lack.name()));
+    }
     let mut names = std::collections::HashSet::new();
     lacks.retain(|lack| names.insert(lack.name()));
     lacks.truncate(MAX_ITEMS);

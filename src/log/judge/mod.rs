@@ -20,10 +20,10 @@ use super::seen::Seen;
 use crate::advice::Advisor;
 use crate::catalog::error_codes::{DEVICE_NOT_FOUND, OUT_OF_HOST_MEMORY};
 use crate::catalog::unchecked::{Unchecked, not_checked};
-use crate::catalog::{causes, paste};
+use crate::catalog::{causes, paste, program};
 use crate::finding::{Diagnosis, Finding, Severity, Source, Topic};
 use crate::rules::Stack;
-use crate::text;
+use crate::{problems, text};
 
 const MAX_QUOTES: usize = 8;
 
@@ -87,14 +87,18 @@ fn judge(seen: &Seen, system: &Revealed, advisor: &Advisor) -> Vec<Finding> {
     }
     findings.sort_by_key(|finding| finding.kind.stage);
     // 3. Explain: what programs reported goes beneath its cause.
-    let mut symptoms = outcome::symptoms(case);
-    symptoms.iter_mut().for_each(|symptom| causes::file_beneath(symptom, &findings));
-    findings.extend(symptoms.into_iter().map(|symptom| refusals::with_loose_ends(case, symptom)));
+    let (symptoms, mut reported) = (outcome::symptoms(case), Vec::new());
+    for mut symptom in symptoms {
+        causes::file_beneath(&mut symptom, &findings);
+        // A program's own sentence often only repeats the error before it.
+        if symptom.caused_by.is_none() && symptom.kind == &program::MESSAGE {
+            causes::file_beneath(&mut symptom, &reported);
+        }
+        reported.push(refusals::with_loose_ends(case, symptom));
+    }
+    findings.extend(reported);
     // 4. Build errors stand by themselves.
     findings.extend(build::check(case));
-    if findings.is_empty() && !has_device {
-        findings.push(paste::nothing_recognised(seen.trace.has_calls || !seen.opened.is_empty()));
-    }
     findings
 }
 
@@ -106,11 +110,17 @@ pub fn diagnose(seen: &Seen) -> Diagnosis {
     for (index, finding) in findings.iter_mut().enumerate() {
         let by_system: Vec<_> =
             advisors.iter().zip(&judged).map(|(advisor, all)| (advisor, &all[index].fixes)).collect();
-        let fixes = paste::choices(&by_system).into_iter().chain(paste::next_steps(finding));
         // A paste is a stranger's text, and shows too little for anything to run unread. So no fix sees the gate.
-        finding.fixes = fixes.collect();
+        finding.fixes = paste::choices(&by_system);
         // The paste itself shows what programs report.
         finding.symptom = None;
+    }
+    // 5. Recall: what the rules know of such a system and its messages.
+    problems::apply(&system.situation(seen), seen.rules, &mut findings);
+    // 6. Admit: a failure that nothing explains is still one, and silence proves nothing.
+    findings.extend(outcome::last_word(seen, &findings));
+    for finding in &mut findings {
+        finding.fixes.extend(paste::next_steps(finding));
     }
     findings.extend(seen.is_full().then(|| not_checked(&Unchecked::LongLog)));
     Diagnosis::new(Topic::Log, &system.describe(seen), Vec::new(), findings, seen.run.ran_a_kernel)

@@ -2,9 +2,10 @@
 
 use super::Case;
 use crate::catalog::error_codes::DEVICE_NOT_FOUND;
-use crate::catalog::{paste, probe, program};
+use crate::catalog::{messages, paste, probe, program};
 use crate::finding::{Finding, Severity};
-use crate::log::seen::Failure;
+use crate::log::paste::Quote;
+use crate::log::seen::{Failure, Seen};
 
 const MAX_FAILURES: usize = 4;
 /// From CL_INVALID_MEM_OBJECT to CL_INVALID_VALUE.
@@ -13,7 +14,8 @@ const INVALID_HANDLES: std::ops::RangeInclusive<i32> = -38..=-30;
 pub fn symptoms(case: &Case) -> Vec<Finding> {
     let (run, mut symptoms) = (&case.seen.run, Vec::new());
     if !run.no_platforms.is_empty() {
-        symptoms.push(paste::no_platforms().quoting(&run.no_platforms));
+        let is_of_root = run.no_platforms.iter().any(|quote| run.is_under_sudo(quote));
+        symptoms.push(Finding { is_of_root, ..paste::no_platforms().quoting(&run.no_platforms) });
     }
     for (platform, quote) in run.empty_platforms() {
         symptoms
@@ -32,4 +34,23 @@ pub fn symptoms(case: &Case) -> Vec<Finding> {
     symptoms
         .extend(run.of_programs.iter().map(|(rule, message, quote)| program::message(rule, message).quoting([quote])));
     symptoms
+}
+
+/// For a paste in which no error was found.
+pub fn last_word(seen: &Seen, findings: &[Finding]) -> Option<Finding> {
+    let (run, has_device) = (&seen.run, !seen.run.with_devices.is_empty());
+    // Sound drivers complain too, so a listed device or a known reading of the paste outweighs mere words.
+    let is_open = !has_device && findings.iter().all(|finding| finding.kind == &messages::HARMLESS);
+    let is_weighed = |quote: &&Quote| seen.linker.iter().any(|message| message.quote.text.contains(&quote.text));
+    let complaints = Vec::from_iter(run.complaints.iter().filter(|quote| !is_weighed(quote)));
+    if findings.iter().any(Finding::is_error) {
+        None
+    } else if !run.crashes.is_empty() {
+        Some(paste::program_failed(true).quoting(&run.crashes))
+    } else if is_open && !complaints.is_empty() {
+        Some(paste::program_failed(false).quoting(complaints))
+    } else {
+        (!has_device)
+            .then(|| paste::nothing_recognised(seen.trace.has_calls || !seen.opened.is_empty() || !findings.is_empty()))
+    }
 }

@@ -3,7 +3,8 @@
 use crate::advice::{Advisor, Phone};
 use crate::elf::Architecture;
 use crate::log::seen::{Seen, names_node};
-use crate::rules::{Distribution, Gpu, Release, Soc, Stack};
+use crate::problems::Situation;
+use crate::rules::{DeviceKind, Distribution, Gpu, Release, Soc, Stack};
 use crate::text;
 
 /// Where the distribution is unknown, fixes are given for those that boards usually run.
@@ -80,6 +81,24 @@ impl<'r> Revealed<'r> {
             soc,
             gpus,
             possible,
+        }
+    }
+
+    pub fn situation(&self, seen: &Seen) -> Situation {
+        let mut known = seen.situation.clone();
+        known.stacks.extend(self.stacks.iter().map(|stack| (stack.id.to_string(), String::new())));
+        let listed = self
+            .installed
+            .iter()
+            .filter(|stack| stack.device == DeviceKind::Gpu && seen.run.with_devices.contains(&stack.name));
+        let chips = self.gpus.iter().map(|gpu| &gpu.id).chain(self.soc.map(|soc| &soc.id));
+        Situation {
+            chips: chips.map(ToString::to_string).collect(),
+            kernel_drivers: seen.kernel.bound.keys().cloned().collect(),
+            in_container: seen.clues.container.is_some(),
+            is_android: seen.clues.is_android,
+            working: listed.map(|stack| stack.id.to_string()).collect(),
+            ..known
         }
     }
 

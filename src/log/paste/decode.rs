@@ -24,7 +24,9 @@ fn looks_binary(text: &str) -> bool {
         || sample.iter().filter(|byte| matches!(byte, 0..=6 | 14..=26 | 28..=31)).count() * 40 > sample.len()
 }
 
-pub fn each_line(input: &mut dyn Read, mut take: impl FnMut(RawLine)) -> io::Result<()> {
+pub fn each_line(input: &mut dyn Read, mut opened: impl FnMut(RawLine)) -> io::Result<()> {
+    let mut envelope = super::envelope::Envelope::default();
+    let mut take = |line: RawLine| envelope.open(line, &mut opened);
     let (mut chunk, mut pending) = (Vec::new(), Vec::new());
     let mut decoder = crate::text::Decoder::default();
     let (mut number, mut bytes, mut binary_bytes) = (1, 0, 0);

@@ -11,7 +11,6 @@ pub const PAGE_BYTES: usize = 256 << 10;
 /// How far before and after a cue a message may reach, at the edge of a page.
 pub const MARGIN_BYTES: usize = 4 << 10;
 const MIN_WIDTH: usize = 30;
-const USUAL_WIDTHS: [usize; 12] = [40, 50, 60, 64, 70, 72, 76, 78, 79, 80, 100, 120];
 
 /// What stood before a byte.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -105,18 +104,18 @@ impl Text {
     fn is_wrapped_at(&self, width: usize) -> bool {
         let full = self.lines.windows(2).filter(|pair| pair[0].widths.contains(&width));
         let mut contents = full.map(|pair| &self.bytes[pair[0].start..pair[1].start]);
-        contents.next().is_some_and(|first| USUAL_WIDTHS.contains(&width) || contents.any(|other| other != first))
+        contents.next().is_some_and(|first| contents.any(|other| other != first))
     }
 
     fn mark_wraps(&mut self) {
         let longest = self.lines.iter().map(|line| line.widths[0]).max().unwrap_or(0).max(MIN_WIDTH);
         // Prose around a terminal's output may be longer than the terminal was wide.
-        let full_width = if self.is_wrapped_at(longest) { longest } else { 80 };
+        let full_width = [longest, 80].into_iter().find(|width| self.is_wrapped_at(*width));
         for pair in self.lines.windows(2) {
             let (line, next) = (&pair[0], &pair[1]);
             let is_joined = !line.ends_in_space && !next.is_indented;
             let word = 1 + self.gaps[next.start + 1..].iter().take_while(|gap| **gap == Gap::None).count();
-            let is_full = line.widths.contains(&full_width);
+            let is_full = full_width.is_some_and(|width| line.widths.contains(&width));
             self.gaps[next.start] = match (line.is_cut, is_joined) {
                 (true, true) => Gap::None,
                 (true, false) => Gap::Space,

@@ -4,11 +4,17 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-const STAMPS: [&str; 13] = [
+const STAMPS: [&str; 20] = [
     // dmesg, in its three forms
-    r"\[ *\d+\.\d+\]",
+    r"\[ *\d+\.\d+\]( [^ (]+ [^ (]+\[\d+\]:)?",
     r"<\d+>",
-    r"\[[A-Za-z]{3} [A-Za-z]{3} +\d+ \d\d:\d\d:\d\d \d{4}\]",
+    r"\[[A-Za-z]{3} [A-Za-z]{3} +\d+ \d\d:\d\d:\d\d(\.\d+)? \d{4}\]",
+    // journalctl's full form, GitHub Actions, Kubernetes and GitLab, kubectl, balena
+    r"[A-Z][a-z]{2} \d{4}-\d\d-\d\d \d\d:\d\d:\d\d [A-Z]+ [^ (]+ [^ (]+:",
+    r"[^\t(]{1,60}\t[^\t(]{1,80}\t\d{4}-\d\d-\d\dT[^ (]+",
+    r"\d{4}-\d\d-\d\dT[^ (]+ (std(out|err) [FP]|\d\d[OE]\+?)",
+    r"\[pod/[^ \]]+\]",
+    r"\[Logs\] +\[[^\]]+\] \[[^ \]]+\]",
     // ISO 8601: journalctl, docker logs -t, CI runners
     r"\d{4}-\d\d-\d\dT\d\d:\d\d:[^ (]+( [^ (]+ ([^ (]+\[\d+\]|kernel):)?",
     r"\d{4}-\d\d-\d\d \d\d:\d\d:[^ (]+",
@@ -22,6 +28,8 @@ const STAMPS: [&str; 13] = [
     r"\d\d:\d\d:\d\d(\.\d+)?",
     // BuildKit, Compose, and quoted mail
     r"#\d+ \d+\.\d+",
+    r"=> => #",
+    r"\d{1,3}\.\d{3} ",
     r"[^ (]+[-_]\d+ +\|",
     r"[>|]",
 ];

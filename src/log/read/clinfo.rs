@@ -13,6 +13,7 @@ pub const CUES: Cues = &[
     (&["Number of devices"], device_count),
     (&["Device #"], |seen, at| device(seen, numbered(at)?)),
     (&["Device Name"], device),
+    (&["found"], found_devices),
     (&["Global memory bandwidth (GBPS)", "Single-precision compute (GFLOPS)"], measurement),
     (&["NULL platform behavior"], null_section),
     (&[": error -"], error),
@@ -59,6 +60,13 @@ fn device(seen: &mut Seen, _: Cursor) -> Option<()> {
         remember(&mut seen.run.with_devices, &seen.run.platform.as_ref()?.name);
     }
     Some(())
+}
+
+/// As in "found 1 device", which other programs print.
+fn found_devices(seen: &mut Seen, mut at: Cursor) -> Option<()> {
+    let count = at.number()?;
+    at.eat("OpenCL");
+    (count > 0 && at.sees("device")).then(|| remember(&mut seen.run.with_devices, ""))
 }
 
 fn device_count(seen: &mut Seen, mut at: Cursor) -> Option<()> {

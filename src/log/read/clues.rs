@@ -66,6 +66,12 @@ fn release_words(distribution: &Distribution, release: &Release) -> Vec<String> 
     words
 }
 
+/// People leave out the dot of i.MX, and a host name or a model goes on after the chip's.
+fn as_typed(name: &str) -> Vec<String> {
+    let spellings = [name.to_owned(), name.replace('.', ""), name.replace('.', "").replace(' ', "-")];
+    spellings.iter().flat_map(|name| ["", "evk", "mek", "B"].map(|ending| format!("{name}{ending}"))).collect()
+}
+
 /// Words that reveal something wherever they stand.
 pub fn words(rules: &Rules) -> Vec<(String, Clue<'_>)> {
     let mut words = Vec::new();
@@ -88,7 +94,11 @@ pub fn words(rules: &Rules) -> Vec<(String, Clue<'_>)> {
     }
     for soc in &rules.socs {
         let compatibles = soc.compatibles.iter().filter_map(|name| Some(name.split_once(',')?.1.to_owned()));
-        add(compatibles.chain(soc.soc_ids.iter().cloned()).chain([soc.name.clone()]).collect(), Clue::Soc(soc));
+        let names = compatibles.chain(soc.soc_ids.iter().chain(&soc.names).chain([&soc.name]).cloned());
+        add(names.flat_map(|name| as_typed(&name)).collect(), Clue::Soc(soc));
+    }
+    for gpu in &rules.gpus {
+        add(gpu.names.iter().flat_map(|name| as_typed(name)).collect(), Clue::Gpu(gpu));
     }
     for known in &rules.distributions {
         let ids = known.os_ids.iter().filter(|id| !id.contains('*') && id.len() > 3 && *id != "arch");
@@ -105,7 +115,18 @@ pub fn words(rules: &Rules) -> Vec<(String, Clue<'_>)> {
         add(vec![format!("lib/{}", known.triplet)], Clue::Multiarch);
     }
     let mut add_all = |signs: &[&str], clue| add(signs.iter().map(ToString::to_string).collect(), clue);
-    add_all(&["com.termux", "system/lib64", "vendor/lib64", "system/vendor/lib", "linux-android"], Clue::Android);
+    add_all(
+        &[
+            "com.termux",
+            "termux-main",
+            "TERMUX_VERSION",
+            "system/lib64",
+            "vendor/lib64",
+            "system/vendor/lib",
+            "linux-android",
+        ],
+        Clue::Android,
+    );
     add_all(&["docker run", "docker exec", "docker compose", "docker-compose"], Clue::Container(Runtime::Docker));
     add_all(&["podman run", "podman exec", "podman-compose", "containerenv"], Clue::Container(Runtime::Podman));
     words

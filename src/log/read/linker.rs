@@ -203,7 +203,11 @@ fn bionic_miss(seen: &mut Seen, mut at: Cursor) -> Option<()> {
         at.expect("needed or dlopened by \"")?;
         at.until(b'"')?;
         at.expect("is not accessible")?;
-        seen.clues.is_app |= at.sees("for the namespace \"classloader") || at.sees("for the namespace \"clns");
+        let mut name = at;
+        name.eat("for the namespace");
+        name.skip(":[");
+        name.eat("name=");
+        seen.clues.is_app |= name.sees("\"classloader") || name.sees("\"clns");
         Complaint::Namespace
     };
     seen.clues.is_android = true;

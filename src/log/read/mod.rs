@@ -4,18 +4,22 @@
 mod build;
 mod clinfo;
 pub mod clues;
+mod failure;
 mod kernel;
 pub mod ld_debug;
 mod linker;
 mod listing;
+mod mentions;
 mod programs;
 pub mod strace;
+mod survey;
 
 use std::ops::Range;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 
 use self::clues::Clue;
+use self::mentions::Mention;
 use super::paste::{Cursor, Text, squeeze};
 use super::seen::{Seen, push_new};
 use crate::catalog::error_codes::STATUSES;
@@ -30,7 +34,12 @@ enum Cue<'r> {
     Parser(Parser),
     Message(&'r Stack, &'r Message),
     Program(&'r Program, &'r ProgramMessage),
-    Clue { clue: Clue<'r>, count: u64 },
+    Clue {
+        clue: Clue<'r>,
+        count: u64,
+    },
+    /// It is read until it has been found once.
+    Mention(Option<Mention<'r>>),
 }
 
 pub struct Reader<'r> {
@@ -97,6 +106,9 @@ impl<'r> Reader<'r> {
             listing::CUES,
             kernel::CUES,
             clues::CUES,
+            failure::CUES,
+            mentions::CUES,
+            survey::CUES,
         ];
         let mut cues: Vec<(String, Cue)> = Vec::new();
         for (texts, parser) in tables.into_iter().flatten() {
@@ -110,6 +122,8 @@ impl<'r> Reader<'r> {
         for program in &rules.programs {
             cues.extend(program.messages.iter().map(|message| (cue_of(&message.text), Cue::Program(program, message))));
         }
+        let mentions = rules.problems.iter().flat_map(mentions::of);
+        cues.extend(mentions.map(|(text, mention)| (squeeze(&text), Cue::Mention(Some(mention)))));
         cues.extend(clues::words(rules).into_iter().map(|(word, clue)| (squeeze(&word), Cue::Clue { clue, count: 0 })));
         let (texts, cues): (Vec<_>, Vec<_>) = cues.into_iter().filter(|(text, _)| !text.is_empty()).unzip();
         let finder = finder(&texts, AhoCorasickKind::NoncontiguousNFA)?;
@@ -135,6 +149,7 @@ impl<'r> Reader<'r> {
                 Cue::Parser(parse) => _ = parse(&mut self.seen, at),
                 Cue::Message(stack, message) => vendor_message(&mut self.seen, at, stack, message),
                 Cue::Program(program, message) => program_message(&mut self.seen, at, program, message),
+                Cue::Mention(open) => _ = open.take_if(|it| mentions::read(&mut self.seen, at, *it).is_some()),
                 Cue::Clue { count, .. } => *count += u64::from(at.starts_word() && at.ends_word()),
             }
         }
@@ -147,6 +162,7 @@ impl<'r> Reader<'r> {
                 self.seen.clues.add(clue, count);
             }
         }
+        survey::settle_nodes(&mut self.seen);
         self.seen
     }
 }

@@ -14,11 +14,14 @@ pub const CUES: Cues = &[
             "no OpenCL platforms available",
             "no OpenCL platform available",
             "failed to find any OpenCL platforms",
+            "no supported OpenCL platform",
+            "what(): clGetPlatformIDs",
             "found 0 platforms",
             "found 0 OpenCL platforms",
         ],
         |seen, at| (!is_source(at)).then(|| no_platforms(seen, at))?,
     ),
+    (&["no OpenCL device", "no OpenCL capable device"], |seen, at| record(seen, "", error_codes::DEVICE_NOT_FOUND, at)),
     (&["-1001"], platform_status),
     (CALLS, failed_call),
     (&["OpenCL error"], |seen, at| status_after(seen, at, "")),
@@ -109,7 +112,7 @@ fn follows_failure(mut at: Cursor) -> bool {
 }
 
 fn platform_status(seen: &mut Seen, at: Cursor) -> Option<()> {
-    (at.ends_word() && follows_failure(at)).then(|| record(seen, "", -1001, at))?
+    (at.ends_word() && (follows_failure(at) || at.starts_with_space())).then(|| record(seen, "", -1001, at))?
 }
 
 pub fn named_status(seen: &mut Seen, at: Cursor) -> Option<()> {

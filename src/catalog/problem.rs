@@ -1,0 +1,70 @@
+//! Findings whose words come from a `[[problem]]` rule. Its commands are shown, and never become actions.
+
+use crate::finding::{Finding, Fix, Kind, Place, Severity, Source, StageName, Step};
+use crate::rules::{Captures, Certainty, Problem, Weight};
+use crate::text;
+
+pub const KNOWN_PROBLEM: Kind = Kind {
+    id: "known-problem",
+    stage: StageName::Driver,
+    title: "A known problem, from a rule",
+    explanation: "Each file can be sound while their combination is known to fail, and some messages have one known cause. \
+        The subject is the id of the rule. `cldoctor rules ID` prints the rule, with its source.",
+};
+
+/// A rule whose conditions hold, with what shows that.
+pub struct Met<'r> {
+    pub rule: &'r Problem,
+    pub facts: Vec<String>,
+    pub lines: Vec<(Source, String)>,
+    pub captures: Captures,
+}
+
+impl Met<'_> {
+    /// In one pass, since a value may itself look like a placeholder.
+    fn fill(&self, template: &str, quote: fn(&str) -> String) -> String {
+        let mut pieces = template.split('{');
+        let start = pieces.next().unwrap_or("").to_owned();
+        pieces.fold(start, |filled, piece| {
+            match piece.split_once('}').and_then(|(name, rest)| Some((self.captures.get(name)?, rest))) {
+                Some((value, rest)) => filled + &quote(value) + rest,
+                None => filled + "{" + piece,
+            }
+        })
+    }
+
+    fn words(&self, template: &str) -> String {
+        self.fill(template, str::to_owned)
+    }
+
+    fn fix(&self) -> Fix {
+        let step = |command: &String| Step::command(Place::Environment, self.fill(command, text::shell_word));
+        Fix::manual(self.words(&self.rule.fix), self.rule.commands.iter().map(step))
+    }
+}
+
+pub fn known(met: &Met) -> Finding {
+    let rule = met.rule;
+    let kind = rule.finding.as_ref().and_then(|id| super::find(id)).unwrap_or(&KNOWN_PROBLEM);
+    let severity = match rule.severity {
+        Weight::Error => Severity::Error,
+        Weight::Warning => Severity::Warning,
+        Weight::Note => Severity::Note,
+    };
+    let finding = kind.about_name(&rule.id, met.words(rule.name.trim_end_matches('.'))).severity(severity);
+    let finding = met.lines.iter().fold(finding, |finding, (source, line)| finding.quote(source.clone(), [line]));
+    finding
+        .likely_if(rule.certainty != Certainty::Certain)
+        .evidence(Source::Label("found"), text::and_list(&met.facts))
+        .statements(Source::Rules, rule.explanation.iter().map(|explanation| met.words(explanation)))
+        .evidence(Source::Label("source"), &rule.source)
+        .fix(met.fix())
+}
+
+/// Their fixes come after the symptom's own, in the same order.
+pub fn add_suspects(symptom: &mut Finding, suspects: &[&Met]) {
+    let ranked = || (1..).zip(suspects);
+    let causes = ranked().map(|(rank, met)| format!("{rank}. {}", met.words(met.rule.name.trim_end_matches('.'))));
+    *symptom = symptom.clone().statements(Source::Label("possible cause"), causes);
+    symptom.fixes.extend(ranked().map(|(rank, met)| met.fix().introduced_by(&format!("For cause {rank}:"))));
+}

@@ -1,0 +1,81 @@
+//! What the conditions of `[[problem]]` rules ask of a paste: their messages, and versions, files and variables.
+
+use super::Cues;
+use super::programs::is_source;
+use crate::finding::Source;
+use crate::log::paste::Cursor;
+use crate::log::seen::{MAX_ITEMS, Seen};
+use crate::rules::{Pattern, Problem};
+use crate::text;
+
+pub const CUES: Cues = &[(&["SMP", "Linux version"], kernel), (&["Driver Version"], driver)];
+
+#[derive(Clone, Copy)]
+pub enum Mention<'r> {
+    Message(&'r Pattern),
+    Package(&'r str),
+    File(&'r str),
+    Variable(&'r str),
+}
+
+/// Each with its cue.
+pub fn of(rule: &Problem) -> Vec<(String, Mention<'_>)> {
+    let messages = rule.messages.iter().chain(&rule.also);
+    let mut all = Vec::from_iter(messages.map(|it| (it.longest_piece().to_owned(), Mention::Message(it))));
+    all.extend(rule.package.iter().map(|name| (name.to_string(), Mention::Package(name))));
+    all.extend(rule.file.iter().map(|file| (file.to_string(), Mention::File(file))));
+    all.extend(rule.variable.iter().map(|name| (format!("{name}="), Mention::Variable(name))));
+    all
+}
+
+/// The first word that starts like a version.
+fn version_in(line: &str) -> Option<String> {
+    let is_version = |word: &&str| word.starts_with(|c: char| c.is_ascii_digit()) && word.contains('.');
+    line.split([' ', '=', '(', '_'])
+        .map(|word| word.trim_start_matches('-'))
+        .find(is_version)
+        .map(|it| text::shorten(it, 80))
+}
+
+/// Gives up where the text is not that thing after all.
+pub fn read(seen: &mut Seen, mut at: Cursor, mention: Mention) -> Option<()> {
+    let known = &mut seen.situation;
+    match mention {
+        Mention::Message(pattern) => {
+            let mut lines = [at.line(), at.unwrapped_line()].map(|line| line.spaced());
+            // A value may go on in the next line.
+            if pattern.find(&lines[0]) != pattern.find(&lines[1]) {
+                lines.reverse();
+            }
+            let [line, _] = lines;
+            (pattern.find(&line).is_some() && !is_source(at)).then_some(())?;
+            known.lines.push((Source::Lines(vec![at.quote().line]), line));
+        }
+        Mention::Package(name) => known.packages.push((name.to_owned(), version_in(&at.rest_of_line().spaced())?)),
+        Mention::File(file) => {
+            let line = at.unwrapped_line().squeezed();
+            (!["Nosuchfile", "notfound"].iter().any(|words| line.contains(words)))
+                .then(|| known.files.push(file.to_owned()))?;
+        }
+        Mention::Variable(name) => {
+            at.starts_word().then_some(())?;
+            let value =
+                if at.is_before_space() { String::new() } else { at.word().trim_matches(['\'', '"']).to_owned() };
+            known.variables.push((name.to_owned(), value));
+        }
+    }
+    Some(())
+}
+
+/// A line of `uname -a`, or the first of the kernel's log.
+fn kernel(seen: &mut Seen, at: Cursor) -> Option<()> {
+    if seen.situation.kernel.is_none() {
+        seen.situation.kernel = version_in(at.unwrapped_line().spaced().split_once("Linux ")?.1);
+    }
+    Some(())
+}
+
+fn driver(seen: &mut Seen, at: Cursor) -> Option<()> {
+    let (stack, version) = (seen.run.platform.as_ref()?.stack?, at.rest_of_line().spaced());
+    (seen.situation.stacks.len() < MAX_ITEMS).then(|| seen.situation.stacks.push((stack.id.to_string(), version)))
+}

@@ -1,0 +1,35 @@
+//! The groups of `cldoctor triage`, for a terminal.
+
+use super::Style;
+use crate::finding::{Diagnosis, Finding, Topic};
+use crate::text;
+use crate::ticket::triage::{Group, Triage};
+
+fn heading(style: &Style, count: usize, what: &str) -> String {
+    style.paint(&format!("== {}{what}", text::count(count, "input", "inputs")), None) + "\n"
+}
+
+fn list(names: &[String]) -> String {
+    names.iter().map(|name| format!("  {name}\n")).collect()
+}
+
+fn group(style: &Style, Group { finding, inputs, on_target }: &Group) -> String {
+    let frame = Diagnosis { on_target, ..Diagnosis::new(Topic::Log, "", Vec::new(), Vec::new(), false) };
+    let fixes = finding.own_fixes().into_iter().take(1).cloned().collect();
+    let brief = Finding { evidence: Vec::new(), symptom: None, fixes, ..finding.clone() };
+    let shown = super::text::finding(&frame, style, if style.verbose { finding } else { &brief });
+    format!("{}{shown}\n{}", heading(style, inputs.len(), ""), list(inputs))
+}
+
+pub fn render(triage: &Triage, style: &Style) -> String {
+    let mut blocks = Vec::from_iter(triage.groups.iter().map(|it| group(style, it)));
+    let unusable = Vec::from_iter(triage.unusable.iter().map(|it| format!("{}: {}", it.input, it.reason)));
+    let others =
+        [(&triage.cannot_tell, ": cannot tell"), (&triage.without_error, ": no error"), (&unusable, ": not usable")];
+    for (names, what) in others.into_iter().filter(|(names, _)| !names.is_empty()) {
+        blocks.push(heading(style, names.len(), what) + &list(names));
+    }
+    let causes = text::count(triage.groups.len(), "cause", "causes");
+    blocks.push(format!("{causes} in {}.\n", text::count(triage.total, "input", "inputs")));
+    blocks.join("\n")
+}

@@ -1,0 +1,69 @@
+//! The allow-lists: what each string of the facts may keep, and which words and directories are the same on every system.
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use crate::advice::node::POWERFUL_GROUPS;
+use crate::elf::ARCHITECTURES;
+use crate::path;
+use crate::rules::Rules;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    /// A vendor's word, such as a symbol, a library or a chip.
+    Public,
+    /// Paths, with colons between them.
+    Path,
+    /// Lines that someone else wrote.
+    Text,
+    /// It may have its builder's name.
+    Version,
+    /// Its owner chose it.
+    Name,
+}
+
+const SYSTEM_TREES: &str = "/usr /lib /lib32 /lib64 /libx32 /bin /sbin /etc /opt /dev /sys /proc /boot /run /var /tmp /nix /snap \
+    /vendor /system /system_ext /odm /apex /product /linkerconfig /data/local /data/data/com.termux";
+const USUAL_WORDS: &str = "home opt bin var tmp gnu root nobody localhost app mnt srv media users data net nfs local share src \
+    include build cache kcache config site packages dist x86 sdk work workspace latest slim stable rootfs img wic tar gz xz \
+    zst service slice scope keep groups dialout plugdev users generic dirty devel cloud raspi lowlatency standard microsoft dfsg really cpython";
+
+/// The class of a place of the facts, by its last two keys. `formats/privacy.txt` lists them.
+pub fn class(place: &str) -> Option<Class> {
+    static CLASSES: LazyLock<HashMap<&str, Class>> = LazyLock::new(|| {
+        let names =
+            [("public", Class::Public), ("path", Class::Path), ("text", Class::Text), ("version", Class::Version)];
+        let lines = include_str!("../../../formats/privacy.txt").lines().filter_map(|line| line.split_once(": "));
+        let class =
+            |name: &str| names.iter().find(|(known, _)| *known == name).map_or(Class::Name, |(_, class)| *class);
+        lines.flat_map(|(name, places)| places.split(' ').map(move |place| (place, class(name)))).collect()
+    });
+    let start = place.rmatch_indices('.').nth(1).map_or(0, |(at, _)| at + 1);
+    CLASSES.get(&place[start..]).copied()
+}
+
+/// Masking a user called "debian" or "nvidia" everywhere would change the diagnosis, and hide nobody.
+pub fn is_common(word: &str) -> bool {
+    let of_machines = ARCHITECTURES.iter().flat_map(|known| [known.name, known.debian, known.triplet]);
+    let mut usual = USUAL_WORDS.split_whitespace().chain(of_machines.flat_map(|name| name.split(['-', '_'])));
+    // Under a mask, such a group would be advised.
+    POWERFUL_GROUPS.contains(&word)
+        || Rules::is_common_word(word)
+        || usual.any(|known| known.eq_ignore_ascii_case(word))
+}
+
+pub fn is_library(name: &str) -> bool {
+    name.contains(".so") && path::soname_parts(name).is_some() || name.starts_with("ld.so") || name.ends_with(".icd")
+}
+
+/// It is made of common words and short numbers, or is a library's name.
+pub fn is_plain(name: &str) -> bool {
+    let is_known = |word: &str| {
+        is_common(word) || word.len() < 12 && word.split(char::is_numeric).all(|it| it.len() < 2 || is_common(it))
+    };
+    is_library(name) || name.split(|c: char| !c.is_alphanumeric()).all(is_known)
+}
+
+pub fn is_of_the_system(file: &str) -> bool {
+    SYSTEM_TREES.split_whitespace().any(|tree| path::is_within(file, tree))
+}

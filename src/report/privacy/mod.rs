@@ -1,0 +1,296 @@
+//! Keeping who and where out of a report. The same name must get the same mask in every field, or the facts would no longer
+//! fit together.
+
+pub mod allowed;
+mod scrub;
+
+use anyhow::Result;
+use serde::Deserialize;
+use serde_json::Value;
+
+use self::allowed::Class;
+use super::format;
+use crate::examined::Target;
+use crate::examined::user::{Account, Accounts};
+use crate::facts::Facts;
+use crate::finding::Diagnosis;
+use crate::path;
+
+pub const LEFT_OUT: [&str; 6] = [
+    "environment variables, but for those of OpenCL, its known programs, the GPU vendors and the linker",
+    "host names, user names and home directories (written as <host> and <user>)",
+    "names of containers, images and groups, and directories outside the system's (<name>, <dir>)",
+    "serial numbers, machine and container ids, and network addresses (<id>, <address>)",
+    "a container's volumes, but for devices and libraries",
+    "the kernel's log, but for the GPU drivers' lines",
+];
+
+const FIRST_PERSON_UID: u32 = 1000;
+/// Directories whose children are named after users.
+const USER_PARENTS: [&str; 4] = ["/home/", "/users/", "/media/", "/run/user/"];
+/// Homes that are the same on every machine.
+const PUBLIC_HOMES: [&str; 6] = ["", "/root", "/tmp", "/nonexistent", "/dev/null", "/data/data/com.termux/files/home"];
+const ID_FILES: [&str; 6] = [
+    "/sys/devices/soc0/serial_number",
+    "/sys/firmware/devicetree/base/serial-number",
+    "/proc/device-tree/serial-number",
+    "/sys/class/dmi/id/product_serial",
+    "/sys/class/dmi/id/board_serial",
+    "/etc/machine-id",
+];
+
+#[derive(Default)]
+pub struct Mask {
+    users: Vec<String>,
+    others: Vec<String>,
+    /// Text and what replaces it, wherever it stands as a whole word outside the system's own names.
+    words: Vec<(String, String)>,
+    /// The same, but anywhere: homes, ids, and names with spaces.
+    phrases: Vec<(String, String)>,
+}
+
+/// `<kind>` for the first, and then `<kind2>`.
+fn numbered(kind: &str, known: &mut Vec<String>, name: &str) -> String {
+    let index = known.iter().position(|it| it == name).unwrap_or_else(|| {
+        known.push(name.to_owned());
+        known.len() - 1
+    });
+    if index == 0 { format!("<{kind}>") } else { format!("<{kind}{}>", index + 1) }
+}
+
+fn replace_all(text: &str, words: &[(String, String)]) -> String {
+    words.iter().fold(text.to_owned(), |masked, (word, with)| scrub::replace_word(&masked, word, with))
+}
+
+impl Mask {
+    fn user(&mut self, name: &str) -> String {
+        numbered("user", &mut self.users, name)
+    }
+
+    fn hide(&mut self, word: &str, with: &str) {
+        let is_new = word.len() > 1 && !self.words.iter().chain(&self.phrases).any(|(known, _)| known == word);
+        if is_new && !allowed::is_common(word) && !word.chars().all(|c| c.is_ascii_digit() && word.len() < 6) {
+            let list = if word.contains([' ', '@']) { &mut self.phrases } else { &mut self.words };
+            list.insert(
+                list.partition_point(|(known, _)| known.len() > word.len()),
+                (word.to_owned(), with.to_owned()),
+            );
+        }
+    }
+
+    /// Learns the names of one system: the examined one, and the one that cldoctor runs on.
+    pub fn learn(&mut self, target: &Target) {
+        let accounts = Accounts::read(target);
+        let uid = target.user.as_ref().map(|user| user.uid).filter(|uid| *uid != 0);
+        let is_person =
+            |account: &&Account| Some(account.uid) == uid || (FIRST_PERSON_UID..65534).contains(&account.uid);
+        let mut people: Vec<_> = accounts.users.iter().filter(is_person).take(200).collect();
+        people.sort_by_key(|account| Some(account.uid) != uid);
+        let mut homes: Vec<(&str, &str)> = people.iter().map(|account| (&*account.name, &*account.home)).collect();
+        let own_home = target.variable("HOME").filter(|home| !PUBLIC_HOMES.contains(&home.trim_end_matches('/')));
+        homes.extend(own_home.map(|home| (path::name(home), home)));
+        let named = ["USER", "LOGNAME", "SUDO_USER"].iter().filter_map(|name| target.variable(name));
+        homes.extend(named.filter(|name| *name != "root").map(|name| (name, "")));
+        for (name, home) in homes {
+            let alias = self.user(name);
+            self.hide(name, &alias);
+            let home = home.trim_end_matches('/');
+            if !PUBLIC_HOMES.contains(&home) && home.matches('/').count() > 1 && !home.starts_with("/usr/") {
+                self.phrases.push((home.to_owned(), format!("/home/{alias}")));
+            }
+        }
+        let hosts = ["/proc/sys/kernel/hostname", "/etc/hostname"].iter().filter_map(|file| target.value(file));
+        for host in hosts.chain(target.variable("HOSTNAME").map(str::to_owned)) {
+            self.hide(&host, "<host>");
+            self.hide(host.split('.').next().unwrap_or(""), "<host>");
+        }
+        let is_secret = |name: &str| {
+            ["KEY", "TOKEN", "SECRET", "PASS", "CREDENTIAL"].iter().any(|word| name.to_uppercase().contains(word))
+        };
+        let secrets = target.environment.iter().filter(|(name, value)| is_secret(name) && !value.starts_with('/'));
+        let secrets = secrets.map(|(_, value)| value.clone());
+        for id in ID_FILES.iter().filter_map(|file| target.value(file)).chain(secrets).filter(|id| id.len() >= 6) {
+            let spellings =
+                [id.to_lowercase(), id.to_uppercase(), id].into_iter().flat_map(|id| [format!("0x{id}"), id]);
+            self.phrases.extend(spellings.filter(|id| !allowed::is_common(id)).map(|id| (id, "<id>".to_owned())));
+        }
+        self.phrases.sort_by_key(|(word, _)| std::cmp::Reverse(word.len()));
+    }
+
+    /// The mask of a name that is known to be private.
+    fn alias(&self, name: &str) -> Option<String> {
+        self.words.iter().chain(&self.phrases).find(|(known, _)| known == name).map(|(_, alias)| alias.clone())
+    }
+
+    fn unless_plain(&mut self, kind: &str, name: &str) -> String {
+        if let Some(alias) = self.alias(name) {
+            return alias;
+        } else if name.contains('<') || allowed::is_plain(name) {
+            return name.to_owned();
+        }
+        let alias = numbered(kind, &mut self.others, name);
+        // A directory may be called anything, and its name as a word elsewhere means something else.
+        if kind != "dir" || name.contains(' ') {
+            self.hide(name, &alias);
+        }
+        alias
+    }
+
+    /// Outside the system's trees, only plain names stay.
+    fn path(&mut self, original: &str) -> String {
+        let (is_public, mut masked) = (allowed::is_of_the_system(original), String::new());
+        for name in original.split('/') {
+            let parent = masked.to_lowercase();
+            // Termux's own home is the same on every phone.
+            let is_home = USER_PARENTS.iter().any(|it| parent.ends_with(it)) && !parent.ends_with("/files/home/");
+            masked += &match name {
+                _ if name.is_empty() || name.starts_with('<') => name.to_owned(),
+                _ if is_home => {
+                    let alias = self.user(name);
+                    if name.contains([' ', '@']) {
+                        self.hide(name, &alias);
+                    }
+                    alias
+                }
+                _ if is_public && !allowed::is_plain(name) => scrub::identifiers(&replace_all(name, &self.words)),
+                _ => self.unless_plain("dir", name),
+            };
+            masked.push('/');
+        }
+        masked.pop();
+        masked
+    }
+
+    fn token(&mut self, token: &str) -> String {
+        let core = token.trim_end_matches('.');
+        let masked = match core.find('/') {
+            // As in `/srv/sdk`, `~/sdk` and `-L/srv/sdk`.
+            Some(at @ ..=2) if at == 0 || core.starts_with(['-', '~']) => {
+                core[..at].to_owned() + &self.path(&core[at..])
+            }
+            _ if allowed::is_library(core) && !core.contains('/') => core.to_owned(),
+            _ if scrub::is_host_name(core) => "<host>".to_owned(),
+            _ => replace_all(core, &self.words),
+        };
+        masked + &token[core.len()..]
+    }
+
+    pub fn text(&mut self, original: &str) -> String {
+        let masked = scrub::identifiers(&replace_all(original, &self.phrases));
+        let is_part = |c: char| !c.is_whitespace() && !"\"'`,;()[]{}=:|".contains(c);
+        scrub::replace_runs(&masked, is_part, |_, token| Some(self.token(token)))
+    }
+
+    fn string(&mut self, original: &str, class: Class) -> String {
+        let original = &replace_all(original, &self.phrases);
+        match class {
+            Class::Text => self.text(original),
+            Class::Public | Class::Name if original.starts_with(['/', '.']) => self.path(original),
+            Class::Public => self.alias(original).unwrap_or(original.clone()),
+            Class::Path => {
+                let part = |part: &str| if part.starts_with('/') { self.path(part) } else { self.text(part) };
+                original.split(':').map(part).collect::<Vec<_>>().join(":")
+            }
+            Class::Version => scrub::replace_runs(
+                original,
+                |c| c.is_alphabetic() || "<>".contains(c),
+                |_, word| Some(if word.len() > 3 { self.unless_plain("name", word) } else { self.alias(word)? }),
+            ),
+            Class::Name => {
+                scrub::replace_runs(original, |c| !"/:@.".contains(c), |_, it| Some(self.unless_plain("name", it)))
+            }
+        }
+    }
+
+    fn value(&mut self, value: Value, place: &str) -> Value {
+        match value {
+            Value::String(word) if format::is_tag(place, &word) => word.into(),
+            Value::String(string) => self.string(&string, allowed::class(place).unwrap_or(Class::Name)).into(),
+            Value::Array(items) => items.into_iter().map(|item| self.value(item, &format!("{place}[]"))).collect(),
+            Value::Object(fields) => {
+                let field = |(key, value): (String, Value)| {
+                    let below = format::below(place, &key).unwrap_or_default();
+                    (if key.starts_with('/') { self.string(&key, Class::Path) } else { key }, self.value(value, &below))
+                };
+                Value::Object(fields.into_iter().map(field).collect())
+            }
+            other => other,
+        }
+    }
+
+    pub fn facts(&mut self, facts: &Facts) -> Result<Facts> {
+        let mut facts = facts.clone();
+        let workers = facts.workload.judged.iter_mut().chain(&mut facts.workload.others).map(|worker| &mut worker.user);
+        for user in facts.user.iter_mut().chain(&mut facts.caller).chain(workers).filter(|user| user.own().uid != 0) {
+            user.name = user.name.as_ref().map(|name| self.user(name));
+        }
+        for file in facts.nodes.found.iter_mut().flat_map(|node| &mut node.file) {
+            if let (Some(name), FIRST_PERSON_UID..) = (&mut file.group_name, file.ownership.gid)
+                && self.users.contains(name)
+            {
+                *name = self.user(name);
+            }
+        }
+        if let Some(launch) = &mut facts.launch {
+            let trees = ["/dev", "/sys", "/lib", "/usr", "/opt", "/etc/OpenCL"];
+            launch.volumes.retain(|volume| trees.iter().any(|tree| path::is_within(&volume.inside, tree)));
+            launch.new_volumes.clear();
+            if launch.user.starts_with(char::is_alphabetic) && launch.user != "root" {
+                launch.user = self.user(launch.user.split(':').next().unwrap_or(""));
+            }
+        }
+        if let Some(run) = &mut facts.run {
+            let found = Vec::from_iter(facts.investigation.iter().flat_map(|all| all.variables()));
+            run.set_inside.retain(|name| facts.environment.contains_key(name) || found.contains(&name.as_str()));
+        }
+        // The first pass learns the names, which a text may hold before their own field comes.
+        let value = serde_json::to_value(facts)?;
+        self.value(value.clone(), format::ROOT);
+        Ok(Facts::deserialize(self.value(value, format::ROOT))?)
+    }
+
+    /// For a paste, which is judged first and masked after, so that no finding can change.
+    pub fn diagnosis(&mut self, mut diagnosis: Diagnosis) -> Diagnosis {
+        let quoted =
+            diagnosis.findings.iter().flat_map(|finding| &finding.evidence).flat_map(|it| it.text.split([' ', '\n']));
+        for word in quoted {
+            let (account, prompt) =
+                (word.split(['(', ')']).nth(1), word.split([':', ']']).next().and_then(|it| it.split_once('@')));
+            let account = account.filter(|name| word.starts_with("uid=") && *name != "root");
+            for name in account.into_iter().chain(prompt.map(|(user, _)| user.trim_start_matches('['))) {
+                let alias = self.user(name);
+                self.hide(name, &alias);
+            }
+            prompt.into_iter().for_each(|(_, host)| self.hide(host, "<host>"));
+        }
+        diagnosis.system = self.text(&diagnosis.system);
+        diagnosis.findings.iter_mut().for_each(|finding| finding.rewrite(&mut |text| self.text(text)));
+        diagnosis
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn addresses_and_ids_go_and_versions_stay() {
+        let mut mask = Mask::default();
+        for (original, masked) in [
+            (
+                "peer 192.168.7.21:7000, fe80::1ff:fe23, 00:14:2d:63:aa:01.",
+                "peer <address>:7000, <address>, <address>.",
+            ),
+            (
+                "Serial: 06543210 at /home/ada/x, /home/bo and /home/ada",
+                "Serial: <id> at /home/<user>/x, /home/<user2> and /home/<user>",
+            ),
+            ("GPU-3f2a9c1e-1b2c-4d5e-8f90-a1b2c3d4e5f6", "<id>"),
+        ] {
+            assert_eq!(mask.text(original), masked);
+        }
+        for kept in ["rgx.fw.33.15.11.3", "Galcore version 6.4.3.2", "libx.so.1.2.3.4", "c 199:0", "llvm::Type::get"] {
+            assert_eq!(mask.text(kept), kept);
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! The conditions of a `[[problem]]` that have a syntax of their own: a message with captured values, and a range of versions.
+
+use std::cmp::Ordering;
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::text;
+
+const MIN_FIXED_BYTES: usize = 4;
+const MAX_VALUE_CHARACTERS: usize = 120;
+
+/// Text in a line. `*` stands for any text, and `{name}` for a value to keep. Case and spaces do not count.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub struct Pattern {
+    /// Each fixed piece, with the name of the value that follows it.
+    pieces: Vec<(String, Option<String>)>,
+}
+
+pub type Captures = BTreeMap<String, String>;
+
+/// The name at the start of `{name}...`.
+fn placeholder(text: &str) -> Option<&str> {
+    let name = text.strip_prefix('{')?.split_once('}')?.0;
+    (!name.is_empty() && name.chars().all(|c| c.is_ascii_lowercase() || c == '_')).then_some(name)
+}
+
+/// The names that a text asks for. `${name}` is the shell's.
+pub fn placeholders(text: &str) -> impl Iterator<Item = &str> {
+    text.match_indices('{').filter(|(at, _)| !text[..*at].ends_with('$')).filter_map(|(at, _)| placeholder(&text[at..]))
+}
+
+impl TryFrom<String> for Pattern {
+    type Error = String;
+
+    fn try_from(source: String) -> Result<Self, String> {
+        let (mut pieces, mut fixed, mut rest) = (Vec::new(), String::new(), source.as_str());
+        while let Some(character) = rest.chars().next() {
+            let name = placeholder(rest);
+            if name.is_some() || character == '*' {
+                pieces.push((std::mem::take(&mut fixed), name.map(str::to_owned)));
+            } else if !character.is_whitespace() {
+                fixed.push(character.to_ascii_lowercase());
+            }
+            rest = &rest[name.map_or(character.len_utf8(), |name| name.len() + 2)..];
+        }
+        pieces.push((fixed, None));
+        let pattern = Self { pieces };
+        match pattern.longest_piece().len() {
+            MIN_FIXED_BYTES.. => Ok(pattern),
+            _ => Err(format!("`{source}` would fit too many lines; give at least {MIN_FIXED_BYTES} fixed letters")),
+        }
+    }
+}
+
+impl Pattern {
+    /// In lower case, and without spaces.
+    pub fn longest_piece(&self) -> &str {
+        self.pieces.iter().map(|(fixed, _)| fixed.as_str()).max_by_key(|fixed| fixed.len()).unwrap_or("")
+    }
+
+    pub fn keeps(&self, name: &str) -> bool {
+        self.pieces.iter().any(|(_, kept)| kept.as_deref() == Some(name))
+    }
+
+    /// A value at either end of the pattern is one word.
+    pub fn find(&self, line: &str) -> Option<Captures> {
+        let solid: String = line.split(' ').collect::<String>().to_ascii_lowercase();
+        let places = Vec::from_iter(line.bytes().enumerate().filter(|(_, byte)| *byte != b' ').map(|(at, _)| at));
+        let place = |at: usize| places.get(at).copied().unwrap_or(line.len());
+        let (mut captures, mut at, mut open) = (Captures::new(), 0, None);
+        for (fixed, name) in &self.pieces {
+            let start = if fixed.is_empty() { at } else { at + solid[at..].find(fixed.as_str())? };
+            let value = match line[place(at)..place(start)].trim() {
+                _ if fixed.is_empty() => line[place(at)..].split(' ').next()?,
+                before if at == 0 => before.rsplit(' ').next()?,
+                between => between,
+            };
+            captures.extend(open.map(|name: &String| (name.clone(), text::shorten(value, MAX_VALUE_CHARACTERS))));
+            (at, open) = (start + fixed.len(), name.as_ref());
+        }
+        Some(captures)
+    }
+}
+
+/// Such as `>=6.8, <6.9`. A bound is compared with as many numbers as it has itself.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub struct Versions {
+    #[schemars(skip)]
+    bounds: Vec<(&'static [Ordering], Vec<u32>)>,
+}
+
+impl TryFrom<String> for Versions {
+    type Error = String;
+
+    fn try_from(source: String) -> Result<Self, String> {
+        use Ordering::{Equal, Greater, Less};
+        const SIGNS: [(&str, &[Ordering]); 6] = [
+            (">=", &[Greater, Equal]),
+            ("<=", &[Less, Equal]),
+            (">", &[Greater]),
+            ("<", &[Less]),
+            ("=", &[Equal]),
+            ("", &[Equal]),
+        ];
+        let bound = |part: &str| {
+            let (version, allowed) =
+                SIGNS.iter().find_map(|(sign, it)| Some((part.trim().strip_prefix(sign)?, *it)))?;
+            version.trim().starts_with(|c: char| c.is_ascii_digit()).then(|| (allowed, text::version_numbers(version)))
+        };
+        let bounds = source.split(',').map(bound).collect::<Option<_>>();
+        bounds.map(|bounds| Self { bounds }).ok_or(format!("`{source}` is not a range such as `>=6.8, <6.9`"))
+    }
+}
+
+impl Versions {
+    pub fn contains(&self, version: &str) -> bool {
+        // A package's epoch is no part of the vendor's version.
+        let numbers = text::version_numbers(version.split_once(':').map_or(version, |(_, rest)| rest));
+        let is_within = |(allowed, bound): &(&[Ordering], Vec<u32>)| {
+            allowed.contains(&numbers.iter().chain(std::iter::repeat(&0)).take(bound.len()).cmp(bound))
+        };
+        !numbers.is_empty() && self.bounds.iter().all(is_within)
+    }
+}

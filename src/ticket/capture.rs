@@ -1,0 +1,63 @@
+//! JSON out of a capture: with prompts around it, marks before its lines, lines that were cut, and the kernel's messages
+//! in between.
+
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result};
+use regex::bytes::Regex;
+
+use crate::report::{self, Saved};
+use crate::{log, text};
+
+fn regex(pattern: &str) -> Regex {
+    Regex::new(pattern).expect("the pattern is constant and valid")
+}
+
+/// The kernel writes to the console in the middle of any line. One that ends with a quote is the report's own copy.
+pub fn without_kernel_messages(capture: &str) -> String {
+    static MESSAGE: LazyLock<Regex> = LazyLock::new(|| regex(r#"(?-u)\[ *\d+\.\d{6}\] [^\n]*[^",\r\n]\r*\n"#));
+    text::from_bytes(&MESSAGE.replace_all(capture.as_bytes(), b""))
+}
+
+/// The object that has `key` among its first.
+pub fn json(capture: &str, key: &str) -> Result<String> {
+    static OF_JSON: LazyLock<Regex> = LazyLock::new(|| regex(r#"(?-u)^\s*(["{}\[\]:]|[-\w.]*,?\s*$)"#));
+    let lines = log::plain_lines(capture.as_bytes())?;
+    let keyed = lines.iter().position(|line| line.contains(key)).context("it holds no JSON")?;
+    let first = lines[..=keyed].iter().rposition(|line| line.contains('{')).context("its first line is missing")?;
+    let (mut joined, mut depth, mut in_string, mut is_escaped) = (String::new(), 0_usize, false, false);
+    for (index, line) in lines.iter().enumerate().skip(first) {
+        let line = if index == first { &line[line.find('{').unwrap_or(0)..] } else { line };
+        if !in_string && !OF_JSON.is_match(line.as_bytes()) {
+            continue;
+        }
+        for character in line.chars() {
+            joined.push(character);
+            match character {
+                _ if is_escaped => is_escaped = false,
+                '\\' => is_escaped = true,
+                '"' => in_string = !in_string,
+                '{' if !in_string => depth += 1,
+                '}' if !in_string && depth == 1 => return Ok(joined),
+                '}' if !in_string => depth = depth.saturating_sub(1),
+                _ => {}
+            }
+        }
+    }
+    Ok(joined)
+}
+
+/// The first reading that agrees with the report's checksum, else the first that can be used.
+pub fn report(bytes: &[u8]) -> Result<Saved> {
+    let (content, direct) = (text::decode(bytes), report::parse(bytes));
+    if direct.is_ok() || bytes.len() as u64 > report::MAX_BYTES {
+        return direct;
+    }
+    let recovered = |capture: &str| report::parse(json(capture, "cldoctor-report\"")?.as_bytes());
+    match (recovered(&without_kernel_messages(&content)), recovered(&content)) {
+        (Ok(saved), _) if !saved.is_edited => Ok(saved),
+        (_, Ok(saved)) | (Ok(saved), _) => Ok(saved),
+        _ if content.trim_start().starts_with('{') => direct,
+        (_, failure) => failure,
+    }
+}

@@ -1,0 +1,90 @@
+//! Whatever a customer sends: a report, a log or cldoctor's own screen, however it was packed or captured.
+
+mod capture;
+mod screen;
+pub mod triage;
+
+use std::io::Read;
+
+use anyhow::{Result, bail};
+
+use crate::diagnose::{self, Requirement};
+use crate::examined::image;
+use crate::finding::Diagnosis;
+use crate::report::{self, Saved, compact};
+use crate::rules::Rules;
+use crate::{log, text};
+
+/// What it is must show within this.
+const HEAD_BYTES: u64 = 1 << 20;
+/// The first line that the manual's block of shell commands prints. What stands before it is the block itself.
+const SURVEY: &str = "== survey 1";
+const OTHER_FILES: [(&[u8], &str); 8] = [
+    (b"\x89PNG", "a picture; ask for the text"),
+    (b"\xff\xd8\xff", "a picture; ask for the text"),
+    (b"%PDF", "a PDF document; ask for the text"),
+    (b"{\\rtf", "an RTF document; save it as plain text"),
+    (b"\xd0\xcf\x11\xe0", "an Office or Outlook file; save it as plain text"),
+    (b"7z\xbc\xaf", "a 7-Zip archive; unpack it first"),
+    (b"Rar!", "a RAR archive; unpack it first"),
+    (b"\x7fELF", "a program or library; `cldoctor deps` examines those"),
+];
+
+pub enum Ticket {
+    Report(Box<Saved>),
+    /// A paste has no facts to keep, so it is judged as it is read.
+    Paste(Box<Diagnosis>),
+}
+
+fn of_text(head: Vec<u8>, rest: &mut dyn Read, rules: &Rules) -> Result<Diagnosis> {
+    let start = text::decode(&head);
+    let is_whole = (head.len() as u64) < HEAD_BYTES;
+    if !is_whole || !start.contains("survey") && !screen::may_be_in(&start) {
+        return log::diagnose(&mut head.chain(rest), rules);
+    }
+    let mut lines = log::plain_lines(&head)?;
+    let commands = lines.iter().rposition(|line| line.trim() == SURVEY).unwrap_or(0);
+    lines[..commands].fill(String::new());
+    let shown = screen::take(&mut lines);
+    if shown.is_none() && commands == 0 {
+        return log::diagnose(&mut &head[..], rules);
+    }
+    let of_rest = log::diagnose(&mut lines.join("\n").as_bytes(), rules)?;
+    // A program's complaint beside a screen without errors is a new fault.
+    Ok(shown.filter(|shown| shown.fails(false) || !of_rest.fails(false)).unwrap_or(of_rest))
+}
+
+pub fn read(input: &mut dyn Read, rules: &Rules) -> Result<Ticket> {
+    image::expanded(input, |input| {
+        let mut head = Vec::new();
+        input.take(HEAD_BYTES).read_to_end(&mut head)?;
+        let start = text::decode(&head);
+        let has_words = |words: &[&str]| words.iter().all(|word| start.contains(word));
+        if let Some((_, what)) = OTHER_FILES.iter().find(|(mark, _)| head.starts_with(mark)) {
+            bail!("it is {what}");
+        } else if head.get(257..262) == Some(b"ustar") {
+            bail!("it is a tar archive; unpack it, and give the directory to `cldoctor triage`");
+        } else if start.trim().is_empty() && (head.len() as u64) < HEAD_BYTES {
+            bail!("it is empty");
+        } else if compact::is_in(&start) {
+            Ok(Ticket::Report(compact::read(&capture::without_kernel_messages(&start))?.into()))
+        } else if has_words(&["format_version", "cldoctor-report"]) || has_words(&["facts_checksum", "\"facts\""]) {
+            input.take(report::MAX_BYTES).read_to_end(&mut head)?;
+            Ok(Ticket::Report(capture::report(&head)?.into()))
+        } else if has_words(&["schema_version", "verdict", "findings"]) {
+            Ok(Ticket::Paste(screen::of_json(&serde_json::from_str(&capture::json(&start, "schema_version")?)?).into()))
+        } else {
+            Ok(Ticket::Paste(of_text(head, input, rules)?.into()))
+        }
+    })
+}
+
+impl Ticket {
+    pub fn diagnose(self, rules: &Rules, requirements: &[Requirement]) -> Result<Diagnosis> {
+        match self {
+            Self::Report(saved) => diagnose::diagnose(&saved.facts, rules, requirements),
+            Self::Paste(diagnosis) if requirements.is_empty() => Ok(*diagnosis),
+            Self::Paste(_) => bail!("--require cannot be checked on pasted output"),
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! Many tickets, grouped by the errors that cause their other findings. Of each ticket only its name is kept.
+
+use std::collections::HashMap;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::catalog::paste::NOTHING_RECOGNISED;
+use crate::finding::{Cause, Diagnosis, Finding, SCHEMA_VERSION};
+use crate::text;
+
+#[derive(Serialize, JsonSchema)]
+pub struct Group {
+    /// As its first input has it.
+    pub finding: Finding,
+    pub inputs: Vec<String>,
+    #[serde(skip)]
+    pub on_target: &'static str,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Unusable {
+    pub input: String,
+    pub reason: String,
+}
+
+#[derive(Default, Serialize, JsonSchema)]
+pub struct Triage {
+    schema_version: u32,
+    pub total: usize,
+    /// Largest first. An input with several causes is in several.
+    pub groups: Vec<Group>,
+    pub without_error: Vec<String>,
+    pub cannot_tell: Vec<String>,
+    pub unusable: Vec<Unusable>,
+    #[serde(skip)]
+    by_cause: HashMap<Cause, usize>,
+    /// A pasted screen has only the words of its findings.
+    #[serde(skip)]
+    by_words: HashMap<(&'static str, String), usize>,
+}
+
+impl Triage {
+    pub fn add(&mut self, input: &str, diagnosis: anyhow::Result<Diagnosis>) {
+        let input = text::printable(input);
+        self.total += 1;
+        let Diagnosis { findings, on_target, .. } = match diagnosis {
+            Ok(diagnosis) if diagnosis.fails(false) => diagnosis,
+            Ok(it) if it.findings.iter().any(|it| it.kind == &NOTHING_RECOGNISED) => {
+                return self.cannot_tell.push(input);
+            }
+            Ok(_) => return self.without_error.push(input),
+            Err(error) => {
+                return self.unusable.push(Unusable { input, reason: text::printable(&format!("{error:#}")) });
+            }
+        };
+        for finding in findings.into_iter().filter(|finding| finding.is_error() && finding.caused_by.is_none()) {
+            let words = (finding.kind.id, finding.summary.clone());
+            let index =
+                self.by_cause.get(&finding.cause).or(self.by_words.get(&words)).copied().unwrap_or(self.groups.len());
+            self.by_cause.insert(finding.cause.clone(), index);
+            self.by_words.insert(words, index);
+            match self.groups.get_mut(index) {
+                Some(group) if group.inputs.last() == Some(&input) => {}
+                Some(group) => group.inputs.push(input.clone()),
+                None => self.groups.push(Group { finding, inputs: vec![input.clone()], on_target }),
+            }
+        }
+    }
+
+    pub fn finish(mut self) -> Self {
+        self.groups.sort_by_key(|group| std::cmp::Reverse(group.inputs.len()));
+        Self { schema_version: SCHEMA_VERSION, ..self }
+    }
+}

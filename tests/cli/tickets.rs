@@ -1,0 +1,135 @@
+//! What a support desk is sent, and what it does with it.
+
+use crate::Place;
+
+/// With the report `r` of a root that has lost a library.
+fn with_report() -> Place {
+    let place = Place::new();
+    place
+        .shell("cldoctor report --root root -o good; rm root/usr/lib/libcore.so.1; cldoctor report --root root -o r")
+        .exits(0);
+    place
+}
+
+#[test]
+fn a_report_gives_the_same_however_it_arrives() {
+    let place = with_report();
+    let clean = place.shell("cldoctor --from r --format json").exits(1).stdout;
+    let noise = "[   12.345678] eth0: link up";
+    for making in [
+        "gzip <r",
+        "echo '```json'; cat r; echo '```'",
+        "echo 'Ada wrote:'; sed 's/^/> /' r",
+        "echo '# cldoctor report -o -'; sed 's/$/\\r/' r; echo 'root@board:~# '",
+        "sed 's/^/2026-12-26T06:30:01.1Z /' r",
+        "sed 's/^/app-1  | /' r",
+        "fold -w 80 r",
+        &format!("sed -e '20i{noise}' -e 's/\"linker\"/\"lin{noise}\\nker\"/' r"),
+        "cldoctor report --from r --compact",
+        &format!("echo '$ x'; cldoctor report --from r --compact | sed -e 's/$/\\r/' -e '3s|/|{noise}\\n/|'; echo '$'"),
+    ] {
+        let ran = place.shell(&format!("({making}) | cldoctor log - --format json"));
+        assert_eq!((&*ran.stdout, &*ran.stderr), (&*clean, ""), "{making}");
+    }
+}
+
+#[test]
+fn a_damaged_line_of_a_compact_report_is_named_and_a_second_copy_mends_it() {
+    let place = with_report();
+    let lines = place.shell("cldoctor report --from r --compact | tee whole").stdout;
+    assert!(lines.lines().count() < 72 && lines.lines().all(|line| line.len() < 80), "{lines}");
+    place.shell("sed -e 4d -e '7s/ ....$/ 0000/' whole >damaged; cldoctor --from damaged").refuses("missing: 4 and 7;");
+    place.shell("(cat damaged; sed 9d whole) | cldoctor --from -").exits(1);
+}
+
+#[test]
+fn its_own_output_is_read_back() {
+    let place = with_report();
+    for (report, errors) in [("r", &["missing-dependency"][..]), ("good", &[])] {
+        for form in ["", "--format markdown", "--format json", "--color always | sed 's/^/> /'"] {
+            let script = format!("(COLUMNS=60 cldoctor --from {report} {form}) | cldoctor --from - --format json");
+            assert_eq!(place.shell(&script).exits(errors.len() as i32).errors(), errors, "{form}");
+        }
+    }
+    let summary = |script: &str| place.shell(script).json()["findings"][0]["summary"].clone();
+    assert_eq!(
+        summary("COLUMNS=50 cldoctor --from r | cldoctor log - --format json"),
+        summary("cldoctor log r --format json")
+    );
+}
+
+#[test]
+fn what_cannot_be_read_is_named() {
+    let place = with_report();
+    for (making, cause) in [
+        ("true", "it is empty"),
+        ("printf '\\211PNG'", "a picture"),
+        ("gzip <r | head -c 300", "cut short"),
+        ("tar -c r", "tar archive"),
+        ("echo '$ cat r'; head -n 60 r", "cut short"),
+        ("head -n 3 r; echo '\"extra\": ['; yes 0, | head -n 500000", "values"),
+    ] {
+        place.shell(&format!("({making}) >sent; cldoctor log sent")).refuses(cause);
+    }
+}
+
+#[test]
+fn mask_hides_who_pasted_it() {
+    let paste = "mgarcia@zorro-lab7:~$ ssh 10.44.1.77 /data/mgarcia2/app --token=abcd1234 # clGetPlatformIDs (-1001)";
+    let ran = Place::empty().shell(&format!("echo '{paste}' | cldoctor log - --mask --format json")).exits(1);
+    assert_eq!(ran.errors(), ["no-platforms"]);
+    assert!(["garcia", "zorro", "10.44", "abcd"].iter().all(|word| !ran.stdout.contains(word)), "{}", ran.stdout);
+}
+
+#[test]
+fn triage_groups_by_cause_and_lists_the_rest() {
+    let script = "mkdir -p in/more; cp r good in; gzip <r >in/more/r.gz; cldoctor --from r >in/screen || true
+        echo 'clGetPlatformIDs (-1001)' >in/paste; echo Hello >in/greeting; : >in/empty; mkfifo in/pipe
+        cldoctor triage in gone --format json";
+    let triage = with_report().shell(script).exits(1).json();
+    let inputs = |index: usize| triage["groups"][index]["inputs"].to_string();
+    assert_eq!([inputs(0), inputs(1)], [r#"["in/more/r.gz","in/r","in/screen"]"#, r#"["in/paste"]"#]);
+    assert_eq!((&triage["cannot_tell"][0], &triage["without_error"][0]), (&"in/greeting".into(), &"in/good".into()));
+    assert_eq!(triage["unusable"].as_array().unwrap().len(), 3);
+}
+
+#[test]
+fn a_new_problem_fires_on_a_system_an_old_report_and_a_paste_and_is_never_run() {
+    let place = Place::new();
+    let rule = "format = 1\n[[problem]]\nid = 'core'\nfile = '/usr/lib/libcore.so.1'\nvariable = 'LD_BIND_NOW'\nvalue = '1*'\n\
+        name = 'it is known'\nfix = 'Do this.'\ncommands = ['touch ran']\nsource = 'a ticket'\n";
+    std::fs::write(place.path("new.toml"), rule).unwrap();
+    place.shell(
+        "cldoctor report --root root --env LD_BIND_NOW=1 -o old; echo 'LD_BIND_NOW=1 ldd /usr/lib/libcore.so.1' >paste",
+    );
+    for target in ["--root root --env LD_BIND_NOW=1", "--from old", "log paste"] {
+        assert_eq!(
+            place.shell(&format!("cldoctor {target} --rules new.toml --format json")).errors(),
+            ["known-problem"]
+        );
+    }
+    place.shell("cldoctor --root root --rules new.toml").exits(0);
+    place.shell("cldoctor fix --from old --rules new.toml >fix.sh; grep -q 'touch ran' fix.sh; sh fix.sh || true; [ ! -e ran ]").exits(0);
+    for (from, to, cause) in [
+        ("value = '1*'", "kernel_version = 'new'", "line 6: key `kernel_version`"),
+        ("value = '1*'", "after = [\"no-platform\"]", "line 6: key `after`: no finding has the id"),
+        ("it is known", "it is {what}", "it uses {what}"),
+    ] {
+        std::fs::write(place.path("bad.toml"), rule.replace(from, to)).unwrap();
+        place.shell("cldoctor rules --rules bad.toml").refuses(cause);
+    }
+}
+
+#[test]
+fn an_entry_extends_a_built_in_one_or_replaces_it_aloud() {
+    let place = Place::empty();
+    let rule = "format = 1\n[[stack]]\nid = 'vivante'\nextends = true\n\
+        [[stack.message]]\ntext = 'clock is wrong'\nmeans = 'version-mismatch'\nexplanation = 'It is.'\n";
+    std::fs::write(place.path("more.toml"), rule).unwrap();
+    let ran =
+        place.shell("printf 'clock is wrong\\nCannot load libCLC\\n' | cldoctor log - --rules more.toml --format json");
+    assert_eq!((ran.errors().len(), &*ran.stderr), (2, ""));
+    assert!(place.shell("cldoctor rules vivante --rules more.toml").stdout.contains("# more.toml\n[[stack]]"));
+    let ran = place.shell("cldoctor rules vivante >copy.toml; cldoctor rules --rules copy.toml").exits(0);
+    assert!(ran.stderr.contains("copy.toml replaces the whole [[stack]] vivante") && ran.stdout.contains("copy.toml"));
+}

@@ -1,0 +1,84 @@
+//! Pastes of the kinds that public reports have, rebuilt. The right answers are model-labelled.
+
+use cldoctor::output::{self, Format, Style};
+
+use super::{diagnose, outline};
+
+const NO_PLATFORMS: &str = "error no-platforms";
+
+/// A paste, its findings, and words that the screen must have.
+#[rustfmt::skip]
+const CASES: &[(&str, &[&str], &[&str])] = &[
+    // General signs of failure.
+    ("$ ./infer\nterminate called after throwing an instance of 'cl::Error'\n  what():  clCreateKernel\nAborted", &["error program-failed"], &["crashed"]),
+    ("Platform Name ARM Platform\nDevice Name Mali-G52\nSegmentation fault", &["error program-failed"], &[]),
+    ("./app: relocation error: /usr/lib/libA.so: symbol b version C not defined", &["error program-failed"], &[]),
+    ("It only says: OpenCL initialization failed", &["error program-failed"], &["cldoctor run"]),
+    ("| Error: There are no OpenCL devices available. |", &["error no-devices"], &[]),
+    ("Hello, the GPU does not work on my board.", &["error program-failed"], &[]),
+    ("cv::ocl::haveOpenCL() gives 0 here", &["note nothing-recognised"], &["cannot tell", "cldoctor report"]),
+    ("[dt_dlopencl_init] could not find opencl runtime library 'libOpenCL'\n[opencl_init] found 1 device", &[], &["no fault"]),
+    ("the call gives -1001 every time", &[NO_PLATFORMS], &["1. no driver is installed"]),
+    // Messages with captured values, and what they replace.
+    ("Number of platforms 1\nPlatform Name OpenCL for the Raspberry Pi VideoCore IV GPU\nDevice Name VideoCore IV GPU\n\
+      terminate called after throwing an instance of 'std::runtime_error'\nwhat(): Failed to enable QPUs!", &["error rival-kernel-driver"], &["vc4-kms-v3d"]),
+    ("Abort was called at 31 line in file:\n../shared/source/gmm_helper/gmm_interface.cpp", &["error known-problem"], &["libigdgmm"]),
+    ("The DDK is not compatible with any of the Mali GPUs on the system.\nfile /dev/mali0 is not of a compatible version (user 11.4, kernel 11.0)",
+        &["error driver-version-mismatch"], &["interface 11.4", "speaks 11.0"]),
+    ("Installing as /data/data/com.termux/files/usr/opt/vendor/lib/libOpenCL.so\nWARN: libOpenCL.so ... unable to find libged.so",
+        &["error missing-dependency"], &["lacks libged.so", "$PREFIX/opt/vendor/lib"]),
+    ("ada@pi:~ $ clinfo\n[VC4CL] can't open /dev/mem\nada@pi:~ $ sudo clinfo\nNumber of platforms 0",
+        &["error device-permission", NO_PLATFORMS], &["only root", "1. sudo drops"]),
+    ("Platform Name Vivante OpenCL Platform\nDevice Name GC7000\n(6:0) : error : syntax error at 'kernel'\n<getWGsizes:1200: create kernel : error -45>",
+        &["error known-problem"], &["clinfo 3.0"]),
+    ("WARNING: Small BAR detected for device 0000:05:00.0\nNumber of platforms 0", &["error known-problem", "error no-platforms < known-problem"], &["Resizable BAR"]),
+    ("WARNING: Small BAR detected for device 0000:05:00.0\nPlatform #0: Intel(R) OpenCL\n `-- Device #0: Arc", &[], &[]),
+    (": CommandLine Error: Option 'h' registered more than once!\nLLVM ERROR: inconsistency in registered CommandLine options", &["error driver-crash"], &["only one driver"]),
+    ("fatal error: cannot open file '/usr/lib/clc/gfx1032-amdgcn-mesa-mesa3d.bc': No such file or directory\nOpenCL error: clBuildProgram (-11)",
+        &["error runtime-part-missing", "error opencl-error < runtime-part-missing"], &["GPU gfx1032"]),
+    ("input.cl:4:9: error: expected ';'\nclBuildProgram failed (with -11)", &["error known-problem", "error opencl-error < known-problem"], &["own OpenCL kernel"]),
+    ("-- Could NOT find OpenCL (missing: OpenCL_LIBRARY)", &["error link-library-missing"], &["cldoctor dev"]),
+    ("Linux pc 6.8.1-1 #1 SMP x86_64\nii  intel-opencl-icd 24.05.28454.6 amd64\nlibigdrcl.so\nNumber of platforms 0",
+        &["error driver-version-mismatch", "error no-platforms < driver-version-mismatch"], &["OverrideGpuAddressSpace=48"]),
+    ("Linux pc 6.8.1-1 #1 SMP x86_64\nii  intel-opencl-icd 24.22.29735.20 amd64\nlibigdrcl.so", &["note nothing-recognised"], &[]),
+    ("library \"/vendor/lib/libPVROCL.so\" needed or dlopened by \"/data/app/a/libb.so\" is not accessible for the namespace: [name=\"classloader-namespace\"]",
+        &["error android-not-public"], &[]),
+    // Only a symptom: the rest of the paste ranks the causes.
+    ("File \"/opt/miniconda3/envs/x/lib/python3.12/site-packages/pyopencl/__init__.py\"\nclGetPlatformIDs failed: PLATFORM_NOT_FOUND_KHR",
+        &[NO_PLATFORMS], &["1. the conda environment", "ocl-icd-system"]),
+    ("~ $ LD_LIBRARY_PATH=/system/vendor/lib64 clinfo\nNumber of platforms 0", &[NO_PLATFORMS], &["/vendor/lib64:$PREFIX/lib"]),
+    ("CANNOT LINK EXECUTABLE: library \"libOpenCL.so\" not found", &["error android-library-path"], &["egl/libGLES_mali.so"]),
+    ("clBuildProgram failed: BUILD_PROGRAM_FAILURE\nBuild on <pyopencl.Device 'NVIDIA A2' on 'NVIDIA CUDA'>:\n", &["error opencl-error"], &["libnvidia-nvvm"]),
+    ("$ docker exec -it media bash\n# clinfo\nNumber of platforms 0", &[NO_PLATFORMS], &["1. the container was not given"]),
+    ("clGetPlatformIDs(): CL_PLATFORM_NOT_FOUND_KHR\nNo OpenCL, HIP or CUDA compatible platform found.\nTERMUX_VERSION=0.118",
+        &[NO_PLATFORMS, "error program-message < no-platforms"], &["/vendor/lib64"]),
+    ("On my Orange Pi 5:\nNumber of platforms 0", &[NO_PLATFORMS], &["1. libmali is not installed"]),
+    // Boards as people write them, and programs that try several names.
+    ("Verdin iMX8M Mini, Torizon OS 6\nNumber of platforms 0", &["error no-opencl-hardware", "error no-platforms < no-opencl-hardware"], &[]),
+    ("Jetson Nano\nNumber of platforms 0", &["error no-opencl-hardware", "error no-platforms < no-opencl-hardware"], &[]),
+    ("root@imx8mpevk:~# ./bench\nlibOpenCL.so: cannot open shared object file: No such file or directory", &["error link-name-missing"], &["i.MX 8M Plus"]),
+    ("Can't load libOpenCL.so: libOpenCL.so: cannot open shared object file: No such file or directory\n\
+      Can't load libmali.so: libmali.so: cannot open shared object file: No such file or directory", &["error link-name-missing"], &[]),
+    ("Couldn't find any of the following OpenCL library: libOpenCL.so libGLES_mali.so libmali.so", &["error program-message"], &["One of these names is enough"]),
+];
+
+fn screen(paste: &str) -> String {
+    output::diagnosis(&diagnose(paste), Format::Text, &Style::default()).unwrap()
+}
+
+#[test]
+fn each_kind_of_public_report_gets_its_answer() {
+    let is_right = |(paste, findings, words): &&(&str, &[&str], &[&str])| {
+        outline(&diagnose(paste)) == *findings && words.iter().all(|word| screen(paste).contains(word))
+    };
+    let wrong = Vec::from_iter(CASES.iter().filter(|case| !is_right(case)).map(|(paste, ..)| screen(paste)));
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+#[test]
+fn one_line_of_a_usual_width_is_not_joined_to_the_next() {
+    for width in 60..=82 {
+        let line = format!("{:x>width$}", " /usr/lib/libOpenCL.so: undefined symbol: gcoCL_Flush");
+        assert!(screen(&format!("{line}\nNothing else")).contains("uses gcoCL_Flush,"), "{width}");
+    }
+}
