@@ -5,6 +5,7 @@ use super::access::{self, Barrier};
 use super::{Context, Draft, Impact, kernel, switch};
 use crate::advice::node::{NodeGroup, Refusal, group_suffices};
 use crate::catalog::device::{self, Denial, Needed};
+use crate::examined::launch::Launch;
 use crate::facts::nodes::{Node, NodeFile};
 use crate::facts::system::User;
 use crate::finding::Finding;
@@ -58,7 +59,7 @@ fn of_node(context: &Context, stack: &Stack, rule: &NodeRule, node: &Node) -> Ve
 
 fn missing(context: &Context, stack: &Stack, rule: &NodeRule, mut nodes: Vec<&Node>) -> Option<Finding> {
     let is_unknown = nodes.iter().any(|node| matches!(node.file, Err(Miss::Unchecked { .. })));
-    let is_injected = context.facts.launch.as_ref().is_some_and(|launch| launch.injects_devices && !launch.running);
+    let is_injected = context.facts.launch.as_ref().is_some_and(Launch::hides_devices);
     if is_unknown || is_injected || rule.on_demand && context.advisor.runtime.is_none() {
         return None;
     }
@@ -100,7 +101,7 @@ pub(super) fn faults(context: &Context, stack: &Stack) -> Vec<Finding> {
 /// The nodes of the installed drivers of which it cannot be told whether they open.
 pub fn uncertain_nodes<'c>(context: &Context<'c>) -> Vec<&'c str> {
     let (facts, mut paths) = (context.facts, Vec::new());
-    let is_injected = facts.launch.as_ref().is_some_and(|launch| launch.injects_devices && !launch.running);
+    let is_injected = facts.launch.as_ref().is_some_and(Launch::hides_devices);
     for (_, stack) in context.known_drivers().filter(|(_, stack)| switch::wants_gpu(context, stack)) {
         for rule in stack.required_nodes() {
             match &open_nodes(context, stack, rule)[..] {

@@ -87,6 +87,12 @@ pub struct Launch {
 }
 
 impl Launch {
+    /// It has stopped, and may have had nodes that its settings do not show. Rootless Podman lists them only in the
+    /// command that made the container, and one that was made through its socket has none.
+    pub fn hides_devices(&self) -> bool {
+        !self.running && (self.injects_devices || self.rootless && self.hides_rules)
+    }
+
     pub fn uses_podman(&self) -> bool {
         self.is_podman || self.engine == Engine::Podman
     }

@@ -1,6 +1,5 @@
 //! Podman: rootless, and through its socket as Compose uses it.
 
-use crate::answers::steps;
 use crate::docker::Engine;
 use crate::machine::{self, CLDOCTOR, assert_says, flags};
 
@@ -58,7 +57,7 @@ fn a_running_container_of_another_uid_has_its_owners_groups() {
 }
 
 #[test]
-fn through_the_socket_the_rules_are_unknown_and_the_groups_are_kept_by_an_annotation() {
+fn through_the_socket_the_rules_are_unknown() {
     machine::on("imx8", |board| {
         board.run("root", "systemctl start podman.socket");
         let mut podman = Engine::new(board, "root", "export DOCKER_HOST=unix:///run/podman/podman.sock; ", "podman");
@@ -72,13 +71,19 @@ fn through_the_socket_the_rules_are_unknown_and_the_groups_are_kept_by_an_annota
                 "is not known whether /dev/galcore",
             );
         }
+    });
+}
 
+#[test]
+fn through_a_users_socket_the_nodes_are_unknown_and_an_annotation_keeps_the_groups() {
+    machine::on("imx8", |board| {
         board.run("dev", "systemctl --user start podman.socket");
         let mut podman =
             Engine::new(board, "dev", "export DOCKER_HOST=unix://$XDG_RUNTIME_DIR/podman/podman.sock; ", "podman");
         assert_eq!(podman.compose("devices: [/dev/galcore]", "services: {}"), Some(1));
-        let printed = steps(&podman.outside(&["device-permission"]), 0, "launch").concat();
-        assert_eq!(podman.compose("devices: [/dev/galcore]", &printed), Some(0));
-        podman.outside(&[]);
+        assert_says(&podman.outside(&[]), "is not known whether /dev/galcore");
+        // The keys that cldoctor prints for such a service while it runs.
+        let keys = "devices: [/dev/galcore], annotations: {run.oci.keep_original_groups: '1'}";
+        assert_eq!(podman.compose(keys, "services: {}"), Some(0));
     });
 }
