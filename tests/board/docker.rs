@@ -90,7 +90,7 @@ impl<'b> Engine<'b> {
 
 /// A second daemon. Under emulation, it would not wait long enough for a containerd of its own.
 fn start(unit: &str, daemon: &str) -> String {
-    format!("systemctl start containerd; systemd-run -u {unit} -p Type=notify {daemon} || ! journalctl -u {unit}")
+    format!("systemctl start containerd; systemd-run -u {unit} -p Type=notify {daemon}")
 }
 
 #[test]
@@ -201,10 +201,10 @@ fn the_containerd_store_gives_its_images_and_stopped_containers() {
 fn rootless_docker_has_no_cgroup_to_blame() {
     machine::on("imx8", |board| {
         // Under emulation, dockerd may give up on its containerd at the first try.
-        let start = "systemd-run --user -u rootless -p Type=notify -p NotifyAccess=all -p Delegate=yes \
+        let start = "systemd-run --user -u rootless -p Type=notify -p NotifyAccess=all -p Delegate=yes -p TimeoutStartSec=500 \
             -E PATH=/usr/sbin:/usr/bin -E ROOTLESSKIT_STATE_DIR=$XDG_RUNTIME_DIR/kit rootlesskit --state-dir $XDG_RUNTIME_DIR/kit \
             --copy-up=/etc --copy-up=/run sh -c 'rm -rf /run/docker /run/containerd; \
-            for try in 1 2 3; do unshare -n dockerd --bridge none --iptables=false && break; done' || ! journalctl --user -u rootless";
+            for try in 1 2 3; do unshare -n dockerd --bridge none --iptables=false && break; done'";
         board.run("dev", start);
         let mut docker =
             Engine::new(board, "dev", "export DOCKER_HOST=unix://$XDG_RUNTIME_DIR/docker.sock; ", "docker");

@@ -47,7 +47,7 @@ impl Board {
         let (board, files) = (directory(), tempfile::tempdir().unwrap());
         let (own, dist) = (files.path().display(), std::env::var("CLDOCTOR_DIST").expect("run tests/board/run"));
         let programs = format!(
-            "mkdir {own}/bin; cp {dist}/cldoctor-aarch64 {own}/bin/cldoctor; cp {dist}/cldoctor-armv7 {own}/bin
+            "mkdir {own}/bin; cp {dist}/cldoctor-aarch64 {own}/bin/cldoctor; cp {dist}/cldoctor-a* {own}/bin
             mke2fs -q -t ext4 -d {own}/bin {own}/bin.img 200M"
         );
         Ran::of(Command::new("sh").args(["-ec", &programs])).succeeded();

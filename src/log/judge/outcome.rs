@@ -8,6 +8,8 @@ use crate::log::paste::Quote;
 use crate::log::seen::{Failure, Seen};
 
 const MAX_FAILURES: usize = 4;
+/// How far a wrapped message of the linker reaches.
+const MESSAGE_LINES: u64 = 3;
 /// From CL_INVALID_MEM_OBJECT to CL_INVALID_VALUE.
 const INVALID_HANDLES: std::ops::RangeInclusive<i32> = -38..=-30;
 
@@ -41,7 +43,8 @@ pub fn last_word(seen: &Seen, findings: &[Finding]) -> Option<Finding> {
     let (run, has_device) = (&seen.run, !seen.run.with_devices.is_empty());
     // Sound drivers complain too, so a listed device or a known reading of the paste outweighs mere words.
     let is_open = !has_device && findings.iter().all(|finding| finding.kind == &messages::HARMLESS);
-    let is_weighed = |quote: &&Quote| seen.linker.iter().any(|message| message.quote.text.contains(&quote.text));
+    let is_weighed =
+        |quote: &&Quote| seen.linker.iter().any(|message| message.quote.line.abs_diff(quote.line) <= MESSAGE_LINES);
     let complaints = Vec::from_iter(run.complaints.iter().filter(|quote| !is_weighed(quote)));
     if findings.iter().any(Finding::is_error) {
         None
