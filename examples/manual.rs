@@ -6,9 +6,8 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use clap::CommandFactory;
 use clap_complete::Shell;
-use cldoctor::cli::Cli;
+use cldoctor::cli::{Length, documented};
 
 const COMPLETIONS: [(Shell, &str, &str); 3] = [
     (Shell::Bash, "bash-completion/completions", "cldoctor"),
@@ -19,10 +18,10 @@ const COMPLETIONS: [(Shell, &str, &str); 3] = [
 fn main() -> Result<()> {
     let share = PathBuf::from(std::env::args_os().nth(1).context("give the directory to write to")?);
     let create = |name: &str| fs::create_dir_all(share.join(name)).map(|()| share.join(name));
-    clap_mangen::generate_to(Cli::command(), create("man/man1")?)?;
+    clap_mangen::generate_to(documented(Length::Whole), create("man/man1")?)?;
     for (shell, directory, name) in COMPLETIONS {
         let mut script = Vec::new();
-        clap_complete::generate(shell, &mut Cli::command(), "cldoctor", &mut script);
+        clap_complete::generate(shell, &mut documented(Length::Whole), "cldoctor", &mut script);
         fs::write(create(directory)?.join(name), script)?;
     }
     Ok(())

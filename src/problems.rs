@@ -4,7 +4,7 @@
 use crate::catalog::causes;
 use crate::catalog::problem::{self, Met};
 use crate::finding::{Finding, Severity, Source};
-use crate::rules::{Captures, Certainty, Pattern, Problem, Rules, Versions};
+use crate::rules::{Captures, Certainty, Id, Pattern, Problem, Rules, Versions};
 use crate::text::glob_matches;
 
 const MAX_SUSPECTS: usize = 3;
@@ -13,6 +13,8 @@ const MAX_SUSPECTS: usize = 3;
 pub struct Situation {
     /// The ids of the installed stacks, each with a version of its driver, or an empty one.
     pub stacks: Vec<(String, String)>,
+    /// The stacks that the hardware calls for. They are enough for a possible cause.
+    pub called_for: Vec<String>,
     pub packages: Vec<(String, String)>,
     pub kernel: Option<String>,
     pub chips: Vec<String>,
@@ -24,7 +26,7 @@ pub struct Situation {
     pub is_android: bool,
     /// The stacks that were seen to offer a GPU that works.
     pub working: Vec<String>,
-    /// A GPU has run a kernel, so no message can be fatal.
+    /// A GPU is listed, and the probe found no fault with it, so no message can be fatal.
     pub is_proven: bool,
 }
 
@@ -36,7 +38,9 @@ impl Situation {
     /// A statement for each condition on a fact, if all of them hold.
     fn facts(&self, rule: &Problem) -> Option<Vec<String>> {
         let mut shown = Vec::new();
-        if let Some(stack) = &rule.stack {
+        let may_be_there =
+            |id: &&Id| rule.certainty == Certainty::Possible && self.called_for.iter().any(|it| **id == **it);
+        if let Some(stack) = rule.stack.as_ref().filter(|id| !may_be_there(id) || rule.driver_version.is_some()) {
             let (_, version) =
                 self.stacks.iter().find(|(id, it)| *stack == **id && is_within(&rule.driver_version, it))?;
             shown.push(format!("the driver {stack} {version}").trim_end().to_owned());

@@ -118,7 +118,7 @@ pub fn layer(bytes: &[u8]) {
 pub fn disk(bytes: &[u8]) {
     let mut file = tempfile::tempfile().expect("there is a temporary directory");
     file.write_all(bytes).expect("it has room");
-    if let Ok(target) = examined::disk::open("disk", Medium::new(file, 0, bytes.len() as u64), None) {
+    if let Ok(target) = examined::disk::open(Medium::new(file, 0, bytes.len() as u64), None) {
         examine(&target);
     }
 }

@@ -81,7 +81,7 @@ impl Grant {
     }
 
     /// For `docker run` and `podman run`.
-    pub fn flags(&self) -> String {
+    pub fn flags(&self) -> Vec<String> {
         let devices = self.devices.iter().map(|(path, _)| format!("--device {}", shell_word(path)));
         let rules = self.rules.iter().map(|(_, number)| format!("--device-cgroup-rule 'c {number} rwm'"));
         let groups = self.group_names().into_iter().map(|group| format!("--group-add {group}"));
@@ -90,11 +90,10 @@ impl Grant {
             Request::Gpus(_) => "--gpus all".to_owned(),
             Request::Cdi(name) => format!("--device {}", shell_word(name)),
         });
-        let cache = self
-            .cache_variable
-            .iter()
-            .map(|name| format!("--tmpfs {CACHE}:{CACHE_OPTIONS} -e {}", shell_word(&format!("{name}={CACHE}"))));
-        request.chain(devices).chain(rules).chain(groups).chain(of_nodes).chain(cache).collect::<Vec<_>>().join(" ")
+        let cache = self.cache_variable.iter().flat_map(|name| {
+            [format!("--tmpfs {CACHE}:{CACHE_OPTIONS}"), format!("-e {}", shell_word(&format!("{name}={CACHE}")))]
+        });
+        request.chain(devices).chain(rules).chain(groups).chain(of_nodes).chain(cache).collect()
     }
 
     pub fn compose(&self, service: &str) -> ServiceKeys {

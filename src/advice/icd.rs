@@ -61,7 +61,7 @@ pub fn rewrite(file: &IcdFile, line: &str) -> Action {
 }
 
 pub fn move_aside(file: &str) -> Fix {
-    Fix::proposed("Move the file aside.", [Action::set_aside(file)])
+    Fix::proposed("Rename the file, so that it is not read.", [Action::set_aside(file)])
 }
 
 impl Advisor<'_> {

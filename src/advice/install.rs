@@ -4,7 +4,7 @@
 use super::Advisor;
 use crate::facts::Facts;
 use crate::facts::loader::LoaderKind;
-use crate::finding::{Action, Fix, Place, Step};
+use crate::finding::{Action, Fix, Place, Step, Work};
 use crate::packages::commands::Install;
 use crate::packages::{Owner, Provider, State};
 use crate::rules::{DeviceKind, Manager, PackageRule, Stack, is_package_name};
@@ -64,9 +64,9 @@ impl<'a> Advisor<'a> {
             removes: rule.avoid.clone(),
             ..Install::new(Manager::Apt, rule.install.iter().map(ToString::to_string).collect())
         };
-        let lines = vec![format!("FROM {}", feed.base_image.as_ref()?), format!("RUN {}", install.command())];
+        let from = Step::config(Place::Image, vec![format!("FROM {}", feed.base_image.as_ref()?)]);
         let why = format!("The base image lacks {}. Start the Dockerfile with these lines:", feed.name);
-        Some(Fix::manual(why, [Step::config(Place::Image, lines)]))
+        Some(Fix::manual(why, [from, Step { place: Place::Image, work: Work::Run(install.command()) }]))
     }
 
     /// Whether the package would replace a vendor's files.
@@ -292,7 +292,7 @@ impl<'a> Advisor<'a> {
         let may_be_harmed = |stack: &&Stack| stack.replaces_loader && stack.ships(library);
         Some(match self.rules.stacks.iter().find(may_be_harmed) {
             Some(Stack { name, .. }) if self.is_from_paste() && self.stacks.is_empty() => fix.followed_by(&format!(
-                "With a {name} GPU, do not: take the board vendor's packages, which these would replace."
+                "Do not do this with a {name} GPU. Use the board vendor's packages there, because these would replace them."
             )),
             _ => fix,
         })

@@ -30,7 +30,7 @@ impl<'a> Advisor<'a> {
             )
         } else if module.loaded {
             format!(
-                "The module {name} is loaded, but has not taken the GPU. Its lines in dmesg say why; check the GPU's node in the device tree."
+                "The module {name} is loaded, but is not bound to the GPU. Its lines in dmesg say why; check the GPU's node in the device tree."
             )
         } else if module.installed == Some(false) {
             format!(

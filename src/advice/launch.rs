@@ -30,17 +30,14 @@ impl Advisor<'_> {
         let engine = if self.runtime == Some(Runtime::Podman) { "podman" } else { "docker" };
         let service = launch.and_then(|launch| launch.compose_service.as_deref());
         let (flags, keys) = match grant.keeps_groups {
-            true => (", in place of any other --group-add", ", in place of any group_add"),
+            true => ("Remove any other --group-add. ", "Remove any group_add. "),
             false => ("", ""),
         };
         let fix = |description: String, work| Fix::manual(description, [Step { place: Place::Launch, work }]);
         let mut fixes = vec![
+            fix(format!("{flags}Add to `{engine} run`, and start the container again:"), Work::Flags(grant.flags())),
             fix(
-                format!("Start the container again, adding to `{engine} run`{flags}:"),
-                Work::Config(vec![grant.flags()]),
-            ),
-            fix(
-                format!("With Compose, add to the service{keys}:"),
+                format!("{keys}Add to the service in the Compose file:"),
                 Work::Compose(grant.compose(service.unwrap_or("app"))),
             ),
         ];
@@ -53,7 +50,7 @@ impl Advisor<'_> {
             (None, true) => {
                 let why =
                     "Its entrypoint undoes that, or the host has changed since it started. Create the container again.";
-                vec![Fix::advice(format!("The container has {} already. {why}", wanted.flags()))]
+                vec![Fix::advice(format!("The container has {} already. {why}", wanted.flags().join(" ")))]
             }
             (None, false) => fixes,
         }
@@ -64,7 +61,7 @@ impl Advisor<'_> {
         if grant.keeps_groups {
             return Some(Fix::advice("The host's user must be in the node's group, and the runtime must be crun."));
         }
-        let why = "No group of this user namespace can match the node's. So let the user's id on the host open it, now and through udev.";
+        let why = "The node's group does not exist in this user namespace. On the host, give the user an ACL, and a udev rule that keeps it.";
         let commands = grant.access_lists.iter().flat_map(|(node, uid)| access_list(node, *uid));
         Some(Fix::manual(why, commands.map(|command| Step::command(Place::Host, command)))).filter(Fix::has_steps)
     }
@@ -110,8 +107,8 @@ impl Advisor<'_> {
                 fix("Connect the snap's opengl interface, on the host:", vec![command])
             }
             None if self.is_from_paste() => {
-                let how = "If it runs in a container, start that again, adding to `docker run` or `podman run`:";
-                fix(how, vec![grant.flags()])
+                let how = "If it runs in a container, add to `docker run` or `podman run`:";
+                Fix::manual(how, [Step { place: Place::Launch, work: Work::Flags(grant.flags()) }])
             }
             _ => return Vec::new(),
         }]

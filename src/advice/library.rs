@@ -76,7 +76,10 @@ impl<'a> Advisor<'a> {
         let by_path =
             self.stop_searching(old).map(|step| Fix::manual("Stop searching the old copy's directory.", [step]));
         let preload = Fix::manual("Load the newer copy first.", [Step::export(PRELOAD, newer)]);
-        let remove = Fix::manual("Move the old copy aside.", self.then_ldconfig(vec![Action::set_aside(old)]));
+        let remove = Fix::manual(
+            "Rename the old copy, so that it is not used.",
+            self.then_ldconfig(vec![Action::set_aside(old)]),
+        );
         by_path.into_iter().chain([preload, remove])
     }
 
@@ -153,7 +156,7 @@ impl<'a> Advisor<'a> {
         // The linker takes these for separators and variables.
         if !library.name.contains('/') && !directory.contains([':', ';', '$']) {
             let alone =
-                Fix::manual(format!("Let this program alone search {directory}."), [self.search_first(directory)]);
+                Fix::manual(format!("Let only this program search {directory}."), [self.search_first(directory)]);
             let is_harmless = (copy.root_owned || copy.is_configured) && copy.shadows.is_empty();
             fixes.insert(if is_harmless { fixes.len() } else { 0 }, alone);
         }
@@ -191,9 +194,9 @@ impl<'a> Advisor<'a> {
         if let Some(fix) = self.unmet_dependencies(&lead.provider).or_else(|| self.by_debian_naming(&lead.provider)) {
             return fix;
         } else if let Some(command) = self.manager().and_then(|manager| manager.install_by_soname(name, self.is_64)) {
-            return Fix::command("Install whichever package provides it, if one does.", Place::Target, command);
+            return Fix::command("If a package has this library, install it.", Place::Target, command);
         }
-        let mut sentences = vec!["Get what is missing from whoever supplied the file that needs it."];
+        let mut sentences = vec!["Ask the supplier of the file for the missing library."];
         if self.is_from_paste() {
             sentences.push("If it is on disk, add its directory to /etc/ld.so.conf.d and run ldconfig.");
         } else {
@@ -274,7 +277,7 @@ impl<'a> Advisor<'a> {
             }
             Defect::ExecutableStack => {
                 let clear = "Clear the flag, which most libraries have by mistake. It changes the vendor's file, so keep a copy.";
-                let allow = "Allow an executable stack for this program alone (glibc 2.42, and 2.41 with updates).";
+                let allow = "Allow an executable stack only for this program (glibc 2.42, and 2.41 with updates).";
                 vec![
                     Fix::command(clear, Place::Target, format!("patchelf --clear-execstack {}", shell_word(file))),
                     Fix::manual(allow, [Step::export("GLIBC_TUNABLES", "glibc.rtld.execstack=2")]),
@@ -298,13 +301,13 @@ impl<'a> Advisor<'a> {
             && copy.is_configured
         {
             let actions = self.then_ldconfig(vec![Action::set_aside(&attempt.path)]);
-            let fix = Fix::proposed(format!("Move it aside, so that {} is found.", copy.path), actions);
+            let fix = Fix::proposed(format!("Rename it, so that {} is found.", copy.path), actions);
             fixes.push(fix.touching([Effect::Exposed.on(&copy.path)]).manual_unless(defect.is_damage()));
         }
         fixes.push(Fix::advice(match defect {
             Defect::WrongArchitecture { expected, .. } => format!("Install the {expected} build of {name}."),
             Defect::LfsPointer => "Run `git lfs pull` in the checkout that it came from, and copy it again.".to_owned(),
-            _ => format!("Replace it with a whole copy of {name} from its vendor."),
+            _ => format!("Replace it with a complete copy of {name} from its vendor."),
         }));
         fixes
     }

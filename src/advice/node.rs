@@ -70,7 +70,7 @@ impl Refusal<'_> {
 
     /// The flag for a group whose number only the host knows.
     fn flag_by_stat(&self) -> Step {
-        Step::command(Place::Launch, format!("--group-add \"$(stat -c %g {})\"", shell_word(self.node)))
+        Step::flag(format!("--group-add \"$(stat -c %g {})\"", shell_word(self.node)))
     }
 }
 
@@ -93,7 +93,9 @@ impl Advisor<'_> {
             let files = text::unique(refusal.udev_rules.iter().map(|rule| rule.file.as_str()));
             let overrides =
                 if files.is_empty() { String::new() } else { format!(" This overrides {}.", text::and_list(files)) };
-            format!("Give the node to the group {group}, now and through udev, with the user in that group.{overrides}")
+            format!(
+                "Give the node to the group {group}, and add a udev rule for that. The user must be in that group.{overrides}"
+            )
         } else if is_listed {
             format!("The user is in the group {group} already, but this session began before that.")
         } else {

@@ -15,13 +15,13 @@ fn changes_files(fix: &Fix) -> bool {
 }
 
 fn in_dockerfile(step: &Step) -> Step {
-    let line = match &step.work {
-        Work::SetVariable(name, value) => format!("ENV {}={}", shell_word(name), shell_word(value)),
+    let work = match &step.work {
+        Work::SetVariable(name, value) => Work::Config(vec![format!("ENV {}={}", shell_word(name), shell_word(value))]),
         Work::Words(_) => return in_recipe(step),
-        work if step.place == Place::Target => format!("RUN {work}"),
+        work if step.place == Place::Target => Work::Run(work.to_string()),
         _ => return step.clone(),
     };
-    Step::config(Place::Image, vec![line])
+    Step { place: Place::Image, work }
 }
 
 fn in_recipe(step: &Step) -> Step {
@@ -104,8 +104,7 @@ impl Advisor<'_> {
         let is_lost_with_it =
             |best: &&Fix| changes_files(best) && gate::obstacle(facts, best).is_none() || sets_variable(best);
         if let Some(best) = fixes.first().filter(|best| has_dockerfile && is_lost_with_it(best)) {
-            let how =
-                "A change to a container is lost with it. To keep it, add to the Dockerfile, where it runs as root:";
+            let how = "A new container does not have this change. To keep it, add to the Dockerfile:";
             fixes.insert(1, Fix::manual(how, best.steps.iter().map(in_dockerfile)));
         }
     }

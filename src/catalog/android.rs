@@ -15,9 +15,12 @@ pub const LIBRARY_PATH: Kind = Kind {
     id: "android-library-path",
     stage: StageName::Loader,
     title: "Android's driver is outside the program's search path",
-    explanation: "A phone's driver is /vendor/lib64/libOpenCL.so, used directly with no loader. Programs outside /vendor, \
-        Termux's among them, do not search there, and Android's linker ignores DT_RPATH. LD_LIBRARY_PATH both adds the \
-        directories and admits them to the program's namespace. On some newer phones even that gives no platform.",
+    explanation: "A phone's driver is /vendor/lib64/libOpenCL.so. Programs use it directly, with no loader. \
+        Programs outside /vendor, such as Termux's, do not search there. Android's linker also ignores DT_RPATH. On \
+        some newer phones, there is no platform even with the right path.",
+    example: "the Adreno (Android) driver has files outside the search path of programs",
+    usual_fix: "Add the vendor's directories to the search path:\n\
+        export LD_LIBRARY_PATH=/vendor/lib64:/vendor/lib64/egl",
 };
 
 /// The `unreached` files are the driver's.
@@ -47,9 +50,11 @@ pub const NOT_PUBLIC: Kind = Kind {
     id: "android-not-public",
     stage: StageName::Loader,
     title: "Android apps may not open the driver",
-    explanation: "From Android 7 an app can open only the vendor libraries that public.libraries.txt lists, and only by \
-        their bare names. Newer apps must also declare the library with uses-native-library in their manifest. Programs \
-        started from adb or Termux are not bound by this list.",
+    explanation: "From Android 7, an app can open only the vendor libraries that public.libraries.txt lists. It \
+        must use their names without a path. This does not apply to programs that start from adb or Termux.",
+    example: "libOpenCL.so is not in public.libraries.txt, so Android apps cannot open it",
+    usual_fix: "Declare libOpenCL.so with uses-native-library in the app's manifest. Only the maker of the \
+        system image can change the list.",
 };
 
 /// `refused` is the file that an app was seen to be kept from.
@@ -68,8 +73,12 @@ pub const TERMUX_PLACEHOLDER: Kind = Kind {
     id: "termux-placeholder",
     stage: StageName::Driver,
     title: "Termux's copy of the vendor driver is an empty placeholder",
-    explanation: "The package opencl-vendor-driver copies the phone's driver when it is installed, and leaves an empty file \
-        if it finds none that it supports. It supports Mali and PowerVR, not Adreno, whose driver must be used directly.",
+    explanation: "The package opencl-vendor-driver copies the phone's driver when you install it. If it finds no \
+        driver that it supports, it leaves an empty file. It supports Mali and PowerVR, but not Adreno.",
+    example: "/data/data/com.termux/files/usr/opt/vendor/lib/libOpenCL.so is an empty placeholder: \
+        opencl-vendor-driver found no driver that it supports",
+    usual_fix: "Use the phone's driver directly:\n\
+        export LD_LIBRARY_PATH=/vendor/lib64",
 };
 
 /// `unreached` are the files of the phone's own driver, if it has one.

@@ -11,7 +11,9 @@ pub const COMPILER_MISSING: Kind = Kind {
     id: "compiler-missing",
     stage: StageName::Compiler,
     title: "There is no C compiler",
-    explanation: "None of $CC, cc, gcc and clang could be run. Name one with --cc, or examine a sysroot with --root.",
+    explanation: "cldoctor could run none of $CC, cc, gcc and clang.",
+    example: "no C compiler is installed",
+    usual_fix: "Install a compiler, or name one with --cc. To check a sysroot, use --root.",
 };
 
 pub fn compiler_missing(advisor: &Advisor) -> Finding {
@@ -25,7 +27,11 @@ pub const HEADERS_MISSING: Kind = Kind {
     id: "headers-missing",
     stage: StageName::Headers,
     title: "The compiler does not find CL/cl.h",
-    explanation: "The headers are Khronos's, and the same for every vendor and architecture. No SDK is needed for them.",
+    explanation: "The headers come from Khronos. They are the same for every vendor and architecture, so you \
+        need no SDK for them.",
+    example: "the OpenCL headers are not on the compiler's path",
+    usual_fix: "Install the headers. On Debian:\n\
+        apt-get install opencl-c-headers",
 };
 
 pub fn headers_missing(advisor: &Advisor, toolchain: Toolchain, header: &str) -> Finding {
@@ -33,7 +39,7 @@ pub fn headers_missing(advisor: &Advisor, toolchain: Toolchain, header: &str) ->
     let mut finding = HEADERS_MISSING
         .about_file(header, format!("{what} not on the compiler's path"))
         .symptom(Symptom::HeaderNotFound)
-        .statements(Source::Label("sought in"), toolchain.examined.map(|found| found.include_directories.join(", ")))
+        .statements(Source::SearchedIn, toolchain.examined.map(|found| found.include_directories.join(", ")))
         .fixes(advisor.development_packages(toolchain));
     if let Some(directory) = toolchain.examined.and_then(|found| found.header_elsewhere.first()) {
         // -idirafter, so that the host's other headers do not come before the target's.
@@ -53,9 +59,12 @@ pub const LIBRARY_MISSING: Kind = Kind {
     id: "link-library-missing",
     stage: StageName::Library,
     title: "The linker cannot find -lOpenCL",
-    explanation: "-lOpenCL needs a file named exactly libOpenCL.so, for the target's architecture, on the linker's path. Any \
-        loader will do, because the board's own takes its place at run time, so no vendor SDK is needed. Programs that \
-        open OpenCL at run time, such as those built on Arm Compute Library, need no -lOpenCL at all.",
+    explanation: "-lOpenCL needs a file with the exact name libOpenCL.so, for the target's architecture. Any \
+        loader is good enough, because the board's own library is used at run time. So you need no vendor SDK. A \
+        program that opens OpenCL at run time, as Arm Compute Library does, needs no -lOpenCL.",
+    example: "there is no libOpenCL.so for aarch64 on the linker's path",
+    usual_fix: "Install the loader's development package, for the target's architecture. On Debian:\n\
+        apt-get install ocl-icd-opencl-dev",
 };
 
 const COPY_FROM_BOARD: &str =
@@ -104,7 +113,7 @@ pub fn library_missing(advisor: &Advisor, toolchain: Toolchain, undefined: Optio
     };
     if let Some(found) = toolchain.examined {
         finding = finding
-            .evidence(Source::Label("sought in"), found.library_directories.join(", "))
+            .evidence(Source::SearchedIn, found.library_directories.join(", "))
             .statements(Source::Disk, found.rejected.iter().map(|(file, defect)| format!("{file} {defect}")))
             .fixes(by_what_is_there(advisor, toolchain, found));
     } else if let Some(directory) = advisor.phone_driver_directory() {
@@ -123,8 +132,11 @@ pub const UNNAMED_DEPENDENCY: Kind = Kind {
     id: "link-needs-library",
     stage: StageName::Library,
     title: "The link needs another library before -lOpenCL",
-    explanation: "The vendor's libOpenCL uses symbols of a library that it does not name, as on Exynos phones, so the linker \
-        reports undefined references until that library is on its command line.",
+    explanation: "The vendor's libOpenCL uses symbols of another library, but does not list it as a dependency. \
+        This happens on Exynos phones. The linker reports undefined references.",
+    example: "/system/vendor/lib64/libOpenCL.so uses symbols of ion_exynos, without naming it",
+    usual_fix: "Put that library on the command line. For Exynos:\n\
+        -lion_exynos -lOpenCL",
 };
 
 /// `file` uses symbols of `others`. A paste may not show which libraries those are.
@@ -135,7 +147,7 @@ pub fn unnamed_dependency(advisor: &Advisor, toolchain: Toolchain, file: &str, o
     if !others.is_empty() {
         finding = finding.fix(Fix::command("Link with:", Place::Launch, toolchain.link_flags(file, others)));
     }
-    let how = "Leave the library's own symbols to the run-time linker.";
+    let how = "Let the linker accept the library's undefined symbols.";
     finding.fixes(advisor.is_from_paste().then(|| Fix::command(how, Place::Launch, "-Wl,--allow-shlib-undefined")))
 }
 
@@ -143,7 +155,10 @@ pub const PKG_CONFIG_MISSING: Kind = Kind {
     id: "pkg-config-missing",
     stage: StageName::PkgConfig,
     title: "There is no OpenCL.pc",
-    explanation: "Only builds that ask pkg-config for OpenCL, as Meson's do, need this file. CMake and plain -lOpenCL do not.",
+    explanation: "Only builds that ask pkg-config for OpenCL need this file. Meson does that. CMake and a plain \
+        -lOpenCL do not.",
+    example: "there is no OpenCL.pc, which only builds that ask pkg-config need",
+    usual_fix: "If your build needs it, install the loader's development package.",
 };
 
 pub fn pkg_config_missing() -> Finding {

@@ -10,8 +10,11 @@ pub const CANNOT_START: Kind = Kind {
     id: "service-cannot-start",
     stage: StageName::Service,
     title: "A Compose service cannot start",
-    explanation: "The engine looks up the names of `user` in the image's own /etc/passwd and /etc/group, and refuses to \
-        start a container for a name that is not there. A number always works.",
+    explanation: "The engine looks up the names of `user` in the image's own /etc/passwd and /etc/group. If a \
+        name is not there, the container does not start.",
+    example: "app (compose.yaml:4): it is set to run as ada, who is not in its /etc/passwd or /etc/group",
+    usual_fix: "Give the user and the group as numbers:\n\
+        user: \"1000:1000\"",
 };
 
 pub fn cannot_start(reason: &str) -> Finding {

@@ -55,9 +55,12 @@ pub const NODE_MISSING: Kind = Kind {
     id: "device-node-missing",
     stage: StageName::Device,
     title: "The driver's device node does not exist",
-    explanation: "A container gets no GPU node unless it is passed one, and /dev/dri alone does not serve drivers that use \
-        /dev/galcore, /dev/mali0 or /dev/kfd. A service with PrivateDevices gets none either. On a host, a missing node \
-        means that the kernel driver is not loaded or found no GPU.",
+    explanation: "A driver reaches the GPU through a device node, such as /dev/galcore. A container has only the \
+        nodes that it was given. On a host, a missing node means that the kernel driver is not loaded, or that it \
+        found no GPU.",
+    example: "the host has this GPU, but the container was not given /dev/galcore",
+    usual_fix: "On a host, load the kernel module. For a container, add the node to `docker run`:\n\
+        --device /dev/galcore",
 };
 
 /// `known` are the nodes that the kernel or the host has. `has_gpu` says that the GPU is there, with its driver.
@@ -120,9 +123,11 @@ fn pass_nodes(advisor: &Advisor, finding: Finding, node: Needed, known: &[&Node]
 pub const NODE_WRONG: Kind = Kind {
     id: "device-node-wrong",
     stage: StageName::Device,
-    title: "The node is not the device that it should be",
-    explanation: "Docker makes a directory when -v names a path that the host lacks, and a node made by hand goes stale when \
-        the kernel assigns other numbers at the next boot.",
+    title: "The node is not the right device",
+    explanation: "Docker makes a directory when -v names a path that the host does not have. A node that was \
+        made with mknod is wrong once Linux gives the device other numbers.",
+    example: "/dev/galcore is a directory, not a character device",
+    usual_fix: "Remove the wrong node, or reboot. Give a container the node with --device, not with -v.",
 };
 
 /// `in_kernel` is the number that the node should have.
@@ -149,17 +154,21 @@ pub fn node_wrong(advisor: &Advisor, node: Needed, in_kernel: Option<DeviceNumbe
     }
     let make = in_kernel.map_or(String::new(), |number| format!(" && {}", node.mknod(number)));
     let command = format!("mv {} {}{make}", shell_word(path), shell_word(&format!("{path}.old")));
-    let how = "Move it out of the way, so that the real node can be made; a reboot does the same.";
+    let how = "Rename it, so that the real node can be made. A reboot does the same.";
     finding.fix(Fix::command(how, advisor.kernel_place(), command))
 }
 
 pub const PERMISSION: Kind = Kind {
     id: "device-permission",
     stage: StageName::Device,
-    title: "The node's mode, group or ACL refuses the user",
-    explanation: "open fails with EACCES, and drivers often report that as error -6. On a host the user needs the node's \
-        group, from a new login; a desktop's ACL covers the console but not ssh. In a container only the group's number \
-        counts, so give that to --group-add: a name is looked up inside the container.",
+    title: "The user has no permission to open the node",
+    explanation: "open fails with EACCES. Drivers often report that as error -6. On a host, the user must be in \
+        the node's group. A desktop's ACL covers the console, but not ssh. In a container, only the group's number \
+        counts.",
+    example: "alice (uid 1000) has no permission to open /dev/galcore",
+    usual_fix: "For a container, give the group's number to --group-add. On a host, add the user to the group, \
+        and log in again:\n\
+        usermod -aG video USER",
 };
 
 pub enum Denial<'d> {
@@ -190,10 +199,10 @@ pub fn permission(advisor: &Advisor, node: Needed, denial: Denial) -> Finding {
             text::unique([&user.credentials.gid].into_iter().chain(&user.credentials.groups).map(u32::to_string));
         finding = finding.evidence(Source::Label("user"), format!("in the groups {}", groups.join(", ")));
         if !facts.confinement.maps_group(file.ownership.gid) {
-            finding = finding.evidence(Source::Label("user namespace"), "the node's group is unmapped here");
+            finding = finding.evidence(Source::Label("user namespace"), "the node's group has no number in it");
         }
         if advisor.may_hide_cgroup(file) {
-            finding = finding.evidence(Source::Label("not checked"), "this refusal hides the device cgroup's answer");
+            finding = finding.evidence(Source::Label("not checked"), "the device cgroup may block the node too");
         }
     }
     for rule in refusal.udev_rules {
@@ -213,10 +222,13 @@ pub fn permission(advisor: &Advisor, node: Needed, denial: Denial) -> Finding {
 pub const CGROUP: Kind = Kind {
     id: "device-cgroup",
     stage: StageName::Device,
-    title: "The device cgroup refuses the node",
-    explanation: "The node is visible, and open fails with EPERM even for root. A bind mount such as -v /dev:/dev shows a \
-        node without allowing it; --device does both. Version 1 lists its rules in devices.list. Version 2 keeps them in \
-        an eBPF program, so cldoctor asks the kernel with access(2), or the engine for its settings.",
+    title: "The device cgroup does not allow the node",
+    explanation: "The node is visible, but open fails with EPERM, even for root. A bind mount such as -v \
+        /dev:/dev shows a node, but does not allow it. --device does both. cgroup v1 lists its rules in \
+        devices.list. With cgroup v2, cldoctor asks Linux with access(2), or asks the engine for its settings.",
+    example: "the device cgroup (v1) does not allow /dev/galcore, although it is visible",
+    usual_fix: "Add the node to `docker run`. For a systemd service, use DeviceAllow=.\n\
+        --device /dev/galcore",
 };
 
 /// What shows that the device cgroup refuses a node.
@@ -282,8 +294,11 @@ pub fn cgroup(advisor: &Advisor, node: Needed, sign: CgroupSign) -> Finding {
 pub const NODEV_MOUNT: Kind = Kind {
     id: "device-nodev-mount",
     stage: StageName::Device,
-    title: "The node lies on a mount that refuses devices",
-    explanation: "On a file system mounted nodev no device node opens, whatever its mode, and root is refused too.",
+    title: "The node is on a nodev mount",
+    explanation: "On a file system that is mounted with nodev, no device node can be opened. That is also true \
+        for root.",
+    example: "/dev/galcore cannot be opened: /dev is mounted nodev",
+    usual_fix: "Mount the file system without nodev. Give a container the node with --device.",
 };
 
 pub fn nodev_mount(advisor: &Advisor, node: Needed, mount: &str) -> Finding {
@@ -298,8 +313,11 @@ pub const WITHOUT_DRIVER: Kind = Kind {
     id: "device-without-driver",
     stage: StageName::Device,
     title: "The node has no kernel driver behind it",
-    explanation: "The node was made by hand or came with an image, and no kernel driver has its number, so open fails \
-        with ENXIO or ENODEV. The module is not loaded on the host, or it took another number.",
+    explanation: "The node was made by hand, or came with an image. No kernel driver has its number, so open \
+        fails with ENXIO or ENODEV. The module is not loaded on the host, or it has another number.",
+    example: "no kernel driver is behind /dev/galcore",
+    usual_fix: "Load the module on the host. For Vivante:\n\
+        modprobe galcore",
 };
 
 pub fn without_driver(advisor: &Advisor, node: Needed) -> Finding {
@@ -313,14 +331,17 @@ pub fn without_driver(advisor: &Advisor, node: Needed) -> Finding {
 pub const SECURITY_POLICY: Kind = Kind {
     id: "device-security-policy",
     stage: StageName::Device,
-    title: "A security module refuses the node",
-    explanation: "The mode allows the user, and the kernel still answers EACCES. SELinux or Smack is the usual cause; its \
-        audit log names the rule.",
+    title: "A security module blocks the node",
+    explanation: "The node's mode allows the user, but open still fails with EACCES. The usual cause is SELinux \
+        or Smack.",
+    example: "/dev/galcore is blocked by a security module, although its mode allows it",
+    usual_fix: "Find the rule in the audit log, and allow the node in that policy:\n\
+        ausearch -m avc",
 };
 
 /// `label` is the process's SELinux context or AppArmor profile, or the audit line that holds it.
 pub fn security_policy(node: Needed, label: Option<&str>) -> Finding {
-    let summary = format!("{} is refused by a security module, although its mode allows it", node.path);
+    let summary = format!("{} is blocked by a security module, although its mode allows it", node.path);
     let finding = node.listed(&SECURITY_POLICY, summary).statements(Source::Label("security label"), label);
     if label.is_some_and(|label| label.contains("container_t")) {
         let how = "Let containers use the devices that they are given.";

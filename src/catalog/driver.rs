@@ -22,9 +22,11 @@ pub const NOT_FOUND: Kind = Kind {
     id: "driver-not-found",
     stage: StageName::Driver,
     title: "An .icd file names a library that is not found",
-    explanation: "A bare name is sought like any library, not beside the .icd file. A relative path starts at the program's \
-        working directory, and neither ~ nor a variable is expanded. The file may also be left over from a driver that \
-        was removed.",
+    explanation: "A name without a path is searched for like any library, and not beside the .icd file. A \
+        relative path starts at the program's working directory. ~ and variables are not expanded. The file may also \
+        be left from a driver that was removed.",
+    example: "/etc/OpenCL/vendors/mali.icd names libMaliOpenCL.so.1, which is not where the linker looks",
+    usual_fix: "Install the driver, or write its full path in the .icd file.",
 };
 
 pub struct LostDriver<'l> {
@@ -76,7 +78,7 @@ pub fn not_found(advisor: &Advisor, lost: &LostDriver) -> Finding {
         if advisor.is_from_paste() {
             fixes.push(Fix::advice("If the library is on disk, write its full path in the .icd file."));
         }
-        let how = "If the driver was removed on purpose, move its file aside.";
+        let how = "If the driver was removed on purpose, rename its .icd file.";
         fixes.extend(icd_file.map(|file| Fix::manual(how, [Action::set_aside(file)])));
     }
     let finding = NOT_FOUND.about(subject, format!("{named_by} names {name}, which {state}{hint}"));
@@ -88,9 +90,12 @@ pub fn not_found(advisor: &Advisor, lost: &LostDriver) -> Finding {
 pub const NOT_A_DRIVER: Kind = Kind {
     id: "not-a-driver",
     stage: StageName::Driver,
-    title: "An .icd file names a library that is no driver",
-    explanation: "A driver, or one of its dependencies, must export clGetExtensionFunctionAddress. A file that names the \
-        loader itself is worse than useless: the Khronos loader then calls itself and deadlocks.",
+    title: "An .icd file names a library that is not a driver",
+    explanation: "A driver, or one of its dependencies, must export clGetExtensionFunctionAddress. The file must \
+        never name the loader: the Khronos loader then calls itself, and hangs.",
+    example: "/etc/OpenCL/vendors/acme.icd names /lib/aarch64-linux-gnu/libacmecore.so.1, which is not an OpenCL \
+        driver: it does not export clGetExtensionFunctionAddress",
+    usual_fix: "Write the name of the vendor's driver library in the file.",
 };
 
 pub fn not_a_driver(
@@ -108,7 +113,7 @@ pub fn not_a_driver(
     let summary = format!("{} names {}, which {what}", source_of(origin), driver.file());
     if let Some(real) = advisor.search().and_then(|search| search.newer_copies.get(driver.file())) {
         let aside =
-            Fix::manual("Move the stray library aside.", advisor.then_ldconfig(vec![Action::set_aside(driver.file())]));
+            Fix::manual("Rename the stray library.", advisor.then_ldconfig(vec![Action::set_aside(driver.file())]));
         let unsearched =
             advisor.stop_searching(driver.file()).map(|step| Fix::manual("Stop searching its directory.", [step]));
         let finding = NOT_A_DRIVER
@@ -127,10 +132,13 @@ pub fn not_a_driver(
 pub const VENDOR_LIBRARY_REPLACED: Kind = Kind {
     id: "vendor-library-replaced",
     stage: StageName::Loader,
-    title: "A general loader stands where the vendor's libOpenCL belongs",
-    explanation: "From release 6.4.3, Vivante's libOpenCL is the driver itself, and its .icd file names a library that is \
-        not shipped. That is harmless until a general loader such as ocl-icd takes the vendor library's place: it reads \
-        the file and finds nothing.",
+    title: "A general loader has replaced the vendor's libOpenCL",
+    explanation: "From release 6.4.3, Vivante's libOpenCL is the driver itself. Its .icd file names a library \
+        that does not exist. That does no harm until a general loader, such as ocl-icd, replaces the vendor's \
+        library. The loader reads the file, and finds nothing.",
+    example: "programs get the general loader /lib/aarch64-linux-gnu/libOpenCL.so.1 (ocl-icd 2.3.1), but Vivante \
+        needs its own libOpenCL",
+    usual_fix: "Install the vendor's OpenCL package again, and let it remove the general loader.",
 };
 
 pub fn library_replaced(advisor: &Advisor, stack: &Stack, driver: DriverName, loader: Option<&Identity>) -> Finding {
@@ -156,8 +164,11 @@ pub const ICD_UNUSED: Kind = Kind {
     id: "icd-unused",
     stage: StageName::Loader,
     title: "The .icd files are not read, which is normal here",
-    explanation: "This system's libOpenCL is a vendor's driver, not a loader. It reads no .icd file and no loader variable, \
-        so a file that names a missing library does no harm, and no second driver can be added beside it.",
+    explanation: "This system's libOpenCL is the vendor's driver. It reads no .icd file and no \
+        loader variable. So a wrong .icd file does no harm, and you cannot add a second driver.",
+    example: "/lib/aarch64-linux-gnu/libOpenCL.so.1 is the driver itself, so it does not read \
+        /etc/OpenCL/vendors/Vivante.icd",
+    usual_fix: "Nothing needs to be done.",
 };
 
 pub fn icd_unused(library: &str, files: &[&str]) -> Finding {

@@ -23,7 +23,7 @@ pub enum Meant<'m> {
 }
 
 fn mend(advisor: &Advisor, file: &IcdFile, meant: &Meant) -> Fix {
-    let again = |name: &str| Fix::proposed("Write it again, with the name alone.", [rewrite(file, name)]);
+    let again = |name: &str| Fix::proposed("Write it again, with only the name.", [rewrite(file, name)]);
     match meant {
         Meant::Nothing => move_aside(&file.path),
         Meant::Driver(driver) => Fix::proposed(format!("Make it name {driver}."), [rewrite(file, driver.name)]),
@@ -41,10 +41,13 @@ fn mend(advisor: &Advisor, file: &IcdFile, meant: &Meant) -> Fix {
 pub const MALFORMED: Kind = Kind {
     id: "icd-malformed",
     stage: StageName::Loader,
-    title: "An .icd file holds more, or less, than a library's name",
-    explanation: "The file must hold one library name or path and at most one line feed. Loaders trim nothing, so a \
-        carriage return, a byte order mark, a space or a quote becomes part of the name. ocl-icd reads the first line \
-        only; the Khronos loader reads the whole file, and deadlocks on an empty one.",
+    title: "An .icd file has the wrong content",
+    explanation: "The file must hold one library name or path, and at most one line feed. A carriage return, a \
+        byte order mark, a space or a quote becomes part of the name. ocl-icd reads only the first line. The Khronos \
+        loader reads the whole file, and hangs if it is empty.",
+    example: "/etc/OpenCL/vendors/pocl.icd has a Windows line ending (CRLF, a carriage return)",
+    usual_fix: "Write the file again, with only the library's name. For PoCL:\n\
+        echo libpocl.so.2 > /etc/OpenCL/vendors/pocl.icd",
 };
 
 pub fn malformed(advisor: &Advisor, file: &IcdFile, meant: &Meant) -> Finding {
@@ -67,7 +70,8 @@ pub fn malformed(advisor: &Advisor, file: &IcdFile, meant: &Meant) -> Finding {
         Content::Withheld | Content::Unusable(_) => about("is a link to a file that holds no library's name"),
     };
     if let Meant::Understood(_, loader) = meant {
-        finding = finding.evidence(Source::at(loader), "this loader copes, but the Khronos loader would skip the file");
+        finding =
+            finding.evidence(Source::at(loader), "this loader accepts it, but the Khronos loader would skip the file");
     }
     finding.fix(mend(advisor, file, meant))
 }
@@ -76,8 +80,11 @@ pub const UNREADABLE: Kind = Kind {
     id: "icd-unreadable",
     stage: StageName::Loader,
     title: "An .icd file cannot be read",
-    explanation: "The loader passes over a file that the user may not read, a broken link or a directory, and says nothing. \
-        ocl-icd does not check the kind of file, so a named pipe hangs every program.",
+    explanation: "The loader skips a file that the user may not read, a broken link or a directory. It prints no \
+        message. With ocl-icd, a named pipe makes every program hang.",
+    example: "/etc/OpenCL/vendors/pocl.icd cannot be read: no permission on /etc/OpenCL/vendors/pocl.icd",
+    usual_fix: "Make it a plain file that everyone can read:\n\
+        chmod a+r /etc/OpenCL/vendors/*.icd",
 };
 
 pub fn unreadable(advisor: &Advisor, file: &IcdFile, meant: &Meant) -> Finding {
@@ -95,8 +102,11 @@ pub const DUPLICATE: Kind = Kind {
     id: "icd-duplicate",
     stage: StageName::Loader,
     title: "One driver is registered twice",
-    explanation: "ocl-icd lists the platform once for each file that leads to it, so a program that uses every device uses \
-        this one twice. The Khronos loader lists it once, unless the files lead to two copies.",
+    explanation: "ocl-icd lists the platform once for each file. A program that uses every device then uses this \
+        one twice. The Khronos loader lists it once, unless the files name two copies of the driver.",
+    example: "/etc/OpenCL/vendors/pocl.icd and /etc/OpenCL/vendors/second.icd both name \
+        /lib/aarch64-linux-gnu/libpocl.so.2, so its platform is listed twice",
+    usual_fix: "Rename one of the files, so that its name does not end in .icd.",
 };
 
 /// The file `second` names the driver too: the same library, or a `copy` of it.

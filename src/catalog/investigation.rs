@@ -13,8 +13,10 @@ pub const VARIABLE_BREAKS: Kind = Kind {
     id: "variable-breaks-driver",
     stage: StageName::Driver,
     title: "An environment variable stops a driver",
-    explanation: "The driver gets further in a minimal environment than in this one. cldoctor halves the list of \
-        variables until it has the one that matters. Look for it in the shell's profile, the Dockerfile or the unit.",
+    explanation: "The driver works better with a minimal set of variables than with this one. cldoctor tests \
+        smaller and smaller sets until it has the variable at fault.",
+    example: "the variable ACME_DEBUG stops the driver libacme.so",
+    usual_fix: "Unset the variable. Look for it in the shell's profile, the Dockerfile or the systemd unit.",
 };
 
 /// `right_value` is nothing where the cure is to unset it.
@@ -40,8 +42,12 @@ pub const LAYER_BREAKS: Kind = Kind {
     id: "layer-breaks-driver",
     stage: StageName::Loader,
     title: "An OpenCL layer stops a driver",
-    explanation: "A layer is a library that the loader puts between a program and the drivers, often for tracing. It \
-        is named by OPENCL_LAYERS, or by a .lay file in /etc/OpenCL/layers. The drivers get further without it.",
+    explanation: "A layer is a library that the loader puts between a program and the drivers, often for \
+        tracing. OPENCL_LAYERS or a .lay file in /etc/OpenCL/layers names it. The drivers work better without this \
+        one.",
+    example: "a layer stops the driver libacme.so: OPENCL_LAYERS is '/opt/trace/liblayer.so'",
+    usual_fix: "Rename the .lay file, or unset the variable:\n\
+        unset OPENCL_LAYERS",
 };
 
 pub enum Layer<'l> {
@@ -70,8 +76,11 @@ pub const RESOURCE_LIMIT: Kind = Kind {
     id: "resource-limit",
     stage: StageName::Driver,
     title: "A limit on memory, files or processes stops a driver",
-    explanation: "A kernel compiler needs a few hundred MiB, and some GPU drivers reserve many GiB of addresses. Past a \
-        ulimit, a call fails and the driver seldom says why. Past a cgroup's memory limit, Linux kills the program.",
+    explanation: "An OpenCL compiler needs a few hundred MiB. Some GPU drivers reserve many GiB of address \
+        space. At a ulimit, a call fails, and the driver seldom says why. At a cgroup's memory limit, Linux kills \
+        the program.",
+    example: "the limit on virtual memory (1907 MiB) stops the driver libacme.so",
+    usual_fix: "Raise the limit: with ulimit, in the systemd unit, or with the container's --memory or --ulimit.",
 };
 
 fn describe(lowered: &Lowered) -> String {
@@ -111,11 +120,7 @@ pub fn out_of_memory(advisor: &Advisor, memory: Memory, driver: Option<DriverNam
     let finding = RESOURCE_LIMIT.about_name("memory", summary).likely_if(!memory.has_killed);
     let more = (mib * 2).max(512);
     finding.fix(if advisor.uses_dockerfile() {
-        Fix::command(
-            "Start the container again with more memory, or with no limit.",
-            Place::Launch,
-            format!("--memory {more}m"),
-        )
+        Fix::manual("Give the container more memory, or no limit.", [Step::flag(format!("--memory {more}m"))])
     } else {
         Fix::command("Raise the limit of its cgroup. For a systemd unit:", Place::Launch, format!("MemoryMax={more}M"))
     })
@@ -125,8 +130,10 @@ pub const DAEMON_UNREACHABLE: Kind = Kind {
     id: "daemon-unreachable",
     stage: StageName::Driver,
     title: "The driver cannot reach its daemon",
-    explanation: "Some drivers talk to a service through a socket. The driver tried to connect, was refused, and gave up. \
-        The service may not be running, or a container may not have been given its socket.",
+    explanation: "Some drivers talk to a service through a socket. The driver could not connect, and stopped. \
+        The service may not be running, or the container may not have its socket.",
+    example: "the driver libacme.so cannot reach its daemon at /run/acme.sock: No such file or directory",
+    usual_fix: "Start the service. Give a container the socket with -v.",
 };
 
 pub fn daemon_unreachable(advisor: &Advisor, driver: DriverName, refused: &Refused) -> Finding {
@@ -146,19 +153,21 @@ pub fn daemon_unreachable(advisor: &Advisor, driver: DriverName, refused: &Refus
         return finding;
     }
     let volume = format!("-v {}", shell_word(&format!("{socket}:{socket}")));
-    finding.fix(Fix::command("If it runs on the host, give the container its socket.", Place::Launch, volume))
+    finding.fix(Fix::manual("If it runs on the host, give the container its socket.", [Step::flag(volume)]))
 }
 
 pub const DEVICE_CALL_FAILS: Kind = Kind {
     id: "device-call-fails",
     stage: StageName::Device,
-    title: "The kernel driver refuses a call on the node",
-    explanation: "The user may open the node, but open, ioctl or mmap fails on it, and the driver then gives up. An invalid \
-        argument usually means that the libraries and the kernel module are from different releases.",
+    title: "A call on the node fails in the kernel driver",
+    explanation: "The user may open the node, but open, ioctl or mmap fails on it, and the driver stops. \
+        \"Invalid argument\" usually means that the libraries and the kernel module are from different releases.",
+    example: "the driver libacme.so stops when Linux refuses its ioctl on /dev/acme0: Invalid argument",
+    usual_fix: "Read dmesg. Use libraries and a kernel module from one release.",
 };
 
 pub fn device_call_fails(driver: DriverName, refused: &Refused) -> Finding {
-    let summary = format!("{driver} gives up when the kernel refuses its {refused}");
+    let summary = format!("{driver} stops when Linux refuses its {refused}");
     let finding = DEVICE_CALL_FAILS.about(Subject::Node(refused.path.clone()), summary).likely();
     finding.advice(match refused.errno {
         Errno::Invalid | Errno::NoDevice => {
@@ -181,11 +190,13 @@ pub fn cause_unknown(finding: Finding, watched: &Watched, all: &Investigation) -
         (&watched.watch.refused, all.limits.iter().map(|it| format!("{} is lower than usual", describe(it))));
     let seen = if watched.watch.untraced.is_some() { "no library" } else { "nothing" };
     let finding = match refused.len() {
-        0 => finding
-            .evidence(Source::Watcher, format!("the cause is unknown; the driver was refused {seen} that matters")),
+        0 => finding.evidence(
+            Source::Watcher,
+            format!("the cause is unknown; {seen} that the driver needs was missing or denied"),
+        ),
         _ => finding.evidence(
             Source::Watcher,
-            "the cause is unknown; the driver was refused these last, and they may be optional",
+            "the cause is unknown; these calls of the driver failed last, but they may not matter",
         ),
     };
     let last =
@@ -200,9 +211,9 @@ pub fn seen_behind_a_fix(finding: Finding) -> Finding {
 pub fn proven(fix: Fix, experiment: &Experiment) -> Fix {
     let device = experiment.device.as_deref().unwrap_or("a device");
     let result = match experiment.reach {
-        Reach::Kernel => format!("a kernel then ran on {device}"),
+        Reach::Kernel => format!("the test program then ran on {device}"),
         Reach::SoundDevice => format!("{device} was then listed"),
-        Reach::Device => format!("the driver then got further with {device}, but ran no kernel"),
+        Reach::Device => format!("the driver then got further with {device}, but the test program did not run"),
         Reach::Platform => "the platform was then listed, with no device".to_owned(),
         Reach::Loaded | Reach::Nothing => "the driver then loaded, but listed no platform".to_owned(),
     };

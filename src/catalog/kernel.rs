@@ -14,8 +14,12 @@ pub const DRIVER_MISSING: Kind = Kind {
     id: "kernel-driver-missing",
     stage: StageName::Hardware,
     title: "The GPU's kernel driver is not loaded",
-    explanation: "A driver's libraries talk to a kernel module, which must be built for the running kernel, loaded, and bound \
-        to a GPU that the device tree enables. A container uses its host's kernel, so the cure is always on the host.",
+    explanation: "A driver's libraries talk to a Linux kernel module. The module must be built for the running \
+        kernel, and it must be loaded. The device tree must enable the GPU. A container uses the kernel of its host, \
+        so the fix is always on the host.",
+    example: "no kernel driver is bound to the Vivante GPU; the Vivante driver needs galcore",
+    usual_fix: "Enable the GPU in the device tree, and load the module. For Vivante:\n\
+        modprobe galcore",
 };
 
 pub enum Absence<'a> {
@@ -82,21 +86,25 @@ pub fn driver_missing(advisor: &Advisor, absence: Absence) -> Finding {
 pub const RIVAL: Kind = Kind {
     id: "rival-kernel-driver",
     stage: StageName::Hardware,
-    title: "Another kernel driver holds the GPU",
-    explanation: "A vendor's libraries work only with the vendor's kernel driver, and Mesa only with the open one: kbase \
-        against panfrost and panthor, galcore against etnaviv. There are two ways out: change the libraries to fit the \
-        kernel, or the kernel to fit the libraries.",
+    title: "The wrong kernel driver is bound to the GPU",
+    explanation: "A vendor's libraries work only with the vendor's kernel driver. Mesa works only with the open \
+        one. For Mali, the vendor's is kbase, and the open ones are panfrost and panthor. For Vivante, they are \
+        galcore and etnaviv.",
+    example: "the kernel driver panthor is bound to the Mali-G610, but the Mali driver needs mali_kbase",
+    usual_fix: "Install the libraries that fit the kernel driver. Or boot a Linux kernel that has the driver for \
+        your libraries.",
 };
 
 pub fn rival(advisor: &Advisor, chip: &Chip, rival: &str, stack: &Stack) -> Finding {
     let (gpu, name) = (&chip.rule.name, &stack.name);
-    let summary = format!("the kernel driver {rival} holds the {gpu}, but the {name} driver needs {}", needed(stack));
+    let summary =
+        format!("the kernel driver {rival} is bound to the {gpu}, but the {name} driver needs {}", needed(stack));
     let keep_kernel = format!("Keep {rival}, and use the driver that goes with it.");
     let mut fixes: Vec<Fix> =
         advisor.driver_fixes(chip).into_iter().map(|fix| fix.introduced_by(&keep_kernel)).collect();
     let wanted = stack.modules.first().or(stack.kernel_drivers.first()).map_or("", |driver| driver);
     let how = stack.binding_advice.clone().unwrap_or_else(|| format!("Blacklist {rival}, load {wanted}, and reboot."));
-    let keep_libraries = format!("Keep the {name} driver, and change the kernel's.");
+    let keep_libraries = format!("Keep the {name} driver, and change the kernel driver.");
     fixes.push(Fix::manual(keep_libraries, [Step::words(advisor.kernel_place(), how)]));
     if let (1, Some(cpu_driver)) = (fixes.len(), advisor.install_cpu_driver()) {
         fixes.push(cpu_driver.introduced_by(&format!("Keep {rival}, which no OpenCL driver supports.")));
@@ -109,8 +117,12 @@ pub const FIRMWARE_MISSING: Kind = Kind {
     id: "firmware-missing",
     stage: StageName::Hardware,
     title: "The GPU's firmware is missing",
-    explanation: "The kernel loads firmware from /lib/firmware on the host, never from a container. Some kernels have it \
-        built in, so an absent file is reported only for drivers that cannot, or where the kernel's log says so.",
+    explanation: "Linux loads firmware from /lib/firmware on the host, never from a container. Some kernels have \
+        the firmware built in. So cldoctor reports a missing file only where that is not possible, or where the \
+        kernel log says so.",
+    example: "the firmware that pvrsrvkm needs for the PowerVR AXE-1-16M, /lib/firmware/rgx.fw.33.15.11.3, is \
+        missing",
+    usual_fix: "Copy the file to /lib/firmware on the host, and reboot.",
 };
 
 /// `name` is the file's path below the firmware directory.
@@ -141,9 +153,12 @@ pub fn with_stray_firmware(mut missing: Finding, copies: &[String]) -> Finding {
 pub const VERSION_MISMATCH: Kind = Kind {
     id: "driver-version-mismatch",
     stage: StageName::Driver,
-    title: "The kernel and user halves of the driver differ",
-    explanation: "A container's libraries meet its host's kernel module, and an update may change only one of them. A \
-        difference is fatal for NVIDIA, often for Vivante and PowerVR, and usually harmless for Mali.",
+    title: "The kernel module and the libraries have different versions",
+    explanation: "A container's libraries use the kernel module of the host, and an update may change only one \
+        of them. With NVIDIA, a difference always fails. With Vivante and PowerVR, it often fails. With Mali, it \
+        usually works.",
+    example: "the NVIDIA libraries are version 580.65.06, but the kernel module is 575.57.08",
+    usual_fix: "Install the module and the libraries from one release, and reboot.",
 };
 
 pub struct Halves<'h> {
@@ -157,7 +172,7 @@ pub struct Halves<'h> {
 
 pub fn version_mismatch(advisor: &Advisor, file: &str, stack: &Stack, halves: &Halves) -> Finding {
     let Halves { libraries, kernel, .. } = halves;
-    let summary = format!("the {} libraries are version {libraries}, and the kernel's half is {kernel}", stack.name);
+    let summary = format!("the {} libraries are version {libraries}, but the kernel module is {kernel}", stack.name);
     let mut finding = VERSION_MISMATCH.about_file(file, summary).evidence(Source::at(halves.source), kernel);
     if halves.is_suspect {
         finding = finding.likely().evidence(Source::Rules, "these often fail together, and may do so silently");
@@ -165,15 +180,17 @@ pub fn version_mismatch(advisor: &Advisor, file: &str, stack: &Stack, halves: &H
     if advisor.is_in_container() {
         return finding.advice("Use a container image whose libraries match the host's kernel module.");
     }
-    finding.advice("Install both halves from one release; after an update, reboot.")
+    finding.advice("Install the module and the libraries from one release. After an update, reboot.")
 }
 
 pub const WRONG_DRIVER: Kind = Kind {
     id: "wrong-driver-for-chip",
     stage: StageName::Driver,
     title: "The driver is built for another GPU",
-    explanation: "A vendor's driver serves only that vendor's GPUs. Each build of libmali serves one GPU model, and refuses \
-        every other; its file and package names say which.",
+    explanation: "A vendor's driver works only on that vendor's GPUs. Each build of libmali works on one GPU \
+        model. Its file and package names say which.",
+    example: "the Mali driver is built for the Mali-G52, but this chip has a Mali-G610",
+    usual_fix: "Install the build for this GPU.",
 };
 
 /// `build` is the file or package whose name shows that it is for `other`.

@@ -105,11 +105,11 @@ pub(super) fn package_records(lead: &Lead) -> Vec<String> {
 /// Where the libraries were sought, and what the search of the disk and the packages found.
 pub(super) fn with_leads(advisor: &Advisor, finding: Finding, libraries: &[&Library]) -> Finding {
     let absent = libraries.iter().filter(|library| library.rejected().is_none());
-    let mut finding = finding.statements(Source::Label("sought in"), text::unique(absent.map(|it| places_tried(it))));
+    let mut finding = finding.statements(Source::SearchedIn, text::unique(absent.map(|it| places_tried(it))));
     for library in libraries.iter().take(MAX_NAMED) {
         let Some(lead) = advisor.lead(&library.name) else { continue };
         let copy = lead.copies.first().or(lead.twin.as_ref());
-        let usable = copy.map(|copy| format!("{} could serve as {}", copy.path, path::name(&library.name)));
+        let usable = copy.map(|copy| format!("{} can be used as {}", copy.path, path::name(&library.name)));
         finding = finding.statements(Source::Disk, usable.iter().chain(lead.unsuitable.iter().take(2)));
         finding = finding.statements(Source::Packages, package_records(lead));
         let is_under_sudo = advisor.facts.is_some_and(|facts| facts.caller.is_some());
@@ -125,17 +125,20 @@ pub const MISSING_DEPENDENCY: Kind = Kind {
     id: "missing-dependency",
     stage: StageName::Driver,
     title: "A library that the driver needs is not found",
-    explanation: "The loader opens each driver with dlopen, and drops it without a word if one library of its closure is \
-        missing. cldoctor follows the closure in the target linker's own order and lists every miss. The cure depends on \
-        where the library went: reinstall the package that lost it, install the one that provides it, run ldconfig, \
-        register its directory, or link a file of the same ABI.",
+    explanation: "The loader opens each driver with dlopen. If one library is missing, it skips the driver and \
+        prints no message. cldoctor follows all dependencies in the linker's own order, and lists every missing \
+        library.",
+    example: "the Vivante driver needs libGLESv2.so.2 and libEGL.so.1, which are not installed",
+    usual_fix: "Install the package that has the library. If the library is on the disk, add its directory to \
+        /etc/ld.so.conf.d, and run:\n\
+        ldconfig",
 };
 
 /// The vendor's other libraries, which a paste that stops at the first miss would not show.
 fn hidden_libraries(advisor: &Advisor, names: &[&str]) -> Option<Fix> {
     let fixes = names.iter().filter_map(|name| advisor.vendor_library(name));
     let steps = Fix::combined(fixes.collect()).steps;
-    let why = "The linker stops at its first miss, so this has the driver's other libraries too.";
+    let why = "The linker stops at the first missing library, so this also installs the driver's others.";
     Some(Fix::manual(why, steps)).filter(Fix::has_steps)
 }
 
@@ -157,7 +160,7 @@ pub fn missing(advisor: &Advisor, user: Dependent, closure: &Closure, at: &[usiz
         let names = || libraries.iter().map(|library| library.name.clone());
         let needs = match libraries.len() {
             1 => format!("{}, which is", libraries[0].name),
-            _ if advisor.is_from_paste() => format!("{}, which are", text::and_list(names())),
+            count if count <= 3 || advisor.is_from_paste() => format!("{}, which are", text::and_list(names())),
             count => format!("{count} libraries that are"),
         };
         let mut fixes = fixes_of(indexes[0]);
@@ -183,10 +186,13 @@ pub const UNUSABLE_LIBRARY: Kind = Kind {
     id: "unusable-library",
     stage: StageName::Driver,
     title: "A library is there, but cannot be loaded",
-    explanation: "The file exists, and dlerror often says that it does not. It may be built for another architecture, cut \
-        short, a symlink that a zip or FAT copy turned into text, a Git LFS pointer, unreadable, on a noexec mount, \
-        aligned for smaller pages than the kernel's, or in need of an executable stack. The linker passes over some of \
-        these and gives up at others, even with a good copy later in its search.",
+    explanation: "The file exists, but dlerror often says that it does not. It may be for another architecture, \
+        truncated, unreadable, or on a noexec mount. It may be a Git LFS pointer, or a symlink that a zip or FAT \
+        copy turned into text. It may need smaller memory pages, or an executable stack. For some of these the \
+        linker stops, even if a good copy comes later.",
+    example: "the driver libacme.so cannot be loaded: /lib/aarch64-linux-gnu/libacmecore.so.1 is built for the \
+        wrong architecture: x86-64, not aarch64",
+    usual_fix: "Reinstall its package, or copy the file again from a build for this system.",
 };
 
 pub enum Unusable<'u> {
@@ -208,7 +214,7 @@ pub fn unusable(advisor: &Advisor, user: Dependent, unusable: Unusable) -> Findi
             with_leads(advisor, finding, &[library]).fixes(advisor.for_unusable(library, attempt, defect))
         }
         Unusable::Reported(file, reason) => {
-            let advice = "Replace it with a whole, readable copy that was built for this system.";
+            let advice = "Replace it with a complete, readable copy that was built for this system.";
             let finding = UNUSABLE_LIBRARY.about_file(file, format!("{user} cannot be used: {reason}"));
             if advisor.is_from_paste() { finding.advice(advice) } else { finding }
         }
@@ -219,9 +225,11 @@ pub const WRONG_LIBC: Kind = Kind {
     id: "wrong-libc",
     stage: StageName::Driver,
     title: "A library is built for another C library",
-    explanation: "glibc, musl (Alpine) and Android's bionic are not interchangeable, and nearly all vendor drivers are \
-        built for glibc or for Android. Use a build for this system, or a base image with the C library that the driver \
-        was built for. gcompat helps simple libraries on musl, and GPU drivers seldom.",
+    explanation: "A library for glibc, musl (Alpine) or Android's bionic works only with that C library. Nearly \
+        all vendor drivers are for glibc or Android. gcompat on musl seldom helps with a GPU driver.",
+    example: "the driver libacme.so cannot be used: /usr/lib/libacme.so is built for glibc, and this system has \
+        musl",
+    usual_fix: "Use a build for this system, or a base image with the driver's C library.",
 };
 
 /// `file` is built for `foreign`, and asks for the libraries and symbols in `lacking`.
@@ -241,8 +249,10 @@ pub const PRELOAD_IGNORED: Kind = Kind {
     id: "preload-ignored",
     stage: StageName::Loader,
     title: "A preloaded library cannot be loaded",
-    explanation: "The linker passes over an entry of LD_PRELOAD or /etc/ld.so.preload that it cannot load. glibc prints an \
-        error for it at the start of every program, and goes on.",
+    explanation: "The linker skips an entry of LD_PRELOAD or /etc/ld.so.preload that it cannot load. glibc \
+        prints an error for it at the start of every program, and continues.",
+    example: "/usr/lib/libgone.so is to be preloaded, but cannot be loaded",
+    usual_fix: "Correct the entry, or remove it.",
 };
 
 pub fn preload_ignored(name: &str) -> Finding {

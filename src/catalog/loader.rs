@@ -12,9 +12,12 @@ pub const LOADER_MISSING: Kind = Kind {
     id: "loader-missing",
     stage: StageName::Loader,
     title: "There is no libOpenCL",
-    explanation: "Programs link libOpenCL.so.1, a small loader that finds the drivers. Without it they do not start. Most \
-        systems get it from ocl-icd. Some vendors, Vivante above all, ship their driver under that name, and there the \
-        general loader must not be installed.",
+    explanation: "Programs link libOpenCL.so.1, a small loader that finds the drivers. Without it they do not \
+        start. Most systems get it from ocl-icd. Some vendors, such as Vivante, ship their driver under that name. \
+        Do not install the general loader there.",
+    example: "the OpenCL loader, libOpenCL.so.1, is not installed",
+    usual_fix: "Install the vendor's OpenCL package, or the general loader. On Debian, the general loader is:\n\
+        apt-get install ocl-icd-libopencl1",
 };
 
 /// `would_help` is false where no driver could follow, as on a chip without OpenCL.
@@ -54,9 +57,12 @@ pub const LOADER_SHADOWED: Kind = Kind {
     id: "loader-shadowed",
     stage: StageName::Loader,
     title: "A stub or stray libOpenCL comes first",
-    explanation: "The linker takes the first libOpenCL that it finds. A stub made for linking, a copy bundled with a \
-        program, or a bare vendor library can come before the real loader, and then the registered drivers are never \
-        opened.",
+    explanation: "The linker takes the first libOpenCL that it finds. That can be a stub for linking, a \
+        program's own copy, or one vendor's library. Then the real loader is not used, and the registered drivers \
+        are never opened.",
+    example: "programs get /opt/sdk/stubs/libOpenCL.so.1, a stub with no driver behind it, and it hides the \
+        loader /lib/aarch64-linux-gnu/libOpenCL.so.1",
+    usual_fix: "Take the directory of that file out of LD_LIBRARY_PATH. Or rename the file, and run ldconfig.",
 };
 
 /// Programs get `first`, through `via`. The `unread` files are those that a real loader would read.
@@ -87,7 +93,7 @@ pub fn shadowed(advisor: &Advisor, first: &Identity, via: Via, hidden: Option<&I
     }
     let is_system_wide = matches!(via, Via::Cache | Via::Default | Via::PathFile);
     let is_packaged = advisor.search().is_some_and(|search| search.owners.contains_key(file));
-    let fix = Fix::proposed("Move it aside.", advisor.then_ldconfig(set_aside));
+    let fix = Fix::proposed("Rename it, so that it is not used.", advisor.then_ldconfig(set_aside));
     finding.fix(fix.manual_unless(is_stub && is_system_wide && !is_packaged))
 }
 
@@ -104,10 +110,14 @@ pub fn own_loader_hides(own: &Identity, direct: &Identity) -> Finding {
 pub const LINK_NAME_MISSING: Kind = Kind {
     id: "link-name-missing",
     stage: StageName::Loader,
-    title: "libOpenCL lacks a name by which programs ask for it",
-    explanation: "Distributions put the plain name in the development package, because only builds should need it. \
-        Some programs, such as Arm Compute Library and TensorFlow Lite, open that name at run time all the same. \
-        Some vendors do the reverse, and ship no libOpenCL.so.1.",
+    title: "A name of libOpenCL is missing",
+    explanation: "Distributions put the name libOpenCL.so, with no number, in the development package. Usually \
+        only builds need it. But some programs open that name at run time, such as Arm Compute Library and \
+        TensorFlow Lite. Some vendors have the opposite gap, and ship no libOpenCL.so.1.",
+    example: "/usr/bin/infer opens libOpenCL.so, which does not exist; the library is \
+        /lib/aarch64-linux-gnu/libOpenCL.so.1",
+    usual_fix: "Add a link in the directory of the loader:\n\
+        ln -s libOpenCL.so.1 libOpenCL.so",
 };
 
 /// Who asks for the name that is missing. The text is the path of the loader that is there.
@@ -151,7 +161,7 @@ pub fn link_name_missing(advisor: &Advisor, name: &str, user: NameUser) -> Findi
             about(&format!("the program opens {name}, without a number, and it is not found")).fixes(package).fix(link)
         }
         NameUser::Builds(loader) => {
-            let summary = format!("{name} is absent, which matters only to builds and to programs that open that name");
+            let summary = format!("{name} is missing; only builds and a few programs need this name");
             about(&summary).severity(Severity::Note).fix(in_search(loader).for_a_person())
         }
         NameUser::ForeignPrograms(loader) => {
@@ -169,9 +179,12 @@ pub const LOADER_OUTDATED: Kind = Kind {
     id: "loader-outdated",
     stage: StageName::Loader,
     title: "The loader is older than the platform",
-    explanation: "Programs reach a driver only through the functions that the loader exports. Those that use the newer \
-        version's functions fail to start or to bind; all others work. cldoctor judges a loader by its exports, since \
-        some declare a version whose functions they lack.",
+    explanation: "Programs can call only the functions that the loader exports. A program that needs newer \
+        functions fails. All others work. cldoctor looks at the exports, because some loaders claim a version that \
+        they do not fully have.",
+    example: "the loader has the functions of OpenCL 1.2, but the platform Portable Computing Language offers \
+        3.0",
+    usual_fix: "Update the loader. ocl-icd 2.3 has the functions of OpenCL 3.0.",
 };
 
 /// The loader has the functions of OpenCL `has`, and a platform offers `offered`.
@@ -181,7 +194,7 @@ pub fn outdated(loader: Option<&Identity>, has: &str, platform: Option<&str>, of
     LOADER_OUTDATED
         .about_file(file, format!("the loader has the functions of OpenCL {has}, but {platform} offers {offered}"))
         .severity(Severity::Warning)
-        .statements(Source::at(file), loader.map(|loader| format!("{}, judged by what it exports", loader.describe())))
+        .statements(Source::at(file), loader.map(|loader| format!("{}, as its exports show", loader.describe())))
         .advice("Update the loader if a program needs the newer functions; ocl-icd 2.3 has those of 3.0.")
 }
 
@@ -197,8 +210,11 @@ pub const PROGRAM_UNSUITED: Kind = Kind {
     id: "program-unsuited",
     stage: StageName::Loader,
     title: "The program cannot use this system's libraries",
-    explanation: "A program needs a linker, a libOpenCL and a driver of its own architecture and C library. A statically \
-        linked program cannot load a driver at all.",
+    explanation: "A program needs a linker, a libOpenCL and a driver for its own architecture and C library. A \
+        statically linked program cannot load a driver at all.",
+    example: "/usr/bin/app is built for armhf with glibc, and this aarch64 system lacks its linker, \
+        /lib/ld-linux-armhf.so.3",
+    usual_fix: "Build the program for this system, and link it dynamically.",
 };
 
 /// The program asks for a linker that is not there. With none named, it is statically linked.

@@ -10,8 +10,11 @@ pub const NO_PLATFORMS: Kind = Kind {
     id: "no-platforms",
     stage: StageName::Driver,
     title: "A log shows that a program found no platform",
-    explanation: "Error -1001 and \"Number of platforms 0\" are one symptom with many causes, because the loader drops a \
-        driver without a word. cldoctor, run on that system, names the cause. So does a log with an strace of clinfo.",
+    explanation: "Error -1001 and \"Number of platforms 0\" are one symptom with many causes. The loader skips a \
+        driver that fails, and prints no message.",
+    example: "the program finds no OpenCL platform (-1001)",
+    usual_fix: "Run this on that system. It names the cause:\n\
+        cldoctor",
 };
 
 pub fn no_platforms() -> Finding {
@@ -22,8 +25,11 @@ pub const OPENCL_ERROR: Kind = Kind {
     id: "opencl-error",
     stage: StageName::Kernel,
     title: "A log shows that an OpenCL call failed",
-    explanation: "The fault may be the program's or the driver's. `cldoctor explain` takes the error's number or name. If \
-        cldoctor runs its own kernel on that system, suspect the program.",
+    explanation: "The fault may be in the program or in the driver. `cldoctor explain` takes the error's number \
+        or name.",
+    example: "clFinish fails with CL_OUT_OF_RESOURCES (-5)",
+    usual_fix: "Run this on that system. If its test program works, look for the fault in your program:\n\
+        cldoctor run -- COMMAND",
 };
 
 /// A call that failed. `platform` is given if the fault can only be that platform's.
@@ -42,8 +48,11 @@ pub const PROGRAM_FAILED: Kind = Kind {
     id: "program-failed",
     stage: StageName::Program,
     title: "A log shows a failure, but not its cause",
-    explanation: "A program crashed, or printed an error about OpenCL, a GPU or a library. No rule knows these words. Run the \
-        program under cldoctor on that system.",
+    explanation: "A program crashed, or printed an error about OpenCL, a GPU or a library. No rule knows this \
+        message.",
+    example: "a program crashed, and the log does not show why",
+    usual_fix: "Run the program under cldoctor on that system:\n\
+        cldoctor run -- COMMAND",
 };
 
 pub fn program_failed(has_crashed: bool) -> Finding {
@@ -64,8 +73,12 @@ pub const NOTHING_RECOGNISED: Kind = Kind {
     id: "nothing-recognised",
     stage: StageName::Kernel,
     title: "A log holds no fault that cldoctor knows",
-    explanation: "cldoctor log reads strace, LD_DEBUG, ldd, clinfo, the errors of linkers, compilers and OpenCL programs, \
-        kernel logs and ls -l. Finding nothing in a log does not show that OpenCL works.",
+    explanation: "`cldoctor log` reads strace, LD_DEBUG, ldd, clinfo, ls -l and kernel logs. It also reads the \
+        errors of linkers, compilers and OpenCL programs. A log with no known fault does not prove that OpenCL \
+        works.",
+    example: "nothing in this log is known to cldoctor",
+    usual_fix: "Ask for a report from that system:\n\
+        cldoctor report -- COMMAND",
 };
 
 pub fn nothing_recognised(is_a_trace: bool) -> Finding {
@@ -76,7 +89,7 @@ pub fn nothing_recognised(is_a_trace: bool) -> Finding {
 
 /// For a symptom without a cause, before the lines of what was refused.
 pub fn with_optional_misses(symptom: Finding) -> Finding {
-    symptom.evidence(Source::Label("the paste"), "shows no cause; these were refused last, and they may be optional")
+    symptom.evidence(Source::Label("the paste"), "shows no cause; these calls failed last, but they may not matter")
 }
 
 /// "Debian 11 (bullseye)". A system without a release stands for those that are not named beside it.
@@ -117,7 +130,7 @@ pub fn choices(by_system: &[(&Advisor, &Vec<Fix>)]) -> Vec<Fix> {
         // Only the best fix is always shown, so it has to hold every choice.
         _ => {
             let steps = |fix: Fix| [Step::words(fix.steps[0].place, fix.description)].into_iter().chain(fix.steps);
-            let how = "The paste does not show the release; /etc/os-release does. Take the one that fits.";
+            let how = "The paste does not show the release; /etc/os-release does. Use the one that fits.";
             Fix::manual(how, groups.iter().map(label).flat_map(steps))
         }
     };
@@ -148,7 +161,7 @@ pub fn next_steps(finding: &Finding) -> Vec<Fix> {
         (Subject::File(_), _)
             if is(&[&linking::MISSING_DEPENDENCY, &linking::UNUSABLE_LIBRARY, &linking::WRONG_LIBC]) =>
         {
-            run("See all that keeps the file from loading, on that system.", &[&format!("cldoctor deps {subject}")])
+            run("On that system, list every reason why the file does not load.", &[&format!("cldoctor deps {subject}")])
         }
         (_, StageName::Program) => {
             run("Run the program under cldoctor on that system; it names the cause.", &["cldoctor run -- COMMAND"])

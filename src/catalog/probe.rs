@@ -67,24 +67,32 @@ pub const CRASH: Kind = Kind {
     id: "driver-crash",
     stage: StageName::Driver,
     title: "A driver crashes, or ends the program",
-    explanation: "The loader opens every registered driver in the program's own process, so one that crashes takes the sound \
-        ones down with it. cldoctor tries each alone to find it, and keeps the signal, the call and the driver's output.",
+    explanation: "The loader opens every registered driver inside the program. So one driver that crashes also \
+        stops the good ones. cldoctor tries each driver alone, and shows the signal, the call and the driver's \
+        output.",
+    example: "the driver libacme.so crashes with SIGSEGV in clIcdGetPlatformIDsKHR",
+    usual_fix: "Update the driver. To use the other drivers meanwhile, rename its .icd file.",
 };
 
 pub const HANG: Kind = Kind {
     id: "driver-hang",
     stage: StageName::Driver,
     title: "A driver hangs",
-    explanation: "A call did not return within --timeout, six times that for a build, and the process was idle or had used that much processor time. One that \
-        cannot be killed is stuck in the kernel: the GPU needs a reset or a reboot.",
+    explanation: "A call did not return within --timeout. A build gets six times as long. The process was idle, \
+        or it used that much processor time. If it cannot be killed, it is stuck in Linux.",
+    example: "the driver libacme.so hangs in dlopen: no answer within 10 s",
+    usual_fix: "Read dmesg, and reboot to reset the GPU. On a very slow board, use a larger --timeout.",
 };
 
 pub const UNFINISHED: Kind = Kind {
     id: "probe-unfinished",
     stage: StageName::Kernel,
-    title: "A driver got too little processor time to be judged",
-    explanation: "The driver wanted the processor, but other programs or a CPU quota kept it waiting. cldoctor waited four \
-        times --timeout, and verified nothing. It is no sign of a fault.",
+    title: "A driver got too little processor time for the test",
+    explanation: "Other programs or a CPU quota kept the driver waiting. cldoctor waited for four times \
+        --timeout, and could verify nothing. This is not a sign of a fault.",
+    example: "cpu had not finished in clBuildProgram after 60 s on a busy machine, so it is not verified",
+    usual_fix: "Run cldoctor again when the machine is less busy, or give it more time:\n\
+        cldoctor --timeout 60",
 };
 
 /// What was running when a call did not come back.
@@ -152,10 +160,13 @@ pub fn failed(advisor: &Advisor, culprit: Culprit, failure: &Failure) -> Finding
 pub const REJECTED: Kind = Kind {
     id: "driver-rejected",
     stage: StageName::Driver,
-    title: "The loader drops a driver that is registered",
-    explanation: "After opening a driver, the loader asks it for its platforms and tests them, and drops it without a word \
-        at the first failure. cldoctor repeats those steps one by one. ocl-icd is stricter than the Khronos loader: it \
-        wants cl_khr_icd among the extensions, and clGetPlatformInfo by name.",
+    title: "The loader skips a driver that is registered",
+    explanation: "The loader opens a driver, asks for its platforms, and tests them. At the first failure it \
+        skips the driver, and prints no message. cldoctor repeats these steps one by one. ocl-icd is stricter than \
+        the Khronos loader: it needs the extension cl_khr_icd, and clGetPlatformInfo by name.",
+    example: "the loader skips the driver libacme.so: its platform does not list the extension cl_khr_icd",
+    usual_fix: "Fix the step that the finding names. If it is one of ocl-icd's two extra tests:\n\
+        export OCL_ICD_ASSUME_ICD_EXTENSION=1",
 };
 
 pub fn rejected(driver: DriverName, refusal: Option<&Refusal>) -> Finding {
@@ -172,19 +183,21 @@ pub fn rejected(driver: DriverName, refusal: Option<&Refusal>) -> Finding {
         None => "it works alone, but not through the loader",
     };
     let is_direct = driver.found.is_some_and(|found| found.origin == Origin::Direct);
-    let effect = if is_direct { "programs cannot use" } else { "the loader drops" };
+    let effect = if is_direct { "programs cannot use" } else { "the loader skips" };
     let finding =
         REJECTED.about_file(driver.file(), format!("{effect} {driver}: {reason}")).symptom(Symptom::NoPlatforms);
     let Some(Refusal::LacksIcdExtension | Refusal::HidesPlatformInfo) = refusal else { return finding };
-    finding.fix(Fix::manual("Tell ocl-icd to waive this test.", [Step::export("OCL_ICD_ASSUME_ICD_EXTENSION", "1")]))
+    finding.fix(Fix::manual("Tell ocl-icd to skip this test.", [Step::export("OCL_ICD_ASSUME_ICD_EXTENSION", "1")]))
 }
 
 pub const NO_DEVICES: Kind = Kind {
     id: "no-devices",
     stage: StageName::Device,
     title: "A platform is listed, with no device",
-    explanation: "The driver loads, but finds no hardware that it supports or can open. Beside a working driver that is \
-        normal: distributions install drivers for GPUs that the machine does not have.",
+    explanation: "The driver loads, but finds no hardware that it supports or can open. That is normal if \
+        another driver works: distributions also install drivers for GPUs that you do not have.",
+    example: "the platform ARM Platform has no device: clGetDeviceIDs fails with CL_OUT_OF_HOST_MEMORY (-6)",
+    usual_fix: "Check that the driver is for this GPU, and that the user can open its device node.",
 };
 
 /// `failed` is the call that said so, and its status. A paste may show that and no platform.
@@ -204,9 +217,13 @@ pub fn device_name(device: &str, platform: &str) -> String {
 pub const KERNEL_FAILED: Kind = Kind {
     id: "kernel-failed",
     stage: StageName::Kernel,
-    title: "A device is listed, but cannot run a kernel",
-    explanation: "Being listed proves little. The probe builds one line of OpenCL C 1.0, runs it on 64 items and checks each \
-        result. A failure points to a missing compiler part, an incomplete driver, or halves from different releases.",
+    title: "A device is listed, but cannot run an OpenCL kernel",
+    explanation: "A device in the list may still not work. The test program builds one line of OpenCL C 1.0, \
+        runs it on 64 items, and checks each result. A failure points to a missing part of the compiler, an \
+        incomplete driver, or parts from different releases.",
+    example: "cpu is listed, but cannot run an OpenCL kernel: clBuildProgram fails with CL_BUILD_PROGRAM_FAILURE \
+        (-11)",
+    usual_fix: "Read the build log and dmesg. Install all of the driver's packages from one release.",
 };
 
 /// Nothing for a result that is no failure.
@@ -218,15 +235,18 @@ pub fn kernel_failed(device: &str, result: &KernelResult) -> Option<Finding> {
         }
         _ => return None,
     };
-    Some(KERNEL_FAILED.about_name(device, format!("{device} is listed, but cannot run a kernel: {reason}")))
+    Some(KERNEL_FAILED.about_name(device, format!("{device} is listed, but cannot run an OpenCL kernel: {reason}")))
 }
 
 pub const UNMET: Kind = Kind {
     id: "requirement-unmet",
     stage: StageName::Kernel,
     title: "No working device meets --require",
-    explanation: "--require takes gpu, cpu, or text that a device's or platform's name must contain, in any case. It needs \
-        the probe: where none can run, cldoctor exits with status 2 rather than guess.",
+    explanation: "--require takes gpu, cpu, or a part of the name of a device or platform. Case does not matter. \
+        On a running system, such a device must work. In an image, such a driver must be able to load. If cldoctor \
+        cannot check that, it exits with status 2.",
+    example: "--require gpu is not met by any working device",
+    usual_fix: "Fix the finding that is named after \"Caused by\".",
 };
 
 pub fn requirement_unmet(word: &str, working: &[&str]) -> Finding {
@@ -236,5 +256,8 @@ pub fn requirement_unmet(word: &str, working: &[&str]) -> Finding {
 
 /// For a system that does not run yet.
 pub fn driver_required(word: &str) -> Finding {
-    UNMET.about_name(word, format!("--require {word} is not met: no such driver is installed, registered and sound"))
+    UNMET.about_name(
+        word,
+        format!("--require {word} is not met: no such driver is installed, registered and able to load"),
+    )
 }

@@ -8,8 +8,11 @@ pub const KNOWN_PROBLEM: Kind = Kind {
     id: "known-problem",
     stage: StageName::Driver,
     title: "A known problem, from a rule",
-    explanation: "Each file can be sound while their combination is known to fail, and some messages have one known cause. \
-        The subject is the id of the rule. `cldoctor rules ID` prints the rule, with its source.",
+    explanation: "Some combinations of versions are known to fail, although each file is good. Some messages \
+        have one known cause. The subject of the finding is the rule's id.",
+    example: "Intel's driver aborts, because its gmmlib (libigdgmm) is missing or from another release",
+    usual_fix: "Each rule has its own fix. This prints the rule, with its source:\n\
+        cldoctor rules ID",
 };
 
 /// A rule whose conditions hold, with what shows that.

@@ -8,9 +8,12 @@ use crate::rules::{Program, ProgramMessage, ProgramVariable, Rules};
 pub const VARIABLE: Kind = Kind {
     id: "program-variable",
     stage: StageName::Program,
-    title: "A program's own variable keeps it from OpenCL",
-    explanation: "OpenCV, pyopencl and llama.cpp have variables that switch OpenCL off, name its library or choose a device. \
-        clinfo ignores them, so it works where the program does not.",
+    title: "A program's own variable stops it from using OpenCL",
+    explanation: "OpenCV, pyopencl and llama.cpp have variables that switch OpenCL off, name its library or \
+        choose a device. clinfo ignores them. So clinfo works, and the program does not.",
+    example: "OPENCV_OPENCL_RUNTIME is set to 'disabled', which switches OpenCL off in OpenCV",
+    usual_fix: "Unset the variable, or correct it. For OpenCV:\n\
+        unset OPENCV_OPENCL_RUNTIME",
 };
 
 pub enum Setting<'s> {
@@ -48,13 +51,16 @@ pub fn variable(
 pub const NEEDS_GPU: Kind = Kind {
     id: "program-needs-gpu",
     stage: StageName::Program,
-    title: "The program takes only a GPU, and only a CPU device works",
-    explanation: "OpenCV, TensorFlow Lite, llama.cpp and darktable pass over a CPU device, often without a message. They then \
-        run without OpenCL. If a GPU's driver has a fault, that fault is named as the cause.",
+    title: "The program needs a GPU, and only a CPU device works",
+    explanation: "OpenCV, TensorFlow Lite, llama.cpp and darktable skip a CPU device, often without a message. \
+        They then run without OpenCL. If a GPU's driver has a fault, cldoctor names that as the cause.",
+    example: "OpenCV needs a GPU, but only a CPU device works",
+    usual_fix: "Fix the GPU's driver. OpenCV can also use the CPU:\n\
+        export OPENCV_OPENCL_DEVICE=:CPU:",
 };
 
 pub fn needs_gpu(program: &Program, devices: &[String]) -> Finding {
-    let summary = format!("{} takes only a GPU, and only a CPU device works", program.name);
+    let summary = format!("{} needs a GPU, but only a CPU device works", program.name);
     NEEDS_GPU.about_name(&program.name, summary).statements(Source::Probe, devices).fixes(take_cpu(program))
 }
 
@@ -62,8 +68,11 @@ pub const MESSAGE: Kind = Kind {
     id: "program-message",
     stage: StageName::Program,
     title: "A program says that it cannot use OpenCL",
-    explanation: "The rules know these words of the program. Where OpenCL itself works, the cause is in how the program \
-        chooses its library or its device.",
+    explanation: "cldoctor knows this message of the program. If OpenCL itself works, the cause is in how the \
+        program chooses its library or its device.",
+    example: "ffmpeg finds several OpenCL devices, and does not choose one by itself",
+    usual_fix: "Follow the advice of the finding. To check OpenCL as the program sees it:\n\
+        cldoctor run -- COMMAND",
 };
 
 pub fn message(program: &Program, message: &ProgramMessage) -> Finding {
@@ -86,7 +95,8 @@ pub fn read_no_icd_file(ran_a_kernel: bool) -> Finding {
 }
 
 fn only_for_the_program(finding: Finding, ran_a_kernel: bool) -> Finding {
-    let statement = "a kernel ran with the same loader, user and variables, so look for the cause in the program";
+    let statement =
+        "the test program works with the same loader, user and variables, so look for the cause in your program";
     finding.statements(Source::Probe, ran_a_kernel.then_some(statement))
 }
 
@@ -94,8 +104,10 @@ pub const UNRELATED: Kind = Kind {
     id: "program-unrelated",
     stage: StageName::Program,
     title: "The program did not use OpenCL, or failed for another reason",
-    explanation: "Under cldoctor run, no process of the command used or sought OpenCL. Or one did and the command failed, \
-        but nothing that it printed or was refused points to OpenCL.",
+    explanation: "Under `cldoctor run`, no process used OpenCL or looked for it. Or the command failed, but \
+        nothing points to OpenCL as the cause.",
+    example: "make exited with status 2, and did not use OpenCL or look for it",
+    usual_fix: "Read the program's own messages. Check that its OpenCL option is on.",
 };
 
 pub fn unrelated(run: &Run) -> Finding {

@@ -16,9 +16,12 @@ pub const DIRECTORY_MISNAMED: Kind = Kind {
     id: "vendor-directory-misnamed",
     stage: StageName::Loader,
     title: "The vendor directory is misspelt",
-    explanation: "A loader reads exactly one directory, usually /etc/OpenCL/vendors, and case matters. Some images ship \
-        `venders` or `/etc/opencl`. A link with the right name cures it and leaves the vendor's files where their \
-        package put them.",
+    explanation: "A loader reads exactly one directory, usually /etc/OpenCL/vendors. Upper and lower case \
+        matter. Some images ship `venders` or `/etc/opencl`.",
+    example: "the vendor directory differs in case: it is /etc/opencl/vendors, and the loader reads \
+        /etc/OpenCL/vendors",
+    usual_fix: "Add a link with the right name. The vendor's files stay where they are:\n\
+        ln -s venders /etc/OpenCL/vendors",
 };
 
 /// `driver` is the one that a file in the `wrong` directory names.
@@ -39,8 +42,11 @@ pub const DIRECTORY_UNUSABLE: Kind = Kind {
     id: "vendor-directory-unusable",
     stage: StageName::Loader,
     title: "The vendor directory cannot be read",
-    explanation: "The path of the vendor directory exists, but the user may not list it, or it is a file or a broken link. \
-        The loader then finds no driver and says nothing.",
+    explanation: "The path exists, but the user may not list it, or it is a file or a broken link. The loader \
+        then finds no driver, and prints no message.",
+    example: "the vendor directory /etc/OpenCL/vendors cannot be read: no permission on /etc/OpenCL/vendors",
+    usual_fix: "Make it a directory that everyone can read:\n\
+        chmod a+rX /etc/OpenCL /etc/OpenCL/vendors",
 };
 
 pub fn directory_unusable(directory: &str, miss: &Miss) -> Finding {
@@ -51,8 +57,7 @@ pub fn directory_unusable(directory: &str, miss: &Miss) -> Finding {
     };
     let finding = DIRECTORY_UNUSABLE.about_file(directory, summary).symptom(Symptom::NoPlatforms);
     let Miss::Denied { at } = miss else {
-        return finding
-            .fix(Fix::proposed("Move it aside, to make room for a directory.", [Action::set_aside(directory)]));
+        return finding.fix(Fix::proposed("Rename it, to make room for a directory.", [Action::set_aside(directory)]));
     };
     let actions = text::unique([at, directory]).into_iter().map(|path| Action::MakeReadable { path: path.to_owned() });
     let finding = finding.evidence(Source::Label("not checked"), "the files in it; run cldoctor again afterwards");
@@ -63,8 +68,10 @@ pub const ICD_MISPLACED: Kind = Kind {
     id: "icd-misplaced",
     stage: StageName::Loader,
     title: "An .icd file has the wrong name or place",
-    explanation: "A loader reads only files whose names end in .icd, in lower case, directly inside its vendor directory. \
-        A driver built with the prefix /usr/local puts its file where no system loader looks.",
+    explanation: "A loader reads only the files that are directly in its vendor directory. Their names must end \
+        in .icd, in lower case. A driver that was built with the prefix /usr/local puts its file in the wrong place.",
+    example: "/etc/OpenCL/vendors/pocl.ICD is never read: its name does not end in .icd, in lower case",
+    usual_fix: "Put a copy of the file in /etc/OpenCL/vendors, with a name that ends in .icd.",
 };
 
 pub fn icd_misplaced(advisor: &Advisor, driver: DriverName, file: &IcdFile, is_deliberate: bool) -> Finding {
@@ -80,9 +87,13 @@ pub fn icd_misplaced(advisor: &Advisor, driver: DriverName, file: &IcdFile, is_d
 pub const LOOKS_ELSEWHERE: Kind = Kind {
     id: "loader-looks-elsewhere",
     stage: StageName::Loader,
-    title: "This loader has another vendor directory compiled in",
-    explanation: "The loaders of conda, NixOS and Termux read a directory of their own, so the system's drivers are \
-        invisible to programs that get such a loader. OCL_ICD_VENDORS, with a final slash, redirects every loader.",
+    title: "This loader reads another vendor directory",
+    explanation: "The loaders of conda, NixOS and Termux read a directory of their own. A program that gets such \
+        a loader does not see the system's drivers.",
+    example: "the loader /opt/conda/lib/libOpenCL.so.1 reads /opt/conda/etc/OpenCL/vendors, not \
+        /etc/OpenCL/vendors",
+    usual_fix: "Point the loader at the system's directory. Keep the final slash:\n\
+        export OCL_ICD_VENDORS=/etc/OpenCL/vendors/",
 };
 
 /// The loader reads `own`. A paste shows neither the loader nor the file that it misses.
@@ -128,9 +139,12 @@ pub const VARIABLE_HIDES: Kind = Kind {
     id: "variable-hides-drivers",
     stage: StageName::Loader,
     title: "A variable hides the installed drivers",
-    explanation: "OCL_ICD_VENDORS and OPENCL_VENDOR_PATH replace the vendor directory, with no fallback and no list. ocl-icd \
-        also takes one .icd file or library. The Khronos loader takes only a directory, its early releases and NVIDIA's \
-        only with a final slash, and it is blinded even by an empty value.",
+    explanation: "OCL_ICD_VENDORS and OPENCL_VENDOR_PATH replace the vendor directory. Each takes one place, not \
+        a list. ocl-icd also takes one .icd file or library. The Khronos loader takes only a directory, and finds no \
+        driver if the value is empty. Its early releases, and NVIDIA's copy, need a final slash.",
+    example: "OCL_ICD_VENDORS is set to '/opt/gone', which does not exist",
+    usual_fix: "Unset the variable, or correct it:\n\
+        unset OCL_ICD_VENDORS",
 };
 
 /// Why a variable's value leads to no driver.
@@ -150,14 +164,14 @@ pub fn variable_hides(advisor: &Advisor, variable: &str, value: &str, hiding: Hi
     let problem = match hiding {
         Hiding::Unusable(miss) => &format!("which {miss}"),
         Hiding::Replaces => &format!("which replaces {}", advisor.vendor_directory),
-        Hiding::Empty => "and an empty value blinds this loader",
+        Hiding::Empty => "and with an empty value this loader finds no driver",
         Hiding::List => "but it takes one directory, not a list",
         Hiding::NotADirectory => "but this loader takes only a directory",
         Hiding::NoFinalSlash => "but this loader needs a trailing slash",
         Hiding::EmptyFirstName => {
             let rest = value.trim_start_matches(':');
             let step = if rest.is_empty() { Step::unset(variable) } else { Step::export(variable, rest) };
-            let finding = about(format!("{variable} is '{value}': its empty first name deadlocks this loader"));
+            let finding = about(format!("{variable} is '{value}': its first name is empty, so this loader hangs"));
             return finding.symptom(Symptom::Hang).fix(Fix::manual("Take the empty name out.", [step]));
         }
     };
@@ -180,8 +194,10 @@ pub const VARIABLE_IGNORED: Kind = Kind {
     id: "variable-ignored",
     stage: StageName::Loader,
     title: "This loader ignores a variable that is set",
-    explanation: "Only the Khronos loader reads OCL_ICD_FILENAMES, only ocl-icd reads OPENCL_VENDOR_PATH, and a vendor's \
-        own libOpenCL reads none. An .icd file in the vendor directory works with every loader.",
+    explanation: "Only the Khronos loader reads OCL_ICD_FILENAMES. Only ocl-icd reads OPENCL_VENDOR_PATH. A \
+        vendor's own libOpenCL reads no such variable.",
+    example: "OCL_ICD_FILENAMES is set to 'libnvidia-opencl.so.1', but this libOpenCL (ocl-icd 2.3.1) ignores it",
+    usual_fix: "Write the driver's path into an .icd file in /etc/OpenCL/vendors. That works with every loader.",
 };
 
 /// `lost` is the driver that the variable was meant to add.
@@ -190,8 +206,11 @@ pub fn variable_ignored(advisor: &Advisor, variable: &str, loader: &Identity, lo
         |problem: &str| VARIABLE_IGNORED.about(Subject::Variable(variable.to_owned()), format!("{variable} {problem}"));
     let register = lost.map(|driver| advisor.register("it", driver, None));
     if loader.reads(variable) {
-        let problem =
-            if variable == FILENAMES { "takes libraries, not .icd files" } else { "gives way to OCL_ICD_VENDORS" };
+        let problem = if variable == FILENAMES {
+            "takes libraries, not .icd files"
+        } else {
+            "has no effect while OCL_ICD_VENDORS is set"
+        };
         return about(problem).fixes(register);
     }
     let value = advisor.variable(variable).unwrap_or("");
@@ -207,9 +226,12 @@ pub fn variable_ignored(advisor: &Advisor, variable: &str, loader: &Identity, lo
 pub const UNREGISTERED: Kind = Kind {
     id: "driver-unregistered",
     stage: StageName::Loader,
-    title: "A driver is on disk, and nothing registers it",
-    explanation: "The loader opens only what an .icd file names. A driver that was copied by hand or mounted into a \
-        container often comes without that one-line file.",
+    title: "A driver is installed, but not registered",
+    explanation: "The loader opens only the libraries that an .icd file names. This file is often missing when a \
+        driver was copied by hand, or mounted into a container.",
+    example: "the PoCL driver is installed, but not registered: /etc/OpenCL/vendors does not exist",
+    usual_fix: "Write the driver's path into an .icd file. For Mali:\n\
+        echo /usr/lib/libmali.so > /etc/OpenCL/vendors/mali.icd",
 };
 
 pub fn unregistered(advisor: &Advisor, driver: DriverName, directory_exists: bool) -> Finding {

@@ -16,21 +16,24 @@ pub const PART_MISSING: Kind = Kind {
     id: "runtime-part-missing",
     stage: StageName::Driver,
     title: "A part that the driver opens at run time is missing",
-    explanation: "Compilers, plug-ins, headers, libclc and the system linker are not in DT_NEEDED, so ldd shows nothing \
-        wrong. The platform is listed, and then it has no device, or kernels do not build.",
+    explanation: "A driver opens some files only when it runs: compilers, plug-ins, headers, libclc and the \
+        system linker. ldd does not show these. The platform is listed, but it has no device, or OpenCL kernels do \
+        not build.",
+    example: "the Vivante driver cannot build OpenCL kernels without its OpenCL compiler: libCLC.so is missing",
+    usual_fix: "Install the missing part, from the same release as the driver.",
 };
 
 fn install_part(advisor: &Advisor, driver: DriverName, rule: &PartRule, part: &Part) -> Fix {
     let package = advisor.distribution.and_then(|known| rule.packages.get(&*known.id));
     let provider = part.sought.first().and_then(|name| advisor.lead(name)).map(|lead| &lead.provider);
-    let by_rule = advisor.install(&format!("Install the {}.", rule.name), package);
+    let by_rule = advisor.install(&format!("Install the {}.", rule.label()), package);
     if let Some(fix) = by_rule.or_else(|| advisor.unmet_dependencies(provider?)) {
         return fix;
     }
     match driver.stack.and_then(|stack| advisor.install_stack(stack)).filter(Fix::has_steps) {
         // With the driver's package in place, apt completes it: that is an unmet dependency.
         Some(whole) if part.learnt.is_none() => whole.manual_unless(advisor.may_mend_dependencies()),
-        _ => Fix::advice(format!("Install the {} from the same release as the driver.", rule.name)),
+        _ => Fix::advice(format!("Install the {} from the same release as the driver.", rule.label())),
     }
 }
 
@@ -53,15 +56,15 @@ pub fn part_missing(advisor: &Advisor, driver: DriverName, rule: &PartRule, part
     let (outcome, symptom) = match rule.needed_for {
         Purpose::Platform => ("offers no platform", Symptom::NoPlatforms),
         Purpose::Devices => ("offers no device", Symptom::DeviceNotFound),
-        Purpose::Kernels => ("cannot build kernels", Symptom::BuildOrLaunchFails),
-        Purpose::SomeKernels => ("cannot build some kernels", Symptom::BuildFails),
+        Purpose::Kernels => ("cannot build OpenCL kernels", Symptom::BuildOrLaunchFails),
+        Purpose::SomeKernels => ("cannot build some OpenCL kernels", Symptom::BuildFails),
     };
     let cause = match &part.denied_at {
         Some(at) => format!("no permission on {at}"),
         None if part.is_not_executable => format!("{sought} is not executable"),
         None => format!("{sought} is missing"),
     };
-    let summary = format!("{driver} {outcome} without its {}: {cause}", part.name);
+    let summary = format!("{driver} {outcome} without its {}: {cause}", rule.label());
     let mut finding = driver.stack.into_iter().fold(PART_MISSING.about_file(sought, summary), Finding::of_stack);
     let mut fixes = Vec::new();
     if let Some(library) = part.closure.as_ref().and_then(|closure| closure.root()) {
@@ -70,7 +73,7 @@ pub fn part_missing(advisor: &Advisor, driver: DriverName, rule: &PartRule, part
     } else if part.is_not_executable {
         fixes.push(Fix::command("Let it run.", Place::Target, format!("chmod a+x {}", shell_word(sought))));
     } else {
-        finding = finding.evidence(Source::Label("sought as"), part.sought.join(", "));
+        finding = finding.evidence(Source::SearchedFor, part.sought.join(", "));
         if let (Some(lead), None) = (advisor.lead(sought), &part.denied_at) {
             finding = finding.statements(Source::Packages, package_records(lead));
             fixes.extend(lead.owner.as_ref().and_then(|owner| advisor.reinstall(owner)));
@@ -83,8 +86,9 @@ pub fn part_missing(advisor: &Advisor, driver: DriverName, rule: &PartRule, part
         fixes = vec![install_part(advisor, driver, rule, part)];
     }
     if !part.is_mentioned {
-        finding =
-            finding.likely().evidence(Source::at(driver.file()), "does not name it, so this build may do without");
+        finding = finding
+            .likely()
+            .evidence(Source::at(driver.file()), "does not name this file, so this build may not need it");
     }
     finding.symptom(symptom).fixes(fixes)
 }
@@ -92,10 +96,15 @@ pub fn part_missing(advisor: &Advisor, driver: DriverName, rule: &PartRule, part
 pub const CACHE_UNUSABLE: Kind = Kind {
     id: "kernel-cache-unusable",
     stage: StageName::Driver,
-    title: "The driver's kernel cache cannot be used",
-    explanation: "PoCL compiles each kernel into a library in its cache and loads it from there. If the directory cannot be \
-        created, as for a service user with no home, it offers no device. If it is read-only or its disk is full, builds \
-        fail; on a noexec mount, the first launch aborts. One bad entry fails the kernels that hash to it. The probe builds in a temporary cache, so this is checked separately.",
+    title: "The driver's cache of OpenCL kernels cannot be used",
+    explanation: "PoCL compiles each OpenCL kernel into its cache, and loads it from there. If it cannot create \
+        the directory, it offers no device. This is common for a service user with no home. If the directory is \
+        read-only or the disk is full, builds fail. On a noexec mount, the program aborts. One bad entry breaks only \
+        the OpenCL kernels that use it.",
+    example: "the OpenCL kernel cache of the PoCL driver, /nonexistent/.cache/pocl/kcache, cannot be created: \
+        alice (uid 1000) cannot write in /",
+    usual_fix: "Give the driver a directory that this user can write:\n\
+        export POCL_CACHE_DIR=/tmp/pocl-cache",
 };
 
 pub fn cache_unusable(advisor: &Advisor, stack: &Stack, cache: &Cache, fault: CacheFault) -> Finding {
@@ -116,13 +125,13 @@ pub fn cache_unusable(advisor: &Advisor, stack: &Stack, cache: &Cache, fault: Ca
         CacheFault::Full => ("is on a full disk", Symptom::BuildFailsOrAborts),
         CacheFault::Noexec => ("is on a noexec mount", Symptom::LaunchAborts),
     };
-    let summary = format!("the kernel cache of {}, {directory}, {problem}", DriverName::of_stack(stack));
+    let summary = format!("the OpenCL kernel cache of {}, {directory}, {problem}", DriverName::of_stack(stack));
     let mut finding = CACHE_UNUSABLE.about_file(directory, summary).of_stack(stack).symptom(symptom);
     let protections = advisor.facts.map(|facts| facts.confinement.service.protections()).unwrap_or_default();
     if !protections.is_empty() {
         finding = finding.evidence(Source::Label("the unit"), protections.join(", "));
     }
-    let aside = "Move the cache aside. The driver makes a new one.";
+    let aside = "Rename the cache. The driver makes a new one.";
     if let (Some(directory), Some(user)) = (cache.movable.clone(), user) {
         finding = finding.fix(Fix::proposed(aside, [Action::RenewCache { directory, uid, gid: user.own().gid }]));
     } else if matches!(fault, CacheFault::ForeignEntry | CacheFault::EmptyEntry) {
@@ -158,9 +167,13 @@ pub const NOT_ENABLED: Kind = Kind {
     id: "driver-not-enabled",
     stage: StageName::Device,
     title: "A variable must enable the device",
-    explanation: "Mesa's rusticl lists a platform with no device until RUSTICL_ENABLE names the Mesa driver for the GPU, \
-        which is not always the kernel driver's name; llvmpipe is the CPU. Before that variable there were \
-        IRIS_ENABLE_CLOVER, NOUVEAU_ENABLE_CL and LP_CL. PoCL's POCL_DEVICES limits its devices in the same way.",
+    explanation: "Mesa's rusticl lists no device until RUSTICL_ENABLE names the Mesa driver for the GPU. That is \
+        not always the name of the kernel driver. llvmpipe is the CPU. Older releases used IRIS_ENABLE_CLOVER, \
+        NOUVEAU_ENABLE_CL and LP_CL. POCL_DEVICES limits PoCL's devices in the same way.",
+    example: "the Mesa rusticl driver does not offer the GPU (kernel driver panthor): RUSTICL_ENABLE is \
+        'llvmpipe'",
+    usual_fix: "Set the variable. For a Mali GPU:\n\
+        export RUSTICL_ENABLE=panfrost",
 };
 
 pub enum Off<'o> {
@@ -187,9 +200,9 @@ fn enable(advisor: &Advisor, switch: &Switch, value: &str, devices: &[&str]) -> 
     let added = devices.iter().filter_map(|device| switch.values.get(*device)?.first()).map(|value| &**value);
     let kept = Switch::names(value).filter(|name| switch.enables_any(name));
     let description = match (devices, advisor.facts.is_some_and(|facts| facts.judges_hardware())) {
-        ([Switch::CPU], true) => "No GPU that it supports is in sight. Enable its CPU device.",
+        ([Switch::CPU], true) => "No GPU that it supports was found. Enable its CPU device.",
         ([Switch::CPU], false) => {
-            "Name the Mesa driver of the GPU that it will run on; cldoctor there says which. For the CPU:"
+            "Give it the name of the GPU's Mesa driver. cldoctor shows that name on the board. For the CPU:"
         }
         _ => "Enable this GPU's Mesa driver.",
     };

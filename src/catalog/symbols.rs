@@ -11,10 +11,13 @@ use crate::text::{self, shell_word};
 pub const MISSING_VERSION: Kind = Kind {
     id: "missing-symbol-version",
     stage: StageName::Driver,
-    title: "A library is older than its user needs",
-    explanation: "A file asks for a symbol version, such as GLIBC_2.34, GLIBCXX_3.4.30 or OPENCL_3.0, that the library \
-        found for it does not define. The linker tries no other copy. Either an old bundled copy hides the system's, or \
-        the file was built for a newer system than this one.",
+    title: "A library is too old",
+    explanation: "A file needs a symbol version, such as GLIBC_2.34, GLIBCXX_3.4.30 or OPENCL_3.0. The library \
+        that the linker found does not have it, and the linker tries no other copy. Either an old copy hides the \
+        system's library, or the file was built for a newer system.",
+    example: "the driver libacme.so needs GLIBC_2.38, but /lib/aarch64-linux-gnu/libc.so.6 stops at GLIBC_2.34",
+    usual_fix: "Remove the old copy from the search path. Or use a build for this release, or a newer base \
+        image.",
 };
 
 pub fn missing_version(advisor: &Advisor, dependent: Dependent, problem: &VersionProblem) -> Finding {
@@ -52,8 +55,11 @@ pub const UNVERSIONED_LIBRARY: Kind = Kind {
     id: "unversioned-library",
     stage: StageName::Loader,
     title: "\"no version information available\" is harmless",
-    explanation: "A program linked against a libOpenCL with symbol versions prints this warning when it runs with a \
-        vendor's libOpenCL that has none. The program goes on, and every function binds by name.",
+    explanation: "The program was linked with a libOpenCL that has symbol versions. It now runs with a vendor's \
+        libOpenCL that has none. The linker prints this warning, and the program works.",
+    example: "/usr/bin/clinfo prints \"no version information available\" about \
+        /lib/aarch64-linux-gnu/libOpenCL.so.1, which is harmless",
+    usual_fix: "Nothing needs to be done.",
 };
 
 pub fn unversioned(user: Option<&str>, provider: &str) -> Finding {
@@ -65,10 +71,13 @@ pub fn unversioned(user: Option<&str>, provider: &str) -> Finding {
 pub const UNDEFINED_SYMBOL: Kind = Kind {
     id: "undefined-symbol",
     stage: StageName::Driver,
-    title: "A library uses a symbol that nothing loaded defines",
-    explanation: "Some vendor libraries use another without naming it, and mixed releases lack each other's functions. The \
-        Khronos loader binds every symbol at once and drops such a driver. ocl-icd binds functions at their first call, \
-        so the driver is listed and the program may end later.",
+    title: "A library uses a symbol that no loaded library has",
+    explanation: "Some vendor libraries use another library, but do not list it as a dependency. Libraries from \
+        different releases may also lack each other's functions. The Khronos loader skips such a driver. ocl-icd \
+        lists it, and the program may stop later.",
+    example: "the driver libacme.so cannot be loaded: it uses gcoOS_Allocate, which no loaded library has",
+    usual_fix: "Install all of the vendor's libraries from one release. Or name the library that has the symbol \
+        in LD_PRELOAD.",
 };
 
 /// `user` is the file that imports the symbols. If they are deferred, it loads, and fails at the first call.
@@ -80,7 +89,7 @@ pub fn undefined(advisor: &Advisor, dependent: Dependent, user: &str, symbols: &
     let outcome = if is_deferred { "loads, but ends the program if it calls" } else { "cannot be loaded: it uses" };
     let count = text::count(symbols.len(), "undefined symbol", "undefined symbols");
     let finding = UNDEFINED_SYMBOL
-        .about_file(user, format!("{dependent} {outcome} {}, which nothing loaded defines", text::and_list(&names)))
+        .about_file(user, format!("{dependent} {outcome} {}, which no loaded library has", text::and_list(&names)))
         .evidence(Source::at(user), format!("imports {count}"))
         .symptom(Symptom::UndefinedSymbol(names.into_iter().next().unwrap_or_default()));
     with_providers(advisor, finding, user, symbols)

@@ -13,9 +13,11 @@ pub const NOT_CHECKED: Kind = Kind {
     id: "not-checked",
     stage: StageName::Kernel,
     title: "Something could not be checked",
-    explanation: "cldoctor never runs anything of another root, image or container, sees no hardware in an image, and may \
-        lack permission to read a file. It says so rather than guess, and the verdict stays unverified until a kernel has \
-        run.",
+    explanation: "cldoctor runs nothing from another root or image, and it enters a container only with --enter. \
+        An image has no hardware. Some files cannot be read without root. cldoctor then says so, and does not guess. \
+        The verdict is \"unverified\" until the test program has run.",
+    example: "device nodes were not checked; at run time the drivers need /dev/galcore",
+    usual_fix: "Run cldoctor where your program runs, as the same user.",
 };
 
 pub enum Unchecked<'u> {
@@ -108,27 +110,27 @@ fn probe_inside(facts: &Facts) -> Option<Fix> {
         }
         _ => return None,
     };
-    Some(Fix::command("To run a kernel, start cldoctor inside:", Place::Host, command))
+    Some(Fix::command("Run the test program inside:", Place::Host, command))
 }
 
 pub fn not_checked(what: &Unchecked) -> Finding {
     let summary = match what {
         Unchecked::Paths(paths, miss) if paths.len() == 1 => &format!("{} {miss}", paths[0]),
-        Unchecked::Paths(paths, miss) => &format!("{} {miss}; the same goes for {} more", paths[0], paths.len() - 1),
+        Unchecked::Paths(paths, miss) => &format!("{} {miss}; the same is true for {} more", paths[0], paths.len() - 1),
         Unchecked::Linking(reason) => *reason,
         Unchecked::TooManyIcdFiles => {
             &format!("the vendor directory has more than {MAX_FILES} files, and the rest were not read")
         }
         Unchecked::SearchCutShort => {
-            "the search for lost libraries reached its limit before it had seen the whole disk"
+            "the search for missing libraries reached its limit, and did not cover the whole disk"
         }
         Unchecked::SkippedMounts(mounts) => {
             let mounts = text::and_list(*mounts);
-            &format!("the search for lost libraries enters no network or FUSE mount, so it left out {mounts}")
+            &format!("the search for missing libraries skips network and FUSE mounts, so it left out {mounts}")
         }
         Unchecked::NoLinker(abi) => &format!("the target has no dynamic linker; that of glibc for {abi} was assumed"),
         Unchecked::NoAndroidSystem => {
-            "this tree has no /system, so the driver's need of Android's own libraries was not checked"
+            "this tree has no /system, so the Android libraries that the driver needs were not checked"
         }
         Unchecked::Nodes(nodes) => {
             &format!("device nodes were not checked; at run time the drivers need {}", text::and_list(*nodes))
@@ -138,25 +140,25 @@ pub fn not_checked(what: &Unchecked) -> Finding {
             "the image has device trees for different hardware, such as {}; name one with --board",
             text::and_list(files.iter().take(3).map(|file| crate::path::name(file)))
         ),
-        Unchecked::ImageAbsent(reason) => &format!("its image is not here, so it was not judged: {reason}"),
-        Unchecked::NoOpenclInImage(image) => &format!("its image {image} has no OpenCL, so there is nothing to judge"),
+        Unchecked::ImageAbsent(reason) => &format!("its image is not here, so it was not checked: {reason}"),
+        Unchecked::NoOpenclInImage(image) => &format!("its image {image} has no OpenCL, so there is nothing to check"),
         Unchecked::HiddenGrants(nodes) => &format!(
             "it is not known whether {} can be opened: the engine does not show all that it gives this container",
             text::and_list(*nodes)
         ),
         Unchecked::ProbeElsewhere(facts) if facts.target.has_own_kernel() => {
-            "no kernel was run: nothing in another root is executed"
+            "no test program ran: cldoctor runs nothing from another root"
         }
         Unchecked::ProbeElsewhere(Facts { launch: Some(Launch { running: false, .. }), user: Some(user), .. }) => {
             &format!(
-                "no kernel was run: the container has stopped. It was judged as {}, but its entrypoint may change the user or the variables",
+                "no test program ran: the container has stopped. It was checked as {}, but its entrypoint may change the user or the variables",
                 user.describe()
             )
         }
-        Unchecked::ProbeElsewhere(_) => "no kernel was run: drivers are loaded only by a cldoctor that runs inside",
-        Unchecked::ProbeImpossible(reason) => &format!("no kernel was run: {reason}"),
+        Unchecked::ProbeElsewhere(_) => "no test program ran: it can run only inside",
+        Unchecked::ProbeImpossible(reason) => &format!("no test program ran: {reason}"),
         Unchecked::ProbeUnfaithful => {
-            "the probe ran without the C library that the program brings, so it overrules nothing"
+            "the test program ran without your program's own C library, so its result may not apply"
         }
         Unchecked::Untraced(reason) => {
             &format!("only the driver's libraries were watched, and not its other calls: {reason}")
@@ -175,13 +177,13 @@ pub fn not_checked(what: &Unchecked) -> Finding {
         Unchecked::Untrusted(files) => {
             &format!("a fix was not tried, since another user can change {}", text::and_list(*files))
         }
-        Unchecked::LongLog => "the log shows more libraries or faults than are kept, so later ones were passed over",
+        Unchecked::LongLog => "the log shows more libraries or faults than are kept, so later ones were skipped",
         Unchecked::OutOfTrials => "the experiments reached their limit; a larger --timeout gives them more time",
         Unchecked::NamedLibraries(driver, names) => {
-            &format!("{driver} names {}, which it would not find and may not need", text::and_list(*names))
+            &format!("{driver} names {}, which it would not find; this may do no harm", text::and_list(*names))
         }
         Unchecked::DeviceWithoutCompiler(name) => {
-            &format!("{name} has no compiler and takes only prebuilt kernels, so none was run")
+            &format!("{name} has no compiler and takes only prebuilt OpenCL kernels, so the test program did not run")
         }
         Unchecked::NewerReport(NotUnderstood { fields, values }) => {
             let names = text::and_list(values.iter().chain(fields));
@@ -208,5 +210,7 @@ pub fn not_checked(what: &Unchecked) -> Finding {
         _ => name("files"),
     };
     let fix = if let Unchecked::ProbeElsewhere(facts) = what { probe_inside(facts) } else { None };
-    NOT_CHECKED.about(subject, summary).severity(Severity::Note).fixes(fix)
+    let is_in_checklist =
+        matches!(what, Unchecked::Nodes(_) | Unchecked::ProbeElsewhere(_) | Unchecked::ProbeImpossible(_));
+    Finding { is_in_checklist, ..NOT_CHECKED.about(subject, summary).severity(Severity::Note).fixes(fix) }
 }

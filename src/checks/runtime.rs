@@ -20,7 +20,8 @@ fn linking(context: &Context, installed: Installed, part: &Part) -> Vec<Draft> {
     let earlier = parts.iter().take_while(|other| !std::ptr::eq(*other, part)).flat_map(|other| &other.closure);
     let lacking = earlier.chain([&installed.driver.closure]).flat_map(|closure| closure.missing());
     let skipped = lacking.map(|(_, library)| library.name.as_str()).chain(siblings).collect();
-    let user = Dependent::Part(&part.name, installed.name());
+    let rule = rule_of(installed, part);
+    let user = Dependent::Part(rule.as_ref().map_or(&part.name, PartRule::label), installed.name());
     let linking = Linking { context, user, closure, impact: Impact::Files(installed.id), skipped };
     let is_reached = closure.root().is_some_and(|root| !context.facts.is_out_of_reach(root));
     let drafts = if is_reached { linking.unusable(0) } else { None }.into_iter().chain(linking.check());

@@ -8,7 +8,7 @@ use super::{Outcome, diagnose, opening};
 use crate::cli::Cli;
 use crate::diagnose::compose::{self, Examined};
 use crate::examined::compose::{Project, Service};
-use crate::examined::{Stay, Target};
+use crate::examined::{Engines, Stay, Target};
 use crate::facts;
 use crate::facts::board::UNKNOWN_MAJOR;
 use crate::rules::Rules;
@@ -20,9 +20,9 @@ pub fn run(cli: &Cli, rules: &Rules) -> Result<Outcome> {
     options.board = diagnose::board(cli, rules)?;
     let project = Project::read(&cli.target.compose, &here.environment)?;
     let is_wanted = |service: &&Service| cli.target.service.as_ref().is_none_or(|name| *name == service.name);
-    let mut services = Vec::new();
+    let (engines, mut services) = (Engines::new(opening.timeout), Vec::new());
     for service in project.services.iter().filter(is_wanted) {
-        let image = match project.fetch(service, &opening) {
+        let image = match project.fetch(service, &engines, &opening) {
             Ok(image) => image,
             Err(error) => {
                 services.push((service, Examined::NoImage(format!("{error:#}"))));
@@ -33,7 +33,7 @@ pub fn run(cli: &Cli, rules: &Rules) -> Result<Outcome> {
         let has_unknown_number = nodes.iter().flatten().any(|node| node.number.major == UNKNOWN_MAJOR);
         let host = nodes.map_or(Rc::clone(&here), |nodes| Rc::new(Target::stand_in(&nodes, &project.directory)));
         let has_guessed_nodes = options.board.as_ref().is_some_and(|board| board.nodes.is_none());
-        let examined = match image.started_as(service, host, &opening) {
+        let examined = match image.started_as(service, host, &engines) {
             Ok(mut target) => {
                 cli.target.adjust(&mut target, Stay::ForGood)?;
                 // A rule may be for a node whose number only the board knows.

@@ -90,7 +90,7 @@ fn check_options(cli: &Cli) -> Result<()> {
 
 pub fn run(cli: &Cli) -> Result<Outcome> {
     check_options(cli)?;
-    match &cli.command {
+    let outcome = match &cli.command {
         None | Some(Command::Run { .. }) => diagnose::diagnose(cli),
         Some(Command::Fix { .. }) => fix::run(cli),
         Some(Command::Deps { library, symbols }) => deps::run(cli, library, *symbols),
@@ -101,8 +101,10 @@ pub fn run(cli: &Cli) -> Result<Outcome> {
         Some(Command::Log { file, mask }) => tickets::log(cli, file, *mask),
         Some(Command::Triage { paths }) => tickets::triage(cli, paths),
         Some(Command::Rules { id }) => rules::run(cli, id.as_deref()),
-        Some(Command::Explain { word }) => explain::run(cli, word.as_deref()),
-    }
+        Some(Command::Explain { words }) => explain::run(cli, &words.join(" ")),
+    }?;
+    cli.idle_flags.iter().for_each(|warning| remark(warning));
+    Ok(outcome)
 }
 
 /// A line on standard error. If even that fails, there is nobody left to tell.
@@ -131,9 +133,7 @@ fn style(cli: &Cli) -> Style {
     let is_text = cli.output.format == Format::Text;
     let columns = variable("COLUMNS").and_then(|columns| columns.parse().ok());
     let wants_colour = match cli.output.color {
-        clap::ColorChoice::Auto => {
-            is_terminal && variable("NO_COLOR").is_none() && variable("TERM").as_deref() != Some("dumb")
-        }
+        clap::ColorChoice::Auto => is_terminal && output::has_colour(),
         choice => choice == clap::ColorChoice::Always,
     };
     let width = if is_text { columns.or_else(|| is_terminal.then(measured)) } else { None };

@@ -19,7 +19,8 @@ use crate::text;
 /// No flag gives a host's group to a user namespace of Docker's.
 fn docker_remarks(cli: &Cli, plan: &Passthrough, host: &Target) -> Vec<String> {
     let is_user = host.user.as_ref().is_some_and(|user| user.uid != 0);
-    let Some(daemon) = Engines::new(cli.diagnosis.timeout).daemon() else {
+    let engines = Engines::new(cli.diagnosis.timeout);
+    let Some(daemon) = engines.daemon() else {
         return Vec::from_iter(
             is_user.then(|| "These flags are Docker's. For rootless Podman, add --for podman.".to_owned()),
         );
@@ -56,7 +57,7 @@ fn plan(cli: &Cli, rules: &Rules, launcher: Launcher) -> Result<(Passthrough, Op
     let (hardware, nodes) = (Hardware::gather(&target, rules), Nodes::gather(&target, &Vec::from_iter(&rules.stacks)));
     let mut plan = Passthrough::of_host(rules, &hardware, &nodes, requests);
     if plan.is_empty() && !target.kind.has_hardware() && nodes.found.is_empty() {
-        let (facts, accounts) = (facts::read(&target, rules, &Options::default(), None)?, Accounts::read(&target));
+        let (facts, accounts) = (facts::gather(&target, rules, &Options::default())?, Accounts::read(&target));
         let installed = facts.software.drivers.iter().filter_map(|driver| facts.stack_of(driver, rules));
         plan = Passthrough::of_drivers(&Vec::from_iter(installed), |group| accounts.group_id(group));
     } else if target.is_this_process() && requests == Requests::GpusOrCdi && !plan.grant.groups.is_empty() {
@@ -79,7 +80,7 @@ pub fn run(cli: &Cli, launcher: Launcher) -> Result<Outcome> {
         // A command line has no place for a comment, so there only standard error says why.
         Launcher::Docker | Launcher::Podman if is_empty => Vec::new(),
         _ if is_empty => remarks.iter().map(|line| format!("# {line}")).collect(),
-        Launcher::Docker | Launcher::Podman => vec![grant.flags()],
+        Launcher::Docker | Launcher::Podman => vec![grant.flags().join(" ")],
         Launcher::Compose if cli.target.service.is_none() => {
             remarks.push("The service is called app here. For an override file, name yours with --service.".to_owned());
             grant.compose("app").lines()

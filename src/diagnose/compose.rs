@@ -57,10 +57,13 @@ pub fn diagnose(
         compose::join_fixes(&mut findings, service);
         let (status, result) = match findings.iter().filter(|finding| finding.is_error()).count() {
             0 if was_judged => (Status::Passed, "no error was found".to_owned()),
-            0 => (Status::NotChecked, "not judged".to_owned()),
+            0 => (Status::NotChecked, "not checked".to_owned()),
             errors => (Status::Failed, text::count(errors, "error", "errors")),
         };
-        stages.push(Stage::new(StageName::Service, status, [format!("{}: {result}", service.name)]));
+        stages.push(
+            Stage::new(StageName::Service, status, [format!("{}: {result}", service.name)])
+                .caution_if(findings.iter().any(|it| it.severity == Severity::Warning)),
+        );
         all.extend(findings.into_iter().map(|finding| compose::place(finding, service)));
     }
     Ok(Diagnosis { on_target: "in the image, as root", ..Diagnosis::new(Topic::Compose, title, stages, all, false) })

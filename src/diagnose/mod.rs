@@ -1,4 +1,4 @@
-//! From facts to a diagnosis, in named passes. This is the only place where one finding affects another.
+//! From facts to a diagnosis, in named passes. No check sees the findings of another; only these passes do.
 
 pub mod build;
 pub mod compose;
@@ -20,6 +20,7 @@ use crate::checks::hardware::Usability;
 use crate::checks::{CHECKS, Context, Draft, hardware, loader};
 use crate::facts::Facts;
 use crate::finding::{Diagnosis, Finding, ProgramEnd, StageName, Topic, gate};
+use crate::probe::KernelResult;
 use crate::rules::Rules;
 use crate::{problems, text};
 
@@ -81,10 +82,10 @@ pub fn diagnose(facts: &Facts, rules: &Rules, requirements: &[Requirement]) -> a
     // 14. Gate: say which fixes the script may take.
     gate::decide(Some(facts), &mut findings);
     fallback::lend_fixes(&mut findings);
-    let stages = stages::summarise(context, &usability, &findings);
     let is_kept_out = findings.iter().any(|finding| finding.is_error() && finding.kind.stage == StageName::Program);
     let works = usability.ran_a_kernel && !is_kept_out;
     let reason = if works && context.has_only_cpu() { fallback::reason_for_no_gpu(context, &findings) } else { None };
+    let stages = stages::summarise(context, &usability, &findings, reason.map(|at| &findings[at]));
     let program = facts.run.as_ref().map(|run| ProgramEnd {
         command: text::printable(&run.command),
         exit: run.exit.clone(),
@@ -95,6 +96,9 @@ pub fn diagnose(facts: &Facts, rules: &Rules, requirements: &[Requirement]) -> a
         on_target: context.advisor.on_target(facts.target.way_in()),
         cpu_fallback: reason.map(|at| findings[at].summary.clone()),
         program,
+        ran_on: text::unique(
+            context.devices().filter(|it| works && it.kernel == KernelResult::Passed).map(|it| it.info.device_type),
+        ),
         ..Diagnosis::new(Topic::System, &describe(facts, rules), stages, findings, works)
     })
 }

@@ -57,13 +57,11 @@ impl Requirement {
 
     /// The position of the finding that says why no such device works.
     fn reason(&self, context: &Context, findings: &[Finding]) -> Option<usize> {
-        let is_named = |installed: Installed| self.is_for(installed);
+        let is_wanted = |installed: Installed| self.is_for(installed);
         match self {
             Self::Type(DeviceType::Gpu) => fallback::reason_for_no_gpu(context, findings),
-            Self::Type(_) => {
-                fallback::reason(context, findings, &|it| it.stack.is_some_and(|stack| stack.can_use_cpu()))
-            }
-            Self::Named(_) => match fallback::reason(context, findings, &is_named) {
+            Self::Type(_) => fallback::reason(context, findings, &is_wanted),
+            Self::Named(_) => match fallback::reason(context, findings, &is_wanted) {
                 None if context.has_only_cpu() => fallback::reason_for_no_gpu(context, findings),
                 reason => reason,
             },
@@ -100,8 +98,8 @@ fn is_met(context: &Context, requirement: &Requirement) -> Result<bool> {
         matching.iter().map(|device| &device.failure).chain(context.probe().map(|it| &it.failure)).flatten();
     let reason = match &context.facts.probe {
         _ if matching.iter().any(|device| device.is_sound()) => return Ok(true),
-        ProbeFacts::NotAsked => " without the probe; use --probe list or --probe kernel",
-        ProbeFacts::OtherSystem => ": the probe runs only on the system that cldoctor runs on, or with --enter",
+        ProbeFacts::NotAsked => " without the test program; use --probe list or --probe kernel",
+        ProbeFacts::OtherSystem => ": the test program runs only on the system that cldoctor runs on, or with --enter",
         ProbeFacts::Impossible { reason } => &format!(": {reason}"),
         _ if failures.any(Failure::is_busy) => ": a driver had not finished at the deadline; raise --timeout",
         _ => return Ok(false),

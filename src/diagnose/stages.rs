@@ -6,17 +6,26 @@ use crate::checks::{Context, Installed, device, switch};
 use crate::facts::ProbeFacts;
 use crate::facts::run::Run;
 use crate::finding::Status::{self, Failed, NotChecked, Passed};
-use crate::finding::{Finding, Stage, StageName, Subject};
+use crate::finding::{Finding, Severity, Stage, StageName, Subject};
 use crate::probe::{Device, KernelResult};
 use crate::{path, text};
 
 const MAX_LINES: usize = 8;
 
 /// The status if there is no error, and what was seen.
-type Seen = (Status, Vec<String>);
+struct Seen {
+    status: Status,
+    lines: Vec<String>,
+    /// It is bad news, even if it is no error.
+    is_poor: bool,
+}
 
 fn just(status: Status, line: &str) -> Seen {
-    (status, vec![line.to_owned()])
+    Seen { status, lines: vec![line.to_owned()], is_poor: false }
+}
+
+fn poor(status: Status, line: &str) -> Seen {
+    Seen { is_poor: true, ..just(status, line) }
 }
 
 fn hardware(context: &Context) -> Seen {
@@ -34,7 +43,7 @@ fn hardware(context: &Context) -> Seen {
         lines.push(format!("no known GPU{on_soc}"));
     }
     lines.extend(hardware.model.clone());
-    (Passed, lines)
+    Seen { status: Passed, lines, is_poor: context.chips.iter().all(|chip| chip.rule.stacks.is_empty()) }
 }
 
 fn nodes(context: &Context, findings: &[Finding]) -> Seen {
@@ -51,11 +60,11 @@ fn nodes(context: &Context, findings: &[Finding]) -> Seen {
         _ if !errors.is_empty() => just(Failed, "a driver offers no device"),
         _ if context.known_drivers().next().is_none() => just(NotChecked, "not checked"),
         _ if !device::uncertain_nodes(context).is_empty() => {
-            just(NotChecked, "it cannot be seen whether the nodes open")
+            just(NotChecked, "it is not known whether the nodes can be opened")
         }
         _ if rules.is_empty() => just(Passed, "no device node is needed"),
         0 if context.facts.nodes.sought.is_empty() => just(NotChecked, "not checked"),
-        0 => just(NotChecked, "no GPU node opens"),
+        0 => poor(NotChecked, "no GPU node opens"),
         count => just(Passed, &format!("{} {} {state}", text::and_list(open), if count == 1 { "is" } else { "are" })),
     }
 }
@@ -65,7 +74,7 @@ fn hosts_nodes(context: &Context) -> Seen {
     let rules = stacks.flat_map(|stack| stack.required_nodes().map(move |rule| (stack, rule)));
     let nodes = rules.flat_map(|(stack, rule)| context.facts.nodes.matching(stack, rule));
     match &text::unique(nodes.filter(|node| node.file.is_ok()).map(|node| &node.path))[..] {
-        [] => just(NotChecked, "no GPU node"),
+        [] => poor(NotChecked, "no GPU node"),
         paths => just(Passed, &format!("containers can be given {}", text::and_list(paths))),
     }
 }
@@ -73,7 +82,7 @@ fn hosts_nodes(context: &Context) -> Seen {
 fn loader(context: &Context) -> Seen {
     match (context.software.loader.closure.path(), &context.software.loader.identity) {
         (Some(path), Some(identity)) => just(Passed, &format!("{path} ({})", identity.describe())),
-        (path, _) => just(if path.is_some() { NotChecked } else { Failed }, "no usable libOpenCL"),
+        (path, _) => poor(if path.is_some() { NotChecked } else { Failed }, "no usable libOpenCL"),
     }
 }
 
@@ -88,16 +97,17 @@ fn drivers(context: &Context) -> Seen {
         }
     };
     if context.drivers.is_empty() {
-        return just(NotChecked, "none");
+        return poor(NotChecked, "none");
     }
     let any_loads = context.drivers().any(|installed| installed.driver.reached && installed.driver.closure.loads());
-    (if any_loads { Passed } else { NotChecked }, context.drivers().map(describe).collect())
+    let status = if any_loads { Passed } else { NotChecked };
+    Seen { status, lines: context.drivers().map(describe).collect(), is_poor: !any_loads }
 }
 
 fn kernel(context: &Context, usability: &Usability) -> Seen {
     let outcome = |device: &Device| match &device.kernel {
         KernelResult::Passed if usability.ran_a_kernel => "ran on",
-        KernelResult::Passed => "ran only for the probe, on",
+        KernelResult::Passed => "ran, but in another setting, on",
         _ if device.is_sound() => "not run on",
         _ => "did not run on",
     };
@@ -105,23 +115,39 @@ fn kernel(context: &Context, usability: &Usability) -> Seen {
     match context.facts.probe {
         ProbeFacts::NotAsked => just(NotChecked, "not run (--probe none)"),
         _ if lines.is_empty() => just(NotChecked, "not run"),
-        _ => (if usability.ran_a_kernel { Passed } else { NotChecked }, lines),
+        _ => Seen {
+            status: if usability.ran_a_kernel { Passed } else { NotChecked },
+            lines,
+            is_poor: context
+                .devices()
+                .any(|it| !it.is_sound() || it.kernel == KernelResult::Passed && !usability.ran_a_kernel),
+        },
     }
 }
 
-pub fn summarise(context: &Context, usability: &Usability, findings: &[Finding]) -> Vec<Stage> {
-    let stage = |name: StageName, (status, mut lines): Seen| {
+/// `fallback` is the reason why only the CPU is used.
+pub fn summarise(
+    context: &Context,
+    usability: &Usability,
+    findings: &[Finding],
+    fallback: Option<&Finding>,
+) -> Vec<Stage> {
+    let stage = |name: StageName, Seen { status, mut lines, is_poor }| {
         if lines.len() > MAX_LINES {
             lines.splice(MAX_LINES - 1.., [format!("and {} more", lines.len() - MAX_LINES + 1)]);
         }
         let has_error = findings.iter().any(|finding| finding.is_error() && finding.kind.stage == name);
-        Stage::new(name, if has_error { Failed } else { status }, lines)
+        let warnings = findings.iter().filter(|finding| finding.severity == Severity::Warning);
+        let has_flaw = warnings.chain(fallback).any(|finding| finding.kind.stage == name);
+        Stage::new(name, if has_error { Failed } else { status }, lines).caution_if(is_poor || has_flaw)
     };
     let run = context.facts.run.as_ref();
     let status = if run.is_some_and(|run| run.has_failed() || !run.is_about_opencl) { NotChecked } else { Passed };
     let mut of_programs = findings.iter().filter(|it| it.is_error() && it.kind.stage == StageName::Program);
     let line = run.map(Run::ending).or(of_programs.next().map(|_| "cannot use OpenCL".to_owned()));
-    let program = line.map(|line| stage(StageName::Program, just(status, &line)));
+    let program = line.map(|line| {
+        stage(StageName::Program, Seen { is_poor: run.is_some_and(Run::has_failed), ..just(status, &line) })
+    });
     if !context.facts.is_about_opencl() {
         return program.into_iter().collect();
     }

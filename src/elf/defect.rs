@@ -129,7 +129,7 @@ impl std::fmt::Display for Defect {
             Self::NotShared => write!(out, "is an object file, not a shared library"),
             Self::DebugInfoOnly => write!(out, "has no dynamic section, like a copy that holds only debug information"),
             Self::NotForDlopen => write!(out, "was linked with -z nodlopen"),
-            Self::NoexecMount { mount } => write!(out, "lies on {mount}, which is mounted noexec"),
+            Self::NoexecMount { mount } => write!(out, "is on {mount}, which is mounted noexec"),
             Self::PageAlignment { page_size } => {
                 write!(out, "is aligned for smaller pages than this kernel's {}K page size", page_size / 1024)
             }

@@ -1,14 +1,16 @@
 //! Small reads from a large file, a block at a time. A driver can be 200 MiB, of which a linker needs a few pages.
 
-use std::collections::VecDeque;
 use std::ops::Range;
+
+use hashbrown::HashMap;
 
 use super::{Defect, span};
 use crate::text;
 use crate::tree::{Contents, Miss};
 
-const BLOCK: u64 = 4096;
-const MAX_BLOCKS: usize = 64;
+/// Symbols and their names lie scattered, so most of a larger block would be read in vain.
+const BLOCK: u64 = 1024;
+const MAX_BLOCKS: usize = 256;
 /// The longest C++ symbol names in Debian are near 10 KiB.
 const MAX_STRING: usize = 64 << 10;
 /// For the names of one file's needed libraries, search paths and versions together.
@@ -18,13 +20,13 @@ pub struct Reader {
     file: Box<dyn Contents>,
     pub(super) size: u64,
     pub(super) big_endian: bool,
-    /// Blocks by their offset, the newest last.
-    held: VecDeque<(u64, Vec<u8>)>,
+    /// Blocks by their offset.
+    held: HashMap<u64, Vec<u8>>,
 }
 
 impl Reader {
     pub fn new(file: Box<dyn Contents>, size: u64) -> Self {
-        Self { file, size, big_endian: false, held: VecDeque::new() }
+        Self { file, size, big_endian: false, held: HashMap::new() }
     }
 
     fn read(&self, range: Range<u64>) -> Result<Vec<u8>, Defect> {
@@ -37,18 +39,14 @@ impl Reader {
     /// From `offset` to the end of its block; empty past the end of the file.
     pub(super) fn rest_of_block(&mut self, offset: u64) -> Result<&[u8], Defect> {
         let start = offset - offset % BLOCK;
-        let slot = match self.held.iter().rposition(|(at, _)| *at == start) {
-            Some(slot) => slot,
-            None => {
-                let block = self.read(start..start.saturating_add(BLOCK).min(self.size))?;
-                if self.held.len() == MAX_BLOCKS {
-                    self.held.pop_front();
-                }
-                self.held.push_back((start, block));
-                self.held.len() - 1
+        if !self.held.contains_key(&start) {
+            let block = self.read(start..start.saturating_add(BLOCK).min(self.size))?;
+            if self.held.len() == MAX_BLOCKS {
+                self.held.clear();
             }
-        };
-        Ok(self.held[slot].1.get((offset - start) as usize..).unwrap_or(&[]))
+            self.held.insert(start, block);
+        }
+        Ok(self.held[&start].get((offset - start) as usize..).unwrap_or(&[]))
     }
 
     /// The caller bounds the range. `part` names the table for an error.
@@ -57,9 +55,10 @@ impl Reader {
             return Err(Defect::corrupt(part));
         }
         let length = (range.end - range.start) as usize;
-        let bytes = match self.rest_of_block(range.start)?.get(..length) {
-            Some(in_one_block) => in_one_block.to_vec(),
-            None => self.read(range)?,
+        let is_in_one_block = range.start % BLOCK + length as u64 <= BLOCK;
+        let bytes = match is_in_one_block {
+            true => self.rest_of_block(range.start)?.get(..length).unwrap_or(&[]).to_vec(),
+            false => self.read(range)?,
         };
         if bytes.len() == length { Ok(bytes) } else { Err(Defect::corrupt(part)) }
     }

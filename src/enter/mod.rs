@@ -47,7 +47,8 @@ struct Request {
 
 /// The second stage. It prints the facts.
 pub fn inside() -> Result<()> {
-    let Request { environment, rule_files, options } = serde_json::from_reader(io::stdin().lock())?;
+    let Request { environment, rule_files, options } =
+        serde_json::from_value(serde_json::from_str(&io::read_to_string(io::stdin())?)?)?;
     let (mut rules, mut target) = (Rules::built_in()?, Target::host());
     rule_files.iter().try_for_each(|(name, content)| rules.add(name, content, true))?;
     target.environment = environment;
@@ -123,5 +124,7 @@ pub fn probe(target: &Target, rules: &Rules, options: &Options, facts: &mut Fact
     // Who the workload is, what the host has, and whose files a fix would touch stay as the host has seen them.
     (facts.software, facts.nodes, facts.probe) = (found.software, found.nodes, found.probe);
     (facts.investigation, facts.not_understood) = (found.investigation, found.not_understood);
+    found.unread.retain(|unread| facts.unread.iter().all(|known| known.path != unread.path));
+    facts.unread.extend(found.unread);
     investigate::preflight(target, rules, facts);
 }

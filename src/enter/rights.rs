@@ -8,8 +8,8 @@ use nix::errno::Errno;
 use nix::libc::{self, c_ulong, sock_filter};
 use nix::unistd::{self, Gid, Pid, Uid};
 
-use crate::examined::seccomp;
 use crate::examined::user::{Credentials, status_field};
+use crate::probe::tracer::seccomp;
 
 /// From the kernel's `linux/capability.h` and `linux/keyctl.h`.
 const CAPABILITY_VERSION: u32 = 0x2008_0522;

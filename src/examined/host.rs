@@ -87,8 +87,7 @@ impl Target {
             let size = maps.lines().find_map(|line| line.strip_prefix("KernelPageSize:"))?;
             return text::version_numbers(size).first().map(|kib| u64::from(*kib) * 1024);
         }
-        let configured = |path: &String| {
-            let config = self.text(path).unwrap_or_default();
+        let configured = |config: &String| {
             let is_set = |kib: &u64| {
                 ["ARM64_#K_PAGES", "PAGE_SIZE_#KB"].iter().any(|key| {
                     config.contains(&format!("\nCONFIG_{}=y", key.replace('#', &kib.to_string())))
@@ -98,7 +97,7 @@ impl Target {
             [4, 16, 64].into_iter().find(is_set).map(|kib| kib * 1024)
         };
         // With kernels of several page sizes installed, the one that boots is unknown.
-        match text::unique(self.glob("/boot/config-*").iter().map(configured))[..] {
+        match text::unique(self.kernel_configurations().iter().map(configured))[..] {
             [size] => size,
             _ => None,
         }

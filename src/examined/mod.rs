@@ -23,7 +23,6 @@ mod overlay;
 mod process;
 mod remote;
 mod search;
-pub mod seccomp;
 mod stand_in;
 mod traits;
 mod unread;
@@ -49,6 +48,7 @@ use self::ids::IdMaps;
 use self::launch::Launch;
 use self::mounts::Mount;
 pub use self::other_user::{Stay, become_root_again};
+pub use self::remote::is_stuck_on_a_mount;
 pub use self::search::Search;
 pub use self::stand_in::StandInNode;
 pub use self::traits::{TargetKind, WayIn};
@@ -206,7 +206,7 @@ impl Target {
         let accounts = Accounts::read(self);
         let mut credentials = accounts
             .resolve(user)
-            .with_context(|| format!("it is set to run as {user}, whom its /etc/passwd or /etc/group lacks"))?;
+            .with_context(|| format!("it is set to run as {user}, who is not in its /etc/passwd or /etc/group"))?;
         credentials.groups.extend(group_add.iter().filter_map(|group| accounts.group_id(group)));
         self.set_environment(environment.iter().map(String::as_str));
         let home = accounts.user(credentials.uid).map_or("/", |account| &account.home);

@@ -1,11 +1,9 @@
 //! `/proc/PID/mountinfo` (proc_pid_mountinfo(5)). It shows which paths are `noexec`, `nodev`, read-only or on a
 //! network.
 
-use serde::{Deserialize, Serialize};
-
 use crate::{path, text};
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Mount {
     pub point: String,
     /// The directory of the file system that shows here; `/` unless this is a bind mount.
@@ -15,7 +13,6 @@ pub struct Mount {
     pub nodev: bool,
     pub noexec: bool,
     /// A version 1 cgroup mount that carries the `devices` controller.
-    #[serde(skip)]
     pub device_controller: bool,
 }
 

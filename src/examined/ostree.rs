@@ -48,6 +48,10 @@ impl Tree for Deployment {
     fn acl(&self, real: &str) -> Vec<AclEntry> {
         self.tree.acl(&self.locate(real))
     }
+
+    fn answers(&self, real: &str) -> bool {
+        self.tree.answers(&self.locate(real))
+    }
 }
 
 /// A boot entry's version, and the link that its `ostree=` option names.
@@ -65,9 +69,8 @@ impl Target {
 
     /// The boot loader takes the entry with the highest version.
     fn booting_deployment(&self) -> Result<String> {
-        let files = self.boot_files();
-        let entries =
-            files.iter().filter(|(file, _)| file.ends_with(".conf")).filter_map(|(_, content)| boot_entry(content));
+        let files = self.boot_files("*.conf");
+        let entries = files.values().filter_map(|content| boot_entry(content));
         if let Some(top) = entries.max().and_then(|(_, link)| self.real(&link)) {
             return Ok(top);
         }
@@ -96,12 +99,13 @@ impl Target {
             let (checksum, serial) = path::name(&top).split_once('.').unwrap_or((path::name(&top), ""));
             origin.parts.push(format!("OSTree deployment {}.{serial}", String::from_iter(checksum.chars().take(12))));
         }
-        let has_etc = self.exists(&format!("{top}/etc"));
+        let (has_etc, remote_mounts) = (self.exists(&format!("{top}/etc")), self.remote_mounts_through(&top, "/"));
         let tree = Box::new(Deployment { tree: Rc::clone(&self.tree), top, has_etc });
-        let mut root = Self { origin, host: self.host.clone(), ..Self::bare(self.kind, &self.name, tree) };
+        let mut root =
+            Self { origin, remote_mounts, host: self.host.clone(), ..Self::bare(self.kind, &self.name, tree) };
         // The top keeps the device trees of older deployments too.
-        if !root.boot_files().keys().any(|file| file.ends_with(".dtb")) {
-            root.origin.boot_files = self.boot_files();
+        if root.boot_files("*.dtb").is_empty() {
+            root.origin.boot_files = self.boot_files("*");
         }
         Ok(root)
     }

@@ -93,8 +93,10 @@ impl Tree for Overlay {
 
     fn list(&self, real: &str) -> io::Result<Vec<(String, Kind)>> {
         let (tree, routed) = self.route(real);
-        let mut entries =
-            tree.list(&routed).or_else(|error| self.added_names(real).next().map(|_| Vec::new()).ok_or(error))?;
+        let is_emptied =
+            self.mapping_of(real).is_none() && self.added.empty.iter().any(|point| path::is_within(real, point));
+        let listed = if is_emptied { self.own_stat(real).map(|_| Vec::new()) } else { tree.list(&routed) };
+        let mut entries = listed.or_else(|error| self.added_names(real).next().map(|_| Vec::new()).ok_or(error))?;
         for name in self.added_names(real) {
             entries.retain(|(listed, _)| listed != name);
             let added = path::join(real, name);

@@ -5,7 +5,7 @@ use std::ffi::CString;
 use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use nix::libc;
@@ -20,7 +20,17 @@ const PATIENCE: Duration = Duration::from_secs(2);
 /// A server that is gone takes all its mounts with it, and each must not cost the full wait.
 const SHORT_PATIENCE: Duration = Duration::from_millis(100);
 
-static ONE_WAS_DEAD: AtomicBool = AtomicBool::new(false);
+/// The children that asked a dead mount.
+static STUCK: Mutex<Vec<Pid>> = Mutex::new(Vec::new());
+
+fn stuck() -> MutexGuard<'static, Vec<Pid>> {
+    STUCK.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Such a child may never end, and that is no driver's fault.
+pub fn is_stuck_on_a_mount(pid: i32) -> bool {
+    stuck().contains(&Pid::from_raw(pid))
+}
 
 fn ends_within(child: Pid, patience: Duration) -> bool {
     let started = Instant::now();
@@ -54,16 +64,21 @@ pub fn answers(path: &Path) -> bool {
             Err(_) => return false,
         }
     };
-    if ends_within(child, if ONE_WAS_DEAD.load(Ordering::Relaxed) { SHORT_PATIENCE } else { PATIENCE }) {
+    let patience = if stuck().is_empty() { PATIENCE } else { SHORT_PATIENCE };
+    if ends_within(child, patience) {
         return true;
     }
-    ONE_WAS_DEAD.store(true, Ordering::Relaxed);
+    stuck().push(child);
     let _ = signal::kill(child, Signal::SIGKILL);
     ends_within(child, SHORT_PATIENCE);
     false
 }
 
 impl Target {
+    pub fn has_remote_mounts(&self) -> bool {
+        !self.remote_mounts.is_empty()
+    }
+
     /// The remote mount that holds a real path.
     pub(super) fn remote_mount_of(&self, real: &str) -> Option<&String> {
         self.remote_mounts.iter().find(|point| path::is_within(real, point))

@@ -5,9 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use super::loader::Identity;
 use super::registry::{IcdLocation, Registry};
+use crate::examined::Target;
 use crate::linker::Linker;
-use crate::path;
 use crate::rules::Rules;
+use crate::{path, text};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -36,4 +37,19 @@ pub fn loaders(linker: &Linker, rules: &Rules) -> Vec<ActiveLoader> {
         }
     }
     found
+}
+
+/// The top directory of the outermost environment that holds a file.
+pub fn environment_of(rules: &Rules, target: &Target, file: &str) -> Option<String> {
+    let is_top = |directory: &&str| {
+        rules.environments.iter().any(|rule| {
+            rule.directories.iter().any(|pattern| text::glob_matches(pattern, path::name(directory)))
+                || rule.markers.iter().any(|marker| target.as_hint(|| target.exists(&path::join(directory, marker))))
+        })
+    };
+    let real = target.as_hint(|| target.in_real_directory(file));
+    // The system's own prefix is never one, even where conda was installed into it.
+    let is_below_system = |directory: &&str| !["/", ".", "/usr", "/usr/local"].contains(directory);
+    let above = std::iter::successors(Some(real.as_str()), |it| Some(path::parent(it))).take_while(is_below_system);
+    above.filter(is_top).last().map(str::to_owned)
 }

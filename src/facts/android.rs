@@ -1,5 +1,5 @@
 //! What only Android has: its list of public libraries, the files that tell a phone's vendor, and the ways in which it
-//! differs from other systems. Checks ask the questions here, and never whether the system is Android.
+//! differs from other systems.
 
 use super::Facts;
 use super::loader::LINK_NAME;

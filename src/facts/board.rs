@@ -161,7 +161,7 @@ pub fn predict(
     let given =
         |board: &Board| board.hardware.clone().map(|it| Hardware { predicted_from: Some(board.source.clone()), ..it });
     let files = if target.kind.has_own_kernel() && board.is_none_or(|board| board.is_name) {
-        target.boot_files()
+        target.boot_files("*.dtb")
     } else {
         Default::default()
     };

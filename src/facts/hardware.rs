@@ -55,7 +55,7 @@ pub struct Hardware {
     /// Where the tree is masked: the commonest start of the devices' compatibles, such as `fsl,imx8mm`.
     pub soc_guess: Option<String>,
     pub devices: Vec<Device>,
-    /// The rules' marker files that exist.
+    /// The files that exist, of those that `[[gpu]]` and `[[problem]]` rules name.
     pub markers: BTreeSet<String>,
     /// The hooks and CDI kinds of the rules' container toolkits that are installed.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
@@ -399,6 +399,11 @@ impl Hardware {
             let lower = line.to_lowercase();
             lower.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c)).any(|word| names.contains(&word))
                 || rules.message(line).is_some()
+                || rules
+                    .problems
+                    .iter()
+                    .flat_map(|rule| rule.messages.iter().chain(&rule.also))
+                    .any(|it| it.find(line).is_some())
         };
         let log = target.kernel_log().map(|log| {
             // These name a GPU driver in passing, among the machine's other settings.
@@ -473,5 +478,7 @@ fn has_firmware(target: &Target, file: &str) -> Option<bool> {
         target.needed(path::parent(&pattern), target.list(path::parent(&pattern)));
         target.glob(&pattern).iter().any(|found| target.exists(found))
     };
-    if directories.iter().any(holds) { Some(true) } else { target.surely(|| directories.iter().any(holds)) }
+    let mut is_there = false;
+    let is_sure = target.surely(|| is_there = directories.iter().any(holds)).is_some();
+    (is_there || is_sure).then_some(is_there)
 }

@@ -1,26 +1,25 @@
 //! Deciding whether the probe can run here, and on what. The probe's result overrules predictions, so it also records
 //! whether the conditions were the same.
 
+use std::thread::{self, JoinHandle};
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::loader::{self, Identity};
-use super::{Facts, Options, Software, cache};
+use super::{Options, Software, cache};
 use crate::elf::Abi;
 use crate::examined::Target;
-use crate::linker::Libc;
+use crate::linker::{Libc, LinkerFacts};
 use crate::path;
 use crate::probe::{self, Plan, Probe};
 use crate::rules::Rules;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 pub enum ProbeDepth {
-    /// Load nothing
     #[default]
     None,
-    /// List platforms and devices
     List,
-    /// Also build and run a small kernel on each device
     Kernel,
 }
 
@@ -52,7 +51,7 @@ impl ProbeFacts {
     }
 }
 
-fn why_no_probe(facts: &Facts) -> Option<String> {
+fn why_no_probe(linker: &LinkerFacts) -> Option<String> {
     let own_libc = if cfg!(target_os = "android") {
         Libc::Bionic
     } else if cfg!(target_env = "musl") {
@@ -60,14 +59,17 @@ fn why_no_probe(facts: &Facts) -> Option<String> {
     } else {
         Libc::Glibc
     };
-    let (own, theirs) = (Abi::native(), facts.linker.abi);
+    let (own, theirs) = (Abi::native(), linker.abi);
     if cfg!(target_feature = "crt-static") {
-        Some("this is the static build of cldoctor, which cannot load libraries; use a dynamically linked build to probe".to_owned())
+        Some(
+            "this is the static build of cldoctor, which cannot load libraries; use a dynamically linked build"
+                .to_owned(),
+        )
     } else if !own.is_compatible(theirs) {
-        let advice = format!("use the {theirs} build to probe");
+        let advice = format!("use the {theirs} build");
         Some(format!("this cldoctor is built for {own} and cannot load {theirs} libraries; {advice}"))
-    } else if own_libc != facts.linker.libc {
-        let (own, theirs) = (own_libc.name(), facts.linker.libc.name());
+    } else if own_libc != linker.libc {
+        let (own, theirs) = (own_libc.name(), linker.libc.name());
         Some(format!("this cldoctor is built for {own} and cannot load libraries for {theirs}"))
     } else {
         None
@@ -108,21 +110,51 @@ pub fn plan(target: &Target, rules: &Rules, software: &Software, options: &Optio
     })
 }
 
-pub fn probe(target: &Target, rules: &Rules, facts: &Facts, options: &Options) -> ProbeFacts {
-    let software = &facts.software;
+/// What keeps the probe from running.
+pub fn obstacle(target: &Target, linker: &LinkerFacts, options: &Options) -> Option<ProbeFacts> {
     if !target.kind.can_be_probed() {
-        return ProbeFacts::OtherSystem;
-    } else if options.probe == ProbeDepth::None || !facts.is_about_opencl() {
-        return ProbeFacts::NotAsked;
+        Some(ProbeFacts::OtherSystem)
+    } else if options.probe == ProbeDepth::None || options.run.as_ref().is_some_and(|run| !run.is_about_opencl) {
+        Some(ProbeFacts::NotAsked)
     } else if !target.is_this_process() {
-        return ProbeFacts::Impossible { reason: "only root can load drivers as another user".to_owned() };
-    } else if let Some(reason) = why_no_probe(facts) {
-        return ProbeFacts::Impossible { reason };
+        Some(ProbeFacts::Impossible { reason: "only root can load drivers as another user".to_owned() })
+    } else {
+        why_no_probe(linker).map(|reason| ProbeFacts::Impossible { reason })
     }
-    let Some(plan) = plan(target, rules, software, options) else { return ProbeFacts::NoLoader };
+}
+
+/// A probe that runs while the drivers' files are read. It ends every child of this process, so nothing else may start one.
+pub struct Started {
+    plan: Plan,
+    thread: JoinHandle<std::io::Result<Probe>>,
+}
+
+impl Started {
+    pub fn new(plan: Plan) -> Option<Self> {
+        let own = plan.clone();
+        Some(Self { plan, thread: thread::Builder::new().spawn(move || probe::run(&own)).ok()? })
+    }
+
+    fn result_for(self, plan: Option<&Plan>) -> Option<Probe> {
+        let result = self.thread.join().ok()?;
+        if plan == Some(&self.plan) { result.ok() } else { None }
+    }
+}
+
+/// A probe that was `started` counts only if the files have confirmed its plan.
+pub fn probe(
+    target: &Target,
+    rules: &Rules,
+    software: &Software,
+    options: &Options,
+    started: Option<Started>,
+) -> ProbeFacts {
+    let plan = plan(target, rules, software, options);
+    let early = started.and_then(|started| started.result_for(plan.as_ref()));
+    let Some(plan) = plan else { return ProbeFacts::NoLoader };
     let faithful = !brought(software).iter().any(|file| is_c_library(file));
-    match probe::run(&plan) {
+    match early.map_or_else(|| probe::run(&plan), Ok) {
         Ok(probe) => ProbeFacts::Ran { faithful, probe: Box::new(probe) },
-        Err(error) => ProbeFacts::Impossible { reason: format!("the probe's process could not be started: {error}") },
+        Err(error) => ProbeFacts::Impossible { reason: format!("the test program could not be started: {error}") },
     }
 }

@@ -201,7 +201,7 @@ impl Identity {
             (LoaderKind::OclIcd, Some(version)) => format!("ocl-icd {version}"),
             (LoaderKind::OclIcd, None) => "ocl-icd".to_owned(),
             (LoaderKind::Khronos, _) => "Khronos loader".to_owned(),
-            (LoaderKind::VendorDirect, _) => "a vendor's driver, not a loader".to_owned(),
+            (LoaderKind::VendorDirect, _) => "the vendor's driver".to_owned(),
             (LoaderKind::Stub, _) => "a stub".to_owned(),
         }
     }

@@ -198,13 +198,11 @@ fn hardware_of(target: &Target, rules: &Rules, options: &Options) -> Result<Hard
 }
 
 pub fn gather(target: &Target, rules: &Rules, options: &Options) -> Result<Facts> {
-    let mut facts = read(target, rules, options, None)?;
-    facts.probe = live::probe(target, rules, &facts, options);
-    facts.unread = target.unread();
-    Ok(facts)
+    read(target, rules, options, None)
 }
 
-/// All but the probe. `watched` adds to what the rules say of each driver, with the packages of the files that it sought.
+/// `watched` adds to what the rules say of each driver, with the packages of the files that it sought. The probe has
+/// run by then, and is left out.
 pub fn read(
     target: &Target,
     rules: &Rules,
@@ -215,8 +213,16 @@ pub fn read(
     let system = System::gather(target, rules);
     let unwatched = Packages::new(target, rules, linker.facts.abi);
     let (lessons, packages) = watched.unwrap_or((&[], &unwatched));
+    let obstacle =
+        if watched.is_some() { Some(ProbeFacts::NotAsked) } else { live::obstacle(target, &linker.facts, options) };
+    // A program's own libraries are known only at the end, and a remote mount is tested by a child.
+    let can_overlap = obstacle.is_none() && program.is_none() && !target.has_remote_mounts();
+    let outline = can_overlap.then(|| Software::outline(&linker, rules, &system, packages));
+    let started = outline.and_then(|outline| live::Started::new(plan(target, rules, &outline, options)?));
     let software =
         Software::gather(&linker, rules, &system, packages, program.as_deref().zip(Some(&options.view)), lessons)?;
+    // A driver may make its node or load its module, so the machine is read only after this.
+    let probe = obstacle.unwrap_or_else(|| live::probe(target, rules, &software, options, started));
     let (user, caller) = User::gather(target);
     let confinement = Confinement::gather(target);
     let mut facts = Facts {
@@ -243,7 +249,7 @@ pub fn read(
         nodes: Nodes::default(),
         software,
         packages: BTreeMap::new(),
-        probe: ProbeFacts::NotAsked,
+        probe,
         investigation: None,
         preflight: Preflight::default(),
         unread: Vec::new(),
@@ -311,14 +317,17 @@ pub fn variable_patterns(rules: &Rules) -> Vec<&str> {
     GENERAL.into_iter().chain(of_vendors).chain(of_programs).chain(of_problems).collect()
 }
 
+/// Whether a variable may hold a credential.
+pub fn is_secret(name: &str) -> bool {
+    ["KEY", "TOKEN", "SECRET", "PASS", "AUTH", "CREDENTIAL", "LICENSE", "REMOTE"]
+        .iter()
+        .any(|word| name.to_uppercase().contains(word))
+}
+
 fn relevant_variables(target: &Target, rules: &Rules) -> BTreeMap<String, String> {
     // A vendor's prefix can also start the name of someone's credential.
-    const PRIVATE: [&str; 8] = ["KEY", "TOKEN", "SECRET", "PASS", "AUTH", "CREDENTIAL", "LICENSE", "REMOTE"];
     let patterns = variable_patterns(rules);
-    let is_relevant = |name: &str| {
-        patterns.iter().any(|pattern| text::glob_matches(pattern, name))
-            && !PRIVATE.iter().any(|word| name.contains(word))
-    };
+    let is_relevant = |name: &str| patterns.iter().any(|pattern| text::glob_matches(pattern, name)) && !is_secret(name);
     target.environment.clone().into_iter().filter(|(name, _)| is_relevant(name)).collect()
 }
 

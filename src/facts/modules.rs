@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::settings;
 use crate::examined::Target;
 use crate::rules::Variable;
-use crate::{path, text};
+use crate::text;
 
 /// Where a kernel option keeps a module out.
 pub const COMMAND_LINE: &str = "/proc/cmdline";
@@ -65,11 +65,7 @@ pub struct Kernel<'k> {
 
 impl<'k> Kernel<'k> {
     pub fn of(host: &'k Target, release: Option<&'k str>, is_unbooted: bool) -> Self {
-        let configurations = is_unbooted.then(|| {
-            let in_boot = host.boot_files().into_iter().filter(|(file, _)| path::name(file).starts_with("config-"));
-            let beside_modules = host.glob("/lib/modules/*/config").into_iter().filter_map(|file| host.text(&file));
-            in_boot.map(|(_, content)| text::from_bytes(&content)).chain(beside_modules).collect()
-        });
+        let configurations = is_unbooted.then(|| host.kernel_configurations());
         Self { host, release: release.unwrap_or("*"), configurations }
     }
 
@@ -85,7 +81,9 @@ impl<'k> Kernel<'k> {
     /// Nothing without such an index.
     fn lists(&self, kind: &str, name: &str) -> Option<bool> {
         let has = |index: &String| {
-            self.host.text(index).is_some_and(|all| all.replace('-', "_").contains(&format!("/{name}.ko")))
+            self.host
+                .text(index)
+                .is_some_and(|all| all.replace('-', "_").contains(&format!("/{}.ko", name.replace('-', "_"))))
         };
         let indexes = self.indexes(kind);
         if indexes.is_empty() { None } else { self.host.surely(|| indexes.iter().any(has)) }
@@ -112,8 +110,10 @@ impl<'k> Kernel<'k> {
     /// `options` build it in. `with_aliases` asks which device tree nodes it takes.
     pub fn module(&self, name: &str, options: &[Variable], with_aliases: bool) -> Module {
         let host = self.host;
-        let is_listed = |modules: String| modules.lines().any(|line| line.split(' ').next() == Some(name));
-        let loaded = host.exists(&format!("/sys/module/{name}")) || host.text("/proc/modules").is_some_and(is_listed);
+        let in_kernel = name.replace('-', "_");
+        let is_listed = |modules: String| modules.lines().any(|line| line.split(' ').next() == Some(&in_kernel));
+        let loaded =
+            host.exists(&format!("/sys/module/{in_kernel}")) || host.text("/proc/modules").is_some_and(is_listed);
         let mut module = Module { loaded, installed: loaded.then_some(true), ..Module::default() };
         if with_aliases {
             let aliases = self.indexes("alias").into_iter().filter_map(|index| host.as_hint(|| host.text(&index)));

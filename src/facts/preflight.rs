@@ -67,7 +67,7 @@ impl PathState {
         Self {
             directory: target.custody(path::parent(file), Need::Now, 0),
             content: all.find(|custody| *custody != Custody::Trusted).unwrap_or(Custody::Trusted),
-            environment: rules.environment_of(target, file),
+            environment: super::active::environment_of(rules, target, file),
             mounting: mounting(target, file),
         }
     }

@@ -199,6 +199,7 @@ impl Service {
     /// The settings that keep the service from writing files.
     pub fn protections(&self) -> Vec<&str> {
         let all = self.units.iter().flat_map(|unit| &unit.settings).map(String::as_str);
-        all.filter(|line| FILE_KEYS.iter().any(|key| line.starts_with(key))).collect()
+        let is_on = |line: &&str| !["=", "=no", "=false", "=off", "=0"].iter().any(|off| line.ends_with(off));
+        all.filter(|line| FILE_KEYS.iter().any(|key| line.starts_with(key))).filter(is_on).collect()
     }
 }

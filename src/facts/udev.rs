@@ -14,9 +14,13 @@ pub struct UdevRule {
 }
 
 impl UdevRule {
-    /// No later rule can undo it.
+    /// No later rule can change this key.
+    fn settles(&self, wanted: &str) -> bool {
+        terms(&self.line).iter().any(|(key, operator, _)| *key == wanted && *operator == ":=")
+    }
+
     pub fn is_final(&self) -> bool {
-        self.line.contains(":=")
+        self.settles("MODE") || self.settles("GROUP")
     }
 }
 
@@ -55,7 +59,7 @@ pub fn winning_rules(host: &Target, name: &str, subsystem: &str) -> Vec<UdevRule
             for (wanted, winner) in &mut winners {
                 if is_for_node
                     && terms.iter().any(|(key, ..)| key == wanted)
-                    && !winner.as_ref().is_some_and(UdevRule::is_final)
+                    && !winner.as_ref().is_some_and(|rule| rule.settles(wanted))
                 {
                     *winner = Some(UdevRule { file: file.clone(), line: text::shorten(line, 200) });
                 }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Finding, Severity, printable_lines};
 use crate::facts::run::Exit;
+use crate::probe::DeviceType;
 use crate::text;
 
 /// In the order in which one fault leads to the next.
@@ -32,8 +33,8 @@ impl StageName {
             Self::Loader => "Loader",
             Self::Driver => "Driver",
             Self::Device => "Device",
-            Self::Kernel => "Kernel",
-            Self::Program => "Program",
+            Self::Kernel => "Test program",
+            Self::Program => "Your program",
             Self::Compiler => "Compiler",
             Self::Headers => "Headers",
             Self::Library => "Library",
@@ -60,17 +61,38 @@ pub enum Status {
     NotChecked,
 }
 
+/// How a stage looks to a reader.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mark {
+    Good,
+    /// No error, but nothing to be glad of, such as "no known GPU".
+    Caution,
+    Bad,
+    Unknown,
+}
+
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Stage {
     pub name: StageName,
     pub status: Status,
     /// One line an item.
     pub detail: String,
+    #[serde(skip)]
+    pub mark: Mark,
 }
 
 impl Stage {
     pub fn new<L: AsRef<str>>(name: StageName, status: Status, lines: impl IntoIterator<Item = L>) -> Self {
-        Self { name, status, detail: printable_lines(lines) }
+        let mark = match status {
+            Status::Passed => Mark::Good,
+            Status::Failed => Mark::Bad,
+            Status::NotChecked => Mark::Unknown,
+        };
+        Self { name, status, detail: printable_lines(lines), mark }
+    }
+
+    pub fn caution_if(self, is_poor: bool) -> Self {
+        if is_poor && self.mark != Mark::Bad { Self { mark: Mark::Caution, ..self } } else { self }
     }
 }
 
@@ -109,6 +131,9 @@ pub struct Diagnosis {
     pub program: Option<ProgramEnd>,
     pub stages: Vec<Stage>,
     pub findings: Vec<Finding>,
+    /// The kinds of device on which the probe's kernel ran.
+    #[serde(skip)]
+    pub ran_on: Vec<DeviceType>,
     #[serde(skip)]
     pub topic: Topic,
     /// Says where a step on the target is taken.
@@ -136,6 +161,7 @@ impl Diagnosis {
             program: None,
             stages,
             findings,
+            ran_on: Vec::new(),
             topic,
             on_target: "as root",
         }
@@ -150,9 +176,14 @@ impl Diagnosis {
             finding.summary += " (ignored)";
             finding.fixes.clear();
         }
-        let works = matches!(self.verdict, Verdict::Working | Verdict::Degraded);
+        let works = self.works();
         let Self { findings, verdict, .. } = Self::new(self.topic, "", Vec::new(), self.findings, works);
         Self { findings, verdict, ..self }
+    }
+
+    /// A kernel ran on some device.
+    pub fn works(&self) -> bool {
+        matches!(self.verdict, Verdict::Working | Verdict::Degraded)
     }
 
     /// The errors and warnings.

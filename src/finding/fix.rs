@@ -32,13 +32,32 @@ pub enum Work {
     SetVariable(String, String),
     UnsetVariable(String),
     RaiseLimit(Limit),
-    /// Shell text or flags. Its maker quotes every value from the target with `text::shell_word`.
+    /// Shell text. Its maker quotes every value from the target with `text::shell_word`.
     Command(String),
-    /// Lines for a file, such as a unit or a Dockerfile.
+    /// Options for `docker run`, each with its value.
+    Flags(Vec<String>),
+    /// A command, as a line of a Dockerfile.
+    Run(String),
+    /// Lines for a file, such as a unit or a recipe.
     Config(Vec<String>),
     Compose(ServiceKeys),
     /// Something that no command does.
     Words(String),
+}
+
+impl Work {
+    /// Takes in other work of its own form, where one step can do both.
+    fn absorb(&mut self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Action(Action::Install(install)), Self::Action(Action::Install(more))) => {
+                *install = install.merged(more)
+            }
+            (Self::Flags(flags), Self::Flags(more)) => *flags = text::unique(flags.iter().chain(more).cloned()),
+            (Self::Compose(keys), Self::Compose(more)) => keys.merge(more),
+            _ => return false,
+        }
+        true
+    }
 }
 
 impl std::fmt::Display for Work {
@@ -49,6 +68,8 @@ impl std::fmt::Display for Work {
             Self::UnsetVariable(name) => vec![format!("unset {}", shell_word(name))],
             Self::RaiseLimit(limit) => vec![limit.command().to_owned()],
             Self::Command(command) => vec![command.clone()],
+            Self::Flags(flags) => vec![flags.join(" ")],
+            Self::Run(command) => vec![format!("RUN {command}")],
             Self::Config(lines) => lines.clone(),
             Self::Compose(keys) => keys.lines(),
             Self::Words(words) => vec![format!("# {words}")],
@@ -68,6 +89,10 @@ pub struct Step {
 impl Step {
     pub fn command(place: Place, command: impl Into<String>) -> Self {
         Self { place, work: Work::Command(command.into()) }
+    }
+
+    pub fn flag(flag: String) -> Self {
+        Self { place: Place::Launch, work: Work::Flags(vec![flag]) }
     }
 
     pub fn config(place: Place, lines: Vec<String>) -> Self {
@@ -217,26 +242,24 @@ impl Fix {
         Self { standing: self.standing.max(next.standing), ..self }.followed_by(&next.description)
     }
 
-    /// One fix that does all of `fixes`, in an order that works, with its packages in one command.
+    /// One fix that does all of `fixes`, in an order that works, with its packages in one command and its flags in one set.
     pub fn combined(fixes: Vec<Self>) -> Self {
         let standing = fixes.iter().map(|fix| fix.standing).max().unwrap_or(Standing::Proposed);
         let also = fixes.iter().flat_map(|fix| fix.also.clone()).collect();
-        let description = text::unique(fixes.iter().map(|fix| fix.description.as_str())).join(" ");
-        let mut steps: Vec<Step> = Vec::new();
+        let mut sentences =
+            text::unique(fixes.iter().flat_map(|fix| fix.description.split_inclusive(". ").map(str::trim_end)));
+        // A colon announces the steps.
+        sentences.sort_by_key(|sentence| sentence.ends_with(':'));
+        let (description, mut steps) = (sentences.join(" "), Vec::<Step>::new());
         for step in fixes.iter().flat_map(|fix| &fix.steps) {
-            let installing = steps.iter_mut().find(|earlier| matches!(earlier.action(), Some(Action::Install(_))));
-            if let (Some(earlier), Some(Action::Install(more))) = (installing, step.action())
-                && let Work::Action(Action::Install(install)) = &mut earlier.work
-            {
-                *install = install.merged(more);
-            } else if !steps.contains(step) {
+            if !steps.iter_mut().any(|earlier| earlier == step || earlier.work.absorb(&step.work)) {
                 steps.push(step.clone());
             }
         }
         // Words for the target say what must be done before anything can run there.
         let by_hand =
             |step: &Step| if matches!(step.work, Work::Words(_)) && step.place == Place::Target { 0 } else { u8::MAX };
-        steps.sort_by_key(|step| step.action().map_or(by_hand(step), Action::order));
+        steps.sort_by_key(|step| (step.place == Place::Launch, step.action().map_or(by_hand(step), Action::order)));
         Self { description, automatic: false, proven: false, steps, standing, also, is_borrowed: false }
     }
 }

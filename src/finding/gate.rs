@@ -32,10 +32,10 @@ impl Objection {
                 "No command is shown, since a name ends in a newline. Rename that file first.".to_owned()
             }
             Self::Shared(Effect::Exposed, at) => {
-                format!("Users other than root can change {at}, so every program, root's too, would run their code.")
+                format!("Users other than root can change {at}. Every program would run their code, also as root.")
             }
             Self::Shared(_, at) => format!("Users other than root own or can change {at}, so check it first."),
-            Self::Unseen(path) => format!("It could not be seen who can change {path}, so check that first."),
+            Self::Unseen(path) => format!("cldoctor cannot see who can change {path}, so check that first."),
             Self::OtherEnvironment(top) => {
                 format!("{top} is an environment of its own, so use its own tools if you can.")
             }

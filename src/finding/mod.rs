@@ -7,6 +7,7 @@ pub mod compose;
 mod diagnosis;
 mod fix;
 pub mod gate;
+mod launch;
 mod terms;
 mod touch;
 
@@ -14,7 +15,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::action::{Action, Occupant};
-pub use self::diagnosis::{Diagnosis, ProgramEnd, SCHEMA_VERSION, Stage, StageName, Status, Topic, Verdict};
+pub use self::diagnosis::{Diagnosis, Mark, ProgramEnd, SCHEMA_VERSION, Stage, StageName, Status, Topic, Verdict};
 pub use self::fix::{Fix, Place, Step, Work};
 pub use self::terms::{Source, Subject, Symptom};
 pub use self::touch::{Effect, Touch};
@@ -58,8 +59,12 @@ pub struct Kind {
     pub stage: StageName,
     /// One line, for the list of findings.
     pub title: &'static str,
-    /// What it means, how it comes about and what cures it.
+    /// What it means, and how it comes about.
     pub explanation: &'static str,
+    /// The summary of such a finding.
+    pub example: &'static str,
+    /// One line of words. Any further lines are commands.
+    pub usual_fix: &'static str,
 }
 
 impl std::fmt::Display for Kind {
@@ -78,7 +83,7 @@ macro_rules! serialise_as_text {
         }
     )*};
 }
-serialise_as_text!(Kind, Source, Subject, Symptom, Work);
+serialise_as_text!(Kind, Subject, Symptom, Work);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Form {
@@ -148,6 +153,9 @@ pub struct Finding {
     /// It happened to root, so no lack of permission explains it.
     #[serde(skip)]
     pub is_of_root: bool,
+    /// It gives the reason for a "not checked" or "not run" of the checklist.
+    #[serde(skip)]
+    pub is_in_checklist: bool,
 }
 
 fn printable_lines<L: AsRef<str>>(lines: impl IntoIterator<Item = L>) -> String {
@@ -172,6 +180,7 @@ impl Kind {
             blocks: None,
             is_open: false,
             is_of_root: false,
+            is_in_checklist: false,
         }
     }
 

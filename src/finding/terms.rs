@@ -46,7 +46,11 @@ pub enum Source {
     KernelLog,
     DriverOutput,
     ProgramOutput,
-    /// A heading for what follows, such as "sought in". It is never matched on.
+    /// The places where a file was looked for.
+    SearchedIn,
+    /// The names under which it was looked for.
+    SearchedFor,
+    /// A heading for what follows, such as "build log". It is never matched on.
     Label(&'static str),
 }
 
@@ -74,8 +78,21 @@ impl Display for Source {
             Self::KernelLog => "the kernel log",
             Self::DriverOutput => "the driver's output",
             Self::ProgramOutput => "the program's output",
+            Self::SearchedIn => "searched in",
+            Self::SearchedFor => "searched for",
             Self::Label(label) => label,
         })
+    }
+}
+
+/// Programs may match on the values that 0.1.0 wrote.
+impl serde::Serialize for Source {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+        match self {
+            Self::SearchedIn => serializer.serialize_str("sought in"),
+            Self::SearchedFor => serializer.serialize_str("sought as"),
+            _ => serializer.collect_str(self),
+        }
     }
 }
 
@@ -118,7 +135,7 @@ impl Display for Symptom {
             Self::OnePlatformMissing => "a platform that is missing from the list",
             Self::Hang => "nothing; each one hangs at its first OpenCL call",
             Self::Segfault => "Segmentation fault, at the first OpenCL call",
-            Self::BusError => "Bus error (SIGBUS), which takes every other driver down too",
+            Self::BusError => "Bus error (SIGBUS), which also stops every other driver",
             Self::LibraryNotFound => "cannot open shared object file",
             Self::NamedLibraryNotFound(name) => &format!("{name}: {}", Self::LibraryNotFound),
             Self::OutsideNamespace(name) => {
@@ -132,8 +149,8 @@ impl Display for Symptom {
             Self::DeviceNotFound => "a platform with 0 devices, CL_DEVICE_NOT_FOUND (-1)",
             Self::BuildFails => "CL_BUILD_PROGRAM_FAILURE (-11)",
             Self::BuildFailsOrAborts => "CL_BUILD_PROGRAM_FAILURE (-11), or an abort",
-            Self::BuildOrLaunchFails => "CL_BUILD_PROGRAM_FAILURE (-11), or an abort at the first launch",
-            Self::LaunchAborts => "an abort at the first kernel launch",
+            Self::BuildOrLaunchFails => "CL_BUILD_PROGRAM_FAILURE (-11), or an abort when the OpenCL kernel starts",
+            Self::LaunchAborts => "an abort when the first OpenCL kernel starts",
             Self::NodeUnavailable => "no platform or no device, often with CL_OUT_OF_HOST_MEMORY (-6)",
             Self::NodeDenied => &format!("Permission denied (EACCES); {}", Self::NodeUnavailable),
             Self::NodeNotPermitted => &format!("Operation not permitted (EPERM); {}", Self::NodeUnavailable),

@@ -156,14 +156,22 @@ impl<'l> Process<'l> {
     /// What `dlopen` would do, called from the loaded file `caller`. The process is left as it was.
     pub fn dlopen(&self, name: &str, caller: Option<&str>, binding: Binding, check: SymbolCheck) -> Closure {
         let (mut process, mut load) = (self.clone(), Load::new(true));
-        let caller = caller.and_then(|caller| self.mapped.iter().position(|known| known.path == caller));
-        process.request(&mut load, name, caller, None);
+        process.request(&mut load, name, self.position_of(caller), None);
         process.finish(load, self.mapped.len(), binding, check, false)
     }
 
     /// Whether the program's search would find a usable file of this name.
     pub fn can_find(&self, name: &str) -> bool {
-        self.search(&mut Load::new(true), name, None, true).0.is_some()
+        self.find_file(name, None).is_some()
+    }
+
+    /// The file that `dlopen` would take, without what that needs.
+    pub fn find_file(&self, name: &str, caller: Option<&str>) -> Option<String> {
+        Some(self.search(&mut Load::new(true), name, self.position_of(caller), true).0?.0.path)
+    }
+
+    fn position_of(&self, file: Option<&str>) -> Option<usize> {
+        self.mapped.iter().position(|known| Some(&*known.path) == file)
     }
 
     /// A library with nothing loaded before it but the preloads, as `ldd` shows it.

@@ -291,8 +291,7 @@ impl<'r> Seen<'r> {
 
     pub fn enter(&mut self, phase: Phase, subject: Option<&str>) {
         // What the program sought before it turned to the drivers was not for them.
-        if self.phase == Phase::Unknown && phase != Phase::Unknown && !self.trace.has_met_loader {
-            self.trace.has_met_loader = true;
+        if self.phase == Phase::Unknown && phase != Phase::Unknown {
             self.misses.values_mut().for_each(|miss| miss.phase = Phase::Running);
         }
         (self.phase, self.subject, self.last_miss) = (phase, subject.map(str::to_owned), None);

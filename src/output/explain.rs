@@ -1,43 +1,81 @@
-//! `explain`: findings and OpenCL's error codes. The same text is the manual's page of findings, so the two cannot
-//! differ.
+//! How `explain` writes an answer. The same text is the manual's page of findings, so the two cannot differ.
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::Style;
+use super::{Style, markdown};
 use crate::catalog::error_codes::Status;
-use crate::finding::Kind;
+use crate::finding::{Finding, Kind};
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Default, Serialize, JsonSchema)]
 pub struct Explanation {
-    id: &'static str,
+    pub id: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    code: Option<i32>,
-    title: String,
-    explanation: &'static str,
+    pub code: Option<i32>,
+    pub title: String,
+    /// One line a paragraph.
+    pub explanation: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub example: Option<String>,
+    /// One line of words. Any further lines are commands.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub usual_fix: Option<String>,
 }
 
 impl From<&Kind> for Explanation {
     fn from(kind: &Kind) -> Self {
-        Self { id: kind.id, code: None, title: kind.title.to_owned(), explanation: kind.explanation }
+        let [id, title, explanation, example, usual_fix] =
+            [kind.id, kind.title, kind.explanation, kind.example, kind.usual_fix].map(str::to_owned);
+        Self { id, code: None, title, explanation, example: Some(example), usual_fix: Some(usual_fix) }
+    }
+}
+
+/// For a message that gave this finding.
+impl From<&Finding> for Explanation {
+    fn from(finding: &Finding) -> Self {
+        let mut general = Self::from(finding.kind);
+        if let Some(best) = finding.fixes.first() {
+            let steps = best.steps.iter().map(|step| format!("\n{}", step.work));
+            general.usual_fix = Some(best.description.clone() + &String::from_iter(steps));
+        }
+        let explanation = format!("In this message: {}.\n{}", finding.summary, general.explanation);
+        Self { explanation, example: None, ..general }
     }
 }
 
 impl From<&Status> for Explanation {
     fn from(status: &Status) -> Self {
-        let title = format!("OpenCL status {}", status.code);
-        Self { id: status.name, code: Some(status.code), title, explanation: status.meaning }
+        let (id, title) = (status.name.to_owned(), format!("OpenCL status {}", status.code));
+        Self { id, code: Some(status.code), title, explanation: status.meaning.to_owned(), ..Self::default() }
     }
 }
 
 impl Explanation {
+    /// Its words, and its commands.
+    fn fix(&self) -> Option<(&str, &str)> {
+        self.usual_fix.as_deref().map(|fix| fix.split_once('\n').unwrap_or((fix, "")))
+    }
+
     pub fn text(&self, style: &Style) -> String {
-        let title = style.prose(&format!("{}: ", style.paint(self.id, None)), "  ", &self.title);
-        format!("{title}\n{}", style.prose("", "", self.explanation))
+        let labelled = |label: &str, words: &str| style.prose(&format!("{}: ", style.paint(label, None)), "  ", words);
+        let mut blocks = vec![labelled(&self.id, &self.title)];
+        blocks.push(self.explanation.lines().map(|line| style.prose("", "", line)).collect());
+        blocks.extend(self.example.iter().map(|example| labelled("Example", example)));
+        blocks.extend(
+            self.fix().map(|(words, commands)| labelled("Usual fix", words) + &style.verbatim("    ", commands)),
+        );
+        blocks.join("\n")
     }
 
     pub fn markdown(&self) -> String {
-        format!("## {}\n\n**{}.** {}\n", self.id, self.title, self.explanation)
+        let paragraphs = self.explanation.lines().map(markdown::inline).collect::<Vec<_>>().join("\n\n");
+        let mut blocks = vec![format!("## {}\n\n**{}.** {paragraphs}\n", self.id, markdown::inline(&self.title))];
+        blocks.extend(self.example.iter().map(|example| format!("Example: {}\n", markdown::span(example))));
+        if let Some((words, commands)) = self.fix() {
+            blocks.push(format!("Usual fix: {}\n", markdown::inline(words)));
+            blocks.extend((!commands.is_empty()).then(|| markdown::fenced(commands)));
+        }
+        blocks.join("\n")
     }
 
     pub fn list(all: &[Self], style: &Style) -> String {

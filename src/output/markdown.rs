@@ -1,9 +1,9 @@
 //! A reply that can be sent as it is: each cause, its fix, and how to confirm it. Text from the examined system goes into
 //! code spans, where it cannot be markup.
 
-use super::{conclusion, fallback, place_label};
+use super::{conclusion, place_label, where_it_ran};
 use crate::VERSION;
-use crate::finding::{Confidence, Diagnosis, Evidence, Finding, Fix, Form, Severity, Stage, Status, Topic};
+use crate::finding::{Confidence, Diagnosis, Evidence, Finding, Fix, Form, Mark, Severity, Stage, Topic};
 
 const PUNCTUATION: [char; 4] = [',', '.', ':', ';'];
 
@@ -17,13 +17,13 @@ pub fn fenced(text: &str) -> String {
     format!("{fence}text\n{text}\n{fence}\n")
 }
 
-fn span(text: &str) -> String {
+pub fn span(text: &str) -> String {
     let (ticks, space) = (backticks(text, 1), if text.contains('`') { " " } else { "" });
     format!("{ticks}{space}{text}{space}{ticks}")
 }
 
 /// Any word that could be markup, a link or a mention goes into a code span. So do words that stand in backticks.
-fn inline(prose: &str) -> String {
+pub fn inline(prose: &str) -> String {
     let (mut shown, mut rest) = (Vec::new(), prose.trim());
     while !rest.is_empty() {
         let quoted = rest.strip_prefix('`').and_then(|inner| inner.split_once('`')).filter(|(inner, after)| {
@@ -62,13 +62,14 @@ fn block(lines: &[String]) -> Option<String> {
 }
 
 fn stage_line(stage: &Stage) -> String {
-    let status = match stage.status {
-        Status::Passed => "passed",
-        Status::Failed => "failed",
-        Status::NotChecked => "not checked",
+    let status = match stage.mark {
+        Mark::Good => "passed",
+        Mark::Caution => "caution",
+        Mark::Bad => "failed",
+        Mark::Unknown => "not checked",
     };
     let detail = if stage.detail == status { String::new() } else { stage.detail.replace('\n', "; ") };
-    format!("{:10} {status:11} {detail}", stage.name.label()).trim_end().to_owned()
+    format!("{:12} {status:11} {detail}", stage.name.label()).trim_end().to_owned()
 }
 
 fn confirmation(diagnosis: &Diagnosis) -> &'static str {
@@ -84,7 +85,7 @@ fn confirmation(diagnosis: &Diagnosis) -> &'static str {
 pub fn render(diagnosis: &Diagnosis) -> String {
     let system = inline(&diagnosis.system);
     let mut blocks = vec![format!("**{}** cldoctor {VERSION} on {system}\n", conclusion(diagnosis))];
-    blocks.extend(diagnosis.cpu_fallback.iter().map(|_| inline(&fallback(diagnosis)) + "\n"));
+    blocks.extend(Some(inline(&where_it_ran(diagnosis))).filter(|it| !it.is_empty()).map(|it| it + "\n"));
     blocks.extend(block(&diagnosis.stages.iter().map(stage_line).collect::<Vec<_>>()));
     // Beside an error, a note would only distract.
     let has_error = diagnosis.fails(false);

@@ -7,6 +7,8 @@ pub mod explain;
 pub mod junit;
 mod markdown;
 pub mod passthrough;
+mod repeats;
+mod screen;
 pub mod script;
 mod terminal;
 mod text;
@@ -14,10 +16,12 @@ pub mod triage;
 
 use serde::Serialize;
 
-pub use self::terminal::Style;
+pub use self::terminal::{Style, has_colour};
 use crate::catalog::hardware::CONTAINER_HOST;
 use crate::catalog::paste::NOTHING_RECOGNISED;
 use crate::finding::{Diagnosis, Finding, Place, Severity, StageName, Topic, Verdict};
+use crate::probe::DeviceType;
+use crate::text::{and_list, unique};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -41,9 +45,9 @@ pub fn json(value: &impl Serialize) -> serde_json::Result<String> {
 
 pub fn diagnosis(diagnosis: &Diagnosis, format: Format, style: &Style) -> serde_json::Result<String> {
     match format {
-        Format::Text => Ok(text::render(diagnosis, style)),
+        Format::Text => Ok(screen::render(diagnosis, style)),
         Format::Json => json(diagnosis),
-        Format::Markdown => Ok(markdown::render(diagnosis)),
+        Format::Markdown => Ok(markdown::render(&diagnosis.with_one_launch_fix())),
         Format::Junit => Ok(junit::render(diagnosis, false)),
     }
 }
@@ -64,15 +68,24 @@ fn place_label(diagnosis: &Diagnosis, finding: &Finding, place: Place) -> &'stat
         Place::Target => diagnosis.on_target,
         Place::Host => "on the host",
         Place::Launch if finding.kind.stage >= StageName::Compiler => "in the build",
-        Place::Launch => "at launch",
+        Place::Launch => "at start",
         Place::Image => "in the image",
         Place::Environment => "where the program runs",
     }
 }
 
-/// Follows the verdict, where the GPU was passed over.
-fn fallback(diagnosis: &Diagnosis) -> String {
-    diagnosis.cpu_fallback.as_ref().map_or(String::new(), |reason| format!(" Why no GPU is used: {reason}."))
+/// Follows the verdict, if a kernel ran.
+fn where_it_ran(diagnosis: &Diagnosis) -> String {
+    let name = |kind: &DeviceType| match kind {
+        DeviceType::Gpu => "the GPU",
+        DeviceType::Cpu => "the CPU",
+        _ => "an accelerator",
+    };
+    match (&diagnosis.cpu_fallback, &diagnosis.ran_on[..]) {
+        (Some(reason), _) => format!(" Why no GPU is used: {reason}."),
+        (None, []) => String::new(),
+        (None, kinds) => format!(" The test program ran on {}.", and_list(unique(kinds.iter().map(name)))),
+    }
 }
 
 /// The verdict, as a sentence.
@@ -96,16 +109,18 @@ fn conclusion(diagnosis: &Diagnosis) -> String {
         (Topic::System, Verdict::Unverified) if diagnosis.findings.iter().any(|it| it.kind == &CONTAINER_HOST) => {
             "No fault was found on this host. Check OpenCL in the container"
         }
-        (Topic::System, Verdict::Unverified) => "OpenCL is unverified (no error was found, but no kernel was run)",
+        (Topic::System, Verdict::Unverified) => "OpenCL is unverified (no error was found, but no test program ran)",
         (Topic::Compose, Verdict::Broken) => "OpenCL would be broken",
-        (Topic::Compose, Verdict::Unverified) => "No error was found, but nothing was started and no kernel was run",
+        (Topic::Compose, Verdict::Unverified) => {
+            "No error was found, but no service was started and no test program ran"
+        }
         (Topic::Development, Verdict::Broken) => "OpenCL programs cannot be built",
         (Topic::Development, Verdict::Unverified) => "The headers and the library for OpenCL builds are in place",
         (Topic::Log, Verdict::Broken) => "The log shows a fault",
         (Topic::Log, Verdict::Unverified) if diagnosis.findings.iter().any(|it| it.kind == &NOTHING_RECOGNISED) => {
             "The log is not enough: cldoctor cannot tell whether OpenCL works"
         }
-        (Topic::Log, Verdict::Unverified) => "The log shows no fault, but it does not show that a kernel ran",
+        (Topic::Log, Verdict::Unverified) => "The log shows no fault, but it does not show that an OpenCL kernel ran",
     };
     if counts.is_empty() { format!("{statement}.") } else { format!("{statement}: {counts}.") }
 }

@@ -1,31 +1,44 @@
-//! The diagnosis for a terminal. A healthy system has to fit one screen, so notes are brief without `-v`.
+//! How the checklist and a finding are written for a terminal. `screen` chooses what of them is shown.
 
 use colored::Color;
 
-use super::{Style, conclusion, fallback, place_label};
-use crate::VERSION;
-use crate::finding::{Confidence, Diagnosis, Evidence, Finding, Fix, Form, Severity, Status, Topic, Work};
+use super::terminal::shell_words;
+use super::{Style, place_label};
+use crate::finding::{Confidence, Diagnosis, Evidence, Finding, Fix, Form, Mark, Severity, Stage, Step, Work};
 
-/// More are shown with `-v`.
-const USUAL_ALTERNATIVES: usize = 3;
+const INDENT: &str = "    ";
 
-fn stages(diagnosis: &Diagnosis, style: &Style) -> String {
-    let width = diagnosis.stages.iter().map(|stage| stage.name.label().len()).max().unwrap_or(0);
+fn mark(mark: Mark, style: &Style) -> String {
+    let (glyph, word, colour) = match mark {
+        Mark::Good => ("  ✓", "  ok", Some(Color::Green)),
+        Mark::Caution => ("  !", "   !", Some(Color::Yellow)),
+        Mark::Bad => ("  ✗", "FAIL", Some(Color::Red)),
+        Mark::Unknown => ("  ?", "   ?", None),
+    };
+    style.paint(if style.ascii { word } else { glyph }, colour)
+}
+
+pub fn checklist(stages: &[Stage], style: &Style) -> String {
+    let width = stages.iter().map(|stage| stage.name.label().len()).max().unwrap_or(0);
+    let indent = " ".repeat(width + if style.ascii { 7 } else { 6 });
     let mut out = String::new();
-    for stage in &diagnosis.stages {
-        let mark = match stage.status {
-            Status::Passed => style.paint(if style.ascii { "+" } else { "✓" }, Some(Color::Green)),
-            Status::Failed => style.paint(if style.ascii { "x" } else { "✗" }, Some(Color::Red)),
-            Status::NotChecked => "-".to_owned(),
-        };
-        let indent = " ".repeat(width + 6);
-        let mut start = format!("  {mark} {:width$}  ", stage.name.label());
+    for stage in stages {
+        let mut start = format!("{} {:width$}  ", mark(stage.mark, style), stage.name.label());
         for line in stage.detail.lines() {
             out += &style.prose(&start, &format!("{indent}  "), line);
             start.clone_from(&indent);
         }
     }
     out
+}
+
+fn step(style: &Style, step: &Step) -> String {
+    match &step.work {
+        Work::Words(words) => style.prose("    # ", "    # ", &crate::text::printable(words)),
+        Work::Flags(flags) => style.command(INDENT, flags),
+        work @ (Work::Config(_) | Work::Compose(_)) => style.verbatim(INDENT, &work.to_string()),
+        work => style.command(INDENT, &shell_words(&work.to_string())),
+    }
 }
 
 fn fix(diagnosis: &Diagnosis, finding: &Finding, style: &Style, heading: &str, fix: &Fix) -> String {
@@ -37,62 +50,42 @@ fn fix(diagnosis: &Diagnosis, finding: &Finding, style: &Style, heading: &str, f
     let mut out = style.prose(&format!("  {} ", style.paint(&heading, Some(Color::Green))), "  ", &fix.description);
     for group in &groups {
         if groups.len() > 1 {
-            out += &format!("    # {}\n", place_label(diagnosis, finding, group[0].place));
+            out += &format!("{INDENT}# {}\n", place_label(diagnosis, finding, group[0].place));
         }
-        for step in *group {
-            out += &match &step.work {
-                Work::Words(words) => style.prose("    # ", "    # ", &crate::text::printable(words)),
-                work => style.verbatim("    ", &work.to_string()),
-            };
-        }
+        out.extend(group.iter().map(|it| step(style, it)));
     }
     out
 }
 
+pub fn evidence(style: &Style, Evidence { source, text, form }: &Evidence) -> String {
+    match form {
+        Form::Tree => style.verbatim(INDENT, &format!("{source}\n{text}")),
+        Form::Quote => style.verbatim(INDENT, &format!("{source}:")) + &style.verbatim("      ", text),
+        Form::Statement => style.prose(INDENT, "      ", &format!("{source}: {text}")),
+    }
+}
+
+pub fn symptom(style: &Style, finding: &Finding) -> String {
+    let line = |symptom| style.prose("  ", INDENT, &format!("Programs report this as: {symptom}"));
+    finding.symptom.as_ref().map_or(String::new(), line)
+}
+
 pub fn finding(diagnosis: &Diagnosis, style: &Style, finding: &Finding) -> String {
-    let colour = match finding.severity {
-        Severity::Error => Color::Red,
-        Severity::Warning => Color::Yellow,
-        Severity::Note => Color::Cyan,
+    let (colour, heading) = match finding.severity {
+        Severity::Error => (Color::Red, "Fix"),
+        Severity::Warning => (Color::Yellow, "Fix"),
+        Severity::Note => (Color::Cyan, "If needed"),
     };
     let label = style.paint(&format!("{}[{}]:", finding.severity.name(), finding.kind.id), Some(colour));
     let hedge = if finding.confidence == Confidence::Likely { " (likely)" } else { "" };
     let mut out = style.prose(&format!("{label} "), "  ", &format!("{}{hedge}", finding.summary));
-    let is_brief = finding.severity == Severity::Note && !style.verbose && diagnosis.topic == Topic::System;
-    if is_brief {
-        let by_hand = finding.fixes.first().filter(|best| best.steps.iter().any(|step| step.action().is_none()));
-        return out + &by_hand.map_or(String::new(), |best| fix(diagnosis, finding, style, "If needed", best));
-    }
-    for Evidence { source, text, form } in &finding.evidence {
-        out += &match form {
-            Form::Tree => style.verbatim("    ", &format!("{source}\n{text}")),
-            Form::Quote => style.verbatim("    ", &format!("{source}:")) + &style.verbatim("      ", text),
-            Form::Statement => style.prose("    ", "      ", &format!("{source}: {text}")),
-        };
-    }
+    out.extend(finding.evidence.iter().map(|it| evidence(style, it)));
     out.extend(finding.caused_by.map(|cause| format!("  Caused by: {cause}\n")));
-    if let Some(symptom) = &finding.symptom {
-        out += &style.prose("  ", "    ", &format!("Programs report this as: {symptom}"));
-    }
+    out += &symptom(style, finding);
     let fixes = finding.own_fixes();
-    let Some((best, others)) = fixes.split_first() else { return out };
-    let heading = if finding.severity == Severity::Note { "If needed" } else { "Fix" };
-    out += &format!("\n{}", fix(diagnosis, finding, style, heading, best));
-    let others = others.iter().take(if style.verbose { usize::MAX } else { USUAL_ALTERNATIVES });
-    out + &others.map(|other| fix(diagnosis, finding, style, "Or", other)).collect::<String>()
-}
-
-pub fn render(diagnosis: &Diagnosis, style: &Style) -> String {
-    let mut blocks =
-        vec![style.prose("", "  ", &format!("cldoctor {VERSION} on {}", diagnosis.system)), stages(diagnosis, style)];
-    blocks.extend(diagnosis.findings.iter().map(|found| finding(diagnosis, style, found)));
-    let has_script = diagnosis.faults().flat_map(|found| &found.fixes).any(Fix::is_automatic);
-    let next = if has_script && diagnosis.topic == Topic::System {
-        " `cldoctor fix` prints the commands as a script."
-    } else {
-        ""
-    };
-    blocks.push(style.prose("", "", &format!("{}{}{next}", conclusion(diagnosis), fallback(diagnosis))));
-    blocks.retain(|block| !block.is_empty());
-    blocks.join("\n")
+    if !fixes.is_empty() && (!finding.evidence.is_empty() || finding.symptom.is_some()) {
+        out.push('\n');
+    }
+    let headings = std::iter::once(heading).chain(std::iter::repeat("Or"));
+    out + &headings.zip(fixes).map(|(heading, it)| fix(diagnosis, finding, style, heading, it)).collect::<String>()
 }

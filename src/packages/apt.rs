@@ -25,6 +25,8 @@ pub fn offered(target: &Target, architecture: &str, is_wanted: &dyn Fn(&str) -> 
             Some("") => Box::new(file),
             Some(".lz4") => Box::new(lz4_flex::frame::FrameDecoder::new(file)),
             Some(".gz") => Box::new(flate2::read::MultiGzDecoder::new(file)),
+            // What such a list offers is unknown, and so is what none offers.
+            Some(".xz" | ".zst" | ".bz2" | ".lzma") => return None,
             _ => continue,
         };
         each_line(content, |line| {

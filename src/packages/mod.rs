@@ -1,6 +1,6 @@
-//! Package databases and package commands. No other module knows one manager from another.
+//! Package databases and package commands.
 //!
-//! The databases are read only when a file is missing or a report is made, since that is slow on a memory card.
+//! A database is read only when a question needs it, since that is slow on a memory card.
 
 mod apk;
 pub mod apt;

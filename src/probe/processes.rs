@@ -139,7 +139,12 @@ pub fn kill_all(child: &mut Child) -> bool {
             Ok(WaitStatus::StillAlive) => {
                 // The group usually dies at once; only a survivor is worth a scan of /proc.
                 if started.elapsed() > Duration::from_millis(50) {
-                    for process in descendants() {
+                    let mut left = descendants();
+                    left.retain(|process| !crate::examined::is_stuck_on_a_mount(process.pid));
+                    if left.is_empty() {
+                        return true;
+                    }
+                    for process in left {
                         let _ = signal::kill(Pid::from_raw(process.pid), Signal::SIGKILL);
                     }
                 }

@@ -10,7 +10,6 @@ use std::time::{Duration, Instant};
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, poll};
-use nix::sys::signal::Signal;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -225,11 +224,7 @@ impl Supervisor {
                 }
             }
             match status.map(|status| (status.signal(), status.code())) {
-                Some((Some(signal), _)) => {
-                    break Ending::Crashed {
-                        signal: Signal::try_from(signal).map_or(format!("signal {signal}"), |known| known.to_string()),
-                    };
-                }
+                Some((Some(signal), _)) => break Ending::Crashed { signal: super::tracer::signal_name(signal) },
                 Some((None, status)) => break Ending::Exited { status: status.unwrap_or(0) },
                 None => {
                     if let Some(ending) = deadline.check() {

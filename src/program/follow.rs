@@ -54,10 +54,9 @@ pub struct Follower<'f, 'j> {
 }
 
 fn exit_of(status: i32) -> Exit {
-    match Signal::try_from(libc::WTERMSIG(status)) {
-        _ if libc::WIFEXITED(status) => Exit::Exited { status: libc::WEXITSTATUS(status) },
-        Ok(signal) => Exit::Killed { signal: signal.to_string() },
-        Err(_) => Exit::Killed { signal: format!("signal {}", libc::WTERMSIG(status)) },
+    match libc::WIFEXITED(status) {
+        true => Exit::Exited { status: libc::WEXITSTATUS(status) },
+        false => Exit::Killed { signal: crate::probe::tracer::signal_name(libc::WTERMSIG(status)) },
     }
 }
 

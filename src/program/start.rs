@@ -10,8 +10,7 @@ use nix::sys::ptrace::Options;
 use nix::sys::signal::SigSet;
 use nix::unistd::{self, ForkResult, Pid};
 
-use crate::examined::seccomp;
-use crate::probe::tracer::calls;
+use crate::probe::tracer::{self, calls, seccomp};
 
 pub struct Started {
     pub pid: Pid,
@@ -45,21 +44,19 @@ fn become_command(mut command: Command, channel: &mut UnixStream, mask: SigSet) 
 /// Unlike `PTRACE_TRACEME`, this lets job control work. A filter fails its calls once the tracer is gone, so the kernel
 /// is told to end the processes then.
 fn seize(pid: Pid) -> Result<(), String> {
-    if !calls::IS_SUPPORTED {
-        return Err(format!("cldoctor cannot read the system calls of {}", std::env::consts::ARCH));
-    }
+    tracer::require_support()?;
     let calls = Options::PTRACE_O_TRACESYSGOOD | Options::PTRACE_O_TRACESECCOMP | Options::PTRACE_O_TRACEEXEC;
     let children = Options::PTRACE_O_TRACECLONE | Options::PTRACE_O_TRACEFORK | Options::PTRACE_O_TRACEVFORK;
     let options = calls | children | Options::PTRACE_O_TRACEEXIT | Options::PTRACE_O_EXITKILL;
     // SAFETY: the request takes the options as a number, and no pointer.
     let status = unsafe { libc::ptrace(seccomp::PTRACE_SEIZE.into(), pid.as_raw(), 0_usize, options.bits() as usize) };
-    nix::errno::Errno::result(status).map(drop).map_err(|errno| format!("ptrace is refused here ({})", errno.desc()))
+    nix::errno::Errno::result(status).map(drop).map_err(tracer::refusal)
 }
 
 /// `mask` has the signals that the command is to start with blocked.
 pub fn start(command: Command, mask: SigSet) -> io::Result<Started> {
     let (mut channel, mut childs_end) = UnixStream::pair()?;
-    // SAFETY: any other thread only waits for a dead mount, and holds no lock that the child needs.
+    // SAFETY: no other thread runs at this point, so the child finds no lock held.
     let ForkResult::Parent { child: pid } = unsafe { unistd::fork() }? else {
         drop(channel);
         let (Ok(error) | Err(error)) = become_command(command, &mut childs_end, mask);

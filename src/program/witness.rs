@@ -134,12 +134,12 @@ impl<'e> Examiner<'e> {
             .extend(last.filter(|(name, _)| is_own(name)).map(|(name, value)| (name.clone(), value.clone())));
         let mut programs = self.programs(&page);
         let value_of = |name: &str| setting.environment.get(name).map(String::as_str);
-        let is_off = programs.iter().any(|rule| rule.switched_off(&value_of).is_some());
+        let is_off = programs.iter().any(|rule| rule.is_switched_off(&value_of));
         // A library such as OpenCV opens OpenCL only when it is asked to.
         programs.retain(|rule| {
             let names = rule.names_opened(&value_of);
             names.is_empty()
-                || rule.switched_off(&value_of).is_some()
+                || rule.is_switched_off(&value_of)
                 || names.iter().any(|it| page.ledger.has_met(path::name(it)))
         });
         let sought = if loader.is_none() { self.sought(&page) } else { Vec::new() };

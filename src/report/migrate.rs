@@ -29,6 +29,7 @@ fn stand_in(place: &str) -> Option<Value> {
         (".probe", json!({"state": "impossible", "reason": reason})),
         (".investigation", Value::Null),
         (".learnt", Value::Null),
+        (".obstacle", Value::Null),
         (".exit", Value::Null),
         (".refused", json!([])),
         (".image_engine", Value::Null),

@@ -4,10 +4,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Rules;
 use super::values::{Id, Variable};
-use crate::examined::Target;
-use crate::{path, text};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -28,24 +25,4 @@ pub struct Environment {
     pub loaders: Vec<String>,
     /// The command that lets its loader see the system's drivers.
     pub loader_fix: Option<String>,
-}
-
-impl Rules {
-    /// The top directory of the outermost environment that holds a file.
-    pub fn environment_of(&self, target: &Target, file: &str) -> Option<String> {
-        let is_top = |directory: &&str| {
-            self.environments.iter().any(|rule| {
-                rule.directories.iter().any(|pattern| text::glob_matches(pattern, path::name(directory)))
-                    || rule
-                        .markers
-                        .iter()
-                        .any(|marker| target.as_hint(|| target.exists(&path::join(directory, marker))))
-            })
-        };
-        let real = target.as_hint(|| target.in_real_directory(file));
-        // The system's own prefix is never one, even where conda was installed into it.
-        let is_below_system = |directory: &&str| !["/", ".", "/usr", "/usr/local"].contains(directory);
-        let above = std::iter::successors(Some(real.as_str()), |it| Some(path::parent(it))).take_while(is_below_system);
-        above.filter(is_top).last().map(str::to_owned)
-    }
 }

@@ -177,7 +177,8 @@ impl Rules {
     }
 
     pub fn add(&mut self, name: &str, content: &str, is_extra: bool) -> Result<()> {
-        let file = parse(name, content, &if is_extra { self.entries() } else { Vec::new() })?;
+        let file =
+            parse(name, content, &if is_extra && content.contains("extends") { self.entries() } else { Vec::new() })?;
         let at_id =
             |id: &str, flaw: &str| located(name, content, content.rfind(&format!("\"{id}\"")).unwrap_or(0), flaw);
         for problem in &file.problem {

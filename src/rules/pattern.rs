@@ -119,7 +119,8 @@ impl TryFrom<String> for Versions {
 impl Versions {
     pub fn contains(&self, version: &str) -> bool {
         // A package's epoch is no part of the vendor's version.
-        let numbers = text::version_numbers(version.split_once(':').map_or(version, |(_, rest)| rest));
+        let after_epoch = version.split_once(':').filter(|(epoch, _)| epoch.parse::<u32>().is_ok());
+        let numbers = text::version_numbers(after_epoch.map_or(version, |(_, rest)| rest));
         let is_within = |(allowed, bound): &(&[Ordering], Vec<u32>)| {
             allowed.contains(&numbers.iter().chain(std::iter::repeat(&0)).take(bound.len()).cmp(bound))
         };

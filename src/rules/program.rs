@@ -64,6 +64,9 @@ pub struct Program {
     /// The names by which it opens OpenCL. One is enough.
     #[serde(default)]
     pub opens: Vec<String>,
+    /// Its functions that ask for OpenCL, for `explain`.
+    #[serde(default)]
+    pub calls: Vec<String>,
     #[serde(default)]
     pub device: Accepts,
     /// Its own loader holds this name. That loader also reads the `.icd` files beside itself, once the variable names
@@ -94,17 +97,19 @@ impl Program {
         set.filter(|(_, value)| !value.is_empty()).collect()
     }
 
-    pub fn switched_off<'v>(&self, value_of: Values<'v>) -> Option<(&ProgramVariable, &'v str)> {
-        self.settings(value_of).into_iter().find(|(variable, value)| variable.off.iter().any(|off| off == value))
+    pub fn is_switched_off(&self, value_of: Values) -> bool {
+        self.settings(value_of).iter().any(|(variable, value)| variable.off.iter().any(|off| off == value))
     }
 
-    /// The variable that replaces `opens`.
-    pub fn named_loader<'v>(&self, value_of: Values<'v>) -> Option<(&ProgramVariable, &'v str)> {
+    /// The value that replaces `opens`.
+    pub fn named_loader<'v>(&self, value_of: Values<'v>) -> Option<&'v str> {
         let mut settings = self.settings(value_of).into_iter();
-        settings.find(|(variable, value)| variable.names_loader && variable.off.iter().all(|off| off != value))
+        settings
+            .find(|(variable, value)| variable.names_loader && variable.off.iter().all(|off| off != value))
+            .map(|(_, value)| value)
     }
 
     pub fn names_opened(&self, value_of: Values) -> Vec<String> {
-        self.named_loader(value_of).map_or(self.opens.clone(), |(_, value)| vec![value.to_owned()])
+        self.named_loader(value_of).map_or(self.opens.clone(), |value| vec![value.to_owned()])
     }
 }

@@ -151,7 +151,10 @@ pub enum Purpose {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PartRule {
+    /// Saved reports know the part by this.
     pub name: String,
+    /// What findings call it, if not by its name.
+    pub label: Option<String>,
     #[serde(default)]
     pub needed_for: Purpose,
     /// Alternatives, sought as `dlopen` would seek them.
@@ -168,6 +171,12 @@ pub struct PartRule {
     /// By distribution.
     #[serde(default)]
     pub packages: BTreeMap<String, PackageName>,
+}
+
+impl PartRule {
+    pub fn label(&self) -> &str {
+        self.label.as_ref().unwrap_or(&self.name)
+    }
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -377,6 +386,10 @@ impl Stack {
     /// Whether the library comes with the driver, on some system.
     pub fn ships(&self, library: &str) -> bool {
         self.part_with(library).is_some() || self.packages.iter().any(|rule| rule.provides.contains_key(library))
+    }
+
+    pub fn node_rules(&self, node: &str) -> impl Iterator<Item = &NodeRule> {
+        self.nodes.iter().filter(move |rule| rule.paths.iter().any(|pattern| glob_matches(pattern, node)))
     }
 
     pub fn required_nodes(&self) -> impl Iterator<Item = &NodeRule> {

@@ -6,12 +6,9 @@ use std::sync::LazyLock;
 use anyhow::{Context, Result};
 use regex::bytes::Regex;
 
+use super::regex;
 use crate::report::{self, Saved};
 use crate::{log, text};
-
-fn regex(pattern: &str) -> Regex {
-    Regex::new(pattern).expect("the pattern is constant and valid")
-}
 
 /// The kernel writes to the console in the middle of any line. One that ends with a quote is the report's own copy.
 pub fn without_kernel_messages(capture: &str) -> String {
@@ -54,8 +51,11 @@ pub fn report(bytes: &[u8]) -> Result<Saved> {
         return direct;
     }
     let recovered = |capture: &str| report::parse(json(capture, "cldoctor-report\"")?.as_bytes());
-    match (recovered(&without_kernel_messages(&content)), recovered(&content)) {
-        (Ok(saved), _) if !saved.is_edited => Ok(saved),
+    let cleaned = recovered(&without_kernel_messages(&content));
+    if cleaned.as_ref().is_ok_and(|saved| !saved.is_edited) {
+        return cleaned;
+    }
+    match (cleaned, recovered(&content)) {
         (_, Ok(saved)) | (Ok(saved), _) => Ok(saved),
         _ if content.trim_start().starts_with('{') => direct,
         (_, failure) => failure,

@@ -30,6 +30,10 @@ const OTHER_FILES: [(&[u8], &str); 8] = [
     (b"\x7fELF", "a program or library; `cldoctor deps` examines those"),
 ];
 
+fn regex(pattern: &str) -> regex::bytes::Regex {
+    regex::bytes::Regex::new(pattern).expect("the pattern is constant and valid")
+}
+
 pub enum Ticket {
     Report(Box<Saved>),
     /// A paste has no facts to keep, so it is judged as it is read.

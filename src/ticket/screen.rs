@@ -7,6 +7,7 @@ use regex::bytes::Regex;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::regex;
 use crate::catalog::{self, paste};
 use crate::finding::{Diagnosis, Finding, Kind, Severity, Topic};
 use crate::text;
@@ -14,8 +15,16 @@ use crate::text;
 const MAX_FINDINGS: usize = 200;
 const MAX_LINES: usize = 40;
 const LIKELY: &str = " (likely)";
-const VERDICTS: [&str; 7] =
-    ["OpenCL is ", "OpenCL w", "OpenCL programs cannot", "The log ", "The program did", "No error was", "No fault was"];
+const VERDICTS: [&str; 8] = [
+    "OpenCL is ",
+    "OpenCL w",
+    "OpenCL programs cannot",
+    "The log ",
+    "The program did",
+    "No error was",
+    "No fault was",
+    "The headers and",
+];
 
 pub fn may_be_in(text: &str) -> bool {
     ["error[", "warning[", "note[", "cldoctor "].iter().any(|sign| text.contains(sign))
@@ -23,10 +32,6 @@ pub fn may_be_in(text: &str) -> bool {
 
 fn groups<const N: usize>(regex: &Regex, line: &str) -> Option<[String; N]> {
     Some(regex.captures(line.as_bytes())?.extract::<N>().1.map(text::from_bytes))
-}
-
-fn regex(pattern: &str) -> Regex {
-    Regex::new(pattern).expect("the pattern is constant and valid")
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -98,13 +103,16 @@ pub fn take(lines: &mut [String]) -> Option<Diagnosis> {
         LazyLock::new(|| regex(r"(?-u)^\s*(?:Cause |Also )?`?(error|warning|note)\[([a-z-]+)\]`?: (.*)"));
     static PROMPT: LazyLock<Regex> = LazyLock::new(|| regex(r"(?-u)^(\S+@\S+|~ ?)?\$ |^\S+@\S+# "));
     let (mut system, mut shown, mut works) = (String::new(), Vec::<Shown>::new(), false);
-    let (mut is_inside, mut was_seen) = (false, false);
+    let (mut is_inside, mut was_seen, mut margin) = (false, false, usize::MAX);
     for line in lines {
-        let is_verdict = VERDICTS.iter().any(|verdict| line.trim_start().starts_with(verdict));
+        // A finding's own lines stand further in than its first.
+        let indent = line.len() - line.trim_start().len();
+        let is_verdict = indent <= margin && VERDICTS.iter().any(|verdict| line.trim_start().starts_with(verdict));
         let new = groups(&FINDING, line).and_then(|[severity, id, summary]| Shown::new(&severity, &id, &summary));
         if let Some([name]) = groups(&HEADER, line) {
             (system, shown, works) = (text::shorten(&name.replace('`', ""), 200), Vec::new(), false);
         } else if let Some(new) = new {
+            margin = indent;
             shown.extend((shown.len() < MAX_FINDINGS).then_some(new));
         } else if !is_inside || PROMPT.is_match(line.as_bytes()) {
             is_inside = false;

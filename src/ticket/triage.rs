@@ -54,7 +54,9 @@ impl Triage {
                 return self.unusable.push(Unusable { input, reason: text::printable(&format!("{error:#}")) });
             }
         };
-        for finding in findings.into_iter().filter(|finding| finding.is_error() && finding.caused_by.is_none()) {
+        // The end of a screen may show an effect without its cause.
+        let has_cause = findings.iter().any(|finding| finding.is_error() && finding.caused_by.is_none());
+        for finding in findings.into_iter().filter(|it| it.is_error() && (it.caused_by.is_none() || !has_cause)) {
             let words = (finding.kind.id, finding.summary.clone());
             let index =
                 self.by_cause.get(&finding.cause).or(self.by_words.get(&words)).copied().unwrap_or(self.groups.len());

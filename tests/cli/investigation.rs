@@ -86,7 +86,7 @@ fn one_variable_among_a_hundred_is_found_and_no_value_or_other_name_is_saved() {
     let finding = error(&place, noise, "variable-breaks-driver");
     let fix = &finding["fixes"][0];
     assert!(fix["steps"][0]["text"] == "unset NOISE_61" && fix["proven"] == true, "{finding:#}");
-    assert!(fix["description"].as_str().unwrap().contains("a kernel then ran on Mock GPU"));
+    assert!(fix["description"].as_str().unwrap().contains("the test program then ran on Mock GPU"));
     let report = place.shell(&format!("{noise}; {} report -o - | tee saved", PROBE.replace("exec ", ""))).exits(0);
     assert!(!report.stdout.contains("planted") && !report.stdout.contains("NOISE_60"));
     assert!(report.json()["facts"]["investigation"]["trials"].as_u64().unwrap() <= 20);

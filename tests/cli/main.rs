@@ -2,6 +2,7 @@
 
 mod compose;
 mod engines;
+mod help;
 mod hostile;
 mod interface;
 mod investigation;

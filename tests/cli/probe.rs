@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use crate::{Place, Ran};
 
-/// `--no-hardware`, so that a GPU in this machine changes nothing.
+/// With `--no-hardware` and no `.icd` file, this machine's own GPU and drivers change nothing.
 pub const PROBE: &str =
-    "LD_LIBRARY_PATH=$PWD MOCK_PIDS=$PWD/pids TMPDIR=$PWD/tmp exec cldoctor --no-hardware --format json";
+    "OCL_ICD_VENDORS=$PWD/pids/ LD_LIBRARY_PATH=$PWD MOCK_PIDS=$PWD/pids TMPDIR=$PWD/tmp exec cldoctor --no-hardware --format json";
 
 fn with_fault(fault: &str, call: &str) -> Place {
     needing(fault, call, "")

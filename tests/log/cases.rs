@@ -63,8 +63,8 @@ fn vivante_never_gets_the_general_packages() {
     for (release, instead) in [
         ("bullseye", "libglesv2-vivante1"),
         ("bookworm", "imx-gpu-viv-wayland"),
-        ("trixie", "whoever supplied the file"),
-        ("jammy", "whoever supplied the file"),
+        ("trixie", "the supplier of the file"),
+        ("jammy", "the supplier of the file"),
         ("latest", "libglesv2-vivante1"),
     ] {
         let advice = advice(&diagnose(fixture("vivante-strace").replace("bullseye", release)));

@@ -24,7 +24,7 @@ const CASES: &[(&str, &[&str], &[&str])] = &[
       terminate called after throwing an instance of 'std::runtime_error'\nwhat(): Failed to enable QPUs!", &["error rival-kernel-driver"], &["vc4-kms-v3d"]),
     ("Abort was called at 31 line in file:\n../shared/source/gmm_helper/gmm_interface.cpp", &["error known-problem"], &["libigdgmm"]),
     ("The DDK is not compatible with any of the Mali GPUs on the system.\nfile /dev/mali0 is not of a compatible version (user 11.4, kernel 11.0)",
-        &["error driver-version-mismatch"], &["interface 11.4", "speaks 11.0"]),
+        &["error driver-version-mismatch"], &["interface 11.4", "uses 11.0"]),
     ("Installing as /data/data/com.termux/files/usr/opt/vendor/lib/libOpenCL.so\nWARN: libOpenCL.so ... unable to find libged.so",
         &["error missing-dependency"], &["lacks libged.so", "$PREFIX/opt/vendor/lib"]),
     ("ada@pi:~ $ clinfo\n[VC4CL] can't open /dev/mem\nada@pi:~ $ sudo clinfo\nNumber of platforms 0",

@@ -10,7 +10,9 @@ mod memory;
 mod passthrough;
 mod released;
 mod reports;
+mod rule_keys;
 mod scenario;
+mod screen;
 
 use std::collections::HashSet;
 use std::path::PathBuf;

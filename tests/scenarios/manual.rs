@@ -33,7 +33,7 @@ fn blocks(name: &str, language: &str) -> Vec<String> {
 #[test]
 fn the_page_of_findings_is_current() {
     let mut content =
-        "# Findings\n\nGenerated from the checks; `cldoctor explain ID` prints the same. Ids never change.\n"
+        "# Findings\n\nGenerated from the checks; `cldoctor explain ID` prints the same. Ids never change.\nThe [glossary](glossary.md) explains the words.\n"
             .to_owned();
     catalog::KINDS.iter().for_each(|kind| write!(content, "\n{}", Explanation::from(*kind).markdown()).unwrap());
     assert_current("docs/findings.md", &content);
@@ -45,7 +45,7 @@ fn the_page_of_hardware_is_current() {
     let rules = Rules::built_in().unwrap();
     assert_eq!(rules.unknown_reference(), None);
     let joined = |names: Vec<&str>| cldoctor::text::unique(names).join(", ");
-    let mut content = "# Supported hardware\n\nGenerated from `rules/`. *Real hardware*: the probe ran a kernel on it. *Real binaries*: the vendor's \
+    let mut content = "# Supported hardware\n\nGenerated from `rules/`. *Real hardware*: the test program ran on it. *Real binaries*: the vendor's \
         libraries were\nexamined or run, with no such GPU. *Published facts*: only its sources were read.\n\n\
         | Stack | GPUs | Packages known for | Checked against | Sources |\n|---|---|---|---|---|\n"
         .to_owned();
@@ -151,7 +151,8 @@ fn every_command_of_the_manual_is_accepted() {
     assert!(commands.len() > 4);
     for command in commands {
         assert!(
-            cldoctor::cli::Cli::from_arguments(command.split_whitespace().map(Into::into).collect()).is_ok(),
+            cldoctor::cli::Cli::from_arguments(command.split_whitespace().map(Into::into).collect())
+                .is_ok_and(|cli| cli.idle_flags.is_empty()),
             "{command}"
         );
     }
@@ -165,4 +166,50 @@ fn each_kind_of_failure_in_the_manual_names_real_findings() {
         let ids: Vec<&str> = row.split('|').nth(2).unwrap().split('`').skip(1).step_by(2).collect();
         assert!(!ids.is_empty() && ids.iter().all(|id| catalog::find(id).is_some()), "{row}");
     }
+}
+
+fn example(name: &str) -> &'static scenario::Scenario {
+    crate::all().find(|scenario| scenario.name == name).unwrap()
+}
+
+#[test]
+fn the_shipped_example_and_the_healthy_screen_are_current() {
+    assert_current("examples/torizon.json", &crate::reports::saved(example("the example of the README")).0);
+    let healthy = crate::text(&crate::diagnose(example("the healthy screen of the README")), crate::TERMINAL);
+    assert_eq!(blocks("README.md", "text"), [healthy]);
+}
+
+/// Those of builds and Compose files have no scenario in memory.
+#[test]
+fn the_example_of_each_finding_is_a_real_summary() {
+    let of_logs = crate::files_of("logs").into_iter().map(|file| std::fs::read(file).unwrap());
+    let of_logs =
+        of_logs.chain([&b"Segmentation fault"[..], b"hello", b"clFinish failed: CL_OUT_OF_RESOURCES"].map(Vec::from));
+    let of_logs = of_logs.map(|log| cldoctor::log::diagnose(&mut &log[..], &crate::RULES).unwrap());
+    let findings = Vec::from_iter(crate::all().map(crate::diagnose).chain(of_logs).flat_map(|it| it.findings));
+    for kind in catalog::KINDS.iter().filter(|kind| kind.stage <= cldoctor::finding::StageName::Program) {
+        let real = Vec::from_iter(findings.iter().filter(|it| it.kind == *kind).map(|it| it.summary.as_str()));
+        assert!(real.contains(&kind.example), "{}: {real:#?}", kind.id);
+    }
+}
+
+#[test]
+fn every_link_of_the_manual_leads_somewhere() {
+    let docs = std::fs::read_dir(page("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let mut count = 0;
+    for file in docs.chain([page("README.md")]).filter(|file| file.extension().is_some_and(|it| it == "md")) {
+        for link in std::fs::read_to_string(&file).unwrap().split("](").skip(1) {
+            let link = link.split(')').next().unwrap();
+            let (name, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let content =
+                std::fs::read_to_string(if name.is_empty() { file.clone() } else { file.with_file_name(name) })
+                    .expect(link);
+            let headings = content.lines().filter(|line| line.starts_with('#'));
+            let mut anchors =
+                headings.map(|it| it.replace(['#', '`', ':', ','], "").trim().to_lowercase().replace(' ', "-"));
+            assert!(anchor.is_empty() || anchors.any(|it| it == anchor), "{}: {link}", file.display());
+            count += 1;
+        }
+    }
+    assert!(count > 40);
 }

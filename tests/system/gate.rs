@@ -65,3 +65,9 @@ fn the_gitlab_job_writes_junit_and_the_yocto_step_is_a_gate() {
         build.run(&format!("rm root.fs; cp libGAL.so {LIBS}"));
     }
 }
+
+#[test]
+fn the_release_workflow_is_valid() {
+    let workflow = concat!(env!("CARGO_MANIFEST_DIR"), "/.github/workflows/release.yml");
+    crate::support::shell(&format!("{}/bin/actionlint {workflow}", tree("checkers"))).succeeded();
+}

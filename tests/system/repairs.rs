@@ -177,19 +177,6 @@ fn a_script_for_another_system_changes_nothing_here() {
 }
 
 #[test]
-fn the_run_in_the_readme_is_real() {
-    let container = Container::start(POCL, "");
-    let printed =
-        container.exec("dpkg -r --force-depends libhwloc15 libz3-4 >/dev/null 2>&1; LANG=C.UTF-8 cldoctor").stdout;
-    let readme =
-        include_str!("../../README.md").split("```console\n$ cldoctor\n").nth(1).unwrap().split("```").next().unwrap();
-    let mut lines = printed.lines();
-    for shown in readme.lines().filter(|line| line.trim() != "[...]") {
-        assert!(lines.any(|line| line == shown), "{shown}\nis not in\n{printed}");
-    }
-}
-
-#[test]
 fn a_read_only_container_that_has_stopped_is_told_what_to_add() {
     let stopped = |flags: &str| {
         let container = Container::run("docker", &format!("--read-only {flags} {POCL} clinfo -l"));

@@ -5,7 +5,7 @@ mod variables;
 mod yaml;
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::Read;
 use std::rc::Rc;
 
@@ -69,6 +69,7 @@ pub struct Project {
     name: String,
     variables: Environment,
     documents: HashMap<String, Rc<Vec<Node>>>,
+    included: HashSet<String>,
     /// Several services often share one.
     images: RefCell<HashMap<String, Rc<Opened>>>,
 }
@@ -99,9 +100,9 @@ impl Project {
     }
 
     fn add_file(&mut self, file: &str, directory: &str, depth: usize) -> Result<()> {
-        ensure!(depth == 0 || !self.documents.contains_key(file), "{file} is included twice, or includes itself");
+        ensure!(self.included.insert(file.to_owned()) || depth == 0, "{file} is included twice, or includes itself");
         ensure!(depth <= MAX_DEPTH, "{file}: it exceeds the limit of {MAX_DEPTH} files that include each other");
-        let variables = with_dot_env(directory, &self.variables)?;
+        let variables = if depth == 0 { self.variables.clone() } else { with_dot_env(directory, &self.variables)? };
         let scope = Scope { variables: &variables, directory };
         for document in self.documents(file)?.iter() {
             for included in document.get("include").iter().flat_map(|list| list.items()) {
@@ -154,7 +155,7 @@ impl Project {
     }
 
     /// The service's image, from the local engine.
-    pub fn fetch(&self, service: &Service, opening: &Opening) -> Result<Image> {
+    pub fn fetch(&self, service: &Service, engines: &Engines, opening: &Opening) -> Result<Image> {
         let (name, platform) = (self.image_of(service), opening.platform.as_deref().or(service.word("platform")));
         ensure!(image::is_image_name(&name), "{name} is not the name of an image");
         let key = format!("{name} {platform:?}");
@@ -162,6 +163,7 @@ impl Project {
             let opened = image::from_engine(
                 &name,
                 &name,
+                engines,
                 &Opening { platform: platform.map(str::to_owned), ..opening.clone() },
             )?;
             self.images.borrow_mut().insert(key.clone(), opened.into());
@@ -181,12 +183,15 @@ impl Image {
     }
 
     /// The container that Compose would start on `host`.
-    pub fn started_as(&self, service: &Service, host: Rc<Target>, opening: &Opening) -> Result<Target> {
+    pub fn started_as(&self, service: &Service, host: Rc<Target>, engines: &Engines) -> Result<Target> {
         let Opened { files, settings } = &*self.opened;
         let engine = files.image_engine.unwrap_or(Engine::Docker);
-        let daemon = if host.is_this_process() { Engines::new(opening.timeout).daemon() } else { None };
-        let inspection = service.inspection(&self.name, &settings.clone().unwrap_or_default())?;
-        let mut container = inspection.into_container(engine, daemon.as_ref(), &host);
+        let is_here = host.is_this_process();
+        let daemon = if is_here && engine == Engine::Docker { engines.daemon() } else { None };
+        let mut inspection = service.inspection(&self.name, &settings.clone().unwrap_or_default())?;
+        // Podman's own command shows itself by this key, and is rootless for an ordinary user.
+        inspection.oci_runtime = (is_here && engine == Engine::Podman).then(String::new);
+        let mut container = inspection.into_container(engine, daemon, &host);
         container.launch.exit_code = None;
         Ok(Target { name: service.name.clone(), ..Target::as_launched(files, container, host)? })
     }

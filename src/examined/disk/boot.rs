@@ -46,8 +46,8 @@ pub fn of_fat(medium: Medium, prefix: &str) -> BootFiles {
 
 impl Target {
     /// Those below a directory of its own files.
-    pub(in crate::examined) fn boot_files_in(&self, directory: &str, prefix: &str) -> BootFiles {
-        let patterns = (0..=MAX_DEPTH).map(|depth| format!("{directory}{}/*", "/*".repeat(depth)));
+    pub(in crate::examined) fn boot_files_in(&self, directory: &str, name: &str, prefix: &str) -> BootFiles {
+        let patterns = (0..=MAX_DEPTH).map(|depth| format!("{directory}{}/{name}", "/*".repeat(depth)));
         let files = patterns.flat_map(|pattern| self.as_hint(|| self.glob(&pattern))).filter(|file| is_wanted(file));
         // `loader` leads to one of two directories, and the other is stale.
         let files = files.filter(|file| !text::glob_matches("*/loader.?/*", file));
@@ -55,13 +55,20 @@ impl Target {
         files.take(MAX_BOOT_FILES).filter_map(read).collect()
     }
 
-    /// Those of its root, and of the other partitions of its disk.
-    pub fn boot_files(&self) -> BootFiles {
-        let mut files = self.origin.boot_files.clone();
+    /// Those of its root, and of the other partitions of its disk. `name` is a pattern.
+    pub fn boot_files(&self, name: &str) -> BootFiles {
+        let of_others = self.origin.boot_files.iter().filter(|(file, _)| text::glob_matches(name, path::name(file)));
+        let mut files: BootFiles = of_others.map(|(file, content)| (file.clone(), content.clone())).collect();
         // OSTree keeps a kernel's device trees with its modules.
         for directory in ["/boot", "/usr/lib/modules/*/dtb"] {
-            files.extend(self.boot_files_in(directory, ""));
+            files.extend(self.boot_files_in(directory, name, ""));
         }
         files
+    }
+
+    /// Of each kernel that could boot.
+    pub fn kernel_configurations(&self) -> Vec<String> {
+        let beside_modules = self.glob("/lib/modules/*/config").into_iter().filter_map(|file| self.text(&file));
+        self.boot_files("config-*").values().map(|content| text::from_bytes(content)).chain(beside_modules).collect()
     }
 }

@@ -34,7 +34,7 @@ struct Volume {
 }
 
 impl Volume {
-    fn open(name: &str, partition: Partition) -> Result<Self> {
+    fn open(partition: Partition) -> Result<Self> {
         let (medium, damage) = (partition.medium.clone(), Damage::default());
         let (format, mut label) = (Format::of(&medium.slice(0, MARK_BYTES)?), String::new());
         let tree: Result<Box<dyn Tree>> = match format {
@@ -48,7 +48,7 @@ impl Volume {
             None => Err(anyhow::anyhow!("it holds no known file system, or is encrypted")),
         };
         let origin = Origin { damage, ..Origin::default() };
-        let files = tree.map(|tree| Target { origin, ..Target::bare(TargetKind::Disk, name, tree) });
+        let files = tree.map(|tree| Target { origin, ..Target::bare(TargetKind::Disk, "", tree) });
         Ok(Self { partition, format, label, files })
     }
 
@@ -77,7 +77,7 @@ impl Volume {
     fn boot_files(&self) -> BootFiles {
         let prefix = format!("{}:", self.describe());
         match (&self.files, self.format) {
-            (Ok(files), _) if self.rank().is_none() => files.boot_files_in("", &prefix),
+            (Ok(files), _) if self.rank().is_none() => files.boot_files_in("", "*", &prefix),
             (_, Some(Format::Fat)) => boot::of_fat(self.partition.medium.clone(), &prefix),
             _ => BootFiles::new(),
         }
@@ -112,13 +112,12 @@ fn choose(volumes: &[Volume], choice: Option<&str>) -> Result<usize> {
 }
 
 /// `choice` is a partition's number, name or label.
-pub fn open(name: &str, disk: Medium, choice: Option<&str>) -> Result<Target> {
+pub fn open(disk: Medium, choice: Option<&str>) -> Result<Target> {
     let partitions = match Format::of(&disk.slice(0, MARK_BYTES)?) {
         Some(Format::Table) => table::partitions(disk)?,
         _ => vec![Partition { number: None, name: String::new(), medium: disk }],
     };
-    let mut volumes =
-        partitions.into_iter().map(|partition| Volume::open(name, partition)).collect::<Result<Vec<_>>>()?;
+    let mut volumes = partitions.into_iter().map(|partition| Volume::open(partition)).collect::<Result<Vec<_>>>()?;
     let root = volumes.remove(choose(&volumes, choice)?);
     // The real root may be the one that cannot be read.
     let may_be_root = |other: &&Volume| match (other.format, &other.files) {

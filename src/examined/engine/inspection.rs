@@ -32,7 +32,7 @@ pub struct Inspection {
     mounts: Option<Vec<MountPoint>>,
     /// Only Podman's own command shows it.
     #[serde(rename = "OCIRuntime")]
-    oci_runtime: Option<String>,
+    pub(in crate::examined) oci_runtime: Option<String>,
 }
 
 #[derive(Default, Deserialize)]

@@ -4,7 +4,7 @@
 mod created;
 mod inspection;
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::io::Read;
 use std::process::Command;
 use std::time::Duration;
@@ -60,11 +60,12 @@ pub struct Engines {
     timeout: Duration,
     /// An engine that hangs is not asked again.
     silent: RefCell<Vec<Engine>>,
+    daemon: OnceCell<Option<Daemon>>,
 }
 
 impl Engines {
     pub fn new(timeout: Duration) -> Self {
-        Self { timeout, silent: RefCell::default() }
+        Self { timeout, silent: RefCell::default(), daemon: OnceCell::new() }
     }
 
     /// A failure carries the engine's words.
@@ -143,8 +144,9 @@ impl Engines {
     }
 
     /// Nothing if Docker does not answer.
-    pub fn daemon(&self) -> Option<Daemon> {
-        serde_json::from_str(&self.ask(Engine::Docker, &["info", "--format", "{{json .}}"]).ok()?).ok()
+    pub fn daemon(&self) -> Option<&Daemon> {
+        let ask = || serde_json::from_str(&self.ask(Engine::Docker, &["info", "--format", "{{json .}}"]).ok()?).ok();
+        self.daemon.get_or_init(ask).as_ref()
     }
 
     fn inspect(&self, name: &str) -> Result<Container> {
@@ -153,7 +155,7 @@ impl Engines {
             let daemon = if engine == Engine::Docker { self.daemon() } else { None };
             Ok(all.into_iter().next().context("the engine gave an empty answer")?.into_container(
                 engine,
-                daemon.as_ref(),
+                daemon,
                 &Target::host(),
             ))
         })

@@ -129,11 +129,11 @@ fn is_linux(os: &Option<String>) -> bool {
 
 fn in_dockers_words(architecture: &str) -> &str {
     match architecture {
-        "armhf" | "armv7" => "arm",
+        "armhf" | "armel" | "armv7" | "armv7l" => "arm",
         "x86_64" => "amd64",
-        "x86" => "386",
+        "x86" | "i386" | "i686" => "386",
         "aarch64" => "arm64",
-        "powerpc64" => "ppc64le",
+        "powerpc64" | "ppc64el" => "ppc64le",
         "loongarch64" => "loong64",
         same => same,
     }

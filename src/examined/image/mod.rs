@@ -104,7 +104,12 @@ fn open(source: &str, opening: &Opening) -> Result<Opened> {
         Ok(meta) if meta.is_dir() => from_directory(path, opening),
         Ok(_) => super::open_given(source).map_err(Into::into).and_then(|file| from_file(file, opening)),
         Err(_) if is_image_name(source) && path.symlink_metadata().is_err() => {
-            return from_engine(source, &format!("{source} as a local image, and no file has that name"), opening);
+            return from_engine(
+                source,
+                &format!("{source} as a local image, and no file has that name"),
+                &Engines::new(opening.timeout),
+                opening,
+            );
         }
         Err(error) if error.kind() == io::ErrorKind::NotFound => Err(anyhow::anyhow!("the file does not exist")),
         Err(error) => Err(error.into()),
@@ -120,11 +125,11 @@ pub(super) fn is_image_name(source: &str) -> bool {
         && (has_tag || !ARCHIVE_ENDINGS.iter().any(|ending| source.ends_with(ending)))
 }
 
-pub(super) fn from_engine(name: &str, what: &str, opening: &Opening) -> Result<Opened> {
+pub(super) fn from_engine(name: &str, what: &str, engines: &Engines, opening: &Opening) -> Result<Opened> {
     // Given no tag, `docker save` writes every tag, where `docker run` means the latest.
     let is_exact = path::name(name).contains(':') || name.len() >= 12 && name.chars().all(|c| c.is_ascii_hexdigit());
     let reference = if is_exact { name.to_owned() } else { format!("{name}:latest") };
-    Engines::new(opening.timeout).save(what, &reference, opening.platform.as_deref(), |engine, output| {
+    engines.save(what, &reference, opening.platform.as_deref(), |engine, output| {
         let mut opened = from_archive(Input::pipe(output, &Meter::new(None)), opening)?;
         opened.files.image_engine = Some(engine);
         Ok(opened)
@@ -159,7 +164,7 @@ fn from_directory(directory: PathBuf, opening: &Opening) -> Result<Opened> {
 }
 
 fn from_disk(medium: Medium, opening: &Opening) -> Result<Opened> {
-    Ok(Opened { files: disk::open("", medium, opening.partition.as_deref())?, settings: None })
+    Ok(Opened { files: disk::open(medium, opening.partition.as_deref())?, settings: None })
 }
 
 fn from_archive(input: Input, opening: &Opening) -> Result<Opened> {

@@ -299,7 +299,8 @@ impl<'d> LibrarySearch<'d> {
 
     /// The file is the system's, or of the same environment as one of `own`.
     fn is_within_reach(&self, file: &str, own: &[String]) -> bool {
-        let top = self.rules.environment_of(self.linker.target, file).filter(|_| !self.is_configured(file));
+        let top =
+            super::active::environment_of(self.rules, self.linker.target, file).filter(|_| !self.is_configured(file));
         top.is_none_or(|top| own.iter().any(|own| path::is_within(own, &top)))
     }
 

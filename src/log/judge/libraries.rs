@@ -21,7 +21,7 @@ fn absent(name: &str) -> Library {
     Library { name: name.to_owned(), ..Library::default() }
 }
 
-fn stack_of<'c>(case: &Case<'c>, file: &str) -> Option<&'c Stack> {
+pub(super) fn stack_of<'c>(case: &Case<'c>, file: &str) -> Option<&'c Stack> {
     case.system.possible.iter().copied().find(|stack| stack.names_library(path::name(file)))
 }
 

@@ -46,7 +46,7 @@ pub fn check(case: &Case, is_explained: bool) -> Vec<Finding> {
     let gave_up = case.found_nothing || run.failures.iter().any(|failure| failure.is_drivers_fault);
     // With several drivers, a paste does not show whose call it is.
     let (false, true, [name]) = (is_explained, gave_up, &Vec::from_iter(&seen.drivers)[..]) else { return Vec::new() };
-    let stack = case.system.possible.iter().copied().find(|stack| stack.names_library(name));
+    let stack = super::libraries::stack_of(case, name);
     let (refused, quotes): (Vec<Refused>, Vec<&Quote>) = seen.trace.ledger.refused().into_iter().unzip();
     let suspects = trace::suspects(&refused, &Circumstances { gave_up, ..Circumstances::default() });
     let finding = |suspect: &trace::Suspect| {

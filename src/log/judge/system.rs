@@ -86,7 +86,7 @@ impl<'r> Revealed<'r> {
 
     pub fn situation(&self, seen: &Seen) -> Situation {
         let mut known = seen.situation.clone();
-        known.stacks.extend(self.stacks.iter().map(|stack| (stack.id.to_string(), String::new())));
+        known.stacks.extend(self.installed.iter().map(|stack| (stack.id.to_string(), String::new())));
         let listed = self
             .installed
             .iter()
@@ -95,6 +95,7 @@ impl<'r> Revealed<'r> {
         Situation {
             chips: chips.map(ToString::to_string).collect(),
             kernel_drivers: seen.kernel.bound.keys().cloned().collect(),
+            called_for: self.stacks.iter().map(|stack| stack.id.to_string()).collect(),
             in_container: seen.clues.container.is_some(),
             is_android: seen.clues.is_android,
             working: listed.map(|stack| stack.id.to_string()).collect(),

@@ -11,11 +11,7 @@ use crate::log::paste::{Cursor, Quote};
 use crate::log::seen::{MAX_ITEMS, Seen};
 use crate::rules::{Distribution, Gpu, Release, Rules, Soc, Stack};
 
-pub const CUES: Cues = &[
-    (&["OCL_ICD_VENDORS=", "_ENABLE=", "_DEVICES=", "_CLOVER=", "_CL="], variable),
-    (&["vendor/lib"], vendor_directory),
-    (&["root@"], prompt),
-];
+pub const CUES: Cues = &[(&["vendor/lib"], vendor_directory), (&["root@"], prompt)];
 
 #[derive(Clone, Copy)]
 pub enum Clue<'r> {
@@ -159,13 +155,17 @@ impl<'r> Clues<'r> {
     }
 }
 
-fn variable(seen: &mut Seen, cue: Cursor) -> Option<()> {
-    let mut at = cue;
-    let switches = seen.rules.stacks.iter().filter_map(|stack| stack.switch.as_ref());
+/// The variables whose values a paste is searched for.
+pub fn variable_names(rules: &Rules) -> impl Iterator<Item = &str> {
+    let switches = rules.stacks.iter().filter_map(|stack| stack.switch.as_ref());
     let names = switches.flat_map(|switch| switch.older_variables.values().chain([&switch.variable]));
-    let mut names = names.map(|name| &**name).chain([VENDORS]);
+    names.map(|name| &**name).chain([VENDORS])
+}
+
+pub fn variable(seen: &mut Seen, cue: Cursor) -> Option<()> {
+    let mut at = cue;
     let end = at.advance(0);
-    let name = names.find(|name| end.follows(&format!("{name}=")))?;
+    let name = variable_names(seen.rules).find(|name| end.follows(&format!("{name}=")))?;
     at.skip("'\"");
     let value =
         if at.is_before_space() { String::new() } else { at.word().trim_end_matches(['\'', '"', ',', ';']).to_owned() };

@@ -76,6 +76,9 @@ fn complaint(seen: &mut Seen, at: Cursor) -> Option<()> {
 
 /// A prompt of an ordinary user.
 fn command(seen: &mut Seen, at: Cursor) -> Option<()> {
-    let is_prompt = seen.run.commands.len() < crate::log::seen::MAX_ITEMS && at.is_before_space();
-    is_prompt.then(|| seen.run.commands.push((at.quote().line, at.sees("sudo"))))
+    let (commands, has_sudo) = (&mut seen.run.commands, at.sees("sudo"));
+    // Only a change is kept. The list starts with `sudo` and has an even length when it is full, so it ends without.
+    let is_change = commands.last().is_some_and(|(_, had_sudo)| *had_sudo) != has_sudo;
+    (at.is_before_space() && is_change && commands.len() < crate::log::seen::MAX_ITEMS)
+        .then(|| commands.push((at.quote().line, has_sudo)))
 }

@@ -29,6 +29,8 @@ fn drivers<'r>(seen: &Seen<'r>) -> Vec<&'r str> {
     let of_stacks = seen.rules.stacks.iter().flat_map(|stack| stack.kernel_drivers.iter().chain(&stack.modules));
     let mut names: Vec<&str> =
         of_stacks.chain(seen.rules.gpus.iter().flat_map(|gpu| &gpu.kernel_drivers)).map(|name| &**name).collect();
+    let of_problems = seen.rules.problems.iter().filter_map(|rule| rule.kernel_driver.as_deref());
+    names.extend(of_problems.map(|pattern| pattern.trim_end_matches('*')).filter(|name| !name.is_empty()));
     names.sort_by_key(|name| std::cmp::Reverse(name.len()));
     names
 }

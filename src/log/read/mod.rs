@@ -114,6 +114,7 @@ impl<'r> Reader<'r> {
         for (texts, parser) in tables.into_iter().flatten() {
             cues.extend(texts.iter().map(|text| (squeeze(text), Cue::Parser(*parser))));
         }
+        cues.extend(clues::variable_names(rules).map(|name| (format!("{name}="), Cue::Parser(clues::variable))));
         let statuses = STATUSES.iter().filter(|status| status.code != 0);
         cues.extend(statuses.map(|status| (status.name.to_owned(), Cue::Parser(programs::named_status))));
         for stack in &rules.stacks {

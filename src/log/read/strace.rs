@@ -37,7 +37,6 @@ const HEADER_READS: [u32; 4] = [512, 832, 936, 960];
 #[derive(Default)]
 pub struct Trace {
     pub has_calls: bool,
-    pub has_met_loader: bool,
     /// The trace is not filtered, so it shows when a library has been linked.
     pub shows_relocation: bool,
     /// A directory that a running driver could not make.

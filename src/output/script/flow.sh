@@ -67,7 +67,7 @@ conclude() {
     elif [ "$status" = 1 ]; then
         # From outside, cldoctor knew more of how the system is started.
         [ "$is_remote" = no ] || left
-        say 'This is not cured yet. What is left is shown above.'
+        say 'It is not fixed yet. What is left is shown above.'
         return 1
     fi
     say 'The result was not verified. To confirm it, run cldoctor where the program runs.'
@@ -80,14 +80,14 @@ apply() {
     open_record || { say 'The changes could not be recorded, so none was made.'; return 1; }
     before=$(verdict)
     if [ "$before" = working ] && [ "$sees_all" = yes ]; then
-        say 'A kernel runs and there is no error, so nothing was changed.'
+        say 'OpenCL works and there is no error, so nothing was changed.'
         return 0
     fi
     mkdir "$run" && : >"$run/changes" || return 1
     changes
     seal
     if ran_a_kernel "$before" && ! ran_a_kernel "$(verdict)"; then
-        say 'A kernel ran before this script, and none runs now. So its file changes are undone.'
+        say 'OpenCL worked before this script, and it does not work now. So its file changes are undone.'
         undo_run
         left
         return 1

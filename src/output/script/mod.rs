@@ -54,6 +54,7 @@ fn remaining(diagnosis: &Diagnosis, finding: &Finding) -> Vec<String> {
 }
 
 fn left(diagnosis: &Diagnosis) -> Vec<String> {
+    let diagnosis = &diagnosis.with_one_launch_fix();
     let lines: Vec<String> = diagnosis.faults().flat_map(|finding| remaining(diagnosis, finding)).collect();
     if lines.is_empty() {
         return vec!["return 0".to_owned()];
@@ -128,7 +129,8 @@ pub fn render(diagnosis: &Diagnosis, audience: &Audience, recheck: Option<&Reche
     let (system, helpers) = (printable_ascii(&text::shorten(&diagnosis.system, 200)), helpers(&code));
     format!(
         "#!/bin/sh\n# Made by cldoctor {VERSION} for {system}.\n\
-        # It can run twice, deletes nothing, and checks its result. A cut copy does nothing: the last line starts it.\n\
+        # Read it first, and then run it as root. It deletes nothing, checks its result, and is safe to run twice.\n\
+        # Only the last line starts it, so an incomplete copy does nothing.\n\
         # shellcheck disable=SC2016,SC2154,SC2317\n\n{code}{HELPERS_HEADING}\n\n{helpers}\n\ncldoctor_fix </dev/null\n"
     )
 }

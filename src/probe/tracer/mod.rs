@@ -6,6 +6,7 @@
 
 pub mod calls;
 pub mod memory;
+pub mod seccomp;
 
 use std::collections::HashMap;
 
@@ -35,12 +36,23 @@ struct Task {
     has_started: bool,
 }
 
+pub fn require_support() -> Result<(), String> {
+    let reason = || format!("cldoctor cannot read the system calls of {}", std::env::consts::ARCH);
+    calls::IS_SUPPORTED.then_some(()).ok_or_else(reason)
+}
+
+pub fn refusal(errno: nix::errno::Errno) -> String {
+    format!("ptrace is refused here ({})", errno.desc())
+}
+
+pub fn signal_name(number: i32) -> String {
+    Signal::try_from(number).map_or(format!("signal {number}"), |known| known.to_string())
+}
+
 /// Forks, and traces the child until it ends. Call it while there is only one thread. The error says why tracing
 /// is refused, and then there is no child.
 pub fn fork(report: &mut dyn FnMut(Access<'static>)) -> Result<Side, String> {
-    if !calls::IS_SUPPORTED {
-        return Err(format!("cldoctor cannot read the system calls of {}", std::env::consts::ARCH));
-    }
+    require_support()?;
     // SAFETY: the caller has only this thread, so the child may run any code.
     let ForkResult::Parent { child } =
         unsafe { unistd::fork() }.map_err(|errno| format!("fork fails: {}", errno.desc()))?
@@ -63,7 +75,7 @@ pub fn fork(report: &mut dyn FnMut(Access<'static>)) -> Result<Side, String> {
     };
     if let Err(errno) = started {
         let _ = signal::kill(child, Signal::SIGKILL);
-        return Err(format!("ptrace is refused here ({})", errno.desc()));
+        return Err(refusal(errno));
     }
     Ok(Side::Tracer(follow(child, report)))
 }

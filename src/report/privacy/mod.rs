@@ -12,17 +12,17 @@ use self::allowed::Class;
 use super::format;
 use crate::examined::Target;
 use crate::examined::user::{Account, Accounts};
-use crate::facts::Facts;
+use crate::facts::{self, Facts};
 use crate::finding::Diagnosis;
 use crate::path;
 
 pub const LEFT_OUT: [&str; 6] = [
-    "environment variables, but for those of OpenCL, its known programs, the GPU vendors and the linker",
+    "environment variables, except those of OpenCL, its known programs, the GPU vendors and the linker",
     "host names, user names and home directories (written as <host> and <user>)",
     "names of containers, images and groups, and directories outside the system's (<name>, <dir>)",
     "serial numbers, machine and container ids, and network addresses (<id>, <address>)",
-    "a container's volumes, but for devices and libraries",
-    "the kernel's log, but for the GPU drivers' lines",
+    "a container's volumes, except devices and libraries",
+    "the kernel's log, except the GPU drivers' lines",
 ];
 
 const FIRST_PERSON_UID: u32 = 1000;
@@ -104,10 +104,9 @@ impl Mask {
             self.hide(&host, "<host>");
             self.hide(host.split('.').next().unwrap_or(""), "<host>");
         }
-        let is_secret = |name: &str| {
-            ["KEY", "TOKEN", "SECRET", "PASS", "CREDENTIAL"].iter().any(|word| name.to_uppercase().contains(word))
-        };
-        let secrets = target.environment.iter().filter(|(name, value)| is_secret(name) && !value.starts_with('/'));
+
+        let secrets =
+            target.environment.iter().filter(|(name, value)| facts::is_secret(name) && !value.starts_with('/'));
         let secrets = secrets.map(|(_, value)| value.clone());
         for id in ID_FILES.iter().filter_map(|file| target.value(file)).chain(secrets).filter(|id| id.len() >= 6) {
             let spellings =
@@ -235,8 +234,9 @@ impl Mask {
             let trees = ["/dev", "/sys", "/lib", "/usr", "/opt", "/etc/OpenCL"];
             launch.volumes.retain(|volume| trees.iter().any(|tree| path::is_within(&volume.inside, tree)));
             launch.new_volumes.clear();
-            if launch.user.starts_with(char::is_alphabetic) && launch.user != "root" {
-                launch.user = self.user(launch.user.split(':').next().unwrap_or(""));
+            let name = launch.user.split(':').next().unwrap_or("").to_owned();
+            if name.starts_with(char::is_alphabetic) {
+                launch.user = if name == "root" { name } else { self.user(&name) };
             }
         }
         if let Some(run) = &mut facts.run {

@@ -1,26 +1,23 @@
 //! The command line. Its names are a contract.
 
+mod help;
+
 use std::ffi::OsString;
 use std::time::Duration;
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
-use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum, ValueHint};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum, ValueHint};
 
+pub use self::help::{Length, documented};
 use crate::diagnose::Requirement;
 use crate::facts::ProbeDepth;
 use crate::facts::view::View;
 use crate::output::Format;
 use crate::text;
 
-const EXIT_STATUS: &str = "Exit status: 0 no error was found; 1 at least one was; 2 cldoctor could not do its job.";
-
-/// Says why OpenCL does not work, and prints a fix
-///
-/// With no command, cldoctor diagnoses the system: the loader, the vendor directory, each driver's
-/// libraries, the device nodes and the container's rules, and then it runs a kernel. It mends nothing itself.
-/// A driver that it loads may create its own device node or load its kernel module, as it does for any program.
+/// Says why OpenCL does not work, and prints a fix. It changes nothing itself
 #[derive(Parser)]
-#[command(name = "cldoctor", version, after_help = EXIT_STATUS, max_term_width = 100)]
+#[command(name = "cldoctor", version, max_term_width = 80)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,
@@ -30,23 +27,26 @@ pub struct Cli {
     pub diagnosis: DiagnosisArgs,
     #[command(flatten)]
     pub output: OutputArgs,
+    /// A warning for each flag that was given and does nothing for the command.
+    #[arg(skip)]
+    pub idle_flags: Vec<String>,
 }
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Run a command, and diagnose OpenCL as that program meets it
+    /// Run your program, and diagnose OpenCL as it sees it
     Run {
         /// The program and its arguments
         #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND", value_parser = any_text())]
         command: Vec<String>,
     },
-    /// Print the cures as a POSIX sh script, to be run as root
+    /// Print the fixes as a script, to read and then run as root
     Fix {
-        /// Run this first, and cure what it meets
+        /// Run this program first, and fix OpenCL for it
         #[arg(last = true, value_name = "COMMAND", value_parser = any_text())]
         command: Vec<String>,
     },
-    /// Show a library's dependency tree, as the target's linker would resolve it
+    /// Show a library's dependency tree, for any architecture
     Deps {
         /// A path, or a name to search for
         #[arg(value_parser = any_text(), value_hint = ValueHint::FilePath)]
@@ -61,13 +61,13 @@ pub enum Command {
         #[arg(long, value_name = "COMPILER", value_parser = any_text(), value_hint = ValueHint::CommandName)]
         cc: Option<String>,
     },
-    /// Print what a container needs for this host's GPU
+    /// Print the flags that give a container this host's GPU
     Passthrough {
         /// The form to print it in
         #[arg(long = "for", value_name = "SYSTEM", value_enum, default_value_t = Launcher::Docker)]
         launcher: Launcher,
     },
-    /// Write one file for a support ticket, with private details left out
+    /// Write one file for a support ticket, with names masked
     Report {
         /// The file to write; - is standard output [default: cldoctor-report.json]
         #[arg(short, long, value_name = "FILE", value_parser = any_text(), value_hint = ValueHint::FilePath)]
@@ -78,7 +78,7 @@ pub enum Command {
         /// Print short lines with checksums, for a serial console
         #[arg(long)]
         compact: bool,
-        /// Run this first, and report what it meets
+        /// Run this program first, and report on it
         #[arg(last = true, value_name = "COMMAND", value_parser = any_text())]
         command: Vec<String>,
     },
@@ -91,7 +91,7 @@ pub enum Command {
         #[arg(value_parser = any_text(), value_hint = ValueHint::FilePath)]
         b: String,
     },
-    /// Diagnose from pasted output: strace, ldd, clinfo, a build, a kernel log, cldoctor's own
+    /// Diagnose pasted output, such as strace, clinfo or dmesg
     Log {
         /// The file to read; - is standard input
         #[arg(value_parser = any_text(), value_hint = ValueHint::FilePath)]
@@ -111,11 +111,11 @@ pub enum Command {
         /// Such as vivante
         id: Option<String>,
     },
-    /// Explain a finding id or an OpenCL error code; with no word, list the findings
+    /// Explain a finding, error, message, chip, driver or node
     Explain {
-        /// Such as missing-dependency, -1001 or CL_OUT_OF_HOST_MEMORY
-        #[arg(allow_negative_numbers = true)]
-        word: Option<String>,
+        /// What to look up. With no words, the findings are listed
+        #[arg(allow_negative_numbers = true, value_parser = any_text())]
+        words: Vec<String>,
     },
 }
 
@@ -129,42 +129,42 @@ pub enum Launcher {
 }
 
 #[derive(Args)]
-#[command(next_help_heading = "Target (default: the system that cldoctor runs on)")]
+#[command(next_help_heading = "What to check (default: this system)")]
 pub struct TargetArgs {
-    /// A root file system in a directory; nothing in it is executed
+    /// A root file system in a directory
     #[arg(long, global = true, value_name = "DIR", value_parser = any_text(), value_hint = ValueHint::DirPath)]
     pub root: Option<String>,
-    /// A disk image, a root tarball, a saved container image, or a local image's name
-    #[arg(long, global = true, value_name = "ARCHIVE|NAME", value_parser = any_text(), value_hint = ValueHint::AnyPath)]
+    /// A disk image, root tarball or container image
+    #[arg(long, global = true, value_name = "FILE|NAME", value_parser = any_text(), value_hint = ValueHint::AnyPath)]
     pub image: Option<String>,
-    /// With a disk image: the root partition's number, name or label
-    #[arg(long, global = true, value_name = "NUMBER|NAME")]
+    /// The root partition: its number, name or label
+    #[arg(long, global = true, value_name = "PART")]
     pub partition: Option<String>,
-    /// With a container image for several platforms: the one to examine, such as linux/arm64
+    /// The platform of an image, such as linux/arm64
     #[arg(long, global = true)]
     pub platform: Option<String>,
-    /// The services of a Compose file, before they start; repeat it for override files
+    /// A Compose file; repeat it for override files
     #[arg(long, global = true, value_name = "FILE", value_parser = any_text(), value_hint = ValueHint::AnyPath)]
     pub compose: Vec<String>,
     /// A running process, such as a service
     #[arg(long, global = true)]
     pub pid: Option<u32>,
-    /// A Docker or Podman container, running or stopped, or a Compose service
+    /// A Docker or Podman container, or a Compose service
     #[arg(long, global = true, value_name = "NAME")]
     pub container: Option<String>,
-    /// With --compose: only this service. With passthrough: the name to print
+    /// The name of one Compose service
     #[arg(long, global = true, value_name = "NAME")]
     pub service: Option<String>,
-    /// With --container or --pid: run the probe inside, as that workload
+    /// Run the test program inside --container or --pid
     #[arg(long, global = true)]
     pub enter: bool,
     /// A saved report, or pasted output
     #[arg(long, global = true, value_name = "REPORT", value_parser = any_text(), value_hint = ValueHint::FilePath)]
     pub from: Option<String>,
-    /// Ask for this user. Root becomes that user before it loads anything; more groups may follow, with commas
-    #[arg(long, global = true, value_name = "USER[:GROUP]", value_hint = ValueHint::Username)]
+    /// Check for this USER or USER:GROUP,GROUP
+    #[arg(long, global = true, value_name = "USER", value_hint = ValueHint::Username)]
     pub user: Option<String>,
-    /// Set a variable for the examined programs
+    /// Set a variable for the programs that are checked
     #[arg(long, global = true, value_name = "NAME=VALUE", value_parser = any_text().try_map(assignment))]
     pub env: Vec<String>,
 }
@@ -172,54 +172,54 @@ pub struct TargetArgs {
 #[derive(Args)]
 #[command(next_help_heading = "Diagnosis")]
 pub struct DiagnosisArgs {
-    /// Diagnose from the point of view of this program, script or Python module
+    /// Check for this program, script or Python module
     #[arg(long, global = true, value_name = "FILE", value_parser = any_text(), value_hint = ValueHint::FilePath)]
     pub app: Option<String>,
     /// What `run` has learnt of the program; the fix script passes it on
     #[arg(long, global = true, hide = true, requires = "app", value_parser = |json: &str| serde_json::from_str::<View>(json))]
     pub view: Option<View>,
-    /// End the command after this time, and diagnose what it has done so far
+    /// End your program after this time
     #[arg(long, global = true, value_name = "SECS", value_parser = seconds)]
     pub stop_after: Option<Duration>,
-    /// How far to try the drivers, in a child process
-    #[arg(long, global = true, value_enum, default_value_t = ProbeDepth::Kernel)]
+    /// How far the test program goes: none, list (the devices) or kernel (run an OpenCL kernel)
+    #[arg(long, global = true, value_name = "DEPTH", value_enum, hide_possible_values = true, default_value_t = ProbeDepth::Kernel)]
     pub probe: ProbeDepth,
-    /// The deadline for each call into a driver; a build gets six times as long
+    /// The time for each driver call
     #[arg(long, global = true, value_name = "SECS", default_value = "10", value_parser = seconds)]
     pub timeout: Duration,
-    /// Fail unless such a device works; in an image, unless such a driver is sound
-    #[arg(long, global = true, value_name = "gpu|cpu|TEXT")]
+    /// Fail without this device: gpu, cpu or a name
+    #[arg(long, global = true, value_name = "DEVICE")]
     pub require: Vec<Requirement>,
-    /// The hardware for an image, a root or a Compose file: a board or chip, a compiled device tree, or a report
-    #[arg(long, global = true, value_name = "NAME|DTB|REPORT", value_parser = any_text(), value_hint = ValueHint::FilePath)]
+    /// The hardware for an image: a name, .dtb or report
+    #[arg(long, global = true, value_name = "BOARD", value_parser = any_text(), value_hint = ValueHint::FilePath)]
     pub board: Option<String>,
-    /// Make a note of the finding with this id, so that it does not fail the run
+    /// Do not fail for the finding with this id
     #[arg(long, global = true, value_name = "ID", value_delimiter = ',')]
     pub ignore: Vec<String>,
-    /// For image builds: absent hardware is no fault
+    /// For image builds: a missing GPU is not a fault
     #[arg(long, global = true)]
     pub no_hardware: bool,
     /// Exit with status 1 on a warning too
     #[arg(long, global = true)]
     pub strict: bool,
-    /// Add this rule file, or those of this directory
-    #[arg(long, global = true, value_name = "FILE|DIR", value_parser = any_text(), value_hint = ValueHint::AnyPath)]
+    /// Add a rule file, or a directory of them
+    #[arg(long, global = true, value_name = "PATH", value_parser = any_text(), value_hint = ValueHint::AnyPath)]
     pub rules: Vec<String>,
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Output")]
 pub struct OutputArgs {
-    /// The form of the output
-    #[arg(long, global = true, value_enum, default_value_t = Format::Text)]
+    /// text, json, markdown or junit
+    #[arg(long, global = true, value_enum, hide_possible_values = true, default_value_t = Format::Text)]
     pub format: Format,
-    /// When to use colour; auto follows the terminal and NO_COLOR
-    #[arg(long, global = true, value_name = "WHEN", value_enum, default_value_t = clap::ColorChoice::Auto)]
+    /// auto, always or never
+    #[arg(long, global = true, value_name = "WHEN", value_enum, hide_possible_values = true, default_value_t = clap::ColorChoice::Auto)]
     pub color: clap::ColorChoice,
-    /// Print only one line for each finding that fails the run
+    /// Print one line for each error, and nothing else
     #[arg(short, long, global = true, conflicts_with = "verbose")]
     pub quiet: bool,
-    /// Show the evidence for notes, and every alternative fix
+    /// Show all notes, details and other fixes
     #[arg(short, long, global = true)]
     pub verbose: bool,
 }
@@ -264,6 +264,9 @@ impl Cli {
                 arguments[1..=at].rotate_right(1);
             }
         }
-        Self::try_parse_from(arguments)
+        let colour = if crate::output::has_colour() { clap::ColorChoice::Auto } else { clap::ColorChoice::Never };
+        let matches = Self::command().color(colour).try_get_matches_from(&arguments);
+        let matches = matches.map_err(|error| help::in_place_of(error, &arguments, colour))?;
+        Ok(Self { idle_flags: help::idle_flags(&matches), ..Self::from_arg_matches(&matches)? })
     }
 }

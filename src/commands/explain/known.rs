@@ -1,0 +1,113 @@
+//! What the rules know of a chip, a driver, a node or a program, in sentences.
+
+use crate::output::explain::Explanation;
+use crate::path;
+use crate::rules::{Accepts, DeviceKind, Gpu, Program, Rules, Soc, Stack};
+use crate::text::{and_list, glob_matches, unique};
+
+/// Nothing for no items.
+fn fact<T: AsRef<str>>(label: &str, items: impl IntoIterator<Item = T>) -> Option<String> {
+    let items = unique(items.into_iter().map(|item| item.as_ref().to_owned()));
+    (!items.is_empty()).then(|| format!("{label}: {}.", items.join(", ")))
+}
+
+fn answer(id: &str, title: String, lines: impl IntoIterator<Item = Option<String>>) -> Explanation {
+    let lines: Vec<String> = lines.into_iter().flatten().collect();
+    Explanation { id: id.to_owned(), title, explanation: lines.join("\n"), ..Explanation::default() }
+}
+
+fn driver_facts(stack: &Stack, rules: &Rules) -> Vec<Option<String>> {
+    let packages = stack.packages.iter().filter(|rule| !rule.install.is_empty()).map(|rule| {
+        let systems = rule.distributions.iter().filter_map(|id| rules.distribution(id)).map(|known| &known.name);
+        let releases = rule.releases.iter().map(|release| format!(" {release}"));
+        let names = rule.install.iter().map(|name| &**name);
+        fact(&format!("Packages on {}{}", and_list(systems), String::from_iter(releases)), names)
+    });
+    let facts = [
+        fact("Kernel driver", stack.kernel_halves().iter().map(|name| &**name)),
+        fact("Device nodes", stack.required_nodes().flat_map(|rule| &rule.paths).map(|node| &**node)),
+        fact("Usual group of the nodes", stack.required_nodes().filter_map(|rule| rule.group.as_deref())),
+        fact("Libraries", &stack.libraries),
+        stack.switch.as_ref().filter(|it| it.opt_in).map(|it| format!("{} must enable the device.", it.variable)),
+    ];
+    facts.into_iter().chain(packages).chain([stack.obtain.clone()]).collect()
+}
+
+fn of_stack(stack: &Stack, rules: &Rules) -> Explanation {
+    let device = if stack.device == DeviceKind::Cpu { "the CPU" } else { "a GPU" };
+    let gpus = fact("GPUs", rules.gpus.iter().filter(|gpu| gpu.stacks.contains(&stack.id)).map(|gpu| &gpu.name));
+    let title = format!("{}, an OpenCL driver for {device}", stack.name);
+    answer(&stack.id, title, [gpus].into_iter().chain(driver_facts(stack, rules)))
+}
+
+fn gpu_facts(gpu: Option<&Gpu>, rules: &Rules) -> Vec<Option<String>> {
+    let stacks: Vec<&Stack> = gpu.iter().flat_map(|gpu| &gpu.stacks).filter_map(|id| rules.stack(id)).collect();
+    let remark = gpu.and_then(|gpu| gpu.remark.clone());
+    if stacks.is_empty() {
+        return vec![Some("It has no OpenCL on a GPU. PoCL can run OpenCL on its CPU.".to_owned()), remark];
+    }
+    let names = stacks.iter().map(|stack| format!("{} (`cldoctor explain {}`)", stack.name, stack.id));
+    let firmware = gpu.iter().flat_map(|gpu| &gpu.firmware).map(|it| format!("{} for {}", it.file, it.kernel_driver));
+    vec![Some("It supports OpenCL.".to_owned()), fact("Drivers, best first", names), fact("Firmware", firmware), remark]
+}
+
+fn of_gpu(gpu: &Gpu, rules: &Rules) -> Explanation {
+    answer(&gpu.id, gpu.name.clone(), gpu_facts(Some(gpu), rules))
+}
+
+fn of_soc(soc: &Soc, rules: &Rules) -> Explanation {
+    let gpu = soc.gpu.as_ref().and_then(|id| rules.gpu(id));
+    let title = format!("{}, with {}", soc.name, gpu.map_or("no GPU".to_owned(), |gpu| format!("the {}", gpu.name)));
+    answer(&soc.id, title, gpu_facts(gpu, rules))
+}
+
+fn of_node(node: &str, rules: &Rules) -> Option<Explanation> {
+    let rules_of = |stack| Stack::node_rules(stack, node);
+    let users: Vec<&Stack> = rules.stacks.iter().filter(|stack| rules_of(stack).next().is_some()).collect();
+    users.first()?;
+    let lines = [
+        fact("Drivers that use it", users.iter().map(|stack| &stack.name)),
+        fact("Usual group", users.iter().flat_map(|stack| rules_of(stack)).filter_map(|rule| rule.group.as_deref())),
+        Some("A kernel driver makes it. The user must be able to read and write it.".to_owned()),
+        Some("A container needs it too. `cldoctor passthrough` prints the flags for that.".to_owned()),
+    ];
+    Some(answer(&crate::text::printable(node), "A device node for OpenCL".to_owned(), lines))
+}
+
+fn of_program(program: &Program) -> Explanation {
+    let lines = [
+        (program.device == Accepts::Gpu).then(|| "It uses only a GPU, unless it is told otherwise.".to_owned()),
+        fact("It opens one of these libraries", &program.opens),
+        fact("Its variables", program.variables.iter().map(|variable| &*variable.name)),
+        Some("If it finds no OpenCL, `cldoctor run -- COMMAND` says why.".to_owned()),
+    ];
+    answer(&program.id, format!("{}, a program that uses OpenCL", program.name), lines)
+}
+
+/// The words are the whole name of a driver, one of its files or modules, a node or a program.
+pub fn named(words: &str, rules: &Rules) -> Option<Explanation> {
+    let is = |name: &str| name.eq_ignore_ascii_case(words);
+    let is_part = |stack: &&Stack| {
+        let file = path::name(words);
+        let is_variable = stack.variables.iter().any(|pattern| glob_matches(pattern, words));
+        let is_switch = stack.switch.iter().any(|switch| is(&switch.variable));
+        let is_file = stack.names_library(file) || stack.is_linked_by(file) || stack.part_with(file).is_some();
+        !words.contains(' ') && (is_file || is_variable || is_switch || stack.uses_kernel_driver(words))
+    };
+    let stack = rules.stacks.iter().find(|it| is(&it.id) || is(&it.name)).or_else(|| rules.stacks.iter().find(is_part));
+    let program =
+        rules.programs.iter().find(|it| is(&it.id) || is(&it.name) || it.variables.iter().any(|its| is(&its.name)));
+    let known = stack.map(|it| of_stack(it, rules)).or(program.map(of_program));
+    known.or_else(|| of_node(&path::join("/dev", words.trim_start_matches("/dev/")), rules))
+}
+
+/// A chip or board anywhere in the words, else a word that is a name, else one of a program's calls.
+pub fn mentioned(words: &str, rules: &Rules) -> Option<Explanation> {
+    let each = || words.split([' ', ':', ',', '(', ')', '\'', '"']).filter(|word| word.len() > 3);
+    let is_call_of = |program: &&Program| each().any(|word| program.calls.iter().any(|call| word.ends_with(call)));
+    let chip = rules.soc_named(words).map(|soc| of_soc(soc, rules));
+    let gpu = || rules.gpu_named(words).or_else(|| rules.gpus.iter().find(|gpu| gpu.name.eq_ignore_ascii_case(words)));
+    chip.or_else(|| Some(of_gpu(gpu()?, rules)))
+        .or_else(|| each().find_map(|word| named(word, rules)))
+        .or_else(|| rules.programs.iter().find(is_call_of).map(of_program))
+}

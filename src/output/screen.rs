@@ -1,0 +1,151 @@
+//! What of a diagnosis goes on the screen. One fault has to fit a serial console, so details wait behind `-v`.
+
+use super::repeats::{self, Printed};
+use super::{Style, conclusion, text, where_it_ran};
+use crate::VERSION;
+use crate::catalog::unchecked::NOT_CHECKED;
+use crate::finding::{Diagnosis, Evidence, Finding, Fix, Mark, Severity, Source, Stage, StageName, Topic};
+
+const COLUMNS: usize = 80;
+/// Of 24, one is for the next prompt.
+const ROWS: usize = 23;
+/// The choice is made for this console, so that every terminal and every paste shows the same.
+const CONSOLE: Style = Style { width: Some(COLUMNS), colour: false, ascii: true, verbose: false };
+/// More than these cannot fit, however short they are made.
+const MAX_FITTING_FAULTS: usize = 3;
+
+#[derive(Clone, Copy)]
+struct Room {
+    /// For each finding.
+    evidence_rows: usize,
+    fixes: usize,
+    /// For each stage that has not failed.
+    stage_lines: usize,
+    notes: Notes,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Notes {
+    All,
+    /// Those that say what could not be checked.
+    Gaps,
+    /// The same, unless the checklist shows the gap too.
+    UnlistedGaps,
+}
+
+const ALL: Room = Room { evidence_rows: usize::MAX, fixes: usize::MAX, stage_lines: usize::MAX, notes: Notes::All };
+/// A paste leaves more open, so its next steps and possible causes are always shown.
+const OF_A_LOG: Room = Room { fixes: 4, ..ALL };
+/// For what does not fit in any case.
+const USUAL: Room = Room { evidence_rows: 6, fixes: 1, notes: Notes::Gaps, ..ALL };
+
+/// From the most to the least.
+fn rooms() -> impl Iterator<Item = Room> {
+    let room = |evidence_rows, stage_lines| Room { evidence_rows, stage_lines, notes: Notes::UnlistedGaps, ..USUAL };
+    let whole = (4..=12).rev().map(move |rows| room(rows, usize::MAX));
+    [Room { evidence_rows: 12, ..USUAL }].into_iter().chain(whole).chain((0..=5).rev().map(move |rows| room(rows, 1)))
+}
+
+fn rows(text: &str) -> usize {
+    text.lines().map(|line| line.len().div_ceil(COLUMNS).max(1)).sum()
+}
+
+fn short_stage(stage: &Stage, room: Room) -> Stage {
+    let lines: Vec<&str> = stage.detail.lines().collect();
+    let detail = match lines.len().checked_sub(room.stage_lines) {
+        Some(more @ 1..) if stage.mark != Mark::Bad => {
+            format!("{} (and {more} more)", lines[..room.stage_lines].join("\n"))
+        }
+        _ => stage.detail.clone(),
+    };
+    Stage { detail, ..stage.clone() }
+}
+
+/// As much of it as fits. A statement is one line, and so is never cut.
+fn short_evidence(evidence: &Evidence, room: usize) -> Option<Evidence> {
+    let lines: Vec<&str> = evidence.text.lines().collect();
+    let cut = |kept: usize| Evidence { text: format!("{}\n[...]", lines[..kept].join("\n")), ..evidence.clone() };
+    let cuts = (1..lines.len().min(room)).rev().map(cut);
+    [evidence.clone()].into_iter().chain(cuts).find(|it| rows(&text::evidence(&CONSOLE, it)) <= room)
+}
+
+fn short_finding(finding: &Finding, room: Room) -> Finding {
+    let mut fixes: Vec<Fix> = finding.own_fixes().into_iter().cloned().collect();
+    repeats::fold_dockerfile(&mut fixes);
+    fixes.truncate(room.fixes);
+    let mut short = Finding { evidence: Vec::new(), fixes, ..finding.clone() };
+    if room.evidence_rows == ALL.evidence_rows {
+        return Finding { evidence: finding.evidence.clone(), ..short };
+    } else if finding.severity == Severity::Note {
+        short.fixes.retain(|best| best.steps.iter().any(|step| step.action().is_none()));
+        return Finding { symptom: None, ..short };
+    }
+    let mut left = room.evidence_rows;
+    for evidence in finding.evidence.iter().filter(|it| ![Source::SearchedIn, Source::SearchedFor].contains(&it.source))
+    {
+        if let Some(shown) = short_evidence(evidence, left) {
+            left -= rows(&text::evidence(&CONSOLE, &shown));
+            short.evidence.push(shown);
+        }
+    }
+    if rows(&text::symptom(&CONSOLE, finding)) > left {
+        short.symptom = None;
+    }
+    short
+}
+
+fn is_shown(finding: &Finding, notes: Notes) -> bool {
+    match notes {
+        _ if finding.severity != Severity::Note || finding.kind.stage == StageName::Program => true,
+        Notes::All => true,
+        Notes::Gaps => finding.kind == &NOT_CHECKED,
+        Notes::UnlistedGaps => finding.kind == &NOT_CHECKED && !finding.is_in_checklist,
+    }
+}
+
+fn shortened(diagnosis: &Diagnosis, room: Room) -> (Vec<Stage>, Vec<Finding>) {
+    let shown = diagnosis.findings.iter().filter(|finding| is_shown(finding, room.notes));
+    let (mut findings, mut printed) = (Vec::from_iter(shown.map(|it| short_finding(it, room))), Printed::default());
+    findings.iter_mut().for_each(|finding| printed.leave_out(finding));
+    (diagnosis.stages.iter().map(|stage| short_stage(stage, room)).collect(), findings)
+}
+
+fn body(diagnosis: &Diagnosis, style: &Style, room: Room) -> String {
+    let (stages, findings) = shortened(diagnosis, room);
+    let title = style.prose("", "  ", &format!("cldoctor {VERSION} on {}", diagnosis.system));
+    let mut blocks = vec![title, text::checklist(&stages, style)];
+    blocks.extend(findings.iter().map(|finding| text::finding(diagnosis, style, finding)));
+    blocks.retain(|block| !block.is_empty());
+    blocks.join("\n")
+}
+
+fn screen(diagnosis: &Diagnosis, style: &Style, room: Room) -> String {
+    let body = body(diagnosis, style, room);
+    let mut last = conclusion(diagnosis) + &where_it_ran(diagnosis);
+    if diagnosis.topic == Topic::System && diagnosis.faults().flat_map(|found| &found.fixes).any(Fix::is_automatic) {
+        last += " `cldoctor fix` prints a script.";
+    }
+    let is_poor = diagnosis.faults().next().is_some() || diagnosis.cpu_fallback.is_some();
+    if is_poor && body != self::body(diagnosis, style, ALL) {
+        last += " -v shows more.";
+    }
+    format!("{body}\n{}", style.prose("", "", &last))
+}
+
+fn room_for(diagnosis: &Diagnosis, style: &Style) -> Room {
+    match diagnosis.faults().count() {
+        _ if style.verbose => ALL,
+        _ if diagnosis.topic == Topic::Log => OF_A_LOG,
+        0 if diagnosis.works() => USUAL,
+        0 => Room { notes: Notes::All, ..USUAL },
+        1..=MAX_FITTING_FAULTS => {
+            rooms().find(|room| rows(&screen(diagnosis, &CONSOLE, *room)) <= ROWS).unwrap_or(USUAL)
+        }
+        _ => USUAL,
+    }
+}
+
+pub fn render(diagnosis: &Diagnosis, style: &Style) -> String {
+    let diagnosis = &diagnosis.with_one_launch_fix();
+    screen(diagnosis, style, room_for(diagnosis, style))
+}

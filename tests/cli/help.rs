@@ -1,0 +1,102 @@
+//! Help, `explain` and the README's picture.
+
+use clap::CommandFactory;
+
+use crate::{CLDOCTOR, Place};
+
+#[test]
+fn each_command_has_short_help_with_examples_that_parse() {
+    let (place, top) = (Place::empty(), cldoctor::cli::Cli::command());
+    for command in top.get_subcommands().map(clap::Command::get_name).chain([""]) {
+        let help = place.shell(&format!("cldoctor {command} -h")).exits(0).stdout;
+        assert!(help.lines().count() <= 47 && help.lines().all(|line| line.len() <= 80), "{help}");
+        let examples = Vec::from_iter(help.lines().filter(|line| line.starts_with("  cldoctor ")));
+        assert!(!examples.is_empty(), "{help}");
+        for example in examples {
+            let words = example.split(['#', '>']).next().unwrap().split_whitespace();
+            assert!(cldoctor::cli::Cli::from_arguments(words.map(Into::into).collect()).unwrap().idle_flags.is_empty());
+        }
+    }
+    let whole = place.shell("cldoctor --help; cldoctor help run").exits(0).stdout;
+    let mut flags = top.get_arguments().filter(|flag| !flag.is_hide_set()).filter_map(clap::Arg::get_long);
+    assert!(flags.all(|flag| whole.contains(&format!("--{flag}"))), "{whole}");
+}
+
+#[test]
+fn a_flag_that_does_nothing_is_accepted_with_a_warning_and_not_listed() {
+    let place = Place::empty();
+    for line in ["explain -1001 --container x", "--container x explain -1001"] {
+        let ran = place.shell(&format!("cldoctor {line}")).exits(0);
+        assert_eq!(ran.stderr, "cldoctor: warning: --container does nothing for `explain`\n");
+        assert!(ran.stdout.contains("CL_PLATFORM_NOT_FOUND_KHR"));
+    }
+    assert_eq!(place.shell("cldoctor explain -1001 --format json").stderr, "");
+    assert!(!place.shell("cldoctor explain --container x --help").exits(0).stdout.contains("--container"));
+}
+
+#[test]
+fn explain_takes_what_people_paste() {
+    let place = Place::empty();
+    for (words, expected) in [
+        ("device-cgroup", "Usual fix: Add the node"),
+        ("'error[no-driver]: no OpenCL driver is installed'", "Example: no OpenCL driver"),
+        ("'clGetPlatformIDs (-1001)'", "CL_PLATFORM_NOT_FOUND_KHR"),
+        ("clBuildProgram failed with -11", "CL_BUILD_PROGRAM_FAILURE"),
+        ("-19", "ENODEV"),
+        ("'/usr/bin/ld: cannot find -lOpenCL'", "link-library-missing"),
+        ("'Number of platforms 0'", "no-platforms"),
+        ("haveOpenCL", "OPENCV_OPENCL_DEVICE"),
+        ("galcore", "Device nodes: /dev/galcore"),
+        ("libGAL.so", "Vivante, an OpenCL driver"),
+        ("RUSTICL_ENABLE", "must enable the device"),
+        ("/dev/mali0", "Drivers that use it: "),
+        ("imx8mm", "It has no OpenCL on a GPU"),
+        ("Verdin iMX8M Plus", "It supports OpenCL"),
+        ("Mali-G610", "It supports OpenCL"),
+    ] {
+        let answer = place.shell(&format!("cldoctor explain {words}")).exits(0).stdout;
+        assert!(answer.contains(expected), "{words}: {answer}");
+    }
+    place.shell("cldoctor explain good morning").refuses("that cldoctor knows");
+}
+
+#[test]
+fn a_terminal_without_colour_gets_no_escape_code() {
+    let place = Place::new();
+    for (term, has_colour) in [
+        ("", false),
+        ("dumb", false),
+        ("vt102", false),
+        ("vt220", false),
+        ("xterm-mono", false),
+        ("xterm-256color", true),
+        ("linux", true),
+    ] {
+        for arguments in ["--root root", "-h", "--nonsense"] {
+            let terminal = nix::pty::openpty(None, None).unwrap();
+            let mut command = place.command(&format!("TERM={term} exec cldoctor {arguments} 2>&1"));
+            let mut child = command.stdout(terminal.slave).spawn().unwrap();
+            drop(command);
+            let mut screen = Vec::new();
+            // The end of a terminal is an error.
+            std::io::Read::read_to_end(&mut std::fs::File::from(terminal.master), &mut screen).unwrap_err();
+            child.wait().unwrap();
+            assert_eq!((screen.is_empty(), screen.contains(&0x1b)), (false, has_colour), "{term} {arguments}");
+        }
+    }
+}
+
+#[test]
+fn the_picture_of_the_readme_is_current() {
+    let docs = concat!(env!("CARGO_MANIFEST_DIR"), "/docs");
+    let (picture, file) =
+        (Place::empty().shell(&format!("'{docs}/picture' '{CLDOCTOR}'")).exits(0).stdout, format!("{docs}/screen.svg"));
+    assert!(picture.contains("libGLESv2.so.2") && !picture.contains('\x1b'), "{picture}");
+    if std::env::var("INSTA_UPDATE").as_deref() == Ok("always") {
+        std::fs::write(&file, &picture).unwrap();
+    }
+    assert!(
+        std::fs::read_to_string(file).unwrap() == picture,
+        "docs/screen.svg is stale; run INSTA_UPDATE=always cargo test"
+    );
+}
