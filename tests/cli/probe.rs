@@ -7,8 +7,7 @@ use std::time::Duration;
 use crate::{Place, Ran};
 
 /// With `--no-hardware` and no `.icd` file, this machine's own GPU and drivers change nothing.
-pub const PROBE: &str =
-    "OCL_ICD_VENDORS=$PWD/pids/ LD_LIBRARY_PATH=$PWD MOCK_PIDS=$PWD/pids TMPDIR=$PWD/tmp exec cldoctor --no-hardware --format json";
+pub const PROBE: &str = "OCL_ICD_VENDORS=$PWD/pids/ LD_LIBRARY_PATH=$PWD MOCK_PIDS=$PWD/pids TMPDIR=$PWD/tmp exec cldoctor --no-hardware --format json";
 
 fn with_fault(fault: &str, call: &str) -> Place {
     needing(fault, call, "")

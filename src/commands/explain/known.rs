@@ -3,7 +3,7 @@
 use crate::output::explain::Explanation;
 use crate::path;
 use crate::rules::{Accepts, DeviceKind, Gpu, Program, Rules, Soc, Stack};
-use crate::text::{and_list, glob_matches, unique};
+use crate::text::{glob_matches, unique};
 
 /// Nothing for no items.
 fn fact<T: AsRef<str>>(label: &str, items: impl IntoIterator<Item = T>) -> Option<String> {
@@ -16,28 +16,24 @@ fn answer(id: &str, title: String, lines: impl IntoIterator<Item = Option<String
     Explanation { id: id.to_owned(), title, explanation: lines.join("\n"), ..Explanation::default() }
 }
 
-fn driver_facts(stack: &Stack, rules: &Rules) -> Vec<Option<String>> {
-    let packages = stack.packages.iter().filter(|rule| !rule.install.is_empty()).map(|rule| {
-        let systems = rule.distributions.iter().filter_map(|id| rules.distribution(id)).map(|known| &known.name);
-        let releases = rule.releases.iter().map(|release| format!(" {release}"));
-        let names = rule.install.iter().map(|name| &**name);
-        fact(&format!("Packages on {}{}", and_list(systems), String::from_iter(releases)), names)
-    });
-    let facts = [
+fn driver_facts(stack: &Stack) -> Vec<Option<String>> {
+    vec![
         fact("Kernel driver", stack.kernel_halves().iter().map(|name| &**name)),
         fact("Device nodes", stack.required_nodes().flat_map(|rule| &rule.paths).map(|node| &**node)),
         fact("Usual group of the nodes", stack.required_nodes().filter_map(|rule| rule.group.as_deref())),
-        fact("Libraries", &stack.libraries),
+        fact("Libraries", stack.libraries.iter().filter(|name| !name.contains('*'))),
         stack.switch.as_ref().filter(|it| it.opt_in).map(|it| format!("{} must enable the device.", it.variable)),
-    ];
-    facts.into_iter().chain(packages).chain([stack.obtain.clone()]).collect()
+        (!stack.packages.is_empty())
+            .then(|| "Its packages depend on the system. `cldoctor` names them there.".to_owned()),
+        stack.obtain.as_ref().map(|how| format!("If there is no package: {how}")),
+    ]
 }
 
 fn of_stack(stack: &Stack, rules: &Rules) -> Explanation {
     let device = if stack.device == DeviceKind::Cpu { "the CPU" } else { "a GPU" };
     let gpus = fact("GPUs", rules.gpus.iter().filter(|gpu| gpu.stacks.contains(&stack.id)).map(|gpu| &gpu.name));
     let title = format!("{}, an OpenCL driver for {device}", stack.name);
-    answer(&stack.id, title, [gpus].into_iter().chain(driver_facts(stack, rules)))
+    answer(&stack.id, title, [gpus].into_iter().chain(driver_facts(stack)))
 }
 
 fn gpu_facts(gpu: Option<&Gpu>, rules: &Rules) -> Vec<Option<String>> {
@@ -47,7 +43,10 @@ fn gpu_facts(gpu: Option<&Gpu>, rules: &Rules) -> Vec<Option<String>> {
         return vec![Some("It has no OpenCL on a GPU. PoCL can run OpenCL on its CPU.".to_owned()), remark];
     }
     let names = stacks.iter().map(|stack| format!("{} (`cldoctor explain {}`)", stack.name, stack.id));
-    let firmware = gpu.iter().flat_map(|gpu| &gpu.firmware).map(|it| format!("{} for {}", it.file, it.kernel_driver));
+    let firmware = gpu
+        .iter()
+        .flat_map(|gpu| &gpu.firmware)
+        .map(|it| format!("{} for {}", it.file.trim_start_matches('*'), it.kernel_driver));
     vec![Some("It supports OpenCL.".to_owned()), fact("Drivers, best first", names), fact("Firmware", firmware), remark]
 }
 

@@ -117,7 +117,7 @@ pub fn open(disk: Medium, choice: Option<&str>) -> Result<Target> {
         Some(Format::Table) => table::partitions(disk)?,
         _ => vec![Partition { number: None, name: String::new(), medium: disk }],
     };
-    let mut volumes = partitions.into_iter().map(|partition| Volume::open(partition)).collect::<Result<Vec<_>>>()?;
+    let mut volumes = partitions.into_iter().map(Volume::open).collect::<Result<Vec<_>>>()?;
     let root = volumes.remove(choose(&volumes, choice)?);
     // The real root may be the one that cannot be read.
     let may_be_root = |other: &&Volume| match (other.format, &other.files) {
