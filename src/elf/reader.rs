@@ -8,8 +8,10 @@ use super::{Defect, span};
 use crate::text;
 use crate::tree::{Contents, Miss};
 
-/// Symbols and their names lie scattered, so most of a larger block would be read in vain.
-const BLOCK: u64 = 1024;
+const BLOCK: u64 = 4096;
+/// In a large library, the symbols that are asked for lie far apart. Most of a whole block would be read in vain.
+const SMALL_BLOCK: u64 = 512;
+const LARGE_FILE_BYTES: u64 = 8 << 20;
 const MAX_BLOCKS: usize = 256;
 /// The longest C++ symbol names in Debian are near 10 KiB.
 const MAX_STRING: usize = 64 << 10;
@@ -20,13 +22,15 @@ pub struct Reader {
     file: Box<dyn Contents>,
     pub(super) size: u64,
     pub(super) big_endian: bool,
+    block: u64,
     /// Blocks by their offset.
     held: HashMap<u64, Vec<u8>>,
 }
 
 impl Reader {
     pub fn new(file: Box<dyn Contents>, size: u64) -> Self {
-        Self { file, size, big_endian: false, held: HashMap::new() }
+        let block = if size > LARGE_FILE_BYTES { SMALL_BLOCK } else { BLOCK };
+        Self { file, size, big_endian: false, block, held: HashMap::new() }
     }
 
     fn read(&self, range: Range<u64>) -> Result<Vec<u8>, Defect> {
@@ -38,9 +42,9 @@ impl Reader {
 
     /// From `offset` to the end of its block; empty past the end of the file.
     pub(super) fn rest_of_block(&mut self, offset: u64) -> Result<&[u8], Defect> {
-        let start = offset - offset % BLOCK;
+        let start = offset - offset % self.block;
         if !self.held.contains_key(&start) {
-            let block = self.read(start..start.saturating_add(BLOCK).min(self.size))?;
+            let block = self.read(start..start.saturating_add(self.block).min(self.size))?;
             if self.held.len() == MAX_BLOCKS {
                 self.held.clear();
             }
@@ -55,7 +59,7 @@ impl Reader {
             return Err(Defect::corrupt(part));
         }
         let length = (range.end - range.start) as usize;
-        let is_in_one_block = range.start % BLOCK + length as u64 <= BLOCK;
+        let is_in_one_block = range.start % self.block + length as u64 <= self.block;
         let bytes = match is_in_one_block {
             true => self.rest_of_block(range.start)?.get(..length).unwrap_or(&[]).to_vec(),
             false => self.read(range)?,

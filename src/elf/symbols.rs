@@ -99,7 +99,7 @@ impl<'o> Symbols<'o> {
         }
     }
 
-    /// The table ends with the chain that the highest bucket starts.
+    /// The table ends with the chain of the last bucket that is not empty.
     fn count_by_gnu_hash(&mut self, hash: u64) -> Result<(), Defect> {
         let mut word = |offset: u64| self.file.number(offset, 4, "hash table");
         let (bucket_count, first, bloom_words) = (word(hash)?, word(hash + 4)?, word(hash + 8)?);
@@ -110,7 +110,12 @@ impl<'o> Symbols<'o> {
         let buckets = hash + 16 + bloom_words * u64::from(self.object.layout.abi.bits() / 8);
         let values = buckets + bucket_count * 4;
         let mut last = 0;
-        self.each_word(buckets..values, |start| last = last.max(start))?;
+        for bucket in (0..bucket_count).rev() {
+            last = self.file.number(buckets + bucket * 4, 4, "symbol tables")?;
+            if last != 0 {
+                break;
+            }
+        }
         self.count = first;
         if last >= first && last > 0 {
             while last <= MAX_SYMBOLS && self.file.number(values + (last - first) * 4, 4, "hash table")? & 1 == 0 {
@@ -187,10 +192,26 @@ impl<'o> Symbols<'o> {
 
     /// The symbols that another object must define.
     pub fn imports(&mut self) -> Result<Vec<Import>, Defect> {
+        let relocated = self.relocated()?;
+        self.undefined_among(&mut relocated.into_iter())
+    }
+
+    /// All of `imports`, and perhaps some that nothing uses. How each is used is not known. A library's undefined symbols
+    /// stand before its hashed ones, so this spares reading its relocations.
+    pub fn possible_imports(&mut self) -> Result<Vec<Import>, Defect> {
+        match self.hashes {
+            Some((first, _)) if first < self.count && !self.object.layout.is_program() => {
+                self.undefined_among(&mut (1..first).map(|index| (index, Use::Pointer)))
+            }
+            _ => self.imports(),
+        }
+    }
+
+    fn undefined_among(&mut self, symbols: &mut dyn Iterator<Item = (u64, Use)>) -> Result<Vec<Import>, Defect> {
         let mut imports = Vec::new();
         let mut bytes = 0;
         let needs: HashMap<u16, _> = self.object.versions.all_needed().map(|need| (need.index, &need.name)).collect();
-        for (index, used) in self.relocated()? {
+        for (index, used) in symbols {
             let symbol = self.symbol(index)?;
             if symbol.st_shndx == 0 && symbol.st_bind() == sym::STB_GLOBAL {
                 let wanted = self.version_entry(index)? & !VERSYM_HIDDEN;

@@ -106,7 +106,7 @@ pub fn find_undefined(
     for (position, user) in users.iter().enumerate() {
         let imports = target.symbols(&user.path, &user.file.object).and_then(|mut symbols| {
             let is_left_out = check == SymbolCheck::Usual && position > 0 && symbols.count() > LARGE_LIBRARY_SYMBOLS;
-            if is_left_out { Ok(Vec::new()) } else { symbols.imports() }
+            if is_left_out { Ok(Vec::new()) } else { symbols.possible_imports() }
         });
         match imports {
             Ok(imports) => imports
@@ -144,7 +144,18 @@ pub fn find_undefined(
     }
     let forced = libc == Libc::Glibc && target.variable("LD_BIND_NOW").is_some_and(|value| !value.is_empty());
     let is_lazy = binding == Binding::Lazy && libc != Libc::Bionic && !forced;
-    let mut left: Vec<(usize, Import)> = wanted.into_values().flatten().collect();
+    let mut left: Vec<(usize, Import)> = Vec::new();
+    let open: HashSet<_> =
+        wanted.into_values().flatten().map(|(position, it)| (position, it.name, it.version)).collect();
+    // Only the relocations show whether a symbol is used at all, and when it is bound.
+    for position in text::unique(open.iter().map(|(position, ..)| *position)) {
+        let user = users[position];
+        let is_open = |it: &Import| open.contains(&(position, it.name.clone(), it.version.clone()));
+        match target.symbols(&user.path, &user.file.object).and_then(|mut symbols| symbols.imports()) {
+            Ok(imports) => left.extend(imports.into_iter().filter(is_open).map(|import| (position, import))),
+            Err(defect) => closure.unchecked.push(format!("symbols: {} {defect}", user.path)),
+        }
+    }
     // What a library that is reported as too old lacks is the same fault again.
     let missing = closure.version_problems.iter().filter(|problem| problem.fault == VersionFault::Missing);
     let too_old: HashSet<&String> = missing.map(|problem| &problem.name).collect();
