@@ -35,7 +35,7 @@ fn main() -> ExitCode {
     match run(std::env::args_os().collect()) {
         Ok(found_fault) => u8::from(found_fault).into(),
         Err(error) => {
-            commands::remark(&format!("{error:#}"));
+            commands::complain(&format!("{error:#}"));
             2.into()
         }
     }

@@ -2,6 +2,7 @@
 //! replace a vendor's files.
 
 use super::Advisor;
+use crate::examined::WayIn;
 use crate::facts::Facts;
 use crate::facts::loader::LoaderKind;
 use crate::finding::{Action, Fix, Place, Step, Work};
@@ -172,7 +173,9 @@ impl<'a> Advisor<'a> {
                 "The vendor does not build it for {architecture}, so a system of another architecture is needed."
             ))
         } else if !feed.is_in(&system.feeds) {
-            let image = feed.base_image.as_ref().map(|image| format!(" For a container, start with FROM {image}."));
+            let is_disk = self.facts.is_some_and(|facts| facts.target.way_in() == WayIn::Build);
+            let base = if is_disk { None } else { feed.base_image.as_ref() };
+            let image = base.map(|image| format!(" For a container, start with FROM {image}."));
             Some(format!("The apt sources lack {}, which must be added first.{}", feed.name, image.unwrap_or_default()))
         } else {
             let name = own.find(|name| self.state(name).is_some_and(|state| state.is_offered == Some(false)))?;
@@ -311,8 +314,9 @@ impl<'a> Advisor<'a> {
         } else if provider.is_listed == Some(true) {
             return self.install(MISSING_PACKAGES, [name]);
         }
-        let guess =
-            format!("Try {name}: the name is a guess from Debian's naming rules, so check it with apt-cache show.");
+        let guess = format!(
+            "Try {name}. A name to try is a guess from Debian's naming rules, so check it with apt-cache show."
+        );
         Some(self.install(&guess, [name])?.guessed_if(true))
     }
 }

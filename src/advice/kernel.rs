@@ -18,7 +18,7 @@ impl<'a> Advisor<'a> {
         let chips = hardware.map(|hardware| hardware.chips(self.rules)).unwrap_or_default();
         Some(if let Some(driver) = chips.iter().filter(|chip| chip.can_run(stack)).find_map(Chip::kernel_driver) {
             format!(
-                "The kernel driver {driver} holds the GPU, but the node is not there. Check that /dev is a devtmpfs, and that \
+                "The kernel driver {driver} is bound to the GPU, but the node is not there. Check that /dev is a devtmpfs, and that \
                  the kernel was built with this interface. The driver's lines in dmesg say more."
             )
         } else if hardware.is_some_and(|hardware| !hardware.is_taken_by(module)) {
@@ -97,7 +97,7 @@ impl<'a> Advisor<'a> {
             files if files.is_empty() => "Load the kernel module, now and at each boot.".to_owned(),
             files => format!("The module is blacklisted in {files}. Undo that, and load it now and at each boot."),
         };
-        if self.is_unbooted() {
+        if self.is_unbooted() && module.blacklists().next().is_some() {
             let how = format!("The module is blacklisted in {}. Undo that.", text::and_list(module.blacklists()));
             return Fix::manual(how, module.blacklists().map(|file| self.unblock(file, name)));
         }

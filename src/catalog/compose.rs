@@ -67,13 +67,13 @@ pub fn join_fixes(findings: &mut [Finding], service: &Service) {
         }
     }
     let all = Fix::manual(
-        "Add this to the service. It holds all the changes that it needs:",
+        "The block has all the changes for this service. Add to the service in the Compose file:",
         [Step { place: Place::Launch, work: Work::Compose(block) }],
     );
     for (index, finding) in changed.into_iter().enumerate() {
         let own = if index == 0 { all.clone() } else { all.borrowed() };
         finding.fixes = match finding.fixes.pop() {
-            Some(elsewhere) if index == 0 => vec![elsewhere.and_then(own)],
+            Some(elsewhere) if index == 0 => vec![Fix::combined(vec![elsewhere, own])],
             elsewhere => elsewhere.into_iter().chain([own]).collect(),
         };
     }

@@ -75,7 +75,9 @@ pub fn node_missing(advisor: &Advisor, node: Needed, known: &[&Node], has_gpu: b
     };
     let offered = |node: &&Node| Some(format!("the kernel has {} as character device {}", node.path, node.in_kernel?));
     let mut finding = node.finding(&NODE_MISSING, summary).symptom(Symptom::NodeUnavailable);
-    finding = finding.statements(Source::at("/sys"), known.iter().filter_map(offered));
+    if advisor.facts.is_none_or(|facts| facts.hardware.predicted_from.is_none()) {
+        finding = finding.statements(Source::at("/sys"), known.iter().filter_map(offered));
+    }
     let (is_seen_from_host, shares_dev) =
         advisor.facts.map_or((false, false), |facts| (facts.target.is_guest(), facts.confinement.shares_dev));
     let host_lacks_it = is_confined && known.is_empty() && (is_seen_from_host || shares_dev);
@@ -214,7 +216,7 @@ pub fn permission(advisor: &Advisor, node: Needed, denial: Denial) -> Finding {
     if let Denial::NodeToWorker(_, Worker { pid, name, .. }) = denial {
         let statement =
             format!("{name} (process {pid}) runs as this user; another process of the container can open the node");
-        finding = finding.evidence(Source::Label("workload"), statement).severity(Severity::Warning);
+        finding = finding.evidence(Source::Label("container"), statement).severity(Severity::Warning);
     }
     finding.symptom(Symptom::NodeDenied).fixes(advisor.for_refusal(refusal, node.file))
 }

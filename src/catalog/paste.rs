@@ -141,20 +141,19 @@ pub fn choices(by_system: &[(&Advisor, &Vec<Fix>)]) -> Vec<Fix> {
 
 /// Commands whose output would settle the matter. They follow from the finding's kind and subject.
 pub fn next_steps(finding: &Finding) -> Vec<Fix> {
-    let run = |description: &str, commands: &[&str]| {
-        Fix::manual(description, commands.iter().map(|command| Step::command(Place::Environment, *command)))
-    };
+    let run =
+        |description: &str, commands: &[&str]| Fix::check(description, Place::Environment, commands.iter().copied());
     let is = |kinds: &[&Kind]| kinds.contains(&finding.kind);
     let subject = shell_word(finding.subject.text());
     if finding.caused_by.is_some() || finding.severity == Severity::Note && !is(&[&NOTHING_RECOGNISED]) {
         return Vec::new();
     } else if is(&[&NO_PLATFORMS, &OPENCL_ERROR, &NOTHING_RECOGNISED, &probe::NO_DEVICES, &probe::KERNEL_FAILED]) {
-        let by_hand = "Without cldoctor there, send the output of the commands in the manual's page \"Support tickets\", or of this.";
+        let by_hand = "If cldoctor is not on that system, send the output of this.";
         let how = "Run the program under cldoctor on that system, and send the report. It names the cause.";
         return vec![run(how, &["cldoctor report -- COMMAND"]), run(by_hand, &["strace -f clinfo"])];
     }
     vec![match (&finding.subject, finding.kind.stage) {
-        (Subject::Node(_), _) => run("Confirm it with these.", &[&format!("ls -l {subject}"), "id"]),
+        (Subject::Node(_), _) => run("Confirm it on that system.", &[&format!("ls -l {subject}"), "id"]),
         (Subject::File(_), _) if is(&[&symbols::UNDEFINED_SYMBOL]) => {
             run("List every undefined symbol, on that system.", &[&format!("cldoctor deps --symbols {subject}")])
         }
@@ -175,6 +174,6 @@ pub fn next_steps(finding: &Finding) -> Vec<Fix> {
         (_, stage) if stage == StageName::Loader && finding.is_error() || is(&[&hardware::NO_DRIVER]) => {
             run("See what is registered and what is on disk, on that system.", &["ls -lR /etc/OpenCL", "cldoctor"])
         }
-        _ => run("Run this on that system; it confirms the cause and prints the fix.", &["cldoctor"]),
+        _ => run("Run this on that system. It checks more than a paste can show.", &["cldoctor"]),
     }]
 }

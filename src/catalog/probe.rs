@@ -256,8 +256,5 @@ pub fn requirement_unmet(word: &str, working: &[&str]) -> Finding {
 
 /// For a system that does not run yet.
 pub fn driver_required(word: &str) -> Finding {
-    UNMET.about_name(
-        word,
-        format!("--require {word} is not met: no such driver is installed, registered and able to load"),
-    )
+    UNMET.about_name(word, format!("--require {word} is not met: no such driver is installed, or it cannot work"))
 }

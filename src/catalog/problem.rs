@@ -60,7 +60,7 @@ pub fn known(met: &Met) -> Finding {
         .likely_if(rule.certainty != Certainty::Certain)
         .evidence(Source::Label("found"), text::and_list(&met.facts))
         .statements(Source::Rules, rule.explanation.iter().map(|explanation| met.words(explanation)))
-        .evidence(Source::Label("source"), &rule.source)
+        .evidence(Source::Label("source"), format!("{} (rule {})", rule.source, &*rule.id))
         .fix(met.fix())
 }
 

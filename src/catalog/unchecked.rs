@@ -155,7 +155,7 @@ pub fn not_checked(what: &Unchecked) -> Finding {
                 user.describe()
             )
         }
-        Unchecked::ProbeElsewhere(_) => "no test program ran: it can run only inside",
+        Unchecked::ProbeElsewhere(_) => "no test program ran: cldoctor must run inside for that",
         Unchecked::ProbeImpossible(reason) => &format!("no test program ran: {reason}"),
         Unchecked::ProbeUnfaithful => {
             "the test program ran without your program's own C library, so its result may not apply"

@@ -36,6 +36,7 @@ pub(super) fn no_opencl(context: &Context, has_cpu_driver: bool) -> Option<Findi
     }
     let (soc, sign) = context.facts.hardware.soc(context.rules).unzip();
     let source = sign.map(SocSign::file).or(context.chips.first().map(|chip| chip.source))?;
+    let source = context.facts.hardware.predicted_from.as_deref().unwrap_or(source);
     let board = Board { soc, gpus: context.chips.iter().map(|chip| chip.rule).collect(), source };
     Some(hardware::no_opencl(&context.advisor, &board, has_cpu_driver)?.likely_if(sign == Some(SocSign::DeviceNames)))
 }

@@ -52,7 +52,8 @@ pub fn run(cli: &Cli, rules: &Rules) -> Result<Outcome> {
             text::and_list(project.services.iter().map(|service| &service.name))
         );
     }
-    let host = options.board.as_ref().map_or("this host".to_owned(), |board| format!("the board of {}", board.source));
+    let host =
+        options.board.as_ref().map_or("this host".to_owned(), |board| format!("the hardware of {}", board.source));
     let title = format!("{}, for {host}", text::and_list(&project.files));
     Outcome::of(cli, compose::diagnose(&title, &services, rules, &cli.diagnosis.require)?)
 }

@@ -112,6 +112,12 @@ pub fn remark(line: &str) {
     let _ = writeln!(std::io::stderr(), "cldoctor: {}", text::printable(line));
 }
 
+/// Why cldoctor could not do its job. A terminal would cut the words of a long line.
+pub fn complain(reason: &str) {
+    let style = Style { width: std::io::stderr().is_terminal().then_some(80), ..Style::default() };
+    let _ = write!(std::io::stderr(), "{}", style.prose("cldoctor: ", "  ", reason));
+}
+
 /// A file that the user named; `-` is standard input.
 fn open_input(file: &str) -> Result<Box<dyn Read>> {
     if file == "-" {

@@ -12,6 +12,7 @@ use crate::output::diff::{Comparison, Side};
 use crate::output::{self, Format};
 use crate::report::privacy::{LEFT_OUT, Mask};
 use crate::report::{self, Report};
+use crate::text;
 
 const USUAL_FILE: &str = "cldoctor-report.json";
 
@@ -34,11 +35,14 @@ pub fn write(cli: &Cli, file: Option<&str>, force: bool, is_compact: bool) -> Re
     let diagnosis = crate::diagnose::diagnose(&facts, &rules, &cli.diagnosis.require)?;
     let extra_rules: Vec<String> = rules.extra_files.iter().map(|(file, _)| mask.text(file)).collect();
     let report = Report::new(&diagnosis, &facts, host_facts.as_ref(), &extra_rules)?;
+    // A container's user often starts in `/`.
+    let can_write_here = nix::unistd::access(".", nix::unistd::AccessFlags::W_OK).is_ok();
+    let elsewhere = text::from_os(std::env::temp_dir().join(USUAL_FILE));
     // What is for pasting goes to standard output unless a file is named.
     let (content, usual) = match cli.output.format {
         _ if is_compact => (report::compact::write(&report)?, "-"),
         Format::Markdown => (output::diagnosis(&diagnosis, Format::Markdown, &style(cli))?, "-"),
-        _ => (output::json(&report)?, USUAL_FILE),
+        _ => (output::json(&report)?, if can_write_here { USUAL_FILE } else { &elsewhere }),
     };
     match file.unwrap_or(usual) {
         "-" => Ok(Outcome::success(content)),

@@ -35,7 +35,8 @@ fn of_service(examined: &Examined, rules: &Rules, requirements: &[Requirement]) 
     let mut findings = super::diagnose(facts, rules, requirements)?.findings;
     // The last line says that no kernel was run. Other notes are for `--image`.
     findings.retain(|it| {
-        it.severity != Severity::Note || it.kind == &NOT_CHECKED && it.subject != Subject::Name("probe".to_owned())
+        let is_gap = it.kind == &NOT_CHECKED && it.subject != Subject::Name("probe".to_owned());
+        it.severity != Severity::Note || is_gap || matches!(it.subject, Subject::Node(_))
     });
     let hedged = |finding: Finding| {
         let is_of_node = finding.kind.stage == StageName::Device && matches!(finding.subject, Subject::Node(_));
@@ -60,10 +61,9 @@ pub fn diagnose(
             0 => (Status::NotChecked, "not checked".to_owned()),
             errors => (Status::Failed, text::count(errors, "error", "errors")),
         };
-        stages.push(
-            Stage::new(StageName::Service, status, [format!("{}: {result}", service.name)])
-                .caution_if(findings.iter().any(|it| it.severity == Severity::Warning)),
-        );
+        stages.push(Stage::new(StageName::Service, status, [format!("{}: {result}", service.name)]).caution_if(
+            findings.iter().any(|it| it.severity == Severity::Warning || it.kind.stage == StageName::Device),
+        ));
         all.extend(findings.into_iter().map(|finding| compose::place(finding, service)));
     }
     Ok(Diagnosis { on_target: "in the image, as root", ..Diagnosis::new(Topic::Compose, title, stages, all, false) })

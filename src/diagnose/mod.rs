@@ -85,7 +85,10 @@ pub fn diagnose(facts: &Facts, rules: &Rules, requirements: &[Requirement]) -> a
     let is_kept_out = findings.iter().any(|finding| finding.is_error() && finding.kind.stage == StageName::Program);
     let works = usability.ran_a_kernel && !is_kept_out;
     let reason = if works && context.has_only_cpu() { fallback::reason_for_no_gpu(context, &findings) } else { None };
-    let stages = stages::summarise(context, &usability, &findings, reason.map(|at| &findings[at]));
+    if let Some(at) = reason {
+        findings[at].keeps_gpu_away = true;
+    }
+    let stages = stages::summarise(context, &usability, &findings);
     let program = facts.run.as_ref().map(|run| ProgramEnd {
         command: text::printable(&run.command),
         exit: run.exit.clone(),
@@ -110,7 +113,7 @@ fn describe(facts: &Facts, rules: &Rules) -> String {
     parts.extend(facts.confinement.runtime.map(|runtime| format!("in {}", runtime.name())));
     parts.extend(facts.target.describe(&facts.target_name));
     parts.extend(facts.target_parts.iter().cloned());
-    parts.extend(facts.hardware.predicted_from.iter().map(|board| format!("for the board of {board}")));
+    parts.extend(facts.hardware.predicted_from.iter().map(|board| format!("for the hardware of {board}")));
     parts.extend(facts.software.app.iter().map(|app| format!("for {}", app.path)));
     let launcher = facts.run.as_ref().and_then(|run| run.launcher.as_ref());
     match (&facts.workload.judged, &facts.user) {

@@ -1,6 +1,7 @@
 //! The overview at the top of a report: one status and a few words for each stage. It shows how far things work, which
 //! a list of faults does not.
 
+use crate::catalog::probe::UNMET;
 use crate::checks::hardware::Usability;
 use crate::checks::{Context, Installed, device, switch};
 use crate::facts::ProbeFacts;
@@ -62,9 +63,9 @@ fn nodes(context: &Context, findings: &[Finding]) -> Seen {
         _ if !device::uncertain_nodes(context).is_empty() => {
             just(NotChecked, "it is not known whether the nodes can be opened")
         }
-        _ if rules.is_empty() => just(Passed, "no device node is needed"),
+        _ if rules.is_empty() => just(Passed, "the installed drivers need no device node"),
         0 if context.facts.nodes.sought.is_empty() => just(NotChecked, "not checked"),
-        0 => poor(NotChecked, "no GPU node opens"),
+        0 => poor(NotChecked, "no GPU node can be opened"),
         count => just(Passed, &format!("{} {} {state}", text::and_list(open), if count == 1 { "is" } else { "are" })),
     }
 }
@@ -107,7 +108,7 @@ fn drivers(context: &Context) -> Seen {
 fn kernel(context: &Context, usability: &Usability) -> Seen {
     let outcome = |device: &Device| match &device.kernel {
         KernelResult::Passed if usability.ran_a_kernel => "ran on",
-        KernelResult::Passed => "ran, but in another setting, on",
+        KernelResult::Passed => "ran, but not as your program would, on",
         _ if device.is_sound() => "not run on",
         _ => "did not run on",
     };
@@ -125,20 +126,16 @@ fn kernel(context: &Context, usability: &Usability) -> Seen {
     }
 }
 
-/// `fallback` is the reason why only the CPU is used.
-pub fn summarise(
-    context: &Context,
-    usability: &Usability,
-    findings: &[Finding],
-    fallback: Option<&Finding>,
-) -> Vec<Stage> {
+pub fn summarise(context: &Context, usability: &Usability, findings: &[Finding]) -> Vec<Stage> {
     let stage = |name: StageName, Seen { status, mut lines, is_poor }| {
         if lines.len() > MAX_LINES {
             lines.splice(MAX_LINES - 1.., [format!("and {} more", lines.len() - MAX_LINES + 1)]);
         }
+        let unmet = findings.iter().filter(|it| it.kind == &UNMET && it.is_error() && it.kind.stage == name);
+        lines.extend(unmet.map(|finding| format!("--require {} is not met", finding.subject)));
         let has_error = findings.iter().any(|finding| finding.is_error() && finding.kind.stage == name);
-        let warnings = findings.iter().filter(|finding| finding.severity == Severity::Warning);
-        let has_flaw = warnings.chain(fallback).any(|finding| finding.kind.stage == name);
+        let mut flaws = findings.iter().filter(|it| it.severity == Severity::Warning || it.keeps_gpu_away);
+        let has_flaw = flaws.any(|finding| finding.kind.stage == name);
         Stage::new(name, if has_error { Failed } else { status }, lines).caution_if(is_poor || has_flaw)
     };
     let run = context.facts.run.as_ref();

@@ -260,7 +260,9 @@ pub fn read(
         facts.system.is_immutable = target.guests_host().is_some_and(system::is_immutable);
     }
     let stacks = facts.stacks_in_play(rules);
-    if !options.no_hardware && !target.kind.is_archive() {
+    // Linux makes the nodes at boot, so a root that is meant for a board has none yet.
+    let is_before_boot = facts.hardware.predicted_from.is_some() && target.kind.has_own_kernel();
+    if !options.no_hardware && !target.kind.is_archive() && !is_before_boot {
         let of_drivers = facts.software.drivers.iter().filter_map(Driver::stack_of_nodes).collect::<Vec<_>>();
         let of_rules = if options.for_report { rules.stacks.iter().collect() } else { stacks.clone() };
         facts.nodes = Nodes::gather(target, &Vec::from_iter(of_rules.into_iter().chain(&of_drivers)));

@@ -152,6 +152,9 @@ pub struct Fix {
     /// It is a copy of the fix of the finding's cause.
     #[serde(skip)]
     pub(super) is_borrowed: bool,
+    /// It changes nothing, and only shows more.
+    #[serde(skip)]
+    pub is_check: bool,
 }
 
 impl Fix {
@@ -166,6 +169,7 @@ impl Fix {
             standing: Standing::Proposed,
             also: Vec::new(),
             is_borrowed: false,
+            is_check: false,
         }
     }
 
@@ -176,6 +180,13 @@ impl Fix {
     /// One command for a person to run.
     pub fn command(description: impl AsRef<str>, place: Place, command: impl Into<String>) -> Self {
         Self::manual(description, [Step::command(place, command)])
+    }
+
+    pub fn check<'c>(description: &str, place: Place, commands: impl IntoIterator<Item = &'c str>) -> Self {
+        Self {
+            is_check: true,
+            ..Self::manual(description, commands.into_iter().map(|command| Step::command(place, command)))
+        }
     }
 
     /// A fix that can only be described.
@@ -260,6 +271,15 @@ impl Fix {
         let by_hand =
             |step: &Step| if matches!(step.work, Work::Words(_)) && step.place == Place::Target { 0 } else { u8::MAX };
         steps.sort_by_key(|step| (step.place == Place::Launch, step.action().map_or(by_hand(step), Action::order)));
-        Self { description, automatic: false, proven: false, steps, standing, also, is_borrowed: false }
+        Self {
+            description,
+            automatic: false,
+            proven: false,
+            steps,
+            standing,
+            also,
+            is_borrowed: false,
+            is_check: false,
+        }
     }
 }

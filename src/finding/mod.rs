@@ -156,6 +156,9 @@ pub struct Finding {
     /// It gives the reason for a "not checked" or "not run" of the checklist.
     #[serde(skip)]
     pub is_in_checklist: bool,
+    /// It is the reason why only the CPU is used.
+    #[serde(skip)]
+    pub keeps_gpu_away: bool,
 }
 
 fn printable_lines<L: AsRef<str>>(lines: impl IntoIterator<Item = L>) -> String {
@@ -181,6 +184,7 @@ impl Kind {
             is_open: false,
             is_of_root: false,
             is_in_checklist: false,
+            keeps_gpu_away: false,
         }
     }
 

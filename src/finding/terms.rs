@@ -1,6 +1,6 @@
 //! The fixed terms of a finding: its subject, the source of its evidence, and its symptom.
 //!
-//! Code matches on the variant. The text is for readers, and is also the value in JSON.
+//! Code matches on the variant. The text is for readers.
 
 use std::fmt::{Display, Formatter, Result};
 
@@ -68,11 +68,11 @@ impl Display for Source {
                 let noun = if numbers.len() == 1 { "line" } else { "lines" };
                 return write!(out, "{noun} {}", text::and_list(numbers.iter().map(u64::to_string)));
             }
-            Self::Rules => "rules",
+            Self::Rules => "known",
             Self::UsualMeaning => "usual meaning",
             Self::Disk => "disk",
             Self::Packages => "packages",
-            Self::Probe => "probe",
+            Self::Probe => "test program",
             Self::Watcher => "watched",
             Self::Experiment => "tried",
             Self::KernelLog => "the kernel log",
@@ -91,6 +91,8 @@ impl serde::Serialize for Source {
         match self {
             Self::SearchedIn => serializer.serialize_str("sought in"),
             Self::SearchedFor => serializer.serialize_str("sought as"),
+            Self::Rules => serializer.serialize_str("rules"),
+            Self::Probe => serializer.serialize_str("probe"),
             _ => serializer.collect_str(self),
         }
     }

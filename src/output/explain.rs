@@ -57,7 +57,9 @@ impl Explanation {
     }
 
     pub fn text(&self, style: &Style) -> String {
-        let labelled = |label: &str, words: &str| style.prose(&format!("{}: ", style.paint(label, None)), "  ", words);
+        let labelled = |label: &str, words: &str| {
+            style.prose(&format!("{}: ", style.paint(&style.plain(label), None)), "  ", words)
+        };
         let mut blocks = vec![labelled(&self.id, &self.title)];
         blocks.push(self.explanation.lines().map(|line| style.prose("", "", line)).collect());
         blocks.extend(self.example.iter().map(|example| labelled("Example", example)));

@@ -43,12 +43,13 @@ pub fn inline(prose: &str) -> String {
 
 fn headline(finding: &Finding) -> String {
     let hedge = if finding.confidence == Confidence::Likely { " (likely)" } else { "" };
-    let role = if finding.is_error() && finding.caused_by.is_none() { "Cause" } else { "Also" };
+    let role =
+        if finding.is_error() && finding.caused_by.is_none() || finding.keeps_gpu_away { "Cause" } else { "Also" };
     format!("**{role}** `{}[{}]`: {}{hedge}\n", finding.severity.name(), finding.kind.id, inline(&finding.summary))
 }
 
 fn fix(diagnosis: &Diagnosis, finding: &Finding, heading: &str, fix: &Fix) -> Vec<String> {
-    let mut lines = Vec::new();
+    let (mut lines, heading) = (Vec::new(), if fix.is_check { "Next" } else { heading });
     for group in fix.steps.chunk_by(|a, b| a.place == b.place) {
         lines.push(format!("# {}", place_label(diagnosis, finding, group[0].place)));
         lines.extend(group.iter().map(|step| step.work.to_string()));
@@ -75,7 +76,7 @@ fn stage_line(stage: &Stage) -> String {
 fn confirmation(diagnosis: &Diagnosis) -> &'static str {
     match diagnosis.topic {
         Topic::System => {
-            "Run `cldoctor` where the program runs, as the same user. It must end with \"OpenCL is working\"."
+            "Run `cldoctor` where the program runs, as the same user. It must say \"OpenCL is working\", and not \"only on the CPU\"."
         }
         Topic::Log => "Run the command that failed again. If it still fails, please send the new output.",
         Topic::Development | Topic::Compose => "Run the same `cldoctor` command again. It must show no error.",
@@ -87,9 +88,10 @@ pub fn render(diagnosis: &Diagnosis) -> String {
     let mut blocks = vec![format!("**{}** cldoctor {VERSION} on {system}\n", conclusion(diagnosis))];
     blocks.extend(Some(inline(&where_it_ran(diagnosis))).filter(|it| !it.is_empty()).map(|it| it + "\n"));
     blocks.extend(block(&diagnosis.stages.iter().map(stage_line).collect::<Vec<_>>()));
-    // Beside an error, a note would only distract.
-    let has_error = diagnosis.fails(false);
-    for finding in diagnosis.findings.iter().filter(|finding| !has_error || finding.severity != Severity::Note) {
+    // Beside a cause, a note would only distract.
+    let has_cause = diagnosis.fails(false) || diagnosis.cpu_fallback.is_some();
+    let matters = |finding: &&Finding| !has_cause || finding.severity != Severity::Note || finding.keeps_gpu_away;
+    for finding in diagnosis.findings.iter().filter(matters) {
         blocks.push(headline(finding));
         let line =
             |it: &Evidence| format!("{}:{}{}", it.source, if it.form == Form::Statement { ' ' } else { '\n' }, it.text);
@@ -101,6 +103,6 @@ pub fn render(diagnosis: &Diagnosis) -> String {
             headings.iter().zip(finding.own_fixes()).flat_map(|(heading, it)| fix(diagnosis, finding, heading, it)),
         );
     }
-    blocks.extend(has_error.then(|| format!("**How to confirm:** {}\n", confirmation(diagnosis))));
+    blocks.extend(has_cause.then(|| format!("**How to confirm:** {}\n", confirmation(diagnosis))));
     blocks.join("\n")
 }

@@ -68,7 +68,7 @@ fn place_label(diagnosis: &Diagnosis, finding: &Finding, place: Place) -> &'stat
         Place::Target => diagnosis.on_target,
         Place::Host => "on the host",
         Place::Launch if finding.kind.stage >= StageName::Compiler => "in the build",
-        Place::Launch => "at start",
+        Place::Launch => "where it is started",
         Place::Image => "in the image",
         Place::Environment => "where the program runs",
     }
@@ -120,6 +120,7 @@ fn conclusion(diagnosis: &Diagnosis) -> String {
         (Topic::Log, Verdict::Unverified) if diagnosis.findings.iter().any(|it| it.kind == &NOTHING_RECOGNISED) => {
             "The log is not enough: cldoctor cannot tell whether OpenCL works"
         }
+        (Topic::Log, Verdict::Unverified) if !counts.is_empty() => "The log shows a problem, which may not stop OpenCL",
         (Topic::Log, Verdict::Unverified) => "The log shows no fault, but it does not show that an OpenCL kernel ran",
     };
     if counts.is_empty() { format!("{statement}.") } else { format!("{statement}: {counts}.") }

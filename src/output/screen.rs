@@ -27,6 +27,8 @@ struct Room {
 #[derive(Clone, Copy, PartialEq)]
 enum Notes {
     All,
+    /// Those on device nodes, and `Gaps`.
+    Nodes,
     /// Those that say what could not be checked.
     Gaps,
     /// The same, unless the checklist shows the gap too.
@@ -98,6 +100,7 @@ fn is_shown(finding: &Finding, notes: Notes) -> bool {
     match notes {
         _ if finding.severity != Severity::Note || finding.kind.stage == StageName::Program => true,
         Notes::All => true,
+        Notes::Nodes => finding.kind == &NOT_CHECKED || finding.kind.stage == StageName::Device,
         Notes::Gaps => finding.kind == &NOT_CHECKED,
         Notes::UnlistedGaps => finding.kind == &NOT_CHECKED && !finding.is_in_checklist,
     }
@@ -115,6 +118,10 @@ fn body(diagnosis: &Diagnosis, style: &Style, room: Room) -> String {
     let title = style.prose("", "  ", &format!("cldoctor {VERSION} on {}", diagnosis.system));
     let mut blocks = vec![title, text::checklist(&stages, style)];
     blocks.extend(findings.iter().map(|finding| text::finding(diagnosis, style, finding)));
+    // The last line gives the reason, so such a note need not be shown for its fix to be.
+    for note in diagnosis.findings.iter().filter(|it| it.keeps_gpu_away && !is_shown(it, room.notes)) {
+        blocks.extend(note.fixes.first().map(|best| text::fix(diagnosis, note, style, "To use the GPU", best)));
+    }
     blocks.retain(|block| !block.is_empty());
     blocks.join("\n")
 }
@@ -125,7 +132,7 @@ fn screen(diagnosis: &Diagnosis, style: &Style, room: Room) -> String {
     if diagnosis.topic == Topic::System && diagnosis.faults().flat_map(|found| &found.fixes).any(Fix::is_automatic) {
         last += " `cldoctor fix` prints a script.";
     }
-    let is_poor = diagnosis.faults().next().is_some() || diagnosis.cpu_fallback.is_some();
+    let is_poor = diagnosis.faults().next().is_some() || diagnosis.cpu_fallback.is_some() || room.notes == Notes::Nodes;
     if is_poor && body != self::body(diagnosis, style, ALL) {
         last += " -v shows more.";
     }
@@ -133,14 +140,15 @@ fn screen(diagnosis: &Diagnosis, style: &Style, room: Room) -> String {
 }
 
 fn room_for(diagnosis: &Diagnosis, style: &Style) -> Room {
+    let fits = |room: &Room| rows(&screen(diagnosis, &CONSOLE, *room)) <= ROWS;
+    let [all_notes, some_notes] = [Notes::All, Notes::Nodes].map(|notes| Room { notes, ..USUAL });
     match diagnosis.faults().count() {
         _ if style.verbose => ALL,
         _ if diagnosis.topic == Topic::Log => OF_A_LOG,
         0 if diagnosis.works() => USUAL,
-        0 => Room { notes: Notes::All, ..USUAL },
-        1..=MAX_FITTING_FAULTS => {
-            rooms().find(|room| rows(&screen(diagnosis, &CONSOLE, *room)) <= ROWS).unwrap_or(USUAL)
-        }
+        0 if fits(&all_notes) => all_notes,
+        0 => some_notes,
+        1..=MAX_FITTING_FAULTS => rooms().find(fits).unwrap_or(USUAL),
         _ => USUAL,
     }
 }

@@ -33,7 +33,7 @@ pub fn has_colour() -> bool {
     refusal.is_empty() && !is_mono && WITH_COLOUR.iter().any(|pattern| text::glob_matches(pattern, &term))
 }
 
-/// The pieces of a command between which a line may be continued: its words, up to a comment or a nested command.
+/// The pieces of a command between which a line may be continued: its words, up to a comment.
 pub fn shell_words(command: &str) -> Vec<&str> {
     let (mut words, mut start, mut quote, mut is_escaped) = (Vec::new(), 0, None, false);
     for (at, character) in command.char_indices() {
@@ -42,7 +42,11 @@ pub fn shell_words(command: &str) -> Vec<&str> {
             (Some(open), _) if open == character => quote = None,
             (Some('\''), _) => {}
             (_, '\\') => is_escaped = true,
-            (None, '#') | (_, '(') => break,
+            (None, '#') => break,
+            // Quotes start anew inside a nested command.
+            (_, '(') if command[at + 1..].split(')').next().is_some_and(|it| it.contains(['\'', '"', '\\', '('])) => {
+                break;
+            }
             (None, '\'' | '"') => quote = Some(character),
             (None, ' ') => {
                 words.push(&command[start..at]);

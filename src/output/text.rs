@@ -41,9 +41,10 @@ fn step(style: &Style, step: &Step) -> String {
     }
 }
 
-fn fix(diagnosis: &Diagnosis, finding: &Finding, style: &Style, heading: &str, fix: &Fix) -> String {
+pub fn fix(diagnosis: &Diagnosis, finding: &Finding, style: &Style, heading: &str, fix: &Fix) -> String {
     let groups: Vec<_> = fix.steps.chunk_by(|a, b| a.place == b.place).collect();
     let heading = match groups[..] {
+        _ if fix.is_check => "Next:".to_owned(),
         [only] => format!("{heading}, {}:", place_label(diagnosis, finding, only[0].place)),
         _ => format!("{heading}:"),
     };

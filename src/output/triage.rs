@@ -1,9 +1,11 @@
 //! The groups of `cldoctor triage`, for a terminal.
 
+use std::collections::HashSet;
+
 use super::Style;
 use crate::finding::{Diagnosis, Finding, Topic};
 use crate::text;
-use crate::ticket::triage::{Group, Triage};
+use crate::ticket::triage::{Group, Remark, Triage};
 
 fn heading(style: &Style, count: usize, what: &str) -> String {
     style.paint(&format!("== {}{what}", text::count(count, "input", "inputs")), None) + "\n"
@@ -23,11 +25,17 @@ fn group(style: &Style, Group { finding, inputs, on_target }: &Group) -> String 
 
 pub fn render(triage: &Triage, style: &Style) -> String {
     let mut blocks = Vec::from_iter(triage.groups.iter().map(|it| group(style, it)));
-    let unusable = Vec::from_iter(triage.unusable.iter().map(|it| format!("{}: {}", it.input, it.reason)));
-    let others =
-        [(&triage.cannot_tell, ": cannot tell"), (&triage.without_error, ": no error"), (&unusable, ": not usable")];
+    let with_reasons =
+        |remarks: &[Remark]| Vec::from_iter(remarks.iter().map(|it| format!("{}: {}", it.input, it.reason)));
+    let doubtful: HashSet<&String> = triage.doubtful.iter().map(|remark| &remark.input).collect();
+    let others = [
+        (with_reasons(&triage.doubtful), ": no error, but look at it"),
+        (triage.cannot_tell.clone(), ": cannot tell"),
+        (triage.without_error.iter().filter(|input| !doubtful.contains(input)).cloned().collect(), ": no error"),
+        (with_reasons(&triage.unusable), ": not usable"),
+    ];
     for (names, what) in others.into_iter().filter(|(names, _)| !names.is_empty()) {
-        blocks.push(heading(style, names.len(), what) + &list(names));
+        blocks.push(heading(style, names.len(), what) + &list(&names));
     }
     let causes = text::count(triage.groups.len(), "cause", "causes");
     blocks.push(format!("{causes} in {}.\n", text::count(triage.total, "input", "inputs")));

@@ -66,7 +66,7 @@ impl Shown {
             (self.caused_by, self.part) = (catalog::find(id), Part::Alternatives);
         } else if starts(&["Fix:", "Fix,", "If needed"]) {
             self.part = Part::Fix;
-        } else if starts(&["Or:", "Or,", "Programs report this", "How to confirm"]) {
+        } else if starts(&["Or:", "Or,", "Next:", "To use the GPU", "Programs report this", "How to confirm"]) {
             self.part = Part::Alternatives;
         } else if self.part == Part::Summary && indent != 2 {
             self.part = Part::Evidence;

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::catalog::paste::NOTHING_RECOGNISED;
-use crate::finding::{Cause, Diagnosis, Finding, SCHEMA_VERSION};
+use crate::finding::{Cause, Diagnosis, Finding, SCHEMA_VERSION, Severity, StageName, Subject};
 use crate::text;
 
 #[derive(Serialize, JsonSchema)]
@@ -19,7 +19,7 @@ pub struct Group {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Unusable {
+pub struct Remark {
     pub input: String,
     pub reason: String,
 }
@@ -31,8 +31,10 @@ pub struct Triage {
     /// Largest first. An input with several causes is in several.
     pub groups: Vec<Group>,
     pub without_error: Vec<String>,
+    /// Those of `without_error` that have a warning, a node that cannot be used, or only the CPU.
+    pub doubtful: Vec<Remark>,
     pub cannot_tell: Vec<String>,
-    pub unusable: Vec<Unusable>,
+    pub unusable: Vec<Remark>,
     #[serde(skip)]
     by_cause: HashMap<Cause, usize>,
     /// A pasted screen has only the words of its findings.
@@ -49,9 +51,18 @@ impl Triage {
             Ok(it) if it.findings.iter().any(|it| it.kind == &NOTHING_RECOGNISED) => {
                 return self.cannot_tell.push(input);
             }
-            Ok(_) => return self.without_error.push(input),
+            Ok(Diagnosis { findings, .. }) => {
+                let is_doubt = |it: &Finding| {
+                    it.severity == Severity::Warning
+                        || it.keeps_gpu_away
+                        || matches!(it.subject, Subject::Node(_)) && it.kind.stage == StageName::Device
+                };
+                let doubt = findings.into_iter().find(is_doubt);
+                self.doubtful.extend(doubt.map(|finding| Remark { input: input.clone(), reason: finding.summary }));
+                return self.without_error.push(input);
+            }
             Err(error) => {
-                return self.unusable.push(Unusable { input, reason: text::printable(&format!("{error:#}")) });
+                return self.unusable.push(Remark { input, reason: text::printable(&format!("{error:#}")) });
             }
         };
         // The end of a screen may show an effect without its cause.

@@ -64,7 +64,7 @@ fn explain_takes_ids_numbers_and_names() {
     let explain = |word: &str| place.shell(&format!("cldoctor explain {word}")).exits(0).stdout;
     assert!(explain("device-cgroup").contains("EPERM"));
     assert!(explain("-1001").contains("CL_PLATFORM_NOT_FOUND_KHR"));
-    assert!(explain("-6").starts_with(&explain("cl_out_of_host_memory")));
+    assert_eq!(explain("-1001"), explain("cl_platform_not_found_khr"));
     let list = explain("");
     assert!(cldoctor::catalog::KINDS.iter().all(|kind| list.contains(kind.id)));
 }

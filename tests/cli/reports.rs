@@ -51,3 +51,11 @@ fn diff_puts_the_likely_cause_first() {
     let row = |index: usize| (differences[index]["area"].as_str().unwrap(), differences[index]["likely_cause"] == true);
     assert_eq!([row(0), row(1), row(2)], [("finding", true), ("library", true), ("system", false)]);
 }
+
+#[test]
+fn a_report_goes_to_the_temporary_directory_if_it_cannot_be_written_here() {
+    let place = Place::new();
+    // Not even root can write in /proc/self.
+    let ran = place.shell("top=$PWD; cd /proc/self; TMPDIR=$top cldoctor report --root $top/root").exits(0);
+    assert!(place.path("cldoctor-report.json").exists() && ran.stderr.contains(place.path("").to_str().unwrap()));
+}

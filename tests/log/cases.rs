@@ -13,6 +13,7 @@ use super::{FIXTURES, advice, diagnose, fixture, outline};
 pub const CASES: &[(&str, &[&str], &[&str])] = &[
     ("vivante-strace", &["error missing-dependency", "error no-platforms < missing-dependency"], &["libglesv2-vivante1", "libegl-vivante1"]),
     ("vivante-ldd", &["error missing-dependency"], &["Debian 11 (bullseye)", "libglesv2-vivante1 libegl-vivante1", "Debian 12 (bookworm)", "imx-gpu-viv-wayland"]),
+    ("cpu-in-place-of-gpu", &["error device-permission"], &["video"]),
     ("vivante-healthy", &["note unversioned-library"], &[]),
     ("misspelt-directory", &["error vendor-directory-misnamed", "error no-platforms < vendor-directory-misnamed"], &["ln -s venders /etc/OpenCL/vendors"]),
     ("absent-directory", &["error no-driver", "error no-platforms < no-driver"], &["ls -lR /etc/OpenCL"]),

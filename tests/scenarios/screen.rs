@@ -94,3 +94,17 @@ fn the_faults_of_a_container_share_one_set_of_flags() {
     let own = diagnosis.faults().map(|fault| fault.fixes[0].steps[0].work.to_string());
     assert_eq!(text::and_list(own), "--group-add 44 and --device-cgroup-rule 'c 199:0 rwm'");
 }
+
+#[test]
+fn a_gpu_that_was_passed_over_gets_its_fix_without_its_note() {
+    let mut count = 0;
+    for (name, diagnosis) in each() {
+        let notes = diagnosis.findings.iter().filter(|it| it.keeps_gpu_away && it.severity == Severity::Note);
+        for best in notes.filter_map(|note| note.fixes.first()) {
+            let screen = crate::text(&diagnosis, Style { width: None, ..TERMINAL });
+            assert!(screen.contains("To use the GPU") && screen.contains(&best.description), "{name}: {screen}");
+            count += 1;
+        }
+    }
+    assert!(count > 0);
+}

@@ -22,6 +22,9 @@ fn a_board_is_taken_as_people_write_it() {
     for board in ["rk3588", "'Orange Pi 5'", "'Verdin AM62'"] {
         assert_eq!(build.attempt(&format!("cldoctor --root root --board {board}")).status, Some(1), "{board}");
     }
+    // A root's own /dev says nothing of the nodes after boot.
+    build.run("mkdir -p root/dev; mknod root/dev/null c 1 3; mknod root/dev/zero c 1 5");
+    build.finds("--root root --board imx8mp", &[]);
     build.refuses("--root root --board toaster", "no board or chip that cldoctor knows");
     build.refuses("--root root --board libGAL.so", "--board takes a name");
 }

@@ -60,7 +60,7 @@ fn each_prediction_agrees_with_the_started_service_and_its_block_cures_it() {
         assert_eq!(works("", name), expected.is_empty(), "{name}");
         if !expected.is_empty() {
             assert_eq!(own["findings"][0]["service"]["line"], line);
-            let blocks = steps(&own, 0, "launch");
+            let blocks = cldoctor::text::unique(steps(&own, 0, "launch"));
             assert_eq!(blocks.len(), 1, "{own:#}");
             std::fs::write(format!("{directory}/block.yml"), &blocks[0]).unwrap();
             assert!(works("-f block.yml", name), "{}", blocks[0]);

@@ -58,7 +58,7 @@ fn pocl_6_without_its_kernel_library_is_no_all_clear() {
     container
         .exec(&format!("rm /etc/OpenCL/vendors/*; {INSTALL} pocl-opencl-icd; rm /usr/share/pocl/kernel-*.bc"))
         .succeeded();
-    assert!(file_faults(&container)[0].contains("without its kernel library"));
+    assert!(file_faults(&container)[0].contains("without its OpenCL built-in functions"));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use crate::output::explain::Explanation;
 use crate::path;
-use crate::rules::{Accepts, DeviceKind, Gpu, Program, Rules, Soc, Stack};
+use crate::rules::{Accepts, DeviceKind, Gpu, Problem, Program, Rules, Soc, Stack};
 use crate::text::{glob_matches, unique};
 
 /// Nothing for no items.
@@ -83,7 +83,23 @@ fn of_program(program: &Program) -> Explanation {
     answer(&program.id, format!("{}, a program that uses OpenCL", program.name), lines)
 }
 
-/// The words are the whole name of a driver, one of its files or modules, a node or a program.
+fn of_problem(rule: &Problem) -> Explanation {
+    let usual_fix = [&rule.fix].into_iter().chain(&rule.commands).cloned().collect::<Vec<_>>().join("\n");
+    let lines = [rule.explanation.clone(), Some(format!("Source: {}", rule.source))];
+    Explanation { usual_fix: Some(usual_fix), ..answer(&rule.id, rule.name.clone(), lines) }
+}
+
+/// The words are only the start or a piece of what drivers print.
+fn of_message_piece(words: &str, rules: &Rules) -> Option<Explanation> {
+    const MIN_WORDS: usize = 3;
+    words.split(' ').nth(MIN_WORDS - 1)?;
+    let all = rules.stacks.iter().flat_map(|stack| stack.messages.iter().map(move |message| (stack, message)));
+    let fitting = all.filter(|(_, message)| message.text.to_lowercase().contains(&words.to_lowercase()));
+    let lines = unique(fitting.map(|(stack, message)| Some(format!("From {}: {}", stack.name, message.explanation))));
+    (!lines.is_empty()).then(|| answer("message", "a piece of what a driver prints".to_owned(), lines))
+}
+
+/// The words are the whole name of a driver, one of its files or modules, a node, a program or a problem.
 pub fn named(words: &str, rules: &Rules) -> Option<Explanation> {
     let is = |name: &str| name.eq_ignore_ascii_case(words);
     let is_part = |stack: &&Stack| {
@@ -96,8 +112,11 @@ pub fn named(words: &str, rules: &Rules) -> Option<Explanation> {
     let stack = rules.stacks.iter().find(|it| is(&it.id) || is(&it.name)).or_else(|| rules.stacks.iter().find(is_part));
     let program =
         rules.programs.iter().find(|it| is(&it.id) || is(&it.name) || it.variables.iter().any(|its| is(&its.name)));
-    let known = stack.map(|it| of_stack(it, rules)).or(program.map(of_program));
-    known.or_else(|| of_node(&path::join("/dev", words.trim_start_matches("/dev/")), rules))
+    let problem = rules.problems.iter().find(|rule| is(&rule.id)).map(of_problem);
+    let known = stack.map(|it| of_stack(it, rules)).or(program.map(of_program)).or(problem);
+    known
+        .or_else(|| of_message_piece(words, rules))
+        .or_else(|| of_node(&path::join("/dev", words.trim_start_matches("/dev/")), rules))
 }
 
 /// A chip or board anywhere in the words, else a word that is a name, else one of a program's calls.

@@ -24,6 +24,7 @@ fn as_id(words: &str) -> String {
 fn of_status(word: &str) -> Option<Explanation> {
     let status = error_codes::find(word)?;
     let mut answer = Explanation::from(status);
+    answer.usual_fix = (status.code != 0).then(|| OPENCL_ERROR.usual_fix.to_owned());
     let errno = Errno::from_raw(-status.code);
     if errno != Errno::UnknownErrno && word.contains(|c: char| c.is_ascii_digit()) {
         answer.explanation += &format!("\nFrom Linux or ffmpeg, {} is an errno instead: {errno}.", status.code);
@@ -46,10 +47,19 @@ fn of_sentence(sentence: &str, rules: &Rules) -> Result<Option<Explanation>> {
     Ok(of_first(&exact).or_else(|| status_within(sentence)).or_else(|| of_first(&vague)))
 }
 
+fn of_glossary(words: &str) -> Option<Explanation> {
+    let mut rows =
+        include_str!("../../../docs/glossary.md").lines().filter_map(|row| row.trim_matches('|').split_once('|'));
+    let (names, meaning) =
+        rows.find(|(names, _)| names.split(',').any(|name| name.trim().eq_ignore_ascii_case(words)))?;
+    let (id, title) = (names.trim().to_owned(), "a word of the glossary".to_owned());
+    Some(Explanation { id, title, explanation: format!("{}.", meaning.trim()), ..Explanation::default() })
+}
+
 fn find(words: &str, rules: &Rules) -> Result<Explanation> {
     let id = as_id(words);
     let exact = catalog::find(&id).map(Explanation::from).or_else(|| of_status(words));
-    if let Some(answer) = exact.or_else(|| known::named(words, rules)) {
+    if let Some(answer) = exact.or_else(|| known::named(words, rules)).or_else(|| of_glossary(words)) {
         return Ok(answer);
     } else if let Some(answer) = of_sentence(words, rules)?.or_else(|| known::mentioned(words, rules)) {
         return Ok(answer);
@@ -61,7 +71,7 @@ fn find(words: &str, rules: &Rules) -> Result<Explanation> {
     let lists = "`cldoctor explain` lists the findings, and `cldoctor rules` the chips and drivers";
     let hint = nearest.map_or(lists.to_owned(), |name| format!("did you mean {name}?"));
     bail!(
-        "'{}' is no finding, error, message, chip, driver or node that cldoctor knows; {hint}",
+        "'{}' is not a finding, error, message, chip, driver or node that cldoctor knows; {hint}",
         crate::text::shorten(words, 200)
     )
 }

@@ -22,7 +22,7 @@ use crate::catalog::error_codes::{DEVICE_NOT_FOUND, OUT_OF_HOST_MEMORY};
 use crate::catalog::unchecked::{Unchecked, not_checked};
 use crate::catalog::{causes, paste, program};
 use crate::finding::{Diagnosis, Finding, Severity, Source, Topic};
-use crate::rules::Stack;
+use crate::rules::{DeviceKind, Stack};
 use crate::{problems, text};
 
 const MAX_QUOTES: usize = 8;
@@ -64,6 +64,13 @@ impl Case<'_> {
     /// Beside a device that works, a fault blocks nothing that the paste shows.
     fn graded(&self, finding: Finding, when_healthy: Severity) -> Finding {
         if self.is_healthy { finding.severity(when_healthy) } else { finding }
+    }
+
+    /// For a driver that says that it cannot open its node. It is an error if a CPU has taken the GPU's place.
+    fn beside_a_device(&self) -> Severity {
+        let is_cpu =
+            |name: &String| self.seen.rules.stacks.iter().any(|it| it.name == *name && it.device == DeviceKind::Cpu);
+        if self.seen.run.with_devices.iter().all(is_cpu) { Severity::Error } else { Severity::Warning }
     }
 
     fn lists_device_of(&self, stack: &Stack) -> bool {

@@ -122,13 +122,14 @@ fn of_rule(case: &Case, stack: &Stack, rule: &NodeRule) -> Option<Finding> {
         return None;
     }
     let mut quotes = complaints(case, stack);
+    let when_healthy = if quotes.is_empty() { Severity::Warning } else { case.beside_a_device() };
     quotes.extend(node.failure.iter().map(|(_, quote)| quote).chain(node.entry.iter().map(|entry| &entry.quote)));
     if let (Errno::Denied, Some(identity)) = (errno, &case.seen.identity) {
         quotes.push(&identity.quote);
     }
     let finding = explain(case, Needed { stack, path, file: None }, rule, errno, quotes).likely_if(!is_certain);
     let is_harmless = errno == Errno::Absent || case.lists_device_of(stack);
-    Some(case.graded(finding, if is_harmless { Severity::Note } else { Severity::Warning }))
+    Some(case.graded(finding, if is_harmless { Severity::Note } else { when_healthy }))
 }
 
 /// Where only the driver's own word shows that its node does not open. It may give the reason.
@@ -145,7 +146,7 @@ fn of_complaints(case: &Case, stack: &Stack) -> Option<Finding> {
     if reason.is_none() && finding.kind.stage == StageName::Device {
         finding = node.for_unknown_reason(finding);
     }
-    Some(case.graded(finding, if case.lists_device_of(stack) { Severity::Note } else { Severity::Warning }))
+    Some(case.graded(finding, if case.lists_device_of(stack) { Severity::Note } else { case.beside_a_device() }))
 }
 
 pub fn check(case: &Case) -> Vec<Finding> {
