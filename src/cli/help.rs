@@ -172,10 +172,16 @@ pub(super) fn in_place_of(error: clap::Error, arguments: &[OsString], colour: Co
     top.try_get_matches_from(question).err().unwrap_or(error)
 }
 
-pub(super) fn idle_flags(matches: &ArgMatches) -> Vec<String> {
+pub(super) fn idle_flags(top: &Command, matches: &ArgMatches) -> Vec<String> {
     let Some(command) = matches.subcommand_name() else { return Vec::new() };
     let is_given = |flag: &&Arg| matches.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine);
     let is_idle = |flag: &&Arg| !Usage::of(command).takes(flag) && !flag.is_hide_set();
     let warning = |name| format!("warning: --{name} does nothing for `{command}`");
-    Cli::command().get_arguments().filter(is_given).filter(is_idle).filter_map(Arg::get_long).map(warning).collect()
+    top.get_arguments()
+        .filter(|flag| flag.is_global_set())
+        .filter(is_given)
+        .filter(is_idle)
+        .filter_map(Arg::get_long)
+        .map(warning)
+        .collect()
 }

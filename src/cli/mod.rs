@@ -250,8 +250,8 @@ impl Cli {
     /// clap lets an option after the command replace the same one before it. With the command moved
     /// to the front, repeated options add up, and conflicting ones are refused.
     pub fn from_arguments(mut arguments: Vec<OsString>) -> Result<Self, clap::Error> {
+        let mut command = Self::command();
         if arguments.get(1).is_some_and(|first| first.as_encoded_bytes().starts_with(b"--")) {
-            let command = Self::command();
             let takes_value = |word: &OsString| {
                 let long = word.to_str().and_then(|word| word.strip_prefix("--"));
                 command
@@ -265,8 +265,9 @@ impl Cli {
             }
         }
         let colour = if crate::output::has_colour() { clap::ColorChoice::Auto } else { clap::ColorChoice::Never };
-        let matches = Self::command().color(colour).try_get_matches_from(&arguments);
+        command = command.color(colour);
+        let matches = command.try_get_matches_from_mut(&arguments);
         let matches = matches.map_err(|error| help::in_place_of(error, &arguments, colour))?;
-        Ok(Self { idle_flags: help::idle_flags(&matches), ..Self::from_arg_matches(&matches)? })
+        Ok(Self { idle_flags: help::idle_flags(&command, &matches), ..Self::from_arg_matches(&matches)? })
     }
 }

@@ -148,7 +148,7 @@ pub fn kill_all(child: &mut Child) -> bool {
                         let _ = signal::kill(Pid::from_raw(process.pid), Signal::SIGKILL);
                     }
                 }
-                std::thread::sleep(Duration::from_millis(1));
+                std::thread::sleep(Duration::from_micros(200));
             }
             Err(nix::errno::Errno::ECHILD) => return true,
             _ => {}
