@@ -132,7 +132,8 @@ fn every_released_rule_id_still_resolves() {
                 "stack" => RULES.stack(id).is_some(),
                 "gpu" => RULES.gpu(id).is_some(),
                 "soc" => RULES.socs.iter().any(|soc| soc.id == *id),
-                _ => RULES.distribution(id).is_some(),
+                "distribution" => RULES.distribution(id).is_some(),
+                _ => RULES.entries().iter().any(|entry| entry.table == kind && entry.id == id),
             };
             assert!(resolves, "{name}: the {kind} {id} is gone");
         }

@@ -6,10 +6,10 @@ use anyhow::{Result, bail};
 use nix::errno::Errno;
 
 use super::{Outcome, load_rules, render};
-use crate::catalog::paste::{NO_PLATFORMS, OPENCL_ERROR, PROGRAM_FAILED};
+use crate::catalog::paste::{NO_PLATFORMS, NOTHING_RECOGNISED, OPENCL_ERROR, PROGRAM_FAILED};
 use crate::catalog::{self, error_codes};
 use crate::cli::Cli;
-use crate::finding::{Finding, Severity};
+use crate::finding::Finding;
 use crate::log;
 use crate::output::Format;
 use crate::output::explain::Explanation;
@@ -41,7 +41,7 @@ fn status_within(sentence: &str) -> Option<Explanation> {
 fn of_sentence(sentence: &str, rules: &Rules) -> Result<Option<Explanation>> {
     let findings = log::diagnose(&mut sentence.as_bytes(), rules)?.findings;
     let is_vague = |finding: &&Finding| [&NO_PLATFORMS, &OPENCL_ERROR, &PROGRAM_FAILED].contains(&finding.kind);
-    let is_answer = |it: &&Finding| it.severity != Severity::Note || it.kind != &catalog::paste::NOTHING_RECOGNISED;
+    let is_answer = |finding: &&Finding| finding.kind != &NOTHING_RECOGNISED;
     let (vague, exact): (Vec<&Finding>, Vec<&Finding>) = findings.iter().filter(is_answer).partition(is_vague);
     let of_first = |findings: &[&Finding]| findings.first().map(|finding| Explanation::from(*finding));
     Ok(of_first(&exact).or_else(|| status_within(sentence)).or_else(|| of_first(&vague)))
@@ -56,10 +56,13 @@ fn of_glossary(words: &str) -> Option<Explanation> {
     Some(Explanation { id, title, explanation: format!("{}.", meaning.trim()), ..Explanation::default() })
 }
 
-fn find(words: &str, rules: &Rules) -> Result<Explanation> {
+fn find(cli: &Cli, words: &str) -> Result<Explanation> {
     let id = as_id(words);
-    let exact = catalog::find(&id).map(Explanation::from).or_else(|| of_status(words));
-    if let Some(answer) = exact.or_else(|| known::named(words, rules)).or_else(|| of_glossary(words)) {
+    if let Some(answer) = catalog::find(&id).map(Explanation::from).or_else(|| of_status(words)) {
+        return Ok(answer);
+    }
+    let rules = &load_rules(cli)?;
+    if let Some(answer) = known::named(words, rules).or_else(|| of_glossary(words)) {
         return Ok(answer);
     } else if let Some(answer) = of_sentence(words, rules)?.or_else(|| known::mentioned(words, rules)) {
         return Ok(answer);
@@ -87,6 +90,6 @@ pub fn run(cli: &Cli, words: &str) -> Result<Outcome> {
             render(cli, &all, |style| Explanation::list(&all, style))?
         }));
     }
-    let one = find(words, &load_rules(cli)?)?;
+    let one = find(cli, words)?;
     Ok(Outcome::success(if is_markdown { one.markdown() } else { render(cli, &one, |style| one.text(style))? }))
 }
