@@ -139,3 +139,14 @@ fn every_released_rule_id_still_resolves() {
         }
     }
 }
+
+#[test]
+fn every_released_compact_report_gives_the_facts_of_its_whole_form() {
+    for (name, content) in files_in("compact", 3) {
+        let whole = name.replace("/compact/", "/reports/").replace(".txt", ".json");
+        let whole: Value = serde_json::from_str(&FILES.iter().find(|(name, _)| *name == whole).unwrap().1).unwrap();
+        let saved = report::compact::read(content).unwrap();
+        assert!(!saved.is_edited, "{name}");
+        assert_holds(&serde_json::to_value(&saved.facts).unwrap(), &whole["facts"], name);
+    }
+}

@@ -54,6 +54,13 @@ fn for_every_scenario_the_report_gives_the_live_findings() {
             )
         }));
         assert_eq!(replayed.verdict, live.verdict, "{}", scenario.name);
+        let twice = Mask::default().facts(&read.facts).unwrap();
+        assert_eq!(
+            output::json(&twice).unwrap(),
+            output::json(&read.facts).unwrap(),
+            "masked twice: {}",
+            scenario.name
+        );
         let mut automatic = replayed
             .findings
             .iter()
@@ -161,7 +168,8 @@ fn find_tags(value: &Value, place: &str, pointer: &str, tags: &mut BTreeMap<Stri
             }
         }
         Value::String(_) if !tags.contains_key(place) => {
-            let is_tag = PLACES.contains(&format!("\n{place}: ")) && !PLACES.contains(&format!("\n{place}: <string>"));
+            let held = PLACES.lines().find_map(|line| line.strip_prefix(&format!("{place}: ")));
+            let is_tag = held.is_some_and(|held| !held.contains("<string>"));
             tags.insert(place.to_owned(), if is_tag { pointer.to_owned() } else { String::new() });
         }
         _ => {}

@@ -63,8 +63,11 @@ fn replace_all(text: &str, words: &[(String, String)]) -> String {
 }
 
 impl Mask {
+    /// A report that is saved again has its masks already.
     fn user(&mut self, name: &str) -> String {
-        numbered("user", &mut self.users, name)
+        let number = name.strip_prefix("<user").and_then(|rest| rest.strip_suffix('>'));
+        let is_masked = number.is_some_and(|number| number.chars().all(|c| c.is_ascii_digit()));
+        if is_masked { name.to_owned() } else { numbered("user", &mut self.users, name) }
     }
 
     fn hide(&mut self, word: &str, with: &str) {
