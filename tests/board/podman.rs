@@ -16,7 +16,7 @@ fn rootless_containers_that_have_stopped_need_one_round() {
         podman.outside(&[]);
         podman.judges("--device /dev/galcore --group-add 44", 1);
         let diagnosis = podman.outside(&["device-permission"]);
-        assert_says(&diagnosis, "in place of any other --group-add");
+        assert_says(&diagnosis, "Remove any other --group-add");
         assert_says(&diagnosis, "root (uid 0, 1000 on the host)");
         podman.judges(&format!("--device /dev/galcore {}", flags(&diagnosis)), 0);
     });
