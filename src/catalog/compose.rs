@@ -47,7 +47,9 @@ fn absorb(block: &mut ServiceKeys, step: &Step) -> bool {
         Work::Compose(keys) => block.merge(keys),
         Work::SetVariable(name, value) => block.add("environment", [format!("{name}={value}")]),
         Work::UnsetVariable(name) => {
-            block.others.push(format!("# Take {} out of the environment.", text::shell_word(name)))
+            block.add("environment", [name.clone()]);
+            let name = text::shell_word(name);
+            block.others.push(format!("# With no value, {name} is unset, unless .env or the shell sets it."));
         }
         _ => return false,
     }

@@ -117,6 +117,20 @@ fn passthrough_and_a_finding_give_override_files_that_compose_takes() {
     });
 }
 
+/// Here, since the machine that runs the system tests may not allow a privileged container.
+#[test]
+fn a_privileged_service_is_foreseen_to_work_and_a_plain_one_to_fail() {
+    machine::on("imx8", |board| {
+        let mut docker = Engine::new(board, "dev", "", "docker");
+        let foresee = format!("{CLDOCTOR} --compose base.yml");
+        assert_eq!(docker.compose("privileged: true", "services: {}"), Some(0));
+        docker.finds(&foresee, &[]);
+        assert_eq!(docker.compose("privileged: false", "services: {}"), Some(1));
+        let printed = flags(&docker.finds(&foresee, &["device-node-missing"]));
+        assert_eq!(docker.compose("privileged: false", &printed), Some(0));
+    });
+}
+
 #[test]
 fn each_printed_way_to_run_the_probe_works() {
     machine::on("imx8", |board| {

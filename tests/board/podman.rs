@@ -82,8 +82,9 @@ fn through_a_users_socket_the_nodes_are_unknown_and_an_annotation_keeps_the_grou
             Engine::new(board, "dev", "export DOCKER_HOST=unix://$XDG_RUNTIME_DIR/podman/podman.sock; ", "podman");
         assert_eq!(podman.compose("devices: [/dev/galcore]", "services: {}"), Some(1));
         assert_says(&podman.outside(&[]), "is not known whether /dev/galcore");
-        // The keys that cldoctor prints for such a service while it runs.
-        let keys = "devices: [/dev/galcore], annotations: {run.oci.keep_original_groups: '1'}";
-        assert_eq!(podman.compose(keys, "services: {}"), Some(0));
+        podman.run("sed 's|/usr/bin/judge|/usr/bin/sleep 1d|' base.yml | docker compose -p board -f - up -d");
+        let printed = flags(&podman.outside(&["device-permission"]));
+        podman.run("podman rm -f -t 0 box");
+        assert_eq!(podman.compose("devices: [/dev/galcore]", &printed), Some(0));
     });
 }

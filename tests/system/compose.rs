@@ -31,7 +31,7 @@ fn a_project_is_read_as_compose_reads_it() {
 
 #[test]
 fn each_prediction_agrees_with_the_started_service_and_its_block_cures_it() {
-    let cases: [(&str, &str, &[&str]); 9] = [
+    let cases: [(&str, &str, &[&str]); 10] = [
         ("bare", "user: '1000'", &["device-node-missing"]),
         ("passed", "devices: [/dev/test-gpu]", &[]),
         ("user", "devices: [/dev/test-gpu], user: '1000'", &["device-permission"]),
@@ -39,17 +39,24 @@ fn each_prediction_agrees_with_the_started_service_and_its_block_cures_it() {
         ("bound", "volumes: ['/dev:/dev']", &["device-cgroup"]),
         ("ruled", "volumes: ['/dev:/dev'], device_cgroup_rules: ['c 10:* rmw']", &[]),
         ("both", "volumes: ['/dev:/dev'], user: '1000'", &["device-permission", "device-cgroup"]),
-        ("privileged", "privileged: true", &[]),
-        ("hidden", "privileged: true, environment: {OCL_ICD_VENDORS: /none}", &["variable-hides-drivers"]),
+        ("hidden", "devices: [/dev/test-gpu], environment: {OCL_ICD_VENDORS: /none}", &["variable-hides-drivers"]),
+        ("filed", "devices: [/dev/test-gpu], env_file: hiding.env", &["variable-hides-drivers"]),
+        ("built", "devices: [/dev/test-gpu], image: IMAGE:hiding, environment: []", &["variable-hides-drivers"]),
     ];
     let board = Board::new();
     let (directory, image) = (board.directory(), &board.image);
-    let service = |(name, keys, _): &(&str, &str, _)| format!("  {name}: {{<<: *app, {keys}}}\n");
+    let service =
+        |(name, keys, _): &(&str, &str, _)| format!("  {name}: {{<<: *app, {keys}}}\n").replace("IMAGE", image);
     let head =
         format!("x-app: &app {{image: {image}, network_mode: none, environment: [POCL_CACHE_DIR=/tmp]}}\nservices:\n");
     std::fs::write(format!("{directory}/app.yml"), head + &cases.iter().map(service).collect::<String>()).unwrap();
     let compose = format!("cd {directory}; docker-compose -p {image} -f app.yml");
-    let _removal = Cleanup(format!("{compose} down"));
+    let _removal = Cleanup(format!("{compose} down; docker rm {image}-hiding; docker rmi {image}:hiding"));
+    shell(&format!(
+        "echo OCL_ICD_VENDORS=/none >{directory}/hiding.env
+        docker commit $(docker create --name {image}-hiding -e OCL_ICD_VENDORS=/none {image} true) {image}:hiding"
+    ))
+    .succeeded();
     let works = |more: &str, name: &str| {
         shell(&format!("{compose} {more} run --rm -T {name} clinfo -l")).succeeded().contains("Device #0")
     };
@@ -64,6 +71,8 @@ fn each_prediction_agrees_with_the_started_service_and_its_block_cures_it() {
             assert_eq!(blocks.len(), 1, "{own:#}");
             std::fs::write(format!("{directory}/block.yml"), &blocks[0]).unwrap();
             assert!(works("-f block.yml", name), "{}", blocks[0]);
+            let files = format!("--compose {directory}/app.yml --compose {directory}/block.yml");
+            assert_faults(&board.on_host(&format!("cldoctor {files} --service {name} --format json")).json(), &[]);
         }
     }
 }

@@ -42,6 +42,9 @@ pub struct Service {
     /// From `env_file`, which `environment` overrides.
     #[serde(skip)]
     from_files: Environment,
+    /// Named in `environment` with no value anywhere, which takes them from `env_file` and the image too.
+    #[serde(skip)]
+    unset: BTreeSet<String>,
     wants_gpu: bool,
     /// Where the service, each key and each variable was last set.
     #[serde(skip)]
@@ -118,7 +121,10 @@ impl Service {
             "devices" => self.devices.clear(),
             "volumes" => self.mounts.clear(),
             "tmpfs" => self.mounts.retain(|_, mounted| !matches!(mounted, Mounted::Tmpfs(_))),
-            "environment" => self.environment.clear(),
+            "environment" => {
+                self.environment.clear();
+                self.unset.clear();
+            }
             "env_file" => self.from_files.clear(),
             "gpus" | "deploy" => self.wants_gpu = false,
             _ => {}
@@ -143,8 +149,13 @@ impl Service {
     fn add_variable(&mut self, name: &str, value: Option<String>, node: &Node, scope: &Scope) {
         self.locations.insert(name.to_owned(), node.at.clone());
         self.environment.remove(name);
-        if !(node.replaces && value.is_none()) {
-            self.environment.extend(value.or(scope.variables.get(name).cloned()).map(|value| (name.to_owned(), value)));
+        self.unset.remove(name);
+        if node.replaces && value.is_none() {
+            return;
+        }
+        match value.or(scope.variables.get(name).cloned()) {
+            Some(value) => _ = self.environment.insert(name.to_owned(), value),
+            None => _ = self.unset.insert(name.to_owned()),
         }
     }
 
@@ -224,6 +235,7 @@ impl Service {
     /// Once all files are applied.
     pub fn finish(mut self) -> Self {
         self.environment = std::mem::take(&mut self.from_files).into_iter().chain(self.environment).collect();
+        self.environment.retain(|name, _| !self.unset.contains(name));
         self.lists.values_mut().for_each(|list| list.sort());
         self
     }
@@ -232,6 +244,7 @@ impl Service {
     pub(super) fn inspection(&self, image: &str, settings: &Settings) -> Result<Inspection> {
         let is_on = |key: &str| self.switched_on.contains(key);
         let own = self.environment.iter().map(|(name, value)| format!("{name}={value}"));
+        let is_kept = |pair: &&String| !pair.split_once('=').is_some_and(|(name, _)| self.unset.contains(name));
         let mount = |(target, mounted): (&String, &Mounted)| match mounted {
             Mounted::Bind { source, read_only } => json!({"Source": source, "Destination": target, "RW": !read_only}),
             Mounted::Volume => json!({"Type": "volume", "Destination": target}),
@@ -241,7 +254,7 @@ impl Service {
             "Config": {
                 "Image": image,
                 "User": self.word("user").or(settings.user.as_deref()).unwrap_or(""),
-                "Env": Vec::from_iter(settings.env.iter().flatten().cloned().chain(own)),
+                "Env": Vec::from_iter(settings.env.iter().flatten().filter(is_kept).cloned().chain(own)),
                 "WorkingDir": self.word("working_dir").or(settings.working_dir.as_deref()).unwrap_or(""),
                 "Labels": {"com.docker.compose.service": self.name},
             },
