@@ -23,7 +23,11 @@ fn the_dockerfile_stops_a_bad_build_and_its_health_check_follows_the_gpu() {
         std::fs::write(format!("{directory}/Dockerfile"), example("In a Dockerfile").replace("my-app", base)).unwrap();
         shell(&format!("cd {directory}; cp {CLDOCTOR} .; docker build --force-rm --network host -t {image} ."))
     };
-    assert!(build(POCL).stdout.contains("error[requirement-unmet]"));
+    let failed = build(POCL).stdout;
+    // A failed build leaves the image of its last good step.
+    let left = failed.lines().filter_map(|line| line.strip_prefix(" ---> ")).rfind(|id| !id.contains(' ')).unwrap();
+    let _leftover = Cleanup(format!("docker rmi {left}"));
+    assert!(failed.contains("error[requirement-unmet]"));
     build(&board.image).succeeded();
     // The board's own driver offers PoCL's CPU, and this one a GPU.
     docker::compile(
