@@ -64,7 +64,7 @@ fn missing(context: &Context, stack: &Stack, rule: &NodeRule, mut nodes: Vec<&No
         return None;
     }
     // Beside another vendor's GPU, the node of this name is that one's, and passing it would change nothing.
-    let is_of_rule = |node: &Node| rule.paths.iter().any(|pattern| text::glob_matches(pattern, &node.path));
+    let is_of_rule = |node: &Node| rule.names(&node.path);
     if nodes.is_empty() && !context.has_chip_for(stack) && context.facts.nodes.found.iter().any(is_of_rule) {
         return None;
     }

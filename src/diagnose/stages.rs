@@ -7,7 +7,7 @@ use crate::checks::{Context, Installed, device, switch};
 use crate::facts::ProbeFacts;
 use crate::facts::run::Run;
 use crate::finding::Status::{self, Failed, NotChecked, Passed};
-use crate::finding::{Finding, Severity, Stage, StageName, Subject};
+use crate::finding::{Finding, Stage, StageName, Subject};
 use crate::probe::{Device, KernelResult};
 use crate::{path, text};
 
@@ -134,8 +134,7 @@ pub fn summarise(context: &Context, usability: &Usability, findings: &[Finding])
         let unmet = findings.iter().filter(|it| it.kind == &UNMET && it.is_error() && it.kind.stage == name);
         lines.extend(unmet.map(|finding| format!("--require {} is not met", finding.subject)));
         let has_error = findings.iter().any(|finding| finding.is_error() && finding.kind.stage == name);
-        let mut flaws = findings.iter().filter(|it| it.severity == Severity::Warning || it.keeps_gpu_away);
-        let has_flaw = flaws.any(|finding| finding.kind.stage == name);
+        let has_flaw = findings.iter().any(|finding| finding.is_flaw() && finding.kind.stage == name);
         Stage::new(name, if has_error { Failed } else { status }, lines).caution_if(is_poor || has_flaw)
     };
     let run = context.facts.run.as_ref();

@@ -47,6 +47,7 @@ struct Request {
 
 /// The second stage. It prints the facts.
 pub fn inside() -> Result<()> {
+    // Through `Value`, as reports are, so that the binary holds one copy of the code for each type.
     let Request { environment, rule_files, options } =
         serde_json::from_value(serde_json::from_str(&io::read_to_string(io::stdin())?)?)?;
     let (mut rules, mut target) = (Rules::built_in()?, Target::host());

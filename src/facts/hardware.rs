@@ -399,11 +399,7 @@ impl Hardware {
             let lower = line.to_lowercase();
             lower.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c)).any(|word| names.contains(&word))
                 || rules.message(line).is_some()
-                || rules
-                    .problems
-                    .iter()
-                    .flat_map(|rule| rule.messages.iter().chain(&rule.also))
-                    .any(|it| it.find(line).is_some())
+                || rules.problems.iter().flat_map(|rule| rule.patterns()).any(|it| it.find(line).is_some())
         };
         let log = target.kernel_log().map(|log| {
             // These name a GPU driver in passing, among the machine's other settings.

@@ -127,8 +127,8 @@ impl Nodes {
 /// Some drivers make their node whenever they are loaded, also by the probe. Such a node shows no hardware unless
 /// a kernel driver stands behind it.
 pub fn is_left_over(target: &Target, stacks: &[&Stack], node: &str) -> bool {
-    let rules = stacks.iter().flat_map(|stack| &stack.nodes).filter(|rule| rule.on_demand);
-    let is_self_made = rules.flat_map(|rule| &rule.paths).any(|pattern| text::glob_matches(pattern, node));
+    let mut rules = stacks.iter().flat_map(|stack| &stack.nodes).filter(|rule| rule.on_demand);
+    let is_self_made = rules.any(|rule| rule.names(node));
     let is_bare = |entry: Entry| {
         let has_driver = has_driver(target.guests_host().unwrap_or(target), entry.meta.device);
         entry.meta.kind == Kind::CharDevice && !has_driver.unwrap_or(!target.kind.can_be_probed())

@@ -271,15 +271,6 @@ impl Fix {
         let by_hand =
             |step: &Step| if matches!(step.work, Work::Words(_)) && step.place == Place::Target { 0 } else { u8::MAX };
         steps.sort_by_key(|step| (step.place == Place::Launch, step.action().map_or(by_hand(step), Action::order)));
-        Self {
-            description,
-            automatic: false,
-            proven: false,
-            steps,
-            standing,
-            also,
-            is_borrowed: false,
-            is_check: false,
-        }
+        Self { steps, standing, also, ..Self::advice(description) }
     }
 }

@@ -202,6 +202,11 @@ impl Finding {
         self.severity == Severity::Error
     }
 
+    /// It keeps a run with no error from being good news.
+    pub fn is_flaw(&self) -> bool {
+        self.severity == Severity::Warning || self.keeps_gpu_away
+    }
+
     /// Without those that are shown with its cause.
     pub fn own_fixes(&self) -> Vec<&Fix> {
         self.fixes.iter().filter(|fix| !fix.is_borrowed).collect()

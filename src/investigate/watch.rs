@@ -8,9 +8,9 @@ use crate::facts::investigation::{Change, Memory, Watched};
 use crate::facts::learnt::{self, Basis, Learnt, Lesson};
 use crate::facts::{self, Facts};
 use crate::packages::Packages;
+use crate::path;
 use crate::probe::{Ending, Limit, Watch};
 use crate::trace::{self, Circumstances, Errno, Refused, Suspect, Wanted};
-use crate::{path, text};
 
 /// In the facts. Earlier ones are neither shown nor blamed again.
 const KEPT_REFUSALS: usize = 12;
@@ -107,10 +107,8 @@ impl Watcher {
     /// Reads the facts again, now that more is known of what the driver needs.
     pub fn learn(&mut self, lab: &mut Lab, sighting: Sighting, facts: &mut Facts) -> Result<()> {
         let driver = facts.software.drivers.iter().find(|it| Some(it.key()) == sighting.driver.as_deref());
-        let node_rules =
-            driver.and_then(|driver| facts.stack_of(driver, lab.rules)).into_iter().flat_map(|it| &it.nodes);
-        let is_by_rule =
-            |node: &str| node_rules.clone().flat_map(|rule| &rule.paths).any(|it| text::glob_matches(it, node));
+        let stack = driver.and_then(|driver| facts.stack_of(driver, lab.rules));
+        let is_by_rule = |node: &str| stack.is_some_and(|stack| stack.node_rules(node).next().is_some());
         let (mut blamed, mut for_checks) = (None, Vec::new());
         for refused in sighting.blamed(lab) {
             match refused.wanted() {

@@ -10,7 +10,6 @@ use crate::facts::loader::LINK_NAME;
 use crate::path;
 use crate::problems::Situation;
 use crate::rules::{Message, NodeRule, Rules, Stack};
-use crate::text::glob_matches;
 use crate::trace::Errno;
 
 pub const MAX_ITEMS: usize = 64;
@@ -250,7 +249,7 @@ pub fn is_loader(file: &str) -> bool {
 }
 
 pub fn names_node(rule: &NodeRule, node: &str) -> bool {
-    !rule.optional && rule.paths.iter().any(|pattern| glob_matches(pattern, node))
+    !rule.optional && rule.names(node)
 }
 
 impl<'r> Seen<'r> {

@@ -82,6 +82,11 @@ impl Problem {
         facts + 2 * (self.also.len() + self.messages.len().min(1))
     }
 
+    /// Every message that it looks for.
+    pub fn patterns(&self) -> impl Iterator<Item = &Pattern> {
+        self.messages.iter().chain(&self.also)
+    }
+
     pub fn finding_ids(&self) -> impl Iterator<Item = &Id> {
         self.finding.iter().chain(&self.replaces).chain(&self.after)
     }

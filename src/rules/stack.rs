@@ -137,6 +137,12 @@ pub struct NodeRule {
     pub on_demand: bool,
 }
 
+impl NodeRule {
+    pub fn names(&self, node: &str) -> bool {
+        self.paths.iter().any(|pattern| glob_matches(pattern, node))
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Purpose {
@@ -389,7 +395,7 @@ impl Stack {
     }
 
     pub fn node_rules(&self, node: &str) -> impl Iterator<Item = &NodeRule> {
-        self.nodes.iter().filter(move |rule| rule.paths.iter().any(|pattern| glob_matches(pattern, node)))
+        self.nodes.iter().filter(move |rule| rule.names(node))
     }
 
     pub fn required_nodes(&self) -> impl Iterator<Item = &NodeRule> {

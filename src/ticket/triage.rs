@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::catalog::paste::NOTHING_RECOGNISED;
-use crate::finding::{Cause, Diagnosis, Finding, SCHEMA_VERSION, Severity, StageName, Subject};
+use crate::finding::{Cause, Diagnosis, Finding, SCHEMA_VERSION, StageName, Subject};
 use crate::text;
 
 #[derive(Serialize, JsonSchema)]
@@ -53,9 +53,7 @@ impl Triage {
             }
             Ok(Diagnosis { findings, .. }) => {
                 let is_doubt = |it: &Finding| {
-                    it.severity == Severity::Warning
-                        || it.keeps_gpu_away
-                        || matches!(it.subject, Subject::Node(_)) && it.kind.stage == StageName::Device
+                    it.is_flaw() || matches!(it.subject, Subject::Node(_)) && it.kind.stage == StageName::Device
                 };
                 let doubt = findings.into_iter().find(is_doubt);
                 self.doubtful.extend(doubt.map(|finding| Remark { input: input.clone(), reason: finding.summary }));

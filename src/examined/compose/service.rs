@@ -38,13 +38,11 @@ pub struct Service {
     /// From the path inside to the value of `--device`.
     devices: BTreeMap<String, String>,
     mounts: BTreeMap<String, Mounted>,
-    environment: Environment,
+    /// A name with no value is unset, also where `env_file` or the image sets it.
+    environment: BTreeMap<String, Option<String>>,
     /// From `env_file`, which `environment` overrides.
     #[serde(skip)]
     from_files: Environment,
-    /// Named in `environment` with no value anywhere, which takes them from `env_file` and the image too.
-    #[serde(skip)]
-    unset: BTreeSet<String>,
     wants_gpu: bool,
     /// Where the service, each key and each variable was last set.
     #[serde(skip)]
@@ -121,10 +119,7 @@ impl Service {
             "devices" => self.devices.clear(),
             "volumes" => self.mounts.clear(),
             "tmpfs" => self.mounts.retain(|_, mounted| !matches!(mounted, Mounted::Tmpfs(_))),
-            "environment" => {
-                self.environment.clear();
-                self.unset.clear();
-            }
+            "environment" => self.environment.clear(),
             "env_file" => self.from_files.clear(),
             "gpus" | "deploy" => self.wants_gpu = false,
             _ => {}
@@ -148,14 +143,10 @@ impl Service {
     /// Without a value, a variable is taken from where Compose runs.
     fn add_variable(&mut self, name: &str, value: Option<String>, node: &Node, scope: &Scope) {
         self.locations.insert(name.to_owned(), node.at.clone());
-        self.environment.remove(name);
-        self.unset.remove(name);
         if node.replaces && value.is_none() {
-            return;
-        }
-        match value.or(scope.variables.get(name).cloned()) {
-            Some(value) => _ = self.environment.insert(name.to_owned(), value),
-            None => _ = self.unset.insert(name.to_owned()),
+            self.environment.remove(name);
+        } else {
+            self.environment.insert(name.to_owned(), value.or(scope.variables.get(name).cloned()));
         }
     }
 
@@ -234,8 +225,9 @@ impl Service {
 
     /// Once all files are applied.
     pub fn finish(mut self) -> Self {
-        self.environment = std::mem::take(&mut self.from_files).into_iter().chain(self.environment).collect();
-        self.environment.retain(|name, _| !self.unset.contains(name));
+        for (name, value) in std::mem::take(&mut self.from_files) {
+            self.environment.entry(name).or_insert(Some(value));
+        }
         self.lists.values_mut().for_each(|list| list.sort());
         self
     }
@@ -243,8 +235,9 @@ impl Service {
     /// What the engine would say of the container, once Compose has made it from an image with these settings.
     pub(super) fn inspection(&self, image: &str, settings: &Settings) -> Result<Inspection> {
         let is_on = |key: &str| self.switched_on.contains(key);
-        let own = self.environment.iter().map(|(name, value)| format!("{name}={value}"));
-        let is_kept = |pair: &&String| !pair.split_once('=').is_some_and(|(name, _)| self.unset.contains(name));
+        let own = self.environment.iter().filter_map(|(name, value)| Some(format!("{name}={}", value.as_ref()?)));
+        let is_kept =
+            |pair: &&String| !pair.split_once('=').is_some_and(|(name, _)| self.environment.contains_key(name));
         let mount = |(target, mounted): (&String, &Mounted)| match mounted {
             Mounted::Bind { source, read_only } => json!({"Source": source, "Destination": target, "RW": !read_only}),
             Mounted::Volume => json!({"Type": "volume", "Destination": target}),

@@ -20,8 +20,7 @@ pub enum Mention<'r> {
 
 /// Each with its cue.
 pub fn of(rule: &Problem) -> Vec<(String, Mention<'_>)> {
-    let messages = rule.messages.iter().chain(&rule.also);
-    let mut all = Vec::from_iter(messages.map(|it| (it.longest_piece().to_owned(), Mention::Message(it))));
+    let mut all = Vec::from_iter(rule.patterns().map(|it| (it.longest_piece().to_owned(), Mention::Message(it))));
     all.extend(rule.package.iter().map(|name| (name.to_string(), Mention::Package(name))));
     all.extend(rule.file.iter().map(|file| (file.to_string(), Mention::File(file))));
     all.extend(rule.variable.iter().map(|name| (format!("{name}="), Mention::Variable(name))));
