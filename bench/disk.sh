@@ -9,7 +9,7 @@ TREE_BYTES=300000000
 
 [ $# -eq 1 ] || { echo "usage: $0 CLDOCTOR" >&2; exit 2; }
 PATH=$PATH:/usr/sbin:/sbin
-for tool in "$1" hyperfine /usr/bin/time mke2fs sfdisk gzip xz zstd; do
+for tool in "$1" hyperfine /usr/bin/time mke2fs sfdisk fallocate gzip xz zstd; do
     command -v "$tool" >/dev/null || { echo "$0: cannot find $tool" >&2; exit 2; }
 done
 binary=$(realpath "$(command -v "$1")")
@@ -32,6 +32,17 @@ row() {
                 title, $1, baseline, $2, $3, limit (extra ? " and " extra " ms" : ""), kib / 1024, met ? "met" : "MISSED"
             exit !met
         }' result || missed=1
+}
+
+# The most KiB that the unnamed temporary files of one run take on disk.
+temporary_kib() {
+    mkdir -p temporary
+    TMPDIR=$PWD/temporary ./cldoctor --image "$1" >/dev/null &
+    while kill -0 $! 2>/dev/null; do
+        find /proc/$!/fd -lname "$PWD/temporary/*" -exec stat -L -c '%i %b' {} + 2>/dev/null |
+            sort -u | awk '{ kib += $2 / 2 } END { print int(kib) }'
+    done | sort -n | tail -n 1
+    wait $!
 }
 
 echo "Making the images..." >&2
@@ -57,4 +68,14 @@ row Plain card.img "./cldoctor --root root" 2 200 11
 row gzip card.img.gz "gzip -dc card.img.gz" 1.5 0 1
 row xz card.img.xz "xz -dc card.img.xz" 1.5 0 1
 row zstd card.img.zst "zstd -dc card.img.zst" 1.5 0 3
+
+fallocate --dig-holes card.img
+data=$(du -k card.img | cut -f 1)
+used=$(temporary_kib card.img.xz)
+[ "$used" -gt 0 ] || { echo "$0: no temporary file was seen" >&2; exit 2; }
+if [ "$used" -le "$data" ]; then verdict=met; else verdict=MISSED missed=1; fi
+echo
+echo "| Temporary space for the xz image | Data in the disk | Target |"
+echo "|--:|--:|---|"
+echo "| $used KiB | $data KiB | $verdict |"
 exit $missed
