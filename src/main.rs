@@ -6,8 +6,9 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use cldoctor::cli::Cli;
+use cldoctor::commands::Answer;
 use cldoctor::{commands, enter, probe};
 
 /// Whether a fault was found.
@@ -18,8 +19,7 @@ fn run(arguments: Vec<OsString>) -> Result<bool> {
             let Err(error) = probe::child::main(request);
             return Err(error).context("the probe could not start");
         }
-        [_, enter::JOIN_ARGUMENT, pid] => return enter::join(pid).map(|_| false),
-        [_, enter::INSIDE_ARGUMENT] => return enter::inside().map(|()| false),
+        [_, enter::STAGE_ARGUMENT, stage] => return enter::run_stage(stage).map(|()| false),
         _ => {}
     }
     let outcome = commands::run(&Cli::from_arguments(arguments).unwrap_or_else(|error| error.exit()))?;
@@ -27,7 +27,11 @@ fn run(arguments: Vec<OsString>) -> Result<bool> {
     match stdout.write_all(outcome.output.as_bytes()).and_then(|()| stdout.flush()) {
         // A reader such as `head` has seen enough.
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error).context("cannot write the output"),
-        _ => Ok(outcome.found_fault),
+        _ => match outcome.answer {
+            Answer::Good => Ok(false),
+            Answer::Fault => Ok(true),
+            Answer::Unchecked(reason) => bail!(reason),
+        },
     }
 }
 

@@ -96,14 +96,14 @@ pub fn report(bytes: &[u8]) {
         render(&diagnosis);
         let side = (&saved.facts, &diagnosis);
         assert!(report::diff::compare(side, side, rules).is_empty());
-        let _ = Mask::default().facts(&saved.facts);
+        let _ = RULES.with(|rules| Mask::new(rules).facts(&saved.facts));
     });
 }
 
 pub fn log(mut bytes: &[u8]) {
     if let Ok(diagnosis) = RULES.with(|rules| cldoctor::ticket::read(&mut bytes, rules)?.diagnose(rules, &[])) {
         render(&diagnosis);
-        render(&Mask::default().diagnosis(diagnosis));
+        render(&RULES.with(|rules| Mask::new(rules).diagnosis(diagnosis)));
     }
 }
 

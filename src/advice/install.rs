@@ -5,7 +5,7 @@ use super::Advisor;
 use crate::examined::WayIn;
 use crate::facts::Facts;
 use crate::facts::loader::LoaderKind;
-use crate::finding::{Action, Fix, Place, Step, Work};
+use crate::finding::{Action, Effect, Fix, Place, Step, Work};
 use crate::packages::commands::Install;
 use crate::packages::{Owner, Provider, State};
 use crate::rules::{DeviceKind, Manager, PackageRule, Stack, is_package_name};
@@ -102,6 +102,13 @@ impl<'a> Advisor<'a> {
         self.facts?.preflight.packages.get(package)
     }
 
+    /// Nothing for a version that a report has masked.
+    fn installed_version(&self, package: &str) -> Option<(String, String)> {
+        let version = self.state(package)?.version.clone()?;
+        let is_whole = version.chars().all(|c| c.is_ascii_alphanumeric() || ".+~:-".contains(c));
+        if is_whole && !version.is_empty() { Some((package.to_owned(), version)) } else { None }
+    }
+
     /// `lost` holds packages, each with a file that it must bring back.
     fn restoring(&self, lost: impl IntoIterator<Item = (String, String)>) -> Option<Install> {
         let (packages, restores): (Vec<String>, _) = lost.into_iter().unzip();
@@ -109,7 +116,8 @@ impl<'a> Advisor<'a> {
     }
 
     /// First mends what the package manager itself lacks.
-    fn installing(&self, description: &str, install: Install) -> Fix {
+    fn installing(&self, description: &str, mut install: Install) -> Fix {
+        install.versions = install.bare_names().filter_map(|name| self.installed_version(name)).collect();
         if let Some(recipe) = install.manager.recipe() {
             let description = format!("{description} Add this to {recipe}, and build the image again.");
             return Fix::manual(description, [Step::from(Action::Install(install)).at(Place::Image)]);
@@ -207,6 +215,7 @@ impl<'a> Advisor<'a> {
         };
         let rule = self.package_rule(stack);
         if let Some(fix) = rule.and_then(|rule| self.install_by_rule(rule, &description, &rule.install)) {
+            let fix = fix.touching([Effect::Filled.on(self.vendor_directory)]);
             let is_shown = |facts: &Facts| facts.stacks_shown(self.rules).iter().any(|shown| shown.id == stack.id);
             return Some(
                 fix.guessed_if(stack.device == DeviceKind::Gpu && self.facts.is_some_and(|facts| !is_shown(facts))),

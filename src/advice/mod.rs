@@ -90,7 +90,8 @@ impl<'a> Advisor<'a> {
 
     /// Nothing speaks against a script's taking it. Whether it is needed is for the gate to say.
     pub fn can_be_scripted(&self, fix: &Fix) -> bool {
-        gate::objection(self.facts, fix).is_none()
+        // Masking must not change which findings there are.
+        matches!(gate::objection(self.facts, fix), None | Some(gate::Objection::Masked))
     }
 
     /// The other is for the same distribution.

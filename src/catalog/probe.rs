@@ -233,7 +233,8 @@ pub fn kernel_failed(device: &str, result: &KernelResult) -> Option<Finding> {
         KernelResult::WrongResult { index, expected, found } => {
             format!("it gives a wrong result, {found} for item {index} where {expected} is right")
         }
-        _ => return None,
+        KernelResult::NoCompiler => "it has no compiler, which the full profile demands".to_owned(),
+        KernelResult::NotRun | KernelResult::Passed => return None,
     };
     Some(KERNEL_FAILED.about_name(device, format!("{device} is listed, but cannot run an OpenCL kernel: {reason}")))
 }
@@ -243,7 +244,7 @@ pub const UNMET: Kind = Kind {
     stage: StageName::Kernel,
     title: "No working device meets --require",
     explanation: "--require takes gpu, cpu, or a part of the name of a device or platform. Case does not matter. \
-        On a running system, such a device must work. In an image, such a driver must be able to load. If cldoctor \
+        On a running system, the test program must run on such a device; with --probe list, it must be listed. In an image, such a driver must be able to load. If cldoctor \
         cannot check that, it exits with status 2.",
     example: "--require gpu is not met by any working device",
     usual_fix: "Fix the finding that is named after \"Caused by\".",

@@ -105,15 +105,19 @@ pub const UNRELATED: Kind = Kind {
     stage: StageName::Program,
     title: "The program did not use OpenCL, or failed for another reason",
     explanation: "Under `cldoctor run`, no process used OpenCL or looked for it. Or the command failed, but \
-        nothing points to OpenCL as the cause.",
+        nothing points to OpenCL as the cause. A command that fails gives a warning, so `--strict` fails too.",
     example: "make exited with status 2, and did not use OpenCL or look for it",
     usual_fix: "Read the program's own messages. Check that its OpenCL option is on.",
 };
 
 pub fn unrelated(run: &Run) -> Finding {
     let summary = match run.is_about_opencl {
+        true if run.unwatched.is_some() || !run.released.is_empty() => {
+            format!("{}; it was not watched throughout, so the cause is not known", run.ending())
+        }
         true => format!("{}, but nothing points to OpenCL as the cause", run.ending()),
         false => format!("{}, and did not use OpenCL or look for it", run.ending()),
     };
-    UNRELATED.about_name(&run.command, summary).severity(Severity::Note)
+    let severity = if run.has_failed() { Severity::Warning } else { Severity::Note };
+    UNRELATED.about_name(&run.command, summary).severity(severity)
 }

@@ -4,8 +4,9 @@ use crate::elf::Abi;
 use crate::examined::WayIn;
 use crate::examined::launch::Launch;
 use crate::facts::registry::MAX_FILES;
+use crate::facts::run::{Release, Released};
 use crate::facts::{Facts, NotUnderstood};
-use crate::finding::{Finding, Fix, Kind, Place, Severity, StageName, Subject};
+use crate::finding::{Finding, Fix, Gap, Kind, Place, Severity, StageName, Subject};
 use crate::text::{self, shell_word};
 use crate::tree::Miss;
 
@@ -15,7 +16,8 @@ pub const NOT_CHECKED: Kind = Kind {
     title: "Something could not be checked",
     explanation: "cldoctor runs nothing from another root or image, and it enters a container only with --enter. \
         An image has no hardware. Some files cannot be read without root. cldoctor then says so, and does not guess. \
-        The verdict is \"unverified\" until the test program has run.",
+        The verdict is \"unverified\" until the test program has run. With --require or --strict, the exit status is \
+        2 if what was skipped could change the answer.",
     example: "device nodes were not checked; at run time the drivers need /dev/galcore",
     usual_fix: "Run cldoctor where your program runs, as the same user.",
 };
@@ -33,7 +35,11 @@ pub enum Unchecked<'u> {
     NoAndroidSystem,
     Nodes(&'u [&'u str]),
     OtherRoots(&'u [String]),
+    /// Directories that `/etc/fstab` fills from partitions of their own.
+    OtherPartitions(&'u [String]),
     DeviceTrees(&'u [String]),
+    /// Each with the reason.
+    SkippedTrees(&'u [String]),
     /// A service, and why its image cannot be had.
     ImageAbsent(&'u str),
     NoOpenclInImage(&'u str),
@@ -47,7 +53,9 @@ pub enum Unchecked<'u> {
     /// Why the command's own setting was not learnt.
     Unwatched(&'u str),
     SetUid(&'u str),
-    EndedDaemons,
+    Released(&'u Released),
+    EndedJobs,
+    LeftJobs,
     /// A script that imports no module that the rules know.
     Script(&'u str),
 
@@ -95,13 +103,6 @@ fn probe_inside(facts: &Facts) -> Option<Fix> {
             let (engine, image) = (launch.engine.program(), shell_word(&launch.image));
             format!("{engine} run --rm {}{mounted} {image}", flags_of(facts, launch))
         }
-        // Root does not see a rootless container by its name.
-        (WayIn::Engine, Some(Launch { rootless: true, pid: Some(first), .. }), _) => {
-            format!(
-                "sudo cldoctor --pid {} --enter",
-                facts.workload.judged.as_ref().map_or(*first, |worker| worker.pid)
-            )
-        }
         (WayIn::Engine, ..) => format!("cldoctor --container {name} --enter"),
         (WayIn::Nsenter, ..) => format!("cldoctor --pid {name} --enter"),
         (WayIn::Dockerfile, _, Some(engine)) => {
@@ -111,6 +112,17 @@ fn probe_inside(facts: &Facts) -> Option<Fix> {
         _ => return None,
     };
     Some(Fix::command("Run the test program inside:", Place::Host, command))
+}
+
+fn why_released(Released { program, reason }: &Released) -> String {
+    match reason {
+        Release::Privileged { privilege } => {
+            format!("{program} {}, so it ran unwatched, with its real rights", privilege.describe())
+        }
+        Release::LeakCheck => format!("{program} ran unwatched once its leak sanitizer or crash handler had started"),
+        Release::Debugger => format!("{program} ran unwatched once a debugger had asked for it"),
+        Release::Unreadable => format!("{program} ran unwatched: it is of another architecture, or cannot be read"),
+    }
 }
 
 pub fn not_checked(what: &Unchecked) -> Finding {
@@ -136,6 +148,14 @@ pub fn not_checked(what: &Unchecked) -> Finding {
             &format!("device nodes were not checked; at run time the drivers need {}", text::and_list(*nodes))
         }
         Unchecked::OtherRoots(others) => &format!("{} may be a root too; --partition chooses", text::and_list(*others)),
+        Unchecked::OtherPartitions(points) => &format!(
+            "/etc/fstab puts another partition on {}, which was not read; mount them all, and use --root",
+            text::and_list(*points)
+        ),
+        Unchecked::SkippedTrees(trees) => &format!(
+            "device trees of the image were skipped; give the board's with --board FILE: {}",
+            trees[..trees.len().min(3)].join("; ")
+        ),
         Unchecked::DeviceTrees(files) => &format!(
             "the image has device trees for different hardware, such as {}; name one with --board",
             text::and_list(files.iter().take(3).map(|file| crate::path::name(file)))
@@ -167,9 +187,11 @@ pub fn not_checked(what: &Unchecked) -> Finding {
             &format!("the command was not watched, so its loader and variables may differ: {reason}")
         }
         Unchecked::SetUid(program) => {
-            &format!("{program} is set-uid, and gains no rights while it is watched; run cldoctor as root")
+            &format!("{program} is set-uid, and gained no rights while it was watched; make a new report")
         }
-        Unchecked::EndedDaemons => "the command left processes behind; they were watched for a while, and then ended",
+        Unchecked::Released(released) => &why_released(released),
+        Unchecked::EndedJobs => "the command left background jobs; they were watched for a while, and then ended",
+        Unchecked::LeftJobs => "the command left background jobs; they go on, and are not watched any more",
         Unchecked::Script(script) => &format!(
             "only the interpreter of {script} was checked; `cldoctor run -- COMMAND` sees what it really loads"
         ),
@@ -199,18 +221,29 @@ pub fn not_checked(what: &Unchecked) -> Finding {
         Unchecked::DeviceWithoutCompiler(device) => name(device),
         Unchecked::Untraced(_) => name("ptrace"),
         Unchecked::Untrusted(_) | Unchecked::OutOfTrials => name("experiments"),
-        Unchecked::Unwatched(_) | Unchecked::SetUid(_) | Unchecked::EndedDaemons | Unchecked::Script(_) => {
-            name("program")
-        }
+        Unchecked::Unwatched(_)
+        | Unchecked::SetUid(_)
+        | Unchecked::Released(_)
+        | Unchecked::EndedJobs
+        | Unchecked::LeftJobs
+        | Unchecked::Script(_) => name("program"),
 
         Unchecked::NewerReport(_) => name("report"),
-        Unchecked::OtherRoots(_) => name("partitions"),
-        Unchecked::DeviceTrees(_) => name("board"),
+        Unchecked::OtherRoots(_) | Unchecked::OtherPartitions(_) => name("partitions"),
+        Unchecked::DeviceTrees(_) | Unchecked::SkippedTrees(_) => name("board"),
         Unchecked::ImageAbsent(_) | Unchecked::NoOpenclInImage(_) => name("image"),
         _ => name("files"),
     };
     let fix = if let Unchecked::ProbeElsewhere(facts) = what { probe_inside(facts) } else { None };
     let is_in_checklist =
         matches!(what, Unchecked::Nodes(_) | Unchecked::ProbeElsewhere(_) | Unchecked::ProbeImpossible(_));
-    Finding { is_in_checklist, ..NOT_CHECKED.about(subject, summary).severity(Severity::Note).fixes(fix) }
+    let gap = match what {
+        Unchecked::OtherRoots(_) | Unchecked::OtherPartitions(_) | Unchecked::SkippedTrees(_) => Some(Gap::MayMislead),
+        Unchecked::DeviceTrees(_) | Unchecked::ImageAbsent(_) | Unchecked::ProbeImpossible(_) => {
+            Some(Gap::MayHideFault)
+        }
+        Unchecked::Paths(..) | Unchecked::TooManyIcdFiles | Unchecked::LongLog => Some(Gap::Unread),
+        _ => None,
+    };
+    Finding { is_in_checklist, gap, ..NOT_CHECKED.about(subject, summary).severity(Severity::Note).fixes(fix) }
 }

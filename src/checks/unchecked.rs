@@ -46,6 +46,8 @@ fn unread<'c>(context: &'c Context) -> Vec<Unchecked<'c>> {
         (registry.has_too_many_files, Unchecked::TooManyIcdFiles),
         (!facts.other_roots.is_empty(), Unchecked::OtherRoots(&facts.other_roots)),
         (!facts.hardware.ambiguous_trees.is_empty(), Unchecked::DeviceTrees(&facts.hardware.ambiguous_trees)),
+        (!facts.unread_partitions.is_empty(), Unchecked::OtherPartitions(&facts.unread_partitions)),
+        (!facts.hardware.skipped_trees.is_empty(), Unchecked::SkippedTrees(&facts.hardware.skipped_trees)),
         (search.search_was_cut_short, Unchecked::SearchCutShort),
         (!search.skipped_mounts.is_empty(), Unchecked::SkippedMounts(&search.skipped_mounts)),
         (facts.linker.interpreter.is_none() && !facts.is_android(), Unchecked::NoLinker(facts.linker.abi)),

@@ -19,10 +19,10 @@ struct Usage {
 
 const TARGET: &str = "root image partition platform pid container user env";
 const GATHERING: &str = "enter from app probe timeout board no-hardware require rules";
-const SCREEN: &str = "ignore strict format color quiet verbose";
+const SCREEN: &str = "ignore strict format color quiet verbose no-mask";
 /// `-h` leaves these to `--help`.
 const RARE: &str =
-    "partition platform service pid user env app probe timeout ignore no-hardware strict rules color quiet";
+    "partition platform service pid user env app probe timeout ignore no-hardware strict rules color quiet no-mask";
 
 const USAGES: [Usage; 12] = [
     Usage {
@@ -54,7 +54,7 @@ const USAGES: [Usage; 12] = [
     },
     Usage {
         command: "deps",
-        flags: &[TARGET, "app timeout format color"],
+        flags: &[TARGET, "app timeout format color no-mask"],
         examples: &[
             ("deps libOpenCL.so.1", "search as dlopen does"),
             ("deps libGAL.so --root /mnt", "on a mounted SD card"),
@@ -90,11 +90,11 @@ const USAGES: [Usage; 12] = [
     Usage {
         command: "log",
         flags: &[SCREEN, "require no-hardware rules"],
-        examples: &[("log paste.txt", "diagnose it"), ("log --mask --format markdown paste.txt", "write a reply")],
+        examples: &[("log paste.txt", "diagnose it"), ("log --format markdown paste.txt", "write a reply")],
     },
     Usage {
         command: "triage",
-        flags: &["require ignore rules format color verbose"],
+        flags: &["require ignore rules format color verbose no-mask"],
         examples: &[("triage tickets/", "the largest group comes first")],
     },
     Usage {

@@ -96,8 +96,8 @@ pub enum Command {
         /// The file to read; - is standard input
         #[arg(value_parser = any_text(), value_hint = ValueHint::FilePath)]
         file: String,
-        /// Hide names, addresses and ids in the lines that are quoted
-        #[arg(long)]
+        /// Hide names and secrets in text and JSON too, as in Markdown
+        #[arg(long, conflicts_with = "no_mask")]
         mask: bool,
     },
     /// Group many reports and pastes by their causes
@@ -219,6 +219,9 @@ pub struct OutputArgs {
     /// Print one line for each error, and nothing else
     #[arg(short, long, global = true, conflicts_with = "verbose")]
     pub quiet: bool,
+    /// Keep names and quoted lines in Markdown, JUnit and triage
+    #[arg(long, global = true)]
+    pub no_mask: bool,
     /// Show all notes, details and other fixes
     #[arg(short, long, global = true)]
     pub verbose: bool,
@@ -239,6 +242,14 @@ fn seconds(number: &str) -> Result<Duration, &'static str> {
 }
 
 impl Cli {
+    /// Whether the output is of a kind that is sent to others.
+    pub fn masks(&self) -> bool {
+        match &self.command {
+            Some(Command::Log { mask: true, .. }) => true,
+            Some(Command::Triage { .. }) => !self.output.no_mask,
+            _ => matches!(self.output.format, Format::Markdown | Format::Junit) && !self.output.no_mask,
+        }
+    }
     /// The user's own command, if one is to be run.
     pub fn watched(&self) -> &[String] {
         match &self.command {

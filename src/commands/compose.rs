@@ -55,5 +55,15 @@ pub fn run(cli: &Cli, rules: &Rules) -> Result<Outcome> {
     let host =
         options.board.as_ref().map_or("this host".to_owned(), |board| format!("the hardware of {}", board.source));
     let title = format!("{}, for {host}", text::and_list(&project.files));
-    Outcome::of(cli, compose::diagnose(&title, &services, rules, &cli.diagnosis.require)?)
+    let mut mask = super::mask(cli, rules, &[&here], &[])?;
+    if let Some(mask) = &mut mask {
+        // The services' names stay, since they name the tests and the blocks to paste.
+        services.iter().for_each(|(service, _)| mask.allow(&service.name));
+        for (_, examined) in &services {
+            if let Examined::Facts(facts, _) = examined {
+                mask.facts(facts)?;
+            }
+        }
+    }
+    Outcome::of(cli, compose::diagnose(&title, &services, rules, &cli.diagnosis.require)?, mask)
 }

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, anyhow, bail};
 
-use super::{Outcome, render};
+use super::{Answer, Outcome, render};
 use crate::cli::Cli;
 use crate::facts::app;
 use crate::linker::{self, Binding, Closure, Linker, Process, SymbolCheck};
 use crate::output::deps::Dependencies;
 use crate::path;
+use crate::rules::Rules;
 
 pub fn run(cli: &Cli, library: &str, symbols: bool) -> Result<Outcome> {
     let target = super::open_target(cli, linker::wanted_files())?;
@@ -52,8 +53,9 @@ pub fn run(cli: &Cli, library: &str, symbols: bool) -> Result<Outcome> {
     }
     closure.unchecked.extend(target.unread().iter().map(|unread| format!("{} {}", unread.path, unread.miss)));
     let dependencies = Dependencies::new(&linker.facts, &closure);
-    Ok(Outcome {
-        output: render(cli, &dependencies, |style| dependencies.text(style))?,
-        found_fault: !dependencies.loads,
-    })
+    let mut output = render(cli, &dependencies, |style| dependencies.text(style))?;
+    if let Some(mut mask) = super::mask(cli, &Rules::default(), &[&target], &[])? {
+        output = mask.text(&output);
+    }
+    Ok(Outcome { output, answer: Answer::fault_if(!dependencies.loads) })
 }

@@ -13,5 +13,6 @@ pub fn run(cli: &Cli, cc: Option<&str>) -> Result<Outcome> {
     let target = super::open_target(cli, crate::facts::wanted_files(&rules))?;
     let system = System::gather(&target, &rules);
     let development = Development::gather(&target, &rules, &system, cc, cli.diagnosis.timeout)?;
-    Outcome::of(cli, build::diagnose(&development, &system, &rules, &target))
+    let mask = super::mask(cli, &rules, &[&target], &[])?;
+    Outcome::of(cli, build::diagnose(&development, &system, &rules, &target), mask)
 }

@@ -54,6 +54,15 @@ pub enum Origin {
     Report(Option<Box<Facts>>),
 }
 
+impl Origin {
+    pub fn target(&self) -> Option<&Target> {
+        match self {
+            Self::Target(target) => Some(target),
+            Self::Report(_) => None,
+        }
+    }
+}
+
 fn of_target(cli: &Cli, rules: &Rules, for_report: bool) -> Result<(Facts, Target)> {
     let stay = if for_report { Stay::Brief } else { Stay::ForGood };
     let (mut target, mut options) =
@@ -63,7 +72,7 @@ fn of_target(cli: &Cli, rules: &Rules, for_report: bool) -> Result<(Facts, Targe
     let directory = std::env::current_dir();
     if let words @ [_, ..] = cli.watched() {
         let is_for_a_person = matches!(cli.command, Some(Command::Run { .. })) && cli.output.format == Format::Text;
-        let times = Times { stop_after: cli.diagnosis.stop_after, for_daemons: cli.diagnosis.timeout };
+        let times = Times { stop_after: cli.diagnosis.stop_after, for_jobs: cli.diagnosis.timeout };
         program::watch(
             &mut target,
             rules,
@@ -72,6 +81,13 @@ fn of_target(cli: &Cli, rules: &Rules, for_report: bool) -> Result<(Facts, Targe
         )?;
     }
     options.settle(&target, rules);
+    // A process that was seen has its rights already.
+    if let Some(name) = &options.app
+        && !options.view.is_seen
+    {
+        let program = options.view.interpreter.clone().unwrap_or(facts::app::locate(&target, name));
+        target.gain_rights_of(&program);
+    }
     let mut facts = investigate::gather(&target, rules, &options, &show_progress)?;
     if cli.target.enter && options.probe != ProbeDepth::None {
         enter::probe(&target, rules, &options, &mut facts);
@@ -111,8 +127,9 @@ pub fn diagnose(cli: &Cli) -> Result<Outcome> {
         return super::compose::run(cli, &rules);
     } else if let (Some(file), []) = (&cli.target.from, cli.watched()) {
         refuse_gathering(cli)?;
-        return tickets::diagnose(cli, file, &rules, false);
+        return tickets::diagnose(cli, file, &rules);
     }
-    let (facts, _) = gather(cli, &rules, false)?;
-    Outcome::of(cli, crate::diagnose::diagnose(&facts, &rules, &cli.diagnosis.require)?)
+    let (facts, origin) = gather(cli, &rules, false)?;
+    let mask = super::mask(cli, &rules, origin.target().as_slice(), &[&facts])?;
+    Outcome::of(cli, crate::diagnose::diagnose(&facts, &rules, &cli.diagnosis.require)?, mask)
 }

@@ -78,7 +78,7 @@ fn arguments(flags: &DiagnosisArgs, facts: &Facts, variables: &[String]) -> Vec<
 
 /// Nothing if the question cannot be put again, since a report has masked a part of it, or it was not about OpenCL.
 fn recheck(cli: &Cli, rules: &Rules, facts: &Facts, origin: &Origin, diagnosis: &Diagnosis) -> Option<Recheck> {
-    let target = if let Origin::Target(target) = origin { Some(&**target) } else { None };
+    let target = origin.target();
     let arguments = arguments(&cli.diagnosis, facts, &variables(cli, facts, target));
     if target.is_none() && arguments.iter().any(|word| word.contains('<')) || !facts.is_about_opencl() {
         return None;

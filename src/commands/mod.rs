@@ -19,30 +19,72 @@ use anyhow::{Context, Result, bail};
 use self::rules::load as load_rules;
 use crate::cli::{Cli, Command, TargetArgs};
 use crate::examined::{self, Opening, Stay, Target, Wanted};
-use crate::finding::Diagnosis;
+use crate::facts::Facts;
+use crate::finding::{Demands, Diagnosis};
 use crate::output::{self, Format, Style};
+use crate::report::privacy::Mask;
+use crate::rules::Rules;
 use crate::text;
 
 pub struct Outcome {
     pub output: String,
-    /// The exit status is 1.
-    pub found_fault: bool,
+    pub answer: Answer,
+}
+
+pub enum Answer {
+    Good,
+    Fault,
+    /// Why the output is not the whole answer.
+    Unchecked(String),
+}
+
+impl Answer {
+    fn fault_if(has_fault: bool) -> Self {
+        if has_fault { Self::Fault } else { Self::Good }
+    }
 }
 
 impl Outcome {
     fn success(output: String) -> Self {
-        Self { output, found_fault: false }
+        Self { output, answer: Answer::Good }
     }
 
-    fn of(cli: &Cli, diagnosis: Diagnosis) -> Result<Self> {
-        let (diagnosis, strict) = (diagnosis.ignoring(&cli.diagnosis.ignore), cli.diagnosis.strict);
+    fn of(cli: &Cli, diagnosis: Diagnosis, mask: Option<Mask>) -> Result<Self> {
+        let mut diagnosis = diagnosis.ignoring(&cli.diagnosis.ignore);
+        if let Some(mut mask) = mask {
+            diagnosis = mask.diagnosis(diagnosis);
+        }
+        let strict = cli.diagnosis.strict;
+        let demands = Demands { strict, has_requirement: !cli.diagnosis.require.is_empty() };
         let output = match cli.output.format {
-            Format::Junit => output::junit::render(&diagnosis, strict),
+            Format::Junit => output::junit::render(&diagnosis, demands),
             Format::Text if cli.output.quiet => output::brief(&diagnosis, strict),
             format => output::diagnosis(&diagnosis, format, &style(cli))?,
         };
-        Ok(Self { output, found_fault: diagnosis.fails(strict) })
+        let answer = match diagnosis.open_gaps(demands).first() {
+            Some(gap) => Answer::Unchecked(format!("the check is not complete: {}", gap.summary)),
+            None => Answer::fault_if(diagnosis.fails(strict)),
+        };
+        Ok(Self { output, answer })
     }
+}
+
+/// A mask that knows the names of these systems, if the output is to be masked.
+fn mask<'r>(cli: &Cli, rules: &'r Rules, targets: &[&Target], facts: &[&Facts]) -> Result<Option<Mask<'r>>> {
+    if !cli.masks() {
+        return Ok(None);
+    }
+    let mut mask = Mask::new(rules);
+    for target in targets {
+        mask.learn(target);
+        if let Some(host) = &target.host {
+            mask.learn(host);
+        }
+    }
+    for facts in facts {
+        mask.facts(facts)?;
+    }
+    Ok(Some(mask))
 }
 
 /// Refuses an option that would do nothing, since a gate would then pass unseen.
@@ -98,7 +140,7 @@ pub fn run(cli: &Cli) -> Result<Outcome> {
         Some(Command::Passthrough { launcher }) => passthrough::run(cli, *launcher),
         Some(Command::Report { output, force, compact, .. }) => report::write(cli, output.as_deref(), *force, *compact),
         Some(Command::Diff { a, b }) => report::diff(cli, a, b),
-        Some(Command::Log { file, mask }) => tickets::log(cli, file, *mask),
+        Some(Command::Log { file, .. }) => tickets::log(cli, file),
         Some(Command::Triage { paths }) => tickets::triage(cli, paths),
         Some(Command::Rules { id }) => rules::run(cli, id.as_deref()),
         Some(Command::Explain { words }) => explain::run(cli, &words.join(" ")),

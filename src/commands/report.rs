@@ -4,7 +4,7 @@
 use anyhow::Result;
 
 use super::diagnose::{self, Origin};
-use super::{Outcome, remark, render, style};
+use super::{Answer, Outcome, remark, render, style};
 use crate::cli::Cli;
 use crate::examined::{self, Target};
 use crate::facts::{self, Options, ProbeDepth};
@@ -16,11 +16,28 @@ use crate::text;
 
 const USUAL_FILE: &str = "cldoctor-report.json";
 
+/// Where a report goes unless a file is named.
+fn usual_file(is_for_pasting: bool) -> String {
+    if is_for_pasting {
+        "-".to_owned()
+    } else if nix::unistd::access(".", nix::unistd::AccessFlags::W_OK).is_ok() {
+        USUAL_FILE.to_owned()
+    } else {
+        // A container's user often starts in `/`.
+        text::from_os(std::env::temp_dir().join(USUAL_FILE))
+    }
+}
+
 pub fn write(cli: &Cli, file: Option<&str>, force: bool, is_compact: bool) -> Result<Outcome> {
+    let usual = usual_file(is_compact || cli.output.format == Format::Markdown);
+    let file = file.unwrap_or(&usual);
+    if file != "-" {
+        report::check_destination(file, force)?;
+    }
     let rules = super::load_rules(cli)?;
     let (facts, origin) = diagnose::gather(cli, &rules, true)?;
     examined::become_root_again();
-    let (host, mut mask) = (Target::host(), Mask::default());
+    let (host, mut mask) = (Target::host(), Mask::new(&rules));
     if let Origin::Target(target) = &origin {
         mask.learn(target);
     }
@@ -35,16 +52,12 @@ pub fn write(cli: &Cli, file: Option<&str>, force: bool, is_compact: bool) -> Re
     let diagnosis = crate::diagnose::diagnose(&facts, &rules, &cli.diagnosis.require)?;
     let extra_rules: Vec<String> = rules.extra_files.iter().map(|(file, _)| mask.text(file)).collect();
     let report = Report::new(&diagnosis, &facts, host_facts.as_ref(), &extra_rules)?;
-    // A container's user often starts in `/`.
-    let can_write_here = nix::unistd::access(".", nix::unistd::AccessFlags::W_OK).is_ok();
-    let elsewhere = text::from_os(std::env::temp_dir().join(USUAL_FILE));
-    // What is for pasting goes to standard output unless a file is named.
-    let (content, usual) = match cli.output.format {
-        _ if is_compact => (report::compact::write(&report)?, "-"),
-        Format::Markdown => (output::diagnosis(&diagnosis, Format::Markdown, &style(cli))?, "-"),
-        _ => (output::json(&report)?, if can_write_here { USUAL_FILE } else { &elsewhere }),
+    let content = match cli.output.format {
+        _ if is_compact => report::compact::write(&report)?,
+        Format::Markdown => output::diagnosis(&diagnosis, Format::Markdown, &style(cli))?,
+        _ => output::json(&report)?,
     };
-    match file.unwrap_or(usual) {
+    match file {
         "-" => Ok(Outcome::success(content)),
         file => {
             report::write(file, &content, force)?;
@@ -68,5 +81,5 @@ pub fn diff(cli: &Cli, a: &str, b: &str) -> Result<Outcome> {
     let differences = report::diff::compare((&a.1, &a.2), (&b.1, &b.2), &rules);
     let comparison = Comparison::new(a.0, b.0, differences);
     let output = render(cli, &comparison, |style| comparison.text(style))?;
-    Ok(Outcome { output, found_fault: !comparison.differences.is_empty() })
+    Ok(Outcome { output, answer: Answer::fault_if(!comparison.differences.is_empty()) })
 }

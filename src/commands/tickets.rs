@@ -1,19 +1,30 @@
 //! `cldoctor log` and `cldoctor triage`, and how any command opens what was sent. They examine no system, so they work on
 //! any machine.
 
+use std::io::Read;
+
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Outcome, load_rules, open_input, remark, render};
+use super::{Answer, Outcome, load_rules, open_input, remark, render};
 use crate::cli::Cli;
 use crate::report::Saved;
-use crate::report::privacy::Mask;
 use crate::rules::Rules;
 use crate::ticket::triage::Triage;
 use crate::ticket::{self, Ticket};
 use crate::{output, text};
 
+fn read(file: &str, input: &mut dyn Read, rules: &Rules) -> Result<Ticket> {
+    let ticket = ticket::read(input, rules)?;
+    if let Ticket::Report(saved) = &ticket
+        && saved.earlier > 0
+    {
+        remark(&format!("{file} holds {} reports; the last one is used", saved.earlier + 1));
+    }
+    Ok(ticket)
+}
+
 fn open(file: &str, rules: &Rules) -> Result<Ticket> {
-    let ticket = ticket::read(&mut open_input(file)?, rules).with_context(|| format!("cannot use {file}"))?;
+    let ticket = read(file, &mut open_input(file)?, rules).with_context(|| format!("cannot use {file}"))?;
     let Ticket::Report(saved) = &ticket else { return Ok(ticket) };
     if saved.is_edited {
         remark(&format!("{file} was edited after it was written, so its facts may not be the system's"));
@@ -36,18 +47,20 @@ pub fn open_report(file: &str, rules: &Rules) -> Result<Saved> {
     }
 }
 
-pub fn diagnose(cli: &Cli, file: &str, rules: &Rules, masks: bool) -> Result<Outcome> {
+pub fn diagnose(cli: &Cli, file: &str, rules: &Rules) -> Result<Outcome> {
     let mut ticket = open(file, rules)?;
+    let mut facts = None;
     if let Ticket::Report(saved) = &mut ticket {
         saved.facts.no_hardware |= cli.diagnosis.no_hardware;
+        facts = Some(&saved.facts);
     }
-    let diagnosis = ticket.diagnose(rules, &cli.diagnosis.require)?;
-    Outcome::of(cli, if masks { Mask::default().diagnosis(diagnosis) } else { diagnosis })
+    let mask = super::mask(cli, rules, &[], facts.as_slice())?;
+    Outcome::of(cli, ticket.diagnose(rules, &cli.diagnosis.require)?, mask)
 }
 
-pub fn log(cli: &Cli, file: &str, masks: bool) -> Result<Outcome> {
+pub fn log(cli: &Cli, file: &str) -> Result<Outcome> {
     cli.target.refuse("log")?;
-    diagnose(cli, file, &load_rules(cli)?, masks)
+    diagnose(cli, file, &load_rules(cli)?)
 }
 
 pub fn triage(cli: &Cli, paths: &[String]) -> Result<Outcome> {
@@ -55,7 +68,7 @@ pub fn triage(cli: &Cli, paths: &[String]) -> Result<Outcome> {
     let (rules, mut triage) = (load_rules(cli)?, Triage::default());
     let judge = |entry: &walkdir::DirEntry, file: &str| {
         ensure!(entry.path().is_file(), "it is not a regular file");
-        let ticket = ticket::read(&mut open_input(file)?, &rules)?;
+        let ticket = read(file, &mut open_input(file)?, &rules)?;
         Ok(ticket.diagnose(&rules, &cli.diagnosis.require)?.ignoring(&cli.diagnosis.ignore))
     };
     for path in paths {
@@ -73,12 +86,15 @@ pub fn triage(cli: &Cli, paths: &[String]) -> Result<Outcome> {
             }
         }
     }
-    let triage = triage.finish();
+    let mut triage = triage.finish();
+    if let Some(mut mask) = super::mask(cli, &rules, &[], &[])? {
+        triage.mask(&mut mask);
+    }
     ensure!(triage.total > 0, "there is no file in {}", text::and_list(paths));
     if triage.total == triage.unusable.len() {
         let first = &triage.unusable[0];
         bail!("no input can be used; of {}, the first is {}: {}", triage.total, first.input, first.reason);
     }
     let output = render(cli, &triage, |style| output::triage::render(&triage, style))?;
-    Ok(Outcome { output, found_fault: !triage.groups.is_empty() })
+    Ok(Outcome { output, answer: Answer::fault_if(!triage.groups.is_empty()) })
 }

@@ -7,7 +7,7 @@ use crate::catalog::compose;
 use crate::catalog::unchecked::{NOT_CHECKED, Unchecked, not_checked};
 use crate::examined::compose::Service;
 use crate::facts::Facts;
-use crate::finding::{Diagnosis, Finding, Severity, Stage, StageName, Status, Subject, Topic};
+use crate::finding::{Diagnosis, Finding, Gap, Severity, Stage, StageName, Status, Subject, Topic};
 use crate::rules::Rules;
 use crate::text;
 
@@ -65,6 +65,9 @@ pub fn diagnose(
             findings.iter().any(|it| it.severity == Severity::Warning || it.kind.stage == StageName::Device),
         ));
         all.extend(findings.into_iter().map(|finding| compose::place(finding, service)));
+    }
+    if stages.iter().all(|stage| stage.status == Status::NotChecked) {
+        all.iter_mut().for_each(|finding| finding.gap = Some(Gap::LeavesNothing));
     }
     Ok(Diagnosis { on_target: "in the image, as root", ..Diagnosis::new(Topic::Compose, title, stages, all, false) })
 }

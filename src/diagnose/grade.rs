@@ -24,6 +24,8 @@ struct Standing {
     need: Need,
     /// No device works, and this driver is among the best hopes for one.
     is_last_resort: bool,
+    /// It is a GPU vendor's driver that someone has installed, and a CPU does its work.
+    is_idle: bool,
     /// The loader does not get to it.
     is_unreached: bool,
     /// A missing node or module means something here, which it does not in an image.
@@ -35,7 +37,9 @@ impl Standing {
         let (files, unreached, access) = match self.need {
             _ if self.is_last_resort => (Error, Error, Error),
             Need::GpuWaits => (Error, Error, Error),
+            Need::Unknown if self.is_idle => (Error, Warning, Warning),
             Need::Unknown => (Error, Warning, Note),
+            Need::None if self.is_idle => (Warning, Warning, Warning),
             Need::Cpu | Need::None => (Warning, Note, Note),
         };
         let own = match impact {
@@ -89,9 +93,18 @@ fn standings(context: &Context, usability: &Usability, drafts: &[Draft]) -> Vec<
         context.drivers().any(|installed| !installed.is_unregistered() && installed.driver.file().is_some());
     let is_spare = |installed: Installed| has_meant && installed.is_unregistered();
     let any_is_needed = context.drivers().any(|installed| needs[installed.id.0] != Need::None && !is_spare(installed));
+    let mut sound = context.drivers().filter(|installed| usability.is_sound[installed.id.0]);
+    let cpu_does_the_work = match context.probe() {
+        Some(_) => context.has_only_cpu(),
+        None => usability.any_device && sound.all(Installed::is_cpu_only),
+    };
     let standing = |(installed, need): (Installed, &Need)| Standing {
         need: *need,
         is_last_resort: !usability.any_device && !is_spare(installed) && (*need != Need::None || !any_is_needed),
+        is_idle: cpu_does_the_work
+            && installed.is_gpu_only()
+            && !installed.is_unregistered()
+            && installed.stack.is_some_and(|stack| !stack.bundled),
         is_unreached: drafts.iter().any(|draft| draft.impact == Impact::Unreached(installed.id)),
         has_hardware: context.facts.judges_hardware(),
     };
@@ -130,8 +143,13 @@ mod tests {
     use super::*;
     use crate::checks::DriverId;
 
-    const ON_A_BOARD: Standing =
-        Standing { need: Need::GpuWaits, is_last_resort: false, is_unreached: false, has_hardware: true };
+    const ON_A_BOARD: Standing = Standing {
+        need: Need::GpuWaits,
+        is_last_resort: false,
+        is_idle: false,
+        is_unreached: false,
+        has_hardware: true,
+    };
 
     /// For a fault of the files, of registration and of access.
     fn severities(standing: Standing) -> [Severity; 3] {

@@ -142,10 +142,10 @@ impl<'r> Reconciler<'r> {
                 return self.blocks_all(installed, failure, &device.output, false);
             }
             (Some(failure), _) => failed(installed.map(Installed::name), failure),
-            (None, Some(finding)) => finding,
-            (None, None) if device.kernel == KernelResult::NoCompiler => {
+            (None, _) if device.kernel == KernelResult::NoCompiler && device.is_sound() => {
                 return self.drafts.push(not_checked(&Unchecked::DeviceWithoutCompiler(name)).into());
             }
+            (None, Some(finding)) => finding,
             (None, None) => return,
         };
         // It blocks nothing where another device of its kind, or a better one, works.

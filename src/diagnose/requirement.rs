@@ -9,7 +9,7 @@ use crate::checks::hardware::Usability;
 use crate::checks::{Context, Installed};
 use crate::facts::ProbeFacts;
 use crate::finding::Finding;
-use crate::probe::{Device, DeviceType, Failure, Platform};
+use crate::probe::{Device, DeviceType, Failure, KernelResult, Platform};
 
 #[derive(Clone, Debug)]
 pub enum Requirement {
@@ -89,6 +89,13 @@ fn is_installed(context: &Context, usability: &Usability, requirement: &Requirem
     usability.any_device && sound.any(|installed| requirement.is_for(installed) && fits_board(installed))
 }
 
+/// The test program has run on it. `--probe list` asks only that it is listed, and could build a kernel.
+fn is_proven(context: &Context, device: &Device) -> bool {
+    let is_only_listing = context.probe().is_some_and(|probe| !probe.ran_kernels);
+    let enough = if is_only_listing { KernelResult::NotRun } else { KernelResult::Passed };
+    device.is_sound() && [enough, KernelResult::Passed].contains(&device.kernel)
+}
+
 fn is_met(context: &Context, requirement: &Requirement) -> Result<bool> {
     let mut matching = Vec::new();
     for platform in context.platforms() {
@@ -97,7 +104,7 @@ fn is_met(context: &Context, requirement: &Requirement) -> Result<bool> {
     let mut failures =
         matching.iter().map(|device| &device.failure).chain(context.probe().map(|it| &it.failure)).flatten();
     let reason = match &context.facts.probe {
-        _ if matching.iter().any(|device| device.is_sound()) => return Ok(true),
+        _ if matching.iter().any(|device| is_proven(context, device)) => return Ok(true),
         ProbeFacts::NotAsked => " without the test program; use --probe list or --probe kernel",
         ProbeFacts::OtherSystem => ": the test program runs only on the system that cldoctor runs on, or with --enter",
         ProbeFacts::Impossible { reason } => &format!(": {reason}"),
@@ -113,7 +120,8 @@ pub fn check(
     requirements: &[Requirement],
     findings: &mut Vec<Finding>,
 ) -> Result<()> {
-    let working: Vec<&str> = context.devices().filter(|device| device.is_sound()).map(|it| &*it.info.name).collect();
+    let working: Vec<&str> =
+        context.devices().filter(|device| is_proven(context, device)).map(|device| &*device.info.name).collect();
     let mut unmet = Vec::new();
     for requirement in requirements {
         let is_by_files = context.facts.is_yet_to_run();

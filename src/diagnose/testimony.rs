@@ -18,7 +18,8 @@ fn unexplained(context: &Context, run: &Run, ran_a_kernel: bool) -> Vec<Finding>
     if findings.is_empty() && run.found_no_driver && context.platforms().next().is_some() {
         findings.push(program::read_no_icd_file(ran_a_kernel));
     }
-    if findings.is_empty() && (run.has_failed() || !run.is_about_opencl) && run.unwatched.is_none() {
+    let is_unused = !run.is_about_opencl && run.unwatched.is_none();
+    if findings.is_empty() && (run.has_failed() || is_unused) {
         findings.push(program::unrelated(run));
     }
     findings
@@ -56,7 +57,9 @@ pub fn weigh(context: &Context, ran_a_kernel: bool, findings: &mut Vec<Finding>)
     let gaps = [
         run.unwatched.as_deref().map(Unchecked::Unwatched),
         run.set_uid_program.as_deref().map(Unchecked::SetUid),
-        run.ended_daemons.then_some(Unchecked::EndedDaemons),
+        run.ended_daemons.then_some(Unchecked::EndedJobs),
+        run.left_jobs.then_some(Unchecked::LeftJobs),
     ];
+    findings.extend(run.released.iter().map(|released| not_checked(&Unchecked::Released(released))));
     findings.extend(gaps.iter().flatten().map(not_checked));
 }

@@ -1,130 +1,159 @@
-//! `--enter`: runs the probe inside a container or service, as its workload.
+//! `--enter`: runs the probe inside a container or service, as its workload. The workload itself is never touched.
 //!
-//! A sealed copy of this program in memory joins the workload (`join`), and then starts again with the libraries of that
-//! system (`inside`). Its only links to the host are three pipes. What comes back is read like a stranger's report.
+//! What runs inside is a sealed copy of this program in memory. A container's engine starts it, and so applies the
+//! container's seccomp filter and label. For any other process, `join` does that work. The copy then waits until the host
+//! has found it as restricted as the workload. What it answers is read like a stranger's report.
 
+mod bpf;
+mod cgroup;
+mod child;
+mod inside;
 mod join;
+mod likeness;
 mod rights;
 
-use std::fs::File;
-use std::io::{self, Read, Write};
-use std::os::fd::{AsRawFd, FromRawFd, RawFd};
-use std::process::{Command, Stdio};
-use std::sync::mpsc;
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
-use nix::errno::Errno;
-use nix::fcntl::{self, FcntlArg, SealFlag};
-use nix::libc;
-use nix::sys::signal::{self, Signal};
-use nix::unistd::Pid;
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-pub use self::join::join;
-use crate::examined::{Environment, Target};
+use self::cgroup::Cgroups;
+use self::child::{Child, SealedCopy};
+use self::inside::{READY, Request};
+use crate::elf::Abi;
+use crate::examined::launch::Launch;
+use crate::examined::user::{Accounts, status_field};
+use crate::examined::{self, Target};
 use crate::facts::{Facts, NotUnderstood, Options, ProbeFacts};
+use crate::investigate;
 use crate::report::migrate;
 use crate::rules::Rules;
-use crate::{investigate, text};
 
-/// The first arguments of the two stages.
-pub const JOIN_ARGUMENT: &str = "--internal-join";
-pub const INSIDE_ARGUMENT: &str = "--internal-inside";
+/// The first argument that turns the program into a stage. The second is the stage, as JSON.
+pub const STAGE_ARGUMENT: &str = "--internal-enter";
 
-const MAX_ANSWER_BYTES: u64 = 16 << 20;
-const MAX_COMPLAINT_BYTES: u64 = 2000;
 /// The probe and its experiments keep their own deadlines, which add up to less.
 const TIME_IN_TIMEOUTS: u32 = 60;
 const LEAST_TIME: Duration = Duration::from_secs(30);
 
+/// The parts that this program plays in other processes.
 #[derive(Serialize, Deserialize)]
-struct Request {
-    environment: Environment,
-    rule_files: Vec<(String, String)>,
-    options: Options,
+enum Stage {
+    /// Becomes like this process of the host, and then starts `Inside`.
+    Join { workload: u32 },
+    /// Waits in that process's container as this user, so that the engine can start the copy as `/proc/PID/exe`.
+    Hold { workload: u32, uid: u32, gid: u32 },
+    /// Runs the probe. It first becomes like this process of the container, if it is not yet.
+    Inside { workload: Option<u32> },
+    /// Removes these cgroups once cldoctor has ended, in whatever way.
+    Tidy { cgroups: Vec<PathBuf> },
 }
 
-/// The second stage. It prints the facts.
-pub fn inside() -> Result<()> {
-    // Through `Value`, as reports are, so that the binary holds one copy of the code for each type.
-    let Request { environment, rule_files, options } =
-        serde_json::from_value(serde_json::from_str(&io::read_to_string(io::stdin())?)?)?;
-    let (mut rules, mut target) = (Rules::built_in()?, Target::host());
-    rule_files.iter().try_for_each(|(name, content)| rules.add(name, content, true))?;
-    target.environment = environment;
-    let facts = investigate::gather(&target, &rules, &options, &|_| ())?;
-    Ok(io::stdout().write_all(&serde_json::to_vec(&facts)?)?)
-}
-
-/// A process in the container can open the file that a neighbour runs. This one cannot be written, and is no host's file.
-fn sealed_copy() -> Result<File> {
-    let flags = libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING;
-    // SAFETY: the name is a C string, and nothing else owns the new descriptor. glibc before 2.27 has no wrapper.
-    let mut copy = unsafe {
-        let descriptor = Errno::result(libc::syscall(libc::SYS_memfd_create, c"cldoctor".as_ptr(), flags))?;
-        File::from_raw_fd(descriptor as RawFd)
-    };
-    io::copy(&mut File::open("/proc/self/exe")?, &mut copy)?;
-    let seals = SealFlag::F_SEAL_SEAL | SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_GROW | SealFlag::F_SEAL_WRITE;
-    fcntl::fcntl(&copy, FcntlArg::F_ADD_SEALS(seals))?;
-    Ok(copy)
-}
-
-/// The container can keep a pipe open, so no thread is waited for.
-fn read_apart(pipe: impl Read + Send + 'static, limit: u64) -> mpsc::Receiver<Vec<u8>> {
-    let (sender, receiver) = mpsc::channel();
-    std::thread::spawn(move || {
-        let mut bytes = Vec::new();
-        let _ = pipe.take(limit).read_to_end(&mut bytes);
-        let _ = sender.send(bytes);
-    });
-    receiver
-}
-
-fn ask(pid: u32, request: &Request) -> Result<Facts> {
-    let copy = sealed_copy().context("cannot copy cldoctor into memory")?;
-    let mut command = Command::new(format!("/proc/self/fd/{}", copy.as_raw_fd()));
-    command.args([JOIN_ARGUMENT, &pid.to_string()]).env_clear();
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-    let (Some(mut input), Some(output), Some(errors)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
-    else {
-        bail!("there is no pipe to the probe");
-    };
-    let question = serde_json::to_vec(request)?;
-    std::thread::spawn(move || input.write_all(&question));
-    let (answer, complaint) = (read_apart(output, MAX_ANSWER_BYTES), read_apart(errors, MAX_COMPLAINT_BYTES));
-    let answer = answer.recv_timeout(LEAST_TIME.max(request.options.timeout * TIME_IN_TIMEOUTS));
-    let complaint = text::from_bytes(&complaint.recv_timeout(Duration::from_secs(1)).unwrap_or_default());
-    let _ = signal::kill(Pid::from_raw(child.id().cast_signed()), Signal::SIGKILL);
-    child.wait()?;
-    match (answer.map(|bytes| serde_json::from_slice(&bytes)), complaint.lines().next()) {
-        (Ok(Ok(facts)), _) => Ok(migrate::facts(facts, migrate::FORMAT_VERSION, NotUnderstood::default())?),
-        (Err(_), _) => bail!("it gave no answer in time"),
-        (_, Some(line)) => bail!("{}", line.trim_start_matches("cldoctor: ")),
-        (_, None) => bail!("it ended with no answer that can be read"),
+impl Stage {
+    fn arguments(&self) -> Result<[String; 2]> {
+        Ok([STAGE_ARGUMENT.to_owned(), serde_json::to_string(self)?])
     }
+}
+
+pub fn run_stage(stage: &str) -> Result<()> {
+    match serde_json::from_str(stage)? {
+        Stage::Join { workload } => join::join(workload),
+        Stage::Hold { workload, uid, gid } => join::hold(workload, uid, gid),
+        Stage::Inside { workload } => inside::run(workload),
+        Stage::Tidy { cgroups } => cgroup::tidy(&cgroups),
+    }
+}
+
+/// The first process is the holder, which may go once the second has started.
+fn start_by_engine(copy: &SealedCopy, target: &Target, launch: &Launch, workload: u32) -> Result<(Child, Child)> {
+    let cgroups = target.process_file("cgroup").unwrap_or_default();
+    let container = examined::id_in_cgroup(&cgroups).unwrap_or(&target.name);
+    let status = target.process_file("status").unwrap_or_default();
+    let inner_pid = status_field(&status, "NSpid:").and_then(|all| all.split_whitespace().next_back()?.parse().ok());
+    let inner_pid = inner_pid.context("the kernel does not show the workload's number in the container")?;
+    let user = Accounts::read(target).resolve(&launch.user).context("the container's own user is not known")?;
+    let mut holder = copy.start(&Stage::Hold { workload, uid: user.uid, gid: user.gid })?;
+    let holder_pid = holder.line(LEAST_TIME, |line| line.parse::<u32>().is_ok())?;
+    // With no other flag, the container's linker and libraries run with just the rights that it was given.
+    let mut command = Command::new(launch.engine.program());
+    command.args(["exec", "--interactive", container, &format!("/proc/{holder_pid}/exe")]);
+    command.args(Stage::Inside { workload: Some(inner_pid) }.arguments()?);
+    Ok((holder, Child::start(command)?))
+}
+
+fn require_linker(target: &Target) -> Result<()> {
+    let own = Target::host().object("/proc/self/exe").ok().and_then(|program| program.interpreter);
+    if own.is_some_and(|linker| target.lacks(&linker)) {
+        bail!("it lacks the linker of this {} build; use a build for its architecture and C library", Abi::native());
+    }
+    Ok(())
+}
+
+fn ask(target: &Target, request: &Request) -> Result<Facts> {
+    let workload = match (target.pid, &target.launch) {
+        (Some(pid), _) => pid,
+        (None, Some(launch)) if !launch.running => bail!("the container does not run"),
+        (None, _) => bail!("its processes cannot be reached; run cldoctor as root, on the machine that runs them"),
+    };
+    require_linker(target)?;
+    let copy = SealedCopy::new().context("cannot copy cldoctor into memory")?;
+    let cgroups = Cgroups::make(workload, target.launch.as_ref().is_some_and(|launch| launch.rootless))?;
+    let mut holder = None;
+    let mut child = if let Some(launch) = &target.launch {
+        cgroups.require_room()?;
+        let (waiting, started) = start_by_engine(&copy, target, launch, workload)?;
+        holder = Some(waiting);
+        started
+    } else {
+        likeness::require_no_other_filter(workload)?;
+        let mut joining = copy.start(&Stage::Join { workload })?;
+        cgroups.share_with(joining.id())?;
+        cgroups.admit(joining.id())?;
+        joining.send(String::new());
+        joining
+    };
+    child.line(LEAST_TIME, |line| line == READY)?;
+    drop(holder);
+    let inside = copy.process_inside(workload)?;
+    cgroups.admit(inside)?;
+    likeness::require_alike(inside, workload)?;
+    child.send(serde_json::to_string(request)?);
+    let patience = LEAST_TIME.max(request.options.timeout * TIME_IN_TIMEOUTS);
+    let answer = child.line(patience, |line| line.starts_with('{'));
+    ensure!(fs::exists(format!("/proc/{workload}/root"))?, "the workload ended during the check");
+    let facts = serde_json::from_str(&answer?).context("its answer cannot be read")?;
+    Ok(migrate::facts(facts, migrate::FORMAT_VERSION, NotUnderstood::default())?)
 }
 
 /// Adds the probe's results to the facts that were read from outside, or says why there are none.
 pub fn probe(target: &Target, rules: &Rules, options: &Options, facts: &mut Facts) {
-    let (environment, rule_files) = (target.environment.clone(), rules.extra_files.clone());
-    let pid = target.pid.ok_or(match &target.launch {
-        Some(launch) if !launch.running => anyhow!("the container does not run"),
-        _ => anyhow!("its processes cannot be reached; run cldoctor as root, on the machine that runs them"),
-    });
-    let mut found = match pid.and_then(|pid| ask(pid, &Request { environment, rule_files, options: options.clone() })) {
+    let request = Request {
+        environment: target.environment.clone(),
+        directory: target.working_directory.clone(),
+        forbids_new_code: facts.confinement.service.forbids_new_code(),
+        rule_files: rules.extra_files.clone(),
+        options: options.clone(),
+    };
+    let mut found = match ask(target, &request) {
         Ok(found) => found,
         Err(error) => {
-            return facts.probe = ProbeFacts::Impossible { reason: format!("cldoctor cannot run inside: {error:#}") };
+            facts.probe = ProbeFacts::Impossible { reason: format!("cldoctor cannot run inside: {error:#}") };
+            return;
         }
     };
     for node in &mut found.nodes.found {
-        node.on_host = facts.nodes.found.iter().find(|it| it.path == node.path).and_then(|it| it.on_host.clone());
+        let known = facts.nodes.found.iter().find(|known| known.path == node.path);
+        node.on_host = known.and_then(|known| known.on_host.clone());
     }
     // Who the workload is, what the host has, and whose files a fix would touch stay as the host has seen them.
-    (facts.software, facts.nodes, facts.probe) = (found.software, found.nodes, found.probe);
-    (facts.investigation, facts.not_understood) = (found.investigation, found.not_understood);
+    facts.software = found.software;
+    facts.nodes = found.nodes;
+    facts.probe = found.probe;
+    facts.investigation = found.investigation;
+    facts.not_understood = found.not_understood;
     found.unread.retain(|unread| facts.unread.iter().all(|known| known.path != unread.path));
     facts.unread.extend(found.unread);
     investigate::preflight(target, rules, facts);

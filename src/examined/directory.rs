@@ -81,6 +81,13 @@ impl Tree for Directory {
         AclEntry::parse_all(&value.ok().flatten().unwrap_or_default())
     }
 
+    fn capabilities(&self, real: &str) -> Option<u64> {
+        // The kernel's `vfs_cap_data`: a version, and then the permitted and the inheritable set for each half.
+        let value = xattr::get(self.locate(real), "security.capability").ok()??;
+        let word = |at: usize| value.get(at..).and_then(<[u8]>::first_chunk).copied().map_or(0, u32::from_le_bytes);
+        Some(u64::from(word(4)) | u64::from(word(12)) << 32)
+    }
+
     fn answers(&self, real: &str) -> bool {
         super::remote::answers(&self.locate(real))
     }

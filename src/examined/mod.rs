@@ -20,6 +20,7 @@ pub mod mounts;
 mod ostree;
 mod other_user;
 mod overlay;
+mod privilege;
 mod process;
 mod remote;
 mod search;
@@ -40,7 +41,7 @@ use hashbrown::HashMap;
 
 pub use self::custody::{Custody, Need};
 use self::directory::Directory;
-pub use self::engine::Engines;
+pub use self::engine::{Engines, id_in_cgroup};
 pub use self::files::Entry;
 pub use self::given::open_given;
 pub use self::host::Access;
@@ -48,6 +49,7 @@ use self::ids::IdMaps;
 use self::launch::Launch;
 use self::mounts::Mount;
 pub use self::other_user::{Stay, become_root_again};
+pub use self::privilege::Privilege;
 pub use self::remote::is_stuck_on_a_mount;
 pub use self::search::Search;
 pub use self::stand_in::StandInNode;
@@ -107,6 +109,8 @@ pub struct Target {
     pub working_directory: String,
     /// Who would run the OpenCL program. Unknown for a plain root.
     pub user: Option<Credentials>,
+    /// What the examined program has given to `user`.
+    pub privilege: Option<Privilege>,
     /// Those of its user namespace. A guest's user and files are given in the host's ids.
     pub ids: Option<IdMaps>,
     pub launch: Option<Launch>,
@@ -141,6 +145,7 @@ impl Target {
             environment: Environment::new(),
             working_directory: "/".to_owned(),
             user: None,
+            privilege: None,
             ids: None,
             launch: None,
             image_engine: None,
@@ -231,6 +236,11 @@ impl Target {
 
     pub fn variable(&self, name: &str) -> Option<&str> {
         self.environment.get(name).map(String::as_str)
+    }
+
+    /// Drops what is remembered of its files, since they may have changed.
+    pub fn forget(&self) {
+        self.seen.borrow_mut().clear();
     }
 
     pub fn is_this_process(&self) -> bool {

@@ -8,17 +8,35 @@ pub struct Mount {
     pub point: String,
     /// The directory of the file system that shows here; `/` unless this is a bind mount.
     pub root: String,
+    /// It shows a whole file system or subvolume, and so is no bind mount of a part.
+    pub is_whole: bool,
+    /// The same for all mounts of one file system.
+    pub device: String,
     pub file_system: String,
     pub read_only: bool,
     pub nodev: bool,
     pub noexec: bool,
+    pub nosuid: bool,
     /// A version 1 cgroup mount that carries the `devices` controller.
     pub device_controller: bool,
 }
 
 impl Mount {
     pub fn of(point: &str, file_system: &str) -> Self {
-        Self { point: point.to_owned(), root: "/".to_owned(), file_system: file_system.to_owned(), ..Self::default() }
+        Self {
+            point: point.to_owned(),
+            root: "/".to_owned(),
+            is_whole: true,
+            file_system: file_system.to_owned(),
+            ..Self::default()
+        }
+    }
+
+    /// Whether it shows just what it hides, as when systemd makes one directory writable.
+    pub fn is_onto_itself(&self, all: &[Self]) -> bool {
+        let Some(above) = containing(all, path::parent(&self.point)) else { return false };
+        let below = self.point[above.point.len()..].trim_start_matches('/');
+        !self.device.is_empty() && self.device == above.device && self.root == path::join(&above.root, below)
     }
 
     /// Whether a server or a daemon answers for it, so that any access may block for good.
@@ -35,7 +53,10 @@ pub fn parse(mountinfo: &str) -> Vec<Mount> {
 
 fn parse_line(line: &str) -> Option<Mount> {
     let mut fields = line.split(' ');
-    let (root, point, own) = (fields.nth(3)?, fields.next()?, fields.next()?);
+    let device = fields.nth(2)?;
+    let root = fields.next()?;
+    let point = fields.next()?;
+    let own = fields.next()?;
     let mut after_tags = fields.skip_while(|field| *field != "-").skip(1);
     let (file_system, shared) = (after_tags.next()?, after_tags.nth(1).unwrap_or(""));
     let has = |options: &str, option: &str| {
@@ -43,11 +64,14 @@ fn parse_line(line: &str) -> Option<Mount> {
     };
     Some(Mount {
         root: unescape(root),
+        is_whole: root == "/" || has(shared, &format!("subvol={root}")),
+        device: device.to_owned(),
         point: unescape(point),
         file_system: file_system.to_owned(),
         read_only: has(own, "ro") || has(shared, "ro"),
         nodev: has(own, "nodev"),
         noexec: has(own, "noexec"),
+        nosuid: has(own, "nosuid"),
         device_controller: file_system == "cgroup" && has(shared, "devices"),
     })
 }

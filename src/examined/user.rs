@@ -14,7 +14,7 @@ pub const SEARCH: u32 = 1;
 /// What a user namespace shows for an id that it does not map.
 pub const UNMAPPED_ID: u32 = 65534;
 
-const CAP_DAC_OVERRIDE: u64 = 1 << 1;
+pub(super) const CAP_DAC_OVERRIDE: u64 = 1 << 1;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Credentials {

@@ -151,13 +151,16 @@ fn essence(hardware: &Hardware, rules: &Rules) -> String {
     hardware.soc(rules).map(|(soc, _)| soc.id.to_string()).into_iter().chain(chips).collect()
 }
 
-/// The hardware that the target is meant for, if that is known. `ambiguous` gets the device trees that disagree.
-pub fn predict(
-    target: &Target,
-    rules: &Rules,
-    board: Option<&Board>,
-    ambiguous: &mut Vec<String>,
-) -> Result<Option<Hardware>> {
+pub struct Prediction {
+    /// What the target is meant for, if that is known.
+    pub hardware: Option<Hardware>,
+    /// The device trees that disagree.
+    pub ambiguous: Vec<String>,
+    /// Those that were not read, each with the reason.
+    pub skipped: Vec<String>,
+}
+
+pub fn predict(target: &Target, rules: &Rules, board: Option<&Board>) -> Result<Prediction> {
     let given =
         |board: &Board| board.hardware.clone().map(|it| Hardware { predicted_from: Some(board.source.clone()), ..it });
     let files = if target.kind.has_own_kernel() && board.is_none_or(|board| board.is_name) {
@@ -165,16 +168,25 @@ pub fn predict(
     } else {
         Default::default()
     };
-    let read = |(file, bytes): (&String, &Vec<u8>)| {
-        Some(Hardware { predicted_from: Some(file.clone()), ..read_device_tree(file, bytes, rules).ok()? })
-    };
-    let mut trees: Vec<Hardware> = files.iter().filter_map(read).collect();
+    let mut trees = Vec::new();
+    let mut skipped = Vec::new();
+    let lists = if files.is_empty() { Vec::new() } else { target.overlay_lists() };
+    let overlays: Vec<String> = lists.iter().map(|file| format!("the overlays that {file} names")).collect();
+    if files.len() >= MAX_BOOT_FILES {
+        skipped.push(format!("only the first {MAX_BOOT_FILES} are read"));
+    }
+    for (file, bytes) in &files {
+        match read_device_tree(file, bytes, rules) {
+            Ok(tree) => trees.push(Hardware { predicted_from: Some(file.clone()), ..tree }),
+            Err(error) => skipped.push(format!("{file}: {error:#}")),
+        }
+    }
     if let Some(board) = board {
         let file_of = |tree: &Hardware| {
             path::name(tree.predicted_from.as_deref().unwrap_or("")).trim_end_matches(".dtb").to_owned()
         };
         if let Some(named) = trees.iter().find(|tree| file_of(tree) == board.source.trim_end_matches(".dtb")) {
-            return Ok(Some(named.clone()));
+            return Ok(Prediction { hardware: Some(named.clone()), ambiguous: Vec::new(), skipped: overlays });
         }
         let known = board.hardware.as_ref().with_context(|| {
             format!("--board: {} is no file, and no board or chip that cldoctor knows; name its SoC, or give its device tree", board.source)
@@ -182,11 +194,14 @@ pub fn predict(
         let soc = |hardware: &Hardware| hardware.soc(rules).map(|(soc, _)| soc.id.clone());
         trees.retain(|tree| soc(known).is_some() && soc(tree) == soc(known));
     }
-    let is_unambiguous =
-        text::unique(trees.iter().map(|tree| essence(tree, rules))).len() == 1 && files.len() < MAX_BOOT_FILES;
-    if is_unambiguous {
-        return Ok(trees.into_iter().next());
+    let do_agree = text::unique(trees.iter().map(|tree| essence(tree, rules))).len() == 1;
+    // With no board to go by, a tree that was skipped may be the real one.
+    let is_known = do_agree && (skipped.is_empty() || board.is_some());
+    skipped.extend(overlays);
+    if is_known {
+        return Ok(Prediction { hardware: trees.into_iter().next(), ambiguous: Vec::new(), skipped });
     }
-    ambiguous.extend(trees.into_iter().filter_map(|tree| tree.predicted_from));
-    Ok(board.and_then(given))
+    let ambiguous =
+        if do_agree { Vec::new() } else { trees.into_iter().filter_map(|tree| tree.predicted_from).collect() };
+    Ok(Prediction { hardware: board.and_then(given), ambiguous, skipped })
 }

@@ -49,6 +49,9 @@ pub struct Hardware {
     /// The image's device trees, if they are for different hardware.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub ambiguous_trees: Vec<String>,
+    /// Device trees of the image that were not read, each with the reason.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skipped_trees: Vec<String>,
     pub model: Option<String>,
     pub compatibles: Vec<String>,
     pub soc_id: Option<String>,

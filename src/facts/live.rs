@@ -116,6 +116,9 @@ pub fn obstacle(target: &Target, linker: &LinkerFacts, options: &Options) -> Opt
         Some(ProbeFacts::OtherSystem)
     } else if options.probe == ProbeDepth::None || options.run.as_ref().is_some_and(|run| !run.is_about_opencl) {
         Some(ProbeFacts::NotAsked)
+    } else if let Some(privilege) = target.privilege {
+        let reason = format!("your program {}, and cldoctor cannot take on its rights", privilege.describe());
+        Some(ProbeFacts::Impossible { reason })
     } else if !target.is_this_process() {
         Some(ProbeFacts::Impossible { reason: "only root can load drivers as another user".to_owned() })
     } else {

@@ -90,6 +90,9 @@ pub struct Facts {
     /// Other partitions that may be the root.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub other_roots: Vec<String>,
+    /// The mount points of partitions that may hold drivers, and were not read.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unread_partitions: Vec<String>,
     #[serde(default)]
     pub no_hardware: bool,
     pub system: System,
@@ -163,6 +166,7 @@ pub fn wanted_files(rules: &Rules) -> Wanted {
             "*.icd",
             "*.pc",
             "os-release",
+            "fstab",
             android::PUBLIC_LISTS,
             "*.dtb",
             "config-*",
@@ -170,6 +174,7 @@ pub fn wanted_files(rules: &Rules) -> Wanted {
             "modules.builtin",
             "modules.alias",
         ])
+        .named(crate::examined::disk::OVERLAY_LISTS.map(|(name, _)| name))
         .within(["/CL/"])
         .mentioning("opencl")
 }
@@ -187,14 +192,32 @@ fn hardware_of(target: &Target, rules: &Rules, options: &Options) -> Result<Hard
     if hardware.visible || options.no_hardware {
         return Ok(hardware);
     }
-    let mut ambiguous_trees = Vec::new();
-    hardware = board::predict(target, rules, options.board.as_ref(), &mut ambiguous_trees)?.unwrap_or(hardware);
+    let prediction = board::predict(target, rules, options.board.as_ref())?;
+    hardware = prediction.hardware.unwrap_or(hardware);
     // What a report says of its own kernel does not hold for the one in the image.
     if hardware.predicted_from.is_some() && target.kind.has_own_kernel() {
         hardware.devices.iter_mut().for_each(|device| (device.driver, device.only_in_tree) = (None, false));
         hardware.kernel_versions.clear();
     }
-    Ok(Hardware { ambiguous_trees, ..hardware })
+    Ok(Hardware { ambiguous_trees: prediction.ambiguous, skipped_trees: prediction.skipped, ..hardware })
+}
+
+/// The directories for software that are empty in a root that does not run, and that its `/etc/fstab` fills at boot.
+fn unread_partitions(target: &Target) -> Vec<String> {
+    const SOFTWARE: [&str; 6] = ["/usr", "/lib", "/lib64", "/opt", "/etc", "/vendor"];
+    if !target.kind.has_own_kernel() {
+        return Vec::new();
+    }
+    let mut points = Vec::new();
+    for line in target.as_hint(|| target.text("/etc/fstab")).unwrap_or_default().lines() {
+        let [source, point, file_system, ..] = line.split_whitespace().collect::<Vec<_>>()[..] else { continue };
+        let has_files = !source.starts_with('#') && !["tmpfs", "overlay"].contains(&file_system);
+        let is_for_software = SOFTWARE.iter().any(|tree| crate::path::is_within(point, tree));
+        if has_files && is_for_software && target.as_hint(|| target.names(point)).is_empty() {
+            points.push(point.to_owned());
+        }
+    }
+    points
 }
 
 pub fn gather(target: &Target, rules: &Rules, options: &Options) -> Result<Facts> {
@@ -230,6 +253,7 @@ pub fn read(
         target_name: target.name.clone(),
         target_parts: target.origin.parts.clone(),
         other_roots: target.origin.other_roots.clone(),
+        unread_partitions: unread_partitions(target),
         no_hardware: options.no_hardware,
         system,
         linker: linker.facts.clone(),

@@ -124,12 +124,17 @@ pub(super) fn find(target: &Target, process: &Process, driver: &Driver, rule: &P
     }
     // The compiler inside a driver also looks in the usual directories, whatever PATH says.
     let directories = target.variable("PATH").unwrap_or("").split(':').chain(["/usr/bin", "/bin"]);
-    let mut programs = directories.flat_map(|directory| rule.programs.iter().map(|name| path::join(directory, name)));
-    let is_executable = |file: &String| {
-        target.resolve(file).is_ok_and(|entry| entry.meta.kind == Kind::File && entry.meta.mode & 0o111 != 0)
-    };
-    part.path = part.path.or_else(|| programs.find(is_executable));
-    part.sought.extend(rule.programs.iter().take(1).map(|name| path::join("/usr/bin", name)));
+    let programs = directories.flat_map(|directory| rule.programs.iter().map(|name| path::join(directory, name)));
+    let files = programs.filter_map(|file| Some((target.resolve(&file).ok()?.meta, file)));
+    let (runnable, others): (Vec<_>, Vec<_>) =
+        files.filter(|(meta, _)| meta.kind == Kind::File).partition(|(meta, _)| meta.mode & 0o111 != 0);
+    part.path = part.path.or(runnable.into_iter().next().map(|(_, file)| file));
+    if let (None, Some((_, file))) = (&part.path, others.into_iter().next()) {
+        part.is_not_executable = true;
+        part.sought = vec![file];
+    } else {
+        part.sought.extend(rule.programs.iter().take(1).map(|name| path::join("/usr/bin", name)));
+    }
     if part.path.is_none() {
         // The part may be opened by an earlier one.
         let files =
@@ -140,7 +145,9 @@ pub(super) fn find(target: &Target, process: &Process, driver: &Driver, rule: &P
         // A build for another prefix holds the full path of its own copy.
         let is_file =
             |mention: &&String| rule.libraries.is_empty() && mention.starts_with('/') && target.exists(mention);
-        part.path = mentions.iter().flatten().find(is_file).cloned();
+        if !part.is_not_executable {
+            part.path = mentions.iter().flatten().find(is_file).cloned();
+        }
         part.is_mentioned = mentions.is_none_or(|mentions| !mentions.is_empty());
     }
     if let Some(path) = &part.path {

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::examined::Privilege;
 use crate::examined::user::Credentials;
 use crate::trace::Refused;
 
@@ -13,7 +14,27 @@ pub enum Exit {
     Killed { signal: String },
 }
 
-/// A finding that `log` makes of the program's output. No other line of the output is kept.
+/// Why a process went on unwatched.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Release {
+    /// Under a tracer it would not get its rights.
+    Privileged { privilege: Privilege },
+    /// A leak sanitizer or a crash handler had to trace it. They do so at its end.
+    LeakCheck,
+    /// Another process of the command had to trace it.
+    Debugger,
+    /// It is of another architecture, or its memory is closed.
+    Unreadable,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Released {
+    pub program: String,
+    pub reason: Release,
+}
+
+/// A finding that `log` makes of the program's output.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Complaint {
@@ -30,19 +51,27 @@ pub struct Run {
     pub command: String,
     /// Nothing if it could not be ended.
     pub exit: Option<Exit>,
-    /// By `--stop-after` or a signal to cldoctor.
+    /// By `--stop-after`, or by a signal that asked cldoctor to end.
     pub was_stopped: bool,
+    /// Its background jobs were ended.
     pub ended_daemons: bool,
+    /// Its background jobs still ran when watching ended.
+    pub left_jobs: bool,
     /// A process used or sought OpenCL, or may have.
     pub is_about_opencl: bool,
     /// Why its setting could not be learnt.
     pub unwatched: Option<String>,
+    /// In reports of 0.2.0: a set-uid program that gained nothing, because it was watched.
     pub set_uid_program: Option<String>,
+    /// The last programs that went on unwatched.
+    pub released: Vec<Released>,
     /// Who started the command.
     pub launcher: Option<Credentials>,
     /// The variables that the command itself has set.
     pub set_inside: Vec<String>,
     pub complaints: Vec<Complaint>,
+    /// Its other lines about OpenCL, for rules that are written later.
+    pub lines: Vec<String>,
     /// The nodes and OpenCL files that it was refused, oldest first.
     pub refused: Vec<Refused>,
     /// Its loader looked for `.icd` files, and read none.

@@ -17,6 +17,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 const DEVICE_KEYS: [&str; 3] = ["DeviceAllow", "DevicePolicy", "PrivateDevices"];
 /// These make directories read-only, or hide them.
 const FILE_KEYS: [&str; 3] = ["ProtectHome", "ProtectSystem", "DynamicUser"];
+/// It forbids the code that a driver's compiler makes at run time.
+const MEMORY_KEY: &str = "MemoryDenyWriteExecute";
 /// Services that only hold somebody's login or terminal.
 const LOGINS: [&str; 11] = [
     "ssh*",
@@ -90,7 +92,7 @@ fn manager_of(unit: &str) -> Option<u32> {
 /// A device that is named through a link is allowed as the node itself.
 fn setting(host: &Target, line: &str) -> Option<String> {
     let (key, value) = line.split_once('=').map(|(key, value)| (key.trim(), value.trim()))?;
-    DEVICE_KEYS.iter().chain(&FILE_KEYS).find(|known| **known == key)?;
+    DEVICE_KEYS.iter().chain(&FILE_KEYS).chain([&MEMORY_KEY]).find(|known| **known == key)?;
     let device = value.split_whitespace().next().unwrap_or("");
     match host.as_hint(|| host.resolve(device)) {
         Ok(node) if node.meta.kind == Kind::CharDevice && !device.starts_with("/dev/char/") => {
@@ -121,7 +123,8 @@ fn from_systemd(host: &Target, names: &[&str]) -> Option<Vec<Unit>> {
     if !host.is_this_process() || !host.is_directory("/run/systemd/system") {
         return None;
     }
-    let properties = format!("--property=NeedDaemonReload,{},{}", DEVICE_KEYS.join(","), FILE_KEYS.join(","));
+    let properties =
+        format!("--property=NeedDaemonReload,{MEMORY_KEY},{},{}", DEVICE_KEYS.join(","), FILE_KEYS.join(","));
     let mut command = Command::new("systemctl");
     let ended = helper::run(command.args(["show", &properties, "--"]).args(names), PATIENCE, helper::as_text).ok()?;
     let unit = |(name, answer): (&&str, &str)| {
@@ -144,6 +147,12 @@ pub fn device_classes(list: &str) -> impl Iterator<Item = (String, u32)> {
 }
 
 impl Service {
+    /// Whether its processes may not run code that they have written to memory.
+    pub fn forbids_new_code(&self) -> bool {
+        let settings = self.units.iter().flat_map(|unit| &unit.settings);
+        let last = settings.filter_map(|line| line.strip_prefix(MEMORY_KEY)?.strip_prefix('=')).next_back();
+        last.is_some_and(|value| ["yes", "true", "on", "1"].contains(&value))
+    }
     /// `host` shows systemd's files, and `cgroups` is the process's `/proc/PID/cgroup`.
     pub fn gather(host: &Target, cgroups: &str) -> Self {
         let mut names = units_of(cgroups);

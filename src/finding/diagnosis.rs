@@ -4,7 +4,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Finding, Severity, printable_lines};
+use super::{Finding, Gap, Severity, printable_lines};
 use crate::facts::run::Exit;
 use crate::probe::DeviceType;
 use crate::text;
@@ -116,6 +116,13 @@ pub struct ProgramEnd {
     pub uses_opencl: bool,
 }
 
+/// What makes a run a gate.
+#[derive(Clone, Copy, Default)]
+pub struct Demands {
+    pub strict: bool,
+    pub has_requirement: bool,
+}
+
 pub const SCHEMA_VERSION: u32 = 1;
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -193,6 +200,19 @@ impl Diagnosis {
 
     pub fn count(&self, severity: Severity) -> usize {
         self.findings.iter().filter(|finding| finding.severity == severity).count()
+    }
+
+    /// What was skipped and could change the answer. If there is any, the exit status is 2.
+    pub fn open_gaps(&self, demands: Demands) -> Vec<&Finding> {
+        let is_gate = demands.strict || demands.has_requirement;
+        let is_open = |finding: &&Finding| match finding.gap {
+            Some(Gap::Unread) => is_gate && !self.fails(demands.strict) && !self.works(),
+            Some(Gap::MayHideFault) => is_gate && !self.fails(demands.strict),
+            Some(Gap::MayMislead) => is_gate,
+            Some(Gap::LeavesNothing) => true,
+            None => false,
+        };
+        self.findings.iter().filter(is_open).collect()
     }
 
     /// Whether the exit status is 1.

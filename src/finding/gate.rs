@@ -5,20 +5,30 @@ use super::{Action, Effect, Finding, Fix, Place, Step, Touch};
 use crate::examined::Custody;
 use crate::facts::Facts;
 use crate::facts::preflight::{Mounting, PathState};
-use crate::{path, text};
+use crate::text;
 
 /// Why a fix is left to a person.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Objection {
     /// The fix's own steps or words show why.
     Evident,
+    /// A report has masked one of its values.
+    Masked,
     Unwritable,
     /// An ordinary user can change this path.
     Shared(Effect, String),
     Unseen(String),
+    /// The facts do not hold this path's state.
+    Unknown(String),
     OtherEnvironment(String),
     ReadOnly(String),
     MountPoint(String),
+    /// The path is below a bind mount or a volume.
+    NotOwn {
+        path: String,
+        point: String,
+        source: String,
+    },
     /// The system is changed by building its image again.
     Immutable,
     Unfinished(Vec<String>),
@@ -27,7 +37,7 @@ pub enum Objection {
 impl Objection {
     fn sentence(&self) -> Option<String> {
         Some(match self {
-            Self::Evident | Self::Immutable => return None,
+            Self::Evident | Self::Masked | Self::Immutable => return None,
             Self::Unwritable => {
                 "No command is shown, since a name ends in a newline. Rename that file first.".to_owned()
             }
@@ -36,6 +46,7 @@ impl Objection {
             }
             Self::Shared(_, at) => format!("Users other than root own or can change {at}, so check it first."),
             Self::Unseen(path) => format!("cldoctor cannot see who can change {path}, so check that first."),
+            Self::Unknown(path) => format!("cldoctor has not looked at {path}, so check whose it is first."),
             Self::OtherEnvironment(top) => {
                 format!("{top} is an environment of its own, so use its own tools if you can.")
             }
@@ -45,6 +56,10 @@ impl Objection {
             Self::MountPoint(path) => {
                 format!("Something is mounted on {path}: take that mount away, or change its source.")
             }
+            Self::NotOwn { path, point, source } => format!(
+                "{path} is the host's {source}, so this would change the host too. \
+                Check that the host can take the change, or remove the mount on {point}."
+            ),
             Self::Unfinished(names) => {
                 format!("dpkg was interrupted, and would also finish {}.", text::and_list(names))
             }
@@ -52,20 +67,9 @@ impl Objection {
     }
 }
 
-/// A report from before the preflight has only a flag on each file that was a candidate.
-fn by_flags(facts: &Facts, file: &str) -> Option<Objection> {
-    let software = &facts.software;
-    let drivers = software.drivers.iter().filter(|it| !it.reached).filter_map(|it| Some((it.file()?, it.root_owned)));
-    let leads = software.search.missing.values().flat_map(|lead| lead.copies.iter().take(1).chain(&lead.twin));
-    let listed = software.registry.files.iter().map(|it| (&*it.path, it.root_owned));
-    let mut all = drivers.chain(leads.map(|it| (&*it.path, it.root_owned))).chain(listed);
-    let (at, _) = all.find(|(known, is_roots)| !is_roots && (*known == file || path::parent(known) == file))?;
-    Some(Objection::Shared(Effect::Exposed, at.to_owned()))
-}
-
 fn to_custody(state: &PathState, Touch { effect, path }: &Touch) -> Option<Objection> {
     let custody = match effect {
-        Effect::Filled => return None,
+        Effect::Filled | Effect::Altered => return None,
         Effect::Replaced => &state.directory,
         Effect::Opened | Effect::Exposed => &state.content,
     };
@@ -86,6 +90,10 @@ pub fn obstacle(facts: &Facts, fix: &Fix) -> Option<Objection> {
     let mut written = fix.touches(facts).into_iter().filter(|touch| touch.effect != Effect::Exposed);
     written.find_map(|Touch { effect, path }| {
         match facts.preflight.paths.get(&path).and_then(|it| it.mounting.as_ref()) {
+            Some(Mounting::Shared { point, source }) => {
+                Some(Objection::NotOwn { path, point: point.clone(), source: source.clone() })
+            }
+            _ if effect == Effect::Altered => None,
             None => is_immutable.then_some(Objection::Immutable),
             Some(Mounting::ReadOnly { point }) if is_immutable && ["/", "/usr"].contains(&point.as_str()) => {
                 Some(Objection::Immutable)
@@ -98,24 +106,34 @@ pub fn obstacle(facts: &Facts, fix: &Fix) -> Option<Objection> {
 }
 
 fn to_paths(facts: &Facts, fix: &Fix) -> Option<Objection> {
-    let to_touch = |touch: &Touch| match facts.preflight.paths.get(&touch.path) {
-        Some(state) => to_custody(state, touch),
-        None if touch.effect == Effect::Exposed => by_flags(facts, &touch.path),
-        None => None,
-    };
+    let to_touch = |touch: &Touch| to_custody(facts.preflight.paths.get(&touch.path)?, touch);
     fix.touches(facts).iter().find_map(to_touch).or_else(|| obstacle(facts, fix))
 }
 
-/// What speaks against a fix by itself, whichever finding it is for.
+fn unknown_path(facts: &Facts, fix: &Fix) -> Option<Objection> {
+    let touch = fix.touches(facts).into_iter().find(|touch| !facts.preflight.paths.contains_key(&touch.path))?;
+    Some(Objection::Unknown(touch.path))
+}
+
+/// What is known to speak against a fix by itself, whichever finding it is for.
 pub fn objection(facts: Option<&Facts>, fix: &Fix) -> Option<Objection> {
     if !fix.steps.iter().filter_map(Step::action).all(Action::can_be_written) {
         return Some(Objection::Unwritable);
     }
     let mut on_target = fix.steps.iter().filter(|step| step.place == Place::Target).peekable();
-    let can_be_run = on_target.peek().is_some() && on_target.all(|step| step.action().is_some_and(Action::is_safe));
+    let is_masked = |action: &Action| !action.is_safe() && action.command().contains("<dir");
+    let can_be_run = on_target.peek().is_some()
+        && on_target.all(|step| step.action().is_some_and(|action| action.is_safe() || is_masked(action)));
     let removes = fix.install().is_some_and(|install| !install.removes.is_empty());
-    let is_sound = can_be_run && !removes && fix.standing == Standing::Proposed;
-    facts.and_then(|facts| to_paths(facts, fix)).or((!is_sound).then_some(Objection::Evident))
+    if let Some(objection) = facts.and_then(|facts| to_paths(facts, fix)) {
+        Some(objection)
+    } else if !can_be_run || removes || fix.standing != Standing::Proposed {
+        Some(Objection::Evident)
+    } else if fix.actions().any(is_masked) {
+        Some(Objection::Masked)
+    } else {
+        None
+    }
 }
 
 /// Makes a fix automatic if it mends an error and nothing speaks against it. Otherwise says what does.
@@ -130,6 +148,7 @@ pub fn decide(facts: Option<&Facts>, findings: &mut [Finding]) {
         for fix in &mut finding.fixes {
             let of_dpkg = fix.actions().any(|it| matches!(it, Action::Install(_))) && !unfinished.is_empty();
             let objection = objection(facts, fix).or(of_dpkg.then(|| Objection::Unfinished(unfinished.clone())));
+            let objection = if mends_error { objection.or_else(|| unknown_path(facts?, fix)) } else { objection };
             fix.automatic = mends_error && objection.is_none();
             if objection == Some(Objection::Unwritable) {
                 fix.steps.clear();

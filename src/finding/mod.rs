@@ -15,7 +15,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::action::{Action, Occupant};
-pub use self::diagnosis::{Diagnosis, Mark, ProgramEnd, SCHEMA_VERSION, Stage, StageName, Status, Topic, Verdict};
+pub use self::diagnosis::{
+    Demands, Diagnosis, Mark, ProgramEnd, SCHEMA_VERSION, Stage, StageName, Status, Topic, Verdict,
+};
 pub use self::fix::{Fix, Place, Step, Work};
 pub use self::terms::{Source, Subject, Symptom};
 pub use self::touch::{Effect, Touch};
@@ -50,6 +52,19 @@ impl Severity {
 pub enum Confidence {
     Certain,
     Likely,
+}
+
+/// How something that was skipped could change the answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Gap {
+    /// It may hide a fault, unless a kernel has run.
+    Unread,
+    /// It may have a fault of its own.
+    MayHideFault,
+    /// The faults that were found may be false too.
+    MayMislead,
+    /// There is no answer without it.
+    LeavesNothing,
 }
 
 /// One kind of finding. Its id is part of the interface, and never changes.
@@ -156,6 +171,9 @@ pub struct Finding {
     /// It gives the reason for a "not checked" or "not run" of the checklist.
     #[serde(skip)]
     pub is_in_checklist: bool,
+    /// For something that was skipped: how it could change the answer.
+    #[serde(skip)]
+    pub gap: Option<Gap>,
     /// It is the reason why only the CPU is used.
     #[serde(skip)]
     pub keeps_gpu_away: bool,
@@ -184,6 +202,7 @@ impl Kind {
             is_open: false,
             is_of_root: false,
             is_in_checklist: false,
+            gap: None,
             keeps_gpu_away: false,
         }
     }

@@ -12,6 +12,8 @@ pub enum Effect {
     Replaced,
     /// Packages are unpacked below it.
     Filled,
+    /// It is changed in place, in a way that gives no user's code a way in.
+    Altered,
     /// Everyone may then read it.
     Opened,
     /// Every program, root's too, would then load it or obey it.
@@ -64,10 +66,10 @@ fn of_action(action: &Action, facts: &Facts) -> Vec<Touch> {
             touches.extend(["/usr/lib", "/var/lib"].map(|tree| Effect::Filled.on(tree)));
             touches.extend(install.restores.iter().map(|file| Effect::Replaced.on(file)));
         }
-        Action::RenewCache { .. }
-        | Action::GiveToGroup { .. }
-        | Action::CreateGroup { .. }
-        | Action::JoinGroup { .. } => {}
+        Action::RenewCache { directory: path, .. } | Action::GiveToGroup { node: path, .. } => {
+            touches.push(Effect::Altered.on(path))
+        }
+        Action::CreateGroup { .. } | Action::JoinGroup { .. } => touches.push(Effect::Altered.on("/etc/group")),
     }
     touches
 }

@@ -4,8 +4,9 @@ use crate::checks::Context;
 use crate::diagnose;
 use crate::examined::Target;
 use crate::facts::Facts;
+use crate::facts::confinement::Runtime;
 use crate::facts::preflight::PathState;
-use crate::finding::{Fix, Severity};
+use crate::finding::Fix;
 use crate::packages::Packages;
 use crate::rules::Rules;
 use crate::text;
@@ -16,10 +17,11 @@ const MAX_PATHS: usize = 2000;
 
 pub fn preflight(target: &Target, rules: &Rules, facts: &mut Facts) {
     let packages = Packages::new(target, rules, facts.linker.abi);
+    let is_container = facts.launch.is_some() || facts.confinement.runtime.is_some_and(Runtime::has_host);
     for _ in 0..MAX_ROUNDS {
         let (findings, _) = diagnose::judge(&Context::new(facts, rules));
-        let faults = findings.iter().filter(|finding| finding.severity != Severity::Note);
-        let fixes: Vec<&Fix> = faults.flat_map(|finding| &finding.fixes).collect();
+        // A note too can become an error, under `--require`.
+        let fixes: Vec<&Fix> = findings.iter().flat_map(|finding| &finding.fixes).collect();
         let mut paths = text::unique(fixes.iter().flat_map(|fix| fix.touches(facts)).map(|touch| touch.path));
         let installs = fixes.iter().filter_map(|fix| fix.install());
         let mut names = text::unique(installs.flat_map(|install| install.bare_names()));
@@ -32,7 +34,9 @@ pub fn preflight(target: &Target, rules: &Rules, facts: &mut Facts) {
         }
         // What cannot be read here keeps a fix manual, which its own words say.
         target.as_hint(|| {
-            known.paths.extend(paths.iter().map(|path| (path.clone(), PathState::read(target, rules, path))));
+            known
+                .paths
+                .extend(paths.iter().map(|path| (path.clone(), PathState::read(target, rules, path, is_container))));
             if !names.is_empty() {
                 known.packages.extend(names.iter().map(ToString::to_string).zip(packages.states(&names)));
             }

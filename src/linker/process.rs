@@ -102,8 +102,9 @@ impl<'l> Process<'l> {
         let target = self.linker.target;
         let file = self.read_program(path)?;
         let meta = target.resolve(path)?.meta;
-        self.is_secure =
+        let is_set_id =
             meta.mode & SETUID_OR_SETGID != 0 && target.user.as_ref().is_none_or(|user| user.uid != meta.uid);
+        self.is_secure = is_set_id || target.privilege.is_some();
         let origin = path::parent(&file.real).to_owned();
         let interpreter = file.object.interpreter.clone();
         self.stack_is_executable |= file.object.layout.wants_executable_stack();

@@ -1,7 +1,8 @@
-//! A diagnosis as JUnit XML, which CI systems show as a list of tests. A test fails exactly where the exit status is 1.
+//! A diagnosis as JUnit XML, which CI systems show as a list of tests. A test fails exactly where the exit status is 1,
+//! and has an error where it is 2.
 
 use super::{Style, text};
-use crate::finding::{Diagnosis, Severity, Status};
+use crate::finding::{Demands, Diagnosis, Severity, Status};
 
 /// ASCII only. The text of a finding holds no control character but line breaks.
 fn escaped(text: &str) -> String {
@@ -18,7 +19,8 @@ fn case(class: &str, name: &str, content: &str) -> String {
     format!("    <testcase classname=\"cldoctor.{}\" name=\"{}\">{content}</testcase>\n", escaped(class), escaped(name))
 }
 
-pub fn render(diagnosis: &Diagnosis, strict: bool) -> String {
+pub fn render(diagnosis: &Diagnosis, demands: Demands) -> String {
+    let gaps = diagnosis.open_gaps(demands);
     let style = Style { width: None, colour: false, ascii: true, verbose: true };
     let (mut cases, mut failures, mut skipped) = (Vec::new(), 0, 0);
     // A stage that has failed is shown by its findings.
@@ -33,16 +35,19 @@ pub fn render(diagnosis: &Diagnosis, strict: bool) -> String {
     }
     for finding in &diagnosis.findings {
         let (summary, whole) = (escaped(&finding.summary), escaped(&text::finding(diagnosis, &style, finding)));
-        let content = if finding.is_error() || strict && finding.severity == Severity::Warning {
+        let content = if finding.is_error() || demands.strict && finding.severity == Severity::Warning {
             failures += 1;
             format!("<failure type=\"{}\" message=\"{summary}\">{whole}</failure>", finding.kind.id)
+        } else if gaps.iter().any(|gap| std::ptr::eq(*gap, finding)) {
+            format!("<error type=\"{}\" message=\"{summary}\">{whole}</error>", finding.kind.id)
         } else {
             format!("<system-out>{whole}</system-out>")
         };
         let class = finding.service.as_ref().map_or(finding.kind.stage.label(), |service| &service.name);
         cases.push(case(class, &format!("{}: {}", finding.kind.id, finding.subject), &content));
     }
-    let counts = format!("tests=\"{}\" failures=\"{failures}\" errors=\"0\" skipped=\"{skipped}\"", cases.len());
+    let counts =
+        format!("tests=\"{}\" failures=\"{failures}\" errors=\"{}\" skipped=\"{skipped}\"", cases.len(), gaps.len());
     format!(
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n  <testsuite name=\"{}\" {counts}>\n{}  </testsuite>\n</testsuites>\n",
         escaped(&diagnosis.system),

@@ -19,7 +19,7 @@ use serde::Serialize;
 pub use self::terminal::{Style, has_colour};
 use crate::catalog::hardware::CONTAINER_HOST;
 use crate::catalog::paste::NOTHING_RECOGNISED;
-use crate::finding::{Diagnosis, Finding, Place, Severity, StageName, Topic, Verdict};
+use crate::finding::{Demands, Diagnosis, Finding, Place, Severity, StageName, Status, Topic, Verdict};
 use crate::probe::DeviceType;
 use crate::text::{and_list, unique};
 
@@ -48,7 +48,7 @@ pub fn diagnosis(diagnosis: &Diagnosis, format: Format, style: &Style) -> serde_
         Format::Text => Ok(screen::render(diagnosis, style)),
         Format::Json => json(diagnosis),
         Format::Markdown => Ok(markdown::render(&diagnosis.with_one_launch_fix())),
-        Format::Junit => Ok(junit::render(diagnosis, false)),
+        Format::Junit => Ok(junit::render(diagnosis, Demands::default())),
     }
 }
 
@@ -110,6 +110,9 @@ fn conclusion(diagnosis: &Diagnosis) -> String {
             "No fault was found on this host. Check OpenCL in the container"
         }
         (Topic::System, Verdict::Unverified) => "OpenCL is unverified (no error was found, but no test program ran)",
+        (Topic::Compose, _) if diagnosis.stages.iter().all(|stage| stage.status == Status::NotChecked) => {
+            "No service could be checked"
+        }
         (Topic::Compose, Verdict::Broken) => "OpenCL would be broken",
         (Topic::Compose, Verdict::Unverified) => {
             "No error was found, but no service was started and no test program ran"

@@ -1,5 +1,7 @@
 //! What to type for each package manager. Fixes are built from these, so none prints another manager's command.
 
+use std::collections::BTreeMap;
+
 use crate::rules::Manager;
 use crate::text::{self, shell_word};
 
@@ -85,6 +87,8 @@ pub struct Install {
     pub manager: Manager,
     pub packages: Vec<String>,
     pub reinstall: bool,
+    /// The installed version of each package that is reinstalled. apt would take the newest.
+    pub versions: BTreeMap<String, String>,
     /// While any package has an unmet dependency, apt installs nothing that has dependencies of its own.
     pub mend_dependencies: bool,
     /// Files that must exist afterwards: apt reports success for a package that it cannot download.
@@ -104,6 +108,7 @@ impl Install {
             manager,
             packages,
             reinstall: false,
+            versions: BTreeMap::new(),
             mend_dependencies: false,
             restores,
             restores_settings: false,
@@ -117,6 +122,7 @@ impl Install {
             manager: self.manager,
             packages: text::unique(self.packages.iter().chain(&other.packages).cloned()),
             reinstall: self.reinstall || other.reinstall,
+            versions: self.versions.clone().into_iter().chain(other.versions.clone()).collect(),
             mend_dependencies: self.mend_dependencies || other.mend_dependencies,
             restores: text::unique(self.restores.iter().chain(&other.restores).cloned()),
             removes: text::unique(self.removes.iter().chain(&other.removes).cloned()),
@@ -142,6 +148,26 @@ impl Install {
         self.packages.iter().map(|name| shell_word(name)).collect::<Vec<_>>().join(" ")
     }
 
+    fn names_with_versions(&self) -> String {
+        let mut words = Vec::new();
+        for (package, name) in self.packages.iter().zip(self.bare_names()) {
+            let version = self.versions.get(name).map_or(String::new(), |version| format!("={version}"));
+            words.push(shell_word(&format!("{package}{version}")));
+        }
+        words.join(" ")
+    }
+
+    /// A dry run that prints a line if an installed package would change its version. apt is checked as it unpacks.
+    pub fn upgrades_command(&self) -> Option<String> {
+        let names = self.names();
+        match self.manager {
+            Manager::Apk => Some(format!("apk add --simulate {names} 2>&1 | grep -E '(Up|Down)grading'")),
+            Manager::Dnf => Some(format!("dnf install --assumeno {names} 2>&1 | grep -E '^(Up|Down)grading'")),
+            Manager::Pacman => Some(format!("pacman -Sp --print-format %n {names} | xargs -r pacman -Qu 2>/dev/null")),
+            _ => None,
+        }
+    }
+
     pub fn install_command(&self) -> String {
         let names = self.names();
         let flag = |wanted: bool, flag: &'static str| if wanted { flag } else { "" };
@@ -155,7 +181,7 @@ impl Install {
                     flag(self.reinstall && may_lack_settings, " -o Dpkg::Options::=--force-confmiss"),
                     flag(self.reinstall, " --reinstall"),
                 ];
-                format!("apt-get install -y{} {names}", flags.concat())
+                format!("apt-get install -y{} {}", flags.concat(), self.names_with_versions())
             }
             Manager::Dnf => format!("dnf install -y {names}"),
             Manager::Pacman => format!("pacman -S --noconfirm{} {names}", flag(!self.reinstall, " --needed")),

@@ -10,6 +10,9 @@ use crate::text;
 #[serde(default)]
 pub struct State {
     pub is_installed: bool,
+    /// That of an installed package.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
     /// Whether apt's lists have it. Unknown if there are none, or it is installed.
     pub is_offered: Option<bool>,
     /// The installed packages that would have to go.
@@ -35,8 +38,14 @@ impl Packages<'_> {
         let offers =
             if lacks_any { apt::offered(self.target, self.architecture, &|name| names.contains(&name)) } else { None };
         let state = |name: &&str| {
-            if database.is_installed(name) {
-                return State { is_installed: true, broken_behind: self.broken_behind(name), ..State::default() };
+            if let Some(package) = database.packages.get(*name) {
+                let version = Some(package.version.clone());
+                return State {
+                    is_installed: true,
+                    version,
+                    broken_behind: self.broken_behind(name),
+                    ..State::default()
+                };
             }
             let offer = offers.as_ref().and_then(|offers| offers.get(*name));
             let conflicts = offer.map_or_else(|| self.conflicts_by_rule(name), |offer| database.conflicts(name, offer));

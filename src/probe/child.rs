@@ -162,11 +162,11 @@ fn survey(
             reporter.send(&Event::Device { index });
             reporter.call("clGetDeviceInfo", false);
             reporter.send(&Event::DeviceInfo(describe(device_info, device)));
-            if run_kernels {
-                let result = match opencl::number_info::<u32>(device_info, device, opencl::DEVICE_COMPILER_AVAILABLE) {
-                    Some(0) => KernelResult::NoCompiler,
-                    _ => kernel::run(&loader, platform, device, &mut |name, compiles| reporter.call(name, compiles)),
-                };
+            if opencl::number_info::<u32>(device_info, device, opencl::DEVICE_COMPILER_AVAILABLE) == Some(0) {
+                reporter.send(&Event::Kernel(KernelResult::NoCompiler));
+            } else if run_kernels {
+                let result =
+                    kernel::run(&loader, platform, device, &mut |name, compiles| reporter.call(name, compiles));
                 reporter.send(&Event::Kernel(result));
             }
         }
@@ -186,6 +186,7 @@ fn describe(function: GetInfo, device: Handle) -> DeviceInfo {
         version: name(function, device, opencl::DEVICE_VERSION),
         driver_version: name(function, device, opencl::DRIVER_VERSION),
         clock_mhz: opencl::number_info(function, device, opencl::DEVICE_MAX_CLOCK_FREQUENCY),
+        has_full_profile: name(function, device, opencl::DEVICE_PROFILE).trim() == "FULL_PROFILE",
     }
 }
 

@@ -25,6 +25,13 @@ pub struct Lowered {
     pub is_hard: bool,
 }
 
+/// Which of a resource's two limits are meant. A hard limit cannot be raised again for an experiment.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Depth {
+    Soft,
+    SoftAndHard,
+}
+
 struct Terms {
     name: &'static str,
     words: &'static str,
@@ -104,15 +111,18 @@ impl Limit {
         Self::ALL.into_iter().filter_map(lowered).collect()
     }
 
-    /// Gives this process the soft limits of another, where they are lower. `limits` is its `/proc/PID/limits`.
-    pub fn lower_to(limits: &str) {
+    /// Gives this process the limits of another, where they are lower. `limits` is its `/proc/PID/limits`.
+    pub fn lower_to(limits: &str, depth: Depth) {
         for limit in Self::ALL {
             let (resource, _) = limit.resource();
             let line = limits.lines().find_map(|line| line.strip_prefix("Max ")?.strip_prefix(limit.terms().in_proc));
-            let theirs = line.and_then(|line| line.split_whitespace().next()?.parse::<rlim_t>().ok());
-            if let (Some(theirs), Ok((soft, hard))) = (theirs, resource::getrlimit(resource)) {
-                let _ = resource::setrlimit(resource, theirs.min(soft), hard);
+            let mut theirs = line.unwrap_or("").split_whitespace().map(|word| word.parse().unwrap_or(RLIM_INFINITY));
+            let Ok((mut soft, mut hard)) = resource::getrlimit(resource) else { continue };
+            soft = soft.min(theirs.next().unwrap_or(soft));
+            if depth == Depth::SoftAndHard {
+                hard = hard.min(theirs.next().unwrap_or(hard));
             }
+            let _ = resource::setrlimit(resource, soft, hard);
         }
     }
 

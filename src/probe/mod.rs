@@ -19,9 +19,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
-pub use self::limits::{Limit, Lowered};
-pub use self::output::Output;
-pub use self::processes::Interrupts;
+pub use self::limits::{Depth, Limit, Lowered};
+pub use self::processes::{Interrupts, descendants_of, own_program};
 pub use self::protocol::{CHILD_ARGUMENT, DeviceInfo, DeviceType, KernelResult, Refusal};
 use self::protocol::{Event, Position, Request, Task};
 use self::supervisor::Supervisor;
@@ -79,8 +78,11 @@ impl Device {
 
     /// As far as the probe went, nothing is wrong with it.
     pub fn is_sound(&self) -> bool {
-        self.failure.is_none()
-            && matches!(self.kernel, KernelResult::Passed | KernelResult::NotRun | KernelResult::NoCompiler)
+        match self.kernel {
+            KernelResult::Passed | KernelResult::NotRun => self.failure.is_none(),
+            KernelResult::NoCompiler => self.failure.is_none() && !self.info.has_full_profile,
+            KernelResult::CallFailed { .. } | KernelResult::WrongResult { .. } => false,
+        }
     }
 }
 

@@ -83,6 +83,15 @@ struct Descendant {
 }
 
 fn descendants() -> Vec<Descendant> {
+    below(&[Pid::this()])
+}
+
+/// The children of these processes, and theirs.
+pub fn descendants_of(ancestors: &[Pid]) -> Vec<Pid> {
+    below(ancestors).iter().map(|process| Pid::from_raw(process.pid)).collect()
+}
+
+fn below(ancestors: &[Pid]) -> Vec<Descendant> {
     let read = |entry: std::fs::DirEntry| {
         let pid: i32 = entry.file_name().to_str()?.parse().ok()?;
         let stat = String::from_utf8_lossy(&std::fs::read(entry.path().join("stat")).ok()?).into_owned();
@@ -93,7 +102,7 @@ fn descendants() -> Vec<Descendant> {
     };
     let mut others: Vec<_> = std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(read).collect();
     let mut found = Vec::new();
-    let mut parents = vec![Pid::this().as_raw()];
+    let mut parents: Vec<i32> = ancestors.iter().map(|pid| pid.as_raw()).collect();
     while let Some(parent) = parents.pop() {
         for (_, child) in others.extract_if(.., |(its_parent, _)| *its_parent == parent) {
             parents.push(child.pid);

@@ -108,6 +108,8 @@ pub struct DeviceInfo {
     pub version: String,
     pub driver_version: String,
     pub clock_mhz: Option<u32>,
+    /// It says `FULL_PROFILE`, and so must have a compiler.
+    pub has_full_profile: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

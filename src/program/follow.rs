@@ -1,211 +1,341 @@
-//! Follows the command's processes until none is left. It tells the journal what each one opens and prints.
+//! Follows the command's processes with `ptrace`, and tells the journal what each one opens and prints.
+//!
+//! It stops them at every system call. A seccomp filter would be faster, but it can never be taken off: a process that
+//! has one gains nothing from a set-uid file, and cannot open a file once its tracer is gone.
 
 use std::collections::HashMap;
-use std::time::{Duration, Instant};
 
+use nix::errno::Errno;
 use nix::libc;
-use nix::sys::ptrace;
+use nix::sys::ptrace::{self, Options};
 use nix::sys::signal::{self, Signal};
 use nix::unistd::Pid;
 
 use super::journal::Journal;
-use super::signals::{ECHO, Relay};
-use super::start::Started;
+use super::{rights, setting};
 use crate::examined::user::status_field;
-use crate::facts::run::Exit;
-use crate::probe::tracer::calls::{self, Begun};
+use crate::facts::run::{Exit, Release, Released};
+use crate::probe::tracer::calls::{self, Begun, Entered, Tracing};
+use crate::probe::{self, tracer};
 use crate::text;
 use crate::trace::Call;
 
-/// From the kernel's `linux/ptrace.h`.
+/// From the kernel's `linux/ptrace.h`. The C library of Android lacks them.
+const PTRACE_SEIZE: u16 = 0x4206;
+const PTRACE_INTERRUPT: u16 = 0x4207;
 const PTRACE_LISTEN: u16 = 0x4208;
 const EVENT_STOP: i32 = 128;
 const AT_CALL: i32 = libc::SIGTRAP | 0x80;
-/// From `SIGTERM` to `SIGKILL`, and from there to giving up.
-const PATIENCE: Duration = Duration::from_secs(2);
-/// After so many stops, signals get their turn.
-const BATCH: usize = 64;
+const MAX_RELEASED: usize = 8;
 
-pub struct Times {
-    pub stop_after: Option<Duration>,
-    /// For the processes that the command leaves behind.
-    pub for_daemons: Duration,
-}
-
+/// A thread.
 struct Task {
     process: Pid,
-    /// How many stops are left of the call that it is in.
-    stops_left: u8,
-    begun: Option<Begun>,
+    is_in_call: bool,
+    /// The call that it is in, or made last. Nothing for another architecture's.
+    call: Option<Entered>,
+    opening: Option<Begun>,
+    /// It is to be let go at its next stop.
+    is_leaving: bool,
+    /// It is past its last stop.
+    is_exiting: bool,
+}
+
+impl Task {
+    fn of(process: Pid) -> Self {
+        Self { process, is_in_call: false, call: None, opening: None, is_leaving: false, is_exiting: false }
+    }
+}
+
+/// A thread that is about to trace a process, and is held until cldoctor has let go of that process.
+struct Rival {
+    thread: Pid,
+    wants: Pid,
 }
 
 pub struct Follower<'f, 'j> {
     first: Pid,
-    is_filtered: bool,
-    /// Before Linux 4.8, the filter's stop is followed by another at the start of the call.
-    stops_after_filter: u8,
     tasks: HashMap<Pid, Task>,
-    relay: &'f mut Relay,
+    rivals: Vec<Rival>,
     journal: &'f mut Journal<'j>,
+    /// That of the first process.
     pub exit: Option<Exit>,
-    /// cldoctor was asked to end the command.
-    pub was_stopped: bool,
-    pub ended_daemons: bool,
+    pub released: Vec<Released>,
 }
 
 fn exit_of(status: i32) -> Exit {
-    match libc::WIFEXITED(status) {
-        true => Exit::Exited { status: libc::WEXITSTATUS(status) },
-        false => Exit::Killed { signal: crate::probe::tracer::signal_name(libc::WTERMSIG(status)) },
+    if libc::WIFEXITED(status) {
+        Exit::Exited { status: libc::WEXITSTATUS(status) }
+    } else {
+        Exit::Killed { signal: tracer::signal_name(libc::WTERMSIG(status)) }
     }
 }
 
+/// A request that takes a number: the options, or a signal. It fails for a task that is gone.
+fn request(request: u16, thread: Pid, number: i32) -> nix::Result<()> {
+    // SAFETY: the requests that are made here take no pointer.
+    let status = unsafe { libc::ptrace(request.into(), thread.as_raw(), 0_usize, number as usize) };
+    Errno::result(status).map(drop)
+}
+
 impl<'f, 'j> Follower<'f, 'j> {
-    pub fn new(started: &Started, relay: &'f mut Relay, journal: &'f mut Journal<'j>) -> Self {
-        let release = nix::sys::utsname::uname().map(|name| text::version_numbers(&text::from_os(name.release())));
-        Self {
-            first: started.pid,
-            is_filtered: started.is_filtered,
-            stops_after_filter: if release.is_ok_and(|release| release < vec![4, 8]) { 2 } else { 1 },
-            tasks: HashMap::from([(started.pid, Task { process: started.pid, stops_left: 0, begun: None })]),
-            relay,
-            journal,
-            exit: None,
-            was_stopped: false,
-            ended_daemons: false,
-        }
+    pub fn new(first: Pid, journal: &'f mut Journal<'j>) -> Self {
+        Self { first, tasks: HashMap::new(), rivals: Vec::new(), journal, exit: None, released: Vec::new() }
     }
 
-    fn signal_all(&self, signal: Signal) {
-        for process in text::unique(self.tasks.values().map(|task| task.process)) {
+    /// Starts to trace the first process, or says why not. Unlike `PTRACE_TRACEME`, this lets job control work.
+    pub fn seize(&mut self) -> Result<(), String> {
+        tracer::require_support()?;
+        let calls = Options::PTRACE_O_TRACESYSGOOD | Options::PTRACE_O_TRACEEXEC | Options::PTRACE_O_TRACEEXIT;
+        let children = Options::PTRACE_O_TRACECLONE | Options::PTRACE_O_TRACEFORK | Options::PTRACE_O_TRACEVFORK;
+        request(PTRACE_SEIZE, self.first, (calls | children).bits()).map_err(tracer::refusal)?;
+        request(PTRACE_INTERRUPT, self.first, 0).map_err(tracer::refusal)?;
+        self.tasks.insert(self.first, Task::of(self.first));
+        Ok(())
+    }
+
+    /// The command has ended, and none of its processes is traced any more.
+    pub fn is_done(&self) -> bool {
+        self.exit.is_some() && self.tasks.is_empty()
+    }
+
+    /// Also reaches the processes that are not traced, as long as their parents live.
+    pub fn signal_all(&self, signal: Signal) {
+        let mut known: Vec<Pid> = self.tasks.values().map(|task| task.process).collect();
+        if self.exit.is_none() {
+            known.push(self.first);
+        }
+        let children = probe::descendants_of(&known);
+        for process in text::unique(known.into_iter().chain(children)) {
             let _ = signal::kill(process, signal);
         }
     }
 
-    pub fn run(&mut self, times: &Times) {
-        let mut deadline = times.stop_after.map(|after| Instant::now() + after);
-        let (mut asked_to_end, mut is_busy) = (None::<Instant>, false);
-        while !self.tasks.is_empty() {
-            self.relay.wait(if is_busy { Duration::ZERO } else { ECHO }, self.exit.is_none().then_some(self.first));
-            self.was_stopped |= self.relay.deadline.is_some() && self.exit.is_none();
-            is_busy = (0..BATCH).all(|_| self.take_news());
-            if self.exit.is_some() {
-                deadline.get_or_insert_with(|| Instant::now() + times.for_daemons);
-            }
-            let is_due = |time: Option<Instant>| time.is_some_and(|time| time <= Instant::now());
-            let is_over = self.exit.is_some() && self.relay.deadline.is_some();
-            match asked_to_end.map(|at| at.elapsed()) {
-                None if !self.tasks.is_empty() && (is_over || is_due(deadline) || is_due(self.relay.deadline)) => {
-                    (self.was_stopped, self.ended_daemons) =
-                        (self.was_stopped || self.exit.is_none(), self.exit.is_some());
-                    self.signal_all(Signal::SIGTERM);
-                    asked_to_end = Some(Instant::now());
-                }
-                Some(waited) if waited > 2 * PATIENCE => return,
-                Some(waited) if waited > PATIENCE => self.signal_all(Signal::SIGKILL),
-                _ => {}
-            }
+    /// Serves one stop or end of a task. Says whether there was any.
+    pub fn take_news(&mut self) -> bool {
+        let mut status = 0;
+        let flags = libc::__WALL | libc::WNOHANG | libc::WUNTRACED;
+        // SAFETY: `status` outlives the call. nix's own `waitpid` would lose a task that a real-time signal stops.
+        let thread = Pid::from_raw(unsafe { libc::waitpid(-1, &raw mut status, flags) });
+        if thread.as_raw() <= 0 {
+            return false;
         }
+        if !libc::WIFSTOPPED(status) {
+            self.at_end(thread, exit_of(status));
+        } else if self.tasks.contains_key(&thread) || ptrace::getsiginfo(thread).is_ok() {
+            self.at_stop(thread, libc::WSTOPSIG(status), status >> 16);
+        } else {
+            self.stop_with(thread, libc::WSTOPSIG(status));
+        }
+        self.resume_rivals();
+        true
     }
 
-    /// Says whether there was any.
-    fn take_news(&mut self) -> bool {
-        let mut status = 0;
-        // SAFETY: `status` outlives the call. nix's own `waitpid` would lose a task that a real-time signal stops.
-        let pid = Pid::from_raw(unsafe { libc::waitpid(-1, &raw mut status, libc::__WALL | libc::WNOHANG) });
-        match pid.as_raw() {
-            ..0 => self.tasks.clear(),
-            0 => {}
-            _ if libc::WIFSTOPPED(status) => self.at_stop(pid, libc::WSTOPSIG(status), status >> 16),
-            _ => {
-                if self.tasks.remove(&pid).is_some_and(|task| task.process == pid) {
-                    self.journal.end(pid, Some(exit_of(status)));
-                }
-                if pid == self.first && self.exit.is_none() {
-                    self.exit = Some(exit_of(status));
-                }
-            }
+    fn at_end(&mut self, thread: Pid, exit: Exit) {
+        self.tasks.remove(&thread);
+        self.journal.end(thread, Some(&exit));
+        if thread == self.first {
+            self.exit = Some(exit);
         }
-        pid.as_raw() > 0
     }
 
     /// A new task may stop before its parent's event is read, so `/proc` is asked whose it is.
-    fn adopt(&mut self, pid: Pid) -> Pid {
-        if !self.tasks.contains_key(&pid) {
-            let status = std::fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
-            let status = text::from_bytes(&status);
-            let id = |key: &str| status_field(&status, key)?.parse().ok();
-            let process = id("Tgid:").map_or(pid, Pid::from_raw);
-            self.journal.fork(id("PPid:").map(Pid::from_raw), process);
-            self.tasks.insert(pid, Task { process, stops_left: 0, begun: None });
+    fn adopt(&mut self, thread: Pid) -> Pid {
+        if let Some(task) = self.tasks.get(&thread) {
+            return task.process;
         }
-        self.tasks[&pid].process
+        let status = setting::process_file(thread, "status");
+        let process = pid_in(&status, "Tgid:").unwrap_or(thread);
+        self.journal.fork(pid_in(&status, "PPid:"), process);
+        let is_leaving = self.rivals.iter().any(|rival| rival.wants == process);
+        self.tasks.insert(thread, Task { is_leaving, ..Task::of(process) });
+        process
     }
 
-    fn at_call(&mut self, pid: Pid, process: Pid, is_by_filter: bool) {
-        let Some(task) = self.tasks.get_mut(&pid) else { return };
-        if is_by_filter || task.stops_left == 0 {
-            task.begun = Begun::read(pid).filter(|begun| begun.call == Call::Open);
-            if let Some(begun) = task.begun.take_if(|begun| !Journal::wants_result(&begun.path)) {
-                self.journal.open(pid, process, begun.path, None);
-            } else if let Some(bytes) = if task.begun.is_none() { calls::printed(pid) } else { None } {
-                self.journal.print(process, &bytes);
-            }
-            task.stops_left = match (is_by_filter, &task.begun) {
-                (true, Some(_)) => self.stops_after_filter,
-                (true, None) => 0,
-                (false, _) => 1,
-            };
-            return;
-        }
-        task.stops_left -= 1;
-        if let Some((path, errno)) = task.begun.take_if(|_| task.stops_left == 0).and_then(|begun| begun.end(pid)) {
-            self.journal.open(pid, process, path, errno);
-        }
-    }
-
-    fn at_stop(&mut self, pid: Pid, signal: i32, event: i32) {
-        let process = self.adopt(pid);
-        let other = || Pid::from_raw(ptrace::getevent(pid).unwrap_or(0) as i32);
+    fn at_stop(&mut self, thread: Pid, signal: i32, event: i32) {
+        let process = self.adopt(thread);
         let mut passed = 0;
         match event {
-            libc::PTRACE_EVENT_SECCOMP => self.at_call(pid, process, true),
-            libc::PTRACE_EVENT_EXEC => {
-                // A thread that runs a program takes over its process's id.
-                self.tasks.remove(&other());
-                self.tasks.insert(pid, Task { process, stops_left: u8::from(!self.is_filtered), begun: None });
-                self.journal.execute(pid);
+            libc::PTRACE_EVENT_EXEC => self.at_exec(thread),
+            libc::PTRACE_EVENT_EXIT => self.at_exit(thread),
+            libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK | libc::PTRACE_EVENT_CLONE => {
+                // The child may have come and gone already.
+                let child = other_task(thread);
+                if is_ours(child) && !has_no_tracer(child) {
+                    self.adopt(child);
+                }
             }
-            libc::PTRACE_EVENT_EXIT if pid == process => self.journal.leave(pid),
-            // The child may have come and gone already.
-            libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK | libc::PTRACE_EVENT_CLONE if is_ours(other()) => {
-                self.adopt(other());
+            EVENT_STOP if signal != libc::SIGTRAP && !self.tasks[&thread].is_leaving => {
+                // The task stays stopped until it gets `SIGCONT`.
+                let _ = request(PTRACE_LISTEN, thread, 0);
+                return self.stop_with(thread, signal);
             }
-            EVENT_STOP if signal != libc::SIGTRAP => return self.suspend(pid, signal),
-            0 if signal == AT_CALL => self.at_call(pid, process, false),
-            0 => passed = signal,
+            0 if signal == AT_CALL => self.at_call(thread, process),
+            0 => {
+                passed = signal;
+                self.undo_needless_wake(thread, signal);
+            }
             _ => {}
         }
-        if passed != 0 && process == self.first {
-            self.relay.note_delivery(passed);
+        if self.rivals.iter().all(|rival| rival.thread != thread) {
+            self.resume(thread, passed);
         }
-        let is_in_call = self.tasks.get(&pid).is_some_and(|task| task.stops_left > 0);
-        let request = if self.is_filtered && !is_in_call { libc::PTRACE_CONT } else { libc::PTRACE_SYSCALL };
-        // SAFETY: the request takes a signal's number, and no pointer. It fails only for a task that is gone.
-        unsafe { libc::ptrace(request, pid.as_raw(), 0_usize, passed as usize) };
     }
 
-    /// The task stays stopped until it gets `SIGCONT`. After Ctrl-Z, the shell waits for cldoctor to stop too.
-    fn suspend(&self, pid: Pid, signal: i32) {
-        // SAFETY: the request takes no pointer.
-        unsafe { libc::ptrace(PTRACE_LISTEN.into(), pid.as_raw(), 0_usize, 0_usize) };
-        if pid == self.first && signal == libc::SIGTSTP {
+    fn resume(&mut self, thread: Pid, signal: i32) {
+        if self.tasks.get(&thread).is_some_and(|task| task.is_leaving) {
+            self.tasks.remove(&thread);
+            let _ = request(libc::PTRACE_DETACH as u16, thread, signal);
+        } else {
+            let _ = request(libc::PTRACE_SYSCALL as u16, thread, signal);
+        }
+    }
+
+    /// When the terminal stops the command, the shell waits for cldoctor to stop too.
+    fn stop_with(&self, thread: Pid, signal: i32) {
+        if thread == self.first && signal != libc::SIGSTOP {
             let _ = signal::raise(Signal::SIGSTOP);
+        }
+    }
+
+    fn at_exec(&mut self, process: Pid) {
+        // A thread that runs a program takes over its process's id.
+        self.tasks.remove(&other_task(process));
+        self.tasks.insert(process, Task { is_in_call: true, ..Task::of(process) });
+        if !self.journal.execute(process) {
+            let program = calls::proc_link(process, "exe").unwrap_or_default();
+            self.note_release(program, Release::Unreadable);
+            self.let_go_of_thread(process);
+        }
+    }
+
+    fn at_exit(&mut self, thread: Pid) {
+        let Some(task) = self.tasks.get_mut(&thread) else { return };
+        task.is_exiting = true;
+        if thread == task.process {
+            self.journal.leave(thread);
+        }
+    }
+
+    fn at_call(&mut self, thread: Pid, process: Pid) {
+        let Some(task) = self.tasks.get_mut(&thread) else { return };
+        task.is_in_call = !task.is_in_call;
+        if task.is_in_call {
+            task.call = Entered::read(thread);
+            if let Some(call) = task.call {
+                self.before_call(thread, process, call);
+            }
+        } else if let Some(opening) = task.opening.take() {
+            if let Some((path, errno)) = opening.end(thread) {
+                self.journal.open(thread, process, path, errno);
+            }
+        } else if let Some(call) = task.call {
+            call.each_printed(thread, &mut |bytes| self.journal.print(process, bytes));
+        }
+    }
+
+    fn before_call(&mut self, thread: Pid, process: Pid, call: Entered) {
+        if call.kind() == Some(Call::Open) {
+            match call.begun(thread) {
+                Some(begun) if !Journal::wants_result(&begun.path) => {
+                    self.journal.open(thread, process, begun.path, None)
+                }
+                opening => {
+                    self.tasks.entry(thread).and_modify(|task| task.opening = opening);
+                }
+            }
+        } else if let Some(file) = call.executed(thread) {
+            if let Some((program, privilege)) = rights::gained_by(self.journal.host(), thread, &file) {
+                self.note_release(program, Release::Privileged { privilege });
+                self.journal.end(process, None);
+                self.let_go_of_thread(thread);
+            }
+        } else if let Some(tracing) = call.tracing() {
+            self.make_way(thread, process, tracing);
+        }
+    }
+
+    /// A task can have only one tracer, so cldoctor leaves the process that is wanted to the command's own.
+    fn make_way(&mut self, thread: Pid, process: Pid, tracing: Tracing) {
+        let (wanted, reason) = match tracing {
+            Tracing::ByHelper => (thread, Release::LeakCheck),
+            Tracing::ByParent => (thread, Release::Debugger),
+            Tracing::Of(other) => (other, Release::Debugger),
+        };
+        let Some(wants) = self.tasks.get(&wanted).map(|task| task.process) else { return };
+        self.note_release(self.journal.program_of(wants), reason);
+        if wants == process {
+            self.journal.leave(thread);
+        }
+        if wants != self.first {
+            self.journal.end(wants, None);
+        }
+        for (other, task) in self.tasks.iter_mut().filter(|(_, task)| task.process == wants) {
+            task.is_leaving = true;
+            if *other != thread {
+                let _ = request(PTRACE_INTERRUPT, *other, 0);
+            }
+        }
+        self.rivals.push(Rival { thread, wants });
+    }
+
+    fn resume_rivals(&mut self) {
+        for rival in std::mem::take(&mut self.rivals) {
+            let mut others = self.tasks.iter().filter(|(thread, _)| **thread != rival.thread);
+            if others.any(|(_, task)| task.process == rival.wants && !task.is_exiting) {
+                self.rivals.push(rival);
+            } else {
+                self.resume(rival.thread, 0);
+            }
+        }
+    }
+
+    fn let_go_of_thread(&mut self, thread: Pid) {
+        self.tasks.entry(thread).and_modify(|task| task.is_leaving = true);
+    }
+
+    fn note_release(&mut self, program: String, reason: Release) {
+        let released = Released { program, reason };
+        self.released.retain(|known| *known != released);
+        self.released.push(released);
+        if self.released.len() > MAX_RELEASED {
+            self.released.remove(0);
+        }
+    }
+
+    /// A signal that a program ignores still wakes it while it is traced, and makes some waits fail with `EINTR`.
+    fn undo_needless_wake(&mut self, thread: Pid, signal: i32) {
+        let Some(call) = self.tasks.get(&thread).and_then(|task| task.call) else { return };
+        if call.is_endless_wait() && ignores(thread, signal) {
+            call.repeat_if_interrupted(thread);
         }
     }
 }
 
-/// It is still traced by this process.
+fn pid_in(status: &str, key: &str) -> Option<Pid> {
+    status_field(status, key)?.parse().ok().map(Pid::from_raw)
+}
+
+/// The task that an event is about.
+fn other_task(thread: Pid) -> Pid {
+    Pid::from_raw(ptrace::getevent(thread).unwrap_or(0) as i32)
+}
+
+fn has_no_tracer(thread: Pid) -> bool {
+    pid_in(&setting::process_file(thread, "status"), "TracerPid:") == Some(Pid::from_raw(0))
+}
+
+fn ignores(thread: Pid, signal: i32) -> bool {
+    const IGNORED_BY_DEFAULT: [i32; 3] = [libc::SIGCHLD, libc::SIGURG, libc::SIGWINCH];
+    let status = setting::process_file(thread, "status");
+    let lists = |key: &str| {
+        let set = status_field(&status, key).and_then(|hex| u64::from_str_radix(hex, 16).ok());
+        set.is_some_and(|set| set >> (signal - 1) & 1 == 1)
+    };
+    lists("SigIgn:") || IGNORED_BY_DEFAULT.contains(&signal) && !lists("SigCgt:")
+}
+
+/// It is still traced by this process, or is its child.
 fn is_ours(pid: Pid) -> bool {
     let flags = libc::WEXITED | libc::WSTOPPED | libc::WNOHANG | libc::WNOWAIT;
     // SAFETY: `info` is plain data, for which zero is valid, and it outlives the call.

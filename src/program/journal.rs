@@ -2,24 +2,20 @@
 //! worth judging is kept, so a command may run for any time.
 
 use std::collections::HashMap;
-use std::os::unix::fs::MetadataExt;
 use std::rc::Rc;
 
 use nix::unistd::Pid;
 
+use super::printed::Printed;
 use super::setting::{self, Setting};
 use super::witness::{Examiner, Witness};
 use crate::examined::{Environment, Target};
 use crate::facts::loader::NAME_STEM;
 use crate::facts::run::Exit;
-use crate::probe::Output;
-use crate::probe::tracer::calls;
+use crate::path;
 use crate::trace::{self, Access, Call, Errno, Ledger};
-use crate::{path, text};
 
 const MAX_LIBRARIES: usize = 2000;
-const KEPT_OUTPUT_BYTES: usize = 32 << 10;
-const SET_USER_ID: u32 = 0o4000;
 
 /// One program in one process.
 #[derive(Default)]
@@ -31,7 +27,7 @@ pub struct Page {
     pub ledger: Ledger<()>,
     pub read_vendor_directory: bool,
     pub read_icd_file: bool,
-    pub output: Output<KEPT_OUTPUT_BYTES>,
+    pub printed: Printed,
     /// At its last step towards OpenCL, and at its end.
     pub at_contact: Option<Setting>,
     pub at_end: Option<Setting>,
@@ -41,10 +37,6 @@ pub struct Journal<'j> {
     examiner: Examiner<'j>,
     pages: HashMap<Pid, Page>,
     pub best: Option<Witness>,
-    /// A set-uid program that gained nothing, because it was watched.
-    pub set_uid_program: Option<String>,
-    /// A program of another architecture, whose calls cannot be read.
-    pub foreign_program: Option<String>,
 }
 
 impl Page {
@@ -60,7 +52,15 @@ impl Page {
 
 impl<'j> Journal<'j> {
     pub fn new(examiner: Examiner<'j>) -> Self {
-        Self { examiner, pages: HashMap::new(), best: None, set_uid_program: None, foreign_program: None }
+        Self { examiner, pages: HashMap::new(), best: None }
+    }
+
+    pub fn host(&self) -> &Target {
+        self.examiner.host
+    }
+
+    pub fn program_of(&self, process: Pid) -> String {
+        self.pages.get(&process).map(|page| page.program.clone()).unwrap_or_default()
     }
 
     pub fn fork(&mut self, parent: Option<Pid>, child: Pid) {
@@ -71,19 +71,15 @@ impl<'j> Journal<'j> {
         self.pages.entry(child).or_insert(Page { program, inherited, libraries, ..Page::default() });
     }
 
-    pub fn execute(&mut self, pid: Pid) {
+    /// The process has just begun to run a program. Says whether its calls can be read.
+    pub fn execute(&mut self, pid: Pid) -> bool {
         self.end(pid, None);
-        let Some((program, environment)) = setting::at_start(pid) else {
-            return self.foreign_program = calls::proc_link(pid, "exe");
-        };
-        let owner = std::fs::metadata(text::to_os(&program)).ok().filter(|meta| meta.mode() & SET_USER_ID != 0);
-        if owner.is_some_and(|meta| setting::user(pid).is_some_and(|user| user.uid != meta.uid())) {
-            self.set_uid_program = Some(program.clone());
-        }
+        let Some((program, environment)) = setting::at_start(pid) else { return false };
         self.pages.insert(pid, Page { program, inherited: environment.into(), ..Page::default() });
+        true
     }
 
-    /// Of any other file only the name counts, which spares the program a second stop.
+    /// Of any other file only the name counts.
     pub fn wants_result(file: &str) -> bool {
         trace::is_library(file) || trace::is_node(file) || file.contains("OpenCL") || file.ends_with(".icd")
     }
@@ -105,9 +101,15 @@ impl<'j> Journal<'j> {
     }
 
     pub fn print(&mut self, process: Pid, bytes: &[u8]) {
-        // Such output is data, and no message.
-        if let (Some(page), false) = (self.pages.get_mut(&process), bytes.contains(&0)) {
-            page.output.push(bytes);
+        let Some(page) = self.pages.get_mut(&process) else { return };
+        page.printed.push(bytes);
+        if !page.printed.is_full() {
+            return;
+        }
+        if self.examiner.may_matter(page) {
+            page.printed.read_piece(self.examiner.rules);
+        } else {
+            page.printed.skip_piece();
         }
     }
 
@@ -121,8 +123,8 @@ impl<'j> Journal<'j> {
         }
     }
 
-    /// Without `exit`, the process runs another program, or cannot be ended.
-    pub fn end(&mut self, pid: Pid, exit: Option<Exit>) {
+    /// Without `exit`, the process runs another program, or goes on unwatched.
+    pub fn end(&mut self, pid: Pid, exit: Option<&Exit>) {
         let Some(witness) = self.pages.remove(&pid).and_then(|page| self.examiner.hear(page, exit)) else { return };
         if self.best.as_ref().is_none_or(|best| witness.rank >= best.rank) {
             self.best = Some(witness);

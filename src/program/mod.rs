@@ -3,9 +3,12 @@
 
 mod follow;
 mod journal;
+mod printed;
+mod rights;
 mod setting;
 mod signals;
 mod start;
+mod supervise;
 mod witness;
 
 use std::io::{self, ErrorKind};
@@ -14,17 +17,17 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use self::follow::Follower;
-pub use self::follow::Times;
 use self::journal::Journal;
 use self::setting::Setting;
-use self::signals::Relay;
+use self::signals::Held;
+use self::start::Started;
+pub use self::supervise::Times;
 use self::witness::{Examiner, Rank, Witness};
 use crate::examined::{Stay, Target};
-use crate::facts::run::Run;
+use crate::facts::run::{Release, Run};
 use crate::facts::{self, Options};
 use crate::linker::{Linker, Process, SymbolCheck};
-use crate::probe::Limit;
+use crate::probe::{Depth, Limit};
 use crate::rules::Rules;
 use crate::{path, text};
 
@@ -68,42 +71,46 @@ fn take_on(target: &mut Target, setting: Setting, stay: Stay) -> Result<()> {
     if let Some(user) = &setting.user {
         target.change_user(&user.spelt_out(), stay)?;
     }
-    Limit::lower_to(&setting.limits);
+    Limit::lower_to(&setting.limits, Depth::Soft);
     target.environment = setting.environment;
     Ok(())
 }
 
+/// How the command ended, and its process that is most worth judging.
+fn follow(started: &mut Started, held: &mut Held, rules: &Rules, times: &Times) -> io::Result<(Run, Option<Witness>)> {
+    let trace = || {
+        let host = Target::host();
+        let mut journal = Journal::new(Examiner::new(&host, rules));
+        let run = supervise::supervise(started, held, &mut journal, times)?;
+        journal.close();
+        Ok((run, journal.best))
+    };
+    // The end of this thread lets background jobs go. `PTRACE_DETACH` would have to interrupt them first.
+    std::thread::scope(|scope| {
+        let tracer = std::thread::Builder::new().spawn_scoped(scope, trace)?;
+        tracer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
 /// Runs the command. Afterwards `target` and `options` stand for the process that is to be judged.
 pub fn watch(target: &mut Target, rules: &Rules, options: &mut Options, launch: &Launch) -> Result<()> {
-    let (name, host) = (&launch.words[0], Target::host());
-    let mut journal = Journal::new(Examiner::new(&host, rules));
-    let mut relay = Relay::hold()?;
-    let mut started = start::start(command(target, launch)?, relay.old_mask).context("cannot start the command")?;
-    let mut follower = Follower::new(&started, &mut relay, &mut journal);
-    follower.run(&launch.times);
-    let Follower { exit, was_stopped, ended_daemons, .. } = follower;
-    drop(relay);
-    journal.close();
+    let name = &launch.words[0];
+    let mut held = Held::new()?;
+    let mut started = start::start(command(target, launch)?, held.old_mask).context("cannot start the command")?;
+    let (mut run, best) = follow(&mut started, &mut held, rules, &launch.times).context("cannot watch the command")?;
+    drop(held);
     let file = facts::app::locate(target, name);
-    let refusal = if exit.is_some() { started.refusal() } else { None };
+    let refusal = if run.exit.is_some() { started.refusal() } else { None };
     let lacks_linker =
         refusal.as_ref().is_some_and(|it| it.kind() == ErrorKind::NotFound) && cannot_load(target, &file);
     if let (Some(error), false) = (refusal, lacks_linker) {
         return Err(error).with_context(|| format!("cannot run {name}"));
     }
-    let Journal { best, set_uid_program, foreign_program, .. } = journal;
-    let mut run = Run {
-        command: path::name(name).to_owned(),
-        exit,
-        was_stopped,
-        ended_daemons,
-        set_uid_program,
-        launcher: target.user.clone(),
-        ..Run::default()
-    };
+    run.command = path::name(name).to_owned();
+    run.launcher = target.user.clone();
     let has_failed = run.has_failed();
     match best.filter(|witness| witness.rank > Rank::LacksLibrary || has_failed) {
-        Some(Witness { rank, program, view, setting, complaints, refused, found_no_driver }) => {
+        Some(Witness { rank, program, view, setting, complaints, lines, refused, found_no_driver }) => {
             let is_changed = |name: &&String| setting.environment.get(*name) != target.environment.get(*name);
             run.set_inside = setting.environment.keys().filter(is_changed).cloned().collect();
             let has_own_root = setting.has_own_root;
@@ -115,16 +122,18 @@ pub fn watch(target: &mut Target, rules: &Rules, options: &mut Options, launch: 
             } else if target.summary(&program).is_ok() && run.is_about_opencl || cannot_load(target, &program) {
                 (options.app, options.view) = (Some(program), view);
             }
-            run = Run { complaints, refused, found_no_driver, ..run };
+            run = Run { complaints, lines, refused, found_no_driver, ..run };
         }
         None if lacks_linker => options.app = Some(file),
         // What cannot be watched is judged by its files.
         None => {
-            let foreign = foreign_program.as_ref().map(|program| format!("{program} is of another architecture"));
-            run.unwatched = started.untraced.or(foreign);
-            run.is_about_opencl = run.unwatched.is_some();
-            let program = foreign_program.unwrap_or(file);
-            options.app = (run.is_about_opencl && facts::app::open(target, &program).is_ok()).then_some(program);
+            let unseen = run.released.iter().rfind(|released| released.reason != Release::LeakCheck);
+            run.is_about_opencl = run.unwatched.is_some() || unseen.is_some();
+            let program = unseen.map_or(file, |released| released.program.clone());
+            target.gain_rights_of(&program);
+            if run.is_about_opencl && facts::app::open(target, &program).is_ok() {
+                options.app = Some(program);
+            }
         }
     }
     options.run = Some(run);

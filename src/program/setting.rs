@@ -27,12 +27,8 @@ pub struct Setting {
     pub has_own_root: bool,
 }
 
-fn process_file(pid: Pid, name: &str) -> String {
+pub fn process_file(pid: Pid, name: &str) -> String {
     text::from_bytes(&std::fs::read(format!("/proc/{pid}/{name}")).unwrap_or_default())
-}
-
-pub fn user(pid: Pid) -> Option<Credentials> {
-    Credentials::from_status(&process_file(pid, "status"))
 }
 
 /// `addresses` ends at the first zero.
@@ -89,7 +85,7 @@ impl Setting {
         Self {
             environment: present_variables(host, pid, program)
                 .map_or_else(|| earlier.clone(), |it| with_whole_lists(it, earlier)),
-            user: user(pid),
+            user: Credentials::from_status(&process_file(pid, "status")),
             directory: calls::proc_link(pid, "cwd"),
             limits: process_file(pid, "limits"),
             has_own_root: identity(&format!("/proc/{pid}/root")).is_some_and(|root| Some(root) != identity("/")),

@@ -4,20 +4,18 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 
 use super::journal::Page;
+use super::printed::Printed;
 use super::setting::Setting;
-use crate::catalog::{paste, probe, problem, program};
 use crate::examined::Target;
 use crate::facts::loader::{Identity, NAME_STEM, VARIABLES};
 use crate::facts::run::{Complaint, Exit};
 use crate::facts::view::View;
-use crate::finding::{Finding, Form, StageName};
 use crate::linker::Linker;
 use crate::rules::{Program, Rules};
 use crate::trace::{Errno, Refused};
-use crate::{log, path, text};
+use crate::{path, text};
 
 const MAX_REMEMBERED: usize = 20_000;
-const MAX_COMPLAINTS: usize = 4;
 const MAX_REFUSALS: usize = 12;
 
 /// Of several processes, the last of the highest rank is judged.
@@ -38,6 +36,7 @@ pub struct Witness {
     pub view: View,
     pub setting: Setting,
     pub complaints: Vec<Complaint>,
+    pub lines: Vec<String>,
     pub refused: Vec<Refused>,
     pub found_no_driver: bool,
 }
@@ -45,23 +44,9 @@ pub struct Witness {
 pub struct Examiner<'e> {
     pub host: &'e Target,
     linker: Linker<'e>,
-    rules: &'e Rules,
+    pub rules: &'e Rules,
     /// For each library that was seen: what it is, if it has OpenCL's functions.
     libraries: RefCell<HashMap<String, Option<Identity>>>,
-}
-
-fn complaint(finding: Finding) -> Option<Complaint> {
-    let of_calls =
-        [&paste::NO_PLATFORMS, &paste::OPENCL_ERROR, &probe::KERNEL_FAILED, &program::MESSAGE, &problem::KNOWN_PROBLEM];
-    // What a program says of other libraries and files is seldom about OpenCL.
-    let is_relevant = of_calls.contains(&finding.kind) || finding.kind.stage == StageName::Device;
-    let quotes = finding.evidence.iter().filter(|it| it.form == Form::Quote).flat_map(|it| it.text.lines());
-    (is_relevant && finding.is_error()).then(|| Complaint {
-        id: finding.kind.id.to_owned(),
-        subject: finding.subject.text().to_owned(),
-        summary: finding.summary.clone(),
-        lines: quotes.map(str::to_owned).collect(),
-    })
 }
 
 impl<'e> Examiner<'e> {
@@ -104,11 +89,6 @@ impl<'e> Examiner<'e> {
             || !self.sought(page).is_empty()
     }
 
-    fn complaints(&self, output: &str) -> Vec<Complaint> {
-        let findings = log::diagnose(&mut &text::to_bytes(output)[..], self.rules).map(|it| it.findings);
-        findings.into_iter().flatten().filter_map(complaint).take(MAX_COMPLAINTS).collect()
-    }
-
     /// A driver that is its own loader leaves no sign of being called. It may also be there for graphics alone.
     fn has_called(&self, page: &Page, setting: &Setting, loader: &Identity) -> bool {
         if !loader.kind.is_loader() {
@@ -119,9 +99,9 @@ impl<'e> Examiner<'e> {
     }
 
     /// Nothing if there is nothing to judge.
-    pub fn hear(&self, mut page: Page, exit: Option<Exit>) -> Option<Witness> {
-        let (output, has_failed) = (page.output.take(), exit.is_some_and(|exit| exit.is_failure()));
-        let lacks_library = has_failed && output.contains(".so");
+    pub fn hear(&self, mut page: Page, exit: Option<&Exit>) -> Option<Witness> {
+        let has_failed = exit.is_some_and(Exit::is_failure);
+        let lacks_library = has_failed && page.printed.names_library();
         if !self.may_matter(&page) && !lacks_library {
             return None;
         }
@@ -144,7 +124,12 @@ impl<'e> Examiner<'e> {
         });
         let sought = if loader.is_none() { self.sought(&page) } else { Vec::new() };
         let has_asked = !sought.is_empty() || loader.is_none() && programs.iter().any(|rule| !rule.opens.is_empty());
-        let complaints = if loader.is_some() || has_asked { self.complaints(&output) } else { Vec::new() };
+        let mut printed = Printed::default();
+        if loader.is_some() || has_asked {
+            printed = std::mem::take(&mut page.printed);
+            printed.read_rest(self.rules);
+        }
+        let Printed { complaints, lines, .. } = printed;
         let has_called = loader.as_ref().is_some_and(|loader| self.has_called(&page, &setting, loader));
         let found_no_driver = page.read_vendor_directory && !page.read_icd_file && loader.is_some();
         let rank = if has_asked || is_off || found_no_driver || !complaints.is_empty() {
@@ -170,6 +155,15 @@ impl<'e> Examiner<'e> {
             programs,
             ..View::default()
         };
-        Some(Witness { rank, program: page.program, view, setting, complaints, refused, found_no_driver })
+        Some(Witness {
+            rank,
+            program: page.program,
+            view,
+            setting,
+            complaints,
+            lines: lines.into(),
+            refused,
+            found_no_driver,
+        })
     }
 }

@@ -16,6 +16,7 @@ use crate::text;
 
 /// With the rest of the line, this fits 80 columns.
 const BYTES_A_LINE: usize = 42;
+pub const LINE_BYTES: usize = 80;
 const MAX_NAMED: usize = 12;
 /// cldoctor reads only the facts back.
 const LEFT_OUT: [&str; 7] = ["left_out", "system", "verdict", "cpu_fallback", "program", "stages", "findings"];
@@ -43,6 +44,25 @@ pub fn write(report: &Report) -> Result<String> {
         format!("CL1 {body} {}\n", short_sum(body.as_bytes()))
     };
     Ok((1..).zip(packed.chunks(BYTES_A_LINE)).map(line).collect())
+}
+
+/// What looks like a line of a compact report.
+pub struct Line {
+    /// In ASCII.
+    pub text: String,
+    /// That of its report. Nothing if the line is damaged.
+    pub mark: Option<String>,
+}
+
+pub fn lines(capture: &str) -> Vec<Line> {
+    let mut lines = Vec::new();
+    for found in LINE.captures_iter(capture.replace('\u{a0}', " ").as_bytes()) {
+        let [mark, number, count, data, sum] = found.extract().1.map(text::from_bytes);
+        let body = format!("{mark} {number}/{count} {data}");
+        let is_sound = short_sum(body.as_bytes()) == sum;
+        lines.push(Line { text: format!("CL1 {body} {sum}"), mark: if is_sound { Some(mark) } else { None } });
+    }
+    lines
 }
 
 pub fn is_in(capture: &str) -> bool {

@@ -12,6 +12,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
+use nix::unistd::{self, AccessFlags};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -54,6 +55,8 @@ pub struct Saved {
     /// For a container: the machine that it runs on.
     pub host: Option<Facts>,
     pub is_edited: bool,
+    /// How many other reports its capture holds before it.
+    pub earlier: usize,
     pub extra_rules: Vec<String>,
 }
 
@@ -88,21 +91,40 @@ impl<'r> Report<'r> {
     }
 }
 
+fn already_exists(file: &str) -> anyhow::Error {
+    anyhow!("{file} exists; give another name with -o, or --force to replace it")
+}
+
+fn directory_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Fails if a report could not be written there. Ask before a program is run, so that its run is not lost.
+pub fn check_destination(file: &str, force: bool) -> Result<()> {
+    let name = text::to_os(file);
+    let path = Path::new(&name);
+    let written = match std::fs::metadata(path) {
+        Ok(meta) if meta.is_dir() => bail!("{file} is a directory; give -o a file's name"),
+        Ok(meta) if !meta.is_file() => path,
+        Ok(_) if !force => return Err(already_exists(file)),
+        _ => directory_of(path),
+    };
+    unistd::access(written, AccessFlags::W_OK).map_err(std::io::Error::from).with_context(|| cannot_write(file))
+}
+
+fn cannot_write(file: &str) -> String {
+    format!("cannot write {file} (-o - prints the report instead)")
+}
+
 /// The file appears whole or not at all.
 pub fn write(file: &str, content: &str, force: bool) -> Result<()> {
     let name = text::to_os(file);
     let path = Path::new(&name);
-    let exists = || anyhow!("{file} exists; give another name with -o, or --force to replace it");
-    match std::fs::metadata(path) {
-        Ok(meta) if meta.is_dir() => bail!("{file} is a directory; give -o a file's name"),
-        // A device or pipe is written to, never replaced.
-        Ok(meta) if !meta.is_file() => {
-            return std::fs::write(path, content).with_context(|| format!("cannot write {file}"));
-        }
-        Ok(_) if !force => return Err(exists()),
-        _ => {}
+    // A device or pipe is written to, never replaced.
+    if std::fs::metadata(path).is_ok_and(|meta| !meta.is_file()) {
+        return std::fs::write(path, content).with_context(|| format!("cannot write {file}"));
     }
-    let directory = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let directory = directory_of(path);
     let save = || {
         let mut temporary = tempfile::Builder::new()
             .prefix(".cldoctor-")
@@ -113,8 +135,8 @@ pub fn write(file: &str, content: &str, force: bool) -> Result<()> {
         Ok::<_, std::io::Error>(if force { temporary.persist(path) } else { temporary.persist_noclobber(path) }?)
     };
     match save() {
-        Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => Err(exists()),
-        result => result.map(drop).with_context(|| format!("cannot write {file} (-o - prints the report instead)")),
+        Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => Err(already_exists(file)),
+        result => result.map(drop).with_context(|| cannot_write(file)),
     }
 }
 
@@ -160,6 +182,7 @@ pub fn parse(bytes: &[u8]) -> Result<Saved> {
     Ok(Saved {
         facts: facts(&report["facts"])?,
         host: report.get("host").filter(|host| !host.is_null()).map(facts).transpose()?,
+        earlier: 0,
         is_edited: report["facts_checksum"] != checksum(&report["facts"]),
         extra_rules: Vec::deserialize(&report["extra_rules"]).unwrap_or_default(),
     })

@@ -10,11 +10,15 @@ use crate::text;
 
 const MIN_FIXED_BYTES: usize = 4;
 const MAX_VALUE_CHARACTERS: usize = 120;
+/// In a JSON log, the next field follows a message with no space between.
+const WORD_ENDS: [char; 3] = [' ', '"', ';'];
 
 /// Text in a line. `*` stands for any text, and `{name}` for a value to keep. Case and spaces do not count.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct Pattern {
+    #[schemars(skip)]
+    source: String,
     /// Each fixed piece, with the name of the value that follows it.
     pieces: Vec<(String, Option<String>)>,
 }
@@ -47,7 +51,7 @@ impl TryFrom<String> for Pattern {
             rest = &rest[name.map_or(character.len_utf8(), |name| name.len() + 2)..];
         }
         pieces.push((fixed, None));
-        let pattern = Self { pieces };
+        let pattern = Self { source: source.clone(), pieces };
         match pattern.longest_piece().len() {
             MIN_FIXED_BYTES.. => Ok(pattern),
             _ => Err(format!("`{source}` would fit too many lines; give at least {MIN_FIXED_BYTES} fixed letters")),
@@ -56,6 +60,11 @@ impl TryFrom<String> for Pattern {
 }
 
 impl Pattern {
+    /// As the rule has it.
+    pub fn source(&self) -> &str {
+        &self.source
+    }
+
     /// In lower case, and without spaces.
     pub fn longest_piece(&self) -> &str {
         self.pieces.iter().map(|(fixed, _)| fixed.as_str()).max_by_key(|fixed| fixed.len()).unwrap_or("")
@@ -74,8 +83,8 @@ impl Pattern {
         for (fixed, name) in &self.pieces {
             let start = if fixed.is_empty() { at } else { at + solid[at..].find(fixed.as_str())? };
             let value = match line[place(at)..place(start)].trim() {
-                _ if fixed.is_empty() => line[place(at)..].split(' ').next()?,
-                before if at == 0 => before.rsplit(' ').next()?,
+                _ if fixed.is_empty() => line[place(at)..].split(WORD_ENDS).find(|word| !word.is_empty()).unwrap_or(""),
+                before if at == 0 => before.rsplit(WORD_ENDS).find(|word| !word.is_empty()).unwrap_or(""),
                 between => between,
             };
             captures.extend(open.map(|name: &String| (name.clone(), text::shorten(value, MAX_VALUE_CHARACTERS))));

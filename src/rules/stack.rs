@@ -37,6 +37,9 @@ pub struct Stack {
     pub tested_with: Option<String>,
     #[serde(default)]
     pub device: DeviceKind,
+    /// One package brings it for the GPUs of many vendors, so it says nothing that it is installed and idle.
+    #[serde(default)]
+    pub bundled: bool,
     /// For Android only, where other stacks are for everything else.
     #[serde(default)]
     pub android: bool,

@@ -47,7 +47,7 @@ pub fn json(capture: &str, key: &str) -> Result<String> {
 /// The first reading that agrees with the report's checksum, else the first that can be used.
 pub fn report(bytes: &[u8]) -> Result<Saved> {
     let (content, direct) = (text::decode(bytes), report::parse(bytes));
-    if direct.is_ok() || bytes.len() as u64 > report::MAX_BYTES {
+    if direct.is_ok() {
         return direct;
     }
     let recovered = |capture: &str| report::parse(json(capture, "cldoctor-report\"")?.as_bytes());

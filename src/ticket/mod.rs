@@ -2,20 +2,22 @@
 
 mod capture;
 mod screen;
+mod sieve;
 pub mod triage;
 
 use std::io::Read;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 
+use self::sieve::Sieve;
 use crate::diagnose::{self, Requirement};
 use crate::examined::image;
 use crate::finding::Diagnosis;
-use crate::report::{self, Saved, compact};
+use crate::report::{Saved, compact};
 use crate::rules::Rules;
 use crate::{log, text};
 
-/// What it is must show within this.
+/// A file's kind, and cldoctor's own output, must show within this.
 const HEAD_BYTES: u64 = 1 << 20;
 /// The first line that the manual's block of shell commands prints. What stands before it is the block itself.
 const SURVEY: &str = "== survey 1";
@@ -40,18 +42,19 @@ pub enum Ticket {
     Paste(Box<Diagnosis>),
 }
 
-fn of_text(head: Vec<u8>, rest: &mut dyn Read, rules: &Rules) -> Result<Diagnosis> {
-    let start = text::decode(&head);
+/// `head` is the start of `whole`.
+fn of_text(head: &[u8], whole: &mut dyn Read, rules: &Rules) -> Result<Diagnosis> {
+    let start = text::decode(head);
     let is_whole = (head.len() as u64) < HEAD_BYTES;
     if !is_whole || !start.contains("survey") && !screen::may_be_in(&start) {
-        return log::diagnose(&mut head.chain(rest), rules);
+        return log::diagnose(whole, rules);
     }
-    let mut lines = log::plain_lines(&head)?;
+    let mut lines = log::plain_lines(head)?;
     let commands = lines.iter().rposition(|line| line.trim() == SURVEY).unwrap_or(0);
     lines[..commands].fill(String::new());
     let shown = screen::take(&mut lines);
     if shown.is_none() && commands == 0 {
-        return log::diagnose(&mut &head[..], rules);
+        return log::diagnose(whole, rules);
     }
     let of_rest = log::diagnose(&mut lines.join("\n").as_bytes(), rules)?;
     // A program's complaint beside a screen without errors is a new fault.
@@ -70,15 +73,20 @@ pub fn read(input: &mut dyn Read, rules: &Rules) -> Result<Ticket> {
             bail!("it is a tar archive; unpack it, and give the directory to `cldoctor triage`");
         } else if start.trim().is_empty() && (head.len() as u64) < HEAD_BYTES {
             bail!("it is empty");
-        } else if compact::is_in(&start) {
-            Ok(Ticket::Report(compact::read(&capture::without_kernel_messages(&start))?.into()))
-        } else if has_words(&["format_version", "cldoctor-report"]) || has_words(&["facts_checksum", "\"facts\""]) {
-            input.take(report::MAX_BYTES).read_to_end(&mut head)?;
-            Ok(Ticket::Report(capture::report(&head)?.into()))
+        }
+        let has_json = has_words(&["format_version", "cldoctor-report"]) || has_words(&["facts_checksum", "\"facts\""]);
+        let mut sieve = Sieve::new(head.as_slice().chain(input), has_json);
+        let paste = if has_json || compact::is_in(&start) {
+            Err(anyhow!("it holds no report that can be read"))
         } else if has_words(&["schema_version", "verdict", "findings"]) {
-            Ok(Ticket::Paste(screen::of_json(&serde_json::from_str(&capture::json(&start, "schema_version")?)?).into()))
+            capture::json(&start, "schema_version").and_then(|json| Ok(screen::of_json(&serde_json::from_str(&json)?)))
         } else {
-            Ok(Ticket::Paste(of_text(head, input, rules)?.into()))
+            Ok(of_text(&head, &mut sieve, rules)?)
+        };
+        log::skip_rest(&mut sieve)?;
+        match sieve.report() {
+            Some(saved) => Ok(Ticket::Report(saved?.into())),
+            None => Ok(Ticket::Paste(paste?.into())),
         }
     })
 }

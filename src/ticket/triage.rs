@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use crate::catalog::paste::NOTHING_RECOGNISED;
 use crate::finding::{Cause, Diagnosis, Finding, SCHEMA_VERSION, StageName, Subject};
+use crate::report::privacy::Mask;
 use crate::text;
 
 #[derive(Serialize, JsonSchema)]
@@ -76,6 +77,16 @@ impl Triage {
                 Some(group) => group.inputs.push(input.clone()),
                 None => self.groups.push(Group { finding, inputs: vec![input.clone()], on_target }),
             }
+        }
+    }
+
+    /// The inputs' names stay, since the reader needs them to find the tickets.
+    pub fn mask(&mut self, mask: &mut Mask) {
+        for group in &mut self.groups {
+            mask.finding(&mut group.finding);
+        }
+        for remark in &mut self.doubtful {
+            remark.reason = mask.text(&remark.reason);
         }
     }
 

@@ -125,6 +125,11 @@ pub trait Tree {
         Vec::new()
     }
 
+    /// The permitted set of a program's file capabilities, if it has any.
+    fn capabilities(&self, _real: &str) -> Option<u64> {
+        None
+    }
+
     /// Whether a remote mount at this path is alive. Unlike every other call, this one never blocks for long.
     fn answers(&self, _real: &str) -> bool {
         true

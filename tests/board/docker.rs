@@ -161,6 +161,42 @@ fn each_printed_way_to_run_the_probe_works() {
 }
 
 #[test]
+fn under_enter_the_device_rules_hold_in_a_cgroup_of_its_own() {
+    machine::on("imx8", |board| {
+        let mut docker = Engine::new(board, "root", "", "docker");
+        let start = "docker rm -f box; docker run -d --name box --memory 200m -v /dev:/dev";
+        let enter = format!("{CLDOCTOR} --container box --enter");
+        docker.run(&format!("{start} app /usr/bin/sleep 1d"));
+        assert_says(&docker.finds(&enter, &["device-cgroup"]), "Operation not permitted");
+        docker.run(&format!("{start} --device-cgroup-rule 'c 199:* rw' app /usr/bin/sleep 1d"));
+        let processes = "cat /sys/fs/cgroup/system.slice/docker-*.scope/cgroup.procs | wc -l";
+        assert_healthy(&docker.finds(&enter, &[]));
+        assert_eq!(
+            docker.run(&format!("{processes}; find /sys/fs/cgroup -name 'cldoctor-*'; docker rm -f box")),
+            "1\nbox\n"
+        );
+    });
+}
+
+#[test]
+fn a_service_is_entered_unless_it_has_a_filter() {
+    machine::on("imx8", |board| {
+        let enter = |setting: &str| {
+            format!(
+                "systemd-run -u held -p Type=exec -p MemoryMax=200M -p {setting} sleep 1d; trap 'systemctl stop held' EXIT
+                {CLDOCTOR} --enter --pid $(systemctl show --value -p MainPID held)"
+            )
+        };
+        assert_healthy(&board.finds("root", &enter("DeviceAllow=/dev/galcore"), &[]));
+        assert_says(&board.finds("root", &enter("DevicePolicy=closed"), &["device-cgroup"]), "Operation not permitted");
+        assert_says(
+            &board.finds("root", &enter("SystemCallFilter=~@mount"), &[]),
+            "seccomp filter cannot be reproduced",
+        );
+    });
+}
+
+#[test]
 fn a_node_that_the_host_lacks_is_not_to_be_passed() {
     machine::on("plain", |board| {
         board.run("root", "modprobe -r galcore");

@@ -37,6 +37,18 @@ fn from_inside_and_from_passthrough_the_flags_are_whole() {
 }
 
 #[test]
+fn the_owner_of_a_rootless_container_can_enter_it() {
+    machine::on("imx8", |board| {
+        let mut podman = Engine::new(board, "dev", NO_DOCKER, "podman");
+        let given = "--device /dev/galcore --group-add keep-groups --memory 200m";
+        podman.run(&format!("podman run -d --replace --name box {given} app /usr/bin/sleep 1d"));
+        let diagnosis = podman.outside(&[]);
+        podman.hint_works(&diagnosis);
+        podman.run("podman rm -f -t 0 box");
+    });
+}
+
+#[test]
 fn a_running_container_of_another_uid_has_its_owners_groups() {
     machine::on("imx8", |board| {
         let mut podman = Engine::new(board, "dev", NO_DOCKER, "podman");

@@ -1,6 +1,17 @@
-//! Compose files that are refused before any engine is asked.
+//! Compose files that need no engine: bad ones, and those whose images are not here.
 
 use crate::Place;
+
+#[test]
+fn a_project_of_which_no_service_was_checked_does_not_pass() {
+    let place = Place::empty();
+    std::fs::write(place.path("app.yml"), "services:\n  app: {image: 'cldoctor-typo:1'}\n").unwrap();
+    for flags in ["", "--board imx8mp --require gpu", "--strict --quiet"] {
+        let ran = place.shell(&format!("cldoctor --compose app.yml {flags}")).exits(2);
+        assert!(ran.stderr.contains("its image is not here") && !ran.stdout.contains("No error"), "{}", ran.stdout);
+    }
+    assert!(place.shell("cldoctor --compose app.yml --format junit").exits(2).stdout.contains("errors=\"1\""));
+}
 
 #[test]
 fn a_bad_compose_file_is_refused_with_its_line() {

@@ -1,5 +1,6 @@
 //! The real executable, run as a user runs it. Needs a C compiler, and neither root nor OpenCL.
 
+mod alone;
 mod compose;
 mod engines;
 mod help;
@@ -9,6 +10,7 @@ mod investigation;
 mod probe;
 mod reports;
 mod run;
+mod secrets;
 mod tickets;
 
 use std::path::{Path, PathBuf};

@@ -37,6 +37,19 @@ fn probe(fault: &str, call: &str, flags: &str) -> Ran {
     run(&with_fault(fault, call), &format!("{flags} --timeout 300"))
 }
 
+#[test]
+fn a_device_without_a_compiler_meets_no_requirement_and_is_an_error_in_the_full_profile() {
+    for (profile, of_the_device) in [("EMBEDDED_PROFILE", &[][..]), ("FULL_PROFILE", &["kernel-failed"])] {
+        let place = needing("no-compiler", "", profile);
+        assert_eq!(run(&place, "--timeout 300").errors(), of_the_device);
+        for depth in ["list", "kernel"] {
+            let flags = format!("--timeout 300 --require gpu --probe {depth}");
+            let gate = place.shell(&format!("{} {flags}", PROBE.replace("--no-hardware", ""))).exits(1);
+            assert!(gate.errors().contains(&"requirement-unmet".to_owned()), "{}", gate.stdout);
+        }
+    }
+}
+
 /// The first run that says `words`. On a busy machine a sound call can miss a short deadline, so longer ones follow.
 fn at_the_deadline(fault: &str, call: &str, words: &str) -> Ran {
     let place = with_fault(fault, call);

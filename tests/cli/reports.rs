@@ -3,6 +3,20 @@
 use crate::Place;
 
 #[test]
+fn a_fix_for_a_path_whose_state_is_not_in_the_report_is_manual() {
+    let place = Place::new();
+    place
+        .shell(r"printf 'libacme.so\r\n' >root/etc/OpenCL/vendors/acme.icd; cldoctor report --root root -o r")
+        .exits(0);
+    let mut report: serde_json::Value = serde_json::from_slice(&std::fs::read(place.path("r")).unwrap()).unwrap();
+    let paths = report["facts"]["preflight"]["paths"].as_object_mut().unwrap();
+    assert!(paths.remove("/etc/OpenCL/vendors/acme.icd").is_some());
+    std::fs::write(place.path("r"), report.to_string()).unwrap();
+    let fix = &place.shell("cldoctor --from r --format json").exits(1).json()["findings"][0]["fixes"][0];
+    assert!(fix["automatic"] == false && fix["description"].to_string().contains("has not looked at"), "{fix:#}");
+}
+
+#[test]
 fn a_report_is_never_overwritten_unasked() {
     let place = Place::new();
     assert!(place.shell("cldoctor report --root root").exits(0).stderr.contains("leaves out"));

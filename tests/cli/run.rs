@@ -1,21 +1,14 @@
 //! `cldoctor run`: the command behaves as it does alone, and the verdict is about its process that wants OpenCL.
 
-use std::io::{BufRead, BufReader};
-use std::os::unix::process::CommandExt;
-use std::path::Path;
-use std::process::Stdio;
-
-use nix::sys::signal::{self, Signal};
-use nix::unistd::Pid;
 use serde_json::{Value, json};
 
+use crate::Place;
 use crate::probe::needing;
-use crate::{Place, Ran};
 
-const RUN: &str = "cldoctor --no-hardware --format json run";
+pub const RUN: &str = "cldoctor --no-hardware --format json run";
 
 /// `./linked` needs the mock by its soname, and `./opener` opens the name that it is given.
-fn with_programs() -> Place {
+pub fn with_programs() -> Place {
     let place = needing("", "", "");
     let script = r#"
         echo 'int clGetPlatformIDs(int, void *, int *);
@@ -93,41 +86,53 @@ fn a_report_keeps_the_run_and_none_of_its_arguments_or_output() {
 #[test]
 fn a_server_is_ended_and_still_diagnosed() {
     let place = Place::empty();
-    for (server, signal) in [("exec sleep 600", "SIGTERM"), ("trap \"\" TERM; exec sleep 600", "SIGKILL")] {
-        let diagnosis = place.shell(&format!("{RUN} --stop-after 1 -- sh -c '{server}'")).exits(0).json();
+    // The server inherits that the signal is ignored, so it does not matter how far it has got.
+    for (signals, signal) in [("--default-signal", "SIGTERM"), ("--ignore-signal=TERM", "SIGKILL")] {
+        let diagnosis =
+            place.shell(&format!("env {signals} {RUN} --strict --stop-after 1 -- sleep 600")).exits(0).json();
         assert_eq!(diagnosis["program"]["exit"]["signal"], signal);
         assert_eq!(diagnosis["program"]["stopped"], true);
     }
 }
 
-/// `send` gets cldoctor's process, which leads a group, once the command is ready.
-fn signalled(send: impl Fn(Pid)) -> Ran {
-    let server = "trap \"echo hup\" HUP; trap \"echo int; exit 5\" INT; echo ready; while sleep 0.1 || :; do :; done";
-    let place = Place::empty();
-    let mut command = place.command(&format!("exec env --default-signal {RUN} -- sh -c '{server}'"));
-    let mut child = command.process_group(0).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
-    assert_eq!(lines.next().unwrap(), "ready");
-    send(Pid::from_raw(child.id().cast_signed()));
-    Ran { stderr: Vec::from_iter(lines).join(" "), ..child.wait_with_output().unwrap().into() }
+#[test]
+fn strict_fails_when_the_program_fails() {
+    let place = with_programs();
+    for command in ["sh -c 'LD_LIBRARY_PATH=$PWD ./linked; kill -SEGV $$'", "false"] {
+        place.shell(&format!("{RUN} -- {command}")).exits(0);
+        let junit = place.shell(&format!("cldoctor --no-hardware --format junit run --strict -- {command}")).exits(1);
+        assert!(junit.stdout.contains("failures=\"1\""), "{}", junit.stdout);
+    }
+    place.shell(&format!("{RUN} --strict -- env LD_LIBRARY_PATH=$PWD ./linked")).exits(0);
 }
 
 #[test]
-fn a_signal_reaches_the_command_whether_it_is_sent_to_cldoctor_or_to_both() {
-    for send in [signal::kill::<Signal>, signal::killpg::<Signal>] {
-        let ran = signalled(|pid| send(pid, Signal::SIGINT).unwrap()).exits(0);
-        assert_eq!((ran.stderr.as_str(), &ran.json()["program"]["exit"]["status"]), ("int", &json!(5)));
+fn a_message_in_the_middle_of_long_output_is_found() {
+    let place = with_programs();
+    let source = r#"#include <stdio.h>
+        int clGetPlatformIDs(int, void *, int *);
+        int main(int count, char **words) {
+            static char buffer[4 << 20];
+            setvbuf(stdout, buffer, words[1][0] == 'l' ? _IOLBF : _IOFBF, sizeof buffer);
+            clGetPlatformIDs(0, 0, &count);
+            for (int line = 0; line < 20000; line++) {
+                printf("OpenCL frame %d has no error that matters to anyone who reads this\n", line);
+                if (line == 9000) puts("clBuildProgram failed: CL_BUILD_PROGRAM_FAILURE (-11)");
+            }
+            return 1;
+        }"#;
+    std::fs::write(place.path("long.c"), source).unwrap();
+    place.shell("cc long.c -o long -L. -l:libOpenCL.so.1").exits(0);
+    for buffering in ["lines", "whole"] {
+        let ran = place.shell(&format!("LD_LIBRARY_PATH=$PWD {RUN} -- ./long {buffering} 2>/dev/null")).exits(1);
+        assert_eq!(ran.errors(), ["opencl-error"], "{buffering}");
     }
 }
 
 #[test]
-fn a_daemon_is_watched_on_and_then_ended() {
-    let place = with_programs();
-    let daemon = "setsid sh -c 'echo \\$\\$ >daemon; LD_LIBRARY_PATH=$PWD ./linked; exec sleep 600' &";
-    let diagnosis = place.shell(&format!("{RUN} --timeout 4 -- sh -c \"{daemon}\"")).exits(0).json();
-    assert_eq!(diagnosis["program"]["uses_opencl"], true);
-    assert!(diagnosis.to_string().contains("left processes behind"));
-    let pid = std::fs::read_to_string(place.path("daemon")).unwrap();
-    let state = std::fs::read_to_string(Path::new("/proc").join(pid.trim()).join("stat")).unwrap_or(") Z".to_owned());
-    assert!(state.contains(") Z"), "{state}");
+fn a_report_that_cannot_be_written_is_refused_before_the_command_runs() {
+    let place = Place::empty();
+    place.shell("touch cldoctor-report.json; cldoctor report -- touch ran").refuses("exists");
+    place.shell("cldoctor report -o absent/saved.json -- touch ran").refuses("cannot write");
+    assert!(!place.path("ran").exists());
 }

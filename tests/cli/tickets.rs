@@ -43,6 +43,21 @@ fn a_damaged_line_of_a_compact_report_is_named_and_a_second_copy_mends_it() {
 }
 
 #[test]
+fn the_last_report_of_a_capture_counts_wherever_it_is() {
+    let place = with_report();
+    place.shell("seq 40000 | sed 's/.*/[   12.345678] eth0: link up, speed 1000, try &/' >noise").exits(0);
+    for (first, last) in [("cat", "cat"), ("cat", "compact"), ("compact", "cat"), ("compact", "compact")] {
+        for (reports, errors) in [(["r", "good"], &[][..]), (["good", "r"], &["missing-dependency"])] {
+            let capture = format!("cat noise; {first} {}; cat noise; {last} {}; cat noise", reports[0], reports[1]);
+            let script = "compact() { cldoctor report --compact --from $1; }";
+            let ran = place.shell(&format!("{script}; ({capture}) | cldoctor log - --format json"));
+            assert_eq!(ran.errors(), errors, "{capture}");
+            assert!(ran.stderr.contains("holds 2 reports; the last one is used"), "{capture}: {}", ran.stderr);
+        }
+    }
+}
+
+#[test]
 fn its_own_output_is_read_back() {
     let place = with_report();
     for (report, errors) in [("r", &["missing-dependency"][..]), ("good", &[])] {

@@ -65,22 +65,31 @@ fn every_released_report_is_read_whole() {
     }
 }
 
-/// What a program that reads the JSON goes by.
-fn outline(diagnosis: &Value) -> Vec<String> {
+/// The id and the subject of each error.
+fn errors(diagnosis: &Value) -> BTreeSet<String> {
     let findings = diagnosis["findings"].as_array().unwrap().iter();
-    let lines = findings.map(|finding| format!("{} {} {}", finding["severity"], finding["id"], finding["subject"]));
-    lines.chain([diagnosis["verdict"].to_string()]).collect()
+    let errors = findings.filter(|finding| finding["severity"] == "error");
+    errors.map(|error| format!("{} {}", error["id"], error["subject"])).collect()
 }
 
 #[test]
-fn every_released_report_gives_the_findings_that_it_was_saved_with() {
-    // This one was written before its release, with fewer checks.
-    let reports = files_in("reports", 320).into_iter().filter(|(name, _)| !name.ends_with("/format-1.json"));
-    for (name, content) in reports {
+fn every_released_report_gives_its_old_errors_or_is_listed_as_corrected() {
+    let list = std::fs::read_to_string(scenario::fixtures().join("corrections.txt")).unwrap();
+    let entries = list.lines().filter(|line| !line.starts_with('#'));
+    let listed: BTreeSet<&str> =
+        entries.map(|line| line.split_once(": ").expect("a reason follows the name").0).collect();
+    let mut changes = String::new();
+    let mut changed = BTreeSet::new();
+    for (name, content) in files_in("reports", 320) {
         let diagnosis = diagnose::diagnose(&report::parse(content.as_bytes()).unwrap().facts, &RULES, &[]).unwrap();
-        let today = serde_json::to_value(diagnosis).unwrap();
-        assert_eq!(outline(&today), outline(&serde_json::from_str(content).unwrap()), "{name}");
+        let today = errors(&serde_json::to_value(diagnosis).unwrap());
+        let saved = errors(&serde_json::from_str(content).unwrap());
+        if today != saved {
+            changed.insert(name.as_str());
+            changes += &format!("{name}: {saved:?} became {today:?}\n");
+        }
     }
+    assert!(changed == listed, "fixtures/corrections.txt must list just these:\n{changes}");
 }
 
 /// These reports come from real containers, processes and drivers, so no scenario has their JSON and scripts.

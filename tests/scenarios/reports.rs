@@ -12,8 +12,8 @@ use serde_json::Value;
 use crate::RULES;
 use crate::scenario::{self, Scenario};
 
-pub fn saved(scenario: &Scenario) -> (String, Mask) {
-    let mut mask = Mask::default();
+pub fn saved(scenario: &Scenario) -> (String, Mask<'static>) {
+    let mut mask = Mask::new(&RULES);
     mask.learn(&scenario.target());
     let facts = mask.facts(scenario.gathered(true)).unwrap();
     let diagnosis = diagnose::diagnose(&facts, &RULES, &[]).unwrap();
@@ -46,15 +46,11 @@ fn for_every_scenario_the_report_gives_the_live_findings() {
         let [after, before] = [&replayed, &live].map(|diagnosis| comparable(diagnosis, &mut mask).concat());
         let same = after.bytes().zip(before.bytes()).take_while(|(a, b)| a == b).count().saturating_sub(40);
         differences.extend((after != before).then(|| {
-            format!(
-                "{}:\n{:.160}\n{:.160}",
-                scenario.name,
-                after.get(same..).unwrap_or(""),
-                before.get(same..).unwrap_or("")
-            )
+            let [after, before] = [&after, &before].map(|text| String::from_utf8_lossy(&text.as_bytes()[same..]));
+            format!("{}:\n{after:.160}\n{before:.160}", scenario.name)
         }));
         assert_eq!(replayed.verdict, live.verdict, "{}", scenario.name);
-        let twice = Mask::default().facts(&read.facts).unwrap();
+        let twice = Mask::new(&RULES).facts(&read.facts).unwrap();
         assert_eq!(
             output::json(&twice).unwrap(),
             output::json(&read.facts).unwrap(),

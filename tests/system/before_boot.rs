@@ -47,6 +47,36 @@ fn device_trees_count_where_they_agree() {
 }
 
 #[test]
+fn a_gate_that_skipped_a_tree_or_a_partition_does_not_pass() {
+    let build = Build::mended();
+    let is_open = |target: &str, reason: &str| {
+        assert_eq!(build.attempt(&format!("cldoctor {target}")).status, Some(0), "{target}");
+        for gate in ["--require gpu", "--strict --quiet"] {
+            let ran = build.attempt(&format!("cldoctor {target} {gate}"));
+            assert!(ran.status == Some(2) && ran.stderr.contains(reason), "{target} {gate}: {ran:?}");
+        }
+    };
+    build.run(
+        "ext4 root a.fs; ext4 root b.fs; card dos a.fs b.fs; cldoctor --image card.img --partition 1 --require gpu",
+    );
+    is_open("--image card.img", "may be a root too");
+
+    build.run(
+        "echo '/dev/mmcblk0p3 /opt ext4 defaults 0 2' >root/etc/fstab; tar -C root -cf root.tar .; rm root/etc/fstab",
+    );
+    is_open("--image root.tar", "another partition on /opt");
+
+    device_tree(&build, "root/boot/on.dtb", "fsl,imx8mp", GPU);
+    build.run("cldoctor --root root --require gpu; head -c 99 root/boot/on.dtb >root/boot/cut.dtb");
+    is_open("--root root", "cut.dtb: it is cut short");
+    build.run("cldoctor --root root --require gpu --board on");
+    build.run("rm root/boot/cut.dtb; echo fdt_overlays=no-gpu.dtbo >root/boot/overlays.txt");
+    is_open("--root root --board on", "the overlays that /boot/overlays.txt names");
+    build.run("cd root/boot; rm overlays.txt; for number in $(seq 200); do cp on.dtb a$number.dtb; done");
+    is_open("--root root --board imx8mp-evk", "only the first 128");
+}
+
+#[test]
 fn a_kernel_driver_that_was_not_built_is_an_error() {
     let build = Build::mended();
     device_tree(&build, "root/boot/board.dtb", "fsl,imx8mp", GPU);

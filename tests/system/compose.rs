@@ -30,6 +30,22 @@ fn a_project_is_read_as_compose_reads_it() {
 }
 
 #[test]
+fn a_gate_does_not_pass_a_service_that_it_skipped() {
+    let build = Build::mended();
+    let project = docker::unique_name();
+    let _removal = Cleanup(format!("docker rmi {project}_built"));
+    // Version 1 of Compose gives a built image such a name.
+    build.run(&format!(
+        "tar -C root -c . | docker import - {project}_built
+        printf 'name: {project}\\nservices:\\n  built: {{build: .}}\\n  absent: {{image: cldoctor-typo}}\\n' >app.yml"
+    ));
+    let status =
+        |flags: &str| build.attempt(&format!("cldoctor --compose app.yml --no-hardware {flags}")).status.unwrap();
+    let gates = ["", "--strict", "--require gpu", "--require gpu --service built", "--require mali"];
+    assert_eq!(gates.map(status), [0, 2, 2, 0, 1]);
+}
+
+#[test]
 fn each_prediction_agrees_with_the_started_service_and_its_block_cures_it() {
     let cases: [(&str, &str, &[&str]); 10] = [
         ("bare", "user: '1000'", &["device-node-missing"]),

@@ -1,34 +1,34 @@
 //! The promises of the fix script, in real containers: it harms nothing, loses nothing, and checks its own work.
 
-use crate::docker::{LIBS, System, assert_faults, assert_healthy, faults};
-use crate::support::Ran;
+use crate::docker::{self, LIBS, System, assert_faults, assert_healthy, faults};
+use crate::support::{Ran, shell};
 
-const USER: &str = "HOME=/tmp/home setpriv --reuid 1000 --regid 1000 --clear-groups";
-const VENDORS: &str = "/etc/OpenCL/vendors";
-const UNLIST_HWLOC: &str = "sed -i /libhwloc.so/d /var/lib/dpkg/info/libhwloc15*.list";
+pub const USER: &str = "HOME=/tmp/home setpriv --reuid 1000 --regid 1000 --clear-groups";
+pub const VENDORS: &str = "/etc/OpenCL/vendors";
+pub const UNLIST_HWLOC: &str = "sed -i /libhwloc.so/d /var/lib/dpkg/info/libhwloc15*.list";
 const LISTING: &str = "find /etc /opt /home /usr/local /usr/lib/x86_64-linux-gnu -maxdepth 4 -printf '%p %m %U %l\\n' \
     | sort; cat /etc/ld.so.cache /etc/OpenCL/*/* 2>/dev/null | md5sum";
 
 impl System {
-    fn damaged(damage: &str) -> Self {
+    pub fn damaged(damage: &str) -> Self {
         let system = Self::start("");
         system.run(&format!("cd {LIBS}; {damage}"));
         system
     }
 
-    fn fix(&self, prefix: &str) -> Ran {
+    pub fn fix(&self, prefix: &str) -> Ran {
         self.container.exec(&format!("{prefix} cldoctor fix | sh"))
     }
 
     #[track_caller]
-    fn is_cured(&self, prefix: &str) -> String {
+    pub fn is_cured(&self, prefix: &str) -> String {
         let ran = self.fix(prefix);
         assert!(ran.status == Some(0) && ran.stderr.contains("No error is left") && self.works(prefix), "{ran:?}");
         ran.stderr
     }
 
     #[track_caller]
-    fn is_left_alone(&self, prefix: &str, status: i32, reason: &str) {
+    pub fn is_left_alone(&self, prefix: &str, status: i32, reason: &str) {
         let (before, ran) = (self.run(LISTING), self.fix(prefix));
         let said = ran.stderr.split_whitespace().collect::<Vec<_>>().join(" ");
         assert!(ran.status == Some(status) && said.contains(reason), "{ran:?}");
@@ -80,11 +80,11 @@ fn a_local_build_is_kept_and_one_command_brings_it_back() {
     let said = system.is_cured("");
     assert!(said.contains(&format!("Its copy is /var/lib/cldoctor/1/old{LIBS}/libpocl.so.2.10.0")), "{said}");
     assert_eq!(
-        system.run("sed -n 's/^package.//p' /var/lib/cldoctor/1/changes | sort -u | xargs"),
+        system.run("sed -n 's/^package.\\([^\\t]*\\).*/\\1/p' /var/lib/cldoctor/1/changes | sort -u | xargs"),
         "libpocl2 libz3-4\n"
     );
     let undone = system.container.exec("sh /var/lib/cldoctor/undo.sh");
-    assert!(undone.status == Some(0) && undone.stderr.contains("libz3-4 stays installed"), "{undone:?}");
+    assert!(undone.status == Some(1) && undone.stderr.contains("libz3-4 stays installed"), "{undone:?}");
     system.run(&format!("grep -q my-patch {LIBS}/libpocl.so.2"));
 }
 
@@ -123,6 +123,72 @@ fn the_steps_work_in_the_state_that_the_system_is_in() {
         println!("{damage}");
         System::damaged(damage).is_cured("");
     }
+}
+
+#[test]
+fn a_linker_without_its_x_bit_is_not_called_missing() {
+    let system = System::damaged("chmod 644 /usr/bin/x86_64-linux-gnu-ld.bfd");
+    let diagnosis = system.fails("", &["runtime-part-missing"]);
+    assert!(diagnosis["findings"][0]["summary"].as_str().unwrap().ends_with("is not executable"), "{diagnosis:#}");
+    system.run(diagnosis["findings"][0]["fixes"][0]["steps"][0]["text"].as_str().unwrap());
+    assert!(system.works(""));
+}
+
+#[test]
+fn what_is_mounted_from_the_host_is_not_changed() {
+    let host = docker::scratch();
+    let vendors = host.path().display();
+    std::fs::write(host.path().join("pocl.icd"), "/opt/cl/lib/libpocl.so.2\n").unwrap();
+    let system = System::start(&format!("-v {vendors}:{VENDORS}"));
+    system.is_left_alone("", 1, &format!("is the host's {vendors}/pocl.icd"));
+    let from_outside = shell(&format!("cldoctor fix --container {}", system.container.name)).succeeded();
+    assert!(
+        from_outside.contains(&format!("{vendors}/pocl.icd")) && !from_outside.contains("changes()"),
+        "{from_outside}"
+    );
+
+    // These scripts are made where nothing is mounted, so only the script itself can refuse.
+    system.run("dpkg -P --force-depends pocl-opencl-icd libpocl2");
+    for damage in [format!("echo /opt/libpocl.so.2 >{VENDORS}/pocl.icd"), "dpkg -P pocl-opencl-icd libpocl2".to_owned()]
+    {
+        std::fs::write(host.path().join("pocl.icd"), "/opt/cl/lib/libpocl.so.2\n").unwrap();
+        let script = System::damaged(&damage).run("cldoctor fix");
+        std::fs::write(system.files.path().join("fix.sh"), script).unwrap();
+        let ran = system.container.exec("sh /mnt/fix.sh");
+        assert!(ran.status == Some(1) && ran.stderr.contains("is a volume or a mount from the host"), "{ran:?}");
+        assert_eq!(shell(&format!("cd {vendors}; ls; cat *")).succeeded(), "pocl.icd\n/opt/cl/lib/libpocl.so.2\n");
+    }
+}
+
+/// Makes a newer version of an installed package, with this line in its control file, and offers it to apt.
+const OFFER_NEWER: &str = r#"offer_newer() {
+    mkdir -p /feed; cd /feed; apt-get download "$1"; dpkg-deb -R "$1"_*.deb "$1"; rm "$1"_*.deb
+    sed -i "s/^Version:.*/Version: 99/; $2" "$1/DEBIAN/control"; dpkg-deb -Znone -b "$1" "$1.deb"
+    { cat "$1/DEBIAN/control"; echo "Filename: ./$1.deb"; echo "Size: $(stat -c %s "$1.deb")"
+      echo "SHA256: $(sha256sum <"$1.deb" | cut -c 1-64)"; echo; } >>Packages
+    echo 'deb [trusted=yes] file:/feed ./' >/etc/apt/sources.list.d/feed.list
+}; apt-get update"#;
+const VERSIONS: &str = "dpkg-query -W";
+
+#[test]
+fn a_reinstall_keeps_the_version_and_the_undo_leaves_the_packages_files() {
+    let system = System::damaged(&format!("{OFFER_NEWER}; offer_newer libhwloc15 ''; : >{LIBS}/libhwloc.so.15"));
+    let before = system.run(VERSIONS);
+    system.is_cured("");
+    assert_eq!(system.run(VERSIONS), before);
+    let undone = system.container.exec("sh /var/lib/cldoctor/undo.sh");
+    assert!(undone.status == Some(1) && undone.stderr.contains("libhwloc15 stays installed"), "{undone:?}");
+    assert!(system.works(""));
+}
+
+#[test]
+fn an_upgrade_is_left_to_the_user() {
+    let needs_newer = "offer_newer libedit2 's/^Depends:/Depends: libmd0 (>= 99),/'";
+    let damage = format!("{OFFER_NEWER}; offer_newer libmd0 ''; {needs_newer}; dpkg --force-depends -r libedit2");
+    let system = System::damaged(&damage);
+    let before = system.run(VERSIONS);
+    system.is_left_alone("", 1, "This would change libmd0:amd64 from version");
+    assert_eq!(system.run(&format!("sh /var/lib/cldoctor/undo.sh; {VERSIONS}")), before);
 }
 
 #[test]

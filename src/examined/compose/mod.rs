@@ -148,15 +148,24 @@ impl Project {
         service.apply(keys, scope)
     }
 
-    /// Compose names an image that it builds after the project and the service.
-    pub fn image_of(&self, service: &Service) -> String {
+    /// Compose names an image that it builds after the project and the service. Version 1 joins them with `_`.
+    fn images_of(&self, service: &Service) -> Vec<String> {
         let project = self.variables.get("COMPOSE_PROJECT_NAME").unwrap_or(&self.name);
-        service.word("image").map_or_else(|| format!("{project}-{}", service.name), str::to_owned)
+        match service.word("image") {
+            Some(image) => vec![image.to_owned()],
+            None => vec![format!("{project}-{}", service.name), format!("{project}_{}", service.name)],
+        }
     }
 
     /// The service's image, from the local engine.
     pub fn fetch(&self, service: &Service, engines: &Engines, opening: &Opening) -> Result<Image> {
-        let (name, platform) = (self.image_of(service), opening.platform.as_deref().or(service.word("platform")));
+        let platform = opening.platform.as_deref().or(service.word("platform"));
+        let mut tries = self.images_of(service).into_iter().map(|name| self.open(name, platform, engines, opening));
+        let first = tries.next().context("it has no image")?;
+        first.or_else(|error| tries.find_map(Result::ok).ok_or(error))
+    }
+
+    fn open(&self, name: String, platform: Option<&str>, engines: &Engines, opening: &Opening) -> Result<Image> {
         ensure!(image::is_image_name(&name), "{name} is not the name of an image");
         let key = format!("{name} {platform:?}");
         if !self.images.borrow().contains_key(&key) {

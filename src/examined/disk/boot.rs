@@ -14,6 +14,14 @@ const MAX_BYTES: usize = 1 << 20;
 const MAX_DEPTH: usize = 4;
 const MAX_ENTRIES: usize = 10_000;
 
+/// The files in which boot loaders are told to apply overlays, each with the start of such a line.
+pub const OVERLAY_LISTS: [(&str, &str); 4] = [
+    ("overlays.txt", "fdt_overlays="),
+    ("config.txt", "dtoverlay="),
+    ("extlinux.conf", "fdtoverlays "),
+    ("armbianEnv.txt", "overlays="),
+];
+
 /// From a path to its content.
 pub type BootFiles = BTreeMap<String, Vec<u8>>;
 
@@ -21,6 +29,7 @@ fn is_wanted(file: &str) -> bool {
     let name = path::name(file).to_lowercase();
     name.ends_with(".dtb")
         || name.starts_with("config-")
+        || OVERLAY_LISTS.iter().any(|(list, _)| list.eq_ignore_ascii_case(&name))
         || name.ends_with(".conf") && path::parent(file).ends_with("/entries")
 }
 
@@ -64,6 +73,21 @@ impl Target {
             files.extend(self.boot_files_in(directory, name, ""));
         }
         files
+    }
+
+    /// The boot files that name an overlay for the device tree.
+    pub fn overlay_lists(&self) -> Vec<String> {
+        let mut found = Vec::new();
+        for (name, key) in OVERLAY_LISTS {
+            for (file, content) in self.boot_files(name) {
+                let content = text::decode(&content).to_lowercase();
+                let mut values = content.lines().filter_map(|line| line.trim().strip_prefix(key));
+                if values.any(|value| !value.trim().is_empty()) {
+                    found.push(file);
+                }
+            }
+        }
+        found
     }
 
     /// Of each kernel that could boot.

@@ -10,7 +10,7 @@ mod table;
 
 use anyhow::{Context, Result, bail};
 
-pub use self::boot::{BootFiles, MAX_BOOT_FILES};
+pub use self::boot::{BootFiles, MAX_BOOT_FILES, OVERLAY_LISTS};
 pub use self::damage::Damage;
 use self::ext4::Ext4Tree;
 pub use self::format::{Format, MARK_BYTES};

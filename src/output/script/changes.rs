@@ -29,11 +29,15 @@ fn install(install: &Install) -> Vec<String> {
             }
             body.push(format!("keeping_files {command}"));
         }
-        None => body.push(format!("{command} && {}", call("note package", &[&names.join(" ")]))),
+        None => {
+            body.extend(install.upgrades_command().map(|dry_run| format!("{dry_run} | has_no_upgrade || return 1")));
+            body.push(format!("{} && {command}", call("note package", &[&names.join(" ")])));
+        }
     }
     let mut lines = vec!["packages() {".to_owned()];
     lines.extend(body.iter().map(|line| format!("    {line}")));
-    lines.extend(["}".to_owned(), or_failed("packages", &command)]);
+    let damaged: Vec<&str> = install.restores.iter().map(String::as_str).collect();
+    lines.extend(["}".to_owned(), or_failed("packages", &command), call("note_overwritten", &damaged)]);
     lines.extend(
         install.restores.iter().map(|file| or_failed(&call("is_restored", &[file]), &format!("restore {file}"))),
     );
@@ -41,7 +45,7 @@ fn install(install: &Install) -> Vec<String> {
 }
 
 fn commands(action: &Action) -> Vec<String> {
-    let noting = format!("noting {}", action.command());
+    let changing_groups = format!("change_groups {}", action.command());
     let code = match action {
         Action::WriteLine { file, line, .. } => call("write_line", &[file, line]),
         Action::AppendLine { file, line } => call("append_line", &[file, line]),
@@ -52,9 +56,9 @@ fn commands(action: &Action) -> Vec<String> {
         Action::MakeReadable { path } => call("make_readable", &[path]),
         Action::GiveToGroup { node, group } => call("give_to_group", &[node, group]),
         Action::CreateGroup { group, .. } => {
-            format!("grep -q {} /etc/group || {noting}", shell_word(&format!("^{group}:")))
+            format!("grep -q {} /etc/group || {changing_groups}", shell_word(&format!("^{group}:")))
         }
-        Action::JoinGroup { .. } => noting,
+        Action::JoinGroup { .. } => changing_groups,
         Action::Ldconfig => "index_libraries".to_owned(),
         Action::Install(packages) => return install(packages),
     };

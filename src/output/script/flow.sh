@@ -31,13 +31,14 @@ open_record() {
         records=$(mktemp -d /var/tmp/cldoctor.XXXXXX || mktemp -d || mktemp -d /dev/shm/cldoctor.XXXXXX) && take_lock / ||
             return 1
     fi
-    cat >"$records/undo.sh" <<'RECORD' || return 1
+    # On a full disk, the undo of earlier runs must stay whole.
+    cat >"$records/undo.new" <<'RECORD' && mv -f "$records/undo.new" "$records/undo.sh" || return 1
 RECORD_SH
 RECORD
     # shellcheck source=/dev/null
     . "$records/undo.sh"
-    number=1
-    while [ -d "$records/$number" ]; do number=$((number + 1)); done
+    number=$(numbers_of_runs | head -n 1)
+    number=$((${number:-0} + 1))
     run=$records/$number
 }
 
@@ -48,7 +49,7 @@ ran_a_kernel() { [ "$1" = working ] || [ "$1" = degraded ]; }
 
 show_record() {
     while IFS=$tab read -r change file _; do
-        if [ "$change" = changed ] && [ "$file" != /etc/ld.so.cache ] && [ "$(mark "$file")" != "$(mark "$run/old$file")" ]; then
+        if [ "$change" = kept ] && [ "$(mark "$file")" != "$(mark "$run/old$file")" ]; then
             say "A file was replaced. Its copy is $run/old$file"
         fi
     done <"$run/changes"
@@ -85,7 +86,6 @@ apply() {
     fi
     mkdir "$run" && : >"$run/changes" || return 1
     changes
-    seal
     if ran_a_kernel "$before" && ! ran_a_kernel "$(verdict)"; then
         say 'OpenCL worked before this script, and it does not work now. So its file changes are undone.'
         undo_run

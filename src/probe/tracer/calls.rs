@@ -8,25 +8,26 @@ use super::memory;
 use crate::trace::{Call, Errno};
 use crate::{path, text};
 
-const MAX_WRITE_BYTES: usize = 8192;
-const MAX_WRITE_PIECES: usize = 32;
+/// What a program writes is read in pieces of this size.
+const PIECE_BYTES: usize = 16 << 10;
 
-/// Where the kernel's `NT_PRSTATUS` has the call's number, its arguments, its result and the stack, and how many words it has.
+/// Where the kernel's `NT_PRSTATUS` has each part of a call, and how many words it has.
 struct Layout {
     number: usize,
     arguments: [usize; 5],
     result: usize,
     stack: usize,
+    counter: usize,
     words: usize,
 }
 
 /// The kernel's `asm/ptrace.h` and `asm/user_64.h`.
 const LAYOUT: Option<Layout> = if cfg!(target_arch = "x86_64") {
-    Some(Layout { number: 15, arguments: [14, 13, 12, 7, 9], result: 10, stack: 19, words: 27 })
+    Some(Layout { number: 15, arguments: [14, 13, 12, 7, 9], result: 10, stack: 19, counter: 16, words: 27 })
 } else if cfg!(target_arch = "aarch64") {
-    Some(Layout { number: 8, arguments: [0, 1, 2, 3, 4], result: 0, stack: 31, words: 34 })
+    Some(Layout { number: 8, arguments: [0, 1, 2, 3, 4], result: 0, stack: 31, counter: 32, words: 34 })
 } else if cfg!(target_arch = "arm") {
-    Some(Layout { number: 7, arguments: [0, 1, 2, 3, 4], result: 0, stack: 13, words: 18 })
+    Some(Layout { number: 7, arguments: [0, 1, 2, 3, 4], result: 0, stack: 13, counter: 15, words: 18 })
 } else {
     None
 };
@@ -65,8 +66,12 @@ const CALLS: [([c_long; 3], Call, Naming); 13] = [
 
 const WRITE: c_long = [1, 64, 4][COLUMN];
 const WRITE_PIECES: c_long = [20, 66, 146][COLUMN];
-/// The kernel's `linux/audit.h`.
-const ARCHITECTURE: u32 = [0xc000_003e, 0xc000_00b7, 0x4000_0028][COLUMN];
+const EXECUTE_AT: c_long = [322, 281, 387][COLUMN];
+const CLONE: c_long = [56, 220, 120][COLUMN];
+const PTRACE: c_long = [101, 117, 26][COLUMN];
+const EPOLL_WAITS: [c_long; 2] = [[232, 281], [-1, 22], [252, 346]][COLUMN];
+const EPOLL_WAIT_2: c_long = 441;
+const SIGNAL_WAIT: c_long = [128, 137, 177][COLUMN];
 
 const COLUMN: usize = cfg!(target_arch = "aarch64") as usize + 2 * cfg!(target_arch = "arm") as usize;
 
@@ -80,41 +85,23 @@ fn registers(pid: Pid) -> Option<[c_long; 34]> {
     (status == 0 && area.iov_len == LAYOUT?.words * size_of::<c_long>()).then_some(words)
 }
 
-/// A seccomp program that stops a process only where it opens a file, or writes to its standard output or error.
-pub fn filter() -> Vec<libc::sock_filter> {
-    // From the kernel's `linux/bpf_common.h`. The libc crate lacks them for Android.
-    const LOAD_WORD: u32 = 0x20;
-    const RETURN: u32 = 0x06;
-    const IF_EQUAL: u32 = 0x15;
-    const IF_GREATER: u32 = 0x25;
-    let instruction = |code: u32, k: u32, jt: u8, jf: u8| libc::sock_filter { code: code as u16, jt, jf, k };
-    // The offsets of `seccomp_data`, on a little-endian machine.
-    let [number, architecture, descriptor] = [0, 4, 16].map(|offset| instruction(LOAD_WORD, offset, 0, 0));
-    let [allow, stop] = [libc::SECCOMP_RET_ALLOW, libc::SECCOMP_RET_TRACE].map(|it| instruction(RETURN, it, 0, 0));
-    let skip = |test: u32, value: u32, if_so: u8, if_not: u8| instruction(test, value, if_so, if_not);
-    let mut program = vec![architecture, skip(IF_EQUAL, ARCHITECTURE, 1, 0), allow, number];
-    for (numbers, ..) in CALLS.iter().filter(|(numbers, call, _)| *call == Call::Open && numbers[COLUMN] >= 0) {
-        program.extend([skip(IF_EQUAL, numbers[COLUMN] as u32, 0, 1), stop]);
-    }
-    program.extend([skip(IF_EQUAL, WRITE as u32, 2, 0), skip(IF_EQUAL, WRITE_PIECES as u32, 1, 0), allow]);
-    program.extend([descriptor, skip(IF_GREATER, 2, 0, 1), allow, stop]);
-    program
+fn set_registers(pid: Pid, mut words: [c_long; 34]) -> Option<()> {
+    let mut area = libc::iovec { iov_base: words.as_mut_ptr().cast(), iov_len: LAYOUT?.words * size_of::<c_long>() };
+    let set = libc::c_ulong::from(goblin::elf::note::NT_PRSTATUS);
+    // SAFETY: the kernel reads `iov_len` bytes of `words`, which has at least so many. Both outlive the call.
+    let status = unsafe { libc::ptrace(libc::PTRACE_SETREGSET, pid.as_raw(), set, &raw mut area) };
+    nix::errno::Errno::result(status).ok().map(drop)
+}
+
+/// The length of the instruction that makes a system call.
+fn call_instruction_bytes(registers: &[c_long; 34]) -> c_long {
+    // On 32-bit Arm, this bit of the status register is set in Thumb code.
+    let is_thumb = cfg!(target_arch = "arm") && registers[16] & 0x20 != 0;
+    if is_thumb || cfg!(target_arch = "x86_64") { 2 } else { 4 }
 }
 
 pub fn stack_pointer(pid: Pid) -> Option<usize> {
     Some(registers(pid)?[LAYOUT?.stack] as usize)
-}
-
-/// The start of what a call is about to write to standard output or error.
-pub fn printed(pid: Pid) -> Option<Vec<u8>> {
-    let (registers, layout) = (registers(pid)?, LAYOUT?);
-    let [descriptor, address, length, ..] = layout.arguments.map(|index| registers[index] as usize);
-    let pieces = match (registers[layout.number], descriptor) {
-        (WRITE, 1 | 2) => vec![address, length],
-        (WRITE_PIECES, 1 | 2) => memory::words(pid, address).take(2 * length.min(MAX_WRITE_PIECES)).collect(),
-        _ => return None,
-    };
-    Some(pieces.chunks_exact(2).flat_map(|piece| memory::bytes(pid, piece[0], piece[1].min(MAX_WRITE_BYTES))).collect())
 }
 
 pub fn proc_link(pid: Pid, name: &str) -> Option<String> {
@@ -135,7 +122,140 @@ fn socket_name(pid: Pid, address: c_long, length: c_long) -> Option<String> {
     }
 }
 
-/// A call that has begun. Its arguments are read now, since Arm puts the result in place of the first.
+/// How a call would put a task under a tracer.
+pub enum Tracing {
+    /// It starts a helper that no tracer may follow. Leak sanitizers and crash handlers trace their own process that way.
+    ByHelper,
+    ByParent,
+    Of(Pid),
+}
+
+/// A call as it is entered. Its arguments are read then, since Arm puts the result in place of the first.
+#[derive(Clone, Copy)]
+pub struct Entered {
+    number: c_long,
+    arguments: [c_long; 5],
+    counter: c_long,
+}
+
+/// A name, joined to the directory that a descriptor has open.
+fn path_at(pid: Pid, directory: c_long, address: c_long) -> Option<String> {
+    let name = memory::string(pid, address as usize);
+    match directory as i32 {
+        descriptor @ 0.. if !name.is_empty() => Some(path::join(&proc_link(pid, &format!("fd/{descriptor}"))?, &name)),
+        _ => Some(name),
+    }
+}
+
+impl Entered {
+    pub fn read(pid: Pid) -> Option<Self> {
+        let registers = registers(pid)?;
+        let layout = LAYOUT?;
+        let arguments = layout.arguments.map(|index| registers[index]);
+        Some(Self { number: registers[layout.number], arguments, counter: registers[layout.counter] })
+    }
+
+    fn listed(&self) -> Option<(Call, Naming)> {
+        let (_, call, naming) = CALLS.iter().find(|(numbers, ..)| numbers[COLUMN] == self.number)?;
+        Some((*call, *naming))
+    }
+
+    pub fn kind(&self) -> Option<Call> {
+        self.listed().map(|(call, _)| call)
+    }
+
+    /// Nothing unless it names a file, a program, a socket or a descriptor.
+    pub fn begun(&self, pid: Pid) -> Option<Begun> {
+        let (call, naming) = self.listed()?;
+        let [first, second, third, ..] = self.arguments;
+        let path = match naming {
+            Descriptor(index) => {
+                return Some(Begun { call, path: String::new(), descriptor: Some(self.arguments[index] as i32) });
+            }
+            SocketAddress => socket_name(pid, second, third)?,
+            Path => memory::string(pid, first as usize),
+            DirectoryAndPath => path_at(pid, first, second)?,
+        };
+        if path.is_empty() { None } else { Some(Begun { call, path, descriptor: None }) }
+    }
+
+    /// The file that it is about to run.
+    pub fn executed(&self, pid: Pid) -> Option<String> {
+        let [first, second, ..] = self.arguments;
+        if self.kind() == Some(Call::Execute) {
+            return Some(memory::string(pid, first as usize));
+        } else if self.number != EXECUTE_AT {
+            return None;
+        }
+        let path = path_at(pid, first, second)?;
+        if path.is_empty() { proc_link(pid, &format!("fd/{}", first as i32)) } else { Some(path) }
+    }
+
+    pub fn tracing(&self) -> Option<Tracing> {
+        // From the kernel's `linux/ptrace.h`.
+        const TRACE_ME: c_long = 0;
+        const ATTACH: c_long = 16;
+        const SEIZE: c_long = 0x4206;
+        let [first, second, ..] = self.arguments;
+        match (self.number, first) {
+            (CLONE, flags) if flags & c_long::from(libc::CLONE_UNTRACED) != 0 => Some(Tracing::ByHelper),
+            (PTRACE, TRACE_ME) => Some(Tracing::ByParent),
+            (PTRACE, ATTACH | SEIZE) => Some(Tracing::Of(Pid::from_raw(second as i32))),
+            _ => None,
+        }
+    }
+
+    /// Hands on the text that it has written to standard output or error. Call it when the call has ended.
+    pub fn each_printed(&self, pid: Pid, take: &mut dyn FnMut(&[u8])) {
+        let [descriptor, address, length, ..] = self.arguments.map(|argument| argument as usize);
+        if ![WRITE, WRITE_PIECES].contains(&self.number) || ![1, 2].contains(&descriptor) {
+            return;
+        }
+        let result = registers(pid).zip(LAYOUT).map(|(registers, layout)| registers[layout.result]);
+        let Some(mut left) = result.and_then(|written| usize::try_from(written).ok()) else { return };
+        let areas = match self.number {
+            WRITE => vec![address, length],
+            _ => memory::words(pid, address).take(2 * length).collect(),
+        };
+        for area in areas.chunks_exact(2) {
+            let written = area[1].min(left);
+            left -= written;
+            for offset in (0..written).step_by(PIECE_BYTES) {
+                let piece = memory::bytes(pid, area[0] + offset, PIECE_BYTES.min(written - offset));
+                // Such output is data, and no message.
+                if piece.contains(&0) {
+                    return;
+                }
+                take(&piece);
+            }
+        }
+    }
+
+    /// It waits with no time limit, in a way that the kernel does not take up again after a signal (signal(7)).
+    pub fn is_endless_wait(&self) -> bool {
+        let [_, _, third, fourth, _] = self.arguments;
+        match self.number {
+            EPOLL_WAIT_2 => fourth == 0,
+            SIGNAL_WAIT => third == 0,
+            number => EPOLL_WAITS.contains(&number) && (fourth as i32) < 0,
+        }
+    }
+
+    /// If the task is just returning from this call with `EINTR`, makes it enter the call again.
+    pub fn repeat_if_interrupted(&self, pid: Pid) -> Option<()> {
+        let mut registers = registers(pid)?;
+        let layout = LAYOUT?;
+        if registers[layout.counter] != self.counter || registers[layout.result] != -c_long::from(libc::EINTR) {
+            return None;
+        }
+        // The result has replaced the call's number on x86-64, and its first argument on Arm.
+        registers[layout.result] = if cfg!(target_arch = "x86_64") { self.number } else { self.arguments[0] };
+        registers[layout.counter] -= call_instruction_bytes(&registers);
+        set_registers(pid, registers)
+    }
+}
+
+/// A call that has begun, with what it names.
 pub struct Begun {
     pub call: Call,
     pub path: String,
@@ -143,26 +263,6 @@ pub struct Begun {
 }
 
 impl Begun {
-    pub fn read(pid: Pid) -> Option<Self> {
-        let (registers, layout) = (registers(pid)?, LAYOUT?);
-        let (_, call, naming) = *CALLS.iter().find(|(numbers, ..)| numbers[COLUMN] == registers[layout.number])?;
-        let arguments = layout.arguments.map(|index| registers[index]);
-        let path = match naming {
-            Descriptor(index) => {
-                return Some(Self { call, path: String::new(), descriptor: Some(arguments[index] as i32) });
-            }
-            SocketAddress => socket_name(pid, arguments[1], arguments[2])?,
-            Path => memory::string(pid, arguments[0] as usize),
-            DirectoryAndPath => match (memory::string(pid, arguments[1] as usize), arguments[0] as i32) {
-                (name, directory @ 0..) if !name.is_empty() => {
-                    path::join(&proc_link(pid, &format!("fd/{directory}"))?, &name)
-                }
-                (name, _) => name,
-            },
-        };
-        (!path.is_empty()).then_some(Self { call, path, descriptor: None })
-    }
-
     /// The path and the error. Nothing for an end that says nothing, such as an `mmap` that worked.
     pub fn end(self, pid: Pid) -> Option<(String, Option<Errno>)> {
         use nix::errno::Errno as Raw;

@@ -1,7 +1,9 @@
 //! Reads the memory of a stopped process. Some containers refuse `process_vm_readv`, and none refuses `PTRACE_PEEKDATA`.
 
 use std::ffi::c_void;
+use std::fs::File;
 use std::io::IoSliceMut;
+use std::os::unix::fs::FileExt;
 
 use nix::sys::ptrace;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
@@ -22,7 +24,13 @@ pub fn bytes(pid: Pid, address: usize, length: usize) -> Vec<u8> {
     let mut bytes = vec![0; length];
     match process_vm_readv(pid, &mut [IoSliceMut::new(&mut bytes)], &[RemoteIoVec { base: address, len: length }]) {
         Ok(read) if read == length => bytes,
-        _ => words(pid, address).flat_map(usize::to_ne_bytes).take(length).collect(),
+        _ => {
+            let memory = File::open(format!("/proc/{pid}/mem"));
+            if memory.and_then(|memory| memory.read_exact_at(&mut bytes, address as u64)).is_ok() {
+                return bytes;
+            }
+            words(pid, address).flat_map(usize::to_ne_bytes).take(length).collect()
+        }
     }
 }
 

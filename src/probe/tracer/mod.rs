@@ -6,7 +6,6 @@
 
 pub mod calls;
 pub mod memory;
-pub mod seccomp;
 
 use std::collections::HashMap;
 
@@ -16,7 +15,7 @@ use nix::sys::signal::{self, Signal};
 use nix::sys::wait::{self, WaitPidFlag, WaitStatus};
 use nix::unistd::{self, ForkResult, Pid};
 
-use self::calls::Begun;
+use self::calls::{Begun, Entered};
 use crate::trace::{Access, Call};
 
 /// Which process this is, after the fork.
@@ -125,7 +124,7 @@ impl Task {
     fn step(&mut self, pid: Pid) -> Option<Access<'static>> {
         self.is_in_call = !self.is_in_call;
         if self.is_in_call {
-            self.begun = Begun::read(pid);
+            self.begun = Entered::read(pid).and_then(|call| call.begun(pid));
             return None;
         }
         let begun = self.begun.take()?;

@@ -14,7 +14,9 @@ pub enum Class {
     Public,
     /// Paths, with colons between them.
     Path,
-    /// Lines that someone else wrote.
+    /// A variable's value: paths, and plain words.
+    Value,
+    /// Lines that a driver or the kernel wrote.
     Text,
     /// It may have its builder's name.
     Version,
@@ -22,17 +24,23 @@ pub enum Class {
     Name,
 }
 
-const SYSTEM_TREES: &str = "/usr /lib /lib32 /lib64 /libx32 /bin /sbin /etc /opt /dev /sys /proc /boot /run /var /tmp /nix /snap \
+const SYSTEM_TREES: &str = "/usr /lib /lib32 /lib64 /libx32 /bin /sbin /etc /dev /sys /proc /boot /run /nix /snap \
     /vendor /system /system_ext /odm /apex /product /linkerconfig /data/local /data/data/com.termux";
 const USUAL_WORDS: &str = "home opt bin var tmp gnu root nobody localhost app mnt srv media users data net nfs local share src \
     include build cache kcache config site packages dist x86 sdk work workspace latest slim stable rootfs img wic tar gz xz \
-    zst service slice scope keep groups dialout plugdev users generic dirty devel cloud raspi lowlatency standard microsoft dfsg really cpython";
+    zst service slice scope keep groups dialout plugdev users generic dirty devel cloud raspi lowlatency standard microsoft dfsg really cpython \
+    sh bash env cldoctor dpkg apt lists status info lock";
 
 /// The class of a place of the facts, by its last two keys. `formats/privacy.txt` lists them.
 pub fn class(place: &str) -> Option<Class> {
     static CLASSES: LazyLock<HashMap<&str, Class>> = LazyLock::new(|| {
-        let names =
-            [("public", Class::Public), ("path", Class::Path), ("text", Class::Text), ("version", Class::Version)];
+        let names = [
+            ("public", Class::Public),
+            ("path", Class::Path),
+            ("value", Class::Value),
+            ("text", Class::Text),
+            ("version", Class::Version),
+        ];
         let lines = include_str!("../../../formats/privacy.txt").lines().filter_map(|line| line.split_once(": "));
         let class =
             |name: &str| names.iter().find(|(known, _)| *known == name).map_or(Class::Name, |(_, class)| *class);

@@ -2,21 +2,28 @@
 //! fit together.
 
 pub mod allowed;
+mod diagnosis;
+mod line;
 mod scrub;
+mod vocabulary;
 
 use anyhow::Result;
 use serde::Deserialize;
 use serde_json::Value;
 
 use self::allowed::Class;
+use self::line::Keep;
+use self::vocabulary::Vocabulary;
 use super::format;
 use crate::examined::Target;
 use crate::examined::user::{Account, Accounts};
+use crate::facts::run::Run;
 use crate::facts::{self, Facts};
-use crate::finding::Diagnosis;
 use crate::path;
+use crate::rules::Rules;
 
-pub const LEFT_OUT: [&str; 6] = [
+pub const LEFT_OUT: [&str; 7] = [
+    "your program's arguments and output, except the plain words of its lines about OpenCL (<...>)",
     "environment variables, except those of OpenCL, its known programs, the GPU vendors and the linker",
     "host names, user names and home directories (written as <host> and <user>)",
     "names of containers, images and groups, and directories outside the system's (<name>, <dir>)",
@@ -39,8 +46,14 @@ const ID_FILES: [&str; 6] = [
     "/etc/machine-id",
 ];
 
-#[derive(Default)]
-pub struct Mask {
+pub struct Mask<'r> {
+    rules: &'r Rules,
+    vocabulary: Vocabulary,
+    /// The words that were dropped from a program's lines.
+    dropped: Vec<String>,
+    /// Words that the message in hand may keep, although they are not plain.
+    values: Vec<String>,
+    allowed: Vec<String>,
     users: Vec<String>,
     others: Vec<String>,
     /// Text and what replaces it, wherever it stands as a whole word outside the system's own names.
@@ -62,7 +75,27 @@ fn replace_all(text: &str, words: &[(String, String)]) -> String {
     words.iter().fold(text.to_owned(), |masked, (word, with)| scrub::replace_word(&masked, word, with))
 }
 
-impl Mask {
+impl<'r> Mask<'r> {
+    pub fn new(rules: &'r Rules) -> Self {
+        let mut vocabulary = Vocabulary::default();
+        let of_problems = rules.problems.iter().flat_map(|rule| rule.patterns()).map(|pattern| pattern.source());
+        let of_stacks = rules.stacks.iter().flat_map(|stack| &stack.messages).map(|message| message.text.as_str());
+        let of_programs = rules.programs.iter().flat_map(|rule| &rule.messages).map(|message| message.text.as_str());
+        for message in of_problems.chain(of_stacks).chain(of_programs) {
+            vocabulary.add(message);
+        }
+        Self {
+            rules,
+            vocabulary,
+            dropped: Vec::new(),
+            values: Vec::new(),
+            allowed: Vec::new(),
+            users: Vec::new(),
+            others: Vec::new(),
+            words: Vec::new(),
+            phrases: Vec::new(),
+        }
+    }
     /// A report that is saved again has its masks already.
     fn user(&mut self, name: &str) -> String {
         let number = name.strip_prefix("<user").and_then(|rest| rest.strip_suffix('>'));
@@ -70,8 +103,15 @@ impl Mask {
         if is_masked { name.to_owned() } else { numbered("user", &mut self.users, name) }
     }
 
+    /// Keeps a name that would be masked.
+    pub fn allow(&mut self, name: &str) {
+        self.allowed.push(name.to_owned());
+    }
+
     fn hide(&mut self, word: &str, with: &str) {
-        let is_new = word.len() > 1 && !self.words.iter().chain(&self.phrases).any(|(known, _)| known == word);
+        let is_new = word.len() > 1
+            && !self.allowed.iter().any(|name| name == word)
+            && !self.words.iter().chain(&self.phrases).any(|(known, _)| known == word);
         if is_new && !allowed::is_common(word) && !word.chars().all(|c| c.is_ascii_digit() && word.len() < 6) {
             let list = if word.contains([' ', '@']) { &mut self.phrases } else { &mut self.words };
             list.insert(
@@ -179,8 +219,45 @@ impl Mask {
 
     pub fn text(&mut self, original: &str) -> String {
         let masked = scrub::identifiers(&replace_all(original, &self.phrases));
-        let is_part = |c: char| !c.is_whitespace() && !"\"'`,;()[]{}=:|".contains(c);
-        scrub::replace_runs(&masked, is_part, |_, token| Some(self.token(token)))
+        let is_part = |c: char| !c.is_whitespace() && !"\"'`,;()[]{}=:|\\".contains(c);
+        scrub::replace_runs(&masked, is_part, |before, token| {
+            // A line break that is spelt out, as `\n`, is no part of the path after it.
+            let is_escape = before.ends_with('\\') && token.starts_with(['n', 'r', 't']);
+            let (escape, rest) = token.split_at(usize::from(is_escape));
+            Some(escape.to_owned() + &self.token(rest))
+        })
+    }
+
+    /// A macro's value, or any other that stands after `=`, never stays.
+    fn variable_part(&mut self, part: &str) -> String {
+        let mut words = Vec::new();
+        for word in part.split(' ') {
+            let (key, value) = word.split_once('=').map_or((word, None), |(key, value)| (key, Some(value)));
+            let mut masked = self.token(key);
+            let is_path = key.find('/').is_some_and(|at| at <= 2);
+            let follows_flag = words.last().is_some_and(|last: &String| last.starts_with("--") && !last.contains('='));
+            if !is_path
+                && !key.contains('<')
+                && (follows_flag || !self.vocabulary.has(key) && !allowed::is_library(key))
+            {
+                masked = self.secret(key);
+            }
+            if let Some(value) = value {
+                masked = format!("{masked}={}", self.secret(value));
+            }
+            words.push(masked);
+        }
+        words.join(" ")
+    }
+
+    /// Also hides it wherever else it stands, since a driver may print it.
+    fn secret(&mut self, word: &str) -> String {
+        if word.starts_with('<') && word.ends_with('>') {
+            return word.to_owned();
+        }
+        let alias = numbered("name", &mut self.others, word);
+        self.hide(word.trim_matches(['"', '\'']), &alias);
+        alias
     }
 
     fn string(&mut self, original: &str, class: Class) -> String {
@@ -192,6 +269,14 @@ impl Mask {
             Class::Path => {
                 let part = |part: &str| if part.starts_with('/') { self.path(part) } else { self.text(part) };
                 original.split(':').map(part).collect::<Vec<_>>().join(":")
+            }
+            Class::Value => {
+                let is_list = !original.contains([' ', '=']) || original.starts_with('/') && !original.contains('=');
+                if !is_list {
+                    return self.variable_part(original);
+                }
+                let part = |part: &str| if part.starts_with('/') { self.path(part) } else { self.variable_part(part) };
+                scrub::identifiers(original).split(':').map(part).collect::<Vec<_>>().join(":")
             }
             Class::Version => scrub::replace_runs(
                 original,
@@ -220,8 +305,26 @@ impl Mask {
         }
     }
 
+    fn output(&mut self, run: &mut Run) {
+        for line in &mut run.lines {
+            *line = self.line(line, Keep::Words);
+        }
+        for complaint in &mut run.complaints {
+            for line in &mut complaint.lines {
+                *line = self.line(line, Keep::Message);
+            }
+            complaint.summary = self.sentence(&complaint.summary);
+            complaint.subject = self.sentence(&complaint.subject);
+        }
+    }
+
     pub fn facts(&mut self, facts: &Facts) -> Result<Facts> {
         let mut facts = facts.clone();
+        // A variable may choose a device by a part of its name.
+        for platform in facts.probe.result().iter().flat_map(|probe| &probe.platforms) {
+            self.vocabulary.add(&format!("{} {}", platform.name, platform.vendor));
+            platform.devices.iter().for_each(|device| self.vocabulary.add(&device.info.name));
+        }
         let workers = facts.workload.judged.iter_mut().chain(&mut facts.workload.others).map(|worker| &mut worker.user);
         for user in facts.user.iter_mut().chain(&mut facts.caller).chain(workers).filter(|user| user.own().uid != 0) {
             user.name = user.name.as_ref().map(|name| self.user(name));
@@ -245,30 +348,12 @@ impl Mask {
         if let Some(run) = &mut facts.run {
             let found = Vec::from_iter(facts.investigation.iter().flat_map(|all| all.variables()));
             run.set_inside.retain(|name| facts.environment.contains_key(name) || found.contains(&name.as_str()));
+            self.output(run);
         }
         // The first pass learns the names, which a text may hold before their own field comes.
         let value = serde_json::to_value(facts)?;
         self.value(value.clone(), format::ROOT);
         Ok(Facts::deserialize(self.value(value, format::ROOT))?)
-    }
-
-    /// For a paste, which is judged first and masked after, so that no finding can change.
-    pub fn diagnosis(&mut self, mut diagnosis: Diagnosis) -> Diagnosis {
-        let quoted =
-            diagnosis.findings.iter().flat_map(|finding| &finding.evidence).flat_map(|it| it.text.split([' ', '\n']));
-        for word in quoted {
-            let (account, prompt) =
-                (word.split(['(', ')']).nth(1), word.split([':', ']']).next().and_then(|it| it.split_once('@')));
-            let account = account.filter(|name| word.starts_with("uid=") && *name != "root");
-            for name in account.into_iter().chain(prompt.map(|(user, _)| user.trim_start_matches('['))) {
-                let alias = self.user(name);
-                self.hide(name, &alias);
-            }
-            prompt.into_iter().for_each(|(_, host)| self.hide(host, "<host>"));
-        }
-        diagnosis.system = self.text(&diagnosis.system);
-        diagnosis.findings.iter_mut().for_each(|finding| finding.rewrite(&mut |text| self.text(text)));
-        diagnosis
     }
 }
 
@@ -278,7 +363,8 @@ mod tests {
 
     #[test]
     fn addresses_and_ids_go_and_versions_stay() {
-        let mut mask = Mask::default();
+        let rules = Rules::default();
+        let mut mask = Mask::new(&rules);
         for (original, masked) in [
             (
                 "peer 192.168.7.21:7000, fe80::1ff:fe23, 00:14:2d:63:aa:01.",

@@ -1,0 +1,59 @@
+//! Masks a diagnosis that is finished, so that no finding can change.
+
+use super::Mask;
+use super::line::Keep;
+use crate::catalog::{build, symbols};
+use crate::finding::{Diagnosis, Finding, Form, Source};
+
+/// The evidence that holds a program's lines, or a paste's.
+fn is_foreign(source: &Source) -> bool {
+    matches!(source, Source::Lines(_) | Source::ProgramOutput | Source::Label("as pasted"))
+}
+
+impl Mask<'_> {
+    /// A paste shows its user and host in prompts and in the output of `id`.
+    fn learn_from_word(&mut self, word: &str) {
+        let account = word.split(['(', ')']).nth(1).filter(|name| word.starts_with("uid=") && *name != "root");
+        let prompt = word.split([':', ']']).next().and_then(|start| start.split_once('@'));
+        for name in account.into_iter().chain(prompt.map(|(user, _)| user.trim_start_matches('['))) {
+            let alias = self.user(name);
+            self.hide(name, &alias);
+        }
+        if let Some((_, host)) = prompt {
+            self.hide(host, "<host>");
+        }
+    }
+
+    pub fn finding(&mut self, finding: &mut Finding) {
+        for evidence in &finding.evidence {
+            evidence.text.split([' ', '\n']).for_each(|word| self.learn_from_word(word));
+        }
+        // The name of a symbol or of its version is what such a message says.
+        self.values.clear();
+        if [&symbols::UNDEFINED_SYMBOL, &symbols::MISSING_VERSION, &build::UNNAMED_DEPENDENCY].contains(&finding.kind) {
+            self.values.extend(finding.summary.split([' ', ',']).map(str::to_owned));
+        }
+        for evidence in &mut finding.evidence {
+            if evidence.form == Form::Quote && is_foreign(&evidence.source) {
+                let lines: Vec<String> = evidence.text.lines().map(|line| self.line(line, Keep::Message)).collect();
+                evidence.text = lines.join("\n");
+            }
+        }
+        finding.rewrite(&mut |text| self.sentence(text));
+    }
+
+    pub fn diagnosis(&mut self, mut diagnosis: Diagnosis) -> Diagnosis {
+        for finding in &mut diagnosis.findings {
+            self.finding(finding);
+        }
+        for stage in &mut diagnosis.stages {
+            stage.detail = self.text(&stage.detail);
+        }
+        if let Some(program) = &mut diagnosis.program {
+            program.command = self.text(&program.command);
+        }
+        diagnosis.cpu_fallback = diagnosis.cpu_fallback.map(|reason| self.sentence(&reason));
+        diagnosis.system = self.text(&diagnosis.system);
+        diagnosis
+    }
+}
