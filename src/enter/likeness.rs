@@ -24,7 +24,7 @@ pub fn is_same_file(path: &str, other: &str) -> bool {
     identity(path) == identity(other)
 }
 
-fn read(process: impl std::fmt::Display, file: &str) -> String {
+pub fn read(process: impl std::fmt::Display, file: &str) -> String {
     fs::read_to_string(format!("/proc/{process}/{file}")).unwrap_or_default()
 }
 

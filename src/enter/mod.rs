@@ -69,9 +69,9 @@ pub fn run_stage(stage: &str) -> Result<()> {
 
 /// The first process is the holder, which may go once the second has started.
 fn start_by_engine(copy: &SealedCopy, target: &Target, launch: &Launch, workload: u32) -> Result<(Child, Child)> {
-    let cgroups = target.process_file("cgroup").unwrap_or_default();
+    let cgroups = likeness::read(workload, "cgroup");
     let container = examined::id_in_cgroup(&cgroups).unwrap_or(&target.name);
-    let status = target.process_file("status").unwrap_or_default();
+    let status = likeness::read(workload, "status");
     let inner_pid = status_field(&status, "NSpid:").and_then(|all| all.split_whitespace().next_back()?.parse().ok());
     let inner_pid = inner_pid.context("the kernel does not show the workload's number in the container")?;
     let user = Accounts::read(target).resolve(&launch.user).context("the container's own user is not known")?;
@@ -92,12 +92,26 @@ fn require_linker(target: &Target) -> Result<()> {
     Ok(())
 }
 
+/// The process on this host that the probe is to be like.
+fn workload_of(target: &Target) -> Result<u32> {
+    if let Some(pid) = target.pid {
+        return Ok(pid);
+    }
+    if let Some(launch) = &target.launch {
+        ensure!(launch.running, "the container does not run");
+        // The owner of a rootless container may join a process of another uid, but may not read its environment.
+        if let Some(pid) = launch.pid
+            && launch.rootless
+            && fs::read_link(format!("/proc/{pid}/root")).is_ok()
+        {
+            return Ok(pid);
+        }
+    }
+    bail!("its processes cannot be reached; run cldoctor as root, on the machine that runs them")
+}
+
 fn ask(target: &Target, request: &Request) -> Result<Facts> {
-    let workload = match (target.pid, &target.launch) {
-        (Some(pid), _) => pid,
-        (None, Some(launch)) if !launch.running => bail!("the container does not run"),
-        (None, _) => bail!("its processes cannot be reached; run cldoctor as root, on the machine that runs them"),
-    };
+    let workload = workload_of(target)?;
     require_linker(target)?;
     let copy = SealedCopy::new().context("cannot copy cldoctor into memory")?;
     let cgroups = Cgroups::make(workload, target.launch.as_ref().is_some_and(|launch| launch.rootless))?;
