@@ -2,7 +2,7 @@
 
 mod help;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::time::Duration;
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
@@ -241,6 +241,29 @@ fn seconds(number: &str) -> Result<Duration, &'static str> {
     seconds.map(Duration::from_secs_f64).ok_or("give a number of seconds from 0.01 to 86400")
 }
 
+/// The position of the first word that is neither a flag nor a flag's value.
+fn first_operand(command: &clap::Command, arguments: &[OsString]) -> Option<usize> {
+    let mut words = arguments.iter().enumerate().skip(1);
+    while let Some((at, word)) = words.next() {
+        if word == "--" {
+            return None;
+        }
+        if !word.as_encoded_bytes().starts_with(b"-") {
+            return Some(at);
+        }
+        if takes_value(command, word) {
+            words.next();
+        }
+    }
+    None
+}
+
+/// No short flag before the command takes a value.
+fn takes_value(command: &clap::Command, word: &OsStr) -> bool {
+    let Some(name) = word.to_str().and_then(|word| word.strip_prefix("--")) else { return false };
+    command.get_arguments().any(|flag| flag.get_long() == Some(name) && flag.get_action().takes_values())
+}
+
 impl Cli {
     /// Whether the output is of a kind that is sent to others.
     pub fn masks(&self) -> bool {
@@ -262,18 +285,10 @@ impl Cli {
     /// to the front, repeated options add up, and conflicting ones are refused.
     pub fn from_arguments(mut arguments: Vec<OsString>) -> Result<Self, clap::Error> {
         let mut command = Self::command();
-        if arguments.get(1).is_some_and(|first| first.as_encoded_bytes().starts_with(b"--")) {
-            let takes_value = |word: &OsString| {
-                let long = word.to_str().and_then(|word| word.strip_prefix("--"));
-                command
-                    .get_arguments()
-                    .any(|option| long.is_some() && option.get_long() == long && option.get_action().takes_values())
-            };
-            let is_command =
-                |at: &usize| command.find_subcommand(&arguments[*at]).is_some() && !takes_value(&arguments[at - 1]);
-            if let Some(at) = (1..arguments.len()).take_while(|at| arguments[*at] != "--").find(is_command) {
-                arguments[1..=at].rotate_right(1);
-            }
+        if let Some(at) = first_operand(&command, &arguments)
+            && command.find_subcommand(&arguments[at]).is_some()
+        {
+            arguments[1..=at].rotate_right(1);
         }
         let colour = if crate::output::has_colour() { clap::ColorChoice::Auto } else { clap::ColorChoice::Never };
         command = command.color(colour);

@@ -179,7 +179,7 @@ impl Target {
         }
         let real = text::from_os(std::fs::canonicalize(text::to_os(directory)).with_context(context)?);
         if std::fs::metadata(text::to_os(&real)).is_ok_and(|meta| !meta.is_dir()) {
-            bail!("{directory} is not a directory; mount a disk image first, or use --image for an archive");
+            bail!("{directory} is not a directory; use --image for a disk image or an archive");
         }
         std::fs::read_dir(text::to_os(&real)).with_context(context)?;
         let mut target = Self::new(TargetKind::Root, directory, Box::new(Directory::new(&real)));

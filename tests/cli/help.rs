@@ -35,6 +35,33 @@ fn a_flag_that_does_nothing_is_accepted_with_a_warning_and_not_listed() {
 }
 
 #[test]
+fn flags_mean_the_same_on_either_side_of_the_command() {
+    let flags: [&[&str]; 5] =
+        [&["-q"], &["--require", "gpu"], &["--require=cpu"], &["--ignore", "run"], &["--ignore", "no-device"]];
+    for first in 0..flags.len() {
+        for before in 0..=flags.len() {
+            let mut groups = flags.to_vec();
+            groups.rotate_left(first);
+            groups.insert(before, &["run"]);
+            let words = [&["cldoctor"], &groups.concat()[..], &["--", "fix", "-q"]].concat();
+            let cli = cldoctor::cli::Cli::from_arguments(words.iter().map(Into::into).collect()).unwrap();
+            assert!(cli.output.quiet, "{words:?}");
+            assert_eq!(cli.diagnosis.require.len(), 2, "{words:?}");
+            assert_eq!(cli.diagnosis.ignore.len(), 2, "{words:?}");
+            assert_eq!(cli.watched(), ["fix", "-q"], "{words:?}");
+        }
+    }
+    let help = Place::empty().shell("cldoctor --quiet help run").exits(0).stdout;
+    assert!(help.contains("--stop-after"), "{help}");
+}
+
+#[test]
+fn a_file_that_is_given_as_a_root_leads_to_the_flag_for_images() {
+    let ran = Place::empty().shell("touch disk.wic; cldoctor --root disk.wic").exits(2);
+    assert!(ran.stderr.contains("use --image for a disk image"), "{}", ran.stderr);
+}
+
+#[test]
 fn explain_takes_what_people_paste() {
     let place = Place::empty();
     for (words, expected) in [

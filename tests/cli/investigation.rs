@@ -99,7 +99,7 @@ fn experiments_go_no_further_than_the_probe_may() {
     let ran =
         place.shell(&format!("NOISE=1 {} --probe list", PROBE.replace("--no-hardware", "--timeout 300"))).exits(1);
     assert!(
-        ran.stdout.contains("Mock GPU was then listed") && !ran.stdout.contains("kernel then ran"),
+        ran.stdout.contains("Mock GPU was then listed") && !ran.stdout.contains("program then ran"),
         "{}",
         ran.stdout
     );

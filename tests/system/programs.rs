@@ -164,7 +164,8 @@ fn the_script_gives_a_program_the_plain_name_and_never_runs_it() {
 fn a_terminal_is_the_programs_own_and_a_set_uid_program_is_mentioned() {
     let system = Programs::start("--user 1000 -e HOME=/tmp");
     let reader = r#"python3 -c \"import os; print(os.isatty(1), input(), flush=True); input()\""#;
-    let keys = r"echo typed; until grep -q 'True typed' /tmp/screen; do sleep 0.1; done; printf '\003'; sleep 2";
+    let keys = r"echo typed; until grep -q 'True typed' /tmp/screen; do sleep 0.1; done; printf '\003'
+        for _ in $(seq 600); do grep -q 'ended by SIGINT' /tmp/screen && break; sleep 0.1; done";
     let screen =
         system.0.exec(&format!(r#"({keys}) | script -qfec "exec cldoctor run -- {reader}" /tmp/screen"#)).succeeded();
     assert!(screen.matches("KeyboardInterrupt").count() == 1 && screen.contains("ended by SIGINT"), "{screen}");
