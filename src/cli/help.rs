@@ -1,5 +1,4 @@
-//! Which flags apply to which command, and the help that follows from that. Every command accepts every flag, since
-//! scripts were written against a release that did.
+//! Which flags apply to which command, and the help and the usage errors that follow from that.
 
 use std::ffi::OsString;
 
@@ -172,16 +171,18 @@ pub(super) fn in_place_of(error: clap::Error, arguments: &[OsString], colour: Co
     top.try_get_matches_from(question).err().unwrap_or(error)
 }
 
-pub(super) fn idle_flags(top: &Command, matches: &ArgMatches) -> Vec<String> {
-    let Some(command) = matches.subcommand_name() else { return Vec::new() };
-    let is_given = |flag: &&Arg| matches.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine);
-    let is_idle = |flag: &&Arg| !Usage::of(command).takes(flag) && !flag.is_hide_set();
-    let warning = |name| format!("warning: --{name} does nothing for `{command}`");
-    top.get_arguments()
-        .filter(|flag| flag.is_global_set())
-        .filter(is_given)
-        .filter(is_idle)
-        .filter_map(Arg::get_long)
-        .map(warning)
-        .collect()
+/// A flag that did nothing would make a gate that cannot fail, such as `deps --require gpu`.
+pub(super) fn require_fitting_flags(top: &Command, matches: &ArgMatches) -> Result<(), clap::Error> {
+    let Some(command) = matches.subcommand_name() else { return Ok(()) };
+    for flag in top.get_arguments() {
+        if !flag.is_global_set() || flag.is_hide_set() || Usage::of(command).takes(flag) {
+            continue;
+        }
+        if matches.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine) {
+            let name = flag.get_long().unwrap_or_default();
+            let message = format!("`{command}` does not take --{name}; `cldoctor {command} -h` lists its flags\n");
+            return Err(clap::Error::raw(ErrorKind::ArgumentConflict, message));
+        }
+    }
+    Ok(())
 }

@@ -27,9 +27,6 @@ pub struct Cli {
     pub diagnosis: DiagnosisArgs,
     #[command(flatten)]
     pub output: OutputArgs,
-    /// A warning for each flag that was given and does nothing for the command.
-    #[arg(skip)]
-    pub idle_flags: Vec<String>,
 }
 
 #[derive(Subcommand)]
@@ -294,6 +291,7 @@ impl Cli {
         command = command.color(colour);
         let matches = command.try_get_matches_from_mut(&arguments);
         let matches = matches.map_err(|error| help::in_place_of(error, &arguments, colour))?;
-        Ok(Self { idle_flags: help::idle_flags(&command, &matches), ..Self::from_arg_matches(&matches)? })
+        help::require_fitting_flags(&command, &matches)?;
+        Self::from_arg_matches(&matches)
     }
 }

@@ -90,33 +90,20 @@ fn mask<'r>(cli: &Cli, rules: &'r Rules, targets: &[&Target], facts: &[&Facts]) 
 /// Refuses an option that would do nothing, since a gate would then pass unseen.
 fn check_options(cli: &Cli) -> Result<()> {
     let TargetArgs { root, image, container, pid, compose, .. } = &cli.target;
-    let diagnoses = matches!(cli.command, None | Some(Command::Fix { .. } | Command::Report { .. }));
     let has_image = image.is_some() || !compose.is_empty();
     let refusals = [
-        (
-            cli.target.enter && !(diagnoses && (container.is_some() || pid.is_some())),
-            "--enter needs --container or --pid, and is for the diagnosis, fix and report",
-        ),
+        (cli.target.enter && container.is_none() && pid.is_none(), "--enter needs --container or --pid"),
         (
             cli.diagnosis.stop_after.is_some() && cli.watched().is_empty(),
             "--stop-after needs a command, as in `cldoctor run --stop-after 10 -- COMMAND`",
         ),
         (
-            !compose.is_empty() && cli.command.is_some(),
-            "--compose is for the diagnosis alone, which prints each service's fixes",
-        ),
-        (
-            cli.target.service.is_some()
-                && compose.is_empty()
-                && !matches!(cli.command, Some(Command::Passthrough { .. })),
+            cli.target.service.is_some() && compose.is_empty() && cli.command.is_none(),
             "--service needs --compose or passthrough",
         ),
         (cli.target.partition.is_some() && image.is_none(), "--partition needs --image"),
         (cli.target.platform.is_some() && !has_image, "--platform needs --image or --compose"),
-        (
-            cli.diagnosis.board.is_some() && !(diagnoses && (has_image || root.is_some())),
-            "--board needs --image, --root or --compose, and is for the diagnosis, fix and report",
-        ),
+        (cli.diagnosis.board.is_some() && !has_image && root.is_none(), "--board needs --image, --root or --compose"),
         (
             cli.diagnosis.board.is_some() && cli.diagnosis.no_hardware,
             "--board gives the hardware that --no-hardware leaves out; give one",
@@ -132,7 +119,7 @@ fn check_options(cli: &Cli) -> Result<()> {
 
 pub fn run(cli: &Cli) -> Result<Outcome> {
     check_options(cli)?;
-    let outcome = match &cli.command {
+    match &cli.command {
         None | Some(Command::Run { .. }) => diagnose::diagnose(cli),
         Some(Command::Fix { .. }) => fix::run(cli),
         Some(Command::Deps { library, symbols }) => deps::run(cli, library, *symbols),
@@ -144,9 +131,7 @@ pub fn run(cli: &Cli) -> Result<Outcome> {
         Some(Command::Triage { paths }) => tickets::triage(cli, paths),
         Some(Command::Rules { id }) => rules::run(cli, id.as_deref()),
         Some(Command::Explain { words }) => explain::run(cli, &words.join(" ")),
-    }?;
-    cli.idle_flags.iter().for_each(|warning| remark(warning));
-    Ok(outcome)
+    }
 }
 
 /// A line on standard error. If even that fails, there is nobody left to tell.
@@ -223,14 +208,6 @@ impl TargetArgs {
             ("--from", self.from.is_some()),
         ];
         options.into_iter().filter(|(_, is_given)| *is_given).map(|(name, _)| name).collect()
-    }
-
-    /// For a command that reads only the files that it is given.
-    fn refuse(&self, command: &str) -> Result<()> {
-        match self.given().first() {
-            Some(option) => bail!("{command} examines no system, so it does not take {option}"),
-            None => Ok(()),
-        }
     }
 
     fn only_one(&self) -> Result<()> {

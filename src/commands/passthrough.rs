@@ -1,6 +1,6 @@
 //! `cldoctor passthrough`. Standard output holds only flags, so that it can go straight into a command line.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
 use super::{Outcome, open_target, remark, render};
 use crate::advice::grant::access_list;
@@ -68,9 +68,6 @@ fn plan(cli: &Cli, rules: &Rules, launcher: Launcher) -> Result<(Passthrough, Op
 
 pub fn run(cli: &Cli, launcher: Launcher) -> Result<Outcome> {
     let rules = super::load_rules(cli)?;
-    if cli.target.image.is_some() {
-        bail!("an image has no hardware; run passthrough on the host that will start it");
-    }
     let (plan, user) = plan(cli, &rules, launcher)?;
     let is_empty = plan.is_empty();
     let Passthrough { mut grant, mut remarks } = plan;

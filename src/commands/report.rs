@@ -69,7 +69,6 @@ pub fn write(cli: &Cli, file: Option<&str>, force: bool, is_compact: bool) -> Re
 }
 
 pub fn diff(cli: &Cli, a: &str, b: &str) -> Result<Outcome> {
-    cli.target.refuse("diff")?;
     let rules = super::load_rules(cli)?;
     let judge = |file: &str| -> Result<_> {
         let facts = super::tickets::open_report(file, &rules)?.facts;

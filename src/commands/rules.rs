@@ -33,7 +33,6 @@ struct InForce<'r> {
 }
 
 pub fn run(cli: &Cli, id: Option<&str>) -> Result<Outcome> {
-    cli.target.refuse("rules")?;
     let rules = load(cli)?;
     let (all, mut listed) = (rules.entries(), Vec::new());
     let origin = |entry: &Entry| match rules.extra_files.iter().any(|(file, _)| file == entry.file) {

@@ -59,12 +59,10 @@ pub fn diagnose(cli: &Cli, file: &str, rules: &Rules) -> Result<Outcome> {
 }
 
 pub fn log(cli: &Cli, file: &str) -> Result<Outcome> {
-    cli.target.refuse("log")?;
     diagnose(cli, file, &load_rules(cli)?)
 }
 
 pub fn triage(cli: &Cli, paths: &[String]) -> Result<Outcome> {
-    cli.target.refuse("triage")?;
     let (rules, mut triage) = (load_rules(cli)?, Triage::default());
     let judge = |entry: &walkdir::DirEntry, file: &str| {
         ensure!(entry.path().is_file(), "it is not a regular file");

@@ -14,7 +14,7 @@ fn each_command_has_short_help_with_examples_that_parse() {
         assert!(!examples.is_empty(), "{help}");
         for example in examples {
             let words = example.split(['#', '>']).next().unwrap().split_whitespace();
-            assert!(cldoctor::cli::Cli::from_arguments(words.map(Into::into).collect()).unwrap().idle_flags.is_empty());
+            assert!(cldoctor::cli::Cli::from_arguments(words.map(Into::into).collect()).is_ok(), "{example}");
         }
     }
     let whole = place.shell("cldoctor --help; cldoctor help run").exits(0).stdout;
@@ -23,12 +23,16 @@ fn each_command_has_short_help_with_examples_that_parse() {
 }
 
 #[test]
-fn a_flag_that_does_nothing_is_accepted_with_a_warning_and_not_listed() {
+fn a_flag_that_would_do_nothing_is_refused_and_not_listed() {
     let place = Place::empty();
-    for line in ["explain -1001 --container x", "--container x explain -1001"] {
-        let ran = place.shell(&format!("cldoctor {line}")).exits(0);
-        assert_eq!(ran.stderr, "cldoctor: warning: --container does nothing for `explain`\n");
-        assert!(ran.stdout.contains("CL_PLATFORM_NOT_FOUND_KHR"));
+    for (line, words) in [
+        ("explain -1001 --container x", "`explain` does not take --container"),
+        ("--container x explain -1001", "`explain` does not take --container"),
+        ("deps --require gpu libc.so.6", "`deps` does not take --require"),
+        ("-q rules", "`rules` does not take --quiet"),
+    ] {
+        let ran = place.shell(&format!("cldoctor {line}")).exits(2);
+        assert!(ran.stderr.contains(words) && ran.stdout.is_empty(), "{}", ran.stderr);
     }
     assert_eq!(place.shell("cldoctor explain -1001 --format json").stderr, "");
     assert!(!place.shell("cldoctor explain --container x --help").exits(0).stdout.contains("--container"));

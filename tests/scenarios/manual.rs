@@ -151,8 +151,7 @@ fn every_command_of_the_manual_is_accepted() {
     assert!(commands.len() > 4);
     for command in commands {
         assert!(
-            cldoctor::cli::Cli::from_arguments(command.split_whitespace().map(Into::into).collect())
-                .is_ok_and(|cli| cli.idle_flags.is_empty()),
+            cldoctor::cli::Cli::from_arguments(command.split_whitespace().map(Into::into).collect()).is_ok(),
             "{command}"
         );
     }
