@@ -1,6 +1,7 @@
 //! Whatever a customer sends: a report, a log or cldoctor's own screen, however it was packed or captured.
 
 mod capture;
+mod mail;
 mod screen;
 mod sieve;
 pub mod triage;
@@ -61,33 +62,55 @@ fn of_text(head: &[u8], whole: &mut dyn Read, rules: &Rules) -> Result<Diagnosis
     Ok(shown.filter(|shown| shown.fails(false) || !of_rest.fails(false)).unwrap_or(of_rest))
 }
 
+/// What a file is that holds no text, and what to do with it.
+fn other_kind(head: &[u8]) -> Option<&'static str> {
+    if head.get(257..262) == Some(b"ustar") {
+        return Some("a tar archive; unpack it, and give the directory to `cldoctor triage`");
+    }
+    OTHER_FILES.iter().find(|(mark, _)| head.starts_with(mark)).map(|(_, what)| *what)
+}
+
+fn read_head(input: &mut dyn Read) -> Result<Vec<u8>> {
+    let mut head = Vec::new();
+    input.take(HEAD_BYTES).read_to_end(&mut head)?;
+    Ok(head)
+}
+
+fn read_plain(head: &[u8], rest: &mut dyn Read, rules: &Rules) -> Result<Ticket> {
+    if let Some(what) = other_kind(head) {
+        bail!("it is {what}");
+    }
+    let start = text::decode(head);
+    if start.trim().is_empty() && (head.len() as u64) < HEAD_BYTES {
+        bail!("it is empty");
+    }
+    let has_words = |words: &[&str]| words.iter().all(|word| start.contains(word));
+    let has_json = has_words(&["format_version", "cldoctor-report"]) || has_words(&["facts_checksum", "\"facts\""]);
+    let mut sieve = Sieve::new(head.chain(rest), has_json);
+    let paste = if has_json || compact::is_in(&start) {
+        Err(anyhow!("it holds no report that can be read"))
+    } else if has_words(&["schema_version", "verdict", "findings"]) {
+        capture::json(&start, "schema_version").and_then(|json| Ok(screen::of_json(&serde_json::from_str(&json)?)))
+    } else {
+        Ok(of_text(head, &mut sieve, rules)?)
+    };
+    log::skip_rest(&mut sieve)?;
+    match sieve.report() {
+        Some(saved) => Ok(Ticket::Report(saved?.into())),
+        None => Ok(Ticket::Paste(paste?.into())),
+    }
+}
+
 pub fn read(input: &mut dyn Read, rules: &Rules) -> Result<Ticket> {
     image::expanded(input, |input| {
-        let mut head = Vec::new();
-        input.take(HEAD_BYTES).read_to_end(&mut head)?;
-        let start = text::decode(&head);
-        let has_words = |words: &[&str]| words.iter().all(|word| start.contains(word));
-        if let Some((_, what)) = OTHER_FILES.iter().find(|(mark, _)| head.starts_with(mark)) {
-            bail!("it is {what}");
-        } else if head.get(257..262) == Some(b"ustar") {
-            bail!("it is a tar archive; unpack it, and give the directory to `cldoctor triage`");
-        } else if start.trim().is_empty() && (head.len() as u64) < HEAD_BYTES {
-            bail!("it is empty");
+        let head = read_head(input)?;
+        if !mail::is_encoded(&head) {
+            return read_plain(&head, input, rules);
         }
-        let has_json = has_words(&["format_version", "cldoctor-report"]) || has_words(&["facts_checksum", "\"facts\""]);
-        let mut sieve = Sieve::new(head.as_slice().chain(input), has_json);
-        let paste = if has_json || compact::is_in(&start) {
-            Err(anyhow!("it holds no report that can be read"))
-        } else if has_words(&["schema_version", "verdict", "findings"]) {
-            capture::json(&start, "schema_version").and_then(|json| Ok(screen::of_json(&serde_json::from_str(&json)?)))
-        } else {
-            Ok(of_text(&head, &mut sieve, rules)?)
-        };
-        log::skip_rest(&mut sieve)?;
-        match sieve.report() {
-            Some(saved) => Ok(Ticket::Report(saved?.into())),
-            None => Ok(Ticket::Paste(paste?.into())),
-        }
+        let text = mail::text(&mut head.as_slice().chain(input))?;
+        let mut rest = text.as_bytes();
+        let head = read_head(&mut rest)?;
+        read_plain(&head, &mut rest, rules)
     })
 }
 

@@ -33,6 +33,61 @@ fn a_report_gives_the_same_however_it_arrives() {
     }
 }
 
+/// A shell command that prints a mail with this attachment.
+fn mail_with(attachment: &str) -> String {
+    format!(
+        r"printf 'Subject: Help\nMIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=B\n\n--B\n\nSee the file.\n'
+        printf -- '--B\nContent-Type: application/octet-stream\nContent-Transfer-Encoding: base64\n\n'
+        {attachment} | base64; echo --B--"
+    )
+}
+
+#[test]
+fn a_report_gives_the_same_from_a_mail() {
+    let place = with_report();
+    let clean = place.shell("cldoctor --from r --format json").exits(1).stdout;
+    for making in [
+        r"printf 'Subject: Help\r\nContent-Transfer-Encoding: base64\r\n\r\n'; base64 <r".to_owned(),
+        mail_with("cat r"),
+        mail_with("gzip <r"),
+        format!("echo 'From a@example.com'; {}; echo 'From b@example.com'; {}", mail_with("echo"), mail_with("cat r")),
+    ] {
+        let ran = place.shell(&format!("({making}) | cldoctor log - --format json"));
+        assert_eq!((&*ran.stdout, &*ran.stderr), (&*clean, ""), "{making}");
+    }
+    place.shell(&format!("({}) | cldoctor log -", mail_with("gzip <r | head -c 200"))).refuses("an attachment");
+}
+
+fn zipped(files: &[(&str, &[u8])]) -> Vec<u8> {
+    let stored = zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::STORE);
+    let mut writer = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    for (name, content) in files {
+        writer.start_file(*name, stored).unwrap();
+        std::io::Write::write_all(&mut writer, content).unwrap();
+    }
+    writer.finish().unwrap().into_inner()
+}
+
+#[test]
+fn a_zip_gives_its_one_file_or_the_reason_why_not() {
+    let rules = cldoctor::rules::Rules::load(&[]).unwrap();
+    let read = |bytes: &[u8]| match cldoctor::ticket::read(&mut &*bytes, &rules) {
+        Ok(ticket) => serde_json::to_string(&ticket.diagnose(&rules, &[]).unwrap()).unwrap(),
+        Err(error) => format!("{error:#}"),
+    };
+    let log: &[u8] = include_bytes!("../../fixtures/logs/vivante-ldd.log");
+    let plain = read(log);
+    assert!(plain.contains("missing-dependency"), "{plain}");
+    let stored = zipped(&[("log", log)]);
+    assert_eq!(read(&stored), plain);
+    assert_eq!(read(&zipped(&[("logs/", b""), ("__MACOSX/logs/._log", b"\0\x05"), ("logs/log", log)])), plain);
+    assert!(read(&zipped(&[("log", log), ("other", log)])).contains("several files"));
+    assert!(read(&stored[..stored.len() / 2]).contains("cut off"));
+    let mut changed = stored;
+    changed[100] ^= 1;
+    assert!(read(&changed).contains("wrong checksum"));
+}
+
 #[test]
 fn a_damaged_line_of_a_compact_report_is_named_and_a_second_copy_mends_it() {
     let place = with_report();

@@ -42,13 +42,6 @@ fn forms(text: &str) -> Vec<(String, Vec<u8>)> {
         ("table", each_line(text, |line| format!("| {line} |"))),
         ("Docker's log", each_line(text, |line| serde_json::json!({"log": format!("{line}\n")}).to_string())),
         ("journald's JSON", each_line(text, |line| serde_json::json!({"MESSAGE": line}).to_string())),
-        (
-            "a saved mail",
-            format!(
-                "Content-Transfer-Encoding: quoted-printable\n\n{}",
-                text.replace('=', "=3D").replace("li", "l=\ni")
-            ),
-        ),
         ("fenced", format!("Hello,\n\n```console\n{text}```\nAny idea?")),
         ("wrapped and quoted", each_line(&hard_wrapped(text, 72), |line| format!("> {line}"))),
     ]
@@ -88,12 +81,26 @@ fn forms(text: &str) -> Vec<(String, Vec<u8>)> {
 }
 
 fn meaning(paste: impl AsRef<[u8]>) -> (Vec<String>, Vec<String>, String) {
-    let diagnosis = diagnose(paste);
+    meaning_of(diagnose(paste))
+}
+
+fn meaning_of(diagnosis: cldoctor::finding::Diagnosis) -> (Vec<String>, Vec<String>, String) {
     (
         outline(&diagnosis),
         diagnosis.findings.iter().map(|finding| finding.summary.clone()).collect(),
         advice(&diagnosis),
     )
+}
+
+#[test]
+fn a_saved_mail_means_the_same_as_its_text() {
+    for (name, ..) in CASES {
+        let text = fixture(name);
+        let body = text.replace('=', "=3D").replace("li", "l=\ni");
+        let mail = format!("Content-Transfer-Encoding: quoted-printable\n\n{body}");
+        let ticket = cldoctor::ticket::read(&mut mail.as_bytes(), &RULES).unwrap();
+        assert_eq!(meaning_of(ticket.diagnose(&RULES, &[]).unwrap()), meaning(&text), "{name}");
+    }
 }
 
 #[test]

@@ -111,7 +111,7 @@ impl Decoder<'_> {
             Self::Zstd(input, _) => input,
             Self::Xz(reader) => reader.inner_mut(),
             Self::Bzip2(reader) => reader.get_mut(),
-            Self::Zip(_) if error.kind() == io::ErrorKind::Unsupported => return error,
+            Self::Zip(_) if error.kind() == io::ErrorKind::InvalidData => return error,
             Self::Zip(member) => member.input(),
         };
         let ran_out = input.ran_out();

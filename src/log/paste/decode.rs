@@ -25,8 +25,7 @@ fn looks_binary(text: &str) -> bool {
 }
 
 pub fn each_line(input: &mut dyn Read, mut opened: impl FnMut(RawLine)) -> io::Result<()> {
-    let mut envelope = super::envelope::Envelope::default();
-    let mut take = |line: RawLine| envelope.open(line, &mut opened);
+    let mut take = |line: RawLine| super::envelope::open(line, &mut opened);
     let (mut chunk, mut pending) = (Vec::new(), Vec::new());
     let mut decoder = crate::text::Decoder::default();
     let (mut number, mut bytes, mut binary_bytes) = (1, 0, 0);
