@@ -12,12 +12,18 @@ use crate::text;
 const MAX_BYTES: usize = 64 << 20;
 const MAX_FORWARDS: usize = 8;
 
+/// A copy from a screen has spaces at the ends of its lines, and then no empty line that ends the headers.
+fn with_plain_line_ends(mail: &[u8]) -> Vec<u8> {
+    super::regex(r"[ \t]*(\r\n?|\n)").replace_all(mail, b"\n").into_owned()
+}
+
 /// A mail without these headers is plain text already.
 pub fn is_encoded(head: &[u8]) -> bool {
     if !super::regex(r"\A(From |[A-Za-z-]+:)").is_match(head) {
         return false;
     }
-    let Ok((headers, _)) = mailparse::parse_headers(head) else { return false };
+    let head = with_plain_line_ends(head);
+    let Ok((headers, _)) = mailparse::parse_headers(&head) else { return false };
     ["MIME-Version", "Content-Transfer-Encoding"].iter().any(|name| headers.get_first_header(name).is_some())
 }
 
@@ -64,7 +70,7 @@ fn add_part(part: &ParsedMail, forwards: usize, all: &mut String) -> Result<()> 
 }
 
 pub fn text(input: &mut dyn Read) -> Result<String> {
-    let bytes = read_whole(input)?;
+    let bytes = with_plain_line_ends(&read_whole(input)?);
     let mut all = String::new();
     if bytes.starts_with(b"From ") {
         // In a mailbox, such a line starts each mail.

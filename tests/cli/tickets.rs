@@ -50,6 +50,8 @@ fn a_report_gives_the_same_from_a_mail() {
         r"printf 'Subject: Help\r\nContent-Transfer-Encoding: base64\r\n\r\n'; base64 <r".to_owned(),
         mail_with("cat r"),
         mail_with("gzip <r"),
+        format!("({}) | sed 's/$/  /'", mail_with("cat r")),
+        format!(r"({}) | tr '\n' '\r'", mail_with("cat r")),
         format!("echo 'From a@example.com'; {}; echo 'From b@example.com'; {}", mail_with("echo"), mail_with("cat r")),
     ] {
         let ran = place.shell(&format!("({making}) | cldoctor log - --format json"));
