@@ -184,7 +184,8 @@ fn a_units_ban_on_new_code_holds_for_the_test_program() {
     let script = format!(
         "printf '[Service]\\nMemoryDenyWriteExecute=yes\\n' >{unit}; mkdir {cgroup}
         sleep 600 & trap 'kill $!' EXIT; echo $! >{cgroup}/cgroup.procs
-        strace -f -e trace=prctl -X raw cldoctor --pid $! --enter 2>&1 | grep 'prctl(0x41, 0x1,.* = 0'"
+        # Without -z and -o, another thread or strace's own message can cut the line.
+        strace -f -z -o /dev/fd/3 -e trace=prctl -X raw cldoctor --pid $! --enter 3>&1 >&2 | grep 'prctl(0x41, 0x1,.* = 0'"
     );
     shell(&script).succeeded();
 }
