@@ -1,13 +1,12 @@
 //! Which `[[problem]]` rules hold. A live system, a report and a paste each say what they know as a `Situation`, so one
 //! rule serves them all. A condition on something that is not known does not hold.
 
-use crate::catalog::causes;
+use crate::catalog;
 use crate::catalog::problem::{self, Met};
-use crate::finding::{Finding, Severity, Source};
+use crate::facts::investigation::Reach;
+use crate::finding::{Basis, Fault, Kind, RuleLinks, Severity, Source};
 use crate::rules::{Captures, Certainty, Id, Pattern, Problem, Rules, Versions};
 use crate::text::glob_matches;
-
-const MAX_SUSPECTS: usize = 3;
 
 #[derive(Clone, Default)]
 pub struct Situation {
@@ -28,6 +27,8 @@ pub struct Situation {
     pub working: Vec<String>,
     /// A GPU is listed, and the probe found no fault with it, so no message can be fatal.
     pub is_proven: bool,
+    /// The watched program failed, so its own messages can be fatal all the same.
+    pub program_failed: bool,
 }
 
 fn is_within(range: &Option<Versions>, version: &str) -> bool {
@@ -73,54 +74,79 @@ impl Situation {
         places.iter().all(|(wanted, is)| wanted.is_none_or(|wanted| wanted == *is)).then_some(shown)
     }
 
-    fn line_with(&self, pattern: &Pattern) -> Option<(&(Source, String), Captures)> {
-        self.lines.iter().find_map(|line| Some((line, pattern.find(&line.1)?)))
+    /// Adds the first line that has one of the patterns. Nothing if there is none.
+    fn add_line(&self, met: &mut Met, patterns: &[Pattern]) -> Option<()> {
+        for pattern in patterns {
+            for line in &self.lines {
+                if let Some(captures) = pattern.find(&line.1) {
+                    met.lines.push(line.clone());
+                    met.captures.extend(captures);
+                    return Some(());
+                }
+            }
+        }
+        None
     }
 
-    fn meets<'r>(&self, rule: &'r Problem, findings: &[Finding]) -> Option<Met<'r>> {
+    fn meets<'r>(&self, rule: &'r Problem) -> Option<Met<'r>> {
         let is_disproved = self.working.iter().any(|id| rule.stack.as_ref().is_none_or(|stack| *stack == **id));
-        let is_due = rule.after.is_empty() || findings.iter().any(|finding| comes_after(rule, finding));
-        if !is_due || is_disproved && rule.messages.is_empty() && rule.after.is_empty() {
+        if is_disproved && rule.messages.is_empty() && rule.after.is_empty() {
             return None;
         }
         let mut met = Met { rule, facts: self.facts(rule)?, lines: Vec::new(), captures: Captures::new() };
-        let first = (!rule.messages.is_empty()).then(|| rule.messages.iter().find_map(|it| self.line_with(it)));
-        for found in first.into_iter().chain(rule.also.iter().map(|pattern| self.line_with(pattern))) {
-            let (line, captures) = found?;
-            met.lines.push(line.clone());
-            met.captures.extend(captures);
+        if !rule.messages.is_empty() {
+            self.add_line(&mut met, &rule.messages)?;
+        }
+        for pattern in &rule.also {
+            self.add_line(&mut met, std::slice::from_ref(pattern))?;
         }
         Some(met)
     }
+
+    fn fault(&self, met: &Met, rules: &Rules) -> Fault {
+        let rule = met.rule;
+        let is_possible = rule.certainty == Certainty::Possible;
+        let links = RuleLinks { after: kinds(&rule.after), replaces: kinds(&rule.replaces), is_possible };
+        let mut fault = problem::known(met).based_on(Basis::Rule(links));
+        fault.vendors = vendors(met, rules);
+        let is_programs = met.lines.iter().any(|(source, _)| *source == Source::ProgramOutput);
+        if self.is_proven && !(is_programs && self.program_failed) {
+            fault.ceiling = fault.ceiling.at_most(Severity::Warning);
+        }
+        if is_programs { fault.stopping_program(Reach::Kernel) } else { fault }
+    }
 }
 
-fn comes_after(rule: &Problem, finding: &Finding) -> bool {
-    finding.severity != Severity::Note
-        && finding.caused_by.is_none()
-        && rule.after.iter().any(|id| id == finding.kind.id)
+fn kinds(ids: &[Id]) -> Vec<&'static Kind> {
+    ids.iter().filter_map(|id| catalog::find(id)).collect()
 }
 
-/// Adds the problems that hold. A symptom that is still without a cause then gets the possible ones, likeliest first.
-pub fn apply(situation: &Situation, rules: &Rules, findings: &mut Vec<Finding>) {
-    let (possible, others): (Vec<_>, Vec<_>) =
-        rules.problems.iter().partition(|rule| rule.certainty == Certainty::Possible);
-    let sure = Vec::from_iter(others.into_iter().filter_map(|rule| situation.meets(rule, findings)));
-    let mildest = if situation.is_proven { Severity::Warning } else { Severity::Error };
-    let graded = |finding: Finding| Finding { severity: finding.severity.at_most(mildest), ..finding };
-    let known: Vec<Finding> = sure.iter().map(problem::known).map(graded).collect();
-    let is_replaced = |id: &str| sure.iter().flat_map(|met| &met.rule.replaces).any(|replaced| replaced == id);
-    findings.retain(|finding| !is_replaced(finding.kind.id));
-    for finding in findings.iter_mut().filter(|it| it.caused_by.is_none_or(|cause| is_replaced(cause.id))) {
-        causes::file_beneath(finding, &known);
+/// The stacks that a rule is about: its own, those that print its lines, and those of its chip or kernel driver.
+fn vendors(met: &Met, rules: &Rules) -> Vec<String> {
+    let rule = met.rule;
+    if let Some(stack) = &rule.stack {
+        return vec![stack.to_string()];
     }
-    let mut suspects = Vec::from_iter(possible.into_iter().filter_map(|rule| situation.meets(rule, findings)));
-    suspects.sort_by_key(|met| std::cmp::Reverse(met.rule.conditions()));
-    for finding in findings.iter_mut() {
-        let own: Vec<&Met> = suspects.iter().filter(|met| comes_after(met.rule, finding)).take(MAX_SUSPECTS).collect();
-        problem::add_suspects(finding, &own);
-        // Two symptoms of one fault need one list.
-        let listed = Vec::from_iter(own.iter().map(|met| &met.rule.id));
-        suspects.retain(|met| !listed.contains(&&met.rule.id));
+    let soc = rules.socs.iter().find(|soc| Some(&soc.id) == rule.chip.as_ref());
+    let gpu = soc.and_then(|soc| soc.gpu.as_ref()).or(rule.chip.as_ref()).and_then(|id| rules.gpu(id));
+    let mut vendors = Vec::new();
+    for stack in &rules.stacks {
+        let prints_it = met.lines.iter().any(|(_, line)| stack.message(line).is_some());
+        let serves_it = gpu.is_some_and(|gpu| gpu.stacks.contains(&stack.id));
+        let uses_it = rule.kernel_driver.as_ref().is_some_and(|driver| stack.uses_kernel_driver(driver));
+        if prints_it || serves_it || uses_it {
+            vendors.push(stack.id.to_string());
+        }
     }
-    findings.splice(0..0, known);
+    vendors
+}
+
+/// The problems whose conditions hold, apart from `after`. The possible causes come last, likeliest first.
+pub fn faults(situation: &Situation, rules: &Rules) -> Vec<Fault> {
+    let mut met: Vec<Met> = rules.problems.iter().filter_map(|rule| situation.meets(rule)).collect();
+    met.sort_by_key(|met| match met.rule.certainty {
+        Certainty::Possible => Some(std::cmp::Reverse(met.rule.conditions())),
+        Certainty::Certain | Certainty::Likely => None,
+    });
+    met.iter().map(|met| situation.fault(met, rules)).collect()
 }

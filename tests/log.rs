@@ -20,13 +20,13 @@ fn fixture(name: &str) -> String {
 }
 
 fn diagnose(paste: impl AsRef<[u8]>) -> Diagnosis {
-    cldoctor::log::diagnose(&mut paste.as_ref(), &RULES).unwrap()
+    cldoctor::diagnose::paste::diagnose(cldoctor::log::read(&mut paste.as_ref(), &RULES).unwrap(), &[])
 }
 
 /// "error missing-dependency", and " < cause" where it has one.
 fn outline(diagnosis: &Diagnosis) -> Vec<String> {
     let line = |finding: &Finding| {
-        let cause = finding.caused_by.map_or(String::new(), |cause| format!(" < {}", cause.id));
+        let cause = finding.caused_by().map_or(String::new(), |cause| format!(" < {}", cause.id));
         format!("{} {}{cause}", finding.severity.name(), finding.kind.id)
     };
     diagnosis.findings.iter().map(line).collect()

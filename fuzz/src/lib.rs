@@ -92,7 +92,7 @@ pub fn icd(bytes: &[u8]) {
 pub fn report(bytes: &[u8]) {
     let Ok(saved) = report::parse(bytes) else { return };
     RULES.with(|rules| {
-        let diagnosis = diagnose::diagnose(&saved.facts, rules, &[]).expect("no requirement was given");
+        let diagnosis = diagnose::diagnose(&saved.facts, rules, &Default::default()).expect("no requirement was given");
         render(&diagnosis);
         let side = (&saved.facts, &diagnosis);
         assert!(report::diff::compare(side, side, rules).is_empty());
@@ -101,7 +101,9 @@ pub fn report(bytes: &[u8]) {
 }
 
 pub fn log(mut bytes: &[u8]) {
-    if let Ok(diagnosis) = RULES.with(|rules| cldoctor::ticket::read(&mut bytes, rules)?.diagnose(rules, &[])) {
+    if let Ok(diagnosis) =
+        RULES.with(|rules| cldoctor::ticket::read(&mut bytes, rules)?.diagnose(rules, &Default::default()))
+    {
         render(&diagnosis);
         render(&RULES.with(|rules| Mask::new(rules).diagnosis(diagnosis)));
     }
@@ -143,7 +145,7 @@ fn examine(target: &Target) {
     }
     let options = Options { no_hardware: true, for_report: true, ..Options::default() };
     RULES.with(|rules| match facts::gather(target, rules, &options) {
-        Ok(facts) => render(&diagnose::diagnose(&facts, rules, &[]).expect("no requirement was given")),
+        Ok(facts) => render(&diagnose::diagnose(&facts, rules, &Default::default()).expect("no requirement was given")),
         Err(_) => assert_eq!(target.kind, TargetKind::Disk, "any root can be examined, unless its disk is damaged"),
     });
 }

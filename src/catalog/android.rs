@@ -3,7 +3,7 @@
 use crate::advice::{Advisor, DriverName};
 use crate::facts::driver::Origin;
 use crate::facts::loader::LINK_NAME;
-use crate::finding::{Finding, Fix, Kind, Source, StageName, Symptom};
+use crate::finding::{Fault, Fix, Kind, Source, StageName, Symptom};
 use crate::linker::Library;
 use crate::{path, text};
 
@@ -24,7 +24,7 @@ pub const LIBRARY_PATH: Kind = Kind {
 };
 
 /// The `unreached` files are the driver's.
-pub fn library_path(advisor: &Advisor, driver: Option<DriverName>, unreached: &[&str]) -> Finding {
+pub fn library_path(advisor: &Advisor, driver: Option<DriverName>, unreached: &[&str]) -> Fault {
     let first = unreached.first().copied().unwrap_or(LINK_NAME);
     let names = text::and_list(unreached.iter().map(|file| path::name(file)));
     let summary = match driver {
@@ -58,7 +58,7 @@ pub const NOT_PUBLIC: Kind = Kind {
 };
 
 /// `refused` is the file that an app was seen to be kept from.
-pub fn not_public(refused: Option<&str>) -> Finding {
+pub fn not_public(refused: Option<&str>) -> Fault {
     let list = "Only the maker of the system image can add it to /vendor/etc/public.libraries.txt.";
     let Some(file) = refused else {
         let summary = format!("{LINK_NAME} is not in public.libraries.txt, so Android apps cannot open it");
@@ -82,7 +82,7 @@ pub const TERMUX_PLACEHOLDER: Kind = Kind {
 };
 
 /// `unreached` are the files of the phone's own driver, if it has one.
-pub fn termux_placeholder(advisor: &Advisor, file: &str, unreached: &[&str]) -> Finding {
+pub fn termux_placeholder(advisor: &Advisor, file: &str, unreached: &[&str]) -> Fault {
     let summary = format!("{file} is an empty placeholder: opencl-vendor-driver found no driver that it supports");
     let none = "No vendor driver was found on this device. If the system was updated, reinstall opencl-vendor-driver.";
     let fix = if unreached.is_empty() { Fix::advice(none) } else { use_directly(advisor, unreached) };

@@ -3,7 +3,7 @@
 use crate::advice::{Advisor, Toolchain};
 use crate::facts::dev::{Development, HEADER};
 use crate::facts::loader::LINK_NAME;
-use crate::finding::{Action, Finding, Fix, Kind, Place, Severity, Source, StageName, Symptom};
+use crate::finding::{Action, Fault, Fix, Kind, Place, Severity, Source, StageName, Symptom};
 use crate::path;
 use crate::text::{self, shell_word};
 
@@ -16,7 +16,7 @@ pub const COMPILER_MISSING: Kind = Kind {
     usual_fix: "Install a compiler, or name one with --cc. To check a sysroot, use --root.",
 };
 
-pub fn compiler_missing(advisor: &Advisor) -> Finding {
+pub fn compiler_missing(advisor: &Advisor) -> Fault {
     COMPILER_MISSING
         .about_file("cc", "no C compiler is installed")
         .fixes(advisor.distribution.and_then(|known| advisor.install("Install one.", &known.compiler)))
@@ -34,7 +34,7 @@ pub const HEADERS_MISSING: Kind = Kind {
         apt-get install opencl-c-headers",
 };
 
-pub fn headers_missing(advisor: &Advisor, toolchain: Toolchain, header: &str) -> Finding {
+pub fn headers_missing(advisor: &Advisor, toolchain: Toolchain, header: &str) -> Fault {
     let what = if header == HEADER { "the OpenCL headers are" } else { &format!("{header} is") };
     let mut finding = HEADERS_MISSING
         .about_file(header, format!("{what} not on the compiler's path"))
@@ -98,7 +98,7 @@ fn by_what_is_there(advisor: &Advisor, toolchain: Toolchain, found: &Development
 }
 
 /// `undefined` is an OpenCL function that a pasted link lacks, although it does not miss the library.
-pub fn library_missing(advisor: &Advisor, toolchain: Toolchain, undefined: Option<&str>) -> Finding {
+pub fn library_missing(advisor: &Advisor, toolchain: Toolchain, undefined: Option<&str>) -> Fault {
     let about = |summary| LIBRARY_MISSING.about_file(LINK_NAME, summary);
     if let Some(symbol) = undefined {
         return about(format!("the link has no {LINK_NAME} that defines {symbol}"))
@@ -140,7 +140,7 @@ pub const UNNAMED_DEPENDENCY: Kind = Kind {
 };
 
 /// `file` uses symbols of `others`. A paste may not show which libraries those are.
-pub fn unnamed_dependency(advisor: &Advisor, toolchain: Toolchain, file: &str, others: &[String]) -> Finding {
+pub fn unnamed_dependency(advisor: &Advisor, toolchain: Toolchain, file: &str, others: &[String]) -> Fault {
     let source = if others.is_empty() { "another library".to_owned() } else { text::and_list(others) };
     let summary = format!("{file} uses symbols of {source}, without naming it");
     let mut finding = UNNAMED_DEPENDENCY.about_file(file, summary).symptom(Symptom::UndefinedReference);
@@ -161,7 +161,7 @@ pub const PKG_CONFIG_MISSING: Kind = Kind {
     usual_fix: "If your build needs it, install the loader's development package.",
 };
 
-pub fn pkg_config_missing() -> Finding {
+pub fn pkg_config_missing() -> Fault {
     let summary = "there is no OpenCL.pc, which only builds that ask pkg-config need";
-    PKG_CONFIG_MISSING.about_file("OpenCL.pc", summary).severity(Severity::Note)
+    PKG_CONFIG_MISSING.about_file("OpenCL.pc", summary).at_most(Severity::Note)
 }

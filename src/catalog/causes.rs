@@ -1,9 +1,9 @@
 //! What explains what. A check reports all that it sees, and this table makes the cause be said once.
 
 use super::{
-    android, device, driver, hardware, icd_file, kernel, linking, loader, paste, probe, program, registration, runtime,
+    android, device, driver, hardware, icd_file, kernel, linking, loader, paste, probe, program, registration, runtime, unchecked,
 };
-use crate::finding::{Finding, Kind, StageName};
+use crate::finding::{Fault, Kind, StageName};
 
 /// What becomes of the effect.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -18,7 +18,7 @@ pub enum Outcome {
 
 /// What the two findings must share.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Scope {
+pub enum Shared {
     System,
     Stack,
     Driver,
@@ -44,7 +44,7 @@ impl Kinds {
 }
 
 /// The cause, the effect, what they share, and what becomes of the effect.
-type Link = (Kinds, Kinds, Scope, Outcome);
+type Link = (Kinds, Kinds, Shared, Outcome);
 
 use {Kinds::*, Outcome::*, StageName::*};
 
@@ -57,42 +57,28 @@ const FAILED_CALLS: Kinds = Only(&[&probe::NO_DEVICES, &probe::KERNEL_FAILED, &p
 /// Where several causes fit an effect, the earliest row wins.
 const LINKS: &[Link] = &[
     // A program that cannot start here makes every other fault its own echo.
-    (Only(&[&loader::PROGRAM_UNSUITED]), ALL, Scope::System, Replaced),
+    (Only(&[&loader::PROGRAM_UNSUITED]), AllBut(&[&unchecked::NOT_CHECKED]), Shared::System, Replaced),
     // On a chip without OpenCL, mending a GPU's driver would be wasted work.
-    (Only(&[&hardware::NO_OPENCL_HARDWARE]), ALL, Scope::Driver, Replaced),
-    (KERNEL_FAULTS, Only(&[&device::NODE_MISSING, &device::WITHOUT_DRIVER]), Scope::Stack, Replaced),
-    (BROKEN_NAMES, Only(&[&registration::UNREGISTERED]), Scope::MeantDriver, Replaced),
-    (Only(&[&android::TERMUX_PLACEHOLDER]), Only(&[&linking::UNUSABLE_LIBRARY]), Scope::Driver, Replaced),
+    (Only(&[&hardware::NO_OPENCL_HARDWARE]), ALL, Shared::Driver, Replaced),
+    (KERNEL_FAULTS, Only(&[&device::NODE_MISSING, &device::WITHOUT_DRIVER]), Shared::Stack, Replaced),
+    (BROKEN_NAMES, Only(&[&registration::UNREGISTERED]), Shared::MeantDriver, Replaced),
+    (Only(&[&android::TERMUX_PLACEHOLDER]), Only(&[&linking::UNUSABLE_LIBRARY]), Shared::Driver, Replaced),
     // A driver is opened before it looks for its hardware, so what keeps it from loading comes first.
-    (Stages(&[Loader]), ALL, Scope::Driver, Evidence),
-    (Stages(&[Driver]), ALL, Scope::Driver, Evidence),
-    (AllBut(&[&runtime::NOT_ENABLED, &hardware::NO_OPENCL_HARDWARE]), ALL, Scope::Driver, Evidence),
+    (Stages(&[Loader]), ALL, Shared::Driver, Evidence),
+    (Stages(&[Driver]), ALL, Shared::Driver, Evidence),
+    (AllBut(&[&runtime::NOT_ENABLED, &hardware::NO_OPENCL_HARDWARE]), ALL, Shared::Driver, Evidence),
     // A device that is switched off is not listed. It makes nothing crash, and does not hide its platform.
-    (Only(&[&runtime::NOT_ENABLED]), NOTHING_LISTED, Scope::Driver, Evidence),
-    (AllBut(&[&runtime::NOT_ENABLED]), Only(&[&paste::NO_PLATFORMS]), Scope::System, Beneath),
+    (Only(&[&runtime::NOT_ENABLED]), NOTHING_LISTED, Shared::Driver, Evidence),
+    (AllBut(&[&runtime::NOT_ENABLED]), Only(&[&paste::NO_PLATFORMS]), Shared::System, Beneath),
     // A program that got as far as a platform has passed the loader.
-    (Stages(&[Hardware, Driver, Device, Kernel]), FAILED_CALLS, Scope::System, Beneath),
-    (ALL, Only(&[&probe::UNMET, &program::MESSAGE]), Scope::System, Beneath),
+    (Stages(&[Hardware, Driver, Device, Kernel]), FAILED_CALLS, Shared::System, Beneath),
+    (ALL, Only(&[&probe::UNMET, &program::MESSAGE]), Shared::System, Beneath),
 ];
 
 /// The position of the candidate that explains `effect`. `shares` says whether one is within a scope.
-pub fn find(
-    effect: &Kind,
-    outcome: Outcome,
-    among: &[&Finding],
-    shares: &dyn Fn(Scope, usize) -> bool,
-) -> Option<usize> {
+pub fn find(effect: &Kind, outcome: Outcome, among: &[Fault], shares: &dyn Fn(Shared, usize) -> bool) -> Option<usize> {
     let mut links = LINKS.iter().filter(|(_, effects, _, result)| *result == outcome && effects.has(effect));
-    links.find_map(|(causes, _, scope, _)| {
-        (0..among.len()).find(|index| causes.has(among[*index].kind) && shares(*scope, *index))
+    links.find_map(|(causes, _, shared, _)| {
+        (0..among.len()).find(|index| causes.has(among[*index].kind) && shares(*shared, *index))
     })
-}
-
-/// Fills in `caused_by`, for an error that one of the other errors explains.
-pub fn file_beneath(effect: &mut Finding, others: &[Finding]) {
-    let can_explain = |other: &&Finding| {
-        other.is_error() && effect.is_error() && !(effect.is_of_root && other.kind == &device::PERMISSION)
-    };
-    let errors: Vec<&Finding> = others.iter().filter(can_explain).collect();
-    effect.caused_by = find(effect.kind, Beneath, &errors, &|_, _| true).map(|index| errors[index].kind);
 }

@@ -3,7 +3,7 @@
 use super::{device, runtime};
 use crate::examined::compose::Service;
 use crate::finding::compose::ServiceKeys;
-use crate::finding::{Finding, Fix, Kind, Place, ServicePlace, Severity, StageName, Step, Subject, Work};
+use crate::finding::{Fault, Fix, Graded, Kind, Place, ServicePlace, Severity, StageName, Step, Subject, Work};
 use crate::text;
 
 pub const CANNOT_START: Kind = Kind {
@@ -17,12 +17,12 @@ pub const CANNOT_START: Kind = Kind {
         user: \"1000:1000\"",
 };
 
-pub fn cannot_start(reason: &str) -> Finding {
+pub fn cannot_start(reason: &str) -> Fault {
     CANNOT_START.about_name("user", reason).advice("Give the user and the group as numbers.")
 }
 
 /// The keys that bear on a finding, nearest first.
-fn keys(finding: &Finding) -> Vec<&str> {
+fn keys(finding: &Fault) -> Vec<&str> {
     match &finding.subject {
         Subject::Variable(name) => vec![name, "env_file", "environment"],
         _ if finding.kind == &device::CGROUP => vec!["device_cgroup_rules", "volumes"],
@@ -33,12 +33,14 @@ fn keys(finding: &Finding) -> Vec<&str> {
     }
 }
 
-pub fn place(mut finding: Finding, service: &Service) -> Finding {
+/// Adds the service, and the line that is nearest to the cause.
+pub fn place(fault: &mut Fault, service: &Service) {
     let at =
-        keys(&finding).into_iter().chain([""]).find_map(|key| service.locations.get(key)).cloned().unwrap_or_default();
-    let (name, file) = (text::printable(&service.name), text::printable(&at.file));
-    finding.summary = format!("{name} ({file}:{}): {}", at.line, finding.summary);
-    Finding { service: Some(ServicePlace { name, file, line: at.line }), ..finding }
+        keys(fault).into_iter().chain([""]).find_map(|key| service.locations.get(key)).cloned().unwrap_or_default();
+    let name = text::printable(&service.name);
+    let file = text::printable(&at.file);
+    fault.summary = format!("{name} ({file}:{}): {}", at.line, fault.summary);
+    fault.service = Some(ServicePlace { name, file, line: at.line });
 }
 
 /// Moves a step into the block, if Compose has a key for it.
@@ -57,11 +59,14 @@ fn absorb(block: &mut ServiceKeys, step: &Step) -> bool {
 }
 
 /// Gives the first fault that needs a change to the file all such changes of the service.
-pub fn join_fixes(findings: &mut [Finding], service: &Service) {
+pub fn join_fixes(findings: &mut [Graded], service: &Service) {
     let mut block = ServiceKeys { service: service.name.clone(), ..ServiceKeys::default() };
-    let mut changed: Vec<&mut Finding> = Vec::new();
+    let mut changed: Vec<&mut Graded> = Vec::new();
     for finding in findings.iter_mut().filter(|finding| finding.severity != Severity::Note) {
         let Some(mut best) = finding.fixes.first().cloned() else { continue };
+        if best.is_shown_elsewhere {
+            continue;
+        }
         best.steps.retain(|step| !absorb(&mut block, step));
         if best.steps.len() < finding.fixes[0].steps.len() {
             finding.fixes = Vec::from_iter(best.has_steps().then_some(best));
@@ -73,7 +78,7 @@ pub fn join_fixes(findings: &mut [Finding], service: &Service) {
         [Step { place: Place::Launch, work: Work::Compose(block) }],
     );
     for (index, finding) in changed.into_iter().enumerate() {
-        let own = if index == 0 { all.clone() } else { all.borrowed() };
+        let own = if index == 0 { all.clone() } else { all.shown_elsewhere() };
         finding.fixes = match finding.fixes.pop() {
             Some(elsewhere) if index == 0 => vec![Fix::combined(vec![elsewhere, own])],
             elsewhere => elsewhere.into_iter().chain([own]).collect(),

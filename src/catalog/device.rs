@@ -9,7 +9,7 @@ use crate::facts::confinement::{DeviceCgroup, Runtime};
 use crate::facts::nodes::{Node, NodeFile};
 use crate::facts::service::Unit;
 use crate::facts::workload::Worker;
-use crate::finding::{Finding, Fix, Kind, Place, Severity, Source, StageName, Step, Subject, Symptom};
+use crate::finding::{Fault, Fix, Kind, Place, Severity, Source, StageName, Step, Subject, Symptom};
 use crate::rules::Stack;
 use crate::text::{self, shell_word};
 use crate::tree::{self, DeviceNumber, Miss};
@@ -24,12 +24,12 @@ pub struct Needed<'n> {
 }
 
 impl Needed<'_> {
-    fn finding(self, kind: &'static Kind, summary: String) -> Finding {
+    fn finding(self, kind: &'static Kind, summary: String) -> Fault {
         kind.about(Subject::Node(self.path.to_owned()), summary).of_stack(self.stack)
     }
 
     /// With a line as `ls -l` would give it, in numbers.
-    fn listed(self, kind: &'static Kind, summary: String) -> Finding {
+    fn listed(self, kind: &'static Kind, summary: String) -> Fault {
         let finding = self.finding(kind, summary);
         let Some(NodeFile { number, ownership, group_name, .. }) = self.file else { return finding };
         let (mode, uid, gid) = (ownership.mode & 0o777, ownership.uid, ownership.gid);
@@ -44,10 +44,10 @@ impl Needed<'_> {
     }
 
     /// For a finding whose kind is a guess: the driver says that the node does not open, and not why.
-    pub fn for_unknown_reason(self, finding: Finding) -> Finding {
+    pub fn for_unknown_reason(self, finding: Fault) -> Fault {
         let (name, path) = (&self.stack.name, self.path);
         let summary = format!("the {name} driver cannot open {path}: it is missing, or the user may not open it");
-        Finding { summary: text::printable(&summary), ..finding.likely() }
+        Fault { summary: text::printable(&summary), ..finding.likely() }
     }
 }
 
@@ -64,7 +64,7 @@ pub const NODE_MISSING: Kind = Kind {
 };
 
 /// `known` are the nodes that the kernel or the host has. `has_gpu` says that the GPU is there, with its driver.
-pub fn node_missing(advisor: &Advisor, node: Needed, known: &[&Node], has_gpu: bool) -> Finding {
+pub fn node_missing(advisor: &Advisor, node: Needed, known: &[&Node], has_gpu: bool) -> Fault {
     let (path, name) = (node.path, &node.stack.name);
     let is_confined = advisor.is_in_container() || advisor.runtime.is_some() && !known.is_empty();
     let guest = if advisor.runtime == Some(Runtime::Systemd) { "service" } else { "container" };
@@ -106,7 +106,7 @@ pub fn node_missing(advisor: &Advisor, node: Needed, known: &[&Node], has_gpu: b
 }
 
 /// Adds what gives a container the nodes, and the groups that its user will need for them.
-fn pass_nodes(advisor: &Advisor, finding: Finding, node: Needed, known: &[&Node]) -> Finding {
+fn pass_nodes(advisor: &Advisor, finding: Fault, node: Needed, known: &[&Node]) -> Fault {
     let mut grant = Grant::of_node(&usual_path(node.path), None);
     if !known.is_empty() {
         grant.devices = known.iter().map(|node| (node.path.clone(), node.in_kernel)).collect();
@@ -133,7 +133,7 @@ pub const NODE_WRONG: Kind = Kind {
 };
 
 /// `in_kernel` is the number that the node should have.
-pub fn node_wrong(advisor: &Advisor, node: Needed, in_kernel: Option<DeviceNumber>) -> Finding {
+pub fn node_wrong(advisor: &Advisor, node: Needed, in_kernel: Option<DeviceNumber>) -> Fault {
     let (path, kind) = (node.path, node.file.map(|file| file.kind));
     let about = |problem: &str| node.finding(&NODE_WRONG, format!("{path} is {problem}"));
     let mut finding = match (node.file, in_kernel) {
@@ -183,7 +183,7 @@ pub enum Denial<'d> {
     Directory(&'d str),
 }
 
-pub fn permission(advisor: &Advisor, node: Needed, denial: Denial) -> Finding {
+pub fn permission(advisor: &Advisor, node: Needed, denial: Denial) -> Fault {
     let refusal = match &denial {
         Denial::Node(refusal) | Denial::NodeToCaller(refusal) | Denial::NodeToWorker(refusal, _) => refusal,
         Denial::Directory(at) => {
@@ -216,7 +216,7 @@ pub fn permission(advisor: &Advisor, node: Needed, denial: Denial) -> Finding {
     if let Denial::NodeToWorker(_, Worker { pid, name, .. }) = denial {
         let statement =
             format!("{name} (process {pid}) runs as this user; another process of the container can open the node");
-        finding = finding.evidence(Source::Label("container"), statement).severity(Severity::Warning);
+        finding = finding.evidence(Source::Label("container"), statement).at_most(Severity::Warning);
     }
     finding.symptom(Symptom::NodeDenied).fixes(advisor.for_refusal(refusal, node.file))
 }
@@ -246,7 +246,7 @@ pub enum CgroupSign<'c> {
 }
 
 /// Names each unit that refuses the node. One whose files allow it already only has to be loaded again.
-fn by_units(advisor: &Advisor, mut finding: Finding, path: &str, number: DeviceNumber) -> Finding {
+fn by_units(advisor: &Advisor, mut finding: Fault, path: &str, number: DeviceNumber) -> Fault {
     let Some(confinement) = advisor.facts.map(|facts| &facts.confinement) else { return finding };
     let units = confinement.denying(path, Some(number));
     let is_mended =
@@ -260,7 +260,7 @@ fn by_units(advisor: &Advisor, mut finding: Finding, path: &str, number: DeviceN
     finding.likely_if(!confinement.service.is_in_force)
 }
 
-pub fn cgroup(advisor: &Advisor, node: Needed, sign: CgroupSign) -> Finding {
+pub fn cgroup(advisor: &Advisor, node: Needed, sign: CgroupSign) -> Fault {
     let version = match advisor.facts.map(|facts| &facts.confinement.cgroup) {
         Some(DeviceCgroup::V1 { .. }) => " (v1)",
         Some(DeviceCgroup::V2) => " (v2)",
@@ -303,7 +303,7 @@ pub const NODEV_MOUNT: Kind = Kind {
     usual_fix: "Mount the file system without nodev. Give a container the node with --device.",
 };
 
-pub fn nodev_mount(advisor: &Advisor, node: Needed, mount: &str) -> Finding {
+pub fn nodev_mount(advisor: &Advisor, node: Needed, mount: &str) -> Fault {
     let remount = Step::command(advisor.kernel_place(), format!("mount -o remount,dev {}", shell_word(mount)));
     let finding = node.listed(&NODEV_MOUNT, format!("{} cannot be opened: {mount} is mounted nodev", node.path));
     finding
@@ -322,7 +322,7 @@ pub const WITHOUT_DRIVER: Kind = Kind {
         modprobe galcore",
 };
 
-pub fn without_driver(advisor: &Advisor, node: Needed) -> Finding {
+pub fn without_driver(advisor: &Advisor, node: Needed) -> Fault {
     let unregistered = node.file.map(|file| format!("nothing is registered as character device {}", file.number));
     node.finding(&WITHOUT_DRIVER, format!("no kernel driver is behind {}", node.path))
         .statements(Source::at("/proc/devices"), unregistered)
@@ -342,7 +342,7 @@ pub const SECURITY_POLICY: Kind = Kind {
 };
 
 /// `label` is the process's SELinux context or AppArmor profile, or the audit line that holds it.
-pub fn security_policy(node: Needed, label: Option<&str>) -> Finding {
+pub fn security_policy(node: Needed, label: Option<&str>) -> Fault {
     let summary = format!("{} is blocked by a security module, although its mode allows it", node.path);
     let finding = node.listed(&SECURITY_POLICY, summary).statements(Source::Label("security label"), label);
     if label.is_some_and(|label| label.contains("container_t")) {

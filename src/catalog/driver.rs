@@ -4,7 +4,7 @@ use super::linking::with_leads;
 use crate::advice::{Advisor, DriverName, move_aside, rewrite};
 use crate::facts::driver::{ENTRY_POINT, EntryPoint, Origin};
 use crate::facts::loader::{Identity, LoaderKind, SONAME};
-use crate::finding::{Action, Finding, Fix, Kind, Severity, Source, StageName, Subject, Symptom};
+use crate::finding::{Action, Fault, Fix, Kind, Severity, Source, StageName, Subject, Symptom};
 use crate::linker::Library;
 use crate::rules::Stack;
 use crate::{path, text};
@@ -41,7 +41,7 @@ pub struct LostDriver<'l> {
     pub is_needed: bool,
 }
 
-pub fn not_found(advisor: &Advisor, lost: &LostDriver) -> Finding {
+pub fn not_found(advisor: &Advisor, lost: &LostDriver) -> Fault {
     let (library, name) = (lost.library, &lost.library.name);
     let (subject, named_by, icd_file) = match lost.origin {
         Some(Origin::IcdFile(file)) => (Subject::File(file.clone()), file.as_str(), Some(file)),
@@ -104,7 +104,7 @@ pub fn not_a_driver(
     origin: &Origin,
     entry_point: EntryPoint,
     hangs: bool,
-) -> Finding {
+) -> Fault {
     let what = match entry_point {
         EntryPoint::InThisLoader => "leads back to the loader itself, not to a driver",
         EntryPoint::InKhronosLoader | EntryPoint::InOclIcd => "leads to another loader, not to a driver",
@@ -141,7 +141,7 @@ pub const VENDOR_LIBRARY_REPLACED: Kind = Kind {
     usual_fix: "Install the vendor's OpenCL package again, and let it remove the general loader.",
 };
 
-pub fn library_replaced(advisor: &Advisor, stack: &Stack, driver: DriverName, loader: Option<&Identity>) -> Finding {
+pub fn library_replaced(advisor: &Advisor, stack: &Stack, driver: DriverName, loader: Option<&Identity>) -> Fault {
     let got = loader
         .map_or("a general loader".to_owned(), |it| format!("the general loader {} ({})", it.path, it.describe()));
     let summary = format!("programs get {got}, but {} needs its own libOpenCL", stack.name);
@@ -171,7 +171,7 @@ pub const ICD_UNUSED: Kind = Kind {
     usual_fix: "Nothing needs to be done.",
 };
 
-pub fn icd_unused(library: &str, files: &[&str]) -> Finding {
+pub fn icd_unused(library: &str, files: &[&str]) -> Fault {
     let summary = format!("{library} is the driver itself, so it does not read {}", text::and_list(files));
-    ICD_UNUSED.about_file(files.first().unwrap_or(&library), summary).severity(Severity::Note)
+    ICD_UNUSED.about_file(files.first().unwrap_or(&library), summary).at_most(Severity::Note)
 }

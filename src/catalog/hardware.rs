@@ -2,7 +2,7 @@
 
 use crate::advice::Advisor;
 use crate::facts::hardware::Chip;
-use crate::finding::{Finding, Fix, Kind, Place, Severity, Source, StageName, Step, Symptom};
+use crate::finding::{Fault, Fix, Kind, Place, Severity, Source, StageName, Step, Symptom};
 use crate::rules::{Gpu, Soc, Stack};
 
 pub const NO_OPENCL_HARDWARE: Kind = Kind {
@@ -25,7 +25,7 @@ pub struct Board<'b> {
 }
 
 /// Nothing for a board of which neither the SoC nor a GPU is known.
-pub fn no_opencl(advisor: &Advisor, board: &Board, has_cpu_driver: bool) -> Option<Finding> {
+pub fn no_opencl(advisor: &Advisor, board: &Board, has_cpu_driver: bool) -> Option<Fault> {
     let (subject, summary) = match (board.gpus.first(), board.soc) {
         (Some(gpu), Some(soc)) => (&soc.name, format!("the {} of the {} has no OpenCL", gpu.name, soc.name)),
         (Some(gpu), None) => (&gpu.name, format!("the {} has no OpenCL", gpu.name)),
@@ -49,7 +49,7 @@ pub const CONTAINER_HOST: Kind = Kind {
 };
 
 /// `base_image` has the vendor's packages for this GPU.
-pub fn container_host(base_image: Option<&str>) -> Finding {
+pub fn container_host(base_image: Option<&str>) -> Fault {
     let build = base_image.map_or(String::new(), |image| format!(" Build your image FROM {image}."));
     let how = format!("Check a container that exists, or start one with the flags for the GPU.{build}");
     let commands = ["cldoctor --container NAME", "docker run $(cldoctor passthrough) IMAGE"];
@@ -58,7 +58,7 @@ pub fn container_host(base_image: Option<&str>) -> Finding {
             "containers",
             "this system has no OpenCL of its own, by design: the libraries belong in a container",
         )
-        .severity(Severity::Note)
+        .at_most(Severity::Note)
         .fix(Fix::manual(how, commands.map(|command| Step::command(Place::Host, command))))
 }
 
@@ -83,7 +83,7 @@ pub const CPU_ONLY: Kind = Kind {
     usual_fix: "Install the OpenCL driver for the GPU.",
 };
 
-pub fn without_driver(advisor: &Advisor, chip: &Chip, stack: &Stack, cpu_works: bool) -> Finding {
+pub fn without_driver(advisor: &Advisor, chip: &Chip, stack: &Stack, cpu_works: bool) -> Fault {
     let gpu = &chip.rule.name;
     let summary = format!("no OpenCL driver is installed for the {gpu}");
     let finding = if cpu_works {
@@ -110,7 +110,7 @@ pub const NO_DRIVER: Kind = Kind {
         apt-get install pocl-opencl-icd",
 };
 
-pub fn no_driver(advisor: &Advisor, directory_exists: bool) -> Finding {
+pub fn no_driver(advisor: &Advisor, directory_exists: bool) -> Fault {
     let directory = advisor.vendor_directory;
     let state = if directory_exists { "holds no .icd file that names one" } else { "does not exist" };
     let verb = if advisor.is_from_paste() { "registered" } else { "installed" };

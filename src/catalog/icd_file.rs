@@ -4,7 +4,7 @@ use crate::advice::library::make_readable;
 use crate::advice::{Advisor, DriverName, move_aside, rewrite};
 use crate::facts::icd::Reading;
 use crate::facts::registry::{Content, IcdFile};
-use crate::finding::{Finding, Fix, Kind, Source, StageName};
+use crate::finding::{Fault, Fix, Kind, Source, StageName};
 use crate::tree::Miss;
 use crate::{path, text};
 
@@ -50,7 +50,7 @@ pub const MALFORMED: Kind = Kind {
         echo libpocl.so.2 > /etc/OpenCL/vendors/pocl.icd",
 };
 
-pub fn malformed(advisor: &Advisor, file: &IcdFile, meant: &Meant) -> Finding {
+pub fn malformed(advisor: &Advisor, file: &IcdFile, meant: &Meant) -> Fault {
     let about = |problem: &str| MALFORMED.about_file(&file.path, format!("{} {problem}", file.path));
     let instead = "it must be a text file that holds the library's path";
     let mut finding = match &file.content {
@@ -87,7 +87,7 @@ pub const UNREADABLE: Kind = Kind {
         chmod a+r /etc/OpenCL/vendors/*.icd",
 };
 
-pub fn unreadable(advisor: &Advisor, file: &IcdFile, meant: &Meant) -> Finding {
+pub fn unreadable(advisor: &Advisor, file: &IcdFile, meant: &Meant) -> Fault {
     let (problem, fix) = match (&file.content, file.private_at.as_deref().unwrap_or(&file.path)) {
         (Content::Unusable(miss @ Miss::Denied { at }), _) => (miss.to_string(), make_readable(at)),
         // It is listed, and yet not there.
@@ -110,7 +110,7 @@ pub const DUPLICATE: Kind = Kind {
 };
 
 /// The file `second` names the driver too: the same library, or a `copy` of it.
-pub fn duplicate(driver: DriverName, second: &str, copy: Option<&str>, is_listed_twice: bool) -> Finding {
+pub fn duplicate(driver: DriverName, second: &str, copy: Option<&str>, is_listed_twice: bool) -> Fault {
     let effect = if is_listed_twice { ", so its platform is listed twice" } else { "" };
     let first = driver.icd_file().unwrap_or("");
     let about = |what: String| DUPLICATE.about_file(second, format!("{first} and {second} {what}{effect}"));

@@ -2,7 +2,7 @@
 
 use crate::advice::{Advisor, DriverName};
 use crate::facts::investigation::{Experiment, Investigation, Memory, Reach, Watched};
-use crate::finding::{Action, Finding, Fix, Kind, Place, Source, StageName, Step, Subject, Work};
+use crate::finding::{Action, Fault, Fix, Kind, Place, Source, StageName, Step, Subject, Work};
 use crate::probe::{Limit, Lowered};
 use crate::text::{self, shell_word};
 use crate::trace::{Errno, Refused};
@@ -20,12 +20,7 @@ pub const VARIABLE_BREAKS: Kind = Kind {
 };
 
 /// `right_value` is nothing where the cure is to unset it.
-pub fn variable_breaks(
-    advisor: &Advisor,
-    variable: &str,
-    right_value: Option<&str>,
-    drivers: &[DriverName],
-) -> Finding {
+pub fn variable_breaks(advisor: &Advisor, variable: &str, right_value: Option<&str>, drivers: &[DriverName]) -> Fault {
     let value = advisor.variable(variable).map_or(String::new(), |value| format!(", which is '{value}',"));
     let summary = format!("the variable {variable}{value} stops {}", names(drivers));
     VARIABLE_BREAKS.about(Subject::Variable(variable.to_owned()), summary).fix(match right_value {
@@ -55,7 +50,7 @@ pub enum Layer<'l> {
     File(&'l str),
 }
 
-pub fn layer_breaks(advisor: &Advisor, layer: Layer, drivers: &[DriverName]) -> Finding {
+pub fn layer_breaks(advisor: &Advisor, layer: Layer, drivers: &[DriverName]) -> Fault {
     let drivers = names(drivers);
     match layer {
         Layer::Variable(variable) => {
@@ -93,7 +88,7 @@ fn describe(lowered: &Lowered) -> String {
     format!("the limit on {} ({amount})", limit.words())
 }
 
-pub fn limit_breaks(advisor: &Advisor, lowered: &Lowered, drivers: &[DriverName]) -> Finding {
+pub fn limit_breaks(advisor: &Advisor, lowered: &Lowered, drivers: &[DriverName]) -> Fault {
     let limit = lowered.limit;
     let finding = RESOURCE_LIMIT.about_name(limit.name(), format!("{} stops {}", describe(lowered), names(drivers)));
     let who = if lowered.is_hard { " It is a hard limit, so only root can raise it." } else { "" };
@@ -109,7 +104,7 @@ pub fn limit_breaks(advisor: &Advisor, lowered: &Lowered, drivers: &[DriverName]
     finding.fix(Fix::manual(format!("Raise it.{who}"), [raise])).advice(at_start)
 }
 
-pub fn out_of_memory(advisor: &Advisor, memory: Memory, driver: Option<DriverName>) -> Finding {
+pub fn out_of_memory(advisor: &Advisor, memory: Memory, driver: Option<DriverName>) -> Fault {
     let who = driver.map_or("the program".to_owned(), |driver| driver.to_string());
     let Some(mib) = memory.limit.map(|bytes| bytes >> 20) else {
         let finding =
@@ -136,7 +131,7 @@ pub const DAEMON_UNREACHABLE: Kind = Kind {
     usual_fix: "Start the service. Give a container the socket with -v.",
 };
 
-pub fn daemon_unreachable(advisor: &Advisor, driver: DriverName, refused: &Refused) -> Finding {
+pub fn daemon_unreachable(advisor: &Advisor, driver: DriverName, refused: &Refused) -> Fault {
     let socket = &refused.path;
     let summary = format!("{driver} cannot reach its daemon at {socket}: {}", refused.errno.words());
     let finding = DAEMON_UNREACHABLE.about_file(socket, summary);
@@ -166,7 +161,7 @@ pub const DEVICE_CALL_FAILS: Kind = Kind {
     usual_fix: "Read dmesg. Use libraries and a kernel module from one release.",
 };
 
-pub fn device_call_fails(driver: DriverName, refused: &Refused) -> Finding {
+pub fn device_call_fails(driver: DriverName, refused: &Refused) -> Fault {
     let summary = format!("{driver} stops when Linux refuses its {refused}");
     let finding = DEVICE_CALL_FAILS.about(Subject::Node(refused.path.clone()), summary).likely();
     finding.advice(match refused.errno {
@@ -185,7 +180,7 @@ pub fn device_call_fails(driver: DriverName, refused: &Refused) -> Finding {
 }
 
 /// For a failure that watching and experiments did not explain.
-pub fn cause_unknown(finding: Finding, watched: &Watched, all: &Investigation) -> Finding {
+pub fn cause_unknown(finding: Fault, watched: &Watched, all: &Investigation) -> Fault {
     let (refused, limits) =
         (&watched.watch.refused, all.limits.iter().map(|it| format!("{} is lower than usual", describe(it))));
     let seen = if watched.watch.untraced.is_some() { "no library" } else { "nothing" };
@@ -204,7 +199,7 @@ pub fn cause_unknown(finding: Finding, watched: &Watched, all: &Investigation) -
     finding.quote(Source::Label("refused"), last).statements(Source::at("ulimit"), limits)
 }
 
-pub fn seen_behind_a_fix(finding: Finding) -> Finding {
+pub fn seen_behind_a_fix(finding: Fault) -> Fault {
     finding.evidence(Source::Experiment, "this appears once the other fault is fixed")
 }
 
@@ -215,7 +210,9 @@ pub fn proven(fix: Fix, experiment: &Experiment) -> Fix {
         Reach::SoundDevice => format!("{device} was then listed"),
         Reach::Device => format!("the driver then got further with {device}, but the test program did not run"),
         Reach::Platform => "the platform was then listed, with no device".to_owned(),
-        Reach::Loaded | Reach::Nothing => "the driver then loaded, but listed no platform".to_owned(),
+        Reach::Loaded | Reach::Registered | Reach::Nothing => {
+            "the driver then loaded, but listed no platform".to_owned()
+        }
     };
     let mut fix = fix.followed_by(&format!("This was tried, and {result}."));
     fix.proven = true;

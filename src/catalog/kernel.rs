@@ -2,7 +2,7 @@
 
 use crate::advice::{Advisor, DriverName};
 use crate::facts::hardware::{Binding, Chip};
-use crate::finding::{Finding, Fix, Kind, Source, StageName, Step};
+use crate::finding::{Fault, Fix, Kind, Source, StageName, Step};
 use crate::rules::{Firmware, Gpu, Stack};
 
 /// The kernel driver that a stack needs, in words.
@@ -31,7 +31,7 @@ pub enum Absence<'a> {
     DidNotStart(&'a str),
 }
 
-pub fn driver_missing(advisor: &Advisor, absence: Absence) -> Finding {
+pub fn driver_missing(advisor: &Advisor, absence: Absence) -> Fault {
     let is_unbooted = advisor.is_unbooted();
     match absence {
         Absence::OnChip(Chip { binding: Binding::Disabled, rule: Gpu { name: gpu, .. }, source }, stack) => {
@@ -95,7 +95,7 @@ pub const RIVAL: Kind = Kind {
         your libraries.",
 };
 
-pub fn rival(advisor: &Advisor, chip: &Chip, rival: &str, stack: &Stack) -> Finding {
+pub fn rival(advisor: &Advisor, chip: &Chip, rival: &str, stack: &Stack) -> Fault {
     let (gpu, name) = (&chip.rule.name, &stack.name);
     let summary =
         format!("the kernel driver {rival} is bound to the {gpu}, but the {name} driver needs {}", needed(stack));
@@ -126,7 +126,7 @@ pub const FIRMWARE_MISSING: Kind = Kind {
 };
 
 /// `name` is the file's path below the firmware directory.
-pub fn firmware_missing(name: &str, rule: Option<&Firmware>, gpu: Option<&Gpu>) -> Finding {
+pub fn firmware_missing(name: &str, rule: Option<&Firmware>, gpu: Option<&Gpu>) -> Fault {
     let file = format!("/lib/firmware/{name}");
     let what = match rule.zip(gpu) {
         Some((rule, gpu)) => format!("the firmware that {} needs for the {}", rule.kernel_driver, gpu.name),
@@ -139,7 +139,7 @@ pub fn firmware_missing(name: &str, rule: Option<&Firmware>, gpu: Option<&Gpu>) 
         .fixes(rule.map(|rule| Fix::advice(format!("Install it, and reboot. {}", rule.obtain))))
 }
 
-pub fn with_stray_firmware(mut missing: Finding, copies: &[String]) -> Finding {
+pub fn with_stray_firmware(mut missing: Fault, copies: &[String]) -> Fault {
     let Some(copy) = copies.first() else { return missing };
     let file = copy.trim_start_matches("/usr");
     let [directory, from, to] = [crate::path::parent(file), copy, file].map(crate::text::shell_word);
@@ -170,7 +170,7 @@ pub struct Halves<'h> {
     pub is_suspect: bool,
 }
 
-pub fn version_mismatch(advisor: &Advisor, file: &str, stack: &Stack, halves: &Halves) -> Finding {
+pub fn version_mismatch(advisor: &Advisor, file: &str, stack: &Stack, halves: &Halves) -> Fault {
     let Halves { libraries, kernel, .. } = halves;
     let summary = format!("the {} libraries are version {libraries}, but the kernel module is {kernel}", stack.name);
     let mut finding = VERSION_MISMATCH.about_file(file, summary).evidence(Source::at(halves.source), kernel);
@@ -194,7 +194,7 @@ pub const WRONG_DRIVER: Kind = Kind {
 };
 
 /// `build` is the file or package whose name shows that it is for `other`.
-pub fn wrong_driver(driver: DriverName, chip: &Chip, build: &str, other: &Gpu) -> Finding {
+pub fn wrong_driver(driver: DriverName, chip: &Chip, build: &str, other: &Gpu) -> Fault {
     let wanted = chip.rule.variant.as_deref().unwrap_or(&chip.rule.name);
     let obtain = driver.stack.and_then(|stack| stack.obtain.as_deref()).unwrap_or("");
     let summary = format!("{driver} is built for the {}, but this chip has a {}", other.name, chip.rule.name);
@@ -205,7 +205,7 @@ pub fn wrong_driver(driver: DriverName, chip: &Chip, build: &str, other: &Gpu) -
         .advice(format!("Replace it with the build that has {wanted} in its name. {obtain}").trim())
 }
 
-pub fn for_another_gpu(driver: DriverName, chip: &Chip) -> Finding {
+pub fn for_another_gpu(driver: DriverName, chip: &Chip) -> Fault {
     WRONG_DRIVER
         .about_file(driver.file(), format!("{driver} is for another GPU: this board has a {}", chip.rule.name))
         .evidence(Source::at(chip.source), &chip.rule.name)

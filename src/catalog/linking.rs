@@ -4,7 +4,7 @@ use crate::advice::library::LIBRARY_PATH;
 use crate::advice::{Advisor, DriverName};
 use crate::elf::Defect;
 use crate::facts::search::Lead;
-use crate::finding::{Finding, Fix, Form, Kind, Severity, Source, StageName, Subject, Symptom};
+use crate::finding::{Fault, Fix, Form, Kind, Severity, Source, StageName, Subject, Symptom};
 use crate::linker::{Attempt, Closure, Libc, Library, Via};
 use crate::{path, text};
 
@@ -103,7 +103,7 @@ pub(super) fn package_records(lead: &Lead) -> Vec<String> {
 }
 
 /// Where the libraries were sought, and what the search of the disk and the packages found.
-pub(super) fn with_leads(advisor: &Advisor, finding: Finding, libraries: &[&Library]) -> Finding {
+pub(super) fn with_leads(advisor: &Advisor, finding: Fault, libraries: &[&Library]) -> Fault {
     let absent = libraries.iter().filter(|library| library.rejected().is_none());
     let mut finding = finding.statements(Source::SearchedIn, text::unique(absent.map(|it| places_tried(it))));
     for library in libraries.iter().take(MAX_NAMED) {
@@ -145,7 +145,7 @@ fn hidden_libraries(advisor: &Advisor, names: &[&str]) -> Option<Fix> {
 /// For the libraries `at` these indexes of the closure. `hidden` may be missing behind them, unseen.
 ///
 /// Those that a script can cure and those that it cannot are two findings, so that it still does its part.
-pub fn missing(advisor: &Advisor, user: Dependent, closure: &Closure, at: &[usize], hidden: &[&str]) -> Vec<Finding> {
+pub fn missing(advisor: &Advisor, user: Dependent, closure: &Closure, at: &[usize], hidden: &[&str]) -> Vec<Fault> {
     let fixes_of = |index: usize| {
         let requester = closure.parent(index).and_then(|(_, parent)| parent.file());
         advisor.for_missing(&closure.libraries[index], requester)
@@ -202,7 +202,7 @@ pub enum Unusable<'u> {
     Reported(&'u str, &'u str),
 }
 
-pub fn unusable(advisor: &Advisor, user: Dependent, unusable: Unusable) -> Finding {
+pub fn unusable(advisor: &Advisor, user: Dependent, unusable: Unusable) -> Fault {
     match unusable {
         Unusable::Examined(closure, index, attempt, defect) => {
             let (library, file) = (&closure.libraries[index], &attempt.path);
@@ -233,7 +233,7 @@ pub const WRONG_LIBC: Kind = Kind {
 };
 
 /// `file` is built for `foreign`, and asks for the libraries and symbols in `lacking`.
-pub fn wrong_libc(user: Dependent, file: &str, foreign: Libc, own: Libc, lacking: &[&str]) -> Finding {
+pub fn wrong_libc(user: Dependent, file: &str, foreign: Libc, own: Libc, lacking: &[&str]) -> Fault {
     let summary =
         format!("{user} cannot be used: {file} is built for {}, and this system has {}", foreign.name(), own.name());
     let mut finding = WRONG_LIBC.about_file(file, summary);
@@ -255,7 +255,7 @@ pub const PRELOAD_IGNORED: Kind = Kind {
     usual_fix: "Correct the entry, or remove it.",
 };
 
-pub fn preload_ignored(name: &str) -> Finding {
+pub fn preload_ignored(name: &str) -> Fault {
     let finding = PRELOAD_IGNORED.about_file(name, format!("{name} is to be preloaded, but cannot be loaded"));
-    finding.severity(Severity::Warning).advice("Correct it in LD_PRELOAD or /etc/ld.so.preload, or take it out.")
+    finding.at_most(Severity::Warning).advice("Correct it in LD_PRELOAD or /etc/ld.so.preload, or take it out.")
 }

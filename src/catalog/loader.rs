@@ -4,7 +4,7 @@ use super::linking::{whereabouts, with_leads};
 use crate::advice::{Advisor, DriverName, Toolchain};
 use crate::facts::app::App;
 use crate::facts::loader::{Identity, LINK_NAME, LoaderKind, NAMES, SONAME};
-use crate::finding::{Action, Finding, Fix, Kind, Place, Severity, Source, StageName, Step, Symptom};
+use crate::finding::{Action, Fault, Fix, Kind, Place, Severity, Source, StageName, Step, Symptom};
 use crate::linker::{Library, LinkerFacts, Via};
 use crate::{path, text};
 
@@ -21,7 +21,7 @@ pub const LOADER_MISSING: Kind = Kind {
 };
 
 /// `would_help` is false where no driver could follow, as on a chip without OpenCL.
-pub fn missing(advisor: &Advisor, library: &Library, would_help: bool) -> Finding {
+pub fn missing(advisor: &Advisor, library: &Library, would_help: bool) -> Fault {
     let (name, has_lead) = (&library.name, advisor.has_lead(library));
     let mut fixes = if has_lead { advisor.for_missing(library, None) } else { Vec::new() };
     // A copy inside some program's own tree is a poor second to the distribution's loader.
@@ -66,7 +66,7 @@ pub const LOADER_SHADOWED: Kind = Kind {
 };
 
 /// Programs get `first`, through `via`. The `unread` files are those that a real loader would read.
-pub fn shadowed(advisor: &Advisor, first: &Identity, via: Via, hidden: Option<&Identity>, unread: &[&str]) -> Finding {
+pub fn shadowed(advisor: &Advisor, first: &Identity, via: Via, hidden: Option<&Identity>, unread: &[&str]) -> Fault {
     let (file, real, is_stub) = (&first.path, &first.real_path, first.kind == LoaderKind::Stub);
     let what =
         if is_stub { "a stub with no driver behind it" } else { "a single vendor's library that reads no .icd file" };
@@ -98,7 +98,7 @@ pub fn shadowed(advisor: &Advisor, first: &Identity, via: Via, hidden: Option<&I
 }
 
 /// The program's `own` loader looks for `.icd` files, and the system's `libOpenCL` is a driver that has none.
-pub fn own_loader_hides(own: &Identity, direct: &Identity) -> Finding {
+pub fn own_loader_hides(own: &Identity, direct: &Identity) -> Fault {
     let (file, hidden) = (&own.path, &direct.path);
     let summary = format!("the program's own loader, {file}, does not reach the system's driver, {hidden}");
     let preload = Fix::manual("Load the system's library first.", [Step::export("LD_PRELOAD", hidden)]);
@@ -129,7 +129,7 @@ pub enum NameUser<'n> {
     ForeignPrograms(&'n str),
 }
 
-pub fn link_name_missing(advisor: &Advisor, name: &str, user: NameUser) -> Finding {
+pub fn link_name_missing(advisor: &Advisor, name: &str, user: NameUser) -> Fault {
     let link = |directory: &str, loader: &str| {
         let link = path::join(directory, name);
         let is_beside = path::without_usr(path::parent(&link)) == path::without_usr(path::parent(loader));
@@ -162,14 +162,14 @@ pub fn link_name_missing(advisor: &Advisor, name: &str, user: NameUser) -> Findi
         }
         NameUser::Builds(loader) => {
             let summary = format!("{name} is missing; only builds and a few programs need this name");
-            about(&summary).severity(Severity::Note).fix(in_search(loader).for_a_person())
+            about(&summary).at_most(Severity::Note).fix(in_search(loader).for_a_person())
         }
         NameUser::ForeignPrograms(loader) => {
             let own = path::name(loader);
             about(&format!(
                 "the library is called {own}, so programs built elsewhere, which ask for {name}, do not start"
             ))
-            .severity(Severity::Note)
+            .at_most(Severity::Note)
             .fix(Fix::manual("Add that name.", [link(path::parent(loader), loader)]))
         }
     }
@@ -188,18 +188,18 @@ pub const LOADER_OUTDATED: Kind = Kind {
 };
 
 /// The loader has the functions of OpenCL `has`, and a platform offers `offered`.
-pub fn outdated(loader: Option<&Identity>, has: &str, platform: Option<&str>, offered: &str) -> Finding {
+pub fn outdated(loader: Option<&Identity>, has: &str, platform: Option<&str>, offered: &str) -> Fault {
     let platform = platform.map_or("a platform".to_owned(), |name| format!("the platform {name}"));
     let file = loader.map_or(SONAME, |loader| &loader.path);
     LOADER_OUTDATED
         .about_file(file, format!("the loader has the functions of OpenCL {has}, but {platform} offers {offered}"))
-        .severity(Severity::Warning)
+        .at_most(Severity::Warning)
         .statements(Source::at(file), loader.map(|loader| format!("{}, as its exports show", loader.describe())))
         .advice("Update the loader if a program needs the newer functions; ocl-icd 2.3 has those of 3.0.")
 }
 
 /// For a driver that follows version 2 of `cl_khr_icd`.
-pub fn too_old_for(loader: &Identity, driver: DriverName) -> Finding {
+pub fn too_old_for(loader: &Identity, driver: DriverName) -> Fault {
     let summary = format!("the loader is too old for {driver}, which needs version 2 of cl_khr_icd");
     let finding =
         LOADER_OUTDATED.about_file(&loader.path, summary).evidence(Source::at(&loader.path), loader.describe());
@@ -218,7 +218,7 @@ pub const PROGRAM_UNSUITED: Kind = Kind {
 };
 
 /// The program asks for a linker that is not there. With none named, it is statically linked.
-pub fn program_unsuited(app: &App, linker: &LinkerFacts, interpreter: Option<&str>) -> Finding {
+pub fn program_unsuited(app: &App, linker: &LinkerFacts, interpreter: Option<&str>) -> Fault {
     let (path, built_for) = (&app.path, format!("{} with {}", linker.abi, linker.libc.name()));
     let Some(interpreter) = interpreter else {
         let summary = format!("{path} is statically linked, so it cannot load an OpenCL driver");

@@ -2,7 +2,7 @@
 
 use super::{device, kernel, runtime};
 use crate::advice::Advisor;
-use crate::finding::{Finding, Fix, Kind, Severity, StageName};
+use crate::finding::{Fault, Fix, Kind, Severity, StageName};
 use crate::rules::{Meaning, Message, Quirk, Stack};
 
 /// What the rules advise for a message.
@@ -11,14 +11,14 @@ pub(super) fn fixes(advisor: &Advisor, stack: &Stack, message: &Message) -> Vec<
         Meaning::WrongDriver | Meaning::VersionMismatch => stack.obtain.iter().map(Fix::advice).collect(),
         Meaning::PartMissing => {
             let libraries = stack.parts.iter().flat_map(|part| &part.libraries);
-            let named = libraries.filter(|name| message.text.contains(name.trim_end_matches(".so")));
+            let named = libraries.filter(|name| message.text.source().contains(name.trim_end_matches(".so")));
             named.filter_map(|name| advisor.vendor_library(name)).map(Fix::for_a_person).collect()
         }
         _ => Vec::new(),
     }
 }
 
-pub fn known(advisor: &Advisor, stack: &Stack, message: &Message) -> Finding {
+pub fn known(advisor: &Advisor, stack: &Stack, message: &Message) -> Fault {
     let (kind, severity) = match message.means {
         Meaning::Harmless => (&HARMLESS, Severity::Note),
         Meaning::NodeUnavailable => (&device::NODE_MISSING, Severity::Error),
@@ -29,7 +29,7 @@ pub fn known(advisor: &Advisor, stack: &Stack, message: &Message) -> Finding {
         Meaning::CacheUnusable => (&runtime::CACHE_UNUSABLE, Severity::Error),
     };
     let summary = format!("{}: {}", stack.name, message.explanation.trim_end_matches('.'));
-    kind.about_name(&stack.name, summary).of_stack(stack).severity(severity).fixes(fixes(advisor, stack, message))
+    kind.about_name(&stack.name, summary).of_stack(stack).at_most(severity).fixes(fixes(advisor, stack, message))
 }
 
 pub const HARMLESS: Kind = Kind {
@@ -47,12 +47,12 @@ pub enum Oddity<'o> {
     UnknownProperty,
 }
 
-pub fn harmless(oddity: Oddity) -> Finding {
+pub fn harmless(oddity: Oddity) -> Fault {
     let (subject, summary) = match oddity {
         Oddity::Value(stack, quirk) => (stack.name.as_str(), quirk.explanation.trim_end_matches('.')),
         Oddity::UnknownProperty => {
             ("clinfo", "clinfo shows an error for a property that the driver does not know, which is no fault")
         }
     };
-    HARMLESS.about_name(subject, summary).severity(Severity::Note)
+    HARMLESS.about_name(subject, summary).at_most(Severity::Note)
 }

@@ -3,7 +3,7 @@
 
 use super::{android, error_codes, hardware, linking, probe, symbols};
 use crate::advice::Advisor;
-use crate::finding::{Finding, Fix, Kind, Place, Severity, Source, StageName, Step, Subject};
+use crate::finding::{Basis, Fault, Fix, Graded, Kind, Place, Severity, Source, StageName, Step, Subject};
 use crate::text::{self, shell_word};
 
 pub const NO_PLATFORMS: Kind = Kind {
@@ -17,7 +17,7 @@ pub const NO_PLATFORMS: Kind = Kind {
         cldoctor",
 };
 
-pub fn no_platforms() -> Finding {
+pub fn no_platforms() -> Fault {
     NO_PLATFORMS.about_name("clGetPlatformIDs", "the program finds no OpenCL platform (-1001)")
 }
 
@@ -33,7 +33,7 @@ pub const OPENCL_ERROR: Kind = Kind {
 };
 
 /// A call that failed. `platform` is given if the fault can only be that platform's.
-pub fn failed_call(call: &str, status: i32, platform: Option<&str>) -> Finding {
+pub fn failed_call(call: &str, status: i32, platform: Option<&str>) -> Fault {
     let call = if call.is_empty() { "an OpenCL call" } else { call };
     let result = crate::probe::KernelResult::CallFailed { call: call.to_owned(), status, build_log: String::new() };
     let finding = match platform.and_then(|platform| probe::kernel_failed(&probe::device_name("", platform), &result)) {
@@ -55,18 +55,16 @@ pub const PROGRAM_FAILED: Kind = Kind {
         cldoctor run -- COMMAND",
 };
 
-pub fn program_failed(has_crashed: bool) -> Finding {
+pub fn program_failed(has_crashed: bool) -> Fault {
     let what = if has_crashed { "crashed" } else { "reports a failure" };
     PROGRAM_FAILED
         .about_name("the log", format!("a program {what}, and the log does not show why"))
         .likely_if(!has_crashed)
 }
 
-/// A finding that cldoctor printed elsewhere. Its text is a stranger's, and so is only quoted.
-pub fn shown(kind: &'static Kind, summary: &str, evidence: &[String], fix: &[String]) -> Finding {
-    let how = "The pasted output gives this fix. It was not checked here, so read it before you run it.";
-    let fix = (!fix.is_empty()).then(|| Fix::manual(how, [Step::config(Place::Environment, fix.to_vec())]));
-    kind.about_name(summary, summary).quote(Source::Label("as pasted"), evidence).fixes(fix)
+/// A finding that cldoctor printed elsewhere. Its fix is a stranger's text, and so is not repeated.
+pub fn repeated(kind: &'static Kind, summary: &str) -> Fault {
+    kind.about_name(summary, summary).based_on(Basis::Repeated)
 }
 
 pub const NOTHING_RECOGNISED: Kind = Kind {
@@ -81,14 +79,14 @@ pub const NOTHING_RECOGNISED: Kind = Kind {
         cldoctor report -- COMMAND",
 };
 
-pub fn nothing_recognised(is_a_trace: bool) -> Finding {
+pub fn nothing_recognised(is_a_trace: bool) -> Fault {
     let quiet = "this output shows no fault, which does not prove that OpenCL works";
     let summary = if is_a_trace { quiet } else { "nothing in this log is known to cldoctor" };
-    NOTHING_RECOGNISED.about_name("the log", summary).severity(Severity::Note)
+    NOTHING_RECOGNISED.about_name("the log", summary).at_most(Severity::Note)
 }
 
 /// For a symptom without a cause, before the lines of what was refused.
-pub fn with_optional_misses(symptom: Finding) -> Finding {
+pub fn with_optional_misses(symptom: Fault) -> Fault {
     symptom.evidence(Source::Label("the paste"), "shows no cause; these calls failed last, but they may not matter")
 }
 
@@ -140,14 +138,19 @@ pub fn choices(by_system: &[(&Advisor, &Vec<Fix>)]) -> Vec<Fix> {
 }
 
 /// Commands whose output would settle the matter. They follow from the finding's kind and subject.
-pub fn next_steps(finding: &Finding) -> Vec<Fix> {
+pub fn next_steps(finding: &Graded) -> Vec<Fix> {
     let run =
         |description: &str, commands: &[&str]| Fix::check(description, Place::Environment, commands.iter().copied());
     let is = |kinds: &[&Kind]| kinds.contains(&finding.kind);
     let subject = shell_word(finding.subject.text());
-    if finding.caused_by.is_some() || finding.severity == Severity::Note && !is(&[&NOTHING_RECOGNISED]) {
+    if finding.cause.is_some() || finding.unignored == Severity::Note && !is(&[&NOTHING_RECOGNISED]) {
         return Vec::new();
-    } else if is(&[&NO_PLATFORMS, &OPENCL_ERROR, &NOTHING_RECOGNISED, &probe::NO_DEVICES, &probe::KERNEL_FAILED]) {
+    }
+    if matches!(finding.basis, Basis::Repeated) {
+        let how = "The pasted output has the fix for that system. This explains the finding.";
+        return vec![run(how, &[&format!("cldoctor explain {}", finding.kind)])];
+    }
+    if is(&[&NO_PLATFORMS, &OPENCL_ERROR, &NOTHING_RECOGNISED, &probe::NO_DEVICES, &probe::KERNEL_FAILED]) {
         let by_hand = "If cldoctor is not on that system, send the output of this.";
         let how = "Run the program under cldoctor on that system, and send the report. It names the cause.";
         return vec![run(how, &["cldoctor report -- COMMAND"]), run(by_hand, &["strace -f clinfo"])];

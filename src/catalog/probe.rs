@@ -3,7 +3,7 @@
 use super::{error_codes, messages};
 use crate::advice::{Advisor, DriverName};
 use crate::facts::driver::Origin;
-use crate::finding::{Finding, Fix, Kind, Severity, Source, StageName, Step, Subject, Symptom};
+use crate::finding::{Evidence, Fault, Fix, Kind, Severity, Source, StageName, Step, Subject, Symptom};
 use crate::probe::{Ending, Failure, KernelResult, Refusal};
 use crate::rules::Meaning;
 use crate::text;
@@ -12,13 +12,13 @@ const MAX_QUOTED_LINES: usize = 12;
 
 /// Something that the probe saw, before it is known whether a check predicted it.
 pub struct Observation<'o> {
-    pub finding: Finding,
+    pub fault: Fault,
     /// What the driver printed meanwhile.
     pub output: &'o str,
     pub build_log: &'o str,
 }
 
-fn quoted(finding: Finding, source: Source, output: &str) -> Finding {
+fn quoted(finding: Fault, source: Source, output: &str) -> Fault {
     let lines = output.lines().filter(|line| !line.trim().is_empty());
     let mut lines: Vec<String> = lines.map(|line| text::shorten(line, 240)).collect();
     lines.dedup();
@@ -29,19 +29,20 @@ fn quoted(finding: Finding, source: Source, output: &str) -> Finding {
 }
 
 impl Observation<'_> {
-    /// The finding that predicted it, with this as its evidence.
-    pub fn confirming(&self, cause: Finding) -> Finding {
+    /// What it adds to the fault that predicted it.
+    pub fn as_evidence(&self) -> Vec<Evidence> {
         // That the loader drops a driver with a known fault says nothing new.
-        if self.finding.kind == &REJECTED && self.output.is_empty() {
-            return cause;
+        if self.fault.kind == &REJECTED && self.output.is_empty() {
+            return Vec::new();
         }
-        let cause = quoted(cause.evidence(Source::Probe, &self.finding.summary), Source::DriverOutput, self.output);
-        quoted(cause, Source::Label("build log"), self.build_log)
+        let bare = Fault { evidence: Vec::new(), ..self.fault.clone() };
+        let with_output = quoted(bare.evidence(Source::Probe, &self.fault.summary), Source::DriverOutput, self.output);
+        quoted(with_output, Source::Label("build log"), self.build_log).evidence
     }
 
     /// A finding of its own, with what the rules know of the output.
-    pub fn unexplained(self, advisor: &Advisor) -> Finding {
-        let mut finding = quoted(self.finding, Source::Label("build log"), self.build_log);
+    pub fn unexplained(self, advisor: &Advisor) -> Fault {
+        let mut finding = quoted(self.fault, Source::Label("build log"), self.build_log);
         finding = quoted(finding, Source::DriverOutput, self.output);
         let mut known = self.output.lines().filter_map(|line| advisor.rules.message(line));
         if let Some((stack, message)) = known.find(|(_, message)| message.means != Meaning::Harmless) {
@@ -110,7 +111,7 @@ pub enum Culprit<'c> {
     Program,
 }
 
-pub fn failed(advisor: &Advisor, culprit: Culprit, failure: &Failure) -> Finding {
+pub fn failed(advisor: &Advisor, culprit: Culprit, failure: &Failure) -> Fault {
     let file = |file: &str| Subject::File(file.to_owned());
     let (subject, who) = match culprit {
         Culprit::Driver(driver) => (file(driver.file()), driver.to_string()),
@@ -145,7 +146,7 @@ pub fn failed(advisor: &Advisor, culprit: Culprit, failure: &Failure) -> Finding
                 subject,
                 format!("{who} had not finished {at} after {seconds} s on a busy machine, so it is not verified"),
             )
-            .severity(Severity::Warning)
+            .at_most(Severity::Warning)
             .advice("Run cldoctor again when the machine is less busy, or with a larger --timeout."),
     };
     if failure.unkillable {
@@ -169,7 +170,7 @@ pub const REJECTED: Kind = Kind {
         export OCL_ICD_ASSUME_ICD_EXTENSION=1",
 };
 
-pub fn rejected(driver: DriverName, refusal: Option<&Refusal>) -> Finding {
+pub fn rejected(driver: DriverName, refusal: Option<&Refusal>) -> Fault {
     let reason = match refusal {
         Some(Refusal::CannotLoad { dlerror }) => &format!("dlopen fails: {}", text::shorten(dlerror, 300)),
         Some(Refusal::LacksFunction { name }) => &format!("it does not provide {name}"),
@@ -201,7 +202,7 @@ pub const NO_DEVICES: Kind = Kind {
 };
 
 /// `failed` is the call that said so, and its status. A paste may show that and no platform.
-pub fn no_devices(platform: Option<&str>, driver: Option<DriverName>, failed: Option<(&str, i32)>) -> Finding {
+pub fn no_devices(platform: Option<&str>, driver: Option<DriverName>, failed: Option<(&str, i32)>) -> Fault {
     let what =
         platform.map_or("the program finds no device".to_owned(), |name| format!("the platform {name} has no device"));
     let how = failed.map_or(String::new(), |(call, status)| format!(": {}", error_codes::failure(call, status)));
@@ -227,7 +228,7 @@ pub const KERNEL_FAILED: Kind = Kind {
 };
 
 /// Nothing for a result that is no failure.
-pub fn kernel_failed(device: &str, result: &KernelResult) -> Option<Finding> {
+pub fn kernel_failed(device: &str, result: &KernelResult) -> Option<Fault> {
     let reason = match result {
         KernelResult::CallFailed { call, status, .. } => error_codes::failure(call, *status),
         KernelResult::WrongResult { index, expected, found } => {
@@ -250,12 +251,12 @@ pub const UNMET: Kind = Kind {
     usual_fix: "Fix the finding that is named after \"Caused by\".",
 };
 
-pub fn requirement_unmet(word: &str, working: &[&str]) -> Finding {
+pub fn requirement_unmet(word: &str, working: &[&str]) -> Fault {
     let found = if working.is_empty() { "no device works" } else { &format!("found only {}", text::and_list(working)) };
     UNMET.about_name(word, format!("--require {word} is not met by any working device")).evidence(Source::Probe, found)
 }
 
 /// For a system that does not run yet.
-pub fn driver_required(word: &str) -> Finding {
+pub fn driver_required(word: &str) -> Fault {
     UNMET.about_name(word, format!("--require {word} is not met: no such driver is installed, or it cannot work"))
 }

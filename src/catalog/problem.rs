@@ -1,6 +1,6 @@
 //! Findings whose words come from a `[[problem]]` rule. Its commands are shown, and never become actions.
 
-use crate::finding::{Finding, Fix, Kind, Place, Severity, Source, StageName, Step};
+use crate::finding::{Fault, Fix, Kind, Place, Severity, Source, StageName, Step};
 use crate::rules::{Captures, Certainty, Problem, Weight};
 use crate::text;
 
@@ -46,7 +46,7 @@ impl Met<'_> {
     }
 }
 
-pub fn known(met: &Met) -> Finding {
+pub fn known(met: &Met) -> Fault {
     let rule = met.rule;
     let kind = rule.finding.as_ref().and_then(|id| super::find(id)).unwrap_or(&KNOWN_PROBLEM);
     let severity = match rule.severity {
@@ -54,7 +54,7 @@ pub fn known(met: &Met) -> Finding {
         Weight::Warning => Severity::Warning,
         Weight::Note => Severity::Note,
     };
-    let finding = kind.about_name(&rule.id, met.words(rule.name.trim_end_matches('.'))).severity(severity);
+    let finding = kind.about_name(&rule.id, met.words(rule.name.trim_end_matches('.'))).at_most(severity);
     let finding = met.lines.iter().fold(finding, |finding, (source, line)| finding.quote(source.clone(), [line]));
     finding
         .likely_if(rule.certainty != Certainty::Certain)
@@ -64,10 +64,12 @@ pub fn known(met: &Met) -> Finding {
         .fix(met.fix())
 }
 
-/// Their fixes come after the symptom's own, in the same order.
-pub fn add_suspects(symptom: &mut Finding, suspects: &[&Met]) {
-    let ranked = || (1..).zip(suspects);
-    let causes = ranked().map(|(rank, met)| format!("{rank}. {}", met.words(met.rule.name.trim_end_matches('.'))));
-    *symptom = symptom.clone().statements(Source::Label("possible cause"), causes);
-    symptom.fixes.extend(ranked().map(|(rank, met)| met.fix().introduced_by(&format!("For cause {rank}:"))));
+/// Lists the possible causes of a symptom. Their fixes come after its own, in the same order.
+pub fn with_suspects(mut symptom: Fault, suspects: &[Fault]) -> Fault {
+    for (rank, suspect) in (1..).zip(suspects) {
+        let fixes = suspect.fixes.iter().map(|fix| fix.clone().introduced_by(&format!("For cause {rank}:")));
+        symptom =
+            symptom.evidence(Source::Label("possible cause"), format!("{rank}. {}", suspect.summary)).fixes(fixes);
+    }
+    symptom
 }

@@ -1,9 +1,10 @@
 //! Findings on one program's own ways: its variables, the devices that it takes, and what it printed.
 
 use super::paste;
-use crate::facts::run::{Complaint, Run};
-use crate::finding::{Finding, Fix, Kind, Severity, Source, StageName, Step, Subject};
-use crate::rules::{Program, ProgramMessage, ProgramVariable, Rules};
+use crate::facts::investigation::Reach;
+use crate::facts::run::Run;
+use crate::finding::{Basis, Fault, Fix, Kind, Severity, Source, StageName, Step, Subject, Work};
+use crate::rules::{Program, ProgramMessage, ProgramVariable};
 
 pub const VARIABLE: Kind = Kind {
     id: "program-variable",
@@ -33,7 +34,7 @@ pub fn variable(
     (variable, value): (&ProgramVariable, &str),
     setting: Setting,
     has_only_cpu: bool,
-) -> Finding {
+) -> Fault {
     let (name, variable) = (&program.name, &variable.name);
     let (problem, devices) = match setting {
         Setting::Off => (format!("which switches OpenCL off in {name}"), &[][..]),
@@ -59,7 +60,7 @@ pub const NEEDS_GPU: Kind = Kind {
         export OPENCV_OPENCL_DEVICE=:CPU:",
 };
 
-pub fn needs_gpu(program: &Program, devices: &[String]) -> Finding {
+pub fn needs_gpu(program: &Program, devices: &[String]) -> Fault {
     let summary = format!("{} needs a GPU, but only a CPU device works", program.name);
     NEEDS_GPU.about_name(&program.name, summary).statements(Source::Probe, devices).fixes(take_cpu(program))
 }
@@ -75,29 +76,39 @@ pub const MESSAGE: Kind = Kind {
         cldoctor run -- COMMAND",
 };
 
-pub fn message(program: &Program, message: &ProgramMessage) -> Finding {
+pub fn message(program: &Program, message: &ProgramMessage) -> Fault {
     let summary = format!("{} {}", program.name, message.means);
     MESSAGE.about_name(&program.name, summary).fixes(message.advice.iter().map(Fix::advice))
 }
 
-/// What the program printed, where no check has found its cause.
-pub fn complaint(rules: &Rules, complaint: &Complaint, ran_a_kernel: bool) -> Finding {
-    let kind = super::find(&complaint.id).unwrap_or(&paste::OPENCL_ERROR);
-    let mut known =
-        rules.programs.iter().flat_map(|program| program.messages.iter().map(move |it| message(program, it)));
-    let finding = known.find(|it| it.summary == complaint.summary);
-    let finding = finding.unwrap_or(kind.about_name(&complaint.subject, &complaint.summary));
-    only_for_the_program(finding.quote(Source::ProgramOutput, &complaint.lines), ran_a_kernel)
+pub fn read_no_icd_file() -> Fault {
+    paste::no_platforms().evidence(Source::Watcher, "its loader read no .icd file").stopping_program(Reach::Platform)
 }
 
-pub fn read_no_icd_file(ran_a_kernel: bool) -> Finding {
-    only_for_the_program(paste::no_platforms().evidence(Source::Watcher, "its loader read no .icd file"), ran_a_kernel)
-}
-
-fn only_for_the_program(finding: Finding, ran_a_kernel: bool) -> Finding {
+/// A fault that the program showed under `run`. What a program prints is no ground for an automatic fix.
+pub fn watched(fault: Fault, ran_a_kernel: bool) -> Fault {
+    let fault = fault.with_manual_fixes().based_on(Basis::Watched);
+    if !ran_a_kernel || !fault.fixes.is_empty() {
+        return fault;
+    }
     let statement =
         "the test program works with the same loader, user and variables, so look for the cause in your program";
-    finding.statements(Source::Probe, ran_a_kernel.then_some(statement))
+    fault.unless_explained(|fault| fault.evidence(Source::Probe, statement))
+}
+
+pub fn with_refusals(fault: Fault, run: &Run) -> Fault {
+    let refusals = run.refused.iter().filter(|refused| !refused.is_search);
+    fault.quote(Source::ProgramRefusals, refusals.map(ToString::to_string))
+}
+
+/// A variable that a wrapper script sets cannot be changed from the shell.
+pub fn in_wrapper(run: &Run, fix: Fix) -> Fix {
+    let inside = fix.steps.iter().find_map(|step| match &step.work {
+        Work::SetVariable(name, _) | Work::UnsetVariable(name) => run.set_inside.iter().find(|set| *set == name),
+        _ => None,
+    });
+    let Some(name) = inside else { return fix };
+    fix.introduced_by(&format!("The command itself sets {name}, so change it there."))
 }
 
 pub const UNRELATED: Kind = Kind {
@@ -110,7 +121,7 @@ pub const UNRELATED: Kind = Kind {
     usual_fix: "Read the program's own messages. Check that its OpenCL option is on.",
 };
 
-pub fn unrelated(run: &Run) -> Finding {
+pub fn unrelated(run: &Run) -> Fault {
     let summary = match run.is_about_opencl {
         true if run.unwatched.is_some() || !run.released.is_empty() => {
             format!("{}; it was not watched throughout, so the cause is not known", run.ending())
@@ -119,5 +130,5 @@ pub fn unrelated(run: &Run) -> Finding {
         false => format!("{}, and did not use OpenCL or look for it", run.ending()),
     };
     let severity = if run.has_failed() { Severity::Warning } else { Severity::Note };
-    UNRELATED.about_name(&run.command, summary).severity(severity)
+    UNRELATED.about_name(&run.command, summary).at_most(severity)
 }

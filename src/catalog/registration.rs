@@ -4,11 +4,11 @@ use crate::advice::{Advisor, DriverName};
 use crate::facts::active::ActiveLoader;
 use crate::facts::loader::{FILENAMES, Identity, STANDARD_DIRECTORY, VENDORS};
 use crate::facts::registry::{IcdFile, IcdLocation};
-use crate::finding::{Action, Finding, Fix, Kind, Place, Source, StageName, Step, Subject, Symptom};
+use crate::finding::{Action, Fault, Fix, Kind, Place, Source, StageName, Step, Subject, Symptom};
 use crate::tree::Miss;
 use crate::{path, text};
 
-fn naming(finding: Finding, driver: DriverName) -> Finding {
+fn naming(finding: Fault, driver: DriverName) -> Fault {
     finding.evidence(Source::at(driver.icd_file().unwrap_or("")), format!("names {}", driver.name))
 }
 
@@ -25,7 +25,7 @@ pub const DIRECTORY_MISNAMED: Kind = Kind {
 };
 
 /// `driver` is the one that a file in the `wrong` directory names.
-pub fn directory_misnamed(advisor: &Advisor, wrong: &str, right_exists: bool, driver: Option<DriverName>) -> Finding {
+pub fn directory_misnamed(advisor: &Advisor, wrong: &str, right_exists: bool, driver: Option<DriverName>) -> Fault {
     let right = advisor.vendor_directory;
     let how = if wrong.eq_ignore_ascii_case(right) { "differs in case" } else { "is misspelt" };
     let summary = format!("the vendor directory {how}: it is {wrong}, and the loader reads {right}");
@@ -49,7 +49,7 @@ pub const DIRECTORY_UNUSABLE: Kind = Kind {
         chmod a+rX /etc/OpenCL /etc/OpenCL/vendors",
 };
 
-pub fn directory_unusable(directory: &str, miss: &Miss) -> Finding {
+pub fn directory_unusable(directory: &str, miss: &Miss) -> Fault {
     let summary = if path::name(directory) == path::name(STANDARD_DIRECTORY) {
         format!("the vendor directory {directory} {miss}")
     } else {
@@ -74,7 +74,7 @@ pub const ICD_MISPLACED: Kind = Kind {
     usual_fix: "Put a copy of the file in /etc/OpenCL/vendors, with a name that ends in .icd.",
 };
 
-pub fn icd_misplaced(advisor: &Advisor, driver: DriverName, file: &IcdFile, is_deliberate: bool) -> Finding {
+pub fn icd_misplaced(advisor: &Advisor, driver: DriverName, file: &IcdFile, is_deliberate: bool) -> Fault {
     let reason = match file.location {
         IcdLocation::Misnamed if is_deliberate => "its ending switches it off",
         IcdLocation::Misnamed => "its name does not end in .icd, in lower case",
@@ -97,7 +97,7 @@ pub const LOOKS_ELSEWHERE: Kind = Kind {
 };
 
 /// The loader reads `own`. A paste shows neither the loader nor the file that it misses.
-pub fn looks_elsewhere(advisor: &Advisor, own: &str, seen: Option<(&Identity, &str)>) -> Finding {
+pub fn looks_elsewhere(advisor: &Advisor, own: &str, seen: Option<(&Identity, &str)>) -> Fault {
     let who = seen.map_or("the loader".to_owned(), |(loader, _)| format!("the loader {}", loader.path));
     let (subject, right) = seen.map_or((own, STANDARD_DIRECTORY), |(loader, file)| (&loader.path, path::parent(file)));
     let mut finding = LOOKS_ELSEWHERE.about_file(subject, format!("{who} reads {own}, not {right}"));
@@ -119,7 +119,7 @@ pub fn looks_elsewhere(advisor: &Advisor, own: &str, seen: Option<(&Identity, &s
 }
 
 /// The loader of the active environment has drivers that the system's lacks.
-pub fn sees_more(active: &ActiveLoader) -> Finding {
+pub fn sees_more(active: &ActiveLoader) -> Fault {
     let (file, drivers) = (&active.identity.path, text::and_list(&active.sees));
     let finding = LOOKS_ELSEWHERE.about_file(file, format!("the loader {file} has drivers of its own: {drivers}"));
     finding.fix(Fix::command(
@@ -130,7 +130,7 @@ pub fn sees_more(active: &ActiveLoader) -> Finding {
 }
 
 /// Says whose loader a finding is about.
-pub fn of_environment(finding: Finding, active: &ActiveLoader) -> Finding {
+pub fn of_environment(finding: Fault, active: &ActiveLoader) -> Fault {
     let statement = "this environment is active, and its programs get that loader; the rest is about the system's";
     finding.evidence(Source::at(&active.variable), statement)
 }
@@ -159,7 +159,7 @@ pub enum Hiding<'h> {
     EmptyFirstName,
 }
 
-pub fn variable_hides(advisor: &Advisor, variable: &str, value: &str, hiding: Hiding) -> Finding {
+pub fn variable_hides(advisor: &Advisor, variable: &str, value: &str, hiding: Hiding) -> Fault {
     let about = |summary| VARIABLE_HIDES.about(Subject::Variable(variable.to_owned()), summary);
     let problem = match hiding {
         Hiding::Unusable(miss) => &format!("which {miss}"),
@@ -201,7 +201,7 @@ pub const VARIABLE_IGNORED: Kind = Kind {
 };
 
 /// `lost` is the driver that the variable was meant to add.
-pub fn variable_ignored(advisor: &Advisor, variable: &str, loader: &Identity, lost: Option<DriverName>) -> Finding {
+pub fn variable_ignored(advisor: &Advisor, variable: &str, loader: &Identity, lost: Option<DriverName>) -> Fault {
     let about =
         |problem: &str| VARIABLE_IGNORED.about(Subject::Variable(variable.to_owned()), format!("{variable} {problem}"));
     let register = lost.map(|driver| advisor.register("it", driver, None));
@@ -234,7 +234,7 @@ pub const UNREGISTERED: Kind = Kind {
         echo /usr/lib/libmali.so > /etc/OpenCL/vendors/mali.icd",
 };
 
-pub fn unregistered(advisor: &Advisor, driver: DriverName, directory_exists: bool) -> Finding {
+pub fn unregistered(advisor: &Advisor, driver: DriverName, directory_exists: bool) -> Fault {
     let directory = advisor.vendor_directory;
     let lack = if directory_exists {
         format!("no .icd file in {directory} names it")

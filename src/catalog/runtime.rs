@@ -8,7 +8,7 @@ use crate::facts::cache::{Cache, CacheFault};
 use crate::facts::confinement::Runtime;
 use crate::facts::learnt::Basis;
 use crate::facts::parts::Part;
-use crate::finding::{Action, Finding, Fix, Kind, Place, Severity, Source, StageName, Step, Subject, Symptom};
+use crate::finding::{Action, Fault, Fix, Kind, Place, Severity, Source, StageName, Step, Subject, Symptom};
 use crate::rules::{PartRule, Purpose, Stack, Switch};
 use crate::text::{self, shell_word};
 
@@ -38,7 +38,7 @@ fn install_part(advisor: &Advisor, driver: DriverName, rule: &PartRule, part: &P
 }
 
 /// For a finding about a part that no rule lists: how it is known that the driver needs it.
-pub fn on_basis(finding: Finding, basis: Basis) -> Finding {
+pub fn on_basis(finding: Fault, basis: Basis) -> Fault {
     match basis {
         Basis::Watched => finding.evidence(Source::Watcher, "the driver asked for it, did not get it, and failed"),
         Basis::Suspected => finding.likely().evidence(Source::Watcher, "the driver asked for it, and then failed"),
@@ -46,12 +46,12 @@ pub fn on_basis(finding: Finding, basis: Basis) -> Finding {
         Basis::Named => {
             let statement =
                 "the driver names it, and it looks like its compiler; only a run can show whether it is needed";
-            finding.doubted().severity(Severity::Warning).evidence(Source::Disk, statement)
+            finding.likely().with_manual_fixes().at_most(Severity::Warning).evidence(Source::Disk, statement)
         }
     }
 }
 
-pub fn part_missing(advisor: &Advisor, driver: DriverName, rule: &PartRule, part: &Part) -> Finding {
+pub fn part_missing(advisor: &Advisor, driver: DriverName, rule: &PartRule, part: &Part) -> Fault {
     let sought = part.sought.first().map_or("", String::as_str);
     let (outcome, symptom) = match rule.needed_for {
         Purpose::Platform => ("offers no platform", Symptom::NoPlatforms),
@@ -65,7 +65,7 @@ pub fn part_missing(advisor: &Advisor, driver: DriverName, rule: &PartRule, part
         None => format!("{sought} is missing"),
     };
     let summary = format!("{driver} {outcome} without its {}: {cause}", rule.label());
-    let mut finding = driver.stack.into_iter().fold(PART_MISSING.about_file(sought, summary), Finding::of_stack);
+    let mut finding = driver.stack.into_iter().fold(PART_MISSING.about_file(sought, summary), Fault::of_stack);
     let mut fixes = Vec::new();
     if let Some(library) = part.closure.as_ref().and_then(|closure| closure.root()) {
         finding = with_leads(advisor, finding, &[library]);
@@ -107,7 +107,7 @@ pub const CACHE_UNUSABLE: Kind = Kind {
         export POCL_CACHE_DIR=/tmp/pocl-cache",
 };
 
-pub fn cache_unusable(advisor: &Advisor, stack: &Stack, cache: &Cache, fault: CacheFault) -> Finding {
+pub fn cache_unusable(advisor: &Advisor, stack: &Stack, cache: &Cache, fault: CacheFault) -> Fault {
     let Cache { directory, existing, .. } = cache;
     let user = advisor.facts.and_then(|facts| facts.user.as_ref());
     let (who, uid) = user.map_or(("this user".to_owned(), 0), |user| (user.describe(), user.own().uid));
@@ -185,7 +185,7 @@ pub enum Off<'o> {
 }
 
 /// Which value enables which device, for a reader whose GPU is not known.
-fn with_all_values(finding: Finding, switch: &Switch) -> Finding {
+fn with_all_values(finding: Fault, switch: &Switch) -> Fault {
     let values = switch.values.iter().filter_map(|(device, values)| Some(format!("{} for {device}", values.first()?)));
     let older = switch.older_variables.iter().map(|(device, variable)| format!("{variable}=1 for {device}"));
     finding
@@ -209,12 +209,12 @@ fn enable(advisor: &Advisor, switch: &Switch, value: &str, devices: &[&str]) -> 
     Fix::manual(description, [Step::export(&switch.variable, &text::unique(added.chain(kept)).join(","))])
 }
 
-pub fn not_enabled(advisor: &Advisor, stack: &Stack, switch: &Switch, off: Off) -> Finding {
+pub fn not_enabled(advisor: &Advisor, stack: &Stack, switch: &Switch, off: Off) -> Fault {
     let variable = &switch.variable;
     let about = |summary| NOT_ENABLED.about(Subject::Variable(variable.to_string()), summary).of_stack(stack);
     let Off::Devices(value, gpus) = off else {
         let summary = format!("only old releases enable devices with these variables; today it is {variable}");
-        return with_all_values(about(summary), switch).severity(Severity::Note);
+        return with_all_values(about(summary), switch).at_most(Severity::Note);
     };
     let (devices, what) = match gpus {
         [] => (&[Switch::CPU][..], "any device".to_owned()),

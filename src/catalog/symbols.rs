@@ -3,7 +3,7 @@
 use super::linking::{Dependent, MAX_NAMED};
 use crate::advice::Advisor;
 use crate::facts::loader::{LINK_NAME, is_opencl_function};
-use crate::finding::{Finding, Fix, Kind, Place, Severity, Source, StageName, Step, Symptom};
+use crate::finding::{Fault, Fix, Kind, Place, Severity, Source, StageName, Step, Symptom};
 use crate::linker::{VersionFault, VersionProblem};
 use crate::path;
 use crate::text::{self, shell_word};
@@ -20,7 +20,7 @@ pub const MISSING_VERSION: Kind = Kind {
         image.",
 };
 
-pub fn missing_version(advisor: &Advisor, dependent: Dependent, problem: &VersionProblem) -> Finding {
+pub fn missing_version(advisor: &Advisor, dependent: Dependent, problem: &VersionProblem) -> Fault {
     let VersionProblem { user, provider, name, .. } = problem;
     let needed = problem.versions.last().map_or("", String::as_str);
     let has = match &problem.newest {
@@ -62,10 +62,10 @@ pub const UNVERSIONED_LIBRARY: Kind = Kind {
     usual_fix: "Nothing needs to be done.",
 };
 
-pub fn unversioned(user: Option<&str>, provider: &str) -> Finding {
+pub fn unversioned(user: Option<&str>, provider: &str) -> Fault {
     let who = user.map_or("programs such as clinfo print".to_owned(), |user| format!("{user} prints"));
     let summary = format!("{who} \"no version information available\" about {provider}, which is harmless");
-    UNVERSIONED_LIBRARY.about_file(provider, summary).severity(Severity::Note)
+    UNVERSIONED_LIBRARY.about_file(provider, summary).at_most(Severity::Note)
 }
 
 pub const UNDEFINED_SYMBOL: Kind = Kind {
@@ -81,7 +81,7 @@ pub const UNDEFINED_SYMBOL: Kind = Kind {
 };
 
 /// `user` is the file that imports the symbols. If they are deferred, it loads, and fails at the first call.
-pub fn undefined(advisor: &Advisor, dependent: Dependent, user: &str, symbols: &[&str], is_deferred: bool) -> Finding {
+pub fn undefined(advisor: &Advisor, dependent: Dependent, user: &str, symbols: &[&str], is_deferred: bool) -> Fault {
     let mut names: Vec<String> = symbols.iter().take(MAX_NAMED).map(|symbol| text::shorten(symbol, 120)).collect();
     if symbols.len() > MAX_NAMED {
         names.push(format!("{} more", symbols.len() - MAX_NAMED));
@@ -96,7 +96,7 @@ pub fn undefined(advisor: &Advisor, dependent: Dependent, user: &str, symbols: &
 }
 
 /// What could supply the symbols, and how to make it do so.
-fn with_providers(advisor: &Advisor, finding: Finding, user: &str, symbols: &[&str]) -> Finding {
+fn with_providers(advisor: &Advisor, finding: Fault, user: &str, symbols: &[&str]) -> Fault {
     let provider = |symbol: &&str| match advisor.search() {
         Some(search) => search.symbol_providers.get(*symbol).cloned(),
         None => Some(format!("lib{}.so", advisor.rules.library_with(symbol)?)),

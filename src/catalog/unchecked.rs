@@ -6,7 +6,7 @@ use crate::examined::launch::Launch;
 use crate::facts::registry::MAX_FILES;
 use crate::facts::run::{Release, Released};
 use crate::facts::{Facts, NotUnderstood};
-use crate::finding::{Finding, Fix, Gap, Kind, Place, Severity, StageName, Subject};
+use crate::finding::{Fault, Fix, Gap, Kind, Place, Severity, StageName, Subject};
 use crate::text::{self, shell_word};
 use crate::tree::Miss;
 
@@ -125,7 +125,7 @@ fn why_released(Released { program, reason }: &Released) -> String {
     }
 }
 
-pub fn not_checked(what: &Unchecked) -> Finding {
+pub fn not_checked(what: &Unchecked) -> Fault {
     let summary = match what {
         Unchecked::Paths(paths, miss) if paths.len() == 1 => &format!("{} {miss}", paths[0]),
         Unchecked::Paths(paths, miss) => &format!("{} {miss}; the same is true for {} more", paths[0], paths.len() - 1),
@@ -245,5 +245,5 @@ pub fn not_checked(what: &Unchecked) -> Finding {
         Unchecked::Paths(..) | Unchecked::TooManyIcdFiles | Unchecked::LongLog => Some(Gap::Unread),
         _ => None,
     };
-    Finding { is_in_checklist, gap, ..NOT_CHECKED.about(subject, summary).severity(Severity::Note).fixes(fix) }
+    Fault { is_in_checklist, gap, ..NOT_CHECKED.about(subject, summary).at_most(Severity::Note).fixes(fix) }
 }

@@ -1,10 +1,11 @@
 //! Android and Termux: whether programs can reach the driver in the vendor's partition. There the usual fault is the
 //! search path, and not a missing file.
 
-use super::{Context, Draft, Impact};
+use super::Context;
 use crate::catalog::android;
 use crate::elf::Defect;
 use crate::facts::driver::Origin;
+use crate::finding::Fault;
 use crate::finding::Severity;
 use crate::linker::Library;
 use crate::text;
@@ -15,7 +16,7 @@ fn is_placeholder(library: &Library) -> bool {
         .is_some_and(|(attempt, defect)| *defect == Defect::Empty && attempt.path.contains("/opt/vendor/"))
 }
 
-pub fn check(context: &Context) -> Vec<Draft> {
+pub fn check(context: &Context) -> Vec<Fault> {
     let (advisor, mut drafts, mut unreached) = (&context.advisor, Vec::new(), Vec::new());
     if !context.facts.is_android() {
         return drafts;
@@ -27,15 +28,15 @@ pub fn check(context: &Context) -> Vec<Draft> {
         unreached = text::unique(own.into_iter().chain(libraries.filter_map(|it| it.stand_in.as_deref())));
         if !unreached.is_empty() {
             let finding = android::library_path(advisor, Some(installed.name()), &unreached);
-            drafts.push(Impact::Unreached(installed.id).of(finding));
+            drafts.push(finding.hiding(installed.id));
         }
         if context.facts.system.opencl_is_public == Some(false) {
-            drafts.push(android::not_public(None).severity(Severity::Note).into());
+            drafts.push(android::not_public(None).at_most(Severity::Note));
         }
     }
     for installed in context.drivers().filter(|installed| installed.driver.closure.root().is_some_and(is_placeholder)) {
         let finding = android::termux_placeholder(advisor, &installed.driver.name, &unreached);
-        drafts.push(Impact::Files(installed.id).of(finding));
+        drafts.push(finding.stopping(installed.id));
     }
     drafts
 }

@@ -6,9 +6,9 @@ use crate::catalog::build;
 use crate::catalog::unchecked::not_checked;
 use crate::examined::{TargetKind, Unread, WayIn};
 use crate::facts::dev::{Development, HEADER};
-use crate::finding::Finding;
+use crate::finding::Fault;
 
-pub fn check(advisor: &Advisor, found: &Development, target: TargetKind) -> Vec<Finding> {
+pub fn check(advisor: &Advisor, found: &Development, target: TargetKind) -> Vec<Fault> {
     // A phone builds for itself, in Termux.
     let sysroot = if target.way_in() == WayIn::Chroot && !found.is_android { "=" } else { "" };
     let toolchain = Toolchain { abi: Some(found.abi), is_cross: found.is_cross, examined: Some(found), sysroot };

@@ -1,14 +1,14 @@
 //! The facts and the rules together, and the questions that several checks ask of them. Asking them here keeps one
 //! check from depending on another.
 
-use super::{DriverId, Impact};
 use crate::advice::{Advisor, DriverName};
 use crate::facts::driver::{Driver, Origin};
 use crate::facts::hardware::Chip;
 use crate::facts::loader::{Identity, LoaderKind};
 use crate::facts::{Facts, ProbeFacts, Software};
-use crate::finding::{Fix, Source};
+use crate::finding::{DriverId, Fault, Fix, Source};
 use crate::linker::Via;
+use crate::log::{self, Messages};
 use crate::path;
 use crate::probe::{Device, Platform, Probe, Trial};
 use crate::rules::{DeviceKind, Rules, Stack};
@@ -42,9 +42,9 @@ impl<'c> Installed<'c> {
         self.stack.is_some_and(|stack| !stack.can_use_cpu())
     }
 
-    /// What is blocked when it loads and finds nothing: its own files, if it needs no hardware.
-    pub fn without_device(self) -> Impact {
-        if self.is_cpu_only() { Impact::Files(self.id) } else { Impact::Access(self.id) }
+    /// For a fault that lets it load and find nothing. One that needs no hardware has only its files to blame.
+    pub fn without_device(self, fault: Fault) -> Fault {
+        if self.is_cpu_only() { fault.stopping(self.id) } else { fault.stopping_gpu_of(self.id) }
     }
 
     pub fn is_unregistered(self) -> bool {
@@ -61,7 +61,17 @@ pub struct Context<'c> {
     pub drivers: Vec<Installed<'c>>,
     /// The loader whose ways apply to the vendor directory; the usual one if there is none.
     pub icd_loader: Identity,
+    /// What the watched program's lines say, by today's rules.
+    pub messages: Messages,
     probe: Option<&'c Probe>,
+}
+
+fn messages(facts: &Facts, advisor: &Advisor) -> Messages {
+    let lines = facts.run.as_ref().map(|run| run.lines_to_judge(advisor.rules)).unwrap_or_default();
+    if lines.is_empty() {
+        return Messages::default();
+    }
+    log::messages(lines.join("\n").as_bytes(), advisor)
 }
 
 impl<'c> Context<'c> {
@@ -69,11 +79,13 @@ impl<'c> Context<'c> {
         let software = &facts.software;
         let installed =
             |(index, driver)| Installed { id: DriverId(index), driver, stack: facts.stack_of(driver, rules) };
+        let advisor = Advisor::of_facts(rules, facts);
         Self {
+            messages: messages(facts, &advisor),
             facts,
             software,
             rules,
-            advisor: Advisor::of_facts(rules, facts),
+            advisor,
             chips: facts.hardware.chips(rules),
             drivers: software.drivers.iter().enumerate().map(installed).collect(),
             icd_loader: software.loader.icd_loader().cloned().unwrap_or_else(Identity::usual),
@@ -85,6 +97,11 @@ impl<'c> Context<'c> {
     pub fn behind_fixes(&self) -> Option<Self> {
         let probe = self.facts.investigation.as_ref()?.behind.as_ref()?;
         Some(Self { probe: Some(probe), ..Self::new(self.facts, self.rules) })
+    }
+
+    /// False for a program that has nothing to do with OpenCL, and for a host that keeps OpenCL in containers.
+    pub fn judges_drivers(&self) -> bool {
+        self.facts.is_about_opencl() && !self.facts.is_container_host(self.rules)
     }
 
     pub fn driver(&self, id: DriverId) -> Installed<'c> {

@@ -2,13 +2,13 @@
 //! disturb a GPU in use.
 
 use super::access::{self, Barrier};
-use super::{Context, Draft, Impact, kernel, switch};
+use super::{Context, kernel, switch};
 use crate::advice::node::{NodeGroup, Refusal, group_suffices};
 use crate::catalog::device::{self, Denial, Needed};
 use crate::examined::launch::Launch;
 use crate::facts::nodes::{Node, NodeFile};
 use crate::facts::system::User;
-use crate::finding::Finding;
+use crate::finding::Fault;
 use crate::rules::{NodeRule, Stack};
 use crate::text;
 use crate::tree::Miss;
@@ -26,7 +26,7 @@ fn refusal<'r>(rule: &'r NodeRule, node: &'r Node, file: &'r NodeFile, user: &'r
     }
 }
 
-fn of_node(context: &Context, stack: &Stack, rule: &NodeRule, node: &Node) -> Vec<Finding> {
+fn of_node(context: &Context, stack: &Stack, rule: &NodeRule, node: &Node) -> Vec<Fault> {
     let (advisor, facts) = (&context.advisor, context.facts);
     let needed = Needed { stack, path: &node.path, file: node.file.as_ref().ok() };
     let file = match &node.file {
@@ -57,7 +57,7 @@ fn of_node(context: &Context, stack: &Stack, rule: &NodeRule, node: &Node) -> Ve
     access::barriers(facts, node, file).into_iter().filter_map(finding).collect()
 }
 
-fn missing(context: &Context, stack: &Stack, rule: &NodeRule, mut nodes: Vec<&Node>) -> Option<Finding> {
+fn missing(context: &Context, stack: &Stack, rule: &NodeRule, mut nodes: Vec<&Node>) -> Option<Fault> {
     let is_unknown = nodes.iter().any(|node| matches!(node.file, Err(Miss::Unchecked { .. })));
     let is_injected = context.facts.launch.as_ref().is_some_and(Launch::hides_devices);
     if is_unknown || is_injected || rule.on_demand && context.advisor.runtime.is_none() {
@@ -82,12 +82,12 @@ pub fn open_nodes<'c>(context: &Context<'c>, stack: &Stack, rule: &NodeRule) -> 
 }
 
 /// What keeps the user from a stack's nodes. One that opens is enough for a rule.
-pub(super) fn faults(context: &Context, stack: &Stack) -> Vec<Finding> {
+pub(super) fn faults(context: &Context, stack: &Stack) -> Vec<Fault> {
     let (known, mut findings) = (&context.facts.nodes, Vec::new());
     for rule in stack.required_nodes() {
         if rule.paths.iter().all(|path| known.sought.contains(&**path)) && open_nodes(context, stack, rule).is_empty() {
             let nodes = known.matching(stack, rule);
-            let refused: Vec<Finding> = nodes.iter().flat_map(|node| of_node(context, stack, rule, node)).collect();
+            let refused: Vec<Fault> = nodes.iter().flat_map(|node| of_node(context, stack, rule, node)).collect();
             findings.extend(if refused.is_empty() {
                 Vec::from_iter(missing(context, stack, rule, nodes))
             } else {
@@ -117,7 +117,7 @@ pub fn uncertain_nodes<'c>(context: &Context<'c>) -> Vec<&'c str> {
 }
 
 /// One user's success says nothing of the one who called `sudo`, or of the container's other processes.
-fn for_others(context: &Context, stack: &Stack, rule: &NodeRule) -> Vec<Finding> {
+fn for_others(context: &Context, stack: &Stack, rule: &NodeRule) -> Vec<Fault> {
     let (facts, nodes) = (context.facts, open_nodes(context, stack, rule));
     let Some(&(node, file)) = nodes.first() else { return Vec::new() };
     let is_refused = |user: &User| !nodes.iter().any(|(_, file)| access::mode_allows(facts, &user.credentials, file));
@@ -129,7 +129,7 @@ fn for_others(context: &Context, stack: &Stack, rule: &NodeRule) -> Vec<Finding>
     caller.chain(workers).map(|denial| device::permission(&context.advisor, needed, denial)).collect()
 }
 
-pub fn check(context: &Context) -> Vec<Draft> {
+pub fn check(context: &Context) -> Vec<Fault> {
     let mut drafts = Vec::new();
     let mut users: Vec<_> = context.known_drivers().filter(|(_, stack)| switch::wants_gpu(context, stack)).collect();
     // A driver that the rules do not know is most likely the vendor's one for the board's GPU.
@@ -142,14 +142,14 @@ pub fn check(context: &Context) -> Vec<Draft> {
         for unknown in
             context.drivers().filter(|it| it.stack.is_none() && it.driver.reached && it.driver.file().is_some())
         {
-            drafts.extend(kernel::fault(context, stack).map(|finding| Impact::Access(unknown.id).of(finding)));
+            drafts.extend(kernel::fault(context, stack).map(|finding| finding.stopping_gpu_of(unknown.id)));
             users.push((unknown, stack));
         }
     }
     let watched: Vec<_> = context.drivers().filter_map(|it| Some((it, it.driver.stack_of_nodes()?))).collect();
     for (installed, stack) in users.into_iter().chain(watched.iter().map(|(installed, stack)| (*installed, stack))) {
-        drafts.extend(faults(context, stack).into_iter().map(|finding| Impact::Access(installed.id).of(finding)));
-        drafts.extend(stack.required_nodes().flat_map(|rule| for_others(context, stack, rule)).map(Draft::from));
+        drafts.extend(faults(context, stack).into_iter().map(|finding| finding.stopping_gpu_of(installed.id)));
+        drafts.extend(stack.required_nodes().flat_map(|rule| for_others(context, stack, rule)));
     }
     drafts
 }

@@ -2,13 +2,15 @@
 //! these without a word.
 
 use super::linking::Linking;
-use super::{Context, Draft, Impact, Installed, Proof};
+use super::{Context, Installed};
 use crate::catalog::driver::{self, LostDriver};
 use crate::catalog::linking::Dependent;
 use crate::elf::Defect;
 use crate::facts::driver::{EntryPoint, Origin};
 use crate::facts::loader::LoaderKind;
 use crate::facts::registry::IcdLocation;
+use crate::finding::Disproof;
+use crate::finding::Fault;
 use crate::linker::Library;
 use crate::tree::{Kind, Miss};
 
@@ -41,26 +43,30 @@ pub fn better_name<'c>(context: &Context<'c>, installed: Installed) -> Option<&'
     (is_lost && is_driver && lead.owner.is_none() && (copy.root_owned || copy.is_configured)).then_some(&copy.path)
 }
 
-fn not_found(context: &Context, installed: Installed, library: &Library) -> Option<Draft> {
+fn not_found(context: &Context, installed: Installed, library: &Library) -> Option<Fault> {
     let (advisor, loader, stack) = (&context.advisor, &context.software.loader, installed.stack);
-    let (impact, better_name) = (Impact::Files(installed.id), better_name(context, installed));
+    let better_name = better_name(context, installed);
     // Such a vendor ships a file that names no library, and means its own libOpenCL to be used.
     if let Some(stack) =
         stack.filter(|stack| stack.replaces_loader && !advisor.has_lead(library) && better_name.is_none())
     {
         let general = loader.icd_loader().filter(|loader| !loader.variables.is_empty());
         if general.is_some() && !context.software.vendor_libraries.is_empty() {
-            return Some(impact.of(driver::library_replaced(advisor, stack, installed.name(), general)));
+            return Some(driver::library_replaced(advisor, stack, installed.name(), general).stopping(installed.id));
         }
         // With no libOpenCL at all, that is what is missing.
         loader.identity.as_ref()?;
     }
     let is_needed = stack.is_some_and(|stack| context.has_chip_for(stack)) || context.drivers.len() == 1;
     let lost = LostDriver { stack, library, origin: Some(&installed.driver.origin), better_name, is_needed };
-    Some(impact.of(driver::not_found(advisor, &lost)).meant_for(meant(context, installed).map(|meant| meant.id)))
+    Some(
+        driver::not_found(advisor, &lost)
+            .stopping(installed.id)
+            .meant_for(meant(context, installed).map(|meant| meant.id)),
+    )
 }
 
-fn not_a_driver(context: &Context, installed: Installed) -> Option<Draft> {
+fn not_a_driver(context: &Context, installed: Installed) -> Option<Fault> {
     let found = installed.driver;
     let hangs = match found.entry_point {
         EntryPoint::Unknown | EntryPoint::Present => return None,
@@ -71,16 +77,16 @@ fn not_a_driver(context: &Context, installed: Installed) -> Option<Draft> {
     };
     let finding = driver::not_a_driver(&context.advisor, installed.name(), &found.origin, found.entry_point, hangs);
     if hangs && found.reached {
-        return Some(Impact::Everything.of(finding).overruled_by(Proof::Platform).blaming(installed.id));
+        return Some(finding.stopping_all().disproved_by(Disproof::Success).blaming(installed.id));
     }
-    Some(Impact::Files(installed.id).of(finding))
+    Some(finding.stopping(installed.id))
 }
 
-pub fn check(context: &Context) -> Vec<Draft> {
+pub fn check(context: &Context) -> Vec<Fault> {
     let mut drafts = Vec::new();
     for installed in context.drivers() {
         let (closure, user) = (&installed.driver.closure, Dependent::Driver(installed.name()));
-        let linking = Linking { context, user, closure, impact: Impact::Files(installed.id), skipped: Vec::new() };
+        let linking = Linking { context, user, closure, driver: Some(installed.id), skipped: Vec::new() };
         let is_named = matches!(installed.driver.origin, Origin::IcdFile(_) | Origin::Variable(_));
         if let Some(root) = closure.root().filter(|root| is_named && root.path.is_none()) {
             drafts.extend(if is_damaged(root) { linking.unusable(0) } else { not_found(context, installed, root) });
@@ -89,7 +95,7 @@ pub fn check(context: &Context) -> Vec<Draft> {
     }
     let unused: Vec<&str> = context.software.registry.files_at(IcdLocation::Read).map(|file| &*file.path).collect();
     if let (Some(direct), [_, ..], []) = (context.direct_driver(), &unused[..], &context.software.loader.others[..]) {
-        drafts.push(driver::icd_unused(direct.file(), &unused).into());
+        drafts.push(driver::icd_unused(direct.file(), &unused));
     }
     drafts
 }

@@ -1,11 +1,12 @@
 //! From the chip to the driver: whether the chip has OpenCL at all, and whether it has a driver. On such boards,
 //! mending files would be wasted work.
 
-use super::{Context, Draft, Impact, Proof, device, kernel};
+use super::{Context, device, kernel};
 use crate::catalog::device::PERMISSION;
 use crate::catalog::hardware::{self, Board};
 use crate::facts::hardware::{Chip, SocSign};
-use crate::finding::{Finding, Severity};
+use crate::finding::Disproof;
+use crate::finding::{Fault, Severity};
 use crate::probe::DeviceType;
 
 /// What is left working once the predictions and the probe are put together.
@@ -27,7 +28,7 @@ impl Usability {
 }
 
 /// The finding for a board on which nothing has OpenCL.
-pub(super) fn no_opencl(context: &Context, has_cpu_driver: bool) -> Option<Finding> {
+pub(super) fn no_opencl(context: &Context, has_cpu_driver: bool) -> Option<Fault> {
     let has_gpu_device =
         context.devices().any(|device| device.info.device_type == DeviceType::Gpu && device.is_sound());
     let is_served = context.known_drivers().any(|(_, stack)| context.has_chip_for(stack));
@@ -42,26 +43,26 @@ pub(super) fn no_opencl(context: &Context, has_cpu_driver: bool) -> Option<Findi
 }
 
 /// A GPU's driver on a chip without OpenCL.
-pub fn useless_drivers(context: &Context) -> Vec<Draft> {
+pub fn useless_drivers(context: &Context) -> Vec<Fault> {
     let has_cpu_driver = context.known_drivers().any(|(installed, _)| installed.is_cpu_only());
     let Some(finding) = no_opencl(context, has_cpu_driver) else { return Vec::new() };
     let useless = context.drivers().filter(|installed| installed.is_gpu_only());
-    useless.map(|installed| Impact::Access(installed.id).of(finding.clone()).overruled_by(Proof::None)).collect()
+    useless.map(|installed| finding.clone().stopping_gpu_of(installed.id).disproved_by(Disproof::Nothing)).collect()
 }
 
-fn without_driver(context: &Context, chip: &Chip, cpu_works: bool) -> Vec<Finding> {
+fn without_driver(context: &Context, chip: &Chip, cpu_works: bool) -> Vec<Fault> {
     let Some(stack) = context.advisor.best_stack(chip) else { return Vec::new() };
     let mut findings = vec![hardware::without_driver(&context.advisor, chip, stack, cpu_works)];
     // What would stop the driver next is said now.
     findings.extend(kernel::fault(context, stack).into_iter().chain(device::faults(context, stack)));
     let severity = if cpu_works { Severity::Warning } else { Severity::Error };
-    findings.into_iter().map(|finding| finding.severity(severity)).collect()
+    findings.into_iter().map(|finding| finding.at_most(severity)).collect()
 }
 
 /// A host that keeps OpenCL in containers owes them only the kernel driver, its firmware and the node.
-pub fn container_host(context: &Context) -> Vec<Finding> {
+pub fn container_host(context: &Context) -> Vec<Fault> {
     if let Some(finding) = no_opencl(context, true) {
-        return vec![finding.severity(Severity::Note), hardware::container_host(None)];
+        return vec![finding.at_most(Severity::Note), hardware::container_host(None)];
     }
     let stacks: Vec<_> = context.chips.iter().filter_map(|chip| context.advisor.best_stack(chip)).collect();
     let mut findings = Vec::new();
@@ -78,16 +79,16 @@ pub fn container_host(context: &Context) -> Vec<Finding> {
 }
 
 /// What is not installed. Unlike the other checks, this one needs to know what works.
-pub fn gaps(context: &Context, usability: &Usability) -> Vec<Finding> {
+pub fn gaps(context: &Context, usability: &Usability) -> Vec<Fault> {
     let registry = &context.software.registry;
-    if registry.may_name_more() || context.passed_by().is_some() {
+    if !context.judges_drivers() || registry.may_name_more() || context.passed_by().is_some() {
         return Vec::new();
     }
     let has_cpu_driver = usability.any_device || context.known_drivers().any(|(_, stack)| stack.can_use_cpu());
     if let Some(finding) = no_opencl(context, has_cpu_driver) {
         let severity = if has_cpu_driver { Severity::Note } else { Severity::Error };
         let is_said = context.drivers().any(|installed| installed.is_gpu_only());
-        return if is_said { Vec::new() } else { vec![finding.severity(severity)] };
+        return if is_said { Vec::new() } else { vec![finding.at_most(severity)] };
     }
     let has_driver = |chip: &Chip| {
         context.drivers().any(|installed| match installed.stack {

@@ -1,11 +1,13 @@
 //! Faults inside the `.icd` files that the loader reads, and what each does to that loader. The same flaw is harmless
 //! to one loader and hangs another.
 
-use super::{Context, Draft, Impact, Installed, Proof, driver};
+use super::{Context, Installed, driver};
 use crate::catalog::icd_file::{self, Meant};
 use crate::facts::icd::Reading;
 use crate::facts::loader::LoaderKind;
 use crate::facts::registry::{Content, IcdFile, IcdLocation};
+use crate::finding::Disproof;
+use crate::finding::Fault;
 use crate::finding::{Severity, Symptom};
 use crate::path;
 use crate::tree::{Kind, Miss};
@@ -26,7 +28,7 @@ fn orphan<'c>(context: &Context<'c>, file: &IcdFile) -> Option<Installed<'c>> {
 
 /// A file that names no driver blocks the one that it was meant for, if that can be told.
 /// `kills` is the symptom, if it takes every program down.
-fn nameless(context: &Context, file: &IcdFile, kills: Option<Symptom>) -> Draft {
+fn nameless(context: &Context, file: &IcdFile, kills: Option<Symptom>) -> Fault {
     let orphan = orphan(context, file);
     let meant = orphan.map_or(Meant::Nothing, |installed| Meant::Driver(installed.name()));
     let finding = match file.content {
@@ -34,15 +36,15 @@ fn nameless(context: &Context, file: &IcdFile, kills: Option<Symptom>) -> Draft 
         _ => icd_file::malformed(&context.advisor, file, &meant),
     };
     let draft = match (kills, orphan) {
-        (Some(symptom), _) => Impact::Everything.of(finding.symptom(symptom)).overruled_by(Proof::Platform),
-        (None, Some(installed)) => Impact::Files(installed.id).of(finding.symptom(Symptom::NoPlatforms)),
-        (None, None) if context.drivers().any(|it| it.driver.reached) => finding.severity(Severity::Warning).into(),
-        (None, None) => Impact::Everything.of(finding.symptom(Symptom::NoPlatforms)),
+        (Some(symptom), _) => finding.symptom(symptom).stopping_all().disproved_by(Disproof::Success),
+        (None, Some(installed)) => finding.symptom(Symptom::NoPlatforms).stopping(installed.id),
+        (None, None) if context.drivers().any(|it| it.driver.reached) => finding.at_most(Severity::Warning),
+        (None, None) => finding.symptom(Symptom::NoPlatforms).stopping_all(),
     };
     draft.meant_for(orphan.map(|installed| installed.id))
 }
 
-fn flawed(context: &Context, file: &IcdFile, content: &str, reading: &Reading) -> Vec<Draft> {
+fn flawed(context: &Context, file: &IcdFile, content: &str, reading: &Reading) -> Vec<Fault> {
     let Some(first) = reading.names.first() else {
         let kills = match context.icd_loader.kind {
             LoaderKind::Khronos => reading.opened.is_empty().then_some(Symptom::Hang),
@@ -54,33 +56,33 @@ fn flawed(context: &Context, file: &IcdFile, content: &str, reading: &Reading) -
     let named = context.drivers().filter(|installed| installed.driver.icd_file() == Some(&file.path));
     let lost: Vec<Installed> = named.filter(|installed| !installed.driver.reached).collect();
     if lost.is_empty() && reading.reaches(first) {
-        return vec![finding(Meant::Understood(first, &context.icd_loader.path)).severity(Severity::Note).into()];
+        return vec![finding(Meant::Understood(first, &context.icd_loader.path)).at_most(Severity::Note)];
     } else if lost.is_empty() {
-        return vec![finding(Meant::Nothing).severity(Severity::Warning).into()];
+        return vec![finding(Meant::Nothing).at_most(Severity::Warning)];
     }
     // The name itself may lead nowhere too, and then both findings must write the same line.
     let own = lost.iter().find(|installed| installed.driver.name == *first);
     let line = own.and_then(|installed| driver::better_name(context, *installed)).unwrap_or(first);
     let others = lost.iter().filter(|installed| installed.driver.name != *first && installed.driver.file().is_some());
     let finding = finding(Meant::Name(line, others.map(|other| other.name()).collect())).symptom(Symptom::NoPlatforms);
-    lost.iter().map(|installed| Impact::Files(installed.id).of(finding.clone())).collect()
+    lost.iter().map(|installed| finding.clone().stopping(installed.id)).collect()
 }
 
-fn examine(context: &Context, file: &IcdFile) -> Vec<Draft> {
+fn examine(context: &Context, file: &IcdFile) -> Vec<Fault> {
     let advisor = &context.advisor;
     vec![match (&file.content, file.reading(&context.icd_loader)) {
         (Content::Text(content), Some(reading)) if !reading.flaws.is_empty() => {
             return flawed(context, file, content, &reading);
         }
         (Content::Text(_), _) if file.private_at.is_some() && file.root_owned && !file.is_link => {
-            icd_file::unreadable(advisor, file, &Meant::Nothing).severity(Severity::Warning).into()
+            icd_file::unreadable(advisor, file, &Meant::Nothing).at_most(Severity::Warning)
         }
         (Content::Text(_) | Content::Unusable(Miss::Unchecked { .. }), _) => return Vec::new(),
         (Content::Library(_), _) => {
             let finding = icd_file::malformed(advisor, file, &Meant::Nothing);
             match context.drivers().find(|installed| installed.driver.icd_file() == Some(&file.path)) {
-                Some(installed) => Impact::Files(installed.id).of(finding),
-                None => finding.severity(Severity::Warning).into(),
+                Some(installed) => finding.stopping(installed.id),
+                None => finding.at_most(Severity::Warning),
             }
         }
         (Content::Unusable(Miss::WrongKind { found: Kind::Fifo }), _)
@@ -92,7 +94,7 @@ fn examine(context: &Context, file: &IcdFile) -> Vec<Draft> {
     }]
 }
 
-fn duplicates(context: &Context, installed: Installed) -> Vec<Draft> {
+fn duplicates(context: &Context, installed: Installed) -> Vec<Fault> {
     let (driver, mut drafts) = (installed.driver, Vec::new());
     if driver.icd_file().is_none() || !driver.reached || driver.closure.path().is_none() {
         return drafts;
@@ -100,19 +102,19 @@ fn duplicates(context: &Context, installed: Installed) -> Vec<Draft> {
     let is_doubled = context.icd_loader.kind == LoaderKind::OclIcd;
     for file in &driver.also_named_by {
         let finding = icd_file::duplicate(installed.name(), file, None, is_doubled);
-        drafts.push(finding.severity(if is_doubled { Severity::Warning } else { Severity::Note }).into());
+        drafts.push(finding.at_most(if is_doubled { Severity::Warning } else { Severity::Note }));
     }
     for other in context.drivers().filter(|other| other.id > installed.id && other.driver.reached) {
         let is_copy = other.driver.closure.loads() && path::name(other.file()) == path::name(installed.file());
         if let (Some(file), true) = (other.driver.icd_file(), is_copy) {
             let finding = icd_file::duplicate(installed.name(), file, Some(other.file()), true);
-            drafts.push(finding.severity(Severity::Warning).into());
+            drafts.push(finding.at_most(Severity::Warning));
         }
     }
     drafts
 }
 
-pub fn check(context: &Context) -> Vec<Draft> {
+pub fn check(context: &Context) -> Vec<Fault> {
     let registry = &context.software.registry;
     if context.software.loader.kind() == Some(LoaderKind::VendorDirect) {
         return Vec::new();

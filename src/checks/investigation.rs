@@ -1,22 +1,27 @@
 //! The faults that watching and experiments found, and that no file shows. Lost files and nodes are not among them:
 //! those have become parts and nodes of their driver, for the other checks to judge.
 
-use super::{Context, Draft, Impact, Installed, Proof};
+use super::{Context, Installed};
 use crate::catalog::investigation::{self, Layer};
 use crate::catalog::loader;
 use crate::catalog::unchecked::{Unchecked, not_checked};
 use crate::facts::investigation::{Change, Experiment, Investigation, Watched};
 use crate::facts::loader::LAYERS;
-use crate::finding::Finding;
+use crate::finding::Disproof;
+use crate::finding::Fault;
 use crate::probe::Limit;
 use crate::text;
 use crate::trace::Wanted;
 
-fn blocking(installed: Option<Installed>, finding: Finding) -> Draft {
-    installed.map_or(Impact::Everything, |it| Impact::Files(it.id)).of(finding).overruled_by(Proof::AllSound)
+fn blocking(installed: Option<Installed>, finding: Fault) -> Fault {
+    let fault = match installed {
+        Some(installed) => finding.stopping(installed.id),
+        None => finding.stopping_all(),
+    };
+    fault.disproved_by(Disproof::AllDevices)
 }
 
-fn discovered(context: &Context, all: &Investigation, experiment: &Experiment) -> Vec<Draft> {
+fn discovered(context: &Context, all: &Investigation, experiment: &Experiment) -> Vec<Fault> {
     let advisor = &context.advisor;
     let helped: Vec<Installed> =
         context.drivers().filter(|it| experiment.helped.iter().any(|key| key == it.driver.key())).collect();
@@ -37,18 +42,16 @@ fn discovered(context: &Context, all: &Investigation, experiment: &Experiment) -
     for finding in experiment.changes.iter().filter_map(finding) {
         // Discovery fails as a whole, and no driver fails alone.
         if context.probe().is_some_and(|it| it.failure.is_some() && it.trials.iter().all(|it| it.failure.is_none())) {
-            drafts.push(Impact::Everything.of(finding.clone()));
+            drafts.push(finding.clone().stopping_all());
         }
         drafts.extend(
-            helped
-                .iter()
-                .map(|installed| Impact::Files(installed.id).of(finding.clone()).overruled_by(Proof::AllSound)),
+            helped.iter().map(|installed| finding.clone().stopping(installed.id).disproved_by(Disproof::AllDevices)),
         );
     }
     drafts
 }
 
-fn blamed(context: &Context, all: &Investigation, watched: &Watched) -> Option<Draft> {
+fn blamed(context: &Context, all: &Investigation, watched: &Watched) -> Option<Fault> {
     let advisor = &context.advisor;
     let installed = context.drivers().find(|it| Some(it.driver.key()) == watched.driver.as_deref());
     if let Some(memory) = watched.memory {
@@ -64,19 +67,19 @@ fn blamed(context: &Context, all: &Investigation, watched: &Watched) -> Option<D
             let lowered = all.limits.iter().find(|it| matches!(it.limit, Limit::AddressSpace | Limit::Data))?;
             investigation::limit_breaks(advisor, lowered, &[driver]).likely()
         }
-        _ => return Some(Impact::Access(installed?.id).of(investigation::device_call_fails(driver, refused))),
+        _ => return Some(investigation::device_call_fails(driver, refused).stopping_gpu_of(installed?.id)),
     };
     Some(blocking(installed, finding))
 }
 
 /// A driver that a newer loader would take.
-fn needs_newer_loader(context: &Context, installed: Installed) -> Option<Draft> {
+fn needs_newer_loader(context: &Context, installed: Installed) -> Option<Fault> {
     let (trial, loader) = (context.trial(installed)?, &context.icd_loader);
     let is_old = loader.version.as_ref().is_some_and(|version| text::version_numbers(version) < vec![2, 3, 3]);
-    (trial.needs_icd2 && is_old).then(|| Impact::Files(installed.id).of(loader::too_old_for(loader, installed.name())))
+    (trial.needs_icd2 && is_old).then(|| loader::too_old_for(loader, installed.name()).stopping(installed.id))
 }
 
-pub fn check(context: &Context) -> Vec<Draft> {
+pub fn check(context: &Context) -> Vec<Fault> {
     let mut drafts = Vec::from_iter(context.drivers().filter_map(|installed| needs_newer_loader(context, installed)));
     let Some(all) = &context.facts.investigation else { return drafts };
     drafts
@@ -90,5 +93,5 @@ pub fn check(context: &Context) -> Vec<Draft> {
     if all.ran_out_of_trials {
         gaps.push(Unchecked::OutOfTrials);
     }
-    drafts.into_iter().chain(gaps.iter().map(|gap| not_checked(gap).into())).collect()
+    drafts.into_iter().chain(gaps.iter().map(|gap| not_checked(gap))).collect()
 }

@@ -1,10 +1,11 @@
 //! The kernel's half of a driver: whether it is bound, is the right one, has its firmware and is of the same release.
 //! Sound libraries find no device if any of these is wrong.
 
-use super::{Context, Draft, Impact, Installed, Proof};
+use super::{Context, Installed};
 use crate::catalog::kernel::{self, Absence, Halves};
 use crate::facts::hardware::{Binding, Chip};
-use crate::finding::{Finding, Severity};
+use crate::facts::investigation::Reach;
+use crate::finding::{Fault, Severity};
 use crate::rules::{Mismatch, Stack, Word};
 use crate::text;
 
@@ -26,7 +27,7 @@ fn faulty_chip<'c>(context: &'c Context, stack: &'c Stack) -> Option<&'c Chip<'c
 }
 
 /// The finding for a stack whose kernel driver does not hold the chip.
-pub fn fault(context: &Context, stack: &Stack) -> Option<Finding> {
+pub fn fault(context: &Context, stack: &Stack) -> Option<Fault> {
     let chip = faulty_chip(context, stack)?;
     Some(match chip.binding {
         Binding::Bound(rival) => kernel::rival(&context.advisor, chip, rival, stack),
@@ -34,16 +35,16 @@ pub fn fault(context: &Context, stack: &Stack) -> Option<Finding> {
     })
 }
 
-fn binding(context: &Context, stack: &Stack) -> Option<Finding> {
+fn binding(context: &Context, stack: &Stack) -> Option<Fault> {
     let (chip, finding) = (faulty_chip(context, stack)?, fault(context, stack)?);
     // Where another installed driver fits the kernel, this one is only a bystander.
     if chip.kernel_driver().is_some() && context.known_drivers().any(|(_, other)| chip.can_run(other)) {
-        return Some(finding.severity(if stack.modules.is_empty() { Severity::Note } else { Severity::Warning }));
+        return Some(finding.at_most(if stack.modules.is_empty() { Severity::Note } else { Severity::Warning }));
     }
     Some(finding)
 }
 
-pub fn firmware(context: &Context, stack: &Stack) -> Option<Finding> {
+pub fn firmware(context: &Context, stack: &Stack) -> Option<Fault> {
     // A container's /lib/firmware is not the one that the kernel reads.
     if context.advisor.is_in_container() {
         return None;
@@ -60,7 +61,7 @@ pub fn firmware(context: &Context, stack: &Stack) -> Option<Finding> {
     })
 }
 
-fn versions(context: &Context, installed: Installed, stack: &Stack) -> Option<Draft> {
+fn versions(context: &Context, installed: Installed, stack: &Stack) -> Option<Fault> {
     let (rule, libraries) = (stack.version.as_ref()?, installed.driver.version.as_ref()?);
     let (kernel, source) = context.facts.hardware.kernel_versions.get(&*stack.id)?;
     let (ours, theirs) = (text::version_numbers(libraries), text::version_numbers(kernel));
@@ -71,12 +72,12 @@ fn versions(context: &Context, installed: Installed, stack: &Stack) -> Option<Dr
     let halves = Halves { libraries, kernel, source, is_suspect };
     let finding = kernel::version_mismatch(&context.advisor, installed.file(), stack, &halves);
     Some(match rule.mismatch {
-        Mismatch::Fatal => Impact::Access(installed.id).of(finding),
-        _ => finding.severity(if is_suspect { Severity::Warning } else { Severity::Note }).into(),
+        Mismatch::Fatal => finding.stopping_gpu_of(installed.id),
+        _ => finding.at_most(if is_suspect { Severity::Warning } else { Severity::Note }),
     })
 }
 
-fn wrong_variant(context: &Context, installed: Installed, stack: &Stack) -> Option<Draft> {
+fn wrong_variant(context: &Context, installed: Installed, stack: &Stack) -> Option<Fault> {
     let pattern = stack.variant_pattern.as_ref()?;
     let chip = context.chips.iter().find(|chip| chip.accepts(stack))?;
     let mut builds: Vec<&String> = installed.driver.variant_names.iter().collect();
@@ -91,12 +92,12 @@ fn wrong_variant(context: &Context, installed: Installed, stack: &Stack) -> Opti
     builds.iter().find_map(|build| {
         let other = context.rules.gpus.iter().find(|gpu| gpu.variant.as_deref().is_some_and(|it| is_for(build, it)))?;
         let finding = kernel::wrong_driver(installed.name(), chip, build, other);
-        Some(Impact::Files(installed.id).of(finding).overruled_by(Proof::Kernel))
+        Some(finding.stopping(installed.id).blocking(Reach::Kernel))
     })
 }
 
 /// With no board known, the image's only GPU driver still cannot work without its kernel half.
-fn never_built(context: &Context) -> Option<Draft> {
+fn never_built(context: &Context) -> Option<Fault> {
     let hardware = &context.facts.hardware;
     let [(installed, stack)] =
         Vec::from_iter(context.known_drivers().filter(|(installed, _)| !installed.is_cpu_only()))[..]
@@ -106,27 +107,25 @@ fn never_built(context: &Context) -> Option<Draft> {
     let is_absent = |name: &Word| hardware.modules.get(&**name).is_some_and(|module| module.installed == Some(false));
     let is_certain = installed.is_gpu_only() && !stack.modules.is_empty() && stack.modules.iter().all(is_absent);
     (is_certain && !hardware.visible && hardware.is_unbooted(context.facts.target))
-        .then(|| Impact::Files(installed.id).of(kernel::driver_missing(&context.advisor, Absence::NotInImage(stack))))
+        .then(|| kernel::driver_missing(&context.advisor, Absence::NotInImage(stack)).stopping(installed.id))
 }
 
 /// Before a boot no node can be missed, so the drivers that are for another GPU are named as such.
-fn for_other_gpus(context: &Context) -> Vec<Draft> {
+fn for_other_gpus(context: &Context) -> Vec<Fault> {
     let is_served = context.known_drivers().any(|(_, stack)| context.chips.iter().any(|chip| chip.accepts(stack)));
     let chip = context.chips.iter().find(|chip| !chip.rule.stacks.is_empty());
     let (Some(chip), Some(_), false) = (chip, &context.facts.hardware.predicted_from, is_served) else {
         return Vec::new();
     };
     let others = context.known_drivers().filter(|(installed, _)| installed.is_gpu_only());
-    others
-        .map(|(installed, _)| Draft::from(kernel::for_another_gpu(installed.name(), chip)).blaming(installed.id))
-        .collect()
+    others.map(|(installed, _)| kernel::for_another_gpu(installed.name(), chip).blaming(installed.id)).collect()
 }
 
-pub fn check(context: &Context) -> Vec<Draft> {
+pub fn check(context: &Context) -> Vec<Fault> {
     let mut drafts = Vec::from_iter(never_built(context).into_iter().chain(for_other_gpus(context)));
     for (installed, stack) in context.known_drivers() {
         let findings = firmware(context, stack).into_iter().chain(binding(context, stack));
-        drafts.extend(findings.map(|finding| Impact::Access(installed.id).of(finding)));
+        drafts.extend(findings.map(|finding| finding.stopping_gpu_of(installed.id)));
         drafts.extend(versions(context, installed, stack).into_iter().chain(wrong_variant(context, installed, stack)));
     }
     drafts

@@ -2,12 +2,15 @@
 //!
 //! This is no check by itself. The program, the loader, each driver and each run-time part are all judged by it.
 
-use super::{Context, Draft, Impact, Proof};
+use super::Context;
 use crate::catalog::linking::{self, Dependent, Unusable};
 use crate::catalog::symbols;
 use crate::catalog::unchecked::{Unchecked, not_checked};
 use crate::elf::Defect;
 use crate::facts::driver::Origin;
+use crate::finding::Disproof;
+use crate::finding::DriverId;
+use crate::finding::Fault;
 use crate::finding::{Severity, Symptom};
 use crate::linker::{Closure, Libc, VersionFault, VersionProblem};
 use crate::text;
@@ -19,36 +22,44 @@ pub struct Linking<'l> {
     pub context: &'l Context<'l>,
     pub user: Dependent<'l>,
     pub closure: &'l Closure,
-    pub impact: Impact,
+    /// The driver that needs the file. Without one, every program needs it.
+    pub driver: Option<DriverId>,
     /// Names that are judged as part of another file's closure.
     pub skipped: Vec<&'l str>,
 }
 
 impl Linking<'_> {
+    fn stopping(&self, fault: Fault) -> Fault {
+        match self.driver {
+            Some(driver) => fault.stopping(driver),
+            None => fault.stopping_all(),
+        }
+    }
+
     /// A library that exists and was refused.
-    pub fn unusable(&self, index: usize) -> Option<Draft> {
+    pub fn unusable(&self, index: usize) -> Option<Fault> {
         let library = self.closure.libraries.get(index).filter(|it| it.path.is_none() && !it.is_unchecked())?;
         let (attempt, defect) = library.rejected()?;
         let examined = Unusable::Examined(self.closure, index, attempt, defect);
         let finding = linking::unusable(&self.context.advisor, self.user, examined);
-        match (defect, self.impact.driver().map(|id| self.context.driver(id))) {
+        match (defect, self.driver.map(|id| self.context.driver(id))) {
             (Defect::Truncated { size: MAPPED_FROM_BYTES.., .. }, Some(installed)) if installed.driver.reached => {
                 let finding = finding.symptom(Symptom::BusError).fixes(self.context.way_around(installed));
-                Some(Impact::Everything.of(finding).overruled_by(Proof::Platform).blaming(installed.id))
+                Some(finding.stopping_all().disproved_by(Disproof::Success).blaming(installed.id))
             }
-            _ => Some(self.impact.of(finding)),
+            _ => Some(self.stopping(finding)),
         }
     }
 
-    fn missing(&self, indexes: &[usize]) -> Vec<Draft> {
-        let driver = self.impact.driver().map(|id| self.context.driver(id).driver);
+    fn missing(&self, indexes: &[usize]) -> Vec<Fault> {
+        let driver = self.driver.map(|id| self.context.driver(id).driver);
         let is_opened_by_loader = driver.is_some_and(|driver| driver.origin != Origin::Direct);
         let symptom = if is_opened_by_loader { Symptom::NoPlatforms } else { Symptom::LibraryNotFound };
         let findings = linking::missing(&self.context.advisor, self.user, self.closure, indexes, &[]);
-        findings.into_iter().map(|finding| self.impact.of(finding.symptom(symptom.clone()))).collect()
+        findings.into_iter().map(|finding| self.stopping(finding.symptom(symptom.clone()))).collect()
     }
 
-    fn wrong_libc(&self) -> Option<Draft> {
+    fn wrong_libc(&self) -> Option<Fault> {
         let (closure, own) = (self.closure, self.context.facts.linker.libc);
         let (library, foreign) = closure.libraries.iter().find_map(|library| Some((library, library.libc?)))?;
         let mut lacking: Vec<&str> = closure.missing().map(|(_, library)| library.name.as_str()).collect();
@@ -56,38 +67,38 @@ impl Linking<'_> {
         let finding = linking::wrong_libc(self.user, library.file()?, foreign, own, &lacking);
         // musl answers to glibc's library names, so a simple library can get by.
         if own == Libc::Musl && closure.loads() && lacking.is_empty() {
-            return Some(finding.severity(Severity::Warning).likely().into());
+            return Some(finding.at_most(Severity::Warning).likely());
         }
-        Some(self.impact.of(finding))
+        Some(self.stopping(finding))
     }
 
-    fn versions(&self) -> Vec<Draft> {
+    fn versions(&self) -> Vec<Fault> {
         let mut problems: Vec<&VersionProblem> = self.closure.version_problems.iter().collect();
         // One old library is one fault, however many need more of it. The highest need stands for all.
         let need = |problem: &VersionProblem| problem.versions.last().map(|version| text::version_numbers(version));
         problems.sort_by_key(|problem| (&problem.provider, std::cmp::Reverse(need(problem))));
         problems.dedup_by_key(|problem| &problem.provider);
         let draft = |problem: &VersionProblem| match problem.fault {
-            VersionFault::Unversioned => symbols::unversioned(Some(&problem.user), &problem.provider).into(),
-            _ => self.impact.of(symbols::missing_version(&self.context.advisor, self.user, problem)),
+            VersionFault::Unversioned => symbols::unversioned(Some(&problem.user), &problem.provider),
+            _ => self.stopping(symbols::missing_version(&self.context.advisor, self.user, problem)),
         };
         problems.into_iter().map(draft).collect()
     }
 
-    fn undefined(&self, file: &str) -> Draft {
+    fn undefined(&self, file: &str) -> Fault {
         let undefined = || self.closure.undefined.iter().filter(|symbol| symbol.user == file);
         let names: Vec<&str> = undefined().map(|symbol| symbol.symbol.as_str()).collect();
         let is_deferred = undefined().all(|symbol| symbol.deferred);
         let finding = symbols::undefined(&self.context.advisor, self.user, file, &names, is_deferred);
         // A program is built to call what it imports; a driver may never reach such a call.
-        if is_deferred && self.impact != Impact::Everything {
-            return finding.severity(Severity::Warning).into();
+        if is_deferred && self.driver.is_some() {
+            return finding.at_most(Severity::Warning);
         }
-        self.impact.of(finding)
+        self.stopping(finding)
     }
 
     /// Every fault below the closure's first file. Whether that file is there is the caller's to say.
-    pub fn check(&self) -> Vec<Draft> {
+    pub fn check(&self) -> Vec<Fault> {
         if let Some(draft) = self.wrong_libc() {
             return vec![draft];
         }
@@ -102,7 +113,7 @@ impl Linking<'_> {
             }
         }
         if !absent.is_empty() && facts.lacks_system_partition() {
-            return vec![not_checked(&Unchecked::NoAndroidSystem).into()];
+            return vec![not_checked(&Unchecked::NoAndroidSystem)];
         }
         drafts.extend(self.missing(&absent).into_iter().chain(self.versions()));
         let users = text::unique(self.closure.undefined.iter().map(|symbol| &symbol.user));

@@ -1,38 +1,38 @@
 //! The `libOpenCL` that programs get, and the program given with `--app`. A fault here blocks every driver.
 
 use super::linking::Linking;
-use super::{Context, Draft, DriverId, Impact, hardware};
+use super::{Context, hardware};
 use crate::catalog::linking::Dependent;
 use crate::catalog::loader::{self, NameUser};
 use crate::catalog::{registration, symbols};
 use crate::facts::active::ActiveLoader;
 use crate::facts::app;
 use crate::facts::loader::{Identity, LINK_NAME, LoaderKind, SONAME};
-use crate::finding::{Finding, Severity, Symptom};
+use crate::finding::DriverId;
+use crate::finding::{Fault, Severity, Symptom};
 use crate::linker::{Libc, Library, Via};
 use crate::probe::Refusal;
 use crate::{path, text};
 
-pub fn program(context: &Context) -> Vec<Draft> {
+pub fn program(context: &Context) -> Vec<Fault> {
     let Some(app) = &context.software.app else { return Vec::new() };
     let is_linker = |library: &&Library| library.tried.first().is_some_and(|attempt| attempt.via == Via::Interpreter);
     let lost_linker = app.closure.missing().map(|(_, library)| library).find(is_linker).map(|it| it.name.as_str());
     if app.is_static || lost_linker.is_some() {
-        return vec![Impact::Everything.of(loader::program_unsuited(app, &context.facts.linker, lost_linker))];
+        return vec![loader::program_unsuited(app, &context.facts.linker, lost_linker).stopping_all()];
     }
     let of_loader = context.software.loader.closure.libraries.iter().chain(app::linked_loader(&app.closure));
     let skipped = of_loader.filter(|library| library.path.is_none()).map(|library| library.name.as_str()).collect();
-    Linking { context, user: Dependent::Program(&app.path), closure: &app.closure, impact: Impact::Everything, skipped }
-        .check()
+    Linking { context, user: Dependent::Program(&app.path), closure: &app.closure, driver: None, skipped }.check()
 }
 
-fn missing(context: &Context, library: &Library) -> Draft {
+fn missing(context: &Context, library: &Library) -> Fault {
     let has_cpu_driver = context.known_drivers().any(|(installed, _)| installed.is_cpu_only());
     let would_help = has_cpu_driver || hardware::no_opencl(context, has_cpu_driver).is_none();
-    Impact::Everything.of(loader::missing(&context.advisor, library, would_help))
+    loader::missing(&context.advisor, library, would_help).stopping_all()
 }
 
-fn shadowed(context: &Context, first: &Identity) -> Option<Draft> {
+fn shadowed(context: &Context, first: &Identity) -> Option<Fault> {
     let software = context.software;
     let hidden = software.loader.others.iter().find(|other| other.kind.is_loader());
     let unread: Vec<&str> =
@@ -47,18 +47,18 @@ fn shadowed(context: &Context, first: &Identity) -> Option<Draft> {
     let may_work = context.devices().next().is_some() || !is_stub && context.probe().is_none();
     let direct = if is_stub { None } else { context.drivers.first() };
     if may_work && direct.is_some_and(|direct| direct.stack.is_some()) {
-        return Some(finding.severity(Severity::Note).into());
+        return Some(finding.at_most(Severity::Note));
     } else if may_work {
-        return Some(finding.severity(Severity::Warning).likely().into());
+        return Some(finding.at_most(Severity::Warning).likely());
     }
-    let draft = Impact::Everything.of(finding.symptom(Symptom::NoPlatforms));
+    let draft = finding.symptom(Symptom::NoPlatforms).stopping_all();
     // The library also counts as the only driver. That it is no libOpenCL at all is this same fault.
     let lacks_function =
         context.probe().is_some_and(|probe| matches!(probe.refusal, Some(Refusal::LacksFunction { .. })));
     Some(if direct.is_some() && lacks_function { draft.blaming(DriverId(0)) } else { draft })
 }
 
-fn link_name(context: &Context, first: &Identity) -> Option<Draft> {
+fn link_name(context: &Context, first: &Identity) -> Option<Fault> {
     let (advisor, value_of) = (&context.advisor, |name: &str| context.facts.variable(name));
     match &context.software.app {
         // A variable of the program's may have replaced the names.
@@ -71,16 +71,16 @@ fn link_name(context: &Context, first: &Identity) -> Option<Draft> {
                 .iter()
                 .min_by_key(|name| (*name != LINK_NAME, name.contains('/')))
                 .map_or(LINK_NAME, String::as_str);
-            Some(Impact::Everything.of(loader::link_name_missing(advisor, name, NameUser::Program(app, &first.path))))
+            Some(loader::link_name_missing(advisor, name, NameUser::Program(app, &first.path)).stopping_all())
         }
         None if !context.software.loader.has_link_name && context.facts.expects_icd_files() => {
-            Some(loader::link_name_missing(advisor, LINK_NAME, NameUser::Builds(&first.path)).into())
+            Some(loader::link_name_missing(advisor, LINK_NAME, NameUser::Builds(&first.path)))
         }
         _ => None,
     }
 }
 
-fn outdated(context: &Context, first: &Identity) -> Option<Finding> {
+fn outdated(context: &Context, first: &Identity) -> Option<Fault> {
     if !first.kind.is_loader() {
         return None;
     }
@@ -98,7 +98,7 @@ fn outdated(context: &Context, first: &Identity) -> Option<Finding> {
 }
 
 /// What programs that were built against another `libOpenCL` will meet.
-fn foreign_programs(context: &Context, first: &Identity) -> Option<Finding> {
+fn foreign_programs(context: &Context, first: &Identity) -> Option<Fault> {
     if context.facts.linker.libc != Libc::Glibc || context.software.app.is_some() || first.kind == LoaderKind::Stub {
         return None;
     } else if path::name(&first.path) != SONAME {
@@ -107,11 +107,10 @@ fn foreign_programs(context: &Context, first: &Identity) -> Option<Finding> {
     (!first.has_symbol_versions).then(|| symbols::unversioned(None, &first.path))
 }
 
-pub fn check(context: &Context) -> Vec<Draft> {
+pub fn check(context: &Context) -> Vec<Fault> {
     let (loader, mut drafts) = (&context.software.loader, Vec::new());
     let closure = &loader.closure;
-    let linking =
-        Linking { context, user: Dependent::Loader, closure, impact: Impact::Everything, skipped: Vec::new() };
+    let linking = Linking { context, user: Dependent::Loader, closure, driver: None, skipped: Vec::new() };
     if let Some(root) = closure.root().filter(|root| root.path.is_none() && !context.facts.is_out_of_reach(root)) {
         drafts.extend(if root.rejected().is_some() { linking.unusable(0) } else { Some(missing(context, root)) });
     }
@@ -123,20 +122,16 @@ pub fn check(context: &Context) -> Vec<Draft> {
     drafts.extend(shadowed(context, first).into_iter().chain(link_name(context, first)));
     if let Some(finding) = context.passed_by().map(|direct| loader::own_loader_hides(first, direct)) {
         let has_driver = context.drivers().any(|installed| installed.driver.reached);
-        drafts.push(if has_driver {
-            finding.severity(Severity::Warning).into()
-        } else {
-            Impact::Everything.of(finding)
-        });
+        drafts.push(if has_driver { finding.at_most(Severity::Warning) } else { finding.stopping_all() });
     }
-    drafts.extend(outdated(context, first).map(Draft::from));
-    if drafts.iter().all(|draft| draft.impact != Impact::Everything) {
-        drafts.extend(foreign_programs(context, first).map(Draft::from));
+    drafts.extend(outdated(context, first));
+    if drafts.iter().all(|draft| !draft.stops_all()) {
+        drafts.extend(foreign_programs(context, first));
     }
     drafts
 }
 
-fn of_active(context: &Context, active: &ActiveLoader) -> Option<Finding> {
+fn of_active(context: &Context, active: &ActiveLoader) -> Option<Fault> {
     let (own, system) = (&active.identity, context.software.loader.identity.as_ref());
     let reached = context.drivers().filter(|installed| installed.driver.reached);
     let is_seen = |name: &str| active.sees.iter().any(|seen| path::name(seen) == path::name(name));
@@ -152,10 +147,10 @@ fn of_active(context: &Context, active: &ActiveLoader) -> Option<Finding> {
         _ if reached.count() == 0 && !active.sees.is_empty() => registration::sees_more(active),
         _ => return None,
     };
-    Some(registration::of_environment(finding, active).severity(Severity::Warning))
+    Some(registration::of_environment(finding, active).at_most(Severity::Warning))
 }
 
 /// The loaders of the active environment, where they see other drivers than the system's does.
-pub fn environments(context: &Context) -> Vec<Draft> {
-    context.software.active_loaders.iter().filter_map(|active| of_active(context, active)).map(Draft::from).collect()
+pub fn environments(context: &Context) -> Vec<Fault> {
+    context.software.active_loaders.iter().filter_map(|active| of_active(context, active)).collect()
 }

@@ -1,8 +1,10 @@
 //! A known program's own ways: the variables that switch its OpenCL off or choose its device, and the devices that it takes.
 
-use super::{Context, Draft};
+use super::{Context, requirement};
 use crate::catalog::program::{self, Setting};
-use crate::finding::{Finding, Severity};
+use crate::facts::investigation::Reach;
+use crate::finding::Basis;
+use crate::finding::{Fault, Severity};
 use crate::probe::{Device, DeviceType, Platform};
 use crate::rules::{Accepts, Program, Selector};
 
@@ -47,12 +49,12 @@ fn listing(context: &Context) -> Vec<String> {
     lines
 }
 
-fn faults(context: &Context, rule: &Program, is_in_use: bool) -> Vec<Finding> {
+fn faults(context: &Context, rule: &Program, is_in_use: bool) -> Vec<Fault> {
     let (value_of, devices) = (|name: &str| context.facts.variable(name), listing(context));
     let (has_only_cpu, mut findings) = (context.has_only_cpu(), Vec::new());
     let opens_nothing = is_in_use && context.software.app.as_ref().is_some_and(|app| app.opens_nothing);
     // A program may never ask for the device that its variable chooses.
-    let got_by = context.facts.run.as_ref().is_some_and(|run| !run.has_failed() && run.complaints.is_empty());
+    let got_by = context.facts.run.as_ref().is_some_and(|run| !run.has_failed() && context.messages.faults.is_empty());
     let settings = rule.settings(&value_of);
     for &(variable, value) in &settings {
         let about = |setting| program::variable(rule, (variable, value), setting, has_only_cpu);
@@ -62,7 +64,7 @@ fn faults(context: &Context, rule: &Program, is_in_use: bool) -> Vec<Finding> {
             findings.push(about(Setting::NoLibrary));
         } else if !variable.selects.is_empty() && !devices.is_empty() && !selects_any(context, &variable.selects, value)
         {
-            findings.push(about(Setting::NoDevice(&devices)).severity(if got_by {
+            findings.push(about(Setting::NoDevice(&devices)).at_most(if got_by {
                 Severity::Warning
             } else {
                 Severity::Error
@@ -71,12 +73,13 @@ fn faults(context: &Context, rule: &Program, is_in_use: bool) -> Vec<Finding> {
     }
     let has_chosen = settings.iter().any(|(variable, _)| !variable.selects.is_empty());
     if is_in_use && rule.device == Accepts::Gpu && has_only_cpu && !has_chosen {
-        findings.push(program::needs_gpu(rule, &devices));
+        let fault = program::needs_gpu(rule, &devices).stopping_program(Reach::Device);
+        findings.push(fault.based_on(Basis::Demand(requirement::gpu(context))));
     }
     findings
 }
 
-pub fn check(context: &Context) -> Vec<Draft> {
+pub fn check(context: &Context) -> Vec<Fault> {
     let (app, mut drafts) = (context.software.app.as_ref(), Vec::new());
     for rule in &context.rules.programs {
         let is_in_use = app.is_some_and(|app| app.view.programs.iter().any(|id| rule.id == **id));
@@ -87,8 +90,8 @@ pub fn check(context: &Context) -> Vec<Draft> {
             _ => Severity::Warning,
         };
         for finding in faults(context, rule, is_in_use) {
-            let severity = finding.severity.at_most(limit);
-            drafts.push(finding.severity(severity).into());
+            let ceiling = finding.ceiling.at_most(limit);
+            drafts.push(finding.at_most(ceiling));
         }
     }
     drafts

@@ -1,12 +1,13 @@
 //! Why the loader never gets to a driver: the wrong directory, the wrong file name, or a variable. The loader says
 //! nothing in any of these cases.
 
-use super::{Context, Draft, Impact, Installed, Proof};
+use super::{Context, Installed};
 use crate::catalog::registration::{self, Hiding};
 use crate::facts::driver::Origin;
 use crate::facts::loader::{FILENAMES, LoaderKind, VARIABLES};
 use crate::facts::registry::{IcdFile, IcdLocation, Source};
-use crate::finding::{Finding, Severity, Subject, Symptom};
+use crate::finding::Disproof;
+use crate::finding::{Fault, Severity, Subject, Symptom};
 use crate::path;
 use crate::tree::Miss;
 
@@ -14,7 +15,7 @@ use crate::tree::Miss;
 const SWITCHED_OFF: [&str; 4] = [".disabled", ".off", ".disable", ".dpkg-old"];
 
 /// The variable that chose where the loader looks leads to no driver.
-fn hides(context: &Context, variable: &str) -> Finding {
+fn hides(context: &Context, variable: &str) -> Fault {
     let (registry, loader) = (&context.software.registry, &context.icd_loader);
     let value = context.facts.variable(variable).unwrap_or("");
     let names_a_file = value.ends_with(".icd") || value.contains(".so");
@@ -32,7 +33,7 @@ fn hides(context: &Context, variable: &str) -> Finding {
 }
 
 /// For a driver that a variable names, and the loader does not reach.
-fn by_variable(context: &Context, installed: Installed, file: Option<&IcdFile>) -> Option<Finding> {
+fn by_variable(context: &Context, installed: Installed, file: Option<&IcdFile>) -> Option<Fault> {
     let leads_to = |file: &IcdFile, part: &str| !part.is_empty() && file.path.contains(part.trim_end_matches('/'));
     let variable = VARIABLES.into_iter().find(|variable| match (&installed.driver.origin, file) {
         (Origin::Variable(name), _) => name == variable,
@@ -46,21 +47,21 @@ fn by_variable(context: &Context, installed: Installed, file: Option<&IcdFile>) 
     Some(registration::variable_ignored(&context.advisor, variable, loader, Some(installed.name())))
 }
 
-fn unreached(context: &Context, installed: Installed) -> Option<Draft> {
+fn unreached(context: &Context, installed: Installed) -> Option<Fault> {
     let (advisor, registry, driver) = (&context.advisor, &context.software.registry, installed.name());
     let file = driver.icd_file().and_then(|file| registry.file(file));
     // A driver that nobody registered may not be wanted. One whose file is astray was.
-    let mut impact = Impact::Unreached(installed.id);
+    let mut is_astray = false;
     let finding = match (&installed.driver.origin, file.map(|file| (file, file.location))) {
         (Origin::Direct, _) | (_, Some((_, IcdLocation::Read))) => return None,
         (_, Some((file, IcdLocation::MisspeltDirectory))) => {
-            impact = Impact::Files(installed.id);
+            is_astray = true;
             registration::directory_misnamed(advisor, path::parent(&file.path), registry.has_directory(), Some(driver))
         }
         (_, Some((file, IcdLocation::Misnamed | IcdLocation::Misplaced))) => {
             let is_deliberate = SWITCHED_OFF.iter().any(|ending| file.path.ends_with(ending));
             if !is_deliberate && driver.is_root_owned() {
-                impact = Impact::Files(installed.id);
+                is_astray = true;
             }
             registration::icd_misplaced(advisor, driver, file, is_deliberate)
         }
@@ -76,11 +77,12 @@ fn unreached(context: &Context, installed: Installed) -> Option<Draft> {
         _ if !context.facts.expects_icd_files() || registry.may_name_more() => return None,
         _ => registration::unregistered(advisor, driver, registry.has_directory()),
     };
-    Some(impact.of(finding.symptom(Symptom::NoPlatforms)))
+    let finding = finding.symptom(Symptom::NoPlatforms);
+    Some(if is_astray { finding.stopping(installed.id) } else { finding.hiding(installed.id) })
 }
 
 /// The variables that do harm or nothing, apart from those `known` to keep a driver from the loader.
-fn variables(context: &Context, known: &[Draft]) -> Vec<Draft> {
+fn variables(context: &Context, known: &[Fault]) -> Vec<Fault> {
     let (software, mut drafts) = (context.software, Vec::new());
     let registry = &software.registry;
     let is_direct = software.loader.kind() == Some(LoaderKind::VendorDirect);
@@ -89,25 +91,25 @@ fn variables(context: &Context, known: &[Draft]) -> Vec<Draft> {
     let loader = software.loader.identity.as_ref().filter(|loader| loader.kind != LoaderKind::Stub);
     for variable in VARIABLES {
         let Some(value) = context.facts.variable(variable) else { continue };
-        let is_known = known.iter().any(|draft| draft.finding.subject == Subject::Variable(variable.to_owned()));
+        let is_known = known.iter().any(|draft| draft.subject == Subject::Variable(variable.to_owned()));
         // An empty first name makes the Khronos loader open the program itself, as an empty file does.
         let starts_empty = variable == FILENAMES && value.split(':').next() == Some("");
         if starts_empty && !is_direct && context.icd_loader.reads(variable) {
             let finding = registration::variable_hides(&context.advisor, variable, value, Hiding::EmptyFirstName);
-            drafts.push(Impact::Everything.of(finding).overruled_by(Proof::Platform));
+            drafts.push(finding.stopping_all().disproved_by(Disproof::Success));
         } else if is_known {
             continue;
         } else if finds_nothing && registry.chosen_by.as_deref() == Some(variable) {
-            drafts.push(Impact::Everything.of(hides(context, variable)));
+            drafts.push(hides(context, variable).stopping_all());
         } else if let Some(loader) = loader.filter(|loader| !value.is_empty() && !loader.reads(variable)) {
             let finding = registration::variable_ignored(&context.advisor, variable, loader, None);
-            drafts.push(finding.severity(Severity::Note).into());
+            drafts.push(finding.at_most(Severity::Note));
         }
     }
     drafts
 }
 
-pub fn check(context: &Context) -> Vec<Draft> {
+pub fn check(context: &Context) -> Vec<Fault> {
     let (registry, mut drafts) = (&context.software.registry, Vec::new());
     let own = registry.miss.as_ref().filter(|miss| !matches!(miss, Miss::Absent | Miss::Unchecked { .. }));
     let above = registry.obstacle.as_ref().map(|(directory, miss)| (directory.as_str(), miss));
@@ -116,8 +118,8 @@ pub fn check(context: &Context) -> Vec<Draft> {
         && context.software.loader.kind() != Some(LoaderKind::VendorDirect)
     {
         // An experiment brings a directory of its own, so only the plain probe can overrule this.
-        let proof = if context.platforms().next().is_some() { Proof::Platform } else { Proof::None };
-        drafts.push(Impact::Everything.of(registration::directory_unusable(directory, miss)).overruled_by(proof));
+        let disproof = if context.platforms().next().is_some() { Disproof::Success } else { Disproof::Nothing };
+        drafts.push(registration::directory_unusable(directory, miss).stopping_all().disproved_by(disproof));
     }
     if !registry.is_out_of_sight() {
         drafts.extend(context.drivers().filter(|it| !it.driver.reached).filter_map(|it| unreached(context, it)));

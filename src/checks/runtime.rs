@@ -2,18 +2,21 @@
 //! `clinfo -l` looks healthy.
 
 use super::linking::Linking;
-use super::{Context, Draft, Impact, Installed, Proof};
+use super::{Context, Installed};
 use crate::catalog::linking::Dependent;
 use crate::catalog::runtime;
 use crate::catalog::unchecked::{Unchecked, not_checked};
 use crate::facts::cache::CacheFault;
+use crate::facts::investigation::Reach;
 use crate::facts::parts::Part;
+use crate::finding::Disproof;
+use crate::finding::Fault;
 use crate::finding::Severity;
 use crate::path;
 use crate::rules::{PartRule, Purpose, Stack};
 
 /// Why a part that is there does not load.
-fn linking(context: &Context, installed: Installed, part: &Part) -> Vec<Draft> {
+fn linking(context: &Context, installed: Installed, part: &Part) -> Vec<Fault> {
     let (Some(closure), parts) = (&part.closure, &installed.driver.parts) else { return Vec::new() };
     // One plug-in may need another, which the driver has loaded by then or which is reported by itself.
     let siblings = parts.iter().flat_map(|other| other.path.iter().chain(&other.sought)).map(|file| path::name(file));
@@ -22,10 +25,10 @@ fn linking(context: &Context, installed: Installed, part: &Part) -> Vec<Draft> {
     let skipped = lacking.map(|(_, library)| library.name.as_str()).chain(siblings).collect();
     let rule = rule_of(installed, part);
     let user = Dependent::Part(rule.as_ref().map_or(&part.name, PartRule::label), installed.name());
-    let linking = Linking { context, user, closure, impact: Impact::Files(installed.id), skipped };
+    let linking = Linking { context, user, closure, driver: Some(installed.id), skipped };
     let is_reached = closure.root().is_some_and(|root| !context.facts.is_out_of_reach(root));
     let drafts = if is_reached { linking.unusable(0) } else { None }.into_iter().chain(linking.check());
-    drafts.map(|draft| if draft.driver.is_some() { draft.overruled_by(Proof::Kernel) } else { draft }).collect()
+    drafts.map(|draft| if draft.driver().is_some() { draft.blocking(Reach::Kernel) } else { draft }).collect()
 }
 
 /// The rule that lists a part, or one made from what was learnt of it.
@@ -37,7 +40,7 @@ fn rule_of(installed: Installed, part: &Part) -> Option<PartRule> {
     Some(PartRule { name: part.name.clone(), needed_for, ..PartRule::default() })
 }
 
-fn missing(context: &Context, installed: Installed, part: &Part) -> Option<Draft> {
+fn missing(context: &Context, installed: Installed, part: &Part) -> Option<Fault> {
     let rule = &rule_of(installed, part)?;
     let library = part.closure.as_ref().and_then(|closure| closure.root());
     let is_there =
@@ -51,41 +54,42 @@ fn missing(context: &Context, installed: Installed, part: &Part) -> Option<Draft
         return None;
     }
     let finding = runtime::part_missing(&context.advisor, installed.name(), rule, part);
-    let proof = match rule.needed_for {
-        Purpose::Platform | Purpose::Devices if part.is_mentioned => Proof::SoundDevice,
-        Purpose::Kernels if part.is_mentioned => Proof::Kernel,
-        _ => return Some(finding.severity(Severity::Note).into()),
+    let step = match rule.needed_for {
+        Purpose::Platform | Purpose::Devices if part.is_mentioned => Reach::SoundDevice,
+        Purpose::Kernels if part.is_mentioned => Reach::Kernel,
+        _ => return Some(finding.at_most(Severity::Note)),
     };
-    Some(Impact::Files(installed.id).of(finding).overruled_by(proof))
+    Some(finding.stopping(installed.id).blocking(step))
 }
 
-fn cache(context: &Context, installed: Installed, stack: &Stack) -> Option<Draft> {
+fn cache(context: &Context, installed: Installed, stack: &Stack) -> Option<Fault> {
     let cache = installed.driver.cache.as_ref()?;
     let finding = runtime::cache_unusable(&context.advisor, stack, cache, cache.fault?);
     // An image is often started as another user, or with a volume over the directory.
     if context.facts.target.is_archive() {
-        return Some(finding.severity(Severity::Warning).likely().into());
+        return Some(finding.at_most(Severity::Warning).likely());
     }
     if matches!(cache.fault, Some(CacheFault::ForeignEntry | CacheFault::EmptyEntry)) {
-        return Some(finding.into());
+        return Some(finding);
     }
     // The probe builds in a cache of its own.
-    Some(Impact::Files(installed.id).of(finding).overruled_by(Proof::None))
+    Some(finding.stopping(installed.id).disproved_by(Disproof::Nothing))
 }
 
-pub fn check(context: &Context) -> Vec<Draft> {
+pub fn check(context: &Context) -> Vec<Fault> {
     let mut drafts = Vec::new();
     for installed in context.drivers().filter(|installed| installed.driver.file().is_some()) {
         for part in &installed.driver.parts {
             for mut draft in linking(context, installed, part).into_iter().chain(missing(context, installed, part)) {
-                draft.finding =
-                    part.learnt.iter().fold(draft.finding, |it, learnt| runtime::on_basis(it, learnt.basis));
+                if let Some(learnt) = part.learnt {
+                    draft = runtime::on_basis(draft, learnt.basis);
+                }
                 drafts.push(draft);
             }
         }
         drafts.extend(installed.stack.and_then(|stack| cache(context, installed, stack)));
         if let (None, names @ [_, ..]) = (installed.stack, &installed.driver.absent_libraries[..]) {
-            drafts.push(not_checked(&Unchecked::NamedLibraries(installed.file(), names)).into());
+            drafts.push(not_checked(&Unchecked::NamedLibraries(installed.file(), names)));
         }
     }
     drafts

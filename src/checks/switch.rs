@@ -1,9 +1,12 @@
 //! Variables that choose which devices a driver offers, such as `RUSTICL_ENABLE`. A platform with no device is often
 //! only switched off.
 
-use super::{Context, Draft, Installed, Proof};
+use super::{Context, Installed};
 use crate::catalog::runtime::{self, Off};
 use crate::facts::hardware::Chip;
+use crate::facts::investigation::Reach;
+use crate::finding::Disproof;
+use crate::finding::Fault;
 use crate::rules::{Stack, Switch};
 use crate::text;
 
@@ -23,7 +26,7 @@ pub fn wants_gpu(context: &Context, stack: &Stack) -> bool {
     !gpu_drivers(context, stack).is_empty() || may_want && !switch.enables(value, Switch::CPU)
 }
 
-fn examine(context: &Context, installed: Installed, stack: &Stack) -> Option<Draft> {
+fn examine(context: &Context, installed: Installed, stack: &Stack) -> Option<Fault> {
     let (switch, gpus) = (stack.switch.as_ref()?, gpu_drivers(context, stack));
     let value = context.facts.variable(&switch.variable);
     let is_enabled = match value {
@@ -39,10 +42,10 @@ fn examine(context: &Context, installed: Installed, stack: &Stack) -> Option<Dra
         return None;
     }
     let finding = runtime::not_enabled(&context.advisor, stack, switch, Off::Devices(value, &gpus));
-    let proof = if gpus.is_empty() { Proof::ListedDevice } else { Proof::ListedGpu };
-    Some(installed.without_device().of(finding).overruled_by(proof))
+    let disproof = if gpus.is_empty() { Disproof::Success } else { Disproof::Gpu };
+    Some(installed.without_device(finding).blocking(Reach::Device).disproved_by(disproof))
 }
 
-pub fn check(context: &Context) -> Vec<Draft> {
+pub fn check(context: &Context) -> Vec<Fault> {
     context.known_drivers().filter_map(|(installed, stack)| examine(context, installed, stack)).collect()
 }

@@ -1,11 +1,13 @@
 //! What could not be checked, so that a gap is never taken for a pass.
 
-use super::{Context, Draft, device};
+use super::hardware::Usability;
+use super::{Context, device};
 use crate::catalog::linking;
 use crate::catalog::unchecked::{Unchecked, not_checked};
 use crate::examined::Unread;
 use crate::facts::ProbeFacts;
 use crate::facts::registry::Content;
+use crate::finding::Fault;
 use crate::text;
 use crate::tree::Miss;
 
@@ -56,7 +58,15 @@ fn unread<'c>(context: &'c Context) -> Vec<Unchecked<'c>> {
     gaps
 }
 
-pub fn check(context: &Context) -> Vec<Draft> {
+pub fn newer_report(context: &Context, _: &Usability) -> Vec<Fault> {
+    let unknown = &context.facts.not_understood;
+    if unknown.is_empty() {
+        return Vec::new();
+    }
+    vec![not_checked(&Unchecked::NewerReport(unknown))]
+}
+
+pub fn check(context: &Context) -> Vec<Fault> {
     let (facts, mut gaps) = (context.facts, unread(context));
     let needed =
         context.known_drivers().flat_map(|(_, stack)| stack.required_nodes()).flat_map(|rule| rule.paths.first());
@@ -79,5 +89,5 @@ pub fn check(context: &Context) -> Vec<Draft> {
 
     let preloads =
         text::unique(&context.software.ignored_preloads).into_iter().map(|name| linking::preload_ignored(name));
-    gaps.iter().map(not_checked).chain(preloads).map(Draft::from).collect()
+    gaps.iter().map(not_checked).chain(preloads).collect()
 }

@@ -9,7 +9,7 @@ use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum, ValueHint};
 
 pub use self::help::{Length, documented};
-use crate::diagnose::Requirement;
+use crate::diagnose::{Request, Requirement};
 use crate::facts::ProbeDepth;
 use crate::facts::view::View;
 use crate::output::Format;
@@ -270,6 +270,11 @@ impl Cli {
             _ => matches!(self.output.format, Format::Markdown | Format::Junit) && !self.output.no_mask,
         }
     }
+
+    pub fn request(&self) -> Request {
+        Request { requirements: self.diagnosis.require.clone(), ignored: self.diagnosis.ignore.clone() }
+    }
+
     /// The user's own command, if one is to be run.
     pub fn watched(&self) -> &[String] {
         match &self.command {

@@ -65,5 +65,5 @@ pub fn run(cli: &Cli, rules: &Rules) -> Result<Outcome> {
             }
         }
     }
-    Outcome::of(cli, compose::diagnose(&title, &services, rules, &cli.diagnosis.require)?, mask)
+    Outcome::of(cli, compose::diagnose(&title, &services, rules, &cli.request())?, mask)
 }

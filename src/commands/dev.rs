@@ -14,5 +14,5 @@ pub fn run(cli: &Cli, cc: Option<&str>) -> Result<Outcome> {
     let system = System::gather(&target, &rules);
     let development = Development::gather(&target, &rules, &system, cc, cli.diagnosis.timeout)?;
     let mask = super::mask(cli, &rules, &[&target], &[])?;
-    Outcome::of(cli, build::diagnose(&development, &system, &rules, &target), mask)
+    Outcome::of(cli, build::diagnose(&development, &system, &rules, &target, &cli.diagnosis.ignore), mask)
 }

@@ -131,5 +131,5 @@ pub fn diagnose(cli: &Cli) -> Result<Outcome> {
     }
     let (facts, origin) = gather(cli, &rules, false)?;
     let mask = super::mask(cli, &rules, origin.target().as_slice(), &[&facts])?;
-    Outcome::of(cli, crate::diagnose::diagnose(&facts, &rules, &cli.diagnosis.require)?, mask)
+    Outcome::of(cli, crate::diagnose::diagnose(&facts, &rules, &cli.request())?, mask)
 }

@@ -11,7 +11,7 @@ use crate::cli::{Cli, DiagnosisArgs};
 use crate::examined::{Target, WayIn};
 use crate::facts::confinement::Runtime;
 use crate::facts::{self, Facts};
-use crate::finding::{Diagnosis, Finding, StageName};
+use crate::finding::{Basis, Diagnosis, Finding, Party, StageName};
 use crate::output::script::{self, Audience, Recheck};
 use crate::rules::{self, Rules};
 use crate::text::{self, shell_word};
@@ -88,7 +88,7 @@ fn recheck(cli: &Cli, rules: &Rules, facts: &Facts, origin: &Origin, diagnosis: 
     let is_out_of_sight = |finding: &Finding| {
         let is_of_machine = matches!(finding.kind.stage, StageName::Hardware | StageName::Device);
         // The script never runs the command, so it cannot hear it again.
-        let is_hearsay = facts.run.iter().flat_map(|run| &run.complaints).any(|it| it.id == finding.kind.id);
+        let is_hearsay = finding.party == Party::Program && matches!(finding.basis, Basis::Watched | Basis::Rule(_));
         is_hearsay
             || [&RESOURCE_LIMIT, &NO_PLATFORMS].contains(&finding.kind)
             || is_of_machine && own.is_none() && finding.automatic_fix().is_none()
@@ -110,7 +110,7 @@ fn recheck(cli: &Cli, rules: &Rules, facts: &Facts, origin: &Origin, diagnosis: 
 pub fn run(cli: &Cli) -> Result<Outcome> {
     let rules = super::load_rules(cli)?;
     let (facts, origin) = diagnose::gather(cli, &rules, false)?;
-    let diagnosis = crate::diagnose::diagnose(&facts, &rules, &cli.diagnosis.require)?.ignoring(&cli.diagnosis.ignore);
+    let diagnosis = crate::diagnose::diagnose(&facts, &rules, &cli.request())?;
     let recheck = recheck(cli, &rules, &facts, &origin, &diagnosis);
     Ok(Outcome::success(script::render(&diagnosis, &audience(cli, &facts), recheck.as_ref())))
 }

@@ -49,8 +49,7 @@ impl Outcome {
         Self { output, answer: Answer::Good }
     }
 
-    fn of(cli: &Cli, diagnosis: Diagnosis, mask: Option<Mask>) -> Result<Self> {
-        let mut diagnosis = diagnosis.ignoring(&cli.diagnosis.ignore);
+    fn of(cli: &Cli, mut diagnosis: Diagnosis, mask: Option<Mask>) -> Result<Self> {
         if let Some(mut mask) = mask {
             diagnosis = mask.diagnosis(diagnosis);
         }

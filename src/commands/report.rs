@@ -49,7 +49,7 @@ pub fn write(cli: &Cli, file: Option<&str>, force: bool, is_compact: bool) -> Re
         _ => None,
     };
     let facts = mask.facts(&facts)?;
-    let diagnosis = crate::diagnose::diagnose(&facts, &rules, &cli.diagnosis.require)?;
+    let diagnosis = crate::diagnose::diagnose(&facts, &rules, &cli.request())?;
     let extra_rules: Vec<String> = rules.extra_files.iter().map(|(file, _)| mask.text(file)).collect();
     let report = Report::new(&diagnosis, &facts, host_facts.as_ref(), &extra_rules)?;
     let content = match cli.output.format {
@@ -72,7 +72,7 @@ pub fn diff(cli: &Cli, a: &str, b: &str) -> Result<Outcome> {
     let rules = super::load_rules(cli)?;
     let judge = |file: &str| -> Result<_> {
         let facts = super::tickets::open_report(file, &rules)?.facts;
-        let diagnosis = crate::diagnose::diagnose(&facts, &rules, &[])?;
+        let diagnosis = crate::diagnose::diagnose(&facts, &rules, &Default::default())?;
         let side = Side { file: file.to_owned(), system: diagnosis.system.clone(), verdict: diagnosis.verdict };
         Ok((side, facts, diagnosis))
     };

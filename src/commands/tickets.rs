@@ -55,7 +55,7 @@ pub fn diagnose(cli: &Cli, file: &str, rules: &Rules) -> Result<Outcome> {
         facts = Some(&saved.facts);
     }
     let mask = super::mask(cli, rules, &[], facts.as_slice())?;
-    Outcome::of(cli, ticket.diagnose(rules, &cli.diagnosis.require)?, mask)
+    Outcome::of(cli, ticket.diagnose(rules, &cli.request())?, mask)
 }
 
 pub fn log(cli: &Cli, file: &str) -> Result<Outcome> {
@@ -67,7 +67,7 @@ pub fn triage(cli: &Cli, paths: &[String]) -> Result<Outcome> {
     let judge = |entry: &walkdir::DirEntry, file: &str| {
         ensure!(entry.path().is_file(), "it is not a regular file");
         let ticket = read(file, &mut open_input(file)?, &rules)?;
-        Ok(ticket.diagnose(&rules, &cli.diagnosis.require)?.ignoring(&cli.diagnosis.ignore))
+        ticket.diagnose(&rules, &cli.request())
     };
     for path in paths {
         let is_shown =

@@ -1,34 +1,34 @@
-//! The diagnosis of `cldoctor dev`. Its findings do not depend on each other, so it needs none of the passes.
+//! The diagnosis of `cldoctor dev`. It has its own facts and its own checklist.
 
+use super::grade::Scale;
+use super::{finish, judge, stages};
 use crate::advice::Advisor;
 use crate::checks;
 use crate::examined::Target;
 use crate::facts::dev::Development;
 use crate::facts::system::System;
-use crate::finding::{Diagnosis, Stage, StageName, Status, Topic, gate};
+use crate::finding::{Diagnosis, Finding, Stage, StageName, Status, Topic};
 use crate::rules::{Rules, Stack};
 
-pub fn diagnose(found: &Development, system: &System, rules: &Rules, target: &Target) -> Diagnosis {
+/// `detail` is what was found, and `unknown` the words for a stage that has neither that nor a finding.
+fn stage(name: StageName, detail: Option<&str>, unknown: &str, findings: &[Finding]) -> Stage {
+    let is_faulty = findings.iter().any(|finding| finding.kind.stage == name);
+    let status = if detail.is_some() && !is_faulty { Status::Passed } else { Status::NotChecked };
+    let line = detail.unwrap_or(if is_faulty { "not found" } else { unknown });
+    stages::with_findings(name, status, vec![line.to_owned()], findings)
+}
+
+pub fn diagnose(found: &Development, system: &System, rules: &Rules, target: &Target, ignored: &[String]) -> Diagnosis {
     let is_installed = |stack: &&Stack| found.vendor_libraries.iter().any(|name| stack.is_linked_by(name));
     let advisor = Advisor::of_system(rules, system, rules.stacks.iter().filter(is_installed).collect());
-    let mut findings = checks::build::check(&advisor, found, target.kind);
-    gate::decide(None, &mut findings);
-    let stage = |name: StageName, detail: &Option<String>, unknown: &str| {
-        let finding = findings.iter().find(|finding| finding.kind.stage == name);
-        let (status, absent) = match finding {
-            Some(finding) if finding.is_error() => (Status::Failed, "not found"),
-            Some(_) => (Status::NotChecked, "not found"),
-            None if detail.is_some() => (Status::Passed, unknown),
-            None => (Status::NotChecked, unknown),
-        };
-        Stage::new(name, status, [detail.as_deref().unwrap_or(absent)])
-    };
+    let faults = checks::build::check(&advisor, found, target.kind);
+    let findings = finish(None, judge(faults, &Scale::default(), ignored));
     let compiler = found.compiler.as_ref().map(|compiler| format!("{} ({})", compiler.command, compiler.triplet));
     let stages = vec![
-        stage(StageName::Compiler, &compiler, "none named with --cc"),
-        stage(StageName::Headers, &found.header, "not checked"),
-        stage(StageName::Library, &found.library, "not checked"),
-        stage(StageName::PkgConfig, &found.pkg_config_file, "not checked"),
+        stage(StageName::Compiler, compiler.as_deref(), "none named with --cc", &findings),
+        stage(StageName::Headers, found.header.as_deref(), "not checked", &findings),
+        stage(StageName::Library, found.library.as_deref(), "not checked", &findings),
+        stage(StageName::PkgConfig, found.pkg_config_file.as_deref(), "not checked", &findings),
     ];
     let parts =
         [system.describe(rules), target.kind.describe(&target.name), Some(format!("building for {}", found.abi))];

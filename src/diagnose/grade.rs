@@ -1,11 +1,13 @@
-//! From what a fault blocks to how serious it is. The same fault is an error on a board that needs the driver, and
+//! Pass 5: from what a fault blocks to how serious it is. The same fault is an error on a board that needs the driver, and
 //! a warning on one that has no such GPU and another driver that works.
 
+use super::link;
 use crate::catalog::{hardware::NO_OPENCL_HARDWARE, unchecked::NOT_CHECKED};
 use crate::checks::hardware::Usability;
-use crate::checks::{Context, Draft, Impact, Installed};
+use crate::checks::{Context, Installed, requirement};
+use crate::facts::investigation::Reach;
 use crate::finding::Severity::{self, Error, Note, Warning};
-use crate::finding::{Finding, Symptom};
+use crate::finding::{Demand, Fault, Graded, Party, Scope, Symptom};
 
 /// How much the machine needs a driver, most first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,21 +35,21 @@ struct Standing {
 }
 
 impl Standing {
-    fn severity(self, impact: Impact) -> Severity {
-        let (files, unreached, access) = match self.need {
-            _ if self.is_last_resort => (Error, Error, Error),
+    /// For a fault that stops the driver, or its GPU.
+    fn severity(self, fault: &Fault) -> Severity {
+        let need = if self.is_last_resort { Need::GpuWaits } else { self.need };
+        let (files, unreached, access) = match need {
             Need::GpuWaits => (Error, Error, Error),
             Need::Unknown if self.is_idle => (Error, Warning, Warning),
             Need::Unknown => (Error, Warning, Note),
             Need::None if self.is_idle => (Warning, Warning, Warning),
             Need::Cpu | Need::None => (Warning, Note, Note),
         };
-        let own = match impact {
-            Impact::Files(_) => files,
-            Impact::Unreached(_) => unreached,
-            Impact::Access(_) if self.has_hardware => access,
-            Impact::Access(_) => Note,
-            Impact::Everything | Impact::Stated => Error,
+        let own = match (fault.scope, fault.blocks) {
+            (Scope::Gpu, _) if self.has_hardware => access,
+            (Scope::Gpu, _) => Note,
+            (_, Some(Reach::Registered)) => unreached,
+            _ => files,
         };
         // What is wrong inside a driver matters no more than that the loader does not reach it.
         if self.is_unreached { own.at_most(unreached) } else { own }
@@ -86,7 +88,7 @@ fn need(context: &Context, usability: &Usability, installed: Installed) -> Need 
 }
 
 /// By driver.
-fn standings(context: &Context, usability: &Usability, drafts: &[Draft]) -> Vec<Standing> {
+fn standings(context: &Context, usability: &Usability, faults: &[Fault]) -> Vec<Standing> {
     let needs: Vec<Need> = context.drivers().map(|installed| need(context, usability, installed)).collect();
     // A driver that merely lies on the disk, while another was meant, is nobody's hope.
     let has_meant =
@@ -105,43 +107,78 @@ fn standings(context: &Context, usability: &Usability, drafts: &[Draft]) -> Vec<
             && installed.is_gpu_only()
             && !installed.is_unregistered()
             && installed.stack.is_some_and(|stack| !stack.bundled),
-        is_unreached: drafts.iter().any(|draft| draft.impact == Impact::Unreached(installed.id)),
+        is_unreached: faults
+            .iter()
+            .any(|fault| fault.stopped_driver() == Some(installed.id) && fault.blocks == Some(Reach::Registered)),
         has_hardware: context.facts.judges_hardware(),
     };
     context.drivers().zip(&needs).map(standing).collect()
 }
 
-/// Settles each severity, and puts the findings that matter most first.
-pub fn grade(context: &Context, usability: &Usability, drafts: Vec<Draft>) -> Vec<Finding> {
-    let standings = standings(context, usability, &drafts);
-    let mut graded: Vec<(Need, Finding)> = Vec::new();
-    for Draft { mut finding, impact, driver, .. } in drafts {
-        finding.blocks = finding.blocks.or(driver.map(|id| context.driver(id).driver.key().to_owned()));
-        let standing = impact.driver().map(|id| standings[id.0]);
-        finding.severity = finding.severity.at_most(standing.map_or(Error, |standing| standing.severity(impact)));
-        if usability.any_device && finding.symptom == Some(Symptom::NoPlatforms) {
-            finding.symptom = Some(Symptom::OnePlatformMissing);
-        }
-        graded.push((standing.map_or(Need::GpuWaits, |standing| standing.need), finding));
-    }
-    graded.sort_by_key(|(need, it)| (it.kind != &NO_OPENCL_HARDWARE, it.kind == &NOT_CHECKED, *need, it.kind.stage));
-    // One cause can block several drivers. It is said once, as seriously as it is for any of them.
-    let (mut findings, mut positions) = (Vec::<Finding>::new(), std::collections::HashMap::new());
-    for (_, finding) in graded {
-        let key = (finding.kind, finding.subject.clone(), finding.summary.clone());
-        let position = *positions.entry(key).or_insert(findings.len());
-        match findings.get_mut(position) {
-            Some(known) => known.severity = known.severity.min(finding.severity),
-            None => findings.push(finding),
+/// What the severity of a fault depends on, beside the fault. A paste shows none of this, and has the default.
+#[derive(Default)]
+pub struct Scale {
+    /// By driver.
+    standings: Vec<Standing>,
+    pub any_device: bool,
+    /// Where kernels run only on a CPU: what could have given a GPU.
+    absent_gpu: Option<Demand>,
+}
+
+impl Scale {
+    pub fn of(context: &Context, usability: &Usability, faults: &[Fault]) -> Self {
+        let has_only_cpu = usability.ran_a_kernel && context.has_only_cpu();
+        Self {
+            standings: standings(context, usability, faults),
+            any_device: usability.any_device,
+            absent_gpu: if has_only_cpu { Some(requirement::gpu(context)) } else { None },
         }
     }
-    findings
+
+    /// The severity of a fault by itself, whatever the user or the program asks for.
+    pub fn weigh(&self, fault: &Fault) -> Severity {
+        match fault.stopped_driver() {
+            Some(driver) => fault.ceiling.at_most(self.standings[driver.0].severity(fault)),
+            None => fault.ceiling,
+        }
+    }
+
+    /// Puts the faults that matter most first. What the checks found comes before what follows from it.
+    pub fn sort(&self, faults: &mut [Fault]) {
+        faults.sort_by_key(|fault| {
+            if !fault.is_checked() {
+                return (true, fault.kind == &NOT_CHECKED, true, Need::GpuWaits, None);
+            }
+            let need = fault.stopped_driver().map_or(Need::GpuWaits, |driver| self.standings[driver.0].need);
+            (fault.kind != &NO_OPENCL_HARDWARE, fault.kind == &NOT_CHECKED, false, need, Some(fault.kind.stage))
+        });
+    }
+}
+
+/// The one place where a severity is settled.
+pub fn grade(faults: Vec<Fault>, scale: &Scale, ignored: &[String]) -> Vec<Graded> {
+    let gpu_reason = scale.absent_gpu.as_ref().and_then(|gpu| link::reason_for(gpu, &faults, scale));
+    let mut graded = Vec::new();
+    for mut fault in faults {
+        let unignored = if fault.blocks_demand { Error } else { scale.weigh(&fault) };
+        let severity = if ignored.iter().any(|id| id == fault.kind.id) { Note } else { unignored };
+        if scale.any_device && fault.symptom == Some(Symptom::NoPlatforms) {
+            fault.symptom = Some(Symptom::OnePlatformMissing);
+        }
+        graded.push(Graded { fault, severity, unignored, keeps_gpu_away: false });
+    }
+    // A program that fails does not run on the CPU either.
+    let program_fails = graded.iter().any(|fault| fault.is_error() && fault.party == Party::Program);
+    if let Some(reason) = gpu_reason.filter(|_| !program_fails) {
+        graded[reason].keeps_gpu_away = true;
+    }
+    graded
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::checks::DriverId;
+    use crate::finding::DriverId;
 
     const ON_A_BOARD: Standing = Standing {
         need: Need::GpuWaits,
@@ -153,7 +190,8 @@ mod tests {
 
     /// For a fault of the files, of registration and of access.
     fn severities(standing: Standing) -> [Severity; 3] {
-        [Impact::Files, Impact::Unreached, Impact::Access].map(|impact| standing.severity(impact(DriverId(0))))
+        [Fault::stopping, Fault::hiding, Fault::stopping_gpu_of]
+            .map(|blocking| standing.severity(&blocking(NOT_CHECKED.about_name("", ""), DriverId(0))))
     }
 
     #[test]

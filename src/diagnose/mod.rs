@@ -1,94 +1,112 @@
-//! From facts to a diagnosis, in named passes. No check sees the findings of another; only these passes do.
+//! From faults to a diagnosis. A live run, a report, a Compose file, a paste and `dev` each collect their own faults,
+//! and then take the same passes:
+//!
+//! 1. Collect: each source returns its faults (`checks`, or `log` for a paste).
+//! 2. Refute: drop a prediction that the probe has shown to be wrong (`refute`).
+//! 3. Merge: have each fault said once (`merge`).
+//! 4. Link: say which fault explains which (`link`).
+//! 5. Grade: settle each severity (`grade`).
+//! 6. Choose the fixes (`fixes`).
+//! 7. Gate: say which fixes the script may take (`finding::gate`). This makes the findings, which never change again.
+//! 8. Summarise: the checklist (`stages`) and the verdict.
 
 pub mod build;
 pub mod compose;
-mod explain;
-mod fallback;
+mod fixes;
 mod grade;
-mod overrule;
+mod link;
+mod merge;
+pub mod paste;
 pub mod prove;
-mod reconcile;
-mod requirement;
-mod situation;
+mod refute;
 mod stages;
-mod testimony;
 
-pub use self::requirement::Requirement;
-use crate::catalog::probe;
-use crate::catalog::unchecked::{Unchecked, not_checked};
+use anyhow::Result;
+
+use self::grade::Scale;
 use crate::checks::hardware::Usability;
-use crate::checks::{CHECKS, Context, Draft, hardware, loader};
+pub use crate::checks::requirement::Requirement;
+use crate::checks::{self, Context, requirement};
 use crate::facts::Facts;
-use crate::finding::{Diagnosis, Finding, ProgramEnd, StageName, Topic, gate};
+use crate::finding::{Diagnosis, Fault, Finding, Graded, Party, ProgramEnd, Topic, gate};
 use crate::probe::KernelResult;
 use crate::rules::Rules;
-use crate::{problems, text};
+use crate::text;
 
-/// The first passes, which settle what is wrong. `investigate` goes on from their findings.
-pub fn judge(context: &Context) -> (Vec<Finding>, Usability) {
-    let nothing = Usability { is_sound: vec![false; context.drivers.len()], any_device: false, ran_a_kernel: false };
-    if !context.facts.is_about_opencl() {
-        return (loader::program(context).into_iter().map(|draft| draft.finding).collect(), nothing);
-    } else if context.facts.is_container_host(context.rules) {
-        return (hardware::container_host(context), nothing);
+/// What the user asks of a diagnosis.
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    pub requirements: Vec<Requirement>,
+    /// The ids of `--ignore`.
+    pub ignored: Vec<String>,
+}
+
+/// Passes 1 and 2: the faults that stand once the probe has had its say, and what works.
+fn collect(context: &Context) -> (Vec<Fault>, Usability) {
+    let mut faults = checks::predictions(context);
+    faults.retain(|fault| !refute::is_refuted(context, fault));
+    let faults = merge::with_failures(faults, checks::probe::failures(context));
+    let mut faults = prove::look_behind(context, faults);
+    let usability = refute::usability(context, &faults);
+
+    faults.extend(checks::conclusions(context, &usability));
+    for fault in &mut faults {
+        let stack = fault.driver().and_then(|driver| context.driver(driver).stack);
+        fault.vendors.extend(stack.map(|stack| stack.id.to_string()));
     }
-    // 1. Predict: each check says what the files and settings will do.
-    let mut drafts: Vec<Draft> = CHECKS.iter().flat_map(|check| check(context)).collect();
-    // 2. Overrule: drop a prediction that the probe has shown to be wrong.
-    drafts.retain(|draft| !overrule::is_overruled(context, draft));
-    // 3. Reconcile: each failure that the probe saw confirms a prediction, or is a finding of its own.
-    reconcile::with_probe(context, &mut drafts, &|_| true);
-    // 4. Look behind: the same two passes, for the probe that ran with the proven fixes.
-    let mut drafts = prove::look_behind(context, drafts);
-    // 5. Find the gaps: now that it is known what works, say what is not installed.
-    let usability = overrule::usability(context, &drafts);
-    drafts.extend(hardware::gaps(context, &usability).into_iter().map(Draft::from));
-    // 6. Explain: drop what only repeats its cause.
-    let drafts = explain::causes_only(drafts);
-    // 7. Grade: settle each severity from what the fault blocks, and put the findings in order.
-    (grade::grade(context, &usability, drafts), usability)
+    (merge::without_echoes(&faults), usability)
+}
+
+/// Passes 3 to 5.
+fn judge(faults: Vec<Fault>, scale: &Scale, ignored: &[String]) -> Vec<Graded> {
+    let faults = merge::without_twins(faults, scale);
+    let faults = link::link(faults, scale);
+    grade::grade(faults, scale, ignored)
+}
+
+/// The end of pass 6, and pass 7.
+fn finish(facts: Option<&Facts>, mut faults: Vec<Graded>) -> Vec<Finding> {
+    fixes::hand_down(&mut faults);
+    gate::decide(facts, faults)
+}
+
+fn judge_collected(
+    context: &Context,
+    usability: &Usability,
+    mut faults: Vec<Fault>,
+    ignored: &[String],
+) -> Vec<Graded> {
+    let scale = Scale::of(context, usability, &faults);
+    scale.sort(&mut faults);
+    judge(faults, &scale, ignored)
+}
+
+/// The faults of a system, when nothing is asked of it. `investigate` goes on from these.
+pub fn faults(context: &Context) -> Vec<Graded> {
+    let (faults, usability) = collect(context);
+    judge_collected(context, &usability, faults, &[])
+}
+
+/// Passes 1 to 6 for a system. Fails only if a requirement cannot be checked.
+fn judge_system(context: &Context, request: &Request) -> Result<(Vec<Graded>, Usability)> {
+    let (faults, usability) = collect(context);
+    let unmet = requirement::check(context, &usability, &request.requirements)?;
+    let mut faults = judge_collected(context, &usability, [unmet, faults].concat(), &request.ignored);
+    fixes::fit_to_system(context, &mut faults);
+    Ok((faults, usability))
 }
 
 /// Fails only if a requirement cannot be checked.
-pub fn diagnose(facts: &Facts, rules: &Rules, requirements: &[Requirement]) -> anyhow::Result<Diagnosis> {
+pub fn diagnose(facts: &Facts, rules: &Rules, request: &Request) -> Result<Diagnosis> {
     let context = &Context::new(facts, rules);
-    let (mut findings, usability) = judge(context);
-    // 8. Prove: rank each fix by what its experiment showed.
-    prove::rank_fixes(context, &mut findings);
-    // 9. Require: what --require or the program needs goes beneath the fault that keeps it away.
-    fallback::explain_programs(context, &mut findings);
-    if facts.is_about_opencl() {
-        requirement::check(context, &usability, requirements, &mut findings)?;
-    } else if let Some(requirement) = requirements.first() {
-        findings.push(probe::requirement_unmet(requirement.word(), &[]));
-    }
-    // 10. Listen: what the user's command printed is evidence, or a finding.
-    testimony::weigh(context, usability.ran_a_kernel, &mut findings);
-    // 11. Recall: add what the rules know of such a system, and of what it printed.
-    if facts.is_about_opencl() {
-        problems::apply(&situation::of(context), rules, &mut findings);
-    }
-    // 12. Persist: move each fix to the place where it lasts.
-    for finding in &mut findings {
-        context.advisor.make_lasting(&mut finding.fixes);
-    }
-    // 13. Doubt: a newer report gets a note. Where its values had to be guessed, nothing is certain or automatic.
-    if !facts.not_understood.values.is_empty() {
-        findings = findings.into_iter().map(Finding::doubted).collect();
-    }
-    if !facts.not_understood.is_empty() {
-        findings.push(not_checked(&Unchecked::NewerReport(&facts.not_understood)));
-    }
-    // 14. Gate: say which fixes the script may take.
-    gate::decide(Some(facts), &mut findings);
-    fallback::lend_fixes(&mut findings);
-    let is_kept_out = findings.iter().any(|finding| finding.is_error() && finding.kind.stage == StageName::Program);
-    let works = usability.ran_a_kernel && !is_kept_out;
-    let reason = if works && context.has_only_cpu() { fallback::reason_for_no_gpu(context, &findings) } else { None };
-    if let Some(at) = reason {
-        findings[at].keeps_gpu_away = true;
-    }
+    let (faults, usability) = judge_system(context, request)?;
+    let findings = finish(Some(facts), faults);
+
+    let program_fails = findings.iter().any(|finding| finding.is_error() && finding.party == Party::Program);
+    let works = usability.ran_a_kernel && !program_fails;
     let stages = stages::summarise(context, &usability, &findings);
+    let reason = findings.iter().find(|finding| finding.keeps_gpu_away);
+    let passed = context.devices().filter(|device| usability.ran_a_kernel && device.kernel == KernelResult::Passed);
     let program = facts.run.as_ref().map(|run| ProgramEnd {
         command: text::printable(&run.command),
         exit: run.exit.clone(),
@@ -97,11 +115,9 @@ pub fn diagnose(facts: &Facts, rules: &Rules, requirements: &[Requirement]) -> a
     });
     Ok(Diagnosis {
         on_target: context.advisor.on_target(facts.target.way_in()),
-        cpu_fallback: reason.map(|at| findings[at].summary.clone()),
+        cpu_fallback: reason.map(|finding| finding.summary.clone()),
         program,
-        ran_on: text::unique(
-            context.devices().filter(|it| works && it.kernel == KernelResult::Passed).map(|it| it.info.device_type),
-        ),
+        ran_on: text::unique(passed.map(|device| device.info.device_type)),
         ..Diagnosis::new(Topic::System, &describe(facts, rules), stages, findings, works)
     })
 }

@@ -1,12 +1,12 @@
 //! The experiments against the fixes: which fix stands for which changes, and what its trial showed.
 
-use super::{overrule, reconcile};
+use super::{merge, refute};
 use crate::advice::library::LIBRARY_PATH;
 use crate::catalog::investigation;
-use crate::checks::{Context, Draft};
+use crate::checks::{self, Context};
 use crate::facts::investigation::{Change, Experiment};
 use crate::facts::loader::VENDORS;
-use crate::finding::{Action, Confidence, Finding, Fix, Step, Work};
+use crate::finding::{Action, Basis, Confidence, Fault, Fix, Graded, Scope, Severity, Step, Work};
 use crate::{path, trace};
 
 fn search(directory: &str) -> Change {
@@ -14,7 +14,7 @@ fn search(directory: &str) -> Change {
 }
 
 /// What `ldconfig` would find for the libraries that a finding misses.
-fn after_ldconfig(context: &Context, finding: &Finding) -> Option<Vec<Change>> {
+fn after_ldconfig(context: &Context, finding: &Fault) -> Option<Vec<Change>> {
     let change = |name: &str| {
         let lead = context.advisor.lead(name)?;
         match (lead.copies.first(), &lead.twin) {
@@ -25,7 +25,7 @@ fn after_ldconfig(context: &Context, finding: &Finding) -> Option<Vec<Change>> {
             _ => None,
         }
     };
-    finding.cause.culprits.iter().map(|culprit| change(culprit.text())).collect()
+    finding.culprits.iter().map(|culprit| change(culprit.text())).collect()
 }
 
 fn of_variable(context: &Context, variable: &str, value: &str) -> Option<Change> {
@@ -69,7 +69,7 @@ fn of_step(context: &Context, step: &Step, is_best: bool) -> Option<Change> {
 }
 
 /// What the probe would need to see a fix in effect. Nothing if the system itself would have to change.
-pub fn changes(context: &Context, finding: &Finding, fix: &Fix) -> Option<Vec<Change>> {
+pub fn changes(context: &Context, finding: &Fault, fix: &Fix) -> Option<Vec<Change>> {
     let (ldconfig, others): (Vec<&Step>, _) = fix.steps.iter().partition(|it| it.action() == Some(&Action::Ldconfig));
     let is_best = finding.fixes.first() == Some(fix);
     let mut changes: Vec<Change> = others.iter().map(|step| of_step(context, step, is_best)).collect::<Option<_>>()?;
@@ -79,75 +79,94 @@ pub fn changes(context: &Context, finding: &Finding, fix: &Fix) -> Option<Vec<Ch
     Some(changes).filter(|changes| !changes.is_empty())
 }
 
-fn experiment<'c>(context: &Context<'c>, finding: &Finding, fix: &Fix) -> Option<&'c Experiment> {
+fn experiment<'c>(context: &Context<'c>, finding: &Fault, fix: &Fix) -> Option<&'c Experiment> {
     let (all, changes) = (context.facts.investigation.as_ref()?, changes(context, finding, fix)?);
     // The probe may have lacked the right to raise a hard limit.
     let is_hard = all.limits.iter().any(|it| it.is_hard && changes.contains(&Change::Raise { limit: it.limit }));
     all.of(&changes).filter(|tried| !is_hard || !tried.helped.is_empty())
 }
 
-pub fn is_cured(context: &Context, finding: &Finding) -> bool {
+pub fn is_cured(context: &Context, finding: &Fault) -> bool {
     finding.fixes.iter().filter_map(|fix| experiment(context, finding, fix)).any(|it| !it.helped.is_empty())
 }
 
 /// Judges the faults that have no proven fix by the probe that ran with the proven ones, and adds what that probe met.
-pub fn look_behind(context: &Context, drafts: Vec<Draft>) -> Vec<Draft> {
-    let (Some(behind), Some(all)) = (context.behind_fixes(), &context.facts.investigation) else { return drafts };
-    let (mut cured, mut rest): (Vec<Draft>, _) = drafts.into_iter().partition(|it| is_cured(context, &it.finding));
-    // A fault falls only to a cure of its own driver that is as serious, or a failure would pass for none.
-    let is_covered = |draft: &Draft| {
-        let is_alike = |cure: &Draft| cure.driver.zip(draft.driver).is_none_or(|(cured, own)| cured == own);
-        cured.is_empty() || cured.iter().any(|cure| cure.finding.severity <= draft.finding.severity && is_alike(cure))
-    };
-    rest.retain(|draft| !is_covered(draft) || !overrule::is_overruled(&behind, draft));
+pub fn look_behind(context: &Context, faults: Vec<Fault>) -> Vec<Fault> {
+    let Some(behind) = context.behind_fixes() else { return faults };
+    let Some(all) = &context.facts.investigation else { return faults };
+    let (mut cured, mut rest): (Vec<Fault>, _) = faults.into_iter().partition(|fault| is_cured(context, fault));
+    rest.retain(|fault| !is_covered(fault, &cured) || !refute::is_refuted(&behind, fault));
+
+    let mut failures = checks::probe::failures(&behind);
+    failures.retain(|failure| {
+        let is_helped = failure.driver().is_none_or(|driver| all.has_helped(context.driver(driver).driver.key()));
+        matches!(failure.basis, Basis::Probed(_)) && is_helped
+    });
+    // A device that fails again is known by its newer failure.
+    rest.retain(|known| {
+        known.scope != Scope::Device
+            || !failures.iter().any(|failure| failure.party == known.party && failure.subject == known.subject)
+    });
     let known = rest.len();
-    reconcile::with_probe(&behind, &mut rest, &|installed| all.has_helped(installed.driver.key()));
-    for draft in &mut rest[known..] {
-        draft.finding = investigation::seen_behind_a_fix(draft.finding.clone());
-    }
+    let mut rest = merge::with_failures(rest, failures);
+    let new = rest.split_off(known);
+    rest.extend(new.into_iter().map(investigation::seen_behind_a_fix));
+
     // Of several libraries that look like a driver, the one that works is the one that was meant.
     if behind.devices().any(|device| device.is_sound()) {
-        let is_spare = |id| context.driver(id).stack.is_none() && context.driver(id).is_unregistered();
-        rest.retain(|draft| !draft.driver.is_some_and(is_spare));
+        rest.retain(|fault| {
+            let installed = fault.driver().map(|driver| context.driver(driver));
+            installed.is_none_or(|installed| installed.stack.is_some() || !installed.is_unregistered())
+        });
     }
     cured.extend(rest);
     cured
 }
 
-/// With every proven fix in effect, what the finding blocks still has no device that works.
-fn still_fails(context: &Context, finding: &Finding) -> bool {
-    let behind = context.behind_fixes();
-    let last = behind.as_ref().unwrap_or(context);
-    let blocked = last.drivers().filter(|it| finding.blocks.as_deref().is_none_or(|key| key == it.driver.key()));
+/// Whether two faults may stop the same driver.
+fn may_share_driver(fault: &Fault, other: &Fault) -> bool {
+    fault.driver().zip(other.driver()).is_none_or(|(own, others)| own == others)
+}
+
+/// A fault falls only to a cure of its own driver that is as serious, or a failure would pass for none.
+fn is_covered(fault: &Fault, cured: &[Fault]) -> bool {
+    cured.is_empty() || cured.iter().any(|cure| cure.ceiling <= fault.ceiling && may_share_driver(cure, fault))
+}
+
+/// With every proven fix in effect, what the fault blocks still has no device that works.
+fn still_fails(last: &Context, fault: &Fault) -> bool {
+    let blocked = last.drivers().filter(|installed| fault.driver().is_none_or(|driver| driver == installed.id));
     !blocked.flat_map(|installed| last.devices_of(installed)).any(|device| device.is_sound())
 }
 
 /// Proven fixes go first, and those that failed last.
-pub fn rank_fixes(context: &Context, findings: &mut [Finding]) {
-    let uncured: Vec<_> = findings
-        .iter()
-        .filter(|it| it.is_error() && !is_cured(context, it))
-        .map(|it| (it.cause.clone(), it.blocks.clone()))
-        .collect();
-    for finding in findings {
+pub fn rank_fixes(context: &Context, faults: &mut [Graded]) {
+    if context.facts.investigation.is_none() {
+        return;
+    }
+    let behind = context.behind_fixes();
+    let errors = faults.iter().filter(|fault| fault.unignored == Severity::Error && fault.is_checked());
+    let uncured: Vec<Fault> =
+        errors.filter(|fault| !is_cured(context, fault)).map(|fault| fault.fault.clone()).collect();
+    for fault in faults {
         // A trial says nothing against a fix while another fault is in its way.
-        let is_in_way =
-            |blocks: &Option<String>| blocks.is_none() || finding.blocks.is_none() || *blocks == finding.blocks;
-        let is_blocked = uncured.iter().any(|(cause, blocks)| *cause != finding.cause && is_in_way(blocks));
-        let had_fair_trial = !is_blocked && still_fails(context, finding);
-        let (mut proven, mut untried, mut failed) = (Vec::new(), Vec::new(), Vec::new());
-        for fix in finding.fixes.iter().cloned() {
-            match experiment(context, finding, &fix) {
+        let is_blocked = uncured.iter().any(|other| other.id() != fault.id() && may_share_driver(other, fault));
+        let had_fair_trial = !is_blocked && still_fails(behind.as_ref().unwrap_or(context), fault);
+        let mut proven = Vec::new();
+        let mut untried = Vec::new();
+        let mut failed = Vec::new();
+        for fix in fault.fixes.iter().cloned() {
+            match experiment(context, fault, &fix) {
                 Some(tried) if !tried.helped.is_empty() => proven.push(investigation::proven(fix, tried)),
                 Some(tried) if tried.did_harm || had_fair_trial => failed.push(investigation::disproven(fix, tried)),
                 _ => untried.push(fix),
             }
         }
         if !proven.is_empty() {
-            finding.confidence = Confidence::Certain;
+            fault.confidence = Confidence::Certain;
         } else if !failed.is_empty() && untried.is_empty() {
             untried.push(investigation::no_fix_known());
         }
-        finding.fixes = [proven, untried, failed].concat();
+        fault.fixes = [proven, untried, failed].concat();
     }
 }

@@ -1,13 +1,13 @@
-//! The overview at the top of a report: one status and a few words for each stage. It shows how far things work, which
+//! Pass 8: the overview at the top of a report: one status and a few words for each stage. It shows how far things work, which
 //! a list of faults does not.
 
 use crate::catalog::probe::UNMET;
 use crate::checks::hardware::Usability;
 use crate::checks::{Context, Installed, device, switch};
 use crate::facts::ProbeFacts;
-use crate::facts::run::Run;
+use crate::facts::investigation::Reach;
 use crate::finding::Status::{self, Failed, NotChecked, Passed};
-use crate::finding::{Finding, Stage, StageName, Subject};
+use crate::finding::{Basis, Finding, Severity, Stage, StageName, Subject};
 use crate::probe::{Device, KernelResult};
 use crate::{path, text};
 
@@ -29,6 +29,19 @@ fn poor(status: Status, line: &str) -> Seen {
     Seen { is_poor: true, ..just(status, line) }
 }
 
+/// The errors of a stage, ignored or not.
+fn errors(findings: &[Finding], name: StageName) -> impl Iterator<Item = &Finding> {
+    findings.iter().filter(move |finding| finding.unignored == Severity::Error && finding.stage() == name)
+}
+
+/// A stage fails if it has an error, whatever else was seen.
+pub fn with_findings(name: StageName, status: Status, lines: Vec<String>, findings: &[Finding]) -> Stage {
+    if errors(findings, name).next().is_none() {
+        return Stage::new(name, status, lines);
+    }
+    Stage::new(name, Failed, lines).ignored_if(errors(findings, name).all(|error| error.is_ignored()))
+}
+
 fn hardware(context: &Context) -> Seen {
     let hardware = &context.facts.hardware;
     if !context.facts.judges_hardware() || !hardware.visible && context.chips.is_empty() {
@@ -48,7 +61,7 @@ fn hardware(context: &Context) -> Seen {
 }
 
 fn nodes(context: &Context, findings: &[Finding]) -> Seen {
-    let errors: Vec<_> = findings.iter().filter(|it| it.is_error() && it.kind.stage == StageName::Device).collect();
+    let errors: Vec<_> = errors(findings, StageName::Device).collect();
     let closed = errors.iter().map(|error| &error.subject).filter(|subject| matches!(subject, Subject::Node(_)));
     let closed = text::unique(closed.map(Subject::text));
     let stacks = context.known_drivers().map(|(_, stack)| stack).filter(|stack| switch::wants_gpu(context, stack));
@@ -126,24 +139,38 @@ fn kernel(context: &Context, usability: &Usability) -> Seen {
     }
 }
 
-pub fn summarise(context: &Context, usability: &Usability, findings: &[Finding]) -> Vec<Stage> {
-    let stage = |name: StageName, Seen { status, mut lines, is_poor }| {
-        if lines.len() > MAX_LINES {
-            lines.splice(MAX_LINES - 1.., [format!("and {} more", lines.len() - MAX_LINES + 1)]);
-        }
-        let unmet = findings.iter().filter(|it| it.kind == &UNMET && it.is_error() && it.kind.stage == name);
-        lines.extend(unmet.map(|finding| format!("--require {} is not met", finding.subject)));
-        let has_error = findings.iter().any(|finding| finding.is_error() && finding.kind.stage == name);
-        let has_flaw = findings.iter().any(|finding| finding.is_flaw() && finding.kind.stage == name);
-        Stage::new(name, if has_error { Failed } else { status }, lines).caution_if(is_poor || has_flaw)
-    };
-    let run = context.facts.run.as_ref();
-    let status = if run.is_some_and(|run| run.has_failed() || !run.is_about_opencl) { NotChecked } else { Passed };
-    let mut of_programs = findings.iter().filter(|it| it.is_error() && it.kind.stage == StageName::Program);
-    let line = run.map(Run::ending).or(of_programs.next().map(|_| "cannot use OpenCL".to_owned()));
-    let program = line.map(|line| {
-        stage(StageName::Program, Seen { is_poor: run.is_some_and(Run::has_failed), ..just(status, &line) })
+/// The line of the user's program. Nothing if none was run, and none has an error.
+fn program(context: &Context, findings: &[Finding]) -> Option<Seen> {
+    let reason = errors(findings, StageName::Program).next().map(|error| match (&error.basis, error.blocks) {
+        (Basis::Rule(_), _) => "printed a known error",
+        (_, Some(Reach::Platform)) => "found no OpenCL platform",
+        (Basis::Watched, Some(Reach::Kernel)) => "had an OpenCL call fail",
+        (Basis::Demand(_), _) => "got no GPU",
+        _ => "cannot use OpenCL",
     });
+    let Some(run) = &context.facts.run else { return reason.map(|reason| just(Failed, reason)) };
+    let line = match reason {
+        Some(reason) => format!("{reason}; {}", run.ending()),
+        None => run.ending(),
+    };
+    let status = if run.has_failed() || !run.is_about_opencl { NotChecked } else { Passed };
+    Some(Seen { is_poor: run.has_failed(), ..just(status, &line) })
+}
+
+fn stage(name: StageName, seen: Seen, findings: &[Finding]) -> Stage {
+    let Seen { status, mut lines, is_poor } = seen;
+    if lines.len() > MAX_LINES {
+        lines.splice(MAX_LINES - 1.., [format!("and {} more", lines.len() - MAX_LINES + 1)]);
+    }
+    let unmet = errors(findings, name).filter(|error| error.kind == &UNMET);
+    lines.splice(0..0, unmet.map(|error| format!("--require {} is not met", error.subject)));
+    let has_flaw = findings.iter().any(|finding| finding.is_flaw() && finding.stage() == name);
+    with_findings(name, status, lines, findings).caution_if(is_poor || has_flaw)
+}
+
+pub fn summarise(context: &Context, usability: &Usability, findings: &[Finding]) -> Vec<Stage> {
+    let stage = |name, seen| stage(name, seen, findings);
+    let program = program(context, findings).map(|seen| stage(StageName::Program, seen));
     if !context.facts.is_about_opencl() {
         return program.into_iter().collect();
     }

@@ -46,6 +46,8 @@ pub enum Change {
 pub enum Reach {
     #[default]
     Nothing,
+    /// The loader has its name.
+    Registered,
     Loaded,
     Platform,
     Device,

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::examined::Privilege;
 use crate::examined::user::Credentials;
+use crate::rules::{Folded, Rules};
 use crate::trace::Refused;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -34,7 +35,7 @@ pub struct Released {
     pub reason: Release,
 }
 
-/// A finding that `log` makes of the program's output.
+/// Lines with a known message, as reports of 0.2.0 hold them. Only the lines are used.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Complaint {
@@ -69,8 +70,11 @@ pub struct Run {
     pub launcher: Option<Credentials>,
     /// The variables that the command itself has set.
     pub set_inside: Vec<String>,
+    /// In reports of 0.2.0, in place of `matched`.
     pub complaints: Vec<Complaint>,
-    /// Its other lines about OpenCL, for rules that are written later.
+    /// Its lines that hold a failed call or a rule's message. They are judged when the facts are read.
+    pub matched: Vec<String>,
+    /// Its other lines about OpenCL, and its last lines if it failed. They are for rules that are written later.
     pub lines: Vec<String>,
     /// The nodes and OpenCL files that it was refused, oldest first.
     pub refused: Vec<Refused>,
@@ -87,6 +91,19 @@ impl Exit {
 impl Run {
     pub fn has_failed(&self) -> bool {
         !self.was_stopped && self.exit.as_ref().is_some_and(Exit::is_failure)
+    }
+
+    /// A line that only names OpenCL has lost its neighbours. So it counts only if a rule knows it.
+    pub fn lines_to_judge(&self, rules: &Rules) -> Vec<&str> {
+        let mut lines: Vec<&str> = self.matched.iter().map(String::as_str).collect();
+        lines.extend(self.complaints.iter().flat_map(|complaint| &complaint.lines).map(String::as_str));
+        for line in &self.lines {
+            let folded = Folded::new(line);
+            if rules.patterns().any(|pattern| pattern.is_in(&folded)) {
+                lines.push(line);
+            }
+        }
+        lines
     }
 
     /// "python3 exited with status 1".

@@ -53,6 +53,13 @@ pub enum Verdict {
     Unverified,
 }
 
+impl Verdict {
+    /// A kernel ran on some device.
+    pub fn works(self) -> bool {
+        matches!(self, Self::Working | Self::Degraded)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Status {
@@ -89,6 +96,14 @@ impl Stage {
             Status::NotChecked => Mark::Unknown,
         };
         Self { name, status, detail: printable_lines(lines), mark }
+    }
+
+    /// For a stage whose only errors are ignored. Its status still says what was seen.
+    pub fn ignored_if(self, is_ignored: bool) -> Self {
+        if !is_ignored {
+            return self;
+        }
+        Self { mark: Mark::Caution, detail: format!("{} (ignored)", self.detail), ..self }
     }
 
     pub fn caution_if(self, is_poor: bool) -> Self {
@@ -152,8 +167,8 @@ impl Diagnosis {
     /// Orders the findings by severity, causes first, and otherwise keeps their order.
     /// `works` says that a kernel ran on some device.
     pub fn new(topic: Topic, system: &str, stages: Vec<Stage>, mut findings: Vec<Finding>, works: bool) -> Self {
-        findings.sort_by_key(|finding| (finding.severity, finding.caused_by.is_some()));
-        let verdict = match (findings.iter().any(Finding::is_error), works) {
+        findings.sort_by_key(|finding| (finding.severity, finding.cause.is_some()));
+        let verdict = match (findings.iter().any(|finding| finding.is_error()), works) {
             (false, true) => Verdict::Working,
             (true, true) => Verdict::Degraded,
             (true, false) => Verdict::Broken,
@@ -174,23 +189,14 @@ impl Diagnosis {
         }
     }
 
-    /// Makes notes of the findings with these ids. The stages still say what was seen.
-    pub fn ignoring(mut self, ids: &[String]) -> Self {
-        for finding in
-            self.findings.iter_mut().filter(|it| it.severity != Severity::Note && ids.iter().any(|id| id == it.kind.id))
-        {
-            finding.severity = Severity::Note;
-            finding.summary += " (ignored)";
-            finding.fixes.clear();
-        }
-        let works = self.works();
-        let Self { findings, verdict, .. } = Self::new(self.topic, "", Vec::new(), self.findings, works);
-        Self { findings, verdict, ..self }
-    }
-
     /// A kernel ran on some device.
     pub fn works(&self) -> bool {
-        matches!(self.verdict, Verdict::Working | Verdict::Degraded)
+        self.verdict.works()
+    }
+
+    /// The findings that `--ignore` has made notes of.
+    pub fn ignored(&self) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().filter(|finding| finding.is_ignored())
     }
 
     /// The errors and warnings.

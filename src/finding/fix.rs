@@ -149,9 +149,9 @@ pub struct Fix {
     /// What it touches beyond what its actions name.
     #[serde(skip)]
     pub(super) also: Vec<Touch>,
-    /// It is a copy of the fix of the finding's cause.
+    /// It is a copy, for readers of JSON. The text shows it with another finding.
     #[serde(skip)]
-    pub(super) is_borrowed: bool,
+    pub is_shown_elsewhere: bool,
     /// It changes nothing, and only shows more.
     #[serde(skip)]
     pub is_check: bool,
@@ -168,7 +168,7 @@ impl Fix {
             steps,
             standing: Standing::Proposed,
             also: Vec::new(),
-            is_borrowed: false,
+            is_shown_elsewhere: false,
             is_check: false,
         }
     }
@@ -217,8 +217,8 @@ impl Fix {
         Self { standing: Standing::ForAPerson, ..self }
     }
 
-    pub fn borrowed(&self) -> Self {
-        Self { is_borrowed: true, ..self.clone() }
+    pub fn shown_elsewhere(&self) -> Self {
+        Self { is_shown_elsewhere: true, ..self.clone() }
     }
 
     pub fn manual_unless(self, is_safe: bool) -> Self {

@@ -1,7 +1,7 @@
 //! The one gate that makes a fix automatic. A root shell takes such a fix unasked, so any doubt keeps it manual.
 
 use super::fix::Standing;
-use super::{Action, Effect, Finding, Fix, Place, Step, Touch};
+use super::{Action, Effect, Finding, Fix, Graded, Place, Step, Touch};
 use crate::examined::Custody;
 use crate::facts::Facts;
 use crate::facts::preflight::{Mounting, PathState};
@@ -136,26 +136,45 @@ pub fn objection(facts: Option<&Facts>, fix: &Fix) -> Option<Objection> {
     }
 }
 
-/// Makes a fix automatic if it mends an error and nothing speaks against it. Otherwise says what does.
-pub fn decide(facts: Option<&Facts>, findings: &mut [Finding]) {
-    let sound =
-        |it: &Finding| it.fixes.iter().find(|fix| objection(facts, fix).is_none()).and_then(Fix::install).cloned();
-    let installs: Vec<_> = findings.iter().filter(|finding| finding.is_error()).filter_map(sound).collect();
+/// The packages that dpkg has left unfinished, and that no fix of an error installs anyway.
+fn unfinished_packages(facts: Option<&Facts>, faults: &[Graded]) -> Vec<String> {
     let mut unfinished = facts.and_then(|facts| facts.software.search.unfinished_packages.clone()).unwrap_or_default();
-    unfinished.retain(|name| !installs.iter().any(|install| install.bare_names().any(|own| own == name)));
-    for finding in findings {
-        let mends_error = finding.is_error();
-        for fix in &mut finding.fixes {
-            let of_dpkg = fix.actions().any(|it| matches!(it, Action::Install(_))) && !unfinished.is_empty();
-            let objection = objection(facts, fix).or(of_dpkg.then(|| Objection::Unfinished(unfinished.clone())));
-            let objection = if mends_error { objection.or_else(|| unknown_path(facts?, fix)) } else { objection };
-            fix.automatic = mends_error && objection.is_none();
-            if objection == Some(Objection::Unwritable) {
-                fix.steps.clear();
-            }
-            if let Some(sentence) = objection.and_then(|it| it.sentence()) {
-                *fix = fix.clone().followed_by(&sentence);
-            }
+    for fault in faults.iter().filter(|fault| fault.is_error()) {
+        let sound = fault.fixes.iter().find(|fix| objection(facts, fix).is_none());
+        if let Some(install) = sound.and_then(Fix::install) {
+            unfinished.retain(|name| install.bare_names().all(|own| own != name));
         }
     }
+    unfinished
+}
+
+fn decided(facts: Option<&Facts>, mut fix: Fix, mends_error: bool, unfinished: &[String]) -> Fix {
+    let mut objection = objection(facts, &fix);
+    if objection.is_none() && !unfinished.is_empty() && fix.actions().any(|action| matches!(action, Action::Install(_)))
+    {
+        objection = Some(Objection::Unfinished(unfinished.to_vec()));
+    }
+    if objection.is_none() && mends_error {
+        objection = facts.and_then(|facts| unknown_path(facts, &fix));
+    }
+    fix.automatic = mends_error && objection.is_none();
+    if objection == Some(Objection::Unwritable) {
+        fix.steps.clear();
+    }
+    match objection.and_then(|objection| objection.sentence()) {
+        Some(sentence) => fix.followed_by(&sentence),
+        None => fix,
+    }
+}
+
+/// Makes the findings. A fix is automatic if it mends an error and nothing speaks against it. Otherwise it says what does.
+pub fn decide(facts: Option<&Facts>, faults: Vec<Graded>) -> Vec<Finding> {
+    let unfinished = unfinished_packages(facts, &faults);
+    let mut findings = Vec::new();
+    for mut fault in faults {
+        let is_error = fault.is_error();
+        fault.fixes = fault.fixes.drain(..).map(|fix| decided(facts, fix, is_error, &unfinished)).collect();
+        findings.push(Finding(fault));
+    }
+    findings
 }

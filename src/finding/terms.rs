@@ -46,6 +46,8 @@ pub enum Source {
     KernelLog,
     DriverOutput,
     ProgramOutput,
+    /// The calls of the watched program that failed.
+    ProgramRefusals,
     /// The places where a file was looked for.
     SearchedIn,
     /// The names under which it was looked for.
@@ -57,6 +59,11 @@ pub enum Source {
 impl Source {
     pub fn at(place: &str) -> Self {
         Self::Place(place.to_owned())
+    }
+
+    /// Whether the user's program showed it under `run`.
+    pub fn is_watched(&self) -> bool {
+        matches!(self, Self::ProgramOutput | Self::ProgramRefusals)
     }
 }
 
@@ -78,6 +85,7 @@ impl Display for Source {
             Self::KernelLog => "the kernel log",
             Self::DriverOutput => "the driver's output",
             Self::ProgramOutput => "the program's output",
+            Self::ProgramRefusals => "the program was refused",
             Self::SearchedIn => "searched in",
             Self::SearchedFor => "searched for",
             Self::Label(label) => label,

@@ -20,7 +20,7 @@ use crate::diagnose::{self, prove};
 use crate::examined::Target;
 use crate::facts::investigation::Change;
 use crate::facts::{self, Facts, Options};
-use crate::finding::{Finding, Severity};
+use crate::finding::{Graded, Severity};
 use crate::rules::Rules;
 
 /// Shows what is being tried. An empty text ends the display.
@@ -35,25 +35,32 @@ struct Lead {
     fixes: Vec<Vec<Change>>,
 }
 
+fn is_worth_a_trial(context: &Context, fault: &Graded) -> bool {
+    let blocked = fault.driver().map(|driver| context.driver(driver));
+    match fault.severity {
+        Severity::Error => true,
+        Severity::Warning => blocked.is_some(),
+        // With no rule, only watching can show whether its hardware is there.
+        Severity::Note => fault.is_open && blocked.is_some_and(|installed| installed.stack.is_none()),
+    }
+}
+
 fn leads(facts: &Facts, rules: &Rules) -> Vec<Lead> {
     let context = &Context::new(facts, rules);
-    let is_worth_it = |finding: &&Finding| {
-        let blocked = context.drivers().find(|it| Some(it.driver.key()) == finding.blocks.as_deref());
-        match finding.severity {
-            Severity::Error => true,
-            Severity::Warning => blocked.is_some(),
-            // With no rule, only watching can show whether its hardware is there.
-            Severity::Note => finding.is_open && blocked.is_some_and(|it| it.stack.is_none()),
+    let faults = diagnose::faults(context);
+    let mut leads = Vec::new();
+    for fault in &faults {
+        if !fault.is_checked() || !is_worth_a_trial(context, fault) || prove::is_cured(context, fault) {
+            continue;
         }
-    };
-    let lead = |finding: &Finding| Lead {
-        driver: finding.blocks.clone(),
-        is_error: finding.is_error(),
-        is_open: finding.is_open,
-        fixes: finding.fixes.iter().filter_map(|fix| prove::changes(context, finding, fix)).collect(),
-    };
-    let (findings, _) = diagnose::judge(context);
-    findings.iter().filter(is_worth_it).filter(|finding| !prove::is_cured(context, finding)).map(lead).collect()
+        leads.push(Lead {
+            driver: fault.driver().map(|driver| context.driver(driver).driver.key().to_owned()),
+            is_error: fault.is_error(),
+            is_open: fault.is_open,
+            fixes: fault.fixes.iter().filter_map(|fix| prove::changes(context, fault, fix)).collect(),
+        });
+    }
+    leads
 }
 
 /// Each fix alone, and then the best of each error together, since one fault can hide the cure of another.

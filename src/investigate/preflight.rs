@@ -19,7 +19,7 @@ pub fn preflight(target: &Target, rules: &Rules, facts: &mut Facts) {
     let packages = Packages::new(target, rules, facts.linker.abi);
     let is_container = facts.launch.is_some() || facts.confinement.runtime.is_some_and(Runtime::has_host);
     for _ in 0..MAX_ROUNDS {
-        let (findings, _) = diagnose::judge(&Context::new(facts, rules));
+        let findings = diagnose::faults(&Context::new(facts, rules));
         // A note too can become an error, under `--require`.
         let fixes: Vec<&Fix> = findings.iter().flat_map(|finding| &finding.fixes).collect();
         let mut paths = text::unique(fixes.iter().flat_map(|fix| fix.touches(facts)).map(|touch| touch.path));

@@ -1,6 +1,7 @@
 //! A diagnosis as JUnit XML, which CI systems show as a list of tests. A test fails exactly where the exit status is 1,
 //! and has an error where it is 2.
 
+use super::entry::Entry;
 use super::{Style, text};
 use crate::finding::{Demands, Diagnosis, Severity, Status};
 
@@ -34,7 +35,8 @@ pub fn render(diagnosis: &Diagnosis, demands: Demands) -> String {
         ));
     }
     for finding in &diagnosis.findings {
-        let (summary, whole) = (escaped(&finding.summary), escaped(&text::finding(diagnosis, &style, finding)));
+        let (summary, whole) =
+            (escaped(&finding.summary), escaped(&text::finding(diagnosis, &style, &Entry::whole(finding))));
         let content = if finding.is_error() || demands.strict && finding.severity == Severity::Warning {
             failures += 1;
             format!("<failure type=\"{}\" message=\"{summary}\">{whole}</failure>", finding.kind.id)
@@ -43,7 +45,7 @@ pub fn render(diagnosis: &Diagnosis, demands: Demands) -> String {
         } else {
             format!("<system-out>{whole}</system-out>")
         };
-        let class = finding.service.as_ref().map_or(finding.kind.stage.label(), |service| &service.name);
+        let class = finding.service.as_ref().map_or(finding.stage().label(), |service| &service.name);
         cases.push(case(class, &format!("{}: {}", finding.kind.id, finding.subject), &content));
     }
     let counts =

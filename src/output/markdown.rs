@@ -1,7 +1,7 @@
 //! A reply that can be sent as it is: each cause, its fix, and how to confirm it. Text from the examined system goes into
 //! code spans, where it cannot be markup.
 
-use super::{conclusion, place_label, where_it_ran};
+use super::{conclusion, entry, place_label, where_it_ran};
 use crate::VERSION;
 use crate::finding::{Confidence, Diagnosis, Evidence, Finding, Fix, Form, Mark, Severity, Stage, Topic};
 
@@ -43,8 +43,7 @@ pub fn inline(prose: &str) -> String {
 
 fn headline(finding: &Finding) -> String {
     let hedge = if finding.confidence == Confidence::Likely { " (likely)" } else { "" };
-    let role =
-        if finding.is_error() && finding.caused_by.is_none() || finding.keeps_gpu_away { "Cause" } else { "Also" };
+    let role = if finding.is_error() && finding.cause.is_none() || finding.keeps_gpu_away { "Cause" } else { "Also" };
     format!("**{role}** `{}[{}]`: {}{hedge}\n", finding.severity.name(), finding.kind.id, inline(&finding.summary))
 }
 
@@ -90,18 +89,19 @@ pub fn render(diagnosis: &Diagnosis) -> String {
     blocks.extend(block(&diagnosis.stages.iter().map(stage_line).collect::<Vec<_>>()));
     // Beside a cause, a note would only distract.
     let has_cause = diagnosis.fails(false) || diagnosis.cpu_fallback.is_some();
-    let matters = |finding: &&Finding| !has_cause || finding.severity != Severity::Note || finding.keeps_gpu_away;
-    for finding in diagnosis.findings.iter().filter(matters) {
+    for finding in &entry::entries(diagnosis) {
+        if has_cause && finding.severity == Severity::Note && !finding.keeps_gpu_away {
+            continue;
+        }
         blocks.push(headline(finding));
         let line =
             |it: &Evidence| format!("{}:{}{}", it.source, if it.form == Form::Statement { ' ' } else { '\n' }, it.text);
         blocks.extend(block(&finding.evidence.iter().map(line).collect::<Vec<_>>()));
-        blocks.extend(finding.caused_by.map(|cause| format!("Caused by: {cause}\n")));
+        blocks.extend(finding.caused_by().map(|cause| format!("Caused by: {cause}\n")));
         let headings: &[&str] =
             if finding.severity == Severity::Note { &["If needed"] } else { &["Fix", "Or", "Or", "Or"] };
-        blocks.extend(
-            headings.iter().zip(finding.own_fixes()).flat_map(|(heading, it)| fix(diagnosis, finding, heading, it)),
-        );
+        blocks
+            .extend(headings.iter().zip(&finding.fixes).flat_map(|(heading, it)| fix(diagnosis, finding, heading, it)));
     }
     blocks.extend(has_cause.then(|| format!("**How to confirm:** {}\n", confirmation(diagnosis))));
     blocks.join("\n")

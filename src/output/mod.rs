@@ -3,6 +3,7 @@
 
 pub mod deps;
 pub mod diff;
+mod entry;
 pub mod explain;
 pub mod junit;
 mod markdown;
@@ -19,7 +20,7 @@ use serde::Serialize;
 pub use self::terminal::{Style, has_colour};
 use crate::catalog::hardware::CONTAINER_HOST;
 use crate::catalog::paste::NOTHING_RECOGNISED;
-use crate::finding::{Demands, Diagnosis, Finding, Place, Severity, StageName, Status, Topic, Verdict};
+use crate::finding::{Demands, Diagnosis, Finding, Party, Place, Severity, StageName, Status, Topic, Verdict};
 use crate::probe::DeviceType;
 use crate::text::{and_list, unique};
 
@@ -47,7 +48,7 @@ pub fn diagnosis(diagnosis: &Diagnosis, format: Format, style: &Style) -> serde_
     match format {
         Format::Text => Ok(screen::render(diagnosis, style)),
         Format::Json => json(diagnosis),
-        Format::Markdown => Ok(markdown::render(&diagnosis.with_one_launch_fix())),
+        Format::Markdown => Ok(markdown::render(diagnosis)),
         Format::Junit => Ok(junit::render(diagnosis, Demands::default())),
     }
 }
@@ -76,6 +77,9 @@ fn place_label(diagnosis: &Diagnosis, finding: &Finding, place: Place) -> &'stat
 
 /// Follows the verdict, if a kernel ran.
 fn where_it_ran(diagnosis: &Diagnosis) -> String {
+    if !diagnosis.works() {
+        return String::new();
+    }
     let name = |kind: &DeviceType| match kind {
         DeviceType::Gpu => "the GPU",
         DeviceType::Cpu => "the CPU",
@@ -84,23 +88,46 @@ fn where_it_ran(diagnosis: &Diagnosis) -> String {
     match (&diagnosis.cpu_fallback, &diagnosis.ran_on[..]) {
         (Some(reason), _) => format!(" Why no GPU is used: {reason}."),
         (None, []) => String::new(),
+
         (None, kinds) => format!(" The test program ran on {}.", and_list(unique(kinds.iter().map(name)))),
     }
 }
 
-/// The verdict, as a sentence.
-fn conclusion(diagnosis: &Diagnosis) -> String {
-    let counted = [(Severity::Error, "error", "errors"), (Severity::Warning, "warning", "warnings")];
-    let counted = counted.map(|(severity, one, many)| (diagnosis.count(severity), one, many));
-    let counts =
-        counted.iter().filter(|(count, ..)| *count > 0).map(|(n, one, many)| crate::text::count(*n, one, many));
-    let counts = counts.collect::<Vec<_>>().join(", ");
-    let uses_opencl = diagnosis.program.as_ref().map(|program| program.uses_opencl);
-    let is_of_program = diagnosis.stages.iter().any(|stage| stage.name == StageName::Program);
-    let statement = match (diagnosis.topic, diagnosis.verdict) {
-        (_, Verdict::Unverified) if uses_opencl == Some(false) => "OpenCL was not checked",
-        (_, _) if uses_opencl == Some(false) => "The program did not get as far as OpenCL",
-        (_, Verdict::Broken) if is_of_program => "OpenCL is broken for this program",
+/// "2 errors, 1 warning".
+fn counts(diagnosis: &Diagnosis) -> String {
+    let mut counts = Vec::new();
+    for (severity, one, many) in [(Severity::Error, "error", "errors"), (Severity::Warning, "warning", "warnings")] {
+        let count = diagnosis.count(severity);
+        if count > 0 {
+            counts.push(crate::text::count(count, one, many));
+        }
+    }
+    counts.join(", ")
+}
+
+/// The verdict, where it is about the user's program.
+fn statement_on_program(diagnosis: &Diagnosis) -> Option<&'static str> {
+    if diagnosis.program.as_ref().is_some_and(|program| !program.uses_opencl) {
+        let is_unverified = diagnosis.verdict == Verdict::Unverified;
+        return Some(if is_unverified { "OpenCL was not checked" } else { "The program did not get as far as OpenCL" });
+    }
+    if diagnosis.verdict != Verdict::Broken || diagnosis.stages.iter().all(|stage| stage.name != StageName::Program) {
+        return None;
+    }
+    let mut errors = diagnosis.findings.iter().filter(|finding| finding.is_error());
+    if !diagnosis.ran_on.is_empty() && errors.all(|error| error.party == Party::Program) {
+        return Some("OpenCL works for the test program, but not for your program");
+    }
+    Some("OpenCL is broken for this program")
+}
+
+fn statement(diagnosis: &Diagnosis) -> &'static str {
+    if let Some(statement) = statement_on_program(diagnosis) {
+        return statement;
+    }
+    let has_ignored_error = diagnosis.ignored().any(|finding| finding.unignored == Severity::Error);
+    match (diagnosis.topic, diagnosis.verdict) {
+        (_, Verdict::Unverified) if has_ignored_error => "No other error was found",
         (_, Verdict::Working) if diagnosis.cpu_fallback.is_some() => "OpenCL is working, but only on the CPU",
         (_, Verdict::Degraded) if diagnosis.cpu_fallback.is_some() => "OpenCL is degraded, and runs only on the CPU",
         (_, Verdict::Working) => "OpenCL is working",
@@ -123,8 +150,21 @@ fn conclusion(diagnosis: &Diagnosis) -> String {
         (Topic::Log, Verdict::Unverified) if diagnosis.findings.iter().any(|it| it.kind == &NOTHING_RECOGNISED) => {
             "The log is not enough: cldoctor cannot tell whether OpenCL works"
         }
-        (Topic::Log, Verdict::Unverified) if !counts.is_empty() => "The log shows a problem, which may not stop OpenCL",
+        (Topic::Log, Verdict::Unverified) if diagnosis.faults().next().is_some() => {
+            "The log shows a problem, which may not stop OpenCL"
+        }
         (Topic::Log, Verdict::Unverified) => "The log shows no fault, but it does not show that an OpenCL kernel ran",
-    };
-    if counts.is_empty() { format!("{statement}.") } else { format!("{statement}: {counts}.") }
+    }
+}
+
+/// The verdict, with what it counts and what it leaves out.
+fn conclusion(diagnosis: &Diagnosis) -> String {
+    let statement = statement(diagnosis);
+    let counts = counts(diagnosis);
+    let mut conclusion = if counts.is_empty() { format!("{statement}.") } else { format!("{statement}: {counts}.") };
+    let ignored = unique(diagnosis.ignored().map(|finding| finding.kind.id));
+    if !ignored.is_empty() {
+        conclusion += &format!(" Ignored: {}.", and_list(ignored));
+    }
+    conclusion
 }

@@ -3,7 +3,8 @@
 
 use std::collections::HashSet;
 
-use crate::finding::{Finding, Fix, Place, Step, Work};
+use super::entry::Entry;
+use crate::finding::{Fix, Place, Step, Work};
 
 #[derive(Default)]
 pub struct Printed {
@@ -42,7 +43,7 @@ impl Printed {
         command(step).is_some_and(|command| self.commands.contains(&command))
     }
 
-    pub fn leave_out(&mut self, finding: &mut Finding) {
+    pub fn leave_out(&mut self, finding: &mut Entry) {
         for (index, mut fix) in std::mem::take(&mut finding.fixes).into_iter().enumerate() {
             let is_repeat = fix.has_steps() && fix.steps.iter().all(|step| self.has(step));
             if index > 0 && is_repeat {

@@ -1,5 +1,6 @@
 //! What of a diagnosis goes on the screen. One fault has to fit a serial console, so details wait behind `-v`.
 
+use super::entry::{self, Entry};
 use super::repeats::{self, Printed};
 use super::{Style, conclusion, text, where_it_ran};
 use crate::VERSION;
@@ -71,16 +72,17 @@ fn short_evidence(evidence: &Evidence, room: usize) -> Option<Evidence> {
     [evidence.clone()].into_iter().chain(cuts).find(|it| rows(&text::evidence(&CONSOLE, it)) <= room)
 }
 
-fn short_finding(finding: &Finding, room: Room) -> Finding {
-    let mut fixes: Vec<Fix> = finding.own_fixes().into_iter().cloned().collect();
-    repeats::fold_dockerfile(&mut fixes);
-    fixes.truncate(room.fixes);
-    let mut short = Finding { evidence: Vec::new(), fixes, ..finding.clone() };
+fn short_entry<'f>(finding: &Entry<'f>, room: Room) -> Entry<'f> {
+    let mut short = finding.clone();
+    repeats::fold_dockerfile(&mut short.fixes);
+    short.fixes.truncate(room.fixes);
     if room.evidence_rows == ALL.evidence_rows {
-        return Finding { evidence: finding.evidence.clone(), ..short };
-    } else if finding.severity == Severity::Note {
+        return short;
+    }
+    short.evidence.clear();
+    if finding.severity == Severity::Note {
         short.fixes.retain(|best| best.steps.iter().any(|step| step.action().is_none()));
-        return Finding { symptom: None, ..short };
+        return Entry { symptom: None, ..short };
     }
     let mut left = room.evidence_rows;
     for evidence in finding.evidence.iter().filter(|it| ![Source::SearchedIn, Source::SearchedFor].contains(&it.source))
@@ -97,8 +99,10 @@ fn short_finding(finding: &Finding, room: Room) -> Finding {
 }
 
 fn is_shown(finding: &Finding, notes: Notes) -> bool {
+    if finding.severity != Severity::Note || finding.kind.stage == StageName::Program {
+        return true;
+    }
     match notes {
-        _ if finding.severity != Severity::Note || finding.kind.stage == StageName::Program => true,
         Notes::All => true,
         Notes::Nodes => finding.kind == &NOT_CHECKED || finding.kind.stage == StageName::Device,
         Notes::Gaps => finding.kind == &NOT_CHECKED,
@@ -106,10 +110,14 @@ fn is_shown(finding: &Finding, notes: Notes) -> bool {
     }
 }
 
-fn shortened(diagnosis: &Diagnosis, room: Room) -> (Vec<Stage>, Vec<Finding>) {
-    let shown = diagnosis.findings.iter().filter(|finding| is_shown(finding, room.notes));
-    let (mut findings, mut printed) = (Vec::from_iter(shown.map(|it| short_finding(it, room))), Printed::default());
-    findings.iter_mut().for_each(|finding| printed.leave_out(finding));
+fn shortened(diagnosis: &Diagnosis, room: Room) -> (Vec<Stage>, Vec<Entry<'_>>) {
+    let mut printed = Printed::default();
+    let mut findings = Vec::new();
+    for entry in entry::entries(diagnosis).iter().filter(|entry| is_shown(entry, room.notes)) {
+        let mut short = short_entry(entry, room);
+        printed.leave_out(&mut short);
+        findings.push(short);
+    }
     (diagnosis.stages.iter().map(|stage| short_stage(stage, room)).collect(), findings)
 }
 
@@ -154,6 +162,5 @@ fn room_for(diagnosis: &Diagnosis, style: &Style) -> Room {
 }
 
 pub fn render(diagnosis: &Diagnosis, style: &Style) -> String {
-    let diagnosis = &diagnosis.with_one_launch_fix();
     screen(diagnosis, style, room_for(diagnosis, style))
 }

@@ -2,6 +2,7 @@
 
 use colored::Color;
 
+use super::entry::Entry;
 use super::terminal::shell_words;
 use super::{Style, place_label};
 use crate::finding::{Confidence, Diagnosis, Evidence, Finding, Fix, Form, Mark, Severity, Stage, Step, Work};
@@ -66,12 +67,12 @@ pub fn evidence(style: &Style, Evidence { source, text, form }: &Evidence) -> St
     }
 }
 
-pub fn symptom(style: &Style, finding: &Finding) -> String {
+pub fn symptom(style: &Style, finding: &Entry) -> String {
     let line = |symptom| style.prose("  ", INDENT, &format!("Programs report this as: {symptom}"));
     finding.symptom.as_ref().map_or(String::new(), line)
 }
 
-pub fn finding(diagnosis: &Diagnosis, style: &Style, finding: &Finding) -> String {
+pub fn finding(diagnosis: &Diagnosis, style: &Style, finding: &Entry) -> String {
     let (colour, heading) = match finding.severity {
         Severity::Error => (Color::Red, "Fix"),
         Severity::Warning => (Color::Yellow, "Fix"),
@@ -81,9 +82,9 @@ pub fn finding(diagnosis: &Diagnosis, style: &Style, finding: &Finding) -> Strin
     let hedge = if finding.confidence == Confidence::Likely { " (likely)" } else { "" };
     let mut out = style.prose(&format!("{label} "), "  ", &format!("{}{hedge}", finding.summary));
     out.extend(finding.evidence.iter().map(|it| evidence(style, it)));
-    out.extend(finding.caused_by.map(|cause| format!("  Caused by: {cause}\n")));
+    out.extend(finding.caused_by().map(|cause| format!("  Caused by: {cause}\n")));
     out += &symptom(style, finding);
-    let fixes = finding.own_fixes();
+    let fixes = &finding.fixes;
     if !fixes.is_empty() && (!finding.evidence.is_empty() || finding.symptom.is_some()) {
         out.push('\n');
     }

@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 
 use super::Style;
-use crate::finding::{Diagnosis, Finding, Topic};
+use super::entry::Entry;
+use crate::finding::{Diagnosis, Topic};
 use crate::text;
 use crate::ticket::triage::{Group, Remark, Triage};
 
@@ -17,9 +18,13 @@ fn list(names: &[String]) -> String {
 
 fn group(style: &Style, Group { finding, inputs, on_target }: &Group) -> String {
     let frame = Diagnosis { on_target, ..Diagnosis::new(Topic::Log, "", Vec::new(), Vec::new(), false) };
-    let fixes = finding.own_fixes().into_iter().take(1).cloned().collect();
-    let brief = Finding { evidence: Vec::new(), symptom: None, fixes, ..finding.clone() };
-    let shown = super::text::finding(&frame, style, if style.verbose { finding } else { &brief });
+    let mut entry = Entry::whole(finding);
+    if !style.verbose {
+        entry.evidence.clear();
+        entry.symptom = None;
+        entry.fixes.truncate(1);
+    }
+    let shown = super::text::finding(&frame, style, &entry);
     format!("{}{shown}\n{}", heading(style, inputs.len(), ""), list(inputs))
 }
 

@@ -18,6 +18,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use self::journal::Journal;
+pub use self::printed::Printed;
 use self::setting::Setting;
 use self::signals::Held;
 use self::start::Started;
@@ -110,7 +111,7 @@ pub fn watch(target: &mut Target, rules: &Rules, options: &mut Options, launch: 
     run.launcher = target.user.clone();
     let has_failed = run.has_failed();
     match best.filter(|witness| witness.rank > Rank::LacksLibrary || has_failed) {
-        Some(Witness { rank, program, view, setting, complaints, lines, refused, found_no_driver }) => {
+        Some(Witness { rank, program, view, setting, matched, lines, refused, found_no_driver }) => {
             let is_changed = |name: &&String| setting.environment.get(*name) != target.environment.get(*name);
             run.set_inside = setting.environment.keys().filter(is_changed).cloned().collect();
             let has_own_root = setting.has_own_root;
@@ -122,7 +123,7 @@ pub fn watch(target: &mut Target, rules: &Rules, options: &mut Options, launch: 
             } else if target.summary(&program).is_ok() && run.is_about_opencl || cannot_load(target, &program) {
                 (options.app, options.view) = (Some(program), view);
             }
-            run = Run { complaints, lines, refused, found_no_driver, ..run };
+            run = Run { matched, lines, refused, found_no_driver, ..run };
         }
         None if lacks_linker => options.app = Some(file),
         // What cannot be watched is judged by its files.

@@ -2,14 +2,15 @@
 
 use std::collections::VecDeque;
 
-use crate::catalog::{paste, probe, problem, program};
-use crate::facts::run::Complaint;
-use crate::finding::{Finding, Form, StageName};
+use crate::advice::Advisor;
+use crate::finding::{Fault, Source};
 use crate::rules::Rules;
 use crate::{log, text};
 
 const PIECE_BYTES: usize = 128 << 10;
-const MAX_COMPLAINTS: usize = 8;
+const MAX_MATCHED_LINES: usize = 32;
+/// Of a program that failed, so many last lines are kept, whatever they are about.
+const LAST_LINES: usize = 8;
 /// Of the other lines about OpenCL, so many of the first and so many of the last are kept.
 const KEPT_AT_EACH_END: usize = 16;
 const MAX_LINE_CHARACTERS: usize = 400;
@@ -17,32 +18,38 @@ const MAX_LINE_CHARACTERS: usize = 400;
 #[derive(Default)]
 pub struct Printed {
     unread: Vec<u8>,
-    pub complaints: Vec<Complaint>,
+    /// The lines that hold a failed call or a rule's message.
+    pub matched: Vec<String>,
+    /// One of them tells of an error.
+    pub has_error: bool,
     /// The other lines about OpenCL, oldest first.
     pub lines: VecDeque<String>,
+    last_lines: VecDeque<String>,
 }
 
-fn complaint(finding: Finding) -> Option<Complaint> {
-    let of_calls =
-        [&paste::NO_PLATFORMS, &paste::OPENCL_ERROR, &probe::KERNEL_FAILED, &program::MESSAGE, &problem::KNOWN_PROBLEM];
-    // What a program says of other libraries and files is seldom about OpenCL.
-    let is_relevant = of_calls.contains(&finding.kind) || finding.kind.stage == StageName::Device;
-    if !is_relevant || !finding.is_error() {
-        return None;
-    }
-    let quotes = finding.evidence.iter().filter(|evidence| evidence.form == Form::Quote);
-    Some(Complaint {
-        id: finding.kind.id.to_owned(),
-        subject: finding.subject.text().to_owned(),
-        summary: finding.summary.clone(),
-        lines: quotes.flat_map(|quote| quote.text.lines()).map(str::to_owned).collect(),
-    })
+fn quoted_lines(fault: &Fault) -> impl Iterator<Item = &str> {
+    let quotes = fault.evidence.iter().filter(|evidence| evidence.source == Source::ProgramOutput);
+    quotes.flat_map(|quote| quote.text.lines())
+}
+
+fn with_single_spaces(line: &str) -> String {
+    text::shorten(&line.split_whitespace().collect::<Vec<_>>().join(" "), MAX_LINE_CHARACTERS)
 }
 
 /// A line that only counts up is the same line again.
 fn is_alike(line: &str, other: &str) -> bool {
     let is_kept = |character: &char| !character.is_ascii_digit();
     line.chars().filter(is_kept).eq(other.chars().filter(is_kept))
+}
+
+/// The same, unless the two differ in a status.
+fn is_repeat(line: &str, other: &str) -> bool {
+    is_alike(line, other) && statuses(line).eq(statuses(other))
+}
+
+fn statuses(line: &str) -> impl Iterator<Item = &str> {
+    let words = line.split(|character: char| !character.is_ascii_digit() && character != '-');
+    words.filter(|word| word.starts_with('-'))
 }
 
 impl Printed {
@@ -81,27 +88,36 @@ impl Printed {
         self.read(&rest, rules);
     }
 
-    fn read(&mut self, piece: &[u8], rules: &Rules) {
-        let findings = log::diagnose(&mut &piece[..], rules).map(|diagnosis| diagnosis.findings);
-        let complaints: Vec<Complaint> = findings.into_iter().flatten().filter_map(complaint).collect();
-        let quoted: Vec<&String> = complaints.iter().flat_map(|complaint| &complaint.lines).collect();
-        for line in log::plain_lines(piece).unwrap_or_default() {
-            if log::is_about_opencl(&line) {
-                let line = line.split_whitespace().collect::<Vec<_>>().join(" ");
-                if !quoted.iter().any(|quote| line.contains(quote.as_str())) {
-                    self.keep_line(text::shorten(&line, MAX_LINE_CHARACTERS));
-                }
-            }
-        }
-        for complaint in complaints {
-            let is_known = self.complaints.iter().any(|known| known.summary == complaint.summary);
-            if !is_known && self.complaints.len() < MAX_COMPLAINTS {
-                self.complaints.push(complaint);
-            }
+    /// The message that says why a program failed need not name OpenCL.
+    pub fn keep_last_lines(&mut self) {
+        for line in std::mem::take(&mut self.last_lines) {
+            self.keep_line(line);
         }
     }
 
+    fn read(&mut self, piece: &[u8], rules: &Rules) {
+        let messages = log::messages(piece, &Advisor::new(rules));
+        let of_problems = messages.lines.iter().map(|(_, line)| line.as_str());
+        for line in messages.faults.iter().flat_map(quoted_lines).chain(of_problems) {
+            if self.matched.len() < MAX_MATCHED_LINES && !self.matched.iter().any(|known| is_repeat(known, line)) {
+                self.matched.push(line.to_owned());
+            }
+        }
+        self.has_error |= messages.faults.iter().any(Fault::may_be_error);
+        let mut lines = log::plain_lines(piece).unwrap_or_default();
+        lines.retain(|line| !line.trim().is_empty());
+        for line in lines.iter().filter(|line| log::is_about_opencl(line)) {
+            self.keep_line(with_single_spaces(line));
+        }
+        self.last_lines
+            .extend(lines[lines.len().saturating_sub(LAST_LINES)..].iter().map(|line| with_single_spaces(line)));
+        self.last_lines.drain(..self.last_lines.len().saturating_sub(LAST_LINES));
+    }
+
     fn keep_line(&mut self, line: String) {
+        if self.matched.iter().any(|matched| is_alike(matched, &line) || line.contains(matched.as_str())) {
+            return;
+        }
         if self.lines.iter().any(|known| is_alike(known, &line)) {
             return;
         }

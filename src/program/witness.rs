@@ -8,7 +8,7 @@ use super::printed::Printed;
 use super::setting::Setting;
 use crate::examined::Target;
 use crate::facts::loader::{Identity, NAME_STEM, VARIABLES};
-use crate::facts::run::{Complaint, Exit};
+use crate::facts::run::Exit;
 use crate::facts::view::View;
 use crate::linker::Linker;
 use crate::rules::{Program, Rules};
@@ -35,7 +35,7 @@ pub struct Witness {
     pub program: String,
     pub view: View,
     pub setting: Setting,
-    pub complaints: Vec<Complaint>,
+    pub matched: Vec<String>,
     pub lines: Vec<String>,
     pub refused: Vec<Refused>,
     pub found_no_driver: bool,
@@ -129,10 +129,15 @@ impl<'e> Examiner<'e> {
             printed = std::mem::take(&mut page.printed);
             printed.read_rest(self.rules);
         }
-        let Printed { complaints, lines, .. } = printed;
+        if has_failed {
+            printed.keep_last_lines();
+        }
+        let Printed { matched, has_error, lines, .. } = printed;
+        // A problem's message may be routine, unless the program then fails.
+        let has_complained = has_error || has_failed && !matched.is_empty();
         let has_called = loader.as_ref().is_some_and(|loader| self.has_called(&page, &setting, loader));
         let found_no_driver = page.read_vendor_directory && !page.read_icd_file && loader.is_some();
-        let rank = if has_asked || is_off || found_no_driver || !complaints.is_empty() {
+        let rank = if has_asked || is_off || found_no_driver || has_complained {
             Rank::Refused
         } else if has_called {
             if has_failed { Rank::Failed } else { Rank::Served }
@@ -160,7 +165,7 @@ impl<'e> Examiner<'e> {
             program: page.program,
             view,
             setting,
-            complaints,
+            matched,
             lines: lines.into(),
             refused,
             found_no_driver,

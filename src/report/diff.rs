@@ -147,7 +147,7 @@ fn aspects(facts: &Facts, diagnosis: &Diagnosis, rules: &Rules) -> Aspects {
 }
 
 fn is_involved(fault: &Finding, area: Area, subject: &str) -> bool {
-    let mut involved = fault.cause.culprits.iter().chain([&fault.subject]);
+    let mut involved = fault.culprits.iter().chain([&fault.subject]);
     let mut actions = fault.fixes.iter().flat_map(|fix| &fix.steps).filter_map(Step::action);
     let is_package = |name: &String| name.split(':').next() == subject.split(':').next();
     match area {
@@ -165,7 +165,7 @@ fn is_involved(fault: &Finding, area: Area, subject: &str) -> bool {
 
 pub fn compare(a: (&Facts, &Diagnosis), b: (&Facts, &Diagnosis), rules: &Rules) -> Vec<Difference> {
     let (left, right) = (aspects(a.0, a.1, rules), aspects(b.0, b.1, rules));
-    let is_new = |fault: &Finding, other: &Diagnosis| other.faults().all(|known| known.cause != fault.cause);
+    let is_new = |fault: &Finding, other: &Diagnosis| other.faults().all(|known| known.id() != fault.id());
     let mut new_faults: Vec<&Finding> = a.1.faults().filter(|fault| is_new(fault, b.1)).collect();
     new_faults.extend(b.1.faults().filter(|fault| is_new(fault, a.1)));
     let both_probed = a.0.probe.result().is_some() && b.0.probe.result().is_some();

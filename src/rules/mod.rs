@@ -16,7 +16,7 @@ pub use self::distribution::{Distribution, Manager, Release};
 pub use self::environment::Environment;
 pub use self::hardware::{Firmware, Gpu, Soc};
 pub use self::load::{File, SYSTEM_VARIABLE};
-pub use self::pattern::{Captures, Pattern, Versions};
+pub use self::pattern::{Captures, Folded, Pattern, Versions};
 pub use self::problem::{Certainty, Problem, Weight};
 pub use self::program::{Accepts, Program, ProgramMessage, ProgramVariable, Selector};
 pub use self::stack::{
@@ -68,6 +68,14 @@ impl Rules {
 
     /// The first known message in a line, with the stack that prints it.
     pub fn message(&self, line: &str) -> Option<(&Stack, &Message)> {
-        self.stacks.iter().find_map(|stack| Some((stack, stack.messages.iter().find(|message| message.matches(line))?)))
+        let line = Folded::new(line);
+        self.stacks.iter().find_map(|stack| Some((stack, stack.message_in(&line)?)))
+    }
+
+    /// Every message that a stack, a program or a problem looks for.
+    pub fn patterns(&self) -> impl Iterator<Item = &Pattern> {
+        let of_stacks = self.stacks.iter().flat_map(|stack| &stack.messages).map(|message| &message.text);
+        let of_programs = self.programs.iter().flat_map(|program| &program.messages).map(|message| &message.text);
+        of_stacks.chain(of_programs).chain(self.problems.iter().flat_map(Problem::patterns))
     }
 }

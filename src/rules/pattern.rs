@@ -1,4 +1,4 @@
-//! The conditions of a `[[problem]]` that have a syntax of their own: a message with captured values, and a range of versions.
+//! The values of rules that have a syntax of their own: a message with captured values, and a range of versions.
 
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
@@ -36,11 +36,37 @@ pub fn placeholders(text: &str) -> impl Iterator<Item = &str> {
     text.match_indices('{').filter(|(at, _)| !text[..*at].ends_with('$')).filter_map(|(at, _)| placeholder(&text[at..]))
 }
 
+/// A line as patterns see it: in lower case, and without spaces.
+pub struct Folded(String);
+
+impl Folded {
+    pub fn new(line: &str) -> Self {
+        Self(line.split_whitespace().collect::<String>().to_ascii_lowercase())
+    }
+}
+
 impl TryFrom<String> for Pattern {
     type Error = String;
 
     fn try_from(source: String) -> Result<Self, String> {
-        let (mut pieces, mut fixed, mut rest) = (Vec::new(), String::new(), source.as_str());
+        let pattern = Self::new(&source);
+        if pattern.longest_piece().len() < MIN_FIXED_BYTES {
+            return Err(format!("`{source}` would fit too many lines; give at least {MIN_FIXED_BYTES} fixed letters"));
+        }
+        Ok(pattern)
+    }
+}
+
+impl Pattern {
+    /// For the message of a stack or a program, which rule format 1 allows to be of any length.
+    pub(super) fn of_any_length<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self::new(&String::deserialize(deserializer)?))
+    }
+
+    fn new(source: &str) -> Self {
+        let mut pieces = Vec::new();
+        let mut fixed = String::new();
+        let mut rest = source;
         while let Some(character) = rest.chars().next() {
             let name = placeholder(rest);
             if name.is_some() || character == '*' {
@@ -51,15 +77,18 @@ impl TryFrom<String> for Pattern {
             rest = &rest[name.map_or(character.len_utf8(), |name| name.len() + 2)..];
         }
         pieces.push((fixed, None));
-        let pattern = Self { source: source.clone(), pieces };
-        match pattern.longest_piece().len() {
-            MIN_FIXED_BYTES.. => Ok(pattern),
-            _ => Err(format!("`{source}` would fit too many lines; give at least {MIN_FIXED_BYTES} fixed letters")),
-        }
+        Self { source: source.to_owned(), pieces }
     }
-}
 
-impl Pattern {
+    pub fn is_in(&self, line: &Folded) -> bool {
+        let mut rest = line.0.as_str();
+        for (fixed, _) in &self.pieces {
+            let Some((_, after)) = rest.split_once(fixed.as_str()) else { return false };
+            rest = after;
+        }
+        true
+    }
+
     /// As the rule has it.
     pub fn source(&self) -> &str {
         &self.source

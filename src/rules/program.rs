@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::pattern::Pattern;
 use super::values::{Id, Variable};
 use crate::{path, text};
 
@@ -44,7 +45,9 @@ pub struct ProgramVariable {
 #[serde(deny_unknown_fields)]
 pub struct ProgramMessage {
     /// Found anywhere in a line; `*` stands for any text.
-    pub text: String,
+    #[serde(deserialize_with = "Pattern::of_any_length")]
+    #[schemars(with = "String")]
+    pub text: Pattern,
     /// Follows the program's name in a sentence.
     pub means: String,
     pub advice: Option<String>,

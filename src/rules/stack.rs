@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::pattern::{Folded, Pattern};
 use super::values::{AbsolutePath, Id, PackageName, Variable, Word};
 use crate::text::glob_matches;
 
@@ -352,15 +353,11 @@ pub enum Meaning {
 #[serde(deny_unknown_fields)]
 pub struct Message {
     /// Found anywhere in a line; `*` stands for any text.
-    pub text: String,
+    #[serde(deserialize_with = "Pattern::of_any_length")]
+    #[schemars(with = "String")]
+    pub text: Pattern,
     pub means: Meaning,
     pub explanation: String,
-}
-
-impl Message {
-    pub fn matches(&self, line: &str) -> bool {
-        crate::text::holds_in_order(line, self.text.split('*'))
-    }
 }
 
 /// A wrong-looking value that the driver reports and that does no harm.
@@ -372,6 +369,23 @@ pub struct Quirk {
 }
 
 impl Stack {
+    /// The first of its messages that a line holds.
+    pub fn message(&self, line: &str) -> Option<&Message> {
+        self.message_in(&Folded::new(line))
+    }
+
+    pub(super) fn message_in(&self, line: &Folded) -> Option<&Message> {
+        self.messages.iter().find(|message| message.text.is_in(line))
+    }
+
+    /// Whether a paste could mistake one for the other, since they share a platform's name or a node.
+    pub fn is_akin_to(&self, other: &Self) -> bool {
+        let mut paths = self.nodes.iter().flat_map(|rule| &rule.paths);
+        self.id == other.id
+            || self.platforms.iter().any(|name| other.platforms.contains(name))
+            || paths.any(|path| other.nodes.iter().any(|rule| rule.paths.contains(path)))
+    }
+
     /// Stands in for a rule, for a driver of which only these nodes are known. Nothing if one is no plain path.
     pub fn needing_nodes(name: &str, nodes: &[String]) -> Option<Self> {
         let rule = serde_json::json!({"id": "unknown", "name": name, "source": "", "node": [{"paths": nodes}]});

@@ -46,12 +46,3 @@ pub fn unique<T: Clone + Eq + std::hash::Hash>(items: impl IntoIterator<Item = T
     let mut seen = hashbrown::HashSet::new();
     items.into_iter().filter(|item| seen.insert(item.clone())).collect()
 }
-
-/// Whether the text holds these pieces in this order, with anything between them.
-pub fn holds_in_order<P: AsRef<str>>(mut text: &str, pieces: impl IntoIterator<Item = P>) -> bool {
-    for piece in pieces {
-        let Some((_, rest)) = text.split_once(piece.as_ref()) else { return false };
-        text = rest;
-    }
-    true
-}

@@ -1,6 +1,7 @@
 //! JSON out of a capture: with prompts around it, marks before its lines, lines that were cut, and the kernel's messages
 //! in between.
 
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
@@ -16,10 +17,10 @@ pub fn without_kernel_messages(capture: &str) -> String {
     text::from_bytes(&MESSAGE.replace_all(capture.as_bytes(), b""))
 }
 
-/// The object that has `key` among its first.
-pub fn json(capture: &str, key: &str) -> Result<String> {
+/// The object that has `key` among its first, and the lines that it takes.
+pub fn object(lines: &[String], key: &str) -> Result<(String, Range<usize>)> {
     static OF_JSON: LazyLock<Regex> = LazyLock::new(|| regex(r#"(?-u)^\s*(["{}\[\]:]|[-\w.]*,?\s*$)"#));
-    let lines = log::plain_lines(capture.as_bytes())?;
+
     let keyed = lines.iter().position(|line| line.contains(key)).context("it holds no JSON")?;
     let first = lines[..=keyed].iter().rposition(|line| line.contains('{')).context("its first line is missing")?;
     let (mut joined, mut depth, mut in_string, mut is_escaped) = (String::new(), 0_usize, false, false);
@@ -30,18 +31,25 @@ pub fn json(capture: &str, key: &str) -> Result<String> {
         }
         for character in line.chars() {
             joined.push(character);
+            if std::mem::take(&mut is_escaped) {
+                continue;
+            }
             match character {
-                _ if is_escaped => is_escaped = false,
                 '\\' => is_escaped = true,
                 '"' => in_string = !in_string,
                 '{' if !in_string => depth += 1,
-                '}' if !in_string && depth == 1 => return Ok(joined),
+                '}' if !in_string && depth == 1 => return Ok((joined, first..index + 1)),
                 '}' if !in_string => depth = depth.saturating_sub(1),
                 _ => {}
             }
         }
     }
-    Ok(joined)
+    Ok((joined, first..lines.len()))
+}
+
+fn recovered(capture: &str) -> Result<Saved> {
+    let (json, _) = object(&log::plain_lines(capture.as_bytes())?, "cldoctor-report\"")?;
+    report::parse(json.as_bytes())
 }
 
 /// The first reading that agrees with the report's checksum, else the first that can be used.
@@ -50,7 +58,7 @@ pub fn report(bytes: &[u8]) -> Result<Saved> {
     if direct.is_ok() {
         return direct;
     }
-    let recovered = |capture: &str| report::parse(json(capture, "cldoctor-report\"")?.as_bytes());
+
     let cleaned = recovered(&without_kernel_messages(&content));
     if cleaned.as_ref().is_ok_and(|saved| !saved.is_edited) {
         return cleaned;

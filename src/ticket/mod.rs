@@ -11,9 +11,10 @@ use std::io::Read;
 use anyhow::{Result, anyhow, bail};
 
 use self::sieve::Sieve;
-use crate::diagnose::{self, Requirement};
+use crate::diagnose::{self, Request};
 use crate::examined::image;
 use crate::finding::Diagnosis;
+use crate::log::Paste;
 use crate::report::{Saved, compact};
 use crate::rules::Rules;
 use crate::{log, text};
@@ -39,27 +40,28 @@ fn regex(pattern: &str) -> regex::bytes::Regex {
 
 pub enum Ticket {
     Report(Box<Saved>),
-    /// A paste has no facts to keep, so it is judged as it is read.
-    Paste(Box<Diagnosis>),
+    Paste(Paste),
 }
 
 /// `head` is the start of `whole`.
-fn of_text(head: &[u8], whole: &mut dyn Read, rules: &Rules) -> Result<Diagnosis> {
+fn of_text(head: &[u8], whole: &mut dyn Read, rules: &Rules) -> Result<Paste> {
     let start = text::decode(head);
     let is_whole = (head.len() as u64) < HEAD_BYTES;
     if !is_whole || !start.contains("survey") && !screen::may_be_in(&start) {
-        return log::diagnose(whole, rules);
+        return log::read(whole, rules);
     }
     let mut lines = log::plain_lines(head)?;
     let commands = lines.iter().rposition(|line| line.trim() == SURVEY).unwrap_or(0);
     lines[..commands].fill(String::new());
-    let shown = screen::take(&mut lines);
-    if shown.is_none() && commands == 0 {
-        return log::diagnose(whole, rules);
+    let screen = screen::take(&mut lines)?;
+    if screen.is_none() && commands == 0 {
+        return log::read(whole, rules);
     }
-    let of_rest = log::diagnose(&mut lines.join("\n").as_bytes(), rules)?;
-    // A program's complaint beside a screen without errors is a new fault.
-    Ok(shown.filter(|shown| shown.fails(false) || !of_rest.fails(false)).unwrap_or(of_rest))
+    let rest = log::read(&mut lines.join("\n").as_bytes(), rules)?;
+    Ok(match screen {
+        Some(screen) => screen.beside(rest),
+        None => rest,
+    })
 }
 
 /// What a file is that holds no text, and what to do with it.
@@ -89,15 +91,13 @@ fn read_plain(head: &[u8], rest: &mut dyn Read, rules: &Rules) -> Result<Ticket>
     let mut sieve = Sieve::new(head.chain(rest), has_json);
     let paste = if has_json || compact::is_in(&start) {
         Err(anyhow!("it holds no report that can be read"))
-    } else if has_words(&["schema_version", "verdict", "findings"]) {
-        capture::json(&start, "schema_version").and_then(|json| Ok(screen::of_json(&serde_json::from_str(&json)?)))
     } else {
-        Ok(of_text(head, &mut sieve, rules)?)
+        of_text(head, &mut sieve, rules)
     };
     log::skip_rest(&mut sieve)?;
     match sieve.report() {
         Some(saved) => Ok(Ticket::Report(saved?.into())),
-        None => Ok(Ticket::Paste(paste?.into())),
+        None => Ok(Ticket::Paste(paste?)),
     }
 }
 
@@ -115,10 +115,12 @@ pub fn read(input: &mut dyn Read, rules: &Rules) -> Result<Ticket> {
 }
 
 impl Ticket {
-    pub fn diagnose(self, rules: &Rules, requirements: &[Requirement]) -> Result<Diagnosis> {
+    pub fn diagnose(self, rules: &Rules, request: &Request) -> Result<Diagnosis> {
         match self {
-            Self::Report(saved) => diagnose::diagnose(&saved.facts, rules, requirements),
-            Self::Paste(diagnosis) if requirements.is_empty() => Ok(*diagnosis),
+            Self::Report(saved) => diagnose::diagnose(&saved.facts, rules, request),
+            Self::Paste(paste) if request.requirements.is_empty() => {
+                Ok(diagnose::paste::diagnose(paste, &request.ignored))
+            }
             Self::Paste(_) => bail!("--require cannot be checked on pasted output"),
         }
     }

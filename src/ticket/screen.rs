@@ -1,5 +1,5 @@
-//! cldoctor's own output, as text, Markdown or JSON, read back into its findings. It has no facts, so nothing is judged
-//! again.
+//! cldoctor's own output in a paste, as text, Markdown or JSON. It has no facts, so its findings and its verdict are only
+//! repeated. Its lines are then emptied, since its evidence and its examples would read as a log of their own.
 
 use std::sync::LazyLock;
 
@@ -7,140 +7,226 @@ use regex::bytes::Regex;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::regex;
+use super::{capture, regex};
 use crate::catalog::{self, paste};
-use crate::finding::{Diagnosis, Finding, Kind, Severity, Topic};
+use crate::finding::{Confidence, Fault, FaultId, Severity};
+use crate::log::Paste;
 use crate::text;
 
 const MAX_FINDINGS: usize = 200;
-const MAX_LINES: usize = 40;
+const MAX_SUMMARY_CHARACTERS: usize = 1000;
+/// Of the last paragraph of a screen, on a narrow terminal.
+const MAX_VERDICT_LINES: usize = 12;
 const LIKELY: &str = " (likely)";
-const VERDICTS: [&str; 8] = [
+const VERDICTS: [&str; 9] = [
     "OpenCL is ",
     "OpenCL w",
     "OpenCL programs cannot",
     "The log ",
     "The program did",
     "No error was",
+    "No other error",
     "No fault was",
     "The headers and",
 ];
+const NO_GPU: &str = "Why no GPU is used: ";
+/// These start the other paragraphs of a reply in Markdown.
+const LABELS: [&str; 8] =
+    ["Fix:", "Or:", "Next:", "If needed:", "Caused by:", "How to confirm:", "The test program ran", NO_GPU];
+
+static HEADER: LazyLock<Regex> = LazyLock::new(|| regex(r"(?-u)cldoctor \d+\.\d+\.\d+ on (.*)"));
+static FINDING: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"(?-u)^\s*(?:Cause |Also )?`?(error|warning|note)\[([a-z-]+)\]`?: (.*)"));
+static PROMPT: LazyLock<Regex> = LazyLock::new(|| regex(r"(?-u)^(\S+@\S+|~ ?)?\$ |^\S+@\S+# "));
 
 pub fn may_be_in(text: &str) -> bool {
-    ["error[", "warning[", "note[", "cldoctor "].iter().any(|sign| text.contains(sign))
+    ["error[", "warning[", "note[", "cldoctor ", "schema_version"].iter().any(|sign| text.contains(sign))
+}
+
+/// What one run of cldoctor printed.
+#[derive(Default)]
+pub struct Screen {
+    system: String,
+    faults: Vec<Fault>,
+    works: bool,
+    cpu_fallback: Option<String>,
 }
 
 fn groups<const N: usize>(regex: &Regex, line: &str) -> Option<[String; N]> {
     Some(regex.captures(line.as_bytes())?.extract::<N>().1.map(text::from_bytes))
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Part {
-    Summary,
-    Evidence,
-    Fix,
-    Alternatives,
+fn indent(line: &str) -> usize {
+    line.len() - line.trim_start().len()
 }
 
-struct Shown {
-    kind: &'static Kind,
-    severity: Severity,
-    summary: String,
-    caused_by: Option<&'static Kind>,
-    evidence: Vec<String>,
-    fix: Vec<String>,
-    part: Part,
+fn starts_with_any(line: &str, starts: &[&str]) -> bool {
+    starts.iter().any(|start| line.trim_start().starts_with(start))
 }
 
-impl Shown {
-    fn new(severity: &str, id: &str, summary: &str) -> Option<Self> {
-        let (kind, severity) = (catalog::find(id)?, Severity::deserialize(Value::from(severity)).ok()?);
-        let (evidence, fix) = (Vec::new(), Vec::new());
-        Some(Self { kind, severity, summary: summary.to_owned(), caused_by: None, evidence, fix, part: Part::Summary })
+fn fault(severity: &str, id: &str, summary: &str) -> Option<Fault> {
+    let severity = Severity::deserialize(Value::from(severity)).ok()?;
+    let words = text::shorten(summary.trim_end_matches(LIKELY), MAX_SUMMARY_CHARACTERS);
+    Some(paste::repeated(catalog::find(id)?, &words).at_most(severity).likely_if(summary.ends_with(LIKELY)))
+}
+
+fn cause(id: &str) -> Option<FaultId> {
+    Some(FaultId { kind: catalog::find(id)?, stack: None, culprits: Vec::new() })
+}
+
+/// The finding that starts at the first line. Its summary goes on in the lines that stand two columns further in.
+fn fault_at(lines: &[String]) -> Option<Fault> {
+    let [severity, id, mut summary] = groups(&FINDING, &lines[0])?;
+    for line in &lines[1..] {
+        let is_next_part =
+            starts_with_any(line, &LABELS) || starts_with_any(line, &["Fix,", "If needed,", "Programs report"]);
+        if indent(line) != indent(&lines[0]) + 2 || is_next_part || summary.len() > MAX_SUMMARY_CHARACTERS {
+            break;
+        }
+        summary = format!("{summary} {}", line.trim());
+    }
+    fault(&severity, &id, &summary)
+}
+
+/// How many lines the last paragraph of a screen has.
+fn verdict_length(lines: &[String]) -> usize {
+    let limit = lines.len().min(MAX_VERDICT_LINES);
+    for length in 1..limit {
+        let goes_on =
+            starts_with_any(&lines[length], &["Why", "The test", "Ignored:", "`cldoctor", "cldoctor fix", "-v"]);
+        if lines[length].trim().is_empty() || lines[length - 1].trim_end().ends_with('.') && !goes_on {
+            return length;
+        }
+    }
+    limit
+}
+
+/// For each line, whether a verdict follows it before any prompt or other screen.
+fn verdicts_ahead(lines: &[String]) -> Vec<bool> {
+    let mut ahead = vec![false; lines.len()];
+    let mut is_ahead = false;
+    for (index, line) in lines.iter().enumerate().rev() {
+        if PROMPT.is_match(line.as_bytes()) || HEADER.is_match(line.as_bytes()) {
+            is_ahead = false;
+        } else if starts_with_any(line, &VERDICTS) {
+            is_ahead = true;
+        }
+        ahead[index] = is_ahead;
+    }
+    ahead
+}
+
+impl Screen {
+    fn read_verdict(&mut self, paragraph: &str) {
+        self.works |= starts_with_any(paragraph, &["OpenCL is working", "OpenCL is degraded"]);
+        if let Some((_, after)) = paragraph.split_once(NO_GPU) {
+            let end = [" `cldoctor fix`", " -v shows"].iter().filter_map(|hint| after.find(hint)).min();
+            let reason = after[..end.unwrap_or(after.len())].trim_end().trim_end_matches('.').replace('`', "");
+            self.cpu_fallback = Some(text::printable(&text::shorten(&reason, MAX_SUMMARY_CHARACTERS)));
+        }
     }
 
-    fn add(&mut self, line: &str) {
-        let (words, indent) = (line.trim(), line.len() - line.trim_start().len());
-        let starts = |starts: &[&str]| starts.iter().any(|start| words.starts_with(start));
-        if let Some(id) = words.strip_prefix("Caused by: ") {
-            (self.caused_by, self.part) = (catalog::find(id), Part::Alternatives);
-        } else if starts(&["Fix:", "Fix,", "If needed"]) {
-            self.part = Part::Fix;
-        } else if starts(&["Or:", "Or,", "Next:", "To use the GPU", "Programs report this", "How to confirm"]) {
-            self.part = Part::Alternatives;
-        } else if self.part == Part::Summary && indent != 2 {
-            self.part = Part::Evidence;
+    /// The faults of the screen, and those of the other lines of the paste.
+    pub fn beside(mut self, rest: Paste) -> Paste {
+        self.faults.extend(rest.faults.into_iter().filter(|fault| fault.kind != &paste::NOTHING_RECOGNISED));
+        let place = if self.system.is_empty() { String::new() } else { format!(" on {}", self.system) };
+        Paste {
+            system: format!("a pasted result of cldoctor{place}"),
+            faults: self.faults,
+            ran_a_kernel: self.works || rest.ran_a_kernel,
+            cpu_fallback: self.cpu_fallback,
         }
-        match self.part {
-            _ if words.is_empty() || words.starts_with("```") => {}
-            Part::Summary => self.summary = text::shorten(&format!("{} {words}", self.summary), 1000),
-            Part::Evidence if self.evidence.len() < MAX_LINES => self.evidence.push(words.to_owned()),
-            Part::Fix if self.fix.len() < MAX_LINES => {
-                self.fix.push(line.strip_prefix("  ").unwrap_or(line).to_owned())
+    }
+}
+
+/// Of several screens the last counts, since it was made after the others' fixes.
+fn take_text(lines: &mut [String]) -> Option<Screen> {
+    let ahead = verdicts_ahead(lines);
+    let mut found: Option<Screen> = None;
+    // The indent of the last header or finding, while the lines are still the screen's.
+    let mut margin: Option<usize> = None;
+    let mut is_in_fence = false;
+    let mut index = 0;
+    while let Some(line) = lines.get(index) {
+        let mut length = 1;
+        if let Some([system]) = groups(&HEADER, line) {
+            let system = text::shorten(&system.replace('`', ""), 200);
+            // In Markdown, the verdict stands before the header.
+            found.insert(Screen { system, ..Screen::default() }).read_verdict(line);
+            margin = Some(indent(line));
+            is_in_fence = false;
+        } else if let Some(fault) = fault_at(&lines[index..]).filter(|_| !is_in_fence) {
+            let screen = found.get_or_insert_default();
+            if screen.faults.len() < MAX_FINDINGS {
+                screen.faults.push(fault);
             }
-            _ => {}
+            margin = Some(indent(line));
+        } else if let Some(screen) = &mut found
+            && let Some(own) = margin
+        {
+            let words = line.trim();
+            if words.starts_with("```") {
+                // A bare fence may also close the one around a whole screen.
+                is_in_fence = words.ends_with("text");
+            } else if let Some(id) = words.strip_prefix("Caused by: ") {
+                if let Some(last) = screen.faults.last_mut() {
+                    last.cause = cause(id);
+                }
+            } else if !is_in_fence && indent(line) <= own && starts_with_any(line, &VERDICTS) {
+                length = verdict_length(&lines[index..]);
+                let paragraph: Vec<&str> = lines[index..index + length].iter().map(|line| line.trim()).collect();
+                screen.read_verdict(&paragraph.join(" "));
+                margin = None;
+            } else if starts_with_any(line, &LABELS) {
+                screen.read_verdict(words);
+            } else if !is_in_fence && !words.is_empty() && indent(line) <= own && !ahead[index] {
+                margin = None;
+                length = 0;
+            }
+        } else {
+            length = 0;
         }
+        lines[index..index + length].fill(String::new());
+        index += length.max(1);
     }
-
-    fn finding(self) -> Finding {
-        let finding = paste::shown(self.kind, self.summary.trim_end_matches(LIKELY), &self.evidence, &self.fix);
-        Finding {
-            caused_by: self.caused_by,
-            ..finding.severity(self.severity).likely_if(self.summary.ends_with(LIKELY))
-        }
-    }
+    found
 }
 
-fn diagnosis(system: &str, shown: Vec<Shown>, works: bool) -> Diagnosis {
-    let system = format!("a pasted result of cldoctor{}{system}", if system.is_empty() { "" } else { " on " });
-    Diagnosis::new(Topic::Log, &system, Vec::new(), shown.into_iter().map(Shown::finding).collect(), works)
+#[derive(Deserialize)]
+struct JsonFinding {
+    id: String,
+    severity: String,
+    summary: String,
+    confidence: Confidence,
+    caused_by: Option<String>,
 }
 
-/// Empties the lines that are cldoctor's. Of several screens the last counts, since it was made after the others' fixes.
-pub fn take(lines: &mut [String]) -> Option<Diagnosis> {
-    static HEADER: LazyLock<Regex> = LazyLock::new(|| regex(r"(?-u)cldoctor \d+\.\d+\.\d+ on (.*)"));
-    static FINDING: LazyLock<Regex> =
-        LazyLock::new(|| regex(r"(?-u)^\s*(?:Cause |Also )?`?(error|warning|note)\[([a-z-]+)\]`?: (.*)"));
-    static PROMPT: LazyLock<Regex> = LazyLock::new(|| regex(r"(?-u)^(\S+@\S+|~ ?)?\$ |^\S+@\S+# "));
-    let (mut system, mut shown, mut works) = (String::new(), Vec::<Shown>::new(), false);
-    let (mut is_inside, mut was_seen, mut margin) = (false, false, usize::MAX);
-    for line in lines {
-        // A finding's own lines stand further in than its first.
-        let indent = line.len() - line.trim_start().len();
-        let is_verdict = indent <= margin && VERDICTS.iter().any(|verdict| line.trim_start().starts_with(verdict));
-        let new = groups(&FINDING, line).and_then(|[severity, id, summary]| Shown::new(&severity, &id, &summary));
-        if let Some([name]) = groups(&HEADER, line) {
-            (system, shown, works) = (text::shorten(&name.replace('`', ""), 200), Vec::new(), false);
-        } else if let Some(new) = new {
-            margin = indent;
-            shown.extend((shown.len() < MAX_FINDINGS).then_some(new));
-        } else if !is_inside || PROMPT.is_match(line.as_bytes()) {
-            is_inside = false;
-            continue;
-        } else if let (Some(last), false) = (shown.last_mut(), is_verdict) {
-            last.add(line);
-        }
-        works |= is_verdict && ["is working", "is degraded"].iter().any(|words| line.contains(words));
-        // In Markdown, the verdict stands before the header.
-        (is_inside, was_seen) = (!is_verdict || HEADER.is_match(line.as_bytes()), true);
-        line.clear();
+#[derive(Deserialize)]
+struct JsonOutput {
+    system: String,
+    verdict: crate::finding::Verdict,
+    cpu_fallback: Option<String>,
+    findings: Vec<JsonFinding>,
+}
+
+fn take_json(lines: &mut [String]) -> anyhow::Result<Screen> {
+    let (json, range) = capture::object(lines, "schema_version")?;
+    let output: JsonOutput = serde_json::from_str(&json)?;
+    lines[range].fill(String::new());
+    let mut faults = Vec::new();
+    for shown in output.findings.iter().take(MAX_FINDINGS) {
+        let Some(fault) = fault(&shown.severity, &shown.id, &shown.summary) else { continue };
+        faults.push(Fault { confidence: shown.confidence, cause: shown.caused_by.as_deref().and_then(cause), ..fault });
     }
-    was_seen.then(|| diagnosis(&system, shown, works))
+    let cpu_fallback = output.cpu_fallback.map(|reason| text::printable(&reason));
+    Ok(Screen { system: output.system, faults, works: output.verdict.works(), cpu_fallback })
 }
 
-pub fn of_json(output: &Value) -> Diagnosis {
-    let word = |value: &Value| value.as_str().unwrap_or("").to_owned();
-    let texts = |list: &Value| Vec::from_iter(list.as_array().into_iter().flatten().map(|item| word(&item["text"])));
-    let lines =
-        |texts: Vec<String>| texts.iter().flat_map(|it| it.lines()).take(MAX_LINES).map(str::to_owned).collect();
-    let read = |finding: &Value| {
-        let hedge = if finding["confidence"] == "likely" { LIKELY } else { "" };
-        let shown =
-            Shown::new(&word(&finding["severity"]), &word(&finding["id"]), &(word(&finding["summary"]) + hedge))?;
-        let (best, caused_by) = (&finding["fixes"][0], catalog::find(&word(&finding["caused_by"])));
-        let fix = lines([vec![word(&best["description"])], texts(&best["steps"])].concat());
-        Some(Shown { caused_by, evidence: lines(texts(&finding["evidence"])), fix, ..shown })
-    };
-    let shown = output["findings"].as_array().into_iter().flatten().take(MAX_FINDINGS).filter_map(read).collect();
-    diagnosis(&word(&output["system"]), shown, output["verdict"] == "working" || output["verdict"] == "degraded")
+/// Empties the lines that are cldoctor's, and says what they held.
+pub fn take(lines: &mut [String]) -> anyhow::Result<Option<Screen>> {
+    let keys = ["schema_version", "verdict", "findings"];
+    if keys.iter().all(|key| lines.iter().any(|line| line.contains(key))) {
+        return take_json(lines).map(Some);
+    }
+    Ok(take_text(lines))
 }

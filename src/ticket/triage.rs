@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::catalog::paste::NOTHING_RECOGNISED;
-use crate::finding::{Cause, Diagnosis, Finding, SCHEMA_VERSION, StageName, Subject};
+use crate::finding::{Diagnosis, FaultId, Finding, SCHEMA_VERSION, StageName, Subject};
 use crate::report::privacy::Mask;
 use crate::text;
 
@@ -37,41 +37,44 @@ pub struct Triage {
     pub cannot_tell: Vec<String>,
     pub unusable: Vec<Remark>,
     #[serde(skip)]
-    by_cause: HashMap<Cause, usize>,
-    /// A pasted screen has only the words of its findings.
-    #[serde(skip)]
-    by_words: HashMap<(&'static str, String), usize>,
+    by_cause: HashMap<FaultId, usize>,
+}
+
+/// Why a diagnosis with no error is still worth a look.
+fn doubt(diagnosis: &Diagnosis) -> Option<String> {
+    let finding = diagnosis.findings.iter().find(|finding| {
+        let is_of_node = matches!(finding.subject, Subject::Node(_)) && finding.kind.stage == StageName::Device;
+        !finding.is_ignored() && finding.is_flaw() || is_of_node
+    });
+    finding.map(|finding| finding.summary.clone()).or(diagnosis.cpu_fallback.clone())
 }
 
 impl Triage {
     pub fn add(&mut self, input: &str, diagnosis: anyhow::Result<Diagnosis>) {
         let input = text::printable(input);
         self.total += 1;
-        let Diagnosis { findings, on_target, .. } = match diagnosis {
-            Ok(diagnosis) if diagnosis.fails(false) => diagnosis,
-            Ok(it) if it.findings.iter().any(|it| it.kind == &NOTHING_RECOGNISED) => {
-                return self.cannot_tell.push(input);
+        match diagnosis {
+            Ok(diagnosis) if diagnosis.fails(false) => self.add_to_groups(input, diagnosis),
+            Ok(diagnosis) if diagnosis.findings.iter().any(|finding| finding.kind == &NOTHING_RECOGNISED) => {
+                self.cannot_tell.push(input)
             }
-            Ok(Diagnosis { findings, .. }) => {
-                let is_doubt = |it: &Finding| {
-                    it.is_flaw() || matches!(it.subject, Subject::Node(_)) && it.kind.stage == StageName::Device
-                };
-                let doubt = findings.into_iter().find(is_doubt);
-                self.doubtful.extend(doubt.map(|finding| Remark { input: input.clone(), reason: finding.summary }));
-                return self.without_error.push(input);
+            Ok(diagnosis) => {
+                self.doubtful.extend(doubt(&diagnosis).map(|reason| Remark { input: input.clone(), reason }));
+                self.without_error.push(input);
             }
-            Err(error) => {
-                return self.unusable.push(Remark { input, reason: text::printable(&format!("{error:#}")) });
-            }
-        };
+            Err(error) => self.unusable.push(Remark { input, reason: text::printable(&format!("{error:#}")) }),
+        }
+    }
+
+    fn add_to_groups(&mut self, input: String, diagnosis: Diagnosis) {
+        let Diagnosis { mut findings, on_target, .. } = diagnosis;
+        findings.retain(|finding| finding.is_error());
         // The end of a screen may show an effect without its cause.
-        let has_cause = findings.iter().any(|finding| finding.is_error() && finding.caused_by.is_none());
-        for finding in findings.into_iter().filter(|it| it.is_error() && (it.caused_by.is_none() || !has_cause)) {
-            let words = (finding.kind.id, finding.summary.clone());
-            let index =
-                self.by_cause.get(&finding.cause).or(self.by_words.get(&words)).copied().unwrap_or(self.groups.len());
-            self.by_cause.insert(finding.cause.clone(), index);
-            self.by_words.insert(words, index);
+        if findings.iter().any(|finding| finding.cause.is_none()) {
+            findings.retain(|finding| finding.cause.is_none());
+        }
+        for finding in findings {
+            let index = *self.by_cause.entry(finding.id()).or_insert(self.groups.len());
             match self.groups.get_mut(index) {
                 Some(group) if group.inputs.last() == Some(&input) => {}
                 Some(group) => group.inputs.push(input.clone()),
@@ -83,7 +86,7 @@ impl Triage {
     /// The inputs' names stay, since the reader needs them to find the tickets.
     pub fn mask(&mut self, mask: &mut Mask) {
         for group in &mut self.groups {
-            mask.finding(&mut group.finding);
+            group.finding = mask.finding(&group.finding);
         }
         for remark in &mut self.doubtful {
             remark.reason = mask.text(&remark.reason);

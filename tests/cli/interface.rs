@@ -95,3 +95,13 @@ fn a_bad_rule_file_is_refused_with_its_file_line_and_key() {
     assert!(!place.shell("cldoctor --root root").stdout.contains("Acme ("));
     assert!(place.shell("mv rules system-rules; cldoctor --root root").stdout.contains("Acme ("));
 }
+
+#[test]
+fn what_was_ignored_is_named_and_is_neither_a_failure_nor_a_pass() {
+    let place = Place::new();
+    let errors = place.shell("cldoctor dev --root root --format json").exits(1).errors();
+    let screen = place.shell(&format!("cldoctor dev --root root --ignore {}", errors.join(","))).exits(0).stdout;
+    assert!(!screen.contains("FAIL") && !screen.contains("in place"), "{screen}");
+    let (_, last_lines) = screen.split_once("No other error was found. Ignored: ").expect(&screen);
+    assert!(errors.iter().all(|id| last_lines.contains(id)), "{screen}");
+}

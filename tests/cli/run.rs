@@ -20,6 +20,15 @@ pub fn with_programs() -> Place {
     place
 }
 
+/// `./talker` uses OpenCL, prints its input, and fails.
+pub fn with_talker() -> Place {
+    let place = with_programs();
+    let source = "int clGetPlatformIDs(int, void *, int *);
+        int main(int count) { clGetPlatformIDs(0, 0, &count); while ((count = getchar()) > 0) putchar(count); return 1; }";
+    place.shell(&format!("echo '{source}' | cc -w -xc - -o talker -L. -l:libOpenCL.so.1")).exits(0);
+    place
+}
+
 fn ids(diagnosis: &Value) -> Vec<&str> {
     diagnosis["findings"].as_array().unwrap().iter().map(|finding| finding["id"].as_str().unwrap()).collect()
 }
@@ -135,4 +144,36 @@ fn a_report_that_cannot_be_written_is_refused_before_the_command_runs() {
     place.shell("touch cldoctor-report.json; cldoctor report -- touch ran").refuses("exists");
     place.shell("cldoctor report -o absent/saved.json -- touch ran").refuses("cannot write");
     assert!(!place.path("ran").exists());
+}
+
+#[test]
+fn a_known_message_of_the_program_is_its_own_error_with_the_rules_fix() {
+    let place = with_talker();
+    let rule = "format = 1\n[[problem]]\nid = 'firmware'\nmessages = ['acmegpu: firmware {version} is too old']\n\
+        name = 'the firmware is {version}'\nfix = 'Update it.'\ncommands = ['apt-get install acme-firmware']\nsource = 'a ticket'\n";
+    std::fs::write(place.path("acme.toml"), rule).unwrap();
+    for (line, id, fix) in [
+        ("CommandLine Error: Option 'x' registered more than once", "driver-crash", "LLVM"),
+        ("acmegpu: firmware 2.7 is too old", "known-problem", "apt-get install acme-firmware"),
+    ] {
+        std::fs::write(place.path("said"), line).unwrap();
+        let ran = place.shell(&format!("LD_LIBRARY_PATH=$PWD {RUN} --rules acme.toml -- ./talker <said")).exits(1);
+        let diagnosis = ran.json();
+        assert_eq!(ran.errors(), [id]);
+        assert!(diagnosis["findings"][0]["fixes"].to_string().contains(fix), "{diagnosis}");
+        let failed = diagnosis["stages"].as_array().unwrap().iter().filter(|stage| stage["status"] == "failed");
+        assert_eq!(Vec::from_iter(failed.map(|stage| &stage["name"])), ["program"]);
+    }
+}
+
+#[test]
+fn a_report_keeps_the_last_lines_of_a_program_that_failed_for_a_later_rule() {
+    let place = with_talker();
+    let rule = "format = 1\n[[problem]]\nid = 'late'\nmessages = ['target is not supported']\nname = 'it refuses'\n\
+        fix = 'Allow it.'\nsource = 'a ticket'\n";
+    std::fs::write(place.path("late.toml"), rule).unwrap();
+    let report = "cldoctor report --no-hardware -o old -- ./talker";
+    place.shell(&format!("(seq 100; echo 'this target is not supported') | LD_LIBRARY_PATH=$PWD {report}")).exits(0);
+    place.shell("cldoctor --from old").exits(0);
+    assert_eq!(place.shell("cldoctor --from old --rules late.toml --format json").errors(), ["known-problem"]);
 }

@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use crate::Place;
-use crate::run::with_programs;
+use crate::run::with_talker;
 
 /// Each with what must be left of it.
 const MESSAGES: [(&str, &str); 5] = [
@@ -97,14 +97,7 @@ fn assert_clean(output: &str, secrets: &[String]) {
     }
 }
 
-/// `./talker` uses OpenCL, prints its input, and fails.
-fn with_talker() -> Place {
-    let place = with_programs();
-    let source = "int clGetPlatformIDs(int, void *, int *);
-        int main(int count) { clGetPlatformIDs(0, 0, &count); while ((count = getchar()) > 0) putchar(count); return 1; }";
-    place.shell(&format!("echo '{source}' | cc -w -xc - -o talker -L. -l:libOpenCL.so.1")).exits(0);
-    place
-}
+
 
 /// `PROPTEST_CASES` and `PROPTEST_RNG_SEED` try more.
 fn config(cases: u32) -> Config {

@@ -74,7 +74,7 @@ fn zipped(files: &[(&str, &[u8])]) -> Vec<u8> {
 fn a_zip_gives_its_one_file_or_the_reason_why_not() {
     let rules = cldoctor::rules::Rules::load(&[]).unwrap();
     let read = |bytes: &[u8]| match cldoctor::ticket::read(&mut &*bytes, &rules) {
-        Ok(ticket) => serde_json::to_string(&ticket.diagnose(&rules, &[]).unwrap()).unwrap(),
+        Ok(ticket) => serde_json::to_string(&ticket.diagnose(&rules, &Default::default()).unwrap()).unwrap(),
         Err(error) => format!("{error:#}"),
     };
     let log: &[u8] = include_bytes!("../../fixtures/logs/vivante-ldd.log");
@@ -160,7 +160,7 @@ fn triage_groups_by_cause_and_lists_the_rest() {
         cldoctor triage in gone --format json";
     let triage = with_report().shell(script).exits(1).json();
     let inputs = |index: usize| triage["groups"][index]["inputs"].to_string();
-    assert_eq!([inputs(0), inputs(1)], [r#"["in/more/r.gz","in/r","in/screen"]"#, r#"["in/paste"]"#]);
+    assert_eq!([0, 1, 2].map(inputs), [r#"["in/more/r.gz","in/r"]"#, r#"["in/paste"]"#, r#"["in/screen"]"#]);
     assert_eq!((&triage["cannot_tell"][0], &triage["without_error"][0]), (&"in/greeting".into(), &"in/good".into()));
     assert_eq!(triage["unusable"].as_array().unwrap().len(), 3);
 }

@@ -12,6 +12,8 @@ use super::{FIXTURES, advice, diagnose, fixture, outline};
 #[rustfmt::skip]
 pub const CASES: &[(&str, &[&str], &[&str])] = &[
     ("vivante-strace", &["error missing-dependency", "error no-platforms < missing-dependency"], &["libglesv2-vivante1", "libegl-vivante1"]),
+    ("two-drivers-ldd", &["error missing-dependency", "error missing-dependency"], &["libdrm2", "deps /usr/lib/aarch64-linux-gnu/libpocl.so.2"]),
+    ("two-vendors-nodes", &["error device-permission", "error device-node-missing"], &["galcore"]),
     ("vivante-ldd", &["error missing-dependency"], &["Debian 11 (bullseye)", "libglesv2-vivante1 libegl-vivante1", "Debian 12 (bookworm)", "imx-gpu-viv-wayland"]),
     ("cpu-in-place-of-gpu", &["error device-permission"], &["video"]),
     ("vivante-healthy", &["note unversioned-library"], &[]),
@@ -53,7 +55,7 @@ fn each_fixture_gives_its_findings_and_fixes() {
             assert!(catalog::find(finding.kind.id).is_some(), "{name}");
             assert!(finding.fixes.iter().all(|fix| !fix.is_automatic()), "{name}");
             let next = finding.fixes.last().map(|fix| fix.steps[0].place);
-            let needs_next = finding.severity != Severity::Note && finding.caused_by.is_none();
+            let needs_next = finding.severity != Severity::Note && finding.caused_by().is_none();
             assert!(!needs_next || next == Some(Place::Environment), "{name} does not say what to run next");
         }
     }

@@ -99,7 +99,7 @@ fn a_saved_mail_means_the_same_as_its_text() {
         let body = text.replace('=', "=3D").replace("li", "l=\ni");
         let mail = format!("Content-Transfer-Encoding: quoted-printable\n\n{body}");
         let ticket = cldoctor::ticket::read(&mut mail.as_bytes(), &RULES).unwrap();
-        assert_eq!(meaning_of(ticket.diagnose(&RULES, &[]).unwrap()), meaning(&text), "{name}");
+        assert_eq!(meaning_of(ticket.diagnose(&RULES, &Default::default()).unwrap()), meaning(&text), "{name}");
     }
 }
 
@@ -134,7 +134,10 @@ fn a_message_is_found_wherever_a_page_ends() {
 #[test]
 fn an_endless_line_is_read_to_its_end() {
     let mut paste = std::io::repeat(b'a').take(3 << 20).chain(&b" clGetPlatformIDs (-1001)"[..]);
-    assert_eq!(outline(&cldoctor::log::diagnose(&mut paste, &RULES).unwrap()), ["error no-platforms"]);
+    assert_eq!(
+        outline(&cldoctor::diagnose::paste::diagnose(cldoctor::log::read(&mut paste, &RULES).unwrap(), &[])),
+        ["error no-platforms"]
+    );
 }
 
 proptest! {

@@ -87,7 +87,7 @@ fn three_ways(scenario: &Scenario) -> [Facts; 3] {
 
 /// All but the note on the probe, which says how to enter each kind of target.
 fn findings(facts: &Facts) -> Vec<String> {
-    let diagnosis = diagnose::diagnose(facts, &RULES, &[]).unwrap();
+    let diagnosis = diagnose::diagnose(facts, &RULES, &Default::default()).unwrap();
     let findings = diagnosis.findings.iter().filter(|finding| finding.subject.text() != "probe");
     findings.map(|finding| format!("{}[{}]: {}", finding.severity.name(), finding.kind.id, finding.summary)).collect()
 }

@@ -49,7 +49,7 @@ fn unquoted(script: &str) -> String {
 
 /// Says whether the script holds hostile text at all.
 fn assert_inert(facts: &Facts) -> bool {
-    let diagnosis = diagnose::diagnose(facts, &RULES, &[]).unwrap();
+    let diagnosis = diagnose::diagnose(facts, &RULES, &Default::default()).unwrap();
     let style = Style { verbose: true, ..crate::TERMINAL };
     let formats = [Format::Text, Format::Json, Format::Markdown]
         .map(|format| output::diagnosis(&diagnosis, format, &style).unwrap());

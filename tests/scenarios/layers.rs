@@ -3,8 +3,8 @@
 use cldoctor::catalog::KINDS;
 
 /// A module may use only those before it.
-const ORDER: &str = "path text trace tree elf examined rules linker packages probe facts finding advice catalog problems checks \
-    diagnose investigate log program report ticket enter output cli commands lib main";
+const ORDER: &str = "path text trace tree elf examined rules linker packages probe facts finding advice catalog problems log \
+    checks diagnose investigate program report ticket enter output cli commands lib main";
 
 /// Each source file as its module, its path, and its code without tests and comments.
 fn sources() -> Vec<(String, String, String)> {
@@ -82,5 +82,8 @@ fn every_kind_of_finding_is_listed() {
 #[test]
 fn only_the_gate_makes_a_fix_automatic() {
     // The field is private to `finding`.
-    assert_eq!(holding(&["finding"], &[".automatic =", "automatic: true", "automatic,"]), ["finding/gate.rs"]);
+    let mut setters = sources();
+    setters.retain(|(.., code)| code.replace(".automatic = false", "").contains(".automatic ="));
+    assert_eq!(Vec::from_iter(setters.iter().map(|(_, file, _)| file)), ["finding/gate.rs"]);
+    assert_eq!(holding(&["finding"], &["automatic: true", "automatic,"]), [""; 0]);
 }

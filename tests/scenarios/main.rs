@@ -4,6 +4,7 @@ mod elf;
 mod forms;
 mod hostile;
 mod interface;
+mod laws;
 mod layers;
 mod manual;
 mod memory;
@@ -13,6 +14,7 @@ mod reports;
 mod rule_keys;
 mod scenario;
 mod screen;
+mod snapshots;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -21,8 +23,7 @@ use std::sync::LazyLock;
 use cldoctor::catalog::{self, paste};
 use cldoctor::diagnose;
 use cldoctor::finding::{Action, Diagnosis, StageName};
-use cldoctor::log;
-use cldoctor::output::script::{self, Audience};
+
 use cldoctor::output::{self, Format, Style};
 use cldoctor::rules::Rules;
 
@@ -53,7 +54,7 @@ fn all() -> impl Iterator<Item = &'static Scenario> {
 }
 
 fn diagnose(scenario: &Scenario) -> Diagnosis {
-    diagnose::diagnose(scenario.gathered(false), &RULES, &scenario.requirements).unwrap()
+    diagnose::diagnose(scenario.gathered(false), &RULES, &scenario.request()).unwrap()
 }
 
 fn text(diagnosis: &Diagnosis, style: Style) -> String {
@@ -82,51 +83,11 @@ fn each_scenario_gives_the_findings_that_it_expects() {
     assert!(failures.is_empty(), "{failures}");
 }
 
-/// The JSON with one line a finding, then the part of the script that depends on the findings.
-fn contract(diagnosis: &Diagnosis) -> String {
-    let json = serde_json::to_string(diagnosis).unwrap().replace("{\"id\":", "\n{\"id\":");
-    let script = script::render(diagnosis, &Audience::ThisSystem, None);
-    format!("{json}\n{}", script.split("doctor() {").next().unwrap())
-}
 
-fn assert_reviewed(folder: &str, name: &str, snapshot: &str) {
-    let mut settings = insta::Settings::clone_current();
-    settings.set_snapshot_path(format!("snapshots/{folder}"));
-    settings.set_prepend_module_to_snapshot(false);
-    settings.set_omit_expression(true);
-    settings.bind(|| insta::assert_snapshot!(name, snapshot.replace(env!("CARGO_PKG_VERSION"), "VERSION")));
-}
-
-#[test]
-fn the_text_the_json_and_the_script_are_as_they_were_reviewed() {
-    for (file, scenarios) in FILES.iter() {
-        let (mut screens, mut contracts) = (Vec::new(), Vec::new());
-        for scenario in scenarios {
-            let diagnosis = diagnose(scenario);
-            screens.push(format!("== {}\n{}", scenario.name, text(&diagnosis, TERMINAL)));
-            contracts.push(format!("== {}\n{}", scenario.name, contract(&diagnosis)));
-        }
-        assert_reviewed("text", file, &screens.join("\n"));
-        assert_reviewed("contract", file, &contracts.join("\n"));
-    }
-}
-
-#[test]
-fn the_text_and_the_json_of_each_log_are_as_they_were_reviewed() {
-    let (mut screens, mut documents) = (String::new(), String::new());
-    for file in files_of("logs") {
-        let diagnosis = log::diagnose(&mut std::fs::File::open(&file).unwrap(), &RULES).unwrap();
-        let heading = format!("== {}\n", file.file_name().unwrap().display());
-        screens += &format!("{heading}{}\n", text(&diagnosis, TERMINAL));
-        documents += &format!("{heading}{}", contract(&diagnosis).split("#!/bin/sh").next().unwrap());
-    }
-    assert_reviewed("text", "logs", &screens);
-    assert_reviewed("contract", "logs", &documents);
-}
 
 #[test]
 fn each_finding_has_a_file_in_which_it_fires_and_a_near_miss_stays_quiet() {
-    let of_logs = [&paste::NO_PLATFORMS, &paste::OPENCL_ERROR, &paste::PROGRAM_FAILED, &paste::NOTHING_RECOGNISED];
+    let of_logs = [&paste::NO_PLATFORMS, &paste::PROGRAM_FAILED, &paste::NOTHING_RECOGNISED];
     let of_systems = catalog::KINDS.iter().filter(|kind| kind.stage <= StageName::Program && !of_logs.contains(kind));
     for kind in of_systems {
         let scenarios = &FILES
@@ -206,7 +167,7 @@ fn on_an_exynos_phone_dev_gives_the_link_flags_in_order() {
     let system = cldoctor::facts::system::System::gather(&target, &RULES);
     let development =
         cldoctor::facts::dev::Development::gather(&target, &RULES, &system, None, std::time::Duration::ZERO).unwrap();
-    let diagnosis = diagnose::build::diagnose(&development, &system, &RULES, &target);
+    let diagnosis = diagnose::build::diagnose(&development, &system, &RULES, &target, &[]);
     assert_eq!(
         diagnosis.findings[0].fixes[0].steps[0].work.to_string(),
         "-L/system/vendor/lib64 -lion_exynos -lOpenCL"
@@ -220,7 +181,7 @@ fn a_fix_uses_the_systems_own_package_manager() {
     rules.add("vivante.toml", &for_fedora, true).unwrap();
     let replaced = "== replaced\narch aarch64\nuse torizon imx8qm ocl-icd\nfile /etc/os-release ID=fedora";
     let facts = scenario::read(replaced)[0].facts(&rules, false);
-    let printed = text(&diagnose::diagnose(&facts, &rules, &[]).unwrap(), TERMINAL);
+    let printed = text(&diagnose::diagnose(&facts, &rules, &Default::default()).unwrap(), TERMINAL);
     assert!(printed.contains("dnf install --allowerasing libopencl-imx") && !printed.contains("apt"), "{printed}");
 }
 

@@ -122,7 +122,7 @@ remove /dev/acme0
 "#;
     for board in scenario::read(boards) {
         let report = crate::text(
-            &cldoctor::diagnose::diagnose(&board.facts(&rules, false), &rules, &[]).unwrap(),
+            &cldoctor::diagnose::diagnose(&board.facts(&rules, false), &rules, &Default::default()).unwrap(),
             crate::TERMINAL,
         );
         assert!(report.contains(&board.name) && report.contains("Acme A1"), "{report}");
@@ -133,7 +133,10 @@ remove /dev/acme0
 fn the_problem_of_the_manual_keeps_its_value() {
     let mut rules = Rules::built_in().unwrap();
     rules.add("problem.toml", &blocks("docs/rules.md", "toml")[1], true).unwrap();
-    let diagnosis = cldoctor::log::diagnose(&mut &b"[ 1.5] acmegpu: Firmware 2.7 is too old"[..], &rules).unwrap();
+    let diagnosis = cldoctor::diagnose::paste::diagnose(
+        cldoctor::log::read(&mut &b"[ 1.5] acmegpu: Firmware 2.7 is too old"[..], &rules).unwrap(),
+        &[],
+    );
     assert_eq!(diagnosis.findings[0].summary, "the Acme GPU has firmware 2.7, and the driver needs 3.0");
     assert!(rules.problems.iter().flat_map(|rule| rule.finding_ids()).all(|id| catalog::find(id).is_some()));
 }
@@ -184,7 +187,9 @@ fn the_example_of_each_finding_is_a_real_summary() {
     let of_logs = crate::files_of("logs").into_iter().map(|file| std::fs::read(file).unwrap());
     let of_logs =
         of_logs.chain([&b"Segmentation fault"[..], b"hello", b"clFinish failed: CL_OUT_OF_RESOURCES"].map(Vec::from));
-    let of_logs = of_logs.map(|log| cldoctor::log::diagnose(&mut &log[..], &crate::RULES).unwrap());
+    let of_logs = of_logs.map(|log| {
+        cldoctor::diagnose::paste::diagnose(cldoctor::log::read(&mut &log[..], &crate::RULES).unwrap(), &[])
+    });
     let findings = Vec::from_iter(crate::all().map(crate::diagnose).chain(of_logs).flat_map(|it| it.findings));
     for kind in catalog::KINDS.iter().filter(|kind| kind.stage <= cldoctor::finding::StageName::Program) {
         let real = Vec::from_iter(findings.iter().filter(|it| it.kind == *kind).map(|it| it.summary.as_str()));

@@ -16,15 +16,14 @@ pub fn saved(scenario: &Scenario) -> (String, Mask<'static>) {
     let mut mask = Mask::new(&RULES);
     mask.learn(&scenario.target());
     let facts = mask.facts(scenario.gathered(true)).unwrap();
-    let diagnosis = diagnose::diagnose(&facts, &RULES, &[]).unwrap();
+    let diagnosis = diagnose::diagnose(&facts, &RULES, &Default::default()).unwrap();
     (output::json(&Report::new(&diagnosis, &facts, None, &[]).unwrap()).unwrap(), mask)
 }
 
 /// A masked value is quoted in a command and makes its fix manual; all else must be the same.
 fn comparable(diagnosis: &Diagnosis, mask: &mut Mask) -> Vec<String> {
     let describe = |finding: &cldoctor::finding::Finding| {
-        let mut finding = finding.clone();
-        finding.rewrite(&mut |text| mask.text(&text.replace(['\'', '"'], "")));
+        let finding = finding.masked(finding.evidence.clone(), &mut |text| mask.text(&text.replace(['\'', '"'], "")));
         let mut value = serde_json::to_value(finding).unwrap();
         for fix in value["fixes"].as_array_mut().unwrap() {
             fix["automatic"] = (fix["automatic"] == true && !fix.to_string().contains(['<', '\''])).into();
@@ -41,7 +40,7 @@ fn for_every_scenario_the_report_gives_the_live_findings() {
         let (file, mut mask) = saved(scenario);
         let read = report::parse(file.as_bytes()).unwrap();
         let (live, replayed) =
-            (crate::diagnose(scenario), diagnose::diagnose(&read.facts, &RULES, &scenario.requirements).unwrap());
+            (crate::diagnose(scenario), diagnose::diagnose(&read.facts, &RULES, &scenario.request()).unwrap());
         assert!(!read.is_edited && file.len() < 256 << 10, "{}", scenario.name);
         let [after, before] = [&replayed, &live].map(|diagnosis| comparable(diagnosis, &mut mask).concat());
         let same = after.bytes().zip(before.bytes()).take_while(|(a, b)| a == b).count().saturating_sub(40);
@@ -143,8 +142,12 @@ fn a_host_and_user_named_like_a_machine_change_no_finding() {
     for name in ["x86", "linux", "pocl", "libc"] {
         let text = format!("== named\narch x86-64\nuse debian pocl\nfile /etc/hostname {name}\nenv USER={name}\n");
         let scenario = &scenario::read(&text)[0];
-        let replayed =
-            diagnose::diagnose(&report::parse(saved(scenario).0.as_bytes()).unwrap().facts, &RULES, &[]).unwrap();
+        let replayed = diagnose::diagnose(
+            &report::parse(saved(scenario).0.as_bytes()).unwrap().facts,
+            &RULES,
+            &Default::default(),
+        )
+        .unwrap();
         assert_eq!(output::json(&replayed).unwrap(), output::json(&crate::diagnose(scenario)).unwrap(), "{name}");
     }
 }
@@ -174,7 +177,7 @@ fn find_tags(value: &Value, place: &str, pointer: &str, tags: &mut BTreeMap<Stri
 
 fn judged(report: &Value) -> Diagnosis {
     let saved = report::parse(report.to_string().as_bytes()).unwrap_or_else(|error| panic!("{error}"));
-    diagnose::diagnose(&saved.facts, &RULES, &[]).unwrap()
+    diagnose::diagnose(&saved.facts, &RULES, &Default::default()).unwrap()
 }
 
 fn notes(diagnosis: &Diagnosis, name: &str) -> bool {

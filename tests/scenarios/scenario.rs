@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::OnceLock;
 
-use cldoctor::diagnose::Requirement;
+use cldoctor::diagnose::{Request, Requirement};
 use cldoctor::elf::Abi;
 use cldoctor::examined::launch::Launch;
 use cldoctor::examined::{Target, TargetKind};
@@ -94,6 +94,10 @@ pub fn read(content: &str) -> Vec<Scenario> {
 }
 
 impl Scenario {
+    pub fn request(&self) -> Request {
+        Request { requirements: self.requirements.clone(), ignored: Vec::new() }
+    }
+
     fn abi(&self) -> Abi {
         Abi::named(&self.architecture).expect("an `arch` line must come first")
     }
@@ -138,7 +142,7 @@ impl Scenario {
         self.put(&format!("{directory}/uevent"), Kind::File, driver + &uevent, &[]);
     }
 
-    fn follow(&mut self, line: &str) {
+    pub fn follow(&mut self, line: &str) {
         let library_directory = Abi::named(&self.architecture)
             .map_or(String::new(), |abi| format!("/usr/lib/{}", abi.architecture().unwrap().triplet));
         let line = line.replace("$LIBS", &library_directory);
@@ -289,6 +293,10 @@ impl Scenario {
 
     pub fn gathered(&self, for_report: bool) -> &Facts {
         self.gathered[usize::from(for_report)].get_or_init(|| self.facts(&crate::RULES, for_report))
+    }
+
+    pub fn has_overrides(&self) -> bool {
+        !self.overrides.is_empty()
     }
 
     pub fn has_probe(&self) -> bool {

@@ -94,7 +94,7 @@ fn of_message_piece(words: &str, rules: &Rules) -> Option<Explanation> {
     const MIN_WORDS: usize = 3;
     words.split(' ').nth(MIN_WORDS - 1)?;
     let all = rules.stacks.iter().flat_map(|stack| stack.messages.iter().map(move |message| (stack, message)));
-    let fitting = all.filter(|(_, message)| message.text.to_lowercase().contains(&words.to_lowercase()));
+    let fitting = all.filter(|(_, message)| message.text.source().to_lowercase().contains(&words.to_lowercase()));
     let lines = unique(fitting.map(|(stack, message)| Some(format!("From {}: {}", stack.name, message.explanation))));
     (!lines.is_empty()).then(|| answer("message", "a piece of what a driver prints".to_owned(), lines))
 }

@@ -39,7 +39,7 @@ fn status_within(sentence: &str) -> Option<Explanation> {
 }
 
 fn of_sentence(sentence: &str, rules: &Rules) -> Result<Option<Explanation>> {
-    let findings = log::diagnose(&mut sentence.as_bytes(), rules)?.findings;
+    let findings = crate::diagnose::paste::diagnose(log::read(&mut sentence.as_bytes(), rules)?, &[]).findings;
     let is_vague = |finding: &&Finding| [&NO_PLATFORMS, &OPENCL_ERROR, &PROGRAM_FAILED].contains(&finding.kind);
     let is_answer = |finding: &&Finding| finding.kind != &NOTHING_RECOGNISED;
     let (vague, exact): (Vec<&Finding>, Vec<&Finding>) = findings.iter().filter(is_answer).partition(is_vague);

@@ -5,10 +5,10 @@ use super::Case;
 use crate::advice::Toolchain;
 use crate::catalog::build;
 use crate::facts::loader::{LINK_NAME, is_opencl_function};
-use crate::finding::Finding;
+use crate::finding::Fault;
 use crate::{path, text};
 
-pub fn check(case: &Case) -> Vec<Finding> {
+pub fn check(case: &Case) -> Vec<Fault> {
     let (advisor, seen, mut findings) = (case.advisor, &case.seen.build, Vec::new());
     let toolchain = Toolchain {
         abi: if seen.is_cross { seen.target } else { None },

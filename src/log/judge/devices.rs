@@ -8,16 +8,16 @@ use crate::catalog::probe::{self, Culprit};
 use crate::catalog::runtime::{self, Off};
 use crate::catalog::{kernel, loader};
 use crate::facts::cache::{Cache, CacheFault};
-use crate::finding::{Finding, Severity};
+use crate::finding::{Fault, Severity};
 use crate::log::paste::Quote;
 use crate::rules::{Meaning, Stack};
 use crate::{path, text};
 
-pub fn hardware(case: &Case) -> Vec<Finding> {
+pub fn hardware(case: &Case) -> Vec<Fault> {
     let (system, seen, mut findings) = (case.system, case.seen, Vec::new());
     if system.soc.is_some() && case.found_nothing && system.gpus.iter().all(|gpu| gpu.stacks.is_empty()) {
         let board = Board { soc: system.soc, gpus: system.gpus.clone(), source: "the paste" };
-        findings.extend(hardware::no_opencl(case.advisor, &board, false).map(Finding::likely));
+        findings.extend(hardware::no_opencl(case.advisor, &board, false).map(Fault::likely));
     }
     // The vendor's own words for it say more.
     if seen.messages.iter().any(|(_, message, _)| message.means == Meaning::FirmwareMissing) {
@@ -31,7 +31,7 @@ pub fn hardware(case: &Case) -> Vec<Finding> {
     findings
 }
 
-pub fn messages(case: &Case) -> Vec<Finding> {
+pub fn messages(case: &Case) -> Vec<Fault> {
     let mut findings = Vec::new();
     for (stack, message, quote) in &case.seen.messages {
         let when_healthy = match (message.means, case.lists_device_of(stack)) {
@@ -47,7 +47,7 @@ pub fn messages(case: &Case) -> Vec<Finding> {
 }
 
 /// Why a platform of this stack may have no device.
-fn without_device(case: &Case, stack: &Stack, quote: &Quote) -> Option<Finding> {
+fn without_device(case: &Case, stack: &Stack, quote: &Quote) -> Option<Fault> {
     if let (Some((directory, attempt)), [_, ..]) = (&case.seen.trace.unmade, &stack.cache_directories[..]) {
         let (existing, alternative) = (path::parent(directory).to_owned(), Some("/tmp".to_owned()));
         let cache = Cache { directory: directory.clone(), fault: None, existing, alternative, movable: None };
@@ -66,7 +66,7 @@ fn without_device(case: &Case, stack: &Stack, quote: &Quote) -> Option<Finding> 
     Some(finding.quoting(setting.into_iter().chain([quote])))
 }
 
-fn notes(case: &Case) -> Vec<Finding> {
+fn notes(case: &Case) -> Vec<Fault> {
     let (seen, run, mut notes) = (case.seen, &case.seen.run, Vec::new());
     for (clock, quote) in &run.clocks {
         let listed = seen.rules.stacks.iter().filter(|stack| case.lists_device_of(stack));
@@ -88,11 +88,11 @@ fn notes(case: &Case) -> Vec<Finding> {
     notes
 }
 
-pub fn check(case: &Case, is_explained: bool) -> Vec<Finding> {
+pub fn check(case: &Case, is_explained: bool) -> Vec<Fault> {
     let (run, mut findings) = (&case.seen.run, notes(case));
     if let Some((has, offered, quote)) = &run.version_gap {
         let severity = if run.failures.is_empty() { Severity::Note } else { Severity::Warning };
-        findings.push(loader::outdated(None, has, None, offered).quoting([quote]).severity(severity));
+        findings.push(loader::outdated(None, has, None, offered).quoting([quote]).at_most(severity));
     }
     if is_explained {
         return findings;

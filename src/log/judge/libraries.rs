@@ -11,11 +11,11 @@ use crate::catalog::{android, runtime};
 use crate::facts::driver::Origin;
 use crate::facts::loader::{LINK_NAME, SONAME};
 use crate::facts::parts::Part;
-use crate::finding::{Confidence, Finding, Severity};
+use crate::finding::{Confidence, Fault, Severity};
 use crate::linker::{Closure, Library};
 use crate::log::seen::{Defect, is_loader};
-use crate::path;
 use crate::rules::Stack;
+use crate::{path, text};
 
 fn absent(name: &str) -> Library {
     Library { name: name.to_owned(), ..Library::default() }
@@ -40,7 +40,7 @@ fn behind<'a>(case: &Case, advisor: &Advisor<'a>, names: &[&str]) -> Vec<&'a str
     hidden
 }
 
-fn dependencies(case: &Case, lacks: &[&Lack]) -> Vec<Finding> {
+fn dependencies(case: &Case, lacks: &[&Lack]) -> Vec<Fault> {
     let user = lacks.iter().find_map(|lack| lack.wanted_by);
     let names: Vec<&str> = lacks.iter().map(|lack| lack.name()).collect();
     let supplies = |stack: &&Stack| stack.replaces_loader && names.iter().any(|name| stack.ships(name));
@@ -61,14 +61,22 @@ fn dependencies(case: &Case, lacks: &[&Lack]) -> Vec<Finding> {
     let hidden = if lacks.iter().any(|lack| lack.is_complete) { Vec::new() } else { behind(case, &advisor, &names) };
     let is_guess =
         advisor.stacks.len() > case.advisor.stacks.len() || lacks.iter().all(|it| it.confidence == Confidence::Likely);
-    let finish = |finding: Finding| {
+    let finish = |finding: Fault| {
         let finding = finding.likely_if(is_guess).quoting(lacks.iter().map(|lack| lack.quote));
         if lacks.iter().any(|lack| lack.is_fatal) { finding } else { case.graded(finding, Severity::Warning) }
     };
     linking::missing(&advisor, dependent, &closure, &indexes, &hidden).into_iter().map(finish).collect()
 }
 
-fn missing_driver(case: &Case, lack: &Lack) -> Finding {
+/// One group for each library that lacks something. A miss that names no user is the first one's.
+fn by_user<'l, 'c>(lacks: &[&'l Lack<'c>]) -> Vec<Vec<&'l Lack<'c>>> {
+    let first = lacks.iter().find_map(|lack| lack.wanted_by);
+    let user_of = |lack: &Lack<'c>| lack.wanted_by.or(first).map(path::name);
+    let users = text::unique(lacks.iter().map(|lack| user_of(lack)));
+    users.into_iter().map(|user| lacks.iter().copied().filter(|lack| user_of(lack) == user).collect()).collect()
+}
+
+fn missing_driver(case: &Case, lack: &Lack) -> Fault {
     let stack = stack_of(case, lack.file);
     if let Some(stack) = stack.filter(|stack| stack.replaces_loader && case.seen.run.has_general_loader) {
         return driver::library_replaced(case.advisor, stack, DriverName::of_stack(stack), None);
@@ -80,7 +88,7 @@ fn missing_driver(case: &Case, lack: &Lack) -> Finding {
 }
 
 /// On Android the driver is there, and out of reach.
-fn out_of_reach(case: &Case, lacks: &[&Lack]) -> Option<Finding> {
+fn out_of_reach(case: &Case, lacks: &[&Lack]) -> Option<Fault> {
     let (clues, files) = (&case.seen.clues, Vec::from_iter(lacks.iter().map(|lack| lack.file)));
     let first = files.first()?;
     let finding = if clues.is_app {
@@ -92,7 +100,7 @@ fn out_of_reach(case: &Case, lacks: &[&Lack]) -> Option<Finding> {
 }
 
 /// The finding for a library that has a role of its own. Nothing for one that is only needed by another.
-fn by_role(case: &Case, lack: &Lack) -> Option<Finding> {
+fn by_role(case: &Case, lack: &Lack) -> Option<Fault> {
     let (advisor, name) = (case.advisor, lack.name());
     let owner = case.system.installed.iter().find_map(|stack| Some((*stack, stack.part_with(name)?)));
     let finding = match (lack.defect, owner) {
@@ -122,7 +130,7 @@ fn by_role(case: &Case, lack: &Lack) -> Option<Finding> {
     Some(if blocks_a_device { finding } else { case.graded(finding, Severity::Warning) })
 }
 
-pub fn check(case: &Case, is_explained: bool) -> Vec<Finding> {
+pub fn check(case: &Case, is_explained: bool) -> Vec<Fault> {
     let (lacks, is_phone) = (lacks(case, is_explained), case.advisor.phone.is_some());
     let lacks_soname = lacks.iter().any(|lack| lack.name() == SONAME);
     let (mut findings, mut of_vendor, mut others) = (Vec::new(), Vec::new(), Vec::new());
@@ -139,6 +147,9 @@ pub fn check(case: &Case, is_explained: bool) -> Vec<Finding> {
             None => others.push(lack),
         }
     }
-    findings.extend(out_of_reach(case, &of_vendor).into_iter().chain(dependencies(case, &others)));
+    findings.extend(out_of_reach(case, &of_vendor));
+    for lacks in by_user(&others) {
+        findings.extend(dependencies(case, &lacks));
+    }
     findings
 }

@@ -5,12 +5,12 @@ use super::Case;
 use crate::catalog::linking::{self, Dependent};
 use crate::catalog::symbols;
 use crate::facts::loader::is_opencl_function;
-use crate::finding::{Finding, Severity};
+use crate::finding::{Fault, Severity};
 use crate::linker::{Libc, VersionFault, VersionProblem};
 use crate::log::seen::{Complaint, LinkerMessage};
 use crate::{path, text};
 
-fn undefined(case: &Case, file: &str, messages: &[&LinkerMessage]) -> Option<Finding> {
+fn undefined(case: &Case, file: &str, messages: &[&LinkerMessage]) -> Option<Fault> {
     let may_have_failed = case.found_nothing && !case.seen.initialised.contains(path::name(file));
     let (mut names, mut about) = (Vec::new(), Vec::new());
     for message in messages {
@@ -28,7 +28,7 @@ fn undefined(case: &Case, file: &str, messages: &[&LinkerMessage]) -> Option<Fin
     Some(if about.iter().any(|message| message.is_fatal) { finding } else { case.graded(finding, Severity::Warning) })
 }
 
-fn version(case: &Case, file: &str, messages: &[&LinkerMessage]) -> Option<Finding> {
+fn version(case: &Case, file: &str, messages: &[&LinkerMessage]) -> Option<Fault> {
     let (mut versions, mut quotes, mut user) = (Vec::new(), Vec::new(), None);
     for message in messages {
         if let Complaint::Version(version) = &message.complaint {
@@ -45,7 +45,7 @@ fn version(case: &Case, file: &str, messages: &[&LinkerMessage]) -> Option<Findi
     Some(symbols::missing_version(case.advisor, dependent, &problem).quoting(quotes))
 }
 
-pub fn check(case: &Case) -> Vec<Finding> {
+pub fn check(case: &Case) -> Vec<Fault> {
     let (all, mut findings) = (&case.seen.linker, Vec::new());
     // With a library missing, every symbol of it is reported too.
     let lacks_library = all.iter().any(|message| {
@@ -54,7 +54,7 @@ pub fn check(case: &Case) -> Vec<Finding> {
     });
     for file in text::unique(all.iter().map(|message| message.file.as_str())) {
         let messages: Vec<&LinkerMessage> = all.iter().filter(|message| message.file == file).collect();
-        let on = |complaint: Complaint, finding: Finding| {
+        let on = |complaint: Complaint, finding: Fault| {
             Some(finding.quoting([&messages.iter().find(|message| message.complaint == complaint)?.quote]))
         };
         findings
@@ -64,7 +64,7 @@ pub fn check(case: &Case) -> Vec<Finding> {
         if !lacks_library {
             findings.extend(undefined(case, file, &messages));
         }
-        findings.extend(on(Complaint::Preload, linking::preload_ignored(file).severity(Severity::Note)));
+        findings.extend(on(Complaint::Preload, linking::preload_ignored(file).at_most(Severity::Note)));
     }
     findings
 }

@@ -17,18 +17,19 @@ mod system;
 use self::system::Revealed;
 use super::paste::Quote;
 use super::seen::Seen;
+use super::{Messages, Paste};
 use crate::advice::Advisor;
 use crate::catalog::error_codes::{DEVICE_NOT_FOUND, OUT_OF_HOST_MEMORY};
+use crate::catalog::paste;
 use crate::catalog::unchecked::{Unchecked, not_checked};
-use crate::catalog::{causes, paste, program};
-use crate::finding::{Diagnosis, Finding, Severity, Source, Topic};
+use crate::finding::{Basis, Fault, Party, Severity, Source};
 use crate::rules::{DeviceKind, Stack};
 use crate::{problems, text};
 
 const MAX_QUOTES: usize = 8;
 
 /// What the paste shows outright.
-const CHECKS: &[fn(&Case) -> Vec<Finding>] =
+const CHECKS: &[fn(&Case) -> Vec<Fault>] =
     &[devices::hardware, registry::check, linker::check, nodes::check, devices::messages];
 
 struct Case<'c> {
@@ -41,7 +42,7 @@ struct Case<'c> {
     is_healthy: bool,
 }
 
-impl Finding {
+impl Fault {
     /// Adds lines of the paste as evidence.
     fn citing<'q>(self, quotes: impl IntoIterator<Item = &'q Quote>) -> Self {
         let mut quotes: Vec<&Quote> = quotes.into_iter().take(MAX_QUOTES).collect();
@@ -60,10 +61,20 @@ impl Finding {
     }
 }
 
-impl Case<'_> {
+impl<'c> Case<'c> {
+    fn new(seen: &'c Seen<'c>, system: &'c Revealed<'c>, advisor: &'c Advisor<'c>) -> Self {
+        let run = &seen.run;
+        let has_device = !run.with_devices.is_empty();
+        let was_refused =
+            run.failures.iter().any(|failure| matches!(failure.code, DEVICE_NOT_FOUND | OUT_OF_HOST_MEMORY));
+        let found_nothing =
+            !run.no_platforms.is_empty() || !has_device && (was_refused || !run.without_devices.is_empty());
+        Self { seen, system, advisor, found_nothing, is_healthy: has_device && !found_nothing }
+    }
+
     /// Beside a device that works, a fault blocks nothing that the paste shows.
-    fn graded(&self, finding: Finding, when_healthy: Severity) -> Finding {
-        if self.is_healthy { finding.severity(when_healthy) } else { finding }
+    fn graded(&self, finding: Fault, when_healthy: Severity) -> Fault {
+        if self.is_healthy { finding.at_most(when_healthy) } else { finding }
     }
 
     /// For a driver that says that it cannot open its node. It is an error if a CPU has taken the GPU's place.
@@ -79,56 +90,80 @@ impl Case<'_> {
     }
 }
 
-/// The passes, for one of the systems that the paste may come from. Only the fixes depend on which.
-fn judge(seen: &Seen, system: &Revealed, advisor: &Advisor) -> Vec<Finding> {
-    let run = &seen.run;
-    let has_device = !run.with_devices.is_empty();
-    let was_refused = run.failures.iter().any(|failure| matches!(failure.code, DEVICE_NOT_FOUND | OUT_OF_HOST_MEMORY));
-    let found_nothing = !run.no_platforms.is_empty() || !has_device && (was_refused || !run.without_devices.is_empty());
-    let case = &Case { seen, system, advisor, found_nothing, is_healthy: has_device && !found_nothing };
-    // 1. Read: what the paste shows outright.
-    let mut findings: Vec<Finding> = CHECKS.iter().flat_map(|check| check(case)).collect();
-    // 2. Infer: weaker signs count only while no error explains the failure.
-    for infer in [libraries::check, devices::check, refusals::check] {
-        findings.extend(infer(case, findings.iter().any(Finding::is_error)));
-    }
-    findings.sort_by_key(|finding| finding.kind.stage);
-    // 3. Explain: what programs reported goes beneath its cause.
-    let (symptoms, mut reported) = (outcome::symptoms(case), Vec::new());
-    for mut symptom in symptoms {
-        causes::file_beneath(&mut symptom, &findings);
-        // A program's own sentence often only repeats the error before it.
-        if symptom.caused_by.is_none() && symptom.kind == &program::MESSAGE {
-            causes::file_beneath(&mut symptom, &reported);
-        }
-        reported.push(refusals::with_loose_ends(case, symptom));
-    }
-    findings.extend(reported);
-    // 4. Build errors stand by themselves.
-    findings.extend(build::check(case));
-    findings
+/// Whether two faults are surely about different drivers.
+fn are_apart(case: &Case, fault: &Fault, other: &Fault) -> bool {
+    let rules = case.seen.rules;
+    let own = fault.stack.as_ref().and_then(|id| rules.stack(id));
+    let others = other.stack.as_ref().and_then(|id| rules.stack(id));
+    own.zip(others).is_some_and(|(own, others)| !own.is_akin_to(others))
 }
 
-pub fn diagnose(seen: &Seen) -> Diagnosis {
+/// Weaker signs count only while no error explains the failure. Another vendor's error explains nothing.
+fn inferred(case: &Case, infer: fn(&Case, bool) -> Vec<Fault>, known: &[Fault]) -> Vec<Fault> {
+    let errors: Vec<&Fault> = known.iter().filter(|fault| fault.may_be_error()).collect();
+    let mut faults = infer(case, !errors.is_empty());
+    if errors.is_empty() {
+        return faults;
+    }
+    for weak in infer(case, false) {
+        let is_new = faults.iter().all(|fault| fault.id() != weak.id());
+        if is_new && errors.iter().all(|error| are_apart(case, error, &weak)) {
+            faults.push(weak);
+        }
+    }
+    faults
+}
+
+/// The faults, for one of the systems that the paste may come from. Only the fixes depend on which.
+fn faults(case: &Case) -> Vec<Fault> {
+    let mut faults: Vec<Fault> = CHECKS.iter().flat_map(|check| check(case)).collect();
+    for infer in [libraries::check, devices::check, refusals::check] {
+        faults.extend(inferred(case, infer, &faults));
+    }
+    faults.sort_by_key(|fault| fault.kind.stage);
+    for symptom in outcome::symptoms(case) {
+        faults.push(refusals::with_loose_ends(case, symptom).based_on(Basis::Pasted));
+    }
+    faults.extend(build::check(case));
+    faults
+}
+
+pub fn paste(seen: &Seen) -> Paste {
     let system = Revealed::by(seen);
     let advisors = system.advisors(seen);
-    let judged: Vec<Vec<Finding>> = advisors.iter().map(|advisor| judge(seen, &system, advisor)).collect();
-    let mut findings = judged[0].clone();
-    for (index, finding) in findings.iter_mut().enumerate() {
-        let by_system: Vec<_> =
-            advisors.iter().zip(&judged).map(|(advisor, all)| (advisor, &all[index].fixes)).collect();
-        // A paste is a stranger's text, and shows too little for anything to run unread. So no fix sees the gate.
-        finding.fixes = paste::choices(&by_system);
+    let by_system: Vec<Vec<Fault>> =
+        advisors.iter().map(|advisor| faults(&Case::new(seen, &system, advisor))).collect();
+    let mut faults = Vec::new();
+    for (index, fault) in by_system[0].iter().enumerate() {
+        let fixes: Vec<_> =
+            advisors.iter().zip(&by_system).map(|(advisor, all)| (advisor, &all[index].fixes)).collect();
         // The paste itself shows what programs report.
-        finding.symptom = None;
+        let fault = Fault { fixes: paste::choices(&fixes), symptom: None, ..fault.clone() };
+        // A paste is a stranger's text, and shows too little for anything to run unread.
+        faults.push(fault.with_manual_fixes());
     }
-    // 5. Recall: what the rules know of such a system and its messages.
-    problems::apply(&system.situation(seen), seen.rules, &mut findings);
-    // 6. Admit: a failure that nothing explains is still one, and silence proves nothing.
-    findings.extend(outcome::last_word(seen, &findings));
-    for finding in &mut findings {
-        finding.fixes.extend(paste::next_steps(finding));
+    faults.extend(problems::faults(&system.situation(seen), seen.rules));
+    faults.extend(outcome::last_word(seen, &faults));
+    if seen.is_full() {
+        faults.push(not_checked(&Unchecked::LongLog));
     }
-    findings.extend(seen.is_full().then(|| not_checked(&Unchecked::LongLog)));
-    Diagnosis::new(Topic::Log, &system.describe(seen), Vec::new(), findings, seen.run.ran_a_kernel)
+    Paste { system: system.describe(seen), faults, ran_a_kernel: seen.run.ran_a_kernel, cpu_fallback: None }
+}
+
+pub fn messages(seen: &Seen, advisor: &Advisor) -> Messages {
+    let system = Revealed::by(seen);
+    let case = &Case::new(seen, &system, advisor);
+    let mut faults = nodes::check(case);
+    faults.extend(devices::messages(case));
+    faults.extend(outcome::symptoms(case));
+    faults.retain(|fault| fault.ceiling != Severity::Note);
+    for fault in &mut faults {
+        fault.party = Party::Program;
+        fault.symptom = None;
+        for evidence in fault.evidence.iter_mut().filter(|evidence| matches!(evidence.source, Source::Lines(_))) {
+            evidence.source = Source::ProgramOutput;
+        }
+    }
+    let lines = seen.situation.lines.iter().map(|(_, line)| (Source::ProgramOutput, line.clone()));
+    Messages { faults, lines: lines.collect() }
 }

@@ -7,7 +7,7 @@ use crate::catalog::device::{self, CgroupSign, Denial, Needed};
 use crate::catalog::kernel::{self, Absence};
 use crate::examined::user::{Credentials, Ownership, READ, WRITE};
 use crate::facts::hardware::{Binding, Chip};
-use crate::finding::{Finding, Severity, StageName, Subject};
+use crate::finding::{Fault, Severity, StageName, Subject};
 use crate::log::paste::Quote;
 use crate::log::seen::{Entry, Node, names_node};
 use crate::rules::{Meaning, NodeRule, Stack};
@@ -53,7 +53,7 @@ fn refusal<'r>(case: &Case<'r>, rule: &'r NodeRule, node: &'r str) -> Refusal<'r
 }
 
 /// A kernel driver that took the GPU in place of the stack's, and the line that shows it.
-fn rival<'c>(case: &Case<'c>, stack: &Stack) -> Option<(Finding, &'c Quote)> {
+fn rival<'c>(case: &Case<'c>, stack: &Stack) -> Option<(Fault, &'c Quote)> {
     let mut others = case.seen.kernel.bound.iter().filter(|(driver, _)| !stack.uses_kernel_driver(driver));
     others.find_map(|(driver, quote)| {
         let mut gpus = case.seen.rules.gpus.iter().filter(|gpu| gpu.stacks.contains(&stack.id));
@@ -65,13 +65,7 @@ fn rival<'c>(case: &Case<'c>, stack: &Stack) -> Option<(Finding, &'c Quote)> {
 }
 
 /// The finding for a node that gives `errno`, with `quotes` and any other lines that it rests on.
-pub fn explain<'c>(
-    case: &Case<'c>,
-    node: Needed,
-    rule: &NodeRule,
-    errno: Errno,
-    mut quotes: Vec<&'c Quote>,
-) -> Finding {
+pub fn explain<'c>(case: &Case<'c>, node: Needed, rule: &NodeRule, errno: Errno, mut quotes: Vec<&'c Quote>) -> Fault {
     let advisor = case.advisor;
     let finding = match (errno, case.seen.kernel.refused_nodes.get(node.path), rival(case, node.stack)) {
         (Errno::Denied, Some(denial), _) => {
@@ -110,7 +104,7 @@ fn complaints<'c>(case: &Case<'c>, stack: &Stack) -> Vec<&'c Quote> {
     of_stack.filter(|(_, message, _)| message.means == Meaning::NodeUnavailable).map(|(.., quote)| quote).collect()
 }
 
-fn of_rule(case: &Case, stack: &Stack, rule: &NodeRule) -> Option<Finding> {
+fn of_rule(case: &Case, stack: &Stack, rule: &NodeRule) -> Option<Fault> {
     let nodes: Vec<_> = case.seen.nodes.iter().filter(|(path, _)| names_node(rule, path)).collect();
     // One of the alternatives is enough.
     if nodes.iter().any(|(_, node)| node.is_opened || node.entry.is_some() && barrier(case, node).is_none()) {
@@ -133,7 +127,7 @@ fn of_rule(case: &Case, stack: &Stack, rule: &NodeRule) -> Option<Finding> {
 }
 
 /// Where only the driver's own word shows that its node does not open. It may give the reason.
-fn of_complaints(case: &Case, stack: &Stack) -> Option<Finding> {
+fn of_complaints(case: &Case, stack: &Stack) -> Option<Fault> {
     let (rule, quotes) = (stack.nodes.first()?, complaints(case, stack));
     let node = Needed { stack, path: rule.paths.first()?, file: None };
     let said: String = quotes.iter().flat_map(|quote| quote.text.split(' ')).collect();
@@ -149,10 +143,10 @@ fn of_complaints(case: &Case, stack: &Stack) -> Option<Finding> {
     Some(case.graded(finding, if case.lists_device_of(stack) { Severity::Note } else { case.beside_a_device() }))
 }
 
-pub fn check(case: &Case) -> Vec<Finding> {
+pub fn check(case: &Case) -> Vec<Fault> {
     let stacks = || case.system.stacks.iter().chain(&case.system.possible).copied();
     let rules = || stacks().flat_map(|stack| stack.nodes.iter().map(move |rule| (stack, rule)));
-    let mut findings: Vec<Finding> = rules().filter_map(|(stack, rule)| of_rule(case, stack, rule)).collect();
+    let mut findings: Vec<Fault> = rules().filter_map(|(stack, rule)| of_rule(case, stack, rule)).collect();
     for path in case.seen.kernel.refused_nodes.keys() {
         if let Some((stack, rule)) = rules().find(|(_, rule)| names_node(rule, path)) {
             let finding = explain(case, Needed { stack, path, file: None }, rule, Errno::Denied, Vec::new());
@@ -160,7 +154,7 @@ pub fn check(case: &Case) -> Vec<Finding> {
         }
     }
     for stack in &case.system.installed {
-        if findings.iter().all(|finding| finding.cause.stack.as_deref() != Some(&*stack.id)) {
+        if findings.iter().all(|finding| finding.stack.as_deref() != Some(&*stack.id)) {
             findings.extend(of_complaints(case, stack));
         }
     }
@@ -171,7 +165,7 @@ pub fn check(case: &Case) -> Vec<Finding> {
     let is_spare = case.is_healthy || !case.found_nothing && !case.seen.kernel.bound.is_empty();
     for (driver, quote) in &case.seen.kernel.failed {
         let finding = kernel::driver_missing(case.advisor, Absence::DidNotStart(driver)).likely().quoting([quote]);
-        findings.push(if is_spare { finding.severity(Severity::Note) } else { finding });
+        findings.push(if is_spare { finding.at_most(Severity::Note) } else { finding });
     }
     findings
 }

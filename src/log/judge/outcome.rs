@@ -3,8 +3,8 @@
 use super::Case;
 use crate::catalog::error_codes::DEVICE_NOT_FOUND;
 use crate::catalog::{messages, paste, probe, program};
-use crate::finding::{Finding, Severity};
-use crate::log::paste::Quote;
+use crate::facts::investigation::Reach;
+use crate::finding::{Basis, Fault, Severity, StageName};
 use crate::log::seen::{Failure, Seen};
 
 const MAX_FAILURES: usize = 4;
@@ -13,15 +13,19 @@ const MESSAGE_LINES: u64 = 3;
 /// From CL_INVALID_MEM_OBJECT to CL_INVALID_VALUE.
 const INVALID_HANDLES: std::ops::RangeInclusive<i32> = -38..=-30;
 
-pub fn symptoms(case: &Case) -> Vec<Finding> {
+pub fn symptoms(case: &Case) -> Vec<Fault> {
     let (run, mut symptoms) = (&case.seen.run, Vec::new());
     if !run.no_platforms.is_empty() {
         let is_of_root = run.no_platforms.iter().any(|quote| run.is_under_sudo(quote));
-        symptoms.push(Finding { is_of_root, ..paste::no_platforms().quoting(&run.no_platforms) });
+        symptoms.push(Fault { is_of_root, ..paste::no_platforms().quoting(&run.no_platforms) });
     }
     for (platform, quote) in run.empty_platforms() {
-        symptoms
-            .push(case.graded(probe::no_devices(Some(&platform.name), None, None).quoting([quote]), Severity::Note));
+        let mut symptom = probe::no_devices(Some(&platform.name), None, None).quoting([quote]);
+        if let Some(stack) = platform.stack {
+            let kin = case.seen.rules.stacks.iter().filter(|other| other.is_akin_to(stack));
+            symptom.vendors = kin.map(|other| other.id.to_string()).collect();
+        }
+        symptoms.push(case.graded(symptom, Severity::Note));
     }
     // Programs ask each platform for each type of device, and go on after a failure with handles that they never got.
     let got_nothing = case.found_nothing && !symptoms.is_empty();
@@ -35,25 +39,37 @@ pub fn symptoms(case: &Case) -> Vec<Finding> {
     }
     symptoms
         .extend(run.of_programs.iter().map(|(rule, message, quote)| program::message(rule, message).quoting([quote])));
-    symptoms
+    symptoms.into_iter().map(of_program).collect()
 }
 
-/// For a paste in which no error was found.
-pub fn last_word(seen: &Seen, findings: &[Finding]) -> Option<Finding> {
-    let (run, has_device) = (&seen.run, !seen.run.with_devices.is_empty());
+fn of_program(symptom: Fault) -> Fault {
+    let step = match symptom.kind.stage {
+        StageName::Driver => Reach::Platform,
+        StageName::Kernel => Reach::Kernel,
+        _ => Reach::Device,
+    };
+    symptom.stopping_program(step)
+}
+
+/// A failure that nothing explains is still one, and silence proves nothing.
+pub fn last_word(seen: &Seen, faults: &[Fault]) -> Option<Fault> {
+    let run = &seen.run;
+    let has_device = !run.with_devices.is_empty();
+    let waits = |fault: &&Fault| matches!(&fault.basis, Basis::Rule(rule) if !rule.after.is_empty());
+    let faults: Vec<&Fault> = faults.iter().filter(|fault| !waits(fault)).collect();
     // Sound drivers complain too, so a listed device or a known reading of the paste outweighs mere words.
-    let is_open = !has_device && findings.iter().all(|finding| finding.kind == &messages::HARMLESS);
-    let is_weighed =
-        |quote: &&Quote| seen.linker.iter().any(|message| message.quote.line.abs_diff(quote.line) <= MESSAGE_LINES);
-    let complaints = Vec::from_iter(run.complaints.iter().filter(|quote| !is_weighed(quote)));
-    if findings.iter().any(Finding::is_error) {
-        None
-    } else if !run.crashes.is_empty() {
-        Some(paste::program_failed(true).quoting(&run.crashes))
+    let is_open = !has_device && faults.iter().all(|fault| fault.kind == &messages::HARMLESS);
+    let mut complaints = Vec::from_iter(&run.complaints);
+    complaints
+        .retain(|quote| seen.linker.iter().all(|message| message.quote.line.abs_diff(quote.line) > MESSAGE_LINES));
+    let fault = if !run.crashes.is_empty() {
+        paste::program_failed(true).quoting(&run.crashes)
     } else if is_open && !complaints.is_empty() {
-        Some(paste::program_failed(false).quoting(complaints))
+        paste::program_failed(false).quoting(complaints)
+    } else if !has_device {
+        paste::nothing_recognised(seen.trace.has_calls || !seen.opened.is_empty() || !faults.is_empty())
     } else {
-        (!has_device)
-            .then(|| paste::nothing_recognised(seen.trace.has_calls || !seen.opened.is_empty() || !findings.is_empty()))
-    }
+        return None;
+    };
+    Some(fault.based_on(Basis::LastResort))
 }

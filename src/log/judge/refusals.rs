@@ -7,14 +7,14 @@ use crate::catalog::device::Needed;
 use crate::catalog::{investigation, paste, runtime};
 use crate::facts::learnt;
 use crate::facts::parts::Part;
-use crate::finding::Finding;
+use crate::finding::Fault;
 use crate::log::paste::Quote;
 use crate::rules::{PartRule, Purpose, Stack};
 use crate::trace::{self, Circumstances, Errno, Refused, Wanted};
 
 const MAX_LOOSE_ENDS: usize = 5;
 
-fn finding(case: &Case, driver: DriverName, refused: &Refused) -> Option<Finding> {
+fn finding(case: &Case, driver: DriverName, refused: &Refused) -> Option<Fault> {
     Some(match refused.wanted() {
         Wanted::Node if case.seen.nodes.contains_key(&refused.path) => return None,
         Wanted::Node if refused.errno >= Errno::Absent => {
@@ -41,7 +41,7 @@ fn finding(case: &Case, driver: DriverName, refused: &Refused) -> Option<Finding
     })
 }
 
-pub fn check(case: &Case, is_explained: bool) -> Vec<Finding> {
+pub fn check(case: &Case, is_explained: bool) -> Vec<Fault> {
     let (seen, run) = (case.seen, &case.seen.run);
     let gave_up = case.found_nothing || run.failures.iter().any(|failure| failure.is_drivers_fault);
     // With several drivers, a paste does not show whose call it is.
@@ -57,10 +57,11 @@ pub fn check(case: &Case, is_explained: bool) -> Vec<Finding> {
 }
 
 /// A symptom without a cause gets the last things that were refused.
-pub fn with_loose_ends(case: &Case, symptom: Finding) -> Finding {
+pub fn with_loose_ends(case: &Case, symptom: Fault) -> Fault {
     let refused = case.seen.trace.ledger.refused();
-    if symptom.caused_by.is_some() || !symptom.is_error() || !case.found_nothing || refused.is_empty() {
+    if !symptom.may_be_error() || !case.found_nothing || refused.is_empty() {
         return symptom;
     }
-    paste::with_optional_misses(symptom).citing(refused.into_iter().rev().take(MAX_LOOSE_ENDS).map(|(_, quote)| quote))
+    let last = refused.into_iter().rev().take(MAX_LOOSE_ENDS).map(|(_, quote)| quote);
+    symptom.unless_explained(|symptom| paste::with_optional_misses(symptom).citing(last))
 }

@@ -9,7 +9,7 @@ use crate::catalog::registration::{self, Hiding};
 use crate::facts::icd::Reading;
 use crate::facts::loader::{STANDARD_DIRECTORY, VENDORS};
 use crate::facts::registry::{Content, IcdFile, IcdLocation};
-use crate::finding::{Finding, Severity};
+use crate::finding::{Fault, Severity};
 use crate::log::seen::IcdRead;
 use crate::path;
 use crate::trace::Errno;
@@ -24,7 +24,7 @@ pub fn is_flawed(read: &IcdRead) -> bool {
     content.starts_with(ELF_MAGIC) || reading.names.first().is_none_or(|name| !reading.reaches(name))
 }
 
-fn file(case: &Case, path: &str, read: &IcdRead) -> Option<Finding> {
+fn file(case: &Case, path: &str, read: &IcdRead) -> Option<Fault> {
     let file = |content| {
         let (path, location) = (path.to_owned(), IcdLocation::Read);
         IcdFile { path, location, content, private_at: None, is_link: false, root_owned: false }
@@ -48,7 +48,7 @@ fn file(case: &Case, path: &str, read: &IcdRead) -> Option<Finding> {
 }
 
 /// The directory that the loader reads is absent or empty. Whether a driver is on disk, a paste seldom shows.
-fn nothing_registered(case: &Case, directory: &str, exists: bool) -> Finding {
+fn nothing_registered(case: &Case, directory: &str, exists: bool) -> Fault {
     let mut with_file = case.system.installed.iter().filter(|it| !it.icd_files.is_empty() && !it.libraries.is_empty());
     if case.seen.clues.vendors_variable() == Some(directory) {
         let hiding = if exists { Hiding::Replaces } else { Hiding::Unusable(&Miss::Absent) };
@@ -62,7 +62,7 @@ fn nothing_registered(case: &Case, directory: &str, exists: bool) -> Finding {
     }
 }
 
-fn directory(case: &Case) -> Option<Finding> {
+fn directory(case: &Case) -> Option<Fault> {
     let registry = &case.seen.registry;
     let failure = registry.failure.as_ref().map(|(.., quote)| quote);
     let is_absent = !registry.exists || failure.is_some() || registry.empty.is_some();
@@ -89,7 +89,7 @@ fn directory(case: &Case) -> Option<Finding> {
     Some(finding.quoting([quote]))
 }
 
-pub fn check(case: &Case) -> Vec<Finding> {
+pub fn check(case: &Case) -> Vec<Fault> {
     let files = case.seen.registry.files.iter().filter_map(|(path, read)| file(case, path, read));
     directory(case).into_iter().chain(files).collect()
 }

@@ -23,7 +23,7 @@ use self::mentions::Mention;
 use super::paste::{Cursor, Text, squeeze};
 use super::seen::{Seen, push_new};
 use crate::catalog::error_codes::STATUSES;
-use crate::rules::{Message, Program, ProgramMessage, Rules, Stack};
+use crate::rules::{Folded, Message, Pattern, Program, ProgramMessage, Rules, Stack};
 use crate::trace::Errno;
 
 /// Gives up with `None` where the text is not what its cue promised.
@@ -59,13 +59,12 @@ fn reason(at: &mut Cursor) -> Option<Errno> {
     Errno::of_files().find(|(_, words)| at.eat(words)).map(|(errno, _)| errno)
 }
 
-fn holds(line: Cursor, pattern: &str) -> bool {
-    crate::text::holds_in_order(&line.squeezed(), pattern.split('*').map(squeeze))
+fn holds(line: Cursor, pattern: &Pattern) -> bool {
+    pattern.is_in(&Folded::new(&line.squeezed()))
 }
 
-/// The longest fixed piece of a message.
-fn cue_of(pattern: &str) -> String {
-    squeeze(pattern.split('*').max_by_key(|piece| piece.len()).unwrap_or(""))
+fn cue_of(pattern: &Pattern) -> String {
+    pattern.longest_piece().to_owned()
 }
 
 fn program_message<'r>(seen: &mut Seen<'r>, at: Cursor, program: &'r Program, message: &'r ProgramMessage) {
@@ -90,7 +89,8 @@ fn vendor_message<'r>(seen: &mut Seen<'r>, at: Cursor, stack: &'r Stack, message
     };
     let mut with_reason = at;
     with_reason.eat_any(&[":", ", errno="]);
-    let quoted = if reason(&mut with_reason).is_some() && !message.text.contains('*') { with_reason } else { line };
+    let quoted =
+        if reason(&mut with_reason).is_some() && !message.text.source().contains('*') { with_reason } else { line };
     push_new(&mut seen.messages, |_| false, || (stack, message, quoted.quote()));
 }
 

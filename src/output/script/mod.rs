@@ -4,9 +4,10 @@ mod changes;
 mod recheck;
 
 pub use self::recheck::Recheck;
+use super::entry::{self, Entry};
 use super::place_label;
 use crate::VERSION;
-use crate::finding::{Diagnosis, Finding, Place, Step};
+use crate::finding::{Diagnosis, Place, Severity, Step};
 use crate::path::SAVED_PREFIX;
 use crate::text::{self, printable_ascii, shell_word};
 
@@ -31,17 +32,17 @@ fn say(line: &str) -> String {
 }
 
 /// What is left for a person, as lines to print.
-fn remaining(diagnosis: &Diagnosis, finding: &Finding) -> Vec<String> {
+fn remaining(diagnosis: &Diagnosis, finding: &Entry) -> Vec<String> {
     let heading = format!("{}[{}]: {}", finding.severity.name(), finding.kind.id, finding.summary);
     let mut lines = vec![String::new(), heading];
-    let steps: Vec<&Step> = match (finding.automatic_fix(), finding.own_fixes().first()) {
+    let steps: Vec<&Step> = match (finding.fixes.iter().find(|fix| fix.is_automatic()), finding.fixes.first()) {
         (Some(done), _) if done.steps.iter().all(|step| step.place == Place::Target) => return Vec::new(),
         (Some(done), _) => done.steps.iter().filter(|step| step.place != Place::Target).collect(),
         (None, Some(best)) => {
             lines.push(format!("  {}", best.description));
             best.steps.iter().collect()
         }
-        (None, None) if finding.caused_by.is_some() => return Vec::new(),
+        (None, None) if finding.cause.is_some() => return Vec::new(),
         (None, None) => Vec::new(),
     };
     for group in steps.chunk_by(|a, b| a.place == b.place) {
@@ -54,8 +55,9 @@ fn remaining(diagnosis: &Diagnosis, finding: &Finding) -> Vec<String> {
 }
 
 fn left(diagnosis: &Diagnosis) -> Vec<String> {
-    let diagnosis = &diagnosis.with_one_launch_fix();
-    let lines: Vec<String> = diagnosis.faults().flat_map(|finding| remaining(diagnosis, finding)).collect();
+    let entries = entry::entries(diagnosis);
+    let faults = entries.iter().filter(|entry| entry.severity != Severity::Note);
+    let lines: Vec<String> = faults.flat_map(|finding| remaining(diagnosis, finding)).collect();
     if lines.is_empty() {
         return vec!["return 0".to_owned()];
     }

@@ -7,7 +7,7 @@ use crate::finding::{Diagnosis, Finding, Form, Source};
 
 /// The evidence that holds a program's lines, or a paste's.
 fn is_foreign(source: &Source) -> bool {
-    matches!(source, Source::Lines(_) | Source::ProgramOutput | Source::Label("as pasted"))
+    matches!(source, Source::Lines(_) | Source::ProgramOutput)
 }
 
 impl Mask<'_> {
@@ -24,7 +24,7 @@ impl Mask<'_> {
         }
     }
 
-    pub fn finding(&mut self, finding: &mut Finding) {
+    pub fn finding(&mut self, finding: &Finding) -> Finding {
         for evidence in &finding.evidence {
             evidence.text.split([' ', '\n']).for_each(|word| self.learn_from_word(word));
         }
@@ -33,19 +33,18 @@ impl Mask<'_> {
         if [&symbols::UNDEFINED_SYMBOL, &symbols::MISSING_VERSION, &build::UNNAMED_DEPENDENCY].contains(&finding.kind) {
             self.values.extend(finding.summary.split([' ', ',']).map(str::to_owned));
         }
-        for evidence in &mut finding.evidence {
+        let mut all = finding.evidence.clone();
+        for evidence in &mut all {
             if evidence.form == Form::Quote && is_foreign(&evidence.source) {
                 let lines: Vec<String> = evidence.text.lines().map(|line| self.line(line, Keep::Message)).collect();
                 evidence.text = lines.join("\n");
             }
         }
-        finding.rewrite(&mut |text| self.sentence(text));
+        finding.masked(all, &mut |text| self.sentence(text))
     }
 
     pub fn diagnosis(&mut self, mut diagnosis: Diagnosis) -> Diagnosis {
-        for finding in &mut diagnosis.findings {
-            self.finding(finding);
-        }
+        diagnosis.findings = diagnosis.findings.iter().map(|finding| self.finding(finding)).collect();
         for stage in &mut diagnosis.stages {
             stage.detail = self.text(&stage.detail);
         }

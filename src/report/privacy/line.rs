@@ -82,8 +82,8 @@ fn is_placeholder(word: &str) -> bool {
 
 /// The kinds of finding that a text gives by itself.
 fn kinds(text: &str, rules: &Rules) -> Vec<&'static Kind> {
-    let findings = log::diagnose(&mut text.as_bytes(), rules).map(|diagnosis| diagnosis.findings);
-    let kinds = findings.into_iter().flatten().map(|finding| finding.kind);
+    let faults = log::read(&mut text.as_bytes(), rules).map(|paste| paste.faults);
+    let kinds = faults.into_iter().flatten().map(|fault| fault.kind);
     kinds.filter(|kind| ![&NOTHING_RECOGNISED, &PROGRAM_FAILED].contains(kind)).collect()
 }
 

@@ -78,11 +78,8 @@ fn replace_all(text: &str, words: &[(String, String)]) -> String {
 impl<'r> Mask<'r> {
     pub fn new(rules: &'r Rules) -> Self {
         let mut vocabulary = Vocabulary::default();
-        let of_problems = rules.problems.iter().flat_map(|rule| rule.patterns()).map(|pattern| pattern.source());
-        let of_stacks = rules.stacks.iter().flat_map(|stack| &stack.messages).map(|message| message.text.as_str());
-        let of_programs = rules.programs.iter().flat_map(|rule| &rule.messages).map(|message| message.text.as_str());
-        for message in of_problems.chain(of_stacks).chain(of_programs) {
-            vocabulary.add(message);
+        for pattern in rules.patterns() {
+            vocabulary.add(pattern.source());
         }
         Self {
             rules,
@@ -308,6 +305,9 @@ impl<'r> Mask<'r> {
     fn output(&mut self, run: &mut Run) {
         for line in &mut run.lines {
             *line = self.line(line, Keep::Words);
+        }
+        for line in &mut run.matched {
+            *line = self.line(line, Keep::Message);
         }
         for complaint in &mut run.complaints {
             for line in &mut complaint.lines {

@@ -1,0 +1,61 @@
+//! The `[[problem]]` rules that hold for the facts. An old report has only the files and variables that were then of
+//! interest.
+
+use super::Context;
+use super::hardware::Usability;
+use crate::finding::Fault;
+use crate::probe::Device;
+use crate::problems::{self, Situation};
+use crate::text;
+
+fn is_working_gpu(device: &Device) -> bool {
+    device.is_sound() && !device.is_cpu()
+}
+
+fn files(context: &Context) -> Vec<String> {
+    let facts = context.facts;
+    let closures = context.drivers().flat_map(|installed| installed.driver.closures());
+    let libraries = closures.flat_map(|closure| &closure.libraries);
+    let mut files: Vec<String> = libraries.filter_map(|library| library.path.clone()).collect();
+    files.extend(facts.hardware.markers.iter().cloned());
+    files.extend(context.software.registry.files.iter().map(|file| file.path.clone()));
+    files.extend(facts.nodes.found.iter().filter(|node| node.file.is_ok()).map(|node| node.path.clone()));
+    files
+}
+
+fn inputs(context: &Context) -> Situation {
+    let facts = context.facts;
+    let mut inputs = Situation {
+        packages: facts.packages.clone().into_iter().collect(),
+        kernel: facts.system.kernel.clone(),
+        kernel_drivers: facts.hardware.devices.iter().filter_map(|device| device.driver.clone()).collect(),
+        files: files(context),
+        variables: facts.environment.clone().into_iter().collect(),
+        lines: context.messages.lines.clone(),
+        in_container: context.advisor.is_in_container(),
+        is_android: facts.is_android(),
+        is_proven: context.devices().any(is_working_gpu),
+        program_failed: facts.run.as_ref().is_some_and(|run| run.has_failed()),
+        ..Situation::default()
+    };
+    for (installed, stack) in context.known_drivers() {
+        let mut versions = Vec::from_iter(installed.driver.version.clone());
+        versions.extend(context.devices_of(installed).map(|device| device.info.driver_version.clone()));
+        versions.push(String::new());
+        inputs.stacks.extend(versions.into_iter().map(|version| (stack.id.to_string(), version)));
+        if context.devices_of(installed).any(is_working_gpu) {
+            inputs.working.push(stack.id.to_string());
+        }
+    }
+    let soc = facts.hardware.soc(context.rules).map(|(soc, _)| &soc.id);
+    inputs.chips.extend(context.chips.iter().map(|chip| &chip.rule.id).chain(soc).map(ToString::to_string));
+    inputs.lines.extend(context.printed().map(|(source, line)| (source, text::shorten(line.trim(), 300))));
+    inputs
+}
+
+pub fn check(context: &Context, _: &Usability) -> Vec<Fault> {
+    if !context.facts.is_about_opencl() {
+        return Vec::new();
+    }
+    problems::faults(&inputs(context), context.rules)
+}
