@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap_complete::Shell;
-use cldoctor::cli::{Length, documented};
+use cldoctor::cli::documented;
 
 const COMPLETIONS: [(Shell, &str, &str); 3] = [
     (Shell::Bash, "bash-completion/completions", "cldoctor"),
@@ -19,7 +19,7 @@ fn main() -> Result<()> {
     let share = PathBuf::from(std::env::args_os().nth(1).context("give the directory to write to")?);
     let create = |name: &str| fs::create_dir_all(share.join(name)).map(|()| share.join(name));
     let pages = tempfile::tempdir()?;
-    clap_mangen::generate_to(documented(Length::Whole), &pages)?;
+    clap_mangen::generate_to(documented(), &pages)?;
     for page in fs::read_dir(&pages)? {
         let page = page?;
         // Without `.nf`, man would break the commands as it breaks prose.
@@ -28,7 +28,7 @@ fn main() -> Result<()> {
     }
     for (shell, directory, name) in COMPLETIONS {
         let mut script = Vec::new();
-        clap_complete::generate(shell, &mut documented(Length::Whole), "cldoctor", &mut script);
+        clap_complete::generate(shell, &mut documented(), "cldoctor", &mut script);
         fs::write(create(directory)?.join(name), script)?;
     }
     Ok(())

@@ -7,10 +7,12 @@ use crate::finding::{Fix, Place, Step, Work};
 use crate::rules::Stack;
 use crate::text::shell_word;
 
-/// What Flatpak's `--device=dri` binds (flatpak common/flatpak-run.c).
-const FLATPAK_DRI: [&str; 4] = ["/dev/dri/", "/dev/mali", "/dev/kfd", "/dev/nvidia"];
-
 impl Advisor<'_> {
+    fn is_flatpak_dri(&self, node: &str) -> bool {
+        let mut rules = self.rules.stacks.iter().flat_map(|stack| &stack.nodes);
+        node.starts_with("/dev/dri/") || rules.any(|rule| rule.flatpak_dri && rule.names(node))
+    }
+
     /// A rootless engine maps its one user first, and the other ids after it.
     pub(super) fn is_rootless(&self) -> bool {
         let Some(facts) = self.facts else { return false };
@@ -97,7 +99,7 @@ impl Advisor<'_> {
                 fix("Add to the container's configuration (with LXD or Incus, add a unix-char device instead):", lines)
             }
             Some(Runtime::Flatpak) if has_nodes => {
-                let is_dri = grant.all_nodes().all(|(node, _)| FLATPAK_DRI.iter().any(|start| node.starts_with(start)));
+                let is_dri = grant.all_nodes().all(|(node, _)| self.is_flatpak_dri(node));
                 let devices = if is_dri { "dri" } else { "all" };
                 let command = format!("flatpak override --user --device={devices} {}", named("APP"));
                 fix("Give the application the device, on the host:", vec![command])

@@ -1,7 +1,8 @@
 //! What explains what. A check reports all that it sees, and this table makes the cause be said once.
 
 use super::{
-    android, device, driver, hardware, icd_file, kernel, linking, loader, paste, probe, program, registration, runtime, unchecked,
+    android, device, driver, hardware, icd_file, kernel, linking, loader, paste, probe, program, registration, runtime,
+    unchecked,
 };
 use crate::finding::{Fault, Kind, StageName};
 

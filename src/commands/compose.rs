@@ -4,8 +4,8 @@ use std::rc::Rc;
 
 use anyhow::{Result, bail};
 
-use super::{Outcome, diagnose, opening};
-use crate::cli::Cli;
+use super::{Outcome, source, target};
+use crate::cli::commands::DiagnoseArgs;
 use crate::diagnose::compose::{self, Examined};
 use crate::examined::compose::{Project, Service};
 use crate::examined::{Engines, Stay, Target};
@@ -14,12 +14,14 @@ use crate::facts::board::UNKNOWN_MAJOR;
 use crate::rules::Rules;
 use crate::{investigate, text};
 
-pub fn run(cli: &Cli, rules: &Rules) -> Result<Outcome> {
-    let (here, opening, mut options) =
-        (Rc::new(Target::host()), opening(cli, facts::wanted_files(rules)), diagnose::options(cli, false));
-    options.board = diagnose::board(cli, rules)?;
-    let project = Project::read(&cli.target.compose, &here.environment)?;
-    let is_wanted = |service: &&Service| cli.target.service.as_ref().is_none_or(|name| *name == service.name);
+pub fn run(args: &DiagnoseArgs, rules: &Rules) -> Result<Outcome> {
+    let DiagnoseArgs { system, screen, .. } = args;
+    let here = Rc::new(Target::host());
+    let opening = target::opening(&system.target, &system.probe.timeout, facts::wanted_files(rules));
+    let mut options = source::options(system, source::Purpose::Machine);
+    options.board = source::board(system, rules)?;
+    let project = Project::read(&args.compose, &here.environment)?;
+    let is_wanted = |service: &&Service| args.service.as_ref().is_none_or(|name| *name == service.name);
     let (engines, mut services) = (Engines::new(opening.timeout), Vec::new());
     for service in project.services.iter().filter(is_wanted) {
         let image = match project.fetch(service, &engines, &opening) {
@@ -35,7 +37,7 @@ pub fn run(cli: &Cli, rules: &Rules) -> Result<Outcome> {
         let has_guessed_nodes = options.board.as_ref().is_some_and(|board| board.nodes.is_none());
         let examined = match image.started_as(service, host, &engines) {
             Ok(mut target) => {
-                cli.target.adjust(&mut target, Stay::ForGood)?;
+                target::adjust(&mut target, &system.target.setting, Stay::ForGood)?;
                 // A rule may be for a node whose number only the board knows.
                 if let Some(launch) = &mut target.launch {
                     launch.hides_rules |= has_unknown_number && service.has_cgroup_rules();
@@ -46,7 +48,7 @@ pub fn run(cli: &Cli, rules: &Rules) -> Result<Outcome> {
         };
         services.push((service, examined));
     }
-    if let (Some(name), []) = (&cli.target.service, &services[..]) {
+    if let (Some(name), []) = (&args.service, &services[..]) {
         bail!(
             "there is no service {name}, only {}",
             text::and_list(project.services.iter().map(|service| &service.name))
@@ -55,7 +57,7 @@ pub fn run(cli: &Cli, rules: &Rules) -> Result<Outcome> {
     let host =
         options.board.as_ref().map_or("this host".to_owned(), |board| format!("the hardware of {}", board.source));
     let title = format!("{}, for {host}", text::and_list(&project.files));
-    let mut mask = super::mask(cli, rules, &[&here], &[])?;
+    let mut mask = super::mask(screen.masks(), rules, &[&here], &[])?;
     if let Some(mask) = &mut mask {
         // The services' names stay, since they name the tests and the blocks to paste.
         services.iter().for_each(|(service, _)| mask.allow(&service.name));
@@ -65,5 +67,6 @@ pub fn run(cli: &Cli, rules: &Rules) -> Result<Outcome> {
             }
         }
     }
-    Outcome::of(cli, compose::diagnose(&title, &services, rules, &cli.request())?, mask)
+    let request = super::request(&system.probe.require, &screen.gate.ignore);
+    Outcome::of(compose::diagnose(&title, &services, rules, &request)?, &request, screen, mask)
 }

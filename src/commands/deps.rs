@@ -5,24 +5,26 @@ use std::collections::BTreeMap;
 use anyhow::{Result, anyhow, bail};
 
 use super::{Answer, Outcome, render};
-use crate::cli::Cli;
+use crate::cli::commands::DepsArgs;
+use crate::examined::Stay;
 use crate::facts::app;
 use crate::linker::{self, Binding, Closure, Linker, Process, SymbolCheck};
 use crate::output::deps::Dependencies;
 use crate::path;
 use crate::rules::Rules;
 
-pub fn run(cli: &Cli, library: &str, symbols: bool) -> Result<Outcome> {
-    let target = super::open_target(cli, linker::wanted_files())?;
-    let check = if symbols { SymbolCheck::All } else { SymbolCheck::None };
+pub fn run(args: &DepsArgs) -> Result<Outcome> {
+    let library = args.library.as_str();
+    let target = super::target::open(&args.target, &args.timeout, linker::wanted_files(), Stay::ForGood)?;
+    let check = if args.symbols { SymbolCheck::All } else { SymbolCheck::None };
     let is_path = library.contains('/');
     let name = if is_path {
         path::join(&target.working_directory, library.trim_start_matches("./"))
     } else {
         library.to_owned()
     };
-    let summary = is_path.then(|| target.summary(&name).ok()).flatten();
-    let program = cli.diagnosis.app.as_deref().map(|program| app::open(&target, program)).transpose()?;
+    let summary = if is_path { target.summary(&name).ok() } else { None };
+    let program = args.app.as_deref().map(|program| app::open(&target, program)).transpose()?;
     let linker = match (&program, &summary) {
         (Some((path, summary)), _) => Linker::for_file(&target, path, summary),
         (None, Some(summary)) => Linker::for_file(&target, &name, summary),
@@ -53,8 +55,9 @@ pub fn run(cli: &Cli, library: &str, symbols: bool) -> Result<Outcome> {
     }
     closure.unchecked.extend(target.unread().iter().map(|unread| format!("{} {}", unread.path, unread.miss)));
     let dependencies = Dependencies::new(&linker.facts, &closure);
-    let mut output = render(cli, &dependencies, |style| dependencies.text(style))?;
-    if let Some(mut mask) = super::mask(cli, &Rules::default(), &[&target], &[])? {
+    let mut output = render(args.style, &dependencies, |style| dependencies.text(style))?;
+    let masks = args.style.is_shared() && !args.no_mask.keeps_names;
+    if let Some(mut mask) = super::mask(masks, &Rules::default(), &[&target], &[])? {
         output = mask.text(&output);
     }
     Ok(Outcome { output, answer: Answer::fault_if(!dependencies.loads) })

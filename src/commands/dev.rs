@@ -3,16 +3,19 @@
 use anyhow::Result;
 
 use super::Outcome;
-use crate::cli::Cli;
-use crate::diagnose::build;
+use crate::cli::commands::DevArgs;
+use crate::diagnose::{Request, build};
+use crate::examined::Stay;
 use crate::facts::dev::Development;
 use crate::facts::system::System;
 
-pub fn run(cli: &Cli, cc: Option<&str>) -> Result<Outcome> {
-    let rules = super::load_rules(cli)?;
-    let target = super::open_target(cli, crate::facts::wanted_files(&rules))?;
+pub fn run(args: &DevArgs) -> Result<Outcome> {
+    let screen = &args.screen;
+    let rules = super::load_rules(&args.rules, screen.quiet)?;
+    let target = super::target::open(&args.target, &args.timeout, crate::facts::wanted_files(&rules), Stay::ForGood)?;
     let system = System::gather(&target, &rules);
-    let development = Development::gather(&target, &rules, &system, cc, cli.diagnosis.timeout)?;
-    let mask = super::mask(cli, &rules, &[&target], &[])?;
-    Outcome::of(cli, build::diagnose(&development, &system, &rules, &target, &cli.diagnosis.ignore), mask)
+    let development = Development::gather(&target, &rules, &system, args.cc.as_deref(), args.timeout.each)?;
+    let mask = super::mask(screen.masks(), &rules, &[&target], &[])?;
+    let request = Request { requirements: Vec::new(), ignored: screen.gate.ignore.ids.clone() };
+    Outcome::of(build::diagnose(&development, &system, &rules, &target, &request.ignored), &request, screen, mask)
 }

@@ -4,10 +4,10 @@ use anyhow::Result;
 use clap::ValueEnum;
 
 use super::Outcome;
-use super::diagnose::{self, Origin};
+use super::source::{self, Origin, Purpose};
 use crate::catalog::investigation::RESOURCE_LIMIT;
 use crate::catalog::paste::NO_PLATFORMS;
-use crate::cli::{Cli, DiagnosisArgs};
+use crate::cli::commands::FixArgs;
 use crate::examined::{Target, WayIn};
 use crate::facts::confinement::Runtime;
 use crate::facts::{self, Facts};
@@ -20,14 +20,14 @@ use crate::text::{self, shell_word};
 const OPTIONAL_VARIABLES: [&str; 4] = ["TMPDIR", "XDG_CACHE_HOME", "SUDO_UID", "SUDO_GID"];
 const USUAL_VARIABLES: [&str; 2] = ["HOME", "PATH"];
 
-fn audience(cli: &Cli, facts: &Facts) -> Audience {
+fn audience(facts: &Facts, origin: &Origin) -> Audience {
     let name = shell_word(&facts.target_name);
     let on_target = "CLDOCTOR_ON_TARGET=1";
     let is_in_container = matches!(facts.confinement.runtime, Some(Runtime::Docker | Runtime::Podman));
+    if origin.target().is_none() {
+        return Audience::Elsewhere(format!("{on_target} sh fix.sh   # after copying this script there as fix.sh"));
+    }
     Audience::Elsewhere(match (facts.target.way_in(), &facts.launch) {
-        _ if cli.target.from.is_some() => {
-            format!("{on_target} sh fix.sh   # after copying this script there as fix.sh")
-        }
         (WayIn::AlreadyIn, _) => return if is_in_container { Audience::ThisContainer } else { Audience::ThisSystem },
         (WayIn::Chroot, _) => format!("cldoctor fix --root {name} | {on_target} chroot {name} sh"),
         (WayIn::Build, _) => format!("{on_target} chroot ROOT sh <fix.sh   # in the build, before the image is packed"),
@@ -41,29 +41,35 @@ fn audience(cli: &Cli, facts: &Facts) -> Audience {
 }
 
 /// The variables that the diagnosis went by, as `NAME=VALUE`.
-fn variables(cli: &Cli, facts: &Facts, target: Option<&Target>) -> Vec<String> {
+fn variables(args: &FixArgs, facts: &Facts, target: Option<&Target>) -> Vec<String> {
     let mut pairs = facts.environment.clone();
     let found = facts.investigation.iter().flat_map(|all| all.variables());
     for name in USUAL_VARIABLES.into_iter().chain(OPTIONAL_VARIABLES).chain(found) {
         pairs.extend(target.and_then(|target| Some((name.to_owned(), target.variable(name)?.to_owned()))));
     }
-    text::unique(pairs.iter().map(|(name, value)| format!("{name}={value}")).chain(cli.target.env.iter().cloned()))
+    text::unique(
+        pairs
+            .iter()
+            .map(|(name, value)| format!("{name}={value}"))
+            .chain(args.system.target.setting.env.iter().cloned()),
+    )
 }
 
-fn arguments(flags: &DiagnosisArgs, facts: &Facts, variables: &[String]) -> Vec<String> {
-    let mut options = vec![("--timeout", flags.timeout.as_secs_f64().to_string())];
-    options.extend(flags.probe.to_possible_value().map(|depth| ("--probe", depth.get_name().to_owned())));
+fn arguments(args: &FixArgs, facts: &Facts, variables: &[String]) -> Vec<String> {
+    let probe = &args.system.probe;
+    let mut options = vec![("--timeout", probe.timeout.each.as_secs_f64().to_string())];
+    options.extend(probe.depth.to_possible_value().map(|depth| ("--probe", depth.get_name().to_owned())));
     options.extend(facts.software.app.iter().map(|app| ("--app", app.path.clone())));
     let view = facts.software.app.iter().map(|app| &app.view).filter(|view| !view.is_empty());
     options.extend(view.filter_map(|view| serde_json::to_string(view).ok()).map(|json| ("--view", json)));
-    options.extend(flags.require.iter().map(|requirement| ("--require", requirement.word().to_owned())));
-    options.extend(flags.ignore.iter().map(|id| ("--ignore", id.clone())));
+    options.extend(probe.require.devices.iter().map(|requirement| ("--require", requirement.word().to_owned())));
+    options.extend(args.gate.ignore.ids.iter().map(|id| ("--ignore", id.clone())));
     let absolute = |directory: &String| std::path::absolute(text::to_os(directory)).ok().map(text::from_os);
-    options.extend(flags.rules.iter().filter_map(absolute).map(|directory| ("--rules", directory)));
+    options.extend(args.rules.files.iter().filter_map(absolute).map(|directory| ("--rules", directory)));
     let user = facts.user.iter().map(|user| user.own()).filter(|user| user.uid != 0);
     options.extend(user.map(|user| ("--user", user.spelt_out())));
     options.extend(variables.iter().map(|pair| ("--env", pair.clone())));
-    let switches = [("--no-hardware", !facts.judges_hardware()), ("--strict", flags.strict)];
+    let switches = [("--no-hardware", !facts.judges_hardware()), ("--strict", args.gate.strict)];
     let mut words: Vec<String> =
         switches.iter().filter(|(_, is_on)| *is_on).map(|(flag, _)| flag.to_string()).collect();
     for (flag, value) in options {
@@ -77,9 +83,9 @@ fn arguments(flags: &DiagnosisArgs, facts: &Facts, variables: &[String]) -> Vec<
 }
 
 /// Nothing if the question cannot be put again, since a report has masked a part of it, or it was not about OpenCL.
-fn recheck(cli: &Cli, rules: &Rules, facts: &Facts, origin: &Origin, diagnosis: &Diagnosis) -> Option<Recheck> {
+fn recheck(args: &FixArgs, rules: &Rules, facts: &Facts, origin: &Origin, diagnosis: &Diagnosis) -> Option<Recheck> {
     let target = origin.target();
-    let arguments = arguments(&cli.diagnosis, facts, &variables(cli, facts, target));
+    let arguments = arguments(args, facts, &variables(args, facts, target));
     if target.is_none() && arguments.iter().any(|word| word.contains('<')) || !facts.is_about_opencl() {
         return None;
     }
@@ -107,10 +113,11 @@ fn recheck(cli: &Cli, rules: &Rules, facts: &Facts, origin: &Origin, diagnosis: 
     })
 }
 
-pub fn run(cli: &Cli) -> Result<Outcome> {
-    let rules = super::load_rules(cli)?;
-    let (facts, origin) = diagnose::gather(cli, &rules, false)?;
-    let diagnosis = crate::diagnose::diagnose(&facts, &rules, &cli.request())?;
-    let recheck = recheck(cli, &rules, &facts, &origin, &diagnosis);
-    Ok(Outcome::success(script::render(&diagnosis, &audience(cli, &facts), recheck.as_ref())))
+pub fn run(args: &FixArgs) -> Result<Outcome> {
+    let rules = super::load_rules(&args.rules, false)?;
+    let (facts, origin) = source::gather(&args.system, &args.watch, &rules, Purpose::Machine)?;
+    let request = super::request(&args.system.probe.require, &args.gate.ignore);
+    let diagnosis = crate::diagnose::diagnose(&facts, &rules, &request)?;
+    let recheck = recheck(args, &rules, &facts, &origin, &diagnosis);
+    Ok(Outcome::success(script::render(&diagnosis, &audience(&facts, &origin), recheck.as_ref())))
 }

@@ -2,12 +2,13 @@
 
 use anyhow::Result;
 
-use super::{Outcome, open_target, remark, render};
+use super::{Outcome, remark, render, target};
 use crate::advice::grant::access_list;
 use crate::advice::passthrough::{Passthrough, Requests};
-use crate::cli::{Cli, Launcher};
+use crate::cli::commands::{Launcher, PassthroughArgs};
+use crate::cli::groups::{SettingArgs, TargetArgs};
 use crate::examined::user::{Accounts, Credentials};
-use crate::examined::{Engines, Target};
+use crate::examined::{Engines, Stay, Target};
 use crate::facts::hardware::Hardware;
 use crate::facts::nodes::Nodes;
 use crate::facts::{self, Options};
@@ -17,9 +18,9 @@ use crate::rules::Rules;
 use crate::text;
 
 /// No flag gives a host's group to a user namespace of Docker's.
-fn docker_remarks(cli: &Cli, plan: &Passthrough, host: &Target) -> Vec<String> {
+fn docker_remarks(args: &PassthroughArgs, plan: &Passthrough, host: &Target) -> Vec<String> {
     let is_user = host.user.as_ref().is_some_and(|user| user.uid != 0);
-    let engines = Engines::new(cli.diagnosis.timeout);
+    let engines = Engines::new(args.timeout.each);
     let Some(daemon) = engines.daemon() else {
         return Vec::from_iter(
             is_user.then(|| "These flags are Docker's. For rootless Podman, add --for podman.".to_owned()),
@@ -38,13 +39,13 @@ fn docker_remarks(cli: &Cli, plan: &Passthrough, host: &Target) -> Vec<String> {
 }
 
 /// The plan, and the user who would start the container.
-fn plan(cli: &Cli, rules: &Rules, launcher: Launcher) -> Result<(Passthrough, Option<Credentials>)> {
-    let requests = match launcher {
+fn plan(args: &PassthroughArgs, rules: &Rules) -> Result<(Passthrough, Option<Credentials>)> {
+    let requests = match args.launcher {
         Launcher::Docker | Launcher::Compose => Requests::GpusOrCdi,
         Launcher::Podman => Requests::Cdi,
         Launcher::Kubernetes | Launcher::Systemd => Requests::None,
     };
-    if let Some(file) = &cli.target.from {
+    if let Some(file) = &args.from {
         // A container's own facts show only what it was given.
         let saved = super::tickets::open_report(file, rules)?;
         let facts = saved.host.unwrap_or(saved.facts);
@@ -53,7 +54,9 @@ fn plan(cli: &Cli, rules: &Rules, launcher: Launcher) -> Result<(Passthrough, Op
             facts.user.map(|user| user.credentials),
         ));
     }
-    let target = open_target(cli, facts::wanted_files(rules))?;
+    let setting = SettingArgs { user: args.user.clone(), env: Vec::new() };
+    let target_args = TargetArgs { place: args.place.clone(), setting, ..TargetArgs::default() };
+    let target = target::open(&target_args, &args.timeout, facts::wanted_files(rules), Stay::ForGood)?;
     let (hardware, nodes) = (Hardware::gather(&target, rules), Nodes::gather(&target, &Vec::from_iter(&rules.stacks)));
     let mut plan = Passthrough::of_host(rules, &hardware, &nodes, requests);
     if plan.is_empty() && !target.kind.has_hardware() && nodes.found.is_empty() {
@@ -61,14 +64,15 @@ fn plan(cli: &Cli, rules: &Rules, launcher: Launcher) -> Result<(Passthrough, Op
         let installed = facts.software.drivers.iter().filter_map(|driver| facts.stack_of(driver, rules));
         plan = Passthrough::of_drivers(&Vec::from_iter(installed), |group| accounts.group_id(group));
     } else if target.is_this_process() && requests == Requests::GpusOrCdi && !plan.grant.groups.is_empty() {
-        plan.remarks.extend(docker_remarks(cli, &plan, &target));
+        plan.remarks.extend(docker_remarks(args, &plan, &target));
     }
     Ok((plan, target.user))
 }
 
-pub fn run(cli: &Cli, launcher: Launcher) -> Result<Outcome> {
-    let rules = super::load_rules(cli)?;
-    let (plan, user) = plan(cli, &rules, launcher)?;
+pub fn run(args: &PassthroughArgs) -> Result<Outcome> {
+    let launcher = args.launcher;
+    let rules = super::load_rules(&args.rules, false)?;
+    let (plan, user) = plan(args, &rules)?;
     let is_empty = plan.is_empty();
     let Passthrough { mut grant, mut remarks } = plan;
     grant.keeps_groups =
@@ -78,11 +82,11 @@ pub fn run(cli: &Cli, launcher: Launcher) -> Result<Outcome> {
         Launcher::Docker | Launcher::Podman if is_empty => Vec::new(),
         _ if is_empty => remarks.iter().map(|line| format!("# {line}")).collect(),
         Launcher::Docker | Launcher::Podman => vec![grant.flags().join(" ")],
-        Launcher::Compose if cli.target.service.is_none() => {
+        Launcher::Compose if args.service.is_none() => {
             remarks.push("The service is called app here. For an override file, name yours with --service.".to_owned());
             grant.compose("app").lines()
         }
-        Launcher::Compose => grant.compose(cli.target.service.as_deref().unwrap_or_default()).lines(),
+        Launcher::Compose => grant.compose(args.service.as_deref().unwrap_or_default()).lines(),
         Launcher::Kubernetes => grant.kubernetes(),
         Launcher::Systemd => grant.systemd(),
     };
@@ -90,5 +94,5 @@ pub fn run(cli: &Cli, launcher: Launcher) -> Result<Outcome> {
     let printed: String = lines.iter().map(|line| text::printable_ascii(line) + "\n").collect();
     let devices = grant.devices.into_iter().map(|(path, number)| PassedNode { path, number }).collect();
     let passed = Passed { schema_version: SCHEMA_VERSION, devices, groups: grant.groups, text: printed };
-    Ok(Outcome::success(render(cli, &passed, |_| passed.text.clone())?))
+    Ok(Outcome::success(render(args.output.into(), &passed, |_| passed.text.clone())?))
 }

@@ -3,15 +3,18 @@
 
 use anyhow::Result;
 
-use super::diagnose::{self, Origin};
+use super::source::{self, Origin, Purpose};
 use super::{Answer, Outcome, remark, render, style};
-use crate::cli::Cli;
+use crate::cli::commands::{DiffArgs, ReportArgs};
+use crate::diagnose::{self, Request};
 use crate::examined::{self, Target};
-use crate::facts::{self, Options, ProbeDepth};
+use crate::facts::{self, Facts, Options, ProbeDepth};
+use crate::finding::Diagnosis;
 use crate::output::diff::{Comparison, Side};
 use crate::output::{self, Format};
 use crate::report::privacy::{LEFT_OUT, Mask};
 use crate::report::{self, Report};
+use crate::rules::Rules;
 use crate::text;
 
 const USUAL_FILE: &str = "cldoctor-report.json";
@@ -28,34 +31,39 @@ fn usual_file(is_for_pasting: bool) -> String {
     }
 }
 
-pub fn write(cli: &Cli, file: Option<&str>, force: bool, is_compact: bool) -> Result<Outcome> {
-    let usual = usual_file(is_compact || cli.output.format == Format::Markdown);
-    let file = file.unwrap_or(&usual);
+pub fn write(args: &ReportArgs) -> Result<Outcome> {
+    let ReportArgs { force, compact, .. } = *args;
+    let is_markdown = args.output.format == Format::Markdown;
+    let usual = usual_file(compact || is_markdown);
+    let file = args.file.as_deref().unwrap_or(&usual);
     if file != "-" {
         report::check_destination(file, force)?;
     }
-    let rules = super::load_rules(cli)?;
-    let (facts, origin) = diagnose::gather(cli, &rules, true)?;
+    let rules = super::load_rules(&args.rules, false)?;
+    let (facts, origin) = source::gather(&args.system, &args.watch, &rules, Purpose::Report)?;
     examined::become_root_again();
     let (host, mut mask) = (Target::host(), Mask::new(&rules));
     if let Origin::Target(target) = &origin {
         mask.learn(target);
     }
     mask.learn(&host);
-    let of_host = Options { app: None, probe: ProbeDepth::None, ..diagnose::options(cli, true) };
+    let of_host = Options { app: None, probe: ProbeDepth::None, ..source::options(&args.system, Purpose::Report) };
     let host_facts = match origin {
         Origin::Target(_) if facts.launch.is_some() => Some(mask.facts(&facts::gather(&host, &rules, &of_host)?)?),
         Origin::Report(Some(saved)) => Some(mask.facts(&saved)?),
         _ => None,
     };
     let facts = mask.facts(&facts)?;
-    let diagnosis = crate::diagnose::diagnose(&facts, &rules, &cli.request())?;
+    let request = Request { requirements: args.system.probe.require.devices.clone(), ignored: Vec::new() };
+    let diagnosis = diagnose::diagnose(&facts, &rules, &request)?;
     let extra_rules: Vec<String> = rules.extra_files.iter().map(|(file, _)| mask.text(file)).collect();
     let report = Report::new(&diagnosis, &facts, host_facts.as_ref(), &extra_rules)?;
-    let content = match cli.output.format {
-        _ if is_compact => report::compact::write(&report)?,
-        Format::Markdown => output::diagnosis(&diagnosis, Format::Markdown, &style(cli))?,
-        _ => output::json(&report)?,
+    let content = if compact {
+        report::compact::write(&report)?
+    } else if is_markdown {
+        output::diagnosis(&diagnosis, Format::Markdown, &style(args.output.into()))?
+    } else {
+        output::json(&report)?
     };
     match file {
         "-" => Ok(Outcome::success(content)),
@@ -68,17 +76,19 @@ pub fn write(cli: &Cli, file: Option<&str>, force: bool, is_compact: bool) -> Re
     }
 }
 
-pub fn diff(cli: &Cli, a: &str, b: &str) -> Result<Outcome> {
-    let rules = super::load_rules(cli)?;
-    let judge = |file: &str| -> Result<_> {
-        let facts = super::tickets::open_report(file, &rules)?.facts;
-        let diagnosis = crate::diagnose::diagnose(&facts, &rules, &Default::default())?;
-        let side = Side { file: file.to_owned(), system: diagnosis.system.clone(), verdict: diagnosis.verdict };
-        Ok((side, facts, diagnosis))
-    };
-    let (a, b) = (judge(a)?, judge(b)?);
-    let differences = report::diff::compare((&a.1, &a.2), (&b.1, &b.2), &rules);
-    let comparison = Comparison::new(a.0, b.0, differences);
-    let output = render(cli, &comparison, |style| comparison.text(style))?;
+fn judge(file: &str, rules: &Rules) -> Result<(Side, Facts, Diagnosis)> {
+    let facts = super::tickets::open_report(file, rules)?.facts;
+    let diagnosis = diagnose::diagnose(&facts, rules, &Request::default())?;
+    let side = Side { file: file.to_owned(), system: diagnosis.system.clone(), verdict: diagnosis.verdict };
+    Ok((side, facts, diagnosis))
+}
+
+pub fn diff(args: &DiffArgs) -> Result<Outcome> {
+    let rules = super::load_rules(&args.rules, false)?;
+    let (a, a_facts, a_diagnosis) = judge(&args.a, &rules)?;
+    let (b, b_facts, b_diagnosis) = judge(&args.b, &rules)?;
+    let differences = report::diff::compare((&a_facts, &a_diagnosis), (&b_facts, &b_diagnosis), &rules);
+    let comparison = Comparison::new(a, b, differences);
+    let output = render(args.style, &comparison, |style| comparison.text(style))?;
     Ok(Outcome { output, answer: Answer::fault_if(!comparison.differences.is_empty()) })
 }

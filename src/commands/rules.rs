@@ -4,17 +4,18 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 
 use super::{Outcome, remark, render};
-use crate::cli::Cli;
+use crate::cli::commands::RulesArgs;
+use crate::cli::groups::RulesArg;
 use crate::rules::Rules;
 use crate::rules::entries::{self, Entry};
 use crate::{catalog, text};
 
-pub fn load(cli: &Cli) -> Result<Rules> {
-    let rules = Rules::load(&cli.diagnosis.rules)?;
+pub fn load(args: &RulesArg, is_quiet: bool) -> Result<Rules> {
+    let rules = Rules::load(&args.files)?;
     if let Some(id) = rules.problems.iter().flat_map(|rule| rule.finding_ids()).find(|id| catalog::find(id).is_none()) {
         return Err(rules.refusal(id, &format!("no finding has the id `{id}`; `cldoctor explain` lists them")));
     }
-    let all = if rules.extra_files.is_empty() || cli.output.quiet { Vec::new() } else { rules.entries() };
+    let all = if rules.extra_files.is_empty() || is_quiet { Vec::new() } else { rules.entries() };
     for (index, Entry { table, id, file, .. }) in all.iter().enumerate().filter(|(_, entry)| !entry.extends) {
         if !entries::parts(&all[..index], table, id).is_empty() {
             remark(&format!("{file} replaces the whole [[{table}]] {id}; to add to it, write `extends = true`"));
@@ -32,8 +33,9 @@ struct InForce<'r> {
     text: String,
 }
 
-pub fn run(cli: &Cli, id: Option<&str>) -> Result<Outcome> {
-    let rules = load(cli)?;
+pub fn run(args: &RulesArgs) -> Result<Outcome> {
+    let id = args.id.as_deref();
+    let rules = load(&args.rules, false)?;
     let (all, mut listed) = (rules.entries(), Vec::new());
     let origin = |entry: &Entry| match rules.extra_files.iter().any(|(file, _)| file == entry.file) {
         true => entry.file.to_owned(),
@@ -60,5 +62,5 @@ pub fn run(cli: &Cli, id: Option<&str>) -> Result<Outcome> {
         None => listed.iter().map(line).collect(),
     };
     let printable = |_: &_| shown.lines().map(|line| text::printable(&line.replace('\t', " ")) + "\n").collect();
-    Ok(Outcome::success(render(cli, &listed, printable)?))
+    Ok(Outcome::success(render(args.output.into(), &listed, printable)?))
 }

@@ -6,7 +6,11 @@ use std::io::Read;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{Answer, Outcome, load_rules, open_input, remark, render};
-use crate::cli::Cli;
+use crate::cli::commands::{LogArgs, TriageArgs};
+use crate::cli::groups::{RequireArg, ScreenArgs};
+use crate::diagnose::Request;
+use crate::finding::Diagnosis;
+use crate::output::Style;
 use crate::report::Saved;
 use crate::rules::Rules;
 use crate::ticket::triage::Triage;
@@ -47,45 +51,68 @@ pub fn open_report(file: &str, rules: &Rules) -> Result<Saved> {
     }
 }
 
-pub fn diagnose(cli: &Cli, file: &str, rules: &Rules) -> Result<Outcome> {
+/// `no_hardware` applies to a report as it would have when the report was made.
+pub fn open_for(file: &str, no_hardware: bool, rules: &Rules) -> Result<Ticket> {
     let mut ticket = open(file, rules)?;
-    let mut facts = None;
     if let Ticket::Report(saved) = &mut ticket {
-        saved.facts.no_hardware |= cli.diagnosis.no_hardware;
-        facts = Some(&saved.facts);
+        saved.facts.no_hardware |= no_hardware;
     }
-    let mask = super::mask(cli, rules, &[], facts.as_slice())?;
-    Outcome::of(cli, ticket.diagnose(rules, &cli.request())?, mask)
+    Ok(ticket)
 }
 
-pub fn log(cli: &Cli, file: &str) -> Result<Outcome> {
-    diagnose(cli, file, &load_rules(cli)?)
-}
-
-pub fn triage(cli: &Cli, paths: &[String]) -> Result<Outcome> {
-    let (rules, mut triage) = (load_rules(cli)?, Triage::default());
-    let judge = |entry: &walkdir::DirEntry, file: &str| {
-        ensure!(entry.path().is_file(), "it is not a regular file");
-        let ticket = read(file, &mut open_input(file)?, &rules)?;
-        ticket.diagnose(&rules, &cli.request())
+pub fn diagnose(
+    ticket: Ticket,
+    require: &RequireArg,
+    screen: &ScreenArgs,
+    masks: bool,
+    rules: &Rules,
+) -> Result<Outcome> {
+    let facts = match &ticket {
+        Ticket::Report(saved) => Some(&saved.facts),
+        Ticket::Paste(_) => None,
     };
+    let mask = super::mask(masks, rules, &[], facts.as_slice())?;
+    let request = super::request(require, &screen.gate.ignore);
+    Outcome::of(ticket.diagnose(rules, &request)?, &request, screen, mask)
+}
+
+pub fn log(args: &LogArgs) -> Result<Outcome> {
+    let rules = load_rules(&args.rules, args.screen.quiet)?;
+    let ticket = open_for(&args.file, args.no_hardware, &rules)?;
+    diagnose(ticket, &args.require, &args.screen, args.mask || args.screen.masks(), &rules)
+}
+
+fn judge_file(file: &str, rules: &Rules, request: &Request) -> Result<Diagnosis> {
+    ensure!(std::path::Path::new(&text::to_os(file)).is_file(), "it is not a regular file");
+    read(file, &mut open_input(file)?, rules)?.diagnose(rules, request)
+}
+
+fn is_shown(entry: &walkdir::DirEntry) -> bool {
+    entry.depth() == 0 || !text::from_os(entry.file_name()).starts_with('.')
+}
+
+pub fn triage(args: &TriageArgs) -> Result<Outcome> {
+    let paths = &args.paths;
+    let rules = load_rules(&args.rules, false)?;
+    let request = super::request(&args.require, &args.ignore);
+    let mut triage = Triage::default();
     for path in paths {
-        let is_shown =
-            |entry: &walkdir::DirEntry| entry.depth() == 0 || !text::from_os(entry.file_name()).starts_with('.');
         for entry in walkdir::WalkDir::new(text::to_os(path)).sort_by_file_name().into_iter().filter_entry(is_shown) {
             match entry {
                 Ok(entry) if entry.file_type().is_dir() => {}
                 Ok(entry) => {
                     let file = text::from_os(entry.path());
-                    triage.add(&file, judge(&entry, &file));
+                    triage.add(&file, judge_file(&file, &rules, &request));
                 }
-                Err(error) => triage
-                    .add(&error.path().map_or(path.clone(), text::from_os), Err(std::io::Error::from(error).into())),
+                Err(error) => {
+                    let file = error.path().map_or(path.clone(), text::from_os);
+                    triage.add(&file, Err(std::io::Error::from(error).into()));
+                }
             }
         }
     }
     let mut triage = triage.finish();
-    if let Some(mut mask) = super::mask(cli, &rules, &[], &[])? {
+    if let Some(mut mask) = super::mask(!args.no_mask.keeps_names, &rules, &[], &[])? {
         triage.mask(&mut mask);
     }
     ensure!(triage.total > 0, "there is no file in {}", text::and_list(paths));
@@ -93,6 +120,8 @@ pub fn triage(cli: &Cli, paths: &[String]) -> Result<Outcome> {
         let first = &triage.unusable[0];
         bail!("no input can be used; of {}, the first is {}: {}", triage.total, first.input, first.reason);
     }
-    let output = render(cli, &triage, |style| output::triage::render(&triage, style))?;
+    let output = render(args.style, &triage, |style| {
+        output::triage::render(&triage, &Style { verbose: args.verbose, ..*style })
+    })?;
     Ok(Outcome { output, answer: Answer::fault_if(!triage.groups.is_empty()) })
 }

@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Target;
-use crate::path;
-use crate::tree::{Kind, MAX_LINKS, Meta, Miss};
+use super::files::{Entry, Step};
+use crate::tree::{Kind, Meta, Miss};
 
 const STICKY: u32 = 0o1000;
 
@@ -33,42 +33,47 @@ pub enum Need {
 }
 
 impl Target {
+    /// `top` is of `/`, whose group is as trusted as root's.
+    fn can_others_write(&self, entry: &Entry, top: &Meta) -> bool {
+        let Entry { real, meta } = entry;
+        if real == "/" || meta.kind == Kind::Link {
+            return false;
+        }
+        // An ACL's grants show in the group's bits.
+        meta.mode & 0o002 != 0
+            || meta.mode & 0o020 != 0 && (![0, top.gid].contains(&meta.gid) || !self.tree.acl(real).is_empty())
+    }
+
     /// Follows links. A path that does not exist is in the custody of the directory in which it would be made.
     ///
     /// Root is trusted, and `also` with it. So is the owner of `/`, for a tree that was unpacked without root.
     pub fn custody(&self, path: &str, need: Need, also: u32) -> Custody {
         let Ok((top, _)) = self.look("/") else { return Custody::Unseen };
-        let others_write = |real: &str, meta: &Meta| {
-            // An ACL's grants show in the group's bits.
-            let is_wide = || ![0, top.gid].contains(&meta.gid) || !self.tree.acl(real).is_empty();
-            meta.mode & 0o002 != 0 || meta.mode & 0o020 != 0 && is_wide()
-        };
-        let last_first =
-            |path: &str| Vec::from_iter(path.rsplit('/').filter(|it| !["", "."].contains(it)).map(str::to_owned));
-        let mut pending = last_first(&path::join(&self.working_directory, path));
-        let (mut here, mut is_sticky, mut links) = ("/".to_owned(), false, 0);
-        while let Some(part) = pending.pop() {
-            let real = if part == ".." { path::parent(&here).to_owned() } else { path::join(&here, &part) };
-            let (meta, link) = match self.look(&real) {
-                Ok(found) if links <= MAX_LINKS => found,
-                Err(Miss::Absent) => break,
-                _ => return Custody::Unseen,
-            };
-            if ![0, top.uid, also].contains(&meta.uid) {
-                return Custody::Shared { at: real };
-            } else if let Some(to) = link {
-                links += 1;
-                pending.extend(last_first(&path::join(&here, &to)));
-                (here, is_sticky) = ("/".to_owned(), false);
-                continue;
+        let mut way: Vec<Entry> = Vec::new();
+        let mut last_directory = None;
+        let walked = self.walk(path, &mut |step| {
+            match step {
+                Step::Search(directory) => last_directory = Some(directory.clone()),
+                Step::Found(entry) => way.push(entry.clone()),
             }
-            is_sticky = real != "/" && others_write(&real, &meta);
-            if is_sticky && (need == Need::Lasting || meta.kind != Kind::Directory || meta.mode & STICKY == 0) {
-                return Custody::Shared { at: real };
+            Ok(())
+        });
+        for entry in way {
+            let is_sticky = entry.meta.kind == Kind::Directory && entry.meta.mode & STICKY != 0;
+            let is_open = self.can_others_write(&entry, &top) && (need == Need::Lasting || !is_sticky);
+            if is_open || ![0, top.uid, also].contains(&entry.meta.uid) {
+                return Custody::Shared { at: entry.real };
             }
-            here = real;
         }
-        if is_sticky && need != Need::Scratch { Custody::Shared { at: here } } else { Custody::Trusted }
+        let end = match walked {
+            Ok(entry) => Some(entry),
+            Err(Miss::Absent | Miss::Dangling { .. }) => last_directory,
+            Err(_) => return Custody::Unseen,
+        };
+        match end {
+            Some(end) if need != Need::Scratch && self.can_others_write(&end, &top) => Custody::Shared { at: end.real },
+            _ => Custody::Trusted,
+        }
     }
 
     /// It exists, and nobody but root can change it.

@@ -22,6 +22,14 @@ pub struct Entry {
     pub meta: Meta,
 }
 
+/// What happens on the way along a path.
+pub(super) enum Step<'s> {
+    /// A name is about to be looked up in this directory.
+    Search(&'s Entry),
+    /// It was found. A link is then followed.
+    Found(&'s Entry),
+}
+
 impl Target {
     pub(super) fn miss(&self, error: &io::Error, real: &str) -> Miss {
         use io::ErrorKind::{InvalidFilename, InvalidInput, NotADirectory, NotFound, PermissionDenied};
@@ -83,13 +91,18 @@ impl Target {
         if path.is_empty() || path.len() > MAX_PATH_BYTES {
             return Err(Miss::Absent);
         }
-        self.recorded(path, self.walk(&path::join(&self.working_directory, path)))
+        let walked = self.walk(path, &mut |step| match step {
+            Step::Search(directory) if directory.real != "/" => self.admit(SEARCH, &directory.real, &directory.meta),
+            _ => Ok(()),
+        });
+        self.recorded(path, walked)
     }
 
-    fn walk(&self, path: &str) -> Result<Entry, Miss> {
+    /// Follows a path part by part, and shows each step to `visit`, which may end the walk.
+    pub(super) fn walk(&self, path: &str, visit: &mut dyn FnMut(Step) -> Result<(), Miss>) -> Result<Entry, Miss> {
         let top = Entry { real: "/".to_owned(), meta: self.look("/")?.0 };
         let last_first = |path: &str| path.rsplit('/').filter(|part| !part.is_empty()).map(str::to_owned).collect();
-        let mut pending: Vec<String> = last_first(path);
+        let mut pending: Vec<String> = last_first(&path::join(&self.working_directory, path));
         let mut here = top.clone();
         let mut links = 0;
         let mut final_link = None;
@@ -97,22 +110,21 @@ impl Target {
             if here.meta.kind != Kind::Directory {
                 return Err(Miss::Absent);
             }
-            if here.real != "/" {
-                self.admit(SEARCH, &here.real, &here.meta)?;
-            }
+            visit(Step::Search(&here))?;
             let real = match part.as_str() {
                 "." => continue,
                 ".." => path::parent(&here.real).to_owned(),
                 name => path::join(&here.real, name),
             };
-            let to = match self.look(&real) {
+            let (meta, link) = match self.look(&real) {
                 Err(Miss::Absent) => return Err(final_link.map_or(Miss::Absent, |to| Miss::Dangling { to })),
-                Err(miss) => return Err(miss),
-                Ok((meta, None)) => {
-                    here = Entry { real, meta };
-                    continue;
-                }
-                Ok((_, Some(to))) => to,
+                looked => looked?,
+            };
+            let found = Entry { real, meta };
+            visit(Step::Found(&found))?;
+            let Some(to) = link else {
+                here = found;
+                continue;
             };
             links += 1;
             if links > MAX_LINKS {

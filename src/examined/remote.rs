@@ -75,10 +75,6 @@ pub fn answers(path: &Path) -> bool {
 }
 
 impl Target {
-    pub fn has_remote_mounts(&self) -> bool {
-        !self.remote_mounts.is_empty()
-    }
-
     /// The remote mount that holds a real path.
     pub(super) fn remote_mount_of(&self, real: &str) -> Option<&String> {
         self.remote_mounts.iter().find(|point| path::is_within(real, point))

@@ -52,7 +52,7 @@ fn add_gpus(node: &FdtNode, place: &str, is_off: bool, depth: usize, rules: &Rul
             ..Device::default()
         };
         let is_gpu =
-            device.rule(rules).is_some() || hardware::looks_like_gpu(&source) && !device.compatibles.is_empty();
+            device.rule(rules).is_some() || hardware::looks_like_gpu(&source, rules) && !device.compatibles.is_empty();
         if is_gpu && found.len() < MAX_DEVICES {
             found.push(device);
         }

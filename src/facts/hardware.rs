@@ -16,7 +16,7 @@ use crate::text::{self, glob_matches};
 
 const DEVICE_TREES: [&str; 2] = ["/sys/firmware/devicetree/base", "/proc/device-tree"];
 const SOC_DIRECTORIES: [&str; 2] = ["/sys/devices/soc0", "/sys/bus/soc/devices/soc0"];
-const GPU_WORDS: [&str; 5] = ["gpu", "mali", "v3d", "kgsl", "galcore"];
+
 const PCI_DISPLAY_CLASS: u32 = 0x03;
 const MAX_BUS_DEVICES: usize = 4096;
 const MAX_STRAY_FIRMWARE: usize = 4;
@@ -179,8 +179,8 @@ fn bus(target: &Target, name: &str) -> Vec<String> {
     devices.iter().take(MAX_BUS_DEVICES).map(|(device, _)| path::join(&directory, device)).collect()
 }
 
-pub(super) fn looks_like_gpu(path: &str) -> bool {
-    GPU_WORDS.iter().any(|word| path::name(path).contains(word))
+pub(super) fn looks_like_gpu(path: &str, rules: &Rules) -> bool {
+    path::name(path).contains("gpu") || rules.has_vendors_word(path::name(path))
 }
 
 fn pci_displays(target: &Target) -> Vec<Device> {
@@ -237,7 +237,7 @@ impl Hardware {
         };
         // A board has hundreds of platform devices. All are read only if the likely names do not settle it.
         let (likely, others): (Vec<String>, Vec<String>) =
-            platform.into_iter().partition(|directory| looks_like_gpu(directory));
+            platform.into_iter().partition(|directory| looks_like_gpu(directory, rules));
         hardware.devices.extend(likely.iter().map(|directory| Device::read(target, directory)));
         let knows_soc =
             tree.is_some() || hardware.soc_id.is_some() || hardware.devices.iter().any(|device| device.pci.is_some());
@@ -256,7 +256,7 @@ impl Hardware {
             && !hardware.has_known_gpu(rules)
         {
             let nodes = ["*", "soc*/*", "bus*/*"].iter().flat_map(|depth| target.glob(&path::join(tree, depth)));
-            for source in nodes.filter(|node| looks_like_gpu(node)) {
+            for source in nodes.filter(|node| looks_like_gpu(node, rules)) {
                 let compatibles = string_list(target, &path::join(&source, "compatible"));
                 if !compatibles.is_empty() {
                     let disabled =

@@ -1,8 +1,6 @@
 //! Deciding whether the probe can run here, and on what. The probe's result overrules predictions, so it also records
 //! whether the conditions were the same.
 
-use std::thread::{self, JoinHandle};
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -126,37 +124,10 @@ pub fn obstacle(target: &Target, linker: &LinkerFacts, options: &Options) -> Opt
     }
 }
 
-/// A probe that runs while the drivers' files are read. It ends every child of this process, so nothing else may start one.
-pub struct Started {
-    plan: Plan,
-    thread: JoinHandle<std::io::Result<Probe>>,
-}
-
-impl Started {
-    pub fn new(plan: Plan) -> Option<Self> {
-        let own = plan.clone();
-        Some(Self { plan, thread: thread::Builder::new().spawn(move || probe::run(&own)).ok()? })
-    }
-
-    fn result_for(self, plan: Option<&Plan>) -> Option<Probe> {
-        let result = self.thread.join().ok()?;
-        if plan == Some(&self.plan) { result.ok() } else { None }
-    }
-}
-
-/// A probe that was `started` counts only if the files have confirmed its plan.
-pub fn probe(
-    target: &Target,
-    rules: &Rules,
-    software: &Software,
-    options: &Options,
-    started: Option<Started>,
-) -> ProbeFacts {
-    let plan = plan(target, rules, software, options);
-    let early = started.and_then(|started| started.result_for(plan.as_ref()));
-    let Some(plan) = plan else { return ProbeFacts::NoLoader };
+pub fn probe(target: &Target, rules: &Rules, software: &Software, options: &Options) -> ProbeFacts {
+    let Some(plan) = plan(target, rules, software, options) else { return ProbeFacts::NoLoader };
     let faithful = !brought(software).iter().any(|file| is_c_library(file));
-    match early.map_or_else(|| probe::run(&plan), Ok) {
+    match probe::run(&plan) {
         Ok(probe) => ProbeFacts::Ran { faithful, probe: Box::new(probe) },
         Err(error) => ProbeFacts::Impossible { reason: format!("the test program could not be started: {error}") },
     }

@@ -142,7 +142,7 @@ impl Identity {
             soname: object.soname.clone(),
             kind,
             version: (kind == LoaderKind::OclIcd).then(|| ocl_icd_version(&binary)).flatten(),
-            descends: !prefix.is_empty() && target.is_directory(&path::join(prefix, "conda-meta")),
+            descends: environment.is_some_and(|rule| rule.loader_descends),
             vendor_directory,
             variables,
             opencl_version: newest.map(|(version, _)| *version),

@@ -238,14 +238,11 @@ pub fn read(
     let (lessons, packages) = watched.unwrap_or((&[], &unwatched));
     let obstacle =
         if watched.is_some() { Some(ProbeFacts::NotAsked) } else { live::obstacle(target, &linker.facts, options) };
-    // A program's own libraries are known only at the end, and a remote mount is tested by a child.
-    let can_overlap = obstacle.is_none() && program.is_none() && !target.has_remote_mounts();
-    let outline = can_overlap.then(|| Software::outline(&linker, rules, &system, packages));
-    let started = outline.and_then(|outline| live::Started::new(plan(target, rules, &outline, options)?));
+
     let software =
         Software::gather(&linker, rules, &system, packages, program.as_deref().zip(Some(&options.view)), lessons)?;
     // A driver may make its node or load its module, so the machine is read only after this.
-    let probe = obstacle.unwrap_or_else(|| live::probe(target, rules, &software, options, started));
+    let probe = obstacle.unwrap_or_else(|| live::probe(target, rules, &software, options));
     let (user, caller) = User::gather(target);
     let confinement = Confinement::gather(target);
     let mut facts = Facts {

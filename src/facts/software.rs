@@ -74,23 +74,6 @@ impl Software {
         survey.run(&BTreeMap::new(), program)
     }
 
-    /// Only the loader, and the file of each driver that it would open. That is enough to start the probe.
-    pub fn outline(linker: &Linker, rules: &Rules, system: &System, packages: &Packages) -> Self {
-        let survey = Survey { linker, rules, system, packages, lessons: &[], search: None, check: SymbolCheck::None };
-        let no_stand_ins = BTreeMap::new();
-        let mut process = Process::new(linker, &no_stand_ins);
-        process.start_plain();
-        let loader = survey.find_loader(&mut process, None);
-        let Some(reader) = loader.icd_loader() else { return Self { loader, ..Self::default() } };
-        let mut drivers = survey.registered(&Registry::gather(linker.target, rules, reader, &loader.others), reader);
-        let mut files = HashSet::new();
-        drivers.retain_mut(|driver| {
-            driver.name = process.find_file(&driver.name, Some(&reader.path)).unwrap_or(driver.name.clone());
-            files.insert(linker.target.real(&driver.name).unwrap_or(driver.name.clone()))
-        });
-        Self { loader, drivers, ..Self::default() }
-    }
-
     /// Every closure that was worked out.
     pub fn closures(&self) -> impl Iterator<Item = &Closure> {
         let of_drivers = self.drivers.iter().flat_map(Driver::closures);

@@ -142,8 +142,7 @@ impl Bench {
     /// The same value, with the real directories in place of those that stood in for them.
     pub fn in_real_terms<T: Serialize + DeserializeOwned>(&self, value: &T) -> Option<T> {
         let top = serde_json::to_string(&text::from_os(self.mirror.top.path())).ok()?;
-        // Through `Value`, as reports are, so that the binary holds one copy of the code for each type.
-        let real = serde_json::to_value(value).ok()?.to_string().replace(top.trim_matches('"'), "");
-        serde_json::from_value(serde_json::from_str(&real).ok()?).ok()
+        let real = serde_json::to_string(value).ok()?.replace(top.trim_matches('"'), "");
+        serde_json::from_str(&real).ok()
     }
 }

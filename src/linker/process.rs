@@ -163,12 +163,7 @@ impl<'l> Process<'l> {
 
     /// Whether the program's search would find a usable file of this name.
     pub fn can_find(&self, name: &str) -> bool {
-        self.find_file(name, None).is_some()
-    }
-
-    /// The file that `dlopen` would take, without what that needs.
-    pub fn find_file(&self, name: &str, caller: Option<&str>) -> Option<String> {
-        Some(self.search(&mut Load::new(true), name, self.position_of(caller), true).0?.0.path)
+        self.search(&mut Load::new(true), name, self.position_of(None), true).0.is_some()
     }
 
     fn position_of(&self, file: Option<&str>) -> Option<usize> {

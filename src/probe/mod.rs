@@ -35,7 +35,7 @@ const MAX_RESTARTS: usize = 16;
 const MAX_TRIALS: usize = 32;
 const MAX_OUTPUT_CHARACTERS: usize = 8500;
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone)]
 pub struct Plan {
     pub loader: String,
     /// Libraries of the program's own, which it would have loaded by then.

@@ -38,6 +38,9 @@ pub struct Distribution {
     pub os_release_marks: Vec<String>,
     #[serde(default)]
     pub markers: Vec<AbsolutePath>,
+    /// For one that runs on Android: words that show it in a paste.
+    #[serde(default)]
+    pub android_words: Vec<String>,
     /// The distribution whose `libraries` apply here too.
     pub like: Option<Id>,
     /// Where its packages go, if not to `/usr`.

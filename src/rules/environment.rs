@@ -25,4 +25,7 @@ pub struct Environment {
     pub loaders: Vec<String>,
     /// The command that lets its loader see the system's drivers.
     pub loader_fix: Option<String>,
+    /// Its loader also reads the directories inside its vendor directory.
+    #[serde(default)]
+    pub loader_descends: bool,
 }

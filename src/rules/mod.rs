@@ -61,6 +61,11 @@ impl Rules {
         known.find(|(pattern, _)| crate::text::glob_matches(pattern, symbol)).map(|(_, library)| &**library)
     }
 
+    /// Whether a name has a word of some vendor's.
+    pub fn has_vendors_word(&self, name: &str) -> bool {
+        self.stacks.iter().flat_map(|stack| &stack.words).any(|word| name.contains(&**word))
+    }
+
     /// The variables that move a kernel cache.
     pub fn cache_variables(&self) -> impl Iterator<Item = &str> {
         self.stacks.iter().flat_map(|stack| &stack.cache_variables).map(|name| &**name).chain(["XDG_CACHE_HOME"])

@@ -58,6 +58,9 @@ pub struct Stack {
     pub directories: Vec<AbsolutePath>,
     #[serde(default)]
     pub icd_files: Vec<Word>,
+    /// Words in the names of its devices and files. With one, something that no rule lists is worth a look.
+    #[serde(default)]
+    pub words: Vec<Word>,
     #[serde(default)]
     pub platforms: Vec<String>,
     /// Major and minor, where every release offers the same.
@@ -139,6 +142,9 @@ pub struct NodeRule {
     /// The driver makes it on first use, so on a host its absence means nothing.
     #[serde(default)]
     pub on_demand: bool,
+    /// Flatpak's `--device=dri` binds it, as it does all of `/dev/dri` (flatpak common/flatpak-run.c).
+    #[serde(default)]
+    pub flatpak_dri: bool,
 }
 
 impl NodeRule {

@@ -1,6 +1,7 @@
 //! Help, `explain` and the README's picture.
 
 use clap::CommandFactory;
+use cldoctor::cli::commands::Command;
 
 use crate::{CLDOCTOR, Place};
 
@@ -26,22 +27,38 @@ fn each_command_has_short_help_with_examples_that_parse() {
 fn a_flag_that_would_do_nothing_is_refused_and_not_listed() {
     let place = Place::empty();
     for (line, words) in [
-        ("explain -1001 --container x", "`explain` does not take --container"),
-        ("--container x explain -1001", "`explain` does not take --container"),
-        ("deps --require gpu libc.so.6", "`deps` does not take --require"),
-        ("-q rules", "`rules` does not take --quiet"),
+        ("explain -1001 --container x", "unexpected argument '--container'"),
+        ("--container x explain -1001", "unexpected argument '--container'"),
+        ("deps --require gpu libc.so.6", "unexpected argument '--require'"),
+        ("-q rules", "unexpected argument '-q'"),
+        ("--stop-after 1", "unexpected argument '--stop-after'"),
+        ("fix --stop-after 1", "<COMMAND>"),
+        ("fix --root / -- true", "cannot be used with"),
+        ("report --app a -- true", "cannot be used with"),
+        ("--root / --pid 1", "cannot be used with"),
+        ("--compose a --from b", "cannot be used with"),
+        ("--from a --user b", "cannot be used with"),
+        ("--root / --enter", "--container"),
+        ("--pid 1 --enter --user a", "cannot be used with"),
+        ("--root / --partition 2", "--image"),
+        ("--compose a --partition 2", "--image"),
+        ("--root / --platform linux/arm64", "--image"),
+        ("--root / --service a", "--compose"),
+        ("--pid 1 --board imx8mp", "--root"),
+        ("--root / --board imx8mp --no-hardware", "cannot be used with"),
+        ("--ignore no-such-id", "no finding has this id"),
     ] {
         let ran = place.shell(&format!("cldoctor {line}")).exits(2);
         assert!(ran.stderr.contains(words) && ran.stdout.is_empty(), "{}", ran.stderr);
     }
     assert_eq!(place.shell("cldoctor explain -1001 --format json").stderr, "");
-    assert!(!place.shell("cldoctor explain --container x --help").exits(0).stdout.contains("--container"));
+    assert!(!place.shell("cldoctor explain --help").exits(0).stdout.contains("--container"));
 }
 
 #[test]
 fn flags_mean_the_same_on_either_side_of_the_command() {
     let flags: [&[&str]; 5] =
-        [&["-q"], &["--require", "gpu"], &["--require=cpu"], &["--ignore", "run"], &["--ignore", "no-device"]];
+        [&["-q"], &["--require", "gpu"], &["--require=cpu"], &["--ignore", "no-driver"], &["--rules", "run"]];
     for first in 0..flags.len() {
         for before in 0..=flags.len() {
             let mut groups = flags.to_vec();
@@ -49,14 +66,13 @@ fn flags_mean_the_same_on_either_side_of_the_command() {
             groups.insert(before, &["run"]);
             let words = [&["cldoctor"], &groups.concat()[..], &["--", "fix", "-q"]].concat();
             let cli = cldoctor::cli::Cli::from_arguments(words.iter().map(Into::into).collect()).unwrap();
-            assert!(cli.output.quiet, "{words:?}");
-            assert_eq!(cli.diagnosis.require.len(), 2, "{words:?}");
-            assert_eq!(cli.diagnosis.ignore.len(), 2, "{words:?}");
-            assert_eq!(cli.watched(), ["fix", "-q"], "{words:?}");
+            let Some(Command::Run(args)) = cli.command else { panic!("{words:?}") };
+            assert!(args.screen.quiet, "{words:?}");
+            assert_eq!(args.probe.require.devices.len(), 2, "{words:?}");
+            assert_eq!([args.screen.gate.ignore.ids, args.rules.files], [["no-driver"], ["run"]], "{words:?}");
+            assert_eq!(args.command, ["fix", "-q"], "{words:?}");
         }
     }
-    let help = Place::empty().shell("cldoctor --quiet help run").exits(0).stdout;
-    assert!(help.contains("--stop-after"), "{help}");
 }
 
 #[test]

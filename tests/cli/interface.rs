@@ -23,7 +23,7 @@ fn what_cannot_be_done_is_refused_with_the_reason() {
         ("--root root/usr/lib/libacme.so", "not a directory"),
         ("--probe none --require gpu", "cannot be checked"),
         ("--root root --app /gone", "does not exist"),
-        ("--root root fix --pid 1", "give one"),
+        ("--root root fix --pid 1", "cannot be used with"),
         ("--pid 4194305", "no process"),
         ("--env NOVALUE", "NAME=VALUE"),
         ("--timeout 0", "seconds"),

@@ -63,7 +63,7 @@ fn a_command_that_cannot_start_is_an_error_of_use_unless_a_library_is_the_cause(
     place.shell("cldoctor run -- ./absent").refuses("cannot run ./absent");
     place.shell("touch plain; cldoctor run -- ./plain").refuses("Permission denied");
     place.shell("cldoctor run --root / -- true").refuses("--root");
-    place.shell("cldoctor --stop-after 1").refuses("needs a command");
+
     let script = "echo 'int x;' | cc -xc - -shared -o libgone.so
         echo 'int main() {}' | cc -xc - -o needy -Wl,--no-as-needed -L. -lgone; rm libgone.so";
     let ran = place.shell(&format!("{script}; {RUN} -- ./needy")).exits(1);

@@ -97,8 +97,6 @@ fn assert_clean(output: &str, secrets: &[String]) {
     }
 }
 
-
-
 /// `PROPTEST_CASES` and `PROPTEST_RNG_SEED` try more.
 fn config(cases: u32) -> Config {
     let usual = Config { failure_persistence: None, max_shrink_iters: 0, ..Config::default() };

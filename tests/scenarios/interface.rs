@@ -59,6 +59,8 @@ fn add_command(command: &clap::Command, place: &str, names: &mut Names) {
         let long = argument.get_long().map(|long| format!("--{long}"));
         for flag in long.into_iter().chain(argument.get_short().map(|short| format!("-{short}"))) {
             names.insert(format!("{place}.{flag}"), values.clone());
+            // Any flag may also stand before its command's word.
+            names.insert(format!("command.{flag}"), values.clone());
         }
     }
     for subcommand in command.get_subcommands() {

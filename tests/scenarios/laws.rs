@@ -202,7 +202,9 @@ fn ignoring_one_error_leaves_every_other_its_fix() {
 /// Each fault that `is_wanted` picks, with its cause.
 fn causes(diagnosis: &Diagnosis, is_wanted: impl Fn(&Finding) -> bool) -> BTreeSet<String> {
     let faults = diagnosis.findings.iter().filter(|finding| is_wanted(finding));
-    faults.map(|fault| format!("{} {} < {:?}", fault.kind, fault.subject, fault.cause.as_ref().map(|id| id.kind.id))).collect()
+    faults
+        .map(|fault| format!("{} {} < {:?}", fault.kind, fault.subject, fault.cause.as_ref().map(|id| id.kind.id)))
+        .collect()
 }
 
 #[test]
@@ -234,7 +236,12 @@ fn a_driver_is_not_blamed_for_another_vendors_device() {
         let Ok(diagnosis) = diagnose::diagnose(facts, &RULES, &request) else { continue };
         let unmet = errors(&diagnosis).find(|error| error.kind.id == "requirement-unmet").unwrap();
         let cause = diagnosis.findings.iter().find(|cause| Some(cause.id()) == unmet.cause);
-        assert!(cause.is_none_or(|cause| cause.party == Party::System || cause.stops_all() || cause.party == Party::Program), "{}", scenario.name);
+        assert!(
+            cause
+                .is_none_or(|cause| cause.party == Party::System || cause.stops_all() || cause.party == Party::Program),
+            "{}",
+            scenario.name
+        );
         let alone = diagnose::diagnose(facts, &RULES, &Request::default()).unwrap();
         assert_eq!(errors(&diagnosis).count(), errors(&alone).count() + 1, "{}", scenario.name);
         count += usize::from(alone.cpu_fallback.is_some());

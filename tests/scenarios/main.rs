@@ -83,8 +83,6 @@ fn each_scenario_gives_the_findings_that_it_expects() {
     assert!(failures.is_empty(), "{failures}");
 }
 
-
-
 #[test]
 fn each_finding_has_a_file_in_which_it_fires_and_a_near_miss_stays_quiet() {
     let of_logs = [&paste::NO_PLATFORMS, &paste::PROGRAM_FAILED, &paste::NOTHING_RECOGNISED];

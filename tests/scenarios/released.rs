@@ -93,8 +93,6 @@ fn every_released_report_gives_its_old_errors_or_is_listed_as_corrected() {
     assert!(changed == listed, "fixtures/corrections.txt must list just these:\n{changes}");
 }
 
-
-
 #[test]
 fn every_released_rule_file_loads() {
     let directory = tempfile::tempdir().unwrap();

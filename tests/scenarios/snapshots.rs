@@ -66,7 +66,8 @@ fn of_scenario(file: &str, name: &str) -> Diagnosis {
 #[test]
 fn the_result_of_each_scenario() {
     for (file, scenarios) in FILES.iter() {
-        let results: String = scenarios.iter().map(|scenario| result(&scenario.name, &crate::diagnose(scenario))).collect();
+        let results: String =
+            scenarios.iter().map(|scenario| result(&scenario.name, &crate::diagnose(scenario))).collect();
         assert_reviewed("results", file, &results);
     }
 }

@@ -8,7 +8,7 @@ use nix::errno::Errno;
 use super::{Outcome, load_rules, render};
 use crate::catalog::paste::{NO_PLATFORMS, NOTHING_RECOGNISED, OPENCL_ERROR, PROGRAM_FAILED};
 use crate::catalog::{self, error_codes};
-use crate::cli::Cli;
+use crate::cli::commands::ExplainArgs;
 use crate::finding::Finding;
 use crate::log;
 use crate::output::Format;
@@ -56,12 +56,12 @@ fn of_glossary(words: &str) -> Option<Explanation> {
     Some(Explanation { id, title, explanation: format!("{}.", meaning.trim()), ..Explanation::default() })
 }
 
-fn find(cli: &Cli, words: &str) -> Result<Explanation> {
+fn find(args: &ExplainArgs, words: &str) -> Result<Explanation> {
     let id = as_id(words);
     if let Some(answer) = catalog::find(&id).map(Explanation::from).or_else(|| of_status(words)) {
         return Ok(answer);
     }
-    let rules = &load_rules(cli)?;
+    let rules = &load_rules(&args.rules, false)?;
     if let Some(answer) = known::named(words, rules).or_else(|| of_glossary(words)) {
         return Ok(answer);
     } else if let Some(answer) = of_sentence(words, rules)?.or_else(|| known::mentioned(words, rules)) {
@@ -79,17 +79,19 @@ fn find(cli: &Cli, words: &str) -> Result<Explanation> {
     )
 }
 
-pub fn run(cli: &Cli, words: &str) -> Result<Outcome> {
-    let (words, is_markdown) = (words.trim(), cli.output.format == Format::Markdown);
-    if words.is_empty() {
+pub fn run(args: &ExplainArgs) -> Result<Outcome> {
+    let words = args.words.join(" ");
+    let is_markdown = args.style.format() == Format::Markdown;
+    if words.trim().is_empty() {
         let all: Vec<Explanation> = catalog::KINDS.iter().map(|kind| Explanation::from(*kind)).collect();
-        let pages = || all.iter().map(Explanation::markdown).collect::<Vec<_>>().join("\n");
-        return Ok(Outcome::success(if is_markdown {
-            pages()
-        } else {
-            render(cli, &all, |style| Explanation::list(&all, style))?
-        }));
+        if is_markdown {
+            return Ok(Outcome::success(all.iter().map(Explanation::markdown).collect::<Vec<_>>().join("\n")));
+        }
+        return render(args.style, &all, |style| Explanation::list(&all, style)).map(Outcome::success);
     }
-    let one = find(cli, words)?;
-    Ok(Outcome::success(if is_markdown { one.markdown() } else { render(cli, &one, |style| one.text(style))? }))
+    let one = find(args, words.trim())?;
+    if is_markdown {
+        return Ok(Outcome::success(one.markdown()));
+    }
+    render(args.style, &one, |style| one.text(style)).map(Outcome::success)
 }

@@ -23,7 +23,7 @@ use crate::rules::Rules;
 use crate::tree::Miss;
 use crate::{path, text};
 
-const SEARCH_ROOTS: [&str; 16] = [
+const SEARCH_ROOTS: [&str; 15] = [
     "/usr/local",
     "/vendor",
     "/system",
@@ -36,7 +36,6 @@ const SEARCH_ROOTS: [&str; 16] = [
     "/usr/libexec",
     "/app",
     "/srv",
-    "/data/data/com.termux/files/usr",
     "/usr/share",
     "/root",
     "/home",
@@ -158,8 +157,11 @@ impl<'d> LibrarySearch<'d> {
     /// One search serves every question.
     fn disk(&self) -> &Disk {
         self.disk.get_or_init(|| {
-            let roots: Vec<String> =
-                SEARCH_ROOTS.map(str::to_owned).into_iter().chain(self.configured().iter().cloned()).collect();
+            let roots: Vec<String> = self
+                .prefixes()
+                .chain(SEARCH_ROOTS.map(str::to_owned))
+                .chain(self.configured().iter().cloned())
+                .collect();
             let search = self.linker.target.search(&roots, &|name| path::soname_parts(name).is_some());
             let mut by_stem: HashMap<String, Vec<String>> = HashMap::new();
             for file in &search.matches {
@@ -382,19 +384,28 @@ impl<'d> LibrarySearch<'d> {
         }
     }
 
+    /// Where distributions keep their packages, if not in `/usr`.
+    fn prefixes(&self) -> impl Iterator<Item = String> {
+        self.rules.distributions.iter().flat_map(|known| &known.prefix).map(ToString::to_string)
+    }
+
+    fn is_suggestive(&self, file: &str) -> bool {
+        let file = file.to_lowercase();
+        ["cl", "icd", "gpu"].iter().any(|word| file.contains(word)) || self.rules.has_vendors_word(&file)
+    }
+
     /// Any library on disk that has a driver's entry point and is no loader. `reader` is the loader's real path.
     pub fn unknown_drivers(&self, reader: &str) -> Vec<String> {
         let scan = || {
             let target = self.linker.target;
-            let is_suggestive =
-                |file: &str| ["cl", "icd", "gpu", "mali"].iter().any(|word| file.to_lowercase().contains(word));
+
             let mut files: Vec<&String> =
                 self.disk().search.matches.iter().filter(|file| !file.contains("/stubs/")).collect();
             files.retain(|file| {
-                is_suggestive(file)
+                self.is_suggestive(file)
                     || !self.is_configured(file) && ["/opt/", "/usr/local/"].iter().any(|tree| file.starts_with(tree))
             });
-            files.sort_by_key(|file| !is_suggestive(path::name(file)));
+            files.sort_by_key(|file| !self.is_suggestive(path::name(file)));
             let is_loader = |file: &str| {
                 Identity::read(self.linker, self.rules, file).is_some_and(|found| {
                     found.kind != LoaderKind::VendorDirect

@@ -41,9 +41,7 @@ fn distribution<'r>(seen: &Seen<'r>) -> Option<&'r Distribution> {
     let (clues, rules) = (&seen.clues, seen.rules);
     let is_debians = |known: &&Distribution| known.id == *"debian" || known.like.as_deref() == Some("debian");
     if clues.is_android {
-        return rules
-            .distribution("termux")
-            .filter(|termux| clues.distributions.iter().any(|known| known.id == termux.id));
+        return clues.distributions.iter().copied().find(|known| !known.android_words.is_empty());
     }
     let of_releases = text::unique(clues.releases.iter().map(|(known, _)| &*known.id));
     let named: Vec<_> =

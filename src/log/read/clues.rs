@@ -101,6 +101,7 @@ pub fn words(rules: &Rules) -> Vec<(String, Clue<'_>)> {
         let marks =
             ids.chain(&known.os_release_marks).cloned().chain(known.prefix.iter().map(|prefix| prefix[1..].to_owned()));
         add(marks.chain([known.name.clone()]).collect(), Clue::Distribution(known));
+        add(known.android_words.clone(), Clue::Android);
         known.editions.keys().for_each(|edition| add(vec![edition.clone()], Clue::Edition(known, edition)));
         for release in &known.releases {
             add(release_words(known, release), Clue::Release(known, release));
@@ -111,18 +112,7 @@ pub fn words(rules: &Rules) -> Vec<(String, Clue<'_>)> {
         add(vec![format!("lib/{}", known.triplet)], Clue::Multiarch);
     }
     let mut add_all = |signs: &[&str], clue| add(signs.iter().map(ToString::to_string).collect(), clue);
-    add_all(
-        &[
-            "com.termux",
-            "termux-main",
-            "TERMUX_VERSION",
-            "system/lib64",
-            "vendor/lib64",
-            "system/vendor/lib",
-            "linux-android",
-        ],
-        Clue::Android,
-    );
+    add_all(&["system/lib64", "vendor/lib64", "system/vendor/lib", "linux-android"], Clue::Android);
     add_all(&["docker run", "docker exec", "docker compose", "docker-compose"], Clue::Container(Runtime::Docker));
     add_all(&["podman run", "podman exec", "podman-compose", "containerenv"], Clue::Container(Runtime::Podman));
     words
