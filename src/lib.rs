@@ -11,6 +11,7 @@ pub mod enter;
 pub mod examined;
 pub mod facts;
 pub mod finding;
+pub mod gather;
 pub mod investigate;
 pub mod linker;
 pub mod log;

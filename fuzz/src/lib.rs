@@ -9,8 +9,8 @@ use cldoctor::examined::compose::Project;
 use cldoctor::examined::disk::Medium;
 use cldoctor::examined::{self, Target, TargetKind};
 use cldoctor::facts::icd::Reading;
-use cldoctor::facts::{self, Options};
 use cldoctor::finding::Diagnosis;
+use cldoctor::gather::{self, Options};
 use cldoctor::linker::cache::Cache;
 use cldoctor::output::script::{self, Audience};
 use cldoctor::output::{self, Format, Style};
@@ -110,7 +110,7 @@ pub fn log(mut bytes: &[u8]) {
 }
 
 pub fn layer(bytes: &[u8]) {
-    let Ok(tree) = examined::image::read_flat(&mut &with_right_checksums(bytes)[..], &RULES.with(facts::wanted_files))
+    let Ok(tree) = examined::image::read_flat(&mut &with_right_checksums(bytes)[..], &RULES.with(gather::wanted_files))
     else {
         return;
     };
@@ -127,7 +127,7 @@ pub fn disk(bytes: &[u8]) {
 
 pub fn device_tree(bytes: &[u8]) {
     let _ =
-        RULES.with(|rules| facts::board::read_device_tree("board.dtb", bytes, rules).map(|it| it.chips(rules).len()));
+        RULES.with(|rules| gather::board::read_device_tree("board.dtb", bytes, rules).map(|it| it.chips(rules).len()));
 }
 
 pub fn compose(bytes: &[u8]) {
@@ -144,7 +144,7 @@ fn examine(target: &Target) {
         let _ = (target.read(file, 64 << 10), target.object(file));
     }
     let options = Options { no_hardware: true, for_report: true, ..Options::default() };
-    RULES.with(|rules| match facts::gather(target, rules, &options) {
+    RULES.with(|rules| match gather::gather(target, rules, &options) {
         Ok(facts) => render(&diagnose::diagnose(&facts, rules, &Default::default()).expect("no requirement was given")),
         Err(_) => assert_eq!(target.kind, TargetKind::Disk, "any root can be examined, unless its disk is damaged"),
     });

@@ -7,8 +7,8 @@ use clap::{ArgGroup, Args, ColorChoice, ValueHint};
 
 use super::values::{any_text, assignment, finding_id, seconds, view};
 use crate::diagnose::Requirement;
-use crate::facts::ProbeDepth;
 use crate::facts::view::View;
+use crate::gather::ProbeDepth;
 use crate::output::Format;
 
 pub(super) const TARGET: &str = "What to check (default: this system)";

@@ -15,6 +15,7 @@ pub use self::help::documented;
 /// Says why OpenCL does not work, and prints a fix. It changes nothing itself
 #[derive(Parser)]
 #[command(name = "cldoctor", version, max_term_width = 80, args_conflicts_with_subcommands = true)]
+#[command(override_usage = "cldoctor [COMMAND] [OPTIONS]")]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,

@@ -9,15 +9,15 @@ use crate::cli::commands::DiagnoseArgs;
 use crate::diagnose::compose::{self, Examined};
 use crate::examined::compose::{Project, Service};
 use crate::examined::{Engines, Stay, Target};
-use crate::facts;
-use crate::facts::board::UNKNOWN_MAJOR;
+use crate::gather;
+use crate::gather::board::UNKNOWN_MAJOR;
 use crate::rules::Rules;
 use crate::{investigate, text};
 
 pub fn run(args: &DiagnoseArgs, rules: &Rules) -> Result<Outcome> {
     let DiagnoseArgs { system, screen, .. } = args;
     let here = Rc::new(Target::host());
-    let opening = target::opening(&system.target, &system.probe.timeout, facts::wanted_files(rules));
+    let opening = target::opening(&system.target, &system.probe.timeout, gather::wanted_files(rules));
     let mut options = source::options(system, source::Purpose::Machine);
     options.board = source::board(system, rules)?;
     let project = Project::read(&args.compose, &here.environment)?;

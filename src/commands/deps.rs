@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow, bail};
 use super::{Answer, Outcome, render};
 use crate::cli::commands::DepsArgs;
 use crate::examined::Stay;
-use crate::facts::app;
+use crate::gather::app;
 use crate::linker::{self, Binding, Closure, Linker, Process, SymbolCheck};
 use crate::output::deps::Dependencies;
 use crate::path;

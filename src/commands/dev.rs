@@ -12,7 +12,7 @@ use crate::facts::system::System;
 pub fn run(args: &DevArgs) -> Result<Outcome> {
     let screen = &args.screen;
     let rules = super::load_rules(&args.rules, screen.quiet)?;
-    let target = super::target::open(&args.target, &args.timeout, crate::facts::wanted_files(&rules), Stay::ForGood)?;
+    let target = super::target::open(&args.target, &args.timeout, crate::gather::wanted_files(&rules), Stay::ForGood)?;
     let system = System::gather(&target, &rules);
     let development = Development::gather(&target, &rules, &system, args.cc.as_deref(), args.timeout.each)?;
     let mask = super::mask(screen.masks(), &rules, &[&target], &[])?;

@@ -11,8 +11,8 @@ use crate::examined::user::{Accounts, Credentials};
 use crate::examined::{Engines, Stay, Target};
 use crate::facts::hardware::Hardware;
 use crate::facts::nodes::Nodes;
-use crate::facts::{self, Options};
 use crate::finding::SCHEMA_VERSION;
+use crate::gather::{self, Options};
 use crate::output::passthrough::{Passed, PassedNode};
 use crate::rules::Rules;
 use crate::text;
@@ -56,11 +56,11 @@ fn plan(args: &PassthroughArgs, rules: &Rules) -> Result<(Passthrough, Option<Cr
     }
     let setting = SettingArgs { user: args.user.clone(), env: Vec::new() };
     let target_args = TargetArgs { place: args.place.clone(), setting, ..TargetArgs::default() };
-    let target = target::open(&target_args, &args.timeout, facts::wanted_files(rules), Stay::ForGood)?;
+    let target = target::open(&target_args, &args.timeout, gather::wanted_files(rules), Stay::ForGood)?;
     let (hardware, nodes) = (Hardware::gather(&target, rules), Nodes::gather(&target, &Vec::from_iter(&rules.stacks)));
     let mut plan = Passthrough::of_host(rules, &hardware, &nodes, requests);
     if plan.is_empty() && !target.kind.has_hardware() && nodes.found.is_empty() {
-        let (facts, accounts) = (facts::gather(&target, rules, &Options::default())?, Accounts::read(&target));
+        let (facts, accounts) = (gather::gather(&target, rules, &Options::default())?, Accounts::read(&target));
         let installed = facts.software.drivers.iter().filter_map(|driver| facts.stack_of(driver, rules));
         plan = Passthrough::of_drivers(&Vec::from_iter(installed), |group| accounts.group_id(group));
     } else if target.is_this_process() && requests == Requests::GpusOrCdi && !plan.grant.groups.is_empty() {

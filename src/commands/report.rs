@@ -8,8 +8,9 @@ use super::{Answer, Outcome, remark, render, style};
 use crate::cli::commands::{DiffArgs, ReportArgs};
 use crate::diagnose::{self, Request};
 use crate::examined::{self, Target};
-use crate::facts::{self, Facts, Options, ProbeDepth};
+use crate::facts::Facts;
 use crate::finding::Diagnosis;
+use crate::gather::{self, Options, ProbeDepth};
 use crate::output::diff::{Comparison, Side};
 use crate::output::{self, Format};
 use crate::report::privacy::{LEFT_OUT, Mask};
@@ -49,7 +50,7 @@ pub fn write(args: &ReportArgs) -> Result<Outcome> {
     mask.learn(&host);
     let of_host = Options { app: None, probe: ProbeDepth::None, ..source::options(&args.system, Purpose::Report) };
     let host_facts = match origin {
-        Origin::Target(_) if facts.launch.is_some() => Some(mask.facts(&facts::gather(&host, &rules, &of_host)?)?),
+        Origin::Target(_) if facts.launch.is_some() => Some(mask.facts(&gather::gather(&host, &rules, &of_host)?)?),
         Origin::Report(Some(saved)) => Some(mask.facts(&saved)?),
         _ => None,
     };

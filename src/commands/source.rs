@@ -8,8 +8,9 @@ use super::tickets::open_report;
 use super::{open_input, target};
 use crate::cli::groups::{SystemArgs, WatchArgs};
 use crate::examined::{Stay, Target};
-use crate::facts::board::{Board, DEVICE_TREE_MARK};
-use crate::facts::{self, Facts, Options, ProbeDepth};
+use crate::facts::Facts;
+use crate::gather::board::{Board, DEVICE_TREE_MARK};
+use crate::gather::{self, Options, ProbeDepth};
 
 use crate::program::{self, Launch, Times};
 use crate::report::Saved;
@@ -82,7 +83,7 @@ impl Origin {
 
 fn of_target(args: &SystemArgs, watch: &WatchArgs, rules: &Rules, purpose: Purpose) -> Result<(Facts, Target)> {
     let stay = if purpose == Purpose::Report { Stay::Brief } else { Stay::ForGood };
-    let mut target = target::open(&args.target, &args.probe.timeout, facts::wanted_files(rules), stay)?;
+    let mut target = target::open(&args.target, &args.probe.timeout, gather::wanted_files(rules), stay)?;
     target.require_root()?;
     let mut options = options(args, purpose);
     options.board = board(args, rules)?;
@@ -97,7 +98,7 @@ fn of_target(args: &SystemArgs, watch: &WatchArgs, rules: &Rules, purpose: Purpo
     if let Some(name) = &options.app
         && !options.view.is_seen
     {
-        let program = options.view.interpreter.clone().unwrap_or(facts::app::locate(&target, name));
+        let program = options.view.interpreter.clone().unwrap_or(gather::app::locate(&target, name));
         target.gain_rights_of(&program);
     }
     let mut facts = investigate::gather(&target, rules, &options, &show_progress)?;

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::rights;
 use crate::examined::{Environment, Target};
-use crate::facts::Options;
+use crate::gather::Options;
 use crate::probe::{Depth, Limit};
 use crate::rules::Rules;
 use crate::{investigate, text};

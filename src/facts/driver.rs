@@ -5,9 +5,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::cache::Cache;
-use super::loader::{Identity, LINK_NAME, LoaderKind};
+use super::loader::LINK_NAME;
 use super::parts::Part;
-use crate::linker::{Closure, Library, Linker};
+use crate::linker::{Closure, Library};
 use crate::probe::Platform;
 use crate::rules::{Rules, Stack};
 use crate::{path, text};
@@ -127,32 +127,4 @@ impl Driver {
             .or_else(|| find(&|stack| stack.icd_files.iter().any(|pattern| is_its_file(pattern))))
             .or_else(|| find(&|stack| names.iter().any(|name| stack.names_library(name))))
     }
-}
-
-pub fn exports(linker: &Linker, path: &str, function: &str) -> Option<bool> {
-    let object = linker.examine(path).ok()?;
-    let mut symbols = linker.target.symbols(path, &object).ok()?;
-    Some(!symbols.defined_among(&[function]).ok()?.is_empty())
-}
-
-/// `dlsym` searches the library and then its dependencies, so an empty shim can be a driver.
-pub fn find_entry_point(linker: &Linker, rules: &Rules, closure: &Closure, loader: &Identity) -> EntryPoint {
-    for library in &closure.libraries {
-        let Some((file, is_exported)) =
-            library.file().and_then(|file| Some((file, exports(linker, file, ENTRY_POINT)?)))
-        else {
-            return EntryPoint::Unknown;
-        };
-        if is_exported {
-            let provider =
-                path::name(file).starts_with(LINK_NAME).then(|| Identity::read(linker, rules, file)).flatten();
-            return match provider {
-                Some(provider) if provider.real_path == loader.real_path => EntryPoint::InThisLoader,
-                Some(Identity { kind: LoaderKind::Khronos, .. }) => EntryPoint::InKhronosLoader,
-                Some(Identity { kind: LoaderKind::OclIcd, .. }) => EntryPoint::InOclIcd,
-                _ => EntryPoint::Present,
-            };
-        }
-    }
-    EntryPoint::Absent
 }

@@ -44,7 +44,6 @@ impl Flaw {
 }
 
 type Mend = fn(&str) -> &str;
-
 /// What takes each flaw off a line, from the outside in.
 const MENDS: [(Flaw, Mend); 6] = [
     (Flaw::ByteOrderMark, |line| line.trim_start_matches('\u{feff}')),

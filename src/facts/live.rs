@@ -1,25 +1,10 @@
-//! Deciding whether the probe can run here, and on what. The probe's result overrules predictions, so it also records
-//! whether the conditions were the same.
+//! What the probe gave, or why it did not run. Its result overrules predictions, so this also says whether the
+//! conditions were the same.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::loader::{self, Identity};
-use super::{Options, Software, cache};
-use crate::elf::Abi;
-use crate::examined::Target;
-use crate::linker::{Libc, LinkerFacts};
-use crate::path;
-use crate::probe::{self, Plan, Probe};
-use crate::rules::Rules;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
-pub enum ProbeDepth {
-    #[default]
-    None,
-    List,
-    Kernel,
-}
+use crate::probe::Probe;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "state", rename_all = "kebab-case")]
@@ -46,89 +31,5 @@ impl ProbeFacts {
             Self::Ran { probe, .. } => Some(probe),
             _ => None,
         }
-    }
-}
-
-fn why_no_probe(linker: &LinkerFacts) -> Option<String> {
-    let own_libc = if cfg!(target_os = "android") {
-        Libc::Bionic
-    } else if cfg!(target_env = "musl") {
-        Libc::Musl
-    } else {
-        Libc::Glibc
-    };
-    let (own, theirs) = (Abi::native(), linker.abi);
-    if cfg!(target_feature = "crt-static") {
-        Some(
-            "this is the static build of cldoctor, which cannot load libraries; use a dynamically linked build"
-                .to_owned(),
-        )
-    } else if !own.is_compatible(theirs) {
-        let advice = format!("use the {theirs} build");
-        Some(format!("this cldoctor is built for {own} and cannot load {theirs} libraries; {advice}"))
-    } else if own_libc != linker.libc {
-        let (own, theirs) = (own_libc.name(), linker.libc.name());
-        Some(format!("this cldoctor is built for {own} and cannot load libraries for {theirs}"))
-    } else {
-        None
-    }
-}
-
-/// The libraries that the drivers get from the program, and would not get from the probe.
-fn brought(software: &Software) -> Vec<String> {
-    let reached = software.drivers.iter().filter(|driver| driver.reached);
-    software.app.as_ref().map(|app| app.brings(&software.loader.closure, reached)).unwrap_or_default()
-}
-
-/// A process can have only one, and the probe has its own.
-fn is_c_library(file: &str) -> bool {
-    ["libc.so", "ld-"].iter().any(|start| path::name(file).starts_with(start))
-}
-
-/// Nothing if there is no loader to open.
-pub fn plan(target: &Target, rules: &Rules, software: &Software, options: &Options) -> Option<Plan> {
-    let identity = software.loader.identity.clone().unwrap_or_else(Identity::usual);
-    let through_loader = software.drivers.iter().filter(|driver| driver.reached && identity.kind.is_loader());
-    let mut environment = target.environment.clone();
-    if let Some(variable) = &identity.home_variable {
-        environment.entry(variable.clone()).or_insert(path::parent(path::parent(&identity.real_path)).to_owned());
-    }
-    Some(Plan {
-        first: brought(software).into_iter().filter(|file| !is_c_library(file)).collect(),
-        loader: software.loader.closure.path()?.to_owned(),
-        binding: identity.binding(),
-        drivers: through_loader.map(|driver| driver.probed_as().to_owned()).collect(),
-        obeys_vendors_variable: identity.reads(loader::VENDORS),
-        run_kernels: options.probe == ProbeDepth::Kernel,
-        timeout: options.timeout,
-        environment,
-        raised: Vec::new(),
-        cache_variables: rules.cache_variables().map(str::to_owned).collect(),
-        scratch_directories: cache::scratch_directories(target),
-    })
-}
-
-/// What keeps the probe from running.
-pub fn obstacle(target: &Target, linker: &LinkerFacts, options: &Options) -> Option<ProbeFacts> {
-    if !target.kind.can_be_probed() {
-        Some(ProbeFacts::OtherSystem)
-    } else if options.probe == ProbeDepth::None || options.run.as_ref().is_some_and(|run| !run.is_about_opencl) {
-        Some(ProbeFacts::NotAsked)
-    } else if let Some(privilege) = target.privilege {
-        let reason = format!("your program {}, and cldoctor cannot take on its rights", privilege.describe());
-        Some(ProbeFacts::Impossible { reason })
-    } else if !target.is_this_process() {
-        Some(ProbeFacts::Impossible { reason: "only root can load drivers as another user".to_owned() })
-    } else {
-        why_no_probe(linker).map(|reason| ProbeFacts::Impossible { reason })
-    }
-}
-
-pub fn probe(target: &Target, rules: &Rules, software: &Software, options: &Options) -> ProbeFacts {
-    let Some(plan) = plan(target, rules, software, options) else { return ProbeFacts::NoLoader };
-    let faithful = !brought(software).iter().any(|file| is_c_library(file));
-    match probe::run(&plan) {
-        Ok(probe) => ProbeFacts::Ran { faithful, probe: Box::new(probe) },
-        Err(error) => ProbeFacts::Impossible { reason: format!("the test program could not be started: {error}") },
     }
 }

@@ -1,12 +1,10 @@
-//! Everything that was read from a target, as one plain value. A report is this value, saved.
+//! Everything that was read from a target, as one plain value, and the questions that can be asked of it. `gather` fills
+//! it, and a report is this value, saved.
 //!
-//! Gathering is a survey, then bounded follow-ups for what the survey left unresolved. The field
-//! names are part of the report format: add fields with a default, and never change their meaning.
+//! The field names are part of the report format: add fields with a default, and never change their meaning.
 
 pub mod active;
-pub mod android;
 pub mod app;
-pub mod board;
 pub mod cache;
 pub mod confinement;
 pub mod dev;
@@ -23,61 +21,35 @@ pub mod parts;
 pub mod preflight;
 pub mod registry;
 pub mod run;
-mod script;
 pub mod search;
 pub mod service;
-mod settings;
 mod software;
-mod strings;
 pub mod system;
 pub mod udev;
 pub mod view;
 pub mod workload;
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
-use anyhow::Result;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use self::board::Board;
 use self::confinement::{Confinement, Runtime};
 use self::driver::Driver;
 use self::hardware::Hardware;
 use self::investigation::Investigation;
-use self::learnt::Lesson;
-pub use self::live::{ProbeDepth, ProbeFacts, plan};
+pub use self::live::ProbeFacts;
 use self::nodes::Nodes;
 use self::preflight::Preflight;
 use self::run::Run;
 pub use self::software::Software;
 use self::system::{System, User};
-use self::view::View;
 use self::workload::Workload;
-use crate::elf::Abi;
 use crate::examined::launch::{Engine, Launch};
-use crate::examined::{Target, TargetKind, Unread, Wanted};
-use crate::linker::{self, Linker, LinkerFacts};
-use crate::packages::{self, Packages};
+use crate::examined::{TargetKind, Unread};
+use crate::linker::{Libc, Library, LinkerFacts};
 use crate::rules::{Rules, Stack};
 use crate::text;
-
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Options {
-    pub app: Option<String>,
-    pub view: View,
-    /// What the command did, under `run`.
-    pub run: Option<Run>,
-    pub probe: ProbeDepth,
-    pub timeout: Duration,
-    /// An image is being built, so the machine's hardware says nothing.
-    pub no_hardware: bool,
-    /// The hardware that the target is meant for.
-    pub board: Option<Board>,
-    /// Also gather what no check needs but the reader of a ticket does.
-    pub for_report: bool,
-}
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Facts {
@@ -146,178 +118,6 @@ impl NotUnderstood {
     }
 }
 
-/// The files that gathering reads from end to end.
-pub fn wanted_files(rules: &Rules) -> Wanted {
-    let mut searched = Vec::new();
-    for stack in &rules.stacks {
-        let version = stack.version.as_ref().filter(|rule| rule.library_marker.is_some());
-        searched.extend(version.and_then(|rule| rule.library.as_ref()));
-        if version.is_some_and(|rule| rule.library.is_none())
-            || stack.parts.iter().any(|part| part.mentioned_as.is_some())
-        {
-            searched.extend(&stack.libraries);
-        }
-    }
-    let wanted = packages::with_wanted_files(linker::wanted_files());
-    // The file behind a library's name has a longer version.
-    let wanted = wanted.named(searched.iter().map(|name| format!("{name}*")));
-    wanted
-        .named([
-            "*.icd",
-            "*.pc",
-            "os-release",
-            "fstab",
-            android::PUBLIC_LISTS,
-            "*.dtb",
-            "config-*",
-            "modules.dep",
-            "modules.builtin",
-            "modules.alias",
-        ])
-        .named(crate::examined::disk::OVERLAY_LISTS.map(|(name, _)| name))
-        .within(["/CL/"])
-        .mentioning("opencl")
-}
-
-/// The linker that applies, and the path of the program given with `--app`.
-pub fn linker_for<'t>(target: &'t Target, options: &Options) -> Result<(Linker<'t>, Option<String>)> {
-    let Some(name) = &options.app else { return Ok((Linker::of_system(target), None)) };
-    let (path, summary) = app::open(target, name)?;
-    Ok((Linker::for_file(target, &path, &summary), Some(path)))
-}
-
-fn hardware_of(target: &Target, rules: &Rules, options: &Options) -> Result<Hardware> {
-    let is_shown = !options.no_hardware && !target.kind.is_archive() && options.board.is_none();
-    let mut hardware = if is_shown { Hardware::gather(target, rules) } else { Hardware::default() };
-    if hardware.visible || options.no_hardware {
-        return Ok(hardware);
-    }
-    let prediction = board::predict(target, rules, options.board.as_ref())?;
-    hardware = prediction.hardware.unwrap_or(hardware);
-    // What a report says of its own kernel does not hold for the one in the image.
-    if hardware.predicted_from.is_some() && target.kind.has_own_kernel() {
-        hardware.devices.iter_mut().for_each(|device| (device.driver, device.only_in_tree) = (None, false));
-        hardware.kernel_versions.clear();
-    }
-    Ok(Hardware { ambiguous_trees: prediction.ambiguous, skipped_trees: prediction.skipped, ..hardware })
-}
-
-/// The directories for software that are empty in a root that does not run, and that its `/etc/fstab` fills at boot.
-fn unread_partitions(target: &Target) -> Vec<String> {
-    const SOFTWARE: [&str; 6] = ["/usr", "/lib", "/lib64", "/opt", "/etc", "/vendor"];
-    if !target.kind.has_own_kernel() {
-        return Vec::new();
-    }
-    let mut points = Vec::new();
-    for line in target.as_hint(|| target.text("/etc/fstab")).unwrap_or_default().lines() {
-        let [source, point, file_system, ..] = line.split_whitespace().collect::<Vec<_>>()[..] else { continue };
-        let has_files = !source.starts_with('#') && !["tmpfs", "overlay"].contains(&file_system);
-        let is_for_software = SOFTWARE.iter().any(|tree| crate::path::is_within(point, tree));
-        if has_files && is_for_software && target.as_hint(|| target.names(point)).is_empty() {
-            points.push(point.to_owned());
-        }
-    }
-    points
-}
-
-pub fn gather(target: &Target, rules: &Rules, options: &Options) -> Result<Facts> {
-    read(target, rules, options, None)
-}
-
-/// `watched` adds to what the rules say of each driver, with the packages of the files that it sought. The probe has
-/// run by then, and is left out.
-pub fn read(
-    target: &Target,
-    rules: &Rules,
-    options: &Options,
-    watched: Option<(&[Lesson], &Packages)>,
-) -> Result<Facts> {
-    let (linker, program) = linker_for(target, options)?;
-    let system = System::gather(target, rules);
-    let unwatched = Packages::new(target, rules, linker.facts.abi);
-    let (lessons, packages) = watched.unwrap_or((&[], &unwatched));
-    let obstacle =
-        if watched.is_some() { Some(ProbeFacts::NotAsked) } else { live::obstacle(target, &linker.facts, options) };
-
-    let software =
-        Software::gather(&linker, rules, &system, packages, program.as_deref().zip(Some(&options.view)), lessons)?;
-    // A driver may make its node or load its module, so the machine is read only after this.
-    let probe = obstacle.unwrap_or_else(|| live::probe(target, rules, &software, options));
-    let (user, caller) = User::gather(target);
-    let confinement = Confinement::gather(target);
-    let mut facts = Facts {
-        target: target.kind,
-        target_name: target.name.clone(),
-        target_parts: target.origin.parts.clone(),
-        other_roots: target.origin.other_roots.clone(),
-        unread_partitions: unread_partitions(target),
-        no_hardware: options.no_hardware,
-        system,
-        linker: linker.facts.clone(),
-        environment: relevant_variables(target, rules),
-        user,
-        caller,
-        workload: if options.run.is_some() {
-            Workload::default()
-        } else {
-            Workload::gather(target, confinement.runtime)
-        },
-        confinement,
-        image_engine: if Abi::native().is_compatible(linker.facts.abi) { target.image_engine } else { None },
-        run: options.run.clone(),
-        launch: target.launch.clone(),
-        hardware: hardware_of(target, rules, options)?,
-        nodes: Nodes::default(),
-        software,
-        packages: BTreeMap::new(),
-        probe,
-        investigation: None,
-        preflight: Preflight::default(),
-        unread: Vec::new(),
-        not_understood: NotUnderstood::default(),
-    };
-    // A service's own read-only view says nothing of the disk.
-    if facts.confinement.service.protections().iter().any(|line| !line.starts_with("ProtectHome")) {
-        facts.system.is_immutable = target.guests_host().is_some_and(system::is_immutable);
-    }
-    let stacks = facts.stacks_in_play(rules);
-    // Linux makes the nodes at boot, so a root that is meant for a board has none yet.
-    let is_before_boot = facts.hardware.predicted_from.is_some() && target.kind.has_own_kernel();
-    if !options.no_hardware && !target.kind.is_archive() && !is_before_boot {
-        let of_drivers = facts.software.drivers.iter().filter_map(Driver::stack_of_nodes).collect::<Vec<_>>();
-        let of_rules = if options.for_report { rules.stacks.iter().collect() } else { stacks.clone() };
-        facts.nodes = Nodes::gather(target, &Vec::from_iter(of_rules.into_iter().chain(&of_drivers)));
-        facts.confinement.follow_up(target, &facts.nodes);
-    }
-    if !options.no_hardware {
-        facts.hardware.follow_up(target, rules, &stacks, &facts.system);
-    }
-    if !facts.software.search.missing.is_empty() || facts.software.drivers.is_empty() {
-        // A mirror of a vendor's feed has another address, and the same packages.
-        for rule in stacks.iter().flat_map(|stack| &stack.packages) {
-            if let Some(feed) = &rule.feed
-                && rule.vendors_own().any(|it| packages.is_offered(it) == Some(true))
-            {
-                facts
-                    .system
-                    .feeds
-                    .extend(feed.platform.iter().map(|it| feed.of_platform(it)).chain([feed.mark.clone()]));
-            }
-        }
-    }
-    let mut problems =
-        rules.problems.iter().filter(|rule| rule.stack.as_ref().is_none_or(|id| stacks.iter().any(|it| it.id == *id)));
-    let files = problems.clone().flat_map(|rule| &rule.file).filter(|file| target.as_hint(|| target.exists(file)));
-    facts.hardware.markers.extend(files.map(ToString::to_string));
-    let names_package = problems.any(|rule| rule.package.is_some());
-    if options.for_report || names_package || stacks.iter().any(|stack| stack.variant_pattern.is_some()) {
-        facts.packages = packages.relevant();
-    }
-    facts.unread = target.unread();
-    target.require_sound()?;
-    Ok(facts)
-}
-
 /// The variables of OpenCL, the vendors, the known programs and the linker.
 pub fn variable_patterns(rules: &Rules) -> Vec<&str> {
     const GENERAL: [&str; 9] = [
@@ -345,13 +145,6 @@ pub fn is_secret(name: &str) -> bool {
     ["KEY", "TOKEN", "SECRET", "PASS", "AUTH", "CREDENTIAL", "LICENSE", "REMOTE"]
         .iter()
         .any(|word| name.to_uppercase().contains(word))
-}
-
-fn relevant_variables(target: &Target, rules: &Rules) -> BTreeMap<String, String> {
-    // A vendor's prefix can also start the name of someone's credential.
-    let patterns = variable_patterns(rules);
-    let is_relevant = |name: &str| patterns.iter().any(|pattern| text::glob_matches(pattern, name)) && !is_secret(name);
-    target.environment.clone().into_iter().filter(|(name, _)| is_relevant(name)).collect()
 }
 
 impl Facts {
@@ -412,5 +205,28 @@ impl Facts {
         let possible = self.hardware.chips(rules).into_iter().flat_map(|chip| &chip.rule.stacks).map(|id| &**id);
         let ids = text::unique(installed.chain(partly.map(|stack| &*stack.id)).chain(possible));
         ids.into_iter().filter_map(|id| rules.stack(id)).filter(|stack| stack.android == self.is_android()).collect()
+    }
+}
+
+/// The ways in which Android differs from other systems.
+impl Facts {
+    pub fn is_android(&self) -> bool {
+        self.linker.libc == Libc::Bionic
+    }
+
+    /// Drivers are meant to be found by a loader. On Android, programs open the vendor's library itself.
+    pub fn expects_icd_files(&self) -> bool {
+        !self.is_android()
+    }
+
+    /// The library is in the vendor's partition, which is one fault of the whole search path.
+    pub fn is_out_of_reach(&self, library: &Library) -> bool {
+        self.is_android() && library.stand_in.is_some()
+    }
+
+    /// Only the vendor's partition is here, so Android's own libraries cannot be expected.
+    pub fn lacks_system_partition(&self) -> bool {
+        let first = self.software.search.library_directory.as_deref();
+        self.is_android() && !first.is_some_and(|first| first.starts_with("/system/lib"))
     }
 }

@@ -3,12 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::confinement::Runtime;
 use super::system::User;
-use crate::examined::user::Accounts;
-use crate::examined::{Member, Target, WayIn};
-
-const MAX_IDENTITIES: usize = 16;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Worker {
@@ -27,26 +22,6 @@ pub struct Workload {
 }
 
 impl Workload {
-    pub fn gather(target: &Target, runtime: Option<Runtime>) -> Self {
-        let members = match (target.kind.way_in(), target.guests_host().zip(target.pid)) {
-            (WayIn::Engine, Some((host, pid))) => host.processes_beside(&pid.to_string()),
-            (WayIn::AlreadyIn, _) if runtime.is_some_and(Runtime::uses_dockerfile) => target.processes_beside("self"),
-            _ => return Self::default(),
-        };
-        let (accounts, mut workload) = (Accounts::read(target), Self::default());
-        for Member { pid, name, user, .. } in members {
-            let mut known = target.user.iter().chain(workload.others.iter().map(|other| &other.user.credentials));
-            let is_new = !known.any(|known| known.has_ids_of(&user));
-            let worker = Worker { pid, name, user: User::with(user, &accounts, target) };
-            if Some(pid) == target.pid {
-                workload.judged = Some(worker);
-            } else if is_new && workload.others.len() < MAX_IDENTITIES {
-                workload.others.push(worker);
-            }
-        }
-        workload
-    }
-
     pub fn is_empty(&self) -> bool {
         self.judged.is_none() && self.others.is_empty()
     }

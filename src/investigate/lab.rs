@@ -11,7 +11,8 @@ use crate::examined::{Need, Target};
 use crate::facts::driver::Driver;
 use crate::facts::investigation::{Change, Experiment, Investigation};
 use crate::facts::registry::IcdLocation;
-use crate::facts::{self, Facts, Options, ProbeFacts, Software};
+use crate::facts::{Facts, ProbeFacts, Software};
+use crate::gather::{self, Options};
 use crate::probe::{self, Failure, Interrupts, Limit, Plan, Probe, Watch};
 use crate::rules::Rules;
 use crate::{path, trace};
@@ -169,14 +170,14 @@ impl<'l> Lab<'l> {
             return None;
         }
         self.interrupts.get_or_insert_with(Interrupts::hold);
-        let mut places = facts::cache::scratch_directories(self.target);
+        let mut places = gather::cache::scratch_directories(self.target);
         places.retain(|directory| self.target.is_trusted(directory, Need::Scratch));
         let all = [&self.applied, changes].concat();
         let bench =
             Bench::set_up(self.target, self.facts.software.loader.icd_loader(), probe::scratch(&places)?, &all)?;
         let mut target = Target::host();
         target.environment.clone_from(&bench.environment);
-        let (linker, program) = facts::linker_for(&target, self.options).ok()?;
+        let (linker, program) = gather::linker_for(&target, self.options).ok()?;
         let software = Software::as_loaded(
             &linker,
             self.rules,
@@ -191,7 +192,7 @@ impl<'l> Lab<'l> {
             }
             return None;
         }
-        let plan = facts::plan(&target, self.rules, &software, self.options)?;
+        let plan = gather::plan(&target, self.rules, &software, self.options)?;
         let timeout = if self.hangs() {
             (plan.timeout / SHORT_TIMEOUT_DIVISOR).max(plan.timeout.min(Duration::from_secs(1)))
         } else {

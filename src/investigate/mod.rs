@@ -18,9 +18,10 @@ use self::watch::Watcher;
 use crate::checks::Context;
 use crate::diagnose::{self, prove};
 use crate::examined::Target;
+use crate::facts::Facts;
 use crate::facts::investigation::Change;
-use crate::facts::{self, Facts, Options};
 use crate::finding::{Graded, Severity};
+use crate::gather::{self, Options};
 use crate::rules::Rules;
 
 /// Shows what is being tried. An empty text ends the display.
@@ -98,7 +99,7 @@ fn step(lab: &mut Lab, watcher: &mut Watcher, facts: &mut Facts) -> Result<bool>
 
 /// The facts of a target. Where the probe fails, they include what watching and experiments show.
 pub fn gather(target: &Target, rules: &Rules, options: &Options, progress: Progress) -> Result<Facts> {
-    let mut facts = facts::gather(target, rules, options)?;
+    let mut facts = gather::gather(target, rules, options)?;
     preflight(target, rules, &mut facts);
     let Some(mut lab) = Lab::open(target, rules, options, &facts, progress) else { return Ok(facts) };
     let mut watcher = Watcher::default();

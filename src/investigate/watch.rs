@@ -4,9 +4,11 @@ use anyhow::Result;
 
 use super::lab::Lab;
 use super::memory;
+use crate::facts::Facts;
 use crate::facts::investigation::{Change, Memory, Watched};
-use crate::facts::learnt::{self, Basis, Learnt, Lesson};
-use crate::facts::{self, Facts};
+use crate::facts::learnt::{Basis, Learnt};
+use crate::gather;
+use crate::gather::learnt::{self, Lesson};
 use crate::packages::Packages;
 use crate::path;
 use crate::probe::{Ending, Limit, Watch};
@@ -134,7 +136,7 @@ impl Watcher {
                 self.lessons.push(lesson(&sighting.watch.loading, None));
             }
             if self.lessons.len() > known {
-                let read = facts::read(lab.target, lab.rules, lab.options, Some((&self.lessons, &sighting.packages)))?;
+                let read = gather::read(lab.target, lab.rules, lab.options, Some((&self.lessons, &sighting.packages)))?;
                 *facts = Facts { probe: facts.probe.clone(), preflight: facts.preflight.clone(), ..read };
             }
         }

@@ -26,7 +26,7 @@ pub use self::supervise::Times;
 use self::witness::{Examiner, Rank, Witness};
 use crate::examined::{Stay, Target};
 use crate::facts::run::{Release, Run};
-use crate::facts::{self, Options};
+use crate::gather::{self, Options};
 use crate::linker::{Linker, Process, SymbolCheck};
 use crate::probe::{Depth, Limit};
 use crate::rules::Rules;
@@ -100,7 +100,7 @@ pub fn watch(target: &mut Target, rules: &Rules, options: &mut Options, launch: 
     let mut started = start::start(command(target, launch)?, held.old_mask).context("cannot start the command")?;
     let (mut run, best) = follow(&mut started, &mut held, rules, &launch.times).context("cannot watch the command")?;
     drop(held);
-    let file = facts::app::locate(target, name);
+    let file = gather::app::locate(target, name);
     let refusal = if run.exit.is_some() { started.refusal() } else { None };
     let lacks_linker =
         refusal.as_ref().is_some_and(|it| it.kind() == ErrorKind::NotFound) && cannot_load(target, &file);
@@ -132,7 +132,7 @@ pub fn watch(target: &mut Target, rules: &Rules, options: &mut Options, launch: 
             run.is_about_opencl = run.unwatched.is_some() || unseen.is_some();
             let program = unseen.map_or(file, |released| released.program.clone());
             target.gain_rights_of(&program);
-            if run.is_about_opencl && facts::app::open(target, &program).is_ok() {
+            if run.is_about_opencl && gather::app::open(target, &program).is_ok() {
                 options.app = Some(program);
             }
         }

@@ -12,7 +12,7 @@ use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 use tar::{EntryType, Header};
 
-pub static WANTED: LazyLock<Wanted> = LazyLock::new(|| cldoctor::facts::wanted_files(&Rules::built_in().unwrap()));
+pub static WANTED: LazyLock<Wanted> = LazyLock::new(|| cldoctor::gather::wanted_files(&Rules::built_in().unwrap()));
 
 pub struct Tar(tar::Builder<Vec<u8>>);
 

@@ -5,7 +5,8 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 
 use cldoctor::examined::Target;
-use cldoctor::facts::{self, Facts, Options};
+use cldoctor::facts::Facts;
+use cldoctor::gather::{self, Options};
 use cldoctor::tree::Kind;
 use cldoctor::{diagnose, path, text};
 use tar::EntryType;
@@ -77,11 +78,11 @@ fn three_ways(scenario: &Scenario) -> [Facts; 3] {
     encoder.write_all(&archive).unwrap();
     std::fs::write(&packed, encoder.finish().unwrap()).unwrap();
 
-    let wanted = facts::wanted_files(&RULES);
+    let wanted = gather::wanted_files(&RULES);
     let image = |file: &Path| Target::image(file.to_str().unwrap(), &wanted.clone().into()).unwrap();
     [Target::root(directory.to_str().unwrap()).unwrap(), image(&plain), image(&packed)].map(|mut target| {
         target.set_environment(scenario.environment.iter().map(String::as_str));
-        facts::gather(&target, &RULES, &Options { no_hardware: true, ..scenario.options(false) }).unwrap()
+        gather::gather(&target, &RULES, &Options { no_hardware: true, ..scenario.options(false) }).unwrap()
     })
 }
 

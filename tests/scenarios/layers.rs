@@ -4,7 +4,7 @@ use cldoctor::catalog::KINDS;
 
 /// A module may use only those before it.
 const ORDER: &str = "path text trace tree elf examined rules linker packages probe facts finding advice catalog problems log \
-    checks diagnose investigate program report ticket enter output cli commands lib main";
+    checks diagnose gather investigate program report ticket enter output cli commands lib main";
 
 /// Each source file as its module, its path, and its code without tests and comments.
 fn sources() -> Vec<(String, String, String)> {
@@ -45,6 +45,31 @@ fn imports_run_one_way() {
 }
 
 #[test]
+fn the_saved_types_read_nothing_and_import_each_other_in_no_circle() {
+    assert_eq!(holding(&["facts"], &["&Target", "&Linker", "std::fs"]), [""; 0]);
+    let mut left = sources();
+    left.retain(|(module, file, _)| module == "facts" && file != "facts/mod.rs");
+    // A file that uses none of those that are left is in no circle.
+    while let Some(free) = left.iter().position(|(.., code)| {
+        let imports = code.split("use super::").skip(1).map(|after| after.split(';').next().unwrap());
+        let mut words = imports.flat_map(|import| import.split([':', '{', '}', ',', ' ']));
+        !words.any(|word| word == "Facts" || left.iter().any(|(_, file, _)| *file == format!("facts/{word}.rs")))
+    }) {
+        left.remove(free);
+    }
+    assert_eq!(Vec::from_iter(left.iter().map(|(_, file, _)| file)), [""; 0]);
+}
+
+#[test]
+fn a_finding_is_made_only_at_the_gate_and_copied_only_to_mask_it() {
+    assert_eq!(holding(&["finding"], &["Finding(fault)"]), ["finding/gate.rs"]);
+    assert_eq!(
+        holding(&["finding"], &["&mut Finding", "&mut [Finding]", "DerefMut for Finding", "Finding(pub G"]),
+        [""; 0]
+    );
+}
+
+#[test]
 fn only_the_catalog_words_a_finding() {
     let wording = [
         ".about(",
@@ -65,7 +90,7 @@ fn only_the_catalog_words_a_finding() {
 fn judging_reads_nothing_and_never_tests_the_kind_of_target() {
     let judges = ["advice", "catalog", "checks", "diagnose", "log", "finding"];
     assert_eq!(holding(&judges, &["std::fs", "std::process", "std::env"]), [""; 0]);
-    let askers = [&judges[..], &["facts", "linker", "packages", "report", "output", "commands"]].concat();
+    let askers = [&judges[..], &["facts", "gather", "linker", "packages", "report", "output", "commands"]].concat();
     assert_eq!(holding(&askers, &["TargetKind::"]), [""; 0]);
 }
 

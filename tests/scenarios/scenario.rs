@@ -9,7 +9,8 @@ use cldoctor::examined::launch::Launch;
 use cldoctor::examined::{Target, TargetKind};
 use cldoctor::facts::run::Run;
 use cldoctor::facts::view::View;
-use cldoctor::facts::{self, Facts, Options, ProbeFacts};
+use cldoctor::facts::{Facts, ProbeFacts};
+use cldoctor::gather::{self, Options};
 use cldoctor::rules::Rules;
 use cldoctor::tree::{AclEntry, AclTag};
 use cldoctor::tree::{DeviceNumber, Kind};
@@ -317,7 +318,7 @@ impl Scenario {
     }
 
     fn surveyed(&self, rules: &Rules, for_report: bool) -> Facts {
-        let mut facts = facts::gather(&self.target(), rules, &self.options(for_report)).unwrap();
+        let mut facts = gather::gather(&self.target(), rules, &self.options(for_report)).unwrap();
         if self.kind == TargetKind::Running {
             let recorded =
                 |probe: &String| ProbeFacts::Ran { faithful: true, probe: serde_json::from_str(probe).unwrap() };

@@ -6,12 +6,13 @@ use dtoolkit::fdt::{Fdt, FdtNode};
 use dtoolkit::{Node as _, Property as _};
 use serde::{Deserialize, Serialize};
 
-use super::Facts;
-use super::hardware::{self, Device, Hardware};
-use super::nodes::{Node, Nodes};
+use super::hardware;
 use crate::examined::disk::MAX_BOOT_FILES;
 use crate::examined::user::{Accounts, Ownership};
 use crate::examined::{StandInNode, Target};
+use crate::facts::Facts;
+use crate::facts::hardware::{Device, Hardware};
+use crate::facts::nodes::{Node, Nodes};
 use crate::rules::{NodeRule, Rules};
 use crate::tree::DeviceNumber;
 use crate::{path, text};

@@ -1,36 +1,11 @@
-//! What only Android has: its list of public libraries, the files that tell a phone's vendor, and the ways in which it
-//! differs from other systems.
+//! Reads what only Android has: its list of public libraries, and the files that tell a phone's vendor.
 
-use super::Facts;
-use super::loader::LINK_NAME;
 use crate::examined::Target;
-use crate::linker::{Libc, Library};
+use crate::facts::loader::LINK_NAME;
 use crate::path;
 use crate::rules::Rules;
 
 pub const PUBLIC_LISTS: &str = "public.libraries*.txt";
-
-impl Facts {
-    pub fn is_android(&self) -> bool {
-        self.linker.libc == Libc::Bionic
-    }
-
-    /// Drivers are meant to be found by a loader. On Android, programs open the vendor's library itself.
-    pub fn expects_icd_files(&self) -> bool {
-        !self.is_android()
-    }
-
-    /// The library is in the vendor's partition, which is one fault of the whole search path.
-    pub fn is_out_of_reach(&self, library: &Library) -> bool {
-        self.is_android() && library.stand_in.is_some()
-    }
-
-    /// Only the vendor's partition is here, so Android's own libraries cannot be expected.
-    pub fn lacks_system_partition(&self) -> bool {
-        let first = self.software.search.library_directory.as_deref();
-        self.is_android() && !first.is_some_and(|first| first.starts_with("/system/lib"))
-    }
-}
 
 /// Whether the vendor lets apps open `libOpenCL.so`. Unknown without its lists.
 pub fn opencl_is_public(target: &Target) -> Option<bool> {

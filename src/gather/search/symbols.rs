@@ -4,7 +4,8 @@
 use std::collections::HashSet;
 use std::time::Instant;
 
-use super::{LibrarySearch, SCAN_TIME, SearchResults, stem};
+use super::{LibrarySearch, SCAN_TIME};
+use crate::facts::search::{SearchResults, stem};
 use crate::linker::{Closure, VersionProblem};
 use crate::{path, text};
 

@@ -8,17 +8,17 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-use super::driver::{self, ENTRY_POINT};
-use super::loader::{self, Identity, LoaderKind};
-use super::registry::{self, Content};
-use super::software::Software;
+use super::driver;
 use crate::elf::Defect;
 use crate::examined::Search;
+use crate::facts::Software;
+use crate::facts::driver::{ENTRY_POINT, EntryPoint, Origin};
+use crate::facts::loader::{self, Identity, LoaderKind};
+use crate::facts::registry::{self, Content};
+use crate::facts::search::{Candidate, Lead, SearchResults, stem};
 use crate::linker::{self, Libc, Library, Linker, Process, SymbolCheck, VersionFault};
-use crate::packages::{self, Owner, Packages, Provider};
+use crate::packages::{self, Packages};
 use crate::rules::Rules;
 use crate::tree::Miss;
 use crate::{path, text};
@@ -47,78 +47,6 @@ const MAX_CLUES: usize = 500;
 /// For reading many libraries' symbols, which is slow on a memory card.
 const SCAN_TIME: Duration = Duration::from_secs(3);
 
-/// A file that could serve for a missing name.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Candidate {
-    pub path: String,
-    pub soname: Option<String>,
-    /// `ldconfig` indexes its directory.
-    pub is_configured: bool,
-    /// Only root can change it.
-    #[serde(rename = "is_roots")]
-    pub root_owned: bool,
-    /// Libraries of the system that its directory would hide, were it registered.
-    pub shadows: Vec<String>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Lead {
-    /// Usable files of this very name, nearest first.
-    pub copies: Vec<Candidate>,
-    /// A file of another name with the same ABI.
-    pub twin: Option<Candidate>,
-    /// Files of the same stem that cannot serve, each with the reason.
-    pub unsuitable: Vec<String>,
-    /// The package that lists the file, which is lost or damaged.
-    pub owner: Option<Owner>,
-    pub provider: Provider,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct SearchResults {
-    /// By the name that was asked for.
-    pub missing: BTreeMap<String, Lead>,
-    /// From an undefined symbol to a library that defines it.
-    pub symbol_providers: BTreeMap<String, String>,
-    /// From a library that lacks a version, a symbol or the entry point to another copy that has it.
-    pub newer_copies: BTreeMap<String, String>,
-    /// From a path to its package, for files that a fix may have to replace.
-    pub owners: BTreeMap<String, Owner>,
-    /// A package's `.icd` file that is gone, where a driver is not registered.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub lost_icd_file: Option<Owner>,
-    /// `ld.so.conf` includes the usual directory of further files.
-    pub reads_conf_directory: bool,
-    /// The first default directory that exists.
-    pub library_directory: Option<String>,
-    /// The dependencies of any installed package that are not met.
-    pub unmet_dependencies: Vec<String>,
-    /// The packages that dpkg has not finished. Nothing unless it was interrupted.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub unfinished_packages: Option<Vec<String>>,
-    /// The libraries without which the package manager itself does not start.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub manager_lacks: Vec<Library>,
-    /// What to add to a package's name where the examined architecture is not dpkg's own, such as `:armhf`.
-    pub package_suffix: String,
-    pub search_was_cut_short: bool,
-    /// The network and FUSE mounts that the search did not enter.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub skipped_mounts: Vec<String>,
-}
-
-impl SearchResults {
-    pub fn stand_ins(&self) -> BTreeMap<String, String> {
-        let best = |(name, lead): (&String, &Lead)| {
-            Some((name.clone(), lead.copies.first().or(lead.twin.as_ref())?.path.clone()))
-        };
-        self.missing.iter().filter_map(best).collect()
-    }
-}
-
 struct Disk {
     /// From a library's stem to its files.
     by_stem: HashMap<String, Vec<String>>,
@@ -132,10 +60,6 @@ pub struct LibrarySearch<'d> {
     disk: OnceCell<Disk>,
     configured: OnceCell<Vec<String>>,
     unknown_drivers: OnceCell<Vec<String>>,
-}
-
-fn stem(name: &str) -> &str {
-    path::soname_parts(name).map_or(name, |(stem, _)| stem)
 }
 
 fn major(name: &str) -> &str {
@@ -353,7 +277,7 @@ impl<'d> LibrarySearch<'d> {
                 suspects.push(&problem.provider);
             }
         }
-        for driver in software.drivers.iter().filter(|driver| driver.entry_point == driver::EntryPoint::Absent) {
+        for driver in software.drivers.iter().filter(|driver| driver.entry_point == EntryPoint::Absent) {
             let copies = self.configured().iter().map(|directory| path::join(directory, &driver.name));
             let mut drivers = copies.filter(|copy| driver::exports(self.linker, copy, ENTRY_POINT) == Some(true));
             results.newer_copies.extend(driver.file().map(str::to_owned).zip(drivers.next()));
@@ -364,7 +288,7 @@ impl<'d> LibrarySearch<'d> {
         suspects.extend(software.registry.files.iter().filter(is_empty).map(|file| file.path.as_str()));
         results.owners =
             suspects.into_iter().filter_map(|file| Some((file.to_owned(), self.packages.owner_of(file)?))).collect();
-        if software.drivers.iter().any(|driver| driver.origin == driver::Origin::Unregistered) {
+        if software.drivers.iter().any(|driver| driver.origin == Origin::Unregistered) {
             results.lost_icd_file = target.as_hint(|| self.packages.owner_of_lost("*.icd"));
         }
         results.library_directory =

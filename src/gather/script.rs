@@ -3,8 +3,8 @@
 use std::io::Read;
 
 use super::app;
-use super::view::View;
 use crate::examined::Target;
+use crate::facts::view::View;
 use crate::rules::Rules;
 use crate::{path, text};
 
