@@ -1,4 +1,4 @@
-//! Which `[[problem]]` rules hold. A live system, a report and a paste each say what they know as a `Situation`, so one
+//! Which `[[problem]]` rules hold. A live system, a report and a paste each say what they know as a `RuleInputs`, so one
 //! rule serves them all. A condition on something that is not known does not hold.
 
 use crate::catalog;
@@ -9,7 +9,7 @@ use crate::rules::{Captures, Certainty, Id, Pattern, Problem, Rules, Versions};
 use crate::text::glob_matches;
 
 #[derive(Clone, Default)]
-pub struct Situation {
+pub struct RuleInputs {
     /// The ids of the installed stacks, each with a version of its driver, or an empty one.
     pub stacks: Vec<(String, String)>,
     /// The stacks that the hardware calls for. They are enough for a possible cause.
@@ -35,7 +35,7 @@ fn is_within(range: &Option<Versions>, version: &str) -> bool {
     range.as_ref().is_none_or(|range| range.contains(version))
 }
 
-impl Situation {
+impl RuleInputs {
     /// A statement for each condition on a fact, if all of them hold.
     fn facts(&self, rule: &Problem) -> Option<Vec<String>> {
         let mut shown = Vec::new();
@@ -142,11 +142,11 @@ fn vendors(met: &Met, rules: &Rules) -> Vec<String> {
 }
 
 /// The problems whose conditions hold, apart from `after`. The possible causes come last, likeliest first.
-pub fn faults(situation: &Situation, rules: &Rules) -> Vec<Fault> {
-    let mut met: Vec<Met> = rules.problems.iter().filter_map(|rule| situation.meets(rule)).collect();
+pub fn faults(rule_inputs: &RuleInputs, rules: &Rules) -> Vec<Fault> {
+    let mut met: Vec<Met> = rules.problems.iter().filter_map(|rule| rule_inputs.meets(rule)).collect();
     met.sort_by_key(|met| match met.rule.certainty {
         Certainty::Possible => Some(std::cmp::Reverse(met.rule.conditions())),
         Certainty::Certain | Certainty::Likely => None,
     });
-    met.iter().map(|met| situation.fault(met, rules)).collect()
+    met.iter().map(|met| rule_inputs.fault(met, rules)).collect()
 }

@@ -5,9 +5,6 @@
 use std::io::{self, Write};
 
 use cldoctor::elf::Reader;
-use cldoctor::examined::compose::Project;
-use cldoctor::examined::disk::Medium;
-use cldoctor::examined::{self, Target, TargetKind};
 use cldoctor::facts::icd::Reading;
 use cldoctor::finding::Diagnosis;
 use cldoctor::gather::{self, Options};
@@ -16,6 +13,9 @@ use cldoctor::output::script::{self, Audience};
 use cldoctor::output::{self, Format, Style};
 use cldoctor::report::privacy::Mask;
 use cldoctor::rules::Rules;
+use cldoctor::target::compose::Project;
+use cldoctor::target::disk::Medium;
+use cldoctor::target::{self, Target, TargetKind};
 use cldoctor::tree::{Contents, Kind, Meta, Tree};
 use cldoctor::{diagnose, path, report, text};
 
@@ -71,10 +71,10 @@ pub fn cache(bytes: &[u8]) {
 }
 
 pub fn mounts(bytes: &[u8]) {
-    let mounts = examined::mounts::parse(&text::from_bytes(bytes));
+    let mounts = target::mounts::parse(&text::from_bytes(bytes));
     for mount in mounts.iter().filter(|mount| mount.point.starts_with('/')).take(16) {
         let _ = mount.is_remote();
-        assert!(examined::mounts::containing(&mounts, &mount.point).is_some());
+        assert!(target::mounts::containing(&mounts, &mount.point).is_some());
     }
 }
 
@@ -110,7 +110,7 @@ pub fn log(mut bytes: &[u8]) {
 }
 
 pub fn layer(bytes: &[u8]) {
-    let Ok(tree) = examined::image::read_flat(&mut &with_right_checksums(bytes)[..], &RULES.with(gather::wanted_files))
+    let Ok(tree) = target::image::read_flat(&mut &with_right_checksums(bytes)[..], &RULES.with(gather::wanted_files))
     else {
         return;
     };
@@ -120,7 +120,7 @@ pub fn layer(bytes: &[u8]) {
 pub fn disk(bytes: &[u8]) {
     let mut file = tempfile::tempfile().expect("there is a temporary directory");
     file.write_all(bytes).expect("it has room");
-    if let Ok(target) = examined::disk::open(Medium::new(file, 0, bytes.len() as u64), None) {
+    if let Ok(target) = target::disk::open(Medium::new(file, 0, bytes.len() as u64), None) {
         examine(&target);
     }
 }

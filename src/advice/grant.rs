@@ -1,9 +1,9 @@
 //! What a container or service must be given, in each launcher's own terms. One `Grant` serves the findings and
 //! `passthrough`, so they print the same flags.
 
-use crate::examined::launch::{KEEP_GROUPS, KEEP_GROUPS_ANNOTATION, Launch};
 use crate::finding::compose::{self, ServiceKeys};
 use crate::path;
+use crate::target::launch::{KEEP_GROUPS, KEEP_GROUPS_ANNOTATION, Launch};
 use crate::text::shell_word;
 use crate::tree::DeviceNumber;
 

@@ -2,13 +2,13 @@
 //! replace a vendor's files.
 
 use super::Advisor;
-use crate::examined::WayIn;
 use crate::facts::Facts;
 use crate::facts::loader::LoaderKind;
 use crate::finding::{Action, Effect, Fix, Place, Step, Work};
 use crate::packages::commands::Install;
 use crate::packages::{Owner, Provider, State};
 use crate::rules::{DeviceKind, Manager, PackageRule, Stack, is_package_name};
+use crate::target::WayIn;
 use crate::{path, text};
 
 const MISSING_PACKAGES: &str = "Install the missing packages.";
@@ -202,7 +202,7 @@ impl<'a> Advisor<'a> {
             return Some(other_base);
         }
         for condition in self.feed_condition(rule, &fix).iter().chain(&rule.caveat) {
-            fix = fix.followed_by(condition).for_a_person();
+            fix = fix.followed_by(condition).into_manual();
         }
         Some(fix)
     }

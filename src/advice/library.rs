@@ -3,7 +3,7 @@
 
 use super::Advisor;
 use crate::elf::Defect;
-use crate::facts::search::{Candidate, Lead};
+use crate::facts::search::{Candidate, LibrarySearch};
 use crate::finding::{Action, Effect, Fix, Place, Step};
 use crate::linker::{Attempt, Libc, Library, Via};
 use crate::path;
@@ -30,13 +30,14 @@ fn is_indexed_as(copy: &Candidate, name: &str) -> bool {
 
 impl<'a> Advisor<'a> {
     /// What the search of the disk found for a name.
-    pub fn lead(&self, name: &str) -> Option<&'a Lead> {
+    pub fn library_search(&self, name: &str) -> Option<&'a LibrarySearch> {
         self.search()?.missing.get(name)
     }
 
     /// There is a file or a package to start from.
     pub fn has_lead(&self, library: &Library) -> bool {
-        library.stand_in.is_some() || self.lead(&library.name).is_some_and(|lead| lead.owner.is_some())
+        library.stand_in.is_some()
+            || self.library_search(&library.name).is_some_and(|library_search| library_search.owner.is_some())
     }
 
     pub(super) fn library_path(&self) -> impl Iterator<Item = &'a str> {
@@ -150,7 +151,7 @@ impl<'a> Advisor<'a> {
         let hides = format!("It would also hide the system's {} from every program.", text::and_list(&copy.shadows));
         let is_registered = |fix: &Fix| fix.actions().any(|action| matches!(action, Action::AppendLine { .. }));
         let caution = |fix: Fix| {
-            if copy.shadows.is_empty() || !is_registered(&fix) { fix } else { fix.followed_by(&hides).for_a_person() }
+            if copy.shadows.is_empty() || !is_registered(&fix) { fix } else { fix.followed_by(&hides).into_manual() }
         };
         let mut fixes = Vec::from_iter(lasting.map(caution));
         // The linker takes these for separators and variables.
@@ -164,12 +165,16 @@ impl<'a> Advisor<'a> {
     }
 
     /// The file is in place, and only the cache or a link is lost.
-    fn relink(&self, library: &Library, lead: &Lead) -> Option<Fix> {
+    fn relink(&self, library: &Library, library_search: &LibrarySearch) -> Option<Fix> {
         let name = path::name(&library.name);
-        let unlinked = lead.twin.as_ref().filter(|twin| twin.soname.as_deref() == Some(name) && twin.is_configured);
-        let file = lead.copies.first().or(unlinked)?;
+        let unlinked =
+            library_search.twin.as_ref().filter(|twin| twin.soname.as_deref() == Some(name) && twin.is_configured);
+        let file = library_search.copies.first().or(unlinked)?;
         if file.is_configured && self.can_run_ldconfig() && is_indexed_as(file, &library.name) {
-            let link = lead.copies.is_empty().then(|| Effect::Replaced.on(&path::join(path::parent(&file.path), name)));
+            let link = library_search
+                .copies
+                .is_empty()
+                .then(|| Effect::Replaced.on(&path::join(path::parent(&file.path), name)));
             let fix = Fix::proposed("Rebuild the linker's cache and links.", [Action::Ldconfig]);
             return Some(fix.touching([Effect::Exposed.on(&file.path)]).touching(link));
         }
@@ -177,8 +182,8 @@ impl<'a> Advisor<'a> {
     }
 
     /// A package that is known to have the library.
-    fn confirmed_package(&self, name: &str, lead: &Lead) -> Option<Fix> {
-        let provider = &lead.provider;
+    fn confirmed_package(&self, name: &str, library_search: &LibrarySearch) -> Option<Fix> {
+        let provider = &library_search.provider;
         let mut fix = self.vendor_library(name);
         if provider.fitting.is_some() {
             fix = fix.or_else(|| self.unmet_dependencies(provider));
@@ -190,8 +195,11 @@ impl<'a> Advisor<'a> {
         fix
     }
 
-    fn last_resort(&self, name: &str, lead: &Lead) -> Fix {
-        if let Some(fix) = self.unmet_dependencies(&lead.provider).or_else(|| self.by_debian_naming(&lead.provider)) {
+    fn last_resort(&self, name: &str, library_search: &LibrarySearch) -> Fix {
+        if let Some(fix) = self
+            .unmet_dependencies(&library_search.provider)
+            .or_else(|| self.by_debian_naming(&library_search.provider))
+        {
             return fix;
         } else if let Some(command) = self.manager().and_then(|manager| manager.install_by_soname(name, self.is_64)) {
             return Fix::command("If a package has this library, install it.", Place::Target, command);
@@ -212,23 +220,23 @@ impl<'a> Advisor<'a> {
     /// 4. use a copy from anywhere else, or link a file of the same ABI;
     /// 5. guess a package, or say whom to ask.
     pub fn for_missing(&self, library: &Library, requester: Option<&str>) -> Vec<Fix> {
-        let (name, no_lead) = (path::name(&library.name), Lead::default());
-        let lead = self.lead(&library.name).unwrap_or(&no_lead);
-        let mut fixes = Vec::from_iter(self.relink(library, lead));
-        fixes.extend(lead.owner.as_ref().and_then(|owner| self.reinstall(owner)));
+        let (name, no_lead) = (path::name(&library.name), LibrarySearch::default());
+        let library_search = self.library_search(&library.name).unwrap_or(&no_lead);
+        let mut fixes = Vec::from_iter(self.relink(library, library_search));
+        fixes.extend(library_search.owner.as_ref().and_then(|owner| self.reinstall(owner)));
         if fixes.is_empty() {
-            fixes.extend(self.confirmed_package(name, lead));
-            if let Some(copy) = lead.copies.first() {
+            fixes.extend(self.confirmed_package(name, library_search));
+            if let Some(copy) = library_search.copies.first() {
                 let tree = |file: &str| file.split('/').take(3).collect::<String>();
                 let is_vendors_own = copy.is_configured || requester.map(tree) == Some(tree(&copy.path));
                 let position = if is_vendors_own { 0 } else { fixes.len() };
                 fixes.splice(position..position, self.use_copy(library, copy));
-            } else if let Some(twin) = &lead.twin {
+            } else if let Some(twin) = &library_search.twin {
                 fixes.extend(self.link_twin(library, twin));
             }
         }
         if fixes.is_empty() {
-            fixes.push(self.last_resort(name, lead));
+            fixes.push(self.last_resort(name, library_search));
             // A phone has no ld.so.conf, so the file's own search path is the only place for it.
             let mut own = library.tried.iter().filter(|attempt| attempt.via == Via::Runpath && self.phone.is_some());
             if let Some(attempt) = own.next() {
@@ -253,20 +261,22 @@ impl<'a> Advisor<'a> {
     }
 
     pub fn for_unusable(&self, library: &Library, attempt: &Attempt, defect: &Defect) -> Vec<Fix> {
-        let (file, lead) = (attempt.path.as_str(), self.lead(&library.name));
-        let reinstall = lead.and_then(|lead| self.reinstall(lead.owner.as_ref()?));
+        let (file, library_search) = (attempt.path.as_str(), self.library_search(&library.name));
+        let reinstall = library_search.and_then(|library_search| self.reinstall(library_search.owner.as_ref()?));
         let link_again = |to: &str| {
             let link = Action::Link { link: file.to_owned(), to: to.to_owned(), replaces: true };
             Fix::proposed("Make it a link again.", self.then_ldconfig(vec![link]))
         };
         match defect {
-            Defect::FlattenedLink { to } => match lead.and_then(|lead| Some(lead.twin.as_ref()?.path.as_str())) {
+            Defect::FlattenedLink { to } => match library_search
+                .and_then(|library_search| Some(library_search.twin.as_ref()?.path.as_str()))
+            {
                 // The text may name another flattened link, so the new one goes straight to the file.
                 Some(twin) => {
                     let is_beside = path::parent(twin) == path::parent(file) || path::name(twin) == to;
                     [link_again(if is_beside { path::name(twin) } else { twin })].into_iter().chain(reinstall).collect()
                 }
-                None => reinstall.into_iter().chain([link_again(to).for_a_person()]).collect(),
+                None => reinstall.into_iter().chain([link_again(to).into_manual()]).collect(),
             },
             Defect::Path { miss: Miss::Denied { at } } => vec![make_readable(at)],
             Defect::Path { miss: Miss::Dangling { .. } | Miss::LinkLoop } => self.for_missing(library, None),
@@ -295,7 +305,8 @@ impl<'a> Advisor<'a> {
         let (name, mut fixes) = (path::name(&library.name), Vec::new());
         if !attempt.fatal && !library.name.contains('/') {
             fixes.extend(self.for_missing(library, None).into_iter().filter(Fix::has_steps));
-        } else if let Some(copy) = self.lead(&library.name).and_then(|lead| lead.copies.first())
+        } else if let Some(copy) =
+            self.library_search(&library.name).and_then(|library_search| library_search.copies.first())
             && attempt.fatal
             && attempt.via != Via::Path
             && copy.is_configured

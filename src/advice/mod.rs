@@ -91,7 +91,7 @@ impl<'a> Advisor<'a> {
     /// Nothing speaks against a script's taking it. Whether it is needed is for the gate to say.
     pub fn can_be_scripted(&self, fix: &Fix) -> bool {
         // Masking must not change which findings there are.
-        matches!(gate::objection(self.facts, fix), None | Some(gate::Objection::Masked))
+        matches!(gate::manual_reason(self.facts, fix), None | Some(gate::ManualReason::Masked))
     }
 
     /// The other is for the same distribution.

@@ -3,7 +3,6 @@
 
 use super::Advisor;
 use super::grant::Grant;
-use crate::examined::user::{Credentials, Ownership, READ, UNMAPPED_ID, WRITE};
 use crate::facts::Facts;
 use crate::facts::confinement::{DeviceCgroup, Runtime};
 use crate::facts::nodes::NodeFile;
@@ -12,6 +11,7 @@ use crate::facts::udev::UdevRule;
 use crate::finding::{Action, Fix, Occupant, Place, Step};
 use crate::path;
 use crate::rules::Stack;
+use crate::target::user::{Credentials, Ownership, READ, UNMAPPED_ID, WRITE};
 use crate::text::{self, shell_word};
 
 /// Joining one of these gives far more than a GPU.

@@ -2,11 +2,11 @@
 //! a plain system, and moved here, so no constructor needs to know.
 
 use super::Advisor;
-use crate::examined::WayIn;
 use crate::facts::confinement::Runtime;
-use crate::finding::gate::{self, Objection};
+use crate::finding::gate::{self, ManualReason};
 use crate::finding::{Action, Fix, Place, Step, Work};
 use crate::rules::Manager;
+use crate::target::WayIn;
 use crate::text::shell_word;
 
 fn changes_files(fix: &Fix) -> bool {
@@ -90,7 +90,7 @@ impl Advisor<'_> {
             }
         }
         let is_immutable =
-            |fix: &&mut Fix| changes_files(fix) && gate::obstacle(facts, fix) == Some(Objection::Immutable);
+            |fix: &&mut Fix| changes_files(fix) && gate::obstacle(facts, fix) == Some(ManualReason::Immutable);
         for fix in fixes.iter_mut().filter(is_immutable) {
             let steps = fix.steps.iter().map(if has_dockerfile { in_dockerfile } else { in_recipe });
             let why = "The root file system is read-only, so make the change in its image.";

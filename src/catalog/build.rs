@@ -36,7 +36,7 @@ pub const HEADERS_MISSING: Kind = Kind {
 
 pub fn headers_missing(advisor: &Advisor, toolchain: Toolchain, header: &str) -> Fault {
     let what = if header == HEADER { "the OpenCL headers are" } else { &format!("{header} is") };
-    let mut finding = HEADERS_MISSING
+    let mut fault = HEADERS_MISSING
         .about_file(header, format!("{what} not on the compiler's path"))
         .symptom(Symptom::HeaderNotFound)
         .statements(Source::SearchedIn, toolchain.examined.map(|found| found.include_directories.join(", ")))
@@ -45,14 +45,14 @@ pub fn headers_missing(advisor: &Advisor, toolchain: Toolchain, header: &str) ->
         // -idirafter, so that the host's other headers do not come before the target's.
         let flag = if toolchain.is_cross { "-idirafter " } else { "-I" };
         let flag = format!("{flag}{}", shell_word(&format!("{}{directory}", toolchain.sysroot)));
-        finding =
-            finding.fix(Fix::command("Use the copy that is there: add to the compiler's flags.", Place::Launch, flag));
+        fault =
+            fault.fix(Fix::command("Use the copy that is there: add to the compiler's flags.", Place::Launch, flag));
     }
-    if !finding.fixes.is_empty() && !advisor.is_from_paste() {
-        return finding;
+    if !fault.fixes.is_empty() && !advisor.is_from_paste() {
+        return fault;
     }
     let project = if header.ends_with(".hpp") { "OpenCL-CLHPP" } else { "OpenCL-Headers" };
-    finding.advice(format!("Install the OpenCL headers, or copy them from KhronosGroup/{project}."))
+    fault.advice(format!("Install the OpenCL headers, or copy them from KhronosGroup/{project}."))
 }
 
 pub const LIBRARY_MISSING: Kind = Kind {
@@ -106,24 +106,24 @@ pub fn library_missing(advisor: &Advisor, toolchain: Toolchain, undefined: Optio
             .fix(Fix::command("Put this after the sources and objects, not before them.", Place::Launch, "-lOpenCL"))
             .advice("If it is there, the library is older than the headers: lower CL_TARGET_OPENCL_VERSION.");
     }
-    let mut finding = match toolchain.examined.and_then(Development::damaged_link) {
+    let mut fault = match toolchain.examined.and_then(Development::damaged_link) {
         Some(file) => about(format!("the linker stops at {file}, which is damaged")).symptom(Symptom::LinkNameDamaged),
         None => about(format!("there is no {LINK_NAME}{} on the linker's path", toolchain.for_abi()))
             .symptom(Symptom::LinkNameNotFound),
     };
     if let Some(found) = toolchain.examined {
-        finding = finding
+        fault = fault
             .evidence(Source::SearchedIn, found.library_directories.join(", "))
             .statements(Source::Disk, found.rejected.iter().map(|(file, defect)| format!("{file} {defect}")))
             .fixes(by_what_is_there(advisor, toolchain, found));
     } else if let Some(directory) = advisor.phone_driver_directory() {
         let flags = toolchain.link_flags(&path::join(directory, LINK_NAME), &[]);
-        finding = finding.fix(Fix::command("The phone's driver is the library: link with", Place::Launch, flags));
+        fault = fault.fix(Fix::command("The phone's driver is the library: link with", Place::Launch, flags));
     } else {
         let copy = toolchain.is_cross.then(|| Fix::advice(COPY_FROM_BOARD));
-        finding = finding.fixes(advisor.development_packages(toolchain)).fixes(copy);
+        fault = fault.fixes(advisor.development_packages(toolchain)).fixes(copy);
     }
-    finding.advice(
+    fault.advice(
         "A program that opens OpenCL at run time, as Arm Compute Library does, needs no -lOpenCL: leave the flag out.",
     )
 }
@@ -143,12 +143,12 @@ pub const UNNAMED_DEPENDENCY: Kind = Kind {
 pub fn unnamed_dependency(advisor: &Advisor, toolchain: Toolchain, file: &str, others: &[String]) -> Fault {
     let source = if others.is_empty() { "another library".to_owned() } else { text::and_list(others) };
     let summary = format!("{file} uses symbols of {source}, without naming it");
-    let mut finding = UNNAMED_DEPENDENCY.about_file(file, summary).symptom(Symptom::UndefinedReference);
+    let mut fault = UNNAMED_DEPENDENCY.about_file(file, summary).symptom(Symptom::UndefinedReference);
     if !others.is_empty() {
-        finding = finding.fix(Fix::command("Link with:", Place::Launch, toolchain.link_flags(file, others)));
+        fault = fault.fix(Fix::command("Link with:", Place::Launch, toolchain.link_flags(file, others)));
     }
     let how = "Let the linker accept the library's undefined symbols.";
-    finding.fixes(advisor.is_from_paste().then(|| Fix::command(how, Place::Launch, "-Wl,--allow-shlib-undefined")))
+    fault.fixes(advisor.is_from_paste().then(|| Fix::command(how, Place::Launch, "-Wl,--allow-shlib-undefined")))
 }
 
 pub const PKG_CONFIG_MISSING: Kind = Kind {

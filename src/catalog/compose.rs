@@ -1,9 +1,9 @@
 //! A service's findings, as those of its Compose file: each with its line, and with all changes to the file in one block.
 
 use super::{device, runtime};
-use crate::examined::compose::Service;
 use crate::finding::compose::ServiceKeys;
 use crate::finding::{Fault, Fix, Graded, Kind, Place, ServicePlace, Severity, StageName, Step, Subject, Work};
+use crate::target::compose::Service;
 use crate::text;
 
 pub const CANNOT_START: Kind = Kind {
@@ -22,12 +22,12 @@ pub fn cannot_start(reason: &str) -> Fault {
 }
 
 /// The keys that bear on a finding, nearest first.
-fn keys(finding: &Fault) -> Vec<&str> {
-    match &finding.subject {
+fn keys(fault: &Fault) -> Vec<&str> {
+    match &fault.subject {
         Subject::Variable(name) => vec![name, "env_file", "environment"],
-        _ if finding.kind == &device::CGROUP => vec!["device_cgroup_rules", "volumes"],
-        _ if [&device::PERMISSION, &CANNOT_START].contains(&finding.kind) => vec!["user", "group_add", "devices"],
-        _ if finding.kind == &runtime::CACHE_UNUSABLE => vec!["read_only", "user"],
+        _ if fault.kind == &device::CGROUP => vec!["device_cgroup_rules", "volumes"],
+        _ if [&device::PERMISSION, &CANNOT_START].contains(&fault.kind) => vec!["user", "group_add", "devices"],
+        _ if fault.kind == &runtime::CACHE_UNUSABLE => vec!["read_only", "user"],
         Subject::Node(_) => vec!["devices"],
         _ => vec!["image", "build"],
     }
@@ -59,27 +59,27 @@ fn absorb(block: &mut ServiceKeys, step: &Step) -> bool {
 }
 
 /// Gives the first fault that needs a change to the file all such changes of the service.
-pub fn join_fixes(findings: &mut [Graded], service: &Service) {
+pub fn join_fixes(faults: &mut [Graded], service: &Service) {
     let mut block = ServiceKeys { service: service.name.clone(), ..ServiceKeys::default() };
     let mut changed: Vec<&mut Graded> = Vec::new();
-    for finding in findings.iter_mut().filter(|finding| finding.severity != Severity::Note) {
-        let Some(mut best) = finding.fixes.first().cloned() else { continue };
+    for fault in faults.iter_mut().filter(|fault| fault.severity != Severity::Note) {
+        let Some(mut best) = fault.fixes.first().cloned() else { continue };
         if best.is_shown_elsewhere {
             continue;
         }
         best.steps.retain(|step| !absorb(&mut block, step));
-        if best.steps.len() < finding.fixes[0].steps.len() {
-            finding.fixes = Vec::from_iter(best.has_steps().then_some(best));
-            changed.push(finding);
+        if best.steps.len() < fault.fixes[0].steps.len() {
+            fault.fixes = Vec::from_iter(best.has_steps().then_some(best));
+            changed.push(fault);
         }
     }
     let all = Fix::manual(
         "The block has all the changes for this service. Add to the service in the Compose file:",
         [Step { place: Place::Launch, work: Work::Compose(block) }],
     );
-    for (index, finding) in changed.into_iter().enumerate() {
+    for (index, fault) in changed.into_iter().enumerate() {
         let own = if index == 0 { all.clone() } else { all.shown_elsewhere() };
-        finding.fixes = match finding.fixes.pop() {
+        fault.fixes = match fault.fixes.pop() {
             Some(elsewhere) if index == 0 => vec![Fix::combined(vec![elsewhere, own])],
             elsewhere => elsewhere.into_iter().chain([own]).collect(),
         };

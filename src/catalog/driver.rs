@@ -81,8 +81,8 @@ pub fn not_found(advisor: &Advisor, lost: &LostDriver) -> Fault {
         let how = "If the driver was removed on purpose, rename its .icd file.";
         fixes.extend(icd_file.map(|file| Fix::manual(how, [Action::set_aside(file)])));
     }
-    let finding = NOT_FOUND.about(subject, format!("{named_by} names {name}, which {state}{hint}"));
-    with_leads(advisor, finding.culprits([Subject::File(name.clone())]), &[library])
+    let fault = NOT_FOUND.about(subject, format!("{named_by} names {name}, which {state}{hint}"));
+    with_leads(advisor, fault.culprits([Subject::File(name.clone())]), &[library])
         .symptom(Symptom::NoPlatforms)
         .fixes(fixes)
 }
@@ -116,17 +116,17 @@ pub fn not_a_driver(
             Fix::manual("Rename the stray library.", advisor.then_ldconfig(vec![Action::set_aside(driver.file())]));
         let unsearched =
             advisor.stop_searching(driver.file()).map(|step| Fix::manual("Stop searching its directory.", [step]));
-        let finding = NOT_A_DRIVER
+        let fault = NOT_A_DRIVER
             .about_file(driver.file(), summary)
             .evidence(Source::Disk, format!("it hides the driver {real}"));
-        return finding.symptom(Symptom::NoPlatforms).fixes(unsearched).fix(aside);
+        return fault.symptom(Symptom::NoPlatforms).fixes(unsearched).fix(aside);
     }
     let aside = driver.icd_file().map(|file| move_aside(file).manual_unless(hangs));
-    let finding = NOT_A_DRIVER.about_file(driver.file(), summary).fixes(aside);
+    let fault = NOT_A_DRIVER.about_file(driver.file(), summary).fixes(aside);
     if hangs && driver.found.is_some_and(|found| found.reached) {
-        return finding.symptom(Symptom::Hang);
+        return fault.symptom(Symptom::Hang);
     }
-    finding.symptom(Symptom::NoPlatforms).advice("Name the vendor's driver library in the file instead.")
+    fault.symptom(Symptom::NoPlatforms).advice("Name the vendor's driver library in the file instead.")
 }
 
 pub const VENDOR_LIBRARY_REPLACED: Kind = Kind {
@@ -146,7 +146,7 @@ pub fn library_replaced(advisor: &Advisor, stack: &Stack, driver: DriverName, lo
         .map_or("a general loader".to_owned(), |it| format!("the general loader {} ({})", it.path, it.describe()));
     let summary = format!("programs get {got}, but {} needs its own libOpenCL", stack.name);
     let unshipped = format!("names {}, which this release does not ship", driver.name);
-    let mut finding = VENDOR_LIBRARY_REPLACED
+    let mut fault = VENDOR_LIBRARY_REPLACED
         .about_file(loader.map_or(SONAME, |loader| &loader.path), summary)
         .of_stack(stack)
         .likely()
@@ -155,9 +155,9 @@ pub fn library_replaced(advisor: &Advisor, stack: &Stack, driver: DriverName, lo
     let mut others = advisor.facts.iter().flat_map(|facts| &facts.software.loader.others);
     if let Some(hidden) = others.find(|other| other.kind == LoaderKind::VendorDirect) {
         let first = Fix::manual("Put the vendor's library first.", [advisor.search_first(path::parent(&hidden.path))]);
-        finding = finding.evidence(Source::Disk, format!("the vendor's library is {}", hidden.path)).fix(first);
+        fault = fault.evidence(Source::Disk, format!("the vendor's library is {}", hidden.path)).fix(first);
     }
-    finding.fixes(advisor.replace_loader(stack))
+    fault.fixes(advisor.replace_loader(stack))
 }
 
 pub const ICD_UNUSED: Kind = Kind {

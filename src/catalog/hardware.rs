@@ -32,9 +32,9 @@ pub fn no_opencl(advisor: &Advisor, board: &Board, has_cpu_driver: bool) -> Opti
         (None, Some(soc)) => (&soc.name, format!("the {} has no GPU, and so no OpenCL on one", soc.name)),
         (None, None) => return None,
     };
-    let cpu_driver = if has_cpu_driver { None } else { advisor.install_cpu_driver().map(Fix::for_a_person) };
-    let finding = NO_OPENCL_HARDWARE.about_name(subject, summary).evidence(Source::at(board.source), subject);
-    Some(finding.statements(Source::Rules, board.gpus.iter().flat_map(|gpu| &gpu.remark)).fixes(cpu_driver))
+    let cpu_driver = if has_cpu_driver { None } else { advisor.install_cpu_driver().map(Fix::into_manual) };
+    let fault = NO_OPENCL_HARDWARE.about_name(subject, summary).evidence(Source::at(board.source), subject);
+    Some(fault.statements(Source::Rules, board.gpus.iter().flat_map(|gpu| &gpu.remark)).fixes(cpu_driver))
 }
 
 pub const CONTAINER_HOST: Kind = Kind {
@@ -86,7 +86,7 @@ pub const CPU_ONLY: Kind = Kind {
 pub fn without_driver(advisor: &Advisor, chip: &Chip, stack: &Stack, cpu_works: bool) -> Fault {
     let gpu = &chip.rule.name;
     let summary = format!("no OpenCL driver is installed for the {gpu}");
-    let finding = if cpu_works {
+    let fault = if cpu_works {
         CPU_ONLY.about_name(gpu, format!("only the CPU is used: {summary}"))
     } else {
         GPU_WITHOUT_DRIVER.about_name(gpu, summary).symptom(Symptom::NoPlatforms)
@@ -94,9 +94,9 @@ pub fn without_driver(advisor: &Advisor, chip: &Chip, stack: &Stack, cpu_works: 
     let seen = chip.kernel_driver().map_or(gpu.clone(), |driver| format!("{gpu}, kernel driver {driver}"));
     let mut fixes = advisor.driver_fixes(chip);
     if fixes.is_empty() {
-        fixes.extend(advisor.install_stack(stack).map(Fix::for_a_person));
+        fixes.extend(advisor.install_stack(stack).map(Fix::into_manual));
     }
-    finding.evidence(Source::at(chip.source), seen).statements(Source::Rules, &chip.rule.remark).fixes(fixes)
+    fault.evidence(Source::at(chip.source), seen).statements(Source::Rules, &chip.rule.remark).fixes(fixes)
 }
 
 pub const NO_DRIVER: Kind = Kind {
@@ -115,18 +115,18 @@ pub fn no_driver(advisor: &Advisor, directory_exists: bool) -> Fault {
     let state = if directory_exists { "holds no .icd file that names one" } else { "does not exist" };
     let verb = if advisor.is_from_paste() { "registered" } else { "installed" };
     let summary = format!("no OpenCL driver is {verb}: {directory} {state}");
-    let mut finding = NO_DRIVER.about_file(directory, summary).symptom(Symptom::NoPlatforms);
+    let mut fault = NO_DRIVER.about_file(directory, summary).symptom(Symptom::NoPlatforms);
     if let Some(fix) = advisor.no_vendor_driver() {
-        return finding.fix(fix);
+        return fault.fix(fix);
     }
     let hardware =
         advisor.facts.filter(|facts| facts.judges_hardware() && facts.hardware.visible).map(|it| &it.hardware);
     let of_vendor = advisor.stacks.first().and_then(|stack| advisor.install_stack(stack));
     if hardware.is_none() && of_vendor.is_none() {
-        finding = finding.advice("Install the driver for the board's GPU. Run cldoctor on the board to have it named.");
+        fault = fault.advice("Install the driver for the board's GPU. Run cldoctor on the board to have it named.");
     }
     let is_only_way = of_vendor.is_none() && hardware.is_some_and(|hardware| hardware.devices.is_empty());
     let cpu_driver = advisor.install_cpu_driver().map(|fix| fix.manual_unless(is_only_way));
     let seen = if hardware.is_some() { "no GPU that cldoctor knows is visible" } else { "not visible from here" };
-    finding.evidence(Source::Label("hardware"), seen).fixes(of_vendor).fixes(cpu_driver)
+    fault.evidence(Source::Label("hardware"), seen).fixes(of_vendor).fixes(cpu_driver)
 }

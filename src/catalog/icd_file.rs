@@ -53,7 +53,7 @@ pub const MALFORMED: Kind = Kind {
 pub fn malformed(advisor: &Advisor, file: &IcdFile, meant: &Meant) -> Fault {
     let about = |problem: &str| MALFORMED.about_file(&file.path, format!("{} {problem}", file.path));
     let instead = "it must be a text file that holds the library's path";
-    let mut finding = match &file.content {
+    let mut fault = match &file.content {
         Content::Text(content) => {
             let flaws = text::and_list(Reading::of(content, true).flaws.iter().map(|flaw| flaw.describe()));
             about(&format!("has {flaws}"))
@@ -70,10 +70,10 @@ pub fn malformed(advisor: &Advisor, file: &IcdFile, meant: &Meant) -> Fault {
         Content::Withheld | Content::Unusable(_) => about("is a link to a file that holds no library's name"),
     };
     if let Meant::Understood(_, loader) = meant {
-        finding =
-            finding.evidence(Source::at(loader), "this loader accepts it, but the Khronos loader would skip the file");
+        fault =
+            fault.evidence(Source::at(loader), "this loader accepts it, but the Khronos loader would skip the file");
     }
-    finding.fix(mend(advisor, file, meant))
+    fault.fix(mend(advisor, file, meant))
 }
 
 pub const UNREADABLE: Kind = Kind {
@@ -116,8 +116,8 @@ pub fn duplicate(driver: DriverName, second: &str, copy: Option<&str>, is_listed
     let about = |what: String| DUPLICATE.about_file(second, format!("{first} and {second} {what}{effect}"));
     // The vendor's own file stays: the other may be a link to it, or work only with someone's variables.
     let is_vendors = driver.stack.iter().flat_map(|it| &it.icd_files).any(|name| name == path::name(second));
-    let aside = move_aside(if is_vendors { first } else { second }).for_a_person();
+    let aside = move_aside(if is_vendors { first } else { second }).into_manual();
     let Some(copy) = copy else { return about(format!("both name {}", driver.file())).fix(aside) };
-    let finding = about(format!("name two copies of {driver}")).likely();
-    finding.quote(Source::Label("copies"), [driver.file(), copy]).fix(aside)
+    let fault = about(format!("name two copies of {driver}")).likely();
+    fault.quote(Source::Label("copies"), [driver.file(), copy]).fix(aside)
 }

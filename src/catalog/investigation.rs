@@ -90,7 +90,7 @@ fn describe(lowered: &Lowered) -> String {
 
 pub fn limit_breaks(advisor: &Advisor, lowered: &Lowered, drivers: &[DriverName]) -> Fault {
     let limit = lowered.limit;
-    let finding = RESOURCE_LIMIT.about_name(limit.name(), format!("{} stops {}", describe(lowered), names(drivers)));
+    let fault = RESOURCE_LIMIT.about_name(limit.name(), format!("{} stops {}", describe(lowered), names(drivers)));
     let who = if lowered.is_hard { " It is a hard limit, so only root can raise it." } else { "" };
     let raise = Step { place: Place::Environment, work: Work::RaiseLimit(limit) };
     let at_start = if advisor.uses_dockerfile() && limit != Limit::AddressSpace {
@@ -101,20 +101,20 @@ pub fn limit_breaks(advisor: &Advisor, lowered: &Lowered, drivers: &[DriverName]
             "Remove what sets it: ulimit or prlimit in a script, Limit{key} in a unit, or /etc/security/limits.conf."
         )
     };
-    finding.fix(Fix::manual(format!("Raise it.{who}"), [raise])).advice(at_start)
+    fault.fix(Fix::manual(format!("Raise it.{who}"), [raise])).advice(at_start)
 }
 
 pub fn out_of_memory(advisor: &Advisor, memory: Memory, driver: Option<DriverName>) -> Fault {
     let who = driver.map_or("the program".to_owned(), |driver| driver.to_string());
     let Some(mib) = memory.limit.map(|bytes| bytes >> 20) else {
-        let finding =
+        let fault =
             RESOURCE_LIMIT.about_name("memory", format!("the system runs out of memory, and Linux kills {who}"));
-        return finding.advice("Stop other programs, or add swap.");
+        return fault.advice("Stop other programs, or add swap.");
     };
     let summary = format!("the memory limit of {mib} MiB is too low: Linux kills {who}");
-    let finding = RESOURCE_LIMIT.about_name("memory", summary).likely_if(!memory.has_killed);
+    let fault = RESOURCE_LIMIT.about_name("memory", summary).likely_if(!memory.has_killed);
     let more = (mib * 2).max(512);
-    finding.fix(if advisor.uses_dockerfile() {
+    fault.fix(if advisor.uses_dockerfile() {
         Fix::manual("Give the container more memory, or no limit.", [Step::flag(format!("--memory {more}m"))])
     } else {
         Fix::command("Raise the limit of its cgroup. For a systemd unit:", Place::Launch, format!("MemoryMax={more}M"))
@@ -134,21 +134,21 @@ pub const DAEMON_UNREACHABLE: Kind = Kind {
 pub fn daemon_unreachable(advisor: &Advisor, driver: DriverName, refused: &Refused) -> Fault {
     let socket = &refused.path;
     let summary = format!("{driver} cannot reach its daemon at {socket}: {}", refused.errno.words());
-    let finding = DAEMON_UNREACHABLE.about_file(socket, summary);
+    let fault = DAEMON_UNREACHABLE.about_file(socket, summary);
     if refused.errno >= Errno::Denied {
         let how = "Add the user to the group that may write to the socket. This shows the group:";
-        return finding.likely_if(refused.went_on).fix(Fix::command(
+        return fault.likely_if(refused.went_on).fix(Fix::command(
             how,
             Place::Target,
             format!("ls -l {}", shell_word(socket)),
         ));
     }
-    let finding = finding.likely().advice(format!("Start the vendor's service that listens on {socket}."));
+    let fault = fault.likely().advice(format!("Start the vendor's service that listens on {socket}."));
     if !advisor.uses_dockerfile() || refused.errno != Errno::Absent {
-        return finding;
+        return fault;
     }
     let volume = format!("-v {}", shell_word(&format!("{socket}:{socket}")));
-    finding.fix(Fix::manual("If it runs on the host, give the container its socket.", [Step::flag(volume)]))
+    fault.fix(Fix::manual("If it runs on the host, give the container its socket.", [Step::flag(volume)]))
 }
 
 pub const DEVICE_CALL_FAILS: Kind = Kind {
@@ -163,8 +163,8 @@ pub const DEVICE_CALL_FAILS: Kind = Kind {
 
 pub fn device_call_fails(driver: DriverName, refused: &Refused) -> Fault {
     let summary = format!("{driver} stops when Linux refuses its {refused}");
-    let finding = DEVICE_CALL_FAILS.about(Subject::Node(refused.path.clone()), summary).likely();
-    finding.advice(match refused.errno {
+    let fault = DEVICE_CALL_FAILS.about(Subject::Node(refused.path.clone()), summary).likely();
+    fault.advice(match refused.errno {
         Errno::Invalid | Errno::NoDevice => {
             "Use libraries and a kernel module from one release, and check that this node is the GPU's."
         }
@@ -180,27 +180,27 @@ pub fn device_call_fails(driver: DriverName, refused: &Refused) -> Fault {
 }
 
 /// For a failure that watching and experiments did not explain.
-pub fn cause_unknown(finding: Fault, watched: &Watched, all: &Investigation) -> Fault {
+pub fn cause_unknown(fault: Fault, watched: &Watched, all: &Investigation) -> Fault {
     let (refused, limits) =
         (&watched.watch.refused, all.limits.iter().map(|it| format!("{} is lower than usual", describe(it))));
     let seen = if watched.watch.untraced.is_some() { "no library" } else { "nothing" };
-    let finding = match refused.len() {
-        0 => finding.evidence(
+    let fault = match refused.len() {
+        0 => fault.evidence(
             Source::Watcher,
             format!("the cause is unknown; {seen} that the driver needs was missing or denied"),
         ),
-        _ => finding.evidence(
+        _ => fault.evidence(
             Source::Watcher,
             "the cause is unknown; these calls of the driver failed last, but they may not matter",
         ),
     };
     let last =
         refused[refused.len().saturating_sub(SHOWN_REFUSALS)..].iter().map(|it| text::shorten(&it.to_string(), 240));
-    finding.quote(Source::Label("refused"), last).statements(Source::at("ulimit"), limits)
+    fault.quote(Source::Label("refused"), last).statements(Source::at("ulimit"), limits)
 }
 
-pub fn seen_behind_a_fix(finding: Fault) -> Fault {
-    finding.evidence(Source::Experiment, "this appears once the other fault is fixed")
+pub fn seen_behind_a_fix(fault: Fault) -> Fault {
+    fault.evidence(Source::Experiment, "this appears once the other fault is fixed")
 }
 
 pub fn proven(fix: Fix, experiment: &Experiment) -> Fix {
@@ -221,7 +221,7 @@ pub fn proven(fix: Fix, experiment: &Experiment) -> Fix {
 
 pub fn disproven(fix: Fix, experiment: &Experiment) -> Fix {
     let result = if experiment.did_harm { "it made things worse" } else { "by itself it did not help" };
-    fix.followed_by(&format!("This was tried, and {result}.")).for_a_person()
+    fix.followed_by(&format!("This was tried, and {result}.")).into_manual()
 }
 
 /// Stands before fixes that were all tried in vain.

@@ -72,8 +72,8 @@ pub fn driver_missing(advisor: &Advisor, absence: Absence) -> Fault {
         Absence::OnChip(Chip { rule: Gpu { name: gpu, .. }, source, .. }, stack) => {
             let summary =
                 format!("no kernel driver is bound to the {gpu}; the {} driver needs {}", stack.name, needed(stack));
-            let finding = DRIVER_MISSING.about_name(gpu, summary).of_stack(stack);
-            finding.evidence(Source::at(source), "has no driver").fix(advisor.load_module(stack))
+            let fault = DRIVER_MISSING.about_name(gpu, summary).of_stack(stack);
+            fault.evidence(Source::at(source), "has no driver").fix(advisor.load_module(stack))
         }
         Absence::DidNotStart(driver) => {
             let advice = "Use the module that was built for the running kernel, and check the GPU's node in the device \
@@ -109,8 +109,8 @@ pub fn rival(advisor: &Advisor, chip: &Chip, rival: &str, stack: &Stack) -> Faul
     if let (1, Some(cpu_driver)) = (fixes.len(), advisor.install_cpu_driver()) {
         fixes.push(cpu_driver.introduced_by(&format!("Keep {rival}, which no OpenCL driver supports.")));
     }
-    let finding = RIVAL.about_name(rival, summary).of_stack(stack);
-    finding.evidence(Source::at(chip.source), format!("DRIVER={rival}")).fixes(fixes.into_iter().map(Fix::for_a_person))
+    let fault = RIVAL.about_name(rival, summary).of_stack(stack);
+    fault.evidence(Source::at(chip.source), format!("DRIVER={rival}")).fixes(fixes.into_iter().map(Fix::into_manual))
 }
 
 pub const FIRMWARE_MISSING: Kind = Kind {
@@ -173,14 +173,14 @@ pub struct Halves<'h> {
 pub fn version_mismatch(advisor: &Advisor, file: &str, stack: &Stack, halves: &Halves) -> Fault {
     let Halves { libraries, kernel, .. } = halves;
     let summary = format!("the {} libraries are version {libraries}, but the kernel module is {kernel}", stack.name);
-    let mut finding = VERSION_MISMATCH.about_file(file, summary).evidence(Source::at(halves.source), kernel);
+    let mut fault = VERSION_MISMATCH.about_file(file, summary).evidence(Source::at(halves.source), kernel);
     if halves.is_suspect {
-        finding = finding.likely().evidence(Source::Rules, "these often fail together, and may do so silently");
+        fault = fault.likely().evidence(Source::Rules, "these often fail together, and may do so silently");
     }
     if advisor.is_in_container() {
-        return finding.advice("Use a container image whose libraries match the host's kernel module.");
+        return fault.advice("Use a container image whose libraries match the host's kernel module.");
     }
-    finding.advice("Install the module and the libraries from one release. After an update, reboot.")
+    fault.advice("Install the module and the libraries from one release. After an update, reboot.")
 }
 
 pub const WRONG_DRIVER: Kind = Kind {

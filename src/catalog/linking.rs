@@ -3,7 +3,7 @@
 use crate::advice::library::LIBRARY_PATH;
 use crate::advice::{Advisor, DriverName};
 use crate::elf::Defect;
-use crate::facts::search::Lead;
+use crate::facts::search::LibrarySearch;
 use crate::finding::{Fault, Fix, Form, Kind, Severity, Source, StageName, Subject, Symptom};
 use crate::linker::{Attempt, Closure, Libc, Library, Via};
 use crate::{path, text};
@@ -90,35 +90,35 @@ pub(super) fn whereabouts(advisor: &Advisor, libraries: &[&Library]) -> &'static
 }
 
 /// What the package database says of a missing file.
-pub(super) fn package_records(lead: &Lead) -> Vec<String> {
+pub(super) fn package_records(library_search: &LibrarySearch) -> Vec<String> {
     let mut records = Vec::new();
-    if let Some(owner) = &lead.owner {
+    if let Some(owner) = &library_search.owner {
         records.push(format!("{} belongs to {}", owner.file, owner.package));
         records.extend(owner.also_lost.iter().map(|(package, file)| format!("behind it, {package} has lost {file}")));
     }
-    if let (Some(dependent), unmet @ [_, ..]) = (&lead.provider.dependent, &lead.provider.unmet[..]) {
+    if let (Some(dependent), unmet @ [_, ..]) = (&library_search.provider.dependent, &library_search.provider.unmet[..])
+    {
         records.push(format!("{dependent} depends on {}, not installed", text::and_list(unmet)));
     }
     records
 }
 
 /// Where the libraries were sought, and what the search of the disk and the packages found.
-pub(super) fn with_leads(advisor: &Advisor, finding: Fault, libraries: &[&Library]) -> Fault {
+pub(super) fn with_leads(advisor: &Advisor, fault: Fault, libraries: &[&Library]) -> Fault {
     let absent = libraries.iter().filter(|library| library.rejected().is_none());
-    let mut finding = finding.statements(Source::SearchedIn, text::unique(absent.map(|it| places_tried(it))));
+    let mut fault = fault.statements(Source::SearchedIn, text::unique(absent.map(|it| places_tried(it))));
     for library in libraries.iter().take(MAX_NAMED) {
-        let Some(lead) = advisor.lead(&library.name) else { continue };
-        let copy = lead.copies.first().or(lead.twin.as_ref());
+        let Some(library_search) = advisor.library_search(&library.name) else { continue };
+        let copy = library_search.copies.first().or(library_search.twin.as_ref());
         let usable = copy.map(|copy| format!("{} can be used as {}", copy.path, path::name(&library.name)));
-        finding = finding.statements(Source::Disk, usable.iter().chain(lead.unsuitable.iter().take(2)));
-        finding = finding.statements(Source::Packages, package_records(lead));
+        fault = fault.statements(Source::Disk, usable.iter().chain(library_search.unsuitable.iter().take(2)));
+        fault = fault.statements(Source::Packages, package_records(library_search));
         let is_under_sudo = advisor.facts.is_some_and(|facts| facts.caller.is_some());
-        if is_under_sudo && !lead.copies.is_empty() && advisor.variable(LIBRARY_PATH).is_none() {
-            finding =
-                finding.evidence(Source::Label("environment"), "this runs under sudo, which drops LD_LIBRARY_PATH");
+        if is_under_sudo && !library_search.copies.is_empty() && advisor.variable(LIBRARY_PATH).is_none() {
+            fault = fault.evidence(Source::Label("environment"), "this runs under sudo, which drops LD_LIBRARY_PATH");
         }
     }
-    finding
+    fault
 }
 
 pub const MISSING_DEPENDENCY: Kind = Kind {
@@ -154,7 +154,7 @@ pub fn missing(advisor: &Advisor, user: Dependent, closure: &Closure, at: &[usiz
         fixes_of(*index).into_iter().find(|fix| !advisor.is_from_paste() && advisor.can_be_scripted(fix))
     };
     let groups: (Vec<usize>, Vec<usize>) = at.iter().copied().partition(|index| scripted(index).is_some());
-    let mut findings = Vec::new();
+    let mut faults = Vec::new();
     for indexes in [groups.0, groups.1].iter().filter(|group| !group.is_empty()) {
         let libraries: Vec<&Library> = indexes.iter().map(|index| &closure.libraries[*index]).collect();
         let names = || libraries.iter().map(|library| library.name.clone());
@@ -173,13 +173,13 @@ pub fn missing(advisor: &Advisor, user: Dependent, closure: &Closure, at: &[usiz
             Some(file) => Subject::File(file.to_owned()),
             None => Subject::Name(libraries[0].name.clone()),
         };
-        let finding = MISSING_DEPENDENCY
+        let fault = MISSING_DEPENDENCY
             .about(subject, format!("{user} needs {needs} {}", whereabouts(advisor, &libraries)))
             .culprits(names().map(Subject::File))
             .showing(Form::Tree, user.source(), tree(closure, indexes));
-        findings.push(with_leads(advisor, finding, &libraries).fixes(fixes));
+        faults.push(with_leads(advisor, fault, &libraries).fixes(fixes));
     }
-    findings
+    faults
 }
 
 pub const UNUSABLE_LIBRARY: Kind = Kind {
@@ -206,17 +206,17 @@ pub fn unusable(advisor: &Advisor, user: Dependent, unusable: Unusable) -> Fault
     match unusable {
         Unusable::Examined(closure, index, attempt, defect) => {
             let (library, file) = (&closure.libraries[index], &attempt.path);
-            let mut finding = UNUSABLE_LIBRARY.about_file(file, format!("{user} cannot be loaded: {file} {defect}"));
+            let mut fault = UNUSABLE_LIBRARY.about_file(file, format!("{user} cannot be loaded: {file} {defect}"));
             if let Defect::WrongArchitecture { .. } = defect {
-                finding = finding.symptom(Symptom::WrongElfClass);
+                fault = fault.symptom(Symptom::WrongElfClass);
             }
-            finding = finding.showing(Form::Tree, user.source(), tree(closure, &[index]));
-            with_leads(advisor, finding, &[library]).fixes(advisor.for_unusable(library, attempt, defect))
+            fault = fault.showing(Form::Tree, user.source(), tree(closure, &[index]));
+            with_leads(advisor, fault, &[library]).fixes(advisor.for_unusable(library, attempt, defect))
         }
         Unusable::Reported(file, reason) => {
             let advice = "Replace it with a complete, readable copy that was built for this system.";
-            let finding = UNUSABLE_LIBRARY.about_file(file, format!("{user} cannot be used: {reason}"));
-            if advisor.is_from_paste() { finding.advice(advice) } else { finding }
+            let fault = UNUSABLE_LIBRARY.about_file(file, format!("{user} cannot be used: {reason}"));
+            if advisor.is_from_paste() { fault.advice(advice) } else { fault }
         }
     }
 }
@@ -236,13 +236,13 @@ pub const WRONG_LIBC: Kind = Kind {
 pub fn wrong_libc(user: Dependent, file: &str, foreign: Libc, own: Libc, lacking: &[&str]) -> Fault {
     let summary =
         format!("{user} cannot be used: {file} is built for {}, and this system has {}", foreign.name(), own.name());
-    let mut finding = WRONG_LIBC.about_file(file, summary);
+    let mut fault = WRONG_LIBC.about_file(file, summary);
     if !lacking.is_empty() {
-        finding =
-            finding.evidence(Source::at(file), format!("it needs {}", text::and_list(lacking.iter().take(MAX_NAMED))));
+        fault =
+            fault.evidence(Source::at(file), format!("it needs {}", text::and_list(lacking.iter().take(MAX_NAMED))));
     }
     let base = if own == Libc::Musl { ", or a base image with glibc, such as Debian" } else { "" };
-    finding.advice(format!("Use a build of it for {}{base}.", own.name()))
+    fault.advice(format!("Use a build of it for {}{base}.", own.name()))
 }
 
 pub const PRELOAD_IGNORED: Kind = Kind {
@@ -256,6 +256,6 @@ pub const PRELOAD_IGNORED: Kind = Kind {
 };
 
 pub fn preload_ignored(name: &str) -> Fault {
-    let finding = PRELOAD_IGNORED.about_file(name, format!("{name} is to be preloaded, but cannot be loaded"));
-    finding.at_most(Severity::Warning).advice("Correct it in LD_PRELOAD or /etc/ld.so.preload, or take it out.")
+    let fault = PRELOAD_IGNORED.about_file(name, format!("{name} is to be preloaded, but cannot be loaded"));
+    fault.at_most(Severity::Warning).advice("Correct it in LD_PRELOAD or /etc/ld.so.preload, or take it out.")
 }

@@ -26,7 +26,10 @@ pub fn missing(advisor: &Advisor, library: &Library, would_help: bool) -> Fault 
     let mut fixes = if has_lead { advisor.for_missing(library, None) } else { Vec::new() };
     // A copy inside some program's own tree is a poor second to the distribution's loader.
     let is_vendors = advisor.facts.and_then(|facts| facts.software.loader.kind()) == Some(LoaderKind::VendorDirect);
-    let unowned_copy = advisor.lead(name).filter(|lead| lead.owner.is_none()).and_then(|lead| lead.copies.first());
+    let unowned_copy = advisor
+        .library_search(name)
+        .filter(|library_search| library_search.owner.is_none())
+        .and_then(|library_search| library_search.copies.first());
     if ![SONAME, LINK_NAME].contains(&path::name(name)) {
         let advice =
             format!("Only a vendor's own library has this name. Install that, or link the program with {SONAME}.");
@@ -49,8 +52,8 @@ pub fn missing(advisor: &Advisor, library: &Library, would_help: bool) -> Fault 
         fixes.push(Fix::advice(advice));
     }
     let summary = format!("the OpenCL loader, {name}, is {}", whereabouts(advisor, &[library]));
-    let finding = LOADER_MISSING.about_file(name, summary).symptom(Symptom::NamedLibraryNotFound(name.clone()));
-    with_leads(advisor, finding, &[library]).fixes(fixes.into_iter().map(|fix| fix.manual_unless(would_help)))
+    let fault = LOADER_MISSING.about_file(name, summary).symptom(Symptom::NamedLibraryNotFound(name.clone()));
+    with_leads(advisor, fault, &[library]).fixes(fixes.into_iter().map(|fix| fix.manual_unless(would_help)))
 }
 
 pub const LOADER_SHADOWED: Kind = Kind {
@@ -71,19 +74,18 @@ pub fn shadowed(advisor: &Advisor, first: &Identity, via: Via, hidden: Option<&I
     let what =
         if is_stub { "a stub with no driver behind it" } else { "a single vendor's library that reads no .icd file" };
     let hides = hidden.map_or(String::new(), |hidden| format!(", and it hides the loader {}", hidden.path));
-    let mut finding = LOADER_SHADOWED
+    let mut fault = LOADER_SHADOWED
         .about_file(file, format!("programs get {file}, {what}{hides}"))
         .evidence(Source::at(file), format!("found through {}", via.label()))
         .fixes(advisor.stop_searching(file).map(|step| Fix::manual("Stop searching its directory.", [step])));
     if let Some(step) = advisor.stop_preloading(file) {
-        finding = finding.fix(Fix::manual("Stop preloading it.", [step]));
+        fault = fault.fix(Fix::manual("Stop preloading it.", [step]));
     }
     if !unread.is_empty() {
-        finding =
-            finding.evidence(Source::at(advisor.vendor_directory), format!("never read: {}", text::and_list(unread)));
+        fault = fault.evidence(Source::at(advisor.vendor_directory), format!("never read: {}", text::and_list(unread)));
     }
     if hidden.is_none() {
-        return finding.fixes(advisor.install_loader());
+        return fault.fixes(advisor.install_loader());
     }
     let mut set_aside = vec![Action::set_aside(file)];
     // With the file left in place, ldconfig would make its link again.
@@ -94,7 +96,7 @@ pub fn shadowed(advisor: &Advisor, first: &Identity, via: Via, hidden: Option<&I
     let is_system_wide = matches!(via, Via::Cache | Via::Default | Via::PathFile);
     let is_packaged = advisor.search().is_some_and(|search| search.owners.contains_key(file));
     let fix = Fix::proposed("Rename it, so that it is not used.", advisor.then_ldconfig(set_aside));
-    finding.fix(fix.manual_unless(is_stub && is_system_wide && !is_packaged))
+    fault.fix(fix.manual_unless(is_stub && is_system_wide && !is_packaged))
 }
 
 /// The program's `own` loader looks for `.icd` files, and the system's `libOpenCL` is a driver that has none.
@@ -102,9 +104,9 @@ pub fn own_loader_hides(own: &Identity, direct: &Identity) -> Fault {
     let (file, hidden) = (&own.path, &direct.path);
     let summary = format!("the program's own loader, {file}, does not reach the system's driver, {hidden}");
     let preload = Fix::manual("Load the system's library first.", [Step::export("LD_PRELOAD", hidden)]);
-    let finding = LOADER_SHADOWED.about_file(file, summary).symptom(Symptom::NoPlatforms);
-    let finding = finding.evidence(Source::at(hidden), format!("{}; no .icd file names it", direct.describe()));
-    finding.fix(preload).advice("Use a build of the program that links the system's libOpenCL.")
+    let fault = LOADER_SHADOWED.about_file(file, summary).symptom(Symptom::NoPlatforms);
+    let fault = fault.evidence(Source::at(hidden), format!("{}; no .icd file names it", direct.describe()));
+    fault.fix(preload).advice("Use a build of the program that links the system's libOpenCL.")
 }
 
 pub const LINK_NAME_MISSING: Kind = Kind {
@@ -162,7 +164,7 @@ pub fn link_name_missing(advisor: &Advisor, name: &str, user: NameUser) -> Fault
         }
         NameUser::Builds(loader) => {
             let summary = format!("{name} is missing; only builds and a few programs need this name");
-            about(&summary).at_most(Severity::Note).fix(in_search(loader).for_a_person())
+            about(&summary).at_most(Severity::Note).fix(in_search(loader).into_manual())
         }
         NameUser::ForeignPrograms(loader) => {
             let own = path::name(loader);
@@ -201,9 +203,8 @@ pub fn outdated(loader: Option<&Identity>, has: &str, platform: Option<&str>, of
 /// For a driver that follows version 2 of `cl_khr_icd`.
 pub fn too_old_for(loader: &Identity, driver: DriverName) -> Fault {
     let summary = format!("the loader is too old for {driver}, which needs version 2 of cl_khr_icd");
-    let finding =
-        LOADER_OUTDATED.about_file(&loader.path, summary).evidence(Source::at(&loader.path), loader.describe());
-    finding.advice("Update the loader: ocl-icd has it from 2.3.3.")
+    let fault = LOADER_OUTDATED.about_file(&loader.path, summary).evidence(Source::at(&loader.path), loader.describe());
+    fault.advice("Update the loader: ocl-icd has it from 2.3.3.")
 }
 
 pub const PROGRAM_UNSUITED: Kind = Kind {
@@ -226,6 +227,6 @@ pub fn program_unsuited(app: &App, linker: &LinkerFacts, interpreter: Option<&st
     };
     let lack = format!("this {} system lacks its linker, {interpreter}", app.system_abi);
     let install = format!("install the C library, loader and driver for {built_for}");
-    let finding = PROGRAM_UNSUITED.about_file(path, format!("{path} is built for {built_for}, and {lack}"));
-    finding.advice(format!("Use a build of the program for this system, or {install}."))
+    let fault = PROGRAM_UNSUITED.about_file(path, format!("{path} is built for {built_for}, and {lack}"));
+    fault.advice(format!("Use a build of the program for this system, or {install}."))
 }

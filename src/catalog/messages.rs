@@ -12,7 +12,7 @@ pub(super) fn fixes(advisor: &Advisor, stack: &Stack, message: &Message) -> Vec<
         Meaning::PartMissing => {
             let libraries = stack.parts.iter().flat_map(|part| &part.libraries);
             let named = libraries.filter(|name| message.text.source().contains(name.trim_end_matches(".so")));
-            named.filter_map(|name| advisor.vendor_library(name)).map(Fix::for_a_person).collect()
+            named.filter_map(|name| advisor.vendor_library(name)).map(Fix::into_manual).collect()
         }
         _ => Vec::new(),
     }

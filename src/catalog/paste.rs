@@ -36,12 +36,12 @@ pub const OPENCL_ERROR: Kind = Kind {
 pub fn failed_call(call: &str, status: i32, platform: Option<&str>) -> Fault {
     let call = if call.is_empty() { "an OpenCL call" } else { call };
     let result = crate::probe::KernelResult::CallFailed { call: call.to_owned(), status, build_log: String::new() };
-    let finding = match platform.and_then(|platform| probe::kernel_failed(&probe::device_name("", platform), &result)) {
-        Some(finding) => finding,
+    let fault = match platform.and_then(|platform| probe::kernel_failed(&probe::device_name("", platform), &result)) {
+        Some(fault) => fault,
         None if status == error_codes::DEVICE_NOT_FOUND => probe::no_devices(None, None, Some((call, status))),
         None => OPENCL_ERROR.about_name(call, error_codes::failure(call, status)),
     };
-    finding.statements(Source::UsualMeaning, error_codes::by_code(status).map(|status| status.meaning))
+    fault.statements(Source::UsualMeaning, error_codes::by_code(status).map(|status| status.meaning))
 }
 
 pub const PROGRAM_FAILED: Kind = Kind {
@@ -138,24 +138,24 @@ pub fn choices(by_system: &[(&Advisor, &Vec<Fix>)]) -> Vec<Fix> {
 }
 
 /// Commands whose output would settle the matter. They follow from the finding's kind and subject.
-pub fn next_steps(finding: &Graded) -> Vec<Fix> {
+pub fn next_steps(fault: &Graded) -> Vec<Fix> {
     let run =
         |description: &str, commands: &[&str]| Fix::check(description, Place::Environment, commands.iter().copied());
-    let is = |kinds: &[&Kind]| kinds.contains(&finding.kind);
-    let subject = shell_word(finding.subject.text());
-    if finding.cause.is_some() || finding.unignored == Severity::Note && !is(&[&NOTHING_RECOGNISED]) {
+    let is = |kinds: &[&Kind]| kinds.contains(&fault.kind);
+    let subject = shell_word(fault.subject.text());
+    if fault.cause.is_some() || fault.unignored == Severity::Note && !is(&[&NOTHING_RECOGNISED]) {
         return Vec::new();
     }
-    if matches!(finding.basis, Basis::Repeated) {
+    if matches!(fault.basis, Basis::Repeated) {
         let how = "The pasted output has the fix for that system. This explains the finding.";
-        return vec![run(how, &[&format!("cldoctor explain {}", finding.kind)])];
+        return vec![run(how, &[&format!("cldoctor explain {}", fault.kind)])];
     }
     if is(&[&NO_PLATFORMS, &OPENCL_ERROR, &NOTHING_RECOGNISED, &probe::NO_DEVICES, &probe::KERNEL_FAILED]) {
         let by_hand = "If cldoctor is not on that system, send the output of this.";
         let how = "Run the program under cldoctor on that system, and send the report. It names the cause.";
         return vec![run(how, &["cldoctor report -- COMMAND"]), run(by_hand, &["strace -f clinfo"])];
     }
-    vec![match (&finding.subject, finding.kind.stage) {
+    vec![match (&fault.subject, fault.kind.stage) {
         (Subject::Node(_), _) => run("Confirm it on that system.", &[&format!("ls -l {subject}"), "id"]),
         (Subject::File(_), _) if is(&[&symbols::UNDEFINED_SYMBOL]) => {
             run("List every undefined symbol, on that system.", &[&format!("cldoctor deps --symbols {subject}")])
@@ -174,7 +174,7 @@ pub fn next_steps(finding: &Graded) -> Vec<Fix> {
         (_, stage) if stage >= StageName::Compiler => {
             run("Check the toolchain on that machine; name a cross compiler with --cc.", &["cldoctor dev"])
         }
-        (_, stage) if stage == StageName::Loader && finding.is_error() || is(&[&hardware::NO_DRIVER]) => {
+        (_, stage) if stage == StageName::Loader && fault.is_error() || is(&[&hardware::NO_DRIVER]) => {
             run("See what is registered and what is on disk, on that system.", &["ls -lR /etc/OpenCL", "cldoctor"])
         }
         _ => run("Run this on that system. It checks more than a paste can show.", &["cldoctor"]),

@@ -18,14 +18,14 @@ pub struct Observation<'o> {
     pub build_log: &'o str,
 }
 
-fn quoted(finding: Fault, source: Source, output: &str) -> Fault {
+fn quoted(fault: Fault, source: Source, output: &str) -> Fault {
     let lines = output.lines().filter(|line| !line.trim().is_empty());
     let mut lines: Vec<String> = lines.map(|line| text::shorten(line, 240)).collect();
     lines.dedup();
     if lines.len() > MAX_QUOTED_LINES {
         lines.splice(MAX_QUOTED_LINES / 2..lines.len() - MAX_QUOTED_LINES / 2, ["[...]".to_owned()]);
     }
-    finding.quote(source, lines)
+    fault.quote(source, lines)
 }
 
 impl Observation<'_> {
@@ -42,25 +42,24 @@ impl Observation<'_> {
 
     /// A finding of its own, with what the rules know of the output.
     pub fn unexplained(self, advisor: &Advisor) -> Fault {
-        let mut finding = quoted(self.fault, Source::Label("build log"), self.build_log);
-        finding = quoted(finding, Source::DriverOutput, self.output);
+        let mut fault = quoted(self.fault, Source::Label("build log"), self.build_log);
+        fault = quoted(fault, Source::DriverOutput, self.output);
         let mut known = self.output.lines().filter_map(|line| advisor.rules.message(line));
         if let Some((stack, message)) = known.find(|(_, message)| message.means != Meaning::Harmless) {
-            finding =
-                finding.evidence(Source::Rules, &message.explanation).fixes(messages::fixes(advisor, stack, message));
+            fault = fault.evidence(Source::Rules, &message.explanation).fixes(messages::fixes(advisor, stack, message));
         }
         if [self.output, self.build_log].iter().any(|text| text.contains("No space left on device")) {
-            return finding.advice("A disk is full. Free some space in /tmp and in the home directory.");
-        } else if !finding.fixes.is_empty() || finding.kind == &NO_DEVICES {
-            return finding;
+            return fault.advice("A disk is full. Free some space in /tmp and in the home directory.");
+        } else if !fault.fixes.is_empty() || fault.kind == &NO_DEVICES {
+            return fault;
         } else if advisor.facts.is_some_and(|facts| !facts.hardware.visible && !facts.no_hardware)
             && advisor.phone.is_none()
         {
             let mount =
                 "Drivers read /sys, which shows nothing here. For a chroot, first run `mount -t sysfs sysfs ROOT/sys`.";
-            finding = finding.advice(mount);
+            fault = fault.advice(mount);
         }
-        finding
+        fault
     }
 }
 
@@ -132,7 +131,7 @@ pub fn failed(advisor: &Advisor, culprit: Culprit, failure: &Failure) -> Fault {
     };
     let at =
         if failure.call.is_empty() { "after it loaded a driver".to_owned() } else { format!("in {}", failure.call) };
-    let mut finding = match &failure.ending {
+    let mut fault = match &failure.ending {
         Ending::Crashed { signal } => CRASH.about(subject, format!("{who} crashes with {signal} {at}")),
         Ending::Exited { status } => {
             CRASH.about(subject, format!("{who} ends the program, with exit status {status}, {at}"))
@@ -151,11 +150,11 @@ pub fn failed(advisor: &Advisor, culprit: Culprit, failure: &Failure) -> Fault {
     };
     if failure.unkillable {
         let statement = "its process could not be killed and was abandoned; the GPU may need a reboot";
-        finding = finding.evidence(Source::Probe, statement);
+        fault = fault.evidence(Source::Probe, statement);
     }
-    let Culprit::Discovery { driver: Some(driver), .. } = culprit else { return finding };
-    let Some(icd_file) = driver.icd_file() else { return finding };
-    finding.evidence(Source::at(icd_file), format!("registers {}; every OpenCL program loads it", driver.file()))
+    let Culprit::Discovery { driver: Some(driver), .. } = culprit else { return fault };
+    let Some(icd_file) = driver.icd_file() else { return fault };
+    fault.evidence(Source::at(icd_file), format!("registers {}; every OpenCL program loads it", driver.file()))
 }
 
 pub const REJECTED: Kind = Kind {
@@ -185,10 +184,10 @@ pub fn rejected(driver: DriverName, refusal: Option<&Refusal>) -> Fault {
     };
     let is_direct = driver.found.is_some_and(|found| found.origin == Origin::Direct);
     let effect = if is_direct { "programs cannot use" } else { "the loader skips" };
-    let finding =
+    let fault =
         REJECTED.about_file(driver.file(), format!("{effect} {driver}: {reason}")).symptom(Symptom::NoPlatforms);
-    let Some(Refusal::LacksIcdExtension | Refusal::HidesPlatformInfo) = refusal else { return finding };
-    finding.fix(Fix::manual("Tell ocl-icd to skip this test.", [Step::export("OCL_ICD_ASSUME_ICD_EXTENSION", "1")]))
+    let Some(Refusal::LacksIcdExtension | Refusal::HidesPlatformInfo) = refusal else { return fault };
+    fault.fix(Fix::manual("Tell ocl-icd to skip this test.", [Step::export("OCL_ICD_ASSUME_ICD_EXTENSION", "1")]))
 }
 
 pub const NO_DEVICES: Kind = Kind {

@@ -54,9 +54,9 @@ pub fn known(met: &Met) -> Fault {
         Weight::Warning => Severity::Warning,
         Weight::Note => Severity::Note,
     };
-    let finding = kind.about_name(&rule.id, met.words(rule.name.trim_end_matches('.'))).at_most(severity);
-    let finding = met.lines.iter().fold(finding, |finding, (source, line)| finding.quote(source.clone(), [line]));
-    finding
+    let fault = kind.about_name(&rule.id, met.words(rule.name.trim_end_matches('.'))).at_most(severity);
+    let fault = met.lines.iter().fold(fault, |fault, (source, line)| fault.quote(source.clone(), [line]));
+    fault
         .likely_if(rule.certainty != Certainty::Certain)
         .evidence(Source::Label("found"), text::and_list(&met.facts))
         .statements(Source::Rules, rule.explanation.iter().map(|explanation| met.words(explanation)))

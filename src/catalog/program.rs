@@ -42,9 +42,9 @@ pub fn variable(
         Setting::NoDevice(devices) => (format!("and {name} finds no device that fits it"), devices),
     };
     let summary = format!("{variable} is set to '{value}', {problem}");
-    let finding = VARIABLE.about(Subject::Variable(variable.to_string()), summary).statements(Source::Probe, devices);
+    let fault = VARIABLE.about(Subject::Variable(variable.to_string()), summary).statements(Source::Probe, devices);
     let is_own = program.variables.iter().any(|it| it.name == *variable && it.for_cpu.is_some());
-    finding
+    fault
         .fixes(if has_only_cpu && is_own { take_cpu(program) } else { None })
         .fix(Fix::manual("Unset it.", [Step::unset(variable)]))
 }

@@ -8,8 +8,8 @@ use crate::finding::{Action, Fault, Fix, Kind, Place, Source, StageName, Step, S
 use crate::tree::Miss;
 use crate::{path, text};
 
-fn naming(finding: Fault, driver: DriverName) -> Fault {
-    finding.evidence(Source::at(driver.icd_file().unwrap_or("")), format!("names {}", driver.name))
+fn naming(fault: Fault, driver: DriverName) -> Fault {
+    fault.evidence(Source::at(driver.icd_file().unwrap_or("")), format!("names {}", driver.name))
 }
 
 pub const DIRECTORY_MISNAMED: Kind = Kind {
@@ -29,13 +29,13 @@ pub fn directory_misnamed(advisor: &Advisor, wrong: &str, right_exists: bool, dr
     let right = advisor.vendor_directory;
     let how = if wrong.eq_ignore_ascii_case(right) { "differs in case" } else { "is misspelt" };
     let summary = format!("the vendor directory {how}: it is {wrong}, and the loader reads {right}");
-    let finding = driver.into_iter().fold(DIRECTORY_MISNAMED.about_file(wrong, summary), naming);
+    let fault = driver.into_iter().fold(DIRECTORY_MISNAMED.about_file(wrong, summary), naming);
     if let (true, Some(driver)) = (right_exists, driver) {
-        return finding.fix(advisor.register("it", driver, driver.icd_file()));
+        return fault.fix(advisor.register("it", driver, driver.icd_file()));
     }
     let to = if path::parent(wrong) == path::parent(right) { path::name(wrong) } else { wrong };
     let link = Action::Link { link: right.to_owned(), to: to.to_owned(), replaces: false };
-    finding.fix(Fix::proposed("Add a symlink with the right name.", [link]))
+    fault.fix(Fix::proposed("Add a symlink with the right name.", [link]))
 }
 
 pub const DIRECTORY_UNUSABLE: Kind = Kind {
@@ -55,13 +55,13 @@ pub fn directory_unusable(directory: &str, miss: &Miss) -> Fault {
     } else {
         format!("the vendor directory cannot be reached: {directory} {miss}")
     };
-    let finding = DIRECTORY_UNUSABLE.about_file(directory, summary).symptom(Symptom::NoPlatforms);
+    let fault = DIRECTORY_UNUSABLE.about_file(directory, summary).symptom(Symptom::NoPlatforms);
     let Miss::Denied { at } = miss else {
-        return finding.fix(Fix::proposed("Rename it, to make room for a directory.", [Action::set_aside(directory)]));
+        return fault.fix(Fix::proposed("Rename it, to make room for a directory.", [Action::set_aside(directory)]));
     };
     let actions = text::unique([at, directory]).into_iter().map(|path| Action::MakeReadable { path: path.to_owned() });
-    let finding = finding.evidence(Source::Label("not checked"), "the files in it; run cldoctor again afterwards");
-    finding.fix(Fix::proposed("Let everyone read it.", actions))
+    let fault = fault.evidence(Source::Label("not checked"), "the files in it; run cldoctor again afterwards");
+    fault.fix(Fix::proposed("Let everyone read it.", actions))
 }
 
 pub const ICD_MISPLACED: Kind = Kind {
@@ -80,8 +80,8 @@ pub fn icd_misplaced(advisor: &Advisor, driver: DriverName, file: &IcdFile, is_d
         IcdLocation::Misnamed => "its name does not end in .icd, in lower case",
         _ => &format!("the loader reads only the files directly in {}", advisor.vendor_directory),
     };
-    let finding = ICD_MISPLACED.about_file(&file.path, format!("{} is never read: {reason}", file.path));
-    naming(finding, driver).fix(advisor.register("it", driver, Some(&file.path)).manual_unless(!is_deliberate))
+    let fault = ICD_MISPLACED.about_file(&file.path, format!("{} is never read: {reason}", file.path));
+    naming(fault, driver).fix(advisor.register("it", driver, Some(&file.path)).manual_unless(!is_deliberate))
 }
 
 pub const LOOKS_ELSEWHERE: Kind = Kind {
@@ -100,29 +100,28 @@ pub const LOOKS_ELSEWHERE: Kind = Kind {
 pub fn looks_elsewhere(advisor: &Advisor, own: &str, seen: Option<(&Identity, &str)>) -> Fault {
     let who = seen.map_or("the loader".to_owned(), |(loader, _)| format!("the loader {}", loader.path));
     let (subject, right) = seen.map_or((own, STANDARD_DIRECTORY), |(loader, file)| (&loader.path, path::parent(file)));
-    let mut finding = LOOKS_ELSEWHERE.about_file(subject, format!("{who} reads {own}, not {right}"));
+    let mut fault = LOOKS_ELSEWHERE.about_file(subject, format!("{who} reads {own}, not {right}"));
     if seen.is_none_or(|(loader, _)| loader.reads(VENDORS)) {
         let redirect = Step::export(VENDORS, &format!("{right}/"));
-        finding = finding.fix(Fix::manual("Point it at the system's directory.", [redirect]));
+        fault = fault.fix(Fix::manual("Point it at the system's directory.", [redirect]));
     }
-    let Some((loader, file)) = seen else { return finding };
+    let Some((loader, file)) = seen else { return fault };
     let environment = advisor.rules.environments.iter().find(|rule| Some(&*rule.id) == loader.environment.as_deref());
     if let Some(command) = environment.and_then(|rule| rule.loader_fix.as_ref())
         && right == STANDARD_DIRECTORY
     {
-        finding =
-            finding.fix(Fix::command("Let the environment see the system's drivers.", Place::Environment, command));
+        fault = fault.fix(Fix::command("Let the environment see the system's drivers.", Place::Environment, command));
     }
     let link = Action::Link { link: path::join(own, path::name(file)), to: file.to_owned(), replaces: false };
-    let finding = finding.evidence(Source::at(file), "is never read");
-    finding.fix(Fix::manual("Link the file into the loader's own directory.", [link]))
+    let fault = fault.evidence(Source::at(file), "is never read");
+    fault.fix(Fix::manual("Link the file into the loader's own directory.", [link]))
 }
 
 /// The loader of the active environment has drivers that the system's lacks.
 pub fn sees_more(active: &ActiveLoader) -> Fault {
     let (file, drivers) = (&active.identity.path, text::and_list(&active.sees));
-    let finding = LOOKS_ELSEWHERE.about_file(file, format!("the loader {file} has drivers of its own: {drivers}"));
-    finding.fix(Fix::command(
+    let fault = LOOKS_ELSEWHERE.about_file(file, format!("the loader {file} has drivers of its own: {drivers}"));
+    fault.fix(Fix::command(
         "To check those, run your program under cldoctor.",
         Place::Environment,
         "cldoctor run -- COMMAND",
@@ -130,9 +129,9 @@ pub fn sees_more(active: &ActiveLoader) -> Fault {
 }
 
 /// Says whose loader a finding is about.
-pub fn of_environment(finding: Fault, active: &ActiveLoader) -> Fault {
+pub fn of_environment(fault: Fault, active: &ActiveLoader) -> Fault {
     let statement = "this environment is active, and its programs get that loader; the rest is about the system's";
-    finding.evidence(Source::at(&active.variable), statement)
+    fault.evidence(Source::at(&active.variable), statement)
 }
 
 pub const VARIABLE_HIDES: Kind = Kind {
@@ -171,23 +170,23 @@ pub fn variable_hides(advisor: &Advisor, variable: &str, value: &str, hiding: Hi
         Hiding::EmptyFirstName => {
             let rest = value.trim_start_matches(':');
             let step = if rest.is_empty() { Step::unset(variable) } else { Step::export(variable, rest) };
-            let finding = about(format!("{variable} is '{value}': its first name is empty, so this loader hangs"));
-            return finding.symptom(Symptom::Hang).fix(Fix::manual("Take the empty name out.", [step]));
+            let fault = about(format!("{variable} is '{value}': its first name is empty, so this loader hangs"));
+            return fault.symptom(Symptom::Hang).fix(Fix::manual("Take the empty name out.", [step]));
         }
     };
-    let mut finding = about(format!("{variable} is set to '{value}', {problem}"));
+    let mut fault = about(format!("{variable} is set to '{value}', {problem}"));
     if let Some(software) = advisor.facts.map(|facts| &facts.software) {
         let hidden: Vec<&str> = software.registry.files_at(IcdLocation::Hidden).map(|file| &*file.path).collect();
         if !hidden.is_empty() {
             let loader = software.loader.icd_loader().map_or("", |loader| &loader.path);
-            finding = finding.evidence(Source::at(loader), format!("does not read {}", text::and_list(hidden)));
+            fault = fault.evidence(Source::at(loader), format!("does not read {}", text::and_list(hidden)));
         }
         if let Some(named) = software.registry.files_at(IcdLocation::NamedByVariable).next() {
             let step = Step::export(VENDORS, &format!("{}/", path::parent(&named.path)));
-            finding = finding.fix(Fix::manual("Give it a directory, with a final slash.", [step]));
+            fault = fault.fix(Fix::manual("Give it a directory, with a final slash.", [step]));
         }
     }
-    finding.fix(Fix::manual("Unset it.", [Step::unset(variable)]))
+    fault.fix(Fix::manual("Unset it.", [Step::unset(variable)]))
 }
 
 pub const VARIABLE_IGNORED: Kind = Kind {
@@ -214,13 +213,13 @@ pub fn variable_ignored(advisor: &Advisor, variable: &str, loader: &Identity, lo
         return about(problem).fixes(register);
     }
     let value = advisor.variable(variable).unwrap_or("");
-    let mut finding = about(&format!("is set to '{value}', but this libOpenCL ({}) ignores it", loader.describe()));
+    let mut fault = about(&format!("is set to '{value}', but this libOpenCL ({}) ignores it", loader.describe()));
     let others = advisor.facts.iter().flat_map(|facts| &facts.software.loader.others);
     for other in others.filter(|other| other.reads(variable)) {
         let statement = format!("{} reads it, but comes later in the search", other.describe());
-        finding = finding.evidence(Source::at(&other.path), statement);
+        fault = fault.evidence(Source::at(&other.path), statement);
     }
-    finding.statements(Source::at(variable), lost.map(|driver| format!("leads to {driver}"))).fixes(register)
+    fault.statements(Source::at(variable), lost.map(|driver| format!("leads to {driver}"))).fixes(register)
 }
 
 pub const UNREGISTERED: Kind = Kind {
@@ -241,9 +240,9 @@ pub fn unregistered(advisor: &Advisor, driver: DriverName, directory_exists: boo
     } else {
         format!("{directory} does not exist")
     };
-    let finding = UNREGISTERED.about_file(driver.file(), format!("{driver} is installed, but not registered: {lack}"));
+    let fault = UNREGISTERED.about_file(driver.file(), format!("{driver} is installed, but not registered: {lack}"));
     let lost = advisor.facts.and_then(|facts| facts.software.search.lost_icd_file.as_ref());
     let record = lost.map(|lost| format!("{} belongs to {}, and is missing", lost.file, lost.package));
-    let finding = finding.evidence(Source::Disk, driver.file()).statements(Source::Packages, record);
-    finding.fix(advisor.register("it", driver, None))
+    let fault = fault.evidence(Source::Disk, driver.file()).statements(Source::Packages, record);
+    fault.fix(advisor.register("it", driver, None))
 }

@@ -1,12 +1,12 @@
 //! The note for what could not be checked. That is a result of its own, never a pass.
 
 use crate::elf::Abi;
-use crate::examined::WayIn;
-use crate::examined::launch::Launch;
 use crate::facts::registry::MAX_FILES;
 use crate::facts::run::{Release, Released};
 use crate::facts::{Facts, NotUnderstood};
 use crate::finding::{Fault, Fix, Gap, Kind, Place, Severity, StageName, Subject};
+use crate::target::WayIn;
+use crate::target::launch::Launch;
 use crate::text::{self, shell_word};
 use crate::tree::Miss;
 
@@ -50,7 +50,7 @@ pub enum Unchecked<'u> {
     ProbeImpossible(&'u str),
     ProbeUnfaithful,
     Untraced(&'u str),
-    /// Why the command's own setting was not learnt.
+    /// Why the command's own setting was not seen.
     Unwatched(&'u str),
     SetUid(&'u str),
     Released(&'u Released),

@@ -2,11 +2,11 @@
 //! decides; `catalog::device` has the words.
 
 use crate::catalog::device::CgroupSign;
-use crate::examined::Access;
-use crate::examined::user::Credentials;
 use crate::facts::Facts;
 use crate::facts::confinement::{DeviceCgroup, Runtime};
 use crate::facts::nodes::{Node, NodeFile};
+use crate::target::Access;
+use crate::target::user::Credentials;
 use crate::tree::{DeviceNumber, Kind};
 
 pub enum Barrier<'b> {

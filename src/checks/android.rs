@@ -17,9 +17,9 @@ fn is_placeholder(library: &Library) -> bool {
 }
 
 pub fn check(context: &Context) -> Vec<Fault> {
-    let (advisor, mut drafts, mut unreached) = (&context.advisor, Vec::new(), Vec::new());
+    let (advisor, mut faults, mut unreached) = (&context.advisor, Vec::new(), Vec::new());
     if !context.facts.is_android() {
-        return drafts;
+        return faults;
     }
     let mut on_disk = context.drivers().filter(|installed| installed.driver.file().is_some());
     if let Some(installed) = on_disk.find(|it| matches!(it.driver.origin, Origin::Direct | Origin::Unregistered)) {
@@ -27,16 +27,16 @@ pub fn check(context: &Context) -> Vec<Fault> {
         let own = installed.is_unregistered().then(|| installed.file());
         unreached = text::unique(own.into_iter().chain(libraries.filter_map(|it| it.stand_in.as_deref())));
         if !unreached.is_empty() {
-            let finding = android::library_path(advisor, Some(installed.name()), &unreached);
-            drafts.push(finding.hiding(installed.id));
+            let fault = android::library_path(advisor, Some(installed.name()), &unreached);
+            faults.push(fault.hiding(installed.id));
         }
         if context.facts.system.opencl_is_public == Some(false) {
-            drafts.push(android::not_public(None).at_most(Severity::Note));
+            faults.push(android::not_public(None).at_most(Severity::Note));
         }
     }
     for installed in context.drivers().filter(|installed| installed.driver.closure.root().is_some_and(is_placeholder)) {
-        let finding = android::termux_placeholder(advisor, &installed.driver.name, &unreached);
-        drafts.push(finding.stopping(installed.id));
+        let fault = android::termux_placeholder(advisor, &installed.driver.name, &unreached);
+        faults.push(fault.stopping(installed.id));
     }
-    drafts
+    faults
 }

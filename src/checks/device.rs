@@ -5,11 +5,11 @@ use super::access::{self, Barrier};
 use super::{Context, kernel, switch};
 use crate::advice::node::{NodeGroup, Refusal, group_suffices};
 use crate::catalog::device::{self, Denial, Needed};
-use crate::examined::launch::Launch;
 use crate::facts::nodes::{Node, NodeFile};
 use crate::facts::system::User;
 use crate::finding::Fault;
 use crate::rules::{NodeRule, Stack};
+use crate::target::launch::Launch;
 use crate::text;
 use crate::tree::Miss;
 
@@ -34,7 +34,7 @@ fn of_node(context: &Context, stack: &Stack, rule: &NodeRule, node: &Node) -> Ve
         Err(Miss::Denied { at }) => return vec![device::permission(advisor, needed, Denial::Directory(at))],
         Err(_) => return Vec::new(),
     };
-    let finding = |barrier| {
+    let fault = |barrier| {
         Some(match barrier {
             Barrier::WrongNode => device::node_wrong(advisor, needed, node.in_kernel),
             Barrier::Nodev(mount) => device::nodev_mount(advisor, needed, mount),
@@ -54,7 +54,7 @@ fn of_node(context: &Context, stack: &Stack, rule: &NodeRule, node: &Node) -> Ve
             Barrier::NoDriver => device::without_driver(advisor, needed),
         })
     };
-    access::barriers(facts, node, file).into_iter().filter_map(finding).collect()
+    access::barriers(facts, node, file).into_iter().filter_map(fault).collect()
 }
 
 fn missing(context: &Context, stack: &Stack, rule: &NodeRule, mut nodes: Vec<&Node>) -> Option<Fault> {
@@ -82,20 +82,20 @@ pub fn open_nodes<'c>(context: &Context<'c>, stack: &Stack, rule: &NodeRule) -> 
 }
 
 /// What keeps the user from a stack's nodes. One that opens is enough for a rule.
-pub(super) fn faults(context: &Context, stack: &Stack) -> Vec<Fault> {
-    let (known, mut findings) = (&context.facts.nodes, Vec::new());
+pub(super) fn of_stack(context: &Context, stack: &Stack) -> Vec<Fault> {
+    let (known, mut faults) = (&context.facts.nodes, Vec::new());
     for rule in stack.required_nodes() {
         if rule.paths.iter().all(|path| known.sought.contains(&**path)) && open_nodes(context, stack, rule).is_empty() {
             let nodes = known.matching(stack, rule);
             let refused: Vec<Fault> = nodes.iter().flat_map(|node| of_node(context, stack, rule, node)).collect();
-            findings.extend(if refused.is_empty() {
+            faults.extend(if refused.is_empty() {
                 Vec::from_iter(missing(context, stack, rule, nodes))
             } else {
                 refused
             });
         }
     }
-    findings
+    faults
 }
 
 /// The nodes of the installed drivers of which it cannot be told whether they open.
@@ -130,7 +130,7 @@ fn for_others(context: &Context, stack: &Stack, rule: &NodeRule) -> Vec<Fault> {
 }
 
 pub fn check(context: &Context) -> Vec<Fault> {
-    let mut drafts = Vec::new();
+    let mut faults = Vec::new();
     let mut users: Vec<_> = context.known_drivers().filter(|(_, stack)| switch::wants_gpu(context, stack)).collect();
     // A driver that the rules do not know is most likely the vendor's one for the board's GPU.
     let vendors = |chip: &crate::facts::hardware::Chip| {
@@ -142,14 +142,14 @@ pub fn check(context: &Context) -> Vec<Fault> {
         for unknown in
             context.drivers().filter(|it| it.stack.is_none() && it.driver.reached && it.driver.file().is_some())
         {
-            drafts.extend(kernel::fault(context, stack).map(|finding| finding.stopping_gpu_of(unknown.id)));
+            faults.extend(kernel::fault(context, stack).map(|fault| fault.stopping_gpu_of(unknown.id)));
             users.push((unknown, stack));
         }
     }
     let watched: Vec<_> = context.drivers().filter_map(|it| Some((it, it.driver.stack_of_nodes()?))).collect();
     for (installed, stack) in users.into_iter().chain(watched.iter().map(|(installed, stack)| (*installed, stack))) {
-        drafts.extend(faults(context, stack).into_iter().map(|finding| finding.stopping_gpu_of(installed.id)));
-        drafts.extend(stack.required_nodes().flat_map(|rule| for_others(context, stack, rule)));
+        faults.extend(of_stack(context, stack).into_iter().map(|fault| fault.stopping_gpu_of(installed.id)));
+        faults.extend(stack.required_nodes().flat_map(|rule| for_others(context, stack, rule)));
     }
-    drafts
+    faults
 }

@@ -38,9 +38,10 @@ pub fn better_name<'c>(context: &Context<'c>, installed: Installed) -> Option<&'
     let root = installed.driver.closure.root()?;
     let is_lost = root.path.is_none() && root.rejected().is_none_or(|(attempt, _)| !attempt.fatal);
     let is_driver = matches!(installed.driver.entry_point, EntryPoint::Present | EntryPoint::Unknown);
-    let lead = context.advisor.lead(&root.name)?;
-    let copy = lead.copies.first().or(lead.twin.as_ref())?;
-    (is_lost && is_driver && lead.owner.is_none() && (copy.root_owned || copy.is_configured)).then_some(&copy.path)
+    let library_search = context.advisor.library_search(&root.name)?;
+    let copy = library_search.copies.first().or(library_search.twin.as_ref())?;
+    (is_lost && is_driver && library_search.owner.is_none() && (copy.root_owned || copy.is_configured))
+        .then_some(&copy.path)
 }
 
 fn not_found(context: &Context, installed: Installed, library: &Library) -> Option<Fault> {
@@ -75,27 +76,27 @@ fn not_a_driver(context: &Context, installed: Installed) -> Option<Fault> {
         EntryPoint::InThisLoader => context.icd_loader.kind == LoaderKind::Khronos,
         EntryPoint::InKhronosLoader => true,
     };
-    let finding = driver::not_a_driver(&context.advisor, installed.name(), &found.origin, found.entry_point, hangs);
+    let fault = driver::not_a_driver(&context.advisor, installed.name(), &found.origin, found.entry_point, hangs);
     if hangs && found.reached {
-        return Some(finding.stopping_all().disproved_by(Disproof::Success).blaming(installed.id));
+        return Some(fault.stopping_all().disproved_by(Disproof::Success).blaming(installed.id));
     }
-    Some(finding.stopping(installed.id))
+    Some(fault.stopping(installed.id))
 }
 
 pub fn check(context: &Context) -> Vec<Fault> {
-    let mut drafts = Vec::new();
+    let mut faults = Vec::new();
     for installed in context.drivers() {
         let (closure, user) = (&installed.driver.closure, Dependent::Driver(installed.name()));
         let linking = Linking { context, user, closure, driver: Some(installed.id), skipped: Vec::new() };
         let is_named = matches!(installed.driver.origin, Origin::IcdFile(_) | Origin::Variable(_));
         if let Some(root) = closure.root().filter(|root| is_named && root.path.is_none()) {
-            drafts.extend(if is_damaged(root) { linking.unusable(0) } else { not_found(context, installed, root) });
+            faults.extend(if is_damaged(root) { linking.unusable(0) } else { not_found(context, installed, root) });
         }
-        drafts.extend(linking.check().into_iter().chain(not_a_driver(context, installed)));
+        faults.extend(linking.check().into_iter().chain(not_a_driver(context, installed)));
     }
     let unused: Vec<&str> = context.software.registry.files_at(IcdLocation::Read).map(|file| &*file.path).collect();
     if let (Some(direct), [_, ..], []) = (context.direct_driver(), &unused[..], &context.software.loader.others[..]) {
-        drafts.push(driver::icd_unused(direct.file(), &unused));
+        faults.push(driver::icd_unused(direct.file(), &unused));
     }
-    drafts
+    faults
 }

@@ -45,37 +45,37 @@ pub(super) fn no_opencl(context: &Context, has_cpu_driver: bool) -> Option<Fault
 /// A GPU's driver on a chip without OpenCL.
 pub fn useless_drivers(context: &Context) -> Vec<Fault> {
     let has_cpu_driver = context.known_drivers().any(|(installed, _)| installed.is_cpu_only());
-    let Some(finding) = no_opencl(context, has_cpu_driver) else { return Vec::new() };
+    let Some(fault) = no_opencl(context, has_cpu_driver) else { return Vec::new() };
     let useless = context.drivers().filter(|installed| installed.is_gpu_only());
-    useless.map(|installed| finding.clone().stopping_gpu_of(installed.id).disproved_by(Disproof::Nothing)).collect()
+    useless.map(|installed| fault.clone().stopping_gpu_of(installed.id).disproved_by(Disproof::Nothing)).collect()
 }
 
 fn without_driver(context: &Context, chip: &Chip, cpu_works: bool) -> Vec<Fault> {
     let Some(stack) = context.advisor.best_stack(chip) else { return Vec::new() };
-    let mut findings = vec![hardware::without_driver(&context.advisor, chip, stack, cpu_works)];
+    let mut faults = vec![hardware::without_driver(&context.advisor, chip, stack, cpu_works)];
     // What would stop the driver next is said now.
-    findings.extend(kernel::fault(context, stack).into_iter().chain(device::faults(context, stack)));
+    faults.extend(kernel::fault(context, stack).into_iter().chain(device::of_stack(context, stack)));
     let severity = if cpu_works { Severity::Warning } else { Severity::Error };
-    findings.into_iter().map(|finding| finding.at_most(severity)).collect()
+    faults.into_iter().map(|fault| fault.at_most(severity)).collect()
 }
 
 /// A host that keeps OpenCL in containers owes them only the kernel driver, its firmware and the node.
 pub fn container_host(context: &Context) -> Vec<Fault> {
-    if let Some(finding) = no_opencl(context, true) {
-        return vec![finding.at_most(Severity::Note), hardware::container_host(None)];
+    if let Some(fault) = no_opencl(context, true) {
+        return vec![fault.at_most(Severity::Note), hardware::container_host(None)];
     }
     let stacks: Vec<_> = context.chips.iter().filter_map(|chip| context.advisor.best_stack(chip)).collect();
-    let mut findings = Vec::new();
+    let mut faults = Vec::new();
     for stack in &stacks {
-        findings.extend(kernel::firmware(context, stack));
+        faults.extend(kernel::firmware(context, stack));
         match kernel::fault(context, stack) {
-            Some(fault) => findings.push(fault),
+            Some(fault) => faults.push(fault),
             // The engine opens the node, and not this user.
-            None => findings.extend(device::faults(context, stack).into_iter().filter(|it| it.kind != &PERMISSION)),
+            None => faults.extend(device::of_stack(context, stack).into_iter().filter(|it| it.kind != &PERMISSION)),
         }
     }
-    findings.push(hardware::container_host(stacks.first().and_then(|stack| context.advisor.base_image(stack))));
-    findings
+    faults.push(hardware::container_host(stacks.first().and_then(|stack| context.advisor.base_image(stack))));
+    faults
 }
 
 /// What is not installed. Unlike the other checks, this one needs to know what works.
@@ -85,10 +85,10 @@ pub fn gaps(context: &Context, usability: &Usability) -> Vec<Fault> {
         return Vec::new();
     }
     let has_cpu_driver = usability.any_device || context.known_drivers().any(|(_, stack)| stack.can_use_cpu());
-    if let Some(finding) = no_opencl(context, has_cpu_driver) {
+    if let Some(fault) = no_opencl(context, has_cpu_driver) {
         let severity = if has_cpu_driver { Severity::Note } else { Severity::Error };
         let is_said = context.drivers().any(|installed| installed.is_gpu_only());
-        return if is_said { Vec::new() } else { vec![finding.at_most(severity)] };
+        return if is_said { Vec::new() } else { vec![fault.at_most(severity)] };
     }
     let has_driver = |chip: &Chip| {
         context.drivers().any(|installed| match installed.stack {
@@ -96,16 +96,16 @@ pub fn gaps(context: &Context, usability: &Usability) -> Vec<Fault> {
             None => !usability.is_sound[installed.id.0] && installed.driver.file().is_some(),
         })
     };
-    let mut findings = Vec::new();
+    let mut faults = Vec::new();
     // With another GPU at work, one that has no driver is the owner's choice.
     if !context.chips.iter().any(|chip| usability.serves(context, chip)) {
         let waiting = context.chips.iter().filter(|chip| !has_driver(chip));
-        findings.extend(waiting.flat_map(|chip| without_driver(context, chip, usability.any_device)));
+        faults.extend(waiting.flat_map(|chip| without_driver(context, chip, usability.any_device)));
     }
     // Where the driver would be libOpenCL itself, its absence is reported as the loader's.
     let is_the_loader = !context.facts.expects_icd_files() && context.software.loader.identity.is_none();
-    if findings.is_empty() && context.drivers.is_empty() && !usability.any_device && !is_the_loader {
-        findings.push(hardware::no_driver(&context.advisor, registry.has_directory()));
+    if faults.is_empty() && context.drivers.is_empty() && !usability.any_device && !is_the_loader {
+        faults.push(hardware::no_driver(&context.advisor, registry.has_directory()));
     }
-    findings
+    faults
 }

@@ -31,17 +31,17 @@ fn orphan<'c>(context: &Context<'c>, file: &IcdFile) -> Option<Installed<'c>> {
 fn nameless(context: &Context, file: &IcdFile, kills: Option<Symptom>) -> Fault {
     let orphan = orphan(context, file);
     let meant = orphan.map_or(Meant::Nothing, |installed| Meant::Driver(installed.name()));
-    let finding = match file.content {
+    let fault = match file.content {
         Content::Unusable(_) => icd_file::unreadable(&context.advisor, file, &meant),
         _ => icd_file::malformed(&context.advisor, file, &meant),
     };
-    let draft = match (kills, orphan) {
-        (Some(symptom), _) => finding.symptom(symptom).stopping_all().disproved_by(Disproof::Success),
-        (None, Some(installed)) => finding.symptom(Symptom::NoPlatforms).stopping(installed.id),
-        (None, None) if context.drivers().any(|it| it.driver.reached) => finding.at_most(Severity::Warning),
-        (None, None) => finding.symptom(Symptom::NoPlatforms).stopping_all(),
+    let fault = match (kills, orphan) {
+        (Some(symptom), _) => fault.symptom(symptom).stopping_all().disproved_by(Disproof::Success),
+        (None, Some(installed)) => fault.symptom(Symptom::NoPlatforms).stopping(installed.id),
+        (None, None) if context.drivers().any(|it| it.driver.reached) => fault.at_most(Severity::Warning),
+        (None, None) => fault.symptom(Symptom::NoPlatforms).stopping_all(),
     };
-    draft.meant_for(orphan.map(|installed| installed.id))
+    fault.meant_for(orphan.map(|installed| installed.id))
 }
 
 fn flawed(context: &Context, file: &IcdFile, content: &str, reading: &Reading) -> Vec<Fault> {
@@ -52,20 +52,20 @@ fn flawed(context: &Context, file: &IcdFile, content: &str, reading: &Reading) -
         };
         return vec![nameless(context, file, kills)];
     };
-    let finding = |meant| icd_file::malformed(&context.advisor, file, &meant);
+    let fault = |meant| icd_file::malformed(&context.advisor, file, &meant);
     let named = context.drivers().filter(|installed| installed.driver.icd_file() == Some(&file.path));
     let lost: Vec<Installed> = named.filter(|installed| !installed.driver.reached).collect();
     if lost.is_empty() && reading.reaches(first) {
-        return vec![finding(Meant::Understood(first, &context.icd_loader.path)).at_most(Severity::Note)];
+        return vec![fault(Meant::Understood(first, &context.icd_loader.path)).at_most(Severity::Note)];
     } else if lost.is_empty() {
-        return vec![finding(Meant::Nothing).at_most(Severity::Warning)];
+        return vec![fault(Meant::Nothing).at_most(Severity::Warning)];
     }
     // The name itself may lead nowhere too, and then both findings must write the same line.
     let own = lost.iter().find(|installed| installed.driver.name == *first);
     let line = own.and_then(|installed| driver::better_name(context, *installed)).unwrap_or(first);
     let others = lost.iter().filter(|installed| installed.driver.name != *first && installed.driver.file().is_some());
-    let finding = finding(Meant::Name(line, others.map(|other| other.name()).collect())).symptom(Symptom::NoPlatforms);
-    lost.iter().map(|installed| finding.clone().stopping(installed.id)).collect()
+    let fault = fault(Meant::Name(line, others.map(|other| other.name()).collect())).symptom(Symptom::NoPlatforms);
+    lost.iter().map(|installed| fault.clone().stopping(installed.id)).collect()
 }
 
 fn examine(context: &Context, file: &IcdFile) -> Vec<Fault> {
@@ -79,10 +79,10 @@ fn examine(context: &Context, file: &IcdFile) -> Vec<Fault> {
         }
         (Content::Text(_) | Content::Unusable(Miss::Unchecked { .. }), _) => return Vec::new(),
         (Content::Library(_), _) => {
-            let finding = icd_file::malformed(advisor, file, &Meant::Nothing);
+            let fault = icd_file::malformed(advisor, file, &Meant::Nothing);
             match context.drivers().find(|installed| installed.driver.icd_file() == Some(&file.path)) {
-                Some(installed) => finding.stopping(installed.id),
-                None => finding.at_most(Severity::Warning),
+                Some(installed) => fault.stopping(installed.id),
+                None => fault.at_most(Severity::Warning),
             }
         }
         (Content::Unusable(Miss::WrongKind { found: Kind::Fifo }), _)
@@ -95,23 +95,23 @@ fn examine(context: &Context, file: &IcdFile) -> Vec<Fault> {
 }
 
 fn duplicates(context: &Context, installed: Installed) -> Vec<Fault> {
-    let (driver, mut drafts) = (installed.driver, Vec::new());
+    let (driver, mut faults) = (installed.driver, Vec::new());
     if driver.icd_file().is_none() || !driver.reached || driver.closure.path().is_none() {
-        return drafts;
+        return faults;
     }
     let is_doubled = context.icd_loader.kind == LoaderKind::OclIcd;
     for file in &driver.also_named_by {
-        let finding = icd_file::duplicate(installed.name(), file, None, is_doubled);
-        drafts.push(finding.at_most(if is_doubled { Severity::Warning } else { Severity::Note }));
+        let fault = icd_file::duplicate(installed.name(), file, None, is_doubled);
+        faults.push(fault.at_most(if is_doubled { Severity::Warning } else { Severity::Note }));
     }
     for other in context.drivers().filter(|other| other.id > installed.id && other.driver.reached) {
         let is_copy = other.driver.closure.loads() && path::name(other.file()) == path::name(installed.file());
         if let (Some(file), true) = (other.driver.icd_file(), is_copy) {
-            let finding = icd_file::duplicate(installed.name(), file, Some(other.file()), true);
-            drafts.push(finding.at_most(Severity::Warning));
+            let fault = icd_file::duplicate(installed.name(), file, Some(other.file()), true);
+            faults.push(fault.at_most(Severity::Warning));
         }
     }
-    drafts
+    faults
 }
 
 pub fn check(context: &Context) -> Vec<Fault> {

@@ -13,10 +13,10 @@ use crate::probe::Limit;
 use crate::text;
 use crate::trace::Wanted;
 
-fn blocking(installed: Option<Installed>, finding: Fault) -> Fault {
+fn blocking(installed: Option<Installed>, fault: Fault) -> Fault {
     let fault = match installed {
-        Some(installed) => finding.stopping(installed.id),
-        None => finding.stopping_all(),
+        Some(installed) => fault.stopping(installed.id),
+        None => fault.stopping_all(),
     };
     fault.disproved_by(Disproof::AllDevices)
 }
@@ -26,7 +26,7 @@ fn discovered(context: &Context, all: &Investigation, experiment: &Experiment) -
     let helped: Vec<Installed> =
         context.drivers().filter(|it| experiment.helped.iter().any(|key| key == it.driver.key())).collect();
     let names = &Vec::from_iter(helped.iter().map(|installed| installed.name()));
-    let finding = |change: &Change| match change {
+    let fault = |change: &Change| match change {
         Change::Unset { variable } if variable == LAYERS => {
             Some(investigation::layer_breaks(advisor, Layer::Variable(variable), names))
         }
@@ -38,17 +38,17 @@ fn discovered(context: &Context, all: &Investigation, experiment: &Experiment) -
         }
         Change::Search { .. } | Change::Link { .. } | Change::IcdFile { .. } => None,
     };
-    let mut drafts = Vec::new();
-    for finding in experiment.changes.iter().filter_map(finding) {
+    let mut faults = Vec::new();
+    for fault in experiment.changes.iter().filter_map(fault) {
         // Discovery fails as a whole, and no driver fails alone.
         if context.probe().is_some_and(|it| it.failure.is_some() && it.trials.iter().all(|it| it.failure.is_none())) {
-            drafts.push(finding.clone().stopping_all());
+            faults.push(fault.clone().stopping_all());
         }
-        drafts.extend(
-            helped.iter().map(|installed| finding.clone().stopping(installed.id).disproved_by(Disproof::AllDevices)),
+        faults.extend(
+            helped.iter().map(|installed| fault.clone().stopping(installed.id).disproved_by(Disproof::AllDevices)),
         );
     }
-    drafts
+    faults
 }
 
 fn blamed(context: &Context, all: &Investigation, watched: &Watched) -> Option<Fault> {
@@ -61,7 +61,7 @@ fn blamed(context: &Context, all: &Investigation, watched: &Watched) -> Option<F
         ));
     }
     let (refused, driver) = (watched.blamed.as_ref()?, installed?.name());
-    let finding = match refused.wanted() {
+    let fault = match refused.wanted() {
         Wanted::Daemon => investigation::daemon_unreachable(advisor, driver, refused),
         Wanted::Memory => {
             let lowered = all.limits.iter().find(|it| matches!(it.limit, Limit::AddressSpace | Limit::Data))?;
@@ -69,7 +69,7 @@ fn blamed(context: &Context, all: &Investigation, watched: &Watched) -> Option<F
         }
         _ => return Some(investigation::device_call_fails(driver, refused).stopping_gpu_of(installed?.id)),
     };
-    Some(blocking(installed, finding))
+    Some(blocking(installed, fault))
 }
 
 /// A driver that a newer loader would take.
@@ -80,11 +80,11 @@ fn needs_newer_loader(context: &Context, installed: Installed) -> Option<Fault> 
 }
 
 pub fn check(context: &Context) -> Vec<Fault> {
-    let mut drafts = Vec::from_iter(context.drivers().filter_map(|installed| needs_newer_loader(context, installed)));
-    let Some(all) = &context.facts.investigation else { return drafts };
-    drafts
+    let mut faults = Vec::from_iter(context.drivers().filter_map(|installed| needs_newer_loader(context, installed)));
+    let Some(all) = &context.facts.investigation else { return faults };
+    faults
         .extend(all.helpful().filter(|it| it.is_discovery).flat_map(|experiment| discovered(context, all, experiment)));
-    drafts.extend(all.watched.iter().filter_map(|watched| blamed(context, all, watched)));
+    faults.extend(all.watched.iter().filter_map(|watched| blamed(context, all, watched)));
     let mut gaps =
         Vec::from_iter(all.watched.iter().find_map(|it| it.watch.untraced.as_deref()).map(Unchecked::Untraced));
     if !all.untrusted.is_empty() {
@@ -93,5 +93,5 @@ pub fn check(context: &Context) -> Vec<Fault> {
     if all.ran_out_of_trials {
         gaps.push(Unchecked::OutOfTrials);
     }
-    drafts.into_iter().chain(gaps.iter().map(|gap| not_checked(gap))).collect()
+    faults.into_iter().chain(gaps.iter().map(|gap| not_checked(gap))).collect()
 }

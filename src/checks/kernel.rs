@@ -36,12 +36,12 @@ pub fn fault(context: &Context, stack: &Stack) -> Option<Fault> {
 }
 
 fn binding(context: &Context, stack: &Stack) -> Option<Fault> {
-    let (chip, finding) = (faulty_chip(context, stack)?, fault(context, stack)?);
+    let (chip, fault) = (faulty_chip(context, stack)?, fault(context, stack)?);
     // Where another installed driver fits the kernel, this one is only a bystander.
     if chip.kernel_driver().is_some() && context.known_drivers().any(|(_, other)| chip.can_run(other)) {
-        return Some(finding.at_most(if stack.modules.is_empty() { Severity::Note } else { Severity::Warning }));
+        return Some(fault.at_most(if stack.modules.is_empty() { Severity::Note } else { Severity::Warning }));
     }
-    Some(finding)
+    Some(fault)
 }
 
 pub fn firmware(context: &Context, stack: &Stack) -> Option<Fault> {
@@ -56,8 +56,8 @@ pub fn firmware(context: &Context, stack: &Stack) -> Option<Fault> {
                 && context.facts.hardware.firmware.get(&wanted.file) == Some(&false)
                 && !(wanted.may_be_built_in && context.facts.hardware.stray_firmware.is_empty())
         })?;
-        let finding = kernel::firmware_missing(&lost.file, Some(lost), Some(chip.rule));
-        Some(kernel::with_stray_firmware(finding, &context.facts.hardware.stray_firmware))
+        let fault = kernel::firmware_missing(&lost.file, Some(lost), Some(chip.rule));
+        Some(kernel::with_stray_firmware(fault, &context.facts.hardware.stray_firmware))
     })
 }
 
@@ -70,10 +70,10 @@ fn versions(context: &Context, installed: Installed, stack: &Stack) -> Option<Fa
     }
     let is_suspect = rule.mismatch == Mismatch::OftenFatal && !context.devices_of(installed).any(|it| it.is_sound());
     let halves = Halves { libraries, kernel, source, is_suspect };
-    let finding = kernel::version_mismatch(&context.advisor, installed.file(), stack, &halves);
+    let fault = kernel::version_mismatch(&context.advisor, installed.file(), stack, &halves);
     Some(match rule.mismatch {
-        Mismatch::Fatal => finding.stopping_gpu_of(installed.id),
-        _ => finding.at_most(if is_suspect { Severity::Warning } else { Severity::Note }),
+        Mismatch::Fatal => fault.stopping_gpu_of(installed.id),
+        _ => fault.at_most(if is_suspect { Severity::Warning } else { Severity::Note }),
     })
 }
 
@@ -91,8 +91,8 @@ fn wrong_variant(context: &Context, installed: Installed, stack: &Stack) -> Opti
     }
     builds.iter().find_map(|build| {
         let other = context.rules.gpus.iter().find(|gpu| gpu.variant.as_deref().is_some_and(|it| is_for(build, it)))?;
-        let finding = kernel::wrong_driver(installed.name(), chip, build, other);
-        Some(finding.stopping(installed.id).blocking(Reach::Kernel))
+        let fault = kernel::wrong_driver(installed.name(), chip, build, other);
+        Some(fault.stopping(installed.id).blocking(Reach::Kernel))
     })
 }
 
@@ -122,11 +122,11 @@ fn for_other_gpus(context: &Context) -> Vec<Fault> {
 }
 
 pub fn check(context: &Context) -> Vec<Fault> {
-    let mut drafts = Vec::from_iter(never_built(context).into_iter().chain(for_other_gpus(context)));
+    let mut faults = Vec::from_iter(never_built(context).into_iter().chain(for_other_gpus(context)));
     for (installed, stack) in context.known_drivers() {
-        let findings = firmware(context, stack).into_iter().chain(binding(context, stack));
-        drafts.extend(findings.map(|finding| finding.stopping_gpu_of(installed.id)));
-        drafts.extend(versions(context, installed, stack).into_iter().chain(wrong_variant(context, installed, stack)));
+        let of_machine = firmware(context, stack).into_iter().chain(binding(context, stack));
+        faults.extend(of_machine.map(|fault| fault.stopping_gpu_of(installed.id)));
+        faults.extend(versions(context, installed, stack).into_iter().chain(wrong_variant(context, installed, stack)));
     }
-    drafts
+    faults
 }

@@ -41,13 +41,13 @@ impl Linking<'_> {
         let library = self.closure.libraries.get(index).filter(|it| it.path.is_none() && !it.is_unchecked())?;
         let (attempt, defect) = library.rejected()?;
         let examined = Unusable::Examined(self.closure, index, attempt, defect);
-        let finding = linking::unusable(&self.context.advisor, self.user, examined);
+        let fault = linking::unusable(&self.context.advisor, self.user, examined);
         match (defect, self.driver.map(|id| self.context.driver(id))) {
             (Defect::Truncated { size: MAPPED_FROM_BYTES.., .. }, Some(installed)) if installed.driver.reached => {
-                let finding = finding.symptom(Symptom::BusError).fixes(self.context.way_around(installed));
-                Some(finding.stopping_all().disproved_by(Disproof::Success).blaming(installed.id))
+                let fault = fault.symptom(Symptom::BusError).fixes(self.context.way_around(installed));
+                Some(fault.stopping_all().disproved_by(Disproof::Success).blaming(installed.id))
             }
-            _ => Some(self.stopping(finding)),
+            _ => Some(self.stopping(fault)),
         }
     }
 
@@ -55,8 +55,8 @@ impl Linking<'_> {
         let driver = self.driver.map(|id| self.context.driver(id).driver);
         let is_opened_by_loader = driver.is_some_and(|driver| driver.origin != Origin::Direct);
         let symptom = if is_opened_by_loader { Symptom::NoPlatforms } else { Symptom::LibraryNotFound };
-        let findings = linking::missing(&self.context.advisor, self.user, self.closure, indexes, &[]);
-        findings.into_iter().map(|finding| self.stopping(finding.symptom(symptom.clone()))).collect()
+        let faults = linking::missing(&self.context.advisor, self.user, self.closure, indexes, &[]);
+        faults.into_iter().map(|fault| self.stopping(fault.symptom(symptom.clone()))).collect()
     }
 
     fn wrong_libc(&self) -> Option<Fault> {
@@ -64,12 +64,12 @@ impl Linking<'_> {
         let (library, foreign) = closure.libraries.iter().find_map(|library| Some((library, library.libc?)))?;
         let mut lacking: Vec<&str> = closure.missing().map(|(_, library)| library.name.as_str()).collect();
         lacking.extend(closure.undefined.iter().map(|undefined| undefined.symbol.as_str()));
-        let finding = linking::wrong_libc(self.user, library.file()?, foreign, own, &lacking);
+        let fault = linking::wrong_libc(self.user, library.file()?, foreign, own, &lacking);
         // musl answers to glibc's library names, so a simple library can get by.
         if own == Libc::Musl && closure.loads() && lacking.is_empty() {
-            return Some(finding.at_most(Severity::Warning).likely());
+            return Some(fault.at_most(Severity::Warning).likely());
         }
-        Some(self.stopping(finding))
+        Some(self.stopping(fault))
     }
 
     fn versions(&self) -> Vec<Fault> {
@@ -78,36 +78,36 @@ impl Linking<'_> {
         let need = |problem: &VersionProblem| problem.versions.last().map(|version| text::version_numbers(version));
         problems.sort_by_key(|problem| (&problem.provider, std::cmp::Reverse(need(problem))));
         problems.dedup_by_key(|problem| &problem.provider);
-        let draft = |problem: &VersionProblem| match problem.fault {
+        let fault = |problem: &VersionProblem| match problem.fault {
             VersionFault::Unversioned => symbols::unversioned(Some(&problem.user), &problem.provider),
             _ => self.stopping(symbols::missing_version(&self.context.advisor, self.user, problem)),
         };
-        problems.into_iter().map(draft).collect()
+        problems.into_iter().map(fault).collect()
     }
 
     fn undefined(&self, file: &str) -> Fault {
         let undefined = || self.closure.undefined.iter().filter(|symbol| symbol.user == file);
         let names: Vec<&str> = undefined().map(|symbol| symbol.symbol.as_str()).collect();
         let is_deferred = undefined().all(|symbol| symbol.deferred);
-        let finding = symbols::undefined(&self.context.advisor, self.user, file, &names, is_deferred);
+        let fault = symbols::undefined(&self.context.advisor, self.user, file, &names, is_deferred);
         // A program is built to call what it imports; a driver may never reach such a call.
         if is_deferred && self.driver.is_some() {
-            return finding.at_most(Severity::Warning);
+            return fault.at_most(Severity::Warning);
         }
-        self.stopping(finding)
+        self.stopping(fault)
     }
 
     /// Every fault below the closure's first file. Whether that file is there is the caller's to say.
     pub fn check(&self) -> Vec<Fault> {
-        if let Some(draft) = self.wrong_libc() {
-            return vec![draft];
+        if let Some(fault) = self.wrong_libc() {
+            return vec![fault];
         }
-        let (facts, mut drafts, mut absent) = (self.context.facts, Vec::new(), Vec::new());
+        let (facts, mut faults, mut absent) = (self.context.facts, Vec::new(), Vec::new());
         for (index, library) in self.closure.missing() {
             if index == 0 || self.skipped.contains(&library.name.as_str()) || facts.is_out_of_reach(library) {
                 continue;
             } else if library.rejected().is_some() {
-                drafts.extend(self.unusable(index));
+                faults.extend(self.unusable(index));
             } else {
                 absent.push(index);
             }
@@ -115,9 +115,9 @@ impl Linking<'_> {
         if !absent.is_empty() && facts.lacks_system_partition() {
             return vec![not_checked(&Unchecked::NoAndroidSystem)];
         }
-        drafts.extend(self.missing(&absent).into_iter().chain(self.versions()));
+        faults.extend(self.missing(&absent).into_iter().chain(self.versions()));
         let users = text::unique(self.closure.undefined.iter().map(|symbol| &symbol.user));
-        drafts.extend(users.into_iter().map(|file| self.undefined(file)));
-        drafts
+        faults.extend(users.into_iter().map(|file| self.undefined(file)));
+        faults
     }
 }

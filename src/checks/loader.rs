@@ -43,19 +43,19 @@ fn shadowed(context: &Context, first: &Identity) -> Option<Fault> {
         return None;
     }
     let via = software.loader.closure.root().and_then(|root| root.via).unwrap_or(Via::Path);
-    let finding = loader::shadowed(&context.advisor, first, via, hidden, &unread);
+    let fault = loader::shadowed(&context.advisor, first, via, hidden, &unread);
     let may_work = context.devices().next().is_some() || !is_stub && context.probe().is_none();
     let direct = if is_stub { None } else { context.drivers.first() };
     if may_work && direct.is_some_and(|direct| direct.stack.is_some()) {
-        return Some(finding.at_most(Severity::Note));
+        return Some(fault.at_most(Severity::Note));
     } else if may_work {
-        return Some(finding.at_most(Severity::Warning).likely());
+        return Some(fault.at_most(Severity::Warning).likely());
     }
-    let draft = finding.symptom(Symptom::NoPlatforms).stopping_all();
+    let fault = fault.symptom(Symptom::NoPlatforms).stopping_all();
     // The library also counts as the only driver. That it is no libOpenCL at all is this same fault.
     let lacks_function =
         context.probe().is_some_and(|probe| matches!(probe.refusal, Some(Refusal::LacksFunction { .. })));
-    Some(if direct.is_some() && lacks_function { draft.blaming(DriverId(0)) } else { draft })
+    Some(if direct.is_some() && lacks_function { fault.blaming(DriverId(0)) } else { fault })
 }
 
 fn link_name(context: &Context, first: &Identity) -> Option<Fault> {
@@ -108,27 +108,27 @@ fn foreign_programs(context: &Context, first: &Identity) -> Option<Fault> {
 }
 
 pub fn check(context: &Context) -> Vec<Fault> {
-    let (loader, mut drafts) = (&context.software.loader, Vec::new());
+    let (loader, mut faults) = (&context.software.loader, Vec::new());
     let closure = &loader.closure;
     let linking = Linking { context, user: Dependent::Loader, closure, driver: None, skipped: Vec::new() };
     if let Some(root) = closure.root().filter(|root| root.path.is_none() && !context.facts.is_out_of_reach(root)) {
-        drafts.extend(if root.rejected().is_some() { linking.unusable(0) } else { Some(missing(context, root)) });
+        faults.extend(if root.rejected().is_some() { linking.unusable(0) } else { Some(missing(context, root)) });
     }
     // A vendor's own library is judged as the driver that it is.
     if loader.kind() != Some(LoaderKind::VendorDirect) {
-        drafts.extend(linking.check());
+        faults.extend(linking.check());
     }
-    let (Some(first), Some(_)) = (&loader.identity, closure.path()) else { return drafts };
-    drafts.extend(shadowed(context, first).into_iter().chain(link_name(context, first)));
-    if let Some(finding) = context.passed_by().map(|direct| loader::own_loader_hides(first, direct)) {
+    let (Some(first), Some(_)) = (&loader.identity, closure.path()) else { return faults };
+    faults.extend(shadowed(context, first).into_iter().chain(link_name(context, first)));
+    if let Some(fault) = context.passed_by().map(|direct| loader::own_loader_hides(first, direct)) {
         let has_driver = context.drivers().any(|installed| installed.driver.reached);
-        drafts.push(if has_driver { finding.at_most(Severity::Warning) } else { finding.stopping_all() });
+        faults.push(if has_driver { fault.at_most(Severity::Warning) } else { fault.stopping_all() });
     }
-    drafts.extend(outdated(context, first));
-    if drafts.iter().all(|draft| !draft.stops_all()) {
-        drafts.extend(foreign_programs(context, first));
+    faults.extend(outdated(context, first));
+    if faults.iter().all(|fault| !fault.stops_all()) {
+        faults.extend(foreign_programs(context, first));
     }
-    drafts
+    faults
 }
 
 fn of_active(context: &Context, active: &ActiveLoader) -> Option<Fault> {
@@ -136,7 +136,7 @@ fn of_active(context: &Context, active: &ActiveLoader) -> Option<Fault> {
     let reached = context.drivers().filter(|installed| installed.driver.reached);
     let is_seen = |name: &str| active.sees.iter().any(|seen| path::name(seen) == path::name(name));
     let mut unseen = reached.clone().filter(|installed| !is_seen(&installed.driver.name));
-    let finding = match (system, unseen.find_map(|installed| installed.driver.icd_file())) {
+    let fault = match (system, unseen.find_map(|installed| installed.driver.icd_file())) {
         (Some(system), _) if system.real_path == own.real_path => return None,
         (Some(system), _) if system.kind == LoaderKind::VendorDirect && active.sees.is_empty() => {
             loader::own_loader_hides(own, system)
@@ -147,7 +147,7 @@ fn of_active(context: &Context, active: &ActiveLoader) -> Option<Fault> {
         _ if reached.count() == 0 && !active.sees.is_empty() => registration::sees_more(active),
         _ => return None,
     };
-    Some(registration::of_environment(finding, active).at_most(Severity::Warning))
+    Some(registration::of_environment(fault, active).at_most(Severity::Warning))
 }
 
 /// The loaders of the active environment, where they see other drivers than the system's does.

@@ -8,7 +8,7 @@ use crate::finding::Source;
 use crate::rules::{Meaning, Message};
 
 pub fn check(context: &Context) -> Vec<Fault> {
-    let mut drafts = Vec::new();
+    let mut faults = Vec::new();
     let mut said: Vec<(&Message, bool)> = Vec::new();
     for (source, line) in context.printed() {
         let Some((stack, message)) = context.rules.message(line) else { continue };
@@ -20,14 +20,14 @@ pub fn check(context: &Context) -> Vec<Fault> {
             continue;
         }
         said.push((message, is_logged));
-        let finding = messages::known(&context.advisor, stack, message);
-        let finding = finding.quote(source, [crate::text::shorten(line.trim(), 300)]);
+        let fault = messages::known(&context.advisor, stack, message);
+        let fault = fault.quote(source, [crate::text::shorten(line.trim(), 300)]);
         let driver = context.known_drivers().find(|(installed, _)| installed.is_of(stack));
         if message.means == Meaning::Harmless {
-            drafts.push(finding);
+            faults.push(fault);
         } else if let (Some((installed, _)), true) = (driver, is_logged) {
             // The log may be older than the last repair. What the driver printed is the probe's to judge.
-            drafts.push(finding.likely().stopping_gpu_of(installed.id));
+            faults.push(fault.likely().stopping_gpu_of(installed.id));
         }
     }
     for (installed, stack) in context.known_drivers() {
@@ -35,9 +35,9 @@ pub fn check(context: &Context) -> Vec<Fault> {
             let is_seen = context.devices_of(installed).any(|device| device.info.clock_mhz == Some(quirk.clock_mhz));
             // A phone is seldom probed, so there the note comes before the user meets the value.
             if is_seen || stack.android && context.probe().is_none() {
-                drafts.push(messages::harmless(Oddity::Value(stack, quirk)));
+                faults.push(messages::harmless(Oddity::Value(stack, quirk)));
             }
         }
     }
-    drafts
+    faults
 }

@@ -5,7 +5,7 @@ use super::Context;
 use super::hardware::Usability;
 use crate::finding::Fault;
 use crate::probe::Device;
-use crate::problems::{self, Situation};
+use crate::problems::{self, RuleInputs};
 use crate::text;
 
 fn is_working_gpu(device: &Device) -> bool {
@@ -23,9 +23,9 @@ fn files(context: &Context) -> Vec<String> {
     files
 }
 
-fn inputs(context: &Context) -> Situation {
+fn inputs(context: &Context) -> RuleInputs {
     let facts = context.facts;
-    let mut inputs = Situation {
+    let mut inputs = RuleInputs {
         packages: facts.packages.clone().into_iter().collect(),
         kernel: facts.system.kernel.clone(),
         kernel_drivers: facts.hardware.devices.iter().filter_map(|device| device.driver.clone()).collect(),
@@ -36,7 +36,7 @@ fn inputs(context: &Context) -> Situation {
         is_android: facts.is_android(),
         is_proven: context.devices().any(is_working_gpu),
         program_failed: facts.run.as_ref().is_some_and(|run| run.has_failed()),
-        ..Situation::default()
+        ..RuleInputs::default()
     };
     for (installed, stack) in context.known_drivers() {
         let mut versions = Vec::from_iter(installed.driver.version.clone());

@@ -49,9 +49,9 @@ fn listing(context: &Context) -> Vec<String> {
     lines
 }
 
-fn faults(context: &Context, rule: &Program, is_in_use: bool) -> Vec<Fault> {
+fn of_program(context: &Context, rule: &Program, is_in_use: bool) -> Vec<Fault> {
     let (value_of, devices) = (|name: &str| context.facts.variable(name), listing(context));
-    let (has_only_cpu, mut findings) = (context.has_only_cpu(), Vec::new());
+    let (has_only_cpu, mut faults) = (context.has_only_cpu(), Vec::new());
     let opens_nothing = is_in_use && context.software.app.as_ref().is_some_and(|app| app.opens_nothing);
     // A program may never ask for the device that its variable chooses.
     let got_by = context.facts.run.as_ref().is_some_and(|run| !run.has_failed() && context.messages.faults.is_empty());
@@ -59,12 +59,12 @@ fn faults(context: &Context, rule: &Program, is_in_use: bool) -> Vec<Fault> {
     for &(variable, value) in &settings {
         let about = |setting| program::variable(rule, (variable, value), setting, has_only_cpu);
         if variable.off.iter().any(|off| off == value) {
-            findings.push(about(Setting::Off));
+            faults.push(about(Setting::Off));
         } else if variable.names_loader && opens_nothing {
-            findings.push(about(Setting::NoLibrary));
+            faults.push(about(Setting::NoLibrary));
         } else if !variable.selects.is_empty() && !devices.is_empty() && !selects_any(context, &variable.selects, value)
         {
-            findings.push(about(Setting::NoDevice(&devices)).at_most(if got_by {
+            faults.push(about(Setting::NoDevice(&devices)).at_most(if got_by {
                 Severity::Warning
             } else {
                 Severity::Error
@@ -74,13 +74,13 @@ fn faults(context: &Context, rule: &Program, is_in_use: bool) -> Vec<Fault> {
     let has_chosen = settings.iter().any(|(variable, _)| !variable.selects.is_empty());
     if is_in_use && rule.device == Accepts::Gpu && has_only_cpu && !has_chosen {
         let fault = program::needs_gpu(rule, &devices).stopping_program(Reach::Device);
-        findings.push(fault.based_on(Basis::Demand(requirement::gpu(context))));
+        faults.push(fault.based_on(Basis::Demand(requirement::gpu(context))));
     }
-    findings
+    faults
 }
 
 pub fn check(context: &Context) -> Vec<Fault> {
-    let (app, mut drafts) = (context.software.app.as_ref(), Vec::new());
+    let (app, mut faults) = (context.software.app.as_ref(), Vec::new());
     for rule in &context.rules.programs {
         let is_in_use = app.is_some_and(|app| app.view.programs.iter().any(|id| rule.id == **id));
         let limit = match app {
@@ -89,10 +89,10 @@ pub fn check(context: &Context) -> Vec<Fault> {
             None if !context.facts.target.is_guest() => Severity::Note,
             _ => Severity::Warning,
         };
-        for finding in faults(context, rule, is_in_use) {
-            let ceiling = finding.ceiling.at_most(limit);
-            drafts.push(finding.at_most(ceiling));
+        for fault in of_program(context, rule, is_in_use) {
+            let ceiling = fault.ceiling.at_most(limit);
+            faults.push(fault.at_most(ceiling));
         }
     }
-    drafts
+    faults
 }

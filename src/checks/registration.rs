@@ -52,7 +52,7 @@ fn unreached(context: &Context, installed: Installed) -> Option<Fault> {
     let file = driver.icd_file().and_then(|file| registry.file(file));
     // A driver that nobody registered may not be wanted. One whose file is astray was.
     let mut is_astray = false;
-    let finding = match (&installed.driver.origin, file.map(|file| (file, file.location))) {
+    let fault = match (&installed.driver.origin, file.map(|file| (file, file.location))) {
         (Origin::Direct, _) | (_, Some((_, IcdLocation::Read))) => return None,
         (_, Some((file, IcdLocation::MisspeltDirectory))) => {
             is_astray = true;
@@ -77,13 +77,13 @@ fn unreached(context: &Context, installed: Installed) -> Option<Fault> {
         _ if !context.facts.expects_icd_files() || registry.may_name_more() => return None,
         _ => registration::unregistered(advisor, driver, registry.has_directory()),
     };
-    let finding = finding.symptom(Symptom::NoPlatforms);
-    Some(if is_astray { finding.stopping(installed.id) } else { finding.hiding(installed.id) })
+    let fault = fault.symptom(Symptom::NoPlatforms);
+    Some(if is_astray { fault.stopping(installed.id) } else { fault.hiding(installed.id) })
 }
 
 /// The variables that do harm or nothing, apart from those `known` to keep a driver from the loader.
 fn variables(context: &Context, known: &[Fault]) -> Vec<Fault> {
-    let (software, mut drafts) = (context.software, Vec::new());
+    let (software, mut faults) = (context.software, Vec::new());
     let registry = &software.registry;
     let is_direct = software.loader.kind() == Some(LoaderKind::VendorDirect);
     let reads_nothing = registry.source == Source::Nothing || registry.files_at(IcdLocation::Read).next().is_none();
@@ -91,26 +91,26 @@ fn variables(context: &Context, known: &[Fault]) -> Vec<Fault> {
     let loader = software.loader.identity.as_ref().filter(|loader| loader.kind != LoaderKind::Stub);
     for variable in VARIABLES {
         let Some(value) = context.facts.variable(variable) else { continue };
-        let is_known = known.iter().any(|draft| draft.subject == Subject::Variable(variable.to_owned()));
+        let is_known = known.iter().any(|fault| fault.subject == Subject::Variable(variable.to_owned()));
         // An empty first name makes the Khronos loader open the program itself, as an empty file does.
         let starts_empty = variable == FILENAMES && value.split(':').next() == Some("");
         if starts_empty && !is_direct && context.icd_loader.reads(variable) {
-            let finding = registration::variable_hides(&context.advisor, variable, value, Hiding::EmptyFirstName);
-            drafts.push(finding.stopping_all().disproved_by(Disproof::Success));
+            let fault = registration::variable_hides(&context.advisor, variable, value, Hiding::EmptyFirstName);
+            faults.push(fault.stopping_all().disproved_by(Disproof::Success));
         } else if is_known {
             continue;
         } else if finds_nothing && registry.chosen_by.as_deref() == Some(variable) {
-            drafts.push(hides(context, variable).stopping_all());
+            faults.push(hides(context, variable).stopping_all());
         } else if let Some(loader) = loader.filter(|loader| !value.is_empty() && !loader.reads(variable)) {
-            let finding = registration::variable_ignored(&context.advisor, variable, loader, None);
-            drafts.push(finding.at_most(Severity::Note));
+            let fault = registration::variable_ignored(&context.advisor, variable, loader, None);
+            faults.push(fault.at_most(Severity::Note));
         }
     }
-    drafts
+    faults
 }
 
 pub fn check(context: &Context) -> Vec<Fault> {
-    let (registry, mut drafts) = (&context.software.registry, Vec::new());
+    let (registry, mut faults) = (&context.software.registry, Vec::new());
     let own = registry.miss.as_ref().filter(|miss| !matches!(miss, Miss::Absent | Miss::Unchecked { .. }));
     let above = registry.obstacle.as_ref().map(|(directory, miss)| (directory.as_str(), miss));
     if let Some((directory, miss)) = above.or(own.map(|miss| (context.icd_loader.directory(), miss)))
@@ -119,11 +119,11 @@ pub fn check(context: &Context) -> Vec<Fault> {
     {
         // An experiment brings a directory of its own, so only the plain probe can overrule this.
         let disproof = if context.platforms().next().is_some() { Disproof::Success } else { Disproof::Nothing };
-        drafts.push(registration::directory_unusable(directory, miss).stopping_all().disproved_by(disproof));
+        faults.push(registration::directory_unusable(directory, miss).stopping_all().disproved_by(disproof));
     }
     if !registry.is_out_of_sight() {
-        drafts.extend(context.drivers().filter(|it| !it.driver.reached).filter_map(|it| unreached(context, it)));
+        faults.extend(context.drivers().filter(|it| !it.driver.reached).filter_map(|it| unreached(context, it)));
     }
-    drafts.extend(variables(context, &drafts));
-    drafts
+    faults.extend(variables(context, &faults));
+    faults
 }

@@ -27,16 +27,16 @@ fn linking(context: &Context, installed: Installed, part: &Part) -> Vec<Fault> {
     let user = Dependent::Part(rule.as_ref().map_or(&part.name, PartRule::label), installed.name());
     let linking = Linking { context, user, closure, driver: Some(installed.id), skipped };
     let is_reached = closure.root().is_some_and(|root| !context.facts.is_out_of_reach(root));
-    let drafts = if is_reached { linking.unusable(0) } else { None }.into_iter().chain(linking.check());
-    drafts.map(|draft| if draft.driver().is_some() { draft.blocking(Reach::Kernel) } else { draft }).collect()
+    let faults = if is_reached { linking.unusable(0) } else { None }.into_iter().chain(linking.check());
+    faults.map(|fault| if fault.driver().is_some() { fault.blocking(Reach::Kernel) } else { fault }).collect()
 }
 
-/// The rule that lists a part, or one made from what was learnt of it.
+/// The rule that lists a part, or one made from what was discovered of it.
 fn rule_of(installed: Installed, part: &Part) -> Option<PartRule> {
-    let Some(learnt) = part.learnt else {
+    let Some(discovered) = part.discovered else {
         return installed.stack?.parts.iter().find(|rule| rule.name == part.name).cloned();
     };
-    let needed_for = if learnt.is_for_devices { Purpose::Devices } else { Purpose::Kernels };
+    let needed_for = if discovered.is_for_devices { Purpose::Devices } else { Purpose::Kernels };
     Some(PartRule { name: part.name.clone(), needed_for, ..PartRule::default() })
 }
 
@@ -53,44 +53,44 @@ fn missing(context: &Context, installed: Installed, part: &Part) -> Option<Fault
     if part.path.is_some() || part.is_unknown || is_there || is_linked || !may_be_needed {
         return None;
     }
-    let finding = runtime::part_missing(&context.advisor, installed.name(), rule, part);
+    let fault = runtime::part_missing(&context.advisor, installed.name(), rule, part);
     let step = match rule.needed_for {
         Purpose::Platform | Purpose::Devices if part.is_mentioned => Reach::SoundDevice,
         Purpose::Kernels if part.is_mentioned => Reach::Kernel,
-        _ => return Some(finding.at_most(Severity::Note)),
+        _ => return Some(fault.at_most(Severity::Note)),
     };
-    Some(finding.stopping(installed.id).blocking(step))
+    Some(fault.stopping(installed.id).blocking(step))
 }
 
 fn cache(context: &Context, installed: Installed, stack: &Stack) -> Option<Fault> {
     let cache = installed.driver.cache.as_ref()?;
-    let finding = runtime::cache_unusable(&context.advisor, stack, cache, cache.fault?);
+    let fault = runtime::cache_unusable(&context.advisor, stack, cache, cache.fault?);
     // An image is often started as another user, or with a volume over the directory.
     if context.facts.target.is_archive() {
-        return Some(finding.at_most(Severity::Warning).likely());
+        return Some(fault.at_most(Severity::Warning).likely());
     }
     if matches!(cache.fault, Some(CacheFault::ForeignEntry | CacheFault::EmptyEntry)) {
-        return Some(finding);
+        return Some(fault);
     }
     // The probe builds in a cache of its own.
-    Some(finding.stopping(installed.id).disproved_by(Disproof::Nothing))
+    Some(fault.stopping(installed.id).disproved_by(Disproof::Nothing))
 }
 
 pub fn check(context: &Context) -> Vec<Fault> {
-    let mut drafts = Vec::new();
+    let mut faults = Vec::new();
     for installed in context.drivers().filter(|installed| installed.driver.file().is_some()) {
         for part in &installed.driver.parts {
-            for mut draft in linking(context, installed, part).into_iter().chain(missing(context, installed, part)) {
-                if let Some(learnt) = part.learnt {
-                    draft = runtime::on_basis(draft, learnt.basis);
+            for mut fault in linking(context, installed, part).into_iter().chain(missing(context, installed, part)) {
+                if let Some(discovered) = part.discovered {
+                    fault = runtime::on_basis(fault, discovered.basis);
                 }
-                drafts.push(draft);
+                faults.push(fault);
             }
         }
-        drafts.extend(installed.stack.and_then(|stack| cache(context, installed, stack)));
+        faults.extend(installed.stack.and_then(|stack| cache(context, installed, stack)));
         if let (None, names @ [_, ..]) = (installed.stack, &installed.driver.absent_libraries[..]) {
-            drafts.push(not_checked(&Unchecked::NamedLibraries(installed.file(), names)));
+            faults.push(not_checked(&Unchecked::NamedLibraries(installed.file(), names)));
         }
     }
-    drafts
+    faults
 }

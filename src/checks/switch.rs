@@ -41,9 +41,9 @@ fn examine(context: &Context, installed: Installed, stack: &Stack) -> Option<Fau
     if is_enabled {
         return None;
     }
-    let finding = runtime::not_enabled(&context.advisor, stack, switch, Off::Devices(value, &gpus));
+    let fault = runtime::not_enabled(&context.advisor, stack, switch, Off::Devices(value, &gpus));
     let disproof = if gpus.is_empty() { Disproof::Success } else { Disproof::Gpu };
-    Some(installed.without_device(finding).blocking(Reach::Device).disproved_by(disproof))
+    Some(installed.without_device(fault).blocking(Reach::Device).disproved_by(disproof))
 }
 
 pub fn check(context: &Context) -> Vec<Fault> {

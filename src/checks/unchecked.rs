@@ -4,10 +4,10 @@ use super::hardware::Usability;
 use super::{Context, device};
 use crate::catalog::linking;
 use crate::catalog::unchecked::{Unchecked, not_checked};
-use crate::examined::Unread;
 use crate::facts::ProbeFacts;
 use crate::facts::registry::Content;
 use crate::finding::Fault;
+use crate::target::Unread;
 use crate::text;
 use crate::tree::Miss;
 

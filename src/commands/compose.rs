@@ -4,20 +4,20 @@ use std::rc::Rc;
 
 use anyhow::{Result, bail};
 
-use super::{Outcome, source, target};
+use super::{Outcome, open, source};
 use crate::cli::commands::DiagnoseArgs;
 use crate::diagnose::compose::{self, Examined};
-use crate::examined::compose::{Project, Service};
-use crate::examined::{Engines, Stay, Target};
 use crate::gather;
 use crate::gather::board::UNKNOWN_MAJOR;
 use crate::rules::Rules;
+use crate::target::compose::{Project, Service};
+use crate::target::{Engines, Target, UserSwitch};
 use crate::{investigate, text};
 
 pub fn run(args: &DiagnoseArgs, rules: &Rules) -> Result<Outcome> {
     let DiagnoseArgs { system, screen, .. } = args;
     let here = Rc::new(Target::host());
-    let opening = target::opening(&system.target, &system.probe.timeout, gather::wanted_files(rules));
+    let opening = open::opening(&system.target, &system.probe.timeout, gather::wanted_files(rules));
     let mut options = source::options(system, source::Purpose::Machine);
     options.board = source::board(system, rules)?;
     let project = Project::read(&args.compose, &here.environment)?;
@@ -37,7 +37,7 @@ pub fn run(args: &DiagnoseArgs, rules: &Rules) -> Result<Outcome> {
         let has_guessed_nodes = options.board.as_ref().is_some_and(|board| board.nodes.is_none());
         let examined = match image.started_as(service, host, &engines) {
             Ok(mut target) => {
-                target::adjust(&mut target, &system.target.setting, Stay::ForGood)?;
+                open::adjust(&mut target, &system.target.setting, UserSwitch::Permanent)?;
                 // A rule may be for a node whose number only the board knows.
                 if let Some(launch) = &mut target.launch {
                     launch.hides_rules |= has_unknown_number && service.has_cgroup_rules();

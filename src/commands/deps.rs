@@ -6,16 +6,16 @@ use anyhow::{Result, anyhow, bail};
 
 use super::{Answer, Outcome, render};
 use crate::cli::commands::DepsArgs;
-use crate::examined::Stay;
 use crate::gather::app;
 use crate::linker::{self, Binding, Closure, Linker, Process, SymbolCheck};
 use crate::output::deps::Dependencies;
 use crate::path;
 use crate::rules::Rules;
+use crate::target::UserSwitch;
 
 pub fn run(args: &DepsArgs) -> Result<Outcome> {
     let library = args.library.as_str();
-    let target = super::target::open(&args.target, &args.timeout, linker::wanted_files(), Stay::ForGood)?;
+    let target = super::open::target(&args.target, &args.timeout, linker::wanted_files(), UserSwitch::Permanent)?;
     let check = if args.symbols { SymbolCheck::All } else { SymbolCheck::None };
     let is_path = library.contains('/');
     let name = if is_path {

@@ -5,14 +5,15 @@ use anyhow::Result;
 use super::Outcome;
 use crate::cli::commands::DevArgs;
 use crate::diagnose::{Request, build};
-use crate::examined::Stay;
 use crate::facts::dev::Development;
 use crate::facts::system::System;
+use crate::target::UserSwitch;
 
 pub fn run(args: &DevArgs) -> Result<Outcome> {
     let screen = &args.screen;
     let rules = super::load_rules(&args.rules, screen.quiet)?;
-    let target = super::target::open(&args.target, &args.timeout, crate::gather::wanted_files(&rules), Stay::ForGood)?;
+    let target =
+        super::open::target(&args.target, &args.timeout, crate::gather::wanted_files(&rules), UserSwitch::Permanent)?;
     let system = System::gather(&target, &rules);
     let development = Development::gather(&target, &rules, &system, args.cc.as_deref(), args.timeout.each)?;
     let mask = super::mask(screen.masks(), &rules, &[&target], &[])?;

@@ -8,12 +8,12 @@ use super::source::{self, Origin, Purpose};
 use crate::catalog::investigation::RESOURCE_LIMIT;
 use crate::catalog::paste::NO_PLATFORMS;
 use crate::cli::commands::FixArgs;
-use crate::examined::{Target, WayIn};
 use crate::facts::confinement::Runtime;
 use crate::facts::{self, Facts};
 use crate::finding::{Basis, Diagnosis, Finding, Party, StageName};
 use crate::output::script::{self, Audience, Recheck};
 use crate::rules::{self, Rules};
+use crate::target::{Target, WayIn};
 use crate::text::{self, shell_word};
 
 /// These matter to any driver. A report does not keep them.

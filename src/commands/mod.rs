@@ -7,11 +7,11 @@ mod dev;
 mod diagnose;
 mod explain;
 mod fix;
+mod open;
 mod passthrough;
 mod report;
 mod rules;
 mod source;
-mod target;
 mod tickets;
 
 use std::io::{IsTerminal, Read, Write};
@@ -23,12 +23,12 @@ use crate::cli::Cli;
 use crate::cli::commands::Command;
 use crate::cli::groups::{IgnoreArg, RequireArg, ScreenArgs, StyleArgs};
 use crate::diagnose::Request;
-use crate::examined::{self, Target};
 use crate::facts::Facts;
 use crate::finding::{Demands, Diagnosis};
 use crate::output::{self, Format, Style};
 use crate::report::privacy::Mask;
 use crate::rules::Rules;
+use crate::target::{self, Target};
 use crate::text;
 
 pub struct Outcome {
@@ -129,7 +129,7 @@ fn open_input(file: &str) -> Result<Box<dyn Read>> {
     if file == "-" {
         return Ok(Box::new(std::io::stdin()));
     }
-    let opened = examined::open_given(file).with_context(|| format!("cannot read {file}"))?;
+    let opened = target::open_given(file).with_context(|| format!("cannot read {file}"))?;
     if opened.metadata()?.is_dir() {
         bail!("{file} is a directory, not a file");
     }

@@ -2,19 +2,19 @@
 
 use anyhow::Result;
 
-use super::{Outcome, remark, render, target};
+use super::{Outcome, open, remark, render};
 use crate::advice::grant::access_list;
 use crate::advice::passthrough::{Passthrough, Requests};
 use crate::cli::commands::{Launcher, PassthroughArgs};
 use crate::cli::groups::{SettingArgs, TargetArgs};
-use crate::examined::user::{Accounts, Credentials};
-use crate::examined::{Engines, Stay, Target};
 use crate::facts::hardware::Hardware;
 use crate::facts::nodes::Nodes;
 use crate::finding::SCHEMA_VERSION;
 use crate::gather::{self, Options};
 use crate::output::passthrough::{Passed, PassedNode};
 use crate::rules::Rules;
+use crate::target::user::{Accounts, Credentials};
+use crate::target::{Engines, Target, UserSwitch};
 use crate::text;
 
 /// No flag gives a host's group to a user namespace of Docker's.
@@ -56,7 +56,7 @@ fn plan(args: &PassthroughArgs, rules: &Rules) -> Result<(Passthrough, Option<Cr
     }
     let setting = SettingArgs { user: args.user.clone(), env: Vec::new() };
     let target_args = TargetArgs { place: args.place.clone(), setting, ..TargetArgs::default() };
-    let target = target::open(&target_args, &args.timeout, gather::wanted_files(rules), Stay::ForGood)?;
+    let target = open::target(&target_args, &args.timeout, gather::wanted_files(rules), UserSwitch::Permanent)?;
     let (hardware, nodes) = (Hardware::gather(&target, rules), Nodes::gather(&target, &Vec::from_iter(&rules.stacks)));
     let mut plan = Passthrough::of_host(rules, &hardware, &nodes, requests);
     if plan.is_empty() && !target.kind.has_hardware() && nodes.found.is_empty() {

@@ -7,7 +7,6 @@ use super::source::{self, Origin, Purpose};
 use super::{Answer, Outcome, remark, render, style};
 use crate::cli::commands::{DiffArgs, ReportArgs};
 use crate::diagnose::{self, Request};
-use crate::examined::{self, Target};
 use crate::facts::Facts;
 use crate::finding::Diagnosis;
 use crate::gather::{self, Options, ProbeDepth};
@@ -16,6 +15,7 @@ use crate::output::{self, Format};
 use crate::report::privacy::{LEFT_OUT, Mask};
 use crate::report::{self, Report};
 use crate::rules::Rules;
+use crate::target::{self, Target};
 use crate::text;
 
 const USUAL_FILE: &str = "cldoctor-report.json";
@@ -42,7 +42,7 @@ pub fn write(args: &ReportArgs) -> Result<Outcome> {
     }
     let rules = super::load_rules(&args.rules, false)?;
     let (facts, origin) = source::gather(&args.system, &args.watch, &rules, Purpose::Report)?;
-    examined::become_root_again();
+    target::become_root_again();
     let (host, mut mask) = (Target::host(), Mask::new(&rules));
     if let Origin::Target(target) = &origin {
         mask.learn(target);

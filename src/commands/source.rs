@@ -5,12 +5,12 @@ use std::io::{IsTerminal, Read, Write};
 use anyhow::{Context, Result};
 
 use super::tickets::open_report;
-use super::{open_input, target};
+use super::{open, open_input};
 use crate::cli::groups::{SystemArgs, WatchArgs};
-use crate::examined::{Stay, Target};
 use crate::facts::Facts;
 use crate::gather::board::{Board, DEVICE_TREE_MARK};
 use crate::gather::{self, Options, ProbeDepth};
+use crate::target::{Target, UserSwitch};
 
 use crate::program::{self, Launch, Times};
 use crate::report::Saved;
@@ -82,15 +82,15 @@ impl Origin {
 }
 
 fn of_target(args: &SystemArgs, watch: &WatchArgs, rules: &Rules, purpose: Purpose) -> Result<(Facts, Target)> {
-    let stay = if purpose == Purpose::Report { Stay::Brief } else { Stay::ForGood };
-    let mut target = target::open(&args.target, &args.probe.timeout, gather::wanted_files(rules), stay)?;
+    let switch = if purpose == Purpose::Report { UserSwitch::Temporary } else { UserSwitch::Permanent };
+    let mut target = open::target(&args.target, &args.probe.timeout, gather::wanted_files(rules), switch)?;
     target.require_root()?;
     let mut options = options(args, purpose);
     options.board = board(args, rules)?;
     let directory = std::env::current_dir();
     if !watch.command.is_empty() {
         let times = Times { stop_after: watch.stop_after, for_jobs: options.timeout };
-        let launch = Launch { words: &watch.command, times, guards_output: purpose != Purpose::Screen, stay };
+        let launch = Launch { words: &watch.command, times, guards_output: purpose != Purpose::Screen, switch };
         program::watch(&mut target, rules, &mut options, &launch)?;
     }
     options.settle(&target, rules);

@@ -4,11 +4,11 @@ use super::grade::Scale;
 use super::{finish, judge, stages};
 use crate::advice::Advisor;
 use crate::checks;
-use crate::examined::Target;
 use crate::facts::dev::Development;
 use crate::facts::system::System;
 use crate::finding::{Diagnosis, Finding, Stage, StageName, Status, Topic};
 use crate::rules::{Rules, Stack};
+use crate::target::Target;
 
 /// `detail` is what was found, and `unknown` the words for a stage that has neither that nor a finding.
 fn stage(name: StageName, detail: Option<&str>, unknown: &str, findings: &[Finding]) -> Stage {

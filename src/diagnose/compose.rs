@@ -7,12 +7,12 @@ use super::{Request, fixes, judge, judge_system};
 use crate::catalog::compose;
 use crate::catalog::unchecked::{NOT_CHECKED, Unchecked, not_checked};
 use crate::checks::Context;
-use crate::examined::compose::Service;
 use crate::facts::Facts;
 use crate::finding::{
     Confidence, Diagnosis, Finding, Gap, Graded, Severity, Stage, StageName, Status, Subject, Topic, gate,
 };
 use crate::rules::Rules;
+use crate::target::compose::Service;
 use crate::text;
 
 /// How far a service could be examined.

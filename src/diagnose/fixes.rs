@@ -16,7 +16,7 @@ pub fn fit_to_system(context: &Context, faults: &mut [Graded]) {
         }
         context.advisor.make_lasting(&mut fault.fixes);
         if is_guessed {
-            fault.fixes = fault.fixes.drain(..).map(Fix::for_a_person).collect();
+            fault.fixes = fault.fixes.drain(..).map(Fix::into_manual).collect();
             if fault.unignored != Severity::Note {
                 fault.confidence = Confidence::Likely;
             }

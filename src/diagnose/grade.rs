@@ -22,7 +22,7 @@ enum Need {
 
 /// All that the severity of a driver's faults depends on.
 #[derive(Clone, Copy, Debug)]
-struct Standing {
+struct DriverNeed {
     need: Need,
     /// No device works, and this driver is among the best hopes for one.
     is_last_resort: bool,
@@ -34,7 +34,7 @@ struct Standing {
     has_hardware: bool,
 }
 
-impl Standing {
+impl DriverNeed {
     /// For a fault that stops the driver, or its GPU.
     fn severity(self, fault: &Fault) -> Severity {
         let need = if self.is_last_resort { Need::GpuWaits } else { self.need };
@@ -88,7 +88,7 @@ fn need(context: &Context, usability: &Usability, installed: Installed) -> Need 
 }
 
 /// By driver.
-fn standings(context: &Context, usability: &Usability, faults: &[Fault]) -> Vec<Standing> {
+fn driver_needs(context: &Context, usability: &Usability, faults: &[Fault]) -> Vec<DriverNeed> {
     let needs: Vec<Need> = context.drivers().map(|installed| need(context, usability, installed)).collect();
     // A driver that merely lies on the disk, while another was meant, is nobody's hope.
     let has_meant =
@@ -100,7 +100,7 @@ fn standings(context: &Context, usability: &Usability, faults: &[Fault]) -> Vec<
         Some(_) => context.has_only_cpu(),
         None => usability.any_device && sound.all(Installed::is_cpu_only),
     };
-    let standing = |(installed, need): (Installed, &Need)| Standing {
+    let driver_need = |(installed, need): (Installed, &Need)| DriverNeed {
         need: *need,
         is_last_resort: !usability.any_device && !is_spare(installed) && (*need != Need::None || !any_is_needed),
         is_idle: cpu_does_the_work
@@ -112,14 +112,14 @@ fn standings(context: &Context, usability: &Usability, faults: &[Fault]) -> Vec<
             .any(|fault| fault.stopped_driver() == Some(installed.id) && fault.blocks == Some(Reach::Registered)),
         has_hardware: context.facts.judges_hardware(),
     };
-    context.drivers().zip(&needs).map(standing).collect()
+    context.drivers().zip(&needs).map(driver_need).collect()
 }
 
 /// What the severity of a fault depends on, beside the fault. A paste shows none of this, and has the default.
 #[derive(Default)]
 pub struct Scale {
     /// By driver.
-    standings: Vec<Standing>,
+    driver_needs: Vec<DriverNeed>,
     pub any_device: bool,
     /// Where kernels run only on a CPU: what could have given a GPU.
     absent_gpu: Option<Demand>,
@@ -129,7 +129,7 @@ impl Scale {
     pub fn of(context: &Context, usability: &Usability, faults: &[Fault]) -> Self {
         let has_only_cpu = usability.ran_a_kernel && context.has_only_cpu();
         Self {
-            standings: standings(context, usability, faults),
+            driver_needs: driver_needs(context, usability, faults),
             any_device: usability.any_device,
             absent_gpu: if has_only_cpu { Some(requirement::gpu(context)) } else { None },
         }
@@ -138,7 +138,7 @@ impl Scale {
     /// The severity of a fault by itself, whatever the user or the program asks for.
     pub fn weigh(&self, fault: &Fault) -> Severity {
         match fault.stopped_driver() {
-            Some(driver) => fault.ceiling.at_most(self.standings[driver.0].severity(fault)),
+            Some(driver) => fault.ceiling.at_most(self.driver_needs[driver.0].severity(fault)),
             None => fault.ceiling,
         }
     }
@@ -149,7 +149,7 @@ impl Scale {
             if !fault.is_checked() {
                 return (true, fault.kind == &NOT_CHECKED, true, Need::GpuWaits, None);
             }
-            let need = fault.stopped_driver().map_or(Need::GpuWaits, |driver| self.standings[driver.0].need);
+            let need = fault.stopped_driver().map_or(Need::GpuWaits, |driver| self.driver_needs[driver.0].need);
             (fault.kind != &NO_OPENCL_HARDWARE, fault.kind == &NOT_CHECKED, false, need, Some(fault.kind.stage))
         });
     }
@@ -180,7 +180,7 @@ mod tests {
     use super::*;
     use crate::finding::DriverId;
 
-    const ON_A_BOARD: Standing = Standing {
+    const ON_A_BOARD: DriverNeed = DriverNeed {
         need: Need::GpuWaits,
         is_last_resort: false,
         is_idle: false,
@@ -189,9 +189,9 @@ mod tests {
     };
 
     /// For a fault of the files, of registration and of access.
-    fn severities(standing: Standing) -> [Severity; 3] {
+    fn severities(driver_need: DriverNeed) -> [Severity; 3] {
         [Fault::stopping, Fault::hiding, Fault::stopping_gpu_of]
-            .map(|blocking| standing.severity(&blocking(NOT_CHECKED.about_name("", ""), DriverId(0))))
+            .map(|blocking| driver_need.severity(&blocking(NOT_CHECKED.about_name("", ""), DriverId(0))))
     }
 
     #[test]
@@ -202,27 +202,27 @@ mod tests {
     #[test]
     fn a_driver_that_is_not_needed_gets_at_most_a_warning() {
         for need in [Need::Cpu, Need::None] {
-            assert_eq!(severities(Standing { need, ..ON_A_BOARD }), [Warning, Note, Note]);
+            assert_eq!(severities(DriverNeed { need, ..ON_A_BOARD }), [Warning, Note, Note]);
         }
     }
 
     #[test]
     fn with_nothing_else_to_hope_for_any_driver_counts() {
-        assert_eq!(severities(Standing { need: Need::None, is_last_resort: true, ..ON_A_BOARD }), [Error; 3]);
+        assert_eq!(severities(DriverNeed { need: Need::None, is_last_resort: true, ..ON_A_BOARD }), [Error; 3]);
     }
 
     #[test]
     fn in_an_image_broken_files_are_errors_and_a_missing_node_never_is() {
-        let image = Standing { need: Need::Unknown, has_hardware: false, ..ON_A_BOARD };
+        let image = DriverNeed { need: Need::Unknown, has_hardware: false, ..ON_A_BOARD };
         assert_eq!(severities(image), [Error, Warning, Note]);
-        assert_eq!(severities(Standing { is_last_resort: true, ..image }), [Error, Error, Note]);
+        assert_eq!(severities(DriverNeed { is_last_resort: true, ..image }), [Error, Error, Note]);
     }
 
     #[test]
     fn a_fault_inside_a_driver_counts_no_more_than_its_not_being_registered() {
-        let unreached = Standing { is_unreached: true, ..ON_A_BOARD };
+        let unreached = DriverNeed { is_unreached: true, ..ON_A_BOARD };
         assert_eq!(severities(unreached), [Error; 3]);
-        assert_eq!(severities(Standing { need: Need::Unknown, ..unreached }), [Warning, Warning, Note]);
-        assert_eq!(severities(Standing { need: Need::None, ..unreached }), [Note; 3]);
+        assert_eq!(severities(DriverNeed { need: Need::Unknown, ..unreached }), [Warning, Warning, Note]);
+        assert_eq!(severities(DriverNeed { need: Need::None, ..unreached }), [Note; 3]);
     }
 }

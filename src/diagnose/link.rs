@@ -152,7 +152,7 @@ impl Links<'_> {
             }
             // A note's hardware is not in sight, so its fix may be for nothing.
             if self.scale.weigh(fault) == Severity::Note {
-                fault.fixes = fault.fixes.drain(..).map(Fix::for_a_person).collect();
+                fault.fixes = fault.fixes.drain(..).map(Fix::into_manual).collect();
             }
             fault.blocks_demand = true;
         }

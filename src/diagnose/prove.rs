@@ -14,10 +14,10 @@ fn search(directory: &str) -> Change {
 }
 
 /// What `ldconfig` would find for the libraries that a finding misses.
-fn after_ldconfig(context: &Context, finding: &Fault) -> Option<Vec<Change>> {
+fn after_ldconfig(context: &Context, fault: &Fault) -> Option<Vec<Change>> {
     let change = |name: &str| {
-        let lead = context.advisor.lead(name)?;
-        match (lead.copies.first(), &lead.twin) {
+        let library_search = context.advisor.library_search(name)?;
+        match (library_search.copies.first(), &library_search.twin) {
             (Some(copy), _) => Some(search(path::parent(&copy.path))),
             (_, Some(twin)) => {
                 Some(Change::Link { link: path::join(path::parent(&twin.path), name), to: twin.path.clone() })
@@ -25,7 +25,7 @@ fn after_ldconfig(context: &Context, finding: &Fault) -> Option<Vec<Change>> {
             _ => None,
         }
     };
-    finding.culprits.iter().map(|culprit| change(culprit.text())).collect()
+    fault.culprits.iter().map(|culprit| change(culprit.text())).collect()
 }
 
 fn of_variable(context: &Context, variable: &str, value: &str) -> Option<Change> {
@@ -45,7 +45,7 @@ fn of_step(context: &Context, step: &Step, is_best: bool) -> Option<Change> {
         Work::RaiseLimit(limit) => return Some(Change::Raise { limit: *limit }),
         _ => step.action()?,
     };
-    let is_asked_by_path = |link: &str| context.advisor.lead(link).is_some();
+    let is_asked_by_path = |link: &str| context.advisor.library_search(link).is_some();
     Some(match action {
         Action::AppendLine { line, .. } => search(line),
         Action::WriteLine { file, line, .. } if file.ends_with(".icd") => {
@@ -69,25 +69,25 @@ fn of_step(context: &Context, step: &Step, is_best: bool) -> Option<Change> {
 }
 
 /// What the probe would need to see a fix in effect. Nothing if the system itself would have to change.
-pub fn changes(context: &Context, finding: &Fault, fix: &Fix) -> Option<Vec<Change>> {
+pub fn changes(context: &Context, fault: &Fault, fix: &Fix) -> Option<Vec<Change>> {
     let (ldconfig, others): (Vec<&Step>, _) = fix.steps.iter().partition(|it| it.action() == Some(&Action::Ldconfig));
-    let is_best = finding.fixes.first() == Some(fix);
+    let is_best = fault.fixes.first() == Some(fix);
     let mut changes: Vec<Change> = others.iter().map(|step| of_step(context, step, is_best)).collect::<Option<_>>()?;
     if changes.is_empty() && !ldconfig.is_empty() {
-        changes = after_ldconfig(context, finding)?;
+        changes = after_ldconfig(context, fault)?;
     }
     Some(changes).filter(|changes| !changes.is_empty())
 }
 
-fn experiment<'c>(context: &Context<'c>, finding: &Fault, fix: &Fix) -> Option<&'c Experiment> {
-    let (all, changes) = (context.facts.investigation.as_ref()?, changes(context, finding, fix)?);
+fn experiment<'c>(context: &Context<'c>, fault: &Fault, fix: &Fix) -> Option<&'c Experiment> {
+    let (all, changes) = (context.facts.investigation.as_ref()?, changes(context, fault, fix)?);
     // The probe may have lacked the right to raise a hard limit.
     let is_hard = all.limits.iter().any(|it| it.is_hard && changes.contains(&Change::Raise { limit: it.limit }));
     all.of(&changes).filter(|tried| !is_hard || !tried.helped.is_empty())
 }
 
-pub fn is_cured(context: &Context, finding: &Fault) -> bool {
-    finding.fixes.iter().filter_map(|fix| experiment(context, finding, fix)).any(|it| !it.helped.is_empty())
+pub fn is_cured(context: &Context, fault: &Fault) -> bool {
+    fault.fixes.iter().filter_map(|fix| experiment(context, fault, fix)).any(|it| !it.helped.is_empty())
 }
 
 /// Judges the faults that have no proven fix by the probe that ran with the proven ones, and adds what that probe met.

@@ -9,10 +9,10 @@ use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 
 use super::rights;
-use crate::examined::{Environment, Target};
 use crate::gather::Options;
 use crate::probe::{Depth, Limit};
 use crate::rules::Rules;
+use crate::target::{Environment, Target};
 use crate::{investigate, text};
 
 /// The line that says that it has the workload's rights, and waits for the request.

@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Result, ensure};
 
-use crate::examined::user::{Credentials, status_field};
+use crate::target::user::{Credentials, status_field};
 
 /// Entries of `/proc/PID` that must lead to the same thing, each with its name.
 const PLACES: [(&str, &str); 7] = [

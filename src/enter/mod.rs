@@ -24,14 +24,14 @@ use self::cgroup::Cgroups;
 use self::child::{Child, SealedCopy};
 use self::inside::{READY, Request};
 use crate::elf::Abi;
-use crate::examined::launch::Launch;
-use crate::examined::user::{Accounts, status_field};
-use crate::examined::{self, Target};
 use crate::facts::{Facts, NotUnderstood, ProbeFacts};
 use crate::gather::Options;
 use crate::investigate;
 use crate::report::migrate;
 use crate::rules::Rules;
+use crate::target::launch::Launch;
+use crate::target::user::{Accounts, status_field};
+use crate::target::{self, Target};
 
 /// The first argument that turns the program into a stage. The second is the stage, as JSON.
 pub const STAGE_ARGUMENT: &str = "--internal-enter";
@@ -71,7 +71,7 @@ pub fn run_stage(stage: &str) -> Result<()> {
 /// The first process is the holder, which may go once the second has started.
 fn start_by_engine(copy: &SealedCopy, target: &Target, launch: &Launch, workload: u32) -> Result<(Child, Child)> {
     let cgroups = likeness::read(workload, "cgroup");
-    let container = examined::id_in_cgroup(&cgroups).unwrap_or(&target.name);
+    let container = target::id_in_cgroup(&cgroups).unwrap_or(&target.name);
     let status = likeness::read(workload, "status");
     let inner_pid = status_field(&status, "NSpid:").and_then(|all| all.split_whitespace().next_back()?.parse().ok());
     let inner_pid = inner_pid.context("the kernel does not show the workload's number in the container")?;

@@ -7,7 +7,7 @@ use nix::errno::Errno;
 use nix::libc::{self, c_long, c_ulong, sock_filter};
 use nix::unistd::{self, Gid, Uid};
 
-use crate::examined::user::{Credentials, status_field};
+use crate::target::user::{Credentials, status_field};
 
 /// From the kernel's `linux/capability.h`, `linux/keyctl.h` and `linux/prctl.h`.
 const CAPABILITY_VERSION: u32 = 0x2008_0522;

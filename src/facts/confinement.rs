@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::service::{Service, Unit};
-use crate::examined::user::{Credentials, Ownership, READ, UNMAPPED_ID, WRITE};
+use crate::target::user::{Credentials, Ownership, READ, UNMAPPED_ID, WRITE};
 use crate::tree::DeviceNumber;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

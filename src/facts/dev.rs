@@ -1,8 +1,8 @@
 //! What a build needs: the compiler's search paths, the headers, the link name and a pkg-config file.
 
 use crate::elf::{Abi, Defect};
-use crate::examined::Unread;
 use crate::path;
+use crate::target::Unread;
 
 pub const HEADER: &str = "CL/cl.h";
 

@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::modules::Module;
-use crate::examined::TargetKind;
 use crate::rules::{Gpu, Rules, Soc, Stack};
+use crate::target::TargetKind;
 use crate::text::glob_matches;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

@@ -8,11 +8,11 @@ pub mod app;
 pub mod cache;
 pub mod confinement;
 pub mod dev;
+pub mod discovered;
 pub mod driver;
 pub mod hardware;
 pub mod icd;
 pub mod investigation;
-pub mod learnt;
 mod live;
 pub mod loader;
 pub mod modules;
@@ -45,10 +45,10 @@ use self::run::Run;
 pub use self::software::Software;
 use self::system::{System, User};
 use self::workload::Workload;
-use crate::examined::launch::{Engine, Launch};
-use crate::examined::{TargetKind, Unread};
 use crate::linker::{Libc, Library, LinkerFacts};
 use crate::rules::{Rules, Stack};
+use crate::target::launch::{Engine, Launch};
+use crate::target::{TargetKind, Unread};
 use crate::text;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -6,9 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::udev::UdevRule;
-use crate::examined::Access;
-use crate::examined::user::Ownership;
 use crate::rules::{NodeRule, Stack};
+use crate::target::Access;
+use crate::target::user::Ownership;
 use crate::text;
 use crate::tree::{DeviceNumber, Kind, Miss};
 

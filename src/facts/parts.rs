@@ -4,7 +4,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::learnt::Learnt;
+use super::discovered::Discovery;
 use crate::linker::Closure;
 use crate::path;
 
@@ -33,7 +33,8 @@ pub struct Part {
     pub is_not_executable: bool,
     /// No rule lists it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub learnt: Option<Learnt>,
+    #[serde(rename = "learnt")]
+    pub discovered: Option<Discovery>,
 }
 
 impl Part {

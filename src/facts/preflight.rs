@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::examined::Custody;
 use crate::packages;
+use crate::target::PathTrust;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -35,9 +35,9 @@ pub enum Mounting {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct PathState {
     /// Of the directory that holds it.
-    pub directory: Custody,
+    pub directory: PathTrust,
     /// Of what it leads to. For a directory, that includes its libraries and `.icd` files.
-    pub content: Custody,
+    pub content: PathTrust,
     /// The top directory of the environment that it belongs to.
     pub environment: Option<String>,
     /// Nothing where the mounts do not decide: they are unknown, or OSTree owns the files.

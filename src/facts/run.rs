@@ -3,9 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::examined::Privilege;
-use crate::examined::user::Credentials;
 use crate::rules::{Folded, Rules};
+use crate::target::Privilege;
+use crate::target::user::Credentials;
 use crate::trace::Refused;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -38,7 +38,7 @@ pub struct Released {
 /// Lines with a known message, as reports of 0.2.0 hold them. Only the lines are used.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Complaint {
+pub struct MatchedLines {
     pub id: String,
     pub subject: String,
     pub summary: String,
@@ -60,7 +60,7 @@ pub struct Run {
     pub left_jobs: bool,
     /// A process used or sought OpenCL, or may have.
     pub is_about_opencl: bool,
-    /// Why its setting could not be learnt.
+    /// Why its setting could not be seen.
     pub unwatched: Option<String>,
     /// In reports of 0.2.0: a set-uid program that gained nothing, because it was watched.
     pub set_uid_program: Option<String>,
@@ -71,7 +71,7 @@ pub struct Run {
     /// The variables that the command itself has set.
     pub set_inside: Vec<String>,
     /// In reports of 0.2.0, in place of `matched`.
-    pub complaints: Vec<Complaint>,
+    pub complaints: Vec<MatchedLines>,
     /// Its lines that hold a failed call or a rule's message. They are judged when the facts are read.
     pub matched: Vec<String>,
     /// Its other lines about OpenCL, and its last lines if it failed. They are for rules that are written later.

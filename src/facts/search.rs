@@ -26,7 +26,7 @@ pub struct Candidate {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Lead {
+pub struct LibrarySearch {
     /// Usable files of this very name, nearest first.
     pub copies: Vec<Candidate>,
     /// A file of another name with the same ABI.
@@ -42,7 +42,7 @@ pub struct Lead {
 #[serde(default)]
 pub struct SearchResults {
     /// By the name that was asked for.
-    pub missing: BTreeMap<String, Lead>,
+    pub missing: BTreeMap<String, LibrarySearch>,
     /// From an undefined symbol to a library that defines it.
     pub symbol_providers: BTreeMap<String, String>,
     /// From a library that lacks a version, a symbol or the entry point to another copy that has it.
@@ -74,8 +74,8 @@ pub struct SearchResults {
 
 impl SearchResults {
     pub fn stand_ins(&self) -> BTreeMap<String, String> {
-        let best = |(name, lead): (&String, &Lead)| {
-            Some((name.clone(), lead.copies.first().or(lead.twin.as_ref())?.path.clone()))
+        let best = |(name, library_search): (&String, &LibrarySearch)| {
+            Some((name.clone(), library_search.copies.first().or(library_search.twin.as_ref())?.path.clone()))
         };
         self.missing.iter().filter_map(best).collect()
     }

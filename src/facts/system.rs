@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::examined::user::Credentials;
 use crate::rules::{Distribution, Release, Rules};
+use crate::target::user::Credentials;
 use crate::text;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

@@ -307,7 +307,7 @@ impl Fault {
 
     /// Leaves all its fixes to a person.
     pub fn with_manual_fixes(self) -> Self {
-        Self { fixes: self.fixes.into_iter().map(Fix::for_a_person).collect(), ..self }
+        Self { fixes: self.fixes.into_iter().map(Fix::into_manual).collect(), ..self }
     }
 
     pub fn symptom(self, symptom: Symptom) -> Self {

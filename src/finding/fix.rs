@@ -128,12 +128,12 @@ impl From<Action> for Step {
 
 /// What the maker of a fix knows of it, most trusted first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Standing {
+pub(super) enum FixTrust {
     Proposed,
     /// Its vendor or package is a guess.
     Guess,
     /// It needs a decision, or was tried in vain. Its own words say why.
-    ForAPerson,
+    Manual,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
@@ -145,7 +145,7 @@ pub struct Fix {
     pub proven: bool,
     pub steps: Vec<Step>,
     #[serde(skip)]
-    pub(super) standing: Standing,
+    pub(super) trust: FixTrust,
     /// What it touches beyond what its actions name.
     #[serde(skip)]
     pub(super) also: Vec<Touch>,
@@ -166,7 +166,7 @@ impl Fix {
             automatic: false,
             proven: false,
             steps,
-            standing: Standing::Proposed,
+            trust: FixTrust::Proposed,
             also: Vec::new(),
             is_shown_elsewhere: false,
             is_check: false,
@@ -174,7 +174,7 @@ impl Fix {
     }
 
     pub fn manual<S: Into<Step>>(description: impl AsRef<str>, steps: impl IntoIterator<Item = S>) -> Self {
-        Self::proposed(description, steps).for_a_person()
+        Self::proposed(description, steps).into_manual()
     }
 
     /// One command for a person to run.
@@ -213,8 +213,8 @@ impl Fix {
             .find_map(|step| if let Some(Action::Install(install)) = step.action() { Some(install) } else { None })
     }
 
-    pub fn for_a_person(self) -> Self {
-        Self { standing: Standing::ForAPerson, ..self }
+    pub fn into_manual(self) -> Self {
+        Self { trust: FixTrust::Manual, ..self }
     }
 
     pub fn shown_elsewhere(&self) -> Self {
@@ -222,16 +222,16 @@ impl Fix {
     }
 
     pub fn manual_unless(self, is_safe: bool) -> Self {
-        if is_safe { self } else { self.for_a_person() }
+        if is_safe { self } else { self.into_manual() }
     }
 
     pub fn guessed_if(self, is_guess: bool) -> Self {
-        if is_guess { Self { standing: self.standing.max(Standing::Guess), ..self } } else { self }
+        if is_guess { Self { trust: self.trust.max(FixTrust::Guess), ..self } } else { self }
     }
 
     /// An experiment has shown that the guess was right.
     pub fn confirmed(self) -> Self {
-        if self.standing == Standing::Guess { Self { standing: Standing::Proposed, ..self } } else { self }
+        if self.trust == FixTrust::Guess { Self { trust: FixTrust::Proposed, ..self } } else { self }
     }
 
     pub fn touching(mut self, touches: impl IntoIterator<Item = Touch>) -> Self {
@@ -250,12 +250,12 @@ impl Fix {
     /// This fix, and after it another.
     pub fn and_then(mut self, next: Self) -> Self {
         self.steps.extend(next.steps);
-        Self { standing: self.standing.max(next.standing), ..self }.followed_by(&next.description)
+        Self { trust: self.trust.max(next.trust), ..self }.followed_by(&next.description)
     }
 
     /// One fix that does all of `fixes`, in an order that works, with its packages in one command and its flags in one set.
     pub fn combined(fixes: Vec<Self>) -> Self {
-        let standing = fixes.iter().map(|fix| fix.standing).max().unwrap_or(Standing::Proposed);
+        let trust = fixes.iter().map(|fix| fix.trust).max().unwrap_or(FixTrust::Proposed);
         let also = fixes.iter().flat_map(|fix| fix.also.clone()).collect();
         let mut sentences =
             text::unique(fixes.iter().flat_map(|fix| fix.description.split_inclusive(". ").map(str::trim_end)));
@@ -271,6 +271,6 @@ impl Fix {
         let by_hand =
             |step: &Step| if matches!(step.work, Work::Words(_)) && step.place == Place::Target { 0 } else { u8::MAX };
         steps.sort_by_key(|step| (step.place == Place::Launch, step.action().map_or(by_hand(step), Action::order)));
-        Self { steps, standing, also, ..Self::advice(description) }
+        Self { steps, trust, also, ..Self::advice(description) }
     }
 }

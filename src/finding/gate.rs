@@ -1,15 +1,15 @@
 //! The one gate that makes a fix automatic. A root shell takes such a fix unasked, so any doubt keeps it manual.
 
-use super::fix::Standing;
+use super::fix::FixTrust;
 use super::{Action, Effect, Finding, Fix, Graded, Place, Step, Touch};
-use crate::examined::Custody;
 use crate::facts::Facts;
 use crate::facts::preflight::{Mounting, PathState};
+use crate::target::PathTrust;
 use crate::text;
 
 /// Why a fix is left to a person.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Objection {
+pub enum ManualReason {
     /// The fix's own steps or words show why.
     Evident,
     /// A report has masked one of its values.
@@ -34,7 +34,7 @@ pub enum Objection {
     Unfinished(Vec<String>),
 }
 
-impl Objection {
+impl ManualReason {
     fn sentence(&self) -> Option<String> {
         Some(match self {
             Self::Evident | Self::Masked | Self::Immutable => return None,
@@ -67,23 +67,23 @@ impl Objection {
     }
 }
 
-fn to_custody(state: &PathState, Touch { effect, path }: &Touch) -> Option<Objection> {
-    let custody = match effect {
+fn to_path_trust(state: &PathState, Touch { effect, path }: &Touch) -> Option<ManualReason> {
+    let path_trust = match effect {
         Effect::Filled | Effect::Altered => return None,
         Effect::Replaced => &state.directory,
         Effect::Opened | Effect::Exposed => &state.content,
     };
-    match (custody, &state.environment) {
-        (Custody::Shared { at }, _) => Some(Objection::Shared(*effect, at.clone())),
-        (_, Some(top)) => Some(Objection::OtherEnvironment(top.clone())),
+    match (path_trust, &state.environment) {
+        (PathTrust::Shared { at }, _) => Some(ManualReason::Shared(*effect, at.clone())),
+        (_, Some(top)) => Some(ManualReason::OtherEnvironment(top.clone())),
         // The user cannot see into what is closed to them. The script looks at the owner before it opens anything.
-        (Custody::Unseen, _) if *effect != Effect::Opened => Some(Objection::Unseen(path.clone())),
+        (PathTrust::Unseen, _) if *effect != Effect::Opened => Some(ManualReason::Unseen(path.clone())),
         _ => None,
     }
 }
 
 /// What keeps a fix's files from being written at all.
-pub fn obstacle(facts: &Facts, fix: &Fix) -> Option<Objection> {
+pub fn obstacle(facts: &Facts, fix: &Fix) -> Option<ManualReason> {
     // Users, groups and udev rules are not part of a system's image, and Android's is never what a fix changes.
     let is_access = |action: &Action| matches!(action, Action::GiveToGroup { .. } | Action::JoinGroup { .. });
     let is_immutable = facts.system.is_immutable && !facts.is_android() && !fix.actions().any(is_access);
@@ -91,46 +91,46 @@ pub fn obstacle(facts: &Facts, fix: &Fix) -> Option<Objection> {
     written.find_map(|Touch { effect, path }| {
         match facts.preflight.paths.get(&path).and_then(|it| it.mounting.as_ref()) {
             Some(Mounting::Shared { point, source }) => {
-                Some(Objection::NotOwn { path, point: point.clone(), source: source.clone() })
+                Some(ManualReason::NotOwn { path, point: point.clone(), source: source.clone() })
             }
             _ if effect == Effect::Altered => None,
-            None => is_immutable.then_some(Objection::Immutable),
+            None => is_immutable.then_some(ManualReason::Immutable),
             Some(Mounting::ReadOnly { point }) if is_immutable && ["/", "/usr"].contains(&point.as_str()) => {
-                Some(Objection::Immutable)
+                Some(ManualReason::Immutable)
             }
-            Some(Mounting::ReadOnly { point }) => Some(Objection::ReadOnly(point.clone())),
-            Some(Mounting::MountPoint) if effect == Effect::Replaced => Some(Objection::MountPoint(path)),
+            Some(Mounting::ReadOnly { point }) => Some(ManualReason::ReadOnly(point.clone())),
+            Some(Mounting::MountPoint) if effect == Effect::Replaced => Some(ManualReason::MountPoint(path)),
             Some(_) => None,
         }
     })
 }
 
-fn to_paths(facts: &Facts, fix: &Fix) -> Option<Objection> {
-    let to_touch = |touch: &Touch| to_custody(facts.preflight.paths.get(&touch.path)?, touch);
+fn to_paths(facts: &Facts, fix: &Fix) -> Option<ManualReason> {
+    let to_touch = |touch: &Touch| to_path_trust(facts.preflight.paths.get(&touch.path)?, touch);
     fix.touches(facts).iter().find_map(to_touch).or_else(|| obstacle(facts, fix))
 }
 
-fn unknown_path(facts: &Facts, fix: &Fix) -> Option<Objection> {
+fn unknown_path(facts: &Facts, fix: &Fix) -> Option<ManualReason> {
     let touch = fix.touches(facts).into_iter().find(|touch| !facts.preflight.paths.contains_key(&touch.path))?;
-    Some(Objection::Unknown(touch.path))
+    Some(ManualReason::Unknown(touch.path))
 }
 
 /// What is known to speak against a fix by itself, whichever finding it is for.
-pub fn objection(facts: Option<&Facts>, fix: &Fix) -> Option<Objection> {
+pub fn manual_reason(facts: Option<&Facts>, fix: &Fix) -> Option<ManualReason> {
     if !fix.steps.iter().filter_map(Step::action).all(Action::can_be_written) {
-        return Some(Objection::Unwritable);
+        return Some(ManualReason::Unwritable);
     }
     let mut on_target = fix.steps.iter().filter(|step| step.place == Place::Target).peekable();
     let is_masked = |action: &Action| !action.is_safe() && action.command().contains("<dir");
     let can_be_run = on_target.peek().is_some()
         && on_target.all(|step| step.action().is_some_and(|action| action.is_safe() || is_masked(action)));
     let removes = fix.install().is_some_and(|install| !install.removes.is_empty());
-    if let Some(objection) = facts.and_then(|facts| to_paths(facts, fix)) {
-        Some(objection)
-    } else if !can_be_run || removes || fix.standing != Standing::Proposed {
-        Some(Objection::Evident)
+    if let Some(manual_reason) = facts.and_then(|facts| to_paths(facts, fix)) {
+        Some(manual_reason)
+    } else if !can_be_run || removes || fix.trust != FixTrust::Proposed {
+        Some(ManualReason::Evident)
     } else if fix.actions().any(is_masked) {
-        Some(Objection::Masked)
+        Some(ManualReason::Masked)
     } else {
         None
     }
@@ -140,7 +140,7 @@ pub fn objection(facts: Option<&Facts>, fix: &Fix) -> Option<Objection> {
 fn unfinished_packages(facts: Option<&Facts>, faults: &[Graded]) -> Vec<String> {
     let mut unfinished = facts.and_then(|facts| facts.software.search.unfinished_packages.clone()).unwrap_or_default();
     for fault in faults.iter().filter(|fault| fault.is_error()) {
-        let sound = fault.fixes.iter().find(|fix| objection(facts, fix).is_none());
+        let sound = fault.fixes.iter().find(|fix| manual_reason(facts, fix).is_none());
         if let Some(install) = sound.and_then(Fix::install) {
             unfinished.retain(|name| install.bare_names().all(|own| own != name));
         }
@@ -149,19 +149,21 @@ fn unfinished_packages(facts: Option<&Facts>, faults: &[Graded]) -> Vec<String> 
 }
 
 fn decided(facts: Option<&Facts>, mut fix: Fix, mends_error: bool, unfinished: &[String]) -> Fix {
-    let mut objection = objection(facts, &fix);
-    if objection.is_none() && !unfinished.is_empty() && fix.actions().any(|action| matches!(action, Action::Install(_)))
+    let mut manual_reason = manual_reason(facts, &fix);
+    if manual_reason.is_none()
+        && !unfinished.is_empty()
+        && fix.actions().any(|action| matches!(action, Action::Install(_)))
     {
-        objection = Some(Objection::Unfinished(unfinished.to_vec()));
+        manual_reason = Some(ManualReason::Unfinished(unfinished.to_vec()));
     }
-    if objection.is_none() && mends_error {
-        objection = facts.and_then(|facts| unknown_path(facts, &fix));
+    if manual_reason.is_none() && mends_error {
+        manual_reason = facts.and_then(|facts| unknown_path(facts, &fix));
     }
-    fix.automatic = mends_error && objection.is_none();
-    if objection == Some(Objection::Unwritable) {
+    fix.automatic = mends_error && manual_reason.is_none();
+    if manual_reason == Some(ManualReason::Unwritable) {
         fix.steps.clear();
     }
-    match objection.and_then(|objection| objection.sentence()) {
+    match manual_reason.and_then(|manual_reason| manual_reason.sentence()) {
         Some(sentence) => fix.followed_by(&sentence),
         None => fix,
     }

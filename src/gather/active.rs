@@ -1,11 +1,11 @@
 //! Finds the loaders of the active conda or virtual environment, and the environment that a path belongs to.
 
-use crate::examined::Target;
 use crate::facts::active::ActiveLoader;
 use crate::facts::loader::Identity;
 use crate::facts::registry::{IcdLocation, Registry};
 use crate::linker::Linker;
 use crate::rules::Rules;
+use crate::target::Target;
 use crate::{path, text};
 
 pub fn loaders(linker: &Linker, rules: &Rules) -> Vec<ActiveLoader> {
@@ -32,10 +32,13 @@ pub fn environment_of(rules: &Rules, target: &Target, file: &str) -> Option<Stri
     let is_top = |directory: &&str| {
         rules.environments.iter().any(|rule| {
             rule.directories.iter().any(|pattern| text::glob_matches(pattern, path::name(directory)))
-                || rule.markers.iter().any(|marker| target.as_hint(|| target.exists(&path::join(directory, marker))))
+                || rule
+                    .markers
+                    .iter()
+                    .any(|marker| target.ignoring_unread(|| target.exists(&path::join(directory, marker))))
         })
     };
-    let real = target.as_hint(|| target.in_real_directory(file));
+    let real = target.ignoring_unread(|| target.in_real_directory(file));
     // The system's own prefix is never one, even where conda was installed into it.
     let is_below_system = |directory: &&str| !["/", ".", "/usr", "/usr/local"].contains(directory);
     let above = std::iter::successors(Some(real.as_str()), |it| Some(path::parent(it))).take_while(is_below_system);

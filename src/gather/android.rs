@@ -1,9 +1,9 @@
 //! Reads what only Android has: its list of public libraries, and the files that tell a phone's vendor.
 
-use crate::examined::Target;
 use crate::facts::loader::LINK_NAME;
 use crate::path;
 use crate::rules::Rules;
+use crate::target::Target;
 
 pub const PUBLIC_LISTS: &str = "public.libraries*.txt";
 
@@ -11,7 +11,8 @@ pub const PUBLIC_LISTS: &str = "public.libraries*.txt";
 pub fn opencl_is_public(target: &Target) -> Option<bool> {
     let files = ["/vendor/etc", "/system/vendor/etc", "/system/etc"]
         .map(|directory| target.glob(&path::join(directory, PUBLIC_LISTS)));
-    let lists: Vec<String> = target.surely(|| files.iter().flatten().filter_map(|file| target.text(file)).collect())?;
+    let lists: Vec<String> =
+        target.if_all_read(|| files.iter().flatten().filter_map(|file| target.text(file)).collect())?;
     let mut names = lists.iter().flat_map(|list| list.lines()).filter_map(|line| line.split_whitespace().next());
     (!lists.is_empty()).then(|| names.any(|name| name == LINK_NAME))
 }

@@ -4,12 +4,12 @@ use anyhow::{Result, anyhow, bail};
 
 use super::strings;
 use crate::elf::{Defect, Summary};
-use crate::examined::Target;
 use crate::facts::app::{App, bundled, linked_loader};
 use crate::facts::loader::{Identity, LINK_NAME, is_opencl_function};
 use crate::facts::view::View;
 use crate::linker::{Closure, Library, Linker, Process, SymbolCheck};
 use crate::rules::Rules;
+use crate::target::Target;
 use crate::tree::Miss;
 use crate::{path, text, trace};
 

@@ -7,13 +7,13 @@ use dtoolkit::{Node as _, Property as _};
 use serde::{Deserialize, Serialize};
 
 use super::hardware;
-use crate::examined::disk::MAX_BOOT_FILES;
-use crate::examined::user::{Accounts, Ownership};
-use crate::examined::{StandInNode, Target};
 use crate::facts::Facts;
 use crate::facts::hardware::{Device, Hardware};
 use crate::facts::nodes::{Node, Nodes};
 use crate::rules::{NodeRule, Rules};
+use crate::target::disk::MAX_BOOT_FILES;
+use crate::target::user::{Accounts, Ownership};
+use crate::target::{StandInNode, Target};
 use crate::tree::DeviceNumber;
 use crate::{path, text};
 

@@ -1,11 +1,11 @@
 //! A driver's kernel cache, and the directories in which the probe can keep one of its own. The probe never uses the
 //! real cache, so that is examined here.
 
-use crate::examined::user::{SEARCH, WRITE};
-use crate::examined::{Access, Target};
 use crate::facts::cache::{Cache, CacheFault, HOME_CACHE};
 use crate::path;
 use crate::rules::Stack;
+use crate::target::user::{SEARCH, WRITE};
+use crate::target::{Access, Target};
 use crate::tree::{Kind, Miss};
 
 const MAX_ENTRIES: usize = 2000;
@@ -88,7 +88,7 @@ fn bad_entry(target: &Target, directory: &str) -> Option<(CacheFault, String)> {
     let (user, mut pending, mut seen) =
         (target.user.as_ref()?, std::collections::VecDeque::from([directory.to_owned()]), 0);
     while let Some(directory) = pending.pop_front() {
-        for (name, kind) in target.as_hint(|| target.list(&directory)).unwrap_or_default() {
+        for (name, kind) in target.ignoring_unread(|| target.list(&directory)).unwrap_or_default() {
             let file = path::join(&directory, &name);
             seen += 1;
             if seen > MAX_ENTRIES {

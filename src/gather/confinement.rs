@@ -1,11 +1,11 @@
 //! Recognises the container or service that a process is in, and reads its device cgroup.
 
-use crate::examined::ids::IdMap;
-use crate::examined::launch::Launch;
-use crate::examined::{Access, Target};
 use crate::facts::confinement::{Confinement, DeviceCgroup, Runtime};
 use crate::facts::nodes::Nodes;
 use crate::facts::service::{self, Service};
+use crate::target::ids::IdMap;
+use crate::target::launch::Launch;
+use crate::target::{Access, Target};
 
 const MAX_RULES: usize = 512;
 
@@ -23,7 +23,7 @@ impl Confinement {
         // Another process's cgroup and unit are found through this machine's own files.
         let outside = target.pid.and(target.guests_host()).unwrap_or(target);
         // With no security module, reading this is an error.
-        let label = target.as_hint(|| target.process_file("attr/current"));
+        let label = target.ignoring_unread(|| target.process_file("attr/current"));
         let label = label.map(|label| label.trim_end_matches(['\0', '\n']).to_owned());
         Self {
             runtime,
@@ -62,7 +62,7 @@ fn recognise(target: &Target, cgroups: &str) -> (Option<Runtime>, Option<String>
         .or_else(|| target.value("/run/systemd/container"))
         .or_else(|| target.value("/run/host/container-manager"));
     let manager = manager.or_else(|| {
-        let of_init = target.as_hint(|| target.text("/proc/1/environ"))?;
+        let of_init = target.ignoring_unread(|| target.text("/proc/1/environ"))?;
         Some(of_init.split('\0').find_map(|pair| pair.strip_prefix("container="))?.to_owned())
     });
     let manager = manager.unwrap_or_default();

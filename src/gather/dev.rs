@@ -6,10 +6,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
-use super::search::LibrarySearch;
+use super::search::Searcher;
 use super::software;
 use crate::elf::{Abi, Defect};
-use crate::examined::{Target, helper};
 use crate::facts::Software;
 use crate::facts::dev::{Compiler, Development, HEADER};
 use crate::facts::loader::{Identity, LINK_NAME, LoaderKind, NAMES, SONAME};
@@ -17,6 +16,7 @@ use crate::facts::system::System;
 use crate::linker::{Binding, Libc, Linker, Process, SymbolCheck};
 use crate::packages::{Packages, apt};
 use crate::rules::Rules;
+use crate::target::{Target, helper};
 use crate::tree::Miss;
 use crate::{path, text};
 
@@ -204,7 +204,7 @@ fn unnamed_dependencies(linker: &Linker, rules: &Rules, packages: &Packages, fil
     if linker.facts.interpreter.is_none() && linker.facts.libc != Libc::Bionic {
         return Vec::new();
     }
-    let search = LibrarySearch::new(linker, rules, packages);
+    let search = Searcher::new(linker, rules, packages);
     let software = search.follow(|stand_ins: &BTreeMap<String, String>| {
         // Any directory is open to the build's linker, whatever a namespace would say at run time.
         let stand_ins: BTreeMap<String, String> =

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::modules::Kernel;
 use super::{nodes, strings};
-use crate::examined::Target;
 use crate::facts::hardware::{Binding, Chip, Device, Hardware, version_in};
 use crate::facts::system::System;
 use crate::rules::{Rules, Stack, VersionRule};
+use crate::target::Target;
 use crate::{path, text};
 
 const DEVICE_TREES: [&str; 2] = ["/sys/firmware/devicetree/base", "/proc/device-tree"];
@@ -76,8 +76,8 @@ fn pci_displays(target: &Target) -> Vec<Device> {
 }
 
 fn toolkits(target: &Target, rules: &Rules) -> BTreeSet<String> {
-    let files = ["/etc/cdi/*", "/run/cdi/*"].iter().flat_map(|pattern| target.as_hint(|| target.glob(pattern)));
-    let specifications: String = files.filter_map(|file| target.as_hint(|| target.text(&file))).collect();
+    let files = ["/etc/cdi/*", "/run/cdi/*"].iter().flat_map(|pattern| target.ignoring_unread(|| target.glob(pattern)));
+    let specifications: String = files.filter_map(|file| target.ignoring_unread(|| target.text(&file))).collect();
     let mut found = BTreeSet::new();
     for toolkit in rules.stacks.iter().flat_map(|stack| &stack.toolkit) {
         found.extend(toolkit.hooks.iter().filter(|hook| target.exists(hook)).map(ToString::to_string));
@@ -199,7 +199,8 @@ impl Hardware {
             lines
         });
         let lost = firmware.iter().filter(|(_, is_there)| !**is_there).map(|(file, _)| file);
-        let copies = lost.flat_map(|file| target.as_hint(|| target.glob(&format!("/usr/lib/firmware/{file}*"))));
+        let copies =
+            lost.flat_map(|file| target.ignoring_unread(|| target.glob(&format!("/usr/lib/firmware/{file}*"))));
         self.stray_firmware = copies.take(MAX_STRAY_FIRMWARE).collect();
         (self.firmware, self.kernel_log) = (firmware, log);
         for stack in stacks {
@@ -223,7 +224,7 @@ impl Hardware {
             Some((lines.flatten().find_map(|line| after_marker(&line))?, file))
         };
         // debugfs is for root alone.
-        target.as_hint(|| rule.kernel_files.iter().flat_map(|pattern| target.glob(pattern)).find_map(in_file))
+        target.ignoring_unread(|| rule.kernel_files.iter().flat_map(|pattern| target.glob(pattern)).find_map(in_file))
     }
 }
 
@@ -253,6 +254,6 @@ fn has_firmware(target: &Target, file: &str) -> Option<bool> {
         target.glob(&pattern).iter().any(|found| target.exists(found))
     };
     let mut is_there = false;
-    let is_sure = target.surely(|| is_there = directories.iter().any(holds)).is_some();
+    let is_sure = target.if_all_read(|| is_there = directories.iter().any(holds)).is_some();
     (is_there || is_sure).then_some(is_there)
 }

@@ -4,7 +4,6 @@ use serde::{Deserialize, Serialize};
 
 use super::{Options, cache};
 use crate::elf::Abi;
-use crate::examined::Target;
 use crate::facts::ProbeFacts;
 use crate::facts::Software;
 use crate::facts::loader::{self, Identity};
@@ -12,6 +11,7 @@ use crate::linker::{Libc, LinkerFacts};
 use crate::path;
 use crate::probe::{self, Plan};
 use crate::rules::Rules;
+use crate::target::Target;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 pub enum ProbeDepth {

@@ -4,10 +4,10 @@ use memchr::memmem;
 
 use super::{app, strings};
 use crate::elf::Object;
-use crate::examined::Target;
 use crate::facts::loader::{Identity, LoaderKind, NAME_STEM, STANDARD_DIRECTORY, VARIABLES, VENDOR_PATH, VENDORS};
 use crate::linker::Linker;
 use crate::rules::Rules;
+use crate::target::Target;
 use crate::{path, text};
 
 /// Loaders are below 1 MiB; a larger file is a driver.

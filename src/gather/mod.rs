@@ -8,9 +8,9 @@ pub mod board;
 pub mod cache;
 pub mod confinement;
 pub mod dev;
+pub mod discovered;
 pub mod driver;
 pub mod hardware;
-pub mod learnt;
 mod live;
 pub mod loader;
 pub mod modules;
@@ -36,10 +36,9 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use self::board::Board;
-use self::learnt::Lesson;
+use self::discovered::DiscoveredPart;
 pub use self::live::{ProbeDepth, plan};
 use crate::elf::Abi;
-use crate::examined::{Target, Wanted};
 use crate::facts::ProbeFacts;
 use crate::facts::Software;
 use crate::facts::confinement::Confinement;
@@ -55,6 +54,7 @@ use crate::facts::{Facts, NotUnderstood, is_secret, variable_patterns};
 use crate::linker::{self, Linker};
 use crate::packages::{self, Packages};
 use crate::rules::Rules;
+use crate::target::{Target, Wanted};
 use crate::text;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -101,7 +101,7 @@ pub fn wanted_files(rules: &Rules) -> Wanted {
             "modules.builtin",
             "modules.alias",
         ])
-        .named(crate::examined::disk::OVERLAY_LISTS.map(|(name, _)| name))
+        .named(crate::target::disk::OVERLAY_LISTS.map(|(name, _)| name))
         .within(["/CL/"])
         .mentioning("opencl")
 }
@@ -136,11 +136,11 @@ fn unread_partitions(target: &Target) -> Vec<String> {
         return Vec::new();
     }
     let mut points = Vec::new();
-    for line in target.as_hint(|| target.text("/etc/fstab")).unwrap_or_default().lines() {
+    for line in target.ignoring_unread(|| target.text("/etc/fstab")).unwrap_or_default().lines() {
         let [source, point, file_system, ..] = line.split_whitespace().collect::<Vec<_>>()[..] else { continue };
         let has_files = !source.starts_with('#') && !["tmpfs", "overlay"].contains(&file_system);
         let is_for_software = SOFTWARE.iter().any(|tree| crate::path::is_within(point, tree));
-        if has_files && is_for_software && target.as_hint(|| target.names(point)).is_empty() {
+        if has_files && is_for_software && target.ignoring_unread(|| target.names(point)).is_empty() {
             points.push(point.to_owned());
         }
     }
@@ -157,17 +157,23 @@ pub fn read(
     target: &Target,
     rules: &Rules,
     options: &Options,
-    watched: Option<(&[Lesson], &Packages)>,
+    watched: Option<(&[DiscoveredPart], &Packages)>,
 ) -> Result<Facts> {
     let (linker, program) = linker_for(target, options)?;
     let system = System::gather(target, rules);
     let unwatched = Packages::new(target, rules, linker.facts.abi);
-    let (lessons, packages) = watched.unwrap_or((&[], &unwatched));
+    let (discovered_parts, packages) = watched.unwrap_or((&[], &unwatched));
     let obstacle =
         if watched.is_some() { Some(ProbeFacts::NotAsked) } else { live::obstacle(target, &linker.facts, options) };
 
-    let software =
-        Software::gather(&linker, rules, &system, packages, program.as_deref().zip(Some(&options.view)), lessons)?;
+    let software = Software::gather(
+        &linker,
+        rules,
+        &system,
+        packages,
+        program.as_deref().zip(Some(&options.view)),
+        discovered_parts,
+    )?;
     // A driver may make its node or load its module, so the machine is read only after this.
     let probe = obstacle.unwrap_or_else(|| live::probe(target, rules, &software, options));
     let (user, caller) = User::gather(target);
@@ -234,7 +240,8 @@ pub fn read(
     }
     let mut problems =
         rules.problems.iter().filter(|rule| rule.stack.as_ref().is_none_or(|id| stacks.iter().any(|it| it.id == *id)));
-    let files = problems.clone().flat_map(|rule| &rule.file).filter(|file| target.as_hint(|| target.exists(file)));
+    let files =
+        problems.clone().flat_map(|rule| &rule.file).filter(|file| target.ignoring_unread(|| target.exists(file)));
     facts.hardware.markers.extend(files.map(ToString::to_string));
     let names_package = problems.any(|rule| rule.package.is_some());
     if options.for_report || names_package || stacks.iter().any(|stack| stack.variant_pattern.is_some()) {

@@ -1,9 +1,9 @@
 //! Reads a kernel's lists of modules, and the settings that keep one from loading.
 
 use super::settings;
-use crate::examined::Target;
 use crate::facts::modules::{COMMAND_LINE, Module, compatibles, is_same};
 use crate::rules::Variable;
+use crate::target::Target;
 use crate::text;
 
 fn blacklists(target: &Target, name: &str) -> Vec<String> {
@@ -16,7 +16,7 @@ fn blacklists(target: &Target, name: &str) -> Vec<String> {
     let files = settings::files(target, settings::directories("modprobe.d"), ".conf").into_iter();
     let mut found: Vec<String> =
         files.filter(|(_, content)| content.lines().any(blocks)).map(|(file, _)| file).collect();
-    let options = target.as_hint(|| target.text(COMMAND_LINE)).unwrap_or_default();
+    let options = target.ignoring_unread(|| target.text(COMMAND_LINE)).unwrap_or_default();
     let mut lists = options.split_whitespace().filter_map(|option| option.split_once("blacklist="));
     if lists.any(|(_, names)| names.split(',').any(|given| is_same(given, name))) {
         found.push(COMMAND_LINE.to_owned());
@@ -55,7 +55,7 @@ impl<'k> Kernel<'k> {
                 .is_some_and(|all| all.replace('-', "_").contains(&format!("/{}.ko", name.replace('-', "_"))))
         };
         let indexes = self.indexes(kind);
-        if indexes.is_empty() { None } else { self.host.surely(|| indexes.iter().any(has)) }
+        if indexes.is_empty() { None } else { self.host.if_all_read(|| indexes.iter().any(has)) }
     }
 
     /// A driver that is no module may still be built in, which only the configuration or its own index shows.
@@ -85,7 +85,8 @@ impl<'k> Kernel<'k> {
             host.exists(&format!("/sys/module/{in_kernel}")) || host.text("/proc/modules").is_some_and(is_listed);
         let mut module = Module { loaded, installed: loaded.then_some(true), ..Module::default() };
         if with_aliases {
-            let aliases = self.indexes("alias").into_iter().filter_map(|index| host.as_hint(|| host.text(&index)));
+            let aliases =
+                self.indexes("alias").into_iter().filter_map(|index| host.ignoring_unread(|| host.text(&index)));
             module.compatibles = aliases.flat_map(|aliases| compatibles(&aliases, name)).collect();
         }
         if !loaded {

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{hardware, udev};
-use crate::examined::user::{Accounts, READ, WRITE};
-use crate::examined::{Access, Entry, Target};
 use crate::facts::nodes::{Node, NodeFile, Nodes};
 use crate::facts::service;
 use crate::rules::{NodeRule, Stack};
+use crate::target::user::{Accounts, READ, WRITE};
+use crate::target::{Access, Entry, Target};
 use crate::tree::{DeviceNumber, Kind, Miss};
 use crate::{path, text};
 

@@ -1,12 +1,12 @@
 //! Looks for the run-time parts that the rules list for a driver.
 
 use super::strings;
-use crate::examined::Target;
 use crate::facts::driver::Driver;
 use crate::facts::hardware;
 use crate::facts::parts::{Part, beside};
 use crate::linker::{Binding, Closure, Library, Linker, Process, SymbolCheck};
 use crate::rules::{PartRule, Stack};
+use crate::target::Target;
 use crate::tree::{Kind, Miss};
 use crate::{path, text};
 
@@ -16,7 +16,7 @@ pub fn follow_up(linker: &Linker, process: &mut Process, stack: &Stack, driver: 
     let Some(real) = driver.real_path.clone() else { return };
     for rule in &stack.parts {
         let mut part = Part::default();
-        let is_sure = target.surely(|| part = find(target, process, driver, rule)).is_some();
+        let is_sure = target.if_all_read(|| part = find(target, process, driver, rule)).is_some();
         part.is_unknown = part.path.is_none() && !is_sure;
         // A later plug-in may need this one, and finds it only because it is loaded by then.
         if let Some(file) = part.closure.as_ref().filter(|closure| closure.loads()).and_then(Closure::path) {

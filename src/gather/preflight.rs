@@ -1,11 +1,11 @@
 //! Reads the owner and the mount of a path that a fix would touch.
 
 use super::system;
-use crate::examined::mounts::Mount;
-use crate::examined::{Custody, Need, Target};
 use crate::facts::preflight::{Mounting, PathState};
 use crate::facts::registry;
 use crate::rules::Rules;
+use crate::target::mounts::Mount;
+use crate::target::{Need, PathTrust, Target};
 use crate::{path, trace};
 
 /// The host's path for a mount, unless its files are the target's own.
@@ -50,10 +50,10 @@ impl PathState {
     pub fn read(target: &Target, rules: &Rules, file: &str, is_container: bool) -> Self {
         let names = target.names(file).into_iter().filter(|name| trace::is_library(name) || name.ends_with(".icd"));
         let entries = names.take(registry::MAX_FILES).map(|name| path::join(file, &name));
-        let mut all = [file.to_owned()].into_iter().chain(entries).map(|it| target.custody(&it, Need::Lasting, 0));
+        let mut all = [file.to_owned()].into_iter().chain(entries).map(|it| target.path_trust(&it, Need::Lasting, 0));
         Self {
-            directory: target.custody(path::parent(file), Need::Now, 0),
-            content: all.find(|custody| *custody != Custody::Trusted).unwrap_or(Custody::Trusted),
+            directory: target.path_trust(path::parent(file), Need::Now, 0),
+            content: all.find(|path_trust| *path_trust != PathTrust::Trusted).unwrap_or(PathTrust::Trusted),
             environment: super::active::environment_of(rules, target, file),
             mounting: mounting(target, file, is_container),
         }

@@ -4,10 +4,10 @@
 use std::io::Read;
 
 use super::strings;
-use crate::examined::Target;
 use crate::facts::loader::{self, Identity, LoaderKind, STANDARD_DIRECTORY};
 use crate::facts::registry::{Content, IcdFile, IcdLocation, MAX_FILES, Registry, Source};
 use crate::rules::Rules;
+use crate::target::Target;
 use crate::tree::{Kind, Miss};
 use crate::{path, text};
 
@@ -55,7 +55,8 @@ fn has_own_reader(target: &Target, rules: &Rules, directory: &str) -> bool {
     let prefix = directory.strip_suffix(STANDARD_DIRECTORY).filter(|prefix| prefix.starts_with("/opt/"));
     let mut loaders = prefix.into_iter().flat_map(|prefix| target.glob(&format!("{prefix}/lib*/{}", loader::SONAME)));
     let reads_it = |file: String| strings::containing(target, &file, directory).is_ok_and(|found| !found.is_empty());
-    super::active::environment_of(rules, target, directory).is_some() || target.as_hint(|| loaders.any(reads_it))
+    super::active::environment_of(rules, target, directory).is_some()
+        || target.ignoring_unread(|| loaders.any(reads_it))
 }
 
 /// A link that leads nowhere, or a file, where a directory above this one should be.

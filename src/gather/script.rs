@@ -3,9 +3,9 @@
 use std::io::Read;
 
 use super::app;
-use crate::examined::Target;
 use crate::facts::view::View;
 use crate::rules::Rules;
+use crate::target::Target;
 use crate::{path, text};
 
 const MAX_SCRIPT_BYTES: u64 = 1 << 20;
@@ -57,7 +57,7 @@ pub fn module_for(target: &Target, rules: &Rules, file: &str) -> Option<(String,
     };
     let view = View { script: script.as_ref().map(|_| file.to_owned()), ..View::default() };
     let is_python = path::name(&python).starts_with("python");
-    let directories = if is_python { target.as_hint(|| site_directories(target, &python)) } else { Vec::new() };
+    let directories = if is_python { target.ignoring_unread(|| site_directories(target, &python)) } else { Vec::new() };
     let is_imported = |pattern: &&String| {
         script.as_ref().is_none_or(|script| imports(script, pattern.split(['/', '.']).next().unwrap_or("")))
     };
@@ -68,7 +68,7 @@ pub fn module_for(target: &Target, rules: &Rules, file: &str) -> Option<(String,
                 .filter(is_imported)
                 .map(|pattern| path::join(&path::join(&target.working_directory, directory), pattern))
         });
-        if let Some(module) = patterns.flat_map(|pattern| target.as_hint(|| target.glob(&pattern))).next() {
+        if let Some(module) = patterns.flat_map(|pattern| target.ignoring_unread(|| target.glob(&pattern))).next() {
             return Some((module, View { interpreter: Some(python), ..view }));
         }
     }

@@ -4,9 +4,9 @@ use std::process::Command;
 use std::time::Duration;
 
 use super::settings;
-use crate::examined::{Target, helper};
 use crate::facts::service::{FILE_KEYS, MEMORY_KEY, Service, Unit, device_classes, units_of};
 use crate::path;
+use crate::target::{Target, helper};
 use crate::tree::Kind;
 
 const MAX_SETTINGS: usize = 512;
@@ -35,7 +35,7 @@ fn setting(host: &Target, line: &str) -> Option<String> {
     let (key, value) = line.split_once('=').map(|(key, value)| (key.trim(), value.trim()))?;
     DEVICE_KEYS.iter().chain(&FILE_KEYS).chain([&MEMORY_KEY]).find(|known| **known == key)?;
     let device = value.split_whitespace().next().unwrap_or("");
-    match host.as_hint(|| host.resolve(device)) {
+    match host.ignoring_unread(|| host.resolve(device)) {
         Ok(node) if node.meta.kind == Kind::CharDevice && !device.starts_with("/dev/char/") => {
             Some(format!("{key}={}{}", node.real, &value[device.len()..]))
         }
@@ -93,7 +93,7 @@ impl Service {
             is_in_force: answer.is_some(),
             units: answer.unwrap_or_else(|| names.iter().map(of_files).collect()),
             manager,
-            is_transient: host.as_hint(|| host.exists(&format!("{run}/systemd/transient/{own}"))),
+            is_transient: host.ignoring_unread(|| host.exists(&format!("{run}/systemd/transient/{own}"))),
             classes: Vec::new(),
         };
         let mut all = service.units.iter().flat_map(|unit| unit.settings.iter().chain(unit.pending.iter().flatten()));

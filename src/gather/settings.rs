@@ -3,8 +3,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::examined::Target;
 use crate::path;
+use crate::target::Target;
 
 const MAX_FILES: usize = 512;
 
@@ -21,6 +21,6 @@ pub fn files(target: &Target, directories: impl IntoIterator<Item = String>, end
             chosen.entry(name.clone()).or_insert(path::join(&directory, &name));
         }
     }
-    let read = |file: String| Some((file.clone(), target.as_hint(|| target.text(&file))?));
+    let read = |file: String| Some((file.clone(), target.ignoring_unread(|| target.text(&file))?));
     chosen.into_values().take(MAX_FILES).filter_map(read).collect()
 }

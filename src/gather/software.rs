@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, HashSet};
 
 use anyhow::Result;
 
-use super::learnt::{self, Lesson};
-use super::search::LibrarySearch;
+use super::discovered::{self, DiscoveredPart};
+use super::search::Searcher;
 use super::{active, android, driver, parts};
 use crate::facts::Software;
 use crate::facts::app::App;
@@ -26,9 +26,9 @@ struct Survey<'s> {
     rules: &'s Rules,
     system: &'s System,
     packages: &'s Packages<'s>,
-    lessons: &'s [Lesson],
+    discovered_parts: &'s [DiscoveredPart],
     /// Nothing if the disk is not to be searched.
-    search: Option<&'s LibrarySearch<'s>>,
+    search: Option<&'s Searcher<'s>>,
     check: SymbolCheck,
 }
 
@@ -39,20 +39,21 @@ impl Software {
         system: &System,
         packages: &Packages,
         program: Option<(&str, &View)>,
-        lessons: &[Lesson],
+        discovered_parts: &[DiscoveredPart],
     ) -> Result<Self> {
         let kind = linker.target.kind;
         // The probe finds what the usual check leaves out, and an archive is read with no time to spare.
         let check = if kind.can_be_probed() || kind.is_archive() { SymbolCheck::Usual } else { SymbolCheck::All };
-        let search = LibrarySearch::new(linker, rules, packages);
-        let survey = Survey { linker, rules, system, packages, lessons, search: Some(&search), check };
+        let search = Searcher::new(linker, rules, packages);
+        let survey = Survey { linker, rules, system, packages, discovered_parts, search: Some(&search), check };
         search.follow(|stand_ins| survey.run(stand_ins, program))
     }
 
     /// Only what would be loaded, with no search for what is missing.
     pub fn as_loaded(linker: &Linker, rules: &Rules, system: &System, program: Option<(&str, &View)>) -> Result<Self> {
         let packages = &Packages::new(linker.target, rules, linker.facts.abi);
-        let survey = Survey { linker, rules, system, packages, lessons: &[], search: None, check: SymbolCheck::None };
+        let survey =
+            Survey { linker, rules, system, packages, discovered_parts: &[], search: None, check: SymbolCheck::None };
         survey.run(&BTreeMap::new(), program)
     }
 }
@@ -133,12 +134,12 @@ impl Survey<'_> {
         if let Some(app) = app {
             let find = || app.opens.iter().find(|name| look(name).path().is_some());
             let opened = find();
-            app.opens_nothing = !app.opens.is_empty() && target.surely(find) == Some(None);
+            app.opens_nothing = !app.opens.is_empty() && target.if_all_read(find) == Some(None);
 
             let chosen = opened.map(String::as_str).or(preloaded).map(str::to_owned);
             name = chosen.or_else(|| app.loader(self.linker, self.rules)).unwrap_or(name);
         }
-        let has_link_name = target.surely(|| look(loader::LINK_NAME).path().is_some()).unwrap_or(true);
+        let has_link_name = target.if_all_read(|| look(loader::LINK_NAME).path().is_some()).unwrap_or(true);
         let closure = process.link(&name, self.check);
         let mut identity =
             closure.root().and_then(Library::file).and_then(|path| Identity::read(self.linker, self.rules, path));
@@ -245,8 +246,9 @@ impl Survey<'_> {
             driver.neighbours = android::neighbours(target, self.rules, &file);
         }
         let stack = driver.stack(self.rules, self.is_android());
-        let lessons: Vec<&Lesson> = self.lessons.iter().filter(|lesson| lesson.driver == driver.key()).collect();
-        if stack.is_none() && lessons.is_empty() && target.kind.can_be_probed() {
+        let discovered_parts: Vec<&DiscoveredPart> =
+            self.discovered_parts.iter().filter(|discovered_part| discovered_part.driver == driver.key()).collect();
+        if stack.is_none() && discovered_parts.is_empty() && target.kind.can_be_probed() {
             return driver;
         }
         let mut loaded = process.clone();
@@ -254,11 +256,11 @@ impl Survey<'_> {
         if let Some(stack) = stack {
             parts::follow_up(self.linker, &mut loaded, stack, &mut driver);
         }
-        for lesson in lessons {
-            learnt::apply(self.linker, &loaded, self.packages, &mut driver, lesson);
+        for discovered_part in discovered_parts {
+            discovered::apply(self.linker, &loaded, self.packages, &mut driver, discovered_part);
         }
         if !target.kind.can_be_probed() && driver.entry_point != EntryPoint::Absent {
-            learnt::from_strings(self.linker, &loaded, self.packages, &mut driver, stack.is_some());
+            discovered::from_strings(self.linker, &loaded, self.packages, &mut driver, stack.is_some());
         }
         driver
     }

@@ -4,7 +4,7 @@ use std::io::Read;
 
 use memchr::memmem;
 
-use crate::examined::Target;
+use crate::target::Target;
 use crate::text;
 use crate::tree::Miss;
 

@@ -1,10 +1,10 @@
 //! Reads the distribution, its tools, and the user.
 
-use crate::examined::Target;
-use crate::examined::user::{Accounts, Credentials};
 use crate::facts::system::{System, User};
 use crate::packages::apt;
 use crate::rules::Rules;
+use crate::target::Target;
+use crate::target::user::{Accounts, Credentials};
 use crate::{path, text};
 
 const OS_RELEASE_KEYS: [&str; 9] = [

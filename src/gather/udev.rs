@@ -1,8 +1,8 @@
 //! Finds the udev rules that give a node its mode and group.
 
 use super::settings;
-use crate::examined::Target;
 use crate::facts::udev::{UdevRule, terms};
+use crate::target::Target;
 use crate::text;
 
 /// The rules that set the mode and the group last. One that tests more than the name and the subsystem is passed over.

@@ -1,21 +1,23 @@
 //! Reads what a process has loaded, or finds the interpreter and the module behind a script.
 
 use super::{Options, app, script};
-use crate::examined::{Target, mapped_files};
 use crate::facts::loader::Identity;
 use crate::facts::view::View;
 use crate::linker::{Binding, Linker, Process, SymbolCheck};
 use crate::rules::Rules;
+use crate::target::{Target, mapped_files};
 use crate::{path, trace};
 
 impl View {
     /// The program of a process that runs, if it has anything of OpenCL loaded.
     fn of_process(target: &Target, rules: &Rules) -> Option<(String, Self)> {
         let program = target.guests_host()?.link(&format!("/proc/{}/exe", target.pid?))?;
-        let linker = Linker::for_file(target, &program, &target.as_hint(|| target.summary(&program)).ok()?);
-        let mapped = mapped_files(&target.as_hint(|| target.process_file("maps"))?).into_iter().map(|(file, _)| file);
+        let linker = Linker::for_file(target, &program, &target.ignoring_unread(|| target.summary(&program)).ok()?);
+        let mapped =
+            mapped_files(&target.ignoring_unread(|| target.process_file("maps"))?).into_iter().map(|(file, _)| file);
         let libraries: Vec<String> = mapped.filter(|file| trace::is_library(file)).collect();
-        let found = libraries.iter().filter_map(|file| target.as_hint(|| Identity::by_exports(&linker, rules, file)));
+        let found =
+            libraries.iter().filter_map(|file| target.ignoring_unread(|| Identity::by_exports(&linker, rules, file)));
         let loader = Identity::in_use(found.collect(), target.variable("LD_PRELOAD").unwrap_or(""));
         let shown = rules.programs.iter().filter(|rule| rule.is_shown_by(&program, &libraries));
         let programs: Vec<String> = shown.map(|rule| rule.id.to_string()).collect();
@@ -59,7 +61,7 @@ impl Options {
             (self.app, self.view) = (Some(program), view);
         }
         if let (Some(program), true) = (&self.app, self.view.is_seen) {
-            target.as_hint(|| self.view.narrow(target, program));
+            target.ignoring_unread(|| self.view.narrow(target, program));
         }
     }
 }

@@ -1,10 +1,10 @@
 //! Reads the users of a container's processes.
 
-use crate::examined::user::Accounts;
-use crate::examined::{Member, Target, WayIn};
 use crate::facts::confinement::Runtime;
 use crate::facts::system::User;
 use crate::facts::workload::{Worker, Workload};
+use crate::target::user::Accounts;
+use crate::target::{Member, Target, WayIn};
 
 const MAX_IDENTITIES: usize = 16;
 

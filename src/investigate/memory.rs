@@ -1,7 +1,7 @@
 //! The memory cgroup of this process. A driver that it kills shows only SIGKILL.
 
-use crate::examined::Target;
 use crate::path;
+use crate::target::Target;
 
 /// Version 1 writes "no limit" as a number near 2^63.
 const UNLIMITED_FROM: u64 = 1 << 60;
@@ -23,7 +23,7 @@ fn directories(target: &Target) -> Vec<String> {
 fn contents(target: &Target, names: [&str; 2]) -> impl Iterator<Item = String> {
     let files =
         directories(target).into_iter().flat_map(move |directory| names.map(|name| path::join(&directory, name)));
-    files.filter_map(|file| target.as_hint(|| target.text(&file)))
+    files.filter_map(|file| target.ignoring_unread(|| target.text(&file)))
 }
 
 /// In bytes.

@@ -2,16 +2,16 @@
 
 use crate::checks::Context;
 use crate::diagnose;
-use crate::examined::Target;
 use crate::facts::Facts;
 use crate::facts::confinement::Runtime;
 use crate::facts::preflight::PathState;
 use crate::finding::Fix;
 use crate::packages::Packages;
 use crate::rules::Rules;
+use crate::target::Target;
 use crate::text;
 
-/// What is learnt can change a fix, which then touches something else.
+/// What is read can change a fix, which then touches something else.
 const MAX_ROUNDS: usize = 3;
 const MAX_PATHS: usize = 2000;
 
@@ -33,7 +33,7 @@ pub fn preflight(target: &Target, rules: &Rules, facts: &mut Facts) {
             return;
         }
         // What cannot be read here keeps a fix manual, which its own words say.
-        target.as_hint(|| {
+        target.ignoring_unread(|| {
             known
                 .paths
                 .extend(paths.iter().map(|path| (path.clone(), PathState::read(target, rules, path, is_container))));

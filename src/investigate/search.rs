@@ -1,9 +1,9 @@
 //! Seeks the variable, layer or limit that stops a driver: first all are taken away, and if that helps, the list is
 //! halved until only what matters is left.
 
-use super::bench::layer_files;
-use super::lab::{Lab, Outcome};
-use super::watch::Sighting;
+use super::experiments::{Experiments, Outcome};
+use super::setup::layer_files;
+use super::watch::WatchedRun;
 use crate::advice::library::LIBRARY_PATH;
 use crate::facts::investigation::Change;
 use crate::facts::loader::VARIABLES;
@@ -24,54 +24,58 @@ fn set(variable: &str, value: &str) -> Change {
 }
 
 /// A driver may well need these to be found, or to offer a device.
-fn is_essential(lab: &Lab, variable: &str) -> bool {
-    let mut switches = lab.rules.stacks.iter().filter_map(|stack| stack.switch.as_ref());
+fn is_essential(experiments: &Experiments, variable: &str) -> bool {
+    let mut switches = experiments.rules.stacks.iter().filter_map(|stack| stack.switch.as_ref());
     variable == LIBRARY_PATH
         || VARIABLES.contains(&variable)
         || switches.any(|it| it.opt_in && it.variable == *variable)
 }
 
 /// All that sets this environment apart from a minimal one.
-fn differences(lab: &Lab) -> Vec<Change> {
+fn differences(experiments: &Experiments) -> Vec<Change> {
     let is_kept = |name: &str| {
         HARMLESS.split(' ').any(|pattern| text::glob_matches(pattern, name))
             || name == "PATH"
-            || lab.rules.cache_variables().any(|cache| cache == name)
-            || is_essential(lab, name)
+            || experiments.rules.cache_variables().any(|cache| cache == name)
+            || is_essential(experiments, name)
     };
     let mut changes: Vec<Change> =
-        lab.target.environment.keys().filter(|name| !is_kept(name)).map(|it| unset(it)).collect();
-    if lab.target.variable("PATH") != Some(USUAL_PATH) && !cfg!(target_os = "android") {
+        experiments.target.environment.keys().filter(|name| !is_kept(name)).map(|it| unset(it)).collect();
+    if experiments.target.variable("PATH") != Some(USUAL_PATH) && !cfg!(target_os = "android") {
         changes.push(set("PATH", USUAL_PATH));
     }
-    changes.extend(layer_files(lab.target).into_iter().map(|file| Change::LayerOff { file }));
-    changes.extend(lab.record.limits.iter().map(|lowered| Change::Raise { limit: lowered.limit }));
+    changes.extend(layer_files(experiments.target).into_iter().map(|file| Change::LayerOff { file }));
+    changes.extend(experiments.record.limits.iter().map(|lowered| Change::Raise { limit: lowered.limit }));
     changes
 }
 
 /// Where a minimal environment fails too, one variable may be needed while another does harm.
-fn singles(lab: &Lab, sighting: &Sighting) -> Vec<Change> {
-    let directories: Vec<&str> = lab.target.variable(LIBRARY_PATH).iter().flat_map(|it| it.split(':')).collect();
+fn singles(experiments: &Experiments, watched_run: &WatchedRun) -> Vec<Change> {
+    let directories: Vec<&str> =
+        experiments.target.variable(LIBRARY_PATH).iter().flat_map(|it| it.split(':')).collect();
     let without = |left_out: &&str| match Vec::from_iter(directories.iter().copied().filter(|it| it != left_out)) {
         rest if rest.is_empty() => unset(LIBRARY_PATH),
         rest => set(LIBRARY_PATH, &rest.join(":")),
     };
-    let mut changes: Vec<Change> = directories.iter().filter(|it| lab.target.is_directory(it)).map(without).collect();
-    let is_telling = |name: &&String| lab.facts.variable(name).is_some() || sighting.may_be_about(lab, name);
-    let telling: Vec<Change> = lab.target.environment.keys().filter(is_telling).map(|name| unset(name)).collect();
-    changes.extend(differences(lab).into_iter().filter(|change| telling.contains(change)));
+    let mut changes: Vec<Change> =
+        directories.iter().filter(|it| experiments.target.is_directory(it)).map(without).collect();
+    let is_telling =
+        |name: &&String| experiments.facts.variable(name).is_some() || watched_run.may_be_about(experiments, name);
+    let telling: Vec<Change> =
+        experiments.target.environment.keys().filter(is_telling).map(|name| unset(name)).collect();
+    changes.extend(differences(experiments).into_iter().filter(|change| telling.contains(change)));
     changes
 }
 
 /// The fewest of `changes` that do as well as all of them.
-fn narrow(lab: &mut Lab, mut changes: Vec<Change>, all: Outcome) -> Option<Outcome> {
+fn narrow(experiments: &mut Experiments, mut changes: Vec<Change>, all: Outcome) -> Option<Outcome> {
     let (mut needed, mut best) = (Vec::new(), all);
     loop {
         // With the first `enough` changes it works, and with the first `too_few` it does not.
         let (mut too_few, mut enough) = (0, changes.len());
         while enough - too_few > 1 {
             let middle = too_few.midpoint(enough);
-            match lab.trial(&[&needed, &changes[..middle]].concat(), PURPOSE)? {
+            match experiments.trial(&[&needed, &changes[..middle]].concat(), PURPOSE)? {
                 outcome if outcome.is_as_good_as(&best) => (enough, best) = (middle, outcome),
                 _ => too_few = middle,
             }
@@ -81,7 +85,7 @@ fn narrow(lab: &mut Lab, mut changes: Vec<Change>, all: Outcome) -> Option<Outco
         if changes.is_empty() {
             return Some(best);
         }
-        let alone = lab.trial(&needed, PURPOSE)?;
+        let alone = experiments.trial(&needed, PURPOSE)?;
         if alone.helped() {
             return Some(alone);
         }
@@ -89,20 +93,20 @@ fn narrow(lab: &mut Lab, mut changes: Vec<Change>, all: Outcome) -> Option<Outco
 }
 
 /// Says whether a cause was found.
-pub fn environment(lab: &mut Lab, sighting: &Sighting) -> bool {
-    let mut all = differences(lab);
-    all.retain(|change| !lab.applied.contains(change));
-    let minimal = if all.is_empty() { None } else { lab.trial(&all, "trying a minimal environment") };
+pub fn environment(experiments: &mut Experiments, watched_run: &WatchedRun) -> bool {
+    let mut all = differences(experiments);
+    all.retain(|change| !experiments.applied.contains(change));
+    let minimal = if all.is_empty() { None } else { experiments.trial(&all, "trying a minimal environment") };
     let found = match minimal.filter(Outcome::helped) {
-        Some(outcome) => narrow(lab, all, outcome),
+        Some(outcome) => narrow(experiments, all, outcome),
         None => {
-            let mut singles = singles(lab, sighting);
-            singles.retain(|change| !lab.applied.contains(change) && all != std::slice::from_ref(change));
+            let mut singles = singles(experiments, watched_run);
+            singles.retain(|change| !experiments.applied.contains(change) && all != std::slice::from_ref(change));
             singles
                 .into_iter()
                 .take(MAX_SINGLES)
-                .find_map(|change| lab.trial(&[change], PURPOSE).filter(Outcome::helped))
+                .find_map(|change| experiments.trial(&[change], PURPOSE).filter(Outcome::helped))
         }
     };
-    found.map(|outcome| lab.keep(outcome, true)).is_some()
+    found.map(|outcome| experiments.keep(outcome, true)).is_some()
 }

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use super::model::{self, Model, Place, Request, SearchList};
 use super::{LinkerFacts, Via};
 use crate::elf::{Defect, Object};
-use crate::examined::Target;
+use crate::target::Target;
 use crate::{path, text};
 
 const MAX_NAMESPACES: usize = 256;

@@ -4,7 +4,7 @@
 use goblin::elf::header::{EM_386, EM_AARCH64, EM_ARM, EM_X86_64};
 
 use crate::elf::Abi;
-use crate::examined::Target;
+use crate::target::Target;
 
 const LEVEL_2: &[&str] = &["cx16", "lahf_lm", "popcnt", "sse4_1", "sse4_2", "ssse3"];
 const LEVEL_3: &[&str] = &["avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "abm", "movbe"];

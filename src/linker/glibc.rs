@@ -12,7 +12,7 @@ use super::cpu::Cpu;
 use super::model::{self, Mapped, Model, Place, Refusal, Request, SearchList};
 use super::{LinkerFacts, Via};
 use crate::elf::{Abi, Defect, Layout, Object};
-use crate::examined::Target;
+use crate::target::Target;
 use crate::{path, text};
 
 const MAX_LINKER_BYTES: usize = 8 << 20;

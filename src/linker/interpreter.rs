@@ -3,8 +3,8 @@
 
 use super::{Libc, LinkerFacts};
 use crate::elf::{ARCHITECTURES, Abi, Summary};
-use crate::examined::Target;
 use crate::path;
+use crate::target::Target;
 
 const PROGRAMS: [&str; 6] =
     ["/usr/bin/env", "/bin/sh", "/bin/busybox", "/sbin/init", "/system/bin/sh", "/usr/bin/clinfo"];

@@ -26,7 +26,7 @@ pub use self::glibc::configured_directories;
 use self::model::{Model, Verdict};
 pub use self::process::Process;
 use crate::elf::{Abi, Defect, Object, Summary};
-use crate::examined::{Target, Wanted};
+use crate::target::{Target, Wanted};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]

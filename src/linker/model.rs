@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use super::Via;
 use crate::elf::{Abi, Defect, Layout, Object};
-use crate::examined::Target;
 use crate::path;
+use crate::target::Target;
 use crate::tree::FileId;
 use crate::tree::Miss;
 

@@ -3,8 +3,8 @@
 use super::model::{self, Mapped, Model, Request, SearchList};
 use super::{LinkerFacts, Via};
 use crate::elf::{Defect, Object};
-use crate::examined::Target;
 use crate::path;
+use crate::target::Target;
 
 pub struct Musl {
     directories: Vec<String>,

@@ -8,7 +8,7 @@ use super::read::ld_debug::Search;
 use super::read::strace::Trace;
 use crate::facts::loader::LINK_NAME;
 use crate::path;
-use crate::problems::Situation;
+use crate::problems::RuleInputs;
 use crate::rules::{Message, NodeRule, Rules, Stack};
 use crate::trace::Errno;
 
@@ -51,7 +51,7 @@ pub struct Miss {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Complaint {
+pub enum LinkerError {
     Library(Defect),
     /// `ldd` lists every miss, where other output stops at the first.
     Listed,
@@ -68,7 +68,7 @@ pub enum Complaint {
 /// A message of the run-time linker's.
 #[derive(Clone, Debug)]
 pub struct LinkerMessage {
-    pub complaint: Complaint,
+    pub error: LinkerError,
     pub file: String,
     pub wanted_by: Option<String>,
     /// The program did not start, or was ended.
@@ -219,7 +219,7 @@ pub struct Seen<'r> {
     pub build: Build,
     pub kernel: Kernel,
     pub messages: Vec<(&'r Stack, &'r Message, Quote)>,
-    pub situation: Situation,
+    pub rule_inputs: RuleInputs,
     /// The last line of the manual's survey.
     pub survey: Option<Quote>,
 }
@@ -276,7 +276,7 @@ impl<'r> Seen<'r> {
             build: Build::default(),
             kernel: Kernel::default(),
             messages: Vec::new(),
-            situation: Situation::default(),
+            rule_inputs: RuleInputs::default(),
             survey: None,
         }
     }

@@ -2,7 +2,7 @@
 //! directly, since the target's own `apk` cannot be run.
 
 use super::database::{Database, Format, MAX_ENTRIES, Package, each_line_of};
-use crate::examined::Target;
+use crate::target::Target;
 
 const INSTALLED: &str = "/lib/apk/db/installed";
 

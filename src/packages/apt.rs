@@ -5,8 +5,8 @@ use std::io::Read;
 
 use super::database::{Package, each_line};
 use super::dpkg;
-use crate::examined::Target;
 use crate::rules::Rules;
+use crate::target::Target;
 
 const MAX_LISTS: usize = 64;
 const MAX_NAMES: usize = 500_000;

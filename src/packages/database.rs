@@ -7,7 +7,7 @@ use std::io::{BufRead, BufReader, Read};
 
 use super::apk::Apk;
 use super::dpkg::Dpkg;
-use crate::examined::Target;
+use crate::target::Target;
 use crate::{path, text};
 
 /// A full desktop's status file is under 10 MiB.

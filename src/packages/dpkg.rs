@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use super::database::{Database, Format, MAX_ENTRIES, Package, each_line_of};
-use crate::examined::Target;
+use crate::target::Target;
 
 const KEYS: [&str; 10] = [
     "Package",
@@ -76,7 +76,7 @@ impl Format for Dpkg {
     }
 
     fn read_packages(&self, target: &Target, into: &mut Database) {
-        let mut journal = target.as_hint(|| target.glob(&format!("{JOURNAL}/*")));
+        let mut journal = target.ignoring_unread(|| target.glob(&format!("{JOURNAL}/*")));
         journal.retain(|file| crate::path::name(file).bytes().all(|byte| byte.is_ascii_digit()));
         into.was_interrupted = !journal.is_empty();
         for file in ["/var/lib/dpkg/status"].into_iter().chain(journal.iter().map(String::as_str)) {

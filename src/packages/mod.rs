@@ -18,8 +18,8 @@ use serde::{Deserialize, Serialize};
 use self::database::{Database, FORMATS, Files};
 pub use self::state::State;
 use crate::elf::Abi;
-use crate::examined::{Target, Wanted};
 use crate::rules::Rules;
+use crate::target::{Target, Wanted};
 use crate::tree::Miss;
 use crate::{path, text};
 
@@ -167,7 +167,8 @@ impl<'p> Packages<'p> {
             !version.is_empty() && version.chars().all(|c| c.is_ascii_digit() || c == '.')
         };
         let is_library = |file: &str| is_soname(file) && file.contains("/lib") && !file.contains("/share/");
-        let is_damaged = |file: &str| target.as_hint(|| target.object(file)).is_err_and(|defect| defect.is_damage());
+        let is_damaged =
+            |file: &str| target.ignoring_unread(|| target.object(file)).is_err_and(|defect| defect.is_damage());
         let listed = self.files().iter().filter(|(owner, file)| behind.contains(owner.as_str()) && is_library(file));
         let broken = listed.filter(|(_, file)| target.lacks(file) || is_damaged(file));
         BTreeMap::from_iter(broken.cloned()).into_iter().collect()

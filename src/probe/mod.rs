@@ -26,8 +26,8 @@ use self::protocol::{Event, Position, Request, Task};
 use self::supervisor::Supervisor;
 pub use self::supervisor::{Ending, Failure};
 pub use self::watch::Watch;
-use crate::examined::Environment;
 use crate::linker::Binding;
+use crate::target::Environment;
 use crate::text;
 
 /// Each crash or hang past discovery costs one more child.

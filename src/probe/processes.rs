@@ -149,7 +149,7 @@ pub fn kill_all(child: &mut Child) -> bool {
                 // The group usually dies at once; only a survivor is worth a scan of /proc.
                 if started.elapsed() > Duration::from_millis(50) {
                     let mut left = descendants();
-                    left.retain(|process| !crate::examined::is_stuck_on_a_mount(process.pid));
+                    left.retain(|process| !crate::target::is_stuck_on_a_mount(process.pid));
                     if left.is_empty() {
                         return true;
                     }

@@ -17,7 +17,7 @@ use super::limits::Limit;
 use super::output::Output;
 use super::processes::{self, Interrupts};
 use super::protocol::{CHILD_ARGUMENT, Event, Request};
-use crate::examined::Environment;
+use crate::target::Environment;
 use crate::text;
 use crate::trace::Access;
 

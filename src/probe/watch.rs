@@ -11,7 +11,7 @@ use super::protocol::{Event, KernelResult, Position, Task};
 use super::supervisor::Transcript;
 use super::{Ending, Prober};
 use crate::text;
-use crate::trace::{Access, Call, Errno, Ledger, Refused};
+use crate::trace::{Access, Call, Errno, FailedCalls, Refused};
 
 const MAX_DEBUG_BYTES: u64 = 8 << 20;
 
@@ -33,31 +33,31 @@ pub struct Watch {
 }
 
 /// glibc writes `file=NAME [0];  needed by …` for a request, and `…  generating link map` once it has the file.
-fn read_linker_debug(directory: &Path) -> io::Result<Ledger<()>> {
-    let mut ledger = Ledger::default();
+fn read_linker_debug(directory: &Path) -> io::Result<FailedCalls<()>> {
+    let mut failed_calls = FailedCalls::default();
     let mut files: Vec<_> = std::fs::read_dir(directory)?.flatten().map(|entry| entry.path()).collect();
     // Each process has its own file, and the driver's is the first.
     files.sort_by_key(|file| (file.as_os_str().len(), file.clone()));
-    let Some(first) = files.first() else { return Ok(ledger) };
+    let Some(first) = files.first() else { return Ok(failed_calls) };
     for line in io::BufReader::new(std::fs::File::open(first)?.take(MAX_DEBUG_BYTES)).split(b'\n') {
         let line = text::from_bytes(&line?);
         let Some((name, what)) = line.split_once("file=").and_then(|(_, rest)| rest.split_once(" [")) else { continue };
         let is_request = what.contains("needed by") || what.contains("dynamically loaded by");
         if is_request || what.contains("generating link map") {
             let errno = is_request.then_some(Errno::Absent);
-            ledger.add(&Access { call: Call::Open, path: name.into(), errno, helper: None }, || ());
+            failed_calls.add(&Access { call: Call::Open, path: name.into(), errno, helper: None }, || ());
         }
     }
-    Ok(ledger)
+    Ok(failed_calls)
 }
 
-fn summarise(transcript: Transcript, ledger: &Ledger<()>) -> Watch {
-    let refused = ledger.refused().into_iter().map(|(refused, ())| refused).collect();
+fn summarise(transcript: Transcript, failed_calls: &FailedCalls<()>) -> Watch {
+    let refused = failed_calls.refused().into_iter().map(|(refused, ())| refused).collect();
     let gave_up = transcript.failure.is_none_or(|failure| match failure.ending {
         Ending::Crashed { signal } => signal == "SIGABRT",
         ending => matches!(ending, Ending::Exited { .. }),
     });
-    let mut watch = Watch { refused, loading: ledger.loading().to_vec(), gave_up, ..Watch::default() };
+    let mut watch = Watch { refused, loading: failed_calls.loading().to_vec(), gave_up, ..Watch::default() };
     for (event, output) in transcript.events {
         watch.output += &output;
         match event {
@@ -76,18 +76,18 @@ impl Prober<'_> {
         let task =
             Task::Survey { drivers: Vec::new(), run_kernels: self.plan.run_kernels, resume: Position::default() };
         let mut request = self.request(task);
-        let mut ledger = Ledger::default();
+        let mut failed_calls = FailedCalls::default();
         let scratch = self.scratch.map(text::from_os);
         let mut note = |access: Access| {
             // What the driver does in its temporary cache says nothing about the system.
             if scratch.as_ref().is_none_or(|scratch| !access.path.starts_with(scratch)) {
-                ledger.add(&access, || ());
+                failed_calls.add(&access, || ());
             }
         };
         request.is_traced = true;
         let transcript = self.supervisor.run_traced(&request, &[], &mut note)?;
         let Some((Event::Untraced { reason }, _)) = transcript.events.first() else {
-            return Ok(summarise(transcript, &ledger));
+            return Ok(summarise(transcript, &failed_calls));
         };
         let untraced = Some(reason.clone());
         let Some(scratch) = self.scratch else { return Ok(Watch { untraced, ..Watch::default() }) };

@@ -1,4 +1,4 @@
-//! Follows the command's processes with `ptrace`, and tells the journal what each one opens and prints.
+//! Follows the command's processes with `ptrace`, and tells the table what each one opens and prints.
 //!
 //! It stops them at every system call. A seccomp filter would be faster, but it can never be taken off: a process that
 //! has one gains nothing from a set-uid file, and cannot open a file once its tracer is gone.
@@ -11,12 +11,12 @@ use nix::sys::ptrace::{self, Options};
 use nix::sys::signal::{self, Signal};
 use nix::unistd::Pid;
 
-use super::journal::Journal;
+use super::table::ProcessTable;
 use super::{rights, setting};
-use crate::examined::user::status_field;
 use crate::facts::run::{Exit, Release, Released};
 use crate::probe::tracer::calls::{self, Begun, Entered, Tracing};
 use crate::probe::{self, tracer};
+use crate::target::user::status_field;
 use crate::text;
 use crate::trace::Call;
 
@@ -57,7 +57,7 @@ pub struct Follower<'f, 'j> {
     first: Pid,
     tasks: HashMap<Pid, Task>,
     rivals: Vec<Rival>,
-    journal: &'f mut Journal<'j>,
+    table: &'f mut ProcessTable<'j>,
     /// That of the first process.
     pub exit: Option<Exit>,
     pub released: Vec<Released>,
@@ -79,8 +79,8 @@ fn request(request: u16, thread: Pid, number: i32) -> nix::Result<()> {
 }
 
 impl<'f, 'j> Follower<'f, 'j> {
-    pub fn new(first: Pid, journal: &'f mut Journal<'j>) -> Self {
-        Self { first, tasks: HashMap::new(), rivals: Vec::new(), journal, exit: None, released: Vec::new() }
+    pub fn new(first: Pid, table: &'f mut ProcessTable<'j>) -> Self {
+        Self { first, tasks: HashMap::new(), rivals: Vec::new(), table, exit: None, released: Vec::new() }
     }
 
     /// Starts to trace the first process, or says why not. Unlike `PTRACE_TRACEME`, this lets job control work.
@@ -133,7 +133,7 @@ impl<'f, 'j> Follower<'f, 'j> {
 
     fn at_end(&mut self, thread: Pid, exit: Exit) {
         self.tasks.remove(&thread);
-        self.journal.end(thread, Some(&exit));
+        self.table.end(thread, Some(&exit));
         if thread == self.first {
             self.exit = Some(exit);
         }
@@ -146,7 +146,7 @@ impl<'f, 'j> Follower<'f, 'j> {
         }
         let status = setting::process_file(thread, "status");
         let process = pid_in(&status, "Tgid:").unwrap_or(thread);
-        self.journal.fork(pid_in(&status, "PPid:"), process);
+        self.table.fork(pid_in(&status, "PPid:"), process);
         let is_leaving = self.rivals.iter().any(|rival| rival.wants == process);
         self.tasks.insert(thread, Task { is_leaving, ..Task::of(process) });
         process
@@ -202,7 +202,7 @@ impl<'f, 'j> Follower<'f, 'j> {
         // A thread that runs a program takes over its process's id.
         self.tasks.remove(&other_task(process));
         self.tasks.insert(process, Task { is_in_call: true, ..Task::of(process) });
-        if !self.journal.execute(process) {
+        if !self.table.execute(process) {
             let program = calls::proc_link(process, "exe").unwrap_or_default();
             self.note_release(program, Release::Unreadable);
             self.let_go_of_thread(process);
@@ -213,7 +213,7 @@ impl<'f, 'j> Follower<'f, 'j> {
         let Some(task) = self.tasks.get_mut(&thread) else { return };
         task.is_exiting = true;
         if thread == task.process {
-            self.journal.leave(thread);
+            self.table.leave(thread);
         }
     }
 
@@ -227,27 +227,27 @@ impl<'f, 'j> Follower<'f, 'j> {
             }
         } else if let Some(opening) = task.opening.take() {
             if let Some((path, errno)) = opening.end(thread) {
-                self.journal.open(thread, process, path, errno);
+                self.table.open(thread, process, path, errno);
             }
         } else if let Some(call) = task.call {
-            call.each_printed(thread, &mut |bytes| self.journal.print(process, bytes));
+            call.each_printed(thread, &mut |bytes| self.table.print(process, bytes));
         }
     }
 
     fn before_call(&mut self, thread: Pid, process: Pid, call: Entered) {
         if call.kind() == Some(Call::Open) {
             match call.begun(thread) {
-                Some(begun) if !Journal::wants_result(&begun.path) => {
-                    self.journal.open(thread, process, begun.path, None)
+                Some(begun) if !ProcessTable::wants_result(&begun.path) => {
+                    self.table.open(thread, process, begun.path, None)
                 }
                 opening => {
                     self.tasks.entry(thread).and_modify(|task| task.opening = opening);
                 }
             }
         } else if let Some(file) = call.executed(thread) {
-            if let Some((program, privilege)) = rights::gained_by(self.journal.host(), thread, &file) {
+            if let Some((program, privilege)) = rights::gained_by(self.table.host(), thread, &file) {
                 self.note_release(program, Release::Privileged { privilege });
-                self.journal.end(process, None);
+                self.table.end(process, None);
                 self.let_go_of_thread(thread);
             }
         } else if let Some(tracing) = call.tracing() {
@@ -263,12 +263,12 @@ impl<'f, 'j> Follower<'f, 'j> {
             Tracing::Of(other) => (other, Release::Debugger),
         };
         let Some(wants) = self.tasks.get(&wanted).map(|task| task.process) else { return };
-        self.note_release(self.journal.program_of(wants), reason);
+        self.note_release(self.table.program_of(wants), reason);
         if wants == process {
-            self.journal.leave(thread);
+            self.table.leave(thread);
         }
         if wants != self.first {
-            self.journal.end(wants, None);
+            self.table.end(wants, None);
         }
         for (other, task) in self.tasks.iter_mut().filter(|(_, task)| task.process == wants) {
             task.is_leaving = true;

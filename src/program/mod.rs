@@ -1,15 +1,15 @@
 //! Runs the user's own command under the tracer, and finds the process that used or sought OpenCL. cldoctor then takes
 //! on that process's setting, so that the usual checks and the probe are about that program.
 
+mod candidate;
 mod follow;
-mod journal;
 mod printed;
 mod rights;
 mod setting;
 mod signals;
 mod start;
 mod supervise;
-mod witness;
+mod table;
 
 use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
@@ -17,19 +17,19 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use self::journal::Journal;
+use self::candidate::{Candidate, Classifier, Rank};
 pub use self::printed::Printed;
 use self::setting::Setting;
 use self::signals::Held;
 use self::start::Started;
 pub use self::supervise::Times;
-use self::witness::{Examiner, Rank, Witness};
-use crate::examined::{Stay, Target};
+use self::table::ProcessTable;
 use crate::facts::run::{Release, Run};
 use crate::gather::{self, Options};
 use crate::linker::{Linker, Process, SymbolCheck};
 use crate::probe::{Depth, Limit};
 use crate::rules::Rules;
+use crate::target::{Target, UserSwitch};
 use crate::{path, text};
 
 pub struct Launch<'l> {
@@ -38,7 +38,7 @@ pub struct Launch<'l> {
     pub times: Times,
     /// The standard output is for a script or a machine, so the command's goes to standard error.
     pub guards_output: bool,
-    pub stay: Stay,
+    pub switch: UserSwitch,
 }
 
 fn command(target: &Target, launch: &Launch) -> io::Result<Command> {
@@ -63,14 +63,14 @@ fn cannot_load(target: &Target, program: &str) -> bool {
 }
 
 /// The probe is a child of this process, so it gets the same.
-fn take_on(target: &mut Target, setting: Setting, stay: Stay) -> Result<()> {
+fn take_on(target: &mut Target, setting: Setting, switch: UserSwitch) -> Result<()> {
     if let Some(directory) = &setting.directory {
         let _ = std::env::set_current_dir(text::to_os(directory));
     }
     // The command may have changed what was read before it ran.
     *target = Target::host();
     if let Some(user) = &setting.user {
-        target.change_user(&user.spelt_out(), stay)?;
+        target.change_user(&user.spelt_out(), switch)?;
     }
     Limit::lower_to(&setting.limits, Depth::Soft);
     target.environment = setting.environment;
@@ -78,13 +78,18 @@ fn take_on(target: &mut Target, setting: Setting, stay: Stay) -> Result<()> {
 }
 
 /// How the command ended, and its process that is most worth judging.
-fn follow(started: &mut Started, held: &mut Held, rules: &Rules, times: &Times) -> io::Result<(Run, Option<Witness>)> {
+fn follow(
+    started: &mut Started,
+    held: &mut Held,
+    rules: &Rules,
+    times: &Times,
+) -> io::Result<(Run, Option<Candidate>)> {
     let trace = || {
         let host = Target::host();
-        let mut journal = Journal::new(Examiner::new(&host, rules));
-        let run = supervise::supervise(started, held, &mut journal, times)?;
-        journal.close();
-        Ok((run, journal.best))
+        let mut table = ProcessTable::new(Classifier::new(&host, rules));
+        let run = supervise::supervise(started, held, &mut table, times)?;
+        table.close();
+        Ok((run, table.best))
     };
     // The end of this thread lets background jobs go. `PTRACE_DETACH` would have to interrupt them first.
     std::thread::scope(|scope| {
@@ -110,12 +115,12 @@ pub fn watch(target: &mut Target, rules: &Rules, options: &mut Options, launch: 
     run.command = path::name(name).to_owned();
     run.launcher = target.user.clone();
     let has_failed = run.has_failed();
-    match best.filter(|witness| witness.rank > Rank::LacksLibrary || has_failed) {
-        Some(Witness { rank, program, view, setting, matched, lines, refused, found_no_driver }) => {
+    match best.filter(|candidate| candidate.rank > Rank::LacksLibrary || has_failed) {
+        Some(Candidate { rank, program, view, setting, matched, lines, refused, found_no_driver }) => {
             let is_changed = |name: &&String| setting.environment.get(*name) != target.environment.get(*name);
             run.set_inside = setting.environment.keys().filter(is_changed).cloned().collect();
             let has_own_root = setting.has_own_root;
-            take_on(target, setting, launch.stay)?;
+            take_on(target, setting, launch.switch)?;
             run.is_about_opencl = rank > Rank::LacksLibrary;
             if has_own_root {
                 run.unwatched = Some("it has a root directory of its own, so run cldoctor in there".to_owned());

@@ -3,9 +3,9 @@
 use nix::unistd::Pid;
 
 use super::setting;
-use crate::examined::user::{Credentials, status_field};
-use crate::examined::{Privilege, Target};
 use crate::probe::tracer::calls;
+use crate::target::user::{Credentials, status_field};
+use crate::target::{Privilege, Target};
 use crate::{path, text};
 
 /// The kernel's limit for a script whose interpreter is a script.
@@ -37,9 +37,9 @@ pub fn gained_by(host: &Target, thread: Pid, file: &str) -> Option<(String, Priv
             Some(below_root) => format!("{}/{below_root}", root.trim_end_matches('/')),
             None => path::join(&directory, name.trim_start_matches("./")),
         };
-        match host.as_hint(|| interpreter_of(host, &program)) {
+        match host.ignoring_unread(|| interpreter_of(host, &program)) {
             Some(interpreter) => name = interpreter,
-            None => return Some((program.clone(), host.as_hint(|| host.privilege_of(&program, &user))?)),
+            None => return Some((program.clone(), host.ignoring_unread(|| host.privilege_of(&program, &user))?)),
         }
     }
     None

@@ -5,9 +5,9 @@ use std::os::unix::fs::MetadataExt;
 
 use nix::unistd::Pid;
 
-use crate::examined::user::Credentials;
-use crate::examined::{Environment, Target, mapped_files};
 use crate::probe::tracer::{calls, memory};
+use crate::target::user::Credentials;
+use crate::target::{Environment, Target, mapped_files};
 use crate::{elf, path, text};
 
 const MAX_STACK_WORDS: usize = 1 << 20;

@@ -7,9 +7,9 @@ use nix::libc;
 use nix::sys::signal::Signal;
 
 use super::follow::Follower;
-use super::journal::Journal;
 use super::signals::{Held, Relay, SPREAD};
 use super::start::Started;
+use super::table::ProcessTable;
 use crate::facts::run::{Exit, Run};
 use crate::probe::tracer;
 
@@ -71,9 +71,9 @@ fn is_due_to(exit: &Exit, number: libc::c_int) -> bool {
 }
 
 /// Runs the command, and says how it ended. The kernel lets all processes go on untraced when the calling thread ends.
-pub fn supervise(started: &mut Started, held: &mut Held, journal: &mut Journal, times: &Times) -> io::Result<Run> {
+pub fn supervise(started: &mut Started, held: &mut Held, table: &mut ProcessTable, times: &Times) -> io::Result<Run> {
     let mut relay = Relay::new(held, started.pid);
-    let mut follower = Follower::new(started.pid, journal);
+    let mut follower = Follower::new(started.pid, table);
     let mut run = Run { unwatched: follower.seize().err(), ..Run::default() };
     started.proceed()?;
     if watch(&mut follower, &mut relay, times) {

@@ -12,7 +12,7 @@ use toml::de::{DeTable, Deserializer};
 
 use super::entries::{self, Entry};
 use super::{Distribution, Environment, Gpu, Problem, Program, Rules, Soc, Stack};
-use crate::examined::Target;
+use crate::target::Target;
 use crate::{path, text};
 
 const FORMAT: i64 = 1;

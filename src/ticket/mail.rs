@@ -5,7 +5,7 @@ use std::io::Read;
 use anyhow::{Context, Result, ensure};
 use mailparse::{MailHeaderMap, ParsedMail};
 
-use crate::examined::image;
+use crate::target::image;
 use crate::text;
 
 /// For the mail, and again for its text. Mail servers refuse less than this.

@@ -12,11 +12,11 @@ use anyhow::{Result, anyhow, bail};
 
 use self::sieve::Sieve;
 use crate::diagnose::{self, Request};
-use crate::examined::image;
 use crate::finding::Diagnosis;
 use crate::log::Paste;
 use crate::report::{Saved, compact};
 use crate::rules::Rules;
+use crate::target::image;
 use crate::{log, text};
 
 /// A file's kind, and cldoctor's own output, must show within this.

@@ -1,15 +1,15 @@
 //! What a driver asked for and did not get, from its system calls. The watcher and a pasted strace both end here, so
 //! both are judged by the same rules.
 //!
-//! A healthy run has about 90 failed calls. The [`Ledger`] drops those that cannot matter, and [`suspects`] weighs the rest.
+//! A healthy run has about 90 failed calls. The [`FailedCalls`] drops those that cannot matter, and [`suspects`] weighs the rest.
 
-mod ledger;
+mod failed_calls;
 mod weigh;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::ledger::Ledger;
+pub use self::failed_calls::FailedCalls;
 pub use self::weigh::{Circumstances, Suspect, Wanted, suspects};
 use crate::path;
 

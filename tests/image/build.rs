@@ -5,8 +5,8 @@ use std::io::Write;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use cldoctor::examined::{Target, Wanted};
 use cldoctor::rules::Rules;
+use cldoctor::target::{Target, Wanted};
 use cldoctor::tree::Kind;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};

@@ -1,6 +1,6 @@
 //! Cut, corrupt and oversized archives.
 
-use cldoctor::examined::image;
+use cldoctor::target::image;
 use proptest::prelude::*;
 use serde_json::json;
 use tar::EntryType;

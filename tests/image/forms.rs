@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use cldoctor::examined::{Target, TargetKind, image};
+use cldoctor::target::{Target, TargetKind, image};
 use cldoctor::text;
 use cldoctor::tree::Miss;
 use cldoctor::tree::{DeviceNumber, Kind};

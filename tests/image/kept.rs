@@ -5,8 +5,8 @@ use std::io::ErrorKind;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use cldoctor::examined::Target;
 use cldoctor::linker::{Binding, Closure, Linker, Process, SymbolCheck};
+use cldoctor::target::Target;
 use proptest::prelude::*;
 use serde_json::json;
 

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::build::*;
 
-fn stacked<const N: usize>(layers: [Tar; N]) -> cldoctor::examined::Target {
+fn stacked<const N: usize>(layers: [Tar; N]) -> cldoctor::target::Target {
     open(&docker_save(&layers.map(Tar::end), json!(null))).unwrap()
 }
 

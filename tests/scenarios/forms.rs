@@ -4,9 +4,9 @@ use std::io::Write;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 
-use cldoctor::examined::Target;
 use cldoctor::facts::Facts;
 use cldoctor::gather::{self, Options};
+use cldoctor::target::Target;
 use cldoctor::tree::Kind;
 use cldoctor::{diagnose, path, text};
 use tar::EntryType;

@@ -5,13 +5,13 @@ use std::sync::OnceLock;
 
 use cldoctor::diagnose::{Request, Requirement};
 use cldoctor::elf::Abi;
-use cldoctor::examined::launch::Launch;
-use cldoctor::examined::{Target, TargetKind};
 use cldoctor::facts::run::Run;
 use cldoctor::facts::view::View;
 use cldoctor::facts::{Facts, ProbeFacts};
 use cldoctor::gather::{self, Options};
 use cldoctor::rules::Rules;
+use cldoctor::target::launch::Launch;
+use cldoctor::target::{Target, TargetKind};
 use cldoctor::tree::{AclEntry, AclTag};
 use cldoctor::tree::{DeviceNumber, Kind};
 use cldoctor::{path, text};

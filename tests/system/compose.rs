@@ -1,6 +1,6 @@
 //! `--compose`: the files are read as Compose reads them, and each prediction is what the started service does.
 
-use cldoctor::examined::compose::Project;
+use cldoctor::target::compose::Project;
 use serde_json::Value;
 
 use crate::board::Board;

@@ -7,8 +7,8 @@ mod generate;
 use std::collections::BTreeMap;
 use std::process::Command;
 
-use cldoctor::examined::Target;
 use cldoctor::linker::{Binding, Linker, Process, SymbolCheck};
+use cldoctor::target::Target;
 use goblin::elf::dynamic::DT_NEEDED;
 
 use self::generate::{CACHE_FORMATS, Layout};

@@ -11,15 +11,15 @@ use anyhow::Result;
 
 use super::driver;
 use crate::elf::Defect;
-use crate::examined::Search;
 use crate::facts::Software;
 use crate::facts::driver::{ENTRY_POINT, EntryPoint, Origin};
 use crate::facts::loader::{self, Identity, LoaderKind};
 use crate::facts::registry::{self, Content};
-use crate::facts::search::{Candidate, Lead, SearchResults, stem};
+use crate::facts::search::{Candidate, LibrarySearch, SearchResults, stem};
 use crate::linker::{self, Libc, Library, Linker, Process, SymbolCheck, VersionFault};
 use crate::packages::{self, Packages};
 use crate::rules::Rules;
+use crate::target::Search;
 use crate::tree::Miss;
 use crate::{path, text};
 
@@ -53,7 +53,7 @@ struct Disk {
     search: Search,
 }
 
-pub struct LibrarySearch<'d> {
+pub struct Searcher<'d> {
     linker: &'d Linker<'d>,
     rules: &'d Rules,
     packages: &'d Packages<'d>,
@@ -66,7 +66,7 @@ fn major(name: &str) -> &str {
     path::soname_parts(name).and_then(|(_, version)| version.split('.').next()).unwrap_or("")
 }
 
-impl<'d> LibrarySearch<'d> {
+impl<'d> Searcher<'d> {
     pub fn new(linker: &'d Linker<'d>, rules: &'d Rules, packages: &'d Packages<'d>) -> Self {
         Self {
             linker,
@@ -119,7 +119,7 @@ impl<'d> LibrarySearch<'d> {
         Ok(Software { search: results, ..software })
     }
 
-    /// Adds a lead for each missing name that has none yet.
+    /// Adds a search for each missing name that has none yet.
     fn investigate(&self, software: &Software, results: &mut SearchResults) {
         // A part is opened by its driver.
         let of_parts = software.drivers.iter().flat_map(|it| it.parts.iter().map(|part| (part, it.file())));
@@ -131,9 +131,10 @@ impl<'d> LibrarySearch<'d> {
             for (index, library) in closure.missing() {
                 if !results.missing.contains_key(&library.name) && results.missing.len() < MAX_CLUES {
                     let chain = closure.ancestors(index).filter_map(|(_, parent)| parent.file());
-                    results
-                        .missing
-                        .insert(library.name.clone(), self.lead(library, &Vec::from_iter(chain.chain(opener))));
+                    results.missing.insert(
+                        library.name.clone(),
+                        self.library_search(library, &Vec::from_iter(chain.chain(opener))),
+                    );
                 }
             }
         }
@@ -141,17 +142,18 @@ impl<'d> LibrarySearch<'d> {
             let Some(first) = part.sought.first() else { continue };
             let owner = part.sought.iter().find_map(|pattern| self.packages.owner_of_lost(pattern));
             let provider = self.packages.provider(path::name(first), driver.as_slice());
-            results.missing.insert(first.clone(), Lead { owner, provider, ..Lead::default() });
+            results.missing.insert(first.clone(), LibrarySearch { owner, provider, ..LibrarySearch::default() });
         }
     }
 
     /// `chain` holds the files that need the library, nearest first.
-    fn lead(&self, library: &Library, chain: &[&str]) -> Lead {
+    fn library_search(&self, library: &Library, chain: &[&str]) -> LibrarySearch {
         let target = self.linker.target;
         let name = path::name(&library.name);
-        let mut lead = Lead { provider: self.packages.provider(name, chain), ..Lead::default() };
+        let mut library_search =
+            LibrarySearch { provider: self.packages.provider(name, chain), ..LibrarySearch::default() };
         let rejected = library.rejected();
-        lead.owner = match rejected {
+        library_search.owner = match rejected {
             Some((_, Defect::Path { miss: Miss::Dangling { to } })) => self.packages.owner_of_lost(path::name(to)),
             Some((attempt, defect)) if defect.is_damage() => self.packages.owner_of(&attempt.path),
             // Elsewhere, a package may well hold files for another architecture.
@@ -162,11 +164,11 @@ impl<'d> LibrarySearch<'d> {
             }
             _ => None,
         };
-        lead.owner = lead.owner.or_else(|| self.packages.owner_of_lost(name));
+        library_search.owner = library_search.owner.or_else(|| self.packages.owner_of_lost(name));
         // One libOpenCL is no substitute for another that is named by its path: it may be the loader.
         let is_absent = rejected.is_none_or(|(_, defect)| *defect == Defect::Empty);
         if library.name.contains('/') && name.starts_with(loader::LINK_NAME) && is_absent {
-            return lead;
+            return library_search;
         }
         // A vendor's tree may be anywhere, and its libraries are usually together.
         let mut homes = chain.to_vec();
@@ -195,17 +197,19 @@ impl<'d> LibrarySearch<'d> {
             match self.linker.examine(file) {
                 Ok(object) if self.linker.facts.libc.other_in(&object).is_some() => {}
                 Ok(_) if is_tried && !matches!(rejected, Some((_, Defect::OutsideNamespace { .. }))) => {}
-                Ok(object) if is_named => lead.copies.push((file, &object.soname).into()),
+                Ok(object) if is_named => library_search.copies.push((file, &object.soname).into()),
                 Ok(object) => {
                     let soname = object.soname.as_deref().unwrap_or(path::name(file));
                     let its_major = if major(soname).is_empty() { major(path::name(file)) } else { major(soname) };
                     if soname == name || its_major == major(name) || its_major.is_empty() || major(name).is_empty() {
                         twins.push((soname != name, its_major.to_owned(), Candidate::from((file, &object.soname))));
                     } else {
-                        lead.unsuitable.push(format!("{file} is major version {its_major}, which is another ABI"));
+                        library_search
+                            .unsuitable
+                            .push(format!("{file} is major version {its_major}, which is another ABI"));
                     }
                 }
-                Err(defect) if is_named && !is_tried => lead.unsuitable.push(format!("{file} {defect}")),
+                Err(defect) if is_named && !is_tried => library_search.unsuitable.push(format!("{file} {defect}")),
                 Err(_) => {}
             }
         }
@@ -215,12 +219,12 @@ impl<'d> LibrarySearch<'d> {
             *is_other && major(name).is_empty() && twins.iter().any(|(_, other, _)| other != first)
         });
         if !is_ambiguous {
-            lead.twin = twins.into_iter().next().map(|(.., twin)| twin);
+            library_search.twin = twins.into_iter().next().map(|(.., twin)| twin);
         }
-        lead.copies.truncate(MAX_COPIES);
-        lead.unsuitable.truncate(MAX_COPIES);
-        lead.copies.iter_mut().take(1).chain(&mut lead.twin).for_each(|copy| self.assess(copy));
-        lead
+        library_search.copies.truncate(MAX_COPIES);
+        library_search.unsuitable.truncate(MAX_COPIES);
+        library_search.copies.iter_mut().take(1).chain(&mut library_search.twin).for_each(|copy| self.assess(copy));
+        library_search
     }
 
     /// The file is the system's, or of the same environment as one of `own`.
@@ -258,7 +262,7 @@ impl<'d> LibrarySearch<'d> {
                 // Root runs it, and is not refused.
                 let is_hidden = matches!(library.rejected(), Some((_, Defect::Path { miss })) if miss.hides_content());
                 if !is_hidden && results.manager_lacks.iter().all(|known| known.name != library.name) {
-                    results.missing.entry(library.name.clone()).or_insert_with(|| self.lead(library, &[]));
+                    results.missing.entry(library.name.clone()).or_insert_with(|| self.library_search(library, &[]));
                     results.manager_lacks.push(library.clone());
                 }
             }
@@ -289,12 +293,12 @@ impl<'d> LibrarySearch<'d> {
         results.owners =
             suspects.into_iter().filter_map(|file| Some((file.to_owned(), self.packages.owner_of(file)?))).collect();
         if software.drivers.iter().any(|driver| driver.origin == Origin::Unregistered) {
-            results.lost_icd_file = target.as_hint(|| self.packages.owner_of_lost("*.icd"));
+            results.lost_icd_file = target.ignoring_unread(|| self.packages.owner_of_lost("*.icd"));
         }
         results.library_directory =
             self.linker.facts.default_directories.iter().find_map(|directory| target.real(directory));
         if !results.missing.is_empty() || software.drivers.is_empty() || stub.is_some() || !results.owners.is_empty() {
-            target.as_hint(|| self.examine_manager(results));
+            target.ignoring_unread(|| self.examine_manager(results));
             results.unfinished_packages = self.packages.unfinished();
             let includes = |line: &str| line.trim_start().starts_with("include") && line.contains("ld.so.conf.d");
             results.reads_conf_directory =

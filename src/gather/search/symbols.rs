@@ -4,7 +4,7 @@
 use std::collections::HashSet;
 use std::time::Instant;
 
-use super::{LibrarySearch, SCAN_TIME};
+use super::{SCAN_TIME, Searcher};
 use crate::facts::search::{SearchResults, stem};
 use crate::linker::{Closure, VersionProblem};
 use crate::{path, text};
@@ -14,7 +14,7 @@ fn is_sanitizer(file: &str) -> bool {
     ["libasan", "libhwasan", "liblsan", "libtsan"].contains(&stem(path::name(file))) || file.contains("libclang_rt.")
 }
 
-impl LibrarySearch<'_> {
+impl Searcher<'_> {
     /// The other files called `name` that the linker could find, but for the one that is `used`.
     fn hidden_by(&self, used: &str, name: &str, directories: &[String]) -> Vec<String> {
         let id = |file: &str| self.linker.target.resolve(file).ok().map(|entry| entry.meta.id);

@@ -1,15 +1,15 @@
 //! Builds that fail for want of OpenCL's headers or library. The paste shows less than `cldoctor dev` sees, so the
 //! toolchain is mostly unknown.
 
-use super::Case;
+use super::PasteContext;
 use crate::advice::Toolchain;
 use crate::catalog::build;
 use crate::facts::loader::{LINK_NAME, is_opencl_function};
 use crate::finding::Fault;
 use crate::{path, text};
 
-pub fn check(case: &Case) -> Vec<Fault> {
-    let (advisor, seen, mut findings) = (case.advisor, &case.seen.build, Vec::new());
+pub fn check(context: &PasteContext) -> Vec<Fault> {
+    let (advisor, seen, mut faults) = (context.advisor, &context.seen.build, Vec::new());
     let toolchain = Toolchain {
         abi: if seen.is_cross { seen.target } else { None },
         is_cross: seen.is_cross,
@@ -17,9 +17,9 @@ pub fn check(case: &Case) -> Vec<Fault> {
     };
     let (own, others): (Vec<_>, Vec<_>) = seen.undefined.iter().partition(|(symbol, _)| is_opencl_function(symbol));
     if seen.is_library_missing {
-        findings.push(build::library_missing(advisor, toolchain, None).quoting(&seen.library));
+        faults.push(build::library_missing(advisor, toolchain, None).quoting(&seen.library));
     } else if let Some((symbol, _)) = own.first() {
-        findings.push(
+        faults.push(
             build::library_missing(advisor, toolchain, Some(symbol)).quoting(own.iter().map(|(_, quote)| *quote)),
         );
     }
@@ -29,12 +29,12 @@ pub fn check(case: &Case) -> Vec<Fault> {
         let named = seen.dependencies.keys().filter(|name| name.starts_with("lib") && name.ends_with(".so"));
         let file =
             advisor.phone_driver_directory().map_or(LINK_NAME.to_owned(), |directory| path::join(directory, LINK_NAME));
-        let finding = build::unnamed_dependency(advisor, toolchain, &file, &text::unique(known.chain(named.cloned())));
-        findings.push(finding.quoting(others.iter().map(|(_, quote)| *quote).chain(seen.dependencies.values())));
+        let fault = build::unnamed_dependency(advisor, toolchain, &file, &text::unique(known.chain(named.cloned())));
+        faults.push(fault.quoting(others.iter().map(|(_, quote)| *quote).chain(seen.dependencies.values())));
     }
     if let Some((header, quote)) = &seen.header {
         // The headers are the same for every architecture.
-        findings.push(build::headers_missing(advisor, Toolchain::default(), header).quoting([quote]));
+        faults.push(build::headers_missing(advisor, Toolchain::default(), header).quoting([quote]));
     }
-    findings
+    faults
 }

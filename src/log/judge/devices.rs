@@ -1,7 +1,7 @@
 //! The hardware, vendors' messages, and what clinfo says of platforms and devices. A platform without a device has many
 //! causes, so each is only likely.
 
-use super::Case;
+use super::PasteContext;
 use crate::catalog::hardware::{self, Board};
 use crate::catalog::messages::{self, Oddity};
 use crate::catalog::probe::{self, Culprit};
@@ -13,63 +13,65 @@ use crate::log::paste::Quote;
 use crate::rules::{Meaning, Stack};
 use crate::{path, text};
 
-pub fn hardware(case: &Case) -> Vec<Fault> {
-    let (system, seen, mut findings) = (case.system, case.seen, Vec::new());
-    if system.soc.is_some() && case.found_nothing && system.gpus.iter().all(|gpu| gpu.stacks.is_empty()) {
+pub fn hardware(context: &PasteContext) -> Vec<Fault> {
+    let (system, seen, mut faults) = (context.system, context.seen, Vec::new());
+    if system.soc.is_some() && context.found_nothing && system.gpus.iter().all(|gpu| gpu.stacks.is_empty()) {
         let board = Board { soc: system.soc, gpus: system.gpus.clone(), source: "the paste" };
-        findings.extend(hardware::no_opencl(case.advisor, &board, false).map(Fault::likely));
+        faults.extend(hardware::no_opencl(context.advisor, &board, false).map(Fault::likely));
     }
     // The vendor's own words for it say more.
     if seen.messages.iter().any(|(_, message, _)| message.means == Meaning::FirmwareMissing) {
-        return findings;
+        return faults;
     }
     for (file, quote) in &seen.kernel.firmware {
         let mut known = system.gpus.iter().copied().chain(&seen.rules.gpus).flat_map(|gpu| &gpu.firmware);
         let rule = known.find(|known| text::glob_matches(&known.file, file));
-        findings.push(case.graded(kernel::firmware_missing(file, rule, None).quoting([quote]), Severity::Note));
+        faults.push(context.graded(kernel::firmware_missing(file, rule, None).quoting([quote]), Severity::Note));
     }
-    findings
+    faults
 }
 
-pub fn messages(case: &Case) -> Vec<Fault> {
-    let mut findings = Vec::new();
-    for (stack, message, quote) in &case.seen.messages {
-        let when_healthy = match (message.means, case.lists_device_of(stack)) {
+pub fn messages(context: &PasteContext) -> Vec<Fault> {
+    let mut faults = Vec::new();
+    for (stack, message, quote) in &context.seen.messages {
+        let when_healthy = match (message.means, context.lists_device_of(stack)) {
             // That is judged with what else is known of the node.
             (Meaning::NodeUnavailable, _) if !stack.nodes.is_empty() => continue,
             (Meaning::PartMissing | Meaning::CacheUnusable, true) => Severity::Error,
             (Meaning::Harmless, _) | (_, true) => Severity::Note,
             _ => Severity::Warning,
         };
-        findings.push(case.graded(messages::known(case.advisor, stack, message).quoting([quote]), when_healthy));
+        faults.push(context.graded(messages::known(context.advisor, stack, message).quoting([quote]), when_healthy));
     }
-    findings
+    faults
 }
 
 /// Why a platform of this stack may have no device.
-fn without_device(case: &Case, stack: &Stack, quote: &Quote) -> Option<Fault> {
-    if let (Some((directory, attempt)), [_, ..]) = (&case.seen.trace.unmade, &stack.cache_directories[..]) {
+fn without_device(context: &PasteContext, stack: &Stack, quote: &Quote) -> Option<Fault> {
+    if let (Some((directory, attempt)), [_, ..]) = (&context.seen.trace.unmade, &stack.cache_directories[..]) {
         let (existing, alternative) = (path::parent(directory).to_owned(), Some("/tmp".to_owned()));
         let cache = Cache { directory: directory.clone(), fault: None, existing, alternative, movable: None };
-        return Some(runtime::cache_unusable(case.advisor, stack, &cache, CacheFault::CannotCreate).quoting([attempt]));
+        return Some(
+            runtime::cache_unusable(context.advisor, stack, &cache, CacheFault::CannotCreate).quoting([attempt]),
+        );
     }
     let switch = stack.switch.as_ref().filter(|switch| switch.opt_in)?;
     let (value, setting) =
-        case.seen.clues.variables.get(&*switch.variable).map(|(value, quote)| (&**value, quote)).unzip();
+        context.seen.clues.variables.get(&*switch.variable).map(|(value, quote)| (&**value, quote)).unzip();
     if value.is_some_and(|value| switch.enables_any(value)) {
         return None;
     }
-    let of_gpus = case.system.gpus.iter().flat_map(|gpu| &gpu.kernel_drivers).map(|name| &**name);
-    let mut drivers = case.seen.kernel.bound.keys().map(String::as_str).chain(of_gpus);
+    let of_gpus = context.system.gpus.iter().flat_map(|gpu| &gpu.kernel_drivers).map(|name| &**name);
+    let mut drivers = context.seen.kernel.bound.keys().map(String::as_str).chain(of_gpus);
     let gpu = drivers.find(|driver| switch.values.contains_key(*driver));
-    let finding = runtime::not_enabled(case.advisor, stack, switch, Off::Devices(value, gpu.as_slice()));
-    Some(finding.quoting(setting.into_iter().chain([quote])))
+    let fault = runtime::not_enabled(context.advisor, stack, switch, Off::Devices(value, gpu.as_slice()));
+    Some(fault.quoting(setting.into_iter().chain([quote])))
 }
 
-fn notes(case: &Case) -> Vec<Fault> {
-    let (seen, run, mut notes) = (case.seen, &case.seen.run, Vec::new());
+fn notes(context: &PasteContext) -> Vec<Fault> {
+    let (seen, run, mut notes) = (context.seen, &context.seen.run, Vec::new());
     for (clock, quote) in &run.clocks {
-        let listed = seen.rules.stacks.iter().filter(|stack| case.lists_device_of(stack));
+        let listed = seen.rules.stacks.iter().filter(|stack| context.lists_device_of(stack));
         let mut quirks =
             listed.filter_map(|stack| Some((stack, stack.quirks.iter().find(|it| it.clock_mhz == *clock)?)));
         notes.extend(
@@ -82,27 +84,27 @@ fn notes(case: &Case) -> Vec<Fault> {
     for (stack, switch) in seen.rules.stacks.iter().filter_map(|stack| Some((stack, stack.switch.as_ref()?))) {
         let older = switch.older_variables.values().filter_map(|name| Some(&seen.clues.variables.get(&**name)?.1));
         if older.clone().next().is_some() {
-            notes.push(runtime::not_enabled(case.advisor, stack, switch, Off::OlderVariables).quoting(older));
+            notes.push(runtime::not_enabled(context.advisor, stack, switch, Off::OlderVariables).quoting(older));
         }
     }
     notes
 }
 
-pub fn check(case: &Case, is_explained: bool) -> Vec<Fault> {
-    let (run, mut findings) = (&case.seen.run, notes(case));
+pub fn check(context: &PasteContext, is_explained: bool) -> Vec<Fault> {
+    let (run, mut faults) = (&context.seen.run, notes(context));
     if let Some((has, offered, quote)) = &run.version_gap {
         let severity = if run.failures.is_empty() { Severity::Note } else { Severity::Warning };
-        findings.push(loader::outdated(None, has, None, offered).quoting([quote]).at_most(severity));
+        faults.push(loader::outdated(None, has, None, offered).quoting([quote]).at_most(severity));
     }
     if is_explained {
-        return findings;
+        return faults;
     }
     for (platform, quote) in run.empty_platforms() {
-        let finding = platform.stack.and_then(|stack| without_device(case, stack, quote));
-        findings.extend(finding.map(|finding| case.graded(finding.likely(), Severity::Note)));
+        let fault = platform.stack.and_then(|stack| without_device(context, stack, quote));
+        faults.extend(fault.map(|fault| context.graded(fault.likely(), Severity::Note)));
     }
     if let Some((failure, quote)) = &run.crash {
-        findings.push(probe::failed(case.advisor, Culprit::Program, failure).likely().quoting([quote]));
+        faults.push(probe::failed(context.advisor, Culprit::Program, failure).likely().quoting([quote]));
     }
-    findings
+    faults
 }

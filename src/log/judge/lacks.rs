@@ -1,10 +1,10 @@
 //! Which of the libraries that a paste shows as not found matter. A healthy program misses many.
 
-use super::{Case, registry};
+use super::{PasteContext, registry};
 use crate::facts::loader::SONAME;
 use crate::finding::Confidence::{self, Certain, Likely};
 use crate::log::paste::Quote;
-use crate::log::seen::{Complaint, Defect, LinkerMessage, MAX_ITEMS, Miss, Phase, is_loader};
+use crate::log::seen::{Defect, LinkerError, LinkerMessage, MAX_ITEMS, Miss, Phase, is_loader};
 use crate::path;
 use crate::rules::Stack;
 
@@ -31,27 +31,28 @@ impl<'c> Lack<'c> {
 }
 
 /// Programs try several names for one library, and any of them will do.
-fn has_stand_in(case: &Case, name: &str) -> bool {
+fn has_stand_in(context: &PasteContext, name: &str) -> bool {
     let stem = |name| path::soname_parts(name).map(|(stem, _)| stem);
-    let mut others = case.seen.opened.iter().filter(|other| *other != name && !case.seen.misses.contains_key(*other));
+    let mut others =
+        context.seen.opened.iter().filter(|other| *other != name && !context.seen.misses.contains_key(*other));
     others.any(|other| stem(other) == stem(name))
 }
 
 /// How sure it is that a failed search matters. Nothing if it does not.
-fn weigh(case: &Case, name: &str, miss: &Miss, is_explained: bool) -> Option<Confidence> {
-    let (seen, found_nothing) = (case.seen, case.found_nothing);
+fn weigh(context: &PasteContext, name: &str, miss: &Miss, is_explained: bool) -> Option<Confidence> {
+    let (seen, found_nothing) = (context.seen, context.found_nothing);
     let is_loaded =
         |stack: &Stack| seen.opened.iter().any(|name| stack.names_library(name) || stack.is_linked_by(name));
     let has_part = |stack: &Stack| stack.part_with(name).is_some();
-    let is_shipped = case.system.stacks.iter().any(|stack| stack.ships(name));
-    let is_quiet = !found_nothing && (case.is_healthy || seen.nodes.values().any(|node| node.is_opened));
+    let is_shipped = context.system.stacks.iter().any(|stack| stack.ships(name));
+    let is_quiet = !found_nothing && (context.is_healthy || seen.nodes.values().any(|node| node.is_opened));
     let (matters, is_certain) = match miss.phase {
         // LD_DEBUG shows an absent driver and a refused one alike.
         Phase::Naming => (true, seen.trace.has_calls),
         _ if miss.is_needed => (true, true),
-        _ if has_stand_in(case, name) || name.starts_with("libnss_") => return None,
-        _ if is_loader(name) => (!case.is_healthy && seen.drivers.is_empty(), name == SONAME),
-        _ if case.system.installed.iter().any(|it| has_part(it) && !it.android && is_loaded(it)) => (true, false),
+        _ if has_stand_in(context, name) || name.starts_with("libnss_") => return None,
+        _ if is_loader(name) => (!context.is_healthy && seen.drivers.is_empty(), name == SONAME),
+        _ if context.system.installed.iter().any(|it| has_part(it) && !it.android && is_loaded(it)) => (true, false),
         _ if is_quiet => return None,
         Phase::Loading if miss.defect != Defect::Absent => (true, true),
         Phase::Loading => (!miss.is_passed_over || found_nothing && is_shipped, found_nothing),
@@ -65,20 +66,21 @@ fn weigh(case: &Case, name: &str, miss: &Miss, is_explained: bool) -> Option<Con
 }
 
 /// A library that the linker complains of.
-fn of_message<'c>(case: &Case<'c>, message: &'c LinkerMessage) -> Option<Lack<'c>> {
+fn of_message<'c>(context: &PasteContext<'c>, message: &'c LinkerMessage) -> Option<Lack<'c>> {
     let (name, is_fatal) = (path::name(&message.file), message.is_fatal);
-    let (defect, is_complete) = match &message.complaint {
-        Complaint::Library(defect) => (defect, false),
-        Complaint::Listed | Complaint::Namespace => (&Defect::Absent, true),
+    let (defect, is_complete) = match &message.error {
+        LinkerError::Library(defect) => (defect, false),
+        LinkerError::Listed | LinkerError::Namespace => (&Defect::Absent, true),
         _ => return None,
     };
-    let is_opencls = is_loader(name) || case.seen.is_driver(name) || case.system.stacks.iter().any(|it| it.ships(name));
+    let is_opencls =
+        is_loader(name) || context.seen.is_driver(name) || context.system.stacks.iter().any(|it| it.ships(name));
     // A program that goes on after a failed dlopen may never have needed the library.
-    let is_missed = !case.is_healthy && (case.found_nothing || message.wanted_by.is_some() || is_opencls);
+    let is_missed = !context.is_healthy && (context.found_nothing || message.wanted_by.is_some() || is_opencls);
     if !is_fatal && !is_complete && !is_missed {
         return None;
     }
-    let traced = case.seen.misses.get(name);
+    let traced = context.seen.misses.get(name);
     let wanted_by = message.wanted_by.as_deref().or(traced.and_then(|miss| miss.wanted_by.as_deref()));
     Some(Lack {
         file: &message.file,
@@ -93,9 +95,9 @@ fn of_message<'c>(case: &Case<'c>, message: &'c LinkerMessage) -> Option<Lack<'c
     })
 }
 
-pub fn lacks<'c>(case: &Case<'c>, is_explained: bool) -> Vec<Lack<'c>> {
-    let seen = case.seen;
-    let mut lacks: Vec<Lack> = seen.linker.iter().filter_map(|message| of_message(case, message)).collect();
+pub fn lacks<'c>(context: &PasteContext<'c>, is_explained: bool) -> Vec<Lack<'c>> {
+    let seen = context.seen;
+    let mut lacks: Vec<Lack> = seen.linker.iter().filter_map(|message| of_message(context, message)).collect();
     let mut misses: Vec<_> = seen.misses.iter().collect();
     misses.sort_by_key(|(name, miss)| (miss.quote.line, *name));
     for (name, miss) in misses {
@@ -103,7 +105,7 @@ pub fn lacks<'c>(case: &Case<'c>, is_explained: bool) -> Vec<Lack<'c>> {
         if miss.wanted_by.as_ref().and_then(|file| seen.registry.files.get(file)).is_some_and(registry::is_flawed) {
             continue;
         }
-        lacks.extend(weigh(case, name, miss, is_explained).map(|confidence| Lack {
+        lacks.extend(weigh(context, name, miss, is_explained).map(|confidence| Lack {
             file: if miss.defect == Defect::Absent { name } else { &miss.path },
             defect: &miss.defect,
             wanted_by: miss.wanted_by.as_deref(),

@@ -14,7 +14,7 @@ mod refusals;
 mod registry;
 mod system;
 
-use self::system::Revealed;
+use self::system::PastedSystem;
 use super::paste::Quote;
 use super::seen::Seen;
 use super::{Messages, Paste};
@@ -29,12 +29,12 @@ use crate::{problems, text};
 const MAX_QUOTES: usize = 8;
 
 /// What the paste shows outright.
-const CHECKS: &[fn(&Case) -> Vec<Fault>] =
+const CHECKS: &[fn(&PasteContext) -> Vec<Fault>] =
     &[devices::hardware, registry::check, linker::check, nodes::check, devices::messages];
 
-struct Case<'c> {
+struct PasteContext<'c> {
     seen: &'c Seen<'c>,
-    system: &'c Revealed<'c>,
+    system: &'c PastedSystem<'c>,
     advisor: &'c Advisor<'c>,
     /// Some program found no platform, or no device.
     found_nothing: bool,
@@ -61,8 +61,8 @@ impl Fault {
     }
 }
 
-impl<'c> Case<'c> {
-    fn new(seen: &'c Seen<'c>, system: &'c Revealed<'c>, advisor: &'c Advisor<'c>) -> Self {
+impl<'c> PasteContext<'c> {
+    fn new(seen: &'c Seen<'c>, system: &'c PastedSystem<'c>, advisor: &'c Advisor<'c>) -> Self {
         let run = &seen.run;
         let has_device = !run.with_devices.is_empty();
         let was_refused =
@@ -73,8 +73,8 @@ impl<'c> Case<'c> {
     }
 
     /// Beside a device that works, a fault blocks nothing that the paste shows.
-    fn graded(&self, finding: Fault, when_healthy: Severity) -> Fault {
-        if self.is_healthy { finding.at_most(when_healthy) } else { finding }
+    fn graded(&self, fault: Fault, when_healthy: Severity) -> Fault {
+        if self.is_healthy { fault.at_most(when_healthy) } else { fault }
     }
 
     /// For a driver that says that it cannot open its node. It is an error if a CPU has taken the GPU's place.
@@ -91,23 +91,23 @@ impl<'c> Case<'c> {
 }
 
 /// Whether two faults are surely about different drivers.
-fn are_apart(case: &Case, fault: &Fault, other: &Fault) -> bool {
-    let rules = case.seen.rules;
+fn are_apart(context: &PasteContext, fault: &Fault, other: &Fault) -> bool {
+    let rules = context.seen.rules;
     let own = fault.stack.as_ref().and_then(|id| rules.stack(id));
     let others = other.stack.as_ref().and_then(|id| rules.stack(id));
     own.zip(others).is_some_and(|(own, others)| !own.is_akin_to(others))
 }
 
 /// Weaker signs count only while no error explains the failure. Another vendor's error explains nothing.
-fn inferred(case: &Case, infer: fn(&Case, bool) -> Vec<Fault>, known: &[Fault]) -> Vec<Fault> {
+fn inferred(context: &PasteContext, infer: fn(&PasteContext, bool) -> Vec<Fault>, known: &[Fault]) -> Vec<Fault> {
     let errors: Vec<&Fault> = known.iter().filter(|fault| fault.may_be_error()).collect();
-    let mut faults = infer(case, !errors.is_empty());
+    let mut faults = infer(context, !errors.is_empty());
     if errors.is_empty() {
         return faults;
     }
-    for weak in infer(case, false) {
+    for weak in infer(context, false) {
         let is_new = faults.iter().all(|fault| fault.id() != weak.id());
-        if is_new && errors.iter().all(|error| are_apart(case, error, &weak)) {
+        if is_new && errors.iter().all(|error| are_apart(context, error, &weak)) {
             faults.push(weak);
         }
     }
@@ -115,24 +115,24 @@ fn inferred(case: &Case, infer: fn(&Case, bool) -> Vec<Fault>, known: &[Fault]) 
 }
 
 /// The faults, for one of the systems that the paste may come from. Only the fixes depend on which.
-fn faults(case: &Case) -> Vec<Fault> {
-    let mut faults: Vec<Fault> = CHECKS.iter().flat_map(|check| check(case)).collect();
+fn faults(context: &PasteContext) -> Vec<Fault> {
+    let mut faults: Vec<Fault> = CHECKS.iter().flat_map(|check| check(context)).collect();
     for infer in [libraries::check, devices::check, refusals::check] {
-        faults.extend(inferred(case, infer, &faults));
+        faults.extend(inferred(context, infer, &faults));
     }
     faults.sort_by_key(|fault| fault.kind.stage);
-    for symptom in outcome::symptoms(case) {
-        faults.push(refusals::with_loose_ends(case, symptom).based_on(Basis::Pasted));
+    for symptom in outcome::symptoms(context) {
+        faults.push(refusals::with_loose_ends(context, symptom).based_on(Basis::Pasted));
     }
-    faults.extend(build::check(case));
+    faults.extend(build::check(context));
     faults
 }
 
 pub fn paste(seen: &Seen) -> Paste {
-    let system = Revealed::by(seen);
+    let system = PastedSystem::by(seen);
     let advisors = system.advisors(seen);
     let by_system: Vec<Vec<Fault>> =
-        advisors.iter().map(|advisor| faults(&Case::new(seen, &system, advisor))).collect();
+        advisors.iter().map(|advisor| faults(&PasteContext::new(seen, &system, advisor))).collect();
     let mut faults = Vec::new();
     for (index, fault) in by_system[0].iter().enumerate() {
         let fixes: Vec<_> =
@@ -142,7 +142,7 @@ pub fn paste(seen: &Seen) -> Paste {
         // A paste is a stranger's text, and shows too little for anything to run unread.
         faults.push(fault.with_manual_fixes());
     }
-    faults.extend(problems::faults(&system.situation(seen), seen.rules));
+    faults.extend(problems::faults(&system.rule_inputs(seen), seen.rules));
     faults.extend(outcome::last_word(seen, &faults));
     if seen.is_full() {
         faults.push(not_checked(&Unchecked::LongLog));
@@ -151,11 +151,11 @@ pub fn paste(seen: &Seen) -> Paste {
 }
 
 pub fn messages(seen: &Seen, advisor: &Advisor) -> Messages {
-    let system = Revealed::by(seen);
-    let case = &Case::new(seen, &system, advisor);
-    let mut faults = nodes::check(case);
-    faults.extend(devices::messages(case));
-    faults.extend(outcome::symptoms(case));
+    let system = PastedSystem::by(seen);
+    let context = &PasteContext::new(seen, &system, advisor);
+    let mut faults = nodes::check(context);
+    faults.extend(devices::messages(context));
+    faults.extend(outcome::symptoms(context));
     faults.retain(|fault| fault.ceiling != Severity::Note);
     for fault in &mut faults {
         fault.party = Party::Program;
@@ -164,6 +164,6 @@ pub fn messages(seen: &Seen, advisor: &Advisor) -> Messages {
             evidence.source = Source::ProgramOutput;
         }
     }
-    let lines = seen.situation.lines.iter().map(|(_, line)| (Source::ProgramOutput, line.clone()));
+    let lines = seen.rule_inputs.lines.iter().map(|(_, line)| (Source::ProgramOutput, line.clone()));
     Messages { faults, lines: lines.collect() }
 }

@@ -1,24 +1,24 @@
 //! Device nodes that do not open, or by their listing would not, and kernel drivers that do not start. Drivers try
 //! several nodes, so one failure alone is no fault.
 
-use super::Case;
+use super::PasteContext;
 use crate::advice::node::{NodeGroup, Refusal, group_suffices};
 use crate::catalog::device::{self, CgroupSign, Denial, Needed};
 use crate::catalog::kernel::{self, Absence};
-use crate::examined::user::{Credentials, Ownership, READ, WRITE};
 use crate::facts::hardware::{Binding, Chip};
 use crate::finding::{Fault, Severity, StageName, Subject};
 use crate::log::paste::Quote;
 use crate::log::seen::{Entry, Node, names_node};
 use crate::rules::{Meaning, NodeRule, Stack};
+use crate::target::user::{Credentials, Ownership, READ, WRITE};
 use crate::trace::Errno;
 
 /// A listing and `id` show names, so these numbers stand in for the kernel's rule: the user's own, and any other.
 const OWN_ID: u32 = 1;
 const OTHER_ID: u32 = 2;
 
-fn in_numbers(case: &Case, entry: &Entry) -> (Credentials, Ownership) {
-    let (user, groups) = case.seen.identity.as_ref().map_or((&[][..], &[][..]), |id| (&id.user, &id.groups));
+fn in_numbers(context: &PasteContext, entry: &Entry) -> (Credentials, Ownership) {
+    let (user, groups) = context.seen.identity.as_ref().map_or((&[][..], &[][..]), |id| (&id.user, &id.groups));
     let id = |names: &[String], name| if names.contains(name) { OWN_ID } else { OTHER_ID };
     let mode = entry.mode.bytes().skip(1).take(9).fold(0, |mode, letter| mode << 1 | u32::from(letter != b'-'));
     let uid = if user.first().is_some_and(|uid| uid == "0") { 0 } else { OWN_ID };
@@ -27,145 +27,151 @@ fn in_numbers(case: &Case, entry: &Entry) -> (Credentials, Ownership) {
 }
 
 /// What stands in the way, and whether that is certain.
-fn barrier(case: &Case, node: &Node) -> Option<(Errno, bool)> {
+fn barrier(context: &PasteContext, node: &Node) -> Option<(Errno, bool)> {
     // A node that is listed and yet absent is on the host, and not in the container.
     if let Some((errno, _)) = node.failure.as_ref().filter(|(errno, _)| *errno >= Errno::Absent) {
         return Some((*errno, true));
     }
     let entry = node.entry.as_ref()?;
-    let (user, ownership) = in_numbers(case, entry);
+    let (user, ownership) = in_numbers(context, entry);
     if !entry.mode.starts_with('c') {
         return Some((Errno::WrongKind, true));
     }
     // Nothing can be said of a node with an ACL.
-    let is_known = case.seen.identity.is_some() && !entry.mode.ends_with('+');
+    let is_known = context.seen.identity.is_some() && !entry.mode.ends_with('+');
     (is_known && !user.may(READ | WRITE, &ownership)).then_some((Errno::Denied, false))
 }
 
-fn refusal<'r>(case: &Case<'r>, rule: &'r NodeRule, node: &'r str) -> Refusal<'r> {
-    let group = case.seen.nodes.get(node).and_then(|known| known.entry.as_ref()).map(|entry| {
-        let ((user, ownership), gid) = (in_numbers(case, entry), entry.group.parse().ok());
+fn refusal<'r>(context: &PasteContext<'r>, rule: &'r NodeRule, node: &'r str) -> Refusal<'r> {
+    let group = context.seen.nodes.get(node).and_then(|known| known.entry.as_ref()).map(|entry| {
+        let ((user, ownership), gid) = (in_numbers(context, entry), entry.group.parse().ok());
         let name = if gid.is_none() { Some(entry.group.as_str()) } else { None };
         NodeGroup { name, gid, suffices: group_suffices(&user, &ownership) }
     });
-    let user_name = case.seen.identity.as_ref().and_then(|identity| identity.user.get(1)).map(String::as_str);
+    let user_name = context.seen.identity.as_ref().and_then(|identity| identity.user.get(1)).map(String::as_str);
     Refusal { node, usual_group: rule.group.as_deref(), group, user_name, user: None, udev_rules: &[] }
 }
 
 /// A kernel driver that took the GPU in place of the stack's, and the line that shows it.
-fn rival<'c>(case: &Case<'c>, stack: &Stack) -> Option<(Fault, &'c Quote)> {
-    let mut others = case.seen.kernel.bound.iter().filter(|(driver, _)| !stack.uses_kernel_driver(driver));
+fn rival<'c>(context: &PasteContext<'c>, stack: &Stack) -> Option<(Fault, &'c Quote)> {
+    let mut others = context.seen.kernel.bound.iter().filter(|(driver, _)| !stack.uses_kernel_driver(driver));
     others.find_map(|(driver, quote)| {
-        let mut gpus = case.seen.rules.gpus.iter().filter(|gpu| gpu.stacks.contains(&stack.id));
+        let mut gpus = context.seen.rules.gpus.iter().filter(|gpu| gpu.stacks.contains(&stack.id));
         let family = gpus.find(|gpu| gpu.kernel_drivers.iter().any(|name| name == driver.as_str()))?;
-        let rule = case.system.gpus.iter().find(|gpu| gpu.stacks.contains(&stack.id)).unwrap_or(&family);
+        let rule = context.system.gpus.iter().find(|gpu| gpu.stacks.contains(&stack.id)).unwrap_or(&family);
         let chip = Chip { rule, binding: Binding::Bound(driver), source: "" };
-        Some((kernel::rival(case.advisor, &chip, driver, stack).likely(), quote))
+        Some((kernel::rival(context.advisor, &chip, driver, stack).likely(), quote))
     })
 }
 
 /// The finding for a node that gives `errno`, with `quotes` and any other lines that it rests on.
-pub fn explain<'c>(case: &Case<'c>, node: Needed, rule: &NodeRule, errno: Errno, mut quotes: Vec<&'c Quote>) -> Fault {
-    let advisor = case.advisor;
-    let finding = match (errno, case.seen.kernel.refused_nodes.get(node.path), rival(case, node.stack)) {
+pub fn explain<'c>(
+    context: &PasteContext<'c>,
+    node: Needed,
+    rule: &NodeRule,
+    errno: Errno,
+    mut quotes: Vec<&'c Quote>,
+) -> Fault {
+    let advisor = context.advisor;
+    let fault = match (errno, context.seen.kernel.refused_nodes.get(node.path), rival(context, node.stack)) {
         (Errno::Denied, Some(denial), _) => {
             quotes.push(denial);
             device::security_policy(node, Some(&denial.text))
         }
-        (Errno::Denied, ..) => device::permission(advisor, node, Denial::Node(refusal(case, rule, node.path))),
+        (Errno::Denied, ..) => device::permission(advisor, node, Denial::Node(refusal(context, rule, node.path))),
         (Errno::NotPermitted, ..) => {
             device::cgroup(advisor, node, CgroupSign::Kernel).likely_if(advisor.runtime.is_none())
         }
         (Errno::WrongKind, ..) => device::node_wrong(advisor, node, None),
-        (_, _, Some((finding, quote))) => {
+        (_, _, Some((fault, quote))) => {
             quotes.push(quote);
-            finding
+            fault
         }
         (Errno::NoDevice, ..) => device::without_driver(advisor, node),
         _ => device::node_missing(advisor, node, &[], false),
     };
-    finding.quoting(quotes)
+    fault.quoting(quotes)
 }
 
 /// Whether a node's absence says anything. Mesa tries every render node on every machine, NVIDIA makes its nodes on
 /// first use, and people list nodes that they do not need.
-fn is_missed(case: &Case, stack: &Stack, rule: &NodeRule, path: &str, node: &Node) -> bool {
+fn is_missed(context: &PasteContext, stack: &Stack, rule: &NodeRule, path: &str, node: &Node) -> bool {
     let tries_all = |stack: &Stack| stack.can_use_cpu() && stack.nodes.iter().any(|rule| names_node(rule, path));
-    if case.system.installed.iter().any(|stack| tries_all(stack)) {
+    if context.system.installed.iter().any(|stack| tries_all(stack)) {
         return false;
     }
-    let is_surely_needed = node.is_wanted && !rule.on_demand && !case.seen.rules.stacks.iter().any(tries_all);
-    is_surely_needed || case.found_nothing && case.system.installed.iter().any(|known| known.id == stack.id)
+    let is_surely_needed = node.is_wanted && !rule.on_demand && !context.seen.rules.stacks.iter().any(tries_all);
+    is_surely_needed || context.found_nothing && context.system.installed.iter().any(|known| known.id == stack.id)
 }
 
 /// The lines in which a stack's driver says that its node does not open.
-fn complaints<'c>(case: &Case<'c>, stack: &Stack) -> Vec<&'c Quote> {
-    let of_stack = case.seen.messages.iter().filter(|(speaker, ..)| speaker.id == stack.id);
+fn complaints<'c>(context: &PasteContext<'c>, stack: &Stack) -> Vec<&'c Quote> {
+    let of_stack = context.seen.messages.iter().filter(|(speaker, ..)| speaker.id == stack.id);
     of_stack.filter(|(_, message, _)| message.means == Meaning::NodeUnavailable).map(|(.., quote)| quote).collect()
 }
 
-fn of_rule(case: &Case, stack: &Stack, rule: &NodeRule) -> Option<Fault> {
-    let nodes: Vec<_> = case.seen.nodes.iter().filter(|(path, _)| names_node(rule, path)).collect();
+fn of_rule(context: &PasteContext, stack: &Stack, rule: &NodeRule) -> Option<Fault> {
+    let nodes: Vec<_> = context.seen.nodes.iter().filter(|(path, _)| names_node(rule, path)).collect();
     // One of the alternatives is enough.
-    if nodes.iter().any(|(_, node)| node.is_opened || node.entry.is_some() && barrier(case, node).is_none()) {
+    if nodes.iter().any(|(_, node)| node.is_opened || node.entry.is_some() && barrier(context, node).is_none()) {
         return None;
     }
-    let barriers = nodes.iter().rev().filter_map(|(path, node)| Some((barrier(case, node)?, *path, *node)));
+    let barriers = nodes.iter().rev().filter_map(|(path, node)| Some((barrier(context, node)?, *path, *node)));
     let ((errno, is_certain), path, node) = barriers.max_by_key(|(barrier, ..)| *barrier)?;
-    if errno == Errno::Absent && !is_missed(case, stack, rule, path, node) || !is_certain && case.is_healthy {
+    if errno == Errno::Absent && !is_missed(context, stack, rule, path, node) || !is_certain && context.is_healthy {
         return None;
     }
-    let mut quotes = complaints(case, stack);
-    let when_healthy = if quotes.is_empty() { Severity::Warning } else { case.beside_a_device() };
+    let mut quotes = complaints(context, stack);
+    let when_healthy = if quotes.is_empty() { Severity::Warning } else { context.beside_a_device() };
     quotes.extend(node.failure.iter().map(|(_, quote)| quote).chain(node.entry.iter().map(|entry| &entry.quote)));
-    if let (Errno::Denied, Some(identity)) = (errno, &case.seen.identity) {
+    if let (Errno::Denied, Some(identity)) = (errno, &context.seen.identity) {
         quotes.push(&identity.quote);
     }
-    let finding = explain(case, Needed { stack, path, file: None }, rule, errno, quotes).likely_if(!is_certain);
-    let is_harmless = errno == Errno::Absent || case.lists_device_of(stack);
-    Some(case.graded(finding, if is_harmless { Severity::Note } else { when_healthy }))
+    let fault = explain(context, Needed { stack, path, file: None }, rule, errno, quotes).likely_if(!is_certain);
+    let is_harmless = errno == Errno::Absent || context.lists_device_of(stack);
+    Some(context.graded(fault, if is_harmless { Severity::Note } else { when_healthy }))
 }
 
 /// Where only the driver's own word shows that its node does not open. It may give the reason.
-fn of_complaints(case: &Case, stack: &Stack) -> Option<Fault> {
-    let (rule, quotes) = (stack.nodes.first()?, complaints(case, stack));
+fn of_complaints(context: &PasteContext, stack: &Stack) -> Option<Fault> {
+    let (rule, quotes) = (stack.nodes.first()?, complaints(context, stack));
     let node = Needed { stack, path: rule.paths.first()?, file: None };
     let said: String = quotes.iter().flat_map(|quote| quote.text.split(' ')).collect();
     let reason = Errno::of_files().find(|(_, words)| said.contains(&words.replace(' ', "")));
     // A node that is listed exists, so it is the user or the container that is refused.
-    let is_listed = case.seen.nodes.get(node.path).is_some_and(|known| known.entry.is_some());
-    let guess = if is_listed && case.advisor.runtime.is_none() { Errno::Denied } else { Errno::Absent };
+    let is_listed = context.seen.nodes.get(node.path).is_some_and(|known| known.entry.is_some());
+    let guess = if is_listed && context.advisor.runtime.is_none() { Errno::Denied } else { Errno::Absent };
     quotes.first()?;
-    let mut finding = explain(case, node, rule, reason.map_or(guess, |(errno, _)| errno), quotes);
-    if reason.is_none() && finding.kind.stage == StageName::Device {
-        finding = node.for_unknown_reason(finding);
+    let mut fault = explain(context, node, rule, reason.map_or(guess, |(errno, _)| errno), quotes);
+    if reason.is_none() && fault.kind.stage == StageName::Device {
+        fault = node.for_unknown_reason(fault);
     }
-    Some(case.graded(finding, if case.lists_device_of(stack) { Severity::Note } else { case.beside_a_device() }))
+    Some(context.graded(fault, if context.lists_device_of(stack) { Severity::Note } else { context.beside_a_device() }))
 }
 
-pub fn check(case: &Case) -> Vec<Fault> {
-    let stacks = || case.system.stacks.iter().chain(&case.system.possible).copied();
+pub fn check(context: &PasteContext) -> Vec<Fault> {
+    let stacks = || context.system.stacks.iter().chain(&context.system.possible).copied();
     let rules = || stacks().flat_map(|stack| stack.nodes.iter().map(move |rule| (stack, rule)));
-    let mut findings: Vec<Fault> = rules().filter_map(|(stack, rule)| of_rule(case, stack, rule)).collect();
-    for path in case.seen.kernel.refused_nodes.keys() {
+    let mut faults: Vec<Fault> = rules().filter_map(|(stack, rule)| of_rule(context, stack, rule)).collect();
+    for path in context.seen.kernel.refused_nodes.keys() {
         if let Some((stack, rule)) = rules().find(|(_, rule)| names_node(rule, path)) {
-            let finding = explain(case, Needed { stack, path, file: None }, rule, Errno::Denied, Vec::new());
-            findings.push(case.graded(finding.likely(), Severity::Note));
+            let fault = explain(context, Needed { stack, path, file: None }, rule, Errno::Denied, Vec::new());
+            faults.push(context.graded(fault.likely(), Severity::Note));
         }
     }
-    for stack in &case.system.installed {
-        if findings.iter().all(|finding| finding.stack.as_deref() != Some(&*stack.id)) {
-            findings.extend(of_complaints(case, stack));
+    for stack in &context.system.installed {
+        if faults.iter().all(|fault| fault.stack.as_deref() != Some(&*stack.id)) {
+            faults.extend(of_complaints(context, stack));
         }
     }
     // Several stacks can need one node.
     let mut subjects = std::collections::HashSet::<Subject>::new();
-    findings.retain(|finding| subjects.insert(finding.subject.clone()));
+    faults.retain(|fault| subjects.insert(fault.subject.clone()));
     // Kernels with two drivers for a GPU let one of them fail.
-    let is_spare = case.is_healthy || !case.found_nothing && !case.seen.kernel.bound.is_empty();
-    for (driver, quote) in &case.seen.kernel.failed {
-        let finding = kernel::driver_missing(case.advisor, Absence::DidNotStart(driver)).likely().quoting([quote]);
-        findings.push(if is_spare { finding.at_most(Severity::Note) } else { finding });
+    let is_spare = context.is_healthy || !context.found_nothing && !context.seen.kernel.bound.is_empty();
+    for (driver, quote) in &context.seen.kernel.failed {
+        let fault = kernel::driver_missing(context.advisor, Absence::DidNotStart(driver)).likely().quoting([quote]);
+        faults.push(if is_spare { fault.at_most(Severity::Note) } else { fault });
     }
-    findings
+    faults
 }

@@ -1,6 +1,6 @@
 //! What programs reported: the symptoms, which are filed beneath their cause where the paste shows one.
 
-use super::Case;
+use super::PasteContext;
 use crate::catalog::error_codes::DEVICE_NOT_FOUND;
 use crate::catalog::{messages, paste, probe, program};
 use crate::facts::investigation::Reach;
@@ -13,8 +13,8 @@ const MESSAGE_LINES: u64 = 3;
 /// From CL_INVALID_MEM_OBJECT to CL_INVALID_VALUE.
 const INVALID_HANDLES: std::ops::RangeInclusive<i32> = -38..=-30;
 
-pub fn symptoms(case: &Case) -> Vec<Fault> {
-    let (run, mut symptoms) = (&case.seen.run, Vec::new());
+pub fn symptoms(context: &PasteContext) -> Vec<Fault> {
+    let (run, mut symptoms) = (&context.seen.run, Vec::new());
     if !run.no_platforms.is_empty() {
         let is_of_root = run.no_platforms.iter().any(|quote| run.is_under_sudo(quote));
         symptoms.push(Fault { is_of_root, ..paste::no_platforms().quoting(&run.no_platforms) });
@@ -22,15 +22,15 @@ pub fn symptoms(case: &Case) -> Vec<Fault> {
     for (platform, quote) in run.empty_platforms() {
         let mut symptom = probe::no_devices(Some(&platform.name), None, None).quoting([quote]);
         if let Some(stack) = platform.stack {
-            let kin = case.seen.rules.stacks.iter().filter(|other| other.is_akin_to(stack));
+            let kin = context.seen.rules.stacks.iter().filter(|other| other.is_akin_to(stack));
             symptom.vendors = kin.map(|other| other.id.to_string()).collect();
         }
-        symptoms.push(case.graded(symptom, Severity::Note));
+        symptoms.push(context.graded(symptom, Severity::Note));
     }
     // Programs ask each platform for each type of device, and go on after a failure with handles that they never got.
-    let got_nothing = case.found_nothing && !symptoms.is_empty();
+    let got_nothing = context.found_nothing && !symptoms.is_empty();
     let is_noise = |failure: &&Failure| {
-        failure.code == DEVICE_NOT_FOUND && (case.is_healthy || !run.without_devices.is_empty())
+        failure.code == DEVICE_NOT_FOUND && (context.is_healthy || !run.without_devices.is_empty())
             || got_nothing && INVALID_HANDLES.contains(&failure.code)
     };
     for failure in run.failures.iter().filter(|failure| !is_noise(failure)).take(MAX_FAILURES) {

@@ -1,11 +1,11 @@
 //! What a running driver was refused, in an strace. `trace` weighs it, by the same rules as for a watched driver, so a
 //! vendor needs no rule here either.
 
-use super::{Case, nodes};
+use super::{PasteContext, nodes};
 use crate::advice::DriverName;
 use crate::catalog::device::Needed;
 use crate::catalog::{investigation, paste, runtime};
-use crate::facts::learnt;
+use crate::facts::discovered;
 use crate::facts::parts::Part;
 use crate::finding::Fault;
 use crate::log::paste::Quote;
@@ -14,13 +14,13 @@ use crate::trace::{self, Circumstances, Errno, Refused, Wanted};
 
 const MAX_LOOSE_ENDS: usize = 5;
 
-fn finding(case: &Case, driver: DriverName, refused: &Refused) -> Option<Fault> {
+fn fault(context: &PasteContext, driver: DriverName, refused: &Refused) -> Option<Fault> {
     Some(match refused.wanted() {
-        Wanted::Node if case.seen.nodes.contains_key(&refused.path) => return None,
+        Wanted::Node if context.seen.nodes.contains_key(&refused.path) => return None,
         Wanted::Node if refused.errno >= Errno::Absent => {
             let stack = &Stack::needing_nodes(driver.name, std::slice::from_ref(&refused.path))?;
             nodes::explain(
-                case,
+                context,
                 Needed { stack, path: &refused.path, file: None },
                 &stack.nodes[0],
                 refused.errno,
@@ -28,38 +28,38 @@ fn finding(case: &Case, driver: DriverName, refused: &Refused) -> Option<Fault> 
             )
         }
         Wanted::Node | Wanted::NodeCall => investigation::device_call_fails(driver, refused),
-        Wanted::Daemon => investigation::daemon_unreachable(case.advisor, driver, refused),
+        Wanted::Daemon => investigation::daemon_unreachable(context.advisor, driver, refused),
         Wanted::Memory => return None,
         Wanted::Program | Wanted::Library | Wanted::File => {
-            let needed_for = if case.found_nothing { Purpose::Devices } else { Purpose::Kernels };
-            let rule = PartRule { needed_for, ..learnt::as_rule(refused, None) };
+            let needed_for = if context.found_nothing { Purpose::Devices } else { Purpose::Kernels };
+            let rule = PartRule { needed_for, ..discovered::as_rule(refused, None) };
             let sought = vec![if refused.is_search { refused.name() } else { &refused.path }.to_owned()];
             let denied_at = (refused.errno == Errno::Denied).then(|| refused.path.clone());
             let part = Part { name: rule.name.clone(), sought, denied_at, is_mentioned: true, ..Part::default() };
-            runtime::part_missing(case.advisor, driver, &rule, &part)
+            runtime::part_missing(context.advisor, driver, &rule, &part)
         }
     })
 }
 
-pub fn check(case: &Case, is_explained: bool) -> Vec<Fault> {
-    let (seen, run) = (case.seen, &case.seen.run);
-    let gave_up = case.found_nothing || run.failures.iter().any(|failure| failure.is_drivers_fault);
+pub fn check(context: &PasteContext, is_explained: bool) -> Vec<Fault> {
+    let (seen, run) = (context.seen, &context.seen.run);
+    let gave_up = context.found_nothing || run.failures.iter().any(|failure| failure.is_drivers_fault);
     // With several drivers, a paste does not show whose call it is.
     let (false, true, [name]) = (is_explained, gave_up, &Vec::from_iter(&seen.drivers)[..]) else { return Vec::new() };
-    let stack = super::libraries::stack_of(case, name);
-    let (refused, quotes): (Vec<Refused>, Vec<&Quote>) = seen.trace.ledger.refused().into_iter().unzip();
+    let stack = super::libraries::stack_of(context, name);
+    let (refused, quotes): (Vec<Refused>, Vec<&Quote>) = seen.trace.failed_calls.refused().into_iter().unzip();
     let suspects = trace::suspects(&refused, &Circumstances { gave_up, ..Circumstances::default() });
-    let finding = |suspect: &trace::Suspect| {
-        let finding = finding(case, DriverName { name, stack, found: None }, &refused[suspect.index])?;
-        Some(finding.likely_if(!suspect.is_certain).quoting([quotes[suspect.index]]))
+    let fault = |suspect: &trace::Suspect| {
+        let fault = fault(context, DriverName { name, stack, found: None }, &refused[suspect.index])?;
+        Some(fault.likely_if(!suspect.is_certain).quoting([quotes[suspect.index]]))
     };
-    suspects.iter().filter_map(finding).collect()
+    suspects.iter().filter_map(fault).collect()
 }
 
 /// A symptom without a cause gets the last things that were refused.
-pub fn with_loose_ends(case: &Case, symptom: Fault) -> Fault {
-    let refused = case.seen.trace.ledger.refused();
-    if !symptom.may_be_error() || !case.found_nothing || refused.is_empty() {
+pub fn with_loose_ends(context: &PasteContext, symptom: Fault) -> Fault {
+    let refused = context.seen.trace.failed_calls.refused();
+    if !symptom.may_be_error() || !context.found_nothing || refused.is_empty() {
         return symptom;
     }
     let last = refused.into_iter().rev().take(MAX_LOOSE_ENDS).map(|(_, quote)| quote);

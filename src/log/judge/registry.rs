@@ -1,7 +1,7 @@
 //! The vendor directory and its `.icd` files, as a trace or a listing shows them. What is on the disk stays unknown, so
 //! most of these are only likely.
 
-use super::Case;
+use super::PasteContext;
 use crate::advice::DriverName;
 use crate::catalog::hardware;
 use crate::catalog::icd_file::{self, Meant};
@@ -24,72 +24,73 @@ pub fn is_flawed(read: &IcdRead) -> bool {
     content.starts_with(ELF_MAGIC) || reading.names.first().is_none_or(|name| !reading.reaches(name))
 }
 
-fn file(case: &Case, path: &str, read: &IcdRead) -> Option<Fault> {
+fn file(context: &PasteContext, path: &str, read: &IcdRead) -> Option<Fault> {
     let file = |content| {
         let (path, location) = (path.to_owned(), IcdLocation::Read);
         IcdFile { path, location, content, private_at: None, is_link: false, root_owned: false }
     };
-    let unreadable = |miss| icd_file::unreadable(case.advisor, &file(Content::Unusable(miss)), &Meant::Nothing);
-    let was_listed = path::parent(path) == STANDARD_DIRECTORY && case.seen.clues.vendors_variable().is_none();
-    let finding = match (read.errno, &read.content) {
+    let unreadable = |miss| icd_file::unreadable(context.advisor, &file(Content::Unusable(miss)), &Meant::Nothing);
+    let was_listed = path::parent(path) == STANDARD_DIRECTORY && context.seen.clues.vendors_variable().is_none();
+    let fault = match (read.errno, &read.content) {
         (Some(Errno::Denied), _) => unreadable(Miss::Denied { at: path.to_owned() }),
-        (Some(Errno::Absent), _) if case.found_nothing && was_listed => unreadable(Miss::Absent).likely(),
+        (Some(Errno::Absent), _) if context.found_nothing && was_listed => unreadable(Miss::Absent).likely(),
         (_, Some(text)) if is_flawed(read) => {
             let content = if text.starts_with(ELF_MAGIC) {
                 Content::Library(path.to_owned())
             } else {
                 Content::Text(text.clone())
             };
-            icd_file::malformed(case.advisor, &file(content), &Meant::Unseen)
+            icd_file::malformed(context.advisor, &file(content), &Meant::Unseen)
         }
         _ => return None,
     };
-    Some(case.graded(finding.quoting([&read.quote]), Severity::Warning))
+    Some(context.graded(fault.quoting([&read.quote]), Severity::Warning))
 }
 
 /// The directory that the loader reads is absent or empty. Whether a driver is on disk, a paste seldom shows.
-fn nothing_registered(case: &Case, directory: &str, exists: bool) -> Fault {
-    let mut with_file = case.system.installed.iter().filter(|it| !it.icd_files.is_empty() && !it.libraries.is_empty());
-    if case.seen.clues.vendors_variable() == Some(directory) {
+fn nothing_registered(context: &PasteContext, directory: &str, exists: bool) -> Fault {
+    let mut with_file =
+        context.system.installed.iter().filter(|it| !it.icd_files.is_empty() && !it.libraries.is_empty());
+    if context.seen.clues.vendors_variable() == Some(directory) {
         let hiding = if exists { Hiding::Replaces } else { Hiding::Unusable(&Miss::Absent) };
-        registration::variable_hides(case.advisor, VENDORS, directory, hiding)
-    } else if directory != STANDARD_DIRECTORY && case.advisor.phone.is_none() {
-        registration::looks_elsewhere(case.advisor, directory, None).likely()
+        registration::variable_hides(context.advisor, VENDORS, directory, hiding)
+    } else if directory != STANDARD_DIRECTORY && context.advisor.phone.is_none() {
+        registration::looks_elsewhere(context.advisor, directory, None).likely()
     } else if let Some(stack) = with_file.next() {
-        registration::unregistered(&case.advisor.reading(directory), DriverName::of_stack(stack), exists).likely()
+        registration::unregistered(&context.advisor.reading(directory), DriverName::of_stack(stack), exists).likely()
     } else {
-        hardware::no_driver(&case.advisor.reading(directory), exists).likely()
+        hardware::no_driver(&context.advisor.reading(directory), exists).likely()
     }
 }
 
-fn directory(case: &Case) -> Option<Fault> {
-    let registry = &case.seen.registry;
+fn directory(context: &PasteContext) -> Option<Fault> {
+    let registry = &context.seen.registry;
     let failure = registry.failure.as_ref().map(|(.., quote)| quote);
     let is_absent = !registry.exists || failure.is_some() || registry.empty.is_some();
     if let Some((wrong, quote)) = &registry.misnamed
-        && (is_absent && case.seen.clues.vendors_variable().is_none() || case.found_nothing && failure.is_some())
+        && (is_absent && context.seen.clues.vendors_variable().is_none() || context.found_nothing && failure.is_some())
     {
-        let finding = registration::directory_misnamed(case.advisor, wrong, false, None)
+        let fault = registration::directory_misnamed(context.advisor, wrong, false, None)
             .quoting(failure.into_iter().chain([quote]));
-        return Some(case.graded(finding.likely_if(!case.found_nothing && failure.is_none()), Severity::Note));
+        return Some(context.graded(fault.likely_if(!context.found_nothing && failure.is_none()), Severity::Note));
     }
     // A vendor's own libOpenCL needs no directory, and some loaders try several.
-    if case.is_healthy || !registry.files.is_empty() || !case.found_nothing && !case.seen.drivers.is_empty() {
+    if context.is_healthy || !registry.files.is_empty() || !context.found_nothing && !context.seen.drivers.is_empty() {
         return None;
     }
     let Some((directory, errno, quote)) = &registry.failure else {
         let (directory, quote) = registry.empty.as_ref()?;
-        return Some(nothing_registered(case, directory, true).quoting([quote]));
+        return Some(nothing_registered(context, directory, true).quoting([quote]));
     };
-    let finding = match errno {
-        Errno::Absent => nothing_registered(case, directory, false),
+    let fault = match errno {
+        Errno::Absent => nothing_registered(context, directory, false),
         Errno::WrongKind => registration::directory_unusable(directory, &Miss::WrongKind { found: Kind::File }),
         _ => registration::directory_unusable(directory, &Miss::Denied { at: directory.clone() }),
     };
-    Some(finding.quoting([quote]))
+    Some(fault.quoting([quote]))
 }
 
-pub fn check(case: &Case) -> Vec<Fault> {
-    let files = case.seen.registry.files.iter().filter_map(|(path, read)| file(case, path, read));
-    directory(case).into_iter().chain(files).collect()
+pub fn check(context: &PasteContext) -> Vec<Fault> {
+    let files = context.seen.registry.files.iter().filter_map(|(path, read)| file(context, path, read));
+    directory(context).into_iter().chain(files).collect()
 }

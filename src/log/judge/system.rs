@@ -3,14 +3,14 @@
 use crate::advice::{Advisor, Phone};
 use crate::elf::Architecture;
 use crate::log::seen::{Seen, names_node};
-use crate::problems::Situation;
+use crate::problems::RuleInputs;
 use crate::rules::{DeviceKind, Distribution, Gpu, Release, Soc, Stack};
 use crate::text;
 
 /// Where the distribution is unknown, fixes are given for those that boards usually run.
 const USUAL_DISTRIBUTIONS: [&str; 2] = ["debian", "yocto"];
 
-pub struct Revealed<'r> {
+pub struct PastedSystem<'r> {
     distribution: Option<&'r Distribution>,
     /// Only the layout of its directories shows it, and Ubuntu has the same.
     is_family: bool,
@@ -50,7 +50,7 @@ fn distribution<'r>(seen: &Seen<'r>) -> Option<&'r Distribution> {
     only(&of_releases).and_then(|id| rules.distribution(id)).or(by_name)
 }
 
-impl<'r> Revealed<'r> {
+impl<'r> PastedSystem<'r> {
     pub fn by(seen: &Seen<'r>) -> Self {
         let (clues, rules) = (&seen.clues, seen.rules);
         let suits = |stack: &&Stack| stack.android == clues.is_android;
@@ -82,15 +82,15 @@ impl<'r> Revealed<'r> {
         }
     }
 
-    pub fn situation(&self, seen: &Seen) -> Situation {
-        let mut known = seen.situation.clone();
+    pub fn rule_inputs(&self, seen: &Seen) -> RuleInputs {
+        let mut known = seen.rule_inputs.clone();
         known.stacks.extend(self.installed.iter().map(|stack| (stack.id.to_string(), String::new())));
         let listed = self
             .installed
             .iter()
             .filter(|stack| stack.device == DeviceKind::Gpu && seen.run.with_devices.contains(&stack.name));
         let chips = self.gpus.iter().map(|gpu| &gpu.id).chain(self.soc.map(|soc| &soc.id));
-        Situation {
+        RuleInputs {
             chips: chips.map(ToString::to_string).collect(),
             kernel_drivers: seen.kernel.bound.keys().cloned().collect(),
             called_for: self.stacks.iter().map(|stack| stack.id.to_string()).collect(),

@@ -1,9 +1,9 @@
 //! `ldd`, and the messages of the run-time linkers of glibc, musl and bionic. Each words the same fault in its own way;
-//! here they become one `Complaint`.
+//! here they become one `LinkerError`.
 
 use super::{Cues, reason};
 use crate::log::paste::Cursor;
-use crate::log::seen::{Complaint, Defect, LinkerMessage, MAX_ITEMS, Seen, remember};
+use crate::log::seen::{Defect, LinkerError, LinkerMessage, MAX_ITEMS, Seen, remember};
 use crate::path;
 use crate::trace::{Errno, is_library};
 
@@ -49,13 +49,13 @@ pub const CUES: Cues = &[
     ),
 ];
 
-fn record(seen: &mut Seen, complaint: Complaint, file: &str, wanted_by: Option<String>, mut at: Cursor) -> Option<()> {
+fn record(seen: &mut Seen, error: LinkerError, file: &str, wanted_by: Option<String>, mut at: Cursor) -> Option<()> {
     let is_fatal = at.eat_back("error while loading shared libraries:")
         || at.eat_back("symbol lookup error:")
         || memchr::memmem::find(at.behind(100), b"CANNOTLINKEXECUTABLE").is_some();
-    let is_like = |it: &LinkerMessage| it.complaint == complaint && it.file == file && it.is_fatal >= is_fatal;
+    let is_like = |it: &LinkerMessage| it.error == error && it.file == file && it.is_fatal >= is_fatal;
     if !file.is_empty() && seen.linker.len() < MAX_ITEMS && !seen.linker.iter().any(is_like) {
-        seen.linker.push(LinkerMessage { complaint, file: file.to_owned(), wanted_by, is_fatal, quote: at.quote() });
+        seen.linker.push(LinkerMessage { error, file: file.to_owned(), wanted_by, is_fatal, quote: at.quote() });
     }
     Some(())
 }
@@ -82,7 +82,7 @@ fn ldd_command(seen: &mut Seen, mut at: Cursor) -> Option<()> {
 
 fn ldd_miss(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     let file = library_before(&mut at)?;
-    record(seen, Complaint::Listed, &file, seen.ldd_subject.clone(), at)
+    record(seen, LinkerError::Listed, &file, seen.ldd_subject.clone(), at)
 }
 
 fn ldd_hit(seen: &mut Seen, mut at: Cursor) -> Option<()> {
@@ -101,7 +101,7 @@ fn defect(errno: Option<Errno>) -> Defect {
 fn glibc_miss(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     let file = library_before(&mut at)?;
     at.skip(":");
-    record(seen, Complaint::Library(defect(reason(&mut at))), &file, None, at)
+    record(seen, LinkerError::Library(defect(reason(&mut at))), &file, None, at)
 }
 
 /// The cue itself, in the words that it has in the table.
@@ -113,7 +113,7 @@ fn refusal(at: &Cursor) -> Option<Defect> {
 fn glibc_refusal(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     let defect = refusal(&at)?;
     let file = library_before(&mut at)?;
-    record(seen, Complaint::Library(defect), &file, None, at)
+    record(seen, LinkerError::Library(defect), &file, None, at)
 }
 
 fn version(seen: &mut Seen, mut at: Cursor) -> Option<()> {
@@ -129,12 +129,12 @@ fn version(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     at.skip_back(":");
     at.eat_back(": error: version lookup error");
     let file = library_before(&mut at)?;
-    record(seen, Complaint::Version(version), &file, requester(&mut at), at)
+    record(seen, LinkerError::Version(version), &file, requester(&mut at), at)
 }
 
 fn unversioned(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     let file = library_before(&mut at)?;
-    record(seen, Complaint::Unversioned, &file, None, at)
+    record(seen, LinkerError::Unversioned, &file, None, at)
 }
 
 fn glibc_symbol(seen: &mut Seen, mut at: Cursor) -> Option<()> {
@@ -146,7 +146,7 @@ fn glibc_symbol(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     if at.eat_back(": error: symbol lookup error:") {
         let file = library_before(&mut at)?;
         return (!seen.initialised.contains(path::name(&file)))
-            .then(|| record(seen, Complaint::Lookup(symbol), &file, None, at))?;
+            .then(|| record(seen, LinkerError::Lookup(symbol), &file, None, at))?;
     }
     if at.eat(", version") {
         at.path();
@@ -156,28 +156,28 @@ fn glibc_symbol(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     } else {
         at.expect("(").and_then(|()| requester(&mut at))?
     };
-    record(seen, Complaint::Symbol(symbol), &file, None, at)
+    record(seen, LinkerError::Symbol(symbol), &file, None, at)
 }
 
 fn preload(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     at.back_until(b'\'')?;
     let file = at.back_until(b'\'')?.squeezed();
-    record(seen, Complaint::Preload, &file, None, at)
+    record(seen, LinkerError::Preload, &file, None, at)
 }
 
 fn musl_miss(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     let file = at.until(b':')?.squeezed();
-    let complaint = match reason(&mut at) {
-        _ if path::name(&file).starts_with("ld-linux") => Complaint::GlibcOnMusl,
+    let error = match reason(&mut at) {
+        _ if path::name(&file).starts_with("ld-linux") => LinkerError::GlibcOnMusl,
         None if at.eat("Exec format error") => {
-            Complaint::Library(Defect::Unusable("it is no library for this architecture".to_owned()))
+            LinkerError::Library(Defect::Unusable("it is no library for this architecture".to_owned()))
         }
-        errno => Complaint::Library(defect(Some(errno?))),
+        errno => LinkerError::Library(defect(Some(errno?))),
     };
     let wanted_by = at.expect("(needed by").and_then(|()| requester(&mut at));
-    match (complaint, wanted_by) {
-        (Complaint::GlibcOnMusl, Some(user)) => record(seen, Complaint::GlibcOnMusl, &user, None, at),
-        (complaint, wanted_by) => record(seen, complaint, &file, wanted_by, at),
+    match (error, wanted_by) {
+        (LinkerError::GlibcOnMusl, Some(user)) => record(seen, LinkerError::GlibcOnMusl, &user, None, at),
+        (error, wanted_by) => record(seen, error, &file, wanted_by, at),
     }
 }
 
@@ -188,8 +188,8 @@ fn musl_symbol(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     let is_glibcs = symbol.starts_with("__")
         && (symbol.ends_with("_chk") || symbol.starts_with("__isoc") || symbol.contains("xstat"))
         || symbol.starts_with("gnu_get_libc");
-    let complaint = if is_glibcs { Complaint::GlibcOnMusl } else { Complaint::Symbol(symbol.into_owned()) };
-    record(seen, complaint, file.trim_start_matches("relocating"), None, at)
+    let error = if is_glibcs { LinkerError::GlibcOnMusl } else { LinkerError::Symbol(symbol.into_owned()) };
+    record(seen, error, file.trim_start_matches("relocating"), None, at)
 }
 
 fn bionic_miss(seen: &mut Seen, mut at: Cursor) -> Option<()> {
@@ -197,8 +197,8 @@ fn bionic_miss(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     if at.eat("(\"") {
         at.until(b')')?;
     }
-    let complaint = if at.eat("not found") {
-        Complaint::Library(Defect::Absent)
+    let error = if at.eat("not found") {
+        LinkerError::Library(Defect::Absent)
     } else {
         at.expect("needed or dlopened by \"")?;
         at.until(b'"')?;
@@ -208,11 +208,11 @@ fn bionic_miss(seen: &mut Seen, mut at: Cursor) -> Option<()> {
         name.skip(":[");
         name.eat("name=");
         seen.clues.is_app |= name.sees("\"classloader") || name.sees("\"clns");
-        Complaint::Namespace
+        LinkerError::Namespace
     };
     seen.clues.is_android = true;
     let wanted_by = at.eat(": needed by").then(|| at.path().into_owned()).filter(|user| is_library(user));
-    record(seen, complaint, &file, wanted_by, at)
+    record(seen, error, &file, wanted_by, at)
 }
 
 fn bionic_symbol(seen: &mut Seen, mut at: Cursor) -> Option<()> {
@@ -220,12 +220,12 @@ fn bionic_symbol(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     at.expect("referenced by \"")?;
     let file = at.until(b'"')?.squeezed();
     seen.clues.is_android = true;
-    record(seen, Complaint::Symbol(symbol), &file, None, at)
+    record(seen, LinkerError::Symbol(symbol), &file, None, at)
 }
 
 fn bionic_refusal(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     let defect = refusal(&at)?;
     let file = at.back_until(b'"')?.squeezed();
     seen.clues.is_android = true;
-    record(seen, Complaint::Library(defect), &file, None, at)
+    record(seen, LinkerError::Library(defect), &file, None, at)
 }

@@ -38,7 +38,7 @@ fn version_in(line: &str) -> Option<String> {
 
 /// Gives up where the text is not that thing after all.
 pub fn read(seen: &mut Seen, mut at: Cursor, mention: Mention) -> Option<()> {
-    let known = &mut seen.situation;
+    let known = &mut seen.rule_inputs;
     match mention {
         Mention::Message(pattern) => {
             let mut lines = [at.line(), at.unwrapped_line()].map(|line| line.spaced());
@@ -68,13 +68,13 @@ pub fn read(seen: &mut Seen, mut at: Cursor, mention: Mention) -> Option<()> {
 
 /// A line of `uname -a`, or the first of the kernel's log.
 fn kernel(seen: &mut Seen, at: Cursor) -> Option<()> {
-    if seen.situation.kernel.is_none() {
-        seen.situation.kernel = version_in(at.unwrapped_line().spaced().split_once("Linux ")?.1);
+    if seen.rule_inputs.kernel.is_none() {
+        seen.rule_inputs.kernel = version_in(at.unwrapped_line().spaced().split_once("Linux ")?.1);
     }
     Some(())
 }
 
 fn driver(seen: &mut Seen, at: Cursor) -> Option<()> {
     let (stack, version) = (seen.run.platform.as_ref()?.stack?, at.rest_of_line().spaced());
-    (seen.situation.stacks.len() < MAX_ITEMS).then(|| seen.situation.stacks.push((stack.id.to_string(), version)))
+    (seen.rule_inputs.stacks.len() < MAX_ITEMS).then(|| seen.rule_inputs.stacks.push((stack.id.to_string(), version)))
 }

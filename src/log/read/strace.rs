@@ -10,7 +10,7 @@ use crate::facts::loader::STANDARD_DIRECTORY;
 use crate::log::paste::{Cursor, Quote};
 use crate::log::seen::{Defect, IcdRead, MAX_ITEMS, Phase, Seen};
 use crate::path;
-use crate::trace::{Access, Call, Errno, Ledger, is_library, is_node};
+use crate::trace::{Access, Call, Errno, FailedCalls, is_library, is_node};
 
 pub const CUES: Cues = &[
     (&["open(", "open64(", "openat(", "openat2("], |seen, at| call(seen, at, Call::Open)),
@@ -42,7 +42,7 @@ pub struct Trace {
     /// A directory that a running driver could not make.
     pub unmade: Option<(String, Quote)>,
     /// The calls from the first driver on.
-    pub ledger: Ledger<Quote>,
+    pub failed_calls: FailedCalls<Quote>,
     /// By descriptor, the nodes that are open.
     nodes: HashMap<u32, String>,
     /// By process: the file, and whether it was opened as a directory.
@@ -98,7 +98,7 @@ fn process(at: Cursor) -> u32 {
     start.rewound().number().unwrap_or(0)
 }
 
-/// Hands a call to the ledger, as the watcher does. What a program does after it has reported a failure is no cause.
+/// Records a call, as the watcher does. What a program does after it has reported a failure is no cause.
 fn record(seen: &mut Seen, call: Call, file: &str, outcome: &Outcome, at: &Cursor) {
     let errno = match outcome {
         _ if seen.drivers.is_empty() || !seen.run.no_platforms.is_empty() || !seen.run.failures.is_empty() => return,
@@ -114,7 +114,7 @@ fn record(seen: &mut Seen, call: Call, file: &str, outcome: &Outcome, at: &Curso
             None
         }
     };
-    seen.trace.ledger.add(&Access { call, path: file.into(), errno, helper: None }, || at.quote());
+    seen.trace.failed_calls.add(&Access { call, path: file.into(), errno, helper: None }, || at.quote());
 }
 
 fn connect(seen: &mut Seen, mut at: Cursor) -> Option<()> {

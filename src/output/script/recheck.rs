@@ -1,7 +1,7 @@
 //! How the script asks cldoctor the same question again. The script runs as root, so what a user chose, such as
 //! `LD_PRELOAD`, goes in as `--env`: it then reaches only the probe, which runs as that user.
 
-use crate::examined::user::Credentials;
+use crate::target::user::Credentials;
 use crate::text::shell_word;
 
 #[derive(Default)]

@@ -15,12 +15,12 @@ use self::allowed::Class;
 use self::line::Keep;
 use self::vocabulary::Vocabulary;
 use super::format;
-use crate::examined::Target;
-use crate::examined::user::{Account, Accounts};
 use crate::facts::run::Run;
 use crate::facts::{self, Facts};
 use crate::path;
 use crate::rules::Rules;
+use crate::target::Target;
+use crate::target::user::{Account, Accounts};
 
 pub const LEFT_OUT: [&str; 7] = [
     "your program's arguments and output, except the plain words of its lines about OpenCL (<...>)",

@@ -30,7 +30,7 @@ struct Entry<N> {
 }
 
 /// `N` is what the caller keeps beside each refusal, such as its line in a paste.
-pub struct Ledger<N> {
+pub struct FailedCalls<N> {
     /// By name for a file, since a search tries one name in many places. By path for the rest.
     open: HashMap<String, Entry<N>>,
     found: HashSet<String>,
@@ -40,7 +40,7 @@ pub struct Ledger<N> {
     last_success: u64,
 }
 
-impl<N> Default for Ledger<N> {
+impl<N> Default for FailedCalls<N> {
     fn default() -> Self {
         Self {
             open: HashMap::new(),
@@ -53,7 +53,7 @@ impl<N> Default for Ledger<N> {
     }
 }
 
-impl<N> Ledger<N> {
+impl<N> FailedCalls<N> {
     pub fn add(&mut self, access: &Access, note: impl FnOnce() -> N) {
         let Access { call, path: file, .. } = access;
         // After a miss, the linker asks whether the directory exists at all.
@@ -148,11 +148,11 @@ mod tests {
     use super::*;
 
     fn left(calls: impl IntoIterator<Item = (Call, String, Option<Errno>)>) -> Vec<String> {
-        let mut ledger = Ledger::default();
+        let mut failed_calls = FailedCalls::default();
         calls.into_iter().for_each(|(call, path, errno)| {
-            ledger.add(&Access { call, path: path.into(), errno, helper: None }, || ())
+            failed_calls.add(&Access { call, path: path.into(), errno, helper: None }, || ())
         });
-        ledger
+        failed_calls
             .refused()
             .iter()
             .map(|(refused, ())| format!("{refused}{}", if refused.went_on { "..." } else { "" }))

@@ -27,7 +27,7 @@ pub enum Basis {
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Learnt {
+pub struct Discovery {
     pub basis: Basis,
     /// The driver failed before it listed a device.
     pub is_for_devices: bool,

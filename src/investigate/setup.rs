@@ -11,10 +11,10 @@ use serde::de::DeserializeOwned;
 use tempfile::TempDir;
 
 use crate::advice::library::LIBRARY_PATH;
-use crate::examined::{Environment, Target};
 use crate::facts::investigation::Change;
 use crate::facts::loader::{Identity, LAYER_PATH, VENDOR_PATH, VENDORS};
 use crate::probe::Limit;
+use crate::target::{Environment, Target};
 use crate::{path, text};
 
 /// The files that the loader takes layers from.
@@ -77,31 +77,31 @@ impl Mirror {
     }
 }
 
-pub struct Bench {
+pub struct TrialSetup {
     pub environment: Environment,
     pub raised: Vec<Limit>,
     mirror: Mirror,
 }
 
-impl Bench {
+impl TrialSetup {
     /// Nothing if one of the changes cannot be made.
     pub fn set_up(target: &Target, loader: Option<&Identity>, scratch: TempDir, changes: &[Change]) -> Option<Self> {
         let mirror = Mirror { top: scratch, edits: BTreeMap::new() };
-        let mut bench = Self { environment: target.environment.clone(), raised: Vec::new(), mirror };
+        let mut setup = Self { environment: target.environment.clone(), raised: Vec::new(), mirror };
         for change in changes {
             match change {
-                Change::Set { variable, value } => _ = bench.environment.insert(variable.clone(), value.clone()),
-                Change::Unset { variable } => _ = bench.environment.remove(variable),
-                Change::Raise { limit } => bench.raised.push(*limit),
+                Change::Set { variable, value } => _ = setup.environment.insert(variable.clone(), value.clone()),
+                Change::Unset { variable } => _ = setup.environment.remove(variable),
+                Change::Raise { limit } => setup.raised.push(*limit),
                 _ => {}
             }
         }
-        let chosen = [VENDORS, VENDOR_PATH].iter().find_map(|name| bench.environment.get(*name)).cloned();
+        let chosen = [VENDORS, VENDOR_PATH].iter().find_map(|name| setup.environment.get(*name)).cloned();
         for change in changes {
-            bench.change_files(target, loader, chosen.as_deref(), change)?;
+            setup.change_files(target, loader, chosen.as_deref(), change)?;
         }
-        bench.mirror.build(target).ok()?;
-        Some(bench)
+        setup.mirror.build(target).ok()?;
+        Some(setup)
     }
 
     /// `chosen` is the vendor directory that a variable names.

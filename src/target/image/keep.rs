@@ -8,7 +8,7 @@ use super::entries::Entry;
 use super::input::Input;
 use super::stage::{PAGE, Stage};
 use crate::elf::{self, Layout};
-use crate::examined::Wanted;
+use crate::target::Wanted;
 use crate::{path, text};
 
 /// The largest package lists are near 80 MiB, and the largest drivers near 200 MiB.

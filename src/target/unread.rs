@@ -1,7 +1,7 @@
 //! The record of reads that could not be made. It is what keeps "unknown" from turning into "absent".
 //!
 //! Every read of a target passes through here, so a caller that drops the error still leaves a trace, which becomes
-//! a `not-checked` note. Code that concludes something from an absence asks through [`Target::surely`].
+//! a `not-checked` note. Code that concludes something from an absence asks through [`Target::if_all_read`].
 
 use std::cell::{Cell, RefCell};
 use std::io;
@@ -64,14 +64,14 @@ impl Target {
     }
 
     /// The answer of `look`, unless one of its reads could not be made.
-    pub fn surely<T>(&self, look: impl FnOnce() -> T) -> Option<T> {
+    pub fn if_all_read<T>(&self, look: impl FnOnce() -> T) -> Option<T> {
         let before = self.record.failures.get();
         let answer = look();
         (self.record.failures.get() == before).then_some(answer)
     }
 
     /// For a look that is often refused, and from whose failure nothing is concluded.
-    pub fn as_hint<T>(&self, look: impl FnOnce() -> T) -> T {
+    pub fn ignoring_unread<T>(&self, look: impl FnOnce() -> T) -> T {
         let (length, failures) = (self.record.reads.borrow().len(), self.record.failures.get());
         let answer = look();
         self.record.reads.borrow_mut().truncate(length);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::io::Read;
 
 use super::medium::Medium;
-use crate::examined::Target;
+use crate::target::Target;
 use crate::{path, text};
 
 /// An image with more is for many boards, and says nothing of one.
@@ -55,12 +55,15 @@ pub fn of_fat(medium: Medium, prefix: &str) -> BootFiles {
 
 impl Target {
     /// Those below a directory of its own files.
-    pub(in crate::examined) fn boot_files_in(&self, directory: &str, name: &str, prefix: &str) -> BootFiles {
+    pub(in crate::target) fn boot_files_in(&self, directory: &str, name: &str, prefix: &str) -> BootFiles {
         let patterns = (0..=MAX_DEPTH).map(|depth| format!("{directory}{}/{name}", "/*".repeat(depth)));
-        let files = patterns.flat_map(|pattern| self.as_hint(|| self.glob(&pattern))).filter(|file| is_wanted(file));
+        let files =
+            patterns.flat_map(|pattern| self.ignoring_unread(|| self.glob(&pattern))).filter(|file| is_wanted(file));
         // `loader` leads to one of two directories, and the other is stale.
         let files = files.filter(|file| !text::glob_matches("*/loader.?/*", file));
-        let read = |file: String| Some((format!("{prefix}{file}"), self.as_hint(|| self.read(&file, MAX_BYTES)).ok()?));
+        let read = |file: String| {
+            Some((format!("{prefix}{file}"), self.ignoring_unread(|| self.read(&file, MAX_BYTES)).ok()?))
+        };
         files.take(MAX_BOOT_FILES).filter_map(read).collect()
     }
 

@@ -8,10 +8,10 @@ use serde_json::json;
 
 use super::variables;
 use super::yaml::{Location, Node, Value};
-use crate::examined::Environment;
-use crate::examined::engine::Inspection;
-use crate::examined::image::Settings;
 use crate::path;
+use crate::target::Environment;
+use crate::target::engine::Inspection;
+use crate::target::image::Settings;
 
 const WORDS: [&str; 6] = ["image", "platform", "user", "working_dir", "runtime", "userns_mode"];
 const SWITCHES: [&str; 2] = ["privileged", "read_only"];

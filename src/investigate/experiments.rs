@@ -4,10 +4,9 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use super::Progress;
-use super::bench::Bench;
 use super::score::{self, Score, Scores};
+use super::setup::TrialSetup;
 use crate::advice::library::PRELOAD;
-use crate::examined::{Need, Target};
 use crate::facts::driver::Driver;
 use crate::facts::investigation::{Change, Experiment, Investigation};
 use crate::facts::registry::IcdLocation;
@@ -15,6 +14,7 @@ use crate::facts::{Facts, ProbeFacts, Software};
 use crate::gather::{self, Options};
 use crate::probe::{self, Failure, Interrupts, Limit, Plan, Probe, Watch};
 use crate::rules::Rules;
+use crate::target::{Need, Target};
 use crate::{path, trace};
 
 const MAX_TRIALS: usize = 20;
@@ -24,7 +24,7 @@ const TIME_IN_TRIALS: u32 = 10;
 /// A driver that is known to hang gets this part of `--timeout`, or a search would spend all its time waiting.
 const SHORT_TIMEOUT_DIVISOR: u32 = 5;
 
-pub struct Lab<'l> {
+pub struct Experiments<'l> {
     pub target: &'l Target,
     pub rules: &'l Rules,
     pub options: &'l Options,
@@ -70,7 +70,7 @@ fn code_run(software: &Software) -> impl Iterator<Item = &str> {
     libraries.chain(software.registry.files_at(IcdLocation::Read).map(|file| &*file.path))
 }
 
-impl<'l> Lab<'l> {
+impl<'l> Experiments<'l> {
     /// Nothing unless the probe met the program's conditions, and some driver fell short in it.
     pub fn open(
         target: &'l Target,
@@ -153,7 +153,7 @@ impl<'l> Lab<'l> {
                 _ => {}
             }
         }
-        // The target remembers what it has seen, and the bench is new.
+        // The target remembers what it has seen, and this setup is new.
         let host = Target::host();
         files.into_iter().find(|file| !host.is_trusted(file, Need::Now))
     }
@@ -165,7 +165,7 @@ impl<'l> Lab<'l> {
     }
 
     /// Sets the changes up on top of those that have helped, and counts one trial. Nothing if they cannot be tried.
-    fn prepare(&mut self, changes: &[Change], purpose: &str) -> Option<(Bench, Software, Plan)> {
+    fn prepare(&mut self, changes: &[Change], purpose: &str) -> Option<(TrialSetup, Software, Plan)> {
         if !self.has_time() {
             return None;
         }
@@ -173,10 +173,10 @@ impl<'l> Lab<'l> {
         let mut places = gather::cache::scratch_directories(self.target);
         places.retain(|directory| self.target.is_trusted(directory, Need::Scratch));
         let all = [&self.applied, changes].concat();
-        let bench =
-            Bench::set_up(self.target, self.facts.software.loader.icd_loader(), probe::scratch(&places)?, &all)?;
+        let setup =
+            TrialSetup::set_up(self.target, self.facts.software.loader.icd_loader(), probe::scratch(&places)?, &all)?;
         let mut target = Target::host();
-        target.environment.clone_from(&bench.environment);
+        target.environment.clone_from(&setup.environment);
         let (linker, program) = gather::linker_for(&target, self.options).ok()?;
         let software = Software::as_loaded(
             &linker,
@@ -186,7 +186,7 @@ impl<'l> Lab<'l> {
         )
         .ok()?;
         if let Some(file) = self.untrusted(changes, &software) {
-            let file = bench.in_real_terms(&file)?;
+            let file = setup.in_real_terms(&file)?;
             if !self.record.untrusted.contains(&file) {
                 self.record.untrusted.push(file);
             }
@@ -200,16 +200,16 @@ impl<'l> Lab<'l> {
         };
         self.record.trials += 1;
         (self.progress)(&format!("trial {} of at most {MAX_TRIALS}: {purpose}", self.record.trials));
-        let plan = Plan { raised: bench.raised.clone(), timeout, scratch_directories: places, ..plan };
-        Some((bench, software, plan))
+        let plan = Plan { raised: setup.raised.clone(), timeout, scratch_directories: places, ..plan };
+        Some((setup, software, plan))
     }
 
     pub fn watch(&mut self, changes: &[Change]) -> Option<Watch> {
         let started = Instant::now();
-        let (bench, _, plan) = self.prepare(changes, "watching the driver")?;
+        let (setup, _, plan) = self.prepare(changes, "watching the driver")?;
         let watch = probe::watch(&plan).ok()?;
         self.spent += started.elapsed();
-        Some(Watch { output: bench.in_real_terms(&watch.output)?, ..bench.in_real_terms(&watch)? })
+        Some(Watch { output: setup.in_real_terms(&watch.output)?, ..setup.in_real_terms(&watch)? })
     }
 
     /// Gives each driver the name that it has in the facts, by which the checks find its results.
@@ -226,7 +226,7 @@ impl<'l> Lab<'l> {
     /// Nothing if the changes cannot be tried, or the result says nothing.
     pub fn trial(&mut self, changes: &[Change], purpose: &str) -> Option<Outcome> {
         let started = Instant::now();
-        let (bench, software, plan) = self.prepare(changes, purpose)?;
+        let (setup, software, plan) = self.prepare(changes, purpose)?;
         let mut probe = probe::run(&plan).ok()?;
         let timed_out = probe.failures().any(Failure::is_timeout);
         self.spent += started.elapsed();
@@ -254,7 +254,7 @@ impl<'l> Lab<'l> {
             experiment.helped = helped.map(|(key, _)| key.clone()).collect();
         }
         self.rename_drivers(&mut probe, &software);
-        Some(Outcome { experiment, probe: bench.in_real_terms(&probe)?, scores })
+        Some(Outcome { experiment, probe: setup.in_real_terms(&probe)?, scores })
     }
 
     /// Records a trial. If it helped, later ones build on it.
@@ -284,7 +284,7 @@ impl<'l> Lab<'l> {
     }
 }
 
-impl Drop for Lab<'_> {
+impl Drop for Experiments<'_> {
     fn drop(&mut self) {
         if self.record.trials > 0 {
             (self.progress)("");

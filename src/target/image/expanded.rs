@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 use super::input::Input;
 use super::limits::{self, MAX_DISK_BYTES};
 use super::spool::Temporary;
-use crate::examined::disk::Medium;
+use crate::target::disk::Medium;
 
 const PAGE: usize = 4096;
 const RUN: usize = 16 * PAGE;

@@ -5,7 +5,6 @@
 
 pub mod compose;
 mod container;
-mod custody;
 mod directory;
 pub mod disk;
 mod engine;
@@ -26,6 +25,7 @@ mod remote;
 mod search;
 mod stand_in;
 mod traits;
+mod trust;
 mod unread;
 pub mod user;
 mod wanted;
@@ -39,7 +39,6 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use hashbrown::HashMap;
 
-pub use self::custody::{Custody, Need};
 use self::directory::Directory;
 pub use self::engine::{Engines, id_in_cgroup};
 pub use self::files::Entry;
@@ -48,12 +47,13 @@ pub use self::host::Access;
 use self::ids::IdMaps;
 use self::launch::Launch;
 use self::mounts::Mount;
-pub use self::other_user::{Stay, become_root_again};
+pub use self::other_user::{UserSwitch, become_root_again};
 pub use self::privilege::Privilege;
 pub use self::remote::is_stuck_on_a_mount;
 pub use self::search::Search;
 pub use self::stand_in::StandInNode;
 pub use self::traits::{TargetKind, WayIn};
+pub use self::trust::{Need, PathTrust};
 pub use self::unread::Unread;
 use self::user::{Accounts, Credentials};
 pub use self::wanted::Wanted;
@@ -194,7 +194,7 @@ impl Target {
 
     /// A container may have any files. Anything else must be a system, or its diagnosis would mislead.
     pub fn require_root(&self) -> Result<()> {
-        let is_unseen = self.surely(|| self.names("/")).is_none();
+        let is_unseen = self.if_all_read(|| self.names("/")).is_none();
         if self.kind.has_own_kernel() && !self.looks_like_root() && !is_unseen {
             bail!("cannot examine {}: {NO_ROOT}", self.name);
         }

@@ -6,10 +6,10 @@ use serde::Deserialize;
 
 use super::created::Flags;
 use super::{Daemon, SERVICE_LABEL};
-use crate::examined::Target;
-use crate::examined::ids::{IdMap, IdMaps};
-use crate::examined::launch::{Engine, KEEP_GROUPS, KEEP_GROUPS_ANNOTATION, Launch, Mapping};
-use crate::examined::user::Accounts;
+use crate::target::Target;
+use crate::target::ids::{IdMap, IdMaps};
+use crate::target::launch::{Engine, KEEP_GROUPS, KEEP_GROUPS_ANNOTATION, Launch, Mapping};
+use crate::target::user::Accounts;
 
 pub struct Container {
     pub id: String,
@@ -32,7 +32,7 @@ pub struct Inspection {
     mounts: Option<Vec<MountPoint>>,
     /// Only Podman's own command shows it.
     #[serde(rename = "OCIRuntime")]
-    pub(in crate::examined) oci_runtime: Option<String>,
+    pub(in crate::target) oci_runtime: Option<String>,
 }
 
 #[derive(Default, Deserialize)]

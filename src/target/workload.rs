@@ -32,7 +32,7 @@ pub fn mapped_files(maps: &str) -> Vec<(String, u64)> {
 impl Target {
     fn process_text(&self, process: &str, name: &str) -> Option<String> {
         // A process may end at any moment.
-        self.as_hint(|| self.read(&format!("/proc/{process}/{name}"), super::MAX_PROCESS_FILE_BYTES).ok())
+        self.ignoring_unread(|| self.read(&format!("/proc/{process}/{name}"), super::MAX_PROCESS_FILE_BYTES).ok())
             .map(|it| text::from_bytes(&it))
     }
 
@@ -52,7 +52,7 @@ impl Target {
             (!field("State:")?.starts_with('Z')).then_some(Member { pid: number, name, user, parent })
         };
         let mut members: Vec<Member> =
-            self.as_hint(|| self.names("/proc")).iter().filter_map(member).take(MAX_PROCESSES).collect();
+            self.ignoring_unread(|| self.names("/proc")).iter().filter_map(member).take(MAX_PROCESSES).collect();
         members.sort_by_key(|member| member.pid);
         members
     }

@@ -11,7 +11,7 @@ use super::input::Input;
 use super::keep::Keeper;
 use super::limits::{MAX_DOCUMENT_BYTES, MAX_INNER_LAYERS};
 use super::sparse::Segment;
-use crate::examined::Wanted;
+use crate::target::Wanted;
 use crate::tree::Kind;
 
 /// Any of these at the top shows that an archive is a root file system, and not an image that holds one.

@@ -109,7 +109,7 @@ impl Target {
         if let Some(host) = self.guests_host() {
             return host.kernel_log();
         } else if !self.is_this_process {
-            return self.as_hint(|| self.text("/var/log/dmesg"));
+            return self.ignoring_unread(|| self.text("/var/log/dmesg"));
         }
         let mut log = std::fs::OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open("/dev/kmsg").ok()?;
         let mut lines = String::new();

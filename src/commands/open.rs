@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::cli::groups::{SettingArgs, TargetArgs, TimeoutArg};
-use crate::examined::{Opening, Stay, Target, Wanted};
+use crate::target::{Opening, Target, UserSwitch, Wanted};
 
 pub fn opening(args: &TargetArgs, timeout: &TimeoutArg, wanted: Wanted) -> Opening {
     Opening {
@@ -14,16 +14,16 @@ pub fn opening(args: &TargetArgs, timeout: &TimeoutArg, wanted: Wanted) -> Openi
     }
 }
 
-/// `stay` says for how long this process becomes the user of `--user`.
-pub fn adjust(target: &mut Target, setting: &SettingArgs, stay: Stay) -> Result<()> {
+/// `switch` says for how long this process becomes the user of `--user`.
+pub fn adjust(target: &mut Target, setting: &SettingArgs, switch: UserSwitch) -> Result<()> {
     if let Some(user) = &setting.user {
-        target.change_user(user, stay)?;
+        target.change_user(user, switch)?;
     }
     target.set_environment(setting.env.iter().map(String::as_str));
     Ok(())
 }
 
-pub fn open(args: &TargetArgs, timeout: &TimeoutArg, wanted: Wanted, stay: Stay) -> Result<Target> {
+pub fn target(args: &TargetArgs, timeout: &TimeoutArg, wanted: Wanted, switch: UserSwitch) -> Result<Target> {
     let opening = &opening(args, timeout, wanted);
     let mut target = if let Some(directory) = &args.place.root {
         Target::root(directory)?
@@ -36,6 +36,6 @@ pub fn open(args: &TargetArgs, timeout: &TimeoutArg, wanted: Wanted, stay: Stay)
     } else {
         Target::host()
     };
-    adjust(&mut target, &args.setting, stay)?;
+    adjust(&mut target, &args.setting, switch)?;
     Ok(target)
 }

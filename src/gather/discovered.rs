@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::{parts, strings};
-use crate::examined::Target;
+use crate::facts::discovered::{Basis, Discovery, LIBRARY, PROGRAM, as_rule};
 use crate::facts::driver::Driver;
-use crate::facts::learnt::{Basis, LIBRARY, Learnt, PROGRAM, as_rule};
 use crate::facts::loader::LINK_NAME;
 use crate::facts::parts::Part;
 use crate::linker::{Binding, Closure, Linker, Process, SymbolCheck};
 use crate::packages::Packages;
+use crate::target::Target;
 use crate::trace::{self, Refused, Wanted};
 use crate::{path, text};
 
@@ -19,10 +19,10 @@ const COMPILER_WORDS: [&str; 8] = ["compil", "llvm", "clang", "clc", "jit", "nvv
 
 /// What watching a driver has shown.
 #[derive(Clone)]
-pub struct Lesson {
+pub struct DiscoveredPart {
     /// Its key.
     pub driver: String,
-    pub learnt: Learnt,
+    pub discovered: Discovery,
     /// The libraries that it was opening, one of which may not load.
     pub loading: Vec<String>,
     pub refused: Option<Refused>,
@@ -72,24 +72,30 @@ fn refused_part(linker: &Linker, process: &Process, packages: &Packages, driver:
     parts::find(target, process, driver, &rule)
 }
 
-pub fn apply(linker: &Linker, process: &Process, packages: &Packages, driver: &mut Driver, lesson: &Lesson) {
+pub fn apply(
+    linker: &Linker,
+    process: &Process,
+    packages: &Packages,
+    driver: &mut Driver,
+    discovered_part: &DiscoveredPart,
+) {
     let load = |name: &String| process.dlopen(name, driver.file(), Binding::Lazy, SymbolCheck::None);
     let is_judged = |name: &str| {
         let mut lacking = driver.closures().flat_map(|closure| closure.missing().map(|(_, library)| &library.name));
         lacking.any(|known| path::name(known) == name)
     };
-    let broken = lesson
+    let broken = discovered_part
         .loading
         .iter()
         .map(load)
         .find(|closure| closure.missing().any(|(_, it)| !is_judged(path::name(&it.name))));
-    let part = match (broken, &lesson.refused) {
+    let part = match (broken, &discovered_part.refused) {
         (Some(closure), _) => library_part(closure),
         (None, Some(refused)) if refused.wanted() == Wanted::Node => return driver.nodes.push(refused.path.clone()),
         (None, Some(refused)) if !is_judged(refused.name()) => refused_part(linker, process, packages, driver, refused),
         _ => return,
     };
-    driver.parts.push(Part { learnt: Some(lesson.learnt), ..part });
+    driver.parts.push(Part { discovered: Some(discovered_part.discovered), ..part });
 }
 
 /// The libraries that the strings of a driver and of its parts name, grouped by stem, since a driver tries
@@ -109,7 +115,8 @@ fn named_libraries(linker: &Linker, driver: &Driver) -> BTreeMap<String, Vec<Str
     let mut groups = BTreeMap::<String, Vec<String>>::new();
     for file in driver.closures().filter_map(Closure::path) {
         // Nothing is concluded from a name that is not found, so a file that an image did not keep whole is no gap.
-        let strings = linker.target.as_hint(|| strings::containing(linker.target, file, ".so")).unwrap_or_default();
+        let strings =
+            linker.target.ignoring_unread(|| strings::containing(linker.target, file, ".so")).unwrap_or_default();
         for name in strings.into_iter().filter(|string| is_name(string)) {
             if let Some(stem) = stem(&name).filter(|stem| !known.contains(stem)) {
                 groups.entry(stem).or_default().push(name);
@@ -146,8 +153,9 @@ pub fn from_strings(linker: &Linker, process: &Process, packages: &Packages, dri
                     continue;
                 }
             };
-        driver
-            .parts
-            .push(Part { learnt: Some(Learnt { basis, is_for_devices: false }), ..library_part(closure.clone()) });
+        driver.parts.push(Part {
+            discovered: Some(Discovery { basis, is_for_devices: false }),
+            ..library_part(closure.clone())
+        });
     }
 }

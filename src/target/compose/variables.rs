@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::examined::Environment;
+use crate::target::Environment;
 
 const MAX_DEPTH: usize = 16;
 const MAX_BYTES: usize = 1 << 20;

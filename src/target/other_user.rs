@@ -9,17 +9,17 @@ use super::user::{Accounts, Credentials};
 
 /// For how long root becomes the user.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Stay {
-    ForGood,
+pub enum UserSwitch {
+    Permanent,
     /// Until [`become_root_again`]. A program that is started meanwhile has no way back.
-    Brief,
+    Temporary,
 }
 
-fn assume(user: &Credentials, stay: Stay) -> nix::Result<()> {
+fn assume(user: &Credentials, switch: UserSwitch) -> nix::Result<()> {
     let (uid, gid) = (Uid::from_raw(user.uid), Gid::from_raw(user.gid));
     unistd::setgroups(&Vec::from_iter(user.groups.iter().copied().map(Gid::from_raw)))?;
     unistd::setresgid(gid, gid, gid)?;
-    unistd::setresuid(uid, uid, if stay == Stay::Brief { Uid::from_raw(0) } else { uid })
+    unistd::setresuid(uid, uid, if switch == UserSwitch::Temporary { Uid::from_raw(0) } else { uid })
 }
 
 /// Does nothing for a process that never was root.
@@ -32,7 +32,7 @@ pub fn become_root_again() {
 
 impl Target {
     /// `spec` is `USER[:GROUP[,GROUP]...]`.
-    pub fn change_user(&mut self, spec: &str, stay: Stay) -> Result<()> {
+    pub fn change_user(&mut self, spec: &str, switch: UserSwitch) -> Result<()> {
         let accounts = Accounts::read(self);
         let mut user = accounts.resolve(spec).filter(|_| !spec.is_empty()).with_context(|| {
             format!(
@@ -46,7 +46,7 @@ impl Target {
         }
         let is_same = before.as_ref().is_some_and(|before| before.has_ids_of(&user));
         if self.is_this_process && !is_same && unistd::geteuid().is_root() {
-            assume(&user, stay).with_context(|| format!("--user: cannot become {spec}"))?;
+            assume(&user, switch).with_context(|| format!("--user: cannot become {spec}"))?;
             *self = Self::host();
         } else if !is_same {
             self.is_this_process = false;

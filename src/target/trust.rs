@@ -11,7 +11,7 @@ const STICKY: u32 = 0o1000;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
-pub enum Custody {
+pub enum PathTrust {
     Trusted,
     /// Another user owns this step of the way, or can write it.
     Shared {
@@ -44,11 +44,11 @@ impl Target {
             || meta.mode & 0o020 != 0 && (![0, top.gid].contains(&meta.gid) || !self.tree.acl(real).is_empty())
     }
 
-    /// Follows links. A path that does not exist is in the custody of the directory in which it would be made.
+    /// Follows links. A path that does not exist is as trusted as the directory in which it would be made.
     ///
     /// Root is trusted, and `also` with it. So is the owner of `/`, for a tree that was unpacked without root.
-    pub fn custody(&self, path: &str, need: Need, also: u32) -> Custody {
-        let Ok((top, _)) = self.look("/") else { return Custody::Unseen };
+    pub fn path_trust(&self, path: &str, need: Need, also: u32) -> PathTrust {
+        let Ok((top, _)) = self.look("/") else { return PathTrust::Unseen };
         let mut way: Vec<Entry> = Vec::new();
         let mut last_directory = None;
         let walked = self.walk(path, &mut |step| {
@@ -62,28 +62,30 @@ impl Target {
             let is_sticky = entry.meta.kind == Kind::Directory && entry.meta.mode & STICKY != 0;
             let is_open = self.can_others_write(&entry, &top) && (need == Need::Lasting || !is_sticky);
             if is_open || ![0, top.uid, also].contains(&entry.meta.uid) {
-                return Custody::Shared { at: entry.real };
+                return PathTrust::Shared { at: entry.real };
             }
         }
         let end = match walked {
             Ok(entry) => Some(entry),
             Err(Miss::Absent | Miss::Dangling { .. }) => last_directory,
-            Err(_) => return Custody::Unseen,
+            Err(_) => return PathTrust::Unseen,
         };
         match end {
-            Some(end) if need != Need::Scratch && self.can_others_write(&end, &top) => Custody::Shared { at: end.real },
-            _ => Custody::Trusted,
+            Some(end) if need != Need::Scratch && self.can_others_write(&end, &top) => {
+                PathTrust::Shared { at: end.real }
+            }
+            _ => PathTrust::Trusted,
         }
     }
 
     /// It exists, and nobody but root can change it.
     pub fn is_root_owned(&self, path: &str) -> bool {
-        self.exists(path) && self.custody(path, Need::Lasting, 0) == Custody::Trusted
+        self.exists(path) && self.path_trust(path, Need::Lasting, 0) == PathTrust::Trusted
     }
 
     /// Only root and the target's own user can change it.
     pub fn is_trusted(&self, path: &str, need: Need) -> bool {
-        self.custody(path, need, self.user.as_ref().map_or(0, |user| user.uid)) == Custody::Trusted
+        self.path_trust(path, need, self.user.as_ref().map_or(0, |user| user.uid)) == PathTrust::Trusted
     }
 }
 

@@ -3,15 +3,15 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
-use super::journal::Page;
 use super::printed::Printed;
 use super::setting::Setting;
-use crate::examined::Target;
+use super::table::ProcessRecord;
 use crate::facts::loader::{Identity, NAME_STEM, VARIABLES};
 use crate::facts::run::Exit;
 use crate::facts::view::View;
 use crate::linker::Linker;
 use crate::rules::{Program, Rules};
+use crate::target::Target;
 use crate::trace::{Errno, Refused};
 use crate::{path, text};
 
@@ -30,7 +30,7 @@ pub enum Rank {
     Refused,
 }
 
-pub struct Witness {
+pub struct Candidate {
     pub rank: Rank,
     pub program: String,
     pub view: View,
@@ -41,7 +41,7 @@ pub struct Witness {
     pub found_no_driver: bool,
 }
 
-pub struct Examiner<'e> {
+pub struct Classifier<'e> {
     pub host: &'e Target,
     linker: Linker<'e>,
     pub rules: &'e Rules,
@@ -49,12 +49,12 @@ pub struct Examiner<'e> {
     libraries: RefCell<HashMap<String, Option<Identity>>>,
 }
 
-impl<'e> Examiner<'e> {
+impl<'e> Classifier<'e> {
     pub fn new(host: &'e Target, rules: &'e Rules) -> Self {
         Self { host, linker: Linker::of_system(host), rules, libraries: RefCell::default() }
     }
 
-    fn loader(&self, page: &Page) -> Option<Identity> {
+    fn loader(&self, record: &ProcessRecord) -> Option<Identity> {
         let mut known = self.libraries.borrow_mut();
         let mut identify = |file: &String| match known.get(file) {
             Some(identity) => identity.clone(),
@@ -64,55 +64,58 @@ impl<'e> Examiner<'e> {
             None => None,
         };
         // A preloaded library that hands its calls on to a loader is only a layer.
-        let preload = if page.read_vendor_directory { None } else { page.inherited.get("LD_PRELOAD") };
-        Identity::in_use(page.libraries.iter().filter_map(&mut identify).collect(), preload.map_or("", String::as_str))
+        let preload = if record.read_vendor_directory { None } else { record.inherited.get("LD_PRELOAD") };
+        Identity::in_use(
+            record.libraries.iter().filter_map(&mut identify).collect(),
+            preload.map_or("", String::as_str),
+        )
     }
 
-    fn programs(&self, page: &Page) -> Vec<&'e Program> {
-        self.rules.programs.iter().filter(|rule| rule.is_shown_by(&page.program, &page.libraries)).collect()
+    fn programs(&self, record: &ProcessRecord) -> Vec<&'e Program> {
+        self.rules.programs.iter().filter(|rule| rule.is_shown_by(&record.program, &record.libraries)).collect()
     }
 
     /// The names under which it asked for OpenCL.
-    fn sought(&self, page: &Page) -> Vec<String> {
-        let refused = page.ledger.refused().into_iter().map(|(refused, ())| refused);
+    fn sought(&self, record: &ProcessRecord) -> Vec<String> {
+        let refused = record.failed_calls.refused().into_iter().map(|(refused, ())| refused);
         let absent =
             refused.map(|it| if it.is_search || it.errno != Errno::Absent { it.name().into() } else { it.path });
         // A file that opens may still be no library.
-        let names = absent.chain(page.libraries.iter().map(|file| path::name(file).to_owned()));
+        let names = absent.chain(record.libraries.iter().map(|file| path::name(file).to_owned()));
         text::unique(names.filter(|name| path::name(name).starts_with(NAME_STEM)))
     }
 
-    pub fn may_matter(&self, page: &Page) -> bool {
-        page.at_contact.is_some()
-            || !self.programs(page).is_empty()
-            || self.loader(page).is_some()
-            || !self.sought(page).is_empty()
+    pub fn may_matter(&self, record: &ProcessRecord) -> bool {
+        record.at_contact.is_some()
+            || !self.programs(record).is_empty()
+            || self.loader(record).is_some()
+            || !self.sought(record).is_empty()
     }
 
     /// A driver that is its own loader leaves no sign of being called. It may also be there for graphics alone.
-    fn has_called(&self, page: &Page, setting: &Setting, loader: &Identity) -> bool {
+    fn has_called(&self, record: &ProcessRecord, setting: &Setting, loader: &Identity) -> bool {
         if !loader.kind.is_loader() {
-            return loader.is_surely_for_opencl(self.host, &page.program) || !self.programs(page).is_empty();
+            return loader.is_surely_for_opencl(self.host, &record.program) || !self.programs(record).is_empty();
         }
         let named = VARIABLES.iter().filter_map(|name| setting.environment.get(*name)).flat_map(|it| it.split(':'));
-        page.read_vendor_directory || named.into_iter().any(|named| page.ledger.has_met(path::name(named)))
+        record.read_vendor_directory || named.into_iter().any(|named| record.failed_calls.has_met(path::name(named)))
     }
 
     /// Nothing if there is nothing to judge.
-    pub fn hear(&self, mut page: Page, exit: Option<&Exit>) -> Option<Witness> {
+    pub fn classify(&self, mut record: ProcessRecord, exit: Option<&Exit>) -> Option<Candidate> {
         let has_failed = exit.is_some_and(Exit::is_failure);
-        let lacks_library = has_failed && page.printed.names_library();
-        if !self.may_matter(&page) && !lacks_library {
+        let lacks_library = has_failed && record.printed.names_library();
+        if !self.may_matter(&record) && !lacks_library {
             return None;
         }
-        let (loader, mut setting) = (self.loader(&page), page.setting());
-        let last = page.at_end.iter().flat_map(|setting| &setting.environment);
+        let (loader, mut setting) = (self.loader(&record), record.setting());
+        let last = record.at_end.iter().flat_map(|setting| &setting.environment);
         let is_own =
             |name: &str| self.rules.programs.iter().any(|rule| rule.variables.iter().any(|it| it.name == *name));
         setting
             .environment
             .extend(last.filter(|(name, _)| is_own(name)).map(|(name, value)| (name.clone(), value.clone())));
-        let mut programs = self.programs(&page);
+        let mut programs = self.programs(&record);
         let value_of = |name: &str| setting.environment.get(name).map(String::as_str);
         let is_off = programs.iter().any(|rule| rule.is_switched_off(&value_of));
         // A library such as OpenCV opens OpenCL only when it is asked to.
@@ -120,13 +123,13 @@ impl<'e> Examiner<'e> {
             let names = rule.names_opened(&value_of);
             names.is_empty()
                 || rule.is_switched_off(&value_of)
-                || names.iter().any(|it| page.ledger.has_met(path::name(it)))
+                || names.iter().any(|it| record.failed_calls.has_met(path::name(it)))
         });
-        let sought = if loader.is_none() { self.sought(&page) } else { Vec::new() };
+        let sought = if loader.is_none() { self.sought(&record) } else { Vec::new() };
         let has_asked = !sought.is_empty() || loader.is_none() && programs.iter().any(|rule| !rule.opens.is_empty());
         let mut printed = Printed::default();
         if loader.is_some() || has_asked {
-            printed = std::mem::take(&mut page.printed);
+            printed = std::mem::take(&mut record.printed);
             printed.read_rest(self.rules);
         }
         if has_failed {
@@ -135,8 +138,8 @@ impl<'e> Examiner<'e> {
         let Printed { matched, has_error, lines, .. } = printed;
         // A problem's message may be routine, unless the program then fails.
         let has_complained = has_error || has_failed && !matched.is_empty();
-        let has_called = loader.as_ref().is_some_and(|loader| self.has_called(&page, &setting, loader));
-        let found_no_driver = page.read_vendor_directory && !page.read_icd_file && loader.is_some();
+        let has_called = loader.as_ref().is_some_and(|loader| self.has_called(&record, &setting, loader));
+        let found_no_driver = record.read_vendor_directory && !record.read_icd_file && loader.is_some();
         let rank = if has_asked || is_off || found_no_driver || has_complained {
             Rank::Refused
         } else if has_called {
@@ -146,8 +149,9 @@ impl<'e> Examiner<'e> {
         } else {
             return None;
         };
-        let mut refused =
-            Vec::from_iter(page.ledger.refused().into_iter().map(|(it, ())| Refused { loading: Vec::new(), ..it }));
+        let mut refused = Vec::from_iter(
+            record.failed_calls.refused().into_iter().map(|(it, ())| Refused { loading: Vec::new(), ..it }),
+        );
         // A program looks for many files of its own, which are private and say nothing of OpenCL.
         refused.retain(|it| it.errno > Errno::Absent && crate::trace::is_node(&it.path) || it.path.contains("OpenCL"));
         refused.drain(..refused.len().saturating_sub(MAX_REFUSALS));
@@ -155,14 +159,14 @@ impl<'e> Examiner<'e> {
         let view = View {
             is_seen: true,
             loader: loader.map(|it| it.path),
-            libraries: page.libraries.to_vec(),
+            libraries: record.libraries.to_vec(),
             sought,
             programs,
             ..View::default()
         };
-        Some(Witness {
+        Some(Candidate {
             rank,
-            program: page.program,
+            program: record.program,
             view,
             setting,
             matched,
