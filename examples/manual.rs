@@ -16,14 +16,19 @@ const COMPLETIONS: [(Shell, &str, &str); 3] = [
 ];
 
 fn main() -> Result<()> {
-    let share = PathBuf::from(std::env::args_os().nth(1).context("give the directory to write to")?);
+    let share = PathBuf::from(
+        std::env::args_os()
+            .nth(1)
+            .context("give the directory to write to")?,
+    );
     let create = |name: &str| fs::create_dir_all(share.join(name)).map(|()| share.join(name));
     let pages = tempfile::tempdir()?;
     clap_mangen::generate_to(documented(), &pages)?;
     for page in fs::read_dir(&pages)? {
         let page = page?;
         // Without `.nf`, man would break the commands as it breaks prose.
-        let text = fs::read_to_string(page.path())?.replace(".SH EXTRA\nExamples:", ".SH EXAMPLES\n.nf");
+        let text =
+            fs::read_to_string(page.path())?.replace(".SH EXTRA\nExamples:", ".SH EXAMPLES\n.nf");
         fs::write(create("man/man1")?.join(page.file_name()), text)?;
     }
     for (shell, directory, name) in COMPLETIONS {

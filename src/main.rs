@@ -13,7 +13,10 @@ use cldoctor::{commands, enter, probe};
 
 /// Whether a fault was found.
 fn run(arguments: Vec<OsString>) -> Result<bool> {
-    let words: Vec<_> = arguments.iter().map(|word| word.to_string_lossy()).collect();
+    let words: Vec<_> = arguments
+        .iter()
+        .map(|word| word.to_string_lossy())
+        .collect();
     match words.iter().map(AsRef::as_ref).collect::<Vec<&str>>()[..] {
         [_, probe::CHILD_ARGUMENT, request] => {
             let Err(error) = probe::child::main(request);
@@ -22,11 +25,17 @@ fn run(arguments: Vec<OsString>) -> Result<bool> {
         [_, enter::STAGE_ARGUMENT, stage] => return enter::run_stage(stage).map(|()| false),
         _ => {}
     }
-    let outcome = commands::run(&Cli::from_arguments(arguments).unwrap_or_else(|error| error.exit()))?;
+    let outcome =
+        commands::run(&Cli::from_arguments(arguments).unwrap_or_else(|error| error.exit()))?;
     let mut stdout = io::stdout().lock();
-    match stdout.write_all(outcome.output.as_bytes()).and_then(|()| stdout.flush()) {
+    match stdout
+        .write_all(outcome.output.as_bytes())
+        .and_then(|()| stdout.flush())
+    {
         // A reader such as `head` has seen enough.
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error).context("cannot write the output"),
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(error).context("cannot write the output")
+        }
         _ => match outcome.answer {
             Answer::Good => Ok(false),
             Answer::Fault => Ok(true),

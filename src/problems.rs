@@ -39,27 +39,56 @@ impl RuleInputs {
     /// A statement for each condition on a fact, if all of them hold.
     fn facts(&self, rule: &Problem) -> Option<Vec<String>> {
         let mut shown = Vec::new();
-        let may_be_there =
-            |id: &&Id| rule.certainty == Certainty::Possible && self.called_for.iter().any(|it| **id == **it);
-        if let Some(stack) = rule.stack.as_ref().filter(|id| !may_be_there(id) || rule.driver_version.is_some()) {
-            let (_, version) =
-                self.stacks.iter().find(|(id, it)| *stack == **id && is_within(&rule.driver_version, it))?;
-            shown.push(format!("the driver {stack} {version}").trim_end().to_owned());
+        let may_be_there = |id: &&Id| {
+            rule.certainty == Certainty::Possible && self.called_for.iter().any(|it| **id == **it)
+        };
+        if let Some(stack) = rule
+            .stack
+            .as_ref()
+            .filter(|id| !may_be_there(id) || rule.driver_version.is_some())
+        {
+            let (_, version) = self
+                .stacks
+                .iter()
+                .find(|(id, it)| *stack == **id && is_within(&rule.driver_version, it))?;
+            shown.push(
+                format!("the driver {stack} {version}")
+                    .trim_end()
+                    .to_owned(),
+            );
         }
         if let Some(package) = &rule.package {
-            let mut known = self.packages.iter().filter(|(name, _)| name.split(':').next() == Some(package));
-            shown.push(format!("{package} {}", known.find(|(_, it)| is_within(&rule.package_version, it))?.1));
+            let mut known = self
+                .packages
+                .iter()
+                .filter(|(name, _)| name.split(':').next() == Some(package));
+            shown.push(format!(
+                "{package} {}",
+                known
+                    .find(|(_, it)| is_within(&rule.package_version, it))?
+                    .1
+            ));
         }
         if let Some(range) = &rule.kernel_version {
-            shown.push(format!("Linux {}", self.kernel.as_ref().filter(|version| range.contains(version))?));
+            shown.push(format!(
+                "Linux {}",
+                self.kernel
+                    .as_ref()
+                    .filter(|version| range.contains(version))?
+            ));
         }
         if let Some(chip) = &rule.chip {
-            shown.push(format!("the chip {}", self.chips.iter().find(|id| *chip == ***id)?));
+            shown.push(format!(
+                "the chip {}",
+                self.chips.iter().find(|id| *chip == ***id)?
+            ));
         }
         if let Some(pattern) = &rule.kernel_driver {
             shown.push(format!(
                 "the kernel driver {}",
-                self.kernel_drivers.iter().find(|it| glob_matches(pattern, it))?
+                self.kernel_drivers
+                    .iter()
+                    .find(|it| glob_matches(pattern, it))?
             ));
         }
         if let Some(file) = &rule.file {
@@ -67,11 +96,21 @@ impl RuleInputs {
         }
         if let Some(name) = &rule.variable {
             let mut set = self.variables.iter().filter(|(known, _)| *name == **known);
-            let (_, value) = set.find(|(_, it)| rule.value.as_ref().is_none_or(|pattern| glob_matches(pattern, it)))?;
+            let (_, value) = set.find(|(_, it)| {
+                rule.value
+                    .as_ref()
+                    .is_none_or(|pattern| glob_matches(pattern, it))
+            })?;
             shown.push(format!("{name}={value}"));
         }
-        let places = [(rule.container, self.in_container), (rule.android, self.is_android)];
-        places.iter().all(|(wanted, is)| wanted.is_none_or(|wanted| wanted == *is)).then_some(shown)
+        let places = [
+            (rule.container, self.in_container),
+            (rule.android, self.is_android),
+        ];
+        places
+            .iter()
+            .all(|(wanted, is)| wanted.is_none_or(|wanted| wanted == *is))
+            .then_some(shown)
     }
 
     /// Adds the first line that has one of the patterns. Nothing if there is none.
@@ -89,11 +128,19 @@ impl RuleInputs {
     }
 
     fn meets<'r>(&self, rule: &'r Problem) -> Option<Met<'r>> {
-        let is_disproved = self.working.iter().any(|id| rule.stack.as_ref().is_none_or(|stack| *stack == **id));
+        let is_disproved = self
+            .working
+            .iter()
+            .any(|id| rule.stack.as_ref().is_none_or(|stack| *stack == **id));
         if is_disproved && rule.messages.is_empty() && rule.after.is_empty() {
             return None;
         }
-        let mut met = Met { rule, facts: self.facts(rule)?, lines: Vec::new(), captures: Captures::new() };
+        let mut met = Met {
+            rule,
+            facts: self.facts(rule)?,
+            lines: Vec::new(),
+            captures: Captures::new(),
+        };
         if !rule.messages.is_empty() {
             self.add_line(&mut met, &rule.messages)?;
         }
@@ -106,14 +153,25 @@ impl RuleInputs {
     fn fault(&self, met: &Met, rules: &Rules) -> Fault {
         let rule = met.rule;
         let is_possible = rule.certainty == Certainty::Possible;
-        let links = RuleLinks { after: kinds(&rule.after), replaces: kinds(&rule.replaces), is_possible };
+        let links = RuleLinks {
+            after: kinds(&rule.after),
+            replaces: kinds(&rule.replaces),
+            is_possible,
+        };
         let mut fault = problem::known(met).based_on(Basis::Rule(links));
         fault.vendors = vendors(met, rules);
-        let is_programs = met.lines.iter().any(|(source, _)| *source == Source::ProgramOutput);
+        let is_programs = met
+            .lines
+            .iter()
+            .any(|(source, _)| *source == Source::ProgramOutput);
         if self.is_proven && !(is_programs && self.program_failed) {
             fault.ceiling = fault.ceiling.at_most(Severity::Warning);
         }
-        if is_programs { fault.stopping_program(Reach::Kernel) } else { fault }
+        if is_programs {
+            fault.stopping_program(Reach::Kernel)
+        } else {
+            fault
+        }
     }
 }
 
@@ -127,13 +185,25 @@ fn vendors(met: &Met, rules: &Rules) -> Vec<String> {
     if let Some(stack) = &rule.stack {
         return vec![stack.to_string()];
     }
-    let soc = rules.socs.iter().find(|soc| Some(&soc.id) == rule.chip.as_ref());
-    let gpu = soc.and_then(|soc| soc.gpu.as_ref()).or(rule.chip.as_ref()).and_then(|id| rules.gpu(id));
+    let soc = rules
+        .socs
+        .iter()
+        .find(|soc| Some(&soc.id) == rule.chip.as_ref());
+    let gpu = soc
+        .and_then(|soc| soc.gpu.as_ref())
+        .or(rule.chip.as_ref())
+        .and_then(|id| rules.gpu(id));
     let mut vendors = Vec::new();
     for stack in &rules.stacks {
-        let prints_it = met.lines.iter().any(|(_, line)| stack.message(line).is_some());
+        let prints_it = met
+            .lines
+            .iter()
+            .any(|(_, line)| stack.message(line).is_some());
         let serves_it = gpu.is_some_and(|gpu| gpu.stacks.contains(&stack.id));
-        let uses_it = rule.kernel_driver.as_ref().is_some_and(|driver| stack.uses_kernel_driver(driver));
+        let uses_it = rule
+            .kernel_driver
+            .as_ref()
+            .is_some_and(|driver| stack.uses_kernel_driver(driver));
         if prints_it || serves_it || uses_it {
             vendors.push(stack.id.to_string());
         }
@@ -143,10 +213,16 @@ fn vendors(met: &Met, rules: &Rules) -> Vec<String> {
 
 /// The problems whose conditions hold, apart from `after`. The possible causes come last, likeliest first.
 pub fn faults(rule_inputs: &RuleInputs, rules: &Rules) -> Vec<Fault> {
-    let mut met: Vec<Met> = rules.problems.iter().filter_map(|rule| rule_inputs.meets(rule)).collect();
+    let mut met: Vec<Met> = rules
+        .problems
+        .iter()
+        .filter_map(|rule| rule_inputs.meets(rule))
+        .collect();
     met.sort_by_key(|met| match met.rule.certainty {
         Certainty::Possible => Some(std::cmp::Reverse(met.rule.conditions())),
         Certainty::Certain | Certainty::Likely => None,
     });
-    met.iter().map(|met| rule_inputs.fault(met, rules)).collect()
+    met.iter()
+        .map(|met| rule_inputs.fault(met, rules))
+        .collect()
 }

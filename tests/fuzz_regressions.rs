@@ -13,8 +13,15 @@ fn report_of_an_empty_root() -> Value {
     let root = tempfile::tempdir().unwrap();
     std::fs::create_dir(root.path().join("etc")).unwrap();
     let mut command = Command::new(env!("CARGO_BIN_EXE_cldoctor"));
-    serde_json::from_slice(&command.args(["report", "-o", "-", "--root"]).arg(root.path()).output().unwrap().stdout)
-        .unwrap()
+    serde_json::from_slice(
+        &command
+            .args(["report", "-o", "-", "--root"])
+            .arg(root.path())
+            .output()
+            .unwrap()
+            .stdout,
+    )
+    .unwrap()
 }
 
 /// Judges and renders a report with some of its facts replaced.

@@ -20,13 +20,18 @@ fn fixture(name: &str) -> String {
 }
 
 fn diagnose(paste: impl AsRef<[u8]>) -> Diagnosis {
-    cldoctor::diagnose::paste::diagnose(cldoctor::log::read(&mut paste.as_ref(), &RULES).unwrap(), &[])
+    cldoctor::diagnose::paste::diagnose(
+        cldoctor::log::read(&mut paste.as_ref(), &RULES).unwrap(),
+        &[],
+    )
 }
 
 /// "error missing-dependency", and " < cause" where it has one.
 fn outline(diagnosis: &Diagnosis) -> Vec<String> {
     let line = |finding: &Finding| {
-        let cause = finding.caused_by().map_or(String::new(), |cause| format!(" < {}", cause.id));
+        let cause = finding
+            .caused_by()
+            .map_or(String::new(), |cause| format!(" < {}", cause.id));
         format!("{} {}{cause}", finding.severity.name(), finding.kind.id)
     };
     diagnosis.findings.iter().map(line).collect()
@@ -36,7 +41,9 @@ fn outline(diagnosis: &Diagnosis) -> Vec<String> {
 fn advice(diagnosis: &Diagnosis) -> String {
     let fixes = diagnosis.findings.iter().flat_map(|finding| &finding.fixes);
     let lines = fixes.flat_map(|fix| {
-        [fix.description.clone()].into_iter().chain(fix.steps.iter().map(|step| step.work.to_string()))
+        [fix.description.clone()]
+            .into_iter()
+            .chain(fix.steps.iter().map(|step| step.work.to_string()))
     });
     lines.collect::<Vec<_>>().join("\n")
 }

@@ -19,7 +19,11 @@ impl<'a> Advisor<'a> {
 
     /// Where the driver was seen, or else the path that is right on old and new phones alike.
     pub fn phone_driver_directory(&self) -> Option<&'a str> {
-        let usual = if self.is_64 { "/system/vendor/lib64" } else { "/system/vendor/lib" };
+        let usual = if self.is_64 {
+            "/system/vendor/lib64"
+        } else {
+            "/system/vendor/lib"
+        };
         Some(self.phone?.driver_directory.unwrap_or(usual))
     }
 
@@ -27,17 +31,40 @@ impl<'a> Advisor<'a> {
     /// The vendor's directories come first: Termux has libraries of the same names.
     pub fn phone_search_path(&self, files: &[&str]) -> Option<Step> {
         let usual = self.phone_driver_directory()?;
-        let system = if usual.ends_with("64") { "/system/lib64" } else { "/system/lib" };
-        let mut directories: Vec<String> = files.iter().map(|file| path::parent(file).to_owned()).collect();
+        let system = if usual.ends_with("64") {
+            "/system/lib64"
+        } else {
+            "/system/lib"
+        };
+        let mut directories: Vec<String> = files
+            .iter()
+            .map(|file| path::parent(file).to_owned())
+            .collect();
         if self.is_from_paste() {
             directories = vec![usual.to_owned()];
-            if self.stacks.iter().flat_map(|stack| &stack.directories).any(|known| known.ends_with("/egl")) {
+            if self
+                .stacks
+                .iter()
+                .flat_map(|stack| &stack.directories)
+                .any(|known| known.ends_with("/egl"))
+            {
                 directories.push(format!("{usual}/egl"));
             }
         }
         directories.retain(|directory| directory != system);
-        directories.extend([system].into_iter().chain(self.library_path()).map(str::to_owned));
-        directories.extend(self.distribution.and_then(|known| Some(format!("{}/lib", known.prefix.as_ref()?))));
-        Some(Step::export(LIBRARY_PATH, &text::unique(directories).join(":")))
+        directories.extend(
+            [system]
+                .into_iter()
+                .chain(self.library_path())
+                .map(str::to_owned),
+        );
+        directories.extend(
+            self.distribution
+                .and_then(|known| Some(format!("{}/lib", known.prefix.as_ref()?))),
+        );
+        Some(Step::export(
+            LIBRARY_PATH,
+            &text::unique(directories).join(":"),
+        ))
     }
 }

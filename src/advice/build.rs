@@ -33,14 +33,30 @@ impl Toolchain<'_> {
             Some(found) if found.damaged_link().is_none() => &found.library_directories[..],
             _ => &[],
         };
-        let placed = [file].into_iter().chain(files()).filter(|file| file.contains('/'));
-        let directories = text::unique(placed.map(path::parent).filter(|it| searched.iter().all(|known| known != it)));
-        let mut flags: Vec<String> = directories.iter().map(|it| format!("-L{}{it}", self.sysroot)).collect();
+        let placed = [file]
+            .into_iter()
+            .chain(files())
+            .filter(|file| file.contains('/'));
+        let directories = text::unique(
+            placed
+                .map(path::parent)
+                .filter(|it| searched.iter().all(|known| known != it)),
+        );
+        let mut flags: Vec<String> = directories
+            .iter()
+            .map(|it| format!("-L{}{it}", self.sysroot))
+            .collect();
         for name in files().map(path::name) {
-            let short = name.strip_prefix("lib").and_then(|name| name.strip_suffix(".so"));
+            let short = name
+                .strip_prefix("lib")
+                .and_then(|name| name.strip_suffix(".so"));
             flags.push(short.map_or(format!("-l:{name}"), |short| format!("-l{short}")));
         }
-        flags.iter().map(|flag| shell_word(flag)).collect::<Vec<_>>().join(" ")
+        flags
+            .iter()
+            .map(|flag| shell_word(flag))
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 }
 
@@ -50,26 +66,41 @@ impl Advisor<'_> {
         let release = self.releases.first().unwrap_or(&"RELEASE");
         let mut steps = Vec::new();
         if let Some(found) = toolchain.examined {
-            let ports = self.distribution.and_then(|known| known.ports_archive.as_ref());
+            let ports = self
+                .distribution
+                .and_then(|known| known.ports_archive.as_ref());
             match ports {
                 Some(_) if found.has_ports_archive && found.accepts_architecture => return steps,
                 None if found.accepts_architecture => return steps,
                 Some(archive) if !found.has_ports_archive => {
-                    let commands = add_ports_archive(archive, architecture, release, &found.apt_sources);
-                    steps.extend(commands.into_iter().map(|command| Step::command(Place::Target, command)));
+                    let commands =
+                        add_ports_archive(archive, architecture, release, &found.apt_sources);
+                    steps.extend(
+                        commands
+                            .into_iter()
+                            .map(|command| Step::command(Place::Target, command)),
+                    );
                 }
                 _ => {}
             }
         } else {
             // A paste that looks like Debian's may come from a derivative.
             let own = self.distribution.map(|known| &known.id);
-            for known in
-                self.rules.distributions.iter().filter(|known| [Some(&known.id), known.like.as_ref()].contains(&own))
+            for known in self
+                .rules
+                .distributions
+                .iter()
+                .filter(|known| [Some(&known.id), known.like.as_ref()].contains(&own))
             {
-                let Some(archive) = &known.ports_archive else { continue };
+                let Some(archive) = &known.ports_archive else {
+                    continue;
+                };
                 let source = ports_source(archive, architecture, release);
                 let limit = "limit the present sources to amd64 and i386, and add";
-                let lines = [format!("On {} only, or apt-get update fails: {limit}", known.name), source];
+                let lines = [
+                    format!("On {} only, or apt-get update fails: {limit}", known.name),
+                    source,
+                ];
                 steps.extend(lines.map(|line| Step::words(Place::Target, line)));
             }
         }
@@ -87,23 +118,42 @@ impl Advisor<'_> {
         };
         // The vendor that a paste of a cross build names is the board's, not that of the machine that builds.
         let is_elsewhere = toolchain.is_cross && self.is_from_paste();
-        let builder = &Self { stacks: if is_elsewhere { Vec::new() } else { self.stacks.clone() }, ..self.clone() };
+        let builder = &Self {
+            stacks: if is_elsewhere {
+                Vec::new()
+            } else {
+                self.stacks.clone()
+            },
+            ..self.clone()
+        };
         if let Some(fix) = builder.vendor_development() {
             return Some(fix);
-        } else if toolchain.is_cross && (architecture.is_none() || !self.manager()?.has_debian_names()) {
+        } else if toolchain.is_cross
+            && (architecture.is_none() || !self.manager()?.has_debian_names())
+        {
             return None;
         }
         let suffix = architecture.map_or(String::new(), |name| format!(":{name}"));
         let known = self.distribution?;
-        let has_khronos =
-            toolchain.examined.is_some_and(|found| found.has_khronos_loader) && !known.khronos_development.is_empty();
-        let names = if has_khronos { &known.khronos_development } else { &known.development }
-            .iter()
-            .map(|name| format!("{name}{suffix}"));
-        let what =
-            format!("Install the distribution's loader and headers{}. No vendor SDK is needed.", toolchain.for_abi());
+        let has_khronos = toolchain
+            .examined
+            .is_some_and(|found| found.has_khronos_loader)
+            && !known.khronos_development.is_empty();
+        let names = if has_khronos {
+            &known.khronos_development
+        } else {
+            &known.development
+        }
+        .iter()
+        .map(|name| format!("{name}{suffix}"));
+        let what = format!(
+            "Install the distribution's loader and headers{}. No vendor SDK is needed.",
+            toolchain.for_abi()
+        );
         let mut fix = builder.install(&what, names)?;
-        let first = architecture.map(|name| self.enable_architecture(toolchain, name)).unwrap_or_default();
+        let first = architecture
+            .map(|name| self.enable_architecture(toolchain, name))
+            .unwrap_or_default();
         fix = fix.manual_unless(first.is_empty());
         fix.steps.splice(0..0, first);
         Some(fix)

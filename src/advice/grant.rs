@@ -39,7 +39,10 @@ pub enum Request {
 
 /// The commands that let a uid of the host open a node, now and whenever udev makes it again.
 pub fn access_list(node: &str, uid: Option<u32>) -> [String; 2] {
-    let (name, user) = (path::name(node), uid.map_or("HOST_UID".to_owned(), |uid| uid.to_string()));
+    let (name, user) = (
+        path::name(node),
+        uid.map_or("HOST_UID".to_owned(), |uid| uid.to_string()),
+    );
     let rule = format!("KERNEL==\"{name}\", RUN+=\"/usr/bin/setfacl -m u:{user}:rw $devnode\"");
     let file = format!("/etc/udev/rules.d/99-cldoctor-{name}-{user}.rules");
     [
@@ -50,7 +53,10 @@ pub fn access_list(node: &str, uid: Option<u32>) -> [String; 2] {
 
 impl Grant {
     pub fn of_node(node: &str, number: Option<DeviceNumber>) -> Self {
-        Self { devices: vec![(node.to_owned(), number)], ..Self::default() }
+        Self {
+            devices: vec![(node.to_owned(), number)],
+            ..Self::default()
+        }
     }
 
     fn group_names(&self) -> Vec<String> {
@@ -61,45 +67,96 @@ impl Grant {
     }
 
     pub(super) fn all_nodes(&self) -> impl Iterator<Item = (&str, Option<DeviceNumber>)> {
-        let devices = self.devices.iter().map(|(path, number)| (path.as_str(), *number));
-        devices.chain(self.rules.iter().map(|(path, number)| (path.as_str(), Some(*number))))
+        let devices = self
+            .devices
+            .iter()
+            .map(|(path, number)| (path.as_str(), *number));
+        devices.chain(
+            self.rules
+                .iter()
+                .map(|(path, number)| (path.as_str(), Some(*number))),
+        )
     }
 
     /// The same access by passing the nodes, for systems that take no cgroup rule.
     pub(super) fn without_rules(&self) -> Self {
-        let devices = self.all_nodes().map(|(path, number)| (path.to_owned(), number)).collect();
-        Self { devices, rules: Vec::new(), ..self.clone() }
+        let devices = self
+            .all_nodes()
+            .map(|(path, number)| (path.to_owned(), number))
+            .collect();
+        Self {
+            devices,
+            rules: Vec::new(),
+            ..self.clone()
+        }
     }
 
     /// Without what the container was started with.
     pub(super) fn beyond(mut self, launch: &Launch) -> Self {
-        self.devices.retain(|(node, _)| launch.devices.iter().all(|given| given.inside != *node));
-        self.rules.retain(|(_, number)| !launch.cgroup_rules.contains(&format!("c {number} rwm")));
-        self.groups.retain(|gid| !launch.group_add.contains(&gid.to_string()));
+        self.devices
+            .retain(|(node, _)| launch.devices.iter().all(|given| given.inside != *node));
+        self.rules
+            .retain(|(_, number)| !launch.cgroup_rules.contains(&format!("c {number} rwm")));
+        self.groups
+            .retain(|gid| !launch.group_add.contains(&gid.to_string()));
         self.keeps_groups &= !launch.keeps_groups();
         self
     }
 
     /// For `docker run` and `podman run`.
     pub fn flags(&self) -> Vec<String> {
-        let devices = self.devices.iter().map(|(path, _)| format!("--device {}", shell_word(path)));
-        let rules = self.rules.iter().map(|(_, number)| format!("--device-cgroup-rule 'c {number} rwm'"));
-        let groups = self.group_names().into_iter().map(|group| format!("--group-add {group}"));
-        let of_nodes = self.groups_of.iter().map(|node| format!("--group-add \"$(stat -c %g {})\"", shell_word(node)));
+        let devices = self
+            .devices
+            .iter()
+            .map(|(path, _)| format!("--device {}", shell_word(path)));
+        let rules = self
+            .rules
+            .iter()
+            .map(|(_, number)| format!("--device-cgroup-rule 'c {number} rwm'"));
+        let groups = self
+            .group_names()
+            .into_iter()
+            .map(|group| format!("--group-add {group}"));
+        let of_nodes = self
+            .groups_of
+            .iter()
+            .map(|node| format!("--group-add \"$(stat -c %g {})\"", shell_word(node)));
         let request = self.request.iter().map(|request| match request {
             Request::Gpus(_) => "--gpus all".to_owned(),
             Request::Cdi(name) => format!("--device {}", shell_word(name)),
         });
         let cache = self.cache_variable.iter().flat_map(|name| {
-            [format!("--tmpfs {CACHE}:{CACHE_OPTIONS}"), format!("-e {}", shell_word(&format!("{name}={CACHE}")))]
+            [
+                format!("--tmpfs {CACHE}:{CACHE_OPTIONS}"),
+                format!("-e {}", shell_word(&format!("{name}={CACHE}"))),
+            ]
         });
-        request.chain(devices).chain(rules).chain(groups).chain(of_nodes).chain(cache).collect()
+        request
+            .chain(devices)
+            .chain(rules)
+            .chain(groups)
+            .chain(of_nodes)
+            .chain(cache)
+            .collect()
     }
 
     pub fn compose(&self, service: &str) -> ServiceKeys {
-        let mut keys = ServiceKeys { service: service.to_owned(), ..ServiceKeys::default() };
-        keys.add("devices", self.devices.iter().map(|(path, _)| format!("{path}:{path}")));
-        keys.add("device_cgroup_rules", self.rules.iter().map(|(_, number)| format!("c {number} rwm")));
+        let mut keys = ServiceKeys {
+            service: service.to_owned(),
+            ..ServiceKeys::default()
+        };
+        keys.add(
+            "devices",
+            self.devices
+                .iter()
+                .map(|(path, _)| format!("{path}:{path}")),
+        );
+        keys.add(
+            "device_cgroup_rules",
+            self.rules
+                .iter()
+                .map(|(_, number)| format!("c {number} rwm")),
+        );
         match &self.request {
             Some(Request::Cdi(name)) => keys.add("devices", [name.clone()]),
             Some(Request::Gpus(driver)) => keys.others.push(format!(
@@ -110,12 +167,16 @@ impl Grant {
         }
         // Only Podman's own command knows `keep-groups`, and turns it into this.
         if self.keeps_groups {
-            keys.others.push(format!("annotations:\n  {KEEP_GROUPS_ANNOTATION}: \"1\""));
+            keys.others
+                .push(format!("annotations:\n  {KEEP_GROUPS_ANNOTATION}: \"1\""));
         } else {
             keys.add("group_add", self.groups.iter().map(u32::to_string));
         }
         let unknown = |node: &String| {
-            format!("# Under group_add, give the number that `stat -c %g {}` prints.", shell_word(node))
+            format!(
+                "# Under group_add, give the number that `stat -c %g {}` prints.",
+                shell_word(node)
+            )
         };
         keys.others.extend(self.groups_of.iter().map(unknown));
         if let Some(variable) = &self.cache_variable {
@@ -129,15 +190,31 @@ impl Grant {
         let mut lines = Vec::new();
         if self.all_nodes().next().is_some() {
             lines.push("# A hostPath volume shows a node but adds no cgroup rule. Publish these nodes with".to_owned());
-            lines.push("# a device plugin or DRA, and ask for its resource under resources.limits:".to_owned());
+            lines.push(
+                "# a device plugin or DRA, and ask for its resource under resources.limits:"
+                    .to_owned(),
+            );
             lines.extend(self.all_nodes().map(|(path, number)| {
-                format!("#   {path}{}", number.map_or(String::new(), |number| format!(" (c {number})")))
+                format!(
+                    "#   {path}{}",
+                    number.map_or(String::new(), |number| format!(" (c {number})"))
+                )
             }));
         }
-        let groups = self.groups.iter().map(u32::to_string).collect::<Vec<_>>().join(", ");
+        let groups = self
+            .groups
+            .iter()
+            .map(u32::to_string)
+            .collect::<Vec<_>>()
+            .join(", ");
         if !groups.is_empty() {
             lines.extend(
-                ["spec:", "  securityContext:", &format!("    supplementalGroups: [{groups}]")].map(String::from),
+                [
+                    "spec:",
+                    "  securityContext:",
+                    &format!("    supplementalGroups: [{groups}]"),
+                ]
+                .map(String::from),
             );
         }
         lines
@@ -147,18 +224,30 @@ impl Grant {
         let mut lines = vec!["[Service]".to_owned()];
         if !self.devices.is_empty() {
             lines.push("PrivateDevices=no".to_owned());
-            lines.push("# One DeviceAllow line refuses every device that is not listed.".to_owned());
+            lines
+                .push("# One DeviceAllow line refuses every device that is not listed.".to_owned());
         }
-        lines.extend(self.all_nodes().map(|(path, _)| format!("DeviceAllow={path} rw")));
-        lines.extend(self.groups.iter().map(|group| format!("SupplementaryGroups={group}")));
+        lines.extend(
+            self.all_nodes()
+                .map(|(path, _)| format!("DeviceAllow={path} rw")),
+        );
+        lines.extend(
+            self.groups
+                .iter()
+                .map(|group| format!("SupplementaryGroups={group}")),
+        );
         lines
     }
 
     pub(super) fn lxc(&self, cgroup_key: &str) -> Vec<String> {
         let numbers = self.all_nodes().filter_map(|(_, number)| number);
-        let rules = numbers.map(|number| format!("lxc.{cgroup_key}.devices.allow = c {number} rwm"));
+        let rules =
+            numbers.map(|number| format!("lxc.{cgroup_key}.devices.allow = c {number} rwm"));
         let mounts = self.devices.iter().map(|(path, _)| {
-            format!("lxc.mount.entry = {path} {} none bind,optional,create=file", path.trim_start_matches('/'))
+            format!(
+                "lxc.mount.entry = {path} {} none bind,optional,create=file",
+                path.trim_start_matches('/')
+            )
         });
         rules.chain(mounts).collect()
     }

@@ -23,8 +23,15 @@ impl<'a> Advisor<'a> {
         let distribution = self.distribution?;
         stack.packages.iter().find(|rule| {
             rule.distributions.contains(&distribution.id)
-                && (rule.releases.is_empty() || rule.releases.iter().any(|name| self.releases.contains(&&**name)))
-                && (rule.os_ids.is_empty() || self.system.is_some_and(|system| system.has_id(&rule.os_ids)))
+                && (rule.releases.is_empty()
+                    || rule
+                        .releases
+                        .iter()
+                        .any(|name| self.releases.contains(&&**name)))
+                && (rule.os_ids.is_empty()
+                    || self
+                        .system
+                        .is_some_and(|system| system.has_id(&rule.os_ids)))
                 && self.is_for_this_chip(stack, rule)
         })
     }
@@ -32,17 +39,28 @@ impl<'a> Advisor<'a> {
     /// With no hardware in sight, a feed that serves only one chip stands for it.
     fn is_for_this_chip(&self, stack: &Stack, rule: &PackageRule) -> bool {
         let mut names = self.facts.iter().flat_map(|facts| facts.hardware.names());
-        let is_named =
-            rule.chips.is_empty() || names.any(|name| rule.chips.iter().any(|it| text::glob_matches(it, name)));
-        let has_feed =
-            |rule: &&PackageRule| rule.feed.iter().zip(self.system).any(|(feed, it)| feed.has_platform_in(&it.feeds));
-        let is_implied = self.gpus.is_empty() && has_feed(&rule) && stack.packages.iter().filter(has_feed).count() == 1;
-        is_implied || is_named && (rule.gpus.is_empty() || self.gpus.iter().any(|gpu| rule.gpus.contains(&gpu.id)))
+        let is_named = rule.chips.is_empty()
+            || names.any(|name| rule.chips.iter().any(|it| text::glob_matches(it, name)));
+        let has_feed = |rule: &&PackageRule| {
+            rule.feed
+                .iter()
+                .zip(self.system)
+                .any(|(feed, it)| feed.has_platform_in(&it.feeds))
+        };
+        let is_implied = self.gpus.is_empty()
+            && has_feed(&rule)
+            && stack.packages.iter().filter(has_feed).count() == 1;
+        is_implied
+            || is_named
+                && (rule.gpus.is_empty() || self.gpus.iter().any(|gpu| rule.gpus.contains(&gpu.id)))
     }
 
     /// The rule of a container image that has the stack's packages for this chip, whatever the present system is.
     fn rule_with_image<'s>(&self, stack: &'s Stack) -> Option<(&'s PackageRule, &'s str)> {
-        let mut rules = stack.packages.iter().filter(|rule| self.is_for_this_chip(stack, rule));
+        let mut rules = stack
+            .packages
+            .iter()
+            .filter(|rule| self.is_for_this_chip(stack, rule));
         rules.find_map(|rule| Some((rule, rule.feed.as_ref()?.base_image.as_deref()?)))
     }
 
@@ -51,46 +69,84 @@ impl<'a> Advisor<'a> {
     }
 
     fn architecture(&self) -> &'static str {
-        self.facts.and_then(|facts| facts.linker.abi.architecture()).map_or("", |it| it.debian)
+        self.facts
+            .and_then(|facts| facts.linker.abi.architecture())
+            .map_or("", |it| it.debian)
     }
 
     /// For a container whose base image cannot get the vendor's packages.
     fn change_base_image(&self, rule: &PackageRule) -> Option<Fix> {
         let (feed, facts) = (rule.feed.as_ref()?, self.facts?);
-        let is_built_for = rule.not_built_for.iter().all(|name| name != self.architecture());
+        let is_built_for = rule
+            .not_built_for
+            .iter()
+            .all(|name| name != self.architecture());
         if !is_built_for || !self.uses_dockerfile() && !facts.target.changes_by_dockerfile() {
             return None;
         }
         let install = Install {
             removes: rule.avoid.clone(),
-            ..Install::new(Manager::Apt, rule.install.iter().map(ToString::to_string).collect())
+            ..Install::new(
+                Manager::Apt,
+                rule.install.iter().map(ToString::to_string).collect(),
+            )
         };
-        let from = Step::config(Place::Image, vec![format!("FROM {}", feed.base_image.as_ref()?)]);
-        let why = format!("The base image lacks {}. Start the Dockerfile with these lines:", feed.name);
-        Some(Fix::manual(why, [from, Step { place: Place::Image, work: Work::Run(install.command()) }]))
+        let from = Step::config(
+            Place::Image,
+            vec![format!("FROM {}", feed.base_image.as_ref()?)],
+        );
+        let why = format!(
+            "The base image lacks {}. Start the Dockerfile with these lines:",
+            feed.name
+        );
+        Some(Fix::manual(
+            why,
+            [
+                from,
+                Step {
+                    place: Place::Image,
+                    work: Work::Run(install.command()),
+                },
+            ],
+        ))
     }
 
     /// Whether the package would replace a vendor's files.
     fn is_harmful(&self, package: &str) -> bool {
         let name = package.split(':').next().unwrap_or(package);
-        let mut avoided = self.stacks.iter().filter_map(|stack| self.package_rule(stack)).flat_map(|rule| &rule.avoid);
+        let mut avoided = self
+            .stacks
+            .iter()
+            .filter_map(|stack| self.package_rule(stack))
+            .flat_map(|rule| &rule.avoid);
         avoided.any(|pattern| text::glob_matches(pattern, name))
     }
 
     /// Left to itself, apt would meet a dependency on a vendor's library with the general package.
     pub fn may_mend_dependencies(&self) -> bool {
-        let unmet = self.search().map_or(&[][..], |search| &search.unmet_dependencies);
+        let unmet = self
+            .search()
+            .map_or(&[][..], |search| &search.unmet_dependencies);
         !unmet.is_empty() && !unmet.iter().any(|package| self.is_harmful(package))
     }
 
     /// Nothing if there is no package manager, or a package would do harm.
     fn plan<N: ToString>(&self, packages: impl IntoIterator<Item = N>) -> Option<Install> {
         let suffix = self.search().map_or("", |search| &search.package_suffix);
-        let packages: Vec<String> = packages.into_iter().map(|name| name.to_string() + suffix).collect();
-        if packages.is_empty() || packages.iter().any(|name| !is_package_name(name) || self.is_harmful(name)) {
+        let packages: Vec<String> = packages
+            .into_iter()
+            .map(|name| name.to_string() + suffix)
+            .collect();
+        if packages.is_empty()
+            || packages
+                .iter()
+                .any(|name| !is_package_name(name) || self.is_harmful(name))
+        {
             return None;
         }
-        let finishes_dpkg = self.search().is_some_and(|search| search.unfinished_packages.is_some());
+        let finishes_dpkg = self
+            .search()
+            .is_some_and(|search| search.unfinished_packages.is_some());
         Some(Install {
             mend_dependencies: self.may_mend_dependencies(),
             finishes_dpkg,
@@ -105,60 +161,124 @@ impl<'a> Advisor<'a> {
     /// Nothing for a version that a report has masked.
     fn installed_version(&self, package: &str) -> Option<(String, String)> {
         let version = self.state(package)?.version.clone()?;
-        let is_whole = version.chars().all(|c| c.is_ascii_alphanumeric() || ".+~:-".contains(c));
-        if is_whole && !version.is_empty() { Some((package.to_owned(), version)) } else { None }
+        let is_whole = version
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || ".+~:-".contains(c));
+        if is_whole && !version.is_empty() {
+            Some((package.to_owned(), version))
+        } else {
+            None
+        }
     }
 
     /// `lost` holds packages, each with a file that it must bring back.
     fn restoring(&self, lost: impl IntoIterator<Item = (String, String)>) -> Option<Install> {
         let (packages, restores): (Vec<String>, _) = lost.into_iter().unzip();
-        Some(Install { reinstall: true, restores, ..self.plan(packages)? })
+        Some(Install {
+            reinstall: true,
+            restores,
+            ..self.plan(packages)?
+        })
     }
 
     /// First mends what the package manager itself lacks.
     fn installing(&self, description: &str, mut install: Install) -> Fix {
-        install.versions = install.bare_names().filter_map(|name| self.installed_version(name)).collect();
+        install.versions = install
+            .bare_names()
+            .filter_map(|name| self.installed_version(name))
+            .collect();
         if let Some(recipe) = install.manager.recipe() {
-            let description = format!("{description} Add this to {recipe}, and build the image again.");
-            return Fix::manual(description, [Step::from(Action::Install(install)).at(Place::Image)]);
+            let description =
+                format!("{description} Add this to {recipe}, and build the image again.");
+            return Fix::manual(
+                description,
+                [Step::from(Action::Install(install)).at(Place::Image)],
+            );
         }
         let program = install.manager.program();
         let mut fixes = vec![Fix::proposed(description, [Action::Install(install)])];
-        for library in self.search().iter().flat_map(|search| &search.manager_lacks) {
+        for library in self
+            .search()
+            .iter()
+            .flat_map(|search| &search.manager_lacks)
+        {
             let name = &library.name;
-            let by_hand =
-                format!("{program} needs {name} too. First copy it here from another system of this release.");
+            let by_hand = format!(
+                "{program} needs {name} too. First copy it here from another system of this release."
+            );
             let reason = format!("First {program} itself needs {name}.");
-            let mend = self.without_packages(library).map(|fix| fix.introduced_by(&reason));
-            fixes.push(mend.unwrap_or_else(|| Fix::manual(reason, [Step::words(Place::Target, by_hand)])));
+            let mend = self
+                .without_packages(library)
+                .map(|fix| fix.introduced_by(&reason));
+            fixes.push(
+                mend.unwrap_or_else(|| Fix::manual(reason, [Step::words(Place::Target, by_hand)])),
+            );
         }
         Fix::combined(fixes)
     }
 
     /// Installs those that are absent. If none is, then the first is there and does not do its job.
-    pub fn install<N: ToString>(&self, description: &str, packages: impl IntoIterator<Item = N>) -> Option<Fix> {
+    pub fn install<N: ToString>(
+        &self,
+        description: &str,
+        packages: impl IntoIterator<Item = N>,
+    ) -> Option<Fix> {
         let names: Vec<String> = packages.into_iter().map(|name| name.to_string()).collect();
-        let absent: Vec<&String> =
-            names.iter().filter(|name| self.state(name).is_none_or(|it| !it.is_installed)).collect();
+        let absent: Vec<&String> = names
+            .iter()
+            .filter(|name| self.state(name).is_none_or(|it| !it.is_installed))
+            .collect();
         if absent.is_empty() {
             let first = names.first()?;
-            let own = Install { reinstall: true, restores_settings: true, ..self.plan([first])? };
+            let own = Install {
+                reinstall: true,
+                restores_settings: true,
+                ..self.plan([first])?
+            };
             let behind = self.restoring(self.state(first)?.broken_behind.iter().cloned());
-            let description = format!("{description} The package {first} is installed already, so reinstall it.");
-            return Some(self.installing(&description, behind.map_or(own.clone(), |behind| own.merged(&behind))));
+            let description =
+                format!("{description} The package {first} is installed already, so reinstall it.");
+            return Some(self.installing(
+                &description,
+                behind.map_or(own.clone(), |behind| own.merged(&behind)),
+            ));
         }
-        let removes =
-            text::unique(absent.iter().filter_map(|name| self.state(name)).flat_map(|it| it.conflicts.clone()));
-        let caution = format!("This removes what conflicts with it: {}.", text::and_list(&removes));
-        let description = if removes.is_empty() { description } else { &format!("{description} {caution}") };
-        Some(self.installing(description, Install { removes, ..self.plan(absent)? }))
+        let removes = text::unique(
+            absent
+                .iter()
+                .filter_map(|name| self.state(name))
+                .flat_map(|it| it.conflicts.clone()),
+        );
+        let caution = format!(
+            "This removes what conflicts with it: {}.",
+            text::and_list(&removes)
+        );
+        let description = if removes.is_empty() {
+            description
+        } else {
+            &format!("{description} {caution}")
+        };
+        Some(self.installing(
+            description,
+            Install {
+                removes,
+                ..self.plan(absent)?
+            },
+        ))
     }
 
     /// Yocto renames a library's package when it writes it, and an image recipe takes the name from before that.
     fn by_recipe_name<'n>(&self, packages: impl IntoIterator<Item = &'n String>) -> Option<Fix> {
-        let names: Vec<String> = packages.into_iter().map(|name| text::shell_word(name)).collect();
+        let names: Vec<String> = packages
+            .into_iter()
+            .map(|name| text::shell_word(name))
+            .collect();
         let how = "In the build, find the recipe's name for the package. Add that to IMAGE_INSTALL, and build the image again.";
-        let fix = Fix::command(how, Place::Image, format!("oe-pkgdata-util lookup-pkg -r {}", names.join(" ")));
+        let fix = Fix::command(
+            how,
+            Place::Image,
+            format!("oe-pkgdata-util lookup-pkg -r {}", names.join(" ")),
+        );
         (self.manager() == Some(Manager::Yocto) && !names.is_empty()).then_some(fix)
     }
 
@@ -166,14 +286,21 @@ impl<'a> Advisor<'a> {
         if let Some(fix) = self.by_recipe_name([&owner.package]) {
             return Some(fix);
         }
-        let lost = [(owner.package.clone(), owner.file.clone())].into_iter().chain(owner.also_lost.iter().cloned());
-        Some(self.installing("Reinstall the packages whose files are lost or damaged.", self.restoring(lost)?))
+        let lost = [(owner.package.clone(), owner.file.clone())]
+            .into_iter()
+            .chain(owner.also_lost.iter().cloned());
+        Some(self.installing(
+            "Reinstall the packages whose files are lost or damaged.",
+            self.restoring(lost)?,
+        ))
     }
 
     /// What must be done about a vendor's feed first.
     fn feed_condition(&self, rule: &PackageRule, fix: &Fix) -> Option<String> {
         let (feed, names) = (rule.feed.as_ref()?, fix.install()?.bare_names());
-        let Some(system) = self.system else { return Some(format!("This needs {} in the apt sources.", feed.name)) };
+        let Some(system) = self.system else {
+            return Some(format!("This needs {} in the apt sources.", feed.name));
+        };
         let architecture = self.architecture();
         let mut own = names.filter(|name| rule.vendors_own().any(|own| own == *name));
         if rule.not_built_for.iter().any(|name| name == architecture) {
@@ -181,20 +308,45 @@ impl<'a> Advisor<'a> {
                 "The vendor does not build it for {architecture}, so a system of another architecture is needed."
             ))
         } else if !feed.is_in(&system.feeds) {
-            let is_disk = self.facts.is_some_and(|facts| facts.target.way_in() == WayIn::Build);
-            let base = if is_disk { None } else { feed.base_image.as_ref() };
+            let is_disk = self
+                .facts
+                .is_some_and(|facts| facts.target.way_in() == WayIn::Build);
+            let base = if is_disk {
+                None
+            } else {
+                feed.base_image.as_ref()
+            };
             let image = base.map(|image| format!(" For a container, start with FROM {image}."));
-            Some(format!("The apt sources lack {}, which must be added first.{}", feed.name, image.unwrap_or_default()))
+            Some(format!(
+                "The apt sources lack {}, which must be added first.{}",
+                feed.name,
+                image.unwrap_or_default()
+            ))
         } else {
-            let name = own.find(|name| self.state(name).is_some_and(|state| state.is_offered == Some(false)))?;
-            Some(format!("apt's lists do not have {name}, so check that the sources have {}.", feed.name))
+            let name = own.find(|name| {
+                self.state(name)
+                    .is_some_and(|state| state.is_offered == Some(false))
+            })?;
+            Some(format!(
+                "apt's lists do not have {name}, so check that the sources have {}.",
+                feed.name
+            ))
         }
     }
 
     /// A vendor's packages, which may need a feed or come with a condition.
-    pub fn install_by_rule<N: ToString>(&self, rule: &PackageRule, description: &str, names: &[N]) -> Option<Fix> {
+    pub fn install_by_rule<N: ToString>(
+        &self,
+        rule: &PackageRule,
+        description: &str,
+        names: &[N],
+    ) -> Option<Fix> {
         let mut fix = self.install(description, names.iter().map(N::to_string))?;
-        let lacks_feed = rule.feed.iter().zip(self.system).any(|(feed, system)| !feed.is_in(&system.feeds));
+        let lacks_feed = rule
+            .feed
+            .iter()
+            .zip(self.system)
+            .any(|(feed, system)| !feed.is_in(&system.feeds));
         if lacks_feed
             && fix.install().is_some_and(|it| !it.reinstall)
             && let Some(other_base) = self.change_base_image(rule)
@@ -214,29 +366,51 @@ impl<'a> Advisor<'a> {
             DeviceKind::Cpu => format!("Install {}, which runs OpenCL on the CPU.", stack.name),
         };
         let rule = self.package_rule(stack);
-        if let Some(fix) = rule.and_then(|rule| self.install_by_rule(rule, &description, &rule.install)) {
+        if let Some(fix) =
+            rule.and_then(|rule| self.install_by_rule(rule, &description, &rule.install))
+        {
             let fix = fix.touching([Effect::Filled.on(self.vendor_directory)]);
-            let is_shown = |facts: &Facts| facts.stacks_shown(self.rules).iter().any(|shown| shown.id == stack.id);
-            return Some(
-                fix.guessed_if(stack.device == DeviceKind::Gpu && self.facts.is_some_and(|facts| !is_shown(facts))),
-            );
+            let is_shown = |facts: &Facts| {
+                facts
+                    .stacks_shown(self.rules)
+                    .iter()
+                    .any(|shown| shown.id == stack.id)
+            };
+            return Some(fix.guessed_if(
+                stack.device == DeviceKind::Gpu && self.facts.is_some_and(|facts| !is_shown(facts)),
+            ));
         }
-        if let Some(other_base) = self.rule_with_image(stack).and_then(|(rule, _)| self.change_base_image(rule)) {
+        if let Some(other_base) = self
+            .rule_with_image(stack)
+            .and_then(|(rule, _)| self.change_base_image(rule))
+        {
             return Some(other_base.introduced_by(&description));
         }
         let obtain = stack.obtain.as_ref()?;
-        Some(Fix::advice(format!("{description} No package of it is known for this system. {obtain}")))
+        Some(Fix::advice(format!(
+            "{description} No package of it is known for this system. {obtain}"
+        )))
     }
 
     /// The vendor's package conflicts with the general loader, so the manager must be free to remove that.
     pub fn replace_loader(&self, stack: &Stack) -> Option<Fix> {
         let fix = self.install_stack(stack)?;
-        let Some(install) = fix.install() else { return Some(fix) };
+        let Some(install) = fix.install() else {
+            return Some(fix);
+        };
         if install.manager.recipe().is_some() || !install.removes.is_empty() {
             return Some(fix);
         }
-        let description = format!("{} Let {} remove the general loader.", fix.description, install.manager.program());
-        Some(Fix::command(description, Place::Target, install.replacing_command()))
+        let description = format!(
+            "{} Let {} remove the general loader.",
+            fix.description,
+            install.manager.program()
+        );
+        Some(Fix::command(
+            description,
+            Place::Target,
+            install.replacing_command(),
+        ))
     }
 
     pub fn install_loader(&self) -> Option<Fix> {
@@ -249,58 +423,101 @@ impl<'a> Advisor<'a> {
     }
 
     pub fn install_cpu_driver(&self) -> Option<Fix> {
-        let stack = self.rules.stacks.iter().find(|stack| stack.device == DeviceKind::Cpu)?;
-        let Some(facts) = self.facts.filter(|facts| facts.software.loader.kind() == Some(LoaderKind::VendorDirect))
+        let stack = self
+            .rules
+            .stacks
+            .iter()
+            .find(|stack| stack.device == DeviceKind::Cpu)?;
+        let Some(facts) = self
+            .facts
+            .filter(|facts| facts.software.loader.kind() == Some(LoaderKind::VendorDirect))
         else {
             return self.install_stack(stack);
         };
-        let is_registered = facts
-            .software
-            .registry
-            .files
-            .iter()
-            .any(|file| stack.icd_files.iter().any(|it| *it == *path::name(&file.path)));
+        let is_registered = facts.software.registry.files.iter().any(|file| {
+            stack
+                .icd_files
+                .iter()
+                .any(|it| *it == *path::name(&file.path))
+        });
         let loader = self.private_loader();
-        Some(if is_registered { loader } else { self.install_stack(stack)?.and_then(loader) })
+        Some(if is_registered {
+            loader
+        } else {
+            self.install_stack(stack)?.and_then(loader)
+        })
     }
 
     /// A vendor's `libOpenCL` reads no `.icd` file, and the loader's package would remove the vendor's graphics too.
     fn private_loader(&self) -> Fix {
         const HOME: &str = "/opt/opencl-loader";
         let why = "The vendor's libOpenCL never loads another driver";
-        let triplet = self.facts.and_then(|facts| facts.linker.abi.architecture()).map(|it| it.triplet);
-        match (self.manager(), self.distribution.and_then(|known| known.loader.as_ref()), triplet) {
+        let triplet = self
+            .facts
+            .and_then(|facts| facts.linker.abi.architecture())
+            .map(|it| it.triplet);
+        match (
+            self.manager(),
+            self.distribution.and_then(|known| known.loader.as_ref()),
+            triplet,
+        ) {
             (Some(Manager::Apt), Some(package), Some(triplet)) => {
-                let unpack =
-                    format!("mkdir -p {HOME} && cd {HOME} && apt-get download {package} && dpkg -x {package}_*.deb .");
-                let steps =
-                    [Step::command(Place::Target, unpack), self.search_first(&format!("{HOME}/usr/lib/{triplet}"))];
-                Fix::manual(format!("{why}, so give the program a loader of its own."), steps)
+                let unpack = format!(
+                    "mkdir -p {HOME} && cd {HOME} && apt-get download {package} && dpkg -x {package}_*.deb ."
+                );
+                let steps = [
+                    Step::command(Place::Target, unpack),
+                    self.search_first(&format!("{HOME}/usr/lib/{triplet}")),
+                ];
+                Fix::manual(
+                    format!("{why}, so give the program a loader of its own."),
+                    steps,
+                )
             }
-            _ => Fix::advice(format!("{why}, so replace it with a general loader, or use an image without it.")),
+            _ => Fix::advice(format!(
+                "{why}, so replace it with a general loader, or use an image without it."
+            )),
         }
     }
 
     /// The vendor's development package, for a vendor who has one.
     pub fn vendor_development(&self) -> Option<Fix> {
-        let mut rules = self.stacks.iter().filter_map(|stack| self.package_rule(stack));
+        let mut rules = self
+            .stacks
+            .iter()
+            .filter_map(|stack| self.package_rule(stack));
         let rule = rules.find(|rule| !rule.development.is_empty())?;
-        self.install_by_rule(rule, "Install the vendor's development package.", &rule.development)
+        self.install_by_rule(
+            rule,
+            "Install the vendor's development package.",
+            &rule.development,
+        )
     }
 
     /// The package of a library that a vendor's rule names.
     pub fn vendor_library(&self, library: &str) -> Option<Fix> {
         self.stacks.iter().find_map(|stack| {
             let rule = self.package_rule(stack)?;
-            self.install_by_rule(rule, &format!("Install the {} packages.", stack.name), &[rule.provides.get(library)?])
+            self.install_by_rule(
+                rule,
+                &format!("Install the {} packages.", stack.name),
+                &[rule.provides.get(library)?],
+            )
         })
     }
 
     /// The package of a common library.
     pub fn general_library(&self, library: &str) -> Option<Fix> {
         let own = self.distribution?;
-        let mut known = std::iter::once(own).chain(own.like.as_ref().and_then(|like| self.rules.distribution(like)));
-        let fix = self.install(MISSING_PACKAGES, [known.find_map(|known| known.libraries.get(library))?])?;
+        let mut known = std::iter::once(own).chain(
+            own.like
+                .as_ref()
+                .and_then(|like| self.rules.distribution(like)),
+        );
+        let fix = self.install(
+            MISSING_PACKAGES,
+            [known.find_map(|known| known.libraries.get(library))?],
+        )?;
         let may_be_harmed = |stack: &&Stack| stack.replaces_loader && stack.ships(library);
         Some(match self.rules.stacks.iter().find(may_be_harmed) {
             Some(Stack { name, .. }) if self.is_from_paste() && self.stacks.is_empty() => fix.followed_by(&format!(
@@ -311,8 +528,12 @@ impl<'a> Advisor<'a> {
     }
 
     pub fn unmet_dependencies(&self, provider: &Provider) -> Option<Fix> {
-        let unmet = provider.unmet.iter().filter(|package| !self.is_harmful(package));
-        self.by_recipe_name(unmet.clone()).or_else(|| self.install(MISSING_PACKAGES, unmet))
+        let unmet = provider
+            .unmet
+            .iter()
+            .filter(|package| !self.is_harmful(package));
+        self.by_recipe_name(unmet.clone())
+            .or_else(|| self.install(MISSING_PACKAGES, unmet))
     }
 
     /// The name that Debian's policy gives a library's package. It is a guess unless apt's lists have it.

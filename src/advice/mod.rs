@@ -67,15 +67,32 @@ impl<'a> Advisor<'a> {
 
     pub fn of_system(rules: &'a Rules, system: &'a System, stacks: Vec<&'a Stack>) -> Self {
         let distribution = system.distribution(rules);
-        let releases = distribution.map(|known| system.release_names(known)).unwrap_or_default();
-        Self { system: Some(system), distribution, releases, stacks, ..Self::new(rules) }
+        let releases = distribution
+            .map(|known| system.release_names(known))
+            .unwrap_or_default();
+        Self {
+            system: Some(system),
+            distribution,
+            releases,
+            stacks,
+            ..Self::new(rules)
+        }
     }
 
     pub fn of_facts(rules: &'a Rules, facts: &'a Facts) -> Self {
         Self {
             facts: Some(facts),
-            gpus: facts.hardware.chips(rules).iter().map(|chip| chip.rule).collect(),
-            vendor_directory: facts.software.loader.icd_loader().map_or(STANDARD_DIRECTORY, |it| it.directory()),
+            gpus: facts
+                .hardware
+                .chips(rules)
+                .iter()
+                .map(|chip| chip.rule)
+                .collect(),
+            vendor_directory: facts
+                .software
+                .loader
+                .icd_loader()
+                .map_or(STANDARD_DIRECTORY, |it| it.directory()),
             runtime: facts.confinement.runtime,
             is_64: facts.linker.abi.is_64,
             phone: facts.is_android().then(Phone::default),
@@ -91,7 +108,10 @@ impl<'a> Advisor<'a> {
     /// Nothing speaks against a script's taking it. Whether it is needed is for the gate to say.
     pub fn can_be_scripted(&self, fix: &Fix) -> bool {
         // Masking must not change which findings there are.
-        matches!(gate::manual_reason(self.facts, fix), None | Some(gate::ManualReason::Masked))
+        matches!(
+            gate::manual_reason(self.facts, fix),
+            None | Some(gate::ManualReason::Masked)
+        )
     }
 
     /// The other is for the same distribution.
@@ -109,7 +129,10 @@ impl<'a> Advisor<'a> {
 
     /// The same system, with a loader that reads another directory.
     pub fn reading(&self, vendor_directory: &'a str) -> Self {
-        Self { vendor_directory, ..self.clone() }
+        Self {
+            vendor_directory,
+            ..self.clone()
+        }
     }
 
     pub fn is_in_container(&self) -> bool {
@@ -123,6 +146,10 @@ impl<'a> Advisor<'a> {
 
     /// Where the kernel, its modules and udev are changed.
     pub fn kernel_place(&self) -> Place {
-        if self.is_in_container() { Place::Host } else { Place::Target }
+        if self.is_in_container() {
+            Place::Host
+        } else {
+            Place::Target
+        }
     }
 }

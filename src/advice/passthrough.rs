@@ -22,10 +22,19 @@ pub enum Requests {
     GpusOrCdi,
 }
 
-fn present<'n>(nodes: &'n Nodes, stack: &Stack, rule: &NodeRule) -> Vec<(&'n String, &'n NodeFile)> {
-    let files = nodes.matching(stack, rule).into_iter().filter_map(|node| Some((&node.path, node.file.as_ref().ok()?)));
+fn present<'n>(
+    nodes: &'n Nodes,
+    stack: &Stack,
+    rule: &NodeRule,
+) -> Vec<(&'n String, &'n NodeFile)> {
+    let files = nodes
+        .matching(stack, rule)
+        .into_iter()
+        .filter_map(|node| Some((&node.path, node.file.as_ref().ok()?)));
     // The flags are split by the shell, unquoted.
-    files.filter(|(path, file)| file.kind == Kind::CharDevice && text::shell_word(path) == **path).collect()
+    files
+        .filter(|(path, file)| file.kind == Kind::CharDevice && text::shell_word(path) == **path)
+        .collect()
 }
 
 fn request(stack: &Stack, hardware: &Hardware, requests: Requests) -> Option<Request> {
@@ -34,13 +43,18 @@ fn request(stack: &Stack, hardware: &Hardware, requests: Requests) -> Option<Req
     if requests == Requests::GpusOrCdi && toolkit.hooks.iter().any(|hook| has(hook)) {
         return Some(Request::Gpus(stack.id.to_string()));
     }
-    (requests != Requests::None && has(&toolkit.cdi_kind)).then(|| Request::Cdi(format!("{}=all", toolkit.cdi_kind)))
+    (requests != Requests::None && has(&toolkit.cdi_kind))
+        .then(|| Request::Cdi(format!("{}=all", toolkit.cdi_kind)))
 }
 
 impl Passthrough {
     fn add_nodes(&mut self, stack: &Stack, nodes: &Nodes) {
         self.remarks.extend(stack.container_advice.clone());
-        for (path, file) in stack.nodes.iter().flat_map(|rule| present(nodes, stack, rule)) {
+        for (path, file) in stack
+            .nodes
+            .iter()
+            .flat_map(|rule| present(nodes, stack, rule))
+        {
             self.grant.devices.push((path.clone(), Some(file.number)));
             let (mode, gid) = (file.ownership.mode, file.ownership.gid);
             if mode & 0o006 == 0o006 {
@@ -55,8 +69,14 @@ impl Passthrough {
     }
 
     fn tidied(mut self) -> Self {
-        (self.grant.devices, self.grant.groups) = (text::unique(self.grant.devices), text::unique(self.grant.groups));
-        Self { remarks: text::unique(self.remarks), ..self }
+        (self.grant.devices, self.grant.groups) = (
+            text::unique(self.grant.devices),
+            text::unique(self.grant.groups),
+        );
+        Self {
+            remarks: text::unique(self.remarks),
+            ..self
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -67,17 +87,26 @@ impl Passthrough {
     pub fn of_host(rules: &Rules, hardware: &Hardware, nodes: &Nodes, requests: Requests) -> Self {
         let (chips, mut plan) = (hardware.chips(rules), Self::default());
         for stack in &rules.stacks {
-            let has_chip = chips.iter().any(|chip| chip.rule.stacks.contains(&stack.id));
-            let is_for_a_gpu =
-                !stack.also_serves.is_empty() || rules.gpus.iter().any(|gpu| gpu.stacks.contains(&stack.id));
+            let has_chip = chips
+                .iter()
+                .any(|chip| chip.rule.stacks.contains(&stack.id));
+            let is_for_a_gpu = !stack.also_serves.is_empty()
+                || rules.gpus.iter().any(|gpu| gpu.stacks.contains(&stack.id));
             // A node such as the Pi's /dev/vcio is there whether or not the stack can use this GPU.
             let applies = !stack.kernel_drivers.is_empty() || !is_for_a_gpu || has_chip;
             // An optional node, such as a DMA heap, is of use only beside a GPU's own.
-            let has_node = stack.required_nodes().any(|rule| !present(nodes, stack, rule).is_empty());
+            let has_node = stack
+                .required_nodes()
+                .any(|rule| !present(nodes, stack, rule).is_empty());
             match request(stack, hardware, requests) {
                 Some(request) if has_chip || has_node => {
                     plan.grant.request = Some(request);
-                    plan.remarks.extend(stack.toolkit.iter().filter_map(|toolkit| toolkit.remark.clone()));
+                    plan.remarks.extend(
+                        stack
+                            .toolkit
+                            .iter()
+                            .filter_map(|toolkit| toolkit.remark.clone()),
+                    );
                 }
                 _ if applies && has_node => plan.add_nodes(stack, nodes),
                 _ => {}
@@ -98,8 +127,14 @@ impl Passthrough {
     pub fn of_drivers(stacks: &[&Stack], group_id: impl Fn(&str) -> Option<u32>) -> Self {
         let mut plan = Self::default();
         for rule in stacks.iter().flat_map(|stack| stack.required_nodes()) {
-            plan.grant.devices.extend(rule.paths.first().map(|pattern| (usual_path(pattern), None)));
-            plan.grant.groups.extend(rule.group.as_deref().and_then(&group_id));
+            plan.grant.devices.extend(
+                rule.paths
+                    .first()
+                    .map(|pattern| (usual_path(pattern), None)),
+            );
+            plan.grant
+                .groups
+                .extend(rule.group.as_deref().and_then(&group_id));
         }
         plan.remarks.push(match plan.is_empty() {
             true => "This system shows no hardware and has no GPU driver, so there is nothing to pass to a container.",
@@ -111,5 +146,9 @@ impl Passthrough {
 
 /// Without a name from the kernel, the whole directory stands for a pattern.
 pub fn usual_path(pattern: &str) -> String {
-    if pattern.contains('*') { crate::path::parent(pattern).to_owned() } else { pattern.replace('?', "0") }
+    if pattern.contains('*') {
+        crate::path::parent(pattern).to_owned()
+    } else {
+        pattern.replace('?', "0")
+    }
 }

@@ -11,21 +11,34 @@ use crate::text::shell_word;
 
 fn changes_files(fix: &Fix) -> bool {
     // A cache is no part of an image.
-    fix.actions().any(|it| !matches!(it, Action::RenewCache { .. })) && fix.actions().all(Action::can_be_written)
+    fix.actions()
+        .any(|it| !matches!(it, Action::RenewCache { .. }))
+        && fix.actions().all(Action::can_be_written)
 }
 
 fn in_dockerfile(step: &Step) -> Step {
     let work = match &step.work {
-        Work::SetVariable(name, value) => Work::Config(vec![format!("ENV {}={}", shell_word(name), shell_word(value))]),
+        Work::SetVariable(name, value) => Work::Config(vec![format!(
+            "ENV {}={}",
+            shell_word(name),
+            shell_word(value)
+        )]),
         Work::Words(_) => return in_recipe(step),
         work if step.place == Place::Target => Work::Run(work.to_string()),
         _ => return step.clone(),
     };
-    Step { place: Place::Image, work }
+    Step {
+        place: Place::Image,
+        work,
+    }
 }
 
 fn in_recipe(step: &Step) -> Step {
-    step.clone().at(if step.place == Place::Target { Place::Image } else { step.place })
+    step.clone().at(if step.place == Place::Target {
+        Place::Image
+    } else {
+        step.place
+    })
 }
 
 /// The fix's changes to files, as a step that runs after the build has filled the root.
@@ -42,21 +55,46 @@ fn after_build(manager: Manager, fix: &Fix) -> Option<Fix> {
     let (place, lines) = if manager == Manager::Yocto {
         let name = format!(
             "mend_opencl_{:x}",
-            commands.concat().bytes().fold(0_u16, |sum, byte| sum.rotate_left(3) ^ u16::from(byte))
+            commands
+                .concat()
+                .bytes()
+                .fold(0_u16, |sum, byte| sum.rotate_left(3) ^ u16::from(byte))
         );
-        let body = ["cd ${IMAGE_ROOTFS}".to_owned()].into_iter().chain(commands).map(|line| format!("    {line}"));
-        let ending = ["}".to_owned(), format!("ROOTFS_POSTPROCESS_COMMAND += \"{name}; \"")];
-        ("the image recipe", [format!("{name}() {{")].into_iter().chain(body).chain(ending).collect())
+        let body = ["cd ${IMAGE_ROOTFS}".to_owned()]
+            .into_iter()
+            .chain(commands)
+            .map(|line| format!("    {line}"));
+        let ending = [
+            "}".to_owned(),
+            format!("ROOTFS_POSTPROCESS_COMMAND += \"{name}; \""),
+        ];
+        (
+            "the image recipe",
+            [format!("{name}() {{")]
+                .into_iter()
+                .chain(body)
+                .chain(ending)
+                .collect(),
+        )
     } else {
         (
             "the script of BR2_ROOTFS_POST_BUILD_SCRIPT",
-            commands.iter().map(|command| format!("(cd \"$TARGET_DIR\" && {command})")).collect(),
+            commands
+                .iter()
+                .map(|command| format!("(cd \"$TARGET_DIR\" && {command})"))
+                .collect(),
         )
     };
-    let others = fix.steps.iter().filter(|step| step.action().is_none()).cloned();
+    let others = fix
+        .steps
+        .iter()
+        .filter(|step| step.action().is_none())
+        .cloned();
     Some(Fix::manual(
         format!("{} Add this to {place}:", fix.description),
-        [Step::config(Place::Image, lines)].into_iter().chain(others),
+        [Step::config(Place::Image, lines)]
+            .into_iter()
+            .chain(others),
     ))
 }
 
@@ -78,9 +116,16 @@ impl Advisor<'_> {
         let Some(facts) = self.facts else { return };
         let has_dockerfile = facts.target.changes_by_dockerfile() || self.uses_dockerfile();
         // What the command itself sets wins over the image.
-        let is_inherited = |name: &String| facts.run.as_ref().is_none_or(|run| !run.set_inside.contains(name));
+        let is_inherited = |name: &String| {
+            facts
+                .run
+                .as_ref()
+                .is_none_or(|run| !run.set_inside.contains(name))
+        };
         let sets_variable = |fix: &Fix| {
-            fix.steps.iter().any(|step| matches!(&step.work, Work::SetVariable(name, _) if is_inherited(name)))
+            fix.steps
+                .iter()
+                .any(|step| matches!(&step.work, Work::SetVariable(name, _) if is_inherited(name)))
         };
         let builder = self.manager().filter(|manager| manager.recipe().is_some());
         if let (WayIn::Build, Some(manager)) = (facts.target.way_in(), builder) {
@@ -89,22 +134,35 @@ impl Advisor<'_> {
                 *fix = after_build(manager, fix).unwrap_or_else(as_it_is);
             }
         }
-        let is_immutable =
-            |fix: &&mut Fix| changes_files(fix) && gate::obstacle(facts, fix) == Some(ManualReason::Immutable);
+        let is_immutable = |fix: &&mut Fix| {
+            changes_files(fix) && gate::obstacle(facts, fix) == Some(ManualReason::Immutable)
+        };
         for fix in fixes.iter_mut().filter(is_immutable) {
-            let steps = fix.steps.iter().map(if has_dockerfile { in_dockerfile } else { in_recipe });
+            let steps = fix.steps.iter().map(if has_dockerfile {
+                in_dockerfile
+            } else {
+                in_recipe
+            });
             let why = "The root file system is read-only, so make the change in its image.";
             *fix = Fix::manual(&fix.description, steps).followed_by(why);
         }
         // The shell's form stays as the second choice, since a shell may be what the service runs.
         if self.runtime == Some(Runtime::Systemd) {
-            *fixes = fixes.drain(..).flat_map(|fix| self.for_service(&fix).into_iter().chain([fix])).collect();
+            *fixes = fixes
+                .drain(..)
+                .flat_map(|fix| self.for_service(&fix).into_iter().chain([fix]))
+                .collect();
         }
         // A mount hides what the image has.
-        let is_lost_with_it =
-            |best: &&Fix| changes_files(best) && gate::obstacle(facts, best).is_none() || sets_variable(best);
-        if let Some(best) = fixes.first().filter(|best| has_dockerfile && is_lost_with_it(best)) {
-            let how = "A new container does not have this change. To keep it, add to the Dockerfile:";
+        let is_lost_with_it = |best: &&Fix| {
+            changes_files(best) && gate::obstacle(facts, best).is_none() || sets_variable(best)
+        };
+        if let Some(best) = fixes
+            .first()
+            .filter(|best| has_dockerfile && is_lost_with_it(best))
+        {
+            let how =
+                "A new container does not have this change. To keep it, add to the Dockerfile:";
             fixes.insert(1, Fix::manual(how, best.steps.iter().map(in_dockerfile)));
         }
     }

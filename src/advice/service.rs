@@ -15,19 +15,36 @@ fn drop_in(directory: &str, unit: &str, settings: &[String]) -> Step {
         Some("scope") => "[Scope]",
         _ => "[Service]",
     };
-    let lines: Vec<String> = [section].into_iter().chain(settings.iter().map(String::as_str)).map(shell_word).collect();
+    let lines: Vec<String> = [section]
+        .into_iter()
+        .chain(settings.iter().map(String::as_str))
+        .map(shell_word)
+        .collect();
     let directory = format!("{directory}/{}", shell_word(&format!("{unit}.d")));
     Step::command(
         Place::Launch,
-        format!("mkdir -p {directory} && printf '%s\\n' {} >> {directory}/{DROP_IN}", lines.join(" ")),
+        format!(
+            "mkdir -p {directory} && printf '%s\\n' {} >> {directory}/{DROP_IN}",
+            lines.join(" ")
+        ),
     )
 }
 
 /// What a step of a shell session is in a unit.
 fn as_setting(step: &Step) -> Option<String> {
-    let quoted = |value: &str| value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n").replace('%', "%%");
+    let quoted = |value: &str| {
+        value
+            .replace('\\', "\\\\")
+            .replace('"', "\\\"")
+            .replace('\n', "\\n")
+            .replace('%', "%%")
+    };
     match &step.work {
-        Work::SetVariable(name, value) => Some(format!("Environment=\"{}={}\"", quoted(name), quoted(value))),
+        Work::SetVariable(name, value) => Some(format!(
+            "Environment=\"{}={}\"",
+            quoted(name),
+            quoted(value)
+        )),
         Work::UnsetVariable(name) => Some(format!("UnsetEnvironment=\"{}\"", quoted(name))),
         Work::RaiseLimit(limit) => Some(limit.unit_setting()),
         _ => None,
@@ -36,19 +53,27 @@ fn as_setting(step: &Step) -> Option<String> {
 
 impl Advisor<'_> {
     fn confinement(&self) -> Confinement {
-        self.facts.map(|facts| facts.confinement.clone()).unwrap_or_default()
+        self.facts
+            .map(|facts| facts.confinement.clone())
+            .unwrap_or_default()
     }
 
     fn restart(&self) -> Step {
         let Confinement { name, service, .. } = self.confinement();
-        let systemctl = if service.manager.is_some() { "systemctl --user" } else { "systemctl" };
+        let systemctl = if service.manager.is_some() {
+            "systemctl --user"
+        } else {
+            "systemctl"
+        };
         let unit = shell_word(name.as_deref().unwrap_or("UNIT"));
-        Step::command(Place::Launch, format!("{systemctl} daemon-reload && {systemctl} restart {unit}"))
+        Step::command(
+            Place::Launch,
+            format!("{systemctl} daemon-reload && {systemctl} restart {unit}"),
+        )
     }
 
     pub fn reload_service(&self) -> Fix {
-        let why =
-            "The unit's files allow it already, but systemd has not loaded them. Load them, and restart the service:";
+        let why = "The unit's files allow it already, but systemd has not loaded them. Load them, and restart the service:";
         Fix::manual(why, [self.restart()])
     }
 
@@ -56,7 +81,10 @@ impl Advisor<'_> {
     pub fn change_service(&self, settings: &[String]) -> Fix {
         let Confinement { name, service, .. } = self.confinement();
         if service.is_transient {
-            let flags: Vec<String> = settings.iter().map(|setting| format!("-p {}", shell_word(setting))).collect();
+            let flags: Vec<String> = settings
+                .iter()
+                .map(|setting| format!("-p {}", shell_word(setting)))
+                .collect();
             return Fix::command(
                 "Add to the systemd-run command, after its other options:",
                 Place::Launch,
@@ -68,7 +96,10 @@ impl Advisor<'_> {
             None => ("/etc/systemd/system", "root"),
         };
         let write = drop_in(directory, name.as_deref().unwrap_or("UNIT"), settings);
-        Fix::manual(format!("As {who}, add a drop-in and restart the service:"), [write, self.restart()])
+        Fix::manual(
+            format!("As {who}, add a drop-in and restart the service:"),
+            [write, self.restart()],
+        )
     }
 
     /// Changes every unit that stands in the way. `DeviceAllow=` goes only where a list is in force, since it would start one.
@@ -84,20 +115,32 @@ impl Advisor<'_> {
                 .denying(node, number)
                 .into_iter()
                 .partition(|unit| Some(&unit.name) == confinement.name.as_ref());
-            steps.extend(
-                above.iter().map(|unit| drop_in("/etc/systemd/system", &unit.name, std::slice::from_ref(&allow))),
-            );
+            steps.extend(above.iter().map(|unit| {
+                drop_in(
+                    "/etc/systemd/system",
+                    &unit.name,
+                    std::slice::from_ref(&allow),
+                )
+            }));
             if confinement.service.manager.is_none() && (!itself.is_empty() || above.is_empty()) {
                 own.push(allow);
             }
         }
-        own.extend(grant.groups.iter().map(|gid| format!("SupplementaryGroups={gid}")));
+        own.extend(
+            grant
+                .groups
+                .iter()
+                .map(|gid| format!("SupplementaryGroups={gid}")),
+        );
         let own = (!own.is_empty() && self.runtime.is_some()).then(|| self.change_service(&own));
         if steps.is_empty() {
             return own;
         }
         steps.push(Step::command(Place::Launch, "systemctl daemon-reload"));
-        let above = Fix::manual("As root, allow the node in each unit above the program.", steps);
+        let above = Fix::manual(
+            "As root, allow the node in each unit above the program.",
+            steps,
+        );
         Some(match own {
             Some(own) => above.and_then(own),
             None if self.runtime.is_some() && !confinement.service.is_transient => {

@@ -8,7 +8,10 @@ use crate::linker::Library;
 use crate::{path, text};
 
 fn use_directly(advisor: &Advisor, unreached: &[&str]) -> Fix {
-    Fix::manual("Add the vendor's directories to the program's search path.", advisor.phone_search_path(unreached))
+    Fix::manual(
+        "Add the vendor's directories to the program's search path.",
+        advisor.phone_search_path(unreached),
+    )
 }
 
 pub const LIBRARY_PATH: Kind = Kind {
@@ -31,15 +34,29 @@ pub fn library_path(advisor: &Advisor, driver: Option<DriverName>, unreached: &[
         Some(driver) => format!("{driver} has files outside the search path of programs"),
         None => format!("{names} is outside the program's search path"),
     };
-    let refused =
-        driver.and_then(|driver| driver.found?.closures().flat_map(|it| &it.libraries).find_map(Library::rejected));
+    let refused = driver.and_then(|driver| {
+        driver
+            .found?
+            .closures()
+            .flat_map(|it| &it.libraries)
+            .find_map(Library::rejected)
+    });
     let refused = refused.map(|(attempt, defect)| format!("{} {defect}", attempt.path));
     // Termux can copy a driver that it supports into its own tree.
-    let uncopied = driver.filter(|driver| driver.found.is_some_and(|found| found.origin == Origin::Unregistered));
+    let uncopied = driver.filter(|driver| {
+        driver
+            .found
+            .is_some_and(|found| found.origin == Origin::Unregistered)
+    });
     LIBRARY_PATH
         .about_file(driver.map_or(first, DriverName::file), summary)
         .quote(Source::Label("out of reach"), unreached)
-        .statements(Source::Label("searched"), advisor.facts.map(|facts| facts.linker.default_directories.join(", ")))
+        .statements(
+            Source::Label("searched"),
+            advisor
+                .facts
+                .map(|facts| facts.linker.default_directories.join(", ")),
+        )
         .statements(Source::Label("linker configuration"), refused)
         .symptom(Symptom::OutsideNamespace(path::name(first).to_owned()))
         .fix(use_directly(advisor, unreached))
@@ -61,12 +78,17 @@ pub const NOT_PUBLIC: Kind = Kind {
 pub fn not_public(refused: Option<&str>) -> Fault {
     let list = "Only the maker of the system image can add it to /vendor/etc/public.libraries.txt.";
     let Some(file) = refused else {
-        let summary = format!("{LINK_NAME} is not in public.libraries.txt, so Android apps cannot open it");
+        let summary =
+            format!("{LINK_NAME} is not in public.libraries.txt, so Android apps cannot open it");
         return NOT_PUBLIC.about_file(LINK_NAME, summary).advice(list);
     };
-    let declare = format!("declare it with <uses-native-library android:name=\"{LINK_NAME}\"> in the manifest");
+    let declare = format!(
+        "declare it with <uses-native-library android:name=\"{LINK_NAME}\"> in the manifest"
+    );
     let advice = format!("Open it by its bare name, and {declare}. It must also be public. {list}");
-    NOT_PUBLIC.about_file(file, format!("the app may not open {file}")).advice(advice)
+    NOT_PUBLIC
+        .about_file(file, format!("the app may not open {file}"))
+        .advice(advice)
 }
 
 pub const TERMUX_PLACEHOLDER: Kind = Kind {
@@ -83,8 +105,14 @@ pub const TERMUX_PLACEHOLDER: Kind = Kind {
 
 /// `unreached` are the files of the phone's own driver, if it has one.
 pub fn termux_placeholder(advisor: &Advisor, file: &str, unreached: &[&str]) -> Fault {
-    let summary = format!("{file} is an empty placeholder: opencl-vendor-driver found no driver that it supports");
+    let summary = format!(
+        "{file} is an empty placeholder: opencl-vendor-driver found no driver that it supports"
+    );
     let none = "No vendor driver was found on this device. If the system was updated, reinstall opencl-vendor-driver.";
-    let fix = if unreached.is_empty() { Fix::advice(none) } else { use_directly(advisor, unreached) };
+    let fix = if unreached.is_empty() {
+        Fix::advice(none)
+    } else {
+        use_directly(advisor, unreached)
+    };
     TERMUX_PLACEHOLDER.about_file(file, summary).fix(fix)
 }

@@ -2,7 +2,9 @@
 
 use super::{device, runtime};
 use crate::finding::compose::ServiceKeys;
-use crate::finding::{Fault, Fix, Graded, Kind, Place, ServicePlace, Severity, StageName, Step, Subject, Work};
+use crate::finding::{
+    Fault, Fix, Graded, Kind, Place, ServicePlace, Severity, StageName, Step, Subject, Work,
+};
 use crate::target::compose::Service;
 use crate::text;
 
@@ -18,7 +20,9 @@ pub const CANNOT_START: Kind = Kind {
 };
 
 pub fn cannot_start(reason: &str) -> Fault {
-    CANNOT_START.about_name("user", reason).advice("Give the user and the group as numbers.")
+    CANNOT_START
+        .about_name("user", reason)
+        .advice("Give the user and the group as numbers.")
 }
 
 /// The keys that bear on a finding, nearest first.
@@ -26,7 +30,9 @@ fn keys(fault: &Fault) -> Vec<&str> {
     match &fault.subject {
         Subject::Variable(name) => vec![name, "env_file", "environment"],
         _ if fault.kind == &device::CGROUP => vec!["device_cgroup_rules", "volumes"],
-        _ if [&device::PERMISSION, &CANNOT_START].contains(&fault.kind) => vec!["user", "group_add", "devices"],
+        _ if [&device::PERMISSION, &CANNOT_START].contains(&fault.kind) => {
+            vec!["user", "group_add", "devices"]
+        }
         _ if fault.kind == &runtime::CACHE_UNUSABLE => vec!["read_only", "user"],
         Subject::Node(_) => vec!["devices"],
         _ => vec!["image", "build"],
@@ -35,12 +41,20 @@ fn keys(fault: &Fault) -> Vec<&str> {
 
 /// Adds the service, and the line that is nearest to the cause.
 pub fn place(fault: &mut Fault, service: &Service) {
-    let at =
-        keys(fault).into_iter().chain([""]).find_map(|key| service.locations.get(key)).cloned().unwrap_or_default();
+    let at = keys(fault)
+        .into_iter()
+        .chain([""])
+        .find_map(|key| service.locations.get(key))
+        .cloned()
+        .unwrap_or_default();
     let name = text::printable(&service.name);
     let file = text::printable(&at.file);
     fault.summary = format!("{name} ({file}:{}): {}", at.line, fault.summary);
-    fault.service = Some(ServicePlace { name, file, line: at.line });
+    fault.service = Some(ServicePlace {
+        name,
+        file,
+        line: at.line,
+    });
 }
 
 /// Moves a step into the block, if Compose has a key for it.
@@ -51,7 +65,9 @@ fn absorb(block: &mut ServiceKeys, step: &Step) -> bool {
         Work::UnsetVariable(name) => {
             block.add("environment", [name.clone()]);
             let name = text::shell_word(name);
-            block.others.push(format!("# With no value, {name} is unset, unless .env or the shell sets it."));
+            block.others.push(format!(
+                "# With no value, {name} is unset, unless .env or the shell sets it."
+            ));
         }
         _ => return false,
     }
@@ -60,10 +76,18 @@ fn absorb(block: &mut ServiceKeys, step: &Step) -> bool {
 
 /// Gives the first fault that needs a change to the file all such changes of the service.
 pub fn join_fixes(faults: &mut [Graded], service: &Service) {
-    let mut block = ServiceKeys { service: service.name.clone(), ..ServiceKeys::default() };
+    let mut block = ServiceKeys {
+        service: service.name.clone(),
+        ..ServiceKeys::default()
+    };
     let mut changed: Vec<&mut Graded> = Vec::new();
-    for fault in faults.iter_mut().filter(|fault| fault.severity != Severity::Note) {
-        let Some(mut best) = fault.fixes.first().cloned() else { continue };
+    for fault in faults
+        .iter_mut()
+        .filter(|fault| fault.severity != Severity::Note)
+    {
+        let Some(mut best) = fault.fixes.first().cloned() else {
+            continue;
+        };
         if best.is_shown_elsewhere {
             continue;
         }
@@ -75,10 +99,17 @@ pub fn join_fixes(faults: &mut [Graded], service: &Service) {
     }
     let all = Fix::manual(
         "The block has all the changes for this service. Add to the service in the Compose file:",
-        [Step { place: Place::Launch, work: Work::Compose(block) }],
+        [Step {
+            place: Place::Launch,
+            work: Work::Compose(block),
+        }],
     );
     for (index, fault) in changed.into_iter().enumerate() {
-        let own = if index == 0 { all.clone() } else { all.shown_elsewhere() };
+        let own = if index == 0 {
+            all.clone()
+        } else {
+            all.shown_elsewhere()
+        };
         fault.fixes = match fault.fixes.pop() {
             Some(elsewhere) if index == 0 => vec![Fix::combined(vec![elsewhere, own])],
             elsewhere => elsewhere.into_iter().chain([own]).collect(),

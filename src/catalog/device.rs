@@ -8,7 +8,9 @@ use crate::facts::confinement::{DeviceCgroup, Runtime};
 use crate::facts::nodes::{Node, NodeFile};
 use crate::facts::service::Unit;
 use crate::facts::workload::Worker;
-use crate::finding::{Fault, Fix, Kind, Place, Severity, Source, StageName, Step, Subject, Symptom};
+use crate::finding::{
+    Fault, Fix, Kind, Place, Severity, Source, StageName, Step, Subject, Symptom,
+};
 use crate::rules::Stack;
 use crate::target::launch::Engine;
 use crate::text::{self, shell_word};
@@ -25,29 +27,56 @@ pub struct Needed<'n> {
 
 impl Needed<'_> {
     fn fault(self, kind: &'static Kind, summary: String) -> Fault {
-        kind.about(Subject::Node(self.path.to_owned()), summary).of_stack(self.stack)
+        kind.about(Subject::Node(self.path.to_owned()), summary)
+            .of_stack(self.stack)
     }
 
     /// With a line as `ls -l` would give it, in numbers.
     fn listed(self, kind: &'static Kind, summary: String) -> Fault {
         let fault = self.fault(kind, summary);
-        let Some(NodeFile { number, ownership, group_name, .. }) = self.file else { return fault };
+        let Some(NodeFile {
+            number,
+            ownership,
+            group_name,
+            ..
+        }) = self.file
+        else {
+            return fault;
+        };
         let (mode, uid, gid) = (ownership.mode & 0o777, ownership.uid, ownership.gid);
-        let name = group_name.as_ref().map_or(String::new(), |name| format!(" ({name})"));
-        let acl = if ownership.acl.is_empty() { "" } else { ", with an ACL" };
-        let listing = format!("character device {number}, mode {mode:04o}, owner {uid}, group {gid}{name}{acl}");
+        let name = group_name
+            .as_ref()
+            .map_or(String::new(), |name| format!(" ({name})"));
+        let acl = if ownership.acl.is_empty() {
+            ""
+        } else {
+            ", with an ACL"
+        };
+        let listing = format!(
+            "character device {number}, mode {mode:04o}, owner {uid}, group {gid}{name}{acl}"
+        );
         fault.evidence(Source::at(self.path), listing)
     }
 
     fn mknod(self, number: DeviceNumber) -> String {
-        format!("mknod -m 0660 {} c {} {}", shell_word(self.path), number.major, number.minor)
+        format!(
+            "mknod -m 0660 {} c {} {}",
+            shell_word(self.path),
+            number.major,
+            number.minor
+        )
     }
 
     /// For a finding whose kind is a guess: the driver says that the node does not open, and not why.
     pub fn for_unknown_reason(self, fault: Fault) -> Fault {
         let (name, path) = (&self.stack.name, self.path);
-        let summary = format!("the {name} driver cannot open {path}: it is missing, or the user may not open it");
-        Fault { summary: text::printable(&summary), ..fault.likely() }
+        let summary = format!(
+            "the {name} driver cannot open {path}: it is missing, or the user may not open it"
+        );
+        Fault {
+            summary: text::printable(&summary),
+            ..fault.likely()
+        }
     }
 }
 
@@ -67,33 +96,65 @@ pub const NODE_MISSING: Kind = Kind {
 pub fn node_missing(advisor: &Advisor, node: Needed, known: &[&Node], has_gpu: bool) -> Fault {
     let (path, name) = (node.path, &node.stack.name);
     let is_confined = advisor.is_in_container() || advisor.runtime.is_some() && !known.is_empty();
-    let guest = if advisor.runtime == Some(Runtime::Systemd) { "service" } else { "container" };
+    let guest = if advisor.runtime == Some(Runtime::Systemd) {
+        "service"
+    } else {
+        "container"
+    };
     let summary = match (is_confined, has_gpu) {
         (true, true) => format!("the host has this GPU, but the {guest} was not given {path}"),
         (true, false) => format!("the {name} driver needs {path}, which is not in the container"),
         (false, _) => format!("the {name} driver needs {path}, which does not exist"),
     };
-    let offered = |node: &&Node| Some(format!("the kernel has {} as character device {}", node.path, node.in_kernel?));
-    let mut fault = node.fault(&NODE_MISSING, summary).symptom(Symptom::NodeUnavailable);
-    if advisor.facts.is_none_or(|facts| facts.hardware.predicted_from.is_none()) {
+    let offered = |node: &&Node| {
+        Some(format!(
+            "the kernel has {} as character device {}",
+            node.path, node.in_kernel?
+        ))
+    };
+    let mut fault = node
+        .fault(&NODE_MISSING, summary)
+        .symptom(Symptom::NodeUnavailable);
+    if advisor
+        .facts
+        .is_none_or(|facts| facts.hardware.predicted_from.is_none())
+    {
         fault = fault.statements(Source::at("/sys"), known.iter().filter_map(offered));
     }
-    let (is_seen_from_host, shares_dev) =
-        advisor.facts.map_or((false, false), |facts| (facts.target.is_guest(), facts.confinement.shares_dev));
+    let (is_seen_from_host, shares_dev) = advisor.facts.map_or((false, false), |facts| {
+        (facts.target.is_guest(), facts.confinement.shares_dev)
+    });
     let host_lacks_it = is_confined && known.is_empty() && (is_seen_from_host || shares_dev);
     if host_lacks_it {
-        fault.summary = text::printable(&format!("the {name} driver needs {path}, which the host does not have"));
+        fault.summary = text::printable(&format!(
+            "the {name} driver needs {path}, which the host does not have"
+        ));
     } else if !has_gpu && advisor.facts.is_some_and(|facts| facts.hardware.visible) {
-        let doubt = if is_confined { ", so the node may be missing on the host too" } else { "" };
-        fault = fault.evidence(Source::at("/sys"), format!("shows no GPU for this driver{doubt}"));
+        let doubt = if is_confined {
+            ", so the node may be missing on the host too"
+        } else {
+            ""
+        };
+        fault = fault.evidence(
+            Source::at("/sys"),
+            format!("shows no GPU for this driver{doubt}"),
+        );
     }
     if advisor.is_from_paste() {
-        let load = advisor.load_module(node.stack).introduced_by("The host may lack the node too.");
+        let load = advisor
+            .load_module(node.stack)
+            .introduced_by("The host may lack the node too.");
         pass_nodes(advisor, fault, node, known).fix(load)
     } else if host_lacks_it {
         let load = advisor.load_module(node.stack);
-        let pass =
-            if shares_dev { None } else { pass_nodes(advisor, fault.clone(), node, known).fixes.into_iter().next() };
+        let pass = if shares_dev {
+            None
+        } else {
+            pass_nodes(advisor, fault.clone(), node, known)
+                .fixes
+                .into_iter()
+                .next()
+        };
         fault.fix(pass.into_iter().fold(load, Fix::and_then))
     } else if is_confined {
         pass_nodes(advisor, fault, node, known)
@@ -109,17 +170,32 @@ pub fn node_missing(advisor: &Advisor, node: Needed, known: &[&Node], has_gpu: b
 fn pass_nodes(advisor: &Advisor, fault: Fault, node: Needed, known: &[&Node]) -> Fault {
     let mut grant = Grant::of_node(&usual_path(node.path), None);
     if !known.is_empty() {
-        grant.devices = known.iter().map(|node| (node.path.clone(), node.in_kernel)).collect();
+        grant.devices = known
+            .iter()
+            .map(|node| (node.path.clone(), node.in_kernel))
+            .collect();
     }
     let found = advisor.facts.map(|facts| &facts.nodes);
     let optional = node.stack.nodes.iter().filter(|rule| rule.optional);
-    let optional = optional.flat_map(|rule| found.map(|all| all.matching(node.stack, rule)).unwrap_or_default());
-    let optional: Vec<&Node> = optional.filter(|it| it.file.is_err() && !known.is_empty()).collect();
-    grant.devices.extend(optional.iter().map(|node| (node.path.clone(), node.in_kernel)));
+    let optional = optional.flat_map(|rule| {
+        found
+            .map(|all| all.matching(node.stack, rule))
+            .unwrap_or_default()
+    });
+    let optional: Vec<&Node> = optional
+        .filter(|it| it.file.is_err() && !known.is_empty())
+        .collect();
+    grant.devices.extend(
+        optional
+            .iter()
+            .map(|node| (node.path.clone(), node.in_kernel)),
+    );
     for known in known.iter().chain(&optional) {
         advisor.admit(&mut grant, node.stack, &known.path, known.on_host.as_ref());
     }
-    fault.fixes(advisor.container_advice(node.stack)).fixes(advisor.launch(&grant))
+    fault
+        .fixes(advisor.container_advice(node.stack))
+        .fixes(advisor.launch(&grant))
 }
 
 pub const NODE_WRONG: Kind = Kind {
@@ -137,25 +213,44 @@ pub fn node_wrong(advisor: &Advisor, node: Needed, in_kernel: Option<DeviceNumbe
     let (path, kind) = (node.path, node.file.map(|file| file.kind));
     let about = |problem: &str| node.fault(&NODE_WRONG, format!("{path} is {problem}"));
     let mut fault = match (node.file, in_kernel) {
-        (Some(NodeFile { kind: tree::Kind::CharDevice, number, .. }), Some(right)) => {
-            about(&format!("stale: it is device {number}, and the kernel's is {right}"))
-        }
-        (Some(file), _) => {
-            about(&format!("{}, not a character device", file.kind.describe())).symptom(Symptom::NodeUnavailable)
-        }
+        (
+            Some(NodeFile {
+                kind: tree::Kind::CharDevice,
+                number,
+                ..
+            }),
+            Some(right),
+        ) => about(&format!(
+            "stale: it is device {number}, and the kernel's is {right}"
+        )),
+        (Some(file), _) => about(&format!("{}, not a character device", file.kind.describe()))
+            .symptom(Symptom::NodeUnavailable),
         (None, _) => about("not a character device"),
     };
     if kind.is_none_or(|kind| kind == tree::Kind::Directory) {
         let why = "Docker makes a directory when -v names a path that the host lacks; --device reports that instead";
-        fault = fault.evidence(if kind.is_some() { Source::at(path) } else { Source::Rules }, why);
+        fault = fault.evidence(
+            if kind.is_some() {
+                Source::at(path)
+            } else {
+                Source::Rules
+            },
+            why,
+        );
     }
     fault = fault.fixes(advisor.launch(&Grant::of_node(path, in_kernel)));
     // A container's own copy says nothing about the host's node.
     if advisor.is_in_container() && node.file.is_some_and(|file| !file.is_mounted_in) {
         return fault;
     }
-    let make = in_kernel.map_or(String::new(), |number| format!(" && {}", node.mknod(number)));
-    let command = format!("mv {} {}{make}", shell_word(path), shell_word(&format!("{path}.old")));
+    let make = in_kernel.map_or(String::new(), |number| {
+        format!(" && {}", node.mknod(number))
+    });
+    let command = format!(
+        "mv {} {}{make}",
+        shell_word(path),
+        shell_word(&format!("{path}.old"))
+    );
     let how = "Rename it, so that the real node can be made. A reboot does the same.";
     fault.fix(Fix::command(how, advisor.kernel_place(), command))
 }
@@ -185,38 +280,77 @@ pub enum Denial<'d> {
 
 pub fn permission(advisor: &Advisor, node: Needed, denial: Denial) -> Fault {
     let refusal = match &denial {
-        Denial::Node(refusal) | Denial::NodeToCaller(refusal) | Denial::NodeToWorker(refusal, _) => refusal,
+        Denial::Node(refusal)
+        | Denial::NodeToCaller(refusal)
+        | Denial::NodeToWorker(refusal, _) => refusal,
         Denial::Directory(at) => {
             let command = format!("chmod a+rx {}", shell_word(at));
-            let fix = Fix::command("Let everyone enter the directory.", advisor.kernel_place(), command);
-            return node.fault(&PERMISSION, format!("{} {}", node.path, Miss::Denied { at: at.to_string() })).fix(fix);
+            let fix = Fix::command(
+                "Let everyone enter the directory.",
+                advisor.kernel_place(),
+                command,
+            );
+            return node
+                .fault(
+                    &PERMISSION,
+                    format!("{} {}", node.path, Miss::Denied { at: at.to_string() }),
+                )
+                .fix(fix);
         }
     };
-    let who = refusal.user.map_or(refusal.user_name.unwrap_or("the user").to_owned(), |user| user.describe());
-    let mut fault = node.listed(&PERMISSION, format!("{who} has no permission to open {}", node.path));
+    let who = refusal
+        .user
+        .map_or(refusal.user_name.unwrap_or("the user").to_owned(), |user| {
+            user.describe()
+        });
+    let mut fault = node.listed(
+        &PERMISSION,
+        format!("{who} has no permission to open {}", node.path),
+    );
     if let (Some(facts), Some(user), Some(file)) = (advisor.facts, refusal.user, node.file) {
-        let groups =
-            text::unique([&user.credentials.gid].into_iter().chain(&user.credentials.groups).map(u32::to_string));
-        fault = fault.evidence(Source::Label("user"), format!("in the groups {}", groups.join(", ")));
+        let groups = text::unique(
+            [&user.credentials.gid]
+                .into_iter()
+                .chain(&user.credentials.groups)
+                .map(u32::to_string),
+        );
+        fault = fault.evidence(
+            Source::Label("user"),
+            format!("in the groups {}", groups.join(", ")),
+        );
         if !facts.confinement.maps_group(file.ownership.gid) {
-            fault = fault.evidence(Source::Label("user namespace"), "the node's group has no number in it");
+            fault = fault.evidence(
+                Source::Label("user namespace"),
+                "the node's group has no number in it",
+            );
         }
         if advisor.may_hide_cgroup(file) {
-            fault = fault.evidence(Source::Label("not checked"), "the device cgroup may block the node too");
+            fault = fault.evidence(
+                Source::Label("not checked"),
+                "the device cgroup may block the node too",
+            );
         }
     }
     for rule in refusal.udev_rules {
         fault = fault.quote(Source::at(&rule.file), [&rule.line]);
     }
     if let Denial::NodeToCaller(_) = denial {
-        fault = fault.evidence(Source::at("SUDO_UID"), "root can open it, but the user who called cannot");
+        fault = fault.evidence(
+            Source::at("SUDO_UID"),
+            "root can open it, but the user who called cannot",
+        );
     }
     if let Denial::NodeToWorker(_, Worker { pid, name, .. }) = denial {
-        let statement =
-            format!("{name} (process {pid}) runs as this user; another process of the container can open the node");
-        fault = fault.evidence(Source::Label("container"), statement).at_most(Severity::Warning);
+        let statement = format!(
+            "{name} (process {pid}) runs as this user; another process of the container can open the node"
+        );
+        fault = fault
+            .evidence(Source::Label("container"), statement)
+            .at_most(Severity::Warning);
     }
-    fault.symptom(Symptom::NodeDenied).fixes(advisor.for_refusal(refusal, node.file))
+    fault
+        .symptom(Symptom::NodeDenied)
+        .fixes(advisor.for_refusal(refusal, node.file))
 }
 
 pub const CGROUP: Kind = Kind {
@@ -245,10 +379,15 @@ pub enum CgroupSign<'c> {
 
 /// Names each unit that refuses the node. One whose files allow it already only has to be loaded again.
 fn by_units(advisor: &Advisor, mut fault: Fault, path: &str, number: DeviceNumber) -> Fault {
-    let Some(confinement) = advisor.facts.map(|facts| &facts.confinement) else { return fault };
+    let Some(confinement) = advisor.facts.map(|facts| &facts.confinement) else {
+        return fault;
+    };
     let units = confinement.denying(path, Some(number));
-    let is_mended =
-        |unit: &Unit| unit.pending.as_ref().is_some_and(|it| !confinement.service.denies(it, path, Some(number)));
+    let is_mended = |unit: &Unit| {
+        unit.pending
+            .as_ref()
+            .is_some_and(|it| !confinement.service.denies(it, path, Some(number)))
+    };
     for unit in &units {
         fault = fault.evidence(Source::at(&unit.name), unit.settings.join(", "));
     }
@@ -264,29 +403,55 @@ pub fn cgroup(advisor: &Advisor, node: Needed, sign: CgroupSign) -> Fault {
         Some(DeviceCgroup::V2) => " (v2)",
         _ => "",
     };
-    let summary = format!("the device cgroup{version} does not allow {}, although it is visible", node.path);
-    let fault = node.listed(&CGROUP, summary).symptom(Symptom::NodeNotPermitted);
+    let summary = format!(
+        "the device cgroup{version} does not allow {}, although it is visible",
+        node.path
+    );
+    let fault = node
+        .listed(&CGROUP, summary)
+        .symptom(Symptom::NodeNotPermitted);
     let allow = format!("DeviceAllow={} rw", node.path);
     let Some(NodeFile { number, .. }) = node.file else {
-        let unit = Fix::command("For a systemd service, add to its unit:", Place::Launch, allow);
-        return fault.fixes(advisor.launch(&Grant::of_node(node.path, None))).fix(unit);
+        let unit = Fix::command(
+            "For a systemd service, add to its unit:",
+            Place::Launch,
+            allow,
+        );
+        return fault
+            .fixes(advisor.launch(&Grant::of_node(node.path, None)))
+            .fix(unit);
     };
     let lacks_rule = format!("no rule allows reading and writing c {number}");
     let fault = match sign {
         CgroupSign::List(file) => fault.evidence(Source::at(file), lacks_rule),
         CgroupSign::Engine(engine) => {
             let is_planned = advisor.facts.is_some_and(|facts| facts.is_yet_to_run());
-            let source = if is_planned { "the service".to_owned() } else { format!("{} inspect", engine.program()) };
+            let source = if is_planned {
+                "the service".to_owned()
+            } else {
+                format!("{} inspect", engine.program())
+            };
             fault.evidence(Source::Place(source), lacks_rule)
         }
         CgroupSign::Units => by_units(advisor, fault, node.path, *number),
-        CgroupSign::Kernel => fault
-            .evidence(Source::at("access(2)"), "fails with EPERM, which only the device cgroup gives, even to root"),
+        CgroupSign::Kernel => fault.evidence(
+            Source::at("access(2)"),
+            "fails with EPERM, which only the device cgroup gives, even to root",
+        ),
     };
-    let mut fixes = advisor.launch(&Grant { rules: vec![(node.path.to_owned(), *number)], ..Grant::default() });
+    let mut fixes = advisor.launch(&Grant {
+        rules: vec![(node.path.to_owned(), *number)],
+        ..Grant::default()
+    });
     if fixes.is_empty() {
-        let how = format!("Allow it in whatever started this process. For systemd that is {allow}; for Docker:");
-        fixes.push(Fix::command(how, Place::Launch, format!("--device-cgroup-rule 'c {number} rwm'")));
+        let how = format!(
+            "Allow it in whatever started this process. For systemd that is {allow}; for Docker:"
+        );
+        fixes.push(Fix::command(
+            how,
+            Place::Launch,
+            format!("--device-cgroup-rule 'c {number} rwm'"),
+        ));
     }
     fault.fixes(fixes)
 }
@@ -302,9 +467,17 @@ pub const NODEV_MOUNT: Kind = Kind {
 };
 
 pub fn nodev_mount(advisor: &Advisor, node: Needed, mount: &str) -> Fault {
-    let remount = Step::command(advisor.kernel_place(), format!("mount -o remount,dev {}", shell_word(mount)));
-    let fault = node.listed(&NODEV_MOUNT, format!("{} cannot be opened: {mount} is mounted nodev", node.path));
-    fault.fixes(advisor.launch(&Grant::of_node(node.path, None))).fix(Fix::manual("Mount it without nodev.", [remount]))
+    let remount = Step::command(
+        advisor.kernel_place(),
+        format!("mount -o remount,dev {}", shell_word(mount)),
+    );
+    let fault = node.listed(
+        &NODEV_MOUNT,
+        format!("{} cannot be opened: {mount} is mounted nodev", node.path),
+    );
+    fault
+        .fixes(advisor.launch(&Grant::of_node(node.path, None)))
+        .fix(Fix::manual("Mount it without nodev.", [remount]))
 }
 
 pub const WITHOUT_DRIVER: Kind = Kind {
@@ -319,11 +492,16 @@ pub const WITHOUT_DRIVER: Kind = Kind {
 };
 
 pub fn without_driver(advisor: &Advisor, node: Needed) -> Fault {
-    let unregistered = node.file.map(|file| format!("nothing is registered as character device {}", file.number));
-    node.fault(&WITHOUT_DRIVER, format!("no kernel driver is behind {}", node.path))
-        .statements(Source::at("/proc/devices"), unregistered)
-        .symptom(Symptom::NodeWithoutDevice)
-        .fix(advisor.load_module(node.stack))
+    let unregistered = node
+        .file
+        .map(|file| format!("nothing is registered as character device {}", file.number));
+    node.fault(
+        &WITHOUT_DRIVER,
+        format!("no kernel driver is behind {}", node.path),
+    )
+    .statements(Source::at("/proc/devices"), unregistered)
+    .symptom(Symptom::NodeWithoutDevice)
+    .fix(advisor.load_module(node.stack))
 }
 
 pub const SECURITY_POLICY: Kind = Kind {
@@ -339,11 +517,20 @@ pub const SECURITY_POLICY: Kind = Kind {
 
 /// `label` is the process's SELinux context or AppArmor profile, or the audit line that holds it.
 pub fn security_policy(node: Needed, label: Option<&str>) -> Fault {
-    let summary = format!("{} is blocked by a security module, although its mode allows it", node.path);
-    let fault = node.listed(&SECURITY_POLICY, summary).statements(Source::Label("security label"), label);
+    let summary = format!(
+        "{} is blocked by a security module, although its mode allows it",
+        node.path
+    );
+    let fault = node
+        .listed(&SECURITY_POLICY, summary)
+        .statements(Source::Label("security label"), label);
     if label.is_some_and(|label| label.contains("container_t")) {
         let how = "Let containers use the devices that they are given.";
-        return fault.fix(Fix::command(how, Place::Host, "setsebool -P container_use_devices=true"));
+        return fault.fix(Fix::command(
+            how,
+            Place::Host,
+            "setsebool -P container_use_devices=true",
+        ));
     }
     fault.advice("Find the denial in the audit log (`ausearch -m avc`, or dmesg), and allow the node in that policy.")
 }

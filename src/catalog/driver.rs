@@ -45,7 +45,9 @@ pub fn not_found(advisor: &Advisor, lost: &LostDriver) -> Fault {
     let (library, name) = (lost.library, &lost.library.name);
     let (subject, named_by, icd_file) = match lost.origin {
         Some(Origin::IcdFile(file)) => (Subject::File(file.clone()), file.as_str(), Some(file)),
-        Some(Origin::Variable(variable)) => (Subject::Variable(variable.clone()), variable.as_str(), None),
+        Some(Origin::Variable(variable)) => {
+            (Subject::Variable(variable.clone()), variable.as_str(), None)
+        }
         _ => (Subject::File(name.clone()), "an .icd file", None),
     };
     let state = match &library.stand_in {
@@ -56,35 +58,61 @@ pub fn not_found(advisor: &Advisor, lost: &LostDriver) -> Fault {
     };
     let hint = match name.chars().next() {
         Some('$' | '~') => " (neither ~ nor variables are expanded)",
-        Some(first) if first != '/' && name.contains('/') => " (a relative path starts at the working directory)",
+        Some(first) if first != '/' && name.contains('/') => {
+            " (a relative path starts at the working directory)"
+        }
         _ => "",
     };
-    let mut fixes = if advisor.has_lead(library) { advisor.for_missing(library, None) } else { Vec::new() };
-    let file = advisor.facts.zip(icd_file).and_then(|(facts, file)| facts.software.registry.file(file));
+    let mut fixes = if advisor.has_lead(library) {
+        advisor.for_missing(library, None)
+    } else {
+        Vec::new()
+    };
+    let file = advisor
+        .facts
+        .zip(icd_file)
+        .and_then(|(facts, file)| facts.software.registry.file(file));
     if let (Some(file), Some(line)) = (file, lost.better_name) {
         // A stale cache or a lost link is mended as such. Otherwise one line is less than a new directory for all.
-        let is_stale =
-            fixes.first().is_some_and(|fix| fix.steps.iter().all(|it| it.action() == Some(&Action::Ldconfig)));
+        let is_stale = fixes.first().is_some_and(|fix| {
+            fix.steps
+                .iter()
+                .all(|it| it.action() == Some(&Action::Ldconfig))
+        });
         fixes.retain(|fix| is_stale || !name.contains('/') || fix.actions().next().is_none());
-        let fix = Fix::proposed("Make the file name the library that is installed.", [rewrite(file, line)]);
+        let fix = Fix::proposed(
+            "Make the file name the library that is installed.",
+            [rewrite(file, line)],
+        );
         fixes.insert(usize::from(is_stale), fix);
     }
     if fixes.is_empty() {
-        let install =
-            lost.stack.and_then(|stack| advisor.install_stack(stack)).map(|fix| fix.manual_unless(lost.is_needed));
-        fixes.push(
-            install.unwrap_or(Fix::advice(format!("Install the driver that provides {name}, or correct the name."))),
-        );
+        let install = lost
+            .stack
+            .and_then(|stack| advisor.install_stack(stack))
+            .map(|fix| fix.manual_unless(lost.is_needed));
+        fixes.push(install.unwrap_or(Fix::advice(format!(
+            "Install the driver that provides {name}, or correct the name."
+        ))));
         if advisor.is_from_paste() {
-            fixes.push(Fix::advice("If the library is on disk, write its full path in the .icd file."));
+            fixes.push(Fix::advice(
+                "If the library is on disk, write its full path in the .icd file.",
+            ));
         }
         let how = "If the driver was removed on purpose, rename its .icd file.";
         fixes.extend(icd_file.map(|file| Fix::manual(how, [Action::set_aside(file)])));
     }
-    let fault = NOT_FOUND.about(subject, format!("{named_by} names {name}, which {state}{hint}"));
-    with_leads(advisor, fault.culprits([Subject::File(name.clone())]), &[library])
-        .symptom(Symptom::NoPlatforms)
-        .fixes(fixes)
+    let fault = NOT_FOUND.about(
+        subject,
+        format!("{named_by} names {name}, which {state}{hint}"),
+    );
+    with_leads(
+        advisor,
+        fault.culprits([Subject::File(name.clone())]),
+        &[library],
+    )
+    .symptom(Symptom::NoPlatforms)
+    .fixes(fixes)
 }
 
 pub const NOT_A_DRIVER: Kind = Kind {
@@ -107,26 +135,45 @@ pub fn not_a_driver(
 ) -> Fault {
     let what = match entry_point {
         EntryPoint::InThisLoader => "leads back to the loader itself, not to a driver",
-        EntryPoint::InKhronosLoader | EntryPoint::InOclIcd => "leads to another loader, not to a driver",
+        EntryPoint::InKhronosLoader | EntryPoint::InOclIcd => {
+            "leads to another loader, not to a driver"
+        }
         _ => &format!("is not an OpenCL driver: it does not export {ENTRY_POINT}"),
     };
-    let summary = format!("{} names {}, which {what}", source_of(origin), driver.file());
-    if let Some(real) = advisor.search().and_then(|search| search.newer_copies.get(driver.file())) {
-        let aside =
-            Fix::manual("Rename the stray library.", advisor.then_ldconfig(vec![Action::set_aside(driver.file())]));
-        let unsearched =
-            advisor.stop_searching(driver.file()).map(|step| Fix::manual("Stop searching its directory.", [step]));
+    let summary = format!(
+        "{} names {}, which {what}",
+        source_of(origin),
+        driver.file()
+    );
+    if let Some(real) = advisor
+        .search()
+        .and_then(|search| search.newer_copies.get(driver.file()))
+    {
+        let aside = Fix::manual(
+            "Rename the stray library.",
+            advisor.then_ldconfig(vec![Action::set_aside(driver.file())]),
+        );
+        let unsearched = advisor
+            .stop_searching(driver.file())
+            .map(|step| Fix::manual("Stop searching its directory.", [step]));
         let fault = NOT_A_DRIVER
             .about_file(driver.file(), summary)
             .evidence(Source::Disk, format!("it hides the driver {real}"));
-        return fault.symptom(Symptom::NoPlatforms).fixes(unsearched).fix(aside);
+        return fault
+            .symptom(Symptom::NoPlatforms)
+            .fixes(unsearched)
+            .fix(aside);
     }
-    let aside = driver.icd_file().map(|file| move_aside(file).manual_unless(hangs));
+    let aside = driver
+        .icd_file()
+        .map(|file| move_aside(file).manual_unless(hangs));
     let fault = NOT_A_DRIVER.about_file(driver.file(), summary).fixes(aside);
     if hangs && driver.found.is_some_and(|found| found.reached) {
         return fault.symptom(Symptom::Hang);
     }
-    fault.symptom(Symptom::NoPlatforms).advice("Name the vendor's driver library in the file instead.")
+    fault
+        .symptom(Symptom::NoPlatforms)
+        .advice("Name the vendor's driver library in the file instead.")
 }
 
 pub const VENDOR_LIBRARY_REPLACED: Kind = Kind {
@@ -141,10 +188,19 @@ pub const VENDOR_LIBRARY_REPLACED: Kind = Kind {
     usual_fix: "Install the vendor's OpenCL package again, and let it remove the general loader.",
 };
 
-pub fn library_replaced(advisor: &Advisor, stack: &Stack, driver: DriverName, loader: Option<&Identity>) -> Fault {
-    let got = loader
-        .map_or("a general loader".to_owned(), |it| format!("the general loader {} ({})", it.path, it.describe()));
-    let summary = format!("programs get {got}, but {} needs its own libOpenCL", stack.name);
+pub fn library_replaced(
+    advisor: &Advisor,
+    stack: &Stack,
+    driver: DriverName,
+    loader: Option<&Identity>,
+) -> Fault {
+    let got = loader.map_or("a general loader".to_owned(), |it| {
+        format!("the general loader {} ({})", it.path, it.describe())
+    });
+    let summary = format!(
+        "programs get {got}, but {} needs its own libOpenCL",
+        stack.name
+    );
     let unshipped = format!("names {}, which this release does not ship", driver.name);
     let mut fault = VENDOR_LIBRARY_REPLACED
         .about_file(loader.map_or(SONAME, |loader| &loader.path), summary)
@@ -152,10 +208,21 @@ pub fn library_replaced(advisor: &Advisor, stack: &Stack, driver: DriverName, lo
         .likely()
         .symptom(Symptom::NoPlatforms)
         .evidence(Source::at(driver.icd_file().unwrap_or("")), unshipped);
-    let mut others = advisor.facts.iter().flat_map(|facts| &facts.software.loader.others);
+    let mut others = advisor
+        .facts
+        .iter()
+        .flat_map(|facts| &facts.software.loader.others);
     if let Some(hidden) = others.find(|other| other.kind == LoaderKind::VendorDirect) {
-        let first = Fix::manual("Put the vendor's library first.", [advisor.search_first(path::parent(&hidden.path))]);
-        fault = fault.evidence(Source::Disk, format!("the vendor's library is {}", hidden.path)).fix(first);
+        let first = Fix::manual(
+            "Put the vendor's library first.",
+            [advisor.search_first(path::parent(&hidden.path))],
+        );
+        fault = fault
+            .evidence(
+                Source::Disk,
+                format!("the vendor's library is {}", hidden.path),
+            )
+            .fix(first);
     }
     fault.fixes(advisor.replace_loader(stack))
 }
@@ -172,6 +239,11 @@ pub const ICD_UNUSED: Kind = Kind {
 };
 
 pub fn icd_unused(library: &str, files: &[&str]) -> Fault {
-    let summary = format!("{library} is the driver itself, so it does not read {}", text::and_list(files));
-    ICD_UNUSED.about_file(files.first().unwrap_or(&library), summary).at_most(Severity::Note)
+    let summary = format!(
+        "{library} is the driver itself, so it does not read {}",
+        text::and_list(files)
+    );
+    ICD_UNUSED
+        .about_file(files.first().unwrap_or(&library), summary)
+        .at_most(Severity::Note)
 }

@@ -14,7 +14,11 @@ const LIMIT: &str = "The program asks for something that this device does not of
 const SHARING: &str = "Sharing with a graphics or media API failed. The OpenCL driver and that API's driver must come from the same vendor.";
 
 const fn status(code: i32, name: &'static str, meaning: &'static str) -> Status {
-    Status { code, name, meaning }
+    Status {
+        code,
+        name,
+        meaning,
+    }
 }
 
 /// The numbers are those of cl.h, cl_ext.h, cl_gl.h and cl_egl.h (KhronosGroup/OpenCL-Headers).
@@ -105,21 +109,40 @@ pub fn by_code(code: i32) -> Option<&'static Status> {
 
 /// Takes `-1001`, `1001`, its unsigned form, or a name in any case, with or without `CL_` and `_KHR`.
 pub fn find(word: &str) -> Option<&'static Status> {
-    let word = word.trim().trim_matches(['(', ')']).replace('\u{2212}', "-").to_uppercase();
-    let bare = |name: &str| name.trim_start_matches("CL_").trim_end_matches("_KHR").to_owned();
-    let number =
-        word.strip_prefix("0X").map_or(word.parse::<i64>().ok(), |digits| i64::from_str_radix(digits, 16).ok());
+    let word = word
+        .trim()
+        .trim_matches(['(', ')'])
+        .replace('\u{2212}', "-")
+        .to_uppercase();
+    let bare = |name: &str| {
+        name.trim_start_matches("CL_")
+            .trim_end_matches("_KHR")
+            .to_owned()
+    };
+    let number = word
+        .strip_prefix("0X")
+        .map_or(word.parse::<i64>().ok(), |digits| {
+            i64::from_str_radix(digits, 16).ok()
+        });
     match number {
-        Some(number) => {
-            by_code(-u32::try_from(number).map(u32::cast_signed).or(i32::try_from(number)).ok()?.checked_abs()?)
-        }
-        None => STATUSES.iter().find(|status| bare(status.name) == bare(&word.replace('-', "_"))),
+        Some(number) => by_code(
+            -u32::try_from(number)
+                .map(u32::cast_signed)
+                .or(i32::try_from(number))
+                .ok()?
+                .checked_abs()?,
+        ),
+        None => STATUSES
+            .iter()
+            .find(|status| bare(status.name) == bare(&word.replace('-', "_"))),
     }
 }
 
 /// "CL_INVALID_CONTEXT (-34)".
 pub fn describe(code: i32) -> String {
-    by_code(code).map_or(format!("error {code}"), |status| format!("{} ({code})", status.name))
+    by_code(code).map_or(format!("error {code}"), |status| {
+        format!("{} ({code})", status.name)
+    })
 }
 
 /// "clCreateContext fails with CL_INVALID_DEVICE (-33)".

@@ -27,14 +27,30 @@ pub struct Board<'b> {
 /// Nothing for a board of which neither the SoC nor a GPU is known.
 pub fn no_opencl(advisor: &Advisor, board: &Board, has_cpu_driver: bool) -> Option<Fault> {
     let (subject, summary) = match (board.gpus.first(), board.soc) {
-        (Some(gpu), Some(soc)) => (&soc.name, format!("the {} of the {} has no OpenCL", gpu.name, soc.name)),
+        (Some(gpu), Some(soc)) => (
+            &soc.name,
+            format!("the {} of the {} has no OpenCL", gpu.name, soc.name),
+        ),
         (Some(gpu), None) => (&gpu.name, format!("the {} has no OpenCL", gpu.name)),
-        (None, Some(soc)) => (&soc.name, format!("the {} has no GPU, and so no OpenCL on one", soc.name)),
+        (None, Some(soc)) => (
+            &soc.name,
+            format!("the {} has no GPU, and so no OpenCL on one", soc.name),
+        ),
         (None, None) => return None,
     };
-    let cpu_driver = if has_cpu_driver { None } else { advisor.install_cpu_driver().map(Fix::into_manual) };
-    let fault = NO_OPENCL_HARDWARE.about_name(subject, summary).evidence(Source::at(board.source), subject);
-    Some(fault.statements(Source::Rules, board.gpus.iter().flat_map(|gpu| &gpu.remark)).fixes(cpu_driver))
+    let cpu_driver = if has_cpu_driver {
+        None
+    } else {
+        advisor.install_cpu_driver().map(Fix::into_manual)
+    };
+    let fault = NO_OPENCL_HARDWARE
+        .about_name(subject, summary)
+        .evidence(Source::at(board.source), subject);
+    Some(
+        fault
+            .statements(Source::Rules, board.gpus.iter().flat_map(|gpu| &gpu.remark))
+            .fixes(cpu_driver),
+    )
 }
 
 pub const CONTAINER_HOST: Kind = Kind {
@@ -50,16 +66,25 @@ pub const CONTAINER_HOST: Kind = Kind {
 
 /// `base_image` has the vendor's packages for this GPU.
 pub fn container_host(base_image: Option<&str>) -> Fault {
-    let build = base_image.map_or(String::new(), |image| format!(" Build your image FROM {image}."));
-    let how = format!("Check a container that exists, or start one with the flags for the GPU.{build}");
-    let commands = ["cldoctor --container NAME", "docker run $(cldoctor passthrough) IMAGE"];
+    let build = base_image.map_or(String::new(), |image| {
+        format!(" Build your image FROM {image}.")
+    });
+    let how =
+        format!("Check a container that exists, or start one with the flags for the GPU.{build}");
+    let commands = [
+        "cldoctor --container NAME",
+        "docker run $(cldoctor passthrough) IMAGE",
+    ];
     CONTAINER_HOST
         .about_name(
             "containers",
             "this system has no OpenCL of its own, by design: the libraries belong in a container",
         )
         .at_most(Severity::Note)
-        .fix(Fix::manual(how, commands.map(|command| Step::command(Place::Host, command))))
+        .fix(Fix::manual(
+            how,
+            commands.map(|command| Step::command(Place::Host, command)),
+        ))
 }
 
 pub const GPU_WITHOUT_DRIVER: Kind = Kind {
@@ -89,14 +114,21 @@ pub fn without_driver(advisor: &Advisor, chip: &Chip, stack: &Stack, cpu_works: 
     let fault = if cpu_works {
         CPU_ONLY.about_name(gpu, format!("only the CPU is used: {summary}"))
     } else {
-        GPU_WITHOUT_DRIVER.about_name(gpu, summary).symptom(Symptom::NoPlatforms)
+        GPU_WITHOUT_DRIVER
+            .about_name(gpu, summary)
+            .symptom(Symptom::NoPlatforms)
     };
-    let seen = chip.kernel_driver().map_or(gpu.clone(), |driver| format!("{gpu}, kernel driver {driver}"));
+    let seen = chip.kernel_driver().map_or(gpu.clone(), |driver| {
+        format!("{gpu}, kernel driver {driver}")
+    });
     let mut fixes = advisor.driver_fixes(chip);
     if fixes.is_empty() {
         fixes.extend(advisor.install_stack(stack).map(Fix::into_manual));
     }
-    fault.evidence(Source::at(chip.source), seen).statements(Source::Rules, &chip.rule.remark).fixes(fixes)
+    fault
+        .evidence(Source::at(chip.source), seen)
+        .statements(Source::Rules, &chip.rule.remark)
+        .fixes(fixes)
 }
 
 pub const NO_DRIVER: Kind = Kind {
@@ -112,21 +144,48 @@ pub const NO_DRIVER: Kind = Kind {
 
 pub fn no_driver(advisor: &Advisor, directory_exists: bool) -> Fault {
     let directory = advisor.vendor_directory;
-    let state = if directory_exists { "holds no .icd file that names one" } else { "does not exist" };
-    let verb = if advisor.is_from_paste() { "registered" } else { "installed" };
+    let state = if directory_exists {
+        "holds no .icd file that names one"
+    } else {
+        "does not exist"
+    };
+    let verb = if advisor.is_from_paste() {
+        "registered"
+    } else {
+        "installed"
+    };
     let summary = format!("no OpenCL driver is {verb}: {directory} {state}");
-    let mut fault = NO_DRIVER.about_file(directory, summary).symptom(Symptom::NoPlatforms);
+    let mut fault = NO_DRIVER
+        .about_file(directory, summary)
+        .symptom(Symptom::NoPlatforms);
     if let Some(fix) = advisor.no_vendor_driver() {
         return fault.fix(fix);
     }
-    let hardware =
-        advisor.facts.filter(|facts| facts.judges_hardware() && facts.hardware.visible).map(|it| &it.hardware);
-    let of_vendor = advisor.stacks.first().and_then(|stack| advisor.install_stack(stack));
+    let hardware = advisor
+        .facts
+        .filter(|facts| facts.judges_hardware() && facts.hardware.visible)
+        .map(|it| &it.hardware);
+    let of_vendor = advisor
+        .stacks
+        .first()
+        .and_then(|stack| advisor.install_stack(stack));
     if hardware.is_none() && of_vendor.is_none() {
-        fault = fault.advice("Install the driver for the board's GPU. Run cldoctor on the board to have it named.");
+        fault = fault.advice(
+            "Install the driver for the board's GPU. Run cldoctor on the board to have it named.",
+        );
     }
-    let is_only_way = of_vendor.is_none() && hardware.is_some_and(|hardware| hardware.devices.is_empty());
-    let cpu_driver = advisor.install_cpu_driver().map(|fix| fix.manual_unless(is_only_way));
-    let seen = if hardware.is_some() { "no GPU that cldoctor knows is visible" } else { "not visible from here" };
-    fault.evidence(Source::Label("hardware"), seen).fixes(of_vendor).fixes(cpu_driver)
+    let is_only_way =
+        of_vendor.is_none() && hardware.is_some_and(|hardware| hardware.devices.is_empty());
+    let cpu_driver = advisor
+        .install_cpu_driver()
+        .map(|fix| fix.manual_unless(is_only_way));
+    let seen = if hardware.is_some() {
+        "no GPU that cldoctor knows is visible"
+    } else {
+        "not visible from here"
+    };
+    fault
+        .evidence(Source::Label("hardware"), seen)
+        .fixes(of_vendor)
+        .fixes(cpu_driver)
 }

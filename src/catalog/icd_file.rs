@@ -23,12 +23,18 @@ pub enum Meant<'m> {
 }
 
 fn mend(advisor: &Advisor, file: &IcdFile, meant: &Meant) -> Fix {
-    let again = |name: &str| Fix::proposed("Write it again, with only the name.", [rewrite(file, name)]);
+    let again =
+        |name: &str| Fix::proposed("Write it again, with only the name.", [rewrite(file, name)]);
     match meant {
         Meant::Nothing => move_aside(&file.path),
-        Meant::Driver(driver) => Fix::proposed(format!("Make it name {driver}."), [rewrite(file, driver.name)]),
+        Meant::Driver(driver) => Fix::proposed(
+            format!("Make it name {driver}."),
+            [rewrite(file, driver.name)],
+        ),
         Meant::Name(name, others) => {
-            let others = others.iter().map(|other| advisor.register("each other library", *other, None));
+            let others = others
+                .iter()
+                .map(|other| advisor.register("each other library", *other, None));
             Fix::combined([again(name)].into_iter().chain(others).collect())
         }
         Meant::Understood(name, _) => again(name),
@@ -51,27 +57,40 @@ pub const MALFORMED: Kind = Kind {
 };
 
 pub fn malformed(advisor: &Advisor, file: &IcdFile, meant: &Meant) -> Fault {
-    let about = |problem: &str| MALFORMED.about_file(&file.path, format!("{} {problem}", file.path));
+    let about =
+        |problem: &str| MALFORMED.about_file(&file.path, format!("{} {problem}", file.path));
     let instead = "it must be a text file that holds the library's path";
     let mut fault = match &file.content {
         Content::Text(content) => {
-            let flaws = text::and_list(Reading::of(content, true).flaws.iter().map(|flaw| flaw.describe()));
-            about(&format!("has {flaws}"))
-                .quote(Source::at(&file.path), [format!("\"{}\"", text::shorten(content, 200))])
+            let flaws = text::and_list(
+                Reading::of(content, true)
+                    .flaws
+                    .iter()
+                    .map(|flaw| flaw.describe()),
+            );
+            about(&format!("has {flaws}")).quote(
+                Source::at(&file.path),
+                [format!("\"{}\"", text::shorten(content, 200))],
+            )
         }
         Content::Library(real) if file.is_link => {
             let fix = Fix::proposed("Replace it with such a file.", [rewrite(file, real)]);
             return about(&format!("is a link to the library {real}; {instead}")).fix(fix);
         }
         Content::Library(_) => {
-            let advice = "Move the library to a library directory, and write its path into the file.";
+            let advice =
+                "Move the library to a library directory, and write its path into the file.";
             return about(&format!("is a library; {instead}")).advice(advice);
         }
-        Content::Withheld | Content::Unusable(_) => about("is a link to a file that holds no library's name"),
+        Content::Withheld | Content::Unusable(_) => {
+            about("is a link to a file that holds no library's name")
+        }
     };
     if let Meant::Understood(_, loader) = meant {
-        fault =
-            fault.evidence(Source::at(loader), "this loader accepts it, but the Khronos loader would skip the file");
+        fault = fault.evidence(
+            Source::at(loader),
+            "this loader accepts it, but the Khronos loader would skip the file",
+        );
     }
     fault.fix(mend(advisor, file, meant))
 }
@@ -88,14 +107,25 @@ pub const UNREADABLE: Kind = Kind {
 };
 
 pub fn unreadable(advisor: &Advisor, file: &IcdFile, meant: &Meant) -> Fault {
-    let (problem, fix) = match (&file.content, file.private_at.as_deref().unwrap_or(&file.path)) {
+    let (problem, fix) = match (
+        &file.content,
+        file.private_at.as_deref().unwrap_or(&file.path),
+    ) {
         (Content::Unusable(miss @ Miss::Denied { at }), _) => (miss.to_string(), make_readable(at)),
         // It is listed, and yet not there.
-        (Content::Unusable(Miss::Absent), _) => ("is a link that leads nowhere".to_owned(), mend(advisor, file, meant)),
+        (Content::Unusable(Miss::Absent), _) => (
+            "is a link that leads nowhere".to_owned(),
+            mend(advisor, file, meant),
+        ),
         (Content::Unusable(miss), _) => (miss.to_string(), mend(advisor, file, meant)),
-        (_, at) => (format!("cannot be read by ordinary users: no permission on {at}"), make_readable(at)),
+        (_, at) => (
+            format!("cannot be read by ordinary users: no permission on {at}"),
+            make_readable(at),
+        ),
     };
-    UNREADABLE.about_file(&file.path, format!("{} {problem}", file.path)).fix(fix)
+    UNREADABLE
+        .about_file(&file.path, format!("{} {problem}", file.path))
+        .fix(fix)
 }
 
 pub const DUPLICATE: Kind = Kind {
@@ -110,14 +140,32 @@ pub const DUPLICATE: Kind = Kind {
 };
 
 /// The file `second` names the driver too: the same library, or a `copy` of it.
-pub fn duplicate(driver: DriverName, second: &str, copy: Option<&str>, is_listed_twice: bool) -> Fault {
-    let effect = if is_listed_twice { ", so its platform is listed twice" } else { "" };
+pub fn duplicate(
+    driver: DriverName,
+    second: &str,
+    copy: Option<&str>,
+    is_listed_twice: bool,
+) -> Fault {
+    let effect = if is_listed_twice {
+        ", so its platform is listed twice"
+    } else {
+        ""
+    };
     let first = driver.icd_file().unwrap_or("");
-    let about = |what: String| DUPLICATE.about_file(second, format!("{first} and {second} {what}{effect}"));
+    let about =
+        |what: String| DUPLICATE.about_file(second, format!("{first} and {second} {what}{effect}"));
     // The vendor's own file stays: the other may be a link to it, or work only with someone's variables.
-    let is_vendors = driver.stack.iter().flat_map(|it| &it.icd_files).any(|name| name == path::name(second));
+    let is_vendors = driver
+        .stack
+        .iter()
+        .flat_map(|it| &it.icd_files)
+        .any(|name| name == path::name(second));
     let aside = move_aside(if is_vendors { first } else { second }).into_manual();
-    let Some(copy) = copy else { return about(format!("both name {}", driver.file())).fix(aside) };
+    let Some(copy) = copy else {
+        return about(format!("both name {}", driver.file())).fix(aside);
+    };
     let fault = about(format!("name two copies of {driver}")).likely();
-    fault.quote(Source::Label("copies"), [driver.file(), copy]).fix(aside)
+    fault
+        .quote(Source::Label("copies"), [driver.file(), copy])
+        .fix(aside)
 }

@@ -20,13 +20,22 @@ pub const VARIABLE_BREAKS: Kind = Kind {
 };
 
 /// `right_value` is nothing where the cure is to unset it.
-pub fn variable_breaks(advisor: &Advisor, variable: &str, right_value: Option<&str>, drivers: &[DriverName]) -> Fault {
-    let value = advisor.variable(variable).map_or(String::new(), |value| format!(", which is '{value}',"));
+pub fn variable_breaks(
+    advisor: &Advisor,
+    variable: &str,
+    right_value: Option<&str>,
+    drivers: &[DriverName],
+) -> Fault {
+    let value = advisor
+        .variable(variable)
+        .map_or(String::new(), |value| format!(", which is '{value}',"));
     let summary = format!("the variable {variable}{value} stops {}", names(drivers));
-    VARIABLE_BREAKS.about(Subject::Variable(variable.to_owned()), summary).fix(match right_value {
-        Some(value) => Fix::manual("Give it this value.", [Step::export(variable, value)]),
-        None => Fix::manual("Unset it.", [Step::unset(variable)]),
-    })
+    VARIABLE_BREAKS
+        .about(Subject::Variable(variable.to_owned()), summary)
+        .fix(match right_value {
+            Some(value) => Fix::manual("Give it this value.", [Step::export(variable, value)]),
+            None => Fix::manual("Unset it.", [Step::unset(variable)]),
+        })
 }
 
 fn names(drivers: &[DriverName]) -> String {
@@ -54,15 +63,27 @@ pub fn layer_breaks(advisor: &Advisor, layer: Layer, drivers: &[DriverName]) -> 
     let drivers = names(drivers);
     match layer {
         Layer::Variable(variable) => {
-            let summary =
-                format!("a layer stops {drivers}: {variable} is '{}'", advisor.variable(variable).unwrap_or(""));
+            let summary = format!(
+                "a layer stops {drivers}: {variable} is '{}'",
+                advisor.variable(variable).unwrap_or("")
+            );
             let fix = Fix::manual("Run without layers.", [Step::unset(variable)]);
-            LAYER_BREAKS.about(Subject::Variable(variable.to_owned()), summary).fix(fix)
+            LAYER_BREAKS
+                .about(Subject::Variable(variable.to_owned()), summary)
+                .fix(fix)
         }
         Layer::File(file) => {
-            let rename = Action::Rename { from: file.to_owned(), to: format!("{file}.disabled") };
-            let fix = Fix::proposed("Switch the layer off. Renaming the file back undoes it.", [rename]);
-            LAYER_BREAKS.about_file(file, format!("the layer that {file} names stops {drivers}")).fix(fix)
+            let rename = Action::Rename {
+                from: file.to_owned(),
+                to: format!("{file}.disabled"),
+            };
+            let fix = Fix::proposed(
+                "Switch the layer off. Renaming the file back undoes it.",
+                [rename],
+            );
+            LAYER_BREAKS
+                .about_file(file, format!("the layer that {file} names stops {drivers}"))
+                .fix(fix)
         }
     }
 }
@@ -90,34 +111,60 @@ fn describe(lowered: &Lowered) -> String {
 
 pub fn limit_breaks(advisor: &Advisor, lowered: &Lowered, drivers: &[DriverName]) -> Fault {
     let limit = lowered.limit;
-    let fault = RESOURCE_LIMIT.about_name(limit.name(), format!("{} stops {}", describe(lowered), names(drivers)));
-    let who = if lowered.is_hard { " It is a hard limit, so only root can raise it." } else { "" };
-    let raise = Step { place: Place::Environment, work: Work::RaiseLimit(limit) };
+    let fault = RESOURCE_LIMIT.about_name(
+        limit.name(),
+        format!("{} stops {}", describe(lowered), names(drivers)),
+    );
+    let who = if lowered.is_hard {
+        " It is a hard limit, so only root can raise it."
+    } else {
+        ""
+    };
+    let raise = Step {
+        place: Place::Environment,
+        work: Work::RaiseLimit(limit),
+    };
     let at_start = if advisor.uses_dockerfile() && limit != Limit::AddressSpace {
-        format!("Remove --ulimit {} from the container's options, or the ulimit line from its scripts.", limit.name())
+        format!(
+            "Remove --ulimit {} from the container's options, or the ulimit line from its scripts.",
+            limit.name()
+        )
     } else {
         let key = limit.name().to_uppercase();
         format!(
             "Remove what sets it: ulimit or prlimit in a script, Limit{key} in a unit, or /etc/security/limits.conf."
         )
     };
-    fault.fix(Fix::manual(format!("Raise it.{who}"), [raise])).advice(at_start)
+    fault
+        .fix(Fix::manual(format!("Raise it.{who}"), [raise]))
+        .advice(at_start)
 }
 
 pub fn out_of_memory(advisor: &Advisor, memory: Memory, driver: Option<DriverName>) -> Fault {
     let who = driver.map_or("the program".to_owned(), |driver| driver.to_string());
     let Some(mib) = memory.limit.map(|bytes| bytes >> 20) else {
-        let fault =
-            RESOURCE_LIMIT.about_name("memory", format!("the system runs out of memory, and Linux kills {who}"));
+        let fault = RESOURCE_LIMIT.about_name(
+            "memory",
+            format!("the system runs out of memory, and Linux kills {who}"),
+        );
         return fault.advice("Stop other programs, or add swap.");
     };
     let summary = format!("the memory limit of {mib} MiB is too low: Linux kills {who}");
-    let fault = RESOURCE_LIMIT.about_name("memory", summary).likely_if(!memory.has_killed);
+    let fault = RESOURCE_LIMIT
+        .about_name("memory", summary)
+        .likely_if(!memory.has_killed);
     let more = (mib * 2).max(512);
     fault.fix(if advisor.uses_dockerfile() {
-        Fix::manual("Give the container more memory, or no limit.", [Step::flag(format!("--memory {more}m"))])
+        Fix::manual(
+            "Give the container more memory, or no limit.",
+            [Step::flag(format!("--memory {more}m"))],
+        )
     } else {
-        Fix::command("Raise the limit of its cgroup. For a systemd unit:", Place::Launch, format!("MemoryMax={more}M"))
+        Fix::command(
+            "Raise the limit of its cgroup. For a systemd unit:",
+            Place::Launch,
+            format!("MemoryMax={more}M"),
+        )
     })
 }
 
@@ -133,7 +180,10 @@ pub const DAEMON_UNREACHABLE: Kind = Kind {
 
 pub fn daemon_unreachable(advisor: &Advisor, driver: DriverName, refused: &Refused) -> Fault {
     let socket = &refused.path;
-    let summary = format!("{driver} cannot reach its daemon at {socket}: {}", refused.errno.words());
+    let summary = format!(
+        "{driver} cannot reach its daemon at {socket}: {}",
+        refused.errno.words()
+    );
     let fault = DAEMON_UNREACHABLE.about_file(socket, summary);
     if refused.errno >= Errno::Denied {
         let how = "Add the user to the group that may write to the socket. This shows the group:";
@@ -143,12 +193,17 @@ pub fn daemon_unreachable(advisor: &Advisor, driver: DriverName, refused: &Refus
             format!("ls -l {}", shell_word(socket)),
         ));
     }
-    let fault = fault.likely().advice(format!("Start the vendor's service that listens on {socket}."));
+    let fault = fault.likely().advice(format!(
+        "Start the vendor's service that listens on {socket}."
+    ));
     if !advisor.uses_dockerfile() || refused.errno != Errno::Absent {
         return fault;
     }
     let volume = format!("-v {}", shell_word(&format!("{socket}:{socket}")));
-    fault.fix(Fix::manual("If it runs on the host, give the container its socket.", [Step::flag(volume)]))
+    fault.fix(Fix::manual(
+        "If it runs on the host, give the container its socket.",
+        [Step::flag(volume)],
+    ))
 }
 
 pub const DEVICE_CALL_FAILS: Kind = Kind {
@@ -163,7 +218,9 @@ pub const DEVICE_CALL_FAILS: Kind = Kind {
 
 pub fn device_call_fails(driver: DriverName, refused: &Refused) -> Fault {
     let summary = format!("{driver} stops when Linux refuses its {refused}");
-    let fault = DEVICE_CALL_FAILS.about(Subject::Node(refused.path.clone()), summary).likely();
+    let fault = DEVICE_CALL_FAILS
+        .about(Subject::Node(refused.path.clone()), summary)
+        .likely();
     fault.advice(match refused.errno {
         Errno::Invalid | Errno::NoDevice => {
             "Use libraries and a kernel module from one release, and check that this node is the GPU's."
@@ -181,9 +238,17 @@ pub fn device_call_fails(driver: DriverName, refused: &Refused) -> Fault {
 
 /// For a failure that watching and experiments did not explain.
 pub fn cause_unknown(fault: Fault, watched: &Watched, all: &Investigation) -> Fault {
-    let (refused, limits) =
-        (&watched.watch.refused, all.limits.iter().map(|it| format!("{} is lower than usual", describe(it))));
-    let seen = if watched.watch.untraced.is_some() { "no library" } else { "nothing" };
+    let (refused, limits) = (
+        &watched.watch.refused,
+        all.limits
+            .iter()
+            .map(|it| format!("{} is lower than usual", describe(it))),
+    );
+    let seen = if watched.watch.untraced.is_some() {
+        "no library"
+    } else {
+        "nothing"
+    };
     let fault = match refused.len() {
         0 => fault.evidence(
             Source::Watcher,
@@ -194,13 +259,19 @@ pub fn cause_unknown(fault: Fault, watched: &Watched, all: &Investigation) -> Fa
             "the cause is unknown; these calls of the driver failed last, but they may not matter",
         ),
     };
-    let last =
-        refused[refused.len().saturating_sub(SHOWN_REFUSALS)..].iter().map(|it| text::shorten(&it.to_string(), 240));
-    fault.quote(Source::Label("refused"), last).statements(Source::at("ulimit"), limits)
+    let last = refused[refused.len().saturating_sub(SHOWN_REFUSALS)..]
+        .iter()
+        .map(|it| text::shorten(&it.to_string(), 240));
+    fault
+        .quote(Source::Label("refused"), last)
+        .statements(Source::at("ulimit"), limits)
 }
 
 pub fn seen_behind_a_fix(fault: Fault) -> Fault {
-    fault.evidence(Source::Experiment, "this appears once the other fault is fixed")
+    fault.evidence(
+        Source::Experiment,
+        "this appears once the other fault is fixed",
+    )
 }
 
 pub fn proven(fix: Fix, experiment: &Experiment) -> Fix {
@@ -208,7 +279,9 @@ pub fn proven(fix: Fix, experiment: &Experiment) -> Fix {
     let result = match experiment.reach {
         Reach::Kernel => format!("the test program then ran on {device}"),
         Reach::SoundDevice => format!("{device} was then listed"),
-        Reach::Device => format!("the driver then got further with {device}, but the test program did not run"),
+        Reach::Device => {
+            format!("the driver then got further with {device}, but the test program did not run")
+        }
         Reach::Platform => "the platform was then listed, with no device".to_owned(),
         Reach::Loaded | Reach::Registered | Reach::Nothing => {
             "the driver then loaded, but listed no platform".to_owned()
@@ -216,12 +289,21 @@ pub fn proven(fix: Fix, experiment: &Experiment) -> Fix {
     };
     let mut fix = fix.followed_by(&format!("This was tried, and {result}."));
     fix.proven = true;
-    if experiment.reach >= Reach::Device { fix.confirmed() } else { fix }
+    if experiment.reach >= Reach::Device {
+        fix.confirmed()
+    } else {
+        fix
+    }
 }
 
 pub fn disproven(fix: Fix, experiment: &Experiment) -> Fix {
-    let result = if experiment.did_harm { "it made things worse" } else { "by itself it did not help" };
-    fix.followed_by(&format!("This was tried, and {result}.")).into_manual()
+    let result = if experiment.did_harm {
+        "it made things worse"
+    } else {
+        "by itself it did not help"
+    };
+    fix.followed_by(&format!("This was tried, and {result}."))
+        .into_manual()
 }
 
 /// Stands before fixes that were all tried in vain.

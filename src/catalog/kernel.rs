@@ -7,7 +7,10 @@ use crate::rules::{Firmware, Gpu, Stack};
 
 /// The kernel driver that a stack needs, in words.
 fn needed(stack: &Stack) -> &str {
-    stack.modules.first().map_or("the open one", |module| module)
+    stack
+        .modules
+        .first()
+        .map_or("the open one", |module| module)
 }
 
 pub const DRIVER_MISSING: Kind = Kind {
@@ -97,20 +100,39 @@ pub const RIVAL: Kind = Kind {
 
 pub fn rival(advisor: &Advisor, chip: &Chip, rival: &str, stack: &Stack) -> Fault {
     let (gpu, name) = (&chip.rule.name, &stack.name);
-    let summary =
-        format!("the kernel driver {rival} is bound to the {gpu}, but the {name} driver needs {}", needed(stack));
+    let summary = format!(
+        "the kernel driver {rival} is bound to the {gpu}, but the {name} driver needs {}",
+        needed(stack)
+    );
     let keep_kernel = format!("Keep {rival}, and use the driver that goes with it.");
-    let mut fixes: Vec<Fix> =
-        advisor.driver_fixes(chip).into_iter().map(|fix| fix.introduced_by(&keep_kernel)).collect();
-    let wanted = stack.modules.first().or(stack.kernel_drivers.first()).map_or("", |driver| driver);
-    let how = stack.binding_advice.clone().unwrap_or_else(|| format!("Blacklist {rival}, load {wanted}, and reboot."));
+    let mut fixes: Vec<Fix> = advisor
+        .driver_fixes(chip)
+        .into_iter()
+        .map(|fix| fix.introduced_by(&keep_kernel))
+        .collect();
+    let wanted = stack
+        .modules
+        .first()
+        .or(stack.kernel_drivers.first())
+        .map_or("", |driver| driver);
+    let how = stack
+        .binding_advice
+        .clone()
+        .unwrap_or_else(|| format!("Blacklist {rival}, load {wanted}, and reboot."));
     let keep_libraries = format!("Keep the {name} driver, and change the kernel driver.");
-    fixes.push(Fix::manual(keep_libraries, [Step::words(advisor.kernel_place(), how)]));
+    fixes.push(Fix::manual(
+        keep_libraries,
+        [Step::words(advisor.kernel_place(), how)],
+    ));
     if let (1, Some(cpu_driver)) = (fixes.len(), advisor.install_cpu_driver()) {
-        fixes.push(cpu_driver.introduced_by(&format!("Keep {rival}, which no OpenCL driver supports.")));
+        fixes.push(
+            cpu_driver.introduced_by(&format!("Keep {rival}, which no OpenCL driver supports.")),
+        );
     }
     let fault = RIVAL.about_name(rival, summary).of_stack(stack);
-    fault.evidence(Source::at(chip.source), format!("DRIVER={rival}")).fixes(fixes.into_iter().map(Fix::into_manual))
+    fault
+        .evidence(Source::at(chip.source), format!("DRIVER={rival}"))
+        .fixes(fixes.into_iter().map(Fix::into_manual))
 }
 
 pub const FIRMWARE_MISSING: Kind = Kind {
@@ -129,25 +151,42 @@ pub const FIRMWARE_MISSING: Kind = Kind {
 pub fn firmware_missing(name: &str, rule: Option<&Firmware>, gpu: Option<&Gpu>) -> Fault {
     let file = format!("/lib/firmware/{name}");
     let what = match rule.zip(gpu) {
-        Some((rule, gpu)) => format!("the firmware that {} needs for the {}", rule.kernel_driver, gpu.name),
+        Some((rule, gpu)) => format!(
+            "the firmware that {} needs for the {}",
+            rule.kernel_driver, gpu.name
+        ),
         None => "the GPU's firmware".to_owned(),
     };
     FIRMWARE_MISSING
         .about_file(&file, format!("{what}, {file}, is missing"))
         .likely()
-        .evidence(Source::at("/lib/firmware"), "has no such file, plain or compressed")
+        .evidence(
+            Source::at("/lib/firmware"),
+            "has no such file, plain or compressed",
+        )
         .fixes(rule.map(|rule| Fix::advice(format!("Install it, and reboot. {}", rule.obtain))))
 }
 
 pub fn with_stray_firmware(mut missing: Fault, copies: &[String]) -> Fault {
-    let Some(copy) = copies.first() else { return missing };
+    let Some(copy) = copies.first() else {
+        return missing;
+    };
     let file = copy.trim_start_matches("/usr");
-    let [directory, from, to] = [crate::path::parent(file), copy, file].map(crate::text::shell_word);
+    let [directory, from, to] =
+        [crate::path::parent(file), copy, file].map(crate::text::shell_word);
     let link = format!("mkdir -p {directory} && ln -s {from} {to}");
-    missing
-        .fixes
-        .insert(0, Fix::command("Link it to where the kernel looks, and reboot.", crate::finding::Place::Target, link));
-    missing.evidence(Source::at(copy), "is there, but the kernel does not read that place")
+    missing.fixes.insert(
+        0,
+        Fix::command(
+            "Link it to where the kernel looks, and reboot.",
+            crate::finding::Place::Target,
+            link,
+        ),
+    );
+    missing.evidence(
+        Source::at(copy),
+        "is there, but the kernel does not read that place",
+    )
 }
 
 pub const VERSION_MISMATCH: Kind = Kind {
@@ -171,14 +210,25 @@ pub struct Halves<'h> {
 }
 
 pub fn version_mismatch(advisor: &Advisor, file: &str, stack: &Stack, halves: &Halves) -> Fault {
-    let Halves { libraries, kernel, .. } = halves;
-    let summary = format!("the {} libraries are version {libraries}, but the kernel module is {kernel}", stack.name);
-    let mut fault = VERSION_MISMATCH.about_file(file, summary).evidence(Source::at(halves.source), kernel);
+    let Halves {
+        libraries, kernel, ..
+    } = halves;
+    let summary = format!(
+        "the {} libraries are version {libraries}, but the kernel module is {kernel}",
+        stack.name
+    );
+    let mut fault = VERSION_MISMATCH
+        .about_file(file, summary)
+        .evidence(Source::at(halves.source), kernel);
     if halves.is_suspect {
-        fault = fault.likely().evidence(Source::Rules, "these often fail together, and may do so silently");
+        fault = fault.likely().evidence(
+            Source::Rules,
+            "these often fail together, and may do so silently",
+        );
     }
     if advisor.is_in_container() {
-        return fault.advice("Use a container image whose libraries match the host's kernel module.");
+        return fault
+            .advice("Use a container image whose libraries match the host's kernel module.");
     }
     fault.advice("Install the module and the libraries from one release. After an update, reboot.")
 }
@@ -196,8 +246,14 @@ pub const WRONG_DRIVER: Kind = Kind {
 /// `build` is the file or package whose name shows that it is for `other`.
 pub fn wrong_driver(driver: DriverName, chip: &Chip, build: &str, other: &Gpu) -> Fault {
     let wanted = chip.rule.variant.as_deref().unwrap_or(&chip.rule.name);
-    let obtain = driver.stack.and_then(|stack| stack.obtain.as_deref()).unwrap_or("");
-    let summary = format!("{driver} is built for the {}, but this chip has a {}", other.name, chip.rule.name);
+    let obtain = driver
+        .stack
+        .and_then(|stack| stack.obtain.as_deref())
+        .unwrap_or("");
+    let summary = format!(
+        "{driver} is built for the {}, but this chip has a {}",
+        other.name, chip.rule.name
+    );
     WRONG_DRIVER
         .about_file(driver.file(), summary)
         .evidence(Source::Label("installed"), build)
@@ -207,7 +263,13 @@ pub fn wrong_driver(driver: DriverName, chip: &Chip, build: &str, other: &Gpu) -
 
 pub fn for_another_gpu(driver: DriverName, chip: &Chip) -> Fault {
     WRONG_DRIVER
-        .about_file(driver.file(), format!("{driver} is for another GPU: this board has a {}", chip.rule.name))
+        .about_file(
+            driver.file(),
+            format!(
+                "{driver} is for another GPU: this board has a {}",
+                chip.rule.name
+            ),
+        )
         .evidence(Source::at(chip.source), &chip.rule.name)
         .advice("Replace it with this GPU's own driver.")
 }

@@ -28,7 +28,9 @@ impl Dependent<'_> {
     /// What leads to it.
     fn source(self) -> Source {
         match self {
-            Self::Driver(driver) => driver.found.map_or(Source::Disk, |found| super::driver::source_of(&found.origin)),
+            Self::Driver(driver) => driver.found.map_or(Source::Disk, |found| {
+                super::driver::source_of(&found.origin)
+            }),
             Self::Part(_, driver) => Source::at(driver.file()),
             Self::Loader | Self::Pasted(_) => Source::Label("every OpenCL program"),
             Self::Program(_) => Source::at("--app"),
@@ -51,38 +53,81 @@ impl std::fmt::Display for Dependent<'_> {
 /// The branches of the closure that end in the libraries at `wanted`.
 fn tree(closure: &Closure, wanted: &[usize]) -> Vec<String> {
     let mut is_shown = vec![false; closure.libraries.len()];
-    for index in wanted.iter().flat_map(|index| closure.ancestors(*index).map(|(parent, _)| parent).chain([*index])) {
+    for index in wanted.iter().flat_map(|index| {
+        closure
+            .ancestors(*index)
+            .map(|(parent, _)| parent)
+            .chain([*index])
+    }) {
         is_shown[index] = true;
     }
     let row = |(index, branches): (usize, String)| {
         let library = &closure.libraries[index];
-        let name = if wanted.contains(&index) { &library.name } else { library.file().unwrap_or(&library.name) };
-        let state = if library.rejected().is_some() { "unusable" } else { "not found" };
-        let start = if index == 0 { "└─ ".to_owned() } else { format!("   {branches}") };
+        let name = if wanted.contains(&index) {
+            &library.name
+        } else {
+            library.file().unwrap_or(&library.name)
+        };
+        let state = if library.rejected().is_some() {
+            "unusable"
+        } else {
+            "not found"
+        };
+        let start = if index == 0 {
+            "└─ ".to_owned()
+        } else {
+            format!("   {branches}")
+        };
         (start + name, wanted.contains(&index).then_some(state))
     };
-    let rows: Vec<_> = closure.outline(&|index| is_shown[index]).into_iter().take(MAX_TREE_LINES).map(row).collect();
-    let widths = rows.iter().filter(|(_, state)| state.is_some()).map(|(drawn, _)| drawn.chars().count());
+    let rows: Vec<_> = closure
+        .outline(&|index| is_shown[index])
+        .into_iter()
+        .take(MAX_TREE_LINES)
+        .map(row)
+        .collect();
+    let widths = rows
+        .iter()
+        .filter(|(_, state)| state.is_some())
+        .map(|(drawn, _)| drawn.chars().count());
     let width = widths.max().unwrap_or(0).min(60);
-    rows.iter().map(|(drawn, state)| state.map_or(drawn.clone(), |state| format!("{drawn:width$}  {state}"))).collect()
+    rows.iter()
+        .map(|(drawn, state)| {
+            state.map_or(drawn.clone(), |state| format!("{drawn:width$}  {state}"))
+        })
+        .collect()
 }
 
 /// "RUNPATH (/opt/x/lib), ld.so.cache, default directory (/lib, /usr/lib)".
 fn places_tried(library: &Library) -> String {
-    let directories =
-        |attempts: &[Attempt]| attempts.iter().map(|it| path::parent(&it.path)).collect::<Vec<_>>().join(", ");
+    let directories = |attempts: &[Attempt]| {
+        attempts
+            .iter()
+            .map(|it| path::parent(&it.path))
+            .collect::<Vec<_>>()
+            .join(", ")
+    };
     let group = |attempts: &[Attempt]| match attempts[0].via {
         Via::Cache if attempts[0].is_cache_miss() => "ld.so.cache".to_owned(),
         Via::Cache => format!("ld.so.cache (a stale entry, {})", attempts[0].path),
         Via::Path | Via::Interpreter => attempts[0].path.clone(),
         via => format!("{} ({})", via.label(), directories(attempts)),
     };
-    library.tried.chunk_by(|a, b| a.via == b.via).map(group).collect::<Vec<_>>().join(", ")
+    library
+        .tried
+        .chunk_by(|a, b| a.via == b.via)
+        .map(group)
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 /// Completes "the libraries are".
 pub(super) fn whereabouts(advisor: &Advisor, libraries: &[&Library]) -> &'static str {
-    match libraries.iter().filter(|library| library.stand_in.is_some()).count() {
+    match libraries
+        .iter()
+        .filter(|library| library.stand_in.is_some())
+        .count()
+    {
         0 if !advisor.is_from_paste() => "not installed",
         on_disk if on_disk == libraries.len() => "not where the linker looks",
         _ => "not found",
@@ -94,28 +139,60 @@ pub(super) fn package_records(library_search: &LibrarySearch) -> Vec<String> {
     let mut records = Vec::new();
     if let Some(owner) = &library_search.owner {
         records.push(format!("{} belongs to {}", owner.file, owner.package));
-        records.extend(owner.also_lost.iter().map(|(package, file)| format!("behind it, {package} has lost {file}")));
+        records.extend(
+            owner
+                .also_lost
+                .iter()
+                .map(|(package, file)| format!("behind it, {package} has lost {file}")),
+        );
     }
-    if let (Some(dependent), unmet @ [_, ..]) = (&library_search.provider.dependent, &library_search.provider.unmet[..])
-    {
-        records.push(format!("{dependent} depends on {}, not installed", text::and_list(unmet)));
+    if let (Some(dependent), unmet @ [_, ..]) = (
+        &library_search.provider.dependent,
+        &library_search.provider.unmet[..],
+    ) {
+        records.push(format!(
+            "{dependent} depends on {}, not installed",
+            text::and_list(unmet)
+        ));
     }
     records
 }
 
 /// Where the libraries were sought, and what the search of the disk and the packages found.
 pub(super) fn with_leads(advisor: &Advisor, fault: Fault, libraries: &[&Library]) -> Fault {
-    let absent = libraries.iter().filter(|library| library.rejected().is_none());
-    let mut fault = fault.statements(Source::SearchedIn, text::unique(absent.map(|it| places_tried(it))));
+    let absent = libraries
+        .iter()
+        .filter(|library| library.rejected().is_none());
+    let mut fault = fault.statements(
+        Source::SearchedIn,
+        text::unique(absent.map(|it| places_tried(it))),
+    );
     for library in libraries.iter().take(MAX_NAMED) {
-        let Some(library_search) = advisor.library_search(&library.name) else { continue };
-        let copy = library_search.copies.first().or(library_search.twin.as_ref());
-        let usable = copy.map(|copy| format!("{} can be used as {}", copy.path, path::name(&library.name)));
-        fault = fault.statements(Source::Disk, usable.iter().chain(library_search.unsuitable.iter().take(2)));
+        let Some(library_search) = advisor.library_search(&library.name) else {
+            continue;
+        };
+        let copy = library_search
+            .copies
+            .first()
+            .or(library_search.twin.as_ref());
+        let usable =
+            copy.map(|copy| format!("{} can be used as {}", copy.path, path::name(&library.name)));
+        fault = fault.statements(
+            Source::Disk,
+            usable
+                .iter()
+                .chain(library_search.unsuitable.iter().take(2)),
+        );
         fault = fault.statements(Source::Packages, package_records(library_search));
         let is_under_sudo = advisor.facts.is_some_and(|facts| facts.caller.is_some());
-        if is_under_sudo && !library_search.copies.is_empty() && advisor.variable(LIBRARY_PATH).is_none() {
-            fault = fault.evidence(Source::Label("environment"), "this runs under sudo, which drops LD_LIBRARY_PATH");
+        if is_under_sudo
+            && !library_search.copies.is_empty()
+            && advisor.variable(LIBRARY_PATH).is_none()
+        {
+            fault = fault.evidence(
+                Source::Label("environment"),
+                "this runs under sudo, which drops LD_LIBRARY_PATH",
+            );
         }
     }
     fault
@@ -138,43 +215,69 @@ pub const MISSING_DEPENDENCY: Kind = Kind {
 fn hidden_libraries(advisor: &Advisor, names: &[&str]) -> Option<Fix> {
     let fixes = names.iter().filter_map(|name| advisor.vendor_library(name));
     let steps = Fix::combined(fixes.collect()).steps;
-    let why = "The linker stops at the first missing library, so this also installs the driver's others.";
+    let why =
+        "The linker stops at the first missing library, so this also installs the driver's others.";
     Some(Fix::manual(why, steps)).filter(Fix::has_steps)
 }
 
 /// For the libraries `at` these indexes of the closure. `hidden` may be missing behind them, unseen.
 ///
 /// Those that a script can cure and those that it cannot are two findings, so that it still does its part.
-pub fn missing(advisor: &Advisor, user: Dependent, closure: &Closure, at: &[usize], hidden: &[&str]) -> Vec<Fault> {
+pub fn missing(
+    advisor: &Advisor,
+    user: Dependent,
+    closure: &Closure,
+    at: &[usize],
+    hidden: &[&str],
+) -> Vec<Fault> {
     let fixes_of = |index: usize| {
         let requester = closure.parent(index).and_then(|(_, parent)| parent.file());
         advisor.for_missing(&closure.libraries[index], requester)
     };
     let scripted = |index: &usize| {
-        fixes_of(*index).into_iter().find(|fix| !advisor.is_from_paste() && advisor.can_be_scripted(fix))
+        fixes_of(*index)
+            .into_iter()
+            .find(|fix| !advisor.is_from_paste() && advisor.can_be_scripted(fix))
     };
-    let groups: (Vec<usize>, Vec<usize>) = at.iter().copied().partition(|index| scripted(index).is_some());
+    let groups: (Vec<usize>, Vec<usize>) = at
+        .iter()
+        .copied()
+        .partition(|index| scripted(index).is_some());
     let mut faults = Vec::new();
-    for indexes in [groups.0, groups.1].iter().filter(|group| !group.is_empty()) {
-        let libraries: Vec<&Library> = indexes.iter().map(|index| &closure.libraries[*index]).collect();
+    for indexes in [groups.0, groups.1]
+        .iter()
+        .filter(|group| !group.is_empty())
+    {
+        let libraries: Vec<&Library> = indexes
+            .iter()
+            .map(|index| &closure.libraries[*index])
+            .collect();
         let names = || libraries.iter().map(|library| library.name.clone());
         let needs = match libraries.len() {
             1 => format!("{}, which is", libraries[0].name),
-            count if count <= 3 || advisor.is_from_paste() => format!("{}, which are", text::and_list(names())),
+            count if count <= 3 || advisor.is_from_paste() => {
+                format!("{}, which are", text::and_list(names()))
+            }
             count => format!("{count} libraries that are"),
         };
         let mut fixes = fixes_of(indexes[0]);
         if indexes.len() > 1 || !hidden.is_empty() {
-            let best =
-                indexes.iter().filter_map(|index| scripted(index).or_else(|| fixes_of(*index).into_iter().next()));
-            fixes = vec![Fix::combined(best.chain(hidden_libraries(advisor, hidden)).collect())];
+            let best = indexes.iter().filter_map(|index| {
+                scripted(index).or_else(|| fixes_of(*index).into_iter().next())
+            });
+            fixes = vec![Fix::combined(
+                best.chain(hidden_libraries(advisor, hidden)).collect(),
+            )];
         }
         let subject = match closure.root().and_then(Library::file) {
             Some(file) => Subject::File(file.to_owned()),
             None => Subject::Name(libraries[0].name.clone()),
         };
         let fault = MISSING_DEPENDENCY
-            .about(subject, format!("{user} needs {needs} {}", whereabouts(advisor, &libraries)))
+            .about(
+                subject,
+                format!("{user} needs {needs} {}", whereabouts(advisor, &libraries)),
+            )
             .culprits(names().map(Subject::File))
             .showing(Form::Tree, user.source(), tree(closure, indexes));
         faults.push(with_leads(advisor, fault, &libraries).fixes(fixes));
@@ -206,17 +309,25 @@ pub fn unusable(advisor: &Advisor, user: Dependent, unusable: Unusable) -> Fault
     match unusable {
         Unusable::Examined(closure, index, attempt, defect) => {
             let (library, file) = (&closure.libraries[index], &attempt.path);
-            let mut fault = UNUSABLE_LIBRARY.about_file(file, format!("{user} cannot be loaded: {file} {defect}"));
+            let mut fault = UNUSABLE_LIBRARY
+                .about_file(file, format!("{user} cannot be loaded: {file} {defect}"));
             if let Defect::WrongArchitecture { .. } = defect {
                 fault = fault.symptom(Symptom::WrongElfClass);
             }
             fault = fault.showing(Form::Tree, user.source(), tree(closure, &[index]));
-            with_leads(advisor, fault, &[library]).fixes(advisor.for_unusable(library, attempt, defect))
+            with_leads(advisor, fault, &[library])
+                .fixes(advisor.for_unusable(library, attempt, defect))
         }
         Unusable::Reported(file, reason) => {
-            let advice = "Replace it with a complete, readable copy that was built for this system.";
-            let fault = UNUSABLE_LIBRARY.about_file(file, format!("{user} cannot be used: {reason}"));
-            if advisor.is_from_paste() { fault.advice(advice) } else { fault }
+            let advice =
+                "Replace it with a complete, readable copy that was built for this system.";
+            let fault =
+                UNUSABLE_LIBRARY.about_file(file, format!("{user} cannot be used: {reason}"));
+            if advisor.is_from_paste() {
+                fault.advice(advice)
+            } else {
+                fault
+            }
         }
     }
 }
@@ -233,15 +344,33 @@ pub const WRONG_LIBC: Kind = Kind {
 };
 
 /// `file` is built for `foreign`, and asks for the libraries and symbols in `lacking`.
-pub fn wrong_libc(user: Dependent, file: &str, foreign: Libc, own: Libc, lacking: &[&str]) -> Fault {
-    let summary =
-        format!("{user} cannot be used: {file} is built for {}, and this system has {}", foreign.name(), own.name());
+pub fn wrong_libc(
+    user: Dependent,
+    file: &str,
+    foreign: Libc,
+    own: Libc,
+    lacking: &[&str],
+) -> Fault {
+    let summary = format!(
+        "{user} cannot be used: {file} is built for {}, and this system has {}",
+        foreign.name(),
+        own.name()
+    );
     let mut fault = WRONG_LIBC.about_file(file, summary);
     if !lacking.is_empty() {
-        fault =
-            fault.evidence(Source::at(file), format!("it needs {}", text::and_list(lacking.iter().take(MAX_NAMED))));
+        fault = fault.evidence(
+            Source::at(file),
+            format!(
+                "it needs {}",
+                text::and_list(lacking.iter().take(MAX_NAMED))
+            ),
+        );
     }
-    let base = if own == Libc::Musl { ", or a base image with glibc, such as Debian" } else { "" };
+    let base = if own == Libc::Musl {
+        ", or a base image with glibc, such as Debian"
+    } else {
+        ""
+    };
     fault.advice(format!("Use a build of it for {}{base}.", own.name()))
 }
 
@@ -256,6 +385,11 @@ pub const PRELOAD_IGNORED: Kind = Kind {
 };
 
 pub fn preload_ignored(name: &str) -> Fault {
-    let fault = PRELOAD_IGNORED.about_file(name, format!("{name} is to be preloaded, but cannot be loaded"));
-    fault.at_most(Severity::Warning).advice("Correct it in LD_PRELOAD or /etc/ld.so.preload, or take it out.")
+    let fault = PRELOAD_IGNORED.about_file(
+        name,
+        format!("{name} is to be preloaded, but cannot be loaded"),
+    );
+    fault
+        .at_most(Severity::Warning)
+        .advice("Correct it in LD_PRELOAD or /etc/ld.so.preload, or take it out.")
 }

@@ -23,37 +23,67 @@ pub const LOADER_MISSING: Kind = Kind {
 /// `would_help` is false where no driver could follow, as on a chip without OpenCL.
 pub fn missing(advisor: &Advisor, library: &Library, would_help: bool) -> Fault {
     let (name, has_lead) = (&library.name, advisor.has_lead(library));
-    let mut fixes = if has_lead { advisor.for_missing(library, None) } else { Vec::new() };
+    let mut fixes = if has_lead {
+        advisor.for_missing(library, None)
+    } else {
+        Vec::new()
+    };
     // A copy inside some program's own tree is a poor second to the distribution's loader.
-    let is_vendors = advisor.facts.and_then(|facts| facts.software.loader.kind()) == Some(LoaderKind::VendorDirect);
+    let is_vendors = advisor.facts.and_then(|facts| facts.software.loader.kind())
+        == Some(LoaderKind::VendorDirect);
     let unowned_copy = advisor
         .library_search(name)
         .filter(|library_search| library_search.owner.is_none())
         .and_then(|library_search| library_search.copies.first());
     if ![SONAME, LINK_NAME].contains(&path::name(name)) {
-        let advice =
-            format!("Only a vendor's own library has this name. Install that, or link the program with {SONAME}.");
-        fixes.extend(advisor.vendor_library(name).into_iter().chain([Fix::advice(advice)]));
+        let advice = format!(
+            "Only a vendor's own library has this name. Install that, or link the program with {SONAME}."
+        );
+        fixes.extend(
+            advisor
+                .vendor_library(name)
+                .into_iter()
+                .chain([Fix::advice(advice)]),
+        );
     } else if !has_lead || !is_vendors && unowned_copy.is_some_and(|copy| !copy.is_configured) {
         fixes.splice(0..0, advisor.install_loader());
     }
-    let mut drivers = advisor.facts.iter().flat_map(|facts| &facts.software.drivers).filter_map(|driver| driver.file());
+    let mut drivers = advisor
+        .facts
+        .iter()
+        .flat_map(|facts| &facts.software.drivers)
+        .filter_map(|driver| driver.file());
     if let (Some(driver), Some(_), false) = (drivers.next(), &advisor.phone, has_lead) {
         let app = advisor.facts.and_then(|facts| facts.software.app.as_ref());
         let directory = app.map_or("/data/local/tmp", |app| path::parent(&app.path));
-        let link = format!("ln -s {} {}", text::shell_word(driver), text::shell_word(&path::join(directory, name)));
-        let search = Step::export("LD_LIBRARY_PATH", &format!("{directory}:{}", path::parent(driver)));
+        let link = format!(
+            "ln -s {} {}",
+            text::shell_word(driver),
+            text::shell_word(&path::join(directory, name))
+        );
+        let search = Step::export(
+            "LD_LIBRARY_PATH",
+            &format!("{directory}:{}", path::parent(driver)),
+        );
         let how = format!("OpenCL is inside {driver}. Give it this name beside the program.");
-        fixes = vec![Fix::manual(how, [Step::command(Place::Target, link), search])];
+        fixes = vec![Fix::manual(
+            how,
+            [Step::command(Place::Target, link), search],
+        )];
     }
     if fixes.is_empty() {
-        let advice =
-            "Add an OpenCL loader (ocl-icd or the Khronos one) to the system, or the GPU vendor's own libOpenCL.";
+        let advice = "Add an OpenCL loader (ocl-icd or the Khronos one) to the system, or the GPU vendor's own libOpenCL.";
         fixes.push(Fix::advice(advice));
     }
-    let summary = format!("the OpenCL loader, {name}, is {}", whereabouts(advisor, &[library]));
-    let fault = LOADER_MISSING.about_file(name, summary).symptom(Symptom::NamedLibraryNotFound(name.clone()));
-    with_leads(advisor, fault, &[library]).fixes(fixes.into_iter().map(|fix| fix.manual_unless(would_help)))
+    let summary = format!(
+        "the OpenCL loader, {name}, is {}",
+        whereabouts(advisor, &[library])
+    );
+    let fault = LOADER_MISSING
+        .about_file(name, summary)
+        .symptom(Symptom::NamedLibraryNotFound(name.clone()));
+    with_leads(advisor, fault, &[library])
+        .fixes(fixes.into_iter().map(|fix| fix.manual_unless(would_help)))
 }
 
 pub const LOADER_SHADOWED: Kind = Kind {
@@ -69,20 +99,42 @@ pub const LOADER_SHADOWED: Kind = Kind {
 };
 
 /// Programs get `first`, through `via`. The `unread` files are those that a real loader would read.
-pub fn shadowed(advisor: &Advisor, first: &Identity, via: Via, hidden: Option<&Identity>, unread: &[&str]) -> Fault {
-    let (file, real, is_stub) = (&first.path, &first.real_path, first.kind == LoaderKind::Stub);
-    let what =
-        if is_stub { "a stub with no driver behind it" } else { "a single vendor's library that reads no .icd file" };
-    let hides = hidden.map_or(String::new(), |hidden| format!(", and it hides the loader {}", hidden.path));
+pub fn shadowed(
+    advisor: &Advisor,
+    first: &Identity,
+    via: Via,
+    hidden: Option<&Identity>,
+    unread: &[&str],
+) -> Fault {
+    let (file, real, is_stub) = (
+        &first.path,
+        &first.real_path,
+        first.kind == LoaderKind::Stub,
+    );
+    let what = if is_stub {
+        "a stub with no driver behind it"
+    } else {
+        "a single vendor's library that reads no .icd file"
+    };
+    let hides = hidden.map_or(String::new(), |hidden| {
+        format!(", and it hides the loader {}", hidden.path)
+    });
     let mut fault = LOADER_SHADOWED
         .about_file(file, format!("programs get {file}, {what}{hides}"))
         .evidence(Source::at(file), format!("found through {}", via.label()))
-        .fixes(advisor.stop_searching(file).map(|step| Fix::manual("Stop searching its directory.", [step])));
+        .fixes(
+            advisor
+                .stop_searching(file)
+                .map(|step| Fix::manual("Stop searching its directory.", [step])),
+        );
     if let Some(step) = advisor.stop_preloading(file) {
         fault = fault.fix(Fix::manual("Stop preloading it.", [step]));
     }
     if !unread.is_empty() {
-        fault = fault.evidence(Source::at(advisor.vendor_directory), format!("never read: {}", text::and_list(unread)));
+        fault = fault.evidence(
+            Source::at(advisor.vendor_directory),
+            format!("never read: {}", text::and_list(unread)),
+        );
     }
     if hidden.is_none() {
         return fault.fixes(advisor.install_loader());
@@ -90,23 +142,40 @@ pub fn shadowed(advisor: &Advisor, first: &Identity, via: Via, hidden: Option<&I
     let mut set_aside = vec![Action::set_aside(file)];
     // With the file left in place, ldconfig would make its link again.
     let is_beside = path::parent(real).ends_with(path::parent(file));
-    if is_beside && path::name(real) != path::name(file) && path::name(real).starts_with(LINK_NAME) {
+    if is_beside && path::name(real) != path::name(file) && path::name(real).starts_with(LINK_NAME)
+    {
         set_aside.push(Action::set_aside(real));
     }
     let is_system_wide = matches!(via, Via::Cache | Via::Default | Via::PathFile);
-    let is_packaged = advisor.search().is_some_and(|search| search.owners.contains_key(file));
-    let fix = Fix::proposed("Rename it, so that it is not used.", advisor.then_ldconfig(set_aside));
+    let is_packaged = advisor
+        .search()
+        .is_some_and(|search| search.owners.contains_key(file));
+    let fix = Fix::proposed(
+        "Rename it, so that it is not used.",
+        advisor.then_ldconfig(set_aside),
+    );
     fault.fix(fix.manual_unless(is_stub && is_system_wide && !is_packaged))
 }
 
 /// The program's `own` loader looks for `.icd` files, and the system's `libOpenCL` is a driver that has none.
 pub fn own_loader_hides(own: &Identity, direct: &Identity) -> Fault {
     let (file, hidden) = (&own.path, &direct.path);
-    let summary = format!("the program's own loader, {file}, does not reach the system's driver, {hidden}");
-    let preload = Fix::manual("Load the system's library first.", [Step::export("LD_PRELOAD", hidden)]);
-    let fault = LOADER_SHADOWED.about_file(file, summary).symptom(Symptom::NoPlatforms);
-    let fault = fault.evidence(Source::at(hidden), format!("{}; no .icd file names it", direct.describe()));
-    fault.fix(preload).advice("Use a build of the program that links the system's libOpenCL.")
+    let summary =
+        format!("the program's own loader, {file}, does not reach the system's driver, {hidden}");
+    let preload = Fix::manual(
+        "Load the system's library first.",
+        [Step::export("LD_PRELOAD", hidden)],
+    );
+    let fault = LOADER_SHADOWED
+        .about_file(file, summary)
+        .symptom(Symptom::NoPlatforms);
+    let fault = fault.evidence(
+        Source::at(hidden),
+        format!("{}; no .icd file names it", direct.describe()),
+    );
+    fault
+        .fix(preload)
+        .advice("Use a build of the program that links the system's libOpenCL.")
 }
 
 pub const LINK_NAME_MISSING: Kind = Kind {
@@ -134,12 +203,27 @@ pub enum NameUser<'n> {
 pub fn link_name_missing(advisor: &Advisor, name: &str, user: NameUser) -> Fault {
     let link = |directory: &str, loader: &str| {
         let link = path::join(directory, name);
-        let is_beside = path::without_usr(path::parent(&link)) == path::without_usr(path::parent(loader));
-        Action::Link { link, to: if is_beside { path::name(loader) } else { loader }.to_owned(), replaces: false }
+        let is_beside =
+            path::without_usr(path::parent(&link)) == path::without_usr(path::parent(loader));
+        Action::Link {
+            link,
+            to: if is_beside {
+                path::name(loader)
+            } else {
+                loader
+            }
+            .to_owned(),
+            replaces: false,
+        }
     };
-    let searched = advisor.search().and_then(|search| search.library_directory.as_deref());
+    let searched = advisor
+        .search()
+        .and_then(|search| search.library_directory.as_deref());
     let in_search = |loader: &str| {
-        Fix::proposed(format!("Link {name} to the loader."), [link(searched.unwrap_or(path::parent(loader)), loader)])
+        Fix::proposed(
+            format!("Link {name} to the loader."),
+            [link(searched.unwrap_or(path::parent(loader)), loader)],
+        )
     };
     let about = |summary: &str| LINK_NAME_MISSING.about_file(name, summary);
     let package = advisor.development_packages(Toolchain::default());
@@ -150,21 +234,35 @@ pub fn link_name_missing(advisor: &Advisor, name: &str, user: NameUser) -> Fault
                 true => format!("asks for {names}"),
                 false => format!("holds the text {names}"),
             };
-            about(&format!("{} opens {name}, which does not exist; the library is {loader}", app.path))
-                .likely_if(!is_seen)
-                .evidence(Source::at(&app.path), sign)
-                // Any other name is a vendor's, and promises more than a loader has.
-                .fix(in_search(loader).manual_unless(NAMES.contains(&path::name(name))))
-                .fixes(package)
+            about(&format!(
+                "{} opens {name}, which does not exist; the library is {loader}",
+                app.path
+            ))
+            .likely_if(!is_seen)
+            .evidence(Source::at(&app.path), sign)
+            // Any other name is a vendor's, and promises more than a loader has.
+            .fix(in_search(loader).manual_unless(NAMES.contains(&path::name(name))))
+            .fixes(package)
         }
         NameUser::PastedProgram => {
             let how = format!("Add the name in the directory that holds {SONAME}.");
-            let link = Fix::command(how, Place::Target, format!("ln -s {SONAME} DIRECTORY/{LINK_NAME}"));
-            about(&format!("the program opens {name}, without a number, and it is not found")).fixes(package).fix(link)
+            let link = Fix::command(
+                how,
+                Place::Target,
+                format!("ln -s {SONAME} DIRECTORY/{LINK_NAME}"),
+            );
+            about(&format!(
+                "the program opens {name}, without a number, and it is not found"
+            ))
+            .fixes(package)
+            .fix(link)
         }
         NameUser::Builds(loader) => {
-            let summary = format!("{name} is missing; only builds and a few programs need this name");
-            about(&summary).at_most(Severity::Note).fix(in_search(loader).into_manual())
+            let summary =
+                format!("{name} is missing; only builds and a few programs need this name");
+            about(&summary)
+                .at_most(Severity::Note)
+                .fix(in_search(loader).into_manual())
         }
         NameUser::ForeignPrograms(loader) => {
             let own = path::name(loader);
@@ -190,8 +288,15 @@ pub const LOADER_OUTDATED: Kind = Kind {
 };
 
 /// The loader has the functions of OpenCL `has`, and a platform offers `offered`.
-pub fn outdated(loader: Option<&Identity>, has: &str, platform: Option<&str>, offered: &str) -> Fault {
-    let platform = platform.map_or("a platform".to_owned(), |name| format!("the platform {name}"));
+pub fn outdated(
+    loader: Option<&Identity>,
+    has: &str,
+    platform: Option<&str>,
+    offered: &str,
+) -> Fault {
+    let platform = platform.map_or("a platform".to_owned(), |name| {
+        format!("the platform {name}")
+    });
     let file = loader.map_or(SONAME, |loader| &loader.path);
     LOADER_OUTDATED
         .about_file(file, format!("the loader has the functions of OpenCL {has}, but {platform} offers {offered}"))
@@ -202,8 +307,11 @@ pub fn outdated(loader: Option<&Identity>, has: &str, platform: Option<&str>, of
 
 /// For a driver that follows version 2 of `cl_khr_icd`.
 pub fn too_old_for(loader: &Identity, driver: DriverName) -> Fault {
-    let summary = format!("the loader is too old for {driver}, which needs version 2 of cl_khr_icd");
-    let fault = LOADER_OUTDATED.about_file(&loader.path, summary).evidence(Source::at(&loader.path), loader.describe());
+    let summary =
+        format!("the loader is too old for {driver}, which needs version 2 of cl_khr_icd");
+    let fault = LOADER_OUTDATED
+        .about_file(&loader.path, summary)
+        .evidence(Source::at(&loader.path), loader.describe());
     fault.advice("Update the loader: ocl-icd has it from 2.3.3.")
 }
 
@@ -220,13 +328,24 @@ pub const PROGRAM_UNSUITED: Kind = Kind {
 
 /// The program asks for a linker that is not there. With none named, it is statically linked.
 pub fn program_unsuited(app: &App, linker: &LinkerFacts, interpreter: Option<&str>) -> Fault {
-    let (path, built_for) = (&app.path, format!("{} with {}", linker.abi, linker.libc.name()));
+    let (path, built_for) = (
+        &app.path,
+        format!("{} with {}", linker.abi, linker.libc.name()),
+    );
     let Some(interpreter) = interpreter else {
         let summary = format!("{path} is statically linked, so it cannot load an OpenCL driver");
-        return PROGRAM_UNSUITED.about_file(path, summary).advice("Build it as a dynamically linked program.");
+        return PROGRAM_UNSUITED
+            .about_file(path, summary)
+            .advice("Build it as a dynamically linked program.");
     };
-    let lack = format!("this {} system lacks its linker, {interpreter}", app.system_abi);
+    let lack = format!(
+        "this {} system lacks its linker, {interpreter}",
+        app.system_abi
+    );
     let install = format!("install the C library, loader and driver for {built_for}");
-    let fault = PROGRAM_UNSUITED.about_file(path, format!("{path} is built for {built_for}, and {lack}"));
-    fault.advice(format!("Use a build of the program for this system, or {install}."))
+    let fault =
+        PROGRAM_UNSUITED.about_file(path, format!("{path} is built for {built_for}, and {lack}"));
+    fault.advice(format!(
+        "Use a build of the program for this system, or {install}."
+    ))
 }

@@ -8,11 +8,17 @@ use crate::rules::{Meaning, Message, Quirk, Stack};
 /// What the rules advise for a message.
 pub(super) fn fixes(advisor: &Advisor, stack: &Stack, message: &Message) -> Vec<Fix> {
     match message.means {
-        Meaning::WrongDriver | Meaning::VersionMismatch => stack.obtain.iter().map(Fix::advice).collect(),
+        Meaning::WrongDriver | Meaning::VersionMismatch => {
+            stack.obtain.iter().map(Fix::advice).collect()
+        }
         Meaning::PartMissing => {
             let libraries = stack.parts.iter().flat_map(|part| &part.libraries);
-            let named = libraries.filter(|name| message.text.source().contains(name.trim_end_matches(".so")));
-            named.filter_map(|name| advisor.vendor_library(name)).map(Fix::into_manual).collect()
+            let named = libraries
+                .filter(|name| message.text.source().contains(name.trim_end_matches(".so")));
+            named
+                .filter_map(|name| advisor.vendor_library(name))
+                .map(Fix::into_manual)
+                .collect()
         }
         _ => Vec::new(),
     }
@@ -28,8 +34,15 @@ pub fn known(advisor: &Advisor, stack: &Stack, message: &Message) -> Fault {
         Meaning::PartMissing => (&runtime::PART_MISSING, Severity::Error),
         Meaning::CacheUnusable => (&runtime::CACHE_UNUSABLE, Severity::Error),
     };
-    let summary = format!("{}: {}", stack.name, message.explanation.trim_end_matches('.'));
-    kind.about_name(&stack.name, summary).of_stack(stack).at_most(severity).fixes(fixes(advisor, stack, message))
+    let summary = format!(
+        "{}: {}",
+        stack.name,
+        message.explanation.trim_end_matches('.')
+    );
+    kind.about_name(&stack.name, summary)
+        .of_stack(stack)
+        .at_most(severity)
+        .fixes(fixes(advisor, stack, message))
 }
 
 pub const HARMLESS: Kind = Kind {
@@ -49,10 +62,15 @@ pub enum Oddity<'o> {
 
 pub fn harmless(oddity: Oddity) -> Fault {
     let (subject, summary) = match oddity {
-        Oddity::Value(stack, quirk) => (stack.name.as_str(), quirk.explanation.trim_end_matches('.')),
-        Oddity::UnknownProperty => {
-            ("clinfo", "clinfo shows an error for a property that the driver does not know, which is no fault")
+        Oddity::Value(stack, quirk) => {
+            (stack.name.as_str(), quirk.explanation.trim_end_matches('.'))
         }
+        Oddity::UnknownProperty => (
+            "clinfo",
+            "clinfo shows an error for a property that the driver does not know, which is no fault",
+        ),
     };
-    HARMLESS.about_name(subject, summary).at_most(Severity::Note)
+    HARMLESS
+        .about_name(subject, summary)
+        .at_most(Severity::Note)
 }

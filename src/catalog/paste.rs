@@ -3,7 +3,9 @@
 
 use super::{android, error_codes, hardware, linking, probe, symbols};
 use crate::advice::Advisor;
-use crate::finding::{Basis, Fault, Fix, Graded, Kind, Place, Severity, Source, StageName, Step, Subject};
+use crate::finding::{
+    Basis, Fault, Fix, Graded, Kind, Place, Severity, Source, StageName, Step, Subject,
+};
 use crate::text::{self, shell_word};
 
 pub const NO_PLATFORMS: Kind = Kind {
@@ -18,7 +20,10 @@ pub const NO_PLATFORMS: Kind = Kind {
 };
 
 pub fn no_platforms() -> Fault {
-    NO_PLATFORMS.about_name("clGetPlatformIDs", "the program finds no OpenCL platform (-1001)")
+    NO_PLATFORMS.about_name(
+        "clGetPlatformIDs",
+        "the program finds no OpenCL platform (-1001)",
+    )
 }
 
 pub const OPENCL_ERROR: Kind = Kind {
@@ -34,14 +39,29 @@ pub const OPENCL_ERROR: Kind = Kind {
 
 /// A call that failed. `platform` is given if the fault can only be that platform's.
 pub fn failed_call(call: &str, status: i32, platform: Option<&str>) -> Fault {
-    let call = if call.is_empty() { "an OpenCL call" } else { call };
-    let result = crate::probe::KernelResult::CallFailed { call: call.to_owned(), status, build_log: String::new() };
-    let fault = match platform.and_then(|platform| probe::kernel_failed(&probe::device_name("", platform), &result)) {
+    let call = if call.is_empty() {
+        "an OpenCL call"
+    } else {
+        call
+    };
+    let result = crate::probe::KernelResult::CallFailed {
+        call: call.to_owned(),
+        status,
+        build_log: String::new(),
+    };
+    let fault = match platform
+        .and_then(|platform| probe::kernel_failed(&probe::device_name("", platform), &result))
+    {
         Some(fault) => fault,
-        None if status == error_codes::DEVICE_NOT_FOUND => probe::no_devices(None, None, Some((call, status))),
+        None if status == error_codes::DEVICE_NOT_FOUND => {
+            probe::no_devices(None, None, Some((call, status)))
+        }
         None => OPENCL_ERROR.about_name(call, error_codes::failure(call, status)),
     };
-    fault.statements(Source::UsualMeaning, error_codes::by_code(status).map(|status| status.meaning))
+    fault.statements(
+        Source::UsualMeaning,
+        error_codes::by_code(status).map(|status| status.meaning),
+    )
 }
 
 pub const PROGRAM_FAILED: Kind = Kind {
@@ -56,9 +76,16 @@ pub const PROGRAM_FAILED: Kind = Kind {
 };
 
 pub fn program_failed(has_crashed: bool) -> Fault {
-    let what = if has_crashed { "crashed" } else { "reports a failure" };
+    let what = if has_crashed {
+        "crashed"
+    } else {
+        "reports a failure"
+    };
     PROGRAM_FAILED
-        .about_name("the log", format!("a program {what}, and the log does not show why"))
+        .about_name(
+            "the log",
+            format!("a program {what}, and the log does not show why"),
+        )
         .likely_if(!has_crashed)
 }
 
@@ -81,13 +108,22 @@ pub const NOTHING_RECOGNISED: Kind = Kind {
 
 pub fn nothing_recognised(is_a_trace: bool) -> Fault {
     let quiet = "this output shows no fault, which does not prove that OpenCL works";
-    let summary = if is_a_trace { quiet } else { "nothing in this log is known to cldoctor" };
-    NOTHING_RECOGNISED.about_name("the log", summary).at_most(Severity::Note)
+    let summary = if is_a_trace {
+        quiet
+    } else {
+        "nothing in this log is known to cldoctor"
+    };
+    NOTHING_RECOGNISED
+        .about_name("the log", summary)
+        .at_most(Severity::Note)
 }
 
 /// For a symptom without a cause, before the lines of what was refused.
 pub fn with_optional_misses(symptom: Fault) -> Fault {
-    symptom.evidence(Source::Label("the paste"), "shows no cause; these calls failed last, but they may not matter")
+    symptom.evidence(
+        Source::Label("the paste"),
+        "shows no cause; these calls failed last, but they may not matter",
+    )
 }
 
 /// "Debian 11 (bullseye)". A system without a release stands for those that are not named beside it.
@@ -95,7 +131,10 @@ fn system_name(advisor: &Advisor, all: &[&Advisor]) -> String {
     let name = advisor.distribution.map_or("", |known| &known.name);
     match advisor.releases[..] {
         [code_name, number] => format!("{name} {number} ({code_name})"),
-        _ if all.iter().any(|other| other.is_like(advisor) && !other.releases.is_empty()) => {
+        _ if all
+            .iter()
+            .any(|other| other.is_like(advisor) && !other.releases.is_empty()) =>
+        {
             format!("other releases of {name}")
         }
         _ => name.to_owned(),
@@ -105,7 +144,9 @@ fn system_name(advisor: &Advisor, all: &[&Advisor]) -> String {
 /// One list of fixes from those of each system that the paste may come from, saying which is for which.
 pub fn choices(by_system: &[(&Advisor, &Vec<Fix>)]) -> Vec<Fix> {
     let is_usual = |(advisor, fixes): &&(&Advisor, &Vec<Fix>)| {
-        let mut general = by_system.iter().filter(|(other, _)| other.is_like(advisor) && other.releases.is_empty());
+        let mut general = by_system
+            .iter()
+            .filter(|(other, _)| other.is_like(advisor) && other.releases.is_empty());
         !advisor.releases.is_empty() && general.any(|(_, usual)| usual == fixes)
     };
     let (advisors, lists): (Vec<&Advisor>, Vec<&Vec<Fix>>) =
@@ -113,34 +154,49 @@ pub fn choices(by_system: &[(&Advisor, &Vec<Fix>)]) -> Vec<Fix> {
     let is_common = |fix: &Fix| lists.iter().all(|list| list.contains(fix));
     let (mut groups, mut position) = (Vec::<(Vec<String>, &Fix)>::new(), 0);
     for (advisor, list) in advisors.iter().zip(&lists) {
-        let Some(own) = list.iter().find(|fix| fix.has_steps() && !is_common(fix)) else { continue };
+        let Some(own) = list.iter().find(|fix| fix.has_steps() && !is_common(fix)) else {
+            continue;
+        };
         position = list.iter().take_while(|fix| is_common(fix)).count();
         match groups.iter_mut().find(|(_, known)| *known == own) {
             Some((names, _)) => names.push(system_name(advisor, &advisors)),
             None => groups.push((vec![system_name(advisor, &advisors)], own)),
         }
     }
-    let label =
-        |(names, fix): &(Vec<String>, &Fix)| (*fix).clone().introduced_by(&format!("For {}:", text::and_list(names)));
+    let label = |(names, fix): &(Vec<String>, &Fix)| {
+        (*fix)
+            .clone()
+            .introduced_by(&format!("For {}:", text::and_list(names)))
+    };
     let choice = match &groups[..] {
         [] => return lists[0].clone(),
         [only] => label(only),
         // Only the best fix is always shown, so it has to hold every choice.
         _ => {
-            let steps = |fix: Fix| [Step::words(fix.steps[0].place, fix.description)].into_iter().chain(fix.steps);
-            let how = "The paste does not show the release; /etc/os-release does. Use the one that fits.";
+            let steps = |fix: Fix| {
+                [Step::words(fix.steps[0].place, fix.description)]
+                    .into_iter()
+                    .chain(fix.steps)
+            };
+            let how =
+                "The paste does not show the release; /etc/os-release does. Use the one that fits.";
             Fix::manual(how, groups.iter().map(label).flat_map(steps))
         }
     };
-    let mut fixes: Vec<Fix> = lists[0].iter().filter(|fix| is_common(fix)).cloned().collect();
+    let mut fixes: Vec<Fix> = lists[0]
+        .iter()
+        .filter(|fix| is_common(fix))
+        .cloned()
+        .collect();
     fixes.insert(position, choice);
     fixes
 }
 
 /// Commands whose output would settle the matter. They follow from the finding's kind and subject.
 pub fn next_steps(fault: &Graded) -> Vec<Fix> {
-    let run =
-        |description: &str, commands: &[&str]| Fix::check(description, Place::Environment, commands.iter().copied());
+    let run = |description: &str, commands: &[&str]| {
+        Fix::check(description, Place::Environment, commands.iter().copied())
+    };
     let is = |kinds: &[&Kind]| kinds.contains(&fault.kind);
     let subject = shell_word(fault.subject.text());
     if fault.cause.is_some() || fault.unignored == Severity::Note && !is(&[&NOTHING_RECOGNISED]) {
@@ -150,33 +206,64 @@ pub fn next_steps(fault: &Graded) -> Vec<Fix> {
         let how = "The pasted output has the fix for that system. This explains the finding.";
         return vec![run(how, &[&format!("cldoctor explain {}", fault.kind)])];
     }
-    if is(&[&NO_PLATFORMS, &OPENCL_ERROR, &NOTHING_RECOGNISED, &probe::NO_DEVICES, &probe::KERNEL_FAILED]) {
+    if is(&[
+        &NO_PLATFORMS,
+        &OPENCL_ERROR,
+        &NOTHING_RECOGNISED,
+        &probe::NO_DEVICES,
+        &probe::KERNEL_FAILED,
+    ]) {
         let by_hand = "If cldoctor is not on that system, send the output of this.";
         let how = "Run the program under cldoctor on that system, and send the report. It names the cause.";
-        return vec![run(how, &["cldoctor report -- COMMAND"]), run(by_hand, &["strace -f clinfo"])];
+        return vec![
+            run(how, &["cldoctor report -- COMMAND"]),
+            run(by_hand, &["strace -f clinfo"]),
+        ];
     }
     vec![match (&fault.subject, fault.kind.stage) {
-        (Subject::Node(_), _) => run("Confirm it on that system.", &[&format!("ls -l {subject}"), "id"]),
-        (Subject::File(_), _) if is(&[&symbols::UNDEFINED_SYMBOL]) => {
-            run("List every undefined symbol, on that system.", &[&format!("cldoctor deps --symbols {subject}")])
-        }
+        (Subject::Node(_), _) => run(
+            "Confirm it on that system.",
+            &[&format!("ls -l {subject}"), "id"],
+        ),
+        (Subject::File(_), _) if is(&[&symbols::UNDEFINED_SYMBOL]) => run(
+            "List every undefined symbol, on that system.",
+            &[&format!("cldoctor deps --symbols {subject}")],
+        ),
         (Subject::File(_), _)
-            if is(&[&linking::MISSING_DEPENDENCY, &linking::UNUSABLE_LIBRARY, &linking::WRONG_LIBC]) =>
+            if is(&[
+                &linking::MISSING_DEPENDENCY,
+                &linking::UNUSABLE_LIBRARY,
+                &linking::WRONG_LIBC,
+            ]) =>
         {
-            run("On that system, list every reason why the file does not load.", &[&format!("cldoctor deps {subject}")])
+            run(
+                "On that system, list every reason why the file does not load.",
+                &[&format!("cldoctor deps {subject}")],
+            )
         }
-        (_, StageName::Program) => {
-            run("Run the program under cldoctor on that system; it names the cause.", &["cldoctor run -- COMMAND"])
+        (_, StageName::Program) => run(
+            "Run the program under cldoctor on that system; it names the cause.",
+            &["cldoctor run -- COMMAND"],
+        ),
+        _ if is(&[&android::LIBRARY_PATH]) => run(
+            "See where the driver is.",
+            &["ls /vendor/lib*/libOpenCL.so /system/vendor/lib*/libOpenCL.so"],
+        ),
+        (_, stage) if stage >= StageName::Compiler => run(
+            "Check the toolchain on that machine; name a cross compiler with --cc.",
+            &["cldoctor dev"],
+        ),
+        (_, stage)
+            if stage == StageName::Loader && fault.is_error() || is(&[&hardware::NO_DRIVER]) =>
+        {
+            run(
+                "See what is registered and what is on disk, on that system.",
+                &["ls -lR /etc/OpenCL", "cldoctor"],
+            )
         }
-        _ if is(&[&android::LIBRARY_PATH]) => {
-            run("See where the driver is.", &["ls /vendor/lib*/libOpenCL.so /system/vendor/lib*/libOpenCL.so"])
-        }
-        (_, stage) if stage >= StageName::Compiler => {
-            run("Check the toolchain on that machine; name a cross compiler with --cc.", &["cldoctor dev"])
-        }
-        (_, stage) if stage == StageName::Loader && fault.is_error() || is(&[&hardware::NO_DRIVER]) => {
-            run("See what is registered and what is on disk, on that system.", &["ls -lR /etc/OpenCL", "cldoctor"])
-        }
-        _ => run("Run this on that system. It checks more than a paste can show.", &["cldoctor"]),
+        _ => run(
+            "Run this on that system. It checks more than a paste can show.",
+            &["cldoctor"],
+        ),
     }]
 }

@@ -3,7 +3,9 @@
 use super::{error_codes, messages};
 use crate::advice::{Advisor, DriverName};
 use crate::facts::driver::Origin;
-use crate::finding::{Evidence, Fault, Fix, Kind, Severity, Source, StageName, Step, Subject, Symptom};
+use crate::finding::{
+    Evidence, Fault, Fix, Kind, Severity, Source, StageName, Step, Subject, Symptom,
+};
 use crate::probe::{Ending, Failure, KernelResult, Refusal};
 use crate::rules::Meaning;
 use crate::text;
@@ -23,7 +25,10 @@ fn quoted(fault: Fault, source: Source, output: &str) -> Fault {
     let mut lines: Vec<String> = lines.map(|line| text::shorten(line, 240)).collect();
     lines.dedup();
     if lines.len() > MAX_QUOTED_LINES {
-        lines.splice(MAX_QUOTED_LINES / 2..lines.len() - MAX_QUOTED_LINES / 2, ["[...]".to_owned()]);
+        lines.splice(
+            MAX_QUOTED_LINES / 2..lines.len() - MAX_QUOTED_LINES / 2,
+            ["[...]".to_owned()],
+        );
     }
     fault.quote(source, lines)
 }
@@ -35,8 +40,15 @@ impl Observation<'_> {
         if self.fault.kind == &REJECTED && self.output.is_empty() {
             return Vec::new();
         }
-        let bare = Fault { evidence: Vec::new(), ..self.fault.clone() };
-        let with_output = quoted(bare.evidence(Source::Probe, &self.fault.summary), Source::DriverOutput, self.output);
+        let bare = Fault {
+            evidence: Vec::new(),
+            ..self.fault.clone()
+        };
+        let with_output = quoted(
+            bare.evidence(Source::Probe, &self.fault.summary),
+            Source::DriverOutput,
+            self.output,
+        );
         quoted(with_output, Source::Label("build log"), self.build_log).evidence
     }
 
@@ -44,19 +56,31 @@ impl Observation<'_> {
     pub fn unexplained(self, advisor: &Advisor) -> Fault {
         let mut fault = quoted(self.fault, Source::Label("build log"), self.build_log);
         fault = quoted(fault, Source::DriverOutput, self.output);
-        let mut known = self.output.lines().filter_map(|line| advisor.rules.message(line));
-        if let Some((stack, message)) = known.find(|(_, message)| message.means != Meaning::Harmless) {
-            fault = fault.evidence(Source::Rules, &message.explanation).fixes(messages::fixes(advisor, stack, message));
+        let mut known = self
+            .output
+            .lines()
+            .filter_map(|line| advisor.rules.message(line));
+        if let Some((stack, message)) =
+            known.find(|(_, message)| message.means != Meaning::Harmless)
+        {
+            fault = fault
+                .evidence(Source::Rules, &message.explanation)
+                .fixes(messages::fixes(advisor, stack, message));
         }
-        if [self.output, self.build_log].iter().any(|text| text.contains("No space left on device")) {
-            return fault.advice("A disk is full. Free some space in /tmp and in the home directory.");
+        if [self.output, self.build_log]
+            .iter()
+            .any(|text| text.contains("No space left on device"))
+        {
+            return fault
+                .advice("A disk is full. Free some space in /tmp and in the home directory.");
         } else if !fault.fixes.is_empty() || fault.kind == &NO_DEVICES {
             return fault;
-        } else if advisor.facts.is_some_and(|facts| !facts.hardware.visible && !facts.no_hardware)
+        } else if advisor
+            .facts
+            .is_some_and(|facts| !facts.hardware.visible && !facts.no_hardware)
             && advisor.phone.is_none()
         {
-            let mount =
-                "Drivers read /sys, which shows nothing here. For a chroot, first run `mount -t sysfs sysfs ROOT/sys`.";
+            let mount = "Drivers read /sys, which shows nothing here. For a chroot, first run `mount -t sysfs sysfs ROOT/sys`.";
             fault = fault.advice(mount);
         }
         fault
@@ -114,23 +138,41 @@ pub fn failed(advisor: &Advisor, culprit: Culprit, failure: &Failure) -> Fault {
     let file = |file: &str| Subject::File(file.to_owned());
     let (subject, who) = match culprit {
         Culprit::Driver(driver) => (file(driver.file()), driver.to_string()),
-        Culprit::Discovery { driver: Some(driver), beside_another } => {
-            (file(driver.file()), format!("{driver}{}", if beside_another { ", beside another driver," } else { "" }))
-        }
+        Culprit::Discovery {
+            driver: Some(driver),
+            beside_another,
+        } => (
+            file(driver.file()),
+            format!(
+                "{driver}{}",
+                if beside_another {
+                    ", beside another driver,"
+                } else {
+                    ""
+                }
+            ),
+        ),
         Culprit::Discovery { driver: None, .. } => {
-            let loader = advisor.facts.and_then(|facts| facts.software.loader.closure.path());
+            let loader = advisor
+                .facts
+                .and_then(|facts| facts.software.loader.closure.path());
             (file(loader.unwrap_or("")), "discovery".to_owned())
         }
-        Culprit::Device(name, driver) => {
-            (Subject::Name(name.to_owned()), driver.map_or(name.to_owned(), |driver| format!("{driver}, on {name},")))
-        }
-        Culprit::Program if failure.call.is_empty() => {
-            (Subject::Name("the program".to_owned()), "the program".to_owned())
-        }
+        Culprit::Device(name, driver) => (
+            Subject::Name(name.to_owned()),
+            driver.map_or(name.to_owned(), |driver| format!("{driver}, on {name},")),
+        ),
+        Culprit::Program if failure.call.is_empty() => (
+            Subject::Name("the program".to_owned()),
+            "the program".to_owned(),
+        ),
         Culprit::Program => (file(&failure.call), "the program".to_owned()),
     };
-    let at =
-        if failure.call.is_empty() { "after it loaded a driver".to_owned() } else { format!("in {}", failure.call) };
+    let at = if failure.call.is_empty() {
+        "after it loaded a driver".to_owned()
+    } else {
+        format!("in {}", failure.call)
+    };
     let mut fault = match &failure.ending {
         Ending::Crashed { signal } => CRASH.about(subject, format!("{who} crashes with {signal} {at}")),
         Ending::Exited { status } => {
@@ -149,12 +191,24 @@ pub fn failed(advisor: &Advisor, culprit: Culprit, failure: &Failure) -> Fault {
             .advice("Run cldoctor again when the machine is less busy, or with a larger --timeout."),
     };
     if failure.unkillable {
-        let statement = "its process could not be killed and was abandoned; the GPU may need a reboot";
+        let statement =
+            "its process could not be killed and was abandoned; the GPU may need a reboot";
         fault = fault.evidence(Source::Probe, statement);
     }
-    let Culprit::Discovery { driver: Some(driver), .. } = culprit else { return fault };
-    let Some(icd_file) = driver.icd_file() else { return fault };
-    fault.evidence(Source::at(icd_file), format!("registers {}; every OpenCL program loads it", driver.file()))
+    let Culprit::Discovery {
+        driver: Some(driver),
+        ..
+    } = culprit
+    else {
+        return fault;
+    };
+    let Some(icd_file) = driver.icd_file() else {
+        return fault;
+    };
+    fault.evidence(
+        Source::at(icd_file),
+        format!("registers {}; every OpenCL program loads it", driver.file()),
+    )
 }
 
 pub const REJECTED: Kind = Kind {
@@ -171,23 +225,40 @@ pub const REJECTED: Kind = Kind {
 
 pub fn rejected(driver: DriverName, refusal: Option<&Refusal>) -> Fault {
     let reason = match refusal {
-        Some(Refusal::CannotLoad { dlerror }) => &format!("dlopen fails: {}", text::shorten(dlerror, 300)),
+        Some(Refusal::CannotLoad { dlerror }) => {
+            &format!("dlopen fails: {}", text::shorten(dlerror, 300))
+        }
         Some(Refusal::LacksFunction { name }) => &format!("it does not provide {name}"),
         Some(Refusal::NoPlatform { status: 0 }) => "it reports no platform",
-        Some(Refusal::NoPlatform { status }) => {
-            &format!("it reports no platform, with {}", error_codes::describe(*status))
-        }
+        Some(Refusal::NoPlatform { status }) => &format!(
+            "it reports no platform, with {}",
+            error_codes::describe(*status)
+        ),
         Some(Refusal::LacksIcdExtension) => "its platform does not list the extension cl_khr_icd",
-        Some(Refusal::HidesPlatformInfo) => "it offers clGetPlatformInfo only in its dispatch table",
+        Some(Refusal::HidesPlatformInfo) => {
+            "it offers clGetPlatformInfo only in its dispatch table"
+        }
         Some(Refusal::LacksIcdSuffix) => "its platform does not answer CL_PLATFORM_ICD_SUFFIX_KHR",
         None => "it works alone, but not through the loader",
     };
-    let is_direct = driver.found.is_some_and(|found| found.origin == Origin::Direct);
-    let effect = if is_direct { "programs cannot use" } else { "the loader skips" };
-    let fault =
-        REJECTED.about_file(driver.file(), format!("{effect} {driver}: {reason}")).symptom(Symptom::NoPlatforms);
-    let Some(Refusal::LacksIcdExtension | Refusal::HidesPlatformInfo) = refusal else { return fault };
-    fault.fix(Fix::manual("Tell ocl-icd to skip this test.", [Step::export("OCL_ICD_ASSUME_ICD_EXTENSION", "1")]))
+    let is_direct = driver
+        .found
+        .is_some_and(|found| found.origin == Origin::Direct);
+    let effect = if is_direct {
+        "programs cannot use"
+    } else {
+        "the loader skips"
+    };
+    let fault = REJECTED
+        .about_file(driver.file(), format!("{effect} {driver}: {reason}"))
+        .symptom(Symptom::NoPlatforms);
+    let Some(Refusal::LacksIcdExtension | Refusal::HidesPlatformInfo) = refusal else {
+        return fault;
+    };
+    fault.fix(Fix::manual(
+        "Tell ocl-icd to skip this test.",
+        [Step::export("OCL_ICD_ASSUME_ICD_EXTENSION", "1")],
+    ))
 }
 
 pub const NO_DEVICES: Kind = Kind {
@@ -201,17 +272,36 @@ pub const NO_DEVICES: Kind = Kind {
 };
 
 /// `failed` is the call that said so, and its status. A paste may show that and no platform.
-pub fn no_devices(platform: Option<&str>, driver: Option<DriverName>, failed: Option<(&str, i32)>) -> Fault {
-    let what =
-        platform.map_or("the program finds no device".to_owned(), |name| format!("the platform {name} has no device"));
-    let how = failed.map_or(String::new(), |(call, status)| format!(": {}", error_codes::failure(call, status)));
-    let name = platform.or(failed.map(|(call, _)| call)).unwrap_or("").to_owned();
-    NO_DEVICES.about(driver.map_or(Subject::Name(name), |driver| Subject::File(driver.file().to_owned())), what + &how)
+pub fn no_devices(
+    platform: Option<&str>,
+    driver: Option<DriverName>,
+    failed: Option<(&str, i32)>,
+) -> Fault {
+    let what = platform.map_or("the program finds no device".to_owned(), |name| {
+        format!("the platform {name} has no device")
+    });
+    let how = failed.map_or(String::new(), |(call, status)| {
+        format!(": {}", error_codes::failure(call, status))
+    });
+    let name = platform
+        .or(failed.map(|(call, _)| call))
+        .unwrap_or("")
+        .to_owned();
+    NO_DEVICES.about(
+        driver.map_or(Subject::Name(name), |driver| {
+            Subject::File(driver.file().to_owned())
+        }),
+        what + &how,
+    )
 }
 
 /// A device's own name, or else its platform's.
 pub fn device_name(device: &str, platform: &str) -> String {
-    if device.is_empty() { format!("a device of {platform}") } else { device.to_owned() }
+    if device.is_empty() {
+        format!("a device of {platform}")
+    } else {
+        device.to_owned()
+    }
 }
 
 pub const KERNEL_FAILED: Kind = Kind {
@@ -230,13 +320,20 @@ pub const KERNEL_FAILED: Kind = Kind {
 pub fn kernel_failed(device: &str, result: &KernelResult) -> Option<Fault> {
     let reason = match result {
         KernelResult::CallFailed { call, status, .. } => error_codes::failure(call, *status),
-        KernelResult::WrongResult { index, expected, found } => {
+        KernelResult::WrongResult {
+            index,
+            expected,
+            found,
+        } => {
             format!("it gives a wrong result, {found} for item {index} where {expected} is right")
         }
         KernelResult::NoCompiler => "it has no compiler, which the full profile demands".to_owned(),
         KernelResult::NotRun | KernelResult::Passed => return None,
     };
-    Some(KERNEL_FAILED.about_name(device, format!("{device} is listed, but cannot run an OpenCL kernel: {reason}")))
+    Some(KERNEL_FAILED.about_name(
+        device,
+        format!("{device} is listed, but cannot run an OpenCL kernel: {reason}"),
+    ))
 }
 
 pub const UNMET: Kind = Kind {
@@ -251,11 +348,23 @@ pub const UNMET: Kind = Kind {
 };
 
 pub fn requirement_unmet(word: &str, working: &[&str]) -> Fault {
-    let found = if working.is_empty() { "no device works" } else { &format!("found only {}", text::and_list(working)) };
-    UNMET.about_name(word, format!("--require {word} is not met by any working device")).evidence(Source::Probe, found)
+    let found = if working.is_empty() {
+        "no device works"
+    } else {
+        &format!("found only {}", text::and_list(working))
+    };
+    UNMET
+        .about_name(
+            word,
+            format!("--require {word} is not met by any working device"),
+        )
+        .evidence(Source::Probe, found)
 }
 
 /// For a system that does not run yet.
 pub fn driver_required(word: &str) -> Fault {
-    UNMET.about_name(word, format!("--require {word} is not met: no such driver is installed, or it cannot work"))
+    UNMET.about_name(
+        word,
+        format!("--require {word} is not met: no such driver is installed, or it cannot work"),
+    )
 }

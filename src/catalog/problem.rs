@@ -29,7 +29,10 @@ impl Met<'_> {
         let mut pieces = template.split('{');
         let start = pieces.next().unwrap_or("").to_owned();
         pieces.fold(start, |filled, piece| {
-            match piece.split_once('}').and_then(|(name, rest)| Some((self.captures.get(name)?, rest))) {
+            match piece
+                .split_once('}')
+                .and_then(|(name, rest)| Some((self.captures.get(name)?, rest)))
+            {
                 Some((value, rest)) => filled + &quote(value) + rest,
                 None => filled + "{" + piece,
             }
@@ -41,35 +44,63 @@ impl Met<'_> {
     }
 
     fn fix(&self) -> Fix {
-        let step = |command: &String| Step::command(Place::Environment, self.fill(command, text::shell_word));
-        Fix::manual(self.words(&self.rule.fix), self.rule.commands.iter().map(step))
+        let step = |command: &String| {
+            Step::command(Place::Environment, self.fill(command, text::shell_word))
+        };
+        Fix::manual(
+            self.words(&self.rule.fix),
+            self.rule.commands.iter().map(step),
+        )
     }
 }
 
 pub fn known(met: &Met) -> Fault {
     let rule = met.rule;
-    let kind = rule.finding.as_ref().and_then(|id| super::find(id)).unwrap_or(&KNOWN_PROBLEM);
+    let kind = rule
+        .finding
+        .as_ref()
+        .and_then(|id| super::find(id))
+        .unwrap_or(&KNOWN_PROBLEM);
     let severity = match rule.severity {
         Weight::Error => Severity::Error,
         Weight::Warning => Severity::Warning,
         Weight::Note => Severity::Note,
     };
-    let fault = kind.about_name(&rule.id, met.words(rule.name.trim_end_matches('.'))).at_most(severity);
-    let fault = met.lines.iter().fold(fault, |fault, (source, line)| fault.quote(source.clone(), [line]));
+    let fault = kind
+        .about_name(&rule.id, met.words(rule.name.trim_end_matches('.')))
+        .at_most(severity);
+    let fault = met.lines.iter().fold(fault, |fault, (source, line)| {
+        fault.quote(source.clone(), [line])
+    });
     fault
         .likely_if(rule.certainty != Certainty::Certain)
         .evidence(Source::Label("found"), text::and_list(&met.facts))
-        .statements(Source::Rules, rule.explanation.iter().map(|explanation| met.words(explanation)))
-        .evidence(Source::Label("source"), format!("{} (rule {})", rule.source, &*rule.id))
+        .statements(
+            Source::Rules,
+            rule.explanation
+                .iter()
+                .map(|explanation| met.words(explanation)),
+        )
+        .evidence(
+            Source::Label("source"),
+            format!("{} (rule {})", rule.source, &*rule.id),
+        )
         .fix(met.fix())
 }
 
 /// Lists the possible causes of a symptom. Their fixes come after its own, in the same order.
 pub fn with_suspects(mut symptom: Fault, suspects: &[Fault]) -> Fault {
     for (rank, suspect) in (1..).zip(suspects) {
-        let fixes = suspect.fixes.iter().map(|fix| fix.clone().introduced_by(&format!("For cause {rank}:")));
-        symptom =
-            symptom.evidence(Source::Label("possible cause"), format!("{rank}. {}", suspect.summary)).fixes(fixes);
+        let fixes = suspect
+            .fixes
+            .iter()
+            .map(|fix| fix.clone().introduced_by(&format!("For cause {rank}:")));
+        symptom = symptom
+            .evidence(
+                Source::Label("possible cause"),
+                format!("{rank}. {}", suspect.summary),
+            )
+            .fixes(fixes);
     }
     symptom
 }

@@ -25,8 +25,14 @@ pub enum Setting<'s> {
 }
 
 fn take_cpu(program: &Program) -> Option<Fix> {
-    let (variable, value) = program.variables.iter().find_map(|it| Some((&it.name, it.for_cpu.as_ref()?)))?;
-    Some(Fix::manual(format!("Let {} use the CPU device.", program.name), [Step::export(variable, value)]))
+    let (variable, value) = program
+        .variables
+        .iter()
+        .find_map(|it| Some((&it.name, it.for_cpu.as_ref()?)))?;
+    Some(Fix::manual(
+        format!("Let {} use the CPU device.", program.name),
+        [Step::export(variable, value)],
+    ))
 }
 
 pub fn variable(
@@ -38,14 +44,26 @@ pub fn variable(
     let (name, variable) = (&program.name, &variable.name);
     let (problem, devices) = match setting {
         Setting::Off => (format!("which switches OpenCL off in {name}"), &[][..]),
-        Setting::NoLibrary => (format!("and {name} cannot load a library of that name"), &[][..]),
+        Setting::NoLibrary => (
+            format!("and {name} cannot load a library of that name"),
+            &[][..],
+        ),
         Setting::NoDevice(devices) => (format!("and {name} finds no device that fits it"), devices),
     };
     let summary = format!("{variable} is set to '{value}', {problem}");
-    let fault = VARIABLE.about(Subject::Variable(variable.to_string()), summary).statements(Source::Probe, devices);
-    let is_own = program.variables.iter().any(|it| it.name == *variable && it.for_cpu.is_some());
+    let fault = VARIABLE
+        .about(Subject::Variable(variable.to_string()), summary)
+        .statements(Source::Probe, devices);
+    let is_own = program
+        .variables
+        .iter()
+        .any(|it| it.name == *variable && it.for_cpu.is_some());
     fault
-        .fixes(if has_only_cpu && is_own { take_cpu(program) } else { None })
+        .fixes(if has_only_cpu && is_own {
+            take_cpu(program)
+        } else {
+            None
+        })
         .fix(Fix::manual("Unset it.", [Step::unset(variable)]))
 }
 
@@ -62,7 +80,10 @@ pub const NEEDS_GPU: Kind = Kind {
 
 pub fn needs_gpu(program: &Program, devices: &[String]) -> Fault {
     let summary = format!("{} needs a GPU, but only a CPU device works", program.name);
-    NEEDS_GPU.about_name(&program.name, summary).statements(Source::Probe, devices).fixes(take_cpu(program))
+    NEEDS_GPU
+        .about_name(&program.name, summary)
+        .statements(Source::Probe, devices)
+        .fixes(take_cpu(program))
 }
 
 pub const MESSAGE: Kind = Kind {
@@ -78,11 +99,15 @@ pub const MESSAGE: Kind = Kind {
 
 pub fn message(program: &Program, message: &ProgramMessage) -> Fault {
     let summary = format!("{} {}", program.name, message.means);
-    MESSAGE.about_name(&program.name, summary).fixes(message.advice.iter().map(Fix::advice))
+    MESSAGE
+        .about_name(&program.name, summary)
+        .fixes(message.advice.iter().map(Fix::advice))
 }
 
 pub fn read_no_icd_file() -> Fault {
-    paste::no_platforms().evidence(Source::Watcher, "its loader read no .icd file").stopping_program(Reach::Platform)
+    paste::no_platforms()
+        .evidence(Source::Watcher, "its loader read no .icd file")
+        .stopping_program(Reach::Platform)
 }
 
 /// A fault that the program showed under `run`. What a program prints is no ground for an automatic fix.
@@ -91,8 +116,7 @@ pub fn watched(fault: Fault, ran_a_kernel: bool) -> Fault {
     if !ran_a_kernel || !fault.fixes.is_empty() {
         return fault;
     }
-    let statement =
-        "the test program works with the same loader, user and variables, so look for the cause in your program";
+    let statement = "the test program works with the same loader, user and variables, so look for the cause in your program";
     fault.unless_explained(|fault| fault.evidence(Source::Probe, statement))
 }
 
@@ -104,11 +128,15 @@ pub fn with_refusals(fault: Fault, run: &Run) -> Fault {
 /// A variable that a wrapper script sets cannot be changed from the shell.
 pub fn in_wrapper(run: &Run, fix: Fix) -> Fix {
     let inside = fix.steps.iter().find_map(|step| match &step.work {
-        Work::SetVariable(name, _) | Work::UnsetVariable(name) => run.set_inside.iter().find(|set| *set == name),
+        Work::SetVariable(name, _) | Work::UnsetVariable(name) => {
+            run.set_inside.iter().find(|set| *set == name)
+        }
         _ => None,
     });
     let Some(name) = inside else { return fix };
-    fix.introduced_by(&format!("The command itself sets {name}, so change it there."))
+    fix.introduced_by(&format!(
+        "The command itself sets {name}, so change it there."
+    ))
 }
 
 pub const UNRELATED: Kind = Kind {
@@ -124,11 +152,23 @@ pub const UNRELATED: Kind = Kind {
 pub fn unrelated(run: &Run) -> Fault {
     let summary = match run.is_about_opencl {
         true if run.unwatched.is_some() || !run.released.is_empty() => {
-            format!("{}; it was not watched throughout, so the cause is not known", run.ending())
+            format!(
+                "{}; it was not watched throughout, so the cause is not known",
+                run.ending()
+            )
         }
-        true => format!("{}, but nothing points to OpenCL as the cause", run.ending()),
+        true => format!(
+            "{}, but nothing points to OpenCL as the cause",
+            run.ending()
+        ),
         false => format!("{}, and did not use OpenCL or look for it", run.ending()),
     };
-    let severity = if run.has_failed() { Severity::Warning } else { Severity::Note };
-    UNRELATED.about_name(&run.command, summary).at_most(severity)
+    let severity = if run.has_failed() {
+        Severity::Warning
+    } else {
+        Severity::Note
+    };
+    UNRELATED
+        .about_name(&run.command, summary)
+        .at_most(severity)
 }

@@ -9,7 +9,10 @@ use crate::tree::Miss;
 use crate::{path, text};
 
 fn naming(fault: Fault, driver: DriverName) -> Fault {
-    fault.evidence(Source::at(driver.icd_file().unwrap_or("")), format!("names {}", driver.name))
+    fault.evidence(
+        Source::at(driver.icd_file().unwrap_or("")),
+        format!("names {}", driver.name),
+    )
 }
 
 pub const DIRECTORY_MISNAMED: Kind = Kind {
@@ -25,16 +28,36 @@ pub const DIRECTORY_MISNAMED: Kind = Kind {
 };
 
 /// `driver` is the one that a file in the `wrong` directory names.
-pub fn directory_misnamed(advisor: &Advisor, wrong: &str, right_exists: bool, driver: Option<DriverName>) -> Fault {
+pub fn directory_misnamed(
+    advisor: &Advisor,
+    wrong: &str,
+    right_exists: bool,
+    driver: Option<DriverName>,
+) -> Fault {
     let right = advisor.vendor_directory;
-    let how = if wrong.eq_ignore_ascii_case(right) { "differs in case" } else { "is misspelt" };
-    let summary = format!("the vendor directory {how}: it is {wrong}, and the loader reads {right}");
-    let fault = driver.into_iter().fold(DIRECTORY_MISNAMED.about_file(wrong, summary), naming);
+    let how = if wrong.eq_ignore_ascii_case(right) {
+        "differs in case"
+    } else {
+        "is misspelt"
+    };
+    let summary =
+        format!("the vendor directory {how}: it is {wrong}, and the loader reads {right}");
+    let fault = driver
+        .into_iter()
+        .fold(DIRECTORY_MISNAMED.about_file(wrong, summary), naming);
     if let (true, Some(driver)) = (right_exists, driver) {
         return fault.fix(advisor.register("it", driver, driver.icd_file()));
     }
-    let to = if path::parent(wrong) == path::parent(right) { path::name(wrong) } else { wrong };
-    let link = Action::Link { link: right.to_owned(), to: to.to_owned(), replaces: false };
+    let to = if path::parent(wrong) == path::parent(right) {
+        path::name(wrong)
+    } else {
+        wrong
+    };
+    let link = Action::Link {
+        link: right.to_owned(),
+        to: to.to_owned(),
+        replaces: false,
+    };
     fault.fix(Fix::proposed("Add a symlink with the right name.", [link]))
 }
 
@@ -55,12 +78,24 @@ pub fn directory_unusable(directory: &str, miss: &Miss) -> Fault {
     } else {
         format!("the vendor directory cannot be reached: {directory} {miss}")
     };
-    let fault = DIRECTORY_UNUSABLE.about_file(directory, summary).symptom(Symptom::NoPlatforms);
+    let fault = DIRECTORY_UNUSABLE
+        .about_file(directory, summary)
+        .symptom(Symptom::NoPlatforms);
     let Miss::Denied { at } = miss else {
-        return fault.fix(Fix::proposed("Rename it, to make room for a directory.", [Action::set_aside(directory)]));
+        return fault.fix(Fix::proposed(
+            "Rename it, to make room for a directory.",
+            [Action::set_aside(directory)],
+        ));
     };
-    let actions = text::unique([at, directory]).into_iter().map(|path| Action::MakeReadable { path: path.to_owned() });
-    let fault = fault.evidence(Source::Label("not checked"), "the files in it; run cldoctor again afterwards");
+    let actions = text::unique([at, directory])
+        .into_iter()
+        .map(|path| Action::MakeReadable {
+            path: path.to_owned(),
+        });
+    let fault = fault.evidence(
+        Source::Label("not checked"),
+        "the files in it; run cldoctor again afterwards",
+    );
     fault.fix(Fix::proposed("Let everyone read it.", actions))
 }
 
@@ -74,14 +109,27 @@ pub const ICD_MISPLACED: Kind = Kind {
     usual_fix: "Put a copy of the file in /etc/OpenCL/vendors, with a name that ends in .icd.",
 };
 
-pub fn icd_misplaced(advisor: &Advisor, driver: DriverName, file: &IcdFile, is_deliberate: bool) -> Fault {
+pub fn icd_misplaced(
+    advisor: &Advisor,
+    driver: DriverName,
+    file: &IcdFile,
+    is_deliberate: bool,
+) -> Fault {
     let reason = match file.location {
         IcdLocation::Misnamed if is_deliberate => "its ending switches it off",
         IcdLocation::Misnamed => "its name does not end in .icd, in lower case",
-        _ => &format!("the loader reads only the files directly in {}", advisor.vendor_directory),
+        _ => &format!(
+            "the loader reads only the files directly in {}",
+            advisor.vendor_directory
+        ),
     };
-    let fault = ICD_MISPLACED.about_file(&file.path, format!("{} is never read: {reason}", file.path));
-    naming(fault, driver).fix(advisor.register("it", driver, Some(&file.path)).manual_unless(!is_deliberate))
+    let fault =
+        ICD_MISPLACED.about_file(&file.path, format!("{} is never read: {reason}", file.path));
+    naming(fault, driver).fix(
+        advisor
+            .register("it", driver, Some(&file.path))
+            .manual_unless(!is_deliberate),
+    )
 }
 
 pub const LOOKS_ELSEWHERE: Kind = Kind {
@@ -98,29 +146,56 @@ pub const LOOKS_ELSEWHERE: Kind = Kind {
 
 /// The loader reads `own`. A paste shows neither the loader nor the file that it misses.
 pub fn looks_elsewhere(advisor: &Advisor, own: &str, seen: Option<(&Identity, &str)>) -> Fault {
-    let who = seen.map_or("the loader".to_owned(), |(loader, _)| format!("the loader {}", loader.path));
-    let (subject, right) = seen.map_or((own, STANDARD_DIRECTORY), |(loader, file)| (&loader.path, path::parent(file)));
+    let who = seen.map_or("the loader".to_owned(), |(loader, _)| {
+        format!("the loader {}", loader.path)
+    });
+    let (subject, right) = seen.map_or((own, STANDARD_DIRECTORY), |(loader, file)| {
+        (&loader.path, path::parent(file))
+    });
     let mut fault = LOOKS_ELSEWHERE.about_file(subject, format!("{who} reads {own}, not {right}"));
     if seen.is_none_or(|(loader, _)| loader.reads(VENDORS)) {
         let redirect = Step::export(VENDORS, &format!("{right}/"));
-        fault = fault.fix(Fix::manual("Point it at the system's directory.", [redirect]));
+        fault = fault.fix(Fix::manual(
+            "Point it at the system's directory.",
+            [redirect],
+        ));
     }
-    let Some((loader, file)) = seen else { return fault };
-    let environment = advisor.rules.environments.iter().find(|rule| Some(&*rule.id) == loader.environment.as_deref());
+    let Some((loader, file)) = seen else {
+        return fault;
+    };
+    let environment = advisor
+        .rules
+        .environments
+        .iter()
+        .find(|rule| Some(&*rule.id) == loader.environment.as_deref());
     if let Some(command) = environment.and_then(|rule| rule.loader_fix.as_ref())
         && right == STANDARD_DIRECTORY
     {
-        fault = fault.fix(Fix::command("Let the environment see the system's drivers.", Place::Environment, command));
+        fault = fault.fix(Fix::command(
+            "Let the environment see the system's drivers.",
+            Place::Environment,
+            command,
+        ));
     }
-    let link = Action::Link { link: path::join(own, path::name(file)), to: file.to_owned(), replaces: false };
+    let link = Action::Link {
+        link: path::join(own, path::name(file)),
+        to: file.to_owned(),
+        replaces: false,
+    };
     let fault = fault.evidence(Source::at(file), "is never read");
-    fault.fix(Fix::manual("Link the file into the loader's own directory.", [link]))
+    fault.fix(Fix::manual(
+        "Link the file into the loader's own directory.",
+        [link],
+    ))
 }
 
 /// The loader of the active environment has drivers that the system's lacks.
 pub fn sees_more(active: &ActiveLoader) -> Fault {
     let (file, drivers) = (&active.identity.path, text::and_list(&active.sees));
-    let fault = LOOKS_ELSEWHERE.about_file(file, format!("the loader {file} has drivers of its own: {drivers}"));
+    let fault = LOOKS_ELSEWHERE.about_file(
+        file,
+        format!("the loader {file} has drivers of its own: {drivers}"),
+    );
     fault.fix(Fix::command(
         "To check those, run your program under cldoctor.",
         Place::Environment,
@@ -169,21 +244,46 @@ pub fn variable_hides(advisor: &Advisor, variable: &str, value: &str, hiding: Hi
         Hiding::NoFinalSlash => "but this loader needs a trailing slash",
         Hiding::EmptyFirstName => {
             let rest = value.trim_start_matches(':');
-            let step = if rest.is_empty() { Step::unset(variable) } else { Step::export(variable, rest) };
-            let fault = about(format!("{variable} is '{value}': its first name is empty, so this loader hangs"));
-            return fault.symptom(Symptom::Hang).fix(Fix::manual("Take the empty name out.", [step]));
+            let step = if rest.is_empty() {
+                Step::unset(variable)
+            } else {
+                Step::export(variable, rest)
+            };
+            let fault = about(format!(
+                "{variable} is '{value}': its first name is empty, so this loader hangs"
+            ));
+            return fault
+                .symptom(Symptom::Hang)
+                .fix(Fix::manual("Take the empty name out.", [step]));
         }
     };
     let mut fault = about(format!("{variable} is set to '{value}', {problem}"));
     if let Some(software) = advisor.facts.map(|facts| &facts.software) {
-        let hidden: Vec<&str> = software.registry.files_at(IcdLocation::Hidden).map(|file| &*file.path).collect();
+        let hidden: Vec<&str> = software
+            .registry
+            .files_at(IcdLocation::Hidden)
+            .map(|file| &*file.path)
+            .collect();
         if !hidden.is_empty() {
-            let loader = software.loader.icd_loader().map_or("", |loader| &loader.path);
-            fault = fault.evidence(Source::at(loader), format!("does not read {}", text::and_list(hidden)));
+            let loader = software
+                .loader
+                .icd_loader()
+                .map_or("", |loader| &loader.path);
+            fault = fault.evidence(
+                Source::at(loader),
+                format!("does not read {}", text::and_list(hidden)),
+            );
         }
-        if let Some(named) = software.registry.files_at(IcdLocation::NamedByVariable).next() {
+        if let Some(named) = software
+            .registry
+            .files_at(IcdLocation::NamedByVariable)
+            .next()
+        {
             let step = Step::export(VENDORS, &format!("{}/", path::parent(&named.path)));
-            fault = fault.fix(Fix::manual("Give it a directory, with a final slash.", [step]));
+            fault = fault.fix(Fix::manual(
+                "Give it a directory, with a final slash.",
+                [step],
+            ));
         }
     }
     fault.fix(Fix::manual("Unset it.", [Step::unset(variable)]))
@@ -200,9 +300,18 @@ pub const VARIABLE_IGNORED: Kind = Kind {
 };
 
 /// `lost` is the driver that the variable was meant to add.
-pub fn variable_ignored(advisor: &Advisor, variable: &str, loader: &Identity, lost: Option<DriverName>) -> Fault {
-    let about =
-        |problem: &str| VARIABLE_IGNORED.about(Subject::Variable(variable.to_owned()), format!("{variable} {problem}"));
+pub fn variable_ignored(
+    advisor: &Advisor,
+    variable: &str,
+    loader: &Identity,
+    lost: Option<DriverName>,
+) -> Fault {
+    let about = |problem: &str| {
+        VARIABLE_IGNORED.about(
+            Subject::Variable(variable.to_owned()),
+            format!("{variable} {problem}"),
+        )
+    };
     let register = lost.map(|driver| advisor.register("it", driver, None));
     if loader.reads(variable) {
         let problem = if variable == FILENAMES {
@@ -213,13 +322,27 @@ pub fn variable_ignored(advisor: &Advisor, variable: &str, loader: &Identity, lo
         return about(problem).fixes(register);
     }
     let value = advisor.variable(variable).unwrap_or("");
-    let mut fault = about(&format!("is set to '{value}', but this libOpenCL ({}) ignores it", loader.describe()));
-    let others = advisor.facts.iter().flat_map(|facts| &facts.software.loader.others);
+    let mut fault = about(&format!(
+        "is set to '{value}', but this libOpenCL ({}) ignores it",
+        loader.describe()
+    ));
+    let others = advisor
+        .facts
+        .iter()
+        .flat_map(|facts| &facts.software.loader.others);
     for other in others.filter(|other| other.reads(variable)) {
-        let statement = format!("{} reads it, but comes later in the search", other.describe());
+        let statement = format!(
+            "{} reads it, but comes later in the search",
+            other.describe()
+        );
         fault = fault.evidence(Source::at(&other.path), statement);
     }
-    fault.statements(Source::at(variable), lost.map(|driver| format!("leads to {driver}"))).fixes(register)
+    fault
+        .statements(
+            Source::at(variable),
+            lost.map(|driver| format!("leads to {driver}")),
+        )
+        .fixes(register)
 }
 
 pub const UNREGISTERED: Kind = Kind {
@@ -240,9 +363,17 @@ pub fn unregistered(advisor: &Advisor, driver: DriverName, directory_exists: boo
     } else {
         format!("{directory} does not exist")
     };
-    let fault = UNREGISTERED.about_file(driver.file(), format!("{driver} is installed, but not registered: {lack}"));
-    let lost = advisor.facts.and_then(|facts| facts.software.search.lost_icd_file.as_ref());
-    let record = lost.map(|lost| format!("{} belongs to {}, and is missing", lost.file, lost.package));
-    let fault = fault.evidence(Source::Disk, driver.file()).statements(Source::Packages, record);
+    let fault = UNREGISTERED.about_file(
+        driver.file(),
+        format!("{driver} is installed, but not registered: {lack}"),
+    );
+    let lost = advisor
+        .facts
+        .and_then(|facts| facts.software.search.lost_icd_file.as_ref());
+    let record =
+        lost.map(|lost| format!("{} belongs to {}, and is missing", lost.file, lost.package));
+    let fault = fault
+        .evidence(Source::Disk, driver.file())
+        .statements(Source::Packages, record);
     fault.fix(advisor.register("it", driver, None))
 }

@@ -8,7 +8,9 @@ use crate::facts::cache::{Cache, CacheFault};
 use crate::facts::confinement::Runtime;
 use crate::facts::discovered::Basis;
 use crate::facts::parts::Part;
-use crate::finding::{Action, Fault, Fix, Kind, Place, Severity, Source, StageName, Step, Subject, Symptom};
+use crate::finding::{
+    Action, Fault, Fix, Kind, Place, Severity, Source, StageName, Step, Subject, Symptom,
+};
 use crate::rules::{PartRule, Purpose, Stack, Switch};
 use crate::text::{self, shell_word};
 
@@ -24,7 +26,9 @@ pub const PART_MISSING: Kind = Kind {
 };
 
 fn install_part(advisor: &Advisor, driver: DriverName, rule: &PartRule, part: &Part) -> Fix {
-    let package = advisor.distribution.and_then(|known| rule.packages.get(&*known.id));
+    let package = advisor
+        .distribution
+        .and_then(|known| rule.packages.get(&*known.id));
     let provider = part
         .sought
         .first()
@@ -34,23 +38,42 @@ fn install_part(advisor: &Advisor, driver: DriverName, rule: &PartRule, part: &P
     if let Some(fix) = by_rule.or_else(|| advisor.unmet_dependencies(provider?)) {
         return fix;
     }
-    match driver.stack.and_then(|stack| advisor.install_stack(stack)).filter(Fix::has_steps) {
+    match driver
+        .stack
+        .and_then(|stack| advisor.install_stack(stack))
+        .filter(Fix::has_steps)
+    {
         // With the driver's package in place, apt completes it: that is an unmet dependency.
-        Some(whole) if part.discovered.is_none() => whole.manual_unless(advisor.may_mend_dependencies()),
-        _ => Fix::advice(format!("Install the {} from the same release as the driver.", rule.label())),
+        Some(whole) if part.discovered.is_none() => {
+            whole.manual_unless(advisor.may_mend_dependencies())
+        }
+        _ => Fix::advice(format!(
+            "Install the {} from the same release as the driver.",
+            rule.label()
+        )),
     }
 }
 
 /// For a finding about a part that no rule lists: how it is known that the driver needs it.
 pub fn on_basis(fault: Fault, basis: Basis) -> Fault {
     match basis {
-        Basis::Watched => fault.evidence(Source::Watcher, "the driver asked for it, did not get it, and failed"),
-        Basis::Suspected => fault.likely().evidence(Source::Watcher, "the driver asked for it, and then failed"),
-        Basis::Shipped => fault.likely().evidence(Source::Disk, "the driver names it, to open it at run time"),
+        Basis::Watched => fault.evidence(
+            Source::Watcher,
+            "the driver asked for it, did not get it, and failed",
+        ),
+        Basis::Suspected => fault
+            .likely()
+            .evidence(Source::Watcher, "the driver asked for it, and then failed"),
+        Basis::Shipped => fault
+            .likely()
+            .evidence(Source::Disk, "the driver names it, to open it at run time"),
         Basis::Named => {
-            let statement =
-                "the driver names it, and it looks like its compiler; only a run can show whether it is needed";
-            fault.likely().with_manual_fixes().at_most(Severity::Warning).evidence(Source::Disk, statement)
+            let statement = "the driver names it, and it looks like its compiler; only a run can show whether it is needed";
+            fault
+                .likely()
+                .with_manual_fixes()
+                .at_most(Severity::Warning)
+                .evidence(Source::Disk, statement)
         }
     }
 }
@@ -69,30 +92,47 @@ pub fn part_missing(advisor: &Advisor, driver: DriverName, rule: &PartRule, part
         None => format!("{sought} is missing"),
     };
     let summary = format!("{driver} {outcome} without its {}: {cause}", rule.label());
-    let mut fault = driver.stack.into_iter().fold(PART_MISSING.about_file(sought, summary), Fault::of_stack);
+    let mut fault = driver
+        .stack
+        .into_iter()
+        .fold(PART_MISSING.about_file(sought, summary), Fault::of_stack);
     let mut fixes = Vec::new();
     if let Some(library) = part.closure.as_ref().and_then(|closure| closure.root()) {
         fault = with_leads(advisor, fault, &[library]);
         fixes = advisor.for_missing(library, Some(driver.file()));
     } else if part.is_not_executable {
-        fixes.push(Fix::command("Let it run.", Place::Target, format!("chmod a+x {}", shell_word(sought))));
+        fixes.push(Fix::command(
+            "Let it run.",
+            Place::Target,
+            format!("chmod a+x {}", shell_word(sought)),
+        ));
     } else {
         fault = fault.evidence(Source::SearchedFor, part.sought.join(", "));
         if let (Some(library_search), None) = (advisor.library_search(sought), &part.denied_at) {
             fault = fault.statements(Source::Packages, package_records(library_search));
-            fixes.extend(library_search.owner.as_ref().and_then(|owner| advisor.reinstall(owner)));
+            fixes.extend(
+                library_search
+                    .owner
+                    .as_ref()
+                    .and_then(|owner| advisor.reinstall(owner)),
+            );
         }
     }
     if let Some(at) = &part.denied_at {
-        fixes =
-            vec![Fix::combined([at].into_iter().chain(&part.also_denied).map(|file| make_readable(file)).collect())];
+        fixes = vec![Fix::combined(
+            [at].into_iter()
+                .chain(&part.also_denied)
+                .map(|file| make_readable(file))
+                .collect(),
+        )];
     } else if !fixes.iter().any(Fix::has_steps) {
         fixes = vec![install_part(advisor, driver, rule, part)];
     }
     if !part.is_mentioned {
-        fault = fault
-            .likely()
-            .evidence(Source::at(driver.file()), "does not name this file, so this build may not need it");
+        fault = fault.likely().evidence(
+            Source::at(driver.file()),
+            "does not name this file, so this build may not need it",
+        );
     }
     fault.symptom(symptom).fixes(fixes)
 }
@@ -111,57 +151,121 @@ pub const CACHE_UNUSABLE: Kind = Kind {
         export POCL_CACHE_DIR=/tmp/pocl-cache",
 };
 
-pub fn cache_unusable(advisor: &Advisor, stack: &Stack, cache: &Cache, defect: CacheFault) -> Fault {
-    let Cache { directory, existing, .. } = cache;
+pub fn cache_unusable(
+    advisor: &Advisor,
+    stack: &Stack,
+    cache: &Cache,
+    defect: CacheFault,
+) -> Fault {
+    let Cache {
+        directory,
+        existing,
+        ..
+    } = cache;
     let user = advisor.facts.and_then(|facts| facts.user.as_ref());
-    let (who, uid) = user.map_or(("this user".to_owned(), 0), |user| (user.describe(), user.own().uid));
+    let (who, uid) = user.map_or(("this user".to_owned(), 0), |user| {
+        (user.describe(), user.own().uid)
+    });
     let (problem, symptom) = match defect {
-        CacheFault::CannotCreate => {
-            (&*format!("cannot be created: {who} cannot write in {existing}"), Symptom::NoDevices)
-        }
+        CacheFault::CannotCreate => (
+            &*format!("cannot be created: {who} cannot write in {existing}"),
+            Symptom::NoDevices,
+        ),
         CacheFault::NotWritable => (&*format!("is not writable by {who}"), Symptom::BuildFails),
-        CacheFault::ForeignEntry => {
-            (&*format!("has an entry that {who} cannot write: {existing}"), Symptom::BuildFails)
-        }
-        CacheFault::EmptyEntry => {
-            (&*format!("has an empty file, as after a power cut: {existing}"), Symptom::LaunchAborts)
-        }
+        CacheFault::ForeignEntry => (
+            &*format!("has an entry that {who} cannot write: {existing}"),
+            Symptom::BuildFails,
+        ),
+        CacheFault::EmptyEntry => (
+            &*format!("has an empty file, as after a power cut: {existing}"),
+            Symptom::LaunchAborts,
+        ),
         CacheFault::Full => ("is on a full disk", Symptom::BuildFailsOrAborts),
         CacheFault::Noexec => ("is on a noexec mount", Symptom::LaunchAborts),
     };
-    let summary = format!("the OpenCL kernel cache of {}, {directory}, {problem}", DriverName::of_stack(stack));
-    let mut fault = CACHE_UNUSABLE.about_file(directory, summary).of_stack(stack).symptom(symptom);
-    let protections = advisor.facts.map(|facts| facts.confinement.service.protections()).unwrap_or_default();
+    let summary = format!(
+        "the OpenCL kernel cache of {}, {directory}, {problem}",
+        DriverName::of_stack(stack)
+    );
+    let mut fault = CACHE_UNUSABLE
+        .about_file(directory, summary)
+        .of_stack(stack)
+        .symptom(symptom);
+    let protections = advisor
+        .facts
+        .map(|facts| facts.confinement.service.protections())
+        .unwrap_or_default();
     if !protections.is_empty() {
         fault = fault.evidence(Source::Label("the unit"), protections.join(", "));
     }
     let aside = "Rename the cache. The driver makes a new one.";
     if let (Some(directory), Some(user)) = (cache.movable.clone(), user) {
-        fault = fault.fix(Fix::proposed(aside, [Action::RenewCache { directory, uid, gid: user.own().gid }]));
+        fault = fault.fix(Fix::proposed(
+            aside,
+            [Action::RenewCache {
+                directory,
+                uid,
+                gid: user.own().gid,
+            }],
+        ));
     } else if matches!(defect, CacheFault::ForeignEntry | CacheFault::EmptyEntry) {
-        let command = format!("mv -T {} {}", shell_word(directory), shell_word(&format!("{directory}.old")));
+        let command = format!(
+            "mv -T {} {}",
+            shell_word(directory),
+            shell_word(&format!("{directory}.old"))
+        );
         fault = fault.fix(Fix::command(aside, Place::Target, command));
     }
     if let Some(variable) = stack.cache_variables.first() {
         let step = if let Some(parent) = &cache.alternative {
             Step::export(variable, &format!("{parent}/{}-cache-{uid}", stack.id))
-        } else if matches!(advisor.runtime, Some(Runtime::Docker | Runtime::Podman | Runtime::Other)) {
-            let fixes = advisor.launch(&Grant { cache_variable: Some(variable.to_string()), ..Grant::default() });
-            return fault.fixes(fixes.into_iter().map(|fix| fix.introduced_by("Give it a directory for its cache.")));
+        } else if matches!(
+            advisor.runtime,
+            Some(Runtime::Docker | Runtime::Podman | Runtime::Other)
+        ) {
+            let fixes = advisor.launch(&Grant {
+                cache_variable: Some(variable.to_string()),
+                ..Grant::default()
+            });
+            return fault.fixes(
+                fixes
+                    .into_iter()
+                    .map(|fix| fix.introduced_by("Give it a directory for its cache.")),
+            );
         } else if advisor.runtime == Some(Runtime::Systemd) {
-            let settings = [format!("CacheDirectory={}", stack.id), format!("Environment={variable}=%C/{}", stack.id)];
-            return fault.fix(advisor.change_service(&settings).introduced_by("Give it a directory for its cache."));
+            let settings = [
+                format!("CacheDirectory={}", stack.id),
+                format!("Environment={variable}=%C/{}", stack.id),
+            ];
+            return fault.fix(
+                advisor
+                    .change_service(&settings)
+                    .introduced_by("Give it a directory for its cache."),
+            );
         } else {
-            let how = format!("Set {variable} to a directory that this user can write, on a mount without noexec.");
+            let how = format!(
+                "Set {variable} to a directory that this user can write, on a mount without noexec."
+            );
             Step::words(Place::Environment, how)
         };
-        fault = fault.fix(Fix::manual("Give it a directory in which this user can write and run code.", [step]));
+        fault = fault.fix(Fix::manual(
+            "Give it a directory in which this user can write and run code.",
+            [step],
+        ));
     }
     match defect {
-        CacheFault::Full => fault.advice(format!("Free some space on the file system that holds {existing}.")),
-        CacheFault::CannotCreate | CacheFault::NotWritable if uid != 0 && existing.contains("/.cache") => {
+        CacheFault::Full => fault.advice(format!(
+            "Free some space on the file system that holds {existing}."
+        )),
+        CacheFault::CannotCreate | CacheFault::NotWritable
+            if uid != 0 && existing.contains("/.cache") =>
+        {
             let how = "If a run as root made it in this user's home, give it back.";
-            fault.fix(Fix::command(how, Place::Target, format!("chown -R {uid} {}", shell_word(existing))))
+            fault.fix(Fix::command(
+                how,
+                Place::Target,
+                format!("chown -R {uid} {}", shell_word(existing)),
+            ))
         }
         _ => fault,
     }
@@ -190,55 +294,113 @@ pub enum Off<'o> {
 
 /// Which value enables which device, for a reader whose GPU is not known.
 fn with_all_values(fault: Fault, switch: &Switch) -> Fault {
-    let values = switch.values.iter().filter_map(|(device, values)| Some(format!("{} for {device}", values.first()?)));
-    let older = switch.older_variables.iter().map(|(device, variable)| format!("{variable}=1 for {device}"));
+    let values = switch
+        .values
+        .iter()
+        .filter_map(|(device, values)| Some(format!("{} for {device}", values.first()?)));
+    let older = switch
+        .older_variables
+        .iter()
+        .map(|(device, variable)| format!("{variable}=1 for {device}"));
     fault
-        .evidence(Source::Rules, format!("by kernel driver, {} takes {}", switch.variable, text::and_list(values)))
-        .evidence(Source::Rules, format!("releases from before it take {}", text::and_list(older)))
+        .evidence(
+            Source::Rules,
+            format!(
+                "by kernel driver, {} takes {}",
+                switch.variable,
+                text::and_list(values)
+            ),
+        )
+        .evidence(
+            Source::Rules,
+            format!("releases from before it take {}", text::and_list(older)),
+        )
 }
 
 fn enable(advisor: &Advisor, switch: &Switch, value: &str, devices: &[&str]) -> Fix {
     if !switch.opt_in {
-        return Fix::manual("Unset it, so that every device is offered.", [Step::unset(&switch.variable)]);
+        return Fix::manual(
+            "Unset it, so that every device is offered.",
+            [Step::unset(&switch.variable)],
+        );
     }
-    let added = devices.iter().filter_map(|device| switch.values.get(*device)?.first()).map(|value| &**value);
+    let added = devices
+        .iter()
+        .filter_map(|device| switch.values.get(*device)?.first())
+        .map(|value| &**value);
     let kept = Switch::names(value).filter(|name| switch.enables_any(name));
-    let description = match (devices, advisor.facts.is_some_and(|facts| facts.judges_hardware())) {
+    let description = match (
+        devices,
+        advisor.facts.is_some_and(|facts| facts.judges_hardware()),
+    ) {
         ([Switch::CPU], true) => "No GPU that it supports was found. Enable its CPU device.",
         ([Switch::CPU], false) => {
             "Give it the name of the GPU's Mesa driver. cldoctor shows that name on the board. For the CPU:"
         }
         _ => "Enable this GPU's Mesa driver.",
     };
-    Fix::manual(description, [Step::export(&switch.variable, &text::unique(added.chain(kept)).join(","))])
+    Fix::manual(
+        description,
+        [Step::export(
+            &switch.variable,
+            &text::unique(added.chain(kept)).join(","),
+        )],
+    )
 }
 
 pub fn not_enabled(advisor: &Advisor, stack: &Stack, switch: &Switch, off: Off) -> Fault {
     let variable = &switch.variable;
-    let about = |summary| NOT_ENABLED.about(Subject::Variable(variable.to_string()), summary).of_stack(stack);
+    let about = |summary| {
+        NOT_ENABLED
+            .about(Subject::Variable(variable.to_string()), summary)
+            .of_stack(stack)
+    };
     let Off::Devices(value, gpus) = off else {
-        let summary = format!("only old releases enable devices with these variables; today it is {variable}");
+        let summary = format!(
+            "only old releases enable devices with these variables; today it is {variable}"
+        );
         return with_all_values(about(summary), switch).at_most(Severity::Note);
     };
     let (devices, what) = match gpus {
         [] => (&[Switch::CPU][..], "any device".to_owned()),
         _ => (gpus, format!("the GPU (kernel driver {})", gpus.join(", "))),
     };
-    let unset = if advisor.is_from_paste() { "seems not to be set" } else { "is not set" };
+    let unset = if advisor.is_from_paste() {
+        "seems not to be set"
+    } else {
+        "is not set"
+    };
     let state = value.map_or(unset.to_owned(), |value| format!("is '{value}'"));
-    let summary = format!("{} does not offer {what}: {variable} {state}", DriverName::of_stack(stack));
-    let mut fault =
-        about(summary).symptom(Symptom::NoDevices).fix(enable(advisor, switch, value.unwrap_or(""), devices));
-    let Some(facts) = advisor.facts else { return with_all_values(fault, switch) };
+    let summary = format!(
+        "{} does not offer {what}: {variable} {state}",
+        DriverName::of_stack(stack)
+    );
+    let mut fault = about(summary).symptom(Symptom::NoDevices).fix(enable(
+        advisor,
+        switch,
+        value.unwrap_or(""),
+        devices,
+    ));
+    let Some(facts) = advisor.facts else {
+        return with_all_values(fault, switch);
+    };
     for (device, older) in &switch.older_variables {
         if devices.contains(&device.as_str()) || facts.variable(older).is_some() {
-            let statement = format!("releases from before {variable} enable {device} with {older}=1 instead");
+            let statement =
+                format!("releases from before {variable} enable {device} with {older}=1 instead");
             fault = fault.evidence(Source::Rules, statement);
         }
     }
-    let may_be_on = value.is_none() && switch.on_by_default.iter().any(|device| devices.contains(&&**device));
+    let may_be_on = value.is_none()
+        && switch
+            .on_by_default
+            .iter()
+            .any(|device| devices.contains(&&**device));
     if may_be_on && facts.probe.result().is_none() {
-        fault = fault.likely().evidence(Source::Rules, "some newer builds enable this GPU by themselves");
+        fault = fault.likely().evidence(
+            Source::Rules,
+            "some newer builds enable this GPU by themselves",
+        );
     }
     fault
 }

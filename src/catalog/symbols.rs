@@ -21,7 +21,12 @@ pub const MISSING_VERSION: Kind = Kind {
 };
 
 pub fn missing_version(advisor: &Advisor, dependent: Dependent, problem: &VersionProblem) -> Fault {
-    let VersionProblem { user, provider, name, .. } = problem;
+    let VersionProblem {
+        user,
+        provider,
+        name,
+        ..
+    } = problem;
     let needed = problem.versions.last().map_or("", String::as_str);
     let has = match &problem.newest {
         Some(newest) => &format!("stops at {newest}"),
@@ -30,22 +35,43 @@ pub fn missing_version(advisor: &Advisor, dependent: Dependent, problem: &Versio
     };
     let is_bare = problem.fault == VersionFault::NoVersionTable;
     let fault = MISSING_VERSION
-        .about_file(provider, format!("{dependent} needs {needed}, but {provider} {has}"))
-        .evidence(Source::at(user), format!("requires {} from {name}", text::and_list(&problem.versions)))
-        .symptom(if is_bare { Symptom::NoVersionTable } else { Symptom::VersionNotFound(needed.to_owned()) });
-    if let Some(newer) = advisor.search().and_then(|search| search.newer_copies.get(provider)) {
+        .about_file(
+            provider,
+            format!("{dependent} needs {needed}, but {provider} {has}"),
+        )
+        .evidence(
+            Source::at(user),
+            format!("requires {} from {name}", text::and_list(&problem.versions)),
+        )
+        .symptom(if is_bare {
+            Symptom::NoVersionTable
+        } else {
+            Symptom::VersionNotFound(needed.to_owned())
+        });
+    if let Some(newer) = advisor
+        .search()
+        .and_then(|search| search.newer_copies.get(provider))
+    {
         let statement = format!("{newer} has {needed}, and this copy hides it");
-        return fault.evidence(Source::Disk, statement).fixes(advisor.unhide(provider, newer));
+        return fault
+            .evidence(Source::Disk, statement)
+            .fixes(advisor.unhide(provider, newer));
     } else if path::name(provider).starts_with(LINK_NAME) {
         let build = "or build the program against this one, with a lower CL_TARGET_OPENCL_VERSION.";
         return fault.advice(format!("Use a libOpenCL that has {needed}, {build}"));
     }
-    let owner = advisor.search().and_then(|search| search.owners.get(provider));
+    let owner = advisor
+        .search()
+        .and_then(|search| search.owners.get(provider));
     let package = owner.map_or(String::new(), |owner| format!(" ({})", owner.package));
     let newer = format!("move to a release or base image with a newer {name}{package}");
-    let advice = format!("Use a build of {} made for this release, or {newer}.", path::name(user));
-    let bundled =
-        format!("If {provider} is a copy that came with a program, let the system's newer one be found first.");
+    let advice = format!(
+        "Use a build of {} made for this release, or {newer}.",
+        path::name(user)
+    );
+    let bundled = format!(
+        "If {provider} is a copy that came with a program, let the system's newer one be found first."
+    );
     fault
         .fixes(advisor.is_from_paste().then(|| Fix::advice(bundled)))
         .advice(advice + " Never replace that library by hand.")
@@ -63,9 +89,14 @@ pub const UNVERSIONED_LIBRARY: Kind = Kind {
 };
 
 pub fn unversioned(user: Option<&str>, provider: &str) -> Fault {
-    let who = user.map_or("programs such as clinfo print".to_owned(), |user| format!("{user} prints"));
-    let summary = format!("{who} \"no version information available\" about {provider}, which is harmless");
-    UNVERSIONED_LIBRARY.about_file(provider, summary).at_most(Severity::Note)
+    let who = user.map_or("programs such as clinfo print".to_owned(), |user| {
+        format!("{user} prints")
+    });
+    let summary =
+        format!("{who} \"no version information available\" about {provider}, which is harmless");
+    UNVERSIONED_LIBRARY
+        .about_file(provider, summary)
+        .at_most(Severity::Note)
 }
 
 pub const UNDEFINED_SYMBOL: Kind = Kind {
@@ -81,17 +112,39 @@ pub const UNDEFINED_SYMBOL: Kind = Kind {
 };
 
 /// `user` is the file that imports the symbols. If they are deferred, it loads, and fails at the first call.
-pub fn undefined(advisor: &Advisor, dependent: Dependent, user: &str, symbols: &[&str], is_deferred: bool) -> Fault {
-    let mut names: Vec<String> = symbols.iter().take(MAX_NAMED).map(|symbol| text::shorten(symbol, 120)).collect();
+pub fn undefined(
+    advisor: &Advisor,
+    dependent: Dependent,
+    user: &str,
+    symbols: &[&str],
+    is_deferred: bool,
+) -> Fault {
+    let mut names: Vec<String> = symbols
+        .iter()
+        .take(MAX_NAMED)
+        .map(|symbol| text::shorten(symbol, 120))
+        .collect();
     if symbols.len() > MAX_NAMED {
         names.push(format!("{} more", symbols.len() - MAX_NAMED));
     }
-    let outcome = if is_deferred { "loads, but ends the program if it calls" } else { "cannot be loaded: it uses" };
+    let outcome = if is_deferred {
+        "loads, but ends the program if it calls"
+    } else {
+        "cannot be loaded: it uses"
+    };
     let count = text::count(symbols.len(), "undefined symbol", "undefined symbols");
     let fault = UNDEFINED_SYMBOL
-        .about_file(user, format!("{dependent} {outcome} {}, which no loaded library has", text::and_list(&names)))
+        .about_file(
+            user,
+            format!(
+                "{dependent} {outcome} {}, which no loaded library has",
+                text::and_list(&names)
+            ),
+        )
         .evidence(Source::at(user), format!("imports {count}"))
-        .symptom(Symptom::UndefinedSymbol(names.into_iter().next().unwrap_or_default()));
+        .symptom(Symptom::UndefinedSymbol(
+            names.into_iter().next().unwrap_or_default(),
+        ));
     with_providers(advisor, fault, user, symbols)
 }
 
@@ -102,34 +155,74 @@ fn with_providers(advisor: &Advisor, fault: Fault, user: &str, symbols: &[&str])
         None => Some(format!("lib{}.so", advisor.rules.library_with(symbol)?)),
     };
     let providers = text::unique(symbols.iter().filter_map(provider));
-    let mut newer_copies = advisor.search().into_iter().flat_map(|search| &search.newer_copies);
+    let mut newer_copies = advisor
+        .search()
+        .into_iter()
+        .flat_map(|search| &search.newer_copies);
     if let Some((old, newer)) = newer_copies.find(|(_, newer)| providers.contains(newer)) {
         let statement = format!("{newer} defines what is missing, and {old} hides it");
-        return fault.evidence(Source::Disk, statement).fixes(advisor.unhide(old, newer));
+        return fault
+            .evidence(Source::Disk, statement)
+            .fixes(advisor.unhide(old, newer));
     } else if symbols.iter().all(|symbol| is_opencl_function(symbol)) {
-        let fault = fault.advice("Use a libOpenCL that has these functions, or build the program without them.");
-        let Some(loader) = advisor.facts.and_then(|facts| facts.software.loader.identity.as_ref()) else {
+        let fault = fault
+            .advice("Use a libOpenCL that has these functions, or build the program without them.");
+        let Some(loader) = advisor
+            .facts
+            .and_then(|facts| facts.software.loader.identity.as_ref())
+        else {
             return fault;
         };
-        let offers =
-            loader.opencl_version.map(|(major, minor)| format!("exports the functions of OpenCL {major}.{minor}"));
-        return fault.evidence(Source::at(&loader.path), offers.as_deref().unwrap_or("exports no OpenCL functions"));
+        let offers = loader
+            .opencl_version
+            .map(|(major, minor)| format!("exports the functions of OpenCL {major}.{minor}"));
+        return fault.evidence(
+            Source::at(&loader.path),
+            offers.as_deref().unwrap_or("exports no OpenCL functions"),
+        );
     } else if providers.is_empty() {
         let unseen = "If another library defines what is missing, name it in LD_PRELOAD.";
-        let state =
-            if advisor.is_from_paste() { unseen } else { "No library was found that can supply what is missing." };
-        return fault.advice(format!("{state} Install all of the vendor's libraries from one release."));
+        let state = if advisor.is_from_paste() {
+            unseen
+        } else {
+            "No library was found that can supply what is missing."
+        };
+        return fault.advice(format!(
+            "{state} Install all of the vendor's libraries from one release."
+        ));
     }
     // A bare name is found only on the vendor's search path.
-    let search_path = if advisor.is_from_paste() { advisor.phone_search_path(&[]) } else { None };
-    let preload = search_path.into_iter().chain([Step::export("LD_PRELOAD", &providers.join(":"))]);
+    let search_path = if advisor.is_from_paste() {
+        advisor.phone_search_path(&[])
+    } else {
+        None
+    };
+    let preload = search_path
+        .into_iter()
+        .chain([Step::export("LD_PRELOAD", &providers.join(":"))]);
     let fault = fault
-        .statements(Source::Disk, providers.iter().map(|provider| format!("{provider} defines what is missing")))
+        .statements(
+            Source::Disk,
+            providers
+                .iter()
+                .map(|provider| format!("{provider} defines what is missing")),
+        )
         .fix(Fix::manual("Load that library first.", preload));
     if advisor.phone.is_some() {
         return fault;
     }
-    let add = |provider: &String| format!("patchelf --add-needed {} {}", shell_word(provider), shell_word(user));
-    let steps = providers.iter().map(|provider| Step::command(Place::Target, add(provider)));
-    fault.fix(Fix::manual("Record the dependency in the vendor's file; keep a copy of it.", steps))
+    let add = |provider: &String| {
+        format!(
+            "patchelf --add-needed {} {}",
+            shell_word(provider),
+            shell_word(user)
+        )
+    };
+    let steps = providers
+        .iter()
+        .map(|provider| Step::command(Place::Target, add(provider)));
+    fault.fix(Fix::manual(
+        "Record the dependency in the vendor's file; keep a copy of it.",
+        steps,
+    ))
 }

@@ -71,27 +71,70 @@ pub enum Unchecked<'u> {
 /// The flags that give a new container the settings of one that has stopped.
 fn flags_of(facts: &Facts, launch: &Launch) -> String {
     let mut flags = vec![("--volumes-from", facts.target_name.clone())];
-    flags.extend(launch.devices.iter().map(|device| ("--device", format!("{}:{}", device.host, device.inside))));
-    flags.extend(launch.cdi_devices.iter().map(|name| ("--device", name.clone())));
     flags.extend(
         launch
-            .tmpfs
+            .devices
             .iter()
-            .map(|(point, options)| ("--tmpfs", format!("{point}:{options}").trim_end_matches(':').to_owned())),
+            .map(|device| ("--device", format!("{}:{}", device.host, device.inside))),
     );
+    flags.extend(
+        launch
+            .cdi_devices
+            .iter()
+            .map(|name| ("--device", name.clone())),
+    );
+    flags.extend(launch.tmpfs.iter().map(|(point, options)| {
+        (
+            "--tmpfs",
+            format!("{point}:{options}")
+                .trim_end_matches(':')
+                .to_owned(),
+        )
+    }));
     if !launch.rootless {
-        flags.extend(launch.cgroup_rules.iter().map(|rule| ("--device-cgroup-rule", rule.clone())));
+        flags.extend(
+            launch
+                .cgroup_rules
+                .iter()
+                .map(|rule| ("--device-cgroup-rule", rule.clone())),
+        );
     }
-    flags.extend(launch.group_add.iter().map(|group| ("--group-add", group.clone())));
-    flags.extend(Some(&launch.user).filter(|user| !user.is_empty()).map(|user| ("--user", user.clone())));
-    flags.extend(facts.environment.iter().map(|(name, value)| ("-e", format!("{name}={value}"))));
+    flags.extend(
+        launch
+            .group_add
+            .iter()
+            .map(|group| ("--group-add", group.clone())),
+    );
+    flags.extend(
+        Some(&launch.user)
+            .filter(|user| !user.is_empty())
+            .map(|user| ("--user", user.clone())),
+    );
+    flags.extend(
+        facts
+            .environment
+            .iter()
+            .map(|(name, value)| ("-e", format!("{name}={value}"))),
+    );
     let switches = [
         ("--privileged ", launch.privileged),
         ("--read-only ", launch.read_only),
-        ("--gpus all ", launch.injects_devices && launch.cdi_devices.is_empty()),
+        (
+            "--gpus all ",
+            launch.injects_devices && launch.cdi_devices.is_empty(),
+        ),
     ];
-    let switches = switches.into_iter().filter(|(_, is_on)| *is_on).map(|(flag, _)| flag.to_owned());
-    switches.chain(flags.iter().map(|(flag, value)| format!("{flag} {} ", shell_word(value)))).collect()
+    let switches = switches
+        .into_iter()
+        .filter(|(_, is_on)| *is_on)
+        .map(|(flag, _)| flag.to_owned());
+    switches
+        .chain(
+            flags
+                .iter()
+                .map(|(flag, value)| format!("{flag} {} ", shell_word(value))),
+        )
+        .collect()
 }
 
 /// The command that runs the probe where the drivers are.
@@ -101,7 +144,10 @@ fn probe_inside(facts: &Facts) -> Option<Fix> {
     let command = match (facts.target.way_in(), &facts.launch, facts.image_engine) {
         (WayIn::Engine, Some(launch), _) if !launch.running => {
             let (engine, image) = (launch.engine.program(), shell_word(&launch.image));
-            format!("{engine} run --rm {}{mounted} {image}", flags_of(facts, launch))
+            format!(
+                "{engine} run --rm {}{mounted} {image}",
+                flags_of(facts, launch)
+            )
         }
         (WayIn::Engine, ..) => format!("cldoctor --container {name} --enter"),
         (WayIn::Nsenter, ..) => format!("cldoctor --pid {name} --enter"),
@@ -111,43 +157,66 @@ fn probe_inside(facts: &Facts) -> Option<Fix> {
         }
         _ => return None,
     };
-    Some(Fix::command("Run the test program inside:", Place::Host, command))
+    Some(Fix::command(
+        "Run the test program inside:",
+        Place::Host,
+        command,
+    ))
 }
 
 fn why_released(Released { program, reason }: &Released) -> String {
     match reason {
         Release::Privileged { privilege } => {
-            format!("{program} {}, so it ran unwatched, with its real rights", privilege.describe())
+            format!(
+                "{program} {}, so it ran unwatched, with its real rights",
+                privilege.describe()
+            )
         }
-        Release::LeakCheck => format!("{program} ran unwatched once its leak sanitizer or crash handler had started"),
+        Release::LeakCheck => {
+            format!("{program} ran unwatched once its leak sanitizer or crash handler had started")
+        }
         Release::Debugger => format!("{program} ran unwatched once a debugger had asked for it"),
-        Release::Unreadable => format!("{program} ran unwatched: it is of another architecture, or cannot be read"),
+        Release::Unreadable => {
+            format!("{program} ran unwatched: it is of another architecture, or cannot be read")
+        }
     }
 }
 
 pub fn not_checked(what: &Unchecked) -> Fault {
     let summary = match what {
         Unchecked::Paths(paths, miss) if paths.len() == 1 => &format!("{} {miss}", paths[0]),
-        Unchecked::Paths(paths, miss) => &format!("{} {miss}; the same is true for {} more", paths[0], paths.len() - 1),
+        Unchecked::Paths(paths, miss) => &format!(
+            "{} {miss}; the same is true for {} more",
+            paths[0],
+            paths.len() - 1
+        ),
         Unchecked::Linking(reason) => *reason,
-        Unchecked::TooManyIcdFiles => {
-            &format!("the vendor directory has more than {MAX_FILES} files, and the rest were not read")
-        }
+        Unchecked::TooManyIcdFiles => &format!(
+            "the vendor directory has more than {MAX_FILES} files, and the rest were not read"
+        ),
         Unchecked::SearchCutShort => {
             "the search for missing libraries reached its limit, and did not cover the whole disk"
         }
         Unchecked::SkippedMounts(mounts) => {
             let mounts = text::and_list(*mounts);
-            &format!("the search for missing libraries skips network and FUSE mounts, so it left out {mounts}")
+            &format!(
+                "the search for missing libraries skips network and FUSE mounts, so it left out {mounts}"
+            )
         }
-        Unchecked::NoLinker(abi) => &format!("the target has no dynamic linker; that of glibc for {abi} was assumed"),
+        Unchecked::NoLinker(abi) => {
+            &format!("the target has no dynamic linker; that of glibc for {abi} was assumed")
+        }
         Unchecked::NoAndroidSystem => {
             "this tree has no /system, so the Android libraries that the driver needs were not checked"
         }
-        Unchecked::Nodes(nodes) => {
-            &format!("device nodes were not checked; at run time the drivers need {}", text::and_list(*nodes))
-        }
-        Unchecked::OtherRoots(others) => &format!("{} may be a root too; --partition chooses", text::and_list(*others)),
+        Unchecked::Nodes(nodes) => &format!(
+            "device nodes were not checked; at run time the drivers need {}",
+            text::and_list(*nodes)
+        ),
+        Unchecked::OtherRoots(others) => &format!(
+            "{} may be a root too; --partition chooses",
+            text::and_list(*others)
+        ),
         Unchecked::OtherPartitions(points) => &format!(
             "/etc/fstab puts another partition on {}, which was not read; mount them all, and use --root",
             text::and_list(*points)
@@ -160,8 +229,12 @@ pub fn not_checked(what: &Unchecked) -> Fault {
             "the image has device trees for different hardware, such as {}; name one with --board",
             text::and_list(files.iter().take(3).map(|file| crate::path::name(file)))
         ),
-        Unchecked::ImageAbsent(reason) => &format!("its image is not here, so it was not checked: {reason}"),
-        Unchecked::NoOpenclInImage(image) => &format!("its image {image} has no OpenCL, so there is nothing to check"),
+        Unchecked::ImageAbsent(reason) => {
+            &format!("its image is not here, so it was not checked: {reason}")
+        }
+        Unchecked::NoOpenclInImage(image) => {
+            &format!("its image {image} has no OpenCL, so there is nothing to check")
+        }
         Unchecked::HiddenGrants(nodes) => &format!(
             "it is not known whether {} can be opened: the engine does not show all that it gives this container",
             text::and_list(*nodes)
@@ -169,12 +242,14 @@ pub fn not_checked(what: &Unchecked) -> Fault {
         Unchecked::ProbeElsewhere(facts) if facts.target.has_own_kernel() => {
             "no test program ran: cldoctor runs nothing from another root"
         }
-        Unchecked::ProbeElsewhere(Facts { launch: Some(Launch { running: false, .. }), user: Some(user), .. }) => {
-            &format!(
-                "no test program ran: the container has stopped. It was checked as {}, but its entrypoint may change the user or the variables",
-                user.describe()
-            )
-        }
+        Unchecked::ProbeElsewhere(Facts {
+            launch: Some(Launch { running: false, .. }),
+            user: Some(user),
+            ..
+        }) => &format!(
+            "no test program ran: the container has stopped. It was checked as {}, but its entrypoint may change the user or the variables",
+            user.describe()
+        ),
         Unchecked::ProbeElsewhere(_) => "no test program ran: cldoctor must run inside for that",
         Unchecked::ProbeImpossible(reason) => &format!("no test program ran: {reason}"),
         Unchecked::ProbeUnfaithful => {
@@ -183,41 +258,57 @@ pub fn not_checked(what: &Unchecked) -> Fault {
         Unchecked::Untraced(reason) => {
             &format!("only the driver's libraries were watched, and not its other calls: {reason}")
         }
-        Unchecked::Unwatched(reason) => {
-            &format!("the command was not watched, so its loader and variables may differ: {reason}")
-        }
-        Unchecked::SetUid(program) => {
-            &format!("{program} is set-uid, and gained no rights while it was watched; make a new report")
-        }
+        Unchecked::Unwatched(reason) => &format!(
+            "the command was not watched, so its loader and variables may differ: {reason}"
+        ),
+        Unchecked::SetUid(program) => &format!(
+            "{program} is set-uid, and gained no rights while it was watched; make a new report"
+        ),
         Unchecked::Released(released) => &why_released(released),
-        Unchecked::EndedJobs => "the command left background jobs; they were watched for a while, and then ended",
-        Unchecked::LeftJobs => "the command left background jobs; they go on, and are not watched any more",
+        Unchecked::EndedJobs => {
+            "the command left background jobs; they were watched for a while, and then ended"
+        }
+        Unchecked::LeftJobs => {
+            "the command left background jobs; they go on, and are not watched any more"
+        }
         Unchecked::Script(script) => &format!(
             "only the interpreter of {script} was checked; `cldoctor run -- COMMAND` sees what it really loads"
         ),
 
-        Unchecked::Untrusted(files) => {
-            &format!("a fix was not tried, since another user can change {}", text::and_list(*files))
+        Unchecked::Untrusted(files) => &format!(
+            "a fix was not tried, since another user can change {}",
+            text::and_list(*files)
+        ),
+        Unchecked::LongLog => {
+            "the log shows more libraries or faults than are kept, so later ones were skipped"
         }
-        Unchecked::LongLog => "the log shows more libraries or faults than are kept, so later ones were skipped",
-        Unchecked::OutOfTrials => "the experiments reached their limit; a larger --timeout gives them more time",
-        Unchecked::NamedLibraries(driver, names) => {
-            &format!("{driver} names {}, which it would not find; this may do no harm", text::and_list(*names))
+        Unchecked::OutOfTrials => {
+            "the experiments reached their limit; a larger --timeout gives them more time"
         }
-        Unchecked::DeviceWithoutCompiler(name) => {
-            &format!("{name} has no compiler and takes only prebuilt OpenCL kernels, so the test program did not run")
-        }
+        Unchecked::NamedLibraries(driver, names) => &format!(
+            "{driver} names {}, which it would not find; this may do no harm",
+            text::and_list(*names)
+        ),
+        Unchecked::DeviceWithoutCompiler(name) => &format!(
+            "{name} has no compiler and takes only prebuilt OpenCL kernels, so the test program did not run"
+        ),
         Unchecked::NewerReport(NotUnderstood { fields, values }) => {
             let names = text::and_list(values.iter().chain(fields));
-            &format!("the report has parts that this cldoctor does not know, so use a newer one: {names}")
+            &format!(
+                "the report has parts that this cldoctor does not know, so use a newer one: {names}"
+            )
         }
     };
     let name = |name: &str| Subject::Name(name.to_owned());
     let subject = match what {
         Unchecked::NoLinker(_) => name("linker"),
         Unchecked::NoAndroidSystem => Subject::File("/system".to_owned()),
-        Unchecked::Nodes([first, ..]) | Unchecked::HiddenGrants([first, ..]) => Subject::Node(first.to_string()),
-        Unchecked::ProbeElsewhere(_) | Unchecked::ProbeImpossible(_) | Unchecked::ProbeUnfaithful => name("probe"),
+        Unchecked::Nodes([first, ..]) | Unchecked::HiddenGrants([first, ..]) => {
+            Subject::Node(first.to_string())
+        }
+        Unchecked::ProbeElsewhere(_)
+        | Unchecked::ProbeImpossible(_)
+        | Unchecked::ProbeUnfaithful => name("probe"),
         Unchecked::DeviceWithoutCompiler(device) => name(device),
         Unchecked::Untraced(_) => name("ptrace"),
         Unchecked::Untrusted(_) | Unchecked::OutOfTrials => name("experiments"),
@@ -234,16 +325,31 @@ pub fn not_checked(what: &Unchecked) -> Fault {
         Unchecked::ImageAbsent(_) | Unchecked::NoOpenclInImage(_) => name("image"),
         _ => name("files"),
     };
-    let fix = if let Unchecked::ProbeElsewhere(facts) = what { probe_inside(facts) } else { None };
-    let is_in_checklist =
-        matches!(what, Unchecked::Nodes(_) | Unchecked::ProbeElsewhere(_) | Unchecked::ProbeImpossible(_));
+    let fix = if let Unchecked::ProbeElsewhere(facts) = what {
+        probe_inside(facts)
+    } else {
+        None
+    };
+    let is_in_checklist = matches!(
+        what,
+        Unchecked::Nodes(_) | Unchecked::ProbeElsewhere(_) | Unchecked::ProbeImpossible(_)
+    );
     let gap = match what {
-        Unchecked::OtherRoots(_) | Unchecked::OtherPartitions(_) | Unchecked::SkippedTrees(_) => Some(Gap::MayMislead),
+        Unchecked::OtherRoots(_) | Unchecked::OtherPartitions(_) | Unchecked::SkippedTrees(_) => {
+            Some(Gap::MayMislead)
+        }
         Unchecked::DeviceTrees(_) | Unchecked::ImageAbsent(_) | Unchecked::ProbeImpossible(_) => {
             Some(Gap::MayHideFault)
         }
         Unchecked::Paths(..) | Unchecked::TooManyIcdFiles | Unchecked::LongLog => Some(Gap::Unread),
         _ => None,
     };
-    Fault { is_in_checklist, gap, ..NOT_CHECKED.about(subject, summary).at_most(Severity::Note).fixes(fix) }
+    Fault {
+        is_in_checklist,
+        gap,
+        ..NOT_CHECKED
+            .about(subject, summary)
+            .at_most(Severity::Note)
+            .fixes(fix)
+    }
 }

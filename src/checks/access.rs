@@ -26,38 +26,55 @@ fn allows(rule: &str, number: DeviceNumber) -> bool {
     let covers = |wanted: u32, part: &str| part == "*" || part.parse() == Ok(wanted);
     match words[..] {
         ["a", ..] => true,
-        ["c", numbers, access] if access.contains('r') && access.contains('w') => numbers
-            .split_once(':')
-            .is_some_and(|(major, minor)| covers(number.major, major) && covers(number.minor, minor)),
+        ["c", numbers, access] if access.contains('r') && access.contains('w') => {
+            numbers.split_once(':').is_some_and(|(major, minor)| {
+                covers(number.major, major) && covers(number.minor, minor)
+            })
+        }
         _ => false,
     }
 }
 
 /// Every engine allows these: null, zero, full, random, urandom, tty, console, ptmx, pts and tun.
-const ENGINE_DEFAULTS: [&str; 10] = ["1:3", "1:5", "1:7", "1:8", "1:9", "5:0", "5:1", "5:2", "136:*", "10:200"];
+const ENGINE_DEFAULTS: [&str; 10] = [
+    "1:3", "1:5", "1:7", "1:8", "1:9", "5:0", "5:1", "5:2", "136:*", "10:200",
+];
 
 /// What the rules say, for when the kernel cannot be asked.
-fn cgroup_refusal<'f>(facts: &'f Facts, path: &str, number: DeviceNumber) -> Option<CgroupSign<'f>> {
+fn cgroup_refusal<'f>(
+    facts: &'f Facts,
+    path: &str,
+    number: DeviceNumber,
+) -> Option<CgroupSign<'f>> {
     let any_allows = |rules: &[String]| rules.iter().any(|rule| allows(rule, number));
 
     match (&facts.confinement.cgroup, &facts.launch) {
         (DeviceCgroup::V1 { file, rules }, _) if !file.is_empty() => {
             (!any_allows(rules)).then_some(CgroupSign::List(file))
         }
-        (_, Some(launch)) if launch.privileged || launch.rootless || launch.injects_devices || launch.hides_rules => {
+        (_, Some(launch))
+            if launch.privileged
+                || launch.rootless
+                || launch.injects_devices
+                || launch.hides_rules =>
+        {
             None
         }
         (_, Some(launch)) => {
             let defaults = ENGINE_DEFAULTS.map(|numbers| format!("c {numbers} rw"));
-            (!any_allows(&launch.cgroup_rules) && !any_allows(&defaults)).then_some(CgroupSign::Engine(launch.engine))
+            (!any_allows(&launch.cgroup_rules) && !any_allows(&defaults))
+                .then_some(CgroupSign::Engine(launch.engine))
         }
-        _ => (!facts.confinement.denying(path, Some(number)).is_empty()).then_some(CgroupSign::Units),
+        _ => {
+            (!facts.confinement.denying(path, Some(number)).is_empty()).then_some(CgroupSign::Units)
+        }
     }
 }
 
 /// Neither the kernel nor any list of rules can say whether the cgroup allows the node.
 pub fn is_cgroup_unknown(facts: &Facts, node: &Node, file: &NodeFile) -> bool {
-    let has_list = matches!(&facts.confinement.cgroup, DeviceCgroup::V1 { file, .. } if !file.is_empty());
+    let has_list =
+        matches!(&facts.confinement.cgroup, DeviceCgroup::V1 { file, .. } if !file.is_empty());
     if file.access.is_some() || has_list || !facts.target.is_guest() {
         return false;
     }
@@ -65,11 +82,22 @@ pub fn is_cgroup_unknown(facts: &Facts, node: &Node, file: &NodeFile) -> bool {
         Some(launch) if launch.privileged || launch.rootless => false,
         // A node that an engine has made comes with its rule.
         Some(launch) => {
-            let is_given = !file.is_mounted_in || launch.devices.iter().any(|device| device.inside == node.path);
-            let is_allowed = is_given || launch.cgroup_rules.iter().any(|rule| allows(rule, file.number));
+            let is_given = !file.is_mounted_in
+                || launch
+                    .devices
+                    .iter()
+                    .any(|device| device.inside == node.path);
+            let is_allowed = is_given
+                || launch
+                    .cgroup_rules
+                    .iter()
+                    .any(|rule| allows(rule, file.number));
             !is_allowed && (launch.hides_rules || launch.injects_devices)
         }
-        None => facts.confinement.runtime.is_some_and(Runtime::uses_dockerfile),
+        None => facts
+            .confinement
+            .runtime
+            .is_some_and(Runtime::uses_dockerfile),
     }
 }
 
@@ -83,13 +111,24 @@ pub fn barriers<'f>(facts: &'f Facts, node: &Node, file: &'f NodeFile) -> Vec<Ba
         return vec![Barrier::WrongNode];
     }
     let is_stale = node.in_kernel.is_some_and(|number| number != file.number);
-    let mut found = if is_stale { vec![Barrier::WrongNode] } else { Vec::new() };
+    let mut found = if is_stale {
+        vec![Barrier::WrongNode]
+    } else {
+        Vec::new()
+    };
     found.extend(file.nodev_mount.as_deref().map(Barrier::Nodev));
-    let by_mode = facts.user.as_ref().is_none_or(|user| mode_allows(facts, &user.credentials, file));
+    let by_mode = facts
+        .user
+        .as_ref()
+        .is_none_or(|user| mode_allows(facts, &user.credentials, file));
     // All unmapped ids look alike, so there the kernel's answer is the only one.
     let is_mapped = facts.confinement.maps_group(file.ownership.gid);
     match file.access {
-        Some(Access::Denied) => found.push(if by_mode && is_mapped { Barrier::Policy } else { Barrier::Mode }),
+        Some(Access::Denied) => found.push(if by_mode && is_mapped {
+            Barrier::Policy
+        } else {
+            Barrier::Mode
+        }),
         None if !by_mode => found.push(Barrier::Mode),
         _ => {}
     }

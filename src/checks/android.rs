@@ -11,9 +11,9 @@ use crate::linker::Library;
 use crate::text;
 
 fn is_placeholder(library: &Library) -> bool {
-    library
-        .rejected()
-        .is_some_and(|(attempt, defect)| *defect == Defect::Empty && attempt.path.contains("/opt/vendor/"))
+    library.rejected().is_some_and(|(attempt, defect)| {
+        *defect == Defect::Empty && attempt.path.contains("/opt/vendor/")
+    })
 }
 
 pub fn check(context: &Context) -> Vec<Fault> {
@@ -21,11 +21,21 @@ pub fn check(context: &Context) -> Vec<Fault> {
     if !context.facts.is_android() {
         return faults;
     }
-    let mut on_disk = context.drivers().filter(|installed| installed.driver.file().is_some());
-    if let Some(installed) = on_disk.find(|it| matches!(it.driver.origin, Origin::Direct | Origin::Unregistered)) {
-        let libraries = installed.driver.closures().flat_map(|closure| &closure.libraries);
+    let mut on_disk = context
+        .drivers()
+        .filter(|installed| installed.driver.file().is_some());
+    if let Some(installed) =
+        on_disk.find(|it| matches!(it.driver.origin, Origin::Direct | Origin::Unregistered))
+    {
+        let libraries = installed
+            .driver
+            .closures()
+            .flat_map(|closure| &closure.libraries);
         let own = installed.is_unregistered().then(|| installed.file());
-        unreached = text::unique(own.into_iter().chain(libraries.filter_map(|it| it.stand_in.as_deref())));
+        unreached = text::unique(
+            own.into_iter()
+                .chain(libraries.filter_map(|it| it.stand_in.as_deref())),
+        );
         if !unreached.is_empty() {
             let fault = android::library_path(advisor, Some(installed.name()), &unreached);
             faults.push(fault.hiding(installed.id));
@@ -34,7 +44,10 @@ pub fn check(context: &Context) -> Vec<Fault> {
             faults.push(android::not_public(None).at_most(Severity::Note));
         }
     }
-    for installed in context.drivers().filter(|installed| installed.driver.closure.root().is_some_and(is_placeholder)) {
+    for installed in context
+        .drivers()
+        .filter(|installed| installed.driver.closure.root().is_some_and(is_placeholder))
+    {
         let fault = android::termux_placeholder(advisor, &installed.driver.name, &unreached);
         faults.push(fault.stopping(installed.id));
     }

@@ -10,8 +10,17 @@ use crate::target::{TargetKind, Unread, WayIn};
 
 pub fn check(advisor: &Advisor, found: &Development, target: TargetKind) -> Vec<Fault> {
     // A phone builds for itself, in Termux.
-    let sysroot = if target.way_in() == WayIn::Chroot && !found.is_android { "=" } else { "" };
-    let toolchain = Toolchain { abi: Some(found.abi), is_cross: found.is_cross, examined: Some(found), sysroot };
+    let sysroot = if target.way_in() == WayIn::Chroot && !found.is_android {
+        "="
+    } else {
+        ""
+    };
+    let toolchain = Toolchain {
+        abi: Some(found.abi),
+        is_cross: found.is_cross,
+        examined: Some(found),
+        sysroot,
+    };
     let mut faults = Vec::new();
     if found.compiler.is_none() && target.can_be_probed() {
         faults.push(build::compiler_missing(advisor));
@@ -21,7 +30,12 @@ pub fn check(advisor: &Advisor, found: &Development, target: TargetKind) -> Vec<
             faults.push(build::library_missing(advisor, toolchain, None))
         }
         Some(file) if !found.also_link.is_empty() => {
-            faults.push(build::unnamed_dependency(advisor, toolchain, file, &found.also_link));
+            faults.push(build::unnamed_dependency(
+                advisor,
+                toolchain,
+                file,
+                &found.also_link,
+            ));
         }
         _ => {}
     }
@@ -31,6 +45,10 @@ pub fn check(advisor: &Advisor, found: &Development, target: TargetKind) -> Vec<
     if found.pkg_config_file.is_none() {
         faults.push(build::pkg_config_missing());
     }
-    faults.extend(unchecked::by_reason(found.unread.iter().map(Unread::parts)).iter().map(not_checked));
+    faults.extend(
+        unchecked::by_reason(found.unread.iter().map(Unread::parts))
+            .iter()
+            .map(not_checked),
+    );
     faults
 }

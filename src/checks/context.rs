@@ -23,7 +23,11 @@ pub struct Installed<'c> {
 
 impl<'c> Installed<'c> {
     pub fn name(self) -> DriverName<'c> {
-        DriverName { name: &self.driver.name, stack: self.stack, found: Some(self.driver) }
+        DriverName {
+            name: &self.driver.name,
+            stack: self.stack,
+            found: Some(self.driver),
+        }
     }
 
     pub fn file(self) -> &'c str {
@@ -35,7 +39,8 @@ impl<'c> Installed<'c> {
     }
 
     pub fn is_cpu_only(self) -> bool {
-        self.stack.is_some_and(|stack| stack.device == DeviceKind::Cpu)
+        self.stack
+            .is_some_and(|stack| stack.device == DeviceKind::Cpu)
     }
 
     pub fn is_gpu_only(self) -> bool {
@@ -44,7 +49,11 @@ impl<'c> Installed<'c> {
 
     /// For a fault that lets it load and find nothing. One that needs no hardware has only its files to blame.
     pub fn without_device(self, fault: Fault) -> Fault {
-        if self.is_cpu_only() { fault.stopping(self.id) } else { fault.stopping_gpu_of(self.id) }
+        if self.is_cpu_only() {
+            fault.stopping(self.id)
+        } else {
+            fault.stopping_gpu_of(self.id)
+        }
     }
 
     pub fn is_unregistered(self) -> bool {
@@ -67,7 +76,11 @@ pub struct Context<'c> {
 }
 
 fn messages(facts: &Facts, advisor: &Advisor) -> Messages {
-    let lines = facts.run.as_ref().map(|run| run.lines_to_judge(advisor.rules)).unwrap_or_default();
+    let lines = facts
+        .run
+        .as_ref()
+        .map(|run| run.lines_to_judge(advisor.rules))
+        .unwrap_or_default();
     if lines.is_empty() {
         return Messages::default();
     }
@@ -77,8 +90,11 @@ fn messages(facts: &Facts, advisor: &Advisor) -> Messages {
 impl<'c> Context<'c> {
     pub fn new(facts: &'c Facts, rules: &'c Rules) -> Self {
         let software = &facts.software;
-        let installed =
-            |(index, driver)| Installed { id: DriverId(index), driver, stack: facts.stack_of(driver, rules) };
+        let installed = |(index, driver)| Installed {
+            id: DriverId(index),
+            driver,
+            stack: facts.stack_of(driver, rules),
+        };
         let advisor = Advisor::of_facts(rules, facts);
         Self {
             messages: messages(facts, &advisor),
@@ -88,7 +104,11 @@ impl<'c> Context<'c> {
             advisor,
             chips: facts.hardware.chips(rules),
             drivers: software.drivers.iter().enumerate().map(installed).collect(),
-            icd_loader: software.loader.icd_loader().cloned().unwrap_or_else(Identity::usual),
+            icd_loader: software
+                .loader
+                .icd_loader()
+                .cloned()
+                .unwrap_or_else(Identity::usual),
             probe: facts.probe.result(),
         }
     }
@@ -96,7 +116,10 @@ impl<'c> Context<'c> {
     /// The same system, as the probe found it with the proven fixes in effect.
     pub fn behind_fixes(&self) -> Option<Self> {
         let probe = self.facts.investigation.as_ref()?.behind.as_ref()?;
-        Some(Self { probe: Some(probe), ..Self::new(self.facts, self.rules) })
+        Some(Self {
+            probe: Some(probe),
+            ..Self::new(self.facts, self.rules)
+        })
     }
 
     /// False for a program that has nothing to do with OpenCL, and for a host that keeps OpenCL in containers.
@@ -114,13 +137,17 @@ impl<'c> Context<'c> {
 
     /// The drivers that are really on disk and of a known stack.
     pub fn known_drivers(&self) -> impl Iterator<Item = (Installed<'c>, &'c Stack)> {
-        let on_disk = self.drivers().filter(|installed| installed.driver.file().is_some());
+        let on_disk = self
+            .drivers()
+            .filter(|installed| installed.driver.file().is_some());
         on_disk.filter_map(|installed| Some((installed, installed.stack?)))
     }
 
     /// The driver that is itself the `libOpenCL` of programs.
     pub fn direct_driver(&self) -> Option<Installed<'c>> {
-        self.drivers().next().filter(|first| first.driver.origin == Origin::Direct)
+        self.drivers()
+            .next()
+            .filter(|first| first.driver.origin == Origin::Direct)
     }
 
     pub fn has_chip_for(&self, stack: &Stack) -> bool {
@@ -138,7 +165,10 @@ impl<'c> Context<'c> {
 
     /// The probe's run of this driver alone.
     pub fn trial(&self, installed: Installed) -> Option<&'c Trial> {
-        self.probe()?.trials.iter().find(|trial| trial.driver == installed.driver.probed_as())
+        self.probe()?
+            .trials
+            .iter()
+            .find(|trial| trial.driver == installed.driver.probed_as())
     }
 
     pub fn platforms(&self) -> impl Iterator<Item = &'c Platform> + use<'c> {
@@ -151,32 +181,64 @@ impl<'c> Context<'c> {
 
     /// The lines of the kernel's log, and those that drivers printed in the probe.
     pub fn printed(&self) -> impl Iterator<Item = (Source, &'c str)> + use<'c> {
-        let logged = self.facts.hardware.kernel_log.iter().flatten().map(|line| (Source::KernelLog, line.as_str()));
+        let logged = self
+            .facts
+            .hardware
+            .kernel_log
+            .iter()
+            .flatten()
+            .map(|line| (Source::KernelLog, line.as_str()));
         let mut outputs = Vec::from_iter(self.probe().map(|probe| &probe.output));
         for platform in self.platforms() {
-            outputs.extend(platform.devices.iter().map(|device| &device.output).chain([&platform.output]));
+            outputs.extend(
+                platform
+                    .devices
+                    .iter()
+                    .map(|device| &device.output)
+                    .chain([&platform.output]),
+            );
         }
-        logged.chain(outputs.into_iter().flat_map(|output| output.lines()).map(|line| (Source::DriverOutput, line)))
+        logged.chain(
+            outputs
+                .into_iter()
+                .flat_map(|output| output.lines())
+                .map(|line| (Source::DriverOutput, line)),
+        )
     }
 
     /// Something works, and all that works is a CPU.
     pub fn has_only_cpu(&self) -> bool {
-        self.devices().any(Device::is_sound) && self.devices().filter(|device| device.is_sound()).all(Device::is_cpu)
+        self.devices().any(Device::is_sound)
+            && self
+                .devices()
+                .filter(|device| device.is_sound())
+                .all(Device::is_cpu)
     }
 
     /// The system's `libOpenCL`, if it is a driver that the program's own loader passes by.
     pub fn passed_by(&self) -> Option<&'c Identity> {
         let loader = &self.software.loader;
-        let is_listed =
-            |other: &Identity| self.drivers().any(|it| it.driver.real_path.as_ref() == Some(&other.real_path));
-        self.software.app.as_ref().zip(loader.identity.as_ref().filter(|own| own.kind.is_loader()))?;
-        let is_beside =
-            |other: &Identity| loader.closure.path().is_some_and(|own| path::parent(own) == path::parent(&other.path));
-        let is_own = !matches!(loader.closure.root()?.via, Some(Via::Cache | Via::Default | Via::PathFile));
-        loader
-            .others
-            .first()
-            .filter(|it| is_own && it.kind == LoaderKind::VendorDirect && !is_listed(it) && !is_beside(it))
+        let is_listed = |other: &Identity| {
+            self.drivers()
+                .any(|it| it.driver.real_path.as_ref() == Some(&other.real_path))
+        };
+        self.software
+            .app
+            .as_ref()
+            .zip(loader.identity.as_ref().filter(|own| own.kind.is_loader()))?;
+        let is_beside = |other: &Identity| {
+            loader
+                .closure
+                .path()
+                .is_some_and(|own| path::parent(own) == path::parent(&other.path))
+        };
+        let is_own = !matches!(
+            loader.closure.root()?.via,
+            Some(Via::Cache | Via::Default | Via::PathFile)
+        );
+        loader.others.first().filter(|it| {
+            is_own && it.kind == LoaderKind::VendorDirect && !is_listed(it) && !is_beside(it)
+        })
     }
 
     pub fn owns(&self, installed: Installed, platform: &Platform) -> bool {
@@ -184,28 +246,41 @@ impl<'c> Context<'c> {
     }
 
     pub fn has_platform(&self, installed: Installed) -> bool {
-        self.platforms().any(|platform| self.owns(installed, platform))
+        self.platforms()
+            .any(|platform| self.owns(installed, platform))
     }
 
     pub fn devices_of(&self, installed: Installed<'c>) -> impl Iterator<Item = &'c Device> {
-        self.platforms().filter(move |platform| self.owns(installed, platform)).flat_map(|platform| &platform.devices)
+        self.platforms()
+            .filter(move |platform| self.owns(installed, platform))
+            .flat_map(|platform| &platform.devices)
     }
 
     fn may_offer_device(&self, installed: Installed<'c>) -> bool {
-        let failed_alone =
-            self.trial(installed).is_some_and(|trial| trial.failure.is_some() || trial.refusal.is_some());
+        let failed_alone = self
+            .trial(installed)
+            .is_some_and(|trial| trial.failure.is_some() || trial.refusal.is_some());
         if !installed.driver.reached || !installed.driver.closure.loads() || failed_alone {
             return false;
         } else if self.has_platform(installed) {
             return self.devices_of(installed).next().is_some();
         }
         let needs_chip = installed.is_gpu_only() && self.facts.hardware.visible;
-        !needs_chip || installed.stack.is_some_and(|stack| self.has_chip_for(stack))
+        !needs_chip
+            || installed
+                .stack
+                .is_some_and(|stack| self.has_chip_for(stack))
     }
 
     /// Switching a driver off is a way out only if another could then offer a device.
     pub fn way_around(&self, installed: Installed) -> Option<Fix> {
-        let has_other = self.drivers().any(|other| other.id != installed.id && self.may_offer_device(other));
-        if has_other { installed.name().switch_off() } else { None }
+        let has_other = self
+            .drivers()
+            .any(|other| other.id != installed.id && self.may_offer_device(other));
+        if has_other {
+            installed.name().switch_off()
+        } else {
+            None
+        }
     }
 }

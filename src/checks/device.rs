@@ -13,9 +13,18 @@ use crate::target::launch::Launch;
 use crate::text;
 use crate::tree::Miss;
 
-fn refusal<'r>(rule: &'r NodeRule, node: &'r Node, file: &'r NodeFile, user: &'r User) -> Refusal<'r> {
+fn refusal<'r>(
+    rule: &'r NodeRule,
+    node: &'r Node,
+    file: &'r NodeFile,
+    user: &'r User,
+) -> Refusal<'r> {
     let suffices = group_suffices(&user.credentials, &file.ownership);
-    let group = Some(NodeGroup { name: file.group_name.as_deref(), gid: Some(file.ownership.gid), suffices });
+    let group = Some(NodeGroup {
+        name: file.group_name.as_deref(),
+        gid: Some(file.ownership.gid),
+        suffices,
+    });
     Refusal {
         node: &node.path,
         usual_group: rule.group.as_deref(),
@@ -28,10 +37,16 @@ fn refusal<'r>(rule: &'r NodeRule, node: &'r Node, file: &'r NodeFile, user: &'r
 
 fn of_node(context: &Context, stack: &Stack, rule: &NodeRule, node: &Node) -> Vec<Fault> {
     let (advisor, facts) = (&context.advisor, context.facts);
-    let needed = Needed { stack, path: &node.path, file: node.file.as_ref().ok() };
+    let needed = Needed {
+        stack,
+        path: &node.path,
+        file: node.file.as_ref().ok(),
+    };
     let file = match &node.file {
         Ok(file) => file,
-        Err(Miss::Denied { at }) => return vec![device::permission(advisor, needed, Denial::Directory(at))],
+        Err(Miss::Denied { at }) => {
+            return vec![device::permission(advisor, needed, Denial::Directory(at))];
+        }
         Err(_) => return Vec::new(),
     };
     let fault = |barrier| {
@@ -49,45 +64,91 @@ fn of_node(context: &Context, stack: &Stack, rule: &NodeRule, node: &Node) -> Ve
                 };
                 device::permission(advisor, needed, denial)
             }
-            Barrier::Policy => device::security_policy(needed, facts.confinement.security_label.as_deref()).likely(),
+            Barrier::Policy => {
+                device::security_policy(needed, facts.confinement.security_label.as_deref())
+                    .likely()
+            }
             Barrier::Cgroup(sign) => device::cgroup(advisor, needed, sign),
             Barrier::NoDriver => device::without_driver(advisor, needed),
         })
     };
-    access::barriers(facts, node, file).into_iter().filter_map(fault).collect()
+    access::barriers(facts, node, file)
+        .into_iter()
+        .filter_map(fault)
+        .collect()
 }
 
-fn missing(context: &Context, stack: &Stack, rule: &NodeRule, mut nodes: Vec<&Node>) -> Option<Fault> {
-    let is_unknown = nodes.iter().any(|node| matches!(node.file, Err(Miss::Unchecked { .. })));
-    let is_injected = context.facts.launch.as_ref().is_some_and(Launch::hides_devices);
+fn missing(
+    context: &Context,
+    stack: &Stack,
+    rule: &NodeRule,
+    mut nodes: Vec<&Node>,
+) -> Option<Fault> {
+    let is_unknown = nodes
+        .iter()
+        .any(|node| matches!(node.file, Err(Miss::Unchecked { .. })));
+    let is_injected = context
+        .facts
+        .launch
+        .as_ref()
+        .is_some_and(Launch::hides_devices);
     if is_unknown || is_injected || rule.on_demand && context.advisor.runtime.is_none() {
         return None;
     }
     // Beside another vendor's GPU, the node of this name is that one's, and passing it would change nothing.
     let is_of_rule = |node: &Node| rule.names(&node.path);
-    if nodes.is_empty() && !context.has_chip_for(stack) && context.facts.nodes.found.iter().any(is_of_rule) {
+    if nodes.is_empty()
+        && !context.has_chip_for(stack)
+        && context.facts.nodes.found.iter().any(is_of_rule)
+    {
         return None;
     }
     nodes.retain(|node| node.in_kernel.is_some() || node.on_host.is_some());
-    let path = nodes.first().map_or(&**rule.paths.first()?, |node| &node.path);
-    let has_gpu = !nodes.is_empty() || context.chips.iter().any(|it| it.can_run(stack) && it.kernel_driver().is_some());
-    Some(device::node_missing(&context.advisor, Needed { stack, path, file: None }, &nodes, has_gpu))
+    let path = nodes
+        .first()
+        .map_or(&**rule.paths.first()?, |node| &node.path);
+    let has_gpu = !nodes.is_empty()
+        || context
+            .chips
+            .iter()
+            .any(|it| it.can_run(stack) && it.kernel_driver().is_some());
+    Some(device::node_missing(
+        &context.advisor,
+        Needed {
+            stack,
+            path,
+            file: None,
+        },
+        &nodes,
+        has_gpu,
+    ))
 }
 
 /// The nodes of a rule that have nothing in their way.
-pub fn open_nodes<'c>(context: &Context<'c>, stack: &Stack, rule: &NodeRule) -> Vec<(&'c Node, &'c NodeFile)> {
+pub fn open_nodes<'c>(
+    context: &Context<'c>,
+    stack: &Stack,
+    rule: &NodeRule,
+) -> Vec<(&'c Node, &'c NodeFile)> {
     let nodes = context.facts.nodes.matching(stack, rule).into_iter();
     let files = nodes.filter_map(|node| Some((node, node.file.as_ref().ok()?)));
-    files.filter(|(node, file)| access::barriers(context.facts, node, file).is_empty()).collect()
+    files
+        .filter(|(node, file)| access::barriers(context.facts, node, file).is_empty())
+        .collect()
 }
 
 /// What keeps the user from a stack's nodes. One that opens is enough for a rule.
 pub(super) fn of_stack(context: &Context, stack: &Stack) -> Vec<Fault> {
     let (known, mut faults) = (&context.facts.nodes, Vec::new());
     for rule in stack.required_nodes() {
-        if rule.paths.iter().all(|path| known.sought.contains(&**path)) && open_nodes(context, stack, rule).is_empty() {
+        if rule.paths.iter().all(|path| known.sought.contains(&**path))
+            && open_nodes(context, stack, rule).is_empty()
+        {
             let nodes = known.matching(stack, rule);
-            let refused: Vec<Fault> = nodes.iter().flat_map(|node| of_node(context, stack, rule, node)).collect();
+            let refused: Vec<Fault> = nodes
+                .iter()
+                .flat_map(|node| of_node(context, stack, rule, node))
+                .collect();
             faults.extend(if refused.is_empty() {
                 Vec::from_iter(missing(context, stack, rule, nodes))
             } else {
@@ -102,11 +163,17 @@ pub(super) fn of_stack(context: &Context, stack: &Stack) -> Vec<Fault> {
 pub fn uncertain_nodes<'c>(context: &Context<'c>) -> Vec<&'c str> {
     let (facts, mut paths) = (context.facts, Vec::new());
     let is_injected = facts.launch.as_ref().is_some_and(Launch::hides_devices);
-    for (_, stack) in context.known_drivers().filter(|(_, stack)| switch::wants_gpu(context, stack)) {
+    for (_, stack) in context
+        .known_drivers()
+        .filter(|(_, stack)| switch::wants_gpu(context, stack))
+    {
         for rule in stack.required_nodes() {
             match &open_nodes(context, stack, rule)[..] {
                 [] if is_injected => paths.extend(rule.paths.first().map(|path| &**path)),
-                open if open.iter().all(|(node, file)| access::is_cgroup_unknown(facts, node, file)) => {
+                open if open
+                    .iter()
+                    .all(|(node, file)| access::is_cgroup_unknown(facts, node, file)) =>
+                {
                     paths.extend(open.iter().map(|(node, _)| node.path.as_str()));
                 }
                 _ => {}
@@ -119,37 +186,83 @@ pub fn uncertain_nodes<'c>(context: &Context<'c>) -> Vec<&'c str> {
 /// One user's success says nothing of the one who called `sudo`, or of the container's other processes.
 fn for_others(context: &Context, stack: &Stack, rule: &NodeRule) -> Vec<Fault> {
     let (facts, nodes) = (context.facts, open_nodes(context, stack, rule));
-    let Some(&(node, file)) = nodes.first() else { return Vec::new() };
-    let is_refused = |user: &User| !nodes.iter().any(|(_, file)| access::mode_allows(facts, &user.credentials, file));
-    let caller =
-        facts.caller.iter().filter(|it| is_refused(it)).map(|it| Denial::NodeToCaller(refusal(rule, node, file, it)));
-    let workers = facts.workload.others.iter().filter(|worker| is_refused(&worker.user));
-    let workers = workers.map(|worker| Denial::NodeToWorker(refusal(rule, node, file, &worker.user), worker));
-    let needed = Needed { stack, path: &node.path, file: Some(file) };
-    caller.chain(workers).map(|denial| device::permission(&context.advisor, needed, denial)).collect()
+    let Some(&(node, file)) = nodes.first() else {
+        return Vec::new();
+    };
+    let is_refused = |user: &User| {
+        !nodes
+            .iter()
+            .any(|(_, file)| access::mode_allows(facts, &user.credentials, file))
+    };
+    let caller = facts
+        .caller
+        .iter()
+        .filter(|it| is_refused(it))
+        .map(|it| Denial::NodeToCaller(refusal(rule, node, file, it)));
+    let workers = facts
+        .workload
+        .others
+        .iter()
+        .filter(|worker| is_refused(&worker.user));
+    let workers =
+        workers.map(|worker| Denial::NodeToWorker(refusal(rule, node, file, &worker.user), worker));
+    let needed = Needed {
+        stack,
+        path: &node.path,
+        file: Some(file),
+    };
+    caller
+        .chain(workers)
+        .map(|denial| device::permission(&context.advisor, needed, denial))
+        .collect()
 }
 
 pub fn check(context: &Context) -> Vec<Fault> {
     let mut faults = Vec::new();
-    let mut users: Vec<_> = context.known_drivers().filter(|(_, stack)| switch::wants_gpu(context, stack)).collect();
+    let mut users: Vec<_> = context
+        .known_drivers()
+        .filter(|(_, stack)| switch::wants_gpu(context, stack))
+        .collect();
     // A driver that the rules do not know is most likely the vendor's one for the board's GPU.
     let vendors = |chip: &crate::facts::hardware::Chip| {
-        context.rules.stack(chip.rule.stacks.first()?).filter(|it| chip.can_run(it))
+        context
+            .rules
+            .stack(chip.rule.stacks.first()?)
+            .filter(|it| chip.can_run(it))
     };
     if let Some(stack) = context.chips.iter().find_map(vendors)
-        && !context.known_drivers().any(|(_, stack)| context.has_chip_for(stack))
+        && !context
+            .known_drivers()
+            .any(|(_, stack)| context.has_chip_for(stack))
     {
-        for unknown in
-            context.drivers().filter(|it| it.stack.is_none() && it.driver.reached && it.driver.file().is_some())
+        for unknown in context
+            .drivers()
+            .filter(|it| it.stack.is_none() && it.driver.reached && it.driver.file().is_some())
         {
-            faults.extend(kernel::fault(context, stack).map(|fault| fault.stopping_gpu_of(unknown.id)));
+            faults.extend(
+                kernel::fault(context, stack).map(|fault| fault.stopping_gpu_of(unknown.id)),
+            );
             users.push((unknown, stack));
         }
     }
-    let watched: Vec<_> = context.drivers().filter_map(|it| Some((it, it.driver.stack_of_nodes()?))).collect();
-    for (installed, stack) in users.into_iter().chain(watched.iter().map(|(installed, stack)| (*installed, stack))) {
-        faults.extend(of_stack(context, stack).into_iter().map(|fault| fault.stopping_gpu_of(installed.id)));
-        faults.extend(stack.required_nodes().flat_map(|rule| for_others(context, stack, rule)));
+    let watched: Vec<_> = context
+        .drivers()
+        .filter_map(|it| Some((it, it.driver.stack_of_nodes()?)))
+        .collect();
+    for (installed, stack) in users
+        .into_iter()
+        .chain(watched.iter().map(|(installed, stack)| (*installed, stack)))
+    {
+        faults.extend(
+            of_stack(context, stack)
+                .into_iter()
+                .map(|fault| fault.stopping_gpu_of(installed.id)),
+        );
+        faults.extend(
+            stack
+                .required_nodes()
+                .flat_map(|rule| for_others(context, stack, rule)),
+        );
     }
     faults
 }

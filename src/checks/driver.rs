@@ -16,18 +16,34 @@ use crate::tree::{Kind, Miss};
 
 /// The name leads to a bad file. One that leads to a directory is a wrong name.
 fn is_damaged(library: &Library) -> bool {
-    let is_directory =
-        |defect: &Defect| matches!(defect, Defect::Path { miss: Miss::WrongKind { found: Kind::Directory } });
-    library.rejected().is_some_and(|(_, defect)| !is_directory(defect))
+    let is_directory = |defect: &Defect| {
+        matches!(
+            defect,
+            Defect::Path {
+                miss: Miss::WrongKind {
+                    found: Kind::Directory
+                }
+            }
+        )
+    };
+    library
+        .rejected()
+        .is_some_and(|(_, defect)| !is_directory(defect))
 }
 
 /// For a driver whose `.icd` file leads nowhere: the unregistered one of its stack, which was surely meant.
 pub fn meant<'c>(context: &Context<'c>, named: Installed) -> Option<Installed<'c>> {
     let (stack, root) = (named.stack?, named.driver.closure.root()?);
-    if !named.driver.reached || named.driver.icd_file().is_none() || root.file().is_some() || is_damaged(root) {
+    if !named.driver.reached
+        || named.driver.icd_file().is_none()
+        || root.file().is_some()
+        || is_damaged(root)
+    {
         return None;
     }
-    context.drivers().find(|spare| spare.is_of(stack) && spare.is_unregistered() && spare.driver.root_owned)
+    context
+        .drivers()
+        .find(|spare| spare.is_of(stack) && spare.is_unregistered() && spare.driver.root_owned)
 }
 
 /// The path at which the library really is, where the name in the file does not lead there.
@@ -37,10 +53,19 @@ pub fn better_name<'c>(context: &Context<'c>, installed: Installed) -> Option<&'
     }
     let root = installed.driver.closure.root()?;
     let is_lost = root.path.is_none() && root.rejected().is_none_or(|(attempt, _)| !attempt.fatal);
-    let is_driver = matches!(installed.driver.entry_point, EntryPoint::Present | EntryPoint::Unknown);
+    let is_driver = matches!(
+        installed.driver.entry_point,
+        EntryPoint::Present | EntryPoint::Unknown
+    );
     let library_search = context.advisor.library_search(&root.name)?;
-    let copy = library_search.copies.first().or(library_search.twin.as_ref())?;
-    (is_lost && is_driver && library_search.owner.is_none() && (copy.root_owned || copy.is_configured))
+    let copy = library_search
+        .copies
+        .first()
+        .or(library_search.twin.as_ref())?;
+    (is_lost
+        && is_driver
+        && library_search.owner.is_none()
+        && (copy.root_owned || copy.is_configured))
         .then_some(&copy.path)
 }
 
@@ -48,18 +73,30 @@ fn not_found(context: &Context, installed: Installed, library: &Library) -> Opti
     let (advisor, loader, stack) = (&context.advisor, &context.software.loader, installed.stack);
     let better_name = better_name(context, installed);
     // Such a vendor ships a file that names no library, and means its own libOpenCL to be used.
-    if let Some(stack) =
-        stack.filter(|stack| stack.replaces_loader && !advisor.has_lead(library) && better_name.is_none())
-    {
-        let general = loader.icd_loader().filter(|loader| !loader.variables.is_empty());
+    if let Some(stack) = stack.filter(|stack| {
+        stack.replaces_loader && !advisor.has_lead(library) && better_name.is_none()
+    }) {
+        let general = loader
+            .icd_loader()
+            .filter(|loader| !loader.variables.is_empty());
         if general.is_some() && !context.software.vendor_libraries.is_empty() {
-            return Some(driver::library_replaced(advisor, stack, installed.name(), general).stopping(installed.id));
+            return Some(
+                driver::library_replaced(advisor, stack, installed.name(), general)
+                    .stopping(installed.id),
+            );
         }
         // With no libOpenCL at all, that is what is missing.
         loader.identity.as_ref()?;
     }
-    let is_needed = stack.is_some_and(|stack| context.has_chip_for(stack)) || context.drivers.len() == 1;
-    let lost = LostDriver { stack, library, origin: Some(&installed.driver.origin), better_name, is_needed };
+    let is_needed =
+        stack.is_some_and(|stack| context.has_chip_for(stack)) || context.drivers.len() == 1;
+    let lost = LostDriver {
+        stack,
+        library,
+        origin: Some(&installed.driver.origin),
+        better_name,
+        is_needed,
+    };
     Some(
         driver::not_found(advisor, &lost)
             .stopping(installed.id)
@@ -76,9 +113,20 @@ fn not_a_driver(context: &Context, installed: Installed) -> Option<Fault> {
         EntryPoint::InThisLoader => context.icd_loader.kind == LoaderKind::Khronos,
         EntryPoint::InKhronosLoader => true,
     };
-    let fault = driver::not_a_driver(&context.advisor, installed.name(), &found.origin, found.entry_point, hangs);
+    let fault = driver::not_a_driver(
+        &context.advisor,
+        installed.name(),
+        &found.origin,
+        found.entry_point,
+        hangs,
+    );
     if hangs && found.reached {
-        return Some(fault.stopping_all().disproved_by(Disproof::Success).blaming(installed.id));
+        return Some(
+            fault
+                .stopping_all()
+                .disproved_by(Disproof::Success)
+                .blaming(installed.id),
+        );
     }
     Some(fault.stopping(installed.id))
 }
@@ -86,16 +134,49 @@ fn not_a_driver(context: &Context, installed: Installed) -> Option<Fault> {
 pub fn check(context: &Context) -> Vec<Fault> {
     let mut faults = Vec::new();
     for installed in context.drivers() {
-        let (closure, user) = (&installed.driver.closure, Dependent::Driver(installed.name()));
-        let linking = Linking { context, user, closure, driver: Some(installed.id), skipped: Vec::new() };
-        let is_named = matches!(installed.driver.origin, Origin::IcdFile(_) | Origin::Variable(_));
-        if let Some(root) = closure.root().filter(|root| is_named && root.path.is_none()) {
-            faults.extend(if is_damaged(root) { linking.unusable(0) } else { not_found(context, installed, root) });
+        let (closure, user) = (
+            &installed.driver.closure,
+            Dependent::Driver(installed.name()),
+        );
+        let linking = Linking {
+            context,
+            user,
+            closure,
+            driver: Some(installed.id),
+            skipped: Vec::new(),
+        };
+        let is_named = matches!(
+            installed.driver.origin,
+            Origin::IcdFile(_) | Origin::Variable(_)
+        );
+        if let Some(root) = closure
+            .root()
+            .filter(|root| is_named && root.path.is_none())
+        {
+            faults.extend(if is_damaged(root) {
+                linking.unusable(0)
+            } else {
+                not_found(context, installed, root)
+            });
         }
-        faults.extend(linking.check().into_iter().chain(not_a_driver(context, installed)));
+        faults.extend(
+            linking
+                .check()
+                .into_iter()
+                .chain(not_a_driver(context, installed)),
+        );
     }
-    let unused: Vec<&str> = context.software.registry.files_at(IcdLocation::Read).map(|file| &*file.path).collect();
-    if let (Some(direct), [_, ..], []) = (context.direct_driver(), &unused[..], &context.software.loader.others[..]) {
+    let unused: Vec<&str> = context
+        .software
+        .registry
+        .files_at(IcdLocation::Read)
+        .map(|file| &*file.path)
+        .collect();
+    if let (Some(direct), [_, ..], []) = (
+        context.direct_driver(),
+        &unused[..],
+        &context.software.loader.others[..],
+    ) {
         faults.push(driver::icd_unused(direct.file(), &unused));
     }
     faults

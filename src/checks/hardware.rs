@@ -20,61 +20,136 @@ pub struct Usability {
 impl Usability {
     /// A sound driver of an unknown vendor is given the benefit of the doubt.
     pub fn serves(&self, context: &Context, chip: &Chip) -> bool {
-        context.drivers().filter(|installed| self.is_sound[installed.id.0]).any(|installed| match installed.stack {
-            Some(stack) => chip.can_run(stack) || stack.android && stack.platforms.is_empty(),
-            None => context.probe().is_none() || context.devices_of(installed).any(|device| !device.is_cpu()),
-        })
+        context
+            .drivers()
+            .filter(|installed| self.is_sound[installed.id.0])
+            .any(|installed| match installed.stack {
+                Some(stack) => chip.can_run(stack) || stack.android && stack.platforms.is_empty(),
+                None => {
+                    context.probe().is_none()
+                        || context.devices_of(installed).any(|device| !device.is_cpu())
+                }
+            })
     }
 }
 
 /// The finding for a board on which nothing has OpenCL.
 pub(super) fn no_opencl(context: &Context, has_cpu_driver: bool) -> Option<Fault> {
-    let has_gpu_device =
-        context.devices().any(|device| device.info.device_type == DeviceType::Gpu && device.is_sound());
-    let is_served = context.known_drivers().any(|(_, stack)| context.has_chip_for(stack));
-    if has_gpu_device || is_served || context.chips.iter().any(|chip| !chip.rule.stacks.is_empty()) {
+    let has_gpu_device = context
+        .devices()
+        .any(|device| device.info.device_type == DeviceType::Gpu && device.is_sound());
+    let is_served = context
+        .known_drivers()
+        .any(|(_, stack)| context.has_chip_for(stack));
+    if has_gpu_device
+        || is_served
+        || context
+            .chips
+            .iter()
+            .any(|chip| !chip.rule.stacks.is_empty())
+    {
         return None;
     }
     let (soc, sign) = context.facts.hardware.soc(context.rules).unzip();
-    let source = sign.map(SocSign::file).or(context.chips.first().map(|chip| chip.source))?;
-    let source = context.facts.hardware.predicted_from.as_deref().unwrap_or(source);
-    let board = Board { soc, gpus: context.chips.iter().map(|chip| chip.rule).collect(), source };
-    Some(hardware::no_opencl(&context.advisor, &board, has_cpu_driver)?.likely_if(sign == Some(SocSign::DeviceNames)))
+    let source = sign
+        .map(SocSign::file)
+        .or(context.chips.first().map(|chip| chip.source))?;
+    let source = context
+        .facts
+        .hardware
+        .predicted_from
+        .as_deref()
+        .unwrap_or(source);
+    let board = Board {
+        soc,
+        gpus: context.chips.iter().map(|chip| chip.rule).collect(),
+        source,
+    };
+    Some(
+        hardware::no_opencl(&context.advisor, &board, has_cpu_driver)?
+            .likely_if(sign == Some(SocSign::DeviceNames)),
+    )
 }
 
 /// A GPU's driver on a chip without OpenCL.
 pub fn useless_drivers(context: &Context) -> Vec<Fault> {
-    let has_cpu_driver = context.known_drivers().any(|(installed, _)| installed.is_cpu_only());
-    let Some(fault) = no_opencl(context, has_cpu_driver) else { return Vec::new() };
-    let useless = context.drivers().filter(|installed| installed.is_gpu_only());
-    useless.map(|installed| fault.clone().stopping_gpu_of(installed.id).disproved_by(Disproof::Nothing)).collect()
+    let has_cpu_driver = context
+        .known_drivers()
+        .any(|(installed, _)| installed.is_cpu_only());
+    let Some(fault) = no_opencl(context, has_cpu_driver) else {
+        return Vec::new();
+    };
+    let useless = context
+        .drivers()
+        .filter(|installed| installed.is_gpu_only());
+    useless
+        .map(|installed| {
+            fault
+                .clone()
+                .stopping_gpu_of(installed.id)
+                .disproved_by(Disproof::Nothing)
+        })
+        .collect()
 }
 
 fn without_driver(context: &Context, chip: &Chip, cpu_works: bool) -> Vec<Fault> {
-    let Some(stack) = context.advisor.best_stack(chip) else { return Vec::new() };
-    let mut faults = vec![hardware::without_driver(&context.advisor, chip, stack, cpu_works)];
+    let Some(stack) = context.advisor.best_stack(chip) else {
+        return Vec::new();
+    };
+    let mut faults = vec![hardware::without_driver(
+        &context.advisor,
+        chip,
+        stack,
+        cpu_works,
+    )];
     // What would stop the driver next is said now.
-    faults.extend(kernel::fault(context, stack).into_iter().chain(device::of_stack(context, stack)));
-    let severity = if cpu_works { Severity::Warning } else { Severity::Error };
-    faults.into_iter().map(|fault| fault.at_most(severity)).collect()
+    faults.extend(
+        kernel::fault(context, stack)
+            .into_iter()
+            .chain(device::of_stack(context, stack)),
+    );
+    let severity = if cpu_works {
+        Severity::Warning
+    } else {
+        Severity::Error
+    };
+    faults
+        .into_iter()
+        .map(|fault| fault.at_most(severity))
+        .collect()
 }
 
 /// A host that keeps OpenCL in containers owes them only the kernel driver, its firmware and the node.
 pub fn container_host(context: &Context) -> Vec<Fault> {
     if let Some(fault) = no_opencl(context, true) {
-        return vec![fault.at_most(Severity::Note), hardware::container_host(None)];
+        return vec![
+            fault.at_most(Severity::Note),
+            hardware::container_host(None),
+        ];
     }
-    let stacks: Vec<_> = context.chips.iter().filter_map(|chip| context.advisor.best_stack(chip)).collect();
+    let stacks: Vec<_> = context
+        .chips
+        .iter()
+        .filter_map(|chip| context.advisor.best_stack(chip))
+        .collect();
     let mut faults = Vec::new();
     for stack in &stacks {
         faults.extend(kernel::firmware(context, stack));
         match kernel::fault(context, stack) {
             Some(fault) => faults.push(fault),
             // The engine opens the node, and not this user.
-            None => faults.extend(device::of_stack(context, stack).into_iter().filter(|it| it.kind != &PERMISSION)),
+            None => faults.extend(
+                device::of_stack(context, stack)
+                    .into_iter()
+                    .filter(|it| it.kind != &PERMISSION),
+            ),
         }
     }
-    faults.push(hardware::container_host(stacks.first().and_then(|stack| context.advisor.base_image(stack))));
+    faults.push(hardware::container_host(
+        stacks
+            .first()
+            .and_then(|stack| context.advisor.base_image(stack)),
+    ));
     faults
 }
 
@@ -84,11 +159,22 @@ pub fn gaps(context: &Context, usability: &Usability) -> Vec<Fault> {
     if !context.judges_drivers() || registry.may_name_more() || context.passed_by().is_some() {
         return Vec::new();
     }
-    let has_cpu_driver = usability.any_device || context.known_drivers().any(|(_, stack)| stack.can_use_cpu());
+    let has_cpu_driver = usability.any_device
+        || context
+            .known_drivers()
+            .any(|(_, stack)| stack.can_use_cpu());
     if let Some(fault) = no_opencl(context, has_cpu_driver) {
-        let severity = if has_cpu_driver { Severity::Note } else { Severity::Error };
+        let severity = if has_cpu_driver {
+            Severity::Note
+        } else {
+            Severity::Error
+        };
         let is_said = context.drivers().any(|installed| installed.is_gpu_only());
-        return if is_said { Vec::new() } else { vec![fault.at_most(severity)] };
+        return if is_said {
+            Vec::new()
+        } else {
+            vec![fault.at_most(severity)]
+        };
     }
     let has_driver = |chip: &Chip| {
         context.drivers().any(|installed| match installed.stack {
@@ -98,14 +184,22 @@ pub fn gaps(context: &Context, usability: &Usability) -> Vec<Fault> {
     };
     let mut faults = Vec::new();
     // With another GPU at work, one that has no driver is the owner's choice.
-    if !context.chips.iter().any(|chip| usability.serves(context, chip)) {
+    if !context
+        .chips
+        .iter()
+        .any(|chip| usability.serves(context, chip))
+    {
         let waiting = context.chips.iter().filter(|chip| !has_driver(chip));
         faults.extend(waiting.flat_map(|chip| without_driver(context, chip, usability.any_device)));
     }
     // Where the driver would be libOpenCL itself, its absence is reported as the loader's.
-    let is_the_loader = !context.facts.expects_icd_files() && context.software.loader.identity.is_none();
+    let is_the_loader =
+        !context.facts.expects_icd_files() && context.software.loader.identity.is_none();
     if faults.is_empty() && context.drivers.is_empty() && !usability.any_device && !is_the_loader {
-        faults.push(hardware::no_driver(&context.advisor, registry.has_directory()));
+        faults.push(hardware::no_driver(
+            &context.advisor,
+            registry.has_directory(),
+        ));
     }
     faults
 }

@@ -15,9 +15,16 @@ use crate::tree::{Kind, Miss};
 /// For a file that names nothing: the driver on disk that its own name points to, else the only one.
 fn orphan<'c>(context: &Context<'c>, file: &IcdFile) -> Option<Installed<'c>> {
     let name = path::name(&file.path);
-    let unregistered: Vec<Installed> = context.drivers().filter(|installed| installed.is_unregistered()).collect();
-    let is_its_name =
-        |it: &Installed| it.stack.iter().flat_map(|it| &it.icd_files).any(|it| it.eq_ignore_ascii_case(name));
+    let unregistered: Vec<Installed> = context
+        .drivers()
+        .filter(|installed| installed.is_unregistered())
+        .collect();
+    let is_its_name = |it: &Installed| {
+        it.stack
+            .iter()
+            .flat_map(|it| &it.icd_files)
+            .any(|it| it.eq_ignore_ascii_case(name))
+    };
     match unregistered[..] {
         // macOS adds such a file beside each one that it copies.
         _ if name.starts_with("._") => None,
@@ -36,9 +43,14 @@ fn nameless(context: &Context, file: &IcdFile, kills: Option<Symptom>) -> Fault 
         _ => icd_file::malformed(&context.advisor, file, &meant),
     };
     let fault = match (kills, orphan) {
-        (Some(symptom), _) => fault.symptom(symptom).stopping_all().disproved_by(Disproof::Success),
+        (Some(symptom), _) => fault
+            .symptom(symptom)
+            .stopping_all()
+            .disproved_by(Disproof::Success),
         (None, Some(installed)) => fault.symptom(Symptom::NoPlatforms).stopping(installed.id),
-        (None, None) if context.drivers().any(|it| it.driver.reached) => fault.at_most(Severity::Warning),
+        (None, None) if context.drivers().any(|it| it.driver.reached) => {
+            fault.at_most(Severity::Warning)
+        }
         (None, None) => fault.symptom(Symptom::NoPlatforms).stopping_all(),
     };
     fault.meant_for(orphan.map(|installed| installed.id))
@@ -53,19 +65,37 @@ fn flawed(context: &Context, file: &IcdFile, content: &str, reading: &Reading) -
         return vec![nameless(context, file, kills)];
     };
     let fault = |meant| icd_file::malformed(&context.advisor, file, &meant);
-    let named = context.drivers().filter(|installed| installed.driver.icd_file() == Some(&file.path));
-    let lost: Vec<Installed> = named.filter(|installed| !installed.driver.reached).collect();
+    let named = context
+        .drivers()
+        .filter(|installed| installed.driver.icd_file() == Some(&file.path));
+    let lost: Vec<Installed> = named
+        .filter(|installed| !installed.driver.reached)
+        .collect();
     if lost.is_empty() && reading.reaches(first) {
-        return vec![fault(Meant::Understood(first, &context.icd_loader.path)).at_most(Severity::Note)];
+        return vec![
+            fault(Meant::Understood(first, &context.icd_loader.path)).at_most(Severity::Note),
+        ];
     } else if lost.is_empty() {
         return vec![fault(Meant::Nothing).at_most(Severity::Warning)];
     }
     // The name itself may lead nowhere too, and then both findings must write the same line.
-    let own = lost.iter().find(|installed| installed.driver.name == *first);
-    let line = own.and_then(|installed| driver::better_name(context, *installed)).unwrap_or(first);
-    let others = lost.iter().filter(|installed| installed.driver.name != *first && installed.driver.file().is_some());
-    let fault = fault(Meant::Name(line, others.map(|other| other.name()).collect())).symptom(Symptom::NoPlatforms);
-    lost.iter().map(|installed| fault.clone().stopping(installed.id)).collect()
+    let own = lost
+        .iter()
+        .find(|installed| installed.driver.name == *first);
+    let line = own
+        .and_then(|installed| driver::better_name(context, *installed))
+        .unwrap_or(first);
+    let others = lost
+        .iter()
+        .filter(|installed| installed.driver.name != *first && installed.driver.file().is_some());
+    let fault = fault(Meant::Name(
+        line,
+        others.map(|other| other.name()).collect(),
+    ))
+    .symptom(Symptom::NoPlatforms);
+    lost.iter()
+        .map(|installed| fault.clone().stopping(installed.id))
+        .collect()
 }
 
 fn examine(context: &Context, file: &IcdFile) -> Vec<Fault> {
@@ -80,7 +110,10 @@ fn examine(context: &Context, file: &IcdFile) -> Vec<Fault> {
         (Content::Text(_) | Content::Unusable(Miss::Unchecked { .. }), _) => return Vec::new(),
         (Content::Library(_), _) => {
             let fault = icd_file::malformed(advisor, file, &Meant::Nothing);
-            match context.drivers().find(|installed| installed.driver.icd_file() == Some(&file.path)) {
+            match context
+                .drivers()
+                .find(|installed| installed.driver.icd_file() == Some(&file.path))
+            {
                 Some(installed) => fault.stopping(installed.id),
                 None => fault.at_most(Severity::Warning),
             }
@@ -102,10 +135,18 @@ fn duplicates(context: &Context, installed: Installed) -> Vec<Fault> {
     let is_doubled = context.icd_loader.kind == LoaderKind::OclIcd;
     for file in &driver.also_named_by {
         let fault = icd_file::duplicate(installed.name(), file, None, is_doubled);
-        faults.push(fault.at_most(if is_doubled { Severity::Warning } else { Severity::Note }));
+        faults.push(fault.at_most(if is_doubled {
+            Severity::Warning
+        } else {
+            Severity::Note
+        }));
     }
-    for other in context.drivers().filter(|other| other.id > installed.id && other.driver.reached) {
-        let is_copy = other.driver.closure.loads() && path::name(other.file()) == path::name(installed.file());
+    for other in context
+        .drivers()
+        .filter(|other| other.id > installed.id && other.driver.reached)
+    {
+        let is_copy = other.driver.closure.loads()
+            && path::name(other.file()) == path::name(installed.file());
         if let (Some(file), true) = (other.driver.icd_file(), is_copy) {
             let fault = icd_file::duplicate(installed.name(), file, Some(other.file()), true);
             faults.push(fault.at_most(Severity::Warning));
@@ -119,14 +160,31 @@ pub fn check(context: &Context) -> Vec<Fault> {
     if context.software.loader.kind() == Some(LoaderKind::VendorDirect) {
         return Vec::new();
     }
-    let misleads = |reading: Reading| reading.names.first().is_some_and(|name| !reading.reaches(name));
+    let misleads = |reading: Reading| {
+        reading
+            .names
+            .first()
+            .is_some_and(|name| !reading.reaches(name))
+    };
     // A file that is out of the loader's sight will be read as soon as that is cured.
     let matters = |file: &&IcdFile| match file.location {
         IcdLocation::Read => true,
         IcdLocation::MisspeltDirectory if registry.has_directory() => false,
-        IcdLocation::MisspeltDirectory | IcdLocation::Hidden => file.reading(&context.icd_loader).is_some_and(misleads),
+        IcdLocation::MisspeltDirectory | IcdLocation::Hidden => {
+            file.reading(&context.icd_loader).is_some_and(misleads)
+        }
         _ => false,
     };
-    let files = registry.files.iter().filter(matters).flat_map(|file| examine(context, file));
-    files.chain(context.drivers().flat_map(|installed| duplicates(context, installed))).collect()
+    let files = registry
+        .files
+        .iter()
+        .filter(matters)
+        .flat_map(|file| examine(context, file));
+    files
+        .chain(
+            context
+                .drivers()
+                .flat_map(|installed| duplicates(context, installed)),
+        )
+        .collect()
 }

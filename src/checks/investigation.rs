@@ -23,37 +23,61 @@ fn blocking(installed: Option<Installed>, fault: Fault) -> Fault {
 
 fn discovered(context: &Context, all: &Investigation, experiment: &Experiment) -> Vec<Fault> {
     let advisor = &context.advisor;
-    let helped: Vec<Installed> =
-        context.drivers().filter(|it| experiment.helped.iter().any(|key| key == it.driver.key())).collect();
+    let helped: Vec<Installed> = context
+        .drivers()
+        .filter(|it| experiment.helped.iter().any(|key| key == it.driver.key()))
+        .collect();
     let names = &Vec::from_iter(helped.iter().map(|installed| installed.name()));
     let fault = |change: &Change| match change {
-        Change::Unset { variable } if variable == LAYERS => {
-            Some(investigation::layer_breaks(advisor, Layer::Variable(variable), names))
-        }
-        Change::Unset { variable } => Some(investigation::variable_breaks(advisor, variable, None, names)),
-        Change::Set { variable, value } => Some(investigation::variable_breaks(advisor, variable, Some(value), names)),
-        Change::LayerOff { file } => Some(investigation::layer_breaks(advisor, Layer::File(file), names)),
-        Change::Raise { limit } => {
-            Some(investigation::limit_breaks(advisor, all.limits.iter().find(|it| it.limit == *limit)?, names))
-        }
+        Change::Unset { variable } if variable == LAYERS => Some(investigation::layer_breaks(
+            advisor,
+            Layer::Variable(variable),
+            names,
+        )),
+        Change::Unset { variable } => Some(investigation::variable_breaks(
+            advisor, variable, None, names,
+        )),
+        Change::Set { variable, value } => Some(investigation::variable_breaks(
+            advisor,
+            variable,
+            Some(value),
+            names,
+        )),
+        Change::LayerOff { file } => Some(investigation::layer_breaks(
+            advisor,
+            Layer::File(file),
+            names,
+        )),
+        Change::Raise { limit } => Some(investigation::limit_breaks(
+            advisor,
+            all.limits.iter().find(|it| it.limit == *limit)?,
+            names,
+        )),
         Change::Search { .. } | Change::Link { .. } | Change::IcdFile { .. } => None,
     };
     let mut faults = Vec::new();
     for fault in experiment.changes.iter().filter_map(fault) {
         // Discovery fails as a whole, and no driver fails alone.
-        if context.probe().is_some_and(|it| it.failure.is_some() && it.trials.iter().all(|it| it.failure.is_none())) {
+        if context.probe().is_some_and(|it| {
+            it.failure.is_some() && it.trials.iter().all(|it| it.failure.is_none())
+        }) {
             faults.push(fault.clone().stopping_all());
         }
-        faults.extend(
-            helped.iter().map(|installed| fault.clone().stopping(installed.id).disproved_by(Disproof::AllDevices)),
-        );
+        faults.extend(helped.iter().map(|installed| {
+            fault
+                .clone()
+                .stopping(installed.id)
+                .disproved_by(Disproof::AllDevices)
+        }));
     }
     faults
 }
 
 fn blamed(context: &Context, all: &Investigation, watched: &Watched) -> Option<Fault> {
     let advisor = &context.advisor;
-    let installed = context.drivers().find(|it| Some(it.driver.key()) == watched.driver.as_deref());
+    let installed = context
+        .drivers()
+        .find(|it| Some(it.driver.key()) == watched.driver.as_deref());
     if let Some(memory) = watched.memory {
         return Some(blocking(
             installed,
@@ -64,10 +88,17 @@ fn blamed(context: &Context, all: &Investigation, watched: &Watched) -> Option<F
     let fault = match refused.wanted() {
         Wanted::Daemon => investigation::daemon_unreachable(advisor, driver, refused),
         Wanted::Memory => {
-            let lowered = all.limits.iter().find(|it| matches!(it.limit, Limit::AddressSpace | Limit::Data))?;
+            let lowered = all
+                .limits
+                .iter()
+                .find(|it| matches!(it.limit, Limit::AddressSpace | Limit::Data))?;
             investigation::limit_breaks(advisor, lowered, &[driver]).likely()
         }
-        _ => return Some(investigation::device_call_fails(driver, refused).stopping_gpu_of(installed?.id)),
+        _ => {
+            return Some(
+                investigation::device_call_fails(driver, refused).stopping_gpu_of(installed?.id),
+            );
+        }
     };
     Some(blocking(installed, fault))
 }
@@ -75,23 +106,47 @@ fn blamed(context: &Context, all: &Investigation, watched: &Watched) -> Option<F
 /// A driver that a newer loader would take.
 fn needs_newer_loader(context: &Context, installed: Installed) -> Option<Fault> {
     let (trial, loader) = (context.trial(installed)?, &context.icd_loader);
-    let is_old = loader.version.as_ref().is_some_and(|version| text::version_numbers(version) < vec![2, 3, 3]);
-    (trial.needs_icd2 && is_old).then(|| loader::too_old_for(loader, installed.name()).stopping(installed.id))
+    let is_old = loader
+        .version
+        .as_ref()
+        .is_some_and(|version| text::version_numbers(version) < vec![2, 3, 3]);
+    (trial.needs_icd2 && is_old)
+        .then(|| loader::too_old_for(loader, installed.name()).stopping(installed.id))
 }
 
 pub fn check(context: &Context) -> Vec<Fault> {
-    let mut faults = Vec::from_iter(context.drivers().filter_map(|installed| needs_newer_loader(context, installed)));
-    let Some(all) = &context.facts.investigation else { return faults };
-    faults
-        .extend(all.helpful().filter(|it| it.is_discovery).flat_map(|experiment| discovered(context, all, experiment)));
-    faults.extend(all.watched.iter().filter_map(|watched| blamed(context, all, watched)));
-    let mut gaps =
-        Vec::from_iter(all.watched.iter().find_map(|it| it.watch.untraced.as_deref()).map(Unchecked::Untraced));
+    let mut faults = Vec::from_iter(
+        context
+            .drivers()
+            .filter_map(|installed| needs_newer_loader(context, installed)),
+    );
+    let Some(all) = &context.facts.investigation else {
+        return faults;
+    };
+    faults.extend(
+        all.helpful()
+            .filter(|it| it.is_discovery)
+            .flat_map(|experiment| discovered(context, all, experiment)),
+    );
+    faults.extend(
+        all.watched
+            .iter()
+            .filter_map(|watched| blamed(context, all, watched)),
+    );
+    let mut gaps = Vec::from_iter(
+        all.watched
+            .iter()
+            .find_map(|it| it.watch.untraced.as_deref())
+            .map(Unchecked::Untraced),
+    );
     if !all.untrusted.is_empty() {
         gaps.push(Unchecked::Untrusted(&all.untrusted));
     }
     if all.ran_out_of_trials {
         gaps.push(Unchecked::OutOfTrials);
     }
-    faults.into_iter().chain(gaps.iter().map(|gap| not_checked(gap))).collect()
+    faults
+        .into_iter()
+        .chain(gaps.iter().map(|gap| not_checked(gap)))
+        .collect()
 }

@@ -9,17 +9,30 @@ use crate::finding::{Fault, Severity};
 use crate::rules::{Mismatch, Stack, Word};
 use crate::text;
 
-fn suited_chips<'c>(context: &'c Context, stack: &'c Stack) -> impl Iterator<Item = &'c Chip<'c, 'c>> {
-    context.chips.iter().filter(|chip| chip.accepts(stack) && !stack.kernel_drivers.is_empty())
+fn suited_chips<'c>(
+    context: &'c Context,
+    stack: &'c Stack,
+) -> impl Iterator<Item = &'c Chip<'c, 'c>> {
+    context
+        .chips
+        .iter()
+        .filter(|chip| chip.accepts(stack) && !stack.kernel_drivers.is_empty())
 }
 
 /// The chip whose kernel driver is absent or a rival, unless another chip can run the stack.
 fn faulty_chip<'c>(context: &'c Context, stack: &'c Stack) -> Option<&'c Chip<'c, 'c>> {
-    let would_bind =
-        !context.facts.hardware.is_unbooted(context.facts.target) || context.facts.hardware.would_bind(stack);
-    let is_ready =
-        |chip: &Chip| would_bind && chip.can_run(stack) && matches!(chip.binding, Binding::Bound(_) | Binding::Unknown);
-    let mut nodes = stack.nodes.iter().take(1).flat_map(|rule| context.facts.nodes.matching(stack, rule));
+    let would_bind = !context.facts.hardware.is_unbooted(context.facts.target)
+        || context.facts.hardware.would_bind(stack);
+    let is_ready = |chip: &Chip| {
+        would_bind
+            && chip.can_run(stack)
+            && matches!(chip.binding, Binding::Bound(_) | Binding::Unknown)
+    };
+    let mut nodes = stack
+        .nodes
+        .iter()
+        .take(1)
+        .flat_map(|rule| context.facts.nodes.matching(stack, rule));
     if suited_chips(context, stack).any(is_ready) || nodes.any(|node| node.in_kernel.is_some()) {
         return None;
     }
@@ -38,8 +51,16 @@ pub fn fault(context: &Context, stack: &Stack) -> Option<Fault> {
 fn binding(context: &Context, stack: &Stack) -> Option<Fault> {
     let (chip, fault) = (faulty_chip(context, stack)?, fault(context, stack)?);
     // Where another installed driver fits the kernel, this one is only a bystander.
-    if chip.kernel_driver().is_some() && context.known_drivers().any(|(_, other)| chip.can_run(other)) {
-        return Some(fault.at_most(if stack.modules.is_empty() { Severity::Note } else { Severity::Warning }));
+    if chip.kernel_driver().is_some()
+        && context
+            .known_drivers()
+            .any(|(_, other)| chip.can_run(other))
+    {
+        return Some(fault.at_most(if stack.modules.is_empty() {
+            Severity::Note
+        } else {
+            Severity::Warning
+        }));
     }
     Some(fault)
 }
@@ -52,28 +73,46 @@ pub fn firmware(context: &Context, stack: &Stack) -> Option<Fault> {
     suited_chips(context, stack).find_map(|chip| {
         let lost = chip.rule.firmware.iter().find(|wanted| {
             stack.uses_kernel_driver(&wanted.kernel_driver)
-                && chip.kernel_driver().is_none_or(|driver| wanted.kernel_driver == *driver)
+                && chip
+                    .kernel_driver()
+                    .is_none_or(|driver| wanted.kernel_driver == *driver)
                 && context.facts.hardware.firmware.get(&wanted.file) == Some(&false)
                 && !(wanted.may_be_built_in && context.facts.hardware.stray_firmware.is_empty())
         })?;
         let fault = kernel::firmware_missing(&lost.file, Some(lost), Some(chip.rule));
-        Some(kernel::with_stray_firmware(fault, &context.facts.hardware.stray_firmware))
+        Some(kernel::with_stray_firmware(
+            fault,
+            &context.facts.hardware.stray_firmware,
+        ))
     })
 }
 
 fn versions(context: &Context, installed: Installed, stack: &Stack) -> Option<Fault> {
     let (rule, libraries) = (stack.version.as_ref()?, installed.driver.version.as_ref()?);
     let (kernel, source) = context.facts.hardware.kernel_versions.get(&*stack.id)?;
-    let (ours, theirs) = (text::version_numbers(libraries), text::version_numbers(kernel));
+    let (ours, theirs) = (
+        text::version_numbers(libraries),
+        text::version_numbers(kernel),
+    );
     if ours == theirs || rule.by_build_number && ours.last() == theirs.last() {
         return None;
     }
-    let is_suspect = rule.mismatch == Mismatch::OftenFatal && !context.devices_of(installed).any(|it| it.is_sound());
-    let halves = Halves { libraries, kernel, source, is_suspect };
+    let is_suspect = rule.mismatch == Mismatch::OftenFatal
+        && !context.devices_of(installed).any(|it| it.is_sound());
+    let halves = Halves {
+        libraries,
+        kernel,
+        source,
+        is_suspect,
+    };
     let fault = kernel::version_mismatch(&context.advisor, installed.file(), stack, &halves);
     Some(match rule.mismatch {
         Mismatch::Fatal => fault.stopping_gpu_of(installed.id),
-        _ => fault.at_most(if is_suspect { Severity::Warning } else { Severity::Note }),
+        _ => fault.at_most(if is_suspect {
+            Severity::Warning
+        } else {
+            Severity::Note
+        }),
     })
 }
 
@@ -82,15 +121,26 @@ fn wrong_variant(context: &Context, installed: Installed, stack: &Stack) -> Opti
     let chip = context.chips.iter().find(|chip| chip.accepts(stack))?;
     let mut builds: Vec<&String> = installed.driver.variant_names.iter().collect();
     if builds.is_empty() {
-        builds.extend(context.facts.packages.keys().filter(|name| text::glob_matches(pattern, name)));
+        builds.extend(
+            context
+                .facts
+                .packages
+                .keys()
+                .filter(|name| text::glob_matches(pattern, name)),
+        );
     }
-    let is_for = |build: &str, variant: &str| build.split(['-', '_', '.']).any(|word| word == variant);
+    let is_for =
+        |build: &str, variant: &str| build.split(['-', '_', '.']).any(|word| word == variant);
     let wanted = chip.rule.variant.as_deref()?;
     if builds.iter().any(|build| is_for(build, wanted)) {
         return None;
     }
     builds.iter().find_map(|build| {
-        let other = context.rules.gpus.iter().find(|gpu| gpu.variant.as_deref().is_some_and(|it| is_for(build, it)))?;
+        let other = context
+            .rules
+            .gpus
+            .iter()
+            .find(|gpu| gpu.variant.as_deref().is_some_and(|it| is_for(build, it)))?;
         let fault = kernel::wrong_driver(installed.name(), chip, build, other);
         Some(fault.stopping(installed.id).blocking(Reach::Kernel))
     })
@@ -99,34 +149,63 @@ fn wrong_variant(context: &Context, installed: Installed, stack: &Stack) -> Opti
 /// With no board known, the image's only GPU driver still cannot work without its kernel half.
 fn never_built(context: &Context) -> Option<Fault> {
     let hardware = &context.facts.hardware;
-    let [(installed, stack)] =
-        Vec::from_iter(context.known_drivers().filter(|(installed, _)| !installed.is_cpu_only()))[..]
-    else {
+    let [(installed, stack)] = Vec::from_iter(
+        context
+            .known_drivers()
+            .filter(|(installed, _)| !installed.is_cpu_only()),
+    )[..] else {
         return None;
     };
-    let is_absent = |name: &Word| hardware.modules.get(&**name).is_some_and(|module| module.installed == Some(false));
-    let is_certain = installed.is_gpu_only() && !stack.modules.is_empty() && stack.modules.iter().all(is_absent);
-    (is_certain && !hardware.visible && hardware.is_unbooted(context.facts.target))
-        .then(|| kernel::driver_missing(&context.advisor, Absence::NotInImage(stack)).stopping(installed.id))
+    let is_absent = |name: &Word| {
+        hardware
+            .modules
+            .get(&**name)
+            .is_some_and(|module| module.installed == Some(false))
+    };
+    let is_certain =
+        installed.is_gpu_only() && !stack.modules.is_empty() && stack.modules.iter().all(is_absent);
+    (is_certain && !hardware.visible && hardware.is_unbooted(context.facts.target)).then(|| {
+        kernel::driver_missing(&context.advisor, Absence::NotInImage(stack)).stopping(installed.id)
+    })
 }
 
 /// Before a boot no node can be missed, so the drivers that are for another GPU are named as such.
 fn for_other_gpus(context: &Context) -> Vec<Fault> {
-    let is_served = context.known_drivers().any(|(_, stack)| context.chips.iter().any(|chip| chip.accepts(stack)));
-    let chip = context.chips.iter().find(|chip| !chip.rule.stacks.is_empty());
-    let (Some(chip), Some(_), false) = (chip, &context.facts.hardware.predicted_from, is_served) else {
+    let is_served = context
+        .known_drivers()
+        .any(|(_, stack)| context.chips.iter().any(|chip| chip.accepts(stack)));
+    let chip = context
+        .chips
+        .iter()
+        .find(|chip| !chip.rule.stacks.is_empty());
+    let (Some(chip), Some(_), false) = (chip, &context.facts.hardware.predicted_from, is_served)
+    else {
         return Vec::new();
     };
-    let others = context.known_drivers().filter(|(installed, _)| installed.is_gpu_only());
-    others.map(|(installed, _)| kernel::for_another_gpu(installed.name(), chip).blaming(installed.id)).collect()
+    let others = context
+        .known_drivers()
+        .filter(|(installed, _)| installed.is_gpu_only());
+    others
+        .map(|(installed, _)| kernel::for_another_gpu(installed.name(), chip).blaming(installed.id))
+        .collect()
 }
 
 pub fn check(context: &Context) -> Vec<Fault> {
-    let mut faults = Vec::from_iter(never_built(context).into_iter().chain(for_other_gpus(context)));
+    let mut faults = Vec::from_iter(
+        never_built(context)
+            .into_iter()
+            .chain(for_other_gpus(context)),
+    );
     for (installed, stack) in context.known_drivers() {
-        let of_machine = firmware(context, stack).into_iter().chain(binding(context, stack));
+        let of_machine = firmware(context, stack)
+            .into_iter()
+            .chain(binding(context, stack));
         faults.extend(of_machine.map(|fault| fault.stopping_gpu_of(installed.id)));
-        faults.extend(versions(context, installed, stack).into_iter().chain(wrong_variant(context, installed, stack)));
+        faults.extend(
+            versions(context, installed, stack)
+                .into_iter()
+                .chain(wrong_variant(context, installed, stack)),
+        );
     }
     faults
 }

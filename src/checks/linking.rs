@@ -38,14 +38,31 @@ impl Linking<'_> {
 
     /// A library that exists and was refused.
     pub fn unusable(&self, index: usize) -> Option<Fault> {
-        let library = self.closure.libraries.get(index).filter(|it| it.path.is_none() && !it.is_unchecked())?;
+        let library = self
+            .closure
+            .libraries
+            .get(index)
+            .filter(|it| it.path.is_none() && !it.is_unchecked())?;
         let (attempt, defect) = library.rejected()?;
         let examined = Unusable::Examined(self.closure, index, attempt, defect);
         let fault = linking::unusable(&self.context.advisor, self.user, examined);
         match (defect, self.driver.map(|id| self.context.driver(id))) {
-            (Defect::Truncated { size: MAPPED_FROM_BYTES.., .. }, Some(installed)) if installed.driver.reached => {
-                let fault = fault.symptom(Symptom::BusError).fixes(self.context.way_around(installed));
-                Some(fault.stopping_all().disproved_by(Disproof::Success).blaming(installed.id))
+            (
+                Defect::Truncated {
+                    size: MAPPED_FROM_BYTES..,
+                    ..
+                },
+                Some(installed),
+            ) if installed.driver.reached => {
+                let fault = fault
+                    .symptom(Symptom::BusError)
+                    .fixes(self.context.way_around(installed));
+                Some(
+                    fault
+                        .stopping_all()
+                        .disproved_by(Disproof::Success)
+                        .blaming(installed.id),
+                )
             }
             _ => Some(self.stopping(fault)),
         }
@@ -54,16 +71,34 @@ impl Linking<'_> {
     fn missing(&self, indexes: &[usize]) -> Vec<Fault> {
         let driver = self.driver.map(|id| self.context.driver(id).driver);
         let is_opened_by_loader = driver.is_some_and(|driver| driver.origin != Origin::Direct);
-        let symptom = if is_opened_by_loader { Symptom::NoPlatforms } else { Symptom::LibraryNotFound };
+        let symptom = if is_opened_by_loader {
+            Symptom::NoPlatforms
+        } else {
+            Symptom::LibraryNotFound
+        };
         let faults = linking::missing(&self.context.advisor, self.user, self.closure, indexes, &[]);
-        faults.into_iter().map(|fault| self.stopping(fault.symptom(symptom.clone()))).collect()
+        faults
+            .into_iter()
+            .map(|fault| self.stopping(fault.symptom(symptom.clone())))
+            .collect()
     }
 
     fn wrong_libc(&self) -> Option<Fault> {
         let (closure, own) = (self.closure, self.context.facts.linker.libc);
-        let (library, foreign) = closure.libraries.iter().find_map(|library| Some((library, library.libc?)))?;
-        let mut lacking: Vec<&str> = closure.missing().map(|(_, library)| library.name.as_str()).collect();
-        lacking.extend(closure.undefined.iter().map(|undefined| undefined.symbol.as_str()));
+        let (library, foreign) = closure
+            .libraries
+            .iter()
+            .find_map(|library| Some((library, library.libc?)))?;
+        let mut lacking: Vec<&str> = closure
+            .missing()
+            .map(|(_, library)| library.name.as_str())
+            .collect();
+        lacking.extend(
+            closure
+                .undefined
+                .iter()
+                .map(|undefined| undefined.symbol.as_str()),
+        );
         let fault = linking::wrong_libc(self.user, library.file()?, foreign, own, &lacking);
         // musl answers to glibc's library names, so a simple library can get by.
         if own == Libc::Musl && closure.loads() && lacking.is_empty() {
@@ -75,18 +110,34 @@ impl Linking<'_> {
     fn versions(&self) -> Vec<Fault> {
         let mut problems: Vec<&VersionProblem> = self.closure.version_problems.iter().collect();
         // One old library is one fault, however many need more of it. The highest need stands for all.
-        let need = |problem: &VersionProblem| problem.versions.last().map(|version| text::version_numbers(version));
+        let need = |problem: &VersionProblem| {
+            problem
+                .versions
+                .last()
+                .map(|version| text::version_numbers(version))
+        };
         problems.sort_by_key(|problem| (&problem.provider, std::cmp::Reverse(need(problem))));
         problems.dedup_by_key(|problem| &problem.provider);
         let fault = |problem: &VersionProblem| match problem.fault {
-            VersionFault::Unversioned => symbols::unversioned(Some(&problem.user), &problem.provider),
-            _ => self.stopping(symbols::missing_version(&self.context.advisor, self.user, problem)),
+            VersionFault::Unversioned => {
+                symbols::unversioned(Some(&problem.user), &problem.provider)
+            }
+            _ => self.stopping(symbols::missing_version(
+                &self.context.advisor,
+                self.user,
+                problem,
+            )),
         };
         problems.into_iter().map(fault).collect()
     }
 
     fn undefined(&self, file: &str) -> Fault {
-        let undefined = || self.closure.undefined.iter().filter(|symbol| symbol.user == file);
+        let undefined = || {
+            self.closure
+                .undefined
+                .iter()
+                .filter(|symbol| symbol.user == file)
+        };
         let names: Vec<&str> = undefined().map(|symbol| symbol.symbol.as_str()).collect();
         let is_deferred = undefined().all(|symbol| symbol.deferred);
         let fault = symbols::undefined(&self.context.advisor, self.user, file, &names, is_deferred);
@@ -104,7 +155,10 @@ impl Linking<'_> {
         }
         let (facts, mut faults, mut absent) = (self.context.facts, Vec::new(), Vec::new());
         for (index, library) in self.closure.missing() {
-            if index == 0 || self.skipped.contains(&library.name.as_str()) || facts.is_out_of_reach(library) {
+            if index == 0
+                || self.skipped.contains(&library.name.as_str())
+                || facts.is_out_of_reach(library)
+            {
                 continue;
             } else if library.rejected().is_some() {
                 faults.extend(self.unusable(index));

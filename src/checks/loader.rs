@@ -15,37 +15,87 @@ use crate::probe::Refusal;
 use crate::{path, text};
 
 pub fn program(context: &Context) -> Vec<Fault> {
-    let Some(app) = &context.software.app else { return Vec::new() };
-    let is_linker = |library: &&Library| library.tried.first().is_some_and(|attempt| attempt.via == Via::Interpreter);
-    let lost_linker = app.closure.missing().map(|(_, library)| library).find(is_linker).map(|it| it.name.as_str());
+    let Some(app) = &context.software.app else {
+        return Vec::new();
+    };
+    let is_linker = |library: &&Library| {
+        library
+            .tried
+            .first()
+            .is_some_and(|attempt| attempt.via == Via::Interpreter)
+    };
+    let lost_linker = app
+        .closure
+        .missing()
+        .map(|(_, library)| library)
+        .find(is_linker)
+        .map(|it| it.name.as_str());
     if app.is_static || lost_linker.is_some() {
-        return vec![loader::program_unsuited(app, &context.facts.linker, lost_linker).stopping_all()];
+        return vec![
+            loader::program_unsuited(app, &context.facts.linker, lost_linker).stopping_all(),
+        ];
     }
-    let of_loader = context.software.loader.closure.libraries.iter().chain(app::linked_loader(&app.closure));
-    let skipped = of_loader.filter(|library| library.path.is_none()).map(|library| library.name.as_str()).collect();
-    Linking { context, user: Dependent::Program(&app.path), closure: &app.closure, driver: None, skipped }.check()
+    let of_loader = context
+        .software
+        .loader
+        .closure
+        .libraries
+        .iter()
+        .chain(app::linked_loader(&app.closure));
+    let skipped = of_loader
+        .filter(|library| library.path.is_none())
+        .map(|library| library.name.as_str())
+        .collect();
+    Linking {
+        context,
+        user: Dependent::Program(&app.path),
+        closure: &app.closure,
+        driver: None,
+        skipped,
+    }
+    .check()
 }
 
 fn missing(context: &Context, library: &Library) -> Fault {
-    let has_cpu_driver = context.known_drivers().any(|(installed, _)| installed.is_cpu_only());
+    let has_cpu_driver = context
+        .known_drivers()
+        .any(|(installed, _)| installed.is_cpu_only());
     let would_help = has_cpu_driver || hardware::no_opencl(context, has_cpu_driver).is_none();
     loader::missing(&context.advisor, library, would_help).stopping_all()
 }
 
 fn shadowed(context: &Context, first: &Identity) -> Option<Fault> {
     let software = context.software;
-    let hidden = software.loader.others.iter().find(|other| other.kind.is_loader());
-    let unread: Vec<&str> =
-        software.registry.files.iter().filter(|it| !it.names().is_empty()).map(|it| &*it.path).collect();
+    let hidden = software
+        .loader
+        .others
+        .iter()
+        .find(|other| other.kind.is_loader());
+    let unread: Vec<&str> = software
+        .registry
+        .files
+        .iter()
+        .filter(|it| !it.names().is_empty())
+        .map(|it| &*it.path)
+        .collect();
     let is_stub = first.kind == LoaderKind::Stub;
     let hides_drivers = !first.kind.is_loader() && hidden.is_some() && !unread.is_empty();
     if !(is_stub || hides_drivers && context.facts.expects_icd_files()) {
         return None;
     }
-    let via = software.loader.closure.root().and_then(|root| root.via).unwrap_or(Via::Path);
+    let via = software
+        .loader
+        .closure
+        .root()
+        .and_then(|root| root.via)
+        .unwrap_or(Via::Path);
     let fault = loader::shadowed(&context.advisor, first, via, hidden, &unread);
     let may_work = context.devices().next().is_some() || !is_stub && context.probe().is_none();
-    let direct = if is_stub { None } else { context.drivers.first() };
+    let direct = if is_stub {
+        None
+    } else {
+        context.drivers.first()
+    };
     if may_work && direct.is_some_and(|direct| direct.stack.is_some()) {
         return Some(fault.at_most(Severity::Note));
     } else if may_work {
@@ -53,9 +103,14 @@ fn shadowed(context: &Context, first: &Identity) -> Option<Fault> {
     }
     let fault = fault.symptom(Symptom::NoPlatforms).stopping_all();
     // The library also counts as the only driver. That it is no libOpenCL at all is this same fault.
-    let lacks_function =
-        context.probe().is_some_and(|probe| matches!(probe.refusal, Some(Refusal::LacksFunction { .. })));
-    Some(if direct.is_some() && lacks_function { fault.blaming(DriverId(0)) } else { fault })
+    let lacks_function = context
+        .probe()
+        .is_some_and(|probe| matches!(probe.refusal, Some(Refusal::LacksFunction { .. })));
+    Some(if direct.is_some() && lacks_function {
+        fault.blaming(DriverId(0))
+    } else {
+        fault
+    })
 }
 
 fn link_name(context: &Context, first: &Identity) -> Option<Fault> {
@@ -64,17 +119,27 @@ fn link_name(context: &Context, first: &Identity) -> Option<Fault> {
         // A variable of the program's may have replaced the names.
         Some(app)
             if app.opens_nothing
-                && app.programs(context.rules).iter().all(|it| it.named_loader(&value_of).is_none()) =>
+                && app
+                    .programs(context.rules)
+                    .iter()
+                    .all(|it| it.named_loader(&value_of).is_none()) =>
         {
             let name = app
                 .opens
                 .iter()
                 .min_by_key(|name| (*name != LINK_NAME, name.contains('/')))
                 .map_or(LINK_NAME, String::as_str);
-            Some(loader::link_name_missing(advisor, name, NameUser::Program(app, &first.path)).stopping_all())
+            Some(
+                loader::link_name_missing(advisor, name, NameUser::Program(app, &first.path))
+                    .stopping_all(),
+            )
         }
         None if !context.software.loader.has_link_name && context.facts.expects_icd_files() => {
-            Some(loader::link_name_missing(advisor, LINK_NAME, NameUser::Builds(&first.path)))
+            Some(loader::link_name_missing(
+                advisor,
+                LINK_NAME,
+                NameUser::Builds(&first.path),
+            ))
         }
         _ => None,
     }
@@ -85,24 +150,43 @@ fn outdated(context: &Context, first: &Identity) -> Option<Fault> {
         return None;
     }
     let has = first.opencl_version?;
-    let of_probe = context.platforms().filter(|platform| !platform.devices.is_empty()).filter_map(|platform| {
-        let [major, minor] = *text::version_numbers(&platform.version).first_chunk()?;
-        Some((&platform.name, (major, minor)))
-    });
-    let reached = context.known_drivers().filter(|(installed, _)| installed.driver.reached);
+    let of_probe = context
+        .platforms()
+        .filter(|platform| !platform.devices.is_empty())
+        .filter_map(|platform| {
+            let [major, minor] = *text::version_numbers(&platform.version).first_chunk()?;
+            Some((&platform.name, (major, minor)))
+        });
+    let reached = context
+        .known_drivers()
+        .filter(|(installed, _)| installed.driver.reached);
     let of_rules = reached.filter_map(|(_, stack)| Some((&stack.name, stack.opencl_version?)));
     // The table of functions ends at 3.0, so nothing newer can be told from it.
-    let (platform, offered) = of_probe.chain(of_rules).find(|(_, version)| has < (*version).min((3, 0)))?;
+    let (platform, offered) = of_probe
+        .chain(of_rules)
+        .find(|(_, version)| has < (*version).min((3, 0)))?;
     let dotted = |(major, minor): (u32, u32)| format!("{major}.{minor}");
-    Some(loader::outdated(Some(first), &dotted(has), Some(platform), &dotted(offered)))
+    Some(loader::outdated(
+        Some(first),
+        &dotted(has),
+        Some(platform),
+        &dotted(offered),
+    ))
 }
 
 /// What programs that were built against another `libOpenCL` will meet.
 fn foreign_programs(context: &Context, first: &Identity) -> Option<Fault> {
-    if context.facts.linker.libc != Libc::Glibc || context.software.app.is_some() || first.kind == LoaderKind::Stub {
+    if context.facts.linker.libc != Libc::Glibc
+        || context.software.app.is_some()
+        || first.kind == LoaderKind::Stub
+    {
         return None;
     } else if path::name(&first.path) != SONAME {
-        return Some(loader::link_name_missing(&context.advisor, SONAME, NameUser::ForeignPrograms(&first.path)));
+        return Some(loader::link_name_missing(
+            &context.advisor,
+            SONAME,
+            NameUser::ForeignPrograms(&first.path),
+        ));
     }
     (!first.has_symbol_versions).then(|| symbols::unversioned(None, &first.path))
 }
@@ -110,19 +194,45 @@ fn foreign_programs(context: &Context, first: &Identity) -> Option<Fault> {
 pub fn check(context: &Context) -> Vec<Fault> {
     let (loader, mut faults) = (&context.software.loader, Vec::new());
     let closure = &loader.closure;
-    let linking = Linking { context, user: Dependent::Loader, closure, driver: None, skipped: Vec::new() };
-    if let Some(root) = closure.root().filter(|root| root.path.is_none() && !context.facts.is_out_of_reach(root)) {
-        faults.extend(if root.rejected().is_some() { linking.unusable(0) } else { Some(missing(context, root)) });
+    let linking = Linking {
+        context,
+        user: Dependent::Loader,
+        closure,
+        driver: None,
+        skipped: Vec::new(),
+    };
+    if let Some(root) = closure
+        .root()
+        .filter(|root| root.path.is_none() && !context.facts.is_out_of_reach(root))
+    {
+        faults.extend(if root.rejected().is_some() {
+            linking.unusable(0)
+        } else {
+            Some(missing(context, root))
+        });
     }
     // A vendor's own library is judged as the driver that it is.
     if loader.kind() != Some(LoaderKind::VendorDirect) {
         faults.extend(linking.check());
     }
-    let (Some(first), Some(_)) = (&loader.identity, closure.path()) else { return faults };
-    faults.extend(shadowed(context, first).into_iter().chain(link_name(context, first)));
-    if let Some(fault) = context.passed_by().map(|direct| loader::own_loader_hides(first, direct)) {
+    let (Some(first), Some(_)) = (&loader.identity, closure.path()) else {
+        return faults;
+    };
+    faults.extend(
+        shadowed(context, first)
+            .into_iter()
+            .chain(link_name(context, first)),
+    );
+    if let Some(fault) = context
+        .passed_by()
+        .map(|direct| loader::own_loader_hides(first, direct))
+    {
         let has_driver = context.drivers().any(|installed| installed.driver.reached);
-        faults.push(if has_driver { fault.at_most(Severity::Warning) } else { fault.stopping_all() });
+        faults.push(if has_driver {
+            fault.at_most(Severity::Warning)
+        } else {
+            fault.stopping_all()
+        });
     }
     faults.extend(outdated(context, first));
     if faults.iter().all(|fault| !fault.stops_all()) {
@@ -133,10 +243,22 @@ pub fn check(context: &Context) -> Vec<Fault> {
 
 fn of_active(context: &Context, active: &ActiveLoader) -> Option<Fault> {
     let (own, system) = (&active.identity, context.software.loader.identity.as_ref());
-    let reached = context.drivers().filter(|installed| installed.driver.reached);
-    let is_seen = |name: &str| active.sees.iter().any(|seen| path::name(seen) == path::name(name));
-    let mut unseen = reached.clone().filter(|installed| !is_seen(&installed.driver.name));
-    let fault = match (system, unseen.find_map(|installed| installed.driver.icd_file())) {
+    let reached = context
+        .drivers()
+        .filter(|installed| installed.driver.reached);
+    let is_seen = |name: &str| {
+        active
+            .sees
+            .iter()
+            .any(|seen| path::name(seen) == path::name(name))
+    };
+    let mut unseen = reached
+        .clone()
+        .filter(|installed| !is_seen(&installed.driver.name));
+    let fault = match (
+        system,
+        unseen.find_map(|installed| installed.driver.icd_file()),
+    ) {
         (Some(system), _) if system.real_path == own.real_path => return None,
         (Some(system), _) if system.kind == LoaderKind::VendorDirect && active.sees.is_empty() => {
             loader::own_loader_hides(own, system)
@@ -152,5 +274,10 @@ fn of_active(context: &Context, active: &ActiveLoader) -> Option<Fault> {
 
 /// The loaders of the active environment, where they see other drivers than the system's does.
 pub fn environments(context: &Context) -> Vec<Fault> {
-    context.software.active_loaders.iter().filter_map(|active| of_active(context, active)).collect()
+    context
+        .software
+        .active_loaders
+        .iter()
+        .filter_map(|active| of_active(context, active))
+        .collect()
 }

@@ -51,8 +51,12 @@ const PREDICTIONS: &[fn(&Context) -> Vec<Fault>] = &[
 ];
 
 /// The sources that must know what works. Their faults are not refuted.
-const CONCLUSIONS: &[fn(&Context, &Usability) -> Vec<Fault>] =
-    &[hardware::gaps, run::check, problems::check, unchecked::newer_report];
+const CONCLUSIONS: &[fn(&Context, &Usability) -> Vec<Fault>] = &[
+    hardware::gaps,
+    run::check,
+    problems::check,
+    unchecked::newer_report,
+];
 
 pub fn predictions(context: &Context) -> Vec<Fault> {
     if !context.facts.is_about_opencl() {
@@ -61,9 +65,15 @@ pub fn predictions(context: &Context) -> Vec<Fault> {
     if context.facts.is_container_host(context.rules) {
         return hardware::container_host(context);
     }
-    PREDICTIONS.iter().flat_map(|source| source(context)).collect()
+    PREDICTIONS
+        .iter()
+        .flat_map(|source| source(context))
+        .collect()
 }
 
 pub fn conclusions(context: &Context, usability: &Usability) -> Vec<Fault> {
-    CONCLUSIONS.iter().flat_map(|source| source(context, usability)).collect()
+    CONCLUSIONS
+        .iter()
+        .flat_map(|source| source(context, usability))
+        .collect()
 }

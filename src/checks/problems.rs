@@ -14,12 +14,30 @@ fn is_working_gpu(device: &Device) -> bool {
 
 fn files(context: &Context) -> Vec<String> {
     let facts = context.facts;
-    let closures = context.drivers().flat_map(|installed| installed.driver.closures());
+    let closures = context
+        .drivers()
+        .flat_map(|installed| installed.driver.closures());
     let libraries = closures.flat_map(|closure| &closure.libraries);
-    let mut files: Vec<String> = libraries.filter_map(|library| library.path.clone()).collect();
+    let mut files: Vec<String> = libraries
+        .filter_map(|library| library.path.clone())
+        .collect();
     files.extend(facts.hardware.markers.iter().cloned());
-    files.extend(context.software.registry.files.iter().map(|file| file.path.clone()));
-    files.extend(facts.nodes.found.iter().filter(|node| node.file.is_ok()).map(|node| node.path.clone()));
+    files.extend(
+        context
+            .software
+            .registry
+            .files
+            .iter()
+            .map(|file| file.path.clone()),
+    );
+    files.extend(
+        facts
+            .nodes
+            .found
+            .iter()
+            .filter(|node| node.file.is_ok())
+            .map(|node| node.path.clone()),
+    );
     files
 }
 
@@ -28,7 +46,12 @@ fn inputs(context: &Context) -> RuleInputs {
     let mut inputs = RuleInputs {
         packages: facts.packages.clone().into_iter().collect(),
         kernel: facts.system.kernel.clone(),
-        kernel_drivers: facts.hardware.devices.iter().filter_map(|device| device.driver.clone()).collect(),
+        kernel_drivers: facts
+            .hardware
+            .devices
+            .iter()
+            .filter_map(|device| device.driver.clone())
+            .collect(),
         files: files(context),
         variables: facts.environment.clone().into_iter().collect(),
         lines: context.messages.lines.clone(),
@@ -40,16 +63,35 @@ fn inputs(context: &Context) -> RuleInputs {
     };
     for (installed, stack) in context.known_drivers() {
         let mut versions = Vec::from_iter(installed.driver.version.clone());
-        versions.extend(context.devices_of(installed).map(|device| device.info.driver_version.clone()));
+        versions.extend(
+            context
+                .devices_of(installed)
+                .map(|device| device.info.driver_version.clone()),
+        );
         versions.push(String::new());
-        inputs.stacks.extend(versions.into_iter().map(|version| (stack.id.to_string(), version)));
+        inputs.stacks.extend(
+            versions
+                .into_iter()
+                .map(|version| (stack.id.to_string(), version)),
+        );
         if context.devices_of(installed).any(is_working_gpu) {
             inputs.working.push(stack.id.to_string());
         }
     }
     let soc = facts.hardware.soc(context.rules).map(|(soc, _)| &soc.id);
-    inputs.chips.extend(context.chips.iter().map(|chip| &chip.rule.id).chain(soc).map(ToString::to_string));
-    inputs.lines.extend(context.printed().map(|(source, line)| (source, text::shorten(line.trim(), 300))));
+    inputs.chips.extend(
+        context
+            .chips
+            .iter()
+            .map(|chip| &chip.rule.id)
+            .chain(soc)
+            .map(ToString::to_string),
+    );
+    inputs.lines.extend(
+        context
+            .printed()
+            .map(|(source, line)| (source, text::shorten(line.trim(), 300))),
+    );
     inputs
 }
 

@@ -10,7 +10,9 @@ use crate::rules::{Accepts, Program, Selector};
 
 /// A choice is a position in the list, or a part of a name. Programs differ in details, so any reading counts.
 fn is_chosen(choice: &str, position: usize, names: &[&str]) -> bool {
-    let fits = |word: &str| word.parse() == Ok(position) || names.iter().any(|name| name.to_lowercase().contains(word));
+    let fits = |word: &str| {
+        word.parse() == Ok(position) || names.iter().any(|name| name.to_lowercase().contains(word))
+    };
     choice.split(',').any(|word| fits(word.trim()))
 }
 
@@ -25,13 +27,31 @@ fn is_of_type(choice: &str, device: &Device) -> bool {
 
 fn selects_any(context: &Context, selectors: &[Selector], value: &str) -> bool {
     let value = value.to_lowercase();
-    let choice =
-        |wanted| selectors.iter().zip(value.split(':')).find(|(it, _)| **it == wanted).map_or("", |(_, it)| it);
-    let is_meant =
-        |(position, it): &(usize, &Platform)| is_chosen(choice(Selector::Platform), *position, &[&it.name, &it.vendor]);
-    let devices = context.platforms().enumerate().filter(is_meant).flat_map(|(_, platform)| &platform.devices);
-    let mut of_type = devices.filter(|device| is_of_type(choice(Selector::Type), device)).enumerate();
-    of_type.any(|(position, device)| is_chosen(choice(Selector::Device), position, &[&device.info.name]))
+    let choice = |wanted| {
+        selectors
+            .iter()
+            .zip(value.split(':'))
+            .find(|(it, _)| **it == wanted)
+            .map_or("", |(_, it)| it)
+    };
+    let is_meant = |(position, it): &(usize, &Platform)| {
+        is_chosen(
+            choice(Selector::Platform),
+            *position,
+            &[&it.name, &it.vendor],
+        )
+    };
+    let devices = context
+        .platforms()
+        .enumerate()
+        .filter(is_meant)
+        .flat_map(|(_, platform)| &platform.devices);
+    let mut of_type = devices
+        .filter(|device| is_of_type(choice(Selector::Type), device))
+        .enumerate();
+    of_type.any(|(position, device)| {
+        is_chosen(choice(Selector::Device), position, &[&device.info.name])
+    })
 }
 
 /// One line a device, with the numbers by which programs choose it.
@@ -52,9 +72,18 @@ fn listing(context: &Context) -> Vec<String> {
 fn of_program(context: &Context, rule: &Program, is_in_use: bool) -> Vec<Fault> {
     let (value_of, devices) = (|name: &str| context.facts.variable(name), listing(context));
     let (has_only_cpu, mut faults) = (context.has_only_cpu(), Vec::new());
-    let opens_nothing = is_in_use && context.software.app.as_ref().is_some_and(|app| app.opens_nothing);
+    let opens_nothing = is_in_use
+        && context
+            .software
+            .app
+            .as_ref()
+            .is_some_and(|app| app.opens_nothing);
     // A program may never ask for the device that its variable chooses.
-    let got_by = context.facts.run.as_ref().is_some_and(|run| !run.has_failed() && context.messages.faults.is_empty());
+    let got_by = context
+        .facts
+        .run
+        .as_ref()
+        .is_some_and(|run| !run.has_failed() && context.messages.faults.is_empty());
     let settings = rule.settings(&value_of);
     for &(variable, value) in &settings {
         let about = |setting| program::variable(rule, (variable, value), setting, has_only_cpu);
@@ -62,7 +91,9 @@ fn of_program(context: &Context, rule: &Program, is_in_use: bool) -> Vec<Fault> 
             faults.push(about(Setting::Off));
         } else if variable.names_loader && opens_nothing {
             faults.push(about(Setting::NoLibrary));
-        } else if !variable.selects.is_empty() && !devices.is_empty() && !selects_any(context, &variable.selects, value)
+        } else if !variable.selects.is_empty()
+            && !devices.is_empty()
+            && !selects_any(context, &variable.selects, value)
         {
             faults.push(about(Setting::NoDevice(&devices)).at_most(if got_by {
                 Severity::Warning
@@ -71,7 +102,9 @@ fn of_program(context: &Context, rule: &Program, is_in_use: bool) -> Vec<Fault> 
             }));
         }
     }
-    let has_chosen = settings.iter().any(|(variable, _)| !variable.selects.is_empty());
+    let has_chosen = settings
+        .iter()
+        .any(|(variable, _)| !variable.selects.is_empty());
     if is_in_use && rule.device == Accepts::Gpu && has_only_cpu && !has_chosen {
         let fault = program::needs_gpu(rule, &devices).stopping_program(Reach::Device);
         faults.push(fault.based_on(Basis::Demand(requirement::gpu(context))));

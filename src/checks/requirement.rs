@@ -36,16 +36,27 @@ fn has_part(name: &str, part: &str) -> bool {
 
 /// Whether a vendor's name has the part, or the name of a chip that it serves here.
 fn is_named(context: &Context, stack: &Stack, part: &str) -> bool {
-    let chips = context.chips.iter().filter(|chip| chip.accepts(stack)).map(|chip| &chip.rule.name);
+    let chips = context
+        .chips
+        .iter()
+        .filter(|chip| chip.accepts(stack))
+        .map(|chip| &chip.rule.name);
     has_part(&stack.id, part)
-        || stack.platforms.iter().chain([&stack.name]).chain(chips).any(|name| has_part(name, part))
+        || stack
+            .platforms
+            .iter()
+            .chain([&stack.name])
+            .chain(chips)
+            .any(|name| has_part(name, part))
 }
 
 /// The drivers that `is_wanted` picks, but for one of an unknown vendor that has shown itself to be a CPU's.
 fn candidates(context: &Context, is_wanted: impl Fn(Installed) -> bool) -> Vec<DriverId> {
     let mut ids = Vec::new();
     for installed in context.drivers() {
-        let has_cpu = context.devices_of(installed).any(|device| device.is_sound() && device.is_cpu());
+        let has_cpu = context
+            .devices_of(installed)
+            .any(|device| device.is_sound() && device.is_cpu());
         if is_wanted(installed) && (installed.stack.is_some() || !has_cpu) {
             ids.push(installed.id);
         }
@@ -58,9 +69,15 @@ pub fn gpu(context: &Context) -> Demand {
     let drivers = candidates(context, |installed| {
         // A driver that only lies on the disk was never passed over, unless its GPU is here.
         let is_meant = !installed.is_unregistered();
-        installed.stack.map_or(is_meant, |stack| is_meant && !stack.can_use_cpu() || context.has_chip_for(stack))
+        installed.stack.map_or(is_meant, |stack| {
+            is_meant && !stack.can_use_cpu() || context.has_chip_for(stack)
+        })
     });
-    Demand { drivers, is_for_gpu: true, has_no_device: false }
+    Demand {
+        drivers,
+        is_for_gpu: true,
+        has_no_device: false,
+    }
 }
 
 impl Requirement {
@@ -81,7 +98,9 @@ impl Requirement {
             Self::Type(_) => installed.stack.is_some_and(|stack| stack.can_use_cpu()),
             Self::Named(part) => {
                 has_part(&installed.driver.name, part)
-                    || installed.stack.is_some_and(|stack| is_named(context, stack, part))
+                    || installed
+                        .stack
+                        .is_some_and(|stack| is_named(context, stack, part))
             }
         }
     }
@@ -97,7 +116,11 @@ impl Requirement {
         };
         demand.has_no_device = has_no_device;
         if let Self::Named(part) = self {
-            let named = context.rules.stacks.iter().filter(|stack| is_named(context, stack, part));
+            let named = context
+                .rules
+                .stacks
+                .iter()
+                .filter(|stack| is_named(context, stack, part));
             fault.vendors = named.map(|stack| stack.id.to_string()).collect();
         }
         fault.based_on(Basis::Demand(demand))
@@ -114,48 +137,80 @@ impl Requirement {
 
 fn is_installed(context: &Context, usability: &Usability, requirement: &Requirement) -> bool {
     let fits_board = |installed: Installed| {
-        let needs_gpu = matches!(requirement, Requirement::Type(DeviceType::Gpu)) || installed.is_gpu_only();
+        let needs_gpu =
+            matches!(requirement, Requirement::Type(DeviceType::Gpu)) || installed.is_gpu_only();
         !needs_gpu
             || !context.facts.judges_hardware()
-            || installed.stack.is_none_or(|stack| context.has_chip_for(stack))
+            || installed
+                .stack
+                .is_none_or(|stack| context.has_chip_for(stack))
     };
-    let mut sound =
-        context.drivers().filter(|installed| usability.is_sound[installed.id.0] && installed.driver.closure.loads());
-    usability.any_device && sound.any(|installed| requirement.is_for(context, installed) && fits_board(installed))
+    let mut sound = context
+        .drivers()
+        .filter(|installed| usability.is_sound[installed.id.0] && installed.driver.closure.loads());
+    usability.any_device
+        && sound.any(|installed| requirement.is_for(context, installed) && fits_board(installed))
 }
 
 /// The test program has run on it. `--probe list` asks only that it is listed, and could build a kernel.
 fn is_proven(context: &Context, device: &Device) -> bool {
     let is_only_listing = context.probe().is_some_and(|probe| !probe.ran_kernels);
-    let enough = if is_only_listing { KernelResult::NotRun } else { KernelResult::Passed };
+    let enough = if is_only_listing {
+        KernelResult::NotRun
+    } else {
+        KernelResult::Passed
+    };
     device.is_sound() && [enough, KernelResult::Passed].contains(&device.kernel)
 }
 
 fn is_met(context: &Context, requirement: &Requirement) -> Result<bool> {
     let mut matching = Vec::new();
     for platform in context.platforms() {
-        matching.extend(platform.devices.iter().filter(|device| requirement.matches(platform, device)));
+        matching.extend(
+            platform
+                .devices
+                .iter()
+                .filter(|device| requirement.matches(platform, device)),
+        );
     }
-    let mut failures =
-        matching.iter().map(|device| &device.failure).chain(context.probe().map(|it| &it.failure)).flatten();
+    let mut failures = matching
+        .iter()
+        .map(|device| &device.failure)
+        .chain(context.probe().map(|it| &it.failure))
+        .flatten();
     let reason = match &context.facts.probe {
         _ if matching.iter().any(|device| is_proven(context, device)) => return Ok(true),
         ProbeFacts::NotAsked => " without the test program; use --probe list or --probe kernel",
-        ProbeFacts::OtherSystem => ": the test program runs only on the system that cldoctor runs on, or with --enter",
+        ProbeFacts::OtherSystem => {
+            ": the test program runs only on the system that cldoctor runs on, or with --enter"
+        }
         ProbeFacts::Impossible { reason } => &format!(": {reason}"),
-        _ if failures.any(Failure::is_busy) => ": a driver had not finished at the deadline; raise --timeout",
+        _ if failures.any(Failure::is_busy) => {
+            ": a driver had not finished at the deadline; raise --timeout"
+        }
         _ => return Ok(false),
     };
     bail!("--require {} cannot be checked{reason}", requirement.word())
 }
 
 /// Fails if a requirement cannot be checked.
-pub fn check(context: &Context, usability: &Usability, requirements: &[Requirement]) -> Result<Vec<Fault>> {
+pub fn check(
+    context: &Context,
+    usability: &Usability,
+    requirements: &[Requirement],
+) -> Result<Vec<Fault>> {
     if !context.facts.is_about_opencl() {
-        return Ok(Vec::from_iter(requirements.first().map(|first| probe::requirement_unmet(first.word(), &[]))));
+        return Ok(Vec::from_iter(
+            requirements
+                .first()
+                .map(|first| probe::requirement_unmet(first.word(), &[])),
+        ));
     }
-    let working: Vec<&str> =
-        context.devices().filter(|device| is_proven(context, device)).map(|device| &*device.info.name).collect();
+    let working: Vec<&str> = context
+        .devices()
+        .filter(|device| is_proven(context, device))
+        .map(|device| &*device.info.name)
+        .collect();
     let mut faults = Vec::new();
     for requirement in requirements {
         let word = requirement.word();
@@ -164,7 +219,11 @@ pub fn check(context: &Context, usability: &Usability, requirements: &[Requireme
                 faults.push(requirement.unmet(context, probe::driver_required(word), false));
             }
         } else if !is_met(context, requirement)? {
-            faults.push(requirement.unmet(context, probe::requirement_unmet(word, &working), working.is_empty()));
+            faults.push(requirement.unmet(
+                context,
+                probe::requirement_unmet(word, &working),
+                working.is_empty(),
+            ));
         }
     }
     Ok(faults)

@@ -9,9 +9,15 @@ use crate::finding::{Basis, Fault, Severity};
 
 /// Programs try a call or a platform, and go on with another. A driver that works may complain of another device.
 fn may_be_routine(context: &Context, fault: &Fault) -> bool {
-    let mut speakers = context.known_drivers().filter(|(_, stack)| fault.stack.as_deref() == Some(&stack.id));
+    let mut speakers = context
+        .known_drivers()
+        .filter(|(_, stack)| fault.stack.as_deref() == Some(&stack.id));
     [&paste::OPENCL_ERROR, &probe::NO_DEVICES].contains(&fault.kind)
-        || speakers.any(|(installed, _)| context.devices_of(installed).any(|device| device.is_sound()))
+        || speakers.any(|(installed, _)| {
+            context
+                .devices_of(installed)
+                .any(|device| device.is_sound())
+        })
 }
 
 fn shown(context: &Context, run: &Run) -> Vec<Fault> {
@@ -41,7 +47,9 @@ fn gaps(run: &Run) -> Vec<Unchecked<'_>> {
 }
 
 pub fn check(context: &Context, usability: &Usability) -> Vec<Fault> {
-    let Some(run) = &context.facts.run else { return Vec::new() };
+    let Some(run) = &context.facts.run else {
+        return Vec::new();
+    };
     let mut faults = Vec::new();
     for fault in shown(context, run) {
         faults.push(program::watched(fault, usability.ran_a_kernel));
@@ -50,7 +58,10 @@ pub fn check(context: &Context, usability: &Usability) -> Vec<Fault> {
     if faults.is_empty() && (run.has_failed() || is_unused) {
         faults.push(program::unrelated(run).based_on(Basis::LastResort));
     }
-    if let Some(first) = faults.first_mut().filter(|first| first.may_be_error() || run.has_failed()) {
+    if let Some(first) = faults
+        .first_mut()
+        .filter(|first| first.may_be_error() || run.has_failed())
+    {
         *first = program::with_refusals(first.clone(), run);
     }
     faults.extend(gaps(run).iter().map(not_checked));

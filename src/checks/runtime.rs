@@ -17,39 +17,95 @@ use crate::rules::{PartRule, Purpose, Stack};
 
 /// Why a part that is there does not load.
 fn linking(context: &Context, installed: Installed, part: &Part) -> Vec<Fault> {
-    let (Some(closure), parts) = (&part.closure, &installed.driver.parts) else { return Vec::new() };
+    let (Some(closure), parts) = (&part.closure, &installed.driver.parts) else {
+        return Vec::new();
+    };
     // One plug-in may need another, which the driver has loaded by then or which is reported by itself.
-    let siblings = parts.iter().flat_map(|other| other.path.iter().chain(&other.sought)).map(|file| path::name(file));
-    let earlier = parts.iter().take_while(|other| !std::ptr::eq(*other, part)).flat_map(|other| &other.closure);
-    let lacking = earlier.chain([&installed.driver.closure]).flat_map(|closure| closure.missing());
-    let skipped = lacking.map(|(_, library)| library.name.as_str()).chain(siblings).collect();
+    let siblings = parts
+        .iter()
+        .flat_map(|other| other.path.iter().chain(&other.sought))
+        .map(|file| path::name(file));
+    let earlier = parts
+        .iter()
+        .take_while(|other| !std::ptr::eq(*other, part))
+        .flat_map(|other| &other.closure);
+    let lacking = earlier
+        .chain([&installed.driver.closure])
+        .flat_map(|closure| closure.missing());
+    let skipped = lacking
+        .map(|(_, library)| library.name.as_str())
+        .chain(siblings)
+        .collect();
     let rule = rule_of(installed, part);
-    let user = Dependent::Part(rule.as_ref().map_or(&part.name, PartRule::label), installed.name());
-    let linking = Linking { context, user, closure, driver: Some(installed.id), skipped };
-    let is_reached = closure.root().is_some_and(|root| !context.facts.is_out_of_reach(root));
-    let faults = if is_reached { linking.unusable(0) } else { None }.into_iter().chain(linking.check());
-    faults.map(|fault| if fault.driver().is_some() { fault.blocking(Reach::Kernel) } else { fault }).collect()
+    let user = Dependent::Part(
+        rule.as_ref().map_or(&part.name, PartRule::label),
+        installed.name(),
+    );
+    let linking = Linking {
+        context,
+        user,
+        closure,
+        driver: Some(installed.id),
+        skipped,
+    };
+    let is_reached = closure
+        .root()
+        .is_some_and(|root| !context.facts.is_out_of_reach(root));
+    let faults = if is_reached {
+        linking.unusable(0)
+    } else {
+        None
+    }
+    .into_iter()
+    .chain(linking.check());
+    faults
+        .map(|fault| {
+            if fault.driver().is_some() {
+                fault.blocking(Reach::Kernel)
+            } else {
+                fault
+            }
+        })
+        .collect()
 }
 
 /// The rule that lists a part, or one made from what was discovered of it.
 fn rule_of(installed: Installed, part: &Part) -> Option<PartRule> {
     let Some(discovered) = part.discovered else {
-        return installed.stack?.parts.iter().find(|rule| rule.name == part.name).cloned();
+        return installed
+            .stack?
+            .parts
+            .iter()
+            .find(|rule| rule.name == part.name)
+            .cloned();
     };
-    let needed_for = if discovered.is_for_devices { Purpose::Devices } else { Purpose::Kernels };
-    Some(PartRule { name: part.name.clone(), needed_for, ..PartRule::default() })
+    let needed_for = if discovered.is_for_devices {
+        Purpose::Devices
+    } else {
+        Purpose::Kernels
+    };
+    Some(PartRule {
+        name: part.name.clone(),
+        needed_for,
+        ..PartRule::default()
+    })
 }
 
 fn missing(context: &Context, installed: Installed, part: &Part) -> Option<Fault> {
     let rule = &rule_of(installed, part)?;
     let library = part.closure.as_ref().and_then(|closure| closure.root());
-    let is_there =
-        library.is_some_and(|library| library.rejected().is_some() || context.facts.is_out_of_reach(library));
+    let is_there = library.is_some_and(|library| {
+        library.rejected().is_some() || context.facts.is_out_of_reach(library)
+    });
     // A build that never names a part has no use for its files. A library may be named by another one.
-    let may_be_needed =
-        part.is_mentioned || library.is_some() && !context.devices_of(installed).any(|it| it.is_sound());
+    let may_be_needed = part.is_mentioned
+        || library.is_some() && !context.devices_of(installed).any(|it| it.is_sound());
     // Some builds link a part, and it is then missed as a dependency.
-    let is_linked = installed.driver.closure.missing().any(|(_, library)| part.sought.contains(&library.name));
+    let is_linked = installed
+        .driver
+        .closure
+        .missing()
+        .any(|(_, library)| part.sought.contains(&library.name));
     if part.path.is_some() || part.is_unknown || is_there || is_linked || !may_be_needed {
         return None;
     }
@@ -69,7 +125,10 @@ fn cache(context: &Context, installed: Installed, stack: &Stack) -> Option<Fault
     if context.facts.target.is_archive() {
         return Some(fault.at_most(Severity::Warning).likely());
     }
-    if matches!(cache.fault, Some(CacheFault::ForeignEntry | CacheFault::EmptyEntry)) {
+    if matches!(
+        cache.fault,
+        Some(CacheFault::ForeignEntry | CacheFault::EmptyEntry)
+    ) {
         return Some(fault);
     }
     // The probe builds in a cache of its own.
@@ -78,18 +137,31 @@ fn cache(context: &Context, installed: Installed, stack: &Stack) -> Option<Fault
 
 pub fn check(context: &Context) -> Vec<Fault> {
     let mut faults = Vec::new();
-    for installed in context.drivers().filter(|installed| installed.driver.file().is_some()) {
+    for installed in context
+        .drivers()
+        .filter(|installed| installed.driver.file().is_some())
+    {
         for part in &installed.driver.parts {
-            for mut fault in linking(context, installed, part).into_iter().chain(missing(context, installed, part)) {
+            for mut fault in linking(context, installed, part)
+                .into_iter()
+                .chain(missing(context, installed, part))
+            {
                 if let Some(discovered) = part.discovered {
                     fault = runtime::on_basis(fault, discovered.basis);
                 }
                 faults.push(fault);
             }
         }
-        faults.extend(installed.stack.and_then(|stack| cache(context, installed, stack)));
+        faults.extend(
+            installed
+                .stack
+                .and_then(|stack| cache(context, installed, stack)),
+        );
         if let (None, names @ [_, ..]) = (installed.stack, &installed.driver.absent_libraries[..]) {
-            faults.push(not_checked(&Unchecked::NamedLibraries(installed.file(), names)));
+            faults.push(not_checked(&Unchecked::NamedLibraries(
+                installed.file(),
+                names,
+            )));
         }
     }
     faults

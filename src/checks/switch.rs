@@ -12,16 +12,34 @@ use crate::text;
 
 /// The kernel drivers of this machine's GPUs that the stack can use.
 fn gpu_drivers<'c>(context: &'c Context, stack: &'c Stack) -> Vec<&'c str> {
-    let of_chips = context.chips.iter().filter(|chip| chip.accepts(stack)).filter_map(Chip::kernel_driver);
-    let of_nodes = context.facts.nodes.found.iter().filter_map(|node| node.kernel_driver.as_deref());
-    text::unique(of_chips.chain(of_nodes).filter(|driver| stack.uses_kernel_driver(driver)))
+    let of_chips = context
+        .chips
+        .iter()
+        .filter(|chip| chip.accepts(stack))
+        .filter_map(Chip::kernel_driver);
+    let of_nodes = context
+        .facts
+        .nodes
+        .found
+        .iter()
+        .filter_map(|node| node.kernel_driver.as_deref());
+    text::unique(
+        of_chips
+            .chain(of_nodes)
+            .filter(|driver| stack.uses_kernel_driver(driver)),
+    )
 }
 
 /// A driver that can also use the CPU needs nodes only where it has, or is asked for, a GPU.
 pub fn wants_gpu(context: &Context, stack: &Stack) -> bool {
-    let (Some(switch), true) = (&stack.switch, stack.can_use_cpu()) else { return true };
+    let (Some(switch), true) = (&stack.switch, stack.can_use_cpu()) else {
+        return true;
+    };
     let value = context.facts.variable(&switch.variable).unwrap_or("");
-    let mut nodes = stack.nodes.iter().flat_map(|rule| context.facts.nodes.matching(stack, rule));
+    let mut nodes = stack
+        .nodes
+        .iter()
+        .flat_map(|rule| context.facts.nodes.matching(stack, rule));
     let may_want = nodes.any(|node| node.file.is_ok()) || switch.enables_any(value);
     !gpu_drivers(context, stack).is_empty() || may_want && !switch.enables(value, Switch::CPU)
 }
@@ -33,7 +51,8 @@ fn examine(context: &Context, installed: Installed, stack: &Stack) -> Option<Fau
         None => !switch.opt_in,
         // Without a GPU in sight, a value for one is taken at its word, unless the probe lists the platform with no device.
         Some(value) if gpus.is_empty() => {
-            let is_empty = context.has_platform(installed) && context.devices_of(installed).next().is_none();
+            let is_empty =
+                context.has_platform(installed) && context.devices_of(installed).next().is_none();
             switch.enables_any(value) && !(is_empty && installed.is_cpu_only())
         }
         Some(value) => gpus.iter().any(|gpu| switch.enables(value, gpu)),
@@ -42,10 +61,22 @@ fn examine(context: &Context, installed: Installed, stack: &Stack) -> Option<Fau
         return None;
     }
     let fault = runtime::not_enabled(&context.advisor, stack, switch, Off::Devices(value, &gpus));
-    let disproof = if gpus.is_empty() { Disproof::Success } else { Disproof::Gpu };
-    Some(installed.without_device(fault).blocking(Reach::Device).disproved_by(disproof))
+    let disproof = if gpus.is_empty() {
+        Disproof::Success
+    } else {
+        Disproof::Gpu
+    };
+    Some(
+        installed
+            .without_device(fault)
+            .blocking(Reach::Device)
+            .disproved_by(disproof),
+    )
 }
 
 pub fn check(context: &Context) -> Vec<Fault> {
-    context.known_drivers().filter_map(|(installed, stack)| examine(context, installed, stack)).collect()
+    context
+        .known_drivers()
+        .filter_map(|(installed, stack)| examine(context, installed, stack))
+        .collect()
 }

@@ -5,8 +5,9 @@ use std::time::Duration;
 use clap::{ArgGroup, Args, Subcommand, ValueEnum, ValueHint};
 
 use super::groups::{
-    DIAGNOSIS, FormatArg, GateArgs, IgnoreArg, NoMaskArg, OUTPUT, PlaceArgs, ProbeArgs, RequireArg, RulesArg,
-    ScreenArgs, SettingArgs, StyleArgs, SystemArgs, TARGET, TargetArgs, TimeoutArg, WatchArgs,
+    DIAGNOSIS, FormatArg, GateArgs, IgnoreArg, NoMaskArg, OUTPUT, PlaceArgs, ProbeArgs, RequireArg,
+    RulesArg, ScreenArgs, SettingArgs, StyleArgs, SystemArgs, TARGET, TargetArgs, TimeoutArg,
+    WatchArgs,
 };
 use super::values::{any_text, seconds};
 

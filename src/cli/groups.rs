@@ -185,7 +185,10 @@ pub struct StyleArgs {
 
 impl From<FormatArg> for StyleArgs {
     fn from(output: FormatArg) -> Self {
-        Self { output, color: ColorChoice::Never }
+        Self {
+            output,
+            color: ColorChoice::Never,
+        }
     }
 }
 

@@ -24,7 +24,8 @@ const RARE: [&str; 16] = [
     "no-mask",
 ];
 
-const EXIT_STATUS: &str = "Exit status: 0 no error, 1 an error was found, 2 cldoctor could not check.";
+const EXIT_STATUS: &str =
+    "Exit status: 0 no error, 1 an error was found, 2 cldoctor could not check.";
 const MORE: &str = "`cldoctor --help` lists all options, and `cldoctor COMMAND -h` a command's.";
 
 /// Each is the words after `cldoctor`, and what they do.
@@ -34,35 +35,56 @@ fn examples(command: &str) -> &'static [(&'static str, &'static str)] {
             ("run -- python3 detect.py", "run it, then diagnose"),
             ("run --stop-after 10 -- ./server", "end it after 10 seconds"),
         ],
-        "fix" => {
-            &[("fix >fix.sh", "read it, then: sudo sh fix.sh"), ("fix -- ./app >fix.sh", "the fixes for your program")]
-        }
-        "deps" => {
-            &[("deps libOpenCL.so.1", "search as dlopen does"), ("deps libGAL.so --root /mnt", "on a mounted SD card")]
-        }
-        "dev" => &[("dev", "use $CC, cc, gcc or clang"), ("dev --cc aarch64-linux-gnu-gcc", "check a cross compiler")],
-        "passthrough" => {
-            &[("passthrough", "flags for docker run"), ("passthrough --for compose --service app", "an override file")]
-        }
+        "fix" => &[
+            ("fix >fix.sh", "read it, then: sudo sh fix.sh"),
+            ("fix -- ./app >fix.sh", "the fixes for your program"),
+        ],
+        "deps" => &[
+            ("deps libOpenCL.so.1", "search as dlopen does"),
+            ("deps libGAL.so --root /mnt", "on a mounted SD card"),
+        ],
+        "dev" => &[
+            ("dev", "use $CC, cc, gcc or clang"),
+            ("dev --cc aarch64-linux-gnu-gcc", "check a cross compiler"),
+        ],
+        "passthrough" => &[
+            ("passthrough", "flags for docker run"),
+            (
+                "passthrough --for compose --service app",
+                "an override file",
+            ),
+        ],
         "report" => &[
             ("report", "write cldoctor-report.json"),
             ("report --compact", "for a serial console"),
             ("report -- ./app", "report on your program"),
         ],
         "diff" => &[("diff good.json bad.json", "likely causes come first")],
-        "log" => &[("log paste.txt", "diagnose it"), ("log --format markdown paste.txt", "write a reply")],
+        "log" => &[
+            ("log paste.txt", "diagnose it"),
+            ("log --format markdown paste.txt", "write a reply"),
+        ],
         "triage" => &[("triage tickets/", "the largest group comes first")],
-        "rules" => &[("rules", "list them"), ("rules vivante", "print one, ready to copy")],
+        "rules" => &[
+            ("rules", "list them"),
+            ("rules vivante", "print one, ready to copy"),
+        ],
         "explain" => &[
             ("explain device-cgroup", "a finding"),
-            ("explain 'clGetPlatformIDs (-1001)'", "an error or a message"),
+            (
+                "explain 'clGetPlatformIDs (-1001)'",
+                "an error or a message",
+            ),
             ("explain imx8mm", "a chip or a board"),
             ("explain /dev/galcore", "a node or a driver"),
         ],
         _ => &[
             ("", "check this system"),
             ("--container app", "check a container from its host"),
-            ("--image board.wic --board imx8mp", "check an image before flashing"),
+            (
+                "--image board.wic --board imx8mp",
+                "check an image before flashing",
+            ),
             ("run -- python3 detect.py", "check OpenCL for your program"),
             ("explain -1001", "look up an error"),
         ],
@@ -71,8 +93,14 @@ fn examples(command: &str) -> &'static [(&'static str, &'static str)] {
 
 fn example_lines(command: &str) -> String {
     let examples = examples(command);
-    let width = examples.iter().map(|(words, _)| words.len()).max().unwrap_or(0);
-    let lines = examples.iter().map(|(words, what)| format!("\n  cldoctor {words:width$}  # {what}"));
+    let width = examples
+        .iter()
+        .map(|(words, _)| words.len())
+        .max()
+        .unwrap_or(0);
+    let lines = examples
+        .iter()
+        .map(|(words, what)| format!("\n  cldoctor {words:width$}  # {what}"));
     format!("Examples:{}", String::from_iter(lines))
 }
 

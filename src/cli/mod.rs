@@ -14,7 +14,12 @@ pub use self::help::documented;
 
 /// Says why OpenCL does not work, and prints a fix. It changes nothing itself
 #[derive(Parser)]
-#[command(name = "cldoctor", version, max_term_width = 80, args_conflicts_with_subcommands = true)]
+#[command(
+    name = "cldoctor",
+    version,
+    max_term_width = 80,
+    args_conflicts_with_subcommands = true
+)]
 #[command(override_usage = "cldoctor [COMMAND] [OPTIONS]")]
 pub struct Cli {
     #[command(subcommand)]
@@ -26,10 +31,16 @@ pub struct Cli {
 /// Whether a word is a flag of any command, and its value is the next word.
 fn takes_value(top: &clap::Command, word: &OsStr) -> bool {
     let word = word.to_string_lossy();
-    let mut flags = top.get_arguments().chain(top.get_subcommands().flat_map(clap::Command::get_arguments));
+    let mut flags = top
+        .get_arguments()
+        .chain(top.get_subcommands().flat_map(clap::Command::get_arguments));
     flags.any(|flag| {
-        let is_long = flag.get_long().is_some_and(|long| word == format!("--{long}"));
-        let is_short = flag.get_short().is_some_and(|short| word == format!("-{short}"));
+        let is_long = flag
+            .get_long()
+            .is_some_and(|long| word == format!("--{long}"));
+        let is_short = flag
+            .get_short()
+            .is_some_and(|short| word == format!("-{short}"));
         (is_long || is_short) && flag.get_action().takes_values()
     })
 }
@@ -54,7 +65,11 @@ fn first_operand(top: &clap::Command, arguments: &[OsString]) -> Option<usize> {
 impl Cli {
     /// The command word is moved to the front, so that a flag means the same on either side of it.
     pub fn from_arguments(mut arguments: Vec<OsString>) -> Result<Self, clap::Error> {
-        let colour = if crate::output::has_colour() { ColorChoice::Auto } else { ColorChoice::Never };
+        let colour = if crate::output::has_colour() {
+            ColorChoice::Auto
+        } else {
+            ColorChoice::Never
+        };
         let top = documented().color(colour);
         if let Some(at) = first_operand(&top, &arguments)
             && top.find_subcommand(&arguments[at]).is_some()

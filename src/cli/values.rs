@@ -20,8 +20,13 @@ pub fn assignment() -> impl TypedValueParser<Value = String> {
 }
 
 pub fn seconds(number: &str) -> Result<Duration, &'static str> {
-    let seconds = number.parse().ok().filter(|seconds| (0.01..=86_400.0).contains(seconds));
-    seconds.map(Duration::from_secs_f64).ok_or("give a number of seconds from 0.01 to 86400")
+    let seconds = number
+        .parse()
+        .ok()
+        .filter(|seconds| (0.01..=86_400.0).contains(seconds));
+    seconds
+        .map(Duration::from_secs_f64)
+        .ok_or("give a number of seconds from 0.01 to 86400")
 }
 
 pub fn finding_id(id: &str) -> Result<String, &'static str> {

@@ -17,11 +17,19 @@ use crate::{investigate, text};
 pub fn run(args: &DiagnoseArgs, rules: &Rules) -> Result<Outcome> {
     let DiagnoseArgs { system, screen, .. } = args;
     let here = Rc::new(Target::host());
-    let opening = open::opening(&system.target, &system.probe.timeout, gather::wanted_files(rules));
+    let opening = open::opening(
+        &system.target,
+        &system.probe.timeout,
+        gather::wanted_files(rules),
+    );
     let mut options = source::options(system, source::Purpose::Machine);
     options.board = source::board(system, rules)?;
     let project = Project::read(&args.compose, &here.environment)?;
-    let is_wanted = |service: &&Service| args.service.as_ref().is_none_or(|name| *name == service.name);
+    let is_wanted = |service: &&Service| {
+        args.service
+            .as_ref()
+            .is_none_or(|name| *name == service.name)
+    };
     let (engines, mut services) = (Engines::new(opening.timeout), Vec::new());
     for service in project.services.iter().filter(is_wanted) {
         let image = match project.fetch(service, &engines, &opening) {
@@ -31,10 +39,21 @@ pub fn run(args: &DiagnoseArgs, rules: &Rules) -> Result<Outcome> {
                 continue;
             }
         };
-        let nodes = options.board.as_ref().map(|board| board.nodes(rules, image.files()));
-        let has_unknown_number = nodes.iter().flatten().any(|node| node.number.major == UNKNOWN_MAJOR);
-        let host = nodes.map_or(Rc::clone(&here), |nodes| Rc::new(Target::stand_in(&nodes, &project.directory)));
-        let has_guessed_nodes = options.board.as_ref().is_some_and(|board| board.nodes.is_none());
+        let nodes = options
+            .board
+            .as_ref()
+            .map(|board| board.nodes(rules, image.files()));
+        let has_unknown_number = nodes
+            .iter()
+            .flatten()
+            .any(|node| node.number.major == UNKNOWN_MAJOR);
+        let host = nodes.map_or(Rc::clone(&here), |nodes| {
+            Rc::new(Target::stand_in(&nodes, &project.directory))
+        });
+        let has_guessed_nodes = options
+            .board
+            .as_ref()
+            .is_some_and(|board| board.nodes.is_none());
         let examined = match image.started_as(service, host, &engines) {
             Ok(mut target) => {
                 open::adjust(&mut target, &system.target.setting, UserSwitch::Permanent)?;
@@ -42,7 +61,10 @@ pub fn run(args: &DiagnoseArgs, rules: &Rules) -> Result<Outcome> {
                 if let Some(launch) = &mut target.launch {
                     launch.hides_rules |= has_unknown_number && service.has_cgroup_rules();
                 }
-                Examined::Facts(investigate::gather(&target, rules, &options, &|_| ())?.into(), has_guessed_nodes)
+                Examined::Facts(
+                    investigate::gather(&target, rules, &options, &|_| ())?.into(),
+                    has_guessed_nodes,
+                )
             }
             Err(error) => Examined::CannotStart(format!("{error:#}")),
         };
@@ -54,13 +76,19 @@ pub fn run(args: &DiagnoseArgs, rules: &Rules) -> Result<Outcome> {
             text::and_list(project.services.iter().map(|service| &service.name))
         );
     }
-    let host =
-        options.board.as_ref().map_or("this host".to_owned(), |board| format!("the hardware of {}", board.source));
+    let host = options
+        .board
+        .as_ref()
+        .map_or("this host".to_owned(), |board| {
+            format!("the hardware of {}", board.source)
+        });
     let title = format!("{}, for {host}", text::and_list(&project.files));
     let mut mask = super::mask(screen.masks(), rules, &[&here], &[])?;
     if let Some(mask) = &mut mask {
         // The services' names stay, since they name the tests and the blocks to paste.
-        services.iter().for_each(|(service, _)| mask.allow(&service.name));
+        services
+            .iter()
+            .for_each(|(service, _)| mask.allow(&service.name));
         for (_, examined) in &services {
             if let Examined::Facts(facts, _) = examined {
                 mask.facts(facts)?;
@@ -68,5 +96,10 @@ pub fn run(args: &DiagnoseArgs, rules: &Rules) -> Result<Outcome> {
         }
     }
     let request = super::request(&system.probe.require, &screen.gate.ignore);
-    Outcome::of(compose::diagnose(&title, &services, rules, &request)?, &request, screen, mask)
+    Outcome::of(
+        compose::diagnose(&title, &services, rules, &request)?,
+        &request,
+        screen,
+        mask,
+    )
 }

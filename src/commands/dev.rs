@@ -12,11 +12,29 @@ use crate::target::UserSwitch;
 pub fn run(args: &DevArgs) -> Result<Outcome> {
     let screen = &args.screen;
     let rules = super::load_rules(&args.rules, screen.quiet)?;
-    let target =
-        super::open::target(&args.target, &args.timeout, crate::gather::wanted_files(&rules), UserSwitch::Permanent)?;
+    let target = super::open::target(
+        &args.target,
+        &args.timeout,
+        crate::gather::wanted_files(&rules),
+        UserSwitch::Permanent,
+    )?;
     let system = System::gather(&target, &rules);
-    let development = Development::gather(&target, &rules, &system, args.cc.as_deref(), args.timeout.each)?;
+    let development = Development::gather(
+        &target,
+        &rules,
+        &system,
+        args.cc.as_deref(),
+        args.timeout.each,
+    )?;
     let mask = super::mask(screen.masks(), &rules, &[&target], &[])?;
-    let request = Request { requirements: Vec::new(), ignored: screen.gate.ignore.ids.clone() };
-    Outcome::of(build::diagnose(&development, &system, &rules, &target, &request.ignored), &request, screen, mask)
+    let request = Request {
+        requirements: Vec::new(),
+        ignored: screen.gate.ignore.ids.clone(),
+    };
+    Outcome::of(
+        build::diagnose(&development, &system, &rules, &target, &request.ignored),
+        &request,
+        screen,
+        mask,
+    )
 }

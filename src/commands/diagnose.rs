@@ -10,12 +10,26 @@ use crate::diagnose;
 use crate::output::Format;
 use crate::rules::Rules;
 
-fn of_system(system: &SystemArgs, watch: &WatchArgs, screen: &ScreenArgs, rules: &Rules) -> Result<Outcome> {
-    let purpose = if screen.style.format() == Format::Text { Purpose::Screen } else { Purpose::Machine };
+fn of_system(
+    system: &SystemArgs,
+    watch: &WatchArgs,
+    screen: &ScreenArgs,
+    rules: &Rules,
+) -> Result<Outcome> {
+    let purpose = if screen.style.format() == Format::Text {
+        Purpose::Screen
+    } else {
+        Purpose::Machine
+    };
     let (facts, origin) = source::gather(system, watch, rules, purpose)?;
     let request = super::request(&system.probe.require, &screen.gate.ignore);
     let mask = super::mask(screen.masks(), rules, origin.target().as_slice(), &[&facts])?;
-    Outcome::of(diagnose::diagnose(&facts, rules, &request)?, &request, screen, mask)
+    Outcome::of(
+        diagnose::diagnose(&facts, rules, &request)?,
+        &request,
+        screen,
+        mask,
+    )
 }
 
 pub fn diagnose(args: &DiagnoseArgs) -> Result<Outcome> {
@@ -26,16 +40,35 @@ pub fn diagnose(args: &DiagnoseArgs) -> Result<Outcome> {
     }
     if let Some(file) = &system.from {
         let ticket = tickets::open_for(file, system.probe.no_hardware, &rules)?;
-        return tickets::diagnose(ticket, &system.probe.require, screen, screen.masks(), &rules);
+        return tickets::diagnose(
+            ticket,
+            &system.probe.require,
+            screen,
+            screen.masks(),
+            &rules,
+        );
     }
     of_system(system, &WatchArgs::default(), screen, &rules)
 }
 
 pub fn run(args: &RunArgs) -> Result<Outcome> {
     let rules = load_rules(&args.rules, args.screen.quiet)?;
-    let target = TargetArgs { setting: args.setting.clone(), ..TargetArgs::default() };
-    let system =
-        SystemArgs { target, enter: false, from: None, app: None, view: None, board: None, probe: args.probe.clone() };
-    let watch = WatchArgs { stop_after: args.stop_after, command: args.command.clone() };
+    let target = TargetArgs {
+        setting: args.setting.clone(),
+        ..TargetArgs::default()
+    };
+    let system = SystemArgs {
+        target,
+        enter: false,
+        from: None,
+        app: None,
+        view: None,
+        board: None,
+        probe: args.probe.clone(),
+    };
+    let watch = WatchArgs {
+        stop_after: args.stop_after,
+        command: args.command.clone(),
+    };
     of_system(&system, &watch, &args.screen, &rules)
 }

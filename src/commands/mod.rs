@@ -51,16 +51,30 @@ impl Answer {
 
 impl Outcome {
     fn success(output: String) -> Self {
-        Self { output, answer: Answer::Good }
+        Self {
+            output,
+            answer: Answer::Good,
+        }
     }
 
-    fn of(mut diagnosis: Diagnosis, request: &Request, screen: &ScreenArgs, mask: Option<Mask>) -> Result<Self> {
+    fn of(
+        mut diagnosis: Diagnosis,
+        request: &Request,
+        screen: &ScreenArgs,
+        mask: Option<Mask>,
+    ) -> Result<Self> {
         if let Some(mut mask) = mask {
             diagnosis = mask.diagnosis(diagnosis);
         }
         let strict = screen.gate.strict;
-        let demands = Demands { strict, has_requirement: !request.requirements.is_empty() };
-        let style = Style { verbose: screen.verbose, ..style(screen.style) };
+        let demands = Demands {
+            strict,
+            has_requirement: !request.requirements.is_empty(),
+        };
+        let style = Style {
+            verbose: screen.verbose,
+            ..style(screen.style)
+        };
         let output = match screen.style.format() {
             Format::Junit => output::junit::render(&diagnosis, demands),
             Format::Text if screen.quiet => output::brief(&diagnosis, strict),
@@ -75,11 +89,19 @@ impl Outcome {
 }
 
 fn request(require: &RequireArg, ignore: &IgnoreArg) -> Request {
-    Request { requirements: require.devices.clone(), ignored: ignore.ids.clone() }
+    Request {
+        requirements: require.devices.clone(),
+        ignored: ignore.ids.clone(),
+    }
 }
 
 /// A mask that knows the names of these systems, if the output is to be masked.
-fn mask<'r>(is_wanted: bool, rules: &'r Rules, targets: &[&Target], facts: &[&Facts]) -> Result<Option<Mask<'r>>> {
+fn mask<'r>(
+    is_wanted: bool,
+    rules: &'r Rules,
+    targets: &[&Target],
+    facts: &[&Facts],
+) -> Result<Option<Mask<'r>>> {
     if !is_wanted {
         return Ok(None);
     }
@@ -97,7 +119,9 @@ fn mask<'r>(is_wanted: bool, rules: &'r Rules, targets: &[&Target], facts: &[&Fa
 }
 
 pub fn run(cli: &Cli) -> Result<Outcome> {
-    let Some(command) = &cli.command else { return diagnose::diagnose(&cli.diagnose) };
+    let Some(command) = &cli.command else {
+        return diagnose::diagnose(&cli.diagnose);
+    };
     match command {
         Command::Run(args) => diagnose::run(args),
         Command::Fix(args) => fix::run(args),
@@ -120,8 +144,15 @@ pub fn remark(line: &str) {
 
 /// Why cldoctor could not do its job. A terminal would cut the words of a long line.
 pub fn complain(reason: &str) {
-    let style = Style { width: std::io::stderr().is_terminal().then_some(80), ..Style::default() };
-    let _ = write!(std::io::stderr(), "{}", style.prose("cldoctor: ", "  ", reason));
+    let style = Style {
+        width: std::io::stderr().is_terminal().then_some(80),
+        ..Style::default()
+    };
+    let _ = write!(
+        std::io::stderr(),
+        "{}",
+        style.prose("cldoctor: ", "  ", reason)
+    );
 }
 
 /// A file that the user named; `-` is standard input.
@@ -147,12 +178,19 @@ fn width(is_terminal: bool) -> Option<usize> {
         return columns;
     }
     // A serial console does not know its size.
-    Some(terminal_size::terminal_size_of(std::io::stdout()).map_or(80, |(width, _)| usize::from(width.0)))
+    Some(
+        terminal_size::terminal_size_of(std::io::stdout())
+            .map_or(80, |(width, _)| usize::from(width.0)),
+    )
 }
 
 fn style(args: StyleArgs) -> Style {
     let is_terminal = std::io::stdout().is_terminal();
-    let locale = ["LC_ALL", "LC_CTYPE", "LANG"].into_iter().find_map(variable).unwrap_or_default().to_lowercase();
+    let locale = ["LC_ALL", "LC_CTYPE", "LANG"]
+        .into_iter()
+        .find_map(variable)
+        .unwrap_or_default()
+        .to_lowercase();
     let is_text = args.format() == Format::Text;
     let wants_colour = match args.color {
         clap::ColorChoice::Auto => is_terminal && output::has_colour(),
@@ -160,11 +198,20 @@ fn style(args: StyleArgs) -> Style {
     };
     let width = if is_text { width(is_terminal) } else { None };
     let ascii = !locale.contains("utf-8") && !locale.contains("utf8");
-    Style { width, colour: is_text && wants_colour, ascii, verbose: false }
+    Style {
+        width,
+        colour: is_text && wants_colour,
+        ascii,
+        verbose: false,
+    }
 }
 
 /// Renders something that has a text form and a JSON form of its own.
-fn render(args: StyleArgs, value: &impl serde::Serialize, text: impl FnOnce(&Style) -> String) -> Result<String> {
+fn render(
+    args: StyleArgs,
+    value: &impl serde::Serialize,
+    text: impl FnOnce(&Style) -> String,
+) -> Result<String> {
     Ok(match args.format() {
         Format::Text => text(&style(args)),
         Format::Json => output::json(value)?,

@@ -23,7 +23,12 @@ pub fn adjust(target: &mut Target, setting: &SettingArgs, switch: UserSwitch) ->
     Ok(())
 }
 
-pub fn target(args: &TargetArgs, timeout: &TimeoutArg, wanted: Wanted, switch: UserSwitch) -> Result<Target> {
+pub fn target(
+    args: &TargetArgs,
+    timeout: &TimeoutArg,
+    wanted: Wanted,
+    switch: UserSwitch,
+) -> Result<Target> {
     let opening = &opening(args, timeout, wanted);
     let mut target = if let Some(directory) = &args.place.root {
         Target::root(directory)?

@@ -22,9 +22,9 @@ fn docker_remarks(args: &PassthroughArgs, plan: &Passthrough, host: &Target) -> 
     let is_user = host.user.as_ref().is_some_and(|user| user.uid != 0);
     let engines = Engines::new(args.timeout.each);
     let Some(daemon) = engines.daemon() else {
-        return Vec::from_iter(
-            is_user.then(|| "These flags are Docker's. For rootless Podman, add --for podman.".to_owned()),
-        );
+        return Vec::from_iter(is_user.then(|| {
+            "These flags are Docker's. For rootless Podman, add --for podman.".to_owned()
+        }));
     };
     let root = match daemon.remapping() {
         Some(ids) => ids.users.outward(0),
@@ -34,7 +34,12 @@ fn docker_remarks(args: &PassthroughArgs, plan: &Passthrough, host: &Target) -> 
     let why = "Docker runs containers in a user namespace here, so --group-add is not enough. For the container's root, run as root:";
     [why.to_owned()]
         .into_iter()
-        .chain(plan.grant.devices.iter().flat_map(|(node, _)| access_list(node, root)))
+        .chain(
+            plan.grant
+                .devices
+                .iter()
+                .flat_map(|(node, _)| access_list(node, root)),
+        )
         .collect()
 }
 
@@ -54,16 +59,42 @@ fn plan(args: &PassthroughArgs, rules: &Rules) -> Result<(Passthrough, Option<Cr
             facts.user.map(|user| user.credentials),
         ));
     }
-    let setting = SettingArgs { user: args.user.clone(), env: Vec::new() };
-    let target_args = TargetArgs { place: args.place.clone(), setting, ..TargetArgs::default() };
-    let target = open::target(&target_args, &args.timeout, gather::wanted_files(rules), UserSwitch::Permanent)?;
-    let (hardware, nodes) = (Hardware::gather(&target, rules), Nodes::gather(&target, &Vec::from_iter(&rules.stacks)));
+    let setting = SettingArgs {
+        user: args.user.clone(),
+        env: Vec::new(),
+    };
+    let target_args = TargetArgs {
+        place: args.place.clone(),
+        setting,
+        ..TargetArgs::default()
+    };
+    let target = open::target(
+        &target_args,
+        &args.timeout,
+        gather::wanted_files(rules),
+        UserSwitch::Permanent,
+    )?;
+    let (hardware, nodes) = (
+        Hardware::gather(&target, rules),
+        Nodes::gather(&target, &Vec::from_iter(&rules.stacks)),
+    );
     let mut plan = Passthrough::of_host(rules, &hardware, &nodes, requests);
     if plan.is_empty() && !target.kind.has_hardware() && nodes.found.is_empty() {
-        let (facts, accounts) = (gather::gather(&target, rules, &Options::default())?, Accounts::read(&target));
-        let installed = facts.software.drivers.iter().filter_map(|driver| facts.stack_of(driver, rules));
-        plan = Passthrough::of_drivers(&Vec::from_iter(installed), |group| accounts.group_id(group));
-    } else if target.is_this_process() && requests == Requests::GpusOrCdi && !plan.grant.groups.is_empty() {
+        let (facts, accounts) = (
+            gather::gather(&target, rules, &Options::default())?,
+            Accounts::read(&target),
+        );
+        let installed = facts
+            .software
+            .drivers
+            .iter()
+            .filter_map(|driver| facts.stack_of(driver, rules));
+        plan =
+            Passthrough::of_drivers(&Vec::from_iter(installed), |group| accounts.group_id(group));
+    } else if target.is_this_process()
+        && requests == Requests::GpusOrCdi
+        && !plan.grant.groups.is_empty()
+    {
         plan.remarks.extend(docker_remarks(args, &plan, &target));
     }
     Ok((plan, target.user))
@@ -74,25 +105,50 @@ pub fn run(args: &PassthroughArgs) -> Result<Outcome> {
     let rules = super::load_rules(&args.rules, false)?;
     let (plan, user) = plan(args, &rules)?;
     let is_empty = plan.is_empty();
-    let Passthrough { mut grant, mut remarks } = plan;
-    grant.keeps_groups =
-        launcher == Launcher::Podman && !grant.groups.is_empty() && user.is_some_and(|user| user.uid != 0);
+    let Passthrough {
+        mut grant,
+        mut remarks,
+    } = plan;
+    grant.keeps_groups = launcher == Launcher::Podman
+        && !grant.groups.is_empty()
+        && user.is_some_and(|user| user.uid != 0);
     let lines = match launcher {
         // A command line has no place for a comment, so there only standard error says why.
         Launcher::Docker | Launcher::Podman if is_empty => Vec::new(),
         _ if is_empty => remarks.iter().map(|line| format!("# {line}")).collect(),
         Launcher::Docker | Launcher::Podman => vec![grant.flags().join(" ")],
         Launcher::Compose if args.service.is_none() => {
-            remarks.push("The service is called app here. For an override file, name yours with --service.".to_owned());
+            remarks.push(
+                "The service is called app here. For an override file, name yours with --service."
+                    .to_owned(),
+            );
             grant.compose("app").lines()
         }
-        Launcher::Compose => grant.compose(args.service.as_deref().unwrap_or_default()).lines(),
+        Launcher::Compose => grant
+            .compose(args.service.as_deref().unwrap_or_default())
+            .lines(),
         Launcher::Kubernetes => grant.kubernetes(),
         Launcher::Systemd => grant.systemd(),
     };
     remarks.iter().for_each(|line| remark(line));
-    let printed: String = lines.iter().map(|line| text::printable_ascii(line) + "\n").collect();
-    let devices = grant.devices.into_iter().map(|(path, number)| PassedNode { path, number }).collect();
-    let passed = Passed { schema_version: SCHEMA_VERSION, devices, groups: grant.groups, text: printed };
-    Ok(Outcome::success(render(args.output.into(), &passed, |_| passed.text.clone())?))
+    let printed: String = lines
+        .iter()
+        .map(|line| text::printable_ascii(line) + "\n")
+        .collect();
+    let devices = grant
+        .devices
+        .into_iter()
+        .map(|(path, number)| PassedNode { path, number })
+        .collect();
+    let passed = Passed {
+        schema_version: SCHEMA_VERSION,
+        devices,
+        groups: grant.groups,
+        text: printed,
+    };
+    Ok(Outcome::success(render(
+        args.output.into(),
+        &passed,
+        |_| passed.text.clone(),
+    )?))
 }

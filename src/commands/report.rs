@@ -48,16 +48,29 @@ pub fn write(args: &ReportArgs) -> Result<Outcome> {
         mask.learn(target);
     }
     mask.learn(&host);
-    let of_host = Options { app: None, probe: ProbeDepth::None, ..source::options(&args.system, Purpose::Report) };
+    let of_host = Options {
+        app: None,
+        probe: ProbeDepth::None,
+        ..source::options(&args.system, Purpose::Report)
+    };
     let host_facts = match origin {
-        Origin::Target(_) if facts.launch.is_some() => Some(mask.facts(&gather::gather(&host, &rules, &of_host)?)?),
+        Origin::Target(_) if facts.launch.is_some() => {
+            Some(mask.facts(&gather::gather(&host, &rules, &of_host)?)?)
+        }
         Origin::Report(Some(saved)) => Some(mask.facts(&saved)?),
         _ => None,
     };
     let facts = mask.facts(&facts)?;
-    let request = Request { requirements: args.system.probe.require.devices.clone(), ignored: Vec::new() };
+    let request = Request {
+        requirements: args.system.probe.require.devices.clone(),
+        ignored: Vec::new(),
+    };
     let diagnosis = diagnose::diagnose(&facts, &rules, &request)?;
-    let extra_rules: Vec<String> = rules.extra_files.iter().map(|(file, _)| mask.text(file)).collect();
+    let extra_rules: Vec<String> = rules
+        .extra_files
+        .iter()
+        .map(|(file, _)| mask.text(file))
+        .collect();
     let report = Report::new(&diagnosis, &facts, host_facts.as_ref(), &extra_rules)?;
     let content = if compact {
         report::compact::write(&report)?
@@ -70,8 +83,13 @@ pub fn write(args: &ReportArgs) -> Result<Outcome> {
         "-" => Ok(Outcome::success(content)),
         file => {
             report::write(file, &content, force)?;
-            remark(&format!("wrote {file} ({} KiB). It leaves out:", content.len().div_ceil(1024)));
-            LEFT_OUT.iter().for_each(|what| remark(&format!("  {what}")));
+            remark(&format!(
+                "wrote {file} ({} KiB). It leaves out:",
+                content.len().div_ceil(1024)
+            ));
+            LEFT_OUT
+                .iter()
+                .for_each(|what| remark(&format!("  {what}")));
             Ok(Outcome::success(String::new()))
         }
     }
@@ -80,7 +98,11 @@ pub fn write(args: &ReportArgs) -> Result<Outcome> {
 fn judge(file: &str, rules: &Rules) -> Result<(Side, Facts, Diagnosis)> {
     let facts = super::tickets::open_report(file, rules)?.facts;
     let diagnosis = diagnose::diagnose(&facts, rules, &Request::default())?;
-    let side = Side { file: file.to_owned(), system: diagnosis.system.clone(), verdict: diagnosis.verdict };
+    let side = Side {
+        file: file.to_owned(),
+        system: diagnosis.system.clone(),
+        verdict: diagnosis.verdict,
+    };
     Ok((side, facts, diagnosis))
 }
 
@@ -88,8 +110,12 @@ pub fn diff(args: &DiffArgs) -> Result<Outcome> {
     let rules = super::load_rules(&args.rules, false)?;
     let (a, a_facts, a_diagnosis) = judge(&args.a, &rules)?;
     let (b, b_facts, b_diagnosis) = judge(&args.b, &rules)?;
-    let differences = report::diff::compare((&a_facts, &a_diagnosis), (&b_facts, &b_diagnosis), &rules);
+    let differences =
+        report::diff::compare((&a_facts, &a_diagnosis), (&b_facts, &b_diagnosis), &rules);
     let comparison = Comparison::new(a, b, differences);
     let output = render(args.style, &comparison, |style| comparison.text(style))?;
-    Ok(Outcome { output, answer: Answer::fault_if(!comparison.differences.is_empty()) })
+    Ok(Outcome {
+        output,
+        answer: Answer::fault_if(!comparison.differences.is_empty()),
+    })
 }

@@ -12,13 +12,33 @@ use crate::{catalog, text};
 
 pub fn load(args: &RulesArg, is_quiet: bool) -> Result<Rules> {
     let rules = Rules::load(&args.files)?;
-    if let Some(id) = rules.problems.iter().flat_map(|rule| rule.finding_ids()).find(|id| catalog::find(id).is_none()) {
-        return Err(rules.refusal(id, &format!("no finding has the id `{id}`; `cldoctor explain` lists them")));
+    if let Some(id) = rules
+        .problems
+        .iter()
+        .flat_map(|rule| rule.finding_ids())
+        .find(|id| catalog::find(id).is_none())
+    {
+        return Err(rules.refusal(
+            id,
+            &format!("no finding has the id `{id}`; `cldoctor explain` lists them"),
+        ));
     }
-    let all = if rules.extra_files.is_empty() || is_quiet { Vec::new() } else { rules.entries() };
-    for (index, Entry { table, id, file, .. }) in all.iter().enumerate().filter(|(_, entry)| !entry.extends) {
+    let all = if rules.extra_files.is_empty() || is_quiet {
+        Vec::new()
+    } else {
+        rules.entries()
+    };
+    for (
+        index,
+        Entry {
+            table, id, file, ..
+        },
+    ) in all.iter().enumerate().filter(|(_, entry)| !entry.extends)
+    {
         if !entries::parts(&all[..index], table, id).is_empty() {
-            remark(&format!("{file} replaces the whole [[{table}]] {id}; to add to it, write `extends = true`"));
+            remark(&format!(
+                "{file} replaces the whole [[{table}]] {id}; to add to it, write `extends = true`"
+            ));
         }
     }
     Ok(rules)
@@ -37,7 +57,8 @@ pub fn run(args: &RulesArgs) -> Result<Outcome> {
     let id = args.id.as_deref();
     let rules = load(&args.rules, false)?;
     let (all, mut listed) = (rules.entries(), Vec::new());
-    let origin = |entry: &Entry| match rules.extra_files.iter().any(|(file, _)| file == entry.file) {
+    let origin = |entry: &Entry| match rules.extra_files.iter().any(|(file, _)| file == entry.file)
+    {
         true => entry.file.to_owned(),
         false => format!("built in, {}", entry.file),
     };
@@ -46,7 +67,10 @@ pub fn run(args: &RulesArgs) -> Result<Outcome> {
     keys.sort_unstable();
     for (table, id) in keys {
         let parts = entries::parts(&all, table, id);
-        let text = parts.iter().map(|part| format!("\n# {}\n{}\n", origin(part), part.text)).collect();
+        let text = parts
+            .iter()
+            .map(|part| format!("\n# {}\n{}\n", origin(part), part.text))
+            .collect();
         listed.push(InForce {
             table,
             id,
@@ -55,12 +79,35 @@ pub fn run(args: &RulesArgs) -> Result<Outcome> {
             text,
         });
     }
-    ensure!(!listed.is_empty(), "no rule has the id {}; `cldoctor rules` lists them", id.unwrap_or(""));
-    let line = |rule: &InForce| format!("{:12} {:28} {}\n", rule.table, rule.id, rule.files.join(", "));
+    ensure!(
+        !listed.is_empty(),
+        "no rule has the id {}; `cldoctor rules` lists them",
+        id.unwrap_or("")
+    );
+    let line = |rule: &InForce| {
+        format!(
+            "{:12} {:28} {}\n",
+            rule.table,
+            rule.id,
+            rule.files.join(", ")
+        )
+    };
     let shown: String = match id {
-        Some(_) => ["format = 1\n"].into_iter().chain(listed.iter().map(|rule| rule.text.as_str())).collect(),
+        Some(_) => ["format = 1\n"]
+            .into_iter()
+            .chain(listed.iter().map(|rule| rule.text.as_str()))
+            .collect(),
         None => listed.iter().map(line).collect(),
     };
-    let printable = |_: &_| shown.lines().map(|line| text::printable(&line.replace('\t', " ")) + "\n").collect();
-    Ok(Outcome::success(render(args.output.into(), &listed, printable)?))
+    let printable = |_: &_| {
+        shown
+            .lines()
+            .map(|line| text::printable(&line.replace('\t', " ")) + "\n")
+            .collect()
+    };
+    Ok(Outcome::success(render(
+        args.output.into(),
+        &listed,
+        printable,
+    )?))
 }

@@ -43,19 +43,24 @@ pub fn options(args: &SystemArgs, purpose: Purpose) -> Options {
 /// `--board`: a device tree or a report if there is such a file, and else a name.
 pub fn board(args: &SystemArgs, rules: &Rules) -> Result<Option<Board>> {
     const MAX_DEVICE_TREE_BYTES: u64 = 16 << 20;
-    let Some(given) = &args.board else { return Ok(None) };
+    let Some(given) = &args.board else {
+        return Ok(None);
+    };
     if !std::path::Path::new(&text::to_os(given)).is_file() {
         return Ok(Some(Board::of_name(given, rules)));
     }
     let mut bytes = Vec::new();
-    open_input(given)?.take(MAX_DEVICE_TREE_BYTES).read_to_end(&mut bytes)?;
+    open_input(given)?
+        .take(MAX_DEVICE_TREE_BYTES)
+        .read_to_end(&mut bytes)?;
     let board = match bytes.starts_with(DEVICE_TREE_MARK) {
         true => Board::of_device_tree(given, &bytes, rules),
-        false => open_report(given, rules).and_then(|saved| Board::of_report(given, saved.host.unwrap_or(saved.facts))),
+        false => open_report(given, rules)
+            .and_then(|saved| Board::of_report(given, saved.host.unwrap_or(saved.facts))),
     };
-    board
-        .map(Some)
-        .with_context(|| format!("--board takes a name, a compiled device tree or a report, and cannot use {given}"))
+    board.map(Some).with_context(|| {
+        format!("--board takes a name, a compiled device tree or a report, and cannot use {given}")
+    })
 }
 
 /// One line that is written over. Spaces clear it, since a serial console may know no escape code.
@@ -81,16 +86,38 @@ impl Origin {
     }
 }
 
-fn of_target(args: &SystemArgs, watch: &WatchArgs, rules: &Rules, purpose: Purpose) -> Result<(Facts, Target)> {
-    let switch = if purpose == Purpose::Report { UserSwitch::Temporary } else { UserSwitch::Permanent };
-    let mut target = open::target(&args.target, &args.probe.timeout, gather::wanted_files(rules), switch)?;
+fn of_target(
+    args: &SystemArgs,
+    watch: &WatchArgs,
+    rules: &Rules,
+    purpose: Purpose,
+) -> Result<(Facts, Target)> {
+    let switch = if purpose == Purpose::Report {
+        UserSwitch::Temporary
+    } else {
+        UserSwitch::Permanent
+    };
+    let mut target = open::target(
+        &args.target,
+        &args.probe.timeout,
+        gather::wanted_files(rules),
+        switch,
+    )?;
     target.require_root()?;
     let mut options = options(args, purpose);
     options.board = board(args, rules)?;
     let directory = std::env::current_dir();
     if !watch.command.is_empty() {
-        let times = Times { stop_after: watch.stop_after, for_jobs: options.timeout };
-        let launch = Launch { words: &watch.command, times, guards_output: purpose != Purpose::Screen, switch };
+        let times = Times {
+            stop_after: watch.stop_after,
+            for_jobs: options.timeout,
+        };
+        let launch = Launch {
+            words: &watch.command,
+            times,
+            guards_output: purpose != Purpose::Screen,
+            switch,
+        };
         program::watch(&mut target, rules, &mut options, &launch)?;
     }
     options.settle(&target, rules);
@@ -98,7 +125,11 @@ fn of_target(args: &SystemArgs, watch: &WatchArgs, rules: &Rules, purpose: Purpo
     if let Some(name) = &options.app
         && !options.view.is_seen
     {
-        let program = options.view.interpreter.clone().unwrap_or(gather::app::locate(&target, name));
+        let program = options
+            .view
+            .interpreter
+            .clone()
+            .unwrap_or(gather::app::locate(&target, name));
         target.gain_rights_of(&program);
     }
     let mut facts = investigate::gather(&target, rules, &options, &show_progress)?;
@@ -110,12 +141,19 @@ fn of_target(args: &SystemArgs, watch: &WatchArgs, rules: &Rules, purpose: Purpo
     Ok((facts, target))
 }
 
-pub fn gather(args: &SystemArgs, watch: &WatchArgs, rules: &Rules, purpose: Purpose) -> Result<(Facts, Origin)> {
+pub fn gather(
+    args: &SystemArgs,
+    watch: &WatchArgs,
+    rules: &Rules,
+    purpose: Purpose,
+) -> Result<(Facts, Origin)> {
     let Some(file) = &args.from else {
         let (facts, target) = of_target(args, watch, rules, purpose)?;
         return Ok((facts, Origin::Target(target.into())));
     };
-    let Saved { mut facts, host, .. } = open_report(file, rules)?;
+    let Saved {
+        mut facts, host, ..
+    } = open_report(file, rules)?;
     facts.no_hardware |= args.probe.no_hardware;
     Ok((facts, Origin::Report(host.map(Box::new))))
 }

@@ -22,22 +22,35 @@ fn read(file: &str, input: &mut dyn Read, rules: &Rules) -> Result<Ticket> {
     if let Ticket::Report(saved) = &ticket
         && saved.earlier > 0
     {
-        remark(&format!("{file} holds {} reports; the last one is used", saved.earlier + 1));
+        remark(&format!(
+            "{file} holds {} reports; the last one is used",
+            saved.earlier + 1
+        ));
     }
     Ok(ticket)
 }
 
 fn open(file: &str, rules: &Rules) -> Result<Ticket> {
-    let ticket = read(file, &mut open_input(file)?, rules).with_context(|| format!("cannot use {file}"))?;
-    let Ticket::Report(saved) = &ticket else { return Ok(ticket) };
+    let ticket =
+        read(file, &mut open_input(file)?, rules).with_context(|| format!("cannot use {file}"))?;
+    let Ticket::Report(saved) = &ticket else {
+        return Ok(ticket);
+    };
     if saved.is_edited {
-        remark(&format!("{file} was edited after it was written, so its facts may not be the system's"));
+        remark(&format!(
+            "{file} was edited after it was written, so its facts may not be the system's"
+        ));
     }
     if !saved.extra_rules.is_empty() && rules.extra_files.is_empty() {
-        remark(&format!("{file} was made with rules that are not loaded here: {}", text::and_list(&saved.extra_rules)));
+        remark(&format!(
+            "{file} was made with rules that are not loaded here: {}",
+            text::and_list(&saved.extra_rules)
+        ));
     }
     if !saved.facts.not_understood.is_empty() {
-        remark(&format!("{file} has fields or values that this cldoctor does not know; a newer one may say more"));
+        remark(&format!(
+            "{file} has fields or values that this cldoctor does not know; a newer one may say more"
+        ));
     }
     Ok(ticket)
 }
@@ -46,7 +59,9 @@ pub fn open_report(file: &str, rules: &Rules) -> Result<Saved> {
     match open(file, rules)? {
         Ticket::Report(saved) => Ok(*saved),
         Ticket::Paste(_) => {
-            bail!("{file} is not a cldoctor report, and this needs a report's facts; `cldoctor log` reads it")
+            bail!(
+                "{file} is not a cldoctor report, and this needs a report's facts; `cldoctor log` reads it"
+            )
         }
     }
 }
@@ -79,11 +94,20 @@ pub fn diagnose(
 pub fn log(args: &LogArgs) -> Result<Outcome> {
     let rules = load_rules(&args.rules, args.screen.quiet)?;
     let ticket = open_for(&args.file, args.no_hardware, &rules)?;
-    diagnose(ticket, &args.require, &args.screen, args.mask || args.screen.masks(), &rules)
+    diagnose(
+        ticket,
+        &args.require,
+        &args.screen,
+        args.mask || args.screen.masks(),
+        &rules,
+    )
 }
 
 fn judge_file(file: &str, rules: &Rules, request: &Request) -> Result<Diagnosis> {
-    ensure!(std::path::Path::new(&text::to_os(file)).is_file(), "it is not a regular file");
+    ensure!(
+        std::path::Path::new(&text::to_os(file)).is_file(),
+        "it is not a regular file"
+    );
     read(file, &mut open_input(file)?, rules)?.diagnose(rules, request)
 }
 
@@ -97,7 +121,11 @@ pub fn triage(args: &TriageArgs) -> Result<Outcome> {
     let request = super::request(&args.require, &args.ignore);
     let mut triage = Triage::default();
     for path in paths {
-        for entry in walkdir::WalkDir::new(text::to_os(path)).sort_by_file_name().into_iter().filter_entry(is_shown) {
+        for entry in walkdir::WalkDir::new(text::to_os(path))
+            .sort_by_file_name()
+            .into_iter()
+            .filter_entry(is_shown)
+        {
             match entry {
                 Ok(entry) if entry.file_type().is_dir() => {}
                 Ok(entry) => {
@@ -115,13 +143,31 @@ pub fn triage(args: &TriageArgs) -> Result<Outcome> {
     if let Some(mut mask) = super::mask(!args.no_mask.keeps_names, &rules, &[], &[])? {
         triage.mask(&mut mask);
     }
-    ensure!(triage.total > 0, "there is no file in {}", text::and_list(paths));
+    ensure!(
+        triage.total > 0,
+        "there is no file in {}",
+        text::and_list(paths)
+    );
     if triage.total == triage.unusable.len() {
         let first = &triage.unusable[0];
-        bail!("no input can be used; of {}, the first is {}: {}", triage.total, first.input, first.reason);
+        bail!(
+            "no input can be used; of {}, the first is {}: {}",
+            triage.total,
+            first.input,
+            first.reason
+        );
     }
     let output = render(args.style, &triage, |style| {
-        output::triage::render(&triage, &Style { verbose: args.verbose, ..*style })
+        output::triage::render(
+            &triage,
+            &Style {
+                verbose: args.verbose,
+                ..*style
+            },
+        )
     })?;
-    Ok(Outcome { output, answer: Answer::fault_if(!triage.groups.is_empty()) })
+    Ok(Outcome {
+        output,
+        answer: Answer::fault_if(!triage.groups.is_empty()),
+    })
 }

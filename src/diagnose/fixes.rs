@@ -12,7 +12,11 @@ pub fn fit_to_system(context: &Context, faults: &mut [Graded]) {
     let is_guessed = !context.facts.not_understood.values.is_empty();
     for fault in faults {
         if let Some(run) = &context.facts.run {
-            fault.fixes = fault.fixes.drain(..).map(|fix| program::in_wrapper(run, fix)).collect();
+            fault.fixes = fault
+                .fixes
+                .drain(..)
+                .map(|fix| program::in_wrapper(run, fix))
+                .collect();
         }
         context.advisor.make_lasting(&mut fault.fixes);
         if is_guessed {
@@ -27,7 +31,9 @@ pub fn fit_to_system(context: &Context, faults: &mut [Graded]) {
 /// The best fix of a fault's cause, if the fault is to have it too.
 fn inherited(effect: &Graded, faults: &[Graded]) -> Option<Fix> {
     let id = effect.cause.as_ref()?;
-    let cause = faults.iter().find(|cause| cause.kind == id.kind && cause.id() == *id)?;
+    let cause = faults
+        .iter()
+        .find(|cause| cause.kind == id.kind && cause.id() == *id)?;
     let best = cause.fixes.first()?;
     if cause.is_ignored() {
         return Some(best.clone());

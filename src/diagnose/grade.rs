@@ -37,7 +37,11 @@ struct DriverNeed {
 impl DriverNeed {
     /// For a fault that stops the driver, or its GPU.
     fn severity(self, fault: &Fault) -> Severity {
-        let need = if self.is_last_resort { Need::GpuWaits } else { self.need };
+        let need = if self.is_last_resort {
+            Need::GpuWaits
+        } else {
+            self.need
+        };
         let (files, unreached, access) = match need {
             Need::GpuWaits => (Error, Error, Error),
             Need::Unknown if self.is_idle => (Error, Warning, Warning),
@@ -52,7 +56,11 @@ impl DriverNeed {
             _ => files,
         };
         // What is wrong inside a driver matters no more than that the loader does not reach it.
-        if self.is_unreached { own.at_most(unreached) } else { own }
+        if self.is_unreached {
+            own.at_most(unreached)
+        } else {
+            own
+        }
     }
 }
 
@@ -63,17 +71,31 @@ fn need(context: &Context, usability: &Usability, installed: Installed) -> Need 
         return Need::Cpu;
     }
     let mut chips = context.chips.clone();
-    chips.retain(|chip| installed.stack.map_or(!chip.rule.stacks.is_empty(), |stack| chip.accepts(stack)));
+    chips.retain(|chip| {
+        installed
+            .stack
+            .map_or(!chip.rule.stacks.is_empty(), |stack| chip.accepts(stack))
+    });
     // A node shows a GPU that the rules do not know. So does a device, even one that is listed only after a fix.
     let (of_nodes, behind) = (installed.driver.stack_of_nodes(), context.behind_fixes());
     let has_unserved_node = installed.stack.or(of_nodes.as_ref()).is_some_and(|stack| {
-        let mut nodes = stack.required_nodes().take(1).flat_map(|rule| context.facts.nodes.matching(stack, rule));
+        let mut nodes = stack
+            .required_nodes()
+            .take(1)
+            .flat_map(|rule| context.facts.nodes.matching(stack, rule));
         nodes.any(|node| node.file.is_ok() || node.in_kernel.is_some())
-            && !context.drivers().any(|other| usability.is_sound[other.id.0] && other.is_of(stack))
+            && !context
+                .drivers()
+                .any(|other| usability.is_sound[other.id.0] && other.is_of(stack))
     });
-    let is_working = |name: &str| context.devices().any(|device| device.is_sound() && device.info.name == name);
+    let is_working = |name: &str| {
+        context
+            .devices()
+            .any(|device| device.is_sound() && device.info.name == name)
+    };
     let mut devices = behind.as_ref().unwrap_or(context).devices_of(installed);
-    let has_unserved_device = devices.any(|device| !device.is_cpu() && !is_working(&device.info.name));
+    let has_unserved_device =
+        devices.any(|device| !device.is_cpu() && !is_working(&device.info.name));
     if chips.iter().any(|chip| !usability.serves(context, chip))
         || chips.is_empty() && (has_unserved_node || has_unserved_device)
     {
@@ -89,27 +111,37 @@ fn need(context: &Context, usability: &Usability, installed: Installed) -> Need 
 
 /// By driver.
 fn driver_needs(context: &Context, usability: &Usability, faults: &[Fault]) -> Vec<DriverNeed> {
-    let needs: Vec<Need> = context.drivers().map(|installed| need(context, usability, installed)).collect();
+    let needs: Vec<Need> = context
+        .drivers()
+        .map(|installed| need(context, usability, installed))
+        .collect();
     // A driver that merely lies on the disk, while another was meant, is nobody's hope.
-    let has_meant =
-        context.drivers().any(|installed| !installed.is_unregistered() && installed.driver.file().is_some());
+    let has_meant = context
+        .drivers()
+        .any(|installed| !installed.is_unregistered() && installed.driver.file().is_some());
     let is_spare = |installed: Installed| has_meant && installed.is_unregistered();
-    let any_is_needed = context.drivers().any(|installed| needs[installed.id.0] != Need::None && !is_spare(installed));
-    let mut sound = context.drivers().filter(|installed| usability.is_sound[installed.id.0]);
+    let any_is_needed = context
+        .drivers()
+        .any(|installed| needs[installed.id.0] != Need::None && !is_spare(installed));
+    let mut sound = context
+        .drivers()
+        .filter(|installed| usability.is_sound[installed.id.0]);
     let cpu_does_the_work = match context.probe() {
         Some(_) => context.has_only_cpu(),
         None => usability.any_device && sound.all(Installed::is_cpu_only),
     };
     let driver_need = |(installed, need): (Installed, &Need)| DriverNeed {
         need: *need,
-        is_last_resort: !usability.any_device && !is_spare(installed) && (*need != Need::None || !any_is_needed),
+        is_last_resort: !usability.any_device
+            && !is_spare(installed)
+            && (*need != Need::None || !any_is_needed),
         is_idle: cpu_does_the_work
             && installed.is_gpu_only()
             && !installed.is_unregistered()
             && installed.stack.is_some_and(|stack| !stack.bundled),
-        is_unreached: faults
-            .iter()
-            .any(|fault| fault.stopped_driver() == Some(installed.id) && fault.blocks == Some(Reach::Registered)),
+        is_unreached: faults.iter().any(|fault| {
+            fault.stopped_driver() == Some(installed.id) && fault.blocks == Some(Reach::Registered)
+        }),
         has_hardware: context.facts.judges_hardware(),
     };
     context.drivers().zip(&needs).map(driver_need).collect()
@@ -131,14 +163,20 @@ impl Scale {
         Self {
             driver_needs: driver_needs(context, usability, faults),
             any_device: usability.any_device,
-            absent_gpu: if has_only_cpu { Some(requirement::gpu(context)) } else { None },
+            absent_gpu: if has_only_cpu {
+                Some(requirement::gpu(context))
+            } else {
+                None
+            },
         }
     }
 
     /// The severity of a fault by itself, whatever the user or the program asks for.
     pub fn weigh(&self, fault: &Fault) -> Severity {
         match fault.stopped_driver() {
-            Some(driver) => fault.ceiling.at_most(self.driver_needs[driver.0].severity(fault)),
+            Some(driver) => fault
+                .ceiling
+                .at_most(self.driver_needs[driver.0].severity(fault)),
             None => fault.ceiling,
         }
     }
@@ -149,26 +187,52 @@ impl Scale {
             if !fault.is_checked() {
                 return (true, fault.kind == &NOT_CHECKED, true, Need::GpuWaits, None);
             }
-            let need = fault.stopped_driver().map_or(Need::GpuWaits, |driver| self.driver_needs[driver.0].need);
-            (fault.kind != &NO_OPENCL_HARDWARE, fault.kind == &NOT_CHECKED, false, need, Some(fault.kind.stage))
+            let need = fault
+                .stopped_driver()
+                .map_or(Need::GpuWaits, |driver| self.driver_needs[driver.0].need);
+            (
+                fault.kind != &NO_OPENCL_HARDWARE,
+                fault.kind == &NOT_CHECKED,
+                false,
+                need,
+                Some(fault.kind.stage),
+            )
         });
     }
 }
 
 /// The one place where a severity is settled.
 pub fn grade(faults: Vec<Fault>, scale: &Scale, ignored: &[String]) -> Vec<Graded> {
-    let gpu_reason = scale.absent_gpu.as_ref().and_then(|gpu| link::reason_for(gpu, &faults, scale));
+    let gpu_reason = scale
+        .absent_gpu
+        .as_ref()
+        .and_then(|gpu| link::reason_for(gpu, &faults, scale));
     let mut graded = Vec::new();
     for mut fault in faults {
-        let unignored = if fault.blocks_demand { Error } else { scale.weigh(&fault) };
-        let severity = if ignored.iter().any(|id| id == fault.kind.id) { Note } else { unignored };
+        let unignored = if fault.blocks_demand {
+            Error
+        } else {
+            scale.weigh(&fault)
+        };
+        let severity = if ignored.iter().any(|id| id == fault.kind.id) {
+            Note
+        } else {
+            unignored
+        };
         if scale.any_device && fault.symptom == Some(Symptom::NoPlatforms) {
             fault.symptom = Some(Symptom::OnePlatformMissing);
         }
-        graded.push(Graded { fault, severity, unignored, keeps_gpu_away: false });
+        graded.push(Graded {
+            fault,
+            severity,
+            unignored,
+            keeps_gpu_away: false,
+        });
     }
     // A program that fails does not run on the CPU either.
-    let program_fails = graded.iter().any(|fault| fault.is_error() && fault.party == Party::Program);
+    let program_fails = graded
+        .iter()
+        .any(|fault| fault.is_error() && fault.party == Party::Program);
     if let Some(reason) = gpu_reason.filter(|_| !program_fails) {
         graded[reason].keeps_gpu_away = true;
     }
@@ -190,8 +254,9 @@ mod tests {
 
     /// For a fault of the files, of registration and of access.
     fn severities(driver_need: DriverNeed) -> [Severity; 3] {
-        [Fault::stopping, Fault::hiding, Fault::stopping_gpu_of]
-            .map(|blocking| driver_need.severity(&blocking(NOT_CHECKED.about_name("", ""), DriverId(0))))
+        [Fault::stopping, Fault::hiding, Fault::stopping_gpu_of].map(|blocking| {
+            driver_need.severity(&blocking(NOT_CHECKED.about_name("", ""), DriverId(0)))
+        })
     }
 
     #[test]
@@ -202,27 +267,62 @@ mod tests {
     #[test]
     fn a_driver_that_is_not_needed_gets_at_most_a_warning() {
         for need in [Need::Cpu, Need::None] {
-            assert_eq!(severities(DriverNeed { need, ..ON_A_BOARD }), [Warning, Note, Note]);
+            assert_eq!(
+                severities(DriverNeed { need, ..ON_A_BOARD }),
+                [Warning, Note, Note]
+            );
         }
     }
 
     #[test]
     fn with_nothing_else_to_hope_for_any_driver_counts() {
-        assert_eq!(severities(DriverNeed { need: Need::None, is_last_resort: true, ..ON_A_BOARD }), [Error; 3]);
+        assert_eq!(
+            severities(DriverNeed {
+                need: Need::None,
+                is_last_resort: true,
+                ..ON_A_BOARD
+            }),
+            [Error; 3]
+        );
     }
 
     #[test]
     fn in_an_image_broken_files_are_errors_and_a_missing_node_never_is() {
-        let image = DriverNeed { need: Need::Unknown, has_hardware: false, ..ON_A_BOARD };
+        let image = DriverNeed {
+            need: Need::Unknown,
+            has_hardware: false,
+            ..ON_A_BOARD
+        };
         assert_eq!(severities(image), [Error, Warning, Note]);
-        assert_eq!(severities(DriverNeed { is_last_resort: true, ..image }), [Error, Error, Note]);
+        assert_eq!(
+            severities(DriverNeed {
+                is_last_resort: true,
+                ..image
+            }),
+            [Error, Error, Note]
+        );
     }
 
     #[test]
     fn a_fault_inside_a_driver_counts_no_more_than_its_not_being_registered() {
-        let unreached = DriverNeed { is_unreached: true, ..ON_A_BOARD };
+        let unreached = DriverNeed {
+            is_unreached: true,
+            ..ON_A_BOARD
+        };
         assert_eq!(severities(unreached), [Error; 3]);
-        assert_eq!(severities(DriverNeed { need: Need::Unknown, ..unreached }), [Warning, Warning, Note]);
-        assert_eq!(severities(DriverNeed { need: Need::None, ..unreached }), [Note; 3]);
+        assert_eq!(
+            severities(DriverNeed {
+                need: Need::Unknown,
+                ..unreached
+            }),
+            [Warning, Warning, Note]
+        );
+        assert_eq!(
+            severities(DriverNeed {
+                need: Need::None,
+                ..unreached
+            }),
+            [Note; 3]
+        );
     }
 }

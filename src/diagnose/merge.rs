@@ -8,7 +8,9 @@ use crate::finding::{Basis, Confidence, Confirmation, Fault, Fix, Party, Scope, 
 
 /// Whether `known` could be what the probe met as `failure`.
 fn could_predict(known: &Fault, failure: &Fault) -> bool {
-    known.scope != Scope::Device && known.party == failure.party && (known.driver().is_some() || known.stops_all())
+    known.scope != Scope::Device
+        && known.party == failure.party
+        && (known.driver().is_some() || known.stops_all())
 }
 
 fn confirm(prediction: &mut Fault, failure: &Fault, confirmation: &Confirmation) {
@@ -18,19 +20,29 @@ fn confirm(prediction: &mut Fault, failure: &Fault, confirmation: &Confirmation)
         prediction.blocks = failure.blocks;
         prediction.ceiling = Severity::Error;
         let has_cure = prediction.fixes.iter().any(Fix::has_steps);
-        prediction.fixes.extend(confirmation.way_around.clone().map(|fix| fix.manual_unless(!has_cure)));
+        prediction.fixes.extend(
+            confirmation
+                .way_around
+                .clone()
+                .map(|fix| fix.manual_unless(!has_cure)),
+        );
     }
     prediction.is_open |= prediction.confidence == Confidence::Likely;
-    prediction.evidence.extend(confirmation.evidence.iter().cloned());
+    prediction
+        .evidence
+        .extend(confirmation.evidence.iter().cloned());
 }
 
 /// Adds the probe's failures. One that is among the faults already becomes evidence.
 pub fn with_failures(mut faults: Vec<Fault>, failures: Vec<Fault>) -> Vec<Fault> {
     for failure in failures {
-        let prediction =
-            causes::find(failure.kind, Outcome::Evidence, &faults, &|_, index| could_predict(&faults[index], &failure));
+        let prediction = causes::find(failure.kind, Outcome::Evidence, &faults, &|_, index| {
+            could_predict(&faults[index], &failure)
+        });
         match (prediction, &failure.basis) {
-            (Some(index), Basis::Probed(confirmation)) => confirm(&mut faults[index], &failure, confirmation),
+            (Some(index), Basis::Probed(confirmation)) => {
+                confirm(&mut faults[index], &failure, confirmation)
+            }
             _ => faults.push(failure),
         }
     }
@@ -56,7 +68,11 @@ fn is_echo(effect: &Fault, faults: &[Fault]) -> bool {
 
 /// Drops the faults that only repeat their cause.
 pub fn without_echoes(faults: &[Fault]) -> Vec<Fault> {
-    faults.iter().filter(|fault| !is_echo(fault, faults)).cloned().collect()
+    faults
+        .iter()
+        .filter(|fault| !is_echo(fault, faults))
+        .cloned()
+        .collect()
 }
 
 /// One fault can block several parties. It stays once, for the party to which it matters most.

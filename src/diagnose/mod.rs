@@ -51,8 +51,12 @@ fn collect(context: &Context) -> (Vec<Fault>, Usability) {
 
     faults.extend(checks::conclusions(context, &usability));
     for fault in &mut faults {
-        let stack = fault.driver().and_then(|driver| context.driver(driver).stack);
-        fault.vendors.extend(stack.map(|stack| stack.id.to_string()));
+        let stack = fault
+            .driver()
+            .and_then(|driver| context.driver(driver).stack);
+        fault
+            .vendors
+            .extend(stack.map(|stack| stack.id.to_string()));
     }
     (merge::without_echoes(&faults), usability)
 }
@@ -91,7 +95,12 @@ pub fn faults(context: &Context) -> Vec<Graded> {
 fn judge_system(context: &Context, request: &Request) -> Result<(Vec<Graded>, Usability)> {
     let (faults, usability) = collect(context);
     let unmet = requirement::check(context, &usability, &request.requirements)?;
-    let mut faults = judge_collected(context, &usability, [unmet, faults].concat(), &request.ignored);
+    let mut faults = judge_collected(
+        context,
+        &usability,
+        [unmet, faults].concat(),
+        &request.ignored,
+    );
     fixes::fit_to_system(context, &mut faults);
     Ok((faults, usability))
 }
@@ -102,11 +111,15 @@ pub fn diagnose(facts: &Facts, rules: &Rules, request: &Request) -> Result<Diagn
     let (faults, usability) = judge_system(context, request)?;
     let findings = finish(Some(facts), faults);
 
-    let program_fails = findings.iter().any(|finding| finding.is_error() && finding.party == Party::Program);
+    let program_fails = findings
+        .iter()
+        .any(|finding| finding.is_error() && finding.party == Party::Program);
     let works = usability.ran_a_kernel && !program_fails;
     let stages = stages::summarise(context, &usability, &findings);
     let reason = findings.iter().find(|finding| finding.keeps_gpu_away);
-    let passed = context.devices().filter(|device| usability.ran_a_kernel && device.kernel == KernelResult::Passed);
+    let passed = context
+        .devices()
+        .filter(|device| usability.ran_a_kernel && device.kernel == KernelResult::Passed);
     let program = facts.run.as_ref().map(|run| ProgramEnd {
         command: text::printable(&run.command),
         exit: run.exit.clone(),
@@ -118,24 +131,57 @@ pub fn diagnose(facts: &Facts, rules: &Rules, request: &Request) -> Result<Diagn
         cpu_fallback: reason.map(|finding| finding.summary.clone()),
         program,
         ran_on: text::unique(passed.map(|device| device.info.device_type)),
-        ..Diagnosis::new(Topic::System, &describe(facts, rules), stages, findings, works)
+        ..Diagnosis::new(
+            Topic::System,
+            &describe(facts, rules),
+            stages,
+            findings,
+            works,
+        )
     })
 }
 
 /// "Debian 11 (Torizon), aarch64, in Docker".
 fn describe(facts: &Facts, rules: &Rules) -> String {
-    let unnamed = if facts.is_android() { "Android" } else { "Linux" };
-    let mut parts = vec![facts.system.describe(rules).unwrap_or(unnamed.to_owned()), facts.linker.abi.to_string()];
-    parts.extend(facts.confinement.runtime.map(|runtime| format!("in {}", runtime.name())));
+    let unnamed = if facts.is_android() {
+        "Android"
+    } else {
+        "Linux"
+    };
+    let mut parts = vec![
+        facts.system.describe(rules).unwrap_or(unnamed.to_owned()),
+        facts.linker.abi.to_string(),
+    ];
+    parts.extend(
+        facts
+            .confinement
+            .runtime
+            .map(|runtime| format!("in {}", runtime.name())),
+    );
     parts.extend(facts.target.describe(&facts.target_name));
     parts.extend(facts.target_parts.iter().cloned());
-    parts.extend(facts.hardware.predicted_from.iter().map(|board| format!("for the hardware of {board}")));
-    parts.extend(facts.software.app.iter().map(|app| format!("for {}", app.path)));
+    parts.extend(
+        facts
+            .hardware
+            .predicted_from
+            .iter()
+            .map(|board| format!("for the hardware of {board}")),
+    );
+    parts.extend(
+        facts
+            .software
+            .app
+            .iter()
+            .map(|app| format!("for {}", app.path)),
+    );
     let launcher = facts.run.as_ref().and_then(|run| run.launcher.as_ref());
     match (&facts.workload.judged, &facts.user) {
-        (Some(worker), Some(user)) => {
-            parts.push(format!("process {} ({}) as {}", worker.pid, worker.name, user.describe()))
-        }
+        (Some(worker), Some(user)) => parts.push(format!(
+            "process {} ({}) as {}",
+            worker.pid,
+            worker.name,
+            user.describe()
+        )),
         (_, Some(user)) if launcher.is_some_and(|it| !it.has_ids_of(&user.credentials)) => {
             parts.push(format!("as {}", user.describe()))
         }

@@ -13,6 +13,15 @@ pub fn diagnose(paste: Paste, ignored: &[String]) -> Diagnosis {
         fault.fixes.extend(steps);
     }
     let findings = finish(None, faults);
-    let diagnosis = Diagnosis::new(Topic::Log, &paste.system, Vec::new(), findings, paste.ran_a_kernel);
-    Diagnosis { cpu_fallback: paste.cpu_fallback, ..diagnosis }
+    let diagnosis = Diagnosis::new(
+        Topic::Log,
+        &paste.system,
+        Vec::new(),
+        findings,
+        paste.ran_a_kernel,
+    );
+    Diagnosis {
+        cpu_fallback: paste.cpu_fallback,
+        ..diagnosis
+    }
 }

@@ -16,7 +16,9 @@ fn got_past(device: &Device, step: Reach) -> bool {
 }
 
 pub fn is_refuted(context: &Context, fault: &Fault) -> bool {
-    let Some(step) = fault.blocks else { return false };
+    let Some(step) = fault.blocks else {
+        return false;
+    };
     if !context.probe_is_faithful() || fault.disproof == Disproof::Nothing {
         return false;
     }
@@ -31,9 +33,12 @@ pub fn is_refuted(context: &Context, fault: &Fault) -> bool {
     if step <= Reach::Platform {
         return context.has_platform(installed);
     }
-    let has_both_kinds = installed.stack.is_some() && !installed.is_cpu_only() && !installed.is_gpu_only();
+    let has_both_kinds =
+        installed.stack.is_some() && !installed.is_cpu_only() && !installed.is_gpu_only();
     let needs_gpu = fault.disproof == Disproof::Gpu && has_both_kinds;
-    devices.iter().any(|device| got_past(device, step) && !(needs_gpu && device.is_cpu()))
+    devices
+        .iter()
+        .any(|device| got_past(device, step) && !(needs_gpu && device.is_cpu()))
 }
 
 /// Whether the driver has a fault that the probe did not meet, so that its success there does not count.
@@ -52,11 +57,18 @@ fn is_busy(failure: &Option<Failure>) -> bool {
 
 pub fn usability(context: &Context, faults: &[Fault]) -> Usability {
     if !context.judges_drivers() {
-        return Usability { is_sound: vec![false; context.drivers.len()], any_device: false, ran_a_kernel: false };
+        return Usability {
+            is_sound: vec![false; context.drivers.len()],
+            any_device: false,
+            ran_a_kernel: false,
+        };
     }
     let judges_hardware = context.facts.judges_hardware();
     let is_down = faults.iter().any(Fault::stops_all);
-    let mut is_sound: Vec<bool> = context.drivers().map(|installed| installed.driver.reached).collect();
+    let mut is_sound: Vec<bool> = context
+        .drivers()
+        .map(|installed| installed.driver.reached)
+        .collect();
     for fault in faults {
         let Some(id) = fault.driver() else { continue };
         // A note about hardware that cannot be seen blocks nothing.
@@ -66,16 +78,24 @@ pub fn usability(context: &Context, faults: &[Fault]) -> Usability {
     }
     let mut devices: Vec<&Device> = Vec::new();
     for platform in context.platforms() {
-        let mut owners = context.drivers().filter(|installed| context.owns(*installed, platform));
+        let mut owners = context
+            .drivers()
+            .filter(|installed| context.owns(*installed, platform));
         if !is_down && !owners.any(|owner| has_unmet_fault(context, owner, faults)) {
             devices.extend(&platform.devices);
         }
     }
     let any_device = match context.probe() {
-        Some(probe) if judges_hardware && !is_busy(&probe.failure) => {
-            devices.iter().any(|device| device.is_sound() || is_busy(&device.failure))
-        }
+        Some(probe) if judges_hardware && !is_busy(&probe.failure) => devices
+            .iter()
+            .any(|device| device.is_sound() || is_busy(&device.failure)),
         _ => !is_down && is_sound.contains(&true),
     };
-    Usability { is_sound, any_device, ran_a_kernel: devices.iter().any(|device| device.kernel == KernelResult::Passed) }
+    Usability {
+        is_sound,
+        any_device,
+        ran_a_kernel: devices
+            .iter()
+            .any(|device| device.kernel == KernelResult::Passed),
+    }
 }

@@ -22,24 +22,39 @@ struct Seen {
 }
 
 fn just(status: Status, line: &str) -> Seen {
-    Seen { status, lines: vec![line.to_owned()], is_poor: false }
+    Seen {
+        status,
+        lines: vec![line.to_owned()],
+        is_poor: false,
+    }
 }
 
 fn poor(status: Status, line: &str) -> Seen {
-    Seen { is_poor: true, ..just(status, line) }
+    Seen {
+        is_poor: true,
+        ..just(status, line)
+    }
 }
 
 /// The errors of a stage, ignored or not.
 fn errors(findings: &[Finding], name: StageName) -> impl Iterator<Item = &Finding> {
-    findings.iter().filter(move |finding| finding.unignored == Severity::Error && finding.stage() == name)
+    findings
+        .iter()
+        .filter(move |finding| finding.unignored == Severity::Error && finding.stage() == name)
 }
 
 /// A stage fails if it has an error, whatever else was seen.
-pub fn with_findings(name: StageName, status: Status, lines: Vec<String>, findings: &[Finding]) -> Stage {
+pub fn with_findings(
+    name: StageName,
+    status: Status,
+    lines: Vec<String>,
+    findings: &[Finding],
+) -> Stage {
     if errors(findings, name).next().is_none() {
         return Stage::new(name, status, lines);
     }
-    Stage::new(name, Failed, lines).ignored_if(errors(findings, name).all(|error| error.is_ignored()))
+    Stage::new(name, Failed, lines)
+        .ignored_if(errors(findings, name).all(|error| error.is_ignored()))
 }
 
 fn hardware(context: &Context) -> Seen {
@@ -47,62 +62,114 @@ fn hardware(context: &Context) -> Seen {
     if !context.facts.judges_hardware() || !hardware.visible && context.chips.is_empty() {
         return just(NotChecked, "not checked");
     }
-    let on_soc = hardware.soc(context.rules).map_or(String::new(), |(soc, _)| format!(" on {}", soc.name));
+    let on_soc = hardware
+        .soc(context.rules)
+        .map_or(String::new(), |(soc, _)| format!(" on {}", soc.name));
     let mut lines = Vec::new();
     for chip in &context.chips {
-        let driver = chip.kernel_driver().map_or(String::new(), |driver| format!(", kernel driver {driver}"));
+        let driver = chip
+            .kernel_driver()
+            .map_or(String::new(), |driver| format!(", kernel driver {driver}"));
         lines.push(format!("{}{on_soc}{driver}", chip.rule.name));
     }
     if lines.is_empty() {
         lines.push(format!("no known GPU{on_soc}"));
     }
     lines.extend(hardware.model.clone());
-    Seen { status: Passed, lines, is_poor: context.chips.iter().all(|chip| chip.rule.stacks.is_empty()) }
+    Seen {
+        status: Passed,
+        lines,
+        is_poor: context.chips.iter().all(|chip| chip.rule.stacks.is_empty()),
+    }
 }
 
 fn nodes(context: &Context, findings: &[Finding]) -> Seen {
     let errors: Vec<_> = errors(findings, StageName::Device).collect();
-    let closed = errors.iter().map(|error| &error.subject).filter(|subject| matches!(subject, Subject::Node(_)));
+    let closed = errors
+        .iter()
+        .map(|error| &error.subject)
+        .filter(|subject| matches!(subject, Subject::Node(_)));
     let closed = text::unique(closed.map(Subject::text));
-    let stacks = context.known_drivers().map(|(_, stack)| stack).filter(|stack| switch::wants_gpu(context, stack));
-    let rules: Vec<_> = stacks.flat_map(|stack| stack.required_nodes().map(move |rule| (stack, rule))).collect();
-    let open = rules.iter().flat_map(|(stack, rule)| device::open_nodes(context, stack, rule));
+    let stacks = context
+        .known_drivers()
+        .map(|(_, stack)| stack)
+        .filter(|stack| switch::wants_gpu(context, stack));
+    let rules: Vec<_> = stacks
+        .flat_map(|stack| stack.required_nodes().map(move |rule| (stack, rule)))
+        .collect();
+    let open = rules
+        .iter()
+        .flat_map(|(stack, rule)| device::open_nodes(context, stack, rule));
     let open = text::unique(open.map(|(node, _)| &node.path));
-    let state = if context.facts.user.is_some() { "accessible" } else { "present" };
+    let state = if context.facts.user.is_some() {
+        "accessible"
+    } else {
+        "present"
+    };
     match open.len() {
-        _ if !closed.is_empty() => just(Failed, &format!("{} cannot be opened", text::and_list(closed))),
+        _ if !closed.is_empty() => just(
+            Failed,
+            &format!("{} cannot be opened", text::and_list(closed)),
+        ),
         _ if !errors.is_empty() => just(Failed, "a driver offers no device"),
         _ if context.known_drivers().next().is_none() => just(NotChecked, "not checked"),
-        _ if !device::uncertain_nodes(context).is_empty() => {
-            just(NotChecked, "it is not known whether the nodes can be opened")
-        }
+        _ if !device::uncertain_nodes(context).is_empty() => just(
+            NotChecked,
+            "it is not known whether the nodes can be opened",
+        ),
         _ if rules.is_empty() => just(Passed, "the installed drivers need no device node"),
         0 if context.facts.nodes.sought.is_empty() => just(NotChecked, "not checked"),
         0 => poor(NotChecked, "no GPU node can be opened"),
-        count => just(Passed, &format!("{} {} {state}", text::and_list(open), if count == 1 { "is" } else { "are" })),
+        count => just(
+            Passed,
+            &format!(
+                "{} {} {state}",
+                text::and_list(open),
+                if count == 1 { "is" } else { "are" }
+            ),
+        ),
     }
 }
 
 fn hosts_nodes(context: &Context) -> Seen {
-    let stacks = context.chips.iter().filter_map(|chip| context.advisor.best_stack(chip));
+    let stacks = context
+        .chips
+        .iter()
+        .filter_map(|chip| context.advisor.best_stack(chip));
     let rules = stacks.flat_map(|stack| stack.required_nodes().map(move |rule| (stack, rule)));
     let nodes = rules.flat_map(|(stack, rule)| context.facts.nodes.matching(stack, rule));
-    match &text::unique(nodes.filter(|node| node.file.is_ok()).map(|node| &node.path))[..] {
+    match &text::unique(
+        nodes
+            .filter(|node| node.file.is_ok())
+            .map(|node| &node.path),
+    )[..]
+    {
         [] => poor(NotChecked, "no GPU node"),
-        paths => just(Passed, &format!("containers can be given {}", text::and_list(paths))),
+        paths => just(
+            Passed,
+            &format!("containers can be given {}", text::and_list(paths)),
+        ),
     }
 }
 
 fn loader(context: &Context) -> Seen {
-    match (context.software.loader.closure.path(), &context.software.loader.identity) {
+    match (
+        context.software.loader.closure.path(),
+        &context.software.loader.identity,
+    ) {
         (Some(path), Some(identity)) => just(Passed, &format!("{path} ({})", identity.describe())),
-        (path, _) => poor(if path.is_some() { NotChecked } else { Failed }, "no usable libOpenCL"),
+        (path, _) => poor(
+            if path.is_some() { NotChecked } else { Failed },
+            "no usable libOpenCL",
+        ),
     }
 }
 
 fn drivers(context: &Context) -> Seen {
     let describe = |installed: Installed| {
-        let name = installed.stack.map_or(path::name(&installed.driver.name), |stack| &stack.name);
+        let name = installed
+            .stack
+            .map_or(path::name(&installed.driver.name), |stack| &stack.name);
         match installed.driver {
             driver if !driver.closure.loads() => format!("{name} cannot be loaded"),
             driver if !driver.reached => format!("{name} is not reached by the loader"),
@@ -113,9 +180,15 @@ fn drivers(context: &Context) -> Seen {
     if context.drivers.is_empty() {
         return poor(NotChecked, "none");
     }
-    let any_loads = context.drivers().any(|installed| installed.driver.reached && installed.driver.closure.loads());
+    let any_loads = context
+        .drivers()
+        .any(|installed| installed.driver.reached && installed.driver.closure.loads());
     let status = if any_loads { Passed } else { NotChecked };
-    Seen { status, lines: context.drivers().map(describe).collect(), is_poor: !any_loads }
+    Seen {
+        status,
+        lines: context.drivers().map(describe).collect(),
+        is_poor: !any_loads,
+    }
 }
 
 fn kernel(context: &Context, usability: &Usability) -> Seen {
@@ -125,46 +198,76 @@ fn kernel(context: &Context, usability: &Usability) -> Seen {
         _ if device.is_sound() => "not run on",
         _ => "did not run on",
     };
-    let lines: Vec<String> = context.devices().map(|it| format!("{} {}", outcome(it), it.info.name)).collect();
+    let lines: Vec<String> = context
+        .devices()
+        .map(|it| format!("{} {}", outcome(it), it.info.name))
+        .collect();
     match context.facts.probe {
         ProbeFacts::NotAsked => just(NotChecked, "not run (--probe none)"),
         _ if lines.is_empty() => just(NotChecked, "not run"),
         _ => Seen {
-            status: if usability.ran_a_kernel { Passed } else { NotChecked },
+            status: if usability.ran_a_kernel {
+                Passed
+            } else {
+                NotChecked
+            },
             lines,
-            is_poor: context
-                .devices()
-                .any(|it| !it.is_sound() || it.kernel == KernelResult::Passed && !usability.ran_a_kernel),
+            is_poor: context.devices().any(|it| {
+                !it.is_sound() || it.kernel == KernelResult::Passed && !usability.ran_a_kernel
+            }),
         },
     }
 }
 
 /// The line of the user's program. Nothing if none was run, and none has an error.
 fn program(context: &Context, findings: &[Finding]) -> Option<Seen> {
-    let reason = errors(findings, StageName::Program).next().map(|error| match (&error.basis, error.blocks) {
-        (Basis::Rule(_), _) => "printed a known error",
-        (_, Some(Reach::Platform)) => "found no OpenCL platform",
-        (Basis::Watched, Some(Reach::Kernel)) => "had an OpenCL call fail",
-        (Basis::Demand(_), _) => "got no GPU",
-        _ => "cannot use OpenCL",
+    let reason = errors(findings, StageName::Program).next().map(|error| {
+        match (&error.basis, error.blocks) {
+            (Basis::Rule(_), _) => "printed a known error",
+            (_, Some(Reach::Platform)) => "found no OpenCL platform",
+            (Basis::Watched, Some(Reach::Kernel)) => "had an OpenCL call fail",
+            (Basis::Demand(_), _) => "got no GPU",
+            _ => "cannot use OpenCL",
+        }
     });
-    let Some(run) = &context.facts.run else { return reason.map(|reason| just(Failed, reason)) };
+    let Some(run) = &context.facts.run else {
+        return reason.map(|reason| just(Failed, reason));
+    };
     let line = match reason {
         Some(reason) => format!("{reason}; {}", run.ending()),
         None => run.ending(),
     };
-    let status = if run.has_failed() || !run.is_about_opencl { NotChecked } else { Passed };
-    Some(Seen { is_poor: run.has_failed(), ..just(status, &line) })
+    let status = if run.has_failed() || !run.is_about_opencl {
+        NotChecked
+    } else {
+        Passed
+    };
+    Some(Seen {
+        is_poor: run.has_failed(),
+        ..just(status, &line)
+    })
 }
 
 fn stage(name: StageName, seen: Seen, findings: &[Finding]) -> Stage {
-    let Seen { status, mut lines, is_poor } = seen;
+    let Seen {
+        status,
+        mut lines,
+        is_poor,
+    } = seen;
     if lines.len() > MAX_LINES {
-        lines.splice(MAX_LINES - 1.., [format!("and {} more", lines.len() - MAX_LINES + 1)]);
+        lines.splice(
+            MAX_LINES - 1..,
+            [format!("and {} more", lines.len() - MAX_LINES + 1)],
+        );
     }
     let unmet = errors(findings, name).filter(|error| error.kind == &UNMET);
-    lines.splice(0..0, unmet.map(|error| format!("--require {} is not met", error.subject)));
-    let has_flaw = findings.iter().any(|finding| finding.is_flaw() && finding.stage() == name);
+    lines.splice(
+        0..0,
+        unmet.map(|error| format!("--require {} is not met", error.subject)),
+    );
+    let has_flaw = findings
+        .iter()
+        .any(|finding| finding.is_flaw() && finding.stage() == name);
     with_findings(name, status, lines, findings).caution_if(is_poor || has_flaw)
 }
 
@@ -176,8 +279,15 @@ pub fn summarise(context: &Context, usability: &Usability, findings: &[Finding])
     }
     if context.facts.is_container_host(context.rules) {
         let elsewhere = |name| stage(name, just(NotChecked, "belongs in a container"));
-        let own = [stage(StageName::Hardware, hardware(context)), stage(StageName::Device, hosts_nodes(context))];
-        return own.into_iter().chain([StageName::Loader, StageName::Driver].map(elsewhere)).chain(program).collect();
+        let own = [
+            stage(StageName::Hardware, hardware(context)),
+            stage(StageName::Device, hosts_nodes(context)),
+        ];
+        return own
+            .into_iter()
+            .chain([StageName::Loader, StageName::Driver].map(elsewhere))
+            .chain(program)
+            .collect();
     }
     let stages = [
         stage(StageName::Hardware, hardware(context)),

@@ -36,15 +36,32 @@ pub struct Architecture {
 }
 
 const fn little(machine: u16, is_64: bool, float: FloatAbi) -> Abi {
-    Abi { machine, is_64, big_endian: false, float }
+    Abi {
+        machine,
+        is_64,
+        big_endian: false,
+        float,
+    }
 }
 
 const fn big(machine: u16, is_64: bool) -> Abi {
-    Abi { machine, is_64, big_endian: true, float: FloatAbi::Unmarked }
+    Abi {
+        machine,
+        is_64,
+        big_endian: true,
+        float: FloatAbi::Unmarked,
+    }
 }
 
 const fn row(names: [&'static str; 4], cache_flags: &'static [u32], abi: Abi) -> Architecture {
-    Architecture { name: names[0], debian: names[1], triplet: names[2], interpreter: names[3], cache_flags, abi }
+    Architecture {
+        name: names[0],
+        debian: names[1],
+        triplet: names[2],
+        interpreter: names[3],
+        cache_flags,
+        abi,
+    }
 }
 
 /// Cache flags: glibc sysdeps/generic/ldconfig.h and each architecture's dl-cache.h.
@@ -71,8 +88,12 @@ impl Abi {
     pub fn of(header: &Header) -> Self {
         let flags = header.e_flags;
         let float = match header.e_machine {
-            header::EM_ARM if flags >> 24 == EF_ARM_EABI5 && flags & EF_ARM_HARD_FLOAT != 0 => FloatAbi::Hard,
-            header::EM_ARM if flags >> 24 == EF_ARM_EABI5 && flags & EF_ARM_SOFT_FLOAT != 0 => FloatAbi::Soft,
+            header::EM_ARM if flags >> 24 == EF_ARM_EABI5 && flags & EF_ARM_HARD_FLOAT != 0 => {
+                FloatAbi::Hard
+            }
+            header::EM_ARM if flags >> 24 == EF_ARM_EABI5 && flags & EF_ARM_SOFT_FLOAT != 0 => {
+                FloatAbi::Soft
+            }
             header::EM_RISCV if flags & EF_RISCV_FLOAT_MASK == 0 => FloatAbi::Soft,
             header::EM_RISCV => FloatAbi::Hard,
             _ => FloatAbi::Unmarked,
@@ -95,7 +116,11 @@ impl Abi {
             "powerpc64" => "ppc64le",
             other => other,
         };
-        Self::named(name).unwrap_or(little(header::EM_NONE, cfg!(target_pointer_width = "64"), FloatAbi::Unmarked))
+        Self::named(name).unwrap_or(little(
+            header::EM_NONE,
+            cfg!(target_pointer_width = "64"),
+            FloatAbi::Unmarked,
+        ))
     }
 
     /// Takes this program's name for an architecture, Debian's, or a compiler's triplet.
@@ -108,16 +133,28 @@ impl Abi {
             cpu @ ("aarch64" | "riscv64") => cpu,
             _ => name,
         };
-        Some(ARCHITECTURES.iter().find(|known| [known.name, known.debian, known.triplet].contains(&name))?.abi)
+        Some(
+            ARCHITECTURES
+                .iter()
+                .find(|known| [known.name, known.debian, known.triplet].contains(&name))?
+                .abi,
+        )
     }
 
     pub fn is_compatible(self, other: Self) -> bool {
-        let floats_agree = self.float == other.float || [self.float, other.float].contains(&FloatAbi::Unmarked);
-        floats_agree && Self { float: other.float, ..self } == other
+        let floats_agree =
+            self.float == other.float || [self.float, other.float].contains(&FloatAbi::Unmarked);
+        floats_agree
+            && Self {
+                float: other.float,
+                ..self
+            } == other
     }
 
     pub fn architecture(self) -> Option<&'static Architecture> {
-        ARCHITECTURES.iter().find(|known| known.abi.is_compatible(self))
+        ARCHITECTURES
+            .iter()
+            .find(|known| known.abi.is_compatible(self))
     }
 
     pub fn bits(self) -> u8 {
@@ -136,7 +173,16 @@ impl std::fmt::Display for Abi {
             return formatter.write_str(known.name);
         }
         let order = if self.big_endian { " big-endian" } else { "" };
-        let float = if self.float == FloatAbi::Soft { " soft-float" } else { "" };
-        write!(formatter, "{}-bit{order}{float} {}", self.bits(), header::machine_to_str(self.machine).to_lowercase())
+        let float = if self.float == FloatAbi::Soft {
+            " soft-float"
+        } else {
+            ""
+        };
+        write!(
+            formatter,
+            "{}-bit{order}{float} {}",
+            self.bits(),
+            header::machine_to_str(self.machine).to_lowercase()
+        )
     }
 }

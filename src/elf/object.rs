@@ -36,7 +36,10 @@ impl Reader {
     fn require(&self, end: u64) -> Result<(), Defect> {
         match end {
             u64::MAX => Err(Defect::corrupt("program headers")),
-            expected if expected > self.size => Err(Defect::Truncated { size: self.size, expected }),
+            expected if expected > self.size => Err(Defect::Truncated {
+                size: self.size,
+                expected,
+            }),
             _ => Ok(()),
         }
     }
@@ -49,7 +52,10 @@ impl Reader {
         for load in layout.loads().rev().filter(|load| load.p_filesz > 0) {
             self.require(span(load.p_offset, load.p_filesz).end)?;
         }
-        let interpreter = layout.interpreter().map(|name| self.string(name.start)).transpose()?;
+        let interpreter = layout
+            .interpreter()
+            .map(|name| self.string(name.start))
+            .transpose()?;
         if let Some(tags) = layout.dynamic() {
             layout.add_tags(&self.bytes(tags, "dynamic section")?)?;
         }
@@ -59,7 +65,11 @@ impl Reader {
     pub fn summary(mut self) -> Result<Summary, Defect> {
         let mut layout = self.header()?;
         let interpreter = self.complete(&mut layout)?;
-        Ok(Summary { abi: layout.abi, is_program: layout.is_program(), interpreter })
+        Ok(Summary {
+            abi: layout.abi,
+            is_program: layout.is_program(),
+            interpreter,
+        })
     }
 
     pub fn object(mut self) -> Result<Object, Defect> {
@@ -71,13 +81,22 @@ impl Reader {
     pub fn object_after(mut self, mut layout: Layout) -> Result<Object, Defect> {
         let interpreter = self.complete(&mut layout)?;
         let versions = Versions::default();
-        let mut object =
-            Object { layout, interpreter, soname: None, needed: Vec::new(), rpath: None, runpath: None, versions };
+        let mut object = Object {
+            layout,
+            interpreter,
+            soname: None,
+            needed: Vec::new(),
+            rpath: None,
+            runpath: None,
+            versions,
+        };
         let layout = &object.layout;
         if layout.dynamic().is_none() {
             return Ok(object);
         }
-        let strings = layout.table(dynamic::DT_STRTAB).ok_or_else(|| Defect::corrupt("dynamic section"))?;
+        let strings = layout
+            .table(dynamic::DT_STRTAB)
+            .ok_or_else(|| Defect::corrupt("dynamic section"))?;
         let mut names = Names::new(&mut self, strings);
         for entry in layout.tags() {
             match entry.d_tag {
@@ -88,8 +107,11 @@ impl Reader {
                 _ => {}
             }
         }
-        object.versions =
-            Versions::read(&mut names, layout.table(dynamic::DT_VERNEED), layout.table(dynamic::DT_VERDEF))?;
+        object.versions = Versions::read(
+            &mut names,
+            layout.table(dynamic::DT_VERNEED),
+            layout.table(dynamic::DT_VERDEF),
+        )?;
         Ok(object)
     }
 }

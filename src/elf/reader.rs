@@ -29,14 +29,26 @@ pub struct Reader {
 
 impl Reader {
     pub fn new(file: Box<dyn Contents>, size: u64) -> Self {
-        let block = if size > LARGE_FILE_BYTES { SMALL_BLOCK } else { BLOCK };
-        Self { file, size, big_endian: false, block, held: HashMap::new() }
+        let block = if size > LARGE_FILE_BYTES {
+            SMALL_BLOCK
+        } else {
+            BLOCK
+        };
+        Self {
+            file,
+            size,
+            big_endian: false,
+            block,
+            held: HashMap::new(),
+        }
     }
 
     fn read(&self, range: Range<u64>) -> Result<Vec<u8>, Defect> {
         let mut bytes = vec![0; range.end.saturating_sub(range.start) as usize];
         let filled = self.file.fill_at(&mut bytes, range.start);
-        bytes.truncate(filled.map_err(|error| Miss::Unchecked { reason: error.to_string() })?);
+        bytes.truncate(filled.map_err(|error| Miss::Unchecked {
+            reason: error.to_string(),
+        })?);
         Ok(bytes)
     }
 
@@ -50,7 +62,9 @@ impl Reader {
             }
             self.held.insert(start, block);
         }
-        Ok(self.held[&start].get((offset - start) as usize..).unwrap_or(&[]))
+        Ok(self.held[&start]
+            .get((offset - start) as usize..)
+            .unwrap_or(&[]))
     }
 
     /// The caller bounds the range. `part` names the table for an error.
@@ -61,16 +75,28 @@ impl Reader {
         let length = (range.end - range.start) as usize;
         let is_in_one_block = range.start % self.block + length as u64 <= self.block;
         let bytes = match is_in_one_block {
-            true => self.rest_of_block(range.start)?.get(..length).unwrap_or(&[]).to_vec(),
+            true => self
+                .rest_of_block(range.start)?
+                .get(..length)
+                .unwrap_or(&[])
+                .to_vec(),
             false => self.read(range)?,
         };
-        if bytes.len() == length { Ok(bytes) } else { Err(Defect::corrupt(part)) }
+        if bytes.len() == length {
+            Ok(bytes)
+        } else {
+            Err(Defect::corrupt(part))
+        }
     }
 
     /// Decodes an integer of 1 to 8 bytes in the file's byte order.
     pub(super) fn decode(&self, bytes: &[u8]) -> u64 {
         let push = |value: u64, byte: &u8| value << 8 | u64::from(*byte);
-        if self.big_endian { bytes.iter().fold(0, push) } else { bytes.iter().rev().fold(0, push) }
+        if self.big_endian {
+            bytes.iter().fold(0, push)
+        } else {
+            bytes.iter().rev().fold(0, push)
+        }
     }
 
     pub(super) fn number(&mut self, offset: u64, width: u64, part: &str) -> Result<u64, Defect> {
@@ -103,13 +129,20 @@ pub struct Names<'f> {
 
 impl<'f> Names<'f> {
     pub fn new(file: &'f mut Reader, strings: u64) -> Self {
-        Self { file, strings, budget: MAX_NAME_BYTES }
+        Self {
+            file,
+            strings,
+            budget: MAX_NAME_BYTES,
+        }
     }
 
     pub fn at(&mut self, index: u64) -> Result<String, Defect> {
         let name = self.file.string(self.strings.saturating_add(index))?;
         // An empty name costs something too.
-        self.budget = self.budget.checked_sub(name.len() + 8).ok_or_else(|| Defect::corrupt("dynamic section"))?;
+        self.budget = self
+            .budget
+            .checked_sub(name.len() + 8)
+            .ok_or_else(|| Defect::corrupt("dynamic section"))?;
         Ok(name)
     }
 }

@@ -68,33 +68,58 @@ pub struct Symbols<'o> {
 
 /// The GNU hash of a name. Its lowest bit is set, since the table uses that bit as an end mark.
 pub fn name_hash(name: &str) -> u32 {
-    1 | text::to_bytes(name).iter().fold(5381, |hash: u32, byte| hash.wrapping_mul(33).wrapping_add(u32::from(*byte)))
+    1 | text::to_bytes(name).iter().fold(5381, |hash: u32, byte| {
+        hash.wrapping_mul(33).wrapping_add(u32::from(*byte))
+    })
 }
 
 /// A long table in pieces that each hold whole entries.
 fn chunks(table: Range<u64>) -> impl Iterator<Item = Range<u64>> {
-    table.clone().step_by(CHUNK as usize).map(move |start| start..start.saturating_add(CHUNK).min(table.end))
+    table
+        .clone()
+        .step_by(CHUNK as usize)
+        .map(move |start| start..start.saturating_add(CHUNK).min(table.end))
 }
 
 impl<'o> Symbols<'o> {
     pub fn new(mut file: Reader, object: &'o Object) -> Result<Self, Defect> {
         file.big_endian = object.layout.abi.big_endian;
-        let (table, strings) = (object.layout.table(dynamic::DT_SYMTAB), object.layout.table(dynamic::DT_STRTAB));
-        let mut symbols =
-            Self { object, file, table: table.unwrap_or(0), strings: strings.unwrap_or(0), count: 0, hashes: None };
+        let (table, strings) = (
+            object.layout.table(dynamic::DT_SYMTAB),
+            object.layout.table(dynamic::DT_STRTAB),
+        );
+        let mut symbols = Self {
+            object,
+            file,
+            table: table.unwrap_or(0),
+            strings: strings.unwrap_or(0),
+            count: 0,
+            hashes: None,
+        };
         if let Some(hash) = table.and(object.layout.table(dynamic::DT_GNU_HASH)) {
             symbols.count_by_gnu_hash(hash)?;
         } else if let Some(hash) = table.and(object.layout.table(dynamic::DT_HASH)) {
             symbols.count = symbols.file.number(hash + 4, 4, "hash table")?;
         }
-        if symbols.count > MAX_SYMBOLS { Err(symbols.too_many()) } else { Ok(symbols) }
+        if symbols.count > MAX_SYMBOLS {
+            Err(symbols.too_many())
+        } else {
+            Ok(symbols)
+        }
     }
 
     /// A count that the file has no room for is damage. Any other is only past cldoctor's limit.
     fn too_many(&mut self) -> Defect {
         const SMALLEST_SYMBOL_BYTES: u64 = 16;
-        match self.file.number(self.count.saturating_mul(SMALLEST_SYMBOL_BYTES), 4, "hash table") {
-            Ok(_) => crate::tree::Miss::Unchecked { reason: format!("it has more than {MAX_SYMBOLS} symbols") }.into(),
+        match self.file.number(
+            self.count.saturating_mul(SMALLEST_SYMBOL_BYTES),
+            4,
+            "hash table",
+        ) {
+            Ok(_) => crate::tree::Miss::Unchecked {
+                reason: format!("it has more than {MAX_SYMBOLS} symbols"),
+            }
+            .into(),
             Err(_) => Defect::corrupt("hash table"),
         }
     }
@@ -118,7 +143,13 @@ impl<'o> Symbols<'o> {
         }
         self.count = first;
         if last >= first && last > 0 {
-            while last <= MAX_SYMBOLS && self.file.number(values + (last - first) * 4, 4, "hash table")? & 1 == 0 {
+            while last <= MAX_SYMBOLS
+                && self
+                    .file
+                    .number(values + (last - first) * 4, 4, "hash table")?
+                    & 1
+                    == 0
+            {
                 last += 1;
             }
             self.count = last + 1;
@@ -131,7 +162,9 @@ impl<'o> Symbols<'o> {
     fn each_word(&mut self, words: Range<u64>, mut visit: impl FnMut(u64)) -> Result<(), Defect> {
         for chunk in chunks(words) {
             let bytes = self.file.bytes(chunk, "symbol tables")?;
-            bytes.chunks_exact(4).for_each(|word| visit(self.file.decode(word)));
+            bytes
+                .chunks_exact(4)
+                .for_each(|word| visit(self.file.decode(word)));
         }
         Ok(())
     }
@@ -143,8 +176,13 @@ impl<'o> Symbols<'o> {
     fn symbol(&mut self, index: u64) -> Result<Sym, Defect> {
         let context = self.object.layout.context();
         let size = Sym::size(context.container);
-        let bytes = self.file.bytes(span(self.table + index * size as u64, size as u64), "symbol table")?;
-        let symbol = Sym::parse(&bytes, 0, 1, context).ok().and_then(|mut one| one.pop());
+        let bytes = self.file.bytes(
+            span(self.table + index * size as u64, size as u64),
+            "symbol table",
+        )?;
+        let symbol = Sym::parse(&bytes, 0, 1, context)
+            .ok()
+            .and_then(|mut one| one.pop());
         symbol.ok_or_else(|| Defect::corrupt("symbol table"))
     }
 
@@ -169,9 +207,18 @@ impl<'o> Symbols<'o> {
             }
             for chunk in chunks(table.range) {
                 let bytes = self.file.bytes(chunk, "symbol tables")?;
-                let entries = RelocSection::parse(&bytes, 0, bytes.len(), table.has_addends, layout.context());
+                let entries = RelocSection::parse(
+                    &bytes,
+                    0,
+                    bytes.len(),
+                    table.has_addends,
+                    layout.context(),
+                );
                 let entries = entries.map_err(|_| Defect::corrupt("relocation table"))?;
-                for entry in entries.iter().filter(|entry| (1..MAX_SYMBOLS).contains(&(entry.r_sym as u64))) {
+                for entry in entries
+                    .iter()
+                    .filter(|entry| (1..MAX_SYMBOLS).contains(&(entry.r_sym as u64)))
+                {
                     let is_in_got = got_relocation(layout.abi.machine) == Some(entry.r_type);
                     let used = match (table.is_plt, is_in_got) {
                         (true, _) => Use::Call,
@@ -184,8 +231,15 @@ impl<'o> Symbols<'o> {
             }
         }
         // Android's packed tables are not decoded. It binds at once, so every undefined symbol counts.
-        if layout.tag(DT_ANDROID_REL).or(layout.tag(DT_ANDROID_RELA)).is_some() {
-            symbols.extend((1..self.hashes.map_or(self.count, |(first, _)| first)).map(|index| (index, Use::Pointer)));
+        if layout
+            .tag(DT_ANDROID_REL)
+            .or(layout.tag(DT_ANDROID_RELA))
+            .is_some()
+        {
+            symbols.extend(
+                (1..self.hashes.map_or(self.count, |(first, _)| first))
+                    .map(|index| (index, Use::Pointer)),
+            );
         }
         Ok(symbols)
     }
@@ -207,10 +261,18 @@ impl<'o> Symbols<'o> {
         }
     }
 
-    fn undefined_among(&mut self, symbols: &mut dyn Iterator<Item = (u64, Use)>) -> Result<Vec<Import>, Defect> {
+    fn undefined_among(
+        &mut self,
+        symbols: &mut dyn Iterator<Item = (u64, Use)>,
+    ) -> Result<Vec<Import>, Defect> {
         let mut imports = Vec::new();
         let mut bytes = 0;
-        let needs: HashMap<u16, _> = self.object.versions.all_needed().map(|need| (need.index, &need.name)).collect();
+        let needs: HashMap<u16, _> = self
+            .object
+            .versions
+            .all_needed()
+            .map(|need| (need.index, &need.name))
+            .collect();
         for (index, used) in symbols {
             let symbol = self.symbol(index)?;
             if symbol.st_shndx == 0 && symbol.st_bind() == sym::STB_GLOBAL {
@@ -222,7 +284,8 @@ impl<'o> Symbols<'o> {
                     deferrable: used == Use::Call,
                     is_indirect: used != Use::Pointer,
                 };
-                bytes += size_of::<Import>() + import.name.len() + version.map_or(0, |name| name.len());
+                bytes +=
+                    size_of::<Import>() + import.name.len() + version.map_or(0, |name| name.len());
                 if bytes > MAX_IMPORT_BYTES {
                     return Err(Defect::corrupt("symbol table"));
                 }
@@ -233,7 +296,11 @@ impl<'o> Symbols<'o> {
     }
 
     /// Visits the definitions whose [`name_hash`] is wanted. Only their names are read.
-    pub fn exports(&mut self, wanted: &dyn Fn(u32) -> bool, visit: &mut dyn FnMut(Export)) -> Result<(), Defect> {
+    pub fn exports(
+        &mut self,
+        wanted: &dyn Fn(u32) -> bool,
+        visit: &mut dyn FnMut(Export),
+    ) -> Result<(), Defect> {
         let mut candidates = Vec::new();
         match self.hashes {
             Some((first, values)) => {
@@ -247,8 +314,13 @@ impl<'o> Symbols<'o> {
             }
             None => candidates.extend(1..self.count as u32),
         }
-        let versions: HashMap<u16, _> =
-            self.object.versions.defined.iter().map(|known| (known.index, &known.name)).collect();
+        let versions: HashMap<u16, _> = self
+            .object
+            .versions
+            .defined
+            .iter()
+            .map(|known| (known.index, &known.name))
+            .collect();
         for index in candidates.into_iter().map(u64::from) {
             let symbol = self.symbol(index)?;
             if symbol.st_shndx == 0 || symbol.st_bind() == sym::STB_LOCAL {

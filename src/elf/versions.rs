@@ -27,11 +27,19 @@ pub struct Versions {
 }
 
 /// A chain of records, each with its offset. The last four bytes of one hold the distance to the next.
-fn records(names: &mut Names, first: Option<u64>, size: usize) -> Result<Vec<(u64, Vec<u8>)>, Defect> {
+fn records(
+    names: &mut Names,
+    first: Option<u64>,
+    size: usize,
+) -> Result<Vec<(u64, Vec<u8>)>, Defect> {
     let mut records = Vec::new();
-    let Some(mut offset) = first else { return Ok(records) };
+    let Some(mut offset) = first else {
+        return Ok(records);
+    };
     while records.len() < MAX_RECORDS {
-        let record = names.file.bytes(span(offset, size as u64), "version table")?;
+        let record = names
+            .file
+            .bytes(span(offset, size as u64), "version table")?;
         let distance = names.file.decode(&record[size - 4..]);
         records.push((offset, record));
         if distance == 0 {
@@ -43,7 +51,11 @@ fn records(names: &mut Names, first: Option<u64>, size: usize) -> Result<Vec<(u6
 }
 
 impl Version {
-    fn read(names: &mut Names, name: u64, [hash, flags, index]: [&[u8]; 3]) -> Result<Self, Defect> {
+    fn read(
+        names: &mut Names,
+        name: u64,
+        [hash, flags, index]: [&[u8]; 3],
+    ) -> Result<Self, Defect> {
         Ok(Self {
             name: names.at(name)?,
             hash: names.file.decode(hash),
@@ -59,24 +71,42 @@ impl Version {
 
 impl Versions {
     /// Layouts: Elf_Verneed, Elf_Vernaux, Elf_Verdef and Elf_Verdaux in elf.h, alike for both classes.
-    pub(super) fn read(names: &mut Names, needs: Option<u64>, definitions: Option<u64>) -> Result<Self, Defect> {
+    pub(super) fn read(
+        names: &mut Names,
+        needs: Option<u64>,
+        definitions: Option<u64>,
+    ) -> Result<Self, Defect> {
         let mut versions = Self::default();
         for (offset, need) in records(names, needs, 16)? {
             let provider = names.at(names.file.decode(&need[4..8]))?;
             let mut wanted = Vec::new();
             for (_, record) in records(names, Some(offset + names.file.decode(&need[8..12])), 16)? {
                 let name = names.file.decode(&record[8..12]);
-                wanted.push(Version::read(names, name, [&record[..4], &record[4..6], &record[6..8]])?);
+                wanted.push(Version::read(
+                    names,
+                    name,
+                    [&record[..4], &record[4..6], &record[6..8]],
+                )?);
             }
             versions.needed.push((provider, wanted));
         }
         for (offset, record) in records(names, definitions, 20)? {
             if names.file.decode(&record[2..4]) as u16 & VER_FLG_BASE == 0 {
-                let name = names.file.number(offset + names.file.decode(&record[12..16]), 4, "version table")?;
-                versions.defined.push(Version::read(names, name, [&record[8..12], &record[2..4], &record[4..6]])?);
+                let name = names.file.number(
+                    offset + names.file.decode(&record[12..16]),
+                    4,
+                    "version table",
+                )?;
+                versions.defined.push(Version::read(
+                    names,
+                    name,
+                    [&record[8..12], &record[2..4], &record[4..6]],
+                )?);
             }
         }
-        versions.defined.sort_unstable_by(|a, b| a.key().cmp(&b.key()));
+        versions
+            .defined
+            .sort_unstable_by(|a, b| a.key().cmp(&b.key()));
         Ok(versions)
     }
 
@@ -86,6 +116,8 @@ impl Versions {
 
     /// The linker compares the hashes too, so a need whose name was edited in place is never met.
     pub fn meets(&self, need: &Version) -> bool {
-        self.defined.binary_search_by(|defined| defined.key().cmp(&need.key())).is_ok()
+        self.defined
+            .binary_search_by(|defined| defined.key().cmp(&need.key()))
+            .is_ok()
     }
 }

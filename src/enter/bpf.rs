@@ -30,7 +30,14 @@ struct Attributes {
 
 fn bpf(command: i32, attributes: &mut Attributes) -> nix::Result<libc::c_long> {
     // SAFETY: the kernel uses only `attributes`, and the list that it names. Both outlive the call.
-    Errno::result(unsafe { libc::syscall(libc::SYS_bpf, command, &raw mut *attributes, size_of::<Attributes>()) })
+    Errno::result(unsafe {
+        libc::syscall(
+            libc::SYS_bpf,
+            command,
+            &raw mut *attributes,
+            size_of::<Attributes>(),
+        )
+    })
 }
 
 /// The ids of those that apply, the inherited ones too.
@@ -57,12 +64,32 @@ pub fn copy_programs(from: &Path, to: &Path) -> io::Result<()> {
     let to = File::open(to)?;
     for hook in HOOKS {
         let inherited = programs(&to, hook)?;
-        for id in programs(&from, hook)?.into_iter().filter(|id| !inherited.contains(id)) {
-            let descriptor = bpf(OPEN_BY_ID, &mut Attributes { numbers: [id, 0, 0, 0], ..Attributes::default() })?;
+        for id in programs(&from, hook)?
+            .into_iter()
+            .filter(|id| !inherited.contains(id))
+        {
+            let descriptor = bpf(
+                OPEN_BY_ID,
+                &mut Attributes {
+                    numbers: [id, 0, 0, 0],
+                    ..Attributes::default()
+                },
+            )?;
             // SAFETY: the call has just made the descriptor, and nothing else owns it.
             let program = unsafe { OwnedFd::from_raw_fd(descriptor as RawFd) };
-            let numbers = [to.as_raw_fd().cast_unsigned(), program.as_raw_fd().cast_unsigned(), hook, ALLOW_MULTI];
-            bpf(ATTACH, &mut Attributes { numbers, ..Attributes::default() })?;
+            let numbers = [
+                to.as_raw_fd().cast_unsigned(),
+                program.as_raw_fd().cast_unsigned(),
+                hook,
+                ALLOW_MULTI,
+            ];
+            bpf(
+                ATTACH,
+                &mut Attributes {
+                    numbers,
+                    ..Attributes::default()
+                },
+            )?;
         }
     }
     Ok(())

@@ -30,11 +30,18 @@ impl SealedCopy {
         let flags = libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING;
         // SAFETY: the name is a C string, and nothing else owns the new descriptor. glibc before 2.27 has no wrapper.
         let mut copy = unsafe {
-            let descriptor = Errno::result(libc::syscall(libc::SYS_memfd_create, c"cldoctor".as_ptr(), flags))?;
+            let descriptor = Errno::result(libc::syscall(
+                libc::SYS_memfd_create,
+                c"cldoctor".as_ptr(),
+                flags,
+            ))?;
             File::from_raw_fd(descriptor as RawFd)
         };
         io::copy(&mut File::open("/proc/self/exe")?, &mut copy)?;
-        let seals = SealFlag::F_SEAL_SEAL | SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_GROW | SealFlag::F_SEAL_WRITE;
+        let seals = SealFlag::F_SEAL_SEAL
+            | SealFlag::F_SEAL_SHRINK
+            | SealFlag::F_SEAL_GROW
+            | SealFlag::F_SEAL_WRITE;
         fcntl::fcntl(&copy, FcntlArg::F_ADD_SEALS(seals))?;
         Ok(Self(copy))
     }
@@ -55,17 +62,26 @@ impl SealedCopy {
     pub fn process_inside(&self, workload: u32) -> Result<u32> {
         let mut found = Vec::new();
         for entry in fs::read_dir("/proc")?.flatten() {
-            let Ok(pid) = text::from_os(entry.file_name()).parse::<u32>() else { continue };
+            let Ok(pid) = text::from_os(entry.file_name()).parse::<u32>() else {
+                continue;
+            };
             if is_same_file(&format!("/proc/{pid}/exe"), &self.path())
-                && is_same_file(&format!("/proc/{pid}/ns/pid"), &format!("/proc/{workload}/ns/pid"))
-                && fs::read(entry.path().join("cmdline")).is_ok_and(|words| text::from_bytes(&words).contains("Inside"))
+                && is_same_file(
+                    &format!("/proc/{pid}/ns/pid"),
+                    &format!("/proc/{workload}/ns/pid"),
+                )
+                && fs::read(entry.path().join("cmdline"))
+                    .is_ok_and(|words| text::from_bytes(&words).contains("Inside"))
             {
                 found.push(pid);
             }
         }
         match found[..] {
             [only] => Ok(only),
-            _ => bail!("{} processes there run cldoctor's copy, where one should", found.len()),
+            _ => bail!(
+                "{} processes there run cldoctor's copy, where one should",
+                found.len()
+            ),
         }
     }
 }
@@ -81,7 +97,10 @@ pub struct Child {
 /// The container can keep a pipe open, so no thread is waited for.
 fn read_apart(pipe: impl Read + Send + 'static, lines: Sender<String>) {
     std::thread::spawn(move || {
-        for line in BufReader::new(pipe.take(MAX_ANSWER_BYTES)).split(b'\n').map_while(Result::ok) {
+        for line in BufReader::new(pipe.take(MAX_ANSWER_BYTES))
+            .split(b'\n')
+            .map_while(Result::ok)
+        {
             let _ = lines.send(text::from_bytes(&line));
         }
     });
@@ -90,15 +109,31 @@ fn read_apart(pipe: impl Read + Send + 'static, lines: Sender<String>) {
 impl Child {
     pub fn start(mut command: Command) -> Result<Self> {
         let program = text::from_os(command.get_program());
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut process = command.spawn().with_context(|| format!("cannot run {program}"))?;
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        let mut process = command
+            .spawn()
+            .with_context(|| format!("cannot run {program}"))?;
         let (sender, lines) = mpsc::channel();
-        read_apart(process.stdout.take().context("it has no output")?, sender.clone());
+        read_apart(
+            process.stdout.take().context("it has no output")?,
+            sender.clone(),
+        );
         read_apart(process.stderr.take().context("it has no output")?, sender);
         let mut pipe = process.stdin.take().context("it has no input")?;
         let (input, to_send) = mpsc::channel::<String>();
-        std::thread::spawn(move || to_send.iter().try_for_each(|line| pipe.write_all((line + "\n").as_bytes())));
-        Ok(Self { process, input: Some(input), lines })
+        std::thread::spawn(move || {
+            to_send
+                .iter()
+                .try_for_each(|line| pipe.write_all((line + "\n").as_bytes()))
+        });
+        Ok(Self {
+            process,
+            input: Some(input),
+            lines,
+        })
     }
 
     pub fn id(&self) -> u32 {
@@ -116,12 +151,17 @@ impl Child {
         let deadline = Instant::now() + patience;
         let mut complaint = "it ended with no answer".to_owned();
         loop {
-            match self.lines.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+            match self
+                .lines
+                .recv_timeout(deadline.saturating_duration_since(Instant::now()))
+            {
                 Ok(line) if is_wanted(&line) => return Ok(line),
                 Ok(line) if line.trim().is_empty() => {}
                 Ok(line) => complaint = text::shorten(line.trim(), MAX_COMPLAINT_CHARACTERS),
                 Err(RecvTimeoutError::Timeout) => bail!("it gave no answer in time"),
-                Err(RecvTimeoutError::Disconnected) => bail!("{}", complaint.trim_start_matches("cldoctor: ")),
+                Err(RecvTimeoutError::Disconnected) => {
+                    bail!("{}", complaint.trim_start_matches("cldoctor: "))
+                }
             }
         }
     }

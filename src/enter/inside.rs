@@ -50,7 +50,11 @@ pub fn run(workload: Option<u32>) -> Result<()> {
         become_like(workload)?;
     }
     writeln!(io::stdout(), "\n{READY}")?;
-    let line = io::stdin().lock().lines().next().context("no request came")??;
+    let line = io::stdin()
+        .lock()
+        .lines()
+        .next()
+        .context("no request came")??;
     let request: Request = serde_json::from_str(&line)?;
     end_with_input();
     if request.forbids_new_code {
@@ -64,5 +68,9 @@ pub fn run(workload: Option<u32>) -> Result<()> {
     let mut target = Target::host();
     target.environment = request.environment;
     let facts = investigate::gather(&target, &rules, &request.options, &|_| ())?;
-    Ok(writeln!(io::stdout(), "{}", serde_json::to_string(&facts)?)?)
+    Ok(writeln!(
+        io::stdout(),
+        "{}",
+        serde_json::to_string(&facts)?
+    )?)
 }

@@ -19,8 +19,15 @@ use crate::probe::{Depth, Limit};
 const NAMESPACES: [&str; 8] = ["cgroup", "ipc", "uts", "net", "pid", "time", "mnt", "user"];
 
 fn close_inherited() -> Result<()> {
-    let names: Vec<_> = fs::read_dir("/proc/self/fd")?.flatten().map(|entry| entry.file_name()).collect();
-    for descriptor in names.iter().filter_map(|name| name.to_str()?.parse().ok()).filter(|number| *number > 2) {
+    let names: Vec<_> = fs::read_dir("/proc/self/fd")?
+        .flatten()
+        .map(|entry| entry.file_name())
+        .collect();
+    for descriptor in names
+        .iter()
+        .filter_map(|name| name.to_str()?.parse().ok())
+        .filter(|number| *number > 2)
+    {
         // SAFETY: nothing in this process owns a descriptor yet.
         unsafe { libc::close(descriptor) };
     }
@@ -53,7 +60,8 @@ fn join_namespaces() -> Result<String> {
     }
     namespaces.retain(|(_, file)| sched::setns(file, CloneFlags::empty()).is_err());
     for (name, file) in namespaces {
-        sched::setns(file, CloneFlags::empty()).with_context(|| format!("cannot join its {name} namespace"))?;
+        sched::setns(file, CloneFlags::empty())
+            .with_context(|| format!("cannot join its {name} namespace"))?;
     }
     unistd::fchdir(process)?;
     let status = fs::read_to_string("status")?;
@@ -67,7 +75,9 @@ fn join_namespaces() -> Result<String> {
 /// Only a new process is in the workload's PID namespace. This one stays outside, and ends as that one does.
 fn go_on_inside() -> Result<()> {
     // SAFETY: this process has one thread.
-    let ForkResult::Parent { child } = unsafe { unistd::fork() }.context("cannot start a process there")? else {
+    let ForkResult::Parent { child } =
+        unsafe { unistd::fork() }.context("cannot start a process there")?
+    else {
         return Ok(());
     };
     match wait::waitpid(child, None)? {
@@ -98,9 +108,16 @@ pub fn join(workload: u32) -> Result<()> {
     go_on_inside()?;
     rights::end_with_parent(libc::SIGTERM);
     let [flag, stage] = Stage::Inside { workload: None }.arguments()?;
-    let arguments = [CString::new("cldoctor")?, CString::new(flag)?, CString::new(stage)?];
+    let arguments = [
+        CString::new("cldoctor")?,
+        CString::new(flag)?,
+        CString::new(stage)?,
+    ];
     let Err(errno) = unistd::fexecve::<_, _, CString>(program, &arguments, &[]);
-    Err(anyhow!("the program may not be started there: {}", errno.desc()))
+    Err(anyhow!(
+        "the program may not be started there: {}",
+        errno.desc()
+    ))
 }
 
 /// Prints its number in the container, and waits for the end of its input.

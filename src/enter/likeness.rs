@@ -38,8 +38,8 @@ pub fn require_no_other_filter(workload: u32) -> Result<()> {
     let theirs = read(workload, "status");
     let has_none = matches!(status_field(&theirs, "Seccomp:"), None | Some("0"));
     // In one container, both have inherited the engine's filter.
-    let is_shared =
-        filters(&theirs) == filters(&read("self", "status")) && read(workload, "cgroup") == read("self", "cgroup");
+    let is_shared = filters(&theirs) == filters(&read("self", "status"))
+        && read(workload, "cgroup") == read("self", "cgroup");
     ensure!(
         has_none || is_shared,
         "its seccomp filter cannot be reproduced, since no container engine here knows the process"
@@ -51,21 +51,39 @@ pub fn require_no_other_filter(workload: u32) -> Result<()> {
 pub fn require_alike(process: u32, workload: u32) -> Result<()> {
     let ours = read(process, "status");
     let theirs = read(workload, "status");
-    let has_same_ids = match (Credentials::from_status(&ours), Credentials::from_status(&theirs)) {
+    let has_same_ids = match (
+        Credentials::from_status(&ours),
+        Credentials::from_status(&theirs),
+    ) {
         (Some(ours), Some(theirs)) => ours.has_ids_of(&theirs),
         _ => false,
     };
     let mut checks = vec![
         (has_same_ids, "user and groups"),
-        (status_field(&ours, "CapEff:") == status_field(&theirs, "CapEff:"), "capabilities"),
+        (
+            status_field(&ours, "CapEff:") == status_field(&theirs, "CapEff:"),
+            "capabilities",
+        ),
         (filters(&ours) == filters(&theirs), "own seccomp filter"),
-        (read(process, "attr/current") == read(workload, "attr/current"), "security label"),
+        (
+            read(process, "attr/current") == read(workload, "attr/current"),
+            "security label",
+        ),
     ];
     for (entry, name) in PLACES {
-        checks.push((is_same_file(&format!("/proc/{process}/{entry}"), &format!("/proc/{workload}/{entry}")), name));
+        checks.push((
+            is_same_file(
+                &format!("/proc/{process}/{entry}"),
+                &format!("/proc/{workload}/{entry}"),
+            ),
+            name,
+        ));
     }
     for (is_alike, restriction) in checks {
-        ensure!(is_alike, "the workload's {restriction} could not be reproduced");
+        ensure!(
+            is_alike,
+            "the workload's {restriction} could not be reproduced"
+        );
     }
     Ok(())
 }

@@ -69,26 +69,55 @@ pub fn run_stage(stage: &str) -> Result<()> {
 }
 
 /// The first process is the holder, which may go once the second has started.
-fn start_by_engine(copy: &SealedCopy, target: &Target, launch: &Launch, workload: u32) -> Result<(Child, Child)> {
+fn start_by_engine(
+    copy: &SealedCopy,
+    target: &Target,
+    launch: &Launch,
+    workload: u32,
+) -> Result<(Child, Child)> {
     let cgroups = likeness::read(workload, "cgroup");
     let container = target::id_in_cgroup(&cgroups).unwrap_or(&target.name);
     let status = likeness::read(workload, "status");
-    let inner_pid = status_field(&status, "NSpid:").and_then(|all| all.split_whitespace().next_back()?.parse().ok());
-    let inner_pid = inner_pid.context("the kernel does not show the workload's number in the container")?;
-    let user = Accounts::read(target).resolve(&launch.user).context("the container's own user is not known")?;
-    let mut holder = copy.start(&Stage::Hold { workload, uid: user.uid, gid: user.gid })?;
+    let inner_pid = status_field(&status, "NSpid:")
+        .and_then(|all| all.split_whitespace().next_back()?.parse().ok());
+    let inner_pid =
+        inner_pid.context("the kernel does not show the workload's number in the container")?;
+    let user = Accounts::read(target)
+        .resolve(&launch.user)
+        .context("the container's own user is not known")?;
+    let mut holder = copy.start(&Stage::Hold {
+        workload,
+        uid: user.uid,
+        gid: user.gid,
+    })?;
     let holder_pid = holder.line(LEAST_TIME, |line| line.parse::<u32>().is_ok())?;
     // With no other flag, the container's linker and libraries run with just the rights that it was given.
     let mut command = Command::new(launch.engine.program());
-    command.args(["exec", "--interactive", container, &format!("/proc/{holder_pid}/exe")]);
-    command.args(Stage::Inside { workload: Some(inner_pid) }.arguments()?);
+    command.args([
+        "exec",
+        "--interactive",
+        container,
+        &format!("/proc/{holder_pid}/exe"),
+    ]);
+    command.args(
+        Stage::Inside {
+            workload: Some(inner_pid),
+        }
+        .arguments()?,
+    );
     Ok((holder, Child::start(command)?))
 }
 
 fn require_linker(target: &Target) -> Result<()> {
-    let own = Target::host().object("/proc/self/exe").ok().and_then(|program| program.interpreter);
+    let own = Target::host()
+        .object("/proc/self/exe")
+        .ok()
+        .and_then(|program| program.interpreter);
     if own.is_some_and(|linker| target.lacks(&linker)) {
-        bail!("it lacks the linker of this {} build; use a build for its architecture and C library", Abi::native());
+        bail!(
+            "it lacks the linker of this {} build; use a build for its architecture and C library",
+            Abi::native()
+        );
     }
     Ok(())
 }
@@ -115,7 +144,10 @@ fn ask(target: &Target, request: &Request) -> Result<Facts> {
     let workload = workload_of(target)?;
     require_linker(target)?;
     let copy = SealedCopy::new().context("cannot copy cldoctor into memory")?;
-    let cgroups = Cgroups::make(workload, target.launch.as_ref().is_some_and(|launch| launch.rootless))?;
+    let cgroups = Cgroups::make(
+        workload,
+        target.launch.as_ref().is_some_and(|launch| launch.rootless),
+    )?;
     let mut holder = None;
     let mut child = if let Some(launch) = &target.launch {
         cgroups.require_room()?;
@@ -138,9 +170,16 @@ fn ask(target: &Target, request: &Request) -> Result<Facts> {
     child.send(serde_json::to_string(request)?);
     let patience = LEAST_TIME.max(request.options.timeout * TIME_IN_TIMEOUTS);
     let answer = child.line(patience, |line| line.starts_with('{'));
-    ensure!(fs::exists(format!("/proc/{workload}/root"))?, "the workload ended during the check");
+    ensure!(
+        fs::exists(format!("/proc/{workload}/root"))?,
+        "the workload ended during the check"
+    );
     let facts = serde_json::from_str(&answer?).context("its answer cannot be read")?;
-    Ok(migrate::facts(facts, migrate::FORMAT_VERSION, NotUnderstood::default())?)
+    Ok(migrate::facts(
+        facts,
+        migrate::FORMAT_VERSION,
+        NotUnderstood::default(),
+    )?)
 }
 
 /// Adds the probe's results to the facts that were read from outside, or says why there are none.
@@ -155,12 +194,18 @@ pub fn probe(target: &Target, rules: &Rules, options: &Options, facts: &mut Fact
     let mut found = match ask(target, &request) {
         Ok(found) => found,
         Err(error) => {
-            facts.probe = ProbeFacts::Impossible { reason: format!("cldoctor cannot run inside: {error:#}") };
+            facts.probe = ProbeFacts::Impossible {
+                reason: format!("cldoctor cannot run inside: {error:#}"),
+            };
             return;
         }
     };
     for node in &mut found.nodes.found {
-        let known = facts.nodes.found.iter().find(|known| known.path == node.path);
+        let known = facts
+            .nodes
+            .found
+            .iter()
+            .find(|known| known.path == node.path);
         node.on_host = known.and_then(|known| known.on_host.clone());
     }
     // Who the workload is, what the host has, and whose files a fix would touch stay as the host has seen them.
@@ -169,7 +214,9 @@ pub fn probe(target: &Target, rules: &Rules, options: &Options, facts: &mut Fact
     facts.probe = found.probe;
     facts.investigation = found.investigation;
     facts.not_understood = found.not_understood;
-    found.unread.retain(|unread| facts.unread.iter().all(|known| known.path != unread.path));
+    found
+        .unread
+        .retain(|unread| facts.unread.iter().all(|known| known.path != unread.path));
     facts.unread.extend(found.unread);
     investigate::preflight(target, rules, facts);
 }

@@ -31,25 +31,37 @@ pub fn forbid_new_code() -> nix::Result<()> {
 }
 
 fn set_groups(user: &Credentials) -> nix::Result<()> {
-    unistd::setgroups(&Vec::from_iter(user.groups.iter().copied().map(Gid::from_raw)))
+    unistd::setgroups(&Vec::from_iter(
+        user.groups.iter().copied().map(Gid::from_raw),
+    ))
 }
 
 fn set_ids(uid: u32, gid: u32) -> Result<()> {
     let uid = Uid::from_raw(uid);
     let gid = Gid::from_raw(gid);
-    unistd::setresgid(gid, gid, gid).and_then(|()| unistd::setresuid(uid, uid, uid)).context("cannot become its user")
+    unistd::setresgid(gid, gid, gid)
+        .and_then(|()| unistd::setresuid(uid, uid, uid))
+        .context("cannot become its user")
 }
 
 /// It takes effect when the next program starts.
 fn ask_for_label() -> Result<()> {
-    let read = |file: &str| fs::read_to_string(file).unwrap_or_default().trim_end_matches(['\0', '\n']).to_owned();
+    let read = |file: &str| {
+        fs::read_to_string(file)
+            .unwrap_or_default()
+            .trim_end_matches(['\0', '\n'])
+            .to_owned()
+    };
     let label = read("attr/current");
     if label == read("/proc/self/attr/current") {
         return Ok(());
     }
     // AppArmor puts the profile's mode after its name.
-    let request = label.rsplit_once(" (").map_or(label.clone(), |(profile, _)| format!("exec {profile}"));
-    fs::write("/proc/self/attr/exec", request).with_context(|| format!("cannot take on its security label {label}"))
+    let request = label
+        .rsplit_once(" (")
+        .map_or(label.clone(), |(profile, _)| format!("exec {profile}"));
+    fs::write("/proc/self/attr/exec", request)
+        .with_context(|| format!("cannot take on its security label {label}"))
 }
 
 fn set_capabilities(kept: u64, inheritable: u64) -> Result<()> {
@@ -58,7 +70,9 @@ fn set_capabilities(kept: u64, inheritable: u64) -> Result<()> {
     let sets = [0, 32].map(|shift| [kept, kept, inheritable].map(|set| (set >> shift) as u32));
     // SAFETY: both arrays have the layout that this version asks for, and outlive the call.
     let status = unsafe { libc::syscall(libc::SYS_capset, header.as_ptr(), sets.as_ptr()) };
-    Errno::result(status).map(drop).context("cannot take on its capabilities")
+    Errno::result(status)
+        .map(drop)
+        .context("cannot take on its capabilities")
 }
 
 fn members(set: u64) -> impl Iterator<Item = c_ulong> {
@@ -80,24 +94,36 @@ pub fn prepare() -> Result<()> {
 /// `status` is the workload's, as its own user namespace shows it.
 pub fn take_on(status: &str) -> Result<()> {
     let user = Credentials::from_status(status).context("its user cannot be read")?;
-    let kept = status_field(status, "CapEff:").and_then(|hex| u64::from_str_radix(hex, 16).ok()).unwrap_or(0);
+    let kept = status_field(status, "CapEff:")
+        .and_then(|hex| u64::from_str_radix(hex, 16).ok())
+        .unwrap_or(0);
     // No new program may gain more than this process has. Without that, root would get its whole bounding set back.
     control(libc::PR_SET_NO_NEW_PRIVS, 1, 0)?;
     for capability in members(!kept) {
         let _ = control(libc::PR_CAPBSET_DROP, capability, 0);
     }
     // A group that the namespace does not map has no number there, and would be lost by setting it again.
-    if !unistd::getgroups()?.iter().map(|gid| gid.as_raw()).eq(user.groups.iter().copied()) {
+    if !unistd::getgroups()?
+        .iter()
+        .map(|gid| gid.as_raw())
+        .eq(user.groups.iter().copied())
+    {
         let _ = set_groups(&user);
     }
-    ensure!(unistd::getgroups()?.iter().all(|gid| user.is_in(gid.as_raw())), "cannot take on its groups");
+    ensure!(
+        unistd::getgroups()?
+            .iter()
+            .all(|gid| user.is_in(gid.as_raw())),
+        "cannot take on its groups"
+    );
     control(libc::PR_SET_KEEPCAPS, 1, 0)?;
     set_ids(user.uid, user.gid)?;
     // Anyone but root keeps capabilities across a new program only as ambient ones.
     let ambient = if user.uid == 0 { 0 } else { kept };
     set_capabilities(kept, ambient)?;
     for capability in members(ambient) {
-        control(PR_CAP_AMBIENT, AMBIENT_RAISE, capability).context("cannot take on its ambient capabilities")?;
+        control(PR_CAP_AMBIENT, AMBIENT_RAISE, capability)
+            .context("cannot take on its ambient capabilities")?;
     }
     control(libc::PR_SET_DUMPABLE, 0, 0)?;
     Ok(())
@@ -115,23 +141,54 @@ pub fn give_up_all(uid: u32, gid: u32) -> Result<()> {
 
 /// Leaves this process able only to wait and to end. Its user may then look at it, and gains nothing by taking it over.
 pub fn become_harmless() -> Result<()> {
-    const ALLOWED: [c_long; 4] = [libc::SYS_read, libc::SYS_write, libc::SYS_prctl, libc::SYS_exit_group];
+    const ALLOWED: [c_long; 4] = [
+        libc::SYS_read,
+        libc::SYS_write,
+        libc::SYS_prctl,
+        libc::SYS_exit_group,
+    ];
     // From the kernel's `linux/bpf_common.h`. The libc crate lacks them for Android.
     const LOAD_NUMBER: u16 = 0x20;
     const IF_EQUAL: u16 = 0x15;
     const RETURN: u16 = 0x06;
-    let mut filter = vec![sock_filter { code: LOAD_NUMBER, jt: 0, jf: 0, k: 0 }];
+    let mut filter = vec![sock_filter {
+        code: LOAD_NUMBER,
+        jt: 0,
+        jf: 0,
+        k: 0,
+    }];
     for number in ALLOWED {
-        filter.push(sock_filter { code: IF_EQUAL, jt: 0, jf: 1, k: number as u32 });
-        filter.push(sock_filter { code: RETURN, jt: 0, jf: 0, k: libc::SECCOMP_RET_ALLOW });
+        filter.push(sock_filter {
+            code: IF_EQUAL,
+            jt: 0,
+            jf: 1,
+            k: number as u32,
+        });
+        filter.push(sock_filter {
+            code: RETURN,
+            jt: 0,
+            jf: 0,
+            k: libc::SECCOMP_RET_ALLOW,
+        });
     }
-    filter.push(sock_filter { code: RETURN, jt: 0, jf: 0, k: libc::SECCOMP_RET_ERRNO | libc::EPERM as u32 });
-    let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
+    filter.push(sock_filter {
+        code: RETURN,
+        jt: 0,
+        jf: 0,
+        k: libc::SECCOMP_RET_ERRNO | libc::EPERM as u32,
+    });
+    let program = libc::sock_fprog {
+        len: filter.len() as u16,
+        filter: filter.as_mut_ptr(),
+    };
     let mode = c_ulong::from(libc::SECCOMP_MODE_FILTER);
     // SAFETY: the kernel only reads `program` and its instructions, which outlive the call.
     let status = unsafe { libc::prctl(libc::PR_SET_SECCOMP, mode, &raw const program) };
     // On a kernel without filters, the container has none that it could get around.
-    ensure!(matches!(Errno::result(status), Ok(_) | Err(Errno::EINVAL)), "cannot restrict the waiting process");
+    ensure!(
+        matches!(Errno::result(status), Ok(_) | Err(Errno::EINVAL)),
+        "cannot restrict the waiting process"
+    );
     control(libc::PR_SET_DUMPABLE, 1, 0)?;
     Ok(())
 }

@@ -31,27 +31,55 @@ pub struct App {
 }
 
 pub fn linked_loader(closure: &Closure) -> Option<&Library> {
-    closure.libraries.iter().skip(1).find(|library| path::name(&library.name).starts_with(NAME_STEM))
+    closure
+        .libraries
+        .iter()
+        .skip(1)
+        .find(|library| path::name(&library.name).starts_with(NAME_STEM))
 }
 
 /// The libraries that the program brings along, by its own search path.
 pub fn bundled(closure: &Closure) -> impl Iterator<Item = &Library> {
-    closure.libraries.iter().skip(1).filter(|library| matches!(library.via, Some(Via::Rpath | Via::Runpath)))
+    closure
+        .libraries
+        .iter()
+        .skip(1)
+        .filter(|library| matches!(library.via, Some(Via::Rpath | Via::Runpath)))
 }
 
 impl App {
     pub fn programs<'r>(&self, rules: &'r Rules) -> Vec<&'r Program> {
-        self.view.programs.iter().filter_map(|id| rules.program(id)).collect()
+        self.view
+            .programs
+            .iter()
+            .filter_map(|id| rules.program(id))
+            .collect()
     }
 
     /// The libraries of the loader and the drivers that only this program's process would have.
-    pub fn brings<'b>(&self, loader: &'b Closure, drivers: impl Iterator<Item = &'b Driver>) -> Vec<String> {
-        let own: Vec<&String> = bundled(&self.closure).flat_map(|it| &it.path).chain(&self.view.libraries).collect();
-        let of_drivers = drivers.flat_map(Driver::closures).flat_map(|closure| &closure.libraries);
+    pub fn brings<'b>(
+        &self,
+        loader: &'b Closure,
+        drivers: impl Iterator<Item = &'b Driver>,
+    ) -> Vec<String> {
+        let own: Vec<&String> = bundled(&self.closure)
+            .flat_map(|it| &it.path)
+            .chain(&self.view.libraries)
+            .collect();
+        let of_drivers = drivers
+            .flat_map(Driver::closures)
+            .flat_map(|closure| &closure.libraries);
         let libraries: Vec<&Library> = of_drivers.chain(loader.libraries.iter().skip(1)).collect();
         let is_own = |library: &&Library| {
-            library.via == Some(Via::Rpath) || library.path.as_ref().is_some_and(|it| own.contains(&it))
+            library.via == Some(Via::Rpath)
+                || library.path.as_ref().is_some_and(|it| own.contains(&it))
         };
-        text::unique(libraries.into_iter().rev().filter(is_own).filter_map(|library| library.path.clone()))
+        text::unique(
+            libraries
+                .into_iter()
+                .rev()
+                .filter(is_own)
+                .filter_map(|library| library.path.clone()),
+        )
     }
 }

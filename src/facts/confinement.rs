@@ -40,7 +40,10 @@ impl Runtime {
 
     /// Its files come from an image, so a change to them is lost with the container.
     pub fn uses_dockerfile(self) -> bool {
-        matches!(self, Self::Docker | Self::Podman | Self::Kubernetes | Self::Balena | Self::Other)
+        matches!(
+            self,
+            Self::Docker | Self::Podman | Self::Kubernetes | Self::Balena | Self::Other
+        )
     }
 
     /// The kernel, its modules and udev belong to a host outside the target's files.
@@ -85,8 +88,11 @@ pub struct Confinement {
 impl Confinement {
     /// The units whose settings refuse a node.
     pub fn denying(&self, node: &str, number: Option<DeviceNumber>) -> Vec<Unit> {
-        let own =
-            Unit { name: self.name.clone().unwrap_or_default(), settings: self.unit_settings.clone(), pending: None };
+        let own = Unit {
+            name: self.name.clone().unwrap_or_default(),
+            settings: self.unit_settings.clone(),
+            pending: None,
+        };
         self.service
             .units
             .iter()
@@ -98,8 +104,13 @@ impl Confinement {
 
     /// Root of a user namespace has no power over a file whose owner it does not map.
     pub fn mode_allows(&self, user: &Credentials, node: &Ownership) -> bool {
-        let overrides_modes = user.overrides_modes && self.maps_user(node.uid) && self.maps_group(node.gid);
-        Credentials { overrides_modes, ..user.clone() }.may(READ | WRITE, node)
+        let overrides_modes =
+            user.overrides_modes && self.maps_user(node.uid) && self.maps_group(node.gid);
+        Credentials {
+            overrides_modes,
+            ..user.clone()
+        }
+        .may(READ | WRITE, node)
     }
 
     fn maps_user(&self, uid: u32) -> bool {
@@ -111,7 +122,10 @@ impl Confinement {
     }
 
     fn maps(&self, ranges: &[(u32, u32)], id: u32) -> bool {
-        let in_range = |(first, count): &(u32, u32)| id.checked_sub(*first).is_some_and(|offset| offset < *count);
-        !self.user_namespace || id != UNMAPPED_ID && (ranges.is_empty() || ranges.iter().any(in_range))
+        let in_range = |(first, count): &(u32, u32)| {
+            id.checked_sub(*first).is_some_and(|offset| offset < *count)
+        };
+        !self.user_namespace
+            || id != UNMAPPED_ID && (ranges.is_empty() || ranges.iter().any(in_range))
     }
 }

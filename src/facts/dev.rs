@@ -51,11 +51,18 @@ pub struct Development {
 impl Development {
     /// A damaged file of the link name, at which the linker stops.
     pub fn damaged_link(&self) -> Option<&str> {
-        self.rejected.iter().find(|(_, defect)| defect.is_damage()).map(|(file, _)| file.as_str())
+        self.rejected
+            .iter()
+            .find(|(_, defect)| defect.is_damage())
+            .map(|(file, _)| file.as_str())
     }
 
     /// A read in one of these directories could not be made, so what is sought there may be there.
     pub fn is_unread(&self, directories: &[String]) -> bool {
-        self.unread.iter().any(|unread| directories.iter().any(|directory| path::is_within(&unread.path, directory)))
+        self.unread.iter().any(|unread| {
+            directories
+                .iter()
+                .any(|directory| path::is_within(&unread.path, directory))
+        })
     }
 }

@@ -37,15 +37,35 @@ pub struct Discovery {
 pub fn as_rule(refused: &Refused, home: Option<&str>) -> PartRule {
     let (file, wanted) = (home.unwrap_or(&refused.path), refused.wanted());
     let is_program = wanted == Wanted::Program || path::parent(file).ends_with("bin");
-    let named = |name: &str| PartRule { name: name.to_owned(), ..PartRule::default() };
+    let named = |name: &str| PartRule {
+        name: name.to_owned(),
+        ..PartRule::default()
+    };
     // A helper, such as a linker, reads a library as it reads any file.
     if wanted == Wanted::Library && refused.helper.is_none() {
-        let library = if refused.is_search { refused.name() } else { file };
-        PartRule { libraries: vec![library.to_owned()], ..named(LIBRARY) }
+        let library = if refused.is_search {
+            refused.name()
+        } else {
+            file
+        };
+        PartRule {
+            libraries: vec![library.to_owned()],
+            ..named(LIBRARY)
+        }
     } else if is_program && refused.is_search && home.is_none() {
-        PartRule { programs: vec![refused.name().to_owned()], ..named(PROGRAM) }
+        PartRule {
+            programs: vec![refused.name().to_owned()],
+            ..named(PROGRAM)
+        }
     } else {
-        let other = if refused.helper.is_some() { "support file" } else { "data file" };
-        PartRule { files: vec![file.to_owned()], ..named(if is_program { PROGRAM } else { other }) }
+        let other = if refused.helper.is_some() {
+            "support file"
+        } else {
+            "data file"
+        };
+        PartRule {
+            files: vec![file.to_owned()],
+            ..named(if is_program { PROGRAM } else { other })
+        }
     }
 }

@@ -78,7 +78,9 @@ impl Driver {
 
     /// Its own closure, then those of its run-time parts.
     pub fn closures(&self) -> impl Iterator<Item = &Closure> {
-        [&self.closure].into_iter().chain(self.parts.iter().flat_map(|part| &part.closure))
+        [&self.closure]
+            .into_iter()
+            .chain(self.parts.iter().flat_map(|part| &part.closure))
     }
 
     /// Its name in the probe's results. That is a path where one is known: the loader's own RUNPATH may be what finds
@@ -96,7 +98,10 @@ impl Driver {
     pub fn owns(&self, platform: &Platform, stack: Option<&Stack>) -> bool {
         let is_unclaimed = platform.drivers.is_empty() && self.reached;
         self.origin == Origin::Direct
-            || platform.drivers.iter().any(|name| name == self.probed_as() || *name == self.name)
+            || platform
+                .drivers
+                .iter()
+                .any(|name| name == self.probed_as() || *name == self.name)
             || is_unclaimed && stack.is_some_and(|stack| stack.names_platform(&platform.name))
     }
 
@@ -109,22 +114,43 @@ impl Driver {
 
     /// The nodes that it was seen to need, as a rule.
     pub fn stack_of_nodes(&self) -> Option<Stack> {
-        if self.nodes.is_empty() { None } else { Stack::needing_nodes(path::name(&self.name), &self.nodes) }
+        if self.nodes.is_empty() {
+            None
+        } else {
+            Stack::needing_nodes(path::name(&self.name), &self.nodes)
+        }
     }
 
     pub fn stack<'r>(&self, rules: &'r Rules, android: bool) -> Option<&'r Stack> {
         let find = |belongs: &dyn Fn(&Stack) -> bool| {
-            rules.stacks.iter().find(|stack| stack.android == android && belongs(stack))
+            rules
+                .stacks
+                .iter()
+                .find(|stack| stack.android == android && belongs(stack))
         };
-        let names = [path::name(&self.name), self.real_path.as_deref().map_or("", path::name)];
-        let loaded = self.closure.libraries.iter().skip(1).map(|library| library.name.as_str());
-        let companions: Vec<&str> = loaded.chain(self.neighbours.iter().map(String::as_str)).collect();
+        let names = [
+            path::name(&self.name),
+            self.real_path.as_deref().map_or("", path::name),
+        ];
+        let loaded = self
+            .closure
+            .libraries
+            .iter()
+            .skip(1)
+            .map(|library| library.name.as_str());
+        let companions: Vec<&str> = loaded
+            .chain(self.neighbours.iter().map(String::as_str))
+            .collect();
         let icd_name = self.icd_file().map_or("", path::name).to_lowercase();
         let is_its_file = |pattern: &str| text::glob_matches(&pattern.to_lowercase(), &icd_name);
         // Any vendor may call its library libOpenCL, so that name says least.
-        find(&|stack| names.iter().any(|name| !name.starts_with(LINK_NAME) && stack.names_library(name)))
-            .or_else(|| find(&|stack| companions.iter().any(|name| stack.is_linked_by(name))))
-            .or_else(|| find(&|stack| stack.icd_files.iter().any(|pattern| is_its_file(pattern))))
-            .or_else(|| find(&|stack| names.iter().any(|name| stack.names_library(name))))
+        find(&|stack| {
+            names
+                .iter()
+                .any(|name| !name.starts_with(LINK_NAME) && stack.names_library(name))
+        })
+        .or_else(|| find(&|stack| companions.iter().any(|name| stack.is_linked_by(name))))
+        .or_else(|| find(&|stack| stack.icd_files.iter().any(|pattern| is_its_file(pattern))))
+        .or_else(|| find(&|stack| names.iter().any(|name| stack.names_library(name))))
     }
 }

@@ -116,7 +116,9 @@ impl Chip<'_, '_> {
     pub fn can_run(&self, stack: &Stack) -> bool {
         self.accepts(stack)
             && (stack.kernel_drivers.is_empty()
-                || self.kernel_driver().is_none_or(|driver| stack.uses_kernel_driver(driver)))
+                || self
+                    .kernel_driver()
+                    .is_none_or(|driver| stack.uses_kernel_driver(driver)))
     }
 }
 
@@ -127,12 +129,31 @@ fn any_matches(patterns: &[String], value: &str) -> bool {
 impl Device {
     /// A device lists its most exact compatible first.
     pub fn rule<'r>(&self, rules: &'r Rules) -> Option<&'r Gpu> {
-        let by_compatible =
-            |compatible: &String| rules.gpus.iter().find(|gpu| any_matches(&gpu.compatibles, compatible));
-        let by_pci = || rules.gpus.iter().find(|gpu| self.pci.as_deref().is_some_and(|id| any_matches(&gpu.pci, id)));
+        let by_compatible = |compatible: &String| {
+            rules
+                .gpus
+                .iter()
+                .find(|gpu| any_matches(&gpu.compatibles, compatible))
+        };
+        let by_pci = || {
+            rules.gpus.iter().find(|gpu| {
+                self.pci
+                    .as_deref()
+                    .is_some_and(|id| any_matches(&gpu.pci, id))
+            })
+        };
         let is_bound = |driver: &str| self.driver.as_deref() == Some(driver);
-        let by_driver = || rules.gpus.iter().find(|gpu| gpu.kernel_drivers.iter().any(|driver| is_bound(driver)));
-        self.compatibles.iter().find_map(by_compatible).or_else(by_pci).or_else(by_driver)
+        let by_driver = || {
+            rules
+                .gpus
+                .iter()
+                .find(|gpu| gpu.kernel_drivers.iter().any(|driver| is_bound(driver)))
+        };
+        self.compatibles
+            .iter()
+            .find_map(by_compatible)
+            .or_else(by_pci)
+            .or_else(by_driver)
     }
 }
 
@@ -158,69 +179,148 @@ impl Hardware {
     /// Whether the kernel in an image has a driver for the stack that would load and take the GPU. True where unknown.
     pub fn would_bind(&self, stack: &Stack) -> bool {
         let works = |module: &Module| {
-            module.installed != Some(false) && module.blacklisted_in.is_none() && self.is_taken_by(module)
+            module.installed != Some(false)
+                && module.blacklisted_in.is_none()
+                && self.is_taken_by(module)
         };
         stack.kernel_halves().is_empty()
-            || stack.kernel_halves().iter().any(|name| self.modules.get(&**name).is_none_or(works))
+            || stack
+                .kernel_halves()
+                .iter()
+                .any(|name| self.modules.get(&**name).is_none_or(works))
     }
 
     /// All that the board, its SoC and its GPUs are called.
     pub fn names(&self) -> impl Iterator<Item = &String> {
-        self.compatibles.iter().chain(&self.soc_id).chain(self.devices.iter().flat_map(|device| &device.compatibles))
+        self.compatibles
+            .iter()
+            .chain(&self.soc_id)
+            .chain(self.devices.iter().flat_map(|device| &device.compatibles))
     }
 
     pub fn soc<'r>(&self, rules: &'r Rules) -> Option<(&'r Soc, SocSign)> {
-        let by_compatible =
-            |compatible: &String| rules.socs.iter().find(|soc| any_matches(&soc.compatibles, compatible));
+        let by_compatible = |compatible: &String| {
+            rules
+                .socs
+                .iter()
+                .find(|soc| any_matches(&soc.compatibles, compatible))
+        };
         if let Some(soc) = self.compatibles.iter().find_map(by_compatible) {
             return Some((soc, SocSign::DeviceTree));
         }
         match &self.soc_id {
-            Some(id) => Some((rules.socs.iter().find(|soc| any_matches(&soc.soc_ids, id))?, SocSign::SocId)),
-            None => Some((by_compatible(self.soc_guess.as_ref()?)?, SocSign::DeviceNames)),
+            Some(id) => Some((
+                rules
+                    .socs
+                    .iter()
+                    .find(|soc| any_matches(&soc.soc_ids, id))?,
+                SocSign::SocId,
+            )),
+            None => Some((
+                by_compatible(self.soc_guess.as_ref()?)?,
+                SocSign::DeviceNames,
+            )),
         }
     }
 
     pub fn chips<'r>(&self, rules: &'r Rules) -> Vec<Chip<'_, 'r>> {
         let soc = self.soc(rules);
         let of_soc = soc.and_then(|(soc, sign)| Some((rules.gpu(soc.gpu.as_ref()?)?, sign.file())));
-        let without_device = if self.lists_platform_devices { Binding::NoDevice } else { Binding::Unknown };
+        let without_device = if self.lists_platform_devices {
+            Binding::NoDevice
+        } else {
+            Binding::Unknown
+        };
         let mut chips: Vec<Chip> = Vec::new();
-        for (device, rule) in self.devices.iter().filter_map(|device| Some((device, device.rule(rules)?))) {
+        for (device, rule) in self
+            .devices
+            .iter()
+            .filter_map(|device| Some((device, device.rule(rules)?)))
+        {
             // Vendor kernels label a GPU by its family; the SoC names the model.
-            let rule = if let (Some((model, _)), None) = (of_soc, &device.pci) { model } else { rule };
+            let rule = if let (Some((model, _)), None) = (of_soc, &device.pci) {
+                model
+            } else {
+                rule
+            };
             // A driver that the rules do not know may be the right one under another name.
             let is_known = |driver: &str| {
-                rules.stacks.iter().any(|stack| stack.uses_kernel_driver(driver))
-                    || rules.gpus.iter().flat_map(|gpu| &gpu.kernel_drivers).any(|known| known == driver)
+                rules
+                    .stacks
+                    .iter()
+                    .any(|stack| stack.uses_kernel_driver(driver))
+                    || rules
+                        .gpus
+                        .iter()
+                        .flat_map(|gpu| &gpu.kernel_drivers)
+                        .any(|known| known == driver)
                     || driver.starts_with("vfio")
             };
-            let bound = |driver| if is_known(driver) { Binding::Bound(driver) } else { Binding::Unknown };
+            let bound = |driver| {
+                if is_known(driver) {
+                    Binding::Bound(driver)
+                } else {
+                    Binding::Unknown
+                }
+            };
             let unbound = match device {
                 Device { disabled: true, .. } => Binding::Disabled,
-                Device { only_in_tree: true, .. } => without_device,
+                Device {
+                    only_in_tree: true, ..
+                } => without_device,
                 _ if self.predicted_from.is_some() => Binding::Unknown,
                 _ => Binding::Unbound,
             };
-            let chip = Chip { rule, binding: device.driver.as_deref().map_or(unbound, bound), source: &device.source };
+            let chip = Chip {
+                rule,
+                binding: device.driver.as_deref().map_or(unbound, bound),
+                source: &device.source,
+            };
             // One GPU can be several devices, of which only some are bound.
             match chips.iter_mut().find(|known| known.rule.id == rule.id) {
-                Some(known) if known.kernel_driver().is_none() && device.driver.is_some() => *known = chip,
-                Some(known) if known.binding == Binding::Disabled && !device.disabled => *known = chip,
+                Some(known) if known.kernel_driver().is_none() && device.driver.is_some() => {
+                    *known = chip
+                }
+                Some(known) if known.binding == Binding::Disabled && !device.disabled => {
+                    *known = chip
+                }
                 Some(_) => {}
                 None => chips.push(chip),
             }
         }
-        let marked = |gpu: &'r Gpu| Some((gpu, gpu.markers.iter().find_map(|marker| self.markers.get(&**marker))?));
+        let marked = |gpu: &'r Gpu| {
+            Some((
+                gpu,
+                gpu.markers
+                    .iter()
+                    .find_map(|marker| self.markers.get(&**marker))?,
+            ))
+        };
         let marked: Vec<(&Gpu, &String)> = rules.gpus.iter().filter_map(marked).collect();
-        if let Some((rule, source)) = of_soc.filter(|(rule, _)| chips.iter().all(|chip| chip.rule.id != rule.id)) {
-            let binding = if marked.is_empty() { without_device } else { Binding::Unknown };
-            chips.push(Chip { rule, binding, source });
+        if let Some((rule, source)) =
+            of_soc.filter(|(rule, _)| chips.iter().all(|chip| chip.rule.id != rule.id))
+        {
+            let binding = if marked.is_empty() {
+                without_device
+            } else {
+                Binding::Unknown
+            };
+            chips.push(Chip {
+                rule,
+                binding,
+                source,
+            });
         }
         for (rule, source) in marked {
-            let is_known = |chip: &Chip| chip.rule.stacks.is_empty() || chip.rule.stacks.first() == rule.stacks.first();
+            let is_known = |chip: &Chip| {
+                chip.rule.stacks.is_empty() || chip.rule.stacks.first() == rule.stacks.first()
+            };
             if !chips.iter().any(is_known) {
-                chips.push(Chip { rule, binding: Binding::Unknown, source });
+                chips.push(Chip {
+                    rule,
+                    binding: Binding::Unknown,
+                    source,
+                });
             }
         }
         chips
@@ -230,7 +330,15 @@ impl Hardware {
 /// The first word that looks like a version: a digit first, and a dot in it.
 pub fn version_in(line: &str) -> Option<String> {
     let mut words = line.split(|c: char| !c.is_ascii_alphanumeric() && !".:".contains(c));
-    let word = words.find(|word| word.starts_with(|c: char| c.is_ascii_digit()) && word.contains('.'))?;
+    let word =
+        words.find(|word| word.starts_with(|c: char| c.is_ascii_digit()) && word.contains('.'))?;
     // Vivante's marker may end in a commit hash, after a second colon.
-    Some(word.split(':').take(2).collect::<Vec<_>>().join(":").trim_end_matches(['.', ':']).to_owned())
+    Some(
+        word.split(':')
+            .take(2)
+            .collect::<Vec<_>>()
+            .join(":")
+            .trim_end_matches(['.', ':'])
+            .to_owned(),
+    )
 }

@@ -46,15 +46,22 @@ impl Flaw {
 type Mend = fn(&str) -> &str;
 /// What takes each flaw off a line, from the outside in.
 const MENDS: [(Flaw, Mend); 6] = [
-    (Flaw::ByteOrderMark, |line| line.trim_start_matches('\u{feff}')),
+    (Flaw::ByteOrderMark, |line| {
+        line.trim_start_matches('\u{feff}')
+    }),
     (Flaw::CarriageReturn, |line| line.trim_end_matches('\r')),
-    (
-        Flaw::Comment,
-        |line| if line.trim_start().starts_with('#') { "" } else { line.split(" #").next().unwrap_or(line) },
-    ),
+    (Flaw::Comment, |line| {
+        if line.trim_start().starts_with('#') {
+            ""
+        } else {
+            line.split(" #").next().unwrap_or(line)
+        }
+    }),
     (Flaw::LeadingSpace, str::trim_start),
     (Flaw::TrailingSpace, str::trim_end),
-    (Flaw::Quotes, |line| line.trim_matches(['"', '\'', '\u{201c}', '\u{201d}'])),
+    (Flaw::Quotes, |line| {
+        line.trim_matches(['"', '\'', '\u{201c}', '\u{201d}'])
+    }),
 ];
 
 pub struct Reading {
@@ -74,8 +81,15 @@ impl Reading {
         };
         let opened = taken.split('\0').next().unwrap_or("").to_owned();
         let bytes = text::to_bytes(content);
-        let is_wide = matches!(bytes[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [1..=0x7f, 0, 1..=0x7f, 0, ..]);
-        let decoded = if is_wide { text::decode(&bytes) } else { content.to_owned() };
+        let is_wide = matches!(
+            bytes[..],
+            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [1..=0x7f, 0, 1..=0x7f, 0, ..]
+        );
+        let decoded = if is_wide {
+            text::decode(&bytes)
+        } else {
+            content.to_owned()
+        };
         let body = decoded.split('\0').next().unwrap_or("");
         let mut flaws = Vec::new();
         if is_wide {
@@ -101,7 +115,11 @@ impl Reading {
             1 => {}
             _ => flaws.push(Flaw::SeveralNames),
         }
-        Self { names, flaws: text::unique(flaws), opened }
+        Self {
+            names,
+            flaws: text::unique(flaws),
+            opened,
+        }
     }
 
     pub fn reaches(&self, name: &str) -> bool {
@@ -132,9 +150,16 @@ mod tests {
         ];
         for (content, flaws, by_ocl_icd, by_khronos) in table {
             let reading = Reading::of(content, true);
-            assert_eq!((reading.names[0].as_str(), &reading.flaws[..]), ("P", flaws), "{content:?}");
             assert_eq!(
-                (reading.reaches("P"), Reading::of(content, false).reaches("P")),
+                (reading.names[0].as_str(), &reading.flaws[..]),
+                ("P", flaws),
+                "{content:?}"
+            );
+            assert_eq!(
+                (
+                    reading.reaches("P"),
+                    Reading::of(content, false).reaches("P")
+                ),
                 (by_ocl_icd, by_khronos),
                 "{content:?}"
             );

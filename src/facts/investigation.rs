@@ -41,7 +41,9 @@ pub enum Change {
 }
 
 /// How far a driver gets.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Reach {
     #[default]
@@ -109,29 +111,44 @@ pub struct Investigation {
 
 impl Investigation {
     pub fn helpful(&self) -> impl Iterator<Item = &Experiment> {
-        self.experiments.iter().filter(|experiment| !experiment.helped.is_empty())
+        self.experiments
+            .iter()
+            .filter(|experiment| !experiment.helped.is_empty())
     }
 
     /// The variables whose change helped.
     pub fn variables(&self) -> impl Iterator<Item = &str> {
-        self.helpful().flat_map(|experiment| &experiment.changes).filter_map(|change| match change {
-            Change::Set { variable, .. } | Change::Unset { variable } => Some(variable.as_str()),
-            _ => None,
-        })
+        self.helpful()
+            .flat_map(|experiment| &experiment.changes)
+            .filter_map(|change| match change {
+                Change::Set { variable, .. } | Change::Unset { variable } => {
+                    Some(variable.as_str())
+                }
+                _ => None,
+            })
     }
 
     pub fn has_helped(&self, driver: &str) -> bool {
-        self.helpful().any(|experiment| experiment.helped.iter().any(|key| key == driver))
+        self.helpful()
+            .any(|experiment| experiment.helped.iter().any(|key| key == driver))
     }
 
     /// The last watch of a driver.
     pub fn watch_of(&self, driver: Option<&str>) -> Option<&Watched> {
-        self.watched.iter().rfind(|watched| watched.driver.as_deref() == driver)
+        self.watched
+            .iter()
+            .rfind(|watched| watched.driver.as_deref() == driver)
     }
 
     /// The experiment that made all of these changes, one that helped before any other.
     pub fn of(&self, changes: &[Change]) -> Option<&Experiment> {
-        let made_them = |experiment: &&Experiment| changes.iter().all(|change| experiment.changes.contains(change));
-        self.helpful().find(made_them).or(self.experiments.iter().find(made_them))
+        let made_them = |experiment: &&Experiment| {
+            changes
+                .iter()
+                .all(|change| experiment.changes.contains(change))
+        };
+        self.helpful()
+            .find(made_them)
+            .or(self.experiments.iter().find(made_them))
     }
 }

@@ -72,7 +72,9 @@ pub struct Loader {
 }
 
 pub fn is_opencl_function(symbol: &str) -> bool {
-    symbol.strip_prefix("cl").is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_uppercase()))
+    symbol
+        .strip_prefix("cl")
+        .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_uppercase()))
 }
 
 impl LoaderKind {
@@ -84,13 +86,26 @@ impl LoaderKind {
 impl Identity {
     /// Stands in where there is no loader, so that the vendor directory is still examined.
     pub fn usual() -> Self {
-        Self { variables: vec![VENDORS.to_owned(), VENDOR_PATH.to_owned()], ..Self::default() }
+        Self {
+            variables: vec![VENDORS.to_owned(), VENDOR_PATH.to_owned()],
+            ..Self::default()
+        }
     }
 
     /// Of several in one process, the one that gets the calls. `preload` is the value of `LD_PRELOAD`.
     pub fn in_use(mut found: Vec<Self>, preload: &str) -> Option<Self> {
-        let is_preloaded = |it: &Self| preload.split([' ', ':']).any(|name| path::name(name) == path::name(&it.path));
-        found.sort_by_key(|it| (is_preloaded(it), it.kind.is_loader(), path::name(&it.path).starts_with(NAME_STEM)));
+        let is_preloaded = |it: &Self| {
+            preload
+                .split([' ', ':'])
+                .any(|name| path::name(name) == path::name(&it.path))
+        };
+        found.sort_by_key(|it| {
+            (
+                is_preloaded(it),
+                it.kind.is_loader(),
+                path::name(&it.path).starts_with(NAME_STEM),
+            )
+        });
         found.pop()
     }
 
@@ -99,17 +114,27 @@ impl Identity {
     }
 
     pub fn directory(&self) -> &str {
-        self.vendor_directory.as_deref().unwrap_or(STANDARD_DIRECTORY).trim_end_matches('/')
+        self.vendor_directory
+            .as_deref()
+            .unwrap_or(STANDARD_DIRECTORY)
+            .trim_end_matches('/')
     }
 
     /// Early Khronos loaders, NVIDIA's among them, put no slash between the directory and a file.
     pub fn needs_final_slash(&self) -> bool {
         self.kind == LoaderKind::Khronos
-            && self.vendor_directory.as_deref().is_some_and(|directory| directory.ends_with('/'))
+            && self
+                .vendor_directory
+                .as_deref()
+                .is_some_and(|directory| directory.ends_with('/'))
     }
 
     pub fn binding(&self) -> Binding {
-        if self.kind == LoaderKind::Khronos { Binding::Now } else { Binding::Lazy }
+        if self.kind == LoaderKind::Khronos {
+            Binding::Now
+        } else {
+            Binding::Lazy
+        }
     }
 
     pub fn describe(&self) -> String {
@@ -127,7 +152,9 @@ impl Loader {
     /// The loader that reads the vendor directory: the one that programs get, or would get but for a stub.
     pub fn icd_loader(&self) -> Option<&Identity> {
         match &self.identity {
-            Some(first) if first.kind == LoaderKind::Stub => self.others.iter().find(|other| other.kind.is_loader()),
+            Some(first) if first.kind == LoaderKind::Stub => {
+                self.others.iter().find(|other| other.kind.is_loader())
+            }
             first => first.as_ref().filter(|first| first.kind.is_loader()),
         }
     }

@@ -133,18 +133,43 @@ pub fn variable_patterns(rules: &Rules) -> Vec<&str> {
     ];
 
     let of_vendors = rules.stacks.iter().flat_map(|stack| {
-        stack.variables.iter().map(String::as_str).chain(stack.switch.iter().map(|switch| &*switch.variable))
+        stack
+            .variables
+            .iter()
+            .map(String::as_str)
+            .chain(stack.switch.iter().map(|switch| &*switch.variable))
     });
-    let of_programs = rules.programs.iter().flat_map(|rule| &rule.variables).map(|variable| &*variable.name);
-    let of_problems = rules.problems.iter().filter_map(|rule| rule.variable.as_deref());
-    GENERAL.into_iter().chain(of_vendors).chain(of_programs).chain(of_problems).collect()
+    let of_programs = rules
+        .programs
+        .iter()
+        .flat_map(|rule| &rule.variables)
+        .map(|variable| &*variable.name);
+    let of_problems = rules
+        .problems
+        .iter()
+        .filter_map(|rule| rule.variable.as_deref());
+    GENERAL
+        .into_iter()
+        .chain(of_vendors)
+        .chain(of_programs)
+        .chain(of_problems)
+        .collect()
 }
 
 /// Whether a variable may hold a credential.
 pub fn is_secret(name: &str) -> bool {
-    ["KEY", "TOKEN", "SECRET", "PASS", "AUTH", "CREDENTIAL", "LICENSE", "REMOTE"]
-        .iter()
-        .any(|word| name.to_uppercase().contains(word))
+    [
+        "KEY",
+        "TOKEN",
+        "SECRET",
+        "PASS",
+        "AUTH",
+        "CREDENTIAL",
+        "LICENSE",
+        "REMOTE",
+    ]
+    .iter()
+    .any(|word| name.to_uppercase().contains(word))
 }
 
 impl Facts {
@@ -159,7 +184,10 @@ impl Facts {
 
     /// It is an image, a root or a Compose service, or is being built.
     pub fn is_yet_to_run(&self) -> bool {
-        let is_planned = self.launch.as_ref().is_some_and(|launch| !launch.running && launch.exit_code.is_none());
+        let is_planned = self
+            .launch
+            .as_ref()
+            .is_some_and(|launch| !launch.running && launch.exit_code.is_none());
         !self.target.has_hardware() || self.no_hardware || is_planned
     }
 
@@ -170,8 +198,10 @@ impl Facts {
 
     /// The system keeps OpenCL in its containers by design, and nobody has added it to the host.
     pub fn is_container_host(&self, rules: &Rules) -> bool {
-        let is_made_so =
-            self.system.distribution(rules).is_some_and(|known| self.system.has_id(&known.container_hosts));
+        let is_made_so = self
+            .system
+            .distribution(rules)
+            .is_some_and(|known| self.system.has_id(&known.container_hosts));
         let has_loader = self.software.loader.identity.is_some();
         is_made_so
             && !has_loader
@@ -187,9 +217,17 @@ impl Facts {
     pub fn stacks_in_play<'r>(&self, rules: &'r Rules) -> Vec<&'r Stack> {
         let mut stacks = self.stacks_shown(rules);
         let has_feed = |stack: &&Stack| {
-            stack.packages.iter().flat_map(|it| &it.feed).any(|it| it.has_platform_in(&self.system.feeds))
+            stack
+                .packages
+                .iter()
+                .flat_map(|it| &it.feed)
+                .any(|it| it.has_platform_in(&self.system.feeds))
         };
-        let by_feed = rules.stacks.iter().filter(has_feed).filter(|stack| stacks.iter().all(|it| it.id != stack.id));
+        let by_feed = rules
+            .stacks
+            .iter()
+            .filter(has_feed)
+            .filter(|stack| stacks.iter().all(|it| it.id != stack.id));
         if self.hardware.chips(rules).is_empty() {
             stacks.extend(Vec::from_iter(by_feed));
         }
@@ -198,13 +236,32 @@ impl Facts {
 
     /// The stacks that are installed, then those that the hardware could use.
     pub fn stacks_shown<'r>(&self, rules: &'r Rules) -> Vec<&'r Stack> {
-        let installed =
-            self.software.drivers.iter().filter_map(|driver| self.stack_of(driver, rules)).map(|stack| &*stack.id);
+        let installed = self
+            .software
+            .drivers
+            .iter()
+            .filter_map(|driver| self.stack_of(driver, rules))
+            .map(|stack| &*stack.id);
         let libraries = &self.software.vendor_libraries;
-        let partly = rules.stacks.iter().filter(|stack| libraries.iter().any(|name| stack.is_linked_by(name)));
-        let possible = self.hardware.chips(rules).into_iter().flat_map(|chip| &chip.rule.stacks).map(|id| &**id);
-        let ids = text::unique(installed.chain(partly.map(|stack| &*stack.id)).chain(possible));
-        ids.into_iter().filter_map(|id| rules.stack(id)).filter(|stack| stack.android == self.is_android()).collect()
+        let partly = rules
+            .stacks
+            .iter()
+            .filter(|stack| libraries.iter().any(|name| stack.is_linked_by(name)));
+        let possible = self
+            .hardware
+            .chips(rules)
+            .into_iter()
+            .flat_map(|chip| &chip.rule.stacks)
+            .map(|id| &**id);
+        let ids = text::unique(
+            installed
+                .chain(partly.map(|stack| &*stack.id))
+                .chain(possible),
+        );
+        ids.into_iter()
+            .filter_map(|id| rules.stack(id))
+            .filter(|stack| stack.android == self.is_android())
+            .collect()
     }
 }
 

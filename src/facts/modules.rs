@@ -28,9 +28,12 @@ pub fn is_same(given: &str, name: &str) -> bool {
 }
 
 pub fn compatibles(aliases: &str, name: &str) -> Vec<String> {
-    let own = aliases.lines().filter_map(|line| line.strip_prefix("alias of:N*T*C")?.split_once(' '));
+    let own = aliases
+        .lines()
+        .filter_map(|line| line.strip_prefix("alias of:N*T*C")?.split_once(' '));
     text::unique(
-        own.filter(|(_, module)| is_same(module, name)).map(|(pattern, _)| pattern.trim_end_matches("C*").to_owned()),
+        own.filter(|(_, module)| is_same(module, name))
+            .map(|(pattern, _)| pattern.trim_end_matches("C*").to_owned()),
     )
 }
 

@@ -62,13 +62,21 @@ impl Nodes {
         let is_foreign = |node: &Node| {
             is_shared(node)
                 && !stack.kernel_drivers.is_empty()
-                && node.kernel_driver.as_deref().is_some_and(|driver| !stack.uses_kernel_driver(driver))
+                && node
+                    .kernel_driver
+                    .as_deref()
+                    .is_some_and(|driver| !stack.uses_kernel_driver(driver))
         };
         let named = |pattern: &str| {
             Vec::from_iter(
-                self.found.iter().filter(|node| text::glob_matches(pattern, &node.path) && !is_foreign(node)),
+                self.found
+                    .iter()
+                    .filter(|node| text::glob_matches(pattern, &node.path) && !is_foreign(node)),
             )
         };
-        rule.paths.iter().flat_map(|pattern| named(pattern)).collect()
+        rule.paths
+            .iter()
+            .flat_map(|pattern| named(pattern))
+            .collect()
     }
 }

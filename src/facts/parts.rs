@@ -41,7 +41,9 @@ impl Part {
     /// It is nowhere in the linker's search, and nothing shows that this build of the driver wants it.
     pub fn is_of_other_builds(&self) -> bool {
         let root = self.closure.as_ref().and_then(Closure::root);
-        self.path.is_none() && !self.is_mentioned && root.is_none_or(|root| root.rejected().is_none())
+        self.path.is_none()
+            && !self.is_mentioned
+            && root.is_none_or(|root| root.rejected().is_none())
     }
 }
 

@@ -85,7 +85,9 @@ pub struct Registry {
 impl IcdFile {
     pub fn reading(&self, loader: &Identity) -> Option<Reading> {
         match &self.content {
-            Content::Text(content) => Some(Reading::of(content, loader.kind != LoaderKind::Khronos)),
+            Content::Text(content) => {
+                Some(Reading::of(content, loader.kind != LoaderKind::Khronos))
+            }
             _ => None,
         }
     }
@@ -102,7 +104,9 @@ impl IcdFile {
 
 impl Registry {
     pub fn files_at(&self, location: IcdLocation) -> impl Iterator<Item = &IcdFile> {
-        self.files.iter().filter(move |file| file.location == location)
+        self.files
+            .iter()
+            .filter(move |file| file.location == location)
     }
 
     pub fn file(&self, path: &str) -> Option<&IcdFile> {

@@ -96,7 +96,12 @@ impl Run {
     /// A line that only names OpenCL has lost its neighbours. So it counts only if a rule knows it.
     pub fn lines_to_judge(&self, rules: &Rules) -> Vec<&str> {
         let mut lines: Vec<&str> = self.matched.iter().map(String::as_str).collect();
-        lines.extend(self.complaints.iter().flat_map(|complaint| &complaint.lines).map(String::as_str));
+        lines.extend(
+            self.complaints
+                .iter()
+                .flat_map(|complaint| &complaint.lines)
+                .map(String::as_str),
+        );
         for line in &self.lines {
             let folded = Folded::new(line);
             if rules.patterns().any(|pattern| pattern.is_in(&folded)) {
@@ -113,6 +118,14 @@ impl Run {
             Some(Exit::Killed { signal }) => format!("was ended by {signal}"),
             None => "could not be ended".to_owned(),
         };
-        format!("{} {how}{}", self.command, if self.was_stopped { ", after it was told to stop" } else { "" })
+        format!(
+            "{} {how}{}",
+            self.command,
+            if self.was_stopped {
+                ", after it was told to stop"
+            } else {
+                ""
+            }
+        )
     }
 }

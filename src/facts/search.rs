@@ -75,7 +75,15 @@ pub struct SearchResults {
 impl SearchResults {
     pub fn stand_ins(&self) -> BTreeMap<String, String> {
         let best = |(name, library_search): (&String, &LibrarySearch)| {
-            Some((name.clone(), library_search.copies.first().or(library_search.twin.as_ref())?.path.clone()))
+            Some((
+                name.clone(),
+                library_search
+                    .copies
+                    .first()
+                    .or(library_search.twin.as_ref())?
+                    .path
+                    .clone(),
+            ))
         };
         self.missing.iter().filter_map(best).collect()
     }

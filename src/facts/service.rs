@@ -53,14 +53,25 @@ pub struct Service {
 
 /// The units along the process's cgroup, outermost first.
 pub fn units_of(cgroups: &str) -> Vec<&str> {
-    let paths = cgroups.lines().filter_map(|line| line.splitn(3, ':').nth(2));
-    let is_unit = |name: &&str| [".slice", ".service", ".scope"].iter().any(|ending| name.ends_with(ending));
-    paths.map(|path| Vec::from_iter(path.split('/').filter(is_unit))).max_by_key(Vec::len).unwrap_or_default()
+    let paths = cgroups
+        .lines()
+        .filter_map(|line| line.splitn(3, ':').nth(2));
+    let is_unit = |name: &&str| {
+        [".slice", ".service", ".scope"]
+            .iter()
+            .any(|ending| name.ends_with(ending))
+    };
+    paths
+        .map(|path| Vec::from_iter(path.split('/').filter(is_unit)))
+        .max_by_key(Vec::len)
+        .unwrap_or_default()
 }
 
 /// The service that the process belongs to, unless that is only a login.
 pub fn name(cgroups: &str) -> Option<String> {
-    let unit = units_of(cgroups).pop().filter(|unit| unit.ends_with(".service"))?;
+    let unit = units_of(cgroups)
+        .pop()
+        .filter(|unit| unit.ends_with(".service"))?;
     (!LOGINS.iter().any(|login| text::glob_matches(login, unit))).then(|| unit.to_owned())
 }
 
@@ -68,7 +79,9 @@ pub fn name(cgroups: &str) -> Option<String> {
 pub fn device_classes(list: &str) -> impl Iterator<Item = (String, u32)> {
     let lines = list.lines().take_while(|line| !line.starts_with("Block"));
     lines.filter_map(|line| {
-        line.trim().split_once(' ').and_then(|(major, name)| Some((name.to_owned(), major.parse().ok()?)))
+        line.trim()
+            .split_once(' ')
+            .and_then(|(major, name)| Some((name.to_owned(), major.parse().ok()?)))
     })
 }
 
@@ -76,7 +89,9 @@ impl Service {
     /// Whether its processes may not run code that they have written to memory.
     pub fn forbids_new_code(&self) -> bool {
         let settings = self.units.iter().flat_map(|unit| &unit.settings);
-        let last = settings.filter_map(|line| line.strip_prefix(MEMORY_KEY)?.strip_prefix('=')).next_back();
+        let last = settings
+            .filter_map(|line| line.strip_prefix(MEMORY_KEY)?.strip_prefix('='))
+            .next_back();
         last.is_some_and(|value| ["yes", "true", "on", "1"].contains(&value))
     }
 
@@ -87,32 +102,63 @@ impl Service {
     fn names_node(&self, device: &str, node: &str, number: Option<DeviceNumber>) -> bool {
         match (device.strip_prefix("char-"), number) {
             (Some(pattern), Some(number)) if !self.classes.is_empty() => {
-                let is_its_class =
-                    |(name, major): &(String, u32)| *major == number.major && text::glob_matches(pattern, name);
-                ["*", &number.major.to_string()].contains(&pattern) || self.classes.iter().any(is_its_class)
+                let is_its_class = |(name, major): &(String, u32)| {
+                    *major == number.major && text::glob_matches(pattern, name)
+                };
+                ["*", &number.major.to_string()].contains(&pattern)
+                    || self.classes.iter().any(is_its_class)
             }
             (Some(_), _) => true,
-            (None, _) => device == node || number.is_some_and(|number| device == format!("/dev/char/{number}")),
+            (None, _) => {
+                device == node
+                    || number.is_some_and(|number| device == format!("/dev/char/{number}"))
+            }
         }
     }
 
     /// One `DeviceAllow=` turns a unit into an allow list; an empty one clears it (systemd.resource-control(5)).
     pub fn denies(&self, settings: &[String], node: &str, number: Option<DeviceNumber>) -> bool {
-        let values = |key: &'static str| settings.iter().rev().filter_map(move |line| line.strip_prefix(key));
-        let entries: Vec<&str> = values("DeviceAllow=").take_while(|value| !value.is_empty()).collect();
+        let values = |key: &'static str| {
+            settings
+                .iter()
+                .rev()
+                .filter_map(move |line| line.strip_prefix(key))
+        };
+        let entries: Vec<&str> = values("DeviceAllow=")
+            .take_while(|value| !value.is_empty())
+            .collect();
         let is_closed = !entries.is_empty()
             || matches!(values("DevicePolicy=").next(), Some("closed" | "strict"))
-            || matches!(values("PrivateDevices=").next(), Some("yes" | "true" | "on" | "1"));
-        let entries = entries.iter().map(|entry| entry.split_once(char::is_whitespace).unwrap_or((entry, "rw")));
-        let access: String =
-            entries.filter(|(device, _)| self.names_node(device, node, number)).map(|(_, access)| access).collect();
+            || matches!(
+                values("PrivateDevices=").next(),
+                Some("yes" | "true" | "on" | "1")
+            );
+        let entries = entries.iter().map(|entry| {
+            entry
+                .split_once(char::is_whitespace)
+                .unwrap_or((entry, "rw"))
+        });
+        let access: String = entries
+            .filter(|(device, _)| self.names_node(device, node, number))
+            .map(|(_, access)| access)
+            .collect();
         is_closed && !(access.contains('r') && access.contains('w'))
     }
 
     /// The settings that keep the service from writing files.
     pub fn protections(&self) -> Vec<&str> {
-        let all = self.units.iter().flat_map(|unit| &unit.settings).map(String::as_str);
-        let is_on = |line: &&str| !["=", "=no", "=false", "=off", "=0"].iter().any(|off| line.ends_with(off));
-        all.filter(|line| FILE_KEYS.iter().any(|key| line.starts_with(key))).filter(is_on).collect()
+        let all = self
+            .units
+            .iter()
+            .flat_map(|unit| &unit.settings)
+            .map(String::as_str);
+        let is_on = |line: &&str| {
+            !["=", "=no", "=false", "=off", "=0"]
+                .iter()
+                .any(|off| line.ends_with(off))
+        };
+        all.filter(|line| FILE_KEYS.iter().any(|key| line.starts_with(key)))
+            .filter(is_on)
+            .collect()
     }
 }

@@ -31,6 +31,10 @@ impl Software {
     /// Every closure that was worked out.
     pub fn closures(&self) -> impl Iterator<Item = &Closure> {
         let of_drivers = self.drivers.iter().flat_map(Driver::closures);
-        self.app.iter().map(|app| &app.closure).chain([&self.loader.closure]).chain(of_drivers)
+        self.app
+            .iter()
+            .map(|app| &app.closure)
+            .chain([&self.loader.closure])
+            .chain(of_drivers)
     }
 }

@@ -33,17 +33,45 @@ impl System {
 
     pub fn distribution<'r>(&self, rules: &'r Rules) -> Option<&'r Distribution> {
         let all = || rules.distributions.iter();
-        let with_id = |id: &str| all().find(|known| known.os_ids.iter().any(|pattern| text::glob_matches(pattern, id)));
-        let described = self.os_release.values().cloned().collect::<String>().to_lowercase();
+        let with_id = |id: &str| {
+            all().find(|known| {
+                known
+                    .os_ids
+                    .iter()
+                    .any(|pattern| text::glob_matches(pattern, id))
+            })
+        };
+        let described = self
+            .os_release
+            .values()
+            .cloned()
+            .collect::<String>()
+            .to_lowercase();
         with_id(self.value("ID"))
-            .or_else(|| all().find(|known| known.os_release_marks.iter().any(|mark| described.contains(mark))))
+            .or_else(|| {
+                all().find(|known| {
+                    known
+                        .os_release_marks
+                        .iter()
+                        .any(|mark| described.contains(mark))
+                })
+            })
             .or_else(|| self.value("ID_LIKE").split_whitespace().find_map(with_id))
-            .or_else(|| all().find(|known| known.markers.iter().any(|marker| self.markers.contains(&**marker))))
+            .or_else(|| {
+                all().find(|known| {
+                    known
+                        .markers
+                        .iter()
+                        .any(|marker| self.markers.contains(&**marker))
+                })
+            })
     }
 
     /// Whether `ID` in os-release fits one of the patterns.
     pub fn has_id(&self, patterns: &[String]) -> bool {
-        patterns.iter().any(|pattern| text::glob_matches(pattern, self.value("ID")))
+        patterns
+            .iter()
+            .any(|pattern| text::glob_matches(pattern, self.value("ID")))
     }
 
     /// The names that this release goes by: code names and number.
@@ -51,10 +79,17 @@ impl System {
         // Debian 9 gives its code name only inside VERSION.
         let in_version = self.value("VERSION").split(['(', ')']).nth(1).unwrap_or("");
         // A derivative numbers its releases in its own way.
-        let is_own = |release: &&Release| known.id == *self.value("ID") && release.number == self.value("VERSION_ID");
+        let is_own = |release: &&Release| {
+            known.id == *self.value("ID") && release.number == self.value("VERSION_ID")
+        };
         let by_number = known.releases.iter().find(is_own);
         let listed = by_number.map_or(in_version, |release| &*release.name);
-        let names = [self.value("UBUNTU_CODENAME"), self.value("VERSION_CODENAME"), listed, self.value("VERSION_ID")];
+        let names = [
+            self.value("UBUNTU_CODENAME"),
+            self.value("VERSION_CODENAME"),
+            listed,
+            self.value("VERSION_ID"),
+        ];
         names.into_iter().filter(|name| !name.is_empty()).collect()
     }
 
@@ -65,13 +100,23 @@ impl System {
             Some(known) if known.id == *self.value("ID") || self.os_release.is_empty() => {
                 format!("{} {}", known.name, self.value("VERSION_ID"))
             }
-            _ => ["PRETTY_NAME", "NAME", "ID"].iter().map(|key| self.value(key)).find(|it| !it.is_empty())?.into(),
+            _ => ["PRETTY_NAME", "NAME", "ID"]
+                .iter()
+                .map(|key| self.value(key))
+                .find(|it| !it.is_empty())?
+                .into(),
         };
         let mut editions = known.iter().flat_map(|known| &known.editions);
-        Some(match editions.find(|(_, markers)| markers.iter().any(|marker| self.markers.contains(&**marker))) {
-            Some((edition, _)) => format!("{} ({edition})", name.trim()),
-            None => name.trim().to_owned(),
-        })
+        Some(
+            match editions.find(|(_, markers)| {
+                markers
+                    .iter()
+                    .any(|marker| self.markers.contains(&**marker))
+            }) {
+                Some((edition, _)) => format!("{} ({edition})", name.trim()),
+                None => name.trim().to_owned(),
+            },
+        )
     }
 }
 
@@ -99,8 +144,13 @@ impl User {
 
     /// "torizon (uid 1000)".
     pub fn describe(&self) -> String {
-        let on_host = self.host_uid.filter(|uid| *uid != self.own().uid).map(|uid| format!(", {uid} on the host"));
+        let on_host = self
+            .host_uid
+            .filter(|uid| *uid != self.own().uid)
+            .map(|uid| format!(", {uid} on the host"));
         let ids = format!("uid {}{}", self.own().uid, on_host.unwrap_or_default());
-        self.name.as_ref().map_or(ids.clone(), |name| format!("{name} ({ids})"))
+        self.name
+            .as_ref()
+            .map_or(ids.clone(), |name| format!("{name} ({ids})"))
     }
 }

@@ -12,7 +12,9 @@ pub struct UdevRule {
 impl UdevRule {
     /// No later rule can change this key.
     pub fn settles(&self, wanted: &str) -> bool {
-        terms(&self.line).iter().any(|(key, operator, _)| *key == wanted && *operator == ":=")
+        terms(&self.line)
+            .iter()
+            .any(|(key, operator, _)| *key == wanted && *operator == ":=")
     }
 
     pub fn is_final(&self) -> bool {

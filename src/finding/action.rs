@@ -66,14 +66,22 @@ pub enum Action {
 
 fn is_account_name(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
 }
 
 impl Action {
     /// `ldconfig` goes by the start of a name and a loader by its end, so both are changed.
     pub fn set_aside(file: &str) -> Self {
-        let to = path::join(path::parent(file), &format!("{SAVED_PREFIX}{}.old", path::name(file)));
-        Self::Rename { from: file.to_owned(), to }
+        let to = path::join(
+            path::parent(file),
+            &format!("{SAVED_PREFIX}{}.old", path::name(file)),
+        );
+        Self::Rename {
+            from: file.to_owned(),
+            to,
+        }
     }
 
     /// Whether the linker's lists can hold a directory. They have comments and separators, and are trimmed.
@@ -84,13 +92,23 @@ impl Action {
     /// A shell drops the newline at the end of a value, so no command can hold such a one.
     pub fn can_be_written(&self) -> bool {
         match self {
-            Self::WriteLine { file: a, line: b, .. }
+            Self::WriteLine {
+                file: a, line: b, ..
+            }
             | Self::AppendLine { file: a, line: b }
             | Self::Link { link: a, to: b, .. }
             | Self::Rename { from: a, to: b }
-            | Self::GiveToGroup { node: a, group: b } => [a, b, path::parent(a)].iter().all(|it| !it.ends_with('\n')),
-            Self::MakeReadable { path } | Self::RenewCache { directory: path, .. } => !path.ends_with('\n'),
-            Self::CreateGroup { .. } | Self::JoinGroup { .. } | Self::Install(_) | Self::Ldconfig => true,
+            | Self::GiveToGroup { node: a, group: b } => {
+                [a, b, path::parent(a)].iter().all(|it| !it.ends_with('\n'))
+            }
+            Self::MakeReadable { path }
+            | Self::RenewCache {
+                directory: path, ..
+            } => !path.ends_with('\n'),
+            Self::CreateGroup { .. }
+            | Self::JoinGroup { .. }
+            | Self::Install(_)
+            | Self::Ldconfig => true,
         }
     }
 
@@ -120,22 +138,31 @@ impl Action {
     /// Facts may come from a stranger's report, so each action is also held to the kind of file
     /// that it exists for. A value that was masked in a report fails too.
     pub fn is_safe(&self) -> bool {
-        let is_library = |file: &str| path::soname_parts(path::name(file)).is_some() && !file.starts_with("/etc/");
-        let is_opencl = |file: &str| file.ends_with(".icd") || file.to_lowercase().contains("/opencl");
+        let is_library = |file: &str| {
+            path::soname_parts(path::name(file)).is_some() && !file.starts_with("/etc/")
+        };
+        let is_opencl =
+            |file: &str| file.ends_with(".icd") || file.to_lowercase().contains("/opencl");
         let is_ours = |file: &str| is_safe_path(file) && (is_library(file) || is_opencl(file));
         let is_line = |line: &str| is_safe_path(&format!("/{line}"));
         match self {
             Self::WriteLine { file, line, .. } => {
-                is_safe_path(file) && is_line(line) && (file.ends_with(".icd") || path::name(file).contains("cldoctor"))
+                is_safe_path(file)
+                    && is_line(line)
+                    && (file.ends_with(".icd") || path::name(file).contains("cldoctor"))
             }
             Self::AppendLine { file, line } => {
-                let is_list =
-                    file == "/etc/ld.so.conf.d/cldoctor.conf" || text::glob_matches("/etc/ld-musl-*.path", file);
+                let is_list = file == "/etc/ld.so.conf.d/cldoctor.conf"
+                    || text::glob_matches("/etc/ld-musl-*.path", file);
                 is_list && is_safe_path(file) && is_safe_path(line) && Self::can_list(line)
             }
             Self::Link { link, to, .. } => is_ours(link) && is_line(to) && !to.starts_with('-'),
-            Self::Rename { from, to } => is_ours(from) && is_safe_path(to) && path::parent(from) == path::parent(to),
-            Self::RenewCache { directory, .. } => is_safe_path(directory) && directory.contains(HOME_CACHE),
+            Self::Rename { from, to } => {
+                is_ours(from) && is_safe_path(to) && path::parent(from) == path::parent(to)
+            }
+            Self::RenewCache { directory, .. } => {
+                is_safe_path(directory) && directory.contains(HOME_CACHE)
+            }
             Self::MakeReadable { path } => {
                 let is_software = ["/usr/lib", "/usr/local", "/usr/share", "/lib", "/opt"]
                     .iter()
@@ -158,8 +185,9 @@ impl Action {
     /// The plain command, as a person would type it once. The script adds backups and repeatability.
     pub fn command(&self) -> String {
         let quoted = shell_word;
-        let in_directory =
-            |file: &str, command: String| format!("mkdir -p {} && {command}", quoted(path::parent(file)));
+        let in_directory = |file: &str, command: String| {
+            format!("mkdir -p {} && {command}", quoted(path::parent(file)))
+        };
         match self {
             Self::WriteLine { file, line, over } => {
                 let write = format!("printf '%s\\n' {} > {}", quoted(line), quoted(file));
@@ -169,24 +197,47 @@ impl Action {
                     Occupant::Other => format!("{} && {write}", Self::set_aside(file).command()),
                 }
             }
-            Self::AppendLine { file, line } => format!("printf '%s\\n' {} >> {}", quoted(line), quoted(file)),
-            Self::Link { link, to, replaces: true } => format!("ln -sfn {} {}", quoted(to), quoted(link)),
+            Self::AppendLine { file, line } => {
+                format!("printf '%s\\n' {} >> {}", quoted(line), quoted(file))
+            }
+            Self::Link {
+                link,
+                to,
+                replaces: true,
+            } => format!("ln -sfn {} {}", quoted(to), quoted(link)),
             Self::Link { link, to, .. } if to.starts_with('/') && !link.contains(".so") => {
                 in_directory(link, format!("ln -s {} {}", quoted(to), quoted(link)))
             }
             Self::Link { link, to, .. } => format!("ln -s {} {}", quoted(to), quoted(link)),
             Self::Rename { from, to } => format!("mv {} {}", quoted(from), quoted(to)),
             Self::RenewCache { directory, .. } => {
-                format!("mv -T {} {}", quoted(directory), quoted(&format!("{directory}.old")))
+                format!(
+                    "mv -T {} {}",
+                    quoted(directory),
+                    quoted(&format!("{directory}.old"))
+                )
             }
             Self::MakeReadable { path } => format!("chmod a+rX {}", quoted(path)),
             Self::GiveToGroup { node, group } => {
-                format!("chgrp {} {node} && chmod g+rw {node}", quoted(group), node = quoted(node))
+                format!(
+                    "chgrp {} {node} && chmod g+rw {node}",
+                    quoted(group),
+                    node = quoted(node)
+                )
             }
-            Self::CreateGroup { group, busybox: true } => format!("addgroup -S {}", quoted(group)),
+            Self::CreateGroup {
+                group,
+                busybox: true,
+            } => format!("addgroup -S {}", quoted(group)),
             Self::CreateGroup { group, .. } => format!("groupadd -f -r {}", quoted(group)),
-            Self::JoinGroup { user, group, busybox: true } => format!("addgroup {} {}", quoted(user), quoted(group)),
-            Self::JoinGroup { user, group, .. } => format!("usermod -aG {} {}", quoted(group), quoted(user)),
+            Self::JoinGroup {
+                user,
+                group,
+                busybox: true,
+            } => format!("addgroup {} {}", quoted(user), quoted(group)),
+            Self::JoinGroup { user, group, .. } => {
+                format!("usermod -aG {} {}", quoted(group), quoted(user))
+            }
             Self::Install(install) => install.command(),
             Self::Ldconfig => "ldconfig".to_owned(),
         }

@@ -27,8 +27,14 @@ pub fn yaml(value: &str) -> String {
 fn yaml_key(name: &str) -> String {
     const SPECIAL: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
     let is_word = name.starts_with(|c: char| c.is_ascii_alphabetic())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
-    if is_word && !SPECIAL.contains(&name.to_lowercase().as_str()) { name.to_owned() } else { yaml(name) }
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+    if is_word && !SPECIAL.contains(&name.to_lowercase().as_str()) {
+        name.to_owned()
+    } else {
+        yaml(name)
+    }
 }
 
 impl ServiceKeys {
@@ -38,20 +44,35 @@ impl ServiceKeys {
     }
 
     pub fn merge(&mut self, other: &Self) {
-        other.lists.iter().for_each(|(key, items)| self.add(key, items.clone()));
+        other
+            .lists
+            .iter()
+            .for_each(|(key, items)| self.add(key, items.clone()));
         self.others = text::unique(self.others.iter().chain(&other.others).cloned());
     }
 
     pub fn lines(&self) -> Vec<String> {
-        let mut lines = vec!["services:".to_owned(), format!("  {}:", yaml_key(&self.service))];
+        let mut lines = vec![
+            "services:".to_owned(),
+            format!("  {}:", yaml_key(&self.service)),
+        ];
         let mut lists = Vec::from_iter(self.lists.iter().filter(|(_, items)| !items.is_empty()));
         lists.sort_by_key(|(key, _)| **key != "devices");
         for (key, items) in lists {
             lines.push(format!("    {key}:"));
             // Compose takes a single dollar sign for a variable.
-            lines.extend(items.iter().map(|item| format!("      - {}", yaml(&item.replace('$', "$$")))));
+            lines.extend(
+                items
+                    .iter()
+                    .map(|item| format!("      - {}", yaml(&item.replace('$', "$$")))),
+            );
         }
-        lines.extend(self.others.iter().flat_map(|other| other.lines()).map(|line| format!("    {line}")));
+        lines.extend(
+            self.others
+                .iter()
+                .flat_map(|other| other.lines())
+                .map(|line| format!("    {line}")),
+        );
         lines
     }
 }

@@ -89,13 +89,22 @@ pub struct Stage {
 }
 
 impl Stage {
-    pub fn new<L: AsRef<str>>(name: StageName, status: Status, lines: impl IntoIterator<Item = L>) -> Self {
+    pub fn new<L: AsRef<str>>(
+        name: StageName,
+        status: Status,
+        lines: impl IntoIterator<Item = L>,
+    ) -> Self {
         let mark = match status {
             Status::Passed => Mark::Good,
             Status::Failed => Mark::Bad,
             Status::NotChecked => Mark::Unknown,
         };
-        Self { name, status, detail: printable_lines(lines), mark }
+        Self {
+            name,
+            status,
+            detail: printable_lines(lines),
+            mark,
+        }
     }
 
     /// For a stage whose only errors are ignored. Its status still says what was seen.
@@ -103,11 +112,22 @@ impl Stage {
         if !is_ignored {
             return self;
         }
-        Self { mark: Mark::Caution, detail: format!("{} (ignored)", self.detail), ..self }
+        Self {
+            mark: Mark::Caution,
+            detail: format!("{} (ignored)", self.detail),
+            ..self
+        }
     }
 
     pub fn caution_if(self, is_poor: bool) -> Self {
-        if is_poor && self.mark != Mark::Bad { Self { mark: Mark::Caution, ..self } } else { self }
+        if is_poor && self.mark != Mark::Bad {
+            Self {
+                mark: Mark::Caution,
+                ..self
+            }
+        } else {
+            self
+        }
     }
 }
 
@@ -166,7 +186,13 @@ pub struct Diagnosis {
 impl Diagnosis {
     /// Orders the findings by severity, causes first, and otherwise keeps their order.
     /// `works` says that a kernel ran on some device.
-    pub fn new(topic: Topic, system: &str, stages: Vec<Stage>, mut findings: Vec<Finding>, works: bool) -> Self {
+    pub fn new(
+        topic: Topic,
+        system: &str,
+        stages: Vec<Stage>,
+        mut findings: Vec<Finding>,
+        works: bool,
+    ) -> Self {
         findings.sort_by_key(|finding| (finding.severity, finding.cause.is_some()));
         let verdict = match (findings.iter().any(|finding| finding.is_error()), works) {
             (false, true) => Verdict::Working,
@@ -201,11 +227,16 @@ impl Diagnosis {
 
     /// The errors and warnings.
     pub fn faults(&self) -> impl Iterator<Item = &Finding> {
-        self.findings.iter().filter(|finding| finding.severity != Severity::Note)
+        self.findings
+            .iter()
+            .filter(|finding| finding.severity != Severity::Note)
     }
 
     pub fn count(&self, severity: Severity) -> usize {
-        self.findings.iter().filter(|finding| finding.severity == severity).count()
+        self.findings
+            .iter()
+            .filter(|finding| finding.severity == severity)
+            .count()
     }
 
     /// What was skipped and could change the answer. If there is any, the exit status is 2.

@@ -1,8 +1,8 @@
 //! A fault, as its source states it: what is wrong, whose it is, and which step it blocks. It has no severity yet.
 
 use super::{
-    Confidence, Evidence, Fix, Form, Gap, Kind, ServicePlace, Severity, Source, StageName, Subject, Symptom,
-    printable_lines,
+    Confidence, Evidence, Fix, Form, Gap, Kind, ServicePlace, Severity, Source, StageName, Subject,
+    Symptom, printable_lines,
 };
 use crate::facts::investigation::Reach;
 use crate::rules::Stack;
@@ -159,7 +159,11 @@ impl Kind {
             kind: self,
             stack: None,
             culprits: vec![subject.clone()],
-            party: if self.stage == StageName::Program { Party::Program } else { Party::System },
+            party: if self.stage == StageName::Program {
+                Party::Program
+            } else {
+                Party::System
+            },
             blocks: None,
             scope: Scope::Party,
             disproof: Disproof::Nothing,
@@ -197,12 +201,20 @@ impl Kind {
 impl Fault {
     /// No program can use any device.
     pub fn stopping_all(self) -> Self {
-        Self { blocks: Some(Reach::Platform), scope: Scope::Everything, ..self }
+        Self {
+            blocks: Some(Reach::Platform),
+            scope: Scope::Everything,
+            ..self
+        }
     }
 
     /// The driver's own files are at fault.
     pub fn stopping(self, driver: DriverId) -> Self {
-        Self { blocks: Some(Reach::Loaded), disproof: Disproof::Success, ..self.blaming(driver) }
+        Self {
+            blocks: Some(Reach::Loaded),
+            disproof: Disproof::Success,
+            ..self.blaming(driver)
+        }
     }
 
     /// The loader never gets to the driver.
@@ -212,22 +224,36 @@ impl Fault {
 
     /// The driver lacks what only the machine can give: a node, a module, a variable.
     pub fn stopping_gpu_of(self, driver: DriverId) -> Self {
-        Self { blocks: Some(Reach::SoundDevice), scope: Scope::Gpu, disproof: Disproof::Gpu, ..self.blaming(driver) }
+        Self {
+            blocks: Some(Reach::SoundDevice),
+            scope: Scope::Gpu,
+            disproof: Disproof::Gpu,
+            ..self.blaming(driver)
+        }
     }
 
     /// The user's program does not get to this step.
     pub fn stopping_program(self, step: Reach) -> Self {
-        Self { party: Party::Program, ..self.blocking(step) }
+        Self {
+            party: Party::Program,
+            ..self.blocking(step)
+        }
     }
 
     /// Names the step, where it is not the usual one.
     pub fn blocking(self, step: Reach) -> Self {
-        Self { blocks: Some(step), ..self }
+        Self {
+            blocks: Some(step),
+            ..self
+        }
     }
 
     /// Names the driver, and leaves what is blocked as it is.
     pub fn blaming(self, driver: DriverId) -> Self {
-        Self { party: Party::Driver(driver), ..self }
+        Self {
+            party: Party::Driver(driver),
+            ..self
+        }
     }
 
     pub fn disproved_by(self, disproof: Disproof) -> Self {
@@ -239,7 +265,10 @@ impl Fault {
     }
 
     pub fn meant_for(self, driver: Option<DriverId>) -> Self {
-        Self { meant: driver, ..self }
+        Self {
+            meant: driver,
+            ..self
+        }
     }
 
     /// Sets the gravest severity that it can get by itself.
@@ -251,7 +280,11 @@ impl Fault {
 /// Questions.
 impl Fault {
     pub fn id(&self) -> FaultId {
-        FaultId { kind: self.kind, stack: self.stack.clone(), culprits: self.culprits.clone() }
+        FaultId {
+            kind: self.kind,
+            stack: self.stack.clone(),
+            culprits: self.culprits.clone(),
+        }
     }
 
     pub fn driver(&self) -> Option<DriverId> {
@@ -264,7 +297,8 @@ impl Fault {
     /// Its driver, if it stops that driver or its GPU, and no other.
     pub fn stopped_driver(&self) -> Option<DriverId> {
         self.blocks?;
-        self.driver().filter(|_| matches!(self.scope, Scope::Party | Scope::Gpu))
+        self.driver()
+            .filter(|_| matches!(self.scope, Scope::Party | Scope::Gpu))
     }
 
     pub fn stops_all(&self) -> bool {
@@ -286,19 +320,28 @@ impl Fault {
     }
 
     pub fn shares_vendor(&self, other: &Self) -> bool {
-        self.vendors.iter().any(|vendor| other.vendors.contains(vendor))
+        self.vendors
+            .iter()
+            .any(|vendor| other.vendors.contains(vendor))
     }
 
     /// Its line of the checklist.
     pub fn stage(&self) -> StageName {
-        if self.party == Party::Program { StageName::Program } else { self.kind.stage }
+        if self.party == Party::Program {
+            StageName::Program
+        } else {
+            self.kind.stage
+        }
     }
 }
 
 /// Its words. Only `catalog` gives them.
 impl Fault {
     pub fn likely(self) -> Self {
-        Self { confidence: Confidence::Likely, ..self }
+        Self {
+            confidence: Confidence::Likely,
+            ..self
+        }
     }
 
     pub fn likely_if(self, condition: bool) -> Self {
@@ -307,11 +350,17 @@ impl Fault {
 
     /// Leaves all its fixes to a person.
     pub fn with_manual_fixes(self) -> Self {
-        Self { fixes: self.fixes.into_iter().map(Fix::into_manual).collect(), ..self }
+        Self {
+            fixes: self.fixes.into_iter().map(Fix::into_manual).collect(),
+            ..self
+        }
     }
 
     pub fn symptom(self, symptom: Symptom) -> Self {
-        Self { symptom: Some(symptom), ..self }
+        Self {
+            symptom: Some(symptom),
+            ..self
+        }
     }
 
     pub fn of_stack(mut self, stack: &Stack) -> Self {
@@ -321,11 +370,19 @@ impl Fault {
     }
 
     pub fn culprits(self, culprits: impl IntoIterator<Item = Subject>) -> Self {
-        Self { culprits: culprits.into_iter().collect(), ..self }
+        Self {
+            culprits: culprits.into_iter().collect(),
+            ..self
+        }
     }
 
     /// Nothing is added for no text.
-    pub fn showing<L: AsRef<str>>(mut self, form: Form, source: Source, lines: impl IntoIterator<Item = L>) -> Self {
+    pub fn showing<L: AsRef<str>>(
+        mut self,
+        form: Form,
+        source: Source,
+        lines: impl IntoIterator<Item = L>,
+    ) -> Self {
         let text = printable_lines(lines);
         if !text.is_empty() {
             self.evidence.push(Evidence { source, text, form });
@@ -339,7 +396,11 @@ impl Fault {
     }
 
     /// One piece of evidence for each statement, if there is any.
-    pub fn statements<S: AsRef<str>>(mut self, source: Source, statements: impl IntoIterator<Item = S>) -> Self {
+    pub fn statements<S: AsRef<str>>(
+        mut self,
+        source: Source,
+        statements: impl IntoIterator<Item = S>,
+    ) -> Self {
         for statement in statements {
             self = self.evidence(source.clone(), statement);
         }

@@ -52,7 +52,9 @@ impl Work {
             (Self::Action(Action::Install(install)), Self::Action(Action::Install(more))) => {
                 *install = install.merged(more)
             }
-            (Self::Flags(flags), Self::Flags(more)) => *flags = text::unique(flags.iter().chain(more).cloned()),
+            (Self::Flags(flags), Self::Flags(more)) => {
+                *flags = text::unique(flags.iter().chain(more).cloned())
+            }
             (Self::Compose(keys), Self::Compose(more)) => keys.merge(more),
             _ => return false,
         }
@@ -64,7 +66,9 @@ impl std::fmt::Display for Work {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         out.write_str(&printable_lines(match self {
             Self::Action(action) => vec![action.command()],
-            Self::SetVariable(name, value) => vec![format!("export {}={}", shell_word(name), shell_word(value))],
+            Self::SetVariable(name, value) => {
+                vec![format!("export {}={}", shell_word(name), shell_word(value))]
+            }
             Self::UnsetVariable(name) => vec![format!("unset {}", shell_word(name))],
             Self::RaiseLimit(limit) => vec![limit.command().to_owned()],
             Self::Command(command) => vec![command.clone()],
@@ -88,27 +92,45 @@ pub struct Step {
 
 impl Step {
     pub fn command(place: Place, command: impl Into<String>) -> Self {
-        Self { place, work: Work::Command(command.into()) }
+        Self {
+            place,
+            work: Work::Command(command.into()),
+        }
     }
 
     pub fn flag(flag: String) -> Self {
-        Self { place: Place::Launch, work: Work::Flags(vec![flag]) }
+        Self {
+            place: Place::Launch,
+            work: Work::Flags(vec![flag]),
+        }
     }
 
     pub fn config(place: Place, lines: Vec<String>) -> Self {
-        Self { place, work: Work::Config(lines) }
+        Self {
+            place,
+            work: Work::Config(lines),
+        }
     }
 
     pub fn words(place: Place, instruction: impl Into<String>) -> Self {
-        Self { place, work: Work::Words(instruction.into()) }
+        Self {
+            place,
+            work: Work::Words(instruction.into()),
+        }
     }
 
     pub fn export(name: &str, value: &str) -> Self {
-        Self { place: Place::Environment, work: Work::SetVariable(name.to_owned(), value.to_owned()) }
+        Self {
+            place: Place::Environment,
+            work: Work::SetVariable(name.to_owned(), value.to_owned()),
+        }
     }
 
     pub fn unset(name: &str) -> Self {
-        Self { place: Place::Environment, work: Work::UnsetVariable(name.to_owned()) }
+        Self {
+            place: Place::Environment,
+            work: Work::UnsetVariable(name.to_owned()),
+        }
     }
 
     pub fn at(self, place: Place) -> Self {
@@ -116,13 +138,20 @@ impl Step {
     }
 
     pub fn action(&self) -> Option<&Action> {
-        if let Work::Action(action) = &self.work { Some(action) } else { None }
+        if let Work::Action(action) = &self.work {
+            Some(action)
+        } else {
+            None
+        }
     }
 }
 
 impl From<Action> for Step {
     fn from(action: Action) -> Self {
-        Self { place: Place::Target, work: Work::Action(action) }
+        Self {
+            place: Place::Target,
+            work: Work::Action(action),
+        }
     }
 }
 
@@ -159,8 +188,14 @@ pub struct Fix {
 
 impl Fix {
     /// A fix that the gate may make automatic.
-    pub fn proposed<S: Into<Step>>(description: impl AsRef<str>, steps: impl IntoIterator<Item = S>) -> Self {
-        let (description, steps) = (text::printable(description.as_ref()), steps.into_iter().map(Into::into).collect());
+    pub fn proposed<S: Into<Step>>(
+        description: impl AsRef<str>,
+        steps: impl IntoIterator<Item = S>,
+    ) -> Self {
+        let (description, steps) = (
+            text::printable(description.as_ref()),
+            steps.into_iter().map(Into::into).collect(),
+        );
         Self {
             description,
             automatic: false,
@@ -173,7 +208,10 @@ impl Fix {
         }
     }
 
-    pub fn manual<S: Into<Step>>(description: impl AsRef<str>, steps: impl IntoIterator<Item = S>) -> Self {
+    pub fn manual<S: Into<Step>>(
+        description: impl AsRef<str>,
+        steps: impl IntoIterator<Item = S>,
+    ) -> Self {
         Self::proposed(description, steps).into_manual()
     }
 
@@ -182,10 +220,19 @@ impl Fix {
         Self::manual(description, [Step::command(place, command)])
     }
 
-    pub fn check<'c>(description: &str, place: Place, commands: impl IntoIterator<Item = &'c str>) -> Self {
+    pub fn check<'c>(
+        description: &str,
+        place: Place,
+        commands: impl IntoIterator<Item = &'c str>,
+    ) -> Self {
         Self {
             is_check: true,
-            ..Self::manual(description, commands.into_iter().map(|command| Step::command(place, command)))
+            ..Self::manual(
+                description,
+                commands
+                    .into_iter()
+                    .map(|command| Step::command(place, command)),
+            )
         }
     }
 
@@ -204,21 +251,34 @@ impl Fix {
     }
 
     pub fn actions(&self) -> impl Iterator<Item = &Action> {
-        self.steps.iter().filter(|step| step.place == Place::Target).filter_map(Step::action)
+        self.steps
+            .iter()
+            .filter(|step| step.place == Place::Target)
+            .filter_map(Step::action)
     }
 
     pub fn install(&self) -> Option<&Install> {
-        self.steps
-            .iter()
-            .find_map(|step| if let Some(Action::Install(install)) = step.action() { Some(install) } else { None })
+        self.steps.iter().find_map(|step| {
+            if let Some(Action::Install(install)) = step.action() {
+                Some(install)
+            } else {
+                None
+            }
+        })
     }
 
     pub fn into_manual(self) -> Self {
-        Self { trust: FixTrust::Manual, ..self }
+        Self {
+            trust: FixTrust::Manual,
+            ..self
+        }
     }
 
     pub fn shown_elsewhere(&self) -> Self {
-        Self { is_shown_elsewhere: true, ..self.clone() }
+        Self {
+            is_shown_elsewhere: true,
+            ..self.clone()
+        }
     }
 
     pub fn manual_unless(self, is_safe: bool) -> Self {
@@ -226,12 +286,26 @@ impl Fix {
     }
 
     pub fn guessed_if(self, is_guess: bool) -> Self {
-        if is_guess { Self { trust: self.trust.max(FixTrust::Guess), ..self } } else { self }
+        if is_guess {
+            Self {
+                trust: self.trust.max(FixTrust::Guess),
+                ..self
+            }
+        } else {
+            self
+        }
     }
 
     /// An experiment has shown that the guess was right.
     pub fn confirmed(self) -> Self {
-        if self.trust == FixTrust::Guess { Self { trust: FixTrust::Proposed, ..self } } else { self }
+        if self.trust == FixTrust::Guess {
+            Self {
+                trust: FixTrust::Proposed,
+                ..self
+            }
+        } else {
+            self
+        }
     }
 
     pub fn touching(mut self, touches: impl IntoIterator<Item = Touch>) -> Self {
@@ -240,37 +314,72 @@ impl Fix {
     }
 
     pub fn introduced_by(self, sentence: &str) -> Self {
-        Self { description: format!("{} {}", text::printable(sentence), self.description), ..self }
+        Self {
+            description: format!("{} {}", text::printable(sentence), self.description),
+            ..self
+        }
     }
 
     pub fn followed_by(self, sentence: &str) -> Self {
-        Self { description: format!("{} {}", self.description, text::printable(sentence)), ..self }
+        Self {
+            description: format!("{} {}", self.description, text::printable(sentence)),
+            ..self
+        }
     }
 
     /// This fix, and after it another.
     pub fn and_then(mut self, next: Self) -> Self {
         self.steps.extend(next.steps);
-        Self { trust: self.trust.max(next.trust), ..self }.followed_by(&next.description)
+        Self {
+            trust: self.trust.max(next.trust),
+            ..self
+        }
+        .followed_by(&next.description)
     }
 
     /// One fix that does all of `fixes`, in an order that works, with its packages in one command and its flags in one set.
     pub fn combined(fixes: Vec<Self>) -> Self {
-        let trust = fixes.iter().map(|fix| fix.trust).max().unwrap_or(FixTrust::Proposed);
+        let trust = fixes
+            .iter()
+            .map(|fix| fix.trust)
+            .max()
+            .unwrap_or(FixTrust::Proposed);
         let also = fixes.iter().flat_map(|fix| fix.also.clone()).collect();
-        let mut sentences =
-            text::unique(fixes.iter().flat_map(|fix| fix.description.split_inclusive(". ").map(str::trim_end)));
+        let mut sentences = text::unique(
+            fixes
+                .iter()
+                .flat_map(|fix| fix.description.split_inclusive(". ").map(str::trim_end)),
+        );
         // A colon announces the steps.
         sentences.sort_by_key(|sentence| sentence.ends_with(':'));
         let (description, mut steps) = (sentences.join(" "), Vec::<Step>::new());
         for step in fixes.iter().flat_map(|fix| &fix.steps) {
-            if !steps.iter_mut().any(|earlier| earlier == step || earlier.work.absorb(&step.work)) {
+            if !steps
+                .iter_mut()
+                .any(|earlier| earlier == step || earlier.work.absorb(&step.work))
+            {
                 steps.push(step.clone());
             }
         }
         // Words for the target say what must be done before anything can run there.
-        let by_hand =
-            |step: &Step| if matches!(step.work, Work::Words(_)) && step.place == Place::Target { 0 } else { u8::MAX };
-        steps.sort_by_key(|step| (step.place == Place::Launch, step.action().map_or(by_hand(step), Action::order)));
-        Self { steps, trust, also, ..Self::advice(description) }
+        let by_hand = |step: &Step| {
+            if matches!(step.work, Work::Words(_)) && step.place == Place::Target {
+                0
+            } else {
+                u8::MAX
+            }
+        };
+        steps.sort_by_key(|step| {
+            (
+                step.place == Place::Launch,
+                step.action().map_or(by_hand(step), Action::order),
+            )
+        });
+        Self {
+            steps,
+            trust,
+            also,
+            ..Self::advice(description)
+        }
     }
 }

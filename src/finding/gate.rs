@@ -39,29 +39,49 @@ impl ManualReason {
         Some(match self {
             Self::Evident | Self::Masked | Self::Immutable => return None,
             Self::Unwritable => {
-                "No command is shown, since a name ends in a newline. Rename that file first.".to_owned()
+                "No command is shown, since a name ends in a newline. Rename that file first."
+                    .to_owned()
             }
             Self::Shared(Effect::Exposed, at) => {
-                format!("Users other than root can change {at}. Every program would run their code, also as root.")
+                format!(
+                    "Users other than root can change {at}. Every program would run their code, also as root."
+                )
             }
-            Self::Shared(_, at) => format!("Users other than root own or can change {at}, so check it first."),
-            Self::Unseen(path) => format!("cldoctor cannot see who can change {path}, so check that first."),
-            Self::Unknown(path) => format!("cldoctor has not looked at {path}, so check whose it is first."),
+            Self::Shared(_, at) => {
+                format!("Users other than root own or can change {at}, so check it first.")
+            }
+            Self::Unseen(path) => {
+                format!("cldoctor cannot see who can change {path}, so check that first.")
+            }
+            Self::Unknown(path) => {
+                format!("cldoctor has not looked at {path}, so check whose it is first.")
+            }
             Self::OtherEnvironment(top) => {
                 format!("{top} is an environment of its own, so use its own tools if you can.")
             }
             Self::ReadOnly(point) => {
-                format!("{point} is mounted read-only: mount it writable first, or change its source.")
+                format!(
+                    "{point} is mounted read-only: mount it writable first, or change its source."
+                )
             }
             Self::MountPoint(path) => {
-                format!("Something is mounted on {path}: take that mount away, or change its source.")
+                format!(
+                    "Something is mounted on {path}: take that mount away, or change its source."
+                )
             }
-            Self::NotOwn { path, point, source } => format!(
+            Self::NotOwn {
+                path,
+                point,
+                source,
+            } => format!(
                 "{path} is the host's {source}, so this would change the host too. \
                 Check that the host can take the change, or remove the mount on {point}."
             ),
             Self::Unfinished(names) => {
-                format!("dpkg was interrupted, and would also finish {}.", text::and_list(names))
+                format!(
+                    "dpkg was interrupted, and would also finish {}.",
+                    text::and_list(names)
+                )
             }
         })
     }
@@ -77,7 +97,9 @@ fn to_path_trust(state: &PathState, Touch { effect, path }: &Touch) -> Option<Ma
         (PathTrust::Shared { at }, _) => Some(ManualReason::Shared(*effect, at.clone())),
         (_, Some(top)) => Some(ManualReason::OtherEnvironment(top.clone())),
         // The user cannot see into what is closed to them. The script looks at the owner before it opens anything.
-        (PathTrust::Unseen, _) if *effect != Effect::Opened => Some(ManualReason::Unseen(path.clone())),
+        (PathTrust::Unseen, _) if *effect != Effect::Opened => {
+            Some(ManualReason::Unseen(path.clone()))
+        }
         _ => None,
     }
 }
@@ -85,21 +107,41 @@ fn to_path_trust(state: &PathState, Touch { effect, path }: &Touch) -> Option<Ma
 /// What keeps a fix's files from being written at all.
 pub fn obstacle(facts: &Facts, fix: &Fix) -> Option<ManualReason> {
     // Users, groups and udev rules are not part of a system's image, and Android's is never what a fix changes.
-    let is_access = |action: &Action| matches!(action, Action::GiveToGroup { .. } | Action::JoinGroup { .. });
-    let is_immutable = facts.system.is_immutable && !facts.is_android() && !fix.actions().any(is_access);
-    let mut written = fix.touches(facts).into_iter().filter(|touch| touch.effect != Effect::Exposed);
+    let is_access = |action: &Action| {
+        matches!(
+            action,
+            Action::GiveToGroup { .. } | Action::JoinGroup { .. }
+        )
+    };
+    let is_immutable =
+        facts.system.is_immutable && !facts.is_android() && !fix.actions().any(is_access);
+    let mut written = fix
+        .touches(facts)
+        .into_iter()
+        .filter(|touch| touch.effect != Effect::Exposed);
     written.find_map(|Touch { effect, path }| {
-        match facts.preflight.paths.get(&path).and_then(|it| it.mounting.as_ref()) {
-            Some(Mounting::Shared { point, source }) => {
-                Some(ManualReason::NotOwn { path, point: point.clone(), source: source.clone() })
-            }
+        match facts
+            .preflight
+            .paths
+            .get(&path)
+            .and_then(|it| it.mounting.as_ref())
+        {
+            Some(Mounting::Shared { point, source }) => Some(ManualReason::NotOwn {
+                path,
+                point: point.clone(),
+                source: source.clone(),
+            }),
             _ if effect == Effect::Altered => None,
             None => is_immutable.then_some(ManualReason::Immutable),
-            Some(Mounting::ReadOnly { point }) if is_immutable && ["/", "/usr"].contains(&point.as_str()) => {
+            Some(Mounting::ReadOnly { point })
+                if is_immutable && ["/", "/usr"].contains(&point.as_str()) =>
+            {
                 Some(ManualReason::Immutable)
             }
             Some(Mounting::ReadOnly { point }) => Some(ManualReason::ReadOnly(point.clone())),
-            Some(Mounting::MountPoint) if effect == Effect::Replaced => Some(ManualReason::MountPoint(path)),
+            Some(Mounting::MountPoint) if effect == Effect::Replaced => {
+                Some(ManualReason::MountPoint(path))
+            }
             Some(_) => None,
         }
     })
@@ -107,24 +149,44 @@ pub fn obstacle(facts: &Facts, fix: &Fix) -> Option<ManualReason> {
 
 fn to_paths(facts: &Facts, fix: &Fix) -> Option<ManualReason> {
     let to_touch = |touch: &Touch| to_path_trust(facts.preflight.paths.get(&touch.path)?, touch);
-    fix.touches(facts).iter().find_map(to_touch).or_else(|| obstacle(facts, fix))
+    fix.touches(facts)
+        .iter()
+        .find_map(to_touch)
+        .or_else(|| obstacle(facts, fix))
 }
 
 fn unknown_path(facts: &Facts, fix: &Fix) -> Option<ManualReason> {
-    let touch = fix.touches(facts).into_iter().find(|touch| !facts.preflight.paths.contains_key(&touch.path))?;
+    let touch = fix
+        .touches(facts)
+        .into_iter()
+        .find(|touch| !facts.preflight.paths.contains_key(&touch.path))?;
     Some(ManualReason::Unknown(touch.path))
 }
 
 /// What is known to speak against a fix by itself, whichever finding it is for.
 pub fn manual_reason(facts: Option<&Facts>, fix: &Fix) -> Option<ManualReason> {
-    if !fix.steps.iter().filter_map(Step::action).all(Action::can_be_written) {
+    if !fix
+        .steps
+        .iter()
+        .filter_map(Step::action)
+        .all(Action::can_be_written)
+    {
         return Some(ManualReason::Unwritable);
     }
-    let mut on_target = fix.steps.iter().filter(|step| step.place == Place::Target).peekable();
+    let mut on_target = fix
+        .steps
+        .iter()
+        .filter(|step| step.place == Place::Target)
+        .peekable();
     let is_masked = |action: &Action| !action.is_safe() && action.command().contains("<dir");
     let can_be_run = on_target.peek().is_some()
-        && on_target.all(|step| step.action().is_some_and(|action| action.is_safe() || is_masked(action)));
-    let removes = fix.install().is_some_and(|install| !install.removes.is_empty());
+        && on_target.all(|step| {
+            step.action()
+                .is_some_and(|action| action.is_safe() || is_masked(action))
+        });
+    let removes = fix
+        .install()
+        .is_some_and(|install| !install.removes.is_empty());
     if let Some(manual_reason) = facts.and_then(|facts| to_paths(facts, fix)) {
         Some(manual_reason)
     } else if !can_be_run || removes || fix.trust != FixTrust::Proposed {
@@ -138,9 +200,14 @@ pub fn manual_reason(facts: Option<&Facts>, fix: &Fix) -> Option<ManualReason> {
 
 /// The packages that dpkg has left unfinished, and that no fix of an error installs anyway.
 fn unfinished_packages(facts: Option<&Facts>, faults: &[Graded]) -> Vec<String> {
-    let mut unfinished = facts.and_then(|facts| facts.software.search.unfinished_packages.clone()).unwrap_or_default();
+    let mut unfinished = facts
+        .and_then(|facts| facts.software.search.unfinished_packages.clone())
+        .unwrap_or_default();
     for fault in faults.iter().filter(|fault| fault.is_error()) {
-        let sound = fault.fixes.iter().find(|fix| manual_reason(facts, fix).is_none());
+        let sound = fault
+            .fixes
+            .iter()
+            .find(|fix| manual_reason(facts, fix).is_none());
         if let Some(install) = sound.and_then(Fix::install) {
             unfinished.retain(|name| install.bare_names().all(|own| own != name));
         }
@@ -152,7 +219,9 @@ fn decided(facts: Option<&Facts>, mut fix: Fix, mends_error: bool, unfinished: &
     let mut manual_reason = manual_reason(facts, &fix);
     if manual_reason.is_none()
         && !unfinished.is_empty()
-        && fix.actions().any(|action| matches!(action, Action::Install(_)))
+        && fix
+            .actions()
+            .any(|action| matches!(action, Action::Install(_)))
     {
         manual_reason = Some(ManualReason::Unfinished(unfinished.to_vec()));
     }
@@ -175,7 +244,11 @@ pub fn decide(facts: Option<&Facts>, faults: Vec<Graded>) -> Vec<Finding> {
     let mut findings = Vec::new();
     for mut fault in faults {
         let is_error = fault.is_error();
-        fault.fixes = fault.fixes.drain(..).map(|fix| decided(facts, fix, is_error, &unfinished)).collect();
+        fault.fixes = fault
+            .fixes
+            .drain(..)
+            .map(|fix| decided(facts, fix, is_error, &unfinished))
+            .collect();
         findings.push(Finding(fault));
     }
     findings

@@ -6,7 +6,9 @@ use std::ops::{Deref, DerefMut};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Serialize, Serializer};
 
-use super::{Confidence, Evidence, Fault, Fix, Kind, ServicePlace, Severity, Source, Subject, Symptom, Work};
+use super::{
+    Confidence, Evidence, Fault, Fix, Kind, ServicePlace, Severity, Source, Subject, Symptom, Work,
+};
 
 #[derive(Clone, Debug)]
 pub struct Graded {
@@ -79,8 +81,10 @@ impl Finding {
     pub fn masked(&self, evidence: Vec<Evidence>, mask: &mut dyn FnMut(&str) -> String) -> Self {
         let mut copy = self.0.clone();
         copy.evidence = evidence;
-        let (Subject::File(subject) | Subject::Node(subject) | Subject::Variable(subject) | Subject::Name(subject)) =
-            &mut copy.subject;
+        let (Subject::File(subject)
+        | Subject::Node(subject)
+        | Subject::Variable(subject)
+        | Subject::Name(subject)) = &mut copy.subject;
         *subject = mask(subject);
         copy.summary = mask(&self.summary);
         for evidence in &mut copy.evidence {

@@ -19,7 +19,9 @@ pub use self::action::{Action, Occupant};
 pub use self::diagnosis::{
     Demands, Diagnosis, Mark, ProgramEnd, SCHEMA_VERSION, Stage, StageName, Status, Topic, Verdict,
 };
-pub use self::fault::{Basis, Confirmation, Demand, Disproof, DriverId, Fault, FaultId, Party, RuleLinks, Scope};
+pub use self::fault::{
+    Basis, Confirmation, Demand, Disproof, DriverId, Fault, FaultId, Party, RuleLinks, Scope,
+};
 pub use self::fix::{Fix, Place, Step, Work};
 pub use self::graded::{Finding, Graded};
 pub use self::terms::{Source, Subject, Symptom};
@@ -27,7 +29,9 @@ pub use self::touch::{Effect, Touch};
 
 use crate::text;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Severity {
     Error,
@@ -130,5 +134,9 @@ pub struct ServicePlace {
 }
 
 fn printable_lines<L: AsRef<str>>(lines: impl IntoIterator<Item = L>) -> String {
-    lines.into_iter().map(|line| text::printable(line.as_ref())).collect::<Vec<_>>().join("\n")
+    lines
+        .into_iter()
+        .map(|line| text::printable(line.as_ref()))
+        .collect::<Vec<_>>()
+        .join("\n")
 }

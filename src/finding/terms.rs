@@ -73,7 +73,11 @@ impl Display for Source {
             Self::Place(place) => return out.write_str(&printable(place)),
             Self::Lines(numbers) => {
                 let noun = if numbers.len() == 1 { "line" } else { "lines" };
-                return write!(out, "{noun} {}", text::and_list(numbers.iter().map(u64::to_string)));
+                return write!(
+                    out,
+                    "{noun} {}",
+                    text::and_list(numbers.iter().map(u64::to_string))
+                );
             }
             Self::Rules => "known",
             Self::UsualMeaning => "usual meaning",
@@ -95,7 +99,10 @@ impl Display for Source {
 
 /// Programs may match on the values that 0.1.0 wrote.
 impl serde::Serialize for Source {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+    fn serialize<S: serde::Serializer>(
+        &self,
+        serializer: S,
+    ) -> std::result::Result<S::Ok, S::Error> {
         match self {
             Self::SearchedIn => serializer.serialize_str("sought in"),
             Self::SearchedFor => serializer.serialize_str("sought as"),
@@ -152,18 +159,26 @@ impl Display for Symptom {
                 &format!("library \"{name}\" not found, or not accessible for the namespace")
             }
             Self::WrongElfClass => "No such file or directory, or wrong ELF class",
-            Self::NoVersionTable => "no version information available, then Inconsistency detected by ld.so",
+            Self::NoVersionTable => {
+                "no version information available, then Inconsistency detected by ld.so"
+            }
             Self::VersionNotFound(version) => &format!("version `{version}' not found"),
             Self::UndefinedSymbol(symbol) => &format!("undefined symbol: {symbol}"),
             Self::NoDevices => "a platform with 0 devices",
             Self::DeviceNotFound => "a platform with 0 devices, CL_DEVICE_NOT_FOUND (-1)",
             Self::BuildFails => "CL_BUILD_PROGRAM_FAILURE (-11)",
             Self::BuildFailsOrAborts => "CL_BUILD_PROGRAM_FAILURE (-11), or an abort",
-            Self::BuildOrLaunchFails => "CL_BUILD_PROGRAM_FAILURE (-11), or an abort when the OpenCL kernel starts",
+            Self::BuildOrLaunchFails => {
+                "CL_BUILD_PROGRAM_FAILURE (-11), or an abort when the OpenCL kernel starts"
+            }
             Self::LaunchAborts => "an abort when the first OpenCL kernel starts",
-            Self::NodeUnavailable => "no platform or no device, often with CL_OUT_OF_HOST_MEMORY (-6)",
+            Self::NodeUnavailable => {
+                "no platform or no device, often with CL_OUT_OF_HOST_MEMORY (-6)"
+            }
             Self::NodeDenied => &format!("Permission denied (EACCES); {}", Self::NodeUnavailable),
-            Self::NodeNotPermitted => &format!("Operation not permitted (EPERM); {}", Self::NodeUnavailable),
+            Self::NodeNotPermitted => {
+                &format!("Operation not permitted (EPERM); {}", Self::NodeUnavailable)
+            }
             Self::NodeWithoutDevice => "No such device or address (ENXIO)",
             Self::HeaderNotFound => "CL/cl.h: No such file or directory",
             Self::LinkNameNotFound => "ld: cannot find -lOpenCL",

@@ -28,15 +28,25 @@ pub struct Touch {
 
 impl Effect {
     pub fn on(self, path: &str) -> Touch {
-        Touch { effect: self, path: path.to_owned() }
+        Touch {
+            effect: self,
+            path: path.to_owned(),
+        }
     }
 }
 
 /// Its library, and those that it finds in places of its own choice.
 fn of_driver(driver: &Driver) -> impl Iterator<Item = Touch> {
-    let chosen =
-        driver.closure.libraries.iter().filter(|it| matches!(it.via, Some(Via::Rpath | Via::Runpath | Via::Path)));
-    driver.file().into_iter().chain(chosen.filter_map(|library| library.file())).map(|file| Effect::Exposed.on(file))
+    let chosen = driver
+        .closure
+        .libraries
+        .iter()
+        .filter(|it| matches!(it.via, Some(Via::Rpath | Via::Runpath | Via::Path)));
+    driver
+        .file()
+        .into_iter()
+        .chain(chosen.filter_map(|library| library.file()))
+        .map(|file| Effect::Exposed.on(file))
 }
 
 fn of_action(action: &Action, facts: &Facts) -> Vec<Touch> {
@@ -45,16 +55,24 @@ fn of_action(action: &Action, facts: &Facts) -> Vec<Touch> {
         Action::WriteLine { file, line, .. } => {
             touches.push(Effect::Replaced.on(file));
             if file.ends_with(".icd") {
-                touches.extend(drivers.filter(|it| it.name == *line || it.file() == Some(line)).flat_map(of_driver));
+                touches.extend(
+                    drivers
+                        .filter(|it| it.name == *line || it.file() == Some(line))
+                        .flat_map(of_driver),
+                );
                 touches.extend(line.contains('/').then(|| Effect::Exposed.on(line)));
             }
         }
-        Action::AppendLine { file, line } => touches.extend([Effect::Replaced.on(file), Effect::Exposed.on(line)]),
+        Action::AppendLine { file, line } => {
+            touches.extend([Effect::Replaced.on(file), Effect::Exposed.on(line)])
+        }
         Action::Link { link, to, .. } => {
             let to = path::join(path::parent(link), to);
             touches.extend([Effect::Replaced.on(link), Effect::Exposed.on(&to)]);
             touches.extend(
-                drivers.filter(|it| it.icd_file().is_some_and(|file| path::is_within(file, &to))).flat_map(of_driver),
+                drivers
+                    .filter(|it| it.icd_file().is_some_and(|file| path::is_within(file, &to)))
+                    .flat_map(of_driver),
             );
         }
         Action::Rename { from, .. } => touches.push(Effect::Replaced.on(from)),
@@ -64,18 +82,29 @@ fn of_action(action: &Action, facts: &Facts) -> Vec<Touch> {
         Action::Install(_) if facts.is_android() => {}
         Action::Install(install) => {
             touches.extend(["/usr/lib", "/var/lib"].map(|tree| Effect::Filled.on(tree)));
-            touches.extend(install.restores.iter().map(|file| Effect::Replaced.on(file)));
+            touches.extend(
+                install
+                    .restores
+                    .iter()
+                    .map(|file| Effect::Replaced.on(file)),
+            );
         }
-        Action::RenewCache { directory: path, .. } | Action::GiveToGroup { node: path, .. } => {
-            touches.push(Effect::Altered.on(path))
+        Action::RenewCache {
+            directory: path, ..
         }
-        Action::CreateGroup { .. } | Action::JoinGroup { .. } => touches.push(Effect::Altered.on("/etc/group")),
+        | Action::GiveToGroup { node: path, .. } => touches.push(Effect::Altered.on(path)),
+        Action::CreateGroup { .. } | Action::JoinGroup { .. } => {
+            touches.push(Effect::Altered.on("/etc/group"))
+        }
     }
     touches
 }
 
 impl Fix {
     pub fn touches(&self, facts: &Facts) -> Vec<Touch> {
-        self.actions().flat_map(|action| of_action(action, facts)).chain(self.also.iter().cloned()).collect()
+        self.actions()
+            .flat_map(|action| of_action(action, facts))
+            .chain(self.also.iter().cloned())
+            .collect()
     }
 }

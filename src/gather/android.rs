@@ -11,17 +11,31 @@ pub const PUBLIC_LISTS: &str = "public.libraries*.txt";
 pub fn opencl_is_public(target: &Target) -> Option<bool> {
     let files = ["/vendor/etc", "/system/vendor/etc", "/system/etc"]
         .map(|directory| target.glob(&path::join(directory, PUBLIC_LISTS)));
-    let lists: Vec<String> =
-        target.if_all_read(|| files.iter().flatten().filter_map(|file| target.text(file)).collect())?;
-    let mut names = lists.iter().flat_map(|list| list.lines()).filter_map(|line| line.split_whitespace().next());
+    let lists: Vec<String> = target.if_all_read(|| {
+        files
+            .iter()
+            .flatten()
+            .filter_map(|file| target.text(file))
+            .collect()
+    })?;
+    let mut names = lists
+        .iter()
+        .flat_map(|list| list.lines())
+        .filter_map(|line| line.split_whitespace().next());
     (!lists.is_empty()).then(|| names.any(|name| name == LINK_NAME))
 }
 
 /// Every phone's driver is called `libOpenCL.so`, so only the libraries beside it show whose it is.
 pub fn neighbours(target: &Target, rules: &Rules, driver: &str) -> Vec<String> {
-    let marks = rules.stacks.iter().filter(|stack| stack.android).flat_map(|stack| &stack.links);
+    let marks = rules
+        .stacks
+        .iter()
+        .filter(|stack| stack.android)
+        .flat_map(|stack| &stack.links);
     let is_beside = |name: &&String| {
-        ["", "egl/"].iter().any(|below| target.exists(&path::join(path::parent(driver), &format!("{below}{name}"))))
+        ["", "egl/"].iter().any(|below| {
+            target.exists(&path::join(path::parent(driver), &format!("{below}{name}")))
+        })
     };
     marks.filter(is_beside).cloned().collect()
 }

@@ -18,17 +18,28 @@ pub fn locate(target: &Target, name: &str) -> String {
     let given = path::join(&target.working_directory, name.trim_start_matches("./"));
     let mut candidates = vec![given.clone()];
     if !name.contains('/') {
-        let search = target.variable("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin");
-        candidates.extend(search.split(':').map(|directory| path::join(directory, name)));
+        let search = target
+            .variable("PATH")
+            .unwrap_or("/usr/local/bin:/usr/bin:/bin");
+        candidates.extend(
+            search
+                .split(':')
+                .map(|directory| path::join(directory, name)),
+        );
     }
-    candidates.into_iter().find(|path| target.exists(path) && !target.is_directory(path)).unwrap_or(given)
+    candidates
+        .into_iter()
+        .find(|path| target.exists(path) && !target.is_directory(path))
+        .unwrap_or(given)
 }
 
 pub fn open(target: &Target, name: &str) -> Result<(String, Summary)> {
     let path = locate(target, name);
     match target.summary(&path) {
         Ok(summary) => Ok((path, summary)),
-        Err(Defect::NotElf) => bail!("--app: {path} is no program, library or script; try `cldoctor run -- COMMAND`"),
+        Err(Defect::NotElf) => {
+            bail!("--app: {path} is no program, library or script; try `cldoctor run -- COMMAND`")
+        }
         Err(Defect::Path { miss: Miss::Absent }) if !target.is_this_process() => {
             bail!("--app: {path} does not exist in {}", target.name)
         }
@@ -37,18 +48,35 @@ pub fn open(target: &Target, name: &str) -> Result<(String, Summary)> {
 }
 
 pub fn calls_opencl(target: &Target, file: &str) -> bool {
-    let imports = target.object(file).and_then(|object| target.symbols(file, &object)?.imports());
-    imports.is_ok_and(|imports| imports.iter().any(|import| is_opencl_function(&import.name)))
+    let imports = target
+        .object(file)
+        .and_then(|object| target.symbols(file, &object)?.imports());
+    imports.is_ok_and(|imports| {
+        imports
+            .iter()
+            .any(|import| is_opencl_function(&import.name))
+    })
 }
 
 fn files(closure: &Closure) -> Vec<String> {
-    closure.libraries.iter().filter_map(|library| library.path.clone()).collect()
+    closure
+        .libraries
+        .iter()
+        .filter_map(|library| library.path.clone())
+        .collect()
 }
 
 fn names_in_text(target: &Target, closure: &Closure) -> Vec<String> {
-    let files = closure.root().into_iter().chain(bundled(closure)).filter_map(Library::file);
-    let strings = files.filter_map(|file| strings::containing(target, file, LINK_NAME).ok()).flatten();
-    let is_name = |string: &String| path::name(string).starts_with(LINK_NAME) && !string.contains([' ', '%']);
+    let files = closure
+        .root()
+        .into_iter()
+        .chain(bundled(closure))
+        .filter_map(Library::file);
+    let strings = files
+        .filter_map(|file| strings::containing(target, file, LINK_NAME).ok())
+        .flatten();
+    let is_name =
+        |string: &String| path::name(string).starts_with(LINK_NAME) && !string.contains([' ', '%']);
     text::unique(strings.filter(is_name))
 }
 
@@ -62,23 +90,41 @@ impl App {
     ) -> Result<Self> {
         let (target, mut view) = (linker.target, view.clone());
         let first = view.interpreter.as_deref().unwrap_or(path);
-        let mut closure = process.start(first, check).map_err(|defect| anyhow!("--app: {first} {defect}"))?;
-        let is_module = trace::is_library(path) && target.object(path).is_ok_and(|it| it.interpreter.is_none());
+        let mut closure = process
+            .start(first, check)
+            .map_err(|defect| anyhow!("--app: {first} {defect}"))?;
+        let is_module =
+            trace::is_library(path) && target.object(path).is_ok_and(|it| it.interpreter.is_none());
         if first != path && closure.loads() {
             closure = process.link(path, check);
         } else if is_module {
             // The program that loads a module gives it these.
-            closure.undefined.retain(|it| it.version.is_some() || is_opencl_function(&it.symbol));
+            closure
+                .undefined
+                .retain(|it| it.version.is_some() || is_opencl_function(&it.symbol));
             closure.more_undefined = None;
         }
         let own_loader = view.loader.iter().filter(|name| name.contains('/'));
-        process.assume(view.importer.iter().chain(own_loader).chain(&view.libraries));
+        process.assume(
+            view.importer
+                .iter()
+                .chain(own_loader)
+                .chain(&view.libraries),
+        );
         if !view.is_seen {
-            view.loader = Identity::by_exports(linker, rules, path).filter(|it| it.kind.is_loader()).map(|it| it.path);
-            let shown = rules.programs.iter().filter(|rule| rule.is_shown_by(path, &files(&closure)));
+            view.loader = Identity::by_exports(linker, rules, path)
+                .filter(|it| it.kind.is_loader())
+                .map(|it| it.path);
+            let shown = rules
+                .programs
+                .iter()
+                .filter(|rule| rule.is_shown_by(path, &files(&closure)));
             view.programs = shown.map(|rule| rule.id.to_string()).collect();
         }
-        let (is_static, system_abi) = (closure.libraries.len() == 1 && !is_module, Linker::of_system(target).facts.abi);
+        let (is_static, system_abi) = (
+            closure.libraries.len() == 1 && !is_module,
+            Linker::of_system(target).facts.abi,
+        );
         let mut app = Self {
             path: path.to_owned(),
             closure,
@@ -94,10 +140,18 @@ impl App {
 
     fn names_opened(&self, target: &Target, rules: &Rules) -> Vec<String> {
         let (programs, value_of) = (self.programs(rules), |name: &str| target.variable(name));
-        let of_rules: Vec<String> = programs.iter().flat_map(|rule| rule.names_opened(&value_of)).collect();
-        if programs.iter().any(|rule| rule.named_loader(&value_of).is_some()) {
+        let of_rules: Vec<String> = programs
+            .iter()
+            .flat_map(|rule| rule.names_opened(&value_of))
+            .collect();
+        if programs
+            .iter()
+            .any(|rule| rule.named_loader(&value_of).is_some())
+        {
             of_rules
-        } else if self.view.loader.is_some() || linked_loader(&self.closure).is_some() && of_rules.is_empty() {
+        } else if self.view.loader.is_some()
+            || linked_loader(&self.closure).is_some() && of_rules.is_empty()
+        {
             Vec::new()
         } else if self.view.is_seen || !of_rules.is_empty() {
             text::unique(self.view.sought.iter().cloned().chain(of_rules))
@@ -109,10 +163,18 @@ impl App {
     /// The name by which it gets OpenCL, where it gets it by none of `opens`.
     pub fn loader(&self, linker: &Linker, rules: &Rules) -> Option<String> {
         let by_exports = || {
-            let found = files(&self.closure).into_iter().filter_map(|file| Identity::by_exports(linker, rules, &file));
+            let found = files(&self.closure)
+                .into_iter()
+                .filter_map(|file| Identity::by_exports(linker, rules, &file));
             let is_used = |it: &Identity| it.is_surely_for_opencl(linker.target, &self.path);
-            Identity::in_use(found.collect(), "").filter(is_used).map(|it| it.path)
+            Identity::in_use(found.collect(), "")
+                .filter(is_used)
+                .map(|it| it.path)
         };
-        self.view.loader.clone().or(linked_loader(&self.closure).map(|it| it.name.clone())).or_else(by_exports)
+        self.view
+            .loader
+            .clone()
+            .or(linked_loader(&self.closure).map(|it| it.name.clone()))
+            .or_else(by_exports)
     }
 }

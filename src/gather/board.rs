@@ -37,14 +37,32 @@ pub struct Board {
 }
 
 fn strings(node: &FdtNode, name: &str) -> Vec<String> {
-    let value = node.property(name).map(|property| text::from_bytes(property.value())).unwrap_or_default();
-    value.split('\0').filter(|part| !part.is_empty()).take(16).map(|part| text::shorten(part, 100)).collect()
+    let value = node
+        .property(name)
+        .map(|property| text::from_bytes(property.value()))
+        .unwrap_or_default();
+    value
+        .split('\0')
+        .filter(|part| !part.is_empty())
+        .take(16)
+        .map(|part| text::shorten(part, 100))
+        .collect()
 }
 
 /// A node is off if any node above it is.
-fn add_gpus(node: &FdtNode, place: &str, is_off: bool, depth: usize, rules: &Rules, found: &mut Vec<Device>) {
+fn add_gpus(
+    node: &FdtNode,
+    place: &str,
+    is_off: bool,
+    depth: usize,
+    rules: &Rules,
+    found: &mut Vec<Device>,
+) {
     for child in node.children() {
-        let disabled = is_off || strings(&child, "status").first().is_some_and(|status| !status.starts_with("ok"));
+        let disabled = is_off
+            || strings(&child, "status")
+                .first()
+                .is_some_and(|status| !status.starts_with("ok"));
         let source = format!("{place}/{}", child.name());
         let device = Device {
             source: source.clone(),
@@ -52,8 +70,8 @@ fn add_gpus(node: &FdtNode, place: &str, is_off: bool, depth: usize, rules: &Rul
             disabled,
             ..Device::default()
         };
-        let is_gpu =
-            device.rule(rules).is_some() || hardware::looks_like_gpu(&source, rules) && !device.compatibles.is_empty();
+        let is_gpu = device.rule(rules).is_some()
+            || hardware::looks_like_gpu(&source, rules) && !device.compatibles.is_empty();
         if is_gpu && found.len() < MAX_DEVICES {
             found.push(device);
         }
@@ -65,31 +83,54 @@ fn add_gpus(node: &FdtNode, place: &str, is_off: bool, depth: usize, rules: &Rul
 
 pub fn read_device_tree(file: &str, bytes: &[u8], rules: &Rules) -> Result<Hardware> {
     // Builds pad the file, so that a boot loader can add to it.
-    let size = bytes.get(4..).and_then(<[u8]>::first_chunk).map_or(0, |size| u32::from_be_bytes(*size) as usize);
-    let tree =
-        Fdt::new(bytes.get(..size).context("it is cut short")?).map_err(|error| anyhow!("it is corrupt: {error}"))?;
+    let size = bytes
+        .get(4..)
+        .and_then(<[u8]>::first_chunk)
+        .map_or(0, |size| u32::from_be_bytes(*size) as usize);
+    let tree = Fdt::new(bytes.get(..size).context("it is cut short")?)
+        .map_err(|error| anyhow!("it is corrupt: {error}"))?;
     let (root, mut devices) = (tree.root(), Vec::new());
     ensure!(
         root.child("images").is_none() || root.property("compatible").is_some(),
         "it is a FIT image; take the device tree out with dumpimage"
     );
     ensure!(
-        root.children().all(|child| child.child("__overlay__").is_none()),
+        root.children()
+            .all(|child| child.child("__overlay__").is_none()),
         "it is an overlay; apply it to its base with fdtoverlay first"
     );
     add_gpus(&root, &format!("{file}:"), false, 0, rules, &mut devices);
     let (model, compatibles) = (strings(&root, "model").pop(), strings(&root, "compatible"));
-    Ok(Hardware { visible: true, lists_platform_devices: true, model, compatibles, devices, ..Hardware::default() })
+    Ok(Hardware {
+        visible: true,
+        lists_platform_devices: true,
+        model,
+        compatibles,
+        devices,
+        ..Hardware::default()
+    })
 }
 
 impl Board {
     pub fn of_device_tree(file: &str, bytes: &[u8], rules: &Rules) -> Result<Self> {
-        Ok(Self { source: file.to_owned(), hardware: Some(read_device_tree(file, bytes, rules)?), ..Self::default() })
+        Ok(Self {
+            source: file.to_owned(),
+            hardware: Some(read_device_tree(file, bytes, rules)?),
+            ..Self::default()
+        })
     }
 
     pub fn of_report(file: &str, facts: Facts) -> Result<Self> {
-        ensure!(facts.hardware.visible, "it shows no hardware; make it on the board itself");
-        Ok(Self { source: file.to_owned(), hardware: Some(facts.hardware), is_name: false, nodes: Some(facts.nodes) })
+        ensure!(
+            facts.hardware.visible,
+            "it shows no hardware; make it on the board itself"
+        );
+        Ok(Self {
+            source: file.to_owned(),
+            hardware: Some(facts.hardware),
+            is_name: false,
+            nodes: Some(facts.nodes),
+        })
     }
 
     /// The nodes of its GPU: a report's own, or else the usual ones, with the groups that the image has for them.
@@ -106,32 +147,51 @@ impl Board {
             };
             return nodes.found.iter().filter_map(real).collect();
         }
-        let (chips, accounts) =
-            (self.hardware.iter().flat_map(|hardware| hardware.chips(rules)), Accounts::read(image));
-        let stacks =
-            chips.flat_map(|chip| &chip.rule.stacks).filter_map(|id| rules.stack(id)).filter(|stack| !stack.android);
+        let (chips, accounts) = (
+            self.hardware
+                .iter()
+                .flat_map(|hardware| hardware.chips(rules)),
+            Accounts::read(image),
+        );
+        let stacks = chips
+            .flat_map(|chip| &chip.rule.stacks)
+            .filter_map(|id| rules.stack(id))
+            .filter(|stack| !stack.android);
         let usual = |rule: &NodeRule| {
             let path = rule.paths.first()?.replace('*', "128").replace('?', "0");
             let number = DeviceNumber {
                 major: rule.major.unwrap_or(UNKNOWN_MAJOR),
                 minor: text::version_numbers(&path).pop().unwrap_or(0),
             };
-            let gid = rule.group.as_ref().map(|group| accounts.group_id(group).unwrap_or(USUAL_GROUP));
+            let gid = rule
+                .group
+                .as_ref()
+                .map(|group| accounts.group_id(group).unwrap_or(USUAL_GROUP));
             let ownership = Ownership {
                 mode: if gid.is_some() { 0o660 } else { 0o666 },
                 uid: 0,
                 gid: gid.unwrap_or(0),
                 acl: Vec::new(),
             };
-            Some(StandInNode { path, number, ownership, kernel_driver: None })
+            Some(StandInNode {
+                path,
+                number,
+                ownership,
+                kernel_driver: None,
+            })
         };
-        stacks.flat_map(|stack| stack.required_nodes()).filter_map(usual).collect()
+        stacks
+            .flat_map(|stack| stack.required_nodes())
+            .filter_map(usual)
+            .collect()
     }
 
     pub fn of_name(name: &str, rules: &Rules) -> Self {
         let plain = |patterns: &[String]| Vec::from_iter(patterns.first().cloned());
-        let of_soc =
-            rules.soc_named(name).map(|soc| Hardware { compatibles: plain(&soc.compatibles), ..Hardware::default() });
+        let of_soc = rules.soc_named(name).map(|soc| Hardware {
+            compatibles: plain(&soc.compatibles),
+            ..Hardware::default()
+        });
         let of_gpu = rules.gpu_named(name).map(|gpu| {
             let device = Device {
                 source: "--board".to_owned(),
@@ -139,17 +199,36 @@ impl Board {
                 pci: gpu.pci.first().cloned(),
                 ..Device::default()
             };
-            Hardware { devices: vec![device], ..Hardware::default() }
+            Hardware {
+                devices: vec![device],
+                ..Hardware::default()
+            }
         });
-        let hardware = of_soc.or(of_gpu).map(|hardware| Hardware { visible: true, ..hardware });
-        Self { source: name.to_owned(), hardware, is_name: true, nodes: None }
+        let hardware = of_soc.or(of_gpu).map(|hardware| Hardware {
+            visible: true,
+            ..hardware
+        });
+        Self {
+            source: name.to_owned(),
+            hardware,
+            is_name: true,
+            nodes: None,
+        }
     }
 }
 
 /// What a diagnosis would make of it.
 fn essence(hardware: &Hardware, rules: &Rules) -> String {
-    let chips = hardware.chips(rules).into_iter().map(|chip| format!("{} {:?}", chip.rule.id, chip.binding));
-    hardware.soc(rules).map(|(soc, _)| soc.id.to_string()).into_iter().chain(chips).collect()
+    let chips = hardware
+        .chips(rules)
+        .into_iter()
+        .map(|chip| format!("{} {:?}", chip.rule.id, chip.binding));
+    hardware
+        .soc(rules)
+        .map(|(soc, _)| soc.id.to_string())
+        .into_iter()
+        .chain(chips)
+        .collect()
 }
 
 pub struct Prediction {
@@ -162,8 +241,12 @@ pub struct Prediction {
 }
 
 pub fn predict(target: &Target, rules: &Rules, board: Option<&Board>) -> Result<Prediction> {
-    let given =
-        |board: &Board| board.hardware.clone().map(|it| Hardware { predicted_from: Some(board.source.clone()), ..it });
+    let given = |board: &Board| {
+        board.hardware.clone().map(|it| Hardware {
+            predicted_from: Some(board.source.clone()),
+            ..it
+        })
+    };
     let files = if target.kind.has_own_kernel() && board.is_none_or(|board| board.is_name) {
         target.boot_files("*.dtb")
     } else {
@@ -171,23 +254,42 @@ pub fn predict(target: &Target, rules: &Rules, board: Option<&Board>) -> Result<
     };
     let mut trees = Vec::new();
     let mut skipped = Vec::new();
-    let lists = if files.is_empty() { Vec::new() } else { target.overlay_lists() };
-    let overlays: Vec<String> = lists.iter().map(|file| format!("the overlays that {file} names")).collect();
+    let lists = if files.is_empty() {
+        Vec::new()
+    } else {
+        target.overlay_lists()
+    };
+    let overlays: Vec<String> = lists
+        .iter()
+        .map(|file| format!("the overlays that {file} names"))
+        .collect();
     if files.len() >= MAX_BOOT_FILES {
         skipped.push(format!("only the first {MAX_BOOT_FILES} are read"));
     }
     for (file, bytes) in &files {
         match read_device_tree(file, bytes, rules) {
-            Ok(tree) => trees.push(Hardware { predicted_from: Some(file.clone()), ..tree }),
+            Ok(tree) => trees.push(Hardware {
+                predicted_from: Some(file.clone()),
+                ..tree
+            }),
             Err(error) => skipped.push(format!("{file}: {error:#}")),
         }
     }
     if let Some(board) = board {
         let file_of = |tree: &Hardware| {
-            path::name(tree.predicted_from.as_deref().unwrap_or("")).trim_end_matches(".dtb").to_owned()
+            path::name(tree.predicted_from.as_deref().unwrap_or(""))
+                .trim_end_matches(".dtb")
+                .to_owned()
         };
-        if let Some(named) = trees.iter().find(|tree| file_of(tree) == board.source.trim_end_matches(".dtb")) {
-            return Ok(Prediction { hardware: Some(named.clone()), ambiguous: Vec::new(), skipped: overlays });
+        if let Some(named) = trees
+            .iter()
+            .find(|tree| file_of(tree) == board.source.trim_end_matches(".dtb"))
+        {
+            return Ok(Prediction {
+                hardware: Some(named.clone()),
+                ambiguous: Vec::new(),
+                skipped: overlays,
+            });
         }
         let known = board.hardware.as_ref().with_context(|| {
             format!("--board: {} is no file, and no board or chip that cldoctor knows; name its SoC, or give its device tree", board.source)
@@ -200,9 +302,23 @@ pub fn predict(target: &Target, rules: &Rules, board: Option<&Board>) -> Result<
     let is_known = do_agree && (skipped.is_empty() || board.is_some());
     skipped.extend(overlays);
     if is_known {
-        return Ok(Prediction { hardware: trees.into_iter().next(), ambiguous: Vec::new(), skipped });
+        return Ok(Prediction {
+            hardware: trees.into_iter().next(),
+            ambiguous: Vec::new(),
+            skipped,
+        });
     }
-    let ambiguous =
-        if do_agree { Vec::new() } else { trees.into_iter().filter_map(|tree| tree.predicted_from).collect() };
-    Ok(Prediction { hardware: board.and_then(given), ambiguous, skipped })
+    let ambiguous = if do_agree {
+        Vec::new()
+    } else {
+        trees
+            .into_iter()
+            .filter_map(|tree| tree.predicted_from)
+            .collect()
+    };
+    Ok(Prediction {
+        hardware: board.and_then(given),
+        ambiguous,
+        skipped,
+    })
 }

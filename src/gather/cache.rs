@@ -29,16 +29,28 @@ fn cache_fault(target: &Target, directory: &str) -> Option<(CacheFault, String)>
     let may_write = match target.access(existing, WRITE | SEARCH) {
         Some(answer) => answer == Access::Granted,
         None => {
-            target.user.as_ref()?.may(WRITE | SEARCH, &target.ownership(&entry.real, &entry.meta))
+            target
+                .user
+                .as_ref()?
+                .may(WRITE | SEARCH, &target.ownership(&entry.real, &entry.meta))
                 && !mount.is_some_and(|mount| mount.read_only)
         }
     };
-    let is_kernels = ["/proc", "/sys"].iter().any(|tree| path::is_within(&entry.real, tree));
+    let is_kernels = ["/proc", "/sys"]
+        .iter()
+        .any(|tree| path::is_within(&entry.real, tree));
     let fault = match may_write && entry.meta.kind == Kind::Directory && !is_kernels {
-        false if existing == directory && entry.meta.kind == Kind::Directory => CacheFault::NotWritable,
+        false if existing == directory && entry.meta.kind == Kind::Directory => {
+            CacheFault::NotWritable
+        }
         false => CacheFault::CannotCreate,
         true if mount.is_some_and(|mount| mount.noexec) => CacheFault::Noexec,
-        true if target.room_in(existing).is_some_and(|room| room < FULL_BELOW) => CacheFault::Full,
+        true if target
+            .room_in(existing)
+            .is_some_and(|room| room < FULL_BELOW) =>
+        {
+            CacheFault::Full
+        }
         true => return None,
     };
     Some((fault, existing.to_owned()))
@@ -46,15 +58,31 @@ fn cache_fault(target: &Target, directory: &str) -> Option<(CacheFault, String)>
 
 /// Existing directories in which the user can write and run code, those that are short of room last.
 pub fn scratch_directories(target: &Target) -> Vec<String> {
-    let usual = target.variable("TMPDIR").into_iter().chain(["/tmp", "/var/tmp", "/dev/shm", "/data/local/tmp"]);
+    let usual = target.variable("TMPDIR").into_iter().chain([
+        "/tmp",
+        "/var/tmp",
+        "/dev/shm",
+        "/data/local/tmp",
+    ]);
     // On a read-only root, only a volume for the caches may be left.
-    let is_for_caches = |name: &str| name.ends_with("CACHE_DIR") || ["XDG_CACHE_HOME", "HOME"].contains(&name);
-    let own = target.environment.iter().filter(|(name, _)| is_for_caches(name)).map(|(_, value)| value.as_str());
-    let candidates = usual.chain(own.filter(|directory| directory.starts_with('/') && *directory != "/"));
-    let usable =
-        candidates.filter(|directory| target.is_directory(directory) && cache_fault(target, directory).is_none());
+    let is_for_caches =
+        |name: &str| name.ends_with("CACHE_DIR") || ["XDG_CACHE_HOME", "HOME"].contains(&name);
+    let own = target
+        .environment
+        .iter()
+        .filter(|(name, _)| is_for_caches(name))
+        .map(|(_, value)| value.as_str());
+    let candidates =
+        usual.chain(own.filter(|directory| directory.starts_with('/') && *directory != "/"));
+    let usable = candidates.filter(|directory| {
+        target.is_directory(directory) && cache_fault(target, directory).is_none()
+    });
     let mut directories: Vec<String> = usable.map(str::to_owned).collect();
-    directories.sort_by_cached_key(|directory| target.room_in(directory).is_some_and(|room| room < ROOMY_ABOVE));
+    directories.sort_by_cached_key(|directory| {
+        target
+            .room_in(directory)
+            .is_some_and(|room| room < ROOMY_ABOVE)
+    });
     directories
 }
 
@@ -62,45 +90,79 @@ pub fn examine(target: &Target, stack: &Stack) -> Option<Cache> {
     let expand = |place: &String| match place.strip_prefix('$') {
         Some(rest) => {
             let (name, below) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-            Some(format!("{}{below}", target.variable(name).filter(|value| !value.is_empty())?.trim_end_matches('/')))
+            Some(format!(
+                "{}{below}",
+                target
+                    .variable(name)
+                    .filter(|value| !value.is_empty())?
+                    .trim_end_matches('/')
+            ))
         }
         // A root's programs will have a home, which is unknown here.
         None => target.kind.has_environment().then(|| place.clone()),
     };
     target.user.as_ref()?;
-    let directory = path::join(&target.working_directory, &stack.cache_directories.iter().find_map(expand)?);
-    let (fault, existing) = cache_fault(target, &directory).or_else(|| bad_entry(target, &directory)).unzip();
+    let directory = path::join(
+        &target.working_directory,
+        &stack.cache_directories.iter().find_map(expand)?,
+    );
+    let (fault, existing) = cache_fault(target, &directory)
+        .or_else(|| bad_entry(target, &directory))
+        .unzip();
     let alternative = fault.and_then(|_| scratch_directories(target).into_iter().next());
-    let movable = existing.as_ref().and_then(|existing| movable(target, &directory, existing));
-    Some(Cache { directory, fault, existing: existing.unwrap_or_default(), alternative, movable })
+    let movable = existing
+        .as_ref()
+        .and_then(|existing| movable(target, &directory, existing));
+    Some(Cache {
+        directory,
+        fault,
+        existing: existing.unwrap_or_default(),
+        alternative,
+        movable,
+    })
 }
 
 /// A variable may name any directory as the cache. Only what is below `.cache` is surely one.
 fn movable(target: &Target, directory: &str, at_fault: &str) -> Option<String> {
     let upwards = std::iter::successors(Some(directory), |it| Some(path::parent(it)));
-    let mut holders = upwards.take_while(|it| it.contains(HOME_CACHE)).filter(|it| path::is_within(at_fault, it));
+    let mut holders = upwards
+        .take_while(|it| it.contains(HOME_CACHE))
+        .filter(|it| path::is_within(at_fault, it));
     let is_mount_point = |it: &str| target.mount_of(it).is_some_and(|mount| mount.point == it);
-    holders.find(|it| !is_mount_point(it) && cache_fault(target, path::parent(it)).is_none()).map(str::to_owned)
+    holders
+        .find(|it| !is_mount_point(it) && cache_fault(target, path::parent(it)).is_none())
+        .map(str::to_owned)
 }
 
 /// The first entry that would fail the kernel that it belongs to: root's, or emptied by a power cut.
 fn bad_entry(target: &Target, directory: &str) -> Option<(CacheFault, String)> {
-    let (user, mut pending, mut seen) =
-        (target.user.as_ref()?, std::collections::VecDeque::from([directory.to_owned()]), 0);
+    let (user, mut pending, mut seen) = (
+        target.user.as_ref()?,
+        std::collections::VecDeque::from([directory.to_owned()]),
+        0,
+    );
     while let Some(directory) = pending.pop_front() {
-        for (name, kind) in target.ignoring_unread(|| target.list(&directory)).unwrap_or_default() {
+        for (name, kind) in target
+            .ignoring_unread(|| target.list(&directory))
+            .unwrap_or_default()
+        {
             let file = path::join(&directory, &name);
             seen += 1;
             if seen > MAX_ENTRIES {
                 return None;
             } else if kind == Kind::Directory {
                 let entry = target.resolve(&file).ok()?;
-                if entry.meta.uid != user.uid && !user.may(WRITE | SEARCH, &target.ownership(&entry.real, &entry.meta))
+                if entry.meta.uid != user.uid
+                    && !user.may(WRITE | SEARCH, &target.ownership(&entry.real, &entry.meta))
                 {
                     return Some((CacheFault::ForeignEntry, file));
                 }
                 pending.push_back(file);
-            } else if name.ends_with(".so") && target.resolve(&file).is_ok_and(|entry| entry.meta.size == 0) {
+            } else if name.ends_with(".so")
+                && target
+                    .resolve(&file)
+                    .is_ok_and(|entry| entry.meta.size == 0)
+            {
                 return Some((CacheFault::EmptyEntry, file));
             }
         }

@@ -18,7 +18,16 @@ impl Confinement {
         let (runtime, name) = recognise(target, &cgroups);
         // From outside the namespace, `stat` shows the outer ids.
         let ranges = |map: &IdMap| {
-            Vec::from_iter(map.0.iter().map(|it| (if target.kind.is_guest() { it.outer } else { it.inner }, it.count)))
+            Vec::from_iter(map.0.iter().map(|it| {
+                (
+                    if target.kind.is_guest() {
+                        it.outer
+                    } else {
+                        it.inner
+                    },
+                    it.count,
+                )
+            }))
         };
         // Another process's cgroup and unit are found through this machine's own files.
         let outside = target.pid.and(target.guests_host()).unwrap_or(target);
@@ -34,20 +43,32 @@ impl Confinement {
                 Service::default()
             },
             shares_dev: runtime.is_some()
-                && target.mount_of("/dev").is_some_and(|mount| mount.file_system == "devtmpfs"),
+                && target
+                    .mount_of("/dev")
+                    .is_some_and(|mount| mount.file_system == "devtmpfs"),
             name,
             user_namespace: target.ids.is_some(),
-            mapped_groups: target.ids.iter().flat_map(|ids| ranges(&ids.groups)).collect(),
-            mapped_users: target.ids.iter().flat_map(|ids| ranges(&ids.users)).collect(),
+            mapped_groups: target
+                .ids
+                .iter()
+                .flat_map(|ids| ranges(&ids.groups))
+                .collect(),
+            mapped_users: target
+                .ids
+                .iter()
+                .flat_map(|ids| ranges(&ids.users))
+                .collect(),
             cgroup: device_cgroup(outside, &cgroups, target.pid.is_none()),
-            security_label: label.filter(|label| !["", "unconfined", "kernel"].contains(&label.as_str())),
+            security_label: label
+                .filter(|label| !["", "unconfined", "kernel"].contains(&label.as_str())),
         }
     }
 
     /// A login has no service, but the slices above it can limit devices too. They are read once the kernel refuses.
     pub fn follow_up(&mut self, target: &Target, nodes: &Nodes) {
         let mut files = nodes.found.iter().flat_map(|node| &node.file);
-        if self.runtime.is_none() && files.any(|file| target.pid.is_some() || file.access == Some(Access::NotPermitted))
+        if self.runtime.is_none()
+            && files.any(|file| target.pid.is_some() || file.access == Some(Access::NotPermitted))
         {
             let cgroups = target.process_file("cgroup").unwrap_or_default();
             self.service = Service::gather(target.guests_host().unwrap_or(target), &cgroups);
@@ -63,42 +84,74 @@ fn recognise(target: &Target, cgroups: &str) -> (Option<Runtime>, Option<String>
         .or_else(|| target.value("/run/host/container-manager"));
     let manager = manager.or_else(|| {
         let of_init = target.ignoring_unread(|| target.text("/proc/1/environ"))?;
-        Some(of_init.split('\0').find_map(|pair| pair.strip_prefix("container="))?.to_owned())
+        Some(
+            of_init
+                .split('\0')
+                .find_map(|pair| pair.strip_prefix("container="))?
+                .to_owned(),
+        )
     });
     let manager = manager.unwrap_or_default();
     let is_podman = target.launch.as_ref().is_some_and(Launch::uses_podman);
-    if let Some(info) = target.text("/.flatpak-info").or_else(|| variable("FLATPAK_ID").map(|_| String::new())) {
-        let named = info.lines().find_map(|line| line.strip_prefix("name=")).map(str::to_owned);
+    if let Some(info) = target
+        .text("/.flatpak-info")
+        .or_else(|| variable("FLATPAK_ID").map(|_| String::new()))
+    {
+        let named = info
+            .lines()
+            .find_map(|line| line.strip_prefix("name="))
+            .map(str::to_owned);
         return (Some(Runtime::Flatpak), variable("FLATPAK_ID").or(named));
     }
     if variable("SNAP").is_some() && variable("SNAP_NAME").is_some() {
         return (Some(Runtime::Snap), variable("SNAP_NAME"));
     }
-    let has_pod_mount = target.mounts.iter().any(|mount| mount.root.contains("/kubelet/pods/"));
+    let has_pod_mount = target
+        .mounts
+        .iter()
+        .any(|mount| mount.root.contains("/kubelet/pods/"));
     let has_docker_mark = target.exists("/.dockerenv") && !boots_from_disk(target);
     let signs = [
-        (Runtime::Balena, variable("BALENA").or(variable("BALENA_APP_ID")).is_some()),
+        (
+            Runtime::Balena,
+            variable("BALENA").or(variable("BALENA_APP_ID")).is_some(),
+        ),
         (
             Runtime::Kubernetes,
-            variable("KUBERNETES_SERVICE_HOST").is_some() || cgroups.contains("kubepods") || has_pod_mount,
+            variable("KUBERNETES_SERVICE_HOST").is_some()
+                || cgroups.contains("kubepods")
+                || has_pod_mount,
         ),
-        (Runtime::Podman, is_podman || manager == "podman" || target.exists("/run/.containerenv")),
-        (Runtime::Lxc, manager.starts_with("lxc") || cgroups.contains("/lxc.payload")),
-        (Runtime::Docker, target.launch.is_some() || manager == "docker" || has_docker_mark),
+        (
+            Runtime::Podman,
+            is_podman || manager == "podman" || target.exists("/run/.containerenv"),
+        ),
+        (
+            Runtime::Lxc,
+            manager.starts_with("lxc") || cgroups.contains("/lxc.payload"),
+        ),
+        (
+            Runtime::Docker,
+            target.launch.is_some() || manager == "docker" || has_docker_mark,
+        ),
         (Runtime::Other, !manager.is_empty() && manager != "wsl"),
     ];
     match signs.into_iter().find(|(_, is_shown)| *is_shown) {
         Some((runtime, _)) => (Some(runtime), None),
-        None => service::name(cgroups).map_or((None, None), |unit| (Some(Runtime::Systemd), Some(unit))),
+        None => {
+            service::name(cgroups).map_or((None, None), |unit| (Some(Runtime::Systemd), Some(unit)))
+        }
     }
 }
 
 /// A root file system that was exported from a container keeps `/.dockerenv`. A real container
 /// has no whole disk as its root, and has `/etc/hostname` mounted in.
 fn boots_from_disk(target: &Target) -> bool {
-    const DISK_FILE_SYSTEMS: [&str; 7] = ["ext2", "ext3", "ext4", "f2fs", "squashfs", "ubifs", "erofs"];
-    let root =
-        target.mount_of("/").filter(|root| root.root == "/" && DISK_FILE_SYSTEMS.contains(&root.file_system.as_str()));
+    const DISK_FILE_SYSTEMS: [&str; 7] =
+        ["ext2", "ext3", "ext4", "f2fs", "squashfs", "ubifs", "erofs"];
+    let root = target
+        .mount_of("/")
+        .filter(|root| root.root == "/" && DISK_FILE_SYSTEMS.contains(&root.file_system.as_str()));
     root.is_some() && target.mount_of("/etc/hostname") == root
 }
 
@@ -106,7 +159,10 @@ fn boots_from_disk(target: &Target) -> bool {
 fn device_cgroup(viewer: &Target, cgroups: &str, is_own_view: bool) -> DeviceCgroup {
     let of_devices = |line: &str| {
         let (controllers, cgroup) = line.split_once(':')?.1.split_once(':')?;
-        controllers.split(',').any(|controller| controller == "devices").then(|| cgroup.to_owned())
+        controllers
+            .split(',')
+            .any(|controller| controller == "devices")
+            .then(|| cgroup.to_owned())
     };
     let Some(cgroup) = cgroups.lines().find_map(of_devices) else {
         return if cgroups.lines().any(|line| line.starts_with("0::")) {
@@ -116,10 +172,24 @@ fn device_cgroup(viewer: &Target, cgroups: &str, is_own_view: bool) -> DeviceCgr
         };
     };
     let mount = viewer.mounts.iter().rfind(|mount| mount.device_controller);
-    let (point, root) = mount.map_or(("/sys/fs/cgroup/devices", "/"), |mount| (&mount.point, &mount.root));
-    let below = cgroup.strip_prefix(root.trim_end_matches('/')).unwrap_or(&cgroup).trim_end_matches('/');
-    let files = [Some(format!("{point}{below}/devices.list")), is_own_view.then(|| format!("{point}/devices.list"))];
-    let list = files.into_iter().flatten().find_map(|file| Some((viewer.text(&file)?, file)));
+    let (point, root) = mount.map_or(("/sys/fs/cgroup/devices", "/"), |mount| {
+        (&mount.point, &mount.root)
+    });
+    let below = cgroup
+        .strip_prefix(root.trim_end_matches('/'))
+        .unwrap_or(&cgroup)
+        .trim_end_matches('/');
+    let files = [
+        Some(format!("{point}{below}/devices.list")),
+        is_own_view.then(|| format!("{point}/devices.list")),
+    ];
+    let list = files
+        .into_iter()
+        .flatten()
+        .find_map(|file| Some((viewer.text(&file)?, file)));
     let (rules, file) = list.unwrap_or_default();
-    DeviceCgroup::V1 { file, rules: rules.lines().take(MAX_RULES).map(str::to_owned).collect() }
+    DeviceCgroup::V1 {
+        file,
+        rules: rules.lines().take(MAX_RULES).map(str::to_owned).collect(),
+    }
 }

@@ -13,20 +13,36 @@ pub fn exports(linker: &Linker, path: &str, function: &str) -> Option<bool> {
 }
 
 /// `dlsym` searches the library and then its dependencies, so an empty shim can be a driver.
-pub fn find_entry_point(linker: &Linker, rules: &Rules, closure: &Closure, loader: &Identity) -> EntryPoint {
+pub fn find_entry_point(
+    linker: &Linker,
+    rules: &Rules,
+    closure: &Closure,
+    loader: &Identity,
+) -> EntryPoint {
     for library in &closure.libraries {
-        let Some((file, is_exported)) =
-            library.file().and_then(|file| Some((file, exports(linker, file, ENTRY_POINT)?)))
+        let Some((file, is_exported)) = library
+            .file()
+            .and_then(|file| Some((file, exports(linker, file, ENTRY_POINT)?)))
         else {
             return EntryPoint::Unknown;
         };
         if is_exported {
-            let provider =
-                path::name(file).starts_with(LINK_NAME).then(|| Identity::read(linker, rules, file)).flatten();
+            let provider = path::name(file)
+                .starts_with(LINK_NAME)
+                .then(|| Identity::read(linker, rules, file))
+                .flatten();
             return match provider {
-                Some(provider) if provider.real_path == loader.real_path => EntryPoint::InThisLoader,
-                Some(Identity { kind: LoaderKind::Khronos, .. }) => EntryPoint::InKhronosLoader,
-                Some(Identity { kind: LoaderKind::OclIcd, .. }) => EntryPoint::InOclIcd,
+                Some(provider) if provider.real_path == loader.real_path => {
+                    EntryPoint::InThisLoader
+                }
+                Some(Identity {
+                    kind: LoaderKind::Khronos,
+                    ..
+                }) => EntryPoint::InKhronosLoader,
+                Some(Identity {
+                    kind: LoaderKind::OclIcd,
+                    ..
+                }) => EntryPoint::InOclIcd,
                 _ => EntryPoint::Present,
             };
         }

@@ -20,17 +20,34 @@ const MAX_LOG_LINES: usize = 60;
 
 impl Device {
     fn read(target: &Target, directory: &str) -> Self {
-        let uevent = target.text(&path::join(directory, "uevent")).unwrap_or_default();
-        let pairs: Vec<(&str, &str)> = uevent.lines().filter_map(|line| line.split_once('=')).collect();
-        let value = |wanted: &str| pairs.iter().find(|(key, _)| *key == wanted).map(|(_, value)| (*value).to_owned());
-        let compatibles =
-            pairs.iter().filter(|(key, _)| key.starts_with("OF_COMPATIBLE_") && *key != "OF_COMPATIBLE_N");
+        let uevent = target
+            .text(&path::join(directory, "uevent"))
+            .unwrap_or_default();
+        let pairs: Vec<(&str, &str)> = uevent
+            .lines()
+            .filter_map(|line| line.split_once('='))
+            .collect();
+        let value = |wanted: &str| {
+            pairs
+                .iter()
+                .find(|(key, _)| *key == wanted)
+                .map(|(_, value)| (*value).to_owned())
+        };
+        let compatibles = pairs
+            .iter()
+            .filter(|(key, _)| key.starts_with("OF_COMPATIBLE_") && *key != "OF_COMPATIBLE_N");
         Self {
             source: directory.to_owned(),
-            compatibles: compatibles.take(16).map(|(_, value)| text::shorten(value, 100)).collect(),
+            compatibles: compatibles
+                .take(16)
+                .map(|(_, value)| text::shorten(value, 100))
+                .collect(),
             pci: value("PCI_ID").map(|id| id.to_lowercase()),
-            driver: value("DRIVER")
-                .or_else(|| target.link(&path::join(directory, "driver")).map(|link| path::name(&link).to_owned())),
+            driver: value("DRIVER").or_else(|| {
+                target
+                    .link(&path::join(directory, "driver"))
+                    .map(|link| path::name(&link).to_owned())
+            }),
             ..Self::default()
         }
     }
@@ -42,13 +59,22 @@ pub fn bound_driver(target: &Target, device_directory: &str) -> Option<String> {
 
 fn string_list(target: &Target, file: &str) -> Vec<String> {
     let list = target.value(file).unwrap_or_default();
-    list.split(['\0', '\n']).filter(|part| !part.is_empty()).map(str::to_owned).collect()
+    list.split(['\0', '\n'])
+        .filter(|part| !part.is_empty())
+        .map(str::to_owned)
+        .collect()
 }
 
 fn bus(target: &Target, name: &str) -> Vec<String> {
     let directory = format!("/sys/bus/{name}/devices");
-    let devices = target.needed(&directory, target.list(&directory)).unwrap_or_default();
-    devices.iter().take(MAX_BUS_DEVICES).map(|(device, _)| path::join(&directory, device)).collect()
+    let devices = target
+        .needed(&directory, target.list(&directory))
+        .unwrap_or_default();
+    devices
+        .iter()
+        .take(MAX_BUS_DEVICES)
+        .map(|(device, _)| path::join(&directory, device))
+        .collect()
 }
 
 pub(super) fn looks_like_gpu(path: &str, rules: &Rules) -> bool {
@@ -58,48 +84,85 @@ pub(super) fn looks_like_gpu(path: &str, rules: &Rules) -> bool {
 fn pci_displays(target: &Target) -> Vec<Device> {
     let display = |directory: &String| {
         let file = |name: &str| {
-            target.value(&path::join(directory, name)).map(|value| value.trim_start_matches("0x").to_lowercase())
+            target
+                .value(&path::join(directory, name))
+                .map(|value| value.trim_start_matches("0x").to_lowercase())
         };
         let in_uevent = || {
             let uevent = target.text(&path::join(directory, "uevent"))?;
-            uevent.lines().find_map(|line| line.strip_prefix("PCI_CLASS=")).map(str::to_owned)
+            uevent
+                .lines()
+                .find_map(|line| line.strip_prefix("PCI_CLASS="))
+                .map(str::to_owned)
         };
         let class = u32::from_str_radix(&file("class").or_else(in_uevent)?, 16).ok()?;
         if class >> 16 != PCI_DISPLAY_CLASS {
             return None;
         }
         let mut device = Device::read(target, directory);
-        device.pci = device.pci.or_else(|| Some(format!("{}:{}", file("vendor")?, file("device")?)));
+        device.pci = device
+            .pci
+            .or_else(|| Some(format!("{}:{}", file("vendor")?, file("device")?)));
         Some(device)
     };
     bus(target, "pci").iter().filter_map(display).collect()
 }
 
 fn toolkits(target: &Target, rules: &Rules) -> BTreeSet<String> {
-    let files = ["/etc/cdi/*", "/run/cdi/*"].iter().flat_map(|pattern| target.ignoring_unread(|| target.glob(pattern)));
-    let specifications: String = files.filter_map(|file| target.ignoring_unread(|| target.text(&file))).collect();
+    let files = ["/etc/cdi/*", "/run/cdi/*"]
+        .iter()
+        .flat_map(|pattern| target.ignoring_unread(|| target.glob(pattern)));
+    let specifications: String = files
+        .filter_map(|file| target.ignoring_unread(|| target.text(&file)))
+        .collect();
     let mut found = BTreeSet::new();
     for toolkit in rules.stacks.iter().flat_map(|stack| &stack.toolkit) {
-        found.extend(toolkit.hooks.iter().filter(|hook| target.exists(hook)).map(ToString::to_string));
-        found.extend(specifications.contains(&toolkit.cdi_kind).then(|| toolkit.cdi_kind.clone()));
+        found.extend(
+            toolkit
+                .hooks
+                .iter()
+                .filter(|hook| target.exists(hook))
+                .map(ToString::to_string),
+        );
+        found.extend(
+            specifications
+                .contains(&toolkit.cdi_kind)
+                .then(|| toolkit.cdi_kind.clone()),
+        );
     }
     found
 }
 
 impl Hardware {
     pub fn gather(target: &Target, rules: &Rules) -> Self {
-        let tree = DEVICE_TREES.into_iter().find(|tree| target.exists(&path::join(tree, "compatible")));
-        let soc_value = |name: &str| SOC_DIRECTORIES.iter().find_map(|soc| target.value(&path::join(soc, name)));
-        let has_content = |name: &String| name != "fs" && !target.names(&path::join("/sys", name)).is_empty();
-        let markers = rules.gpus.iter().flat_map(|gpu| &gpu.markers).filter(|marker| {
-            target.exists(marker) && !nodes::is_left_over(target, &Vec::from_iter(&rules.stacks), marker)
-        });
+        let tree = DEVICE_TREES
+            .into_iter()
+            .find(|tree| target.exists(&path::join(tree, "compatible")));
+        let soc_value = |name: &str| {
+            SOC_DIRECTORIES
+                .iter()
+                .find_map(|soc| target.value(&path::join(soc, name)))
+        };
+        let has_content =
+            |name: &String| name != "fs" && !target.names(&path::join("/sys", name)).is_empty();
+        let markers = rules
+            .gpus
+            .iter()
+            .flat_map(|gpu| &gpu.markers)
+            .filter(|marker| {
+                target.exists(marker)
+                    && !nodes::is_left_over(target, &Vec::from_iter(&rules.stacks), marker)
+            });
         let platform = bus(target, "platform");
         let mut hardware = Self {
             visible: tree.is_some() || target.names("/sys").iter().any(has_content),
             lists_platform_devices: !platform.is_empty(),
-            model: tree.and_then(|tree| target.value(&path::join(tree, "model"))).or_else(|| soc_value("machine")),
-            compatibles: tree.map(|tree| string_list(target, &path::join(tree, "compatible"))).unwrap_or_default(),
+            model: tree
+                .and_then(|tree| target.value(&path::join(tree, "model")))
+                .or_else(|| soc_value("machine")),
+            compatibles: tree
+                .map(|tree| string_list(target, &path::join(tree, "compatible")))
+                .unwrap_or_default(),
             // TI gives only the family.
             soc_id: soc_value("soc_id").or_else(|| soc_value("family")),
             devices: pci_displays(target),
@@ -108,31 +171,51 @@ impl Hardware {
             ..Self::default()
         };
         // A board has hundreds of platform devices. All are read only if the likely names do not settle it.
-        let (likely, others): (Vec<String>, Vec<String>) =
-            platform.into_iter().partition(|directory| looks_like_gpu(directory, rules));
-        hardware.devices.extend(likely.iter().map(|directory| Device::read(target, directory)));
-        let knows_soc =
-            tree.is_some() || hardware.soc_id.is_some() || hardware.devices.iter().any(|device| device.pci.is_some());
+        let (likely, others): (Vec<String>, Vec<String>) = platform
+            .into_iter()
+            .partition(|directory| looks_like_gpu(directory, rules));
+        hardware.devices.extend(
+            likely
+                .iter()
+                .map(|directory| Device::read(target, directory)),
+        );
+        let knows_soc = tree.is_some()
+            || hardware.soc_id.is_some()
+            || hardware.devices.iter().any(|device| device.pci.is_some());
         if !(knows_soc && hardware.has_known_gpu(rules)) {
-            let others: Vec<Device> = others.iter().map(|directory| Device::read(target, directory)).collect();
+            let others: Vec<Device> = others
+                .iter()
+                .map(|directory| Device::read(target, directory))
+                .collect();
             if tree.is_none() {
                 hardware.soc_guess = guess_soc(hardware.devices.iter().chain(&others));
             }
-            hardware.devices.extend(others.into_iter().filter(|device| device.rule(rules).is_some()));
+            hardware.devices.extend(
+                others
+                    .into_iter()
+                    .filter(|device| device.rule(rules).is_some()),
+            );
         }
         if !hardware.has_known_gpu(rules) {
             let behind_nodes = target.glob("/sys/class/drm/renderD*/device");
-            hardware.devices.extend(behind_nodes.iter().map(|directory| Device::read(target, directory)));
+            hardware.devices.extend(
+                behind_nodes
+                    .iter()
+                    .map(|directory| Device::read(target, directory)),
+            );
         }
         if let Some(tree) = tree
             && !hardware.has_known_gpu(rules)
         {
-            let nodes = ["*", "soc*/*", "bus*/*"].iter().flat_map(|depth| target.glob(&path::join(tree, depth)));
+            let nodes = ["*", "soc*/*", "bus*/*"]
+                .iter()
+                .flat_map(|depth| target.glob(&path::join(tree, depth)));
             for source in nodes.filter(|node| looks_like_gpu(node, rules)) {
                 let compatibles = string_list(target, &path::join(&source, "compatible"));
                 if !compatibles.is_empty() {
-                    let disabled =
-                        target.value(&path::join(&source, "status")).is_some_and(|status| !status.starts_with("ok"));
+                    let disabled = target
+                        .value(&path::join(&source, "status"))
+                        .is_some_and(|status| !status.starts_with("ok"));
                     hardware.devices.push(Device {
                         source,
                         compatibles,
@@ -147,12 +230,23 @@ impl Hardware {
     }
 
     fn has_known_gpu(&self, rules: &Rules) -> bool {
-        self.devices.iter().any(|device| device.rule(rules).is_some())
+        self.devices
+            .iter()
+            .any(|device| device.rule(rules).is_some())
     }
 
     /// Reads what only matters once the stacks are known: modules, firmware, versions and the log.
-    pub fn follow_up(&mut self, target: &Target, rules: &Rules, stacks: &[&Stack], system: &System) {
-        let is_gpu_unbound = self.chips(rules).iter().any(|chip| chip.binding == Binding::Unbound);
+    pub fn follow_up(
+        &mut self,
+        target: &Target,
+        rules: &Rules,
+        stacks: &[&Stack],
+        system: &System,
+    ) {
+        let is_gpu_unbound = self
+            .chips(rules)
+            .iter()
+            .any(|chip| chip.binding == Binding::Unbound);
         let is_unbooted = self.is_unbooted(target.kind);
         let host = target.guests_host().unwrap_or(target);
         let kernel = Kernel::of(host, system.kernel.as_deref(), is_unbooted);
@@ -161,7 +255,11 @@ impl Hardware {
             return;
         }
         for stack in stacks {
-            for name in if is_unbooted { stack.kernel_halves() } else { &stack.modules } {
+            for name in if is_unbooted {
+                stack.kernel_halves()
+            } else {
+                &stack.modules
+            } {
                 self.modules.insert(
                     name.to_string(),
                     kernel.module(name, &stack.kernel_options, is_gpu_unbound || is_unbooted),
@@ -175,22 +273,43 @@ impl Hardware {
         }
         let mut firmware = BTreeMap::new();
         if target.exists("/lib") || target.exists("/usr/lib") {
-            let files = chips.iter().flat_map(|chip| &chip.rule.firmware).map(|wanted| &wanted.file);
-            firmware.extend(files.filter_map(|file| Some((file.clone(), has_firmware(target, file)?))));
+            let files = chips
+                .iter()
+                .flat_map(|chip| &chip.rule.firmware)
+                .map(|wanted| &wanted.file);
+            firmware
+                .extend(files.filter_map(|file| Some((file.clone(), has_firmware(target, file)?))));
         }
-        let names =
-            stacks.iter().flat_map(|stack| stack.kernel_drivers.iter().chain(&stack.modules)).map(|name| &**name);
-        let names: Vec<&str> = names.chain(chips.iter().filter_map(Chip::kernel_driver)).collect();
+        let names = stacks
+            .iter()
+            .flat_map(|stack| stack.kernel_drivers.iter().chain(&stack.modules))
+            .map(|name| &**name);
+        let names: Vec<&str> = names
+            .chain(chips.iter().filter_map(Chip::kernel_driver))
+            .collect();
         let is_relevant = |line: &&str| {
             let lower = line.to_lowercase();
-            lower.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c)).any(|word| names.contains(&word))
+            lower
+                .split(|c: char| !c.is_alphanumeric() && !"_-".contains(c))
+                .any(|word| names.contains(&word))
                 || rules.message(line).is_some()
-                || rules.problems.iter().flat_map(|rule| rule.patterns()).any(|it| it.find(line).is_some())
+                || rules
+                    .problems
+                    .iter()
+                    .flat_map(|rule| rule.patterns())
+                    .any(|it| it.find(line).is_some())
         };
         let log = target.kernel_log().map(|log| {
             // These name a GPU driver in passing, among the machine's other settings.
-            let is_aside = |line: &str| ["ommand line", "Modules linked", "audit"].iter().any(|it| line.contains(it));
-            let lines = log.lines().filter(is_relevant).filter(|line| !is_aside(line));
+            let is_aside = |line: &str| {
+                ["ommand line", "Modules linked", "audit"]
+                    .iter()
+                    .any(|it| line.contains(it))
+            };
+            let lines = log
+                .lines()
+                .filter(is_relevant)
+                .filter(|line| !is_aside(line));
             let mut lines = text::unique(lines.map(|line| text::shorten(line, 300)));
             // The start has the probe and the versions, and the end the latest trouble.
             if lines.len() > MAX_LOG_LINES {
@@ -198,33 +317,58 @@ impl Hardware {
             }
             lines
         });
-        let lost = firmware.iter().filter(|(_, is_there)| !**is_there).map(|(file, _)| file);
-        let copies =
-            lost.flat_map(|file| target.ignoring_unread(|| target.glob(&format!("/usr/lib/firmware/{file}*"))));
+        let lost = firmware
+            .iter()
+            .filter(|(_, is_there)| !**is_there)
+            .map(|(file, _)| file);
+        let copies = lost.flat_map(|file| {
+            target.ignoring_unread(|| target.glob(&format!("/usr/lib/firmware/{file}*")))
+        });
         self.stray_firmware = copies.take(MAX_STRAY_FIRMWARE).collect();
         (self.firmware, self.kernel_log) = (firmware, log);
         for stack in stacks {
-            let version = stack.version.as_ref().and_then(|rule| self.kernel_version(target, rule));
-            self.kernel_versions.extend(version.map(|version| (stack.id.to_string(), version)));
+            let version = stack
+                .version
+                .as_ref()
+                .and_then(|rule| self.kernel_version(target, rule));
+            self.kernel_versions
+                .extend(version.map(|version| (stack.id.to_string(), version)));
         }
     }
 
     /// The running kernel's word counts before that of a module on disk.
     fn kernel_version(&self, target: &Target, rule: &VersionRule) -> Option<(String, String)> {
-        let after_marker =
-            |line: &String| rule.kernel_markers.iter().find_map(|marker| version_in(line.split_once(marker)?.1));
-        if let Some(version) = self.kernel_log.iter().flatten().rev().find_map(after_marker) {
+        let after_marker = |line: &String| {
+            rule.kernel_markers
+                .iter()
+                .find_map(|marker| version_in(line.split_once(marker)?.1))
+        };
+        if let Some(version) = self
+            .kernel_log
+            .iter()
+            .flatten()
+            .rev()
+            .find_map(after_marker)
+        {
             return Some((version, "the kernel log".to_owned()));
         }
         let in_file = |file: String| {
             if !file.ends_with(".ko") {
                 return Some((version_in(&target.value(&file)?)?, file));
             }
-            let lines = rule.kernel_markers.iter().flat_map(|marker| strings::containing(target, &file, marker));
+            let lines = rule
+                .kernel_markers
+                .iter()
+                .flat_map(|marker| strings::containing(target, &file, marker));
             Some((lines.flatten().find_map(|line| after_marker(&line))?, file))
         };
         // debugfs is for root alone.
-        target.ignoring_unread(|| rule.kernel_files.iter().flat_map(|pattern| target.glob(pattern)).find_map(in_file))
+        target.ignoring_unread(|| {
+            rule.kernel_files
+                .iter()
+                .flat_map(|pattern| target.glob(pattern))
+                .find_map(in_file)
+        })
     }
 }
 
@@ -233,7 +377,10 @@ fn guess_soc<'d>(devices: impl Iterator<Item = &'d Device>) -> Option<String> {
     let mut votes: BTreeMap<&str, usize> = BTreeMap::new();
     for compatible in devices.filter_map(|device| device.compatibles.first()) {
         let soc = compatible.split('-').next().unwrap_or("");
-        if soc.contains(',') && !soc.starts_with("arm,") && soc.contains(|c: char| c.is_ascii_digit()) {
+        if soc.contains(',')
+            && !soc.starts_with("arm,")
+            && soc.contains(|c: char| c.is_ascii_digit())
+        {
             *votes.entry(soc).or_default() += 1;
         }
     }
@@ -251,9 +398,14 @@ fn has_firmware(target: &Target, file: &str) -> Option<bool> {
         // The kernel also takes the file with .xz or .zst added.
         let pattern = format!("{directory}/{file}*");
         target.needed(path::parent(&pattern), target.list(path::parent(&pattern)));
-        target.glob(&pattern).iter().any(|found| target.exists(found))
+        target
+            .glob(&pattern)
+            .iter()
+            .any(|found| target.exists(found))
     };
     let mut is_there = false;
-    let is_sure = target.if_all_read(|| is_there = directories.iter().any(holds)).is_some();
+    let is_sure = target
+        .if_all_read(|| is_there = directories.iter().any(holds))
+        .is_some();
     (is_there || is_sure).then_some(is_there)
 }

@@ -37,10 +37,14 @@ fn why_no_probe(linker: &LinkerFacts) -> Option<String> {
         )
     } else if !own.is_compatible(theirs) {
         let advice = format!("use the {theirs} build");
-        Some(format!("this cldoctor is built for {own} and cannot load {theirs} libraries; {advice}"))
+        Some(format!(
+            "this cldoctor is built for {own} and cannot load {theirs} libraries; {advice}"
+        ))
     } else if own_libc != linker.libc {
         let (own, theirs) = (own_libc.name(), linker.libc.name());
-        Some(format!("this cldoctor is built for {own} and cannot load libraries for {theirs}"))
+        Some(format!(
+            "this cldoctor is built for {own} and cannot load libraries for {theirs}"
+        ))
     } else {
         None
     }
@@ -49,27 +53,52 @@ fn why_no_probe(linker: &LinkerFacts) -> Option<String> {
 /// The libraries that the drivers get from the program, and would not get from the probe.
 fn brought(software: &Software) -> Vec<String> {
     let reached = software.drivers.iter().filter(|driver| driver.reached);
-    software.app.as_ref().map(|app| app.brings(&software.loader.closure, reached)).unwrap_or_default()
+    software
+        .app
+        .as_ref()
+        .map(|app| app.brings(&software.loader.closure, reached))
+        .unwrap_or_default()
 }
 
 /// A process can have only one, and the probe has its own.
 fn is_c_library(file: &str) -> bool {
-    ["libc.so", "ld-"].iter().any(|start| path::name(file).starts_with(start))
+    ["libc.so", "ld-"]
+        .iter()
+        .any(|start| path::name(file).starts_with(start))
 }
 
 /// Nothing if there is no loader to open.
-pub fn plan(target: &Target, rules: &Rules, software: &Software, options: &Options) -> Option<Plan> {
-    let identity = software.loader.identity.clone().unwrap_or_else(Identity::usual);
-    let through_loader = software.drivers.iter().filter(|driver| driver.reached && identity.kind.is_loader());
+pub fn plan(
+    target: &Target,
+    rules: &Rules,
+    software: &Software,
+    options: &Options,
+) -> Option<Plan> {
+    let identity = software
+        .loader
+        .identity
+        .clone()
+        .unwrap_or_else(Identity::usual);
+    let through_loader = software
+        .drivers
+        .iter()
+        .filter(|driver| driver.reached && identity.kind.is_loader());
     let mut environment = target.environment.clone();
     if let Some(variable) = &identity.home_variable {
-        environment.entry(variable.clone()).or_insert(path::parent(path::parent(&identity.real_path)).to_owned());
+        environment
+            .entry(variable.clone())
+            .or_insert(path::parent(path::parent(&identity.real_path)).to_owned());
     }
     Some(Plan {
-        first: brought(software).into_iter().filter(|file| !is_c_library(file)).collect(),
+        first: brought(software)
+            .into_iter()
+            .filter(|file| !is_c_library(file))
+            .collect(),
         loader: software.loader.closure.path()?.to_owned(),
         binding: identity.binding(),
-        drivers: through_loader.map(|driver| driver.probed_as().to_owned()).collect(),
+        drivers: through_loader
+            .map(|driver| driver.probed_as().to_owned())
+            .collect(),
         obeys_vendors_variable: identity.reads(loader::VENDORS),
         run_kernels: options.probe == ProbeDepth::Kernel,
         timeout: options.timeout,
@@ -84,23 +113,37 @@ pub fn plan(target: &Target, rules: &Rules, software: &Software, options: &Optio
 pub fn obstacle(target: &Target, linker: &LinkerFacts, options: &Options) -> Option<ProbeFacts> {
     if !target.kind.can_be_probed() {
         Some(ProbeFacts::OtherSystem)
-    } else if options.probe == ProbeDepth::None || options.run.as_ref().is_some_and(|run| !run.is_about_opencl) {
+    } else if options.probe == ProbeDepth::None
+        || options.run.as_ref().is_some_and(|run| !run.is_about_opencl)
+    {
         Some(ProbeFacts::NotAsked)
     } else if let Some(privilege) = target.privilege {
-        let reason = format!("your program {}, and cldoctor cannot take on its rights", privilege.describe());
+        let reason = format!(
+            "your program {}, and cldoctor cannot take on its rights",
+            privilege.describe()
+        );
         Some(ProbeFacts::Impossible { reason })
     } else if !target.is_this_process() {
-        Some(ProbeFacts::Impossible { reason: "only root can load drivers as another user".to_owned() })
+        Some(ProbeFacts::Impossible {
+            reason: "only root can load drivers as another user".to_owned(),
+        })
     } else {
         why_no_probe(linker).map(|reason| ProbeFacts::Impossible { reason })
     }
 }
 
 pub fn probe(target: &Target, rules: &Rules, software: &Software, options: &Options) -> ProbeFacts {
-    let Some(plan) = plan(target, rules, software, options) else { return ProbeFacts::NoLoader };
+    let Some(plan) = plan(target, rules, software, options) else {
+        return ProbeFacts::NoLoader;
+    };
     let faithful = !brought(software).iter().any(|file| is_c_library(file));
     match probe::run(&plan) {
-        Ok(probe) => ProbeFacts::Ran { faithful, probe: Box::new(probe) },
-        Err(error) => ProbeFacts::Impossible { reason: format!("the test program could not be started: {error}") },
+        Ok(probe) => ProbeFacts::Ran {
+            faithful,
+            probe: Box::new(probe),
+        },
+        Err(error) => ProbeFacts::Impossible {
+            reason: format!("the test program could not be started: {error}"),
+        },
     }
 }

@@ -4,7 +4,9 @@ use memchr::memmem;
 
 use super::{app, strings};
 use crate::elf::Object;
-use crate::facts::loader::{Identity, LoaderKind, NAME_STEM, STANDARD_DIRECTORY, VARIABLES, VENDOR_PATH, VENDORS};
+use crate::facts::loader::{
+    Identity, LoaderKind, NAME_STEM, STANDARD_DIRECTORY, VARIABLES, VENDOR_PATH, VENDORS,
+};
 use crate::linker::Linker;
 use crate::rules::Rules;
 use crate::target::Target;
@@ -27,30 +29,59 @@ impl Identity {
     pub fn read(linker: &Linker, rules: &Rules, path: &str) -> Option<Self> {
         let target = linker.target;
         let object = linker.examine(path).ok()?;
-        let is_driver = object.needed.iter().any(|name| rules.stacks.iter().any(|stack| stack.is_linked_by(name)));
-        let binary = if is_driver { Vec::new() } else { target.read(path, MAX_LOADER_BYTES).unwrap_or_default() };
+        let is_driver = object
+            .needed
+            .iter()
+            .any(|name| rules.stacks.iter().any(|stack| stack.is_linked_by(name)));
+        let binary = if is_driver {
+            Vec::new()
+        } else {
+            target.read(path, MAX_LOADER_BYTES).unwrap_or_default()
+        };
         let has = |text: &str| memmem::find(&binary, text.as_bytes()).is_some();
-        let variables: Vec<String> =
-            VARIABLES.iter().filter(|name| has(&format!("{name}\0"))).map(|name| (*name).to_owned()).collect();
-        let vendor_directory =
-            vendor_directory(&binary).or_else(|| (!variables.is_empty()).then(|| STANDARD_DIRECTORY.to_owned()));
+        let variables: Vec<String> = VARIABLES
+            .iter()
+            .filter(|name| has(&format!("{name}\0")))
+            .map(|name| (*name).to_owned())
+            .collect();
+        let vendor_directory = vendor_directory(&binary)
+            .or_else(|| (!variables.is_empty()).then(|| STANDARD_DIRECTORY.to_owned()));
         let exported = target
             .symbols(path, &object)
             .and_then(|mut symbols| symbols.defined_among(&NEW_FUNCTIONS.map(|(_, name)| name)));
         let exported = exported.unwrap_or_default();
         let kind = match vendor_directory {
-            Some(_) if has("OCL Icd free software") || has("OCL_ICD_ASSUME_ICD_EXTENSION") || has(VENDOR_PATH) => {
+            Some(_)
+                if has("OCL Icd free software")
+                    || has("OCL_ICD_ASSUME_ICD_EXTENSION")
+                    || has(VENDOR_PATH) =>
+            {
                 LoaderKind::OclIcd
             }
             Some(_) => LoaderKind::Khronos,
-            None if path.contains("/stubs/") || exported.is_empty() && is_alone(&object) => LoaderKind::Stub,
+            None if path.contains("/stubs/") || exported.is_empty() && is_alone(&object) => {
+                LoaderKind::Stub
+            }
             None => LoaderKind::VendorDirect,
         };
-        let prefix = vendor_directory.as_deref().and_then(|it| it.strip_suffix(STANDARD_DIRECTORY)).unwrap_or("");
-        let newest = NEW_FUNCTIONS.iter().rfind(|(_, name)| exported.iter().any(|found| found == name));
-        let is_marked = |marker: &String| !prefix.is_empty() && target.exists(&path::join(prefix, marker));
-        let environment = rules.environments.iter().find(|rule| rule.markers.iter().any(is_marked));
-        let home = rules.programs.iter().flat_map(|rule| &rule.loader_home).find(|name| has(&format!("{name}\0")));
+        let prefix = vendor_directory
+            .as_deref()
+            .and_then(|it| it.strip_suffix(STANDARD_DIRECTORY))
+            .unwrap_or("");
+        let newest = NEW_FUNCTIONS
+            .iter()
+            .rfind(|(_, name)| exported.iter().any(|found| found == name));
+        let is_marked =
+            |marker: &String| !prefix.is_empty() && target.exists(&path::join(prefix, marker));
+        let environment = rules
+            .environments
+            .iter()
+            .find(|rule| rule.markers.iter().any(is_marked));
+        let home = rules
+            .programs
+            .iter()
+            .flat_map(|rule| &rule.loader_home)
+            .find(|name| has(&format!("{name}\0")));
         Some(Self {
             environment: environment.map(|rule| rule.id.to_string()),
             home_variable: home.map(ToString::to_string),
@@ -58,7 +89,9 @@ impl Identity {
             real_path: target.resolve(path).ok()?.real,
             soname: object.soname.clone(),
             kind,
-            version: (kind == LoaderKind::OclIcd).then(|| ocl_icd_version(&binary)).flatten(),
+            version: (kind == LoaderKind::OclIcd)
+                .then(|| ocl_icd_version(&binary))
+                .flatten(),
             descends: environment.is_some_and(|rule| rule.loader_descends),
             vendor_directory,
             variables,
@@ -70,35 +103,60 @@ impl Identity {
     /// Nothing unless the library has OpenCL's functions, whatever it is called.
     pub fn by_exports(linker: &Linker, rules: &Rules, path: &str) -> Option<Self> {
         let object = linker.examine(path).ok()?;
-        let found = linker.target.symbols(path, &object).ok()?.defined_among(&[NEW_FUNCTIONS[0].1]).ok()?;
-        if found.is_empty() { None } else { Self::read(linker, rules, path) }
+        let found = linker
+            .target
+            .symbols(path, &object)
+            .ok()?
+            .defined_among(&[NEW_FUNCTIONS[0].1])
+            .ok()?;
+        if found.is_empty() {
+            None
+        } else {
+            Self::read(linker, rules, path)
+        }
     }
 
     /// It has the functions, but calls nothing that could reach a device or another library.
     pub fn is_inert(&self, linker: &Linker) -> bool {
         const WAYS_OUT: [&str; 6] = ["open", "ioctl", "dl", "fopen", "socket", "syscall"];
-        let Ok(object) = linker.examine(&self.path) else { return false };
-        let imports = linker.target.symbols(&self.path, &object).and_then(|mut symbols| symbols.imports());
-        let leads_out = |name: &str| WAYS_OUT.iter().any(|way| name.trim_start_matches('_').starts_with(way));
-        is_alone(&object) && imports.is_ok_and(|imports| !imports.iter().any(|import| leads_out(&import.name)))
+        let Ok(object) = linker.examine(&self.path) else {
+            return false;
+        };
+        let imports = linker
+            .target
+            .symbols(&self.path, &object)
+            .and_then(|mut symbols| symbols.imports());
+        let leads_out = |name: &str| {
+            WAYS_OUT
+                .iter()
+                .any(|way| name.trim_start_matches('_').starts_with(way))
+        };
+        is_alone(&object)
+            && imports.is_ok_and(|imports| !imports.iter().any(|import| leads_out(&import.name)))
     }
 
     /// A driver under a name of its own may be loaded for graphics alone.
     pub fn is_surely_for_opencl(&self, target: &Target, program: &str) -> bool {
-        self.kind.is_loader() || path::name(&self.path).starts_with(NAME_STEM) || app::calls_opencl(target, program)
+        self.kind.is_loader()
+            || path::name(&self.path).starts_with(NAME_STEM)
+            || app::calls_opencl(target, program)
     }
 }
 
 /// It needs no library beyond the C library's own.
 fn is_alone(object: &Object) -> bool {
     let runtime = ["libc.", "ld-", "libm.", "libpthread.", "libgcc_s."];
-    object.needed.iter().all(|name| runtime.iter().any(|start| name.starts_with(start)))
+    object
+        .needed
+        .iter()
+        .all(|name| runtime.iter().any(|start| name.starts_with(start)))
 }
 
 fn ocl_icd_version(binary: &[u8]) -> Option<String> {
     let strings = memmem::find_iter(binary, b"\x002.").map(|at| strings::around(binary, at + 1));
     strings.into_iter().find(|string| {
-        text::version_numbers(string).len() == 3 && string.chars().all(|c| c.is_ascii_digit() || c == '.')
+        text::version_numbers(string).len() == 3
+            && string.chars().all(|c| c.is_ascii_digit() || c == '.')
     })
 }
 
@@ -110,5 +168,6 @@ fn vendor_directory(binary: &[u8]) -> Option<String> {
             .find(|path| !path.contains('%'))
     };
     // A build can be given any directory at all, but none but a loader names these variables.
-    paths(b"OpenCL/vendors").or_else(|| memmem::find(binary, VENDORS.as_bytes()).and_then(|_| paths(b"vendors")))
+    paths(b"OpenCL/vendors")
+        .or_else(|| memmem::find(binary, VENDORS.as_bytes()).and_then(|_| paths(b"vendors")))
 }

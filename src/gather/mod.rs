@@ -77,7 +77,10 @@ pub struct Options {
 pub fn wanted_files(rules: &Rules) -> Wanted {
     let mut searched = Vec::new();
     for stack in &rules.stacks {
-        let version = stack.version.as_ref().filter(|rule| rule.library_marker.is_some());
+        let version = stack
+            .version
+            .as_ref()
+            .filter(|rule| rule.library_marker.is_some());
         searched.extend(version.and_then(|rule| rule.library.as_ref()));
         if version.is_some_and(|rule| rule.library.is_none())
             || stack.parts.iter().any(|part| part.mentioned_as.is_some())
@@ -107,15 +110,24 @@ pub fn wanted_files(rules: &Rules) -> Wanted {
 }
 
 /// The linker that applies, and the path of the program given with `--app`.
-pub fn linker_for<'t>(target: &'t Target, options: &Options) -> Result<(Linker<'t>, Option<String>)> {
-    let Some(name) = &options.app else { return Ok((Linker::of_system(target), None)) };
+pub fn linker_for<'t>(
+    target: &'t Target,
+    options: &Options,
+) -> Result<(Linker<'t>, Option<String>)> {
+    let Some(name) = &options.app else {
+        return Ok((Linker::of_system(target), None));
+    };
     let (path, summary) = app::open(target, name)?;
     Ok((Linker::for_file(target, &path, &summary), Some(path)))
 }
 
 fn hardware_of(target: &Target, rules: &Rules, options: &Options) -> Result<Hardware> {
     let is_shown = !options.no_hardware && !target.kind.is_archive() && options.board.is_none();
-    let mut hardware = if is_shown { Hardware::gather(target, rules) } else { Hardware::default() };
+    let mut hardware = if is_shown {
+        Hardware::gather(target, rules)
+    } else {
+        Hardware::default()
+    };
     if hardware.visible || options.no_hardware {
         return Ok(hardware);
     }
@@ -123,10 +135,17 @@ fn hardware_of(target: &Target, rules: &Rules, options: &Options) -> Result<Hard
     hardware = prediction.hardware.unwrap_or(hardware);
     // What a report says of its own kernel does not hold for the one in the image.
     if hardware.predicted_from.is_some() && target.kind.has_own_kernel() {
-        hardware.devices.iter_mut().for_each(|device| (device.driver, device.only_in_tree) = (None, false));
+        hardware
+            .devices
+            .iter_mut()
+            .for_each(|device| (device.driver, device.only_in_tree) = (None, false));
         hardware.kernel_versions.clear();
     }
-    Ok(Hardware { ambiguous_trees: prediction.ambiguous, skipped_trees: prediction.skipped, ..hardware })
+    Ok(Hardware {
+        ambiguous_trees: prediction.ambiguous,
+        skipped_trees: prediction.skipped,
+        ..hardware
+    })
 }
 
 /// The directories for software that are empty in a root that does not run, and that its `/etc/fstab` fills at boot.
@@ -136,11 +155,21 @@ fn unread_partitions(target: &Target) -> Vec<String> {
         return Vec::new();
     }
     let mut points = Vec::new();
-    for line in target.ignoring_unread(|| target.text("/etc/fstab")).unwrap_or_default().lines() {
-        let [source, point, file_system, ..] = line.split_whitespace().collect::<Vec<_>>()[..] else { continue };
+    for line in target
+        .ignoring_unread(|| target.text("/etc/fstab"))
+        .unwrap_or_default()
+        .lines()
+    {
+        let [source, point, file_system, ..] = line.split_whitespace().collect::<Vec<_>>()[..]
+        else {
+            continue;
+        };
         let has_files = !source.starts_with('#') && !["tmpfs", "overlay"].contains(&file_system);
-        let is_for_software = SOFTWARE.iter().any(|tree| crate::path::is_within(point, tree));
-        if has_files && is_for_software && target.ignoring_unread(|| target.names(point)).is_empty() {
+        let is_for_software = SOFTWARE
+            .iter()
+            .any(|tree| crate::path::is_within(point, tree));
+        if has_files && is_for_software && target.ignoring_unread(|| target.names(point)).is_empty()
+        {
             points.push(point.to_owned());
         }
     }
@@ -163,8 +192,11 @@ pub fn read(
     let system = System::gather(target, rules);
     let unwatched = Packages::new(target, rules, linker.facts.abi);
     let (discovered_parts, packages) = watched.unwrap_or((&[], &unwatched));
-    let obstacle =
-        if watched.is_some() { Some(ProbeFacts::NotAsked) } else { live::obstacle(target, &linker.facts, options) };
+    let obstacle = if watched.is_some() {
+        Some(ProbeFacts::NotAsked)
+    } else {
+        live::obstacle(target, &linker.facts, options)
+    };
 
     let software = Software::gather(
         &linker,
@@ -196,7 +228,11 @@ pub fn read(
             Workload::gather(target, confinement.runtime)
         },
         confinement,
-        image_engine: if Abi::native().is_compatible(linker.facts.abi) { target.image_engine } else { None },
+        image_engine: if Abi::native().is_compatible(linker.facts.abi) {
+            target.image_engine
+        } else {
+            None
+        },
         run: options.run.clone(),
         launch: target.launch.clone(),
         hardware: hardware_of(target, rules, options)?,
@@ -210,41 +246,76 @@ pub fn read(
         not_understood: NotUnderstood::default(),
     };
     // A service's own read-only view says nothing of the disk.
-    if facts.confinement.service.protections().iter().any(|line| !line.starts_with("ProtectHome")) {
+    if facts
+        .confinement
+        .service
+        .protections()
+        .iter()
+        .any(|line| !line.starts_with("ProtectHome"))
+    {
         facts.system.is_immutable = target.guests_host().is_some_and(system::is_immutable);
     }
     let stacks = facts.stacks_in_play(rules);
     // Linux makes the nodes at boot, so a root that is meant for a board has none yet.
     let is_before_boot = facts.hardware.predicted_from.is_some() && target.kind.has_own_kernel();
     if !options.no_hardware && !target.kind.is_archive() && !is_before_boot {
-        let of_drivers = facts.software.drivers.iter().filter_map(Driver::stack_of_nodes).collect::<Vec<_>>();
-        let of_rules = if options.for_report { rules.stacks.iter().collect() } else { stacks.clone() };
-        facts.nodes = Nodes::gather(target, &Vec::from_iter(of_rules.into_iter().chain(&of_drivers)));
+        let of_drivers = facts
+            .software
+            .drivers
+            .iter()
+            .filter_map(Driver::stack_of_nodes)
+            .collect::<Vec<_>>();
+        let of_rules = if options.for_report {
+            rules.stacks.iter().collect()
+        } else {
+            stacks.clone()
+        };
+        facts.nodes = Nodes::gather(
+            target,
+            &Vec::from_iter(of_rules.into_iter().chain(&of_drivers)),
+        );
         facts.confinement.follow_up(target, &facts.nodes);
     }
     if !options.no_hardware {
-        facts.hardware.follow_up(target, rules, &stacks, &facts.system);
+        facts
+            .hardware
+            .follow_up(target, rules, &stacks, &facts.system);
     }
     if !facts.software.search.missing.is_empty() || facts.software.drivers.is_empty() {
         // A mirror of a vendor's feed has another address, and the same packages.
         for rule in stacks.iter().flat_map(|stack| &stack.packages) {
             if let Some(feed) = &rule.feed
-                && rule.vendors_own().any(|it| packages.is_offered(it) == Some(true))
+                && rule
+                    .vendors_own()
+                    .any(|it| packages.is_offered(it) == Some(true))
             {
-                facts
-                    .system
-                    .feeds
-                    .extend(feed.platform.iter().map(|it| feed.of_platform(it)).chain([feed.mark.clone()]));
+                facts.system.feeds.extend(
+                    feed.platform
+                        .iter()
+                        .map(|it| feed.of_platform(it))
+                        .chain([feed.mark.clone()]),
+                );
             }
         }
     }
-    let mut problems =
-        rules.problems.iter().filter(|rule| rule.stack.as_ref().is_none_or(|id| stacks.iter().any(|it| it.id == *id)));
-    let files =
-        problems.clone().flat_map(|rule| &rule.file).filter(|file| target.ignoring_unread(|| target.exists(file)));
-    facts.hardware.markers.extend(files.map(ToString::to_string));
+    let mut problems = rules.problems.iter().filter(|rule| {
+        rule.stack
+            .as_ref()
+            .is_none_or(|id| stacks.iter().any(|it| it.id == *id))
+    });
+    let files = problems
+        .clone()
+        .flat_map(|rule| &rule.file)
+        .filter(|file| target.ignoring_unread(|| target.exists(file)));
+    facts
+        .hardware
+        .markers
+        .extend(files.map(ToString::to_string));
     let names_package = problems.any(|rule| rule.package.is_some());
-    if options.for_report || names_package || stacks.iter().any(|stack| stack.variant_pattern.is_some()) {
+    if options.for_report
+        || names_package
+        || stacks.iter().any(|stack| stack.variant_pattern.is_some())
+    {
         facts.packages = packages.relevant();
     }
     facts.unread = target.unread();
@@ -255,6 +326,16 @@ pub fn read(
 fn relevant_variables(target: &Target, rules: &Rules) -> BTreeMap<String, String> {
     // A vendor's prefix can also start the name of someone's credential.
     let patterns = variable_patterns(rules);
-    let is_relevant = |name: &str| patterns.iter().any(|pattern| text::glob_matches(pattern, name)) && !is_secret(name);
-    target.environment.clone().into_iter().filter(|(name, _)| is_relevant(name)).collect()
+    let is_relevant = |name: &str| {
+        patterns
+            .iter()
+            .any(|pattern| text::glob_matches(pattern, name))
+            && !is_secret(name)
+    };
+    target
+        .environment
+        .clone()
+        .into_iter()
+        .filter(|(name, _)| is_relevant(name))
+        .collect()
 }

@@ -10,14 +10,22 @@ fn blacklists(target: &Target, name: &str) -> Vec<String> {
     let blocks = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
         ["blacklist", given, ..] => is_same(given, name),
         // The command runs in place of the loading, unless it loads the module itself.
-        ["install", given, ..] => is_same(given, name) && !line.contains("modprobe") && !line.contains("insmod"),
+        ["install", given, ..] => {
+            is_same(given, name) && !line.contains("modprobe") && !line.contains("insmod")
+        }
         _ => false,
     };
     let files = settings::files(target, settings::directories("modprobe.d"), ".conf").into_iter();
-    let mut found: Vec<String> =
-        files.filter(|(_, content)| content.lines().any(blocks)).map(|(file, _)| file).collect();
-    let options = target.ignoring_unread(|| target.text(COMMAND_LINE)).unwrap_or_default();
-    let mut lists = options.split_whitespace().filter_map(|option| option.split_once("blacklist="));
+    let mut found: Vec<String> = files
+        .filter(|(_, content)| content.lines().any(blocks))
+        .map(|(file, _)| file)
+        .collect();
+    let options = target
+        .ignoring_unread(|| target.text(COMMAND_LINE))
+        .unwrap_or_default();
+    let mut lists = options
+        .split_whitespace()
+        .filter_map(|option| option.split_once("blacklist="));
     if lists.any(|(_, names)| names.split(',').any(|given| is_same(given, name))) {
         found.push(COMMAND_LINE.to_owned());
     }
@@ -35,14 +43,21 @@ pub struct Kernel<'k> {
 impl<'k> Kernel<'k> {
     pub fn of(host: &'k Target, release: Option<&'k str>, is_unbooted: bool) -> Self {
         let configurations = is_unbooted.then(|| host.kernel_configurations());
-        Self { host, release: release.unwrap_or("*"), configurations }
+        Self {
+            host,
+            release: release.unwrap_or("*"),
+            configurations,
+        }
     }
 
     fn indexes(&self, kind: &str) -> Vec<String> {
         text::unique(
             ["/lib", "/usr/lib"]
                 .iter()
-                .flat_map(|top| self.host.glob(&format!("{top}/modules/{}/modules.{kind}", self.release)))
+                .flat_map(|top| {
+                    self.host
+                        .glob(&format!("{top}/modules/{}/modules.{kind}", self.release))
+                })
                 .filter_map(|index| self.host.real(&index)),
         )
     }
@@ -50,25 +65,44 @@ impl<'k> Kernel<'k> {
     /// Nothing without such an index.
     fn lists(&self, kind: &str, name: &str) -> Option<bool> {
         let has = |index: &String| {
-            self.host
-                .text(index)
-                .is_some_and(|all| all.replace('-', "_").contains(&format!("/{}.ko", name.replace('-', "_"))))
+            self.host.text(index).is_some_and(|all| {
+                all.replace('-', "_")
+                    .contains(&format!("/{}.ko", name.replace('-', "_")))
+            })
         };
         let indexes = self.indexes(kind);
-        if indexes.is_empty() { None } else { self.host.if_all_read(|| indexes.iter().any(has)) }
+        if indexes.is_empty() {
+            None
+        } else {
+            self.host.if_all_read(|| indexes.iter().any(has))
+        }
     }
 
     /// A driver that is no module may still be built in, which only the configuration or its own index shows.
-    fn is_built(&self, name: &str, options: &[Variable], configurations: &[String]) -> Option<bool> {
-        let files =
-            ["extra", "updates", "updates/dkms"].map(|directory| format!("/lib/modules/*/{directory}/{name}.ko*"));
-        if self.lists("dep", name) == Some(true) || files.iter().any(|pattern| !self.host.glob(pattern).is_empty()) {
+    fn is_built(
+        &self,
+        name: &str,
+        options: &[Variable],
+        configurations: &[String],
+    ) -> Option<bool> {
+        let files = ["extra", "updates", "updates/dkms"]
+            .map(|directory| format!("/lib/modules/*/{directory}/{name}.ko*"));
+        if self.lists("dep", name) == Some(true)
+            || files
+                .iter()
+                .any(|pattern| !self.host.glob(pattern).is_empty())
+        {
             return Some(true);
         }
-        let names = options.iter().map(ToString::to_string).chain([format!("CONFIG_DRM_{}", name.to_uppercase())]);
+        let names = options
+            .iter()
+            .map(ToString::to_string)
+            .chain([format!("CONFIG_DRM_{}", name.to_uppercase())]);
         let lines: Vec<String> = names.map(|option| format!("{option}=y")).collect();
-        let is_set =
-            configurations.iter().flat_map(|all| all.lines()).any(|line| lines.iter().any(|wanted| wanted == line));
+        let is_set = configurations
+            .iter()
+            .flat_map(|all| all.lines())
+            .any(|line| lines.iter().any(|wanted| wanted == line));
         match self.lists("builtin", name) {
             _ if is_set => Some(true),
             None if !configurations.is_empty() => Some(false),
@@ -80,20 +114,32 @@ impl<'k> Kernel<'k> {
     pub fn module(&self, name: &str, options: &[Variable], with_aliases: bool) -> Module {
         let host = self.host;
         let in_kernel = name.replace('-', "_");
-        let is_listed = |modules: String| modules.lines().any(|line| line.split(' ').next() == Some(&in_kernel));
-        let loaded =
-            host.exists(&format!("/sys/module/{in_kernel}")) || host.text("/proc/modules").is_some_and(is_listed);
-        let mut module = Module { loaded, installed: loaded.then_some(true), ..Module::default() };
+        let is_listed = |modules: String| {
+            modules
+                .lines()
+                .any(|line| line.split(' ').next() == Some(&in_kernel))
+        };
+        let loaded = host.exists(&format!("/sys/module/{in_kernel}"))
+            || host.text("/proc/modules").is_some_and(is_listed);
+        let mut module = Module {
+            loaded,
+            installed: loaded.then_some(true),
+            ..Module::default()
+        };
         if with_aliases {
-            let aliases =
-                self.indexes("alias").into_iter().filter_map(|index| host.ignoring_unread(|| host.text(&index)));
-            module.compatibles = aliases.flat_map(|aliases| compatibles(&aliases, name)).collect();
+            let aliases = self
+                .indexes("alias")
+                .into_iter()
+                .filter_map(|index| host.ignoring_unread(|| host.text(&index)));
+            module.compatibles = aliases
+                .flat_map(|aliases| compatibles(&aliases, name))
+                .collect();
         }
         if !loaded {
-            module.installed = self
-                .configurations
-                .as_ref()
-                .map_or_else(|| self.lists("dep", name), |all| self.is_built(name, options, all));
+            module.installed = self.configurations.as_ref().map_or_else(
+                || self.lists("dep", name),
+                |all| self.is_built(name, options, all),
+            );
             let mut files = blacklists(host, name).into_iter();
             (module.blacklisted_in, module.also_blacklisted_in) = (files.next(), files.collect());
         }

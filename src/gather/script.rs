@@ -11,28 +11,50 @@ use crate::{path, text};
 const MAX_SCRIPT_BYTES: u64 = 1 << 20;
 
 fn interpreter(target: &Target, file: &str, content: &str) -> Option<String> {
-    let Some(line) = content.lines().next().and_then(|line| line.strip_prefix("#!")) else {
-        return file.ends_with(".py").then(|| app::locate(target, "python3"));
+    let Some(line) = content
+        .lines()
+        .next()
+        .and_then(|line| line.strip_prefix("#!"))
+    else {
+        return file
+            .ends_with(".py")
+            .then(|| app::locate(target, "python3"));
     };
-    let is_program = |word: &&str| path::name(word) != "env" && !word.starts_with('-') && !word.contains('=');
-    line.split_whitespace().find(is_program).map(|name| app::locate(target, name))
+    let is_program =
+        |word: &&str| path::name(word) != "env" && !word.starts_with('-') && !word.contains('=');
+    line.split_whitespace()
+        .find(is_program)
+        .map(|name| app::locate(target, name))
 }
 
 /// Where that Python looks for modules, in its order (the manual of its `site` module).
 fn site_directories(target: &Target, python: &str) -> Vec<String> {
     let real = target.real(python).unwrap_or(python.to_owned());
-    let version = Some(path::name(&real)).filter(|name| name.contains('.')).unwrap_or("python3*");
+    let version = Some(path::name(&real))
+        .filter(|name| name.contains('.'))
+        .unwrap_or("python3*");
     let below = |prefix: &str| {
-        [version, "python3"].map(|name| target.glob(&path::join(prefix, &format!("lib*/{name}/*-packages")))).concat()
+        [version, "python3"]
+            .map(|name| target.glob(&path::join(prefix, &format!("lib*/{name}/*-packages"))))
+            .concat()
     };
-    let mut directories: Vec<String> =
-        target.variable("PYTHONPATH").unwrap_or("").split(':').map(str::to_owned).collect();
+    let mut directories: Vec<String> = target
+        .variable("PYTHONPATH")
+        .unwrap_or("")
+        .split(':')
+        .map(str::to_owned)
+        .collect();
     let own = path::parent(path::parent(python));
     let settings = target.text(&path::join(own, "pyvenv.cfg"));
     directories.extend(settings.iter().flat_map(|_| below(own)));
     if settings.is_none_or(|settings| settings.contains("site-packages = true")) {
         let base = path::parent(path::parent(&real));
-        directories.extend(target.variable("HOME").iter().flat_map(|home| below(&path::join(home, ".local"))));
+        directories.extend(
+            target
+                .variable("HOME")
+                .iter()
+                .flat_map(|home| below(&path::join(home, ".local"))),
+        );
         directories.extend([below(&path::join(base, "local")), below(base)].concat());
     }
     directories.retain(|directory| !directory.is_empty());
@@ -40,8 +62,12 @@ fn site_directories(target: &Target, python: &str) -> Vec<String> {
 }
 
 fn imports(script: &str, module: &str) -> bool {
-    let statements = script.lines().flat_map(|line| line.split(';')).map(str::trim_start);
-    let mut imports = statements.filter(|line| line.starts_with("import ") || line.starts_with("from "));
+    let statements = script
+        .lines()
+        .flat_map(|line| line.split(';'))
+        .map(str::trim_start);
+    let mut imports =
+        statements.filter(|line| line.starts_with("import ") || line.starts_with("from "));
     imports.any(|line| line.split([' ', ',', '.']).any(|word| word == module))
 }
 
@@ -51,25 +77,47 @@ pub fn module_for(target: &Target, rules: &Rules, file: &str) -> Option<(String,
         (file.to_owned(), None)
     } else {
         let mut bytes = Vec::new();
-        target.stream(file).ok()?.take(MAX_SCRIPT_BYTES).read_to_end(&mut bytes).ok()?;
+        target
+            .stream(file)
+            .ok()?
+            .take(MAX_SCRIPT_BYTES)
+            .read_to_end(&mut bytes)
+            .ok()?;
         let content = text::decode(&bytes);
         (interpreter(target, file, &content)?, Some(content))
     };
-    let view = View { script: script.as_ref().map(|_| file.to_owned()), ..View::default() };
+    let view = View {
+        script: script.as_ref().map(|_| file.to_owned()),
+        ..View::default()
+    };
     let is_python = path::name(&python).starts_with("python");
-    let directories = if is_python { target.ignoring_unread(|| site_directories(target, &python)) } else { Vec::new() };
+    let directories = if is_python {
+        target.ignoring_unread(|| site_directories(target, &python))
+    } else {
+        Vec::new()
+    };
     let is_imported = |pattern: &&String| {
-        script.as_ref().is_none_or(|script| imports(script, pattern.split(['/', '.']).next().unwrap_or("")))
+        script
+            .as_ref()
+            .is_none_or(|script| imports(script, pattern.split(['/', '.']).next().unwrap_or("")))
     };
     for rule in &rules.programs {
         let patterns = directories.iter().flat_map(|directory| {
-            rule.python
-                .iter()
-                .filter(is_imported)
-                .map(|pattern| path::join(&path::join(&target.working_directory, directory), pattern))
+            rule.python.iter().filter(is_imported).map(|pattern| {
+                path::join(&path::join(&target.working_directory, directory), pattern)
+            })
         });
-        if let Some(module) = patterns.flat_map(|pattern| target.ignoring_unread(|| target.glob(&pattern))).next() {
-            return Some((module, View { interpreter: Some(python), ..view }));
+        if let Some(module) = patterns
+            .flat_map(|pattern| target.ignoring_unread(|| target.glob(&pattern)))
+            .next()
+        {
+            return Some((
+                module,
+                View {
+                    interpreter: Some(python),
+                    ..view
+                },
+            ));
         }
     }
     Some((python, view))

@@ -14,13 +14,27 @@ pub fn directories(name: &str) -> [String; 5] {
 }
 
 /// Each file's path and content.
-pub fn files(target: &Target, directories: impl IntoIterator<Item = String>, ending: &str) -> Vec<(String, String)> {
+pub fn files(
+    target: &Target,
+    directories: impl IntoIterator<Item = String>,
+    ending: &str,
+) -> Vec<(String, String)> {
     let mut chosen = BTreeMap::new();
     for directory in directories {
-        for name in target.names(&directory).into_iter().filter(|name| name.ends_with(ending)) {
-            chosen.entry(name.clone()).or_insert(path::join(&directory, &name));
+        for name in target
+            .names(&directory)
+            .into_iter()
+            .filter(|name| name.ends_with(ending))
+        {
+            chosen
+                .entry(name.clone())
+                .or_insert(path::join(&directory, &name));
         }
     }
     let read = |file: String| Some((file.clone(), target.ignoring_unread(|| target.text(&file))?));
-    chosen.into_values().take(MAX_FILES).filter_map(read).collect()
+    chosen
+        .into_values()
+        .take(MAX_FILES)
+        .filter_map(read)
+        .collect()
 }

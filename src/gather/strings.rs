@@ -22,11 +22,20 @@ pub fn containing(target: &Target, path: &str, needle: &str) -> Result<Vec<Strin
     let mut searched = 0;
     loop {
         let read = file.by_ref().take(PIECE as u64).read_to_end(&mut window);
-        let is_last = read.map_err(|error| Miss::Unchecked { reason: error.to_string() })? < PIECE;
+        let is_last = read.map_err(|error| Miss::Unchecked {
+            reason: error.to_string(),
+        })? < PIECE;
         // A match near the end waits for the next piece, which holds the rest of its string.
-        let limit = if is_last { window.len() } else { window.len() - REACH };
-        for at in
-            finder.find_iter(&window[searched..]).map(|at| searched + at).take_while(|at| *at < limit).take(MAX_STRINGS)
+        let limit = if is_last {
+            window.len()
+        } else {
+            window.len() - REACH
+        };
+        for at in finder
+            .find_iter(&window[searched..])
+            .map(|at| searched + at)
+            .take_while(|at| *at < limit)
+            .take(MAX_STRINGS)
         {
             found.push(around(&window, at));
         }
@@ -41,7 +50,12 @@ pub fn containing(target: &Target, path: &str, needle: &str) -> Result<Vec<Strin
 /// The C string that holds the byte at `at`.
 pub fn around(bytes: &[u8], at: usize) -> String {
     let is_text = |byte: &&u8| **byte >= b' ' && **byte != 0x7f;
-    let before = bytes[..at].iter().rev().take(REACH).take_while(is_text).count();
+    let before = bytes[..at]
+        .iter()
+        .rev()
+        .take(REACH)
+        .take_while(is_text)
+        .count();
     let after = bytes[at..].iter().take(REACH).take_while(is_text).count();
     text::from_bytes(&bytes[at - before..at + after])
 }

@@ -8,8 +8,11 @@ use crate::text;
 /// The rules that set the mode and the group last. One that tests more than the name and the subsystem is passed over.
 pub fn winning_rules(host: &Target, name: &str, subsystem: &str) -> Vec<UdevRule> {
     let holds = |(key, operator, patterns): &(&str, &str, &str)| {
-        let matches =
-            |value: &str| patterns.split('|').any(|pattern| text::glob_matches(&pattern.replace("[0-9]", "?"), value));
+        let matches = |value: &str| {
+            patterns
+                .split('|')
+                .any(|pattern| text::glob_matches(&pattern.replace("[0-9]", "?"), value))
+        };
         let is_met = match *key {
             _ if !["==", "!="].contains(operator) => return true,
             "KERNEL" => matches(name),
@@ -21,16 +24,26 @@ pub fn winning_rules(host: &Target, name: &str, subsystem: &str) -> Vec<UdevRule
     };
     let mut winners: [(&str, Option<UdevRule>); 2] = [("MODE", None), ("GROUP", None)];
     for (file, content) in settings::files(host, settings::directories("udev/rules.d"), ".rules") {
-        for line in content.replace("\\\n", "").lines().map(str::trim).filter(|line| !line.starts_with('#')) {
+        for line in content
+            .replace("\\\n", "")
+            .lines()
+            .map(str::trim)
+            .filter(|line| !line.starts_with('#'))
+        {
             let terms = terms(line);
-            let is_for_node =
-                terms.iter().all(holds) && terms.iter().any(|(key, ..)| ["KERNEL", "SUBSYSTEM"].contains(key));
+            let is_for_node = terms.iter().all(holds)
+                && terms
+                    .iter()
+                    .any(|(key, ..)| ["KERNEL", "SUBSYSTEM"].contains(key));
             for (wanted, winner) in &mut winners {
                 if is_for_node
                     && terms.iter().any(|(key, ..)| key == wanted)
                     && !winner.as_ref().is_some_and(|rule| rule.settles(wanted))
                 {
-                    *winner = Some(UdevRule { file: file.clone(), line: text::shorten(line, 200) });
+                    *winner = Some(UdevRule {
+                        file: file.clone(),
+                        line: text::shorten(line, 200),
+                    });
                 }
             }
         }

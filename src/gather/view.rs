@@ -11,25 +11,45 @@ use crate::{path, trace};
 impl View {
     /// The program of a process that runs, if it has anything of OpenCL loaded.
     fn of_process(target: &Target, rules: &Rules) -> Option<(String, Self)> {
-        let program = target.guests_host()?.link(&format!("/proc/{}/exe", target.pid?))?;
-        let linker = Linker::for_file(target, &program, &target.ignoring_unread(|| target.summary(&program)).ok()?);
-        let mapped =
-            mapped_files(&target.ignoring_unread(|| target.process_file("maps"))?).into_iter().map(|(file, _)| file);
+        let program = target
+            .guests_host()?
+            .link(&format!("/proc/{}/exe", target.pid?))?;
+        let linker = Linker::for_file(
+            target,
+            &program,
+            &target.ignoring_unread(|| target.summary(&program)).ok()?,
+        );
+        let mapped = mapped_files(&target.ignoring_unread(|| target.process_file("maps"))?)
+            .into_iter()
+            .map(|(file, _)| file);
         let libraries: Vec<String> = mapped.filter(|file| trace::is_library(file)).collect();
-        let found =
-            libraries.iter().filter_map(|file| target.ignoring_unread(|| Identity::by_exports(&linker, rules, file)));
+        let found = libraries.iter().filter_map(|file| {
+            target.ignoring_unread(|| Identity::by_exports(&linker, rules, file))
+        });
         let loader = Identity::in_use(found.collect(), target.variable("LD_PRELOAD").unwrap_or(""));
-        let shown = rules.programs.iter().filter(|rule| rule.is_shown_by(&program, &libraries));
+        let shown = rules
+            .programs
+            .iter()
+            .filter(|rule| rule.is_shown_by(&program, &libraries));
         let programs: Vec<String> = shown.map(|rule| rule.id.to_string()).collect();
-        let loader = loader.filter(|it| it.is_surely_for_opencl(target, &program) || !programs.is_empty());
-        let view = Self { is_seen: true, loader: loader.map(|it| it.path), libraries, programs, ..Self::default() };
+        let loader =
+            loader.filter(|it| it.is_surely_for_opencl(target, &program) || !programs.is_empty());
+        let view = Self {
+            is_seen: true,
+            loader: loader.map(|it| it.path),
+            libraries,
+            programs,
+            ..Self::default()
+        };
         (view.loader.is_some() || !view.programs.is_empty()).then_some((program, view))
     }
 
     /// Leaves to the search what the search finds, so that an experiment or a fix can change it.
     fn narrow(&mut self, target: &Target, program: &str) -> Option<()> {
-        let (linker, no_stand_ins) =
-            (Linker::for_file(target, program, &target.summary(program).ok()?), Default::default());
+        let (linker, no_stand_ins) = (
+            Linker::for_file(target, program, &target.summary(program).ok()?),
+            Default::default(),
+        );
         let mut process = Process::new(&linker, &no_stand_ins);
         process.start(program, SymbolCheck::None).ok()?;
         let is_found_as = |name: &str, file: &str| {
@@ -38,12 +58,23 @@ impl View {
         };
         let soname = |file: &str| linker.examine(file).ok()?.soname.clone();
         let loader = self.loader.as_deref().and_then(soname);
-        let imports =
-            |file: &&String| linker.examine(file).is_ok_and(|it| loader.iter().any(|name| it.needed.contains(name)));
-        self.importer = self.libraries.iter().find(imports).cloned().or(self.importer.take());
-        self.libraries.retain(|file| soname(file).is_some_and(|name| !is_found_as(&name, file)));
+        let imports = |file: &&String| {
+            linker
+                .examine(file)
+                .is_ok_and(|it| loader.iter().any(|name| it.needed.contains(name)))
+        };
+        self.importer = self
+            .libraries
+            .iter()
+            .find(imports)
+            .cloned()
+            .or(self.importer.take());
+        self.libraries
+            .retain(|file| soname(file).is_some_and(|name| !is_found_as(&name, file)));
         let file = self.loader.clone()?;
-        let mut names = soname(&file).into_iter().chain([path::name(&file).to_owned()]);
+        let mut names = soname(&file)
+            .into_iter()
+            .chain([path::name(&file).to_owned()]);
         self.loader = Some(names.find(|name| is_found_as(name, &file)).unwrap_or(file));
         Some(())
     }
@@ -53,7 +84,9 @@ impl Options {
     /// Works out the program that is meant. Call it once, before anything is gathered.
     pub fn settle(&mut self, target: &Target, rules: &Rules) {
         let meant = match &self.app {
-            Some(name) if self.view.is_empty() => script::module_for(target, rules, &app::locate(target, name)),
+            Some(name) if self.view.is_empty() => {
+                script::module_for(target, rules, &app::locate(target, name))
+            }
             Some(_) => None,
             None => View::of_process(target, rules),
         };

@@ -12,14 +12,26 @@ impl Workload {
     pub fn gather(target: &Target, runtime: Option<Runtime>) -> Self {
         let members = match (target.kind.way_in(), target.guests_host().zip(target.pid)) {
             (WayIn::Engine, Some((host, pid))) => host.processes_beside(&pid.to_string()),
-            (WayIn::AlreadyIn, _) if runtime.is_some_and(Runtime::uses_dockerfile) => target.processes_beside("self"),
+            (WayIn::AlreadyIn, _) if runtime.is_some_and(Runtime::uses_dockerfile) => {
+                target.processes_beside("self")
+            }
             _ => return Self::default(),
         };
         let (accounts, mut workload) = (Accounts::read(target), Self::default());
-        for Member { pid, name, user, .. } in members {
-            let mut known = target.user.iter().chain(workload.others.iter().map(|other| &other.user.credentials));
+        for Member {
+            pid, name, user, ..
+        } in members
+        {
+            let mut known = target
+                .user
+                .iter()
+                .chain(workload.others.iter().map(|other| &other.user.credentials));
             let is_new = !known.any(|known| known.has_ids_of(&user));
-            let worker = Worker { pid, name, user: User::with(user, &accounts, target) };
+            let worker = Worker {
+                pid,
+                name,
+                user: User::with(user, &accounts, target),
+            };
             if Some(pid) == target.pid {
                 workload.judged = Some(worker);
             } else if is_new && workload.others.len() < MAX_IDENTITIES {

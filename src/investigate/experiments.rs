@@ -56,18 +56,37 @@ impl Outcome {
     }
 
     pub fn is_as_good_as(&self, other: &Self) -> bool {
-        let keeps_up = |key: &String| self.scores.get(key).is_some_and(|own| !other.scores[key].is_beyond(own));
+        let keeps_up = |key: &String| {
+            self.scores
+                .get(key)
+                .is_some_and(|own| !other.scores[key].is_beyond(own))
+        };
         self.helped() && other.experiment.helped.iter().all(keeps_up)
     }
 }
 
 /// The files whose code the probe runs, and those that choose them.
 fn code_run(software: &Software) -> impl Iterator<Item = &str> {
-    let loads = |driver: &&Driver| driver.reached && driver.closure.loads() && software.loader.closure.loads();
-    let of_drivers = software.drivers.iter().filter(loads).flat_map(Driver::closures);
-    let closures = of_drivers.chain([&software.loader.closure]).filter(|closure| closure.loads());
-    let libraries = closures.flat_map(|closure| &closure.libraries).filter_map(|library| library.path.as_deref());
-    libraries.chain(software.registry.files_at(IcdLocation::Read).map(|file| &*file.path))
+    let loads = |driver: &&Driver| {
+        driver.reached && driver.closure.loads() && software.loader.closure.loads()
+    };
+    let of_drivers = software
+        .drivers
+        .iter()
+        .filter(loads)
+        .flat_map(Driver::closures);
+    let closures = of_drivers
+        .chain([&software.loader.closure])
+        .filter(|closure| closure.loads());
+    let libraries = closures
+        .flat_map(|closure| &closure.libraries)
+        .filter_map(|library| library.path.as_deref());
+    libraries.chain(
+        software
+            .registry
+            .files_at(IcdLocation::Read)
+            .map(|file| &*file.path),
+    )
 }
 
 impl<'l> Experiments<'l> {
@@ -80,12 +99,20 @@ impl<'l> Experiments<'l> {
         progress: Progress<'l>,
     ) -> Option<Self> {
         let scores = match &facts.probe {
-            ProbeFacts::Ran { faithful: true, probe } if !probe.failures().any(|it| it.unkillable || it.is_busy()) => {
+            ProbeFacts::Ran {
+                faithful: true,
+                probe,
+            } if !probe.failures().any(|it| it.unkillable || it.is_busy()) => {
                 score::all(&facts.software, probe, rules)
             }
             ProbeFacts::NoLoader => score::all(
                 &facts.software,
-                &Probe { refusal: Some(probe::Refusal::CannotLoad { dlerror: String::new() }), ..Probe::default() },
+                &Probe {
+                    refusal: Some(probe::Refusal::CannotLoad {
+                        dlerror: String::new(),
+                    }),
+                    ..Probe::default()
+                },
                 rules,
             ),
             _ => return None,
@@ -93,7 +120,10 @@ impl<'l> Experiments<'l> {
         if scores.values().all(|score| score.is_complete) {
             return None;
         }
-        let record = Investigation { limits: Limit::lowered(), ..Investigation::default() };
+        let record = Investigation {
+            limits: Limit::lowered(),
+            ..Investigation::default()
+        };
         let (applied, tried, spent, longest) = Default::default();
         Some(Self {
             target,
@@ -122,31 +152,45 @@ impl<'l> Experiments<'l> {
     }
 
     fn hangs(&self) -> bool {
-        self.last_probe().is_some_and(|probe| probe.failures().any(Failure::is_timeout))
+        self.last_probe()
+            .is_some_and(|probe| probe.failures().any(Failure::is_timeout))
     }
 
     /// The first file that the changes would make the probe load or obey, and that another user can change.
     fn untrusted(&self, changes: &[Change], software: &Software) -> Option<String> {
         let target = self.target;
-        let known: HashSet<String> = code_run(&self.facts.software).filter_map(|file| target.real(file)).collect();
-        let new = code_run(software).filter(|file| target.real(file).is_none_or(|real| !known.contains(&real)));
+        let known: HashSet<String> = code_run(&self.facts.software)
+            .filter_map(|file| target.real(file))
+            .collect();
+        let new = code_run(software)
+            .filter(|file| target.real(file).is_none_or(|real| !known.contains(&real)));
         let mut files: Vec<String> = new.map(str::to_owned).collect();
         for change in changes {
             match change {
                 // A driver can open any library there at run time.
                 Change::Search { directory } => {
-                    let libraries = target.names(directory).into_iter().filter(|name| trace::is_library(name));
-                    let libraries =
-                        libraries.map(|name| path::join(directory, &name)).filter(|file| target.exists(file));
+                    let libraries = target
+                        .names(directory)
+                        .into_iter()
+                        .filter(|name| trace::is_library(name));
+                    let libraries = libraries
+                        .map(|name| path::join(directory, &name))
+                        .filter(|file| target.exists(file));
                     files.extend([directory.clone()].into_iter().chain(libraries));
                 }
-                Change::Link { link, to } => files.extend([path::parent(link).to_owned(), to.clone()]),
+                Change::Link { link, to } => {
+                    files.extend([path::parent(link).to_owned(), to.clone()])
+                }
                 Change::Set { variable, value } => {
                     let before = target.variable(variable).unwrap_or("");
-                    let added = value.split(':').filter(|part| before.split(':').all(|known| known != *part));
+                    let added = value
+                        .split(':')
+                        .filter(|part| before.split(':').all(|known| known != *part));
                     files.extend(
                         added
-                            .filter(|part| part.starts_with('/') && target.exists(part) || variable == PRELOAD)
+                            .filter(|part| {
+                                part.starts_with('/') && target.exists(part) || variable == PRELOAD
+                            })
                             .map(str::to_owned),
                     );
                 }
@@ -155,7 +199,9 @@ impl<'l> Experiments<'l> {
         }
         // The target remembers what it has seen, and this setup is new.
         let host = Target::host();
-        files.into_iter().find(|file| !host.is_trusted(file, Need::Now))
+        files
+            .into_iter()
+            .find(|file| !host.is_trusted(file, Need::Now))
     }
 
     fn has_time(&mut self) -> bool {
@@ -165,7 +211,11 @@ impl<'l> Experiments<'l> {
     }
 
     /// Sets the changes up on top of those that have helped, and counts one trial. Nothing if they cannot be tried.
-    fn prepare(&mut self, changes: &[Change], purpose: &str) -> Option<(TrialSetup, Software, Plan)> {
+    fn prepare(
+        &mut self,
+        changes: &[Change],
+        purpose: &str,
+    ) -> Option<(TrialSetup, Software, Plan)> {
         if !self.has_time() {
             return None;
         }
@@ -173,8 +223,12 @@ impl<'l> Experiments<'l> {
         let mut places = gather::cache::scratch_directories(self.target);
         places.retain(|directory| self.target.is_trusted(directory, Need::Scratch));
         let all = [&self.applied, changes].concat();
-        let setup =
-            TrialSetup::set_up(self.target, self.facts.software.loader.icd_loader(), probe::scratch(&places)?, &all)?;
+        let setup = TrialSetup::set_up(
+            self.target,
+            self.facts.software.loader.icd_loader(),
+            probe::scratch(&places)?,
+            &all,
+        )?;
         let mut target = Target::host();
         target.environment.clone_from(&setup.environment);
         let (linker, program) = gather::linker_for(&target, self.options).ok()?;
@@ -199,8 +253,16 @@ impl<'l> Experiments<'l> {
             plan.timeout
         };
         self.record.trials += 1;
-        (self.progress)(&format!("trial {} of at most {MAX_TRIALS}: {purpose}", self.record.trials));
-        let plan = Plan { raised: setup.raised.clone(), timeout, scratch_directories: places, ..plan };
+        (self.progress)(&format!(
+            "trial {} of at most {MAX_TRIALS}: {purpose}",
+            self.record.trials
+        ));
+        let plan = Plan {
+            raised: setup.raised.clone(),
+            timeout,
+            scratch_directories: places,
+            ..plan
+        };
         Some((setup, software, plan))
     }
 
@@ -209,15 +271,31 @@ impl<'l> Experiments<'l> {
         let (setup, _, plan) = self.prepare(changes, "watching the driver")?;
         let watch = probe::watch(&plan).ok()?;
         self.spent += started.elapsed();
-        Some(Watch { output: setup.in_real_terms(&watch.output)?, ..setup.in_real_terms(&watch)? })
+        Some(Watch {
+            output: setup.in_real_terms(&watch.output)?,
+            ..setup.in_real_terms(&watch)?
+        })
     }
 
     /// Gives each driver the name that it has in the facts, by which the checks find its results.
     fn rename_drivers(&self, probe: &mut Probe, software: &Software) {
-        let of_platforms = probe.platforms.iter_mut().flat_map(|platform| &mut platform.drivers);
+        let of_platforms = probe
+            .platforms
+            .iter_mut()
+            .flat_map(|platform| &mut platform.drivers);
         for name in of_platforms.chain(probe.trials.iter_mut().map(|trial| &mut trial.driver)) {
-            let key = software.drivers.iter().find(|driver| driver.probed_as() == name).map(Driver::key);
-            if let Some(known) = self.facts.software.drivers.iter().find(|driver| Some(driver.key()) == key) {
+            let key = software
+                .drivers
+                .iter()
+                .find(|driver| driver.probed_as() == name)
+                .map(Driver::key);
+            if let Some(known) = self
+                .facts
+                .software
+                .drivers
+                .iter()
+                .find(|driver| Some(driver.key()) == key)
+            {
                 *name = known.probed_as().to_owned();
             }
         }
@@ -232,39 +310,60 @@ impl<'l> Experiments<'l> {
         self.spent += started.elapsed();
         if !timed_out {
             self.longest = self.longest.max(started.elapsed());
-        } else if probe.failures().any(|failure| failure.unkillable || failure.is_busy()) {
+        } else if probe
+            .failures()
+            .any(|failure| failure.unkillable || failure.is_busy())
+        {
             // More trials would leave more processes stuck, or only add to the load.
             self.record.ran_out_of_trials = true;
             return None;
         }
         let scores = score::all(&software, &probe, self.rules);
-        let (none, mut experiment) =
-            (Score::default(), Experiment { changes: changes.to_vec(), ..Experiment::default() });
-        experiment.did_harm =
-            self.scores.iter().any(|(key, old)| scores.get(key).unwrap_or(&none).sound_devices < old.sound_devices);
+        let (none, mut experiment) = (
+            Score::default(),
+            Experiment {
+                changes: changes.to_vec(),
+                ..Experiment::default()
+            },
+        );
+        experiment.did_harm = self
+            .scores
+            .iter()
+            .any(|(key, old)| scores.get(key).unwrap_or(&none).sound_devices < old.sound_devices);
         // A program that hangs is worse off than one that fails.
-        experiment.did_harm |= probe.failure.as_ref().is_some_and(Failure::is_timeout) && !self.hangs();
+        experiment.did_harm |=
+            probe.failure.as_ref().is_some_and(Failure::is_timeout) && !self.hangs();
         // With less time than the user allows, a slow call is no new fault.
         let was_hurried = timed_out && plan.timeout < self.options.timeout;
         if !experiment.did_harm && !was_hurried {
-            let helped = scores.iter().filter(|(key, new)| new.is_beyond(self.scores.get(*key).unwrap_or(&none)));
+            let helped = scores
+                .iter()
+                .filter(|(key, new)| new.is_beyond(self.scores.get(*key).unwrap_or(&none)));
             if let Some((_, best)) = helped.clone().max_by_key(|(_, score)| score.reach) {
                 (experiment.reach, experiment.device) = (best.reach, best.device.clone());
             }
             experiment.helped = helped.map(|(key, _)| key.clone()).collect();
         }
         self.rename_drivers(&mut probe, &software);
-        Some(Outcome { experiment, probe: setup.in_real_terms(&probe)?, scores })
+        Some(Outcome {
+            experiment,
+            probe: setup.in_real_terms(&probe)?,
+            scores,
+        })
     }
 
     /// Records a trial. If it helped, later ones build on it.
     pub fn keep(&mut self, outcome: Outcome, is_discovery: bool) {
         if outcome.helped() {
-            self.applied.extend(outcome.experiment.changes.iter().cloned());
+            self.applied
+                .extend(outcome.experiment.changes.iter().cloned());
             (self.scores, self.record.behind) = (outcome.scores, Some(outcome.probe));
             self.tried.clear();
         }
-        self.record.experiments.push(Experiment { is_discovery, ..outcome.experiment });
+        self.record.experiments.push(Experiment {
+            is_discovery,
+            ..outcome.experiment
+        });
     }
 
     /// Says whether it helped. The same changes are tried again only after something else has helped.
@@ -273,14 +372,18 @@ impl<'l> Experiments<'l> {
             return false;
         }
         self.tried.push(changes.to_vec());
-        let Some(outcome) = self.trial(changes, "trying a fix") else { return false };
+        let Some(outcome) = self.trial(changes, "trying a fix") else {
+            return false;
+        };
         let helped = outcome.helped();
         self.keep(outcome, false);
         helped
     }
 
     pub fn has_failed(&self, changes: &[Change]) -> bool {
-        self.record.of(changes).is_some_and(|experiment| experiment.helped.is_empty() && !experiment.did_harm)
+        self.record
+            .of(changes)
+            .is_some_and(|experiment| experiment.helped.is_empty() && !experiment.did_harm)
     }
 }
 

@@ -15,25 +15,36 @@ fn directories(target: &Target) -> Vec<String> {
             [_, "memory", own] => ("/sys/fs/cgroup/memory", own),
             _ => continue,
         };
-        found.extend(std::path::Path::new(own).ancestors().map(|above| format!("{top}{}", above.display())));
+        found.extend(
+            std::path::Path::new(own)
+                .ancestors()
+                .map(|above| format!("{top}{}", above.display())),
+        );
     }
     found
 }
 
 fn contents(target: &Target, names: [&str; 2]) -> impl Iterator<Item = String> {
-    let files =
-        directories(target).into_iter().flat_map(move |directory| names.map(|name| path::join(&directory, name)));
+    let files = directories(target)
+        .into_iter()
+        .flat_map(move |directory| names.map(|name| path::join(&directory, name)));
     files.filter_map(|file| target.ignoring_unread(|| target.text(&file)))
 }
 
 /// In bytes.
 pub fn limit(target: &Target) -> Option<u64> {
-    let limits = contents(target, ["memory.max", "memory.limit_in_bytes"]).filter_map(|text| text.trim().parse().ok());
+    let limits = contents(target, ["memory.max", "memory.limit_in_bytes"])
+        .filter_map(|text| text.trim().parse().ok());
     limits.filter(|bytes| *bytes < UNLIMITED_FROM).min()
 }
 
 /// How many processes the kernel has killed here for want of memory. It counts them from Linux 4.13.
 pub fn kills(target: &Target) -> u64 {
-    let count = |text: String| text.lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok());
-    contents(target, ["memory.events", "memory.oom_control"]).find_map(count).unwrap_or(0)
+    let count = |text: String| {
+        text.lines()
+            .find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok())
+    };
+    contents(target, ["memory.events", "memory.oom_control"])
+        .find_map(count)
+        .unwrap_or(0)
 }

@@ -42,7 +42,9 @@ fn is_worth_a_trial(context: &Context, fault: &Graded) -> bool {
         Severity::Error => true,
         Severity::Warning => blocked.is_some(),
         // With no rule, only watching can show whether its hardware is there.
-        Severity::Note => fault.is_open && blocked.is_some_and(|installed| installed.stack.is_none()),
+        Severity::Note => {
+            fault.is_open && blocked.is_some_and(|installed| installed.stack.is_none())
+        }
     }
 }
 
@@ -51,14 +53,23 @@ fn open_faults(facts: &Facts, rules: &Rules) -> Vec<OpenFault> {
     let faults = diagnose::faults(context);
     let mut open_faults = Vec::new();
     for fault in &faults {
-        if !fault.is_checked() || !is_worth_a_trial(context, fault) || prove::is_cured(context, fault) {
+        if !fault.is_checked()
+            || !is_worth_a_trial(context, fault)
+            || prove::is_cured(context, fault)
+        {
             continue;
         }
         open_faults.push(OpenFault {
-            driver: fault.driver().map(|driver| context.driver(driver).driver.key().to_owned()),
+            driver: fault
+                .driver()
+                .map(|driver| context.driver(driver).driver.key().to_owned()),
             is_error: fault.is_error(),
             is_open: fault.is_open,
-            fixes: fault.fixes.iter().filter_map(|fix| prove::changes(context, fault, fix)).collect(),
+            fixes: fault
+                .fixes
+                .iter()
+                .filter_map(|fix| prove::changes(context, fault, fix))
+                .collect(),
         });
     }
     open_faults
@@ -66,9 +77,17 @@ fn open_faults(facts: &Facts, rules: &Rules) -> Vec<OpenFault> {
 
 /// Each fix alone, and then the best of each error together, since one fault can hide the cure of another.
 fn try_fixes(experiments: &mut Experiments, open_faults: &[&OpenFault]) -> bool {
-    let together = open_faults.iter().filter(|open| open.is_error).filter_map(|open| open.fixes.first()).flatten();
+    let together = open_faults
+        .iter()
+        .filter(|open| open.is_error)
+        .filter_map(|open| open.fixes.first())
+        .flatten();
     let together: Vec<Change> = together.cloned().collect();
-    open_faults.iter().flat_map(|open| &open.fixes).chain([&together]).any(|changes| experiments.try_fix(changes))
+    open_faults
+        .iter()
+        .flat_map(|open| &open.fixes)
+        .chain([&together])
+        .any(|changes| experiments.try_fix(changes))
 }
 
 /// Takes the next step. Says whether there was one to take.
@@ -83,18 +102,32 @@ fn step(experiments: &mut Experiments, watcher: &mut Watcher, facts: &mut Facts)
         return Ok(true);
     }
     // A fix that does not help, with no other fault in sight, leaves the failure open too.
-    let is_alone = |open: &OpenFault| open_faults.iter().all(|other| std::ptr::eq(other, open) || !other.is_error);
+    let is_alone = |open: &OpenFault| {
+        open_faults
+            .iter()
+            .all(|other| std::ptr::eq(other, open) || !other.is_error)
+    };
     let is_open = |open: &&OpenFault| {
         open.is_open
-            || is_alone(open) && open.driver.is_some() && open.fixes.iter().any(|it| experiments.has_failed(it))
+            || is_alone(open)
+                && open.driver.is_some()
+                && open.fixes.iter().any(|it| experiments.has_failed(it))
     };
-    let Some(open) =
-        open_faults.iter().filter(is_open).find(|open| !watcher.has_seen(experiments, open.driver.as_deref()))
+    let Some(open) = open_faults
+        .iter()
+        .filter(is_open)
+        .find(|open| !watcher.has_seen(experiments, open.driver.as_deref()))
     else {
         return Ok(false);
     };
-    let assumed = if open.is_open { &[] } else { &open.fixes[0][..] };
-    let Some(watched_run) = watcher.watch(experiments, open.driver.as_deref(), assumed) else { return Ok(true) };
+    let assumed = if open.is_open {
+        &[]
+    } else {
+        &open.fixes[0][..]
+    };
+    let Some(watched_run) = watcher.watch(experiments, open.driver.as_deref(), assumed) else {
+        return Ok(true);
+    };
     // A variable or a limit can send a driver to the wrong file, so a mere suspect waits for the search.
     if watched_run.is_certain() || !search::environment(experiments, &watched_run) {
         watcher.learn(experiments, watched_run, facts)?;
@@ -103,10 +136,17 @@ fn step(experiments: &mut Experiments, watcher: &mut Watcher, facts: &mut Facts)
 }
 
 /// The facts of a target. Where the probe fails, they include what watching and experiments show.
-pub fn gather(target: &Target, rules: &Rules, options: &Options, progress: Progress) -> Result<Facts> {
+pub fn gather(
+    target: &Target,
+    rules: &Rules,
+    options: &Options,
+    progress: Progress,
+) -> Result<Facts> {
     let mut facts = gather::gather(target, rules, options)?;
     preflight(target, rules, &mut facts);
-    let Some(mut experiments) = Experiments::open(target, rules, options, &facts, progress) else { return Ok(facts) };
+    let Some(mut experiments) = Experiments::open(target, rules, options, &facts, progress) else {
+        return Ok(facts);
+    };
     let mut watcher = Watcher::default();
     loop {
         let goes_on = step(&mut experiments, &mut watcher, &mut facts)?;

@@ -9,7 +9,12 @@ use crate::probe::{Device, KernelResult, Probe, Refusal};
 use crate::rules::Rules;
 
 /// The calls that a device can fail in, in the probe's order. Any other comes before or between them.
-const MILESTONES: [&str; 4] = ["clBuildProgram", "clCreateKernel", "clEnqueueNDRangeKernel", "clEnqueueReadBuffer"];
+const MILESTONES: [&str; 4] = [
+    "clBuildProgram",
+    "clCreateKernel",
+    "clEnqueueNDRangeKernel",
+    "clEnqueueReadBuffer",
+];
 
 #[derive(Clone, Debug, Default)]
 pub struct Score {
@@ -32,17 +37,35 @@ fn progress(device: &Device) -> (Reach, usize) {
         (_, KernelResult::Passed) => return (Reach::Kernel, 0),
         _ => return (Reach::SoundDevice, 0),
     };
-    (Reach::Device, MILESTONES.iter().position(|known| known == call).map_or(0, |index| index + 1))
+    (
+        Reach::Device,
+        MILESTONES
+            .iter()
+            .position(|known| known == call)
+            .map_or(0, |index| index + 1),
+    )
 }
 
 impl Score {
     fn of(driver: &Driver, probe: &Probe, rules: &Rules) -> Self {
         let stack = driver.stack(rules, cfg!(target_os = "android"));
-        let platforms = probe.platforms.iter().filter(|platform| driver.owns(platform, stack));
-        let devices: Vec<&Device> = platforms.clone().flat_map(|platform| &platform.devices).collect();
-        let trial = probe.trials.iter().find(|trial| trial.driver == driver.probed_as());
+        let platforms = probe
+            .platforms
+            .iter()
+            .filter(|platform| driver.owns(platform, stack));
+        let devices: Vec<&Device> = platforms
+            .clone()
+            .flat_map(|platform| &platform.devices)
+            .collect();
+        let trial = probe
+            .trials
+            .iter()
+            .find(|trial| trial.driver == driver.probed_as());
         let is_refused = |refusal: &Option<Refusal>| {
-            matches!(refusal, Some(Refusal::CannotLoad { .. } | Refusal::LacksFunction { .. }))
+            matches!(
+                refusal,
+                Some(Refusal::CannotLoad { .. } | Refusal::LacksFunction { .. })
+            )
         };
         let best = devices.iter().max_by_key(|device| progress(device));
         let (reach, milestone) = match best {
@@ -58,14 +81,25 @@ impl Score {
         };
         let sound_devices = devices.iter().filter(|device| device.is_sound()).count();
         let is_complete = sound_devices == devices.len().max(1);
-        Self { reach, sound_devices, milestone, is_complete, device: best.map(|device| device.info.name.clone()) }
+        Self {
+            reach,
+            sound_devices,
+            milestone,
+            is_complete,
+            device: best.map(|device| device.info.name.clone()),
+        }
     }
 
     pub fn is_beyond(&self, other: &Self) -> bool {
-        (self.sound_devices, self.reach, self.milestone) > (other.sound_devices, other.reach, other.milestone)
+        (self.sound_devices, self.reach, self.milestone)
+            > (other.sound_devices, other.reach, other.milestone)
     }
 }
 
 pub fn all(software: &Software, probe: &Probe, rules: &Rules) -> Scores {
-    software.drivers.iter().map(|driver| (driver.key().to_owned(), Score::of(driver, probe, rules))).collect()
+    software
+        .drivers
+        .iter()
+        .map(|driver| (driver.key().to_owned(), Score::of(driver, probe, rules)))
+        .collect()
 }

@@ -16,16 +16,25 @@ const USUAL_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbi
 const HARMLESS: &str = "HOME USER LOGNAME SHELL SHLVL PWD OLDPWD _ TERM LS_COLORS HOSTNAME MAIL SUDO_* SSH_* container";
 
 fn unset(variable: &str) -> Change {
-    Change::Unset { variable: variable.to_owned() }
+    Change::Unset {
+        variable: variable.to_owned(),
+    }
 }
 
 fn set(variable: &str, value: &str) -> Change {
-    Change::Set { variable: variable.to_owned(), value: value.to_owned() }
+    Change::Set {
+        variable: variable.to_owned(),
+        value: value.to_owned(),
+    }
 }
 
 /// A driver may well need these to be found, or to offer a device.
 fn is_essential(experiments: &Experiments, variable: &str) -> bool {
-    let mut switches = experiments.rules.stacks.iter().filter_map(|stack| stack.switch.as_ref());
+    let mut switches = experiments
+        .rules
+        .stacks
+        .iter()
+        .filter_map(|stack| stack.switch.as_ref());
     variable == LIBRARY_PATH
         || VARIABLES.contains(&variable)
         || switches.any(|it| it.opt_in && it.variable == *variable)
@@ -34,41 +43,86 @@ fn is_essential(experiments: &Experiments, variable: &str) -> bool {
 /// All that sets this environment apart from a minimal one.
 fn differences(experiments: &Experiments) -> Vec<Change> {
     let is_kept = |name: &str| {
-        HARMLESS.split(' ').any(|pattern| text::glob_matches(pattern, name))
+        HARMLESS
+            .split(' ')
+            .any(|pattern| text::glob_matches(pattern, name))
             || name == "PATH"
-            || experiments.rules.cache_variables().any(|cache| cache == name)
+            || experiments
+                .rules
+                .cache_variables()
+                .any(|cache| cache == name)
             || is_essential(experiments, name)
     };
-    let mut changes: Vec<Change> =
-        experiments.target.environment.keys().filter(|name| !is_kept(name)).map(|it| unset(it)).collect();
+    let mut changes: Vec<Change> = experiments
+        .target
+        .environment
+        .keys()
+        .filter(|name| !is_kept(name))
+        .map(|it| unset(it))
+        .collect();
     if experiments.target.variable("PATH") != Some(USUAL_PATH) && !cfg!(target_os = "android") {
         changes.push(set("PATH", USUAL_PATH));
     }
-    changes.extend(layer_files(experiments.target).into_iter().map(|file| Change::LayerOff { file }));
-    changes.extend(experiments.record.limits.iter().map(|lowered| Change::Raise { limit: lowered.limit }));
+    changes.extend(
+        layer_files(experiments.target)
+            .into_iter()
+            .map(|file| Change::LayerOff { file }),
+    );
+    changes.extend(
+        experiments
+            .record
+            .limits
+            .iter()
+            .map(|lowered| Change::Raise {
+                limit: lowered.limit,
+            }),
+    );
     changes
 }
 
 /// Where a minimal environment fails too, one variable may be needed while another does harm.
 fn singles(experiments: &Experiments, watched_run: &WatchedRun) -> Vec<Change> {
-    let directories: Vec<&str> =
-        experiments.target.variable(LIBRARY_PATH).iter().flat_map(|it| it.split(':')).collect();
-    let without = |left_out: &&str| match Vec::from_iter(directories.iter().copied().filter(|it| it != left_out)) {
+    let directories: Vec<&str> = experiments
+        .target
+        .variable(LIBRARY_PATH)
+        .iter()
+        .flat_map(|it| it.split(':'))
+        .collect();
+    let without = |left_out: &&str| match Vec::from_iter(
+        directories.iter().copied().filter(|it| it != left_out),
+    ) {
         rest if rest.is_empty() => unset(LIBRARY_PATH),
         rest => set(LIBRARY_PATH, &rest.join(":")),
     };
-    let mut changes: Vec<Change> =
-        directories.iter().filter(|it| experiments.target.is_directory(it)).map(without).collect();
-    let is_telling =
-        |name: &&String| experiments.facts.variable(name).is_some() || watched_run.may_be_about(experiments, name);
-    let telling: Vec<Change> =
-        experiments.target.environment.keys().filter(is_telling).map(|name| unset(name)).collect();
-    changes.extend(differences(experiments).into_iter().filter(|change| telling.contains(change)));
+    let mut changes: Vec<Change> = directories
+        .iter()
+        .filter(|it| experiments.target.is_directory(it))
+        .map(without)
+        .collect();
+    let is_telling = |name: &&String| {
+        experiments.facts.variable(name).is_some() || watched_run.may_be_about(experiments, name)
+    };
+    let telling: Vec<Change> = experiments
+        .target
+        .environment
+        .keys()
+        .filter(is_telling)
+        .map(|name| unset(name))
+        .collect();
+    changes.extend(
+        differences(experiments)
+            .into_iter()
+            .filter(|change| telling.contains(change)),
+    );
     changes
 }
 
 /// The fewest of `changes` that do as well as all of them.
-fn narrow(experiments: &mut Experiments, mut changes: Vec<Change>, all: Outcome) -> Option<Outcome> {
+fn narrow(
+    experiments: &mut Experiments,
+    mut changes: Vec<Change>,
+    all: Outcome,
+) -> Option<Outcome> {
     let (mut needed, mut best) = (Vec::new(), all);
     loop {
         // With the first `enough` changes it works, and with the first `too_few` it does not.
@@ -96,17 +150,26 @@ fn narrow(experiments: &mut Experiments, mut changes: Vec<Change>, all: Outcome)
 pub fn environment(experiments: &mut Experiments, watched_run: &WatchedRun) -> bool {
     let mut all = differences(experiments);
     all.retain(|change| !experiments.applied.contains(change));
-    let minimal = if all.is_empty() { None } else { experiments.trial(&all, "trying a minimal environment") };
+    let minimal = if all.is_empty() {
+        None
+    } else {
+        experiments.trial(&all, "trying a minimal environment")
+    };
     let found = match minimal.filter(Outcome::helped) {
         Some(outcome) => narrow(experiments, all, outcome),
         None => {
             let mut singles = singles(experiments, watched_run);
-            singles.retain(|change| !experiments.applied.contains(change) && all != std::slice::from_ref(change));
-            singles
-                .into_iter()
-                .take(MAX_SINGLES)
-                .find_map(|change| experiments.trial(&[change], PURPOSE).filter(Outcome::helped))
+            singles.retain(|change| {
+                !experiments.applied.contains(change) && all != std::slice::from_ref(change)
+            });
+            singles.into_iter().take(MAX_SINGLES).find_map(|change| {
+                experiments
+                    .trial(&[change], PURPOSE)
+                    .filter(Outcome::helped)
+            })
         }
     };
-    found.map(|outcome| experiments.keep(outcome, true)).is_some()
+    found
+        .map(|outcome| experiments.keep(outcome, true))
+        .is_some()
 }

@@ -19,7 +19,10 @@ use crate::{path, text};
 
 /// The files that the loader takes layers from.
 pub fn layer_files(target: &Target) -> Vec<String> {
-    target.glob(&path::join(target.variable(LAYER_PATH).unwrap_or("/etc/OpenCL/layers"), "*.lay"))
+    target.glob(&path::join(
+        target.variable(LAYER_PATH).unwrap_or("/etc/OpenCL/layers"),
+        "*.lay",
+    ))
 }
 
 /// Stands in for a real directory: each entry is a link to the real one, except those that an experiment changes.
@@ -39,12 +42,19 @@ impl Mirror {
     /// Returns the directory that stands in for the file's.
     fn edit(&mut self, file: &str, entry: Option<Entry>) -> String {
         let directory = path::parent(file);
-        self.edits.entry(directory.to_owned()).or_default().insert(path::name(file).to_owned(), entry);
+        self.edits
+            .entry(directory.to_owned())
+            .or_default()
+            .insert(path::name(file).to_owned(), entry);
         format!("{}{directory}", text::from_os(self.top.path()))
     }
 
     fn build(&self, target: &Target) -> io::Result<()> {
-        let inside = |real: &str| self.top.path().join(text::to_os(real.trim_start_matches('/')));
+        let inside = |real: &str| {
+            self.top
+                .path()
+                .join(text::to_os(real.trim_start_matches('/')))
+        };
         let mut directories = Vec::new();
         for directory in self.edits.keys() {
             std::fs::create_dir_all(inside(directory))?;
@@ -53,9 +63,12 @@ impl Mirror {
         for (directory, entries) in &self.edits {
             for (name, entry) in entries {
                 match entry {
-                    Some(Entry::Link(to)) => symlink(text::to_os(to), inside(&path::join(directory, name)))?,
+                    Some(Entry::Link(to)) => {
+                        symlink(text::to_os(to), inside(&path::join(directory, name)))?
+                    }
                     Some(Entry::Line(line)) => {
-                        let mut file = std::fs::File::create_new(inside(&path::join(directory, name)))?;
+                        let mut file =
+                            std::fs::File::create_new(inside(&path::join(directory, name)))?;
                         io::Write::write_all(&mut file, &text::to_bytes(&format!("{line}\n")))?;
                     }
                     None => {}
@@ -64,9 +77,16 @@ impl Mirror {
         }
         // These links come last, so that nothing above can be written through one.
         for directory in text::unique(&directories) {
-            let is_edited = |name: &String| self.edits.get(directory).is_some_and(|entries| entries.contains_key(name));
-            for real in
-                target.names(directory).iter().filter(|name| !is_edited(name)).map(|name| path::join(directory, name))
+            let is_edited = |name: &String| {
+                self.edits
+                    .get(directory)
+                    .is_some_and(|entries| entries.contains_key(name))
+            };
+            for real in target
+                .names(directory)
+                .iter()
+                .filter(|name| !is_edited(name))
+                .map(|name| path::join(directory, name))
             {
                 if !directories.contains(&real) {
                     symlink(text::to_os(&real), inside(&real))?;
@@ -85,18 +105,35 @@ pub struct TrialSetup {
 
 impl TrialSetup {
     /// Nothing if one of the changes cannot be made.
-    pub fn set_up(target: &Target, loader: Option<&Identity>, scratch: TempDir, changes: &[Change]) -> Option<Self> {
-        let mirror = Mirror { top: scratch, edits: BTreeMap::new() };
-        let mut setup = Self { environment: target.environment.clone(), raised: Vec::new(), mirror };
+    pub fn set_up(
+        target: &Target,
+        loader: Option<&Identity>,
+        scratch: TempDir,
+        changes: &[Change],
+    ) -> Option<Self> {
+        let mirror = Mirror {
+            top: scratch,
+            edits: BTreeMap::new(),
+        };
+        let mut setup = Self {
+            environment: target.environment.clone(),
+            raised: Vec::new(),
+            mirror,
+        };
         for change in changes {
             match change {
-                Change::Set { variable, value } => _ = setup.environment.insert(variable.clone(), value.clone()),
+                Change::Set { variable, value } => {
+                    _ = setup.environment.insert(variable.clone(), value.clone())
+                }
                 Change::Unset { variable } => _ = setup.environment.remove(variable),
                 Change::Raise { limit } => setup.raised.push(*limit),
                 _ => {}
             }
         }
-        let chosen = [VENDORS, VENDOR_PATH].iter().find_map(|name| setup.environment.get(*name)).cloned();
+        let chosen = [VENDORS, VENDOR_PATH]
+            .iter()
+            .find_map(|name| setup.environment.get(*name))
+            .cloned();
         for change in changes {
             setup.change_files(target, loader, chosen.as_deref(), change)?;
         }
@@ -119,14 +156,24 @@ impl TrialSetup {
         };
         let (variable, value) = match change {
             Change::Search { directory } => (LIBRARY_PATH, directory.clone()),
-            Change::Link { link, to } => (LIBRARY_PATH, self.mirror.edit(&real(link)?, Some(Entry::Link(to.clone())))),
+            Change::Link { link, to } => (
+                LIBRARY_PATH,
+                self.mirror
+                    .edit(&real(link)?, Some(Entry::Link(to.clone()))),
+            ),
             Change::LayerOff { file } => (LAYER_PATH, self.mirror.edit(&real(file)?, None)),
             Change::IcdFile { file, library } => {
                 let loader = loader.filter(|loader| loader.reads(VENDORS))?;
-                if path::parent(file) != chosen.unwrap_or(loader.directory()).trim_end_matches('/') {
+                if path::parent(file) != chosen.unwrap_or(loader.directory()).trim_end_matches('/')
+                {
                     return None;
                 }
-                (VENDORS, self.mirror.edit(&real(file)?, library.clone().map(Entry::Line)) + "/")
+                (
+                    VENDORS,
+                    self.mirror
+                        .edit(&real(file)?, library.clone().map(Entry::Line))
+                        + "/",
+                )
             }
             Change::Set { .. } | Change::Unset { .. } | Change::Raise { .. } => return Some(()),
         };
@@ -134,15 +181,23 @@ impl TrialSetup {
         if value.contains([':', ';', '$']) {
             return None;
         }
-        let rest = self.environment.get(variable).filter(|rest| variable == LIBRARY_PATH && !rest.is_empty());
-        self.environment.insert(variable.to_owned(), rest.map_or(value.clone(), |rest| format!("{value}:{rest}")));
+        let rest = self
+            .environment
+            .get(variable)
+            .filter(|rest| variable == LIBRARY_PATH && !rest.is_empty());
+        self.environment.insert(
+            variable.to_owned(),
+            rest.map_or(value.clone(), |rest| format!("{value}:{rest}")),
+        );
         Some(())
     }
 
     /// The same value, with the real directories in place of those that stood in for them.
     pub fn in_real_terms<T: Serialize + DeserializeOwned>(&self, value: &T) -> Option<T> {
         let top = serde_json::to_string(&text::from_os(self.mirror.top.path())).ok()?;
-        let real = serde_json::to_string(value).ok()?.replace(top.trim_matches('"'), "");
+        let real = serde_json::to_string(value)
+            .ok()?
+            .replace(top.trim_matches('"'), "");
         serde_json::from_str(&real).ok()
     }
 }

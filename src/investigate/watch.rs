@@ -33,10 +33,17 @@ impl WatchedRun<'_> {
 
     /// The driver's output, a refused path or the driver's own name points to this variable.
     pub fn may_be_about(&self, experiments: &Experiments, variable: &str) -> bool {
-        let value = experiments.target.variable(variable).filter(|value| value.len() > 3);
-        let family = variable.split_once('_').map(|(first, _)| first.to_lowercase()).filter(|first| first.len() > 2);
+        let value = experiments
+            .target
+            .variable(variable)
+            .filter(|value| value.len() > 3);
+        let family = variable
+            .split_once('_')
+            .map(|(first, _)| first.to_lowercase())
+            .filter(|first| first.len() > 2);
         self.watch.output.contains(variable)
-            || value.is_some_and(|value| self.watch.refused.iter().any(|it| it.path.contains(value)))
+            || value
+                .is_some_and(|value| self.watch.refused.iter().any(|it| it.path.contains(value)))
             || self
                 .driver
                 .as_ref()
@@ -47,14 +54,26 @@ impl WatchedRun<'_> {
     /// The refusals to act on, oldest first.
     fn blamed(&self, experiments: &Experiments) -> Vec<&Refused> {
         let refused = &self.watch.refused;
-        let has_limit =
-            experiments.record.limits.iter().any(|it| matches!(it.limit, Limit::AddressSpace | Limit::Data));
+        let has_limit = experiments
+            .record
+            .limits
+            .iter()
+            .any(|it| matches!(it.limit, Limit::AddressSpace | Limit::Data));
         // Without memory, whatever the driver does next can fail.
-        if let Some(memory) = refused.iter().find(|it| has_limit && it.wanted() == Wanted::Memory) {
+        if let Some(memory) = refused
+            .iter()
+            .find(|it| has_limit && it.wanted() == Wanted::Memory)
+        {
             return vec![memory];
         }
-        let suspects: Vec<&Refused> = self.suspects.iter().rev().map(|suspect| &refused[suspect.index]).collect();
-        let is_absent_node = |it: &&Refused| it.wanted() == Wanted::Node && it.errno == Errno::Absent && !it.went_on;
+        let suspects: Vec<&Refused> = self
+            .suspects
+            .iter()
+            .rev()
+            .map(|suspect| &refused[suspect.index])
+            .collect();
+        let is_absent_node =
+            |it: &&Refused| it.wanted() == Wanted::Node && it.errno == Errno::Absent && !it.went_on;
         // A driver tries several nodes, and the first is its own choice.
         if suspects.first().is_some_and(is_absent_node) {
             refused.iter().filter(is_absent_node).collect()
@@ -73,15 +92,30 @@ pub struct Watcher {
 
 /// The changes that leave a driver alone with the loader, so that no other's calls are taken for its own.
 fn alone(experiments: &Experiments, key: Option<&str>) -> Vec<Change> {
-    let others =
-        experiments.facts.software.drivers.iter().filter(|it| it.reached && key.is_some_and(|key| key != it.key()));
-    let files = others.flat_map(|it| it.icd_file().into_iter().chain(it.also_named_by.iter().map(String::as_str)));
-    files.map(|file| Change::IcdFile { file: file.to_owned(), library: None }).collect()
+    let others = experiments
+        .facts
+        .software
+        .drivers
+        .iter()
+        .filter(|it| it.reached && key.is_some_and(|key| key != it.key()));
+    let files = others.flat_map(|it| {
+        it.icd_file()
+            .into_iter()
+            .chain(it.also_named_by.iter().map(String::as_str))
+    });
+    files
+        .map(|file| Change::IcdFile {
+            file: file.to_owned(),
+            library: None,
+        })
+        .collect()
 }
 
 impl Watcher {
     pub fn has_seen(&self, experiments: &Experiments, driver: Option<&str>) -> bool {
-        self.seen.iter().any(|(key, applied)| key.as_deref() == driver && *applied == experiments.applied.len())
+        self.seen
+            .iter()
+            .any(|(key, applied)| key.as_deref() == driver && *applied == experiments.applied.len())
     }
 
     /// `assumed` is a fix that is needed, though it did not help by itself.
@@ -91,7 +125,8 @@ impl Watcher {
         driver: Option<&str>,
         assumed: &[Change],
     ) -> Option<WatchedRun<'l>> {
-        self.seen.push((driver.map(str::to_owned), experiments.applied.len()));
+        self.seen
+            .push((driver.map(str::to_owned), experiments.applied.len()));
         let (target, kills) = (experiments.target, memory::kills(experiments.target));
         let watch = experiments
             .watch(&[assumed, &alone(experiments, driver)].concat())
@@ -101,38 +136,85 @@ impl Watcher {
             .last_probe()?
             .failures()
             .any(|it| matches!(&it.ending, Ending::Crashed { signal } if signal == "SIGKILL"));
-        let limit = if has_killed || was_killed { memory::limit(target) } else { None };
+        let limit = if has_killed || was_killed {
+            memory::limit(target)
+        } else {
+            None
+        };
         let memory = (has_killed || limit.is_some()).then_some(Memory { limit, has_killed });
         let mut packages = Packages::new(target, experiments.rules, experiments.facts.linker.abi);
-        let earlier = self.discovered_parts.iter().filter_map(|discovered_part| discovered_part.refused.as_ref());
-        packages.watched = earlier.chain(&watch.refused).map(|refused| refused.path.clone()).collect();
-        let files =
-            watch.refused.iter().filter(|it| matches!(it.wanted(), Wanted::File | Wanted::Library | Wanted::Program));
-        let lost =
-            files.filter(|it| discovered::lost_file(target, &packages, it).is_some()).map(|it| it.name().to_owned());
+        let earlier = self
+            .discovered_parts
+            .iter()
+            .filter_map(|discovered_part| discovered_part.refused.as_ref());
+        packages.watched = earlier
+            .chain(&watch.refused)
+            .map(|refused| refused.path.clone())
+            .collect();
+        let files = watch.refused.iter().filter(|it| {
+            matches!(
+                it.wanted(),
+                Wanted::File | Wanted::Library | Wanted::Program
+            )
+        });
+        let lost = files
+            .filter(|it| discovered::lost_file(target, &packages, it).is_some())
+            .map(|it| it.name().to_owned());
         let home = target.variable("HOME").unwrap_or("").trim_end_matches('/');
-        let known = Circumstances { home, output: &watch.output, lost: &Vec::from_iter(lost), gave_up: watch.gave_up };
+        let known = Circumstances {
+            home,
+            output: &watch.output,
+            lost: &Vec::from_iter(lost),
+            gave_up: watch.gave_up,
+        };
         let suspects = trace::suspects(&watch.refused, &known);
-        Some(WatchedRun { driver: driver.map(str::to_owned), watch, suspects, memory, packages })
+        Some(WatchedRun {
+            driver: driver.map(str::to_owned),
+            watch,
+            suspects,
+            memory,
+            packages,
+        })
     }
 
     /// Reads the facts again, now that more is known of what the driver needs.
-    pub fn learn(&mut self, experiments: &mut Experiments, watched_run: WatchedRun, facts: &mut Facts) -> Result<()> {
-        let driver = facts.software.drivers.iter().find(|it| Some(it.key()) == watched_run.driver.as_deref());
+    pub fn learn(
+        &mut self,
+        experiments: &mut Experiments,
+        watched_run: WatchedRun,
+        facts: &mut Facts,
+    ) -> Result<()> {
+        let driver = facts
+            .software
+            .drivers
+            .iter()
+            .find(|it| Some(it.key()) == watched_run.driver.as_deref());
         let stack = driver.and_then(|driver| facts.stack_of(driver, experiments.rules));
-        let is_by_rule = |node: &str| stack.is_some_and(|stack| stack.node_rules(node).next().is_some());
+        let is_by_rule =
+            |node: &str| stack.is_some_and(|stack| stack.node_rules(node).next().is_some());
         let (mut blamed, mut for_checks) = (None, Vec::new());
         for refused in watched_run.blamed(experiments) {
             match refused.wanted() {
                 Wanted::Node if refused.errno < Errno::Absent => blamed = Some(refused.clone()),
                 Wanted::Node if is_by_rule(&refused.path) => {}
-                Wanted::NodeCall | Wanted::Memory | Wanted::Daemon => blamed = Some(refused.clone()),
-                Wanted::Node | Wanted::Program | Wanted::Library | Wanted::File => for_checks.push(refused),
+                Wanted::NodeCall | Wanted::Memory | Wanted::Daemon => {
+                    blamed = Some(refused.clone())
+                }
+                Wanted::Node | Wanted::Program | Wanted::Library | Wanted::File => {
+                    for_checks.push(refused)
+                }
             }
         }
         if let (Some(driver), None, None) = (&watched_run.driver, &blamed, watched_run.memory) {
-            let basis = if watched_run.is_certain() { Basis::Watched } else { Basis::Suspected };
-            let discovered = Discovery { basis, is_for_devices: !watched_run.watch.listed_a_device };
+            let basis = if watched_run.is_certain() {
+                Basis::Watched
+            } else {
+                Basis::Suspected
+            };
+            let discovered = Discovery {
+                basis,
+                is_for_devices: !watched_run.watch.listed_a_device,
+            };
             let discovered_part = |loading: &[String], refused| DiscoveredPart {
                 driver: driver.clone(),
                 discovered,
@@ -140,10 +222,21 @@ impl Watcher {
                 refused,
             };
             let known = self.discovered_parts.len();
-            self.discovered_parts.extend(for_checks.iter().map(|it| discovered_part(&it.loading, Some((*it).clone()))));
+            self.discovered_parts.extend(
+                for_checks
+                    .iter()
+                    .map(|it| discovered_part(&it.loading, Some((*it).clone()))),
+            );
             // A library can fail to load with no call refused: it may be damaged, or lack a symbol.
-            if for_checks.is_empty() && watched_run.watch.loading.last().is_some_and(|file| is_unjudged(facts, file)) {
-                self.discovered_parts.push(discovered_part(&watched_run.watch.loading, None));
+            if for_checks.is_empty()
+                && watched_run
+                    .watch
+                    .loading
+                    .last()
+                    .is_some_and(|file| is_unjudged(facts, file))
+            {
+                self.discovered_parts
+                    .push(discovered_part(&watched_run.watch.loading, None));
             }
             if self.discovered_parts.len() > known {
                 let read = gather::read(
@@ -152,20 +245,42 @@ impl Watcher {
                     experiments.options,
                     Some((&self.discovered_parts, &watched_run.packages)),
                 )?;
-                *facts = Facts { probe: facts.probe.clone(), preflight: facts.preflight.clone(), ..read };
+                *facts = Facts {
+                    probe: facts.probe.clone(),
+                    preflight: facts.preflight.clone(),
+                    ..read
+                };
             }
         }
-        let WatchedRun { driver, mut watch, memory, .. } = watched_run;
-        watch.refused.drain(..watch.refused.len().saturating_sub(KEPT_REFUSALS));
-        watch.refused.iter_mut().for_each(|refused| refused.loading.clear());
+        let WatchedRun {
+            driver,
+            mut watch,
+            memory,
+            ..
+        } = watched_run;
+        watch
+            .refused
+            .drain(..watch.refused.len().saturating_sub(KEPT_REFUSALS));
+        watch
+            .refused
+            .iter_mut()
+            .for_each(|refused| refused.loading.clear());
         watch.loading.clear();
-        experiments.record.watched.push(Watched { driver, watch, blamed, memory });
+        experiments.record.watched.push(Watched {
+            driver,
+            watch,
+            blamed,
+            memory,
+        });
         Ok(())
     }
 }
 
 /// The file is none of those that the facts have judged already.
 fn is_unjudged(facts: &Facts, file: &str) -> bool {
-    let mut libraries = facts.software.closures().flat_map(|closure| &closure.libraries);
+    let mut libraries = facts
+        .software
+        .closures()
+        .flat_map(|closure| &closure.libraries);
     !libraries.any(|library| path::name(&library.name) == path::name(file))
 }

@@ -32,11 +32,28 @@ pub enum SymbolCheck {
 }
 
 /// The linker aborts only where it finds a symbol in the library that has no version table. An empty shim has none.
-fn binds_in(linker: &Linker, user: &Mapped, provider: &Mapped, versions: &[String]) -> Result<bool, Defect> {
-    let imports = linker.target.symbols(&user.path, &user.file.object)?.imports()?;
-    let versioned = imports.iter().filter(|import| import.version.as_ref().is_some_and(|it| versions.contains(it)));
+fn binds_in(
+    linker: &Linker,
+    user: &Mapped,
+    provider: &Mapped,
+    versions: &[String],
+) -> Result<bool, Defect> {
+    let imports = linker
+        .target
+        .symbols(&user.path, &user.file.object)?
+        .imports()?;
+    let versioned = imports.iter().filter(|import| {
+        import
+            .version
+            .as_ref()
+            .is_some_and(|it| versions.contains(it))
+    });
     let names: Vec<&str> = versioned.map(|import| import.name.as_str()).collect();
-    Ok(!linker.target.symbols(&provider.path, &provider.file.object)?.defined_among(&names)?.is_empty())
+    Ok(!linker
+        .target
+        .symbols(&provider.path, &provider.file.object)?
+        .defined_among(&names)?
+        .is_empty())
 }
 
 pub fn version_problems<'m>(
@@ -51,29 +68,56 @@ pub fn version_problems<'m>(
     }
     for user in users {
         for (name, needs) in &user.file.object.versions.needed {
-            let Some(provider) = loaded(name) else { continue };
+            let Some(provider) = loaded(name) else {
+                continue;
+            };
             let offered = &provider.file.object;
-            let lacking = needs.iter().filter(|need| !need.weak && !offered.versions.meets(need));
+            let lacking = needs
+                .iter()
+                .filter(|need| !need.weak && !offered.versions.meets(need));
             let mut versions: Vec<String> = lacking.map(|need| need.name.clone()).collect();
             versions.sort_by_key(|version| text::version_numbers(version));
-            let Some(highest) = versions.last() else { continue };
+            let Some(highest) = versions.last() else {
+                continue;
+            };
             let family = highest.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
             let in_family = |version: &String| {
-                version.strip_prefix(family).is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+                version
+                    .strip_prefix(family)
+                    .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
             };
-            let defined = offered.versions.defined.iter().map(|known| known.name.clone());
-            let newest = defined.filter(in_family).max_by_key(|version| text::version_numbers(version));
+            let defined = offered
+                .versions
+                .defined
+                .iter()
+                .map(|known| known.name.clone());
+            let newest = defined
+                .filter(in_family)
+                .max_by_key(|version| text::version_numbers(version));
             let aborts = || {
-                linker.facts.version.is_some_and(|version| version < (2, 41))
+                linker
+                    .facts
+                    .version
+                    .is_some_and(|version| version < (2, 41))
                     && binds_in(linker, user, provider, &versions).unwrap_or(true)
             };
-            let fault = match (offered.layout.tag(dynamic::DT_VERDEF), offered.layout.tag(dynamic::DT_VERSYM)) {
+            let fault = match (
+                offered.layout.tag(dynamic::DT_VERDEF),
+                offered.layout.tag(dynamic::DT_VERSYM),
+            ) {
                 (Some(_), _) => VersionFault::Missing,
                 (None, None) if aborts() => VersionFault::NoVersionTable,
                 (None, _) => VersionFault::Unversioned,
             };
             let (user, provider) = (user.path.clone(), provider.path.clone());
-            problems.push(VersionProblem { fault, user, provider, name: name.clone(), newest, versions });
+            problems.push(VersionProblem {
+                fault,
+                user,
+                provider,
+                name: name.clone(),
+                newest,
+                versions,
+            });
         }
     }
     problems
@@ -85,7 +129,9 @@ fn satisfies(libc: Libc, export: &Export, import: &Import) -> bool {
             (_, Libc::Musl) => !export.hidden,
             // The oldest version, number 2, is the one that an unversioned reference was linked with.
             (None, _) => !export.hidden || export.version_index <= 2,
-            (Some(_), _) => export.version == import.version || export.version.is_none() && !export.hidden,
+            (Some(_), _) => {
+                export.version == import.version || export.version.is_none() && !export.hidden
+            }
         }
 }
 
@@ -104,15 +150,28 @@ pub fn find_undefined(
     let (target, libc) = (linker.target, linker.facts.libc);
     let mut wanted: HashMap<u32, Vec<(usize, Import)>> = HashMap::new();
     for (position, user) in users.iter().enumerate() {
-        let imports = target.symbols(&user.path, &user.file.object).and_then(|mut symbols| {
-            let is_left_out = check == SymbolCheck::Usual && position > 0 && symbols.count() > LARGE_LIBRARY_SYMBOLS;
-            if is_left_out { Ok(Vec::new()) } else { symbols.possible_imports() }
-        });
+        let imports = target
+            .symbols(&user.path, &user.file.object)
+            .and_then(|mut symbols| {
+                let is_left_out = check == SymbolCheck::Usual
+                    && position > 0
+                    && symbols.count() > LARGE_LIBRARY_SYMBOLS;
+                if is_left_out {
+                    Ok(Vec::new())
+                } else {
+                    symbols.possible_imports()
+                }
+            });
         match imports {
-            Ok(imports) => imports
-                .into_iter()
-                .for_each(|import| wanted.entry(name_hash(&import.name)).or_default().push((position, import))),
-            Err(defect) => closure.unchecked.push(format!("symbols: {} {defect}", user.path)),
+            Ok(imports) => imports.into_iter().for_each(|import| {
+                wanted
+                    .entry(name_hash(&import.name))
+                    .or_default()
+                    .push((position, import))
+            }),
+            Err(defect) => closure
+                .unchecked
+                .push(format!("symbols: {} {defect}", user.path)),
         }
     }
     // Nearly every export is unwanted, and this says so for less than a lookup in the map costs.
@@ -126,11 +185,18 @@ pub fn find_undefined(
             return;
         }
         let mut exports = Vec::new();
-        let read = target.symbols(&provider.path, &provider.file.object).and_then(|mut symbols| {
-            symbols.exports(&|hash| sieve[slot(hash)] && wanted.contains_key(&hash), &mut |export| exports.push(export))
-        });
+        let read = target
+            .symbols(&provider.path, &provider.file.object)
+            .and_then(|mut symbols| {
+                symbols.exports(
+                    &|hash| sieve[slot(hash)] && wanted.contains_key(&hash),
+                    &mut |export| exports.push(export),
+                )
+            });
         if let Err(defect) = read {
-            return closure.unchecked.push(format!("symbols: {} {defect}", provider.path));
+            return closure
+                .unchecked
+                .push(format!("symbols: {} {defect}", provider.path));
         }
         for export in exports {
             let hash = name_hash(&export.name);
@@ -142,40 +208,87 @@ pub fn find_undefined(
             }
         }
     }
-    let forced = libc == Libc::Glibc && target.variable("LD_BIND_NOW").is_some_and(|value| !value.is_empty());
+    let forced = libc == Libc::Glibc
+        && target
+            .variable("LD_BIND_NOW")
+            .is_some_and(|value| !value.is_empty());
     let is_lazy = binding == Binding::Lazy && libc != Libc::Bionic && !forced;
     let mut left: Vec<(usize, Import)> = Vec::new();
-    let open: HashSet<_> =
-        wanted.into_values().flatten().map(|(position, it)| (position, it.name, it.version)).collect();
+    let open: HashSet<_> = wanted
+        .into_values()
+        .flatten()
+        .map(|(position, it)| (position, it.name, it.version))
+        .collect();
     // Only the relocations show whether a symbol is used at all, and when it is bound.
     for position in text::unique(open.iter().map(|(position, ..)| *position)) {
         let user = users[position];
         let is_open = |it: &Import| open.contains(&(position, it.name.clone(), it.version.clone()));
-        match target.symbols(&user.path, &user.file.object).and_then(|mut symbols| symbols.imports()) {
-            Ok(imports) => left.extend(imports.into_iter().filter(is_open).map(|import| (position, import))),
-            Err(defect) => closure.unchecked.push(format!("symbols: {} {defect}", user.path)),
+        match target
+            .symbols(&user.path, &user.file.object)
+            .and_then(|mut symbols| symbols.imports())
+        {
+            Ok(imports) => left.extend(
+                imports
+                    .into_iter()
+                    .filter(is_open)
+                    .map(|import| (position, import)),
+            ),
+            Err(defect) => closure
+                .unchecked
+                .push(format!("symbols: {} {defect}", user.path)),
         }
     }
     // What a library that is reported as too old lacks is the same fault again.
-    let missing = closure.version_problems.iter().filter(|problem| problem.fault == VersionFault::Missing);
+    let missing = closure
+        .version_problems
+        .iter()
+        .filter(|problem| problem.fault == VersionFault::Missing);
     let too_old: HashSet<&String> = missing.map(|problem| &problem.name).collect();
     let mut reported = HashSet::new();
     for (position, user) in users.iter().enumerate() {
-        let providers = user.file.object.versions.needed.iter().filter(|(name, _)| too_old.contains(name));
-        reported.extend(providers.flat_map(|(_, needs)| needs).map(|need| (position, need.name.clone())));
+        let providers = user
+            .file
+            .object
+            .versions
+            .needed
+            .iter()
+            .filter(|(name, _)| too_old.contains(name));
+        reported.extend(
+            providers
+                .flat_map(|(_, needs)| needs)
+                .map(|need| (position, need.name.clone())),
+        );
     }
     left.retain(|(position, import)| {
-        import.version.clone().is_none_or(|version| !reported.contains(&(*position, version)))
+        import
+            .version
+            .clone()
+            .is_none_or(|version| !reported.contains(&(*position, version)))
     });
-    let can_wait = |import: &Import| if libc == Libc::Musl { import.is_indirect } else { import.deferrable };
+    let can_wait = |import: &Import| {
+        if libc == Libc::Musl {
+            import.is_indirect
+        } else {
+            import.deferrable
+        }
+    };
     let mut undefined = Vec::new();
     for (position, import) in left {
         let user = users[position];
         let deferred = is_lazy && can_wait(&import) && !user.file.object.layout.binds_now();
-        undefined.push(Undefined { user: user.path.clone(), symbol: import.name, version: import.version, deferred });
+        undefined.push(Undefined {
+            user: user.path.clone(),
+            symbol: import.name,
+            version: import.version,
+            deferred,
+        });
     }
-    undefined.sort_by(|a, b| (a.deferred, &a.user, &a.symbol).cmp(&(b.deferred, &b.user, &b.symbol)));
-    closure.more_undefined = undefined.len().checked_sub(MAX_UNDEFINED).filter(|more| *more > 0);
+    undefined
+        .sort_by(|a, b| (a.deferred, &a.user, &a.symbol).cmp(&(b.deferred, &b.user, &b.symbol)));
+    closure.more_undefined = undefined
+        .len()
+        .checked_sub(MAX_UNDEFINED)
+        .filter(|more| *more > 0);
     undefined.truncate(MAX_UNDEFINED);
     closure.undefined = undefined;
 }

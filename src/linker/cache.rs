@@ -42,14 +42,29 @@ pub struct Cache {
 impl Cache {
     /// Gives nothing for a file that the linker would ignore.
     pub fn parse(bytes: Vec<u8>, big_endian: bool) -> Option<Self> {
-        let mut cache = Self { bytes, big_endian, entries: 16, count: 0, entry_size: 12, strings: 0 };
+        let mut cache = Self {
+            bytes,
+            big_endian,
+            entries: 16,
+            count: 0,
+            entry_size: 12,
+            strings: 0,
+        };
         let mut new_header = 0;
         if cache.bytes.starts_with(OLD_MAGIC) {
             cache.count = cache.number(12)? as usize;
             cache.strings = cache.end_of_entries()?;
             // The new header is aligned as the target aligns 64-bit integers, which i386 does to 4.
-            let follows = |at: &usize| cache.bytes.get(*at..).is_some_and(|rest| rest.starts_with(NEW_MAGIC));
-            match [cache.strings.next_multiple_of(8), cache.strings].into_iter().find(follows) {
+            let follows = |at: &usize| {
+                cache
+                    .bytes
+                    .get(*at..)
+                    .is_some_and(|rest| rest.starts_with(NEW_MAGIC))
+            };
+            match [cache.strings.next_multiple_of(8), cache.strings]
+                .into_iter()
+                .find(follows)
+            {
                 Some(at) => new_header = at,
                 None => return Some(cache),
             }
@@ -72,22 +87,32 @@ impl Cache {
     }
 
     fn end_of_entries(&self) -> Option<usize> {
-        self.count.checked_mul(self.entry_size)?.checked_add(self.entries).filter(|end| *end <= self.bytes.len())
+        self.count
+            .checked_mul(self.entry_size)?
+            .checked_add(self.entries)
+            .filter(|end| *end <= self.bytes.len())
     }
 
     fn number(&self, offset: usize) -> Option<u32> {
         let raw = *self.bytes.get(offset..)?.first_chunk()?;
-        Some(if self.big_endian { u32::from_be_bytes(raw) } else { u32::from_le_bytes(raw) })
+        Some(if self.big_endian {
+            u32::from_be_bytes(raw)
+        } else {
+            u32::from_le_bytes(raw)
+        })
     }
 
     /// The string whose offset is stored at `field`.
     fn string(&self, field: usize) -> Option<&[u8]> {
-        let rest = self.bytes.get(self.strings.checked_add(self.number(field)? as usize)?..)?;
+        let rest = self
+            .bytes
+            .get(self.strings.checked_add(self.number(field)? as usize)?..)?;
         Some(&rest[..memchr::memchr(0, &rest[..rest.len().min(MAX_STRING)])?])
     }
 
     fn key(&self, index: usize) -> &[u8] {
-        self.string(self.entries + index * self.entry_size + 4).unwrap_or(&[])
+        self.string(self.entries + index * self.entry_size + 4)
+            .unwrap_or(&[])
     }
 
     fn entry(&self, index: usize) -> Option<CacheEntry> {
@@ -102,7 +127,11 @@ impl Cache {
             _ if high & NAMED_HWCAP != 0 => Capability::Named(self.hwcaps_name(low)?),
             _ => Capability::Legacy(u64::from(high) << 32 | u64::from(low)),
         };
-        Some(CacheEntry { flags: self.number(at)?, path: text::from_bytes(self.string(at + 8)?), capability })
+        Some(CacheEntry {
+            flags: self.number(at)?,
+            path: text::from_bytes(self.string(at + 8)?),
+            capability,
+        })
     }
 
     fn hwcaps_name(&self, index: u32) -> Option<String> {
@@ -111,13 +140,14 @@ impl Cache {
         if self.strings != 0 || self.number(extension)? != EXTENSION_MAGIC {
             return None;
         }
-        let mut sections =
-            (0..self.number(extension + 4)?.min(16) as usize).map(|section| extension + 8 + section * 16);
+        let mut sections = (0..self.number(extension + 4)?.min(16) as usize)
+            .map(|section| extension + 8 + section * 16);
         let section = sections.find(|section| self.number(*section) == Some(HWCAPS_SECTION))?;
         if index >= self.number(section + 12)? / 4 {
             return None;
         }
-        self.string((self.number(section + 8)? as usize).checked_add(index as usize * 4)?).map(text::from_bytes)
+        self.string((self.number(section + 8)? as usize).checked_add(index as usize * 4)?)
+            .map(text::from_bytes)
     }
 
     /// The entries for a name, in the file's order. Keys are sorted, descending.
@@ -127,24 +157,39 @@ impl Cache {
         let (mut low, mut high) = (0, self.count);
         while low < high {
             let middle = low.midpoint(high);
-            if compare(self.key(middle), &name).is_gt() { low = middle + 1 } else { high = middle }
+            if compare(self.key(middle), &name).is_gt() {
+                low = middle + 1
+            } else {
+                high = middle
+            }
         }
         let same = (low..self.count).take_while(|index| compare(self.key(*index), &name).is_eq());
-        same.take(MAX_ENTRIES).filter_map(|index| self.entry(index)).collect()
+        same.take(MAX_ENTRIES)
+            .filter_map(|index| self.entry(index))
+            .collect()
     }
 
     /// Every path in the cache.
     pub fn paths(&self) -> impl Iterator<Item = String> {
-        (0..self.count).filter_map(|index| self.entry(index)).map(|entry| entry.path)
+        (0..self.count)
+            .filter_map(|index| self.entry(index))
+            .map(|entry| entry.path)
     }
 }
 
 /// glibc's `_dl_cache_libcmp`: runs of digits compare as numbers, and sort after other bytes.
 pub fn compare(mut left: &[u8], mut right: &[u8]) -> Ordering {
     fn take_number(bytes: &mut &[u8]) -> u64 {
-        let (digits, rest) = bytes.split_at(bytes.iter().take_while(|byte| byte.is_ascii_digit()).count());
+        let (digits, rest) = bytes.split_at(
+            bytes
+                .iter()
+                .take_while(|byte| byte.is_ascii_digit())
+                .count(),
+        );
         *bytes = rest;
-        digits.iter().fold(0, |value: u64, digit| value.wrapping_mul(10).wrapping_add(u64::from(digit - b'0')))
+        digits.iter().fold(0, |value: u64, digit| {
+            value.wrapping_mul(10).wrapping_add(u64::from(digit - b'0'))
+        })
     }
     while let (Some(a), Some(b)) = (left.first(), right.first()) {
         let order = if a.is_ascii_digit() && b.is_ascii_digit() {
@@ -170,16 +215,29 @@ mod tests {
         let header = [2, strings.len() as u32, 3 << 24, 0, 0, 0, 0];
         let entries = [[0x403, 105, 96, 0, 1 << 31, 0], [0x403, 105, 115, 0, 0, 0]].concat();
         let numbers = header.into_iter().chain(entries).flat_map(u32::to_be_bytes);
-        NEW_MAGIC.iter().copied().chain(numbers).chain(*strings).collect()
+        NEW_MAGIC
+            .iter()
+            .copied()
+            .chain(numbers)
+            .chain(*strings)
+            .collect()
     }
 
     #[test]
     fn a_big_endian_cache_serves_only_a_big_endian_linker() {
-        let found = Cache::parse(big_endian_cache(), true).unwrap().lookup("libz.so.1");
-        let found: Vec<_> = found.iter().map(|entry| (entry.flags, entry.path.as_str(), &entry.capability)).collect();
+        let found = Cache::parse(big_endian_cache(), true)
+            .unwrap()
+            .lookup("libz.so.1");
+        let found: Vec<_> = found
+            .iter()
+            .map(|entry| (entry.flags, entry.path.as_str(), &entry.capability))
+            .collect();
         assert_eq!(
             found,
-            [(0x403, "/lib/tls/libz.so.1", &Capability::Legacy(1 << 63)), (0x403, "/lib/libz.so.1", &Capability::None)]
+            [
+                (0x403, "/lib/tls/libz.so.1", &Capability::Legacy(1 << 63)),
+                (0x403, "/lib/libz.so.1", &Capability::None)
+            ]
         );
         assert!(Cache::parse(big_endian_cache(), false).is_none());
     }
@@ -188,9 +246,12 @@ mod tests {
     fn a_cache_that_is_cut_short_loses_entries_and_invents_none() {
         let whole = big_endian_cache();
         for length in 0..whole.len() {
-            let found =
-                Cache::parse(whole[..length].to_vec(), true).map_or(Vec::new(), |cache| cache.lookup("libz.so.1"));
-            assert!(found.iter().all(|entry| entry.path == "/lib/tls/libz.so.1"), "{length}: {found:?}");
+            let found = Cache::parse(whole[..length].to_vec(), true)
+                .map_or(Vec::new(), |cache| cache.lookup("libz.so.1"));
+            assert!(
+                found.iter().all(|entry| entry.path == "/lib/tls/libz.so.1"),
+                "{length}: {found:?}"
+            );
         }
     }
 }

@@ -89,8 +89,14 @@ pub struct Library {
 impl Library {
     /// The file that is to blame, if one is: the fatal one, else the first that was passed over.
     pub fn rejected(&self) -> Option<(&Attempt, &Defect)> {
-        let mut rejected = self.tried.iter().filter_map(|attempt| Some((attempt, attempt.defect.as_ref()?)));
-        rejected.clone().find(|(attempt, _)| attempt.fatal).or_else(|| rejected.next())
+        let mut rejected = self
+            .tried
+            .iter()
+            .filter_map(|attempt| Some((attempt, attempt.defect.as_ref()?)));
+        rejected
+            .clone()
+            .find(|(attempt, _)| attempt.fatal)
+            .or_else(|| rejected.next())
     }
 
     /// The file that is, or once mended would be, loaded.
@@ -100,7 +106,10 @@ impl Library {
 
     /// cldoctor could not read a candidate, so it does not know the linker's answer.
     pub fn is_unchecked(&self) -> bool {
-        self.path.is_none() && self.rejected().is_some_and(|(_, defect)| defect.is_unchecked())
+        self.path.is_none()
+            && self
+                .rejected()
+                .is_some_and(|(_, defect)| defect.is_unchecked())
     }
 }
 
@@ -170,18 +179,28 @@ impl Closure {
     }
 
     pub fn missing(&self) -> impl Iterator<Item = (usize, &Library)> {
-        self.libraries.iter().enumerate().filter(|(_, library)| library.path.is_none())
+        self.libraries
+            .iter()
+            .enumerate()
+            .filter(|(_, library)| library.path.is_none())
     }
 
     pub fn loads(&self) -> bool {
         self.missing().next().is_none()
-            && self.version_problems.iter().all(|problem| problem.fault == VersionFault::Unversioned)
+            && self
+                .version_problems
+                .iter()
+                .all(|problem| problem.fault == VersionFault::Unversioned)
             && self.undefined.iter().all(|symbol| symbol.deferred)
     }
 
     /// The library that needs the one at `index`. A parent always comes earlier, so chains end.
     pub fn parent(&self, index: usize) -> Option<(usize, &Library)> {
-        let parent = self.libraries.get(index)?.needed_by.filter(|parent| *parent < index)?;
+        let parent = self
+            .libraries
+            .get(index)?
+            .needed_by
+            .filter(|parent| *parent < index)?;
         Some((parent, &self.libraries[parent]))
     }
 
@@ -190,16 +209,26 @@ impl Closure {
         const MAX_INDENT: usize = 240;
         let mut children = vec![Vec::new(); self.libraries.len()];
         for index in (0..self.libraries.len()).filter(|index| is_shown(*index)) {
-            self.parent(index).into_iter().for_each(|(parent, _)| children[parent].push(index));
+            self.parent(index)
+                .into_iter()
+                .for_each(|(parent, _)| children[parent].push(index));
         }
         let mut rows = Vec::new();
         let mut pending = Vec::from_iter(self.root().map(|_| (0, String::new(), String::new())));
         while let Some((index, branches, indent)) = pending.pop() {
             rows.push((index, branches));
             for (position, child) in children[index].iter().rev().enumerate() {
-                let (branch, below) = if position == 0 { ("└─ ", "   ") } else { ("├─ ", "│  ") };
+                let (branch, below) = if position == 0 {
+                    ("└─ ", "   ")
+                } else {
+                    ("├─ ", "│  ")
+                };
                 let below = if indent.len() < MAX_INDENT { below } else { "" };
-                pending.push((*child, [&indent, branch].concat(), [&indent, below].concat()));
+                pending.push((
+                    *child,
+                    [&indent, branch].concat(),
+                    [&indent, below].concat(),
+                ));
             }
         }
         rows

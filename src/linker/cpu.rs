@@ -43,20 +43,38 @@ fn first_processor(target: &Target) -> Option<String> {
 impl Cpu {
     /// A root without `/proc` is taken to run on this processor if it can, else on the plainest one.
     pub fn of(target: &Target, abi: Abi) -> Self {
-        let own = || if abi.machine == Abi::native().machine { first_processor(target.host.as_ref()?) } else { None };
+        let own = || {
+            if abi.machine == Abi::native().machine {
+                first_processor(target.host.as_ref()?)
+            } else {
+                None
+            }
+        };
         let description = first_processor(target).or_else(own).unwrap_or_default();
         let words: Vec<&str> = description.split_whitespace().collect();
         let has = |features: &[&str]| features.iter().all(|feature| words.contains(feature));
         let (mut levels, mut features) = (Vec::new(), Vec::new());
         let platform = match abi.machine {
             EM_X86_64 => {
-                let all = [("x86-64-v2", LEVEL_2), ("x86-64-v3", LEVEL_3), ("x86-64-v4", LEVEL_4)];
-                levels.extend(all.iter().take_while(|(_, needs)| has(needs)).map(|(name, _)| *name));
+                let all = [
+                    ("x86-64-v2", LEVEL_2),
+                    ("x86-64-v3", LEVEL_3),
+                    ("x86-64-v4", LEVEL_4),
+                ];
+                levels.extend(
+                    all.iter()
+                        .take_while(|(_, needs)| has(needs))
+                        .map(|(name, _)| *name),
+                );
                 levels.reverse();
                 let intel = has(&["GenuineIntel"]);
                 features.extend((intel && has(LEVEL_4)).then_some("avx512_1"));
                 features.push("x86_64");
-                if intel && has(LEVEL_3) { "haswell" } else { "x86_64" }
+                if intel && has(LEVEL_3) {
+                    "haswell"
+                } else {
+                    "x86_64"
+                }
             }
             EM_386 => {
                 features.push("sse2");
@@ -68,12 +86,24 @@ impl Cpu {
             }
             EM_ARM => {
                 features.extend(["neon", "vfp"]);
-                if description.contains("CPU architecture: 8") { "v8l" } else { "v7l" }
+                if description.contains("CPU architecture: 8") {
+                    "v8l"
+                } else {
+                    "v7l"
+                }
             }
             _ => "",
         };
-        let legacy = ["tls", platform].into_iter().chain(features).filter(|part| !part.is_empty()).collect();
-        Self { platform, levels, legacy }
+        let legacy = ["tls", platform]
+            .into_iter()
+            .chain(features)
+            .filter(|part| !part.is_empty())
+            .collect();
+        Self {
+            platform,
+            levels,
+            legacy,
+        }
     }
 
     /// What `legacy` can hold on any processor of the architecture.
@@ -90,7 +120,9 @@ impl Cpu {
 
     /// Whether the linker takes a cache entry with these legacy bits.
     pub fn has_bits(&self, bits: u64) -> bool {
-        let own = CACHE_BITS.iter().filter(|(name, _)| self.legacy.contains(name));
+        let own = CACHE_BITS
+            .iter()
+            .filter(|(name, _)| self.legacy.contains(name));
         own.fold(bits, |left, (_, bit)| left & !(1 << bit)) == 0
     }
 
@@ -98,7 +130,11 @@ impl Cpu {
     pub fn legacy_directories(&self) -> Vec<String> {
         let parts = self.legacy.len();
         let chosen = |mask: usize| {
-            let kept = self.legacy.iter().enumerate().filter(|(index, _)| mask >> (parts - 1 - index) & 1 == 1);
+            let kept = self
+                .legacy
+                .iter()
+                .enumerate()
+                .filter(|(index, _)| mask >> (parts - 1 - index) & 1 == 1);
             kept.map(|(_, part)| *part).collect::<Vec<_>>().join("/")
         };
         crate::text::unique((1..1 << parts).rev().map(chosen))

@@ -39,14 +39,21 @@ pub struct Glibc {
 
 impl Glibc {
     pub fn new(target: &Target, facts: &mut LinkerFacts) -> Self {
-        let binary =
-            facts.interpreter.as_ref().and_then(|path| target.read(path, MAX_LINKER_BYTES).ok()).unwrap_or_default();
+        let binary = facts
+            .interpreter
+            .as_ref()
+            .and_then(|path| target.read(path, MAX_LINKER_BYTES).ok())
+            .unwrap_or_default();
         let triplet = facts.abi.architecture().map_or("", |known| known.triplet);
         facts.default_directories =
             default_directories(&binary).unwrap_or_else(|| usual_directories(triplet, facts.abi));
         facts.version = release_version(&binary).or_else(|| older_version(target, facts));
-        let cache_path = string_ending(&binary, CACHE_PATH).unwrap_or_else(|| CACHE_PATH.to_owned());
-        let first = facts.default_directories.first().map_or("/lib", |directory| path::without_usr(directory));
+        let cache_path =
+            string_ending(&binary, CACHE_PATH).unwrap_or_else(|| CACHE_PATH.to_owned());
+        let first = facts
+            .default_directories
+            .first()
+            .map_or("/lib", |directory| path::without_usr(directory));
         let is_debian = path::name(first) == triplet;
         Self {
             abi: facts.abi,
@@ -57,7 +64,12 @@ impl Glibc {
                 .ok()
                 .and_then(|bytes| Cache::parse(bytes, facts.abi.big_endian)),
             cache_path,
-            lib: if is_debian { &first[1..] } else { path::name(first) }.to_owned(),
+            lib: if is_debian {
+                &first[1..]
+            } else {
+                path::name(first)
+            }
+            .to_owned(),
             is_debian,
             cpu: OnceCell::new(),
             nested: RefCell::default(),
@@ -83,11 +95,19 @@ impl Glibc {
     }
 
     /// An empty element means the working directory; an empty list means nothing.
-    fn split(&self, target: &Target, list: &str, separators: &[char], owner: Option<&Mapped>) -> Vec<String> {
+    fn split(
+        &self,
+        target: &Target,
+        list: &str,
+        separators: &[char],
+        owner: Option<&Mapped>,
+    ) -> Vec<String> {
         if list.is_empty() {
             return Vec::new();
         }
-        let expanded = list.split(separators).filter_map(|element| self.expand(target, element, owner));
+        let expanded = list
+            .split(separators)
+            .filter_map(|element| self.expand(target, element, owner));
         text::unique(expanded.map(|directory| path::join(&target.working_directory, &directory)))
     }
 
@@ -96,7 +116,12 @@ impl Glibc {
         let has = |name: &str| target.is_directory(&path::join(directory, name));
         let mut found = Vec::new();
         if self.version >= (2, 33) && has("glibc-hwcaps") {
-            found.extend(self.cpu(target).levels.iter().map(|level| format!("glibc-hwcaps/{level}")));
+            found.extend(
+                self.cpu(target)
+                    .levels
+                    .iter()
+                    .map(|level| format!("glibc-hwcaps/{level}")),
+            );
         }
         if self.version < (2, 37) && Cpu::possible_legacy_parts(self.abi).any(has) {
             found.extend(self.cpu(target).legacy_directories());
@@ -108,9 +133,18 @@ impl Glibc {
     fn list(&self, target: &Target, via: Via, directories: &[String], name: &str) -> SearchList {
         let (mut list, mut known) = (Vec::new(), self.nested.borrow_mut());
         for directory in directories {
-            let nested = known.entry(directory.clone()).or_insert_with(|| self.subdirectories(target, directory));
+            let nested = known
+                .entry(directory.clone())
+                .or_insert_with(|| self.subdirectories(target, directory));
             let nested = nested.iter().map(|nested| path::join(directory, nested));
-            list.extend(model::places(via, nested, name).into_iter().map(|place| Place { listed: false, ..place }));
+            list.extend(
+                model::places(via, nested, name)
+                    .into_iter()
+                    .map(|place| Place {
+                        listed: false,
+                        ..place
+                    }),
+            );
             list.extend(model::places(via, [directory], name));
         }
         list
@@ -124,49 +158,92 @@ impl Glibc {
         entries.retain(|entry| accepted.contains(&entry.flags));
         // In the old format the scan stops only at the port's first flags, which ARM's entries no longer have.
         if cache.is_old_format() && self.version >= (2, 33) && self.abi.machine == header::EM_ARM {
-            let last = entries.iter().position(|entry| entry.flags == PLAIN_LIBC6).or(entries.len().checked_sub(1))?;
+            let last = entries
+                .iter()
+                .position(|entry| entry.flags == PLAIN_LIBC6)
+                .or(entries.len().checked_sub(1))?;
             return Some(entries.swap_remove(last).path);
         }
         let rank = |capability: &Capability| match capability {
             Capability::None => Some(usize::MAX),
             Capability::Named(_) if self.version < (2, 33) => None,
-            Capability::Named(level) => self.cpu(target).levels.iter().position(|known| known == level),
+            Capability::Named(level) => self
+                .cpu(target)
+                .levels
+                .iter()
+                .position(|known| known == level),
             Capability::Legacy(bits) => {
                 (self.version < (2, 37) && self.cpu(target).has_bits(*bits)).then_some(usize::MAX)
             }
         };
-        let ranked = entries.into_iter().filter_map(|entry| Some((rank(&entry.capability)?, entry.path)));
+        let ranked = entries
+            .into_iter()
+            .filter_map(|entry| Some((rank(&entry.capability)?, entry.path)));
         ranked.min_by_key(|(rank, _)| *rank).map(|(_, path)| path)
     }
 }
 
 impl Model for Glibc {
-    fn search(&self, target: &Target, request: &Request, search: &mut dyn FnMut(SearchList) -> bool) {
+    fn search(
+        &self,
+        target: &Target,
+        request: &Request,
+        search: &mut dyn FnMut(SearchList) -> bool,
+    ) {
         let requester = request.requester.or(request.program);
         let own_list = |via: Via, list: &Option<String>, owner: &Mapped| {
-            let directories = self.split(target, list.as_deref().unwrap_or(""), &[':'], Some(owner));
+            let directories =
+                self.split(target, list.as_deref().unwrap_or(""), &[':'], Some(owner));
             self.list(target, via, &directories, request.name)
         };
         if requester.is_none_or(|requester| requester.file.object.runpath.is_none()) {
-            let libraries =
-                request.chain().filter(|owner| request.program.is_none_or(|program| !std::ptr::eq(*owner, program)));
-            let mut owners = libraries.chain(request.program).filter(|owner| owner.file.object.runpath.is_none());
+            let libraries = request.chain().filter(|owner| {
+                request
+                    .program
+                    .is_none_or(|program| !std::ptr::eq(*owner, program))
+            });
+            let mut owners = libraries
+                .chain(request.program)
+                .filter(|owner| owner.file.object.runpath.is_none());
             if owners.any(|owner| search(own_list(Via::Rpath, &owner.file.object.rpath, owner))) {
                 return;
             }
         }
         // With no program, `$ORIGIN` in the variable is that of the first library, as it is for ldd.
-        let first = || request.library_path.contains("ORIGIN").then(|| request.chain().last()).flatten();
-        let variable = self.split(target, request.library_path, &[':', ';'], request.program.or_else(first));
+        let first = || {
+            request
+                .library_path
+                .contains("ORIGIN")
+                .then(|| request.chain().last())
+                .flatten()
+        };
+        let variable = self.split(
+            target,
+            request.library_path,
+            &[':', ';'],
+            request.program.or_else(first),
+        );
         if search(self.list(target, Via::LibraryPath, &variable, request.name))
-            || requester.is_some_and(|owner| search(own_list(Via::Runpath, &owner.file.object.runpath, owner)))
+            || requester.is_some_and(|owner| {
+                search(own_list(Via::Runpath, &owner.file.object.runpath, owner))
+            })
         {
             return;
         }
-        let no_defaults = requester
-            .is_some_and(|owner| owner.file.object.layout.has_flag(dynamic::DT_FLAGS_1, dynamic::DF_1_NODEFLIB));
-        let allowed =
-            |file: &String| !no_defaults || !self.defaults.iter().any(|directory| path::is_within(file, directory));
+        let no_defaults = requester.is_some_and(|owner| {
+            owner
+                .file
+                .object
+                .layout
+                .has_flag(dynamic::DT_FLAGS_1, dynamic::DF_1_NODEFLIB)
+        });
+        let allowed = |file: &String| {
+            !no_defaults
+                || !self
+                    .defaults
+                    .iter()
+                    .any(|directory| path::is_within(file, directory))
+        };
         // A cache without the name is still a place that was tried.
         let cached = self.cached(target, request.name).filter(allowed);
         let cached = cached.unwrap_or_else(|| path::join(&self.cache_path, request.name));
@@ -188,33 +265,57 @@ impl Model for Glibc {
             other => other == header::ELFOSABI_GNU,
         };
         if found.is_compatible(expected) {
-            let sound = ident[header::EI_VERSION] == header::EV_CURRENT && identity.header.e_version == 1;
+            let sound =
+                ident[header::EI_VERSION] == header::EV_CURRENT && identity.header.e_version == 1;
             return match (is_linux, sound) {
                 (true, true) => Ok(()),
-                (false, _) => Err(Refusal { defect: Defect::WrongOsAbi, fatal: true }),
-                (_, false) => Err(Refusal { defect: Defect::corrupt("ELF header"), fatal: true }),
+                (false, _) => Err(Refusal {
+                    defect: Defect::WrongOsAbi,
+                    fatal: true,
+                }),
+                (_, false) => Err(Refusal {
+                    defect: Defect::corrupt("ELF header"),
+                    fatal: true,
+                }),
             };
         }
         let arm_float = found.machine == header::EM_ARM && expected.machine == header::EM_ARM;
         let fatal_upstream = found.big_endian != expected.big_endian || !is_linux || arm_float;
         let fatal = found.is_64 == expected.is_64 && fatal_upstream && !self.is_debian;
-        Err(Refusal { defect: Defect::WrongArchitecture { found, expected }, fatal })
+        Err(Refusal {
+            defect: Defect::WrongArchitecture { found, expected },
+            fatal,
+        })
     }
 
     fn check_object(&self, target: &Target, object: &Object) -> Result<(), Defect> {
-        if object.layout.header.e_type == header::ET_EXEC || object.layout.is_program() && self.version >= (2, 30) {
+        if object.layout.header.e_type == header::ET_EXEC
+            || object.layout.is_program() && self.version >= (2, 30)
+        {
             return Err(Defect::Executable);
         }
         model::check_page_size(target, object, self.version < (2, 35))
     }
 
-    fn check_dlopen(&self, target: &Target, object: &Object, stack_is_executable: bool) -> Result<(), Defect> {
+    fn check_dlopen(
+        &self,
+        target: &Target,
+        object: &Object,
+        stack_is_executable: bool,
+    ) -> Result<(), Defect> {
         let mut tunables = target.variable("GLIBC_TUNABLES").unwrap_or("").rsplit(':');
-        let tuned = tunables.find_map(|tunable| tunable.strip_prefix("glibc.rtld.execstack=")) == Some("2");
+        let tuned =
+            tunables.find_map(|tunable| tunable.strip_prefix("glibc.rtld.execstack=")) == Some("2");
         let stack_is_executable = stack_is_executable || tuned;
-        if object.layout.has_flag(dynamic::DT_FLAGS_1, dynamic::DF_1_NOOPEN) {
+        if object
+            .layout
+            .has_flag(dynamic::DT_FLAGS_1, dynamic::DF_1_NOOPEN)
+        {
             Err(Defect::NotForDlopen)
-        } else if self.version >= (2, 41) && object.layout.wants_executable_stack() && !stack_is_executable {
+        } else if self.version >= (2, 41)
+            && object.layout.wants_executable_stack()
+            && !stack_is_executable
+        {
             Err(Defect::ExecutableStack)
         } else {
             Ok(())
@@ -223,34 +324,62 @@ impl Model for Glibc {
 
     fn preloads(&self, target: &Target) -> Vec<String> {
         let file = target.text("/etc/ld.so.preload").unwrap_or_default();
-        let lines = file.lines().map(|line| line.split('#').next().unwrap_or(""));
-        lines.flat_map(|line| line.split([' ', '\t', ':'])).filter(|name| !name.is_empty()).map(str::to_owned).collect()
+        let lines = file
+            .lines()
+            .map(|line| line.split('#').next().unwrap_or(""));
+        lines
+            .flat_map(|line| line.split([' ', '\t', ':']))
+            .filter(|name| !name.is_empty())
+            .map(str::to_owned)
+            .collect()
     }
 
     fn cached_directories(&self) -> Vec<String> {
-        text::unique(self.cache.iter().flat_map(Cache::paths).map(|file| path::parent(&file).to_owned()))
+        text::unique(
+            self.cache
+                .iter()
+                .flat_map(Cache::paths)
+                .map(|file| path::parent(&file).to_owned()),
+        )
     }
 }
 
 /// The longest run of adjacent strings that start and end with a slash is the linker's own list.
 fn default_directories(binary: &[u8]) -> Option<Vec<String>> {
-    let is_directory =
-        |string: &&[u8]| matches!(string, [b'/', _, .., b'/']) && string.iter().all(u8::is_ascii_graphic);
+    let is_directory = |string: &&[u8]| {
+        matches!(string, [b'/', _, .., b'/']) && string.iter().all(u8::is_ascii_graphic)
+    };
     let mut best: Vec<&[u8]> = Vec::new();
     let mut scanned = 0;
     for end in memmem::find_iter(binary, b"/\0") {
         if end < scanned {
             continue;
         }
-        let length = binary[..end].iter().rev().take(256).take_while(|byte| byte.is_ascii_graphic()).count();
+        let length = binary[..end]
+            .iter()
+            .rev()
+            .take(256)
+            .take_while(|byte| byte.is_ascii_graphic())
+            .count();
         let start = (end - length..=end).find(|at| binary[*at] == b'/')?;
-        let run: Vec<&[u8]> = binary[start..].split(|byte| *byte == 0).take_while(is_directory).take(64).collect();
+        let run: Vec<&[u8]> = binary[start..]
+            .split(|byte| *byte == 0)
+            .take_while(is_directory)
+            .take(64)
+            .collect();
         scanned = start + run.iter().map(|string| string.len() + 1).sum::<usize>();
-        if run.len() > best.len() && run.iter().all(|string| memmem::find(string, b"lib").is_some()) {
+        if run.len() > best.len()
+            && run
+                .iter()
+                .all(|string| memmem::find(string, b"lib").is_some())
+        {
             best = run;
         }
     }
-    let directories: Vec<String> = best.iter().map(|string| text::from_bytes(&string[..string.len() - 1])).collect();
+    let directories: Vec<String> = best
+        .iter()
+        .map(|string| text::from_bytes(&string[..string.len() - 1]))
+        .collect();
     Some(text::unique(directories)).filter(|directories| !directories.is_empty())
 }
 
@@ -260,7 +389,11 @@ fn usual_directories(triplet: &str, abi: Abi) -> Vec<String> {
         abi.is_64.then(|| "lib64".to_owned()),
         Some("lib".to_owned()),
     ];
-    leaves.iter().flatten().flat_map(|leaf| [format!("/{leaf}"), format!("/usr/{leaf}")]).collect()
+    leaves
+        .iter()
+        .flatten()
+        .flat_map(|leaf| [format!("/{leaf}"), format!("/usr/{leaf}")])
+        .collect()
 }
 
 /// The absolute path that ends in `ending`; a build for another prefix keeps its cache elsewhere.
@@ -277,17 +410,29 @@ fn release_version(binary: &[u8]) -> Option<(u32, u32)> {
 }
 
 fn major_and_minor(version: &str) -> Option<(u32, u32)> {
-    text::version_numbers(version).first_chunk().map(|[major, minor]| (*major, *minor))
+    text::version_numbers(version)
+        .first_chunk()
+        .map(|[major, minor]| (*major, *minor))
 }
 
 /// Before 2.33 the linker does not state its version, but its file is named `ld-2.NN.so`.
 fn older_version(target: &Target, facts: &LinkerFacts) -> Option<(u32, u32)> {
-    let file = facts.interpreter.as_ref().and_then(|path| target.resolve(path).ok());
+    let file = facts
+        .interpreter
+        .as_ref()
+        .and_then(|path| target.resolve(path).ok());
     file.and_then(|file| {
-        major_and_minor(path::name(&file.real).strip_prefix("ld-").filter(|rest| rest.starts_with("2."))?)
+        major_and_minor(
+            path::name(&file.real)
+                .strip_prefix("ld-")
+                .filter(|rest| rest.starts_with("2."))?,
+        )
     })
     .or_else(|| {
-        let mut copies = facts.default_directories.iter().map(|directory| path::join(directory, "libc.so.6"));
+        let mut copies = facts
+            .default_directories
+            .iter()
+            .map(|directory| path::join(directory, "libc.so.6"));
         copies.find_map(|libc| release_version(&target.read(&libc, MAX_LINKER_BYTES).ok()?))
     })
 }
@@ -296,21 +441,32 @@ fn older_version(target: &Target, facts: &LinkerFacts) -> Option<(u32, u32)> {
 pub fn configured_directories(target: &Target) -> Vec<String> {
     fn read(target: &Target, file: &str, seen: &mut Vec<String>, directories: &mut Vec<String>) {
         const MAX_FILES: usize = 512;
-        let Some(real) = target.real(file).filter(|real| !seen.contains(real) && seen.len() < MAX_FILES) else {
+        let Some(real) = target
+            .real(file)
+            .filter(|real| !seen.contains(real) && seen.len() < MAX_FILES)
+        else {
             return;
         };
         seen.push(real);
-        for line in
-            target.text(file).unwrap_or_default().lines().map(|line| line.split('#').next().unwrap_or("").trim())
+        for line in target
+            .text(file)
+            .unwrap_or_default()
+            .lines()
+            .map(|line| line.split('#').next().unwrap_or("").trim())
         {
-            match line.strip_prefix("include").filter(|rest| rest.starts_with(char::is_whitespace)) {
+            match line
+                .strip_prefix("include")
+                .filter(|rest| rest.starts_with(char::is_whitespace))
+            {
                 Some(patterns) => {
                     let included = patterns
                         .split_whitespace()
                         .flat_map(|pattern| target.glob(&path::join(path::parent(file), pattern)));
                     included.for_each(|included| read(target, &included, seen, directories));
                 }
-                None if line.starts_with('/') => directories.push(line.trim_end_matches('/').to_owned()),
+                None if line.starts_with('/') => {
+                    directories.push(line.trim_end_matches('/').to_owned())
+                }
                 None => {}
             }
         }

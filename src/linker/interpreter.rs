@@ -6,8 +6,14 @@ use crate::elf::{ARCHITECTURES, Abi, Summary};
 use crate::path;
 use crate::target::Target;
 
-const PROGRAMS: [&str; 6] =
-    ["/usr/bin/env", "/bin/sh", "/bin/busybox", "/sbin/init", "/system/bin/sh", "/usr/bin/clinfo"];
+const PROGRAMS: [&str; 6] = [
+    "/usr/bin/env",
+    "/bin/sh",
+    "/bin/busybox",
+    "/sbin/init",
+    "/system/bin/sh",
+    "/usr/bin/clinfo",
+];
 const ANDROID_SIGNS: [&str; 6] = [
     "/system/build.prop",
     "/system/lib64",
@@ -19,7 +25,14 @@ const ANDROID_SIGNS: [&str; 6] = [
 
 fn facts(libc: Libc, abi: Abi, interpreter: Option<&str>) -> LinkerFacts {
     let interpreter = interpreter.map(str::to_owned);
-    LinkerFacts { libc, abi, interpreter, version: None, default_directories: Vec::new(), path_file: None }
+    LinkerFacts {
+        libc,
+        abi,
+        interpreter,
+        version: None,
+        default_directories: Vec::new(),
+        path_file: None,
+    }
 }
 
 fn named(interpreter: &str, abi: Abi) -> LinkerFacts {
@@ -34,7 +47,12 @@ fn named(interpreter: &str, abi: Abi) -> LinkerFacts {
 /// The linkers that are installed, for a system with no program to ask.
 fn installed(target: &Target) -> impl Iterator<Item = LinkerFacts> {
     let usual = ARCHITECTURES.iter().map(|known| known.interpreter);
-    let others = ["/lib/ld-musl-*.so.1", "/lib/ld-linux*.so.*", "/system/bin/linker64", "/system/bin/linker"];
+    let others = [
+        "/lib/ld-musl-*.so.1",
+        "/lib/ld-linux*.so.*",
+        "/system/bin/linker64",
+        "/system/bin/linker",
+    ];
     let paths = usual.chain(others).flat_map(|pattern| target.glob(pattern));
     paths.filter_map(|path| Some(named(&path, target.summary(&path).ok()?.abi)))
 }
@@ -42,14 +60,38 @@ fn installed(target: &Target) -> impl Iterator<Item = LinkerFacts> {
 /// A partial tree has no linker at all. Its libraries still show what it was built for.
 fn assumed(target: &Target, abi: Option<Abi>) -> LinkerFacts {
     let is_android = ANDROID_SIGNS.iter().any(|sign| target.exists(sign));
-    let android = ["/system/lib64", "/vendor/lib64", "/system/vendor/lib64", "/system/lib", "/vendor/lib"];
-    let directories =
-        android.into_iter().chain(["/usr/lib/*-linux-*", "/lib/*-linux-*", "/usr/lib64", "/usr/lib", "/lib"]);
-    let mut libraries =
-        directories.flat_map(|directory| target.glob(&format!("{directory}/lib*.so*")).into_iter().take(8));
+    let android = [
+        "/system/lib64",
+        "/vendor/lib64",
+        "/system/vendor/lib64",
+        "/system/lib",
+        "/vendor/lib",
+    ];
+    let directories = android.into_iter().chain([
+        "/usr/lib/*-linux-*",
+        "/lib/*-linux-*",
+        "/usr/lib64",
+        "/usr/lib",
+        "/lib",
+    ]);
+    let mut libraries = directories.flat_map(|directory| {
+        target
+            .glob(&format!("{directory}/lib*.so*"))
+            .into_iter()
+            .take(8)
+    });
     let sample = libraries.find_map(|path| target.summary(&path).ok());
-    let libc = if is_android { Libc::Bionic } else { Libc::Glibc };
-    facts(libc, abi.or(sample.map(|sample| sample.abi)).unwrap_or_else(Abi::native), None)
+    let libc = if is_android {
+        Libc::Bionic
+    } else {
+        Libc::Glibc
+    };
+    facts(
+        libc,
+        abi.or(sample.map(|sample| sample.abi))
+            .unwrap_or_else(Abi::native),
+        None,
+    )
 }
 
 /// `hint` is the architecture to assume if the target shows none.
@@ -58,7 +100,11 @@ pub fn of_system(target: &Target, hint: Option<Abi>) -> LinkerFacts {
         let program = target.summary(path).ok()?;
         Some(named(program.interpreter.as_ref()?, program.abi))
     };
-    PROGRAMS.iter().find_map(of_program).or_else(|| installed(target).next()).unwrap_or_else(|| assumed(target, hint))
+    PROGRAMS
+        .iter()
+        .find_map(of_program)
+        .or_else(|| installed(target).next())
+        .unwrap_or_else(|| assumed(target, hint))
 }
 
 pub fn for_abi(target: &Target, abi: Abi) -> LinkerFacts {
@@ -66,7 +112,9 @@ pub fn for_abi(target: &Target, abi: Abi) -> LinkerFacts {
     if system.abi.is_compatible(abi) {
         return system;
     }
-    installed(target).find(|linker| linker.abi.is_compatible(abi)).unwrap_or(facts(system.libc, abi, None))
+    installed(target)
+        .find(|linker| linker.abi.is_compatible(abi))
+        .unwrap_or(facts(system.libc, abi, None))
 }
 
 /// A library for an architecture that has no linker here is judged by the system's own.

@@ -49,10 +49,15 @@ impl Libc {
     /// The C library that an object was linked against, if that is not this one.
     pub fn other_in(self, object: &Object) -> Option<Self> {
         let needs = |wanted: &str| object.needed.iter().any(|name| name == wanted);
-        let has_android_versions = object.versions.all_needed().any(|need| need.name.starts_with("LIBC"));
+        let has_android_versions = object
+            .versions
+            .all_needed()
+            .any(|need| need.name.starts_with("LIBC"));
         let theirs = object.needed.iter().find_map(|name| match name.as_str() {
             "libc.so.6" => Some(Self::Glibc),
-            "libc.so" if has_android_versions || needs("libdl.so") || needs("liblog.so") => Some(Self::Bionic),
+            "libc.so" if has_android_versions || needs("libdl.so") || needs("liblog.so") => {
+                Some(Self::Bionic)
+            }
             _ => (name == "libc.so" || name.starts_with("libc.musl-")).then_some(Self::Musl),
         })?;
         // musl and bionic both call theirs `libc.so`.
@@ -78,8 +83,16 @@ pub struct LinkerFacts {
 /// The files that the models read from end to end.
 pub fn wanted_files() -> Wanted {
     let linkers = ["ld-*.so*", "linker", "linker64", "libc.so*", "libc-*.so"];
-    let settings = ["ld.so.cache", "ld.config*.txt", "ld-musl-*.path", "build.prop"];
-    Wanted::default().named(linkers).named(settings).within(["/etc/", "/boot/config-"])
+    let settings = [
+        "ld.so.cache",
+        "ld.config*.txt",
+        "ld-musl-*.path",
+        "build.prop",
+    ];
+    Wanted::default()
+        .named(linkers)
+        .named(settings)
+        .within(["/etc/", "/boot/config-"])
 }
 
 /// One linker of a target.
@@ -98,7 +111,11 @@ impl<'t> Linker<'t> {
 
     /// The linker that would load this file: a program's own, or the one for a library's architecture.
     pub fn for_file(target: &'t Target, path: &str, file: &Summary) -> Self {
-        Self::new(target, interpreter::for_file(target, file), file.is_program.then_some(path))
+        Self::new(
+            target,
+            interpreter::for_file(target, file),
+            file.is_program.then_some(path),
+        )
     }
 
     /// The linker for an architecture that the target may only have development files for.
@@ -112,24 +129,38 @@ impl<'t> Linker<'t> {
             Libc::Musl => Box::new(musl::Musl::new(target, &mut facts)),
             Libc::Bionic => Box::new(bionic::Bionic::new(target, &mut facts, program)),
         };
-        Self { target, facts, model, examined: RefCell::default() }
+        Self {
+            target,
+            facts,
+            model,
+            examined: RefCell::default(),
+        }
     }
 
     /// Whether this linker would accept the file, were it led to it.
     pub fn examine(&self, path: &str) -> Result<Rc<Object>, Defect> {
-        self.verdict(path).map(|file| file.object).map_err(|refusal| refusal.defect)
+        self.verdict(path)
+            .map(|file| file.object)
+            .map_err(|refusal| refusal.defect)
     }
 
     fn verdict(&self, path: &str) -> Verdict {
         let mut examined = self.examined.borrow_mut();
         let examine = || model::examine(self.model.as_ref(), self.target, self.facts.abi, path);
-        examined.entry(path.to_owned()).or_insert_with(examine).clone()
+        examined
+            .entry(path.to_owned())
+            .or_insert_with(examine)
+            .clone()
     }
 
     /// Every directory in which a library can be found by name alone, in search order.
     pub fn directories(&self) -> Vec<String> {
-        let variable =
-            self.target.variable("LD_LIBRARY_PATH").unwrap_or("").split(':').filter(|part| part.starts_with('/'));
+        let variable = self
+            .target
+            .variable("LD_LIBRARY_PATH")
+            .unwrap_or("")
+            .split(':')
+            .filter(|part| part.starts_with('/'));
         let all = variable
             .map(str::to_owned)
             .chain(self.model.cached_directories())

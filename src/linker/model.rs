@@ -69,8 +69,17 @@ pub struct Place {
 /// The places of one mechanism, such as one object's RUNPATH.
 pub type SearchList = Vec<Place>;
 
-pub fn places<D: AsRef<str>>(via: Via, directories: impl IntoIterator<Item = D>, name: &str) -> SearchList {
-    let place = |directory: D| Place { via, path: path::join(directory.as_ref(), name), namespace: 0, listed: true };
+pub fn places<D: AsRef<str>>(
+    via: Via,
+    directories: impl IntoIterator<Item = D>,
+    name: &str,
+) -> SearchList {
+    let place = |directory: D| Place {
+        via,
+        path: path::join(directory.as_ref(), name),
+        namespace: 0,
+        listed: true,
+    };
     directories.into_iter().map(place).collect()
 }
 
@@ -79,17 +88,30 @@ pub fn substitute(text: &str, name: &str, value: &str) -> String {
     let mut parts = text.split('$');
     let mut result = parts.next().unwrap_or("").to_owned();
     for part in parts {
-        let braced = || part.strip_prefix('{')?.strip_prefix(name)?.strip_prefix('}');
-        let bare =
-            part.strip_prefix(name).filter(|rest| !rest.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_'));
-        result.extend(bare.or_else(braced).map_or(["$", part], |rest| [value, rest]));
+        let braced = || {
+            part.strip_prefix('{')?
+                .strip_prefix(name)?
+                .strip_prefix('}')
+        };
+        let bare = part
+            .strip_prefix(name)
+            .filter(|rest| !rest.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_'));
+        result.extend(
+            bare.or_else(braced)
+                .map_or(["$", part], |rest| [value, rest]),
+        );
     }
     result
 }
 
 pub trait Model {
     /// Hands over the lists to search for a name without a slash, in order, until `search` is done.
-    fn search(&self, target: &Target, request: &Request, search: &mut dyn FnMut(SearchList) -> bool);
+    fn search(
+        &self,
+        target: &Target,
+        request: &Request,
+        search: &mut dyn FnMut(SearchList) -> bool,
+    );
 
     /// A name with a slash, as it will be opened.
     fn expand_path(&self, _target: &Target, request: &Request) -> String {
@@ -101,17 +123,34 @@ pub trait Model {
         if identity.abi.is_compatible(expected) {
             return Ok(());
         }
-        Err(Refusal { defect: Defect::WrongArchitecture { found: identity.abi, expected }, fatal: true })
+        Err(Refusal {
+            defect: Defect::WrongArchitecture {
+                found: identity.abi,
+                expected,
+            },
+            fatal: true,
+        })
     }
 
     fn check_object(&self, target: &Target, object: &Object) -> Result<(), Defect>;
 
     /// Checks that apply only once the program runs.
-    fn check_dlopen(&self, _target: &Target, _object: &Object, _stack_is_executable: bool) -> Result<(), Defect> {
+    fn check_dlopen(
+        &self,
+        _target: &Target,
+        _object: &Object,
+        _stack_is_executable: bool,
+    ) -> Result<(), Defect> {
         Ok(())
     }
 
-    fn check_namespace(&self, _target: &Target, _request: &Request, _place: &Place, _real: &str) -> Result<(), Defect> {
+    fn check_namespace(
+        &self,
+        _target: &Target,
+        _request: &Request,
+        _place: &Place,
+        _real: &str,
+    ) -> Result<(), Defect> {
         Ok(())
     }
 
@@ -136,11 +175,18 @@ pub trait Model {
 }
 
 pub fn examine(model: &dyn Model, target: &Target, expected: Abi, path: &str) -> Verdict {
-    let fatal = |defect: Defect| Refusal { defect, fatal: true };
+    let fatal = |defect: Defect| Refusal {
+        defect,
+        fatal: true,
+    };
     let unopened = |defect: Defect| {
         let fatal = match &defect {
-            Defect::Path { miss: Miss::Absent | Miss::Dangling { .. } | Miss::Denied { .. } } => false,
-            Defect::Path { miss: Miss::LinkLoop } => model.stops_at_link_loop(),
+            Defect::Path {
+                miss: Miss::Absent | Miss::Dangling { .. } | Miss::Denied { .. },
+            } => false,
+            Defect::Path {
+                miss: Miss::LinkLoop,
+            } => model.stops_at_link_loop(),
             _ => true,
         };
         Refusal { defect, fatal }
@@ -151,27 +197,44 @@ pub fn examine(model: &dyn Model, target: &Target, expected: Abi, path: &str) ->
     model.check_identity(&identity, expected)?;
     let object = file.object_after(identity).map_err(fatal)?;
     if !object.layout.is_dynamic() {
-        return Err(fatal(if object.layout.is_program() { Defect::Executable } else { Defect::DebugInfoOnly }));
+        return Err(fatal(if object.layout.is_program() {
+            Defect::Executable
+        } else {
+            Defect::DebugInfoOnly
+        }));
     }
     model.check_object(target, &object).map_err(fatal)?;
     if let Some(mount) = target.mount_of(&entry.real).filter(|mount| mount.noexec) {
-        return Err(fatal(Defect::NoexecMount { mount: mount.point.clone() }));
+        return Err(fatal(Defect::NoexecMount {
+            mount: mount.point.clone(),
+        }));
     }
-    Ok(Accepted { object: Rc::new(object), id: entry.meta.id, real: entry.real })
+    Ok(Accepted {
+        object: Rc::new(object),
+        id: entry.meta.id,
+        real: entry.real,
+    })
 }
 
 /// No kernel has larger pages, so a file aligned to this needs no look at the kernel.
 const LARGEST_PAGE: u64 = 64 << 10;
 
 /// `by_declared_alignment` is the older test, of `p_align` as well as of the addresses.
-pub fn check_page_size(target: &Target, object: &Object, by_declared_alignment: bool) -> Result<(), Defect> {
+pub fn check_page_size(
+    target: &Target,
+    object: &Object,
+    by_declared_alignment: bool,
+) -> Result<(), Defect> {
     let misfits = |page: u64| {
         object.layout.loads().any(|load| {
-            load.p_vaddr.wrapping_sub(load.p_offset) % page != 0 || by_declared_alignment && load.p_align % page != 0
+            load.p_vaddr.wrapping_sub(load.p_offset) % page != 0
+                || by_declared_alignment && load.p_align % page != 0
         })
     };
     match misfits(LARGEST_PAGE).then(|| target.page_size()).flatten() {
-        Some(page_size) if page_size > 0 && misfits(page_size) => Err(Defect::PageAlignment { page_size }),
+        Some(page_size) if page_size > 0 && misfits(page_size) => {
+            Err(Defect::PageAlignment { page_size })
+        }
         _ => Ok(()),
     }
 }

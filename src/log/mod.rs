@@ -46,10 +46,13 @@ pub fn skip_rest(input: &mut dyn Read) -> std::io::Result<()> {
 pub fn is_about_opencl(line: &str) -> bool {
     let is_of_opencl = |word: &str| {
         let lower = word.to_ascii_lowercase();
-        let is_call = word.strip_prefix("cl").is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_uppercase()));
+        let is_call = word
+            .strip_prefix("cl")
+            .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_uppercase()));
         is_call || lower.contains("opencl") || lower.starts_with("cl_") || lower.starts_with("ocl")
     };
-    line.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').any(is_of_opencl)
+    line.split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+        .any(is_of_opencl)
 }
 
 pub fn read(input: &mut dyn Read, rules: &Rules) -> Result<Paste> {

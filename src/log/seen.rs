@@ -145,7 +145,11 @@ pub struct Run<'r> {
     pub ran_a_kernel: bool,
     pub is_in_null_section: bool,
     pub failures: Vec<Failure>,
-    pub of_programs: Vec<(&'r crate::rules::Program, &'r crate::rules::ProgramMessage, Quote)>,
+    pub of_programs: Vec<(
+        &'r crate::rules::Program,
+        &'r crate::rules::ProgramMessage,
+        Quote,
+    )>,
     pub unknown_properties: Vec<Quote>,
     pub clocks: BTreeMap<u32, Quote>,
     /// What the loader supports, and what a platform offers.
@@ -162,17 +166,32 @@ pub struct Run<'r> {
 impl<'r> Run<'r> {
     pub fn call_failed(&mut self, call: &str, code: i32, is_drivers_fault: bool, at: &Cursor) {
         let platform = self.platform.as_ref().map(|platform| platform.name.clone());
-        let failure = || Failure { call: call.to_owned(), code, is_drivers_fault, platform, quote: at.quote() };
-        push_new(&mut self.failures, |known| known.call == call && known.code == code, failure);
+        let failure = || Failure {
+            call: call.to_owned(),
+            code,
+            is_drivers_fault,
+            platform,
+            quote: at.quote(),
+        };
+        push_new(
+            &mut self.failures,
+            |known| known.call == call && known.code == code,
+            failure,
+        );
     }
 
     pub fn is_under_sudo(&self, quote: &Quote) -> bool {
-        self.commands.iter().rfind(|(line, _)| *line <= quote.line).is_some_and(|(_, has_sudo)| *has_sudo)
+        self.commands
+            .iter()
+            .rfind(|(line, _)| *line <= quote.line)
+            .is_some_and(|(_, has_sudo)| *has_sudo)
     }
 
     /// The platforms that no run in the paste lists with a device.
     pub fn empty_platforms(&self) -> impl Iterator<Item = &(Platform<'r>, Quote)> {
-        self.without_devices.iter().filter(|(platform, _)| !self.with_devices.contains(&platform.name))
+        self.without_devices
+            .iter()
+            .filter(|(platform, _)| !self.with_devices.contains(&platform.name))
     }
 }
 
@@ -284,26 +303,47 @@ impl<'r> Seen<'r> {
     /// A list is at its limit, so later items of its kind were passed over.
     pub fn is_full(&self) -> bool {
         self.misses.len().max(self.opened.len()) >= MAX_LIBRARIES
-            || [self.linker.len(), self.registry.files.len(), self.run.failures.len(), self.messages.len()]
-                .contains(&MAX_ITEMS)
+            || [
+                self.linker.len(),
+                self.registry.files.len(),
+                self.run.failures.len(),
+                self.messages.len(),
+            ]
+            .contains(&MAX_ITEMS)
     }
 
     pub fn enter(&mut self, phase: Phase, subject: Option<&str>) {
         // What the program sought before it turned to the drivers was not for them.
         if self.phase == Phase::Unknown && phase != Phase::Unknown {
-            self.misses.values_mut().for_each(|miss| miss.phase = Phase::Running);
+            self.misses
+                .values_mut()
+                .for_each(|miss| miss.phase = Phase::Running);
         }
         (self.phase, self.subject, self.last_miss) = (phase, subject.map(str::to_owned), None);
     }
 
     /// `file` is where the program was, if the paste shows that.
     pub fn crashed(&mut self, signal: &str, file: &str, at: &Cursor) {
-        let ending = crate::probe::Ending::Crashed { signal: format!("SIG{signal}") };
-        self.run.crash = Some((crate::probe::Failure { ending, call: file.to_owned(), unkillable: false }, at.quote()));
+        let ending = crate::probe::Ending::Crashed {
+            signal: format!("SIG{signal}"),
+        };
+        self.run.crash = Some((
+            crate::probe::Failure {
+                ending,
+                call: file.to_owned(),
+                unkillable: false,
+            },
+            at.quote(),
+        ));
     }
 
     pub fn is_driver(&self, name: &str) -> bool {
-        !is_loader(name) && self.rules.stacks.iter().any(|stack| stack.names_library(name))
+        !is_loader(name)
+            && self
+                .rules
+                .stacks
+                .iter()
+                .any(|stack| stack.names_library(name))
     }
 
     pub fn library_opened(&mut self, file: &str) {
@@ -315,7 +355,11 @@ impl<'r> Seen<'r> {
         if self.phase == Phase::Naming || is_driver && self.phase != Phase::Loading {
             remember(&mut self.drivers, name);
             self.enter(Phase::Loading, Some(file));
-        } else if let Some(miss) = self.last_miss.take().and_then(|name| self.misses.get_mut(&name)) {
+        } else if let Some(miss) = self
+            .last_miss
+            .take()
+            .and_then(|name| self.misses.get_mut(&name))
+        {
             miss.is_passed_over = true;
         }
     }
@@ -351,10 +395,18 @@ impl<'r> Seen<'r> {
     pub fn node(&mut self, node: &str) -> Option<&mut Node> {
         if !self.nodes.contains_key(node) {
             let is_like = |rule: &NodeRule| {
-                rule.paths.iter().any(|pattern| pattern.bytes().zip(node.bytes()).take(8).all(|(a, b)| a == b))
+                rule.paths.iter().any(|pattern| {
+                    pattern
+                        .bytes()
+                        .zip(node.bytes())
+                        .take(8)
+                        .all(|(a, b)| a == b)
+                })
             };
             let mut rules = self.rules.stacks.iter().flat_map(|stack| &stack.nodes);
-            if self.nodes.len() >= 4 * MAX_ITEMS || !rules.any(|rule| is_like(rule) && names_node(rule, node)) {
+            if self.nodes.len() >= 4 * MAX_ITEMS
+                || !rules.any(|rule| is_like(rule) && names_node(rule, node))
+            {
                 return None;
             }
             self.nodes.insert(node.to_owned(), Node::default());
@@ -367,7 +419,11 @@ impl<'r> Seen<'r> {
             node.is_wanted |= is_wanted;
             // A refusal after a success is another user's run, and counts.
             node.is_opened &= errno < Errno::Denied;
-            if node.failure.as_ref().is_none_or(|(known, _)| *known < errno) {
+            if node
+                .failure
+                .as_ref()
+                .is_none_or(|(known, _)| *known < errno)
+            {
                 node.failure = Some((errno, at.quote()));
             }
         }

@@ -24,26 +24,52 @@ pub struct Comparison {
 
 impl Comparison {
     pub fn new(a: Side, b: Side, differences: Vec<Difference>) -> Self {
-        Self { schema_version: SCHEMA_VERSION, a, b, differences }
+        Self {
+            schema_version: SCHEMA_VERSION,
+            a,
+            b,
+            differences,
+        }
     }
 
     pub fn text(&self, style: &Style) -> String {
         let side = |letter: &str, side: &Side| {
             let verdict = format!("{:?}", side.verdict).to_lowercase();
-            style.prose(letter, "   ", &format!("{}: {}, {verdict}", side.file, side.system))
+            style.prose(
+                letter,
+                "   ",
+                &format!("{}: {}, {verdict}", side.file, side.system),
+            )
         };
         let mut out = side("A: ", &self.a) + &side("B: ", &self.b);
-        for group in self.differences.chunk_by(|a, b| a.likely_cause == b.likely_cause) {
-            let heading = if group[0].likely_cause { "Likely causes" } else { "Other differences" };
+        for group in self
+            .differences
+            .chunk_by(|a, b| a.likely_cause == b.likely_cause)
+        {
+            let heading = if group[0].likely_cause {
+                "Likely causes"
+            } else {
+                "Other differences"
+            };
             out += &format!("\n{}\n", style.paint(heading, None));
             for difference in group {
-                out +=
-                    &style.verbatim("  ", &style.plain(&format!("{} {}", difference.area.label(), difference.subject)));
+                out += &style.verbatim(
+                    "  ",
+                    &style.plain(&format!(
+                        "{} {}",
+                        difference.area.label(),
+                        difference.subject
+                    )),
+                );
                 for (letter, value) in [("    A: ", &difference.a), ("    B: ", &difference.b)] {
                     out += &style.prose(letter, "       ", value.as_deref().unwrap_or("(none)"));
                 }
             }
         }
-        if self.differences.is_empty() { out + "\nNothing that concerns OpenCL differs.\n" } else { out }
+        if self.differences.is_empty() {
+            out + "\nNothing that concerns OpenCL differs.\n"
+        } else {
+            out
+        }
     }
 }

@@ -39,16 +39,25 @@ fn launcher(fix: &Fix) -> Option<Launcher> {
 impl<'f> Entry<'f> {
     pub fn whole(finding: &'f Finding) -> Self {
         let fixes = finding.own_fixes().cloned().collect();
-        Self { finding, evidence: finding.evidence.clone(), symptom: finding.symptom.clone(), fixes }
+        Self {
+            finding,
+            evidence: finding.evidence.clone(),
+            symptom: finding.symptom.clone(),
+            fixes,
+        }
     }
 
     /// Under `--compose`, each service has its one block already.
     fn needs_launch(&self) -> bool {
-        self.severity != Severity::Note && self.service.is_none() && self.fixes.first().and_then(launcher).is_some()
+        self.severity != Severity::Note
+            && self.service.is_none()
+            && self.fixes.first().and_then(launcher).is_some()
     }
 
     fn position_of(&self, form: Launcher) -> Option<usize> {
-        self.fixes.iter().position(|fix| launcher(fix) == Some(form))
+        self.fixes
+            .iter()
+            .position(|fix| launcher(fix) == Some(form))
     }
 }
 
@@ -62,9 +71,15 @@ fn join_launch_fixes(mut entries: Vec<&mut Entry>) {
     let mut joined = Vec::new();
     for form in text::unique(entries[0].fixes.iter().filter_map(launcher)) {
         // A form that only some faults have would look like a whole fix, and not be one.
-        let positions: Option<Vec<usize>> = entries.iter().map(|entry| entry.position_of(form)).collect();
+        let positions: Option<Vec<usize>> = entries
+            .iter()
+            .map(|entry| entry.position_of(form))
+            .collect();
         let Some(positions) = positions else { continue };
-        let parts = entries.iter_mut().zip(positions).map(|(entry, position)| entry.fixes.remove(position));
+        let parts = entries
+            .iter_mut()
+            .zip(positions)
+            .map(|(entry, position)| entry.fixes.remove(position));
         joined.push(Fix::combined(parts.collect()).introduced_by(&scope));
     }
     if let Some(last) = entries.pop().filter(|_| !joined.is_empty()) {
@@ -78,6 +93,11 @@ fn join_launch_fixes(mut entries: Vec<&mut Entry>) {
 /// All findings, for a reader who goes from the first to the last.
 pub fn entries(diagnosis: &Diagnosis) -> Vec<Entry<'_>> {
     let mut entries: Vec<Entry> = diagnosis.findings.iter().map(Entry::whole).collect();
-    join_launch_fixes(entries.iter_mut().filter(|entry| entry.needs_launch()).collect());
+    join_launch_fixes(
+        entries
+            .iter_mut()
+            .filter(|entry| entry.needs_launch())
+            .collect(),
+    );
     entries
 }

@@ -24,9 +24,22 @@ pub struct Explanation {
 
 impl From<&Kind> for Explanation {
     fn from(kind: &Kind) -> Self {
-        let [id, title, explanation, example, usual_fix] =
-            [kind.id, kind.title, kind.explanation, kind.example, kind.usual_fix].map(str::to_owned);
-        Self { id, code: None, title, explanation, example: Some(example), usual_fix: Some(usual_fix) }
+        let [id, title, explanation, example, usual_fix] = [
+            kind.id,
+            kind.title,
+            kind.explanation,
+            kind.example,
+            kind.usual_fix,
+        ]
+        .map(str::to_owned);
+        Self {
+            id,
+            code: None,
+            title,
+            explanation,
+            example: Some(example),
+            usual_fix: Some(usual_fix),
+        }
     }
 }
 
@@ -38,41 +51,85 @@ impl From<&Finding> for Explanation {
             let steps = best.steps.iter().map(|step| format!("\n{}", step.work));
             general.usual_fix = Some(best.description.clone() + &String::from_iter(steps));
         }
-        let explanation = format!("In this message: {}.\n{}", finding.summary, general.explanation);
-        Self { explanation, example: None, ..general }
+        let explanation = format!(
+            "In this message: {}.\n{}",
+            finding.summary, general.explanation
+        );
+        Self {
+            explanation,
+            example: None,
+            ..general
+        }
     }
 }
 
 impl From<&Status> for Explanation {
     fn from(status: &Status) -> Self {
-        let (id, title) = (status.name.to_owned(), format!("OpenCL status {}", status.code));
-        Self { id, code: Some(status.code), title, explanation: status.meaning.to_owned(), ..Self::default() }
+        let (id, title) = (
+            status.name.to_owned(),
+            format!("OpenCL status {}", status.code),
+        );
+        Self {
+            id,
+            code: Some(status.code),
+            title,
+            explanation: status.meaning.to_owned(),
+            ..Self::default()
+        }
     }
 }
 
 impl Explanation {
     /// Its words, and its commands.
     fn fix(&self) -> Option<(&str, &str)> {
-        self.usual_fix.as_deref().map(|fix| fix.split_once('\n').unwrap_or((fix, "")))
+        self.usual_fix
+            .as_deref()
+            .map(|fix| fix.split_once('\n').unwrap_or((fix, "")))
     }
 
     pub fn text(&self, style: &Style) -> String {
         let labelled = |label: &str, words: &str| {
-            style.prose(&format!("{}: ", style.paint(&style.plain(label), None)), "  ", words)
+            style.prose(
+                &format!("{}: ", style.paint(&style.plain(label), None)),
+                "  ",
+                words,
+            )
         };
         let mut blocks = vec![labelled(&self.id, &self.title)];
-        blocks.push(self.explanation.lines().map(|line| style.prose("", "", line)).collect());
-        blocks.extend(self.example.iter().map(|example| labelled("Example", example)));
-        blocks.extend(
-            self.fix().map(|(words, commands)| labelled("Usual fix", words) + &style.verbatim("    ", commands)),
+        blocks.push(
+            self.explanation
+                .lines()
+                .map(|line| style.prose("", "", line))
+                .collect(),
         );
+        blocks.extend(
+            self.example
+                .iter()
+                .map(|example| labelled("Example", example)),
+        );
+        blocks.extend(self.fix().map(|(words, commands)| {
+            labelled("Usual fix", words) + &style.verbatim("    ", commands)
+        }));
         blocks.join("\n")
     }
 
     pub fn markdown(&self) -> String {
-        let paragraphs = self.explanation.lines().map(markdown::inline).collect::<Vec<_>>().join("\n\n");
-        let mut blocks = vec![format!("## {}\n\n**{}.** {paragraphs}\n", self.id, markdown::inline(&self.title))];
-        blocks.extend(self.example.iter().map(|example| format!("Example: {}\n", markdown::span(example))));
+        let paragraphs = self
+            .explanation
+            .lines()
+            .map(markdown::inline)
+            .collect::<Vec<_>>()
+            .join("\n\n");
+        let mut blocks = vec![format!(
+            "## {}\n\n**{}.** {paragraphs}\n",
+            self.id,
+            markdown::inline(&self.title)
+        )];
+        blocks.extend(
+            self.example
+                .iter()
+                .map(|example| format!("Example: {}\n", markdown::span(example))),
+        );
         if let Some((words, commands)) = self.fix() {
             blocks.push(format!("Usual fix: {}\n", markdown::inline(words)));
             blocks.extend((!commands.is_empty()).then(|| markdown::fenced(commands)));
@@ -82,6 +139,14 @@ impl Explanation {
 
     pub fn list(all: &[Self], style: &Style) -> String {
         let width = all.iter().map(|one| one.id.len()).max().unwrap_or(0) + 2;
-        all.iter().map(|one| style.prose(&format!("{:width$}", one.id), &" ".repeat(width), &one.title)).collect()
+        all.iter()
+            .map(|one| {
+                style.prose(
+                    &format!("{:width$}", one.id),
+                    &" ".repeat(width),
+                    &one.title,
+                )
+            })
+            .collect()
     }
 }

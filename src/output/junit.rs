@@ -17,15 +17,28 @@ fn escaped(text: &str) -> String {
 }
 
 fn case(class: &str, name: &str, content: &str) -> String {
-    format!("    <testcase classname=\"cldoctor.{}\" name=\"{}\">{content}</testcase>\n", escaped(class), escaped(name))
+    format!(
+        "    <testcase classname=\"cldoctor.{}\" name=\"{}\">{content}</testcase>\n",
+        escaped(class),
+        escaped(name)
+    )
 }
 
 pub fn render(diagnosis: &Diagnosis, demands: Demands) -> String {
     let gaps = diagnosis.open_gaps(demands);
-    let style = Style { width: None, colour: false, ascii: true, verbose: true };
+    let style = Style {
+        width: None,
+        colour: false,
+        ascii: true,
+        verbose: true,
+    };
     let (mut cases, mut failures, mut skipped) = (Vec::new(), 0, 0);
     // A stage that has failed is shown by its findings.
-    for stage in diagnosis.stages.iter().filter(|stage| stage.status != Status::Failed) {
+    for stage in diagnosis
+        .stages
+        .iter()
+        .filter(|stage| stage.status != Status::Failed)
+    {
         let is_skipped = stage.status == Status::NotChecked;
         skipped += usize::from(is_skipped);
         cases.push(case(
@@ -35,21 +48,40 @@ pub fn render(diagnosis: &Diagnosis, demands: Demands) -> String {
         ));
     }
     for finding in &diagnosis.findings {
-        let (summary, whole) =
-            (escaped(&finding.summary), escaped(&text::finding(diagnosis, &style, &Entry::whole(finding))));
-        let content = if finding.is_error() || demands.strict && finding.severity == Severity::Warning {
-            failures += 1;
-            format!("<failure type=\"{}\" message=\"{summary}\">{whole}</failure>", finding.kind.id)
-        } else if gaps.iter().any(|gap| std::ptr::eq(*gap, finding)) {
-            format!("<error type=\"{}\" message=\"{summary}\">{whole}</error>", finding.kind.id)
-        } else {
-            format!("<system-out>{whole}</system-out>")
-        };
-        let class = finding.service.as_ref().map_or(finding.stage().label(), |service| &service.name);
-        cases.push(case(class, &format!("{}: {}", finding.kind.id, finding.subject), &content));
+        let (summary, whole) = (
+            escaped(&finding.summary),
+            escaped(&text::finding(diagnosis, &style, &Entry::whole(finding))),
+        );
+        let content =
+            if finding.is_error() || demands.strict && finding.severity == Severity::Warning {
+                failures += 1;
+                format!(
+                    "<failure type=\"{}\" message=\"{summary}\">{whole}</failure>",
+                    finding.kind.id
+                )
+            } else if gaps.iter().any(|gap| std::ptr::eq(*gap, finding)) {
+                format!(
+                    "<error type=\"{}\" message=\"{summary}\">{whole}</error>",
+                    finding.kind.id
+                )
+            } else {
+                format!("<system-out>{whole}</system-out>")
+            };
+        let class = finding
+            .service
+            .as_ref()
+            .map_or(finding.stage().label(), |service| &service.name);
+        cases.push(case(
+            class,
+            &format!("{}: {}", finding.kind.id, finding.subject),
+            &content,
+        ));
     }
-    let counts =
-        format!("tests=\"{}\" failures=\"{failures}\" errors=\"{}\" skipped=\"{skipped}\"", cases.len(), gaps.len());
+    let counts = format!(
+        "tests=\"{}\" failures=\"{failures}\" errors=\"{}\" skipped=\"{skipped}\"",
+        cases.len(),
+        gaps.len()
+    );
     format!(
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n  <testsuite name=\"{}\" {counts}>\n{}  </testsuite>\n</testsuites>\n",
         escaped(&diagnosis.system),

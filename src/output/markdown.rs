@@ -3,13 +3,21 @@
 
 use super::{conclusion, entry, place_label, where_it_ran};
 use crate::VERSION;
-use crate::finding::{Confidence, Diagnosis, Evidence, Finding, Fix, Form, Mark, Severity, Stage, Topic};
+use crate::finding::{
+    Confidence, Diagnosis, Evidence, Finding, Fix, Form, Mark, Severity, Stage, Topic,
+};
 
 const PUNCTUATION: [char; 4] = [',', '.', ':', ';'];
 
 /// More backticks than any run in the text, so that the text cannot close them.
 fn backticks(text: &str, at_least: usize) -> String {
-    "`".repeat(text.split(|c| c != '`').map(|run| run.len() + 1).max().unwrap_or(0).max(at_least))
+    "`".repeat(
+        text.split(|c| c != '`')
+            .map(|run| run.len() + 1)
+            .max()
+            .unwrap_or(0)
+            .max(at_least),
+    )
 }
 
 pub fn fenced(text: &str) -> String {
@@ -18,7 +26,10 @@ pub fn fenced(text: &str) -> String {
 }
 
 pub fn span(text: &str) -> String {
-    let (ticks, space) = (backticks(text, 1), if text.contains('`') { " " } else { "" });
+    let (ticks, space) = (
+        backticks(text, 1),
+        if text.contains('`') { " " } else { "" },
+    );
     format!("{ticks}{space}{text}{space}{ticks}")
 }
 
@@ -26,14 +37,24 @@ pub fn span(text: &str) -> String {
 pub fn inline(prose: &str) -> String {
     let (mut shown, mut rest) = (Vec::new(), prose.trim());
     while !rest.is_empty() {
-        let quoted = rest.strip_prefix('`').and_then(|inner| inner.split_once('`')).filter(|(inner, after)| {
-            let ending = after.trim_start_matches(PUNCTUATION);
-            !inner.trim().is_empty() && (ending.is_empty() || ending.starts_with(' '))
-        });
-        let word = rest.split(' ').next().unwrap_or(rest).trim_end_matches(PUNCTUATION);
+        let quoted = rest
+            .strip_prefix('`')
+            .and_then(|inner| inner.split_once('`'))
+            .filter(|(inner, after)| {
+                let ending = after.trim_start_matches(PUNCTUATION);
+                !inner.trim().is_empty() && (ending.is_empty() || ending.starts_with(' '))
+            });
+        let word = rest
+            .split(' ')
+            .next()
+            .unwrap_or(rest)
+            .trim_end_matches(PUNCTUATION);
         let (core, after) = quoted.unwrap_or((word, &rest[word.len()..]));
-        let is_plain = core.chars().all(|c| c.is_alphanumeric() || "-()'\",".contains(c));
-        let is_safe = quoted.is_none() && is_plain && !core.starts_with("--") && !core.starts_with("GH-");
+        let is_plain = core
+            .chars()
+            .all(|c| c.is_alphanumeric() || "-()'\",".contains(c));
+        let is_safe =
+            quoted.is_none() && is_plain && !core.starts_with("--") && !core.starts_with("GH-");
         let (ending, next) = after.split_once(' ').unwrap_or((after, ""));
         shown.push(if is_safe { core.to_owned() } else { span(core) } + ending);
         rest = next.trim_start();
@@ -42,23 +63,46 @@ pub fn inline(prose: &str) -> String {
 }
 
 fn headline(finding: &Finding) -> String {
-    let hedge = if finding.confidence == Confidence::Likely { " (likely)" } else { "" };
-    let role = if finding.is_error() && finding.cause.is_none() || finding.keeps_gpu_away { "Cause" } else { "Also" };
-    format!("**{role}** `{}[{}]`: {}{hedge}\n", finding.severity.name(), finding.kind.id, inline(&finding.summary))
+    let hedge = if finding.confidence == Confidence::Likely {
+        " (likely)"
+    } else {
+        ""
+    };
+    let role = if finding.is_error() && finding.cause.is_none() || finding.keeps_gpu_away {
+        "Cause"
+    } else {
+        "Also"
+    };
+    format!(
+        "**{role}** `{}[{}]`: {}{hedge}\n",
+        finding.severity.name(),
+        finding.kind.id,
+        inline(&finding.summary)
+    )
 }
 
 fn fix(diagnosis: &Diagnosis, finding: &Finding, heading: &str, fix: &Fix) -> Vec<String> {
     let (mut lines, heading) = (Vec::new(), if fix.is_check { "Next" } else { heading });
     for group in fix.steps.chunk_by(|a, b| a.place == b.place) {
-        lines.push(format!("# {}", place_label(diagnosis, finding, group[0].place)));
+        lines.push(format!(
+            "# {}",
+            place_label(diagnosis, finding, group[0].place)
+        ));
         lines.extend(group.iter().map(|step| step.work.to_string()));
     }
-    [format!("**{heading}:** {}\n", inline(&fix.description))].into_iter().chain(block(&lines)).collect()
+    [format!("**{heading}:** {}\n", inline(&fix.description))]
+        .into_iter()
+        .chain(block(&lines))
+        .collect()
 }
 
 /// Nothing for no lines.
 fn block(lines: &[String]) -> Option<String> {
-    if lines.is_empty() { None } else { Some(fenced(&lines.join("\n"))) }
+    if lines.is_empty() {
+        None
+    } else {
+        Some(fenced(&lines.join("\n")))
+    }
 }
 
 fn stage_line(stage: &Stage) -> String {
@@ -68,8 +112,14 @@ fn stage_line(stage: &Stage) -> String {
         Mark::Bad => "failed",
         Mark::Unknown => "not checked",
     };
-    let detail = if stage.detail == status { String::new() } else { stage.detail.replace('\n', "; ") };
-    format!("{:12} {status:11} {detail}", stage.name.label()).trim_end().to_owned()
+    let detail = if stage.detail == status {
+        String::new()
+    } else {
+        stage.detail.replace('\n', "; ")
+    };
+    format!("{:12} {status:11} {detail}", stage.name.label())
+        .trim_end()
+        .to_owned()
 }
 
 fn confirmation(diagnosis: &Diagnosis) -> &'static str {
@@ -77,16 +127,29 @@ fn confirmation(diagnosis: &Diagnosis) -> &'static str {
         Topic::System => {
             "Run `cldoctor` where the program runs, as the same user. It must say \"OpenCL is working\", and not \"only on the CPU\"."
         }
-        Topic::Log => "Run the command that failed again. If it still fails, please send the new output.",
-        Topic::Development | Topic::Compose => "Run the same `cldoctor` command again. It must show no error.",
+        Topic::Log => {
+            "Run the command that failed again. If it still fails, please send the new output."
+        }
+        Topic::Development | Topic::Compose => {
+            "Run the same `cldoctor` command again. It must show no error."
+        }
     }
 }
 
 pub fn render(diagnosis: &Diagnosis) -> String {
     let system = inline(&diagnosis.system);
-    let mut blocks = vec![format!("**{}** cldoctor {VERSION} on {system}\n", conclusion(diagnosis))];
-    blocks.extend(Some(inline(&where_it_ran(diagnosis))).filter(|it| !it.is_empty()).map(|it| it + "\n"));
-    blocks.extend(block(&diagnosis.stages.iter().map(stage_line).collect::<Vec<_>>()));
+    let mut blocks = vec![format!(
+        "**{}** cldoctor {VERSION} on {system}\n",
+        conclusion(diagnosis)
+    )];
+    blocks.extend(
+        Some(inline(&where_it_ran(diagnosis)))
+            .filter(|it| !it.is_empty())
+            .map(|it| it + "\n"),
+    );
+    blocks.extend(block(
+        &diagnosis.stages.iter().map(stage_line).collect::<Vec<_>>(),
+    ));
     // Beside a cause, a note would only distract.
     let has_cause = diagnosis.fails(false) || diagnosis.cpu_fallback.is_some();
     for finding in &entry::entries(diagnosis) {
@@ -94,14 +157,37 @@ pub fn render(diagnosis: &Diagnosis) -> String {
             continue;
         }
         blocks.push(headline(finding));
-        let line =
-            |it: &Evidence| format!("{}:{}{}", it.source, if it.form == Form::Statement { ' ' } else { '\n' }, it.text);
-        blocks.extend(block(&finding.evidence.iter().map(line).collect::<Vec<_>>()));
-        blocks.extend(finding.caused_by().map(|cause| format!("Caused by: {cause}\n")));
-        let headings: &[&str] =
-            if finding.severity == Severity::Note { &["If needed"] } else { &["Fix", "Or", "Or", "Or"] };
-        blocks
-            .extend(headings.iter().zip(&finding.fixes).flat_map(|(heading, it)| fix(diagnosis, finding, heading, it)));
+        let line = |it: &Evidence| {
+            format!(
+                "{}:{}{}",
+                it.source,
+                if it.form == Form::Statement {
+                    ' '
+                } else {
+                    '\n'
+                },
+                it.text
+            )
+        };
+        blocks.extend(block(
+            &finding.evidence.iter().map(line).collect::<Vec<_>>(),
+        ));
+        blocks.extend(
+            finding
+                .caused_by()
+                .map(|cause| format!("Caused by: {cause}\n")),
+        );
+        let headings: &[&str] = if finding.severity == Severity::Note {
+            &["If needed"]
+        } else {
+            &["Fix", "Or", "Or", "Or"]
+        };
+        blocks.extend(
+            headings
+                .iter()
+                .zip(&finding.fixes)
+                .flat_map(|(heading, it)| fix(diagnosis, finding, heading, it)),
+        );
     }
     blocks.extend(has_cause.then(|| format!("**How to confirm:** {}\n", confirmation(diagnosis))));
     blocks.join("\n")

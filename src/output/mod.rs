@@ -20,7 +20,9 @@ use serde::Serialize;
 pub use self::terminal::{Style, has_colour};
 use crate::catalog::hardware::CONTAINER_HOST;
 use crate::catalog::paste::NOTHING_RECOGNISED;
-use crate::finding::{Demands, Diagnosis, Finding, Party, Place, Severity, StageName, Status, Topic, Verdict};
+use crate::finding::{
+    Demands, Diagnosis, Finding, Party, Place, Severity, StageName, Status, Topic, Verdict,
+};
 use crate::probe::DeviceType;
 use crate::text::{and_list, unique};
 
@@ -38,13 +40,22 @@ pub fn json(value: &impl Serialize) -> serde_json::Result<String> {
     for character in serde_json::to_string_pretty(value)?.chars().chain(['\n']) {
         match character {
             ..'\x7f' => escaped.push(character),
-            _ => escaped.extend(character.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}"))),
+            _ => escaped.extend(
+                character
+                    .encode_utf16(&mut [0; 2])
+                    .iter()
+                    .map(|unit| format!("\\u{unit:04x}")),
+            ),
         }
     }
     Ok(escaped)
 }
 
-pub fn diagnosis(diagnosis: &Diagnosis, format: Format, style: &Style) -> serde_json::Result<String> {
+pub fn diagnosis(
+    diagnosis: &Diagnosis,
+    format: Format,
+    style: &Style,
+) -> serde_json::Result<String> {
     match format {
         Format::Text => Ok(screen::render(diagnosis, style)),
         Format::Json => json(diagnosis),
@@ -55,8 +66,19 @@ pub fn diagnosis(diagnosis: &Diagnosis, format: Format, style: &Style) -> serde_
 
 /// For `--quiet`: one line for each finding that fails the run.
 pub fn brief(diagnosis: &Diagnosis, strict: bool) -> String {
-    let failing = diagnosis.faults().filter(|finding| strict || finding.is_error());
-    failing.map(|finding| format!("{}[{}]: {}\n", finding.severity.name(), finding.kind.id, finding.summary)).collect()
+    let failing = diagnosis
+        .faults()
+        .filter(|finding| strict || finding.is_error());
+    failing
+        .map(|finding| {
+            format!(
+                "{}[{}]: {}\n",
+                finding.severity.name(),
+                finding.kind.id,
+                finding.summary
+            )
+        })
+        .collect()
 }
 
 /// Text that was rendered for a terminal, as one Markdown block.
@@ -89,14 +111,20 @@ fn where_it_ran(diagnosis: &Diagnosis) -> String {
         (Some(reason), _) => format!(" Why no GPU is used: {reason}."),
         (None, []) => String::new(),
 
-        (None, kinds) => format!(" The test program ran on {}.", and_list(unique(kinds.iter().map(name)))),
+        (None, kinds) => format!(
+            " The test program ran on {}.",
+            and_list(unique(kinds.iter().map(name)))
+        ),
     }
 }
 
 /// "2 errors, 1 warning".
 fn counts(diagnosis: &Diagnosis) -> String {
     let mut counts = Vec::new();
-    for (severity, one, many) in [(Severity::Error, "error", "errors"), (Severity::Warning, "warning", "warnings")] {
+    for (severity, one, many) in [
+        (Severity::Error, "error", "errors"),
+        (Severity::Warning, "warning", "warnings"),
+    ] {
         let count = diagnosis.count(severity);
         if count > 0 {
             counts.push(crate::text::count(count, one, many));
@@ -107,14 +135,30 @@ fn counts(diagnosis: &Diagnosis) -> String {
 
 /// The verdict, where it is about the user's program.
 fn statement_on_program(diagnosis: &Diagnosis) -> Option<&'static str> {
-    if diagnosis.program.as_ref().is_some_and(|program| !program.uses_opencl) {
+    if diagnosis
+        .program
+        .as_ref()
+        .is_some_and(|program| !program.uses_opencl)
+    {
         let is_unverified = diagnosis.verdict == Verdict::Unverified;
-        return Some(if is_unverified { "OpenCL was not checked" } else { "The program did not get as far as OpenCL" });
+        return Some(if is_unverified {
+            "OpenCL was not checked"
+        } else {
+            "The program did not get as far as OpenCL"
+        });
     }
-    if diagnosis.verdict != Verdict::Broken || diagnosis.stages.iter().all(|stage| stage.name != StageName::Program) {
+    if diagnosis.verdict != Verdict::Broken
+        || diagnosis
+            .stages
+            .iter()
+            .all(|stage| stage.name != StageName::Program)
+    {
         return None;
     }
-    let mut errors = diagnosis.findings.iter().filter(|finding| finding.is_error());
+    let mut errors = diagnosis
+        .findings
+        .iter()
+        .filter(|finding| finding.is_error());
     if !diagnosis.ran_on.is_empty() && errors.all(|error| error.party == Party::Program) {
         return Some("OpenCL works for the test program, but not for your program");
     }
@@ -125,19 +169,37 @@ fn statement(diagnosis: &Diagnosis) -> &'static str {
     if let Some(statement) = statement_on_program(diagnosis) {
         return statement;
     }
-    let has_ignored_error = diagnosis.ignored().any(|finding| finding.unignored == Severity::Error);
+    let has_ignored_error = diagnosis
+        .ignored()
+        .any(|finding| finding.unignored == Severity::Error);
     match (diagnosis.topic, diagnosis.verdict) {
         (_, Verdict::Unverified) if has_ignored_error => "No other error was found",
-        (_, Verdict::Working) if diagnosis.cpu_fallback.is_some() => "OpenCL is working, but only on the CPU",
-        (_, Verdict::Degraded) if diagnosis.cpu_fallback.is_some() => "OpenCL is degraded, and runs only on the CPU",
+        (_, Verdict::Working) if diagnosis.cpu_fallback.is_some() => {
+            "OpenCL is working, but only on the CPU"
+        }
+        (_, Verdict::Degraded) if diagnosis.cpu_fallback.is_some() => {
+            "OpenCL is degraded, and runs only on the CPU"
+        }
         (_, Verdict::Working) => "OpenCL is working",
         (_, Verdict::Degraded) => "OpenCL is degraded",
         (Topic::System, Verdict::Broken) => "OpenCL is broken",
-        (Topic::System, Verdict::Unverified) if diagnosis.findings.iter().any(|it| it.kind == &CONTAINER_HOST) => {
+        (Topic::System, Verdict::Unverified)
+            if diagnosis
+                .findings
+                .iter()
+                .any(|it| it.kind == &CONTAINER_HOST) =>
+        {
             "No fault was found on this host. Check OpenCL in the container"
         }
-        (Topic::System, Verdict::Unverified) => "OpenCL is unverified (no error was found, but no test program ran)",
-        (Topic::Compose, _) if diagnosis.stages.iter().all(|stage| stage.status == Status::NotChecked) => {
+        (Topic::System, Verdict::Unverified) => {
+            "OpenCL is unverified (no error was found, but no test program ran)"
+        }
+        (Topic::Compose, _)
+            if diagnosis
+                .stages
+                .iter()
+                .all(|stage| stage.status == Status::NotChecked) =>
+        {
             "No service could be checked"
         }
         (Topic::Compose, Verdict::Broken) => "OpenCL would be broken",
@@ -145,15 +207,24 @@ fn statement(diagnosis: &Diagnosis) -> &'static str {
             "No error was found, but no service was started and no test program ran"
         }
         (Topic::Development, Verdict::Broken) => "OpenCL programs cannot be built",
-        (Topic::Development, Verdict::Unverified) => "The headers and the library for OpenCL builds are in place",
+        (Topic::Development, Verdict::Unverified) => {
+            "The headers and the library for OpenCL builds are in place"
+        }
         (Topic::Log, Verdict::Broken) => "The log shows a fault",
-        (Topic::Log, Verdict::Unverified) if diagnosis.findings.iter().any(|it| it.kind == &NOTHING_RECOGNISED) => {
+        (Topic::Log, Verdict::Unverified)
+            if diagnosis
+                .findings
+                .iter()
+                .any(|it| it.kind == &NOTHING_RECOGNISED) =>
+        {
             "The log is not enough: cldoctor cannot tell whether OpenCL works"
         }
         (Topic::Log, Verdict::Unverified) if diagnosis.faults().next().is_some() => {
             "The log shows a problem, which may not stop OpenCL"
         }
-        (Topic::Log, Verdict::Unverified) => "The log shows no fault, but it does not show that an OpenCL kernel ran",
+        (Topic::Log, Verdict::Unverified) => {
+            "The log shows no fault, but it does not show that an OpenCL kernel ran"
+        }
     }
 }
 
@@ -161,7 +232,11 @@ fn statement(diagnosis: &Diagnosis) -> &'static str {
 fn conclusion(diagnosis: &Diagnosis) -> String {
     let statement = statement(diagnosis);
     let counts = counts(diagnosis);
-    let mut conclusion = if counts.is_empty() { format!("{statement}.") } else { format!("{statement}: {counts}.") };
+    let mut conclusion = if counts.is_empty() {
+        format!("{statement}.")
+    } else {
+        format!("{statement}: {counts}.")
+    };
     let ignored = unique(diagnosis.ignored().map(|finding| finding.kind.id));
     if !ignored.is_empty() {
         conclusion += &format!(" Ignored: {}.", and_list(ignored));

@@ -23,8 +23,15 @@ fn command(step: &Step) -> Option<String> {
 
 /// Whether `other` has only the steps of `best`, as lines for a Dockerfile.
 fn is_for_dockerfile(other: &Fix, best: &Fix) -> bool {
-    other.steps.iter().any(|step| matches!(step.work, Work::Run(_)))
-        && other.steps.iter().map(command).eq(best.steps.iter().map(command))
+    other
+        .steps
+        .iter()
+        .any(|step| matches!(step.work, Work::Run(_)))
+        && other
+            .steps
+            .iter()
+            .map(command)
+            .eq(best.steps.iter().map(command))
 }
 
 /// Puts a sentence in place of such a fix.
@@ -32,8 +39,18 @@ pub fn fold_dockerfile(fixes: &mut Vec<Fix>) {
     if let [best, other, ..] = &mut fixes[..]
         && is_for_dockerfile(other, best)
     {
-        let after = best.steps.iter().rposition(|step| step.place == Place::Target).map_or(0, |last| last + 1);
-        best.steps.insert(after, Step::words(Place::Target, "To keep this, put it in the Dockerfile too, after RUN."));
+        let after = best
+            .steps
+            .iter()
+            .rposition(|step| step.place == Place::Target)
+            .map_or(0, |last| last + 1);
+        best.steps.insert(
+            after,
+            Step::words(
+                Place::Target,
+                "To keep this, put it in the Dockerfile too, after RUN.",
+            ),
+        );
         fixes.remove(1);
     }
 }
@@ -54,9 +71,12 @@ impl Printed {
             }
             self.best_fixes.extend((index == 0).then(|| fix.clone()));
             for step in &mut fix.steps {
-                if let Some(command) = command(step).filter(|command| !self.commands.insert(command.clone())) {
+                if let Some(command) =
+                    command(step).filter(|command| !self.commands.insert(command.clone()))
+                {
                     let start = command.split_whitespace().next().unwrap_or("");
-                    step.work = Work::Words(format!("The step above that starts with \"{start}\"."));
+                    step.work =
+                        Work::Words(format!("The step above that starts with \"{start}\"."));
                 }
             }
             finding.fixes.push(fix);

@@ -5,13 +5,20 @@ use super::repeats::{self, Printed};
 use super::{Style, conclusion, text, where_it_ran};
 use crate::VERSION;
 use crate::catalog::unchecked::NOT_CHECKED;
-use crate::finding::{Diagnosis, Evidence, Finding, Fix, Mark, Severity, Source, Stage, StageName, Topic};
+use crate::finding::{
+    Diagnosis, Evidence, Finding, Fix, Mark, Severity, Source, Stage, StageName, Topic,
+};
 
 const COLUMNS: usize = 80;
 /// Of 24, one is for the next prompt.
 const ROWS: usize = 23;
 /// The choice is made for this console, so that every terminal and every paste shows the same.
-const CONSOLE: Style = Style { width: Some(COLUMNS), colour: false, ascii: true, verbose: false };
+const CONSOLE: Style = Style {
+    width: Some(COLUMNS),
+    colour: false,
+    ascii: true,
+    verbose: false,
+};
 /// More than these cannot fit, however short they are made.
 const MAX_FITTING_FAULTS: usize = 3;
 
@@ -36,21 +43,44 @@ enum Notes {
     UnlistedGaps,
 }
 
-const ALL: Room = Room { evidence_rows: usize::MAX, fixes: usize::MAX, stage_lines: usize::MAX, notes: Notes::All };
+const ALL: Room = Room {
+    evidence_rows: usize::MAX,
+    fixes: usize::MAX,
+    stage_lines: usize::MAX,
+    notes: Notes::All,
+};
 /// A paste leaves more open, so its next steps and possible causes are always shown.
 const OF_A_LOG: Room = Room { fixes: 4, ..ALL };
 /// For what does not fit in any case.
-const USUAL: Room = Room { evidence_rows: 6, fixes: 1, notes: Notes::Gaps, ..ALL };
+const USUAL: Room = Room {
+    evidence_rows: 6,
+    fixes: 1,
+    notes: Notes::Gaps,
+    ..ALL
+};
 
 /// From the most to the least.
 fn rooms() -> impl Iterator<Item = Room> {
-    let room = |evidence_rows, stage_lines| Room { evidence_rows, stage_lines, notes: Notes::UnlistedGaps, ..USUAL };
+    let room = |evidence_rows, stage_lines| Room {
+        evidence_rows,
+        stage_lines,
+        notes: Notes::UnlistedGaps,
+        ..USUAL
+    };
     let whole = (4..=12).rev().map(move |rows| room(rows, usize::MAX));
-    [Room { evidence_rows: 12, ..USUAL }].into_iter().chain(whole).chain((0..=5).rev().map(move |rows| room(rows, 1)))
+    [Room {
+        evidence_rows: 12,
+        ..USUAL
+    }]
+    .into_iter()
+    .chain(whole)
+    .chain((0..=5).rev().map(move |rows| room(rows, 1)))
 }
 
 fn rows(text: &str) -> usize {
-    text.lines().map(|line| line.len().div_ceil(COLUMNS).max(1)).sum()
+    text.lines()
+        .map(|line| line.len().div_ceil(COLUMNS).max(1))
+        .sum()
 }
 
 fn short_stage(stage: &Stage, room: Room) -> Stage {
@@ -61,15 +91,24 @@ fn short_stage(stage: &Stage, room: Room) -> Stage {
         }
         _ => stage.detail.clone(),
     };
-    Stage { detail, ..stage.clone() }
+    Stage {
+        detail,
+        ..stage.clone()
+    }
 }
 
 /// As much of it as fits. A statement is one line, and so is never cut.
 fn short_evidence(evidence: &Evidence, room: usize) -> Option<Evidence> {
     let lines: Vec<&str> = evidence.text.lines().collect();
-    let cut = |kept: usize| Evidence { text: format!("{}\n[...]", lines[..kept].join("\n")), ..evidence.clone() };
+    let cut = |kept: usize| Evidence {
+        text: format!("{}\n[...]", lines[..kept].join("\n")),
+        ..evidence.clone()
+    };
     let cuts = (1..lines.len().min(room)).rev().map(cut);
-    [evidence.clone()].into_iter().chain(cuts).find(|it| rows(&text::evidence(&CONSOLE, it)) <= room)
+    [evidence.clone()]
+        .into_iter()
+        .chain(cuts)
+        .find(|it| rows(&text::evidence(&CONSOLE, it)) <= room)
 }
 
 fn short_entry<'f>(finding: &Entry<'f>, room: Room) -> Entry<'f> {
@@ -81,11 +120,19 @@ fn short_entry<'f>(finding: &Entry<'f>, room: Room) -> Entry<'f> {
     }
     short.evidence.clear();
     if finding.severity == Severity::Note {
-        short.fixes.retain(|best| best.steps.iter().any(|step| step.action().is_none()));
-        return Entry { symptom: None, ..short };
+        short
+            .fixes
+            .retain(|best| best.steps.iter().any(|step| step.action().is_none()));
+        return Entry {
+            symptom: None,
+            ..short
+        };
     }
     let mut left = room.evidence_rows;
-    for evidence in finding.evidence.iter().filter(|it| ![Source::SearchedIn, Source::SearchedFor].contains(&it.source))
+    for evidence in finding
+        .evidence
+        .iter()
+        .filter(|it| ![Source::SearchedIn, Source::SearchedFor].contains(&it.source))
     {
         if let Some(shown) = short_evidence(evidence, left) {
             left -= rows(&text::evidence(&CONSOLE, &shown));
@@ -113,22 +160,48 @@ fn is_shown(finding: &Finding, notes: Notes) -> bool {
 fn shortened(diagnosis: &Diagnosis, room: Room) -> (Vec<Stage>, Vec<Entry<'_>>) {
     let mut printed = Printed::default();
     let mut findings = Vec::new();
-    for entry in entry::entries(diagnosis).iter().filter(|entry| is_shown(entry, room.notes)) {
+    for entry in entry::entries(diagnosis)
+        .iter()
+        .filter(|entry| is_shown(entry, room.notes))
+    {
         let mut short = short_entry(entry, room);
         printed.leave_out(&mut short);
         findings.push(short);
     }
-    (diagnosis.stages.iter().map(|stage| short_stage(stage, room)).collect(), findings)
+    (
+        diagnosis
+            .stages
+            .iter()
+            .map(|stage| short_stage(stage, room))
+            .collect(),
+        findings,
+    )
 }
 
 fn body(diagnosis: &Diagnosis, style: &Style, room: Room) -> String {
     let (stages, findings) = shortened(diagnosis, room);
-    let title = style.prose("", "  ", &format!("cldoctor {VERSION} on {}", diagnosis.system));
+    let title = style.prose(
+        "",
+        "  ",
+        &format!("cldoctor {VERSION} on {}", diagnosis.system),
+    );
     let mut blocks = vec![title, text::checklist(&stages, style)];
-    blocks.extend(findings.iter().map(|finding| text::finding(diagnosis, style, finding)));
+    blocks.extend(
+        findings
+            .iter()
+            .map(|finding| text::finding(diagnosis, style, finding)),
+    );
     // The last line gives the reason, so such a note need not be shown for its fix to be.
-    for note in diagnosis.findings.iter().filter(|it| it.keeps_gpu_away && !is_shown(it, room.notes)) {
-        blocks.extend(note.fixes.first().map(|best| text::fix(diagnosis, note, style, "To use the GPU", best)));
+    for note in diagnosis
+        .findings
+        .iter()
+        .filter(|it| it.keeps_gpu_away && !is_shown(it, room.notes))
+    {
+        blocks.extend(
+            note.fixes
+                .first()
+                .map(|best| text::fix(diagnosis, note, style, "To use the GPU", best)),
+        );
     }
     blocks.retain(|block| !block.is_empty());
     blocks.join("\n")
@@ -137,10 +210,17 @@ fn body(diagnosis: &Diagnosis, style: &Style, room: Room) -> String {
 fn screen(diagnosis: &Diagnosis, style: &Style, room: Room) -> String {
     let body = body(diagnosis, style, room);
     let mut last = conclusion(diagnosis) + &where_it_ran(diagnosis);
-    if diagnosis.topic == Topic::System && diagnosis.faults().flat_map(|found| &found.fixes).any(Fix::is_automatic) {
+    if diagnosis.topic == Topic::System
+        && diagnosis
+            .faults()
+            .flat_map(|found| &found.fixes)
+            .any(Fix::is_automatic)
+    {
         last += " `cldoctor fix` prints a script.";
     }
-    let is_poor = diagnosis.faults().next().is_some() || diagnosis.cpu_fallback.is_some() || room.notes == Notes::Nodes;
+    let is_poor = diagnosis.faults().next().is_some()
+        || diagnosis.cpu_fallback.is_some()
+        || room.notes == Notes::Nodes;
     if is_poor && body != self::body(diagnosis, style, ALL) {
         last += " -v shows more.";
     }

@@ -30,7 +30,11 @@ const WITH_COLOUR: [&str; 14] = [
 pub fn has_colour() -> bool {
     let [term, refusal] = ["TERM", "NO_COLOR"].map(|name| std::env::var(name).unwrap_or_default());
     let is_mono = term.split('-').any(|part| ["m", "mono"].contains(&part));
-    refusal.is_empty() && !is_mono && WITH_COLOUR.iter().any(|pattern| text::glob_matches(pattern, &term))
+    refusal.is_empty()
+        && !is_mono
+        && WITH_COLOUR
+            .iter()
+            .any(|pattern| text::glob_matches(pattern, &term))
 }
 
 /// The pieces of a command between which a line may be continued: its words, up to a comment.
@@ -44,7 +48,12 @@ pub fn shell_words(command: &str) -> Vec<&str> {
             (_, '\\') => is_escaped = true,
             (None, '#') => break,
             // Quotes start anew inside a nested command.
-            (_, '(') if command[at + 1..].split(')').next().is_some_and(|it| it.contains(['\'', '"', '\\', '('])) => {
+            (_, '(')
+                if command[at + 1..]
+                    .split(')')
+                    .next()
+                    .is_some_and(|it| it.contains(['\'', '"', '\\', '('])) =>
+            {
                 break;
             }
             (None, '\'' | '"') => quote = Some(character),
@@ -90,13 +99,17 @@ impl Style {
             return words.to_owned();
         }
         colored::control::set_override(true);
-        colour.map_or(words.bold(), |colour| words.color(colour).bold()).to_string()
+        colour
+            .map_or(words.bold(), |colour| words.color(colour).bold())
+            .to_string()
     }
 
     /// Wraps at spaces only, so that no path is ever split. `first` and `rest` start the lines.
     pub fn prose(&self, first: &str, rest: &str, prose: &str) -> String {
         let prose = self.plain(prose);
-        let Some(width) = self.width else { return format!("{first}{prose}\n") };
+        let Some(width) = self.width else {
+            return format!("{first}{prose}\n");
+        };
         let options = textwrap::Options::new(width.clamp(MIN_WIDTH, MAX_WIDTH))
             .initial_indent(first)
             .subsequent_indent(rest)
@@ -109,8 +122,16 @@ impl Style {
     pub fn command<W: AsRef<str>>(&self, indent: &str, words: &[W]) -> String {
         let width = self.width.map_or(usize::MAX, |width| width.max(MIN_WIDTH));
         let mut lines = Vec::<String>::new();
-        for (index, word) in words.iter().map(|word| self.plain(word.as_ref())).enumerate() {
-            let ending = if index + 1 < words.len() { " \\".len() } else { 0 };
+        for (index, word) in words
+            .iter()
+            .map(|word| self.plain(word.as_ref()))
+            .enumerate()
+        {
+            let ending = if index + 1 < words.len() {
+                " \\".len()
+            } else {
+                0
+            };
             match lines.last_mut() {
                 Some(line) if line.chars().count() + 1 + word.chars().count() + ending <= width => {
                     *line += &format!(" {word}")
@@ -124,7 +145,10 @@ impl Style {
 
     /// Quoted lines and those of a file, which are never wrapped.
     pub fn verbatim(&self, indent: &str, lines: &str) -> String {
-        lines.lines().map(|line| format!("{indent}{}\n", self.plain(line))).collect()
+        lines
+            .lines()
+            .map(|line| format!("{indent}{}\n", self.plain(line)))
+            .collect()
     }
 }
 
@@ -135,9 +159,22 @@ mod tests {
     #[test]
     fn a_continued_command_gives_the_shell_the_same_words() {
         let command = r#"printf '%s\n' 'a b c d e f g h i j k l m n o p' it\'s\ one "x y z" 'it'\''s "so' "$(echo 'a" b c d e f g h i j')" # a b c"#;
-        let run = |script: &str| std::process::Command::new("sh").args(["-c", script]).output().unwrap().stdout;
-        let continued = Style { width: Some(MIN_WIDTH), ..Style::default() }.command("", &shell_words(command));
+        let run = |script: &str| {
+            std::process::Command::new("sh")
+                .args(["-c", script])
+                .output()
+                .unwrap()
+                .stdout
+        };
+        let continued = Style {
+            width: Some(MIN_WIDTH),
+            ..Style::default()
+        }
+        .command("", &shell_words(command));
         assert!(continued.lines().count() > 2, "{continued}");
-        assert_eq!(text::from_bytes(&run(&continued)), text::from_bytes(&run(command)));
+        assert_eq!(
+            text::from_bytes(&run(&continued)),
+            text::from_bytes(&run(command))
+        );
     }
 }

@@ -5,7 +5,9 @@ use colored::Color;
 use super::entry::Entry;
 use super::terminal::shell_words;
 use super::{Style, place_label};
-use crate::finding::{Confidence, Diagnosis, Evidence, Finding, Fix, Form, Mark, Severity, Stage, Step, Work};
+use crate::finding::{
+    Confidence, Diagnosis, Evidence, Finding, Fix, Form, Mark, Severity, Stage, Step, Work,
+};
 
 const INDENT: &str = "    ";
 
@@ -20,11 +22,19 @@ fn mark(mark: Mark, style: &Style) -> String {
 }
 
 pub fn checklist(stages: &[Stage], style: &Style) -> String {
-    let width = stages.iter().map(|stage| stage.name.label().len()).max().unwrap_or(0);
+    let width = stages
+        .iter()
+        .map(|stage| stage.name.label().len())
+        .max()
+        .unwrap_or(0);
     let indent = " ".repeat(width + if style.ascii { 7 } else { 6 });
     let mut out = String::new();
     for stage in stages {
-        let mut start = format!("{} {:width$}  ", mark(stage.mark, style), stage.name.label());
+        let mut start = format!(
+            "{} {:width$}  ",
+            mark(stage.mark, style),
+            stage.name.label()
+        );
         for line in stage.detail.lines() {
             out += &style.prose(&start, &format!("{indent}  "), line);
             start.clone_from(&indent);
@@ -42,17 +52,33 @@ fn step(style: &Style, step: &Step) -> String {
     }
 }
 
-pub fn fix(diagnosis: &Diagnosis, finding: &Finding, style: &Style, heading: &str, fix: &Fix) -> String {
+pub fn fix(
+    diagnosis: &Diagnosis,
+    finding: &Finding,
+    style: &Style,
+    heading: &str,
+    fix: &Fix,
+) -> String {
     let groups: Vec<_> = fix.steps.chunk_by(|a, b| a.place == b.place).collect();
     let heading = match groups[..] {
         _ if fix.is_check => "Next:".to_owned(),
-        [only] => format!("{heading}, {}:", place_label(diagnosis, finding, only[0].place)),
+        [only] => format!(
+            "{heading}, {}:",
+            place_label(diagnosis, finding, only[0].place)
+        ),
         _ => format!("{heading}:"),
     };
-    let mut out = style.prose(&format!("  {} ", style.paint(&heading, Some(Color::Green))), "  ", &fix.description);
+    let mut out = style.prose(
+        &format!("  {} ", style.paint(&heading, Some(Color::Green))),
+        "  ",
+        &fix.description,
+    );
     for group in &groups {
         if groups.len() > 1 {
-            out += &format!("{INDENT}# {}\n", place_label(diagnosis, finding, group[0].place));
+            out += &format!(
+                "{INDENT}# {}\n",
+                place_label(diagnosis, finding, group[0].place)
+            );
         }
         out.extend(group.iter().map(|it| step(style, it)));
     }
@@ -62,7 +88,9 @@ pub fn fix(diagnosis: &Diagnosis, finding: &Finding, style: &Style, heading: &st
 pub fn evidence(style: &Style, Evidence { source, text, form }: &Evidence) -> String {
     match form {
         Form::Tree => style.verbatim(INDENT, &format!("{source}\n{text}")),
-        Form::Quote => style.verbatim(INDENT, &format!("{source}:")) + &style.verbatim("      ", text),
+        Form::Quote => {
+            style.verbatim(INDENT, &format!("{source}:")) + &style.verbatim("      ", text)
+        }
         Form::Statement => style.prose(INDENT, "      ", &format!("{source}: {text}")),
     }
 }
@@ -78,16 +106,34 @@ pub fn finding(diagnosis: &Diagnosis, style: &Style, finding: &Entry) -> String 
         Severity::Warning => (Color::Yellow, "Fix"),
         Severity::Note => (Color::Cyan, "If needed"),
     };
-    let label = style.paint(&format!("{}[{}]:", finding.severity.name(), finding.kind.id), Some(colour));
-    let hedge = if finding.confidence == Confidence::Likely { " (likely)" } else { "" };
-    let mut out = style.prose(&format!("{label} "), "  ", &format!("{}{hedge}", finding.summary));
+    let label = style.paint(
+        &format!("{}[{}]:", finding.severity.name(), finding.kind.id),
+        Some(colour),
+    );
+    let hedge = if finding.confidence == Confidence::Likely {
+        " (likely)"
+    } else {
+        ""
+    };
+    let mut out = style.prose(
+        &format!("{label} "),
+        "  ",
+        &format!("{}{hedge}", finding.summary),
+    );
     out.extend(finding.evidence.iter().map(|it| evidence(style, it)));
-    out.extend(finding.caused_by().map(|cause| format!("  Caused by: {cause}\n")));
+    out.extend(
+        finding
+            .caused_by()
+            .map(|cause| format!("  Caused by: {cause}\n")),
+    );
     out += &symptom(style, finding);
     let fixes = &finding.fixes;
     if !fixes.is_empty() && (!finding.evidence.is_empty() || finding.symptom.is_some()) {
         out.push('\n');
     }
     let headings = std::iter::once(heading).chain(std::iter::repeat("Or"));
-    out + &headings.zip(fixes).map(|(heading, it)| fix(diagnosis, finding, style, heading, it)).collect::<String>()
+    out + &headings
+        .zip(fixes)
+        .map(|(heading, it)| fix(diagnosis, finding, style, heading, it))
+        .collect::<String>()
 }

@@ -18,7 +18,13 @@ impl Format for Apk {
         each_line_of(target, INSTALLED, |line| match line.split_once(':') {
             Some(("P", name)) => current = name.to_owned(),
             Some(("V", version)) if into.packages.len() < MAX_ENTRIES => {
-                into.packages.insert(current.clone(), Package { version: version.to_owned(), ..Package::default() });
+                into.packages.insert(
+                    current.clone(),
+                    Package {
+                        version: version.to_owned(),
+                        ..Package::default()
+                    },
+                );
             }
             _ => {}
         });

@@ -18,9 +18,13 @@ pub type Offers = Option<HashMap<String, Package>>;
 pub fn offered(target: &Target, architecture: &str, is_wanted: &dyn Fn(&str) -> bool) -> Offers {
     let (mut offers, mut current): (Offers, _) = (None, String::new());
     let lists = target.glob("/var/lib/apt/lists/*Packages*");
-    let is_ours = |list: &&String| !list.contains("_binary-") || list.contains(&format!("_binary-{architecture}_"));
+    let is_ours = |list: &&String| {
+        !list.contains("_binary-") || list.contains(&format!("_binary-{architecture}_"))
+    };
     for list in lists.iter().filter(is_ours).take(MAX_LISTS) {
-        let Some(file) = target.needed(list, target.stream(list)) else { continue };
+        let Some(file) = target.needed(list, target.stream(list)) else {
+            continue;
+        };
         let content: Box<dyn Read> = match list.rsplit("Packages").next() {
             Some("") => Box::new(file),
             Some(".lz4") => Box::new(lz4_flex::frame::FrameDecoder::new(file)),
@@ -37,7 +41,8 @@ pub fn offered(target: &Target, architecture: &str, is_wanted: &dyn Fn(&str) -> 
                     current.push_str(name);
                     offers.insert(name.to_owned(), Package::default());
                 }
-            } else if let Some((key @ ("Provides" | "Conflicts" | "Breaks"), field)) = line.split_once(": ")
+            } else if let Some((key @ ("Provides" | "Conflicts" | "Breaks"), field)) =
+                line.split_once(": ")
                 && let Some(package) = offers.as_mut().and_then(|offers| offers.get_mut(&current))
             {
                 match key {
@@ -51,7 +56,11 @@ pub fn offered(target: &Target, architecture: &str, is_wanted: &dyn Fn(&str) -> 
 }
 
 pub fn source_files(target: &Target) -> Vec<String> {
-    let patterns = ["/etc/apt/sources.list", "/etc/apt/sources.list.d/*.list", "/etc/apt/sources.list.d/*.sources"];
+    let patterns = [
+        "/etc/apt/sources.list",
+        "/etc/apt/sources.list.d/*.list",
+        "/etc/apt/sources.list.d/*.sources",
+    ];
     patterns.map(|pattern| target.glob(pattern)).concat()
 }
 
@@ -60,20 +69,39 @@ pub fn feeds(target: &Target, rules: &Rules) -> BTreeSet<String> {
     let mut sources = Vec::new();
     for file in source_files(target) {
         let content = target.text(&file).unwrap_or_default().to_lowercase();
-        let active = Vec::from_iter(content.lines().filter(|line| !line.trim_start().starts_with('#'))).join(" ");
+        let active = Vec::from_iter(
+            content
+                .lines()
+                .filter(|line| !line.trim_start().starts_with('#')),
+        )
+        .join(" ");
         if !active.trim().is_empty() && !active.contains("enabled: no") {
             sources.push(format!("{file} {active}"));
         }
     }
-    let feeds = rules.stacks.iter().flat_map(|stack| &stack.packages).filter_map(|rule| rule.feed.as_ref());
+    let feeds = rules
+        .stacks
+        .iter()
+        .flat_map(|stack| &stack.packages)
+        .filter_map(|rule| rule.feed.as_ref());
     let mut found = BTreeSet::new();
     for feed in feeds {
-        for source in sources.iter().filter(|source| source.contains(&feed.mark.to_lowercase())) {
+        for source in sources
+            .iter()
+            .filter(|source| source.contains(&feed.mark.to_lowercase()))
+        {
             let addresses = source.split_whitespace().filter(|word| word.contains(":/"));
             let parts: Vec<&str> = addresses.flat_map(|address| address.split('/')).collect();
-            let platforms =
-                feed.platform.iter().chain(&feed.other_platforms).filter(|name| parts.contains(&name.as_str()));
-            found.extend(platforms.map(|platform| feed.of_platform(platform)).chain([feed.mark.clone()]));
+            let platforms = feed
+                .platform
+                .iter()
+                .chain(&feed.other_platforms)
+                .filter(|name| parts.contains(&name.as_str()));
+            found.extend(
+                platforms
+                    .map(|platform| feed.of_platform(platform))
+                    .chain([feed.mark.clone()]),
+            );
         }
     }
     found

@@ -6,9 +6,9 @@ use crate::rules::Manager;
 use crate::text::{self, shell_word};
 
 /// sed scripts for apt's two formats. They leave alone a source that names its architectures, so they can run twice.
-const LIMIT_LINES: &str =
-    r"/^[^#]*arch=/b; s/^\s*deb\s+\[/deb [arch=amd64,i386 /; t; s/^\s*deb\s+/deb [arch=amd64,i386] /";
-const LIMIT_STANZAS: &str = r":a; $!{N; /\n$/!ba}; /^Architectures:/IM!s/^Types:/Architectures: amd64 i386\n&/IM";
+const LIMIT_LINES: &str = r"/^[^#]*arch=/b; s/^\s*deb\s+\[/deb [arch=amd64,i386 /; t; s/^\s*deb\s+/deb [arch=amd64,i386] /";
+const LIMIT_STANZAS: &str =
+    r":a; $!{N; /\n$/!ba}; /^Architectures:/IM!s/^Types:/Architectures: amd64 i386\n&/IM";
 
 impl Manager {
     fn is_apt(self) -> bool {
@@ -41,7 +41,10 @@ impl Manager {
         let bits = if is_64 { "()(64bit)" } else { "" };
         match self {
             Self::Apk => Some(format!("apk add {}", shell_word(&format!("so:{soname}")))),
-            Self::Dnf => Some(format!("dnf install {}", shell_word(&format!("{soname}{bits}")))),
+            Self::Dnf => Some(format!(
+                "dnf install {}",
+                shell_word(&format!("{soname}{bits}"))
+            )),
             _ => None,
         }
     }
@@ -50,7 +53,9 @@ impl Manager {
     pub fn how_to_search(self) -> Option<&'static str> {
         match self {
             Self::Apt => Some("`apt-file search NAME` shows whether a package has it."),
-            Self::Yocto => Some("`oe-pkgdata-util find-path` names its package, for IMAGE_INSTALL."),
+            Self::Yocto => {
+                Some("`oe-pkgdata-util find-path` names its package, for IMAGE_INSTALL.")
+            }
             _ => None,
         }
     }
@@ -65,19 +70,39 @@ pub fn ports_source(archive: &str, architecture: &str, suite: &str) -> String {
 }
 
 /// The main archive has only x86, and `apt-get update` fails unless each of `sources` is told so.
-pub fn add_ports_archive(archive: &str, architecture: &str, release: &str, sources: &[String]) -> Vec<String> {
+pub fn add_ports_archive(
+    archive: &str,
+    architecture: &str,
+    release: &str,
+    sources: &[String],
+) -> Vec<String> {
     let mut commands = Vec::new();
     if sources.is_empty() || ["amd64", "i386"].contains(&architecture) {
         return commands;
     }
     for file in sources {
-        let edit = if file.ends_with(".sources") { LIMIT_STANZAS } else { LIMIT_LINES };
+        let edit = if file.ends_with(".sources") {
+            LIMIT_STANZAS
+        } else {
+            LIMIT_LINES
+        };
         let (file, saved) = (shell_word(file), shell_word(&format!("{file}.save")));
-        commands.push(format!("[ -e {saved} ] || cp {file} {saved}; sed -E -i {} {file}", shell_word(edit)));
+        commands.push(format!(
+            "[ -e {saved} ] || cp {file} {saved}; sed -E -i {} {file}",
+            shell_word(edit)
+        ));
     }
-    let lines =
-        ["", "-updates"].map(|pocket| shell_word(&ports_source(archive, architecture, &format!("{release}{pocket}"))));
-    let list = format!("/etc/apt/sources.list.d/ports-{}.list", shell_word(architecture));
+    let lines = ["", "-updates"].map(|pocket| {
+        shell_word(&ports_source(
+            archive,
+            architecture,
+            &format!("{release}{pocket}"),
+        ))
+    });
+    let list = format!(
+        "/etc/apt/sources.list.d/ports-{}.list",
+        shell_word(architecture)
+    );
     commands.push(format!("printf '%s\\n' {} > {list}", lines.join(" ")));
     commands
 }
@@ -122,7 +147,12 @@ impl Install {
             manager: self.manager,
             packages: text::unique(self.packages.iter().chain(&other.packages).cloned()),
             reinstall: self.reinstall || other.reinstall,
-            versions: self.versions.clone().into_iter().chain(other.versions.clone()).collect(),
+            versions: self
+                .versions
+                .clone()
+                .into_iter()
+                .chain(other.versions.clone())
+                .collect(),
             mend_dependencies: self.mend_dependencies || other.mend_dependencies,
             restores: text::unique(self.restores.iter().chain(&other.restores).cloned()),
             removes: text::unique(self.removes.iter().chain(&other.removes).cloned()),
@@ -133,7 +163,9 @@ impl Install {
 
     /// With no suffix for an architecture.
     pub fn bare_names(&self) -> impl Iterator<Item = &str> {
-        self.packages.iter().map(|name| name.split(':').next().unwrap_or(name))
+        self.packages
+            .iter()
+            .map(|name| name.split(':').next().unwrap_or(name))
     }
 
     pub fn refresh_command(&self) -> Option<&'static str> {
@@ -141,17 +173,25 @@ impl Install {
     }
 
     pub fn mend_command(&self) -> Option<&'static str> {
-        (self.manager.is_apt() && self.mend_dependencies).then_some("apt-get -y --no-remove --fix-broken install")
+        (self.manager.is_apt() && self.mend_dependencies)
+            .then_some("apt-get -y --no-remove --fix-broken install")
     }
 
     fn names(&self) -> String {
-        self.packages.iter().map(|name| shell_word(name)).collect::<Vec<_>>().join(" ")
+        self.packages
+            .iter()
+            .map(|name| shell_word(name))
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 
     fn names_with_versions(&self) -> String {
         let mut words = Vec::new();
         for (package, name) in self.packages.iter().zip(self.bare_names()) {
-            let version = self.versions.get(name).map_or(String::new(), |version| format!("={version}"));
+            let version = self
+                .versions
+                .get(name)
+                .map_or(String::new(), |version| format!("={version}"));
             words.push(shell_word(&format!("{package}{version}")));
         }
         words.join(" ")
@@ -161,9 +201,15 @@ impl Install {
     pub fn upgrades_command(&self) -> Option<String> {
         let names = self.names();
         match self.manager {
-            Manager::Apk => Some(format!("apk add --simulate {names} 2>&1 | grep -E '(Up|Down)grading'")),
-            Manager::Dnf => Some(format!("dnf install --assumeno {names} 2>&1 | grep -E '^(Up|Down)grading'")),
-            Manager::Pacman => Some(format!("pacman -Sp --print-format %n {names} | xargs -r pacman -Qu 2>/dev/null")),
+            Manager::Apk => Some(format!(
+                "apk add --simulate {names} 2>&1 | grep -E '(Up|Down)grading'"
+            )),
+            Manager::Dnf => Some(format!(
+                "dnf install --assumeno {names} 2>&1 | grep -E '^(Up|Down)grading'"
+            )),
+            Manager::Pacman => Some(format!(
+                "pacman -Sp --print-format %n {names} | xargs -r pacman -Qu 2>/dev/null"
+            )),
             _ => None,
         }
     }
@@ -174,23 +220,36 @@ impl Install {
         match self.manager {
             Manager::Apt | Manager::Termux => {
                 // apt leaves a deleted file of /etc deleted, unless it is told otherwise.
-                let may_lack_settings =
-                    self.restores_settings || self.restores.iter().any(|it| it.starts_with("/etc/"));
+                let may_lack_settings = self.restores_settings
+                    || self.restores.iter().any(|it| it.starts_with("/etc/"));
                 let flags = [
                     flag(self.removes.is_empty(), " --no-remove"),
-                    flag(self.reinstall && may_lack_settings, " -o Dpkg::Options::=--force-confmiss"),
+                    flag(
+                        self.reinstall && may_lack_settings,
+                        " -o Dpkg::Options::=--force-confmiss",
+                    ),
                     flag(self.reinstall, " --reinstall"),
                 ];
-                format!("apt-get install -y{} {}", flags.concat(), self.names_with_versions())
+                format!(
+                    "apt-get install -y{} {}",
+                    flags.concat(),
+                    self.names_with_versions()
+                )
             }
             Manager::Dnf => format!("dnf install -y {names}"),
-            Manager::Pacman => format!("pacman -S --noconfirm{} {names}", flag(!self.reinstall, " --needed")),
+            Manager::Pacman => format!(
+                "pacman -S --noconfirm{} {names}",
+                flag(!self.reinstall, " --needed")
+            ),
             Manager::Apk if self.reinstall => format!("apk add {names} && apk fix {names}"),
             Manager::Apk => format!("apk add {names}"),
             Manager::Yocto => format!("IMAGE_INSTALL:append = \" {names}\""),
-            Manager::Buildroot => {
-                self.packages.iter().map(|option| format!("{option}=y")).collect::<Vec<_>>().join(" ")
-            }
+            Manager::Buildroot => self
+                .packages
+                .iter()
+                .map(|option| format!("{option}=y"))
+                .collect::<Vec<_>>()
+                .join(" "),
         }
     }
 
@@ -208,18 +267,33 @@ impl Install {
     pub fn command(&self) -> String {
         let last = self.install_command();
         let commands = [self.refresh_command(), self.mend_command(), Some(&last)];
-        let first = if self.finishes_dpkg && self.manager.is_apt() { "dpkg --configure -a; " } else { "" };
-        first.to_owned() + &commands.into_iter().flatten().collect::<Vec<_>>().join(" && ")
+        let first = if self.finishes_dpkg && self.manager.is_apt() {
+            "dpkg --configure -a; "
+        } else {
+            ""
+        };
+        first.to_owned()
+            + &commands
+                .into_iter()
+                .flatten()
+                .collect::<Vec<_>>()
+                .join(" && ")
     }
 
     /// The same, with the manager free to remove what conflicts. It asks first.
     pub fn replacing_command(&self) -> String {
         let names = self.names();
         match self.manager {
-            Manager::Apt | Manager::Termux => format!("apt-get update && apt-get install --reinstall {names}"),
+            Manager::Apt | Manager::Termux => {
+                format!("apt-get update && apt-get install --reinstall {names}")
+            }
             Manager::Dnf => format!("dnf install --allowerasing {names}"),
             Manager::Pacman => format!("pacman -S {names}"),
-            _ => Self { reinstall: true, ..self.clone() }.install_command(),
+            _ => Self {
+                reinstall: true,
+                ..self.clone()
+            }
+            .install_command(),
         }
     }
 }

@@ -79,8 +79,13 @@ pub fn each_line_of(target: &Target, file: &str, visit: impl FnMut(&str)) {
 
 impl Database {
     pub fn read(target: &Target, architecture: &'static str) -> Self {
-        let mut database = Self { architecture, ..Self::default() };
-        FORMATS.iter().for_each(|format| format.read_packages(target, &mut database));
+        let mut database = Self {
+            architecture,
+            ..Self::default()
+        };
+        FORMATS
+            .iter()
+            .for_each(|format| format.read_packages(target, &mut database));
         database
     }
 
@@ -89,13 +94,20 @@ impl Database {
     }
 
     pub fn versions(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.packages.iter().map(|(name, package)| (name.as_str(), package.version.as_str()))
+        self.packages
+            .iter()
+            .map(|(name, package)| (name.as_str(), package.version.as_str()))
     }
 
     /// The first alternative of each dependency that nothing installed satisfies.
     pub fn unmet(&self, name: &str) -> Vec<String> {
-        let depends = self.packages.get(name).into_iter().flat_map(|package| &package.depends);
-        let unmet = depends.filter(|choices| !choices.iter().any(|choice| self.provided.contains(choice)));
+        let depends = self
+            .packages
+            .get(name)
+            .into_iter()
+            .flat_map(|package| &package.depends);
+        let unmet =
+            depends.filter(|choices| !choices.iter().any(|choice| self.provided.contains(choice)));
         // A range of versions is two entries.
         text::unique(unmet.filter_map(|choices| choices.first().cloned()))
     }
@@ -103,10 +115,13 @@ impl Database {
     /// The installed packages that would have to go for this one.
     pub fn conflicts(&self, name: &str, new: &Package) -> Vec<String> {
         let names = |rivals: &[String], name: &str, package: &Package| {
-            rivals.iter().any(|rival| rival == name || package.provides.contains(rival))
+            rivals
+                .iter()
+                .any(|rival| rival == name || package.provides.contains(rival))
         };
         let others = self.packages.iter().filter(|(other, _)| *other != name);
-        let rivals = others.filter(|(other, old)| names(&new.rivals, other, old) || names(&old.rivals, name, new));
+        let rivals = others
+            .filter(|(other, old)| names(&new.rivals, other, old) || names(&old.rivals, name, new));
         rivals.map(|(other, _)| other.clone()).collect()
     }
 
@@ -114,9 +129,15 @@ impl Database {
     pub fn dependencies_of<'d>(&'d self, name: &'d str) -> HashSet<&'d str> {
         let (mut found, mut pending) = (HashSet::new(), vec![name]);
         while let Some(next) = pending.pop() {
-            let depends = self.packages.get(next).into_iter().flat_map(|package| package.depends.iter().flatten());
+            let depends = self
+                .packages
+                .get(next)
+                .into_iter()
+                .flat_map(|package| package.depends.iter().flatten());
             pending.extend(
-                depends.map(String::as_str).filter(|dependency| *dependency != name && found.insert(*dependency)),
+                depends
+                    .map(String::as_str)
+                    .filter(|dependency| *dependency != name && found.insert(*dependency)),
             );
         }
         found
@@ -129,7 +150,9 @@ impl Database {
                 files.push((package.to_owned(), file.to_owned()));
             }
         };
-        FORMATS.iter().for_each(|format| format.each_file(target, self, &mut keep));
+        FORMATS
+            .iter()
+            .for_each(|format| format.each_file(target, self, &mut keep));
         files
     }
 }

@@ -25,19 +25,37 @@ pub struct Dpkg;
 
 /// `libc6 (>= 2.34), a | b:any` as lists of bare names.
 pub fn relations(field: &str) -> Vec<Vec<String>> {
-    let name = |alternative: &str| alternative.trim().split([' ', '(', ':']).next().unwrap_or("").to_owned();
-    let relations = field.split(',').filter(|relation| !relation.trim().is_empty());
-    relations.map(|relation| relation.split('|').map(name).collect()).collect()
+    let name = |alternative: &str| {
+        alternative
+            .trim()
+            .split([' ', '(', ':'])
+            .next()
+            .unwrap_or("")
+            .to_owned()
+    };
+    let relations = field
+        .split(',')
+        .filter(|relation| !relation.trim().is_empty());
+    relations
+        .map(|relation| relation.split('|').map(name).collect())
+        .collect()
 }
 
 /// The names in a `Conflicts` or `Breaks` field. One with a version is left out, since an upgrade settles it.
 pub fn rivals(field: &str) -> Vec<String> {
-    field.split(',').filter(|relation| !relation.contains('(')).flat_map(relations).flatten().collect()
+    field
+        .split(',')
+        .filter(|relation| !relation.contains('('))
+        .flat_map(relations)
+        .flatten()
+        .collect()
 }
 
 fn add(database: &mut Database, stanza: &BTreeMap<&str, String>) {
     let field = |key: &str| stanza.get(key).map_or("", String::as_str);
-    let is_gone = ["not-installed", "config-files"].iter().any(|state| field("Status").ends_with(state));
+    let is_gone = ["not-installed", "config-files"]
+        .iter()
+        .any(|state| field("Status").ends_with(state));
     if field("Package").is_empty() || is_gone || database.provided.len() > MAX_ENTRIES {
         return;
     }
@@ -46,9 +64,12 @@ fn add(database: &mut Database, stanza: &BTreeMap<&str, String>) {
     }
     let is_ours = ["", "all", database.architecture].contains(&field("Architecture"));
     if is_ours || ["foreign", "allowed"].contains(&field("Multi-Arch")) {
-        database
-            .provided
-            .extend(relations(field("Provides")).into_iter().flatten().chain([field("Package").to_owned()]));
+        database.provided.extend(
+            relations(field("Provides"))
+                .into_iter()
+                .flatten()
+                .chain([field("Package").to_owned()]),
+        );
     }
     if is_ours {
         let depends = [relations(field("Pre-Depends")), relations(field("Depends"))].concat();
@@ -61,30 +82,48 @@ fn add(database: &mut Database, stanza: &BTreeMap<&str, String>) {
                 .iter()
                 .any(|it| field("Status").ends_with(it)),
         };
-        database.packages.insert(field("Package").to_owned(), package);
+        database
+            .packages
+            .insert(field("Package").to_owned(), package);
     }
 }
 
 /// Whether dpkg has been told to accept packages of a foreign architecture.
 pub fn accepts(target: &Target, architecture: &str) -> bool {
-    target.text("/var/lib/dpkg/arch").is_some_and(|list| list.lines().any(|line| line == architecture))
+    target
+        .text("/var/lib/dpkg/arch")
+        .is_some_and(|list| list.lines().any(|line| line == architecture))
 }
 
 impl Format for Dpkg {
     fn paths(&self) -> &'static [&'static str] {
-        &["/lib/dpkg/status", "/lib/dpkg/arch", "/lib/dpkg/updates/", "/lib/dpkg/info/*.list"]
+        &[
+            "/lib/dpkg/status",
+            "/lib/dpkg/arch",
+            "/lib/dpkg/updates/",
+            "/lib/dpkg/info/*.list",
+        ]
     }
 
     fn read_packages(&self, target: &Target, into: &mut Database) {
         let mut journal = target.ignoring_unread(|| target.glob(&format!("{JOURNAL}/*")));
-        journal.retain(|file| crate::path::name(file).bytes().all(|byte| byte.is_ascii_digit()));
+        journal.retain(|file| {
+            crate::path::name(file)
+                .bytes()
+                .all(|byte| byte.is_ascii_digit())
+        });
         into.was_interrupted = !journal.is_empty();
-        for file in ["/var/lib/dpkg/status"].into_iter().chain(journal.iter().map(String::as_str)) {
+        for file in ["/var/lib/dpkg/status"]
+            .into_iter()
+            .chain(journal.iter().map(String::as_str))
+        {
             let mut stanza = BTreeMap::new();
             each_line_of(target, file, |line| match line.split_once(": ") {
-                Some((key, value)) => {
-                    stanza.extend(KEYS.iter().find(|known| **known == key).map(|key| (*key, value.to_owned())))
-                }
+                Some((key, value)) => stanza.extend(
+                    KEYS.iter()
+                        .find(|known| **known == key)
+                        .map(|key| (*key, value.to_owned())),
+                ),
                 None if line.is_empty() => add(into, &std::mem::take(&mut stanza)),
                 None => {}
             });
@@ -95,10 +134,16 @@ impl Format for Dpkg {
     fn each_file(&self, target: &Target, installed: &Database, visit: &mut dyn FnMut(&str, &str)) {
         const LISTS: &str = "/var/lib/dpkg/info";
         for (list, _) in target.needed(LISTS, target.list(LISTS)).unwrap_or_default() {
-            let Some(name) = list.strip_suffix(".list") else { continue };
-            let (package, architecture) = name.split_once(':').unwrap_or((name, installed.architecture));
+            let Some(name) = list.strip_suffix(".list") else {
+                continue;
+            };
+            let (package, architecture) = name
+                .split_once(':')
+                .unwrap_or((name, installed.architecture));
             if architecture == installed.architecture && installed.is_installed(package) {
-                each_line_of(target, &format!("{LISTS}/{list}"), |file| visit(package, file));
+                each_line_of(target, &format!("{LISTS}/{list}"), |file| {
+                    visit(package, file)
+                });
             }
         }
     }

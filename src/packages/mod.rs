@@ -24,9 +24,21 @@ use crate::tree::Miss;
 use crate::{path, text};
 
 /// Parts of the names of packages that matter whichever the vendor is.
-const GENERAL_WORDS: [&str; 6] = ["opencl", "ocl-icd", "clinfo", "libc6", "libstdc++", "libllvm"];
+const GENERAL_WORDS: [&str; 6] = [
+    "opencl",
+    "ocl-icd",
+    "clinfo",
+    "libc6",
+    "libstdc++",
+    "libllvm",
+];
 /// What must start for a package to be installed.
-pub const PROGRAMS: [&str; 4] = ["/usr/bin/apt-get", "/usr/lib/apt/methods/http", "/usr/bin/dpkg", "/usr/bin/dpkg-deb"];
+pub const PROGRAMS: [&str; 4] = [
+    "/usr/bin/apt-get",
+    "/usr/lib/apt/methods/http",
+    "/usr/bin/dpkg",
+    "/usr/bin/dpkg-deb",
+];
 const MAX_RELEVANT: usize = 200;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -66,18 +78,33 @@ pub struct Packages<'p> {
 }
 
 pub fn with_wanted_files(wanted: Wanted) -> Wanted {
-    wanted.named(["*Packages*"]).within(FORMATS.iter().flat_map(|format| format.paths()).copied())
+    wanted
+        .named(["*Packages*"])
+        .within(FORMATS.iter().flat_map(|format| format.paths()).copied())
 }
 
 /// Debian policy, section 8.1: `libfoo.so.1` is in `libfoo1`, and `libfoo2.so.1` in `libfoo2-1`.
 fn policy_name(soname: &str) -> Option<String> {
     let (stem, version) = path::soname_parts(soname).filter(|(_, version)| !version.is_empty())?;
-    let joint = if stem.ends_with(|c: char| c.is_ascii_digit()) { "-" } else { "" };
-    Some(format!("{stem}{joint}{version}").to_lowercase().replace('_', "-"))
+    let joint = if stem.ends_with(|c: char| c.is_ascii_digit()) {
+        "-"
+    } else {
+        ""
+    };
+    Some(
+        format!("{stem}{joint}{version}")
+            .to_lowercase()
+            .replace('_', "-"),
+    )
 }
 
 fn fits(package: &str, soname: &str) -> bool {
-    let letters = |name: &str| name.to_lowercase().chars().filter(char::is_ascii_alphabetic).collect::<String>();
+    let letters = |name: &str| {
+        name.to_lowercase()
+            .chars()
+            .filter(char::is_ascii_alphabetic)
+            .collect::<String>()
+    };
     let stem = letters(path::soname_parts(soname).map_or(soname, |(stem, _)| stem));
     let package = letters(package.trim_end_matches("t64"));
     package == stem || stem.len() > 5 && package.starts_with(&stem)
@@ -98,19 +125,28 @@ impl<'p> Packages<'p> {
     }
 
     fn database(&self) -> &Database {
-        self.database.get_or_init(|| Database::read(self.target, self.architecture))
+        self.database
+            .get_or_init(|| Database::read(self.target, self.architecture))
     }
 
     fn files(&self) -> &Files {
         self.files.get_or_init(|| {
             let parts = self.rules.stacks.iter().flat_map(|stack| &stack.parts);
             let programs = parts.clone().flat_map(|part| &part.programs);
-            let mut names: HashSet<String> = self.watched.iter().map(|file| path::name(file).to_owned()).collect();
+            let mut names: HashSet<String> = self
+                .watched
+                .iter()
+                .map(|file| path::name(file).to_owned())
+                .collect();
             let links = programs
                 .map(String::as_str)
                 .chain(names.iter().map(String::as_str))
                 .map(|it| path::join("/usr/bin", it));
-            names.extend(Vec::from_iter(links.chain(self.watched.clone()).filter_map(|link| self.lost_behind(&link))));
+            names.extend(Vec::from_iter(
+                links
+                    .chain(self.watched.clone())
+                    .filter_map(|link| self.lost_behind(&link)),
+            ));
             let patterns = parts
                 .flat_map(|part| part.files.iter().chain(&part.programs))
                 .map(|pattern| wildmatch::WildMatch::new(path::name(pattern)));
@@ -127,7 +163,9 @@ impl<'p> Packages<'p> {
 
     /// The name at the end of a chain of links that leads nowhere.
     fn lost_behind(&self, link: &str) -> Option<String> {
-        let Err(Miss::Dangling { to }) = self.target.resolve(link) else { return None };
+        let Err(Miss::Dangling { to }) = self.target.resolve(link) else {
+            return None;
+        };
         Some(path::name(&to).to_owned())
     }
 
@@ -141,22 +179,39 @@ impl<'p> Packages<'p> {
     pub fn is_offered(&self, name: &str) -> Option<bool> {
         let offers = self.offered.get_or_init(|| {
             let named = self.named_by_rules();
-            apt::offered(self.target, self.architecture, &|name| name.starts_with("lib") || named.contains(name))
+            apt::offered(self.target, self.architecture, &|name| {
+                name.starts_with("lib") || named.contains(name)
+            })
         });
         Some(offers.as_ref()?.contains_key(name))
     }
 
     /// The packages that dpkg has not finished. Nothing unless it was interrupted.
     pub fn unfinished(&self) -> Option<Vec<String>> {
-        let unfinished = self.database().packages.iter().filter(|(_, package)| package.is_unfinished);
-        let names: Vec<String> = unfinished.map(|(name, _)| name.clone()).take(MAX_RELEVANT).collect();
+        let unfinished = self
+            .database()
+            .packages
+            .iter()
+            .filter(|(_, package)| package.is_unfinished);
+        let names: Vec<String> = unfinished
+            .map(|(name, _)| name.clone())
+            .take(MAX_RELEVANT)
+            .collect();
         (self.database().was_interrupted || !names.is_empty()).then_some(names)
     }
 
     /// What to add to a package's name to get it for the examined architecture.
     pub fn suffix(&self) -> String {
-        let is_foreign = self.database().native.as_deref().is_some_and(|native| native != self.architecture);
-        if is_foreign && !self.architecture.is_empty() { format!(":{}", self.architecture) } else { String::new() }
+        let is_foreign = self
+            .database()
+            .native
+            .as_deref()
+            .is_some_and(|native| native != self.architecture);
+        if is_foreign && !self.architecture.is_empty() {
+            format!(":{}", self.architecture)
+        } else {
+            String::new()
+        }
     }
 
     /// Each package behind this one that has a lost or damaged library, with the file.
@@ -166,45 +221,80 @@ impl<'p> Packages<'p> {
             let version = path::soname_parts(path::name(file)).map_or("", |(_, version)| version);
             !version.is_empty() && version.chars().all(|c| c.is_ascii_digit() || c == '.')
         };
-        let is_library = |file: &str| is_soname(file) && file.contains("/lib") && !file.contains("/share/");
-        let is_damaged =
-            |file: &str| target.ignoring_unread(|| target.object(file)).is_err_and(|defect| defect.is_damage());
-        let listed = self.files().iter().filter(|(owner, file)| behind.contains(owner.as_str()) && is_library(file));
+        let is_library =
+            |file: &str| is_soname(file) && file.contains("/lib") && !file.contains("/share/");
+        let is_damaged = |file: &str| {
+            target
+                .ignoring_unread(|| target.object(file))
+                .is_err_and(|defect| defect.is_damage())
+        };
+        let listed = self
+            .files()
+            .iter()
+            .filter(|(owner, file)| behind.contains(owner.as_str()) && is_library(file));
         let broken = listed.filter(|(_, file)| target.lacks(file) || is_damaged(file));
         BTreeMap::from_iter(broken.cloned()).into_iter().collect()
     }
 
     fn owner(&self, package: &str, file: &str) -> Owner {
-        Owner { package: package.to_owned(), file: file.to_owned(), also_lost: self.broken_behind(package) }
+        Owner {
+            package: package.to_owned(),
+            file: file.to_owned(),
+            also_lost: self.broken_behind(package),
+        }
     }
 
     fn package_of(&self, file: &str) -> Option<&(String, String)> {
-        let real = self.target.resolve(file).map_or(file.to_owned(), |entry| entry.real);
+        let real = self
+            .target
+            .resolve(file)
+            .map_or(file.to_owned(), |entry| entry.real);
         let spellings = [real, self.target.in_real_directory(file)];
         spellings.iter().find_map(|spelling| {
-            self.files().iter().find(|(_, listed)| path::without_usr(listed) == path::without_usr(spelling))
+            self.files()
+                .iter()
+                .find(|(_, listed)| path::without_usr(listed) == path::without_usr(spelling))
         })
     }
 
     pub fn owner_of(&self, file: &str) -> Option<Owner> {
-        self.package_of(file).map(|(package, listed)| self.owner(package, listed))
+        self.package_of(file)
+            .map(|(package, listed)| self.owner(package, listed))
     }
 
     /// The package that lists a file that is not there. `pattern` is a file's name or a whole path.
     pub fn owner_of_lost(&self, pattern: &str) -> Option<Owner> {
         let matcher = wildmatch::WildMatch::new(path::without_usr(pattern));
         let is_meant = |file: &str| {
-            matcher.matches(if pattern.contains('/') { path::without_usr(file) } else { path::name(file) })
+            matcher.matches(if pattern.contains('/') {
+                path::without_usr(file)
+            } else {
+                path::name(file)
+            })
         };
         // Images leave these out on purpose.
-        let is_manual = |file: &str| ["/share/doc/", "/share/man/", "/share/info/"].iter().any(|it| file.contains(it));
-        let (package, file) =
-            self.files().iter().find(|(_, it)| is_meant(it) && !is_manual(it) && self.target.lacks(it))?;
+        let is_manual = |file: &str| {
+            ["/share/doc/", "/share/man/", "/share/info/"]
+                .iter()
+                .any(|it| file.contains(it))
+        };
+        let (package, file) = self
+            .files()
+            .iter()
+            .find(|(_, it)| is_meant(it) && !is_manual(it) && self.target.lacks(it))?;
         // A link may be whole while the file behind it, in another package, is gone.
-        let behind = self.lost_behind(file).filter(|name| name != path::name(file)).and_then(|name| {
-            self.files().iter().find(|(_, other)| path::name(other) == name && self.target.lacks(other))
-        });
-        Some(behind.map_or_else(|| self.owner(package, file), |(package, file)| self.owner(package, file)))
+        let behind = self
+            .lost_behind(file)
+            .filter(|name| name != path::name(file))
+            .and_then(|name| {
+                self.files()
+                    .iter()
+                    .find(|(_, other)| path::name(other) == name && self.target.lacks(other))
+            });
+        Some(behind.map_or_else(
+            || self.owner(package, file),
+            |(package, file)| self.owner(package, file),
+        ))
     }
 
     /// The package of a file and its unmet dependencies. If it has none, a package behind it that has.
@@ -213,25 +303,40 @@ impl<'p> Packages<'p> {
         let mut behind = Vec::from_iter(database.dependencies_of(own));
         behind.sort_unstable();
         let mut candidates = [own.as_str()].into_iter().chain(behind);
-        let package = candidates.find(|package| !database.unmet(package).is_empty()).unwrap_or(own);
+        let package = candidates
+            .find(|package| !database.unmet(package).is_empty())
+            .unwrap_or(own);
         Some((package.to_owned(), database.unmet(package)))
     }
 
     /// Whether the package of `file` should have brought a library: it or a dependency lists it, or is named for it.
     pub fn needs(&self, file: &str, soname: &str) -> bool {
-        let Some((own, _)) = self.package_of(file) else { return false };
+        let Some((own, _)) = self.package_of(file) else {
+            return false;
+        };
         let behind = self.database().dependencies_of(own);
-        let is_lost = self.owner_of_lost(soname).is_some_and(|it| it.package == *own || behind.contains(&*it.package));
-        let mut unmet = behind.iter().copied().chain([own.as_str()]).flat_map(|package| self.database().unmet(package));
+        let is_lost = self
+            .owner_of_lost(soname)
+            .is_some_and(|it| it.package == *own || behind.contains(&*it.package));
+        let mut unmet = behind
+            .iter()
+            .copied()
+            .chain([own.as_str()])
+            .flat_map(|package| self.database().unmet(package));
         is_lost || unmet.any(|package| fits(&package, soname))
     }
 
     /// `chain` holds the files that need the library, nearest first.
     pub fn provider(&self, soname: &str, chain: &[&str]) -> Provider {
-        let (dependent, unmet) = chain.first().and_then(|file| self.nearest_unmet(file)).unzip();
+        let (dependent, unmet) = chain
+            .first()
+            .and_then(|file| self.nearest_unmet(file))
+            .unzip();
         let unmet = unmet.unwrap_or_default();
         let by_naming = policy_name(soname).map(|name| {
-            Some(format!("{name}t64")).filter(|renamed| self.is_offered(renamed) == Some(true)).unwrap_or(name)
+            Some(format!("{name}t64"))
+                .filter(|renamed| self.is_offered(renamed) == Some(true))
+                .unwrap_or(name)
         });
         Provider {
             fitting: unmet
@@ -248,19 +353,42 @@ impl<'p> Packages<'p> {
 
     pub fn unmet_dependencies(&self) -> Vec<String> {
         text::unique(
-            self.database().versions().flat_map(|(package, _)| self.database().unmet(package)).take(MAX_RELEVANT),
+            self.database()
+                .versions()
+                .flat_map(|(package, _)| self.database().unmet(package))
+                .take(MAX_RELEVANT),
         )
     }
 
     /// From name to version, for the packages that concern OpenCL.
     pub fn relevant(&self) -> BTreeMap<String, String> {
         let named = self.named_by_rules();
-        let of_vendors = self.rules.stacks.iter().flat_map(|stack| &stack.package_words).map(|word| &**word);
-        let of_problems = self.rules.problems.iter().filter_map(|rule| rule.package.as_deref());
-        let words: Vec<&str> = GENERAL_WORDS.into_iter().chain(of_vendors).chain(of_problems).collect();
-        let is_relevant = |name: &str| named.contains(name) || words.iter().any(|word| name.contains(word));
-        let relevant = self.database().versions().filter(|(name, _)| is_relevant(name)).take(MAX_RELEVANT);
-        relevant.map(|(name, version)| (name.to_owned(), text::shorten(version, 80))).collect()
+        let of_vendors = self
+            .rules
+            .stacks
+            .iter()
+            .flat_map(|stack| &stack.package_words)
+            .map(|word| &**word);
+        let of_problems = self
+            .rules
+            .problems
+            .iter()
+            .filter_map(|rule| rule.package.as_deref());
+        let words: Vec<&str> = GENERAL_WORDS
+            .into_iter()
+            .chain(of_vendors)
+            .chain(of_problems)
+            .collect();
+        let is_relevant =
+            |name: &str| named.contains(name) || words.iter().any(|word| name.contains(word));
+        let relevant = self
+            .database()
+            .versions()
+            .filter(|(name, _)| is_relevant(name))
+            .take(MAX_RELEVANT);
+        relevant
+            .map(|(name, version)| (name.to_owned(), text::shorten(version, 80)))
+            .collect()
     }
 
     /// Whether dpkg has been told to accept packages of the examined architecture.

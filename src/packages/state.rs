@@ -25,18 +25,32 @@ impl Packages<'_> {
     /// Where apt's lists do not say, a rule's list of the packages that would replace the vendor's files has to do.
     fn conflicts_by_rule(&self, name: &str) -> Vec<String> {
         let rules = self.rules.stacks.iter().flat_map(|stack| &stack.packages);
-        let avoided: Vec<&String> =
-            rules.filter(|rule| rule.vendors_own().any(|own| own == name)).flat_map(|rule| &rule.avoid).collect();
+        let avoided: Vec<&String> = rules
+            .filter(|rule| rule.vendors_own().any(|own| own == name))
+            .flat_map(|rule| &rule.avoid)
+            .collect();
         let installed = self.database().packages.keys();
-        installed.filter(|name| avoided.iter().any(|pattern| text::glob_matches(pattern, name))).cloned().collect()
+        installed
+            .filter(|name| {
+                avoided
+                    .iter()
+                    .any(|pattern| text::glob_matches(pattern, name))
+            })
+            .cloned()
+            .collect()
     }
 
     /// `names` have no suffix for an architecture.
     pub fn states(&self, names: &[&str]) -> Vec<State> {
         let database = self.database();
         let lacks_any = names.iter().any(|name| !database.is_installed(name));
-        let offers =
-            if lacks_any { apt::offered(self.target, self.architecture, &|name| names.contains(&name)) } else { None };
+        let offers = if lacks_any {
+            apt::offered(self.target, self.architecture, &|name| {
+                names.contains(&name)
+            })
+        } else {
+            None
+        };
         let state = |name: &&str| {
             if let Some(package) = database.packages.get(*name) {
                 let version = Some(package.version.clone());
@@ -48,8 +62,15 @@ impl Packages<'_> {
                 };
             }
             let offer = offers.as_ref().and_then(|offers| offers.get(*name));
-            let conflicts = offer.map_or_else(|| self.conflicts_by_rule(name), |offer| database.conflicts(name, offer));
-            State { is_offered: offers.as_ref().map(|_| offer.is_some()), conflicts, ..State::default() }
+            let conflicts = offer.map_or_else(
+                || self.conflicts_by_rule(name),
+                |offer| database.conflicts(name, offer),
+            );
+            State {
+                is_offered: offers.as_ref().map(|_| offer.is_some()),
+                conflicts,
+                ..State::default()
+            }
         };
         names.iter().map(state).collect()
     }

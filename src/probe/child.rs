@@ -10,7 +10,9 @@ use nix::sys::wait::WaitStatus;
 
 use super::kernel;
 use super::opencl::{self, GetDeviceIds, GetInfo, GetPlatformIds, Handle, Opened};
-use super::protocol::{DeviceInfo, DeviceType, Event, KernelResult, Position, Refusal, Request, Task};
+use super::protocol::{
+    DeviceInfo, DeviceType, Event, KernelResult, Position, Refusal, Request, Task,
+};
 use super::tracer::{self, Side};
 use crate::linker::Binding;
 use crate::text;
@@ -25,8 +27,15 @@ struct Reporter {
 impl Reporter {
     fn send(&mut self, event: &Event) {
         // A driver that forks and returns in both processes must not be reported twice.
-        let Ok(line) = serde_json::to_string(event) else { leave() };
-        if std::process::id() != self.pid || self.channel.write_all(format!("{line}\n").as_bytes()).is_err() {
+        let Ok(line) = serde_json::to_string(event) else {
+            leave()
+        };
+        if std::process::id() != self.pid
+            || self
+                .channel
+                .write_all(format!("{line}\n").as_bytes())
+                .is_err()
+        {
             leave();
         }
         // Until the supervisor has filed the output so far, more of it would be put down to the wrong device.
@@ -40,7 +49,10 @@ impl Reporter {
     fn call(&mut self, name: &str, compiles: bool) {
         // SAFETY: a null stream flushes them all, so that what a driver printed survives its crash.
         unsafe { libc::fflush(std::ptr::null_mut()) };
-        self.send(&Event::Call { name: name.to_owned(), compiles });
+        self.send(&Event::Call {
+            name: name.to_owned(),
+            compiles,
+        });
     }
 }
 
@@ -56,7 +68,10 @@ pub fn main(request: &str) -> io::Result<std::convert::Infallible> {
     let channel = File::from(io::stdout().as_fd().try_clone_to_owned()?);
     nix::unistd::dup2_stdout(io::stderr())?;
     prepare();
-    let mut reporter = Reporter { channel, pid: std::process::id() };
+    let mut reporter = Reporter {
+        channel,
+        pid: std::process::id(),
+    };
     if request.is_traced {
         trace(&mut reporter);
     }
@@ -66,9 +81,11 @@ pub fn main(request: &str) -> io::Result<std::convert::Infallible> {
         let _ = Opened::driver(library, Binding::Lazy);
     }
     let result = match &request.task {
-        Task::Survey { drivers, run_kernels, resume } => {
-            survey(&mut reporter, &request, drivers, *run_kernels, *resume)
-        }
+        Task::Survey {
+            drivers,
+            run_kernels,
+            resume,
+        } => survey(&mut reporter, &request, drivers, *run_kernels, *resume),
         Task::Alone { driver } => alone(&mut reporter, &request, driver),
     };
     if let Err(refusal) = result {
@@ -97,7 +114,10 @@ fn trace(reporter: &mut Reporter) {
 fn prepare() {
     // Short of memory, the kernel is to kill the probe, and nothing else on the board.
     let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
-    let no_core = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    let no_core = libc::rlimit {
+        rlim_cur: 0,
+        rlim_max: 0,
+    };
     // SAFETY: the limit outlives its call, `prctl` gets only integers, and a default action runs no code.
     unsafe {
         // Drivers are to meet the signals as in a C program. Rust's own handlers turn a stack overflow into an abort.
@@ -114,14 +134,19 @@ fn owners(reporter: &mut Reporter, drivers: &[String]) -> Vec<(String, Vec<Handl
     let mut owned = |name: &String| {
         reporter.call("clIcdGetPlatformIDsKHR", false);
         // SAFETY: the type is that of cl_ext.h.
-        let list = unsafe { Opened::if_loaded(name)?.icd_function::<GetPlatformIds>(c"clIcdGetPlatformIDsKHR", true) };
+        let list = unsafe {
+            Opened::if_loaded(name)?.icd_function::<GetPlatformIds>(c"clIcdGetPlatformIDsKHR", true)
+        };
         Some((name.clone(), opencl::platforms(list.ok()?).ok()?))
     };
     drivers.iter().filter_map(&mut owned).collect()
 }
 
 fn name(function: GetInfo, object: Handle, key: u32) -> String {
-    text::shorten(&opencl::text_info(function, object, key).unwrap_or_default(), MAX_NAME_CHARACTERS)
+    text::shorten(
+        &opencl::text_info(function, object, key).unwrap_or_default(),
+        MAX_NAME_CHARACTERS,
+    )
 }
 
 fn survey(
@@ -137,8 +162,15 @@ fn survey(
     reporter.call("clGetPlatformIDs", false);
     let platforms = opencl::platforms(list);
     let owners = owners(reporter, if platforms.is_ok() { drivers } else { &[] });
-    reporter.send(&Event::Discovered { status: platforms.as_ref().err().copied().unwrap_or(opencl::SUCCESS) });
-    for (index, platform) in platforms.unwrap_or_default().into_iter().enumerate().skip(resume.platform) {
+    reporter.send(&Event::Discovered {
+        status: platforms.as_ref().err().copied().unwrap_or(opencl::SUCCESS),
+    });
+    for (index, platform) in platforms
+        .unwrap_or_default()
+        .into_iter()
+        .enumerate()
+        .skip(resume.platform)
+    {
         // SAFETY: the types are those of cl.h.
         let (platform_info, device_ids, device_info): (GetInfo, GetDeviceIds, GetInfo) = unsafe {
             (
@@ -147,26 +179,49 @@ fn survey(
                 loader.function(c"clGetDeviceInfo")?,
             )
         };
-        let drivers =
-            owners.iter().filter(|(_, owned)| owned.contains(&platform)).map(|(name, _)| name.clone()).collect();
+        let drivers = owners
+            .iter()
+            .filter(|(_, owned)| owned.contains(&platform))
+            .map(|(name, _)| name.clone())
+            .collect();
         reporter.send(&Event::Platform { index, drivers });
         reporter.call("clGetPlatformInfo", false);
-        let [name, vendor, version] = [opencl::PLATFORM_NAME, opencl::PLATFORM_VENDOR, opencl::PLATFORM_VERSION]
-            .map(|key| name(platform_info, platform, key));
-        reporter.send(&Event::PlatformInfo { name, vendor, version });
+        let [name, vendor, version] = [
+            opencl::PLATFORM_NAME,
+            opencl::PLATFORM_VENDOR,
+            opencl::PLATFORM_VERSION,
+        ]
+        .map(|key| name(platform_info, platform, key));
+        reporter.send(&Event::PlatformInfo {
+            name,
+            vendor,
+            version,
+        });
         reporter.call("clGetDeviceIDs", false);
         let devices = opencl::devices(device_ids, platform)
             .inspect_err(|status| reporter.send(&Event::DevicesFailed { status: *status }));
-        let first = if index == resume.platform { resume.device } else { 0 };
-        for (index, device) in devices.unwrap_or_default().into_iter().enumerate().skip(first) {
+        let first = if index == resume.platform {
+            resume.device
+        } else {
+            0
+        };
+        for (index, device) in devices
+            .unwrap_or_default()
+            .into_iter()
+            .enumerate()
+            .skip(first)
+        {
             reporter.send(&Event::Device { index });
             reporter.call("clGetDeviceInfo", false);
             reporter.send(&Event::DeviceInfo(describe(device_info, device)));
-            if opencl::number_info::<u32>(device_info, device, opencl::DEVICE_COMPILER_AVAILABLE) == Some(0) {
+            if opencl::number_info::<u32>(device_info, device, opencl::DEVICE_COMPILER_AVAILABLE)
+                == Some(0)
+            {
                 reporter.send(&Event::Kernel(KernelResult::NoCompiler));
             } else if run_kernels {
-                let result =
-                    kernel::run(&loader, platform, device, &mut |name, compiles| reporter.call(name, compiles));
+                let result = kernel::run(&loader, platform, device, &mut |name, compiles| {
+                    reporter.call(name, compiles)
+                });
                 reporter.send(&Event::Kernel(result));
             }
         }
@@ -175,11 +230,12 @@ fn survey(
 }
 
 fn describe(function: GetInfo, device: Handle) -> DeviceInfo {
-    let device_type = match opencl::number_info::<u64>(function, device, opencl::DEVICE_TYPE).unwrap_or(0) {
-        bits if bits & opencl::DEVICE_TYPE_GPU != 0 => DeviceType::Gpu,
-        bits if bits & opencl::DEVICE_TYPE_CPU != 0 => DeviceType::Cpu,
-        _ => DeviceType::Other,
-    };
+    let device_type =
+        match opencl::number_info::<u64>(function, device, opencl::DEVICE_TYPE).unwrap_or(0) {
+            bits if bits & opencl::DEVICE_TYPE_GPU != 0 => DeviceType::Gpu,
+            bits if bits & opencl::DEVICE_TYPE_CPU != 0 => DeviceType::Cpu,
+            _ => DeviceType::Other,
+        };
     DeviceInfo {
         name: name(function, device, opencl::DEVICE_NAME),
         device_type,
@@ -206,15 +262,20 @@ fn alone(reporter: &mut Reporter, request: &Request, name: &str) -> Result<(), R
     };
     reporter.call("clIcdGetPlatformIDsKHR", false);
     let platforms = opencl::platforms(list).map_err(|status| Refusal::NoPlatform { status })?;
-    let platform = *platforms.first().ok_or(Refusal::NoPlatform { status: opencl::SUCCESS })?;
+    let platform = *platforms.first().ok_or(Refusal::NoPlatform {
+        status: opencl::SUCCESS,
+    })?;
     reporter.call("clGetPlatformInfo", false);
     let table = opencl::dispatch(platform).or_else(|| {
         let functions = driver.functions_of(platform)?;
         reporter.send(&Event::NeedsIcd2);
         Some(functions)
     });
-    let (info, device_ids) = table.ok_or(Refusal::LacksFunction { name: "a dispatch table".to_owned() })?;
-    let extensions = opencl::text_info(info, platform, opencl::PLATFORM_EXTENSIONS).unwrap_or_default();
+    let (info, device_ids) = table.ok_or(Refusal::LacksFunction {
+        name: "a dispatch table".to_owned(),
+    })?;
+    let extensions =
+        opencl::text_info(info, platform, opencl::PLATFORM_EXTENSIONS).unwrap_or_default();
     let suffix = opencl::text_info(info, platform, opencl::PLATFORM_ICD_SUFFIX);
     reporter.call("clGetDeviceIDs", false);
     let _ = opencl::devices(device_ids, platform);

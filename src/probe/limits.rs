@@ -89,7 +89,12 @@ impl Limit {
 
     fn terms(self) -> Terms {
         let (name, words, command, in_proc) = match self {
-            Self::AddressSpace => ("as", "virtual memory", "ulimit -v unlimited", "address space"),
+            Self::AddressSpace => (
+                "as",
+                "virtual memory",
+                "ulimit -v unlimited",
+                "address space",
+            ),
             Self::Data => ("data", "data memory", "ulimit -d unlimited", "data size"),
             Self::FileSize => ("fsize", "file size", "ulimit -f unlimited", "file size"),
             Self::Stack => ("stack", "stack size", "ulimit -s 8192", "stack size"),
@@ -97,7 +102,12 @@ impl Limit {
             Self::Processes => ("nproc", "processes", "ulimit -u 1024", "processes"),
             Self::LockedMemory => ("memlock", "locked memory", "ulimit -l 64", "locked memory"),
         };
-        Terms { name, words, command, in_proc }
+        Terms {
+            name,
+            words,
+            command,
+            in_proc,
+        }
     }
 
     /// Those of this process.
@@ -106,7 +116,11 @@ impl Limit {
             let (resource, usual) = limit.resource();
             let (soft, hard) = resource::getrlimit(resource).ok()?;
             #[allow(clippy::useless_conversion, reason = "it has 32 bits on some boards")]
-            (soft < usual).then_some(Lowered { limit, value: soft.into(), is_hard: hard < usual })
+            (soft < usual).then_some(Lowered {
+                limit,
+                value: soft.into(),
+                is_hard: hard < usual,
+            })
         };
         Self::ALL.into_iter().filter_map(lowered).collect()
     }
@@ -115,9 +129,17 @@ impl Limit {
     pub fn lower_to(limits: &str, depth: Depth) {
         for limit in Self::ALL {
             let (resource, _) = limit.resource();
-            let line = limits.lines().find_map(|line| line.strip_prefix("Max ")?.strip_prefix(limit.terms().in_proc));
-            let mut theirs = line.unwrap_or("").split_whitespace().map(|word| word.parse().unwrap_or(RLIM_INFINITY));
-            let Ok((mut soft, mut hard)) = resource::getrlimit(resource) else { continue };
+            let line = limits.lines().find_map(|line| {
+                line.strip_prefix("Max ")?
+                    .strip_prefix(limit.terms().in_proc)
+            });
+            let mut theirs = line
+                .unwrap_or("")
+                .split_whitespace()
+                .map(|word| word.parse().unwrap_or(RLIM_INFINITY));
+            let Ok((mut soft, mut hard)) = resource::getrlimit(resource) else {
+                continue;
+            };
             soft = soft.min(theirs.next().unwrap_or(soft));
             if depth == Depth::SoftAndHard {
                 hard = hard.min(theirs.next().unwrap_or(hard));
@@ -129,7 +151,7 @@ impl Limit {
     /// Does what [`Self::command`] does. It makes only system calls, so it may run between `fork` and `exec`.
     pub(super) fn raise(self) {
         let (resource, usual) = self.resource();
-        let _ =
-            resource::getrlimit(resource).and_then(|(_, hard)| resource::setrlimit(resource, usual, hard.max(usual)));
+        let _ = resource::getrlimit(resource)
+            .and_then(|(_, hard)| resource::setrlimit(resource, usual, hard.max(usual)));
     }
 }

@@ -57,8 +57,12 @@ pub struct Plan {
 /// A private directory in the first of `places` that takes one. It is removed on drop.
 pub fn scratch(places: &[String]) -> Option<TempDir> {
     let mut builder = tempfile::Builder::new();
-    builder.prefix("cldoctor-").permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-    places.iter().find_map(|parent| builder.tempdir_in(text::to_os(parent)).ok())
+    builder
+        .prefix("cldoctor-")
+        .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    places
+        .iter()
+        .find_map(|parent| builder.tempdir_in(text::to_os(parent)).ok())
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -140,10 +144,19 @@ fn append(output: &mut String, more: &str) {
 impl Probe {
     /// Each way in which a child ended before it was done.
     pub fn failures(&self) -> impl Iterator<Item = &Failure> {
-        let of_devices = self.platforms.iter().flat_map(|platform| &platform.devices).map(|device| &device.failure);
+        let of_devices = self
+            .platforms
+            .iter()
+            .flat_map(|platform| &platform.devices)
+            .map(|device| &device.failure);
         let of_platforms = self.platforms.iter().map(|platform| &platform.failure);
         let of_trials = self.trials.iter().map(|trial| &trial.failure);
-        [&self.failure].into_iter().chain(of_trials).chain(of_platforms).chain(of_devices).flatten()
+        [&self.failure]
+            .into_iter()
+            .chain(of_trials)
+            .chain(of_platforms)
+            .chain(of_devices)
+            .flatten()
     }
 
     /// Where output and a failure belong: the device or platform in hand, else discovery.
@@ -163,28 +176,50 @@ impl Probe {
             (Event::Refused(refusal), _) => self.refusal = Some(refusal),
             (Event::Discovered { status }, _) => self.status = status,
             (Event::Platform { index, drivers }, _) if index == known => {
-                self.platforms.push(Platform { drivers, ..Platform::default() })
+                self.platforms.push(Platform {
+                    drivers,
+                    ..Platform::default()
+                })
             }
-            (Event::PlatformInfo { name, vendor, version }, Some(platform)) => {
-                (platform.name, platform.vendor, platform.version) = (name, vendor, version)
-            }
+            (
+                Event::PlatformInfo {
+                    name,
+                    vendor,
+                    version,
+                },
+                Some(platform),
+            ) => (platform.name, platform.vendor, platform.version) = (name, vendor, version),
             (Event::DevicesFailed { status }, Some(platform)) => platform.status = status,
             (Event::Device { .. }, Some(platform)) => platform.devices.push(Device::default()),
-            (Event::DeviceInfo(info), Some(Platform { devices, .. })) => {
-                devices.iter_mut().rev().take(1).for_each(|device| device.info = info.clone())
-            }
-            (Event::Kernel(result), Some(Platform { devices, .. })) => {
-                devices.iter_mut().rev().take(1).for_each(|device| device.kernel = result.clone())
-            }
+            (Event::DeviceInfo(info), Some(Platform { devices, .. })) => devices
+                .iter_mut()
+                .rev()
+                .take(1)
+                .for_each(|device| device.info = info.clone()),
+            (Event::Kernel(result), Some(Platform { devices, .. })) => devices
+                .iter_mut()
+                .rev()
+                .take(1)
+                .for_each(|device| device.kernel = result.clone()),
             _ => {}
         }
     }
 
     /// The place after the one at which the child ended.
     fn next_position(&self) -> Position {
-        match self.platforms.last().map_or(0, |platform| platform.devices.len()) {
-            0 => Position { platform: self.platforms.len(), device: 0 },
-            device => Position { platform: self.platforms.len() - 1, device },
+        match self
+            .platforms
+            .last()
+            .map_or(0, |platform| platform.devices.len())
+        {
+            0 => Position {
+                platform: self.platforms.len(),
+                device: 0,
+            },
+            device => Position {
+                platform: self.platforms.len() - 1,
+                device,
+            },
         }
     }
 }
@@ -199,7 +234,10 @@ struct Prober<'p> {
 pub fn run(plan: &Plan) -> io::Result<Probe> {
     with_prober(plan, |prober| {
         let probe = prober.survey()?;
-        Ok(Probe { trials: prober.isolate(&probe)?, ..probe })
+        Ok(Probe {
+            trials: prober.isolate(&probe)?,
+            ..probe
+        })
     })
 }
 
@@ -211,24 +249,50 @@ pub fn watch(plan: &Plan) -> io::Result<Watch> {
 fn with_prober<T>(plan: &Plan, work: impl FnOnce(&Prober) -> io::Result<T>) -> io::Result<T> {
     let (environment, raised) = (plan.environment.clone(), plan.raised.clone());
     // Declared first, so that it is dropped after the temporary directory is gone.
-    let mut supervisor = Supervisor { environment, raised, timeout: plan.timeout, interrupts: Interrupts::hold() };
+    let mut supervisor = Supervisor {
+        environment,
+        raised,
+        timeout: plan.timeout,
+        interrupts: Interrupts::hold(),
+    };
     let scratch = scratch(&plan.scratch_directories);
     if let Some(directory) = &scratch {
-        let moved = plan.cache_variables.iter().map(|name| (name.clone(), text::from_os(directory.path())));
+        let moved = plan
+            .cache_variables
+            .iter()
+            .map(|name| (name.clone(), text::from_os(directory.path())));
         supervisor.environment.extend(moved);
     }
-    work(&Prober { plan, scratch: scratch.as_ref().map(TempDir::path), supervisor: &supervisor })
+    work(&Prober {
+        plan,
+        scratch: scratch.as_ref().map(TempDir::path),
+        supervisor: &supervisor,
+    })
 }
 
 impl Prober<'_> {
     fn request(&self, task: Task) -> Request {
-        let Plan { loader, first, binding, .. } = self.plan;
-        Request { loader: loader.clone(), first: first.clone(), binding: *binding, task, is_traced: false }
+        let Plan {
+            loader,
+            first,
+            binding,
+            ..
+        } = self.plan;
+        Request {
+            loader: loader.clone(),
+            first: first.clone(),
+            binding: *binding,
+            task,
+            is_traced: false,
+        }
     }
 
     /// After a crash or hang past discovery, a new child goes on with the next device.
     fn survey(&self) -> io::Result<Probe> {
-        let mut probe = Probe { ran_kernels: self.plan.run_kernels, ..Probe::default() };
+        let mut probe = Probe {
+            ran_kernels: self.plan.run_kernels,
+            ..Probe::default()
+        };
         for _ in 0..MAX_RESTARTS {
             let task = Task::Survey {
                 drivers: self.plan.drivers.clone(),
@@ -244,7 +308,10 @@ impl Prober<'_> {
             }
             let (output, failure) = probe.current(is_past_discovery);
             append(output, &transcript.last_output);
-            let goes_on = transcript.failure.as_ref().is_some_and(|failure| is_past_discovery && !failure.unkillable);
+            let goes_on = transcript
+                .failure
+                .as_ref()
+                .is_some_and(|failure| is_past_discovery && !failure.unkillable);
             *failure = failure.take().or(transcript.failure);
             if !goes_on {
                 break;
@@ -254,13 +321,31 @@ impl Prober<'_> {
     }
 
     fn isolate(&self, probe: &Probe) -> io::Result<Vec<Trial>> {
-        let is_listed = |driver: &String| probe.platforms.iter().any(|platform| platform.drivers.contains(driver));
+        let is_listed = |driver: &String| {
+            probe
+                .platforms
+                .iter()
+                .any(|platform| platform.drivers.contains(driver))
+        };
         let mut trials = Vec::new();
-        for driver in
-            self.plan.drivers.iter().filter(|driver| probe.refusal.is_none() && !is_listed(driver)).take(MAX_TRIALS)
+        for driver in self
+            .plan
+            .drivers
+            .iter()
+            .filter(|driver| probe.refusal.is_none() && !is_listed(driver))
+            .take(MAX_TRIALS)
         {
-            let transcript = self.supervisor.run(&self.request(Task::Alone { driver: driver.clone() }), &[])?;
-            let mut trial = Trial { driver: driver.clone(), failure: transcript.failure, ..Trial::default() };
+            let transcript = self.supervisor.run(
+                &self.request(Task::Alone {
+                    driver: driver.clone(),
+                }),
+                &[],
+            )?;
+            let mut trial = Trial {
+                driver: driver.clone(),
+                failure: transcript.failure,
+                ..Trial::default()
+            };
             for (event, output) in transcript.events {
                 append(&mut trial.output, &output);
                 trial.needs_icd2 |= matches!(event, Event::NeedsIcd2);
@@ -271,7 +356,10 @@ impl Prober<'_> {
             append(&mut trial.output, &transcript.last_output);
             trials.push(trial);
         }
-        if probe.failure.is_some() && trials.len() > 1 && trials.iter().all(|trial| trial.failure.is_none()) {
+        if probe.failure.is_some()
+            && trials.len() > 1
+            && trials.iter().all(|trial| trial.failure.is_none())
+        {
             self.find_conflicts(&mut trials)?;
         }
         Ok(trials)
@@ -279,17 +367,38 @@ impl Prober<'_> {
 
     /// Runs the real loader without each driver in turn.
     fn find_conflicts(&self, trials: &mut [Trial]) -> io::Result<()> {
-        let (Some(scratch), true) = (self.scratch, self.plan.obeys_vendors_variable) else { return Ok(()) };
+        let (Some(scratch), true) = (self.scratch, self.plan.obeys_vendors_variable) else {
+            return Ok(());
+        };
         let survives_without = |left_out: Option<&String>| -> io::Result<bool> {
             let directory = tempfile::tempdir_in(scratch)?;
-            for (index, driver) in self.plan.drivers.iter().enumerate().filter(|(_, driver)| Some(*driver) != left_out)
+            for (index, driver) in self
+                .plan
+                .drivers
+                .iter()
+                .enumerate()
+                .filter(|(_, driver)| Some(*driver) != left_out)
             {
-                std::fs::write(directory.path().join(format!("{index}.icd")), text::to_bytes(driver))?;
+                std::fs::write(
+                    directory.path().join(format!("{index}.icd")),
+                    text::to_bytes(driver),
+                )?;
             }
-            let task = Task::Survey { drivers: Vec::new(), run_kernels: false, resume: Position::default() };
+            let task = Task::Survey {
+                drivers: Vec::new(),
+                run_kernels: false,
+                resume: Position::default(),
+            };
             let vendors = format!("{}/", text::from_os(directory.path()));
-            let variables = [("OCL_ICD_VENDORS", vendors.as_str()), ("OCL_ICD_FILENAMES", "/dev/null")];
-            Ok(self.supervisor.run(&self.request(task), &variables)?.failure.is_none())
+            let variables = [
+                ("OCL_ICD_VENDORS", vendors.as_str()),
+                ("OCL_ICD_FILENAMES", "/dev/null"),
+            ];
+            Ok(self
+                .supervisor
+                .run(&self.request(task), &variables)?
+                .failure
+                .is_none())
         };
         // If all of them together are sound too, the cause is a file of the directory or the order.
         if !survives_without(None)? {

@@ -51,7 +51,8 @@ impl Opened {
             Ok(library) => Ok(Self(Box::leak(Box::new(library)))),
             Err(error) => {
                 // libloading keeps the linker's own words in the source.
-                let reason = std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string);
+                let reason = std::error::Error::source(&error)
+                    .map_or(error.to_string(), ToString::to_string);
                 Err(Refusal::CannotLoad { dlerror: reason })
             }
         }
@@ -63,7 +64,15 @@ impl Opened {
     }
 
     pub fn driver(name: &str, binding: Binding) -> Result<Self, Refusal> {
-        Self::with_flags(name, RTLD_LOCAL | if binding == Binding::Now { RTLD_NOW } else { RTLD_LAZY })
+        Self::with_flags(
+            name,
+            RTLD_LOCAL
+                | if binding == Binding::Now {
+                    RTLD_NOW
+                } else {
+                    RTLD_LAZY
+                },
+        )
     }
 
     pub fn if_loaded(name: &str) -> Option<Self> {
@@ -75,7 +84,11 @@ impl Opened {
     pub unsafe fn function<F: Copy>(&self, name: &CStr) -> Result<F, Refusal> {
         // SAFETY: the caller vouches for the type, and the library is never unloaded.
         let symbol = unsafe { self.0.get::<F>(name) };
-        symbol.map(|symbol| *symbol).map_err(|_| Refusal::LacksFunction { name: name.to_string_lossy().into_owned() })
+        symbol
+            .map(|symbol| *symbol)
+            .map_err(|_| Refusal::LacksFunction {
+                name: name.to_string_lossy().into_owned(),
+            })
     }
 
     /// As [`dispatch`], for version 2 of `cl_khr_icd`, in which the driver is asked for each platform's functions.
@@ -85,10 +98,14 @@ impl Opened {
         // SAFETY: the types are those of cl_ext.h and cl.h, and the platform is this driver's.
         unsafe {
             let lookup = self.icd_function::<Lookup>(LOOKUP, true).ok()?;
-            let info =
-                std::mem::transmute::<*mut c_void, Option<GetInfo>>(lookup(platform, c"clGetPlatformInfo".as_ptr()));
+            let info = std::mem::transmute::<*mut c_void, Option<GetInfo>>(lookup(
+                platform,
+                c"clGetPlatformInfo".as_ptr(),
+            ));
             let devices = lookup(platform, c"clGetDeviceIDs".as_ptr());
-            info.zip(std::mem::transmute::<*mut c_void, Option<GetDeviceIds>>(devices))
+            info.zip(std::mem::transmute::<*mut c_void, Option<GetDeviceIds>>(
+                devices,
+            ))
         }
     }
 
@@ -96,16 +113,23 @@ impl Opened {
     ///
     /// # Safety
     /// As for [`Self::function`].
-    pub unsafe fn icd_function<F: Copy>(&self, name: &CStr, or_exported: bool) -> Result<F, Refusal> {
+    pub unsafe fn icd_function<F: Copy>(
+        &self,
+        name: &CStr,
+        or_exported: bool,
+    ) -> Result<F, Refusal> {
         // SAFETY: the type is that of cl.h, and the argument is a C string.
-        let address =
-            unsafe { self.function::<GetExtensionFunction>(c"clGetExtensionFunctionAddress")?(name.as_ptr()) };
+        let address = unsafe {
+            self.function::<GetExtensionFunction>(c"clGetExtensionFunctionAddress")?(name.as_ptr())
+        };
         match (address.is_null(), or_exported) {
             // SAFETY: the driver returned this address for `name`, and the caller vouches for the type.
             (false, _) => Ok(unsafe { std::mem::transmute_copy(&address) }),
             // SAFETY: the caller vouches for the type.
             (true, true) => unsafe { self.function(name) },
-            (true, false) => Err(Refusal::LacksFunction { name: name.to_string_lossy().into_owned() }),
+            (true, false) => Err(Refusal::LacksFunction {
+                name: name.to_string_lossy().into_owned(),
+            }),
         }
     }
 }
@@ -117,14 +141,23 @@ fn handles(list: impl Fn(u32, *mut Handle, *mut u32) -> i32) -> Result<Vec<Handl
         SUCCESS if count == 0 => Ok(Vec::new()),
         SUCCESS => {
             let mut handles = vec![null_mut(); count.min(MAX_HANDLES) as usize];
-            check(list(count.min(MAX_HANDLES), handles.as_mut_ptr(), null_mut())).map(|()| handles)
+            check(list(
+                count.min(MAX_HANDLES),
+                handles.as_mut_ptr(),
+                null_mut(),
+            ))
+            .map(|()| handles)
         }
         status => Err(status),
     }
 }
 
 pub fn check(status: i32) -> Result<(), i32> {
-    if status == SUCCESS { Ok(()) } else { Err(status) }
+    if status == SUCCESS {
+        Ok(())
+    } else {
+        Err(status)
+    }
 }
 
 pub fn platforms(function: GetPlatformIds) -> Result<Vec<Handle>, i32> {
@@ -156,7 +189,15 @@ pub fn text_info(function: GetInfo, object: Handle, name: u32) -> Result<String,
 pub fn number_info<N: Default>(function: GetInfo, object: Handle, name: u32) -> Option<N> {
     let mut value = N::default();
     // SAFETY: the buffer is as large as stated, and any bytes are a valid integer.
-    let status = unsafe { function(object, name, size_of::<N>(), (&raw mut value).cast(), null_mut()) };
+    let status = unsafe {
+        function(
+            object,
+            name,
+            size_of::<N>(),
+            (&raw mut value).cast(),
+            null_mut(),
+        )
+    };
     (status == SUCCESS).then_some(value)
 }
 
@@ -169,6 +210,12 @@ pub fn dispatch(platform: Handle) -> Option<(GetInfo, GetDeviceIds)> {
         device_ids: Option<GetDeviceIds>,
     }
     // SAFETY: cl_khr_icd puts a pointer to this table at the start of a platform.
-    let table = unsafe { platform.cast::<*const Table>().as_ref().unwrap_or(&null()).as_ref()? };
+    let table = unsafe {
+        platform
+            .cast::<*const Table>()
+            .as_ref()
+            .unwrap_or(&null())
+            .as_ref()?
+    };
     table.platform_info.zip(table.device_ids)
 }

@@ -20,7 +20,18 @@ impl<const KEPT_BYTES: usize> Output<KEPT_BYTES> {
     }
 
     pub fn take(&mut self) -> String {
-        let Self { start, end, dropped } = std::mem::take(self);
-        text::from_bytes(&[&start[..], if dropped { &b"\n[...]\n"[..] } else { &[] }, &end].concat())
+        let Self {
+            start,
+            end,
+            dropped,
+        } = std::mem::take(self);
+        text::from_bytes(
+            &[
+                &start[..],
+                if dropped { &b"\n[...]\n"[..] } else { &[] },
+                &end,
+            ]
+            .concat(),
+        )
     }
 }

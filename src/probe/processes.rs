@@ -14,7 +14,12 @@ use nix::unistd::Pid;
 
 /// A process that a kill has not ended by then is stuck in the kernel.
 const KILL_PATIENCE: Duration = Duration::from_secs(2);
-const STOP_SIGNALS: [Signal; 4] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGQUIT];
+const STOP_SIGNALS: [Signal; 4] = [
+    Signal::SIGINT,
+    Signal::SIGTERM,
+    Signal::SIGHUP,
+    Signal::SIGQUIT,
+];
 
 static IS_HELD: AtomicBool = AtomicBool::new(false);
 static RECEIVED: AtomicI32 = AtomicI32::new(0);
@@ -37,8 +42,10 @@ impl Interrupts {
         let hold = |stop: &Signal| {
             // SAFETY: the handler only stores to an atomic, and ignoring a signal runs no code.
             unsafe {
-                let was_ignored =
-                    matches!(signal::signal(*stop, SigHandler::Handler(note_signal)), Ok(SigHandler::SigIgn));
+                let was_ignored = matches!(
+                    signal::signal(*stop, SigHandler::Handler(note_signal)),
+                    Ok(SigHandler::SigIgn)
+                );
                 !was_ignored || signal::signal(*stop, SigHandler::SigIgn).is_err()
             }
         };
@@ -46,7 +53,11 @@ impl Interrupts {
     }
 
     pub fn check(&self) -> io::Result<()> {
-        if RECEIVED.load(Ordering::Relaxed) == 0 { Ok(()) } else { Err(io::ErrorKind::Interrupted.into()) }
+        if RECEIVED.load(Ordering::Relaxed) == 0 {
+            Ok(())
+        } else {
+            Err(io::ErrorKind::Interrupted.into())
+        }
     }
 }
 
@@ -88,19 +99,32 @@ fn descendants() -> Vec<Descendant> {
 
 /// The children of these processes, and theirs.
 pub fn descendants_of(ancestors: &[Pid]) -> Vec<Pid> {
-    below(ancestors).iter().map(|process| Pid::from_raw(process.pid)).collect()
+    below(ancestors)
+        .iter()
+        .map(|process| Pid::from_raw(process.pid))
+        .collect()
 }
 
 fn below(ancestors: &[Pid]) -> Vec<Descendant> {
     let read = |entry: std::fs::DirEntry| {
         let pid: i32 = entry.file_name().to_str()?.parse().ok()?;
-        let stat = String::from_utf8_lossy(&std::fs::read(entry.path().join("stat")).ok()?).into_owned();
+        let stat =
+            String::from_utf8_lossy(&std::fs::read(entry.path().join("stat")).ok()?).into_owned();
         // proc_pid_stat(5), counted from the field after the name.
         let fields: Vec<&str> = stat.rsplit_once(") ")?.1.split(' ').collect();
-        let ticks = fields.get(11..15)?.iter().filter_map(|field| field.parse::<u64>().ok()).sum();
+        let ticks = fields
+            .get(11..15)?
+            .iter()
+            .filter_map(|field| field.parse::<u64>().ok())
+            .sum();
         Some((fields[1].parse::<i32>().ok()?, Descendant { pid, ticks }))
     };
-    let mut others: Vec<_> = std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(read).collect();
+    let mut others: Vec<_> = std::fs::read_dir("/proc")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(read)
+        .collect();
     let mut found = Vec::new();
     let mut parents: Vec<i32> = ancestors.iter().map(|pid| pid.as_raw()).collect();
     while let Some(parent) = parents.pop() {
@@ -116,14 +140,26 @@ fn below(ancestors: &[Pid]) -> Vec<Descendant> {
 pub fn processor_time() -> Duration {
     /// The unit of /proc, on every architecture that boards have.
     const TICK: Duration = Duration::from_millis(10);
-    TICK * u32::try_from(descendants().iter().map(|process| process.ticks).sum::<u64>()).unwrap_or(u32::MAX)
+    TICK * u32::try_from(
+        descendants()
+            .iter()
+            .map(|process| process.ticks)
+            .sum::<u64>(),
+    )
+    .unwrap_or(u32::MAX)
 }
 
 fn is_any_thread_runnable() -> bool {
-    let threads =
-        descendants().into_iter().flat_map(|process| std::fs::read_dir(format!("/proc/{}/task", process.pid)));
-    let mut stats = threads.flatten().flatten().flat_map(|thread| std::fs::read(thread.path().join("stat")));
-    stats.any(|stat| memchr::memmem::rfind(&stat, b") ").is_some_and(|end| stat.get(end + 2) == Some(&b'R')))
+    let threads = descendants()
+        .into_iter()
+        .flat_map(|process| std::fs::read_dir(format!("/proc/{}/task", process.pid)));
+    let mut stats = threads
+        .flatten()
+        .flatten()
+        .flat_map(|thread| std::fs::read(thread.path().join("stat")));
+    stats.any(|stat| {
+        memchr::memmem::rfind(&stat, b") ").is_some_and(|end| stat.get(end + 2) == Some(&b'R'))
+    })
 }
 
 /// Whether the child, or a compiler that it started, uses the processor during `window`, or only waits for its turn.

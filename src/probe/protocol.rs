@@ -21,7 +21,11 @@ pub struct Request {
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Task {
     /// Go through the loader, as a program does, starting at `resume`.
-    Survey { drivers: Vec<String>, run_kernels: bool, resume: Position },
+    Survey {
+        drivers: Vec<String>,
+        run_kernels: bool,
+        resume: Position,
+    },
     /// Open one driver as the loader would, with no other beside it.
     Alone { driver: String },
 }

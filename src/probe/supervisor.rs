@@ -112,7 +112,12 @@ struct Deadline {
 
 impl Deadline {
     fn new(allowed: Duration) -> Self {
-        Self { allowed, started: Instant::now(), processor_time_at_start: None, was_idle: false }
+        Self {
+            allowed,
+            started: Instant::now(),
+            processor_time_at_start: None,
+            was_idle: false,
+        }
     }
 
     fn check(&mut self) -> Option<Ending> {
@@ -120,7 +125,9 @@ impl Deadline {
         if elapsed < self.allowed / 10 {
             return None;
         }
-        let at_start = *self.processor_time_at_start.get_or_insert_with(processes::processor_time);
+        let at_start = *self
+            .processor_time_at_start
+            .get_or_insert_with(processes::processor_time);
         if elapsed < self.allowed {
             None
         } else if self.was_idle {
@@ -128,7 +135,9 @@ impl Deadline {
         } else if processes::processor_time() >= at_start + self.allowed {
             Some(Ending::Spinning { seconds })
         } else if elapsed > self.allowed * PATIENCE + WATCH && processes::wants_processor(WATCH) {
-            Some(Ending::Busy { seconds: seconds * f64::from(PATIENCE) })
+            Some(Ending::Busy {
+                seconds: seconds * f64::from(PATIENCE),
+            })
         } else {
             self.was_idle = !processes::wants_processor(WATCH);
             None
@@ -144,9 +153,17 @@ pub struct Supervisor {
 }
 
 impl Supervisor {
-    fn spawn(&self, request: &Request, extra: &[(&str, &str)], channel: UnixStream) -> io::Result<Child> {
-        let variables =
-            self.environment.iter().map(|(name, value)| (name.as_str(), value.as_str())).chain(extra.iter().copied());
+    fn spawn(
+        &self,
+        request: &Request,
+        extra: &[(&str, &str)],
+        channel: UnixStream,
+    ) -> io::Result<Child> {
+        let variables = self
+            .environment
+            .iter()
+            .map(|(name, value)| (name.as_str(), value.as_str()))
+            .chain(extra.iter().copied());
         let (mut command, raised) = (Command::new(processes::own_program()?), self.raised.clone());
         let prepare = move || {
             raised.iter().for_each(|limit| limit.raise());
@@ -170,7 +187,12 @@ impl Supervisor {
         self.run_traced(request, extra, &mut |_| {})
     }
 
-    pub fn run_traced(&self, request: &Request, extra: &[(&str, &str)], note: Note) -> io::Result<Transcript> {
+    pub fn run_traced(
+        &self,
+        request: &Request,
+        extra: &[(&str, &str)],
+        note: Note,
+    ) -> io::Result<Transcript> {
         let (channel, childs_end) = UnixStream::pair()?;
         let mut child = self.spawn(request, extra, childs_end)?;
         let watched = self.attend(&mut child, channel, note);
@@ -182,32 +204,59 @@ impl Supervisor {
         Ok(transcript)
     }
 
-    fn attend(&self, child: &mut Child, mut channel: UnixStream, note: Note) -> io::Result<Transcript> {
+    fn attend(
+        &self,
+        child: &mut Child,
+        mut channel: UnixStream,
+        note: Note,
+    ) -> io::Result<Transcript> {
         let mut chatter = child.stderr.take().ok_or(io::ErrorKind::BrokenPipe)?;
         fcntl(&channel, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         fcntl(&chatter, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
-        let (mut events, mut pending, mut output) = (Vec::new(), Vec::new(), Output::<KEPT_OUTPUT_BYTES>::default());
+        let (mut events, mut pending, mut output) = (
+            Vec::new(),
+            Vec::new(),
+            Output::<KEPT_OUTPUT_BYTES>::default(),
+        );
         let (mut call, mut deadline) = (None, Deadline::new(self.timeout * BUILD_FACTOR));
         let (mut open, mut received) = ([true, true], 0);
         let ending = loop {
-            let pipes = [channel.as_fd(), chatter.as_fd()].into_iter().zip(open).filter(|(_, open)| *open);
-            let mut waited: Vec<PollFd> = pipes.map(|(pipe, _)| PollFd::new(pipe, PollFlags::POLLIN)).collect();
+            let pipes = [channel.as_fd(), chatter.as_fd()]
+                .into_iter()
+                .zip(open)
+                .filter(|(_, open)| *open);
+            let mut waited: Vec<PollFd> = pipes
+                .map(|(pipe, _)| PollFd::new(pipe, PollFlags::POLLIN))
+                .collect();
             let _ = poll(&mut waited, if open[0] { POLL_MILLISECONDS } else { 1 });
             self.interrupts.check()?;
             // Asked before the pipes are read, so that nothing sent before the end is missed.
             let status = child.try_wait()?;
             open[0] = drain(&mut channel, |bytes| {
                 received += bytes.len();
-                pending.extend(if received > MAX_EVENT_BYTES { &[] } else { bytes });
+                pending.extend(if received > MAX_EVENT_BYTES {
+                    &[]
+                } else {
+                    bytes
+                });
             });
             open[1] = drain(&mut chatter, |bytes| output.push(bytes));
-            let whole: Vec<u8> = pending.drain(..memchr::memrchr(b'\n', &pending).map_or(0, |end| end + 1)).collect();
+            let whole: Vec<u8> = pending
+                .drain(..memchr::memrchr(b'\n', &pending).map_or(0, |end| end + 1))
+                .collect();
             for line in whole.split_inclusive(|byte| *byte == b'\n') {
                 match serde_json::from_slice(line) {
-                    Ok(Event::Done) => return Ok(Transcript { events, last_output: output.take(), failure: None }),
+                    Ok(Event::Done) => {
+                        return Ok(Transcript {
+                            events,
+                            last_output: output.take(),
+                            failure: None,
+                        });
+                    }
                     Ok(Event::Call { name, compiles }) => {
                         call = Some(name);
-                        deadline = Deadline::new(self.timeout * if compiles { BUILD_FACTOR } else { 1 });
+                        deadline =
+                            Deadline::new(self.timeout * if compiles { BUILD_FACTOR } else { 1 });
                     }
                     Ok(Event::Access(access)) => {
                         // These are not kept, so they do not count against the limit.
@@ -224,8 +273,16 @@ impl Supervisor {
                 }
             }
             match status.map(|status| (status.signal(), status.code())) {
-                Some((Some(signal), _)) => break Ending::Crashed { signal: super::tracer::signal_name(signal) },
-                Some((None, status)) => break Ending::Exited { status: status.unwrap_or(0) },
+                Some((Some(signal), _)) => {
+                    break Ending::Crashed {
+                        signal: super::tracer::signal_name(signal),
+                    };
+                }
+                Some((None, status)) => {
+                    break Ending::Exited {
+                        status: status.unwrap_or(0),
+                    };
+                }
                 None => {
                     if let Some(ending) = deadline.check() {
                         break ending;
@@ -234,8 +291,20 @@ impl Supervisor {
             }
         };
         let last_output = output.take();
-        let call =
-            call.ok_or_else(|| io::Error::other(format!("it ended before its first call: {}", last_output.trim())))?;
-        Ok(Transcript { events, last_output, failure: Some(Failure { ending, call, unkillable: false }) })
+        let call = call.ok_or_else(|| {
+            io::Error::other(format!(
+                "it ended before its first call: {}",
+                last_output.trim()
+            ))
+        })?;
+        Ok(Transcript {
+            events,
+            last_output,
+            failure: Some(Failure {
+                ending,
+                call,
+                unkillable: false,
+            }),
+        })
     }
 }

@@ -35,34 +35,65 @@ pub struct Watch {
 /// glibc writes `file=NAME [0];  needed by …` for a request, and `…  generating link map` once it has the file.
 fn read_linker_debug(directory: &Path) -> io::Result<FailedCalls<()>> {
     let mut failed_calls = FailedCalls::default();
-    let mut files: Vec<_> = std::fs::read_dir(directory)?.flatten().map(|entry| entry.path()).collect();
+    let mut files: Vec<_> = std::fs::read_dir(directory)?
+        .flatten()
+        .map(|entry| entry.path())
+        .collect();
     // Each process has its own file, and the driver's is the first.
     files.sort_by_key(|file| (file.as_os_str().len(), file.clone()));
-    let Some(first) = files.first() else { return Ok(failed_calls) };
+    let Some(first) = files.first() else {
+        return Ok(failed_calls);
+    };
     for line in io::BufReader::new(std::fs::File::open(first)?.take(MAX_DEBUG_BYTES)).split(b'\n') {
         let line = text::from_bytes(&line?);
-        let Some((name, what)) = line.split_once("file=").and_then(|(_, rest)| rest.split_once(" [")) else { continue };
+        let Some((name, what)) = line
+            .split_once("file=")
+            .and_then(|(_, rest)| rest.split_once(" ["))
+        else {
+            continue;
+        };
         let is_request = what.contains("needed by") || what.contains("dynamically loaded by");
         if is_request || what.contains("generating link map") {
             let errno = is_request.then_some(Errno::Absent);
-            failed_calls.add(&Access { call: Call::Open, path: name.into(), errno, helper: None }, || ());
+            failed_calls.add(
+                &Access {
+                    call: Call::Open,
+                    path: name.into(),
+                    errno,
+                    helper: None,
+                },
+                || (),
+            );
         }
     }
     Ok(failed_calls)
 }
 
 fn summarise(transcript: Transcript, failed_calls: &FailedCalls<()>) -> Watch {
-    let refused = failed_calls.refused().into_iter().map(|(refused, ())| refused).collect();
-    let gave_up = transcript.failure.is_none_or(|failure| match failure.ending {
-        Ending::Crashed { signal } => signal == "SIGABRT",
-        ending => matches!(ending, Ending::Exited { .. }),
-    });
-    let mut watch = Watch { refused, loading: failed_calls.loading().to_vec(), gave_up, ..Watch::default() };
+    let refused = failed_calls
+        .refused()
+        .into_iter()
+        .map(|(refused, ())| refused)
+        .collect();
+    let gave_up = transcript
+        .failure
+        .is_none_or(|failure| match failure.ending {
+            Ending::Crashed { signal } => signal == "SIGABRT",
+            ending => matches!(ending, Ending::Exited { .. }),
+        });
+    let mut watch = Watch {
+        refused,
+        loading: failed_calls.loading().to_vec(),
+        gave_up,
+        ..Watch::default()
+    };
     for (event, output) in transcript.events {
         watch.output += &output;
         match event {
             Event::DeviceInfo(_) => watch.listed_a_device = true,
-            Event::Kernel(KernelResult::CallFailed { build_log, .. }) => watch.output += &format!("\n{build_log}\n"),
+            Event::Kernel(KernelResult::CallFailed { build_log, .. }) => {
+                watch.output += &format!("\n{build_log}\n")
+            }
             Event::Kernel(KernelResult::WrongResult { .. }) => watch.gave_up = false,
             _ => {}
         }
@@ -73,14 +104,20 @@ fn summarise(transcript: Transcript, failed_calls: &FailedCalls<()>) -> Watch {
 
 impl Prober<'_> {
     pub(super) fn watch(&self) -> io::Result<Watch> {
-        let task =
-            Task::Survey { drivers: Vec::new(), run_kernels: self.plan.run_kernels, resume: Position::default() };
+        let task = Task::Survey {
+            drivers: Vec::new(),
+            run_kernels: self.plan.run_kernels,
+            resume: Position::default(),
+        };
         let mut request = self.request(task);
         let mut failed_calls = FailedCalls::default();
         let scratch = self.scratch.map(text::from_os);
         let mut note = |access: Access| {
             // What the driver does in its temporary cache says nothing about the system.
-            if scratch.as_ref().is_none_or(|scratch| !access.path.starts_with(scratch)) {
+            if scratch
+                .as_ref()
+                .is_none_or(|scratch| !access.path.starts_with(scratch))
+            {
                 failed_calls.add(&access, || ());
             }
         };
@@ -90,11 +127,22 @@ impl Prober<'_> {
             return Ok(summarise(transcript, &failed_calls));
         };
         let untraced = Some(reason.clone());
-        let Some(scratch) = self.scratch else { return Ok(Watch { untraced, ..Watch::default() }) };
+        let Some(scratch) = self.scratch else {
+            return Ok(Watch {
+                untraced,
+                ..Watch::default()
+            });
+        };
         let directory = tempfile::tempdir_in(scratch)?;
         let output = text::from_os(directory.path().join("linker"));
         request.is_traced = false;
-        let transcript = self.supervisor.run(&request, &[("LD_DEBUG", "files"), ("LD_DEBUG_OUTPUT", &output)])?;
-        Ok(Watch { untraced, ..summarise(transcript, &read_linker_debug(directory.path())?) })
+        let transcript = self.supervisor.run(
+            &request,
+            &[("LD_DEBUG", "files"), ("LD_DEBUG_OUTPUT", &output)],
+        )?;
+        Ok(Watch {
+            untraced,
+            ..summarise(transcript, &read_linker_debug(directory.path())?)
+        })
     }
 }

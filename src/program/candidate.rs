@@ -51,20 +51,30 @@ pub struct Classifier<'e> {
 
 impl<'e> Classifier<'e> {
     pub fn new(host: &'e Target, rules: &'e Rules) -> Self {
-        Self { host, linker: Linker::of_system(host), rules, libraries: RefCell::default() }
+        Self {
+            host,
+            linker: Linker::of_system(host),
+            rules,
+            libraries: RefCell::default(),
+        }
     }
 
     fn loader(&self, record: &ProcessRecord) -> Option<Identity> {
         let mut known = self.libraries.borrow_mut();
         let mut identify = |file: &String| match known.get(file) {
             Some(identity) => identity.clone(),
-            None if known.len() < MAX_REMEMBERED => {
-                known.entry(file.clone()).or_insert(Identity::by_exports(&self.linker, self.rules, file)).clone()
-            }
+            None if known.len() < MAX_REMEMBERED => known
+                .entry(file.clone())
+                .or_insert(Identity::by_exports(&self.linker, self.rules, file))
+                .clone(),
             None => None,
         };
         // A preloaded library that hands its calls on to a loader is only a layer.
-        let preload = if record.read_vendor_directory { None } else { record.inherited.get("LD_PRELOAD") };
+        let preload = if record.read_vendor_directory {
+            None
+        } else {
+            record.inherited.get("LD_PRELOAD")
+        };
         Identity::in_use(
             record.libraries.iter().filter_map(&mut identify).collect(),
             preload.map_or("", String::as_str),
@@ -72,16 +82,34 @@ impl<'e> Classifier<'e> {
     }
 
     fn programs(&self, record: &ProcessRecord) -> Vec<&'e Program> {
-        self.rules.programs.iter().filter(|rule| rule.is_shown_by(&record.program, &record.libraries)).collect()
+        self.rules
+            .programs
+            .iter()
+            .filter(|rule| rule.is_shown_by(&record.program, &record.libraries))
+            .collect()
     }
 
     /// The names under which it asked for OpenCL.
     fn sought(&self, record: &ProcessRecord) -> Vec<String> {
-        let refused = record.failed_calls.refused().into_iter().map(|(refused, ())| refused);
-        let absent =
-            refused.map(|it| if it.is_search || it.errno != Errno::Absent { it.name().into() } else { it.path });
+        let refused = record
+            .failed_calls
+            .refused()
+            .into_iter()
+            .map(|(refused, ())| refused);
+        let absent = refused.map(|it| {
+            if it.is_search || it.errno != Errno::Absent {
+                it.name().into()
+            } else {
+                it.path
+            }
+        });
         // A file that opens may still be no library.
-        let names = absent.chain(record.libraries.iter().map(|file| path::name(file).to_owned()));
+        let names = absent.chain(
+            record
+                .libraries
+                .iter()
+                .map(|file| path::name(file).to_owned()),
+        );
         text::unique(names.filter(|name| path::name(name).starts_with(NAME_STEM)))
     }
 
@@ -95,10 +123,17 @@ impl<'e> Classifier<'e> {
     /// A driver that is its own loader leaves no sign of being called. It may also be there for graphics alone.
     fn has_called(&self, record: &ProcessRecord, setting: &Setting, loader: &Identity) -> bool {
         if !loader.kind.is_loader() {
-            return loader.is_surely_for_opencl(self.host, &record.program) || !self.programs(record).is_empty();
+            return loader.is_surely_for_opencl(self.host, &record.program)
+                || !self.programs(record).is_empty();
         }
-        let named = VARIABLES.iter().filter_map(|name| setting.environment.get(*name)).flat_map(|it| it.split(':'));
-        record.read_vendor_directory || named.into_iter().any(|named| record.failed_calls.has_met(path::name(named)))
+        let named = VARIABLES
+            .iter()
+            .filter_map(|name| setting.environment.get(*name))
+            .flat_map(|it| it.split(':'));
+        record.read_vendor_directory
+            || named
+                .into_iter()
+                .any(|named| record.failed_calls.has_met(path::name(named)))
     }
 
     /// Nothing if there is nothing to judge.
@@ -109,12 +144,20 @@ impl<'e> Classifier<'e> {
             return None;
         }
         let (loader, mut setting) = (self.loader(&record), record.setting());
-        let last = record.at_end.iter().flat_map(|setting| &setting.environment);
-        let is_own =
-            |name: &str| self.rules.programs.iter().any(|rule| rule.variables.iter().any(|it| it.name == *name));
-        setting
-            .environment
-            .extend(last.filter(|(name, _)| is_own(name)).map(|(name, value)| (name.clone(), value.clone())));
+        let last = record
+            .at_end
+            .iter()
+            .flat_map(|setting| &setting.environment);
+        let is_own = |name: &str| {
+            self.rules
+                .programs
+                .iter()
+                .any(|rule| rule.variables.iter().any(|it| it.name == *name))
+        };
+        setting.environment.extend(
+            last.filter(|(name, _)| is_own(name))
+                .map(|(name, value)| (name.clone(), value.clone())),
+        );
         let mut programs = self.programs(&record);
         let value_of = |name: &str| setting.environment.get(name).map(String::as_str);
         let is_off = programs.iter().any(|rule| rule.is_switched_off(&value_of));
@@ -123,10 +166,17 @@ impl<'e> Classifier<'e> {
             let names = rule.names_opened(&value_of);
             names.is_empty()
                 || rule.is_switched_off(&value_of)
-                || names.iter().any(|it| record.failed_calls.has_met(path::name(it)))
+                || names
+                    .iter()
+                    .any(|it| record.failed_calls.has_met(path::name(it)))
         });
-        let sought = if loader.is_none() { self.sought(&record) } else { Vec::new() };
-        let has_asked = !sought.is_empty() || loader.is_none() && programs.iter().any(|rule| !rule.opens.is_empty());
+        let sought = if loader.is_none() {
+            self.sought(&record)
+        } else {
+            Vec::new()
+        };
+        let has_asked = !sought.is_empty()
+            || loader.is_none() && programs.iter().any(|rule| !rule.opens.is_empty());
         let mut printed = Printed::default();
         if loader.is_some() || has_asked {
             printed = std::mem::take(&mut record.printed);
@@ -135,25 +185,43 @@ impl<'e> Classifier<'e> {
         if has_failed {
             printed.keep_last_lines();
         }
-        let Printed { matched, has_error, lines, .. } = printed;
+        let Printed {
+            matched,
+            has_error,
+            lines,
+            ..
+        } = printed;
         // A problem's message may be routine, unless the program then fails.
         let has_complained = has_error || has_failed && !matched.is_empty();
-        let has_called = loader.as_ref().is_some_and(|loader| self.has_called(&record, &setting, loader));
-        let found_no_driver = record.read_vendor_directory && !record.read_icd_file && loader.is_some();
+        let has_called = loader
+            .as_ref()
+            .is_some_and(|loader| self.has_called(&record, &setting, loader));
+        let found_no_driver =
+            record.read_vendor_directory && !record.read_icd_file && loader.is_some();
         let rank = if has_asked || is_off || found_no_driver || has_complained {
             Rank::Refused
         } else if has_called {
-            if has_failed { Rank::Failed } else { Rank::Served }
+            if has_failed {
+                Rank::Failed
+            } else {
+                Rank::Served
+            }
         } else if lacks_library {
             Rank::LacksLibrary
         } else {
             return None;
         };
-        let mut refused = Vec::from_iter(
-            record.failed_calls.refused().into_iter().map(|(it, ())| Refused { loading: Vec::new(), ..it }),
-        );
+        let mut refused = Vec::from_iter(record.failed_calls.refused().into_iter().map(
+            |(it, ())| Refused {
+                loading: Vec::new(),
+                ..it
+            },
+        ));
         // A program looks for many files of its own, which are private and say nothing of OpenCL.
-        refused.retain(|it| it.errno > Errno::Absent && crate::trace::is_node(&it.path) || it.path.contains("OpenCL"));
+        refused.retain(|it| {
+            it.errno > Errno::Absent && crate::trace::is_node(&it.path)
+                || it.path.contains("OpenCL")
+        });
         refused.drain(..refused.len().saturating_sub(MAX_REFUSALS));
         let programs = programs.iter().map(|rule| rule.id.to_string()).collect();
         let view = View {

@@ -43,7 +43,14 @@ struct Task {
 
 impl Task {
     fn of(process: Pid) -> Self {
-        Self { process, is_in_call: false, call: None, opening: None, is_leaving: false, is_exiting: false }
+        Self {
+            process,
+            is_in_call: false,
+            call: None,
+            opening: None,
+            is_leaving: false,
+            is_exiting: false,
+        }
     }
 }
 
@@ -65,9 +72,13 @@ pub struct Follower<'f, 'j> {
 
 fn exit_of(status: i32) -> Exit {
     if libc::WIFEXITED(status) {
-        Exit::Exited { status: libc::WEXITSTATUS(status) }
+        Exit::Exited {
+            status: libc::WEXITSTATUS(status),
+        }
     } else {
-        Exit::Killed { signal: tracer::signal_name(libc::WTERMSIG(status)) }
+        Exit::Killed {
+            signal: tracer::signal_name(libc::WTERMSIG(status)),
+        }
     }
 }
 
@@ -80,14 +91,25 @@ fn request(request: u16, thread: Pid, number: i32) -> nix::Result<()> {
 
 impl<'f, 'j> Follower<'f, 'j> {
     pub fn new(first: Pid, table: &'f mut ProcessTable<'j>) -> Self {
-        Self { first, tasks: HashMap::new(), rivals: Vec::new(), table, exit: None, released: Vec::new() }
+        Self {
+            first,
+            tasks: HashMap::new(),
+            rivals: Vec::new(),
+            table,
+            exit: None,
+            released: Vec::new(),
+        }
     }
 
     /// Starts to trace the first process, or says why not. Unlike `PTRACE_TRACEME`, this lets job control work.
     pub fn seize(&mut self) -> Result<(), String> {
         tracer::require_support()?;
-        let calls = Options::PTRACE_O_TRACESYSGOOD | Options::PTRACE_O_TRACEEXEC | Options::PTRACE_O_TRACEEXIT;
-        let children = Options::PTRACE_O_TRACECLONE | Options::PTRACE_O_TRACEFORK | Options::PTRACE_O_TRACEVFORK;
+        let calls = Options::PTRACE_O_TRACESYSGOOD
+            | Options::PTRACE_O_TRACEEXEC
+            | Options::PTRACE_O_TRACEEXIT;
+        let children = Options::PTRACE_O_TRACECLONE
+            | Options::PTRACE_O_TRACEFORK
+            | Options::PTRACE_O_TRACEVFORK;
         request(PTRACE_SEIZE, self.first, (calls | children).bits()).map_err(tracer::refusal)?;
         request(PTRACE_INTERRUPT, self.first, 0).map_err(tracer::refusal)?;
         self.tasks.insert(self.first, Task::of(self.first));
@@ -148,7 +170,13 @@ impl<'f, 'j> Follower<'f, 'j> {
         let process = pid_in(&status, "Tgid:").unwrap_or(thread);
         self.table.fork(pid_in(&status, "PPid:"), process);
         let is_leaving = self.rivals.iter().any(|rival| rival.wants == process);
-        self.tasks.insert(thread, Task { is_leaving, ..Task::of(process) });
+        self.tasks.insert(
+            thread,
+            Task {
+                is_leaving,
+                ..Task::of(process)
+            },
+        );
         process
     }
 
@@ -201,7 +229,13 @@ impl<'f, 'j> Follower<'f, 'j> {
     fn at_exec(&mut self, process: Pid) {
         // A thread that runs a program takes over its process's id.
         self.tasks.remove(&other_task(process));
-        self.tasks.insert(process, Task { is_in_call: true, ..Task::of(process) });
+        self.tasks.insert(
+            process,
+            Task {
+                is_in_call: true,
+                ..Task::of(process)
+            },
+        );
         if !self.table.execute(process) {
             let program = calls::proc_link(process, "exe").unwrap_or_default();
             self.note_release(program, Release::Unreadable);
@@ -210,7 +244,9 @@ impl<'f, 'j> Follower<'f, 'j> {
     }
 
     fn at_exit(&mut self, thread: Pid) {
-        let Some(task) = self.tasks.get_mut(&thread) else { return };
+        let Some(task) = self.tasks.get_mut(&thread) else {
+            return;
+        };
         task.is_exiting = true;
         if thread == task.process {
             self.table.leave(thread);
@@ -218,7 +254,9 @@ impl<'f, 'j> Follower<'f, 'j> {
     }
 
     fn at_call(&mut self, thread: Pid, process: Pid) {
-        let Some(task) = self.tasks.get_mut(&thread) else { return };
+        let Some(task) = self.tasks.get_mut(&thread) else {
+            return;
+        };
         task.is_in_call = !task.is_in_call;
         if task.is_in_call {
             task.call = Entered::read(thread);
@@ -241,11 +279,14 @@ impl<'f, 'j> Follower<'f, 'j> {
                     self.table.open(thread, process, begun.path, None)
                 }
                 opening => {
-                    self.tasks.entry(thread).and_modify(|task| task.opening = opening);
+                    self.tasks
+                        .entry(thread)
+                        .and_modify(|task| task.opening = opening);
                 }
             }
         } else if let Some(file) = call.executed(thread) {
-            if let Some((program, privilege)) = rights::gained_by(self.table.host(), thread, &file) {
+            if let Some((program, privilege)) = rights::gained_by(self.table.host(), thread, &file)
+            {
                 self.note_release(program, Release::Privileged { privilege });
                 self.table.end(process, None);
                 self.let_go_of_thread(thread);
@@ -262,7 +303,9 @@ impl<'f, 'j> Follower<'f, 'j> {
             Tracing::ByParent => (thread, Release::Debugger),
             Tracing::Of(other) => (other, Release::Debugger),
         };
-        let Some(wants) = self.tasks.get(&wanted).map(|task| task.process) else { return };
+        let Some(wants) = self.tasks.get(&wanted).map(|task| task.process) else {
+            return;
+        };
         self.note_release(self.table.program_of(wants), reason);
         if wants == process {
             self.table.leave(thread);
@@ -270,7 +313,11 @@ impl<'f, 'j> Follower<'f, 'j> {
         if wants != self.first {
             self.table.end(wants, None);
         }
-        for (other, task) in self.tasks.iter_mut().filter(|(_, task)| task.process == wants) {
+        for (other, task) in self
+            .tasks
+            .iter_mut()
+            .filter(|(_, task)| task.process == wants)
+        {
             task.is_leaving = true;
             if *other != thread {
                 let _ = request(PTRACE_INTERRUPT, *other, 0);
@@ -281,7 +328,10 @@ impl<'f, 'j> Follower<'f, 'j> {
 
     fn resume_rivals(&mut self) {
         for rival in std::mem::take(&mut self.rivals) {
-            let mut others = self.tasks.iter().filter(|(thread, _)| **thread != rival.thread);
+            let mut others = self
+                .tasks
+                .iter()
+                .filter(|(thread, _)| **thread != rival.thread);
             if others.any(|(_, task)| task.process == rival.wants && !task.is_exiting) {
                 self.rivals.push(rival);
             } else {
@@ -291,7 +341,9 @@ impl<'f, 'j> Follower<'f, 'j> {
     }
 
     fn let_go_of_thread(&mut self, thread: Pid) {
-        self.tasks.entry(thread).and_modify(|task| task.is_leaving = true);
+        self.tasks
+            .entry(thread)
+            .and_modify(|task| task.is_leaving = true);
     }
 
     fn note_release(&mut self, program: String, reason: Release) {
@@ -305,7 +357,9 @@ impl<'f, 'j> Follower<'f, 'j> {
 
     /// A signal that a program ignores still wakes it while it is traced, and makes some waits fail with `EINTR`.
     fn undo_needless_wake(&mut self, thread: Pid, signal: i32) {
-        let Some(call) = self.tasks.get(&thread).and_then(|task| task.call) else { return };
+        let Some(call) = self.tasks.get(&thread).and_then(|task| task.call) else {
+            return;
+        };
         if call.is_endless_wait() && ignores(thread, signal) {
             call.repeat_if_interrupted(thread);
         }
@@ -342,8 +396,8 @@ fn is_ours(pid: Pid) -> bool {
     unsafe {
         let mut info: libc::siginfo_t = std::mem::zeroed();
         // Linux before 4.7 knows no `__WALL` here.
-        [libc::__WALL, 0]
-            .iter()
-            .any(|all| libc::waitid(libc::P_PID, pid.as_raw() as _, &raw mut info, flags | all) == 0)
+        [libc::__WALL, 0].iter().any(|all| {
+            libc::waitid(libc::P_PID, pid.as_raw() as _, &raw mut info, flags | all) == 0
+        })
     }
 }

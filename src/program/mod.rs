@@ -45,9 +45,12 @@ fn command(target: &Target, launch: &Launch) -> io::Result<Command> {
     let mut command = Command::new(text::to_os(&launch.words[0]));
     command.args(launch.words[1..].iter().map(|word| text::to_os(word)));
     if target.environment != Target::host().environment {
-        command
-            .env_clear()
-            .envs(target.environment.iter().map(|(name, value)| (text::to_os(name), text::to_os(value))));
+        command.env_clear().envs(
+            target
+                .environment
+                .iter()
+                .map(|(name, value)| (text::to_os(name), text::to_os(value))),
+        );
     }
     if launch.guards_output {
         command.stdout(io::stderr().as_fd().try_clone_to_owned()?);
@@ -57,9 +60,16 @@ fn command(target: &Target, launch: &Launch) -> io::Result<Command> {
 
 /// The linker model shows a library that keeps it from starting.
 fn cannot_load(target: &Target, program: &str) -> bool {
-    let Ok(summary) = target.summary(program) else { return false };
-    let (linker, no_stand_ins) = (Linker::for_file(target, program, &summary), Default::default());
-    Process::new(&linker, &no_stand_ins).start(program, SymbolCheck::Usual).is_ok_and(|closure| !closure.loads())
+    let Ok(summary) = target.summary(program) else {
+        return false;
+    };
+    let (linker, no_stand_ins) = (
+        Linker::for_file(target, program, &summary),
+        Default::default(),
+    );
+    Process::new(&linker, &no_stand_ins)
+        .start(program, SymbolCheck::Usual)
+        .is_ok_and(|closure| !closure.loads())
 }
 
 /// The probe is a child of this process, so it gets the same.
@@ -94,21 +104,36 @@ fn follow(
     // The end of this thread lets background jobs go. `PTRACE_DETACH` would have to interrupt them first.
     std::thread::scope(|scope| {
         let tracer = std::thread::Builder::new().spawn_scoped(scope, trace)?;
-        tracer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        tracer
+            .join()
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }
 
 /// Runs the command. Afterwards `target` and `options` stand for the process that is to be judged.
-pub fn watch(target: &mut Target, rules: &Rules, options: &mut Options, launch: &Launch) -> Result<()> {
+pub fn watch(
+    target: &mut Target,
+    rules: &Rules,
+    options: &mut Options,
+    launch: &Launch,
+) -> Result<()> {
     let name = &launch.words[0];
     let mut held = Held::new()?;
-    let mut started = start::start(command(target, launch)?, held.old_mask).context("cannot start the command")?;
-    let (mut run, best) = follow(&mut started, &mut held, rules, &launch.times).context("cannot watch the command")?;
+    let mut started = start::start(command(target, launch)?, held.old_mask)
+        .context("cannot start the command")?;
+    let (mut run, best) = follow(&mut started, &mut held, rules, &launch.times)
+        .context("cannot watch the command")?;
     drop(held);
     let file = gather::app::locate(target, name);
-    let refusal = if run.exit.is_some() { started.refusal() } else { None };
-    let lacks_linker =
-        refusal.as_ref().is_some_and(|it| it.kind() == ErrorKind::NotFound) && cannot_load(target, &file);
+    let refusal = if run.exit.is_some() {
+        started.refusal()
+    } else {
+        None
+    };
+    let lacks_linker = refusal
+        .as_ref()
+        .is_some_and(|it| it.kind() == ErrorKind::NotFound)
+        && cannot_load(target, &file);
     if let (Some(error), false) = (refusal, lacks_linker) {
         return Err(error).with_context(|| format!("cannot run {name}"));
     }
@@ -116,24 +141,51 @@ pub fn watch(target: &mut Target, rules: &Rules, options: &mut Options, launch: 
     run.launcher = target.user.clone();
     let has_failed = run.has_failed();
     match best.filter(|candidate| candidate.rank > Rank::LacksLibrary || has_failed) {
-        Some(Candidate { rank, program, view, setting, matched, lines, refused, found_no_driver }) => {
-            let is_changed = |name: &&String| setting.environment.get(*name) != target.environment.get(*name);
-            run.set_inside = setting.environment.keys().filter(is_changed).cloned().collect();
+        Some(Candidate {
+            rank,
+            program,
+            view,
+            setting,
+            matched,
+            lines,
+            refused,
+            found_no_driver,
+        }) => {
+            let is_changed =
+                |name: &&String| setting.environment.get(*name) != target.environment.get(*name);
+            run.set_inside = setting
+                .environment
+                .keys()
+                .filter(is_changed)
+                .cloned()
+                .collect();
             let has_own_root = setting.has_own_root;
             take_on(target, setting, launch.switch)?;
             run.is_about_opencl = rank > Rank::LacksLibrary;
             if has_own_root {
-                run.unwatched = Some("it has a root directory of its own, so run cldoctor in there".to_owned());
+                run.unwatched =
+                    Some("it has a root directory of its own, so run cldoctor in there".to_owned());
                 run.is_about_opencl = false;
-            } else if target.summary(&program).is_ok() && run.is_about_opencl || cannot_load(target, &program) {
+            } else if target.summary(&program).is_ok() && run.is_about_opencl
+                || cannot_load(target, &program)
+            {
                 (options.app, options.view) = (Some(program), view);
             }
-            run = Run { matched, lines, refused, found_no_driver, ..run };
+            run = Run {
+                matched,
+                lines,
+                refused,
+                found_no_driver,
+                ..run
+            };
         }
         None if lacks_linker => options.app = Some(file),
         // What cannot be watched is judged by its files.
         None => {
-            let unseen = run.released.iter().rfind(|released| released.reason != Release::LeakCheck);
+            let unseen = run
+                .released
+                .iter()
+                .rfind(|released| released.reason != Release::LeakCheck);
             run.is_about_opencl = run.unwatched.is_some() || unseen.is_some();
             let program = unseen.map_or(file, |released| released.program.clone());
             target.gain_rights_of(&program);

@@ -28,18 +28,26 @@ pub struct Printed {
 }
 
 fn quoted_lines(fault: &Fault) -> impl Iterator<Item = &str> {
-    let quotes = fault.evidence.iter().filter(|evidence| evidence.source == Source::ProgramOutput);
+    let quotes = fault
+        .evidence
+        .iter()
+        .filter(|evidence| evidence.source == Source::ProgramOutput);
     quotes.flat_map(|quote| quote.text.lines())
 }
 
 fn with_single_spaces(line: &str) -> String {
-    text::shorten(&line.split_whitespace().collect::<Vec<_>>().join(" "), MAX_LINE_CHARACTERS)
+    text::shorten(
+        &line.split_whitespace().collect::<Vec<_>>().join(" "),
+        MAX_LINE_CHARACTERS,
+    )
 }
 
 /// A line that only counts up is the same line again.
 fn is_alike(line: &str, other: &str) -> bool {
     let is_kept = |character: &char| !character.is_ascii_digit();
-    line.chars().filter(is_kept).eq(other.chars().filter(is_kept))
+    line.chars()
+        .filter(is_kept)
+        .eq(other.chars().filter(is_kept))
 }
 
 /// The same, unless the two differ in a status.
@@ -69,7 +77,11 @@ impl Printed {
     /// Takes the whole lines. One that goes on waits for its end, unless it fills half a piece.
     fn take_lines(&mut self) -> Vec<u8> {
         let end = memchr::memrchr2(b'\n', b'\r', &self.unread).map_or(0, |at| at + 1);
-        let end = if self.unread.len() - end > PIECE_BYTES / 2 { self.unread.len() } else { end };
+        let end = if self.unread.len() - end > PIECE_BYTES / 2 {
+            self.unread.len()
+        } else {
+            end
+        };
         self.unread.drain(..end).collect()
     }
 
@@ -98,8 +110,15 @@ impl Printed {
     fn read(&mut self, piece: &[u8], rules: &Rules) {
         let messages = log::messages(piece, &Advisor::new(rules));
         let of_problems = messages.lines.iter().map(|(_, line)| line.as_str());
-        for line in messages.faults.iter().flat_map(quoted_lines).chain(of_problems) {
-            if self.matched.len() < MAX_MATCHED_LINES && !self.matched.iter().any(|known| is_repeat(known, line)) {
+        for line in messages
+            .faults
+            .iter()
+            .flat_map(quoted_lines)
+            .chain(of_problems)
+        {
+            if self.matched.len() < MAX_MATCHED_LINES
+                && !self.matched.iter().any(|known| is_repeat(known, line))
+            {
                 self.matched.push(line.to_owned());
             }
         }
@@ -109,13 +128,21 @@ impl Printed {
         for line in lines.iter().filter(|line| log::is_about_opencl(line)) {
             self.keep_line(with_single_spaces(line));
         }
+        self.last_lines.extend(
+            lines[lines.len().saturating_sub(LAST_LINES)..]
+                .iter()
+                .map(|line| with_single_spaces(line)),
+        );
         self.last_lines
-            .extend(lines[lines.len().saturating_sub(LAST_LINES)..].iter().map(|line| with_single_spaces(line)));
-        self.last_lines.drain(..self.last_lines.len().saturating_sub(LAST_LINES));
+            .drain(..self.last_lines.len().saturating_sub(LAST_LINES));
     }
 
     fn keep_line(&mut self, line: String) {
-        if self.matched.iter().any(|matched| is_alike(matched, &line) || line.contains(matched.as_str())) {
+        if self
+            .matched
+            .iter()
+            .any(|matched| is_alike(matched, &line) || line.contains(matched.as_str()))
+        {
             return;
         }
         if self.lines.iter().any(|known| is_alike(known, &line)) {

@@ -39,7 +39,12 @@ pub fn gained_by(host: &Target, thread: Pid, file: &str) -> Option<(String, Priv
         };
         match host.ignoring_unread(|| interpreter_of(host, &program)) {
             Some(interpreter) => name = interpreter,
-            None => return Some((program.clone(), host.ignoring_unread(|| host.privilege_of(&program, &user))?)),
+            None => {
+                return Some((
+                    program.clone(),
+                    host.ignoring_unread(|| host.privilege_of(&program, &user))?,
+                ));
+            }
         }
     }
     None

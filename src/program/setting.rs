@@ -34,8 +34,16 @@ pub fn process_file(pid: Pid, name: &str) -> String {
 /// `addresses` ends at the first zero.
 fn variables(pid: Pid, addresses: impl Iterator<Item = usize>) -> Environment {
     let addresses = Vec::from_iter(addresses.take_while(|address| *address != 0));
-    let pairs = addresses.into_iter().take(MAX_VARIABLES).map(|address| memory::string(pid, address));
-    pairs.filter_map(|pair| pair.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned()))).collect()
+    let pairs = addresses
+        .into_iter()
+        .take(MAX_VARIABLES)
+        .map(|address| memory::string(pid, address));
+    pairs
+        .filter_map(|pair| {
+            pair.split_once('=')
+                .map(|(name, value)| (name.to_owned(), value.to_owned()))
+        })
+        .collect()
 }
 
 /// The program and the variables of a process that has just begun to run one. Nothing for another architecture's.
@@ -45,33 +53,51 @@ pub fn at_start(pid: Pid) -> Option<(String, Environment)> {
     stack.nth(arguments)?;
     let environment = variables(pid, stack.by_ref());
     let program = calls::proc_link(pid, "exe").or_else(|| {
-        let mut entries = std::iter::from_fn(|| stack.next().zip(stack.next())).take_while(|(key, _)| *key != 0);
-        Some(memory::string(pid, entries.find(|(key, _)| *key == AT_EXECFN)?.1))
+        let mut entries =
+            std::iter::from_fn(|| stack.next().zip(stack.next())).take_while(|(key, _)| *key != 0);
+        Some(memory::string(
+            pid,
+            entries.find(|(key, _)| *key == AT_EXECFN)?.1,
+        ))
     });
     Some((program?, environment))
 }
 
 /// What the program has set itself shows only in the C library's `environ`. A program may hold that symbol too.
 fn present_variables(host: &Target, pid: Pid, program: &str) -> Option<Environment> {
-    let is_libc = |file: &str| ["libc.so", "libc-2.", "ld-musl"].iter().any(|name| path::name(file).starts_with(name));
+    let is_libc = |file: &str| {
+        ["libc.so", "libc-2.", "ld-musl"]
+            .iter()
+            .any(|name| path::name(file).starts_with(name))
+    };
     let mut files = mapped_files(&process_file(pid, "maps"));
     files.retain(|(file, _)| file == program || is_libc(file));
     files.sort_by_key(|(file, _)| file != program);
     let address = files.iter().find_map(|(file, start)| {
         let (object, hash, mut found) = (host.object(file).ok()?, elf::name_hash(ENVIRON), None);
-        let mut note = |export: elf::Export| found = found.or((export.name == ENVIRON).then_some(export.address));
-        host.symbols(file, &object).ok()?.exports(&|known| known == hash, &mut note).ok()?;
+        let mut note = |export: elf::Export| {
+            found = found.or((export.name == ENVIRON).then_some(export.address))
+        };
+        host.symbols(file, &object)
+            .ok()?
+            .exports(&|known| known == hash, &mut note)
+            .ok()?;
         let first = object.layout.loads().next()?;
         start.checked_add(found?.checked_sub(first.p_vaddr.checked_sub(first.p_offset)?)?)
     })?;
-    let list = memory::words(pid, usize::try_from(address).ok()?).next().filter(|list| *list != 0)?;
+    let list = memory::words(pid, usize::try_from(address).ok()?)
+        .next()
+        .filter(|list| *list != 0)?;
     Some(variables(pid, memory::words(pid, list).take(MAX_VARIABLES)))
 }
 
 /// C code splits a list in place, as Khronos loaders do with `OCL_ICD_FILENAMES`. Only its first item is then left.
 fn with_whole_lists(mut present: Environment, earlier: &Environment) -> Environment {
     for (name, value) in &mut present {
-        if let Some(list) = earlier.get(name).filter(|list| list.split(':').next() == Some(value)) {
+        if let Some(list) = earlier
+            .get(name)
+            .filter(|list| list.split(':').next() == Some(value))
+        {
             value.clone_from(list);
         }
     }
@@ -81,14 +107,19 @@ fn with_whole_lists(mut present: Environment, earlier: &Environment) -> Environm
 impl Setting {
     /// `earlier` stands in where the present variables cannot be read.
     pub fn read(host: &Target, pid: Pid, program: &str, earlier: &Environment) -> Self {
-        let identity = |path: &str| std::fs::metadata(path).ok().map(|meta| (meta.dev(), meta.ino()));
+        let identity = |path: &str| {
+            std::fs::metadata(path)
+                .ok()
+                .map(|meta| (meta.dev(), meta.ino()))
+        };
         Self {
             environment: present_variables(host, pid, program)
                 .map_or_else(|| earlier.clone(), |it| with_whole_lists(it, earlier)),
             user: Credentials::from_status(&process_file(pid, "status")),
             directory: calls::proc_link(pid, "cwd"),
             limits: process_file(pid, "limits"),
-            has_own_root: identity(&format!("/proc/{pid}/root")).is_some_and(|root| Some(root) != identity("/")),
+            has_own_root: identity(&format!("/proc/{pid}/root"))
+                .is_some_and(|root| Some(root) != identity("/")),
         }
     }
 }

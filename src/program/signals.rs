@@ -46,7 +46,11 @@ impl Bystander {
         channel.set_nonblocking(true)?;
         // SAFETY: no other thread runs at this point, so the child finds no lock held.
         if let ForkResult::Parent { child } = unsafe { unistd::fork() }? {
-            return Ok(Self { pid: child, channel, signals: HashSet::new() });
+            return Ok(Self {
+                pid: child,
+                channel,
+                signals: HashSet::new(),
+            });
         }
         drop(channel);
         // SAFETY: `prctl` gets an integer, and a C string that outlives the call.
@@ -92,7 +96,10 @@ impl Held {
         // SAFETY: the default action is no handler. If the signal is ignored, the exit status is lost.
         unsafe { signal::signal(Signal::SIGCHLD, SigHandler::SigDfl) }?;
         let old_mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
-        Ok(Self { old_mask, bystander: Bystander::start()? })
+        Ok(Self {
+            old_mask,
+            bystander: Bystander::start()?,
+        })
     }
 }
 
@@ -113,12 +120,19 @@ pub struct Relay<'h> {
 
 impl<'h> Relay<'h> {
     pub fn new(held: &'h mut Held, program: Pid) -> Self {
-        Self { bystander: &mut held.bystander, program, waiting: Vec::new(), requests: Vec::new() }
+        Self {
+            bystander: &mut held.bystander,
+            program,
+            waiting: Vec::new(),
+            requests: Vec::new(),
+        }
     }
 
     /// Returns when a child has news or a signal has come, or after `patience`. Says whether it was a request to end.
     pub fn wait(&mut self, patience: Duration) -> bool {
-        let Some(info) = take_signal(patience) else { return false };
+        let Some(info) = take_signal(patience) else {
+            return false;
+        };
         if info.si_signo == libc::SIGCHLD {
             return false;
         }
@@ -132,11 +146,19 @@ impl<'h> Relay<'h> {
 
     /// Call it only while the program lives.
     pub fn pass_on(&mut self) {
-        while self.waiting.first().is_some_and(|(_, received)| received.elapsed() >= SPREAD) {
+        while self
+            .waiting
+            .first()
+            .is_some_and(|(_, received)| received.elapsed() >= SPREAD)
+        {
             let (info, _) = self.waiting.remove(0);
             let shares_group = unistd::getpgid(Some(self.program)) == Ok(unistd::getpgrp());
             let has_it = self.bystander.got(info.si_signo) && shares_group;
-            if self.waiting.iter().all(|(later, _)| later.si_signo != info.si_signo) {
+            if self
+                .waiting
+                .iter()
+                .all(|(later, _)| later.si_signo != info.si_signo)
+            {
                 self.bystander.signals.remove(&info.si_signo);
             }
             // SAFETY: a signal from a process, which is what a code up to zero means, has the sender's id.
@@ -152,7 +174,12 @@ fn send(program: Pid, info: &libc::siginfo_t) {
     // SAFETY: the kernel only reads `info`, which outlives the call.
     unsafe {
         if info.si_code == SI_QUEUE {
-            libc::syscall(libc::SYS_rt_sigqueueinfo, program.as_raw(), info.si_signo, std::ptr::from_ref(info));
+            libc::syscall(
+                libc::SYS_rt_sigqueueinfo,
+                program.as_raw(),
+                info.si_signo,
+                std::ptr::from_ref(info),
+            );
         } else {
             libc::kill(program.as_raw(), info.si_signo);
         }

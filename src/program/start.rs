@@ -23,7 +23,11 @@ fn receive(channel: &mut UnixStream) -> io::Result<u8> {
 }
 
 /// Returns only if the command cannot be run.
-fn become_command(mut command: Command, channel: &mut UnixStream, mask: SigSet) -> io::Result<io::Error> {
+fn become_command(
+    mut command: Command,
+    channel: &mut UnixStream,
+    mask: SigSet,
+) -> io::Result<io::Error> {
     // After `--user`, this process could not be traced: it could still become root again.
     let uid = unistd::geteuid();
     unistd::setresuid(uid, uid, uid)?;

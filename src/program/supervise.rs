@@ -45,7 +45,10 @@ fn watch(follower: &mut Follower, relay: &mut Relay, times: &Times) -> bool {
         if follower.exit.is_some() && leave_at.is_none() {
             leave_at = Some(Instant::now() + times.for_jobs);
         }
-        if stop_at.or(leave_at).is_some_and(|time| time <= Instant::now()) {
+        if stop_at
+            .or(leave_at)
+            .is_some_and(|time| time <= Instant::now())
+        {
             return stop_at.is_some() && !follower.is_done();
         }
     }
@@ -67,14 +70,29 @@ fn end_all(follower: &mut Follower, relay: &mut Relay) {
 
 /// Whether it ended of this signal. A shell, and a program that cleans up first, exit with 128 and the number.
 fn is_due_to(exit: &Exit, number: libc::c_int) -> bool {
-    *exit == Exit::Killed { signal: tracer::signal_name(number) } || *exit == Exit::Exited { status: 128 + number }
+    *exit
+        == Exit::Killed {
+            signal: tracer::signal_name(number),
+        }
+        || *exit
+            == Exit::Exited {
+                status: 128 + number,
+            }
 }
 
 /// Runs the command, and says how it ended. The kernel lets all processes go on untraced when the calling thread ends.
-pub fn supervise(started: &mut Started, held: &mut Held, table: &mut ProcessTable, times: &Times) -> io::Result<Run> {
+pub fn supervise(
+    started: &mut Started,
+    held: &mut Held,
+    table: &mut ProcessTable,
+    times: &Times,
+) -> io::Result<Run> {
     let mut relay = Relay::new(held, started.pid);
     let mut follower = Follower::new(started.pid, table);
-    let mut run = Run { unwatched: follower.seize().err(), ..Run::default() };
+    let mut run = Run {
+        unwatched: follower.seize().err(),
+        ..Run::default()
+    };
     started.proceed()?;
     if watch(&mut follower, &mut relay, times) {
         run.was_stopped = follower.exit.is_none();

@@ -41,18 +41,35 @@ pub struct ProcessTable<'j> {
 
 impl ProcessRecord {
     fn read_setting(&self, host: &Target, pid: Pid) -> Setting {
-        Setting::read(host, pid, &self.program, self.at_contact.as_ref().map_or(&self.inherited, |it| &it.environment))
+        Setting::read(
+            host,
+            pid,
+            &self.program,
+            self.at_contact
+                .as_ref()
+                .map_or(&self.inherited, |it| &it.environment),
+        )
     }
 
     pub fn setting(&self) -> Setting {
-        let inherited = || Setting { environment: (*self.inherited).clone(), ..Setting::default() };
-        self.at_contact.clone().or(self.at_end.clone()).unwrap_or_else(inherited)
+        let inherited = || Setting {
+            environment: (*self.inherited).clone(),
+            ..Setting::default()
+        };
+        self.at_contact
+            .clone()
+            .or(self.at_end.clone())
+            .unwrap_or_else(inherited)
     }
 }
 
 impl<'j> ProcessTable<'j> {
     pub fn new(classifier: Classifier<'j>) -> Self {
-        Self { classifier, records: HashMap::new(), best: None }
+        Self {
+            classifier,
+            records: HashMap::new(),
+            best: None,
+        }
     }
 
     pub fn host(&self) -> &Target {
@@ -60,15 +77,24 @@ impl<'j> ProcessTable<'j> {
     }
 
     pub fn program_of(&self, process: Pid) -> String {
-        self.records.get(&process).map(|record| record.program.clone()).unwrap_or_default()
+        self.records
+            .get(&process)
+            .map(|record| record.program.clone())
+            .unwrap_or_default()
     }
 
     pub fn fork(&mut self, parent: Option<Pid>, child: Pid) {
-        let Some(ProcessRecord { program, inherited, libraries, .. }) = parent.and_then(|it| self.records.get(&it))
+        let Some(ProcessRecord {
+            program,
+            inherited,
+            libraries,
+            ..
+        }) = parent.and_then(|it| self.records.get(&it))
         else {
             return;
         };
-        let (program, inherited, libraries) = (program.clone(), inherited.clone(), libraries.clone());
+        let (program, inherited, libraries) =
+            (program.clone(), inherited.clone(), libraries.clone());
         self.records.entry(child).or_insert(ProcessRecord {
             program,
             inherited,
@@ -80,18 +106,32 @@ impl<'j> ProcessTable<'j> {
     /// The process has just begun to run a program. Says whether its calls can be read.
     pub fn execute(&mut self, pid: Pid) -> bool {
         self.end(pid, None);
-        let Some((program, environment)) = setting::at_start(pid) else { return false };
-        self.records.insert(pid, ProcessRecord { program, inherited: environment.into(), ..ProcessRecord::default() });
+        let Some((program, environment)) = setting::at_start(pid) else {
+            return false;
+        };
+        self.records.insert(
+            pid,
+            ProcessRecord {
+                program,
+                inherited: environment.into(),
+                ..ProcessRecord::default()
+            },
+        );
         true
     }
 
     /// Of any other file only the name counts.
     pub fn wants_result(file: &str) -> bool {
-        trace::is_library(file) || trace::is_node(file) || file.contains("OpenCL") || file.ends_with(".icd")
+        trace::is_library(file)
+            || trace::is_node(file)
+            || file.contains("OpenCL")
+            || file.ends_with(".icd")
     }
 
     pub fn open(&mut self, thread: Pid, process: Pid, file: String, errno: Option<Errno>) {
-        let Some(record) = self.records.get_mut(&process) else { return };
+        let Some(record) = self.records.get_mut(&process) else {
+            return;
+        };
         let is_vendor_step = file.contains("OpenCL/vendors") || file.ends_with(".icd");
         let is_first_try = path::name(&file).starts_with(NAME_STEM) && record.at_contact.is_none();
         if !record.read_vendor_directory && (is_vendor_step || is_first_try) {
@@ -107,11 +147,21 @@ impl<'j> ProcessTable<'j> {
         {
             Rc::make_mut(&mut record.libraries).push(file.clone());
         }
-        record.failed_calls.add(&Access { call: Call::Open, path: file.into(), errno, helper: None }, || ());
+        record.failed_calls.add(
+            &Access {
+                call: Call::Open,
+                path: file.into(),
+                errno,
+                helper: None,
+            },
+            || (),
+        );
     }
 
     pub fn print(&mut self, process: Pid, bytes: &[u8]) {
-        let Some(record) = self.records.get_mut(&process) else { return };
+        let Some(record) = self.records.get_mut(&process) else {
+            return;
+        };
         record.printed.push(bytes);
         if !record.printed.is_full() {
             return;
@@ -125,7 +175,9 @@ impl<'j> ProcessTable<'j> {
 
     /// The process is about to end, and its memory can still be read.
     pub fn leave(&mut self, pid: Pid) {
-        let Some(record) = self.records.get_mut(&pid) else { return };
+        let Some(record) = self.records.get_mut(&pid) else {
+            return;
+        };
         if self.classifier.may_matter(record) {
             record.at_end = Some(record.read_setting(self.classifier.host, pid));
             // Its first try was not the last word, if the program went on to set a loader's variable.
@@ -135,16 +187,25 @@ impl<'j> ProcessTable<'j> {
 
     /// Without `exit`, the process runs another program, or goes on unwatched.
     pub fn end(&mut self, pid: Pid, exit: Option<&Exit>) {
-        let Some(candidate) = self.records.remove(&pid).and_then(|record| self.classifier.classify(record, exit))
+        let Some(candidate) = self
+            .records
+            .remove(&pid)
+            .and_then(|record| self.classifier.classify(record, exit))
         else {
             return;
         };
-        if self.best.as_ref().is_none_or(|best| candidate.rank >= best.rank) {
+        if self
+            .best
+            .as_ref()
+            .is_none_or(|best| candidate.rank >= best.rank)
+        {
             self.best = Some(candidate);
         }
     }
 
     pub fn close(&mut self) {
-        Vec::from_iter(self.records.keys().copied()).into_iter().for_each(|pid| self.end(pid, None));
+        Vec::from_iter(self.records.keys().copied())
+            .into_iter()
+            .for_each(|pid| self.end(pid, None));
     }
 }

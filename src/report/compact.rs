@@ -19,10 +19,19 @@ const BYTES_A_LINE: usize = 42;
 pub const LINE_BYTES: usize = 80;
 const MAX_NAMED: usize = 12;
 /// cldoctor reads only the facts back.
-const LEFT_OUT: [&str; 7] = ["left_out", "system", "verdict", "cpu_fallback", "program", "stages", "findings"];
+const LEFT_OUT: [&str; 7] = [
+    "left_out",
+    "system",
+    "verdict",
+    "cpu_fallback",
+    "program",
+    "stages",
+    "findings",
+];
 
 static LINE: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r"(?-u)CL1\s+([0-9a-f]{4})\s+(\d{1,4})/(\d{1,4})\s+([A-Za-z0-9+/]+)\s+([0-9a-f]{4})";
+    let pattern =
+        r"(?-u)CL1\s+([0-9a-f]{4})\s+(\d{1,4})/(\d{1,4})\s+([A-Za-z0-9+/]+)\s+([0-9a-f]{4})";
     Regex::new(pattern).expect("the pattern is constant and valid")
 });
 
@@ -60,7 +69,10 @@ pub fn lines(capture: &str) -> Vec<Line> {
         let [mark, number, count, data, sum] = found.extract().1.map(text::from_bytes);
         let body = format!("{mark} {number}/{count} {data}");
         let is_sound = short_sum(body.as_bytes()) == sum;
-        lines.push(Line { text: format!("CL1 {body} {sum}"), mark: if is_sound { Some(mark) } else { None } });
+        lines.push(Line {
+            text: format!("CL1 {body} {sum}"),
+            mark: if is_sound { Some(mark) } else { None },
+        });
     }
     lines
 }
@@ -75,12 +87,18 @@ pub fn read(capture: &str) -> Result<Saved> {
     for found in LINE.captures_iter(capture.replace('\u{a0}', " ").as_bytes()) {
         let [mark, number, count, data, sum] = found.extract().1.map(text::from_bytes);
         if short_sum(format!("{mark} {number}/{count} {data}").as_bytes()) == sum {
-            sound.insert((mark.clone(), number.parse::<usize>()?), BASE64.decode(data)?);
+            sound.insert(
+                (mark.clone(), number.parse::<usize>()?),
+                BASE64.decode(data)?,
+            );
             last = (mark, count.parse()?);
         }
     }
     let (mark, count) = last;
-    ensure!(count > 0, "each line of this compact report is damaged; check the speed of the serial line");
+    ensure!(
+        count > 0,
+        "each line of this compact report is damaged; check the speed of the serial line"
+    );
     let (mut packed, mut lost) = (Vec::new(), Vec::new());
     for number in 1..=count {
         match sound.remove(&(mark.clone(), number)) {
@@ -95,6 +113,8 @@ pub fn read(capture: &str) -> Result<Saved> {
         text::and_list(lost.iter().take(MAX_NAMED).chain(&more))
     );
     let mut json = Vec::new();
-    flate2::read::ZlibDecoder::new(&packed[..]).take(MAX_BYTES + 1).read_to_end(&mut json)?;
+    flate2::read::ZlibDecoder::new(&packed[..])
+        .take(MAX_BYTES + 1)
+        .read_to_end(&mut json)?;
     super::parse(&json)
 }

@@ -66,13 +66,19 @@ type Aspects = BTreeMap<(Area, String), String>;
 fn software(facts: &Facts, add: &mut dyn FnMut(Area, &str, String)) {
     let software = &facts.software;
     let loader = match (&software.loader.identity, software.loader.closure.path()) {
-        (Some(loader), Some(_)) => format!("{} ({})", path::without_usr(&loader.path), loader.describe()),
+        (Some(loader), Some(_)) => format!(
+            "{} ({})",
+            path::without_usr(&loader.path),
+            loader.describe()
+        ),
         _ => "not found".to_owned(),
     };
     add(Area::Loader, "libOpenCL", loader);
     for file in &software.registry.files {
         let content = match &file.content {
-            Content::Text(content) => format!("\"{}\"", text::printable(&text::shorten(content, 200))),
+            Content::Text(content) => {
+                format!("\"{}\"", text::printable(&text::shorten(content, 200)))
+            }
             Content::Library(real) => format!("the library {real}"),
             Content::Withheld => "a link to text that names no library".to_owned(),
             Content::Unusable(miss) => miss.to_string(),
@@ -80,7 +86,10 @@ fn software(facts: &Facts, add: &mut dyn FnMut(Area, &str, String)) {
         add(Area::IcdFile, &file.path, content);
     }
     for library in software.closures().flat_map(|closure| &closure.libraries) {
-        let real = library.real_name.as_ref().map_or(String::new(), |real| format!(" ({real})"));
+        let real = library
+            .real_name
+            .as_ref()
+            .map_or(String::new(), |real| format!(" ({real})"));
         let state = match (&library.path, library.rejected()) {
             (Some(file), _) => format!("{}{real}", path::without_usr(file)),
             (None, Some((attempt, defect))) => format!("{} {defect}", attempt.path),
@@ -90,29 +99,61 @@ fn software(facts: &Facts, add: &mut dyn FnMut(Area, &str, String)) {
     }
     for driver in &software.drivers {
         let name = format!("{} version", path::name(&driver.name));
-        add(Area::Library, &name, driver.version.clone().unwrap_or_default());
+        add(
+            Area::Library,
+            &name,
+            driver.version.clone().unwrap_or_default(),
+        );
     }
 }
 
 fn sorted_list<T: Ord + ToString>(items: impl IntoIterator<Item = T>) -> String {
-    BTreeSet::from_iter(items).iter().map(T::to_string).collect::<Vec<_>>().join(", ")
+    BTreeSet::from_iter(items)
+        .iter()
+        .map(T::to_string)
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 fn access(facts: &Facts, add: &mut dyn FnMut(Area, &str, String)) {
-    for (node, file) in facts.nodes.found.iter().filter_map(|node| Some((node, node.file.as_ref().ok()?))) {
-        let (kind, mode, uid, gid) =
-            (file.kind.describe(), file.ownership.mode, file.ownership.uid, file.ownership.gid);
-        add(Area::Node, &node.path, format!("{kind} {}, mode {mode:04o}, owner {uid}, group {gid}", file.number));
+    for (node, file) in facts
+        .nodes
+        .found
+        .iter()
+        .filter_map(|node| Some((node, node.file.as_ref().ok()?)))
+    {
+        let (kind, mode, uid, gid) = (
+            file.kind.describe(),
+            file.ownership.mode,
+            file.ownership.uid,
+            file.ownership.gid,
+        );
+        add(
+            Area::Node,
+            &node.path,
+            format!(
+                "{kind} {}, mode {mode:04o}, owner {uid}, group {gid}",
+                file.number
+            ),
+        );
     }
     if let Some(user) = facts.user.as_ref().map(|user| &user.credentials) {
         add(Area::User, "uid", user.uid.to_string());
-        add(Area::User, "groups", sorted_list(user.groups.iter().chain([&user.gid])));
+        add(
+            Area::User,
+            "groups",
+            sorted_list(user.groups.iter().chain([&user.gid])),
+        );
     }
     if let DeviceCgroup::V1 { rules, .. } = &facts.confinement.cgroup {
         add(Area::System, "device cgroup", sorted_list(rules));
     }
     if let Some(launch) = &facts.launch {
-        add(Area::System, "device cgroup rules given", launch.cgroup_rules.join(", "));
+        add(
+            Area::System,
+            "device cgroup rules given",
+            launch.cgroup_rules.join(", "),
+        );
     }
 }
 
@@ -120,64 +161,141 @@ fn aspects(facts: &Facts, diagnosis: &Diagnosis, rules: &Rules) -> Aspects {
     let mut aspects = Aspects::new();
     let add = &mut |area: Area, subject: &str, value: String| {
         if !value.is_empty() {
-            aspects.entry((area, text::printable(subject))).or_insert_with(|| text::printable(&value));
+            aspects
+                .entry((area, text::printable(subject)))
+                .or_insert_with(|| text::printable(&value));
         }
     };
-    diagnosis.faults().for_each(|it| add(Area::Finding, &format!("{} ({})", it.kind, it.subject), it.summary.clone()));
-    facts.environment.iter().for_each(|(name, value)| add(Area::Variable, name, format!("'{value}'")));
-    facts.packages.iter().for_each(|(name, version)| add(Area::Package, name, version.clone()));
+    diagnosis.faults().for_each(|it| {
+        add(
+            Area::Finding,
+            &format!("{} ({})", it.kind, it.subject),
+            it.summary.clone(),
+        )
+    });
+    facts
+        .environment
+        .iter()
+        .for_each(|(name, value)| add(Area::Variable, name, format!("'{value}'")));
+    facts
+        .packages
+        .iter()
+        .for_each(|(name, version)| add(Area::Package, name, version.clone()));
     software(facts, add);
     access(facts, add);
-    for device in facts.probe.result().iter().flat_map(|probe| &probe.platforms).flat_map(|it| &it.devices) {
-        add(Area::Device, &device.info.name, format!("{}, driver {}", device.info.version, device.info.driver_version));
+    for device in facts
+        .probe
+        .result()
+        .iter()
+        .flat_map(|probe| &probe.platforms)
+        .flat_map(|it| &it.devices)
+    {
+        add(
+            Area::Device,
+            &device.info.name,
+            format!(
+                "{}, driver {}",
+                device.info.version, device.info.driver_version
+            ),
+        );
     }
     for chip in facts.hardware.chips(rules) {
-        add(Area::Hardware, &chip.rule.name, format!("kernel driver {}", chip.kernel_driver().unwrap_or("none")));
+        add(
+            Area::Hardware,
+            &chip.rule.name,
+            format!("kernel driver {}", chip.kernel_driver().unwrap_or("none")),
+        );
     }
     for (stack, (version, _)) in &facts.hardware.kernel_versions {
-        add(Area::Hardware, &format!("{stack} kernel half"), version.clone());
+        add(
+            Area::Hardware,
+            &format!("{stack} kernel half"),
+            version.clone(),
+        );
     }
-    let libc_version = facts.linker.version.map_or(String::new(), |(major, minor)| format!(" {major}.{minor}"));
-    add(Area::System, "distribution", facts.system.describe(rules).unwrap_or_default());
-    add(Area::System, "kernel", facts.system.kernel.clone().unwrap_or_default());
+    let libc_version = facts
+        .linker
+        .version
+        .map_or(String::new(), |(major, minor)| format!(" {major}.{minor}"));
+    add(
+        Area::System,
+        "distribution",
+        facts.system.describe(rules).unwrap_or_default(),
+    );
+    add(
+        Area::System,
+        "kernel",
+        facts.system.kernel.clone().unwrap_or_default(),
+    );
     add(Area::System, "architecture", facts.linker.abi.to_string());
-    add(Area::System, "C library", format!("{}{libc_version}", facts.linker.libc.name()));
-    add(Area::System, "runs in", facts.confinement.runtime.map_or("", |runtime| runtime.name()).to_owned());
+    add(
+        Area::System,
+        "C library",
+        format!("{}{libc_version}", facts.linker.libc.name()),
+    );
+    add(
+        Area::System,
+        "runs in",
+        facts
+            .confinement
+            .runtime
+            .map_or("", |runtime| runtime.name())
+            .to_owned(),
+    );
     aspects
 }
 
 fn is_involved(fault: &Finding, area: Area, subject: &str) -> bool {
     let mut involved = fault.culprits.iter().chain([&fault.subject]);
-    let mut actions = fault.fixes.iter().flat_map(|fix| &fix.steps).filter_map(Step::action);
+    let mut actions = fault
+        .fixes
+        .iter()
+        .flat_map(|fix| &fix.steps)
+        .filter_map(Step::action);
     let is_package = |name: &String| name.split(':').next() == subject.split(':').next();
     match area {
         Area::Finding | Area::Variable => true,
         Area::User => fault.kind == &PERMISSION,
         Area::Node | Area::IcdFile => involved.any(|it| path::is_within(subject, &it.to_string())),
-        Area::Library => involved.any(|it| matches!(it, Subject::File(file) if path::name(file) == subject)),
-        Area::Loader => involved.any(|it| matches!(it, Subject::File(file) if path::name(file).starts_with(LINK_NAME))),
-        Area::Package => {
-            actions.any(|it| matches!(it, Action::Install(install) if install.packages.iter().any(is_package)))
+        Area::Library => {
+            involved.any(|it| matches!(it, Subject::File(file) if path::name(file) == subject))
         }
+        Area::Loader => involved
+            .any(|it| matches!(it, Subject::File(file) if path::name(file).starts_with(LINK_NAME))),
+        Area::Package => actions.any(
+            |it| matches!(it, Action::Install(install) if install.packages.iter().any(is_package)),
+        ),
         Area::Device | Area::Hardware | Area::System => false,
     }
 }
 
 pub fn compare(a: (&Facts, &Diagnosis), b: (&Facts, &Diagnosis), rules: &Rules) -> Vec<Difference> {
     let (left, right) = (aspects(a.0, a.1, rules), aspects(b.0, b.1, rules));
-    let is_new = |fault: &Finding, other: &Diagnosis| other.faults().all(|known| known.id() != fault.id());
+    let is_new =
+        |fault: &Finding, other: &Diagnosis| other.faults().all(|known| known.id() != fault.id());
     let mut new_faults: Vec<&Finding> = a.1.faults().filter(|fault| is_new(fault, b.1)).collect();
     new_faults.extend(b.1.faults().filter(|fault| is_new(fault, a.1)));
     let both_probed = a.0.probe.result().is_some() && b.0.probe.result().is_some();
     let mut differences = Vec::new();
     for key @ (area, subject) in left.keys().chain(right.keys()).collect::<BTreeSet<_>>() {
         let (a, b) = (left.get(key).cloned(), right.get(key).cloned());
-        let likely_cause = *area == Area::Finding || new_faults.iter().any(|fault| is_involved(fault, *area, subject));
+        let likely_cause = *area == Area::Finding
+            || new_faults
+                .iter()
+                .any(|fault| is_involved(fault, *area, subject));
         // A library that one side never got as far as needing is an effect, not a difference.
-        let is_effect =
-            *area == Area::Library && (a.is_none() || b.is_none()) && !likely_cause && !new_faults.is_empty();
+        let is_effect = *area == Area::Library
+            && (a.is_none() || b.is_none())
+            && !likely_cause
+            && !new_faults.is_empty();
         if a != b && (*area != Area::Device || both_probed) && !is_effect {
-            differences.push(Difference { area: *area, subject: subject.clone(), a, b, likely_cause });
+            differences.push(Difference {
+                area: *area,
+                subject: subject.clone(),
+                a,
+                b,
+                likely_cause,
+            });
         }
     }
     differences.sort_by_key(|difference| !difference.likely_cause);

@@ -36,7 +36,10 @@ fn stand_in(place: &str) -> Option<Value> {
         (".preflight", json!({})),
         (".acl", json!([])),
         (".cgroup", json!({"version": "unknown"})),
-        (".origin", json!({"kind": "variable", "name": "an unknown source"})),
+        (
+            ".origin",
+            json!({"kind": "variable", "name": "an unknown source"}),
+        ),
         (".source", json!({"kind": "nothing"})),
     ];
     let words = [
@@ -54,8 +57,11 @@ fn stand_in(place: &str) -> Option<Value> {
         (".version_problems[].fault", "missing"),
         (".type", "other"),
     ];
-    let mut all = table.into_iter().chain(words.map(|(end, word)| (end, json!(word))));
-    all.find(|(end, _)| place.ends_with(end)).map(|(_, value)| value)
+    let mut all = table
+        .into_iter()
+        .chain(words.map(|(end, word)| (end, json!(word))));
+    all.find(|(end, _)| place.ends_with(end))
+        .map(|(_, value)| value)
 }
 
 /// Notes what is unknown below `place`, and replaces it. Says whether the value can now be read.
@@ -68,11 +74,14 @@ fn tolerate(value: &mut Value, place: &str, unknown: &mut NotUnderstood) -> bool
         }
         Value::Array(items) => {
             let place = format!("{place}[]");
-            items.iter_mut().for_each(|item| is_readable &= tolerate(item, &place, unknown));
+            items
+                .iter_mut()
+                .for_each(|item| is_readable &= tolerate(item, &place, unknown));
         }
         // A variant with data is an object with one key.
         Value::Object(fields)
-            if format::has_tags(place) && fields.keys().all(|it| format::below(place, it).is_none()) =>
+            if format::has_tags(place)
+                && fields.keys().all(|it| format::below(place, it).is_none()) =>
         {
             unknown.values.push(place.to_owned());
             is_readable = false;
@@ -91,13 +100,28 @@ fn tolerate(value: &mut Value, place: &str, unknown: &mut NotUnderstood) -> bool
 }
 
 /// `unknown` holds what the rest of the report has that this build does not know.
-pub fn facts(mut value: Value, version: usize, mut unknown: NotUnderstood) -> serde_json::Result<Facts> {
-    MIGRATIONS.iter().skip(version - 1).for_each(|migrate| migrate(&mut value));
+pub fn facts(
+    mut value: Value,
+    version: usize,
+    mut unknown: NotUnderstood,
+) -> serde_json::Result<Facts> {
+    MIGRATIONS
+        .iter()
+        .skip(version - 1)
+        .for_each(|migrate| migrate(&mut value));
     tolerate(&mut value, format::ROOT, &mut unknown);
     let mut facts = Facts::deserialize(value)?;
     let known = &mut facts.not_understood;
-    for (all, new) in [(&mut known.fields, unknown.fields), (&mut known.values, unknown.values)] {
-        all.extend(text::unique(new).iter().take(MAX_NAMED).map(|name| text::shorten(name, 120)));
+    for (all, new) in [
+        (&mut known.fields, unknown.fields),
+        (&mut known.values, unknown.values),
+    ] {
+        all.extend(
+            text::unique(new)
+                .iter()
+                .take(MAX_NAMED)
+                .map(|name| text::shorten(name, 120)),
+        );
     }
     Ok(facts)
 }

@@ -73,7 +73,12 @@ fn checksum(facts: &Value) -> String {
 
 impl<'r> Report<'r> {
     /// Everything given must be masked already.
-    pub fn new(diagnosis: &'r Diagnosis, facts: &'r Facts, host: Option<&'r Facts>, rules: &[String]) -> Result<Self> {
+    pub fn new(
+        diagnosis: &'r Diagnosis,
+        facts: &'r Facts,
+        host: Option<&'r Facts>,
+        rules: &[String],
+    ) -> Result<Self> {
         let facts_checksum = checksum(&serde_json::to_value(facts)?);
         let (format, format_version, cldoctor_version) = (FORMAT, FORMAT_VERSION, VERSION);
         let (left_out, extra_rules) = (&privacy::LEFT_OUT, rules.to_vec());
@@ -96,7 +101,9 @@ fn already_exists(file: &str) -> anyhow::Error {
 }
 
 fn directory_of(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    path.parent()
+        .filter(|parent| !parent.as_os_str().is_empty())
+        .unwrap_or(Path::new("."))
 }
 
 /// Fails if a report could not be written there. Ask before a program is run, so that its run is not lost.
@@ -109,7 +116,9 @@ pub fn check_destination(file: &str, force: bool) -> Result<()> {
         Ok(_) if !force => return Err(already_exists(file)),
         _ => directory_of(path),
     };
-    unistd::access(written, AccessFlags::W_OK).map_err(std::io::Error::from).with_context(|| cannot_write(file))
+    unistd::access(written, AccessFlags::W_OK)
+        .map_err(std::io::Error::from)
+        .with_context(|| cannot_write(file))
 }
 
 fn cannot_write(file: &str) -> String {
@@ -132,17 +141,26 @@ pub fn write(file: &str, content: &str, force: bool) -> Result<()> {
             .tempfile_in(directory)?;
         temporary.as_file_mut().write_all(content.as_bytes())?;
         temporary.as_file().sync_all()?;
-        Ok::<_, std::io::Error>(if force { temporary.persist(path) } else { temporary.persist_noclobber(path) }?)
+        Ok::<_, std::io::Error>(if force {
+            temporary.persist(path)
+        } else {
+            temporary.persist_noclobber(path)
+        }?)
     };
     match save() {
-        Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => Err(already_exists(file)),
+        Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {
+            Err(already_exists(file))
+        }
         result => result.map(drop).with_context(|| cannot_write(file)),
     }
 }
 
 pub fn parse(bytes: &[u8]) -> Result<Saved> {
     if bytes.len() as u64 > MAX_BYTES {
-        bail!("it is larger than {} MiB, which no report is", MAX_BYTES >> 20);
+        bail!(
+            "it is larger than {} MiB, which no report is",
+            MAX_BYTES >> 20
+        );
     } else if bytes.iter().filter(|byte| b",[{".contains(byte)).count() > MAX_VALUES {
         bail!("it has more than {MAX_VALUES} values, which no report has");
     }
@@ -153,26 +171,39 @@ pub fn parse(bytes: &[u8]) -> Result<Saved> {
             bail!("it is not a cldoctor report, which is JSON")
         }
         Err(error) if error.is_eof() => {
-            bail!("it is cut short (truncated at line {}); ask for the whole file", error.line())
+            bail!(
+                "it is cut short (truncated at line {}); ask for the whole file",
+                error.line()
+            )
         }
         Err(error) => bail!("it is not valid JSON, so it was edited or damaged: {error}"),
         Ok(report) => report,
     };
     if report["format"] != FORMAT {
-        bail!("it is not a cldoctor report; `cldoctor report` writes one, and --format json does not");
+        bail!(
+            "it is not a cldoctor report; `cldoctor report` writes one, and --format json does not"
+        );
     }
     let version = |key: &str, known: usize| match usize::deserialize(&report[key]) {
         Ok(version) if version > known => {
-            bail!("its {key} is {version}, newer than the {known} that this cldoctor reads; use a newer cldoctor")
+            bail!(
+                "its {key} is {version}, newer than the {known} that this cldoctor reads; use a newer cldoctor"
+            )
         }
         Ok(version @ 1..) => Ok(version),
         _ => bail!("its {key} is missing or not a version, so it was edited or damaged"),
     };
     let format_version = version("format_version", FORMAT_VERSION)?;
     version("schema_version", SCHEMA_VERSION as usize)?;
-    let keys = report.as_object().into_iter().flat_map(|fields| fields.keys());
+    let keys = report
+        .as_object()
+        .into_iter()
+        .flat_map(|fields| fields.keys());
     let unknown = NotUnderstood {
-        fields: keys.filter(|key| !KEYS.contains(&key.as_str())).cloned().collect(),
+        fields: keys
+            .filter(|key| !KEYS.contains(&key.as_str()))
+            .cloned()
+            .collect(),
         values: Vec::new(),
     };
     let facts = |value: &Value| {
@@ -181,7 +212,11 @@ pub fn parse(bytes: &[u8]) -> Result<Saved> {
     };
     Ok(Saved {
         facts: facts(&report["facts"])?,
-        host: report.get("host").filter(|host| !host.is_null()).map(facts).transpose()?,
+        host: report
+            .get("host")
+            .filter(|host| !host.is_null())
+            .map(facts)
+            .transpose()?,
         earlier: 0,
         is_edited: report["facts_checksum"] != checksum(&report["facts"]),
         extra_rules: Vec::deserialize(&report["extra_rules"]).unwrap_or_default(),

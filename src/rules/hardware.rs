@@ -70,28 +70,43 @@ pub struct Soc {
 }
 
 fn letters(text: &str) -> String {
-    text.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "")
+    text.to_lowercase()
+        .replace(|c: char| !c.is_ascii_alphanumeric(), "")
 }
 
 /// The length of the longest name that the text has as whole words, whatever stands between them. A part number may go on,
 /// as in RK3588S, but not with a digit.
 fn longest<'n>(text: &str, names: impl Iterator<Item = &'n str>) -> Option<usize> {
-    let words: Vec<String> = text.split(|c: char| !c.is_ascii_alphanumeric()).map(letters).collect();
-    let runs = (0..words.len()).flat_map(|start| (start + 1..=words.len().min(start + 6)).map(move |end| start..end));
+    let words: Vec<String> = text
+        .split(|c: char| !c.is_ascii_alphanumeric())
+        .map(letters)
+        .collect();
+    let runs = (0..words.len())
+        .flat_map(|start| (start + 1..=words.len().min(start + 6)).map(move |end| start..end));
     let runs: Vec<String> = runs.map(|run| words[run].concat()).collect();
     let is_in = |name: &String| {
         runs.iter()
             .filter_map(|run| run.strip_prefix(name))
-            .any(|rest| rest.is_empty() || rest.len() == 1 && name.len() > 5 && !rest.starts_with(char::is_numeric))
+            .any(|rest| {
+                rest.is_empty()
+                    || rest.len() == 1 && name.len() > 5 && !rest.starts_with(char::is_numeric)
+            })
     };
-    names.map(letters).filter(|name| name.len() > 2 && is_in(name)).map(|name| name.len()).max()
+    names
+        .map(letters)
+        .filter(|name| name.len() > 2 && is_in(name))
+        .map(|name| name.len())
+        .max()
 }
 
 impl Rules {
     /// The SoC of a board or chip as people write it, such as "Verdin iMX8M Plus".
     pub fn soc_named(&self, text: &str) -> Option<&Soc> {
         let score = |soc: &Soc| {
-            let of_tree = soc.compatibles.iter().filter_map(|compatible| compatible.rsplit(',').next());
+            let of_tree = soc
+                .compatibles
+                .iter()
+                .filter_map(|compatible| compatible.rsplit(',').next());
             longest(
                 text,
                 [&*soc.id, &soc.name]
@@ -100,11 +115,26 @@ impl Rules {
                     .chain(of_tree),
             )
         };
-        self.socs.iter().filter_map(|soc| Some((score(soc)?, soc))).max_by_key(|(score, _)| *score).map(|(_, soc)| soc)
+        self.socs
+            .iter()
+            .filter_map(|soc| Some((score(soc)?, soc)))
+            .max_by_key(|(score, _)| *score)
+            .map(|(_, soc)| soc)
     }
 
     pub fn gpu_named(&self, text: &str) -> Option<&Gpu> {
-        let score = |gpu: &Gpu| longest(text, [&*gpu.id].into_iter().chain(gpu.names.iter().map(String::as_str)));
-        self.gpus.iter().filter_map(|gpu| Some((score(gpu)?, gpu))).max_by_key(|(score, _)| *score).map(|(_, gpu)| gpu)
+        let score = |gpu: &Gpu| {
+            longest(
+                text,
+                [&*gpu.id]
+                    .into_iter()
+                    .chain(gpu.names.iter().map(String::as_str)),
+            )
+        };
+        self.gpus
+            .iter()
+            .filter_map(|gpu| Some((score(gpu)?, gpu)))
+            .max_by_key(|(score, _)| *score)
+            .map(|(_, gpu)| gpu)
     }
 }

@@ -71,25 +71,43 @@ struct Versioned {
 
 /// `file:line: key: problem`.
 fn located(name: &str, content: &str, offset: usize, problem: &str) -> anyhow::Error {
-    let before = &content[..(0..=offset.min(content.len())).rfind(|at| content.is_char_boundary(*at)).unwrap_or(0)];
+    let before = &content[..(0..=offset.min(content.len()))
+        .rfind(|at| content.is_char_boundary(*at))
+        .unwrap_or(0)];
     let line = before.matches('\n').count();
     let key_of = |line: &str| {
         let line = line.trim();
-        let key = if line.starts_with('[') { line.trim_matches(['[', ']']) } else { line.split_once('=')?.0.trim() };
+        let key = if line.starts_with('[') {
+            line.trim_matches(['[', ']'])
+        } else {
+            line.split_once('=')?.0.trim()
+        };
         Some(key.to_owned())
     };
     let key = content.lines().take(line + 1).filter_map(key_of).last();
-    let key = key.map_or(String::new(), |key| format!("key `{}`: ", text::shorten(&key, 60)));
-    anyhow!("bad rule file {name}, line {}: {key}{}", line + 1, problem.trim().replace('\n', "; "))
+    let key = key.map_or(String::new(), |key| {
+        format!("key `{}`: ", text::shorten(&key, 60))
+    });
+    anyhow!(
+        "bad rule file {name}, line {}: {key}{}",
+        line + 1,
+        problem.trim().replace('\n', "; ")
+    )
 }
 
 fn parse<'t>(name: &str, content: &'t str, earlier: &[Entry<'t>]) -> Result<File> {
     let refusal = |error: toml::de::Error| {
         let error = toml::from_str::<Versioned>(content).err().unwrap_or(error);
-        located(name, content, error.span().map_or(0, |span| span.start), error.message())
+        located(
+            name,
+            content,
+            error.span().map_or(0, |span| span.start),
+            error.message(),
+        )
     };
     let mut document = DeTable::parse(content).map_err(refusal)?;
-    entries::complete(document.get_mut(), earlier).map_err(|(offset, flaw)| located(name, content, offset, &flaw))?;
+    entries::complete(document.get_mut(), earlier)
+        .map_err(|(offset, flaw)| located(name, content, offset, &flaw))?;
     File::deserialize(Deserializer::from(document)).map_err(refusal)
 }
 
@@ -98,13 +116,26 @@ fn files_at(host: &Target, given: &str) -> Result<Vec<String>> {
     if host.exists(given) && !host.is_directory(given) {
         return Ok(vec![given.to_owned()]);
     }
-    let entries = host.list(given).map_err(|miss| anyhow!("the rule file or directory {given} {miss}"))?;
-    let names = entries.iter().map(|(name, _)| name).filter(|name| !name.starts_with('.'));
-    Ok(names.filter(|name| name.to_lowercase().ends_with(".toml")).map(|name| path::join(given, name)).collect())
+    let entries = host
+        .list(given)
+        .map_err(|miss| anyhow!("the rule file or directory {given} {miss}"))?;
+    let names = entries
+        .iter()
+        .map(|(name, _)| name)
+        .filter(|name| !name.starts_with('.'));
+    Ok(names
+        .filter(|name| name.to_lowercase().ends_with(".toml"))
+        .map(|name| path::join(given, name))
+        .collect())
 }
 
 /// A new entry goes first, so that it is matched before the built-in ones; a known id keeps its place.
-fn merge<T>(entries: &mut Vec<T>, new: Vec<T>, id: fn(&T) -> &str, is_extra: bool) -> Result<(), String> {
+fn merge<T>(
+    entries: &mut Vec<T>,
+    new: Vec<T>,
+    id: fn(&T) -> &str,
+    is_extra: bool,
+) -> Result<(), String> {
     let mut added = 0;
     let mut seen = Vec::new();
     for entry in new {
@@ -129,10 +160,15 @@ impl Rules {
     pub fn is_common_word(word: &str) -> bool {
         static WORDS: LazyLock<HashSet<String>> = LazyLock::new(|| {
             // A source names people.
-            let lines =
-                BUILT_IN.iter().flat_map(|(_, content)| content.lines()).filter(|line| !line.starts_with("source"));
+            let lines = BUILT_IN
+                .iter()
+                .flat_map(|(_, content)| content.lines())
+                .filter(|line| !line.starts_with("source"));
             let words = lines.flat_map(|line| line.split(|c: char| !c.is_alphanumeric()));
-            words.flat_map(|word| word.split(char::is_numeric).chain([word])).map(str::to_lowercase).collect()
+            words
+                .flat_map(|word| word.split(char::is_numeric).chain([word]))
+                .map(str::to_lowercase)
+                .collect()
         });
         WORDS.contains(&word.to_lowercase())
     }
@@ -153,64 +189,147 @@ impl Rules {
         for place in system.into_iter().chain(given.iter().map(String::as_str)) {
             let host = Target::host();
             for file in files_at(&host, place)? {
-                let bytes = host.read(&file, MAX_FILE_BYTES).map_err(|miss| anyhow!("the rule file {file} {miss}"))?;
+                let bytes = host
+                    .read(&file, MAX_FILE_BYTES)
+                    .map_err(|miss| anyhow!("the rule file {file} {miss}"))?;
                 rules.add(&file, &text::decode(&bytes), true)?;
             }
         }
-        rules.unknown_reference().map_or(Ok(()), |(id, flaw)| Err(rules.refusal(&id, &flaw)))?;
+        rules
+            .unknown_reference()
+            .map_or(Ok(()), |(id, flaw)| Err(rules.refusal(&id, &flaw)))?;
         Ok(rules)
     }
 
     /// The error for a word of the added files that names nothing.
     pub fn refusal(&self, word: &str, flaw: &str) -> anyhow::Error {
         let (quoted, files) = (format!("\"{word}\""), self.extra_files.iter());
-        match files.clone().find_map(|(file, content)| Some((file, content, content.rfind(&quoted)?))) {
+        match files
+            .clone()
+            .find_map(|(file, content)| Some((file, content, content.rfind(&quoted)?)))
+        {
             Some((file, content, offset)) => located(file, content, offset, flaw),
-            None => anyhow!("bad rules in {}: {flaw}", text::and_list(files.map(|(file, _)| file))),
+            None => anyhow!(
+                "bad rules in {}: {flaw}",
+                text::and_list(files.map(|(file, _)| file))
+            ),
         }
     }
 
     /// All that were read, in order, also those that a later one has replaced.
     pub fn entries(&self) -> Vec<Entry<'_>> {
-        let extra = self.extra_files.iter().map(|(file, content)| (file.as_str(), content.as_str()));
-        BUILT_IN.iter().copied().chain(extra).flat_map(|(file, content)| entries::of_file(file, content)).collect()
+        let extra = self
+            .extra_files
+            .iter()
+            .map(|(file, content)| (file.as_str(), content.as_str()));
+        BUILT_IN
+            .iter()
+            .copied()
+            .chain(extra)
+            .flat_map(|(file, content)| entries::of_file(file, content))
+            .collect()
     }
 
     pub fn add(&mut self, name: &str, content: &str, is_extra: bool) -> Result<()> {
-        let file =
-            parse(name, content, &if is_extra && content.contains("extends") { self.entries() } else { Vec::new() })?;
-        let at_id =
-            |id: &str, flaw: &str| located(name, content, content.rfind(&format!("\"{id}\"")).unwrap_or(0), flaw);
+        let file = parse(
+            name,
+            content,
+            &if is_extra && content.contains("extends") {
+                self.entries()
+            } else {
+                Vec::new()
+            },
+        )?;
+        let at_id = |id: &str, flaw: &str| {
+            located(
+                name,
+                content,
+                content.rfind(&format!("\"{id}\"")).unwrap_or(0),
+                flaw,
+            )
+        };
         for problem in &file.problem {
-            problem.flaw().map_or(Ok(()), |flaw| Err(at_id(&problem.id, &flaw)))?;
+            problem
+                .flaw()
+                .map_or(Ok(()), |flaw| Err(at_id(&problem.id, &flaw)))?;
         }
         merge(&mut self.stacks, file.stack, |stack| &stack.id, is_extra)
             .and_then(|()| merge(&mut self.gpus, file.gpu, |gpu| &gpu.id, is_extra))
             .and_then(|()| merge(&mut self.socs, file.soc, |soc| &soc.id, is_extra))
-            .and_then(|()| merge(&mut self.distributions, file.distribution, |distribution| &distribution.id, is_extra))
-            .and_then(|()| merge(&mut self.environments, file.environment, |known| &known.id, is_extra))
-            .and_then(|()| merge(&mut self.programs, file.program, |program| &program.id, is_extra))
-            .and_then(|()| merge(&mut self.problems, file.problem, |problem| &problem.id, is_extra))
+            .and_then(|()| {
+                merge(
+                    &mut self.distributions,
+                    file.distribution,
+                    |distribution| &distribution.id,
+                    is_extra,
+                )
+            })
+            .and_then(|()| {
+                merge(
+                    &mut self.environments,
+                    file.environment,
+                    |known| &known.id,
+                    is_extra,
+                )
+            })
+            .and_then(|()| {
+                merge(
+                    &mut self.programs,
+                    file.program,
+                    |program| &program.id,
+                    is_extra,
+                )
+            })
+            .and_then(|()| {
+                merge(
+                    &mut self.problems,
+                    file.problem,
+                    |problem| &problem.id,
+                    is_extra,
+                )
+            })
             .map_err(|id| at_id(&id, &format!("the id `{id}` is used twice in this file")))?;
-        self.extra_files.extend(is_extra.then(|| (name.to_owned(), content.to_owned())));
+        self.extra_files
+            .extend(is_extra.then(|| (name.to_owned(), content.to_owned())));
         Ok(())
     }
 
     /// The first id that an entry names and no entry has, with a sentence about it.
     pub fn unknown_reference(&self) -> Option<(String, String)> {
         let packages = || self.stacks.iter().flat_map(|stack| &stack.packages);
-        let stacks = self.gpus.iter().flat_map(|gpu| &gpu.stacks).chain(self.problems.iter().flat_map(|it| &it.stack));
+        let stacks = self
+            .gpus
+            .iter()
+            .flat_map(|gpu| &gpu.stacks)
+            .chain(self.problems.iter().flat_map(|it| &it.stack));
         let stacks = stacks.filter(|id| self.stack(id).is_none());
-        let chips =
-            self.problems.iter().flat_map(|it| &it.chip).filter(|id| self.socs.iter().all(|soc| soc.id != **id));
-        let gpus = self.socs.iter().flat_map(|soc| &soc.gpu).chain(packages().flat_map(|rule| &rule.gpus));
+        let chips = self
+            .problems
+            .iter()
+            .flat_map(|it| &it.chip)
+            .filter(|id| self.socs.iter().all(|soc| soc.id != **id));
+        let gpus = self
+            .socs
+            .iter()
+            .flat_map(|soc| &soc.gpu)
+            .chain(packages().flat_map(|rule| &rule.gpus));
         let distributions = packages()
             .flat_map(|rule| &rule.distributions)
             .chain(self.distributions.iter().flat_map(|known| &known.like));
         let mut unknown = stacks
             .map(|id| (id, "stack"))
-            .chain(gpus.chain(chips).filter(|id| self.gpu(id).is_none()).map(|id| (id, "gpu")))
-            .chain(distributions.filter(|id| self.distribution(id).is_none()).map(|id| (id, "distribution")));
-        unknown.next().map(|(id, table)| (id.to_string(), format!("no [[{table}]] has the id `{id}`")))
+            .chain(
+                gpus.chain(chips)
+                    .filter(|id| self.gpu(id).is_none())
+                    .map(|id| (id, "gpu")),
+            )
+            .chain(
+                distributions
+                    .filter(|id| self.distribution(id).is_none())
+                    .map(|id| (id, "distribution")),
+            );
+        unknown
+            .next()
+            .map(|(id, table)| (id.to_string(), format!("no [[{table}]] has the id `{id}`")))
     }
 }

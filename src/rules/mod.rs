@@ -20,8 +20,8 @@ pub use self::pattern::{Captures, Folded, Pattern, Versions};
 pub use self::problem::{Certainty, Problem, Weight};
 pub use self::program::{Accepts, Program, ProgramMessage, ProgramVariable, Selector};
 pub use self::stack::{
-    CheckedAgainst, DeviceKind, Meaning, Message, Mismatch, NodeRule, PackageRule, PartRule, Purpose, Quirk, Stack,
-    Switch, VersionRule,
+    CheckedAgainst, DeviceKind, Meaning, Message, Mismatch, NodeRule, PackageRule, PartRule,
+    Purpose, Quirk, Stack, Switch, VersionRule,
 };
 pub use self::values::{Id, Variable, Word, is_package_name};
 
@@ -48,7 +48,9 @@ impl Rules {
     }
 
     pub fn distribution(&self, id: &str) -> Option<&Distribution> {
-        self.distributions.iter().find(|distribution| distribution.id == *id)
+        self.distributions
+            .iter()
+            .find(|distribution| distribution.id == *id)
     }
 
     pub fn program(&self, id: &str) -> Option<&Program> {
@@ -57,30 +59,54 @@ impl Rules {
 
     /// The library, as `-l` takes it, that defines a symbol which some vendor's driver leaves open.
     pub fn library_with(&self, symbol: &str) -> Option<&str> {
-        let mut known = self.stacks.iter().flat_map(|stack| &stack.unnamed_libraries);
-        known.find(|(pattern, _)| crate::text::glob_matches(pattern, symbol)).map(|(_, library)| &**library)
+        let mut known = self
+            .stacks
+            .iter()
+            .flat_map(|stack| &stack.unnamed_libraries);
+        known
+            .find(|(pattern, _)| crate::text::glob_matches(pattern, symbol))
+            .map(|(_, library)| &**library)
     }
 
     /// Whether a name has a word of some vendor's.
     pub fn has_vendors_word(&self, name: &str) -> bool {
-        self.stacks.iter().flat_map(|stack| &stack.words).any(|word| name.contains(&**word))
+        self.stacks
+            .iter()
+            .flat_map(|stack| &stack.words)
+            .any(|word| name.contains(&**word))
     }
 
     /// The variables that move a kernel cache.
     pub fn cache_variables(&self) -> impl Iterator<Item = &str> {
-        self.stacks.iter().flat_map(|stack| &stack.cache_variables).map(|name| &**name).chain(["XDG_CACHE_HOME"])
+        self.stacks
+            .iter()
+            .flat_map(|stack| &stack.cache_variables)
+            .map(|name| &**name)
+            .chain(["XDG_CACHE_HOME"])
     }
 
     /// The first known message in a line, with the stack that prints it.
     pub fn message(&self, line: &str) -> Option<(&Stack, &Message)> {
         let line = Folded::new(line);
-        self.stacks.iter().find_map(|stack| Some((stack, stack.message_in(&line)?)))
+        self.stacks
+            .iter()
+            .find_map(|stack| Some((stack, stack.message_in(&line)?)))
     }
 
     /// Every message that a stack, a program or a problem looks for.
     pub fn patterns(&self) -> impl Iterator<Item = &Pattern> {
-        let of_stacks = self.stacks.iter().flat_map(|stack| &stack.messages).map(|message| &message.text);
-        let of_programs = self.programs.iter().flat_map(|program| &program.messages).map(|message| &message.text);
-        of_stacks.chain(of_programs).chain(self.problems.iter().flat_map(Problem::patterns))
+        let of_stacks = self
+            .stacks
+            .iter()
+            .flat_map(|stack| &stack.messages)
+            .map(|message| &message.text);
+        let of_programs = self
+            .programs
+            .iter()
+            .flat_map(|program| &program.messages)
+            .map(|message| &message.text);
+        of_stacks
+            .chain(of_programs)
+            .chain(self.problems.iter().flat_map(Problem::patterns))
     }
 }

@@ -33,7 +33,9 @@ fn placeholder(text: &str) -> Option<&str> {
 
 /// The names that a text asks for. `${name}` is the shell's.
 pub fn placeholders(text: &str) -> impl Iterator<Item = &str> {
-    text.match_indices('{').filter(|(at, _)| !text[..*at].ends_with('$')).filter_map(|(at, _)| placeholder(&text[at..]))
+    text.match_indices('{')
+        .filter(|(at, _)| !text[..*at].ends_with('$'))
+        .filter_map(|(at, _)| placeholder(&text[at..]))
 }
 
 /// A line as patterns see it: in lower case, and without spaces.
@@ -41,7 +43,11 @@ pub struct Folded(String);
 
 impl Folded {
     pub fn new(line: &str) -> Self {
-        Self(line.split_whitespace().collect::<String>().to_ascii_lowercase())
+        Self(
+            line.split_whitespace()
+                .collect::<String>()
+                .to_ascii_lowercase(),
+        )
     }
 }
 
@@ -51,7 +57,9 @@ impl TryFrom<String> for Pattern {
     fn try_from(source: String) -> Result<Self, String> {
         let pattern = Self::new(&source);
         if pattern.longest_piece().len() < MIN_FIXED_BYTES {
-            return Err(format!("`{source}` would fit too many lines; give at least {MIN_FIXED_BYTES} fixed letters"));
+            return Err(format!(
+                "`{source}` would fit too many lines; give at least {MIN_FIXED_BYTES} fixed letters"
+            ));
         }
         Ok(pattern)
     }
@@ -59,7 +67,9 @@ impl TryFrom<String> for Pattern {
 
 impl Pattern {
     /// For the message of a stack or a program, which rule format 1 allows to be of any length.
-    pub(super) fn of_any_length<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+    pub(super) fn of_any_length<'de, D: serde::Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<Self, D::Error> {
         Ok(Self::new(&String::deserialize(deserializer)?))
     }
 
@@ -77,13 +87,18 @@ impl Pattern {
             rest = &rest[name.map_or(character.len_utf8(), |name| name.len() + 2)..];
         }
         pieces.push((fixed, None));
-        Self { source: source.to_owned(), pieces }
+        Self {
+            source: source.to_owned(),
+            pieces,
+        }
     }
 
     pub fn is_in(&self, line: &Folded) -> bool {
         let mut rest = line.0.as_str();
         for (fixed, _) in &self.pieces {
-            let Some((_, after)) = rest.split_once(fixed.as_str()) else { return false };
+            let Some((_, after)) = rest.split_once(fixed.as_str()) else {
+                return false;
+            };
             rest = after;
         }
         true
@@ -96,27 +111,52 @@ impl Pattern {
 
     /// In lower case, and without spaces.
     pub fn longest_piece(&self) -> &str {
-        self.pieces.iter().map(|(fixed, _)| fixed.as_str()).max_by_key(|fixed| fixed.len()).unwrap_or("")
+        self.pieces
+            .iter()
+            .map(|(fixed, _)| fixed.as_str())
+            .max_by_key(|fixed| fixed.len())
+            .unwrap_or("")
     }
 
     pub fn keeps(&self, name: &str) -> bool {
-        self.pieces.iter().any(|(_, kept)| kept.as_deref() == Some(name))
+        self.pieces
+            .iter()
+            .any(|(_, kept)| kept.as_deref() == Some(name))
     }
 
     /// A value at either end of the pattern is one word.
     pub fn find(&self, line: &str) -> Option<Captures> {
         let solid: String = line.split(' ').collect::<String>().to_ascii_lowercase();
-        let places = Vec::from_iter(line.bytes().enumerate().filter(|(_, byte)| *byte != b' ').map(|(at, _)| at));
+        let places = Vec::from_iter(
+            line.bytes()
+                .enumerate()
+                .filter(|(_, byte)| *byte != b' ')
+                .map(|(at, _)| at),
+        );
         let place = |at: usize| places.get(at).copied().unwrap_or(line.len());
         let (mut captures, mut at, mut open) = (Captures::new(), 0, None);
         for (fixed, name) in &self.pieces {
-            let start = if fixed.is_empty() { at } else { at + solid[at..].find(fixed.as_str())? };
+            let start = if fixed.is_empty() {
+                at
+            } else {
+                at + solid[at..].find(fixed.as_str())?
+            };
             let value = match line[place(at)..place(start)].trim() {
-                _ if fixed.is_empty() => line[place(at)..].split(WORD_ENDS).find(|word| !word.is_empty()).unwrap_or(""),
-                before if at == 0 => before.rsplit(WORD_ENDS).find(|word| !word.is_empty()).unwrap_or(""),
+                _ if fixed.is_empty() => line[place(at)..]
+                    .split(WORD_ENDS)
+                    .find(|word| !word.is_empty())
+                    .unwrap_or(""),
+                before if at == 0 => before
+                    .rsplit(WORD_ENDS)
+                    .find(|word| !word.is_empty())
+                    .unwrap_or(""),
                 between => between,
             };
-            captures.extend(open.map(|name: &String| (name.clone(), text::shorten(value, MAX_VALUE_CHARACTERS))));
+            captures.extend(
+                open.map(|name: &String| {
+                    (name.clone(), text::shorten(value, MAX_VALUE_CHARACTERS))
+                }),
+            );
             (at, open) = (start + fixed.len(), name.as_ref());
         }
         Some(captures)
@@ -145,22 +185,36 @@ impl TryFrom<String> for Versions {
             ("", &[Equal]),
         ];
         let bound = |part: &str| {
-            let (version, allowed) =
-                SIGNS.iter().find_map(|(sign, it)| Some((part.trim().strip_prefix(sign)?, *it)))?;
-            version.trim().starts_with(|c: char| c.is_ascii_digit()).then(|| (allowed, text::version_numbers(version)))
+            let (version, allowed) = SIGNS
+                .iter()
+                .find_map(|(sign, it)| Some((part.trim().strip_prefix(sign)?, *it)))?;
+            version
+                .trim()
+                .starts_with(|c: char| c.is_ascii_digit())
+                .then(|| (allowed, text::version_numbers(version)))
         };
         let bounds = source.split(',').map(bound).collect::<Option<_>>();
-        bounds.map(|bounds| Self { bounds }).ok_or(format!("`{source}` is not a range such as `>=6.8, <6.9`"))
+        bounds
+            .map(|bounds| Self { bounds })
+            .ok_or(format!("`{source}` is not a range such as `>=6.8, <6.9`"))
     }
 }
 
 impl Versions {
     pub fn contains(&self, version: &str) -> bool {
         // A package's epoch is no part of the vendor's version.
-        let after_epoch = version.split_once(':').filter(|(epoch, _)| epoch.parse::<u32>().is_ok());
+        let after_epoch = version
+            .split_once(':')
+            .filter(|(epoch, _)| epoch.parse::<u32>().is_ok());
         let numbers = text::version_numbers(after_epoch.map_or(version, |(_, rest)| rest));
         let is_within = |(allowed, bound): &(&[Ordering], Vec<u32>)| {
-            allowed.contains(&numbers.iter().chain(std::iter::repeat(&0)).take(bound.len()).cmp(bound))
+            allowed.contains(
+                &numbers
+                    .iter()
+                    .chain(std::iter::repeat(&0))
+                    .take(bound.len())
+                    .cmp(bound),
+            )
         };
         !numbers.is_empty() && self.bounds.iter().all(is_within)
     }

@@ -75,10 +75,30 @@ pub struct Problem {
 impl Problem {
     /// Of two possible causes, the one with more is the likelier. A message says more than a fact.
     pub fn conditions(&self) -> usize {
-        let versions = [&self.driver_version, &self.package_version, &self.kernel_version].map(Option::is_some);
-        let things = [self.stack.is_some(), self.package.is_some(), self.chip.is_some(), self.kernel_driver.is_some()];
-        let places = [self.file.is_some(), self.variable.is_some(), self.container.is_some(), self.android.is_some()];
-        let facts = versions.into_iter().chain(things).chain(places).filter(|is_set| *is_set).count();
+        let versions = [
+            &self.driver_version,
+            &self.package_version,
+            &self.kernel_version,
+        ]
+        .map(Option::is_some);
+        let things = [
+            self.stack.is_some(),
+            self.package.is_some(),
+            self.chip.is_some(),
+            self.kernel_driver.is_some(),
+        ];
+        let places = [
+            self.file.is_some(),
+            self.variable.is_some(),
+            self.container.is_some(),
+            self.android.is_some(),
+        ];
+        let facts = versions
+            .into_iter()
+            .chain(things)
+            .chain(places)
+            .filter(|is_set| *is_set)
+            .count();
         facts + 2 * (self.also.len() + self.messages.len().min(1))
     }
 
@@ -93,21 +113,47 @@ impl Problem {
 
     /// What keeps it from making sense.
     pub(super) fn flaw(&self) -> Option<String> {
-        let texts = [&self.name, &self.fix].into_iter().chain(&self.explanation).chain(&self.commands);
+        let texts = [&self.name, &self.fix]
+            .into_iter()
+            .chain(&self.explanation)
+            .chain(&self.commands);
         let is_kept = |name: &str| {
             self.also.iter().any(|it| it.keeps(name))
                 || !self.messages.is_empty() && self.messages.iter().all(|it| it.keeps(name))
         };
-        if let Some(name) = texts.flat_map(|text| pattern::placeholders(text)).find(|name| !is_kept(name)) {
-            return Some(format!("it uses {{{name}}}, which each of its messages must then have"));
+        if let Some(name) = texts
+            .flat_map(|text| pattern::placeholders(text))
+            .find(|name| !is_kept(name))
+        {
+            return Some(format!(
+                "it uses {{{name}}}, which each of its messages must then have"
+            ));
         }
         let flaws = [
-            (self.conditions() == 0 && self.after.is_empty(), "it has no condition, so it would always fire"),
-            (self.certainty == Certainty::Possible && self.after.is_empty(), "a possible cause needs `after`"),
-            (self.driver_version.is_some() && self.stack.is_none(), "`driver_version` needs `stack`"),
-            (self.package_version.is_some() && self.package.is_none(), "`package_version` needs `package`"),
-            (self.value.is_some() && self.variable.is_none(), "`value` needs `variable`"),
+            (
+                self.conditions() == 0 && self.after.is_empty(),
+                "it has no condition, so it would always fire",
+            ),
+            (
+                self.certainty == Certainty::Possible && self.after.is_empty(),
+                "a possible cause needs `after`",
+            ),
+            (
+                self.driver_version.is_some() && self.stack.is_none(),
+                "`driver_version` needs `stack`",
+            ),
+            (
+                self.package_version.is_some() && self.package.is_none(),
+                "`package_version` needs `package`",
+            ),
+            (
+                self.value.is_some() && self.variable.is_none(),
+                "`value` needs `variable`",
+            ),
         ];
-        flaws.into_iter().find(|(applies, _)| *applies).map(|(_, flaw)| flaw.to_owned())
+        flaws
+            .into_iter()
+            .find(|(applies, _)| *applies)
+            .map(|(_, flaw)| flaw.to_owned())
     }
 }

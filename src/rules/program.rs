@@ -96,23 +96,31 @@ impl Program {
 
     /// Its variables that have a value.
     pub fn settings<'v>(&self, value_of: Values<'v>) -> Vec<(&ProgramVariable, &'v str)> {
-        let set = self.variables.iter().filter_map(|variable| Some((variable, value_of(&variable.name)?)));
+        let set = self
+            .variables
+            .iter()
+            .filter_map(|variable| Some((variable, value_of(&variable.name)?)));
         set.filter(|(_, value)| !value.is_empty()).collect()
     }
 
     pub fn is_switched_off(&self, value_of: Values) -> bool {
-        self.settings(value_of).iter().any(|(variable, value)| variable.off.iter().any(|off| off == value))
+        self.settings(value_of)
+            .iter()
+            .any(|(variable, value)| variable.off.iter().any(|off| off == value))
     }
 
     /// The value that replaces `opens`.
     pub fn named_loader<'v>(&self, value_of: Values<'v>) -> Option<&'v str> {
         let mut settings = self.settings(value_of).into_iter();
         settings
-            .find(|(variable, value)| variable.names_loader && variable.off.iter().all(|off| off != value))
+            .find(|(variable, value)| {
+                variable.names_loader && variable.off.iter().all(|off| off != value)
+            })
             .map(|(_, value)| value)
     }
 
     pub fn names_opened(&self, value_of: Values) -> Vec<String> {
-        self.named_loader(value_of).map_or(self.opens.clone(), |value| vec![value.to_owned()])
+        self.named_loader(value_of)
+            .map_or(self.opens.clone(), |value| vec![value.to_owned()])
     }
 }

@@ -233,7 +233,11 @@ pub struct PackageRule {
 impl PackageRule {
     /// The packages that come from the vendor, and not those of the distribution that go with them.
     pub fn vendors_own(&self) -> impl Iterator<Item = &str> {
-        self.install.first().into_iter().chain(self.provides.values()).map(|name| &**name)
+        self.install
+            .first()
+            .into_iter()
+            .chain(self.provides.values())
+            .map(|name| &**name)
     }
 }
 
@@ -261,12 +265,17 @@ impl Feed {
 
     /// This GPU's own feed is among those `found`.
     pub fn has_platform_in(&self, found: &BTreeSet<String>) -> bool {
-        self.platform.as_ref().is_some_and(|platform| found.contains(&self.of_platform(platform)))
+        self.platform
+            .as_ref()
+            .is_some_and(|platform| found.contains(&self.of_platform(platform)))
     }
 
     /// A feed that names no platform serves all.
     pub fn is_in(&self, found: &BTreeSet<String>) -> bool {
-        let is_others = self.other_platforms.iter().any(|platform| found.contains(&self.of_platform(platform)));
+        let is_others = self
+            .other_platforms
+            .iter()
+            .any(|platform| found.contains(&self.of_platform(platform)));
         self.has_platform_in(found) || found.contains(&self.mark) && !is_others
     }
 }
@@ -302,7 +311,11 @@ impl Switch {
     }
 
     pub fn enables(&self, value: &str, device: &str) -> bool {
-        let general = if device == Self::CPU { &[][..] } else { &self.general_values };
+        let general = if device == Self::CPU {
+            &[][..]
+        } else {
+            &self.general_values
+        };
         self.values
             .get(device)
             .into_iter()
@@ -381,14 +394,19 @@ impl Stack {
     }
 
     pub(super) fn message_in(&self, line: &Folded) -> Option<&Message> {
-        self.messages.iter().find(|message| message.text.is_in(line))
+        self.messages
+            .iter()
+            .find(|message| message.text.is_in(line))
     }
 
     /// Whether a paste could mistake one for the other, since they share a platform's name or a node.
     pub fn is_akin_to(&self, other: &Self) -> bool {
         let mut paths = self.nodes.iter().flat_map(|rule| &rule.paths);
         self.id == other.id
-            || self.platforms.iter().any(|name| other.platforms.contains(name))
+            || self
+                .platforms
+                .iter()
+                .any(|name| other.platforms.contains(name))
             || paths.any(|path| other.nodes.iter().any(|rule| rule.paths.contains(path)))
     }
 
@@ -399,22 +417,32 @@ impl Stack {
     }
 
     pub fn names_library(&self, name: &str) -> bool {
-        self.libraries.iter().any(|pattern| glob_matches(pattern, name))
+        self.libraries
+            .iter()
+            .any(|pattern| glob_matches(pattern, name))
     }
 
     /// Whether loading this library marks a driver as belonging here.
     pub fn is_linked_by(&self, library: &str) -> bool {
-        self.links.iter().any(|pattern| glob_matches(pattern, library))
+        self.links
+            .iter()
+            .any(|pattern| glob_matches(pattern, library))
     }
 
     /// The part that the driver opens under this library's name.
     pub fn part_with(&self, library: &str) -> Option<&PartRule> {
-        self.parts.iter().find(|part| part.libraries.iter().any(|name| name == library))
+        self.parts
+            .iter()
+            .find(|part| part.libraries.iter().any(|name| name == library))
     }
 
     /// Whether the library comes with the driver, on some system.
     pub fn ships(&self, library: &str) -> bool {
-        self.part_with(library).is_some() || self.packages.iter().any(|rule| rule.provides.contains_key(library))
+        self.part_with(library).is_some()
+            || self
+                .packages
+                .iter()
+                .any(|rule| rule.provides.contains_key(library))
     }
 
     pub fn node_rules(&self, node: &str) -> impl Iterator<Item = &NodeRule> {
@@ -426,21 +454,33 @@ impl Stack {
     }
 
     pub fn names_platform(&self, name: &str) -> bool {
-        self.platforms.iter().any(|pattern| glob_matches(pattern, name))
+        self.platforms
+            .iter()
+            .any(|pattern| glob_matches(pattern, name))
     }
 
     /// The modules of which it needs one.
     pub fn kernel_halves(&self) -> &Vec<Word> {
-        if self.modules.is_empty() { &self.kernel_drivers } else { &self.modules }
+        if self.modules.is_empty() {
+            &self.kernel_drivers
+        } else {
+            &self.modules
+        }
     }
 
     pub fn uses_kernel_driver(&self, driver: &str) -> bool {
-        self.kernel_drivers.iter().chain(&self.modules).any(|known| known == driver)
+        self.kernel_drivers
+            .iter()
+            .chain(&self.modules)
+            .any(|known| known == driver)
     }
 
     /// Whether it can offer a CPU device, which needs no node.
     pub fn can_use_cpu(&self) -> bool {
         self.device == DeviceKind::Cpu
-            || self.switch.as_ref().is_some_and(|switch| switch.values.contains_key(Switch::CPU))
+            || self
+                .switch
+                .as_ref()
+                .is_some_and(|switch| switch.values.contains_key(Switch::CPU))
     }
 }

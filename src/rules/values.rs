@@ -16,7 +16,11 @@ macro_rules! checked_string {
 
             fn try_from(value: String) -> Result<Self, String> {
                 let is_valid: fn(&str) -> bool = $is_valid;
-                if is_valid(&value) { Ok(Self(value)) } else { Err(format!("`{value}` is not {}", $expected)) }
+                if is_valid(&value) {
+                    Ok(Self(value))
+                } else {
+                    Err(format!("`{value}` is not {}", $expected))
+                }
             }
         }
 
@@ -45,18 +49,26 @@ macro_rules! checked_string {
 /// Letters and digits, with `extra` allowed after the first.
 fn is_word(value: &str, extra: &str) -> bool {
     value.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && value.chars().all(|c| c.is_ascii_alphanumeric() || extra.contains(c))
+        && value
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || extra.contains(c))
 }
 
 /// apt reads a final `-` as "remove", and any tool reads a leading one as an option.
 pub fn is_package_name(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_alphanumeric())
         && !name.ends_with('-')
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || "+-._:".contains(c))
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "+-._:".contains(c))
 }
 
-checked_string!(Id, "an id (letters, digits and dashes)", |value| is_word(value, "-"));
-checked_string!(Word, "a plain word (letters, digits and `-_.*`)", |value| is_word(value, "-_.*"));
+checked_string!(Id, "an id (letters, digits and dashes)", |value| is_word(
+    value, "-"
+));
+checked_string!(Word, "a plain word (letters, digits and `-_.*`)", |value| {
+    is_word(value, "-_.*")
+});
 checked_string!(Variable, "a variable's name", |value| is_word(value, "_"));
 checked_string!(PackageName, "a package's name", is_package_name);
 checked_string!(AbsolutePath, "an absolute path", text::is_safe_path);

@@ -20,7 +20,9 @@ pub struct Directory {
 
 impl Directory {
     pub fn new(root: &str) -> Self {
-        Self { root: root.trim_end_matches('/').to_owned() }
+        Self {
+            root: root.trim_end_matches('/').to_owned(),
+        }
     }
 
     fn locate(&self, real: &str) -> PathBuf {
@@ -56,7 +58,10 @@ impl Tree for Directory {
             gid: meta.gid(),
             size: meta.len(),
             id: (meta.dev(), meta.ino()),
-            device: DeviceNumber { major: libc::major(meta.rdev()) as _, minor: libc::minor(meta.rdev()) as _ },
+            device: DeviceNumber {
+                major: libc::major(meta.rdev()) as _,
+                minor: libc::minor(meta.rdev()) as _,
+            },
         })
     }
 
@@ -65,15 +70,27 @@ impl Tree for Directory {
     }
 
     fn list(&self, real: &str) -> io::Result<Vec<(String, Kind)>> {
-        let entries = fs::read_dir(self.locate(real))?.take(MAX_DIRECTORY_ENTRIES).flatten();
-        let named = |entry: fs::DirEntry| Some((text::from_os(entry.file_name()), kind_of(entry.file_type().ok()?)));
+        let entries = fs::read_dir(self.locate(real))?
+            .take(MAX_DIRECTORY_ENTRIES)
+            .flatten();
+        let named = |entry: fs::DirEntry| {
+            Some((
+                text::from_os(entry.file_name()),
+                kind_of(entry.file_type().ok()?),
+            ))
+        };
         Ok(entries.filter_map(named).collect())
     }
 
     fn open(&self, real: &str) -> io::Result<Box<dyn Contents>> {
         // The flags keep a pipe or link that replaced the file just now from blocking or leading away.
         let flags = libc::O_NONBLOCK | libc::O_NOFOLLOW | libc::O_NOCTTY;
-        Ok(Box::new(OpenOptions::new().read(true).custom_flags(flags).open(self.locate(real))?))
+        Ok(Box::new(
+            OpenOptions::new()
+                .read(true)
+                .custom_flags(flags)
+                .open(self.locate(real))?,
+        ))
     }
 
     fn acl(&self, real: &str) -> Vec<AclEntry> {
@@ -84,7 +101,13 @@ impl Tree for Directory {
     fn capabilities(&self, real: &str) -> Option<u64> {
         // The kernel's `vfs_cap_data`: a version, and then the permitted and the inheritable set for each half.
         let value = xattr::get(self.locate(real), "security.capability").ok()??;
-        let word = |at: usize| value.get(at..).and_then(<[u8]>::first_chunk).copied().map_or(0, u32::from_le_bytes);
+        let word = |at: usize| {
+            value
+                .get(at..)
+                .and_then(<[u8]>::first_chunk)
+                .copied()
+                .map_or(0, u32::from_le_bytes)
+        };
         Some(u64::from(word(4)) | u64::from(word(12)) << 32)
     }
 
@@ -92,15 +115,26 @@ impl Tree for Directory {
         super::remote::answers(&self.locate(real))
     }
 
-    fn walk(&self, real: &str, depth: usize, visit: &mut dyn FnMut(&str, io::Result<Kind>) -> Walk) {
+    fn walk(
+        &self,
+        real: &str,
+        depth: usize,
+        visit: &mut dyn FnMut(&str, io::Result<Kind>) -> Walk,
+    ) {
         let inside = |path: &std::path::Path| text::from_os(path)[self.root.len()..].to_owned();
-        let mut entries = WalkDir::new(self.locate(real)).min_depth(1).max_depth(depth).into_iter();
+        let mut entries = WalkDir::new(self.locate(real))
+            .min_depth(1)
+            .max_depth(depth)
+            .into_iter();
         while let Some(entry) = entries.next() {
             let entry = match entry {
                 Ok(entry) => entry,
                 Err(error) => {
                     let directory = error.path().map_or(real.to_owned(), inside);
-                    visit(&directory, Err(error.into_io_error().unwrap_or(io::ErrorKind::Other.into())));
+                    visit(
+                        &directory,
+                        Err(error.into_io_error().unwrap_or(io::ErrorKind::Other.into())),
+                    );
                     continue;
                 }
             };

@@ -32,11 +32,17 @@ pub(super) enum Step<'s> {
 
 impl Target {
     pub(super) fn miss(&self, error: &io::Error, real: &str) -> Miss {
-        use io::ErrorKind::{InvalidFilename, InvalidInput, NotADirectory, NotFound, PermissionDenied};
+        use io::ErrorKind::{
+            InvalidFilename, InvalidInput, NotADirectory, NotFound, PermissionDenied,
+        };
         match error.kind() {
             NotFound | NotADirectory | InvalidFilename | InvalidInput => Miss::Absent,
-            PermissionDenied if self.is_this_process => Miss::Denied { at: real.to_owned() },
-            _ => Miss::Unchecked { reason: error.to_string() },
+            PermissionDenied if self.is_this_process => Miss::Denied {
+                at: real.to_owned(),
+            },
+            _ => Miss::Unchecked {
+                reason: error.to_string(),
+            },
         }
     }
 
@@ -54,16 +60,21 @@ impl Target {
             return known.clone();
         }
         // Every path is walked from the top, so nothing on a mount is touched before its point.
-        let answer = if self.remote_mounts.iter().any(|point| point == real) && !self.tree.answers(real) {
-            Err(Miss::Unchecked { reason: format!("the mount {real} does not answer") })
-        } else {
-            let looked = self.tree.stat(real).and_then(|meta| match meta.kind {
-                Kind::Link => Ok((meta, Some(self.tree.read_link(real)?))),
-                _ => Ok((meta, None)),
-            });
-            looked.map_err(|error| self.miss(&error, path::parent(real)))
-        };
-        self.seen.borrow_mut().insert(real.to_owned(), answer.clone());
+        let answer =
+            if self.remote_mounts.iter().any(|point| point == real) && !self.tree.answers(real) {
+                Err(Miss::Unchecked {
+                    reason: format!("the mount {real} does not answer"),
+                })
+            } else {
+                let looked = self.tree.stat(real).and_then(|meta| match meta.kind {
+                    Kind::Link => Ok((meta, Some(self.tree.read_link(real)?))),
+                    _ => Ok((meta, None)),
+                });
+                looked.map_err(|error| self.miss(&error, path::parent(real)))
+            };
+        self.seen
+            .borrow_mut()
+            .insert(real.to_owned(), answer.clone());
         answer
     }
 
@@ -75,15 +86,26 @@ impl Target {
     fn admit(&self, wanted: u32, real: &str, meta: &Meta) -> Result<(), Miss> {
         let open_to_all = meta.mode & (wanted * 0o111) == wanted * 0o111;
         match &self.user {
-            Some(user) if self.judges_access() && !open_to_all && !user.may(wanted, &self.ownership(real, meta)) => {
-                Err(Miss::Denied { at: real.to_owned() })
+            Some(user)
+                if self.judges_access()
+                    && !open_to_all
+                    && !user.may(wanted, &self.ownership(real, meta)) =>
+            {
+                Err(Miss::Denied {
+                    at: real.to_owned(),
+                })
             }
             _ => Ok(()),
         }
     }
 
     pub fn ownership(&self, real: &str, meta: &Meta) -> Ownership {
-        Ownership { mode: meta.mode, uid: meta.uid, gid: meta.gid, acl: self.tree.acl(real) }
+        Ownership {
+            mode: meta.mode,
+            uid: meta.uid,
+            gid: meta.gid,
+            acl: self.tree.acl(real),
+        }
     }
 
     /// Follows links as the kernel would after a `chroot`: absolute links and `..` stay inside.
@@ -92,16 +114,30 @@ impl Target {
             return Err(Miss::Absent);
         }
         let walked = self.walk(path, &mut |step| match step {
-            Step::Search(directory) if directory.real != "/" => self.admit(SEARCH, &directory.real, &directory.meta),
+            Step::Search(directory) if directory.real != "/" => {
+                self.admit(SEARCH, &directory.real, &directory.meta)
+            }
             _ => Ok(()),
         });
         self.recorded(path, walked)
     }
 
     /// Follows a path part by part, and shows each step to `visit`, which may end the walk.
-    pub(super) fn walk(&self, path: &str, visit: &mut dyn FnMut(Step) -> Result<(), Miss>) -> Result<Entry, Miss> {
-        let top = Entry { real: "/".to_owned(), meta: self.look("/")?.0 };
-        let last_first = |path: &str| path.rsplit('/').filter(|part| !part.is_empty()).map(str::to_owned).collect();
+    pub(super) fn walk(
+        &self,
+        path: &str,
+        visit: &mut dyn FnMut(Step) -> Result<(), Miss>,
+    ) -> Result<Entry, Miss> {
+        let top = Entry {
+            real: "/".to_owned(),
+            meta: self.look("/")?.0,
+        };
+        let last_first = |path: &str| {
+            path.rsplit('/')
+                .filter(|part| !part.is_empty())
+                .map(str::to_owned)
+                .collect()
+        };
         let mut pending: Vec<String> = last_first(&path::join(&self.working_directory, path));
         let mut here = top.clone();
         let mut links = 0;
@@ -117,7 +153,9 @@ impl Target {
                 name => path::join(&here.real, name),
             };
             let (meta, link) = match self.look(&real) {
-                Err(Miss::Absent) => return Err(final_link.map_or(Miss::Absent, |to| Miss::Dangling { to })),
+                Err(Miss::Absent) => {
+                    return Err(final_link.map_or(Miss::Absent, |to| Miss::Dangling { to }));
+                }
                 looked => looked?,
             };
             let found = Entry { real, meta };
@@ -151,36 +189,52 @@ impl Target {
     }
 
     pub fn is_directory(&self, path: &str) -> bool {
-        self.resolve(path).is_ok_and(|entry| entry.meta.kind == Kind::Directory)
+        self.resolve(path)
+            .is_ok_and(|entry| entry.meta.kind == Kind::Directory)
     }
 
     /// The path with its directory resolved and its last part kept, whether or not that exists.
     pub fn in_real_directory(&self, path: &str) -> String {
-        self.real(path::parent(path)).map_or(path.to_owned(), |directory| path::join(&directory, path::name(path)))
+        self.real(path::parent(path))
+            .map_or(path.to_owned(), |directory| {
+                path::join(&directory, path::name(path))
+            })
     }
 
     /// Where the path points, if it is a link.
     pub fn link(&self, path: &str) -> Option<String> {
         let directory = self.resolve(path::parent(path)).ok()?;
-        self.look(&path::join(&directory.real, path::name(path))).ok()?.1
+        self.look(&path::join(&directory.real, path::name(path)))
+            .ok()?
+            .1
     }
 
     /// Sorted by name, so that output repeats.
     pub fn list(&self, path: &str) -> Result<Vec<(String, Kind)>, Miss> {
         let entry = self.resolve(path)?;
         if entry.meta.kind != Kind::Directory {
-            return Err(Miss::WrongKind { found: entry.meta.kind });
+            return Err(Miss::WrongKind {
+                found: entry.meta.kind,
+            });
         }
         self.admit(READ, &entry.real, &entry.meta)?;
-        let mut entries =
-            self.recorded(path, self.tree.list(&entry.real).map_err(|error| self.miss(&error, &entry.real)))?;
+        let mut entries = self.recorded(
+            path,
+            self.tree
+                .list(&entry.real)
+                .map_err(|error| self.miss(&error, &entry.real)),
+        )?;
         entries.sort_by(|a, b| a.0.cmp(&b.0));
         Ok(entries)
     }
 
     /// The names in a directory; none if it cannot be listed.
     pub fn names(&self, path: &str) -> Vec<String> {
-        self.list(path).unwrap_or_default().into_iter().map(|(name, _)| name).collect()
+        self.list(path)
+            .unwrap_or_default()
+            .into_iter()
+            .map(|(name, _)| name)
+            .collect()
     }
 
     /// The paths that match an absolute pattern with `*` and `?` in any of its parts.
@@ -195,7 +249,10 @@ impl Target {
                     names = self.names(directory);
                     names.retain(|name| matcher.matches(name) && !name.starts_with('.'));
                 }
-                names.iter().map(|name| path::join(directory, name)).collect()
+                names
+                    .iter()
+                    .map(|name| path::join(directory, name))
+                    .collect()
             };
             found = found.iter().flat_map(below).take(MAX_MATCHES).collect();
         }
@@ -205,21 +262,44 @@ impl Target {
 
     /// The directory or file whose mode keeps the user from what an absolute pattern could match.
     pub fn denied_at(&self, pattern: &str) -> Option<String> {
-        let of_directory = if pattern.contains('*') { self.list(path::parent(pattern)).err() } else { None };
-        let of_files = self.glob(pattern).into_iter().filter_map(|file| self.stream(&file).err());
+        let of_directory = if pattern.contains('*') {
+            self.list(path::parent(pattern)).err()
+        } else {
+            None
+        };
+        let of_files = self
+            .glob(pattern)
+            .into_iter()
+            .filter_map(|file| self.stream(&file).err());
         let mut misses = of_directory.into_iter().chain(of_files);
-        misses.find_map(|miss| if let Miss::Denied { at } = miss { Some(at) } else { None })
+        misses.find_map(|miss| {
+            if let Miss::Denied { at } = miss {
+                Some(at)
+            } else {
+                None
+            }
+        })
     }
 
     /// Opens regular files only, so no device is ever touched and no pipe waited on.
     pub fn open(&self, entry: &Entry) -> Result<Box<dyn Contents>, Miss> {
         if entry.meta.kind != Kind::File {
-            return Err(Miss::WrongKind { found: entry.meta.kind });
+            return Err(Miss::WrongKind {
+                found: entry.meta.kind,
+            });
         }
         self.admit(READ, &entry.real, &entry.meta)?;
-        let file =
-            self.recorded(&entry.real, self.tree.open(&entry.real).map_err(|error| self.miss(&error, &entry.real)))?;
-        Ok(Box::new(RecordedFile { file, path: entry.real.clone(), record: Rc::clone(&self.record) }))
+        let file = self.recorded(
+            &entry.real,
+            self.tree
+                .open(&entry.real)
+                .map_err(|error| self.miss(&error, &entry.real)),
+        )?;
+        Ok(Box::new(RecordedFile {
+            file,
+            path: entry.real.clone(),
+            record: Rc::clone(&self.record),
+        }))
     }
 
     pub fn elf(&self, entry: &Entry) -> Result<Reader, Miss> {
@@ -249,8 +329,9 @@ impl Target {
         let mut bytes = vec![0; (entry.meta.size as usize + 1).max(4096)];
         let mut filled = 0;
         loop {
-            filled +=
-                file.fill_at(&mut bytes[filled..], filled as u64).map_err(|error| self.miss(&error, &entry.real))?;
+            filled += file
+                .fill_at(&mut bytes[filled..], filled as u64)
+                .map_err(|error| self.miss(&error, &entry.real))?;
             if filled > limit {
                 return Err(Miss::TooLarge);
             } else if filled < bytes.len() {
@@ -263,18 +344,27 @@ impl Target {
 
     /// A configuration or `/proc` file, where its absence needs no explaining.
     pub fn text(&self, path: &str) -> Option<String> {
-        Some(text::from_bytes(&self.needed(path, self.read(path, MAX_TEXT_BYTES))?))
+        Some(text::from_bytes(
+            &self.needed(path, self.read(path, MAX_TEXT_BYTES))?,
+        ))
     }
 
     /// A one-line file of `/sys` or the device tree.
     pub fn value(&self, path: &str) -> Option<String> {
-        let value = text::shorten(self.text(path)?.trim_matches(|c: char| c == '\0' || c.is_whitespace()), 256);
+        let value = text::shorten(
+            self.text(path)?
+                .trim_matches(|c: char| c == '\0' || c.is_whitespace()),
+            256,
+        );
         Some(value).filter(|value| !value.is_empty())
     }
 
     /// Reads a large file from start to end, a piece at a time.
     pub fn stream(&self, path: &str) -> Result<impl io::Read + use<>, Miss> {
-        Ok(Stream { file: self.open(&self.resolve(path)?)?, offset: 0 })
+        Ok(Stream {
+            file: self.open(&self.resolve(path)?)?,
+            offset: 0,
+        })
     }
 }
 
@@ -302,15 +392,30 @@ mod tests {
         let root = tempfile::tempdir().unwrap();
         std::fs::create_dir_all(root.path().join("etc")).unwrap();
         std::fs::write(root.path().join("etc/passwd"), "inside").unwrap();
-        for (link, to) in [("absolute", "/etc"), ("up", "../../../etc"), ("loop", "loop"), ("host", "/bin/sh")] {
+        for (link, to) in [
+            ("absolute", "/etc"),
+            ("up", "../../../etc"),
+            ("loop", "loop"),
+            ("host", "/bin/sh"),
+        ] {
             symlink(to, root.path().join(link)).unwrap();
         }
         let target = Target::root(root.path().to_str().unwrap()).unwrap();
-        for path in ["/absolute/passwd", "/up/passwd", "/../../etc/./passwd", "up/../etc/passwd"] {
+        for path in [
+            "/absolute/passwd",
+            "/up/passwd",
+            "/../../etc/./passwd",
+            "up/../etc/passwd",
+        ] {
             assert_eq!(target.text(path).as_deref(), Some("inside"), "{path}");
         }
         assert_eq!(target.resolve("/loop").unwrap_err(), Miss::LinkLoop);
-        assert_eq!(target.resolve("/host").unwrap_err(), Miss::Dangling { to: "/bin/sh".to_owned() });
+        assert_eq!(
+            target.resolve("/host").unwrap_err(),
+            Miss::Dangling {
+                to: "/bin/sh".to_owned()
+            }
+        );
         assert_eq!(target.resolve("/host/x").unwrap_err(), Miss::Absent);
     }
 }

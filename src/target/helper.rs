@@ -27,7 +27,12 @@ pub struct Silence(String, Duration);
 
 impl std::fmt::Display for Silence {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(out, "{} gave no answer in {} s; if it is only slow, raise --timeout", self.0, self.1.as_secs_f32())
+        write!(
+            out,
+            "{} gave no answer in {} s; if it is only slow, raise --timeout",
+            self.0,
+            self.1.as_secs_f32()
+        )
     }
 }
 
@@ -78,7 +83,12 @@ struct Watched<R> {
 impl<R: Read + AsFd> Read for Watched<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let timeout = PollTimeout::try_from(self.patience).unwrap_or(PollTimeout::MAX);
-        if self.is_silent || poll(&mut [PollFd::new(self.pipe.as_fd(), PollFlags::POLLIN)], timeout)? == 0 {
+        if self.is_silent
+            || poll(
+                &mut [PollFd::new(self.pipe.as_fd(), PollFlags::POLLIN)],
+                timeout,
+            )? == 0
+        {
             self.is_silent = true;
             return Err(io::ErrorKind::TimedOut.into());
         }
@@ -101,25 +111,45 @@ pub fn run<T>(
     read: impl FnOnce(&mut dyn Read) -> Result<T>,
 ) -> Result<Ended<T>> {
     let (program, guard) = (text::from_os(command.get_program()), Guard::start()?);
-    command.process_group(guard.pid.as_raw()).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+        .process_group(guard.pid.as_raw())
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
     let mut child = command.spawn().map_err(|error| match error.kind() {
         io::ErrorKind::NotFound => anyhow!("{program} is not installed"),
         _ => anyhow!("cannot run {program}: {error}"),
     })?;
-    let (pipe, mut errors) = child.stdout.take().zip(child.stderr.take()).context("there is no pipe to the program")?;
+    let (pipe, mut errors) = child
+        .stdout
+        .take()
+        .zip(child.stderr.take())
+        .context("there is no pipe to the program")?;
     let (sender, complaints) = mpsc::channel();
     std::thread::spawn(move || {
         let mut said = Vec::new();
-        let _ = errors.by_ref().take(MAX_COMPLAINT_BYTES).read_to_end(&mut said);
+        let _ = errors
+            .by_ref()
+            .take(MAX_COMPLAINT_BYTES)
+            .read_to_end(&mut said);
         let _ = sender.send(text::from_bytes(&said));
         let _ = io::copy(&mut errors, &mut io::sink());
     });
-    let mut output = Watched { pipe, patience, is_silent: false };
+    let mut output = Watched {
+        pipe,
+        patience,
+        is_silent: false,
+    };
     let read = read(&mut output);
     if read.is_ok() {
         let _ = io::copy(&mut output.by_ref().take(MAX_ANSWER_BYTES), &mut io::sink());
     }
-    let deadline = Instant::now() + if output.is_silent { Duration::ZERO } else { patience };
+    let deadline = Instant::now()
+        + if output.is_silent {
+            Duration::ZERO
+        } else {
+            patience
+        };
     let was_silent = output.is_silent;
     drop(output);
     while child.try_wait()?.is_none() && Instant::now() < deadline {
@@ -132,8 +162,14 @@ pub fn run<T>(
         child.wait()?;
         bail!(Silence(program, patience));
     };
-    let complaints = complaints.recv_timeout(Duration::from_secs(1)).unwrap_or_default();
-    Ok(Ended { read, succeeded: status.success(), complaints })
+    let complaints = complaints
+        .recv_timeout(Duration::from_secs(1))
+        .unwrap_or_default();
+    Ok(Ended {
+        read,
+        succeeded: status.success(),
+        complaints,
+    })
 }
 
 /// For `read`, where the output is a short text.

@@ -29,8 +29,15 @@ pub enum Access {
 
 /// For a system with no `/proc`, which alone shows the capabilities.
 fn own_ids() -> Credentials {
-    let groups = unistd::getgroups().unwrap_or_default().into_iter().map(|gid| gid.as_raw());
-    Credentials::new(unistd::geteuid().as_raw(), unistd::getegid().as_raw(), groups.collect())
+    let groups = unistd::getgroups()
+        .unwrap_or_default()
+        .into_iter()
+        .map(|gid| gid.as_raw());
+    Credentials::new(
+        unistd::geteuid().as_raw(),
+        unistd::getegid().as_raw(),
+        groups.collect(),
+    )
 }
 
 impl Target {
@@ -39,8 +46,9 @@ impl Target {
         target.is_this_process = true;
         target.read_process();
         target.user.get_or_insert_with(own_ids);
-        target.environment =
-            std::env::vars_os().map(|(name, value)| (text::from_os(name), text::from_os(value))).collect();
+        target.environment = std::env::vars_os()
+            .map(|(name, value)| (text::from_os(name), text::from_os(value)))
+            .collect();
         if let Ok(directory) = std::env::current_dir() {
             target.working_directory = text::from_os(directory);
         }
@@ -67,13 +75,19 @@ impl Target {
         if !self.is_this_process {
             return None;
         }
-        let disk = statvfs::statvfs(text::to_os(directory).as_os_str()).ok().filter(|disk| disk.blocks() > 0)?;
+        let disk = statvfs::statvfs(text::to_os(directory).as_os_str())
+            .ok()
+            .filter(|disk| disk.blocks() > 0)?;
         let (blocks, files) = match unistd::geteuid().is_root() {
             true => (disk.blocks_free(), disk.files_free()),
             false => (disk.blocks_available(), disk.files_available()),
         };
         let has_inodes = files > 0 || disk.files() == 0;
-        Some(if has_inodes { u128::from(blocks) * u128::from(disk.fragment_size()) } else { 0 })
+        Some(if has_inodes {
+            u128::from(blocks) * u128::from(disk.fragment_size())
+        } else {
+            0
+        })
     }
 
     /// The kernel's page size in bytes, if the target reveals it.
@@ -81,17 +95,27 @@ impl Target {
         if let Some(host) = self.guests_host() {
             return host.page_size();
         } else if self.is_this_process {
-            return unistd::sysconf(SysconfVar::PAGE_SIZE).ok().flatten().and_then(|size| size.try_into().ok());
+            return unistd::sysconf(SysconfVar::PAGE_SIZE)
+                .ok()
+                .flatten()
+                .and_then(|size| size.try_into().ok());
         }
         if let Some(maps) = self.process_file("smaps") {
-            let size = maps.lines().find_map(|line| line.strip_prefix("KernelPageSize:"))?;
-            return text::version_numbers(size).first().map(|kib| u64::from(*kib) * 1024);
+            let size = maps
+                .lines()
+                .find_map(|line| line.strip_prefix("KernelPageSize:"))?;
+            return text::version_numbers(size)
+                .first()
+                .map(|kib| u64::from(*kib) * 1024);
         }
         let configured = |config: &String| {
             let is_set = |kib: &u64| {
                 ["ARM64_#K_PAGES", "PAGE_SIZE_#KB"].iter().any(|key| {
-                    config.contains(&format!("\nCONFIG_{}=y", key.replace('#', &kib.to_string())))
-                        || config.starts_with(&format!("CONFIG_{}=y", key.replace('#', &kib.to_string())))
+                    config.contains(&format!(
+                        "\nCONFIG_{}=y",
+                        key.replace('#', &kib.to_string())
+                    )) || config
+                        .starts_with(&format!("CONFIG_{}=y", key.replace('#', &kib.to_string())))
                 })
             };
             [4, 16, 64].into_iter().find(is_set).map(|kib| kib * 1024)
@@ -111,13 +135,23 @@ impl Target {
         } else if !self.is_this_process {
             return self.ignoring_unread(|| self.text("/var/log/dmesg"));
         }
-        let mut log = std::fs::OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open("/dev/kmsg").ok()?;
+        let mut log = std::fs::OpenOptions::new()
+            .read(true)
+            .custom_flags(libc::O_NONBLOCK)
+            .open("/dev/kmsg")
+            .ok()?;
         let mut lines = String::new();
         let mut record = [0; 8192];
         // Each read gives one record, `priority,sequence,time,flags;text`, and EAGAIN after the last.
         while let Ok(length @ 1..) = log.read(&mut record) {
             let record = text::from_bytes(&record[..length]);
-            lines.extend(record.lines().next().and_then(|line| line.split_once(';')).map(|(_, message)| message));
+            lines.extend(
+                record
+                    .lines()
+                    .next()
+                    .and_then(|line| line.split_once(';'))
+                    .map(|(_, message)| message),
+            );
             lines.push('\n');
             if lines.len() > MAX_LOG_BYTES {
                 break;

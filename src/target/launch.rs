@@ -46,7 +46,11 @@ pub struct Mapping {
 
 impl Mapping {
     pub fn new(host: &str, inside: &str) -> Self {
-        Self { host: host.to_owned(), inside: inside.to_owned(), read_only: false }
+        Self {
+            host: host.to_owned(),
+            inside: inside.to_owned(),
+            read_only: false,
+        }
     }
 }
 
@@ -107,23 +111,44 @@ impl Launch {
         let on_host = parts.next().unwrap_or("");
         if !on_host.starts_with('/') {
             self.injects_devices = true;
-            return self.cdi_devices.push(value.trim_end_matches(':').to_owned());
+            return self
+                .cdi_devices
+                .push(value.trim_end_matches(':').to_owned());
         }
-        let (paths, permissions): (Vec<&str>, Vec<&str>) = parts.partition(|part| part.starts_with('/'));
-        let permissions = Some(permissions.concat()).filter(|given| !given.is_empty()).unwrap_or("rwm".to_owned());
-        self.add_nodes(Mapping::new(on_host, paths.first().unwrap_or(&on_host)), &permissions, host, MAX_DEVICE_DEPTH);
+        let (paths, permissions): (Vec<&str>, Vec<&str>) =
+            parts.partition(|part| part.starts_with('/'));
+        let permissions = Some(permissions.concat())
+            .filter(|given| !given.is_empty())
+            .unwrap_or("rwm".to_owned());
+        self.add_nodes(
+            Mapping::new(on_host, paths.first().unwrap_or(&on_host)),
+            &permissions,
+            host,
+            MAX_DEVICE_DEPTH,
+        );
     }
 
     /// Adds the node, or each node below the directory, with the rule that the engine makes for it.
     fn add_nodes(&mut self, mapping: Mapping, permissions: &str, host: &Target, depth: usize) {
-        let Ok(entry) = host.resolve(&mapping.host) else { return };
-        if entry.meta.kind == Kind::CharDevice && self.devices.iter().all(|known| known.inside != mapping.inside) {
-            self.cgroup_rules.push(format!("c {} {permissions}", entry.meta.device));
+        let Ok(entry) = host.resolve(&mapping.host) else {
+            return;
+        };
+        if entry.meta.kind == Kind::CharDevice
+            && self
+                .devices
+                .iter()
+                .all(|known| known.inside != mapping.inside)
+        {
+            self.cgroup_rules
+                .push(format!("c {} {permissions}", entry.meta.device));
             self.devices.push(mapping);
         } else if entry.meta.kind == Kind::Directory && depth > 0 {
             for (name, kind) in host.list(&mapping.host).unwrap_or_default() {
                 if kind != Kind::Link {
-                    let below = Mapping::new(&path::join(&mapping.host, &name), &path::join(&mapping.inside, &name));
+                    let below = Mapping::new(
+                        &path::join(&mapping.host, &name),
+                        &path::join(&mapping.inside, &name),
+                    );
                     self.add_nodes(below, permissions, host, depth - 1);
                 }
             }

@@ -85,7 +85,12 @@ pub struct Opening {
 
 impl From<Wanted> for Opening {
     fn from(wanted: Wanted) -> Self {
-        Self { wanted, timeout: Duration::from_secs(10), partition: None, platform: None }
+        Self {
+            wanted,
+            timeout: Duration::from_secs(10),
+            partition: None,
+            platform: None,
+        }
     }
 }
 
@@ -162,11 +167,16 @@ impl Target {
     }
 
     fn read_process(&mut self) {
-        self.user = self.process_file("status").and_then(|status| Credentials::from_status(&status));
+        self.user = self
+            .process_file("status")
+            .and_then(|status| Credentials::from_status(&status));
         self.ids = IdMaps::of_process(|file| self.process_file(file));
         self.mounts = mounts::parse(&self.process_file("mountinfo").unwrap_or_default());
         // If the root itself is remote it evidently answers.
-        let remote = self.mounts.iter().filter(|mount| mount.is_remote() && mount.point != "/");
+        let remote = self
+            .mounts
+            .iter()
+            .filter(|mount| mount.is_remote() && mount.point != "/");
         self.remote_mounts = remote.map(|mount| mount.point.clone()).collect();
     }
 
@@ -177,19 +187,24 @@ impl Target {
         if let Err(Miss::Unchecked { reason }) = host.resolve(directory) {
             bail!("{}: {reason}", context());
         }
-        let real = text::from_os(std::fs::canonicalize(text::to_os(directory)).with_context(context)?);
+        let real =
+            text::from_os(std::fs::canonicalize(text::to_os(directory)).with_context(context)?);
         if std::fs::metadata(text::to_os(&real)).is_ok_and(|meta| !meta.is_dir()) {
             bail!("{directory} is not a directory; use --image for a disk image or an archive");
         }
         std::fs::read_dir(text::to_os(&real)).with_context(context)?;
         let mut target = Self::new(TargetKind::Root, directory, Box::new(Directory::new(&real)));
-        target.remote_mounts.extend(host.remote_mounts_through(&real, "/"));
+        target
+            .remote_mounts
+            .extend(host.remote_mounts_through(&real, "/"));
         target.host = Some(Rc::new(host));
         target.deployed().with_context(context)
     }
 
     fn looks_like_root(&self) -> bool {
-        ROOT_DIRECTORIES.iter().any(|directory| self.look(directory).is_ok())
+        ROOT_DIRECTORIES
+            .iter()
+            .any(|directory| self.look(directory).is_ok())
     }
 
     /// A container may have any files. Anything else must be a system, or its diagnosis would mislead.
@@ -203,19 +218,35 @@ impl Target {
 
     /// Fails if a read so far has met a damaged file system.
     pub fn require_sound(&self) -> Result<()> {
-        self.origin.damage.check().with_context(|| format!("cannot read the image {}", self.name))
+        self.origin
+            .damage
+            .check()
+            .with_context(|| format!("cannot read the image {}", self.name))
     }
 
     /// Takes on a container's `USER[:GROUP]`, extra groups and environment, as an engine would.
-    pub fn start_as(&mut self, user: &str, group_add: &[String], environment: &[String]) -> Result<()> {
+    pub fn start_as(
+        &mut self,
+        user: &str,
+        group_add: &[String],
+        environment: &[String],
+    ) -> Result<()> {
         let accounts = Accounts::read(self);
-        let mut credentials = accounts
-            .resolve(user)
-            .with_context(|| format!("it is set to run as {user}, who is not in its /etc/passwd or /etc/group"))?;
-        credentials.groups.extend(group_add.iter().filter_map(|group| accounts.group_id(group)));
+        let mut credentials = accounts.resolve(user).with_context(|| {
+            format!("it is set to run as {user}, who is not in its /etc/passwd or /etc/group")
+        })?;
+        credentials.groups.extend(
+            group_add
+                .iter()
+                .filter_map(|group| accounts.group_id(group)),
+        );
         self.set_environment(environment.iter().map(String::as_str));
-        let home = accounts.user(credentials.uid).map_or("/", |account| &account.home);
-        self.environment.entry("HOME".to_owned()).or_insert_with(|| home.to_owned());
+        let home = accounts
+            .user(credentials.uid)
+            .map_or("/", |account| &account.home);
+        self.environment
+            .entry("HOME".to_owned())
+            .or_insert_with(|| home.to_owned());
         self.user = Some(self.as_seen(credentials));
         Ok(())
     }
@@ -231,7 +262,8 @@ impl Target {
     /// Adds `NAME=VALUE` pairs.
     pub fn set_environment<'p>(&mut self, pairs: impl Iterator<Item = &'p str>) {
         let pairs = pairs.filter_map(|pair| pair.split_once('='));
-        self.environment.extend(pairs.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        self.environment
+            .extend(pairs.map(|(name, value)| (name.to_owned(), value.to_owned())));
     }
 
     pub fn variable(&self, name: &str) -> Option<&str> {
@@ -266,7 +298,11 @@ impl Target {
 
     /// The host whose kernel this target shares.
     pub fn guests_host(&self) -> Option<&Target> {
-        if self.kind.is_guest() { self.host.as_deref() } else { None }
+        if self.kind.is_guest() {
+            self.host.as_deref()
+        } else {
+            None
+        }
     }
 
     pub fn mount_of(&self, real: &str) -> Option<&Mount> {

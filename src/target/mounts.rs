@@ -34,15 +34,31 @@ impl Mount {
 
     /// Whether it shows just what it hides, as when systemd makes one directory writable.
     pub fn is_onto_itself(&self, all: &[Self]) -> bool {
-        let Some(above) = containing(all, path::parent(&self.point)) else { return false };
+        let Some(above) = containing(all, path::parent(&self.point)) else {
+            return false;
+        };
         let below = self.point[above.point.len()..].trim_start_matches('/');
-        !self.device.is_empty() && self.device == above.device && self.root == path::join(&above.root, below)
+        !self.device.is_empty()
+            && self.device == above.device
+            && self.root == path::join(&above.root, below)
     }
 
     /// Whether a server or a daemon answers for it, so that any access may block for good.
     pub fn is_remote(&self) -> bool {
-        const REMOTE: [&str; 12] =
-            ["nfs", "nfs4", "cifs", "smb3", "9p", "ceph", "afs", "autofs", "lustre", "glusterfs", "drvfs", "fuse"];
+        const REMOTE: [&str; 12] = [
+            "nfs",
+            "nfs4",
+            "cifs",
+            "smb3",
+            "9p",
+            "ceph",
+            "afs",
+            "autofs",
+            "lustre",
+            "glusterfs",
+            "drvfs",
+            "fuse",
+        ];
         REMOTE.contains(&self.file_system.split('.').next().unwrap_or(""))
     }
 }
@@ -60,7 +76,10 @@ fn parse_line(line: &str) -> Option<Mount> {
     let mut after_tags = fields.skip_while(|field| *field != "-").skip(1);
     let (file_system, shared) = (after_tags.next()?, after_tags.nth(1).unwrap_or(""));
     let has = |options: &str, option: &str| {
-        options.as_bytes().split(|byte| *byte == b',').any(|one| one == option.as_bytes())
+        options
+            .as_bytes()
+            .split(|byte| *byte == b',')
+            .any(|one| one == option.as_bytes())
     };
     Some(Mount {
         root: unescape(root),
@@ -84,7 +103,10 @@ fn unescape(field: &str) -> String {
     let mut parts = field.split('\\');
     let mut bytes = text::to_bytes(parts.next().unwrap_or(""));
     for part in parts {
-        match part.get(..3).and_then(|digits| u8::from_str_radix(digits, 8).ok()) {
+        match part
+            .get(..3)
+            .and_then(|digits| u8::from_str_radix(digits, 8).ok())
+        {
             Some(byte) => bytes.extend([byte].into_iter().chain(text::to_bytes(&part[3..]))),
             None => bytes.extend([b'\\'].into_iter().chain(text::to_bytes(part))),
         }
@@ -94,7 +116,10 @@ fn unescape(field: &str) -> String {
 
 /// The mount that shows a real path: the deepest, and of equals the last mounted.
 pub fn containing<'m>(mounts: &'m [Mount], real: &str) -> Option<&'m Mount> {
-    mounts.iter().filter(|mount| path::is_within(real, &mount.point)).max_by_key(|mount| mount.point.len())
+    mounts
+        .iter()
+        .filter(|mount| path::is_within(real, &mount.point))
+        .max_by_key(|mount| mount.point.len())
 }
 
 #[cfg(test)]

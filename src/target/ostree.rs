@@ -19,8 +19,15 @@ struct Deployment {
 
 impl Deployment {
     fn locate(&self, real: &str) -> String {
-        let defaults = if !self.has_etc && path::is_within(real, "/etc") { "/usr" } else { "" };
-        path::join("/", format!("{}{defaults}{real}", self.top).trim_matches('/'))
+        let defaults = if !self.has_etc && path::is_within(real, "/etc") {
+            "/usr"
+        } else {
+            ""
+        };
+        path::join(
+            "/",
+            format!("{}{defaults}{real}", self.top).trim_matches('/'),
+        )
     }
 }
 
@@ -58,8 +65,13 @@ impl Tree for Deployment {
 fn boot_entry(content: &[u8]) -> Option<(Vec<u32>, String)> {
     let content = text::from_bytes(content);
     let value = |key: &str| content.lines().find_map(|line| line.strip_prefix(key));
-    let link = value("options ")?.split_whitespace().find_map(|option| option.strip_prefix("ostree="))?;
-    Some((text::version_numbers(value("version ").unwrap_or("")), link.to_owned()))
+    let link = value("options ")?
+        .split_whitespace()
+        .find_map(|option| option.strip_prefix("ostree="))?;
+    Some((
+        text::version_numbers(value("version ").unwrap_or("")),
+        link.to_owned(),
+    ))
 }
 
 impl Target {
@@ -74,8 +86,11 @@ impl Target {
         if let Some(top) = entries.max().and_then(|(_, link)| self.real(&link)) {
             return Ok(top);
         }
-        let all: Vec<String> =
-            self.glob("/ostree/deploy/*/deploy/*").into_iter().filter(|top| self.is_directory(top)).collect();
+        let all: Vec<String> = self
+            .glob("/ostree/deploy/*/deploy/*")
+            .into_iter()
+            .filter(|top| self.is_directory(top))
+            .collect();
         match &all[..] {
             [only] => Ok(self.real(only).unwrap_or(only.clone())),
             [] => bail!("it is an OSTree system with no deployment"),
@@ -96,13 +111,29 @@ impl Target {
         let mut origin = self.origin.clone();
         origin.is_ostree = true;
         if !top.is_empty() {
-            let (checksum, serial) = path::name(&top).split_once('.').unwrap_or((path::name(&top), ""));
-            origin.parts.push(format!("OSTree deployment {}.{serial}", String::from_iter(checksum.chars().take(12))));
+            let (checksum, serial) = path::name(&top)
+                .split_once('.')
+                .unwrap_or((path::name(&top), ""));
+            origin.parts.push(format!(
+                "OSTree deployment {}.{serial}",
+                String::from_iter(checksum.chars().take(12))
+            ));
         }
-        let (has_etc, remote_mounts) = (self.exists(&format!("{top}/etc")), self.remote_mounts_through(&top, "/"));
-        let tree = Box::new(Deployment { tree: Rc::clone(&self.tree), top, has_etc });
-        let mut root =
-            Self { origin, remote_mounts, host: self.host.clone(), ..Self::bare(self.kind, &self.name, tree) };
+        let (has_etc, remote_mounts) = (
+            self.exists(&format!("{top}/etc")),
+            self.remote_mounts_through(&top, "/"),
+        );
+        let tree = Box::new(Deployment {
+            tree: Rc::clone(&self.tree),
+            top,
+            has_etc,
+        });
+        let mut root = Self {
+            origin,
+            remote_mounts,
+            host: self.host.clone(),
+            ..Self::bare(self.kind, &self.name, tree)
+        };
         // The top keeps the device trees of older deployments too.
         if root.boot_files("*.dtb").is_empty() {
             root.origin.boot_files = self.boot_files("*");

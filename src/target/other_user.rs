@@ -17,9 +17,19 @@ pub enum UserSwitch {
 
 fn assume(user: &Credentials, switch: UserSwitch) -> nix::Result<()> {
     let (uid, gid) = (Uid::from_raw(user.uid), Gid::from_raw(user.gid));
-    unistd::setgroups(&Vec::from_iter(user.groups.iter().copied().map(Gid::from_raw)))?;
+    unistd::setgroups(&Vec::from_iter(
+        user.groups.iter().copied().map(Gid::from_raw),
+    ))?;
     unistd::setresgid(gid, gid, gid)?;
-    unistd::setresuid(uid, uid, if switch == UserSwitch::Temporary { Uid::from_raw(0) } else { uid })
+    unistd::setresuid(
+        uid,
+        uid,
+        if switch == UserSwitch::Temporary {
+            Uid::from_raw(0)
+        } else {
+            uid
+        },
+    )
 }
 
 /// Does nothing for a process that never was root.
@@ -44,7 +54,9 @@ impl Target {
         if account.is_none() && !spec.contains(':') && self.is_this_process {
             user.gid = user.uid;
         }
-        let is_same = before.as_ref().is_some_and(|before| before.has_ids_of(&user));
+        let is_same = before
+            .as_ref()
+            .is_some_and(|before| before.has_ids_of(&user));
         if self.is_this_process && !is_same && unistd::geteuid().is_root() {
             assume(&user, switch).with_context(|| format!("--user: cannot become {spec}"))?;
             *self = Self::host();
@@ -53,10 +65,16 @@ impl Target {
             self.user = Some(self.as_seen(user.clone()));
         }
         if before.as_ref().is_none_or(|before| before.uid != user.uid) {
-            let old_home = before.and_then(|before| accounts.user(before.uid)).map_or("/", |account| &account.home);
-            let is_personal = |name: &str| ["USER", "LOGNAME"].contains(&name) || name.starts_with("SUDO_");
-            self.environment.retain(|name, value| !is_personal(name) && (name != "HOME" || value != old_home));
-            self.environment.entry("HOME".to_owned()).or_insert(account.map_or("/", |it| &it.home).to_owned());
+            let old_home = before
+                .and_then(|before| accounts.user(before.uid))
+                .map_or("/", |account| &account.home);
+            let is_personal =
+                |name: &str| ["USER", "LOGNAME"].contains(&name) || name.starts_with("SUDO_");
+            self.environment
+                .retain(|name, value| !is_personal(name) && (name != "HOME" || value != old_home));
+            self.environment
+                .entry("HOME".to_owned())
+                .or_insert(account.map_or("/", |it| &it.home).to_owned());
         }
         Ok(())
     }

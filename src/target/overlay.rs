@@ -30,7 +30,15 @@ pub struct Overlay {
 }
 
 pub fn directory(mode: u32) -> Meta {
-    Meta { kind: Kind::Directory, mode, uid: 0, gid: 0, size: 0, id: (0, 0), device: DeviceNumber::default() }
+    Meta {
+        kind: Kind::Directory,
+        mode,
+        uid: 0,
+        gid: 0,
+        size: 0,
+        id: (0, 0),
+        device: DeviceNumber::default(),
+    }
 }
 
 impl Overlay {
@@ -50,14 +58,22 @@ impl Overlay {
 
     fn route(&self, real: &str) -> (&dyn Tree, String) {
         match self.mapping_of(real) {
-            Some(mapping) => (self.host.as_ref(), format!("{}{}", mapping.host, &real[mapping.inside.len()..])),
+            Some(mapping) => (
+                self.host.as_ref(),
+                format!("{}{}", mapping.host, &real[mapping.inside.len()..]),
+            ),
             None => (self.base.as_ref(), real.to_owned()),
         }
     }
 
     /// For a path that is not the host's.
     fn own_stat(&self, real: &str) -> io::Result<Meta> {
-        match self.added.empty.iter().find(|point| path::is_within(real, point)) {
+        match self
+            .added
+            .empty
+            .iter()
+            .find(|point| path::is_within(real, point))
+        {
             Some(point) if point == real => Ok(directory(0o1777)),
             Some(_) => Err(io::ErrorKind::NotFound.into()),
             None => self.base.stat(real),
@@ -67,14 +83,22 @@ impl Overlay {
     /// The names that mappings add to a directory, which the engine creates on the way down.
     fn added_names(&self, real: &str) -> impl Iterator<Item = &str> {
         let prefix = path::join(real, "");
-        let points = self.mappings().map(|mapping| &mapping.inside).chain(&self.added.empty);
+        let points = self
+            .mappings()
+            .map(|mapping| &mapping.inside)
+            .chain(&self.added.empty);
         points.filter_map(move |point| point.strip_prefix(&prefix)?.split('/').next())
     }
 }
 
 impl Tree for Overlay {
     fn stat(&self, real: &str) -> io::Result<Meta> {
-        let or_made = |error| self.added_names(real).next().map(|_| directory(0o755)).ok_or(error);
+        let or_made = |error| {
+            self.added_names(real)
+                .next()
+                .map(|_| directory(0o755))
+                .ok_or(error)
+        };
         if self.mapping_of(real).is_some() {
             return self.host.stat(&self.route(real).1).or_else(or_made);
         }
@@ -93,10 +117,23 @@ impl Tree for Overlay {
 
     fn list(&self, real: &str) -> io::Result<Vec<(String, Kind)>> {
         let (tree, routed) = self.route(real);
-        let is_emptied =
-            self.mapping_of(real).is_none() && self.added.empty.iter().any(|point| path::is_within(real, point));
-        let listed = if is_emptied { self.own_stat(real).map(|_| Vec::new()) } else { tree.list(&routed) };
-        let mut entries = listed.or_else(|error| self.added_names(real).next().map(|_| Vec::new()).ok_or(error))?;
+        let is_emptied = self.mapping_of(real).is_none()
+            && self
+                .added
+                .empty
+                .iter()
+                .any(|point| path::is_within(real, point));
+        let listed = if is_emptied {
+            self.own_stat(real).map(|_| Vec::new())
+        } else {
+            tree.list(&routed)
+        };
+        let mut entries = listed.or_else(|error| {
+            self.added_names(real)
+                .next()
+                .map(|_| Vec::new())
+                .ok_or(error)
+        })?;
         for name in self.added_names(real) {
             entries.retain(|(listed, _)| listed != name);
             let added = path::join(real, name);
@@ -123,7 +160,16 @@ impl Tree for Overlay {
     fn acl(&self, real: &str) -> Vec<AclEntry> {
         let (tree, routed) = self.route(real);
         // `--device` copies a node without its ACL. In a user namespace it cannot, and mounts the node itself.
-        let is_copy = self.added.ids.is_none() && self.added.devices.iter().any(|device| device.inside == real);
-        if is_copy { Vec::new() } else { tree.acl(&routed) }
+        let is_copy = self.added.ids.is_none()
+            && self
+                .added
+                .devices
+                .iter()
+                .any(|device| device.inside == real);
+        if is_copy {
+            Vec::new()
+        } else {
+            tree.acl(&routed)
+        }
     }
 }

@@ -57,9 +57,15 @@ impl Target {
 
     /// Gives the target's user the rights that starting this program would give.
     pub fn gain_rights_of(&mut self, program: &str) {
-        let Some(mut user) = self.user.clone() else { return };
-        let Some(privilege) = self.privilege_of(program, &user) else { return };
-        let Ok(entry) = self.resolve(program) else { return };
+        let Some(mut user) = self.user.clone() else {
+            return;
+        };
+        let Some(privilege) = self.privilege_of(program, &user) else {
+            return;
+        };
+        let Ok(entry) = self.resolve(program) else {
+            return;
+        };
         if entry.meta.mode & SET_UID != 0 {
             user = Credentials::new(entry.meta.uid, user.gid, user.groups);
         }

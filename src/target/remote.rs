@@ -48,7 +48,9 @@ fn ends_within(child: Pid, patience: Duration) -> bool {
 /// A child asks, not a thread: a request that a FUSE daemon has taken cannot be killed, and would keep
 /// the whole process from ending.
 pub fn answers(path: &Path) -> bool {
-    let Ok(path) = CString::new(path.as_os_str().as_bytes()) else { return true };
+    let Ok(path) = CString::new(path.as_os_str().as_bytes()) else {
+        return true;
+    };
     // SAFETY: the child makes only system calls, on memory that was set up before the fork.
     let child = unsafe {
         match unistd::fork() {
@@ -64,7 +66,11 @@ pub fn answers(path: &Path) -> bool {
             Err(_) => return false,
         }
     };
-    let patience = if stuck().is_empty() { PATIENCE } else { SHORT_PATIENCE };
+    let patience = if stuck().is_empty() {
+        PATIENCE
+    } else {
+        SHORT_PATIENCE
+    };
     if ends_within(child, patience) {
         return true;
     }
@@ -77,7 +83,9 @@ pub fn answers(path: &Path) -> bool {
 impl Target {
     /// The remote mount that holds a real path.
     pub(super) fn remote_mount_of(&self, real: &str) -> Option<&String> {
-        self.remote_mounts.iter().find(|point| path::is_within(real, point))
+        self.remote_mounts
+            .iter()
+            .find(|point| path::is_within(real, point))
     }
 
     /// This target's remote mounts, as they appear to another that has `directory` at `inside`.
@@ -87,6 +95,10 @@ impl Target {
             Some(below) if below.starts_with('/') => Some(path::join(inside, &below[1..])),
             _ => None,
         };
-        self.remote_mounts.iter().filter_map(seen).filter(|point| point != "/").collect()
+        self.remote_mounts
+            .iter()
+            .filter_map(seen)
+            .filter(|point| point != "/")
+            .collect()
     }
 }

@@ -55,7 +55,9 @@ impl Target {
         {
             let real = match self.remote_mount_of(&root) {
                 Some(_) => root,
-                None => self.resolve(&root).map_or(String::new(), |entry| entry.real),
+                None => self
+                    .resolve(&root)
+                    .map_or(String::new(), |entry| entry.real),
             };
             if let Some(mount) = self.remote_mount_of(&real) {
                 search.skipped_mounts.insert(mount.clone());
@@ -64,14 +66,18 @@ impl Target {
                 continue;
             }
             let mut visit = |found: &str, kind: io::Result<Kind>| {
-                let Some(kind) =
-                    self.needed(found, self.recorded(found, kind.map_err(|error| self.miss(&error, found))))
-                else {
+                let Some(kind) = self.needed(
+                    found,
+                    self.recorded(found, kind.map_err(|error| self.miss(&error, found))),
+                ) else {
                     return Walk::Continue;
                 };
                 entries += 1;
                 let name = path::name(found);
-                if entries > MAX_ENTRIES || search.matches.len() >= MAX_MATCHES || started.elapsed() > MAX_TIME {
+                if entries > MAX_ENTRIES
+                    || search.matches.len() >= MAX_MATCHES
+                    || started.elapsed() > MAX_TIME
+                {
                     search.cut_short = true;
                     return Walk::Stop;
                 } else if kind != Kind::Directory && wanted(name) {
@@ -81,12 +87,17 @@ impl Target {
                 {
                     return Walk::SkipDirectory;
                 }
-                is_too_deep |= kind == Kind::Directory && found[real.len()..].matches('/').count() >= MAX_DEPTH;
+                is_too_deep |= kind == Kind::Directory
+                    && found[real.len()..].matches('/').count() >= MAX_DEPTH;
                 Walk::Continue
             };
             // A walk opens each directory before it can be told to skip it, and that alone blocks
             // on a dead server. So the levels above a remote mount are listed one at a time.
-            if self.remote_mounts.iter().any(|mount| path::is_within(mount, &real)) {
+            if self
+                .remote_mounts
+                .iter()
+                .any(|mount| path::is_within(mount, &real))
+            {
                 for (name, kind) in self.needed(&real, self.list(&real)).unwrap_or_default() {
                     let child = path::join(&real, &name);
                     if visit(&child, Ok(kind)) == Walk::Continue && kind == Kind::Directory {

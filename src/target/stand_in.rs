@@ -65,9 +65,15 @@ impl Tree for StandIn {
             return self.shared(real)?.list(real);
         }
         let prefix = path::join(real, "");
-        let names =
-            crate::text::unique(self.files.keys().filter_map(|file| file.strip_prefix(&prefix)?.split('/').next()));
-        names.into_iter().map(|name| Ok((name.to_owned(), self.stat(&path::join(real, name))?.kind))).collect()
+        let names = crate::text::unique(
+            self.files
+                .keys()
+                .filter_map(|file| file.strip_prefix(&prefix)?.split('/').next()),
+        );
+        names
+            .into_iter()
+            .map(|name| Ok((name.to_owned(), self.stat(&path::join(real, name))?.kind)))
+            .collect()
     }
 
     fn open(&self, real: &str) -> io::Result<Box<dyn Contents>> {
@@ -81,32 +87,74 @@ impl Tree for StandIn {
 impl Target {
     pub fn stand_in(nodes: &[StandInNode], project: &str) -> Self {
         let mut files = BTreeMap::new();
-        for StandInNode { path, number, ownership, kernel_driver } in nodes {
+        for StandInNode {
+            path,
+            number,
+            ownership,
+            kernel_driver,
+        } in nodes
+        {
             let Ownership { mode, uid, gid, .. } = *ownership;
             files.insert(
                 path.clone(),
-                (Meta { kind: Kind::CharDevice, uid, gid, device: *number, ..directory(mode) }, Vec::new()),
+                (
+                    Meta {
+                        kind: Kind::CharDevice,
+                        uid,
+                        gid,
+                        device: *number,
+                        ..directory(mode)
+                    },
+                    Vec::new(),
+                ),
             );
             let name = path.trim_start_matches("/dev/");
-            let class =
-                format!("/sys/class/{}/{}", if name.starts_with("dri/") { "drm" } else { "gpu" }, path::name(path));
+            let class = format!(
+                "/sys/class/{}/{}",
+                if name.starts_with("dri/") {
+                    "drm"
+                } else {
+                    "gpu"
+                },
+                path::name(path)
+            );
             let described = [
                 (
                     format!("{class}/uevent"),
-                    format!("DEVNAME={name}\nMAJOR={}\nMINOR={}\n", number.major, number.minor),
+                    format!(
+                        "DEVNAME={name}\nMAJOR={}\nMINOR={}\n",
+                        number.major, number.minor
+                    ),
                 ),
                 (
                     format!("{class}/device/uevent"),
-                    kernel_driver.iter().map(|driver| format!("DRIVER={driver}\n")).collect(),
+                    kernel_driver
+                        .iter()
+                        .map(|driver| format!("DRIVER={driver}\n"))
+                        .collect(),
                 ),
             ];
-            files.extend(
-                described.map(|(file, content)| {
-                    (file, (Meta { kind: Kind::File, ..directory(0o444) }, content.into_bytes()))
-                }),
-            );
+            files.extend(described.map(|(file, content)| {
+                (
+                    file,
+                    (
+                        Meta {
+                            kind: Kind::File,
+                            ..directory(0o444)
+                        },
+                        content.into_bytes(),
+                    ),
+                )
+            }));
         }
-        let tree = StandIn { files, project: project.to_owned(), here: Directory::new("/") };
-        Self { mounts: vec![Mount::of("/dev", "devtmpfs")], ..Self::bare(TargetKind::Root, "", Box::new(tree)) }
+        let tree = StandIn {
+            files,
+            project: project.to_owned(),
+            here: Directory::new("/"),
+        };
+        Self {
+            mounts: vec![Mount::of("/dev", "devtmpfs")],
+            ..Self::bare(TargetKind::Root, "", Box::new(tree))
+        }
     }
 }

@@ -60,7 +60,11 @@ impl TargetKind {
             Self::Process => ("process", State::Guest, WayIn::Nsenter),
             Self::Container => ("container", State::Guest, WayIn::Engine),
         };
-        Traits { noun, state, way_in }
+        Traits {
+            noun,
+            state,
+            way_in,
+        }
     }
 
     /// "container vision". Nothing for the system that cldoctor runs on.

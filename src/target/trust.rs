@@ -41,14 +41,17 @@ impl Target {
         }
         // An ACL's grants show in the group's bits.
         meta.mode & 0o002 != 0
-            || meta.mode & 0o020 != 0 && (![0, top.gid].contains(&meta.gid) || !self.tree.acl(real).is_empty())
+            || meta.mode & 0o020 != 0
+                && (![0, top.gid].contains(&meta.gid) || !self.tree.acl(real).is_empty())
     }
 
     /// Follows links. A path that does not exist is as trusted as the directory in which it would be made.
     ///
     /// Root is trusted, and `also` with it. So is the owner of `/`, for a tree that was unpacked without root.
     pub fn path_trust(&self, path: &str, need: Need, also: u32) -> PathTrust {
-        let Ok((top, _)) = self.look("/") else { return PathTrust::Unseen };
+        let Ok((top, _)) = self.look("/") else {
+            return PathTrust::Unseen;
+        };
         let mut way: Vec<Entry> = Vec::new();
         let mut last_directory = None;
         let walked = self.walk(path, &mut |step| {
@@ -60,7 +63,8 @@ impl Target {
         });
         for entry in way {
             let is_sticky = entry.meta.kind == Kind::Directory && entry.meta.mode & STICKY != 0;
-            let is_open = self.can_others_write(&entry, &top) && (need == Need::Lasting || !is_sticky);
+            let is_open =
+                self.can_others_write(&entry, &top) && (need == Need::Lasting || !is_sticky);
             if is_open || ![0, top.uid, also].contains(&entry.meta.uid) {
                 return PathTrust::Shared { at: entry.real };
             }
@@ -85,7 +89,8 @@ impl Target {
 
     /// Only root and the target's own user can change it.
     pub fn is_trusted(&self, path: &str, need: Need) -> bool {
-        self.path_trust(path, need, self.user.as_ref().map_or(0, |user| user.uid)) == PathTrust::Trusted
+        self.path_trust(path, need, self.user.as_ref().map_or(0, |user| user.uid))
+            == PathTrust::Trusted
     }
 }
 
@@ -98,17 +103,27 @@ mod tests {
 
     #[test]
     fn one_writable_step_on_the_way_spoils_a_file() {
-        let top = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o700)).tempdir_in("/tmp").unwrap();
+        let top = tempfile::Builder::new()
+            .permissions(PermissionsExt::from_mode(0o700))
+            .tempdir_in("/tmp")
+            .unwrap();
         let at = |name: &str| text::from_os(top.path().join(name));
         for (directory, mode) in [("good", 0o755), ("open", 0o777), ("sticky", 0o1777)] {
             std::fs::create_dir(at(directory)).unwrap();
             std::fs::write(at(&format!("{directory}/lib")), "").unwrap();
-            std::fs::set_permissions(at(&format!("{directory}/lib")), PermissionsExt::from_mode(0o644)).unwrap();
+            std::fs::set_permissions(
+                at(&format!("{directory}/lib")),
+                PermissionsExt::from_mode(0o644),
+            )
+            .unwrap();
             std::fs::set_permissions(at(directory), PermissionsExt::from_mode(mode)).unwrap();
         }
-        for (link, to) in
-            [("open/hop", "../good/lib"), ("good/far", "../open/hop"), ("good/near", "lib"), ("good/loop", "loop")]
-        {
+        for (link, to) in [
+            ("open/hop", "../good/lib"),
+            ("good/far", "../open/hop"),
+            ("good/near", "lib"),
+            ("good/loop", "loop"),
+        ] {
             symlink(to, at(link)).unwrap();
         }
         let names = [
@@ -123,9 +138,19 @@ mod tests {
             "good/loop",
         ];
         let host = Target::host();
-        let trusted = |need| Vec::from_iter(names.into_iter().filter(|name| host.is_trusted(&at(name), need)));
+        let trusted = |need| {
+            Vec::from_iter(
+                names
+                    .into_iter()
+                    .filter(|name| host.is_trusted(&at(name), need)),
+            )
+        };
         assert_eq!(
-            [trusted(Need::Lasting), trusted(Need::Now), trusted(Need::Scratch)],
+            [
+                trusted(Need::Lasting),
+                trusted(Need::Now),
+                trusted(Need::Scratch)
+            ],
             [&names[..0], &names[..4], &names[..6]]
         );
     }

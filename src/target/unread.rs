@@ -39,7 +39,10 @@ impl Record {
         self.failures.set(self.failures.get() + 1);
         let mut reads = self.reads.borrow_mut();
         if reads.len() < MAX_RECORDED && reads.iter().all(|known| known.path != path) {
-            reads.push(Unread { path: path.to_owned(), miss: miss.clone() });
+            reads.push(Unread {
+                path: path.to_owned(),
+                miss: miss.clone(),
+            });
         }
     }
 }
@@ -54,7 +57,14 @@ pub(super) struct RecordedFile {
 impl Contents for RecordedFile {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
         let read = self.file.read_at(buffer, offset);
-        read.inspect_err(|error| self.record.add(&self.path, &Miss::Unchecked { reason: error.to_string() }))
+        read.inspect_err(|error| {
+            self.record.add(
+                &self.path,
+                &Miss::Unchecked {
+                    reason: error.to_string(),
+                },
+            )
+        })
     }
 }
 

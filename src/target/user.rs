@@ -44,25 +44,46 @@ impl Ownership {
 
 /// A field of `/proc/PID/status`.
 pub fn status_field<'s>(status: &'s str, key: &str) -> Option<&'s str> {
-    status.lines().find_map(|line| line.strip_prefix(key)).map(str::trim)
+    status
+        .lines()
+        .find_map(|line| line.strip_prefix(key))
+        .map(str::trim)
 }
 
 impl Credentials {
     pub fn new(uid: u32, gid: u32, groups: Vec<u32>) -> Self {
-        Self { uid, gid, groups, overrides_modes: uid == 0 }
+        Self {
+            uid,
+            gid,
+            groups,
+            overrides_modes: uid == 0,
+        }
     }
 
     /// Reads `/proc/PID/status`.
     pub fn from_status(status: &str) -> Option<Self> {
         let field = |name: &str| status_field(status, name);
         let numbers = |name: &str| -> Vec<u32> {
-            field(name).unwrap_or("").split_whitespace().filter_map(|word| word.parse().ok()).collect()
+            field(name)
+                .unwrap_or("")
+                .split_whitespace()
+                .filter_map(|word| word.parse().ok())
+                .collect()
         };
         // The last of the four ids is the one that file access uses.
-        let user = Self::new(*numbers("Uid:").last()?, *numbers("Gid:").last()?, numbers("Groups:"));
+        let user = Self::new(
+            *numbers("Uid:").last()?,
+            *numbers("Gid:").last()?,
+            numbers("Groups:"),
+        );
         let capabilities = field("CapEff:").and_then(|hex| u64::from_str_radix(hex, 16).ok());
-        let overrides_modes = capabilities.map_or(user.overrides_modes, |effective| effective & CAP_DAC_OVERRIDE != 0);
-        Some(Self { overrides_modes, ..user })
+        let overrides_modes = capabilities.map_or(user.overrides_modes, |effective| {
+            effective & CAP_DAC_OVERRIDE != 0
+        });
+        Some(Self {
+            overrides_modes,
+            ..user
+        })
     }
 
     pub fn is_in(&self, gid: u32) -> bool {
@@ -77,7 +98,9 @@ impl Credentials {
     /// As `--user` takes it.
     pub fn spelt_out(&self) -> String {
         let others = self.groups.iter().filter(|gid| **gid != self.gid);
-        others.fold(format!("{}:{}", self.uid, self.gid), |spec, gid| format!("{spec},{gid}"))
+        others.fold(format!("{}:{}", self.uid, self.gid), |spec, gid| {
+            format!("{spec},{gid}")
+        })
     }
 
     pub fn with_group(&self, gid: u32) -> Self {
@@ -97,9 +120,17 @@ impl Credentials {
         }
         let mask = file.mode >> 3;
         if file.acl.is_empty() || mask & 7 == 0 {
-            return grants(if self.is_in(file.gid) { mask } else { file.mode });
+            return grants(if self.is_in(file.gid) {
+                mask
+            } else {
+                file.mode
+            });
         }
-        if let Some(own) = file.acl.iter().find(|entry| entry.tag == AclTag::User(self.uid)) {
+        if let Some(own) = file
+            .acl
+            .iter()
+            .find(|entry| entry.tag == AclTag::User(self.uid))
+        {
             return grants(own.permissions & mask);
         }
         let applies = |entry: &&AclEntry| match entry.tag {
@@ -147,12 +178,23 @@ impl Accounts {
         };
         let group = |line: &str| {
             let fields: Vec<&str> = line.split(':').collect();
-            let members = fields.get(3).unwrap_or(&"").split(',').map(str::to_owned).collect();
-            Some(Group { name: fields[0].to_owned(), gid: fields.get(2)?.parse().ok()?, members })
+            let members = fields
+                .get(3)
+                .unwrap_or(&"")
+                .split(',')
+                .map(str::to_owned)
+                .collect();
+            Some(Group {
+                name: fields[0].to_owned(),
+                gid: fields.get(2)?.parse().ok()?,
+                members,
+            })
         };
         // OSTree systems keep the image's own accounts in /usr/lib, for nss-altfiles.
         let both = |name: &str| {
-            ["/etc", "/usr/lib"].map(|at| target.text(&format!("{at}/{name}")).unwrap_or_default()).join("\n")
+            ["/etc", "/usr/lib"]
+                .map(|at| target.text(&format!("{at}/{name}")).unwrap_or_default())
+                .join("\n")
         };
         Self {
             users: both("passwd").lines().filter_map(user).collect(),
@@ -165,18 +207,27 @@ impl Accounts {
     }
 
     pub fn group_name(&self, gid: u32) -> Option<String> {
-        self.groups.iter().find(|group| group.gid == gid).map(|group| group.name.clone())
+        self.groups
+            .iter()
+            .find(|group| group.gid == gid)
+            .map(|group| group.name.clone())
     }
 
     /// A number stands for itself, as it does for a container engine.
     pub fn group_id(&self, name: &str) -> Option<u32> {
-        name.parse().ok().or_else(|| Some(self.groups.iter().find(|group| group.name == name)?.gid))
+        name.parse()
+            .ok()
+            .or_else(|| Some(self.groups.iter().find(|group| group.name == name)?.gid))
     }
 
     /// The groups that a new login of this user gets.
     pub fn groups_of(&self, name: &str) -> Vec<u32> {
         let has_member = |group: &&Group| group.members.iter().any(|member| member == name);
-        self.groups.iter().filter(has_member).map(|group| group.gid).collect()
+        self.groups
+            .iter()
+            .filter(has_member)
+            .map(|group| group.gid)
+            .collect()
     }
 
     /// Resolves a container's `USER[:GROUP]`, which further groups may follow. Empty means root.
@@ -184,13 +235,21 @@ impl Accounts {
         let (user, group) = spec.split_once(':').unwrap_or((spec, ""));
         let uid = match user {
             "" => 0,
-            _ => user.parse().ok().or_else(|| Some(self.users.iter().find(|known| known.name == user)?.uid))?,
+            _ => user
+                .parse()
+                .ok()
+                .or_else(|| Some(self.users.iter().find(|known| known.name == user)?.uid))?,
         };
         Some(match (self.user(uid), group) {
-            (Some(account), "") => Credentials::new(uid, account.gid, self.groups_of(&account.name)),
+            (Some(account), "") => {
+                Credentials::new(uid, account.gid, self.groups_of(&account.name))
+            }
             (None, "") => Credentials::new(uid, 0, Vec::new()),
             _ => {
-                let groups: Vec<u32> = group.split(',').map(|name| self.group_id(name)).collect::<Option<_>>()?;
+                let groups: Vec<u32> = group
+                    .split(',')
+                    .map(|name| self.group_id(name))
+                    .collect::<Option<_>>()?;
                 Credentials::new(uid, groups[0], groups[1..].to_vec())
             }
         })
@@ -202,7 +261,12 @@ mod tests {
     use super::*;
 
     fn node(mode: u32, acl: Vec<AclEntry>) -> Ownership {
-        Ownership { mode, uid: 0, gid: 44, acl }
+        Ownership {
+            mode,
+            uid: 0,
+            gid: 44,
+            acl,
+        }
     }
 
     #[test]
@@ -216,8 +280,14 @@ mod tests {
     fn an_acl_entry_is_limited_by_the_mask_and_replaces_the_group_bits() {
         let acl = || {
             vec![
-                AclEntry { tag: AclTag::User(1000), permissions: 6 },
-                AclEntry { tag: AclTag::OwningGroup, permissions: 0 },
+                AclEntry {
+                    tag: AclTag::User(1000),
+                    permissions: 6,
+                },
+                AclEntry {
+                    tag: AclTag::OwningGroup,
+                    permissions: 0,
+                },
             ]
         };
         let named = Credentials::new(1000, 1000, vec![]);

@@ -17,13 +17,21 @@ pub struct Wanted {
 impl Wanted {
     /// Patterns for a file's own name.
     pub fn named<P: AsRef<str>>(mut self, patterns: impl IntoIterator<Item = P>) -> Self {
-        self.names.extend(patterns.into_iter().map(|pattern| WildMatch::new(pattern.as_ref())));
+        self.names.extend(
+            patterns
+                .into_iter()
+                .map(|pattern| WildMatch::new(pattern.as_ref())),
+        );
         self
     }
 
     /// Parts of paths. What follows a `*` must end the path.
     pub fn within(mut self, parts: impl IntoIterator<Item = &'static str>) -> Self {
-        self.paths.extend(parts.into_iter().map(|part| part.split_once('*').unwrap_or((part, ""))));
+        self.paths.extend(
+            parts
+                .into_iter()
+                .map(|part| part.split_once('*').unwrap_or((part, ""))),
+        );
         self
     }
 
@@ -34,10 +42,18 @@ impl Wanted {
     }
 
     pub(super) fn includes(&self, file: &str) -> bool {
-        let has_word =
-            |word: &&str| file.as_bytes().windows(word.len()).any(|at| at.eq_ignore_ascii_case(word.as_bytes()));
-        self.paths.iter().any(|(part, ending)| file.contains(part) && file.ends_with(ending))
+        let has_word = |word: &&str| {
+            file.as_bytes()
+                .windows(word.len())
+                .any(|at| at.eq_ignore_ascii_case(word.as_bytes()))
+        };
+        self.paths
+            .iter()
+            .any(|(part, ending)| file.contains(part) && file.ends_with(ending))
             || self.words.iter().any(has_word)
-            || self.names.iter().any(|pattern| pattern.matches(path::name(file)))
+            || self
+                .names
+                .iter()
+                .any(|pattern| pattern.matches(path::name(file)))
     }
 }

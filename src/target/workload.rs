@@ -19,7 +19,10 @@ pub struct Member {
 pub fn mapped_files(maps: &str) -> Vec<(String, u64)> {
     let mut files: Vec<(String, u64)> = Vec::new();
     for line in maps.lines() {
-        let start = line.split('-').next().and_then(|start| u64::from_str_radix(start, 16).ok());
+        let start = line
+            .split('-')
+            .next()
+            .and_then(|start| u64::from_str_radix(start, 16).ok());
         if let (Some(at), Some(start)) = (line.find('/'), start)
             && files.iter().rev().all(|(known, _)| *known != line[at..])
         {
@@ -32,13 +35,21 @@ pub fn mapped_files(maps: &str) -> Vec<(String, u64)> {
 impl Target {
     fn process_text(&self, process: &str, name: &str) -> Option<String> {
         // A process may end at any moment.
-        self.ignoring_unread(|| self.read(&format!("/proc/{process}/{name}"), super::MAX_PROCESS_FILE_BYTES).ok())
-            .map(|it| text::from_bytes(&it))
+        self.ignoring_unread(|| {
+            self.read(
+                &format!("/proc/{process}/{name}"),
+                super::MAX_PROCESS_FILE_BYTES,
+            )
+            .ok()
+        })
+        .map(|it| text::from_bytes(&it))
     }
 
     /// The living processes in the cgroup of `process`, or below it.
     pub fn processes_beside(&self, process: &str) -> Vec<Member> {
-        let Some(own) = self.process_text(process, "cgroup") else { return Vec::new() };
+        let Some(own) = self.process_text(process, "cgroup") else {
+            return Vec::new();
+        };
         let id = super::engine::id_in_cgroup(&own);
         let member = |pid: &String| {
             let number = pid.parse().ok()?;
@@ -47,12 +58,26 @@ impl Target {
             let status = self.process_text(pid, "status")?;
             let field = |key: &str| status_field(&status, key);
             // The engine's own helpers have the same id in the name of their cgroup.
-            let name = field("Name:").filter(|name| *name != "conmon" && !name.starts_with("runc:"))?.to_owned();
-            let (user, parent) = (Credentials::from_status(&status)?, field("PPid:")?.parse().ok()?);
-            (!field("State:")?.starts_with('Z')).then_some(Member { pid: number, name, user, parent })
+            let name = field("Name:")
+                .filter(|name| *name != "conmon" && !name.starts_with("runc:"))?
+                .to_owned();
+            let (user, parent) = (
+                Credentials::from_status(&status)?,
+                field("PPid:")?.parse().ok()?,
+            );
+            (!field("State:")?.starts_with('Z')).then_some(Member {
+                pid: number,
+                name,
+                user,
+                parent,
+            })
         };
-        let mut members: Vec<Member> =
-            self.ignoring_unread(|| self.names("/proc")).iter().filter_map(member).take(MAX_PROCESSES).collect();
+        let mut members: Vec<Member> = self
+            .ignoring_unread(|| self.names("/proc"))
+            .iter()
+            .filter_map(member)
+            .take(MAX_PROCESSES)
+            .collect();
         members.sort_by_key(|member| member.pid);
         members
     }
@@ -62,14 +87,31 @@ impl Target {
         let members = self.processes_beside(&first.to_string());
         let find = |pid: u32| members.iter().find(|member| member.pid == pid);
         let rank = |member: &&Member| {
-            let files = mapped_files(&self.process_text(&member.pid.to_string(), "maps").unwrap_or_default());
-            let has_opencl = files.iter().any(|(file, _)| path::name(file).contains("OpenCL"));
-            let mut line = std::iter::successors(Some(*member), |it| find(it.parent)).take(members.len());
+            let files = mapped_files(
+                &self
+                    .process_text(&member.pid.to_string(), "maps")
+                    .unwrap_or_default(),
+            );
+            let has_opencl = files
+                .iter()
+                .any(|(file, _)| path::name(file).contains("OpenCL"));
+            let mut line =
+                std::iter::successors(Some(*member), |it| find(it.parent)).take(members.len());
             // What `exec` has started is no child of the first process.
             let depth = line.position(|it| it.pid == first);
-            let has_changed_user = find(first).is_some_and(|first| !first.user.has_ids_of(&member.user));
-            (has_opencl, depth.is_some(), has_changed_user, depth, std::cmp::Reverse(member.pid))
+            let has_changed_user =
+                find(first).is_some_and(|first| !first.user.has_ids_of(&member.user));
+            (
+                has_opencl,
+                depth.is_some(),
+                has_changed_user,
+                depth,
+                std::cmp::Reverse(member.pid),
+            )
         };
-        members.iter().max_by_key(rank).map_or(first, |member| member.pid)
+        members
+            .iter()
+            .max_by_key(rank)
+            .map_or(first, |member| member.pid)
     }
 }

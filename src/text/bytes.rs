@@ -71,9 +71,14 @@ impl Default for Decoder {
 impl Decoder {
     /// NUL characters are dropped. Serial captures have them, and so has UTF-16 without a byte order mark.
     pub fn decode(&mut self, bytes: &[u8], is_last: bool) -> String {
-        let mut text = String::with_capacity(self.0.max_utf8_buffer_length(bytes.len()).unwrap_or(0));
+        let mut text =
+            String::with_capacity(self.0.max_utf8_buffer_length(bytes.len()).unwrap_or(0));
         let _ = self.0.decode_to_string(bytes, &mut text, is_last);
-        if text.contains('\0') { text.replace('\0', "") } else { text }
+        if text.contains('\0') {
+            text.replace('\0', "")
+        } else {
+            text
+        }
     }
 }
 
@@ -95,7 +100,14 @@ mod tests {
 
     #[test]
     fn a_document_reads_the_same_in_each_encoding() {
-        for bytes in [&b"ok"[..], b"\xef\xbb\xbfok", b"\xff\xfeo\0k\0", b"\xfe\xff\0o\0k", b"o\0k\0", b"\0o\0k"] {
+        for bytes in [
+            &b"ok"[..],
+            b"\xef\xbb\xbfok",
+            b"\xff\xfeo\0k\0",
+            b"\xfe\xff\0o\0k",
+            b"o\0k\0",
+            b"\0o\0k",
+        ] {
             assert_eq!(decode(bytes), "ok");
         }
     }

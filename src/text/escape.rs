@@ -21,7 +21,9 @@ pub fn printable(text: &str) -> String {
 
 /// Like [`printable`], for terminals that only know ASCII.
 pub fn printable_ascii(text: &str) -> String {
-    escape(text, |character| !character.is_ascii() || is_hazard(character))
+    escape(text, |character| {
+        !character.is_ascii() || is_hazard(character)
+    })
 }
 
 fn escape(text: &str, must_escape: fn(char) -> bool) -> String {
@@ -54,7 +56,9 @@ pub fn shell_word(value: &str) -> String {
     let mut format = String::new();
     for byte in to_bytes(value) {
         let _ = match byte {
-            b'/' | b'.' | b'_' | b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' => format.write_char(byte.into()),
+            b'/' | b'.' | b'_' | b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' => {
+                format.write_char(byte.into())
+            }
             _ => write!(format, "\\{byte:03o}"),
         };
     }
@@ -64,7 +68,10 @@ pub fn shell_word(value: &str) -> String {
 /// Whether a command may use this path unattended. A report writes masked values as `<name>`.
 pub fn is_safe_path(path: &str) -> bool {
     let is_odd = |c: char| c.is_control() || c == '<';
-    path.starts_with('/') && path.len() < 4096 && !path.contains(is_odd) && !path.split('/').any(|part| part == "..")
+    path.starts_with('/')
+        && path.len() < 4096
+        && !path.contains(is_odd)
+        && !path.split('/').any(|part| part == "..")
 }
 
 #[cfg(test)]
@@ -80,9 +87,21 @@ mod tests {
 
     #[test]
     fn the_shell_reads_a_word_back_unchanged() {
-        for value in ["", "a b", "$(id)", "it's", "-n", "`x`\\%s\n\x1b;", "é*", "~"] {
+        for value in [
+            "",
+            "a b",
+            "$(id)",
+            "it's",
+            "-n",
+            "`x`\\%s\n\x1b;",
+            "é*",
+            "~",
+        ] {
             let script = format!("printf %s {}", shell_word(value));
-            let output = std::process::Command::new("sh").args(["-c", &script]).output().unwrap();
+            let output = std::process::Command::new("sh")
+                .args(["-c", &script])
+                .output()
+                .unwrap();
             assert_eq!(output.stdout, value.as_bytes(), "{script}");
         }
     }

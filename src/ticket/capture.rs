@@ -13,19 +13,32 @@ use crate::{log, text};
 
 /// The kernel writes to the console in the middle of any line. One that ends with a quote is the report's own copy.
 pub fn without_kernel_messages(capture: &str) -> String {
-    static MESSAGE: LazyLock<Regex> = LazyLock::new(|| regex(r#"(?-u)\[ *\d+\.\d{6}\] [^\n]*[^",\r\n]\r*\n"#));
+    static MESSAGE: LazyLock<Regex> =
+        LazyLock::new(|| regex(r#"(?-u)\[ *\d+\.\d{6}\] [^\n]*[^",\r\n]\r*\n"#));
     text::from_bytes(&MESSAGE.replace_all(capture.as_bytes(), b""))
 }
 
 /// The object that has `key` among its first, and the lines that it takes.
 pub fn object(lines: &[String], key: &str) -> Result<(String, Range<usize>)> {
-    static OF_JSON: LazyLock<Regex> = LazyLock::new(|| regex(r#"(?-u)^\s*(["{}\[\]:]|[-\w.]*,?\s*$)"#));
+    static OF_JSON: LazyLock<Regex> =
+        LazyLock::new(|| regex(r#"(?-u)^\s*(["{}\[\]:]|[-\w.]*,?\s*$)"#));
 
-    let keyed = lines.iter().position(|line| line.contains(key)).context("it holds no JSON")?;
-    let first = lines[..=keyed].iter().rposition(|line| line.contains('{')).context("its first line is missing")?;
-    let (mut joined, mut depth, mut in_string, mut is_escaped) = (String::new(), 0_usize, false, false);
+    let keyed = lines
+        .iter()
+        .position(|line| line.contains(key))
+        .context("it holds no JSON")?;
+    let first = lines[..=keyed]
+        .iter()
+        .rposition(|line| line.contains('{'))
+        .context("its first line is missing")?;
+    let (mut joined, mut depth, mut in_string, mut is_escaped) =
+        (String::new(), 0_usize, false, false);
     for (index, line) in lines.iter().enumerate().skip(first) {
-        let line = if index == first { &line[line.find('{').unwrap_or(0)..] } else { line };
+        let line = if index == first {
+            &line[line.find('{').unwrap_or(0)..]
+        } else {
+            line
+        };
         if !in_string && !OF_JSON.is_match(line.as_bytes()) {
             continue;
         }

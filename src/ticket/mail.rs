@@ -14,7 +14,9 @@ const MAX_FORWARDS: usize = 8;
 
 /// A copy from a screen has spaces at the ends of its lines, and then no empty line that ends the headers.
 fn with_plain_line_ends(mail: &[u8]) -> Vec<u8> {
-    super::regex(r"[ \t]*(\r\n?|\n)").replace_all(mail, b"\n").into_owned()
+    super::regex(r"[ \t]*(\r\n?|\n)")
+        .replace_all(mail, b"\n")
+        .into_owned()
 }
 
 /// A mail without these headers is plain text already.
@@ -23,8 +25,12 @@ pub fn is_encoded(head: &[u8]) -> bool {
         return false;
     }
     let head = with_plain_line_ends(head);
-    let Ok((headers, _)) = mailparse::parse_headers(&head) else { return false };
-    ["MIME-Version", "Content-Transfer-Encoding"].iter().any(|name| headers.get_first_header(name).is_some())
+    let Ok((headers, _)) = mailparse::parse_headers(&head) else {
+        return false;
+    };
+    ["MIME-Version", "Content-Transfer-Encoding"]
+        .iter()
+        .any(|name| headers.get_first_header(name).is_some())
 }
 
 fn read_whole(input: &mut dyn Read) -> Result<Vec<u8>> {
@@ -35,12 +41,19 @@ fn read_whole(input: &mut dyn Read) -> Result<Vec<u8>> {
 }
 
 fn require_room(bytes: usize) -> Result<()> {
-    ensure!(bytes <= MAX_BYTES, "it exceeds the limit of {} MiB for a mail; save its attachment", MAX_BYTES >> 20);
+    ensure!(
+        bytes <= MAX_BYTES,
+        "it exceeds the limit of {} MiB for a mail; save its attachment",
+        MAX_BYTES >> 20
+    );
     Ok(())
 }
 
 fn add_mail(mail: &[u8], forwards: usize, all: &mut String) -> Result<()> {
-    ensure!(forwards <= MAX_FORWARDS, "it exceeds the limit of {MAX_FORWARDS} mails in each other");
+    ensure!(
+        forwards <= MAX_FORWARDS,
+        "it exceeds the limit of {MAX_FORWARDS} mails in each other"
+    );
     let mail = mailparse::parse_mail(mail).context("it is a mail that cannot be read")?;
     if let Some(subject) = mail.headers.get_first_value("Subject") {
         all.push_str(&format!("Subject: {subject}\n"));
@@ -51,17 +64,26 @@ fn add_mail(mail: &[u8], forwards: usize, all: &mut String) -> Result<()> {
 fn add_part(part: &ParsedMail, forwards: usize, all: &mut String) -> Result<()> {
     if !part.subparts.is_empty() {
         // Alternatives say the same, and the plainest comes first.
-        let wanted = if part.ctype.mimetype == "multipart/alternative" { 1 } else { part.subparts.len() };
-        return part.subparts[..wanted].iter().try_for_each(|inner| add_part(inner, forwards, all));
+        let wanted = if part.ctype.mimetype == "multipart/alternative" {
+            1
+        } else {
+            part.subparts.len()
+        };
+        return part.subparts[..wanted]
+            .iter()
+            .try_for_each(|inner| add_part(inner, forwards, all));
     }
     if part.ctype.mimetype.starts_with("image/") {
         return Ok(());
     }
-    let body = part.get_body_raw().context("a part of this mail cannot be decoded")?;
+    let body = part
+        .get_body_raw()
+        .context("a part of this mail cannot be decoded")?;
     if part.ctype.mimetype == "message/rfc822" {
         return add_mail(&body, forwards + 1, all);
     }
-    let body = image::expanded(&mut body.as_slice(), read_whole).context("cannot read an attachment of this mail")?;
+    let body = image::expanded(&mut body.as_slice(), read_whole)
+        .context("cannot read an attachment of this mail")?;
     if super::other_kind(&body).is_none() {
         all.push_str(&text::decode(&body));
         all.push('\n');

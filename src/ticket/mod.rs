@@ -28,10 +28,16 @@ const OTHER_FILES: [(&[u8], &str); 8] = [
     (b"\xff\xd8\xff", "a picture; ask for the text"),
     (b"%PDF", "a PDF document; ask for the text"),
     (b"{\\rtf", "an RTF document; save it as plain text"),
-    (b"\xd0\xcf\x11\xe0", "an Office or Outlook file; save it as plain text"),
+    (
+        b"\xd0\xcf\x11\xe0",
+        "an Office or Outlook file; save it as plain text",
+    ),
     (b"7z\xbc\xaf", "a 7-Zip archive; unpack it first"),
     (b"Rar!", "a RAR archive; unpack it first"),
-    (b"\x7fELF", "a program or library; `cldoctor deps` examines those"),
+    (
+        b"\x7fELF",
+        "a program or library; `cldoctor deps` examines those",
+    ),
 ];
 
 fn regex(pattern: &str) -> regex::bytes::Regex {
@@ -51,7 +57,10 @@ fn of_text(head: &[u8], whole: &mut dyn Read, rules: &Rules) -> Result<Paste> {
         return log::read(whole, rules);
     }
     let mut lines = log::plain_lines(head)?;
-    let commands = lines.iter().rposition(|line| line.trim() == SURVEY).unwrap_or(0);
+    let commands = lines
+        .iter()
+        .rposition(|line| line.trim() == SURVEY)
+        .unwrap_or(0);
     lines[..commands].fill(String::new());
     let screen = screen::take(&mut lines)?;
     if screen.is_none() && commands == 0 {
@@ -69,7 +78,10 @@ fn other_kind(head: &[u8]) -> Option<&'static str> {
     if head.get(257..262) == Some(b"ustar") {
         return Some("a tar archive; unpack it, and give the directory to `cldoctor triage`");
     }
-    OTHER_FILES.iter().find(|(mark, _)| head.starts_with(mark)).map(|(_, what)| *what)
+    OTHER_FILES
+        .iter()
+        .find(|(mark, _)| head.starts_with(mark))
+        .map(|(_, what)| *what)
 }
 
 fn read_head(input: &mut dyn Read) -> Result<Vec<u8>> {
@@ -87,7 +99,8 @@ fn read_plain(head: &[u8], rest: &mut dyn Read, rules: &Rules) -> Result<Ticket>
         bail!("it is empty");
     }
     let has_words = |words: &[&str]| words.iter().all(|word| start.contains(word));
-    let has_json = has_words(&["format_version", "cldoctor-report"]) || has_words(&["facts_checksum", "\"facts\""]);
+    let has_json = has_words(&["format_version", "cldoctor-report"])
+        || has_words(&["facts_checksum", "\"facts\""]);
     let mut sieve = Sieve::new(head.chain(rest), has_json);
     let paste = if has_json || compact::is_in(&start) {
         Err(anyhow!("it holds no report that can be read"))

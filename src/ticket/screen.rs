@@ -31,16 +31,27 @@ const VERDICTS: [&str; 9] = [
 ];
 const NO_GPU: &str = "Why no GPU is used: ";
 /// These start the other paragraphs of a reply in Markdown.
-const LABELS: [&str; 8] =
-    ["Fix:", "Or:", "Next:", "If needed:", "Caused by:", "How to confirm:", "The test program ran", NO_GPU];
+const LABELS: [&str; 8] = [
+    "Fix:",
+    "Or:",
+    "Next:",
+    "If needed:",
+    "Caused by:",
+    "How to confirm:",
+    "The test program ran",
+    NO_GPU,
+];
 
 static HEADER: LazyLock<Regex> = LazyLock::new(|| regex(r"(?-u)cldoctor \d+\.\d+\.\d+ on (.*)"));
-static FINDING: LazyLock<Regex> =
-    LazyLock::new(|| regex(r"(?-u)^\s*(?:Cause |Also )?`?(error|warning|note)\[([a-z-]+)\]`?: (.*)"));
+static FINDING: LazyLock<Regex> = LazyLock::new(|| {
+    regex(r"(?-u)^\s*(?:Cause |Also )?`?(error|warning|note)\[([a-z-]+)\]`?: (.*)")
+});
 static PROMPT: LazyLock<Regex> = LazyLock::new(|| regex(r"(?-u)^(\S+@\S+|~ ?)?\$ |^\S+@\S+# "));
 
 pub fn may_be_in(text: &str) -> bool {
-    ["error[", "warning[", "note[", "cldoctor ", "schema_version"].iter().any(|sign| text.contains(sign))
+    ["error[", "warning[", "note[", "cldoctor ", "schema_version"]
+        .iter()
+        .any(|sign| text.contains(sign))
 }
 
 /// What one run of cldoctor printed.
@@ -53,7 +64,13 @@ pub struct Screen {
 }
 
 fn groups<const N: usize>(regex: &Regex, line: &str) -> Option<[String; N]> {
-    Some(regex.captures(line.as_bytes())?.extract::<N>().1.map(text::from_bytes))
+    Some(
+        regex
+            .captures(line.as_bytes())?
+            .extract::<N>()
+            .1
+            .map(text::from_bytes),
+    )
 }
 
 fn indent(line: &str) -> usize {
@@ -61,26 +78,39 @@ fn indent(line: &str) -> usize {
 }
 
 fn starts_with_any(line: &str, starts: &[&str]) -> bool {
-    starts.iter().any(|start| line.trim_start().starts_with(start))
+    starts
+        .iter()
+        .any(|start| line.trim_start().starts_with(start))
 }
 
 fn fault(severity: &str, id: &str, summary: &str) -> Option<Fault> {
     let severity = Severity::deserialize(Value::from(severity)).ok()?;
     let words = text::shorten(summary.trim_end_matches(LIKELY), MAX_SUMMARY_CHARACTERS);
-    Some(paste::repeated(catalog::find(id)?, &words).at_most(severity).likely_if(summary.ends_with(LIKELY)))
+    Some(
+        paste::repeated(catalog::find(id)?, &words)
+            .at_most(severity)
+            .likely_if(summary.ends_with(LIKELY)),
+    )
 }
 
 fn cause(id: &str) -> Option<FaultId> {
-    Some(FaultId { kind: catalog::find(id)?, stack: None, culprits: Vec::new() })
+    Some(FaultId {
+        kind: catalog::find(id)?,
+        stack: None,
+        culprits: Vec::new(),
+    })
 }
 
 /// The finding that starts at the first line. Its summary goes on in the lines that stand two columns further in.
 fn fault_at(lines: &[String]) -> Option<Fault> {
     let [severity, id, mut summary] = groups(&FINDING, &lines[0])?;
     for line in &lines[1..] {
-        let is_next_part =
-            starts_with_any(line, &LABELS) || starts_with_any(line, &["Fix,", "If needed,", "Programs report"]);
-        if indent(line) != indent(&lines[0]) + 2 || is_next_part || summary.len() > MAX_SUMMARY_CHARACTERS {
+        let is_next_part = starts_with_any(line, &LABELS)
+            || starts_with_any(line, &["Fix,", "If needed,", "Programs report"]);
+        if indent(line) != indent(&lines[0]) + 2
+            || is_next_part
+            || summary.len() > MAX_SUMMARY_CHARACTERS
+        {
             break;
         }
         summary = format!("{summary} {}", line.trim());
@@ -92,9 +122,20 @@ fn fault_at(lines: &[String]) -> Option<Fault> {
 fn verdict_length(lines: &[String]) -> usize {
     let limit = lines.len().min(MAX_VERDICT_LINES);
     for length in 1..limit {
-        let goes_on =
-            starts_with_any(&lines[length], &["Why", "The test", "Ignored:", "`cldoctor", "cldoctor fix", "-v"]);
-        if lines[length].trim().is_empty() || lines[length - 1].trim_end().ends_with('.') && !goes_on {
+        let goes_on = starts_with_any(
+            &lines[length],
+            &[
+                "Why",
+                "The test",
+                "Ignored:",
+                "`cldoctor",
+                "cldoctor fix",
+                "-v",
+            ],
+        );
+        if lines[length].trim().is_empty()
+            || lines[length - 1].trim_end().ends_with('.') && !goes_on
+        {
             return length;
         }
     }
@@ -120,16 +161,33 @@ impl Screen {
     fn read_verdict(&mut self, paragraph: &str) {
         self.works |= starts_with_any(paragraph, &["OpenCL is working", "OpenCL is degraded"]);
         if let Some((_, after)) = paragraph.split_once(NO_GPU) {
-            let end = [" `cldoctor fix`", " -v shows"].iter().filter_map(|hint| after.find(hint)).min();
-            let reason = after[..end.unwrap_or(after.len())].trim_end().trim_end_matches('.').replace('`', "");
-            self.cpu_fallback = Some(text::printable(&text::shorten(&reason, MAX_SUMMARY_CHARACTERS)));
+            let end = [" `cldoctor fix`", " -v shows"]
+                .iter()
+                .filter_map(|hint| after.find(hint))
+                .min();
+            let reason = after[..end.unwrap_or(after.len())]
+                .trim_end()
+                .trim_end_matches('.')
+                .replace('`', "");
+            self.cpu_fallback = Some(text::printable(&text::shorten(
+                &reason,
+                MAX_SUMMARY_CHARACTERS,
+            )));
         }
     }
 
     /// The faults of the screen, and those of the other lines of the paste.
     pub fn beside(mut self, rest: Paste) -> Paste {
-        self.faults.extend(rest.faults.into_iter().filter(|fault| fault.kind != &paste::NOTHING_RECOGNISED));
-        let place = if self.system.is_empty() { String::new() } else { format!(" on {}", self.system) };
+        self.faults.extend(
+            rest.faults
+                .into_iter()
+                .filter(|fault| fault.kind != &paste::NOTHING_RECOGNISED),
+        );
+        let place = if self.system.is_empty() {
+            String::new()
+        } else {
+            format!(" on {}", self.system)
+        };
         Paste {
             system: format!("a pasted result of cldoctor{place}"),
             faults: self.faults,
@@ -152,7 +210,12 @@ fn take_text(lines: &mut [String]) -> Option<Screen> {
         if let Some([system]) = groups(&HEADER, line) {
             let system = text::shorten(&system.replace('`', ""), 200);
             // In Markdown, the verdict stands before the header.
-            found.insert(Screen { system, ..Screen::default() }).read_verdict(line);
+            found
+                .insert(Screen {
+                    system,
+                    ..Screen::default()
+                })
+                .read_verdict(line);
             margin = Some(indent(line));
             is_in_fence = false;
         } else if let Some(fault) = fault_at(&lines[index..]).filter(|_| !is_in_fence) {
@@ -174,7 +237,10 @@ fn take_text(lines: &mut [String]) -> Option<Screen> {
                 }
             } else if !is_in_fence && indent(line) <= own && starts_with_any(line, &VERDICTS) {
                 length = verdict_length(&lines[index..]);
-                let paragraph: Vec<&str> = lines[index..index + length].iter().map(|line| line.trim()).collect();
+                let paragraph: Vec<&str> = lines[index..index + length]
+                    .iter()
+                    .map(|line| line.trim())
+                    .collect();
                 screen.read_verdict(&paragraph.join(" "));
                 margin = None;
             } else if starts_with_any(line, &LABELS) {
@@ -215,17 +281,31 @@ fn take_json(lines: &mut [String]) -> anyhow::Result<Screen> {
     lines[range].fill(String::new());
     let mut faults = Vec::new();
     for shown in output.findings.iter().take(MAX_FINDINGS) {
-        let Some(fault) = fault(&shown.severity, &shown.id, &shown.summary) else { continue };
-        faults.push(Fault { confidence: shown.confidence, cause: shown.caused_by.as_deref().and_then(cause), ..fault });
+        let Some(fault) = fault(&shown.severity, &shown.id, &shown.summary) else {
+            continue;
+        };
+        faults.push(Fault {
+            confidence: shown.confidence,
+            cause: shown.caused_by.as_deref().and_then(cause),
+            ..fault
+        });
     }
     let cpu_fallback = output.cpu_fallback.map(|reason| text::printable(&reason));
-    Ok(Screen { system: output.system, faults, works: output.verdict.works(), cpu_fallback })
+    Ok(Screen {
+        system: output.system,
+        faults,
+        works: output.verdict.works(),
+        cpu_fallback,
+    })
 }
 
 /// Empties the lines that are cldoctor's, and says what they held.
 pub fn take(lines: &mut [String]) -> anyhow::Result<Option<Screen>> {
     let keys = ["schema_version", "verdict", "findings"];
-    if keys.iter().all(|key| lines.iter().any(|line| line.contains(key))) {
+    if keys
+        .iter()
+        .all(|key| lines.iter().any(|line| line.contains(key)))
+    {
         return take_json(lines).map(Some);
     }
     Ok(take_text(lines))

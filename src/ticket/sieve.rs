@@ -14,7 +14,8 @@ use crate::text::Decoder;
 /// A report's first key, or a compact line, may begin this far before the text that is new.
 const OVERLAP_BYTES: usize = 1024;
 
-static FIRST_KEY: LazyLock<Regex> = LazyLock::new(|| regex(r#"(?-u)"format"\s*:\s*"cldoctor-report""#));
+static FIRST_KEY: LazyLock<Regex> =
+    LazyLock::new(|| regex(r#"(?-u)"format"\s*:\s*"cldoctor-report""#));
 
 #[derive(Clone, Copy)]
 enum Form {
@@ -43,8 +44,16 @@ impl<R: Read> Sieve<R> {
             input,
             decoder: Decoder::default(),
             overlap: Vec::new(),
-            last: if may_start_with_json { Some(Form::Json) } else { None },
-            json: if may_start_with_json { Some(Vec::new()) } else { None },
+            last: if may_start_with_json {
+                Some(Form::Json)
+            } else {
+                None
+            },
+            json: if may_start_with_json {
+                Some(Vec::new())
+            } else {
+                None
+            },
             json_count: 0,
             compact: String::new(),
             compact_marks: HashSet::new(),
@@ -52,7 +61,11 @@ impl<R: Read> Sieve<R> {
     }
 
     fn sift(&mut self, fresh: &[u8]) {
-        if let Some(json) = self.json.as_mut().filter(|json| json.len() as u64 <= MAX_BYTES) {
+        if let Some(json) = self
+            .json
+            .as_mut()
+            .filter(|json| json.len() as u64 <= MAX_BYTES)
+        {
             json.extend(fresh);
         }
         let known = self.overlap.len();
@@ -77,7 +90,9 @@ impl<R: Read> Sieve<R> {
             self.sift_compact(&String::from_utf8_lossy(&window));
             // A line in the overlap was seen before.
             let after = &window[json_start.max(known.saturating_sub(compact::LINE_BYTES))..];
-            if compact::is_in(&capture::without_kernel_messages(&String::from_utf8_lossy(after))) {
+            if compact::is_in(&capture::without_kernel_messages(&String::from_utf8_lossy(
+                after,
+            ))) {
                 self.last = Some(Form::Compact);
             }
         }

@@ -43,10 +43,13 @@ pub struct Triage {
 /// Why a diagnosis with no error is still worth a look.
 fn doubt(diagnosis: &Diagnosis) -> Option<String> {
     let finding = diagnosis.findings.iter().find(|finding| {
-        let is_of_node = matches!(finding.subject, Subject::Node(_)) && finding.kind.stage == StageName::Device;
+        let is_of_node =
+            matches!(finding.subject, Subject::Node(_)) && finding.kind.stage == StageName::Device;
         !finding.is_ignored() && finding.is_flaw() || is_of_node
     });
-    finding.map(|finding| finding.summary.clone()).or(diagnosis.cpu_fallback.clone())
+    finding
+        .map(|finding| finding.summary.clone())
+        .or(diagnosis.cpu_fallback.clone())
 }
 
 impl Triage {
@@ -55,30 +58,52 @@ impl Triage {
         self.total += 1;
         match diagnosis {
             Ok(diagnosis) if diagnosis.fails(false) => self.add_to_groups(input, diagnosis),
-            Ok(diagnosis) if diagnosis.findings.iter().any(|finding| finding.kind == &NOTHING_RECOGNISED) => {
+            Ok(diagnosis)
+                if diagnosis
+                    .findings
+                    .iter()
+                    .any(|finding| finding.kind == &NOTHING_RECOGNISED) =>
+            {
                 self.cannot_tell.push(input)
             }
             Ok(diagnosis) => {
-                self.doubtful.extend(doubt(&diagnosis).map(|reason| Remark { input: input.clone(), reason }));
+                self.doubtful.extend(doubt(&diagnosis).map(|reason| Remark {
+                    input: input.clone(),
+                    reason,
+                }));
                 self.without_error.push(input);
             }
-            Err(error) => self.unusable.push(Remark { input, reason: text::printable(&format!("{error:#}")) }),
+            Err(error) => self.unusable.push(Remark {
+                input,
+                reason: text::printable(&format!("{error:#}")),
+            }),
         }
     }
 
     fn add_to_groups(&mut self, input: String, diagnosis: Diagnosis) {
-        let Diagnosis { mut findings, on_target, .. } = diagnosis;
+        let Diagnosis {
+            mut findings,
+            on_target,
+            ..
+        } = diagnosis;
         findings.retain(|finding| finding.is_error());
         // The end of a screen may show an effect without its cause.
         if findings.iter().any(|finding| finding.cause.is_none()) {
             findings.retain(|finding| finding.cause.is_none());
         }
         for finding in findings {
-            let index = *self.by_cause.entry(finding.id()).or_insert(self.groups.len());
+            let index = *self
+                .by_cause
+                .entry(finding.id())
+                .or_insert(self.groups.len());
             match self.groups.get_mut(index) {
                 Some(group) if group.inputs.last() == Some(&input) => {}
                 Some(group) => group.inputs.push(input.clone()),
-                None => self.groups.push(Group { finding, inputs: vec![input.clone()], on_target }),
+                None => self.groups.push(Group {
+                    finding,
+                    inputs: vec![input.clone()],
+                    on_target,
+                }),
             }
         }
     }
@@ -94,7 +119,11 @@ impl Triage {
     }
 
     pub fn finish(mut self) -> Self {
-        self.groups.sort_by_key(|group| std::cmp::Reverse(group.inputs.len()));
-        Self { schema_version: SCHEMA_VERSION, ..self }
+        self.groups
+            .sort_by_key(|group| std::cmp::Reverse(group.inputs.len()));
+        Self {
+            schema_version: SCHEMA_VERSION,
+            ..self
+        }
     }
 }

@@ -16,7 +16,8 @@ const BACKGROUND: &str = "/proc/ /sys/ /etc/ld.so. /etc/ld-musl /etc/localtime /
     /dev/urandom /dev/tty /dev/pts /dev/shm /dev/fd /dev/std /dev/log /dev/socket/logd /dev/__properties__";
 
 fn is_background(file: &str) -> bool {
-    static STARTS: std::sync::LazyLock<Vec<&str>> = std::sync::LazyLock::new(|| BACKGROUND.split(' ').collect());
+    static STARTS: std::sync::LazyLock<Vec<&str>> =
+        std::sync::LazyLock::new(|| BACKGROUND.split(' ').collect());
     STARTS.iter().any(|start| file.starts_with(start))
         || path::name(file).starts_with("libnss_")
         || file.contains("/gconv/")
@@ -55,9 +56,13 @@ impl<N> Default for FailedCalls<N> {
 
 impl<N> FailedCalls<N> {
     pub fn add(&mut self, access: &Access, note: impl FnOnce() -> N) {
-        let Access { call, path: file, .. } = access;
+        let Access {
+            call, path: file, ..
+        } = access;
         // After a miss, the linker asks whether the directory exists at all.
-        if is_background(file) || *call == Call::Look && file.trim_end_matches('/') == path::parent(&self.last_miss) {
+        if is_background(file)
+            || *call == Call::Look && file.trim_end_matches('/') == path::parent(&self.last_miss)
+        {
             return;
         }
         let key = match call {
@@ -78,7 +83,12 @@ impl<N> FailedCalls<N> {
 
     fn succeed(&mut self, key: &str, access: &Access) {
         // A file that is there may still be refused to the user.
-        if access.call != Call::Look || self.open.get(key).is_some_and(|entry| entry.refused.errno != Errno::Denied) {
+        if access.call != Call::Look
+            || self
+                .open
+                .get(key)
+                .is_some_and(|entry| entry.refused.errno != Errno::Denied)
+        {
             self.open.remove(key);
         }
         if self.found.len() < MAX_FOUND && !self.found.contains(key) {
@@ -91,23 +101,44 @@ impl<N> FailedCalls<N> {
         self.last_success = self.position;
         if access.helper.is_some() || !is_library(&access.path) {
             self.loading.clear();
-        } else if let Some(passed_over) = self.loading.iter_mut().find(|known| path::name(known) == key) {
+        } else if let Some(passed_over) = self
+            .loading
+            .iter_mut()
+            .find(|known| path::name(known) == key)
+        {
             *passed_over = access.path.to_string();
         } else {
-            self.loading.drain(..self.loading.len().saturating_sub(MAX_LOADING - 1));
+            self.loading
+                .drain(..self.loading.len().saturating_sub(MAX_LOADING - 1));
             self.loading.push(access.path.to_string());
         }
     }
 
     fn fail(&mut self, key: &str, access: &Access, errno: Errno, note: impl FnOnce() -> N) {
-        let Access { call, path: file, helper, .. } = access;
+        let Access {
+            call,
+            path: file,
+            helper,
+            ..
+        } = access;
         // A refusal says more than an absence, a use more than a look, and a plain path more than a long one.
         let rank = |errno: Errno, call: Call, file: &str| {
-            (errno < Errno::Denied, call == Call::Look, !file.starts_with('/'), file.len())
+            (
+                errno < Errno::Denied,
+                call == Call::Look,
+                !file.starts_with('/'),
+                file.len(),
+            )
         };
         let mut is_search = false;
-        if let Some(Entry { refused: known, position, .. }) = self.open.get_mut(key) {
-            known.is_search |= known.path != *file && errno < Errno::Denied && known.errno < Errno::Denied;
+        if let Some(Entry {
+            refused: known,
+            position,
+            ..
+        }) = self.open.get_mut(key)
+        {
+            known.is_search |=
+                known.path != *file && errno < Errno::Denied && known.errno < Errno::Denied;
             (*position, is_search) = (self.position, known.is_search && errno < Errno::Denied);
             if rank(known.errno, known.call, &known.path) <= rank(errno, *call, file) {
                 return;
@@ -117,10 +148,29 @@ impl<N> FailedCalls<N> {
             let middle = *positions.select_nth_unstable(MAX_OPEN / 2).1;
             self.open.retain(|_, entry| entry.position >= middle);
         }
-        let loading = if is_library(file) && helper.is_none() { self.loading.clone() } else { Vec::new() };
+        let loading = if is_library(file) && helper.is_none() {
+            self.loading.clone()
+        } else {
+            Vec::new()
+        };
         let (call, path, helper) = (*call, file.to_string(), helper.clone());
-        let refused = Refused { call, path, errno, is_search, helper, loading, went_on: false };
-        self.open.insert(key.to_owned(), Entry { refused, note: note(), position: self.position });
+        let refused = Refused {
+            call,
+            path,
+            errno,
+            is_search,
+            helper,
+            loading,
+            went_on: false,
+        };
+        self.open.insert(
+            key.to_owned(),
+            Entry {
+                refused,
+                note: note(),
+                position: self.position,
+            },
+        );
     }
 
     /// Whether a file of this name was asked for, with or without success.
@@ -137,9 +187,14 @@ impl<N> FailedCalls<N> {
     pub fn refused(&self) -> Vec<(Refused, &N)> {
         let mut entries: Vec<&Entry<N>> = self.open.values().collect();
         entries.sort_by_key(|entry| entry.position);
-        let finish =
-            |entry: &Entry<N>| Refused { went_on: entry.position < self.last_success, ..entry.refused.clone() };
-        entries.into_iter().map(|entry| (finish(entry), &entry.note)).collect()
+        let finish = |entry: &Entry<N>| Refused {
+            went_on: entry.position < self.last_success,
+            ..entry.refused.clone()
+        };
+        entries
+            .into_iter()
+            .map(|entry| (finish(entry), &entry.note))
+            .collect()
     }
 }
 
@@ -150,7 +205,15 @@ mod tests {
     fn left(calls: impl IntoIterator<Item = (Call, String, Option<Errno>)>) -> Vec<String> {
         let mut failed_calls = FailedCalls::default();
         calls.into_iter().for_each(|(call, path, errno)| {
-            failed_calls.add(&Access { call, path: path.into(), errno, helper: None }, || ())
+            failed_calls.add(
+                &Access {
+                    call,
+                    path: path.into(),
+                    errno,
+                    helper: None,
+                },
+                || (),
+            )
         });
         failed_calls
             .refused()
@@ -167,18 +230,29 @@ mod tests {
             (Call::Open, "/opt/libgone.so", Some(Errno::Absent)),
             (Call::Open, "/usr/lib/libgone.so", Some(Errno::Absent)),
             (Call::Open, "/usr/share/table.bin", None),
-            (Call::Open, "/usr/share/locale/de/libc.mo", Some(Errno::Absent)),
+            (
+                Call::Open,
+                "/usr/share/locale/de/libc.mo",
+                Some(Errno::Absent),
+            ),
             (Call::Open, "/usr/share/a.h", Some(Errno::Denied)),
             (Call::Look, "/usr/share/a.h", None),
         ];
-        let expected =
-            ["search for libgone.so: No such file or directory...", "open /usr/share/a.h: Permission denied"];
-        assert_eq!(left(calls.map(|(call, path, errno)| (call, path.to_owned(), errno))), expected);
+        let expected = [
+            "search for libgone.so: No such file or directory...",
+            "open /usr/share/a.h: Permission denied",
+        ];
+        assert_eq!(
+            left(calls.map(|(call, path, errno)| (call, path.to_owned(), errno))),
+            expected
+        );
     }
 
     #[test]
     fn a_flood_keeps_its_end() {
-        let left = left((0..20_000).map(|number| (Call::Open, format!("/x/{number}"), Some(Errno::Absent))));
+        let left = left(
+            (0..20_000).map(|number| (Call::Open, format!("/x/{number}"), Some(Errno::Absent))),
+        );
         assert!(left.len() <= MAX_OPEN && left.last().unwrap().starts_with("open /x/19999:"));
     }
 }

@@ -27,7 +27,9 @@ pub enum Call {
 }
 
 /// Why a call failed. Of those after `Other`, a later one says more about a device node.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Errno {
     Invalid,
@@ -63,15 +65,24 @@ impl Errno {
 
     /// Those that say why a file does not open, with their words.
     pub fn of_files() -> impl Iterator<Item = (Self, &'static str)> {
-        Self::KNOWN.into_iter().filter(|(errno, ..)| *errno >= Self::Absent).map(|(errno, _, words)| (errno, words))
+        Self::KNOWN
+            .into_iter()
+            .filter(|(errno, ..)| *errno >= Self::Absent)
+            .map(|(errno, _, words)| (errno, words))
     }
 
     pub fn named(name: &str) -> Self {
-        Self::KNOWN.iter().find(|(_, known, _)| *known == name).map_or(Self::Other, |(errno, ..)| *errno)
+        Self::KNOWN
+            .iter()
+            .find(|(_, known, _)| *known == name)
+            .map_or(Self::Other, |(errno, ..)| *errno)
     }
 
     pub fn words(self) -> &'static str {
-        Self::KNOWN.iter().find(|(errno, ..)| *errno == self).map_or("An error", |(.., words)| words)
+        Self::KNOWN
+            .iter()
+            .find(|(errno, ..)| *errno == self)
+            .map_or("An error", |(.., words)| words)
     }
 }
 
@@ -119,14 +130,26 @@ impl std::fmt::Display for Refused {
             Call::Mmap if self.path.is_empty() => "mmap of memory",
             Call::Mmap => "mmap of",
         };
-        let what = format!("{verb} {}", if self.is_search { self.name() } else { &self.path });
+        let what = format!(
+            "{verb} {}",
+            if self.is_search {
+                self.name()
+            } else {
+                &self.path
+            }
+        );
         write!(out, "{}: {}", what.trim_end(), self.errno.words())
     }
 }
 
 pub fn is_library(file: &str) -> bool {
     let version = path::soname_parts(path::name(file)).map(|(_, version)| version);
-    version.is_some_and(|version| version.bytes().next().is_none_or(|first| first.is_ascii_digit()))
+    version.is_some_and(|version| {
+        version
+            .bytes()
+            .next()
+            .is_none_or(|first| first.is_ascii_digit())
+    })
 }
 
 pub fn is_node(file: &str) -> bool {

@@ -56,20 +56,33 @@ impl Refused {
 
     /// Settings and caches are usually absent.
     fn looks_optional(&self, home: &str) -> bool {
-        let endings = [".conf", ".config", ".cfg", ".ini", ".json", ".xml", ".yaml", ".log", "rc", ".d"];
-        let is_home = |directory: &str| directory == home || directory == "/root" || path::parent(directory) == "/home";
-        let is_hidden =
-            self.path.split_once("/.").is_some_and(|(directory, _)| is_home(directory)) || self.name().starts_with('.');
+        let endings = [
+            ".conf", ".config", ".cfg", ".ini", ".json", ".xml", ".yaml", ".log", "rc", ".d",
+        ];
+        let is_home = |directory: &str| {
+            directory == home || directory == "/root" || path::parent(directory) == "/home"
+        };
+        let is_hidden = self
+            .path
+            .split_once("/.")
+            .is_some_and(|(directory, _)| is_home(directory))
+            || self.name().starts_with('.');
         let is_setting = is_hidden || endings.iter().any(|ending| self.path.ends_with(ending));
-        self.wanted() == Wanted::File && self.errno < Errno::Denied && (is_setting || !self.path.starts_with('/'))
+        self.wanted() == Wanted::File
+            && self.errno < Errno::Denied
+            && (is_setting || !self.path.starts_with('/'))
     }
 
     /// As a whole word. A linker calls `libm.so` `-lm`.
     pub fn is_named_in(&self, output: &str) -> bool {
         let name = self.name();
-        let flag = name.strip_prefix("lib").and_then(|name| name.strip_suffix(".so")).map(|short| format!("-l{short}"));
-        let mut words =
-            output.split(|c: char| !c.is_alphanumeric() && !"._-+".contains(c)).map(|it| it.trim_end_matches('.'));
+        let flag = name
+            .strip_prefix("lib")
+            .and_then(|name| name.strip_suffix(".so"))
+            .map(|short| format!("-l{short}"));
+        let mut words = output
+            .split(|c: char| !c.is_alphanumeric() && !"._-+".contains(c))
+            .map(|it| it.trim_end_matches('.'));
         // A name such as `lib` or `config` is also a common word.
         let is_distinct = name.contains(['.', '-', '_']) || self.call == Call::Execute;
         let by_path = self.path.starts_with('/')
@@ -81,23 +94,48 @@ impl Refused {
 
 /// The refusals that explain the failure, or none. Only the strongest kind of reason counts.
 pub fn suspects(refused: &[Refused], known: &Circumstances) -> Vec<Suspect> {
-    let is_lost = |it: &Refused| it.errno < Errno::Denied && known.lost.iter().any(|name| name == it.name());
+    let is_lost =
+        |it: &Refused| it.errno < Errno::Denied && known.lost.iter().any(|name| name == it.name());
     let is_named = |it: &Refused| it.is_named_in(known.output);
     let is_last = |it: &Refused| known.gave_up && !it.went_on;
-    let is_barred =
-        |it: &Refused| it.errno > Errno::Absent && it.errno != Errno::WrongKind && it.wanted() != Wanted::NodeCall;
+    let is_barred = |it: &Refused| {
+        it.errno > Errno::Absent && it.errno != Errno::WrongKind && it.wanted() != Wanted::NodeCall
+    };
     // Each reason, whether it is certain, and how many of those that it fits are taken, from the end.
     let reasons: [(Reason, bool, usize); 7] = [
-        (&|it| is_lost(it) && (is_named(it) || is_last(it)), true, MAX_SUSPECTS),
-        (&|it| is_barred(it) && (is_named(it) || is_last(it)), true, MAX_SUSPECTS),
-        (&|it| is_named(it) && it.wanted() != Wanted::NodeCall, false, 1),
+        (
+            &|it| is_lost(it) && (is_named(it) || is_last(it)),
+            true,
+            MAX_SUSPECTS,
+        ),
+        (
+            &|it| is_barred(it) && (is_named(it) || is_last(it)),
+            true,
+            MAX_SUSPECTS,
+        ),
+        (
+            &|it| is_named(it) && it.wanted() != Wanted::NodeCall,
+            false,
+            1,
+        ),
         (&|it| is_lost(it), false, 1),
-        (&|it| is_barred(it) && it.wanted() == Wanted::Node, false, MAX_SUSPECTS),
+        (
+            &|it| is_barred(it) && it.wanted() == Wanted::Node,
+            false,
+            MAX_SUSPECTS,
+        ),
         (&|it| is_last(it) && it.wanted() != Wanted::File, false, 1),
-        (&|it| is_last(it) && !it.looks_optional(known.home), false, 1),
+        (
+            &|it| is_last(it) && !it.looks_optional(known.home),
+            false,
+            1,
+        ),
     ];
     for (fits, is_certain, count) in reasons {
-        let fitting = (0..refused.len()).rev().filter(|index| fits(&refused[*index])).take(count);
+        let fitting = (0..refused.len())
+            .rev()
+            .filter(|index| fits(&refused[*index]))
+            .take(count);
         let found: Vec<Suspect> = fitting.map(|index| Suspect { index, is_certain }).collect();
         if !found.is_empty() {
             return found;
@@ -120,13 +158,23 @@ mod tests {
             loading: Vec::new(),
             went_on: *went_on,
         };
-        suspects(&Vec::from_iter(paths.iter().map(refusal)), known).iter().map(|it| (it.index, it.is_certain)).collect()
+        suspects(&Vec::from_iter(paths.iter().map(refusal)), known)
+            .iter()
+            .map(|it| (it.index, it.is_certain))
+            .collect()
     }
 
     #[test]
     fn the_last_refusal_is_suspected_only_if_it_is_not_optional_and_the_driver_gave_up() {
-        let gave_up = Circumstances { gave_up: true, ..Circumstances::default() };
-        let paths = [("/usr/lib/libprofiler.so", true), ("/usr/share/acme/table.bin", false), ("/root/.acmerc", false)];
+        let gave_up = Circumstances {
+            gave_up: true,
+            ..Circumstances::default()
+        };
+        let paths = [
+            ("/usr/lib/libprofiler.so", true),
+            ("/usr/share/acme/table.bin", false),
+            ("/root/.acmerc", false),
+        ];
         assert_eq!(blamed(&paths, &gave_up), [(1, false)]);
         assert_eq!(blamed(&paths, &Circumstances::default()), []);
         assert_eq!(blamed(&[paths[0], paths[2]], &gave_up), []);
@@ -135,9 +183,21 @@ mod tests {
     #[test]
     fn the_drivers_word_and_a_packages_list_count_for_more() {
         let paths = [("/usr/lib/libm.so", true), ("/usr/lib/crtn.o", false)];
-        let named =
-            Circumstances { output: "ld: cannot find -lm: No such file", gave_up: true, ..Circumstances::default() };
+        let named = Circumstances {
+            output: "ld: cannot find -lm: No such file",
+            gave_up: true,
+            ..Circumstances::default()
+        };
         assert_eq!(blamed(&paths, &named), [(0, false)]);
-        assert_eq!(blamed(&paths, &Circumstances { lost: &["libm.so".to_owned()], ..named }), [(0, true)]);
+        assert_eq!(
+            blamed(
+                &paths,
+                &Circumstances {
+                    lost: &["libm.so".to_owned()],
+                    ..named
+                }
+            ),
+            [(0, true)]
+        );
     }
 }

@@ -29,8 +29,16 @@ impl AclEntry {
                 8 => AclTag::Group(id),
                 _ => return None,
             };
-            Some(Self { tag, permissions: raw[2].into() })
+            Some(Self {
+                tag,
+                permissions: raw[2].into(),
+            })
         };
-        value.get(4..).unwrap_or(&[]).chunks_exact(8).filter_map(entry).collect()
+        value
+            .get(4..)
+            .unwrap_or(&[])
+            .chunks_exact(8)
+            .filter_map(entry)
+            .collect()
     }
 }

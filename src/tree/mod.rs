@@ -49,7 +49,10 @@ pub struct DeviceNumber {
 impl DeviceNumber {
     pub fn parse(text: &str) -> Option<Self> {
         let (major, minor) = text.trim().split_once(':')?;
-        Some(Self { major: major.parse().ok()?, minor: minor.parse().ok()? })
+        Some(Self {
+            major: major.parse().ok()?,
+            minor: minor.parse().ok()?,
+        })
     }
 }
 
@@ -94,7 +97,10 @@ pub trait Contents {
 
 impl Contents for Vec<u8> {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        let rest = usize::try_from(offset).ok().and_then(|start| self.get(start..)).unwrap_or(&[]);
+        let rest = usize::try_from(offset)
+            .ok()
+            .and_then(|start| self.get(start..))
+            .unwrap_or(&[]);
         let length = rest.len().min(buffer.len());
         buffer[..length].copy_from_slice(&rest[..length]);
         Ok(length)
@@ -137,7 +143,12 @@ pub trait Tree {
 
     /// Visits what lies below a directory, `depth` levels deep, without following links.
     /// A directory that cannot be listed is visited again, with the error.
-    fn walk(&self, real: &str, depth: usize, visit: &mut dyn FnMut(&str, io::Result<Kind>) -> Walk) {
+    fn walk(
+        &self,
+        real: &str,
+        depth: usize,
+        visit: &mut dyn FnMut(&str, io::Result<Kind>) -> Walk,
+    ) {
         let mut pending = vec![(real.to_owned(), depth)];
         while let Some((directory, depth)) = pending.pop() {
             let entries = self.list(&directory).unwrap_or_else(|error| {
@@ -148,7 +159,9 @@ pub trait Tree {
                 let child = path::join(&directory, &name);
                 match visit(&child, Ok(kind)) {
                     Walk::Stop => return,
-                    Walk::Continue if kind == Kind::Directory && depth > 1 => pending.push((child, depth - 1)),
+                    Walk::Continue if kind == Kind::Directory && depth > 1 => {
+                        pending.push((child, depth - 1))
+                    }
                     _ => {}
                 }
             }

@@ -15,28 +15,48 @@ pub struct Engine<'b> {
 }
 
 impl<'b> Engine<'b> {
-    pub fn new(board: &'b mut Board, user: &'static str, setting: &'static str, program: &'static str) -> Self {
-        let mut engine = Self { board, user, setting, program };
-        engine.run(&format!("{program} image inspect app >/dev/null || {program} import /opt/image.tar app"));
+    pub fn new(
+        board: &'b mut Board,
+        user: &'static str,
+        setting: &'static str,
+        program: &'static str,
+    ) -> Self {
+        let mut engine = Self {
+            board,
+            user,
+            setting,
+            program,
+        };
+        engine.run(&format!(
+            "{program} image inspect app >/dev/null || {program} import /opt/image.tar app"
+        ));
         engine
     }
 
     #[track_caller]
     pub fn run(&mut self, script: &str) -> String {
-        self.board.run(self.user, &format!("{}{script}", self.setting))
+        self.board
+            .run(self.user, &format!("{}{script}", self.setting))
     }
 
     #[track_caller]
     pub fn finds(&mut self, script: &str, expected: &[&str]) -> Value {
-        self.board.finds(self.user, &format!("{}{script}", self.setting), expected)
+        self.board
+            .finds(self.user, &format!("{}{script}", self.setting), expected)
     }
 
     /// Leaves the stopped container `box`.
     #[track_caller]
     pub fn judges(&mut self, flags: &str, status: i32) {
-        let script =
-            format!("{}{1} rm -f box; {1} run --name box {flags} app /usr/bin/judge", self.setting, self.program);
-        assert_eq!(self.board.attempt(self.user, &script).status, Some(status), "{flags}");
+        let script = format!(
+            "{}{1} rm -f box; {1} run --name box {flags} app /usr/bin/judge",
+            self.setting, self.program
+        );
+        assert_eq!(
+            self.board.attempt(self.user, &script).status,
+            Some(status),
+            "{flags}"
+        );
     }
 
     #[track_caller]
@@ -97,7 +117,10 @@ fn start(unit: &str, daemon: &str) -> String {
 fn an_ordinary_user_in_a_container_needs_one_round_from_inside() {
     machine::on("imx8", |board| {
         let mut docker = Engine::new(board, "dev", "", "docker");
-        for (given, fault) in [("-u 1000", "device-node-missing"), ("-u 1000 -v /dev:/dev", "device-permission")] {
+        for (given, fault) in [
+            ("-u 1000", "device-node-missing"),
+            ("-u 1000 -v /dev:/dev", "device-permission"),
+        ] {
             docker.judges(given, 1);
             let diagnosis = docker.inside(given, &[fault]);
             docker.judges(&format!("{given} {}", flags(&diagnosis)), 0);
@@ -149,11 +172,20 @@ fn each_printed_way_to_run_the_probe_works() {
         ] {
             docker.judges(given, 0);
             let diagnosis = docker.outside(&[]);
-            assert_eq!(diagnosis.to_string().contains("is not known whether /dev/galcore"), given.contains("acme"));
+            assert_eq!(
+                diagnosis
+                    .to_string()
+                    .contains("is not known whether /dev/galcore"),
+                given.contains("acme")
+            );
             docker.hint_works(&diagnosis);
         }
         docker.run("docker rm box; docker run -d --name box --read-only --device /dev/galcore app /usr/bin/sleep 1d");
-        for target in ["--container box", "--pid $(docker inspect -f '{{.State.Pid}}' box)", "--image app"] {
+        for target in [
+            "--container box",
+            "--pid $(docker inspect -f '{{.State.Pid}}' box)",
+            "--image app",
+        ] {
             let diagnosis = docker.finds(&format!("{CLDOCTOR} {target}"), &[]);
             docker.hint_works(&diagnosis);
         }
@@ -167,12 +199,19 @@ fn under_enter_the_device_rules_hold_in_a_cgroup_of_its_own() {
         let start = "docker rm -f box; docker run -d --name box --memory 200m -v /dev:/dev";
         let enter = format!("{CLDOCTOR} --container box --enter");
         docker.run(&format!("{start} app /usr/bin/sleep 1d"));
-        assert_says(&docker.finds(&enter, &["device-cgroup"]), "Operation not permitted");
-        docker.run(&format!("{start} --device-cgroup-rule 'c 199:* rw' app /usr/bin/sleep 1d"));
+        assert_says(
+            &docker.finds(&enter, &["device-cgroup"]),
+            "Operation not permitted",
+        );
+        docker.run(&format!(
+            "{start} --device-cgroup-rule 'c 199:* rw' app /usr/bin/sleep 1d"
+        ));
         let processes = "cat /sys/fs/cgroup/system.slice/docker-*.scope/cgroup.procs | wc -l";
         assert_healthy(&docker.finds(&enter, &[]));
         assert_eq!(
-            docker.run(&format!("{processes}; find /sys/fs/cgroup -name 'cldoctor-*'; docker rm -f box")),
+            docker.run(&format!(
+                "{processes}; find /sys/fs/cgroup -name 'cldoctor-*'; docker rm -f box"
+            )),
             "1\nbox\n"
         );
     });
@@ -188,7 +227,10 @@ fn a_service_is_entered_unless_it_has_a_filter() {
             )
         };
         assert_healthy(&board.finds("root", &enter("DeviceAllow=/dev/galcore"), &[]));
-        assert_says(&board.finds("root", &enter("DevicePolicy=closed"), &["device-cgroup"]), "Operation not permitted");
+        assert_says(
+            &board.finds("root", &enter("DevicePolicy=closed"), &["device-cgroup"]),
+            "Operation not permitted",
+        );
         assert_says(
             &board.finds("root", &enter("SystemCallFilter=~@mount"), &[]),
             "seccomp filter cannot be reproduced",
@@ -200,12 +242,19 @@ fn a_service_is_entered_unless_it_has_a_filter() {
 fn a_node_that_the_host_lacks_is_not_to_be_passed() {
     machine::on("plain", |board| {
         board.run("root", "modprobe -r galcore");
-        let (mut docker, given) =
-            (Engine::new(board, "root", "", "docker"), "-v /dev:/dev --device-cgroup-rule 'c 199:* rw'");
+        let (mut docker, given) = (
+            Engine::new(board, "root", "", "docker"),
+            "-v /dev:/dev --device-cgroup-rule 'c 199:* rw'",
+        );
         docker.judges(given, 1);
-        let (inside, diagnosis) =
-            (docker.inside(given, &["device-node-missing"]), docker.outside(&["device-node-missing"]));
-        assert_eq!((flags(&diagnosis), steps(&inside, 0, "host")), (String::new(), steps(&diagnosis, 0, "host")));
+        let (inside, diagnosis) = (
+            docker.inside(given, &["device-node-missing"]),
+            docker.outside(&["device-node-missing"]),
+        );
+        assert_eq!(
+            (flags(&diagnosis), steps(&inside, 0, "host")),
+            (String::new(), steps(&diagnosis, 0, "host"))
+        );
         docker.board.apply("root", &diagnosis, "host");
         docker.judges(given, 0);
     });
@@ -216,13 +265,27 @@ fn remapped_users_get_an_acl_that_lasts() {
     machine::on("imx8", |board| {
         let daemon = "dockerd --config-file /run/empty.json -H unix:///run/remapped.sock -p /run/remapped.pid --exec-root /run/remapped \
             --data-root /var/lib/remapped --userns-remap guest --bridge none --iptables=false";
-        board.run("root", &format!("echo {{}} >/run/empty.json; {}", start("remapped", daemon)));
-        let mut docker = Engine::new(board, "root", "export DOCKER_HOST=unix:///run/remapped.sock; ", "docker");
-        assert!(docker.run("cldoctor passthrough 2>&1").contains("setfacl -m u:165536:rw /dev/galcore"));
+        board.run(
+            "root",
+            &format!("echo {{}} >/run/empty.json; {}", start("remapped", daemon)),
+        );
+        let mut docker = Engine::new(
+            board,
+            "root",
+            "export DOCKER_HOST=unix:///run/remapped.sock; ",
+            "docker",
+        );
+        assert!(
+            docker
+                .run("cldoctor passthrough 2>&1")
+                .contains("setfacl -m u:165536:rw /dev/galcore")
+        );
         let given = "--device /dev/galcore --group-add 44";
         docker.judges(given, 1);
-        let (inside, diagnosis) =
-            (docker.inside(given, &["device-permission"]), docker.outside(&["device-permission"]));
+        let (inside, diagnosis) = (
+            docker.inside(given, &["device-permission"]),
+            docker.outside(&["device-permission"]),
+        );
         assert_says(&diagnosis, "root (uid 0, 165536 on the host)");
         assert_eq!(steps(&inside, 0, "host"), steps(&diagnosis, 0, "host"));
         docker.is_cured_on_the_host(&diagnosis, given);
@@ -236,10 +299,28 @@ fn the_containerd_store_gives_its_images_and_stopped_containers() {
         let settings = r#"{"bridge": "none", "iptables": false, "features": {"containerd-snapshotter": true}}"#;
         let daemon = "dockerd --config-file /run/store.json -H unix:///run/store.sock -p /run/store.pid --exec-root /run/store \
             --data-root /var/lib/store --containerd-namespace store";
-        board.run("root", &format!("echo '{settings}' >/run/store.json; {}", start("store", daemon)));
-        let mut docker = Engine::new(board, "root", "export DOCKER_HOST=unix:///run/store.sock; ", "docker");
-        assert!(docker.run("docker info").contains("io.containerd.snapshotter"));
-        assert_says(&docker.finds(&format!("{CLDOCTOR} --image app"), &[]), "libVivanteOpenCL.so");
+        board.run(
+            "root",
+            &format!(
+                "echo '{settings}' >/run/store.json; {}",
+                start("store", daemon)
+            ),
+        );
+        let mut docker = Engine::new(
+            board,
+            "root",
+            "export DOCKER_HOST=unix:///run/store.sock; ",
+            "docker",
+        );
+        assert!(
+            docker
+                .run("docker info")
+                .contains("io.containerd.snapshotter")
+        );
+        assert_says(
+            &docker.finds(&format!("{CLDOCTOR} --image app"), &[]),
+            "libVivanteOpenCL.so",
+        );
         docker.judges("", 1);
         let diagnosis = docker.outside(&["device-node-missing"]);
         docker.judges(&flags(&diagnosis), 0);
@@ -256,8 +337,12 @@ fn rootless_docker_has_no_cgroup_to_blame() {
             --copy-up=/etc --copy-up=/run sh -c 'rm -rf /run/docker /run/containerd; \
             for try in 1 2 3; do unshare -n dockerd --bridge none --iptables=false && break; done'";
         board.run("dev", start);
-        let mut docker =
-            Engine::new(board, "dev", "export DOCKER_HOST=unix://$XDG_RUNTIME_DIR/docker.sock; ", "docker");
+        let mut docker = Engine::new(
+            board,
+            "dev",
+            "export DOCKER_HOST=unix://$XDG_RUNTIME_DIR/docker.sock; ",
+            "docker",
+        );
         let given = "--network host -u 1000 -v /dev/galcore:/dev/galcore";
         docker.judges(given, 1);
         let diagnosis = docker.outside(&["device-permission"]);

@@ -17,7 +17,10 @@ pub const CLDOCTOR: &str = "cldoctor --timeout 100 --format json";
 static RUNNING: Mutex<Option<Board>> = Mutex::new(None);
 
 pub fn directory() -> String {
-    format!("{}/board", std::env::var("CLDOCTOR_TREES").unwrap_or("/var/tmp/cldoctor-trees".to_owned()))
+    format!(
+        "{}/board",
+        std::env::var("CLDOCTOR_TREES").unwrap_or("/var/tmp/cldoctor-trees".to_owned())
+    )
 }
 
 pub struct Board {
@@ -36,7 +39,11 @@ impl Drop for Board {
 
 /// Runs a test on the board with this device tree. A test that fails takes its board with it.
 pub fn on(device_tree: &'static str, test: impl FnOnce(&mut Board)) {
-    let kept = RUNNING.lock().unwrap().take().filter(|board| board.device_tree == device_tree);
+    let kept = RUNNING
+        .lock()
+        .unwrap()
+        .take()
+        .filter(|board| board.device_tree == device_tree);
     let mut board = kept.unwrap_or_else(|| Board::boot(device_tree));
     test(&mut board);
     *RUNNING.lock().unwrap() = Some(board);
@@ -45,7 +52,10 @@ pub fn on(device_tree: &'static str, test: impl FnOnce(&mut Board)) {
 impl Board {
     fn boot(device_tree: &'static str) -> Self {
         let (board, files) = (directory(), tempfile::tempdir().unwrap());
-        let (own, dist) = (files.path().display(), std::env::var("CLDOCTOR_DIST").expect("run tests/board/run"));
+        let (own, dist) = (
+            files.path().display(),
+            std::env::var("CLDOCTOR_DIST").expect("run tests/board/run"),
+        );
         let programs = format!(
             "mkdir {own}/bin; cp {dist}/cldoctor-aarch64 {own}/bin/cldoctor; cp {dist}/cldoctor-a* {own}/bin
             mke2fs -q -t ext4 -d {own}/bin {own}/bin.img 200M"
@@ -61,19 +71,32 @@ impl Board {
             -device virtio-rng-device -device virtio-serial-device -chardev socket,id=line,path={own}/line \
             -device virtserialport,chardev=line,name=tests </dev/null & read -r _; kill -9 $!"
         );
-        let keeper = Command::new("sh").args(["-c", &qemu]).stdin(Stdio::piped()).spawn().unwrap();
+        let keeper = Command::new("sh")
+            .args(["-c", &qemu])
+            .stdin(Stdio::piped())
+            .spawn()
+            .unwrap();
         let (sender, connection) = std::sync::mpsc::channel();
         std::thread::spawn(move || sender.send(listener.accept().unwrap().0));
-        let stream = connection.recv_timeout(Duration::from_secs(60)).expect("qemu did not start");
+        let stream = connection
+            .recv_timeout(Duration::from_secs(60))
+            .expect("qemu did not start");
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
-        let mut board = Self { device_tree, line: BufReader::new(stream), keeper, _files: files };
+        let mut board = Self {
+            device_tree,
+            line: BufReader::new(stream),
+            keeper,
+            _files: files,
+        };
         assert_eq!(board.read_line(), "ready\n");
         board
     }
 
     fn read_line(&mut self) -> String {
         let mut line = String::new();
-        self.line.read_line(&mut line).unwrap_or_else(|error| panic!("{error}; see {}/console.log", directory()));
+        self.line
+            .read_line(&mut line)
+            .unwrap_or_else(|error| panic!("{error}; see {}/console.log", directory()));
         line
     }
 
@@ -81,14 +104,26 @@ impl Board {
     pub fn attempt(&mut self, user: &str, script: &str) -> Ran {
         let started = std::time::Instant::now();
         write!(self.line.get_mut(), "{user} {}\n{script}", script.len()).unwrap();
-        let numbers: Vec<usize> = self.read_line().split_whitespace().map(|word| word.parse().unwrap()).collect();
+        let numbers: Vec<usize> = self
+            .read_line()
+            .split_whitespace()
+            .map(|word| word.parse().unwrap())
+            .collect();
         let [stdout, stderr] = [numbers[1], numbers[2]].map(|length| {
             let mut bytes = vec![0; length];
             self.line.read_exact(&mut bytes).unwrap();
             String::from_utf8_lossy(&bytes).into_owned()
         });
-        println!("{user}$ {script}\n{} after {:.0?}: {stdout}{stderr}", numbers[0], started.elapsed());
-        Ran { status: numbers[0].try_into().ok(), stdout, stderr }
+        println!(
+            "{user}$ {script}\n{} after {:.0?}: {stdout}{stderr}",
+            numbers[0],
+            started.elapsed()
+        );
+        Ran {
+            status: numbers[0].try_into().ok(),
+            stdout,
+            stderr,
+        }
     }
 
     #[track_caller]
@@ -119,11 +154,17 @@ impl Board {
     }
 
     pub fn renew_node(&mut self) {
-        self.run("root", "udevadm control --reload; modprobe -r galcore; modprobe galcore; udevadm settle");
+        self.run(
+            "root",
+            "udevadm control --reload; modprobe -r galcore; modprobe galcore; udevadm settle",
+        );
     }
 
     pub fn reboot(&mut self) {
-        self.run("root", "sync; systemd-run --on-active=2 systemctl reboot --force");
+        self.run(
+            "root",
+            "sync; systemd-run --on-active=2 systemctl reboot --force",
+        );
         assert_eq!(self.read_line(), "ready\n");
     }
 }
@@ -136,11 +177,19 @@ pub fn flags(diagnosis: &Value) -> String {
 /// The command with which a note says to run the probe.
 pub fn hint(diagnosis: &Value) -> String {
     let mut findings = diagnosis["findings"].as_array().unwrap().iter();
-    let note = findings.find(|finding| finding["subject"] == "probe").unwrap();
-    format!("{} --timeout 100 --format json", note["fixes"][0]["steps"][0]["text"].as_str().unwrap())
+    let note = findings
+        .find(|finding| finding["subject"] == "probe")
+        .unwrap();
+    format!(
+        "{} --timeout 100 --format json",
+        note["fixes"][0]["steps"][0]["text"].as_str().unwrap()
+    )
 }
 
 #[track_caller]
 pub fn assert_says(diagnosis: &Value, words: &str) {
-    assert!(diagnosis.to_string().contains(words), "no {words} in {diagnosis:#}");
+    assert!(
+        diagnosis.to_string().contains(words),
+        "no {words} in {diagnosis:#}"
+    );
 }

@@ -27,7 +27,10 @@ fn from_inside_and_from_passthrough_the_flags_are_whole() {
     machine::on("imx8", |board| {
         let mut podman = Engine::new(board, "dev", NO_DOCKER, "podman");
         let diagnosis = podman.inside("", &["device-node-missing"]);
-        assert_eq!(podman.run("cldoctor passthrough --for podman").trim(), flags(&diagnosis));
+        assert_eq!(
+            podman.run("cldoctor passthrough --for podman").trim(),
+            flags(&diagnosis)
+        );
         podman.judges(&format!("--userns keep-id {}", flags(&diagnosis)), 0);
         let diagnosis = podman.outside(&[]);
         podman.hint_works(&diagnosis);
@@ -41,7 +44,9 @@ fn the_owner_of_a_rootless_container_can_enter_it() {
     machine::on("imx8", |board| {
         let mut podman = Engine::new(board, "dev", NO_DOCKER, "podman");
         let given = "--device /dev/galcore --group-add keep-groups --memory 200m";
-        podman.run(&format!("podman run -d --replace --name box {given} app /usr/bin/sleep 1d"));
+        podman.run(&format!(
+            "podman run -d --replace --name box {given} app /usr/bin/sleep 1d"
+        ));
         let diagnosis = podman.outside(&[]);
         podman.hint_works(&diagnosis);
         podman.run("podman rm -f -t 0 box");
@@ -54,13 +59,20 @@ fn a_running_container_of_another_uid_has_its_owners_groups() {
         let mut podman = Engine::new(board, "dev", NO_DOCKER, "podman");
         let given = "--device /dev/galcore --group-add keep-groups -u 1000";
         podman.judges(given, 0);
-        podman.run(&format!("podman run -d --replace --name box {given} app /usr/bin/sleep 1d"));
+        podman.run(&format!(
+            "podman run -d --replace --name box {given} app /usr/bin/sleep 1d"
+        ));
         let diagnosis = podman.outside(&[]);
         podman.hint_works(&diagnosis);
         assert!(
             podman
                 .board
-                .attempt("dev", &format!("{NO_DOCKER}sudo --preserve-env=DOCKER_HOST {CLDOCTOR} --container box"))
+                .attempt(
+                    "dev",
+                    &format!(
+                        "{NO_DOCKER}sudo --preserve-env=DOCKER_HOST {CLDOCTOR} --container box"
+                    )
+                )
                 .stderr
                 .contains("without sudo")
         );
@@ -72,9 +84,17 @@ fn a_running_container_of_another_uid_has_its_owners_groups() {
 fn through_the_socket_the_rules_are_unknown() {
     machine::on("imx8", |board| {
         board.run("root", "systemctl start podman.socket");
-        let mut podman = Engine::new(board, "root", "export DOCKER_HOST=unix:///run/podman/podman.sock; ", "podman");
+        let mut podman = Engine::new(
+            board,
+            "root",
+            "export DOCKER_HOST=unix:///run/podman/podman.sock; ",
+            "podman",
+        );
         assert_eq!(
-            podman.compose("volumes: ['/dev:/dev'], device_cgroup_rules: ['c 199:* rwm']", "services: {}"),
+            podman.compose(
+                "volumes: ['/dev:/dev'], device_cgroup_rules: ['c 199:* rwm']",
+                "services: {}"
+            ),
             Some(0)
         );
         for engine in ["", "DOCKER_HOST=unix:///nowhere"] {
@@ -90,9 +110,16 @@ fn through_the_socket_the_rules_are_unknown() {
 fn through_a_users_socket_the_nodes_are_unknown_and_an_annotation_keeps_the_groups() {
     machine::on("imx8", |board| {
         board.run("dev", "systemctl --user start podman.socket");
-        let mut podman =
-            Engine::new(board, "dev", "export DOCKER_HOST=unix://$XDG_RUNTIME_DIR/podman/podman.sock; ", "podman");
-        assert_eq!(podman.compose("devices: [/dev/galcore]", "services: {}"), Some(1));
+        let mut podman = Engine::new(
+            board,
+            "dev",
+            "export DOCKER_HOST=unix://$XDG_RUNTIME_DIR/podman/podman.sock; ",
+            "podman",
+        );
+        assert_eq!(
+            podman.compose("devices: [/dev/galcore]", "services: {}"),
+            Some(1)
+        );
         assert_says(&podman.outside(&[]), "is not known whether /dev/galcore");
         podman.run("sed 's|/usr/bin/judge|/usr/bin/sleep 1d|' base.yml | docker compose -p board -f - up -d");
         let printed = flags(&podman.outside(&["device-permission"]));

@@ -59,10 +59,18 @@ impl Watching {
         std::fs::write(place.path("program.c"), source).unwrap();
         place.shell("cc program.c -o program").exits(0);
         let mut command = place.command(&format!("exec env --default-signal {command_line}"));
-        command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         let mut child = command.spawn().unwrap();
         let said = BufReader::new(child.stderr.take().unwrap()).lines();
-        let mut watching = Self { child, said, _place: place };
+        let mut watching = Self {
+            child,
+            said,
+            _place: place,
+        };
         assert_eq!(watching.next_line(), "ready");
         watching
     }
@@ -79,14 +87,26 @@ impl Watching {
     fn finish(mut self) -> (Value, Vec<String>) {
         drop(self.child.stdin.take());
         let said = self.said.map(Result::unwrap).collect();
-        (Ran::from(self.child.wait_with_output().unwrap()).exits(0).json(), said)
+        (
+            Ran::from(self.child.wait_with_output().unwrap())
+                .exits(0)
+                .json(),
+            said,
+        )
     }
 }
 
 #[test]
 fn each_signal_arrives_once_and_the_program_decides() {
     let mut server = Watching::start(SERVER, &format!("{RUN} -- ./program"));
-    for number in [libc::SIGINT, libc::SIGHUP, libc::SIGTERM, libc::SIGQUIT, libc::SIGUSR1, libc::SIGRTMIN() + 2] {
+    for number in [
+        libc::SIGINT,
+        libc::SIGHUP,
+        libc::SIGTERM,
+        libc::SIGQUIT,
+        libc::SIGUSR1,
+        libc::SIGRTMIN() + 2,
+    ] {
         for receiver in [server.pid().as_raw(), -server.pid().as_raw()] {
             // SAFETY: `kill` takes no pointer.
             assert_eq!(unsafe { libc::kill(receiver, number) }, 0);
@@ -96,14 +116,22 @@ fn each_signal_arrives_once_and_the_program_decides() {
             assert_eq!(server.next_line(), format!("{} 0", libc::SIGUSR2));
         }
     }
-    let value = libc::sigval { sival_ptr: std::ptr::without_provenance_mut(7) };
+    let value = libc::sigval {
+        sival_ptr: std::ptr::without_provenance_mut(7),
+    };
     // SAFETY: the value is only a number.
-    assert_eq!(unsafe { libc::sigqueue(server.pid().as_raw(), libc::SIGRTMIN(), value) }, 0);
+    assert_eq!(
+        unsafe { libc::sigqueue(server.pid().as_raw(), libc::SIGRTMIN(), value) },
+        0
+    );
     assert_eq!(server.next_line(), format!("{} 7", libc::SIGRTMIN()));
     // Longer than any grace that a request to end could be given.
     std::thread::sleep(Duration::from_secs(8));
     let (diagnosis, said) = server.finish();
-    assert!(said.is_empty() && diagnosis["program"]["exit"]["status"] == 0, "{said:?} {diagnosis:#}");
+    assert!(
+        said.is_empty() && diagnosis["program"]["exit"]["status"] == 0,
+        "{said:?} {diagnosis:#}"
+    );
     assert_eq!(diagnosis["program"]["stopped"], false);
 }
 
@@ -119,7 +147,10 @@ fn a_program_that_ctrl_c_ends_has_not_failed() {
 fn ctrl_z_stops_both_and_they_go_on_together() {
     let mut server = Watching::start(SERVER, &format!("{RUN} -- ./program"));
     signal::killpg(server.pid(), Signal::SIGTSTP).unwrap();
-    assert!(matches!(wait::waitpid(server.pid(), Some(WaitPidFlag::WUNTRACED)), Ok(WaitStatus::Stopped(..))));
+    assert!(matches!(
+        wait::waitpid(server.pid(), Some(WaitPidFlag::WUNTRACED)),
+        Ok(WaitStatus::Stopped(..))
+    ));
     signal::killpg(server.pid(), Signal::SIGCONT).unwrap();
     assert_eq!(server.next_line(), format!("{} 0", libc::SIGCONT));
     signal::kill(server.pid(), Signal::SIGUSR2).unwrap();
@@ -147,13 +178,19 @@ fn a_background_job_goes_on_after_cldoctor_has_ended() {
     drop(input);
     let (diagnosis, said) = watching.finish();
     assert_eq!(said, ["undisturbed", "opened"]);
-    assert!(diagnosis.to_string().contains("they go on"), "{diagnosis:#}");
+    assert!(
+        diagnosis.to_string().contains("they go on"),
+        "{diagnosis:#}"
+    );
 }
 
 #[test]
 fn a_background_job_is_watched_while_it_runs() {
     let job = "setsid env LD_LIBRARY_PATH=$PWD ./linked &";
-    let diagnosis = with_programs().shell(&format!("{RUN} --timeout 600 -- sh -c '{job}'")).exits(0).json();
+    let diagnosis = with_programs()
+        .shell(&format!("{RUN} --timeout 600 -- sh -c '{job}'"))
+        .exits(0)
+        .json();
     assert_eq!(diagnosis["program"]["uses_opencl"], true);
 }
 
@@ -183,12 +220,26 @@ fn a_leak_sanitizer_gives_its_own_verdict() {
         }"#;
     std::fs::write(place.path("checked.c"), source).unwrap();
     for flags in ["-fsanitize=address", "-fsanitize=leak"] {
-        place.shell(&format!("cc {flags} checked.c -o checked -pthread -L. -l:libOpenCL.so.1")).exits(0);
+        place
+            .shell(&format!(
+                "cc {flags} checked.c -o checked -pthread -L. -l:libOpenCL.so.1"
+            ))
+            .exits(0);
         for command in ["./checked", "sh -c './checked; exit $?'", "./checked leak"] {
             let alone = place.shell(&format!("LD_LIBRARY_PATH=$PWD {command}"));
-            let watched = place.shell(&format!("LD_LIBRARY_PATH=$PWD {RUN} -- {command}")).exits(0);
-            assert_eq!(watched.json()["program"]["exit"]["status"], alone.status.unwrap(), "{}", watched.stderr);
-            assert_eq!(watched.stderr.contains("detected memory leaks"), command.ends_with("leak"));
+            let watched = place
+                .shell(&format!("LD_LIBRARY_PATH=$PWD {RUN} -- {command}"))
+                .exits(0);
+            assert_eq!(
+                watched.json()["program"]["exit"]["status"],
+                alone.status.unwrap(),
+                "{}",
+                watched.stderr
+            );
+            assert_eq!(
+                watched.stderr.contains("detected memory leaks"),
+                command.ends_with("leak")
+            );
             assert!(
                 watched.stdout.contains("leak sanitizer") && watched.json()["verdict"] == "working",
                 "{}",
@@ -214,6 +265,12 @@ fn a_debugger_inside_the_command_can_trace() {
             return status ? 2 : 0;
         }"#;
     std::fs::write(place.path("debugger.c"), source).unwrap();
-    let ran = place.shell(&format!("cc debugger.c -o debugger; {RUN} --ignore loader-missing,no-driver -- ./debugger"));
-    assert!(ran.json()["program"]["exit"]["status"] == 0 && ran.stdout.contains("a debugger"), "{}", ran.stdout);
+    let ran = place.shell(&format!(
+        "cc debugger.c -o debugger; {RUN} --ignore loader-missing,no-driver -- ./debugger"
+    ));
+    assert!(
+        ran.json()["program"]["exit"]["status"] == 0 && ran.stdout.contains("a debugger"),
+        "{}",
+        ran.stdout
+    );
 }

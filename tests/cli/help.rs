@@ -8,28 +8,59 @@ use crate::{CLDOCTOR, Place};
 #[test]
 fn each_command_has_short_help_with_examples_that_parse() {
     let (place, top) = (Place::empty(), cldoctor::cli::Cli::command());
-    for command in top.get_subcommands().map(clap::Command::get_name).chain([""]) {
-        let help = place.shell(&format!("cldoctor {command} -h")).exits(0).stdout;
-        assert!(help.lines().count() <= 47 && help.lines().all(|line| line.len() <= 80), "{help}");
+    for command in top
+        .get_subcommands()
+        .map(clap::Command::get_name)
+        .chain([""])
+    {
+        let help = place
+            .shell(&format!("cldoctor {command} -h"))
+            .exits(0)
+            .stdout;
+        assert!(
+            help.lines().count() <= 47 && help.lines().all(|line| line.len() <= 80),
+            "{help}"
+        );
         let examples = Vec::from_iter(help.lines().filter(|line| line.starts_with("  cldoctor ")));
         assert!(!examples.is_empty(), "{help}");
         for example in examples {
             let words = example.split(['#', '>']).next().unwrap().split_whitespace();
-            assert!(cldoctor::cli::Cli::from_arguments(words.map(Into::into).collect()).is_ok(), "{example}");
+            assert!(
+                cldoctor::cli::Cli::from_arguments(words.map(Into::into).collect()).is_ok(),
+                "{example}"
+            );
         }
     }
-    let whole = place.shell("cldoctor --help; cldoctor help run").exits(0).stdout;
-    let mut flags = top.get_arguments().filter(|flag| !flag.is_hide_set()).filter_map(clap::Arg::get_long);
-    assert!(flags.all(|flag| whole.contains(&format!("--{flag}"))), "{whole}");
+    let whole = place
+        .shell("cldoctor --help; cldoctor help run")
+        .exits(0)
+        .stdout;
+    let mut flags = top
+        .get_arguments()
+        .filter(|flag| !flag.is_hide_set())
+        .filter_map(clap::Arg::get_long);
+    assert!(
+        flags.all(|flag| whole.contains(&format!("--{flag}"))),
+        "{whole}"
+    );
 }
 
 #[test]
 fn a_flag_that_would_do_nothing_is_refused_and_not_listed() {
     let place = Place::empty();
     for (line, words) in [
-        ("explain -1001 --container x", "unexpected argument '--container'"),
-        ("--container x explain -1001", "unexpected argument '--container'"),
-        ("deps --require gpu libc.so.6", "unexpected argument '--require'"),
+        (
+            "explain -1001 --container x",
+            "unexpected argument '--container'",
+        ),
+        (
+            "--container x explain -1001",
+            "unexpected argument '--container'",
+        ),
+        (
+            "deps --require gpu libc.so.6",
+            "unexpected argument '--require'",
+        ),
         ("-q rules", "unexpected argument '-q'"),
         ("--stop-after 1", "unexpected argument '--stop-after'"),
         ("fix --stop-after 1", "<COMMAND>"),
@@ -45,31 +76,59 @@ fn a_flag_that_would_do_nothing_is_refused_and_not_listed() {
         ("--root / --platform linux/arm64", "--image"),
         ("--root / --service a", "--compose"),
         ("--pid 1 --board imx8mp", "--root"),
-        ("--root / --board imx8mp --no-hardware", "cannot be used with"),
+        (
+            "--root / --board imx8mp --no-hardware",
+            "cannot be used with",
+        ),
         ("--ignore no-such-id", "no finding has this id"),
     ] {
         let ran = place.shell(&format!("cldoctor {line}")).exits(2);
-        assert!(ran.stderr.contains(words) && ran.stdout.is_empty(), "{}", ran.stderr);
+        assert!(
+            ran.stderr.contains(words) && ran.stdout.is_empty(),
+            "{}",
+            ran.stderr
+        );
     }
-    assert_eq!(place.shell("cldoctor explain -1001 --format json").stderr, "");
-    assert!(!place.shell("cldoctor explain --help").exits(0).stdout.contains("--container"));
+    assert_eq!(
+        place.shell("cldoctor explain -1001 --format json").stderr,
+        ""
+    );
+    assert!(
+        !place
+            .shell("cldoctor explain --help")
+            .exits(0)
+            .stdout
+            .contains("--container")
+    );
 }
 
 #[test]
 fn flags_mean_the_same_on_either_side_of_the_command() {
-    let flags: [&[&str]; 5] =
-        [&["-q"], &["--require", "gpu"], &["--require=cpu"], &["--ignore", "no-driver"], &["--rules", "run"]];
+    let flags: [&[&str]; 5] = [
+        &["-q"],
+        &["--require", "gpu"],
+        &["--require=cpu"],
+        &["--ignore", "no-driver"],
+        &["--rules", "run"],
+    ];
     for first in 0..flags.len() {
         for before in 0..=flags.len() {
             let mut groups = flags.to_vec();
             groups.rotate_left(first);
             groups.insert(before, &["run"]);
             let words = [&["cldoctor"], &groups.concat()[..], &["--", "fix", "-q"]].concat();
-            let cli = cldoctor::cli::Cli::from_arguments(words.iter().map(Into::into).collect()).unwrap();
-            let Some(Command::Run(args)) = cli.command else { panic!("{words:?}") };
+            let cli =
+                cldoctor::cli::Cli::from_arguments(words.iter().map(Into::into).collect()).unwrap();
+            let Some(Command::Run(args)) = cli.command else {
+                panic!("{words:?}")
+            };
             assert!(args.screen.quiet, "{words:?}");
             assert_eq!(args.probe.require.devices.len(), 2, "{words:?}");
-            assert_eq!([args.screen.gate.ignore.ids, args.rules.files], [["no-driver"], ["run"]], "{words:?}");
+            assert_eq!(
+                [args.screen.gate.ignore.ids, args.rules.files],
+                [["no-driver"], ["run"]],
+                "{words:?}"
+            );
             assert_eq!(args.command, ["fix", "-q"], "{words:?}");
         }
     }
@@ -77,8 +136,14 @@ fn flags_mean_the_same_on_either_side_of_the_command() {
 
 #[test]
 fn a_file_that_is_given_as_a_root_leads_to_the_flag_for_images() {
-    let ran = Place::empty().shell("touch disk.wic; cldoctor --root disk.wic").exits(2);
-    assert!(ran.stderr.contains("use --image for a disk image"), "{}", ran.stderr);
+    let ran = Place::empty()
+        .shell("touch disk.wic; cldoctor --root disk.wic")
+        .exits(2);
+    assert!(
+        ran.stderr.contains("use --image for a disk image"),
+        "{}",
+        ran.stderr
+    );
 }
 
 #[test]
@@ -86,11 +151,17 @@ fn explain_takes_what_people_paste() {
     let place = Place::empty();
     for (words, expected) in [
         ("device-cgroup", "Usual fix: Add the node"),
-        ("'error[no-driver]: no OpenCL driver is installed'", "Example: no OpenCL driver"),
+        (
+            "'error[no-driver]: no OpenCL driver is installed'",
+            "Example: no OpenCL driver",
+        ),
         ("'clGetPlatformIDs (-1001)'", "CL_PLATFORM_NOT_FOUND_KHR"),
         ("clBuildProgram failed with -11", "CL_BUILD_PROGRAM_FAILURE"),
         ("-19", "ENODEV"),
-        ("'/usr/bin/ld: cannot find -lOpenCL'", "link-library-missing"),
+        (
+            "'/usr/bin/ld: cannot find -lOpenCL'",
+            "link-library-missing",
+        ),
         ("'Number of platforms 0'", "no-platforms"),
         ("icd", "Installable Client Driver"),
         ("Failed to open device", "From Vivante: "),
@@ -104,10 +175,15 @@ fn explain_takes_what_people_paste() {
         ("Verdin iMX8M Plus", "It supports OpenCL"),
         ("Mali-G610", "It supports OpenCL"),
     ] {
-        let answer = place.shell(&format!("cldoctor explain {words}")).exits(0).stdout;
+        let answer = place
+            .shell(&format!("cldoctor explain {words}"))
+            .exits(0)
+            .stdout;
         assert!(answer.contains(expected), "{words}: {answer}");
     }
-    place.shell("cldoctor explain good morning").refuses("that cldoctor knows");
+    place
+        .shell("cldoctor explain good morning")
+        .refuses("that cldoctor knows");
 }
 
 #[test]
@@ -129,9 +205,14 @@ fn a_terminal_without_colour_gets_no_escape_code() {
             drop(command);
             let mut screen = Vec::new();
             // The end of a terminal is an error.
-            std::io::Read::read_to_end(&mut std::fs::File::from(terminal.master), &mut screen).unwrap_err();
+            std::io::Read::read_to_end(&mut std::fs::File::from(terminal.master), &mut screen)
+                .unwrap_err();
             child.wait().unwrap();
-            assert_eq!((screen.is_empty(), screen.contains(&0x1b)), (false, has_colour), "{term} {arguments}");
+            assert_eq!(
+                (screen.is_empty(), screen.contains(&0x1b)),
+                (false, has_colour),
+                "{term} {arguments}"
+            );
         }
     }
 }
@@ -139,9 +220,17 @@ fn a_terminal_without_colour_gets_no_escape_code() {
 #[test]
 fn the_picture_of_the_readme_is_current() {
     let docs = concat!(env!("CARGO_MANIFEST_DIR"), "/docs");
-    let (picture, file) =
-        (Place::empty().shell(&format!("'{docs}/picture' '{CLDOCTOR}'")).exits(0).stdout, format!("{docs}/screen.svg"));
-    assert!(picture.contains("libGLESv2.so.2") && !picture.contains('\x1b'), "{picture}");
+    let (picture, file) = (
+        Place::empty()
+            .shell(&format!("'{docs}/picture' '{CLDOCTOR}'"))
+            .exits(0)
+            .stdout,
+        format!("{docs}/screen.svg"),
+    );
+    assert!(
+        picture.contains("libGLESv2.so.2") && !picture.contains('\x1b'),
+        "{picture}"
+    );
     if std::env::var("INSTA_UPDATE").as_deref() == Ok("always") {
         std::fs::write(&file, &picture).unwrap();
     }

@@ -32,33 +32,55 @@ struct Ran {
 impl From<Output> for Ran {
     fn from(output: Output) -> Self {
         let text = |bytes: Vec<u8>| String::from_utf8(bytes).expect("the output is UTF-8");
-        Self { status: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Self {
+            status: output.status.code(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
     }
 }
 
 impl Ran {
     #[track_caller]
     fn exits(self, status: i32) -> Self {
-        assert_eq!(self.status, Some(status), "{}\n{}", self.stdout, self.stderr);
+        assert_eq!(
+            self.status,
+            Some(status),
+            "{}\n{}",
+            self.stdout,
+            self.stderr
+        );
         self
     }
 
     #[track_caller]
     fn refuses(self, reason: &str) {
-        assert!(self.stdout.is_empty() && self.stderr.contains(reason), "{}\n{}", self.stdout, self.stderr);
+        assert!(
+            self.stdout.is_empty() && self.stderr.contains(reason),
+            "{}\n{}",
+            self.stdout,
+            self.stderr
+        );
         self.exits(2);
     }
 
     #[track_caller]
     fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {}\n{}", self.stdout, self.stderr))
+        serde_json::from_str(&self.stdout)
+            .unwrap_or_else(|error| panic!("{error}: {}\n{}", self.stdout, self.stderr))
     }
 
     /// The ids of the errors.
     fn errors(&self) -> Vec<String> {
         let json = self.json();
-        let errors = json["findings"].as_array().unwrap().iter().filter(|finding| finding["severity"] == "error");
-        errors.map(|finding| finding["id"].as_str().unwrap().to_owned()).collect()
+        let errors = json["findings"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|finding| finding["severity"] == "error");
+        errors
+            .map(|finding| finding["id"].as_str().unwrap().to_owned())
+            .collect()
     }
 }
 
@@ -87,9 +109,18 @@ impl Place {
 
     /// With `cldoctor` first in `PATH`, none of this machine's rules, and no other variable.
     fn command(&self, script: &str) -> Command {
-        let search = format!("{}:{}", Path::new(CLDOCTOR).parent().unwrap().display(), std::env::var("PATH").unwrap());
+        let search = format!(
+            "{}:{}",
+            Path::new(CLDOCTOR).parent().unwrap().display(),
+            std::env::var("PATH").unwrap()
+        );
         let mut command = Command::new("sh");
-        command.args(["-ec", script]).env_clear().env("PATH", search).current_dir(self.0.path()).stdin(Stdio::null());
+        command
+            .args(["-ec", script])
+            .env_clear()
+            .env("PATH", search)
+            .current_dir(self.0.path())
+            .stdin(Stdio::null());
         command.env("CLDOCTOR_SYSTEM_RULES", self.path("system-rules"));
         command
     }

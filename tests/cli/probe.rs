@@ -15,7 +15,10 @@ fn with_fault(fault: &str, call: &str) -> Place {
 
 /// `what` goes through a shell that runs in the place.
 pub fn needing(fault: &str, call: &str, what: &str) -> Place {
-    let (place, source) = (Place::empty(), concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/drivers/mock.c"));
+    let (place, source) = (
+        Place::empty(),
+        concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/drivers/mock.c"),
+    );
     let flags = format!("-DFAULT='\"{fault}\"' -DIN='\"{call}\"' -DWHAT='\"'{what}'\"' -pthread");
     place
         .shell(&format!("mkdir pids tmp; cc -w -shared -fPIC -Wl,-Bsymbolic {flags} '{source}' -o libOpenCL.so.1"))
@@ -24,13 +27,20 @@ pub fn needing(fault: &str, call: &str, what: &str) -> Place {
 }
 
 fn names(directory: &Path) -> Vec<String> {
-    std::fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect()
+    std::fs::read_dir(directory)
+        .unwrap()
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+        .collect()
 }
 
 #[track_caller]
 pub fn assert_nothing_is_left(place: &Place) {
     assert_eq!(names(&place.path("tmp")), [""; 0]);
-    assert!(names(&place.path("pids")).iter().all(|pid| !Path::new("/proc").join(pid).exists()));
+    assert!(
+        names(&place.path("pids"))
+            .iter()
+            .all(|pid| !Path::new("/proc").join(pid).exists())
+    );
 }
 
 fn probe(fault: &str, call: &str, flags: &str) -> Ran {
@@ -39,13 +49,22 @@ fn probe(fault: &str, call: &str, flags: &str) -> Ran {
 
 #[test]
 fn a_device_without_a_compiler_meets_no_requirement_and_is_an_error_in_the_full_profile() {
-    for (profile, of_the_device) in [("EMBEDDED_PROFILE", &[][..]), ("FULL_PROFILE", &["kernel-failed"])] {
+    for (profile, of_the_device) in [
+        ("EMBEDDED_PROFILE", &[][..]),
+        ("FULL_PROFILE", &["kernel-failed"]),
+    ] {
         let place = needing("no-compiler", "", profile);
         assert_eq!(run(&place, "--timeout 300").errors(), of_the_device);
         for depth in ["list", "kernel"] {
             let flags = format!("--timeout 300 --require gpu --probe {depth}");
-            let gate = place.shell(&format!("{} {flags}", PROBE.replace("--no-hardware", ""))).exits(1);
-            assert!(gate.errors().contains(&"requirement-unmet".to_owned()), "{}", gate.stdout);
+            let gate = place
+                .shell(&format!("{} {flags}", PROBE.replace("--no-hardware", "")))
+                .exits(1);
+            assert!(
+                gate.errors().contains(&"requirement-unmet".to_owned()),
+                "{}",
+                gate.stdout
+            );
         }
     }
 }
@@ -53,35 +72,70 @@ fn a_device_without_a_compiler_meets_no_requirement_and_is_an_error_in_the_full_
 /// The first run that says `words`. On a busy machine a sound call can miss a short deadline, so longer ones follow.
 fn at_the_deadline(fault: &str, call: &str, words: &str) -> Ran {
     let place = with_fault(fault, call);
-    let mut runs = [0.2, 1.0, 5.0, 25.0].into_iter().map(|seconds| run(&place, &format!("--timeout {seconds}")));
-    runs.find(|ran| ran.stdout.contains(words)).unwrap_or_else(|| panic!("no run said: {words}"))
+    let mut runs = [0.2, 1.0, 5.0, 25.0]
+        .into_iter()
+        .map(|seconds| run(&place, &format!("--timeout {seconds}")));
+    runs.find(|ran| ran.stdout.contains(words))
+        .unwrap_or_else(|| panic!("no run said: {words}"))
 }
 
 fn run(place: &Place, flags: &str) -> Ran {
     let ran = place.shell(&format!("{PROBE} {flags}"));
     assert_nothing_is_left(place);
-    assert!(ran.stderr.is_empty() && !ran.stdout.contains('\x1b'), "{}", ran.stderr);
+    assert!(
+        ran.stderr.is_empty() && !ran.stdout.contains('\x1b'),
+        "{}",
+        ran.stderr
+    );
     ran
 }
 
 #[test]
 fn a_kernel_that_runs_makes_the_verdict_working() {
-    assert_eq!(probe("", "", "--require gpu").exits(0).json()["verdict"], "working");
-    assert_eq!(probe("", "", "--probe list").exits(0).json()["verdict"], "unverified");
-    assert_eq!(probe("", "", "--require cpu").exits(1).errors(), ["requirement-unmet"]);
+    assert_eq!(
+        probe("", "", "--require gpu").exits(0).json()["verdict"],
+        "working"
+    );
+    assert_eq!(
+        probe("", "", "--probe list").exits(0).json()["verdict"],
+        "unverified"
+    );
+    assert_eq!(
+        probe("", "", "--require cpu").exits(1).errors(),
+        ["requirement-unmet"]
+    );
 }
 
 #[test]
 fn each_failure_is_named_with_its_call_and_the_drivers_output() {
     for (fault, call, id, words) in [
-        ("crash", "clGetPlatformIDs", "driver-crash", "SIGSEGV in clGetPlatformIDs"),
-        ("crash", "clBuildProgram", "driver-crash", "mock: entering clBuildProgram"),
+        (
+            "crash",
+            "clGetPlatformIDs",
+            "driver-crash",
+            "SIGSEGV in clGetPlatformIDs",
+        ),
+        (
+            "crash",
+            "clBuildProgram",
+            "driver-crash",
+            "mock: entering clBuildProgram",
+        ),
         ("exit", "clGetDeviceIDs", "driver-crash", "exit status 3"),
-        ("fail", "clBuildProgram", "kernel-failed", "mock: no compiler today"),
+        (
+            "fail",
+            "clBuildProgram",
+            "kernel-failed",
+            "mock: no compiler today",
+        ),
         ("wrong", "", "kernel-failed", "for item 9"),
     ] {
         let ran = probe(fault, call, "").exits(1);
-        assert!(ran.errors().contains(&id.to_owned()) && ran.stdout.contains(words), "{}", ran.stdout);
+        assert!(
+            ran.errors().contains(&id.to_owned()) && ran.stdout.contains(words),
+            "{}",
+            ran.stdout
+        );
     }
 }
 
@@ -89,7 +143,12 @@ fn each_failure_is_named_with_its_call_and_the_drivers_output() {
 fn a_driver_that_hangs_or_computes_for_ever_is_an_error() {
     let hung = at_the_deadline("hang", "clCreateContext", "hangs in clCreateContext").exits(1);
     assert_eq!(hung.errors(), ["driver-hang"]);
-    let spinning = at_the_deadline("spin", "clCreateContext", "still computing in clCreateContext").exits(1);
+    let spinning = at_the_deadline(
+        "spin",
+        "clCreateContext",
+        "still computing in clCreateContext",
+    )
+    .exits(1);
     assert_eq!(spinning.errors(), ["driver-hang"]);
 }
 
@@ -104,7 +163,10 @@ fn a_driver_may_fork_or_flood() {
 #[test]
 fn ctrl_c_ends_the_child_and_removes_its_files() {
     let place = with_fault("hang", "clCreateContext");
-    let mut running = place.command(&format!("{PROBE} --timeout 60")).spawn().unwrap();
+    let mut running = place
+        .command(&format!("{PROBE} --timeout 60"))
+        .spawn()
+        .unwrap();
     while names(&place.path("pids")).is_empty() {
         assert!(running.try_wait().unwrap().is_none());
         std::thread::sleep(Duration::from_millis(20));

@@ -25,56 +25,105 @@ pub fn with_talker() -> Place {
     let place = with_programs();
     let source = "int clGetPlatformIDs(int, void *, int *);
         int main(int count) { clGetPlatformIDs(0, 0, &count); while ((count = getchar()) > 0) putchar(count); return 1; }";
-    place.shell(&format!("echo '{source}' | cc -w -xc - -o talker -L. -l:libOpenCL.so.1")).exits(0);
+    place
+        .shell(&format!(
+            "echo '{source}' | cc -w -xc - -o talker -L. -l:libOpenCL.so.1"
+        ))
+        .exits(0);
     place
 }
 
 fn ids(diagnosis: &Value) -> Vec<&str> {
-    diagnosis["findings"].as_array().unwrap().iter().map(|finding| finding["id"].as_str().unwrap()).collect()
+    diagnosis["findings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|finding| finding["id"].as_str().unwrap())
+        .collect()
 }
 
 #[test]
 fn input_output_and_arguments_pass_through() {
-    let ran = Place::empty().shell(r#"echo in | cldoctor run -- sh -c 'cat; echo "$1" >&2; exit 7' - --strict"#);
-    assert!(ran.stdout.starts_with("in\n") && ran.stderr == "--strict\n", "{}{}", ran.stdout, ran.stderr);
+    let ran = Place::empty()
+        .shell(r#"echo in | cldoctor run -- sh -c 'cat; echo "$1" >&2; exit 7' - --strict"#);
+    assert!(
+        ran.stdout.starts_with("in\n") && ran.stderr == "--strict\n",
+        "{}{}",
+        ran.stdout,
+        ran.stderr
+    );
     assert!(ran.exits(0).stdout.contains("exited with status 7"));
 }
 
 #[test]
 fn the_commands_output_never_reaches_a_script_or_a_machine() {
     let place = Place::empty();
-    for words in ["fix", "report -o -", "run --format json", "run --format markdown"] {
-        let ran = place.shell(&format!(r"cldoctor {words} -- printf 'for%s\n' ged")).exits(0);
-        assert!(!ran.stdout.contains("forged") && ran.stderr.starts_with("forged\n"), "{words}: {}", ran.stderr);
+    for words in [
+        "fix",
+        "report -o -",
+        "run --format json",
+        "run --format markdown",
+    ] {
+        let ran = place
+            .shell(&format!(r"cldoctor {words} -- printf 'for%s\n' ged"))
+            .exits(0);
+        assert!(
+            !ran.stdout.contains("forged") && ran.stderr.starts_with("forged\n"),
+            "{words}: {}",
+            ran.stderr
+        );
     }
 }
 
 #[test]
 fn a_command_that_has_no_use_for_opencl_accuses_nothing() {
-    let diagnosis = Place::empty().shell(&format!("{RUN} -- sh -c 'echo error: failed; exit 3'")).exits(0).json();
+    let diagnosis = Place::empty()
+        .shell(&format!("{RUN} -- sh -c 'echo error: failed; exit 3'"))
+        .exits(0)
+        .json();
     assert_eq!(ids(&diagnosis), ["program-unrelated"]);
-    assert_eq!(diagnosis["program"]["exit"], json!({"kind": "exited", "status": 3}));
+    assert_eq!(
+        diagnosis["program"]["exit"],
+        json!({"kind": "exited", "status": 3})
+    );
     assert_eq!(diagnosis["verdict"], "unverified");
 }
 
 #[test]
 fn a_command_that_cannot_start_is_an_error_of_use_unless_a_library_is_the_cause() {
     let place = with_programs();
-    place.shell("cldoctor run -- ./absent").refuses("cannot run ./absent");
-    place.shell("touch plain; cldoctor run -- ./plain").refuses("Permission denied");
-    place.shell("cldoctor run --root / -- true").refuses("--root");
+    place
+        .shell("cldoctor run -- ./absent")
+        .refuses("cannot run ./absent");
+    place
+        .shell("touch plain; cldoctor run -- ./plain")
+        .refuses("Permission denied");
+    place
+        .shell("cldoctor run --root / -- true")
+        .refuses("--root");
 
     let script = "echo 'int x;' | cc -xc - -shared -o libgone.so
         echo 'int main() {}' | cc -xc - -o needy -Wl,--no-as-needed -L. -lgone; rm libgone.so";
     let ran = place.shell(&format!("{script}; {RUN} -- ./needy")).exits(1);
     assert_eq!(ran.errors(), ["missing-dependency"]);
-    assert!(ran.json()["findings"][0]["summary"].as_str().unwrap().contains("libgone.so"));
+    assert!(
+        ran.json()["findings"][0]["summary"]
+            .as_str()
+            .unwrap()
+            .contains("libgone.so")
+    );
 }
 
 #[test]
 fn the_setting_that_a_wrapper_makes_is_the_one_that_is_probed() {
     let place = with_programs();
-    let wrapped = |rest: &str| place.shell(&format!("{RUN} -- sh -c 'LD_LIBRARY_PATH=$PWD ./linked {rest}'")).exits(0);
+    let wrapped = |rest: &str| {
+        place
+            .shell(&format!(
+                "{RUN} -- sh -c 'LD_LIBRARY_PATH=$PWD ./linked {rest}'"
+            ))
+            .exits(0)
+    };
     let diagnosis = wrapped("; true").json();
     assert_eq!(diagnosis["verdict"], "working", "{diagnosis:#}");
     assert!(ids(&wrapped("fails").json()).contains(&"program-unrelated"));
@@ -85,10 +134,19 @@ fn a_report_keeps_the_run_and_none_of_its_arguments_or_output() {
     let place = with_programs();
     let command = "sh -c 'echo hush-hush; LD_LIBRARY_PATH=$PWD ./opener libOpenCL-nowhere.so'";
     let live = place.shell(&format!("{RUN} -- {command}")).exits(1);
-    place.shell(&format!("cldoctor --no-hardware report -o saved.json -- {command}"));
-    assert!(!std::fs::read_to_string(place.path("saved.json")).unwrap().contains("hush-hush"));
+    place.shell(&format!(
+        "cldoctor --no-hardware report -o saved.json -- {command}"
+    ));
+    assert!(
+        !std::fs::read_to_string(place.path("saved.json"))
+            .unwrap()
+            .contains("hush-hush")
+    );
     let saved = place.shell("cldoctor --format json --from saved.json");
-    assert_eq!((saved.errors(), &saved.json()["program"]), (live.errors(), &live.json()["program"]));
+    assert_eq!(
+        (saved.errors(), &saved.json()["program"]),
+        (live.errors(), &live.json()["program"])
+    );
     assert_eq!(live.errors(), ["link-name-missing"]);
 }
 
@@ -96,9 +154,16 @@ fn a_report_keeps_the_run_and_none_of_its_arguments_or_output() {
 fn a_server_is_ended_and_still_diagnosed() {
     let place = Place::empty();
     // The server inherits that the signal is ignored, so it does not matter how far it has got.
-    for (signals, signal) in [("--default-signal", "SIGTERM"), ("--ignore-signal=TERM", "SIGKILL")] {
-        let diagnosis =
-            place.shell(&format!("env {signals} {RUN} --strict --stop-after 1 -- sleep 600")).exits(0).json();
+    for (signals, signal) in [
+        ("--default-signal", "SIGTERM"),
+        ("--ignore-signal=TERM", "SIGKILL"),
+    ] {
+        let diagnosis = place
+            .shell(&format!(
+                "env {signals} {RUN} --strict --stop-after 1 -- sleep 600"
+            ))
+            .exits(0)
+            .json();
         assert_eq!(diagnosis["program"]["exit"]["signal"], signal);
         assert_eq!(diagnosis["program"]["stopped"], true);
     }
@@ -107,12 +172,23 @@ fn a_server_is_ended_and_still_diagnosed() {
 #[test]
 fn strict_fails_when_the_program_fails() {
     let place = with_programs();
-    for command in ["sh -c 'LD_LIBRARY_PATH=$PWD ./linked; kill -SEGV $$'", "false"] {
+    for command in [
+        "sh -c 'LD_LIBRARY_PATH=$PWD ./linked; kill -SEGV $$'",
+        "false",
+    ] {
         place.shell(&format!("{RUN} -- {command}")).exits(0);
-        let junit = place.shell(&format!("cldoctor --no-hardware --format junit run --strict -- {command}")).exits(1);
+        let junit = place
+            .shell(&format!(
+                "cldoctor --no-hardware --format junit run --strict -- {command}"
+            ))
+            .exits(1);
         assert!(junit.stdout.contains("failures=\"1\""), "{}", junit.stdout);
     }
-    place.shell(&format!("{RUN} --strict -- env LD_LIBRARY_PATH=$PWD ./linked")).exits(0);
+    place
+        .shell(&format!(
+            "{RUN} --strict -- env LD_LIBRARY_PATH=$PWD ./linked"
+        ))
+        .exits(0);
 }
 
 #[test]
@@ -131,9 +207,15 @@ fn a_message_in_the_middle_of_long_output_is_found() {
             return 1;
         }"#;
     std::fs::write(place.path("long.c"), source).unwrap();
-    place.shell("cc long.c -o long -L. -l:libOpenCL.so.1").exits(0);
+    place
+        .shell("cc long.c -o long -L. -l:libOpenCL.so.1")
+        .exits(0);
     for buffering in ["lines", "whole"] {
-        let ran = place.shell(&format!("LD_LIBRARY_PATH=$PWD {RUN} -- ./long {buffering} 2>/dev/null")).exits(1);
+        let ran = place
+            .shell(&format!(
+                "LD_LIBRARY_PATH=$PWD {RUN} -- ./long {buffering} 2>/dev/null"
+            ))
+            .exits(1);
         assert_eq!(ran.errors(), ["opencl-error"], "{buffering}");
     }
 }
@@ -141,8 +223,12 @@ fn a_message_in_the_middle_of_long_output_is_found() {
 #[test]
 fn a_report_that_cannot_be_written_is_refused_before_the_command_runs() {
     let place = Place::empty();
-    place.shell("touch cldoctor-report.json; cldoctor report -- touch ran").refuses("exists");
-    place.shell("cldoctor report -o absent/saved.json -- touch ran").refuses("cannot write");
+    place
+        .shell("touch cldoctor-report.json; cldoctor report -- touch ran")
+        .refuses("exists");
+    place
+        .shell("cldoctor report -o absent/saved.json -- touch ran")
+        .refuses("cannot write");
     assert!(!place.path("ran").exists());
 }
 
@@ -153,16 +239,38 @@ fn a_known_message_of_the_program_is_its_own_error_with_the_rules_fix() {
         name = 'the firmware is {version}'\nfix = 'Update it.'\ncommands = ['apt-get install acme-firmware']\nsource = 'a ticket'\n";
     std::fs::write(place.path("acme.toml"), rule).unwrap();
     for (line, id, fix) in [
-        ("CommandLine Error: Option 'x' registered more than once", "driver-crash", "LLVM"),
-        ("acmegpu: firmware 2.7 is too old", "known-problem", "apt-get install acme-firmware"),
+        (
+            "CommandLine Error: Option 'x' registered more than once",
+            "driver-crash",
+            "LLVM",
+        ),
+        (
+            "acmegpu: firmware 2.7 is too old",
+            "known-problem",
+            "apt-get install acme-firmware",
+        ),
     ] {
         std::fs::write(place.path("said"), line).unwrap();
-        let ran = place.shell(&format!("LD_LIBRARY_PATH=$PWD {RUN} --rules acme.toml -- ./talker <said")).exits(1);
+        let ran = place
+            .shell(&format!(
+                "LD_LIBRARY_PATH=$PWD {RUN} --rules acme.toml -- ./talker <said"
+            ))
+            .exits(1);
         let diagnosis = ran.json();
         assert_eq!(ran.errors(), [id]);
-        assert!(diagnosis["findings"][0]["fixes"].to_string().contains(fix), "{diagnosis}");
-        let failed = diagnosis["stages"].as_array().unwrap().iter().filter(|stage| stage["status"] == "failed");
-        assert_eq!(Vec::from_iter(failed.map(|stage| &stage["name"])), ["program"]);
+        assert!(
+            diagnosis["findings"][0]["fixes"].to_string().contains(fix),
+            "{diagnosis}"
+        );
+        let failed = diagnosis["stages"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|stage| stage["status"] == "failed");
+        assert_eq!(
+            Vec::from_iter(failed.map(|stage| &stage["name"])),
+            ["program"]
+        );
     }
 }
 
@@ -173,7 +281,16 @@ fn a_report_keeps_the_last_lines_of_a_program_that_failed_for_a_later_rule() {
         fix = 'Allow it.'\nsource = 'a ticket'\n";
     std::fs::write(place.path("late.toml"), rule).unwrap();
     let report = "cldoctor report --no-hardware -o old -- ./talker";
-    place.shell(&format!("(seq 100; echo 'this target is not supported') | LD_LIBRARY_PATH=$PWD {report}")).exits(0);
+    place
+        .shell(&format!(
+            "(seq 100; echo 'this target is not supported') | LD_LIBRARY_PATH=$PWD {report}"
+        ))
+        .exits(0);
     place.shell("cldoctor --from old").exits(0);
-    assert_eq!(place.shell("cldoctor --from old --rules late.toml --format json").errors(), ["known-problem"]);
+    assert_eq!(
+        place
+            .shell("cldoctor --from old --rules late.toml --format json")
+            .errors(),
+        ["known-problem"]
+    );
 }

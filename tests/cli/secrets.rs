@@ -11,11 +11,17 @@ use crate::run::with_talker;
 
 /// Each with what must be left of it.
 const MESSAGES: [(&str, &str); 5] = [
-    ("clBuildProgram failed: CL_BUILD_PROGRAM_FAILURE (-11)", "clBuildProgram"),
+    (
+        "clBuildProgram failed: CL_BUILD_PROGRAM_FAILURE (-11)",
+        "clBuildProgram",
+    ),
     ("clGetPlatformIDs (-1001)", "-1001"),
     ("OpenCL error -5", "-5"),
     ("Small BAR detected for device card0", "Small BAR detected"),
-    ("OpenCL target is not supported, switching to CPU", "OpenCL target is not supported"),
+    (
+        "OpenCL target is not supported, switching to CPU",
+        "OpenCL target is not supported",
+    ),
 ];
 /// `K` is a key, and `S` the secret.
 const FORMS: [&str; 18] = [
@@ -38,7 +44,9 @@ const FORMS: [&str; 18] = [
     "/opt/S/K",
     "S@S:~$",
 ];
-const KEYS: [&str; 8] = ["password", "api_key", "user", "host", "session", "LICENSE", "id", "name"];
+const KEYS: [&str; 8] = [
+    "password", "api_key", "user", "host", "session", "LICENSE", "id", "name",
+];
 const JOINTS: [&str; 6] = [" ", ", ", "; ", " | ", "\t", " # "];
 
 fn secret() -> impl Strategy<Value = String> {
@@ -60,31 +68,61 @@ struct Planted {
 }
 
 fn planted() -> impl Strategy<Value = Planted> {
-    let key = prop_oneof![proptest::sample::select(&KEYS[..]).prop_map(str::to_owned), "[a-z]{3,8}"];
+    let key = prop_oneof![
+        proptest::sample::select(&KEYS[..]).prop_map(str::to_owned),
+        "[a-z]{3,8}"
+    ];
     let field = (proptest::sample::select(&FORMS[..]), key, secret());
     let fields = proptest::collection::vec(field, 1..4);
-    let choices =
-        (proptest::sample::select(&MESSAGES[..]), proptest::sample::select(&JOINTS[..]), 0..4_usize, any::<bool>());
+    let choices = (
+        proptest::sample::select(&MESSAGES[..]),
+        proptest::sample::select(&JOINTS[..]),
+        0..4_usize,
+        any::<bool>(),
+    );
     (fields, choices).prop_map(|(fields, ((message, evidence), joint, place, is_json))| {
         let fill = |(form, key, secret): &(&str, String, String)| {
             let pieces = form.split('S').map(|piece| piece.replace('K', key));
-            if is_json { format!("\"{key}\":\"{secret}\"") } else { pieces.collect::<Vec<_>>().join(secret) }
+            if is_json {
+                format!("\"{key}\":\"{secret}\"")
+            } else {
+                pieces.collect::<Vec<_>>().join(secret)
+            }
         };
         let mut parts: Vec<String> = fields.iter().map(fill).collect();
         parts.insert(
             place.min(parts.len()),
-            if is_json { format!("\"msg\":\"{message}\"") } else { message.to_owned() },
+            if is_json {
+                format!("\"msg\":\"{message}\"")
+            } else {
+                message.to_owned()
+            },
         );
-        let line = if is_json { format!("{{{}}}", parts.join(",")) } else { parts.join(joint) };
-        Planted { line, secrets: fields.into_iter().map(|(_, _, secret)| secret).collect(), evidence }
+        let line = if is_json {
+            format!("{{{}}}", parts.join(","))
+        } else {
+            parts.join(joint)
+        };
+        Planted {
+            line,
+            secrets: fields.into_iter().map(|(_, _, secret)| secret).collect(),
+            evidence,
+        }
     })
 }
 
 fn unpacked(compact: &str) -> String {
-    let decode = |line: &str| base64::engine::general_purpose::STANDARD_NO_PAD.decode(line.split(' ').nth(3).unwrap());
-    let packed: Vec<u8> = compact.lines().flat_map(|line| decode(line).unwrap()).collect();
+    let decode = |line: &str| {
+        base64::engine::general_purpose::STANDARD_NO_PAD.decode(line.split(' ').nth(3).unwrap())
+    };
+    let packed: Vec<u8> = compact
+        .lines()
+        .flat_map(|line| decode(line).unwrap())
+        .collect();
     let mut json = String::new();
-    flate2::read::ZlibDecoder::new(&packed[..]).read_to_string(&mut json).unwrap();
+    flate2::read::ZlibDecoder::new(&packed[..])
+        .read_to_string(&mut json)
+        .unwrap();
     json
 }
 
@@ -92,18 +130,29 @@ fn unpacked(compact: &str) -> String {
 #[track_caller]
 fn assert_clean(output: &str, secrets: &[String]) {
     for secret in secrets {
-        let leaked = secret.as_bytes().windows(8).find(|piece| output.contains(std::str::from_utf8(piece).unwrap()));
+        let leaked = secret
+            .as_bytes()
+            .windows(8)
+            .find(|piece| output.contains(std::str::from_utf8(piece).unwrap()));
         assert!(leaked.is_none(), "{secret} is in:\n{output}");
     }
 }
 
 /// `PROPTEST_CASES` and `PROPTEST_RNG_SEED` try more.
 fn config(cases: u32) -> Config {
-    let usual = Config { failure_persistence: None, max_shrink_iters: 0, ..Config::default() };
+    let usual = Config {
+        failure_persistence: None,
+        max_shrink_iters: 0,
+        ..Config::default()
+    };
     if std::env::var_os("PROPTEST_CASES").is_some() {
         usual
     } else {
-        Config { cases, rng_seed: RngSeed::Fixed(1), ..usual }
+        Config {
+            cases,
+            rng_seed: RngSeed::Fixed(1),
+            ..usual
+        }
     }
 }
 
@@ -147,10 +196,23 @@ proptest! {
 fn a_plain_word_is_dropped_where_it_is_a_value_or_stands_apart_from_the_message() {
     let place = Place::empty();
     let line = "start the video for zq81x: clFinish failed: -5 --token table pin=4821 password: window then the queue";
-    let reply = place.shell(&format!("echo '{line}' | cldoctor log - --format markdown")).exits(1).stdout;
+    let reply = place
+        .shell(&format!("echo '{line}' | cldoctor log - --format markdown"))
+        .exits(1)
+        .stdout;
     assert!(reply.contains("clFinish failed: -5"), "{reply}");
-    assert!(["video", "table", "4821", "window", "queue"].iter().all(|word| !reply.contains(word)), "{reply}");
-    let whole = place.shell(&format!("echo '{line}' | cldoctor log - --format markdown --no-mask")).exits(1).stdout;
+    assert!(
+        ["video", "table", "4821", "window", "queue"]
+            .iter()
+            .all(|word| !reply.contains(word)),
+        "{reply}"
+    );
+    let whole = place
+        .shell(&format!(
+            "echo '{line}' | cldoctor log - --format markdown --no-mask"
+        ))
+        .exits(1)
+        .stdout;
     assert!(whole.contains(line), "{whole}");
 }
 
@@ -172,5 +234,10 @@ fn a_report_keeps_the_plain_words_of_an_unknown_line_and_no_name_of_the_users() 
         ),
         "{sent}"
     );
-    assert!(["zebrafish", "quokka", "wombat", "=4821"].iter().all(|word| !sent.contains(word)), "{sent}");
+    assert!(
+        ["zebrafish", "quokka", "wombat", "=4821"]
+            .iter()
+            .all(|word| !sent.contains(word)),
+        "{sent}"
+    );
 }

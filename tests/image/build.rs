@@ -12,7 +12,8 @@ use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 use tar::{EntryType, Header};
 
-pub static WANTED: LazyLock<Wanted> = LazyLock::new(|| cldoctor::gather::wanted_files(&Rules::built_in().unwrap()));
+pub static WANTED: LazyLock<Wanted> =
+    LazyLock::new(|| cldoctor::gather::wanted_files(&Rules::built_in().unwrap()));
 
 pub struct Tar(tar::Builder<Vec<u8>>);
 
@@ -38,7 +39,10 @@ impl Tar {
     }
 
     pub fn entry(self, kind: EntryType, path: impl AsRef<[u8]>, data: impl AsRef<[u8]>) -> Self {
-        self.raw(header(kind, path.as_ref(), data.as_ref().len() as u64), data.as_ref())
+        self.raw(
+            header(kind, path.as_ref(), data.as_ref().len() as u64),
+            data.as_ref(),
+        )
     }
 
     pub fn file(self, path: impl AsRef<[u8]>, data: impl AsRef<[u8]>) -> Self {
@@ -64,7 +68,9 @@ impl Tar {
     }
 
     pub fn pax(mut self, records: &[(&str, &[u8])]) -> Self {
-        self.0.append_pax_extensions(records.iter().copied()).unwrap();
+        self.0
+            .append_pax_extensions(records.iter().copied())
+            .unwrap();
         self
     }
 
@@ -81,13 +87,20 @@ pub fn gzip(bytes: &[u8]) -> Vec<u8> {
 
 /// Two frames, with a skippable one between them.
 pub fn zstd(bytes: &[u8]) -> Vec<u8> {
-    let frame = |part| ruzstd::encoding::compress_to_vec(part, ruzstd::encoding::CompressionLevel::Fastest);
+    let frame =
+        |part| ruzstd::encoding::compress_to_vec(part, ruzstd::encoding::CompressionLevel::Fastest);
     let (first, second) = bytes.split_at(bytes.len() / 2);
-    [frame(first), b"\x50\x2a\x4d\x18\x02\0\0\0hi".to_vec(), frame(second)].concat()
+    [
+        frame(first),
+        b"\x50\x2a\x4d\x18\x02\0\0\0hi".to_vec(),
+        frame(second),
+    ]
+    .concat()
 }
 
 pub fn xz(bytes: &[u8]) -> Vec<u8> {
-    let mut writer = lzma_rust2::XzWriter::new(Vec::new(), lzma_rust2::XzOptions::with_preset(0)).unwrap();
+    let mut writer =
+        lzma_rust2::XzWriter::new(Vec::new(), lzma_rust2::XzOptions::with_preset(0)).unwrap();
     writer.write_all(bytes).unwrap();
     writer.finish().unwrap()
 }
@@ -97,7 +110,9 @@ pub const PACKINGS: [Packing; 4] = [<[u8]>::to_vec, gzip, zstd, xz];
 
 /// As Docker wrote it before version 25, with the manifest last.
 pub fn docker_save(layers: &[Vec<u8>], settings: Value) -> Vec<u8> {
-    let names: Vec<String> = (0..layers.len()).map(|index| format!("{index:064x}/layer.tar")).collect();
+    let names: Vec<String> = (0..layers.len())
+        .map(|index| format!("{index:064x}/layer.tar"))
+        .collect();
     let mut archive = tar();
     for (index, layer) in layers.iter().enumerate().rev() {
         archive = match layers[..index].iter().position(|earlier| earlier == layer) {
@@ -123,7 +138,10 @@ impl Layout {
     }
 
     pub fn image(&mut self, os: &str, architecture: &str, layers: &[Vec<u8>]) -> Value {
-        let layers: Vec<Value> = layers.iter().map(|layer| self.blob(layer.clone())).collect();
+        let layers: Vec<Value> = layers
+            .iter()
+            .map(|layer| self.blob(layer.clone()))
+            .collect();
         let platform = json!({ "os": os, "architecture": architecture });
         let config = self.blob(platform.to_string());
         let mut descriptor = self.blob(json!({ "config": config, "layers": layers }).to_string());
@@ -132,25 +150,37 @@ impl Layout {
     }
 
     pub fn index(&mut self, manifests: &[Value]) -> &mut Self {
-        self.0.insert("oci-layout".into(), br#"{"imageLayoutVersion":"1.0.0"}"#.into());
-        self.0.insert("index.json".into(), json!({ "manifests": manifests }).to_string().into());
+        self.0.insert(
+            "oci-layout".into(),
+            br#"{"imageLayoutVersion":"1.0.0"}"#.into(),
+        );
+        self.0.insert(
+            "index.json".into(),
+            json!({ "manifests": manifests }).to_string().into(),
+        );
         self
     }
 
     pub fn tar(&self) -> Vec<u8> {
-        self.0.iter().fold(tar(), |archive, (name, bytes)| archive.file(name, bytes)).end()
+        self.0
+            .iter()
+            .fold(tar(), |archive, (name, bytes)| archive.file(name, bytes))
+            .end()
     }
 
     pub fn write(&self, directory: &Path) {
         std::fs::create_dir_all(directory.join("blobs/sha256")).unwrap();
-        self.0.iter().for_each(|(name, bytes)| std::fs::write(directory.join(name), bytes).unwrap());
+        self.0
+            .iter()
+            .for_each(|(name, bytes)| std::fs::write(directory.join(name), bytes).unwrap());
     }
 }
 
 pub fn open(archive: &[u8]) -> Result<Target, String> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, archive).unwrap();
-    Target::image(file.path().to_str().unwrap(), &WANTED.clone().into()).map_err(|error| format!("{error:#}"))
+    Target::image(file.path().to_str().unwrap(), &WANTED.clone().into())
+        .map_err(|error| format!("{error:#}"))
 }
 
 pub fn open_piped(archive: &[u8]) -> Result<Target, String> {
@@ -160,7 +190,8 @@ pub fn open_piped(archive: &[u8]) -> Result<Target, String> {
     std::thread::scope(|scope| {
         // The write fails when the reader refuses the archive early.
         scope.spawn(|| std::fs::write(&pipe, archive).is_ok());
-        Target::image(pipe.to_str().unwrap(), &WANTED.clone().into()).map_err(|error| format!("{error:#}"))
+        Target::image(pipe.to_str().unwrap(), &WANTED.clone().into())
+            .map_err(|error| format!("{error:#}"))
     })
 }
 
@@ -172,7 +203,9 @@ pub fn open_both_ways(archive: &[u8]) -> [Target; 2] {
 #[track_caller]
 pub fn assert_refused(archive: &[u8], cause: &str) {
     for result in [open(archive), open_piped(archive)] {
-        let refusal = result.err().unwrap_or_else(|| panic!("accepted, but expected: {cause}"));
+        let refusal = result
+            .err()
+            .unwrap_or_else(|| panic!("accepted, but expected: {cause}"));
         assert!(refusal.contains(cause), "expected: {cause}\ngot: {refusal}");
     }
 }
@@ -196,5 +229,10 @@ pub fn listing(target: &Target) -> BTreeMap<String, String> {
 }
 
 pub fn seeded(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }

@@ -8,8 +8,15 @@ use tar::EntryType;
 use crate::build::*;
 
 fn root() -> Vec<u8> {
-    let files = tar().file("etc/one", "1".repeat(600)).pax(&[("path", b"etc/two")]).file("cut", "2");
-    files.symlink("lib", "etc").hard_link("lib/three", "etc/one").file("etc/.wh.four", "").end()
+    let files = tar()
+        .file("etc/one", "1".repeat(600))
+        .pax(&[("path", b"etc/two")])
+        .file("cut", "2");
+    files
+        .symlink("lib", "etc")
+        .hard_link("lib/three", "etc/one")
+        .file("etc/.wh.four", "")
+        .end()
 }
 
 #[test]
@@ -37,9 +44,18 @@ fn a_cut_anywhere_is_noticed() {
     }
     for pack in PACKINGS {
         let layer = pack(&root());
-        assert_refused(&docker_save(&[layer[..layer.len() / 2 - 4].to_vec()], json!({})), "cut short");
+        assert_refused(
+            &docker_save(&[layer[..layer.len() / 2 - 4].to_vec()], json!({})),
+            "cut short",
+        );
     }
-    assert!(image::read_flat(&mut &root()[..1536], &WANTED).err().unwrap().to_string().contains("cut short"));
+    assert!(
+        image::read_flat(&mut &root()[..1536], &WANTED)
+            .err()
+            .unwrap()
+            .to_string()
+            .contains("cut short")
+    );
 }
 
 #[test]
@@ -49,12 +65,25 @@ fn wrong_checksums_and_wiped_headers_are_noticed() {
         bytes
     };
     assert_refused(&flipped(root(), 0), "wrong checksum");
-    assert_refused(&flipped(root(), 1536), "header at byte 1536 has a wrong checksum");
-    assert_refused(&[&root()[..1536], &[0; 1024], &root()[2560..]].concat(), "data follows the end mark");
-    for (packed, from_end, name) in [(gzip(&root()), 6, "gzip"), (zstd(&root()), 2, "zstd"), (xz(&root()), 28, "xz")] {
+    assert_refused(
+        &flipped(root(), 1536),
+        "header at byte 1536 has a wrong checksum",
+    );
+    assert_refused(
+        &[&root()[..1536], &[0; 1024], &root()[2560..]].concat(),
+        "data follows the end mark",
+    );
+    for (packed, from_end, name) in [
+        (gzip(&root()), 6, "gzip"),
+        (zstd(&root()), 2, "zstd"),
+        (xz(&root()), 28, "xz"),
+    ] {
         let damaged = flipped(packed.clone(), packed.len() - from_end);
         assert_refused(&damaged, &format!("corrupt: its {name} data"));
-        assert_refused(&docker_save(&[damaged], json!({})), &format!("layer.tar): it is corrupt: its {name} data"));
+        assert_refused(
+            &docker_save(&[damaged], json!({})),
+            &format!("layer.tar): it is corrupt: its {name} data"),
+        );
     }
 }
 
@@ -67,49 +96,111 @@ fn a_missing_or_wrong_part_of_an_image_is_named() {
         layout.0.remove(&name);
         layout.tar()
     };
-    for (part, cause) in ["the layer blobs/", "the configuration blobs/", "the manifest blobs/", "nor index.json"]
-        .into_iter()
-        .enumerate()
+    for (part, cause) in [
+        "the layer blobs/",
+        "the configuration blobs/",
+        "the manifest blobs/",
+        "nor index.json",
+    ]
+    .into_iter()
+    .enumerate()
     {
         assert_refused(&without(part), cause);
     }
     let saved = |manifest: &str| tar().file("c", "{}").file("manifest.json", manifest).end();
-    assert_refused(&saved(r#"[{"Config":"c","Layers":["../../etc/passwd"]}]"#), "it is missing");
-    assert_refused(&saved(r#"[{"Config":"c","Layers":["c"]}]"#), "not a tar archive");
+    assert_refused(
+        &saved(r#"[{"Config":"c","Layers":["../../etc/passwd"]}]"#),
+        "it is missing",
+    );
+    assert_refused(
+        &saved(r#"[{"Config":"c","Layers":["c"]}]"#),
+        "not a tar archive",
+    );
     assert_refused(&saved("[{"), "manifest.json is corrupt");
     assert_refused(&saved("[]"), "names no image");
-    assert_refused(&docker_save(&[root()], json!({ "User": "nobody" })), "nobody");
-    assert_refused(&tar().hard_link("a\x1b", "absent").end(), r"/a\x1b is a hard link");
-    assert_refused(&tar().symlink("a", "a").file("a/b", "").end(), "loop of links");
+    assert_refused(
+        &docker_save(&[root()], json!({ "User": "nobody" })),
+        "nobody",
+    );
+    assert_refused(
+        &tar().hard_link("a\x1b", "absent").end(),
+        r"/a\x1b is a hard link",
+    );
+    assert_refused(
+        &tar().symlink("a", "a").file("a/b", "").end(),
+        "loop of links",
+    );
 }
 
 #[test]
 fn oversized_headers_and_manifests_meet_a_limit() {
-    assert_refused(&tar().raw(header(EntryType::XHeader, b"x", 1 << 40), &[]).end(), "limit of 1 MiB");
-    assert_refused(&tar().pax(&[("path", "a/".repeat(3000).as_bytes())]).file("x", "").end(), "limit of 4096 bytes");
-    assert_refused(&(0..20).fold(tar(), |archive, _| archive.pax(&[("a", b"b")])).end(), "8 extended headers");
-    assert_refused(&tar().raw(header(EntryType::Regular, b"etc/x", 1 << 60), &[]).end(), "cut short");
+    assert_refused(
+        &tar()
+            .raw(header(EntryType::XHeader, b"x", 1 << 40), &[])
+            .end(),
+        "limit of 1 MiB",
+    );
+    assert_refused(
+        &tar()
+            .pax(&[("path", "a/".repeat(3000).as_bytes())])
+            .file("x", "")
+            .end(),
+        "limit of 4096 bytes",
+    );
+    assert_refused(
+        &(0..20)
+            .fold(tar(), |archive, _| archive.pax(&[("a", b"b")]))
+            .end(),
+        "8 extended headers",
+    );
+    assert_refused(
+        &tar()
+            .raw(header(EntryType::Regular, b"etc/x", 1 << 60), &[])
+            .end(),
+        "cut short",
+    );
     let map = "0,".repeat(200_000) + "0";
-    assert_refused(&tar().pax(&[("GNU.sparse.map", map.as_bytes())]).file("x", "").end(), "pieces in a sparse file");
-    assert_refused(&tar().file("manifest.json", vec![b' '; 5 << 20]).end(), "limit of 4 MiB");
-    assert_refused(&docker_save(&vec![root(); 257], json!({})), "limit of 256 layers");
+    assert_refused(
+        &tar()
+            .pax(&[("GNU.sparse.map", map.as_bytes())])
+            .file("x", "")
+            .end(),
+        "pieces in a sparse file",
+    );
+    assert_refused(
+        &tar().file("manifest.json", vec![b' '; 5 << 20]).end(),
+        "limit of 4 MiB",
+    );
+    assert_refused(
+        &docker_save(&vec![root(); 257], json!({})),
+        "limit of 256 layers",
+    );
 }
 
 #[test]
 fn an_index_that_loops_or_fans_out_ends() {
     let mut layout = Layout::default();
-    let itself = layout.blob(json!({ "manifests": [{ "digest": format!("sha256:{:064x}", 0) }] }).to_string());
+    let itself = layout
+        .blob(json!({ "manifests": [{ "digest": format!("sha256:{:064x}", 0) }] }).to_string());
     assert_refused(&layout.index(&[itself]).tar(), "names no image");
-    let many: Vec<_> = (0..300).map(|number| json!({ "digest": format!("sha256:{number}") })).collect();
+    let many: Vec<_> = (0..300)
+        .map(|number| json!({ "digest": format!("sha256:{number}") }))
+        .collect();
     assert_refused(&layout.index(&many).tar(), "limit of 256 manifests");
 }
 
 #[test]
 fn a_huge_window_is_refused_before_it_is_allocated() {
-    assert_refused(b"\x28\xb5\x2f\xfd\x00\xa8\x01\x00\x00", "128 MiB for the zstd window");
+    assert_refused(
+        b"\x28\xb5\x2f\xfd\x00\xa8\x01\x00\x00",
+        "128 MiB for the zstd window",
+    );
     let mut packed = xz(&root());
     let block_header = 12..12 + 4 * usize::from(packed[12]);
-    let filter = packed[block_header.clone()].iter().position(|byte| *byte == 0x21).unwrap();
+    let filter = packed[block_header.clone()]
+        .iter()
+        .position(|byte| *byte == 0x21)
+        .unwrap();
     packed[block_header.start + filter + 2] = 38;
     let mut checksum = flate2::Crc::new();
     checksum.update(&packed[block_header.clone()]);
@@ -119,22 +210,43 @@ fn a_huge_window_is_refused_before_it_is_allocated() {
 
 #[test]
 fn endless_expansion_meets_a_limit() {
-    let start = tar().raw(header(EntryType::Regular, b"usr/zeros", 1 << 40), &[]).end();
+    let start = tar()
+        .raw(header(EntryType::Regular, b"usr/zeros", 1 << 40), &[])
+        .end();
     // A frame with a 128 KiB window, one raw block for the header, then blocks that each repeat a byte 128 Ki times.
-    let bomb = [b"\x28\xb5\x2f\xfd\x00\x38\x00\x10\x00", &start[..512], &b"\x02\x00\x10\x00".repeat(30_000)].concat();
+    let bomb = [
+        b"\x28\xb5\x2f\xfd\x00\x38\x00\x10\x00",
+        &start[..512],
+        &b"\x02\x00\x10\x00".repeat(30_000),
+    ]
+    .concat();
     assert!(open(&bomb).err().unwrap().contains("limit of expansion"));
 }
 
 #[test]
 fn millions_of_implied_directories_meet_a_limit() {
-    let deep = |archive: Tar, number| archive.pax(&[("path", format!("{number}{}", "/a".repeat(2000)).as_bytes())]);
-    let archive = (0..1001).fold(tar(), |archive, number| deep(archive, number).file("cut", "")).end();
-    assert!(open(&archive).err().unwrap().contains("limit of 2000000 entries"));
+    let deep = |archive: Tar, number| {
+        archive.pax(&[("path", format!("{number}{}", "/a".repeat(2000)).as_bytes())])
+    };
+    let archive = (0..1001)
+        .fold(tar(), |archive, number| {
+            deep(archive, number).file("cut", "")
+        })
+        .end();
+    assert!(
+        open(&archive)
+            .err()
+            .unwrap()
+            .contains("limit of 2000000 entries")
+    );
 }
 
 /// Mends the checksum of each header, so that a mutation reaches the code behind that check.
 fn mend(archive: &mut [u8]) {
-    for block in archive.chunks_exact_mut(512).filter(|block| block[257..].starts_with(b"ustar")) {
+    for block in archive
+        .chunks_exact_mut(512)
+        .filter(|block| block[257..].starts_with(b"ustar"))
+    {
         let mut header = tar::Header::from_byte_slice(block).clone();
         header.set_cksum();
         block.copy_from_slice(header.as_bytes());
@@ -149,7 +261,9 @@ fn mutations() -> impl Strategy<Value = Vec<(prop::sample::Index, u8)>> {
 /// Aims at the bytes that are not padding.
 fn mutate(mut bytes: Vec<u8>, mutations: &[(prop::sample::Index, u8)]) -> Vec<u8> {
     let used: Vec<usize> = (0..bytes.len()).filter(|at| bytes[*at] != 0).collect();
-    mutations.iter().for_each(|(at, byte)| bytes[*at.get(&used)] = *byte);
+    mutations
+        .iter()
+        .for_each(|(at, byte)| bytes[*at.get(&used)] = *byte);
     mend(&mut bytes);
     bytes
 }

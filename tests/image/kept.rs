@@ -18,16 +18,23 @@ fn compile(source: &str, flags: &[&str]) -> Vec<u8> {
     let directory = tempfile::tempdir().unwrap();
     std::fs::write(directory.path().join("source.c"), source).unwrap();
     let mut cc = Command::new("cc");
-    cc.args(["-shared", "-fPIC", "-nostdlib", "source.c", "-o", "library"]).args(flags).current_dir(&directory);
+    cc.args(["-shared", "-fPIC", "-nostdlib", "source.c", "-o", "library"])
+        .args(flags)
+        .current_dir(&directory);
     assert!(cc.status().unwrap().success());
     std::fs::read(directory.path().join("library")).unwrap()
 }
 
 /// With tables of many pages and an import that nothing defines.
 fn library(padding: usize, flags: &[&str]) -> Vec<u8> {
-    let functions: String = (0..400).map(|number| format!("int function_{number}(void) {{ return 0; }}\n")).collect();
+    let functions: String = (0..400)
+        .map(|number| format!("int function_{number}(void) {{ return 0; }}\n"))
+        .collect();
     let rest = "static int own; int *relative[2000] = {[0 ... 1999] = &own}; extern int lost; int *import = &lost;";
-    compile(&format!("const char padding[{padding}] = {{1}};\n{functions}{rest}"), flags)
+    compile(
+        &format!("const char padding[{padding}] = {{1}};\n{functions}{rest}"),
+        flags,
+    )
 }
 
 fn dlopen(target: &Target, path: &str) -> Closure {
@@ -52,28 +59,62 @@ fn check_pages(target: &Target, path: &str, original: &[u8]) -> usize {
 
 #[test]
 fn a_large_library_keeps_its_tables_and_little_else() {
-    for flags in [["-Wl,--hash-style=gnu", "-Wl,-z,separate-code"], ["-Wl,--hash-style=sysv", "-Wl,-z,noseparate-code"]]
-    {
+    for flags in [
+        ["-Wl,--hash-style=gnu", "-Wl,-z,separate-code"],
+        ["-Wl,--hash-style=sysv", "-Wl,-z,noseparate-code"],
+    ] {
         let library = library(20 << 20, &flags);
         let [in_place, streamed] = open_both_ways(&tar().file(DRIVER, &library).end());
         assert_eq!(check_pages(&in_place, DRIVER, &library), library.len());
         assert!(check_pages(&streamed, DRIVER, &library) < 64 << 10);
         let closure = dlopen(&streamed, DRIVER);
-        assert_eq!(closure.undefined.iter().map(|symbol| &symbol.symbol).collect::<Vec<_>>(), ["lost"]);
-        assert_eq!(format!("{closure:?}"), format!("{:?}", dlopen(&in_place, DRIVER)));
+        assert_eq!(
+            closure
+                .undefined
+                .iter()
+                .map(|symbol| &symbol.symbol)
+                .collect::<Vec<_>>(),
+            ["lost"]
+        );
+        assert_eq!(
+            format!("{closure:?}"),
+            format!("{:?}", dlopen(&in_place, DRIVER))
+        );
     }
 }
 
 #[test]
 fn a_library_that_a_later_layer_deletes_is_missing() {
     let helper = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&helper, compile("int lost;", &["-Wl,-soname,libhelper.so.1"])).unwrap();
+    std::fs::write(
+        &helper,
+        compile("int lost;", &["-Wl,-soname,libhelper.so.1"]),
+    )
+    .unwrap();
     let driver = library(1, &["-Wl,--no-as-needed", helper.path().to_str().unwrap()]);
-    let base = tar().file(DRIVER, driver).file("usr/lib/libhelper.so.1", std::fs::read(&helper).unwrap()).end();
-    let layers = [gzip(&base), gzip(&tar().file("usr/lib/.wh.libhelper.so.1", "").end())];
-    assert!(dlopen(&open(&docker_save(&layers[..1], json!({}))).unwrap(), DRIVER).loads());
+    let base = tar()
+        .file(DRIVER, driver)
+        .file("usr/lib/libhelper.so.1", std::fs::read(&helper).unwrap())
+        .end();
+    let layers = [
+        gzip(&base),
+        gzip(&tar().file("usr/lib/.wh.libhelper.so.1", "").end()),
+    ];
+    assert!(
+        dlopen(
+            &open(&docker_save(&layers[..1], json!({}))).unwrap(),
+            DRIVER
+        )
+        .loads()
+    );
     let closure = dlopen(&open(&docker_save(&layers, json!({}))).unwrap(), DRIVER);
-    assert_eq!(closure.missing().map(|(_, library)| &library.name).collect::<Vec<_>>(), ["libhelper.so.1"]);
+    assert_eq!(
+        closure
+            .missing()
+            .map(|(_, library)| &library.name)
+            .collect::<Vec<_>>(),
+        ["libhelper.so.1"]
+    );
 }
 
 #[test]
@@ -92,8 +133,17 @@ fn settings_are_kept_whole_and_other_data_is_not_invented() {
         "/boot/config-6.6",
         "/linkerconfig/ld.config.txt",
     ];
-    let cases = whole.map(|path| (path, data.len())).into_iter().chain([("/lib/libfake.so.1", 4096), ("/var/data", 0)]);
-    let target = open(&gzip(&cases.clone().fold(tar(), |archive, (path, _)| archive.file(path, &data)).end())).unwrap();
+    let cases = whole
+        .map(|path| (path, data.len()))
+        .into_iter()
+        .chain([("/lib/libfake.so.1", 4096), ("/var/data", 0)]);
+    let target = open(&gzip(
+        &cases
+            .clone()
+            .fold(tar(), |archive, (path, _)| archive.file(path, &data))
+            .end(),
+    ))
+    .unwrap();
     cases.for_each(|(path, kept)| assert_eq!(check_pages(&target, path, &data), kept, "{path}"));
 }
 

@@ -53,10 +53,16 @@ fn each_fixture_gives_its_findings_and_fixes() {
         }
         for finding in &diagnosis.findings {
             assert!(catalog::find(finding.kind.id).is_some(), "{name}");
-            assert!(finding.fixes.iter().all(|fix| !fix.is_automatic()), "{name}");
+            assert!(
+                finding.fixes.iter().all(|fix| !fix.is_automatic()),
+                "{name}"
+            );
             let next = finding.fixes.last().map(|fix| fix.steps[0].place);
             let needs_next = finding.severity != Severity::Note && finding.caused_by().is_none();
-            assert!(!needs_next || next == Some(Place::Environment), "{name} does not say what to run next");
+            assert!(
+                !needs_next || next == Some(Place::Environment),
+                "{name} does not say what to run next"
+            );
         }
     }
 }
@@ -70,21 +76,34 @@ fn vivante_never_gets_the_general_packages() {
         ("jammy", "the supplier of the file"),
         ("latest", "libglesv2-vivante1"),
     ] {
-        let advice = advice(&diagnose(fixture("vivante-strace").replace("bullseye", release)));
+        let advice = advice(&diagnose(
+            fixture("vivante-strace").replace("bullseye", release),
+        ));
         assert!(advice.contains(instead), "{release}: {advice}");
-        assert!(!advice.split_whitespace().any(|word| ["libgles2", "libegl1"].contains(&word)), "{advice}");
+        assert!(
+            !advice
+                .split_whitespace()
+                .any(|word| ["libgles2", "libegl1"].contains(&word)),
+            "{advice}"
+        );
     }
 }
 
 #[test]
 fn a_group_that_gives_more_than_the_gpu_is_never_joined() {
     for group in ["disk", "root", "0", "docker"] {
-        let advice = advice(&diagnose(fixture("node-listing").replace("root render", &format!("root {group}"))));
+        let advice = advice(&diagnose(
+            fixture("node-listing").replace("root render", &format!("root {group}")),
+        ));
         assert!(
-            advice.contains("chgrp render /dev/dri/renderD128") && advice.contains("usermod -aG render kiosk"),
+            advice.contains("chgrp render /dev/dri/renderD128")
+                && advice.contains("usermod -aG render kiosk"),
             "{advice}"
         );
-        assert!(!advice.contains(&format!("-aG {group}")) && !advice.contains("--group-add"), "{advice}");
+        assert!(
+            !advice.contains(&format!("-aG {group}")) && !advice.contains("--group-add"),
+            "{advice}"
+        );
     }
 }
 
@@ -103,21 +122,46 @@ fn an_icd_file_is_judged_by_the_bytes_that_strace_shows() {
         (r"libmali.so\n# a note\n", None),
         (r"/opt/my driver/libmali.so\n", None),
     ] {
-        let paste = open("/etc/OpenCL/vendors/a.icd", "3") + &format!("read(3, \"{content}\", 4096) = 20\n");
+        let paste = open("/etc/OpenCL/vendors/a.icd", "3")
+            + &format!("read(3, \"{content}\", 4096) = 20\n");
         let finding = diagnose(paste).findings.remove(0);
-        assert_eq!(finding.kind.id, if flaw.is_some() { "icd-malformed" } else { "nothing-recognised" }, "{content}");
-        assert!(finding.summary.contains(flaw.unwrap_or("")), "{content}: {}", finding.summary);
+        assert_eq!(
+            finding.kind.id,
+            if flaw.is_some() {
+                "icd-malformed"
+            } else {
+                "nothing-recognised"
+            },
+            "{content}"
+        );
+        assert!(
+            finding.summary.contains(flaw.unwrap_or("")),
+            "{content}: {}",
+            finding.summary
+        );
     }
 }
 
 #[test]
 fn a_finding_quotes_its_line_and_says_how_sure_it_is() {
     let diagnosis = diagnose(fixture("vivante-strace"));
-    assert_eq!(diagnosis.system, "pasted output (Debian 11 (Torizon), i.MX 8QuadMax, aarch64, in Docker)");
+    assert_eq!(
+        diagnosis.system,
+        "pasted output (Debian 11 (Torizon), i.MX 8QuadMax, aarch64, in Docker)"
+    );
     let (finding, evidence) = (&diagnosis.findings[0], &diagnosis.findings[0].evidence[0]);
-    assert_eq!((finding.confidence, &*evidence.source.to_string()), (Confidence::Certain, "line 21"));
-    assert_eq!(Some(evidence.text.as_str()), fixture("vivante-strace").lines().nth(20));
-    assert_eq!(diagnose(fixture("node-listing")).findings[0].confidence, Confidence::Likely);
+    assert_eq!(
+        (finding.confidence, &*evidence.source.to_string()),
+        (Confidence::Certain, "line 21")
+    );
+    assert_eq!(
+        Some(evidence.text.as_str()),
+        fixture("vivante-strace").lines().nth(20)
+    );
+    assert_eq!(
+        diagnose(fixture("node-listing")).findings[0].confidence,
+        Confidence::Likely
+    );
 }
 
 fn open(file: &str, result: &str) -> String {
@@ -152,7 +196,9 @@ fn near_misses_raise_nothing() {
 fn short_pastes_are_recognised() {
     let icd = open("/etc/OpenCL/vendors/a.icd", "3");
     let header = |machine: &str| {
-        format!("read(4, \"\\177ELF\\2\\1\\1\\0\\0\\0\\0\\0\\0\\0\\0\\0\\3\\0{machine}\\0\\1\"..., 832) = 832\n")
+        format!(
+            "read(4, \"\\177ELF\\2\\1\\1\\0\\0\\0\\0\\0\\0\\0\\0\\0\\3\\0{machine}\\0\\1\"..., 832) = 832\n"
+        )
     };
     #[rustfmt::skip]
     let pastes = [
@@ -179,7 +225,11 @@ fn short_pastes_are_recognised() {
         ("opencl-error", "clBuildProgram (-11)".into()),
     ];
     for (id, paste) in pastes {
-        assert_eq!(outline(&diagnose(&paste)), [format!("error {id}")], "{paste}");
+        assert_eq!(
+            outline(&diagnose(&paste)),
+            [format!("error {id}")],
+            "{paste}"
+        );
     }
 }
 
@@ -189,22 +239,33 @@ fn an_unknown_vendors_strace_is_weighed_like_a_watched_run() {
         + "read(3, \"/opt/acme/libacme.so\\n\", 4096) = 21\n"
         + &open("/opt/acme/libacme.so", "4")
         + "mprotect(0x7f00, 4096, PROT_READ) = 0\n"
-        + &open("/opt/acme/tuning.bin", "-1 ENOENT (No such file or directory)")
+        + &open(
+            "/opt/acme/tuning.bin",
+            "-1 ENOENT (No such file or directory)",
+        )
         + &open("/opt/acme/chips.bin", "5");
     let absent = "-1 ENOENT (No such file or directory)";
     for (id, last) in [
         ("runtime-part-missing", open("/opt/acme/table.bin", absent)),
         ("device-node-missing", open("/dev/acme0", absent)),
-        ("daemon-unreachable", format!("connect(5, {{sa_family=AF_UNIX, sun_path=\"/run/acme\"}}, 110) = {absent}\n")),
+        (
+            "daemon-unreachable",
+            format!("connect(5, {{sa_family=AF_UNIX, sun_path=\"/run/acme\"}}, 110) = {absent}\n"),
+        ),
         (
             "device-call-fails",
-            open("/dev/acme0", "6") + "ioctl(6, _IOC(0, 0x41, 0x1, 0), 0) = -1 EINVAL (Invalid argument)\n",
+            open("/dev/acme0", "6")
+                + "ioctl(6, _IOC(0, 0x41, 0x1, 0), 0) = -1 EINVAL (Invalid argument)\n",
         ),
         ("no-platforms", open("/root/.acmerc", absent)),
     ] {
         let diagnosis = diagnose(format!("{start}{last}clGetPlatformIDs (-1001)\n"));
         assert_eq!(outline(&diagnosis)[0], format!("error {id}"), "{last}");
-        assert_eq!(outline(&diagnose(format!("{start}{last}"))), ["note nothing-recognised"], "{last}");
+        assert_eq!(
+            outline(&diagnose(format!("{start}{last}"))),
+            ["note nothing-recognised"],
+            "{last}"
+        );
     }
 }
 
@@ -212,15 +273,34 @@ fn an_unknown_vendors_strace_is_weighed_like_a_watched_run() {
 fn the_command_reads_standard_input_and_sets_its_status() {
     let run = |arguments: &[&str], paste: &str| {
         let mut command = Command::new(env!("CARGO_BIN_EXE_cldoctor"));
-        let mut child =
-            command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-        child.stdin.take().unwrap().write_all(paste.as_bytes()).unwrap();
+        let mut child = command
+            .args(arguments)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        child
+            .stdin
+            .take()
+            .unwrap()
+            .write_all(paste.as_bytes())
+            .unwrap();
         let output = child.wait_with_output().unwrap();
-        (output.status.code().unwrap(), String::from_utf8(output.stdout).unwrap())
+        (
+            output.status.code().unwrap(),
+            String::from_utf8(output.stdout).unwrap(),
+        )
     };
     for format in ["text", "json", "markdown"] {
-        let (status, output) = run(&["log", "-", "--format", format], &fixture("vivante-strace"));
-        assert!(status == 1 && output.contains("libegl-vivante1"), "{output}");
+        let (status, output) = run(
+            &["log", "-", "--format", format],
+            &fixture("vivante-strace"),
+        );
+        assert!(
+            status == 1 && output.contains("libegl-vivante1"),
+            "{output}"
+        );
     }
     assert_eq!(run(&["log", "--strict", "-"], "Good morning").0, 0);
     assert_eq!(run(&["log", FIXTURES], "").0, 2);

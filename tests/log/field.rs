@@ -69,16 +69,28 @@ fn screen(paste: &str) -> String {
 #[test]
 fn each_kind_of_public_report_gets_its_answer() {
     let is_right = |(paste, findings, words): &&(&str, &[&str], &[&str])| {
-        outline(&diagnose(paste)) == *findings && words.iter().all(|word| screen(paste).contains(word))
+        outline(&diagnose(paste)) == *findings
+            && words.iter().all(|word| screen(paste).contains(word))
     };
-    let wrong = Vec::from_iter(CASES.iter().filter(|case| !is_right(case)).map(|(paste, ..)| screen(paste)));
+    let wrong = Vec::from_iter(
+        CASES
+            .iter()
+            .filter(|case| !is_right(case))
+            .map(|(paste, ..)| screen(paste)),
+    );
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
 }
 
 #[test]
 fn one_line_of_a_usual_width_is_not_joined_to_the_next() {
     for width in 60..=82 {
-        let line = format!("{:x>width$}", " /usr/lib/libOpenCL.so: undefined symbol: gcoCL_Flush");
-        assert!(screen(&format!("{line}\nNothing else")).contains("uses gcoCL_Flush,"), "{width}");
+        let line = format!(
+            "{:x>width$}",
+            " /usr/lib/libOpenCL.so: undefined symbol: gcoCL_Flush"
+        );
+        assert!(
+            screen(&format!("{line}\nNothing else")).contains("uses gcoCL_Flush,"),
+            "{width}"
+        );
     }
 }

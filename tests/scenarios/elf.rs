@@ -27,9 +27,17 @@ impl Bytes {
     /// Each field is a width and a value; width 0 is the architecture's word.
     fn put(&mut self, fields: &[(usize, u64)]) {
         for (width, value) in fields {
-            let width = if *width == 0 { usize::from(self.abi.bits() / 8) } else { *width };
+            let width = if *width == 0 {
+                usize::from(self.abi.bits() / 8)
+            } else {
+                *width
+            };
             let field = &value.to_le_bytes()[..width];
-            if self.abi.big_endian { self.bytes.extend(field.iter().rev()) } else { self.bytes.extend(field) }
+            if self.abi.big_endian {
+                self.bytes.extend(field.iter().rev())
+            } else {
+                self.bytes.extend(field)
+            }
         }
     }
 
@@ -55,12 +63,23 @@ pub fn write(abi: Abi, spec: &Spec) -> Vec<u8> {
         (strings.len() - text.len() - 1) as u64
     };
     let split = |symbols: &[String]| {
-        symbols.iter().map(|symbol| symbol.split('@').map(str::to_owned).collect()).collect::<Vec<Vec<_>>>()
+        symbols
+            .iter()
+            .map(|symbol| symbol.split('@').map(str::to_owned).collect())
+            .collect::<Vec<Vec<_>>>()
     };
     let (imports, exports) = (split(&spec.imports), split(&spec.exports));
     let defined = distinct(exports.iter().filter_map(|export| export.get(1)));
-    let needed = distinct(imports.iter().filter(|import| import.len() == 3).map(|import| (&import[1], &import[2])));
-    let mut out = Bytes { bytes: vec![0; BODY], abi };
+    let needed = distinct(
+        imports
+            .iter()
+            .filter(|import| import.len() == 3)
+            .map(|import| (&import[1], &import[2])),
+    );
+    let mut out = Bytes {
+        bytes: vec![0; BODY],
+        abi,
+    };
     let mut tags: Vec<(u64, u64)> = spec.needs.iter().map(|name| (1, string(name))).collect();
     for (tag, value) in [(14, &spec.soname), (15, &spec.rpath), (29, &spec.runpath)] {
         tags.extend(value.as_deref().map(|value| (tag, string(value))));
@@ -69,24 +88,59 @@ pub fn write(abi: Abi, spec: &Spec) -> Vec<u8> {
     tags.push((4, out.here()));
     out.put(&[(4, 0), (4, (1 + imports.len() + exports.len()) as u64)]);
     tags.push((6, out.here()));
-    let symbols = imports.iter().map(|import| (string(import[0].trim_start_matches('&')), 0)).collect::<Vec<_>>();
-    for (name, section) in
-        [(0, 0)].into_iter().chain(symbols).chain(exports.iter().map(|export| (string(&export[0]), 1)))
+    let symbols = imports
+        .iter()
+        .map(|import| (string(import[0].trim_start_matches('&')), 0))
+        .collect::<Vec<_>>();
+    for (name, section) in [(0, 0)]
+        .into_iter()
+        .chain(symbols)
+        .chain(exports.iter().map(|export| (string(&export[0]), 1)))
     {
         let global_function = 0x12;
         match abi.is_64 {
-            true => out.put(&[(4, name), (2, global_function), (2, section), (8, 0), (8, 0)]),
-            false => out.put(&[(4, name), (8, 0), (1, global_function), (1, 0), (2, section)]),
+            true => out.put(&[
+                (4, name),
+                (2, global_function),
+                (2, section),
+                (8, 0),
+                (8, 0),
+            ]),
+            false => out.put(&[
+                (4, name),
+                (8, 0),
+                (1, global_function),
+                (1, 0),
+                (2, section),
+            ]),
         }
     }
     tags.push((0x6fff_fff0, out.here()));
-    let index = |position: Option<usize>, first: usize| position.map_or(1, |position| (first + position) as u64);
+    let index = |position: Option<usize>, first: usize| {
+        position.map_or(1, |position| (first + position) as u64)
+    };
     out.put(&[(2, 0)]);
     imports.iter().for_each(|import| {
-        out.put(&[(2, index(needed.iter().position(|(version, _)| Some(*version) == import.get(1)), 100))])
+        out.put(&[(
+            2,
+            index(
+                needed
+                    .iter()
+                    .position(|(version, _)| Some(*version) == import.get(1)),
+                100,
+            ),
+        )])
     });
     exports.iter().for_each(|export| {
-        out.put(&[(2, index(defined.iter().position(|version| Some(*version) == export.get(1)), 2))])
+        out.put(&[(
+            2,
+            index(
+                defined
+                    .iter()
+                    .position(|version| Some(*version) == export.get(1)),
+                2,
+            ),
+        )])
     });
     tags.extend((!defined.is_empty()).then(|| (0x6fff_fffc, out.here())));
     for (position, version) in defined.iter().enumerate() {
@@ -121,8 +175,16 @@ pub fn write(abi: Abi, spec: &Spec) -> Vec<u8> {
     }
     for (table, size, is_data) in [(7, 8, true), (23, 2, false)] {
         let start = out.here();
-        for (index, _) in imports.iter().enumerate().filter(|(_, import)| import[0].starts_with('&') == is_data) {
-            out.put(&[(0, 0), (0, (index as u64 + 1) << if abi.is_64 { 32 } else { 8 }), (0, 0)]);
+        for (index, _) in imports
+            .iter()
+            .enumerate()
+            .filter(|(_, import)| import[0].starts_with('&') == is_data)
+        {
+            out.put(&[
+                (0, 0),
+                (0, (index as u64 + 1) << if abi.is_64 { 32 } else { 8 }),
+                (0, 0),
+            ]);
         }
         tags.extend([(table, start), (size, out.here() - start)]);
     }
@@ -136,11 +198,15 @@ pub fn write(abi: Abi, spec: &Spec) -> Vec<u8> {
     out.bytes.extend(strings);
     out.bytes.resize(out.bytes.len().max(4096), 0);
     let dynamic = out.here();
-    tags.iter().for_each(|(tag, value)| out.put(&[(0, *tag), (0, *value)]));
+    tags.iter()
+        .for_each(|(tag, value)| out.put(&[(0, *tag), (0, *value)]));
 
     let stack_flags = if spec.executable_stack { 7 } else { 6 };
-    let mut segments =
-        vec![(1, 5, 0, out.here()), (2, 6, dynamic, out.here() - dynamic), (0x6474_e551, stack_flags, 0, 0)];
+    let mut segments = vec![
+        (1, 5, 0, out.here()),
+        (2, 6, dynamic, out.here() - dynamic),
+        (0x6474_e551, stack_flags, 0, 0),
+    ];
     segments.extend(interpreter.map(|offset| (3, 4, string_table + offset, 1)));
     let mut head = Bytes {
         bytes: vec![
@@ -170,8 +236,23 @@ pub fn write(abi: Abi, spec: &Spec) -> Vec<u8> {
         _ => 0,
     };
     let (header_size, segment_size) = if abi.is_64 { (64, 56) } else { (52, 32) };
-    head.put(&[(2, 3), (2, abi.machine.into()), (4, 1), (0, 0), (0, header_size), (0, 0), (4, flags)]);
-    head.put(&[(2, header_size), (2, segment_size), (2, segments.len() as u64), (2, 0), (2, 0), (2, 0)]);
+    head.put(&[
+        (2, 3),
+        (2, abi.machine.into()),
+        (4, 1),
+        (0, 0),
+        (0, header_size),
+        (0, 0),
+        (4, flags),
+    ]);
+    head.put(&[
+        (2, header_size),
+        (2, segment_size),
+        (2, segments.len() as u64),
+        (2, 0),
+        (2, 0),
+        (2, 0),
+    ]);
     for (kind, flags, offset, size) in segments {
         match abi.is_64 {
             true => head.put(&[
@@ -210,7 +291,11 @@ pub fn cache(flags: u32, mut entries: Vec<(String, String)>) -> Vec<u8> {
     for (name, path) in &entries {
         let start = (48 + 24 * entries.len() + strings.len()) as u32;
         strings.extend(format!("{name}\0{path}\0").bytes());
-        bytes.extend([flags, start, start + name.len() as u32 + 1, 0, 0, 0].into_iter().flat_map(u32::to_le_bytes));
+        bytes.extend(
+            [flags, start, start + name.len() as u32 + 1, 0, 0, 0]
+                .into_iter()
+                .flat_map(u32::to_le_bytes),
+        );
     }
     [bytes, strings].concat()
 }

@@ -17,14 +17,27 @@ use crate::scenario::{self, Scenario};
 
 /// An archive holds no hardware and no process, and only root could make the nodes.
 fn stored(scenario: &Scenario) -> impl Iterator<Item = (&String, &Item)> {
-    let is_stored =
-        |file: &str| file != "/" && !["/dev", "/proc", "/sys"].iter().any(|tree| path::is_within(file, tree));
-    scenario.files.0.iter().filter(move |(file, item)| is_stored(file) && item.kind != Kind::CharDevice)
+    let is_stored = |file: &str| {
+        file != "/"
+            && !["/dev", "/proc", "/sys"]
+                .iter()
+                .any(|tree| path::is_within(file, tree))
+    };
+    scenario
+        .files
+        .0
+        .iter()
+        .filter(move |(file, item)| is_stored(file) && item.kind != Kind::CharDevice)
 }
 
 /// The test's own user must be able to read and to remove everything.
 fn mode(item: &Item) -> u32 {
-    item.mode | if item.kind == Kind::Directory { 0o700 } else { 0o600 }
+    item.mode
+        | if item.kind == Kind::Directory {
+            0o700
+        } else {
+            0o600
+        }
 }
 
 fn write_directory(scenario: &Scenario, root: &Path) {
@@ -62,7 +75,9 @@ fn tar(scenario: &Scenario) -> Vec<u8> {
         if item.kind == Kind::Link {
             header.set_link_name_literal(&item.content).unwrap();
         }
-        archive.append_data(&mut header, text::to_os(&file[1..]), content).unwrap();
+        archive
+            .append_data(&mut header, text::to_os(&file[1..]), content)
+            .unwrap();
     }
     archive.into_inner().unwrap()
 }
@@ -70,7 +85,8 @@ fn tar(scenario: &Scenario) -> Vec<u8> {
 /// As a directory, a tar and a gzip tar.
 fn three_ways(scenario: &Scenario) -> [Facts; 3] {
     let scratch = tempfile::tempdir().unwrap();
-    let [directory, plain, packed] = ["root", "root.tar", "root.tar.gz"].map(|name| scratch.path().join(name));
+    let [directory, plain, packed] =
+        ["root", "root.tar", "root.tar.gz"].map(|name| scratch.path().join(name));
     write_directory(scenario, &directory);
     let archive = tar(scenario);
     std::fs::write(&plain, &archive).unwrap();
@@ -79,18 +95,44 @@ fn three_ways(scenario: &Scenario) -> [Facts; 3] {
     std::fs::write(&packed, encoder.finish().unwrap()).unwrap();
 
     let wanted = gather::wanted_files(&RULES);
-    let image = |file: &Path| Target::image(file.to_str().unwrap(), &wanted.clone().into()).unwrap();
-    [Target::root(directory.to_str().unwrap()).unwrap(), image(&plain), image(&packed)].map(|mut target| {
+    let image =
+        |file: &Path| Target::image(file.to_str().unwrap(), &wanted.clone().into()).unwrap();
+    [
+        Target::root(directory.to_str().unwrap()).unwrap(),
+        image(&plain),
+        image(&packed),
+    ]
+    .map(|mut target| {
         target.set_environment(scenario.environment.iter().map(String::as_str));
-        gather::gather(&target, &RULES, &Options { no_hardware: true, ..scenario.options(false) }).unwrap()
+        gather::gather(
+            &target,
+            &RULES,
+            &Options {
+                no_hardware: true,
+                ..scenario.options(false)
+            },
+        )
+        .unwrap()
     })
 }
 
 /// All but the note on the probe, which says how to enter each kind of target.
 fn findings(facts: &Facts) -> Vec<String> {
     let diagnosis = diagnose::diagnose(facts, &RULES, &Default::default()).unwrap();
-    let findings = diagnosis.findings.iter().filter(|finding| finding.subject.text() != "probe");
-    findings.map(|finding| format!("{}[{}]: {}", finding.severity.name(), finding.kind.id, finding.summary)).collect()
+    let findings = diagnosis
+        .findings
+        .iter()
+        .filter(|finding| finding.subject.text() != "probe");
+    findings
+        .map(|finding| {
+            format!(
+                "{}[{}]: {}",
+                finding.severity.name(),
+                finding.kind.id,
+                finding.summary
+            )
+        })
+        .collect()
 }
 
 #[test]
@@ -113,10 +155,16 @@ remove /usr/bin/ld $LIBS/libpocl.so.2 $LIBS/libpocl.so.2.10.0 $LIBS/pocl
 file /etc/OpenCL/vendors/pocl.icd "libcpu.so\n"
 lib $LIBS/libcpu.so needs=libc.so.6 exports=clGetExtensionFunctionAddress text="Final linking of kernel" size=9500000
 "#;
-    let [directory, plain, packed] = three_ways(&scenario::read(renamed)[0]).each_ref().map(findings);
-    assert!(directory.len() == 1 && directory[0].starts_with("error[runtime-part-missing]"), "{directory:?}");
+    let [directory, plain, packed] = three_ways(&scenario::read(renamed)[0])
+        .each_ref()
+        .map(findings);
+    assert!(
+        directory.len() == 1 && directory[0].starts_with("error[runtime-part-missing]"),
+        "{directory:?}"
+    );
     assert_eq!(plain, directory);
-    let is_note =
-        |line: &String| line.starts_with("note[not-checked]") && line.contains("libcpu.so could not be examined");
+    let is_note = |line: &String| {
+        line.starts_with("note[not-checked]") && line.contains("libcpu.so could not be examined")
+    };
     assert!(packed.len() == 1 && is_note(&packed[0]), "{packed:?}");
 }

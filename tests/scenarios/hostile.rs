@@ -40,7 +40,9 @@ fn unquoted(script: &str) -> String {
             '\\' => _ = characters.next(),
             '"' => in_double = !in_double,
             '\'' if !in_double => _ = characters.find(|next| *next == '\''),
-            '#' if !in_double && code.ends_with([' ', '\n']) => _ = characters.find(|next| *next == '\n'),
+            '#' if !in_double && code.ends_with([' ', '\n']) => {
+                _ = characters.find(|next| *next == '\n')
+            }
             other => code.push(other),
         }
     }
@@ -50,21 +52,33 @@ fn unquoted(script: &str) -> String {
 /// Says whether the script holds hostile text at all.
 fn assert_inert(facts: &Facts) -> bool {
     let diagnosis = diagnose::diagnose(facts, &RULES, &Default::default()).unwrap();
-    let style = Style { verbose: true, ..crate::TERMINAL };
+    let style = Style {
+        verbose: true,
+        ..crate::TERMINAL
+    };
     let formats = [Format::Text, Format::Json, Format::Markdown]
         .map(|format| output::diagnosis(&diagnosis, format, &style).unwrap());
     let script = script::render(&diagnosis, &Audience::ThisSystem, None);
     for output in formats.iter().chain([&script]) {
-        assert!(!output.contains(|c| c != '\n' && cldoctor::text::is_hazard(c)), "{output:?}");
+        assert!(
+            !output.contains(|c| c != '\n' && cldoctor::text::is_hazard(c)),
+            "{output:?}"
+        );
     }
-    assert!(!unquoted(&script).contains("$(id)") && !unquoted(&script).contains('`'), "{script}");
+    assert!(
+        !unquoted(&script).contains("$(id)") && !unquoted(&script).contains('`'),
+        "{script}"
+    );
     script.contains("$(id)")
 }
 
 #[test]
 fn damaged_files_are_survived() {
     let scenarios: Vec<_> = crate::all().collect();
-    let edits = prop::collection::vec((any::<Index>(), 0..1200_usize, any::<bool>(), any::<u8>()), 1..40);
+    let edits = prop::collection::vec(
+        (any::<Index>(), 0..1200_usize, any::<bool>(), any::<u8>()),
+        1..40,
+    );
     let test = |(which, edits): (Index, Vec<(Index, usize, bool, u8)>)| {
         let mut scenario = which.get(&scenarios).edited();
         // The program named by --app must stay one, or there is rightly no diagnosis.
@@ -72,11 +86,17 @@ fn damaged_files_are_survived() {
             .files
             .0
             .values_mut()
-            .filter(|item| item.kind == Kind::File && item.mode != 0o755 && !item.content.is_empty())
+            .filter(|item| {
+                item.kind == Kind::File && item.mode != 0o755 && !item.content.is_empty()
+            })
             .collect();
         for (file, offset, from_end, byte) in edits {
             let content = &mut file.get_mut(&mut files).content;
-            let at = if from_end { content.len() - 1 - offset % 300 % content.len() } else { offset % content.len() };
+            let at = if from_end {
+                content.len() - 1 - offset % 300 % content.len()
+            } else {
+                offset % content.len()
+            };
             content[at] = byte;
         }
         assert_inert(&scenario.without_overrides().facts(&RULES, true));
@@ -95,8 +115,9 @@ fn leaves(value: &mut Value) -> Vec<&mut Value> {
 
 #[test]
 fn edited_reports_are_survived() {
-    let saved: Vec<Value> =
-        crate::all().map(|scenario| serde_json::to_value(scenario.gathered(true)).unwrap()).collect();
+    let saved: Vec<Value> = crate::all()
+        .map(|scenario| serde_json::to_value(scenario.gathered(true)).unwrap())
+        .collect();
     let hostile_scripts = std::cell::Cell::new(0);
     let test = |(which, edits): (Index, Vec<(Index, Index)>)| {
         let mut value = which.get(&saved).clone();
@@ -110,13 +131,24 @@ fn edited_reports_are_survived() {
                 _ => continue,
             };
         }
-        let report =
-            serde_json::json!({"format": "cldoctor-report", "format_version": 1, "schema_version": 1, "facts": value});
+        let report = serde_json::json!({"format": "cldoctor-report", "format_version": 1, "schema_version": 1, "facts": value});
         if let Ok(saved) = cldoctor::report::parse(report.to_string().as_bytes()) {
             hostile_scripts.set(hostile_scripts.get() + usize::from(assert_inert(&saved.facts)));
         }
         Ok(())
     };
-    runner().run(&(any::<Index>(), prop::collection::vec(any::<(Index, Index)>(), 1..30)), test).unwrap();
-    assert!(hostile_scripts.get() >= 10, "only {} scripts held hostile text", hostile_scripts.get());
+    runner()
+        .run(
+            &(
+                any::<Index>(),
+                prop::collection::vec(any::<(Index, Index)>(), 1..30),
+            ),
+            test,
+        )
+        .unwrap();
+    assert!(
+        hostile_scripts.get() >= 10,
+        "only {} scripts held hostile text",
+        hostile_scripts.get()
+    );
 }

@@ -17,7 +17,10 @@ pub fn assert_current(name: &str, content: &str) {
         std::fs::write(page(name), content).unwrap();
     }
     let is_current = std::fs::read_to_string(page(name)).is_ok_and(|saved| saved == content);
-    assert!(is_current, "{name} is stale; run INSTA_UPDATE=always cargo test --test scenarios");
+    assert!(
+        is_current,
+        "{name} is stale; run INSTA_UPDATE=always cargo test --test scenarios"
+    );
 }
 
 /// The fenced blocks of one language.
@@ -35,9 +38,14 @@ fn the_page_of_findings_is_current() {
     let mut content =
         "# Findings\n\nGenerated from the checks; `cldoctor explain ID` prints the same. Ids never change.\nThe [glossary](glossary.md) explains the words.\n"
             .to_owned();
-    catalog::KINDS.iter().for_each(|kind| write!(content, "\n{}", Explanation::from(*kind).markdown()).unwrap());
+    catalog::KINDS
+        .iter()
+        .for_each(|kind| write!(content, "\n{}", Explanation::from(*kind).markdown()).unwrap());
     assert_current("docs/findings.md", &content);
-    assert_eq!(cldoctor::text::unique(catalog::KINDS.iter().map(|kind| kind.id)).len(), catalog::KINDS.len());
+    assert_eq!(
+        cldoctor::text::unique(catalog::KINDS.iter().map(|kind| kind.id)).len(),
+        catalog::KINDS.len()
+    );
 }
 
 #[test]
@@ -50,9 +58,16 @@ fn the_page_of_hardware_is_current() {
         | Stack | GPUs | Packages known for | Checked against | Sources |\n|---|---|---|---|---|\n"
         .to_owned();
     for stack in &rules.stacks {
-        let gpus = rules.gpus.iter().filter(|gpu| gpu.stacks.contains(&stack.id)).map(|gpu| gpu.name.as_str());
-        let systems =
-            stack.packages.iter().filter(|rule| !rule.install.is_empty()).flat_map(|rule| &rule.distributions);
+        let gpus = rules
+            .gpus
+            .iter()
+            .filter(|gpu| gpu.stacks.contains(&stack.id))
+            .map(|gpu| gpu.name.as_str());
+        let systems = stack
+            .packages
+            .iter()
+            .filter(|rule| !rule.install.is_empty())
+            .flat_map(|rule| &rule.distributions);
         let systems = systems.map(|id| rules.distribution(id).unwrap().name.as_str());
         let checked = match stack.checked_against {
             CheckedAgainst::RealHardware => "real hardware",
@@ -65,7 +80,10 @@ fn the_page_of_hardware_is_current() {
             "{}",
             stack.id
         );
-        let checked = stack.tested_with.as_ref().map_or(checked.to_owned(), |what| format!("{checked}: {what}"));
+        let checked = stack
+            .tested_with
+            .as_ref()
+            .map_or(checked.to_owned(), |what| format!("{checked}: {what}"));
         writeln!(
             content,
             "| {} | {} | {} | {checked} | {} |",
@@ -76,10 +94,19 @@ fn the_page_of_hardware_is_current() {
         )
         .unwrap();
     }
-    let has_opencl =
-        |gpu: &Option<_>| gpu.iter().any(|id: &cldoctor::rules::Id| !rules.gpu(id).unwrap().stacks.is_empty());
+    let has_opencl = |gpu: &Option<_>| {
+        gpu.iter()
+            .any(|id: &cldoctor::rules::Id| !rules.gpu(id).unwrap().stacks.is_empty())
+    };
     let socs = |wanted: bool| {
-        joined(rules.socs.iter().filter(|soc| has_opencl(&soc.gpu) == wanted).map(|soc| soc.name.as_str()).collect())
+        joined(
+            rules
+                .socs
+                .iter()
+                .filter(|soc| has_opencl(&soc.gpu) == wanted)
+                .map(|soc| soc.name.as_str())
+                .collect(),
+        )
     };
     let gpus = rules
         .gpus
@@ -100,7 +127,11 @@ fn the_page_of_hardware_is_current() {
 #[test]
 fn the_rule_file_of_the_manual_adds_a_stack() {
     let directory = tempfile::tempdir().unwrap();
-    std::fs::write(directory.path().join("acme.toml"), &blocks("docs/rules.md", "toml")[0]).unwrap();
+    std::fs::write(
+        directory.path().join("acme.toml"),
+        &blocks("docs/rules.md", "toml")[0],
+    )
+    .unwrap();
     let rules = Rules::load(&[directory.path().to_str().unwrap().to_owned()]).unwrap();
     let boards = r#"
 arch aarch64
@@ -122,30 +153,49 @@ remove /dev/acme0
 "#;
     for board in scenario::read(boards) {
         let report = crate::text(
-            &cldoctor::diagnose::diagnose(&board.facts(&rules, false), &rules, &Default::default()).unwrap(),
+            &cldoctor::diagnose::diagnose(&board.facts(&rules, false), &rules, &Default::default())
+                .unwrap(),
             crate::TERMINAL,
         );
-        assert!(report.contains(&board.name) && report.contains("Acme A1"), "{report}");
+        assert!(
+            report.contains(&board.name) && report.contains("Acme A1"),
+            "{report}"
+        );
     }
 }
 
 #[test]
 fn the_problem_of_the_manual_keeps_its_value() {
     let mut rules = Rules::built_in().unwrap();
-    rules.add("problem.toml", &blocks("docs/rules.md", "toml")[1], true).unwrap();
+    rules
+        .add("problem.toml", &blocks("docs/rules.md", "toml")[1], true)
+        .unwrap();
     let diagnosis = cldoctor::diagnose::paste::diagnose(
         cldoctor::log::read(&mut &b"[ 1.5] acmegpu: Firmware 2.7 is too old"[..], &rules).unwrap(),
         &[],
     );
-    assert_eq!(diagnosis.findings[0].summary, "the Acme GPU has firmware 2.7, and the driver needs 3.0");
-    assert!(rules.problems.iter().flat_map(|rule| rule.finding_ids()).all(|id| catalog::find(id).is_some()));
+    assert_eq!(
+        diagnosis.findings[0].summary,
+        "the Acme GPU has firmware 2.7, and the driver needs 3.0"
+    );
+    assert!(
+        rules
+            .problems
+            .iter()
+            .flat_map(|rule| rule.finding_ids())
+            .all(|id| catalog::find(id).is_some())
+    );
 }
 
 #[test]
 fn every_command_of_the_manual_is_accepted() {
-    let docs =
-        std::fs::read_dir(page("docs")).unwrap().map(|entry| format!("docs/{}", entry.unwrap().file_name().display()));
-    let lines = docs.chain(["README.md".to_owned()]).flat_map(|name| blocks(&name, "sh")).collect::<String>();
+    let docs = std::fs::read_dir(page("docs"))
+        .unwrap()
+        .map(|entry| format!("docs/{}", entry.unwrap().file_name().display()));
+    let lines = docs
+        .chain(["README.md".to_owned()])
+        .flat_map(|name| blocks(&name, "sh"))
+        .collect::<String>();
     let commands: Vec<&str> = lines
         .lines()
         .filter(|line| line.starts_with("cldoctor"))
@@ -154,7 +204,10 @@ fn every_command_of_the_manual_is_accepted() {
     assert!(commands.len() > 4);
     for command in commands {
         assert!(
-            cldoctor::cli::Cli::from_arguments(command.split_whitespace().map(Into::into).collect()).is_ok(),
+            cldoctor::cli::Cli::from_arguments(
+                command.split_whitespace().map(Into::into).collect()
+            )
+            .is_ok(),
             "{command}"
         );
     }
@@ -163,10 +216,26 @@ fn every_command_of_the_manual_is_accepted() {
 #[test]
 fn each_kind_of_failure_in_the_manual_names_real_findings() {
     let content = std::fs::read_to_string(page("docs/bring-up.md")).unwrap();
-    let table = content.split("| Failure |").nth(1).unwrap().split("\n\n").next().unwrap();
+    let table = content
+        .split("| Failure |")
+        .nth(1)
+        .unwrap()
+        .split("\n\n")
+        .next()
+        .unwrap();
     for row in table.lines().skip(2) {
-        let ids: Vec<&str> = row.split('|').nth(2).unwrap().split('`').skip(1).step_by(2).collect();
-        assert!(!ids.is_empty() && ids.iter().all(|id| catalog::find(id).is_some()), "{row}");
+        let ids: Vec<&str> = row
+            .split('|')
+            .nth(2)
+            .unwrap()
+            .split('`')
+            .skip(1)
+            .step_by(2)
+            .collect();
+        assert!(
+            !ids.is_empty() && ids.iter().all(|id| catalog::find(id).is_some()),
+            "{row}"
+        );
     }
 }
 
@@ -176,42 +245,88 @@ fn example(name: &str) -> &'static scenario::Scenario {
 
 #[test]
 fn the_shipped_example_and_the_healthy_screen_are_current() {
-    assert_current("examples/torizon.json", &crate::reports::saved(example("the example of the README")).0);
-    let healthy = crate::text(&crate::diagnose(example("the healthy screen of the README")), crate::TERMINAL);
+    assert_current(
+        "examples/torizon.json",
+        &crate::reports::saved(example("the example of the README")).0,
+    );
+    let healthy = crate::text(
+        &crate::diagnose(example("the healthy screen of the README")),
+        crate::TERMINAL,
+    );
     assert_eq!(blocks("README.md", "text"), [healthy]);
 }
 
 /// Those of builds and Compose files have no scenario in memory.
 #[test]
 fn the_example_of_each_finding_is_a_real_summary() {
-    let of_logs = crate::files_of("logs").into_iter().map(|file| std::fs::read(file).unwrap());
-    let of_logs =
-        of_logs.chain([&b"Segmentation fault"[..], b"hello", b"clFinish failed: CL_OUT_OF_RESOURCES"].map(Vec::from));
+    let of_logs = crate::files_of("logs")
+        .into_iter()
+        .map(|file| std::fs::read(file).unwrap());
+    let of_logs = of_logs.chain(
+        [
+            &b"Segmentation fault"[..],
+            b"hello",
+            b"clFinish failed: CL_OUT_OF_RESOURCES",
+        ]
+        .map(Vec::from),
+    );
     let of_logs = of_logs.map(|log| {
-        cldoctor::diagnose::paste::diagnose(cldoctor::log::read(&mut &log[..], &crate::RULES).unwrap(), &[])
+        cldoctor::diagnose::paste::diagnose(
+            cldoctor::log::read(&mut &log[..], &crate::RULES).unwrap(),
+            &[],
+        )
     });
-    let findings = Vec::from_iter(crate::all().map(crate::diagnose).chain(of_logs).flat_map(|it| it.findings));
-    for kind in catalog::KINDS.iter().filter(|kind| kind.stage <= cldoctor::finding::StageName::Program) {
-        let real = Vec::from_iter(findings.iter().filter(|it| it.kind == *kind).map(|it| it.summary.as_str()));
+    let findings = Vec::from_iter(
+        crate::all()
+            .map(crate::diagnose)
+            .chain(of_logs)
+            .flat_map(|it| it.findings),
+    );
+    for kind in catalog::KINDS
+        .iter()
+        .filter(|kind| kind.stage <= cldoctor::finding::StageName::Program)
+    {
+        let real = Vec::from_iter(
+            findings
+                .iter()
+                .filter(|it| it.kind == *kind)
+                .map(|it| it.summary.as_str()),
+        );
         assert!(real.contains(&kind.example), "{}: {real:#?}", kind.id);
     }
 }
 
 #[test]
 fn every_link_of_the_manual_leads_somewhere() {
-    let docs = std::fs::read_dir(page("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let docs = std::fs::read_dir(page("docs"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
     let mut count = 0;
-    for file in docs.chain([page("README.md")]).filter(|file| file.extension().is_some_and(|it| it == "md")) {
+    for file in docs
+        .chain([page("README.md")])
+        .filter(|file| file.extension().is_some_and(|it| it == "md"))
+    {
         for link in std::fs::read_to_string(&file).unwrap().split("](").skip(1) {
             let link = link.split(')').next().unwrap();
             let (name, anchor) = link.split_once('#').unwrap_or((link, ""));
-            let content =
-                std::fs::read_to_string(if name.is_empty() { file.clone() } else { file.with_file_name(name) })
-                    .expect(link);
+            let content = std::fs::read_to_string(if name.is_empty() {
+                file.clone()
+            } else {
+                file.with_file_name(name)
+            })
+            .expect(link);
             let headings = content.lines().filter(|line| line.starts_with('#'));
-            let mut anchors =
-                headings.map(|it| it.replace(['#', '`', ':', ','], "").trim().to_lowercase().replace(' ', "-"));
-            assert!(anchor.is_empty() || anchors.any(|it| it == anchor), "{}: {link}", file.display());
+            let mut anchors = headings.map(|it| {
+                it.replace(['#', '`', ':', ','], "")
+                    .trim()
+                    .to_lowercase()
+                    .replace(' ', "-")
+            });
+            assert!(
+                anchor.is_empty() || anchors.any(|it| it == anchor),
+                "{}: {link}",
+                file.display()
+            );
             count += 1;
         }
     }

@@ -16,7 +16,10 @@ static FILES: LazyLock<Vec<(String, String)>> = LazyLock::new(|| {
     let mut files = Vec::new();
     for archive in std::fs::read_dir(scenario::fixtures().join("released")).unwrap() {
         let packed = std::fs::read(archive.unwrap().path()).unwrap();
-        for entry in tar::Archive::new(lzma_rust2::XzReader::new(&packed[..], false)).entries().unwrap() {
+        for entry in tar::Archive::new(lzma_rust2::XzReader::new(&packed[..], false))
+            .entries()
+            .unwrap()
+        {
             let mut entry = entry.unwrap();
             let mut content = String::new();
             entry.read_to_string(&mut content).unwrap();
@@ -29,8 +32,15 @@ static FILES: LazyLock<Vec<(String, String)>> = LazyLock::new(|| {
 
 /// The files that lie in a folder of this name, of which there must be at least `count`.
 pub fn files_in(folder: &str, count: usize) -> Vec<&'static (String, String)> {
-    let files: Vec<_> = FILES.iter().filter(|(name, _)| name.split('/').nth(1) == Some(folder)).collect();
-    assert!(files.len() >= count, "only {} released files in {folder}", files.len());
+    let files: Vec<_> = FILES
+        .iter()
+        .filter(|(name, _)| name.split('/').nth(1) == Some(folder))
+        .collect();
+    assert!(
+        files.len() >= count,
+        "only {} released files in {folder}",
+        files.len()
+    );
     files
 }
 
@@ -39,7 +49,9 @@ fn assert_holds(read: &Value, original: &Value, at: &str) {
     match original {
         Value::Object(fields) => {
             for (name, field) in fields {
-                let kept = read.get(name).unwrap_or_else(|| panic!("{at}/{name} is lost"));
+                let kept = read
+                    .get(name)
+                    .unwrap_or_else(|| panic!("{at}/{name} is lost"));
                 assert_holds(kept, field, &format!("{at}/{name}"));
             }
         }
@@ -59,8 +71,16 @@ fn every_released_report_is_read_whole() {
         let original: Value = serde_json::from_str(content).unwrap();
         let saved = report::parse(content.as_bytes()).unwrap();
         assert!(!saved.is_edited, "{name}");
-        assert_holds(&serde_json::to_value(&saved.facts).unwrap(), &original["facts"], name);
-        assert_holds(&serde_json::to_value(&saved.host).unwrap(), &original["host"], name);
+        assert_holds(
+            &serde_json::to_value(&saved.facts).unwrap(),
+            &original["facts"],
+            name,
+        );
+        assert_holds(
+            &serde_json::to_value(&saved.host).unwrap(),
+            &original["host"],
+            name,
+        );
         assert!(saved.facts.not_understood.is_empty(), "{name}");
     }
 }
@@ -69,20 +89,27 @@ fn every_released_report_is_read_whole() {
 fn errors(diagnosis: &Value) -> BTreeSet<String> {
     let findings = diagnosis["findings"].as_array().unwrap().iter();
     let errors = findings.filter(|finding| finding["severity"] == "error");
-    errors.map(|error| format!("{} {}", error["id"], error["subject"])).collect()
+    errors
+        .map(|error| format!("{} {}", error["id"], error["subject"]))
+        .collect()
 }
 
 #[test]
 fn every_released_report_gives_its_old_errors_or_is_listed_as_corrected() {
     let list = std::fs::read_to_string(scenario::fixtures().join("corrections.txt")).unwrap();
     let entries = list.lines().filter(|line| !line.starts_with('#'));
-    let listed: BTreeSet<&str> =
-        entries.map(|line| line.split_once(": ").expect("a reason follows the name").0).collect();
+    let listed: BTreeSet<&str> = entries
+        .map(|line| line.split_once(": ").expect("a reason follows the name").0)
+        .collect();
     let mut changes = String::new();
     let mut changed = BTreeSet::new();
     for (name, content) in files_in("reports", 320) {
-        let diagnosis =
-            diagnose::diagnose(&report::parse(content.as_bytes()).unwrap().facts, &RULES, &Default::default()).unwrap();
+        let diagnosis = diagnose::diagnose(
+            &report::parse(content.as_bytes()).unwrap().facts,
+            &RULES,
+            &Default::default(),
+        )
+        .unwrap();
         let today = errors(&serde_json::to_value(diagnosis).unwrap());
         let saved = errors(&serde_json::from_str(content).unwrap());
         if today != saved {
@@ -90,7 +117,10 @@ fn every_released_report_gives_its_old_errors_or_is_listed_as_corrected() {
             changes += &format!("{name}: {saved:?} became {today:?}\n");
         }
     }
-    assert!(changed == listed, "fixtures/corrections.txt must list just these:\n{changes}");
+    assert!(
+        changed == listed,
+        "fixtures/corrections.txt must list just these:\n{changes}"
+    );
 }
 
 #[test]
@@ -107,7 +137,9 @@ fn every_released_rule_file_loads() {
 /// Each place of a list, alone and with each thing that it can hold.
 fn promises(list: &str) -> BTreeSet<(&str, &str)> {
     let lines = list.lines().map(|line| line.split_once(':').unwrap());
-    lines.flat_map(|(place, held)| held.split(' ').map(move |word| (place, word))).collect()
+    lines
+        .flat_map(|(place, held)| held.split(' ').map(move |word| (place, word)))
+        .collect()
 }
 
 #[test]
@@ -123,16 +155,24 @@ fn every_released_name_still_exists() {
 /// A user's rule may name any of them.
 #[test]
 fn every_released_rule_id_still_resolves() {
-    for (name, content) in files_in("rules", 15).into_iter().filter(|(name, _)| !name.contains("acme")) {
+    for (name, content) in files_in("rules", 15)
+        .into_iter()
+        .filter(|(name, _)| !name.contains("acme"))
+    {
         for entry in content.split("\n[[").skip(1) {
-            let Some((kind, rest)) = entry.split_once("]]\nid = \"") else { continue };
+            let Some((kind, rest)) = entry.split_once("]]\nid = \"") else {
+                continue;
+            };
             let id = rest.split('"').next().unwrap();
             let resolves = match kind {
                 "stack" => RULES.stack(id).is_some(),
                 "gpu" => RULES.gpu(id).is_some(),
                 "soc" => RULES.socs.iter().any(|soc| soc.id == *id),
                 "distribution" => RULES.distribution(id).is_some(),
-                _ => RULES.entries().iter().any(|entry| entry.table == kind && entry.id == id),
+                _ => RULES
+                    .entries()
+                    .iter()
+                    .any(|entry| entry.table == kind && entry.id == id),
             };
             assert!(resolves, "{name}: the {kind} {id} is gone");
         }
@@ -142,10 +182,18 @@ fn every_released_rule_id_still_resolves() {
 #[test]
 fn every_released_compact_report_gives_the_facts_of_its_whole_form() {
     for (name, content) in files_in("compact", 3) {
-        let whole = name.replace("/compact/", "/reports/").replace(".txt", ".json");
-        let whole: Value = serde_json::from_str(&FILES.iter().find(|(name, _)| *name == whole).unwrap().1).unwrap();
+        let whole = name
+            .replace("/compact/", "/reports/")
+            .replace(".txt", ".json");
+        let whole: Value =
+            serde_json::from_str(&FILES.iter().find(|(name, _)| *name == whole).unwrap().1)
+                .unwrap();
         let saved = report::compact::read(content).unwrap();
         assert!(!saved.is_edited, "{name}");
-        assert_holds(&serde_json::to_value(&saved.facts).unwrap(), &whole["facts"], name);
+        assert_holds(
+            &serde_json::to_value(&saved.facts).unwrap(),
+            &whole["facts"],
+            name,
+        );
     }
 }

@@ -17,16 +17,22 @@ pub fn saved(scenario: &Scenario) -> (String, Mask<'static>) {
     mask.learn(&scenario.target());
     let facts = mask.facts(scenario.gathered(true)).unwrap();
     let diagnosis = diagnose::diagnose(&facts, &RULES, &Default::default()).unwrap();
-    (output::json(&Report::new(&diagnosis, &facts, None, &[]).unwrap()).unwrap(), mask)
+    (
+        output::json(&Report::new(&diagnosis, &facts, None, &[]).unwrap()).unwrap(),
+        mask,
+    )
 }
 
 /// A masked value is quoted in a command and makes its fix manual; all else must be the same.
 fn comparable(diagnosis: &Diagnosis, mask: &mut Mask) -> Vec<String> {
     let describe = |finding: &cldoctor::finding::Finding| {
-        let finding = finding.masked(finding.evidence.clone(), &mut |text| mask.text(&text.replace(['\'', '"'], "")));
+        let finding = finding.masked(finding.evidence.clone(), &mut |text| {
+            mask.text(&text.replace(['\'', '"'], ""))
+        });
         let mut value = serde_json::to_value(finding).unwrap();
         for fix in value["fixes"].as_array_mut().unwrap() {
-            fix["automatic"] = (fix["automatic"] == true && !fix.to_string().contains(['<', '\''])).into();
+            fix["automatic"] =
+                (fix["automatic"] == true && !fix.to_string().contains(['<', '\''])).into();
         }
         value.to_string()
     };
@@ -39,13 +45,26 @@ fn for_every_scenario_the_report_gives_the_live_findings() {
     for scenario in crate::all() {
         let (file, mut mask) = saved(scenario);
         let read = report::parse(file.as_bytes()).unwrap();
-        let (live, replayed) =
-            (crate::diagnose(scenario), diagnose::diagnose(&read.facts, &RULES, &scenario.request()).unwrap());
-        assert!(!read.is_edited && file.len() < 256 << 10, "{}", scenario.name);
-        let [after, before] = [&replayed, &live].map(|diagnosis| comparable(diagnosis, &mut mask).concat());
-        let same = after.bytes().zip(before.bytes()).take_while(|(a, b)| a == b).count().saturating_sub(40);
+        let (live, replayed) = (
+            crate::diagnose(scenario),
+            diagnose::diagnose(&read.facts, &RULES, &scenario.request()).unwrap(),
+        );
+        assert!(
+            !read.is_edited && file.len() < 256 << 10,
+            "{}",
+            scenario.name
+        );
+        let [after, before] =
+            [&replayed, &live].map(|diagnosis| comparable(diagnosis, &mut mask).concat());
+        let same = after
+            .bytes()
+            .zip(before.bytes())
+            .take_while(|(a, b)| a == b)
+            .count()
+            .saturating_sub(40);
         differences.extend((after != before).then(|| {
-            let [after, before] = [&after, &before].map(|text| String::from_utf8_lossy(&text.as_bytes()[same..]));
+            let [after, before] =
+                [&after, &before].map(|text| String::from_utf8_lossy(&text.as_bytes()[same..]));
             format!("{}:\n{after:.160}\n{before:.160}", scenario.name)
         }));
         assert_eq!(replayed.verdict, live.verdict, "{}", scenario.name);
@@ -62,7 +81,11 @@ fn for_every_scenario_the_report_gives_the_live_findings() {
             .flat_map(|finding| &finding.fixes)
             .filter(|fix| fix.is_automatic())
             .flat_map(|fix| &fix.steps);
-        assert!(!automatic.any(|step| step.work.to_string().contains("<user")), "{}", scenario.name);
+        assert!(
+            !automatic.any(|step| step.work.to_string().contains("<user")),
+            "{}",
+            scenario.name
+        );
     }
     assert!(differences.is_empty(), "{}", differences.join("\n"));
 }
@@ -102,15 +125,25 @@ probe {"output": "zelda@lab-bench-7: /srv/people/zelda/.cache, hunter2-token, 00
     ] {
         assert!(!file.contains(secret), "{secret} is in\n{file}");
     }
-    assert!(file.contains("/home/<user>/lib:/home/<user3>/lib") && file.contains("/home/<user>/.cache"), "{file}");
+    assert!(
+        file.contains("/home/<user>/lib:/home/<user3>/lib") && file.contains("/home/<user>/.cache"),
+        "{file}"
+    );
 }
 
 #[test]
 fn every_string_of_the_facts_has_a_class() {
     let places = crate::interface::of_facts();
-    let strings = places.lines().filter(|line| line.contains("<string>")).map(|line| line.split_once(':').unwrap().0);
-    let unclassified = Vec::from_iter(strings.filter(|place| report::privacy::allowed::class(place).is_none()));
-    assert!(unclassified.is_empty(), "give these a class in formats/privacy.txt: {unclassified:?}");
+    let strings = places
+        .lines()
+        .filter(|line| line.contains("<string>"))
+        .map(|line| line.split_once(':').unwrap().0);
+    let unclassified =
+        Vec::from_iter(strings.filter(|place| report::privacy::allowed::class(place).is_none()));
+    assert!(
+        unclassified.is_empty(),
+        "give these a class in formats/privacy.txt: {unclassified:?}"
+    );
 }
 
 #[test]
@@ -140,7 +173,9 @@ env OCL_ICD_FILENAMES=/net/nas3.quokka.example/sdk/libx.so:/nfs/users/klee/libx.
 #[test]
 fn a_host_and_user_named_like_a_machine_change_no_finding() {
     for name in ["x86", "linux", "pocl", "libc"] {
-        let text = format!("== named\narch x86-64\nuse debian pocl\nfile /etc/hostname {name}\nenv USER={name}\n");
+        let text = format!(
+            "== named\narch x86-64\nuse debian pocl\nfile /etc/hostname {name}\nenv USER={name}\n"
+        );
         let scenario = &scenario::read(&text)[0];
         let replayed = diagnose::diagnose(
             &report::parse(saved(scenario).0.as_bytes()).unwrap().facts,
@@ -148,7 +183,11 @@ fn a_host_and_user_named_like_a_machine_change_no_finding() {
             &Default::default(),
         )
         .unwrap();
-        assert_eq!(output::json(&replayed).unwrap(), output::json(&crate::diagnose(scenario)).unwrap(), "{name}");
+        assert_eq!(
+            output::json(&replayed).unwrap(),
+            output::json(&crate::diagnose(scenario)).unwrap(),
+            "{name}"
+        );
     }
 }
 
@@ -158,30 +197,53 @@ fn find_tags(value: &Value, place: &str, pointer: &str, tags: &mut BTreeMap<Stri
     match value {
         Value::Object(fields) => {
             fields.iter().for_each(|(key, field)| {
-                find_tags(field, &format!("{place}.{key}"), &format!("{pointer}/{key}"), tags)
+                find_tags(
+                    field,
+                    &format!("{place}.{key}"),
+                    &format!("{pointer}/{key}"),
+                    tags,
+                )
             });
         }
         Value::Array(items) => {
             for (index, item) in items.iter().enumerate() {
-                find_tags(item, &format!("{place}[]"), &format!("{pointer}/{index}"), tags);
+                find_tags(
+                    item,
+                    &format!("{place}[]"),
+                    &format!("{pointer}/{index}"),
+                    tags,
+                );
             }
         }
         Value::String(_) if !tags.contains_key(place) => {
-            let held = PLACES.lines().find_map(|line| line.strip_prefix(&format!("{place}: ")));
+            let held = PLACES
+                .lines()
+                .find_map(|line| line.strip_prefix(&format!("{place}: ")));
             let is_tag = held.is_some_and(|held| !held.contains("<string>"));
-            tags.insert(place.to_owned(), if is_tag { pointer.to_owned() } else { String::new() });
+            tags.insert(
+                place.to_owned(),
+                if is_tag {
+                    pointer.to_owned()
+                } else {
+                    String::new()
+                },
+            );
         }
         _ => {}
     }
 }
 
 fn judged(report: &Value) -> Diagnosis {
-    let saved = report::parse(report.to_string().as_bytes()).unwrap_or_else(|error| panic!("{error}"));
+    let saved =
+        report::parse(report.to_string().as_bytes()).unwrap_or_else(|error| panic!("{error}"));
     diagnose::diagnose(&saved.facts, &RULES, &Default::default()).unwrap()
 }
 
 fn notes(diagnosis: &Diagnosis, name: &str) -> bool {
-    diagnosis.findings.iter().any(|finding| finding.kind.id == "not-checked" && finding.summary.contains(name))
+    diagnosis
+        .findings
+        .iter()
+        .any(|finding| finding.kind.id == "not-checked" && finding.summary.contains(name))
 }
 
 #[test]
@@ -190,15 +252,20 @@ fn a_value_from_a_newer_cldoctor_opens_with_a_note_and_makes_nothing_automatic()
     for (_, content) in crate::released::files_in("reports", 320) {
         let (report, before): (Value, _) = (serde_json::from_str(content).unwrap(), tags.clone());
         find_tags(&report["facts"], "facts", "/facts", &mut tags);
-        for (place, pointer) in
-            tags.iter().filter(|(place, pointer)| !before.contains_key(*place) && !pointer.is_empty())
+        for (place, pointer) in tags
+            .iter()
+            .filter(|(place, pointer)| !before.contains_key(*place) && !pointer.is_empty())
         {
             let mut newer = report.clone();
             *newer.pointer_mut(pointer).unwrap() = "nspawn".into();
             let diagnosis = judged(&newer);
             assert!(notes(&diagnosis, &format!("{place} = nspawn")), "{place}");
             assert!(
-                !diagnosis.findings.iter().flat_map(|finding| &finding.fixes).any(|fix| fix.is_automatic()),
+                !diagnosis
+                    .findings
+                    .iter()
+                    .flat_map(|finding| &finding.fixes)
+                    .any(|fix| fix.is_automatic()),
                 "{place}"
             );
             tried += 1;
@@ -209,10 +276,13 @@ fn a_value_from_a_newer_cldoctor_opens_with_a_note_and_makes_nothing_automatic()
 
 #[test]
 fn a_field_from_a_newer_cldoctor_opens_with_a_note_and_changes_nothing_else() {
-    let broken =
-        &scenario::read("== broken\narch aarch64\nuse debian pocl\nmove /etc/OpenCL/vendors /etc/OpenCL/venders")[0];
+    let broken = &scenario::read(
+        "== broken\narch aarch64\nuse debian pocl\nmove /etc/OpenCL/vendors /etc/OpenCL/venders",
+    )[0];
     let mut report: Value = serde_json::from_str(&saved(broken).0).unwrap();
-    let faults = |diagnosis: &Diagnosis| serde_json::to_value(diagnosis.faults().collect::<Vec<_>>()).unwrap();
+    let faults = |diagnosis: &Diagnosis| {
+        serde_json::to_value(diagnosis.faults().collect::<Vec<_>>()).unwrap()
+    };
     let before = faults(&judged(&report));
     report["watched"] = true.into();
     report["facts"]["drivers"][0]["trace"] = serde_json::json!([{"kind": "new"}]);

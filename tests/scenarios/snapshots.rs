@@ -29,24 +29,47 @@ fn assert_reviewed(folder: &str, name: &str, snapshot: &str) {
     settings.set_snapshot_path(format!("snapshots/{folder}"));
     settings.set_prepend_module_to_snapshot(false);
     settings.set_omit_expression(true);
-    settings.bind(|| insta::assert_snapshot!(name, snapshot.replace(env!("CARGO_PKG_VERSION"), "VERSION")));
+    settings.bind(|| {
+        insta::assert_snapshot!(name, snapshot.replace(env!("CARGO_PKG_VERSION"), "VERSION"))
+    });
 }
 
 /// The verdict, and each finding's severity, id, subject, cause and commands.
 fn result(name: &str, diagnosis: &Diagnosis) -> String {
-    let only_cpu = if diagnosis.cpu_fallback.is_some() { ", only on the CPU" } else { "" };
+    let only_cpu = if diagnosis.cpu_fallback.is_some() {
+        ", only on the CPU"
+    } else {
+        ""
+    };
     let mut result = format!("== {name}: {:?}{only_cpu}\n", diagnosis.verdict);
     for finding in &diagnosis.findings {
-        let cause = finding.caused_by().map_or(String::new(), |cause| format!(" < {cause}"));
+        let cause = finding
+            .caused_by()
+            .map_or(String::new(), |cause| format!(" < {cause}"));
         let severity = finding.severity.name();
-        result += &format!("{severity} {} {} ({:?}){cause}\n", finding.kind, finding.subject, finding.confidence);
+        result += &format!(
+            "{severity} {} {} ({:?}){cause}\n",
+            finding.kind, finding.subject, finding.confidence
+        );
         for fix in finding.own_fixes() {
-            let steps = fix.steps.iter().filter(|step| !matches!(step.work, Work::Words(_)));
-            let commands: Vec<String> = steps.map(|step| format!("{:?}: {}", step.place, step.work)).collect();
-            let how = if fix.is_automatic() { "automatic" } else { "manual" };
+            let steps = fix
+                .steps
+                .iter()
+                .filter(|step| !matches!(step.work, Work::Words(_)));
+            let commands: Vec<String> = steps
+                .map(|step| format!("{:?}: {}", step.place, step.work))
+                .collect();
+            let how = if fix.is_automatic() {
+                "automatic"
+            } else {
+                "manual"
+            };
             let proof = if fix.proven { ", proven" } else { "" };
             if !commands.is_empty() {
-                result += &format!("  {how}{proof}\n    {}\n", commands.join("\n").replace('\n', "\n    "));
+                result += &format!(
+                    "  {how}{proof}\n    {}\n",
+                    commands.join("\n").replace('\n', "\n    ")
+                );
             }
         }
     }
@@ -54,20 +77,28 @@ fn result(name: &str, diagnosis: &Diagnosis) -> String {
 }
 
 fn of_log(name: &str) -> Diagnosis {
-    let mut file = std::fs::File::open(crate::scenario::fixtures().join("logs").join(name)).unwrap();
+    let mut file =
+        std::fs::File::open(crate::scenario::fixtures().join("logs").join(name)).unwrap();
     diagnose::paste::diagnose(cldoctor::log::read(&mut file, &RULES).unwrap(), &[])
 }
 
 fn of_scenario(file: &str, name: &str) -> Diagnosis {
     let (_, scenarios) = FILES.iter().find(|(known, _)| known == file).unwrap();
-    crate::diagnose(scenarios.iter().find(|scenario| scenario.name.starts_with(name)).expect(name))
+    crate::diagnose(
+        scenarios
+            .iter()
+            .find(|scenario| scenario.name.starts_with(name))
+            .expect(name),
+    )
 }
 
 #[test]
 fn the_result_of_each_scenario() {
     for (file, scenarios) in FILES.iter() {
-        let results: String =
-            scenarios.iter().map(|scenario| result(&scenario.name, &crate::diagnose(scenario))).collect();
+        let results: String = scenarios
+            .iter()
+            .map(|scenario| result(&scenario.name, &crate::diagnose(scenario)))
+            .collect();
         assert_reviewed("results", file, &results);
     }
 }
@@ -89,7 +120,10 @@ fn the_result_of_each_real_report() {
     for (name, content) in released::files_in("reports", 320) {
         if !name.contains("/scenario-") {
             let facts = report::parse(content.as_bytes()).unwrap().facts;
-            results += &result(name, &diagnose::diagnose(&facts, &RULES, &Default::default()).unwrap());
+            results += &result(
+                name,
+                &diagnose::diagnose(&facts, &RULES, &Default::default()).unwrap(),
+            );
         }
     }
     assert_reviewed("results", "released", &results);
@@ -99,14 +133,28 @@ fn the_result_of_each_real_report() {
 fn some_whole_screens() {
     let mut screens = String::new();
     for (file, name) in SCREENS {
-        screens += &format!("== {name}\n{}\n", crate::text(&of_scenario(file, name), TERMINAL));
+        screens += &format!(
+            "== {name}\n{}\n",
+            crate::text(&of_scenario(file, name), TERMINAL)
+        );
     }
-    screens += &format!("== a paste\n{}", crate::text(&of_log("vivante-ldd.log"), TERMINAL));
+    screens += &format!(
+        "== a paste\n{}",
+        crate::text(&of_log("vivante-ldd.log"), TERMINAL)
+    );
     assert_reviewed("screens", "text", &screens);
 
     let diagnosis = of_scenario("missing-dependency", "two dependencies are unmet");
-    assert_reviewed("screens", "markdown", &output::diagnosis(&diagnosis, Format::Markdown, &TERMINAL).unwrap());
+    assert_reviewed(
+        "screens",
+        "markdown",
+        &output::diagnosis(&diagnosis, Format::Markdown, &TERMINAL).unwrap(),
+    );
     assert_reviewed("screens", "json", &output::json(&diagnosis).unwrap());
     let script = script::render(&diagnosis, &Audience::ThisSystem, None);
-    assert_reviewed("screens", "script", script.split(script::HELPERS_HEADING).next().unwrap());
+    assert_reviewed(
+        "screens",
+        "script",
+        script.split(script::HELPERS_HEADING).next().unwrap(),
+    );
 }

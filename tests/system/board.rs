@@ -25,16 +25,29 @@ impl Board {
         let (image, files) = (docker::unique_name(), docker::scratch());
         let directory = files.path().display().to_string();
         shell("mknod -m 660 /dev/test-gpu c 10 237; chgrp 993 /dev/test-gpu").succeeded();
-        let board =
-            Self { _removal: Cleanup(format!("rm /dev/test-gpu; docker rmi -f {image}")), image, files, _turn: turn };
-        docker::compile("vendor.c", &format!("{directory}/libVivanteOpenCL.so"), r#"-ldl -DNODE='"/dev/test-gpu"'"#);
-        let rule = include_str!("../../rules/vivante.toml").replace("/dev/galcore", "/dev/test-gpu");
+        let board = Self {
+            _removal: Cleanup(format!("rm /dev/test-gpu; docker rmi -f {image}")),
+            image,
+            files,
+            _turn: turn,
+        };
+        docker::compile(
+            "vendor.c",
+            &format!("{directory}/libVivanteOpenCL.so"),
+            r#"-ldl -DNODE='"/dev/test-gpu"'"#,
+        );
+        let rule =
+            include_str!("../../rules/vivante.toml").replace("/dev/galcore", "/dev/test-gpu");
         std::fs::create_dir(format!("{directory}/rules.d")).unwrap();
         std::fs::write(format!("{directory}/rules.d/vivante.toml"), rule).unwrap();
         let builder = Container::start(POCL, &format!("-v {directory}:/mnt"));
         let install = "echo libVivanteOpenCL.so >/etc/OpenCL/vendors/Vivante.icd; rm /etc/OpenCL/vendors/pocl.icd";
-        builder.exec(&format!("cp /mnt/libVivanteOpenCL.so {LIBS}; {install}")).succeeded();
-        builder.exec("mkdir /etc/cldoctor; cp -r /mnt/rules.d /etc/cldoctor").succeeded();
+        builder
+            .exec(&format!("cp /mnt/libVivanteOpenCL.so {LIBS}; {install}"))
+            .succeeded();
+        builder
+            .exec("mkdir /etc/cldoctor; cp -r /mnt/rules.d /etc/cldoctor")
+            .succeeded();
         shell(&format!("docker commit {} {}", builder.name, board.image)).succeeded();
         board
     }
@@ -44,15 +57,25 @@ impl Board {
     }
 
     pub fn on_host(&self, script: &str) -> Ran {
-        shell(&format!("export CLDOCTOR_SYSTEM_RULES={}/rules.d; {script}", self.directory()))
+        shell(&format!(
+            "export CLDOCTOR_SYSTEM_RULES={}/rules.d; {script}",
+            self.directory()
+        ))
     }
 
     pub fn diagnose(&self, container: &Container) -> Value {
-        self.on_host(&format!("cldoctor --container {} --format json", container.name)).json()
+        self.on_host(&format!(
+            "cldoctor --container {} --format json",
+            container.name
+        ))
+        .json()
     }
 
     pub fn passthrough(&self) -> String {
-        self.on_host("cldoctor passthrough").succeeded().trim().to_owned()
+        self.on_host("cldoctor passthrough")
+            .succeeded()
+            .trim()
+            .to_owned()
     }
 
     #[track_caller]
@@ -67,11 +90,22 @@ impl Board {
     #[track_caller]
     pub fn assert_works_under_compose(&self, service: &str, printed: &str) {
         let directory = self.directory();
-        let base = format!("services:\n  app:\n    image: {}\n    network_mode: none\n{service}", self.image);
+        let base = format!(
+            "services:\n  app:\n    image: {}\n    network_mode: none\n{service}",
+            self.image
+        );
         std::fs::write(format!("{directory}/base.yml"), base).unwrap();
         std::fs::write(format!("{directory}/printed.yml"), printed).unwrap();
-        let compose = format!("docker-compose -p {} -f {directory}/base.yml -f {directory}/printed.yml", self.image);
+        let compose = format!(
+            "docker-compose -p {} -f {directory}/base.yml -f {directory}/printed.yml",
+            self.image
+        );
         let _removal = Cleanup(format!("{compose} down"));
-        assert!(shell(&format!("{compose} run --rm -T app clinfo -l")).succeeded().contains("Device #0"), "{printed}");
+        assert!(
+            shell(&format!("{compose} run --rm -T app clinfo -l"))
+                .succeeded()
+                .contains("Device #0"),
+            "{printed}"
+        );
     }
 }

@@ -57,7 +57,9 @@ impl Build {
 
     #[track_caller]
     pub fn finds(&self, arguments: &str, expected: &[&str]) -> Value {
-        let diagnosis = self.attempt(&format!("cldoctor --format json {arguments}")).json();
+        let diagnosis = self
+            .attempt(&format!("cldoctor --format json {arguments}"))
+            .json();
         assert_faults(&diagnosis, expected);
         diagnosis
     }
@@ -65,7 +67,10 @@ impl Build {
     #[track_caller]
     pub fn refuses(&self, arguments: &str, cause: &str) {
         let ran = self.attempt(&format!("timeout 60 cldoctor {arguments}"));
-        assert!(ran.status == Some(2) && ran.stdout.is_empty() && ran.stderr.contains(cause), "{arguments}: {ran:?}");
+        assert!(
+            ran.status == Some(2) && ran.stdout.is_empty() && ran.stderr.contains(cause),
+            "{arguments}: {ran:?}"
+        );
     }
 
     /// The first line, once the findings have been compared with those of the directory.
@@ -74,9 +79,13 @@ impl Build {
         let essence = |diagnosis: &Value| {
             let findings = diagnosis["findings"].as_array().unwrap().iter();
             let of_files = findings.filter(|finding| finding["id"] != "not-checked");
-            Vec::from_iter(of_files.map(|it| ["id", "severity", "summary", "evidence"].map(|key| it[key].clone())))
+            Vec::from_iter(
+                of_files
+                    .map(|it| ["id", "severity", "summary", "evidence"].map(|key| it[key].clone())),
+            )
         };
-        let [directory, image] = ["--root root", arguments].map(|it| self.finds(it, &["missing-dependency"]));
+        let [directory, image] =
+            ["--root root", arguments].map(|it| self.finds(it, &["missing-dependency"]));
         assert_eq!(essence(&image), essence(&directory), "{arguments}");
         assert!(!image.to_string().contains("Dockerfile"), "{image:#}");
         image["system"].as_str().unwrap().to_owned()
@@ -99,25 +108,42 @@ fn file_systems_and_tarballs_give_what_their_directory_gives() {
 #[test]
 fn a_card_is_read_plain_compressed_or_piped_by_any_user() {
     let build = Build::new();
-    build.run("ext4 root rootfs.fs; mkdir -p data/etc; ext4 data data.fs; mkfs.vfat -C boot.fs 4096");
+    build.run(
+        "ext4 root rootfs.fs; mkdir -p data/etc; ext4 data data.fs; mkfs.vfat -C boot.fs 4096",
+    );
     for label in ["dos", "gpt"] {
         build.run(&format!("card {label} boot.fs data.fs rootfs.fs"));
-        assert!(build.is_like_its_directory("--image card.img").contains("partition 3 (ext4, rootfs)"));
+        assert!(
+            build
+                .is_like_its_directory("--image card.img")
+                .contains("partition 3 (ext4, rootfs)")
+        );
     }
     for packer in ["gzip", "xz -1", "zstd", "bzip2"] {
         build.run(&format!("{packer} <card.img >packed"));
         build.is_like_its_directory("--image packed");
     }
-    let as_nobody =
-        "cp $(command -v cldoctor) .; cat card.img | setpriv --reuid 65534 env PATH= ./cldoctor --image - -q";
-    assert!(build.attempt(as_nobody).stdout.contains("missing-dependency"));
+    let as_nobody = "cp $(command -v cldoctor) .; cat card.img | setpriv --reuid 65534 env PATH= ./cldoctor --image - -q";
+    assert!(
+        build
+            .attempt(as_nobody)
+            .stdout
+            .contains("missing-dependency")
+    );
 }
 
 #[test]
 fn of_two_roots_the_first_is_taken_and_the_other_is_named() {
     let build = Build::new();
-    build.run(&format!("ext4 root a.fs; cp libGAL.so {LIBS}; ext4 root b.fs; card gpt a.fs b.fs"));
-    assert!(build.finds("--image card.img", &["missing-dependency"]).to_string().contains("partition 2 (ext4, b)"));
+    build.run(&format!(
+        "ext4 root a.fs; cp libGAL.so {LIBS}; ext4 root b.fs; card gpt a.fs b.fs"
+    ));
+    assert!(
+        build
+            .finds("--image card.img", &["missing-dependency"])
+            .to_string()
+            .contains("partition 2 (ext4, b)")
+    );
     build.finds("--image card.img --partition 2", &[]);
     build.finds("--image card.img --partition b", &[]);
     build.refuses("--image card.img --partition 3", "it has no partition 3");
@@ -139,7 +165,11 @@ fn ostree_is_judged_by_the_deployment_that_would_boot() {
         [ $(ls -d ota/ostree/deploy/*/deploy/*.0 | wc -l) = 2 ] && [ -d {LIBS} ]"
     ));
     for arguments in ["--root ota", "--image os.ota.tar.zst", "--image card.img"] {
-        assert!(build.is_like_its_directory(arguments).contains("OSTree deployment"));
+        assert!(
+            build
+                .is_like_its_directory(arguments)
+                .contains("OSTree deployment")
+        );
     }
     build.is_like_its_directory("--root commit");
 }
@@ -148,7 +178,12 @@ fn ostree_is_judged_by_the_deployment_that_would_boot() {
 fn what_is_no_root_is_refused() {
     let build = Build::new();
     build.run("mkdir deploy; touch deploy/core.wic; ext4 deploy data.fs; tar -cf deploy.tar deploy; card gpt data.fs");
-    for arguments in ["--root deploy", "--image data.fs", "--image deploy.tar", "--image card.img"] {
+    for arguments in [
+        "--root deploy",
+        "--image data.fs",
+        "--image deploy.tar",
+        "--image card.img",
+    ] {
         build.refuses(arguments, "no root file system");
     }
 }
@@ -156,23 +191,49 @@ fn what_is_no_root_is_refused() {
 #[test]
 fn a_bad_image_is_refused_with_its_cause() {
     let build = Build::new();
-    build.run("ext4 root root.fs; mksquashfs root root.sq -quiet -no-progress; card dos root.fs root.fs");
+    build.run(
+        "ext4 root root.fs; mksquashfs root root.sq -quiet -no-progress; card dos root.fs root.fs",
+    );
     let cases = [
         ("head -c 9M card.img >bad", "cut short"),
         ("head -c 1M root.fs >bad", "cut short"),
         ("head -c 99K root.sq >bad", "cut short"),
         ("gzip <card.img | head -c 99K >bad", "cut short"),
-        (r"cp card.img bad; poke bad 458 '\377\377\377\177'", "partition table is wrong"),
-        (r"cp card.img bad; poke bad 470 '\000\020\000\000'", "overlap"),
+        (
+            r"cp card.img bad; poke bad 458 '\377\377\377\177'",
+            "partition table is wrong",
+        ),
+        (
+            r"cp card.img bad; poke bad 470 '\000\020\000\000'",
+            "overlap",
+        ),
         ("cp root.fs bad; poke bad 1200 broken", "corrupt"),
-        ("cp root.fs bad; debugfs -wR 'zap_block -f /etc/OpenCL/vendors -p 85 0' bad", "corrupt"),
-        ("cp root.fs bad; debugfs -wR 'ln /usr /usr/lib/again' bad", "directory loop"),
-        ("cp root.sq bad; poke bad 200 'not what zlib wrote'; poke bad $(($(wc -c <bad) - 4096)) x", "corrupt"),
-        ("truncate -s 17M bad; echo word | cryptsetup -q luksFormat --pbkdf pbkdf2 -i 1 bad", "LUKS"),
+        (
+            "cp root.fs bad; debugfs -wR 'zap_block -f /etc/OpenCL/vendors -p 85 0' bad",
+            "corrupt",
+        ),
+        (
+            "cp root.fs bad; debugfs -wR 'ln /usr /usr/lib/again' bad",
+            "directory loop",
+        ),
+        (
+            "cp root.sq bad; poke bad 200 'not what zlib wrote'; poke bad $(($(wc -c <bad) - 4096)) x",
+            "corrupt",
+        ),
+        (
+            "truncate -s 17M bad; echo word | cryptsetup -q luksFormat --pbkdf pbkdf2 -i 1 bad",
+            "LUKS",
+        ),
         ("mkfs.erofs --quiet bad root", "EROFS"),
         ("truncate -s 128M bad; mkfs.btrfs -q bad", "btrfs"),
-        ("mkfs.ubifs -r root -m 2048 -e 126976 -c 100 -o bad", "UBIFS"),
-        ("mkfs.erofs --quiet part root; card gpt part; mv card.img bad", "partition 1: it is EROFS"),
+        (
+            "mkfs.ubifs -r root -m 2048 -e 126976 -c 100 -o bad",
+            "UBIFS",
+        ),
+        (
+            "mkfs.erofs --quiet part root; card gpt part; mv card.img bad",
+            "partition 1: it is EROFS",
+        ),
     ];
     for (making, cause) in cases {
         build.run(&format!("rm -f bad; {making}"));
@@ -184,8 +245,18 @@ fn a_bad_image_is_refused_with_its_cause() {
 fn the_step_for_a_yocto_image_mends_the_tree() {
     let build = Build::mended();
     build.run("mv root/etc/OpenCL/vendors/Vivante.icd root/etc/OpenCL; ext4 root root.fs");
-    let recipe = docker::steps(&build.finds("--image root.fs", &["icd-misplaced"]), 0, "image").concat();
-    let (function, _) = recipe.split_once("ROOTFS_POSTPROCESS_COMMAND").expect(&recipe);
-    build.run(&format!("IMAGE_ROOTFS=$PWD/root; {function}\n{}", function.split('(').next().unwrap()));
+    let recipe = docker::steps(
+        &build.finds("--image root.fs", &["icd-misplaced"]),
+        0,
+        "image",
+    )
+    .concat();
+    let (function, _) = recipe
+        .split_once("ROOTFS_POSTPROCESS_COMMAND")
+        .expect(&recipe);
+    build.run(&format!(
+        "IMAGE_ROOTFS=$PWD/root; {function}\n{}",
+        function.split('(').next().unwrap()
+    ));
     build.finds("--root root", &[]);
 }

@@ -23,7 +23,10 @@ fn beside_dead_mounts(points: &str, script: &str) -> Ran {
         ),
     )
     .unwrap();
-    let ran = shell(&format!("cd {}; unshare -m sh -e script", scratch.path().display()));
+    let ran = shell(&format!(
+        "cd {}; unshare -m sh -e script",
+        scratch.path().display()
+    ));
     assert_eq!(ran.status, Some(0), "{ran:?}");
     ran
 }
@@ -31,18 +34,26 @@ fn beside_dead_mounts(points: &str, script: &str) -> Ran {
 #[test]
 fn dead_mounts_do_not_hold_up_a_healthy_system() {
     assert_healthy(
-        &beside_dead_mounts("root/opt/a root/home", "chroot root cldoctor --timeout 20 --format json").json(),
+        &beside_dead_mounts(
+            "root/opt/a root/home",
+            "chroot root cldoctor --timeout 20 --format json",
+        )
+        .json(),
     );
 }
 
 #[test]
 fn the_search_for_a_lost_library_names_the_mounts_that_it_left_out() {
     for cldoctor in ["cldoctor --root root", "chroot root cldoctor"] {
-        let script =
-            format!("rm root{LIBS}/libhwloc.so.*; rmdir root/srv; ln -s mnt/srv root/srv; {cldoctor} --format json");
+        let script = format!(
+            "rm root{LIBS}/libhwloc.so.*; rmdir root/srv; ln -s mnt/srv root/srv; {cldoctor} --format json"
+        );
         let ran = beside_dead_mounts("root/opt/a root/usr/local/b root/mnt", &script);
         assert_faults(&ran.json(), &["missing-dependency"]);
-        assert!(ran.stdout.contains("it left out /opt/a and /usr/local/b"), "{ran:?}");
+        assert!(
+            ran.stdout.contains("it left out /opt/a and /usr/local/b"),
+            "{ran:?}"
+        );
     }
 }
 
@@ -52,7 +63,8 @@ fn what_lies_on_a_dead_mount_is_not_checked_rather_than_missing() {
     let ran = beside_dead_mounts("root/opt/a", script);
     assert_faults(&ran.json(), &[]);
     assert!(
-        ran.stdout.contains("/opt/a/libacme.so could not be examined: the mount /opt/a does not answer"),
+        ran.stdout
+            .contains("/opt/a/libacme.so could not be examined: the mount /opt/a does not answer"),
         "{ran:?}"
     );
 
@@ -63,28 +75,49 @@ fn what_lies_on_a_dead_mount_is_not_checked_rather_than_missing() {
 #[test]
 fn a_full_disk_is_named_and_loses_nothing() {
     let full = ["/tmp", "/var/tmp", "/root", "/mnt"];
-    let container = Container::start(POCL, &full.map(|point| format!("--tmpfs {point}:exec,size=4m")).join(" "));
+    let container = Container::start(
+        POCL,
+        &full
+            .map(|point| format!("--tmpfs {point}:exec,size=4m"))
+            .join(" "),
+    );
     container.exec(&format!(
         "echo old >/mnt/report; for point in {}; do cat /dev/zero >$point/fill || true; done",
         full.join(" ")
     ));
 
     let refused = container.exec("cldoctor report --probe none --force -o /mnt/report");
-    assert!(refused.status == Some(2) && refused.stderr.contains("No space left"), "{refused:?}");
-    assert_eq!(container.exec("cat /mnt/report; ls -A /mnt").stdout, "old\nfill\nreport\n");
+    assert!(
+        refused.status == Some(2) && refused.stderr.contains("No space left"),
+        "{refused:?}"
+    );
+    assert_eq!(
+        container.exec("cat /mnt/report; ls -A /mnt").stdout,
+        "old\nfill\nreport\n"
+    );
 
     // With no room anywhere, the probe fails too, and that is filed under the same cause.
     let diagnosis = container.diagnose("");
     assert_faults(&diagnosis, &["kernel-cache-unusable"]);
-    assert!(diagnosis["findings"][0]["summary"].as_str().unwrap().ends_with("is on a full disk"), "{diagnosis:#}");
+    assert!(
+        diagnosis["findings"][0]["summary"]
+            .as_str()
+            .unwrap()
+            .ends_with("is on a full disk"),
+        "{diagnosis:#}"
+    );
     container.exec("rm /root/fill").succeeded();
     assert_healthy(&container.diagnose(""));
 }
 
 #[test]
 fn a_driver_that_runs_out_of_room_is_not_blamed() {
-    let small = ["/tmp", "/var/tmp", "/root"].map(|point| format!("--tmpfs {point}:exec,size=768k")).join(" ");
+    let small = ["/tmp", "/var/tmp", "/root"]
+        .map(|point| format!("--tmpfs {point}:exec,size=768k"))
+        .join(" ");
     let diagnosis = Container::start(POCL, &small).diagnose("");
-    let advice = diagnosis["findings"][0]["fixes"][0]["description"].as_str().unwrap();
+    let advice = diagnosis["findings"][0]["fixes"][0]["description"]
+        .as_str()
+        .unwrap();
     assert!(advice.starts_with("A disk is full."), "{diagnosis:#}");
 }

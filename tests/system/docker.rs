@@ -14,7 +14,11 @@ pub const LIBS: &str = "/usr/lib/x86_64-linux-gnu";
 
 pub fn unique_name() -> String {
     static COUNT: AtomicU32 = AtomicU32::new(0);
-    format!("cldoctor-test-{}-{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed))
+    format!(
+        "cldoctor-test-{}-{}",
+        std::process::id(),
+        COUNT.fetch_add(1, Ordering::Relaxed)
+    )
 }
 
 /// Runs a command when it is dropped, also after a failed assertion.
@@ -28,7 +32,10 @@ impl Drop for Cleanup {
 
 /// A directory that any user can read.
 pub fn scratch() -> TempDir {
-    let directory = tempfile::Builder::new().prefix("cldoctor-test-").tempdir_in("/var/tmp").unwrap();
+    let directory = tempfile::Builder::new()
+        .prefix("cldoctor-test-")
+        .tempdir_in("/var/tmp")
+        .unwrap();
     shell(&format!("chmod 755 {}", directory.path().display())).succeeded();
     directory
 }
@@ -45,7 +52,11 @@ pub fn compile(source: &str, output: &str, flags: &str) {
 pub fn with_judge() -> TempDir {
     let (directory, tree) = (scratch(), crate::support::tree("amd64"));
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/drivers/judge.c");
-    shell(&format!("cc {source} {tree}{LIBS}/libOpenCL.so.1 -o {}/judge", directory.path().display())).succeeded();
+    shell(&format!(
+        "cc {source} {tree}{LIBS}/libOpenCL.so.1 -o {}/judge",
+        directory.path().display()
+    ))
+    .succeeded();
     directory
 }
 
@@ -58,8 +69,12 @@ impl Container {
     /// `arguments` are those of `docker run`, from the flags to the command, and go through a shell.
     pub fn run(engine: &str, arguments: &str) -> Self {
         let name = unique_name();
-        let container =
-            Self { _removal: Cleanup(format!("{engine} kill {name} || true; {engine} rm -f {name}")), name };
+        let container = Self {
+            _removal: Cleanup(format!(
+                "{engine} kill {name} || true; {engine} rm -f {name}"
+            )),
+            name,
+        };
         shell(&format!(
             "{engine} run -d --name {} --network host -v {CLDOCTOR}:/usr/local/bin/cldoctor:ro {arguments}",
             container.name
@@ -78,19 +93,24 @@ impl Container {
 
     /// `prefix` may set variables, or change the user.
     pub fn diagnose(&self, prefix: &str) -> Value {
-        self.exec(&format!("{prefix} cldoctor --format json")).json()
+        self.exec(&format!("{prefix} cldoctor --format json"))
+            .json()
     }
 
     /// The second opinion: clinfo exits 0 even with no platform.
     pub fn lists_a_device(&self, prefix: &str) -> bool {
-        self.exec(&format!("{prefix} timeout 10 clinfo -l")).stdout.contains("Device #0")
+        self.exec(&format!("{prefix} timeout 10 clinfo -l"))
+            .stdout
+            .contains("Device #0")
     }
 
     /// Runs the script twice, as it promises to allow, and expects a healthy system.
     #[track_caller]
     pub fn cure(&self, prefix: &str) {
-        self.exec(&format!("{prefix} cldoctor fix --timeout 2 >/tmp/fix.sh; sh </tmp/fix.sh; sh </tmp/fix.sh"))
-            .succeeded();
+        self.exec(&format!(
+            "{prefix} cldoctor fix --timeout 2 >/tmp/fix.sh; sh </tmp/fix.sh; sh </tmp/fix.sh"
+        ))
+        .succeeded();
         assert!(self.lists_a_device(prefix));
         assert_healthy(&self.diagnose(prefix));
     }
@@ -108,7 +128,13 @@ impl System {
     }
 
     pub fn with(files: TempDir, flags: &str) -> Self {
-        Self { container: Container::start(POCL, &format!("-v {}:/mnt:ro {flags}", files.path().display())), files }
+        Self {
+            container: Container::start(
+                POCL,
+                &format!("-v {}:/mnt:ro {flags}", files.path().display()),
+            ),
+            files,
+        }
     }
 
     pub fn run(&self, script: &str) -> String {
@@ -116,11 +142,20 @@ impl System {
     }
 
     pub fn compile(&self, source: &str, name: &str, flags: &str) {
-        compile(source, &format!("{}/{name}", self.files.path().display()), flags);
+        compile(
+            source,
+            &format!("{}/{name}", self.files.path().display()),
+            flags,
+        );
     }
 
     pub fn works(&self, prefix: &str) -> bool {
-        self.container.exec(&format!("export POCL_CACHE_DIR=/tmp/cache-$$; {prefix} /mnt/judge")).status == Some(0)
+        self.container
+            .exec(&format!(
+                "export POCL_CACHE_DIR=/tmp/cache-$$; {prefix} /mnt/judge"
+            ))
+            .status
+            == Some(0)
     }
 
     /// The diagnosis of a system on which the judge fails.

@@ -52,16 +52,22 @@ fn the_prediction_agrees_with_ocl_icd_and_with_a_khronos_loader() {
         &format!("{directory}/libunbound.so"),
         "-Dsetsid=defined_nowhere -DFAULT='\"\"' -DIN='\"\"' -Wl,-z,lazy",
     );
-    let container =
-        Container::start(POCL, &format!("-v {directory}:/opt/mock:ro -v {}:/opt/khronos:ro", tree("khronos")));
-    let fresh =
-        "rm -rf /etc/OpenCL /tmp/other /usr/lib/*/libpocl*; mkdir -p /etc/OpenCL/vendors; cd /etc/OpenCL/vendors";
+    let container = Container::start(
+        POCL,
+        &format!(
+            "-v {directory}:/opt/mock:ro -v {}:/opt/khronos:ro",
+            tree("khronos")
+        ),
+    );
+    let fresh = "rm -rf /etc/OpenCL /tmp/other /usr/lib/*/libpocl*; mkdir -p /etc/OpenCL/vendors; cd /etc/OpenCL/vendors";
     let mut disagreements = String::new();
     for loader in ["", "export LD_LIBRARY_PATH=/opt/khronos"] {
         for case in CASES {
-            let both = "timeout 2 clinfo -l 2>&1 | grep -c 'Mock GPU' || true; cldoctor --probe none";
-            let ran = container
-                .exec(&format!("{fresh}; P=/opt/mock/libmock.so; echo $P >good.icd\n{loader}\n{case}\n{both}"));
+            let both =
+                "timeout 2 clinfo -l 2>&1 | grep -c 'Mock GPU' || true; cldoctor --probe none";
+            let ran = container.exec(&format!(
+                "{fresh}; P=/opt/mock/libmock.so; echo $P >good.icd\n{loader}\n{case}\n{both}"
+            ));
             if ran.status != Some(i32::from(ran.stdout.starts_with("0\n"))) {
                 disagreements += &format!("\n#### {loader}; {case}\n{}{}", ran.stdout, ran.stderr);
             }

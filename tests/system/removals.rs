@@ -14,7 +14,8 @@ const SAMPLE: usize = 10;
 /// A cache of its own for each run, so that every kernel is really built.
 const JUDGE: &str = "POCL_CACHE_DIR=$(mktemp -d) timeout 100";
 /// Takes the place of the built-in rule, and knows no driver.
-const NO_RULE: &str = "format = 1\n[[stack]]\nid = \"pocl\"\nname = \"Nothing\"\nsource = \"a test\"\n";
+const NO_RULE: &str =
+    "format = 1\n[[stack]]\nid = \"pocl\"\nname = \"Nothing\"\nsource = \"a test\"\n";
 
 /// From each regular file's real path to the names by which it was opened.
 fn opened_files(container: &Container) -> BTreeMap<String, BTreeSet<String>> {
@@ -27,14 +28,23 @@ fn opened_files(container: &Container) -> BTreeMap<String, BTreeSet<String>> {
     );
     let mut files = BTreeMap::<String, BTreeSet<String>>::new();
     for line in container.exec(&script).succeeded().lines() {
-        let names = line.split(' ').map(|path| path.rsplit('/').next().unwrap().to_owned());
-        files.entry(line.split(' ').next().unwrap().to_owned()).or_default().extend(names);
+        let names = line
+            .split(' ')
+            .map(|path| path.rsplit('/').next().unwrap().to_owned());
+        files
+            .entry(line.split(' ').next().unwrap().to_owned())
+            .or_default()
+            .extend(names);
     }
     files
 }
 
 fn first_error(diagnosis: &Value) -> Option<&Value> {
-    diagnosis["findings"].as_array().unwrap().iter().find(|finding| finding["severity"] == "error")
+    diagnosis["findings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|finding| finding["severity"] == "error")
 }
 
 #[test]
@@ -59,13 +69,21 @@ fn each_file_that_a_kernel_needs_is_named_with_and_without_pocls_rule() {
         let stops_a_kernel = container.exec(&format!("{JUDGE} /mnt/judge")).status != Some(0);
         fatal += usize::from(stops_a_kernel);
         for (flags, unnamed) in ["", "--rules /mnt"].iter().zip(&mut unnamed) {
-            let diagnosis = container.exec(&format!("cldoctor --timeout 60 --format json {flags}")).json();
-            assert_eq!(diagnosis.to_string().contains("PoCL"), flags.is_empty(), "{diagnosis:#}");
+            let diagnosis = container
+                .exec(&format!("cldoctor --timeout 60 --format json {flags}"))
+                .json();
+            assert_eq!(
+                diagnosis.to_string().contains("PoCL"),
+                flags.is_empty(),
+                "{diagnosis:#}"
+            );
             let error = first_error(&diagnosis);
             // A name in the driver's output, or in the list of refusals, is no diagnosis.
             let statements = error.into_iter().flat_map(|error| {
                 let evidence = error["evidence"].as_array().unwrap().iter();
-                let of_records = evidence.filter(|it| it["source"] == "packages").map(|it| &it["text"]);
+                let of_records = evidence
+                    .filter(|it| it["source"] == "packages")
+                    .map(|it| &it["text"]);
                 of_records.chain([&error["summary"]])
             });
             let said: String = statements.map(Value::to_string).collect();
@@ -84,5 +102,8 @@ fn each_file_that_a_kernel_needs_is_named_with_and_without_pocls_rule() {
     );
     println!("{scores}. {unnamed:#?}");
     assert_eq!(false_errors, [""; 0]);
-    assert!(fatal > 0 && with_rule == fatal && without_rule * 10 >= fatal * 9, "{scores}. {unnamed:#?}");
+    assert!(
+        fatal > 0 && with_rule == fatal && without_rule * 10 >= fatal * 9,
+        "{scores}. {unnamed:#?}"
+    );
 }

@@ -8,7 +8,10 @@ const NOBODY: &str = "HOME=/tmp/home setpriv --reuid 65534 --regid 65534 --clear
 #[track_caller]
 fn break_and_cure(container: &Container, prefix: &str, damage: &str, expected: &[&str]) {
     container.exec(&format!("cd {LIBS}; {damage}")).succeeded();
-    assert!(!container.lists_a_device(prefix), "OpenCL survives: {damage}");
+    assert!(
+        !container.lists_a_device(prefix),
+        "OpenCL survives: {damage}"
+    );
     let diagnosis = container.diagnose(prefix);
     assert_faults(&diagnosis, expected);
     assert_eq!(diagnosis["verdict"], "broken");
@@ -20,11 +23,15 @@ fn a_healthy_system_is_working_for_root_and_for_an_ordinary_user() {
     let container = Container::start(POCL, "");
     for user in ["", NOBODY] {
         assert_healthy(&container.diagnose(user));
-        container.exec(&format!("{user} cldoctor --strict --require cpu")).succeeded();
+        container
+            .exec(&format!("{user} cldoctor --strict --require cpu"))
+            .succeeded();
     }
     assert_eq!(container.exec("cldoctor --require gpu").status, Some(1));
     assert_eq!(
-        container.exec("ls -A /tmp /root/.cache 2>&1 | grep -c -e cldoctor -e pocl").stdout,
+        container
+            .exec("ls -A /tmp /root/.cache 2>&1 | grep -c -e cldoctor -e pocl")
+            .stdout,
         "0\n",
         "the probe left files"
     );
@@ -36,38 +43,85 @@ fn faults_of_the_vendor_directory_are_cured() {
     for (damage, expected) in [
         ("mv vendors venders", "vendor-directory-misnamed"),
         ("sed -i 's/$/\\r\\n/' vendors/pocl.icd", "icd-malformed"),
-        ("printf '\\357\\273\\277\"libpocl.so.2\" \\n' >vendors/pocl.icd", "icd-malformed"),
+        (
+            "printf '\\357\\273\\277\"libpocl.so.2\" \\n' >vendors/pocl.icd",
+            "icd-malformed",
+        ),
         (": >vendors/pocl.icd", "icd-malformed"),
-        ("printf '\\0\\5\\26\\7' >vendors/._pocl.icd", "icd-malformed"),
+        (
+            "printf '\\0\\5\\26\\7' >vendors/._pocl.icd",
+            "icd-malformed",
+        ),
         ("mv vendors/pocl.icd vendors/pocl.ICD", "icd-misplaced"),
         ("rm -r vendors venders", "driver-unregistered"),
     ] {
-        break_and_cure(&container, "", &format!("cd /etc/OpenCL; {damage}"), &[expected]);
+        break_and_cure(
+            &container,
+            "",
+            &format!("cd /etc/OpenCL; {damage}"),
+            &[expected],
+        );
     }
-    break_and_cure(&container, NOBODY, "chmod 600 /etc/OpenCL/vendors/pocl.icd", &["icd-unreadable"]);
+    break_and_cure(
+        &container,
+        NOBODY,
+        "chmod 600 /etc/OpenCL/vendors/pocl.icd",
+        &["icd-unreadable"],
+    );
 }
 
 #[test]
 fn the_loader_no_longer_reads_a_file_that_was_moved_aside() {
     let container = Container::start(POCL, "");
-    for (damage, expected) in [("cp pocl.icd", "icd-duplicate"), ("mkfifo", "icd-unreadable")] {
-        container.exec(&format!("cd /etc/OpenCL/vendors; {damage} second.icd")).succeeded();
-        assert_faults(&container.exec("cldoctor --probe none --format json").json(), &[expected]);
-        let commands = steps(&container.exec("cldoctor --probe none --format json").json(), 0, "target");
+    for (damage, expected) in [
+        ("cp pocl.icd", "icd-duplicate"),
+        ("mkfifo", "icd-unreadable"),
+    ] {
+        container
+            .exec(&format!("cd /etc/OpenCL/vendors; {damage} second.icd"))
+            .succeeded();
+        assert_faults(
+            &container.exec("cldoctor --probe none --format json").json(),
+            &[expected],
+        );
+        let commands = steps(
+            &container.exec("cldoctor --probe none --format json").json(),
+            0,
+            "target",
+        );
         container.exec(&commands.join("; ")).succeeded();
-        assert_eq!(container.exec("clinfo -l | grep -c '^Platform'").stdout, "1\n");
+        assert_eq!(
+            container.exec("clinfo -l | grep -c '^Platform'").stdout,
+            "1\n"
+        );
     }
 }
 
 #[test]
 fn the_printed_commands_write_through_no_link_or_pipe() {
     let container = Container::start(POCL, "");
-    for damage in [format!("ln -s {LIBS}/libpocl.so.2"), "mkfifo".to_owned(), "ln -s /etc/passwd".to_owned()] {
+    for damage in [
+        format!("ln -s {LIBS}/libpocl.so.2"),
+        "mkfifo".to_owned(),
+        "ln -s /etc/passwd".to_owned(),
+    ] {
         let untouched = format!("md5sum {LIBS}/libpocl.so.2 /etc/passwd");
-        let before =
-            container.exec(&format!("cd /etc/OpenCL/vendors; rm *; {damage} pocl.icd; {untouched}")).succeeded();
-        let commands = steps(&container.exec("cldoctor --probe none --format json").json(), 0, "target");
-        assert_eq!(container.exec(&format!("{}; {untouched}", commands.join("; "))).succeeded(), before);
+        let before = container
+            .exec(&format!(
+                "cd /etc/OpenCL/vendors; rm *; {damage} pocl.icd; {untouched}"
+            ))
+            .succeeded();
+        let commands = steps(
+            &container.exec("cldoctor --probe none --format json").json(),
+            0,
+            "target",
+        );
+        assert_eq!(
+            container
+                .exec(&format!("{}; {untouched}", commands.join("; ")))
+                .succeeded(),
+            before
+        );
         assert_healthy(&container.diagnose(""));
     }
 }
@@ -82,10 +136,27 @@ fn libraries_that_are_on_the_disk_are_found_again() {
         "rm libhwloc.so.15; printf %s libhwloc.so.15.* >/tmp/text; mv /tmp/text libhwloc.so.15",
         &["unusable-library"],
     );
-    break_and_cure(&container, NOBODY, "chmod 600 libz3.so.4", &["unusable-library"]);
-    break_and_cure(&container, NOBODY, "chmod 700 pocl", &["runtime-part-missing"; 2]);
-    container.exec("sed -i /libhwloc/d /var/lib/dpkg/info/libhwloc15*.list").succeeded();
-    break_and_cure(&container, "", "mv libhwloc.so.15* /usr/local/lib", &["missing-dependency"]);
+    break_and_cure(
+        &container,
+        NOBODY,
+        "chmod 600 libz3.so.4",
+        &["unusable-library"],
+    );
+    break_and_cure(
+        &container,
+        NOBODY,
+        "chmod 700 pocl",
+        &["runtime-part-missing"; 2],
+    );
+    container
+        .exec("sed -i /libhwloc/d /var/lib/dpkg/info/libhwloc15*.list")
+        .succeeded();
+    break_and_cure(
+        &container,
+        "",
+        "mv libhwloc.so.15* /usr/local/lib",
+        &["missing-dependency"],
+    );
     break_and_cure(
         &container,
         "",
@@ -97,18 +168,48 @@ fn libraries_that_are_on_the_disk_are_found_again() {
 #[test]
 fn two_packages_removed_at_different_depths_are_cured_by_one_run() {
     let container = Container::start(POCL, "");
-    break_and_cure(&container, "", "dpkg -r --force-depends libhwloc15 libz3-4", &["missing-dependency"]);
+    break_and_cure(
+        &container,
+        "",
+        "dpkg -r --force-depends libhwloc15 libz3-4",
+        &["missing-dependency"],
+    );
     // The first hides the second from the linker.
-    break_and_cure(&container, "", "dpkg -r --force-depends libxml2 libicu72", &["missing-dependency"]);
-    break_and_cure(&container, "", "dpkg -r --force-depends ocl-icd-libopencl1", &["loader-missing"]);
+    break_and_cure(
+        &container,
+        "",
+        "dpkg -r --force-depends libxml2 libicu72",
+        &["missing-dependency"],
+    );
+    break_and_cure(
+        &container,
+        "",
+        "dpkg -r --force-depends ocl-icd-libopencl1",
+        &["loader-missing"],
+    );
 }
 
 #[test]
 fn files_that_a_package_lost_are_reinstalled() {
     let container = Container::start(POCL, "");
-    break_and_cure(&container, "", "rm libedit.so.2* libbsd.so.0*", &["missing-dependency"]);
-    break_and_cure(&container, "", "truncate -s 20000 $(readlink -f libhwloc.so.15)", &["unusable-library"]);
-    break_and_cure(&container, "", "rm pocl/libpocl-devices-pthread.so", &["runtime-part-missing"]);
+    break_and_cure(
+        &container,
+        "",
+        "rm libedit.so.2* libbsd.so.0*",
+        &["missing-dependency"],
+    );
+    break_and_cure(
+        &container,
+        "",
+        "truncate -s 20000 $(readlink -f libhwloc.so.15)",
+        &["unusable-library"],
+    );
+    break_and_cure(
+        &container,
+        "",
+        "rm pocl/libpocl-devices-pthread.so",
+        &["runtime-part-missing"],
+    );
 }
 
 #[test]
@@ -123,7 +224,10 @@ fn a_listed_device_that_cannot_run_a_kernel_is_explained() {
     assert!(!container.lists_a_device(homeless));
     let diagnosis = container.diagnose(homeless);
     assert_faults(&diagnosis, &["kernel-cache-unusable"]);
-    let advised = format!("{}; {homeless}", steps(&diagnosis, 0, "environment").join("; "));
+    let advised = format!(
+        "{}; {homeless}",
+        steps(&diagnosis, 0, "environment").join("; ")
+    );
     assert!(container.lists_a_device(&advised));
     assert_healthy(&container.diagnose(&advised));
 }
@@ -139,20 +243,40 @@ fn a_driver_that_crashes_or_hangs_beside_a_good_one_is_named() {
             &format!("{directory}/lib{fault}.so"),
             &format!("-DFAULT='\"{fault}\"' -DIN='\"clGetPlatformIDs\"'"),
         );
-        container.exec(&format!("echo /opt/mock/lib{fault}.so >/etc/OpenCL/vendors/{fault}.icd")).succeeded();
+        container
+            .exec(&format!(
+                "echo /opt/mock/lib{fault}.so >/etc/OpenCL/vendors/{fault}.icd"
+            ))
+            .succeeded();
         assert_ne!(container.exec("timeout 2 clinfo -l").status, Some(0));
         let diagnosis = container.exec("cldoctor --timeout 3 --format json").json();
         assert_faults(&diagnosis, &[id]);
-        assert_eq!(diagnosis["findings"][0]["subject"], format!("/opt/mock/lib{fault}.so"));
-        assert!(diagnosis["findings"][0]["evidence"].to_string().contains("mock: entering"));
+        assert_eq!(
+            diagnosis["findings"][0]["subject"],
+            format!("/opt/mock/lib{fault}.so")
+        );
+        assert!(
+            diagnosis["findings"][0]["evidence"]
+                .to_string()
+                .contains("mock: entering")
+        );
         container.cure("");
     }
-    docker::compile("mock.c", &format!("{directory}/libshy.so"), "-DFAULT='\"no-extension\"' -DIN='\"\"'");
-    container.exec("echo /opt/mock/libshy.so >/etc/OpenCL/vendors/shy.icd").succeeded();
+    docker::compile(
+        "mock.c",
+        &format!("{directory}/libshy.so"),
+        "-DFAULT='\"no-extension\"' -DIN='\"\"'",
+    );
+    container
+        .exec("echo /opt/mock/libshy.so >/etc/OpenCL/vendors/shy.icd")
+        .succeeded();
     let diagnosis = container.diagnose("");
     assert_faults(&diagnosis, &["driver-rejected"]);
     container
-        .exec(&format!("{}; cldoctor --strict --require 'mock gpu'", steps(&diagnosis, 0, "environment")[0]))
+        .exec(&format!(
+            "{}; cldoctor --strict --require 'mock gpu'",
+            steps(&diagnosis, 0, "environment")[0]
+        ))
         .succeeded();
 }
 
@@ -162,16 +286,24 @@ fn rusticl_runs_a_kernel_once_the_advice_is_followed() {
     assert!(!container.lists_a_device(""));
     let diagnosis = container.diagnose("");
     assert_eq!(faults(&diagnosis), ["driver-not-enabled"], "{diagnosis:#}");
-    assert_healthy(&container.diagnose(&format!("{};", steps(&diagnosis, 0, "environment").join("; "))));
+    assert_healthy(&container.diagnose(&format!(
+        "{};",
+        steps(&diagnosis, 0, "environment").join("; ")
+    )));
 }
 
 #[test]
 fn a_script_for_another_system_changes_nothing_here() {
     let container = Container::start(POCL, "");
-    container.exec("mv /etc/OpenCL/vendors /etc/OpenCL/venders").succeeded();
+    container
+        .exec("mv /etc/OpenCL/vendors /etc/OpenCL/venders")
+        .succeeded();
     let name = &container.name;
     let refusal = crate::support::shell(&format!("cldoctor fix --container {name} | sh"));
-    assert!(refusal.status == Some(1) && refusal.stderr.contains("nothing was changed"), "{refusal:?}");
+    assert!(
+        refusal.status == Some(1) && refusal.stderr.contains("nothing was changed"),
+        "{refusal:?}"
+    );
     crate::support::shell(refusal.stderr.lines().last().unwrap()).succeeded();
     assert!(container.lists_a_device(""));
 }
@@ -180,10 +312,16 @@ fn a_script_for_another_system_changes_nothing_here() {
 fn a_read_only_container_that_has_stopped_is_told_what_to_add() {
     let stopped = |flags: &str| {
         let container = Container::run("docker", &format!("--read-only {flags} {POCL} clinfo -l"));
-        let listing = crate::support::shell(&format!("docker wait {0}; docker logs {0}", container.name)).stdout;
+        let listing =
+            crate::support::shell(&format!("docker wait {0}; docker logs {0}", container.name))
+                .stdout;
         (
             listing.contains("Device #0"),
-            crate::support::shell(&format!("cldoctor --container {} --format json", container.name)).json(),
+            crate::support::shell(&format!(
+                "cldoctor --container {} --format json",
+                container.name
+            ))
+            .json(),
         )
     };
     let (works, diagnosis) = stopped("");
@@ -200,7 +338,10 @@ fn a_read_only_container_is_told_what_to_add() {
     assert!(!container.lists_a_device(""));
     let diagnosis = container.diagnose("");
     assert_faults(&diagnosis, &["kernel-cache-unusable"]);
-    let advised = Container::start(POCL, &format!("--read-only {}", steps(&diagnosis, 0, "launch")[0]));
+    let advised = Container::start(
+        POCL,
+        &format!("--read-only {}", steps(&diagnosis, 0, "launch")[0]),
+    );
     assert_healthy(&advised.diagnose(""));
 }
 
@@ -219,21 +360,36 @@ fn the_probe_needs_no_proc_and_a_driver_that_needs_sys_gets_it() {
     };
     let crash = &in_chroot("true")["findings"][0];
     assert_eq!(crash["id"], "driver-crash", "{crash:#}");
-    let command = crash["fixes"][0]["description"].as_str().unwrap().split('`').nth(1).unwrap();
+    let command = crash["fixes"][0]["description"]
+        .as_str()
+        .unwrap()
+        .split('`')
+        .nth(1)
+        .unwrap();
     assert_healthy(&in_chroot(&command.replace("ROOT", "root")));
 }
 
 #[test]
 fn a_report_on_a_container_holds_its_host_and_gives_the_same_findings() {
-    let container = Container::start(POCL, "--hostname planted-host -e API_TOKEN=planted-token --group-add 993");
-    container.exec(&format!("rm {LIBS}/libhwloc.so.15")).succeeded();
+    let container = Container::start(
+        POCL,
+        "--hostname planted-host -e API_TOKEN=planted-token --group-add 993",
+    );
+    container
+        .exec(&format!("rm {LIBS}/libhwloc.so.15"))
+        .succeeded();
     let cldoctor = |arguments: &str| {
-        crate::support::shell(&arguments.replace("TARGET", &format!("--container {}", container.name)))
+        crate::support::shell(
+            &arguments.replace("TARGET", &format!("--container {}", container.name)),
+        )
     };
     let report = cldoctor("cldoctor report TARGET -o -");
     assert!(!report.stdout.contains("planted"), "{}", report.stdout);
     assert_eq!(
-        (&report.json()["host"]["target"], &report.json()["facts"]["launch"]["group_add"][0]),
+        (
+            &report.json()["host"]["target"],
+            &report.json()["facts"]["launch"]["group_add"][0]
+        ),
         (&"running".into(), &"993".into())
     );
     let (live, saved) = (

@@ -18,14 +18,22 @@ case $FATE in
 esac
 "#;
 const TOOLS: &str = "cat chmod cp ldconfig ln mkdir mv rm sync tail";
-const FATES: [&str; 4] = ["kill-before", "kill-after", "/var/lib/cldoctor", "/etc/OpenCL"];
+const FATES: [&str; 4] = [
+    "kill-before",
+    "kill-after",
+    "/var/lib/cldoctor",
+    "/etc/OpenCL",
+];
 
-const MISSPELT: &str = r"mkdir /etc/OpenCL/venders; printf 'libpocl.so.2\r\n' >/etc/OpenCL/venders/pocl.icd";
+const MISSPELT: &str =
+    r"mkdir /etc/OpenCL/venders; printf 'libpocl.so.2\r\n' >/etc/OpenCL/venders/pocl.icd";
 const IN_THE_WAY: &str = "mkdir -p /etc/OpenCL/vendors/pocl.icd";
 
 /// Its fix script renames, writes, appends, links, opens and indexes. Two of its directories are small disks.
 fn broken(registration: &str) -> System {
-    let system = System::start("--tmpfs /var/lib/cldoctor:size=64k,mode=700 --tmpfs /etc/OpenCL:size=64k,mode=755");
+    let system = System::start(
+        "--tmpfs /var/lib/cldoctor:size=64k,mode=700 --tmpfs /etc/OpenCL:size=64k,mode=755",
+    );
     system.compile("spy.c", "libspare.so.1.0", "-Wl,-soname,libspare.so.1");
     std::fs::write(system.files.path().join("tool"), TOOL).unwrap();
     system.run(&format!(
@@ -47,20 +55,30 @@ fn a_script_that_is_killed_or_meets_a_full_disk_is_undone() {
     let seeds = first.parse::<u64>().unwrap()..end.parse().unwrap();
     let (even, odd): (Vec<u64>, _) = seeds.partition(|seed| seed / 4 % 2 == 0);
     stop_and_undo(&broken(MISSPELT), "chmod indexed replaced scratch\n", even);
-    stop_and_undo(&broken(IN_THE_WAY), "chmod indexed renamed replaced scratch\n", odd);
+    stop_and_undo(
+        &broken(IN_THE_WAY),
+        "chmod indexed renamed replaced scratch\n",
+        odd,
+    );
 }
 
 fn stop_and_undo(system: &System, kinds_of_step: &str, seeds: Vec<u64>) {
     let before = system.run(LISTING);
     let fix = |fate: &str, call: u64| {
         let variables = format!("FATE={fate} FATAL_CALL={call} PATH=/tmp/tools:$PATH");
-        system.container.exec(&format!(": >/tmp/calls; {variables} setsid --wait sh /tmp/fix"))
+        system.container.exec(&format!(
+            ": >/tmp/calls; {variables} setsid --wait sh /tmp/fix"
+        ))
     };
     let whole = fix("", 0);
     assert!(whole.status == Some(0) && system.works(USER), "{whole:?}");
     let steps = system.run("cut -f 1 /var/lib/cldoctor/1/changes | sort -u | xargs");
     assert_eq!(steps, kinds_of_step);
-    let calls: u64 = system.run(&format!("{UNDO}; wc -l </tmp/calls")).trim().parse().unwrap();
+    let calls: u64 = system
+        .run(&format!("{UNDO}; wc -l </tmp/calls"))
+        .trim()
+        .parse()
+        .unwrap();
     assert_eq!(system.run(LISTING), before);
     let mut stopped_halfway = 0;
     for seed in seeds {
@@ -70,12 +88,22 @@ fn stop_and_undo(system: &System, kinds_of_step: &str, seeds: Vec<u64>) {
         let ran = fix(fate, call);
         stopped_halfway += u32::from(ran.status != Some(0) && system.run(LISTING) != before);
         // The disk is still full during the undo.
-        let undone = system.container.exec(&format!("[ ! -e /var/lib/cldoctor/undo.sh ] || {UNDO}"));
+        let undone = system
+            .container
+            .exec(&format!("[ ! -e /var/lib/cldoctor/undo.sh ] || {UNDO}"));
         system.run("rm -f /etc/OpenCL/filler");
-        assert!(undone.status == Some(0), "seed {seed}, {fate} at call {call}: {ran:?} {undone:?}");
-        assert!(system.run(LISTING) == before, "seed {seed}, {fate} at call {call}: {ran:?} {undone:?}");
+        assert!(
+            undone.status == Some(0),
+            "seed {seed}, {fate} at call {call}: {ran:?} {undone:?}"
+        );
+        assert!(
+            system.run(LISTING) == before,
+            "seed {seed}, {fate} at call {call}: {ran:?} {undone:?}"
+        );
     }
-    println!("{stopped_halfway} scripts were stopped with changes made; a whole one makes {calls} calls");
+    println!(
+        "{stopped_halfway} scripts were stopped with changes made; a whole one makes {calls} calls"
+    );
     assert!(stopped_halfway > 0);
 }
 
@@ -87,10 +115,17 @@ fn later_edits_stay_and_the_undo_says_so() {
         cp /opt/bsp/libhwloc.so.15 /usr/local/lib; ldconfig"
     ));
     let undone = system.container.exec(UNDO);
-    assert!(undone.status == Some(1) && undone.stderr.contains("pocl.icd has changed since"), "{undone:?}");
-    let kept =
-        format!("cat /etc/OpenCL/*/pocl.icd; stat -c %a {LIBS}/libz3.so.4; ldconfig -p | grep -o '/.*libhwloc.so.15'");
-    assert_eq!(system.run(&kept), "libpocl.so.2.10.0\n640\n/usr/local/lib/libhwloc.so.15\n");
+    assert!(
+        undone.status == Some(1) && undone.stderr.contains("pocl.icd has changed since"),
+        "{undone:?}"
+    );
+    let kept = format!(
+        "cat /etc/OpenCL/*/pocl.icd; stat -c %a {LIBS}/libz3.so.4; ldconfig -p | grep -o '/.*libhwloc.so.15'"
+    );
+    assert_eq!(
+        system.run(&kept),
+        "libpocl.so.2.10.0\n640\n/usr/local/lib/libhwloc.so.15\n"
+    );
 }
 
 #[test]

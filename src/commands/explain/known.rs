@@ -13,41 +13,102 @@ fn fact<T: AsRef<str>>(label: &str, items: impl IntoIterator<Item = T>) -> Optio
 
 fn answer(id: &str, title: String, lines: impl IntoIterator<Item = Option<String>>) -> Explanation {
     let lines: Vec<String> = lines.into_iter().flatten().collect();
-    Explanation { id: id.to_owned(), title, explanation: lines.join("\n"), ..Explanation::default() }
+    Explanation {
+        id: id.to_owned(),
+        title,
+        explanation: lines.join("\n"),
+        ..Explanation::default()
+    }
 }
 
 fn driver_facts(stack: &Stack) -> Vec<Option<String>> {
     vec![
-        fact("Kernel driver", stack.kernel_halves().iter().map(|name| &**name)),
-        fact("Device nodes", stack.required_nodes().flat_map(|rule| &rule.paths).map(|node| &**node)),
-        fact("Usual group of the nodes", stack.required_nodes().filter_map(|rule| rule.group.as_deref())),
-        fact("Libraries", stack.libraries.iter().filter(|name| !name.contains('*'))),
-        stack.switch.as_ref().filter(|it| it.opt_in).map(|it| format!("{} must enable the device.", it.variable)),
+        fact(
+            "Kernel driver",
+            stack.kernel_halves().iter().map(|name| &**name),
+        ),
+        fact(
+            "Device nodes",
+            stack
+                .required_nodes()
+                .flat_map(|rule| &rule.paths)
+                .map(|node| &**node),
+        ),
+        fact(
+            "Usual group of the nodes",
+            stack
+                .required_nodes()
+                .filter_map(|rule| rule.group.as_deref()),
+        ),
+        fact(
+            "Libraries",
+            stack.libraries.iter().filter(|name| !name.contains('*')),
+        ),
+        stack
+            .switch
+            .as_ref()
+            .filter(|it| it.opt_in)
+            .map(|it| format!("{} must enable the device.", it.variable)),
         (!stack.packages.is_empty())
             .then(|| "Its packages depend on the system. `cldoctor` names them there.".to_owned()),
-        stack.obtain.as_ref().map(|how| format!("If there is no package: {how}")),
+        stack
+            .obtain
+            .as_ref()
+            .map(|how| format!("If there is no package: {how}")),
     ]
 }
 
 fn of_stack(stack: &Stack, rules: &Rules) -> Explanation {
-    let device = if stack.device == DeviceKind::Cpu { "the CPU" } else { "a GPU" };
-    let gpus = fact("GPUs", rules.gpus.iter().filter(|gpu| gpu.stacks.contains(&stack.id)).map(|gpu| &gpu.name));
+    let device = if stack.device == DeviceKind::Cpu {
+        "the CPU"
+    } else {
+        "a GPU"
+    };
+    let gpus = fact(
+        "GPUs",
+        rules
+            .gpus
+            .iter()
+            .filter(|gpu| gpu.stacks.contains(&stack.id))
+            .map(|gpu| &gpu.name),
+    );
     let title = format!("{}, an OpenCL driver for {device}", stack.name);
-    answer(&stack.id, title, [gpus].into_iter().chain(driver_facts(stack)))
+    answer(
+        &stack.id,
+        title,
+        [gpus].into_iter().chain(driver_facts(stack)),
+    )
 }
 
 fn gpu_facts(gpu: Option<&Gpu>, rules: &Rules) -> Vec<Option<String>> {
-    let stacks: Vec<&Stack> = gpu.iter().flat_map(|gpu| &gpu.stacks).filter_map(|id| rules.stack(id)).collect();
+    let stacks: Vec<&Stack> = gpu
+        .iter()
+        .flat_map(|gpu| &gpu.stacks)
+        .filter_map(|id| rules.stack(id))
+        .collect();
     let remark = gpu.and_then(|gpu| gpu.remark.clone());
     if stacks.is_empty() {
-        return vec![Some("It has no OpenCL on a GPU. PoCL can run OpenCL on its CPU.".to_owned()), remark];
+        return vec![
+            Some("It has no OpenCL on a GPU. PoCL can run OpenCL on its CPU.".to_owned()),
+            remark,
+        ];
     }
-    let names = stacks.iter().map(|stack| format!("{} (`cldoctor explain {}`)", stack.name, stack.id));
-    let firmware = gpu
+    let names = stacks
         .iter()
-        .flat_map(|gpu| &gpu.firmware)
-        .map(|it| format!("{} for {}", it.file.trim_start_matches('*'), it.kernel_driver));
-    vec![Some("It supports OpenCL.".to_owned()), fact("Drivers, best first", names), fact("Firmware", firmware), remark]
+        .map(|stack| format!("{} (`cldoctor explain {}`)", stack.name, stack.id));
+    let firmware = gpu.iter().flat_map(|gpu| &gpu.firmware).map(|it| {
+        format!(
+            "{} for {}",
+            it.file.trim_start_matches('*'),
+            it.kernel_driver
+        )
+    });
+    vec![
+        Some("It supports OpenCL.".to_owned()),
+        fact("Drivers, best first", names),
+        fact("Firmware", firmware),
+        remark,
+    ]
 }
 
 fn of_gpu(gpu: &Gpu, rules: &Rules) -> Explanation {
@@ -56,47 +117,105 @@ fn of_gpu(gpu: &Gpu, rules: &Rules) -> Explanation {
 
 fn of_soc(soc: &Soc, rules: &Rules) -> Explanation {
     let gpu = soc.gpu.as_ref().and_then(|id| rules.gpu(id));
-    let title = format!("{}, with {}", soc.name, gpu.map_or("no GPU".to_owned(), |gpu| format!("the {}", gpu.name)));
+    let title = format!(
+        "{}, with {}",
+        soc.name,
+        gpu.map_or("no GPU".to_owned(), |gpu| format!("the {}", gpu.name))
+    );
     answer(&soc.id, title, gpu_facts(gpu, rules))
 }
 
 fn of_node(node: &str, rules: &Rules) -> Option<Explanation> {
     let rules_of = |stack| Stack::node_rules(stack, node);
-    let users: Vec<&Stack> = rules.stacks.iter().filter(|stack| rules_of(stack).next().is_some()).collect();
+    let users: Vec<&Stack> = rules
+        .stacks
+        .iter()
+        .filter(|stack| rules_of(stack).next().is_some())
+        .collect();
     users.first()?;
     let lines = [
         fact("Drivers that use it", users.iter().map(|stack| &stack.name)),
-        fact("Usual group", users.iter().flat_map(|stack| rules_of(stack)).filter_map(|rule| rule.group.as_deref())),
+        fact(
+            "Usual group",
+            users
+                .iter()
+                .flat_map(|stack| rules_of(stack))
+                .filter_map(|rule| rule.group.as_deref()),
+        ),
         Some("A kernel driver makes it. The user must be able to read and write it.".to_owned()),
-        Some("A container needs it too. `cldoctor passthrough` prints the flags for that.".to_owned()),
+        Some(
+            "A container needs it too. `cldoctor passthrough` prints the flags for that."
+                .to_owned(),
+        ),
     ];
-    Some(answer(&crate::text::printable(node), "A device node for OpenCL".to_owned(), lines))
+    Some(answer(
+        &crate::text::printable(node),
+        "A device node for OpenCL".to_owned(),
+        lines,
+    ))
 }
 
 fn of_program(program: &Program) -> Explanation {
     let lines = [
-        (program.device == Accepts::Gpu).then(|| "It uses only a GPU, unless it is told otherwise.".to_owned()),
+        (program.device == Accepts::Gpu)
+            .then(|| "It uses only a GPU, unless it is told otherwise.".to_owned()),
         fact("It opens one of these libraries", &program.opens),
-        fact("Its variables", program.variables.iter().map(|variable| &*variable.name)),
+        fact(
+            "Its variables",
+            program.variables.iter().map(|variable| &*variable.name),
+        ),
         Some("If it finds no OpenCL, `cldoctor run -- COMMAND` says why.".to_owned()),
     ];
-    answer(&program.id, format!("{}, a program that uses OpenCL", program.name), lines)
+    answer(
+        &program.id,
+        format!("{}, a program that uses OpenCL", program.name),
+        lines,
+    )
 }
 
 fn of_problem(rule: &Problem) -> Explanation {
-    let usual_fix = [&rule.fix].into_iter().chain(&rule.commands).cloned().collect::<Vec<_>>().join("\n");
-    let lines = [rule.explanation.clone(), Some(format!("Source: {}", rule.source))];
-    Explanation { usual_fix: Some(usual_fix), ..answer(&rule.id, rule.name.clone(), lines) }
+    let usual_fix = [&rule.fix]
+        .into_iter()
+        .chain(&rule.commands)
+        .cloned()
+        .collect::<Vec<_>>()
+        .join("\n");
+    let lines = [
+        rule.explanation.clone(),
+        Some(format!("Source: {}", rule.source)),
+    ];
+    Explanation {
+        usual_fix: Some(usual_fix),
+        ..answer(&rule.id, rule.name.clone(), lines)
+    }
 }
 
 /// The words are only the start or a piece of what drivers print.
 fn of_message_piece(words: &str, rules: &Rules) -> Option<Explanation> {
     const MIN_WORDS: usize = 3;
     words.split(' ').nth(MIN_WORDS - 1)?;
-    let all = rules.stacks.iter().flat_map(|stack| stack.messages.iter().map(move |message| (stack, message)));
-    let fitting = all.filter(|(_, message)| message.text.source().to_lowercase().contains(&words.to_lowercase()));
-    let lines = unique(fitting.map(|(stack, message)| Some(format!("From {}: {}", stack.name, message.explanation))));
-    (!lines.is_empty()).then(|| answer("message", "a piece of what a driver prints".to_owned(), lines))
+    let all = rules
+        .stacks
+        .iter()
+        .flat_map(|stack| stack.messages.iter().map(move |message| (stack, message)));
+    let fitting = all.filter(|(_, message)| {
+        message
+            .text
+            .source()
+            .to_lowercase()
+            .contains(&words.to_lowercase())
+    });
+    let lines = unique(
+        fitting
+            .map(|(stack, message)| Some(format!("From {}: {}", stack.name, message.explanation))),
+    );
+    (!lines.is_empty()).then(|| {
+        answer(
+            "message",
+            "a piece of what a driver prints".to_owned(),
+            lines,
+        )
+    })
 }
 
 /// The words are the whole name of a driver, one of its files or modules, a node, a program or a problem.
@@ -104,27 +223,64 @@ pub fn named(words: &str, rules: &Rules) -> Option<Explanation> {
     let is = |name: &str| name.eq_ignore_ascii_case(words);
     let is_part = |stack: &&Stack| {
         let file = path::name(words);
-        let is_variable = stack.variables.iter().any(|pattern| glob_matches(pattern, words));
+        let is_variable = stack
+            .variables
+            .iter()
+            .any(|pattern| glob_matches(pattern, words));
         let is_switch = stack.switch.iter().any(|switch| is(&switch.variable));
-        let is_file = stack.names_library(file) || stack.is_linked_by(file) || stack.part_with(file).is_some();
-        !words.contains(' ') && (is_file || is_variable || is_switch || stack.uses_kernel_driver(words))
+        let is_file = stack.names_library(file)
+            || stack.is_linked_by(file)
+            || stack.part_with(file).is_some();
+        !words.contains(' ')
+            && (is_file || is_variable || is_switch || stack.uses_kernel_driver(words))
     };
-    let stack = rules.stacks.iter().find(|it| is(&it.id) || is(&it.name)).or_else(|| rules.stacks.iter().find(is_part));
-    let program =
-        rules.programs.iter().find(|it| is(&it.id) || is(&it.name) || it.variables.iter().any(|its| is(&its.name)));
-    let problem = rules.problems.iter().find(|rule| is(&rule.id)).map(of_problem);
-    let known = stack.map(|it| of_stack(it, rules)).or(program.map(of_program)).or(problem);
+    let stack = rules
+        .stacks
+        .iter()
+        .find(|it| is(&it.id) || is(&it.name))
+        .or_else(|| rules.stacks.iter().find(is_part));
+    let program = rules
+        .programs
+        .iter()
+        .find(|it| is(&it.id) || is(&it.name) || it.variables.iter().any(|its| is(&its.name)));
+    let problem = rules
+        .problems
+        .iter()
+        .find(|rule| is(&rule.id))
+        .map(of_problem);
+    let known = stack
+        .map(|it| of_stack(it, rules))
+        .or(program.map(of_program))
+        .or(problem);
     known
         .or_else(|| of_message_piece(words, rules))
-        .or_else(|| of_node(&path::join("/dev", words.trim_start_matches("/dev/")), rules))
+        .or_else(|| {
+            of_node(
+                &path::join("/dev", words.trim_start_matches("/dev/")),
+                rules,
+            )
+        })
 }
 
 /// A chip or board anywhere in the words, else a word that is a name, else one of a program's calls.
 pub fn mentioned(words: &str, rules: &Rules) -> Option<Explanation> {
-    let each = || words.split([' ', ':', ',', '(', ')', '\'', '"']).filter(|word| word.len() > 3);
-    let is_call_of = |program: &&Program| each().any(|word| program.calls.iter().any(|call| word.ends_with(call)));
+    let each = || {
+        words
+            .split([' ', ':', ',', '(', ')', '\'', '"'])
+            .filter(|word| word.len() > 3)
+    };
+    let is_call_of = |program: &&Program| {
+        each().any(|word| program.calls.iter().any(|call| word.ends_with(call)))
+    };
     let chip = rules.soc_named(words).map(|soc| of_soc(soc, rules));
-    let gpu = || rules.gpu_named(words).or_else(|| rules.gpus.iter().find(|gpu| gpu.name.eq_ignore_ascii_case(words)));
+    let gpu = || {
+        rules.gpu_named(words).or_else(|| {
+            rules
+                .gpus
+                .iter()
+                .find(|gpu| gpu.name.eq_ignore_ascii_case(words))
+        })
+    };
     chip.or_else(|| Some(of_gpu(gpu()?, rules)))
         .or_else(|| each().find_map(|word| named(word, rules)))
         .or_else(|| rules.programs.iter().find(is_call_of).map(of_program))

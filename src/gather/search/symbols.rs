@@ -11,30 +11,59 @@ use crate::{path, text};
 
 /// Their runtimes define whatever they intercept.
 fn is_sanitizer(file: &str) -> bool {
-    ["libasan", "libhwasan", "liblsan", "libtsan"].contains(&stem(path::name(file))) || file.contains("libclang_rt.")
+    ["libasan", "libhwasan", "liblsan", "libtsan"].contains(&stem(path::name(file)))
+        || file.contains("libclang_rt.")
 }
 
 impl Searcher<'_> {
     /// The other files called `name` that the linker could find, but for the one that is `used`.
     fn hidden_by(&self, used: &str, name: &str, directories: &[String]) -> Vec<String> {
-        let id = |file: &str| self.linker.target.resolve(file).ok().map(|entry| entry.meta.id);
-        let files = directories.iter().map(|directory| path::join(directory, path::name(name)));
-        files.filter(|file| id(file).is_some_and(|other| Some(other) != id(used))).collect()
+        let id = |file: &str| {
+            self.linker
+                .target
+                .resolve(file)
+                .ok()
+                .map(|entry| entry.meta.id)
+        };
+        let files = directories
+            .iter()
+            .map(|directory| path::join(directory, path::name(name)));
+        files
+            .filter(|file| id(file).is_some_and(|other| Some(other) != id(used)))
+            .collect()
     }
 
     pub(super) fn find_versions(&self, problem: &VersionProblem, results: &mut SearchResults) {
         let has_all = |file: &String| {
-            let Ok(object) = self.linker.examine(file) else { return false };
-            problem.versions.iter().all(|wanted| object.versions.defined.iter().any(|known| known.name == *wanted))
+            let Ok(object) = self.linker.examine(file) else {
+                return false;
+            };
+            problem.versions.iter().all(|wanted| {
+                object
+                    .versions
+                    .defined
+                    .iter()
+                    .any(|known| known.name == *wanted)
+            })
         };
         let hidden = self.hidden_by(&problem.provider, &problem.name, &self.linker.directories());
-        results.newer_copies.extend(hidden.into_iter().find(has_all).map(|newer| (problem.provider.clone(), newer)));
+        results.newer_copies.extend(
+            hidden
+                .into_iter()
+                .find(has_all)
+                .map(|newer| (problem.provider.clone(), newer)),
+        );
     }
 
     /// Takes what the file defines out of `wanted`, and returns that.
     fn take_defined(&self, file: &str, wanted: &mut Vec<&str>) -> Vec<String> {
         let object = self.linker.examine(file);
-        let defined = object.and_then(|object| self.linker.target.symbols(file, &object)?.defined_among(wanted));
+        let defined = object.and_then(|object| {
+            self.linker
+                .target
+                .symbols(file, &object)?
+                .defined_among(wanted)
+        });
         let defined = defined.unwrap_or_default();
         wanted.retain(|symbol| !defined.iter().any(|found| found == symbol));
         defined
@@ -42,13 +71,26 @@ impl Searcher<'_> {
 
     /// Looks in the copies that loaded libraries hide, then beside the one in need, then everywhere.
     pub(super) fn find_symbols(&self, closure: &Closure, results: &mut SearchResults) {
-        let mut wanted: Vec<&str> = text::unique(closure.undefined.iter().map(|undefined| undefined.symbol.as_str()));
+        let mut wanted: Vec<&str> = text::unique(
+            closure
+                .undefined
+                .iter()
+                .map(|undefined| undefined.symbol.as_str()),
+        );
         wanted.retain(|symbol| !results.symbol_providers.contains_key(*symbol));
         if wanted.is_empty() {
             return;
         }
-        let (target, directories, started) = (self.linker.target, self.linker.directories(), Instant::now());
-        let in_use = closure.libraries.iter().skip(1).filter_map(|library| library.path.as_ref());
+        let (target, directories, started) = (
+            self.linker.target,
+            self.linker.directories(),
+            Instant::now(),
+        );
+        let in_use = closure
+            .libraries
+            .iter()
+            .skip(1)
+            .filter_map(|library| library.path.as_ref());
         for used in in_use.take_while(|_| started.elapsed() < SCAN_TIME) {
             for hidden in self.hidden_by(used, used, &directories) {
                 for symbol in self.take_defined(&hidden, &mut wanted) {
@@ -59,23 +101,42 @@ impl Searcher<'_> {
         }
         // A symbol with a version belongs to one library, and no other can stand in for it.
         wanted.retain(|symbol| {
-            closure.undefined.iter().any(|import| import.symbol == *symbol && import.version.is_none())
+            closure
+                .undefined
+                .iter()
+                .any(|import| import.symbol == *symbol && import.version.is_none())
         });
         if wanted.is_empty() {
             return;
         }
-        let loaded: HashSet<&str> = closure.libraries.iter().map(|library| stem(path::name(&library.name))).collect();
-        let beside = target.glob(&path::join(path::parent(&closure.undefined[0].user), "*.so*"));
+        let loaded: HashSet<&str> = closure
+            .libraries
+            .iter()
+            .map(|library| stem(path::name(&library.name)))
+            .collect();
+        let beside = target.glob(&path::join(
+            path::parent(&closure.undefined[0].user),
+            "*.so*",
+        ));
         let mut others: Vec<&String> = self.disk().search.matches.iter().collect();
         others.sort_by_key(|file| !self.is_configured(file));
         // Another copy of a library that is loaded already could not be added to it.
         let is_candidate = |file: &&String| {
-            !loaded.contains(stem(path::name(file))) && target.link(file).is_none() && !is_sanitizer(file)
+            !loaded.contains(stem(path::name(file)))
+                && target.link(file).is_none()
+                && !is_sanitizer(file)
         };
         let started = Instant::now();
-        for file in beside.iter().chain(others).filter(is_candidate).take_while(|_| started.elapsed() < SCAN_TIME) {
+        for file in beside
+            .iter()
+            .chain(others)
+            .filter(is_candidate)
+            .take_while(|_| started.elapsed() < SCAN_TIME)
+        {
             for symbol in self.take_defined(file, &mut wanted) {
-                results.symbol_providers.insert(symbol, target.in_real_directory(file));
+                results
+                    .symbol_providers
+                    .insert(symbol, target.in_real_directory(file));
             }
             if wanted.is_empty() {
                 return;

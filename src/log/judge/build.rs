@@ -15,22 +15,45 @@ pub fn check(context: &PasteContext) -> Vec<Fault> {
         is_cross: seen.is_cross,
         ..Toolchain::default()
     };
-    let (own, others): (Vec<_>, Vec<_>) = seen.undefined.iter().partition(|(symbol, _)| is_opencl_function(symbol));
+    let (own, others): (Vec<_>, Vec<_>) = seen
+        .undefined
+        .iter()
+        .partition(|(symbol, _)| is_opencl_function(symbol));
     if seen.is_library_missing {
         faults.push(build::library_missing(advisor, toolchain, None).quoting(&seen.library));
     } else if let Some((symbol, _)) = own.first() {
         faults.push(
-            build::library_missing(advisor, toolchain, Some(symbol)).quoting(own.iter().map(|(_, quote)| *quote)),
+            build::library_missing(advisor, toolchain, Some(symbol))
+                .quoting(own.iter().map(|(_, quote)| *quote)),
         );
     }
     if !others.is_empty() {
-        let known =
-            others.iter().filter_map(|(symbol, _)| Some(format!("lib{}.so", advisor.rules.library_with(symbol)?)));
-        let named = seen.dependencies.keys().filter(|name| name.starts_with("lib") && name.ends_with(".so"));
-        let file =
-            advisor.phone_driver_directory().map_or(LINK_NAME.to_owned(), |directory| path::join(directory, LINK_NAME));
-        let fault = build::unnamed_dependency(advisor, toolchain, &file, &text::unique(known.chain(named.cloned())));
-        faults.push(fault.quoting(others.iter().map(|(_, quote)| *quote).chain(seen.dependencies.values())));
+        let known = others.iter().filter_map(|(symbol, _)| {
+            Some(format!("lib{}.so", advisor.rules.library_with(symbol)?))
+        });
+        let named = seen
+            .dependencies
+            .keys()
+            .filter(|name| name.starts_with("lib") && name.ends_with(".so"));
+        let file = advisor
+            .phone_driver_directory()
+            .map_or(LINK_NAME.to_owned(), |directory| {
+                path::join(directory, LINK_NAME)
+            });
+        let fault = build::unnamed_dependency(
+            advisor,
+            toolchain,
+            &file,
+            &text::unique(known.chain(named.cloned())),
+        );
+        faults.push(
+            fault.quoting(
+                others
+                    .iter()
+                    .map(|(_, quote)| *quote)
+                    .chain(seen.dependencies.values()),
+            ),
+        );
     }
     if let Some((header, quote)) = &seen.header {
         // The headers are the same for every architecture.

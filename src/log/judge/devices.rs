@@ -15,18 +15,37 @@ use crate::{path, text};
 
 pub fn hardware(context: &PasteContext) -> Vec<Fault> {
     let (system, seen, mut faults) = (context.system, context.seen, Vec::new());
-    if system.soc.is_some() && context.found_nothing && system.gpus.iter().all(|gpu| gpu.stacks.is_empty()) {
-        let board = Board { soc: system.soc, gpus: system.gpus.clone(), source: "the paste" };
+    if system.soc.is_some()
+        && context.found_nothing
+        && system.gpus.iter().all(|gpu| gpu.stacks.is_empty())
+    {
+        let board = Board {
+            soc: system.soc,
+            gpus: system.gpus.clone(),
+            source: "the paste",
+        };
         faults.extend(hardware::no_opencl(context.advisor, &board, false).map(Fault::likely));
     }
     // The vendor's own words for it say more.
-    if seen.messages.iter().any(|(_, message, _)| message.means == Meaning::FirmwareMissing) {
+    if seen
+        .messages
+        .iter()
+        .any(|(_, message, _)| message.means == Meaning::FirmwareMissing)
+    {
         return faults;
     }
     for (file, quote) in &seen.kernel.firmware {
-        let mut known = system.gpus.iter().copied().chain(&seen.rules.gpus).flat_map(|gpu| &gpu.firmware);
+        let mut known = system
+            .gpus
+            .iter()
+            .copied()
+            .chain(&seen.rules.gpus)
+            .flat_map(|gpu| &gpu.firmware);
         let rule = known.find(|known| text::glob_matches(&known.file, file));
-        faults.push(context.graded(kernel::firmware_missing(file, rule, None).quoting([quote]), Severity::Note));
+        faults.push(context.graded(
+            kernel::firmware_missing(file, rule, None).quoting([quote]),
+            Severity::Note,
+        ));
     }
     faults
 }
@@ -41,50 +60,102 @@ pub fn messages(context: &PasteContext) -> Vec<Fault> {
             (Meaning::Harmless, _) | (_, true) => Severity::Note,
             _ => Severity::Warning,
         };
-        faults.push(context.graded(messages::known(context.advisor, stack, message).quoting([quote]), when_healthy));
+        faults.push(context.graded(
+            messages::known(context.advisor, stack, message).quoting([quote]),
+            when_healthy,
+        ));
     }
     faults
 }
 
 /// Why a platform of this stack may have no device.
 fn without_device(context: &PasteContext, stack: &Stack, quote: &Quote) -> Option<Fault> {
-    if let (Some((directory, attempt)), [_, ..]) = (&context.seen.trace.unmade, &stack.cache_directories[..]) {
+    if let (Some((directory, attempt)), [_, ..]) =
+        (&context.seen.trace.unmade, &stack.cache_directories[..])
+    {
         let (existing, alternative) = (path::parent(directory).to_owned(), Some("/tmp".to_owned()));
-        let cache = Cache { directory: directory.clone(), fault: None, existing, alternative, movable: None };
+        let cache = Cache {
+            directory: directory.clone(),
+            fault: None,
+            existing,
+            alternative,
+            movable: None,
+        };
         return Some(
-            runtime::cache_unusable(context.advisor, stack, &cache, CacheFault::CannotCreate).quoting([attempt]),
+            runtime::cache_unusable(context.advisor, stack, &cache, CacheFault::CannotCreate)
+                .quoting([attempt]),
         );
     }
     let switch = stack.switch.as_ref().filter(|switch| switch.opt_in)?;
-    let (value, setting) =
-        context.seen.clues.variables.get(&*switch.variable).map(|(value, quote)| (&**value, quote)).unzip();
+    let (value, setting) = context
+        .seen
+        .clues
+        .variables
+        .get(&*switch.variable)
+        .map(|(value, quote)| (&**value, quote))
+        .unzip();
     if value.is_some_and(|value| switch.enables_any(value)) {
         return None;
     }
-    let of_gpus = context.system.gpus.iter().flat_map(|gpu| &gpu.kernel_drivers).map(|name| &**name);
-    let mut drivers = context.seen.kernel.bound.keys().map(String::as_str).chain(of_gpus);
+    let of_gpus = context
+        .system
+        .gpus
+        .iter()
+        .flat_map(|gpu| &gpu.kernel_drivers)
+        .map(|name| &**name);
+    let mut drivers = context
+        .seen
+        .kernel
+        .bound
+        .keys()
+        .map(String::as_str)
+        .chain(of_gpus);
     let gpu = drivers.find(|driver| switch.values.contains_key(*driver));
-    let fault = runtime::not_enabled(context.advisor, stack, switch, Off::Devices(value, gpu.as_slice()));
+    let fault = runtime::not_enabled(
+        context.advisor,
+        stack,
+        switch,
+        Off::Devices(value, gpu.as_slice()),
+    );
     Some(fault.quoting(setting.into_iter().chain([quote])))
 }
 
 fn notes(context: &PasteContext) -> Vec<Fault> {
     let (seen, run, mut notes) = (context.seen, &context.seen.run, Vec::new());
     for (clock, quote) in &run.clocks {
-        let listed = seen.rules.stacks.iter().filter(|stack| context.lists_device_of(stack));
-        let mut quirks =
-            listed.filter_map(|stack| Some((stack, stack.quirks.iter().find(|it| it.clock_mhz == *clock)?)));
-        notes.extend(
-            quirks.next().map(|(stack, quirk)| messages::harmless(Oddity::Value(stack, quirk)).quoting([quote])),
-        );
+        let listed = seen
+            .rules
+            .stacks
+            .iter()
+            .filter(|stack| context.lists_device_of(stack));
+        let mut quirks = listed.filter_map(|stack| {
+            Some((
+                stack,
+                stack.quirks.iter().find(|it| it.clock_mhz == *clock)?,
+            ))
+        });
+        notes.extend(quirks.next().map(|(stack, quirk)| {
+            messages::harmless(Oddity::Value(stack, quirk)).quoting([quote])
+        }));
     }
     if !run.unknown_properties.is_empty() && run.failures.is_empty() {
         notes.push(messages::harmless(Oddity::UnknownProperty).quoting(&run.unknown_properties));
     }
-    for (stack, switch) in seen.rules.stacks.iter().filter_map(|stack| Some((stack, stack.switch.as_ref()?))) {
-        let older = switch.older_variables.values().filter_map(|name| Some(&seen.clues.variables.get(&**name)?.1));
+    for (stack, switch) in seen
+        .rules
+        .stacks
+        .iter()
+        .filter_map(|stack| Some((stack, stack.switch.as_ref()?)))
+    {
+        let older = switch
+            .older_variables
+            .values()
+            .filter_map(|name| Some(&seen.clues.variables.get(&**name)?.1));
         if older.clone().next().is_some() {
-            notes.push(runtime::not_enabled(context.advisor, stack, switch, Off::OlderVariables).quoting(older));
+            notes.push(
+                runtime::not_enabled(context.advisor, stack, switch, Off::OlderVariables)
+                    .quoting(older),
+            );
         }
     }
     notes
@@ -93,18 +164,32 @@ fn notes(context: &PasteContext) -> Vec<Fault> {
 pub fn check(context: &PasteContext, is_explained: bool) -> Vec<Fault> {
     let (run, mut faults) = (&context.seen.run, notes(context));
     if let Some((has, offered, quote)) = &run.version_gap {
-        let severity = if run.failures.is_empty() { Severity::Note } else { Severity::Warning };
-        faults.push(loader::outdated(None, has, None, offered).quoting([quote]).at_most(severity));
+        let severity = if run.failures.is_empty() {
+            Severity::Note
+        } else {
+            Severity::Warning
+        };
+        faults.push(
+            loader::outdated(None, has, None, offered)
+                .quoting([quote])
+                .at_most(severity),
+        );
     }
     if is_explained {
         return faults;
     }
     for (platform, quote) in run.empty_platforms() {
-        let fault = platform.stack.and_then(|stack| without_device(context, stack, quote));
+        let fault = platform
+            .stack
+            .and_then(|stack| without_device(context, stack, quote));
         faults.extend(fault.map(|fault| context.graded(fault.likely(), Severity::Note)));
     }
     if let Some((failure, quote)) = &run.crash {
-        faults.push(probe::failed(context.advisor, Culprit::Program, failure).likely().quoting([quote]));
+        faults.push(
+            probe::failed(context.advisor, Culprit::Program, failure)
+                .likely()
+                .quoting([quote]),
+        );
     }
     faults
 }

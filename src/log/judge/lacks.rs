@@ -33,33 +33,61 @@ impl<'c> Lack<'c> {
 /// Programs try several names for one library, and any of them will do.
 fn has_stand_in(context: &PasteContext, name: &str) -> bool {
     let stem = |name| path::soname_parts(name).map(|(stem, _)| stem);
-    let mut others =
-        context.seen.opened.iter().filter(|other| *other != name && !context.seen.misses.contains_key(*other));
+    let mut others = context
+        .seen
+        .opened
+        .iter()
+        .filter(|other| *other != name && !context.seen.misses.contains_key(*other));
     others.any(|other| stem(other) == stem(name))
 }
 
 /// How sure it is that a failed search matters. Nothing if it does not.
-fn weigh(context: &PasteContext, name: &str, miss: &Miss, is_explained: bool) -> Option<Confidence> {
+fn weigh(
+    context: &PasteContext,
+    name: &str,
+    miss: &Miss,
+    is_explained: bool,
+) -> Option<Confidence> {
     let (seen, found_nothing) = (context.seen, context.found_nothing);
-    let is_loaded =
-        |stack: &Stack| seen.opened.iter().any(|name| stack.names_library(name) || stack.is_linked_by(name));
+    let is_loaded = |stack: &Stack| {
+        seen.opened
+            .iter()
+            .any(|name| stack.names_library(name) || stack.is_linked_by(name))
+    };
     let has_part = |stack: &Stack| stack.part_with(name).is_some();
     let is_shipped = context.system.stacks.iter().any(|stack| stack.ships(name));
-    let is_quiet = !found_nothing && (context.is_healthy || seen.nodes.values().any(|node| node.is_opened));
+    let is_quiet =
+        !found_nothing && (context.is_healthy || seen.nodes.values().any(|node| node.is_opened));
     let (matters, is_certain) = match miss.phase {
         // LD_DEBUG shows an absent driver and a refused one alike.
         Phase::Naming => (true, seen.trace.has_calls),
         _ if miss.is_needed => (true, true),
         _ if has_stand_in(context, name) || name.starts_with("libnss_") => return None,
-        _ if is_loader(name) => (!context.is_healthy && seen.drivers.is_empty(), name == SONAME),
-        _ if context.system.installed.iter().any(|it| has_part(it) && !it.android && is_loaded(it)) => (true, false),
+        _ if is_loader(name) => (
+            !context.is_healthy && seen.drivers.is_empty(),
+            name == SONAME,
+        ),
+        _ if context
+            .system
+            .installed
+            .iter()
+            .any(|it| has_part(it) && !it.android && is_loaded(it)) =>
+        {
+            (true, false)
+        }
         _ if is_quiet => return None,
         Phase::Loading if miss.defect != Defect::Absent => (true, true),
-        Phase::Loading => (!miss.is_passed_over || found_nothing && is_shipped, found_nothing),
+        Phase::Loading => (
+            !miss.is_passed_over || found_nothing && is_shipped,
+            found_nothing,
+        ),
         Phase::Unknown if is_shipped => (found_nothing || !miss.is_passed_over, false),
         // An excerpt, or output that does not show whose library it is.
         Phase::Unknown if seen.rules.stacks.iter().any(has_part) => return None,
-        Phase::Unknown => (found_nothing && !is_explained && !miss.is_passed_over, false),
+        Phase::Unknown => (
+            found_nothing && !is_explained && !miss.is_passed_over,
+            false,
+        ),
         Phase::Running => return None,
     };
     matters.then_some(if is_certain { Certain } else { Likely })
@@ -73,19 +101,28 @@ fn of_message<'c>(context: &PasteContext<'c>, message: &'c LinkerMessage) -> Opt
         LinkerError::Listed | LinkerError::Namespace => (&Defect::Absent, true),
         _ => return None,
     };
-    let is_opencls =
-        is_loader(name) || context.seen.is_driver(name) || context.system.stacks.iter().any(|it| it.ships(name));
+    let is_opencls = is_loader(name)
+        || context.seen.is_driver(name)
+        || context.system.stacks.iter().any(|it| it.ships(name));
     // A program that goes on after a failed dlopen may never have needed the library.
-    let is_missed = !context.is_healthy && (context.found_nothing || message.wanted_by.is_some() || is_opencls);
+    let is_missed =
+        !context.is_healthy && (context.found_nothing || message.wanted_by.is_some() || is_opencls);
     if !is_fatal && !is_complete && !is_missed {
         return None;
     }
     let traced = context.seen.misses.get(name);
-    let wanted_by = message.wanted_by.as_deref().or(traced.and_then(|miss| miss.wanted_by.as_deref()));
+    let wanted_by = message
+        .wanted_by
+        .as_deref()
+        .or(traced.and_then(|miss| miss.wanted_by.as_deref()));
     Some(Lack {
         file: &message.file,
         // The linker says "No such file" of some files that a trace shows it to refuse.
-        defect: if *defect == Defect::Absent { traced.map_or(defect, |miss| &miss.defect) } else { defect },
+        defect: if *defect == Defect::Absent {
+            traced.map_or(defect, |miss| &miss.defect)
+        } else {
+            defect
+        },
         wanted_by,
         is_registered: wanted_by.is_some_and(|file| file.ends_with(".icd")),
         confidence: Certain,
@@ -97,29 +134,52 @@ fn of_message<'c>(context: &PasteContext<'c>, message: &'c LinkerMessage) -> Opt
 
 pub fn lacks<'c>(context: &PasteContext<'c>, is_explained: bool) -> Vec<Lack<'c>> {
     let seen = context.seen;
-    let mut lacks: Vec<Lack> = seen.linker.iter().filter_map(|message| of_message(context, message)).collect();
+    let mut lacks: Vec<Lack> = seen
+        .linker
+        .iter()
+        .filter_map(|message| of_message(context, message))
+        .collect();
     let mut misses: Vec<_> = seen.misses.iter().collect();
     misses.sort_by_key(|(name, miss)| (miss.quote.line, *name));
     for (name, miss) in misses {
         // What is wrong with such a name is said of its file.
-        if miss.wanted_by.as_ref().and_then(|file| seen.registry.files.get(file)).is_some_and(registry::is_flawed) {
+        if miss
+            .wanted_by
+            .as_ref()
+            .and_then(|file| seen.registry.files.get(file))
+            .is_some_and(registry::is_flawed)
+        {
             continue;
         }
-        lacks.extend(weigh(context, name, miss, is_explained).map(|confidence| Lack {
-            file: if miss.defect == Defect::Absent { name } else { &miss.path },
-            defect: &miss.defect,
-            wanted_by: miss.wanted_by.as_deref(),
-            is_registered: miss.phase == Phase::Naming,
-            confidence,
-            is_fatal: false,
-            is_complete: false,
-            quote: &miss.quote,
-        }));
+        lacks.extend(
+            weigh(context, name, miss, is_explained).map(|confidence| Lack {
+                file: if miss.defect == Defect::Absent {
+                    name
+                } else {
+                    &miss.path
+                },
+                defect: &miss.defect,
+                wanted_by: miss.wanted_by.as_deref(),
+                is_registered: miss.phase == Phase::Naming,
+                confidence,
+                is_fatal: false,
+                is_complete: false,
+                quote: &miss.quote,
+            }),
+        );
     }
     // A program that tries several names needs only one, and the loader's stands for them all.
     if lacks.iter().any(|lack| is_loader(lack.file)) {
-        let is_fallback = |name: &str| seen.rules.programs.iter().flat_map(|rule| &rule.opens).any(|it| it == name);
-        lacks.retain(|lack| is_loader(lack.file) || lack.wanted_by.is_some() || !is_fallback(lack.name()));
+        let is_fallback = |name: &str| {
+            seen.rules
+                .programs
+                .iter()
+                .flat_map(|rule| &rule.opens)
+                .any(|it| it == name)
+        };
+        lacks.retain(|lack| {
+            is_loader(lack.file) || lack.wanted_by.is_some() || !is_fallback(lack.name())
+        });
     }
     let mut names = std::collections::HashSet::new();
     lacks.retain(|lack| names.insert(lack.name()));

@@ -18,20 +18,37 @@ use crate::rules::Stack;
 use crate::{path, text};
 
 fn absent(name: &str) -> Library {
-    Library { name: name.to_owned(), ..Library::default() }
+    Library {
+        name: name.to_owned(),
+        ..Library::default()
+    }
 }
 
 pub(super) fn stack_of<'c>(context: &PasteContext<'c>, file: &str) -> Option<&'c Stack> {
-    context.system.possible.iter().copied().find(|stack| stack.names_library(path::name(file)))
+    context
+        .system
+        .possible
+        .iter()
+        .copied()
+        .find(|stack| stack.names_library(path::name(file)))
 }
 
 /// The libraries of the vendor's other packages, which the linker did not get as far as seeking.
 fn behind<'a>(context: &PasteContext, advisor: &Advisor<'a>, names: &[&str]) -> Vec<&'a str> {
     let mut hidden = Vec::new();
-    for (stack, rule) in advisor.stacks.iter().filter_map(|stack| Some((*stack, advisor.package_rule(stack)?))) {
-        let named: Vec<_> = names.iter().filter_map(|name| rule.provides.get(*name)).collect();
+    for (stack, rule) in advisor
+        .stacks
+        .iter()
+        .filter_map(|stack| Some((*stack, advisor.package_rule(stack)?)))
+    {
+        let named: Vec<_> = names
+            .iter()
+            .filter_map(|name| rule.provides.get(*name))
+            .collect();
         for (name, package) in &rule.provides {
-            let is_unseen = !context.seen.opened.contains(name) && !is_loader(name) && !stack.names_library(name);
+            let is_unseen = !context.seen.opened.contains(name)
+                && !is_loader(name)
+                && !stack.names_library(name);
             if is_unseen && !named.is_empty() && !named.contains(&package) {
                 hidden.push(name.as_str());
             }
@@ -43,29 +60,60 @@ fn behind<'a>(context: &PasteContext, advisor: &Advisor<'a>, names: &[&str]) -> 
 fn dependencies(context: &PasteContext, lacks: &[&Lack]) -> Vec<Fault> {
     let user = lacks.iter().find_map(|lack| lack.wanted_by);
     let names: Vec<&str> = lacks.iter().map(|lack| lack.name()).collect();
-    let supplies = |stack: &&Stack| stack.replaces_loader && names.iter().any(|name| stack.ships(name));
+    let supplies =
+        |stack: &&Stack| stack.replaces_loader && names.iter().any(|name| stack.ships(name));
     let mut advisor = context.advisor.clone();
     // An edition's feed has packages of its own for these libraries, even where the paste names no GPU.
     if advisor.stacks.is_empty() && context.seen.clues.edition.is_some() {
-        advisor.stacks.extend(context.seen.rules.stacks.iter().filter(supplies));
+        advisor
+            .stacks
+            .extend(context.seen.rules.stacks.iter().filter(supplies));
     }
     let mut stacks = advisor.stacks.iter().copied();
     let stack = match user {
-        Some(user) => stack_of(context, user).or(stacks.find(|stack| stack.replaces_loader && is_loader(user))),
+        Some(user) => stack_of(context, user)
+            .or(stacks.find(|stack| stack.replaces_loader && is_loader(user))),
         None => stacks.find(supplies),
     };
-    let dependent = stack.map_or(Dependent::Pasted(user), |stack| Dependent::Driver(DriverName::of_stack(stack)));
-    let root = Library { path: user.map(str::to_owned), ..Library::default() };
-    let libraries = [root].into_iter().chain(names.iter().map(|name| absent(name))).collect();
-    let (closure, indexes) = (Closure { libraries, ..Closure::default() }, Vec::from_iter(1..=names.len()));
-    let hidden = if lacks.iter().any(|lack| lack.is_complete) { Vec::new() } else { behind(context, &advisor, &names) };
+    let dependent = stack.map_or(Dependent::Pasted(user), |stack| {
+        Dependent::Driver(DriverName::of_stack(stack))
+    });
+    let root = Library {
+        path: user.map(str::to_owned),
+        ..Library::default()
+    };
+    let libraries = [root]
+        .into_iter()
+        .chain(names.iter().map(|name| absent(name)))
+        .collect();
+    let (closure, indexes) = (
+        Closure {
+            libraries,
+            ..Closure::default()
+        },
+        Vec::from_iter(1..=names.len()),
+    );
+    let hidden = if lacks.iter().any(|lack| lack.is_complete) {
+        Vec::new()
+    } else {
+        behind(context, &advisor, &names)
+    };
     let is_guess = advisor.stacks.len() > context.advisor.stacks.len()
         || lacks.iter().all(|it| it.confidence == Confidence::Likely);
     let finish = |fault: Fault| {
-        let fault = fault.likely_if(is_guess).quoting(lacks.iter().map(|lack| lack.quote));
-        if lacks.iter().any(|lack| lack.is_fatal) { fault } else { context.graded(fault, Severity::Warning) }
+        let fault = fault
+            .likely_if(is_guess)
+            .quoting(lacks.iter().map(|lack| lack.quote));
+        if lacks.iter().any(|lack| lack.is_fatal) {
+            fault
+        } else {
+            context.graded(fault, Severity::Warning)
+        }
     };
-    linking::missing(&advisor, dependent, &closure, &indexes, &hidden).into_iter().map(finish).collect()
+    linking::missing(&advisor, dependent, &closure, &indexes, &hidden)
+        .into_iter()
+        .map(finish)
+        .collect()
 }
 
 /// One group for each library that lacks something. A miss that names no user is the first one's.
@@ -73,28 +121,48 @@ fn by_user<'l, 'c>(lacks: &[&'l Lack<'c>]) -> Vec<Vec<&'l Lack<'c>>> {
     let first = lacks.iter().find_map(|lack| lack.wanted_by);
     let user_of = |lack: &Lack<'c>| lack.wanted_by.or(first).map(path::name);
     let users = text::unique(lacks.iter().map(|lack| user_of(lack)));
-    users.into_iter().map(|user| lacks.iter().copied().filter(|lack| user_of(lack) == user).collect()).collect()
+    users
+        .into_iter()
+        .map(|user| {
+            lacks
+                .iter()
+                .copied()
+                .filter(|lack| user_of(lack) == user)
+                .collect()
+        })
+        .collect()
 }
 
 fn missing_driver(context: &PasteContext, lack: &Lack) -> Fault {
     let stack = stack_of(context, lack.file);
-    if let Some(stack) = stack.filter(|stack| stack.replaces_loader && context.seen.run.has_general_loader) {
+    if let Some(stack) =
+        stack.filter(|stack| stack.replaces_loader && context.seen.run.has_general_loader)
+    {
         return driver::library_replaced(context.advisor, stack, DriverName::of_stack(stack), None);
     }
     let origin = lack.wanted_by.map(|file| Origin::IcdFile(file.to_owned()));
-    let lost =
-        LostDriver { stack, library: &absent(lack.file), origin: origin.as_ref(), better_name: None, is_needed: true };
+    let lost = LostDriver {
+        stack,
+        library: &absent(lack.file),
+        origin: origin.as_ref(),
+        better_name: None,
+        is_needed: true,
+    };
     driver::not_found(context.advisor, &lost)
 }
 
 /// On Android the driver is there, and out of reach.
 fn out_of_reach(context: &PasteContext, lacks: &[&Lack]) -> Option<Fault> {
-    let (clues, files) = (&context.seen.clues, Vec::from_iter(lacks.iter().map(|lack| lack.file)));
+    let (clues, files) = (
+        &context.seen.clues,
+        Vec::from_iter(lacks.iter().map(|lack| lack.file)),
+    );
     let first = files.first()?;
     let fault = if clues.is_app {
         android::not_public(Some(first))
     } else {
-        android::library_path(context.advisor, None, &files).likely_if(clues.vendor_directory.is_none())
+        android::library_path(context.advisor, None, &files)
+            .likely_if(clues.vendor_directory.is_none())
     };
     Some(fault.quoting(lacks.iter().map(|lack| lack.quote)))
 }
@@ -102,17 +170,26 @@ fn out_of_reach(context: &PasteContext, lacks: &[&Lack]) -> Option<Fault> {
 /// The finding for a library that has a role of its own. Nothing for one that is only needed by another.
 fn by_role(context: &PasteContext, lack: &Lack) -> Option<Fault> {
     let (advisor, name) = (context.advisor, lack.name());
-    let owner = context.system.installed.iter().find_map(|stack| Some((*stack, stack.part_with(name)?)));
+    let owner = context
+        .system
+        .installed
+        .iter()
+        .find_map(|stack| Some((*stack, stack.part_with(name)?)));
     let fault = match (lack.defect, owner) {
-        (Defect::Unusable(reason), _) => {
-            linking::unusable(advisor, Dependent::Pasted(Some(lack.file)), Unusable::Reported(lack.file, reason))
-        }
+        (Defect::Unusable(reason), _) => linking::unusable(
+            advisor,
+            Dependent::Pasted(Some(lack.file)),
+            Unusable::Reported(lack.file, reason),
+        ),
         _ if advisor.phone.is_some() => return None,
         _ if lack.is_registered => missing_driver(context, lack),
         _ if name == LINK_NAME => loader::link_name_missing(advisor, name, NameUser::PastedProgram),
         _ if is_loader(name) => loader::missing(advisor, &absent(name), true),
         (_, Some((stack, rule))) if !lack.is_complete => {
-            let closure = Some(Closure { libraries: vec![absent(name)], ..Closure::default() });
+            let closure = Some(Closure {
+                libraries: vec![absent(name)],
+                ..Closure::default()
+            });
             let part = Part {
                 name: rule.name.clone(),
                 sought: vec![name.to_owned()],
@@ -124,14 +201,23 @@ fn by_role(context: &PasteContext, lack: &Lack) -> Option<Fault> {
         }
         _ => return None,
     };
-    let fault = fault.likely_if(lack.confidence == Confidence::Likely).quoting([lack.quote]);
-    let blocks_a_device =
-        lack.is_fatal || !lack.is_complete && owner.is_some_and(|(stack, _)| context.lists_device_of(stack));
-    Some(if blocks_a_device { fault } else { context.graded(fault, Severity::Warning) })
+    let fault = fault
+        .likely_if(lack.confidence == Confidence::Likely)
+        .quoting([lack.quote]);
+    let blocks_a_device = lack.is_fatal
+        || !lack.is_complete && owner.is_some_and(|(stack, _)| context.lists_device_of(stack));
+    Some(if blocks_a_device {
+        fault
+    } else {
+        context.graded(fault, Severity::Warning)
+    })
 }
 
 pub fn check(context: &PasteContext, is_explained: bool) -> Vec<Fault> {
-    let (lacks, is_phone) = (lacks(context, is_explained), context.advisor.phone.is_some());
+    let (lacks, is_phone) = (
+        lacks(context, is_explained),
+        context.advisor.phone.is_some(),
+    );
     let lacks_soname = lacks.iter().any(|lack| lack.name() == SONAME);
     let (mut faults, mut of_vendor, mut others) = (Vec::new(), Vec::new(), Vec::new());
     for lack in &lacks {

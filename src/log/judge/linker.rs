@@ -11,21 +11,34 @@ use crate::log::seen::{LinkerError, LinkerMessage};
 use crate::{path, text};
 
 fn undefined(context: &PasteContext, file: &str, messages: &[&LinkerMessage]) -> Option<Fault> {
-    let may_have_failed = context.found_nothing && !context.seen.initialised.contains(path::name(file));
+    let may_have_failed =
+        context.found_nothing && !context.seen.initialised.contains(path::name(file));
     let (mut names, mut about) = (Vec::new(), Vec::new());
     for message in messages {
         match &message.error {
             LinkerError::Symbol(symbol) => names.push(symbol.as_str()),
             // Loaders and programs look for OpenCL's functions by name, and do without those that are absent.
-            LinkerError::Lookup(symbol) if may_have_failed && !is_opencl_function(symbol) => names.push(symbol),
+            LinkerError::Lookup(symbol) if may_have_failed && !is_opencl_function(symbol) => {
+                names.push(symbol)
+            }
             _ => continue,
         }
         about.push(message);
     }
     about.first()?;
-    let fault = symbols::undefined(context.advisor, Dependent::Pasted(Some(file)), file, &text::unique(names), false);
+    let fault = symbols::undefined(
+        context.advisor,
+        Dependent::Pasted(Some(file)),
+        file,
+        &text::unique(names),
+        false,
+    );
     let fault = fault.quoting(about.iter().map(|message| &message.quote));
-    Some(if about.iter().any(|message| message.is_fatal) { fault } else { context.graded(fault, Severity::Warning) })
+    Some(if about.iter().any(|message| message.is_fatal) {
+        fault
+    } else {
+        context.graded(fault, Severity::Warning)
+    })
 }
 
 fn version(context: &PasteContext, file: &str, messages: &[&LinkerMessage]) -> Option<Fault> {
@@ -39,9 +52,20 @@ fn version(context: &PasteContext, file: &str, messages: &[&LinkerMessage]) -> O
     }
     quotes.first()?;
     versions.sort_by_key(|version| text::version_numbers(version));
-    let (provider, name, fault) = (file.to_owned(), path::name(file).to_owned(), VersionFault::Missing);
+    let (provider, name, fault) = (
+        file.to_owned(),
+        path::name(file).to_owned(),
+        VersionFault::Missing,
+    );
     let dependent = Dependent::Pasted(user);
-    let problem = VersionProblem { fault, user: dependent.to_string(), provider, name, versions, newest: None };
+    let problem = VersionProblem {
+        fault,
+        user: dependent.to_string(),
+        provider,
+        name,
+        versions,
+        newest: None,
+    };
     Some(symbols::missing_version(context.advisor, dependent, &problem).quoting(quotes))
 }
 
@@ -49,23 +73,36 @@ pub fn check(context: &PasteContext) -> Vec<Fault> {
     let (all, mut faults) = (&context.seen.linker, Vec::new());
     // With a library missing, every symbol of it is reported too.
     let lacks_library = all.iter().any(|message| {
-        matches!(message.error, LinkerError::Listed | LinkerError::GlibcOnMusl)
-            || message.wanted_by.is_some() && matches!(message.error, LinkerError::Library(_))
+        matches!(
+            message.error,
+            LinkerError::Listed | LinkerError::GlibcOnMusl
+        ) || message.wanted_by.is_some() && matches!(message.error, LinkerError::Library(_))
     });
     for file in text::unique(all.iter().map(|message| message.file.as_str())) {
-        let messages: Vec<&LinkerMessage> = all.iter().filter(|message| message.file == file).collect();
+        let messages: Vec<&LinkerMessage> =
+            all.iter().filter(|message| message.file == file).collect();
         let on = |error: LinkerError, fault: Fault| {
-            Some(fault.quoting([&messages.iter().find(|message| message.error == error)?.quote]))
+            Some(
+                fault.quoting([&messages
+                    .iter()
+                    .find(|message| message.error == error)?
+                    .quote]),
+            )
         };
-        faults.extend(
-            version(context, file, &messages).or(on(LinkerError::Unversioned, symbols::unversioned(None, file))),
-        );
-        let wrong_libc = linking::wrong_libc(Dependent::Pasted(None), file, Libc::Glibc, Libc::Musl, &[]);
+        faults.extend(version(context, file, &messages).or(on(
+            LinkerError::Unversioned,
+            symbols::unversioned(None, file),
+        )));
+        let wrong_libc =
+            linking::wrong_libc(Dependent::Pasted(None), file, Libc::Glibc, Libc::Musl, &[]);
         faults.extend(on(LinkerError::GlibcOnMusl, wrong_libc));
         if !lacks_library {
             faults.extend(undefined(context, file, &messages));
         }
-        faults.extend(on(LinkerError::Preload, linking::preload_ignored(file).at_most(Severity::Note)));
+        faults.extend(on(
+            LinkerError::Preload,
+            linking::preload_ignored(file).at_most(Severity::Note),
+        ));
     }
     faults
 }

@@ -29,8 +29,13 @@ use crate::{problems, text};
 const MAX_QUOTES: usize = 8;
 
 /// What the paste shows outright.
-const CHECKS: &[fn(&PasteContext) -> Vec<Fault>] =
-    &[devices::hardware, registry::check, linker::check, nodes::check, devices::messages];
+const CHECKS: &[fn(&PasteContext) -> Vec<Fault>] = &[
+    devices::hardware,
+    registry::check,
+    linker::check,
+    nodes::check,
+    devices::messages,
+];
 
 struct PasteContext<'c> {
     seen: &'c Seen<'c>,
@@ -55,8 +60,11 @@ impl Fault {
     fn quoting<'q>(mut self, quotes: impl IntoIterator<Item = &'q Quote>) -> Self {
         let earlier = std::mem::take(&mut self.evidence);
         self = self.citing(quotes);
-        self.evidence
-            .extend(earlier.into_iter().filter(|it| matches!(it.source, Source::Rules | Source::UsualMeaning)));
+        self.evidence.extend(
+            earlier
+                .into_iter()
+                .filter(|it| matches!(it.source, Source::Rules | Source::UsualMeaning)),
+        );
         self
     }
 }
@@ -65,28 +73,55 @@ impl<'c> PasteContext<'c> {
     fn new(seen: &'c Seen<'c>, system: &'c PastedSystem<'c>, advisor: &'c Advisor<'c>) -> Self {
         let run = &seen.run;
         let has_device = !run.with_devices.is_empty();
-        let was_refused =
-            run.failures.iter().any(|failure| matches!(failure.code, DEVICE_NOT_FOUND | OUT_OF_HOST_MEMORY));
-        let found_nothing =
-            !run.no_platforms.is_empty() || !has_device && (was_refused || !run.without_devices.is_empty());
-        Self { seen, system, advisor, found_nothing, is_healthy: has_device && !found_nothing }
+        let was_refused = run
+            .failures
+            .iter()
+            .any(|failure| matches!(failure.code, DEVICE_NOT_FOUND | OUT_OF_HOST_MEMORY));
+        let found_nothing = !run.no_platforms.is_empty()
+            || !has_device && (was_refused || !run.without_devices.is_empty());
+        Self {
+            seen,
+            system,
+            advisor,
+            found_nothing,
+            is_healthy: has_device && !found_nothing,
+        }
     }
 
     /// Beside a device that works, a fault blocks nothing that the paste shows.
     fn graded(&self, fault: Fault, when_healthy: Severity) -> Fault {
-        if self.is_healthy { fault.at_most(when_healthy) } else { fault }
+        if self.is_healthy {
+            fault.at_most(when_healthy)
+        } else {
+            fault
+        }
     }
 
     /// For a driver that says that it cannot open its node. It is an error if a CPU has taken the GPU's place.
     fn beside_a_device(&self) -> Severity {
-        let is_cpu =
-            |name: &String| self.seen.rules.stacks.iter().any(|it| it.name == *name && it.device == DeviceKind::Cpu);
-        if self.seen.run.with_devices.iter().all(is_cpu) { Severity::Error } else { Severity::Warning }
+        let is_cpu = |name: &String| {
+            self.seen
+                .rules
+                .stacks
+                .iter()
+                .any(|it| it.name == *name && it.device == DeviceKind::Cpu)
+        };
+        if self.seen.run.with_devices.iter().all(is_cpu) {
+            Severity::Error
+        } else {
+            Severity::Warning
+        }
     }
 
     fn lists_device_of(&self, stack: &Stack) -> bool {
-        let is_namesake = |other: &&Stack| other.id == stack.id || other.platforms == stack.platforms;
-        self.seen.rules.stacks.iter().filter(is_namesake).any(|stack| self.seen.run.with_devices.contains(&stack.name))
+        let is_namesake =
+            |other: &&Stack| other.id == stack.id || other.platforms == stack.platforms;
+        self.seen
+            .rules
+            .stacks
+            .iter()
+            .filter(is_namesake)
+            .any(|stack| self.seen.run.with_devices.contains(&stack.name))
     }
 }
 
@@ -95,11 +130,16 @@ fn are_apart(context: &PasteContext, fault: &Fault, other: &Fault) -> bool {
     let rules = context.seen.rules;
     let own = fault.stack.as_ref().and_then(|id| rules.stack(id));
     let others = other.stack.as_ref().and_then(|id| rules.stack(id));
-    own.zip(others).is_some_and(|(own, others)| !own.is_akin_to(others))
+    own.zip(others)
+        .is_some_and(|(own, others)| !own.is_akin_to(others))
 }
 
 /// Weaker signs count only while no error explains the failure. Another vendor's error explains nothing.
-fn inferred(context: &PasteContext, infer: fn(&PasteContext, bool) -> Vec<Fault>, known: &[Fault]) -> Vec<Fault> {
+fn inferred(
+    context: &PasteContext,
+    infer: fn(&PasteContext, bool) -> Vec<Fault>,
+    known: &[Fault],
+) -> Vec<Fault> {
     let errors: Vec<&Fault> = known.iter().filter(|fault| fault.may_be_error()).collect();
     let mut faults = infer(context, !errors.is_empty());
     if errors.is_empty() {
@@ -131,14 +171,23 @@ fn faults(context: &PasteContext) -> Vec<Fault> {
 pub fn paste(seen: &Seen) -> Paste {
     let system = PastedSystem::by(seen);
     let advisors = system.advisors(seen);
-    let by_system: Vec<Vec<Fault>> =
-        advisors.iter().map(|advisor| faults(&PasteContext::new(seen, &system, advisor))).collect();
+    let by_system: Vec<Vec<Fault>> = advisors
+        .iter()
+        .map(|advisor| faults(&PasteContext::new(seen, &system, advisor)))
+        .collect();
     let mut faults = Vec::new();
     for (index, fault) in by_system[0].iter().enumerate() {
-        let fixes: Vec<_> =
-            advisors.iter().zip(&by_system).map(|(advisor, all)| (advisor, &all[index].fixes)).collect();
+        let fixes: Vec<_> = advisors
+            .iter()
+            .zip(&by_system)
+            .map(|(advisor, all)| (advisor, &all[index].fixes))
+            .collect();
         // The paste itself shows what programs report.
-        let fault = Fault { fixes: paste::choices(&fixes), symptom: None, ..fault.clone() };
+        let fault = Fault {
+            fixes: paste::choices(&fixes),
+            symptom: None,
+            ..fault.clone()
+        };
         // A paste is a stranger's text, and shows too little for anything to run unread.
         faults.push(fault.with_manual_fixes());
     }
@@ -147,7 +196,12 @@ pub fn paste(seen: &Seen) -> Paste {
     if seen.is_full() {
         faults.push(not_checked(&Unchecked::LongLog));
     }
-    Paste { system: system.describe(seen), faults, ran_a_kernel: seen.run.ran_a_kernel, cpu_fallback: None }
+    Paste {
+        system: system.describe(seen),
+        faults,
+        ran_a_kernel: seen.run.ran_a_kernel,
+        cpu_fallback: None,
+    }
 }
 
 pub fn messages(seen: &Seen, advisor: &Advisor) -> Messages {
@@ -160,10 +214,21 @@ pub fn messages(seen: &Seen, advisor: &Advisor) -> Messages {
     for fault in &mut faults {
         fault.party = Party::Program;
         fault.symptom = None;
-        for evidence in fault.evidence.iter_mut().filter(|evidence| matches!(evidence.source, Source::Lines(_))) {
+        for evidence in fault
+            .evidence
+            .iter_mut()
+            .filter(|evidence| matches!(evidence.source, Source::Lines(_)))
+        {
             evidence.source = Source::ProgramOutput;
         }
     }
-    let lines = seen.rule_inputs.lines.iter().map(|(_, line)| (Source::ProgramOutput, line.clone()));
-    Messages { faults, lines: lines.collect() }
+    let lines = seen
+        .rule_inputs
+        .lines
+        .iter()
+        .map(|(_, line)| (Source::ProgramOutput, line.clone()));
+    Messages {
+        faults,
+        lines: lines.collect(),
+    }
 }

@@ -18,18 +18,46 @@ const OWN_ID: u32 = 1;
 const OTHER_ID: u32 = 2;
 
 fn in_numbers(context: &PasteContext, entry: &Entry) -> (Credentials, Ownership) {
-    let (user, groups) = context.seen.identity.as_ref().map_or((&[][..], &[][..]), |id| (&id.user, &id.groups));
-    let id = |names: &[String], name| if names.contains(name) { OWN_ID } else { OTHER_ID };
-    let mode = entry.mode.bytes().skip(1).take(9).fold(0, |mode, letter| mode << 1 | u32::from(letter != b'-'));
-    let uid = if user.first().is_some_and(|uid| uid == "0") { 0 } else { OWN_ID };
-    let ownership = Ownership { mode, uid: id(user, &entry.owner), gid: id(groups, &entry.group), acl: Vec::new() };
+    let (user, groups) = context
+        .seen
+        .identity
+        .as_ref()
+        .map_or((&[][..], &[][..]), |id| (&id.user, &id.groups));
+    let id = |names: &[String], name| {
+        if names.contains(name) {
+            OWN_ID
+        } else {
+            OTHER_ID
+        }
+    };
+    let mode = entry
+        .mode
+        .bytes()
+        .skip(1)
+        .take(9)
+        .fold(0, |mode, letter| mode << 1 | u32::from(letter != b'-'));
+    let uid = if user.first().is_some_and(|uid| uid == "0") {
+        0
+    } else {
+        OWN_ID
+    };
+    let ownership = Ownership {
+        mode,
+        uid: id(user, &entry.owner),
+        gid: id(groups, &entry.group),
+        acl: Vec::new(),
+    };
     (Credentials::new(uid, OWN_ID, Vec::new()), ownership)
 }
 
 /// What stands in the way, and whether that is certain.
 fn barrier(context: &PasteContext, node: &Node) -> Option<(Errno, bool)> {
     // A node that is listed and yet absent is on the host, and not in the container.
-    if let Some((errno, _)) = node.failure.as_ref().filter(|(errno, _)| *errno >= Errno::Absent) {
+    if let Some((errno, _)) = node
+        .failure
+        .as_ref()
+        .filter(|(errno, _)| *errno >= Errno::Absent)
+    {
         return Some((*errno, true));
     }
     let entry = node.entry.as_ref()?;
@@ -43,24 +71,75 @@ fn barrier(context: &PasteContext, node: &Node) -> Option<(Errno, bool)> {
 }
 
 fn refusal<'r>(context: &PasteContext<'r>, rule: &'r NodeRule, node: &'r str) -> Refusal<'r> {
-    let group = context.seen.nodes.get(node).and_then(|known| known.entry.as_ref()).map(|entry| {
-        let ((user, ownership), gid) = (in_numbers(context, entry), entry.group.parse().ok());
-        let name = if gid.is_none() { Some(entry.group.as_str()) } else { None };
-        NodeGroup { name, gid, suffices: group_suffices(&user, &ownership) }
-    });
-    let user_name = context.seen.identity.as_ref().and_then(|identity| identity.user.get(1)).map(String::as_str);
-    Refusal { node, usual_group: rule.group.as_deref(), group, user_name, user: None, udev_rules: &[] }
+    let group = context
+        .seen
+        .nodes
+        .get(node)
+        .and_then(|known| known.entry.as_ref())
+        .map(|entry| {
+            let ((user, ownership), gid) = (in_numbers(context, entry), entry.group.parse().ok());
+            let name = if gid.is_none() {
+                Some(entry.group.as_str())
+            } else {
+                None
+            };
+            NodeGroup {
+                name,
+                gid,
+                suffices: group_suffices(&user, &ownership),
+            }
+        });
+    let user_name = context
+        .seen
+        .identity
+        .as_ref()
+        .and_then(|identity| identity.user.get(1))
+        .map(String::as_str);
+    Refusal {
+        node,
+        usual_group: rule.group.as_deref(),
+        group,
+        user_name,
+        user: None,
+        udev_rules: &[],
+    }
 }
 
 /// A kernel driver that took the GPU in place of the stack's, and the line that shows it.
 fn rival<'c>(context: &PasteContext<'c>, stack: &Stack) -> Option<(Fault, &'c Quote)> {
-    let mut others = context.seen.kernel.bound.iter().filter(|(driver, _)| !stack.uses_kernel_driver(driver));
+    let mut others = context
+        .seen
+        .kernel
+        .bound
+        .iter()
+        .filter(|(driver, _)| !stack.uses_kernel_driver(driver));
     others.find_map(|(driver, quote)| {
-        let mut gpus = context.seen.rules.gpus.iter().filter(|gpu| gpu.stacks.contains(&stack.id));
-        let family = gpus.find(|gpu| gpu.kernel_drivers.iter().any(|name| name == driver.as_str()))?;
-        let rule = context.system.gpus.iter().find(|gpu| gpu.stacks.contains(&stack.id)).unwrap_or(&family);
-        let chip = Chip { rule, binding: Binding::Bound(driver), source: "" };
-        Some((kernel::rival(context.advisor, &chip, driver, stack).likely(), quote))
+        let mut gpus = context
+            .seen
+            .rules
+            .gpus
+            .iter()
+            .filter(|gpu| gpu.stacks.contains(&stack.id));
+        let family = gpus.find(|gpu| {
+            gpu.kernel_drivers
+                .iter()
+                .any(|name| name == driver.as_str())
+        })?;
+        let rule = context
+            .system
+            .gpus
+            .iter()
+            .find(|gpu| gpu.stacks.contains(&stack.id))
+            .unwrap_or(&family);
+        let chip = Chip {
+            rule,
+            binding: Binding::Bound(driver),
+            source: "",
+        };
+        Some((
+            kernel::rival(context.advisor, &chip, driver, stack).likely(),
+            quote,
+        ))
     })
 }
 
@@ -73,12 +152,20 @@ pub fn explain<'c>(
     mut quotes: Vec<&'c Quote>,
 ) -> Fault {
     let advisor = context.advisor;
-    let fault = match (errno, context.seen.kernel.refused_nodes.get(node.path), rival(context, node.stack)) {
+    let fault = match (
+        errno,
+        context.seen.kernel.refused_nodes.get(node.path),
+        rival(context, node.stack),
+    ) {
         (Errno::Denied, Some(denial), _) => {
             quotes.push(denial);
             device::security_policy(node, Some(&denial.text))
         }
-        (Errno::Denied, ..) => device::permission(advisor, node, Denial::Node(refusal(context, rule, node.path))),
+        (Errno::Denied, ..) => device::permission(
+            advisor,
+            node,
+            Denial::Node(refusal(context, rule, node.path)),
+        ),
         (Errno::NotPermitted, ..) => {
             device::cgroup(advisor, node, CgroupSign::Kernel).likely_if(advisor.runtime.is_none())
         }
@@ -95,72 +182,189 @@ pub fn explain<'c>(
 
 /// Whether a node's absence says anything. Mesa tries every render node on every machine, NVIDIA makes its nodes on
 /// first use, and people list nodes that they do not need.
-fn is_missed(context: &PasteContext, stack: &Stack, rule: &NodeRule, path: &str, node: &Node) -> bool {
-    let tries_all = |stack: &Stack| stack.can_use_cpu() && stack.nodes.iter().any(|rule| names_node(rule, path));
-    if context.system.installed.iter().any(|stack| tries_all(stack)) {
+fn is_missed(
+    context: &PasteContext,
+    stack: &Stack,
+    rule: &NodeRule,
+    path: &str,
+    node: &Node,
+) -> bool {
+    let tries_all = |stack: &Stack| {
+        stack.can_use_cpu() && stack.nodes.iter().any(|rule| names_node(rule, path))
+    };
+    if context
+        .system
+        .installed
+        .iter()
+        .any(|stack| tries_all(stack))
+    {
         return false;
     }
-    let is_surely_needed = node.is_wanted && !rule.on_demand && !context.seen.rules.stacks.iter().any(tries_all);
-    is_surely_needed || context.found_nothing && context.system.installed.iter().any(|known| known.id == stack.id)
+    let is_surely_needed =
+        node.is_wanted && !rule.on_demand && !context.seen.rules.stacks.iter().any(tries_all);
+    is_surely_needed
+        || context.found_nothing
+            && context
+                .system
+                .installed
+                .iter()
+                .any(|known| known.id == stack.id)
 }
 
 /// The lines in which a stack's driver says that its node does not open.
 fn complaints<'c>(context: &PasteContext<'c>, stack: &Stack) -> Vec<&'c Quote> {
-    let of_stack = context.seen.messages.iter().filter(|(speaker, ..)| speaker.id == stack.id);
-    of_stack.filter(|(_, message, _)| message.means == Meaning::NodeUnavailable).map(|(.., quote)| quote).collect()
+    let of_stack = context
+        .seen
+        .messages
+        .iter()
+        .filter(|(speaker, ..)| speaker.id == stack.id);
+    of_stack
+        .filter(|(_, message, _)| message.means == Meaning::NodeUnavailable)
+        .map(|(.., quote)| quote)
+        .collect()
 }
 
 fn of_rule(context: &PasteContext, stack: &Stack, rule: &NodeRule) -> Option<Fault> {
-    let nodes: Vec<_> = context.seen.nodes.iter().filter(|(path, _)| names_node(rule, path)).collect();
+    let nodes: Vec<_> = context
+        .seen
+        .nodes
+        .iter()
+        .filter(|(path, _)| names_node(rule, path))
+        .collect();
     // One of the alternatives is enough.
-    if nodes.iter().any(|(_, node)| node.is_opened || node.entry.is_some() && barrier(context, node).is_none()) {
+    if nodes
+        .iter()
+        .any(|(_, node)| node.is_opened || node.entry.is_some() && barrier(context, node).is_none())
+    {
         return None;
     }
-    let barriers = nodes.iter().rev().filter_map(|(path, node)| Some((barrier(context, node)?, *path, *node)));
+    let barriers = nodes
+        .iter()
+        .rev()
+        .filter_map(|(path, node)| Some((barrier(context, node)?, *path, *node)));
     let ((errno, is_certain), path, node) = barriers.max_by_key(|(barrier, ..)| *barrier)?;
-    if errno == Errno::Absent && !is_missed(context, stack, rule, path, node) || !is_certain && context.is_healthy {
+    if errno == Errno::Absent && !is_missed(context, stack, rule, path, node)
+        || !is_certain && context.is_healthy
+    {
         return None;
     }
     let mut quotes = complaints(context, stack);
-    let when_healthy = if quotes.is_empty() { Severity::Warning } else { context.beside_a_device() };
-    quotes.extend(node.failure.iter().map(|(_, quote)| quote).chain(node.entry.iter().map(|entry| &entry.quote)));
+    let when_healthy = if quotes.is_empty() {
+        Severity::Warning
+    } else {
+        context.beside_a_device()
+    };
+    quotes.extend(
+        node.failure
+            .iter()
+            .map(|(_, quote)| quote)
+            .chain(node.entry.iter().map(|entry| &entry.quote)),
+    );
     if let (Errno::Denied, Some(identity)) = (errno, &context.seen.identity) {
         quotes.push(&identity.quote);
     }
-    let fault = explain(context, Needed { stack, path, file: None }, rule, errno, quotes).likely_if(!is_certain);
+    let fault = explain(
+        context,
+        Needed {
+            stack,
+            path,
+            file: None,
+        },
+        rule,
+        errno,
+        quotes,
+    )
+    .likely_if(!is_certain);
     let is_harmless = errno == Errno::Absent || context.lists_device_of(stack);
-    Some(context.graded(fault, if is_harmless { Severity::Note } else { when_healthy }))
+    Some(context.graded(
+        fault,
+        if is_harmless {
+            Severity::Note
+        } else {
+            when_healthy
+        },
+    ))
 }
 
 /// Where only the driver's own word shows that its node does not open. It may give the reason.
 fn of_complaints(context: &PasteContext, stack: &Stack) -> Option<Fault> {
     let (rule, quotes) = (stack.nodes.first()?, complaints(context, stack));
-    let node = Needed { stack, path: rule.paths.first()?, file: None };
-    let said: String = quotes.iter().flat_map(|quote| quote.text.split(' ')).collect();
+    let node = Needed {
+        stack,
+        path: rule.paths.first()?,
+        file: None,
+    };
+    let said: String = quotes
+        .iter()
+        .flat_map(|quote| quote.text.split(' '))
+        .collect();
     let reason = Errno::of_files().find(|(_, words)| said.contains(&words.replace(' ', "")));
     // A node that is listed exists, so it is the user or the container that is refused.
-    let is_listed = context.seen.nodes.get(node.path).is_some_and(|known| known.entry.is_some());
-    let guess = if is_listed && context.advisor.runtime.is_none() { Errno::Denied } else { Errno::Absent };
+    let is_listed = context
+        .seen
+        .nodes
+        .get(node.path)
+        .is_some_and(|known| known.entry.is_some());
+    let guess = if is_listed && context.advisor.runtime.is_none() {
+        Errno::Denied
+    } else {
+        Errno::Absent
+    };
     quotes.first()?;
-    let mut fault = explain(context, node, rule, reason.map_or(guess, |(errno, _)| errno), quotes);
+    let mut fault = explain(
+        context,
+        node,
+        rule,
+        reason.map_or(guess, |(errno, _)| errno),
+        quotes,
+    );
     if reason.is_none() && fault.kind.stage == StageName::Device {
         fault = node.for_unknown_reason(fault);
     }
-    Some(context.graded(fault, if context.lists_device_of(stack) { Severity::Note } else { context.beside_a_device() }))
+    Some(context.graded(
+        fault,
+        if context.lists_device_of(stack) {
+            Severity::Note
+        } else {
+            context.beside_a_device()
+        },
+    ))
 }
 
 pub fn check(context: &PasteContext) -> Vec<Fault> {
-    let stacks = || context.system.stacks.iter().chain(&context.system.possible).copied();
+    let stacks = || {
+        context
+            .system
+            .stacks
+            .iter()
+            .chain(&context.system.possible)
+            .copied()
+    };
     let rules = || stacks().flat_map(|stack| stack.nodes.iter().map(move |rule| (stack, rule)));
-    let mut faults: Vec<Fault> = rules().filter_map(|(stack, rule)| of_rule(context, stack, rule)).collect();
+    let mut faults: Vec<Fault> = rules()
+        .filter_map(|(stack, rule)| of_rule(context, stack, rule))
+        .collect();
     for path in context.seen.kernel.refused_nodes.keys() {
         if let Some((stack, rule)) = rules().find(|(_, rule)| names_node(rule, path)) {
-            let fault = explain(context, Needed { stack, path, file: None }, rule, Errno::Denied, Vec::new());
+            let fault = explain(
+                context,
+                Needed {
+                    stack,
+                    path,
+                    file: None,
+                },
+                rule,
+                Errno::Denied,
+                Vec::new(),
+            );
             faults.push(context.graded(fault.likely(), Severity::Note));
         }
     }
     for stack in &context.system.installed {
-        if faults.iter().all(|fault| fault.stack.as_deref() != Some(&*stack.id)) {
+        if faults
+            .iter()
+            .all(|fault| fault.stack.as_deref() != Some(&*stack.id))
+        {
             faults.extend(of_complaints(context, stack));
         }
     }
@@ -168,10 +372,17 @@ pub fn check(context: &PasteContext) -> Vec<Fault> {
     let mut subjects = std::collections::HashSet::<Subject>::new();
     faults.retain(|fault| subjects.insert(fault.subject.clone()));
     // Kernels with two drivers for a GPU let one of them fail.
-    let is_spare = context.is_healthy || !context.found_nothing && !context.seen.kernel.bound.is_empty();
+    let is_spare =
+        context.is_healthy || !context.found_nothing && !context.seen.kernel.bound.is_empty();
     for (driver, quote) in &context.seen.kernel.failed {
-        let fault = kernel::driver_missing(context.advisor, Absence::DidNotStart(driver)).likely().quoting([quote]);
-        faults.push(if is_spare { fault.at_most(Severity::Note) } else { fault });
+        let fault = kernel::driver_missing(context.advisor, Absence::DidNotStart(driver))
+            .likely()
+            .quoting([quote]);
+        faults.push(if is_spare {
+            fault.at_most(Severity::Note)
+        } else {
+            fault
+        });
     }
     faults
 }

@@ -16,13 +16,24 @@ const INVALID_HANDLES: std::ops::RangeInclusive<i32> = -38..=-30;
 pub fn symptoms(context: &PasteContext) -> Vec<Fault> {
     let (run, mut symptoms) = (&context.seen.run, Vec::new());
     if !run.no_platforms.is_empty() {
-        let is_of_root = run.no_platforms.iter().any(|quote| run.is_under_sudo(quote));
-        symptoms.push(Fault { is_of_root, ..paste::no_platforms().quoting(&run.no_platforms) });
+        let is_of_root = run
+            .no_platforms
+            .iter()
+            .any(|quote| run.is_under_sudo(quote));
+        symptoms.push(Fault {
+            is_of_root,
+            ..paste::no_platforms().quoting(&run.no_platforms)
+        });
     }
     for (platform, quote) in run.empty_platforms() {
         let mut symptom = probe::no_devices(Some(&platform.name), None, None).quoting([quote]);
         if let Some(stack) = platform.stack {
-            let kin = context.seen.rules.stacks.iter().filter(|other| other.is_akin_to(stack));
+            let kin = context
+                .seen
+                .rules
+                .stacks
+                .iter()
+                .filter(|other| other.is_akin_to(stack));
             symptom.vendors = kin.map(|other| other.id.to_string()).collect();
         }
         symptoms.push(context.graded(symptom, Severity::Note));
@@ -33,12 +44,26 @@ pub fn symptoms(context: &PasteContext) -> Vec<Fault> {
         failure.code == DEVICE_NOT_FOUND && (context.is_healthy || !run.without_devices.is_empty())
             || got_nothing && INVALID_HANDLES.contains(&failure.code)
     };
-    for failure in run.failures.iter().filter(|failure| !is_noise(failure)).take(MAX_FAILURES) {
-        let platform = if failure.is_drivers_fault { failure.platform.as_deref() } else { None };
-        symptoms.push(paste::failed_call(&failure.call, failure.code, platform).quoting([&failure.quote]));
+    for failure in run
+        .failures
+        .iter()
+        .filter(|failure| !is_noise(failure))
+        .take(MAX_FAILURES)
+    {
+        let platform = if failure.is_drivers_fault {
+            failure.platform.as_deref()
+        } else {
+            None
+        };
+        symptoms.push(
+            paste::failed_call(&failure.call, failure.code, platform).quoting([&failure.quote]),
+        );
     }
-    symptoms
-        .extend(run.of_programs.iter().map(|(rule, message, quote)| program::message(rule, message).quoting([quote])));
+    symptoms.extend(
+        run.of_programs
+            .iter()
+            .map(|(rule, message, quote)| program::message(rule, message).quoting([quote])),
+    );
     symptoms.into_iter().map(of_program).collect()
 }
 
@@ -55,19 +80,25 @@ fn of_program(symptom: Fault) -> Fault {
 pub fn last_word(seen: &Seen, faults: &[Fault]) -> Option<Fault> {
     let run = &seen.run;
     let has_device = !run.with_devices.is_empty();
-    let waits = |fault: &&Fault| matches!(&fault.basis, Basis::Rule(rule) if !rule.after.is_empty());
+    let waits =
+        |fault: &&Fault| matches!(&fault.basis, Basis::Rule(rule) if !rule.after.is_empty());
     let faults: Vec<&Fault> = faults.iter().filter(|fault| !waits(fault)).collect();
     // Sound drivers complain too, so a listed device or a known reading of the paste outweighs mere words.
     let is_open = !has_device && faults.iter().all(|fault| fault.kind == &messages::HARMLESS);
     let mut complaints = Vec::from_iter(&run.complaints);
-    complaints
-        .retain(|quote| seen.linker.iter().all(|message| message.quote.line.abs_diff(quote.line) > MESSAGE_LINES));
+    complaints.retain(|quote| {
+        seen.linker
+            .iter()
+            .all(|message| message.quote.line.abs_diff(quote.line) > MESSAGE_LINES)
+    });
     let fault = if !run.crashes.is_empty() {
         paste::program_failed(true).quoting(&run.crashes)
     } else if is_open && !complaints.is_empty() {
         paste::program_failed(false).quoting(complaints)
     } else if !has_device {
-        paste::nothing_recognised(seen.trace.has_calls || !seen.opened.is_empty() || !faults.is_empty())
+        paste::nothing_recognised(
+            seen.trace.has_calls || !seen.opened.is_empty() || !faults.is_empty(),
+        )
     } else {
         return None;
     };

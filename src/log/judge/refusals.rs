@@ -21,7 +21,11 @@ fn fault(context: &PasteContext, driver: DriverName, refused: &Refused) -> Optio
             let stack = &Stack::needing_nodes(driver.name, std::slice::from_ref(&refused.path))?;
             nodes::explain(
                 context,
-                Needed { stack, path: &refused.path, file: None },
+                Needed {
+                    stack,
+                    path: &refused.path,
+                    file: None,
+                },
                 &stack.nodes[0],
                 refused.errno,
                 Vec::new(),
@@ -31,11 +35,31 @@ fn fault(context: &PasteContext, driver: DriverName, refused: &Refused) -> Optio
         Wanted::Daemon => investigation::daemon_unreachable(context.advisor, driver, refused),
         Wanted::Memory => return None,
         Wanted::Program | Wanted::Library | Wanted::File => {
-            let needed_for = if context.found_nothing { Purpose::Devices } else { Purpose::Kernels };
-            let rule = PartRule { needed_for, ..discovered::as_rule(refused, None) };
-            let sought = vec![if refused.is_search { refused.name() } else { &refused.path }.to_owned()];
+            let needed_for = if context.found_nothing {
+                Purpose::Devices
+            } else {
+                Purpose::Kernels
+            };
+            let rule = PartRule {
+                needed_for,
+                ..discovered::as_rule(refused, None)
+            };
+            let sought = vec![
+                if refused.is_search {
+                    refused.name()
+                } else {
+                    &refused.path
+                }
+                .to_owned(),
+            ];
             let denied_at = (refused.errno == Errno::Denied).then(|| refused.path.clone());
-            let part = Part { name: rule.name.clone(), sought, denied_at, is_mentioned: true, ..Part::default() };
+            let part = Part {
+                name: rule.name.clone(),
+                sought,
+                denied_at,
+                is_mentioned: true,
+                ..Part::default()
+            };
             runtime::part_missing(context.advisor, driver, &rule, &part)
         }
     })
@@ -43,15 +67,37 @@ fn fault(context: &PasteContext, driver: DriverName, refused: &Refused) -> Optio
 
 pub fn check(context: &PasteContext, is_explained: bool) -> Vec<Fault> {
     let (seen, run) = (context.seen, &context.seen.run);
-    let gave_up = context.found_nothing || run.failures.iter().any(|failure| failure.is_drivers_fault);
+    let gave_up =
+        context.found_nothing || run.failures.iter().any(|failure| failure.is_drivers_fault);
     // With several drivers, a paste does not show whose call it is.
-    let (false, true, [name]) = (is_explained, gave_up, &Vec::from_iter(&seen.drivers)[..]) else { return Vec::new() };
+    let (false, true, [name]) = (is_explained, gave_up, &Vec::from_iter(&seen.drivers)[..]) else {
+        return Vec::new();
+    };
     let stack = super::libraries::stack_of(context, name);
-    let (refused, quotes): (Vec<Refused>, Vec<&Quote>) = seen.trace.failed_calls.refused().into_iter().unzip();
-    let suspects = trace::suspects(&refused, &Circumstances { gave_up, ..Circumstances::default() });
+    let (refused, quotes): (Vec<Refused>, Vec<&Quote>) =
+        seen.trace.failed_calls.refused().into_iter().unzip();
+    let suspects = trace::suspects(
+        &refused,
+        &Circumstances {
+            gave_up,
+            ..Circumstances::default()
+        },
+    );
     let fault = |suspect: &trace::Suspect| {
-        let fault = fault(context, DriverName { name, stack, found: None }, &refused[suspect.index])?;
-        Some(fault.likely_if(!suspect.is_certain).quoting([quotes[suspect.index]]))
+        let fault = fault(
+            context,
+            DriverName {
+                name,
+                stack,
+                found: None,
+            },
+            &refused[suspect.index],
+        )?;
+        Some(
+            fault
+                .likely_if(!suspect.is_certain)
+                .quoting([quotes[suspect.index]]),
+        )
     };
     suspects.iter().filter_map(fault).collect()
 }
@@ -62,6 +108,10 @@ pub fn with_loose_ends(context: &PasteContext, symptom: Fault) -> Fault {
     if !symptom.may_be_error() || !context.found_nothing || refused.is_empty() {
         return symptom;
     }
-    let last = refused.into_iter().rev().take(MAX_LOOSE_ENDS).map(|(_, quote)| quote);
+    let last = refused
+        .into_iter()
+        .rev()
+        .take(MAX_LOOSE_ENDS)
+        .map(|(_, quote)| quote);
     symptom.unless_explained(|symptom| paste::with_optional_misses(symptom).citing(last))
 }

@@ -19,21 +19,45 @@ const ELF_MAGIC: &str = "\x7fELF";
 
 /// No loader gets a library's name from it.
 pub fn is_flawed(read: &IcdRead) -> bool {
-    let Some(content) = &read.content else { return false };
+    let Some(content) = &read.content else {
+        return false;
+    };
     let reading = Reading::of(content, true);
-    content.starts_with(ELF_MAGIC) || reading.names.first().is_none_or(|name| !reading.reaches(name))
+    content.starts_with(ELF_MAGIC)
+        || reading
+            .names
+            .first()
+            .is_none_or(|name| !reading.reaches(name))
 }
 
 fn file(context: &PasteContext, path: &str, read: &IcdRead) -> Option<Fault> {
     let file = |content| {
         let (path, location) = (path.to_owned(), IcdLocation::Read);
-        IcdFile { path, location, content, private_at: None, is_link: false, root_owned: false }
+        IcdFile {
+            path,
+            location,
+            content,
+            private_at: None,
+            is_link: false,
+            root_owned: false,
+        }
     };
-    let unreadable = |miss| icd_file::unreadable(context.advisor, &file(Content::Unusable(miss)), &Meant::Nothing);
-    let was_listed = path::parent(path) == STANDARD_DIRECTORY && context.seen.clues.vendors_variable().is_none();
+    let unreadable = |miss| {
+        icd_file::unreadable(
+            context.advisor,
+            &file(Content::Unusable(miss)),
+            &Meant::Nothing,
+        )
+    };
+    let was_listed =
+        path::parent(path) == STANDARD_DIRECTORY && context.seen.clues.vendors_variable().is_none();
     let fault = match (read.errno, &read.content) {
-        (Some(Errno::Denied), _) => unreadable(Miss::Denied { at: path.to_owned() }),
-        (Some(Errno::Absent), _) if context.found_nothing && was_listed => unreadable(Miss::Absent).likely(),
+        (Some(Errno::Denied), _) => unreadable(Miss::Denied {
+            at: path.to_owned(),
+        }),
+        (Some(Errno::Absent), _) if context.found_nothing && was_listed => {
+            unreadable(Miss::Absent).likely()
+        }
         (_, Some(text)) if is_flawed(read) => {
             let content = if text.starts_with(ELF_MAGIC) {
                 Content::Library(path.to_owned())
@@ -49,15 +73,27 @@ fn file(context: &PasteContext, path: &str, read: &IcdRead) -> Option<Fault> {
 
 /// The directory that the loader reads is absent or empty. Whether a driver is on disk, a paste seldom shows.
 fn nothing_registered(context: &PasteContext, directory: &str, exists: bool) -> Fault {
-    let mut with_file =
-        context.system.installed.iter().filter(|it| !it.icd_files.is_empty() && !it.libraries.is_empty());
+    let mut with_file = context
+        .system
+        .installed
+        .iter()
+        .filter(|it| !it.icd_files.is_empty() && !it.libraries.is_empty());
     if context.seen.clues.vendors_variable() == Some(directory) {
-        let hiding = if exists { Hiding::Replaces } else { Hiding::Unusable(&Miss::Absent) };
+        let hiding = if exists {
+            Hiding::Replaces
+        } else {
+            Hiding::Unusable(&Miss::Absent)
+        };
         registration::variable_hides(context.advisor, VENDORS, directory, hiding)
     } else if directory != STANDARD_DIRECTORY && context.advisor.phone.is_none() {
         registration::looks_elsewhere(context.advisor, directory, None).likely()
     } else if let Some(stack) = with_file.next() {
-        registration::unregistered(&context.advisor.reading(directory), DriverName::of_stack(stack), exists).likely()
+        registration::unregistered(
+            &context.advisor.reading(directory),
+            DriverName::of_stack(stack),
+            exists,
+        )
+        .likely()
     } else {
         hardware::no_driver(&context.advisor.reading(directory), exists).likely()
     }
@@ -68,14 +104,21 @@ fn directory(context: &PasteContext) -> Option<Fault> {
     let failure = registry.failure.as_ref().map(|(.., quote)| quote);
     let is_absent = !registry.exists || failure.is_some() || registry.empty.is_some();
     if let Some((wrong, quote)) = &registry.misnamed
-        && (is_absent && context.seen.clues.vendors_variable().is_none() || context.found_nothing && failure.is_some())
+        && (is_absent && context.seen.clues.vendors_variable().is_none()
+            || context.found_nothing && failure.is_some())
     {
         let fault = registration::directory_misnamed(context.advisor, wrong, false, None)
             .quoting(failure.into_iter().chain([quote]));
-        return Some(context.graded(fault.likely_if(!context.found_nothing && failure.is_none()), Severity::Note));
+        return Some(context.graded(
+            fault.likely_if(!context.found_nothing && failure.is_none()),
+            Severity::Note,
+        ));
     }
     // A vendor's own libOpenCL needs no directory, and some loaders try several.
-    if context.is_healthy || !registry.files.is_empty() || !context.found_nothing && !context.seen.drivers.is_empty() {
+    if context.is_healthy
+        || !registry.files.is_empty()
+        || !context.found_nothing && !context.seen.drivers.is_empty()
+    {
         return None;
     }
     let Some((directory, errno, quote)) = &registry.failure else {
@@ -84,13 +127,25 @@ fn directory(context: &PasteContext) -> Option<Fault> {
     };
     let fault = match errno {
         Errno::Absent => nothing_registered(context, directory, false),
-        Errno::WrongKind => registration::directory_unusable(directory, &Miss::WrongKind { found: Kind::File }),
-        _ => registration::directory_unusable(directory, &Miss::Denied { at: directory.clone() }),
+        Errno::WrongKind => {
+            registration::directory_unusable(directory, &Miss::WrongKind { found: Kind::File })
+        }
+        _ => registration::directory_unusable(
+            directory,
+            &Miss::Denied {
+                at: directory.clone(),
+            },
+        ),
     };
     Some(fault.quoting([quote]))
 }
 
 pub fn check(context: &PasteContext) -> Vec<Fault> {
-    let files = context.seen.registry.files.iter().filter_map(|(path, read)| file(context, path, read));
+    let files = context
+        .seen
+        .registry
+        .files
+        .iter()
+        .filter_map(|(path, read)| file(context, path, read));
     directory(context).into_iter().chain(files).collect()
 }

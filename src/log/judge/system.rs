@@ -39,15 +39,30 @@ fn distinct(mut stacks: Vec<&Stack>) -> Vec<&Stack> {
 /// A paste often shows a host and a container, or a PC and a board. Debian's directories settle which matters.
 fn distribution<'r>(seen: &Seen<'r>) -> Option<&'r Distribution> {
     let (clues, rules) = (&seen.clues, seen.rules);
-    let is_debians = |known: &&Distribution| known.id == *"debian" || known.like.as_deref() == Some("debian");
+    let is_debians =
+        |known: &&Distribution| known.id == *"debian" || known.like.as_deref() == Some("debian");
     if clues.is_android {
-        return clues.distributions.iter().copied().find(|known| !known.android_words.is_empty());
+        return clues
+            .distributions
+            .iter()
+            .copied()
+            .find(|known| !known.android_words.is_empty());
     }
     let of_releases = text::unique(clues.releases.iter().map(|(known, _)| &*known.id));
-    let named: Vec<_> =
-        clues.distributions.iter().copied().filter(|known| !clues.is_multiarch || is_debians(known)).collect();
-    let by_name = if named.is_empty() { clues.edition.map(|(known, _)| known) } else { only(&named) };
-    only(&of_releases).and_then(|id| rules.distribution(id)).or(by_name)
+    let named: Vec<_> = clues
+        .distributions
+        .iter()
+        .copied()
+        .filter(|known| !clues.is_multiarch || is_debians(known))
+        .collect();
+    let by_name = if named.is_empty() {
+        clues.edition.map(|(known, _)| known)
+    } else {
+        only(&named)
+    };
+    only(&of_releases)
+        .and_then(|id| rules.distribution(id))
+        .or(by_name)
 }
 
 impl<'r> PastedSystem<'r> {
@@ -56,23 +71,45 @@ impl<'r> PastedSystem<'r> {
         let suits = |stack: &&Stack| stack.android == clues.is_android;
         let possible: Vec<&Stack> = rules.stacks.iter().filter(suits).collect();
         let mut installed = clues.stacks.clone();
-        for (node, _) in seen.nodes.iter().filter(|(_, node)| node.is_wanted || node.is_opened) {
-            let users = possible.iter().filter(|stack| stack.nodes.iter().any(|rule| names_node(rule, node)));
+        for (node, _) in seen
+            .nodes
+            .iter()
+            .filter(|(_, node)| node.is_wanted || node.is_opened)
+        {
+            let users = possible
+                .iter()
+                .filter(|stack| stack.nodes.iter().any(|rule| names_node(rule, node)));
             installed.extend(only(&users.collect::<Vec<_>>()));
         }
         installed.extend(seen.messages.iter().map(|(stack, ..)| *stack));
         let soc = only(&clues.socs);
         let mut gpus = Vec::from_iter(soc.and_then(|soc| rules.gpu(soc.gpu.as_ref()?)));
         gpus.extend(&clues.gpus);
-        let of_gpus = gpus.iter().filter_map(|gpu| gpu.stacks.iter().filter_map(|id| rules.stack(id)).find(suits));
+        let of_gpus = gpus.iter().filter_map(|gpu| {
+            gpu.stacks
+                .iter()
+                .filter_map(|id| rules.stack(id))
+                .find(suits)
+        });
         let named = distribution(seen);
         let is_family = named.is_none() && clues.is_multiarch;
         // A PC is more often the machine that builds than the one that fails.
-        let architecture = clues.architectures.iter().max_by_key(|(known, count)| (known.debian != "amd64", *count));
+        let architecture = clues
+            .architectures
+            .iter()
+            .max_by_key(|(known, count)| (known.debian != "amd64", *count));
         Self {
-            distribution: if is_family { rules.distribution("debian") } else { named },
+            distribution: if is_family {
+                rules.distribution("debian")
+            } else {
+                named
+            },
             is_family,
-            release: if clues.is_android { None } else { only(&clues.releases).map(|(_, release)| release) },
+            release: if clues.is_android {
+                None
+            } else {
+                only(&clues.releases).map(|(_, release)| release)
+            },
             architecture: architecture.map(|(known, _)| *known),
             stacks: distinct(installed.iter().copied().chain(of_gpus).collect()),
             installed: distinct(installed),
@@ -84,16 +121,27 @@ impl<'r> PastedSystem<'r> {
 
     pub fn rule_inputs(&self, seen: &Seen) -> RuleInputs {
         let mut known = seen.rule_inputs.clone();
-        known.stacks.extend(self.installed.iter().map(|stack| (stack.id.to_string(), String::new())));
-        let listed = self
-            .installed
+        known.stacks.extend(
+            self.installed
+                .iter()
+                .map(|stack| (stack.id.to_string(), String::new())),
+        );
+        let listed = self.installed.iter().filter(|stack| {
+            stack.device == DeviceKind::Gpu && seen.run.with_devices.contains(&stack.name)
+        });
+        let chips = self
+            .gpus
             .iter()
-            .filter(|stack| stack.device == DeviceKind::Gpu && seen.run.with_devices.contains(&stack.name));
-        let chips = self.gpus.iter().map(|gpu| &gpu.id).chain(self.soc.map(|soc| &soc.id));
+            .map(|gpu| &gpu.id)
+            .chain(self.soc.map(|soc| &soc.id));
         RuleInputs {
             chips: chips.map(ToString::to_string).collect(),
             kernel_drivers: seen.kernel.bound.keys().cloned().collect(),
-            called_for: self.stacks.iter().map(|stack| stack.id.to_string()).collect(),
+            called_for: self
+                .stacks
+                .iter()
+                .map(|stack| stack.id.to_string())
+                .collect(),
             in_container: seen.clues.container.is_some(),
             is_android: seen.clues.is_android,
             working: listed.map(|stack| stack.id.to_string()).collect(),
@@ -109,40 +157,71 @@ impl<'r> PastedSystem<'r> {
             (Some(known), None) => Some(known.name.clone()),
             (None, _) => seen.clues.is_android.then(|| "Android".to_owned()),
         };
-        let edition = seen.clues.edition.map_or(String::new(), |(_, edition)| format!(" ({edition})"));
+        let edition = seen
+            .clues
+            .edition
+            .map_or(String::new(), |(_, edition)| format!(" ({edition})"));
         let mut parts = Vec::from_iter(name.map(|name| name + &edition));
         parts.extend(self.soc.map(|soc| soc.name.clone()));
         parts.extend(self.architecture.map(|known| known.name.to_owned()));
-        parts.extend(seen.clues.container.map(|runtime| format!("in {}", runtime.name())));
-        if parts.is_empty() { "pasted output".to_owned() } else { format!("pasted output ({})", parts.join(", ")) }
+        parts.extend(
+            seen.clues
+                .container
+                .map(|runtime| format!("in {}", runtime.name())),
+        );
+        if parts.is_empty() {
+            "pasted output".to_owned()
+        } else {
+            format!("pasted output ({})", parts.join(", "))
+        }
     }
 
     /// One for each system that the paste leaves possible, and never none.
     pub fn advisors(&self, seen: &'r Seen<'r>) -> Vec<Advisor<'r>> {
         let (clues, mut general) = (&seen.clues, Advisor::new(seen.rules));
-        (general.stacks, general.gpus, general.runtime) = (self.stacks.clone(), self.gpus.clone(), clues.container);
+        (general.stacks, general.gpus, general.runtime) =
+            (self.stacks.clone(), self.gpus.clone(), clues.container);
         general.is_64 = self.architecture.is_none_or(|known| known.abi.is_64);
-        general.phone = clues.is_android.then_some(Phone { driver_directory: clues.vendor_directory.as_deref() });
+        general.phone = clues.is_android.then_some(Phone {
+            driver_directory: clues.vendor_directory.as_deref(),
+        });
         let mut distributions = Vec::from_iter(self.distribution);
         if distributions.is_empty() && !clues.is_android {
-            distributions.extend(USUAL_DISTRIBUTIONS.iter().filter_map(|id| seen.rules.distribution(id)));
+            distributions.extend(
+                USUAL_DISTRIBUTIONS
+                    .iter()
+                    .filter_map(|id| seen.rules.distribution(id)),
+            );
         }
-        let named: Vec<&String> =
-            self.possible.iter().flat_map(|it| &it.packages).flat_map(|rule| &rule.releases).collect();
+        let named: Vec<&String> = self
+            .possible
+            .iter()
+            .flat_map(|it| &it.packages)
+            .flat_map(|rule| &rule.releases)
+            .collect();
         let mut advisors = Vec::new();
         for distribution in distributions {
             // The releases for which some vendor's packages differ, then any other.
-            let differing =
-                distribution.releases.iter().filter(|release| named.iter().any(|name| release.name == ***name));
-            let releases =
-                self.release.map_or_else(|| differing.map(Some).chain([None]).collect(), |it| vec![Some(it)]);
+            let differing = distribution
+                .releases
+                .iter()
+                .filter(|release| named.iter().any(|name| release.name == ***name));
+            let releases = self.release.map_or_else(
+                || differing.map(Some).chain([None]).collect(),
+                |it| vec![Some(it)],
+            );
             for release in releases {
                 let mut advisor = general.clone();
                 advisor.distribution = Some(distribution);
-                advisor.releases = release.map_or(Vec::new(), |release| vec![&*release.name, &release.number]);
+                advisor.releases =
+                    release.map_or(Vec::new(), |release| vec![&*release.name, &release.number]);
                 advisors.push(advisor);
             }
         }
-        if advisors.is_empty() { vec![general] } else { advisors }
+        if advisors.is_empty() {
+            vec![general]
+        } else {
+            advisors
+        }
     }
 }

@@ -1,16 +1,40 @@
 //! Takes colour codes, markup and typographic characters out of a line. Terminals and web pages add them in the middle
 //! of the words that are sought.
 
-const TAGS: [&str; 14] =
-    ["br", "p", "pre", "code", "span", "div", "td", "tr", "table", "tbody", "blockquote", "b", "strong", "li"];
-const ENTITIES: [(&str, char); 6] =
-    [("lt", '<'), ("gt", '>'), ("amp", '&'), ("quot", '"'), ("apos", '\''), ("nbsp", ' ')];
+const TAGS: [&str; 14] = [
+    "br",
+    "p",
+    "pre",
+    "code",
+    "span",
+    "div",
+    "td",
+    "tr",
+    "table",
+    "tbody",
+    "blockquote",
+    "b",
+    "strong",
+    "li",
+];
+const ENTITIES: [(&str, char); 6] = [
+    ("lt", '<'),
+    ("gt", '>'),
+    ("amp", '&'),
+    ("quot", '"'),
+    ("apos", '\''),
+    ("nbsp", ' '),
+];
 
 /// Most lines of a large trace need no cleaning, and this test compiles to vector instructions.
 pub fn is_plain(line: &[u8]) -> bool {
-    let is_odd = |byte: u8| (byte < b' ') & (byte != b'\t') | (byte > b'~') | (byte == b'&') | (byte == b'^');
-    let is_markup =
-        |at: usize| tag_length(&line[at..]).is_some() || matches!(line[at..], [b'*', b'*', ..] | [b'\\', b'_', ..]);
+    let is_odd = |byte: u8| {
+        (byte < b' ') & (byte != b'\t') | (byte > b'~') | (byte == b'&') | (byte == b'^')
+    };
+    let is_markup = |at: usize| {
+        tag_length(&line[at..]).is_some()
+            || matches!(line[at..], [b'*', b'*', ..] | [b'\\', b'_', ..])
+    };
     !line.iter().fold(false, |found, byte| found | is_odd(*byte))
         && !memchr::memchr3_iter(b'<', b'*', b'\\', line).any(is_markup)
 }
@@ -18,16 +42,30 @@ pub fn is_plain(line: &[u8]) -> bool {
 fn tag_length(text: &[u8]) -> Option<usize> {
     let inner = text.strip_prefix(b"<")?;
     let inner = inner.strip_prefix(b"/").unwrap_or(inner);
-    let (name, rest) = inner.split_at(inner.iter().take_while(|byte| byte.is_ascii_lowercase()).count());
-    let is_tag = matches!(rest, [b'>' | b' ', ..] | [b'/', b'>', ..]) && TAGS.iter().any(|tag| tag.as_bytes() == name);
-    is_tag.then(|| text.iter().take(200).position(|byte| *byte == b'>'))?.map(|end| end + 1)
+    let (name, rest) = inner.split_at(
+        inner
+            .iter()
+            .take_while(|byte| byte.is_ascii_lowercase())
+            .count(),
+    );
+    let is_tag = matches!(rest, [b'>' | b' ', ..] | [b'/', b'>', ..])
+        && TAGS.iter().any(|tag| tag.as_bytes() == name);
+    is_tag
+        .then(|| text.iter().take(200).position(|byte| *byte == b'>'))?
+        .map(|end| end + 1)
 }
 
 /// What follows an escape sequence, given what follows its ESC.
 fn after_escape(text: &str) -> &str {
     let end = match text.as_bytes() {
-        [b'[', rest @ ..] => rest.iter().position(|byte| !matches!(byte, b' '..=b'?')).map(|end| end + 2),
-        [b']', rest @ ..] => rest.iter().position(|byte| matches!(byte, 7 | 0x1b)).map(|end| end + 1),
+        [b'[', rest @ ..] => rest
+            .iter()
+            .position(|byte| !matches!(byte, b' '..=b'?'))
+            .map(|end| end + 2),
+        [b']', rest @ ..] => rest
+            .iter()
+            .position(|byte| matches!(byte, 7 | 0x1b))
+            .map(|end| end + 1),
         [b'(' | b')', _, ..] => Some(2),
         _ => Some(1),
     };
@@ -67,7 +105,9 @@ pub fn clean(line: &[u8], cleaned: &mut String) {
     let mut characters = decoded.chars();
     loop {
         let whole = characters.as_str();
-        let Some(mut character) = characters.next() else { return };
+        let Some(mut character) = characters.next() else {
+            return;
+        };
         let rest = characters.as_str();
         let skipped = match character {
             '\x1b' | '\u{241b}' => Some(after_escape(rest)),
@@ -79,7 +119,12 @@ pub fn clean(line: &[u8], cleaned: &mut String) {
                 Some(rest)
             }
             '<' => tag_length(whole.as_bytes()).map(|length| {
-                cleaned.extend(["br", "td", "/td"].iter().any(|tag| rest.starts_with(tag)).then_some(' '));
+                cleaned.extend(
+                    ["br", "td", "/td"]
+                        .iter()
+                        .any(|tag| rest.starts_with(tag))
+                        .then_some(' '),
+                );
                 &whole[length..]
             }),
             _ => None,
@@ -89,7 +134,10 @@ pub fn clean(line: &[u8], cleaned: &mut String) {
             continue;
         }
         // Mail from a ticket system is often escaped twice.
-        while let Some((meant, rest)) = (character == '&').then(|| entity(characters.as_str())).flatten() {
+        while let Some((meant, rest)) = (character == '&')
+            .then(|| entity(characters.as_str()))
+            .flatten()
+        {
             (character, characters) = (meant, rest.chars());
         }
         cleaned.extend(plain(character));

@@ -35,11 +35,19 @@ fn solid(literal: &str) -> impl DoubleEndedIterator<Item = u8> {
 
 impl<'t> Cursor<'t> {
     pub fn new(text: &'t Text, range: Range<usize>) -> Self {
-        Self { text, start: range.start, end: range.end }
+        Self {
+            text,
+            start: range.start,
+            end: range.end,
+        }
     }
 
     fn gap(&self, at: usize) -> Gap {
-        if at == 0 { Gap::Break } else { self.text.gaps.get(at).copied().unwrap_or(Gap::Break) }
+        if at == 0 {
+            Gap::Break
+        } else {
+            self.text.gaps.get(at).copied().unwrap_or(Gap::Break)
+        }
     }
 
     fn string(&self, range: Range<usize>) -> Cow<'t, str> {
@@ -73,11 +81,15 @@ impl<'t> Cursor<'t> {
 
     /// The empty stretch at the start, from which the cue can be parsed again.
     pub fn rewound(self) -> Self {
-        Self { end: self.start, ..self }
+        Self {
+            end: self.start,
+            ..self
+        }
     }
 
     pub fn starts_word(&self) -> bool {
-        self.gap(self.start) != Gap::None || !self.text.bytes[self.start - 1].is_ascii_alphanumeric()
+        self.gap(self.start) != Gap::None
+            || !self.text.bytes[self.start - 1].is_ascii_alphanumeric()
     }
 
     pub fn ends_word(&self) -> bool {
@@ -100,15 +112,22 @@ impl<'t> Cursor<'t> {
 
     pub fn eat(&mut self, literal: &str) -> bool {
         let mut ahead = self.text.bytes[self.end..].iter();
-        let matches = solid(literal).all(|wanted| ahead.next().is_some_and(|byte| byte.eq_ignore_ascii_case(&wanted)));
+        let matches = solid(literal).all(|wanted| {
+            ahead
+                .next()
+                .is_some_and(|byte| byte.eq_ignore_ascii_case(&wanted))
+        });
         self.end += if matches { solid(literal).count() } else { 0 };
         matches
     }
 
     pub fn eat_back(&mut self, literal: &str) -> bool {
         let mut behind = self.text.bytes[..self.start].iter().rev();
-        let matches =
-            solid(literal).rev().all(|wanted| behind.next().is_some_and(|byte| byte.eq_ignore_ascii_case(&wanted)));
+        let matches = solid(literal).rev().all(|wanted| {
+            behind
+                .next()
+                .is_some_and(|byte| byte.eq_ignore_ascii_case(&wanted))
+        });
         self.start -= if matches { solid(literal).count() } else { 0 };
         matches
     }
@@ -122,7 +141,11 @@ impl<'t> Cursor<'t> {
     }
 
     pub fn expect_any(&mut self, literals: &[&str]) -> Option<()> {
-        if self.eat_any(literals) { Some(()) } else { None }
+        if self.eat_any(literals) {
+            Some(())
+        } else {
+            None
+        }
     }
 
     pub fn sees(mut self, literal: &str) -> bool {
@@ -134,11 +157,20 @@ impl<'t> Cursor<'t> {
     }
 
     pub fn skip(&mut self, marks: &str) {
-        self.end += self.ahead(8).iter().take_while(|byte| marks.as_bytes().contains(byte)).count();
+        self.end += self
+            .ahead(8)
+            .iter()
+            .take_while(|byte| marks.as_bytes().contains(byte))
+            .count();
     }
 
     pub fn skip_back(&mut self, marks: &str) {
-        self.start -= self.behind(8).iter().rev().take_while(|byte| marks.as_bytes().contains(byte)).count();
+        self.start -= self
+            .behind(8)
+            .iter()
+            .rev()
+            .take_while(|byte| marks.as_bytes().contains(byte))
+            .count();
     }
 
     /// Everything before the next `end`, which is taken too.
@@ -149,16 +181,27 @@ impl<'t> Cursor<'t> {
     }
 
     pub fn back_until(&mut self, start: u8) -> Option<Self> {
-        let inside = self.retreat(self.behind(MAX_WORD_BYTES).iter().rev().position(|byte| *byte == start)?);
+        let inside = self.retreat(
+            self.behind(MAX_WORD_BYTES)
+                .iter()
+                .rev()
+                .position(|byte| *byte == start)?,
+        );
         self.start -= 1;
         Some(inside)
     }
 
     fn run(&mut self, crosses_wraps: bool, belongs: impl Fn(u8) -> bool) -> Cow<'t, str> {
         let is_joined = |gap: Gap| gap == Gap::None || crosses_wraps && gap == Gap::Wrap;
-        let continues =
-            |(offset, byte): &(usize, &u8)| belongs(**byte) && (*offset == 0 || is_joined(self.gap(self.end + offset)));
-        let length = self.ahead(MAX_WORD_BYTES).iter().enumerate().take_while(continues).count();
+        let continues = |(offset, byte): &(usize, &u8)| {
+            belongs(**byte) && (*offset == 0 || is_joined(self.gap(self.end + offset)))
+        };
+        let length = self
+            .ahead(MAX_WORD_BYTES)
+            .iter()
+            .enumerate()
+            .take_while(continues)
+            .count();
         self.advance(length).squeezed()
     }
 
@@ -188,7 +231,10 @@ impl<'t> Cursor<'t> {
     pub fn path_back(&mut self) -> Cow<'t, str> {
         let end = self.start;
         let piece = |from: usize| {
-            let bytes = self.text.bytes[from.saturating_sub(MAX_WORD_BYTES)..from].iter().rev().enumerate();
+            let bytes = self.text.bytes[from.saturating_sub(MAX_WORD_BYTES)..from]
+                .iter()
+                .rev()
+                .enumerate();
             from - bytes
                 .take_while(|(offset, byte)| {
                     is_path_byte(**byte) && (*offset == 0 || self.gap(from - offset) == Gap::None)
@@ -198,7 +244,8 @@ impl<'t> Cursor<'t> {
         let mut start = piece(end);
         while self.gap(start) >= Gap::Wrap && end - start < MAX_WORD_BYTES && piece(start) < start {
             let (earlier, found) = (piece(start), self.string(start..end));
-            let is_whole = found.starts_with('/') || found.starts_with("lib") && found.contains(".so");
+            let is_whole =
+                found.starts_with('/') || found.starts_with("lib") && found.contains(".so");
             let is_in_path = self.gap(start) == Gap::Wrap
                 && (self.text.bytes[start - 1] == b'/'
                     || found.contains('/') && self.text.bytes[earlier..start].contains(&b'/'));
@@ -212,9 +259,18 @@ impl<'t> Cursor<'t> {
 
     fn widened(self, edge: Gap) -> Self {
         let is_edge = |at: &usize| self.gap(*at) >= edge;
-        let (first, last) = (self.start.saturating_sub(MAX_LINE_REACH), self.end + MAX_LINE_REACH);
+        let (first, last) = (
+            self.start.saturating_sub(MAX_LINE_REACH),
+            self.end + MAX_LINE_REACH,
+        );
         let start = (first..=self.start).rev().find(is_edge).unwrap_or(first);
-        Self { start, end: (self.end..last).find(is_edge).unwrap_or(last.min(self.text.bytes.len())), ..self }
+        Self {
+            start,
+            end: (self.end..last)
+                .find(is_edge)
+                .unwrap_or(last.min(self.text.bytes.len())),
+            ..self
+        }
     }
 
     /// The lines that the stretch touches.
@@ -230,14 +286,25 @@ impl<'t> Cursor<'t> {
     /// From the end of the stretch to the end of its line.
     pub fn rest_of_line(self) -> Self {
         let start = self.end;
-        Self { start, end: Self { end: self.text.bytes.len().min(start + 1), ..self }.widened(Gap::Fold).end, ..self }
+        Self {
+            start,
+            end: Self {
+                end: self.text.bytes.len().min(start + 1),
+                ..self
+            }
+            .widened(Gap::Fold)
+            .end,
+            ..self
+        }
     }
 
     /// With single spaces.
     pub fn spaced(&self) -> String {
         let mut bytes = Vec::with_capacity((self.end - self.start) * 5 / 4);
         for at in self.start..self.end {
-            bytes.extend((at > self.start && !matches!(self.gap(at), Gap::None | Gap::Wrap)).then_some(b' '));
+            bytes.extend(
+                (at > self.start && !matches!(self.gap(at), Gap::None | Gap::Wrap)).then_some(b' '),
+            );
             bytes.push(self.text.bytes[at]);
         }
         String::from_utf8_lossy(&bytes).into_owned()
@@ -245,6 +312,9 @@ impl<'t> Cursor<'t> {
 
     pub fn quote(&self) -> Quote {
         let text = crate::text::shorten(&self.line().spaced(), MAX_QUOTE_CHARACTERS);
-        Quote { line: self.text.line_number(self.start), text }
+        Quote {
+            line: self.text.line_number(self.start),
+            text,
+        }
     }
 }

@@ -21,7 +21,12 @@ pub struct RawLine<'l> {
 fn looks_binary(text: &str) -> bool {
     let sample = &text.as_bytes()[text.len().saturating_sub(512)..];
     sample.is_empty()
-        || sample.iter().filter(|byte| matches!(byte, 0..=6 | 14..=26 | 28..=31)).count() * 40 > sample.len()
+        || sample
+            .iter()
+            .filter(|byte| matches!(byte, 0..=6 | 14..=26 | 28..=31))
+            .count()
+            * 40
+            > sample.len()
 }
 
 pub fn each_line(input: &mut dyn Read, mut opened: impl FnMut(RawLine)) -> io::Result<()> {
@@ -35,27 +40,49 @@ pub fn each_line(input: &mut dyn Read, mut opened: impl FnMut(RawLine)) -> io::R
         let text = decoder.decode(&chunk, is_last);
         pending.extend(text.as_bytes());
         if is_last {
-            take(RawLine { bytes: &pending, number, is_cut: false });
+            take(RawLine {
+                bytes: &pending,
+                number,
+                is_cut: false,
+            });
             return Ok(());
         }
         bytes += chunk.len() as u64;
-        binary_bytes += if looks_binary(&text) { chunk.len() as u64 } else { 0 };
+        binary_bytes += if looks_binary(&text) {
+            chunk.len() as u64
+        } else {
+            0
+        };
         if binary_bytes > MAX_BINARY_BYTES {
-            return Err(io::Error::other(format!("more than {} MiB of it is not text", MAX_BINARY_BYTES >> 20)));
+            return Err(io::Error::other(format!(
+                "more than {} MiB of it is not text",
+                MAX_BINARY_BYTES >> 20
+            )));
         } else if bytes > MAX_BYTES {
-            return Err(io::Error::other(format!("it is longer than {} GiB; give its last part", MAX_BYTES >> 30)));
+            return Err(io::Error::other(format!(
+                "it is longer than {} GiB; give its last part",
+                MAX_BYTES >> 30
+            )));
         }
         let mut start = 0;
         loop {
             let window = &pending[start..pending.len().min(start + MAX_LINE_BYTES)];
             match memchr::memchr2(b'\n', b'\r', window) {
                 Some(end) => {
-                    take(RawLine { bytes: &window[..end], number, is_cut: false });
+                    take(RawLine {
+                        bytes: &window[..end],
+                        number,
+                        is_cut: false,
+                    });
                     number += u64::from(window[end] == b'\n');
                     start += end + 1;
                 }
                 None if window.len() == MAX_LINE_BYTES => {
-                    take(RawLine { bytes: window, number, is_cut: true });
+                    take(RawLine {
+                        bytes: window,
+                        number,
+                        is_cut: true,
+                    });
                     start += MAX_LINE_BYTES;
                 }
                 None => break,
@@ -71,7 +98,8 @@ mod tests {
 
     #[test]
     fn endless_random_bytes_are_refused() {
-        let error = each_line(&mut std::fs::File::open("/dev/urandom").unwrap(), |_| ()).unwrap_err();
+        let error =
+            each_line(&mut std::fs::File::open("/dev/urandom").unwrap(), |_| ()).unwrap_err();
         assert!(error.to_string().contains("not text"), "{error}");
     }
 }

@@ -41,9 +41,18 @@ pub fn open(line: RawLine, take: &mut impl FnMut(RawLine)) {
     if line.bytes.starts_with(b"{\"")
         && let Ok(Record { log }) = serde_json::from_slice(line.bytes)
     {
-        bytes = log.trim_end_matches(['\n', '\r']).as_bytes().to_vec().into();
-    } else if memchr::memchr(b'"', line.bytes).is_some_and(|at| line.bytes[at..].starts_with(b"\"\\x")) {
+        bytes = log
+            .trim_end_matches(['\n', '\r'])
+            .as_bytes()
+            .to_vec()
+            .into();
+    } else if memchr::memchr(b'"', line.bytes)
+        .is_some_and(|at| line.bytes[at..].starts_with(b"\"\\x"))
+    {
         bytes = unescaped(line.bytes).into();
     }
-    take(RawLine { bytes: &bytes, ..line });
+    take(RawLine {
+        bytes: &bytes,
+        ..line
+    });
 }

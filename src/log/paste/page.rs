@@ -59,18 +59,32 @@ fn widths(line: &[u8], is_ascii: bool) -> [usize; 2] {
         return [line.len(); 2];
     }
     let characters = line.iter().filter(|byte| !matches!(byte, 0x80..=0xbf));
-    characters
-        .fold([0, 0], |[count, column], byte| [count + 1, if *byte == b'\t' { (column | 7) + 1 } else { column + 1 }])
+    characters.fold([0, 0], |[count, column], byte| {
+        [
+            count + 1,
+            if *byte == b'\t' {
+                (column | 7) + 1
+            } else {
+                column + 1
+            },
+        ]
+    })
 }
 
 impl Text {
     pub(super) fn line_number(&self, at: usize) -> u64 {
-        self.lines[..self.lines.partition_point(|line| line.start <= at)].last().map_or(1, |line| line.number)
+        self.lines[..self.lines.partition_point(|line| line.start <= at)]
+            .last()
+            .map_or(1, |line| line.number)
     }
 
     fn push(&mut self, raw: RawLine, line: &[u8], is_ascii: bool) {
         let is_row = line.starts_with(b"|") && line.trim_ascii_end().ends_with(b" |");
-        let framed = if is_row { line.trim_ascii_end().strip_suffix(b" |").unwrap_or(line) } else { line };
+        let framed = if is_row {
+            line.trim_ascii_end().strip_suffix(b" |").unwrap_or(line)
+        } else {
+            line
+        };
         let content = prefix::strip(framed);
         let start = self.bytes.len();
         self.bytes.resize(start + content.len(), 0);
@@ -102,19 +116,35 @@ impl Text {
 
     /// The longest lines of a wrapped paste are many, and differ; a repeated line shows nothing.
     fn is_wrapped_at(&self, width: usize) -> bool {
-        let full = self.lines.windows(2).filter(|pair| pair[0].widths.contains(&width));
+        let full = self
+            .lines
+            .windows(2)
+            .filter(|pair| pair[0].widths.contains(&width));
         let mut contents = full.map(|pair| &self.bytes[pair[0].start..pair[1].start]);
-        contents.next().is_some_and(|first| contents.any(|other| other != first))
+        contents
+            .next()
+            .is_some_and(|first| contents.any(|other| other != first))
     }
 
     fn mark_wraps(&mut self) {
-        let longest = self.lines.iter().map(|line| line.widths[0]).max().unwrap_or(0).max(MIN_WIDTH);
+        let longest = self
+            .lines
+            .iter()
+            .map(|line| line.widths[0])
+            .max()
+            .unwrap_or(0)
+            .max(MIN_WIDTH);
         // Prose around a terminal's output may be longer than the terminal was wide.
-        let full_width = [longest, 80].into_iter().find(|width| self.is_wrapped_at(*width));
+        let full_width = [longest, 80]
+            .into_iter()
+            .find(|width| self.is_wrapped_at(*width));
         for pair in self.lines.windows(2) {
             let (line, next) = (&pair[0], &pair[1]);
             let is_joined = !line.ends_in_space && !next.is_indented;
-            let word = 1 + self.gaps[next.start + 1..].iter().take_while(|gap| **gap == Gap::None).count();
+            let word = 1 + self.gaps[next.start + 1..]
+                .iter()
+                .take_while(|gap| **gap == Gap::None)
+                .count();
             let is_full = full_width.is_some_and(|width| line.widths.contains(&width));
             self.gaps[next.start] = match (line.is_cut, is_joined) {
                 (true, true) => Gap::None,
@@ -147,7 +177,10 @@ impl Page {
         let end = text.bytes.len().saturating_sub(MARGIN_BYTES).max(self.done);
         text.mark_wraps();
         read(text, self.done..end);
-        let first = text.lines.partition_point(|line| line.start + MARGIN_BYTES <= end).saturating_sub(1);
+        let first = text
+            .lines
+            .partition_point(|line| line.start + MARGIN_BYTES <= end)
+            .saturating_sub(1);
         let dropped = text.lines.get(first).map_or(0, |line| line.start);
         text.lines.drain(..first);
         text.lines.iter_mut().for_each(|line| line.start -= dropped);

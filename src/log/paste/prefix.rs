@@ -36,9 +36,12 @@ const STAMPS: [&str; 20] = [
 
 /// Each mark takes one space with it, so that the line's own indentation stays.
 static PREFIX: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(&format!(r"(?-u)^(\s*({}) ?)+", STAMPS.join("|"))).expect("the patterns are constant and valid")
+    Regex::new(&format!(r"(?-u)^(\s*({}) ?)+", STAMPS.join("|")))
+        .expect("the patterns are constant and valid")
 });
 
 pub fn strip(line: &[u8]) -> &[u8] {
-    PREFIX.find(line).map_or(line, |prefix| &line[prefix.end()..])
+    PREFIX
+        .find(line)
+        .map_or(line, |prefix| &line[prefix.end()..])
 }

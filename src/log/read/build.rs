@@ -9,21 +9,41 @@ use crate::log::seen::{Seen, is_loader, note, push_new};
 use crate::trace::is_library;
 
 pub const CUES: Cues = &[
-    (&["cannot find -lOpenCL", "unable to find library -lOpenCL"], library),
-    (&["when searching for -lOpenCL", "libOpenCL.so is incompatible with"], incompatible),
-    (&["libOpenCL.so: file not recognized", "libOpenCL.so: error adding symbols: file in wrong format"], |seen, at| {
-        incompatible(seen, at).and(library(seen, at))
-    }),
+    (
+        &["cannot find -lOpenCL", "unable to find library -lOpenCL"],
+        library,
+    ),
+    (
+        &[
+            "when searching for -lOpenCL",
+            "libOpenCL.so is incompatible with",
+        ],
+        incompatible,
+    ),
+    (
+        &[
+            "libOpenCL.so: file not recognized",
+            "libOpenCL.so: error adding symbols: file in wrong format",
+        ],
+        |seen, at| incompatible(seen, at).and(library(seen, at)),
+    ),
     (&["Could NOT find OpenCL (missing:"], cmake),
     (&["CL/cl", "CL/opencl"], header),
     (&["undefined reference to"], undefined),
     (&[", needed by"], dependency),
-    (&["-gcc", "-g++", "/bin/ld", "-ld", "/gcc-cross/"], toolchain),
+    (
+        &["-gcc", "-g++", "/bin/ld", "-ld", "/gcc-cross/"],
+        toolchain,
+    ),
 ];
 
 fn quote(seen: &mut Seen, at: Cursor) {
     let quote = at.quote();
-    push_new(&mut seen.build.library, |known| known.text == quote.text, || quote.clone());
+    push_new(
+        &mut seen.build.library,
+        |known| known.text == quote.text,
+        || quote.clone(),
+    );
 }
 
 fn library(seen: &mut Seen, at: Cursor) -> Option<()> {
@@ -49,7 +69,9 @@ fn cmake(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     }
     let missing = at.until(b')')?.squeezed();
     if missing.contains("INCLUDE") {
-        seen.build.header.get_or_insert_with(|| ("CL/cl.h".to_owned(), at.quote()));
+        seen.build
+            .header
+            .get_or_insert_with(|| ("CL/cl.h".to_owned(), at.quote()));
     }
     missing.contains("LIBRARY").then(|| library(seen, at))?
 }
@@ -88,7 +110,10 @@ fn toolchain(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     } else {
         return None;
     };
-    let triplet = triplet.rsplit('/').next().filter(|triplet| triplet.contains("-linux"))?;
+    let triplet = triplet
+        .rsplit('/')
+        .next()
+        .filter(|triplet| triplet.contains("-linux"))?;
     seen.build.target = Some(Abi::named(triplet)?);
     // Native toolchains of Debian's keep their linker in /usr/bin.
     seen.build.is_cross |= !triplet.contains("android") && !triplet.starts_with("x86_64");

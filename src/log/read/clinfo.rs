@@ -14,12 +14,21 @@ pub const CUES: Cues = &[
     (&["Device #"], |seen, at| device(seen, numbered(at)?)),
     (&["Device Name"], device),
     (&["found"], found_devices),
-    (&["Global memory bandwidth (GBPS)", "Single-precision compute (GFLOPS)"], measurement),
+    (
+        &[
+            "Global memory bandwidth (GBPS)",
+            "Single-precision compute (GFLOPS)",
+        ],
+        measurement,
+    ),
     (&["NULL platform behavior"], null_section),
     (&[": error -"], error),
     (&["Max clock frequency", "Clock frequency"], clock),
     (&["your OpenCL library only supports OpenCL"], version_gap),
-    (&["OCL Icd free software", "Khronos OpenCL ICD Loader"], general_loader),
+    (
+        &["OCL Icd free software", "Khronos OpenCL ICD Loader"],
+        general_loader,
+    ),
 ];
 
 fn numbered(mut at: Cursor) -> Option<Cursor> {
@@ -47,9 +56,15 @@ fn platform(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     at.skip(":");
     let ahead = String::from_utf8_lossy(at.ahead(60));
     let mut stacks = seen.rules.stacks.iter().filter(|stack| !stack.android);
-    let stack =
-        stacks.find(|stack| stack.platforms.iter().any(|name| glob_matches(&format!("{}*", squeeze(name)), &ahead)));
-    seen.clues.stacks.extend(stack.filter(|stack| seen.clues.stacks.iter().all(|known| known.id != stack.id)));
+    let stack = stacks.find(|stack| {
+        stack
+            .platforms
+            .iter()
+            .any(|name| glob_matches(&format!("{}*", squeeze(name)), &ahead))
+    });
+    seen.clues
+        .stacks
+        .extend(stack.filter(|stack| seen.clues.stacks.iter().all(|known| known.id != stack.id)));
     let name = stack.map_or_else(|| at.rest_of_line().spaced(), |stack| stack.name.clone());
     seen.run.platform = Some(Platform { name, stack });
     Some(())
@@ -57,7 +72,10 @@ fn platform(seen: &mut Seen, mut at: Cursor) -> Option<()> {
 
 fn device(seen: &mut Seen, _: Cursor) -> Option<()> {
     if !seen.run.is_in_null_section {
-        remember(&mut seen.run.with_devices, &seen.run.platform.as_ref()?.name);
+        remember(
+            &mut seen.run.with_devices,
+            &seen.run.platform.as_ref()?.name,
+        );
     }
     Some(())
 }
@@ -73,7 +91,9 @@ fn device_count(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     let platform = seen.run.platform.clone()?;
     if is_zero(&mut at)? {
         let is_like = |(known, _): &(Platform, _)| known.name == platform.name;
-        push_new(&mut seen.run.without_devices, is_like, || (platform.clone(), at.quote()));
+        push_new(&mut seen.run.without_devices, is_like, || {
+            (platform.clone(), at.quote())
+        });
     } else {
         remember(&mut seen.run.with_devices, &platform.name);
     }
@@ -96,22 +116,32 @@ fn null_section(seen: &mut Seen, _: Cursor) -> Option<()> {
 /// `<function:line: what : error -30>` in place of a value, or the same without brackets when clinfo gives up.
 fn error(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     let code = -i32::try_from(at.number()?).ok()?;
-    let what = at.back_until(b':').filter(|what| what.squeezed().len() < 80)?;
+    let what = at
+        .back_until(b':')
+        .filter(|what| what.squeezed().len() < 80)?;
     let line = at.back_until(b':')?.squeezed();
     if line.parse::<u32>().is_err() || seen.run.is_in_null_section {
         return None;
     }
     let starts = |text: &str| what.rewound().sees(text);
-    let steps = ["create context", "create program", "build program", "create kernel"];
+    let steps = [
+        "create context",
+        "create program",
+        "build program",
+        "create kernel",
+    ];
     let step = steps.into_iter().find(|step| starts(step));
-    let query = ["number of platforms", "number of devices", "device IDs"].into_iter().find(|query| starts(query));
+    let query = ["number of platforms", "number of devices", "device IDs"]
+        .into_iter()
+        .find(|query| starts(query));
     match step.or(query) {
         _ if code == -1001 => return super::programs::no_platforms(seen, at),
         // Nothing but a lack of memory, which stands for a closed node, makes a failed property matter.
         None if code != -6 => push_new(&mut seen.run.unknown_properties, |_| false, || at.quote()),
         call => {
             let call = format!("clinfo's \"{}\"", call.unwrap_or("get property"));
-            seen.run.call_failed(&call, code, step.is_some() && code != -6, &at);
+            seen.run
+                .call_failed(&call, code, step.is_some() && code != -6, &at);
         }
     }
     Some(())
@@ -119,10 +149,19 @@ fn error(seen: &mut Seen, mut at: Cursor) -> Option<()> {
 
 fn clock(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     at.skip(":");
-    let digits = at.ahead(6).iter().take_while(|byte| byte.is_ascii_digit()).count();
+    let digits = at
+        .ahead(6)
+        .iter()
+        .take_while(|byte| byte.is_ascii_digit())
+        .count();
     let megahertz = at.advance(digits).squeezed().parse().ok()?;
-    (at.eat("MHz") && seen.run.clocks.len() < MAX_ITEMS)
-        .then(|| _ = seen.run.clocks.entry(megahertz).or_insert_with(|| at.quote()))
+    (at.eat("MHz") && seen.run.clocks.len() < MAX_ITEMS).then(|| {
+        _ = seen
+            .run
+            .clocks
+            .entry(megahertz)
+            .or_insert_with(|| at.quote())
+    })
 }
 
 fn version_gap(seen: &mut Seen, mut at: Cursor) -> Option<()> {

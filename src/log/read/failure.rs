@@ -20,7 +20,9 @@ pub const CUES: Cues = &[
         ],
         crash,
     ),
-    (&["Aborted", "Bus error"], |seen, at| (at.line().squeezed() == at.squeezed()).then(|| crash(seen, at))?),
+    (&["Aborted", "Bus error"], |seen, at| {
+        (at.line().squeezed() == at.squeezed()).then(|| crash(seen, at))?
+    }),
     (
         &[
             "error",
@@ -52,10 +54,20 @@ pub const CUES: Cues = &[
 
 const MAX_SIGNS: usize = 4;
 /// A line with a word of failure counts only if it is about one of these.
-const SUBJECTS: [&str; 8] = ["opencl", "ocl", "gpu", "platform", ".so", "cl::", "cl_", "clinfo"];
+const SUBJECTS: [&str; 8] = [
+    "opencl", "ocl", "gpu", "platform", ".so", "cl::", "cl_", "clinfo",
+];
 /// What the linker, the kernel and strace print on sound systems too. Their own readers weigh those lines.
-const ROUTINE: [&str; 8] =
-    ["(fatal)", "error-517", "noerror", "0error", "error:0", "werror", "errorcorrection", "libgpg-error"];
+const ROUTINE: [&str; 8] = [
+    "(fatal)",
+    "error-517",
+    "noerror",
+    "0error",
+    "error:0",
+    "werror",
+    "errorcorrection",
+    "libgpg-error",
+];
 
 fn crash(seen: &mut Seen, at: Cursor) -> Option<()> {
     let is_due = seen.run.crashes.len() < MAX_SIGNS && !is_source(at);
@@ -63,14 +75,23 @@ fn crash(seen: &mut Seen, at: Cursor) -> Option<()> {
 }
 
 fn complaint(seen: &mut Seen, at: Cursor) -> Option<()> {
-    if seen.run.complaints.len() >= MAX_SIGNS || seen.trace.has_calls || seen.run.is_in_null_section {
+    if seen.run.complaints.len() >= MAX_SIGNS || seen.trace.has_calls || seen.run.is_in_null_section
+    {
         return None;
     }
     let line = at.unwrapped_line().squeezed().to_lowercase();
-    let holds = |words: &[&str]| words.iter().any(|word| line.replace("clock", "").contains(word));
+    let holds = |words: &[&str]| {
+        words
+            .iter()
+            .any(|word| line.replace("clock", "").contains(word))
+    };
     (at.starts_word() && holds(&SUBJECTS) && !holds(&ROUTINE) && !is_source(at)).then_some(())?;
     let quote = at.quote();
-    push_new(&mut seen.run.complaints, |known| known.line == quote.line, || quote.clone());
+    push_new(
+        &mut seen.run.complaints,
+        |known| known.line == quote.line,
+        || quote.clone(),
+    );
     Some(())
 }
 

@@ -14,7 +14,14 @@ pub const CUES: Cues = &[
         let driver = driver_after(seen, &mut at)?;
         probe_failed(seen, driver, at)
     }),
-    (&[": disagrees about version of symbol", ": version magic '", ": Unknown symbol"], refused_module),
+    (
+        &[
+            ": disagrees about version of symbol",
+            ": version magic '",
+            ": Unknown symbol",
+        ],
+        refused_module,
+    ),
     (&["FATAL: Module"], absent_module),
     (&["Direct firmware load for"], firmware),
     (&["segfault at"], segfault),
@@ -26,11 +33,25 @@ const PROBE_DEFERRED: u32 = 517;
 
 /// Longest first, since one name can begin or end another.
 fn drivers<'r>(seen: &Seen<'r>) -> Vec<&'r str> {
-    let of_stacks = seen.rules.stacks.iter().flat_map(|stack| stack.kernel_drivers.iter().chain(&stack.modules));
-    let mut names: Vec<&str> =
-        of_stacks.chain(seen.rules.gpus.iter().flat_map(|gpu| &gpu.kernel_drivers)).map(|name| &**name).collect();
-    let of_problems = seen.rules.problems.iter().filter_map(|rule| rule.kernel_driver.as_deref());
-    names.extend(of_problems.map(|pattern| pattern.trim_end_matches('*')).filter(|name| !name.is_empty()));
+    let of_stacks = seen
+        .rules
+        .stacks
+        .iter()
+        .flat_map(|stack| stack.kernel_drivers.iter().chain(&stack.modules));
+    let mut names: Vec<&str> = of_stacks
+        .chain(seen.rules.gpus.iter().flat_map(|gpu| &gpu.kernel_drivers))
+        .map(|name| &**name)
+        .collect();
+    let of_problems = seen
+        .rules
+        .problems
+        .iter()
+        .filter_map(|rule| rule.kernel_driver.as_deref());
+    names.extend(
+        of_problems
+            .map(|pattern| pattern.trim_end_matches('*'))
+            .filter(|name| !name.is_empty()),
+    );
     names.sort_by_key(|name| std::cmp::Reverse(name.len()));
     names
 }
@@ -42,7 +63,11 @@ fn driver_before<'r>(seen: &Seen<'r>, at: &mut Cursor) -> Option<&'r str> {
 
 fn driver_after<'r>(seen: &Seen<'r>, at: &mut Cursor) -> Option<&'r str> {
     let name = drivers(seen).into_iter().find(|name| at.eat(name));
-    if at.ends_word() && !at.sees("-") && !at.sees("_") { name } else { None }
+    if at.ends_word() && !at.sees("-") && !at.sees("_") {
+        name
+    } else {
+        None
+    }
 }
 
 fn bound(seen: &mut Seen, mut at: Cursor) -> Option<()> {
@@ -66,11 +91,14 @@ fn refused_module(seen: &mut Seen, mut at: Cursor) -> Option<()> {
 
 fn absent_module(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     let driver = driver_after(seen, &mut at)?;
-    at.eat("not found").then(|| note(&mut seen.kernel.failed, driver, &at))
+    at.eat("not found")
+        .then(|| note(&mut seen.kernel.failed, driver, &at))
 }
 
 fn firmware(seen: &mut Seen, mut at: Cursor) -> Option<()> {
-    let file = at.advance(memchr::memmem::find(at.ahead(160), b"failedwitherror")?).squeezed();
+    let file = at
+        .advance(memchr::memmem::find(at.ahead(160), b"failedwitherror")?)
+        .squeezed();
     let mut known = seen.rules.gpus.iter().flat_map(|gpu| &gpu.firmware);
     known
         .any(|firmware| crate::text::glob_matches(&firmware.file, &file))
@@ -80,16 +108,27 @@ fn firmware(seen: &mut Seen, mut at: Cursor) -> Option<()> {
 fn segfault(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     let library = at.until(b'[')?.squeezed();
     let name = &library[library.find("inlib")? + 2..];
-    let is_drivers =
-        seen.is_driver(name) || seen.rules.stacks.iter().any(|stack| stack.replaces_loader && stack.is_linked_by(name));
+    let is_drivers = seen.is_driver(name)
+        || seen
+            .rules
+            .stacks
+            .iter()
+            .any(|stack| stack.replaces_loader && stack.is_linked_by(name));
     is_drivers.then(|| seen.crashed("SEGV", name, &at))
 }
 
 /// SELinux names the node by `path=` or by `name=`.
 fn denial(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     let behind = at.behind(400);
-    let record = at.retreat(behind.len() - memchr::memmem::rfind(behind, b"avc:denied")?).squeezed();
-    let name = ["path=\"", "name=\""].iter().find_map(|key| record.split_once(key))?.1.split('"').next()?;
+    let record = at
+        .retreat(behind.len() - memchr::memmem::rfind(behind, b"avc:denied")?)
+        .squeezed();
+    let name = ["path=\"", "name=\""]
+        .iter()
+        .find_map(|key| record.split_once(key))?
+        .1
+        .split('"')
+        .next()?;
     let nodes = ["/dev", "/dev/dri"].map(|directory| crate::path::join(directory, name));
     let node = nodes.into_iter().find(|node| seen.node(node).is_some())?;
     note(&mut seen.kernel.refused_nodes, &node, &at);

@@ -27,24 +27,42 @@ pub struct Search {
 }
 
 pub fn end_search(seen: &mut Seen) {
-    let Some(search) = seen.search.take() else { return };
+    let Some(search) = seen.search.take() else {
+        return;
+    };
     if search.is_exhausted || search.is_needed {
         seen.library_missed(&search.name, Defect::Absent, || search.quote);
-        seen.misses.get_mut(&search.name).into_iter().for_each(|miss| miss.is_needed |= search.is_needed);
+        seen.misses
+            .get_mut(&search.name)
+            .into_iter()
+            .for_each(|miss| miss.is_needed |= search.is_needed);
     } else if search.name.starts_with("lib") {
         seen.library_opened(&search.name);
     }
 }
 
 fn start_search(seen: &mut Seen, name: &str, is_needed: bool, at: &Cursor) {
-    if seen.search.as_ref().is_none_or(|search| search.name != name) {
+    if seen
+        .search
+        .as_ref()
+        .is_none_or(|search| search.name != name)
+    {
         end_search(seen);
         // A driver's name ends the last driver's turn, whatever became of it.
-        if seen.phase != Phase::Naming && !is_needed && !seen.opened.contains(name) && seen.is_driver(name) {
+        if seen.phase != Phase::Naming
+            && !is_needed
+            && !seen.opened.contains(name)
+            && seen.is_driver(name)
+        {
             seen.enter(Phase::Naming, None);
         }
-        let search =
-            Search { name: name.to_owned(), quote: at.quote(), last_directory: None, is_exhausted: false, is_needed };
+        let search = Search {
+            name: name.to_owned(),
+            quote: at.quote(),
+            last_directory: None,
+            is_exhausted: false,
+            is_needed,
+        };
         seen.search = Some(search);
     }
 }

@@ -49,13 +49,26 @@ pub const CUES: Cues = &[
     ),
 ];
 
-fn record(seen: &mut Seen, error: LinkerError, file: &str, wanted_by: Option<String>, mut at: Cursor) -> Option<()> {
+fn record(
+    seen: &mut Seen,
+    error: LinkerError,
+    file: &str,
+    wanted_by: Option<String>,
+    mut at: Cursor,
+) -> Option<()> {
     let is_fatal = at.eat_back("error while loading shared libraries:")
         || at.eat_back("symbol lookup error:")
         || memchr::memmem::find(at.behind(100), b"CANNOTLINKEXECUTABLE").is_some();
-    let is_like = |it: &LinkerMessage| it.error == error && it.file == file && it.is_fatal >= is_fatal;
+    let is_like =
+        |it: &LinkerMessage| it.error == error && it.file == file && it.is_fatal >= is_fatal;
     if !file.is_empty() && seen.linker.len() < MAX_ITEMS && !seen.linker.iter().any(is_like) {
-        seen.linker.push(LinkerMessage { error, file: file.to_owned(), wanted_by, is_fatal, quote: at.quote() });
+        seen.linker.push(LinkerMessage {
+            error,
+            file: file.to_owned(),
+            wanted_by,
+            is_fatal,
+            quote: at.quote(),
+        });
     }
     Some(())
 }
@@ -76,13 +89,20 @@ fn ldd_command(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     while at.sees("-") {
         at.piece();
     }
-    seen.ldd_subject = Some(at.path().into_owned()).filter(|file| file.contains('/') || is_library(file));
+    seen.ldd_subject =
+        Some(at.path().into_owned()).filter(|file| file.contains('/') || is_library(file));
     Some(())
 }
 
 fn ldd_miss(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     let file = library_before(&mut at)?;
-    record(seen, LinkerError::Listed, &file, seen.ldd_subject.clone(), at)
+    record(
+        seen,
+        LinkerError::Listed,
+        &file,
+        seen.ldd_subject.clone(),
+        at,
+    )
 }
 
 fn ldd_hit(seen: &mut Seen, mut at: Cursor) -> Option<()> {
@@ -101,13 +121,25 @@ fn defect(errno: Option<Errno>) -> Defect {
 fn glibc_miss(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     let file = library_before(&mut at)?;
     at.skip(":");
-    record(seen, LinkerError::Library(defect(reason(&mut at))), &file, None, at)
+    record(
+        seen,
+        LinkerError::Library(defect(reason(&mut at))),
+        &file,
+        None,
+        at,
+    )
 }
 
 /// The cue itself, in the words that it has in the table.
 fn refusal(at: &Cursor) -> Option<Defect> {
-    let cue = CUES.iter().flat_map(|(cues, _)| *cues).find(|cue| at.rewound().sees(cue))?;
-    Some(Defect::Unusable(format!("the linker says \"{}\"", cue.trim_start_matches([':', '"', ' ']))))
+    let cue = CUES
+        .iter()
+        .flat_map(|(cues, _)| *cues)
+        .find(|cue| at.rewound().sees(cue))?;
+    Some(Defect::Unusable(format!(
+        "the linker says \"{}\"",
+        cue.trim_start_matches([':', '"', ' '])
+    )))
 }
 
 fn glibc_refusal(seen: &mut Seen, mut at: Cursor) -> Option<()> {
@@ -129,7 +161,13 @@ fn version(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     at.skip_back(":");
     at.eat_back(": error: version lookup error");
     let file = library_before(&mut at)?;
-    record(seen, LinkerError::Version(version), &file, requester(&mut at), at)
+    record(
+        seen,
+        LinkerError::Version(version),
+        &file,
+        requester(&mut at),
+        at,
+    )
 }
 
 fn unversioned(seen: &mut Seen, mut at: Cursor) -> Option<()> {
@@ -169,14 +207,16 @@ fn musl_miss(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     let file = at.until(b':')?.squeezed();
     let error = match reason(&mut at) {
         _ if path::name(&file).starts_with("ld-linux") => LinkerError::GlibcOnMusl,
-        None if at.eat("Exec format error") => {
-            LinkerError::Library(Defect::Unusable("it is no library for this architecture".to_owned()))
-        }
+        None if at.eat("Exec format error") => LinkerError::Library(Defect::Unusable(
+            "it is no library for this architecture".to_owned(),
+        )),
         errno => LinkerError::Library(defect(Some(errno?))),
     };
     let wanted_by = at.expect("(needed by").and_then(|()| requester(&mut at));
     match (error, wanted_by) {
-        (LinkerError::GlibcOnMusl, Some(user)) => record(seen, LinkerError::GlibcOnMusl, &user, None, at),
+        (LinkerError::GlibcOnMusl, Some(user)) => {
+            record(seen, LinkerError::GlibcOnMusl, &user, None, at)
+        }
         (error, wanted_by) => record(seen, error, &file, wanted_by, at),
     }
 }
@@ -188,12 +228,19 @@ fn musl_symbol(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     let is_glibcs = symbol.starts_with("__")
         && (symbol.ends_with("_chk") || symbol.starts_with("__isoc") || symbol.contains("xstat"))
         || symbol.starts_with("gnu_get_libc");
-    let error = if is_glibcs { LinkerError::GlibcOnMusl } else { LinkerError::Symbol(symbol.into_owned()) };
+    let error = if is_glibcs {
+        LinkerError::GlibcOnMusl
+    } else {
+        LinkerError::Symbol(symbol.into_owned())
+    };
     record(seen, error, file.trim_start_matches("relocating"), None, at)
 }
 
 fn bionic_miss(seen: &mut Seen, mut at: Cursor) -> Option<()> {
-    let file = at.until(b'"').map(|name| name.squeezed()).filter(|file| is_library(file))?;
+    let file = at
+        .until(b'"')
+        .map(|name| name.squeezed())
+        .filter(|file| is_library(file))?;
     if at.eat("(\"") {
         at.until(b')')?;
     }
@@ -211,7 +258,10 @@ fn bionic_miss(seen: &mut Seen, mut at: Cursor) -> Option<()> {
         LinkerError::Namespace
     };
     seen.clues.is_android = true;
-    let wanted_by = at.eat(": needed by").then(|| at.path().into_owned()).filter(|user| is_library(user));
+    let wanted_by = at
+        .eat(": needed by")
+        .then(|| at.path().into_owned())
+        .filter(|user| is_library(user));
     record(seen, error, &file, wanted_by, at)
 }
 

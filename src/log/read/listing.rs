@@ -10,7 +10,12 @@ use crate::text::glob_matches;
 use crate::trace::Errno;
 
 pub const CUES: Cues = &[
-    (&["crw", "cr--", "c---", "drwx", "dr-x", "lrwx", "-rw-r", "-rw--", "-rwxr"], entry),
+    (
+        &[
+            "crw", "cr--", "c---", "drwx", "dr-x", "lrwx", "-rw-r", "-rw--", "-rwxr",
+        ],
+        entry,
+    ),
     (&["/dev/"], node),
     (&["/etc/OpenCL"], registry),
     (&["uid="], identity),
@@ -20,12 +25,16 @@ const PARENT: &str = "/etc/OpenCL";
 const MAX_FIELDS: usize = 12;
 
 fn is_mode(word: &[u8]) -> bool {
-    word.len() >= 10 && b"-cdlbps".contains(&word[0]) && word[1..10].iter().all(|byte| b"rwxsStT-".contains(byte))
+    word.len() >= 10
+        && b"-cdlbps".contains(&word[0])
+        && word[1..10].iter().all(|byte| b"rwxsStT-".contains(byte))
 }
 
 fn is_misspelt(name: &str) -> bool {
     let right = path::name(STANDARD_DIRECTORY);
-    name != right && name.len() < 12 && strsim::damerau_levenshtein(&name.to_lowercase(), right) <= 2
+    name != right
+        && name.len() < 12
+        && strsim::damerau_levenshtein(&name.to_lowercase(), right) <= 2
 }
 
 fn directory_exists(seen: &mut Seen, parent: &str, name: &str, at: &Cursor) {
@@ -33,7 +42,9 @@ fn directory_exists(seen: &mut Seen, parent: &str, name: &str, at: &Cursor) {
     if directory == STANDARD_DIRECTORY {
         seen.registry.exists = true;
     } else if is_misspelt(name) || directory.eq_ignore_ascii_case(STANDARD_DIRECTORY) {
-        seen.registry.misnamed.get_or_insert_with(|| (directory, at.quote()));
+        seen.registry
+            .misnamed
+            .get_or_insert_with(|| (directory, at.quote()));
     }
 }
 
@@ -42,7 +53,11 @@ fn last_name(at: &mut Cursor, is_known: impl Fn(&str) -> bool) -> String {
     let mut joined = *at;
     let (piece, whole) = (at.piece(), joined.path());
     let is_new_line = is_mode(at.ahead(10))
-        || at.ahead(60).iter().take_while(|byte| !b"$#/".contains(byte)).any(|byte| *byte == b'@');
+        || at
+            .ahead(60)
+            .iter()
+            .take_while(|byte| !b"$#/".contains(byte))
+            .any(|byte| *byte == b'@');
     if !is_new_line && (is_known(&whole) || !is_known(&piece)) {
         *at = joined;
         return whole.trim_end_matches('/').to_owned();
@@ -52,9 +67,15 @@ fn last_name(at: &mut Cursor, is_known: impl Fn(&str) -> bool) -> String {
 
 /// The node that a name in a listing stands for.
 fn node_named(seen: &Seen, name: &str) -> Option<String> {
-    let mut patterns = seen.rules.stacks.iter().flat_map(|stack| &stack.nodes).flat_map(|rule| &rule.paths);
-    patterns
-        .find_map(|pattern| Some(path::join(path::parent(pattern), name)).filter(|node| glob_matches(pattern, node)))
+    let mut patterns = seen
+        .rules
+        .stacks
+        .iter()
+        .flat_map(|stack| &stack.nodes)
+        .flat_map(|rule| &rule.paths);
+    patterns.find_map(|pattern| {
+        Some(path::join(path::parent(pattern), name)).filter(|node| glob_matches(pattern, node))
+    })
 }
 
 /// Takes the fields up to the time or year that ends the date.
@@ -62,14 +83,18 @@ fn skip_date(at: &mut Cursor) -> Option<()> {
     let mut has_month = false;
     for _ in 0..MAX_FIELDS {
         let ahead = at.ahead(5);
-        let digits =
-            |range: std::ops::Range<usize>| ahead.get(range).is_some_and(|part| part.iter().all(u8::is_ascii_digit));
+        let digits = |range: std::ops::Range<usize>| {
+            ahead
+                .get(range)
+                .is_some_and(|part| part.iter().all(u8::is_ascii_digit))
+        };
         let mut year = *at;
         year.advance(4);
         if digits(0..2) && ahead.get(2) == Some(&b':') && digits(3..5) {
             at.advance(5);
             return Some(());
-        } else if has_month && digits(0..4) && (at.sees("19") || at.sees("20")) && year.ends_word() {
+        } else if has_month && digits(0..4) && (at.sees("19") || at.sees("20")) && year.ends_word()
+        {
             *at = year;
             return Some(());
         }
@@ -86,18 +111,31 @@ fn entry(seen: &mut Seen, cue: Cursor) -> Option<()> {
     let mut mode = at.advance(10).squeezed().into_owned();
     mode.extend(at.eat("+").then_some('+'));
     at.skip(".");
-    at.advance(at.ahead(4).iter().take_while(|byte| byte.is_ascii_digit()).count().min(1));
+    at.advance(
+        at.ahead(4)
+            .iter()
+            .take_while(|byte| byte.is_ascii_digit())
+            .count()
+            .min(1),
+    );
     if !at.ends_word() {
         at.piece();
     }
     let (owner, group) = (at.word().into_owned(), at.word().into_owned());
     skip_date(&mut at)?;
-    let is_known = |name: &str| node_named(seen, name).is_some() || is_misspelt(name) || name == "vendors";
+    let is_known =
+        |name: &str| node_named(seen, name).is_some() || is_misspelt(name) || name == "vendors";
     let name = last_name(&mut at, is_known);
     let listed = seen.listed_directory.clone().unwrap_or_default();
-    let is_in_dev = name.starts_with("/dev/") || mode.starts_with('c') || listed.starts_with("/dev");
+    let is_in_dev =
+        name.starts_with("/dev/") || mode.starts_with('c') || listed.starts_with("/dev");
     if let (Some(node), true) = (node_named(seen, &name), is_in_dev && !mode.starts_with('l')) {
-        seen.node(&node)?.entry = Some(Entry { mode, owner, group, quote: at.quote() });
+        seen.node(&node)?.entry = Some(Entry {
+            mode,
+            owner,
+            group,
+            quote: at.quote(),
+        });
     } else if listed.eq_ignore_ascii_case(PARENT) && !mode.starts_with('-') {
         directory_exists(seen, &listed, &name, &at);
     } else if listed.is_empty() && mode.starts_with('d') && name.len() >= "vendors".len() {
@@ -128,15 +166,25 @@ fn path_from(cue: Cursor) -> Option<(String, Cursor)> {
     }
     let mut at = cue.rewound();
     let whole = at.path().into_owned();
-    let length = ["total", "crw", "drwx"].iter().find_map(|word| whole.find(word)).unwrap_or(whole.len());
+    let length = ["total", "crw", "drwx"]
+        .iter()
+        .find_map(|word| whole.find(word))
+        .unwrap_or(whole.len());
     let mut at = cue.rewound();
-    Some((at.advance(length).squeezed().trim_end_matches(['/', '.']).to_owned(), at))
+    Some((
+        at.advance(length)
+            .squeezed()
+            .trim_end_matches(['/', '.'])
+            .to_owned(),
+        at,
+    ))
 }
 
 fn node(seen: &mut Seen, cue: Cursor) -> Option<()> {
     let (node, mut at) = path_from(cue)?;
     if let Some(errno) = complaint(&mut at) {
-        let is_search = cue.follows("cannot access '") || cue.follows("cannot access") || cue.follows("ls:");
+        let is_search =
+            cue.follows("cannot access '") || cue.follows("cannot access") || cue.follows("ls:");
         seen.node_failed(&node, errno, !is_search, &at);
     } else if at.eat("total") || at.eat(": total") {
         // ls prints a total only for a directory.
@@ -162,13 +210,18 @@ fn registry(seen: &mut Seen, cue: Cursor) -> Option<()> {
     if name.is_empty() {
         at.skip("$#:");
         let mut words = std::iter::repeat_with(|| (at.word(), at)).take(4);
-        let is_name = |word: &str| is_misspelt(word.trim_end_matches('/')) || word.trim_end_matches('/') == "vendors";
+        let is_name = |word: &str| {
+            is_misspelt(word.trim_end_matches('/')) || word.trim_end_matches('/') == "vendors"
+        };
         while let Some((word, at)) = words.find(|(word, _)| is_name(word)) {
             directory_exists(seen, parent, word.trim_end_matches('/'), &at);
         }
     } else if path::join(parent, name) != STANDARD_DIRECTORY && !is_denied {
         directory_exists(seen, parent, name, &at);
-    } else if inner.is_none() && (at.eat("total 0") || at.eat(": total 0")) && !is_mode(at.ahead(10)) {
+    } else if inner.is_none()
+        && (at.eat("total 0") || at.eat(": total 0"))
+        && !is_mode(at.ahead(10))
+    {
         seen.registry.empty = Some((file.clone(), at.quote()));
     }
     seen.listed_directory = Some(file);
@@ -198,6 +251,10 @@ fn identity(seen: &mut Seen, mut at: Cursor) -> Option<()> {
             return None;
         }
     }
-    seen.identity = Some(Identity { user, groups, quote: at.quote() });
+    seen.identity = Some(Identity {
+        user,
+        groups,
+        quote: at.quote(),
+    });
     Some(())
 }

@@ -8,7 +8,10 @@ use crate::log::seen::{MAX_ITEMS, Seen};
 use crate::rules::{Pattern, Problem};
 use crate::text;
 
-pub const CUES: Cues = &[(&["SMP", "Linux version"], kernel), (&["Driver Version"], driver)];
+pub const CUES: Cues = &[
+    (&["SMP", "Linux version"], kernel),
+    (&["Driver Version"], driver),
+];
 
 #[derive(Clone, Copy)]
 pub enum Mention<'r> {
@@ -20,16 +23,32 @@ pub enum Mention<'r> {
 
 /// Each with its cue.
 pub fn of(rule: &Problem) -> Vec<(String, Mention<'_>)> {
-    let mut all = Vec::from_iter(rule.patterns().map(|it| (it.longest_piece().to_owned(), Mention::Message(it))));
-    all.extend(rule.package.iter().map(|name| (name.to_string(), Mention::Package(name))));
-    all.extend(rule.file.iter().map(|file| (file.to_string(), Mention::File(file))));
-    all.extend(rule.variable.iter().map(|name| (format!("{name}="), Mention::Variable(name))));
+    let mut all = Vec::from_iter(
+        rule.patterns()
+            .map(|it| (it.longest_piece().to_owned(), Mention::Message(it))),
+    );
+    all.extend(
+        rule.package
+            .iter()
+            .map(|name| (name.to_string(), Mention::Package(name))),
+    );
+    all.extend(
+        rule.file
+            .iter()
+            .map(|file| (file.to_string(), Mention::File(file))),
+    );
+    all.extend(
+        rule.variable
+            .iter()
+            .map(|name| (format!("{name}="), Mention::Variable(name))),
+    );
     all
 }
 
 /// The first word that starts like a version.
 fn version_in(line: &str) -> Option<String> {
-    let is_version = |word: &&str| word.starts_with(|c: char| c.is_ascii_digit()) && word.contains('.');
+    let is_version =
+        |word: &&str| word.starts_with(|c: char| c.is_ascii_digit()) && word.contains('.');
     line.split([' ', '=', '(', '_'])
         .map(|word| word.trim_start_matches('-'))
         .find(is_version)
@@ -48,18 +67,27 @@ pub fn read(seen: &mut Seen, mut at: Cursor, mention: Mention) -> Option<()> {
             }
             let [line, _] = lines;
             (pattern.find(&line).is_some() && !is_source(at)).then_some(())?;
-            known.lines.push((Source::Lines(vec![at.quote().line]), line));
+            known
+                .lines
+                .push((Source::Lines(vec![at.quote().line]), line));
         }
-        Mention::Package(name) => known.packages.push((name.to_owned(), version_in(&at.rest_of_line().spaced())?)),
+        Mention::Package(name) => known
+            .packages
+            .push((name.to_owned(), version_in(&at.rest_of_line().spaced())?)),
         Mention::File(file) => {
             let line = at.unwrapped_line().squeezed();
-            (!["Nosuchfile", "notfound"].iter().any(|words| line.contains(words)))
-                .then(|| known.files.push(file.to_owned()))?;
+            (!["Nosuchfile", "notfound"]
+                .iter()
+                .any(|words| line.contains(words)))
+            .then(|| known.files.push(file.to_owned()))?;
         }
         Mention::Variable(name) => {
             at.starts_word().then_some(())?;
-            let value =
-                if at.is_before_space() { String::new() } else { at.word().trim_matches(['\'', '"']).to_owned() };
+            let value = if at.is_before_space() {
+                String::new()
+            } else {
+                at.word().trim_matches(['\'', '"']).to_owned()
+            };
             known.variables.push((name.to_owned(), value));
         }
     }
@@ -75,6 +103,13 @@ fn kernel(seen: &mut Seen, at: Cursor) -> Option<()> {
 }
 
 fn driver(seen: &mut Seen, at: Cursor) -> Option<()> {
-    let (stack, version) = (seen.run.platform.as_ref()?.stack?, at.rest_of_line().spaced());
-    (seen.rule_inputs.stacks.len() < MAX_ITEMS).then(|| seen.rule_inputs.stacks.push((stack.id.to_string(), version)))
+    let (stack, version) = (
+        seen.run.platform.as_ref()?.stack?,
+        at.rest_of_line().spaced(),
+    );
+    (seen.rule_inputs.stacks.len() < MAX_ITEMS).then(|| {
+        seen.rule_inputs
+            .stacks
+            .push((stack.id.to_string(), version))
+    })
 }

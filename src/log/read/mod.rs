@@ -50,13 +50,21 @@ pub struct Reader<'r> {
     seen: Seen<'r>,
 }
 
-fn finder(texts: &[String], kind: AhoCorasickKind) -> Result<AhoCorasick, aho_corasick::BuildError> {
-    AhoCorasick::builder().ascii_case_insensitive(true).kind(Some(kind)).build(texts)
+fn finder(
+    texts: &[String],
+    kind: AhoCorasickKind,
+) -> Result<AhoCorasick, aho_corasick::BuildError> {
+    AhoCorasick::builder()
+        .ascii_case_insensitive(true)
+        .kind(Some(kind))
+        .build(texts)
 }
 
 /// A reason as `strerror` words it.
 fn reason(at: &mut Cursor) -> Option<Errno> {
-    Errno::of_files().find(|(_, words)| at.eat(words)).map(|(errno, _)| errno)
+    Errno::of_files()
+        .find(|(_, words)| at.eat(words))
+        .map(|(errno, _)| errno)
 }
 
 fn holds(line: Cursor, pattern: &Pattern) -> bool {
@@ -67,31 +75,51 @@ fn cue_of(pattern: &Pattern) -> String {
     pattern.longest_piece().to_owned()
 }
 
-fn program_message<'r>(seen: &mut Seen<'r>, at: Cursor, program: &'r Program, message: &'r ProgramMessage) {
+fn program_message<'r>(
+    seen: &mut Seen<'r>,
+    at: Cursor,
+    program: &'r Program,
+    message: &'r ProgramMessage,
+) {
     if holds(at.line(), &message.text) && !programs::is_source(at) {
         let is_known = |(_, known, _): &(_, &ProgramMessage, _)| std::ptr::eq(*known, message);
-        push_new(&mut seen.run.of_programs, is_known, || (program, message, at.line().quote()));
+        push_new(&mut seen.run.of_programs, is_known, || {
+            (program, message, at.line().quote())
+        });
     }
 }
 
 fn vendor_message<'r>(seen: &mut Seen<'r>, at: Cursor, stack: &'r Stack, message: &'r Message) {
-    if seen.messages.iter().any(|(_, known, _)| std::ptr::eq(*known, message)) {
+    if seen
+        .messages
+        .iter()
+        .any(|(_, known, _)| std::ptr::eq(*known, message))
+    {
         return;
     }
     // Two vendors can share the words, and differ in what begins the line.
     let mut all = seen.rules.stacks.iter().flat_map(|stack| &stack.messages);
     let line = if holds(at.line(), &message.text) {
         at.line()
-    } else if holds(at.unwrapped_line(), &message.text) && !all.any(|other| holds(at.line(), &other.text)) {
+    } else if holds(at.unwrapped_line(), &message.text)
+        && !all.any(|other| holds(at.line(), &other.text))
+    {
         at.unwrapped_line()
     } else {
         return;
     };
     let mut with_reason = at;
     with_reason.eat_any(&[":", ", errno="]);
-    let quoted =
-        if reason(&mut with_reason).is_some() && !message.text.source().contains('*') { with_reason } else { line };
-    push_new(&mut seen.messages, |_| false, || (stack, message, quoted.quote()));
+    let quoted = if reason(&mut with_reason).is_some() && !message.text.source().contains('*') {
+        with_reason
+    } else {
+        line
+    };
+    push_new(
+        &mut seen.messages,
+        |_| false,
+        || (stack, message, quoted.quote()),
+    );
 }
 
 impl<'r> Reader<'r> {
@@ -112,23 +140,54 @@ impl<'r> Reader<'r> {
         ];
         let mut cues: Vec<(String, Cue)> = Vec::new();
         for (texts, parser) in tables.into_iter().flatten() {
-            cues.extend(texts.iter().map(|text| (squeeze(text), Cue::Parser(*parser))));
+            cues.extend(
+                texts
+                    .iter()
+                    .map(|text| (squeeze(text), Cue::Parser(*parser))),
+            );
         }
-        cues.extend(clues::variable_names(rules).map(|name| (format!("{name}="), Cue::Parser(clues::variable))));
+        cues.extend(
+            clues::variable_names(rules)
+                .map(|name| (format!("{name}="), Cue::Parser(clues::variable))),
+        );
         let statuses = STATUSES.iter().filter(|status| status.code != 0);
-        cues.extend(statuses.map(|status| (status.name.to_owned(), Cue::Parser(programs::named_status))));
+        cues.extend(
+            statuses.map(|status| (status.name.to_owned(), Cue::Parser(programs::named_status))),
+        );
         for stack in &rules.stacks {
-            cues.extend(stack.messages.iter().map(|message| (cue_of(&message.text), Cue::Message(stack, message))));
+            cues.extend(
+                stack
+                    .messages
+                    .iter()
+                    .map(|message| (cue_of(&message.text), Cue::Message(stack, message))),
+            );
         }
         for program in &rules.programs {
-            cues.extend(program.messages.iter().map(|message| (cue_of(&message.text), Cue::Program(program, message))));
+            cues.extend(
+                program
+                    .messages
+                    .iter()
+                    .map(|message| (cue_of(&message.text), Cue::Program(program, message))),
+            );
         }
         let mentions = rules.problems.iter().flat_map(mentions::of);
         cues.extend(mentions.map(|(text, mention)| (squeeze(&text), Cue::Mention(Some(mention)))));
-        cues.extend(clues::words(rules).into_iter().map(|(word, clue)| (squeeze(&word), Cue::Clue { clue, count: 0 })));
-        let (texts, cues): (Vec<_>, Vec<_>) = cues.into_iter().filter(|(text, _)| !text.is_empty()).unzip();
+        cues.extend(
+            clues::words(rules)
+                .into_iter()
+                .map(|(word, clue)| (squeeze(&word), Cue::Clue { clue, count: 0 })),
+        );
+        let (texts, cues): (Vec<_>, Vec<_>) = cues
+            .into_iter()
+            .filter(|(text, _)| !text.is_empty())
+            .unzip();
         let finder = finder(&texts, AhoCorasickKind::NoncontiguousNFA)?;
-        Ok(Self { finder, texts: Some(texts), cues, seen: Seen::new(rules) })
+        Ok(Self {
+            finder,
+            texts: Some(texts),
+            cues,
+            seen: Seen::new(rules),
+        })
     }
 
     /// Reads the cues whose last byte is in `fresh`.
@@ -149,8 +208,12 @@ impl<'r> Reader<'r> {
             match &mut self.cues[found.pattern().as_usize()] {
                 Cue::Parser(parse) => _ = parse(&mut self.seen, at),
                 Cue::Message(stack, message) => vendor_message(&mut self.seen, at, stack, message),
-                Cue::Program(program, message) => program_message(&mut self.seen, at, program, message),
-                Cue::Mention(open) => _ = open.take_if(|it| mentions::read(&mut self.seen, at, *it).is_some()),
+                Cue::Program(program, message) => {
+                    program_message(&mut self.seen, at, program, message)
+                }
+                Cue::Mention(open) => {
+                    _ = open.take_if(|it| mentions::read(&mut self.seen, at, *it).is_some())
+                }
                 Cue::Clue { count, .. } => *count += u64::from(at.starts_word() && at.ends_word()),
             }
         }
@@ -159,7 +222,11 @@ impl<'r> Reader<'r> {
     pub fn finish(mut self) -> Seen<'r> {
         ld_debug::end_search(&mut self.seen);
         for cue in self.cues {
-            if let Cue::Clue { clue, count: count @ 1.. } = cue {
+            if let Cue::Clue {
+                clue,
+                count: count @ 1..,
+            } = cue
+            {
                 self.seen.clues.add(clue, count);
             }
         }

@@ -21,7 +21,10 @@ pub const CUES: Cues = &[
         ],
         |seen, at| (!is_source(at)).then(|| no_platforms(seen, at))?,
     ),
-    (&["no OpenCL device", "no OpenCL capable device"], |seen, at| record(seen, "", error_codes::DEVICE_NOT_FOUND, at)),
+    (
+        &["no OpenCL device", "no OpenCL capable device"],
+        |seen, at| record(seen, "", error_codes::DEVICE_NOT_FOUND, at),
+    ),
     (&["-1001"], platform_status),
     (CALLS, failed_call),
     (&["OpenCL error"], |seen, at| status_after(seen, at, "")),
@@ -53,32 +56,50 @@ const CALLS: &[&str] = &[
     "clFinish",
 ];
 /// What programs put between a call and its status.
-const FILLERS: [&str; 11] =
-    ["failed", "error", "err", "returned", "with", "code", "status", "result", "ret", "call", "is"];
+const FILLERS: [&str; 11] = [
+    "failed", "error", "err", "returned", "with", "code", "status", "result", "ret", "call", "is",
+];
 
 pub fn is_source(at: Cursor) -> bool {
     let line = at.line().squeezed();
-    let signs = ["printf(", "puts(", "cout<<", "cerr<<", "#define", "==CL_", "!=CL_", "caseCL_"];
+    let signs = [
+        "printf(", "puts(", "cout<<", "cerr<<", "#define", "==CL_", "!=CL_", "caseCL_",
+    ];
     at.follows("puts(\"") || at.follows("printf(\"") || signs.iter().any(|sign| line.contains(sign))
 }
 
 pub fn no_platforms(seen: &mut Seen, at: Cursor) -> Option<()> {
     if seen.run.no_platforms.len() < 4 {
         let quote = at.quote();
-        push_new(&mut seen.run.no_platforms, |known| known.text == quote.text, || quote.clone());
+        push_new(
+            &mut seen.run.no_platforms,
+            |known| known.text == quote.text,
+            || quote.clone(),
+        );
     }
     Some(())
 }
 
 fn record(seen: &mut Seen, call: &str, code: i32, at: Cursor) -> Option<()> {
     let is_known = |known: &Failure| known.code == code && (known.call == call || call.is_empty());
-    if seen.run.failures.iter().any(is_known) || error_codes::by_code(code).is_none() || code == 0 || is_source(at) {
+    if seen.run.failures.iter().any(is_known)
+        || error_codes::by_code(code).is_none()
+        || code == 0
+        || is_source(at)
+    {
         return None;
     } else if code == -1001 {
         return no_platforms(seen, at);
     }
-    seen.run.failures.retain(|known| known.code != code || !known.call.is_empty());
-    seen.run.call_failed(call, code, call == "clCreateProgramWithSource" && code == -34, &at);
+    seen.run
+        .failures
+        .retain(|known| known.code != code || !known.call.is_empty());
+    seen.run.call_failed(
+        call,
+        code,
+        call == "clCreateProgramWithSource" && code == -34,
+        &at,
+    );
     Some(())
 }
 
@@ -94,7 +115,9 @@ fn status_after(seen: &mut Seen, mut at: Cursor, call: &str) -> Option<()> {
     } else {
         // Python and Rust bindings leave the prefix out.
         at.eat("CL_");
-        let names = STATUSES.iter().filter(|status| at.sees(status.name.trim_start_matches("CL_")));
+        let names = STATUSES
+            .iter()
+            .filter(|status| at.sees(status.name.trim_start_matches("CL_")));
         let status = names.max_by_key(|status| status.name.len())?;
         at.eat(status.name.trim_start_matches("CL_"));
         status.code
@@ -108,16 +131,27 @@ fn failed_call(seen: &mut Seen, at: Cursor) -> Option<()> {
 
 fn follows_failure(mut at: Cursor) -> bool {
     at.skip_back(":(=['\"");
-    ["failed", "error", "error code", "returned", "failed with", "platforms"].iter().any(|word| at.follows(word))
+    [
+        "failed",
+        "error",
+        "error code",
+        "returned",
+        "failed with",
+        "platforms",
+    ]
+    .iter()
+    .any(|word| at.follows(word))
 }
 
 fn platform_status(seen: &mut Seen, at: Cursor) -> Option<()> {
-    (at.ends_word() && (follows_failure(at) || at.starts_with_space())).then(|| record(seen, "", -1001, at))?
+    (at.ends_word() && (follows_failure(at) || at.starts_with_space()))
+        .then(|| record(seen, "", -1001, at))?
 }
 
 pub fn named_status(seen: &mut Seen, at: Cursor) -> Option<()> {
     let code = error_codes::find(&at.squeezed())?.code;
-    let is_longer =
-        STATUSES.iter().any(|other| other.name.len() > at.squeezed().len() && at.rewound().sees(other.name));
+    let is_longer = STATUSES
+        .iter()
+        .any(|other| other.name.len() > at.squeezed().len() && at.rewound().sees(other.name));
     (!is_longer && (code == -1001 || follows_failure(at))).then(|| record(seen, "", code, at))?
 }

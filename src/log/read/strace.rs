@@ -13,12 +13,31 @@ use crate::path;
 use crate::trace::{Access, Call, Errno, FailedCalls, is_library, is_node};
 
 pub const CUES: Cues = &[
-    (&["open(", "open64(", "openat(", "openat2("], |seen, at| call(seen, at, Call::Open)),
-    (&["access(", "faccessat(", "faccessat2(", "stat(", "stat64(", "statx(", "fstatat(", "fstatat64("], |seen, at| {
-        call(seen, at, Call::Look)
+    (&["open(", "open64(", "openat(", "openat2("], |seen, at| {
+        call(seen, at, Call::Open)
     }),
+    (
+        &[
+            "access(",
+            "faccessat(",
+            "faccessat2(",
+            "stat(",
+            "stat64(",
+            "statx(",
+            "fstatat(",
+            "fstatat64(",
+        ],
+        |seen, at| call(seen, at, Call::Look),
+    ),
     (&["mkdir(", "mkdirat("], make_directory),
-    (&["<... open resumed", "<... openat resumed", "<... openat2 resumed"], resumed),
+    (
+        &[
+            "<... open resumed",
+            "<... openat resumed",
+            "<... openat2 resumed",
+        ],
+        resumed,
+    ),
     (&["read("], read),
     (&["getdents(", "getdents64("], directory_entries),
     (&[", PROT_READ) = 0"], relocated),
@@ -63,8 +82,12 @@ enum Outcome {
 /// Goes to the end of the call. A quote on the way belongs to the next call, so this one was cut short.
 fn outcome(at: &mut Cursor) -> Option<Outcome> {
     let ahead = at.ahead(MAX_CALL_BYTES);
-    let is_end =
-        |offset: &usize| matches!(ahead[*offset..], [b'"', ..] | [b')', b'=', ..] | [b'<', b'u', b'n', b'f', ..]);
+    let is_end = |offset: &usize| {
+        matches!(
+            ahead[*offset..],
+            [b'"', ..] | [b')', b'=', ..] | [b'<', b'u', b'n', b'f', ..]
+        )
+    };
     at.advance(memchr::memchr3_iter(b'"', b')', b'<', ahead).find(is_end)?);
     if at.eat("<unfinished") {
         return Some(Outcome::Unfinished);
@@ -74,7 +97,9 @@ fn outcome(at: &mut Cursor) -> Option<Outcome> {
         return at.number().map(Outcome::Done);
     }
     let known = Errno::KNOWN.into_iter().find(|(_, name, _)| at.eat(name));
-    Some(Outcome::Failed(known.map_or(Errno::Other, |(errno, ..)| errno)))
+    Some(Outcome::Failed(
+        known.map_or(Errno::Other, |(errno, ..)| errno),
+    ))
 }
 
 /// The first string among the arguments.
@@ -82,7 +107,15 @@ fn string<'t>(at: &mut Cursor<'t>) -> Option<Cursor<'t>> {
     let ahead = at.ahead(MAX_CALL_BYTES);
     at.advance(memchr::memchr2(b'"', b')', ahead).filter(|offset| ahead[*offset] == b'"')? + 1);
     let ahead = at.ahead(MAX_CALL_BYTES);
-    let is_bare = |offset: &usize| ahead[..*offset].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 0;
+    let is_bare = |offset: &usize| {
+        ahead[..*offset]
+            .iter()
+            .rev()
+            .take_while(|byte| **byte == b'\\')
+            .count()
+            % 2
+            == 0
+    };
     let inside = at.advance(memchr::memchr_iter(b'"', ahead).find(is_bare)?);
     at.advance(1);
     Some(inside)
@@ -101,7 +134,12 @@ fn process(at: Cursor) -> u32 {
 /// Records a call, as the watcher does. What a program does after it has reported a failure is no cause.
 fn record(seen: &mut Seen, call: Call, file: &str, outcome: &Outcome, at: &Cursor) {
     let errno = match outcome {
-        _ if seen.drivers.is_empty() || !seen.run.no_platforms.is_empty() || !seen.run.failures.is_empty() => return,
+        _ if seen.drivers.is_empty()
+            || !seen.run.no_platforms.is_empty()
+            || !seen.run.failures.is_empty() =>
+        {
+            return;
+        }
         Outcome::Unfinished => return,
         Outcome::Failed(errno) => Some(*errno),
         Outcome::Done(descriptor) => {
@@ -114,7 +152,15 @@ fn record(seen: &mut Seen, call: Call, file: &str, outcome: &Outcome, at: &Curso
             None
         }
     };
-    seen.trace.failed_calls.add(&Access { call, path: file.into(), errno, helper: None }, || at.quote());
+    seen.trace.failed_calls.add(
+        &Access {
+            call,
+            path: file.into(),
+            errno,
+            helper: None,
+        },
+        || at.quote(),
+    );
 }
 
 fn connect(seen: &mut Seen, mut at: Cursor) -> Option<()> {
@@ -144,17 +190,23 @@ fn call(seen: &mut Seen, mut at: Cursor, access: Call) -> Option<()> {
         return None;
     }
     let has = |flag: &str| {
-        let length = at.squeezed().len().saturating_sub(arguments.squeezed().len());
+        let length = at
+            .squeezed()
+            .len()
+            .saturating_sub(arguments.squeezed().len());
         memchr::memmem::find(arguments.ahead(length), flag.as_bytes()).is_some()
     };
     seen.trace.has_calls = true;
     match (access, outcome) {
         (Call::Open, Outcome::Unfinished) if seen.trace.unfinished.len() < MAX_UNFINISHED => {
-            seen.trace.unfinished.insert(process(start), (file.to_string(), has("O_DIRECTORY")));
+            seen.trace
+                .unfinished
+                .insert(process(start), (file.to_string(), has("O_DIRECTORY")));
         }
         (_, Outcome::Unfinished) => {}
         (Call::Open, outcome) => {
-            let is_directory = matches!(outcome, Outcome::Done(_)) && !is_library(&file) && has("O_DIRECTORY");
+            let is_directory =
+                matches!(outcome, Outcome::Done(_)) && !is_library(&file) && has("O_DIRECTORY");
             opened(seen, &file, is_directory, outcome, &at);
         }
         (_, outcome) if is_vendor_directory(&file) => opened(seen, &file, false, outcome, &at),
@@ -176,7 +228,8 @@ fn resumed(seen: &mut Seen, mut at: Cursor) -> Option<()> {
 }
 
 fn is_vendor_directory(file: &str) -> bool {
-    file.trim_end_matches('/').ends_with(STANDARD_DIRECTORY.trim_start_matches("/etc"))
+    file.trim_end_matches('/')
+        .ends_with(STANDARD_DIRECTORY.trim_start_matches("/etc"))
 }
 
 fn opened(seen: &mut Seen, file: &str, is_directory: bool, outcome: Outcome, at: &Cursor) {
@@ -187,7 +240,9 @@ fn opened(seen: &mut Seen, file: &str, is_directory: bool, outcome: Outcome, at:
     };
     if let Ok(descriptor) = result {
         seen.trace.unread = None;
-        seen.trace.directory.take_if(|(known, _)| *known == descriptor);
+        seen.trace
+            .directory
+            .take_if(|(known, _)| *known == descriptor);
     }
     if file.ends_with(".icd") {
         icd_file(seen, file, result, at);
@@ -195,16 +250,24 @@ fn opened(seen: &mut Seen, file: &str, is_directory: bool, outcome: Outcome, at:
         let directory = file.trim_end_matches('/').to_owned();
         seen.enter(Phase::Running, None);
         seen.registry.exists |= result.is_ok();
-        seen.registry.failure = result.err().map(|errno| (directory.clone(), errno, at.quote()));
+        seen.registry.failure = result
+            .err()
+            .map(|errno| (directory.clone(), errno, at.quote()));
         seen.trace.directory = result.ok().map(|descriptor| (descriptor, directory));
-    } else if is_library(file) || seen.phase == Phase::Naming && file.contains(".so") && !file.contains("/ld.so.") {
+    } else if is_library(file)
+        || seen.phase == Phase::Naming && file.contains(".so") && !file.contains("/ld.so.")
+    {
         match result {
             Ok(descriptor) => {
                 seen.library_opened(file);
                 seen.trace.unread = Some((descriptor, file.to_owned()));
             }
             Err(Errno::Denied) => {
-                seen.library_missed(file, Defect::Unusable("permission is denied".to_owned()), || at.quote());
+                seen.library_missed(
+                    file,
+                    Defect::Unusable("permission is denied".to_owned()),
+                    || at.quote(),
+                );
             }
             Err(_) => seen.library_missed(file, Defect::Absent, || at.quote()),
         }
@@ -214,25 +277,42 @@ fn opened(seen: &mut Seen, file: &str, is_directory: bool, outcome: Outcome, at:
             seen.enter(Phase::Running, None);
         }
         match result {
-            Ok(descriptor) if is_directory && seen.clues.vendors_variable() == Some(file.trim_end_matches('/')) => {
+            Ok(descriptor)
+                if is_directory
+                    && seen.clues.vendors_variable() == Some(file.trim_end_matches('/')) =>
+            {
                 seen.trace.directory = Some((descriptor, file.trim_end_matches('/').to_owned()));
             }
             _ if !file.starts_with("/dev/") => {}
-            Ok(_) => seen.node(file).into_iter().for_each(|node| node.is_opened = true),
+            Ok(_) => seen
+                .node(file)
+                .into_iter()
+                .for_each(|node| node.is_opened = true),
             Err(errno) => seen.node_failed(file, errno, true, at),
         }
     }
 }
 
 fn icd_file(seen: &mut Seen, file: &str, result: Result<u32, Errno>, at: &Cursor) {
-    seen.enter(if result.is_ok() { Phase::Naming } else { Phase::Running }, Some(file));
+    seen.enter(
+        if result.is_ok() {
+            Phase::Naming
+        } else {
+            Phase::Running
+        },
+        Some(file),
+    );
     seen.trace.unread = result.ok().map(|descriptor| (descriptor, file.to_owned()));
     let registry = &mut seen.registry;
     if result.is_ok() {
         (registry.failure, registry.empty) = (None, None);
     }
     if registry.files.len() < MAX_ITEMS {
-        let record = IcdRead { errno: result.err(), content: None, quote: at.quote() };
+        let record = IcdRead {
+            errno: result.err(),
+            content: None,
+            quote: at.quote(),
+        };
         registry.files.insert(file.to_owned(), record);
     }
 }
@@ -245,8 +325,13 @@ fn unescape(mut text: &[u8]) -> Vec<u8> {
             [b'x', digits @ ..] => (16, digits, 2),
             _ => (8, rest, 3),
         };
-        let values = digits.iter().take(limit).map_while(|digit| char::from(*digit).to_digit(radix));
-        let (length, value) = values.fold((0, 0), |(length, value), digit| (length + 1, value * radix + digit));
+        let values = digits
+            .iter()
+            .take(limit)
+            .map_while(|digit| char::from(*digit).to_digit(radix));
+        let (length, value) = values.fold((0, 0), |(length, value), digit| {
+            (length + 1, value * radix + digit)
+        });
         text = match (first, rest) {
             (b'\\', _) if length > 0 => {
                 bytes.push(value.to_le_bytes()[0]);
@@ -254,7 +339,11 @@ fn unescape(mut text: &[u8]) -> Vec<u8> {
             }
             (b'\\', [letter, rest @ ..]) => {
                 bytes.push(
-                    b"tnvfr".iter().zip(b'\t'..).find(|(name, _)| *name == letter).map_or(*letter, |(_, byte)| byte),
+                    b"tnvfr"
+                        .iter()
+                        .zip(b'\t'..)
+                        .find(|(name, _)| *name == letter)
+                        .map_or(*letter, |(_, byte)| byte),
                 );
                 rest
             }
@@ -269,10 +358,23 @@ fn unescape(mut text: &[u8]) -> Vec<u8> {
 
 fn header_defect(trace: &mut Trace, header: &[u8]) -> Option<String> {
     if !header.starts_with(b"\x7fELF") {
-        return Some(if header.is_empty() { "it is empty" } else { "it is not an ELF file" }.to_owned());
+        return Some(
+            if header.is_empty() {
+                "it is empty"
+            } else {
+                "it is not an ELF file"
+            }
+            .to_owned(),
+        );
     }
     // x86-64 is `>`, which is lost as a quote mark if a wrapped line starts with it.
-    let machine = header.get(18).map(|machine| if *machine == 0 { EM_X86_64.to_le_bytes()[0] } else { *machine })?;
+    let machine = header.get(18).map(|machine| {
+        if *machine == 0 {
+            EM_X86_64.to_le_bytes()[0]
+        } else {
+            *machine
+        }
+    })?;
     let found = (header[4], machine);
     let name = machine_to_str(machine.into()).to_lowercase();
     let bits = if found.0 == ELFCLASS64 { 64 } else { 32 };
@@ -283,7 +385,10 @@ fn header_defect(trace: &mut Trace, header: &[u8]) -> Option<String> {
 fn read(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     seen.trace.unread.as_ref()?;
     let descriptor = at.number()?;
-    let (_, file) = seen.trace.unread.take_if(|(known, _)| *known == descriptor)?;
+    let (_, file) = seen
+        .trace
+        .unread
+        .take_if(|(known, _)| *known == descriptor)?;
     let content = string(&mut at)?;
     at.skip(".,");
     let size = at.number()?;
@@ -291,8 +396,16 @@ fn read(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     if let Some(record) = seen.registry.files.get_mut(&file) {
         let mut text = crate::text::from_bytes(&unescape(content.squeezed().as_bytes()));
         // The page keeps no white space. In a path it may be the name's own; beside a bare name it is a flaw.
-        if content.touches_space() && !text.contains('/') && !text.trim_end().contains(['\n', '#']) {
-            text.insert(if content.starts_with_space() { 0 } else { text.trim_end().len() }, ' ');
+        if content.touches_space() && !text.contains('/') && !text.trim_end().contains(['\n', '#'])
+        {
+            text.insert(
+                if content.starts_with_space() {
+                    0
+                } else {
+                    text.trim_end().len()
+                },
+                ' ',
+            );
         }
         record.content = Some(text);
         record.quote = at.quote();
@@ -306,7 +419,10 @@ fn read(seen: &mut Seen, mut at: Cursor) -> Option<()> {
 
 fn directory_entries(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     let descriptor = at.number()?;
-    let (_, directory) = seen.trace.directory.take_if(|(known, _)| *known == descriptor)?;
+    let (_, directory) = seen
+        .trace
+        .directory
+        .take_if(|(known, _)| *known == descriptor)?;
     at.until(b'*')?;
     // The two are `.` and `..`.
     at.expect("2 entries")?;
@@ -320,7 +436,9 @@ fn make_directory(seen: &mut Seen, mut at: Cursor) -> Option<()> {
         && (errno >= Errno::Absent || at.eat("EROFS"))
         && !seen.drivers.is_empty()
     {
-        seen.trace.unmade.get_or_insert_with(|| (directory.into_owned(), at.quote()));
+        seen.trace
+            .unmade
+            .get_or_insert_with(|| (directory.into_owned(), at.quote()));
     }
     Some(())
 }
@@ -346,10 +464,13 @@ fn new_program(seen: &mut Seen, mut at: Cursor) -> Option<()> {
 }
 
 fn killed(seen: &mut Seen, mut at: Cursor) -> Option<()> {
-    let signal = ["SEGV", "BUS", "ABRT", "ILL", "FPE"].into_iter().find(|name| at.eat(name))?;
+    let signal = ["SEGV", "BUS", "ABRT", "ILL", "FPE"]
+        .into_iter()
+        .find(|name| at.eat(name))?;
     match seen.subject.clone() {
         Some(driver) if seen.phase == Phase::Loading && signal == "BUS" => {
-            let reason = "mapping it or one of its libraries ends in SIGBUS, so a file is cut short";
+            let reason =
+                "mapping it or one of its libraries ends in SIGBUS, so a file is cut short";
             seen.library_missed(&driver, Defect::Unusable(reason.to_owned()), || at.quote());
         }
         _ if !seen.drivers.is_empty() => seen.crashed(signal, "", &at),

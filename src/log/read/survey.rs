@@ -7,14 +7,30 @@ use crate::log::seen::{Defect, IcdRead, MAX_ITEMS, Node, Phase, Seen, is_loader,
 use crate::text;
 use crate::trace::Errno;
 
-pub const CUES: Cues = &[(&["survey: bytes of"], icd_file), (&["survey: cannot load"], lost), (&["survey: end"], end)];
+pub const CUES: Cues = &[
+    (&["survey: bytes of"], icd_file),
+    (&["survey: cannot load"], lost),
+    (&["survey: end"], end),
+];
 
 /// `FILE; HEX;`
 fn icd_file(seen: &mut Seen, mut at: Cursor) -> Option<()> {
-    let (file, hex) = (at.until(b';')?.squeezed().into_owned(), at.until(b';')?.squeezed());
+    let (file, hex) = (
+        at.until(b';')?.squeezed().into_owned(),
+        at.until(b';')?.squeezed(),
+    );
     let byte = |pair: &[u8]| u8::from_str_radix(std::str::from_utf8(pair).ok()?, 16).ok();
-    let content = text::from_bytes(&hex.as_bytes().chunks(2).map(byte).collect::<Option<Vec<u8>>>()?);
-    let read = IcdRead { errno: None, content: Some(content), quote: at.quote() };
+    let content = text::from_bytes(
+        &hex.as_bytes()
+            .chunks(2)
+            .map(byte)
+            .collect::<Option<Vec<u8>>>()?,
+    );
+    let read = IcdRead {
+        errno: None,
+        content: Some(content),
+        quote: at.quote(),
+    };
     (seen.registry.files.len() < MAX_ITEMS).then(|| _ = seen.registry.files.insert(file, read))
 }
 
@@ -22,7 +38,11 @@ fn icd_file(seen: &mut Seen, mut at: Cursor) -> Option<()> {
 fn lost(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     let (library, file) = (at.until(b';')?.squeezed(), at.until(b';')?.squeezed());
     seen.enter(
-        if is_loader(&library) { Phase::Running } else { Phase::Naming },
+        if is_loader(&library) {
+            Phase::Running
+        } else {
+            Phase::Naming
+        },
         Some(&*file).filter(|it| !it.is_empty()),
     );
     seen.library_missed(&library, Defect::Absent, || at.quote());
@@ -36,13 +56,31 @@ fn end(seen: &mut Seen, at: Cursor) -> Option<()> {
 
 /// Once the installed drivers are known, only their nodes matter, and each of those must be there.
 pub fn settle_nodes(seen: &mut Seen) {
-    let Some(quote) = seen.survey.clone() else { return };
-    let needed = Vec::from_iter(seen.clues.stacks.iter().flat_map(|stack| stack.required_nodes()));
-    seen.nodes.retain(|path, _| needed.iter().any(|rule| names_node(rule, path)));
+    let Some(quote) = seen.survey.clone() else {
+        return;
+    };
+    let needed = Vec::from_iter(
+        seen.clues
+            .stacks
+            .iter()
+            .flat_map(|stack| stack.required_nodes()),
+    );
+    seen.nodes
+        .retain(|path, _| needed.iter().any(|rule| names_node(rule, path)));
     for rule in needed {
-        if let (Some(path), false) = (rule.paths.first(), seen.nodes.keys().any(|path| names_node(rule, path))) {
+        if let (Some(path), false) = (
+            rule.paths.first(),
+            seen.nodes.keys().any(|path| names_node(rule, path)),
+        ) {
             let failure = Some((Errno::Absent, quote.clone()));
-            seen.nodes.insert(path.to_string(), Node { is_wanted: true, failure, ..Node::default() });
+            seen.nodes.insert(
+                path.to_string(),
+                Node {
+                    is_wanted: true,
+                    failure,
+                    ..Node::default()
+                },
+            );
         }
     }
 }

@@ -33,11 +33,25 @@ fn say(line: &str) -> String {
 
 /// What is left for a person, as lines to print.
 fn remaining(diagnosis: &Diagnosis, finding: &Entry) -> Vec<String> {
-    let heading = format!("{}[{}]: {}", finding.severity.name(), finding.kind.id, finding.summary);
+    let heading = format!(
+        "{}[{}]: {}",
+        finding.severity.name(),
+        finding.kind.id,
+        finding.summary
+    );
     let mut lines = vec![String::new(), heading];
-    let steps: Vec<&Step> = match (finding.fixes.iter().find(|fix| fix.is_automatic()), finding.fixes.first()) {
-        (Some(done), _) if done.steps.iter().all(|step| step.place == Place::Target) => return Vec::new(),
-        (Some(done), _) => done.steps.iter().filter(|step| step.place != Place::Target).collect(),
+    let steps: Vec<&Step> = match (
+        finding.fixes.iter().find(|fix| fix.is_automatic()),
+        finding.fixes.first(),
+    ) {
+        (Some(done), _) if done.steps.iter().all(|step| step.place == Place::Target) => {
+            return Vec::new();
+        }
+        (Some(done), _) => done
+            .steps
+            .iter()
+            .filter(|step| step.place != Place::Target)
+            .collect(),
         (None, Some(best)) => {
             lines.push(format!("  {}", best.description));
             best.steps.iter().collect()
@@ -46,9 +60,17 @@ fn remaining(diagnosis: &Diagnosis, finding: &Entry) -> Vec<String> {
         (None, None) => Vec::new(),
     };
     for group in steps.chunk_by(|a, b| a.place == b.place) {
-        lines.push(format!("    # {}", place_label(diagnosis, finding, group[0].place)));
+        lines.push(format!(
+            "    # {}",
+            place_label(diagnosis, finding, group[0].place)
+        ));
         for step in group {
-            lines.extend(step.work.to_string().lines().map(|line| format!("    {line}")));
+            lines.extend(
+                step.work
+                    .to_string()
+                    .lines()
+                    .map(|line| format!("    {line}")),
+            );
         }
     }
     lines
@@ -56,8 +78,12 @@ fn remaining(diagnosis: &Diagnosis, finding: &Entry) -> Vec<String> {
 
 fn left(diagnosis: &Diagnosis) -> Vec<String> {
     let entries = entry::entries(diagnosis);
-    let faults = entries.iter().filter(|entry| entry.severity != Severity::Note);
-    let lines: Vec<String> = faults.flat_map(|finding| remaining(diagnosis, finding)).collect();
+    let faults = entries
+        .iter()
+        .filter(|entry| entry.severity != Severity::Note);
+    let lines: Vec<String> = faults
+        .flat_map(|finding| remaining(diagnosis, finding))
+        .collect();
     if lines.is_empty() {
         return vec!["return 0".to_owned()];
     }
@@ -74,7 +100,9 @@ impl Audience {
         match self {
             Self::ThisSystem => "return 0".to_owned(),
             Self::ThisContainer => {
-                format!(r#"{forced} || [ -e /.dockerenv ] || [ -e /run/.containerenv ] || [ -n "${{container:-}}" ]"#)
+                format!(
+                    r#"{forced} || [ -e /.dockerenv ] || [ -e /run/.containerenv ] || [ -n "${{container:-}}" ]"#
+                )
             }
             Self::Elsewhere(_) => forced.to_owned(),
         }
@@ -86,9 +114,20 @@ impl Audience {
             Self::ThisContainer => "cldoctor fix | CLDOCTOR_ON_TARGET=1 sh",
             Self::Elsewhere(command) => command,
         };
-        let refusal = say("This script is for another system, so nothing was changed. Run it there, as root:");
-        let body = [refusal, say(&format!("    {command}")), "return 1".to_owned()].map(|line| format!("    {line}"));
-        ["if ! is_target; then".to_owned()].into_iter().chain(body).chain(["fi".to_owned()]).collect()
+        let refusal = say(
+            "This script is for another system, so nothing was changed. Run it there, as root:",
+        );
+        let body = [
+            refusal,
+            say(&format!("    {command}")),
+            "return 1".to_owned(),
+        ]
+        .map(|line| format!("    {line}"));
+        ["if ! is_target; then".to_owned()]
+            .into_iter()
+            .chain(body)
+            .chain(["fi".to_owned()])
+            .collect()
     }
 }
 
@@ -100,35 +139,64 @@ fn function(name: &str, lines: &[String]) -> String {
 /// Only those that `code` needs, so that there is less to read.
 fn helpers(code: &str) -> String {
     let (mut used, mut helpers) = (code.to_owned(), Vec::new());
-    for definition in HELPERS.iter().rev().flat_map(|file| file.trim_end().rsplit("\n\n")) {
-        let name = definition.lines().find_map(|line| Some(line.split_once("() {")?.0));
-        if used.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').any(|word| Some(word) == name) {
+    for definition in HELPERS
+        .iter()
+        .rev()
+        .flat_map(|file| file.trim_end().rsplit("\n\n"))
+    {
+        let name = definition
+            .lines()
+            .find_map(|line| Some(line.split_once("() {")?.0));
+        if used
+            .split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+            .any(|word| Some(word) == name)
+        {
             used.push_str(definition);
             helpers.insert(0, definition);
         }
     }
-    helpers.join("\n\n").replace("SAVED_PREFIX", SAVED_PREFIX).replace("RECORD_SH", RECORD.trim_end())
+    helpers
+        .join("\n\n")
+        .replace("SAVED_PREFIX", SAVED_PREFIX)
+        .replace("RECORD_SH", RECORD.trim_end())
 }
 
 /// Without `recheck`, the script says that its result was not verified.
 pub fn render(diagnosis: &Diagnosis, audience: &Audience, recheck: Option<&Recheck>) -> String {
-    let (changes, word) = (changes::lines(diagnosis), |is_so: bool| if is_so { "yes" } else { "no" });
+    let (changes, word) = (
+        changes::lines(diagnosis),
+        |is_so: bool| if is_so { "yes" } else { "no" },
+    );
     let sees_all = word(recheck.is_some_and(|recheck| recheck.sees_all));
     let is_remote = word(matches!(audience, Audience::Elsewhere(_)));
-    let mut main = vec![format!("has_failed=0 sees_all={sees_all} is_remote={is_remote}")];
+    let mut main = vec![format!(
+        "has_failed=0 sees_all={sees_all} is_remote={is_remote}"
+    )];
     let mut code = String::new();
     if changes.is_empty() {
-        main.extend(diagnosis.faults().next().is_none().then(|| say("Nothing to fix.")));
+        main.extend(
+            diagnosis
+                .faults()
+                .next()
+                .is_none()
+                .then(|| say("Nothing to fix.")),
+        );
         main.push("conclude".to_owned());
     } else {
         main.extend(audience.guard().into_iter().chain(["apply".to_owned()]));
         code += &function("changes", &changes);
     }
     code += &function("left", &left(diagnosis));
-    code += &function("doctor", &recheck.map_or(vec!["return 2".to_owned()], Recheck::lines));
+    code += &function(
+        "doctor",
+        &recheck.map_or(vec!["return 2".to_owned()], Recheck::lines),
+    );
     code += &function("is_target", &[audience.test()]);
     code += &function("cldoctor_fix", &main);
-    let (system, helpers) = (printable_ascii(&text::shorten(&diagnosis.system, 200)), helpers(&code));
+    let (system, helpers) = (
+        printable_ascii(&text::shorten(&diagnosis.system, 200)),
+        helpers(&code),
+    );
     format!(
         "#!/bin/sh\n# Made by cldoctor {VERSION} for {system}.\n\
         # Read it first, and then run it as root. It deletes nothing, checks its result, and is safe to run twice.\n\

@@ -25,31 +25,70 @@ pub struct Recheck {
 impl Recheck {
     /// The body of a function that runs cldoctor, with its own arguments added.
     pub(super) fn lines(&self) -> Vec<String> {
-        let words = |words: &[String]| words.iter().map(|word| format!(" {}", shell_word(word))).collect::<String>();
+        let words = |words: &[String]| {
+            words
+                .iter()
+                .map(|word| format!(" {}", shell_word(word)))
+                .collect::<String>()
+        };
         let mut lines = vec![r#"program=$(command -v cldoctor)"#.to_owned()];
         if let Some(own) = self.program.as_deref().map(shell_word) {
             lines.push(format!("[ ! -x {own} ] || program={own}"));
         }
-        lines.push(format!(r#"set -- "${{program:-cldoctor}}" "$@"{}"#, words(&self.arguments)));
-        if let (Some(Credentials { uid, gid, groups, .. }), true) = (&self.user, self.program_is_users) {
+        lines.push(format!(
+            r#"set -- "${{program:-cldoctor}}" "$@"{}"#,
+            words(&self.arguments)
+        ));
+        if let (
+            Some(Credentials {
+                uid, gid, groups, ..
+            }),
+            true,
+        ) = (&self.user, self.program_is_users)
+        {
             let groups: String = groups.iter().map(|gid| format!(",{gid}")).collect();
-            let drop = format!("\"$(command -v setpriv)\" --reuid {uid} --regid {gid} --groups {gid}{groups}");
+            let drop = format!(
+                "\"$(command -v setpriv)\" --reuid {uid} --regid {gid} --groups {gid}{groups}"
+            );
             lines.push(format!(r#"[ "$(id -u)" != 0 ] || set -- {drop} "$@""#));
         }
-        lines
-            .extend(self.directory.iter().map(|directory| format!("cd {} 2>/dev/null || cd /", shell_word(directory))));
-        let is_plain = |pattern: &&String| pattern.chars().all(|c| c.is_ascii_alphanumeric() || "_*?".contains(c));
-        let patterns: Vec<&str> =
-            self.forgotten.iter().filter(is_plain).map(String::as_str).filter(|it| !it.is_empty()).collect();
+        lines.extend(
+            self.directory
+                .iter()
+                .map(|directory| format!("cd {} 2>/dev/null || cd /", shell_word(directory))),
+        );
+        let is_plain = |pattern: &&String| {
+            pattern
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "_*?".contains(c))
+        };
+        let patterns: Vec<&str> = self
+            .forgotten
+            .iter()
+            .filter(is_plain)
+            .map(String::as_str)
+            .filter(|it| !it.is_empty())
+            .collect();
         if self.user.is_none() && !patterns.is_empty() {
-            lines.push(r"for name in $(env | sed -n 's/^\([A-Za-z0-9_]*\)=.*/\1/p'); do".to_owned());
-            lines.push(format!(r#"    case $name in {}) unset "$name" ;; esac"#, patterns.join(" | ")));
+            lines
+                .push(r"for name in $(env | sed -n 's/^\([A-Za-z0-9_]*\)=.*/\1/p'); do".to_owned());
+            lines.push(format!(
+                r#"    case $name in {}) unset "$name" ;; esac"#,
+                patterns.join(" | ")
+            ));
             lines.push("done".to_owned());
         }
         // Root's variables may hold secrets, and the user's driver could read them.
         let clean = if self.user.is_some() { " -i" } else { "" };
-        lines.push(format!(r#"exec env{clean}{} "$@" 9<&-"#, words(&self.own_variables)));
+        lines.push(format!(
+            r#"exec env{clean}{} "$@" 9<&-"#,
+            words(&self.own_variables)
+        ));
         let indented = lines.iter().map(|line| format!("    {line}"));
-        ["(".to_owned()].into_iter().chain(indented).chain([")".to_owned()]).collect()
+        ["(".to_owned()]
+            .into_iter()
+            .chain(indented)
+            .chain([")".to_owned()])
+            .collect()
     }
 }

@@ -23,11 +23,32 @@ struct Layout {
 
 /// The kernel's `asm/ptrace.h` and `asm/user_64.h`.
 const LAYOUT: Option<Layout> = if cfg!(target_arch = "x86_64") {
-    Some(Layout { number: 15, arguments: [14, 13, 12, 7, 9], result: 10, stack: 19, counter: 16, words: 27 })
+    Some(Layout {
+        number: 15,
+        arguments: [14, 13, 12, 7, 9],
+        result: 10,
+        stack: 19,
+        counter: 16,
+        words: 27,
+    })
 } else if cfg!(target_arch = "aarch64") {
-    Some(Layout { number: 8, arguments: [0, 1, 2, 3, 4], result: 0, stack: 31, counter: 32, words: 34 })
+    Some(Layout {
+        number: 8,
+        arguments: [0, 1, 2, 3, 4],
+        result: 0,
+        stack: 31,
+        counter: 32,
+        words: 34,
+    })
 } else if cfg!(target_arch = "arm") {
-    Some(Layout { number: 7, arguments: [0, 1, 2, 3, 4], result: 0, stack: 13, counter: 15, words: 18 })
+    Some(Layout {
+        number: 7,
+        arguments: [0, 1, 2, 3, 4],
+        result: 0,
+        stack: 13,
+        counter: 15,
+        words: 18,
+    })
 } else {
     None
 };
@@ -73,12 +94,16 @@ const EPOLL_WAITS: [c_long; 2] = [[232, 281], [-1, 22], [252, 346]][COLUMN];
 const EPOLL_WAIT_2: c_long = 441;
 const SIGNAL_WAIT: c_long = [128, 137, 177][COLUMN];
 
-const COLUMN: usize = cfg!(target_arch = "aarch64") as usize + 2 * cfg!(target_arch = "arm") as usize;
+const COLUMN: usize =
+    cfg!(target_arch = "aarch64") as usize + 2 * cfg!(target_arch = "arm") as usize;
 
 /// Nothing for a process of another architecture, whose calls have other numbers.
 fn registers(pid: Pid) -> Option<[c_long; 34]> {
     let mut words: [c_long; 34] = [0; 34];
-    let mut area = libc::iovec { iov_base: words.as_mut_ptr().cast(), iov_len: size_of_val(&words) };
+    let mut area = libc::iovec {
+        iov_base: words.as_mut_ptr().cast(),
+        iov_len: size_of_val(&words),
+    };
     let set = libc::c_ulong::from(goblin::elf::note::NT_PRSTATUS);
     // SAFETY: the kernel writes at most `iov_len` bytes to `words`, and the length to `area`. Both outlive the call.
     let status = unsafe { libc::ptrace(libc::PTRACE_GETREGSET, pid.as_raw(), set, &raw mut area) };
@@ -86,7 +111,10 @@ fn registers(pid: Pid) -> Option<[c_long; 34]> {
 }
 
 fn set_registers(pid: Pid, mut words: [c_long; 34]) -> Option<()> {
-    let mut area = libc::iovec { iov_base: words.as_mut_ptr().cast(), iov_len: LAYOUT?.words * size_of::<c_long>() };
+    let mut area = libc::iovec {
+        iov_base: words.as_mut_ptr().cast(),
+        iov_len: LAYOUT?.words * size_of::<c_long>(),
+    };
     let set = libc::c_ulong::from(goblin::elf::note::NT_PRSTATUS);
     // SAFETY: the kernel reads `iov_len` bytes of `words`, which has at least so many. Both outlive the call.
     let status = unsafe { libc::ptrace(libc::PTRACE_SETREGSET, pid.as_raw(), set, &raw mut area) };
@@ -97,7 +125,11 @@ fn set_registers(pid: Pid, mut words: [c_long; 34]) -> Option<()> {
 fn call_instruction_bytes(registers: &[c_long; 34]) -> c_long {
     // On 32-bit Arm, this bit of the status register is set in Thumb code.
     let is_thumb = cfg!(target_arch = "arm") && registers[16] & 0x20 != 0;
-    if is_thumb || cfg!(target_arch = "x86_64") { 2 } else { 4 }
+    if is_thumb || cfg!(target_arch = "x86_64") {
+        2
+    } else {
+        4
+    }
 }
 
 pub fn stack_pointer(pid: Pid) -> Option<usize> {
@@ -105,19 +137,27 @@ pub fn stack_pointer(pid: Pid) -> Option<usize> {
 }
 
 pub fn proc_link(pid: Pid, name: &str) -> Option<String> {
-    std::fs::read_link(format!("/proc/{pid}/{name}")).ok().map(text::from_os)
+    std::fs::read_link(format!("/proc/{pid}/{name}"))
+        .ok()
+        .map(text::from_os)
 }
 
 fn socket_name(pid: Pid, address: c_long, length: c_long) -> Option<String> {
-    let bytes = memory::bytes(pid, address as usize, usize::try_from(length).ok()?.min(110));
-    let string = |name: &[u8]| text::from_bytes(name.split(|byte| *byte == 0).next().unwrap_or(name));
+    let bytes = memory::bytes(
+        pid,
+        address as usize,
+        usize::try_from(length).ok()?.min(110),
+    );
+    let string =
+        |name: &[u8]| text::from_bytes(name.split(|byte| *byte == 0).next().unwrap_or(name));
     let (family, rest) = bytes.split_first_chunk()?;
     match (i32::from(u16::from_ne_bytes(*family)), rest) {
         (libc::AF_UNIX, [0, name @ ..]) => Some(format!("@{}", string(name))),
         (libc::AF_UNIX, name) => Some(string(name)),
-        (libc::AF_INET, [high, low, a, b, c, d, ..]) => {
-            Some(format!("{a}.{b}.{c}.{d}:{}", u16::from_be_bytes([*high, *low])))
-        }
+        (libc::AF_INET, [high, low, a, b, c, d, ..]) => Some(format!(
+            "{a}.{b}.{c}.{d}:{}",
+            u16::from_be_bytes([*high, *low])
+        )),
         _ => None,
     }
 }
@@ -142,7 +182,10 @@ pub struct Entered {
 fn path_at(pid: Pid, directory: c_long, address: c_long) -> Option<String> {
     let name = memory::string(pid, address as usize);
     match directory as i32 {
-        descriptor @ 0.. if !name.is_empty() => Some(path::join(&proc_link(pid, &format!("fd/{descriptor}"))?, &name)),
+        descriptor @ 0.. if !name.is_empty() => Some(path::join(
+            &proc_link(pid, &format!("fd/{descriptor}"))?,
+            &name,
+        )),
         _ => Some(name),
     }
 }
@@ -152,11 +195,17 @@ impl Entered {
         let registers = registers(pid)?;
         let layout = LAYOUT?;
         let arguments = layout.arguments.map(|index| registers[index]);
-        Some(Self { number: registers[layout.number], arguments, counter: registers[layout.counter] })
+        Some(Self {
+            number: registers[layout.number],
+            arguments,
+            counter: registers[layout.counter],
+        })
     }
 
     fn listed(&self) -> Option<(Call, Naming)> {
-        let (_, call, naming) = CALLS.iter().find(|(numbers, ..)| numbers[COLUMN] == self.number)?;
+        let (_, call, naming) = CALLS
+            .iter()
+            .find(|(numbers, ..)| numbers[COLUMN] == self.number)?;
         Some((*call, *naming))
     }
 
@@ -170,13 +219,25 @@ impl Entered {
         let [first, second, third, ..] = self.arguments;
         let path = match naming {
             Descriptor(index) => {
-                return Some(Begun { call, path: String::new(), descriptor: Some(self.arguments[index] as i32) });
+                return Some(Begun {
+                    call,
+                    path: String::new(),
+                    descriptor: Some(self.arguments[index] as i32),
+                });
             }
             SocketAddress => socket_name(pid, second, third)?,
             Path => memory::string(pid, first as usize),
             DirectoryAndPath => path_at(pid, first, second)?,
         };
-        if path.is_empty() { None } else { Some(Begun { call, path, descriptor: None }) }
+        if path.is_empty() {
+            None
+        } else {
+            Some(Begun {
+                call,
+                path,
+                descriptor: None,
+            })
+        }
     }
 
     /// The file that it is about to run.
@@ -188,7 +249,11 @@ impl Entered {
             return None;
         }
         let path = path_at(pid, first, second)?;
-        if path.is_empty() { proc_link(pid, &format!("fd/{}", first as i32)) } else { Some(path) }
+        if path.is_empty() {
+            proc_link(pid, &format!("fd/{}", first as i32))
+        } else {
+            Some(path)
+        }
     }
 
     pub fn tracing(&self) -> Option<Tracing> {
@@ -198,7 +263,9 @@ impl Entered {
         const SEIZE: c_long = 0x4206;
         let [first, second, ..] = self.arguments;
         match (self.number, first) {
-            (CLONE, flags) if flags & c_long::from(libc::CLONE_UNTRACED) != 0 => Some(Tracing::ByHelper),
+            (CLONE, flags) if flags & c_long::from(libc::CLONE_UNTRACED) != 0 => {
+                Some(Tracing::ByHelper)
+            }
             (PTRACE, TRACE_ME) => Some(Tracing::ByParent),
             (PTRACE, ATTACH | SEIZE) => Some(Tracing::Of(Pid::from_raw(second as i32))),
             _ => None,
@@ -211,8 +278,12 @@ impl Entered {
         if ![WRITE, WRITE_PIECES].contains(&self.number) || ![1, 2].contains(&descriptor) {
             return;
         }
-        let result = registers(pid).zip(LAYOUT).map(|(registers, layout)| registers[layout.result]);
-        let Some(mut left) = result.and_then(|written| usize::try_from(written).ok()) else { return };
+        let result = registers(pid)
+            .zip(LAYOUT)
+            .map(|(registers, layout)| registers[layout.result]);
+        let Some(mut left) = result.and_then(|written| usize::try_from(written).ok()) else {
+            return;
+        };
         let areas = match self.number {
             WRITE => vec![address, length],
             _ => memory::words(pid, address).take(2 * length).collect(),
@@ -245,11 +316,17 @@ impl Entered {
     pub fn repeat_if_interrupted(&self, pid: Pid) -> Option<()> {
         let mut registers = registers(pid)?;
         let layout = LAYOUT?;
-        if registers[layout.counter] != self.counter || registers[layout.result] != -c_long::from(libc::EINTR) {
+        if registers[layout.counter] != self.counter
+            || registers[layout.result] != -c_long::from(libc::EINTR)
+        {
             return None;
         }
         // The result has replaced the call's number on x86-64, and its first argument on Arm.
-        registers[layout.result] = if cfg!(target_arch = "x86_64") { self.number } else { self.arguments[0] };
+        registers[layout.result] = if cfg!(target_arch = "x86_64") {
+            self.number
+        } else {
+            self.arguments[0]
+        };
         registers[layout.counter] -= call_instruction_bytes(&registers);
         set_registers(pid, registers)
     }
@@ -269,7 +346,9 @@ impl Begun {
         let errno = match registers(pid)?[LAYOUT?.result] {
             result @ -4095..0 => match Raw::from_raw(-result as i32) {
                 // The call will be made again, or goes on by itself.
-                Raw::EINTR | Raw::EAGAIN | Raw::EINPROGRESS | Raw::ENOSYS | Raw::UnknownErrno => return None,
+                Raw::EINTR | Raw::EAGAIN | Raw::EINPROGRESS | Raw::ENOSYS | Raw::UnknownErrno => {
+                    return None;
+                }
                 Raw::EEXIST => None,
                 raw => Some(Errno::named(&format!("{raw:?}"))),
             },
@@ -279,9 +358,12 @@ impl Begun {
             (None, _) => Some((self.path, errno)),
             (Some(_), None) if self.call == Call::Mmap => None,
             (Some(..0), _) if self.call == Call::Mmap => Some((String::new(), errno)),
-            (Some(_), Some(Errno::NoMemory)) if self.call == Call::Mmap => Some((String::new(), errno)),
+            (Some(_), Some(Errno::NoMemory)) if self.call == Call::Mmap => {
+                Some((String::new(), errno))
+            }
             (Some(descriptor), _) => {
-                let node = proc_link(pid, &format!("fd/{descriptor}")).filter(|file| crate::trace::is_node(file))?;
+                let node = proc_link(pid, &format!("fd/{descriptor}"))
+                    .filter(|file| crate::trace::is_node(file))?;
                 Some((node, errno))
             }
         }

@@ -16,20 +16,35 @@ const MAX_STRING_BYTES: usize = 128 << 10;
 
 /// They end where the memory does.
 pub fn words(pid: Pid, address: usize) -> impl Iterator<Item = usize> {
-    let word = move |offset| Some(ptrace::read(pid, address.wrapping_add(offset) as *mut c_void).ok()? as usize);
+    let word = move |offset| {
+        Some(ptrace::read(pid, address.wrapping_add(offset) as *mut c_void).ok()? as usize)
+    };
     (0..).step_by(size_of::<usize>()).map_while(word)
 }
 
 pub fn bytes(pid: Pid, address: usize, length: usize) -> Vec<u8> {
     let mut bytes = vec![0; length];
-    match process_vm_readv(pid, &mut [IoSliceMut::new(&mut bytes)], &[RemoteIoVec { base: address, len: length }]) {
+    match process_vm_readv(
+        pid,
+        &mut [IoSliceMut::new(&mut bytes)],
+        &[RemoteIoVec {
+            base: address,
+            len: length,
+        }],
+    ) {
         Ok(read) if read == length => bytes,
         _ => {
             let memory = File::open(format!("/proc/{pid}/mem"));
-            if memory.and_then(|memory| memory.read_exact_at(&mut bytes, address as u64)).is_ok() {
+            if memory
+                .and_then(|memory| memory.read_exact_at(&mut bytes, address as u64))
+                .is_ok()
+            {
                 return bytes;
             }
-            words(pid, address).flat_map(usize::to_ne_bytes).take(length).collect()
+            words(pid, address)
+                .flat_map(usize::to_ne_bytes)
+                .take(length)
+                .collect()
         }
     }
 }
@@ -37,6 +52,9 @@ pub fn bytes(pid: Pid, address: usize, length: usize) -> Vec<u8> {
 pub fn string(pid: Pid, address: usize) -> String {
     // A word that is not aligned could reach past the end of the memory.
     let before = address % size_of::<usize>();
-    let bytes = words(pid, address - before).flat_map(usize::to_ne_bytes).skip(before).take(MAX_STRING_BYTES);
+    let bytes = words(pid, address - before)
+        .flat_map(usize::to_ne_bytes)
+        .skip(before)
+        .take(MAX_STRING_BYTES);
     text::from_bytes(&bytes.take_while(|byte| *byte != 0).collect::<Vec<_>>())
 }

@@ -36,7 +36,12 @@ struct Task {
 }
 
 pub fn require_support() -> Result<(), String> {
-    let reason = || format!("cldoctor cannot read the system calls of {}", std::env::consts::ARCH);
+    let reason = || {
+        format!(
+            "cldoctor cannot read the system calls of {}",
+            std::env::consts::ARCH
+        )
+    };
     calls::IS_SUPPORTED.then_some(()).ok_or_else(reason)
 }
 
@@ -62,12 +67,13 @@ pub fn fork(report: &mut dyn FnMut(Access<'static>)) -> Result<Side, String> {
         }
         return Ok(Side::Traced);
     };
-    let options = Options::PTRACE_O_TRACESYSGOOD | Options::PTRACE_O_TRACEEXEC | Options::PTRACE_O_EXITKILL;
-    let children = Options::PTRACE_O_TRACECLONE | Options::PTRACE_O_TRACEFORK | Options::PTRACE_O_TRACEVFORK;
+    let options =
+        Options::PTRACE_O_TRACESYSGOOD | Options::PTRACE_O_TRACEEXEC | Options::PTRACE_O_EXITKILL;
+    let children =
+        Options::PTRACE_O_TRACECLONE | Options::PTRACE_O_TRACEFORK | Options::PTRACE_O_TRACEVFORK;
     let started = match wait::waitpid(child, None) {
-        Ok(WaitStatus::Stopped(..)) => {
-            ptrace::setoptions(child, options | children).and_then(|()| ptrace::syscall(child, None))
-        }
+        Ok(WaitStatus::Stopped(..)) => ptrace::setoptions(child, options | children)
+            .and_then(|()| ptrace::syscall(child, None)),
         Ok(WaitStatus::Exited(_, errno)) => Err(nix::errno::Errno::from_raw(errno)),
         // A seccomp filter may kill a process for the call.
         _ => Err(nix::errno::Errno::EPERM),
@@ -80,12 +86,20 @@ pub fn fork(report: &mut dyn FnMut(Access<'static>)) -> Result<Side, String> {
 }
 
 fn follow(first: Pid, report: &mut dyn FnMut(Access<'static>)) -> WaitStatus {
-    let mut tasks = HashMap::from([(first, Task { has_started: true, ..Task::default() })]);
+    let mut tasks = HashMap::from([(
+        first,
+        Task {
+            has_started: true,
+            ..Task::default()
+        },
+    )]);
     let mut last = None;
     loop {
         let mut status = 0;
         // SAFETY: `status` outlives the call. nix's own `waitpid` would lose a task that a real-time signal stops.
-        let pid = Pid::from_raw(unsafe { libc::waitpid(-1, &raw mut status, WaitPidFlag::__WALL.bits()) });
+        let pid = Pid::from_raw(unsafe {
+            libc::waitpid(-1, &raw mut status, WaitPidFlag::__WALL.bits())
+        });
         if pid.as_raw() < 0 && nix::errno::Errno::last() == nix::errno::Errno::EINTR {
             continue;
         } else if pid.as_raw() < 0 || pid == first && !libc::WIFSTOPPED(status) {
@@ -96,7 +110,10 @@ fn follow(first: Pid, report: &mut dyn FnMut(Access<'static>)) -> WaitStatus {
             _ if !libc::WIFSTOPPED(status) => _ = tasks.remove(&pid),
             Ok(WaitStatus::PtraceSyscall(_)) => {
                 // A loop that repeats one call is reported once.
-                if let Some(access) = task.step(pid).filter(|access| last.as_ref() != Some(access)) {
+                if let Some(access) = task
+                    .step(pid)
+                    .filter(|access| last.as_ref() != Some(access))
+                {
                     report(last.insert(access).clone());
                 }
             }
@@ -111,7 +128,9 @@ fn follow(first: Pid, report: &mut dyn FnMut(Access<'static>)) -> WaitStatus {
                     tasks.insert(pid, thread);
                 }
             }
-            Ok(WaitStatus::Stopped(_, Signal::SIGSTOP)) if !task.has_started => task.has_started = true,
+            Ok(WaitStatus::Stopped(_, Signal::SIGSTOP)) if !task.has_started => {
+                task.has_started = true
+            }
             _ => signal = libc::WSTOPSIG(status),
         }
         // SAFETY: the request takes a signal's number, and no pointer. It fails only for a task that is gone.
@@ -129,7 +148,12 @@ impl Task {
         }
         let begun = self.begun.take()?;
         let (call, (path, errno)) = (begun.call, begun.end(pid)?);
-        let access = Access { call, path: path.into(), errno, helper: self.helper.clone() };
+        let access = Access {
+            call,
+            path: path.into(),
+            errno,
+            helper: self.helper.clone(),
+        };
         if call == Call::Execute && errno.is_none() {
             self.helper = Some(access.path.to_string());
         }

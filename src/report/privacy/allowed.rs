@@ -41,10 +41,18 @@ pub fn class(place: &str) -> Option<Class> {
             ("text", Class::Text),
             ("version", Class::Version),
         ];
-        let lines = include_str!("../../../formats/privacy.txt").lines().filter_map(|line| line.split_once(": "));
-        let class =
-            |name: &str| names.iter().find(|(known, _)| *known == name).map_or(Class::Name, |(_, class)| *class);
-        lines.flat_map(|(name, places)| places.split(' ').map(move |place| (place, class(name)))).collect()
+        let lines = include_str!("../../../formats/privacy.txt")
+            .lines()
+            .filter_map(|line| line.split_once(": "));
+        let class = |name: &str| {
+            names
+                .iter()
+                .find(|(known, _)| *known == name)
+                .map_or(Class::Name, |(_, class)| *class)
+        };
+        lines
+            .flat_map(|(name, places)| places.split(' ').map(move |place| (place, class(name))))
+            .collect()
     });
     let start = place.rmatch_indices('.').nth(1).map_or(0, |(at, _)| at + 1);
     CLASSES.get(&place[start..]).copied()
@@ -52,8 +60,12 @@ pub fn class(place: &str) -> Option<Class> {
 
 /// Masking a user called "debian" or "nvidia" everywhere would change the diagnosis, and hide nobody.
 pub fn is_common(word: &str) -> bool {
-    let of_machines = ARCHITECTURES.iter().flat_map(|known| [known.name, known.debian, known.triplet]);
-    let mut usual = USUAL_WORDS.split_whitespace().chain(of_machines.flat_map(|name| name.split(['-', '_'])));
+    let of_machines = ARCHITECTURES
+        .iter()
+        .flat_map(|known| [known.name, known.debian, known.triplet]);
+    let mut usual = USUAL_WORDS
+        .split_whitespace()
+        .chain(of_machines.flat_map(|name| name.split(['-', '_'])));
     // Under a mask, such a group would be advised.
     POWERFUL_GROUPS.contains(&word)
         || Rules::is_common_word(word)
@@ -61,17 +73,25 @@ pub fn is_common(word: &str) -> bool {
 }
 
 pub fn is_library(name: &str) -> bool {
-    name.contains(".so") && path::soname_parts(name).is_some() || name.starts_with("ld.so") || name.ends_with(".icd")
+    name.contains(".so") && path::soname_parts(name).is_some()
+        || name.starts_with("ld.so")
+        || name.ends_with(".icd")
 }
 
 /// It is made of common words and short numbers, or is a library's name.
 pub fn is_plain(name: &str) -> bool {
     let is_known = |word: &str| {
-        is_common(word) || word.len() < 12 && word.split(char::is_numeric).all(|it| it.len() < 2 || is_common(it))
+        is_common(word)
+            || word.len() < 12
+                && word
+                    .split(char::is_numeric)
+                    .all(|it| it.len() < 2 || is_common(it))
     };
     is_library(name) || name.split(|c: char| !c.is_alphanumeric()).all(is_known)
 }
 
 pub fn is_of_the_system(file: &str) -> bool {
-    SYSTEM_TREES.split_whitespace().any(|tree| path::is_within(file, tree))
+    SYSTEM_TREES
+        .split_whitespace()
+        .any(|tree| path::is_within(file, tree))
 }

@@ -13,9 +13,18 @@ fn is_foreign(source: &Source) -> bool {
 impl Mask<'_> {
     /// A paste shows its user and host in prompts and in the output of `id`.
     fn learn_from_word(&mut self, word: &str) {
-        let account = word.split(['(', ')']).nth(1).filter(|name| word.starts_with("uid=") && *name != "root");
-        let prompt = word.split([':', ']']).next().and_then(|start| start.split_once('@'));
-        for name in account.into_iter().chain(prompt.map(|(user, _)| user.trim_start_matches('['))) {
+        let account = word
+            .split(['(', ')'])
+            .nth(1)
+            .filter(|name| word.starts_with("uid=") && *name != "root");
+        let prompt = word
+            .split([':', ']'])
+            .next()
+            .and_then(|start| start.split_once('@'));
+        for name in account
+            .into_iter()
+            .chain(prompt.map(|(user, _)| user.trim_start_matches('[')))
+        {
             let alias = self.user(name);
             self.hide(name, &alias);
         }
@@ -26,17 +35,31 @@ impl Mask<'_> {
 
     pub fn finding(&mut self, finding: &Finding) -> Finding {
         for evidence in &finding.evidence {
-            evidence.text.split([' ', '\n']).for_each(|word| self.learn_from_word(word));
+            evidence
+                .text
+                .split([' ', '\n'])
+                .for_each(|word| self.learn_from_word(word));
         }
         // The name of a symbol or of its version is what such a message says.
         self.values.clear();
-        if [&symbols::UNDEFINED_SYMBOL, &symbols::MISSING_VERSION, &build::UNNAMED_DEPENDENCY].contains(&finding.kind) {
-            self.values.extend(finding.summary.split([' ', ',']).map(str::to_owned));
+        if [
+            &symbols::UNDEFINED_SYMBOL,
+            &symbols::MISSING_VERSION,
+            &build::UNNAMED_DEPENDENCY,
+        ]
+        .contains(&finding.kind)
+        {
+            self.values
+                .extend(finding.summary.split([' ', ',']).map(str::to_owned));
         }
         let mut all = finding.evidence.clone();
         for evidence in &mut all {
             if evidence.form == Form::Quote && is_foreign(&evidence.source) {
-                let lines: Vec<String> = evidence.text.lines().map(|line| self.line(line, Keep::Message)).collect();
+                let lines: Vec<String> = evidence
+                    .text
+                    .lines()
+                    .map(|line| self.line(line, Keep::Message))
+                    .collect();
                 evidence.text = lines.join("\n");
             }
         }
@@ -44,7 +67,11 @@ impl Mask<'_> {
     }
 
     pub fn diagnosis(&mut self, mut diagnosis: Diagnosis) -> Diagnosis {
-        diagnosis.findings = diagnosis.findings.iter().map(|finding| self.finding(finding)).collect();
+        diagnosis.findings = diagnosis
+            .findings
+            .iter()
+            .map(|finding| self.finding(finding))
+            .collect();
         for stage in &mut diagnosis.stages {
             stage.detail = self.text(&stage.detail);
         }

@@ -36,7 +36,14 @@ const FIRST_PERSON_UID: u32 = 1000;
 /// Directories whose children are named after users.
 const USER_PARENTS: [&str; 4] = ["/home/", "/users/", "/media/", "/run/user/"];
 /// Homes that are the same on every machine.
-const PUBLIC_HOMES: [&str; 6] = ["", "/root", "/tmp", "/nonexistent", "/dev/null", "/data/data/com.termux/files/home"];
+const PUBLIC_HOMES: [&str; 6] = [
+    "",
+    "/root",
+    "/tmp",
+    "/nonexistent",
+    "/dev/null",
+    "/data/data/com.termux/files/home",
+];
 const ID_FILES: [&str; 6] = [
     "/sys/devices/soc0/serial_number",
     "/sys/firmware/devicetree/base/serial-number",
@@ -68,11 +75,17 @@ fn numbered(kind: &str, known: &mut Vec<String>, name: &str) -> String {
         known.push(name.to_owned());
         known.len() - 1
     });
-    if index == 0 { format!("<{kind}>") } else { format!("<{kind}{}>", index + 1) }
+    if index == 0 {
+        format!("<{kind}>")
+    } else {
+        format!("<{kind}{}>", index + 1)
+    }
 }
 
 fn replace_all(text: &str, words: &[(String, String)]) -> String {
-    words.iter().fold(text.to_owned(), |masked, (word, with)| scrub::replace_word(&masked, word, with))
+    words.iter().fold(text.to_owned(), |masked, (word, with)| {
+        scrub::replace_word(&masked, word, with)
+    })
 }
 
 impl<'r> Mask<'r> {
@@ -95,9 +108,15 @@ impl<'r> Mask<'r> {
     }
     /// A report that is saved again has its masks already.
     fn user(&mut self, name: &str) -> String {
-        let number = name.strip_prefix("<user").and_then(|rest| rest.strip_suffix('>'));
+        let number = name
+            .strip_prefix("<user")
+            .and_then(|rest| rest.strip_suffix('>'));
         let is_masked = number.is_some_and(|number| number.chars().all(|c| c.is_ascii_digit()));
-        if is_masked { name.to_owned() } else { numbered("user", &mut self.users, name) }
+        if is_masked {
+            name.to_owned()
+        } else {
+            numbered("user", &mut self.users, name)
+        }
     }
 
     /// Keeps a name that would be masked.
@@ -108,9 +127,20 @@ impl<'r> Mask<'r> {
     fn hide(&mut self, word: &str, with: &str) {
         let is_new = word.len() > 1
             && !self.allowed.iter().any(|name| name == word)
-            && !self.words.iter().chain(&self.phrases).any(|(known, _)| known == word);
-        if is_new && !allowed::is_common(word) && !word.chars().all(|c| c.is_ascii_digit() && word.len() < 6) {
-            let list = if word.contains([' ', '@']) { &mut self.phrases } else { &mut self.words };
+            && !self
+                .words
+                .iter()
+                .chain(&self.phrases)
+                .any(|(known, _)| known == word);
+        if is_new
+            && !allowed::is_common(word)
+            && !word.chars().all(|c| c.is_ascii_digit() && word.len() < 6)
+        {
+            let list = if word.contains([' ', '@']) {
+                &mut self.phrases
+            } else {
+                &mut self.words
+            };
             list.insert(
                 list.partition_point(|(known, _)| known.len() > word.len()),
                 (word.to_owned(), with.to_owned()),
@@ -121,44 +151,79 @@ impl<'r> Mask<'r> {
     /// Learns the names of one system: the examined one, and the one that cldoctor runs on.
     pub fn learn(&mut self, target: &Target) {
         let accounts = Accounts::read(target);
-        let uid = target.user.as_ref().map(|user| user.uid).filter(|uid| *uid != 0);
-        let is_person =
-            |account: &&Account| Some(account.uid) == uid || (FIRST_PERSON_UID..65534).contains(&account.uid);
+        let uid = target
+            .user
+            .as_ref()
+            .map(|user| user.uid)
+            .filter(|uid| *uid != 0);
+        let is_person = |account: &&Account| {
+            Some(account.uid) == uid || (FIRST_PERSON_UID..65534).contains(&account.uid)
+        };
         let mut people: Vec<_> = accounts.users.iter().filter(is_person).take(200).collect();
         people.sort_by_key(|account| Some(account.uid) != uid);
-        let mut homes: Vec<(&str, &str)> = people.iter().map(|account| (&*account.name, &*account.home)).collect();
-        let own_home = target.variable("HOME").filter(|home| !PUBLIC_HOMES.contains(&home.trim_end_matches('/')));
+        let mut homes: Vec<(&str, &str)> = people
+            .iter()
+            .map(|account| (&*account.name, &*account.home))
+            .collect();
+        let own_home = target
+            .variable("HOME")
+            .filter(|home| !PUBLIC_HOMES.contains(&home.trim_end_matches('/')));
         homes.extend(own_home.map(|home| (path::name(home), home)));
-        let named = ["USER", "LOGNAME", "SUDO_USER"].iter().filter_map(|name| target.variable(name));
+        let named = ["USER", "LOGNAME", "SUDO_USER"]
+            .iter()
+            .filter_map(|name| target.variable(name));
         homes.extend(named.filter(|name| *name != "root").map(|name| (name, "")));
         for (name, home) in homes {
             let alias = self.user(name);
             self.hide(name, &alias);
             let home = home.trim_end_matches('/');
-            if !PUBLIC_HOMES.contains(&home) && home.matches('/').count() > 1 && !home.starts_with("/usr/") {
-                self.phrases.push((home.to_owned(), format!("/home/{alias}")));
+            if !PUBLIC_HOMES.contains(&home)
+                && home.matches('/').count() > 1
+                && !home.starts_with("/usr/")
+            {
+                self.phrases
+                    .push((home.to_owned(), format!("/home/{alias}")));
             }
         }
-        let hosts = ["/proc/sys/kernel/hostname", "/etc/hostname"].iter().filter_map(|file| target.value(file));
+        let hosts = ["/proc/sys/kernel/hostname", "/etc/hostname"]
+            .iter()
+            .filter_map(|file| target.value(file));
         for host in hosts.chain(target.variable("HOSTNAME").map(str::to_owned)) {
             self.hide(&host, "<host>");
             self.hide(host.split('.').next().unwrap_or(""), "<host>");
         }
 
-        let secrets =
-            target.environment.iter().filter(|(name, value)| facts::is_secret(name) && !value.starts_with('/'));
+        let secrets = target
+            .environment
+            .iter()
+            .filter(|(name, value)| facts::is_secret(name) && !value.starts_with('/'));
         let secrets = secrets.map(|(_, value)| value.clone());
-        for id in ID_FILES.iter().filter_map(|file| target.value(file)).chain(secrets).filter(|id| id.len() >= 6) {
-            let spellings =
-                [id.to_lowercase(), id.to_uppercase(), id].into_iter().flat_map(|id| [format!("0x{id}"), id]);
-            self.phrases.extend(spellings.filter(|id| !allowed::is_common(id)).map(|id| (id, "<id>".to_owned())));
+        for id in ID_FILES
+            .iter()
+            .filter_map(|file| target.value(file))
+            .chain(secrets)
+            .filter(|id| id.len() >= 6)
+        {
+            let spellings = [id.to_lowercase(), id.to_uppercase(), id]
+                .into_iter()
+                .flat_map(|id| [format!("0x{id}"), id]);
+            self.phrases.extend(
+                spellings
+                    .filter(|id| !allowed::is_common(id))
+                    .map(|id| (id, "<id>".to_owned())),
+            );
         }
-        self.phrases.sort_by_key(|(word, _)| std::cmp::Reverse(word.len()));
+        self.phrases
+            .sort_by_key(|(word, _)| std::cmp::Reverse(word.len()));
     }
 
     /// The mask of a name that is known to be private.
     fn alias(&self, name: &str) -> Option<String> {
-        self.words.iter().chain(&self.phrases).find(|(known, _)| known == name).map(|(_, alias)| alias.clone())
+        self.words
+            .iter()
+            .chain(&self.phrases)
+            .find(|(known, _)| known == name)
+            .map(|(_, alias)| alias.clone())
     }
 
     fn unless_plain(&mut self, kind: &str, name: &str) -> String {
@@ -181,7 +246,8 @@ impl<'r> Mask<'r> {
         for name in original.split('/') {
             let parent = masked.to_lowercase();
             // Termux's own home is the same on every phone.
-            let is_home = USER_PARENTS.iter().any(|it| parent.ends_with(it)) && !parent.ends_with("/files/home/");
+            let is_home = USER_PARENTS.iter().any(|it| parent.ends_with(it))
+                && !parent.ends_with("/files/home/");
             masked += &match name {
                 _ if name.is_empty() || name.starts_with('<') => name.to_owned(),
                 _ if is_home => {
@@ -191,7 +257,9 @@ impl<'r> Mask<'r> {
                     }
                     alias
                 }
-                _ if is_public && !allowed::is_plain(name) => scrub::identifiers(&replace_all(name, &self.words)),
+                _ if is_public && !allowed::is_plain(name) => {
+                    scrub::identifiers(&replace_all(name, &self.words))
+                }
                 _ => self.unless_plain("dir", name),
             };
             masked.push('/');
@@ -229,10 +297,14 @@ impl<'r> Mask<'r> {
     fn variable_part(&mut self, part: &str) -> String {
         let mut words = Vec::new();
         for word in part.split(' ') {
-            let (key, value) = word.split_once('=').map_or((word, None), |(key, value)| (key, Some(value)));
+            let (key, value) = word
+                .split_once('=')
+                .map_or((word, None), |(key, value)| (key, Some(value)));
             let mut masked = self.token(key);
             let is_path = key.find('/').is_some_and(|at| at <= 2);
-            let follows_flag = words.last().is_some_and(|last: &String| last.starts_with("--") && !last.contains('='));
+            let follows_flag = words
+                .last()
+                .is_some_and(|last: &String| last.starts_with("--") && !last.contains('='));
             if !is_path
                 && !key.contains('<')
                 && (follows_flag || !self.vocabulary.has(key) && !allowed::is_library(key))
@@ -264,37 +336,74 @@ impl<'r> Mask<'r> {
             Class::Public | Class::Name if original.starts_with(['/', '.']) => self.path(original),
             Class::Public => self.alias(original).unwrap_or(original.clone()),
             Class::Path => {
-                let part = |part: &str| if part.starts_with('/') { self.path(part) } else { self.text(part) };
+                let part = |part: &str| {
+                    if part.starts_with('/') {
+                        self.path(part)
+                    } else {
+                        self.text(part)
+                    }
+                };
                 original.split(':').map(part).collect::<Vec<_>>().join(":")
             }
             Class::Value => {
-                let is_list = !original.contains([' ', '=']) || original.starts_with('/') && !original.contains('=');
+                let is_list = !original.contains([' ', '='])
+                    || original.starts_with('/') && !original.contains('=');
                 if !is_list {
                     return self.variable_part(original);
                 }
-                let part = |part: &str| if part.starts_with('/') { self.path(part) } else { self.variable_part(part) };
-                scrub::identifiers(original).split(':').map(part).collect::<Vec<_>>().join(":")
+                let part = |part: &str| {
+                    if part.starts_with('/') {
+                        self.path(part)
+                    } else {
+                        self.variable_part(part)
+                    }
+                };
+                scrub::identifiers(original)
+                    .split(':')
+                    .map(part)
+                    .collect::<Vec<_>>()
+                    .join(":")
             }
             Class::Version => scrub::replace_runs(
                 original,
                 |c| c.is_alphabetic() || "<>".contains(c),
-                |_, word| Some(if word.len() > 3 { self.unless_plain("name", word) } else { self.alias(word)? }),
+                |_, word| {
+                    Some(if word.len() > 3 {
+                        self.unless_plain("name", word)
+                    } else {
+                        self.alias(word)?
+                    })
+                },
             ),
-            Class::Name => {
-                scrub::replace_runs(original, |c| !"/:@.".contains(c), |_, it| Some(self.unless_plain("name", it)))
-            }
+            Class::Name => scrub::replace_runs(
+                original,
+                |c| !"/:@.".contains(c),
+                |_, it| Some(self.unless_plain("name", it)),
+            ),
         }
     }
 
     fn value(&mut self, value: Value, place: &str) -> Value {
         match value {
             Value::String(word) if format::is_tag(place, &word) => word.into(),
-            Value::String(string) => self.string(&string, allowed::class(place).unwrap_or(Class::Name)).into(),
-            Value::Array(items) => items.into_iter().map(|item| self.value(item, &format!("{place}[]"))).collect(),
+            Value::String(string) => self
+                .string(&string, allowed::class(place).unwrap_or(Class::Name))
+                .into(),
+            Value::Array(items) => items
+                .into_iter()
+                .map(|item| self.value(item, &format!("{place}[]")))
+                .collect(),
             Value::Object(fields) => {
                 let field = |(key, value): (String, Value)| {
                     let below = format::below(place, &key).unwrap_or_default();
-                    (if key.starts_with('/') { self.string(&key, Class::Path) } else { key }, self.value(value, &below))
+                    (
+                        if key.starts_with('/') {
+                            self.string(&key, Class::Path)
+                        } else {
+                            key
+                        },
+                        self.value(value, &below),
+                    )
                 };
                 Value::Object(fields.into_iter().map(field).collect())
             }
@@ -321,12 +430,32 @@ impl<'r> Mask<'r> {
     pub fn facts(&mut self, facts: &Facts) -> Result<Facts> {
         let mut facts = facts.clone();
         // A variable may choose a device by a part of its name.
-        for platform in facts.probe.result().iter().flat_map(|probe| &probe.platforms) {
-            self.vocabulary.add(&format!("{} {}", platform.name, platform.vendor));
-            platform.devices.iter().for_each(|device| self.vocabulary.add(&device.info.name));
+        for platform in facts
+            .probe
+            .result()
+            .iter()
+            .flat_map(|probe| &probe.platforms)
+        {
+            self.vocabulary
+                .add(&format!("{} {}", platform.name, platform.vendor));
+            platform
+                .devices
+                .iter()
+                .for_each(|device| self.vocabulary.add(&device.info.name));
         }
-        let workers = facts.workload.judged.iter_mut().chain(&mut facts.workload.others).map(|worker| &mut worker.user);
-        for user in facts.user.iter_mut().chain(&mut facts.caller).chain(workers).filter(|user| user.own().uid != 0) {
+        let workers = facts
+            .workload
+            .judged
+            .iter_mut()
+            .chain(&mut facts.workload.others)
+            .map(|worker| &mut worker.user);
+        for user in facts
+            .user
+            .iter_mut()
+            .chain(&mut facts.caller)
+            .chain(workers)
+            .filter(|user| user.own().uid != 0)
+        {
             user.name = user.name.as_ref().map(|name| self.user(name));
         }
         for file in facts.nodes.found.iter_mut().flat_map(|node| &mut node.file) {
@@ -338,16 +467,26 @@ impl<'r> Mask<'r> {
         }
         if let Some(launch) = &mut facts.launch {
             let trees = ["/dev", "/sys", "/lib", "/usr", "/opt", "/etc/OpenCL"];
-            launch.volumes.retain(|volume| trees.iter().any(|tree| path::is_within(&volume.inside, tree)));
+            launch.volumes.retain(|volume| {
+                trees
+                    .iter()
+                    .any(|tree| path::is_within(&volume.inside, tree))
+            });
             launch.new_volumes.clear();
             let name = launch.user.split(':').next().unwrap_or("").to_owned();
             if name.starts_with(char::is_alphabetic) {
-                launch.user = if name == "root" { name } else { self.user(&name) };
+                launch.user = if name == "root" {
+                    name
+                } else {
+                    self.user(&name)
+                };
             }
         }
         if let Some(run) = &mut facts.run {
             let found = Vec::from_iter(facts.investigation.iter().flat_map(|all| all.variables()));
-            run.set_inside.retain(|name| facts.environment.contains_key(name) || found.contains(&name.as_str()));
+            run.set_inside.retain(|name| {
+                facts.environment.contains_key(name) || found.contains(&name.as_str())
+            });
             self.output(run);
         }
         // The first pass learns the names, which a text may hold before their own field comes.
@@ -378,7 +517,13 @@ mod tests {
         ] {
             assert_eq!(mask.text(original), masked);
         }
-        for kept in ["rgx.fw.33.15.11.3", "Galcore version 6.4.3.2", "libx.so.1.2.3.4", "c 199:0", "llvm::Type::get"] {
+        for kept in [
+            "rgx.fw.33.15.11.3",
+            "Galcore version 6.4.3.2",
+            "libx.so.1.2.3.4",
+            "c 199:0",
+            "llvm::Type::get",
+        ] {
             assert_eq!(mask.text(kept), kept);
         }
     }

@@ -7,15 +7,28 @@ use crate::catalog::error_codes::STATUSES;
 use crate::rules::Rules;
 
 /// An ending, and what the word had in its place.
-const ENDINGS: [(&str, &str); 9] =
-    [("s", ""), ("es", ""), ("ies", "y"), ("d", ""), ("ed", ""), ("ied", "y"), ("ing", ""), ("ing", "e"), ("ly", "")];
+const ENDINGS: [(&str, &str); 9] = [
+    ("s", ""),
+    ("es", ""),
+    ("ies", "y"),
+    ("d", ""),
+    ("ed", ""),
+    ("ied", "y"),
+    ("ing", ""),
+    ("ing", "e"),
+    ("ly", ""),
+];
 /// The rules have many scraps of this length, which random letters could be made of.
 const SCRAP_BYTES: usize = 2;
 const MAX_DIGITS: usize = 4;
 
 static USUAL: LazyLock<HashSet<String>> = LazyLock::new(|| {
     let of_statuses = STATUSES.iter().flat_map(|status| status.name.split('_'));
-    include_str!("words.txt").split_whitespace().chain(of_statuses).map(str::to_lowercase).collect()
+    include_str!("words.txt")
+        .split_whitespace()
+        .chain(of_statuses)
+        .map(str::to_lowercase)
+        .collect()
 });
 
 #[derive(Default)]
@@ -32,7 +45,8 @@ fn camel_parts(word: &str) -> Vec<&str> {
     let mut start = 0;
     for at in 1..bytes.len() {
         // The plural of an abbreviation stays with it, as in `IDs`.
-        let starts_word = bytes.get(at + 1).is_some_and(u8::is_ascii_lowercase) && &bytes[at + 1..] != b"s";
+        let starts_word =
+            bytes.get(at + 1).is_some_and(u8::is_ascii_lowercase) && &bytes[at + 1..] != b"s";
         if is_upper(at) && (!is_upper(at - 1) || starts_word) {
             parts.push(&word[start..at]);
             start = at;
@@ -48,20 +62,31 @@ pub fn is_short_number(word: &str) -> bool {
 
 impl Vocabulary {
     pub fn add(&mut self, text: &str) {
-        self.added.extend(text.split(|c: char| !c.is_alphanumeric()).map(str::to_lowercase));
+        self.added.extend(
+            text.split(|c: char| !c.is_alphanumeric())
+                .map(str::to_lowercase),
+        );
     }
 
     fn lists(&self, word: &str) -> bool {
-        USUAL.contains(word) || word.len() > SCRAP_BYTES && (self.added.contains(word) || Rules::is_common_word(word))
+        USUAL.contains(word)
+            || word.len() > SCRAP_BYTES
+                && (self.added.contains(word) || Rules::is_common_word(word))
     }
 
     fn has_word(&self, word: &str) -> bool {
         let word = word.to_lowercase();
         let has_stem = |(ending, instead): &(&str, &str)| {
-            let Some(stem) = word.strip_suffix(ending).filter(|stem| stem.len() > SCRAP_BYTES) else { return false };
+            let Some(stem) = word
+                .strip_suffix(ending)
+                .filter(|stem| stem.len() > SCRAP_BYTES)
+            else {
+                return false;
+            };
             // As in "mapped".
             let undoubled = stem.strip_suffix(|last| stem.ends_with(&format!("{last}{last}")));
-            self.lists(&format!("{stem}{instead}")) || undoubled.is_some_and(|stem| self.lists(stem))
+            self.lists(&format!("{stem}{instead}"))
+                || undoubled.is_some_and(|stem| self.lists(stem))
         };
         self.lists(&word) || ENDINGS.iter().any(has_stem)
     }
@@ -73,14 +98,19 @@ impl Vocabulary {
         let is_compound = || {
             let pieces = camel_parts(letters);
             // One letter may end it, as in `renderD128`.
-            let named = pieces.len() - usize::from(pieces.len() > 1 && pieces[pieces.len() - 1].len() == 1);
-            pieces[..named].iter().all(|piece| piece.len() > 1 && self.has_word(piece))
+            let named =
+                pieces.len() - usize::from(pieces.len() > 1 && pieces[pieces.len() - 1].len() == 1);
+            pieces[..named]
+                .iter()
+                .all(|piece| piece.len() > 1 && self.has_word(piece))
         };
         self.has_word(part) || is_number_short && (letters.len() <= 1 || is_compound())
     }
 
     /// Whether it is made of known words and short numbers, such as `CL_OUT_OF_RESOURCES`, `Mali-G52` or `6.4.3`.
     pub fn has(&self, token: &str) -> bool {
-        token.split(|c: char| !c.is_alphanumeric()).all(|part| self.has_part(part))
+        token
+            .split(|c: char| !c.is_alphanumeric())
+            .all(|part| self.has_part(part))
     }
 }

@@ -13,7 +13,14 @@ use crate::target::Environment;
 use crate::target::engine::Inspection;
 use crate::target::image::Settings;
 
-const WORDS: [&str; 6] = ["image", "platform", "user", "working_dir", "runtime", "userns_mode"];
+const WORDS: [&str; 6] = [
+    "image",
+    "platform",
+    "user",
+    "working_dir",
+    "runtime",
+    "userns_mode",
+];
 const SWITCHES: [&str; 2] = ["privileged", "read_only"];
 const LISTS: [&str; 4] = ["group_add", "device_cgroup_rules", "cap_add", "cap_drop"];
 
@@ -60,18 +67,24 @@ impl Scope<'_> {
     pub fn text(&self, node: &Node) -> Result<String> {
         match &node.value {
             Value::Null => Ok(String::new()),
-            Value::Text(text) => variables::interpolate(text, self.variables).with_context(|| node.at.to_string()),
+            Value::Text(text) => {
+                variables::interpolate(text, self.variables).with_context(|| node.at.to_string())
+            }
             _ => bail!("{}: a single value is expected here", node.at),
         }
     }
 
     pub fn field(&self, node: &Node, key: &str) -> Result<String> {
-        node.get(key).map_or(Ok(String::new()), |field| self.text(field))
+        node.get(key)
+            .map_or(Ok(String::new()), |field| self.text(field))
     }
 
     pub fn path(&self, given: &str) -> String {
         let given = given.strip_prefix('~').map_or(given.to_owned(), |rest| {
-            format!("{}{rest}", self.variables.get("HOME").map_or("", String::as_str))
+            format!(
+                "{}{rest}",
+                self.variables.get("HOME").map_or("", String::as_str)
+            )
         });
         let mut parts = Vec::new();
         for part in path::join(self.directory, &given).split('/') {
@@ -87,7 +100,11 @@ impl Scope<'_> {
     /// An item in either form: `SOURCE:TARGET:OPTIONS`, or a map with these keys.
     fn triple(&self, item: &Node, options: &str) -> Result<[String; 3]> {
         if let Value::Map(_) = item.value {
-            return Ok([self.field(item, "source")?, self.field(item, "target")?, self.field(item, options)?]);
+            return Ok([
+                self.field(item, "source")?,
+                self.field(item, "target")?,
+                self.field(item, options)?,
+            ]);
         }
         let text = self.text(item)?;
         let mut parts = text.splitn(3, ':').map(str::to_owned);
@@ -101,11 +118,17 @@ fn is_true(word: &str) -> bool {
 
 impl Service {
     pub fn new(name: &str) -> Self {
-        Self { name: name.to_owned(), ..Self::default() }
+        Self {
+            name: name.to_owned(),
+            ..Self::default()
+        }
     }
 
     pub fn word(&self, key: &str) -> Option<&str> {
-        self.words.get(key).map(String::as_str).filter(|word| !word.is_empty())
+        self.words
+            .get(key)
+            .map(String::as_str)
+            .filter(|word| !word.is_empty())
     }
 
     pub fn has_cgroup_rules(&self) -> bool {
@@ -118,7 +141,9 @@ impl Service {
         match key {
             "devices" => self.devices.clear(),
             "volumes" => self.mounts.clear(),
-            "tmpfs" => self.mounts.retain(|_, mounted| !matches!(mounted, Mounted::Tmpfs(_))),
+            "tmpfs" => self
+                .mounts
+                .retain(|_, mounted| !matches!(mounted, Mounted::Tmpfs(_))),
             "environment" => self.environment.clear(),
             "env_file" => self.from_files.clear(),
             "gpus" | "deploy" => self.wants_gpu = false,
@@ -131,12 +156,20 @@ impl Service {
         let read_only = is_true(&options) || options.split(',').any(|option| option == "ro");
         let mounted = match scope.field(item, "type")?.as_str() {
             "tmpfs" => Mounted::Tmpfs(String::new()),
-            kind if !target.is_empty() && (kind == "bind" || source.starts_with(['/', '.', '~'])) => {
-                Mounted::Bind { source: scope.path(&source), read_only }
+            kind if !target.is_empty()
+                && (kind == "bind" || source.starts_with(['/', '.', '~'])) =>
+            {
+                Mounted::Bind {
+                    source: scope.path(&source),
+                    read_only,
+                }
             }
             _ => Mounted::Volume,
         };
-        self.mounts.insert(scope.path(if target.is_empty() { &source } else { &target }), mounted);
+        self.mounts.insert(
+            scope.path(if target.is_empty() { &source } else { &target }),
+            mounted,
+        );
         Ok(())
     }
 
@@ -146,7 +179,10 @@ impl Service {
         if node.replaces && value.is_none() {
             self.environment.remove(name);
         } else {
-            self.environment.insert(name.to_owned(), value.or(scope.variables.get(name).cloned()));
+            self.environment.insert(
+                name.to_owned(),
+                value.or(scope.variables.get(name).cloned()),
+            );
         }
     }
 
@@ -164,25 +200,43 @@ impl Service {
                 } else {
                     (source.clone(), target + &permissions)
                 };
-                let permissions = if permissions.is_empty() { "rwm" } else { &permissions };
-                let value = if source.starts_with('/') { format!("{source}:{target}:{permissions}") } else { source };
+                let permissions = if permissions.is_empty() {
+                    "rwm"
+                } else {
+                    &permissions
+                };
+                let value = if source.starts_with('/') {
+                    format!("{source}:{target}:{permissions}")
+                } else {
+                    source
+                };
                 self.devices.insert(target, value);
             }
             "environment" if item.text().is_none() => {
                 for (name, node) in item.entries() {
-                    self.add_variable(name, node.text().map(|_| scope.text(node)).transpose()?, node, scope);
+                    self.add_variable(
+                        name,
+                        node.text().map(|_| scope.text(node)).transpose()?,
+                        node,
+                        scope,
+                    );
                 }
             }
             "environment" => {
                 let pair = scope.text(item)?;
-                let (name, value) =
-                    pair.split_once('=').map_or((&*pair, None), |(name, value)| (name, Some(value.to_owned())));
+                let (name, value) = pair
+                    .split_once('=')
+                    .map_or((&*pair, None), |(name, value)| {
+                        (name, Some(value.to_owned()))
+                    });
                 self.add_variable(name, value, item, scope);
             }
             "env_file" => {
                 let file = scope.path(&scope.text(item.get("path").unwrap_or(item))?);
                 match super::read_text(&file) {
-                    Err(_) if item.get("required").is_some() && !is_true(&scope.field(item, "required")?) => {}
+                    Err(_)
+                        if item.get("required").is_some()
+                            && !is_true(&scope.field(item, "required")?) => {}
                     content => self.from_files.extend(variables::of_file(
                         &file,
                         &content.context(item.at.to_string())?,
@@ -192,11 +246,16 @@ impl Service {
             }
             "gpus" => self.wants_gpu = true,
             "deploy" => {
-                self.wants_gpu |=
-                    ["resources", "reservations", "devices"].iter().try_fold(item, |node, key| node.get(key)).is_some()
+                self.wants_gpu |= ["resources", "reservations", "devices"]
+                    .iter()
+                    .try_fold(item, |node, key| node.get(key))
+                    .is_some()
             }
             _ if LISTS.contains(&key) => {
-                let (list, value) = (self.lists.entry(key.to_owned()).or_default(), scope.text(item)?);
+                let (list, value) = (
+                    self.lists.entry(key.to_owned()).or_default(),
+                    scope.text(item)?,
+                );
                 list.extend((!list.contains(&value)).then_some(value));
             }
             _ => {}
@@ -218,7 +277,9 @@ impl Service {
             } else {
                 self.switched_on.remove(key);
             }
-            node.items().iter().try_for_each(|item| self.add_item(key, item, scope))?;
+            node.items()
+                .iter()
+                .try_for_each(|item| self.add_item(key, item, scope))?;
         }
         Ok(())
     }
@@ -235,13 +296,23 @@ impl Service {
     /// What the engine would say of the container, once Compose has made it from an image with these settings.
     pub(super) fn inspection(&self, image: &str, settings: &Settings) -> Result<Inspection> {
         let is_on = |key: &str| self.switched_on.contains(key);
-        let own = self.environment.iter().filter_map(|(name, value)| Some(format!("{name}={}", value.as_ref()?)));
-        let is_kept =
-            |pair: &&String| !pair.split_once('=').is_some_and(|(name, _)| self.environment.contains_key(name));
+        let own = self
+            .environment
+            .iter()
+            .filter_map(|(name, value)| Some(format!("{name}={}", value.as_ref()?)));
+        let is_kept = |pair: &&String| {
+            !pair
+                .split_once('=')
+                .is_some_and(|(name, _)| self.environment.contains_key(name))
+        };
         let mount = |(target, mounted): (&String, &Mounted)| match mounted {
-            Mounted::Bind { source, read_only } => json!({"Source": source, "Destination": target, "RW": !read_only}),
+            Mounted::Bind { source, read_only } => {
+                json!({"Source": source, "Destination": target, "RW": !read_only})
+            }
             Mounted::Volume => json!({"Type": "volume", "Destination": target}),
-            Mounted::Tmpfs(options) => json!({"Type": "tmpfs", "Destination": target, "Mode": options}),
+            Mounted::Tmpfs(options) => {
+                json!({"Type": "tmpfs", "Destination": target, "Mode": options})
+            }
         };
         Ok(serde_json::from_value(json!({
             "Config": {

@@ -43,11 +43,19 @@ pub struct Node {
 
 impl Node {
     pub fn text(&self) -> Option<&str> {
-        if let Value::Text(text) = &self.value { Some(text) } else { None }
+        if let Value::Text(text) = &self.value {
+            Some(text)
+        } else {
+            None
+        }
     }
 
     pub fn entries(&self) -> &[(String, Node)] {
-        if let Value::Map(entries) = &self.value { entries } else { &[] }
+        if let Value::Map(entries) = &self.value {
+            entries
+        } else {
+            &[]
+        }
     }
 
     /// Compose takes one value for a list of one.
@@ -60,7 +68,10 @@ impl Node {
     }
 
     pub fn get(&self, key: &str) -> Option<&Node> {
-        self.entries().iter().find(|(known, _)| known == key).map(|(_, node)| node)
+        self.entries()
+            .iter()
+            .find(|(known, _)| known == key)
+            .map(|(_, node)| node)
     }
 }
 
@@ -81,13 +92,25 @@ struct Reader<'t> {
 
 impl<'t> Reader<'t> {
     fn next(&mut self) -> Result<(Event<'t>, Span)> {
-        let event = self.events.next().with_context(|| format!("{} ends too early", self.file))?;
-        event
-            .map_err(|error| anyhow!("{}:{}: it is not valid YAML: {}", self.file, error.marker().line(), error.info()))
+        let event = self
+            .events
+            .next()
+            .with_context(|| format!("{} ends too early", self.file))?;
+        event.map_err(|error| {
+            anyhow!(
+                "{}:{}: it is not valid YAML: {}",
+                self.file,
+                error.marker().line(),
+                error.info()
+            )
+        })
     }
 
     fn grow(&mut self, by: Size, depth: usize, at: &Location) -> Result<()> {
-        self.size = Size { values: self.size.values + by.values, bytes: self.size.bytes + by.bytes };
+        self.size = Size {
+            values: self.size.values + by.values,
+            bytes: self.size.bytes + by.bytes,
+        };
         self.deepest = self.deepest.max(depth);
         let is_small = self.size.values <= MAX_VALUES && self.size.bytes <= MAX_TEXT_BYTES;
         ensure!(
@@ -95,32 +118,63 @@ impl<'t> Reader<'t> {
             "{at}: with its aliases spelt out, it exceeds the limit of {MAX_VALUES} values or {} MiB",
             MAX_TEXT_BYTES >> 20
         );
-        ensure!(depth <= MAX_DEPTH, "{at}: it exceeds the limit of {MAX_DEPTH} levels");
+        ensure!(
+            depth <= MAX_DEPTH,
+            "{at}: it exceeds the limit of {MAX_DEPTH} levels"
+        );
         Ok(())
     }
 
     fn map(&mut self, depth: usize) -> Result<Value> {
-        let (mut entries, mut inherited, mut keys) = (Vec::new(), Vec::new(), std::collections::HashSet::new());
+        let (mut entries, mut inherited, mut keys) =
+            (Vec::new(), Vec::new(), std::collections::HashSet::new());
         while let Some(key) = self.node(depth + 1)? {
             let value = self.node(depth + 1)?.unwrap_or_default();
             match key.text().unwrap_or("") {
                 "<<" => inherited.extend(value.items().iter().flat_map(Node::entries).cloned()),
-                name if !keys.insert(name.to_owned()) => bail!("{}: the key {name} is there twice", key.at),
-                name => entries.push((name.to_owned(), Node { at: key.at.clone(), ..value })),
+                name if !keys.insert(name.to_owned()) => {
+                    bail!("{}: the key {name} is there twice", key.at)
+                }
+                name => entries.push((
+                    name.to_owned(),
+                    Node {
+                        at: key.at.clone(),
+                        ..value
+                    },
+                )),
             }
         }
-        entries.extend(inherited.into_iter().filter(|(name, _)| keys.insert(name.clone())));
+        entries.extend(
+            inherited
+                .into_iter()
+                .filter(|(name, _)| keys.insert(name.clone())),
+        );
         Ok(Value::Map(entries.into()))
     }
 
     /// Nothing at the end of a list, a map or the file.
     fn node(&mut self, depth: usize) -> Result<Option<Node>> {
         let (event, span) = self.next()?;
-        let (at, before) = (Location { file: Rc::clone(&self.file), line: span.start.line() }, self.size);
+        let (at, before) = (
+            Location {
+                file: Rc::clone(&self.file),
+                line: span.start.line(),
+            },
+            self.size,
+        );
         let outer = std::mem::replace(&mut self.deepest, depth);
-        self.grow(Size { values: 1, bytes: 0 }, depth, &at)?;
+        self.grow(
+            Size {
+                values: 1,
+                bytes: 0,
+            },
+            depth,
+            &at,
+        )?;
         let (value, anchor, tag) = match event {
-            Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd => return self.node(depth),
+            Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd => {
+                return self.node(depth);
+            }
             Event::Alias(anchor) => {
                 let (node, size, height) = self
                     .anchors
@@ -137,11 +191,19 @@ impl<'t> Reader<'t> {
                 (Value::Null, anchor, tag)
             }
             Event::Scalar(text, _, anchor, tag) => {
-                self.grow(Size { values: 0, bytes: text.len() }, depth, &at)?;
+                self.grow(
+                    Size {
+                        values: 0,
+                        bytes: text.len(),
+                    },
+                    depth,
+                    &at,
+                )?;
                 (Value::Text((*text).into()), anchor, tag)
             }
             Event::SequenceStart(anchor, tag) => {
-                let items = std::iter::from_fn(|| self.node(depth + 1).transpose()).collect::<Result<Vec<_>>>()?;
+                let items = std::iter::from_fn(|| self.node(depth + 1).transpose())
+                    .collect::<Result<Vec<_>>>()?;
                 (Value::List(items.into()), anchor, tag)
             }
             Event::MappingStart(anchor, tag) => (self.map(depth)?, anchor, tag),
@@ -157,8 +219,12 @@ impl<'t> Reader<'t> {
             replaces: ["reset", "override"].contains(&tag),
         };
         if anchor != 0 {
-            let size = Size { values: self.size.values - before.values, bytes: self.size.bytes - before.bytes };
-            self.anchors.insert(anchor, (node.clone(), size, self.deepest - depth));
+            let size = Size {
+                values: self.size.values - before.values,
+                bytes: self.size.bytes - before.bytes,
+            };
+            self.anchors
+                .insert(anchor, (node.clone(), size, self.deepest - depth));
         }
         self.deepest = self.deepest.max(outer);
         Ok(Some(node))

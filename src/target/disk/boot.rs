@@ -29,14 +29,21 @@ fn is_wanted(file: &str) -> bool {
     let name = path::name(file).to_lowercase();
     name.ends_with(".dtb")
         || name.starts_with("config-")
-        || OVERLAY_LISTS.iter().any(|(list, _)| list.eq_ignore_ascii_case(&name))
+        || OVERLAY_LISTS
+            .iter()
+            .any(|(list, _)| list.eq_ignore_ascii_case(&name))
         || name.ends_with(".conf") && path::parent(file).ends_with("/entries")
 }
 
 pub fn of_fat(medium: Medium, prefix: &str) -> BootFiles {
     let mut found = BootFiles::new();
-    let Ok(files) = fatfs::FileSystem::new(medium, fatfs::FsOptions::new()) else { return found };
-    let (mut pending, mut room) = (vec![(prefix.to_owned(), files.root_dir(), MAX_DEPTH)], MAX_ENTRIES);
+    let Ok(files) = fatfs::FileSystem::new(medium, fatfs::FsOptions::new()) else {
+        return found;
+    };
+    let (mut pending, mut room) = (
+        vec![(prefix.to_owned(), files.root_dir(), MAX_DEPTH)],
+        MAX_ENTRIES,
+    );
     while let Some((directory, entries, depth)) = pending.pop() {
         for entry in entries.iter().map_while(Result::ok).take(room) {
             room = room.saturating_sub(1);
@@ -45,7 +52,10 @@ pub fn of_fat(medium: Medium, prefix: &str) -> BootFiles {
             if entry.is_dir() && depth > 0 && !name.starts_with('.') {
                 pending.push((file, entry.to_dir(), depth - 1));
             } else if entry.is_file() && is_wanted(&file) && found.len() < MAX_BOOT_FILES {
-                let read = entry.to_file().take(MAX_BYTES as u64).read_to_end(&mut content);
+                let read = entry
+                    .to_file()
+                    .take(MAX_BYTES as u64)
+                    .read_to_end(&mut content);
                 found.extend(read.ok().map(|_| (file, content)));
             }
         }
@@ -55,22 +65,38 @@ pub fn of_fat(medium: Medium, prefix: &str) -> BootFiles {
 
 impl Target {
     /// Those below a directory of its own files.
-    pub(in crate::target) fn boot_files_in(&self, directory: &str, name: &str, prefix: &str) -> BootFiles {
-        let patterns = (0..=MAX_DEPTH).map(|depth| format!("{directory}{}/{name}", "/*".repeat(depth)));
-        let files =
-            patterns.flat_map(|pattern| self.ignoring_unread(|| self.glob(&pattern))).filter(|file| is_wanted(file));
+    pub(in crate::target) fn boot_files_in(
+        &self,
+        directory: &str,
+        name: &str,
+        prefix: &str,
+    ) -> BootFiles {
+        let patterns =
+            (0..=MAX_DEPTH).map(|depth| format!("{directory}{}/{name}", "/*".repeat(depth)));
+        let files = patterns
+            .flat_map(|pattern| self.ignoring_unread(|| self.glob(&pattern)))
+            .filter(|file| is_wanted(file));
         // `loader` leads to one of two directories, and the other is stale.
         let files = files.filter(|file| !text::glob_matches("*/loader.?/*", file));
         let read = |file: String| {
-            Some((format!("{prefix}{file}"), self.ignoring_unread(|| self.read(&file, MAX_BYTES)).ok()?))
+            Some((
+                format!("{prefix}{file}"),
+                self.ignoring_unread(|| self.read(&file, MAX_BYTES)).ok()?,
+            ))
         };
         files.take(MAX_BOOT_FILES).filter_map(read).collect()
     }
 
     /// Those of its root, and of the other partitions of its disk. `name` is a pattern.
     pub fn boot_files(&self, name: &str) -> BootFiles {
-        let of_others = self.origin.boot_files.iter().filter(|(file, _)| text::glob_matches(name, path::name(file)));
-        let mut files: BootFiles = of_others.map(|(file, content)| (file.clone(), content.clone())).collect();
+        let of_others = self
+            .origin
+            .boot_files
+            .iter()
+            .filter(|(file, _)| text::glob_matches(name, path::name(file)));
+        let mut files: BootFiles = of_others
+            .map(|(file, content)| (file.clone(), content.clone()))
+            .collect();
         // OSTree keeps a kernel's device trees with its modules.
         for directory in ["/boot", "/usr/lib/modules/*/dtb"] {
             files.extend(self.boot_files_in(directory, name, ""));
@@ -84,7 +110,9 @@ impl Target {
         for (name, key) in OVERLAY_LISTS {
             for (file, content) in self.boot_files(name) {
                 let content = text::decode(&content).to_lowercase();
-                let mut values = content.lines().filter_map(|line| line.trim().strip_prefix(key));
+                let mut values = content
+                    .lines()
+                    .filter_map(|line| line.trim().strip_prefix(key));
                 if values.any(|value| !value.trim().is_empty()) {
                     found.push(file);
                 }
@@ -95,7 +123,14 @@ impl Target {
 
     /// Of each kernel that could boot.
     pub fn kernel_configurations(&self) -> Vec<String> {
-        let beside_modules = self.glob("/lib/modules/*/config").into_iter().filter_map(|file| self.text(&file));
-        self.boot_files("config-*").values().map(|content| text::from_bytes(content)).chain(beside_modules).collect()
+        let beside_modules = self
+            .glob("/lib/modules/*/config")
+            .into_iter()
+            .filter_map(|file| self.text(&file));
+        self.boot_files("config-*")
+            .values()
+            .map(|content| text::from_bytes(content))
+            .chain(beside_modules)
+            .collect()
     }
 }

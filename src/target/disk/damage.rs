@@ -14,6 +14,8 @@ impl Damage {
     }
 
     pub fn check(&self) -> anyhow::Result<()> {
-        self.0.get().map_or(Ok(()), |cause| Err(anyhow::anyhow!("{cause}")))
+        self.0
+            .get()
+            .map_or(Ok(()), |cause| Err(anyhow::anyhow!("{cause}")))
     }
 }

@@ -21,7 +21,11 @@ const MAX_GROUPS: u64 = 1 << 18;
 const DEVICE: u64 = u64::MAX - 2;
 
 impl Ext4Read for Medium {
-    fn read(&mut self, offset: u64, buffer: &mut [u8]) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+    fn read(
+        &mut self,
+        offset: u64,
+        buffer: &mut [u8],
+    ) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
         Ok(self.read_exactly(buffer, offset)?)
     }
 }
@@ -69,15 +73,25 @@ impl Contents for OpenFile {
             return Ok(0);
         }
         // Seeking starts again from the file's first block.
-        let sought = if file.position() == offset { Ok(()) } else { file.seek_to(offset) };
-        sought.and_then(|()| file.read_bytes(buffer)).map_err(|error| failure(&self.damage, &self.real, error))
+        let sought = if file.position() == offset {
+            Ok(())
+        } else {
+            file.seek_to(offset)
+        };
+        sought
+            .and_then(|()| file.read_bytes(buffer))
+            .map_err(|error| failure(&self.damage, &self.real, error))
     }
 }
 
 impl Ext4Tree {
     pub fn open(medium: Medium, damage: Damage) -> Result<Self> {
         let head = medium.slice(SUPERBLOCK, 1024)?;
-        let high = if number(&head, 0x60, 4) & HAS_64_BITS == 0 { 0 } else { number(&head, 0x150, 4) };
+        let high = if number(&head, 0x60, 4) & HAS_64_BITS == 0 {
+            0
+        } else {
+            number(&head, 0x150, 4)
+        };
         let blocks = high << 32 | number(&head, 0x4, 4);
         let size = blocks.saturating_mul(1024 << number(&head, 0x18, 4).min(32));
         ensure!(
@@ -95,11 +109,18 @@ impl Ext4Tree {
             }
             _ => anyhow::anyhow!("it is corrupt: {error}"),
         })?;
-        Ok(Self { files, damage, hasher: RandomState::new(), listed: RefCell::default() })
+        Ok(Self {
+            files,
+            damage,
+            hasher: RandomState::new(),
+            listed: RefCell::default(),
+        })
     }
 
     pub fn label(&self) -> String {
-        text::from_bytes(self.files.label().as_bytes()).trim_end_matches('\0').to_owned()
+        text::from_bytes(self.files.label().as_bytes())
+            .trim_end_matches('\0')
+            .to_owned()
     }
 
     fn at<T>(&self, real: &str, read: impl FnOnce(&[u8]) -> Result<T, Ext4Error>) -> io::Result<T> {
@@ -110,13 +131,16 @@ impl Ext4Tree {
     fn is_loop(&self, real: &str, entries: u64) -> bool {
         let mut listed = self.listed.borrow_mut();
         listed.insert(real.to_owned(), entries);
-        let above = std::iter::successors(Some(real), |it| (*it != "/").then(|| path::parent(it))).skip(1);
-        above.filter(|directory| listed.get(*directory) == Some(&entries)).any(|directory| {
-            let round = &real[directory.trim_end_matches('/').len()..];
-            self.files
-                .symlink_metadata(&text::to_bytes(&format!("{real}{}", round.repeat(8)))[..])
-                .is_ok_and(|it| it.is_dir())
-        })
+        let above =
+            std::iter::successors(Some(real), |it| (*it != "/").then(|| path::parent(it))).skip(1);
+        above
+            .filter(|directory| listed.get(*directory) == Some(&entries))
+            .any(|directory| {
+                let round = &real[directory.trim_end_matches('/').len()..];
+                self.files
+                    .symlink_metadata(&text::to_bytes(&format!("{real}{}", round.repeat(8)))[..])
+                    .is_ok_and(|it| it.is_dir())
+            })
     }
 }
 
@@ -135,25 +159,44 @@ impl Tree for Ext4Tree {
     }
 
     fn read_link(&self, real: &str) -> io::Result<String> {
-        Ok(text::from_bytes(self.at(real, |path| self.files.read_link(path))?.as_ref()))
+        Ok(text::from_bytes(
+            self.at(real, |path| self.files.read_link(path))?.as_ref(),
+        ))
     }
 
     fn list(&self, real: &str) -> io::Result<Vec<(String, Kind)>> {
         let named = |entry: ext4_view::DirEntry| {
-            Ok((text::from_bytes(entry.file_name().as_ref()), kind_of(entry.file_type()?)))
+            Ok((
+                text::from_bytes(entry.file_name().as_ref()),
+                kind_of(entry.file_type()?),
+            ))
         };
         let mut entries: Vec<(String, Kind)> = self.at(real, |path| {
-            self.files.read_dir(path)?.take(MAX_DIRECTORY_ENTRIES).map(|entry| named(entry?)).collect()
+            self.files
+                .read_dir(path)?
+                .take(MAX_DIRECTORY_ENTRIES)
+                .map(|entry| named(entry?))
+                .collect()
         })?;
         entries.retain(|(name, _)| name != "." && name != "..");
-        if self.is_loop(real, self.hasher.hash_one(Vec::from_iter(entries.iter().map(|(name, _)| name)))) {
-            return Err(self.damage.note(format!("it is corrupt: {real} is a directory loop")));
+        if self.is_loop(
+            real,
+            self.hasher
+                .hash_one(Vec::from_iter(entries.iter().map(|(name, _)| name))),
+        ) {
+            return Err(self
+                .damage
+                .note(format!("it is corrupt: {real} is a directory loop")));
         }
         Ok(entries)
     }
 
     fn open(&self, real: &str) -> io::Result<Box<dyn Contents>> {
         let file = RefCell::new(self.at(real, |path| self.files.open(path))?);
-        Ok(Box::new(OpenFile { file, real: real.to_owned(), damage: self.damage.clone() }))
+        Ok(Box::new(OpenFile {
+            file,
+            real: real.to_owned(),
+            damage: self.damage.clone(),
+        }))
     }
 }

@@ -15,7 +15,12 @@ pub struct Medium {
 
 impl Medium {
     pub fn new(file: File, start: u64, length: u64) -> Self {
-        Self { file: Arc::new(file), start, length, position: 0 }
+        Self {
+            file: Arc::new(file),
+            start,
+            length,
+            position: 0,
+        }
     }
 
     /// Nothing if it does not lie within.
@@ -29,8 +34,9 @@ impl Medium {
     }
 
     pub fn read_exactly(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
-        let part =
-            self.part(offset, buffer.len() as u64).ok_or_else(|| io::Error::other("it points past its own end"))?;
+        let part = self
+            .part(offset, buffer.len() as u64)
+            .ok_or_else(|| io::Error::other("it points past its own end"))?;
         self.file.read_exact_at(buffer, part.start)
     }
 
@@ -44,7 +50,10 @@ impl Medium {
 
 impl Read for Medium {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.length.saturating_sub(self.position).min(buffer.len() as u64) as usize;
+        let length = self
+            .length
+            .saturating_sub(self.position)
+            .min(buffer.len() as u64) as usize;
         self.read_exactly(&mut buffer[..length], self.position.min(self.length))?;
         self.position += length as u64;
         Ok(length)
@@ -76,5 +85,10 @@ impl Write for Medium {
 
 /// A little-endian number of `width` bytes; 0 if the bytes end before it.
 pub fn number(bytes: &[u8], at: usize, width: usize) -> u64 {
-    bytes.get(at..at + width).unwrap_or_default().iter().rev().fold(0, |sum, byte| sum << 8 | u64::from(*byte))
+    bytes
+        .get(at..at + width)
+        .unwrap_or_default()
+        .iter()
+        .rev()
+        .fold(0, |sum, byte| sum << 8 | u64::from(*byte))
 }

@@ -42,25 +42,51 @@ impl Volume {
                 label = tree.label();
                 Box::new(tree) as _
             }),
-            Some(Format::Squashfs) => SquashfsTree::open(medium, damage.clone()).map(|tree| Box::new(tree) as _),
-            Some(Format::Unreadable(what, advice)) => Err(anyhow::anyhow!("it is {what}; {advice}")),
+            Some(Format::Squashfs) => {
+                SquashfsTree::open(medium, damage.clone()).map(|tree| Box::new(tree) as _)
+            }
+            Some(Format::Unreadable(what, advice)) => {
+                Err(anyhow::anyhow!("it is {what}; {advice}"))
+            }
             Some(Format::Fat | Format::Table) => Err(anyhow::anyhow!("it is no root file system")),
-            None => Err(anyhow::anyhow!("it holds no known file system, or is encrypted")),
+            None => Err(anyhow::anyhow!(
+                "it holds no known file system, or is encrypted"
+            )),
         };
-        let origin = Origin { damage, ..Origin::default() };
-        let files = tree.map(|tree| Target { origin, ..Target::bare(TargetKind::Disk, "", tree) });
-        Ok(Self { partition, format, label, files })
+        let origin = Origin {
+            damage,
+            ..Origin::default()
+        };
+        let files = tree.map(|tree| Target {
+            origin,
+            ..Target::bare(TargetKind::Disk, "", tree)
+        });
+        Ok(Self {
+            partition,
+            format,
+            label,
+            files,
+        })
     }
 
     fn is_named(&self, choice: &str) -> bool {
         let number = self.partition.number.unwrap_or(1).to_string();
-        !choice.is_empty() && [&number, &self.partition.name, &self.label].iter().any(|name| *name == choice)
+        !choice.is_empty()
+            && [&number, &self.partition.name, &self.label]
+                .iter()
+                .any(|name| *name == choice)
     }
 
     /// "partition 2 (ext4, rootfs)".
     fn describe(&self) -> String {
-        let format = self.format.filter(|format| !matches!(format, Format::Unreadable(..))).map(Format::name);
-        let names = format.into_iter().chain([&*self.partition.name, &self.label]).filter(|name| !name.is_empty());
+        let format = self
+            .format
+            .filter(|format| !matches!(format, Format::Unreadable(..)))
+            .map(Format::name);
+        let names = format
+            .into_iter()
+            .chain([&*self.partition.name, &self.label])
+            .filter(|name| !name.is_empty());
         match (self.partition.number, text::unique(names).join(", ")) {
             (None, names) => names,
             (Some(number), names) if names.is_empty() => format!("partition {number}"),
@@ -70,8 +96,16 @@ impl Volume {
 
     /// A partition for settings can have an `etc` too, so a system's own directories count for more.
     fn rank(&self) -> Option<u8> {
-        let files = self.files.as_ref().ok().filter(|files| files.looks_like_root() || files.has_deployments())?;
-        Some(u8::from(["/usr", "/lib", "/ostree/deploy"].iter().any(|directory| files.exists(directory))))
+        let files = self
+            .files
+            .as_ref()
+            .ok()
+            .filter(|files| files.looks_like_root() || files.has_deployments())?;
+        Some(u8::from(
+            ["/usr", "/lib", "/ostree/deploy"]
+                .iter()
+                .any(|directory| files.exists(directory)),
+        ))
     }
 
     fn boot_files(&self) -> BootFiles {
@@ -90,48 +124,85 @@ impl Volume {
             Ok(Err(error)) => format!("{error:#}"),
             Err(error) => format!("{error:#}"),
         };
-        if self.partition.number.is_some() { format!("{}: {reason}", self.describe()) } else { reason }
+        if self.partition.number.is_some() {
+            format!("{}: {reason}", self.describe())
+        } else {
+            reason
+        }
     }
 }
 
 fn choose(volumes: &[Volume], choice: Option<&str>) -> Result<usize> {
-    let reasons = || volumes.iter().map(Volume::why_no_root).collect::<Vec<_>>().join("; ");
+    let reasons = || {
+        volumes
+            .iter()
+            .map(Volume::why_no_root)
+            .collect::<Vec<_>>()
+            .join("; ")
+    };
     let Some(choice) = choice else {
         let best = volumes.iter().filter_map(Volume::rank).max();
-        return match volumes.iter().position(|volume| best.is_some() && volume.rank() == best) {
+        return match volumes
+            .iter()
+            .position(|volume| best.is_some() && volume.rank() == best)
+        {
             Some(at) => Ok(at),
             None if volumes.is_empty() => bail!("its partition table is empty"),
             None if volumes.len() == 1 => bail!(reasons()),
-            None => bail!("no partition holds a root file system that can be read ({})", reasons()),
+            None => bail!(
+                "no partition holds a root file system that can be read ({})",
+                reasons()
+            ),
         };
     };
     let all = || text::and_list(volumes.iter().map(Volume::describe));
     let at = volumes.iter().position(|volume| volume.is_named(choice));
     let at = at.with_context(|| format!("it has no partition {choice}, only {}", all()))?;
-    volumes[at].rank().map(|_| at).with_context(|| volumes[at].why_no_root())
+    volumes[at]
+        .rank()
+        .map(|_| at)
+        .with_context(|| volumes[at].why_no_root())
 }
 
 /// `choice` is a partition's number, name or label.
 pub fn open(disk: Medium, choice: Option<&str>) -> Result<Target> {
     let partitions = match Format::of(&disk.slice(0, MARK_BYTES)?) {
         Some(Format::Table) => table::partitions(disk)?,
-        _ => vec![Partition { number: None, name: String::new(), medium: disk }],
+        _ => vec![Partition {
+            number: None,
+            name: String::new(),
+            medium: disk,
+        }],
     };
-    let mut volumes = partitions.into_iter().map(Volume::open).collect::<Result<Vec<_>>>()?;
+    let mut volumes = partitions
+        .into_iter()
+        .map(Volume::open)
+        .collect::<Result<Vec<_>>>()?;
     let root = volumes.remove(choose(&volumes, choice)?);
     // The real root may be the one that cannot be read.
     let may_be_root = |other: &&Volume| match (other.format, &other.files) {
         (_, Ok(_)) => other.rank() >= root.rank(),
         (format, Err(_)) => !matches!(format, None | Some(Format::Fat)),
     };
-    let others =
-        if choice.is_some() { Vec::new() } else { volumes.iter().filter(may_be_root).map(Volume::describe).collect() };
+    let others = if choice.is_some() {
+        Vec::new()
+    } else {
+        volumes
+            .iter()
+            .filter(may_be_root)
+            .map(Volume::describe)
+            .collect()
+    };
     let part = root.describe();
     let mut target = root.files?;
     let mut room = CHECKED_ENTRIES;
     target.tree.walk("/", CHECKED_DEPTH, &mut |_, _| {
         room = room.saturating_sub(1);
-        if room == 0 { Walk::Stop } else { Walk::Continue }
+        if room == 0 {
+            Walk::Stop
+        } else {
+            Walk::Continue
+        }
     });
     target.origin.damage.check().context(part.clone())?;
     target.origin.parts = vec![part];

@@ -8,7 +8,9 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result, bail, ensure};
 use backhand::compression::{CompressionAction, Compressor};
-use backhand::{BackhandError, DataSize, FilesystemCompressor, FilesystemReader, Fragment, InnerNode, Node};
+use backhand::{
+    BackhandError, DataSize, FilesystemCompressor, FilesystemReader, Fragment, InnerNode, Node,
+};
 use backhand::{SquashfsFileReader, SuperBlock};
 
 use super::damage::Damage;
@@ -26,16 +28,21 @@ fn unpack(compressor: Compressor, packed: &[u8]) -> io::Result<Vec<u8>> {
     let reader: Box<dyn Read> = match compressor {
         Compressor::Gzip => Box::new(flate2::bufread::ZlibDecoder::new(packed)),
         Compressor::Xz => Box::new(lzma_rust2::XzReader::new_mem_limit(packed, false, 8 << 10)),
-        Compressor::Zstd => Box::new(ruzstd::decoding::StreamingDecoder::new(packed).map_err(io::Error::other)?),
+        Compressor::Zstd => {
+            Box::new(ruzstd::decoding::StreamingDecoder::new(packed).map_err(io::Error::other)?)
+        }
         Compressor::Lz4 => {
             let mut block = vec![0; MAX_BLOCK_BYTES];
-            let length = lz4_flex::block::decompress_into(packed, &mut block).map_err(io::Error::other)?;
+            let length =
+                lz4_flex::block::decompress_into(packed, &mut block).map_err(io::Error::other)?;
             return Ok(block[..length].to_vec());
         }
         _ => return Err(io::ErrorKind::Unsupported.into()),
     };
     let mut block = Vec::new();
-    reader.take(MAX_BLOCK_BYTES as u64).read_to_end(&mut block)?;
+    reader
+        .take(MAX_BLOCK_BYTES as u64)
+        .read_to_end(&mut block)?;
     Ok(block)
 }
 
@@ -48,12 +55,22 @@ impl CompressionAction for Decoders {
     type FilesystemCompressor = FilesystemCompressor;
     type SuperBlock = SuperBlock;
 
-    fn decompress(&self, bytes: &[u8], out: &mut Vec<u8>, compressor: Compressor) -> Result<(), BackhandError> {
+    fn decompress(
+        &self,
+        bytes: &[u8],
+        out: &mut Vec<u8>,
+        compressor: Compressor,
+    ) -> Result<(), BackhandError> {
         out.extend(unpack(compressor, bytes)?);
         Ok(())
     }
 
-    fn compress(&self, _: &[u8], _: FilesystemCompressor, _: u32) -> Result<Vec<u8>, BackhandError> {
+    fn compress(
+        &self,
+        _: &[u8],
+        _: FilesystemCompressor,
+        _: u32,
+    ) -> Result<Vec<u8>, BackhandError> {
         Err(io::Error::from(io::ErrorKind::ReadOnlyFilesystem).into())
     }
 }
@@ -78,7 +95,11 @@ impl Blocks {
             return Ok(Rc::clone(block));
         }
         let packed = self.medium.slice(start, stored.size() as usize)?;
-        let block = Rc::new(if stored.uncompressed() { packed } else { unpack(self.compressor, &packed)? });
+        let block = Rc::new(if stored.uncompressed() {
+            packed
+        } else {
+            unpack(self.compressor, &packed)?
+        });
         kept.truncate(KEPT);
         kept.insert(0, (start, Rc::clone(&block)));
         Ok(block)
@@ -94,32 +115,53 @@ struct OpenFile {
 impl OpenFile {
     /// The block that holds a byte of the file, and the byte's place in it.
     fn locate(&self, offset: u64) -> io::Result<(Rc<Vec<u8>>, usize)> {
-        let (sizes, index, within) =
-            (self.file.block_sizes(), (offset / self.blocks.size) as usize, (offset % self.blocks.size) as usize);
+        let (sizes, index, within) = (
+            self.file.block_sizes(),
+            (offset / self.blocks.size) as usize,
+            (offset % self.blocks.size) as usize,
+        );
         if let Some(stored) = sizes.get(index) {
-            let before: u64 = sizes[..index].iter().map(|stored| u64::from(stored.size())).sum();
-            return Ok((self.blocks.read(self.file.blocks_start().saturating_add(before), *stored)?, within));
+            let before: u64 = sizes[..index]
+                .iter()
+                .map(|stored| u64::from(stored.size()))
+                .sum();
+            return Ok((
+                self.blocks
+                    .read(self.file.blocks_start().saturating_add(before), *stored)?,
+                within,
+            ));
         }
         let tail = self
             .blocks
             .fragments
             .get(self.file.frag_index())
             .ok_or_else(|| io::Error::other("a fragment is missing"))?;
-        Ok((self.blocks.read(tail.start, tail.size)?, within.saturating_add(self.file.block_offset() as usize)))
+        Ok((
+            self.blocks.read(tail.start, tail.size)?,
+            within.saturating_add(self.file.block_offset() as usize),
+        ))
     }
 }
 
 impl Contents for OpenFile {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        let left = (self.file.file_len() as u64).saturating_sub(offset).min(buffer.len() as u64) as usize;
+        let left = (self.file.file_len() as u64)
+            .saturating_sub(offset)
+            .min(buffer.len() as u64) as usize;
         if left == 0 {
             return Ok(0);
         }
-        let read = self.locate(offset).and_then(|(block, at)| match block.read_at(&mut buffer[..left], at as u64)? {
-            0 => Err(io::Error::other("a block is too short")),
-            length => Ok(length),
+        let read = self.locate(offset).and_then(|(block, at)| {
+            match block.read_at(&mut buffer[..left], at as u64)? {
+                0 => Err(io::Error::other("a block is too short")),
+                length => Ok(length),
+            }
         });
-        read.map_err(|error| self.blocks.damage.note(format!("it is corrupt at {}: {error}", self.real)))
+        read.map_err(|error| {
+            self.blocks
+                .damage
+                .note(format!("it is corrupt at {}: {error}", self.real))
+        })
     }
 }
 
@@ -130,7 +172,11 @@ pub struct SquashfsTree {
 }
 
 fn key(real: &str) -> (String, String) {
-    if real == "/" { Default::default() } else { (path::parent(real).to_owned(), path::name(real).to_owned()) }
+    if real == "/" {
+        Default::default()
+    } else {
+        (path::parent(real).to_owned(), path::name(real).to_owned())
+    }
 }
 
 fn kind_of(node: &Node<SquashfsFileReader>) -> Kind {
@@ -154,7 +200,10 @@ impl SquashfsTree {
             "it is cut short: its file system has {size} bytes, and only {} are there",
             medium.length
         );
-        ensure!(number(&head, 4, 4) <= MAX_INODES, "it exceeds the limit of {MAX_INODES} files in a squashfs");
+        ensure!(
+            number(&head, 4, 4) <= MAX_INODES,
+            "it exceeds the limit of {MAX_INODES} files in a squashfs"
+        );
         let compressor = match number(&head, 20, 2) {
             1 => Compressor::Gzip,
             4 => Compressor::Xz,
@@ -166,20 +215,36 @@ impl SquashfsTree {
             other => bail!("it is corrupt: squashfs has no compressor {other}"),
         };
         let kind = backhand::kind::Kind::new_v4(&Decoders);
-        let files = FilesystemReader::from_reader_with_offset_and_kind(BufReader::new(medium.clone()), 0, kind);
+        let files = FilesystemReader::from_reader_with_offset_and_kind(
+            BufReader::new(medium.clone()),
+            0,
+            kind,
+        );
         let files = files.context("it is corrupt, or has a directory loop")?;
         let (size, fragments) = (files.block_size.into(), files.fragments.unwrap_or_default());
-        let numbered = (0..)
-            .zip(files.root.nodes)
-            .map(|(id, mut node)| (key(&text::from_os(std::mem::take(&mut node.fullpath))), (id, node)));
+        let numbered = (0..).zip(files.root.nodes).map(|(id, mut node)| {
+            (
+                key(&text::from_os(std::mem::take(&mut node.fullpath))),
+                (id, node),
+            )
+        });
         Ok(Self {
-            blocks: Rc::new(Blocks { medium, compressor, size, fragments, damage, kept: RefCell::default() }),
+            blocks: Rc::new(Blocks {
+                medium,
+                compressor,
+                size,
+                fragments,
+                damage,
+                kept: RefCell::default(),
+            }),
             nodes: numbered.collect(),
         })
     }
 
     fn node(&self, real: &str) -> io::Result<&(u64, Node<SquashfsFileReader>)> {
-        self.nodes.get(&key(real)).ok_or(io::ErrorKind::NotFound.into())
+        self.nodes
+            .get(&key(real))
+            .ok_or(io::ErrorKind::NotFound.into())
     }
 }
 
@@ -191,7 +256,11 @@ impl Tree for SquashfsTree {
             mode: u32::from(node.header.permissions) & 0o7777,
             uid: node.header.uid,
             gid: node.header.gid,
-            size: if let InnerNode::File(file) = &node.inner { file.file_len() as u64 } else { 0 },
+            size: if let InnerNode::File(file) = &node.inner {
+                file.file_len() as u64
+            } else {
+                0
+            },
             id: (DEVICE, *id),
             device: DeviceNumber::default(),
         })
@@ -205,13 +274,24 @@ impl Tree for SquashfsTree {
     }
 
     fn list(&self, real: &str) -> io::Result<Vec<(String, Kind)>> {
-        let own =
-            self.nodes.range((real.to_owned(), String::new())..).take_while(|((directory, _), _)| directory == real);
-        Ok(own.take(MAX_DIRECTORY_ENTRIES).map(|((_, name), (_, node))| (name.clone(), kind_of(node))).collect())
+        let own = self
+            .nodes
+            .range((real.to_owned(), String::new())..)
+            .take_while(|((directory, _), _)| directory == real);
+        Ok(own
+            .take(MAX_DIRECTORY_ENTRIES)
+            .map(|((_, name), (_, node))| (name.clone(), kind_of(node)))
+            .collect())
     }
 
     fn open(&self, real: &str) -> io::Result<Box<dyn Contents>> {
-        let InnerNode::File(file) = &self.node(real)?.1.inner else { return Err(io::ErrorKind::InvalidInput.into()) };
-        Ok(Box::new(OpenFile { blocks: Rc::clone(&self.blocks), file: file.clone(), real: real.to_owned() }))
+        let InnerNode::File(file) = &self.node(real)?.1.inner else {
+            return Err(io::ErrorKind::InvalidInput.into());
+        };
+        Ok(Box::new(OpenFile {
+            blocks: Rc::clone(&self.blocks),
+            file: file.clone(),
+            real: real.to_owned(),
+        }))
     }
 }

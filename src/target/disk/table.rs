@@ -29,16 +29,30 @@ fn of_gpt(disk: &mut Medium) -> Result<Vec<Listed>> {
     // The reader makes room for as many entries as either header claims.
     for offset in [SECTOR, (disk.length / SECTOR).saturating_sub(1) * SECTOR] {
         let header = disk.slice(offset, SECTOR as usize)?;
-        let is_sane = !header.starts_with(b"EFI PART") || number(&header, ENTRY_COUNT, 4) <= MAX_PARTITIONS;
+        let is_sane =
+            !header.starts_with(b"EFI PART") || number(&header, ENTRY_COUNT, 4) <= MAX_PARTITIONS;
         ensure!(is_sane, "it claims more than {MAX_PARTITIONS} partitions");
     }
     let table = gptman::GPT::read_from(disk, SECTOR)?;
     let listed = |(number, entry): (u32, &gptman::GPTPartitionEntry)| {
-        let sectors = entry.ending_lba.saturating_add(1).checked_sub(entry.starting_lba);
-        let sectors = sectors.with_context(|| format!("partition {number} ends before it starts"))?;
-        Ok(Listed { number, name: entry.partition_name.to_string(), first: entry.starting_lba, sectors })
+        let sectors = entry
+            .ending_lba
+            .saturating_add(1)
+            .checked_sub(entry.starting_lba);
+        let sectors =
+            sectors.with_context(|| format!("partition {number} ends before it starts"))?;
+        Ok(Listed {
+            number,
+            name: entry.partition_name.to_string(),
+            first: entry.starting_lba,
+            sectors,
+        })
     };
-    table.iter().filter(|(_, entry)| entry.is_used()).map(listed).collect()
+    table
+        .iter()
+        .filter(|(_, entry)| entry.is_used())
+        .map(listed)
+        .collect()
 }
 
 fn of_mbr(disk: &mut Medium) -> Result<Vec<Listed>> {
@@ -49,29 +63,60 @@ fn of_mbr(disk: &mut Medium) -> Result<Vec<Listed>> {
         first: entry.starting_lba.into(),
         sectors: entry.sectors.into(),
     };
-    Ok(table.iter().filter(|(_, entry)| entry.is_used() && !entry.is_extended()).map(listed).collect())
+    Ok(table
+        .iter()
+        .filter(|(_, entry)| entry.is_used() && !entry.is_extended())
+        .map(listed)
+        .collect())
 }
 
 pub fn partitions(mut disk: Medium) -> Result<Vec<Partition>> {
     let start = disk.slice(0, 2 * SECTOR as usize)?;
     // A GPT that was left on the card counts only if the MBR points to it.
-    let types: Vec<u8> = (0..4).map(|index| number(&start, 450 + 16 * index, 1) as u8).collect();
-    let is_gpt = types.contains(&PROTECTIVE) || types == [0; 4] && start.get(512..520) == Some(b"EFI PART");
-    let mut listed =
-        if is_gpt { of_gpt(&mut disk) } else { of_mbr(&mut disk) }.context("its partition table is corrupt")?;
-    ensure!(listed.len() as u64 <= MAX_PARTITIONS, "its partition table has more than {MAX_PARTITIONS} partitions");
+    let types: Vec<u8> = (0..4)
+        .map(|index| number(&start, 450 + 16 * index, 1) as u8)
+        .collect();
+    let is_gpt =
+        types.contains(&PROTECTIVE) || types == [0; 4] && start.get(512..520) == Some(b"EFI PART");
+    let mut listed = if is_gpt {
+        of_gpt(&mut disk)
+    } else {
+        of_mbr(&mut disk)
+    }
+    .context("its partition table is corrupt")?;
+    ensure!(
+        listed.len() as u64 <= MAX_PARTITIONS,
+        "its partition table has more than {MAX_PARTITIONS} partitions"
+    );
     listed.sort_by_key(|entry| entry.first);
-    if let Some([a, b]) = listed.windows(2).find(|pair| pair[0].first.saturating_add(pair[0].sectors) > pair[1].first) {
-        bail!("its partition table is wrong: the partitions {} and {} overlap", a.number, b.number);
+    if let Some([a, b]) = listed
+        .windows(2)
+        .find(|pair| pair[0].first.saturating_add(pair[0].sectors) > pair[1].first)
+    {
+        bail!(
+            "its partition table is wrong: the partitions {} and {} overlap",
+            a.number,
+            b.number
+        );
     }
     listed.sort_by_key(|entry| entry.number);
-    let placed = |Listed { number, name, first, sectors }| {
-        let Some(medium) = disk.part(first.saturating_mul(SECTOR), sectors.saturating_mul(SECTOR)) else {
+    let placed = |Listed {
+                      number,
+                      name,
+                      first,
+                      sectors,
+                  }| {
+        let Some(medium) = disk.part(first.saturating_mul(SECTOR), sectors.saturating_mul(SECTOR))
+        else {
             bail!(
                 "it is cut short, or its partition table is wrong: partition {number} ends past the end of the image"
             );
         };
-        Ok(Partition { number: Some(number), name, medium })
+        Ok(Partition {
+            number: Some(number),
+            name,
+            medium,
+        })
     };
     listed.into_iter().map(placed).collect()
 }

@@ -7,13 +7,18 @@ pub struct Flags<'c>(&'c [String]);
 impl<'c> Flags<'c> {
     /// Nothing for a container that was made through the socket, as Compose does.
     pub fn of(command: &'c [String], image: &str, image_id: &str) -> Option<Self> {
-        command.iter().find(|word| ["run", "create"].contains(&word.as_str()))?;
+        command
+            .iter()
+            .find(|word| ["run", "create"].contains(&word.as_str()))?;
         // People leave out the registry and the tag.
         let spelt_out = format!("/{image}:");
         let is_image = |word: &String| {
-            spelt_out.contains(&format!("/{word}:")) || word.len() >= 12 && image_id.starts_with(word.as_str())
+            spelt_out.contains(&format!("/{word}:"))
+                || word.len() >= 12 && image_id.starts_with(word.as_str())
         };
-        Some(Self(&command[..command.iter().rposition(is_image).unwrap_or(command.len())]))
+        Some(Self(
+            &command[..command.iter().rposition(is_image).unwrap_or(command.len())],
+        ))
     }
 
     pub fn values(&self, flag: &str) -> Vec<String> {
@@ -31,8 +36,14 @@ mod tests {
 
     #[test]
     fn a_flag_after_the_image_is_the_programs() {
-        let command = "podman run --name app --device=/dev/a --device /dev/b app detect --device gpu";
+        let command =
+            "podman run --name app --device=/dev/a --device /dev/b app detect --device gpu";
         let words: Vec<String> = command.split(' ').map(str::to_owned).collect();
-        assert_eq!(Flags::of(&words, "localhost/app:latest", "").unwrap().values("--device"), ["/dev/a", "/dev/b"]);
+        assert_eq!(
+            Flags::of(&words, "localhost/app:latest", "")
+                .unwrap()
+                .values("--device"),
+            ["/dev/a", "/dev/b"]
+        );
     }
 }

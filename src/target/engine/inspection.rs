@@ -111,7 +111,10 @@ struct MountPoint {
 
 /// An engine on another machine, or outside this container, gives a number that means nothing here.
 fn runs_here(host: &Target, pid: u32, id: &str) -> bool {
-    let names_it = |file: &&str| host.text(&format!("/proc/{pid}/{file}")).is_some_and(|content| content.contains(id));
+    let names_it = |file: &&str| {
+        host.text(&format!("/proc/{pid}/{file}"))
+            .is_some_and(|content| content.contains(id))
+    };
     ["cgroup", "mountinfo"].iter().any(names_it)
 }
 
@@ -124,46 +127,91 @@ impl Inspection {
     fn ids(&self, launch: &Launch, daemon: Option<&Daemon>, host: &Target) -> Option<IdMaps> {
         let IdMappings { uid_map, gid_map } = &self.host_config.id_mappings;
         let own = uid_map.as_ref().zip(gid_map.as_ref());
-        let own = own.map(|(users, groups)| IdMaps { users: IdMap::parse(users), groups: IdMap::parse(groups) });
+        let own = own.map(|(users, groups)| IdMaps {
+            users: IdMap::parse(users),
+            groups: IdMap::parse(groups),
+        });
         if launch.rootless {
             let (owner, accounts) = (host.user.as_ref()?, Accounts::read(host));
-            let engines = IdMaps::rootless(host, accounts.user(owner.uid).map_or("", |it| &it.name), owner);
+            let engines = IdMaps::rootless(
+                host,
+                accounts.user(owner.uid).map_or("", |it| &it.name),
+                owner,
+            );
             return Some(own.map_or(engines.clone(), |own| own.within(&engines)));
         }
-        if self.host_config.userns_mode == "host" { None } else { own.or_else(|| daemon?.remapping()) }
+        if self.host_config.userns_mode == "host" {
+            None
+        } else {
+            own.or_else(|| daemon?.remapping())
+        }
     }
 
     fn add_devices(&self, launch: &mut Launch, host: &Target) {
         let (config, settings) = (&self.config, &self.host_config);
-        launch.cgroup_rules.extend(settings.device_cgroup_rules.iter().flatten().cloned());
+        launch
+            .cgroup_rules
+            .extend(settings.device_cgroup_rules.iter().flatten().cloned());
         launch.injects_devices = settings.runtime == "nvidia";
         for request in settings.device_requests.iter().flatten() {
             launch.injects_devices = true;
             if request.driver == "cdi" {
-                launch.cdi_devices.extend(request.device_ids.iter().flatten().cloned());
+                launch
+                    .cdi_devices
+                    .extend(request.device_ids.iter().flatten().cloned());
             }
         }
-        let flags = Flags::of(config.create_command.as_deref().unwrap_or_default(), &config.image, &self.image);
+        let flags = Flags::of(
+            config.create_command.as_deref().unwrap_or_default(),
+            &config.image,
+            &self.image,
+        );
         launch.hides_rules = self.is_podman() && flags.is_none();
         if let Some(flags) = flags {
-            launch.cgroup_rules.extend(flags.values("--device-cgroup-rule"));
+            launch
+                .cgroup_rules
+                .extend(flags.values("--device-cgroup-rule"));
             launch.injects_devices |= !flags.values("--gpus").is_empty();
-            flags.values("--device").iter().for_each(|device| launch.add_device(device, host));
+            flags
+                .values("--device")
+                .iter()
+                .for_each(|device| launch.add_device(device, host));
         }
         // Podman also takes devices from a pod and from containers.conf.
-        for Device { path_on_host, path_in_container, cgroup_permissions } in settings.devices.iter().flatten() {
-            launch.add_device(&format!("{path_on_host}:{path_in_container}:{cgroup_permissions}"), host);
+        for Device {
+            path_on_host,
+            path_in_container,
+            cgroup_permissions,
+        } in settings.devices.iter().flatten()
+        {
+            launch.add_device(
+                &format!("{path_on_host}:{path_in_container}:{cgroup_permissions}"),
+                host,
+            );
         }
     }
 
     fn add_mounts(&self, launch: &mut Launch) {
         launch.tmpfs = self.host_config.tmpfs.clone().unwrap_or_default();
-        for MountPoint { kind, source, destination, mode, is_writable } in self.mounts.iter().flatten() {
+        for MountPoint {
+            kind,
+            source,
+            destination,
+            mode,
+            is_writable,
+        } in self.mounts.iter().flatten()
+        {
             if kind == "tmpfs" {
-                launch.tmpfs.entry(destination.clone()).or_insert(mode.clone());
+                launch
+                    .tmpfs
+                    .entry(destination.clone())
+                    .or_insert(mode.clone());
             } else if source.starts_with('/') {
                 let read_only = *is_writable == Some(false);
-                launch.volumes.push(Mapping { read_only, ..Mapping::new(source, destination) });
+                launch.volumes.push(Mapping {
+                    read_only,
+                    ..Mapping::new(source, destination)
+                });
             } else if kind == "volume" {
                 launch.new_volumes.push(destination.clone());
             }
@@ -171,7 +219,12 @@ impl Inspection {
     }
 
     /// `daemon` is what Docker's command says of its server.
-    pub fn into_container(self, engine: Engine, daemon: Option<&Daemon>, host: &Target) -> Container {
+    pub fn into_container(
+        self,
+        engine: Engine,
+        daemon: Option<&Daemon>,
+        host: &Target,
+    ) -> Container {
         let (config, settings) = (&self.config, &self.host_config);
         let is_own_podman = self.oci_runtime.is_some() && !nix::unistd::geteuid().is_root();
         let mut launch = Launch {
@@ -179,25 +232,37 @@ impl Inspection {
             is_podman: self.is_podman(),
             image: config.image.clone(),
             running: self.state.running,
-            pid: Some(self.state.pid).filter(|pid| self.state.running && runs_here(host, *pid, &self.id)),
+            pid: Some(self.state.pid)
+                .filter(|pid| self.state.running && runs_here(host, *pid, &self.id)),
             exit_code: (!self.state.running).then_some(self.state.exit_code),
             rootless: is_own_podman || daemon.is_some_and(Daemon::is_rootless),
             privileged: settings.privileged,
             read_only: settings.readonly_rootfs,
             user: config.user.clone(),
             group_add: settings.group_add.clone().unwrap_or_default(),
-            compose_service: config.labels.as_ref().and_then(|labels| labels.get(SERVICE_LABEL).cloned()),
+            compose_service: config
+                .labels
+                .as_ref()
+                .and_then(|labels| labels.get(SERVICE_LABEL).cloned()),
             ..Launch::default()
         };
-        if config.annotations.iter().chain(&settings.annotations).any(|all| all.contains_key(KEEP_GROUPS_ANNOTATION)) {
+        if config
+            .annotations
+            .iter()
+            .chain(&settings.annotations)
+            .any(|all| all.contains_key(KEEP_GROUPS_ANNOTATION))
+        {
             launch.group_add.push(KEEP_GROUPS.to_owned());
         }
         self.add_devices(&mut launch, host);
         self.add_mounts(&mut launch);
         let names_override = |list: &Option<Vec<String>>| {
-            list.iter()
-                .flatten()
-                .any(|name| matches!(name.to_uppercase().trim_start_matches("CAP_"), "ALL" | "DAC_OVERRIDE"))
+            list.iter().flatten().any(|name| {
+                matches!(
+                    name.to_uppercase().trim_start_matches("CAP_"),
+                    "ALL" | "DAC_OVERRIDE"
+                )
+            })
         };
         Container {
             ids: self.ids(&launch, daemon, host),

@@ -39,7 +39,10 @@ pub struct Daemon {
 
 impl Daemon {
     fn has(&self, option: &str) -> bool {
-        self.security_options.iter().flatten().any(|given| given.strip_prefix("name=") == Some(option))
+        self.security_options
+            .iter()
+            .flatten()
+            .any(|given| given.strip_prefix("name=") == Some(option))
     }
 
     pub fn is_rootless(&self) -> bool {
@@ -48,9 +51,18 @@ impl Daemon {
 
     /// Under `userns-remap`, its directory is named after the ids that root gets.
     pub fn remapping(&self) -> Option<IdMaps> {
-        let map = |outer| IdMap(vec![IdRange { inner: 0, outer, count: REMAPPED_IDS }]);
+        let map = |outer| {
+            IdMap(vec![IdRange {
+                inner: 0,
+                outer,
+                count: REMAPPED_IDS,
+            }])
+        };
         match text::version_numbers(path::name(&self.docker_root_dir))[..] {
-            [uid, gid] if self.has("userns") => Some(IdMaps { users: map(uid), groups: map(gid) }),
+            [uid, gid] if self.has("userns") => Some(IdMaps {
+                users: map(uid),
+                groups: map(gid),
+            }),
             _ => None,
         }
     }
@@ -65,7 +77,11 @@ pub struct Engines {
 
 impl Engines {
     pub fn new(timeout: Duration) -> Self {
-        Self { timeout, silent: RefCell::default(), daemon: OnceCell::new() }
+        Self {
+            timeout,
+            silent: RefCell::default(),
+            daemon: OnceCell::new(),
+        }
     }
 
     /// A failure carries the engine's words.
@@ -82,9 +98,12 @@ impl Engines {
         }
         let mut command = Command::new(program);
         command.args(arguments.iter().map(|argument| text::to_os(argument)));
-        let ended = helper::run(&mut command, self.timeout * timeouts, read).inspect_err(|error| {
-            self.silent.borrow_mut().extend(error.is::<Silence>().then_some(engine));
-        })?;
+        let ended =
+            helper::run(&mut command, self.timeout * timeouts, read).inspect_err(|error| {
+                self.silent
+                    .borrow_mut()
+                    .extend(error.is::<Silence>().then_some(engine));
+            })?;
         let said = text::shorten(ended.complaints.trim(), 4096).replace('\n', " ");
         if !ended.succeeded && (!said.is_empty() || ended.read.is_ok()) {
             bail!("{program}: {said}");
@@ -106,12 +125,25 @@ impl Engines {
             }
         }
         let owner = "A rootless engine shows its own only to its user, so run cldoctor as that user, without sudo.";
-        let hint = if std::env::var_os("SUDO_USER").is_some() { format!(". {owner}") } else { String::new() };
+        let hint = if std::env::var_os("SUDO_USER").is_some() {
+            format!(". {owner}")
+        } else {
+            String::new()
+        };
         bail!("cannot examine {what} ({}){hint}", refusals.join("; "))
     }
 
-    pub fn export<T>(&self, container: &Container, read: impl FnOnce(&mut dyn Read) -> Result<T>) -> Result<T> {
-        self.run(container.launch.engine, &["export", &container.id], ARCHIVE_TIMEOUTS, read)
+    pub fn export<T>(
+        &self,
+        container: &Container,
+        read: impl FnOnce(&mut dyn Read) -> Result<T>,
+    ) -> Result<T> {
+        self.run(
+            container.launch.engine,
+            &["export", &container.id],
+            ARCHIVE_TIMEOUTS,
+            read,
+        )
     }
 
     /// `what` names the image in an error.
@@ -124,9 +156,12 @@ impl Engines {
     ) -> Result<T> {
         Self::first_answer(what, |engine| {
             let save = |flags: &[&str]| {
-                self.run(engine, &[&["save"], flags, &[image]].concat(), ARCHIVE_TIMEOUTS, |output| {
-                    read(engine, output)
-                })
+                self.run(
+                    engine,
+                    &[&["save"], flags, &[image]].concat(),
+                    ARCHIVE_TIMEOUTS,
+                    |output| read(engine, output),
+                )
             };
             // The short question shows a hung engine long before the archive's deadline would.
             if let Err(error) = self.ask(engine, &["image", "inspect", image])
@@ -136,28 +171,47 @@ impl Engines {
             }
             // containerd's store fails unless it has this machine's platform, or is told of another. Older engines lack the flag.
             save(&[]).or_else(|error| {
-                let guesses = if format!("{error:#}").contains("content digest") { &BOARD_PLATFORMS[..] } else { &[] };
+                let guesses = if format!("{error:#}").contains("content digest") {
+                    &BOARD_PLATFORMS[..]
+                } else {
+                    &[]
+                };
                 let platforms = platform.map_or(guesses.to_vec(), |platform| vec![platform]);
-                platforms.into_iter().find_map(|platform| save(&["--platform", platform]).ok()).ok_or(error)
+                platforms
+                    .into_iter()
+                    .find_map(|platform| save(&["--platform", platform]).ok())
+                    .ok_or(error)
             })
         })
     }
 
     /// Nothing if Docker does not answer.
     pub fn daemon(&self) -> Option<&Daemon> {
-        let ask = || serde_json::from_str(&self.ask(Engine::Docker, &["info", "--format", "{{json .}}"]).ok()?).ok();
+        let ask = || {
+            serde_json::from_str(
+                &self
+                    .ask(Engine::Docker, &["info", "--format", "{{json .}}"])
+                    .ok()?,
+            )
+            .ok()
+        };
         self.daemon.get_or_init(ask).as_ref()
     }
 
     fn inspect(&self, name: &str) -> Result<Container> {
         Self::first_answer(&format!("the container {name}"), |engine| {
-            let all: Vec<Inspection> = serde_json::from_str(&self.ask(engine, &["container", "inspect", "--", name])?)?;
-            let daemon = if engine == Engine::Docker { self.daemon() } else { None };
-            Ok(all.into_iter().next().context("the engine gave an empty answer")?.into_container(
-                engine,
-                daemon,
-                &Target::host(),
-            ))
+            let all: Vec<Inspection> =
+                serde_json::from_str(&self.ask(engine, &["container", "inspect", "--", name])?)?;
+            let daemon = if engine == Engine::Docker {
+                self.daemon()
+            } else {
+                None
+            };
+            Ok(all
+                .into_iter()
+                .next()
+                .context("the engine gave an empty answer")?
+                .into_container(engine, daemon, &Target::host()))
         })
     }
 
@@ -165,10 +219,17 @@ impl Engines {
     fn of_service(&self, engine: Engine, service: &str) -> Vec<String> {
         let filter = format!("label={SERVICE_LABEL}={service}");
         let list = |all: &str| {
-            let names = self.ask(engine, &["ps", all, "--format", "{{.Names}}", "--filter", &filter]);
+            let names = self.ask(
+                engine,
+                &["ps", all, "--format", "{{.Names}}", "--filter", &filter],
+            );
             Vec::from_iter(names.unwrap_or_default().lines().map(str::to_owned))
         };
-        ["--all=false", "--all"].into_iter().map(list).find(|names| !names.is_empty()).unwrap_or_default()
+        ["--all=false", "--all"]
+            .into_iter()
+            .map(list)
+            .find(|names| !names.is_empty())
+            .unwrap_or_default()
     }
 
     /// Takes a container's name or id, or a Compose service. Returns a name that the engine takes.
@@ -177,11 +238,16 @@ impl Engines {
             Ok(container) => return Ok((name.to_owned(), container)),
             Err(error) => error,
         };
-        let mut lists = Engine::ALL.into_iter().map(|engine| self.of_service(engine, name));
+        let mut lists = Engine::ALL
+            .into_iter()
+            .map(|engine| self.of_service(engine, name));
         match &lists.find(|names| !names.is_empty()).unwrap_or_default()[..] {
             [] => Err(error),
             [only] => Ok((only.clone(), self.inspect(only)?)),
-            several => bail!("the service {name} has several containers; name one: {}", several.join(", ")),
+            several => bail!(
+                "the service {name} has several containers; name one: {}",
+                several.join(", ")
+            ),
         }
     }
 
@@ -192,5 +258,7 @@ impl Engines {
 
 /// Engines name a container's cgroup after its id.
 pub fn id_in_cgroup(cgroup: &str) -> Option<&str> {
-    cgroup.split(|c: char| !c.is_ascii_hexdigit()).rfind(|word| word.len() == 64)
+    cgroup
+        .split(|c: char| !c.is_ascii_hexdigit())
+        .rfind(|word| word.len() == 64)
 }

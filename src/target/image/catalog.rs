@@ -97,11 +97,17 @@ impl Catalog {
 
     fn add_name(&mut self, name: &[u8]) -> io::Result<Span> {
         if self.names.len() + name.len() > MAX_NAME_BYTES {
-            return Err(limits::exceeded(format!("{} MiB of file names", MAX_NAME_BYTES >> 20)));
+            return Err(limits::exceeded(format!(
+                "{} MiB of file names",
+                MAX_NAME_BYTES >> 20
+            )));
         }
         let start = self.names.len() as u32;
         self.names.extend_from_slice(name);
-        Ok(Span { start, end: self.names.len() as u32 })
+        Ok(Span {
+            start,
+            end: self.names.len() as u32,
+        })
     }
 
     /// `contents` is used for a regular file.
@@ -116,10 +122,16 @@ impl Catalog {
         if !self.name(self.last_directory).starts_with(directory) {
             self.last_directory = self.add_name(directory)?;
         }
-        let directory = Span { end: self.last_directory.start + directory.len() as u32, ..self.last_directory };
+        let directory = Span {
+            end: self.last_directory.start + directory.len() as u32,
+            ..self.last_directory
+        };
         let (data, size) = match entry.kind {
             None => (Data::HardLink(self.add_name(&entry.link)?), 0),
-            Some(Kind::Link) => (Data::Symlink(self.add_name(&entry.link)?), entry.link.len() as u64),
+            Some(Kind::Link) => (
+                Data::Symlink(self.add_name(&entry.link)?),
+                entry.link.len() as u64,
+            ),
             Some(Kind::CharDevice | Kind::BlockDevice) => (Data::Device(entry.device), 0),
             Some(Kind::File) => (contents, entry.size),
             Some(_) => (Data::Nothing, 0),
@@ -144,7 +156,10 @@ impl Catalog {
         if self.pieces.len() > MAX_ENTRIES {
             return Err(limits::exceeded(format!("{MAX_ENTRIES} pieces of files")));
         }
-        Ok(Data::Pieces { first, end: self.pieces.len() as u32 })
+        Ok(Data::Pieces {
+            first,
+            end: self.pieces.len() as u32,
+        })
     }
 
     /// There is at most one file for the archive and one for each layer.
@@ -155,10 +170,22 @@ impl Catalog {
 
     /// The part of the archive's own file that holds a whole entry.
     pub fn in_place(&self, id: RecordId) -> Option<(Rc<File>, Range<u64>)> {
-        let &Record { data: Data::Whole { volume: Volume::File(file), start }, size, .. } = self.record(id) else {
+        let &Record {
+            data:
+                Data::Whole {
+                    volume: Volume::File(file),
+                    start,
+                },
+            size,
+            ..
+        } = self.record(id)
+        else {
             return None;
         };
-        Some((Rc::clone(&self.files[usize::from(file)]), start..start + size))
+        Some((
+            Rc::clone(&self.files[usize::from(file)]),
+            start..start + size,
+        ))
     }
 
     pub fn read_at(&self, id: RecordId, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
@@ -167,23 +194,41 @@ impl Catalog {
             return Ok(0);
         }
         let piece = match record.data {
-            Data::Whole { volume, start } => Some(Piece { in_file: 0..record.size, volume, start }),
+            Data::Whole { volume, start } => Some(Piece {
+                in_file: 0..record.size,
+                volume,
+                start,
+            }),
             Data::Pieces { first, end } => {
                 let pieces = &self.pieces[first as usize..end as usize];
-                pieces.get(pieces.partition_point(|piece| piece.in_file.end <= offset)).cloned()
+                pieces
+                    .get(pieces.partition_point(|piece| piece.in_file.end <= offset))
+                    .cloned()
             }
             _ => None,
         };
         let Some(piece) = piece.filter(|piece| piece.in_file.contains(&offset)) else {
-            return Err(io::Error::new(io::ErrorKind::Unsupported, "this part was not kept when the archive was read"));
+            return Err(io::Error::new(
+                io::ErrorKind::Unsupported,
+                "this part was not kept when the archive was read",
+            ));
         };
         let length = (piece.in_file.end - offset).min(buffer.len() as u64) as usize;
-        let (buffer, position) = (&mut buffer[..length], piece.start + (offset - piece.in_file.start));
+        let (buffer, position) = (
+            &mut buffer[..length],
+            piece.start + (offset - piece.in_file.start),
+        );
         let read = match piece.volume {
             Volume::Spool => self.spool.read_at(buffer, position)?,
             Volume::File(file) => self.files[usize::from(file)].read_at(buffer, position)?,
             Volume::Zeros => io::Read::read(&mut io::repeat(0), buffer)?,
         };
-        if read == 0 { Err(io::Error::other("the archive has shrunk since it was opened")) } else { Ok(read) }
+        if read == 0 {
+            Err(io::Error::other(
+                "the archive has shrunk since it was opened",
+            ))
+        } else {
+            Ok(read)
+        }
     }
 }

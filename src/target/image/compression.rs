@@ -50,8 +50,14 @@ impl Compression {
 /// The input itself if it is not compressed.
 pub fn expand(mut input: Input<'_>) -> io::Result<Input<'_>> {
     let start = input.peek(entries::BLOCK)?;
-    let compression = if entries::is_header(start) { None } else { Compression::of(start) };
-    let Some(compression) = compression else { return Ok(input) };
+    let compression = if entries::is_header(start) {
+        None
+    } else {
+        Compression::of(start)
+    };
+    let Some(compression) = compression else {
+        return Ok(input);
+    };
     let meter = input.meter;
     let mut decoder = match compression {
         Compression::Gzip => Decoder::Gzip(Some(Box::new(GzDecoder::new(input)))),
@@ -68,7 +74,9 @@ pub fn expand(mut input: Input<'_>) -> io::Result<Input<'_>> {
         }
     };
     let read = move |buffer: &mut [u8]| {
-        let length = decoder.read(buffer).map_err(|error| decoder.explain(compression, error))?;
+        let length = decoder
+            .read(buffer)
+            .map_err(|error| decoder.explain(compression, error))?;
         meter.count_expanded(length)?;
         Ok(length)
     };
@@ -117,11 +125,16 @@ impl Decoder<'_> {
         let ran_out = input.ran_out();
         match (input.fill_buf(), error.kind()) {
             (Err(cause), _) => cause,
-            (_, io::ErrorKind::OutOfMemory) => {
-                limits::exceeded(format!("{} MiB for the {} window", MAX_WINDOW_BYTES >> 20, compression.name()))
-            }
+            (_, io::ErrorKind::OutOfMemory) => limits::exceeded(format!(
+                "{} MiB for the {} window",
+                MAX_WINDOW_BYTES >> 20,
+                compression.name()
+            )),
             _ if ran_out => input::cut_short(),
-            _ => input::corrupt(format!("its {} data does not decode ({error})", compression.name())),
+            _ => input::corrupt(format!(
+                "its {} data does not decode ({error})",
+                compression.name()
+            )),
         }
     }
 }
@@ -133,7 +146,13 @@ fn read_gzip(member: &mut Option<Box<GzDecoder<Input>>>, buffer: &mut [u8]) -> i
             return Ok(length);
         }
         let has_more = decoder.get_mut().skip_zeros(entries::MAX_PADDING)?;
-        *member = if has_more { member.take().map(|done| Box::new(GzDecoder::new(done.into_inner()))) } else { None };
+        *member = if has_more {
+            member
+                .take()
+                .map(|done| Box::new(GzDecoder::new(done.into_inner())))
+        } else {
+            None
+        };
     }
     Ok(0)
 }
@@ -146,10 +165,15 @@ fn read_zstd(input: &mut Input, frame: &mut FrameDecoder, buffer: &mut [u8]) -> 
     };
     while frame.can_collect() == 0 {
         if !frame.is_finished() {
-            frame.decode_blocks(&mut *input, BlockDecodingStrategy::UptoBlocks(1)).map_err(failure)?;
+            frame
+                .decode_blocks(&mut *input, BlockDecodingStrategy::UptoBlocks(1))
+                .map_err(failure)?;
             continue;
         }
-        if frame.get_checksum_from_data().is_some_and(|stated| Some(stated) != frame.get_calculated_checksum()) {
+        if frame
+            .get_checksum_from_data()
+            .is_some_and(|stated| Some(stated) != frame.get_calculated_checksum())
+        {
             return Err(io::Error::other("wrong checksum"));
         }
         if !input.skip_zeros(entries::MAX_PADDING)? {

@@ -53,25 +53,37 @@ pub struct Entries<'r> {
 
 pub fn is_header(block: &[u8]) -> bool {
     let sum = |value: fn(&u8) -> i32| {
-        block.iter().map(value).sum::<i32>() - block[CHECKSUM].iter().map(value).sum::<i32>() + 8 * i32::from(b' ')
+        block.iter().map(value).sum::<i32>() - block[CHECKSUM].iter().map(value).sum::<i32>()
+            + 8 * i32::from(b' ')
     };
     // Some old writers summed signed bytes.
-    let matches = |stated: i32| stated == sum(|byte| i32::from(*byte)) || stated == sum(|byte| i32::from(*byte as i8));
-    block.len() == BLOCK && number(&block[CHECKSUM]).ok().and_then(|stated| stated.try_into().ok()).is_some_and(matches)
+    let matches = |stated: i32| {
+        stated == sum(|byte| i32::from(*byte)) || stated == sum(|byte| i32::from(*byte as i8))
+    };
+    block.len() == BLOCK
+        && number(&block[CHECKSUM])
+            .ok()
+            .and_then(|stated| stated.try_into().ok())
+            .is_some_and(matches)
 }
 
 /// Octal, or GNU's base 256. A blank field is zero.
 pub fn number(field: &[u8]) -> io::Result<u64> {
     let value = match field {
-        [0x80, rest @ ..] => rest.iter().try_fold(0u64, |value, byte| Some(value.checked_mul(256)? | u64::from(*byte))),
-        _ => (until_nul(field).trim_ascii().iter())
-            .try_fold(0, |value, digit| Some(value << 3 | u64::from(char::from(*digit).to_digit(8)?))),
+        [0x80, rest @ ..] => rest.iter().try_fold(0u64, |value, byte| {
+            Some(value.checked_mul(256)? | u64::from(*byte))
+        }),
+        _ => (until_nul(field).trim_ascii().iter()).try_fold(0, |value, digit| {
+            Some(value << 3 | u64::from(char::from(*digit).to_digit(8)?))
+        }),
     };
     value.ok_or_else(|| input::corrupt("a tar header holds a bad number"))
 }
 
 pub fn decimal(digits: &[u8]) -> io::Result<u64> {
-    let value = str::from_utf8(digits).ok().and_then(|digits| digits.parse().ok());
+    let value = str::from_utf8(digits)
+        .ok()
+        .and_then(|digits| digits.parse().ok());
     value.ok_or_else(|| input::corrupt("an extended tar header holds a bad number"))
 }
 
@@ -94,7 +106,8 @@ pub fn clean_path(path: &[u8], clean: &mut Vec<u8>) {
     }
 }
 
-const NO_ARCHIVE: &str = "it is not a tar archive, nor a disk image of a known kind; it may be encrypted";
+const NO_ARCHIVE: &str =
+    "it is not a tar archive, nor a disk image of a known kind; it may be encrypted";
 
 fn not_an_archive(start: &[u8]) -> io::Error {
     let cause = match start {
@@ -109,7 +122,12 @@ fn not_an_archive(start: &[u8]) -> io::Error {
 
 impl<'r> Entries<'r> {
     pub fn new(input: Input<'r>) -> Self {
-        Self { input, entry: Entry::default(), has_end_mark: false, data_end: 0 }
+        Self {
+            input,
+            entry: Entry::default(),
+            has_end_mark: false,
+            data_end: 0,
+        }
     }
 
     /// Moves to the next entry, if there is one, and leaves the input at its data.
@@ -117,7 +135,11 @@ impl<'r> Entries<'r> {
         let mut overrides = Overrides::default();
         for extensions in 0..=MAX_EXTENSIONS_PER_ENTRY {
             let Some(header) = self.header()? else {
-                return if extensions == 0 || self.has_end_mark { Ok(false) } else { Err(input::cut_short()) };
+                return if extensions == 0 || self.has_end_mark {
+                    Ok(false)
+                } else {
+                    Err(input::cut_short())
+                };
             };
             let size = number(&header.as_old().size)?;
             match header.as_old().linkflag[0] {
@@ -126,11 +148,17 @@ impl<'r> Entries<'r> {
                 b'x' | b'X' => overrides.read_pax(&self.extension(size)?)?,
                 // A global header or a volume label.
                 b'g' | b'V' => drop(self.extension(size)?),
-                b'M' => return Err(io::Error::other("it is one volume of a multi-volume archive")),
+                b'M' => {
+                    return Err(io::Error::other(
+                        "it is one volume of a multi-volume archive",
+                    ));
+                }
                 _ => return self.describe(&header, size, overrides).map(|()| true),
             }
         }
-        Err(limits::exceeded(format!("{MAX_EXTENSIONS_PER_ENTRY} extended headers for one entry")))
+        Err(limits::exceeded(format!(
+            "{MAX_EXTENSIONS_PER_ENTRY} extended headers for one entry"
+        )))
     }
 
     fn header(&mut self) -> io::Result<Option<Header>> {
@@ -151,7 +179,9 @@ impl<'r> Entries<'r> {
             BLOCK if block.iter().all(|byte| *byte == 0) => self.finish(position).map(|()| None),
             _ if position == 0 => Err(not_an_archive(block)),
             0 => Ok(None),
-            BLOCK => Err(input::corrupt(format!("the tar header at byte {position} has a wrong checksum"))),
+            BLOCK => Err(input::corrupt(format!(
+                "the tar header at byte {position} has a wrong checksum"
+            ))),
             _ => Err(input::cut_short()),
         }
     }
@@ -161,34 +191,54 @@ impl<'r> Entries<'r> {
         self.has_end_mark = true;
         match self.input.skip_zeros(MAX_PADDING)? {
             true if position == 0 => Err(io::Error::other(NO_ARCHIVE)),
-            true => Err(input::corrupt(format!("data follows the end mark at byte {position}"))),
+            true => Err(input::corrupt(format!(
+                "data follows the end mark at byte {position}"
+            ))),
             false => Ok(()),
         }
     }
 
     fn expect_data(&mut self, size: u64) -> io::Result<()> {
-        let end = self.input.position().checked_add(size).filter(|end| i64::try_from(*end).is_ok());
+        let end = self
+            .input
+            .position()
+            .checked_add(size)
+            .filter(|end| i64::try_from(*end).is_ok());
         self.data_end = end.ok_or_else(|| input::corrupt("an entry has an impossible size"))?;
         Ok(())
     }
 
     fn extension(&mut self, size: u64) -> io::Result<Vec<u8>> {
         if size > MAX_EXTENSION_BYTES {
-            return Err(limits::exceeded(format!("{} MiB for an extended tar header", MAX_EXTENSION_BYTES >> 20)));
+            return Err(limits::exceeded(format!(
+                "{} MiB for an extended tar header",
+                MAX_EXTENSION_BYTES >> 20
+            )));
         }
         self.input.meter.count_extension(size)?;
         self.expect_data(size)?;
         let mut bytes = Vec::with_capacity(size as usize);
-        self.input.copy(size, &mut |piece| io::Write::write_all(&mut bytes, piece))?;
+        self.input
+            .copy(size, &mut |piece| io::Write::write_all(&mut bytes, piece))?;
         Ok(bytes)
     }
 
     fn describe(&mut self, header: &Header, size: u64, mut overrides: Overrides) -> io::Result<()> {
         let fields = header.as_old();
-        let path = overrides.sparse.path.take().or(overrides.path).map_or_else(|| header.path_bytes(), Into::into);
-        let (path, link) = (until_nul(&path), until_nul(overrides.link.as_deref().unwrap_or(&fields.linkname)));
+        let path = overrides
+            .sparse
+            .path
+            .take()
+            .or(overrides.path)
+            .map_or_else(|| header.path_bytes(), Into::into);
+        let (path, link) = (
+            until_nul(&path),
+            until_nul(overrides.link.as_deref().unwrap_or(&fields.linkname)),
+        );
         if path.len().max(link.len()) > MAX_PATH_BYTES {
-            return Err(limits::exceeded(format!("{MAX_PATH_BYTES} bytes for a path")));
+            return Err(limits::exceeded(format!(
+                "{MAX_PATH_BYTES} bytes for a path"
+            )));
         }
         let flag = fields.linkflag[0];
         let entry = &mut self.entry;
@@ -213,18 +263,31 @@ impl<'r> Entries<'r> {
         entry.gid = narrow(overrides.gid.map_or_else(|| number(&fields.gid), Ok)?);
         if matches!(flag, b'3' | b'4') {
             let (major, minor) = header.as_bytes()[329..345].split_at(8);
-            entry.device = DeviceNumber { major: narrow(number(major)?), minor: narrow(number(minor)?) };
+            entry.device = DeviceNumber {
+                major: narrow(number(major)?),
+                minor: narrow(number(minor)?),
+            };
         }
 
-        let stored = if matches!(flag, b'1'..=b'6') { 0 } else { overrides.size.unwrap_or(size) };
+        let stored = if matches!(flag, b'1'..=b'6') {
+            0
+        } else {
+            overrides.size.unwrap_or(size)
+        };
         let gnu_map = match header.as_gnu() {
             Some(gnu) if flag == b'S' => Some(super::sparse::read_gnu_map(gnu, &mut self.input)?),
             _ => None,
         };
         self.expect_data(stored)?;
-        let map = if gnu_map.is_some() { gnu_map } else { overrides.sparse.finish(&mut self.input)? };
+        let map = if gnu_map.is_some() {
+            gnu_map
+        } else {
+            overrides.sparse.finish(&mut self.input)?
+        };
         self.entry.size = map.as_ref().map_or(stored, |map| map.size);
-        self.entry.segments.set(map, self.input.position()..self.data_end)
+        self.entry
+            .segments
+            .set(map, self.input.position()..self.data_end)
     }
 }
 
@@ -235,8 +298,10 @@ impl Overrides {
         while !matches!(records, [] | [0, ..]) {
             let space = memchr::memchr(b' ', records).ok_or_else(malformed)?;
             let length = usize::try_from(decimal(&records[..space])?).map_err(|_| malformed())?;
-            let record =
-                records.get(space + 1..length).and_then(|rest| rest.strip_suffix(b"\n")).ok_or_else(malformed)?;
+            let record = records
+                .get(space + 1..length)
+                .and_then(|rest| rest.strip_suffix(b"\n"))
+                .ok_or_else(malformed)?;
             let equals = memchr::memchr(b'=', record).ok_or_else(malformed)?;
             match (&record[..equals], &record[equals + 1..]) {
                 (_, b"") => {}

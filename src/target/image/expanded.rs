@@ -14,13 +14,20 @@ const RUN: usize = 16 * PAGE;
 
 pub fn medium(mut input: Input) -> io::Result<Medium> {
     if let Some((file, start)) = input.in_place() {
-        return Ok(Medium::new(file.try_clone()?, start, file.metadata()?.len() - start));
+        return Ok(Medium::new(
+            file.try_clone()?,
+            start,
+            file.metadata()?.len() - start,
+        ));
     }
     let (temporary, meter) = (Temporary::create(&Temporary::directories())?, input.meter);
     loop {
         let mut offset = input.position();
         let run = input.peek(RUN)?;
-        let pages = Vec::from_iter(run.chunks(PAGE).map(|page| (page.len(), *page == [0; PAGE][..page.len()])));
+        let pages = Vec::from_iter(
+            run.chunks(PAGE)
+                .map(|page| (page.len(), *page == [0; PAGE][..page.len()])),
+        );
         let (length, mut at) = (run.len(), 0);
         for alike in pages.chunk_by(|a, b| a.1 == b.1) {
             let bytes: usize = alike.iter().map(|(bytes, _)| bytes).sum();

@@ -40,12 +40,23 @@ pub fn cut_short() -> io::Error {
 }
 
 pub fn corrupt(cause: impl std::fmt::Display) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, format!("it is corrupt: {cause}"))
+    io::Error::new(
+        io::ErrorKind::InvalidData,
+        format!("it is corrupt: {cause}"),
+    )
 }
 
 impl<'r> Input<'r> {
     fn new(origin: Origin<'r>, meter: &'r Meter) -> Self {
-        Self { origin, meter, buffer: vec![0; BUFFER], unread: 0..0, position: 0, ran_out: false, failure: None }
+        Self {
+            origin,
+            meter,
+            buffer: vec![0; BUFFER],
+            unread: 0..0,
+            position: 0,
+            ran_out: false,
+            failure: None,
+        }
     }
 
     pub fn file(file: Rc<File>, range: Range<u64>, meter: &'r Meter) -> Self {
@@ -89,17 +100,27 @@ impl<'r> Input<'r> {
             let result = match &mut self.origin {
                 Origin::File { file, range } => {
                     let offset = range.start + self.position + self.unread.end as u64;
-                    let length = range.end.saturating_sub(offset).min(from_file.min(space.len()) as u64);
-                    file.read_at(&mut space[..length as usize], offset).inspect(|read| self.meter.count_read(*read))
+                    let length = range
+                        .end
+                        .saturating_sub(offset)
+                        .min(from_file.min(space.len()) as u64);
+                    file.read_at(&mut space[..length as usize], offset)
+                        .inspect(|read| self.meter.count_read(*read))
                 }
-                Origin::Pipe(pipe) => pipe.read(space).inspect(|read| self.meter.count_read(*read)),
+                Origin::Pipe(pipe) => pipe
+                    .read(space)
+                    .inspect(|read| self.meter.count_read(*read)),
                 Origin::Derived(stream) => stream.read(space),
             };
-            if !result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::Interrupted) {
+            if !result
+                .as_ref()
+                .is_err_and(|error| error.kind() == io::ErrorKind::Interrupted)
+            {
                 break result;
             }
         };
-        let length = result.inspect_err(|error| self.failure = Some((error.kind(), error.to_string())))?;
+        let length =
+            result.inspect_err(|error| self.failure = Some((error.kind(), error.to_string())))?;
         self.unread.end += length;
         Ok(length > 0)
     }
@@ -111,7 +132,11 @@ impl<'r> Input<'r> {
     }
 
     /// Hands the next `length` bytes to `sink`, in pieces.
-    pub fn copy(&mut self, mut length: u64, sink: &mut dyn FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
+    pub fn copy(
+        &mut self,
+        mut length: u64,
+        sink: &mut dyn FnMut(&[u8]) -> io::Result<()>,
+    ) -> io::Result<()> {
         while length > 0 {
             let available = self.fill_buf()?;
             let piece = length.min(available.len() as u64) as usize;
@@ -126,7 +151,9 @@ impl<'r> Input<'r> {
     }
 
     pub fn skip_to(&mut self, position: u64) -> io::Result<()> {
-        let length = position.checked_sub(self.position).ok_or_else(|| corrupt("its entries overlap"))?;
+        let length = position
+            .checked_sub(self.position)
+            .ok_or_else(|| corrupt("its entries overlap"))?;
         match &self.origin {
             Origin::File { range, .. } if position > range.end - range.start => {
                 self.ran_out = true;
@@ -145,7 +172,10 @@ impl<'r> Input<'r> {
         let end = self.position.saturating_add(limit);
         while self.position < end {
             let available = self.fill_buf()?;
-            let (length, other) = (available.len(), available.iter().position(|byte| *byte != 0));
+            let (length, other) = (
+                available.len(),
+                available.iter().position(|byte| *byte != 0),
+            );
             self.consume(other.unwrap_or(length));
             if length == 0 || other.is_some() {
                 return Ok(other.is_some());

@@ -45,8 +45,8 @@ impl Keeper {
             true
         } else if elf::has_magic(head) {
             // The name may be only the first of several hard links, so a library is known by its header.
-            let is_library =
-                Layout::of_header(head, size).is_ok_and(|layout| layout.is_shared()) && !path.contains("bin/");
+            let is_library = Layout::of_header(head, size).is_ok_and(|layout| layout.is_shared())
+                && !path.contains("bin/");
             is_library && size <= MAX_LIBRARY_BYTES && afford(&mut self.spare_for_libraries, size)
         } else {
             size <= MAX_TEXT_BYTES && !head.contains(&0) && afford(&mut self.spare_for_text, size)
@@ -62,20 +62,33 @@ impl Keeper {
         into: &mut Catalog,
     ) -> io::Result<Data> {
         let mut head = Vec::with_capacity(PAGE as usize);
-        entry.segments.copy(input, 0..PAGE, &mut |piece| io::Write::write_all(&mut head, piece))?;
+        entry.segments.copy(input, 0..PAGE, &mut |piece| {
+            io::Write::write_all(&mut head, piece)
+        })?;
         let path = format!("/{}", text::from_bytes(&entry.path));
         let start = into.spool.end();
         if in_any_case || self.wants_whole(&path, entry.size, &head) {
             into.spool.append(&head)?;
-            entry.segments.copy(input, PAGE..entry.size, &mut |piece| into.spool.append(piece))?;
-            Ok(Data::Whole { volume: Volume::Spool, start })
+            entry.segments.copy(input, PAGE..entry.size, &mut |piece| {
+                into.spool.append(piece)
+            })?;
+            Ok(Data::Whole {
+                volume: Volume::Spool,
+                start,
+            })
         } else if elf::has_magic(&head) {
-            let pieces = self.stage.keep_tables(entry, &head, input, &mut into.spool)?;
+            let pieces = self
+                .stage
+                .keep_tables(entry, &head, input, &mut into.spool)?;
             into.add_pieces(pieces)
         } else if path::name(&path).contains(".so") || path.contains("bin/") {
             // Enough to say what a supposed library or program really is.
             into.spool.append(&head)?;
-            into.add_pieces([Piece { in_file: 0..head.len() as u64, volume: Volume::Spool, start }])
+            into.add_pieces([Piece {
+                in_file: 0..head.len() as u64,
+                volume: Volume::Spool,
+                start,
+            }])
         } else {
             Ok(Data::Nothing)
         }

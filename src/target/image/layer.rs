@@ -15,8 +15,9 @@ use crate::target::Wanted;
 use crate::tree::Kind;
 
 /// Any of these at the top shows that an archive is a root file system, and not an image that holds one.
-pub const ROOT_DIRECTORIES: [&str; 10] =
-    ["bin", "dev", "etc", "lib", "ostree", "sbin", "system", "usr", "var", "vendor"];
+pub const ROOT_DIRECTORIES: [&str; 10] = [
+    "bin", "dev", "etc", "lib", "ostree", "sbin", "system", "usr", "var", "vendor",
+];
 /// As in `blobs/sha256/DIGEST`.
 const MAX_MEMBER_DEPTH: usize = 3;
 
@@ -39,13 +40,19 @@ impl Layer {
         if self.has_end_mark {
             return Ok(());
         }
-        Err(io::Error::new(io::ErrorKind::UnexpectedEof, "it is cut short: the tar end mark is missing"))
+        Err(io::Error::new(
+            io::ErrorKind::UnexpectedEof,
+            "it is cut short: the tar end mark is missing",
+        ))
     }
 }
 
 impl Reader {
     pub fn new(wanted: &Wanted) -> Self {
-        Self { catalog: Catalog::new(), keeper: Keeper::new(wanted) }
+        Self {
+            catalog: Catalog::new(),
+            keeper: Keeper::new(wanted),
+        }
     }
 
     pub fn read_layer(&mut self, input: Input) -> io::Result<Layer> {
@@ -62,13 +69,22 @@ impl Reader {
 
     fn read(&mut self, input: Input, mut inner: Option<&mut InnerLayers>) -> io::Result<Layer> {
         let mut entries = Entries::new(input);
-        let in_place = entries.input.in_place().map(|(file, start)| (self.catalog.add_file(file), start));
+        let in_place = entries
+            .input
+            .in_place()
+            .map(|(file, start)| (self.catalog.add_file(file), start));
         let mut records = Vec::new();
         while entries.advance()? {
             let Entries { entry, input, .. } = &mut entries;
             let parts = || entry.path.split(|byte| *byte == b'/');
-            inner.take_if(|_| ROOT_DIRECTORIES.iter().any(|name| parts().next() == Some(name.as_bytes())));
-            let has_room = inner.as_ref().is_some_and(|inner| inner.len() < MAX_INNER_LAYERS);
+            inner.take_if(|_| {
+                ROOT_DIRECTORIES
+                    .iter()
+                    .any(|name| parts().next() == Some(name.as_bytes()))
+            });
+            let has_room = inner
+                .as_ref()
+                .is_some_and(|inner| inner.len() < MAX_INNER_LAYERS);
             let may_be_member = inner.is_some() && parts().count() <= MAX_MEMBER_DEPTH;
             let mut layer = None;
             let contents = match in_place {
@@ -81,7 +97,8 @@ impl Reader {
                 }
                 None => {
                     let may_be_document = may_be_member && entry.size <= MAX_DOCUMENT_BYTES;
-                    self.keeper.keep(entry, input, may_be_document, &mut self.catalog)?
+                    self.keeper
+                        .keep(entry, input, may_be_document, &mut self.catalog)?
                 }
             };
             let id = self.catalog.add(entry, contents)?;
@@ -90,7 +107,10 @@ impl Reader {
                 inner.insert(id, layer);
             }
         }
-        Ok(Layer { records, has_end_mark: entries.has_end_mark })
+        Ok(Layer {
+            records,
+            has_end_mark: entries.has_end_mark,
+        })
     }
 
     /// Notes where a file lies in a plain archive that begins at `base`. Nothing is copied.
@@ -101,14 +121,28 @@ impl Reader {
             start: base + segment.stored_at.unwrap_or(0),
         };
         match &entry.segments.0[..] {
-            [Segment { stored_at: Some(start), .. }] => Ok(Data::Whole { volume, start: base + start }),
+            [
+                Segment {
+                    stored_at: Some(start),
+                    ..
+                },
+            ] => Ok(Data::Whole {
+                volume,
+                start: base + start,
+            }),
             segments => self.catalog.add_pieces(segments.iter().map(piece)),
         }
     }
 }
 
 fn looks_like_layer(entry: &Entry, input: &mut Input) -> io::Result<bool> {
-    let is_dense = matches!(entry.segments.0[..], [Segment { stored_at: Some(_), .. }]);
+    let is_dense = matches!(
+        entry.segments.0[..],
+        [Segment {
+            stored_at: Some(_),
+            ..
+        }]
+    );
     let start = input.peek(entry.size.min(entries::BLOCK as u64) as usize)?;
     Ok(is_dense && (entries::is_header(start) || Compression::of(start).is_some()))
 }

@@ -37,7 +37,10 @@ pub const MAX_SPOOL_BYTES: u64 = 2 << 30;
 pub const MAX_STAGED_BYTES: u64 = 512 << 20;
 
 pub fn exceeded(what: String) -> io::Error {
-    io::Error::new(io::ErrorKind::QuotaExceeded, format!("it exceeds the limit of {what}"))
+    io::Error::new(
+        io::ErrorKind::QuotaExceeded,
+        format!("it exceeds the limit of {what}"),
+    )
 }
 
 pub fn too_many_entries() -> io::Error {

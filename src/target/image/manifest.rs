@@ -12,7 +12,10 @@ use crate::text;
 
 pub const DOCKER_MANIFEST: &str = "manifest.json";
 pub const OCI_INDEX: &str = "index.json";
-const NAME_ANNOTATIONS: [&str; 2] = ["io.containerd.image.name", "org.opencontainers.image.ref.name"];
+const NAME_ANNOTATIONS: [&str; 2] = [
+    "io.containerd.image.name",
+    "org.opencontainers.image.ref.name",
+];
 
 pub struct LayerFile {
     pub name: String,
@@ -86,7 +89,12 @@ struct Candidate {
 
 impl Platform {
     fn name(&self) -> String {
-        let parts = ["linux"].into_iter().chain(self.architecture.iter().chain(&self.variant).map(String::as_str));
+        let parts = ["linux"].into_iter().chain(
+            self.architecture
+                .iter()
+                .chain(&self.variant)
+                .map(String::as_str),
+        );
         text::shorten(&parts.collect::<Vec<_>>().join("/"), 100)
     }
 
@@ -94,13 +102,17 @@ impl Platform {
     fn is(&self, wanted: &str) -> bool {
         let wanted = wanted.trim_start_matches("linux/");
         let (architecture, variant) = wanted.split_once('/').unwrap_or((wanted, ""));
-        let has_variant = variant.is_empty() || self.variant.as_deref().is_none_or(|own| own == variant);
+        let has_variant =
+            variant.is_empty() || self.variant.as_deref().is_none_or(|own| own == variant);
         has_variant && self.architecture.as_deref() == Some(in_dockers_words(architecture))
     }
 }
 
 fn lacks_platform(wanted: &str, present: Vec<String>) -> anyhow::Error {
-    anyhow!("it has no image for {wanted}, only for {}", text::and_list(text::unique(present)))
+    anyhow!(
+        "it has no image for {wanted}, only for {}",
+        text::and_list(text::unique(present))
+    )
 }
 
 impl Descriptor {
@@ -110,16 +122,22 @@ impl Descriptor {
 
     /// Attestations are marked `unknown/unknown`.
     fn is_for_linux(&self) -> bool {
-        self.platform.as_ref().is_none_or(|platform| is_linux(&platform.os))
+        self.platform
+            .as_ref()
+            .is_none_or(|platform| is_linux(&platform.os))
     }
 
     fn name(&self) -> Option<String> {
-        NAME_ANNOTATIONS.iter().find_map(|key| self.annotations.as_ref()?.get(*key).cloned())
+        NAME_ANNOTATIONS
+            .iter()
+            .find_map(|key| self.annotations.as_ref()?.get(*key).cloned())
     }
 
     /// Signatures and other artifacts have manifests too, with a configuration or layers of their own types.
     fn has_type(&self, marks: &[&str]) -> bool {
-        self.media_type.as_ref().is_none_or(|stated| marks.iter().any(|mark| stated.contains(mark)))
+        self.media_type
+            .as_ref()
+            .is_none_or(|stated| marks.iter().any(|mark| stated.contains(mark)))
     }
 }
 
@@ -141,9 +159,21 @@ fn in_dockers_words(architecture: &str) -> &str {
 
 /// A gate that examined one image of several would pass the others unseen.
 fn several(names: &[&str]) -> anyhow::Error {
-    let shown: Vec<_> = names.iter().take(8).map(|name| text::printable(&text::shorten(name, 100))).collect();
-    let more = if names.len() > shown.len() { ", ..." } else { "" };
-    anyhow!("it holds {} images ({}{more}); save the one to examine by itself", names.len(), shown.join(", "))
+    let shown: Vec<_> = names
+        .iter()
+        .take(8)
+        .map(|name| text::printable(&text::shorten(name, 100)))
+        .collect();
+    let more = if names.len() > shown.len() {
+        ", ..."
+    } else {
+        ""
+    };
+    anyhow!(
+        "it holds {} images ({}{more}); save the one to examine by itself",
+        names.len(),
+        shown.join(", ")
+    )
 }
 
 /// Docker 25 and later write both forms. Only `manifest.json` always names the image that was saved.
@@ -151,7 +181,12 @@ pub fn choose(store: &mut Store, platform: Option<&str>) -> Result<Image> {
     if store.has(DOCKER_MANIFEST)? {
         let image = from_docker_manifest(store, platform);
         // containerd's store names one platform there, even one whose layers it does not have.
-        let is_whole = |image: &Image| image.layers.iter().all(|layer| store.has(&layer.name).unwrap_or(false));
+        let is_whole = |image: &Image| {
+            image
+                .layers
+                .iter()
+                .all(|layer| store.has(&layer.name).unwrap_or(false))
+        };
         let is_usable = image.as_ref().is_ok_and(is_whole);
         if !is_usable
             && store.has(OCI_INDEX)?
@@ -170,7 +205,10 @@ pub fn choose(store: &mut Store, platform: Option<&str>) -> Result<Image> {
 fn settings(store: &mut Store, config: &str) -> Result<Settings> {
     let config: Config = store.document(config)?;
     if !is_linux(&config.os) {
-        bail!("it is an image for {}, not for Linux", text::printable(&config.os.unwrap_or_default()));
+        bail!(
+            "it is an image for {}, not for Linux",
+            text::printable(&config.os.unwrap_or_default())
+        );
     }
     Ok(config.config.unwrap_or_default())
 }
@@ -180,50 +218,99 @@ fn from_docker_manifest(store: &mut Store, platform: Option<&str>) -> Result<Ima
     let mut seen = HashSet::new();
     images.retain(|image| seen.insert(image.config.clone()));
     if let Some(wanted) = platform {
-        let platforms = images.iter().map(|image| store.document(&image.config)).collect::<Result<Vec<Platform>>>()?;
-        images = images.into_iter().zip(&platforms).filter(|(_, own)| own.is(wanted)).map(|(image, _)| image).collect();
+        let platforms = images
+            .iter()
+            .map(|image| store.document(&image.config))
+            .collect::<Result<Vec<Platform>>>()?;
+        images = images
+            .into_iter()
+            .zip(&platforms)
+            .filter(|(_, own)| own.is(wanted))
+            .map(|(image, _)| image)
+            .collect();
         if images.is_empty() {
-            return Err(lacks_platform(wanted, platforms.iter().map(Platform::name).collect()));
+            return Err(lacks_platform(
+                wanted,
+                platforms.iter().map(Platform::name).collect(),
+            ));
         }
     }
     if images.len() > 1 {
-        let names = images.iter().map(|image| image.repo_tags.iter().flatten().next().unwrap_or(&image.config));
+        let names = images.iter().map(|image| {
+            image
+                .repo_tags
+                .iter()
+                .flatten()
+                .next()
+                .unwrap_or(&image.config)
+        });
         return Err(several(&names.map(String::as_str).collect::<Vec<_>>()));
     }
-    let image = images.pop().with_context(|| format!("its {DOCKER_MANIFEST} names no image"))?;
+    let image = images
+        .pop()
+        .with_context(|| format!("its {DOCKER_MANIFEST} names no image"))?;
     let sources = image.layer_sources.unwrap_or_default();
-    let sizes: BTreeMap<_, _> = sources.values().filter_map(|source| Some((source.path(), source.size?))).collect();
-    let layers = image.layers.into_iter().flatten().map(|name| LayerFile { size: sizes.get(&name).copied(), name });
-    Ok(Image { layers: layers.collect(), settings: settings(store, &image.config)?, chosen_platform: None })
+    let sizes: BTreeMap<_, _> = sources
+        .values()
+        .filter_map(|source| Some((source.path(), source.size?)))
+        .collect();
+    let layers = image.layers.into_iter().flatten().map(|name| LayerFile {
+        size: sizes.get(&name).copied(),
+        name,
+    });
+    Ok(Image {
+        layers: layers.collect(),
+        settings: settings(store, &image.config)?,
+        chosen_platform: None,
+    })
 }
 
 fn from_oci_index(store: &mut Store, platform: Option<&str>) -> Result<Image> {
     let mut candidates = candidates(store)?;
     let mut seen = HashSet::new();
     candidates.retain(|candidate| seen.insert(candidate.config.clone()));
-    let names = text::unique(candidates.iter().filter_map(|candidate| candidate.name.as_deref()));
+    let names = text::unique(
+        candidates
+            .iter()
+            .filter_map(|candidate| candidate.name.as_deref()),
+    );
     if names.len() > 1 {
         return Err(several(&names));
     }
-    let native = candidates.iter().find(|candidate| candidate.platform.is(std::env::consts::ARCH));
+    let native = candidates
+        .iter()
+        .find(|candidate| candidate.platform.is(std::env::consts::ARCH));
     let present = text::unique(candidates.iter().map(|candidate| candidate.platform.name()));
     let chosen = match platform {
         Some(wanted) => candidates
             .iter()
             .find(|it| it.platform.is(wanted))
             .ok_or_else(|| lacks_platform(wanted, present.clone()))?,
-        None => native.or(candidates.first()).context("its index names no image for Linux")?,
+        None => native
+            .or(candidates.first())
+            .context("its index names no image for Linux")?,
     };
-    let chosen_platform =
-        (present.len() > 1).then(|| format!("{} of {} platforms", chosen.platform.name(), present.len()));
-    let rivals = candidates.iter().filter(|other| other.platform == chosen.platform);
-    let rivals: Vec<&str> = rivals.map(|rival| rival.name.as_deref().unwrap_or(&rival.manifest)).collect();
+    let chosen_platform = (present.len() > 1)
+        .then(|| format!("{} of {} platforms", chosen.platform.name(), present.len()));
+    let rivals = candidates
+        .iter()
+        .filter(|other| other.platform == chosen.platform);
+    let rivals: Vec<&str> = rivals
+        .map(|rival| rival.name.as_deref().unwrap_or(&rival.manifest))
+        .collect();
     if rivals.len() > 1 {
         return Err(several(&rivals));
     }
     let manifest: OciManifest = store.document(&chosen.manifest)?;
-    let layers = manifest.layers.iter().flatten().map(|layer| LayerFile { name: layer.path(), size: layer.size });
-    Ok(Image { layers: layers.collect(), settings: settings(store, &chosen.config)?, chosen_platform })
+    let layers = manifest.layers.iter().flatten().map(|layer| LayerFile {
+        name: layer.path(),
+        size: layer.size,
+    });
+    Ok(Image {
+        layers: layers.collect(),
+        settings: settings(store, &chosen.config)?,
+        chosen_platform,
+    })
 }
 
 /// In the index's order. Another platform's files are often left out, so a gap is an error only if all have one.
@@ -236,10 +323,19 @@ fn candidates(store: &mut Store) -> Result<Vec<Candidate>> {
             continue;
         }
         let manifest: OciManifest = store.document(&path)?;
-        for listed in manifest.manifests.into_iter().flatten().rev().filter(Descriptor::is_for_linux) {
+        for listed in manifest
+            .manifests
+            .into_iter()
+            .flatten()
+            .rev()
+            .filter(Descriptor::is_for_linux)
+        {
             if seen.insert(listed.path()) {
-                let (path, name) =
-                    (listed.path(), name.clone().or(listed.name().map(|name| text::shorten(&name, 256))));
+                let (path, name) = (
+                    listed.path(),
+                    name.clone()
+                        .or(listed.name().map(|name| text::shorten(&name, 256))),
+                );
                 pending.push((path, name, listed.platform));
             }
             if seen.len() > MAX_MANIFESTS {
@@ -248,12 +344,17 @@ fn candidates(store: &mut Store) -> Result<Vec<Candidate>> {
         }
         let layers = manifest.layers.unwrap_or_default();
         let is_image = |config: &Descriptor| {
-            config.has_type(&["image.config", "container.image"]) && layers.iter().all(|layer| layer.has_type(&["tar"]))
+            config.has_type(&["image.config", "container.image"])
+                && layers.iter().all(|layer| layer.has_type(&["tar"]))
         };
-        let Some(config) = manifest.config.filter(is_image).map(|config| config.path()) else { continue };
+        let Some(config) = manifest.config.filter(is_image).map(|config| config.path()) else {
+            continue;
+        };
         let mut gap = None;
-        for (role, file) in
-            layers.iter().map(|layer| ("layer", layer.path())).chain([("configuration", config.clone())])
+        for (role, file) in layers
+            .iter()
+            .map(|layer| ("layer", layer.path()))
+            .chain([("configuration", config.clone())])
         {
             if !store.has(&file)? {
                 gap = Some((role, file));
@@ -267,12 +368,20 @@ fn candidates(store: &mut Store) -> Result<Vec<Candidate>> {
         }
         let stated: Platform = store.document(&config)?;
         if is_linux(&stated.os) {
-            found.push(Candidate { name, manifest: path, platform: platform.unwrap_or(stated), config });
+            found.push(Candidate {
+                name,
+                manifest: path,
+                platform: platform.unwrap_or(stated),
+                config,
+            });
         }
     }
     match gaps.first() {
         Some((role, file)) if found.is_empty() => {
-            bail!("the {role} {} is missing", text::printable(&text::shorten(file, 200)))
+            bail!(
+                "the {role} {} is missing",
+                text::printable(&text::shorten(file, 200))
+            )
         }
         _ => Ok(found),
     }

@@ -27,7 +27,11 @@ impl Meter {
             read: Cell::new(0),
             expanded: Cell::new(0),
             extensions: Cell::new(0),
-            next_draw: Cell::new(io::stderr().is_terminal().then(|| Instant::now() + QUIET_START)),
+            next_draw: Cell::new(
+                io::stderr()
+                    .is_terminal()
+                    .then(|| Instant::now() + QUIET_START),
+            ),
             drawn_width: Cell::new(0),
         }
     }
@@ -35,7 +39,11 @@ impl Meter {
     /// Bytes taken from the file or pipe itself.
     pub fn count_read(&self, bytes: usize) {
         self.read.set(self.read.get() + bytes as u64);
-        if self.next_draw.get().is_some_and(|due| Instant::now() >= due) {
+        if self
+            .next_draw
+            .get()
+            .is_some_and(|due| Instant::now() >= due)
+        {
             self.draw();
         }
     }
@@ -43,16 +51,21 @@ impl Meter {
     /// Bytes that a decompressor or a hole in a sparse file gave.
     pub fn count_expanded(&self, bytes: usize) -> io::Result<()> {
         self.expanded.set(self.expanded.get() + bytes as u64);
-        if self.expanded.get() > FREE_EXPANSION_BYTES + self.read.get().saturating_mul(MAX_EXPANSION_RATIO) {
+        if self.expanded.get()
+            > FREE_EXPANSION_BYTES + self.read.get().saturating_mul(MAX_EXPANSION_RATIO)
+        {
             let free = FREE_EXPANSION_BYTES >> 30;
-            return Err(limits::exceeded(format!("expansion, {free} GiB plus {MAX_EXPANSION_RATIO} times its size")));
+            return Err(limits::exceeded(format!(
+                "expansion, {free} GiB plus {MAX_EXPANSION_RATIO} times its size"
+            )));
         }
         Ok(())
     }
 
     /// Expanded bytes that were zeros of a disk, and are not kept.
     pub fn forgive(&self, bytes: usize) {
-        self.expanded.set(self.expanded.get().saturating_sub(bytes as u64));
+        self.expanded
+            .set(self.expanded.get().saturating_sub(bytes as u64));
         self.count_read(0);
     }
 
@@ -60,7 +73,10 @@ impl Meter {
     pub fn count_extension(&self, bytes: u64) -> io::Result<()> {
         self.extensions.set(self.extensions.get() + bytes);
         if self.extensions.get() > MAX_ALL_EXTENSION_BYTES {
-            return Err(limits::exceeded(format!("{} MiB of extended tar headers", MAX_ALL_EXTENSION_BYTES >> 20)));
+            return Err(limits::exceeded(format!(
+                "{} MiB of extended tar headers",
+                MAX_ALL_EXTENSION_BYTES >> 20
+            )));
         }
         Ok(())
     }
@@ -68,7 +84,11 @@ impl Meter {
     fn draw(&self) {
         let read = self.read.get();
         let line = match self.total {
-            Some(total) => format!("Reading the archive: {} of {} MiB", read.min(total) >> 20, total >> 20),
+            Some(total) => format!(
+                "Reading the archive: {} of {} MiB",
+                read.min(total) >> 20,
+                total >> 20
+            ),
             None => format!("Reading the archive: {} MiB", read >> 20),
         };
         let _ = write!(io::stderr(), "\r{line}");

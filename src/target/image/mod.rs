@@ -45,8 +45,21 @@ use super::{Engines, Opening, Target, TargetKind, Wanted};
 use crate::tree::Tree;
 use crate::{path, text};
 
-const ARCHIVE_ENDINGS: [&str; 13] =
-    [".wic", ".img", ".ext4", ".squashfs", ".tar", ".gz", ".tgz", ".zst", ".tzst", ".xz", ".txz", ".bz2", ".oci"];
+const ARCHIVE_ENDINGS: [&str; 13] = [
+    ".wic",
+    ".img",
+    ".ext4",
+    ".squashfs",
+    ".tar",
+    ".gz",
+    ".tgz",
+    ".zst",
+    ".tzst",
+    ".xz",
+    ".txz",
+    ".bz2",
+    ".oci",
+];
 
 /// Reads a root file system from one tar stream, such as that of `docker export`.
 pub fn read_flat(archive: &mut dyn Read, wanted: &Wanted) -> Result<Box<dyn Tree>> {
@@ -58,29 +71,45 @@ pub fn read_flat(archive: &mut dyn Read, wanted: &Wanted) -> Result<Box<dyn Tree
 }
 
 /// Has any stream read, decompressed if it is compressed.
-pub fn expanded<T>(stream: &mut dyn Read, read: impl FnOnce(&mut dyn Read) -> Result<T>) -> Result<T> {
-    read(&mut compression::expand(Input::pipe(stream, &Meter::new(None)))?)
+pub fn expanded<T>(
+    stream: &mut dyn Read,
+    read: impl FnOnce(&mut dyn Read) -> Result<T>,
+) -> Result<T> {
+    read(&mut compression::expand(Input::pipe(
+        stream,
+        &Meter::new(None),
+    ))?)
 }
 
 impl Target {
     /// An archive, an OCI layout, `-` for standard input, or else the name of an engine's local image.
     pub fn image(source: &str, opening: &Opening) -> Result<Self> {
         let Opened { files, settings } = open(source, opening)?;
-        let mut target = Self { name: source.to_owned(), host: Some(Rc::new(Self::host())), ..files };
+        let mut target = Self {
+            name: source.to_owned(),
+            host: Some(Rc::new(Self::host())),
+            ..files
+        };
         if opening.partition.is_some() && (settings.is_some() || target.origin.parts.is_empty()) {
             bail!("{source} is no disk image, so it does not take --partition");
         } else if opening.platform.is_some() && settings.is_none() {
             bail!("{source} is no container image, so it does not take --platform");
         }
         let Some(settings) = settings else {
-            return target.deployed().with_context(|| format!("cannot examine {source}"));
+            return target
+                .deployed()
+                .with_context(|| format!("cannot examine {source}"));
         };
         target.start_by(settings)?;
         Ok(target)
     }
 
     fn start_by(&mut self, settings: Settings) -> Result<()> {
-        self.start_as(settings.user.as_deref().unwrap_or(""), &[], settings.env.as_deref().unwrap_or_default())?;
+        self.start_as(
+            settings.user.as_deref().unwrap_or(""),
+            &[],
+            settings.env.as_deref().unwrap_or_default(),
+        )?;
         self.working_directory = path::join("/", settings.working_dir.as_deref().unwrap_or("/"));
         Ok(())
     }
@@ -102,7 +131,9 @@ fn open(source: &str, opening: &Opening) -> Result<Opened> {
     let path = PathBuf::from(text::to_os(source));
     let opened = match path.metadata() {
         Ok(meta) if meta.is_dir() => from_directory(path, opening),
-        Ok(_) => super::open_given(source).map_err(Into::into).and_then(|file| from_file(file, opening)),
+        Ok(_) => super::open_given(source)
+            .map_err(Into::into)
+            .and_then(|file| from_file(file, opening)),
         Err(_) if is_image_name(source) && path.symlink_metadata().is_err() => {
             return from_engine(
                 source,
@@ -111,7 +142,9 @@ fn open(source: &str, opening: &Opening) -> Result<Opened> {
                 opening,
             );
         }
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Err(anyhow::anyhow!("the file does not exist")),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            Err(anyhow::anyhow!("the file does not exist"))
+        }
         Err(error) => Err(error.into()),
     };
     opened.with_context(|| format!("cannot read the image {source}"))
@@ -120,20 +153,40 @@ fn open(source: &str, opening: &Opening) -> Result<Opened> {
 pub(super) fn is_image_name(source: &str) -> bool {
     let has_tag = path::name(source).contains(':');
     source.starts_with(|first: char| first.is_ascii_alphanumeric())
-        && source.chars().all(|character| character.is_ascii_alphanumeric() || "._-/:@".contains(character))
+        && source
+            .chars()
+            .all(|character| character.is_ascii_alphanumeric() || "._-/:@".contains(character))
         && !source.ends_with('/')
-        && (has_tag || !ARCHIVE_ENDINGS.iter().any(|ending| source.ends_with(ending)))
+        && (has_tag
+            || !ARCHIVE_ENDINGS
+                .iter()
+                .any(|ending| source.ends_with(ending)))
 }
 
-pub(super) fn from_engine(name: &str, what: &str, engines: &Engines, opening: &Opening) -> Result<Opened> {
+pub(super) fn from_engine(
+    name: &str,
+    what: &str,
+    engines: &Engines,
+    opening: &Opening,
+) -> Result<Opened> {
     // Given no tag, `docker save` writes every tag, where `docker run` means the latest.
-    let is_exact = path::name(name).contains(':') || name.len() >= 12 && name.chars().all(|c| c.is_ascii_hexdigit());
-    let reference = if is_exact { name.to_owned() } else { format!("{name}:latest") };
-    engines.save(what, &reference, opening.platform.as_deref(), |engine, output| {
-        let mut opened = from_archive(Input::pipe(output, &Meter::new(None)), opening)?;
-        opened.files.image_engine = Some(engine);
-        Ok(opened)
-    })
+    let is_exact = path::name(name).contains(':')
+        || name.len() >= 12 && name.chars().all(|c| c.is_ascii_hexdigit());
+    let reference = if is_exact {
+        name.to_owned()
+    } else {
+        format!("{name}:latest")
+    };
+    engines.save(
+        what,
+        &reference,
+        opening.platform.as_deref(),
+        |engine, output| {
+            let mut opened = from_archive(Input::pipe(output, &Meter::new(None)), opening)?;
+            opened.files.image_engine = Some(engine);
+            Ok(opened)
+        },
+    )
 }
 
 fn from_file(mut file: File, opening: &Opening) -> Result<Opened> {
@@ -148,7 +201,14 @@ fn from_file(mut file: File, opening: &Opening) -> Result<Opened> {
         return from_archive(Input::pipe(&mut file, &Meter::new(None)), opening);
     }
     let start = file.stream_position()?.min(meta.len());
-    from_archive(Input::file(Rc::new(file), start..meta.len(), &Meter::new(Some(meta.len()))), opening)
+    from_archive(
+        Input::file(
+            Rc::new(file),
+            start..meta.len(),
+            &Meter::new(Some(meta.len())),
+        ),
+        opening,
+    )
 }
 
 fn from_directory(directory: PathBuf, opening: &Opening) -> Result<Opened> {
@@ -158,20 +218,27 @@ fn from_directory(directory: PathBuf, opening: &Opening) -> Result<Opened> {
         meter: &Meter::new(None),
     };
     if !store.has(OCI_INDEX)? && !store.has(DOCKER_MANIFEST)? {
-        bail!("it is a directory with no {OCI_INDEX}, so not an OCI layout; use --root for a root file system");
+        bail!(
+            "it is a directory with no {OCI_INDEX}, so not an OCI layout; use --root for a root file system"
+        );
     }
     from_store(store, opening)
 }
 
 fn from_disk(medium: Medium, opening: &Opening) -> Result<Opened> {
-    Ok(Opened { files: disk::open(medium, opening.partition.as_deref())?, settings: None })
+    Ok(Opened {
+        files: disk::open(medium, opening.partition.as_deref())?,
+        settings: None,
+    })
 }
 
 fn from_archive(input: Input, opening: &Opening) -> Result<Opened> {
     let mut input = compression::expand(input)?;
     let start = input.peek(MARK_BYTES)?;
     match Format::of(start) {
-        _ if entries::is_header(&start[..start.len().min(entries::BLOCK)]) => from_tar(input, opening),
+        _ if entries::is_header(&start[..start.len().min(entries::BLOCK)]) => {
+            from_tar(input, opening)
+        }
         Some(Format::Unreadable(what, advice)) => bail!("it is {what}; {advice}"),
         Some(_) => from_disk(expanded::medium(input)?, opening),
         None => from_tar(input, opening),
@@ -186,16 +253,27 @@ fn from_tar(input: Input, opening: &Opening) -> Result<Opened> {
         bail!("it holds no files");
     }
     if holds_image(&reader.catalog, &nodes, ROOT) {
-        return from_store(Store { members: Members::Archive { nodes, inner }, reader, meter }, opening);
+        return from_store(
+            Store {
+                members: Members::Archive { nodes, inner },
+                reader,
+                meter,
+            },
+            opening,
+        );
     }
     let top = match only_child(&nodes) {
         _ if has_any(&reader.catalog, &nodes, ROOT, &ROOT_DIRECTORIES) => ROOT,
         Some(child) if holds_image(&reader.catalog, &nodes, child) => {
-            bail!("the image lies in a directory inside the archive; unpack it and name that directory")
+            bail!(
+                "the image lies in a directory inside the archive; unpack it and name that directory"
+            )
         }
         // `tar -cf root.tar rootfs` puts the root one level down.
         Some(child)
-            if ["etc", "usr"].iter().all(|name| has_any(&reader.catalog, &nodes, child, &[name]))
+            if ["etc", "usr"]
+                .iter()
+                .all(|name| has_any(&reader.catalog, &nodes, child, &[name]))
                 || has_any(&reader.catalog, &nodes, child, &["ostree/deploy"]) =>
         {
             child
@@ -203,9 +281,15 @@ fn from_tar(input: Input, opening: &Opening) -> Result<Opened> {
         _ => ROOT,
     };
     // `docker export` leaves this file, and a board's build does not.
-    let kind =
-        if has_any(&reader.catalog, &nodes, top, &[".dockerenv"]) { TargetKind::Image } else { TargetKind::Disk };
-    Ok(Opened { files: Target::bare(kind, "", Root::boxed(reader.catalog, nodes, top)), settings: None })
+    let kind = if has_any(&reader.catalog, &nodes, top, &[".dockerenv"]) {
+        TargetKind::Image
+    } else {
+        TargetKind::Disk
+    };
+    Ok(Opened {
+        files: Target::bare(kind, "", Root::boxed(reader.catalog, nodes, top)),
+        settings: None,
+    })
 }
 
 fn from_store(mut store: Store, opening: &Opening) -> Result<Opened> {
@@ -213,22 +297,37 @@ fn from_store(mut store: Store, opening: &Opening) -> Result<Opened> {
     let (catalog, nodes) = store.stack(&image.layers)?;
     let mut files = Target::bare(TargetKind::Image, "", Root::boxed(catalog, nodes, ROOT));
     files.origin.parts.extend(image.chosen_platform);
-    Ok(Opened { files, settings: Some(image.settings) })
+    Ok(Opened {
+        files,
+        settings: Some(image.settings),
+    })
 }
 
 fn only_child(nodes: &Nodes) -> Option<NodeId> {
     let mut children = nodes.children(ROOT);
     let first = children.next();
-    if children.next().is_none() { first } else { None }
+    if children.next().is_none() {
+        first
+    } else {
+        None
+    }
 }
 
 fn has_any(catalog: &Catalog, nodes: &Nodes, directory: NodeId, paths: &[&str]) -> bool {
-    paths.iter().any(|path| nodes.descend(catalog, directory, path.as_bytes()).is_some())
+    paths
+        .iter()
+        .any(|path| nodes.descend(catalog, directory, path.as_bytes()).is_some())
 }
 
 /// A root may have a `/manifest.json` of its own, and an image that lost its manifest is still no root.
 fn holds_image(catalog: &Catalog, nodes: &Nodes, top: NodeId) -> bool {
     !has_any(catalog, nodes, top, &ROOT_DIRECTORIES)
-        && (has_any(catalog, nodes, top, &[DOCKER_MANIFEST, OCI_INDEX, "oci-layout", "blobs/sha256"])
-            || nodes.children(top).any(|child| has_any(catalog, nodes, child, &["layer.tar"])))
+        && (has_any(
+            catalog,
+            nodes,
+            top,
+            &[DOCKER_MANIFEST, OCI_INDEX, "oci-layout", "blobs/sha256"],
+        ) || nodes
+            .children(top)
+            .any(|child| has_any(catalog, nodes, child, &["layer.tar"])))
 }

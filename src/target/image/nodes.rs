@@ -58,8 +58,20 @@ fn widen(hash: u32) -> u64 {
 impl Nodes {
     pub fn new() -> Self {
         let (name, record) = (Span::default(), IMPLIED);
-        let root = Node { parent: ROOT, name, record, first_child: END, next_sibling: END, removed: false };
-        Self { nodes: vec![root], by_name: HashTable::new(), hasher: RandomState::new(), steps: 0 }
+        let root = Node {
+            parent: ROOT,
+            name,
+            record,
+            first_child: END,
+            next_sibling: END,
+            removed: false,
+        };
+        Self {
+            nodes: vec![root],
+            by_name: HashTable::new(),
+            hasher: RandomState::new(),
+            steps: 0,
+        }
     }
 
     fn node(&self, id: NodeId) -> &Node {
@@ -76,7 +88,8 @@ impl Nodes {
     }
 
     pub fn kind(&self, catalog: &Catalog, id: NodeId) -> Kind {
-        self.record(id).map_or(Kind::Directory, |record| catalog.record(record).kind)
+        self.record(id)
+            .map_or(Kind::Directory, |record| catalog.record(record).kind)
     }
 
     pub fn link(&self, catalog: &Catalog, id: NodeId) -> Option<Span> {
@@ -88,8 +101,9 @@ impl Nodes {
 
     pub fn children(&self, id: NodeId) -> impl Iterator<Item = NodeId> {
         let listed = |id: NodeId| Some(id).filter(|id| *id != END);
-        let all =
-            std::iter::successors(listed(self.node(id).first_child), move |id| listed(self.node(*id).next_sibling));
+        let all = std::iter::successors(listed(self.node(id).first_child), move |id| {
+            listed(self.node(*id).next_sibling)
+        });
         all.filter(|id| !self.node(*id).removed)
     }
 
@@ -101,29 +115,48 @@ impl Nodes {
         self.hashed_child(catalog, parent, name, self.hash(parent, name))
     }
 
-    fn hashed_child(&self, catalog: &Catalog, parent: NodeId, name: &[u8], hash: u32) -> Option<NodeId> {
+    fn hashed_child(
+        &self,
+        catalog: &Catalog,
+        parent: NodeId,
+        name: &[u8],
+        hash: u32,
+    ) -> Option<NodeId> {
         let is_it = |&(id, other): &(NodeId, u32)| {
-            other == hash && self.node(id).parent == parent && catalog.name(self.node(id).name) == name
+            other == hash
+                && self.node(id).parent == parent
+                && catalog.name(self.node(id).name) == name
         };
         self.by_name.find(widen(hash), is_it).map(|(id, _)| *id)
     }
 
     /// Follows no link.
     pub fn descend(&self, catalog: &Catalog, from: NodeId, path: &[u8]) -> Option<NodeId> {
-        let mut parts = path.split(|byte| *byte == b'/').filter(|part| !part.is_empty());
+        let mut parts = path
+            .split(|byte| *byte == b'/')
+            .filter(|part| !part.is_empty());
         parts.try_fold(from, |here, part| self.child(catalog, here, part))
     }
 
     fn remove(&mut self, catalog: &Catalog, id: NodeId) {
         self.nodes[id as usize].removed = true;
         let hash = self.hash(self.node(id).parent, catalog.name(self.name(id)));
-        if let Ok(found) = self.by_name.find_entry(widen(hash), |(other, _)| *other == id) {
+        if let Ok(found) = self
+            .by_name
+            .find_entry(widen(hash), |(other, _)| *other == id)
+        {
             found.remove();
         }
     }
 
     /// A directory over a directory keeps its contents. Anything else replaces what was there.
-    fn put(&mut self, catalog: &Catalog, parent: NodeId, name: Span, record: RecordId) -> io::Result<NodeId> {
+    fn put(
+        &mut self,
+        catalog: &Catalog,
+        parent: NodeId,
+        name: Span,
+        record: RecordId,
+    ) -> io::Result<NodeId> {
         let hash = self.hash(parent, catalog.name(name));
         if let Some(old) = self.hashed_child(catalog, parent, catalog.name(name), hash) {
             let is_directory = record == IMPLIED || catalog.record(record).kind == Kind::Directory;
@@ -138,31 +171,56 @@ impl Nodes {
         }
         let id = self.nodes.len() as NodeId;
         let next_sibling = std::mem::replace(&mut self.nodes[parent as usize].first_child, id);
-        self.nodes.push(Node { parent, name, record, first_child: END, next_sibling, removed: false });
-        self.by_name.insert_unique(widen(hash), (id, hash), |(_, hash)| widen(*hash));
+        self.nodes.push(Node {
+            parent,
+            name,
+            record,
+            first_child: END,
+            next_sibling,
+            removed: false,
+        });
+        self.by_name
+            .insert_unique(widen(hash), (id, hash), |(_, hash)| widen(*hash));
         Ok(id)
     }
 
     fn step(&mut self, steps: usize) -> io::Result<()> {
         self.steps += steps as u64;
         if self.steps > MAX_STEPS {
-            return Err(limits::exceeded(format!("{MAX_STEPS} steps to place its entries")));
+            return Err(limits::exceeded(format!(
+                "{MAX_STEPS} steps to place its entries"
+            )));
         }
         Ok(())
     }
 
     /// Follows every link as the kernel would after a `chroot`.
-    fn resolve(&mut self, catalog: &Catalog, from: NodeId, path: Span, goal: Goal) -> io::Result<Option<NodeId>> {
+    fn resolve(
+        &mut self,
+        catalog: &Catalog,
+        from: NodeId,
+        path: Span,
+        goal: Goal,
+    ) -> io::Result<Option<NodeId>> {
         let (mut here, mut rest, mut links) = (from, path, 0);
         let mut suspended = Vec::new();
         loop {
             if rest.start >= rest.end {
-                let Some(outer) = suspended.pop() else { return Ok(Some(here)) };
+                let Some(outer) = suspended.pop() else {
+                    return Ok(Some(here));
+                };
                 rest = outer;
                 continue;
             }
-            let part = catalog.name(rest).split(|byte| *byte == b'/').next().unwrap_or_default();
-            let name = Span { start: rest.start, end: rest.start + part.len() as u32 };
+            let part = catalog
+                .name(rest)
+                .split(|byte| *byte == b'/')
+                .next()
+                .unwrap_or_default();
+            let name = Span {
+                start: rest.start,
+                end: rest.start + part.len() as u32,
+            };
             rest.start = name.end + 1;
             // A long name costs more to hash.
             self.step(1 + part.len() / 64)?;
@@ -172,14 +230,20 @@ impl Nodes {
                 _ => self.child(catalog, here, part),
             };
             here = match (found, found.and_then(|id| self.link(catalog, id)), goal) {
-                (Some(id), Some(_), Goal::Find { barred }) if links == MAX_LINKS || barred.contains(&id) => {
+                (Some(id), Some(_), Goal::Find { barred })
+                    if links == MAX_LINKS || barred.contains(&id) =>
+                {
                     return Ok(None);
                 }
                 (_, Some(_), _) if links == MAX_LINKS => return Ok(None),
                 (_, Some(to), _) => {
                     links += 1;
                     suspended.push(std::mem::replace(&mut rest, to));
-                    if catalog.name(to).starts_with(b"/") { ROOT } else { here }
+                    if catalog.name(to).starts_with(b"/") {
+                        ROOT
+                    } else {
+                        here
+                    }
                 }
                 (Some(id), _, Goal::Find { .. }) => id,
                 (None, _, Goal::Find { .. }) => return Ok(None),
@@ -194,41 +258,82 @@ impl Nodes {
         let mut id = self.descend(catalog, ROOT, path)?;
         if self.link(catalog, id).is_some() {
             let &Node { parent, name, .. } = self.node(id);
-            id = self.resolve(catalog, parent, name, Goal::Find { barred: &HashSet::new() }).ok()??;
+            id = self
+                .resolve(
+                    catalog,
+                    parent,
+                    name,
+                    Goal::Find {
+                        barred: &HashSet::new(),
+                    },
+                )
+                .ok()??;
         }
-        if self.kind(catalog, id) == Kind::File { self.record(id) } else { None }
+        if self.kind(catalog, id) == Kind::File {
+            self.record(id)
+        } else {
+            None
+        }
     }
 
     /// Adds an image's layer. Its whiteouts concern lower layers only, so they go first wherever they stand.
     pub fn apply_layer(&mut self, catalog: &Catalog, layer: &Layer) -> io::Result<()> {
-        let is_whiteout = |id: &RecordId| catalog.name(catalog.record(*id).name).starts_with(WHITEOUT);
-        let (whiteouts, entries): (Vec<_>, Vec<_>) = layer.records.iter().copied().partition(is_whiteout);
+        let is_whiteout =
+            |id: &RecordId| catalog.name(catalog.record(*id).name).starts_with(WHITEOUT);
+        let (whiteouts, entries): (Vec<_>, Vec<_>) =
+            layer.records.iter().copied().partition(is_whiteout);
         if !whiteouts.is_empty() {
             let barred = self.replaced_links(catalog, &entries)?;
-            whiteouts.into_iter().try_for_each(|id| self.white_out(catalog, catalog.record(id), &barred))?;
+            whiteouts
+                .into_iter()
+                .try_for_each(|id| self.white_out(catalog, catalog.record(id), &barred))?;
         }
         self.add(catalog, &entries)
     }
 
     /// A whiteout in a directory that replaces a link must not reach what the link led to.
-    fn replaced_links(&mut self, catalog: &Catalog, entries: &[RecordId]) -> io::Result<HashSet<NodeId>> {
+    fn replaced_links(
+        &mut self,
+        catalog: &Catalog,
+        entries: &[RecordId],
+    ) -> io::Result<HashSet<NodeId>> {
         let (mut links, none) = (HashSet::new(), HashSet::new());
-        for record in entries.iter().map(|id| catalog.record(*id)).filter(|record| record.kind == Kind::Directory) {
-            let parent = self.resolve(catalog, ROOT, record.directory, Goal::Find { barred: &none })?;
-            let old = parent.and_then(|parent| self.child(catalog, parent, catalog.name(record.name)));
+        for record in entries
+            .iter()
+            .map(|id| catalog.record(*id))
+            .filter(|record| record.kind == Kind::Directory)
+        {
+            let parent = self.resolve(
+                catalog,
+                ROOT,
+                record.directory,
+                Goal::Find { barred: &none },
+            )?;
+            let old =
+                parent.and_then(|parent| self.child(catalog, parent, catalog.name(record.name)));
             links.extend(old.filter(|old| self.link(catalog, *old).is_some()));
         }
         Ok(links)
     }
 
-    fn white_out(&mut self, catalog: &Catalog, marker: &Record, barred: &HashSet<NodeId>) -> io::Result<()> {
+    fn white_out(
+        &mut self,
+        catalog: &Catalog,
+        marker: &Record,
+        barred: &HashSet<NodeId>,
+    ) -> io::Result<()> {
         self.step(1)?;
-        let Some(directory) = self.resolve(catalog, ROOT, marker.directory, Goal::Find { barred })? else {
+        let Some(directory) =
+            self.resolve(catalog, ROOT, marker.directory, Goal::Find { barred })?
+        else {
             return Ok(());
         };
         let name = catalog.name(marker.name);
         if name == OPAQUE {
-            self.children(directory).collect::<Vec<_>>().into_iter().for_each(|child| self.remove(catalog, child));
+            self.children(directory)
+                .collect::<Vec<_>>()
+                .into_iter()
+                .for_each(|child| self.remove(catalog, child));
             self.nodes[directory as usize].first_child = END;
         } else if let Some(hidden) = self.child(catalog, directory, &name[WHITEOUT.len()..]) {
             self.remove(catalog, hidden);
@@ -243,9 +348,12 @@ impl Nodes {
         for &id in entries {
             let record = catalog.record(id);
             let fault = |cause: &str| {
-                let [directory, name] =
-                    [record.directory, record.name].map(|span| text::from_bytes(catalog.name(span)));
-                input::corrupt(format!("{} {cause}", text::printable(&path::join(&format!("/{directory}"), &name))))
+                let [directory, name] = [record.directory, record.name]
+                    .map(|span| text::from_bytes(catalog.name(span)));
+                input::corrupt(format!(
+                    "{} {cause}",
+                    text::printable(&path::join(&format!("/{directory}"), &name))
+                ))
             };
             let name = catalog.name(record.name);
             self.step(1 + name.len() / 64)?;
@@ -270,9 +378,9 @@ impl Nodes {
                 }
             };
             let file = match record.data {
-                Data::HardLink(to) => {
-                    self.linked_file(catalog, to)?.ok_or_else(|| fault("is a hard link to a file that is not there"))?
-                }
+                Data::HardLink(to) => self
+                    .linked_file(catalog, to)?
+                    .ok_or_else(|| fault("is a hard link to a file that is not there"))?,
                 _ => id,
             };
             self.put(catalog, parent, record.name, file)?;
@@ -282,9 +390,22 @@ impl Nodes {
 
     fn linked_file(&mut self, catalog: &Catalog, path: Span) -> io::Result<Option<RecordId>> {
         let split = memchr::memrchr(b'/', catalog.name(path)).map_or(0, |slash| slash + 1);
-        let directory = Span { end: path.start + split as u32, ..path };
-        let parent = self.resolve(catalog, ROOT, directory, Goal::Find { barred: &HashSet::new() })?;
-        let file = parent.and_then(|parent| self.child(catalog, parent, &catalog.name(path)[split..]));
-        Ok(file.filter(|id| self.kind(catalog, *id) != Kind::Directory).and_then(|id| self.record(id)))
+        let directory = Span {
+            end: path.start + split as u32,
+            ..path
+        };
+        let parent = self.resolve(
+            catalog,
+            ROOT,
+            directory,
+            Goal::Find {
+                barred: &HashSet::new(),
+            },
+        )?;
+        let file =
+            parent.and_then(|parent| self.child(catalog, parent, &catalog.name(path)[split..]));
+        Ok(file
+            .filter(|id| self.kind(catalog, *id) != Kind::Directory)
+            .and_then(|id| self.record(id)))
     }
 }

@@ -31,11 +31,17 @@ impl Contents for OpenFile {
 
 impl Root {
     pub fn boxed(catalog: Catalog, nodes: Nodes, top: NodeId) -> Box<dyn Tree> {
-        Box::new(Self { catalog: Rc::new(catalog), nodes, top })
+        Box::new(Self {
+            catalog: Rc::new(catalog),
+            nodes,
+            top,
+        })
     }
 
     fn find(&self, real: &str) -> io::Result<NodeId> {
-        self.nodes.descend(&self.catalog, self.top, &text::to_bytes(real)).ok_or(io::ErrorKind::NotFound.into())
+        self.nodes
+            .descend(&self.catalog, self.top, &text::to_bytes(real))
+            .ok_or(io::ErrorKind::NotFound.into())
     }
 
     fn name(&self, id: NodeId) -> &[u8] {
@@ -48,7 +54,15 @@ impl Tree for Root {
         let node = self.find(real)?;
         let Some(id) = self.nodes.record(node) else {
             let (id, device) = ((IMPLIED_DEVICE, node.into()), DeviceNumber::default());
-            return Ok(Meta { kind: Kind::Directory, mode: 0o755, uid: 0, gid: 0, size: 0, id, device });
+            return Ok(Meta {
+                kind: Kind::Directory,
+                mode: 0o755,
+                uid: 0,
+                gid: 0,
+                size: 0,
+                id,
+                device,
+            });
         };
         let record = self.catalog.record(id);
         Ok(Meta {
@@ -58,12 +72,19 @@ impl Tree for Root {
             gid: record.gid,
             size: record.size,
             id: (RECORDED_DEVICE, id.0.into()),
-            device: if let Data::Device(number) = record.data { number } else { DeviceNumber::default() },
+            device: if let Data::Device(number) = record.data {
+                number
+            } else {
+                DeviceNumber::default()
+            },
         })
     }
 
     fn read_link(&self, real: &str) -> io::Result<String> {
-        let to = self.nodes.link(&self.catalog, self.find(real)?).ok_or(io::ErrorKind::InvalidInput)?;
+        let to = self
+            .nodes
+            .link(&self.catalog, self.find(real)?)
+            .ok_or(io::ErrorKind::InvalidInput)?;
         Ok(text::from_bytes(self.catalog.name(to)))
     }
 
@@ -73,16 +94,34 @@ impl Tree for Root {
             return Err(io::ErrorKind::NotADirectory.into());
         }
         let children = self.nodes.children(directory).take(MAX_DIRECTORY_ENTRIES);
-        Ok(children.map(|id| (text::from_bytes(self.name(id)), self.nodes.kind(&self.catalog, id))).collect())
+        Ok(children
+            .map(|id| {
+                (
+                    text::from_bytes(self.name(id)),
+                    self.nodes.kind(&self.catalog, id),
+                )
+            })
+            .collect())
     }
 
     fn open(&self, real: &str) -> io::Result<Box<dyn Contents>> {
-        let record = self.nodes.record(self.find(real)?).filter(|id| self.catalog.record(*id).kind == Kind::File);
-        Ok(Box::new(OpenFile { catalog: Rc::clone(&self.catalog), record: record.ok_or(io::ErrorKind::InvalidInput)? }))
+        let record = self
+            .nodes
+            .record(self.find(real)?)
+            .filter(|id| self.catalog.record(*id).kind == Kind::File);
+        Ok(Box::new(OpenFile {
+            catalog: Rc::clone(&self.catalog),
+            record: record.ok_or(io::ErrorKind::InvalidInput)?,
+        }))
     }
 
     /// Goes from node to node, where the default would look up and copy every path.
-    fn walk(&self, real: &str, depth: usize, visit: &mut dyn FnMut(&str, io::Result<Kind>) -> Walk) {
+    fn walk(
+        &self,
+        real: &str,
+        depth: usize,
+        visit: &mut dyn FnMut(&str, io::Result<Kind>) -> Walk,
+    ) {
         let Ok(start) = self.find(real) else { return };
         let mut path = real.trim_end_matches('/').to_owned();
         let mut open = vec![(self.nodes.children(start), path.len())];

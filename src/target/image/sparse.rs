@@ -22,7 +22,9 @@ pub struct Map {
 impl Map {
     fn push(&mut self, number: u64) -> io::Result<()> {
         if self.numbers.len() == 2 * MAX_SPARSE_SEGMENTS {
-            return Err(limits::exceeded(format!("{MAX_SPARSE_SEGMENTS} pieces in a sparse file")));
+            return Err(limits::exceeded(format!(
+                "{MAX_SPARSE_SEGMENTS} pieces in a sparse file"
+            )));
         }
         self.numbers.push(number);
         Ok(())
@@ -30,12 +32,18 @@ impl Map {
 
     fn extend(&mut self, runs: &[GnuSparseHeader]) -> io::Result<()> {
         let mut used = runs.iter().filter(|run| !run.is_empty());
-        used.try_for_each(|run| self.push(number(&run.offset)?).and(self.push(number(&run.numbytes)?)))
+        used.try_for_each(|run| {
+            self.push(number(&run.offset)?)
+                .and(self.push(number(&run.numbytes)?))
+        })
     }
 }
 
 pub fn read_gnu_map(header: &GnuHeader, input: &mut Input) -> io::Result<Map> {
-    let mut map = Map { size: number(&header.realsize)?, numbers: Vec::new() };
+    let mut map = Map {
+        size: number(&header.realsize)?,
+        numbers: Vec::new(),
+    };
     map.extend(&header.sparse)?;
     let mut continues = header.is_extended();
     while continues {
@@ -91,7 +99,11 @@ impl PaxMap {
 fn read_line(input: &mut Input) -> io::Result<u64> {
     const LONGEST: usize = 21;
     let ahead = input.peek(LONGEST)?;
-    let cause = if ahead.len() < LONGEST { input::cut_short } else { bad_map };
+    let cause = if ahead.len() < LONGEST {
+        input::cut_short
+    } else {
+        bad_map
+    };
     let length = memchr::memchr(b'\n', ahead).ok_or_else(cause)?;
     let value = decimal(&ahead[..length])?;
     input.consume(length + 1);
@@ -121,15 +133,23 @@ impl Segments {
         };
         let (mut reached, mut stored_at) = (0, stored.start);
         for run in map.numbers.chunks(2) {
-            let &[offset, length] = run else { return Err(bad_map()) };
-            let end = offset.checked_add(length).filter(|end| offset >= reached && *end <= map.size);
+            let &[offset, length] = run else {
+                return Err(bad_map());
+            };
+            let end = offset
+                .checked_add(length)
+                .filter(|end| offset >= reached && *end <= map.size);
             let end = end.ok_or_else(bad_map)?;
             self.push(reached..offset, None);
             self.push(offset..end, Some(stored_at));
             (reached, stored_at) = (end, stored_at.saturating_add(length));
         }
         self.push(reached..map.size, None);
-        if stored_at == stored.end && i64::try_from(map.size).is_ok() { Ok(()) } else { Err(bad_map()) }
+        if stored_at == stored.end && i64::try_from(map.size).is_ok() {
+            Ok(())
+        } else {
+            Err(bad_map())
+        }
     }
 
     fn push(&mut self, in_file: Range<u64>, stored_at: Option<u64>) {
@@ -145,10 +165,17 @@ impl Segments {
         part: Range<u64>,
         sink: &mut dyn FnMut(&[u8]) -> io::Result<()>,
     ) -> io::Result<()> {
-        let first = self.0.partition_point(|segment| segment.in_file.end <= part.start);
-        for segment in self.0[first..].iter().take_while(|segment| !part.is_empty() && segment.in_file.start < part.end)
+        let first = self
+            .0
+            .partition_point(|segment| segment.in_file.end <= part.start);
+        for segment in self.0[first..]
+            .iter()
+            .take_while(|segment| !part.is_empty() && segment.in_file.start < part.end)
         {
-            let (start, end) = (part.start.max(segment.in_file.start), part.end.min(segment.in_file.end));
+            let (start, end) = (
+                part.start.max(segment.in_file.start),
+                part.end.min(segment.in_file.end),
+            );
             if let Some(stored_at) = segment.stored_at {
                 input.skip_to(stored_at + (start - segment.in_file.start))?;
                 input.copy(end - start, sink)?;

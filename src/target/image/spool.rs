@@ -19,7 +19,10 @@ pub struct Temporary {
 
 fn refusal(directory: &Path, error: io::Error) -> io::Error {
     let advice = "set TMPDIR to a writable directory with free space";
-    io::Error::other(format!("cannot write a temporary file in {}: {error}; {advice}", directory.display()))
+    io::Error::other(format!(
+        "cannot write a temporary file in {}: {error}; {advice}",
+        directory.display()
+    ))
 }
 
 impl Temporary {
@@ -30,11 +33,18 @@ impl Temporary {
     /// In the first directory that takes it.
     pub fn create(directories: &[PathBuf]) -> io::Result<Self> {
         let create = |directory: &PathBuf| match tempfile::tempfile_in(directory) {
-            Ok(file) => Ok(Self { file, directory: directory.clone() }),
+            Ok(file) => Ok(Self {
+                file,
+                directory: directory.clone(),
+            }),
             Err(error) => Err(refusal(directory, error)),
         };
-        create(&directories[0])
-            .or_else(|first| directories[1..].iter().find_map(|directory| create(directory).ok()).ok_or(first))
+        create(&directories[0]).or_else(|first| {
+            directories[1..]
+                .iter()
+                .find_map(|directory| create(directory).ok())
+                .ok_or(first)
+        })
     }
 
     pub fn refusal(&self, error: io::Error) -> io::Error {
@@ -53,7 +63,13 @@ pub struct Spool {
 
 impl Spool {
     pub fn new(limit: u64) -> Self {
-        Self { limit, directories: Temporary::directories(), file: None, in_file: 0, tail: Vec::new() }
+        Self {
+            limit,
+            directories: Temporary::directories(),
+            file: None,
+            in_file: 0,
+            tail: Vec::new(),
+        }
     }
 
     pub fn end(&self) -> u64 {
@@ -67,8 +83,10 @@ impl Spool {
 
     pub fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
         if self.end() + bytes.len() as u64 > self.limit {
-            let what =
-                format!("{} MiB of temporary data; a file with uncompressed layers needs none", self.limit >> 20);
+            let what = format!(
+                "{} MiB of temporary data; a file with uncompressed layers needs none",
+                self.limit >> 20
+            );
             return Err(limits::exceeded(what));
         }
         if self.tail.len() + bytes.len() > MEMORY_BYTES {
@@ -83,7 +101,10 @@ impl Spool {
             Some(open) => open,
             unopened => unopened.insert(Temporary::create(&self.directories)?),
         };
-        temporary.file.write_all_at(&self.tail, self.in_file).map_err(|error| temporary.refusal(error))?;
+        temporary
+            .file
+            .write_all_at(&self.tail, self.in_file)
+            .map_err(|error| temporary.refusal(error))?;
         self.in_file += self.tail.len() as u64;
         self.tail.clear();
         Ok(())
@@ -107,7 +128,10 @@ mod tests {
     use super::*;
 
     fn overflow(directories: &[&std::path::Path]) -> io::Result<Spool> {
-        let mut spool = Spool { directories: directories.iter().map(PathBuf::from).collect(), ..Spool::new(u64::MAX) };
+        let mut spool = Spool {
+            directories: directories.iter().map(PathBuf::from).collect(),
+            ..Spool::new(u64::MAX)
+        };
         spool.append(&vec![1; MEMORY_BYTES])?;
         spool.append(&[2])?;
         Ok(spool)
@@ -118,11 +142,17 @@ mod tests {
         let usable = tempfile::tempdir().unwrap();
         let absent = usable.path().join("absent");
         let refusal = overflow(&[&absent]).err().unwrap().to_string();
-        assert!(refusal.contains("absent") && refusal.contains("TMPDIR"), "{refusal}");
+        assert!(
+            refusal.contains("absent") && refusal.contains("TMPDIR"),
+            "{refusal}"
+        );
 
         let spool = overflow(&[&absent, usable.path()]).unwrap();
         let mut seam = [0; 3];
-        assert_eq!(spool.fill_at(&mut seam, MEMORY_BYTES as u64 - 1).unwrap(), 2);
+        assert_eq!(
+            spool.fill_at(&mut seam, MEMORY_BYTES as u64 - 1).unwrap(),
+            2
+        );
         assert_eq!(seam, [1, 2, 0]);
         assert_eq!(std::fs::read_dir(usable.path()).unwrap().count(), 0);
     }
@@ -131,6 +161,9 @@ mod tests {
     fn the_limit_holds() {
         let mut spool = Spool::new(4);
         spool.append(b"1234").unwrap();
-        assert_eq!(spool.append(b"5").unwrap_err().kind(), io::ErrorKind::QuotaExceeded);
+        assert_eq!(
+            spool.append(b"5").unwrap_err().kind(),
+            io::ErrorKind::QuotaExceeded
+        );
     }
 }

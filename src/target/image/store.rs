@@ -57,14 +57,23 @@ impl Store<'_> {
         match &mut self.members {
             Members::Archive { nodes, .. } => {
                 let catalog = &self.reader.catalog;
-                Ok(nodes.file(catalog, &path).map(|id| (Member::Record(id), catalog.record(id).size)))
+                Ok(nodes
+                    .file(catalog, &path)
+                    .map(|id| (Member::Record(id), catalog.record(id).size)))
             }
             Members::Directory(directory) => {
                 let path = directory.join(text::to_os(&text::from_bytes(&path)));
                 // Looked at first, so that no device is opened and no pipe waited on.
                 let opened = path.metadata().and_then(|meta| {
-                    let open = || OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(&path);
-                    meta.is_file().then(|| Ok((Member::File(open()?), meta.len()))).transpose()
+                    let open = || {
+                        OpenOptions::new()
+                            .read(true)
+                            .custom_flags(libc::O_NONBLOCK)
+                            .open(&path)
+                    };
+                    meta.is_file()
+                        .then(|| Ok((Member::File(open()?), meta.len())))
+                        .transpose()
                 });
                 match opened {
                     Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
@@ -80,13 +89,20 @@ impl Store<'_> {
 
     fn bytes(&self, member: &Member, size: u64) -> io::Result<Vec<u8>> {
         if size > MAX_DOCUMENT_BYTES {
-            return Err(limits::exceeded(format!("{} MiB for a manifest or configuration", MAX_DOCUMENT_BYTES >> 20)));
+            return Err(limits::exceeded(format!(
+                "{} MiB for a manifest or configuration",
+                MAX_DOCUMENT_BYTES >> 20
+            )));
         }
         let mut bytes = vec![0; size as usize];
         let mut filled = 0;
         while let length @ 1.. = match member {
             Member::File(file) => file.read_at(&mut bytes[filled..], filled as u64)?,
-            Member::Record(id) => self.reader.catalog.read_at(*id, &mut bytes[filled..], filled as u64)?,
+            Member::Record(id) => {
+                self.reader
+                    .catalog
+                    .read_at(*id, &mut bytes[filled..], filled as u64)?
+            }
         } {
             filled += length;
         }
@@ -95,7 +111,9 @@ impl Store<'_> {
     }
 
     pub fn document<T: serde::de::DeserializeOwned>(&mut self, name: &str) -> Result<T> {
-        let (member, size) = self.find(name)?.with_context(|| format!("{} is missing", shown(name)))?;
+        let (member, size) = self
+            .find(name)?
+            .with_context(|| format!("{} is missing", shown(name)))?;
         let bytes = self.bytes(&member, size).with_context(|| shown(name))?;
         serde_json::from_slice(&bytes)
             .map_err(|error| anyhow!("{} is corrupt: {}", shown(name), shown(&error.to_string())))
@@ -112,8 +130,12 @@ impl Store<'_> {
                 }
                 let Some(in_place) = self.reader.catalog.in_place(id) else {
                     // It did not look like a layer as it came by: it has no entries, or it is damaged.
-                    let bytes = self.bytes(&member, size).map_err(|_| io::Error::other("it is not a tar archive"))?;
-                    return self.reader.read_layer(Input::derived(&bytes[..], self.meter));
+                    let bytes = self
+                        .bytes(&member, size)
+                        .map_err(|_| io::Error::other("it is not a tar archive"))?;
+                    return self
+                        .reader
+                        .read_layer(Input::derived(&bytes[..], self.meter));
                 };
                 in_place
             }
@@ -121,11 +143,18 @@ impl Store<'_> {
         self.reader.read_layer(Input::file(file, range, self.meter))
     }
 
-    fn apply(&mut self, file: &LayerFile, root: &mut Nodes, read: &mut HashMap<LayerKey, Layer>) -> Result<()> {
+    fn apply(
+        &mut self,
+        file: &LayerFile,
+        root: &mut Nodes,
+        read: &mut HashMap<LayerKey, Layer>,
+    ) -> Result<()> {
         let (member, size) = self.find(&file.name)?.context("it is missing")?;
         match file.size {
             Some(stated) if size < stated => bail!("it is cut short: {size} of {stated} bytes"),
-            Some(stated) if size > stated => bail!("it is corrupt: {size} bytes where the manifest says {stated}"),
+            Some(stated) if size > stated => {
+                bail!("it is corrupt: {size} bytes where the manifest says {stated}")
+            }
             _ => {}
         }
         let key = match member {
@@ -152,8 +181,14 @@ impl Store<'_> {
         }
         let (mut root, mut read) = (Nodes::new(), HashMap::new());
         for (index, file) in layers.iter().enumerate() {
-            self.apply(file, &mut root, &mut read)
-                .with_context(|| format!("layer {} of {} ({})", index + 1, layers.len(), shown(&file.name)))?;
+            self.apply(file, &mut root, &mut read).with_context(|| {
+                format!(
+                    "layer {} of {} ({})",
+                    index + 1,
+                    layers.len(),
+                    shown(&file.name)
+                )
+            })?;
         }
         Ok((self.reader.catalog, root))
     }

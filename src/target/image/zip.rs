@@ -29,11 +29,16 @@ pub struct Member<'r> {
 }
 
 fn unsupported(what: &str) -> io::Error {
-    io::Error::new(io::ErrorKind::Unsupported, format!("it is a zip file {what}; unpack it first"))
+    io::Error::new(
+        io::ErrorKind::Unsupported,
+        format!("it is a zip file {what}; unpack it first"),
+    )
 }
 
 fn damaged(error: zip::result::ZipError) -> io::Error {
-    input::corrupt(format!("its list of zipped files is damaged or cut off ({error})"))
+    input::corrupt(format!(
+        "its list of zipped files is damaged or cut off ({error})"
+    ))
 }
 
 fn seekable(mut input: Input) -> io::Result<Rc<File>> {
@@ -49,9 +54,15 @@ fn seekable(mut input: Input) -> io::Result<Rc<File>> {
             return Ok(Rc::new(temporary.file));
         }
         if input.position() > MAX_SPOOL_BYTES {
-            return Err(limits::exceeded(format!("{} GiB for a zip file; unpack it first", MAX_SPOOL_BYTES >> 30)));
+            return Err(limits::exceeded(format!(
+                "{} GiB for a zip file; unpack it first",
+                MAX_SPOOL_BYTES >> 30
+            )));
         }
-        temporary.file.write_all_at(&buffer[..length], offset).map_err(|error| temporary.refusal(error))?;
+        temporary
+            .file
+            .write_all_at(&buffer[..length], offset)
+            .map_err(|error| temporary.refusal(error))?;
     }
 }
 
@@ -60,7 +71,10 @@ fn only_file(archive: &mut ZipArchive<BufReader<&File>>) -> io::Result<usize> {
     for index in 0..archive.len() {
         let entry = archive.by_index_raw(index).map_err(damaged)?;
         let name = entry.name_raw();
-        if entry.is_dir() || name.starts_with(MACOS_ATTRIBUTES.as_bytes()) || name.ends_with(b".DS_Store") {
+        if entry.is_dir()
+            || name.starts_with(MACOS_ATTRIBUTES.as_bytes())
+            || name.ends_with(b".DS_Store")
+        {
             continue;
         }
         if found.replace(index).is_some() {
@@ -88,7 +102,11 @@ impl<'r> Member<'r> {
             CompressionMethod::DEFLATE => Data::Deflated(DeflateDecoder::new(packed)),
             _ => return Err(unsupported("with another method than deflate")),
         };
-        Ok(Self { data, checksum: Crc::new(), stated_checksum: entry.crc32() })
+        Ok(Self {
+            data,
+            checksum: Crc::new(),
+            stated_checksum: entry.crc32(),
+        })
     }
 
     pub fn input(&mut self) -> &mut Input<'r> {

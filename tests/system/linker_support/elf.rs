@@ -17,10 +17,27 @@ pub struct Format {
     pub os_abi: u8,
 }
 
-pub const X86_64: Format = Format { machine: EM_X86_64, is_64: true, big_endian: false, flags: 0, os_abi: 0 };
-pub const AARCH64: Format = Format { machine: EM_AARCH64, ..X86_64 };
-pub const ARM_HARD_FLOAT: Format = Format { machine: EM_ARM, is_64: false, flags: 0x500_0400, ..X86_64 };
-pub const ARM_SOFT_FLOAT: Format = Format { flags: 0x500_0200, ..ARM_HARD_FLOAT };
+pub const X86_64: Format = Format {
+    machine: EM_X86_64,
+    is_64: true,
+    big_endian: false,
+    flags: 0,
+    os_abi: 0,
+};
+pub const AARCH64: Format = Format {
+    machine: EM_AARCH64,
+    ..X86_64
+};
+pub const ARM_HARD_FLOAT: Format = Format {
+    machine: EM_ARM,
+    is_64: false,
+    flags: 0x500_0400,
+    ..X86_64
+};
+pub const ARM_SOFT_FLOAT: Format = Format {
+    flags: 0x500_0200,
+    ..ARM_HARD_FLOAT
+};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
@@ -108,25 +125,57 @@ impl Writer {
         self.bytes.extend(vec![0; size]);
         for symbol in symbols {
             let name = self.string(&symbol.name);
-            let (section, value) = if symbol.is_defined() { (1, TABLES as u64) } else { (0, 0) };
-            let info = if symbol.role == Role::WeaklyRead { 0x21 } else { 0x11 };
+            let (section, value) = if symbol.is_defined() {
+                (1, TABLES as u64)
+            } else {
+                (0, 0)
+            };
+            let info = if symbol.role == Role::WeaklyRead {
+                0x21
+            } else {
+                0x11
+            };
             match self.format.is_64 {
-                true => self.put(&[(4, name), (1, info), (1, 0), (2, section), (8, value), (8, 0)]),
-                false => self.put(&[(4, name), (4, value), (4, 0), (1, info), (1, 0), (2, section)]),
+                true => self.put(&[
+                    (4, name),
+                    (1, info),
+                    (1, 0),
+                    (2, section),
+                    (8, value),
+                    (8, 0),
+                ]),
+                false => self.put(&[
+                    (4, name),
+                    (4, value),
+                    (4, 0),
+                    (1, info),
+                    (1, 0),
+                    (2, section),
+                ]),
             }
         }
     }
 
     fn versions(&mut self, library: &Library) {
-        let defined: Vec<&str> = ["base"].into_iter().chain(library.versions.iter().map(String::as_str)).collect();
+        let defined: Vec<&str> = ["base"]
+            .into_iter()
+            .chain(library.versions.iter().map(String::as_str))
+            .collect();
         let first_need = defined.len() + 1;
-        let step = |index: usize, count: usize, size: u64| if index + 1 == count { 0 } else { size };
+        let step =
+            |index: usize, count: usize, size: u64| if index + 1 == count { 0 } else { size };
         if !library.versions.is_empty() {
             self.table(DT_VERDEF);
             self.tags.push((DT_VERDEFNUM, defined.len() as u64));
             for (index, version) in defined.iter().enumerate() {
                 let (name, next) = (self.string(version), step(index, defined.len(), 28));
-                self.put(&[(2, 1), (2, u64::from(index == 0)), (2, index as u64 + 1), (2, 1), (4, hash(version))]);
+                self.put(&[
+                    (2, 1),
+                    (2, u64::from(index == 0)),
+                    (2, index as u64 + 1),
+                    (2, 1),
+                    (4, hash(version)),
+                ]);
                 self.put(&[(4, 20), (4, next), (4, name), (4, 0)]);
             }
         }
@@ -136,19 +185,49 @@ impl Writer {
             self.tags.push((DT_VERNEEDNUM, needs.len() as u64));
             for (index, (file, version)) in needs.iter().enumerate() {
                 let (file, name) = (self.string(file), self.string(version));
-                self.put(&[(2, 1), (2, 1), (4, file), (4, 16), (4, step(index, needs.len(), 32))]);
-                self.put(&[(4, hash(version)), (2, 0), (2, (first_need + index) as u64), (4, name), (4, 0)]);
+                self.put(&[
+                    (2, 1),
+                    (2, 1),
+                    (4, file),
+                    (4, 16),
+                    (4, step(index, needs.len(), 32)),
+                ]);
+                self.put(&[
+                    (4, hash(version)),
+                    (2, 0),
+                    (2, (first_need + index) as u64),
+                    (4, name),
+                    (4, 0),
+                ]);
             }
         }
         if !library.versions.is_empty() || !needs.is_empty() {
             self.table(DT_VERSYM);
             self.put(&[(2, 0)]);
             for symbol in &library.symbols {
-                let index = symbol.version.as_ref().map_or(1, |version| match symbol.is_defined() {
-                    true => 1 + defined.iter().position(|known| known == version).unwrap(),
-                    false => first_need + needs.iter().position(|(_, known)| known == version).unwrap(),
-                });
-                self.put(&[(2, index as u64 | if symbol.role == Role::Hidden { 0x8000 } else { 0 })]);
+                let index =
+                    symbol
+                        .version
+                        .as_ref()
+                        .map_or(1, |version| match symbol.is_defined() {
+                            true => 1 + defined.iter().position(|known| known == version).unwrap(),
+                            false => {
+                                first_need
+                                    + needs
+                                        .iter()
+                                        .position(|(_, known)| known == version)
+                                        .unwrap()
+                            }
+                        });
+                self.put(&[(
+                    2,
+                    index as u64
+                        | if symbol.role == Role::Hidden {
+                            0x8000
+                        } else {
+                            0
+                        },
+                )]);
             }
         }
     }
@@ -173,10 +252,14 @@ impl Writer {
                 Role::Defined | Role::Hidden => {}
             }
         }
-        let (kind, size, entry) =
-            if is_64 { (DT_RELA, DT_RELASZ, (DT_RELAENT, 24)) } else { (DT_REL, DT_RELSZ, (DT_RELENT, 8)) };
+        let (kind, size, entry) = if is_64 {
+            (DT_RELA, DT_RELASZ, (DT_RELAENT, 24))
+        } else {
+            (DT_REL, DT_RELSZ, (DT_RELENT, 8))
+        };
         self.tags.push(entry);
-        self.tags.extend((!calls.is_empty()).then_some((DT_PLTREL, kind)));
+        self.tags
+            .extend((!calls.is_empty()).then_some((DT_PLTREL, kind)));
         for (table, size, records) in [(kind, size, data), (DT_JMPREL, DT_PLTRELSZ, calls)] {
             if !records.is_empty() {
                 self.table(table);
@@ -197,13 +280,43 @@ impl Writer {
         let (format, word) = (self.format, self.word());
         let (header_size, segment_size) = if format.is_64 { (64, 56) } else { (52, 32) };
         self.bytes.extend(b"\x7fELF");
-        self.bytes.extend([1 + u8::from(format.is_64), 1 + u8::from(format.big_endian), 1, format.os_abi]);
-        self.put(&[(8, 0), (2, 3), (2, format.machine.into()), (4, 1), (word, 0), (word, header_size), (word, 0)]);
-        self.put(&[(4, format.flags.into()), (2, header_size), (2, segment_size), (2, segments.len() as u64), (6, 0)]);
+        self.bytes.extend([
+            1 + u8::from(format.is_64),
+            1 + u8::from(format.big_endian),
+            1,
+            format.os_abi,
+        ]);
+        self.put(&[
+            (8, 0),
+            (2, 3),
+            (2, format.machine.into()),
+            (4, 1),
+            (word, 0),
+            (word, header_size),
+            (word, 0),
+        ]);
+        self.put(&[
+            (4, format.flags.into()),
+            (2, header_size),
+            (2, segment_size),
+            (2, segments.len() as u64),
+            (6, 0),
+        ]);
         for &(kind, flags, offset, size) in segments {
             let (early, late) = if format.is_64 { (4, 0) } else { (0, 4) };
-            self.put(&[(4, kind.into()), (early, flags), (word, offset), (word, offset), (word, offset)]);
-            self.put(&[(word, size), (word, size), (late, flags), (word, if kind == PT_LOAD { 0x1000 } else { 8 })]);
+            self.put(&[
+                (4, kind.into()),
+                (early, flags),
+                (word, offset),
+                (word, offset),
+                (word, offset),
+            ]);
+            self.put(&[
+                (word, size),
+                (word, size),
+                (late, flags),
+                (word, if kind == PT_LOAD { 0x1000 } else { 8 }),
+            ]);
         }
     }
 }
@@ -224,7 +337,12 @@ impl Symbol {
 
 impl Library {
     pub fn bytes(&self, format: Format) -> Vec<u8> {
-        let mut out = Writer { format, bytes: vec![0; TABLES], strings: vec![0], tags: Vec::new() };
+        let mut out = Writer {
+            format,
+            bytes: vec![0; TABLES],
+            strings: vec![0],
+            tags: Vec::new(),
+        };
         for (tag, name) in &self.names {
             let offset = out.string(name);
             out.tags.push((*tag, offset));
@@ -233,14 +351,27 @@ impl Library {
         out.versions(self);
         out.relocations(&self.symbols);
         out.table(DT_STRTAB);
-        out.tags.extend([(DT_STRSZ, out.strings.len() as u64), (DT_FLAGS_1, self.flags_1), (DT_NULL, 0)]);
+        out.tags.extend([
+            (DT_STRSZ, out.strings.len() as u64),
+            (DT_FLAGS_1, self.flags_1),
+            (DT_NULL, 0),
+        ]);
         out.bytes.append(&mut out.strings);
         let (dynamic, word) = (out.align(), out.word());
-        out.tags.clone().into_iter().for_each(|(tag, value)| out.put(&[(word, tag), (word, value)]));
+        out.tags
+            .clone()
+            .into_iter()
+            .for_each(|(tag, value)| out.put(&[(word, tag), (word, value)]));
         let mut file = std::mem::take(&mut out.bytes);
         let end = file.len() as u64;
-        let mut segments = vec![(PT_LOAD, 6, 0, end), (PT_DYNAMIC, 6, dynamic, end - dynamic)];
-        segments.extend(self.executable_stack.map(|executable| (PT_GNU_STACK, 6 | u64::from(executable), 0, 0)));
+        let mut segments = vec![
+            (PT_LOAD, 6, 0, end),
+            (PT_DYNAMIC, 6, dynamic, end - dynamic),
+        ];
+        segments.extend(
+            self.executable_stack
+                .map(|executable| (PT_GNU_STACK, 6 | u64::from(executable), 0, 0)),
+        );
         out.headers(&segments);
         file[..out.bytes.len()].copy_from_slice(&out.bytes);
         file
