@@ -1,4 +1,5 @@
-//! The inside of the `cldoctor` command. It is a library only so that tests can reach it: no Rust API is promised.
+//! The inside of the `cldoctor` command. It is a library only so that tests can reach it: no Rust
+//! API is promised.
 
 pub mod advice;
 pub mod catalog;

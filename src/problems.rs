@@ -1,5 +1,6 @@
-//! Which `[[problem]]` rules hold. A live system, a report and a paste each say what they know as a `RuleInputs`, so one
-//! rule serves them all. A condition on something that is not known does not hold.
+//! Which `[[problem]]` rules hold. A live system, a report and a paste each say what they know as a
+//! `RuleInputs`, so one rule serves them all. A condition on something that is not known does not
+//! hold.
 
 use crate::catalog;
 use crate::catalog::problem::{self, Met};
@@ -36,21 +37,24 @@ fn is_within(range: &Option<Versions>, version: &str) -> bool {
 }
 
 impl RuleInputs {
+    fn is_called_for(&self, rule: &Problem, id: &Id) -> bool {
+        rule.certainty == Certainty::Possible
+            && self.called_for.iter().any(|called| *id == **called)
+    }
+
     /// A statement for each condition on a fact, if all of them hold.
     fn facts(&self, rule: &Problem) -> Option<Vec<String>> {
         let mut shown = Vec::new();
-        let may_be_there = |id: &&Id| {
-            rule.certainty == Certainty::Possible && self.called_for.iter().any(|it| **id == **it)
-        };
+
         if let Some(stack) = rule
             .stack
             .as_ref()
-            .filter(|id| !may_be_there(id) || rule.driver_version.is_some())
+            .filter(|id| !self.is_called_for(rule, id) || rule.driver_version.is_some())
         {
             let (_, version) = self
                 .stacks
                 .iter()
-                .find(|(id, it)| *stack == **id && is_within(&rule.driver_version, it))?;
+                .find(|(id, version)| *stack == **id && is_within(&rule.driver_version, version))?;
             shown.push(
                 format!("the driver {stack} {version}")
                     .trim_end()
@@ -65,7 +69,7 @@ impl RuleInputs {
             shown.push(format!(
                 "{package} {}",
                 known
-                    .find(|(_, it)| is_within(&rule.package_version, it))?
+                    .find(|(_, version)| is_within(&rule.package_version, version))?
                     .1
             ));
         }
@@ -88,7 +92,7 @@ impl RuleInputs {
                 "the kernel driver {}",
                 self.kernel_drivers
                     .iter()
-                    .find(|it| glob_matches(pattern, it))?
+                    .find(|driver| glob_matches(pattern, driver))?
             ));
         }
         if let Some(file) = &rule.file {
@@ -96,10 +100,10 @@ impl RuleInputs {
         }
         if let Some(name) = &rule.variable {
             let mut set = self.variables.iter().filter(|(known, _)| *name == **known);
-            let (_, value) = set.find(|(_, it)| {
+            let (_, value) = set.find(|(_, value)| {
                 rule.value
                     .as_ref()
-                    .is_none_or(|pattern| glob_matches(pattern, it))
+                    .is_none_or(|pattern| glob_matches(pattern, value))
             })?;
             shown.push(format!("{name}={value}"));
         }
@@ -107,10 +111,13 @@ impl RuleInputs {
             (rule.container, self.in_container),
             (rule.android, self.is_android),
         ];
-        places
+        if !places
             .iter()
             .all(|(wanted, is)| wanted.is_none_or(|wanted| wanted == *is))
-            .then_some(shown)
+        {
+            return None;
+        }
+        Some(shown)
     }
 
     /// Adds the first line that has one of the patterns. Nothing if there is none.
@@ -179,7 +186,8 @@ fn kinds(ids: &[Id]) -> Vec<&'static Kind> {
     ids.iter().filter_map(|id| catalog::find(id)).collect()
 }
 
-/// The stacks that a rule is about: its own, those that print its lines, and those of its chip or kernel driver.
+/// The stacks that a rule is about: its own, those that print its lines, and those of its chip or
+/// kernel driver.
 fn vendors(met: &Met, rules: &Rules) -> Vec<String> {
     let rule = met.rule;
     if let Some(stack) = &rule.stack {
@@ -211,7 +219,8 @@ fn vendors(met: &Met, rules: &Rules) -> Vec<String> {
     vendors
 }
 
-/// The problems whose conditions hold, apart from `after`. The possible causes come last, likeliest first.
+/// The problems whose conditions hold, apart from `after`. The possible causes come last, likeliest
+/// first.
 pub fn faults(rule_inputs: &RuleInputs, rules: &Rules) -> Vec<Fault> {
     let mut met: Vec<Met> = rules
         .problems

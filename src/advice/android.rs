@@ -1,4 +1,5 @@
-//! Advice for Android, where the driver lies in the vendor partition and programs must be led to it.
+//! Advice for Android, where the driver lies in the vendor partition and programs must be led to
+//! it.
 
 use super::Advisor;
 use super::library::LIBRARY_PATH;
@@ -13,7 +14,8 @@ pub struct Phone<'p> {
 
 impl<'a> Advisor<'a> {
     pub fn no_vendor_driver(&self) -> Option<Fix> {
-        let advice = "This device's system image has no OpenCL driver in /vendor. Only its maker can add one.";
+        let advice = "This device's system image has no OpenCL driver in /vendor. Only its maker \
+            can add one.";
         self.phone.map(|_| Fix::advice(advice))
     }
 
@@ -27,8 +29,8 @@ impl<'a> Advisor<'a> {
         Some(self.phone?.driver_directory.unwrap_or(usual))
     }
 
-    /// A search path that reaches `files`, or the usual places if a paste does not show where they are.
-    /// The vendor's directories come first: Termux has libraries of the same names.
+    /// A search path that reaches `files`, or the usual places if a paste does not show where they
+    /// are. The vendor's directories come first: Termux has libraries of the same names.
     pub fn phone_search_path(&self, files: &[&str]) -> Option<Step> {
         let usual = self.phone_driver_directory()?;
         let system = if usual.ends_with("64") {

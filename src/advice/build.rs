@@ -1,5 +1,5 @@
-//! Advice for builds: the development packages, another architecture's too, and the flags that link. No vendor SDK is
-//! needed to build, which people seldom expect.
+//! Advice for builds: the development packages, another architecture's too, and the flags that
+//! link. No vendor SDK is needed to build, which people seldom expect.
 
 use super::Advisor;
 use crate::elf::Abi;
@@ -40,11 +40,11 @@ impl Toolchain<'_> {
         let directories = text::unique(
             placed
                 .map(path::parent)
-                .filter(|it| searched.iter().all(|known| known != it)),
+                .filter(|directory| searched.iter().all(|known| known != directory)),
         );
         let mut flags: Vec<String> = directories
             .iter()
-            .map(|it| format!("-L{}{it}", self.sysroot))
+            .map(|directory| format!("-L{}{directory}", self.sysroot))
             .collect();
         for name in files().map(path::name) {
             let short = name
@@ -108,7 +108,8 @@ impl Advisor<'_> {
         steps
     }
 
-    /// The headers and the link name: the vendor's package if there is one, else the distribution's.
+    /// The headers and the link name: the vendor's package if there is one, else the
+    /// distribution's.
     pub fn development_packages(&self, toolchain: Toolchain) -> Option<Fix> {
         let architecture = match toolchain.examined {
             Some(found) if !found.sees_packages => return None,
@@ -116,7 +117,8 @@ impl Advisor<'_> {
             None if toolchain.is_cross => Some(toolchain.abi?.architecture()?.debian),
             None => None,
         };
-        // The vendor that a paste of a cross build names is the board's, not that of the machine that builds.
+        // The vendor that a paste of a cross build names is the board's, not that of the machine
+        // that builds.
         let is_elsewhere = toolchain.is_cross && self.is_from_paste();
         let builder = &Self {
             stacks: if is_elsewhere {

@@ -1,5 +1,5 @@
-//! What a container or service must be given, in each launcher's own terms. One `Grant` serves the findings and
-//! `passthrough`, so they print the same flags.
+//! What a container or service must be given, in each launcher's own terms. One `Grant` serves the
+//! findings and `passthrough`, so they print the same flags.
 
 use crate::finding::compose::{self, ServiceKeys};
 use crate::path;
@@ -21,7 +21,8 @@ pub struct Grant {
     pub keeps_groups: bool,
     /// Nodes whose group only the host can tell.
     pub groups_of: Vec<String>,
-    /// Nodes that a user namespace has no group for, each with the uid that needs an ACL on the host.
+    /// Nodes that a user namespace has no group for, each with the uid that needs an ACL on the
+    /// host.
     pub access_lists: Vec<(String, Option<u32>)>,
     pub request: Option<Request>,
     /// A place for a kernel cache, named by this variable.
@@ -39,16 +40,21 @@ pub enum Request {
 
 /// The commands that let a uid of the host open a node, now and whenever udev makes it again.
 pub fn access_list(node: &str, uid: Option<u32>) -> [String; 2] {
-    let (name, user) = (
-        path::name(node),
-        uid.map_or("HOST_UID".to_owned(), |uid| uid.to_string()),
-    );
+    let name = path::name(node);
+    let user = uid.map_or("HOST_UID".to_owned(), |uid| uid.to_string());
     let rule = format!("KERNEL==\"{name}\", RUN+=\"/usr/bin/setfacl -m u:{user}:rw $devnode\"");
     let file = format!("/etc/udev/rules.d/99-cldoctor-{name}-{user}.rules");
     [
         format!("setfacl -m u:{user}:rw {}", shell_word(node)),
         format!("echo {} > {}", shell_word(&rule), shell_word(&file)),
     ]
+}
+
+fn ask_for_group(node: &str) -> String {
+    format!(
+        "# Under group_add, give the number that `stat -c %g {}` prints.",
+        shell_word(node)
+    )
 }
 
 impl Grant {
@@ -160,7 +166,8 @@ impl Grant {
         match &self.request {
             Some(Request::Cdi(name)) => keys.add("devices", [name.clone()]),
             Some(Request::Gpus(driver)) => keys.others.push(format!(
-                "deploy:\n  resources:\n    reservations:\n      devices:\n        - {{driver: {}, count: all, capabilities: [gpu, compute]}}",
+                "deploy:\n  resources:\n    reservations:\n      devices:\n        - {{driver: \
+                {}, count: all, capabilities: [gpu, compute]}}",
                 compose::yaml(driver)
             )),
             None => {}
@@ -172,13 +179,9 @@ impl Grant {
         } else {
             keys.add("group_add", self.groups.iter().map(u32::to_string));
         }
-        let unknown = |node: &String| {
-            format!(
-                "# Under group_add, give the number that `stat -c %g {}` prints.",
-                shell_word(node)
-            )
-        };
-        keys.others.extend(self.groups_of.iter().map(unknown));
+
+        keys.others
+            .extend(self.groups_of.iter().map(|node| ask_for_group(node)));
         if let Some(variable) = &self.cache_variable {
             keys.add("tmpfs", [format!("{CACHE}:{CACHE_OPTIONS}")]);
             keys.add("environment", [format!("{variable}={CACHE}")]);
@@ -189,7 +192,11 @@ impl Grant {
     pub fn kubernetes(&self) -> Vec<String> {
         let mut lines = Vec::new();
         if self.all_nodes().next().is_some() {
-            lines.push("# A hostPath volume shows a node but adds no cgroup rule. Publish these nodes with".to_owned());
+            lines.push(
+                "# A hostPath volume shows a node but adds no cgroup rule. Publish these \
+                nodes with"
+                    .to_owned(),
+            );
             lines.push(
                 "# a device plugin or DRA, and ask for its resource under resources.limits:"
                     .to_owned(),

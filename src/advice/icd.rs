@@ -117,7 +117,8 @@ impl Advisor<'_> {
         free.unwrap_or_else(|| path::join(self.vendor_directory, "cldoctor.icd"))
     }
 
-    /// A new `.icd` file for a driver, named like `preferred` if it can be. `what` is "it", or words for the driver.
+    /// A new `.icd` file for a driver, named like `preferred` if it can be. `what` is "it", or
+    /// words for the driver.
     pub fn register(&self, what: &str, driver: DriverName, preferred: Option<&str>) -> Fix {
         // A bare name that the linker finds keeps working when the library is updated.
         let is_found = driver
@@ -142,10 +143,11 @@ impl Advisor<'_> {
         if driver.found.is_none() {
             return fix.followed_by("Use the name that its library has on this system.");
         }
-        // A library can have a driver's entry point and be none, and only a trial tells several apart.
-        let unknown = drivers.iter().filter(|it| {
-            it.origin == Origin::Unregistered
-                && it.stack(self.rules, self.phone.is_some()).is_none()
+        // A library can have a driver's entry point and be none, and only a trial tells several
+        // apart.
+        let unknown = drivers.iter().filter(|driver| {
+            driver.origin == Origin::Unregistered
+                && driver.stack(self.rules, self.phone.is_some()).is_none()
         });
         fix.guessed_if(driver.stack.is_none() && unknown.count() > 1)
     }

@@ -1,5 +1,5 @@
-//! Which packages to install: only names that a rule or the system's own records vouch for, and none that would
-//! replace a vendor's files.
+//! Which packages to install: only names that a rule or the system's own records vouch for, and
+//! none that would replace a vendor's files.
 
 use super::Advisor;
 use crate::facts::Facts;
@@ -36,26 +36,38 @@ impl<'a> Advisor<'a> {
         })
     }
 
+    fn has_feed(&self, rule: &PackageRule) -> bool {
+        rule.feed
+            .iter()
+            .zip(self.system)
+            .any(|(feed, system)| feed.has_platform_in(&system.feeds))
+    }
+
     /// With no hardware in sight, a feed that serves only one chip stands for it.
     fn is_for_this_chip(&self, stack: &Stack, rule: &PackageRule) -> bool {
         let mut names = self.facts.iter().flat_map(|facts| facts.hardware.names());
         let is_named = rule.chips.is_empty()
-            || names.any(|name| rule.chips.iter().any(|it| text::glob_matches(it, name)));
-        let has_feed = |rule: &&PackageRule| {
-            rule.feed
-                .iter()
-                .zip(self.system)
-                .any(|(feed, it)| feed.has_platform_in(&it.feeds))
-        };
+            || names.any(|name| {
+                rule.chips
+                    .iter()
+                    .any(|pattern| text::glob_matches(pattern, name))
+            });
+
         let is_implied = self.gpus.is_empty()
-            && has_feed(&rule)
-            && stack.packages.iter().filter(has_feed).count() == 1;
+            && self.has_feed(rule)
+            && stack
+                .packages
+                .iter()
+                .filter(|rule| self.has_feed(rule))
+                .count()
+                == 1;
         is_implied
             || is_named
                 && (rule.gpus.is_empty() || self.gpus.iter().any(|gpu| rule.gpus.contains(&gpu.id)))
     }
 
-    /// The rule of a container image that has the stack's packages for this chip, whatever the present system is.
+    /// The rule of a container image that has the stack's packages for this chip, whatever the
+    /// present system is.
     fn rule_with_image<'s>(&self, stack: &'s Stack) -> Option<(&'s PackageRule, &'s str)> {
         let mut rules = stack
             .packages
@@ -71,12 +83,13 @@ impl<'a> Advisor<'a> {
     fn architecture(&self) -> &'static str {
         self.facts
             .and_then(|facts| facts.linker.abi.architecture())
-            .map_or("", |it| it.debian)
+            .map_or("", |architecture| architecture.debian)
     }
 
     /// For a container whose base image cannot get the vendor's packages.
     fn change_base_image(&self, rule: &PackageRule) -> Option<Fix> {
-        let (feed, facts) = (rule.feed.as_ref()?, self.facts?);
+        let feed = rule.feed.as_ref()?;
+        let facts = self.facts?;
         let is_built_for = rule
             .not_built_for
             .iter()
@@ -204,7 +217,8 @@ impl<'a> Advisor<'a> {
         {
             let name = &library.name;
             let by_hand = format!(
-                "{program} needs {name} too. First copy it here from another system of this release."
+                "{program} needs {name} too. First copy it here from another system of this \
+                release."
             );
             let reason = format!("First {program} itself needs {name}.");
             let mend = self
@@ -226,7 +240,7 @@ impl<'a> Advisor<'a> {
         let names: Vec<String> = packages.into_iter().map(|name| name.to_string()).collect();
         let absent: Vec<&String> = names
             .iter()
-            .filter(|name| self.state(name).is_none_or(|it| !it.is_installed))
+            .filter(|name| self.state(name).is_none_or(|state| !state.is_installed))
             .collect();
         if absent.is_empty() {
             let first = names.first()?;
@@ -247,7 +261,7 @@ impl<'a> Advisor<'a> {
             absent
                 .iter()
                 .filter_map(|name| self.state(name))
-                .flat_map(|it| it.conflicts.clone()),
+                .flat_map(|state| state.conflicts.clone()),
         );
         let caution = format!(
             "This removes what conflicts with it: {}.",
@@ -267,19 +281,25 @@ impl<'a> Advisor<'a> {
         ))
     }
 
-    /// Yocto renames a library's package when it writes it, and an image recipe takes the name from before that.
+    /// Yocto renames a library's package when it writes it, and an image recipe takes the name from
+    /// before that.
     fn by_recipe_name<'n>(&self, packages: impl IntoIterator<Item = &'n String>) -> Option<Fix> {
         let names: Vec<String> = packages
             .into_iter()
             .map(|name| text::shell_word(name))
             .collect();
-        let how = "In the build, find the recipe's name for the package. Add that to IMAGE_INSTALL, and build the image again.";
+        let how = "In the build, find the recipe's name for the package. Add that to \
+            IMAGE_INSTALL, and build the image again.";
         let fix = Fix::command(
             how,
             Place::Image,
             format!("oe-pkgdata-util lookup-pkg -r {}", names.join(" ")),
         );
-        (self.manager() == Some(Manager::Yocto) && !names.is_empty()).then_some(fix)
+        if self.manager() == Some(Manager::Yocto) && !names.is_empty() {
+            Some(fix)
+        } else {
+            None
+        }
     }
 
     pub fn reinstall(&self, owner: &Owner) -> Option<Fix> {
@@ -297,7 +317,8 @@ impl<'a> Advisor<'a> {
 
     /// What must be done about a vendor's feed first.
     fn feed_condition(&self, rule: &PackageRule, fix: &Fix) -> Option<String> {
-        let (feed, names) = (rule.feed.as_ref()?, fix.install()?.bare_names());
+        let feed = rule.feed.as_ref()?;
+        let names = fix.install()?.bare_names();
         let Some(system) = self.system else {
             return Some(format!("This needs {} in the apt sources.", feed.name));
         };
@@ -305,7 +326,8 @@ impl<'a> Advisor<'a> {
         let mut own = names.filter(|name| rule.vendors_own().any(|own| own == *name));
         if rule.not_built_for.iter().any(|name| name == architecture) {
             Some(format!(
-                "The vendor does not build it for {architecture}, so a system of another architecture is needed."
+                "The vendor does not build it for {architecture}, so a system of another \
+                architecture is needed."
             ))
         } else if !feed.is_in(&system.feeds) {
             let is_disk = self
@@ -348,7 +370,7 @@ impl<'a> Advisor<'a> {
             .zip(self.system)
             .any(|(feed, system)| !feed.is_in(&system.feeds));
         if lacks_feed
-            && fix.install().is_some_and(|it| !it.reinstall)
+            && fix.install().is_some_and(|install| !install.reinstall)
             && let Some(other_base) = self.change_base_image(rule)
         {
             return Some(other_base);
@@ -357,6 +379,13 @@ impl<'a> Advisor<'a> {
             fix = fix.followed_by(condition).into_manual();
         }
         Some(fix)
+    }
+
+    fn is_stack_shown(&self, stack: &Stack, facts: &Facts) -> bool {
+        facts
+            .stacks_shown(self.rules)
+            .iter()
+            .any(|shown| shown.id == stack.id)
     }
 
     /// A whole stack: its packages where they are known, else where to get it.
@@ -370,15 +399,15 @@ impl<'a> Advisor<'a> {
             rule.and_then(|rule| self.install_by_rule(rule, &description, &rule.install))
         {
             let fix = fix.touching([Effect::Filled.on(self.vendor_directory)]);
-            let is_shown = |facts: &Facts| {
-                facts
-                    .stacks_shown(self.rules)
-                    .iter()
-                    .any(|shown| shown.id == stack.id)
-            };
-            return Some(fix.guessed_if(
-                stack.device == DeviceKind::Gpu && self.facts.is_some_and(|facts| !is_shown(facts)),
-            ));
+
+            return Some(
+                fix.guessed_if(
+                    stack.device == DeviceKind::Gpu
+                        && self
+                            .facts
+                            .is_some_and(|facts| !self.is_stack_shown(stack, facts)),
+                ),
+            );
         }
         if let Some(other_base) = self
             .rule_with_image(stack)
@@ -392,7 +421,8 @@ impl<'a> Advisor<'a> {
         )))
     }
 
-    /// The vendor's package conflicts with the general loader, so the manager must be free to remove that.
+    /// The vendor's package conflicts with the general loader, so the manager must be free to
+    /// remove that.
     pub fn replace_loader(&self, stack: &Stack) -> Option<Fix> {
         let fix = self.install_stack(stack)?;
         let Some(install) = fix.install() else {
@@ -438,7 +468,7 @@ impl<'a> Advisor<'a> {
             stack
                 .icd_files
                 .iter()
-                .any(|it| *it == *path::name(&file.path))
+                .any(|usual| *usual == *path::name(&file.path))
         });
         let loader = self.private_loader();
         Some(if is_registered {
@@ -448,14 +478,15 @@ impl<'a> Advisor<'a> {
         })
     }
 
-    /// A vendor's `libOpenCL` reads no `.icd` file, and the loader's package would remove the vendor's graphics too.
+    /// A vendor's `libOpenCL` reads no `.icd` file, and the loader's package would remove the
+    /// vendor's graphics too.
     fn private_loader(&self) -> Fix {
         const HOME: &str = "/opt/opencl-loader";
         let why = "The vendor's libOpenCL never loads another driver";
         let triplet = self
             .facts
             .and_then(|facts| facts.linker.abi.architecture())
-            .map(|it| it.triplet);
+            .map(|architecture| architecture.triplet);
         match (
             self.manager(),
             self.distribution.and_then(|known| known.loader.as_ref()),
@@ -463,7 +494,8 @@ impl<'a> Advisor<'a> {
         ) {
             (Some(Manager::Apt), Some(package), Some(triplet)) => {
                 let unpack = format!(
-                    "mkdir -p {HOME} && cd {HOME} && apt-get download {package} && dpkg -x {package}_*.deb ."
+                    "mkdir -p {HOME} && cd {HOME} && apt-get download {package} && dpkg -x \
+                    {package}_*.deb ."
                 );
                 let steps = [
                     Step::command(Place::Target, unpack),
@@ -520,9 +552,11 @@ impl<'a> Advisor<'a> {
         )?;
         let may_be_harmed = |stack: &&Stack| stack.replaces_loader && stack.ships(library);
         Some(match self.rules.stacks.iter().find(may_be_harmed) {
-            Some(Stack { name, .. }) if self.is_from_paste() && self.stacks.is_empty() => fix.followed_by(&format!(
-                "Do not do this with a {name} GPU. Use the board vendor's packages there, because these would replace them."
-            )),
+            Some(Stack { name, .. }) if self.is_from_paste() && self.stacks.is_empty() => fix
+                .followed_by(&format!(
+                    "Do not do this with a {name} GPU. Use the board vendor's packages there, \
+                because these would replace them."
+                )),
             _ => fix,
         })
     }
@@ -536,7 +570,8 @@ impl<'a> Advisor<'a> {
             .or_else(|| self.install(MISSING_PACKAGES, unmet))
     }
 
-    /// The name that Debian's policy gives a library's package. It is a guess unless apt's lists have it.
+    /// The name that Debian's policy gives a library's package. It is a guess unless apt's lists
+    /// have it.
     pub fn by_debian_naming(&self, provider: &Provider) -> Option<Fix> {
         let name = provider.by_naming.as_ref()?;
         if !self.manager()?.has_debian_names() || provider.is_listed == Some(false) {
@@ -545,7 +580,8 @@ impl<'a> Advisor<'a> {
             return self.install(MISSING_PACKAGES, [name]);
         }
         let guess = format!(
-            "Try {name}. A name to try is a guess from Debian's naming rules, so check it with apt-cache show."
+            "Try {name}. A name to try is a guess from Debian's naming rules, so check it with \
+            apt-cache show."
         );
         Some(self.install(&guess, [name])?.guessed_if(true))
     }

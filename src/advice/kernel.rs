@@ -1,5 +1,5 @@
-//! Advice that starts from the hardware: loading a kernel module, and choosing a driver for a chip. None of it can be
-//! done from inside a container, so each step names its place.
+//! Advice that starts from the hardware: loading a kernel module, and choosing a driver for a chip.
+//! None of it can be done from inside a container, so each step names its place.
 
 use super::Advisor;
 use crate::facts::hardware::{Chip, SocSign};
@@ -16,7 +16,7 @@ impl<'a> Advisor<'a> {
         let in_tree = text::unique(
             hardware
                 .iter()
-                .flat_map(|it| &it.devices)
+                .flat_map(|hardware| &hardware.devices)
                 .flat_map(|device| &device.compatibles),
         );
 
@@ -30,23 +30,26 @@ impl<'a> Advisor<'a> {
                 .find_map(Chip::kernel_driver)
             {
                 format!(
-                    "The kernel driver {driver} is bound to the GPU, but the node is not there. Check that /dev is a devtmpfs, and that \
-                 the kernel was built with this interface. The driver's lines in dmesg say more."
+                    "The kernel driver {driver} is bound to the GPU, but the node is not there. \
+                    Check that /dev is a devtmpfs, and that the kernel was built with this \
+                    interface. The driver's lines in dmesg say more."
                 )
             } else if hardware.is_some_and(|hardware| !hardware.is_taken_by(module)) {
                 format!(
-                    "The device tree calls the GPU {}, but the module {name} takes only {}. Boot the device tree that belongs to \
-                 this module, from the board vendor's kernel.",
+                    "The device tree calls the GPU {}, but the module {name} takes only {}. Boot \
+                    the device tree that belongs to this module, from the board vendor's kernel.",
                     text::and_list(in_tree),
                     text::and_list(&module.compatibles)
                 )
             } else if module.loaded {
                 format!(
-                    "The module {name} is loaded, but is not bound to the GPU. Its lines in dmesg say why; check the GPU's node in the device tree."
+                    "The module {name} is loaded, but is not bound to the GPU. Its lines in \
+                    dmesg say why; check the GPU's node in the device tree."
                 )
             } else if module.installed == Some(false) {
                 format!(
-                    "The running kernel has no module {name}. Install the one built for this kernel, or boot the board vendor's kernel."
+                    "The running kernel has no module {name}. Install the one built for this \
+                    kernel, or boot the board vendor's kernel."
                 )
             } else {
                 return None;
@@ -58,7 +61,8 @@ impl<'a> Advisor<'a> {
     fn unblock(&self, file: &str, name: &str) -> Step {
         if file == COMMAND_LINE {
             let how = format!(
-                "Take {name} out of the blacklist on the kernel's command line, in the boot loader, and reboot."
+                "Take {name} out of the blacklist on the kernel's command line, in the boot \
+                loader, and reboot."
             );
             return Step::words(self.kernel_place(), how);
         }
@@ -69,12 +73,13 @@ impl<'a> Advisor<'a> {
         let own = shell_word(&path::join("/etc/modprobe.d", path::name(file)));
         Step::command(
             self.kernel_place(),
-            match file.starts_with("/etc/") {
-                true => format!("sed -E -i.saved {comment} {own}"),
-                false => format!(
+            if file.starts_with("/etc/") {
+                format!("sed -E -i.saved {comment} {own}")
+            } else {
+                format!(
                     "mkdir -p /etc/modprobe.d && sed -E {comment} {} > {own}",
                     shell_word(file)
-                ),
+                )
             },
         )
     }
@@ -101,17 +106,18 @@ impl<'a> Advisor<'a> {
             })
     }
 
+    fn module_state(&self, name: &str) -> Module {
+        self.facts
+            .and_then(|facts| facts.hardware.modules.get(name))
+            .cloned()
+            .unwrap_or_default()
+    }
+
     pub fn load_module(&self, stack: &Stack) -> Fix {
-        let state = |name: &str| {
-            self.facts
-                .and_then(|facts| facts.hardware.modules.get(name))
-                .cloned()
-                .unwrap_or_default()
-        };
         let installed = stack
             .modules
             .iter()
-            .find(|name| state(name).installed == Some(true));
+            .find(|name| self.module_state(name).installed == Some(true));
         let Some(name) = installed.or(stack.modules.first()) else {
             let drivers = stack
                 .kernel_drivers
@@ -128,7 +134,7 @@ impl<'a> Advisor<'a> {
                 "Enable the GPU's kernel driver{drivers} and its node in the device tree."
             ));
         };
-        let module = state(name);
+        let module = self.module_state(name);
         if self.is_unbooted() && module.installed == Some(false) {
             return self.build_module(stack, name);
         }
@@ -178,18 +184,20 @@ impl<'a> Advisor<'a> {
             .collect()
     }
 
-    /// The stack that a chip should get: one that fits its kernel driver and can be installed, if there is one.
+    fn is_packaged(&self, chip: &Chip, stack: &Stack) -> bool {
+        chip.kernel_driver().is_some()
+            && self
+                .install_stack(stack)
+                .is_some_and(|fix| self.can_be_scripted(&fix))
+    }
+
+    /// The stack that a chip should get: one that fits its kernel driver and can be installed, if
+    /// there is one.
     pub fn best_stack(&self, chip: &Chip) -> Option<&'a Stack> {
-        let is_packaged = |stack: &Stack| {
-            chip.kernel_driver().is_some()
-                && self
-                    .install_stack(stack)
-                    .is_some_and(|fix| self.can_be_scripted(&fix))
-        };
         self.stacks_for(chip).into_iter().min_by_key(|stack| {
             (
                 !chip.can_run(stack),
-                !(chip.can_run(stack) && is_packaged(stack)),
+                !(chip.can_run(stack) && self.is_packaged(chip, stack)),
             )
         })
     }
@@ -218,8 +226,9 @@ impl<'a> Advisor<'a> {
         } else {
             self.install_stack(stack)?
         };
-        if let (Some(variant), Some(_), false) =
-            (&chip.rule.variant, &stack.variant_pattern, fix.has_steps())
+        if let Some(variant) = &chip.rule.variant
+            && let Some(_) = &stack.variant_pattern
+            && !fix.has_steps()
         {
             fix = fix.followed_by(&format!(
                 "This chip needs a build with {variant} in its name."

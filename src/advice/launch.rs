@@ -2,10 +2,31 @@
 
 use super::Advisor;
 use super::grant::{Grant, access_list};
+use crate::facts::confinement::Confinement;
 use crate::facts::confinement::{DeviceCgroup, Runtime};
 use crate::finding::{Fix, Place, Step, Work};
 use crate::rules::Stack;
 use crate::text::shell_word;
+
+fn name_or(confinement: Option<&Confinement>, unknown: &str) -> String {
+    confinement
+        .and_then(|confinement| confinement.name.as_deref())
+        .map_or(unknown.to_owned(), shell_word)
+}
+
+fn config_fix(description: &str, lines: Vec<String>) -> Fix {
+    Fix::manual(description, [Step::config(Place::Launch, lines)])
+}
+
+fn launch_fix(description: String, work: Work) -> Fix {
+    Fix::manual(
+        description,
+        [Step {
+            place: Place::Launch,
+            work,
+        }],
+    )
+}
 
 impl Advisor<'_> {
     fn is_flatpak_dri(&self, node: &str) -> bool {
@@ -37,7 +58,8 @@ impl Advisor<'_> {
         let is_guessed = self
             .facts
             .is_some_and(|facts| facts.hardware.predicted_from.is_some());
-        // An engine takes no cgroup rule in a user namespace, and a rule needs a number that only the board knows for sure.
+        // An engine takes no cgroup rule in a user namespace, and a rule needs a number that only
+        // the board knows for sure.
         let wanted = if is_in_namespace || is_guessed {
             wanted.without_rules()
         } else {
@@ -50,25 +72,18 @@ impl Advisor<'_> {
             "docker"
         };
         let service = launch.and_then(|launch| launch.compose_service.as_deref());
-        let (flags, keys) = match grant.keeps_groups {
-            true => ("Remove any other --group-add. ", "Remove any group_add. "),
-            false => ("", ""),
+        let (flags, keys) = if grant.keeps_groups {
+            ("Remove any other --group-add. ", "Remove any group_add. ")
+        } else {
+            ("", "")
         };
-        let fix = |description: String, work| {
-            Fix::manual(
-                description,
-                [Step {
-                    place: Place::Launch,
-                    work,
-                }],
-            )
-        };
+
         let mut fixes = vec![
-            fix(
+            launch_fix(
                 format!("{flags}Add to `{engine} run`, and start the container again:"),
                 Work::Flags(grant.flags()),
             ),
-            fix(
+            launch_fix(
                 format!("{keys}Add to the service in the Compose file:"),
                 Work::Compose(grant.compose(service.unwrap_or("app"))),
             ),
@@ -83,7 +98,8 @@ impl Advisor<'_> {
                 .map(|fix| first.clone().and_then(fix))
                 .collect(),
             (None, true) => {
-                let why = "Its entrypoint undoes that, or the host has changed since it started. Create the container again.";
+                let why = "Its entrypoint undoes that, or the host has changed since it started. \
+                    Create the container again.";
                 vec![Fix::advice(format!(
                     "The container has {} already. {why}",
                     wanted.flags().join(" ")
@@ -100,7 +116,8 @@ impl Advisor<'_> {
                 "The host's user must be in the node's group, and the runtime must be crun.",
             ));
         }
-        let why = "The node's group does not exist in this user namespace. On the host, give the user an ACL, and a udev rule that keeps it.";
+        let why = "The node's group does not exist in this user namespace. On the host, give the \
+            user an ACL, and a udev rule that keeps it.";
         let commands = grant
             .access_lists
             .iter()
@@ -123,15 +140,8 @@ impl Advisor<'_> {
 
     /// Alternatives that each give the container or service `grant`. None on a plain host.
     pub fn launch(&self, grant: &Grant) -> Vec<Fix> {
-        let fix = |description: &str, lines| {
-            Fix::manual(description, [Step::config(Place::Launch, lines)])
-        };
         let confinement = self.facts.map(|facts| &facts.confinement);
-        let named = |unknown: &str| {
-            confinement
-                .and_then(|it| it.name.as_deref())
-                .map_or(unknown.to_owned(), shell_word)
-        };
+
         let has_nodes = grant.all_nodes().next().is_some();
         vec![match self.runtime {
             Some(Runtime::Docker | Runtime::Podman | Runtime::Other) => {
@@ -139,25 +149,27 @@ impl Advisor<'_> {
             }
             Some(Runtime::Balena) => {
                 let lines = grant.without_rules().compose("main").lines();
-                fix(
+                config_fix(
                     "Add to the service in docker-compose.yml (balena drops cgroup rules):",
                     lines,
                 )
             }
-            Some(Runtime::Kubernetes) => fix("Add to the pod:", grant.kubernetes()),
+            Some(Runtime::Kubernetes) => config_fix("Add to the pod:", grant.kubernetes()),
             Some(Runtime::Systemd) | None if !self.is_from_paste() => {
                 return Vec::from_iter(self.grant_to_units(grant));
             }
-            Some(Runtime::Systemd) => fix(
+            Some(Runtime::Systemd) => config_fix(
                 "Add a drop-in with `systemctl edit UNIT`, and restart the service:",
                 grant.systemd(),
             ),
             Some(Runtime::Lxc) if has_nodes => {
-                let is_v1 =
-                    confinement.is_some_and(|it| matches!(it.cgroup, DeviceCgroup::V1 { .. }));
+                let is_v1 = confinement.is_some_and(|confinement| {
+                    matches!(confinement.cgroup, DeviceCgroup::V1 { .. })
+                });
                 let lines = grant.lxc(if is_v1 { "cgroup" } else { "cgroup2" });
-                fix(
-                    "Add to the container's configuration (with LXD or Incus, add a unix-char device instead):",
+                config_fix(
+                    "Add to the container's configuration (with LXD or Incus, add a unix-char \
+                    device instead):",
                     lines,
                 )
             }
@@ -166,16 +178,16 @@ impl Advisor<'_> {
                 let devices = if is_dri { "dri" } else { "all" };
                 let command = format!(
                     "flatpak override --user --device={devices} {}",
-                    named("APP")
+                    name_or(confinement, "APP")
                 );
-                fix(
+                config_fix(
                     "Give the application the device, on the host:",
                     vec![command],
                 )
             }
             Some(Runtime::Snap) if has_nodes => {
-                let command = format!("snap connect {}:opengl", named("SNAP"));
-                fix(
+                let command = format!("snap connect {}:opengl", name_or(confinement, "SNAP"));
+                config_fix(
                     "Connect the snap's opengl interface, on the host:",
                     vec![command],
                 )

@@ -1,5 +1,5 @@
-//! The fixes for a library that is missing, unusable or hidden, best first. The smallest change that restores what the
-//! vendor shipped comes first.
+//! The fixes for a library that is missing, unusable or hidden, best first. The smallest change
+//! that restores what the vendor shipped comes first.
 
 use super::Advisor;
 use crate::elf::Defect;
@@ -33,6 +33,26 @@ fn is_indexed_as(copy: &Candidate, name: &str) -> bool {
         && copy.soname.as_deref().unwrap_or(path::name(&copy.path)) == name
 }
 
+fn registers_directory(fix: &Fix) -> bool {
+    fix.actions()
+        .any(|action| matches!(action, Action::AppendLine { .. }))
+}
+
+fn append_line(file: &str, line: &str) -> Action {
+    Action::AppendLine {
+        file: file.to_owned(),
+        line: line.to_owned(),
+    }
+}
+
+fn with_caution(copy: &Candidate, hides: &str, fix: Fix) -> Fix {
+    if copy.shadows.is_empty() || !registers_directory(&fix) {
+        fix
+    } else {
+        fix.followed_by(&hides).into_manual()
+    }
+}
+
 impl<'a> Advisor<'a> {
     /// What the search of the disk found for a name.
     pub fn library_search(&self, name: &str) -> Option<&'a LibrarySearch> {
@@ -61,7 +81,8 @@ impl<'a> Advisor<'a> {
         )
     }
 
-    /// Takes a directory off `LD_LIBRARY_PATH`, if that leads to the file and to nothing else that is needed.
+    /// Takes a directory off `LD_LIBRARY_PATH`, if that leads to the file and to nothing else that
+    /// is needed.
     pub fn stop_searching(&self, file: &str) -> Option<Step> {
         let libraries = self
             .facts?
@@ -126,7 +147,8 @@ impl<'a> Advisor<'a> {
         actions
     }
 
-    /// A link with the right name, beside the file if the linker looks there, else in a default directory.
+    /// A link with the right name, beside the file if the linker looks there, else in a default
+    /// directory.
     fn link(&self, library: &Library, copy: &Candidate) -> Option<Fix> {
         let home = path::parent(&copy.path);
         let is_same = |a: &str, b: &str| path::without_usr(a) == path::without_usr(b);
@@ -156,7 +178,8 @@ impl<'a> Advisor<'a> {
         ))
     }
 
-    /// Without the same soname, the ABI is shown by use: with this file standing in, every symbol was found.
+    /// Without the same soname, the ABI is shown by use: with this file standing in, every symbol
+    /// was found.
     fn link_twin(&self, library: &Library, twin: &Candidate) -> Option<Fix> {
         let binds = self.facts?.software.closures().all(|closure| {
             let uses_it = closure
@@ -178,11 +201,9 @@ impl<'a> Advisor<'a> {
 
     /// What makes the linker search a copy's directory for every program, where that can be done.
     fn add_directory(&self, library: &Library, copy: &Candidate) -> Option<Vec<Action>> {
-        let (facts, directory) = (self.facts?, path::parent(&copy.path));
-        let append = |file: &str, line: &str| Action::AppendLine {
-            file: file.to_owned(),
-            line: line.to_owned(),
-        };
+        let facts = self.facts?;
+        let directory = path::parent(&copy.path);
+
         if library.name.contains('/') || copy.is_configured || !Action::can_list(directory) {
             return None;
         }
@@ -202,13 +223,16 @@ impl<'a> Advisor<'a> {
                     .iter()
                     .map(String::as_str)
                     .chain([directory])
-                    .map(|line| append(file, line))
+                    .map(|line| append_line(file, line))
                     .collect(),
             );
         }
         let can_index = self.can_run_ldconfig() && facts.software.search.reads_conf_directory;
-        (can_index && is_indexed_as(copy, &library.name))
-            .then(|| vec![append(CONF_FILE, directory), Action::Ldconfig])
+        if can_index && is_indexed_as(copy, &library.name) {
+            Some(vec![append_line(CONF_FILE, directory), Action::Ldconfig])
+        } else {
+            None
+        }
     }
 
     /// For a copy in a directory that the linker does not know.
@@ -225,18 +249,8 @@ impl<'a> Advisor<'a> {
             "It would also hide the system's {} from every program.",
             text::and_list(&copy.shadows)
         );
-        let is_registered = |fix: &Fix| {
-            fix.actions()
-                .any(|action| matches!(action, Action::AppendLine { .. }))
-        };
-        let caution = |fix: Fix| {
-            if copy.shadows.is_empty() || !is_registered(&fix) {
-                fix
-            } else {
-                fix.followed_by(&hides).into_manual()
-            }
-        };
-        let mut fixes = Vec::from_iter(lasting.map(caution));
+
+        let mut fixes = Vec::from_iter(lasting.map(|fix| with_caution(copy, &hides, fix)));
         // The linker takes these for separators and variables.
         if !library.name.contains('/') && !directory.contains([':', ';', '$']) {
             let alone = Fix::manual(
@@ -258,10 +272,11 @@ impl<'a> Advisor<'a> {
             .filter(|twin| twin.soname.as_deref() == Some(name) && twin.is_configured);
         let file = library_search.copies.first().or(unlinked)?;
         if file.is_configured && self.can_run_ldconfig() && is_indexed_as(file, &library.name) {
-            let link = library_search
-                .copies
-                .is_empty()
-                .then(|| Effect::Replaced.on(&path::join(path::parent(&file.path), name)));
+            let link = if library_search.copies.is_empty() {
+                Some(Effect::Replaced.on(&path::join(path::parent(&file.path), name)))
+            } else {
+                None
+            };
             let fix = Fix::proposed("Rebuild the linker's cache and links.", [Action::Ldconfig]);
             return Some(
                 fix.touching([Effect::Exposed.on(&file.path)])
@@ -313,12 +328,14 @@ impl<'a> Advisor<'a> {
 
     /// The fixes for a library that is not found, in this order:
     /// 1. rebuild the cache or the link, and reinstall the package that lost the file;
-    /// 2. use a copy that lies with `requester`, the file that needs it, since one vendor shipped both;
+    /// 2. use a copy that lies with `requester`, the file that needs it, since one vendor shipped
+    ///    both;
     /// 3. install a package that is known to have it;
     /// 4. use a copy from anywhere else, or link a file of the same ABI;
     /// 5. guess a package, or say whom to ask.
     pub fn for_missing(&self, library: &Library, requester: Option<&str>) -> Vec<Fix> {
-        let (name, no_lead) = (path::name(&library.name), LibrarySearch::default());
+        let name = path::name(&library.name);
+        let no_lead = LibrarySearch::default();
         let library_search = self.library_search(&library.name).unwrap_or(&no_lead);
         let mut fixes = Vec::from_iter(self.relink(library, library_search));
         fixes.extend(
@@ -370,34 +387,38 @@ impl<'a> Advisor<'a> {
         fixes.into_iter().find(|fix| fix.actions().next().is_some())
     }
 
+    fn link_again(&self, file: &str, to: &str) -> Fix {
+        let link = Action::Link {
+            link: file.to_owned(),
+            to: to.to_owned(),
+            replaces: true,
+        };
+        Fix::proposed("Make it a link again.", self.then_ldconfig(vec![link]))
+    }
+
     pub fn for_unusable(&self, library: &Library, attempt: &Attempt, defect: &Defect) -> Vec<Fix> {
-        let (file, library_search) = (attempt.path.as_str(), self.library_search(&library.name));
+        let file = attempt.path.as_str();
+        let library_search = self.library_search(&library.name);
         let reinstall = library_search
             .and_then(|library_search| self.reinstall(library_search.owner.as_ref()?));
-        let link_again = |to: &str| {
-            let link = Action::Link {
-                link: file.to_owned(),
-                to: to.to_owned(),
-                replaces: true,
-            };
-            Fix::proposed("Make it a link again.", self.then_ldconfig(vec![link]))
-        };
+
         match defect {
             Defect::FlattenedLink { to } => match library_search
                 .and_then(|library_search| Some(library_search.twin.as_ref()?.path.as_str()))
             {
-                // The text may name another flattened link, so the new one goes straight to the file.
+                // The text may name another flattened link, so the new one goes straight to the
+                // file.
                 Some(twin) => {
                     let is_beside =
                         path::parent(twin) == path::parent(file) || path::name(twin) == to;
-                    [link_again(if is_beside { path::name(twin) } else { twin })]
+                    [self.link_again(file, if is_beside { path::name(twin) } else { twin })]
                         .into_iter()
                         .chain(reinstall)
                         .collect()
                 }
                 None => reinstall
                     .into_iter()
-                    .chain([link_again(to).into_manual()])
+                    .chain([self.link_again(file, to).into_manual()])
                     .collect(),
             },
             Defect::Path {
@@ -407,8 +428,8 @@ impl<'a> Advisor<'a> {
                 miss: Miss::Dangling { .. } | Miss::LinkLoop,
             } => self.for_missing(library, None),
             Defect::NoexecMount { mount } => {
-                let how = "Mount it without noexec, and change its line in /etc/fstab or the container's options; \
-                    or move the library.";
+                let how = "Mount it without noexec, and change its line in /etc/fstab or the \
+                    container's options; or move the library.";
                 vec![Fix::command(
                     how,
                     self.kernel_place(),
@@ -416,8 +437,10 @@ impl<'a> Advisor<'a> {
                 )]
             }
             Defect::ExecutableStack => {
-                let clear = "Clear the flag, which most libraries have by mistake. It changes the vendor's file, so keep a copy.";
-                let allow = "Allow an executable stack only for this program (glibc 2.42, and 2.41 with updates).";
+                let clear = "Clear the flag, which most libraries have by mistake. It changes \
+                    the vendor's file, so keep a copy.";
+                let allow = "Allow an executable stack only for this program (glibc 2.42, and \
+                    2.41 with updates).";
                 vec![
                     Fix::command(
                         clear,
@@ -431,7 +454,8 @@ impl<'a> Advisor<'a> {
                 ]
             }
             Defect::PageAlignment { .. } => vec![Fix::advice(
-                "Boot a kernel with 4K pages, or get a build of the library linked with -z max-page-size=65536.",
+                "Boot a kernel with 4K pages, or get a build of the library linked with -z \
+                max-page-size=65536.",
             )],
             _ => reinstall.map_or_else(|| self.replace(library, attempt, defect), |fix| vec![fix]),
         }
@@ -439,7 +463,8 @@ impl<'a> Advisor<'a> {
 
     /// For a bad file that no package owns.
     fn replace(&self, library: &Library, attempt: &Attempt, defect: &Defect) -> Vec<Fix> {
-        let (name, mut fixes) = (path::name(&library.name), Vec::new());
+        let name = path::name(&library.name);
+        let mut fixes = Vec::new();
         if !attempt.fatal && !library.name.contains('/') {
             fixes.extend(
                 self.for_missing(library, None)

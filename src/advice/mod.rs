@@ -1,7 +1,9 @@
-//! Policy: which fix suits which system. Which package, which group, which flag, and where a change lasts.
+//! Policy: which fix suits which system. Which package, which group, which flag, and where a change
+//! lasts.
 //!
-//! Everything goes through an [`Advisor`], which holds what is known of the system. The live run builds one from
-//! the facts, and `log` from a paste, so both give the same advice where they know the same things.
+//! Everything goes through an [`Advisor`], which holds what is known of the system. The live run
+//! builds one from the facts, and `log` from a paste, so both give the same advice where they know
+//! the same things.
 
 mod android;
 mod build;
@@ -30,14 +32,16 @@ use crate::rules::{Distribution, Gpu, Rules, Stack};
 #[derive(Clone)]
 pub struct Advisor<'a> {
     pub rules: &'a Rules,
-    /// The system's own records. Nothing for a paste, which shows too little to call anything absent.
+    /// The system's own records. Nothing for a paste, which shows too little to call anything
+    /// absent.
     system: Option<&'a System>,
     /// Nothing for a paste, or where only a build is examined.
     pub facts: Option<&'a Facts>,
     pub distribution: Option<&'a Distribution>,
     /// The names that the release goes by.
     pub releases: Vec<&'a str>,
-    /// The stacks that are installed or that the hardware calls for. Their files must not be replaced.
+    /// The stacks that are installed or that the hardware calls for. Their files must not be
+    /// replaced.
     pub stacks: Vec<&'a Stack>,
     pub gpus: Vec<&'a Gpu>,
     pub vendor_directory: &'a str,
@@ -92,10 +96,14 @@ impl<'a> Advisor<'a> {
                 .software
                 .loader
                 .icd_loader()
-                .map_or(STANDARD_DIRECTORY, |it| it.directory()),
+                .map_or(STANDARD_DIRECTORY, |loader| loader.directory()),
             runtime: facts.confinement.runtime,
             is_64: facts.linker.abi.is_64,
-            phone: facts.is_android().then(Phone::default),
+            phone: if facts.is_android() {
+                Some(Phone::default())
+            } else {
+                None
+            },
             ..Self::of_system(rules, &facts.system, facts.stacks_in_play(rules))
         }
     }

@@ -1,5 +1,5 @@
-//! The least that lets a user open a device node, and which groups may be granted for that. A careless fix here would
-//! give the user far more than a GPU.
+//! The least that lets a user open a device node, and which groups may be granted for that. A
+//! careless fix here would give the user far more than a GPU.
 
 use super::Advisor;
 use super::grant::Grant;
@@ -34,7 +34,8 @@ pub struct NodeGroup<'g> {
 }
 
 impl NodeGroup<'_> {
-    /// On a host a group opens every file that has it. In a container it opens only what was passed in.
+    /// On a host a group opens every file that has it. In a container it opens only what was passed
+    /// in.
     fn is_safe_on_host(self) -> bool {
         self.gid != Some(0)
             && !self
@@ -64,7 +65,8 @@ impl Refusal<'_> {
 
     /// A udev rule for later boots, and the same change made now.
     fn give_to_usual_group(&self) -> [Action; 2] {
-        let (name, group) = (path::name(self.node), self.usual_group());
+        let name = path::name(self.node);
+        let group = self.usual_group();
         // The first rule that says `:=` wins over all others.
         let rank = if self.udev_rules.iter().any(UdevRule::is_final) {
             "00"
@@ -96,6 +98,14 @@ impl Refusal<'_> {
     }
 }
 
+fn has_unread_cgroup(facts: &Facts) -> bool {
+    matches!(facts.confinement.cgroup, DeviceCgroup::V2) && facts.launch.is_none()
+}
+
+fn is_in_group_at_login(user: &User, gid: u32) -> bool {
+    user.groups_at_login.contains(&gid) || user.credentials.gid == gid
+}
+
 impl Advisor<'_> {
     fn on_host(&self, refusal: &Refusal) -> Fix {
         let busybox = self.facts.is_some_and(|facts| !facts.system.has_usermod);
@@ -110,10 +120,11 @@ impl Advisor<'_> {
             || self.facts?.nodes.groups.get(&group).copied(),
             |own| own.gid,
         );
-        let is_listed = |(user, gid): (&User, u32)| {
-            user.groups_at_login.contains(&gid) || user.credentials.gid == gid
-        };
-        let is_listed = refusal.user.zip(gid).is_some_and(is_listed);
+
+        let is_listed = refusal
+            .user
+            .zip(gid)
+            .is_some_and(|(user, gid)| is_in_group_at_login(user, gid));
         let mut actions = Vec::new();
         let description = if refusal.group.is_none() {
             format!("Add the user to the node's group, which is usually {group}.")
@@ -132,7 +143,8 @@ impl Advisor<'_> {
                 format!(" This overrides {}.", text::and_list(files))
             };
             format!(
-                "Give the node to the group {group}, and add a udev rule for that. The user must be in that group.{overrides}"
+                "Give the node to the group {group}, and add a udev rule for that. The user must \
+                be in that group.{overrides}"
             )
         } else if is_listed {
             format!("The user is in the group {group} already, but this session began before that.")
@@ -144,7 +156,9 @@ impl Advisor<'_> {
             .into_iter()
             .map(|action| Step::from(action).at(place))
             .collect();
-        if let (Some(user), false) = (refusal.user_name, is_listed) {
+        if let Some(user) = refusal.user_name
+            && !is_listed
+        {
             steps.push(
                 Step::from(Action::JoinGroup {
                     user: user.to_owned(),
@@ -164,17 +178,25 @@ impl Advisor<'_> {
             .zip(gid)
             .is_some_and(|(user, gid)| user.credentials.is_in(gid))
         {
-            steps.push(match self.facts.and_then(|facts| facts.confinement.service.manager) {
-                // A user's services get the groups that their manager had when it started.
-                Some(uid) => Step::command(
-                    Place::Environment,
-                    format!("sudo systemctl restart user@{uid}.service   # this ends the user's services"),
-                ),
-                None => Step::words(
-                    Place::Environment,
-                    "Log out and in again, or restart the service, so that the group applies.",
-                ),
-            });
+            steps.push(
+                match self
+                    .facts
+                    .and_then(|facts| facts.confinement.service.manager)
+                {
+                    // A user's services get the groups that their manager had when it started.
+                    Some(uid) => Step::command(
+                        Place::Environment,
+                        format!(
+                            "sudo systemctl restart user@{uid}.service   # this ends the user's \
+                        services"
+                        ),
+                    ),
+                    None => Step::words(
+                        Place::Environment,
+                        "Log out and in again, or restart the service, so that the group applies.",
+                    ),
+                },
+            );
         }
         // The name goes into a udev rule, where other characters are patterns or syntax.
         let is_plain = path::name(refusal.node)
@@ -183,22 +205,21 @@ impl Advisor<'_> {
         Fix::proposed(description, steps).manual_unless(is_plain)
     }
 
-    /// From inside, a refusal by mode keeps the kernel from giving the cgroup's answer for a node that is only mounted in.
+    /// From inside, a refusal by mode keeps the kernel from giving the cgroup's answer for a node
+    /// that is only mounted in.
     pub fn may_hide_cgroup(&self, file: &NodeFile) -> bool {
-        let is_unasked = |facts: &Facts| {
-            matches!(facts.confinement.cgroup, DeviceCgroup::V2) && facts.launch.is_none()
-        };
         let is_limited = self.uses_dockerfile()
             && self
                 .facts
                 .is_some_and(|facts| !facts.confinement.user_namespace);
         is_limited
-            && self.facts.is_some_and(is_unasked)
+            && self.facts.is_some_and(has_unread_cgroup)
             && file.one_way_access.is_none()
             && file.is_mounted_in
     }
 
-    /// Adds what the user will need to open a node once it is passed. `on_host` is unknown from inside.
+    /// Adds what the user will need to open a node once it is passed. `on_host` is unknown from
+    /// inside.
     pub fn admit(&self, grant: &mut Grant, stack: &Stack, node: &str, on_host: Option<&Ownership>) {
         let Some((facts, user)) = self
             .facts
@@ -206,19 +227,25 @@ impl Advisor<'_> {
         else {
             return;
         };
-        let (confinement, credentials) = (&facts.confinement, &user.credentials);
+        let confinement = &facts.confinement;
+        let credentials = &user.credentials;
 
+        if on_host.is_some_and(|owner| confinement.mode_allows(credentials, owner)) {
+            return;
+        }
+        if self.lacks_group(on_host.map_or(UNMAPPED_ID, |owner| owner.gid)) {
+            self.admit_to_namespace(
+                grant,
+                node,
+                on_host.is_none_or(|owner| group_suffices(credentials, owner)),
+            );
+            return;
+        }
+        // A user's manager cannot add a group.
+        if credentials.overrides_modes || confinement.service.manager.is_some() {
+            return;
+        }
         match on_host {
-            Some(owner) if confinement.mode_allows(credentials, owner) => {}
-            _ if self.lacks_group(on_host.map_or(UNMAPPED_ID, |owner| owner.gid)) => {
-                self.admit_to_namespace(
-                    grant,
-                    node,
-                    on_host.is_none_or(|owner| group_suffices(credentials, owner)),
-                );
-            }
-            // A user's manager cannot add a group.
-            _ if credentials.overrides_modes || confinement.service.manager.is_some() => {}
             Some(owner) if group_suffices(credentials, owner) => grant.groups.push(owner.gid),
             Some(_) => {}
             // A service has the host's groups, so the usual one is known by its number.
@@ -238,9 +265,11 @@ impl Advisor<'_> {
 
     /// The program is in a user namespace in which no group is this one of the host's.
     fn lacks_group(&self, gid: u32) -> bool {
+        // A service's namespace keeps the groups that it starts with.
+        if self.runtime == Some(Runtime::Systemd) {
+            return false;
+        }
         match self.facts.map(|facts| &facts.confinement) {
-            // A service's namespace keeps the groups that it starts with.
-            _ if self.runtime == Some(Runtime::Systemd) => false,
             Some(confinement) if confinement.user_namespace => !confinement.maps_group(gid),
             _ => self.is_rootless(),
         }
@@ -337,11 +366,9 @@ impl Advisor<'_> {
 
     /// For a user who lacks a group that the container or the command was started with.
     fn keep_group(&self, refusal: &Refusal) -> Option<Vec<Fix>> {
-        let (facts, user, group) = (
-            self.facts?,
-            &refusal.user?.credentials,
-            refusal.group.filter(|it| it.suffices)?,
-        );
+        let facts = self.facts?;
+        let user = &refusal.user?.credentials;
+        let group = refusal.group.filter(|group| group.suffices)?;
         let gid = group.gid.filter(|gid| !user.is_in(*gid))?;
         let names_it =
             |given: &String| *given == gid.to_string() || Some(given.as_str()) == group.name;
@@ -358,11 +385,13 @@ impl Advisor<'_> {
         let mut starters = launcher
             .into_iter()
             .chain(others)
-            .chain(facts.user.iter().map(|it| &it.credentials));
+            .chain(facts.user.iter().map(|user| &user.credentials));
         // Root is in its own group without any flag.
         if !has_flag
-            && !starters.any(|it| {
-                gid != 0 && it.groups.contains(&gid) && (it.uid == 0 || Some(it) == launcher)
+            && !starters.any(|starter| {
+                gid != 0
+                    && starter.groups.contains(&gid)
+                    && (starter.uid == 0 || Some(starter) == launcher)
             })
         {
             return None;
@@ -373,7 +402,8 @@ impl Advisor<'_> {
             ("container", "its entrypoint")
         };
         let why = format!(
-            "The {given} starts with the group {gid}, but {dropper} drops the group when it changes the user."
+            "The {given} starts with the group {gid}, but {dropper} drops the group when it \
+            changes the user."
         );
         let keep = format!(
             "setpriv --reuid {} --regid {} --groups {gid} COMMAND",
@@ -389,7 +419,8 @@ impl Advisor<'_> {
         Some(vec![
             Fix::command(format!("{why} Keep the group there:"), Place::Launch, keep),
             Fix::command(
-                "su, gosu and su-exec take the groups from /etc/group. For them, add the user to the group:",
+                "su, gosu and su-exec take the groups from /etc/group. For them, add the user to \
+                the group:",
                 place,
                 join,
             ),

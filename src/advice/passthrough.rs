@@ -43,8 +43,11 @@ fn request(stack: &Stack, hardware: &Hardware, requests: Requests) -> Option<Req
     if requests == Requests::GpusOrCdi && toolkit.hooks.iter().any(|hook| has(hook)) {
         return Some(Request::Gpus(stack.id.to_string()));
     }
-    (requests != Requests::None && has(&toolkit.cdi_kind))
-        .then(|| Request::Cdi(format!("{}=all", toolkit.cdi_kind)))
+    if requests != Requests::None && has(&toolkit.cdi_kind) {
+        Some(Request::Cdi(format!("{}=all", toolkit.cdi_kind)))
+    } else {
+        None
+    }
 }
 
 impl Passthrough {
@@ -56,23 +59,24 @@ impl Passthrough {
             .flat_map(|rule| present(nodes, stack, rule))
         {
             self.grant.devices.push((path.clone(), Some(file.number)));
-            let (mode, gid) = (file.ownership.mode, file.ownership.gid);
+            let mode = file.ownership.mode;
+            let gid = file.ownership.gid;
             if mode & 0o006 == 0o006 {
                 continue;
             } else if mode & 0o060 == 0o060 {
                 self.grant.groups.push(gid);
             } else {
-                self.remarks
-                    .push(format!("No group may use {path}, so only its owner or root can open it in the container."));
+                self.remarks.push(format!(
+                    "No group may use {path}, so only its owner or root can open \
+                        it in the container."
+                ));
             }
         }
     }
 
     fn tidied(mut self) -> Self {
-        (self.grant.devices, self.grant.groups) = (
-            text::unique(self.grant.devices),
-            text::unique(self.grant.groups),
-        );
+        self.grant.devices = text::unique(self.grant.devices);
+        self.grant.groups = text::unique(self.grant.groups);
         Self {
             remarks: text::unique(self.remarks),
             ..self
@@ -85,7 +89,8 @@ impl Passthrough {
 
     /// From the nodes that a host has.
     pub fn of_host(rules: &Rules, hardware: &Hardware, nodes: &Nodes, requests: Requests) -> Self {
-        let (chips, mut plan) = (hardware.chips(rules), Self::default());
+        let chips = hardware.chips(rules);
+        let mut plan = Self::default();
         for stack in &rules.stacks {
             let has_chip = chips
                 .iter()
@@ -108,22 +113,32 @@ impl Passthrough {
                             .filter_map(|toolkit| toolkit.remark.clone()),
                     );
                 }
-                _ if applies && has_node => plan.add_nodes(stack, nodes),
-                _ => {}
+                _ => {
+                    if applies && has_node {
+                        plan.add_nodes(stack, nodes)
+                    }
+                }
             }
         }
         if plan.is_empty() {
-            plan.remarks.push(match chips.first().map(|chip| &chip.rule.name) {
-                Some(gpu) => {
-                    format!("There is a {gpu}, but no GPU device node that OpenCL could use. Run cldoctor to see why.")
-                }
-                None => "No GPU was found on this system, so there is nothing to pass to a container.".to_owned(),
-            });
+            plan.remarks
+                .push(match chips.first().map(|chip| &chip.rule.name) {
+                    Some(gpu) => {
+                        format!(
+                            "There is a {gpu}, but no GPU device node that OpenCL could use. Run \
+                        cldoctor to see why."
+                        )
+                    }
+                    None => "No GPU was found on this system, so there is nothing to pass to a \
+                    container."
+                        .to_owned(),
+                });
         }
         plan.tidied()
     }
 
-    /// For a system that does not run: the nodes that its drivers usually have. `group_id` looks in its `/etc/group`.
+    /// For a system that does not run: the nodes that its drivers usually have. `group_id` looks in
+    /// its `/etc/group`.
     pub fn of_drivers(stacks: &[&Stack], group_id: impl Fn(&str) -> Option<u32>) -> Self {
         let mut plan = Self::default();
         for rule in stacks.iter().flat_map(|stack| stack.required_nodes()) {
@@ -136,10 +151,16 @@ impl Passthrough {
                 .groups
                 .extend(rule.group.as_deref().and_then(&group_id));
         }
-        plan.remarks.push(match plan.is_empty() {
-            true => "This system shows no hardware and has no GPU driver, so there is nothing to pass to a container.",
-            false => "This system shows no hardware, so these are the usual nodes of its drivers. Confirm them on the board.",
-        }.to_owned());
+        plan.remarks.push(
+            if plan.is_empty() {
+                "This system shows no hardware and has no GPU \
+            driver, so there is nothing to pass to a container."
+            } else {
+                "This system shows no hardware, so these are the usual nodes \
+                of its drivers. Confirm them on the board."
+            }
+            .to_owned(),
+        );
         plan.tidied()
     }
 }

@@ -1,7 +1,8 @@
-//! Where a change has to be made for it to last: on the system, in its Dockerfile, or in its image. Fixes are made for
-//! a plain system, and moved here, so no constructor needs to know.
+//! Where a change has to be made for it to last: on the system, in its Dockerfile, or in its image.
+//! Fixes are made for a plain system, and moved here, so no constructor needs to know.
 
 use super::Advisor;
+use crate::facts::Facts;
 use crate::facts::confinement::Runtime;
 use crate::finding::gate::{self, ManualReason};
 use crate::finding::{Action, Fix, Place, Step, Work};
@@ -12,7 +13,7 @@ use crate::text::shell_word;
 fn changes_files(fix: &Fix) -> bool {
     // A cache is no part of an image.
     fix.actions()
-        .any(|it| !matches!(it, Action::RenewCache { .. }))
+        .any(|action| !matches!(action, Action::RenewCache { .. }))
         && fix.actions().all(Action::can_be_written)
 }
 
@@ -45,8 +46,8 @@ fn in_recipe(step: &Step) -> Step {
 fn after_build(manager: Manager, fix: &Fix) -> Option<Fix> {
     let commands: Vec<String> = fix
         .actions()
-        .filter(|it| **it != Action::Ldconfig)
-        .map(|it| Some(it.in_root()?.command()))
+        .filter(|action| **action != Action::Ldconfig)
+        .map(|action| Some(action.in_root()?.command()))
         .collect::<Option<_>>()?;
     // BitBake would take a dollar sign in a file's name for code of its own.
     if commands.is_empty() || commands.iter().any(|command| command.contains('$')) {
@@ -98,46 +99,61 @@ fn after_build(manager: Manager, fix: &Fix) -> Option<Fix> {
     ))
 }
 
+fn changes_immutable_files(facts: &Facts, fix: &Fix) -> bool {
+    changes_files(fix) && gate::obstacle(facts, fix) == Some(ManualReason::Immutable)
+}
+
+/// What the command itself sets wins over the image.
+fn is_inherited(facts: &Facts, name: &str) -> bool {
+    facts
+        .run
+        .as_ref()
+        .is_none_or(|run| run.set_inside.iter().all(|set| set != name))
+}
+
+fn sets_variable(facts: &Facts, fix: &Fix) -> bool {
+    fix.steps
+        .iter()
+        .any(|step| matches!(&step.work, Work::SetVariable(name, _) if is_inherited(facts, name)))
+}
+
 impl Advisor<'_> {
     /// Says where a step on the target is taken.
     pub fn on_target(&self, way_in: WayIn) -> &'static str {
+        if self.phone.is_some() {
+            return "on the device";
+        }
         match way_in {
-            _ if self.phone.is_some() => "on the device",
             WayIn::Dockerfile => "in the image, as root",
             WayIn::Build => "in the image's build, as root in its chroot",
             WayIn::Chroot => "on that system, as root",
-            _ if self.is_in_container() || way_in == WayIn::Engine => "in the container, as root",
+            WayIn::Engine => "in the container, as root",
+            WayIn::AlreadyIn | WayIn::Nsenter if self.is_in_container() => {
+                "in the container, as root"
+            }
             WayIn::Nsenter if self.facts.is_none() => "on that system, as root",
-            _ => "as root",
+            WayIn::AlreadyIn | WayIn::Nsenter => "as root",
         }
     }
 
     pub fn make_lasting(&self, fixes: &mut Vec<Fix>) {
         let Some(facts) = self.facts else { return };
         let has_dockerfile = facts.target.changes_by_dockerfile() || self.uses_dockerfile();
-        // What the command itself sets wins over the image.
-        let is_inherited = |name: &String| {
-            facts
-                .run
-                .as_ref()
-                .is_none_or(|run| !run.set_inside.contains(name))
-        };
-        let sets_variable = |fix: &Fix| {
-            fix.steps
-                .iter()
-                .any(|step| matches!(&step.work, Work::SetVariable(name, _) if is_inherited(name)))
-        };
+
         let builder = self.manager().filter(|manager| manager.recipe().is_some());
-        if let (WayIn::Build, Some(manager)) = (facts.target.way_in(), builder) {
+        if let WayIn::Build = facts.target.way_in()
+            && let Some(manager) = builder
+        {
             for fix in fixes.iter_mut().filter(|fix| changes_files(fix)) {
                 let as_it_is = || Fix::manual(&fix.description, fix.steps.iter().map(in_recipe));
                 *fix = after_build(manager, fix).unwrap_or_else(as_it_is);
             }
         }
-        let is_immutable = |fix: &&mut Fix| {
-            changes_files(fix) && gate::obstacle(facts, fix) == Some(ManualReason::Immutable)
-        };
-        for fix in fixes.iter_mut().filter(is_immutable) {
+
+        for fix in fixes
+            .iter_mut()
+            .filter(|fix| changes_immutable_files(facts, fix))
+        {
             let steps = fix.steps.iter().map(if has_dockerfile {
                 in_dockerfile
             } else {
@@ -155,7 +171,8 @@ impl Advisor<'_> {
         }
         // A mount hides what the image has.
         let is_lost_with_it = |best: &&Fix| {
-            changes_files(best) && gate::obstacle(facts, best).is_none() || sets_variable(best)
+            changes_files(best) && gate::obstacle(facts, best).is_none()
+                || sets_variable(facts, best)
         };
         if let Some(best) = fixes
             .first()

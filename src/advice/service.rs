@@ -30,22 +30,23 @@ fn drop_in(directory: &str, unit: &str, settings: &[String]) -> Step {
     )
 }
 
+fn unit_quoted(value: &str) -> String {
+    value
+        .replace('\\', "\\\\")
+        .replace('"', "\\\"")
+        .replace('\n', "\\n")
+        .replace('%', "%%")
+}
+
 /// What a step of a shell session is in a unit.
 fn as_setting(step: &Step) -> Option<String> {
-    let quoted = |value: &str| {
-        value
-            .replace('\\', "\\\\")
-            .replace('"', "\\\"")
-            .replace('\n', "\\n")
-            .replace('%', "%%")
-    };
     match &step.work {
         Work::SetVariable(name, value) => Some(format!(
             "Environment=\"{}={}\"",
-            quoted(name),
-            quoted(value)
+            unit_quoted(name),
+            unit_quoted(value)
         )),
-        Work::UnsetVariable(name) => Some(format!("UnsetEnvironment=\"{}\"", quoted(name))),
+        Work::UnsetVariable(name) => Some(format!("UnsetEnvironment=\"{}\"", unit_quoted(name))),
         Work::RaiseLimit(limit) => Some(limit.unit_setting()),
         _ => None,
     }
@@ -73,7 +74,8 @@ impl Advisor<'_> {
     }
 
     pub fn reload_service(&self) -> Fix {
-        let why = "The unit's files allow it already, but systemd has not loaded them. Load them, and restart the service:";
+        let why = "The unit's files allow it already, but systemd has not loaded them. Load \
+            them, and restart the service:";
         Fix::manual(why, [self.restart()])
     }
 
@@ -102,10 +104,12 @@ impl Advisor<'_> {
         )
     }
 
-    /// Changes every unit that stands in the way. `DeviceAllow=` goes only where a list is in force, since it would start one.
+    /// Changes every unit that stands in the way. `DeviceAllow=` goes only where a list is in
+    /// force, since it would start one.
     pub(super) fn grant_to_units(&self, grant: &Grant) -> Option<Fix> {
         let confinement = self.confinement();
-        let (mut own, mut steps) = (Vec::new(), Vec::new());
+        let mut own = Vec::new();
+        let mut steps = Vec::new();
         if !grant.devices.is_empty() {
             own.push("PrivateDevices=no".to_owned());
         }
@@ -132,7 +136,11 @@ impl Advisor<'_> {
                 .iter()
                 .map(|gid| format!("SupplementaryGroups={gid}")),
         );
-        let own = (!own.is_empty() && self.runtime.is_some()).then(|| self.change_service(&own));
+        let own = if !own.is_empty() && self.runtime.is_some() {
+            Some(self.change_service(&own))
+        } else {
+            None
+        };
         if steps.is_empty() {
             return own;
         }

@@ -1,4 +1,5 @@
-//! Findings on Android and Termux, where the driver lies in the vendor partition, out of most programs' reach.
+//! Findings on Android and Termux, where the driver lies in the vendor partition, out of most
+//! programs' reach.
 
 use crate::advice::{Advisor, DriverName};
 use crate::facts::driver::Origin;
@@ -18,9 +19,10 @@ pub const LIBRARY_PATH: Kind = Kind {
     id: "android-library-path",
     stage: StageName::Loader,
     title: "Android's driver is outside the program's search path",
-    explanation: "A phone's driver is /vendor/lib64/libOpenCL.so. Programs use it directly, with no loader. \
-        Programs outside /vendor, such as Termux's, do not search there. Android's linker also ignores DT_RPATH. On \
-        some newer phones, there is no platform even with the right path.",
+    explanation: "A phone's driver is /vendor/lib64/libOpenCL.so. Programs use it directly, with \
+        no loader. Programs outside /vendor, such as Termux's, do not search there. Android's \
+        linker also ignores DT_RPATH. On some newer phones, there is no platform even with the \
+        right path.",
     example: "the Adreno (Android) driver has files outside the search path of programs",
     usual_fix: "Add the vendor's directories to the search path:\n\
         export LD_LIBRARY_PATH=/vendor/lib64:/vendor/lib64/egl",
@@ -38,7 +40,7 @@ pub fn library_path(advisor: &Advisor, driver: Option<DriverName>, unreached: &[
         driver
             .found?
             .closures()
-            .flat_map(|it| &it.libraries)
+            .flat_map(|closure| &closure.libraries)
             .find_map(Library::rejected)
     });
     let refused = refused.map(|(attempt, defect)| format!("{} {defect}", attempt.path));
@@ -67,11 +69,12 @@ pub const NOT_PUBLIC: Kind = Kind {
     id: "android-not-public",
     stage: StageName::Loader,
     title: "Android apps may not open the driver",
-    explanation: "From Android 7, an app can open only the vendor libraries that public.libraries.txt lists. It \
-        must use their names without a path. This does not apply to programs that start from adb or Termux.",
+    explanation: "From Android 7, an app can open only the vendor libraries that \
+        public.libraries.txt lists. It must use their names without a path. This does not apply \
+        to programs that start from adb or Termux.",
     example: "libOpenCL.so is not in public.libraries.txt, so Android apps cannot open it",
-    usual_fix: "Declare libOpenCL.so with uses-native-library in the app's manifest. Only the maker of the \
-        system image can change the list.",
+    usual_fix: "Declare libOpenCL.so with uses-native-library in the app's manifest. Only the \
+        maker of the system image can change the list.",
 };
 
 /// `refused` is the file that an app was seen to be kept from.
@@ -95,8 +98,9 @@ pub const TERMUX_PLACEHOLDER: Kind = Kind {
     id: "termux-placeholder",
     stage: StageName::Driver,
     title: "Termux's copy of the vendor driver is an empty placeholder",
-    explanation: "The package opencl-vendor-driver copies the phone's driver when you install it. If it finds no \
-        driver that it supports, it leaves an empty file. It supports Mali and PowerVR, but not Adreno.",
+    explanation: "The package opencl-vendor-driver copies the phone's driver when you install \
+        it. If it finds no driver that it supports, it leaves an empty file. It supports Mali \
+        and PowerVR, but not Adreno.",
     example: "/data/data/com.termux/files/usr/opt/vendor/lib/libOpenCL.so is an empty placeholder: \
         opencl-vendor-driver found no driver that it supports",
     usual_fix: "Use the phone's driver directly:\n\
@@ -108,7 +112,8 @@ pub fn termux_placeholder(advisor: &Advisor, file: &str, unreached: &[&str]) -> 
     let summary = format!(
         "{file} is an empty placeholder: opencl-vendor-driver found no driver that it supports"
     );
-    let none = "No vendor driver was found on this device. If the system was updated, reinstall opencl-vendor-driver.";
+    let none = "No vendor driver was found on this device. If the system was updated, reinstall \
+        opencl-vendor-driver.";
     let fix = if unreached.is_empty() {
         Fix::advice(none)
     } else {

@@ -31,8 +31,8 @@ pub const HEADERS_MISSING: Kind = Kind {
     id: "headers-missing",
     stage: StageName::Headers,
     title: "The compiler does not find CL/cl.h",
-    explanation: "The headers come from Khronos. They are the same for every vendor and architecture, so you \
-        need no SDK for them.",
+    explanation: "The headers come from Khronos. They are the same for every vendor and \
+        architecture, so you need no SDK for them.",
     example: "the OpenCL headers are not on the compiler's path",
     usual_fix: "Install the headers. On Debian:\n\
         apt-get install opencl-c-headers",
@@ -91,19 +91,23 @@ pub const LIBRARY_MISSING: Kind = Kind {
     id: "link-library-missing",
     stage: StageName::Library,
     title: "The linker cannot find -lOpenCL",
-    explanation: "-lOpenCL needs a file with the exact name libOpenCL.so, for the target's architecture. Any \
-        loader is good enough, because the board's own library is used at run time. So you need no vendor SDK. A \
-        program that opens OpenCL at run time, as Arm Compute Library does, needs no -lOpenCL.",
+    explanation: "-lOpenCL needs a file with the exact name libOpenCL.so, for the target's \
+        architecture. Any loader is good enough, because the board's own library is used at run \
+        time. So you need no vendor SDK. A program that opens OpenCL at run time, as Arm Compute \
+        Library does, needs no -lOpenCL.",
     example: "there is no libOpenCL.so for aarch64 on the linker's path",
-    usual_fix: "Install the loader's development package, for the target's architecture. On Debian:\n\
+    usual_fix: "Install the loader's development package, for the target's architecture. On \
+        Debian:\n\
         apt-get install ocl-icd-opencl-dev",
 };
 
-const COPY_FROM_BOARD: &str = "Copy the board's libOpenCL.so.1 to a directory here, name it libOpenCL.so, and give that directory to -L.";
+const COPY_FROM_BOARD: &str = "Copy the board's libOpenCL.so.1 to a directory here, name it \
+    libOpenCL.so, and give that directory to -L.";
 
 /// The fixes where the disk was searched.
 fn by_what_is_there(advisor: &Advisor, toolchain: Toolchain, found: &Development) -> Vec<Fix> {
-    let (copy, damaged) = (found.library_elsewhere.first(), found.damaged_link());
+    let copy = found.library_elsewhere.first();
+    let damaged = found.damaged_link();
     let searched = copy.filter(|file| {
         found
             .library_directories
@@ -153,14 +157,22 @@ fn by_what_is_there(advisor: &Advisor, toolchain: Toolchain, found: &Development
     fixes
 }
 
-/// `undefined` is an OpenCL function that a pasted link lacks, although it does not miss the library.
+/// `undefined` is an OpenCL function that a pasted link lacks, although it does not miss the
+/// library.
 pub fn library_missing(advisor: &Advisor, toolchain: Toolchain, undefined: Option<&str>) -> Fault {
     let about = |summary| LIBRARY_MISSING.about_file(LINK_NAME, summary);
     if let Some(symbol) = undefined {
         return about(format!("the link has no {LINK_NAME} that defines {symbol}"))
             .likely()
-            .fix(Fix::command("Put this after the sources and objects, not before them.", Place::Launch, "-lOpenCL"))
-            .advice("If it is there, the library is older than the headers: lower CL_TARGET_OPENCL_VERSION.");
+            .fix(Fix::command(
+                "Put this after the sources and objects, not before them.",
+                Place::Launch,
+                "-lOpenCL",
+            ))
+            .advice(
+                "If it is there, the library is older than the headers: lower \
+                CL_TARGET_OPENCL_VERSION.",
+            );
     }
     let mut fault = match toolchain.examined.and_then(Development::damaged_link) {
         Some(file) => about(format!("the linker stops at {file}, which is damaged"))
@@ -190,13 +202,18 @@ pub fn library_missing(advisor: &Advisor, toolchain: Toolchain, undefined: Optio
             flags,
         ));
     } else {
-        let copy = toolchain.is_cross.then(|| Fix::advice(COPY_FROM_BOARD));
+        let copy = if toolchain.is_cross {
+            Some(Fix::advice(COPY_FROM_BOARD))
+        } else {
+            None
+        };
         fault = fault
             .fixes(advisor.development_packages(toolchain))
             .fixes(copy);
     }
     fault.advice(
-        "A program that opens OpenCL at run time, as Arm Compute Library does, needs no -lOpenCL: leave the flag out.",
+        "A program that opens OpenCL at run time, as Arm Compute Library does, needs no \
+        -lOpenCL: leave the flag out.",
     )
 }
 
@@ -204,8 +221,8 @@ pub const UNNAMED_DEPENDENCY: Kind = Kind {
     id: "link-needs-library",
     stage: StageName::Library,
     title: "The link needs another library before -lOpenCL",
-    explanation: "The vendor's libOpenCL uses symbols of another library, but does not list it as a dependency. \
-        This happens on Exynos phones. The linker reports undefined references.",
+    explanation: "The vendor's libOpenCL uses symbols of another library, but does not list it \
+        as a dependency. This happens on Exynos phones. The linker reports undefined references.",
     example: "/system/vendor/lib64/libOpenCL.so uses symbols of ion_exynos, without naming it",
     usual_fix: "Put that library on the command line. For Exynos:\n\
         -lion_exynos -lOpenCL",
@@ -235,19 +252,23 @@ pub fn unnamed_dependency(
         ));
     }
     let how = "Let the linker accept the library's undefined symbols.";
-    fault.fixes(
-        advisor
-            .is_from_paste()
-            .then(|| Fix::command(how, Place::Launch, "-Wl,--allow-shlib-undefined")),
-    )
+    fault.fixes(if advisor.is_from_paste() {
+        Some(Fix::command(
+            how,
+            Place::Launch,
+            "-Wl,--allow-shlib-undefined",
+        ))
+    } else {
+        None
+    })
 }
 
 pub const PKG_CONFIG_MISSING: Kind = Kind {
     id: "pkg-config-missing",
     stage: StageName::PkgConfig,
     title: "There is no OpenCL.pc",
-    explanation: "Only builds that ask pkg-config for OpenCL need this file. Meson does that. CMake and a plain \
-        -lOpenCL do not.",
+    explanation: "Only builds that ask pkg-config for OpenCL need this file. Meson does that. \
+        CMake and a plain -lOpenCL do not.",
     example: "there is no OpenCL.pc, which only builds that ask pkg-config need",
     usual_fix: "If your build needs it, install the loader's development package.",
 };

@@ -1,4 +1,5 @@
-//! What explains what. A check reports all that it sees, and this table makes the cause be said once.
+//! What explains what. A check reports all that it sees, and this table makes the cause be said
+//! once.
 
 use super::{
     android, device, driver, hardware, icd_file, kernel, linking, loader, paste, probe, program,
@@ -97,7 +98,8 @@ const LINKS: &[Link] = &[
         Shared::Driver,
         Replaced,
     ),
-    // A driver is opened before it looks for its hardware, so what keeps it from loading comes first.
+    // A driver is opened before it looks for its hardware, so what keeps it from loading comes
+    // first.
     (Stages(&[Loader]), ALL, Shared::Driver, Evidence),
     (Stages(&[Driver]), ALL, Shared::Driver, Evidence),
     (
@@ -106,7 +108,8 @@ const LINKS: &[Link] = &[
         Shared::Driver,
         Evidence,
     ),
-    // A device that is switched off is not listed. It makes nothing crash, and does not hide its platform.
+    // A device that is switched off is not listed. It makes nothing crash, and does not hide its
+    // platform.
     (
         Only(&[&runtime::NOT_ENABLED]),
         NOTHING_LISTED,
@@ -134,7 +137,8 @@ const LINKS: &[Link] = &[
     ),
 ];
 
-/// The position of the candidate that explains `effect`. `shares` says whether one is within a scope.
+/// The position of the candidate that explains `effect`. `shares` says whether one is within a
+/// scope.
 pub fn find(
     effect: &Kind,
     outcome: Outcome,

@@ -1,4 +1,5 @@
-//! A service's findings, as those of its Compose file: each with its line, and with all changes to the file in one block.
+//! A service's findings, as those of its Compose file: each with its line, and with all changes to
+//! the file in one block.
 
 use super::{device, runtime};
 use crate::finding::compose::ServiceKeys;
@@ -12,9 +13,10 @@ pub const CANNOT_START: Kind = Kind {
     id: "service-cannot-start",
     stage: StageName::Service,
     title: "A Compose service cannot start",
-    explanation: "The engine looks up the names of `user` in the image's own /etc/passwd and /etc/group. If a \
-        name is not there, the container does not start.",
-    example: "app (compose.yaml:4): it is set to run as ada, who is not in its /etc/passwd or /etc/group",
+    explanation: "The engine looks up the names of `user` in the image's own /etc/passwd and \
+        /etc/group. If a name is not there, the container does not start.",
+    example: "app (compose.yaml:4): it is set to run as ada, who is not in its /etc/passwd or \
+        /etc/group",
     usual_fix: "Give the user and the group as numbers:\n\
         user: \"1000:1000\"",
 };
@@ -27,13 +29,17 @@ pub fn cannot_start(reason: &str) -> Fault {
 
 /// The keys that bear on a finding, nearest first.
 fn keys(fault: &Fault) -> Vec<&str> {
+    if fault.kind == &device::CGROUP {
+        return vec!["device_cgroup_rules", "volumes"];
+    }
+    if [&device::PERMISSION, &CANNOT_START].contains(&fault.kind) {
+        return vec!["user", "group_add", "devices"];
+    }
+    if fault.kind == &runtime::CACHE_UNUSABLE {
+        return vec!["read_only", "user"];
+    }
     match &fault.subject {
         Subject::Variable(name) => vec![name, "env_file", "environment"],
-        _ if fault.kind == &device::CGROUP => vec!["device_cgroup_rules", "volumes"],
-        _ if [&device::PERMISSION, &CANNOT_START].contains(&fault.kind) => {
-            vec!["user", "group_add", "devices"]
-        }
-        _ if fault.kind == &runtime::CACHE_UNUSABLE => vec!["read_only", "user"],
         Subject::Node(_) => vec!["devices"],
         _ => vec!["image", "build"],
     }
@@ -93,7 +99,7 @@ pub fn join_fixes(faults: &mut [Graded], service: &Service) {
         }
         best.steps.retain(|step| !absorb(&mut block, step));
         if best.steps.len() < fault.fixes[0].steps.len() {
-            fault.fixes = Vec::from_iter(best.has_steps().then_some(best));
+            fault.fixes = Vec::from_iter(if best.has_steps() { Some(best) } else { None });
             changed.push(fault);
         }
     }

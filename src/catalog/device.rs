@@ -1,9 +1,11 @@
-//! Findings on device nodes: missing, not the right device, or refused by a mode, a cgroup, a mount or a policy.
+//! Findings on device nodes: missing, not the right device, or refused by a mode, a cgroup, a mount
+//! or a policy.
 
 use crate::advice::Advisor;
 use crate::advice::grant::Grant;
 use crate::advice::node::Refusal;
 use crate::advice::passthrough::usual_path;
+use crate::facts::confinement::Confinement;
 use crate::facts::confinement::{DeviceCgroup, Runtime};
 use crate::facts::nodes::{Node, NodeFile};
 use crate::facts::service::Unit;
@@ -43,7 +45,9 @@ impl Needed<'_> {
         else {
             return fault;
         };
-        let (mode, uid, gid) = (ownership.mode & 0o777, ownership.uid, ownership.gid);
+        let mode = ownership.mode & 0o777;
+        let uid = ownership.uid;
+        let gid = ownership.gid;
         let name = group_name
             .as_ref()
             .map_or(String::new(), |name| format!(" ({name})"));
@@ -67,9 +71,11 @@ impl Needed<'_> {
         )
     }
 
-    /// For a finding whose kind is a guess: the driver says that the node does not open, and not why.
+    /// For a finding whose kind is a guess: the driver says that the node does not open, and not
+    /// why.
     pub fn for_unknown_reason(self, fault: Fault) -> Fault {
-        let (name, path) = (&self.stack.name, self.path);
+        let name = &self.stack.name;
+        let path = self.path;
         let summary = format!(
             "the {name} driver cannot open {path}: it is missing, or the user may not open it"
         );
@@ -84,17 +90,26 @@ pub const NODE_MISSING: Kind = Kind {
     id: "device-node-missing",
     stage: StageName::Device,
     title: "The driver's device node does not exist",
-    explanation: "A driver reaches the GPU through a device node, such as /dev/galcore. A container has only the \
-        nodes that it was given. On a host, a missing node means that the kernel driver is not loaded, or that it \
-        found no GPU.",
+    explanation: "A driver reaches the GPU through a device node, such as /dev/galcore. A \
+        container has only the nodes that it was given. On a host, a missing node means that the \
+        kernel driver is not loaded, or that it found no GPU.",
     example: "the host has this GPU, but the container was not given /dev/galcore",
     usual_fix: "On a host, load the kernel module. For a container, add the node to `docker run`:\n\
         --device /dev/galcore",
 };
 
-/// `known` are the nodes that the kernel or the host has. `has_gpu` says that the GPU is there, with its driver.
+fn offered_by_kernel(node: &Node) -> Option<String> {
+    Some(format!(
+        "the kernel has {} as character device {}",
+        node.path, node.in_kernel?
+    ))
+}
+
+/// `known` are the nodes that the kernel or the host has. `has_gpu` says that the GPU is there,
+/// with its driver.
 pub fn node_missing(advisor: &Advisor, node: Needed, known: &[&Node], has_gpu: bool) -> Fault {
-    let (path, name) = (node.path, &node.stack.name);
+    let path = node.path;
+    let name = &node.stack.name;
     let is_confined = advisor.is_in_container() || advisor.runtime.is_some() && !known.is_empty();
     let guest = if advisor.runtime == Some(Runtime::Systemd) {
         "service"
@@ -106,12 +121,7 @@ pub fn node_missing(advisor: &Advisor, node: Needed, known: &[&Node], has_gpu: b
         (true, false) => format!("the {name} driver needs {path}, which is not in the container"),
         (false, _) => format!("the {name} driver needs {path}, which does not exist"),
     };
-    let offered = |node: &&Node| {
-        Some(format!(
-            "the kernel has {} as character device {}",
-            node.path, node.in_kernel?
-        ))
-    };
+
     let mut fault = node
         .fault(&NODE_MISSING, summary)
         .symptom(Symptom::NodeUnavailable);
@@ -119,7 +129,10 @@ pub fn node_missing(advisor: &Advisor, node: Needed, known: &[&Node], has_gpu: b
         .facts
         .is_none_or(|facts| facts.hardware.predicted_from.is_none())
     {
-        fault = fault.statements(Source::at("/sys"), known.iter().filter_map(offered));
+        fault = fault.statements(
+            Source::at("/sys"),
+            known.iter().filter_map(|node| offered_by_kernel(node)),
+        );
     }
     let (is_seen_from_host, shares_dev) = advisor.facts.map_or((false, false), |facts| {
         (facts.target.is_guest(), facts.confinement.shares_dev)
@@ -159,7 +172,8 @@ pub fn node_missing(advisor: &Advisor, node: Needed, known: &[&Node], has_gpu: b
     } else if is_confined {
         pass_nodes(advisor, fault, node, known)
     } else if let Some(number) = known.first().and_then(|known| known.in_kernel) {
-        let how = "The kernel has the device, but nothing made its node. Mount devtmpfs on /dev, or make the node for this boot.";
+        let how = "The kernel has the device, but nothing made its node. Mount devtmpfs on /dev, \
+            or make the node for this boot.";
         fault.fix(Fix::command(how, Place::Target, node.mknod(number)))
     } else {
         fault.fix(advisor.load_module(node.stack))
@@ -183,7 +197,7 @@ fn pass_nodes(advisor: &Advisor, fault: Fault, node: Needed, known: &[&Node]) ->
             .unwrap_or_default()
     });
     let optional: Vec<&Node> = optional
-        .filter(|it| it.file.is_err() && !known.is_empty())
+        .filter(|node| node.file.is_err() && !known.is_empty())
         .collect();
     grant.devices.extend(
         optional
@@ -202,15 +216,17 @@ pub const NODE_WRONG: Kind = Kind {
     id: "device-node-wrong",
     stage: StageName::Device,
     title: "The node is not the right device",
-    explanation: "Docker makes a directory when -v names a path that the host does not have. A node that was \
-        made with mknod is wrong once Linux gives the device other numbers.",
+    explanation: "Docker makes a directory when -v names a path that the host does not have. A \
+        node that was made with mknod is wrong once Linux gives the device other numbers.",
     example: "/dev/galcore is a directory, not a character device",
-    usual_fix: "Remove the wrong node, or reboot. Give a container the node with --device, not with -v.",
+    usual_fix: "Remove the wrong node, or reboot. Give a container the node with --device, not \
+        with -v.",
 };
 
 /// `in_kernel` is the number that the node should have.
 pub fn node_wrong(advisor: &Advisor, node: Needed, in_kernel: Option<DeviceNumber>) -> Fault {
-    let (path, kind) = (node.path, node.file.map(|file| file.kind));
+    let path = node.path;
+    let kind = node.file.map(|file| file.kind);
     let about = |problem: &str| node.fault(&NODE_WRONG, format!("{path} is {problem}"));
     let mut fault = match (node.file, in_kernel) {
         (
@@ -228,7 +244,8 @@ pub fn node_wrong(advisor: &Advisor, node: Needed, in_kernel: Option<DeviceNumbe
         (None, _) => about("not a character device"),
     };
     if kind.is_none_or(|kind| kind == tree::Kind::Directory) {
-        let why = "Docker makes a directory when -v names a path that the host lacks; --device reports that instead";
+        let why = "Docker makes a directory when -v names a path that the host lacks; --device \
+            reports that instead";
         fault = fault.evidence(
             if kind.is_some() {
                 Source::at(path)
@@ -259,12 +276,12 @@ pub const PERMISSION: Kind = Kind {
     id: "device-permission",
     stage: StageName::Device,
     title: "The user has no permission to open the node",
-    explanation: "open fails with EACCES. Drivers often report that as error -6. On a host, the user must be in \
-        the node's group. A desktop's ACL covers the console, but not ssh. In a container, only the group's number \
-        counts.",
+    explanation: "open fails with EACCES. Drivers often report that as error -6. On a host, the \
+        user must be in the node's group. A desktop's ACL covers the console, but not ssh. In a \
+        container, only the group's number counts.",
     example: "alice (uid 1000) has no permission to open /dev/galcore",
-    usual_fix: "For a container, give the group's number to --group-add. On a host, add the user to the group, \
-        and log in again:\n\
+    usual_fix: "For a container, give the group's number to --group-add. On a host, add the user \
+        to the group, and log in again:\n\
         usermod -aG video USER",
 };
 
@@ -307,7 +324,10 @@ pub fn permission(advisor: &Advisor, node: Needed, denial: Denial) -> Fault {
         &PERMISSION,
         format!("{who} has no permission to open {}", node.path),
     );
-    if let (Some(facts), Some(user), Some(file)) = (advisor.facts, refusal.user, node.file) {
+    if let Some(facts) = advisor.facts
+        && let Some(user) = refusal.user
+        && let Some(file) = node.file
+    {
         let groups = text::unique(
             [&user.credentials.gid]
                 .into_iter()
@@ -342,7 +362,8 @@ pub fn permission(advisor: &Advisor, node: Needed, denial: Denial) -> Fault {
     }
     if let Denial::NodeToWorker(_, Worker { pid, name, .. }) = denial {
         let statement = format!(
-            "{name} (process {pid}) runs as this user; another process of the container can open the node"
+            "{name} (process {pid}) runs as this user; another process of the container can open \
+            the node"
         );
         fault = fault
             .evidence(Source::Label("container"), statement)
@@ -357,9 +378,10 @@ pub const CGROUP: Kind = Kind {
     id: "device-cgroup",
     stage: StageName::Device,
     title: "The device cgroup does not allow the node",
-    explanation: "The node is visible, but open fails with EPERM, even for root. A bind mount such as -v \
-        /dev:/dev shows a node, but does not allow it. --device does both. cgroup v1 lists its rules in \
-        devices.list. With cgroup v2, cldoctor asks Linux with access(2), or asks the engine for its settings.",
+    explanation: "The node is visible, but open fails with EPERM, even for root. A bind mount \
+        such as -v /dev:/dev shows a node, but does not allow it. --device does both. cgroup v1 \
+        lists its rules in devices.list. With cgroup v2, cldoctor asks Linux with access(2), or \
+        asks the engine for its settings.",
     example: "the device cgroup (v1) does not allow /dev/galcore, although it is visible",
     usual_fix: "Add the node to `docker run`. For a systemd service, use DeviceAllow=.\n\
         --device /dev/galcore",
@@ -377,21 +399,32 @@ pub enum CgroupSign<'c> {
     Kernel,
 }
 
-/// Names each unit that refuses the node. One whose files allow it already only has to be loaded again.
+fn is_mended_in_file(
+    confinement: &Confinement,
+    path: &str,
+    number: DeviceNumber,
+    unit: &Unit,
+) -> bool {
+    unit.pending
+        .as_ref()
+        .is_some_and(|pending| !confinement.service.denies(pending, path, Some(number)))
+}
+
+/// Names each unit that refuses the node. One whose files allow it already only has to be loaded
+/// again.
 fn by_units(advisor: &Advisor, mut fault: Fault, path: &str, number: DeviceNumber) -> Fault {
     let Some(confinement) = advisor.facts.map(|facts| &facts.confinement) else {
         return fault;
     };
     let units = confinement.denying(path, Some(number));
-    let is_mended = |unit: &Unit| {
-        unit.pending
-            .as_ref()
-            .is_some_and(|it| !confinement.service.denies(it, path, Some(number)))
-    };
+
     for unit in &units {
         fault = fault.evidence(Source::at(&unit.name), unit.settings.join(", "));
     }
-    if units.iter().all(is_mended) {
+    if units
+        .iter()
+        .all(|unit| is_mended_in_file(confinement, path, number, unit))
+    {
         fault = fault.fix(advisor.reload_service());
     }
     fault.likely_if(!confinement.service.is_in_force)
@@ -460,8 +493,8 @@ pub const NODEV_MOUNT: Kind = Kind {
     id: "device-nodev-mount",
     stage: StageName::Device,
     title: "The node is on a nodev mount",
-    explanation: "On a file system that is mounted with nodev, no device node can be opened. That is also true \
-        for root.",
+    explanation: "On a file system that is mounted with nodev, no device node can be opened. \
+        That is also true for root.",
     example: "/dev/galcore cannot be opened: /dev is mounted nodev",
     usual_fix: "Mount the file system without nodev. Give a container the node with --device.",
 };
@@ -484,8 +517,9 @@ pub const WITHOUT_DRIVER: Kind = Kind {
     id: "device-without-driver",
     stage: StageName::Device,
     title: "The node has no kernel driver behind it",
-    explanation: "The node was made by hand, or came with an image. No kernel driver has its number, so open \
-        fails with ENXIO or ENODEV. The module is not loaded on the host, or it has another number.",
+    explanation: "The node was made by hand, or came with an image. No kernel driver has its \
+        number, so open fails with ENXIO or ENODEV. The module is not loaded on the host, or it \
+        has another number.",
     example: "no kernel driver is behind /dev/galcore",
     usual_fix: "Load the module on the host. For Vivante:\n\
         modprobe galcore",
@@ -508,8 +542,8 @@ pub const SECURITY_POLICY: Kind = Kind {
     id: "device-security-policy",
     stage: StageName::Device,
     title: "A security module blocks the node",
-    explanation: "The node's mode allows the user, but open still fails with EACCES. The usual cause is SELinux \
-        or Smack.",
+    explanation: "The node's mode allows the user, but open still fails with EACCES. The usual \
+        cause is SELinux or Smack.",
     example: "/dev/galcore is blocked by a security module, although its mode allows it",
     usual_fix: "Find the rule in the audit log, and allow the node in that policy:\n\
         ausearch -m avc",
@@ -532,5 +566,8 @@ pub fn security_policy(node: Needed, label: Option<&str>) -> Fault {
             "setsebool -P container_use_devices=true",
         ));
     }
-    fault.advice("Find the denial in the audit log (`ausearch -m avc`, or dmesg), and allow the node in that policy.")
+    fault.advice(
+        "Find the denial in the audit log (`ausearch -m avc`, or dmesg), and allow the \
+        node in that policy.",
+    )
 }

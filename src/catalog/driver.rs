@@ -22,10 +22,11 @@ pub const NOT_FOUND: Kind = Kind {
     id: "driver-not-found",
     stage: StageName::Driver,
     title: "An .icd file names a library that is not found",
-    explanation: "A name without a path is searched for like any library, and not beside the .icd file. A \
-        relative path starts at the program's working directory. ~ and variables are not expanded. The file may also \
-        be left from a driver that was removed.",
-    example: "/etc/OpenCL/vendors/mali.icd names libMaliOpenCL.so.1, which is not where the linker looks",
+    explanation: "A name without a path is searched for like any library, and not beside the \
+        .icd file. A relative path starts at the program's working directory. ~ and variables \
+        are not expanded. The file may also be left from a driver that was removed.",
+    example: "/etc/OpenCL/vendors/mali.icd names libMaliOpenCL.so.1, which is not where the \
+        linker looks",
     usual_fix: "Install the driver, or write its full path in the .icd file.",
 };
 
@@ -42,7 +43,8 @@ pub struct LostDriver<'l> {
 }
 
 pub fn not_found(advisor: &Advisor, lost: &LostDriver) -> Fault {
-    let (library, name) = (lost.library, &lost.library.name);
+    let library = lost.library;
+    let name = &lost.library.name;
     let (subject, named_by, icd_file) = match lost.origin {
         Some(Origin::IcdFile(file)) => (Subject::File(file.clone()), file.as_str(), Some(file)),
         Some(Origin::Variable(variable)) => {
@@ -72,12 +74,15 @@ pub fn not_found(advisor: &Advisor, lost: &LostDriver) -> Fault {
         .facts
         .zip(icd_file)
         .and_then(|(facts, file)| facts.software.registry.file(file));
-    if let (Some(file), Some(line)) = (file, lost.better_name) {
-        // A stale cache or a lost link is mended as such. Otherwise one line is less than a new directory for all.
+    if let Some(file) = file
+        && let Some(line) = lost.better_name
+    {
+        // A stale cache or a lost link is mended as such. Otherwise one line is less than a new
+        // directory for all.
         let is_stale = fixes.first().is_some_and(|fix| {
             fix.steps
                 .iter()
-                .all(|it| it.action() == Some(&Action::Ldconfig))
+                .all(|step| step.action() == Some(&Action::Ldconfig))
         });
         fixes.retain(|fix| is_stale || !name.contains('/') || fix.actions().next().is_none());
         let fix = Fix::proposed(
@@ -119,10 +124,11 @@ pub const NOT_A_DRIVER: Kind = Kind {
     id: "not-a-driver",
     stage: StageName::Driver,
     title: "An .icd file names a library that is not a driver",
-    explanation: "A driver, or one of its dependencies, must export clGetExtensionFunctionAddress. The file must \
-        never name the loader: the Khronos loader then calls itself, and hangs.",
-    example: "/etc/OpenCL/vendors/acme.icd names /lib/aarch64-linux-gnu/libacmecore.so.1, which is not an OpenCL \
-        driver: it does not export clGetExtensionFunctionAddress",
+    explanation: "A driver, or one of its dependencies, must export \
+        clGetExtensionFunctionAddress. The file must never name the loader: the Khronos loader \
+        then calls itself, and hangs.",
+    example: "/etc/OpenCL/vendors/acme.icd names /lib/aarch64-linux-gnu/libacmecore.so.1, which \
+        is not an OpenCL driver: it does not export clGetExtensionFunctionAddress",
     usual_fix: "Write the name of the vendor's driver library in the file.",
 };
 
@@ -180,11 +186,11 @@ pub const VENDOR_LIBRARY_REPLACED: Kind = Kind {
     id: "vendor-library-replaced",
     stage: StageName::Loader,
     title: "A general loader has replaced the vendor's libOpenCL",
-    explanation: "From release 6.4.3, Vivante's libOpenCL is the driver itself. Its .icd file names a library \
-        that does not exist. That does no harm until a general loader, such as ocl-icd, replaces the vendor's \
-        library. The loader reads the file, and finds nothing.",
-    example: "programs get the general loader /lib/aarch64-linux-gnu/libOpenCL.so.1 (ocl-icd 2.3.1), but Vivante \
-        needs its own libOpenCL",
+    explanation: "From release 6.4.3, Vivante's libOpenCL is the driver itself. Its .icd file \
+        names a library that does not exist. That does no harm until a general loader, such as \
+        ocl-icd, replaces the vendor's library. The loader reads the file, and finds nothing.",
+    example: "programs get the general loader /lib/aarch64-linux-gnu/libOpenCL.so.1 (ocl-icd \
+        2.3.1), but Vivante needs its own libOpenCL",
     usual_fix: "Install the vendor's OpenCL package again, and let it remove the general loader.",
 };
 
@@ -194,8 +200,8 @@ pub fn library_replaced(
     driver: DriverName,
     loader: Option<&Identity>,
 ) -> Fault {
-    let got = loader.map_or("a general loader".to_owned(), |it| {
-        format!("the general loader {} ({})", it.path, it.describe())
+    let got = loader.map_or("a general loader".to_owned(), |loader| {
+        format!("the general loader {} ({})", loader.path, loader.describe())
     });
     let summary = format!(
         "programs get {got}, but {} needs its own libOpenCL",

@@ -1,4 +1,5 @@
-//! OpenCL's error codes, and what each usually means on an embedded system. The standard's own words seldom help there.
+//! OpenCL's error codes, and what each usually means on an embedded system. The standard's own
+//! words seldom help there.
 
 pub const DEVICE_NOT_FOUND: i32 = -1;
 pub const OUT_OF_HOST_MEMORY: i32 = -6;
@@ -9,9 +10,12 @@ pub struct Status {
     pub meaning: &'static str,
 }
 
-const PROGRAM: &str = "The program passed a wrong argument or object. If the same program works elsewhere, suspect a driver whose libraries come from different releases.";
-const LIMIT: &str = "The program asks for something that this device does not offer. Embedded GPUs have small limits; clinfo lists them.";
-const SHARING: &str = "Sharing with a graphics or media API failed. The OpenCL driver and that API's driver must come from the same vendor.";
+const PROGRAM: &str = "The program passed a wrong argument or object. If the same program works \
+    elsewhere, suspect a driver whose libraries come from different releases.";
+const LIMIT: &str = "The program asks for something that this device does not offer. Embedded \
+    GPUs have small limits; clinfo lists them.";
+const SHARING: &str = "Sharing with a graphics or media API failed. The OpenCL driver and that \
+    API's driver must come from the same vendor.";
 
 const fn status(code: i32, name: &'static str, meaning: &'static str) -> Status {
     Status {
@@ -25,41 +29,67 @@ const fn status(code: i32, name: &'static str, meaning: &'static str) -> Status 
 #[rustfmt::skip]
 pub const STATUSES: &[Status] = &[
     status(0, "CL_SUCCESS", "No error."),
-    status(-1, "CL_DEVICE_NOT_FOUND", "The platform has no device of the type asked for. The driver could not open its node, a variable such as RUSTICL_ENABLE is unset, PoCL cannot create its cache, or the program wants a GPU and there is only a CPU."),
-    status(-2, "CL_DEVICE_NOT_AVAILABLE", "The device is listed but cannot be used: another process holds it, its firmware is missing, or its node cannot be opened."),
-    status(-3, "CL_COMPILER_NOT_AVAILABLE", "The driver's OpenCL compiler is not installed, such as libCLC.so for Vivante. Or the device takes only prebuilt OpenCL kernels."),
-    status(-4, "CL_MEM_OBJECT_ALLOCATION_FAILURE", "The GPU is out of memory. On a SoC that is often the contiguous (CMA) pool, long before the RAM is."),
-    status(-5, "CL_OUT_OF_RESOURCES", "An OpenCL kernel wrote out of bounds, used too many registers or too much local memory, or ran so long that the GPU was reset. dmesg often says which."),
-    status(-6, "CL_OUT_OF_HOST_MEMORY", "This is seldom about memory. Drivers return it when they cannot open their device node. The node is missing from the container, the user lacks its group, or the device cgroup refuses it."),
-    status(-7, "CL_PROFILING_INFO_NOT_AVAILABLE", "The queue was made without profiling, or the command has not finished."),
+    status(-1, "CL_DEVICE_NOT_FOUND", "The platform has no device of the type asked for. The \
+        driver could not open its node, a variable such as RUSTICL_ENABLE is unset, PoCL cannot \
+        create its cache, or the program wants a GPU and there is only a CPU."),
+    status(-2, "CL_DEVICE_NOT_AVAILABLE", "The device is listed but cannot be used: another \
+        process holds it, its firmware is missing, or its node cannot be opened."),
+    status(-3, "CL_COMPILER_NOT_AVAILABLE", "The driver's OpenCL compiler is not installed, such \
+        as libCLC.so for Vivante. Or the device takes only prebuilt OpenCL kernels."),
+    status(-4, "CL_MEM_OBJECT_ALLOCATION_FAILURE", "The GPU is out of memory. On a SoC that is \
+        often the contiguous (CMA) pool, long before the RAM is."),
+    status(-5, "CL_OUT_OF_RESOURCES", "An OpenCL kernel wrote out of bounds, used too many \
+        registers or too much local memory, or ran so long that the GPU was reset. dmesg often \
+        says which."),
+    status(-6, "CL_OUT_OF_HOST_MEMORY", "This is seldom about memory. Drivers return it when \
+        they cannot open their device node. The node is missing from the container, the user \
+        lacks its group, or the device cgroup refuses it."),
+    status(-7, "CL_PROFILING_INFO_NOT_AVAILABLE", "The queue was made without profiling, or the \
+        command has not finished."),
     status(-8, "CL_MEM_COPY_OVERLAP", PROGRAM),
     status(-9, "CL_IMAGE_FORMAT_MISMATCH", PROGRAM),
     status(-10, "CL_IMAGE_FORMAT_NOT_SUPPORTED", LIMIT),
-    status(-11, "CL_BUILD_PROGRAM_FAILURE", "The OpenCL kernel did not compile; the build log says why. If even a trivial one fails, a part of the compiler is missing (a library, headers or libclc), or the driver's cache is not writable."),
-    status(-12, "CL_MAP_FAILURE", "A buffer could not be mapped, usually because a 32-bit process has too little address space."),
+    status(-11, "CL_BUILD_PROGRAM_FAILURE", "The OpenCL kernel did not compile; the build log \
+        says why. If even a trivial one fails, a part of the compiler is missing (a library, \
+        headers or libclc), or the driver's cache is not writable."),
+    status(-12, "CL_MAP_FAILURE", "A buffer could not be mapped, usually because a 32-bit \
+        process has too little address space."),
     status(-13, "CL_MISALIGNED_SUB_BUFFER_OFFSET", LIMIT),
-    status(-14, "CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST", "An earlier command failed, often an OpenCL kernel that crashed on the GPU. Look in dmesg."),
+    status(-14, "CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST", "An earlier command failed, \
+        often an OpenCL kernel that crashed on the GPU. Look in dmesg."),
     status(-15, "CL_COMPILE_PROGRAM_FAILURE", "The OpenCL kernel did not compile; the build log says why."),
-    status(-16, "CL_LINKER_NOT_AVAILABLE", "The driver has no linker for separately compiled OpenCL kernels."),
-    status(-17, "CL_LINK_PROGRAM_FAILURE", "Separately compiled OpenCL kernels did not link; the build log says why."),
+    status(-16, "CL_LINKER_NOT_AVAILABLE", "The driver has no linker for separately compiled \
+        OpenCL kernels."),
+    status(-17, "CL_LINK_PROGRAM_FAILURE", "Separately compiled OpenCL kernels did not link; the \
+        build log says why."),
     status(-18, "CL_DEVICE_PARTITION_FAILED", LIMIT),
     status(-19, "CL_KERNEL_ARG_INFO_NOT_AVAILABLE", "The program was built without -cl-kernel-arg-info, or from a binary."),
-    status(-30, "CL_INVALID_VALUE", "An argument is wrong, or the driver does not know the property asked for. In clinfo's output, one such property on a working device is harmless."),
+    status(-30, "CL_INVALID_VALUE", "An argument is wrong, or the driver does not know the \
+        property asked for. In clinfo's output, one such property on a working device is \
+        harmless."),
     status(-31, "CL_INVALID_DEVICE_TYPE", PROGRAM),
-    status(-32, "CL_INVALID_PLATFORM", "The program passed no platform, often after it ignored error -1001. clinfo shows it under \"NULL platform behavior\" on healthy systems."),
-    status(-33, "CL_INVALID_DEVICE", "The program continued with a device that it never got. Look for an earlier error."),
-    status(-34, "CL_INVALID_CONTEXT", "The program continued after clCreateContext failed, or the driver is incomplete: early builds of rusticl listed devices that could not create a program."),
+    status(-32, "CL_INVALID_PLATFORM", "The program passed no platform, often after it ignored \
+        error -1001. clinfo shows it under \"NULL platform behavior\" on healthy systems."),
+    status(-33, "CL_INVALID_DEVICE", "The program continued with a device that it never got. \
+        Look for an earlier error."),
+    status(-34, "CL_INVALID_CONTEXT", "The program continued after clCreateContext failed, or \
+        the driver is incomplete: early builds of rusticl listed devices that could not create a \
+        program."),
     status(-35, "CL_INVALID_QUEUE_PROPERTIES", LIMIT),
-    status(-36, "CL_INVALID_COMMAND_QUEUE", "The queue is gone, often because an earlier OpenCL kernel crashed and the GPU was reset."),
+    status(-36, "CL_INVALID_COMMAND_QUEUE", "The queue is gone, often because an earlier OpenCL \
+        kernel crashed and the GPU was reset."),
     status(-37, "CL_INVALID_HOST_PTR", PROGRAM),
     status(-38, "CL_INVALID_MEM_OBJECT", PROGRAM),
     status(-39, "CL_INVALID_IMAGE_FORMAT_DESCRIPTOR", PROGRAM),
     status(-40, "CL_INVALID_IMAGE_SIZE", LIMIT),
     status(-41, "CL_INVALID_SAMPLER", PROGRAM),
-    status(-42, "CL_INVALID_BINARY", "A prebuilt or cached OpenCL kernel is for another GPU or driver release. Clear the program's cache."),
-    status(-43, "CL_INVALID_BUILD_OPTIONS", "The compiler does not know an option, such as a -cl-std newer than the device."),
+    status(-42, "CL_INVALID_BINARY", "A prebuilt or cached OpenCL kernel is for another GPU or \
+        driver release. Clear the program's cache."),
+    status(-43, "CL_INVALID_BUILD_OPTIONS", "The compiler does not know an option, such as a \
+        -cl-std newer than the device."),
     status(-44, "CL_INVALID_PROGRAM", PROGRAM),
-    status(-45, "CL_INVALID_PROGRAM_EXECUTABLE", "The program continued after its OpenCL kernel failed to build. Read the build log."),
+    status(-45, "CL_INVALID_PROGRAM_EXECUTABLE", "The program continued after its OpenCL kernel \
+        failed to build. Read the build log."),
     status(-46, "CL_INVALID_KERNEL_NAME", PROGRAM),
     status(-47, "CL_INVALID_KERNEL_DEFINITION", PROGRAM),
     status(-48, "CL_INVALID_KERNEL", PROGRAM),
@@ -73,7 +103,8 @@ pub const STATUSES: &[Status] = &[
     status(-56, "CL_INVALID_GLOBAL_OFFSET", PROGRAM),
     status(-57, "CL_INVALID_EVENT_WAIT_LIST", PROGRAM),
     status(-58, "CL_INVALID_EVENT", PROGRAM),
-    status(-59, "CL_INVALID_OPERATION", "The device lacks the feature. In OpenCL 3.0 most of 2.x is optional."),
+    status(-59, "CL_INVALID_OPERATION", "The device lacks the feature. In OpenCL 3.0 most of 2.x \
+        is optional."),
     status(-60, "CL_INVALID_GL_OBJECT", SHARING),
     status(-61, "CL_INVALID_BUFFER_SIZE", LIMIT),
     status(-62, "CL_INVALID_MIP_LEVEL", PROGRAM),
@@ -88,7 +119,10 @@ pub const STATUSES: &[Status] = &[
     status(-71, "CL_INVALID_SPEC_ID", PROGRAM),
     status(-72, "CL_MAX_SIZE_RESTRICTION_EXCEEDED", LIMIT),
     status(-1000, "CL_INVALID_GL_SHAREGROUP_REFERENCE_KHR", SHARING),
-    status(-1001, "CL_PLATFORM_NOT_FOUND_KHR", "The loader found no platform: no driver is registered, or it skipped each one without a message. The usual causes are a missing library of the driver, a wrong vendor directory or .icd file, and a device node that cannot be opened."),
+    status(-1001, "CL_PLATFORM_NOT_FOUND_KHR", "The loader found no platform: no driver is \
+        registered, or it skipped each one without a message. The usual causes are a missing \
+        library of the driver, a wrong vendor directory or .icd file, and a device node that \
+        cannot be opened."),
     status(-1057, "CL_DEVICE_PARTITION_FAILED_EXT", LIMIT),
     status(-1058, "CL_INVALID_PARTITION_COUNT_EXT", LIMIT),
     status(-1059, "CL_INVALID_PARTITION_NAME_EXT", PROGRAM),
@@ -107,18 +141,21 @@ pub fn by_code(code: i32) -> Option<&'static Status> {
     STATUSES.iter().find(|status| status.code == code)
 }
 
-/// Takes `-1001`, `1001`, its unsigned form, or a name in any case, with or without `CL_` and `_KHR`.
+fn bare_name(name: &str) -> String {
+    name.trim_start_matches("CL_")
+        .trim_end_matches("_KHR")
+        .to_owned()
+}
+
+/// Takes `-1001`, `1001`, its unsigned form, or a name in any case, with or without `CL_` and
+/// `_KHR`.
 pub fn find(word: &str) -> Option<&'static Status> {
     let word = word
         .trim()
         .trim_matches(['(', ')'])
         .replace('\u{2212}', "-")
         .to_uppercase();
-    let bare = |name: &str| {
-        name.trim_start_matches("CL_")
-            .trim_end_matches("_KHR")
-            .to_owned()
-    };
+
     let number = word
         .strip_prefix("0X")
         .map_or(word.parse::<i64>().ok(), |digits| {
@@ -134,7 +171,7 @@ pub fn find(word: &str) -> Option<&'static Status> {
         ),
         None => STATUSES
             .iter()
-            .find(|status| bare(status.name) == bare(&word.replace('-', "_"))),
+            .find(|status| bare_name(status.name) == bare_name(&word.replace('-', "_"))),
     }
 }
 

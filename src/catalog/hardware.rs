@@ -1,4 +1,5 @@
-//! Findings that lead from the chip to the driver: a chip without OpenCL, a GPU without its driver, no driver at all.
+//! Findings that lead from the chip to the driver: a chip without OpenCL, a GPU without its driver,
+//! no driver at all.
 
 use crate::advice::Advisor;
 use crate::facts::hardware::Chip;
@@ -9,8 +10,8 @@ pub const NO_OPENCL_HARDWARE: Kind = Kind {
     id: "no-opencl-hardware",
     stage: StageName::Hardware,
     title: "This chip has no OpenCL",
-    explanation: "Some GPUs cannot run OpenCL, or their maker has no OpenCL driver for them. Examples are the \
-        i.MX 8M Mini, Mali-400 and Jetson Nano. No package changes that.",
+    explanation: "Some GPUs cannot run OpenCL, or their maker has no OpenCL driver for them. \
+        Examples are the i.MX 8M Mini, Mali-400 and Jetson Nano. No package changes that.",
     example: "the Vivante GPU of the i.MX 8M Mini has no OpenCL",
     usual_fix: "Use another chip, or run OpenCL on the CPU with PoCL. On Debian:\n\
         apt-get install pocl-opencl-icd",
@@ -57,8 +58,9 @@ pub const CONTAINER_HOST: Kind = Kind {
     id: "container-host",
     stage: StageName::Loader,
     title: "This system keeps OpenCL in its containers",
-    explanation: "Torizon OS has only the GPU's kernel driver. The loader and the driver's libraries come in a \
-        container image. So on the host, cldoctor checks only the kernel driver, its firmware and the device node.",
+    explanation: "Torizon OS has only the GPU's kernel driver. The loader and the driver's \
+        libraries come in a container image. So on the host, cldoctor checks only the kernel \
+        driver, its firmware and the device node.",
     example: "this system has no OpenCL of its own, by design: the libraries belong in a container",
     usual_fix: "Nothing is wrong. Check the container that runs your program:\n\
         cldoctor --container NAME",
@@ -91,19 +93,19 @@ pub const GPU_WITHOUT_DRIVER: Kind = Kind {
     id: "gpu-without-driver",
     stage: StageName::Driver,
     title: "There is a GPU, but no OpenCL driver for it",
-    explanation: "The loader and the headers are not a driver. The right driver depends on the GPU, and on the \
-        kernel driver that is bound to it.",
+    explanation: "The loader and the headers are not a driver. The right driver depends on the \
+        GPU, and on the kernel driver that is bound to it.",
     example: "no OpenCL driver is installed for the Vivante GPU",
-    usual_fix: "Install the OpenCL driver for the GPU. cldoctor names the packages if it knows them for this \
-        distribution.",
+    usual_fix: "Install the OpenCL driver for the GPU. cldoctor names the packages if it knows \
+        them for this distribution.",
 };
 
 pub const CPU_ONLY: Kind = Kind {
     id: "cpu-only",
     stage: StageName::Driver,
     title: "Only the CPU is used, although there is a GPU",
-    explanation: "OpenCL works, but only through a CPU driver such as PoCL. That is usually much slower. The \
-        GPU's own driver is not installed. `--require gpu` makes this an error.",
+    explanation: "OpenCL works, but only through a CPU driver such as PoCL. That is usually much \
+        slower. The GPU's own driver is not installed. `--require gpu` makes this an error.",
     example: "only the CPU is used: no OpenCL driver is installed for the Mali-G610",
     usual_fix: "Install the OpenCL driver for the GPU.",
 };
@@ -135,8 +137,8 @@ pub const NO_DRIVER: Kind = Kind {
     id: "no-driver",
     stage: StageName::Driver,
     title: "No OpenCL driver is installed",
-    explanation: "The vendor directory is missing or empty, and no driver was found on the disk. cldoctor sees \
-        no GPU that it knows.",
+    explanation: "The vendor directory is missing or empty, and no driver was found on the disk. \
+        cldoctor sees no GPU that it knows.",
     example: "no OpenCL driver is installed: /etc/OpenCL/vendors does not exist",
     usual_fix: "Install the GPU vendor's driver. PoCL runs OpenCL on any CPU. On Debian:\n\
         apt-get install pocl-opencl-icd",
@@ -164,7 +166,7 @@ pub fn no_driver(advisor: &Advisor, directory_exists: bool) -> Fault {
     let hardware = advisor
         .facts
         .filter(|facts| facts.judges_hardware() && facts.hardware.visible)
-        .map(|it| &it.hardware);
+        .map(|facts| &facts.hardware);
     let of_vendor = advisor
         .stacks
         .first()

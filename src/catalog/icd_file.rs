@@ -39,7 +39,8 @@ fn mend(advisor: &Advisor, file: &IcdFile, meant: &Meant) -> Fix {
         }
         Meant::Understood(name, _) => again(name),
         Meant::Unseen => Fix::advice(
-            "Write it again as one line of plain text with a Unix line ending: the library's name and nothing else.",
+            "Write it again as one line of plain text with a Unix line ending: the library's \
+            name and nothing else.",
         ),
     }
 }
@@ -48,9 +49,10 @@ pub const MALFORMED: Kind = Kind {
     id: "icd-malformed",
     stage: StageName::Loader,
     title: "An .icd file has the wrong content",
-    explanation: "The file must hold one library name or path, and at most one line feed. A carriage return, a \
-        byte order mark, a space or a quote becomes part of the name. ocl-icd reads only the first line. The Khronos \
-        loader reads the whole file, and hangs if it is empty.",
+    explanation: "The file must hold one library name or path, and at most one line feed. A \
+        carriage return, a byte order mark, a space or a quote becomes part of the name. ocl-icd \
+        reads only the first line. The Khronos loader reads the whole file, and hangs if it is \
+        empty.",
     example: "/etc/OpenCL/vendors/pocl.icd has a Windows line ending (CRLF, a carriage return)",
     usual_fix: "Write the file again, with only the library's name. For PoCL:\n\
         echo libpocl.so.2 > /etc/OpenCL/vendors/pocl.icd",
@@ -99,9 +101,10 @@ pub const UNREADABLE: Kind = Kind {
     id: "icd-unreadable",
     stage: StageName::Loader,
     title: "An .icd file cannot be read",
-    explanation: "The loader skips a file that the user may not read, a broken link or a directory. It prints no \
-        message. With ocl-icd, a named pipe makes every program hang.",
-    example: "/etc/OpenCL/vendors/pocl.icd cannot be read: no permission on /etc/OpenCL/vendors/pocl.icd",
+    explanation: "The loader skips a file that the user may not read, a broken link or a \
+        directory. It prints no message. With ocl-icd, a named pipe makes every program hang.",
+    example: "/etc/OpenCL/vendors/pocl.icd cannot be read: no permission on \
+        /etc/OpenCL/vendors/pocl.icd",
     usual_fix: "Make it a plain file that everyone can read:\n\
         chmod a+r /etc/OpenCL/vendors/*.icd",
 };
@@ -132,8 +135,9 @@ pub const DUPLICATE: Kind = Kind {
     id: "icd-duplicate",
     stage: StageName::Loader,
     title: "One driver is registered twice",
-    explanation: "ocl-icd lists the platform once for each file. A program that uses every device then uses this \
-        one twice. The Khronos loader lists it once, unless the files name two copies of the driver.",
+    explanation: "ocl-icd lists the platform once for each file. A program that uses every \
+        device then uses this one twice. The Khronos loader lists it once, unless the files name \
+        two copies of the driver.",
     example: "/etc/OpenCL/vendors/pocl.icd and /etc/OpenCL/vendors/second.icd both name \
         /lib/aarch64-linux-gnu/libpocl.so.2, so its platform is listed twice",
     usual_fix: "Rename one of the files, so that its name does not end in .icd.",
@@ -154,11 +158,12 @@ pub fn duplicate(
     let first = driver.icd_file().unwrap_or("");
     let about =
         |what: String| DUPLICATE.about_file(second, format!("{first} and {second} {what}{effect}"));
-    // The vendor's own file stays: the other may be a link to it, or work only with someone's variables.
+    // The vendor's own file stays: the other may be a link to it, or work only with someone's
+    // variables.
     let is_vendors = driver
         .stack
         .iter()
-        .flat_map(|it| &it.icd_files)
+        .flat_map(|stack| &stack.icd_files)
         .any(|name| name == path::name(second));
     let aside = move_aside(if is_vendors { first } else { second }).into_manual();
     let Some(copy) = copy else {

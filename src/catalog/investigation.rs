@@ -1,4 +1,5 @@
-//! Findings that only watching or an experiment can give, and the words for what was watched and tried.
+//! Findings that only watching or an experiment can give, and the words for what was watched and
+//! tried.
 
 use crate::advice::{Advisor, DriverName};
 use crate::facts::investigation::{Experiment, Investigation, Memory, Reach, Watched};
@@ -13,10 +14,11 @@ pub const VARIABLE_BREAKS: Kind = Kind {
     id: "variable-breaks-driver",
     stage: StageName::Driver,
     title: "An environment variable stops a driver",
-    explanation: "The driver works better with a minimal set of variables than with this one. cldoctor tests \
-        smaller and smaller sets until it has the variable at fault.",
+    explanation: "The driver works better with a minimal set of variables than with this one. \
+        cldoctor tests smaller and smaller sets until it has the variable at fault.",
     example: "the variable ACME_DEBUG stops the driver libacme.so",
-    usual_fix: "Unset the variable. Look for it in the shell's profile, the Dockerfile or the systemd unit.",
+    usual_fix: "Unset the variable. Look for it in the shell's profile, the Dockerfile or the \
+        systemd unit.",
 };
 
 /// `right_value` is nothing where the cure is to unset it.
@@ -46,9 +48,9 @@ pub const LAYER_BREAKS: Kind = Kind {
     id: "layer-breaks-driver",
     stage: StageName::Loader,
     title: "An OpenCL layer stops a driver",
-    explanation: "A layer is a library that the loader puts between a program and the drivers, often for \
-        tracing. OPENCL_LAYERS or a .lay file in /etc/OpenCL/layers names it. The drivers work better without this \
-        one.",
+    explanation: "A layer is a library that the loader puts between a program and the drivers, \
+        often for tracing. OPENCL_LAYERS or a .lay file in /etc/OpenCL/layers names it. The \
+        drivers work better without this one.",
     example: "a layer stops the driver libacme.so: OPENCL_LAYERS is '/opt/trace/liblayer.so'",
     usual_fix: "Rename the .lay file, or unset the variable:\n\
         unset OPENCL_LAYERS",
@@ -92,19 +94,25 @@ pub const RESOURCE_LIMIT: Kind = Kind {
     id: "resource-limit",
     stage: StageName::Driver,
     title: "A limit on memory, files or processes stops a driver",
-    explanation: "An OpenCL compiler needs a few hundred MiB. Some GPU drivers reserve many GiB of address \
-        space. At a ulimit, a call fails, and the driver seldom says why. At a cgroup's memory limit, Linux kills \
-        the program.",
+    explanation: "An OpenCL compiler needs a few hundred MiB. Some GPU drivers reserve many GiB \
+        of address space. At a ulimit, a call fails, and the driver seldom says why. At a \
+        cgroup's memory limit, Linux kills the program.",
     example: "the limit on virtual memory (1907 MiB) stops the driver libacme.so",
-    usual_fix: "Raise the limit: with ulimit, in the systemd unit, or with the container's --memory or --ulimit.",
+    usual_fix: "Raise the limit: with ulimit, in the systemd unit, or with the container's \
+        --memory or --ulimit.",
 };
 
 fn describe(lowered: &Lowered) -> String {
     let Lowered { limit, value, .. } = *lowered;
     let amount = match limit {
         Limit::OpenFiles | Limit::Processes => value.to_string(),
-        _ if value >= 10 << 20 => format!("{} MiB", value >> 20),
-        _ => format!("{} KiB", value >> 10),
+        _ => {
+            if value >= 10 << 20 {
+                format!("{} MiB", value >> 20)
+            } else {
+                format!("{} KiB", value >> 10)
+            }
+        }
     };
     format!("the limit on {} ({amount})", limit.words())
 }
@@ -132,7 +140,8 @@ pub fn limit_breaks(advisor: &Advisor, lowered: &Lowered, drivers: &[DriverName]
     } else {
         let key = limit.name().to_uppercase();
         format!(
-            "Remove what sets it: ulimit or prlimit in a script, Limit{key} in a unit, or /etc/security/limits.conf."
+            "Remove what sets it: ulimit or prlimit in a script, Limit{key} in a unit, or \
+            /etc/security/limits.conf."
         )
     };
     fault
@@ -172,9 +181,10 @@ pub const DAEMON_UNREACHABLE: Kind = Kind {
     id: "daemon-unreachable",
     stage: StageName::Driver,
     title: "The driver cannot reach its daemon",
-    explanation: "Some drivers talk to a service through a socket. The driver could not connect, and stopped. \
-        The service may not be running, or the container may not have its socket.",
-    example: "the driver libacme.so cannot reach its daemon at /run/acme.sock: No such file or directory",
+    explanation: "Some drivers talk to a service through a socket. The driver could not connect, \
+        and stopped. The service may not be running, or the container may not have its socket.",
+    example: "the driver libacme.so cannot reach its daemon at /run/acme.sock: No such file or \
+        directory",
     usual_fix: "Start the service. Give a container the socket with -v.",
 };
 
@@ -210,9 +220,11 @@ pub const DEVICE_CALL_FAILS: Kind = Kind {
     id: "device-call-fails",
     stage: StageName::Device,
     title: "A call on the node fails in the kernel driver",
-    explanation: "The user may open the node, but open, ioctl or mmap fails on it, and the driver stops. \
-        \"Invalid argument\" usually means that the libraries and the kernel module are from different releases.",
-    example: "the driver libacme.so stops when Linux refuses its ioctl on /dev/acme0: Invalid argument",
+    explanation: "The user may open the node, but open, ioctl or mmap fails on it, and the \
+        driver stops. \"Invalid argument\" usually means that the libraries and the kernel \
+        module are from different releases.",
+    example: "the driver libacme.so stops when Linux refuses its ioctl on /dev/acme0: Invalid \
+        argument",
     usual_fix: "Read dmesg. Use libraries and a kernel module from one release.",
 };
 
@@ -223,11 +235,13 @@ pub fn device_call_fails(driver: DriverName, refused: &Refused) -> Fault {
         .likely();
     fault.advice(match refused.errno {
         Errno::Invalid | Errno::NoDevice => {
-            "Use libraries and a kernel module from one release, and check that this node is the GPU's."
+            "Use libraries and a kernel module from one release, and check that this node is the \
+            GPU's."
         }
         Errno::Busy => "Another program holds the device. Stop it; fuser shows which it is.",
         Errno::NoMemory => {
-            "The kernel driver is short of memory. Raise the size of CMA, or of the GPU's reserved memory."
+            "The kernel driver is short of memory. Raise the size of CMA, or of the GPU's \
+            reserved memory."
         }
         Errno::Denied | Errno::NotPermitted => {
             "Look for a seccomp filter, a security module or a capability that the call needs."
@@ -238,12 +252,11 @@ pub fn device_call_fails(driver: DriverName, refused: &Refused) -> Fault {
 
 /// For a failure that watching and experiments did not explain.
 pub fn cause_unknown(fault: Fault, watched: &Watched, all: &Investigation) -> Fault {
-    let (refused, limits) = (
-        &watched.watch.refused,
-        all.limits
-            .iter()
-            .map(|it| format!("{} is lower than usual", describe(it))),
-    );
+    let refused = &watched.watch.refused;
+    let limits = all
+        .limits
+        .iter()
+        .map(|lowered| format!("{} is lower than usual", describe(lowered)));
     let seen = if watched.watch.untraced.is_some() {
         "no library"
     } else {
@@ -261,7 +274,7 @@ pub fn cause_unknown(fault: Fault, watched: &Watched, all: &Investigation) -> Fa
     };
     let last = refused[refused.len().saturating_sub(SHOWN_REFUSALS)..]
         .iter()
-        .map(|it| text::shorten(&it.to_string(), 240));
+        .map(|refused| text::shorten(&refused.to_string(), 240));
     fault
         .quote(Source::Label("refused"), last)
         .statements(Source::at("ulimit"), limits)

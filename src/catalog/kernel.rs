@@ -1,4 +1,5 @@
-//! Findings on the kernel's half of a driver: bound, the right one, with its firmware, and of a matching release.
+//! Findings on the kernel's half of a driver: bound, the right one, with its firmware, and of a
+//! matching release.
 
 use crate::advice::{Advisor, DriverName};
 use crate::facts::hardware::{Binding, Chip};
@@ -17,9 +18,9 @@ pub const DRIVER_MISSING: Kind = Kind {
     id: "kernel-driver-missing",
     stage: StageName::Hardware,
     title: "The GPU's kernel driver is not loaded",
-    explanation: "A driver's libraries talk to a Linux kernel module. The module must be built for the running \
-        kernel, and it must be loaded. The device tree must enable the GPU. A container uses the kernel of its host, \
-        so the fix is always on the host.",
+    explanation: "A driver's libraries talk to a Linux kernel module. The module must be built \
+        for the running kernel, and it must be loaded. The device tree must enable the GPU. A \
+        container uses the kernel of its host, so the fix is always on the host.",
     example: "no kernel driver is bound to the Vivante GPU; the Vivante driver needs galcore",
     usual_fix: "Enable the GPU in the device tree, and load the module. For Vivante:\n\
         modprobe galcore",
@@ -37,24 +38,46 @@ pub enum Absence<'a> {
 pub fn driver_missing(advisor: &Advisor, absence: Absence) -> Fault {
     let is_unbooted = advisor.is_unbooted();
     match absence {
-        Absence::OnChip(Chip { binding: Binding::Disabled, rule: Gpu { name: gpu, .. }, source }, stack) => {
-            DRIVER_MISSING
-                .about_name(gpu, format!("the device tree switches the {gpu} off"))
-                .of_stack(stack)
-                .likely_if(is_unbooted)
-                .evidence(Source::at(source), "is disabled")
-                .advice(
-                    "Set status = \"okay\" for the GPU's node in the device tree, unless an overlay does that at boot.",
-                )
+        Absence::OnChip(
+            Chip {
+                binding: Binding::Disabled,
+                rule: Gpu { name: gpu, .. },
+                source,
+            },
+            stack,
+        ) => DRIVER_MISSING
+            .about_name(gpu, format!("the device tree switches the {gpu} off"))
+            .of_stack(stack)
+            .likely_if(is_unbooted)
+            .evidence(Source::at(source), "is disabled")
+            .advice(
+                "Set status = \"okay\" for the GPU's node in the device tree, unless an \
+                    overlay does that at boot.",
+            ),
+        Absence::OnChip(
+            Chip {
+                binding: Binding::NoDevice,
+                rule: Gpu { name: gpu, .. },
+                ..
+            },
+            stack,
+        ) if is_unbooted => DRIVER_MISSING
+            .about_name(
+                gpu,
+                format!(
+                    "this SoC has a {gpu}, but the device tree has no node \
+                    for it"
+                ),
+            )
+            .of_stack(stack)
+            .likely()
+            .advice(
+                "Use a device tree that has the GPU. Some variants of a SoC have it \
+                    fused off.",
+            ),
+        Absence::OnChip(_, stack) if is_unbooted => {
+            driver_missing(advisor, Absence::NotInImage(stack))
         }
-        Absence::OnChip(Chip { binding: Binding::NoDevice, rule: Gpu { name: gpu, .. }, .. }, stack) if is_unbooted => {
-            DRIVER_MISSING
-                .about_name(gpu, format!("this SoC has a {gpu}, but the device tree has no node for it"))
-                .of_stack(stack)
-                .likely()
-                .advice("Use a device tree that has the GPU. Some variants of a SoC have it fused off.")
-        }
-        Absence::OnChip(_, stack) if is_unbooted => driver_missing(advisor, Absence::NotInImage(stack)),
         Absence::NotInImage(stack) => DRIVER_MISSING
             .about_name(
                 &stack.name,
@@ -66,22 +89,49 @@ pub fn driver_missing(advisor: &Advisor, absence: Absence) -> Fault {
             )
             .of_stack(stack)
             .fix(advisor.load_module(stack)),
-        Absence::OnChip(Chip { binding: Binding::NoDevice, rule: Gpu { name: gpu, .. }, .. }, stack) => DRIVER_MISSING
-            .about_name(gpu, format!("this SoC has a {gpu}, but the kernel has no device for it"))
+        Absence::OnChip(
+            Chip {
+                binding: Binding::NoDevice,
+                rule: Gpu { name: gpu, .. },
+                ..
+            },
+            stack,
+        ) => DRIVER_MISSING
+            .about_name(
+                gpu,
+                format!("this SoC has a {gpu}, but the kernel has no device for it"),
+            )
             .of_stack(stack)
             .likely()
             .evidence(Source::at("/sys/bus/platform/devices"), "lists no GPU")
-            .advice("Enable the GPU's node in the device tree. Some variants of a SoC have the GPU fused off."),
-        Absence::OnChip(Chip { rule: Gpu { name: gpu, .. }, source, .. }, stack) => {
-            let summary =
-                format!("no kernel driver is bound to the {gpu}; the {} driver needs {}", stack.name, needed(stack));
+            .advice(
+                "Enable the GPU's node in the device tree. Some variants of a SoC have the \
+                GPU fused off.",
+            ),
+        Absence::OnChip(
+            Chip {
+                rule: Gpu { name: gpu, .. },
+                source,
+                ..
+            },
+            stack,
+        ) => {
+            let summary = format!(
+                "no kernel driver is bound to the {gpu}; the {} driver needs {}",
+                stack.name,
+                needed(stack)
+            );
             let fault = DRIVER_MISSING.about_name(gpu, summary).of_stack(stack);
-            fault.evidence(Source::at(source), "has no driver").fix(advisor.load_module(stack))
+            fault
+                .evidence(Source::at(source), "has no driver")
+                .fix(advisor.load_module(stack))
         }
         Absence::DidNotStart(driver) => {
-            let advice = "Use the module that was built for the running kernel, and check the GPU's node in the device \
-                tree. The lines before this one in dmesg say more.";
-            DRIVER_MISSING.about_name(driver, format!("the kernel driver {driver} did not start")).advice(advice)
+            let advice = "Use the module that was built for the running kernel, and check the \
+                GPU's node in the device tree. The lines before this one in dmesg say more.";
+            DRIVER_MISSING
+                .about_name(driver, format!("the kernel driver {driver} did not start"))
+                .advice(advice)
         }
     }
 }
@@ -90,16 +140,18 @@ pub const RIVAL: Kind = Kind {
     id: "rival-kernel-driver",
     stage: StageName::Hardware,
     title: "The wrong kernel driver is bound to the GPU",
-    explanation: "A vendor's libraries work only with the vendor's kernel driver. Mesa works only with the open \
-        one. For Mali, the vendor's is kbase, and the open ones are panfrost and panthor. For Vivante, they are \
-        galcore and etnaviv.",
-    example: "the kernel driver panthor is bound to the Mali-G610, but the Mali driver needs mali_kbase",
-    usual_fix: "Install the libraries that fit the kernel driver. Or boot a Linux kernel that has the driver for \
-        your libraries.",
+    explanation: "A vendor's libraries work only with the vendor's kernel driver. Mesa works \
+        only with the open one. For Mali, the vendor's is kbase, and the open ones are panfrost \
+        and panthor. For Vivante, they are galcore and etnaviv.",
+    example: "the kernel driver panthor is bound to the Mali-G610, but the Mali driver needs \
+        mali_kbase",
+    usual_fix: "Install the libraries that fit the kernel driver. Or boot a Linux kernel that \
+        has the driver for your libraries.",
 };
 
 pub fn rival(advisor: &Advisor, chip: &Chip, rival: &str, stack: &Stack) -> Fault {
-    let (gpu, name) = (&chip.rule.name, &stack.name);
+    let gpu = &chip.rule.name;
+    let name = &stack.name;
     let summary = format!(
         "the kernel driver {rival} is bound to the {gpu}, but the {name} driver needs {}",
         needed(stack)
@@ -124,7 +176,9 @@ pub fn rival(advisor: &Advisor, chip: &Chip, rival: &str, stack: &Stack) -> Faul
         keep_libraries,
         [Step::words(advisor.kernel_place(), how)],
     ));
-    if let (1, Some(cpu_driver)) = (fixes.len(), advisor.install_cpu_driver()) {
+    if let 1 = fixes.len()
+        && let Some(cpu_driver) = advisor.install_cpu_driver()
+    {
         fixes.push(
             cpu_driver.introduced_by(&format!("Keep {rival}, which no OpenCL driver supports.")),
         );
@@ -139,11 +193,11 @@ pub const FIRMWARE_MISSING: Kind = Kind {
     id: "firmware-missing",
     stage: StageName::Hardware,
     title: "The GPU's firmware is missing",
-    explanation: "Linux loads firmware from /lib/firmware on the host, never from a container. Some kernels have \
-        the firmware built in. So cldoctor reports a missing file only where that is not possible, or where the \
-        kernel log says so.",
-    example: "the firmware that pvrsrvkm needs for the PowerVR AXE-1-16M, /lib/firmware/rgx.fw.33.15.11.3, is \
-        missing",
+    explanation: "Linux loads firmware from /lib/firmware on the host, never from a container. \
+        Some kernels have the firmware built in. So cldoctor reports a missing file only where \
+        that is not possible, or where the kernel log says so.",
+    example: "the firmware that pvrsrvkm needs for the PowerVR AXE-1-16M, \
+        /lib/firmware/rgx.fw.33.15.11.3, is missing",
     usual_fix: "Copy the file to /lib/firmware on the host, and reboot.",
 };
 
@@ -193,9 +247,9 @@ pub const VERSION_MISMATCH: Kind = Kind {
     id: "driver-version-mismatch",
     stage: StageName::Driver,
     title: "The kernel module and the libraries have different versions",
-    explanation: "A container's libraries use the kernel module of the host, and an update may change only one \
-        of them. With NVIDIA, a difference always fails. With Vivante and PowerVR, it often fails. With Mali, it \
-        usually works.",
+    explanation: "A container's libraries use the kernel module of the host, and an update may \
+        change only one of them. With NVIDIA, a difference always fails. With Vivante and \
+        PowerVR, it often fails. With Mali, it usually works.",
     example: "the NVIDIA libraries are version 580.65.06, but the kernel module is 575.57.08",
     usual_fix: "Install the module and the libraries from one release, and reboot.",
 };
@@ -237,8 +291,8 @@ pub const WRONG_DRIVER: Kind = Kind {
     id: "wrong-driver-for-chip",
     stage: StageName::Driver,
     title: "The driver is built for another GPU",
-    explanation: "A vendor's driver works only on that vendor's GPUs. Each build of libmali works on one GPU \
-        model. Its file and package names say which.",
+    explanation: "A vendor's driver works only on that vendor's GPUs. Each build of libmali \
+        works on one GPU model. Its file and package names say which.",
     example: "the Mali driver is built for the Mali-G52, but this chip has a Mali-G610",
     usual_fix: "Install the build for this GPU.",
 };

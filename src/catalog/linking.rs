@@ -1,4 +1,5 @@
-//! Findings on why a file does not load: libraries that are missing, unusable, or made for another C library.
+//! Findings on why a file does not load: libraries that are missing, unusable, or made for another
+//! C library.
 
 use crate::advice::library::LIBRARY_PATH;
 use crate::advice::{Advisor, DriverName};
@@ -50,6 +51,38 @@ impl std::fmt::Display for Dependent<'_> {
     }
 }
 
+fn tree_row<'a>(
+    closure: &'a Closure,
+    wanted: &'a [usize],
+    index: usize,
+    branches: String,
+) -> (String, Option<&'a str>) {
+    let library = &closure.libraries[index];
+    let name = if wanted.contains(&index) {
+        &library.name
+    } else {
+        library.file().unwrap_or(&library.name)
+    };
+    let state = if library.rejected().is_some() {
+        "unusable"
+    } else {
+        "not found"
+    };
+    let start = if index == 0 {
+        "└─ ".to_owned()
+    } else {
+        format!("   {branches}")
+    };
+    (
+        start + name,
+        if wanted.contains(&index) {
+            Some(state)
+        } else {
+            None
+        },
+    )
+}
+
 /// The branches of the closure that end in the libraries at `wanted`.
 fn tree(closure: &Closure, wanted: &[usize]) -> Vec<String> {
     let mut is_shown = vec![false; closure.libraries.len()];
@@ -61,30 +94,12 @@ fn tree(closure: &Closure, wanted: &[usize]) -> Vec<String> {
     }) {
         is_shown[index] = true;
     }
-    let row = |(index, branches): (usize, String)| {
-        let library = &closure.libraries[index];
-        let name = if wanted.contains(&index) {
-            &library.name
-        } else {
-            library.file().unwrap_or(&library.name)
-        };
-        let state = if library.rejected().is_some() {
-            "unusable"
-        } else {
-            "not found"
-        };
-        let start = if index == 0 {
-            "└─ ".to_owned()
-        } else {
-            format!("   {branches}")
-        };
-        (start + name, wanted.contains(&index).then_some(state))
-    };
+
     let rows: Vec<_> = closure
         .outline(&|index| is_shown[index])
         .into_iter()
         .take(MAX_TREE_LINES)
-        .map(row)
+        .map(|(index, branches)| tree_row(closure, wanted, index, branches))
         .collect();
     let widths = rows
         .iter()
@@ -98,25 +113,29 @@ fn tree(closure: &Closure, wanted: &[usize]) -> Vec<String> {
         .collect()
 }
 
-/// "RUNPATH (/opt/x/lib), ld.so.cache, default directory (/lib, /usr/lib)".
-fn places_tried(library: &Library) -> String {
-    let directories = |attempts: &[Attempt]| {
-        attempts
-            .iter()
-            .map(|it| path::parent(&it.path))
-            .collect::<Vec<_>>()
-            .join(", ")
-    };
-    let group = |attempts: &[Attempt]| match attempts[0].via {
+fn directories_of(attempts: &[Attempt]) -> String {
+    attempts
+        .iter()
+        .map(|attempt| path::parent(&attempt.path))
+        .collect::<Vec<_>>()
+        .join(", ")
+}
+
+fn place_tried(attempts: &[Attempt]) -> String {
+    match attempts[0].via {
         Via::Cache if attempts[0].is_cache_miss() => "ld.so.cache".to_owned(),
         Via::Cache => format!("ld.so.cache (a stale entry, {})", attempts[0].path),
         Via::Path | Via::Interpreter => attempts[0].path.clone(),
-        via => format!("{} ({})", via.label(), directories(attempts)),
-    };
+        via => format!("{} ({})", via.label(), directories_of(attempts)),
+    }
+}
+
+/// "RUNPATH (/opt/x/lib), ld.so.cache, default directory (/lib, /usr/lib)".
+fn places_tried(library: &Library) -> String {
     library
         .tried
         .chunk_by(|a, b| a.via == b.via)
-        .map(group)
+        .map(place_tried)
         .collect::<Vec<_>>()
         .join(", ")
 }
@@ -146,10 +165,9 @@ pub(super) fn package_records(library_search: &LibrarySearch) -> Vec<String> {
                 .map(|(package, file)| format!("behind it, {package} has lost {file}")),
         );
     }
-    if let (Some(dependent), unmet @ [_, ..]) = (
-        &library_search.provider.dependent,
-        &library_search.provider.unmet[..],
-    ) {
+    if let Some(dependent) = &library_search.provider.dependent
+        && let unmet @ [_, ..] = &library_search.provider.unmet[..]
+    {
         records.push(format!(
             "{dependent} depends on {}, not installed",
             text::and_list(unmet)
@@ -165,7 +183,7 @@ pub(super) fn with_leads(advisor: &Advisor, fault: Fault, libraries: &[&Library]
         .filter(|library| library.rejected().is_none());
     let mut fault = fault.statements(
         Source::SearchedIn,
-        text::unique(absent.map(|it| places_tried(it))),
+        text::unique(absent.map(|library| places_tried(library))),
     );
     for library in libraries.iter().take(MAX_NAMED) {
         let Some(library_search) = advisor.library_search(&library.name) else {
@@ -202,12 +220,12 @@ pub const MISSING_DEPENDENCY: Kind = Kind {
     id: "missing-dependency",
     stage: StageName::Driver,
     title: "A library that the driver needs is not found",
-    explanation: "The loader opens each driver with dlopen. If one library is missing, it skips the driver and \
-        prints no message. cldoctor follows all dependencies in the linker's own order, and lists every missing \
-        library.",
+    explanation: "The loader opens each driver with dlopen. If one library is missing, it skips \
+        the driver and prints no message. cldoctor follows all dependencies in the linker's own \
+        order, and lists every missing library.",
     example: "the Vivante driver needs libGLESv2.so.2 and libEGL.so.1, which are not installed",
-    usual_fix: "Install the package that has the library. If the library is on the disk, add its directory to \
-        /etc/ld.so.conf.d, and run:\n\
+    usual_fix: "Install the package that has the library. If the library is on the disk, add its \
+        directory to /etc/ld.so.conf.d, and run:\n\
         ldconfig",
 };
 
@@ -220,9 +238,22 @@ fn hidden_libraries(advisor: &Advisor, names: &[&str]) -> Option<Fix> {
     Some(Fix::manual(why, steps)).filter(Fix::has_steps)
 }
 
-/// For the libraries `at` these indexes of the closure. `hidden` may be missing behind them, unseen.
+fn fixes_for_library(closure: &Closure, advisor: &Advisor, index: usize) -> Vec<Fix> {
+    let requester = closure.parent(index).and_then(|(_, parent)| parent.file());
+    advisor.for_missing(&closure.libraries[index], requester)
+}
+
+fn scripted_fix(closure: &Closure, advisor: &Advisor, index: usize) -> Option<Fix> {
+    fixes_for_library(closure, advisor, index)
+        .into_iter()
+        .find(|fix| !advisor.is_from_paste() && advisor.can_be_scripted(fix))
+}
+
+/// For the libraries `at` these indexes of the closure. `hidden` may be missing behind them,
+/// unseen.
 ///
-/// Those that a script can cure and those that it cannot are two findings, so that it still does its part.
+/// Those that a script can cure and those that it cannot are two findings, so that it still does
+/// its part.
 pub fn missing(
     advisor: &Advisor,
     user: Dependent,
@@ -230,19 +261,10 @@ pub fn missing(
     at: &[usize],
     hidden: &[&str],
 ) -> Vec<Fault> {
-    let fixes_of = |index: usize| {
-        let requester = closure.parent(index).and_then(|(_, parent)| parent.file());
-        advisor.for_missing(&closure.libraries[index], requester)
-    };
-    let scripted = |index: &usize| {
-        fixes_of(*index)
-            .into_iter()
-            .find(|fix| !advisor.is_from_paste() && advisor.can_be_scripted(fix))
-    };
     let groups: (Vec<usize>, Vec<usize>) = at
         .iter()
         .copied()
-        .partition(|index| scripted(index).is_some());
+        .partition(|index| scripted_fix(closure, advisor, *index).is_some());
     let mut faults = Vec::new();
     for indexes in [groups.0, groups.1]
         .iter()
@@ -260,10 +282,14 @@ pub fn missing(
             }
             count => format!("{count} libraries that are"),
         };
-        let mut fixes = fixes_of(indexes[0]);
+        let mut fixes = fixes_for_library(closure, advisor, indexes[0]);
         if indexes.len() > 1 || !hidden.is_empty() {
             let best = indexes.iter().filter_map(|index| {
-                scripted(index).or_else(|| fixes_of(*index).into_iter().next())
+                scripted_fix(closure, advisor, *index).or_else(|| {
+                    fixes_for_library(closure, advisor, *index)
+                        .into_iter()
+                        .next()
+                })
             });
             fixes = vec![Fix::combined(
                 best.chain(hidden_libraries(advisor, hidden)).collect(),
@@ -289,12 +315,13 @@ pub const UNUSABLE_LIBRARY: Kind = Kind {
     id: "unusable-library",
     stage: StageName::Driver,
     title: "A library is there, but cannot be loaded",
-    explanation: "The file exists, but dlerror often says that it does not. It may be for another architecture, \
-        truncated, unreadable, or on a noexec mount. It may be a Git LFS pointer, or a symlink that a zip or FAT \
-        copy turned into text. It may need smaller memory pages, or an executable stack. For some of these the \
-        linker stops, even if a good copy comes later.",
-    example: "the driver libacme.so cannot be loaded: /lib/aarch64-linux-gnu/libacmecore.so.1 is built for the \
-        wrong architecture: x86-64, not aarch64",
+    explanation: "The file exists, but dlerror often says that it does not. It may be for \
+        another architecture, truncated, unreadable, or on a noexec mount. It may be a Git LFS \
+        pointer, or a symlink that a zip or FAT copy turned into text. It may need smaller \
+        memory pages, or an executable stack. For some of these the linker stops, even if a good \
+        copy comes later.",
+    example: "the driver libacme.so cannot be loaded: /lib/aarch64-linux-gnu/libacmecore.so.1 is \
+        built for the wrong architecture: x86-64, not aarch64",
     usual_fix: "Reinstall its package, or copy the file again from a build for this system.",
 };
 
@@ -308,7 +335,8 @@ pub enum Unusable<'u> {
 pub fn unusable(advisor: &Advisor, user: Dependent, unusable: Unusable) -> Fault {
     match unusable {
         Unusable::Examined(closure, index, attempt, defect) => {
-            let (library, file) = (&closure.libraries[index], &attempt.path);
+            let library = &closure.libraries[index];
+            let file = &attempt.path;
             let mut fault = UNUSABLE_LIBRARY
                 .about_file(file, format!("{user} cannot be loaded: {file} {defect}"));
             if let Defect::WrongArchitecture { .. } = defect {
@@ -336,10 +364,11 @@ pub const WRONG_LIBC: Kind = Kind {
     id: "wrong-libc",
     stage: StageName::Driver,
     title: "A library is built for another C library",
-    explanation: "A library for glibc, musl (Alpine) or Android's bionic works only with that C library. Nearly \
-        all vendor drivers are for glibc or Android. gcompat on musl seldom helps with a GPU driver.",
-    example: "the driver libacme.so cannot be used: /usr/lib/libacme.so is built for glibc, and this system has \
-        musl",
+    explanation: "A library for glibc, musl (Alpine) or Android's bionic works only with that C \
+        library. Nearly all vendor drivers are for glibc or Android. gcompat on musl seldom \
+        helps with a GPU driver.",
+    example: "the driver libacme.so cannot be used: /usr/lib/libacme.so is built for glibc, and \
+        this system has musl",
     usual_fix: "Use a build for this system, or a base image with the driver's C library.",
 };
 
@@ -378,8 +407,8 @@ pub const PRELOAD_IGNORED: Kind = Kind {
     id: "preload-ignored",
     stage: StageName::Loader,
     title: "A preloaded library cannot be loaded",
-    explanation: "The linker skips an entry of LD_PRELOAD or /etc/ld.so.preload that it cannot load. glibc \
-        prints an error for it at the start of every program, and continues.",
+    explanation: "The linker skips an entry of LD_PRELOAD or /etc/ld.so.preload that it cannot \
+        load. glibc prints an error for it at the start of every program, and continues.",
     example: "/usr/lib/libgone.so is to be preloaded, but cannot be loaded",
     usual_fix: "Correct the entry, or remove it.",
 };

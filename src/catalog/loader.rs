@@ -12,17 +12,19 @@ pub const LOADER_MISSING: Kind = Kind {
     id: "loader-missing",
     stage: StageName::Loader,
     title: "There is no libOpenCL",
-    explanation: "Programs link libOpenCL.so.1, a small loader that finds the drivers. Without it they do not \
-        start. Most systems get it from ocl-icd. Some vendors, such as Vivante, ship their driver under that name. \
-        Do not install the general loader there.",
+    explanation: "Programs link libOpenCL.so.1, a small loader that finds the drivers. Without \
+        it they do not start. Most systems get it from ocl-icd. Some vendors, such as Vivante, \
+        ship their driver under that name. Do not install the general loader there.",
     example: "the OpenCL loader, libOpenCL.so.1, is not installed",
-    usual_fix: "Install the vendor's OpenCL package, or the general loader. On Debian, the general loader is:\n\
+    usual_fix: "Install the vendor's OpenCL package, or the general loader. On Debian, the \
+        general loader is:\n\
         apt-get install ocl-icd-libopencl1",
 };
 
 /// `would_help` is false where no driver could follow, as on a chip without OpenCL.
 pub fn missing(advisor: &Advisor, library: &Library, would_help: bool) -> Fault {
-    let (name, has_lead) = (&library.name, advisor.has_lead(library));
+    let name = &library.name;
+    let has_lead = advisor.has_lead(library);
     let mut fixes = if has_lead {
         advisor.for_missing(library, None)
     } else {
@@ -37,7 +39,8 @@ pub fn missing(advisor: &Advisor, library: &Library, would_help: bool) -> Fault 
         .and_then(|library_search| library_search.copies.first());
     if ![SONAME, LINK_NAME].contains(&path::name(name)) {
         let advice = format!(
-            "Only a vendor's own library has this name. Install that, or link the program with {SONAME}."
+            "Only a vendor's own library has this name. Install that, or link the program with \
+            {SONAME}."
         );
         fixes.extend(
             advisor
@@ -53,7 +56,10 @@ pub fn missing(advisor: &Advisor, library: &Library, would_help: bool) -> Fault 
         .iter()
         .flat_map(|facts| &facts.software.drivers)
         .filter_map(|driver| driver.file());
-    if let (Some(driver), Some(_), false) = (drivers.next(), &advisor.phone, has_lead) {
+    if let Some(driver) = drivers.next()
+        && let Some(_) = &advisor.phone
+        && !has_lead
+    {
         let app = advisor.facts.and_then(|facts| facts.software.app.as_ref());
         let directory = app.map_or("/data/local/tmp", |app| path::parent(&app.path));
         let link = format!(
@@ -72,7 +78,8 @@ pub fn missing(advisor: &Advisor, library: &Library, would_help: bool) -> Fault 
         )];
     }
     if fixes.is_empty() {
-        let advice = "Add an OpenCL loader (ocl-icd or the Khronos one) to the system, or the GPU vendor's own libOpenCL.";
+        let advice = "Add an OpenCL loader (ocl-icd or the Khronos one) to the system, or the \
+            GPU vendor's own libOpenCL.";
         fixes.push(Fix::advice(advice));
     }
     let summary = format!(
@@ -90,12 +97,13 @@ pub const LOADER_SHADOWED: Kind = Kind {
     id: "loader-shadowed",
     stage: StageName::Loader,
     title: "A stub or stray libOpenCL comes first",
-    explanation: "The linker takes the first libOpenCL that it finds. That can be a stub for linking, a \
-        program's own copy, or one vendor's library. Then the real loader is not used, and the registered drivers \
-        are never opened.",
-    example: "programs get /opt/sdk/stubs/libOpenCL.so.1, a stub with no driver behind it, and it hides the \
-        loader /lib/aarch64-linux-gnu/libOpenCL.so.1",
-    usual_fix: "Take the directory of that file out of LD_LIBRARY_PATH. Or rename the file, and run ldconfig.",
+    explanation: "The linker takes the first libOpenCL that it finds. That can be a stub for \
+        linking, a program's own copy, or one vendor's library. Then the real loader is not \
+        used, and the registered drivers are never opened.",
+    example: "programs get /opt/sdk/stubs/libOpenCL.so.1, a stub with no driver behind it, and \
+        it hides the loader /lib/aarch64-linux-gnu/libOpenCL.so.1",
+    usual_fix: "Take the directory of that file out of LD_LIBRARY_PATH. Or rename the file, and \
+        run ldconfig.",
 };
 
 /// Programs get `first`, through `via`. The `unread` files are those that a real loader would read.
@@ -106,11 +114,9 @@ pub fn shadowed(
     hidden: Option<&Identity>,
     unread: &[&str],
 ) -> Fault {
-    let (file, real, is_stub) = (
-        &first.path,
-        &first.real_path,
-        first.kind == LoaderKind::Stub,
-    );
+    let file = &first.path;
+    let real = &first.real_path;
+    let is_stub = first.kind == LoaderKind::Stub;
     let what = if is_stub {
         "a stub with no driver behind it"
     } else {
@@ -157,9 +163,11 @@ pub fn shadowed(
     fault.fix(fix.manual_unless(is_stub && is_system_wide && !is_packaged))
 }
 
-/// The program's `own` loader looks for `.icd` files, and the system's `libOpenCL` is a driver that has none.
+/// The program's `own` loader looks for `.icd` files, and the system's `libOpenCL` is a driver that
+/// has none.
 pub fn own_loader_hides(own: &Identity, direct: &Identity) -> Fault {
-    let (file, hidden) = (&own.path, &direct.path);
+    let file = &own.path;
+    let hidden = &direct.path;
     let summary =
         format!("the program's own loader, {file}, does not reach the system's driver, {hidden}");
     let preload = Fix::manual(
@@ -182,9 +190,10 @@ pub const LINK_NAME_MISSING: Kind = Kind {
     id: "link-name-missing",
     stage: StageName::Loader,
     title: "A name of libOpenCL is missing",
-    explanation: "Distributions put the name libOpenCL.so, with no number, in the development package. Usually \
-        only builds need it. But some programs open that name at run time, such as Arm Compute Library and \
-        TensorFlow Lite. Some vendors have the opposite gap, and ship no libOpenCL.so.1.",
+    explanation: "Distributions put the name libOpenCL.so, with no number, in the development \
+        package. Usually only builds need it. But some programs open that name at run time, such \
+        as Arm Compute Library and TensorFlow Lite. Some vendors have the opposite gap, and ship \
+        no libOpenCL.so.1.",
     example: "/usr/bin/infer opens libOpenCL.so, which does not exist; the library is \
         /lib/aarch64-linux-gnu/libOpenCL.so.1",
     usual_fix: "Add a link in the directory of the loader:\n\
@@ -200,39 +209,48 @@ pub enum NameUser<'n> {
     ForeignPrograms(&'n str),
 }
 
-pub fn link_name_missing(advisor: &Advisor, name: &str, user: NameUser) -> Fault {
-    let link = |directory: &str, loader: &str| {
-        let link = path::join(directory, name);
-        let is_beside =
-            path::without_usr(path::parent(&link)) == path::without_usr(path::parent(loader));
-        Action::Link {
-            link,
-            to: if is_beside {
-                path::name(loader)
-            } else {
-                loader
-            }
-            .to_owned(),
-            replaces: false,
+fn link_in(name: &str, directory: &str, loader: &str) -> Action {
+    let link = path::join(directory, name);
+    let is_beside =
+        path::without_usr(path::parent(&link)) == path::without_usr(path::parent(loader));
+    Action::Link {
+        link,
+        to: if is_beside {
+            path::name(loader)
+        } else {
+            loader
         }
-    };
+        .to_owned(),
+        replaces: false,
+    }
+}
+
+fn link_in_search(name: &str, searched: Option<&str>, loader: &str) -> Fix {
+    Fix::proposed(
+        format!("Link {name} to the loader."),
+        [link_in(
+            name,
+            searched.unwrap_or(path::parent(loader)),
+            loader,
+        )],
+    )
+}
+
+pub fn link_name_missing(advisor: &Advisor, name: &str, user: NameUser) -> Fault {
     let searched = advisor
         .search()
         .and_then(|search| search.library_directory.as_deref());
-    let in_search = |loader: &str| {
-        Fix::proposed(
-            format!("Link {name} to the loader."),
-            [link(searched.unwrap_or(path::parent(loader)), loader)],
-        )
-    };
+
     let about = |summary: &str| LINK_NAME_MISSING.about_file(name, summary);
     let package = advisor.development_packages(Toolchain::default());
     match user {
         NameUser::Program(app, loader) => {
-            let (names, is_seen) = (text::and_list(&app.opens), app.view.is_seen);
-            let sign = match is_seen || !app.view.programs.is_empty() {
-                true => format!("asks for {names}"),
-                false => format!("holds the text {names}"),
+            let names = text::and_list(&app.opens);
+            let is_seen = app.view.is_seen;
+            let sign = if is_seen || !app.view.programs.is_empty() {
+                format!("asks for {names}")
+            } else {
+                format!("holds the text {names}")
             };
             about(&format!(
                 "{} opens {name}, which does not exist; the library is {loader}",
@@ -241,7 +259,10 @@ pub fn link_name_missing(advisor: &Advisor, name: &str, user: NameUser) -> Fault
             .likely_if(!is_seen)
             .evidence(Source::at(&app.path), sign)
             // Any other name is a vendor's, and promises more than a loader has.
-            .fix(in_search(loader).manual_unless(NAMES.contains(&path::name(name))))
+            .fix(
+                link_in_search(name, searched, loader)
+                    .manual_unless(NAMES.contains(&path::name(name))),
+            )
             .fixes(package)
         }
         NameUser::PastedProgram => {
@@ -262,15 +283,19 @@ pub fn link_name_missing(advisor: &Advisor, name: &str, user: NameUser) -> Fault
                 format!("{name} is missing; only builds and a few programs need this name");
             about(&summary)
                 .at_most(Severity::Note)
-                .fix(in_search(loader).into_manual())
+                .fix(link_in_search(name, searched, loader).into_manual())
         }
         NameUser::ForeignPrograms(loader) => {
             let own = path::name(loader);
             about(&format!(
-                "the library is called {own}, so programs built elsewhere, which ask for {name}, do not start"
+                "the library is called {own}, so programs built elsewhere, which ask for {name}, \
+                do not start"
             ))
             .at_most(Severity::Note)
-            .fix(Fix::manual("Add that name.", [link(path::parent(loader), loader)]))
+            .fix(Fix::manual(
+                "Add that name.",
+                [link_in(name, path::parent(loader), loader)],
+            ))
         }
     }
 }
@@ -279,11 +304,11 @@ pub const LOADER_OUTDATED: Kind = Kind {
     id: "loader-outdated",
     stage: StageName::Loader,
     title: "The loader is older than the platform",
-    explanation: "Programs can call only the functions that the loader exports. A program that needs newer \
-        functions fails. All others work. cldoctor looks at the exports, because some loaders claim a version that \
-        they do not fully have.",
-    example: "the loader has the functions of OpenCL 1.2, but the platform Portable Computing Language offers \
-        3.0",
+    explanation: "Programs can call only the functions that the loader exports. A program that \
+        needs newer functions fails. All others work. cldoctor looks at the exports, because \
+        some loaders claim a version that they do not fully have.",
+    example: "the loader has the functions of OpenCL 1.2, but the platform Portable Computing \
+        Language offers 3.0",
     usual_fix: "Update the loader. ocl-icd 2.3 has the functions of OpenCL 3.0.",
 };
 
@@ -299,10 +324,22 @@ pub fn outdated(
     });
     let file = loader.map_or(SONAME, |loader| &loader.path);
     LOADER_OUTDATED
-        .about_file(file, format!("the loader has the functions of OpenCL {has}, but {platform} offers {offered}"))
+        .about_file(
+            file,
+            format!(
+                "the loader has the functions of OpenCL {has}, but {platform} \
+            offers {offered}"
+            ),
+        )
         .at_most(Severity::Warning)
-        .statements(Source::at(file), loader.map(|loader| format!("{}, as its exports show", loader.describe())))
-        .advice("Update the loader if a program needs the newer functions; ocl-icd 2.3 has those of 3.0.")
+        .statements(
+            Source::at(file),
+            loader.map(|loader| format!("{}, as its exports show", loader.describe())),
+        )
+        .advice(
+            "Update the loader if a program needs the newer functions; ocl-icd 2.3 has those \
+            of 3.0.",
+        )
 }
 
 /// For a driver that follows version 2 of `cl_khr_icd`.
@@ -319,19 +356,17 @@ pub const PROGRAM_UNSUITED: Kind = Kind {
     id: "program-unsuited",
     stage: StageName::Loader,
     title: "The program cannot use this system's libraries",
-    explanation: "A program needs a linker, a libOpenCL and a driver for its own architecture and C library. A \
-        statically linked program cannot load a driver at all.",
-    example: "/usr/bin/app is built for armhf with glibc, and this aarch64 system lacks its linker, \
-        /lib/ld-linux-armhf.so.3",
+    explanation: "A program needs a linker, a libOpenCL and a driver for its own architecture \
+        and C library. A statically linked program cannot load a driver at all.",
+    example: "/usr/bin/app is built for armhf with glibc, and this aarch64 system lacks its \
+        linker, /lib/ld-linux-armhf.so.3",
     usual_fix: "Build the program for this system, and link it dynamically.",
 };
 
 /// The program asks for a linker that is not there. With none named, it is statically linked.
 pub fn program_unsuited(app: &App, linker: &LinkerFacts, interpreter: Option<&str>) -> Fault {
-    let (path, built_for) = (
-        &app.path,
-        format!("{} with {}", linker.abi, linker.libc.name()),
-    );
+    let path = &app.path;
+    let built_for = format!("{} with {}", linker.abi, linker.libc.name());
     let Some(interpreter) = interpreter else {
         let summary = format!("{path} is statically linked, so it cannot load an OpenCL driver");
         return PROGRAM_UNSUITED

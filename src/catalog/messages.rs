@@ -49,9 +49,10 @@ pub const HARMLESS: Kind = Kind {
     id: "harmless-message",
     stage: StageName::Kernel,
     title: "A message or value that only looks wrong",
-    explanation: "Some drivers print their version at every start, or report a clock of 1 MHz or 5 MHz. This has \
-        no effect on results or speed.",
-    example: "Mali: libmali prints its version whenever it is loaded. It need not equal the kernel driver's",
+    explanation: "Some drivers print their version at every start, or report a clock of 1 MHz or \
+        5 MHz. This has no effect on results or speed.",
+    example: "Mali: libmali prints its version whenever it is loaded. It need not equal the \
+        kernel driver's",
     usual_fix: "Nothing needs to be done.",
 };
 

@@ -1,7 +1,8 @@
-//! The words. Each kind of finding stands beside the one function that words it and chooses its fixes.
+//! The words. Each kind of finding stands beside the one function that words it and chooses its
+//! fixes.
 //!
-//! Those functions take plain evidence and decide nothing, so the live checks and `log` can both call them, and a
-//! fault reads the same whichever way it was found.
+//! Those functions take plain evidence and decide nothing, so the live checks and `log` can both
+//! call them, and a fault reads the same whichever way it was found.
 
 pub mod android;
 pub mod build;

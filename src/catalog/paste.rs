@@ -1,5 +1,5 @@
-//! Findings that only a paste can give, and what every finding made from a paste needs: a choice of systems, and the
-//! step that would confirm it.
+//! Findings that only a paste can give, and what every finding made from a paste needs: a choice of
+//! systems, and the step that would confirm it.
 
 use super::{android, error_codes, hardware, linking, probe, symbols};
 use crate::advice::Advisor;
@@ -12,8 +12,8 @@ pub const NO_PLATFORMS: Kind = Kind {
     id: "no-platforms",
     stage: StageName::Driver,
     title: "A log shows that a program found no platform",
-    explanation: "Error -1001 and \"Number of platforms 0\" are one symptom with many causes. The loader skips a \
-        driver that fails, and prints no message.",
+    explanation: "Error -1001 and \"Number of platforms 0\" are one symptom with many causes. \
+        The loader skips a driver that fails, and prints no message.",
     example: "the program finds no OpenCL platform (-1001)",
     usual_fix: "Run this on that system. It names the cause:\n\
         cldoctor",
@@ -30,10 +30,11 @@ pub const OPENCL_ERROR: Kind = Kind {
     id: "opencl-error",
     stage: StageName::Kernel,
     title: "A log shows that an OpenCL call failed",
-    explanation: "The fault may be in the program or in the driver. `cldoctor explain` takes the error's number \
-        or name.",
+    explanation: "The fault may be in the program or in the driver. `cldoctor explain` takes the \
+        error's number or name.",
     example: "clFinish fails with CL_OUT_OF_RESOURCES (-5)",
-    usual_fix: "Run this on that system. If its test program works, look for the fault in your program:\n\
+    usual_fix: "Run this on that system. If its test program works, look for the fault in your \
+        program:\n\
         cldoctor run -- COMMAND",
 };
 
@@ -68,8 +69,8 @@ pub const PROGRAM_FAILED: Kind = Kind {
     id: "program-failed",
     stage: StageName::Program,
     title: "A log shows a failure, but not its cause",
-    explanation: "A program crashed, or printed an error about OpenCL, a GPU or a library. No rule knows this \
-        message.",
+    explanation: "A program crashed, or printed an error about OpenCL, a GPU or a library. No \
+        rule knows this message.",
     example: "a program crashed, and the log does not show why",
     usual_fix: "Run the program under cldoctor on that system:\n\
         cldoctor run -- COMMAND",
@@ -98,9 +99,9 @@ pub const NOTHING_RECOGNISED: Kind = Kind {
     id: "nothing-recognised",
     stage: StageName::Kernel,
     title: "A log holds no fault that cldoctor knows",
-    explanation: "`cldoctor log` reads strace, LD_DEBUG, ldd, clinfo, ls -l and kernel logs. It also reads the \
-        errors of linkers, compilers and OpenCL programs. A log with no known fault does not prove that OpenCL \
-        works.",
+    explanation: "`cldoctor log` reads strace, LD_DEBUG, ldd, clinfo, ls -l and kernel logs. It \
+        also reads the errors of linkers, compilers and OpenCL programs. A log with no known \
+        fault does not prove that OpenCL works.",
     example: "nothing in this log is known to cldoctor",
     usual_fix: "Ask for a report from that system:\n\
         cldoctor report -- COMMAND",
@@ -126,33 +127,52 @@ pub fn with_optional_misses(symptom: Fault) -> Fault {
     )
 }
 
-/// "Debian 11 (bullseye)". A system without a release stands for those that are not named beside it.
+/// "Debian 11 (bullseye)". A system without a release stands for those that are not named beside
+/// it.
 fn system_name(advisor: &Advisor, all: &[&Advisor]) -> String {
     let name = advisor.distribution.map_or("", |known| &known.name);
     match advisor.releases[..] {
         [code_name, number] => format!("{name} {number} ({code_name})"),
-        _ if all
-            .iter()
-            .any(|other| other.is_like(advisor) && !other.releases.is_empty()) =>
-        {
-            format!("other releases of {name}")
+        _ => {
+            if all
+                .iter()
+                .any(|other| other.is_like(advisor) && !other.releases.is_empty())
+            {
+                format!("other releases of {name}")
+            } else {
+                name.to_owned()
+            }
         }
-        _ => name.to_owned(),
     }
 }
 
-/// One list of fixes from those of each system that the paste may come from, saying which is for which.
+fn labelled((names, fix): &(Vec<String>, &Fix)) -> Fix {
+    (*fix)
+        .clone()
+        .introduced_by(&format!("For {}:", text::and_list(names)))
+}
+
+fn is_like_other_releases(
+    by_system: &[(&Advisor, &Vec<Fix>)],
+    (advisor, fixes): &(&Advisor, &Vec<Fix>),
+) -> bool {
+    let mut general = by_system
+        .iter()
+        .filter(|(other, _)| other.is_like(advisor) && other.releases.is_empty());
+    !advisor.releases.is_empty() && general.any(|(_, usual)| usual == fixes)
+}
+
+/// One list of fixes from those of each system that the paste may come from, saying which is for
+/// which.
 pub fn choices(by_system: &[(&Advisor, &Vec<Fix>)]) -> Vec<Fix> {
-    let is_usual = |(advisor, fixes): &&(&Advisor, &Vec<Fix>)| {
-        let mut general = by_system
-            .iter()
-            .filter(|(other, _)| other.is_like(advisor) && other.releases.is_empty());
-        !advisor.releases.is_empty() && general.any(|(_, usual)| usual == fixes)
-    };
-    let (advisors, lists): (Vec<&Advisor>, Vec<&Vec<Fix>>) =
-        by_system.iter().filter(|it| !is_usual(it)).copied().unzip();
+    let (advisors, lists): (Vec<&Advisor>, Vec<&Vec<Fix>>) = by_system
+        .iter()
+        .filter(|system| !is_like_other_releases(by_system, system))
+        .copied()
+        .unzip();
     let is_common = |fix: &Fix| lists.iter().all(|list| list.contains(fix));
-    let (mut groups, mut position) = (Vec::<(Vec<String>, &Fix)>::new(), 0);
+    let mut groups = Vec::<(Vec<String>, &Fix)>::new();
+    let mut position = 0;
     for (advisor, list) in advisors.iter().zip(&lists) {
         let Some(own) = list.iter().find(|fix| fix.has_steps() && !is_common(fix)) else {
             continue;
@@ -163,14 +183,10 @@ pub fn choices(by_system: &[(&Advisor, &Vec<Fix>)]) -> Vec<Fix> {
             None => groups.push((vec![system_name(advisor, &advisors)], own)),
         }
     }
-    let label = |(names, fix): &(Vec<String>, &Fix)| {
-        (*fix)
-            .clone()
-            .introduced_by(&format!("For {}:", text::and_list(names)))
-    };
+
     let choice = match &groups[..] {
         [] => return lists[0].clone(),
-        [only] => label(only),
+        [only] => labelled(only),
         // Only the best fix is always shown, so it has to hold every choice.
         _ => {
             let steps = |fix: Fix| {
@@ -180,7 +196,7 @@ pub fn choices(by_system: &[(&Advisor, &Vec<Fix>)]) -> Vec<Fix> {
             };
             let how =
                 "The paste does not show the release; /etc/os-release does. Use the one that fits.";
-            Fix::manual(how, groups.iter().map(label).flat_map(steps))
+            Fix::manual(how, groups.iter().map(labelled).flat_map(steps))
         }
     };
     let mut fixes: Vec<Fix> = lists[0]
@@ -192,11 +208,12 @@ pub fn choices(by_system: &[(&Advisor, &Vec<Fix>)]) -> Vec<Fix> {
     fixes
 }
 
+fn check(description: &str, commands: &[&str]) -> Fix {
+    Fix::check(description, Place::Environment, commands.iter().copied())
+}
+
 /// Commands whose output would settle the matter. They follow from the finding's kind and subject.
 pub fn next_steps(fault: &Graded) -> Vec<Fix> {
-    let run = |description: &str, commands: &[&str]| {
-        Fix::check(description, Place::Environment, commands.iter().copied())
-    };
     let is = |kinds: &[&Kind]| kinds.contains(&fault.kind);
     let subject = shell_word(fault.subject.text());
     if fault.cause.is_some() || fault.unignored == Severity::Note && !is(&[&NOTHING_RECOGNISED]) {
@@ -204,7 +221,7 @@ pub fn next_steps(fault: &Graded) -> Vec<Fix> {
     }
     if matches!(fault.basis, Basis::Repeated) {
         let how = "The pasted output has the fix for that system. This explains the finding.";
-        return vec![run(how, &[&format!("cldoctor explain {}", fault.kind)])];
+        return vec![check(how, &[&format!("cldoctor explain {}", fault.kind)])];
     }
     if is(&[
         &NO_PLATFORMS,
@@ -214,18 +231,19 @@ pub fn next_steps(fault: &Graded) -> Vec<Fix> {
         &probe::KERNEL_FAILED,
     ]) {
         let by_hand = "If cldoctor is not on that system, send the output of this.";
-        let how = "Run the program under cldoctor on that system, and send the report. It names the cause.";
+        let how = "Run the program under cldoctor on that system, and send the report. It names \
+            the cause.";
         return vec![
-            run(how, &["cldoctor report -- COMMAND"]),
-            run(by_hand, &["strace -f clinfo"]),
+            check(how, &["cldoctor report -- COMMAND"]),
+            check(by_hand, &["strace -f clinfo"]),
         ];
     }
     vec![match (&fault.subject, fault.kind.stage) {
-        (Subject::Node(_), _) => run(
+        (Subject::Node(_), _) => check(
             "Confirm it on that system.",
             &[&format!("ls -l {subject}"), "id"],
         ),
-        (Subject::File(_), _) if is(&[&symbols::UNDEFINED_SYMBOL]) => run(
+        (Subject::File(_), _) if is(&[&symbols::UNDEFINED_SYMBOL]) => check(
             "List every undefined symbol, on that system.",
             &[&format!("cldoctor deps --symbols {subject}")],
         ),
@@ -236,32 +254,36 @@ pub fn next_steps(fault: &Graded) -> Vec<Fix> {
                 &linking::WRONG_LIBC,
             ]) =>
         {
-            run(
+            check(
                 "On that system, list every reason why the file does not load.",
                 &[&format!("cldoctor deps {subject}")],
             )
         }
-        (_, StageName::Program) => run(
+        (_, StageName::Program) => check(
             "Run the program under cldoctor on that system; it names the cause.",
             &["cldoctor run -- COMMAND"],
         ),
-        _ if is(&[&android::LIBRARY_PATH]) => run(
-            "See where the driver is.",
-            &["ls /vendor/lib*/libOpenCL.so /system/vendor/lib*/libOpenCL.so"],
-        ),
-        (_, stage) if stage >= StageName::Compiler => run(
+        (Subject::File(_) | Subject::Name(_) | Subject::Variable(_), _)
+            if is(&[&android::LIBRARY_PATH]) =>
+        {
+            check(
+                "See where the driver is.",
+                &["ls /vendor/lib*/libOpenCL.so /system/vendor/lib*/libOpenCL.so"],
+            )
+        }
+        (_, stage) if stage >= StageName::Compiler => check(
             "Check the toolchain on that machine; name a cross compiler with --cc.",
             &["cldoctor dev"],
         ),
         (_, stage)
             if stage == StageName::Loader && fault.is_error() || is(&[&hardware::NO_DRIVER]) =>
         {
-            run(
+            check(
                 "See what is registered and what is on disk, on that system.",
                 &["ls -lR /etc/OpenCL", "cldoctor"],
             )
         }
-        _ => run(
+        _ => check(
             "Run this on that system. It checks more than a paste can show.",
             &["cldoctor"],
         ),

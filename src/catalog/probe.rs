@@ -80,7 +80,8 @@ impl Observation<'_> {
             .is_some_and(|facts| !facts.hardware.visible && !facts.no_hardware)
             && advisor.phone.is_none()
         {
-            let mount = "Drivers read /sys, which shows nothing here. For a chroot, first run `mount -t sysfs sysfs ROOT/sys`.";
+            let mount = "Drivers read /sys, which shows nothing here. For a chroot, first run \
+                `mount -t sysfs sysfs ROOT/sys`.";
             fault = fault.advice(mount);
         }
         fault
@@ -91,9 +92,9 @@ pub const CRASH: Kind = Kind {
     id: "driver-crash",
     stage: StageName::Driver,
     title: "A driver crashes, or ends the program",
-    explanation: "The loader opens every registered driver inside the program. So one driver that crashes also \
-        stops the good ones. cldoctor tries each driver alone, and shows the signal, the call and the driver's \
-        output.",
+    explanation: "The loader opens every registered driver inside the program. So one driver \
+        that crashes also stops the good ones. cldoctor tries each driver alone, and shows the \
+        signal, the call and the driver's output.",
     example: "the driver libacme.so crashes with SIGSEGV in clIcdGetPlatformIDsKHR",
     usual_fix: "Update the driver. To use the other drivers meanwhile, rename its .icd file.",
 };
@@ -102,19 +103,22 @@ pub const HANG: Kind = Kind {
     id: "driver-hang",
     stage: StageName::Driver,
     title: "A driver hangs",
-    explanation: "A call did not return within --timeout. A build gets six times as long. The process was idle, \
-        or it used that much processor time. If it cannot be killed, it is stuck in Linux.",
+    explanation: "A call did not return within --timeout. A build gets six times as long. The \
+        process was idle, or it used that much processor time. If it cannot be killed, it is \
+        stuck in Linux.",
     example: "the driver libacme.so hangs in dlopen: no answer within 10 s",
-    usual_fix: "Read dmesg, and reboot to reset the GPU. On a very slow board, use a larger --timeout.",
+    usual_fix: "Read dmesg, and reboot to reset the GPU. On a very slow board, use a larger \
+        --timeout.",
 };
 
 pub const UNFINISHED: Kind = Kind {
     id: "probe-unfinished",
     stage: StageName::Kernel,
     title: "A driver got too little processor time for the test",
-    explanation: "Other programs or a CPU quota kept the driver waiting. cldoctor waited for four times \
-        --timeout, and could verify nothing. This is not a sign of a fault.",
-    example: "cpu had not finished in clBuildProgram after 60 s on a busy machine, so it is not verified",
+    explanation: "Other programs or a CPU quota kept the driver waiting. cldoctor waited for \
+        four times --timeout, and could verify nothing. This is not a sign of a fault.",
+    example: "cpu had not finished in clBuildProgram after 60 s on a busy machine, so it is not \
+        verified",
     usual_fix: "Run cldoctor again when the machine is less busy, or give it more time:\n\
         cldoctor --timeout 60",
 };
@@ -174,21 +178,39 @@ pub fn failed(advisor: &Advisor, culprit: Culprit, failure: &Failure) -> Fault {
         format!("in {}", failure.call)
     };
     let mut fault = match &failure.ending {
-        Ending::Crashed { signal } => CRASH.about(subject, format!("{who} crashes with {signal} {at}")),
-        Ending::Exited { status } => {
-            CRASH.about(subject, format!("{who} ends the program, with exit status {status}, {at}"))
+        Ending::Crashed { signal } => {
+            CRASH.about(subject, format!("{who} crashes with {signal} {at}"))
         }
-        Ending::Hung { seconds } => HANG.about(subject, format!("{who} hangs {at}: no answer within {seconds} s")),
+        Ending::Exited { status } => CRASH.about(
+            subject,
+            format!("{who} ends the program, with exit status {status}, {at}"),
+        ),
+        Ending::Hung { seconds } => HANG.about(
+            subject,
+            format!("{who} hangs {at}: no answer within {seconds} s"),
+        ),
         Ending::Spinning { seconds } => HANG
-            .about(subject, format!("{who} is still computing {at} after {seconds} s of processor time"))
+            .about(
+                subject,
+                format!(
+                    "{who} is still computing {at} after {seconds} s of \
+                processor time"
+                ),
+            )
             .advice("If this machine is very slow, run cldoctor again with a larger --timeout."),
         Ending::Busy { seconds } => UNFINISHED
             .about(
                 subject,
-                format!("{who} had not finished {at} after {seconds} s on a busy machine, so it is not verified"),
+                format!(
+                    "{who} had not finished {at} after {seconds} s on a busy machine, so it \
+                    is not verified"
+                ),
             )
             .at_most(Severity::Warning)
-            .advice("Run cldoctor again when the machine is less busy, or with a larger --timeout."),
+            .advice(
+                "Run cldoctor again when the machine is less busy, or with a larger \
+                --timeout.",
+            ),
     };
     if failure.unkillable {
         let statement =
@@ -215,10 +237,12 @@ pub const REJECTED: Kind = Kind {
     id: "driver-rejected",
     stage: StageName::Driver,
     title: "The loader skips a driver that is registered",
-    explanation: "The loader opens a driver, asks for its platforms, and tests them. At the first failure it \
-        skips the driver, and prints no message. cldoctor repeats these steps one by one. ocl-icd is stricter than \
-        the Khronos loader: it needs the extension cl_khr_icd, and clGetPlatformInfo by name.",
-    example: "the loader skips the driver libacme.so: its platform does not list the extension cl_khr_icd",
+    explanation: "The loader opens a driver, asks for its platforms, and tests them. At the \
+        first failure it skips the driver, and prints no message. cldoctor repeats these steps \
+        one by one. ocl-icd is stricter than the Khronos loader: it needs the extension \
+        cl_khr_icd, and clGetPlatformInfo by name.",
+    example: "the loader skips the driver libacme.so: its platform does not list the extension \
+        cl_khr_icd",
     usual_fix: "Fix the step that the finding names. If it is one of ocl-icd's two extra tests:\n\
         export OCL_ICD_ASSUME_ICD_EXTENSION=1",
 };
@@ -265,9 +289,11 @@ pub const NO_DEVICES: Kind = Kind {
     id: "no-devices",
     stage: StageName::Device,
     title: "A platform is listed, with no device",
-    explanation: "The driver loads, but finds no hardware that it supports or can open. That is normal if \
-        another driver works: distributions also install drivers for GPUs that you do not have.",
-    example: "the platform ARM Platform has no device: clGetDeviceIDs fails with CL_OUT_OF_HOST_MEMORY (-6)",
+    explanation: "The driver loads, but finds no hardware that it supports or can open. That is \
+        normal if another driver works: distributions also install drivers for GPUs that you do \
+        not have.",
+    example: "the platform ARM Platform has no device: clGetDeviceIDs fails with \
+        CL_OUT_OF_HOST_MEMORY (-6)",
     usual_fix: "Check that the driver is for this GPU, and that the user can open its device node.",
 };
 
@@ -308,12 +334,13 @@ pub const KERNEL_FAILED: Kind = Kind {
     id: "kernel-failed",
     stage: StageName::Kernel,
     title: "A device is listed, but cannot run an OpenCL kernel",
-    explanation: "A device in the list may still not work. The test program builds one line of OpenCL C 1.0, \
-        runs it on 64 items, and checks each result. A failure points to a missing part of the compiler, an \
-        incomplete driver, or parts from different releases.",
-    example: "cpu is listed, but cannot run an OpenCL kernel: clBuildProgram fails with CL_BUILD_PROGRAM_FAILURE \
-        (-11)",
-    usual_fix: "Read the build log and dmesg. Install all of the driver's packages from one release.",
+    explanation: "A device in the list may still not work. The test program builds one line of \
+        OpenCL C 1.0, runs it on 64 items, and checks each result. A failure points to a missing \
+        part of the compiler, an incomplete driver, or parts from different releases.",
+    example: "cpu is listed, but cannot run an OpenCL kernel: clBuildProgram fails with \
+        CL_BUILD_PROGRAM_FAILURE (-11)",
+    usual_fix: "Read the build log and dmesg. Install all of the driver's packages from one \
+        release.",
 };
 
 /// Nothing for a result that is no failure.
@@ -340,9 +367,10 @@ pub const UNMET: Kind = Kind {
     id: "requirement-unmet",
     stage: StageName::Kernel,
     title: "No working device meets --require",
-    explanation: "--require takes gpu, cpu, or a part of the name of a device or platform. Case does not matter. \
-        On a running system, the test program must run on such a device; with --probe list, it must be listed. In an image, such a driver must be able to load. If cldoctor \
-        cannot check that, it exits with status 2.",
+    explanation: "--require takes gpu, cpu, or a part of the name of a device or platform. Case \
+        does not matter. On a running system, the test program must run on such a device; with \
+        --probe list, it must be listed. In an image, such a driver must be able to load. If \
+        cldoctor cannot check that, it exits with status 2.",
     example: "--require gpu is not met by any working device",
     usual_fix: "Fix the finding that is named after \"Caused by\".",
 };

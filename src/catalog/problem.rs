@@ -1,4 +1,5 @@
-//! Findings whose words come from a `[[problem]]` rule. Its commands are shown, and never become actions.
+//! Findings whose words come from a `[[problem]]` rule. Its commands are shown, and never become
+//! actions.
 
 use crate::finding::{Fault, Fix, Kind, Place, Severity, Source, StageName, Step};
 use crate::rules::{Captures, Certainty, Problem, Weight};
@@ -8,9 +9,10 @@ pub const KNOWN_PROBLEM: Kind = Kind {
     id: "known-problem",
     stage: StageName::Driver,
     title: "A known problem, from a rule",
-    explanation: "Some combinations of versions are known to fail, although each file is good. Some messages \
-        have one known cause. The subject of the finding is the rule's id.",
-    example: "Intel's driver aborts, because its gmmlib (libigdgmm) is missing or from another release",
+    explanation: "Some combinations of versions are known to fail, although each file is good. \
+        Some messages have one known cause. The subject of the finding is the rule's id.",
+    example: "Intel's driver aborts, because its gmmlib (libigdgmm) is missing or from another \
+        release",
     usual_fix: "Each rule has its own fix. This prints the rule, with its source:\n\
         cldoctor rules ID",
 };
@@ -43,13 +45,17 @@ impl Met<'_> {
         self.fill(template, str::to_owned)
     }
 
+    fn command_step(&self, command: &str) -> Step {
+        Step::command(Place::Environment, self.fill(command, text::shell_word))
+    }
+
     fn fix(&self) -> Fix {
-        let step = |command: &String| {
-            Step::command(Place::Environment, self.fill(command, text::shell_word))
-        };
         Fix::manual(
             self.words(&self.rule.fix),
-            self.rule.commands.iter().map(step),
+            self.rule
+                .commands
+                .iter()
+                .map(|command| self.command_step(command)),
         )
     }
 }

@@ -1,4 +1,5 @@
-//! Findings on one program's own ways: its variables, the devices that it takes, and what it printed.
+//! Findings on one program's own ways: its variables, the devices that it takes, and what it
+//! printed.
 
 use super::paste;
 use crate::facts::investigation::Reach;
@@ -10,8 +11,9 @@ pub const VARIABLE: Kind = Kind {
     id: "program-variable",
     stage: StageName::Program,
     title: "A program's own variable stops it from using OpenCL",
-    explanation: "OpenCV, pyopencl and llama.cpp have variables that switch OpenCL off, name its library or \
-        choose a device. clinfo ignores them. So clinfo works, and the program does not.",
+    explanation: "OpenCV, pyopencl and llama.cpp have variables that switch OpenCL off, name its \
+        library or choose a device. clinfo ignores them. So clinfo works, and the program does \
+        not.",
     example: "OPENCV_OPENCL_RUNTIME is set to 'disabled', which switches OpenCL off in OpenCV",
     usual_fix: "Unset the variable, or correct it. For OpenCV:\n\
         unset OPENCV_OPENCL_RUNTIME",
@@ -28,7 +30,7 @@ fn take_cpu(program: &Program) -> Option<Fix> {
     let (variable, value) = program
         .variables
         .iter()
-        .find_map(|it| Some((&it.name, it.for_cpu.as_ref()?)))?;
+        .find_map(|variable| Some((&variable.name, variable.for_cpu.as_ref()?)))?;
     Some(Fix::manual(
         format!("Let {} use the CPU device.", program.name),
         [Step::export(variable, value)],
@@ -41,7 +43,8 @@ pub fn variable(
     setting: Setting,
     has_only_cpu: bool,
 ) -> Fault {
-    let (name, variable) = (&program.name, &variable.name);
+    let name = &program.name;
+    let variable = &variable.name;
     let (problem, devices) = match setting {
         Setting::Off => (format!("which switches OpenCL off in {name}"), &[][..]),
         Setting::NoLibrary => (
@@ -57,7 +60,7 @@ pub fn variable(
     let is_own = program
         .variables
         .iter()
-        .any(|it| it.name == *variable && it.for_cpu.is_some());
+        .any(|known| known.name == *variable && known.for_cpu.is_some());
     fault
         .fixes(if has_only_cpu && is_own {
             take_cpu(program)
@@ -71,8 +74,9 @@ pub const NEEDS_GPU: Kind = Kind {
     id: "program-needs-gpu",
     stage: StageName::Program,
     title: "The program needs a GPU, and only a CPU device works",
-    explanation: "OpenCV, TensorFlow Lite, llama.cpp and darktable skip a CPU device, often without a message. \
-        They then run without OpenCL. If a GPU's driver has a fault, cldoctor names that as the cause.",
+    explanation: "OpenCV, TensorFlow Lite, llama.cpp and darktable skip a CPU device, often \
+        without a message. They then run without OpenCL. If a GPU's driver has a fault, cldoctor \
+        names that as the cause.",
     example: "OpenCV needs a GPU, but only a CPU device works",
     usual_fix: "Fix the GPU's driver. OpenCV can also use the CPU:\n\
         export OPENCV_OPENCL_DEVICE=:CPU:",
@@ -90,8 +94,8 @@ pub const MESSAGE: Kind = Kind {
     id: "program-message",
     stage: StageName::Program,
     title: "A program says that it cannot use OpenCL",
-    explanation: "cldoctor knows this message of the program. If OpenCL itself works, the cause is in how the \
-        program chooses its library or its device.",
+    explanation: "cldoctor knows this message of the program. If OpenCL itself works, the cause \
+        is in how the program chooses its library or its device.",
     example: "ffmpeg finds several OpenCL devices, and does not choose one by itself",
     usual_fix: "Follow the advice of the finding. To check OpenCL as the program sees it:\n\
         cldoctor run -- COMMAND",
@@ -110,13 +114,15 @@ pub fn read_no_icd_file() -> Fault {
         .stopping_program(Reach::Platform)
 }
 
-/// A fault that the program showed under `run`. What a program prints is no ground for an automatic fix.
+/// A fault that the program showed under `run`. What a program prints is no ground for an automatic
+/// fix.
 pub fn watched(fault: Fault, ran_a_kernel: bool) -> Fault {
     let fault = fault.with_manual_fixes().based_on(Basis::Watched);
     if !ran_a_kernel || !fault.fixes.is_empty() {
         return fault;
     }
-    let statement = "the test program works with the same loader, user and variables, so look for the cause in your program";
+    let statement = "the test program works with the same loader, user and variables, so look \
+        for the cause in your program";
     fault.unless_explained(|fault| fault.evidence(Source::Probe, statement))
 }
 
@@ -143,8 +149,9 @@ pub const UNRELATED: Kind = Kind {
     id: "program-unrelated",
     stage: StageName::Program,
     title: "The program did not use OpenCL, or failed for another reason",
-    explanation: "Under `cldoctor run`, no process used OpenCL or looked for it. Or the command failed, but \
-        nothing points to OpenCL as the cause. A command that fails gives a warning, so `--strict` fails too.",
+    explanation: "Under `cldoctor run`, no process used OpenCL or looked for it. Or the command \
+        failed, but nothing points to OpenCL as the cause. A command that fails gives a warning, \
+        so `--strict` fails too.",
     example: "make exited with status 2, and did not use OpenCL or look for it",
     usual_fix: "Read the program's own messages. Check that its OpenCL option is on.",
 };

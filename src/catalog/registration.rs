@@ -1,4 +1,5 @@
-//! Findings on drivers that the loader never gets to: the wrong directory, the wrong file name, or a variable.
+//! Findings on drivers that the loader never gets to: the wrong directory, the wrong file name, or
+//! a variable.
 
 use crate::advice::{Advisor, DriverName};
 use crate::facts::active::ActiveLoader;
@@ -19,10 +20,10 @@ pub const DIRECTORY_MISNAMED: Kind = Kind {
     id: "vendor-directory-misnamed",
     stage: StageName::Loader,
     title: "The vendor directory is misspelt",
-    explanation: "A loader reads exactly one directory, usually /etc/OpenCL/vendors. Upper and lower case \
-        matter. Some images ship `venders` or `/etc/opencl`.",
-    example: "the vendor directory differs in case: it is /etc/opencl/vendors, and the loader reads \
-        /etc/OpenCL/vendors",
+    explanation: "A loader reads exactly one directory, usually /etc/OpenCL/vendors. Upper and \
+        lower case matter. Some images ship `venders` or `/etc/opencl`.",
+    example: "the vendor directory differs in case: it is /etc/opencl/vendors, and the loader \
+        reads /etc/OpenCL/vendors",
     usual_fix: "Add a link with the right name. The vendor's files stay where they are:\n\
         ln -s venders /etc/OpenCL/vendors",
 };
@@ -45,7 +46,7 @@ pub fn directory_misnamed(
     let fault = driver
         .into_iter()
         .fold(DIRECTORY_MISNAMED.about_file(wrong, summary), naming);
-    if let (true, Some(driver)) = (right_exists, driver) {
+    if right_exists && let Some(driver) = driver {
         return fault.fix(advisor.register("it", driver, driver.icd_file()));
     }
     let to = if path::parent(wrong) == path::parent(right) {
@@ -65,9 +66,10 @@ pub const DIRECTORY_UNUSABLE: Kind = Kind {
     id: "vendor-directory-unusable",
     stage: StageName::Loader,
     title: "The vendor directory cannot be read",
-    explanation: "The path exists, but the user may not list it, or it is a file or a broken link. The loader \
-        then finds no driver, and prints no message.",
-    example: "the vendor directory /etc/OpenCL/vendors cannot be read: no permission on /etc/OpenCL/vendors",
+    explanation: "The path exists, but the user may not list it, or it is a file or a broken \
+        link. The loader then finds no driver, and prints no message.",
+    example: "the vendor directory /etc/OpenCL/vendors cannot be read: no permission on \
+        /etc/OpenCL/vendors",
     usual_fix: "Make it a directory that everyone can read:\n\
         chmod a+rX /etc/OpenCL /etc/OpenCL/vendors",
 };
@@ -103,9 +105,11 @@ pub const ICD_MISPLACED: Kind = Kind {
     id: "icd-misplaced",
     stage: StageName::Loader,
     title: "An .icd file has the wrong name or place",
-    explanation: "A loader reads only the files that are directly in its vendor directory. Their names must end \
-        in .icd, in lower case. A driver that was built with the prefix /usr/local puts its file in the wrong place.",
-    example: "/etc/OpenCL/vendors/pocl.ICD is never read: its name does not end in .icd, in lower case",
+    explanation: "A loader reads only the files that are directly in its vendor directory. Their \
+        names must end in .icd, in lower case. A driver that was built with the prefix \
+        /usr/local puts its file in the wrong place.",
+    example: "/etc/OpenCL/vendors/pocl.ICD is never read: its name does not end in .icd, in \
+        lower case",
     usual_fix: "Put a copy of the file in /etc/OpenCL/vendors, with a name that ends in .icd.",
 };
 
@@ -136,8 +140,8 @@ pub const LOOKS_ELSEWHERE: Kind = Kind {
     id: "loader-looks-elsewhere",
     stage: StageName::Loader,
     title: "This loader reads another vendor directory",
-    explanation: "The loaders of conda, NixOS and Termux read a directory of their own. A program that gets such \
-        a loader does not see the system's drivers.",
+    explanation: "The loaders of conda, NixOS and Termux read a directory of their own. A \
+        program that gets such a loader does not see the system's drivers.",
     example: "the loader /opt/conda/lib/libOpenCL.so.1 reads /opt/conda/etc/OpenCL/vendors, not \
         /etc/OpenCL/vendors",
     usual_fix: "Point the loader at the system's directory. Keep the final slash:\n\
@@ -191,7 +195,8 @@ pub fn looks_elsewhere(advisor: &Advisor, own: &str, seen: Option<(&Identity, &s
 
 /// The loader of the active environment has drivers that the system's lacks.
 pub fn sees_more(active: &ActiveLoader) -> Fault {
-    let (file, drivers) = (&active.identity.path, text::and_list(&active.sees));
+    let file = &active.identity.path;
+    let drivers = text::and_list(&active.sees);
     let fault = LOOKS_ELSEWHERE.about_file(
         file,
         format!("the loader {file} has drivers of its own: {drivers}"),
@@ -205,7 +210,8 @@ pub fn sees_more(active: &ActiveLoader) -> Fault {
 
 /// Says whose loader a finding is about.
 pub fn of_environment(fault: Fault, active: &ActiveLoader) -> Fault {
-    let statement = "this environment is active, and its programs get that loader; the rest is about the system's";
+    let statement = "this environment is active, and its programs get that loader; the rest is \
+        about the system's";
     fault.evidence(Source::at(&active.variable), statement)
 }
 
@@ -213,9 +219,10 @@ pub const VARIABLE_HIDES: Kind = Kind {
     id: "variable-hides-drivers",
     stage: StageName::Loader,
     title: "A variable hides the installed drivers",
-    explanation: "OCL_ICD_VENDORS and OPENCL_VENDOR_PATH replace the vendor directory. Each takes one place, not \
-        a list. ocl-icd also takes one .icd file or library. The Khronos loader takes only a directory, and finds no \
-        driver if the value is empty. Its early releases, and NVIDIA's copy, need a final slash.",
+    explanation: "OCL_ICD_VENDORS and OPENCL_VENDOR_PATH replace the vendor directory. Each \
+        takes one place, not a list. ocl-icd also takes one .icd file or library. The Khronos \
+        loader takes only a directory, and finds no driver if the value is empty. Its early \
+        releases, and NVIDIA's copy, need a final slash.",
     example: "OCL_ICD_VENDORS is set to '/opt/gone', which does not exist",
     usual_fix: "Unset the variable, or correct it:\n\
         unset OCL_ICD_VENDORS",
@@ -293,11 +300,20 @@ pub const VARIABLE_IGNORED: Kind = Kind {
     id: "variable-ignored",
     stage: StageName::Loader,
     title: "This loader ignores a variable that is set",
-    explanation: "Only the Khronos loader reads OCL_ICD_FILENAMES. Only ocl-icd reads OPENCL_VENDOR_PATH. A \
-        vendor's own libOpenCL reads no such variable.",
-    example: "OCL_ICD_FILENAMES is set to 'libnvidia-opencl.so.1', but this libOpenCL (ocl-icd 2.3.1) ignores it",
-    usual_fix: "Write the driver's path into an .icd file in /etc/OpenCL/vendors. That works with every loader.",
+    explanation: "Only the Khronos loader reads OCL_ICD_FILENAMES. Only ocl-icd reads \
+        OPENCL_VENDOR_PATH. A vendor's own libOpenCL reads no such variable.",
+    example: "OCL_ICD_FILENAMES is set to 'libnvidia-opencl.so.1', but this libOpenCL (ocl-icd \
+        2.3.1) ignores it",
+    usual_fix: "Write the driver's path into an .icd file in /etc/OpenCL/vendors. That works \
+        with every loader.",
 };
+
+fn ignored_variable(variable: &str, problem: &str) -> Fault {
+    VARIABLE_IGNORED.about(
+        Subject::Variable(variable.to_owned()),
+        format!("{variable} {problem}"),
+    )
+}
 
 /// `lost` is the driver that the variable was meant to add.
 pub fn variable_ignored(
@@ -306,12 +322,6 @@ pub fn variable_ignored(
     loader: &Identity,
     lost: Option<DriverName>,
 ) -> Fault {
-    let about = |problem: &str| {
-        VARIABLE_IGNORED.about(
-            Subject::Variable(variable.to_owned()),
-            format!("{variable} {problem}"),
-        )
-    };
     let register = lost.map(|driver| advisor.register("it", driver, None));
     if loader.reads(variable) {
         let problem = if variable == FILENAMES {
@@ -319,13 +329,16 @@ pub fn variable_ignored(
         } else {
             "has no effect while OCL_ICD_VENDORS is set"
         };
-        return about(problem).fixes(register);
+        return ignored_variable(variable, problem).fixes(register);
     }
     let value = advisor.variable(variable).unwrap_or("");
-    let mut fault = about(&format!(
-        "is set to '{value}', but this libOpenCL ({}) ignores it",
-        loader.describe()
-    ));
+    let mut fault = ignored_variable(
+        variable,
+        &format!(
+            "is set to '{value}', but this libOpenCL ({}) ignores it",
+            loader.describe()
+        ),
+    );
     let others = advisor
         .facts
         .iter()
@@ -349,8 +362,8 @@ pub const UNREGISTERED: Kind = Kind {
     id: "driver-unregistered",
     stage: StageName::Loader,
     title: "A driver is installed, but not registered",
-    explanation: "The loader opens only the libraries that an .icd file names. This file is often missing when a \
-        driver was copied by hand, or mounted into a container.",
+    explanation: "The loader opens only the libraries that an .icd file names. This file is \
+        often missing when a driver was copied by hand, or mounted into a container.",
     example: "the PoCL driver is installed, but not registered: /etc/OpenCL/vendors does not exist",
     usual_fix: "Write the driver's path into an .icd file. For Mali:\n\
         echo /usr/lib/libmali.so > /etc/OpenCL/vendors/mali.icd",

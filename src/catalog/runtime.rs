@@ -1,4 +1,5 @@
-//! Findings on what a driver needs once it is loaded: its run-time parts, its kernel cache, and its switch.
+//! Findings on what a driver needs once it is loaded: its run-time parts, its kernel cache, and its
+//! switch.
 
 use super::linking::{package_records, with_leads};
 use crate::advice::grant::Grant;
@@ -11,6 +12,7 @@ use crate::facts::parts::Part;
 use crate::finding::{
     Action, Fault, Fix, Kind, Place, Severity, Source, StageName, Step, Subject, Symptom,
 };
+use crate::rules::Variable;
 use crate::rules::{PartRule, Purpose, Stack, Switch};
 use crate::text::{self, shell_word};
 
@@ -18,10 +20,11 @@ pub const PART_MISSING: Kind = Kind {
     id: "runtime-part-missing",
     stage: StageName::Driver,
     title: "A part that the driver opens at run time is missing",
-    explanation: "A driver opens some files only when it runs: compilers, plug-ins, headers, libclc and the \
-        system linker. ldd does not show these. The platform is listed, but it has no device, or OpenCL kernels do \
-        not build.",
-    example: "the Vivante driver cannot build OpenCL kernels without its OpenCL compiler: libCLC.so is missing",
+    explanation: "A driver opens some files only when it runs: compilers, plug-ins, headers, \
+        libclc and the system linker. ldd does not show these. The platform is listed, but it \
+        has no device, or OpenCL kernels do not build.",
+    example: "the Vivante driver cannot build OpenCL kernels without its OpenCL compiler: \
+        libCLC.so is missing",
     usual_fix: "Install the missing part, from the same release as the driver.",
 };
 
@@ -68,7 +71,8 @@ pub fn on_basis(fault: Fault, basis: Basis) -> Fault {
             .likely()
             .evidence(Source::Disk, "the driver names it, to open it at run time"),
         Basis::Named => {
-            let statement = "the driver names it, and it looks like its compiler; only a run can show whether it is needed";
+            let statement = "the driver names it, and it looks like its compiler; only a run can \
+                show whether it is needed";
             fault
                 .likely()
                 .with_manual_fixes()
@@ -108,7 +112,9 @@ pub fn part_missing(advisor: &Advisor, driver: DriverName, rule: &PartRule, part
         ));
     } else {
         fault = fault.evidence(Source::SearchedFor, part.sought.join(", "));
-        if let (Some(library_search), None) = (advisor.library_search(sought), &part.denied_at) {
+        if let Some(library_search) = advisor.library_search(sought)
+            && part.denied_at.is_none()
+        {
             fault = fault.statements(Source::Packages, package_records(library_search));
             fixes.extend(
                 library_search
@@ -141,12 +147,13 @@ pub const CACHE_UNUSABLE: Kind = Kind {
     id: "kernel-cache-unusable",
     stage: StageName::Driver,
     title: "The driver's cache of OpenCL kernels cannot be used",
-    explanation: "PoCL compiles each OpenCL kernel into its cache, and loads it from there. If it cannot create \
-        the directory, it offers no device. This is common for a service user with no home. If the directory is \
-        read-only or the disk is full, builds fail. On a noexec mount, the program aborts. One bad entry breaks only \
-        the OpenCL kernels that use it.",
-    example: "the OpenCL kernel cache of the PoCL driver, /nonexistent/.cache/pocl/kcache, cannot be created: \
-        alice (uid 1000) cannot write in /",
+    explanation: "PoCL compiles each OpenCL kernel into its cache, and loads it from there. If \
+        it cannot create the directory, it offers no device. This is common for a service user \
+        with no home. If the directory is read-only or the disk is full, builds fail. On a \
+        noexec mount, the program aborts. One bad entry breaks only the OpenCL kernels that use \
+        it.",
+    example: "the OpenCL kernel cache of the PoCL driver, /nonexistent/.cache/pocl/kcache, \
+        cannot be created: alice (uid 1000) cannot write in /",
     usual_fix: "Give the driver a directory that this user can write:\n\
         export POCL_CACHE_DIR=/tmp/pocl-cache",
 };
@@ -199,7 +206,9 @@ pub fn cache_unusable(
         fault = fault.evidence(Source::Label("the unit"), protections.join(", "));
     }
     let aside = "Rename the cache. The driver makes a new one.";
-    if let (Some(directory), Some(user)) = (cache.movable.clone(), user) {
+    if let Some(directory) = cache.movable.clone()
+        && let Some(user) = user
+    {
         fault = fault.fix(Fix::proposed(
             aside,
             [Action::RenewCache {
@@ -275,11 +284,12 @@ pub const NOT_ENABLED: Kind = Kind {
     id: "driver-not-enabled",
     stage: StageName::Device,
     title: "A variable must enable the device",
-    explanation: "Mesa's rusticl lists no device until RUSTICL_ENABLE names the Mesa driver for the GPU. That is \
-        not always the name of the kernel driver. llvmpipe is the CPU. Older releases used IRIS_ENABLE_CLOVER, \
-        NOUVEAU_ENABLE_CL and LP_CL. POCL_DEVICES limits PoCL's devices in the same way.",
-    example: "the Mesa rusticl driver does not offer the GPU (kernel driver panthor): RUSTICL_ENABLE is \
-        'llvmpipe'",
+    explanation: "Mesa's rusticl lists no device until RUSTICL_ENABLE names the Mesa driver for \
+        the GPU. That is not always the name of the kernel driver. llvmpipe is the CPU. Older \
+        releases used IRIS_ENABLE_CLOVER, NOUVEAU_ENABLE_CL and LP_CL. POCL_DEVICES limits \
+        PoCL's devices in the same way.",
+    example: "the Mesa rusticl driver does not offer the GPU (kernel driver panthor): \
+        RUSTICL_ENABLE is 'llvmpipe'",
     usual_fix: "Set the variable. For a Mali GPU:\n\
         export RUSTICL_ENABLE=panfrost",
 };
@@ -335,7 +345,8 @@ fn enable(advisor: &Advisor, switch: &Switch, value: &str, devices: &[&str]) -> 
     ) {
         ([Switch::CPU], true) => "No GPU that it supports was found. Enable its CPU device.",
         ([Switch::CPU], false) => {
-            "Give it the name of the GPU's Mesa driver. cldoctor shows that name on the board. For the CPU:"
+            "Give it the name of the GPU's Mesa driver. cldoctor shows that name on the board. \
+            For the CPU:"
         }
         _ => "Enable this GPU's Mesa driver.",
     };
@@ -348,18 +359,21 @@ fn enable(advisor: &Advisor, switch: &Switch, value: &str, devices: &[&str]) -> 
     )
 }
 
+fn about_switch(variable: &Variable, stack: &Stack, summary: String) -> Fault {
+    NOT_ENABLED
+        .about(Subject::Variable(variable.to_string()), summary)
+        .of_stack(stack)
+}
+
 pub fn not_enabled(advisor: &Advisor, stack: &Stack, switch: &Switch, off: Off) -> Fault {
     let variable = &switch.variable;
-    let about = |summary| {
-        NOT_ENABLED
-            .about(Subject::Variable(variable.to_string()), summary)
-            .of_stack(stack)
-    };
+
     let Off::Devices(value, gpus) = off else {
         let summary = format!(
             "only old releases enable devices with these variables; today it is {variable}"
         );
-        return with_all_values(about(summary), switch).at_most(Severity::Note);
+        return with_all_values(about_switch(variable, stack, summary), switch)
+            .at_most(Severity::Note);
     };
     let (devices, what) = match gpus {
         [] => (&[Switch::CPU][..], "any device".to_owned()),
@@ -375,12 +389,9 @@ pub fn not_enabled(advisor: &Advisor, stack: &Stack, switch: &Switch, off: Off) 
         "{} does not offer {what}: {variable} {state}",
         DriverName::of_stack(stack)
     );
-    let mut fault = about(summary).symptom(Symptom::NoDevices).fix(enable(
-        advisor,
-        switch,
-        value.unwrap_or(""),
-        devices,
-    ));
+    let mut fault = about_switch(variable, stack, summary)
+        .symptom(Symptom::NoDevices)
+        .fix(enable(advisor, switch, value.unwrap_or(""), devices));
     let Some(facts) = advisor.facts else {
         return with_all_values(fault, switch);
     };

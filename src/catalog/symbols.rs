@@ -1,4 +1,5 @@
-//! Findings on libraries that are all there and do not fit each other: symbol versions and undefined symbols.
+//! Findings on libraries that are all there and do not fit each other: symbol versions and
+//! undefined symbols.
 
 use super::linking::{Dependent, MAX_NAMED};
 use crate::advice::Advisor;
@@ -12,12 +13,14 @@ pub const MISSING_VERSION: Kind = Kind {
     id: "missing-symbol-version",
     stage: StageName::Driver,
     title: "A library is too old",
-    explanation: "A file needs a symbol version, such as GLIBC_2.34, GLIBCXX_3.4.30 or OPENCL_3.0. The library \
-        that the linker found does not have it, and the linker tries no other copy. Either an old copy hides the \
-        system's library, or the file was built for a newer system.",
-    example: "the driver libacme.so needs GLIBC_2.38, but /lib/aarch64-linux-gnu/libc.so.6 stops at GLIBC_2.34",
-    usual_fix: "Remove the old copy from the search path. Or use a build for this release, or a newer base \
-        image.",
+    explanation: "A file needs a symbol version, such as GLIBC_2.34, GLIBCXX_3.4.30 or \
+        OPENCL_3.0. The library that the linker found does not have it, and the linker tries no \
+        other copy. Either an old copy hides the system's library, or the file was built for a \
+        newer system.",
+    example: "the driver libacme.so needs GLIBC_2.38, but /lib/aarch64-linux-gnu/libc.so.6 stops \
+        at GLIBC_2.34",
+    usual_fix: "Remove the old copy from the search path. Or use a build for this release, or a \
+        newer base image.",
 };
 
 pub fn missing_version(advisor: &Advisor, dependent: Dependent, problem: &VersionProblem) -> Fault {
@@ -70,10 +73,15 @@ pub fn missing_version(advisor: &Advisor, dependent: Dependent, problem: &Versio
         path::name(user)
     );
     let bundled = format!(
-        "If {provider} is a copy that came with a program, let the system's newer one be found first."
+        "If {provider} is a copy that came with a program, let the system's newer one be found \
+        first."
     );
     fault
-        .fixes(advisor.is_from_paste().then(|| Fix::advice(bundled)))
+        .fixes(if advisor.is_from_paste() {
+            Some(Fix::advice(bundled))
+        } else {
+            None
+        })
         .advice(advice + " Never replace that library by hand.")
 }
 
@@ -81,8 +89,9 @@ pub const UNVERSIONED_LIBRARY: Kind = Kind {
     id: "unversioned-library",
     stage: StageName::Loader,
     title: "\"no version information available\" is harmless",
-    explanation: "The program was linked with a libOpenCL that has symbol versions. It now runs with a vendor's \
-        libOpenCL that has none. The linker prints this warning, and the program works.",
+    explanation: "The program was linked with a libOpenCL that has symbol versions. It now runs \
+        with a vendor's libOpenCL that has none. The linker prints this warning, and the program \
+        works.",
     example: "/usr/bin/clinfo prints \"no version information available\" about \
         /lib/aarch64-linux-gnu/libOpenCL.so.1, which is harmless",
     usual_fix: "Nothing needs to be done.",
@@ -103,15 +112,17 @@ pub const UNDEFINED_SYMBOL: Kind = Kind {
     id: "undefined-symbol",
     stage: StageName::Driver,
     title: "A library uses a symbol that no loaded library has",
-    explanation: "Some vendor libraries use another library, but do not list it as a dependency. Libraries from \
-        different releases may also lack each other's functions. The Khronos loader skips such a driver. ocl-icd \
-        lists it, and the program may stop later.",
-    example: "the driver libacme.so cannot be loaded: it uses gcoOS_Allocate, which no loaded library has",
-    usual_fix: "Install all of the vendor's libraries from one release. Or name the library that has the symbol \
-        in LD_PRELOAD.",
+    explanation: "Some vendor libraries use another library, but do not list it as a dependency. \
+        Libraries from different releases may also lack each other's functions. The Khronos \
+        loader skips such a driver. ocl-icd lists it, and the program may stop later.",
+    example: "the driver libacme.so cannot be loaded: it uses gcoOS_Allocate, which no loaded \
+        library has",
+    usual_fix: "Install all of the vendor's libraries from one release. Or name the library that \
+        has the symbol in LD_PRELOAD.",
 };
 
-/// `user` is the file that imports the symbols. If they are deferred, it loads, and fails at the first call.
+/// `user` is the file that imports the symbols. If they are deferred, it loads, and fails at the
+/// first call.
 pub fn undefined(
     advisor: &Advisor,
     dependent: Dependent,
@@ -148,13 +159,28 @@ pub fn undefined(
     with_providers(advisor, fault, user, symbols)
 }
 
+fn add_needed(user: &str, provider: &str) -> String {
+    format!(
+        "patchelf --add-needed {} {}",
+        shell_word(provider),
+        shell_word(user)
+    )
+}
+
+fn provider_of(advisor: &Advisor, symbol: &str) -> Option<String> {
+    match advisor.search() {
+        Some(search) => search.symbol_providers.get(symbol).cloned(),
+        None => Some(format!("lib{}.so", advisor.rules.library_with(symbol)?)),
+    }
+}
+
 /// What could supply the symbols, and how to make it do so.
 fn with_providers(advisor: &Advisor, fault: Fault, user: &str, symbols: &[&str]) -> Fault {
-    let provider = |symbol: &&str| match advisor.search() {
-        Some(search) => search.symbol_providers.get(*symbol).cloned(),
-        None => Some(format!("lib{}.so", advisor.rules.library_with(symbol)?)),
-    };
-    let providers = text::unique(symbols.iter().filter_map(provider));
+    let providers = text::unique(
+        symbols
+            .iter()
+            .filter_map(|symbol| provider_of(advisor, symbol)),
+    );
     let mut newer_copies = advisor
         .search()
         .into_iter()
@@ -211,16 +237,10 @@ fn with_providers(advisor: &Advisor, fault: Fault, user: &str, symbols: &[&str])
     if advisor.phone.is_some() {
         return fault;
     }
-    let add = |provider: &String| {
-        format!(
-            "patchelf --add-needed {} {}",
-            shell_word(provider),
-            shell_word(user)
-        )
-    };
+
     let steps = providers
         .iter()
-        .map(|provider| Step::command(Place::Target, add(provider)));
+        .map(|provider| Step::command(Place::Target, add_needed(user, provider)));
     fault.fix(Fix::manual(
         "Record the dependency in the vendor's file; keep a copy of it.",
         steps,

@@ -14,10 +14,11 @@ pub const NOT_CHECKED: Kind = Kind {
     id: "not-checked",
     stage: StageName::Kernel,
     title: "Something could not be checked",
-    explanation: "cldoctor runs nothing from another root or image, and it enters a container only with --enter. \
-        An image has no hardware. Some files cannot be read without root. cldoctor then says so, and does not guess. \
-        The verdict is \"unverified\" until the test program has run. With --require or --strict, the exit status is \
-        2 if what was skipped could change the answer.",
+    explanation: "cldoctor runs nothing from another root or image, and it enters a container \
+        only with --enter. An image has no hardware. Some files cannot be read without root. \
+        cldoctor then says so, and does not guess. The verdict is \"unverified\" until the test \
+        program has run. With --require or --strict, the exit status is 2 if what was skipped \
+        could change the answer.",
     example: "device nodes were not checked; at run time the drivers need /dev/galcore",
     usual_fix: "Run cldoctor where your program runs, as the same user.",
 };
@@ -143,7 +144,8 @@ fn probe_inside(facts: &Facts) -> Option<Fix> {
     let mounted = "-v \"$(command -v cldoctor)\":/cldoctor:ro --entrypoint /cldoctor";
     let command = match (facts.target.way_in(), &facts.launch, facts.image_engine) {
         (WayIn::Engine, Some(launch), _) if !launch.running => {
-            let (engine, image) = (launch.engine.program(), shell_word(&launch.image));
+            let engine = launch.engine.program();
+            let image = shell_word(&launch.image);
             format!(
                 "{engine} run --rm {}{mounted} {image}",
                 flags_of(facts, launch)
@@ -200,14 +202,16 @@ pub fn not_checked(what: &Unchecked) -> Fault {
         Unchecked::SkippedMounts(mounts) => {
             let mounts = text::and_list(*mounts);
             &format!(
-                "the search for missing libraries skips network and FUSE mounts, so it left out {mounts}"
+                "the search for missing libraries skips network and FUSE mounts, so it left out \
+                {mounts}"
             )
         }
         Unchecked::NoLinker(abi) => {
             &format!("the target has no dynamic linker; that of glibc for {abi} was assumed")
         }
         Unchecked::NoAndroidSystem => {
-            "this tree has no /system, so the Android libraries that the driver needs were not checked"
+            "this tree has no /system, so the Android libraries that the driver needs were not \
+            checked"
         }
         Unchecked::Nodes(nodes) => &format!(
             "device nodes were not checked; at run time the drivers need {}",
@@ -218,7 +222,8 @@ pub fn not_checked(what: &Unchecked) -> Fault {
             text::and_list(*others)
         ),
         Unchecked::OtherPartitions(points) => &format!(
-            "/etc/fstab puts another partition on {}, which was not read; mount them all, and use --root",
+            "/etc/fstab puts another partition on {}, which was not read; mount them all, and \
+            use --root",
             text::and_list(*points)
         ),
         Unchecked::SkippedTrees(trees) => &format!(
@@ -236,7 +241,8 @@ pub fn not_checked(what: &Unchecked) -> Fault {
             &format!("its image {image} has no OpenCL, so there is nothing to check")
         }
         Unchecked::HiddenGrants(nodes) => &format!(
-            "it is not known whether {} can be opened: the engine does not show all that it gives this container",
+            "it is not known whether {} can be opened: the engine does not show all that it \
+            gives this container",
             text::and_list(*nodes)
         ),
         Unchecked::ProbeElsewhere(facts) if facts.target.has_own_kernel() => {
@@ -247,7 +253,8 @@ pub fn not_checked(what: &Unchecked) -> Fault {
             user: Some(user),
             ..
         }) => &format!(
-            "no test program ran: the container has stopped. It was checked as {}, but its entrypoint may change the user or the variables",
+            "no test program ran: the container has stopped. It was checked as {}, but its \
+            entrypoint may change the user or the variables",
             user.describe()
         ),
         Unchecked::ProbeElsewhere(_) => "no test program ran: cldoctor must run inside for that",
@@ -272,7 +279,8 @@ pub fn not_checked(what: &Unchecked) -> Fault {
             "the command left background jobs; they go on, and are not watched any more"
         }
         Unchecked::Script(script) => &format!(
-            "only the interpreter of {script} was checked; `cldoctor run -- COMMAND` sees what it really loads"
+            "only the interpreter of {script} was checked; `cldoctor run -- COMMAND` sees what \
+            it really loads"
         ),
 
         Unchecked::Untrusted(files) => &format!(
@@ -290,7 +298,8 @@ pub fn not_checked(what: &Unchecked) -> Fault {
             text::and_list(*names)
         ),
         Unchecked::DeviceWithoutCompiler(name) => &format!(
-            "{name} has no compiler and takes only prebuilt OpenCL kernels, so the test program did not run"
+            "{name} has no compiler and takes only prebuilt OpenCL kernels, so the test program \
+            did not run"
         ),
         Unchecked::NewerReport(NotUnderstood { fields, values }) => {
             let names = text::and_list(values.iter().chain(fields));

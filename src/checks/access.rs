@@ -1,5 +1,5 @@
-//! What stands between a user and a device node, in the order in which the kernel asks (linux fs/namei.c). It only
-//! decides; `catalog::device` has the words.
+//! What stands between a user and a device node, in the order in which the kernel asks (linux
+//! fs/namei.c). It only decides; `catalog::device` has the words.
 
 use crate::catalog::device::CgroupSign;
 use crate::facts::Facts;
@@ -50,7 +50,11 @@ fn cgroup_refusal<'f>(
 
     match (&facts.confinement.cgroup, &facts.launch) {
         (DeviceCgroup::V1 { file, rules }, _) if !file.is_empty() => {
-            (!any_allows(rules)).then_some(CgroupSign::List(file))
+            if !any_allows(rules) {
+                Some(CgroupSign::List(file))
+            } else {
+                None
+            }
         }
         (_, Some(launch))
             if launch.privileged
@@ -62,11 +66,18 @@ fn cgroup_refusal<'f>(
         }
         (_, Some(launch)) => {
             let defaults = ENGINE_DEFAULTS.map(|numbers| format!("c {numbers} rw"));
-            (!any_allows(&launch.cgroup_rules) && !any_allows(&defaults))
-                .then_some(CgroupSign::Engine(launch.engine))
+            if !any_allows(&launch.cgroup_rules) && !any_allows(&defaults) {
+                Some(CgroupSign::Engine(launch.engine))
+            } else {
+                None
+            }
         }
         _ => {
-            (!facts.confinement.denying(path, Some(number)).is_empty()).then_some(CgroupSign::Units)
+            if !facts.confinement.denying(path, Some(number)).is_empty() {
+                Some(CgroupSign::Units)
+            } else {
+                None
+            }
         }
     }
 }

@@ -1,5 +1,5 @@
-//! Android and Termux: whether programs can reach the driver in the vendor's partition. There the usual fault is the
-//! search path, and not a missing file.
+//! Android and Termux: whether programs can reach the driver in the vendor's partition. There the
+//! usual fault is the search path, and not a missing file.
 
 use super::Context;
 use crate::catalog::android;
@@ -17,24 +17,33 @@ fn is_placeholder(library: &Library) -> bool {
 }
 
 pub fn check(context: &Context) -> Vec<Fault> {
-    let (advisor, mut faults, mut unreached) = (&context.advisor, Vec::new(), Vec::new());
+    let advisor = &context.advisor;
+    let mut faults = Vec::new();
+    let mut unreached = Vec::new();
     if !context.facts.is_android() {
         return faults;
     }
     let mut on_disk = context
         .drivers()
         .filter(|installed| installed.driver.file().is_some());
-    if let Some(installed) =
-        on_disk.find(|it| matches!(it.driver.origin, Origin::Direct | Origin::Unregistered))
-    {
+    if let Some(installed) = on_disk.find(|installed| {
+        matches!(
+            installed.driver.origin,
+            Origin::Direct | Origin::Unregistered
+        )
+    }) {
         let libraries = installed
             .driver
             .closures()
             .flat_map(|closure| &closure.libraries);
-        let own = installed.is_unregistered().then(|| installed.file());
+        let own = if installed.is_unregistered() {
+            Some(installed.file())
+        } else {
+            None
+        };
         unreached = text::unique(
             own.into_iter()
-                .chain(libraries.filter_map(|it| it.stand_in.as_deref())),
+                .chain(libraries.filter_map(|library| library.stand_in.as_deref())),
         );
         if !unreached.is_empty() {
             let fault = android::library_path(advisor, Some(installed.name()), &unreached);

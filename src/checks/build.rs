@@ -1,4 +1,5 @@
-//! Whether OpenCL programs can be compiled and linked. What could not be read is a note, and never counts as missing.
+//! Whether OpenCL programs can be compiled and linked. What could not be read is a note, and never
+//! counts as missing.
 
 use super::unchecked;
 use crate::advice::{Advisor, Toolchain};

@@ -1,9 +1,10 @@
-//! The facts and the rules together, and the questions that several checks ask of them. Asking them here keeps one
-//! check from depending on another.
+//! The facts and the rules together, and the questions that several checks ask of them. Asking them
+//! here keeps one check from depending on another.
 
 use crate::advice::{Advisor, DriverName};
 use crate::facts::driver::{Driver, Origin};
 use crate::facts::hardware::Chip;
+use crate::facts::loader::Loader;
 use crate::facts::loader::{Identity, LoaderKind};
 use crate::facts::{Facts, ProbeFacts, Software};
 use crate::finding::{DriverId, Fault, Fix, Source};
@@ -47,7 +48,8 @@ impl<'c> Installed<'c> {
         self.stack.is_some_and(|stack| !stack.can_use_cpu())
     }
 
-    /// For a fault that lets it load and find nothing. One that needs no hardware has only its files to blame.
+    /// For a fault that lets it load and find nothing. One that needs no hardware has only its
+    /// files to blame.
     pub fn without_device(self, fault: Fault) -> Fault {
         if self.is_cpu_only() {
             fault.stopping(self.id)
@@ -87,14 +89,17 @@ fn messages(facts: &Facts, advisor: &Advisor) -> Messages {
     log::messages(lines.join("\n").as_bytes(), advisor)
 }
 
+fn is_beside_loader(loader: &Loader, other: &Identity) -> bool {
+    loader
+        .closure
+        .path()
+        .is_some_and(|own| path::parent(own) == path::parent(&other.path))
+}
+
 impl<'c> Context<'c> {
     pub fn new(facts: &'c Facts, rules: &'c Rules) -> Self {
         let software = &facts.software;
-        let installed = |(index, driver)| Installed {
-            id: DriverId(index),
-            driver,
-            stack: facts.stack_of(driver, rules),
-        };
+
         let advisor = Advisor::of_facts(rules, facts);
         Self {
             messages: messages(facts, &advisor),
@@ -103,7 +108,16 @@ impl<'c> Context<'c> {
             rules,
             advisor,
             chips: facts.hardware.chips(rules),
-            drivers: software.drivers.iter().enumerate().map(installed).collect(),
+            drivers: software
+                .drivers
+                .iter()
+                .enumerate()
+                .map(|(index, driver)| Installed {
+                    id: DriverId(index),
+                    driver,
+                    stack: facts.stack_of(driver, rules),
+                })
+                .collect(),
             icd_loader: software
                 .loader
                 .icd_loader()
@@ -122,7 +136,8 @@ impl<'c> Context<'c> {
         })
     }
 
-    /// False for a program that has nothing to do with OpenCL, and for a host that keeps OpenCL in containers.
+    /// False for a program that has nothing to do with OpenCL, and for a host that keeps OpenCL in
+    /// containers.
     pub fn judges_drivers(&self) -> bool {
         self.facts.is_about_opencl() && !self.facts.is_container_host(self.rules)
     }
@@ -215,29 +230,29 @@ impl<'c> Context<'c> {
                 .all(Device::is_cpu)
     }
 
+    fn is_among_drivers(&self, other: &Identity) -> bool {
+        self.drivers()
+            .any(|installed| installed.driver.real_path.as_ref() == Some(&other.real_path))
+    }
+
     /// The system's `libOpenCL`, if it is a driver that the program's own loader passes by.
     pub fn passed_by(&self) -> Option<&'c Identity> {
         let loader = &self.software.loader;
-        let is_listed = |other: &Identity| {
-            self.drivers()
-                .any(|it| it.driver.real_path.as_ref() == Some(&other.real_path))
-        };
+
         self.software
             .app
             .as_ref()
             .zip(loader.identity.as_ref().filter(|own| own.kind.is_loader()))?;
-        let is_beside = |other: &Identity| {
-            loader
-                .closure
-                .path()
-                .is_some_and(|own| path::parent(own) == path::parent(&other.path))
-        };
+
         let is_own = !matches!(
             loader.closure.root()?.via,
             Some(Via::Cache | Via::Default | Via::PathFile)
         );
-        loader.others.first().filter(|it| {
-            is_own && it.kind == LoaderKind::VendorDirect && !is_listed(it) && !is_beside(it)
+        loader.others.first().filter(|other| {
+            is_own
+                && other.kind == LoaderKind::VendorDirect
+                && !self.is_among_drivers(other)
+                && !is_beside_loader(loader, other)
         })
     }
 

@@ -1,10 +1,12 @@
-//! Whether the user can open the device nodes that the installed drivers need. No node is opened, since opening one can
-//! disturb a GPU in use.
+//! Whether the user can open the device nodes that the installed drivers need. No node is opened,
+//! since opening one can disturb a GPU in use.
 
 use super::access::{self, Barrier};
 use super::{Context, kernel, switch};
 use crate::advice::node::{NodeGroup, Refusal, group_suffices};
 use crate::catalog::device::{self, Denial, Needed};
+use crate::facts::Facts;
+use crate::facts::hardware::Chip;
 use crate::facts::nodes::{Node, NodeFile};
 use crate::facts::system::User;
 use crate::finding::Fault;
@@ -36,7 +38,8 @@ fn refusal<'r>(
 }
 
 fn of_node(context: &Context, stack: &Stack, rule: &NodeRule, node: &Node) -> Vec<Fault> {
-    let (advisor, facts) = (&context.advisor, context.facts);
+    let advisor = &context.advisor;
+    let facts = context.facts;
     let needed = Needed {
         stack,
         path: &node.path,
@@ -49,32 +52,34 @@ fn of_node(context: &Context, stack: &Stack, rule: &NodeRule, node: &Node) -> Ve
         }
         Err(_) => return Vec::new(),
     };
-    let fault = |barrier| {
-        Some(match barrier {
-            Barrier::WrongNode => device::node_wrong(advisor, needed, node.in_kernel),
-            Barrier::Nodev(mount) => device::nodev_mount(advisor, needed, mount),
-            Barrier::Mode => {
-                let refusal = refusal(rule, node, file, facts.user.as_ref()?);
-                let mut others = facts.workload.others.iter();
-                let is_alone = context.probe().is_none()
-                    && others.any(|it| access::mode_allows(facts, &it.user.credentials, file));
-                let denial = match &facts.workload.judged {
-                    Some(worker) if is_alone => Denial::NodeToWorker(refusal, worker),
-                    _ => Denial::Node(refusal),
-                };
-                device::permission(advisor, needed, denial)
-            }
-            Barrier::Policy => {
-                device::security_policy(needed, facts.confinement.security_label.as_deref())
-                    .likely()
-            }
-            Barrier::Cgroup(sign) => device::cgroup(advisor, needed, sign),
-            Barrier::NoDriver => device::without_driver(advisor, needed),
-        })
-    };
+
     access::barriers(facts, node, file)
         .into_iter()
-        .filter_map(fault)
+        .filter_map(|barrier| {
+            Some(match barrier {
+                Barrier::WrongNode => device::node_wrong(advisor, needed, node.in_kernel),
+                Barrier::Nodev(mount) => device::nodev_mount(advisor, needed, mount),
+                Barrier::Mode => {
+                    let refusal = refusal(rule, node, file, facts.user.as_ref()?);
+                    let mut others = facts.workload.others.iter();
+                    let is_alone = context.probe().is_none()
+                        && others.any(|worker| {
+                            access::mode_allows(facts, &worker.user.credentials, file)
+                        });
+                    let denial = match &facts.workload.judged {
+                        Some(worker) if is_alone => Denial::NodeToWorker(refusal, worker),
+                        _ => Denial::Node(refusal),
+                    };
+                    device::permission(advisor, needed, denial)
+                }
+                Barrier::Policy => {
+                    device::security_policy(needed, facts.confinement.security_label.as_deref())
+                        .likely()
+                }
+                Barrier::Cgroup(sign) => device::cgroup(advisor, needed, sign),
+                Barrier::NoDriver => device::without_driver(advisor, needed),
+            })
+        })
         .collect()
 }
 
@@ -95,7 +100,8 @@ fn missing(
     if is_unknown || is_injected || rule.on_demand && context.advisor.runtime.is_none() {
         return None;
     }
-    // Beside another vendor's GPU, the node of this name is that one's, and passing it would change nothing.
+    // Beside another vendor's GPU, the node of this name is that one's, and passing it would change
+    // nothing.
     let is_of_rule = |node: &Node| rule.names(&node.path);
     if nodes.is_empty()
         && !context.has_chip_for(stack)
@@ -111,7 +117,7 @@ fn missing(
         || context
             .chips
             .iter()
-            .any(|it| it.can_run(stack) && it.kernel_driver().is_some());
+            .any(|chip| chip.can_run(stack) && chip.kernel_driver().is_some());
     Some(device::node_missing(
         &context.advisor,
         Needed {
@@ -139,7 +145,8 @@ pub fn open_nodes<'c>(
 
 /// What keeps the user from a stack's nodes. One that opens is enough for a rule.
 pub(super) fn of_stack(context: &Context, stack: &Stack) -> Vec<Fault> {
-    let (known, mut faults) = (&context.facts.nodes, Vec::new());
+    let known = &context.facts.nodes;
+    let mut faults = Vec::new();
     for rule in stack.required_nodes() {
         if rule.paths.iter().all(|path| known.sought.contains(&**path))
             && open_nodes(context, stack, rule).is_empty()
@@ -161,7 +168,8 @@ pub(super) fn of_stack(context: &Context, stack: &Stack) -> Vec<Fault> {
 
 /// The nodes of the installed drivers of which it cannot be told whether they open.
 pub fn uncertain_nodes<'c>(context: &Context<'c>) -> Vec<&'c str> {
-    let (facts, mut paths) = (context.facts, Vec::new());
+    let facts = context.facts;
+    let mut paths = Vec::new();
     let is_injected = facts.launch.as_ref().is_some_and(Launch::hides_devices);
     for (_, stack) in context
         .known_drivers()
@@ -183,27 +191,31 @@ pub fn uncertain_nodes<'c>(context: &Context<'c>) -> Vec<&'c str> {
     text::unique(paths)
 }
 
-/// One user's success says nothing of the one who called `sudo`, or of the container's other processes.
+fn is_refused_by_all(nodes: &[(&Node, &NodeFile)], facts: &Facts, user: &User) -> bool {
+    !nodes
+        .iter()
+        .any(|(_, file)| access::mode_allows(facts, &user.credentials, file))
+}
+
+/// One user's success says nothing of the one who called `sudo`, or of the container's other
+/// processes.
 fn for_others(context: &Context, stack: &Stack, rule: &NodeRule) -> Vec<Fault> {
-    let (facts, nodes) = (context.facts, open_nodes(context, stack, rule));
+    let facts = context.facts;
+    let nodes = open_nodes(context, stack, rule);
     let Some(&(node, file)) = nodes.first() else {
         return Vec::new();
     };
-    let is_refused = |user: &User| {
-        !nodes
-            .iter()
-            .any(|(_, file)| access::mode_allows(facts, &user.credentials, file))
-    };
+
     let caller = facts
         .caller
         .iter()
-        .filter(|it| is_refused(it))
-        .map(|it| Denial::NodeToCaller(refusal(rule, node, file, it)));
+        .filter(|caller| is_refused_by_all(&nodes, facts, caller))
+        .map(|caller| Denial::NodeToCaller(refusal(rule, node, file, caller)));
     let workers = facts
         .workload
         .others
         .iter()
-        .filter(|worker| is_refused(&worker.user));
+        .filter(|worker| is_refused_by_all(&nodes, facts, &worker.user));
     let workers =
         workers.map(|worker| Denial::NodeToWorker(refusal(rule, node, file, &worker.user), worker));
     let needed = Needed {
@@ -217,28 +229,34 @@ fn for_others(context: &Context, stack: &Stack, rule: &NodeRule) -> Vec<Fault> {
         .collect()
 }
 
+/// A driver that the rules do not know is most likely the vendor's one for the board's GPU.
+fn vendors_stack<'a>(context: &'a Context<'a>, chip: &'a Chip<'a, 'a>) -> Option<&'a Stack> {
+    context
+        .rules
+        .stack(chip.rule.stacks.first()?)
+        .filter(|stack| chip.can_run(stack))
+}
+
 pub fn check(context: &Context) -> Vec<Fault> {
     let mut faults = Vec::new();
     let mut users: Vec<_> = context
         .known_drivers()
         .filter(|(_, stack)| switch::wants_gpu(context, stack))
         .collect();
-    // A driver that the rules do not know is most likely the vendor's one for the board's GPU.
-    let vendors = |chip: &crate::facts::hardware::Chip| {
-        context
-            .rules
-            .stack(chip.rule.stacks.first()?)
-            .filter(|it| chip.can_run(it))
-    };
-    if let Some(stack) = context.chips.iter().find_map(vendors)
+
+    if let Some(stack) = context
+        .chips
+        .iter()
+        .find_map(|chip| vendors_stack(context, chip))
         && !context
             .known_drivers()
             .any(|(_, stack)| context.has_chip_for(stack))
     {
-        for unknown in context
-            .drivers()
-            .filter(|it| it.stack.is_none() && it.driver.reached && it.driver.file().is_some())
-        {
+        for unknown in context.drivers().filter(|installed| {
+            installed.stack.is_none()
+                && installed.driver.reached
+                && installed.driver.file().is_some()
+        }) {
             faults.extend(
                 kernel::fault(context, stack).map(|fault| fault.stopping_gpu_of(unknown.id)),
             );
@@ -247,7 +265,7 @@ pub fn check(context: &Context) -> Vec<Fault> {
     }
     let watched: Vec<_> = context
         .drivers()
-        .filter_map(|it| Some((it, it.driver.stack_of_nodes()?)))
+        .filter_map(|installed| Some((installed, installed.driver.stack_of_nodes()?)))
         .collect();
     for (installed, stack) in users
         .into_iter()

@@ -1,5 +1,5 @@
-//! Each driver's own library: whether it is there, loads, and is a driver at all. The loader drops a driver for any of
-//! these without a word.
+//! Each driver's own library: whether it is there, loads, and is a driver at all. The loader drops
+//! a driver for any of these without a word.
 
 use super::linking::Linking;
 use super::{Context, Installed};
@@ -14,26 +14,29 @@ use crate::finding::Fault;
 use crate::linker::Library;
 use crate::tree::{Kind, Miss};
 
+fn is_directory(defect: &Defect) -> bool {
+    matches!(
+        defect,
+        Defect::Path {
+            miss: Miss::WrongKind {
+                found: Kind::Directory
+            }
+        }
+    )
+}
+
 /// The name leads to a bad file. One that leads to a directory is a wrong name.
 fn is_damaged(library: &Library) -> bool {
-    let is_directory = |defect: &Defect| {
-        matches!(
-            defect,
-            Defect::Path {
-                miss: Miss::WrongKind {
-                    found: Kind::Directory
-                }
-            }
-        )
-    };
     library
         .rejected()
         .is_some_and(|(_, defect)| !is_directory(defect))
 }
 
-/// For a driver whose `.icd` file leads nowhere: the unregistered one of its stack, which was surely meant.
+/// For a driver whose `.icd` file leads nowhere: the unregistered one of its stack, which was
+/// surely meant.
 pub fn meant<'c>(context: &Context<'c>, named: Installed) -> Option<Installed<'c>> {
-    let (stack, root) = (named.stack?, named.driver.closure.root()?);
+    let stack = named.stack?;
+    let root = named.driver.closure.root()?;
     if !named.driver.reached
         || named.driver.icd_file().is_none()
         || root.file().is_some()
@@ -62,15 +65,21 @@ pub fn better_name<'c>(context: &Context<'c>, installed: Installed) -> Option<&'
         .copies
         .first()
         .or(library_search.twin.as_ref())?;
-    (is_lost
+    if is_lost
         && is_driver
         && library_search.owner.is_none()
-        && (copy.root_owned || copy.is_configured))
-        .then_some(&copy.path)
+        && (copy.root_owned || copy.is_configured)
+    {
+        Some(&copy.path)
+    } else {
+        None
+    }
 }
 
 fn not_found(context: &Context, installed: Installed, library: &Library) -> Option<Fault> {
-    let (advisor, loader, stack) = (&context.advisor, &context.software.loader, installed.stack);
+    let advisor = &context.advisor;
+    let loader = &context.software.loader;
+    let stack = installed.stack;
     let better_name = better_name(context, installed);
     // Such a vendor ships a file that names no library, and means its own libOpenCL to be used.
     if let Some(stack) = stack.filter(|stack| {
@@ -106,9 +115,12 @@ fn not_found(context: &Context, installed: Installed, library: &Library) -> Opti
 
 fn not_a_driver(context: &Context, installed: Installed) -> Option<Fault> {
     let found = installed.driver;
+    if !found.reached && !context.facts.expects_icd_files() {
+        return None;
+    }
     let hangs = match found.entry_point {
         EntryPoint::Unknown | EntryPoint::Present => return None,
-        _ if !found.reached && !context.facts.expects_icd_files() => return None,
+
         EntryPoint::Absent | EntryPoint::InOclIcd => false,
         EntryPoint::InThisLoader => context.icd_loader.kind == LoaderKind::Khronos,
         EntryPoint::InKhronosLoader => true,
@@ -134,10 +146,8 @@ fn not_a_driver(context: &Context, installed: Installed) -> Option<Fault> {
 pub fn check(context: &Context) -> Vec<Fault> {
     let mut faults = Vec::new();
     for installed in context.drivers() {
-        let (closure, user) = (
-            &installed.driver.closure,
-            Dependent::Driver(installed.name()),
-        );
+        let closure = &installed.driver.closure;
+        let user = Dependent::Driver(installed.name());
         let linking = Linking {
             context,
             user,
@@ -172,11 +182,10 @@ pub fn check(context: &Context) -> Vec<Fault> {
         .files_at(IcdLocation::Read)
         .map(|file| &*file.path)
         .collect();
-    if let (Some(direct), [_, ..], []) = (
-        context.direct_driver(),
-        &unused[..],
-        &context.software.loader.others[..],
-    ) {
+    if let Some(direct) = context.direct_driver()
+        && let [_, ..] = &unused[..]
+        && context.software.loader.others[..].is_empty()
+    {
         faults.push(driver::icd_unused(direct.file(), &unused));
     }
     faults

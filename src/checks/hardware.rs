@@ -1,5 +1,5 @@
-//! From the chip to the driver: whether the chip has OpenCL at all, and whether it has a driver. On such boards,
-//! mending files would be wasted work.
+//! From the chip to the driver: whether the chip has OpenCL at all, and whether it has a driver. On
+//! such boards, mending files would be wasted work.
 
 use super::{Context, device, kernel};
 use crate::catalog::device::PERMISSION;
@@ -119,7 +119,8 @@ fn without_driver(context: &Context, chip: &Chip, cpu_works: bool) -> Vec<Fault>
         .collect()
 }
 
-/// A host that keeps OpenCL in containers owes them only the kernel driver, its firmware and the node.
+/// A host that keeps OpenCL in containers owes them only the kernel driver, its firmware and the
+/// node.
 pub fn container_host(context: &Context) -> Vec<Fault> {
     if let Some(fault) = no_opencl(context, true) {
         return vec![
@@ -141,7 +142,7 @@ pub fn container_host(context: &Context) -> Vec<Fault> {
             None => faults.extend(
                 device::of_stack(context, stack)
                     .into_iter()
-                    .filter(|it| it.kind != &PERMISSION),
+                    .filter(|fault| fault.kind != &PERMISSION),
             ),
         }
     }
@@ -151,6 +152,13 @@ pub fn container_host(context: &Context) -> Vec<Fault> {
             .and_then(|stack| context.advisor.base_image(stack)),
     ));
     faults
+}
+
+fn chip_has_driver(context: &Context, usability: &Usability, chip: &Chip) -> bool {
+    context.drivers().any(|installed| match installed.stack {
+        Some(stack) => chip.accepts(stack) || stack.android,
+        None => !usability.is_sound[installed.id.0] && installed.driver.file().is_some(),
+    })
 }
 
 /// What is not installed. Unlike the other checks, this one needs to know what works.
@@ -176,12 +184,7 @@ pub fn gaps(context: &Context, usability: &Usability) -> Vec<Fault> {
             vec![fault.at_most(severity)]
         };
     }
-    let has_driver = |chip: &Chip| {
-        context.drivers().any(|installed| match installed.stack {
-            Some(stack) => chip.accepts(stack) || stack.android,
-            None => !usability.is_sound[installed.id.0] && installed.driver.file().is_some(),
-        })
-    };
+
     let mut faults = Vec::new();
     // With another GPU at work, one that has no driver is the owner's choice.
     if !context
@@ -189,7 +192,10 @@ pub fn gaps(context: &Context, usability: &Usability) -> Vec<Fault> {
         .iter()
         .any(|chip| usability.serves(context, chip))
     {
-        let waiting = context.chips.iter().filter(|chip| !has_driver(chip));
+        let waiting = context
+            .chips
+            .iter()
+            .filter(|chip| !chip_has_driver(context, usability, chip));
         faults.extend(waiting.flat_map(|chip| without_driver(context, chip, usability.any_device)));
     }
     // Where the driver would be libOpenCL itself, its absence is reported as the loader's.

@@ -1,10 +1,11 @@
-//! Faults inside the `.icd` files that the loader reads, and what each does to that loader. The same flaw is harmless
-//! to one loader and hangs another.
+//! Faults inside the `.icd` files that the loader reads, and what each does to that loader. The
+//! same flaw is harmless to one loader and hangs another.
 
 use super::{Context, Installed, driver};
 use crate::catalog::icd_file::{self, Meant};
 use crate::facts::icd::Reading;
 use crate::facts::loader::LoaderKind;
+use crate::facts::registry::Registry;
 use crate::facts::registry::{Content, IcdFile, IcdLocation};
 use crate::finding::Disproof;
 use crate::finding::Fault;
@@ -12,24 +13,32 @@ use crate::finding::{Severity, Symptom};
 use crate::path;
 use crate::tree::{Kind, Miss};
 
-/// For a file that names nothing: the driver on disk that its own name points to, else the only one.
+fn is_usual_icd_name(name: &str, installed: &Installed) -> bool {
+    installed
+        .stack
+        .iter()
+        .flat_map(|stack| &stack.icd_files)
+        .any(|usual| usual.eq_ignore_ascii_case(name))
+}
+
+/// For a file that names nothing: the driver on disk that its own name points to, else the only
+/// one.
 fn orphan<'c>(context: &Context<'c>, file: &IcdFile) -> Option<Installed<'c>> {
     let name = path::name(&file.path);
     let unregistered: Vec<Installed> = context
         .drivers()
         .filter(|installed| installed.is_unregistered())
         .collect();
-    let is_its_name = |it: &Installed| {
-        it.stack
-            .iter()
-            .flat_map(|it| &it.icd_files)
-            .any(|it| it.eq_ignore_ascii_case(name))
-    };
+
+    // macOS adds such a file beside each one that it copies.
+    if name.starts_with("._") {
+        return None;
+    }
     match unregistered[..] {
-        // macOS adds such a file beside each one that it copies.
-        _ if name.starts_with("._") => None,
         [only] => Some(only),
-        _ => unregistered.into_iter().find(is_its_name),
+        _ => unregistered
+            .into_iter()
+            .find(|installed| is_usual_icd_name(name, installed)),
     }
 }
 
@@ -48,7 +57,7 @@ fn nameless(context: &Context, file: &IcdFile, kills: Option<Symptom>) -> Fault 
             .stopping_all()
             .disproved_by(Disproof::Success),
         (None, Some(installed)) => fault.symptom(Symptom::NoPlatforms).stopping(installed.id),
-        (None, None) if context.drivers().any(|it| it.driver.reached) => {
+        (None, None) if context.drivers().any(|installed| installed.driver.reached) => {
             fault.at_most(Severity::Warning)
         }
         (None, None) => fault.symptom(Symptom::NoPlatforms).stopping_all(),
@@ -59,8 +68,20 @@ fn nameless(context: &Context, file: &IcdFile, kills: Option<Symptom>) -> Fault 
 fn flawed(context: &Context, file: &IcdFile, content: &str, reading: &Reading) -> Vec<Fault> {
     let Some(first) = reading.names.first() else {
         let kills = match context.icd_loader.kind {
-            LoaderKind::Khronos => reading.opened.is_empty().then_some(Symptom::Hang),
-            _ => content.starts_with('\0').then_some(Symptom::Segfault),
+            LoaderKind::Khronos => {
+                if reading.opened.is_empty() {
+                    Some(Symptom::Hang)
+                } else {
+                    None
+                }
+            }
+            _ => {
+                if content.starts_with('\0') {
+                    Some(Symptom::Segfault)
+                } else {
+                    None
+                }
+            }
         };
         return vec![nameless(context, file, kills)];
     };
@@ -128,7 +149,8 @@ fn examine(context: &Context, file: &IcdFile) -> Vec<Fault> {
 }
 
 fn duplicates(context: &Context, installed: Installed) -> Vec<Fault> {
-    let (driver, mut faults) = (installed.driver, Vec::new());
+    let driver = installed.driver;
+    let mut faults = Vec::new();
     if driver.icd_file().is_none() || !driver.reached || driver.closure.path().is_none() {
         return faults;
     }
@@ -147,7 +169,9 @@ fn duplicates(context: &Context, installed: Installed) -> Vec<Fault> {
     {
         let is_copy = other.driver.closure.loads()
             && path::name(other.file()) == path::name(installed.file());
-        if let (Some(file), true) = (other.driver.icd_file(), is_copy) {
+        if let Some(file) = other.driver.icd_file()
+            && is_copy
+        {
             let fault = icd_file::duplicate(installed.name(), file, Some(other.file()), true);
             faults.push(fault.at_most(Severity::Warning));
         }
@@ -155,30 +179,35 @@ fn duplicates(context: &Context, installed: Installed) -> Vec<Fault> {
     faults
 }
 
-pub fn check(context: &Context) -> Vec<Fault> {
-    let registry = &context.software.registry;
-    if context.software.loader.kind() == Some(LoaderKind::VendorDirect) {
-        return Vec::new();
-    }
-    let misleads = |reading: Reading| {
-        reading
-            .names
-            .first()
-            .is_some_and(|name| !reading.reaches(name))
-    };
-    // A file that is out of the loader's sight will be read as soon as that is cured.
-    let matters = |file: &&IcdFile| match file.location {
+fn misleads(reading: Reading) -> bool {
+    reading
+        .names
+        .first()
+        .is_some_and(|name| !reading.reaches(name))
+}
+
+/// A file that is out of the loader's sight will be read as soon as that is cured.
+fn matters_to_loader(registry: &Registry, context: &Context, file: &IcdFile) -> bool {
+    match file.location {
         IcdLocation::Read => true,
         IcdLocation::MisspeltDirectory if registry.has_directory() => false,
         IcdLocation::MisspeltDirectory | IcdLocation::Hidden => {
             file.reading(&context.icd_loader).is_some_and(misleads)
         }
         _ => false,
-    };
+    }
+}
+
+pub fn check(context: &Context) -> Vec<Fault> {
+    let registry = &context.software.registry;
+    if context.software.loader.kind() == Some(LoaderKind::VendorDirect) {
+        return Vec::new();
+    }
+
     let files = registry
         .files
         .iter()
-        .filter(matters)
+        .filter(|file| matters_to_loader(registry, context, file))
         .flat_map(|file| examine(context, file));
     files
         .chain(

@@ -1,7 +1,10 @@
-//! The faults that watching and experiments found, and that no file shows. Lost files and nodes are not among them:
-//! those have become parts and nodes of their driver, for the other checks to judge.
+//! The faults that watching and experiments found, and that no file shows. Lost files and nodes are
+//! not among them: those have become parts and nodes of their driver, for the other checks to
+//! judge.
 
 use super::{Context, Installed};
+use crate::advice::Advisor;
+use crate::advice::DriverName;
 use crate::catalog::investigation::{self, Layer};
 use crate::catalog::loader;
 use crate::catalog::unchecked::{Unchecked, not_checked};
@@ -21,14 +24,13 @@ fn blocking(installed: Option<Installed>, fault: Fault) -> Fault {
     fault.disproved_by(Disproof::AllDevices)
 }
 
-fn discovered(context: &Context, all: &Investigation, experiment: &Experiment) -> Vec<Fault> {
-    let advisor = &context.advisor;
-    let helped: Vec<Installed> = context
-        .drivers()
-        .filter(|it| experiment.helped.iter().any(|key| key == it.driver.key()))
-        .collect();
-    let names = &Vec::from_iter(helped.iter().map(|installed| installed.name()));
-    let fault = |change: &Change| match change {
+fn of_change(
+    advisor: &Advisor,
+    names: &[DriverName],
+    all: &Investigation,
+    change: &Change,
+) -> Option<Fault> {
+    match change {
         Change::Unset { variable } if variable == LAYERS => Some(investigation::layer_breaks(
             advisor,
             Layer::Variable(variable),
@@ -50,16 +52,35 @@ fn discovered(context: &Context, all: &Investigation, experiment: &Experiment) -
         )),
         Change::Raise { limit } => Some(investigation::limit_breaks(
             advisor,
-            all.limits.iter().find(|it| it.limit == *limit)?,
+            all.limits.iter().find(|lowered| lowered.limit == *limit)?,
             names,
         )),
         Change::Search { .. } | Change::Link { .. } | Change::IcdFile { .. } => None,
-    };
+    }
+}
+
+fn discovered(context: &Context, all: &Investigation, experiment: &Experiment) -> Vec<Fault> {
+    let advisor = &context.advisor;
+    let helped: Vec<Installed> = context
+        .drivers()
+        .filter(|installed| {
+            experiment
+                .helped
+                .iter()
+                .any(|key| key == installed.driver.key())
+        })
+        .collect();
+    let names = &Vec::from_iter(helped.iter().map(|installed| installed.name()));
+
     let mut faults = Vec::new();
-    for fault in experiment.changes.iter().filter_map(fault) {
+    for fault in experiment
+        .changes
+        .iter()
+        .filter_map(|change| of_change(advisor, names, all, change))
+    {
         // Discovery fails as a whole, and no driver fails alone.
-        if context.probe().is_some_and(|it| {
-            it.failure.is_some() && it.trials.iter().all(|it| it.failure.is_none())
+        if context.probe().is_some_and(|probe| {
+            probe.failure.is_some() && probe.trials.iter().all(|trial| trial.failure.is_none())
         }) {
             faults.push(fault.clone().stopping_all());
         }
@@ -77,21 +98,22 @@ fn blamed(context: &Context, all: &Investigation, watched: &Watched) -> Option<F
     let advisor = &context.advisor;
     let installed = context
         .drivers()
-        .find(|it| Some(it.driver.key()) == watched.driver.as_deref());
+        .find(|installed| Some(installed.driver.key()) == watched.driver.as_deref());
     if let Some(memory) = watched.memory {
         return Some(blocking(
             installed,
             investigation::out_of_memory(advisor, memory, installed.map(Installed::name)),
         ));
     }
-    let (refused, driver) = (watched.blamed.as_ref()?, installed?.name());
+    let refused = watched.blamed.as_ref()?;
+    let driver = installed?.name();
     let fault = match refused.wanted() {
         Wanted::Daemon => investigation::daemon_unreachable(advisor, driver, refused),
         Wanted::Memory => {
             let lowered = all
                 .limits
                 .iter()
-                .find(|it| matches!(it.limit, Limit::AddressSpace | Limit::Data))?;
+                .find(|lowered| matches!(lowered.limit, Limit::AddressSpace | Limit::Data))?;
             investigation::limit_breaks(advisor, lowered, &[driver]).likely()
         }
         _ => {
@@ -105,13 +127,17 @@ fn blamed(context: &Context, all: &Investigation, watched: &Watched) -> Option<F
 
 /// A driver that a newer loader would take.
 fn needs_newer_loader(context: &Context, installed: Installed) -> Option<Fault> {
-    let (trial, loader) = (context.trial(installed)?, &context.icd_loader);
+    let trial = context.trial(installed)?;
+    let loader = &context.icd_loader;
     let is_old = loader
         .version
         .as_ref()
         .is_some_and(|version| text::version_numbers(version) < vec![2, 3, 3]);
-    (trial.needs_icd2 && is_old)
-        .then(|| loader::too_old_for(loader, installed.name()).stopping(installed.id))
+    if trial.needs_icd2 && is_old {
+        Some(loader::too_old_for(loader, installed.name()).stopping(installed.id))
+    } else {
+        None
+    }
 }
 
 pub fn check(context: &Context) -> Vec<Fault> {
@@ -125,7 +151,7 @@ pub fn check(context: &Context) -> Vec<Fault> {
     };
     faults.extend(
         all.helpful()
-            .filter(|it| it.is_discovery)
+            .filter(|experiment| experiment.is_discovery)
             .flat_map(|experiment| discovered(context, all, experiment)),
     );
     faults.extend(
@@ -136,7 +162,7 @@ pub fn check(context: &Context) -> Vec<Fault> {
     let mut gaps = Vec::from_iter(
         all.watched
             .iter()
-            .find_map(|it| it.watch.untraced.as_deref())
+            .find_map(|watched| watched.watch.untraced.as_deref())
             .map(Unchecked::Untraced),
     );
     if !all.untrusted.is_empty() {

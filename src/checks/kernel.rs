@@ -1,8 +1,9 @@
-//! The kernel's half of a driver: whether it is bound, is the right one, has its firmware and is of the same release.
-//! Sound libraries find no device if any of these is wrong.
+//! The kernel's half of a driver: whether it is bound, is the right one, has its firmware and is of
+//! the same release. Sound libraries find no device if any of these is wrong.
 
 use super::{Context, Installed};
 use crate::catalog::kernel::{self, Absence, Halves};
+use crate::facts::hardware::Hardware;
 use crate::facts::hardware::{Binding, Chip};
 use crate::facts::investigation::Reach;
 use crate::finding::{Fault, Severity};
@@ -19,21 +20,25 @@ fn suited_chips<'c>(
         .filter(|chip| chip.accepts(stack) && !stack.kernel_drivers.is_empty())
 }
 
+fn is_ready_for(would_bind: bool, stack: &Stack, chip: &Chip) -> bool {
+    would_bind
+        && chip.can_run(stack)
+        && matches!(chip.binding, Binding::Bound(_) | Binding::Unknown)
+}
+
 /// The chip whose kernel driver is absent or a rival, unless another chip can run the stack.
 fn faulty_chip<'c>(context: &'c Context, stack: &'c Stack) -> Option<&'c Chip<'c, 'c>> {
     let would_bind = !context.facts.hardware.is_unbooted(context.facts.target)
         || context.facts.hardware.would_bind(stack);
-    let is_ready = |chip: &Chip| {
-        would_bind
-            && chip.can_run(stack)
-            && matches!(chip.binding, Binding::Bound(_) | Binding::Unknown)
-    };
+
     let mut nodes = stack
         .nodes
         .iter()
         .take(1)
         .flat_map(|rule| context.facts.nodes.matching(stack, rule));
-    if suited_chips(context, stack).any(is_ready) || nodes.any(|node| node.in_kernel.is_some()) {
+    if suited_chips(context, stack).any(|chip| is_ready_for(would_bind, stack, chip))
+        || nodes.any(|node| node.in_kernel.is_some())
+    {
         return None;
     }
     suited_chips(context, stack).next()
@@ -49,7 +54,8 @@ pub fn fault(context: &Context, stack: &Stack) -> Option<Fault> {
 }
 
 fn binding(context: &Context, stack: &Stack) -> Option<Fault> {
-    let (chip, fault) = (faulty_chip(context, stack)?, fault(context, stack)?);
+    let chip = faulty_chip(context, stack)?;
+    let fault = fault(context, stack)?;
     // Where another installed driver fits the kernel, this one is only a bystander.
     if chip.kernel_driver().is_some()
         && context
@@ -88,17 +94,18 @@ pub fn firmware(context: &Context, stack: &Stack) -> Option<Fault> {
 }
 
 fn versions(context: &Context, installed: Installed, stack: &Stack) -> Option<Fault> {
-    let (rule, libraries) = (stack.version.as_ref()?, installed.driver.version.as_ref()?);
+    let rule = stack.version.as_ref()?;
+    let libraries = installed.driver.version.as_ref()?;
     let (kernel, source) = context.facts.hardware.kernel_versions.get(&*stack.id)?;
-    let (ours, theirs) = (
-        text::version_numbers(libraries),
-        text::version_numbers(kernel),
-    );
+    let ours = text::version_numbers(libraries);
+    let theirs = text::version_numbers(kernel);
     if ours == theirs || rule.by_build_number && ours.last() == theirs.last() {
         return None;
     }
     let is_suspect = rule.mismatch == Mismatch::OftenFatal
-        && !context.devices_of(installed).any(|it| it.is_sound());
+        && !context
+            .devices_of(installed)
+            .any(|device| device.is_sound());
     let halves = Halves {
         libraries,
         kernel,
@@ -136,14 +143,21 @@ fn wrong_variant(context: &Context, installed: Installed, stack: &Stack) -> Opti
         return None;
     }
     builds.iter().find_map(|build| {
-        let other = context
-            .rules
-            .gpus
-            .iter()
-            .find(|gpu| gpu.variant.as_deref().is_some_and(|it| is_for(build, it)))?;
+        let other = context.rules.gpus.iter().find(|gpu| {
+            gpu.variant
+                .as_deref()
+                .is_some_and(|variant| is_for(build, variant))
+        })?;
         let fault = kernel::wrong_driver(installed.name(), chip, build, other);
         Some(fault.stopping(installed.id).blocking(Reach::Kernel))
     })
+}
+
+fn is_module_absent(hardware: &Hardware, name: &Word) -> bool {
+    hardware
+        .modules
+        .get(&**name)
+        .is_some_and(|module| module.installed == Some(false))
 }
 
 /// With no board known, the image's only GPU driver still cannot work without its kernel half.
@@ -156,17 +170,21 @@ fn never_built(context: &Context) -> Option<Fault> {
     )[..] else {
         return None;
     };
-    let is_absent = |name: &Word| {
-        hardware
+
+    let is_certain = installed.is_gpu_only()
+        && !stack.modules.is_empty()
+        && stack
             .modules
-            .get(&**name)
-            .is_some_and(|module| module.installed == Some(false))
-    };
-    let is_certain =
-        installed.is_gpu_only() && !stack.modules.is_empty() && stack.modules.iter().all(is_absent);
-    (is_certain && !hardware.visible && hardware.is_unbooted(context.facts.target)).then(|| {
-        kernel::driver_missing(&context.advisor, Absence::NotInImage(stack)).stopping(installed.id)
-    })
+            .iter()
+            .all(|name| is_module_absent(hardware, name));
+    if is_certain && !hardware.visible && hardware.is_unbooted(context.facts.target) {
+        Some(
+            kernel::driver_missing(&context.advisor, Absence::NotInImage(stack))
+                .stopping(installed.id),
+        )
+    } else {
+        None
+    }
 }
 
 /// Before a boot no node can be missed, so the drivers that are for another GPU are named as such.
@@ -178,10 +196,15 @@ fn for_other_gpus(context: &Context) -> Vec<Fault> {
         .chips
         .iter()
         .find(|chip| !chip.rule.stacks.is_empty());
-    let (Some(chip), Some(_), false) = (chip, &context.facts.hardware.predicted_from, is_served)
-    else {
+    let Some(chip) = chip else {
         return Vec::new();
     };
+    let Some(_) = &context.facts.hardware.predicted_from else {
+        return Vec::new();
+    };
+    if is_served {
+        return Vec::new();
+    }
     let others = context
         .known_drivers()
         .filter(|(installed, _)| installed.is_gpu_only());

@@ -1,6 +1,7 @@
 //! Why a file would not load: missing libraries, unusable files, versions and symbols.
 //!
-//! This is no check by itself. The program, the loader, each driver and each run-time part are all judged by it.
+//! This is no check by itself. The program, the loader, each driver and each run-time part are all
+//! judged by it.
 
 use super::Context;
 use crate::catalog::linking::{self, Dependent, Unusable};
@@ -28,6 +29,14 @@ pub struct Linking<'l> {
     pub skipped: Vec<&'l str>,
 }
 
+/// One old library is one fault, however many need more of it. The highest need stands for all.
+fn highest_need(problem: &VersionProblem) -> Option<Vec<u32>> {
+    problem
+        .versions
+        .last()
+        .map(|version| text::version_numbers(version))
+}
+
 impl Linking<'_> {
     fn stopping(&self, fault: Fault) -> Fault {
         match self.driver {
@@ -42,7 +51,7 @@ impl Linking<'_> {
             .closure
             .libraries
             .get(index)
-            .filter(|it| it.path.is_none() && !it.is_unchecked())?;
+            .filter(|library| library.path.is_none() && !library.is_unchecked())?;
         let (attempt, defect) = library.rejected()?;
         let examined = Unusable::Examined(self.closure, index, attempt, defect);
         let fault = linking::unusable(&self.context.advisor, self.user, examined);
@@ -84,7 +93,8 @@ impl Linking<'_> {
     }
 
     fn wrong_libc(&self) -> Option<Fault> {
-        let (closure, own) = (self.closure, self.context.facts.linker.libc);
+        let closure = self.closure;
+        let own = self.context.facts.linker.libc;
         let (library, foreign) = closure
             .libraries
             .iter()
@@ -107,18 +117,8 @@ impl Linking<'_> {
         Some(self.stopping(fault))
     }
 
-    fn versions(&self) -> Vec<Fault> {
-        let mut problems: Vec<&VersionProblem> = self.closure.version_problems.iter().collect();
-        // One old library is one fault, however many need more of it. The highest need stands for all.
-        let need = |problem: &VersionProblem| {
-            problem
-                .versions
-                .last()
-                .map(|version| text::version_numbers(version))
-        };
-        problems.sort_by_key(|problem| (&problem.provider, std::cmp::Reverse(need(problem))));
-        problems.dedup_by_key(|problem| &problem.provider);
-        let fault = |problem: &VersionProblem| match problem.fault {
+    fn of_version_problem(&self, problem: &VersionProblem) -> Fault {
+        match problem.fault {
             VersionFault::Unversioned => {
                 symbols::unversioned(Some(&problem.user), &problem.provider)
             }
@@ -127,8 +127,20 @@ impl Linking<'_> {
                 self.user,
                 problem,
             )),
-        };
-        problems.into_iter().map(fault).collect()
+        }
+    }
+
+    fn versions(&self) -> Vec<Fault> {
+        let mut problems: Vec<&VersionProblem> = self.closure.version_problems.iter().collect();
+
+        problems
+            .sort_by_key(|problem| (&problem.provider, std::cmp::Reverse(highest_need(problem))));
+        problems.dedup_by_key(|problem| &problem.provider);
+
+        problems
+            .into_iter()
+            .map(|problem| self.of_version_problem(problem))
+            .collect()
     }
 
     fn undefined(&self, file: &str) -> Fault {
@@ -148,12 +160,15 @@ impl Linking<'_> {
         self.stopping(fault)
     }
 
-    /// Every fault below the closure's first file. Whether that file is there is the caller's to say.
+    /// Every fault below the closure's first file. Whether that file is there is the caller's to
+    /// say.
     pub fn check(&self) -> Vec<Fault> {
         if let Some(fault) = self.wrong_libc() {
             return vec![fault];
         }
-        let (facts, mut faults, mut absent) = (self.context.facts, Vec::new(), Vec::new());
+        let facts = self.context.facts;
+        let mut faults = Vec::new();
+        let mut absent = Vec::new();
         for (index, library) in self.closure.missing() {
             if index == 0
                 || self.skipped.contains(&library.name.as_str())

@@ -1,4 +1,5 @@
-//! The `libOpenCL` that programs get, and the program given with `--app`. A fault here blocks every driver.
+//! The `libOpenCL` that programs get, and the program given with `--app`. A fault here blocks every
+//! driver.
 
 use super::linking::Linking;
 use super::{Context, hardware};
@@ -14,22 +15,24 @@ use crate::linker::{Libc, Library, Via};
 use crate::probe::Refusal;
 use crate::{path, text};
 
+fn is_lost_linker(library: &Library) -> bool {
+    library
+        .tried
+        .first()
+        .is_some_and(|attempt| attempt.via == Via::Interpreter)
+}
+
 pub fn program(context: &Context) -> Vec<Fault> {
     let Some(app) = &context.software.app else {
         return Vec::new();
     };
-    let is_linker = |library: &&Library| {
-        library
-            .tried
-            .first()
-            .is_some_and(|attempt| attempt.via == Via::Interpreter)
-    };
+
     let lost_linker = app
         .closure
         .missing()
         .map(|(_, library)| library)
-        .find(is_linker)
-        .map(|it| it.name.as_str());
+        .find(|library| is_lost_linker(library))
+        .map(|library| library.name.as_str());
     if app.is_static || lost_linker.is_some() {
         return vec![
             loader::program_unsuited(app, &context.facts.linker, lost_linker).stopping_all(),
@@ -75,8 +78,8 @@ fn shadowed(context: &Context, first: &Identity) -> Option<Fault> {
         .registry
         .files
         .iter()
-        .filter(|it| !it.names().is_empty())
-        .map(|it| &*it.path)
+        .filter(|file| !file.names().is_empty())
+        .map(|file| &*file.path)
         .collect();
     let is_stub = first.kind == LoaderKind::Stub;
     let hides_drivers = !first.kind.is_loader() && hidden.is_some() && !unread.is_empty();
@@ -102,7 +105,8 @@ fn shadowed(context: &Context, first: &Identity) -> Option<Fault> {
         return Some(fault.at_most(Severity::Warning).likely());
     }
     let fault = fault.symptom(Symptom::NoPlatforms).stopping_all();
-    // The library also counts as the only driver. That it is no libOpenCL at all is this same fault.
+    // The library also counts as the only driver. That it is no libOpenCL at all is this same
+    // fault.
     let lacks_function = context
         .probe()
         .is_some_and(|probe| matches!(probe.refusal, Some(Refusal::LacksFunction { .. })));
@@ -114,7 +118,8 @@ fn shadowed(context: &Context, first: &Identity) -> Option<Fault> {
 }
 
 fn link_name(context: &Context, first: &Identity) -> Option<Fault> {
-    let (advisor, value_of) = (&context.advisor, |name: &str| context.facts.variable(name));
+    let advisor = &context.advisor;
+    let value_of = |name: &str| context.facts.variable(name);
     match &context.software.app {
         // A variable of the program's may have replaced the names.
         Some(app)
@@ -122,7 +127,7 @@ fn link_name(context: &Context, first: &Identity) -> Option<Fault> {
                 && app
                     .programs(context.rules)
                     .iter()
-                    .all(|it| it.named_loader(&value_of).is_none()) =>
+                    .all(|program| program.named_loader(&value_of).is_none()) =>
         {
             let name = app
                 .opens
@@ -188,11 +193,15 @@ fn foreign_programs(context: &Context, first: &Identity) -> Option<Fault> {
             NameUser::ForeignPrograms(&first.path),
         ));
     }
-    (!first.has_symbol_versions).then(|| symbols::unversioned(None, &first.path))
+    if first.has_symbol_versions {
+        return None;
+    }
+    Some(symbols::unversioned(None, &first.path))
 }
 
 pub fn check(context: &Context) -> Vec<Fault> {
-    let (loader, mut faults) = (&context.software.loader, Vec::new());
+    let loader = &context.software.loader;
+    let mut faults = Vec::new();
     let closure = &loader.closure;
     let linking = Linking {
         context,
@@ -215,7 +224,10 @@ pub fn check(context: &Context) -> Vec<Fault> {
     if loader.kind() != Some(LoaderKind::VendorDirect) {
         faults.extend(linking.check());
     }
-    let (Some(first), Some(_)) = (&loader.identity, closure.path()) else {
+    let Some(first) = &loader.identity else {
+        return faults;
+    };
+    let Some(_) = closure.path() else {
         return faults;
     };
     faults.extend(
@@ -241,20 +253,23 @@ pub fn check(context: &Context) -> Vec<Fault> {
     faults
 }
 
+fn is_seen_by(active: &ActiveLoader, name: &str) -> bool {
+    active
+        .sees
+        .iter()
+        .any(|seen| path::name(seen) == path::name(name))
+}
+
 fn of_active(context: &Context, active: &ActiveLoader) -> Option<Fault> {
-    let (own, system) = (&active.identity, context.software.loader.identity.as_ref());
+    let own = &active.identity;
+    let system = context.software.loader.identity.as_ref();
     let reached = context
         .drivers()
         .filter(|installed| installed.driver.reached);
-    let is_seen = |name: &str| {
-        active
-            .sees
-            .iter()
-            .any(|seen| path::name(seen) == path::name(name))
-    };
+
     let mut unseen = reached
         .clone()
-        .filter(|installed| !is_seen(&installed.driver.name));
+        .filter(|installed| !is_seen_by(active, &installed.driver.name));
     let fault = match (
         system,
         unseen.find_map(|installed| installed.driver.icd_file()),
@@ -266,8 +281,13 @@ fn of_active(context: &Context, active: &ActiveLoader) -> Option<Fault> {
         (_, Some(file)) if path::parent(file) != own.directory() => {
             registration::looks_elsewhere(&context.advisor, own.directory(), Some((own, file)))
         }
-        _ if reached.count() == 0 && !active.sees.is_empty() => registration::sees_more(active),
-        _ => return None,
+        _ => {
+            if reached.count() == 0 && !active.sees.is_empty() {
+                registration::sees_more(active)
+            } else {
+                return None;
+            }
+        }
     };
     Some(registration::of_environment(fault, active).at_most(Severity::Warning))
 }

@@ -1,5 +1,5 @@
-//! What drivers and their kernel halves printed, as far as the rules know it, and values that only look wrong. A known
-//! message can name a cause that no file shows.
+//! What drivers and their kernel halves printed, as far as the rules know it, and values that only
+//! look wrong. A known message can name a cause that no file shows.
 
 use super::Context;
 use crate::catalog::messages::{self, Oddity};
@@ -29,8 +29,11 @@ pub fn check(context: &Context) -> Vec<Fault> {
             .find(|(installed, _)| installed.is_of(stack));
         if message.means == Meaning::Harmless {
             faults.push(fault);
-        } else if let (Some((installed, _)), true) = (driver, is_logged) {
-            // The log may be older than the last repair. What the driver printed is the probe's to judge.
+        } else if let Some((installed, _)) = driver
+            && is_logged
+        {
+            // The log may be older than the last repair. What the driver printed is the probe's to
+            // judge.
             faults.push(fault.likely().stopping_gpu_of(installed.id));
         }
     }

@@ -1,7 +1,8 @@
-//! The sources of faults for a system whose facts are known. Each says what is wrong, whose it is, and what it blocks.
+//! The sources of faults for a system whose facts are known. Each says what is wrong, whose it is,
+//! and what it blocks.
 //!
-//! A source is a pure function of the [`Context`]. It calls `catalog` for the words and the fixes, and it never sees
-//! another source's faults: `diagnose` puts them together.
+//! A source is a pure function of the [`Context`]. It calls `catalog` for the words and the fixes,
+//! and it never sees another source's faults: `diagnose` puts them together.
 
 mod access;
 mod android;

@@ -1,5 +1,5 @@
-//! The `[[problem]]` rules that hold for the facts. An old report has only the files and variables that were then of
-//! interest.
+//! The `[[problem]]` rules that hold for the facts. An old report has only the files and variables
+//! that were then of interest.
 
 use super::Context;
 use super::hardware::Usability;

@@ -1,4 +1,5 @@
-//! A known program's own ways: the variables that switch its OpenCL off or choose its device, and the devices that it takes.
+//! A known program's own ways: the variables that switch its OpenCL off or choose its device, and
+//! the devices that it takes.
 
 use super::{Context, requirement};
 use crate::catalog::program::{self, Setting};
@@ -8,12 +9,16 @@ use crate::finding::{Fault, Severity};
 use crate::probe::{Device, DeviceType, Platform};
 use crate::rules::{Accepts, Program, Selector};
 
-/// A choice is a position in the list, or a part of a name. Programs differ in details, so any reading counts.
+fn word_fits(position: usize, names: &[&str], word: &str) -> bool {
+    word.parse() == Ok(position) || names.iter().any(|name| name.to_lowercase().contains(word))
+}
+
+/// A choice is a position in the list, or a part of a name. Programs differ in details, so any
+/// reading counts.
 fn is_chosen(choice: &str, position: usize, names: &[&str]) -> bool {
-    let fits = |word: &str| {
-        word.parse() == Ok(position) || names.iter().any(|name| name.to_lowercase().contains(word))
-    };
-    choice.split(',').any(|word| fits(word.trim()))
+    choice
+        .split(',')
+        .any(|word| word_fits(position, names, word.trim()))
 }
 
 fn is_of_type(choice: &str, device: &Device) -> bool {
@@ -25,32 +30,44 @@ fn is_of_type(choice: &str, device: &Device) -> bool {
     })
 }
 
+fn choice_of<'a>(selectors: &'a [Selector], value: &'a str, wanted: Selector) -> &'a str {
+    selectors
+        .iter()
+        .zip(value.split(':'))
+        .find(|(selector, _)| **selector == wanted)
+        .map_or("", |(_, choice)| choice)
+}
+
+fn is_platform_chosen(
+    selectors: &[Selector],
+    value: &str,
+    position: usize,
+    platform: &Platform,
+) -> bool {
+    is_chosen(
+        choice_of(selectors, &value, Selector::Platform),
+        position,
+        &[&platform.name, &platform.vendor],
+    )
+}
+
 fn selects_any(context: &Context, selectors: &[Selector], value: &str) -> bool {
     let value = value.to_lowercase();
-    let choice = |wanted| {
-        selectors
-            .iter()
-            .zip(value.split(':'))
-            .find(|(it, _)| **it == wanted)
-            .map_or("", |(_, it)| it)
-    };
-    let is_meant = |(position, it): &(usize, &Platform)| {
-        is_chosen(
-            choice(Selector::Platform),
-            *position,
-            &[&it.name, &it.vendor],
-        )
-    };
+
     let devices = context
         .platforms()
         .enumerate()
-        .filter(is_meant)
+        .filter(|(position, platform)| is_platform_chosen(selectors, &value, *position, platform))
         .flat_map(|(_, platform)| &platform.devices);
     let mut of_type = devices
-        .filter(|device| is_of_type(choice(Selector::Type), device))
+        .filter(|device| is_of_type(choice_of(selectors, &value, Selector::Type), device))
         .enumerate();
     of_type.any(|(position, device)| {
-        is_chosen(choice(Selector::Device), position, &[&device.info.name])
+        is_chosen(
+            choice_of(selectors, &value, Selector::Device),
+            position,
+            &[&device.info.name],
+        )
     })
 }
 
@@ -70,8 +87,10 @@ fn listing(context: &Context) -> Vec<String> {
 }
 
 fn of_program(context: &Context, rule: &Program, is_in_use: bool) -> Vec<Fault> {
-    let (value_of, devices) = (|name: &str| context.facts.variable(name), listing(context));
-    let (has_only_cpu, mut faults) = (context.has_only_cpu(), Vec::new());
+    let value_of = |name: &str| context.facts.variable(name);
+    let devices = listing(context);
+    let has_only_cpu = context.has_only_cpu();
+    let mut faults = Vec::new();
     let opens_nothing = is_in_use
         && context
             .software
@@ -113,7 +132,8 @@ fn of_program(context: &Context, rule: &Program, is_in_use: bool) -> Vec<Fault> 
 }
 
 pub fn check(context: &Context) -> Vec<Fault> {
-    let (app, mut faults) = (context.software.app.as_ref(), Vec::new());
+    let app = context.software.app.as_ref();
+    let mut faults = Vec::new();
     for rule in &context.rules.programs {
         let is_in_use = app.is_some_and(|app| app.view.programs.iter().any(|id| rule.id == **id));
         let limit = match app {

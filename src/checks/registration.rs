@@ -1,5 +1,5 @@
-//! Why the loader never gets to a driver: the wrong directory, the wrong file name, or a variable. The loader says
-//! nothing in any of these cases.
+//! Why the loader never gets to a driver: the wrong directory, the wrong file name, or a variable.
+//! The loader says nothing in any of these cases.
 
 use super::{Context, Installed};
 use crate::catalog::registration::{self, Hiding};
@@ -16,7 +16,8 @@ const SWITCHED_OFF: [&str; 4] = [".disabled", ".off", ".disable", ".dpkg-old"];
 
 /// The variable that chose where the loader looks leads to no driver.
 fn hides(context: &Context, variable: &str) -> Fault {
-    let (registry, loader) = (&context.software.registry, &context.icd_loader);
+    let registry = &context.software.registry;
+    let loader = &context.icd_loader;
     let value = context.facts.variable(variable).unwrap_or("");
     let names_a_file = value.ends_with(".icd") || value.contains(".so");
     let has_files = registry
@@ -37,11 +38,12 @@ fn hides(context: &Context, variable: &str) -> Fault {
     registration::variable_hides(&context.advisor, variable, value, hiding)
 }
 
+fn leads_to(file: &IcdFile, part: &str) -> bool {
+    !part.is_empty() && file.path.contains(part.trim_end_matches('/'))
+}
+
 /// For a driver that a variable names, and the loader does not reach.
 fn by_variable(context: &Context, installed: Installed, file: Option<&IcdFile>) -> Option<Fault> {
-    let leads_to = |file: &IcdFile, part: &str| {
-        !part.is_empty() && file.path.contains(part.trim_end_matches('/'))
-    };
     let variable =
         VARIABLES
             .into_iter()
@@ -73,11 +75,9 @@ fn by_variable(context: &Context, installed: Installed, file: Option<&IcdFile>) 
 }
 
 fn unreached(context: &Context, installed: Installed) -> Option<Fault> {
-    let (advisor, registry, driver) = (
-        &context.advisor,
-        &context.software.registry,
-        installed.name(),
-    );
+    let advisor = &context.advisor;
+    let registry = &context.software.registry;
+    let driver = installed.name();
     let file = driver.icd_file().and_then(|file| registry.file(file));
     // A driver that nobody registered may not be wanted. One whose file is astray was.
     let mut is_astray = false;
@@ -113,8 +113,13 @@ fn unreached(context: &Context, installed: Installed) -> Option<Fault> {
         (Origin::Variable(_), _) | (_, Some((_, IcdLocation::NamedByVariable))) => {
             by_variable(context, installed, file)?
         }
-        _ if !context.facts.expects_icd_files() || registry.may_name_more() => return None,
-        _ => registration::unregistered(advisor, driver, registry.has_directory()),
+        _ => {
+            if !context.facts.expects_icd_files() || registry.may_name_more() {
+                return None;
+            } else {
+                registration::unregistered(advisor, driver, registry.has_directory())
+            }
+        }
     };
     let fault = fault.symptom(Symptom::NoPlatforms);
     Some(if is_astray {
@@ -124,9 +129,11 @@ fn unreached(context: &Context, installed: Installed) -> Option<Fault> {
     })
 }
 
-/// The variables that do harm or nothing, apart from those `known` to keep a driver from the loader.
+/// The variables that do harm or nothing, apart from those `known` to keep a driver from the
+/// loader.
 fn variables(context: &Context, known: &[Fault]) -> Vec<Fault> {
-    let (software, mut faults) = (context.software, Vec::new());
+    let software = context.software;
+    let mut faults = Vec::new();
     let registry = &software.registry;
     let is_direct = software.loader.kind() == Some(LoaderKind::VendorDirect);
     let reads_nothing =
@@ -145,7 +152,8 @@ fn variables(context: &Context, known: &[Fault]) -> Vec<Fault> {
         let is_known = known
             .iter()
             .any(|fault| fault.subject == Subject::Variable(variable.to_owned()));
-        // An empty first name makes the Khronos loader open the program itself, as an empty file does.
+        // An empty first name makes the Khronos loader open the program itself, as an empty file
+        // does.
         let starts_empty = variable == FILENAMES && value.split(':').next() == Some("");
         if starts_empty && !is_direct && context.icd_loader.reads(variable) {
             let fault = registration::variable_hides(
@@ -170,7 +178,8 @@ fn variables(context: &Context, known: &[Fault]) -> Vec<Fault> {
 }
 
 pub fn check(context: &Context) -> Vec<Fault> {
-    let (registry, mut faults) = (&context.software.registry, Vec::new());
+    let registry = &context.software.registry;
+    let mut faults = Vec::new();
     let own = registry
         .miss
         .as_ref()
@@ -200,8 +209,8 @@ pub fn check(context: &Context) -> Vec<Fault> {
         faults.extend(
             context
                 .drivers()
-                .filter(|it| !it.driver.reached)
-                .filter_map(|it| unreached(context, it)),
+                .filter(|installed| !installed.driver.reached)
+                .filter_map(|installed| unreached(context, installed)),
         );
     }
     faults.extend(variables(context, &faults));

@@ -1,5 +1,5 @@
-//! `--require`: a device that must work, which only the probe can show. For what does not run yet, it is a driver that must
-//! be there and be sound.
+//! `--require`: a device that must work, which only the probe can show. For what does not run yet,
+//! it is a driver that must be there and be sound.
 
 use anyhow::{Result, bail};
 
@@ -50,7 +50,8 @@ fn is_named(context: &Context, stack: &Stack, part: &str) -> bool {
             .any(|name| has_part(name, part))
 }
 
-/// The drivers that `is_wanted` picks, but for one of an unknown vendor that has shown itself to be a CPU's.
+/// The drivers that `is_wanted` picks, but for one of an unknown vendor that has shown itself to be
+/// a CPU's.
 fn candidates(context: &Context, is_wanted: impl Fn(Installed) -> bool) -> Vec<DriverId> {
     let mut ids = Vec::new();
     for installed in context.drivers() {
@@ -135,24 +136,28 @@ impl Requirement {
     }
 }
 
+fn fits_board(requirement: &Requirement, context: &Context, installed: Installed) -> bool {
+    let needs_gpu =
+        matches!(requirement, Requirement::Type(DeviceType::Gpu)) || installed.is_gpu_only();
+    !needs_gpu
+        || !context.facts.judges_hardware()
+        || installed
+            .stack
+            .is_none_or(|stack| context.has_chip_for(stack))
+}
+
 fn is_installed(context: &Context, usability: &Usability, requirement: &Requirement) -> bool {
-    let fits_board = |installed: Installed| {
-        let needs_gpu =
-            matches!(requirement, Requirement::Type(DeviceType::Gpu)) || installed.is_gpu_only();
-        !needs_gpu
-            || !context.facts.judges_hardware()
-            || installed
-                .stack
-                .is_none_or(|stack| context.has_chip_for(stack))
-    };
     let mut sound = context
         .drivers()
         .filter(|installed| usability.is_sound[installed.id.0] && installed.driver.closure.loads());
     usability.any_device
-        && sound.any(|installed| requirement.is_for(context, installed) && fits_board(installed))
+        && sound.any(|installed| {
+            requirement.is_for(context, installed) && fits_board(requirement, context, installed)
+        })
 }
 
-/// The test program has run on it. `--probe list` asks only that it is listed, and could build a kernel.
+/// The test program has run on it. `--probe list` asks only that it is listed, and could build a
+/// kernel.
 fn is_proven(context: &Context, device: &Device) -> bool {
     let is_only_listing = context.probe().is_some_and(|probe| !probe.ran_kernels);
     let enough = if is_only_listing {
@@ -176,19 +181,25 @@ fn is_met(context: &Context, requirement: &Requirement) -> Result<bool> {
     let mut failures = matching
         .iter()
         .map(|device| &device.failure)
-        .chain(context.probe().map(|it| &it.failure))
+        .chain(context.probe().map(|probe| &probe.failure))
         .flatten();
-    let reason = match &context.facts.probe {
-        _ if matching.iter().any(|device| is_proven(context, device)) => return Ok(true),
-        ProbeFacts::NotAsked => " without the test program; use --probe list or --probe kernel",
-        ProbeFacts::OtherSystem => {
-            ": the test program runs only on the system that cldoctor runs on, or with --enter"
+    let reason = if matching.iter().any(|device| is_proven(context, device)) {
+        return Ok(true);
+    } else {
+        match &context.facts.probe {
+            ProbeFacts::NotAsked => " without the test program; use --probe list or --probe kernel",
+            ProbeFacts::OtherSystem => {
+                ": the test program runs only on the system that cldoctor runs on, or with --enter"
+            }
+            ProbeFacts::Impossible { reason } => &format!(": {reason}"),
+            _ => {
+                if failures.any(Failure::is_busy) {
+                    ": a driver had not finished at the deadline; raise --timeout"
+                } else {
+                    return Ok(false);
+                }
+            }
         }
-        ProbeFacts::Impossible { reason } => &format!(": {reason}"),
-        _ if failures.any(Failure::is_busy) => {
-            ": a driver had not finished at the deadline; raise --timeout"
-        }
-        _ => return Ok(false),
     };
     bail!("--require {} cannot be checked{reason}", requirement.word())
 }

@@ -1,4 +1,5 @@
-//! What the user's own command showed under `run`: its messages, how it ended, and what could not be watched.
+//! What the user's own command showed under `run`: its messages, how it ended, and what could not
+//! be watched.
 
 use super::Context;
 use super::hardware::Usability;
@@ -7,7 +8,8 @@ use crate::catalog::{paste, probe, program};
 use crate::facts::run::Run;
 use crate::finding::{Basis, Fault, Severity};
 
-/// Programs try a call or a platform, and go on with another. A driver that works may complain of another device.
+/// Programs try a call or a platform, and go on with another. A driver that works may complain of
+/// another device.
 fn may_be_routine(context: &Context, fault: &Fault) -> bool {
     let mut speakers = context
         .known_drivers()

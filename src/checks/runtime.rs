@@ -1,5 +1,5 @@
-//! What a driver needs once it is loaded: run-time parts and a kernel cache. The platform is listed without them, so
-//! `clinfo -l` looks healthy.
+//! What a driver needs once it is loaded: run-time parts and a kernel cache. The platform is listed
+//! without them, so `clinfo -l` looks healthy.
 
 use super::linking::Linking;
 use super::{Context, Installed};
@@ -17,10 +17,12 @@ use crate::rules::{PartRule, Purpose, Stack};
 
 /// Why a part that is there does not load.
 fn linking(context: &Context, installed: Installed, part: &Part) -> Vec<Fault> {
-    let (Some(closure), parts) = (&part.closure, &installed.driver.parts) else {
+    let Some(closure) = &part.closure else {
         return Vec::new();
     };
-    // One plug-in may need another, which the driver has loaded by then or which is reported by itself.
+    let parts = &installed.driver.parts;
+    // One plug-in may need another, which the driver has loaded by then or which is reported by
+    // itself.
     let siblings = parts
         .iter()
         .flat_map(|other| other.path.iter().chain(&other.sought))
@@ -97,9 +99,13 @@ fn missing(context: &Context, installed: Installed, part: &Part) -> Option<Fault
     let is_there = library.is_some_and(|library| {
         library.rejected().is_some() || context.facts.is_out_of_reach(library)
     });
-    // A build that never names a part has no use for its files. A library may be named by another one.
+    // A build that never names a part has no use for its files. A library may be named by another
+    // one.
     let may_be_needed = part.is_mentioned
-        || library.is_some() && !context.devices_of(installed).any(|it| it.is_sound());
+        || library.is_some()
+            && !context
+                .devices_of(installed)
+                .any(|device| device.is_sound());
     // Some builds link a part, and it is then missed as a dependency.
     let is_linked = installed
         .driver
@@ -157,7 +163,9 @@ pub fn check(context: &Context) -> Vec<Fault> {
                 .stack
                 .and_then(|stack| cache(context, installed, stack)),
         );
-        if let (None, names @ [_, ..]) = (installed.stack, &installed.driver.absent_libraries[..]) {
+        if installed.stack.is_none()
+            && let names @ [_, ..] = &installed.driver.absent_libraries[..]
+        {
             faults.push(not_checked(&Unchecked::NamedLibraries(
                 installed.file(),
                 names,

@@ -1,5 +1,5 @@
-//! Variables that choose which devices a driver offers, such as `RUSTICL_ENABLE`. A platform with no device is often
-//! only switched off.
+//! Variables that choose which devices a driver offers, such as `RUSTICL_ENABLE`. A platform with
+//! no device is often only switched off.
 
 use super::{Context, Installed};
 use crate::catalog::runtime::{self, Off};
@@ -32,9 +32,12 @@ fn gpu_drivers<'c>(context: &'c Context, stack: &'c Stack) -> Vec<&'c str> {
 
 /// A driver that can also use the CPU needs nodes only where it has, or is asked for, a GPU.
 pub fn wants_gpu(context: &Context, stack: &Stack) -> bool {
-    let (Some(switch), true) = (&stack.switch, stack.can_use_cpu()) else {
+    let Some(switch) = &stack.switch else {
         return true;
     };
+    if !stack.can_use_cpu() {
+        return true;
+    }
     let value = context.facts.variable(&switch.variable).unwrap_or("");
     let mut nodes = stack
         .nodes
@@ -45,11 +48,13 @@ pub fn wants_gpu(context: &Context, stack: &Stack) -> bool {
 }
 
 fn examine(context: &Context, installed: Installed, stack: &Stack) -> Option<Fault> {
-    let (switch, gpus) = (stack.switch.as_ref()?, gpu_drivers(context, stack));
+    let switch = stack.switch.as_ref()?;
+    let gpus = gpu_drivers(context, stack);
     let value = context.facts.variable(&switch.variable);
     let is_enabled = match value {
         None => !switch.opt_in,
-        // Without a GPU in sight, a value for one is taken at its word, unless the probe lists the platform with no device.
+        // Without a GPU in sight, a value for one is taken at its word, unless the probe lists the
+        // platform with no device.
         Some(value) if gpus.is_empty() => {
             let is_empty =
                 context.has_platform(installed) && context.devices_of(installed).next().is_none();

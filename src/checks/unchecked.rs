@@ -31,11 +31,9 @@ pub(super) fn by_reason<'u>(
 }
 
 fn unread<'c>(context: &'c Context) -> Vec<Unchecked<'c>> {
-    let (facts, registry, search) = (
-        context.facts,
-        &context.software.registry,
-        &context.software.search,
-    );
+    let facts = context.facts;
+    let registry = &context.software.registry;
+    let search = &context.software.search;
     let mut misses = Vec::from_iter(
         registry
             .miss
@@ -46,7 +44,7 @@ fn unread<'c>(context: &'c Context) -> Vec<Unchecked<'c>> {
         .software
         .closures()
         .flat_map(|closure| &closure.libraries)
-        .filter(|it| it.is_unchecked())
+        .filter(|library| library.is_unchecked())
     {
         if let Some((attempt, crate::elf::Defect::Path { miss })) = library.rejected() {
             misses.push((&attempt.path, miss));
@@ -128,7 +126,8 @@ pub fn newer_report(context: &Context, _: &Usability) -> Vec<Fault> {
 }
 
 pub fn check(context: &Context) -> Vec<Fault> {
-    let (facts, mut gaps) = (context.facts, unread(context));
+    let facts = context.facts;
+    let mut gaps = unread(context);
     let needed = context
         .known_drivers()
         .flat_map(|(_, stack)| stack.required_nodes())

@@ -59,7 +59,8 @@ pub struct DiagnoseArgs {
 #[derive(Args)]
 pub struct RunArgs {
     /// The program and its arguments
-    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND", value_parser = any_text())]
+    #[arg(required = true, trailing_var_arg = true)]
+    #[arg(value_name = "COMMAND", value_parser = any_text())]
     pub command: Vec<String>,
     #[command(flatten)]
     pub setting: SettingArgs,
@@ -110,7 +111,8 @@ pub struct DepsArgs {
 #[derive(Args)]
 pub struct DevArgs {
     /// The compiler, such as aarch64-linux-gnu-gcc
-    #[arg(long, value_name = "COMPILER", value_parser = any_text(), value_hint = ValueHint::CommandName)]
+    #[arg(long)]
+    #[arg(value_name = "COMPILER", value_parser = any_text(), value_hint = ValueHint::CommandName)]
     pub cc: Option<String>,
     #[command(flatten)]
     pub target: TargetArgs,
@@ -142,7 +144,8 @@ pub struct PassthroughArgs {
     #[command(flatten)]
     pub place: PlaceArgs,
     /// A saved report
-    #[arg(long, group = "target", value_name = "REPORT", value_parser = any_text(), value_hint = ValueHint::FilePath)]
+    #[arg(long, group = "target")]
+    #[arg(value_name = "REPORT", value_parser = any_text(), value_hint = ValueHint::FilePath)]
     pub from: Option<String>,
     /// The user who starts the container
     #[arg(long, value_name = "USER", value_hint = ValueHint::Username)]
@@ -158,7 +161,8 @@ pub struct PassthroughArgs {
 #[derive(Args)]
 pub struct ReportArgs {
     /// The file to write; - is standard output [default: cldoctor-report.json]
-    #[arg(short = 'o', long = "output", value_name = "FILE", value_parser = any_text(), value_hint = ValueHint::FilePath)]
+    #[arg(short = 'o', long = "output")]
+    #[arg(value_name = "FILE", value_parser = any_text(), value_hint = ValueHint::FilePath)]
     pub file: Option<String>,
     /// Replace the file if it exists
     #[arg(long)]
@@ -212,7 +216,8 @@ pub struct LogArgs {
 #[derive(Args)]
 pub struct TriageArgs {
     /// Files and directories
-    #[arg(required = true, value_name = "PATH", value_parser = any_text(), value_hint = ValueHint::AnyPath)]
+    #[arg(required = true)]
+    #[arg(value_name = "PATH", value_parser = any_text(), value_hint = ValueHint::AnyPath)]
     pub paths: Vec<String>,
     #[command(flatten)]
     pub require: RequireArg,

@@ -1,5 +1,5 @@
-//! The groups of flags that several commands share. A command lists the groups that it takes, so any other flag is a
-//! usage error.
+//! The groups of flags that several commands share. A command lists the groups that it takes, so
+//! any other flag is a usage error.
 
 use std::time::Duration;
 
@@ -20,7 +20,8 @@ pub(super) const OUTPUT: &str = "Output";
 #[command(next_help_heading = TARGET)]
 pub struct PlaceArgs {
     /// A root file system in a directory
-    #[arg(long, groups = ["target", "not-running"], value_name = "DIR", value_parser = any_text(), value_hint = ValueHint::DirPath)]
+    #[arg(long, groups = ["target", "not-running"])]
+    #[arg(value_name = "DIR", value_parser = any_text(), value_hint = ValueHint::DirPath)]
     pub root: Option<String>,
     /// A running process, such as a service
     #[arg(long, groups = ["target", "running"])]
@@ -32,11 +33,13 @@ pub struct PlaceArgs {
 
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = TARGET)]
-// clap drops the demand for a single flag if another flag conflicts with it. It keeps the demand for a group.
+// clap drops the demand for a single flag if another flag conflicts with it. It keeps the demand
+// for a group.
 #[command(group(ArgGroup::new("disk").arg("image")))]
 pub struct ImageArgs {
     /// A disk image, root tarball or container image
-    #[arg(long, groups = ["target", "not-running", "images"], value_name = "FILE|NAME", value_parser = any_text(), value_hint = ValueHint::AnyPath)]
+    #[arg(long, groups = ["target", "not-running", "images"])]
+    #[arg(value_name = "FILE|NAME", value_parser = any_text(), value_hint = ValueHint::AnyPath)]
     pub image: Option<String>,
     /// The root partition: its number, name or label
     #[arg(long, requires = "disk", value_name = "PART")]
@@ -96,7 +99,8 @@ pub struct IgnoreArg {
 #[command(next_help_heading = DIAGNOSIS)]
 pub struct RulesArg {
     /// Add a rule file, or a directory of them
-    #[arg(long = "rules", value_name = "PATH", value_parser = any_text(), value_hint = ValueHint::AnyPath)]
+    #[arg(long = "rules")]
+    #[arg(value_name = "PATH", value_parser = any_text(), value_hint = ValueHint::AnyPath)]
     pub files: Vec<String>,
 }
 
@@ -105,7 +109,8 @@ pub struct RulesArg {
 #[command(next_help_heading = DIAGNOSIS)]
 pub struct ProbeArgs {
     /// How far the test program goes: none, list (the devices) or kernel (run an OpenCL kernel)
-    #[arg(long = "probe", value_name = "DEPTH", value_enum, hide_possible_values = true, default_value_t = ProbeDepth::Kernel)]
+    #[arg(long = "probe")]
+    #[arg(value_name = "DEPTH", value_enum, hide_possible_values = true, default_value_t = ProbeDepth::Kernel)]
     pub depth: ProbeDepth,
     /// For image builds: a missing GPU is not a fault
     #[arg(long)]
@@ -125,11 +130,13 @@ pub struct SystemArgs {
     #[arg(long, help_heading = TARGET, requires = "running", conflicts_with = "user")]
     pub enter: bool,
     /// A saved report, or pasted output
-    #[arg(long, help_heading = TARGET, group = "target", conflicts_with_all = ["app", "env", "user"])]
+    #[arg(long, help_heading = TARGET, group = "target")]
+    #[arg(conflicts_with_all = ["app", "env", "user"])]
     #[arg(value_name = "REPORT", value_parser = any_text(), value_hint = ValueHint::FilePath)]
     pub from: Option<String>,
     /// Check for this program, script or Python module
-    #[arg(long, help_heading = DIAGNOSIS, value_name = "FILE", value_parser = any_text(), value_hint = ValueHint::FilePath)]
+    #[arg(long, help_heading = DIAGNOSIS)]
+    #[arg(value_name = "FILE", value_parser = any_text(), value_hint = ValueHint::FilePath)]
     pub app: Option<String>,
     /// What `run` has seen of the program; the fix script passes it on
     #[arg(long, hide = true, requires = "app", value_parser = view)]
@@ -147,10 +154,12 @@ pub struct SystemArgs {
 #[command(group(ArgGroup::new("program").arg("command")))]
 pub struct WatchArgs {
     /// End your program after this time
-    #[arg(long, help_heading = DIAGNOSIS, requires = "program", value_name = "SECS", value_parser = seconds)]
+    #[arg(long, help_heading = DIAGNOSIS, requires = "program")]
+    #[arg(value_name = "SECS", value_parser = seconds)]
     pub stop_after: Option<Duration>,
     /// Run this program first, and check OpenCL for it
-    #[arg(last = true, help_heading = None, conflicts_with_all = ["target", "app"], value_name = "COMMAND", value_parser = any_text())]
+    #[arg(last = true, help_heading = None)]
+    #[arg(conflicts_with_all = ["target", "app"], value_name = "COMMAND", value_parser = any_text())]
     pub command: Vec<String>,
 }
 
@@ -179,7 +188,8 @@ pub struct StyleArgs {
     #[command(flatten)]
     pub output: FormatArg,
     /// auto, always or never
-    #[arg(long, value_name = "WHEN", value_enum, hide_possible_values = true, default_value_t = ColorChoice::Auto)]
+    #[arg(long)]
+    #[arg(value_name = "WHEN", value_enum, hide_possible_values = true, default_value_t = ColorChoice::Auto)]
     pub color: ColorChoice,
 }
 

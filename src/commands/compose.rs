@@ -1,4 +1,5 @@
-//! `--compose`: each service is judged as the container that it would become, on this host or on the board.
+//! `--compose`: each service is judged as the container that it would become, on this host or on
+//! the board.
 
 use std::rc::Rc;
 
@@ -14,6 +15,12 @@ use crate::target::compose::{Project, Service};
 use crate::target::{Engines, Target, UserSwitch};
 use crate::{investigate, text};
 
+fn is_service_wanted(args: &DiagnoseArgs, service: &Service) -> bool {
+    args.service
+        .as_ref()
+        .is_none_or(|name| *name == service.name)
+}
+
 pub fn run(args: &DiagnoseArgs, rules: &Rules) -> Result<Outcome> {
     let DiagnoseArgs { system, screen, .. } = args;
     let here = Rc::new(Target::host());
@@ -25,13 +32,14 @@ pub fn run(args: &DiagnoseArgs, rules: &Rules) -> Result<Outcome> {
     let mut options = source::options(system, source::Purpose::Machine);
     options.board = source::board(system, rules)?;
     let project = Project::read(&args.compose, &here.environment)?;
-    let is_wanted = |service: &&Service| {
-        args.service
-            .as_ref()
-            .is_none_or(|name| *name == service.name)
-    };
-    let (engines, mut services) = (Engines::new(opening.timeout), Vec::new());
-    for service in project.services.iter().filter(is_wanted) {
+
+    let engines = Engines::new(opening.timeout);
+    let mut services = Vec::new();
+    for service in project
+        .services
+        .iter()
+        .filter(|service| is_service_wanted(args, service))
+    {
         let image = match project.fetch(service, &engines, &opening) {
             Ok(image) => image,
             Err(error) => {
@@ -70,7 +78,9 @@ pub fn run(args: &DiagnoseArgs, rules: &Rules) -> Result<Outcome> {
         };
         services.push((service, examined));
     }
-    if let (Some(name), []) = (&args.service, &services[..]) {
+    if let Some(name) = &args.service
+        && services[..].is_empty()
+    {
         bail!(
             "there is no service {name}, only {}",
             text::and_list(project.services.iter().map(|service| &service.name))

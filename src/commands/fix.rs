@@ -1,4 +1,5 @@
-//! `cldoctor fix`: where its script may run, and the question that the script asks again when it is done.
+//! `cldoctor fix`: where its script may run, and the question that the script asks again when it is
+//! done.
 
 use anyhow::Result;
 use clap::ValueEnum;
@@ -78,6 +79,12 @@ fn variables(args: &FixArgs, facts: &Facts, target: Option<&Target>) -> Vec<Stri
     )
 }
 
+fn absolute_path(directory: &str) -> Option<String> {
+    std::path::absolute(text::to_os(directory))
+        .ok()
+        .map(text::from_os)
+}
+
 fn arguments(args: &FixArgs, facts: &Facts, variables: &[String]) -> Vec<String> {
     let probe = &args.system.probe;
     let mut options = vec![("--timeout", probe.timeout.each.as_secs_f64().to_string())];
@@ -118,16 +125,12 @@ fn arguments(args: &FixArgs, facts: &Facts, variables: &[String]) -> Vec<String>
             .iter()
             .map(|id| ("--ignore", id.clone())),
     );
-    let absolute = |directory: &String| {
-        std::path::absolute(text::to_os(directory))
-            .ok()
-            .map(text::from_os)
-    };
+
     options.extend(
         args.rules
             .files
             .iter()
-            .filter_map(absolute)
+            .filter_map(|directory| absolute_path(directory))
             .map(|directory| ("--rules", directory)),
     );
     let user = facts
@@ -156,7 +159,18 @@ fn arguments(args: &FixArgs, facts: &Facts, variables: &[String]) -> Vec<String>
     words
 }
 
-/// Nothing if the question cannot be put again, since a report has masked a part of it, or it was not about OpenCL.
+fn is_out_of_sight(own: Option<&Target>, finding: &Finding) -> bool {
+    let is_of_machine = matches!(finding.kind.stage, StageName::Hardware | StageName::Device);
+    // The script never runs the command, so it cannot hear it again.
+    let is_hearsay =
+        finding.party == Party::Program && matches!(finding.basis, Basis::Watched | Basis::Rule(_));
+    is_hearsay
+        || [&RESOURCE_LIMIT, &NO_PLATFORMS].contains(&finding.kind)
+        || is_of_machine && own.is_none() && finding.automatic_fix().is_none()
+}
+
+/// Nothing if the question cannot be put again, since a report has masked a part of it, or it was
+/// not about OpenCL.
 fn recheck(
     args: &FixArgs,
     rules: &Rules,
@@ -175,15 +189,7 @@ fn recheck(
     let program = own
         .and_then(|_| std::env::current_exe().ok())
         .map(text::from_os);
-    let is_out_of_sight = |finding: &Finding| {
-        let is_of_machine = matches!(finding.kind.stage, StageName::Hardware | StageName::Device);
-        // The script never runs the command, so it cannot hear it again.
-        let is_hearsay = finding.party == Party::Program
-            && matches!(finding.basis, Basis::Watched | Basis::Rule(_));
-        is_hearsay
-            || [&RESOURCE_LIMIT, &NO_PLATFORMS].contains(&finding.kind)
-            || is_of_machine && own.is_none() && finding.automatic_fix().is_none()
-    };
+
     let system_rules = own.and_then(|own| own.variable(rules::SYSTEM_VARIABLE));
     let forgotten = facts::variable_patterns(rules)
         .into_iter()
@@ -207,7 +213,7 @@ fn recheck(
         sees_all: !diagnosis
             .findings
             .iter()
-            .any(|finding| finding.is_error() && is_out_of_sight(finding)),
+            .any(|finding| finding.is_error() && is_out_of_sight(own, finding)),
     })
 }
 

@@ -1,5 +1,5 @@
-//! One function a command. Each gathers, judges and renders, and returns what is to be printed. Only `main` prints, so
-//! a closed pipe and the exit status are handled once.
+//! One function a command. Each gathers, judges and renders, and returns what is to be printed.
+//! Only `main` prints, so a closed pipe and the exit status are handled once.
 
 mod compose;
 mod deps;
@@ -145,7 +145,11 @@ pub fn remark(line: &str) {
 /// Why cldoctor could not do its job. A terminal would cut the words of a long line.
 pub fn complain(reason: &str) {
     let style = Style {
-        width: std::io::stderr().is_terminal().then_some(80),
+        width: if std::io::stderr().is_terminal() {
+            Some(80)
+        } else {
+            None
+        },
         ..Style::default()
     };
     let _ = write!(

@@ -1,4 +1,5 @@
-//! `cldoctor passthrough`. Standard output holds only flags, so that it can go straight into a command line.
+//! `cldoctor passthrough`. Standard output holds only flags, so that it can go straight into a
+//! command line.
 
 use anyhow::Result;
 
@@ -22,16 +23,19 @@ fn docker_remarks(args: &PassthroughArgs, plan: &Passthrough, host: &Target) -> 
     let is_user = host.user.as_ref().is_some_and(|user| user.uid != 0);
     let engines = Engines::new(args.timeout.each);
     let Some(daemon) = engines.daemon() else {
-        return Vec::from_iter(is_user.then(|| {
-            "These flags are Docker's. For rootless Podman, add --for podman.".to_owned()
-        }));
+        return Vec::from_iter(if is_user {
+            Some("These flags are Docker's. For rootless Podman, add --for podman.".to_owned())
+        } else {
+            None
+        });
     };
     let root = match daemon.remapping() {
         Some(ids) => ids.users.outward(0),
         None if daemon.is_rootless() => host.user.as_ref().map(|user| user.uid),
         None => return Vec::new(),
     };
-    let why = "Docker runs containers in a user namespace here, so --group-add is not enough. For the container's root, run as root:";
+    let why = "Docker runs containers in a user namespace here, so --group-add is not enough. \
+        For the container's root, run as root:";
     [why.to_owned()]
         .into_iter()
         .chain(
@@ -74,16 +78,12 @@ fn plan(args: &PassthroughArgs, rules: &Rules) -> Result<(Passthrough, Option<Cr
         gather::wanted_files(rules),
         UserSwitch::Permanent,
     )?;
-    let (hardware, nodes) = (
-        Hardware::gather(&target, rules),
-        Nodes::gather(&target, &Vec::from_iter(&rules.stacks)),
-    );
+    let hardware = Hardware::gather(&target, rules);
+    let nodes = Nodes::gather(&target, &Vec::from_iter(&rules.stacks));
     let mut plan = Passthrough::of_host(rules, &hardware, &nodes, requests);
     if plan.is_empty() && !target.kind.has_hardware() && nodes.found.is_empty() {
-        let (facts, accounts) = (
-            gather::gather(&target, rules, &Options::default())?,
-            Accounts::read(&target),
-        );
+        let facts = gather::gather(&target, rules, &Options::default())?;
+        let accounts = Accounts::read(&target);
         let installed = facts
             .software
             .drivers
@@ -115,7 +115,9 @@ pub fn run(args: &PassthroughArgs) -> Result<Outcome> {
     let lines = match launcher {
         // A command line has no place for a comment, so there only standard error says why.
         Launcher::Docker | Launcher::Podman if is_empty => Vec::new(),
-        _ if is_empty => remarks.iter().map(|line| format!("# {line}")).collect(),
+        Launcher::Compose | Launcher::Kubernetes | Launcher::Systemd if is_empty => {
+            remarks.iter().map(|line| format!("# {line}")).collect()
+        }
         Launcher::Docker | Launcher::Podman => vec![grant.flags().join(" ")],
         Launcher::Compose if args.service.is_none() => {
             remarks.push(

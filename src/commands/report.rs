@@ -1,5 +1,5 @@
-//! `cldoctor report` and `cldoctor diff`. Facts are masked before they are judged, so the findings hold nothing private
-//! either.
+//! `cldoctor report` and `cldoctor diff`. Facts are masked before they are judged, so the findings
+//! hold nothing private either.
 
 use anyhow::Result;
 
@@ -43,7 +43,8 @@ pub fn write(args: &ReportArgs) -> Result<Outcome> {
     let rules = super::load_rules(&args.rules, false)?;
     let (facts, origin) = source::gather(&args.system, &args.watch, &rules, Purpose::Report)?;
     target::become_root_again();
-    let (host, mut mask) = (Target::host(), Mask::new(&rules));
+    let host = Target::host();
+    let mut mask = Mask::new(&rules);
     if let Origin::Target(target) = &origin {
         mask.learn(target);
     }

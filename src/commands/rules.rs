@@ -53,15 +53,29 @@ struct InForce<'r> {
     text: String,
 }
 
+fn listing_line(rule: &InForce) -> String {
+    format!(
+        "{:12} {:28} {}\n",
+        rule.table,
+        rule.id,
+        rule.files.join(", ")
+    )
+}
+
+fn origin_of(rules: &Rules, entry: &Entry) -> String {
+    if rules.extra_files.iter().any(|(file, _)| file == entry.file) {
+        entry.file.to_owned()
+    } else {
+        format!("built in, {}", entry.file)
+    }
+}
+
 pub fn run(args: &RulesArgs) -> Result<Outcome> {
     let id = args.id.as_deref();
     let rules = load(&args.rules, false)?;
-    let (all, mut listed) = (rules.entries(), Vec::new());
-    let origin = |entry: &Entry| match rules.extra_files.iter().any(|(file, _)| file == entry.file)
-    {
-        true => entry.file.to_owned(),
-        false => format!("built in, {}", entry.file),
-    };
+    let all = rules.entries();
+    let mut listed = Vec::new();
+
     let mut keys = text::unique(all.iter().map(|entry| (&*entry.table, &*entry.id)));
     keys.retain(|(_, own)| id.is_none_or(|id| id == *own));
     keys.sort_unstable();
@@ -69,7 +83,7 @@ pub fn run(args: &RulesArgs) -> Result<Outcome> {
         let parts = entries::parts(&all, table, id);
         let text = parts
             .iter()
-            .map(|part| format!("\n# {}\n{}\n", origin(part), part.text))
+            .map(|part| format!("\n# {}\n{}\n", origin_of(&rules, part), part.text))
             .collect();
         listed.push(InForce {
             table,
@@ -84,30 +98,23 @@ pub fn run(args: &RulesArgs) -> Result<Outcome> {
         "no rule has the id {}; `cldoctor rules` lists them",
         id.unwrap_or("")
     );
-    let line = |rule: &InForce| {
-        format!(
-            "{:12} {:28} {}\n",
-            rule.table,
-            rule.id,
-            rule.files.join(", ")
-        )
-    };
+
     let shown: String = match id {
         Some(_) => ["format = 1\n"]
             .into_iter()
             .chain(listed.iter().map(|rule| rule.text.as_str()))
             .collect(),
-        None => listed.iter().map(line).collect(),
+        None => listed.iter().map(listing_line).collect(),
     };
-    let printable = |_: &_| {
-        shown
-            .lines()
-            .map(|line| text::printable(&line.replace('\t', " ")) + "\n")
-            .collect()
-    };
+
     Ok(Outcome::success(render(
         args.output.into(),
         &listed,
-        printable,
+        |_: &_| {
+            shown
+                .lines()
+                .map(|line| text::printable(&line.replace('\t', " ")) + "\n")
+                .collect()
+        },
     )?))
 }

@@ -53,10 +53,11 @@ pub fn board(args: &SystemArgs, rules: &Rules) -> Result<Option<Board>> {
     open_input(given)?
         .take(MAX_DEVICE_TREE_BYTES)
         .read_to_end(&mut bytes)?;
-    let board = match bytes.starts_with(DEVICE_TREE_MARK) {
-        true => Board::of_device_tree(given, &bytes, rules),
-        false => open_report(given, rules)
-            .and_then(|saved| Board::of_report(given, saved.host.unwrap_or(saved.facts))),
+    let board = if bytes.starts_with(DEVICE_TREE_MARK) {
+        Board::of_device_tree(given, &bytes, rules)
+    } else {
+        open_report(given, rules)
+            .and_then(|saved| Board::of_report(given, saved.host.unwrap_or(saved.facts)))
     };
     board.map(Some).with_context(|| {
         format!("--board takes a name, a compiled device tree or a report, and cannot use {given}")
@@ -136,7 +137,8 @@ fn of_target(
     if args.enter && options.probe != ProbeDepth::None {
         enter::probe(&target, rules, &options, &mut facts);
     }
-    // The program's directory was taken on for the probe. The user's own paths start from the user's.
+    // The program's directory was taken on for the probe. The user's own paths start from the
+    // user's.
     let _ = directory.and_then(std::env::set_current_dir);
     Ok((facts, target))
 }

@@ -1,5 +1,5 @@
-//! `cldoctor log` and `cldoctor triage`, and how any command opens what was sent. They examine no system, so they work on
-//! any machine.
+//! `cldoctor log` and `cldoctor triage`, and how any command opens what was sent. They examine no
+//! system, so they work on any machine.
 
 use std::io::Read;
 
@@ -60,7 +60,8 @@ pub fn open_report(file: &str, rules: &Rules) -> Result<Saved> {
         Ticket::Report(saved) => Ok(*saved),
         Ticket::Paste(_) => {
             bail!(
-                "{file} is not a cldoctor report, and this needs a report's facts; `cldoctor log` reads it"
+                "{file} is not a cldoctor report, and this needs a report's facts; `cldoctor \
+                log` reads it"
             )
         }
     }

@@ -10,7 +10,8 @@ use crate::finding::{Diagnosis, Finding, Stage, StageName, Status, Topic};
 use crate::rules::{Rules, Stack};
 use crate::target::Target;
 
-/// `detail` is what was found, and `unknown` the words for a stage that has neither that nor a finding.
+/// `detail` is what was found, and `unknown` the words for a stage that has neither that nor a
+/// finding.
 fn stage(name: StageName, detail: Option<&str>, unknown: &str, findings: &[Finding]) -> Stage {
     let is_faulty = findings.iter().any(|finding| finding.kind.stage == name);
     let status = if detail.is_some() && !is_faulty {
@@ -22,6 +23,13 @@ fn stage(name: StageName, detail: Option<&str>, unknown: &str, findings: &[Findi
     stages::with_findings(name, status, vec![line.to_owned()], findings)
 }
 
+fn has_libraries_of(found: &Development, stack: &Stack) -> bool {
+    found
+        .vendor_libraries
+        .iter()
+        .any(|name| stack.is_linked_by(name))
+}
+
 pub fn diagnose(
     found: &Development,
     system: &System,
@@ -29,16 +37,14 @@ pub fn diagnose(
     target: &Target,
     ignored: &[String],
 ) -> Diagnosis {
-    let is_installed = |stack: &&Stack| {
-        found
-            .vendor_libraries
-            .iter()
-            .any(|name| stack.is_linked_by(name))
-    };
     let advisor = Advisor::of_system(
         rules,
         system,
-        rules.stacks.iter().filter(is_installed).collect(),
+        rules
+            .stacks
+            .iter()
+            .filter(|stack| has_libraries_of(found, stack))
+            .collect(),
     );
     let faults = checks::build::check(&advisor, found, target.kind);
     let findings = finish(None, judge(faults, &Scale::default(), ignored));

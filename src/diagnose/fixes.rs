@@ -5,7 +5,8 @@ use crate::catalog::program;
 use crate::checks::Context;
 use crate::finding::{Basis, Confidence, Fix, Graded, Severity};
 
-/// For a system whose facts are known: ranks the fixes by their trials, and moves each to the place where it lasts.
+/// For a system whose facts are known: ranks the fixes by their trials, and moves each to the place
+/// where it lasts.
 pub fn fit_to_system(context: &Context, faults: &mut [Graded]) {
     prove::rank_fixes(context, faults);
     // Values of a newer report had to be guessed, so nothing is certain or automatic.
@@ -39,7 +40,10 @@ fn inherited(effect: &Graded, faults: &[Graded]) -> Option<Fix> {
         return Some(best.clone());
     }
     // A reader of JSON then need not look for it.
-    matches!(effect.basis, Basis::Demand(_)).then(|| best.shown_elsewhere())
+    if !matches!(effect.basis, Basis::Demand(_)) {
+        return None;
+    }
+    Some(best.shown_elsewhere())
 }
 
 /// An ignored fault loses its fixes, and leaves the best of them to the faults that it causes.

@@ -1,5 +1,5 @@
-//! Pass 5: from what a fault blocks to how serious it is. The same fault is an error on a board that needs the driver, and
-//! a warning on one that has no such GPU and another driver that works.
+//! Pass 5: from what a fault blocks to how serious it is. The same fault is an error on a board
+//! that needs the driver, and a warning on one that has no such GPU and another driver that works.
 
 use super::link;
 use crate::catalog::{hardware::NO_OPENCL_HARDWARE, unchecked::NOT_CHECKED};
@@ -64,6 +64,12 @@ impl DriverNeed {
     }
 }
 
+fn has_working_device(context: &Context, name: &str) -> bool {
+    context
+        .devices()
+        .any(|device| device.is_sound() && device.info.name == name)
+}
+
 fn need(context: &Context, usability: &Usability, installed: Installed) -> Need {
     if !context.facts.judges_hardware() {
         return Need::Unknown;
@@ -76,8 +82,10 @@ fn need(context: &Context, usability: &Usability, installed: Installed) -> Need 
             .stack
             .map_or(!chip.rule.stacks.is_empty(), |stack| chip.accepts(stack))
     });
-    // A node shows a GPU that the rules do not know. So does a device, even one that is listed only after a fix.
-    let (of_nodes, behind) = (installed.driver.stack_of_nodes(), context.behind_fixes());
+    // A node shows a GPU that the rules do not know. So does a device, even one that is listed only
+    // after a fix.
+    let of_nodes = installed.driver.stack_of_nodes();
+    let behind = context.behind_fixes();
     let has_unserved_node = installed.stack.or(of_nodes.as_ref()).is_some_and(|stack| {
         let mut nodes = stack
             .required_nodes()
@@ -88,14 +96,10 @@ fn need(context: &Context, usability: &Usability, installed: Installed) -> Need 
                 .drivers()
                 .any(|other| usability.is_sound[other.id.0] && other.is_of(stack))
     });
-    let is_working = |name: &str| {
-        context
-            .devices()
-            .any(|device| device.is_sound() && device.info.name == name)
-    };
+
     let mut devices = behind.as_ref().unwrap_or(context).devices_of(installed);
     let has_unserved_device =
-        devices.any(|device| !device.is_cpu() && !is_working(&device.info.name));
+        devices.any(|device| !device.is_cpu() && !has_working_device(context, &device.info.name));
     if chips.iter().any(|chip| !usability.serves(context, chip))
         || chips.is_empty() && (has_unserved_node || has_unserved_device)
     {
@@ -130,24 +134,30 @@ fn driver_needs(context: &Context, usability: &Usability, faults: &[Fault]) -> V
         Some(_) => context.has_only_cpu(),
         None => usability.any_device && sound.all(Installed::is_cpu_only),
     };
-    let driver_need = |(installed, need): (Installed, &Need)| DriverNeed {
-        need: *need,
-        is_last_resort: !usability.any_device
-            && !is_spare(installed)
-            && (*need != Need::None || !any_is_needed),
-        is_idle: cpu_does_the_work
-            && installed.is_gpu_only()
-            && !installed.is_unregistered()
-            && installed.stack.is_some_and(|stack| !stack.bundled),
-        is_unreached: faults.iter().any(|fault| {
-            fault.stopped_driver() == Some(installed.id) && fault.blocks == Some(Reach::Registered)
-        }),
-        has_hardware: context.facts.judges_hardware(),
-    };
-    context.drivers().zip(&needs).map(driver_need).collect()
+
+    context
+        .drivers()
+        .zip(&needs)
+        .map(|(installed, need): (Installed, &Need)| DriverNeed {
+            need: *need,
+            is_last_resort: !usability.any_device
+                && !is_spare(installed)
+                && (*need != Need::None || !any_is_needed),
+            is_idle: cpu_does_the_work
+                && installed.is_gpu_only()
+                && !installed.is_unregistered()
+                && installed.stack.is_some_and(|stack| !stack.bundled),
+            is_unreached: faults.iter().any(|fault| {
+                fault.stopped_driver() == Some(installed.id)
+                    && fault.blocks == Some(Reach::Registered)
+            }),
+            has_hardware: context.facts.judges_hardware(),
+        })
+        .collect()
 }
 
-/// What the severity of a fault depends on, beside the fault. A paste shows none of this, and has the default.
+/// What the severity of a fault depends on, beside the fault. A paste shows none of this, and has
+/// the default.
 #[derive(Default)]
 pub struct Scale {
     /// By driver.
@@ -181,7 +191,8 @@ impl Scale {
         }
     }
 
-    /// Puts the faults that matter most first. What the checks found comes before what follows from it.
+    /// Puts the faults that matter most first. What the checks found comes before what follows from
+    /// it.
     pub fn sort(&self, faults: &mut [Fault]) {
         faults.sort_by_key(|fault| {
             if !fault.is_checked() {

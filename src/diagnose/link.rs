@@ -1,4 +1,5 @@
-//! Pass 4: says which fault explains which. One driver's fault explains another's only if it stops everything.
+//! Pass 4: says which fault explains which. One driver's fault explains another's only if it stops
+//! everything.
 
 use super::grade::Scale;
 use crate::catalog::causes::{self, Outcome};
@@ -28,7 +29,8 @@ fn replaces(known: &Fault, fault: &Fault) -> bool {
         && (fault.vendors.is_empty() || known.shares_vendor(fault))
 }
 
-/// The position of the fault that best says why a demand is not met. Of equals, the likeliest driver's comes first.
+/// The position of the fault that best says why a demand is not met. Of equals, the likeliest
+/// driver's comes first.
 pub fn reason_for(demand: &Demand, faults: &[Fault], scale: &Scale) -> Option<usize> {
     let of_chip = faults
         .iter()
@@ -136,7 +138,8 @@ impl Links<'_> {
                 cause.kind.stage == StageName::Device && shown.kind.stage == StageName::Device;
             return cause.shares_vendor(shown) && (cause.kind == shown.kind || both_of_nodes);
         }
-        // A program that got as far as a kernel had a device. What keeps another device away is not its trouble.
+        // A program that got as far as a kernel had a device. What keeps another device away is not
+        // its trouble.
         let had_device = shown.blocks == Some(Reach::Kernel) && self.scale.any_device;
         self.is_error(cause)
             && (!had_device || cause.stops_all() || cause.blocks == Some(Reach::Kernel))
@@ -206,7 +209,8 @@ impl Links<'_> {
         }
     }
 
-    /// A fault that is still without a cause gets the possible ones. Two symptoms of one fault need one list.
+    /// A fault that is still without a cause gets the possible ones. Two symptoms of one fault need
+    /// one list.
     fn describe_unexplained(&mut self, mut suspects: Vec<Fault>) {
         for index in 0..self.faults.len() {
             if self.faults[index].cause.is_some() {

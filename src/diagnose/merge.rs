@@ -1,4 +1,5 @@
-//! Pass 3: has each fault said once. A failure that was predicted becomes evidence, and an echo of a cause is dropped.
+//! Pass 3: has each fault said once. A failure that was predicted becomes evidence, and an echo of
+//! a cause is dropped.
 
 use std::collections::HashMap;
 
@@ -15,7 +16,8 @@ fn could_predict(known: &Fault, failure: &Fault) -> bool {
 
 fn confirm(prediction: &mut Fault, failure: &Fault, confirmation: &Confirmation) {
     if failure.stops_all() && !prediction.stops_all() {
-        // It is no longer this driver's trouble alone. Switching it off stays a choice, after the cure.
+        // It is no longer this driver's trouble alone. Switching it off stays a choice, after the
+        // cure.
         prediction.scope = Scope::Everything;
         prediction.blocks = failure.blocks;
         prediction.ceiling = Severity::Error;

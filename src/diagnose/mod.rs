@@ -1,5 +1,5 @@
-//! From faults to a diagnosis. A live run, a report, a Compose file, a paste and `dev` each collect their own faults,
-//! and then take the same passes:
+//! From faults to a diagnosis. A live run, a report, a Compose file, a paste and `dev` each collect
+//! their own faults, and then take the same passes:
 //!
 //! 1. Collect: each source returns its faults (`checks`, or `log` for a paste).
 //! 2. Refute: drop a prediction that the probe has shown to be wrong (`refute`).
@@ -7,7 +7,8 @@
 //! 4. Link: say which fault explains which (`link`).
 //! 5. Grade: settle each severity (`grade`).
 //! 6. Choose the fixes (`fixes`).
-//! 7. Gate: say which fixes the script may take (`finding::gate`). This makes the findings, which never change again.
+//! 7. Gate: say which fixes the script may take (`finding::gate`). This makes the findings, which
+//!    never change again.
 //! 8. Summarise: the checklist (`stages`) and the verdict.
 
 pub mod build;
@@ -182,7 +183,9 @@ fn describe(facts: &Facts, rules: &Rules) -> String {
             worker.name,
             user.describe()
         )),
-        (_, Some(user)) if launcher.is_some_and(|it| !it.has_ids_of(&user.credentials)) => {
+        (_, Some(user))
+            if launcher.is_some_and(|launcher| !launcher.has_ids_of(&user.credentials)) =>
+        {
             parts.push(format!("as {}", user.describe()))
         }
         _ => {}

@@ -1,4 +1,5 @@
-//! The diagnosis of a paste. `log` has collected its faults, and the other passes are those of a live run.
+//! The diagnosis of a paste. `log` has collected its faults, and the other passes are those of a
+//! live run.
 
 use super::grade::Scale;
 use super::{finish, judge};

@@ -1,4 +1,5 @@
-//! The experiments against the fixes: which fix stands for which changes, and what its trial showed.
+//! The experiments against the fixes: which fix stands for which changes, and what its trial
+//! showed.
 
 use super::{merge, refute};
 use crate::advice::library::LIBRARY_PATH;
@@ -15,23 +16,24 @@ fn search(directory: &str) -> Change {
     }
 }
 
+fn change_for_library(context: &Context, name: &str) -> Option<Change> {
+    let library_search = context.advisor.library_search(name)?;
+    match (library_search.copies.first(), &library_search.twin) {
+        (Some(copy), _) => Some(search(path::parent(&copy.path))),
+        (_, Some(twin)) => Some(Change::Link {
+            link: path::join(path::parent(&twin.path), name),
+            to: twin.path.clone(),
+        }),
+        _ => None,
+    }
+}
+
 /// What `ldconfig` would find for the libraries that a finding misses.
 fn after_ldconfig(context: &Context, fault: &Fault) -> Option<Vec<Change>> {
-    let change = |name: &str| {
-        let library_search = context.advisor.library_search(name)?;
-        match (library_search.copies.first(), &library_search.twin) {
-            (Some(copy), _) => Some(search(path::parent(&copy.path))),
-            (_, Some(twin)) => Some(Change::Link {
-                link: path::join(path::parent(&twin.path), name),
-                to: twin.path.clone(),
-            }),
-            _ => None,
-        }
-    };
     fault
         .culprits
         .iter()
-        .map(|culprit| change(culprit.text()))
+        .map(|culprit| change_for_library(context, culprit.text()))
         .collect()
 }
 
@@ -42,7 +44,10 @@ fn of_variable(context: &Context, variable: &str, value: &str) -> Option<Change>
     }
     // The probe has a cache of its own.
     let is_seen = context.rules.cache_variables().all(|name| name != variable);
-    is_seen.then(|| Change::Set {
+    if !is_seen {
+        return None;
+    }
+    Some(Change::Set {
         variable: variable.to_owned(),
         value: value.to_owned(),
     })
@@ -93,12 +98,13 @@ fn of_step(context: &Context, step: &Step, is_best: bool) -> Option<Change> {
     })
 }
 
-/// What the probe would need to see a fix in effect. Nothing if the system itself would have to change.
+/// What the probe would need to see a fix in effect. Nothing if the system itself would have to
+/// change.
 pub fn changes(context: &Context, fault: &Fault, fix: &Fix) -> Option<Vec<Change>> {
     let (ldconfig, others): (Vec<&Step>, _) = fix
         .steps
         .iter()
-        .partition(|it| it.action() == Some(&Action::Ldconfig));
+        .partition(|step| step.action() == Some(&Action::Ldconfig));
     let is_best = fault.fixes.first() == Some(fix);
     let mut changes: Vec<Change> = others
         .iter()
@@ -111,15 +117,15 @@ pub fn changes(context: &Context, fault: &Fault, fix: &Fix) -> Option<Vec<Change
 }
 
 fn experiment<'c>(context: &Context<'c>, fault: &Fault, fix: &Fix) -> Option<&'c Experiment> {
-    let (all, changes) = (
-        context.facts.investigation.as_ref()?,
-        changes(context, fault, fix)?,
-    );
+    let all = context.facts.investigation.as_ref()?;
+    let changes = changes(context, fault, fix)?;
     // The probe may have lacked the right to raise a hard limit.
-    let is_hard = all
-        .limits
-        .iter()
-        .any(|it| it.is_hard && changes.contains(&Change::Raise { limit: it.limit }));
+    let is_hard = all.limits.iter().any(|lowered| {
+        lowered.is_hard
+            && changes.contains(&Change::Raise {
+                limit: lowered.limit,
+            })
+    });
     all.of(&changes)
         .filter(|tried| !is_hard || !tried.helped.is_empty())
 }
@@ -129,10 +135,11 @@ pub fn is_cured(context: &Context, fault: &Fault) -> bool {
         .fixes
         .iter()
         .filter_map(|fix| experiment(context, fault, fix))
-        .any(|it| !it.helped.is_empty())
+        .any(|tried| !tried.helped.is_empty())
 }
 
-/// Judges the faults that have no proven fix by the probe that ran with the proven ones, and adds what that probe met.
+/// Judges the faults that have no proven fix by the probe that ran with the proven ones, and adds
+/// what that probe met.
 pub fn look_behind(context: &Context, faults: Vec<Fault>) -> Vec<Fault> {
     let Some(behind) = context.behind_fixes() else {
         return faults;
@@ -184,7 +191,8 @@ fn may_share_driver(fault: &Fault, other: &Fault) -> bool {
         .is_none_or(|(own, others)| own == others)
 }
 
-/// A fault falls only to a cure of its own driver that is as serious, or a failure would pass for none.
+/// A fault falls only to a cure of its own driver that is as serious, or a failure would pass for
+/// none.
 fn is_covered(fault: &Fault, cured: &[Fault]) -> bool {
     cured.is_empty()
         || cured

@@ -1,5 +1,5 @@
-//! Pass 2: drops the predictions that the probe has shown to be wrong, and says what can be counted on to work. The probe
-//! counts only where it met the same conditions as the program.
+//! Pass 2: drops the predictions that the probe has shown to be wrong, and says what can be counted
+//! on to work. The probe counts only where it met the same conditions as the program.
 
 use crate::checks::hardware::Usability;
 use crate::checks::{Context, Installed};
@@ -41,7 +41,8 @@ pub fn is_refuted(context: &Context, fault: &Fault) -> bool {
         .any(|device| got_past(device, step) && !(needs_gpu && device.is_cpu()))
 }
 
-/// Whether the driver has a fault that the probe did not meet, so that its success there does not count.
+/// Whether the driver has a fault that the probe did not meet, so that its success there does not
+/// count.
 fn has_unmet_fault(context: &Context, installed: Installed, faults: &[Fault]) -> bool {
     faults.iter().any(|fault| {
         fault.stopped_driver() == Some(installed.id)

@@ -1,5 +1,5 @@
-//! Pass 8: the overview at the top of a report: one status and a few words for each stage. It shows how far things work, which
-//! a list of faults does not.
+//! Pass 8: the overview at the top of a report: one status and a few words for each stage. It shows
+//! how far things work, which a list of faults does not.
 
 use crate::catalog::probe::UNMET;
 use crate::checks::hardware::Usability;
@@ -106,18 +106,28 @@ fn nodes(context: &Context, findings: &[Finding]) -> Seen {
     } else {
         "present"
     };
-    match open.len() {
-        _ if !closed.is_empty() => just(
+    if !closed.is_empty() {
+        return just(
             Failed,
             &format!("{} cannot be opened", text::and_list(closed)),
-        ),
-        _ if !errors.is_empty() => just(Failed, "a driver offers no device"),
-        _ if context.known_drivers().next().is_none() => just(NotChecked, "not checked"),
-        _ if !device::uncertain_nodes(context).is_empty() => just(
+        );
+    }
+    if !errors.is_empty() {
+        return just(Failed, "a driver offers no device");
+    }
+    if context.known_drivers().next().is_none() {
+        return just(NotChecked, "not checked");
+    }
+    if !device::uncertain_nodes(context).is_empty() {
+        return just(
             NotChecked,
             "it is not known whether the nodes can be opened",
-        ),
-        _ if rules.is_empty() => just(Passed, "the installed drivers need no device node"),
+        );
+    }
+    if rules.is_empty() {
+        return just(Passed, "the installed drivers need no device node");
+    }
+    match open.len() {
         0 if context.facts.nodes.sought.is_empty() => just(NotChecked, "not checked"),
         0 => poor(NotChecked, "no GPU node can be opened"),
         count => just(
@@ -165,18 +175,24 @@ fn loader(context: &Context) -> Seen {
     }
 }
 
-fn drivers(context: &Context) -> Seen {
-    let describe = |installed: Installed| {
-        let name = installed
-            .stack
-            .map_or(path::name(&installed.driver.name), |stack| &stack.name);
-        match installed.driver {
-            driver if !driver.closure.loads() => format!("{name} cannot be loaded"),
-            driver if !driver.reached => format!("{name} is not reached by the loader"),
-            _ if installed.stack.is_none() => installed.file().to_owned(),
-            _ => format!("{name} ({})", installed.file()),
+fn driver_line(installed: Installed) -> String {
+    let name = installed
+        .stack
+        .map_or(path::name(&installed.driver.name), |stack| &stack.name);
+    match installed.driver {
+        driver if !driver.closure.loads() => format!("{name} cannot be loaded"),
+        driver if !driver.reached => format!("{name} is not reached by the loader"),
+        _ => {
+            if installed.stack.is_none() {
+                installed.file().to_owned()
+            } else {
+                format!("{name} ({})", installed.file())
+            }
         }
-    };
+    }
+}
+
+fn drivers(context: &Context) -> Seen {
     if context.drivers.is_empty() {
         return poor(NotChecked, "none");
     }
@@ -186,36 +202,50 @@ fn drivers(context: &Context) -> Seen {
     let status = if any_loads { Passed } else { NotChecked };
     Seen {
         status,
-        lines: context.drivers().map(describe).collect(),
+        lines: context.drivers().map(driver_line).collect(),
         is_poor: !any_loads,
     }
 }
 
-fn kernel(context: &Context, usability: &Usability) -> Seen {
-    let outcome = |device: &Device| match &device.kernel {
+fn kernel_outcome<'a>(usability: &'a Usability, device: &'a Device) -> &'a str {
+    match &device.kernel {
         KernelResult::Passed if usability.ran_a_kernel => "ran on",
         KernelResult::Passed => "ran, but not as your program would, on",
-        _ if device.is_sound() => "not run on",
-        _ => "did not run on",
-    };
+        _ => {
+            if device.is_sound() {
+                "not run on"
+            } else {
+                "did not run on"
+            }
+        }
+    }
+}
+
+fn kernel(context: &Context, usability: &Usability) -> Seen {
     let lines: Vec<String> = context
         .devices()
-        .map(|it| format!("{} {}", outcome(it), it.info.name))
+        .map(|device| format!("{} {}", kernel_outcome(usability, device), device.info.name))
         .collect();
     match context.facts.probe {
         ProbeFacts::NotAsked => just(NotChecked, "not run (--probe none)"),
-        _ if lines.is_empty() => just(NotChecked, "not run"),
-        _ => Seen {
-            status: if usability.ran_a_kernel {
-                Passed
+        _ => {
+            if lines.is_empty() {
+                just(NotChecked, "not run")
             } else {
-                NotChecked
-            },
-            lines,
-            is_poor: context.devices().any(|it| {
-                !it.is_sound() || it.kernel == KernelResult::Passed && !usability.ran_a_kernel
-            }),
-        },
+                Seen {
+                    status: if usability.ran_a_kernel {
+                        Passed
+                    } else {
+                        NotChecked
+                    },
+                    lines,
+                    is_poor: context.devices().any(|device| {
+                        !device.is_sound()
+                            || device.kernel == KernelResult::Passed && !usability.ran_a_kernel
+                    }),
+                }
+            }
+        }
     }
 }
 

@@ -57,6 +57,10 @@ impl From<Miss> for Defect {
     }
 }
 
+fn looks_like_library(name: &str) -> bool {
+    name.contains(".so") && !name.contains(|c: char| c.is_whitespace() || text::is_hazard(c))
+}
+
 impl Defect {
     pub fn corrupt(part: &str) -> Self {
         Self::Corrupt {
@@ -68,15 +72,12 @@ impl Defect {
     pub fn of_foreign_content(start: &[u8], size: u64) -> Self {
         let content = text::from_bytes(start);
         let name = content.trim_end_matches(['\n', '\r', '\0']);
-        let is_path = |name: &str| {
-            name.contains(".so")
-                && !name.contains(|c: char| c.is_whitespace() || text::is_hazard(c))
-        };
+
         if size == 0 {
             Self::Empty
         } else if content.starts_with("version https://git-lfs") {
             Self::LfsPointer
-        } else if size == start.len() as u64 && is_path(name) {
+        } else if size == start.len() as u64 && looks_like_library(name) {
             Self::FlattenedLink {
                 to: name.to_owned(),
             }

@@ -1,7 +1,7 @@
 //! Reading ELF files, for the linker models and for images that stream past.
 //!
-//! goblin parses each record, from bounded reads. `Elf::parse` is not used: it wants the whole file in memory,
-//! and needs the section headers, which the linker never reads.
+//! goblin parses each record, from bounded reads. `Elf::parse` is not used: it wants the whole file
+//! in memory, and needs the section headers, which the linker never reads.
 
 mod abi;
 mod defect;

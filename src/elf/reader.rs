@@ -1,4 +1,5 @@
-//! Small reads from a large file, a block at a time. A driver can be 200 MiB, of which a linker needs a few pages.
+//! Small reads from a large file, a block at a time. A driver can be 200 MiB, of which a linker
+//! needs a few pages.
 
 use std::ops::Range;
 
@@ -9,7 +10,8 @@ use crate::text;
 use crate::tree::{Contents, Miss};
 
 const BLOCK: u64 = 4096;
-/// In a large library, the symbols that are asked for lie far apart. Most of a whole block would be read in vain.
+/// In a large library, the symbols that are asked for lie far apart. Most of a whole block would be
+/// read in vain.
 const SMALL_BLOCK: u64 = 512;
 const LARGE_FILE_BYTES: u64 = 8 << 20;
 const MAX_BLOCKS: usize = 256;
@@ -74,13 +76,13 @@ impl Reader {
         }
         let length = (range.end - range.start) as usize;
         let is_in_one_block = range.start % self.block + length as u64 <= self.block;
-        let bytes = match is_in_one_block {
-            true => self
-                .rest_of_block(range.start)?
+        let bytes = if is_in_one_block {
+            self.rest_of_block(range.start)?
                 .get(..length)
                 .unwrap_or(&[])
-                .to_vec(),
-            false => self.read(range)?,
+                .to_vec()
+        } else {
+            self.read(range)?
         };
         if bytes.len() == length {
             Ok(bytes)

@@ -1,4 +1,5 @@
-//! An object's dynamic symbols, read only as far as a question needs. A compiler's table alone is megabytes.
+//! An object's dynamic symbols, read only as far as a question needs. A compiler's table alone is
+//! megabytes.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -84,10 +85,8 @@ fn chunks(table: Range<u64>) -> impl Iterator<Item = Range<u64>> {
 impl<'o> Symbols<'o> {
     pub fn new(mut file: Reader, object: &'o Object) -> Result<Self, Defect> {
         file.big_endian = object.layout.abi.big_endian;
-        let (table, strings) = (
-            object.layout.table(dynamic::DT_SYMTAB),
-            object.layout.table(dynamic::DT_STRTAB),
-        );
+        let table = object.layout.table(dynamic::DT_SYMTAB);
+        let strings = object.layout.table(dynamic::DT_STRTAB);
         let mut symbols = Self {
             object,
             file,
@@ -127,7 +126,9 @@ impl<'o> Symbols<'o> {
     /// The table ends with the chain of the last bucket that is not empty.
     fn count_by_gnu_hash(&mut self, hash: u64) -> Result<(), Defect> {
         let mut word = |offset: u64| self.file.number(offset, 4, "hash table");
-        let (bucket_count, first, bloom_words) = (word(hash)?, word(hash + 4)?, word(hash + 8)?);
+        let bucket_count = word(hash)?;
+        let first = word(hash + 4)?;
+        let bloom_words = word(hash + 8)?;
         if bucket_count > MAX_SYMBOLS {
             self.count = bucket_count;
             return Ok(());
@@ -230,7 +231,8 @@ impl<'o> Symbols<'o> {
                 }
             }
         }
-        // Android's packed tables are not decoded. It binds at once, so every undefined symbol counts.
+        // Android's packed tables are not decoded. It binds at once, so every undefined symbol
+        // counts.
         if layout
             .tag(DT_ANDROID_REL)
             .or(layout.tag(DT_ANDROID_RELA))
@@ -250,8 +252,9 @@ impl<'o> Symbols<'o> {
         self.undefined_among(&mut relocated.into_iter())
     }
 
-    /// All of `imports`, and perhaps some that nothing uses. How each is used is not known. A library's undefined symbols
-    /// stand before its hashed ones, so this spares reading its relocations.
+    /// All of `imports`, and perhaps some that nothing uses. How each is used is not known. A
+    /// library's undefined symbols stand before its hashed ones, so this spares reading its
+    /// relocations.
     pub fn possible_imports(&mut self) -> Result<Vec<Import>, Defect> {
         match self.hashes {
             Some((first, _)) if first < self.count && !self.object.layout.is_program() => {
@@ -348,7 +351,9 @@ impl<'o> Symbols<'o> {
         let hashes: HashSet<u32> = names.iter().map(|name| name_hash(name)).collect();
         let mut defined = Vec::new();
         self.exports(&|hash| hashes.contains(&hash), &mut |export| {
-            defined.extend(names.contains(&export.name.as_str()).then_some(export.name));
+            if names.contains(&export.name.as_str()) {
+                defined.push(export.name);
+            }
         })?;
         Ok(text::unique(defined))
     }

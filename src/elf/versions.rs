@@ -1,7 +1,7 @@
 //! The symbol versions that a file needs and defines.
 //!
-//! These records are walked by hand, as the linker walks them. goblin finds them only through section headers,
-//! goes by their counts, and stops without a word at a damaged one.
+//! These records are walked by hand, as the linker walks them. goblin finds them only through
+//! section headers, goes by their counts, and stops without a word at a damaged one.
 
 use goblin::elf::symver::{VER_FLG_BASE, VER_FLG_WEAK, VERSYM_VERSION};
 
@@ -26,7 +26,8 @@ pub struct Versions {
     pub defined: Vec<Version>,
 }
 
-/// A chain of records, each with its offset. The last four bytes of one hold the distance to the next.
+/// A chain of records, each with its offset. The last four bytes of one hold the distance to the
+/// next.
 fn records(
     names: &mut Names,
     first: Option<u64>,
@@ -70,7 +71,8 @@ impl Version {
 }
 
 impl Versions {
-    /// Layouts: Elf_Verneed, Elf_Vernaux, Elf_Verdef and Elf_Verdaux in elf.h, alike for both classes.
+    /// Layouts: Elf_Verneed, Elf_Vernaux, Elf_Verdef and Elf_Verdaux in elf.h, alike for both
+    /// classes.
     pub(super) fn read(
         names: &mut Names,
         needs: Option<u64>,

@@ -1,4 +1,5 @@
-//! The eBPF programs of a version 2 cgroup, which hold its rules for devices and the network (bpf(2)).
+//! The eBPF programs of a version 2 cgroup, which hold its rules for devices and the network
+//! (bpf(2)).
 
 use std::fs::File;
 use std::io;

@@ -1,5 +1,5 @@
-//! The cgroups of the test program: the workload's rules and limits, but an account of its own. In the workload's cgroup,
-//! the memory and the processes that it takes would be the workload's loss.
+//! The cgroups of the test program: the workload's rules and limits, but an account of its own. In
+//! the workload's cgroup, the memory and the processes that it takes would be the workload's loss.
 
 use std::fs;
 use std::io;
@@ -30,7 +30,8 @@ const OTHER_LIMITS: [&str; 4] = [
 ];
 /// Version 1 writes "no limit" as a number above this.
 const NO_LIMIT: u64 = 1 << 60;
-/// An engine's `exec` starts in the container's cgroup, and takes about half of this until it can be moved.
+/// An engine's `exec` starts in the container's cgroup, and takes about half of this until it can
+/// be moved.
 const ROOM_FOR_EXEC: u64 = 32 << 20;
 /// How long the last processes may take to end by themselves, and then again after `SIGKILL`.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -67,7 +68,8 @@ fn free_memory(cgroup: &Path) -> Option<u64> {
 }
 
 impl Chain {
-    /// `line` is one of `/proc/PID/cgroup`. Nothing if the process is at the top, where no limit is.
+    /// `line` is one of `/proc/PID/cgroup`. Nothing if the process is at the top, where no limit
+    /// is.
     fn of(line: &str) -> Option<Self> {
         let (controllers, cgroup) = line.split_once(':')?.1.split_once(':')?;
         let top = match controllers.trim_start_matches("name=") {

@@ -22,13 +22,15 @@ const MAX_COMPLAINT_CHARACTERS: usize = 500;
 /// How long a stage may take to end by itself once its input has ended.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-/// A process in the container can open the file that a neighbour runs. This one cannot be written, and is no host's file.
+/// A process in the container can open the file that a neighbour runs. This one cannot be written,
+/// and is no host's file.
 pub struct SealedCopy(File);
 
 impl SealedCopy {
     pub fn new() -> Result<Self> {
         let flags = libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING;
-        // SAFETY: the name is a C string, and nothing else owns the new descriptor. glibc before 2.27 has no wrapper.
+        // SAFETY: the name is a C string, and nothing else owns the new descriptor. glibc before
+        // 2.27 has no wrapper.
         let mut copy = unsafe {
             let descriptor = Errno::result(libc::syscall(
                 libc::SYS_memfd_create,
@@ -53,7 +55,8 @@ impl SealedCopy {
     pub(super) fn start(&self, stage: &Stage) -> Result<Child> {
         let mut command = Command::new(self.path());
         command.args(stage.arguments()?).env_clear();
-        // SAFETY: `setsid` is one system call. Without it, /dev/tty inside would be the user's terminal.
+        // SAFETY: `setsid` is one system call. Without it, /dev/tty inside would be the user's
+        // terminal.
         unsafe { command.pre_exec(|| Ok(nix::unistd::setsid().map(drop)?)) };
         Child::start(command)
     }
@@ -146,7 +149,8 @@ impl Child {
         }
     }
 
-    /// Waits for the line that is wanted. If the process ends first, its last other line is the reason.
+    /// Waits for the line that is wanted. If the process ends first, its last other line is the
+    /// reason.
     pub fn line(&mut self, patience: Duration, is_wanted: fn(&str) -> bool) -> Result<String> {
         let deadline = Instant::now() + patience;
         let mut complaint = "it ended with no answer".to_owned();

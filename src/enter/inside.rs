@@ -1,4 +1,5 @@
-//! The stage that runs in the container, with its libraries. It gathers the facts there, and prints them.
+//! The stage that runs in the container, with its libraries. It gathers the facts there, and prints
+//! them.
 
 use std::fs;
 use std::io::{self, BufRead, Write};

@@ -1,5 +1,5 @@
-//! The stages that go from the host into the workload's namespaces. Only when a stage has given up all else does it make
-//! the process that the container can see.
+//! The stages that go from the host into the workload's namespaces. Only when a stage has given up
+//! all else does it make the process that the container can see.
 
 use std::ffi::CString;
 use std::fs::{self, File};
@@ -15,7 +15,8 @@ use super::likeness::is_same_file;
 use super::{Stage, rights};
 use crate::probe::{Depth, Limit};
 
-/// Root needs its own user namespace for the others, and anyone else needs the workload's. So each gets a second try.
+/// Root needs its own user namespace for the others, and anyone else needs the workload's. So each
+/// gets a second try.
 const NAMESPACES: [&str; 8] = ["cgroup", "ipc", "uts", "net", "pid", "time", "mnt", "user"];
 
 fn close_inherited() -> Result<()> {
@@ -46,7 +47,8 @@ fn differs(entry: &str) -> bool {
     !is_same_file(entry, &format!("/proc/self/{entry}"))
 }
 
-/// Returns the workload's status as it shows from within, since a user namespace has its own numbers for the ids.
+/// Returns the workload's status as it shows from within, since a user namespace has its own
+/// numbers for the ids.
 fn join_namespaces() -> Result<String> {
     let process = File::open(".")?;
     let root = File::open("root")?;
@@ -72,7 +74,8 @@ fn join_namespaces() -> Result<String> {
     Ok(status)
 }
 
-/// Only a new process is in the workload's PID namespace. This one stays outside, and ends as that one does.
+/// Only a new process is in the workload's PID namespace. This one stays outside, and ends as that
+/// one does.
 fn go_on_inside() -> Result<()> {
     // SAFETY: this process has one thread.
     let ForkResult::Parent { child } =

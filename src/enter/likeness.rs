@@ -1,4 +1,5 @@
-//! Whether a process is as restricted as the workload. The host's `/proc` says so, and not the process itself.
+//! Whether a process is as restricted as the workload. The host's `/proc` says so, and not the
+//! process itself.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -33,7 +34,8 @@ fn filters(status: &str) -> [Option<&str>; 2] {
     ["Seccomp:", "Seccomp_filters:"].map(|key| status_field(status, key))
 }
 
-/// The kernel shows a filter only to a tracer that has stopped the process. So only an engine can reproduce one.
+/// The kernel shows a filter only to a tracer that has stopped the process. So only an engine can
+/// reproduce one.
 pub fn require_no_other_filter(workload: u32) -> Result<()> {
     let theirs = read(workload, "status");
     let has_none = matches!(status_field(&theirs, "Seccomp:"), None | Some("0"));

@@ -1,8 +1,10 @@
-//! `--enter`: runs the probe inside a container or service, as its workload. The workload itself is never touched.
+//! `--enter`: runs the probe inside a container or service, as its workload. The workload itself is
+//! never touched.
 //!
-//! What runs inside is a sealed copy of this program in memory. A container's engine starts it, and so applies the
-//! container's seccomp filter and label. For any other process, `join` does that work. The copy then waits until the host
-//! has found it as restricted as the workload. What it answers is read like a stranger's report.
+//! What runs inside is a sealed copy of this program in memory. A container's engine starts it, and
+//! so applies the container's seccomp filter and label. For any other process, `join` does that
+//! work. The copy then waits until the host has found it as restricted as the workload. What it
+//! answers is read like a stranger's report.
 
 mod bpf;
 mod cgroup;
@@ -45,7 +47,8 @@ const LEAST_TIME: Duration = Duration::from_secs(30);
 enum Stage {
     /// Becomes like this process of the host, and then starts `Inside`.
     Join { workload: u32 },
-    /// Waits in that process's container as this user, so that the engine can start the copy as `/proc/PID/exe`.
+    /// Waits in that process's container as this user, so that the engine can start the copy as
+    /// `/proc/PID/exe`.
     Hold { workload: u32, uid: u32, gid: u32 },
     /// Runs the probe. It first becomes like this process of the container, if it is not yet.
     Inside { workload: Option<u32> },
@@ -91,7 +94,8 @@ fn start_by_engine(
         gid: user.gid,
     })?;
     let holder_pid = holder.line(LEAST_TIME, |line| line.parse::<u32>().is_ok())?;
-    // With no other flag, the container's linker and libraries run with just the rights that it was given.
+    // With no other flag, the container's linker and libraries run with just the rights that it was
+    // given.
     let mut command = Command::new(launch.engine.program());
     command.args([
         "exec",
@@ -129,7 +133,8 @@ fn workload_of(target: &Target) -> Result<u32> {
     }
     if let Some(launch) = &target.launch {
         ensure!(launch.running, "the container does not run");
-        // The owner of a rootless container may join a process of another uid, but may not read its environment.
+        // The owner of a rootless container may join a process of another uid, but may not read its
+        // environment.
         if let Some(pid) = launch.pid
             && launch.rootless
             && fs::read_link(format!("/proc/{pid}/root")).is_ok()
@@ -208,7 +213,8 @@ pub fn probe(target: &Target, rules: &Rules, options: &Options, facts: &mut Fact
             .find(|known| known.path == node.path);
         node.on_host = known.and_then(|known| known.on_host.clone());
     }
-    // Who the workload is, what the host has, and whose files a fix would touch stay as the host has seen them.
+    // Who the workload is, what the host has, and whose files a fix would touch stay as the host
+    // has seen them.
     facts.software = found.software;
     facts.nodes = found.nodes;
     facts.probe = found.probe;

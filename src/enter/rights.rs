@@ -44,16 +44,17 @@ fn set_ids(uid: u32, gid: u32) -> Result<()> {
         .context("cannot become its user")
 }
 
+fn read_value(file: &str) -> String {
+    fs::read_to_string(file)
+        .unwrap_or_default()
+        .trim_end_matches(['\0', '\n'])
+        .to_owned()
+}
+
 /// It takes effect when the next program starts.
 fn ask_for_label() -> Result<()> {
-    let read = |file: &str| {
-        fs::read_to_string(file)
-            .unwrap_or_default()
-            .trim_end_matches(['\0', '\n'])
-            .to_owned()
-    };
-    let label = read("attr/current");
-    if label == read("/proc/self/attr/current") {
+    let label = read_value("attr/current");
+    if label == read_value("/proc/self/attr/current") {
         return Ok(());
     }
     // AppArmor puts the profile's mode after its name.
@@ -79,14 +80,16 @@ fn members(set: u64) -> impl Iterator<Item = c_ulong> {
     (0..64).filter(move |capability| set >> capability & 1 == 1)
 }
 
-/// The steps that need the host's rights and files. The working directory is the workload's, in `/proc`.
+/// The steps that need the host's rights and files. The working directory is the workload's, in
+/// `/proc`.
 pub fn prepare() -> Result<()> {
     ask_for_label()?;
     // A user namespace may forbid this later. The result is checked there.
     if let Some(user) = Credentials::from_status(&fs::read_to_string("status")?) {
         let _ = set_groups(&user);
     }
-    // SAFETY: a null name asks for a new keyring. If the kernel has no keyrings, there is none to leave.
+    // SAFETY: a null name asks for a new keyring. If the kernel has no keyrings, there is none to
+    // leave.
     unsafe { libc::syscall(libc::SYS_keyctl, JOIN_SESSION_KEYRING, 0_usize) };
     Ok(())
 }
@@ -97,12 +100,14 @@ pub fn take_on(status: &str) -> Result<()> {
     let kept = status_field(status, "CapEff:")
         .and_then(|hex| u64::from_str_radix(hex, 16).ok())
         .unwrap_or(0);
-    // No new program may gain more than this process has. Without that, root would get its whole bounding set back.
+    // No new program may gain more than this process has. Without that, root would get its whole
+    // bounding set back.
     control(libc::PR_SET_NO_NEW_PRIVS, 1, 0)?;
     for capability in members(!kept) {
         let _ = control(libc::PR_CAPBSET_DROP, capability, 0);
     }
-    // A group that the namespace does not map has no number there, and would be lost by setting it again.
+    // A group that the namespace does not map has no number there, and would be lost by setting it
+    // again.
     if !unistd::getgroups()?
         .iter()
         .map(|gid| gid.as_raw())
@@ -129,7 +134,8 @@ pub fn take_on(status: &str) -> Result<()> {
     Ok(())
 }
 
-/// Makes this process a user with no group or capability, and closed to that user's other processes.
+/// Makes this process a user with no group or capability, and closed to that user's other
+/// processes.
 pub fn give_up_all(uid: u32, gid: u32) -> Result<()> {
     let _ = unistd::setgroups(&[]);
     set_ids(uid, gid)?;
@@ -139,7 +145,8 @@ pub fn give_up_all(uid: u32, gid: u32) -> Result<()> {
     Ok(())
 }
 
-/// Leaves this process able only to wait and to end. Its user may then look at it, and gains nothing by taking it over.
+/// Leaves this process able only to wait and to end. Its user may then look at it, and gains
+/// nothing by taking it over.
 pub fn become_harmless() -> Result<()> {
     const ALLOWED: [c_long; 4] = [
         libc::SYS_read,

@@ -1,4 +1,5 @@
-//! The loaders of the conda or virtual environment that is active. Its programs get those, and not the system's.
+//! The loaders of the conda or virtual environment that is active. Its programs get those, and not
+//! the system's.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

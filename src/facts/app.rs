@@ -1,5 +1,5 @@
-//! One program's point of view: what it loads, and the names by which it opens OpenCL. A program can bring its own
-//! libraries, and so fail where `clinfo` works.
+//! One program's point of view: what it loads, and the names by which it opens OpenCL. A program
+//! can bring its own libraries, and so fail where `clinfo` works.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -47,6 +47,14 @@ pub fn bundled(closure: &Closure) -> impl Iterator<Item = &Library> {
         .filter(|library| matches!(library.via, Some(Via::Rpath | Via::Runpath)))
 }
 
+fn is_bundled(own: &[&String], library: &Library) -> bool {
+    library.via == Some(Via::Rpath)
+        || library
+            .path
+            .as_ref()
+            .is_some_and(|path| own.contains(&path))
+}
+
 impl App {
     pub fn programs<'r>(&self, rules: &'r Rules) -> Vec<&'r Program> {
         self.view
@@ -63,22 +71,19 @@ impl App {
         drivers: impl Iterator<Item = &'b Driver>,
     ) -> Vec<String> {
         let own: Vec<&String> = bundled(&self.closure)
-            .flat_map(|it| &it.path)
+            .flat_map(|library| &library.path)
             .chain(&self.view.libraries)
             .collect();
         let of_drivers = drivers
             .flat_map(Driver::closures)
             .flat_map(|closure| &closure.libraries);
         let libraries: Vec<&Library> = of_drivers.chain(loader.libraries.iter().skip(1)).collect();
-        let is_own = |library: &&Library| {
-            library.via == Some(Via::Rpath)
-                || library.path.as_ref().is_some_and(|it| own.contains(&it))
-        };
+
         text::unique(
             libraries
                 .into_iter()
                 .rev()
-                .filter(is_own)
+                .filter(|library| is_bundled(&own, library))
                 .filter_map(|library| library.path.clone()),
         )
     }

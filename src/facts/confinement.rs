@@ -1,5 +1,5 @@
-//! What the process is shut into: a container or service, a user namespace, a device cgroup. The same fault needs
-//! another fix in each of these.
+//! What the process is shut into: a container or service, a user namespace, a device cgroup. The
+//! same fault needs another fix in each of these.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -85,6 +85,10 @@ pub struct Confinement {
     pub security_label: Option<String>,
 }
 
+fn in_range(id: u32, first: u32, count: u32) -> bool {
+    id.checked_sub(first).is_some_and(|offset| offset < count)
+}
+
 impl Confinement {
     /// The units whose settings refuse a node.
     pub fn denying(&self, node: &str, number: Option<DeviceNumber>) -> Vec<Unit> {
@@ -122,10 +126,11 @@ impl Confinement {
     }
 
     fn maps(&self, ranges: &[(u32, u32)], id: u32) -> bool {
-        let in_range = |(first, count): &(u32, u32)| {
-            id.checked_sub(*first).is_some_and(|offset| offset < *count)
-        };
         !self.user_namespace
-            || id != UNMAPPED_ID && (ranges.is_empty() || ranges.iter().any(in_range))
+            || id != UNMAPPED_ID
+                && (ranges.is_empty()
+                    || ranges
+                        .iter()
+                        .any(|(first, count)| in_range(id, *first, *count)))
     }
 }

@@ -1,4 +1,5 @@
-//! What a build needs: the compiler's search paths, the headers, the link name and a pkg-config file.
+//! What a build needs: the compiler's search paths, the headers, the link name and a pkg-config
+//! file.
 
 use crate::elf::{Abi, Defect};
 use crate::path;
@@ -20,7 +21,8 @@ pub struct Development {
     /// The programs are for another architecture than the system's.
     pub is_cross: bool,
     pub is_android: bool,
-    /// The compiler looks where the system's packages put libraries. One with a sysroot of its own does not.
+    /// The compiler looks where the system's packages put libraries. One with a sysroot of its own
+    /// does not.
     pub sees_packages: bool,
     pub include_directories: Vec<String>,
     pub header: Option<String>,

@@ -1,6 +1,8 @@
-//! Parts of a driver that no rule lists: those that it was seen to ask for, and those that its strings name.
+//! Parts of a driver that no rule lists: those that it was seen to ask for, and those that its
+//! strings name.
 //!
-//! They become the same `Part` as a rule's, so an unknown vendor gets the same checks and fixes as a known one.
+//! They become the same `Part` as a rule's, so an unknown vendor gets the same checks and fixes as
+//! a known one.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -33,14 +35,19 @@ pub struct Discovery {
     pub is_for_devices: bool,
 }
 
-/// The part that a refusal stands for, as a rule would state it. `home` is where the file belongs.
-pub fn as_rule(refused: &Refused, home: Option<&str>) -> PartRule {
-    let (file, wanted) = (home.unwrap_or(&refused.path), refused.wanted());
-    let is_program = wanted == Wanted::Program || path::parent(file).ends_with("bin");
-    let named = |name: &str| PartRule {
+fn named_part(name: &str) -> PartRule {
+    PartRule {
         name: name.to_owned(),
         ..PartRule::default()
-    };
+    }
+}
+
+/// The part that a refusal stands for, as a rule would state it. `home` is where the file belongs.
+pub fn as_rule(refused: &Refused, home: Option<&str>) -> PartRule {
+    let file = home.unwrap_or(&refused.path);
+    let wanted = refused.wanted();
+    let is_program = wanted == Wanted::Program || path::parent(file).ends_with("bin");
+
     // A helper, such as a linker, reads a library as it reads any file.
     if wanted == Wanted::Library && refused.helper.is_none() {
         let library = if refused.is_search {
@@ -50,12 +57,12 @@ pub fn as_rule(refused: &Refused, home: Option<&str>) -> PartRule {
         };
         PartRule {
             libraries: vec![library.to_owned()],
-            ..named(LIBRARY)
+            ..named_part(LIBRARY)
         }
     } else if is_program && refused.is_search && home.is_none() {
         PartRule {
             programs: vec![refused.name().to_owned()],
-            ..named(PROGRAM)
+            ..named_part(PROGRAM)
         }
     } else {
         let other = if refused.helper.is_some() {
@@ -65,7 +72,7 @@ pub fn as_rule(refused: &Refused, home: Option<&str>) -> PartRule {
         };
         PartRule {
             files: vec![file.to_owned()],
-            ..named(if is_program { PROGRAM } else { other })
+            ..named_part(if is_program { PROGRAM } else { other })
         }
     }
 }

@@ -1,5 +1,5 @@
-//! A driver: how it is registered, what loading it would do, and which stack it belongs to. Registered and unregistered
-//! drivers share this type, so that both get the same checks.
+//! A driver: how it is registered, what loading it would do, and which stack it belongs to.
+//! Registered and unregistered drivers share this type, so that both get the same checks.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -71,6 +71,17 @@ pub struct Driver {
     pub absent_libraries: Vec<String>,
 }
 
+fn find_stack<'a>(
+    rules: &'a Rules,
+    android: bool,
+    belongs: &dyn Fn(&Stack) -> bool,
+) -> Option<&'a Stack> {
+    rules
+        .stacks
+        .iter()
+        .find(|stack| stack.android == android && belongs(stack))
+}
+
 impl Driver {
     pub fn file(&self) -> Option<&str> {
         self.closure.root().and_then(Library::file)
@@ -83,8 +94,8 @@ impl Driver {
             .chain(self.parts.iter().flat_map(|part| &part.closure))
     }
 
-    /// Its name in the probe's results. That is a path where one is known: the loader's own RUNPATH may be what finds
-    /// a bare name.
+    /// Its name in the probe's results. That is a path where one is known: the loader's own RUNPATH
+    /// may be what finds a bare name.
     pub fn probed_as(&self) -> &str {
         self.closure.path().unwrap_or(&self.name)
     }
@@ -122,12 +133,6 @@ impl Driver {
     }
 
     pub fn stack<'r>(&self, rules: &'r Rules, android: bool) -> Option<&'r Stack> {
-        let find = |belongs: &dyn Fn(&Stack) -> bool| {
-            rules
-                .stacks
-                .iter()
-                .find(|stack| stack.android == android && belongs(stack))
-        };
         let names = [
             path::name(&self.name),
             self.real_path.as_deref().map_or("", path::name),
@@ -144,13 +149,25 @@ impl Driver {
         let icd_name = self.icd_file().map_or("", path::name).to_lowercase();
         let is_its_file = |pattern: &str| text::glob_matches(&pattern.to_lowercase(), &icd_name);
         // Any vendor may call its library libOpenCL, so that name says least.
-        find(&|stack| {
+        find_stack(rules, android, &|stack| {
             names
                 .iter()
                 .any(|name| !name.starts_with(LINK_NAME) && stack.names_library(name))
         })
-        .or_else(|| find(&|stack| companions.iter().any(|name| stack.is_linked_by(name))))
-        .or_else(|| find(&|stack| stack.icd_files.iter().any(|pattern| is_its_file(pattern))))
-        .or_else(|| find(&|stack| names.iter().any(|name| stack.names_library(name))))
+        .or_else(|| {
+            find_stack(rules, android, &|stack| {
+                companions.iter().any(|name| stack.is_linked_by(name))
+            })
+        })
+        .or_else(|| {
+            find_stack(rules, android, &|stack| {
+                stack.icd_files.iter().any(|pattern| is_its_file(pattern))
+            })
+        })
+        .or_else(|| {
+            find_stack(rules, android, &|stack| {
+                names.iter().any(|name| stack.names_library(name))
+            })
+        })
     }
 }

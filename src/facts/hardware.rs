@@ -43,7 +43,8 @@ pub struct Hardware {
     pub model: Option<String>,
     pub compatibles: Vec<String>,
     pub soc_id: Option<String>,
-    /// Where the tree is masked: the commonest start of the devices' compatibles, such as `fsl,imx8mm`.
+    /// Where the tree is masked: the commonest start of the devices' compatibles, such as
+    /// `fsl,imx8mm`.
     pub soc_guess: Option<String>,
     pub devices: Vec<Device>,
     /// The files that exist, of those that `[[gpu]]` and `[[problem]]` rules name.
@@ -126,34 +127,70 @@ fn any_matches(patterns: &[String], value: &str) -> bool {
     patterns.iter().any(|pattern| glob_matches(pattern, value))
 }
 
+fn gpu_by_compatible<'a>(rules: &'a Rules, compatible: &str) -> Option<&'a Gpu> {
+    rules
+        .gpus
+        .iter()
+        .find(|gpu| any_matches(&gpu.compatibles, compatible))
+}
+
 impl Device {
+    fn by_driver<'a>(&self, rules: &'a Rules) -> Option<&'a Gpu> {
+        let is_bound = |driver: &str| self.driver.as_deref() == Some(driver);
+        rules
+            .gpus
+            .iter()
+            .find(|gpu| gpu.kernel_drivers.iter().any(|driver| is_bound(driver)))
+    }
+
+    fn by_pci<'a>(&self, rules: &'a Rules) -> Option<&'a Gpu> {
+        rules.gpus.iter().find(|gpu| {
+            self.pci
+                .as_deref()
+                .is_some_and(|id| any_matches(&gpu.pci, id))
+        })
+    }
+
     /// A device lists its most exact compatible first.
     pub fn rule<'r>(&self, rules: &'r Rules) -> Option<&'r Gpu> {
-        let by_compatible = |compatible: &String| {
-            rules
-                .gpus
-                .iter()
-                .find(|gpu| any_matches(&gpu.compatibles, compatible))
-        };
-        let by_pci = || {
-            rules.gpus.iter().find(|gpu| {
-                self.pci
-                    .as_deref()
-                    .is_some_and(|id| any_matches(&gpu.pci, id))
-            })
-        };
-        let is_bound = |driver: &str| self.driver.as_deref() == Some(driver);
-        let by_driver = || {
-            rules
-                .gpus
-                .iter()
-                .find(|gpu| gpu.kernel_drivers.iter().any(|driver| is_bound(driver)))
-        };
         self.compatibles
             .iter()
-            .find_map(by_compatible)
-            .or_else(by_pci)
-            .or_else(by_driver)
+            .find_map(|compatible| gpu_by_compatible(rules, compatible))
+            .or_else(|| self.by_pci(rules))
+            .or_else(|| self.by_driver(rules))
+    }
+}
+
+fn is_same_family(rule: &Gpu, chip: &Chip) -> bool {
+    chip.rule.stacks.is_empty() || chip.rule.stacks.first() == rule.stacks.first()
+}
+
+/// A driver that the rules do not know may be the right one under another name.
+fn is_known_driver(rules: &Rules, driver: &str) -> bool {
+    rules
+        .stacks
+        .iter()
+        .any(|stack| stack.uses_kernel_driver(driver))
+        || rules
+            .gpus
+            .iter()
+            .flat_map(|gpu| &gpu.kernel_drivers)
+            .any(|known| known == driver)
+        || driver.starts_with("vfio")
+}
+
+fn soc_by_compatible<'a>(rules: &'a Rules, compatible: &str) -> Option<&'a Soc> {
+    rules
+        .socs
+        .iter()
+        .find(|soc| any_matches(&soc.compatibles, compatible))
+}
+
+fn binding_to<'a>(rules: &Rules, driver: &'a str) -> Binding<'a> {
+    if is_known_driver(rules, driver) {
+        Binding::Bound(driver)
+    } else {
+        Binding::Unknown
     }
 }
 
@@ -176,18 +213,21 @@ impl Hardware {
             || given.any(|name| any_matches(&module.compatibles, name))
     }
 
-    /// Whether the kernel in an image has a driver for the stack that would load and take the GPU. True where unknown.
+    fn works(&self, module: &Module) -> bool {
+        module.installed != Some(false)
+            && module.blacklisted_in.is_none()
+            && self.is_taken_by(module)
+    }
+
+    /// Whether the kernel in an image has a driver for the stack that would load and take the GPU.
+    /// True where unknown.
     pub fn would_bind(&self, stack: &Stack) -> bool {
-        let works = |module: &Module| {
-            module.installed != Some(false)
-                && module.blacklisted_in.is_none()
-                && self.is_taken_by(module)
-        };
         stack.kernel_halves().is_empty()
-            || stack
-                .kernel_halves()
-                .iter()
-                .any(|name| self.modules.get(&**name).is_none_or(works))
+            || stack.kernel_halves().iter().any(|name| {
+                self.modules
+                    .get(&**name)
+                    .is_none_or(|module| self.works(module))
+            })
     }
 
     /// All that the board, its SoC and its GPUs are called.
@@ -199,13 +239,11 @@ impl Hardware {
     }
 
     pub fn soc<'r>(&self, rules: &'r Rules) -> Option<(&'r Soc, SocSign)> {
-        let by_compatible = |compatible: &String| {
-            rules
-                .socs
-                .iter()
-                .find(|soc| any_matches(&soc.compatibles, compatible))
-        };
-        if let Some(soc) = self.compatibles.iter().find_map(by_compatible) {
+        if let Some(soc) = self
+            .compatibles
+            .iter()
+            .find_map(|compatible| soc_by_compatible(rules, compatible))
+        {
             return Some((soc, SocSign::DeviceTree));
         }
         match &self.soc_id {
@@ -217,10 +255,19 @@ impl Hardware {
                 SocSign::SocId,
             )),
             None => Some((
-                by_compatible(self.soc_guess.as_ref()?)?,
+                soc_by_compatible(rules, self.soc_guess.as_ref()?)?,
                 SocSign::DeviceNames,
             )),
         }
+    }
+
+    fn marked<'r>(&self, gpu: &'r Gpu) -> Option<(&'r Gpu, &String)> {
+        Some((
+            gpu,
+            gpu.markers
+                .iter()
+                .find_map(|marker| self.markers.get(&**marker))?,
+        ))
     }
 
     pub fn chips<'r>(&self, rules: &'r Rules) -> Vec<Chip<'_, 'r>> {
@@ -238,42 +285,33 @@ impl Hardware {
             .filter_map(|device| Some((device, device.rule(rules)?)))
         {
             // Vendor kernels label a GPU by its family; the SoC names the model.
-            let rule = if let (Some((model, _)), None) = (of_soc, &device.pci) {
+            let rule = if let Some((model, _)) = of_soc
+                && device.pci.is_none()
+            {
                 model
             } else {
                 rule
             };
-            // A driver that the rules do not know may be the right one under another name.
-            let is_known = |driver: &str| {
-                rules
-                    .stacks
-                    .iter()
-                    .any(|stack| stack.uses_kernel_driver(driver))
-                    || rules
-                        .gpus
-                        .iter()
-                        .flat_map(|gpu| &gpu.kernel_drivers)
-                        .any(|known| known == driver)
-                    || driver.starts_with("vfio")
-            };
-            let bound = |driver| {
-                if is_known(driver) {
-                    Binding::Bound(driver)
-                } else {
-                    Binding::Unknown
-                }
-            };
+
             let unbound = match device {
                 Device { disabled: true, .. } => Binding::Disabled,
                 Device {
                     only_in_tree: true, ..
                 } => without_device,
-                _ if self.predicted_from.is_some() => Binding::Unknown,
-                _ => Binding::Unbound,
+                _ => {
+                    if self.predicted_from.is_some() {
+                        Binding::Unknown
+                    } else {
+                        Binding::Unbound
+                    }
+                }
             };
             let chip = Chip {
                 rule,
-                binding: device.driver.as_deref().map_or(unbound, bound),
+                binding: device
+                    .driver
+                    .as_deref()
+                    .map_or(unbound, |driver| binding_to(rules, driver)),
                 source: &device.source,
             };
             // One GPU can be several devices, of which only some are bound.
@@ -288,15 +326,12 @@ impl Hardware {
                 None => chips.push(chip),
             }
         }
-        let marked = |gpu: &'r Gpu| {
-            Some((
-                gpu,
-                gpu.markers
-                    .iter()
-                    .find_map(|marker| self.markers.get(&**marker))?,
-            ))
-        };
-        let marked: Vec<(&Gpu, &String)> = rules.gpus.iter().filter_map(marked).collect();
+
+        let marked: Vec<(&Gpu, &String)> = rules
+            .gpus
+            .iter()
+            .filter_map(|gpu| self.marked(gpu))
+            .collect();
         if let Some((rule, source)) =
             of_soc.filter(|(rule, _)| chips.iter().all(|chip| chip.rule.id != rule.id))
         {
@@ -312,10 +347,7 @@ impl Hardware {
             });
         }
         for (rule, source) in marked {
-            let is_known = |chip: &Chip| {
-                chip.rule.stacks.is_empty() || chip.rule.stacks.first() == rule.stacks.first()
-            };
-            if !chips.iter().any(is_known) {
+            if !chips.iter().any(|chip| is_same_family(rule, chip)) {
                 chips.push(Chip {
                     rule,
                     binding: Binding::Unknown,

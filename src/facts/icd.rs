@@ -100,9 +100,13 @@ impl Reading {
         }
         let mut names = Vec::new();
         for mut line in body.split_terminator('\n') {
-            flaws.extend(line.trim().is_empty().then_some(Flaw::BlankLine));
+            if line.trim().is_empty() {
+                flaws.push(Flaw::BlankLine);
+            }
             for (flaw, mend) in MENDS {
-                flaws.extend((mend(line) != line).then_some(flaw));
+                if mend(line) != line {
+                    flaws.push(flaw);
+                }
                 line = mend(line);
             }
             if !line.is_empty() && names.len() < MAX_NAMES {

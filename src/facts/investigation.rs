@@ -1,5 +1,5 @@
-//! What was watched and tried after the probe failed. It is saved with the other facts, so a report gives the same
-//! findings without running anything.
+//! What was watched and tried after the probe failed. It is saved with the other facts, so a report
+//! gives the same findings without running anything.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -109,6 +109,12 @@ pub struct Investigation {
     pub untrusted: Vec<String>,
 }
 
+fn made_them(changes: &[Change], experiment: &Experiment) -> bool {
+    changes
+        .iter()
+        .all(|change| experiment.changes.contains(change))
+}
+
 impl Investigation {
     pub fn helpful(&self) -> impl Iterator<Item = &Experiment> {
         self.experiments
@@ -142,13 +148,11 @@ impl Investigation {
 
     /// The experiment that made all of these changes, one that helped before any other.
     pub fn of(&self, changes: &[Change]) -> Option<&Experiment> {
-        let made_them = |experiment: &&Experiment| {
-            changes
-                .iter()
-                .all(|change| experiment.changes.contains(change))
-        };
         self.helpful()
-            .find(made_them)
-            .or(self.experiments.iter().find(made_them))
+            .find(|experiment| made_them(changes, experiment))
+            .or(self
+                .experiments
+                .iter()
+                .find(|experiment| made_them(changes, experiment)))
     }
 }

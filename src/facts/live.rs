@@ -1,5 +1,5 @@
-//! What the probe gave, or why it did not run. Its result overrules predictions, so this also says whether the
-//! conditions were the same.
+//! What the probe gave, or why it did not run. Its result overrules predictions, so this also says
+//! whether the conditions were the same.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -1,5 +1,5 @@
-//! Which `libOpenCL` a program gets, and what kind of library that is. Loaders read different directories and
-//! variables, and some are drivers, so all else depends on this.
+//! Which `libOpenCL` a program gets, and what kind of library that is. Loaders read different
+//! directories and variables, and some are drivers, so all else depends on this.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -83,6 +83,12 @@ impl LoaderKind {
     }
 }
 
+fn is_preloaded(preload: &str, loader: &Identity) -> bool {
+    preload
+        .split([' ', ':'])
+        .any(|name| path::name(name) == path::name(&loader.path))
+}
+
 impl Identity {
     /// Stands in where there is no loader, so that the vendor directory is still examined.
     pub fn usual() -> Self {
@@ -92,18 +98,14 @@ impl Identity {
         }
     }
 
-    /// Of several in one process, the one that gets the calls. `preload` is the value of `LD_PRELOAD`.
+    /// Of several in one process, the one that gets the calls. `preload` is the value of
+    /// `LD_PRELOAD`.
     pub fn in_use(mut found: Vec<Self>, preload: &str) -> Option<Self> {
-        let is_preloaded = |it: &Self| {
-            preload
-                .split([' ', ':'])
-                .any(|name| path::name(name) == path::name(&it.path))
-        };
-        found.sort_by_key(|it| {
+        found.sort_by_key(|loader| {
             (
-                is_preloaded(it),
-                it.kind.is_loader(),
-                path::name(&it.path).starts_with(NAME_STEM),
+                is_preloaded(preload, loader),
+                loader.kind.is_loader(),
+                path::name(&loader.path).starts_with(NAME_STEM),
             )
         });
         found.pop()
@@ -149,7 +151,8 @@ impl Identity {
 }
 
 impl Loader {
-    /// The loader that reads the vendor directory: the one that programs get, or would get but for a stub.
+    /// The loader that reads the vendor directory: the one that programs get, or would get but for
+    /// a stub.
     pub fn icd_loader(&self) -> Option<&Identity> {
         match &self.identity {
             Some(first) if first.kind == LoaderKind::Stub => {

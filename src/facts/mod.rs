@@ -1,7 +1,8 @@
-//! Everything that was read from a target, as one plain value, and the questions that can be asked of it. `gather` fills
-//! it, and a report is this value, saved.
+//! Everything that was read from a target, as one plain value, and the questions that can be asked
+//! of it. `gather` fills it, and a report is this value, saved.
 //!
-//! The field names are part of the report format: add fields with a default, and never change their meaning.
+//! The field names are part of the report format: add fields with a default, and never change their
+//! meaning.
 
 pub mod active;
 pub mod app;
@@ -191,7 +192,8 @@ impl Facts {
         !self.target.has_hardware() || self.no_hardware || is_planned
     }
 
-    /// Whether an absent GPU or node means anything: not in an image, an image build, or a root without `sys`.
+    /// Whether an absent GPU or node means anything: not in an image, an image build, or a root
+    /// without `sys`.
     pub fn judges_hardware(&self) -> bool {
         !self.no_hardware && (self.target.has_hardware() || self.hardware.visible)
     }
@@ -213,21 +215,24 @@ impl Facts {
         driver.stack(rules, self.is_android())
     }
 
-    /// The stacks that the system's files or hardware show, then those that only a vendor's feed points to.
+    fn has_feed(&self, stack: &Stack) -> bool {
+        stack
+            .packages
+            .iter()
+            .flat_map(|rule| &rule.feed)
+            .any(|feed| feed.has_platform_in(&self.system.feeds))
+    }
+
+    /// The stacks that the system's files or hardware show, then those that only a vendor's feed
+    /// points to.
     pub fn stacks_in_play<'r>(&self, rules: &'r Rules) -> Vec<&'r Stack> {
         let mut stacks = self.stacks_shown(rules);
-        let has_feed = |stack: &&Stack| {
-            stack
-                .packages
-                .iter()
-                .flat_map(|it| &it.feed)
-                .any(|it| it.has_platform_in(&self.system.feeds))
-        };
+
         let by_feed = rules
             .stacks
             .iter()
-            .filter(has_feed)
-            .filter(|stack| stacks.iter().all(|it| it.id != stack.id));
+            .filter(|stack| self.has_feed(stack))
+            .filter(|stack| stacks.iter().all(|known| known.id != stack.id));
         if self.hardware.chips(rules).is_empty() {
             stacks.extend(Vec::from_iter(by_feed));
         }
@@ -271,7 +276,8 @@ impl Facts {
         self.linker.libc == Libc::Bionic
     }
 
-    /// Drivers are meant to be found by a loader. On Android, programs open the vendor's library itself.
+    /// Drivers are meant to be found by a loader. On Android, programs open the vendor's library
+    /// itself.
     pub fn expects_icd_files(&self) -> bool {
         !self.is_android()
     }

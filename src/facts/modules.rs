@@ -1,4 +1,5 @@
-//! A kernel module: whether it is loaded, is there to be loaded, and what would keep it from loading at boot.
+//! A kernel module: whether it is loaded, is there to be loaded, and what would keep it from
+//! loading at boot.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -56,7 +56,8 @@ pub struct NodeFile {
 }
 
 impl Nodes {
-    /// The nodes that a rule means, leaving out those that another vendor's kernel driver is behind.
+    /// The nodes that a rule means, leaving out those that another vendor's kernel driver is
+    /// behind.
     pub fn matching<'n>(&'n self, stack: &Stack, rule: &NodeRule) -> Vec<&'n Node> {
         let is_shared = |node: &Node| node.path.starts_with("/dev/dri/");
         let is_foreign = |node: &Node| {

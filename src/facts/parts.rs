@@ -1,5 +1,5 @@
-//! What a driver needs beyond `DT_NEEDED`: libraries opened at run time, data and programs. `ldd` shows none
-//! of these, so the rules say what to look for.
+//! What a driver needs beyond `DT_NEEDED`: libraries opened at run time, data and programs. `ldd`
+//! shows none of these, so the rules say what to look for.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -38,7 +38,8 @@ pub struct Part {
 }
 
 impl Part {
-    /// It is nowhere in the linker's search, and nothing shows that this build of the driver wants it.
+    /// It is nowhere in the linker's search, and nothing shows that this build of the driver wants
+    /// it.
     pub fn is_of_other_builds(&self) -> bool {
         let root = self.closure.as_ref().and_then(Closure::root);
         self.path.is_none()
@@ -50,7 +51,8 @@ impl Part {
 /// Joins a pattern to a real directory, where `..` can be taken at its word.
 pub fn beside(mut directory: &str, mut pattern: &str) -> String {
     while let Some(rest) = pattern.strip_prefix("../") {
-        (directory, pattern) = (path::parent(directory), rest);
+        directory = path::parent(directory);
+        pattern = rest;
     }
     path::join(directory, pattern)
 }

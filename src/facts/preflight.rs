@@ -1,5 +1,5 @@
-//! The state of what the proposed fixes would touch: whose it is, whether it can be written, and what installing a
-//! package would come to. The gate decides from this which fixes are automatic.
+//! The state of what the proposed fixes would touch: whose it is, whether it can be written, and
+//! what installing a package would come to. The gate decides from this which fixes are automatic.
 
 use std::collections::BTreeMap;
 
@@ -25,7 +25,8 @@ pub enum Mounting {
     },
     /// Something is mounted on the path itself, so it cannot be replaced.
     MountPoint,
-    /// It is below a bind mount or a volume, so it is not this system's alone. `source` is its path on the host.
+    /// It is below a bind mount or a volume, so it is not this system's alone. `source` is its path
+    /// on the host.
     Shared {
         point: String,
         source: String,

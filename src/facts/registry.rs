@@ -16,7 +16,8 @@ pub enum Source {
     Directory(String),
     File(String),
     Library(String),
-    /// The variable's value means nothing to this loader, and hides the usual directory all the same.
+    /// The variable's value means nothing to this loader, and hides the usual directory all the
+    /// same.
     #[default]
     Nothing,
 }
@@ -44,7 +45,8 @@ pub enum Content {
     Text(String),
     /// The file is, or links to, the library itself.
     Library(String),
-    /// A link to text that names no library. It may be a private file, and must not end up in a report.
+    /// A link to text that names no library. It may be a private file, and must not end up in a
+    /// report.
     Withheld,
     Unusable(Miss),
 }
@@ -118,7 +120,8 @@ impl Registry {
         self.default_miss != Some(Miss::Absent)
     }
 
-    /// The directory or one of its files could not be read, or not whole, so it may name any driver.
+    /// The directory or one of its files could not be read, or not whole, so it may name any
+    /// driver.
     pub fn may_name_more(&self) -> bool {
         let is_unread = |file: &IcdFile| matches!(&file.content, Content::Unusable(miss) if miss.hides_content());
         self.is_out_of_sight() || self.has_too_many_files || self.files.iter().any(is_unread)

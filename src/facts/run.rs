@@ -72,9 +72,11 @@ pub struct Run {
     pub set_inside: Vec<String>,
     /// In reports of 0.2.0, in place of `matched`.
     pub complaints: Vec<MatchedLines>,
-    /// Its lines that hold a failed call or a rule's message. They are judged when the facts are read.
+    /// Its lines that hold a failed call or a rule's message. They are judged when the facts are
+    /// read.
     pub matched: Vec<String>,
-    /// Its other lines about OpenCL, and its last lines if it failed. They are for rules that are written later.
+    /// Its other lines about OpenCL, and its last lines if it failed. They are for rules that are
+    /// written later.
     pub lines: Vec<String>,
     /// The nodes and OpenCL files that it was refused, oldest first.
     pub refused: Vec<Refused>,

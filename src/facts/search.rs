@@ -1,4 +1,5 @@
-//! What the search of the disk found for a file that does not load: where it really is, whose it is, who defines a symbol.
+//! What the search of the disk found for a file that does not load: where it really is, whose it
+//! is, who defines a symbol.
 
 use std::collections::BTreeMap;
 
@@ -45,7 +46,8 @@ pub struct SearchResults {
     pub missing: BTreeMap<String, LibrarySearch>,
     /// From an undefined symbol to a library that defines it.
     pub symbol_providers: BTreeMap<String, String>,
-    /// From a library that lacks a version, a symbol or the entry point to another copy that has it.
+    /// From a library that lacks a version, a symbol or the entry point to another copy that has
+    /// it.
     pub newer_copies: BTreeMap<String, String>,
     /// From a path to its package, for files that a fix may have to replace.
     pub owners: BTreeMap<String, Owner>,
@@ -64,7 +66,8 @@ pub struct SearchResults {
     /// The libraries without which the package manager itself does not start.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub manager_lacks: Vec<Library>,
-    /// What to add to a package's name where the examined architecture is not dpkg's own, such as `:armhf`.
+    /// What to add to a package's name where the examined architecture is not dpkg's own, such as
+    /// `:armhf`.
     pub package_suffix: String,
     pub search_was_cut_short: bool,
     /// The network and FUSE mounts that the search did not enter.
@@ -72,20 +75,24 @@ pub struct SearchResults {
     pub skipped_mounts: Vec<String>,
 }
 
+fn best_stand_in(name: &str, library_search: &LibrarySearch) -> Option<(String, String)> {
+    Some((
+        name.to_owned(),
+        library_search
+            .copies
+            .first()
+            .or(library_search.twin.as_ref())?
+            .path
+            .clone(),
+    ))
+}
+
 impl SearchResults {
     pub fn stand_ins(&self) -> BTreeMap<String, String> {
-        let best = |(name, library_search): (&String, &LibrarySearch)| {
-            Some((
-                name.clone(),
-                library_search
-                    .copies
-                    .first()
-                    .or(library_search.twin.as_ref())?
-                    .path
-                    .clone(),
-            ))
-        };
-        self.missing.iter().filter_map(best).collect()
+        self.missing
+            .iter()
+            .filter_map(|(name, library_search)| best_stand_in(name, library_search))
+            .collect()
     }
 }
 

@@ -1,5 +1,5 @@
-//! The systemd units that hold a process, and their settings as they are in force. A slice's limit binds every service in
-//! it, and a changed file counts only once systemd has loaded it.
+//! The systemd units that hold a process, and their settings as they are in force. A slice's limit
+//! binds every service in it, and a changed file counts only once systemd has loaded it.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -39,7 +39,8 @@ pub struct Unit {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Service {
-    /// The system manager's units that hold the process, outermost first. A user's manager cannot limit devices.
+    /// The system manager's units that hold the process, outermost first. A user's manager cannot
+    /// limit devices.
     pub units: Vec<Unit>,
     /// The settings are systemd's own answer, and not read from files.
     pub is_in_force: bool,
@@ -51,18 +52,20 @@ pub struct Service {
     pub classes: Vec<(String, u32)>,
 }
 
+fn is_unit_name(name: &str) -> bool {
+    [".slice", ".service", ".scope"]
+        .iter()
+        .any(|ending| name.ends_with(ending))
+}
+
 /// The units along the process's cgroup, outermost first.
 pub fn units_of(cgroups: &str) -> Vec<&str> {
     let paths = cgroups
         .lines()
         .filter_map(|line| line.splitn(3, ':').nth(2));
-    let is_unit = |name: &&str| {
-        [".slice", ".service", ".scope"]
-            .iter()
-            .any(|ending| name.ends_with(ending))
-    };
+
     paths
-        .map(|path| Vec::from_iter(path.split('/').filter(is_unit)))
+        .map(|path| Vec::from_iter(path.split('/').filter(|name| is_unit_name(name))))
         .max_by_key(Vec::len)
         .unwrap_or_default()
 }
@@ -72,7 +75,10 @@ pub fn name(cgroups: &str) -> Option<String> {
     let unit = units_of(cgroups)
         .pop()
         .filter(|unit| unit.ends_with(".service"))?;
-    (!LOGINS.iter().any(|login| text::glob_matches(login, unit))).then(|| unit.to_owned())
+    if LOGINS.iter().any(|login| text::glob_matches(login, unit)) {
+        return None;
+    }
+    Some(unit.to_owned())
 }
 
 /// The character drivers of `/proc/devices` or `/proc/misc`, each with its number.
@@ -83,6 +89,12 @@ pub fn device_classes(list: &str) -> impl Iterator<Item = (String, u32)> {
             .split_once(' ')
             .and_then(|(major, name)| Some((name.to_owned(), major.parse().ok()?)))
     })
+}
+
+fn is_on(line: &str) -> bool {
+    !["=", "=no", "=false", "=off", "=0"]
+        .iter()
+        .any(|off| line.ends_with(off))
 }
 
 impl Service {
@@ -102,11 +114,10 @@ impl Service {
     fn names_node(&self, device: &str, node: &str, number: Option<DeviceNumber>) -> bool {
         match (device.strip_prefix("char-"), number) {
             (Some(pattern), Some(number)) if !self.classes.is_empty() => {
-                let is_its_class = |(name, major): &(String, u32)| {
-                    *major == number.major && text::glob_matches(pattern, name)
-                };
                 ["*", &number.major.to_string()].contains(&pattern)
-                    || self.classes.iter().any(is_its_class)
+                    || self.classes.iter().any(|(name, major): &(String, u32)| {
+                        *major == number.major && text::glob_matches(pattern, name)
+                    })
             }
             (Some(_), _) => true,
             (None, _) => {
@@ -116,7 +127,8 @@ impl Service {
         }
     }
 
-    /// One `DeviceAllow=` turns a unit into an allow list; an empty one clears it (systemd.resource-control(5)).
+    /// One `DeviceAllow=` turns a unit into an allow list; an empty one clears it
+    /// (systemd.resource-control(5)).
     pub fn denies(&self, settings: &[String], node: &str, number: Option<DeviceNumber>) -> bool {
         let values = |key: &'static str| {
             settings
@@ -152,13 +164,9 @@ impl Service {
             .iter()
             .flat_map(|unit| &unit.settings)
             .map(String::as_str);
-        let is_on = |line: &&str| {
-            !["=", "=no", "=false", "=off", "=0"]
-                .iter()
-                .any(|off| line.ends_with(off))
-        };
+
         all.filter(|line| FILE_KEYS.iter().any(|key| line.starts_with(key)))
-            .filter(is_on)
+            .filter(|line| is_on(line))
             .collect()
     }
 }

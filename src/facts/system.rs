@@ -1,4 +1,5 @@
-//! The distribution, its tools, and the user. They decide which package names and commands a fix may use.
+//! The distribution, its tools, and the user. They decide which package names and commands a fix
+//! may use.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -74,15 +75,20 @@ impl System {
             .any(|pattern| text::glob_matches(pattern, self.value("ID")))
     }
 
+    /// A derivative numbers its releases in its own way.
+    fn is_own_release(&self, known: &Distribution, release: &Release) -> bool {
+        known.id == *self.value("ID") && release.number == self.value("VERSION_ID")
+    }
+
     /// The names that this release goes by: code names and number.
     pub fn release_names<'s>(&'s self, known: &'s Distribution) -> Vec<&'s str> {
         // Debian 9 gives its code name only inside VERSION.
         let in_version = self.value("VERSION").split(['(', ')']).nth(1).unwrap_or("");
-        // A derivative numbers its releases in its own way.
-        let is_own = |release: &&Release| {
-            known.id == *self.value("ID") && release.number == self.value("VERSION_ID")
-        };
-        let by_number = known.releases.iter().find(is_own);
+
+        let by_number = known
+            .releases
+            .iter()
+            .find(|release| self.is_own_release(known, release));
         let listed = by_number.map_or(in_version, |release| &*release.name);
         let names = [
             self.value("UBUNTU_CODENAME"),
@@ -103,7 +109,7 @@ impl System {
             _ => ["PRETTY_NAME", "NAME", "ID"]
                 .iter()
                 .map(|key| self.value(key))
-                .find(|it| !it.is_empty())?
+                .find(|value| !value.is_empty())?
                 .into(),
         };
         let mut editions = known.iter().flat_map(|known| &known.editions);
@@ -128,7 +134,8 @@ pub struct User {
     /// The groups that `/etc/group` would give a new login.
     #[serde(default)]
     pub groups_at_login: Vec<u32>,
-    /// Where `credentials` are the host's view of a user namespace: the same user, as programs inside see it.
+    /// Where `credentials` are the host's view of a user namespace: the same user, as programs
+    /// inside see it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inside: Option<Credentials>,
     /// In a user namespace: its uid on the host.

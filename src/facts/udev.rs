@@ -1,4 +1,5 @@
-//! The udev rules that give a node its mode and group. A change to the node itself lasts only until it is made again.
+//! The udev rules that give a node its mode and group. A change to the node itself lasts only until
+//! it is made again.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

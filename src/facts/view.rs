@@ -1,4 +1,5 @@
-//! What a program's own file does not show: what its process has loaded, or the interpreter that it runs in.
+//! What a program's own file does not show: what its process has loaded, or the interpreter that it
+//! runs in.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -12,7 +13,8 @@ pub struct View {
     pub loader: Option<String>,
     /// The library that is linked with the loader, where the program is not.
     pub importer: Option<String>,
-    /// The libraries that it had loaded. Once narrowed, only those that the program's search would not find.
+    /// The libraries that it had loaded. Once narrowed, only those that the program's search would
+    /// not find.
     pub libraries: Vec<String>,
     /// The names by which it asked for OpenCL in vain.
     pub sought: Vec<String>,

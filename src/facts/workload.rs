@@ -1,4 +1,5 @@
-//! Who else runs in the container. An entrypoint may give its program another user than `exec` or a health check gets.
+//! Who else runs in the container. An entrypoint may give its program another user than `exec` or a
+//! health check gets.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

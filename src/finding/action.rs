@@ -37,7 +37,8 @@ pub enum Action {
         from: String,
         to: String,
     },
-    /// Moves a kernel cache aside. The script does that as the cache's user, who can change the way to it.
+    /// Moves a kernel cache aside. The script does that as the cache's user, who can change the way
+    /// to it.
     RenewCache {
         directory: String,
         uid: u32,
@@ -71,6 +72,14 @@ fn is_account_name(name: &str) -> bool {
             .all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
 }
 
+fn with_directory(file: &str, command: String) -> String {
+    format!("mkdir -p {} && {command}", shell_word(path::parent(file)))
+}
+
+fn is_library(file: &str) -> bool {
+    path::soname_parts(path::name(file)).is_some() && !file.starts_with("/etc/")
+}
+
 impl Action {
     /// `ldconfig` goes by the start of a name and a loader by its end, so both are changed.
     pub fn set_aside(file: &str) -> Self {
@@ -84,7 +93,8 @@ impl Action {
         }
     }
 
-    /// Whether the linker's lists can hold a directory. They have comments and separators, and are trimmed.
+    /// Whether the linker's lists can hold a directory. They have comments and separators, and are
+    /// trimmed.
     pub fn can_list(directory: &str) -> bool {
         !directory.contains([':', '#', '=', '\n']) && directory.trim() == directory
     }
@@ -98,9 +108,9 @@ impl Action {
             | Self::AppendLine { file: a, line: b }
             | Self::Link { link: a, to: b, .. }
             | Self::Rename { from: a, to: b }
-            | Self::GiveToGroup { node: a, group: b } => {
-                [a, b, path::parent(a)].iter().all(|it| !it.ends_with('\n'))
-            }
+            | Self::GiveToGroup { node: a, group: b } => [a, b, path::parent(a)]
+                .iter()
+                .all(|name| !name.ends_with('\n')),
             Self::MakeReadable { path }
             | Self::RenewCache {
                 directory: path, ..
@@ -112,7 +122,8 @@ impl Action {
         }
     }
 
-    /// The same change to files, made from the top of a root that does not run. Nothing for any other change.
+    /// The same change to files, made from the top of a root that does not run. Nothing for any
+    /// other change.
     pub fn in_root(&self) -> Option<Self> {
         let mut action = self.clone();
         let paths = match &mut action {
@@ -122,10 +133,14 @@ impl Action {
             _ => return None,
         };
         paths.into_iter().for_each(|path| path.insert(0, '.'));
-        self.is_safe().then_some(action)
+        if !self.is_safe() {
+            return None;
+        }
+        Some(action)
     }
 
-    /// Room is made first. Packages come last, since the package manager may need the linker mended too.
+    /// Room is made first. Packages come last, since the package manager may need the linker mended
+    /// too.
     pub fn order(&self) -> u8 {
         match self {
             Self::Rename { .. } => 1,
@@ -138,9 +153,6 @@ impl Action {
     /// Facts may come from a stranger's report, so each action is also held to the kind of file
     /// that it exists for. A value that was masked in a report fails too.
     pub fn is_safe(&self) -> bool {
-        let is_library = |file: &str| {
-            path::soname_parts(path::name(file)).is_some() && !file.starts_with("/etc/")
-        };
         let is_opencl =
             |file: &str| file.ends_with(".icd") || file.to_lowercase().contains("/opencl");
         let is_ours = |file: &str| is_safe_path(file) && (is_library(file) || is_opencl(file));
@@ -182,17 +194,16 @@ impl Action {
         }
     }
 
-    /// The plain command, as a person would type it once. The script adds backups and repeatability.
+    /// The plain command, as a person would type it once. The script adds backups and
+    /// repeatability.
     pub fn command(&self) -> String {
         let quoted = shell_word;
-        let in_directory = |file: &str, command: String| {
-            format!("mkdir -p {} && {command}", quoted(path::parent(file)))
-        };
+
         match self {
             Self::WriteLine { file, line, over } => {
                 let write = format!("printf '%s\\n' {} > {}", quoted(line), quoted(file));
                 match over {
-                    Occupant::Nothing => in_directory(file, write),
+                    Occupant::Nothing => with_directory(file, write),
                     Occupant::PlainFile => write,
                     Occupant::Other => format!("{} && {write}", Self::set_aside(file).command()),
                 }
@@ -206,7 +217,7 @@ impl Action {
                 replaces: true,
             } => format!("ln -sfn {} {}", quoted(to), quoted(link)),
             Self::Link { link, to, .. } if to.starts_with('/') && !link.contains(".so") => {
-                in_directory(link, format!("ln -s {} {}", quoted(to), quoted(link)))
+                with_directory(link, format!("ln -s {} {}", quoted(to), quoted(link)))
             }
             Self::Link { link, to, .. } => format!("ln -s {} {}", quoted(to), quoted(link)),
             Self::Rename { from, to } => format!("mv {} {}", quoted(from), quoted(to)),

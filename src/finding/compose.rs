@@ -1,4 +1,5 @@
-//! Keys to add to a Compose service. They are kept apart from their text, so that several fixes make one block.
+//! Keys to add to a Compose service. They are kept apart from their text, so that several fixes
+//! make one block.
 
 use std::collections::BTreeMap;
 
@@ -13,14 +14,17 @@ pub struct ServiceKeys {
     pub others: Vec<String>,
 }
 
-/// A quoted string of plain ASCII, which no reader takes for a number or a boolean.
-pub fn yaml(value: &str) -> String {
-    let escape = |character: char| match character {
+fn yaml_escape(character: char) -> String {
+    match character {
         '"' | '\\' => format!("\\{character}"),
         ' '..='~' => character.to_string(),
         _ => format!("\\U{:08x}", u32::from(character)),
-    };
-    format!("\"{}\"", value.chars().map(escape).collect::<String>())
+    }
+}
+
+/// A quoted string of plain ASCII, which no reader takes for a number or a boolean.
+pub fn yaml(value: &str) -> String {
+    format!("\"{}\"", value.chars().map(yaml_escape).collect::<String>())
 }
 
 /// Bare where every version of YAML reads it as text.

@@ -1,5 +1,5 @@
-//! The whole answer: the stages, the findings in their order, and the verdict that follows from them. The verdict is
-//! worked out here, so that no command has its own idea of it.
+//! The whole answer: the stages, the findings in their order, and the verdict that follows from
+//! them. The verdict is worked out here, so that no command has its own idea of it.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -239,17 +239,24 @@ impl Diagnosis {
             .count()
     }
 
-    /// What was skipped and could change the answer. If there is any, the exit status is 2.
-    pub fn open_gaps(&self, demands: Demands) -> Vec<&Finding> {
-        let is_gate = demands.strict || demands.has_requirement;
-        let is_open = |finding: &&Finding| match finding.gap {
+    fn is_open_gap(&self, is_gate: bool, demands: Demands, finding: &Finding) -> bool {
+        match finding.gap {
             Some(Gap::Unread) => is_gate && !self.fails(demands.strict) && !self.works(),
             Some(Gap::MayHideFault) => is_gate && !self.fails(demands.strict),
             Some(Gap::MayMislead) => is_gate,
             Some(Gap::LeavesNothing) => true,
             None => false,
-        };
-        self.findings.iter().filter(is_open).collect()
+        }
+    }
+
+    /// What was skipped and could change the answer. If there is any, the exit status is 2.
+    pub fn open_gaps(&self, demands: Demands) -> Vec<&Finding> {
+        let is_gate = demands.strict || demands.has_requirement;
+
+        self.findings
+            .iter()
+            .filter(|finding| self.is_open_gap(is_gate, demands, finding))
+            .collect()
     }
 
     /// Whether the exit status is 1.

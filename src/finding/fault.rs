@@ -1,4 +1,5 @@
-//! A fault, as its source states it: what is wrong, whose it is, and which step it blocks. It has no severity yet.
+//! A fault, as its source states it: what is wrong, whose it is, and which step it blocks. It has
+//! no severity yet.
 
 use super::{
     Confidence, Evidence, Fix, Form, Gap, Kind, ServicePlace, Severity, Source, StageName, Subject,
@@ -109,7 +110,8 @@ pub struct Fault {
     pub kind: &'static Kind,
     /// The id of the vendor's stack, where the fault is tied to one.
     pub stack: Option<String>,
-    /// What is at fault: the subject, unless the catalog knows better, as for a library that a driver lacks.
+    /// What is at fault: the subject, unless the catalog knows better, as for a library that a
+    /// driver lacks.
     pub culprits: Vec<Subject>,
 
     pub party: Party,
@@ -152,7 +154,8 @@ pub struct Fault {
     pub gap: Option<Gap>,
 }
 
-/// Each of these starts a fault: certain, possibly an error, and blocking nothing, until it is told otherwise.
+/// Each of these starts a fault: certain, possibly an error, and blocking nothing, until it is told
+/// otherwise.
 impl Kind {
     pub fn about(&'static self, subject: Subject, summary: impl AsRef<str>) -> Fault {
         Fault {

@@ -1,4 +1,5 @@
-//! A fix: steps, each with the place where it is taken. A fix is only proposed here; the gate says whether it is automatic.
+//! A fix: steps, each with the place where it is taken. A fix is only proposed here; the gate says
+//! whether it is automatic.
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -186,16 +187,23 @@ pub struct Fix {
     pub is_check: bool,
 }
 
+/// Words for the target say what must be done before anything can run there.
+fn manual_order(step: &Step) -> u8 {
+    if matches!(step.work, Work::Words(_)) && step.place == Place::Target {
+        0
+    } else {
+        u8::MAX
+    }
+}
+
 impl Fix {
     /// A fix that the gate may make automatic.
     pub fn proposed<S: Into<Step>>(
         description: impl AsRef<str>,
         steps: impl IntoIterator<Item = S>,
     ) -> Self {
-        let (description, steps) = (
-            text::printable(description.as_ref()),
-            steps.into_iter().map(Into::into).collect(),
-        );
+        let description = text::printable(description.as_ref());
+        let steps = steps.into_iter().map(Into::into).collect();
         Self {
             description,
             automatic: false,
@@ -337,7 +345,8 @@ impl Fix {
         .followed_by(&next.description)
     }
 
-    /// One fix that does all of `fixes`, in an order that works, with its packages in one command and its flags in one set.
+    /// One fix that does all of `fixes`, in an order that works, with its packages in one command
+    /// and its flags in one set.
     pub fn combined(fixes: Vec<Self>) -> Self {
         let trust = fixes
             .iter()
@@ -352,7 +361,8 @@ impl Fix {
         );
         // A colon announces the steps.
         sentences.sort_by_key(|sentence| sentence.ends_with(':'));
-        let (description, mut steps) = (sentences.join(" "), Vec::<Step>::new());
+        let description = sentences.join(" ");
+        let mut steps = Vec::<Step>::new();
         for step in fixes.iter().flat_map(|fix| &fix.steps) {
             if !steps
                 .iter_mut()
@@ -361,18 +371,11 @@ impl Fix {
                 steps.push(step.clone());
             }
         }
-        // Words for the target say what must be done before anything can run there.
-        let by_hand = |step: &Step| {
-            if matches!(step.work, Work::Words(_)) && step.place == Place::Target {
-                0
-            } else {
-                u8::MAX
-            }
-        };
+
         steps.sort_by_key(|step| {
             (
                 step.place == Place::Launch,
-                step.action().map_or(by_hand(step), Action::order),
+                step.action().map_or(manual_order(step), Action::order),
             )
         });
         Self {

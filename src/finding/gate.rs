@@ -1,4 +1,5 @@
-//! The one gate that makes a fix automatic. A root shell takes such a fix unasked, so any doubt keeps it manual.
+//! The one gate that makes a fix automatic. A root shell takes such a fix unasked, so any doubt
+//! keeps it manual.
 
 use super::fix::FixTrust;
 use super::{Action, Effect, Finding, Fix, Graded, Place, Step, Touch};
@@ -44,7 +45,8 @@ impl ManualReason {
             }
             Self::Shared(Effect::Exposed, at) => {
                 format!(
-                    "Users other than root can change {at}. Every program would run their code, also as root."
+                    "Users other than root can change {at}. Every program would run their code, \
+                    also as root."
                 )
             }
             Self::Shared(_, at) => {
@@ -96,7 +98,8 @@ fn to_path_trust(state: &PathState, Touch { effect, path }: &Touch) -> Option<Ma
     match (path_trust, &state.environment) {
         (PathTrust::Shared { at }, _) => Some(ManualReason::Shared(*effect, at.clone())),
         (_, Some(top)) => Some(ManualReason::OtherEnvironment(top.clone())),
-        // The user cannot see into what is closed to them. The script looks at the owner before it opens anything.
+        // The user cannot see into what is closed to them. The script looks at the owner before it
+        // opens anything.
         (PathTrust::Unseen, _) if *effect != Effect::Opened => {
             Some(ManualReason::Unseen(path.clone()))
         }
@@ -104,47 +107,57 @@ fn to_path_trust(state: &PathState, Touch { effect, path }: &Touch) -> Option<Ma
     }
 }
 
+/// Users, groups and udev rules are not part of a system's image, and Android's is never what a fix
+/// changes.
+fn gives_access(action: &Action) -> bool {
+    matches!(
+        action,
+        Action::GiveToGroup { .. } | Action::JoinGroup { .. }
+    )
+}
+
 /// What keeps a fix's files from being written at all.
 pub fn obstacle(facts: &Facts, fix: &Fix) -> Option<ManualReason> {
-    // Users, groups and udev rules are not part of a system's image, and Android's is never what a fix changes.
-    let is_access = |action: &Action| {
-        matches!(
-            action,
-            Action::GiveToGroup { .. } | Action::JoinGroup { .. }
-        )
-    };
     let is_immutable =
-        facts.system.is_immutable && !facts.is_android() && !fix.actions().any(is_access);
-    let mut written = fix
-        .touches(facts)
+        facts.system.is_immutable && !facts.is_android() && !fix.actions().any(gives_access);
+    fix.touches(facts)
         .into_iter()
-        .filter(|touch| touch.effect != Effect::Exposed);
-    written.find_map(|Touch { effect, path }| {
-        match facts
-            .preflight
-            .paths
-            .get(&path)
-            .and_then(|it| it.mounting.as_ref())
+        .find_map(|touch| obstacle_to(facts, touch, is_immutable))
+}
+
+fn obstacle_to(facts: &Facts, touch: Touch, is_immutable: bool) -> Option<ManualReason> {
+    let Touch { effect, path } = touch;
+    if effect == Effect::Exposed {
+        return None;
+    }
+    let mounting = facts
+        .preflight
+        .paths
+        .get(&path)
+        .and_then(|state| state.mounting.as_ref());
+    if let Some(Mounting::Shared { point, source }) = mounting {
+        return Some(ManualReason::NotOwn {
+            path,
+            point: point.clone(),
+            source: source.clone(),
+        });
+    }
+    if effect == Effect::Altered {
+        return None;
+    }
+    match mounting {
+        None if is_immutable => Some(ManualReason::Immutable),
+        Some(Mounting::ReadOnly { point })
+            if is_immutable && ["/", "/usr"].contains(&point.as_str()) =>
         {
-            Some(Mounting::Shared { point, source }) => Some(ManualReason::NotOwn {
-                path,
-                point: point.clone(),
-                source: source.clone(),
-            }),
-            _ if effect == Effect::Altered => None,
-            None => is_immutable.then_some(ManualReason::Immutable),
-            Some(Mounting::ReadOnly { point })
-                if is_immutable && ["/", "/usr"].contains(&point.as_str()) =>
-            {
-                Some(ManualReason::Immutable)
-            }
-            Some(Mounting::ReadOnly { point }) => Some(ManualReason::ReadOnly(point.clone())),
-            Some(Mounting::MountPoint) if effect == Effect::Replaced => {
-                Some(ManualReason::MountPoint(path))
-            }
-            Some(_) => None,
+            Some(ManualReason::Immutable)
         }
-    })
+        Some(Mounting::ReadOnly { point }) => Some(ManualReason::ReadOnly(point.clone())),
+        Some(Mounting::MountPoint) if effect == Effect::Replaced => {
+            Some(ManualReason::MountPoint(path))
+        }
+        _ => None,
+    }
 }
 
 fn to_paths(facts: &Facts, fix: &Fix) -> Option<ManualReason> {
@@ -238,7 +251,8 @@ fn decided(facts: Option<&Facts>, mut fix: Fix, mends_error: bool, unfinished: &
     }
 }
 
-/// Makes the findings. A fix is automatic if it mends an error and nothing speaks against it. Otherwise it says what does.
+/// Makes the findings. A fix is automatic if it mends an error and nothing speaks against it.
+/// Otherwise it says what does.
 pub fn decide(facts: Option<&Facts>, faults: Vec<Graded>) -> Vec<Finding> {
     let unfinished = unfinished_packages(facts, &faults);
     let mut findings = Vec::new();

@@ -1,4 +1,5 @@
-//! A fault with its severity. Its fixes can still change while it is `Graded`. As a `Finding` it can only be read.
+//! A fault with its severity. Its fixes can still change while it is `Graded`. As a `Finding` it
+//! can only be read.
 
 use std::borrow::Cow;
 use std::ops::{Deref, DerefMut};
@@ -76,8 +77,8 @@ impl Finding {
         self.own_fixes().find(|fix| fix.is_automatic())
     }
 
-    /// A copy for other readers, with `evidence` in place of its own, and `mask` applied to all its text. A fix that
-    /// changes can no longer be run as it is.
+    /// A copy for other readers, with `evidence` in place of its own, and `mask` applied to all its
+    /// text. A fix that changes can no longer be run as it is.
     pub fn masked(&self, evidence: Vec<Evidence>, mask: &mut dyn FnMut(&str) -> String) -> Self {
         let mut copy = self.0.clone();
         copy.evidence = evidence;

@@ -1,6 +1,8 @@
-//! What a diagnosis says, as typed values. Every output format is rendered from them, and no code reads their prose.
+//! What a diagnosis says, as typed values. Every output format is rendered from them, and no code
+//! reads their prose.
 //!
-//! Text is made printable as it enters or leaves a finding, so a line break in one is always cldoctor's own.
+//! Text is made printable as it enters or leaves a finding, so a line break in one is always
+//! cldoctor's own.
 
 mod action;
 pub mod compose;

@@ -41,7 +41,7 @@ fn of_driver(driver: &Driver) -> impl Iterator<Item = Touch> {
         .closure
         .libraries
         .iter()
-        .filter(|it| matches!(it.via, Some(Via::Rpath | Via::Runpath | Via::Path)));
+        .filter(|library| matches!(library.via, Some(Via::Rpath | Via::Runpath | Via::Path)));
     driver
         .file()
         .into_iter()
@@ -50,17 +50,20 @@ fn of_driver(driver: &Driver) -> impl Iterator<Item = Touch> {
 }
 
 fn of_action(action: &Action, facts: &Facts) -> Vec<Touch> {
-    let (drivers, mut touches) = (facts.software.drivers.iter(), Vec::new());
+    let drivers = facts.software.drivers.iter();
+    let mut touches = Vec::new();
     match action {
         Action::WriteLine { file, line, .. } => {
             touches.push(Effect::Replaced.on(file));
             if file.ends_with(".icd") {
                 touches.extend(
                     drivers
-                        .filter(|it| it.name == *line || it.file() == Some(line))
+                        .filter(|driver| driver.name == *line || driver.file() == Some(line))
                         .flat_map(of_driver),
                 );
-                touches.extend(line.contains('/').then(|| Effect::Exposed.on(line)));
+                if line.contains('/') {
+                    touches.push(Effect::Exposed.on(line));
+                }
             }
         }
         Action::AppendLine { file, line } => {
@@ -71,7 +74,11 @@ fn of_action(action: &Action, facts: &Facts) -> Vec<Touch> {
             touches.extend([Effect::Replaced.on(link), Effect::Exposed.on(&to)]);
             touches.extend(
                 drivers
-                    .filter(|it| it.icd_file().is_some_and(|file| path::is_within(file, &to)))
+                    .filter(|driver| {
+                        driver
+                            .icd_file()
+                            .is_some_and(|file| path::is_within(file, &to))
+                    })
                     .flat_map(of_driver),
             );
         }

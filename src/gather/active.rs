@@ -1,4 +1,5 @@
-//! Finds the loaders of the active conda or virtual environment, and the environment that a path belongs to.
+//! Finds the loaders of the active conda or virtual environment, and the environment that a path
+//! belongs to.
 
 use crate::facts::active::ActiveLoader;
 use crate::facts::loader::Identity;
@@ -8,8 +9,16 @@ use crate::rules::Rules;
 use crate::target::Target;
 use crate::{path, text};
 
+fn is_new_loader(found: &[ActiveLoader], loader: &Identity) -> bool {
+    loader.kind.is_loader()
+        && found
+            .iter()
+            .all(|known| known.identity.real_path != loader.real_path)
+}
+
 pub fn loaders(linker: &Linker, rules: &Rules) -> Vec<ActiveLoader> {
-    let (target, mut found) = (linker.target, Vec::<ActiveLoader>::new());
+    let target = linker.target;
+    let mut found = Vec::<ActiveLoader>::new();
     for rule in &rules.environments {
         let Some((variable, top)) = rule
             .variable
@@ -23,13 +32,9 @@ pub fn loaders(linker: &Linker, rules: &Rules) -> Vec<ActiveLoader> {
             .iter()
             .flat_map(|pattern| target.glob(&path::join(top, pattern)))
         {
-            let is_new = |it: &Identity| {
-                it.kind.is_loader()
-                    && found
-                        .iter()
-                        .all(|known| known.identity.real_path != it.real_path)
-            };
-            let Some(identity) = Identity::by_exports(linker, rules, &file).filter(is_new) else {
+            let Some(identity) = Identity::by_exports(linker, rules, &file)
+                .filter(|loader| is_new_loader(&found, loader))
+            else {
                 continue;
             };
             let registry = Registry::gather(target, rules, &identity, &[]);
@@ -47,22 +52,26 @@ pub fn loaders(linker: &Linker, rules: &Rules) -> Vec<ActiveLoader> {
     found
 }
 
+fn is_environment_top(rules: &Rules, target: &Target, directory: &str) -> bool {
+    rules.environments.iter().any(|rule| {
+        rule.directories
+            .iter()
+            .any(|pattern| text::glob_matches(pattern, path::name(directory)))
+            || rule.markers.iter().any(|marker| {
+                target.ignoring_unread(|| target.exists(&path::join(directory, marker)))
+            })
+    })
+}
+
 /// The top directory of the outermost environment that holds a file.
 pub fn environment_of(rules: &Rules, target: &Target, file: &str) -> Option<String> {
-    let is_top = |directory: &&str| {
-        rules.environments.iter().any(|rule| {
-            rule.directories
-                .iter()
-                .any(|pattern| text::glob_matches(pattern, path::name(directory)))
-                || rule.markers.iter().any(|marker| {
-                    target.ignoring_unread(|| target.exists(&path::join(directory, marker)))
-                })
-        })
-    };
     let real = target.ignoring_unread(|| target.in_real_directory(file));
     // The system's own prefix is never one, even where conda was installed into it.
     let is_below_system = |directory: &&str| !["/", ".", "/usr", "/usr/local"].contains(directory);
-    let above = std::iter::successors(Some(real.as_str()), |it| Some(path::parent(it)))
+    let above = std::iter::successors(Some(real.as_str()), |below| Some(path::parent(below)))
         .take_while(is_below_system);
-    above.filter(is_top).last().map(str::to_owned)
+    above
+        .filter(|directory| is_environment_top(rules, target, directory))
+        .last()
+        .map(str::to_owned)
 }

@@ -1,4 +1,5 @@
-//! Reads what only Android has: its list of public libraries, and the files that tell a phone's vendor.
+//! Reads what only Android has: its list of public libraries, and the files that tell a phone's
+//! vendor.
 
 use crate::facts::loader::LINK_NAME;
 use crate::path;
@@ -22,7 +23,16 @@ pub fn opencl_is_public(target: &Target) -> Option<bool> {
         .iter()
         .flat_map(|list| list.lines())
         .filter_map(|line| line.split_whitespace().next());
-    (!lists.is_empty()).then(|| names.any(|name| name == LINK_NAME))
+    if lists.is_empty() {
+        return None;
+    }
+    Some(names.any(|name| name == LINK_NAME))
+}
+
+fn is_beside_driver(target: &Target, driver: &str, name: &str) -> bool {
+    ["", "egl/"]
+        .iter()
+        .any(|below| target.exists(&path::join(path::parent(driver), &format!("{below}{name}"))))
 }
 
 /// Every phone's driver is called `libOpenCL.so`, so only the libraries beside it show whose it is.
@@ -32,10 +42,9 @@ pub fn neighbours(target: &Target, rules: &Rules, driver: &str) -> Vec<String> {
         .iter()
         .filter(|stack| stack.android)
         .flat_map(|stack| &stack.links);
-    let is_beside = |name: &&String| {
-        ["", "egl/"].iter().any(|below| {
-            target.exists(&path::join(path::parent(driver), &format!("{below}{name}")))
-        })
-    };
-    marks.filter(is_beside).cloned().collect()
+
+    marks
+        .filter(|name| is_beside_driver(target, driver, name))
+        .cloned()
+        .collect()
 }

@@ -88,20 +88,23 @@ impl App {
         (path, view): (&str, &View),
         check: SymbolCheck,
     ) -> Result<Self> {
-        let (target, mut view) = (linker.target, view.clone());
+        let target = linker.target;
+        let mut view = view.clone();
         let first = view.interpreter.as_deref().unwrap_or(path);
         let mut closure = process
             .start(first, check)
             .map_err(|defect| anyhow!("--app: {first} {defect}"))?;
-        let is_module =
-            trace::is_library(path) && target.object(path).is_ok_and(|it| it.interpreter.is_none());
+        let is_module = trace::is_library(path)
+            && target
+                .object(path)
+                .is_ok_and(|object| object.interpreter.is_none());
         if first != path && closure.loads() {
             closure = process.link(path, check);
         } else if is_module {
             // The program that loads a module gives it these.
-            closure
-                .undefined
-                .retain(|it| it.version.is_some() || is_opencl_function(&it.symbol));
+            closure.undefined.retain(|undefined| {
+                undefined.version.is_some() || is_opencl_function(&undefined.symbol)
+            });
             closure.more_undefined = None;
         }
         let own_loader = view.loader.iter().filter(|name| name.contains('/'));
@@ -113,18 +116,16 @@ impl App {
         );
         if !view.is_seen {
             view.loader = Identity::by_exports(linker, rules, path)
-                .filter(|it| it.kind.is_loader())
-                .map(|it| it.path);
+                .filter(|loader| loader.kind.is_loader())
+                .map(|loader| loader.path);
             let shown = rules
                 .programs
                 .iter()
                 .filter(|rule| rule.is_shown_by(path, &files(&closure)));
             view.programs = shown.map(|rule| rule.id.to_string()).collect();
         }
-        let (is_static, system_abi) = (
-            closure.libraries.len() == 1 && !is_module,
-            Linker::of_system(target).facts.abi,
-        );
+        let is_static = closure.libraries.len() == 1 && !is_module;
+        let system_abi = Linker::of_system(target).facts.abi;
         let mut app = Self {
             path: path.to_owned(),
             closure,
@@ -139,7 +140,8 @@ impl App {
     }
 
     fn names_opened(&self, target: &Target, rules: &Rules) -> Vec<String> {
-        let (programs, value_of) = (self.programs(rules), |name: &str| target.variable(name));
+        let programs = self.programs(rules);
+        let value_of = |name: &str| target.variable(name);
         let of_rules: Vec<String> = programs
             .iter()
             .flat_map(|rule| rule.names_opened(&value_of))
@@ -160,21 +162,22 @@ impl App {
         }
     }
 
+    fn loader_by_exports(&self, linker: &Linker, rules: &Rules) -> Option<String> {
+        let found = files(&self.closure)
+            .into_iter()
+            .filter_map(|file| Identity::by_exports(linker, rules, &file));
+        let is_used = |loader: &Identity| loader.is_surely_for_opencl(linker.target, &self.path);
+        Identity::in_use(found.collect(), "")
+            .filter(is_used)
+            .map(|loader| loader.path)
+    }
+
     /// The name by which it gets OpenCL, where it gets it by none of `opens`.
     pub fn loader(&self, linker: &Linker, rules: &Rules) -> Option<String> {
-        let by_exports = || {
-            let found = files(&self.closure)
-                .into_iter()
-                .filter_map(|file| Identity::by_exports(linker, rules, &file));
-            let is_used = |it: &Identity| it.is_surely_for_opencl(linker.target, &self.path);
-            Identity::in_use(found.collect(), "")
-                .filter(is_used)
-                .map(|it| it.path)
-        };
         self.view
             .loader
             .clone()
-            .or(linked_loader(&self.closure).map(|it| it.name.clone()))
-            .or_else(by_exports)
+            .or(linked_loader(&self.closure).map(|library| library.name.clone()))
+            .or_else(|| self.loader_by_exports(linker, rules))
     }
 }

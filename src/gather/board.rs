@@ -1,5 +1,5 @@
-//! The hardware of a target that has none: from a name, a compiled device tree or a report, or from the device trees that
-//! an image holds itself.
+//! The hardware of a target that has none: from a name, a compiled device tree or a report, or from
+//! the device trees that an image holds itself.
 
 use anyhow::{Context, Result, anyhow, ensure};
 use dtoolkit::fdt::{Fdt, FdtNode};
@@ -29,7 +29,8 @@ pub const DEVICE_TREE_MARK: &[u8] = b"\xd0\x0d\xfe\xed";
 pub struct Board {
     /// What the user typed, or the file that it was read from.
     pub source: String,
-    /// Nothing for a name that no rule knows, which may still be that of a device tree in the image.
+    /// Nothing for a name that no rule knows, which may still be that of a device tree in the
+    /// image.
     pub hardware: Option<Hardware>,
     pub is_name: bool,
     /// From a report.
@@ -89,7 +90,8 @@ pub fn read_device_tree(file: &str, bytes: &[u8], rules: &Rules) -> Result<Hardw
         .map_or(0, |size| u32::from_be_bytes(*size) as usize);
     let tree = Fdt::new(bytes.get(..size).context("it is cut short")?)
         .map_err(|error| anyhow!("it is corrupt: {error}"))?;
-    let (root, mut devices) = (tree.root(), Vec::new());
+    let root = tree.root();
+    let mut devices = Vec::new();
     ensure!(
         root.child("images").is_none() || root.property("compatible").is_some(),
         "it is a FIT image; take the device tree out with dumpimage"
@@ -100,7 +102,8 @@ pub fn read_device_tree(file: &str, bytes: &[u8], rules: &Rules) -> Result<Hardw
         "it is an overlay; apply it to its base with fdtoverlay first"
     );
     add_gpus(&root, &format!("{file}:"), false, 0, rules, &mut devices);
-    let (model, compatibles) = (strings(&root, "model").pop(), strings(&root, "compatible"));
+    let model = strings(&root, "model").pop();
+    let compatibles = strings(&root, "compatible");
     Ok(Hardware {
         visible: true,
         lists_platform_devices: true,
@@ -108,6 +111,41 @@ pub fn read_device_tree(file: &str, bytes: &[u8], rules: &Rules) -> Result<Hardw
         compatibles,
         devices,
         ..Hardware::default()
+    })
+}
+
+fn usual_node(accounts: &Accounts, rule: &NodeRule) -> Option<StandInNode> {
+    let path = rule.paths.first()?.replace('*', "128").replace('?', "0");
+    let number = DeviceNumber {
+        major: rule.major.unwrap_or(UNKNOWN_MAJOR),
+        minor: text::version_numbers(&path).pop().unwrap_or(0),
+    };
+    let gid = rule
+        .group
+        .as_ref()
+        .map(|group| accounts.group_id(group).unwrap_or(USUAL_GROUP));
+    let ownership = Ownership {
+        mode: if gid.is_some() { 0o660 } else { 0o666 },
+        uid: 0,
+        gid: gid.unwrap_or(0),
+        acl: Vec::new(),
+    };
+    Some(StandInNode {
+        path,
+        number,
+        ownership,
+        kernel_driver: None,
+    })
+}
+
+fn real_node(node: &Node) -> Option<StandInNode> {
+    let file = node.file.as_ref().ok()?;
+    let kernel_driver = node.kernel_driver.clone();
+    Some(StandInNode {
+        path: node.path.clone(),
+        number: file.number,
+        ownership: file.ownership.clone(),
+        kernel_driver,
     })
 }
 
@@ -133,56 +171,25 @@ impl Board {
         })
     }
 
-    /// The nodes of its GPU: a report's own, or else the usual ones, with the groups that the image has for them.
+    /// The nodes of its GPU: a report's own, or else the usual ones, with the groups that the image
+    /// has for them.
     pub fn nodes(&self, rules: &Rules, image: &Target) -> Vec<StandInNode> {
         if let Some(nodes) = &self.nodes {
-            let real = |node: &Node| {
-                let (file, kernel_driver) = (node.file.as_ref().ok()?, node.kernel_driver.clone());
-                Some(StandInNode {
-                    path: node.path.clone(),
-                    number: file.number,
-                    ownership: file.ownership.clone(),
-                    kernel_driver,
-                })
-            };
-            return nodes.found.iter().filter_map(real).collect();
+            return nodes.found.iter().filter_map(real_node).collect();
         }
-        let (chips, accounts) = (
-            self.hardware
-                .iter()
-                .flat_map(|hardware| hardware.chips(rules)),
-            Accounts::read(image),
-        );
+        let chips = self
+            .hardware
+            .iter()
+            .flat_map(|hardware| hardware.chips(rules));
+        let accounts = Accounts::read(image);
         let stacks = chips
             .flat_map(|chip| &chip.rule.stacks)
             .filter_map(|id| rules.stack(id))
             .filter(|stack| !stack.android);
-        let usual = |rule: &NodeRule| {
-            let path = rule.paths.first()?.replace('*', "128").replace('?', "0");
-            let number = DeviceNumber {
-                major: rule.major.unwrap_or(UNKNOWN_MAJOR),
-                minor: text::version_numbers(&path).pop().unwrap_or(0),
-            };
-            let gid = rule
-                .group
-                .as_ref()
-                .map(|group| accounts.group_id(group).unwrap_or(USUAL_GROUP));
-            let ownership = Ownership {
-                mode: if gid.is_some() { 0o660 } else { 0o666 },
-                uid: 0,
-                gid: gid.unwrap_or(0),
-                acl: Vec::new(),
-            };
-            Some(StandInNode {
-                path,
-                number,
-                ownership,
-                kernel_driver: None,
-            })
-        };
+
         stacks
             .flat_map(|stack| stack.required_nodes())
-            .filter_map(usual)
+            .filter_map(|rule| usual_node(&accounts, rule))
             .collect()
     }
 
@@ -240,13 +247,20 @@ pub struct Prediction {
     pub skipped: Vec<String>,
 }
 
+fn tree_name(tree: &Hardware) -> String {
+    path::name(tree.predicted_from.as_deref().unwrap_or(""))
+        .trim_end_matches(".dtb")
+        .to_owned()
+}
+
+fn given_hardware(board: &Board) -> Option<Hardware> {
+    board.hardware.clone().map(|hardware| Hardware {
+        predicted_from: Some(board.source.clone()),
+        ..hardware
+    })
+}
+
 pub fn predict(target: &Target, rules: &Rules, board: Option<&Board>) -> Result<Prediction> {
-    let given = |board: &Board| {
-        board.hardware.clone().map(|it| Hardware {
-            predicted_from: Some(board.source.clone()),
-            ..it
-        })
-    };
     let files = if target.kind.has_own_kernel() && board.is_none_or(|board| board.is_name) {
         target.boot_files("*.dtb")
     } else {
@@ -276,14 +290,9 @@ pub fn predict(target: &Target, rules: &Rules, board: Option<&Board>) -> Result<
         }
     }
     if let Some(board) = board {
-        let file_of = |tree: &Hardware| {
-            path::name(tree.predicted_from.as_deref().unwrap_or(""))
-                .trim_end_matches(".dtb")
-                .to_owned()
-        };
         if let Some(named) = trees
             .iter()
-            .find(|tree| file_of(tree) == board.source.trim_end_matches(".dtb"))
+            .find(|tree| tree_name(tree) == board.source.trim_end_matches(".dtb"))
         {
             return Ok(Prediction {
                 hardware: Some(named.clone()),
@@ -292,7 +301,11 @@ pub fn predict(target: &Target, rules: &Rules, board: Option<&Board>) -> Result<
             });
         }
         let known = board.hardware.as_ref().with_context(|| {
-            format!("--board: {} is no file, and no board or chip that cldoctor knows; name its SoC, or give its device tree", board.source)
+            format!(
+                "--board: {} is no file, and no board or chip that cldoctor knows; name its \
+                SoC, or give its device tree",
+                board.source
+            )
         })?;
         let soc = |hardware: &Hardware| hardware.soc(rules).map(|(soc, _)| soc.id.clone());
         trees.retain(|tree| soc(known).is_some() && soc(tree) == soc(known));
@@ -317,7 +330,7 @@ pub fn predict(target: &Target, rules: &Rules, board: Option<&Board>) -> Result<
             .collect()
     };
     Ok(Prediction {
-        hardware: board.and_then(given),
+        hardware: board.and_then(given_hardware),
         ambiguous,
         skipped,
     })

@@ -1,5 +1,5 @@
-//! A driver's kernel cache, and the directories in which the probe can keep one of its own. The probe never uses the
-//! real cache, so that is examined here.
+//! A driver's kernel cache, and the directories in which the probe can keep one of its own. The
+//! probe never uses the real cache, so that is examined here.
 
 use crate::facts::cache::{Cache, CacheFault, HOME_CACHE};
 use crate::path;
@@ -9,8 +9,8 @@ use crate::target::{Access, Target};
 use crate::tree::{Kind, Miss};
 
 const MAX_ENTRIES: usize = 2000;
-/// PoCL 3.1 writes over 1 MiB to build the smallest kernel. Below the first size a disk is surely too full,
-/// and above the second surely not.
+/// PoCL 3.1 writes over 1 MiB to build the smallest kernel. Below the first size a disk is surely
+/// too full, and above the second surely not.
 const FULL_BELOW: u128 = 512 << 10;
 const ROOMY_ABOVE: u128 = 16 << 20;
 
@@ -56,7 +56,8 @@ fn cache_fault(target: &Target, directory: &str) -> Option<(CacheFault, String)>
     Some((fault, existing.to_owned()))
 }
 
-/// Existing directories in which the user can write and run code, those that are short of room last.
+/// Existing directories in which the user can write and run code, those that are short of room
+/// last.
 pub fn scratch_directories(target: &Target) -> Vec<String> {
     let usual = target.variable("TMPDIR").into_iter().chain([
         "/tmp",
@@ -86,8 +87,8 @@ pub fn scratch_directories(target: &Target) -> Vec<String> {
     directories
 }
 
-pub fn examine(target: &Target, stack: &Stack) -> Option<Cache> {
-    let expand = |place: &String| match place.strip_prefix('$') {
+fn expand_place(target: &Target, place: &str) -> Option<String> {
+    match place.strip_prefix('$') {
         Some(rest) => {
             let (name, below) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
             Some(format!(
@@ -99,12 +100,24 @@ pub fn examine(target: &Target, stack: &Stack) -> Option<Cache> {
             ))
         }
         // A root's programs will have a home, which is unknown here.
-        None => target.kind.has_environment().then(|| place.clone()),
-    };
+        None => {
+            if target.kind.has_environment() {
+                Some(place.to_owned())
+            } else {
+                None
+            }
+        }
+    }
+}
+
+pub fn examine(target: &Target, stack: &Stack) -> Option<Cache> {
     target.user.as_ref()?;
     let directory = path::join(
         &target.working_directory,
-        &stack.cache_directories.iter().find_map(expand)?,
+        &stack
+            .cache_directories
+            .iter()
+            .find_map(|place| expand_place(target, place))?,
     );
     let (fault, existing) = cache_fault(target, &directory)
         .or_else(|| bad_entry(target, &directory))
@@ -122,25 +135,32 @@ pub fn examine(target: &Target, stack: &Stack) -> Option<Cache> {
     })
 }
 
+fn is_mount_point(target: &Target, holder: &str) -> bool {
+    target
+        .mount_of(holder)
+        .is_some_and(|mount| mount.point == holder)
+}
+
 /// A variable may name any directory as the cache. Only what is below `.cache` is surely one.
 fn movable(target: &Target, directory: &str, at_fault: &str) -> Option<String> {
-    let upwards = std::iter::successors(Some(directory), |it| Some(path::parent(it)));
+    let upwards = std::iter::successors(Some(directory), |below| Some(path::parent(below)));
     let mut holders = upwards
-        .take_while(|it| it.contains(HOME_CACHE))
-        .filter(|it| path::is_within(at_fault, it));
-    let is_mount_point = |it: &str| target.mount_of(it).is_some_and(|mount| mount.point == it);
+        .take_while(|holder| holder.contains(HOME_CACHE))
+        .filter(|holder| path::is_within(at_fault, holder));
+
     holders
-        .find(|it| !is_mount_point(it) && cache_fault(target, path::parent(it)).is_none())
+        .find(|holder| {
+            !is_mount_point(target, holder) && cache_fault(target, path::parent(holder)).is_none()
+        })
         .map(str::to_owned)
 }
 
-/// The first entry that would fail the kernel that it belongs to: root's, or emptied by a power cut.
+/// The first entry that would fail the kernel that it belongs to: root's, or emptied by a power
+/// cut.
 fn bad_entry(target: &Target, directory: &str) -> Option<(CacheFault, String)> {
-    let (user, mut pending, mut seen) = (
-        target.user.as_ref()?,
-        std::collections::VecDeque::from([directory.to_owned()]),
-        0,
-    );
+    let user = target.user.as_ref()?;
+    let mut pending = std::collections::VecDeque::from([directory.to_owned()]);
+    let mut seen = 0;
     while let Some(directory) = pending.pop_front() {
         for (name, kind) in target
             .ignoring_unread(|| target.list(&directory))

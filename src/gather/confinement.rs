@@ -9,6 +9,20 @@ use crate::target::{Access, Target};
 
 const MAX_RULES: usize = 512;
 
+/// From outside the namespace, `stat` shows the outer ids.
+fn id_ranges(target: &Target, map: &IdMap) -> Vec<(u32, u32)> {
+    Vec::from_iter(map.0.iter().map(|range| {
+        (
+            if target.kind.is_guest() {
+                range.outer
+            } else {
+                range.inner
+            },
+            range.count,
+        )
+    }))
+}
+
 impl Confinement {
     pub fn gather(target: &Target) -> Self {
         if target.kind.is_archive() {
@@ -16,19 +30,7 @@ impl Confinement {
         }
         let cgroups = target.process_file("cgroup").unwrap_or_default();
         let (runtime, name) = recognise(target, &cgroups);
-        // From outside the namespace, `stat` shows the outer ids.
-        let ranges = |map: &IdMap| {
-            Vec::from_iter(map.0.iter().map(|it| {
-                (
-                    if target.kind.is_guest() {
-                        it.outer
-                    } else {
-                        it.inner
-                    },
-                    it.count,
-                )
-            }))
-        };
+
         // Another process's cgroup and unit are found through this machine's own files.
         let outside = target.pid.and(target.guests_host()).unwrap_or(target);
         // With no security module, reading this is an error.
@@ -51,12 +53,12 @@ impl Confinement {
             mapped_groups: target
                 .ids
                 .iter()
-                .flat_map(|ids| ranges(&ids.groups))
+                .flat_map(|ids| id_ranges(target, &ids.groups))
                 .collect(),
             mapped_users: target
                 .ids
                 .iter()
-                .flat_map(|ids| ranges(&ids.users))
+                .flat_map(|ids| id_ranges(target, &ids.users))
                 .collect(),
             cgroup: device_cgroup(outside, &cgroups, target.pid.is_none()),
             security_label: label
@@ -64,7 +66,8 @@ impl Confinement {
         }
     }
 
-    /// A login has no service, but the slices above it can limit devices too. They are read once the kernel refuses.
+    /// A login has no service, but the slices above it can limit devices too. They are read once
+    /// the kernel refuses.
     pub fn follow_up(&mut self, target: &Target, nodes: &Nodes) {
         let mut files = nodes.found.iter().flat_map(|node| &node.file);
         if self.runtime.is_none()
@@ -155,16 +158,21 @@ fn boots_from_disk(target: &Target) -> bool {
     root.is_some() && target.mount_of("/etc/hostname") == root
 }
 
+fn devices_cgroup(line: &str) -> Option<String> {
+    let (controllers, cgroup) = line.split_once(':')?.1.split_once(':')?;
+    if controllers
+        .split(',')
+        .any(|controller| controller == "devices")
+    {
+        Some(cgroup.to_owned())
+    } else {
+        None
+    }
+}
+
 /// `is_own_view`: a container sees its own cgroup at the top of the mount, whatever its path.
 fn device_cgroup(viewer: &Target, cgroups: &str, is_own_view: bool) -> DeviceCgroup {
-    let of_devices = |line: &str| {
-        let (controllers, cgroup) = line.split_once(':')?.1.split_once(':')?;
-        controllers
-            .split(',')
-            .any(|controller| controller == "devices")
-            .then(|| cgroup.to_owned())
-    };
-    let Some(cgroup) = cgroups.lines().find_map(of_devices) else {
+    let Some(cgroup) = cgroups.lines().find_map(devices_cgroup) else {
         return if cgroups.lines().any(|line| line.starts_with("0::")) {
             DeviceCgroup::V2
         } else {
@@ -181,7 +189,11 @@ fn device_cgroup(viewer: &Target, cgroups: &str, is_own_view: bool) -> DeviceCgr
         .trim_end_matches('/');
     let files = [
         Some(format!("{point}{below}/devices.list")),
-        is_own_view.then(|| format!("{point}/devices.list")),
+        if is_own_view {
+            Some(format!("{point}/devices.list"))
+        } else {
+            None
+        },
     ];
     let list = files
         .into_iter()

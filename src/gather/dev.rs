@@ -1,4 +1,5 @@
-//! Looks for what a build needs. The compiler is asked for its paths, since no two toolchains agree on them.
+//! Looks for what a build needs. The compiler is asked for its paths, since no two toolchains agree
+//! on them.
 
 use std::collections::BTreeMap;
 use std::process::Command;
@@ -33,23 +34,42 @@ const COPY_ROOTS: [&str; 8] = [
 const STATIC_NAME: &str = "libOpenCL.a";
 const MAX_COPIES: usize = 8;
 
+fn below_sysroot(sysroot: &str, path: &str) -> String {
+    path.strip_prefix('=')
+        .map_or(path.to_owned(), |below| format!("{sysroot}{below}"))
+}
+
+fn run_compiler(
+    program: &str,
+    arguments: &[&str],
+    timeout: Duration,
+    question: &[&str],
+) -> Result<String> {
+    let mut command = Command::new(text::to_os(program));
+    command.args(arguments).args(question).env("LC_ALL", "C");
+    let ended = helper::run(&mut command, timeout, helper::as_text);
+    let ended = ended.with_context(|| format!("cannot run the compiler {program}"))?;
+    Ok(ended.read? + &ended.complaints)
+}
+
 impl Compiler {
     /// `command` may hold arguments, as `CC` does in a Yocto SDK.
     fn ask(command: &str, timeout: Duration) -> Result<Self> {
         let words: Vec<&str> = command.split_whitespace().collect();
         let (program, arguments) = words.split_first().context("--cc is empty")?;
-        let run = |question: &[&str]| -> Result<String> {
-            let mut command = Command::new(text::to_os(program));
-            command.args(arguments).args(question).env("LC_ALL", "C");
-            let ended = helper::run(&mut command, timeout, helper::as_text);
-            let ended = ended.with_context(|| format!("cannot run the compiler {program}"))?;
-            Ok(ended.read? + &ended.complaints)
-        };
-        let triplet = run(&["-dumpmachine"])?.trim().to_owned();
+
+        let triplet = run_compiler(program, arguments, timeout, &["-dumpmachine"])?
+            .trim()
+            .to_owned();
         if triplet.matches('-').count() < 1 || triplet.contains(char::is_whitespace) {
             bail!("{program} does not answer -dumpmachine as gcc and clang do");
         }
-        let preprocessed = run(&["-E", "-Wp,-v", "-xc", "-o", "/dev/null", "/dev/null"])?;
+        let preprocessed = run_compiler(
+            program,
+            arguments,
+            timeout,
+            &["-E", "-Wp,-v", "-xc", "-o", "/dev/null", "/dev/null"],
+        )?;
         let listed = preprocessed
             .lines()
             .skip_while(|line| !line.starts_with("#include <"))
@@ -57,7 +77,7 @@ impl Compiler {
         let includes = listed
             .take_while(|line| line.starts_with(' '))
             .map(|line| line.trim().to_owned());
-        let directories = run(&["-print-search-dirs"])?;
+        let directories = run_compiler(program, arguments, timeout, &["-print-search-dirs"])?;
         let libraries = directories
             .lines()
             .find_map(|line| line.strip_prefix("libraries: "))
@@ -69,8 +89,13 @@ impl Compiler {
             .map(str::to_owned)
             .collect();
         // The linker has directories of its own, such as /usr/local/lib.
-        let script = run(&["-Wl,--verbose", "-nostdlib", "-shared", "-o", "/dev/null"])?;
-        let sysroot = run(&["-print-sysroot"])?;
+        let script = run_compiler(
+            program,
+            arguments,
+            timeout,
+            &["-Wl,--verbose", "-nostdlib", "-shared", "-o", "/dev/null"],
+        )?;
+        let sysroot = run_compiler(program, arguments, timeout, &["-print-sysroot"])?;
         let sysroot = sysroot
             .lines()
             .find(|line| line.starts_with('/'))
@@ -80,11 +105,8 @@ impl Compiler {
             .split("SEARCH_DIR(\"")
             .skip(1)
             .filter_map(|rest| rest.split('"').next());
-        let rooted = |path: &str| {
-            path.strip_prefix('=')
-                .map_or(path.to_owned(), |below| format!("{sysroot}{below}"))
-        };
-        library_directories.extend(built_in.map(rooted));
+
+        library_directories.extend(built_in.map(|path| below_sysroot(sysroot, path)));
         Ok(Self {
             command: command.to_owned(),
             triplet,
@@ -119,6 +141,27 @@ fn has_khronos_loader(linker: &Linker, rules: &Rules) -> bool {
     files
         .find_map(|file| Identity::read(linker, rules, &file))
         .is_some_and(|loader| loader.kind == LoaderKind::Khronos)
+}
+
+fn judge_library(target: &Target, abi: Abi, file: &str) -> Result<(), Defect> {
+    match target.object(file) {
+        Ok(object) if object.layout.abi.is_compatible(abi) => Ok(()),
+        Ok(object) => Err(Defect::WrongArchitecture {
+            found: object.layout.abi,
+            expected: abi,
+        }),
+        // The build's linker, unlike the one at run time, follows a script.
+        Err(Defect::LinkerScript) => Ok(()),
+        Err(defect) => Err(defect),
+    }
+}
+
+fn real_directories(target: &Target, directories: Vec<String>) -> Vec<String> {
+    text::unique(
+        directories
+            .iter()
+            .filter_map(|directory| target.real(directory)),
+    )
 }
 
 impl Development {
@@ -166,14 +209,9 @@ impl Development {
         let sees_packages = libraries
             .iter()
             .any(|directory| ["/usr/lib", "/usr/lib64"].contains(&directory.trim_end_matches('/')));
-        let existing = |directories: Vec<String>| {
-            text::unique(
-                directories
-                    .iter()
-                    .filter_map(|directory| target.real(directory)),
-            )
-        };
-        let (include_directories, library_directories) = (existing(includes), existing(libraries));
+
+        let include_directories = real_directories(target, includes);
+        let library_directories = real_directories(target, libraries);
         let linker = Linker::for_abi(target, abi);
         let packages = Packages::new(target, rules, abi);
         let apt_sources = apt::source_files(target);
@@ -183,7 +221,7 @@ impl Development {
             .map(path::name);
         let header = include_directories
             .iter()
-            .map(|it| path::join(it, HEADER))
+            .map(|directory| path::join(directory, HEADER))
             .find(|file| target.exists(file));
         let mut development = Self {
             compiler,
@@ -247,19 +285,10 @@ impl Development {
 
     fn find_library(&mut self, target: &Target) {
         let abi = self.abi;
-        let judge = |file: &str| match target.object(file) {
-            Ok(object) if object.layout.abi.is_compatible(abi) => Ok(()),
-            Ok(object) => Err(Defect::WrongArchitecture {
-                found: object.layout.abi,
-                expected: abi,
-            }),
-            // The build's linker, unlike the one at run time, follows a script.
-            Err(Defect::LinkerScript) => Ok(()),
-            Err(defect) => Err(defect),
-        };
+
         for directory in &self.library_directories {
             let file = path::join(directory, LINK_NAME);
-            match judge(&file) {
+            match judge_library(target, abi, &file) {
                 Ok(()) => return self.library = Some(file),
                 Err(Defect::Path { miss: Miss::Absent }) => {}
                 Err(defect) => self.rejected.push((file, defect)),
@@ -278,7 +307,7 @@ impl Development {
             .chain(COPY_ROOTS.map(str::to_owned))
             .collect();
         let mut copies = target.search(&roots, &|name| NAMES.contains(&name)).matches;
-        copies.retain(|file| match judge(file) {
+        copies.retain(|file| match judge_library(target, abi, file) {
             Err(defect @ Defect::WrongArchitecture { .. })
                 if path::name(file) == LINK_NAME && self.rejected.is_empty() =>
             {
@@ -312,7 +341,8 @@ fn find_pkg_config(target: &Target, library_directories: &[String]) -> Option<St
         .find(|file| target.exists(file))
 }
 
-/// The linker refuses a library with undefined symbols unless their provider is on its command line.
+/// The linker refuses a library with undefined symbols unless their provider is on its command
+/// line.
 fn unnamed_dependencies(
     linker: &Linker,
     rules: &Rules,

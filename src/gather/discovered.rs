@@ -58,6 +58,12 @@ pub fn lost_file(target: &Target, packages: &Packages, refused: &Refused) -> Opt
     packages.owner_of_lost(pattern).map(|owner| owner.file)
 }
 
+fn start_helper(linker: &Linker, program: &str) -> Option<Closure> {
+    Process::new(linker, &BTreeMap::new())
+        .start(program, SymbolCheck::None)
+        .ok()
+}
+
 /// The part that a driver was refused, as the files show it.
 fn refused_part(
     linker: &Linker,
@@ -67,15 +73,11 @@ fn refused_part(
     refused: &Refused,
 ) -> Part {
     let target = linker.target;
-    let start = |program: &String| {
-        Process::new(linker, &BTreeMap::new())
-            .start(program, SymbolCheck::None)
-            .ok()
-    };
+
     if let Some(closure) = refused
         .helper
         .as_ref()
-        .and_then(start)
+        .and_then(|program| start_helper(linker, program))
         .filter(|closure| !closure.loads())
     {
         return Part {
@@ -85,7 +87,7 @@ fn refused_part(
     } else if refused.wanted() == Wanted::Program
         && target
             .resolve(&refused.path)
-            .is_ok_and(|it| it.meta.mode & 0o111 == 0)
+            .is_ok_and(|entry| entry.meta.mode & 0o111 == 0)
     {
         let sought = vec![refused.path.clone()];
         return Part {
@@ -113,6 +115,13 @@ fn refused_part(
     parts::find(target, process, driver, &rule)
 }
 
+fn is_lacked_by(driver: &Driver, name: &str) -> bool {
+    let mut lacking = driver
+        .closures()
+        .flat_map(|closure| closure.missing().map(|(_, library)| &library.name));
+    lacking.any(|known| path::name(known) == name)
+}
+
 pub fn apply(
     linker: &Linker,
     process: &Process,
@@ -122,23 +131,18 @@ pub fn apply(
 ) {
     let load =
         |name: &String| process.dlopen(name, driver.file(), Binding::Lazy, SymbolCheck::None);
-    let is_judged = |name: &str| {
-        let mut lacking = driver
-            .closures()
-            .flat_map(|closure| closure.missing().map(|(_, library)| &library.name));
-        lacking.any(|known| path::name(known) == name)
-    };
+
     let broken = discovered_part.loading.iter().map(load).find(|closure| {
         closure
             .missing()
-            .any(|(_, it)| !is_judged(path::name(&it.name)))
+            .any(|(_, library)| !is_lacked_by(driver, path::name(&library.name)))
     });
     let part = match (broken, &discovered_part.refused) {
         (Some(closure), _) => library_part(closure),
         (None, Some(refused)) if refused.wanted() == Wanted::Node => {
             return driver.nodes.push(refused.path.clone());
         }
-        (None, Some(refused)) if !is_judged(refused.name()) => {
+        (None, Some(refused)) if !is_lacked_by(driver, refused.name()) => {
             refused_part(linker, process, packages, driver, refused)
         }
         _ => return,
@@ -149,8 +153,18 @@ pub fn apply(
     });
 }
 
-/// The libraries that the strings of a driver and of its parts name, grouped by stem, since a driver tries
-/// several versions.
+fn is_library_name(string: &str) -> bool {
+    let is_plain = string
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "+-._/".contains(c));
+    is_plain
+        && trace::is_library(string)
+        && path::name(string).starts_with("lib")
+        && string.find('/').unwrap_or(0) == 0
+}
+
+/// The libraries that the strings of a driver and of its parts name, grouped by stem, since a
+/// driver tries several versions.
 fn named_libraries(linker: &Linker, driver: &Driver) -> BTreeMap<String, Vec<String>> {
     let stem = |name: &str| path::soname_parts(path::name(name)).map(|(stem, _)| stem.to_owned());
     let loaded = driver
@@ -162,23 +176,16 @@ fn named_libraries(linker: &Linker, driver: &Driver) -> BTreeMap<String, Vec<Str
         .filter_map(|name| stem(name))
         .chain(stem(LINK_NAME))
         .collect();
-    let is_name = |string: &str| {
-        let is_plain = string
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || "+-._/".contains(c));
-        is_plain
-            && trace::is_library(string)
-            && path::name(string).starts_with("lib")
-            && string.find('/').unwrap_or(0) == 0
-    };
+
     let mut groups = BTreeMap::<String, Vec<String>>::new();
     for file in driver.closures().filter_map(Closure::path) {
-        // Nothing is concluded from a name that is not found, so a file that an image did not keep whole is no gap.
+        // Nothing is concluded from a name that is not found, so a file that an image did not keep
+        // whole is no gap.
         let strings = linker
             .target
             .ignoring_unread(|| strings::containing(linker.target, file, ".so"))
             .unwrap_or_default();
-        for name in strings.into_iter().filter(|string| is_name(string)) {
+        for name in strings.into_iter().filter(|string| is_library_name(string)) {
             if let Some(stem) = stem(&name).filter(|stem| !known.contains(stem)) {
                 groups.entry(stem).or_default().push(name);
             }
@@ -187,8 +194,21 @@ fn named_libraries(linker: &Linker, driver: &Driver) -> BTreeMap<String, Vec<Str
     groups
 }
 
-/// For a driver that cannot be run. Most of the libraries that it names are optional, so one counts only if it is
-/// there and broken, if a package vouches for it, or if it looks like the compiler of a driver that has no rule.
+fn is_vouched(packages: &Packages, file: &str, closure: &Closure) -> bool {
+    closure
+        .root()
+        .is_some_and(|root| packages.needs(file, path::name(&root.name)))
+}
+
+fn is_there(closure: &Closure) -> bool {
+    closure
+        .root()
+        .is_some_and(|root| root.path.is_some() || root.rejected().is_some())
+}
+
+/// For a driver that cannot be run. Most of the libraries that it names are optional, so one counts
+/// only if it is there and broken, if a package vouches for it, or if it looks like the compiler of
+/// a driver that has no rule.
 pub fn from_strings(
     linker: &Linker,
     process: &Process,
@@ -208,29 +228,25 @@ pub fn from_strings(
         let load =
             |name: &String| process.dlopen(name, Some(&file), Binding::Lazy, SymbolCheck::None);
         let closures: Vec<Closure> = text::unique(&names).into_iter().map(load).collect();
-        if closures
-            .iter()
-            .any(|it| it.loads() || it.libraries.iter().any(|library| library.is_unchecked()))
-        {
+        if closures.iter().any(|closure| {
+            closure.loads()
+                || closure
+                    .libraries
+                    .iter()
+                    .any(|library| library.is_unchecked())
+        }) {
             continue;
         }
-        let is_there = |closure: &Closure| {
-            closure
-                .root()
-                .is_some_and(|it| it.path.is_some() || it.rejected().is_some())
-        };
-        let is_vouched = |closure: &Closure| {
-            closure
-                .root()
-                .is_some_and(|it| packages.needs(&file, path::name(&it.name)))
-        };
+
         let is_compiler = COMPILER_WORDS
             .iter()
             .any(|word| stem.to_lowercase().contains(word));
         let is_vendors = is_compiler || stem.to_lowercase().starts_with(&family);
         let (closure, basis) = match (
-            closures.iter().find(|it| is_there(it)),
-            closures.iter().find(|it| is_vouched(it)),
+            closures.iter().find(|closure| is_there(closure)),
+            closures
+                .iter()
+                .find(|closure| is_vouched(packages, &file, closure)),
         ) {
             (_, Some(vouched)) => (vouched, Basis::Shipped),
             (Some(broken), _) if is_vendors => (broken, Basis::Shipped),

@@ -27,10 +27,11 @@ pub fn find_entry_point(
             return EntryPoint::Unknown;
         };
         if is_exported {
-            let provider = path::name(file)
-                .starts_with(LINK_NAME)
-                .then(|| Identity::read(linker, rules, file))
-                .flatten();
+            let provider = if path::name(file).starts_with(LINK_NAME) {
+                Identity::read(linker, rules, file)
+            } else {
+                None
+            };
             return match provider {
                 Some(provider) if provider.real_path == loader.real_path => {
                     EntryPoint::InThisLoader

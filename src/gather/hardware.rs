@@ -1,5 +1,5 @@
-//! The board, the SoC and the GPUs, from the device tree, `uevent` files, `soc0` and PCI. Containers and vendor kernels
-//! each hide some of these, so several are read.
+//! The board, the SoC and the GPUs, from the device tree, `uevent` files, `soc0` and PCI.
+//! Containers and vendor kernels each hide some of these, so several are read.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,6 +18,13 @@ const MAX_BUS_DEVICES: usize = 4096;
 const MAX_STRAY_FIRMWARE: usize = 4;
 const MAX_LOG_LINES: usize = 60;
 
+fn uevent_value(pairs: &[(&str, &str)], wanted: &str) -> Option<String> {
+    pairs
+        .iter()
+        .find(|(key, _)| *key == wanted)
+        .map(|(_, value)| (*value).to_owned())
+}
+
 impl Device {
     fn read(target: &Target, directory: &str) -> Self {
         let uevent = target
@@ -27,12 +34,7 @@ impl Device {
             .lines()
             .filter_map(|line| line.split_once('='))
             .collect();
-        let value = |wanted: &str| {
-            pairs
-                .iter()
-                .find(|(key, _)| *key == wanted)
-                .map(|(_, value)| (*value).to_owned())
-        };
+
         let compatibles = pairs
             .iter()
             .filter(|(key, _)| key.starts_with("OF_COMPATIBLE_") && *key != "OF_COMPATIBLE_N");
@@ -42,8 +44,8 @@ impl Device {
                 .take(16)
                 .map(|(_, value)| text::shorten(value, 100))
                 .collect(),
-            pci: value("PCI_ID").map(|id| id.to_lowercase()),
-            driver: value("DRIVER").or_else(|| {
+            pci: uevent_value(&pairs, "PCI_ID").map(|id| id.to_lowercase()),
+            driver: uevent_value(&pairs, "DRIVER").or_else(|| {
                 target
                     .link(&path::join(directory, "driver"))
                     .map(|link| path::name(&link).to_owned())
@@ -81,31 +83,45 @@ pub(super) fn looks_like_gpu(path: &str, rules: &Rules) -> bool {
     path::name(path).contains("gpu") || rules.has_vendors_word(path::name(path))
 }
 
+fn pci_id_in_uevent(target: &Target, directory: &str) -> Option<String> {
+    let uevent = target.text(&path::join(directory, "uevent"))?;
+    uevent
+        .lines()
+        .find_map(|line| line.strip_prefix("PCI_CLASS="))
+        .map(str::to_owned)
+}
+
+fn pci_value(target: &Target, directory: &str, name: &str) -> Option<String> {
+    target
+        .value(&path::join(directory, name))
+        .map(|value| value.trim_start_matches("0x").to_lowercase())
+}
+
+fn pci_display(target: &Target, directory: &str) -> Option<Device> {
+    let class = u32::from_str_radix(
+        &pci_value(target, directory, "class").or_else(|| pci_id_in_uevent(target, directory))?,
+        16,
+    )
+    .ok()?;
+    if class >> 16 != PCI_DISPLAY_CLASS {
+        return None;
+    }
+    let mut device = Device::read(target, directory);
+    device.pci = device.pci.or_else(|| {
+        Some(format!(
+            "{}:{}",
+            pci_value(target, directory, "vendor")?,
+            pci_value(target, directory, "device")?
+        ))
+    });
+    Some(device)
+}
+
 fn pci_displays(target: &Target) -> Vec<Device> {
-    let display = |directory: &String| {
-        let file = |name: &str| {
-            target
-                .value(&path::join(directory, name))
-                .map(|value| value.trim_start_matches("0x").to_lowercase())
-        };
-        let in_uevent = || {
-            let uevent = target.text(&path::join(directory, "uevent"))?;
-            uevent
-                .lines()
-                .find_map(|line| line.strip_prefix("PCI_CLASS="))
-                .map(str::to_owned)
-        };
-        let class = u32::from_str_radix(&file("class").or_else(in_uevent)?, 16).ok()?;
-        if class >> 16 != PCI_DISPLAY_CLASS {
-            return None;
-        }
-        let mut device = Device::read(target, directory);
-        device.pci = device
-            .pci
-            .or_else(|| Some(format!("{}:{}", file("vendor")?, file("device")?)));
-        Some(device)
-    };
-    bus(target, "pci").iter().filter_map(display).collect()
+    bus(target, "pci")
+        .iter()
+        .filter_map(|directory| pci_display(target, directory))
+        .collect()
 }
 
 fn toolkits(target: &Target, rules: &Rules) -> BTreeSet<String> {
@@ -124,13 +140,59 @@ fn toolkits(target: &Target, rules: &Rules) -> BTreeSet<String> {
                 .filter(|hook| target.exists(hook))
                 .map(ToString::to_string),
         );
-        found.extend(
-            specifications
-                .contains(&toolkit.cdi_kind)
-                .then(|| toolkit.cdi_kind.clone()),
-        );
+        if specifications.contains(&toolkit.cdi_kind) {
+            found.insert(toolkit.cdi_kind.clone());
+        }
     }
     found
+}
+
+fn version_after_marker(rule: &VersionRule, line: &str) -> Option<String> {
+    rule.kernel_markers
+        .iter()
+        .find_map(|marker| version_in(line.split_once(marker)?.1))
+}
+
+/// These name a GPU driver in passing, among the machine's other settings.
+fn is_aside(line: &str) -> bool {
+    ["ommand line", "Modules linked", "audit"]
+        .iter()
+        .any(|words| line.contains(words))
+}
+
+fn is_relevant_line(names: &[&str], rules: &Rules, line: &str) -> bool {
+    let lower = line.to_lowercase();
+    lower
+        .split(|c: char| !c.is_alphanumeric() && !"_-".contains(c))
+        .any(|word| names.contains(&word))
+        || rules.message(line).is_some()
+        || rules
+            .problems
+            .iter()
+            .flat_map(|rule| rule.patterns())
+            .any(|pattern| pattern.find(line).is_some())
+}
+
+fn soc_value(target: &Target, name: &str) -> Option<String> {
+    SOC_DIRECTORIES
+        .iter()
+        .find_map(|soc| target.value(&path::join(soc, name)))
+}
+
+fn version_in_file(target: &Target, rule: &VersionRule, file: String) -> Option<(String, String)> {
+    if !file.ends_with(".ko") {
+        return Some((version_in(&target.value(&file)?)?, file));
+    }
+    let lines = rule
+        .kernel_markers
+        .iter()
+        .flat_map(|marker| strings::containing(target, &file, marker));
+    Some((
+        lines
+            .flatten()
+            .find_map(|line| version_after_marker(rule, &line))?,
+        file,
+    ))
 }
 
 impl Hardware {
@@ -138,11 +200,7 @@ impl Hardware {
         let tree = DEVICE_TREES
             .into_iter()
             .find(|tree| target.exists(&path::join(tree, "compatible")));
-        let soc_value = |name: &str| {
-            SOC_DIRECTORIES
-                .iter()
-                .find_map(|soc| target.value(&path::join(soc, name)))
-        };
+
         let has_content =
             |name: &String| name != "fs" && !target.names(&path::join("/sys", name)).is_empty();
         let markers = rules
@@ -159,18 +217,19 @@ impl Hardware {
             lists_platform_devices: !platform.is_empty(),
             model: tree
                 .and_then(|tree| target.value(&path::join(tree, "model")))
-                .or_else(|| soc_value("machine")),
+                .or_else(|| soc_value(target, "machine")),
             compatibles: tree
                 .map(|tree| string_list(target, &path::join(tree, "compatible")))
                 .unwrap_or_default(),
             // TI gives only the family.
-            soc_id: soc_value("soc_id").or_else(|| soc_value("family")),
+            soc_id: soc_value(target, "soc_id").or_else(|| soc_value(target, "family")),
             devices: pci_displays(target),
             toolkits: toolkits(target, rules),
             markers: markers.map(ToString::to_string).collect(),
             ..Self::default()
         };
-        // A board has hundreds of platform devices. All are read only if the likely names do not settle it.
+        // A board has hundreds of platform devices. All are read only if the likely names do not
+        // settle it.
         let (likely, others): (Vec<String>, Vec<String>) = platform
             .into_iter()
             .partition(|directory| looks_like_gpu(directory, rules));
@@ -287,28 +346,11 @@ impl Hardware {
         let names: Vec<&str> = names
             .chain(chips.iter().filter_map(Chip::kernel_driver))
             .collect();
-        let is_relevant = |line: &&str| {
-            let lower = line.to_lowercase();
-            lower
-                .split(|c: char| !c.is_alphanumeric() && !"_-".contains(c))
-                .any(|word| names.contains(&word))
-                || rules.message(line).is_some()
-                || rules
-                    .problems
-                    .iter()
-                    .flat_map(|rule| rule.patterns())
-                    .any(|it| it.find(line).is_some())
-        };
+
         let log = target.kernel_log().map(|log| {
-            // These name a GPU driver in passing, among the machine's other settings.
-            let is_aside = |line: &str| {
-                ["ommand line", "Modules linked", "audit"]
-                    .iter()
-                    .any(|it| line.contains(it))
-            };
             let lines = log
                 .lines()
-                .filter(is_relevant)
+                .filter(|line| is_relevant_line(&names, rules, line))
                 .filter(|line| !is_aside(line));
             let mut lines = text::unique(lines.map(|line| text::shorten(line, 300)));
             // The start has the probe and the versions, and the end the latest trouble.
@@ -325,7 +367,8 @@ impl Hardware {
             target.ignoring_unread(|| target.glob(&format!("/usr/lib/firmware/{file}*")))
         });
         self.stray_firmware = copies.take(MAX_STRAY_FIRMWARE).collect();
-        (self.firmware, self.kernel_log) = (firmware, log);
+        self.firmware = firmware;
+        self.kernel_log = log;
         for stack in stacks {
             let version = stack
                 .version
@@ -338,36 +381,22 @@ impl Hardware {
 
     /// The running kernel's word counts before that of a module on disk.
     fn kernel_version(&self, target: &Target, rule: &VersionRule) -> Option<(String, String)> {
-        let after_marker = |line: &String| {
-            rule.kernel_markers
-                .iter()
-                .find_map(|marker| version_in(line.split_once(marker)?.1))
-        };
         if let Some(version) = self
             .kernel_log
             .iter()
             .flatten()
             .rev()
-            .find_map(after_marker)
+            .find_map(|line| version_after_marker(rule, line))
         {
             return Some((version, "the kernel log".to_owned()));
         }
-        let in_file = |file: String| {
-            if !file.ends_with(".ko") {
-                return Some((version_in(&target.value(&file)?)?, file));
-            }
-            let lines = rule
-                .kernel_markers
-                .iter()
-                .flat_map(|marker| strings::containing(target, &file, marker));
-            Some((lines.flatten().find_map(|line| after_marker(&line))?, file))
-        };
+
         // debugfs is for root alone.
         target.ignoring_unread(|| {
             rule.kernel_files
                 .iter()
                 .flat_map(|pattern| target.glob(pattern))
-                .find_map(in_file)
+                .find_map(|file| version_in_file(target, rule, file))
         })
     }
 }
@@ -387,25 +416,38 @@ fn guess_soc<'d>(devices: impl Iterator<Item = &'d Device>) -> Option<String> {
     let most = *votes.values().max()?;
     let mut winners = votes.iter().filter(|(_, count)| **count == most);
     let (soc, _) = winners.next()?;
-    winners.next().is_none().then(|| (*soc).to_owned())
+    if winners.next().is_some() {
+        return None;
+    }
+    Some((*soc).to_owned())
+}
+
+fn holds_firmware(file: &str, target: &Target, directory: &str) -> bool {
+    // The kernel also takes the file with .xz or .zst added.
+    let pattern = format!("{directory}/{file}*");
+    target.needed(path::parent(&pattern), target.list(path::parent(&pattern)));
+    target
+        .glob(&pattern)
+        .iter()
+        .any(|found| target.exists(found))
 }
 
 /// Unknown if a directory that could hold it cannot be read.
 fn has_firmware(target: &Target, file: &str) -> Option<bool> {
     // The kernel does not read /usr/lib/firmware, unless /lib leads there.
     let directories = ["/lib/firmware", "/lib/firmware/updates", "/vendor/firmware"];
-    let holds = |directory: &&str| {
-        // The kernel also takes the file with .xz or .zst added.
-        let pattern = format!("{directory}/{file}*");
-        target.needed(path::parent(&pattern), target.list(path::parent(&pattern)));
-        target
-            .glob(&pattern)
-            .iter()
-            .any(|found| target.exists(found))
-    };
+
     let mut is_there = false;
     let is_sure = target
-        .if_all_read(|| is_there = directories.iter().any(holds))
+        .if_all_read(|| {
+            is_there = directories
+                .iter()
+                .any(|directory| holds_firmware(file, target, directory))
+        })
         .is_some();
-    (is_there || is_sure).then_some(is_there)
+    if is_there || is_sure {
+        Some(is_there)
+    } else {
+        None
+    }
 }

@@ -29,10 +29,12 @@ fn why_no_probe(linker: &LinkerFacts) -> Option<String> {
     } else {
         Libc::Glibc
     };
-    let (own, theirs) = (Abi::native(), linker.abi);
+    let own = Abi::native();
+    let theirs = linker.abi;
     if cfg!(target_feature = "crt-static") {
         Some(
-            "this is the static build of cldoctor, which cannot load libraries; use a dynamically linked build"
+            "this is the static build of cldoctor, which cannot load libraries; use a \
+            dynamically linked build"
                 .to_owned(),
         )
     } else if !own.is_compatible(theirs) {
@@ -41,7 +43,8 @@ fn why_no_probe(linker: &LinkerFacts) -> Option<String> {
             "this cldoctor is built for {own} and cannot load {theirs} libraries; {advice}"
         ))
     } else if own_libc != linker.libc {
-        let (own, theirs) = (own_libc.name(), linker.libc.name());
+        let own = own_libc.name();
+        let theirs = linker.libc.name();
         Some(format!(
             "this cldoctor is built for {own} and cannot load libraries for {theirs}"
         ))

@@ -14,7 +14,8 @@ use crate::{path, text};
 
 /// Loaders are below 1 MiB; a larger file is a driver.
 const MAX_LOADER_BYTES: usize = 4 << 20;
-/// A function that each version of OpenCL introduced. A loader's own claim can be newer than its exports.
+/// A function that each version of OpenCL introduced. A loader's own claim can be newer than its
+/// exports.
 const NEW_FUNCTIONS: [((u32, u32), &str); 7] = [
     ((1, 0), "clGetPlatformIDs"),
     ((1, 1), "clCreateSubBuffer"),
@@ -24,6 +25,13 @@ const NEW_FUNCTIONS: [((u32, u32), &str); 7] = [
     ((2, 2), "clSetProgramReleaseCallback"),
     ((3, 0), "clCreateBufferWithProperties"),
 ];
+
+fn leads_out(name: &str) -> bool {
+    const WAYS_OUT: [&str; 6] = ["open", "ioctl", "dl", "fopen", "socket", "syscall"];
+    WAYS_OUT
+        .iter()
+        .any(|way| name.trim_start_matches('_').starts_with(way))
+}
 
 impl Identity {
     pub fn read(linker: &Linker, rules: &Rules, path: &str) -> Option<Self> {
@@ -44,8 +52,13 @@ impl Identity {
             .filter(|name| has(&format!("{name}\0")))
             .map(|name| (*name).to_owned())
             .collect();
-        let vendor_directory = vendor_directory(&binary)
-            .or_else(|| (!variables.is_empty()).then(|| STANDARD_DIRECTORY.to_owned()));
+        let vendor_directory = vendor_directory(&binary).or_else(|| {
+            if !variables.is_empty() {
+                Some(STANDARD_DIRECTORY.to_owned())
+            } else {
+                None
+            }
+        });
         let exported = target
             .symbols(path, &object)
             .and_then(|mut symbols| symbols.defined_among(&NEW_FUNCTIONS.map(|(_, name)| name)));
@@ -66,7 +79,7 @@ impl Identity {
         };
         let prefix = vendor_directory
             .as_deref()
-            .and_then(|it| it.strip_suffix(STANDARD_DIRECTORY))
+            .and_then(|directory| directory.strip_suffix(STANDARD_DIRECTORY))
             .unwrap_or("");
         let newest = NEW_FUNCTIONS
             .iter()
@@ -89,9 +102,11 @@ impl Identity {
             real_path: target.resolve(path).ok()?.real,
             soname: object.soname.clone(),
             kind,
-            version: (kind == LoaderKind::OclIcd)
-                .then(|| ocl_icd_version(&binary))
-                .flatten(),
+            version: if kind == LoaderKind::OclIcd {
+                ocl_icd_version(&binary)
+            } else {
+                None
+            },
             descends: environment.is_some_and(|rule| rule.loader_descends),
             vendor_directory,
             variables,
@@ -118,7 +133,6 @@ impl Identity {
 
     /// It has the functions, but calls nothing that could reach a device or another library.
     pub fn is_inert(&self, linker: &Linker) -> bool {
-        const WAYS_OUT: [&str; 6] = ["open", "ioctl", "dl", "fopen", "socket", "syscall"];
         let Ok(object) = linker.examine(&self.path) else {
             return false;
         };
@@ -126,11 +140,7 @@ impl Identity {
             .target
             .symbols(&self.path, &object)
             .and_then(|mut symbols| symbols.imports());
-        let leads_out = |name: &str| {
-            WAYS_OUT
-                .iter()
-                .any(|way| name.trim_start_matches('_').starts_with(way))
-        };
+
         is_alone(&object)
             && imports.is_ok_and(|imports| !imports.iter().any(|import| leads_out(&import.name)))
     }
@@ -160,14 +170,16 @@ fn ocl_icd_version(binary: &[u8]) -> Option<String> {
     })
 }
 
+fn path_with(binary: &[u8], needle: &[u8]) -> Option<String> {
+    let strings = memmem::find_iter(binary, needle).map(|at| strings::around(binary, at));
+    strings
+        .filter_map(|string| string.find('/').map(|start| string[start..].to_owned()))
+        .find(|path| !path.contains('%'))
+}
+
 fn vendor_directory(binary: &[u8]) -> Option<String> {
-    let paths = |needle: &'static [u8]| {
-        let strings = memmem::find_iter(binary, needle).map(|at| strings::around(binary, at));
-        strings
-            .filter_map(|string| string.find('/').map(|start| string[start..].to_owned()))
-            .find(|path| !path.contains('%'))
-    };
     // A build can be given any directory at all, but none but a loader names these variables.
-    paths(b"OpenCL/vendors")
-        .or_else(|| memmem::find(binary, VENDORS.as_bytes()).and_then(|_| paths(b"vendors")))
+    path_with(binary, b"OpenCL/vendors").or_else(|| {
+        memmem::find(binary, VENDORS.as_bytes()).and_then(|_| path_with(binary, b"vendors"))
+    })
 }

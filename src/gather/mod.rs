@@ -1,5 +1,5 @@
-//! Reads a target into `facts`: a survey, then bounded follow-ups for what the survey left unresolved. Each file fills the
-//! types of its namesake in `facts`.
+//! Reads a target into `facts`: a survey, then bounded follow-ups for what the survey left
+//! unresolved. Each file fills the types of its namesake in `facts`.
 
 pub mod active;
 pub mod android;
@@ -135,10 +135,10 @@ fn hardware_of(target: &Target, rules: &Rules, options: &Options) -> Result<Hard
     hardware = prediction.hardware.unwrap_or(hardware);
     // What a report says of its own kernel does not hold for the one in the image.
     if hardware.predicted_from.is_some() && target.kind.has_own_kernel() {
-        hardware
-            .devices
-            .iter_mut()
-            .for_each(|device| (device.driver, device.only_in_tree) = (None, false));
+        hardware.devices.iter_mut().for_each(|device| {
+            device.driver = None;
+            device.only_in_tree = false;
+        });
         hardware.kernel_versions.clear();
     }
     Ok(Hardware {
@@ -148,7 +148,8 @@ fn hardware_of(target: &Target, rules: &Rules, options: &Options) -> Result<Hard
     })
 }
 
-/// The directories for software that are empty in a root that does not run, and that its `/etc/fstab` fills at boot.
+/// The directories for software that are empty in a root that does not run, and that its
+/// `/etc/fstab` fills at boot.
 fn unread_partitions(target: &Target) -> Vec<String> {
     const SOFTWARE: [&str; 6] = ["/usr", "/lib", "/lib64", "/opt", "/etc", "/vendor"];
     if !target.kind.has_own_kernel() {
@@ -180,8 +181,8 @@ pub fn gather(target: &Target, rules: &Rules, options: &Options) -> Result<Facts
     read(target, rules, options, None)
 }
 
-/// `watched` adds to what the rules say of each driver, with the packages of the files that it sought. The probe has
-/// run by then, and is left out.
+/// `watched` adds to what the rules say of each driver, with the packages of the files that it
+/// sought. The probe has run by then, and is left out.
 pub fn read(
     target: &Target,
     rules: &Rules,
@@ -287,12 +288,12 @@ pub fn read(
             if let Some(feed) = &rule.feed
                 && rule
                     .vendors_own()
-                    .any(|it| packages.is_offered(it) == Some(true))
+                    .any(|package| packages.is_offered(package) == Some(true))
             {
                 facts.system.feeds.extend(
                     feed.platform
                         .iter()
-                        .map(|it| feed.of_platform(it))
+                        .map(|platform| feed.of_platform(platform))
                         .chain([feed.mark.clone()]),
                 );
             }
@@ -301,7 +302,7 @@ pub fn read(
     let mut problems = rules.problems.iter().filter(|rule| {
         rule.stack
             .as_ref()
-            .is_none_or(|id| stacks.iter().any(|it| it.id == *id))
+            .is_none_or(|id| stacks.iter().any(|stack| stack.id == *id))
     });
     let files = problems
         .clone()
@@ -323,19 +324,21 @@ pub fn read(
     Ok(facts)
 }
 
+fn is_relevant_variable(patterns: &[&str], name: &str) -> bool {
+    patterns
+        .iter()
+        .any(|pattern| text::glob_matches(pattern, name))
+        && !is_secret(name)
+}
+
 fn relevant_variables(target: &Target, rules: &Rules) -> BTreeMap<String, String> {
     // A vendor's prefix can also start the name of someone's credential.
     let patterns = variable_patterns(rules);
-    let is_relevant = |name: &str| {
-        patterns
-            .iter()
-            .any(|pattern| text::glob_matches(pattern, name))
-            && !is_secret(name)
-    };
+
     target
         .environment
         .clone()
         .into_iter()
-        .filter(|(name, _)| is_relevant(name))
+        .filter(|(name, _)| is_relevant_variable(&patterns, name))
         .collect()
 }

@@ -6,18 +6,21 @@ use crate::rules::Variable;
 use crate::target::Target;
 use crate::text;
 
-fn blacklists(target: &Target, name: &str) -> Vec<String> {
-    let blocks = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
+fn blocks_module(name: &str, line: &str) -> bool {
+    match line.split_whitespace().collect::<Vec<_>>()[..] {
         ["blacklist", given, ..] => is_same(given, name),
         // The command runs in place of the loading, unless it loads the module itself.
         ["install", given, ..] => {
             is_same(given, name) && !line.contains("modprobe") && !line.contains("insmod")
         }
         _ => false,
-    };
+    }
+}
+
+fn blacklists(target: &Target, name: &str) -> Vec<String> {
     let files = settings::files(target, settings::directories("modprobe.d"), ".conf").into_iter();
     let mut found: Vec<String> = files
-        .filter(|(_, content)| content.lines().any(blocks))
+        .filter(|(_, content)| content.lines().any(|line| blocks_module(name, line)))
         .map(|(file, _)| file)
         .collect();
     let options = target
@@ -40,9 +43,19 @@ pub struct Kernel<'k> {
     configurations: Option<Vec<String>>,
 }
 
+fn is_among_modules(in_kernel: &str, modules: String) -> bool {
+    modules
+        .lines()
+        .any(|line| line.split(' ').next() == Some(in_kernel))
+}
+
 impl<'k> Kernel<'k> {
     pub fn of(host: &'k Target, release: Option<&'k str>, is_unbooted: bool) -> Self {
-        let configurations = is_unbooted.then(|| host.kernel_configurations());
+        let configurations = if is_unbooted {
+            Some(host.kernel_configurations())
+        } else {
+            None
+        };
         Self {
             host,
             release: release.unwrap_or("*"),
@@ -62,23 +75,26 @@ impl<'k> Kernel<'k> {
         )
     }
 
+    fn index_has(&self, name: &str, index: &str) -> bool {
+        self.host.text(index).is_some_and(|all| {
+            all.replace('-', "_")
+                .contains(&format!("/{}.ko", name.replace('-', "_")))
+        })
+    }
+
     /// Nothing without such an index.
     fn lists(&self, kind: &str, name: &str) -> Option<bool> {
-        let has = |index: &String| {
-            self.host.text(index).is_some_and(|all| {
-                all.replace('-', "_")
-                    .contains(&format!("/{}.ko", name.replace('-', "_")))
-            })
-        };
         let indexes = self.indexes(kind);
         if indexes.is_empty() {
             None
         } else {
-            self.host.if_all_read(|| indexes.iter().any(has))
+            self.host
+                .if_all_read(|| indexes.iter().any(|index| self.index_has(name, index)))
         }
     }
 
-    /// A driver that is no module may still be built in, which only the configuration or its own index shows.
+    /// A driver that is no module may still be built in, which only the configuration or its own
+    /// index shows.
     fn is_built(
         &self,
         name: &str,
@@ -103,8 +119,10 @@ impl<'k> Kernel<'k> {
             .iter()
             .flat_map(|all| all.lines())
             .any(|line| lines.iter().any(|wanted| wanted == line));
+        if is_set {
+            return Some(true);
+        }
         match self.lists("builtin", name) {
-            _ if is_set => Some(true),
             None if !configurations.is_empty() => Some(false),
             listed => listed,
         }
@@ -114,16 +132,14 @@ impl<'k> Kernel<'k> {
     pub fn module(&self, name: &str, options: &[Variable], with_aliases: bool) -> Module {
         let host = self.host;
         let in_kernel = name.replace('-', "_");
-        let is_listed = |modules: String| {
-            modules
-                .lines()
-                .any(|line| line.split(' ').next() == Some(&in_kernel))
-        };
+
         let loaded = host.exists(&format!("/sys/module/{in_kernel}"))
-            || host.text("/proc/modules").is_some_and(is_listed);
+            || host
+                .text("/proc/modules")
+                .is_some_and(|modules| is_among_modules(&in_kernel, modules));
         let mut module = Module {
             loaded,
-            installed: loaded.then_some(true),
+            installed: if loaded { Some(true) } else { None },
             ..Module::default()
         };
         if with_aliases {
@@ -141,7 +157,8 @@ impl<'k> Kernel<'k> {
                 |all| self.is_built(name, options, all),
             );
             let mut files = blacklists(host, name).into_iter();
-            (module.blacklisted_in, module.also_blacklisted_in) = (files.next(), files.collect());
+            module.blacklisted_in = files.next();
+            module.also_blacklisted_in = files.collect();
         }
         module
     }

@@ -84,41 +84,51 @@ impl Nodes {
     }
 }
 
-/// Some drivers make their node whenever they are loaded, also by the probe. Such a node shows no hardware unless
-/// a kernel driver stands behind it.
+fn is_bare_node(target: &Target, entry: Entry) -> bool {
+    let has_driver = has_driver(target.guests_host().unwrap_or(target), entry.meta.device);
+    entry.meta.kind == Kind::CharDevice && !has_driver.unwrap_or(!target.kind.can_be_probed())
+}
+
+/// Some drivers make their node whenever they are loaded, also by the probe. Such a node shows no
+/// hardware unless a kernel driver stands behind it.
 pub fn is_left_over(target: &Target, stacks: &[&Stack], node: &str) -> bool {
     let mut rules = stacks
         .iter()
         .flat_map(|stack| &stack.nodes)
         .filter(|rule| rule.on_demand);
     let is_self_made = rules.any(|rule| rule.names(node));
-    let is_bare = |entry: Entry| {
-        let has_driver = has_driver(target.guests_host().unwrap_or(target), entry.meta.device);
-        entry.meta.kind == Kind::CharDevice && !has_driver.unwrap_or(!target.kind.can_be_probed())
-    };
-    is_self_made && target.resolve(node).is_ok_and(is_bare)
+
+    is_self_made
+        && target
+            .resolve(node)
+            .is_ok_and(|entry| is_bare_node(target, entry))
+}
+
+fn described_device(
+    target: &Target,
+    pattern: &str,
+    directory: String,
+) -> Option<(String, (DeviceNumber, String))> {
+    let uevent = target
+        .text(&path::join(&directory, "uevent"))
+        .unwrap_or_default();
+    let value = |key: &str| uevent.lines().find_map(|line| line.strip_prefix(key));
+    let path = value("DEVNAME=").map_or_else(
+        || path::join(path::parent(pattern), path::name(&directory)),
+        |name| path::join("/dev", name),
+    );
+    let number = value("MAJOR=")
+        .zip(value("MINOR="))
+        .map(|(major, minor)| format!("{major}:{minor}"));
+    let number = number
+        .or_else(|| target.value(&path::join(&directory, "dev")))
+        .unwrap_or_else(|| path::name(&directory).to_owned());
+    Some((path, (DeviceNumber::parse(&number)?, directory)))
+        .filter(|(path, _)| text::glob_matches(pattern, path))
 }
 
 /// From the node's usual path to its number and its directory in `/sys`.
 fn kernel_devices(target: &Target, pattern: &str) -> BTreeMap<String, (DeviceNumber, String)> {
-    let described = |directory: String| {
-        let uevent = target
-            .text(&path::join(&directory, "uevent"))
-            .unwrap_or_default();
-        let value = |key: &str| uevent.lines().find_map(|line| line.strip_prefix(key));
-        let path = value("DEVNAME=").map_or_else(
-            || path::join(path::parent(pattern), path::name(&directory)),
-            |name| path::join("/dev", name),
-        );
-        let number = value("MAJOR=")
-            .zip(value("MINOR="))
-            .map(|(major, minor)| format!("{major}:{minor}"));
-        let number = number
-            .or_else(|| target.value(&path::join(&directory, "dev")))
-            .unwrap_or_else(|| path::name(&directory).to_owned());
-        Some((path, (DeviceNumber::parse(&number)?, directory)))
-            .filter(|(path, _)| text::glob_matches(pattern, path))
-    };
     let class = if pattern.starts_with("/dev/dri/") {
         "drm"
     } else {
@@ -127,18 +137,24 @@ fn kernel_devices(target: &Target, pattern: &str) -> BTreeMap<String, (DeviceNum
     let by_class: BTreeMap<_, _> = target
         .glob(&format!("/sys/class/{class}/{}", path::name(pattern)))
         .into_iter()
-        .filter_map(described)
+        .filter_map(|directory| described_device(target, pattern, directory))
         .collect();
     // Only a saved tree can lack /sys/class, and there the long way round is cheap.
     if by_class.is_empty() && !target.is_this_process() {
         target
             .glob("/sys/dev/char/*")
             .into_iter()
-            .filter_map(described)
+            .filter_map(|directory| described_device(target, pattern, directory))
             .collect()
     } else {
         by_class
     }
+}
+
+/// A filter that refuses the call itself would refuse it for /dev/null too.
+fn is_meaningful(target: &Target, answer: &Access) -> bool {
+    *answer != Access::NotPermitted
+        || target.access("/dev/null", READ | WRITE) != Some(Access::NotPermitted)
 }
 
 fn examine(target: &Target, accounts: &Accounts, path: &str) -> Result<NodeFile, Miss> {
@@ -151,11 +167,7 @@ fn examine(target: &Target, accounts: &Accounts, path: &str) -> Result<NodeFile,
         &[]
     };
     let halves = ways.iter().filter_map(|way| target.access(path, *way));
-    // A filter that refuses the call itself would refuse it for /dev/null too.
-    let is_meaningful = |answer: &Access| {
-        *answer != Access::NotPermitted
-            || target.access("/dev/null", READ | WRITE) != Some(Access::NotPermitted)
-    };
+
     Ok(NodeFile {
         kind: entry.meta.kind,
         number: entry.meta.device,
@@ -168,9 +180,9 @@ fn examine(target: &Target, accounts: &Accounts, path: &str) -> Result<NodeFile,
             .is_some_and(|mount| mount.point != "/dev" || mount.file_system == "devtmpfs"),
         has_driver: has_driver(target, entry.meta.device),
         one_way_access: halves
-            .filter(is_meaningful)
+            .filter(|answer| is_meaningful(target, answer))
             .find(|answer| *answer != Access::Denied),
-        access: access.filter(is_meaningful),
+        access: access.filter(|answer| is_meaningful(target, answer)),
     })
 }
 

@@ -66,7 +66,8 @@ pub fn follow_up(linker: &Linker, process: &mut Process, stack: &Stack, driver: 
             .iter()
             .flat_map(|pattern| other_names(target, file, pattern))
     });
-    (driver.variant_names, driver.version) = (text::unique(variant_names), version);
+    driver.variant_names = text::unique(variant_names);
+    driver.version = version;
 }
 
 /// The names matching `pattern` that lead to the same file, in its own directory.
@@ -100,6 +101,21 @@ fn also_denied(target: &Target, file: &str) -> Vec<String> {
         .collect()
 }
 
+/// A build for another prefix holds the full path of its own copy.
+fn names_existing_file(rule: &PartRule, target: &Target, mention: &str) -> bool {
+    rule.libraries.is_empty() && mention.starts_with('/') && target.exists(mention)
+}
+
+fn is_readable(target: &Target, file: &str) -> bool {
+    target.exists(file) && !matches!(target.stream(file), Err(Miss::Denied { .. }))
+}
+
+fn is_there(closure: &Closure) -> bool {
+    closure
+        .root()
+        .is_some_and(|root| root.file().is_some() || root.rejected().is_some())
+}
+
 pub(super) fn find(target: &Target, process: &Process, driver: &Driver, rule: &PartRule) -> Part {
     let real = driver.real_path.as_deref().unwrap_or("");
     let load = |name: &str| process.dlopen(name, driver.file(), Binding::Lazy, SymbolCheck::None);
@@ -108,14 +124,10 @@ pub(super) fn find(target: &Target, process: &Process, driver: &Driver, rule: &P
         ..Part::default()
     };
     let closures: Vec<Closure> = rule.libraries.iter().map(|name| load(name)).collect();
-    let is_there = |closure: &&Closure| {
-        closure
-            .root()
-            .is_some_and(|root| root.file().is_some() || root.rejected().is_some())
-    };
+
     let found = closures.iter().find(|closure| closure.path().is_some());
     part.closure = found
-        .or(closures.iter().find(is_there))
+        .or(closures.iter().find(|closure| is_there(closure)))
         .or(closures.first())
         .cloned();
     part.path = part
@@ -124,17 +136,18 @@ pub(super) fn find(target: &Target, process: &Process, driver: &Driver, rule: &P
         .and_then(Closure::path)
         .map(str::to_owned);
     part.sought.clone_from(&rule.libraries);
-    let is_readable = |file: &String| {
-        target.exists(file) && !matches!(target.stream(file), Err(Miss::Denied { .. }))
-    };
+
     for pattern in rule
         .files
         .iter()
         .map(|pattern| beside(path::parent(real), pattern))
     {
-        part.path = part
-            .path
-            .or_else(|| target.glob(&pattern).into_iter().find(is_readable));
+        part.path = part.path.or_else(|| {
+            target
+                .glob(&pattern)
+                .into_iter()
+                .find(|file| is_readable(target, file))
+        });
         if part.path.is_none() && part.denied_at.is_none() {
             part.denied_at = target.denied_at(&pattern);
         }
@@ -155,7 +168,9 @@ pub(super) fn find(target: &Target, process: &Process, driver: &Driver, rule: &P
     part.path = part
         .path
         .or(runnable.into_iter().next().map(|(_, file)| file));
-    if let (None, Some((_, file))) = (&part.path, others.into_iter().next()) {
+    if part.path.is_none()
+        && let Some((_, file)) = others.into_iter().next()
+    {
         part.is_not_executable = true;
         part.sought = vec![file];
     } else {
@@ -173,24 +188,25 @@ pub(super) fn find(target: &Target, process: &Process, driver: &Driver, rule: &P
                 driver
                     .parts
                     .iter()
-                    .filter_map(|it| it.closure.as_ref()?.root()?.file()),
+                    .filter_map(|part| part.closure.as_ref()?.root()?.file()),
             )
         };
         let containing = |text| {
             files()
                 .flat_map(|file| strings::containing(target, file, text))
-                .find(|it| !it.is_empty())
+                .find(|found| !found.is_empty())
         };
         let mentions = rule
             .mentioned_as
             .as_deref()
             .map(|text| containing(text).unwrap_or_default());
-        // A build for another prefix holds the full path of its own copy.
-        let is_file = |mention: &&String| {
-            rule.libraries.is_empty() && mention.starts_with('/') && target.exists(mention)
-        };
+
         if !part.is_not_executable {
-            part.path = mentions.iter().flatten().find(is_file).cloned();
+            part.path = mentions
+                .iter()
+                .flatten()
+                .find(|mention| names_existing_file(rule, target, mention))
+                .cloned();
         }
         part.is_mentioned = mentions.is_none_or(|mentions| !mentions.is_empty());
     }

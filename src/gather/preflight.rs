@@ -33,8 +33,12 @@ fn source_of(target: &Target, mount: &Mount, is_container: bool) -> Option<Strin
 }
 
 fn mounting(target: &Target, file: &str, is_container: bool) -> Option<Mounting> {
-    let mut above = std::iter::successors(Some(path::parent(file)), |it| {
-        (it.len() > 1).then(|| path::parent(it))
+    let mut above = std::iter::successors(Some(path::parent(file)), |below| {
+        if below.len() > 1 {
+            Some(path::parent(below))
+        } else {
+            None
+        }
     });
     let (nearest, real) = above.find_map(|directory| Some((directory, target.real(directory)?)))?;
     let real = format!(
@@ -79,7 +83,7 @@ impl PathState {
         let mut all = [file.to_owned()]
             .into_iter()
             .chain(entries)
-            .map(|it| target.path_trust(&it, Need::Lasting, 0));
+            .map(|entry| target.path_trust(&entry, Need::Lasting, 0));
         Self {
             directory: target.path_trust(path::parent(file), Need::Now, 0),
             content: all

@@ -1,5 +1,5 @@
-//! Reads the vendor directory. A file that is nearly in the right place is the evidence for most fixes, so those are
-//! read too.
+//! Reads the vendor directory. A file that is nearly in the right place is the evidence for most
+//! fixes, so those are read too.
 
 use std::io::Read;
 
@@ -20,17 +20,18 @@ const OTHER_DIRECTORIES: [&str; 4] = [
     "/opt/*/etc/OpenCL/vendors",
 ];
 
+fn value_for<'a>(loader: &'a Identity, target: &'a Target, name: &'a str) -> Option<&'a str> {
+    if loader.reads(name) {
+        target.variable(name)
+    } else {
+        None
+    }
+}
+
 fn choose_source(target: &Target, loader: &Identity) -> (Source, Option<&'static str>) {
-    let value = |name: &str| {
-        if loader.reads(name) {
-            target.variable(name)
-        } else {
-            None
-        }
-    };
     let absolute = |path: &str| path::join(&target.working_directory, path);
     if loader.kind == LoaderKind::Khronos {
-        return match value(loader::VENDORS) {
+        return match value_for(loader, target, loader::VENDORS) {
             None => (Source::Directory(loader.directory().to_owned()), None),
             Some(directory)
                 if target.is_directory(directory)
@@ -44,9 +45,10 @@ fn choose_source(target: &Target, loader: &Identity) -> (Source, Option<&'static
             Some(_) => (Source::Nothing, Some(loader::VENDORS)),
         };
     }
-    let moved = value(loader::VENDOR_PATH).filter(|value| !value.is_empty());
+    let moved = value_for(loader, target, loader::VENDOR_PATH).filter(|value| !value.is_empty());
     let directory = absolute(moved.unwrap_or(loader.directory()));
-    let source = match value(loader::VENDORS).filter(|value| !value.is_empty()) {
+    let source = match value_for(loader, target, loader::VENDORS).filter(|value| !value.is_empty())
+    {
         None => {
             return (
                 Source::Directory(directory),
@@ -73,6 +75,10 @@ fn choose_source(target: &Target, loader: &Identity) -> (Source, Option<&'static
     (source, Some(loader::VENDORS))
 }
 
+fn mentions_directory(target: &Target, directory: &str, file: String) -> bool {
+    strings::containing(target, &file, directory).is_ok_and(|found| !found.is_empty())
+}
+
 /// The directory belongs to another environment, or to an SDK whose own loader reads it.
 fn has_own_reader(target: &Target, rules: &Rules, directory: &str) -> bool {
     let prefix = directory
@@ -81,19 +87,20 @@ fn has_own_reader(target: &Target, rules: &Rules, directory: &str) -> bool {
     let mut loaders = prefix
         .into_iter()
         .flat_map(|prefix| target.glob(&format!("{prefix}/lib*/{}", loader::SONAME)));
-    let reads_it = |file: String| {
-        strings::containing(target, &file, directory).is_ok_and(|found| !found.is_empty())
-    };
+
     super::active::environment_of(rules, target, directory).is_some()
-        || target.ignoring_unread(|| loaders.any(reads_it))
+        || target
+            .ignoring_unread(|| loaders.any(|file| mentions_directory(target, directory, file)))
 }
 
 /// A link that leads nowhere, or a file, where a directory above this one should be.
 fn obstacle_above(target: &Target, directory: &str) -> Option<(String, Miss)> {
-    let above = std::iter::successors(Some(path::parent(directory)), |it| Some(path::parent(it)));
+    let above = std::iter::successors(Some(path::parent(directory)), |below| {
+        Some(path::parent(below))
+    });
     let misses = above
-        .take_while(|it| !["/", "."].contains(it))
-        .map_while(|it| Some((it.to_owned(), target.list(it).err()?)));
+        .take_while(|above| !["/", "."].contains(above))
+        .map_while(|above| Some((above.to_owned(), target.list(above).err()?)));
     misses
         .last()
         .filter(|(_, miss)| *miss != Miss::Absent && !miss.hides_content())
@@ -111,13 +118,25 @@ struct Survey<'t> {
     visited: Vec<String>,
 }
 
+fn lacks_mode(target: &Target, path: &str, bits: u32) -> Option<String> {
+    if target
+        .resolve(path)
+        .is_ok_and(|entry| entry.meta.mode & bits != bits)
+    {
+        Some(path.to_owned())
+    } else {
+        None
+    }
+}
+
 impl Survey<'_> {
     fn add_file(&mut self, file: &str, location: IcdLocation) {
         let target = self.target;
         if self.files.len() > MAX_FILES || self.files.iter().any(|known| known.path == file) {
             return;
         }
-        let (mut start, is_link) = (Vec::new(), target.link(file).is_some());
+        let mut start = Vec::new();
+        let is_link = target.link(file).is_some();
         let read = target.stream(file).and_then(|stream| {
             let read = stream
                 .take(MAX_CONTENT_BYTES as u64)
@@ -131,19 +150,19 @@ impl Survey<'_> {
         let content = match (read, target.resolve(file)) {
             (Err(miss), _) | (_, Err(miss)) => Content::Unusable(miss),
             (_, Ok(entry)) if crate::elf::has_magic(&start) => Content::Library(entry.real),
-            _ if is_link && is_other_text => Content::Withheld,
-            _ => Content::Text(text::from_bytes(&start)),
+            _ => {
+                if is_link && is_other_text {
+                    Content::Withheld
+                } else {
+                    Content::Text(text::from_bytes(&start))
+                }
+            }
         };
-        let lacks = |path: &str, bits: u32| {
-            target
-                .resolve(path)
-                .is_ok_and(|entry| entry.meta.mode & bits != bits)
-                .then(|| path.to_owned())
-        };
+
         let directory = path::parent(file);
-        let private_at = lacks(path::parent(directory), 0o001)
-            .or_else(|| lacks(directory, 0o005))
-            .or_else(|| lacks(file, 0o004));
+        let private_at = lacks_mode(target, path::parent(directory), 0o001)
+            .or_else(|| lacks_mode(target, directory, 0o005))
+            .or_else(|| lacks_mode(target, file, 0o004));
         let root_owned = target.is_root_owned(file);
         let found = IcdFile {
             path: file.to_owned(),
@@ -245,12 +264,17 @@ impl Registry {
             files: Vec::new(),
             visited: Vec::new(),
         };
-        let (mut miss, mut obstacle, mut entries) = (None, None, 0);
+        let mut miss = None;
+        let mut obstacle = None;
+        let mut entries = 0;
         match &source {
             Source::Directory(directory) => {
                 match target.list(directory) {
                     Ok(all) => entries = all.len(),
-                    Err(why) => (miss, obstacle) = (Some(why), obstacle_above(target, directory)),
+                    Err(why) => {
+                        miss = Some(why);
+                        obstacle = obstacle_above(target, directory);
+                    }
                 }
                 survey.add_directory(directory, IcdLocation::Read, true);
             }
@@ -302,10 +326,8 @@ impl Registry {
                 survey.add_directory(&directory, IcdLocation::Misplaced, false);
             }
         }
-        let (chosen_by, default_miss) = (
-            chosen_by.map(str::to_owned),
-            target.list(loader.directory()).err(),
-        );
+        let chosen_by = chosen_by.map(str::to_owned);
+        let default_miss = target.list(loader.directory()).err();
         Self {
             source,
             chosen_by,

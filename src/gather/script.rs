@@ -16,9 +16,11 @@ fn interpreter(target: &Target, file: &str, content: &str) -> Option<String> {
         .next()
         .and_then(|line| line.strip_prefix("#!"))
     else {
-        return file
-            .ends_with(".py")
-            .then(|| app::locate(target, "python3"));
+        return if file.ends_with(".py") {
+            Some(app::locate(target, "python3"))
+        } else {
+            None
+        };
     };
     let is_program =
         |word: &&str| path::name(word) != "env" && !word.starts_with('-') && !word.contains('=');
@@ -27,17 +29,19 @@ fn interpreter(target: &Target, file: &str, content: &str) -> Option<String> {
         .map(|name| app::locate(target, name))
 }
 
+fn packages_below(version: &str, target: &Target, prefix: &str) -> Vec<String> {
+    [version, "python3"]
+        .map(|name| target.glob(&path::join(prefix, &format!("lib*/{name}/*-packages"))))
+        .concat()
+}
+
 /// Where that Python looks for modules, in its order (the manual of its `site` module).
 fn site_directories(target: &Target, python: &str) -> Vec<String> {
     let real = target.real(python).unwrap_or(python.to_owned());
     let version = Some(path::name(&real))
         .filter(|name| name.contains('.'))
         .unwrap_or("python3*");
-    let below = |prefix: &str| {
-        [version, "python3"]
-            .map(|name| target.glob(&path::join(prefix, &format!("lib*/{name}/*-packages"))))
-            .concat()
-    };
+
     let mut directories: Vec<String> = target
         .variable("PYTHONPATH")
         .unwrap_or("")
@@ -46,16 +50,26 @@ fn site_directories(target: &Target, python: &str) -> Vec<String> {
         .collect();
     let own = path::parent(path::parent(python));
     let settings = target.text(&path::join(own, "pyvenv.cfg"));
-    directories.extend(settings.iter().flat_map(|_| below(own)));
+    directories.extend(
+        settings
+            .iter()
+            .flat_map(|_| packages_below(version, target, own)),
+    );
     if settings.is_none_or(|settings| settings.contains("site-packages = true")) {
         let base = path::parent(path::parent(&real));
         directories.extend(
             target
                 .variable("HOME")
                 .iter()
-                .flat_map(|home| below(&path::join(home, ".local"))),
+                .flat_map(|home| packages_below(version, target, &path::join(home, ".local"))),
         );
-        directories.extend([below(&path::join(base, "local")), below(base)].concat());
+        directories.extend(
+            [
+                packages_below(version, target, &path::join(base, "local")),
+                packages_below(version, target, base),
+            ]
+            .concat(),
+        );
     }
     directories.retain(|directory| !directory.is_empty());
     directories
@@ -71,7 +85,14 @@ fn imports(script: &str, module: &str) -> bool {
     imports.any(|line| line.split([' ', ',', '.']).any(|word| word == module))
 }
 
-/// The file to judge in place of `file`. Where no known module is imported, that is the interpreter.
+fn is_imported(script: &Option<String>, pattern: &str) -> bool {
+    script
+        .as_ref()
+        .is_none_or(|script| imports(script, pattern.split(['/', '.']).next().unwrap_or("")))
+}
+
+/// The file to judge in place of `file`. Where no known module is imported, that is the
+/// interpreter.
 pub fn module_for(target: &Target, rules: &Rules, file: &str) -> Option<(String, View)> {
     let (python, script) = if target.summary(file).is_ok() {
         (file.to_owned(), None)
@@ -96,16 +117,15 @@ pub fn module_for(target: &Target, rules: &Rules, file: &str) -> Option<(String,
     } else {
         Vec::new()
     };
-    let is_imported = |pattern: &&String| {
-        script
-            .as_ref()
-            .is_none_or(|script| imports(script, pattern.split(['/', '.']).next().unwrap_or("")))
-    };
+
     for rule in &rules.programs {
         let patterns = directories.iter().flat_map(|directory| {
-            rule.python.iter().filter(is_imported).map(|pattern| {
-                path::join(&path::join(&target.working_directory, directory), pattern)
-            })
+            rule.python
+                .iter()
+                .filter(|pattern| is_imported(&script, pattern))
+                .map(|pattern| {
+                    path::join(&path::join(&target.working_directory, directory), pattern)
+                })
         });
         if let Some(module) = patterns
             .flat_map(|pattern| target.ignoring_unread(|| target.glob(&pattern)))

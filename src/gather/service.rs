@@ -64,7 +64,8 @@ fn from_files(host: &Target, unit: &str) -> Vec<String> {
             .iter()
             .find_map(|directory| host.text(&path::join(directory, name)))
     });
-    // Drop-ins also come from each start of the name that ends in a dash, and from the kind of unit.
+    // Drop-ins also come from each start of the name that ends in a dash, and from the kind of
+    // unit.
     names.extend(
         stem.rmatch_indices('-')
             .map(|(at, _)| format!("{}.{kind}", &stem[..=at]))
@@ -84,6 +85,26 @@ fn from_files(host: &Target, unit: &str) -> Vec<String> {
         .collect()
 }
 
+fn unit_of_answer(host: &Target, name: &str, answer: &str) -> Unit {
+    let given = answer.lines().filter(|line| {
+        !["=", "=no", "=auto"]
+            .iter()
+            .any(|unset| line.ends_with(unset))
+    });
+    Unit {
+        name: name.to_owned(),
+        settings: given
+            .filter_map(|line| setting(host, line))
+            .take(MAX_SETTINGS)
+            .collect(),
+        pending: if answer.contains("NeedDaemonReload=yes") {
+            Some(from_files(host, name))
+        } else {
+            None
+        },
+    }
+}
+
 fn from_systemd(host: &Target, names: &[&str]) -> Option<Vec<Unit>> {
     if !host.is_this_process() || !host.is_directory("/run/systemd/system") {
         return None;
@@ -100,30 +121,25 @@ fn from_systemd(host: &Target, names: &[&str]) -> Option<Vec<Unit>> {
         helper::as_text,
     )
     .ok()?;
-    let unit = |(name, answer): (&&str, &str)| {
-        let given = answer.lines().filter(|line| {
-            !["=", "=no", "=auto"]
-                .iter()
-                .any(|unset| line.ends_with(unset))
-        });
-        Unit {
-            name: (*name).to_owned(),
-            settings: given
-                .filter_map(|line| setting(host, line))
-                .take(MAX_SETTINGS)
-                .collect(),
-            pending: answer
-                .contains("NeedDaemonReload=yes")
-                .then(|| from_files(host, name)),
-        }
-    };
-    ended.succeeded.then_some(
+
+    if !ended.succeeded {
+        return None;
+    }
+    Some(
         names
             .iter()
             .zip(ended.read.ok()?.split("\n\n"))
-            .map(unit)
+            .map(|(name, answer)| unit_of_answer(host, name, answer))
             .collect(),
     )
+}
+
+fn unit_of_files(host: &Target, name: &str) -> Unit {
+    Unit {
+        name: name.to_owned(),
+        settings: from_files(host, name),
+        pending: None,
+    }
 }
 
 impl Service {
@@ -141,15 +157,12 @@ impl Service {
                 .map_or(names.len(), |at| at + 1),
         );
         let answer = from_systemd(host, &names);
-        let of_files = |name: &&str| Unit {
-            name: (*name).to_owned(),
-            settings: from_files(host, name),
-            pending: None,
-        };
+
         let run = manager.map_or("/run".to_owned(), |uid| format!("/run/user/{uid}"));
         let mut service = Self {
             is_in_force: answer.is_some(),
-            units: answer.unwrap_or_else(|| names.iter().map(of_files).collect()),
+            units: answer
+                .unwrap_or_else(|| names.iter().map(|name| unit_of_files(host, name)).collect()),
             manager,
             is_transient: host
                 .ignoring_unread(|| host.exists(&format!("{run}/systemd/transient/{own}"))),

@@ -1,5 +1,5 @@
-//! Directories of settings, as systemd, udev and modprobe read them: all files in the order of their names, and of
-//! several with one name, only that of the first directory.
+//! Directories of settings, as systemd, udev and modprobe read them: all files in the order of
+//! their names, and of several with one name, only that of the first directory.
 
 use std::collections::BTreeMap;
 

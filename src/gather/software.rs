@@ -1,5 +1,5 @@
-//! The loader and the drivers, as the target's linker would load them. Nothing is run, so this works on an image or
-//! another architecture too.
+//! The loader and the drivers, as the target's linker would load them. Nothing is run, so this
+//! works on an image or another architecture too.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -42,7 +42,8 @@ impl Software {
         discovered_parts: &[DiscoveredPart],
     ) -> Result<Self> {
         let kind = linker.target.kind;
-        // The probe finds what the usual check leaves out, and an archive is read with no time to spare.
+        // The probe finds what the usual check leaves out, and an archive is read with no time to
+        // spare.
         let check = if kind.can_be_probed() || kind.is_archive() {
             SymbolCheck::Usual
         } else {
@@ -82,6 +83,30 @@ impl Software {
     }
 }
 
+fn is_same_driver(candidate: &Driver, known: &Driver) -> bool {
+    match &candidate.real_path {
+        Some(_) => known.real_path == candidate.real_path,
+        None => known.name == candidate.name,
+    }
+}
+
+fn named_driver(name: &str, origin: Origin, reached: bool) -> Driver {
+    Driver {
+        name: name.to_owned(),
+        origin,
+        reached,
+        ..Driver::default()
+    }
+}
+
+/// Somebody meant the loader to read these, however they are written.
+fn is_meant_for_loader(file: &IcdFile) -> bool {
+    matches!(
+        file.location,
+        IcdLocation::Read | IcdLocation::MisspeltDirectory
+    )
+}
+
 impl Survey<'_> {
     fn is_android(&self) -> bool {
         self.linker.facts.libc == Libc::Bionic
@@ -94,7 +119,7 @@ impl Survey<'_> {
     ) -> Result<Software> {
         let mut process = Process::new(self.linker, stand_ins);
         let mut app = program
-            .map(|it| App::start(self.linker, self.rules, &mut process, it, self.check))
+            .map(|program| App::start(self.linker, self.rules, &mut process, program, self.check))
             .transpose()?;
         let ignored_preloads = app.as_ref().map_or_else(
             || process.start_plain().ignored_preloads,
@@ -110,7 +135,8 @@ impl Survey<'_> {
                 .closure
                 .root()
                 .map_or(String::new(), |root| root.name.clone());
-            let (origin, closure) = (Origin::Direct, loader.closure.clone());
+            let origin = Origin::Direct;
+            let closure = loader.closure.clone();
             let direct = Driver {
                 name,
                 origin,
@@ -120,17 +146,10 @@ impl Survey<'_> {
             };
             drivers.push(self.complete(&process, reader, direct));
         } else {
-            // Somebody meant the loader to read these, however they are written.
-            let is_meant = |file: &&IcdFile| {
-                matches!(
-                    file.location,
-                    IcdLocation::Read | IcdLocation::MisspeltDirectory
-                )
-            };
             let meant: HashSet<&str> = registry
                 .files
                 .iter()
-                .filter(is_meant)
+                .filter(|file| is_meant_for_loader(file))
                 .map(|file| file.path.as_str())
                 .collect();
             for candidate in self.registered(&registry, reader) {
@@ -153,10 +172,8 @@ impl Survey<'_> {
                 );
             }
         }
-        let (vendor_libraries, search) = (
-            vendor_libraries(self.rules, &process),
-            SearchResults::default(),
-        );
+        let vendor_libraries = vendor_libraries(self.rules, &process);
+        let search = SearchResults::default();
         if let Some(app) = &mut app {
             // The others say nothing of OpenCL, and may be private.
             let used = app.brings(&loader.closure, drivers.iter());
@@ -177,6 +194,10 @@ impl Survey<'_> {
             vendor_libraries,
             search,
         })
+    }
+
+    fn is_inert_driver(&self, first: &Identity) -> bool {
+        first.kind == LoaderKind::VendorDirect && first.is_inert(self.linker)
     }
 
     fn find_loader(&self, process: &mut Process, app: Option<&mut App>) -> Loader {
@@ -227,8 +248,8 @@ impl Survey<'_> {
             .variable("LD_PRELOAD")
             .unwrap_or("")
             .split([' ', ':'])
-            .filter(|it| !it.is_empty());
-        let preloaded = preloads.find(|it| look(it).path().is_some_and(has_functions));
+            .filter(|name| !name.is_empty());
+        let preloaded = preloads.find(|name| look(name).path().is_some_and(has_functions));
         name = preloaded.map_or(name, str::to_owned);
         if let Some(app) = app {
             let find = || app.opens.iter().find(|name| look(name).path().is_some());
@@ -283,15 +304,14 @@ impl Survey<'_> {
                     .take(1),
             );
         }
-        // Alone, an inert library may be a vendor's thin wrapper. Ahead of a real loader it is a stub.
+        // Alone, an inert library may be a vendor's thin wrapper. Ahead of a real loader it is a
+        // stub.
         let hides_a_loader =
             others.iter().any(|other| other.kind.is_loader()) && !self.is_android();
-        let is_stub = |first: &Identity| {
-            first.kind == LoaderKind::VendorDirect && first.is_inert(self.linker)
-        };
+
         if let Some(first) = identity
             .as_mut()
-            .filter(|first| hides_a_loader && is_stub(first))
+            .filter(|first| hides_a_loader && self.is_inert_driver(first))
         {
             first.kind = LoaderKind::Stub;
         }
@@ -305,12 +325,6 @@ impl Survey<'_> {
 
     /// The drivers that a file or variable names, those that the loader reaches first.
     fn registered(&self, registry: &Registry, loader: &Identity) -> Vec<Driver> {
-        let named = |name: &str, origin, reached| Driver {
-            name: name.to_owned(),
-            origin,
-            reached,
-            ..Driver::default()
-        };
         let mut drivers = Vec::new();
         for variable in [loader::FILENAMES, loader::VENDORS] {
             let libraries = self
@@ -327,7 +341,11 @@ impl Survey<'_> {
                 } else {
                     is_source
                 };
-                drivers.push(named(name, Origin::Variable(variable.to_owned()), reached));
+                drivers.push(named_driver(
+                    name,
+                    Origin::Variable(variable.to_owned()),
+                    reached,
+                ));
             }
         }
         for file in &registry.files {
@@ -341,11 +359,9 @@ impl Survey<'_> {
                     .as_ref()
                     .is_some_and(|reading| reading.reaches(name))
             };
-            drivers.extend(
-                file.names()
-                    .iter()
-                    .map(|name| named(name, Origin::IcdFile(file.path.clone()), is_reached(name))),
-            );
+            drivers.extend(file.names().iter().map(|name| {
+                named_driver(name, Origin::IcdFile(file.path.clone()), is_reached(name))
+            }));
         }
         drivers.sort_by_key(|driver| !driver.reached);
         drivers
@@ -406,12 +422,11 @@ impl Survey<'_> {
             self.check,
         );
         let candidate = self.complete(process, loader, Driver { closure, ..named });
-        let is_same = |known: &&mut Driver| match &candidate.real_path {
-            Some(_) => known.real_path == candidate.real_path,
-            None => known.name == candidate.name,
-        };
 
-        match drivers.iter_mut().find(is_same) {
+        match drivers
+            .iter_mut()
+            .find(|known| is_same_driver(&candidate, known))
+        {
             Some(known) if candidate.reached => known
                 .also_named_by
                 .extend(candidate.icd_file().map(str::to_owned)),

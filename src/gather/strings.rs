@@ -1,4 +1,5 @@
-//! Looking for text in a binary, a piece at a time. A driver can be larger than a board's free memory.
+//! Looking for text in a binary, a piece at a time. A driver can be larger than a board's free
+//! memory.
 
 use std::io::Read;
 
@@ -18,7 +19,9 @@ const MAX_STRINGS: usize = 64;
 /// The C strings that contain `needle`.
 pub fn containing(target: &Target, path: &str, needle: &str) -> Result<Vec<String>, Miss> {
     let mut file = target.stream(path)?.take(MAX_BYTES);
-    let (finder, mut window, mut found) = (memmem::Finder::new(needle), Vec::new(), Vec::new());
+    let finder = memmem::Finder::new(needle);
+    let mut window = Vec::new();
+    let mut found = Vec::new();
     let mut searched = 0;
     loop {
         let read = file.by_ref().take(PIECE as u64).read_to_end(&mut window);

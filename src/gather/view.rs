@@ -8,6 +8,17 @@ use crate::rules::Rules;
 use crate::target::{Target, mapped_files};
 use crate::{path, trace};
 
+fn links_loader(linker: &Linker, loader: &Option<String>, file: &str) -> bool {
+    linker
+        .examine(file)
+        .is_ok_and(|object| loader.iter().any(|name| object.needed.contains(name)))
+}
+
+fn is_found_as(process: &Process, target: &Target, name: &str, file: &str) -> bool {
+    let closure = process.dlopen(name, None, Binding::Lazy, SymbolCheck::None);
+    closure.path().and_then(|found| target.real(found)) == target.real(file)
+}
+
 impl View {
     /// The program of a process that runs, if it has anything of OpenCL loaded.
     fn of_process(target: &Target, rules: &Rules) -> Option<(String, Self)> {
@@ -32,50 +43,50 @@ impl View {
             .iter()
             .filter(|rule| rule.is_shown_by(&program, &libraries));
         let programs: Vec<String> = shown.map(|rule| rule.id.to_string()).collect();
-        let loader =
-            loader.filter(|it| it.is_surely_for_opencl(target, &program) || !programs.is_empty());
+        let loader = loader
+            .filter(|loader| loader.is_surely_for_opencl(target, &program) || !programs.is_empty());
         let view = Self {
             is_seen: true,
-            loader: loader.map(|it| it.path),
+            loader: loader.map(|loader| loader.path),
             libraries,
             programs,
             ..Self::default()
         };
-        (view.loader.is_some() || !view.programs.is_empty()).then_some((program, view))
+        if view.loader.is_some() || !view.programs.is_empty() {
+            Some((program, view))
+        } else {
+            None
+        }
     }
 
     /// Leaves to the search what the search finds, so that an experiment or a fix can change it.
     fn narrow(&mut self, target: &Target, program: &str) -> Option<()> {
-        let (linker, no_stand_ins) = (
-            Linker::for_file(target, program, &target.summary(program).ok()?),
-            Default::default(),
-        );
+        let linker = Linker::for_file(target, program, &target.summary(program).ok()?);
+        let no_stand_ins = Default::default();
         let mut process = Process::new(&linker, &no_stand_ins);
         process.start(program, SymbolCheck::None).ok()?;
-        let is_found_as = |name: &str, file: &str| {
-            let closure = process.dlopen(name, None, Binding::Lazy, SymbolCheck::None);
-            closure.path().and_then(|found| target.real(found)) == target.real(file)
-        };
+
         let soname = |file: &str| linker.examine(file).ok()?.soname.clone();
         let loader = self.loader.as_deref().and_then(soname);
-        let imports = |file: &&String| {
-            linker
-                .examine(file)
-                .is_ok_and(|it| loader.iter().any(|name| it.needed.contains(name)))
-        };
+
         self.importer = self
             .libraries
             .iter()
-            .find(imports)
+            .find(|file| links_loader(&linker, &loader, file))
             .cloned()
             .or(self.importer.take());
-        self.libraries
-            .retain(|file| soname(file).is_some_and(|name| !is_found_as(&name, file)));
+        self.libraries.retain(|file| {
+            soname(file).is_some_and(|name| !is_found_as(&process, target, &name, file))
+        });
         let file = self.loader.clone()?;
         let mut names = soname(&file)
             .into_iter()
             .chain([path::name(&file).to_owned()]);
-        self.loader = Some(names.find(|name| is_found_as(name, &file)).unwrap_or(file));
+        self.loader = Some(
+            names
+                .find(|name| is_found_as(&process, target, name, &file))
+                .unwrap_or(file),
+        );
         Some(())
     }
 }
@@ -91,9 +102,12 @@ impl Options {
             None => View::of_process(target, rules),
         };
         if let Some((program, view)) = meant {
-            (self.app, self.view) = (Some(program), view);
+            self.app = Some(program);
+            self.view = view;
         }
-        if let (Some(program), true) = (&self.app, self.view.is_seen) {
+        if let Some(program) = &self.app
+            && self.view.is_seen
+        {
             target.ignoring_unread(|| self.view.narrow(target, program));
         }
     }

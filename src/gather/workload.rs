@@ -17,7 +17,8 @@ impl Workload {
             }
             _ => return Self::default(),
         };
-        let (accounts, mut workload) = (Accounts::read(target), Self::default());
+        let accounts = Accounts::read(target);
+        let mut workload = Self::default();
         for Member {
             pid, name, user, ..
         } in members

@@ -1,4 +1,5 @@
-//! Runs the probe with changes, within the limits on trials, time and trust, and keeps the changes that help.
+//! Runs the probe with changes, within the limits on trials, time and trust, and keeps the changes
+//! that help.
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
@@ -18,10 +19,12 @@ use crate::target::{Need, Target};
 use crate::{path, trace};
 
 const MAX_TRIALS: usize = 20;
-/// The time for all trials is this many times `--timeout`, and this many times the longest trial that did not hang.
+/// The time for all trials is this many times `--timeout`, and this many times the longest trial
+/// that did not hang.
 const TIME_IN_TIMEOUTS: u32 = 2;
 const TIME_IN_TRIALS: u32 = 10;
-/// A driver that is known to hang gets this part of `--timeout`, or a search would spend all its time waiting.
+/// A driver that is known to hang gets this part of `--timeout`, or a search would spend all its
+/// time waiting.
 const SHORT_TIMEOUT_DIVISOR: u32 = 5;
 
 pub struct Experiments<'l> {
@@ -55,25 +58,32 @@ impl Outcome {
         !self.experiment.helped.is_empty()
     }
 
-    pub fn is_as_good_as(&self, other: &Self) -> bool {
-        let keeps_up = |key: &String| {
-            self.scores
-                .get(key)
-                .is_some_and(|own| !other.scores[key].is_beyond(own))
-        };
-        self.helped() && other.experiment.helped.iter().all(keeps_up)
+    fn keeps_up_with(&self, other: &Outcome, key: &str) -> bool {
+        self.scores
+            .get(key)
+            .is_some_and(|own| !other.scores[key].is_beyond(own))
     }
+
+    pub fn is_as_good_as(&self, other: &Self) -> bool {
+        self.helped()
+            && other
+                .experiment
+                .helped
+                .iter()
+                .all(|key| self.keeps_up_with(other, key))
+    }
+}
+
+fn driver_loads(software: &Software, driver: &Driver) -> bool {
+    driver.reached && driver.closure.loads() && software.loader.closure.loads()
 }
 
 /// The files whose code the probe runs, and those that choose them.
 fn code_run(software: &Software) -> impl Iterator<Item = &str> {
-    let loads = |driver: &&Driver| {
-        driver.reached && driver.closure.loads() && software.loader.closure.loads()
-    };
     let of_drivers = software
         .drivers
         .iter()
-        .filter(loads)
+        .filter(|driver| driver_loads(software, driver))
         .flat_map(Driver::closures);
     let closures = of_drivers
         .chain([&software.loader.closure])
@@ -102,7 +112,10 @@ impl<'l> Experiments<'l> {
             ProbeFacts::Ran {
                 faithful: true,
                 probe,
-            } if !probe.failures().any(|it| it.unkillable || it.is_busy()) => {
+            } if !probe
+                .failures()
+                .any(|failure| failure.unkillable || failure.is_busy()) =>
+            {
                 score::all(&facts.software, probe, rules)
             }
             ProbeFacts::NoLoader => score::all(
@@ -143,7 +156,11 @@ impl<'l> Experiments<'l> {
 
     /// Nothing if nothing was tried.
     pub fn results(&self) -> Option<Investigation> {
-        (self.record.trials > 0 || !self.record.untrusted.is_empty()).then(|| self.record.clone())
+        if self.record.trials > 0 || !self.record.untrusted.is_empty() {
+            Some(self.record.clone())
+        } else {
+            None
+        }
     }
 
     /// The probe with the changes that have helped so far.
@@ -156,7 +173,8 @@ impl<'l> Experiments<'l> {
             .is_some_and(|probe| probe.failures().any(Failure::is_timeout))
     }
 
-    /// The first file that the changes would make the probe load or obey, and that another user can change.
+    /// The first file that the changes would make the probe load or obey, and that another user can
+    /// change.
     fn untrusted(&self, changes: &[Change], software: &Software) -> Option<String> {
         let target = self.target;
         let known: HashSet<String> = code_run(&self.facts.software)
@@ -210,7 +228,8 @@ impl<'l> Experiments<'l> {
         !self.record.ran_out_of_trials
     }
 
-    /// Sets the changes up on top of those that have helped, and counts one trial. Nothing if they cannot be tried.
+    /// Sets the changes up on top of those that have helped, and counts one trial. Nothing if they
+    /// cannot be tried.
     fn prepare(
         &mut self,
         changes: &[Change],
@@ -319,13 +338,11 @@ impl<'l> Experiments<'l> {
             return None;
         }
         let scores = score::all(&software, &probe, self.rules);
-        let (none, mut experiment) = (
-            Score::default(),
-            Experiment {
-                changes: changes.to_vec(),
-                ..Experiment::default()
-            },
-        );
+        let none = Score::default();
+        let mut experiment = Experiment {
+            changes: changes.to_vec(),
+            ..Experiment::default()
+        };
         experiment.did_harm = self
             .scores
             .iter()
@@ -340,7 +357,8 @@ impl<'l> Experiments<'l> {
                 .iter()
                 .filter(|(key, new)| new.is_beyond(self.scores.get(*key).unwrap_or(&none)));
             if let Some((_, best)) = helped.clone().max_by_key(|(_, score)| score.reach) {
-                (experiment.reach, experiment.device) = (best.reach, best.device.clone());
+                experiment.reach = best.reach;
+                experiment.device = best.device.clone();
             }
             experiment.helped = helped.map(|(key, _)| key.clone()).collect();
         }
@@ -357,7 +375,8 @@ impl<'l> Experiments<'l> {
         if outcome.helped() {
             self.applied
                 .extend(outcome.experiment.changes.iter().cloned());
-            (self.scores, self.record.behind) = (outcome.scores, Some(outcome.probe));
+            self.scores = outcome.scores;
+            self.record.behind = Some(outcome.probe);
             self.tried.clear();
         }
         self.record.experiments.push(Experiment {
@@ -366,7 +385,8 @@ impl<'l> Experiments<'l> {
         });
     }
 
-    /// Says whether it helped. The same changes are tried again only after something else has helped.
+    /// Says whether it helped. The same changes are tried again only after something else has
+    /// helped.
     pub fn try_fix(&mut self, changes: &[Change]) -> bool {
         if changes.is_empty() || self.tried.iter().any(|known| known == changes) {
             return false;

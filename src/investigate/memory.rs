@@ -6,7 +6,8 @@ use crate::target::Target;
 /// Version 1 writes "no limit" as a number near 2^63.
 const UNLIMITED_FROM: u64 = 1 << 60;
 
-/// This process's cgroup and those above it, under either version. A container sees only the last, as its own.
+/// This process's cgroup and those above it, under either version. A container sees only the last,
+/// as its own.
 fn directories(target: &Target) -> Vec<String> {
     let mut found = Vec::new();
     for line in target.process_file("cgroup").unwrap_or_default().lines() {
@@ -38,13 +39,15 @@ pub fn limit(target: &Target) -> Option<u64> {
     limits.filter(|bytes| *bytes < UNLIMITED_FROM).min()
 }
 
-/// How many processes the kernel has killed here for want of memory. It counts them from Linux 4.13.
+fn oom_kills(text: String) -> Option<u64> {
+    text.lines()
+        .find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok())
+}
+
+/// How many processes the kernel has killed here for want of memory. It counts them from Linux
+/// 4.13.
 pub fn kills(target: &Target) -> u64 {
-    let count = |text: String| {
-        text.lines()
-            .find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok())
-    };
     contents(target, ["memory.events", "memory.oom_control"])
-        .find_map(count)
+        .find_map(oom_kills)
         .unwrap_or(0)
 }

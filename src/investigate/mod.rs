@@ -1,6 +1,8 @@
-//! What an expert does when the probe fails: try the fix, watch the driver, change one thing and try again.
+//! What an expert does when the probe fails: try the fix, watch the driver, change one thing and
+//! try again.
 //!
-//! All that is found goes into the facts, and no finding is made here. So a saved report gives the same diagnosis.
+//! All that is found goes into the facts, and no finding is made here. So a saved report gives the
+//! same diagnosis.
 
 mod experiments;
 mod memory;
@@ -75,7 +77,8 @@ fn open_faults(facts: &Facts, rules: &Rules) -> Vec<OpenFault> {
     open_faults
 }
 
-/// Each fix alone, and then the best of each error together, since one fault can hide the cure of another.
+/// Each fix alone, and then the best of each error together, since one fault can hide the cure of
+/// another.
 fn try_fixes(experiments: &mut Experiments, open_faults: &[&OpenFault]) -> bool {
     let together = open_faults
         .iter()
@@ -90,10 +93,28 @@ fn try_fixes(experiments: &mut Experiments, open_faults: &[&OpenFault]) -> bool 
         .any(|changes| experiments.try_fix(changes))
 }
 
+/// A fix that does not help, with no other fault in sight, leaves the failure open too.
+fn is_only_error(open_faults: &[OpenFault], open: &OpenFault) -> bool {
+    open_faults
+        .iter()
+        .all(|other| std::ptr::eq(other, open) || !other.is_error)
+}
+
+fn is_still_open(open_faults: &[OpenFault], experiments: &Experiments, open: &OpenFault) -> bool {
+    open.is_open
+        || is_only_error(&open_faults, open)
+            && open.driver.is_some()
+            && open
+                .fixes
+                .iter()
+                .any(|changes| experiments.has_failed(changes))
+}
+
 /// Takes the next step. Says whether there was one to take.
 fn step(experiments: &mut Experiments, watcher: &mut Watcher, facts: &mut Facts) -> Result<bool> {
     let open_faults = open_faults(facts, experiments.rules);
-    // The only fix for an unknown cause is a way around it, so that waits until the cause has been sought.
+    // The only fix for an unknown cause is a way around it, so that waits until the cause has been
+    // sought.
     let ready: Vec<&OpenFault> = open_faults
         .iter()
         .filter(|open| !open.is_open || watcher.has_seen(experiments, open.driver.as_deref()))
@@ -101,21 +122,10 @@ fn step(experiments: &mut Experiments, watcher: &mut Watcher, facts: &mut Facts)
     if try_fixes(experiments, &ready) {
         return Ok(true);
     }
-    // A fix that does not help, with no other fault in sight, leaves the failure open too.
-    let is_alone = |open: &OpenFault| {
-        open_faults
-            .iter()
-            .all(|other| std::ptr::eq(other, open) || !other.is_error)
-    };
-    let is_open = |open: &&OpenFault| {
-        open.is_open
-            || is_alone(open)
-                && open.driver.is_some()
-                && open.fixes.iter().any(|it| experiments.has_failed(it))
-    };
+
     let Some(open) = open_faults
         .iter()
-        .filter(is_open)
+        .filter(|open| is_still_open(&open_faults, experiments, open))
         .find(|open| !watcher.has_seen(experiments, open.driver.as_deref()))
     else {
         return Ok(false);
@@ -128,7 +138,8 @@ fn step(experiments: &mut Experiments, watcher: &mut Watcher, facts: &mut Facts)
     let Some(watched_run) = watcher.watch(experiments, open.driver.as_deref(), assumed) else {
         return Ok(true);
     };
-    // A variable or a limit can send a driver to the wrong file, so a mere suspect waits for the search.
+    // A variable or a limit can send a driver to the wrong file, so a mere suspect waits for the
+    // search.
     if watched_run.is_certain() || !search::environment(experiments, &watched_run) {
         watcher.learn(experiments, watched_run, facts)?;
     }

@@ -1,4 +1,5 @@
-//! Looks at what the proposed fixes would touch. Only the findings show which paths and packages those are.
+//! Looks at what the proposed fixes would touch. Only the findings show which paths and packages
+//! those are.
 
 use crate::checks::Context;
 use crate::diagnose;

@@ -8,7 +8,8 @@ use crate::facts::investigation::Reach;
 use crate::probe::{Device, KernelResult, Probe, Refusal};
 use crate::rules::Rules;
 
-/// The calls that a device can fail in, in the probe's order. Any other comes before or between them.
+/// The calls that a device can fail in, in the probe's order. Any other comes before or between
+/// them.
 const MILESTONES: [&str; 4] = [
     "clBuildProgram",
     "clCreateKernel",
@@ -46,6 +47,13 @@ fn progress(device: &Device) -> (Reach, usize) {
     )
 }
 
+fn is_refused(refusal: &Option<Refusal>) -> bool {
+    matches!(
+        refusal,
+        Some(Refusal::CannotLoad { .. } | Refusal::LacksFunction { .. })
+    )
+}
+
 impl Score {
     fn of(driver: &Driver, probe: &Probe, rules: &Rules) -> Self {
         let stack = driver.stack(rules, cfg!(target_os = "android"));
@@ -61,19 +69,14 @@ impl Score {
             .trials
             .iter()
             .find(|trial| trial.driver == driver.probed_as());
-        let is_refused = |refusal: &Option<Refusal>| {
-            matches!(
-                refusal,
-                Some(Refusal::CannotLoad { .. } | Refusal::LacksFunction { .. })
-            )
-        };
+
         let best = devices.iter().max_by_key(|device| progress(device));
         let (reach, milestone) = match best {
             Some(device) => progress(device),
             None if platforms.count() > 0 => (Reach::Platform, 0),
             None if !driver.reached
                 || is_refused(&probe.refusal)
-                || trial.is_some_and(|it| is_refused(&it.refusal)) =>
+                || trial.is_some_and(|trial| is_refused(&trial.refusal)) =>
             {
                 (Reach::Nothing, 0)
             }

@@ -1,5 +1,5 @@
-//! Seeks the variable, layer or limit that stops a driver: first all are taken away, and if that helps, the list is
-//! halved until only what matters is left.
+//! Seeks the variable, layer or limit that stops a driver: first all are taken away, and if that
+//! helps, the list is halved until only what matters is left.
 
 use super::experiments::{Experiments, Outcome};
 use super::setup::layer_files;
@@ -13,7 +13,8 @@ const PURPOSE: &str = "seeking the setting that stops the driver";
 const MAX_SINGLES: usize = 6;
 const USUAL_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 /// A shell or a login sets these, and taking one away is no fix.
-const HARMLESS: &str = "HOME USER LOGNAME SHELL SHLVL PWD OLDPWD _ TERM LS_COLORS HOSTNAME MAIL SUDO_* SSH_* container";
+const HARMLESS: &str = "HOME USER LOGNAME SHELL SHLVL PWD OLDPWD _ TERM LS_COLORS HOSTNAME MAIL \
+    SUDO_* SSH_* container";
 
 fn unset(variable: &str) -> Change {
     Change::Unset {
@@ -37,28 +38,29 @@ fn is_essential(experiments: &Experiments, variable: &str) -> bool {
         .filter_map(|stack| stack.switch.as_ref());
     variable == LIBRARY_PATH
         || VARIABLES.contains(&variable)
-        || switches.any(|it| it.opt_in && it.variable == *variable)
+        || switches.any(|switch| switch.opt_in && switch.variable == *variable)
+}
+
+fn is_kept(experiments: &Experiments, name: &str) -> bool {
+    HARMLESS
+        .split(' ')
+        .any(|pattern| text::glob_matches(pattern, name))
+        || name == "PATH"
+        || experiments
+            .rules
+            .cache_variables()
+            .any(|cache| cache == name)
+        || is_essential(experiments, name)
 }
 
 /// All that sets this environment apart from a minimal one.
 fn differences(experiments: &Experiments) -> Vec<Change> {
-    let is_kept = |name: &str| {
-        HARMLESS
-            .split(' ')
-            .any(|pattern| text::glob_matches(pattern, name))
-            || name == "PATH"
-            || experiments
-                .rules
-                .cache_variables()
-                .any(|cache| cache == name)
-            || is_essential(experiments, name)
-    };
     let mut changes: Vec<Change> = experiments
         .target
         .environment
         .keys()
-        .filter(|name| !is_kept(name))
-        .map(|it| unset(it))
+        .filter(|name| !is_kept(experiments, name))
+        .map(|name| unset(name))
         .collect();
     if experiments.target.variable("PATH") != Some(USUAL_PATH) && !cfg!(target_os = "android") {
         changes.push(set("PATH", USUAL_PATH));
@@ -80,33 +82,42 @@ fn differences(experiments: &Experiments) -> Vec<Change> {
     changes
 }
 
+fn is_telling_variable(experiments: &Experiments, watched_run: &WatchedRun, name: &str) -> bool {
+    experiments.facts.variable(name).is_some() || watched_run.may_be_about(experiments, name)
+}
+
+fn without_directory(directories: &[&str], left_out: &str) -> Change {
+    match Vec::from_iter(
+        directories
+            .iter()
+            .copied()
+            .filter(|directory| *directory != left_out),
+    ) {
+        rest if rest.is_empty() => unset(LIBRARY_PATH),
+        rest => set(LIBRARY_PATH, &rest.join(":")),
+    }
+}
+
 /// Where a minimal environment fails too, one variable may be needed while another does harm.
 fn singles(experiments: &Experiments, watched_run: &WatchedRun) -> Vec<Change> {
     let directories: Vec<&str> = experiments
         .target
         .variable(LIBRARY_PATH)
         .iter()
-        .flat_map(|it| it.split(':'))
+        .flat_map(|value| value.split(':'))
         .collect();
-    let without = |left_out: &&str| match Vec::from_iter(
-        directories.iter().copied().filter(|it| it != left_out),
-    ) {
-        rest if rest.is_empty() => unset(LIBRARY_PATH),
-        rest => set(LIBRARY_PATH, &rest.join(":")),
-    };
+
     let mut changes: Vec<Change> = directories
         .iter()
-        .filter(|it| experiments.target.is_directory(it))
-        .map(without)
+        .filter(|directory| experiments.target.is_directory(directory))
+        .map(|left_out| without_directory(&directories, left_out))
         .collect();
-    let is_telling = |name: &&String| {
-        experiments.facts.variable(name).is_some() || watched_run.may_be_about(experiments, name)
-    };
+
     let telling: Vec<Change> = experiments
         .target
         .environment
         .keys()
-        .filter(is_telling)
+        .filter(|name| is_telling_variable(experiments, watched_run, name))
         .map(|name| unset(name))
         .collect();
     changes.extend(
@@ -123,14 +134,19 @@ fn narrow(
     mut changes: Vec<Change>,
     all: Outcome,
 ) -> Option<Outcome> {
-    let (mut needed, mut best) = (Vec::new(), all);
+    let mut needed = Vec::new();
+    let mut best = all;
     loop {
         // With the first `enough` changes it works, and with the first `too_few` it does not.
-        let (mut too_few, mut enough) = (0, changes.len());
+        let mut too_few = 0;
+        let mut enough = changes.len();
         while enough - too_few > 1 {
             let middle = too_few.midpoint(enough);
             match experiments.trial(&[&needed, &changes[..middle]].concat(), PURPOSE)? {
-                outcome if outcome.is_as_good_as(&best) => (enough, best) = (middle, outcome),
+                outcome if outcome.is_as_good_as(&best) => {
+                    enough = middle;
+                    best = outcome;
+                }
                 _ => too_few = middle,
             }
         }

@@ -1,10 +1,11 @@
-//! Makes changes visible to the probe alone, with variables and a temporary directory. Mounts would do more, but a
-//! container does not allow them.
+//! Makes changes visible to the probe alone, with variables and a temporary directory. Mounts would
+//! do more, but a container does not allow them.
 
 use std::collections::BTreeMap;
 use std::io;
 use std::os::unix::fs::symlink;
 use std::path::Path;
+use std::path::PathBuf;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -25,8 +26,9 @@ pub fn layer_files(target: &Target) -> Vec<String> {
     ))
 }
 
-/// Stands in for a real directory: each entry is a link to the real one, except those that an experiment changes.
-/// The directories above it are made in the same way, since libraries find their files by relative paths.
+/// Stands in for a real directory: each entry is a link to the real one, except those that an
+/// experiment changes. The directories above it are made in the same way, since libraries find
+/// their files by relative paths.
 struct Mirror {
     top: TempDir,
     /// By real directory: from a name to what it is to be. Nothing takes the entry away.
@@ -49,26 +51,33 @@ impl Mirror {
         format!("{}{directory}", text::from_os(self.top.path()))
     }
 
+    fn is_edited(&self, directory: &str, name: &str) -> bool {
+        self.edits
+            .get(directory)
+            .is_some_and(|entries| entries.contains_key(name))
+    }
+
+    fn mirrored(&self, real: &str) -> PathBuf {
+        self.top
+            .path()
+            .join(text::to_os(real.trim_start_matches('/')))
+    }
+
     fn build(&self, target: &Target) -> io::Result<()> {
-        let inside = |real: &str| {
-            self.top
-                .path()
-                .join(text::to_os(real.trim_start_matches('/')))
-        };
         let mut directories = Vec::new();
         for directory in self.edits.keys() {
-            std::fs::create_dir_all(inside(directory))?;
+            std::fs::create_dir_all(self.mirrored(directory))?;
             directories.extend(Path::new(directory).ancestors().map(text::from_os));
         }
         for (directory, entries) in &self.edits {
             for (name, entry) in entries {
                 match entry {
                     Some(Entry::Link(to)) => {
-                        symlink(text::to_os(to), inside(&path::join(directory, name)))?
+                        symlink(text::to_os(to), self.mirrored(&path::join(directory, name)))?
                     }
                     Some(Entry::Line(line)) => {
                         let mut file =
-                            std::fs::File::create_new(inside(&path::join(directory, name)))?;
+                            std::fs::File::create_new(self.mirrored(&path::join(directory, name)))?;
                         io::Write::write_all(&mut file, &text::to_bytes(&format!("{line}\n")))?;
                     }
                     None => {}
@@ -77,19 +86,14 @@ impl Mirror {
         }
         // These links come last, so that nothing above can be written through one.
         for directory in text::unique(&directories) {
-            let is_edited = |name: &String| {
-                self.edits
-                    .get(directory)
-                    .is_some_and(|entries| entries.contains_key(name))
-            };
             for real in target
                 .names(directory)
                 .iter()
-                .filter(|name| !is_edited(name))
+                .filter(|name| !self.is_edited(directory, name))
                 .map(|name| path::join(directory, name))
             {
                 if !directories.contains(&real) {
-                    symlink(text::to_os(&real), inside(&real))?;
+                    symlink(text::to_os(&real), self.mirrored(&real))?;
                 }
             }
         }
@@ -101,6 +105,16 @@ pub struct TrialSetup {
     pub environment: Environment,
     pub raised: Vec<Limit>,
     mirror: Mirror,
+}
+
+/// With a link or `..` in it, a path could lead out of the mirror.
+fn plain_real_path(target: &Target, file: &str) -> Option<String> {
+    let real = target.in_real_directory(file);
+    if real.starts_with('/') && !real.split('/').any(|part| part == "..") {
+        Some(real)
+    } else {
+        None
+    }
 }
 
 impl TrialSetup {
@@ -149,19 +163,19 @@ impl TrialSetup {
         chosen: Option<&str>,
         change: &Change,
     ) -> Option<()> {
-        // With a link or `..` in it, a path could lead out of the mirror.
-        let real = |file: &str| {
-            let real = target.in_real_directory(file);
-            (real.starts_with('/') && !real.split('/').any(|part| part == "..")).then_some(real)
-        };
         let (variable, value) = match change {
             Change::Search { directory } => (LIBRARY_PATH, directory.clone()),
             Change::Link { link, to } => (
                 LIBRARY_PATH,
-                self.mirror
-                    .edit(&real(link)?, Some(Entry::Link(to.clone()))),
+                self.mirror.edit(
+                    &plain_real_path(target, link)?,
+                    Some(Entry::Link(to.clone())),
+                ),
             ),
-            Change::LayerOff { file } => (LAYER_PATH, self.mirror.edit(&real(file)?, None)),
+            Change::LayerOff { file } => (
+                LAYER_PATH,
+                self.mirror.edit(&plain_real_path(target, file)?, None),
+            ),
             Change::IcdFile { file, library } => {
                 let loader = loader.filter(|loader| loader.reads(VENDORS))?;
                 if path::parent(file) != chosen.unwrap_or(loader.directory()).trim_end_matches('/')
@@ -170,9 +184,10 @@ impl TrialSetup {
                 }
                 (
                     VENDORS,
-                    self.mirror
-                        .edit(&real(file)?, library.clone().map(Entry::Line))
-                        + "/",
+                    self.mirror.edit(
+                        &plain_real_path(target, file)?,
+                        library.clone().map(Entry::Line),
+                    ) + "/",
                 )
             }
             Change::Set { .. } | Change::Unset { .. } | Change::Raise { .. } => return Some(()),

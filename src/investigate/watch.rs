@@ -1,4 +1,5 @@
-//! Watches a failing driver alone, and hands what it was refused to the facts, where the usual checks judge it.
+//! Watches a failing driver alone, and hands what it was refused to the facts, where the usual
+//! checks judge it.
 
 use anyhow::Result;
 
@@ -26,6 +27,10 @@ pub struct WatchedRun<'l> {
     packages: Packages<'l>,
 }
 
+fn is_absent_node(refused: &Refused) -> bool {
+    refused.wanted() == Wanted::Node && refused.errno == Errno::Absent && !refused.went_on
+}
+
 impl WatchedRun<'_> {
     pub fn is_certain(&self) -> bool {
         self.memory.is_some() || self.suspects.iter().any(|suspect| suspect.is_certain)
@@ -42,8 +47,12 @@ impl WatchedRun<'_> {
             .map(|(first, _)| first.to_lowercase())
             .filter(|first| first.len() > 2);
         self.watch.output.contains(variable)
-            || value
-                .is_some_and(|value| self.watch.refused.iter().any(|it| it.path.contains(value)))
+            || value.is_some_and(|value| {
+                self.watch
+                    .refused
+                    .iter()
+                    .any(|refused| refused.path.contains(value))
+            })
             || self
                 .driver
                 .as_ref()
@@ -58,11 +67,11 @@ impl WatchedRun<'_> {
             .record
             .limits
             .iter()
-            .any(|it| matches!(it.limit, Limit::AddressSpace | Limit::Data));
+            .any(|lowered| matches!(lowered.limit, Limit::AddressSpace | Limit::Data));
         // Without memory, whatever the driver does next can fail.
         if let Some(memory) = refused
             .iter()
-            .find(|it| has_limit && it.wanted() == Wanted::Memory)
+            .find(|refused| has_limit && refused.wanted() == Wanted::Memory)
         {
             return vec![memory];
         }
@@ -72,11 +81,16 @@ impl WatchedRun<'_> {
             .rev()
             .map(|suspect| &refused[suspect.index])
             .collect();
-        let is_absent_node =
-            |it: &&Refused| it.wanted() == Wanted::Node && it.errno == Errno::Absent && !it.went_on;
+
         // A driver tries several nodes, and the first is its own choice.
-        if suspects.first().is_some_and(is_absent_node) {
-            refused.iter().filter(is_absent_node).collect()
+        if suspects
+            .first()
+            .is_some_and(|refused| is_absent_node(refused))
+        {
+            refused
+                .iter()
+                .filter(|refused| is_absent_node(refused))
+                .collect()
         } else {
             suspects
         }
@@ -90,18 +104,20 @@ pub struct Watcher {
     discovered_parts: Vec<DiscoveredPart>,
 }
 
-/// The changes that leave a driver alone with the loader, so that no other's calls are taken for its own.
+/// The changes that leave a driver alone with the loader, so that no other's calls are taken for
+/// its own.
 fn alone(experiments: &Experiments, key: Option<&str>) -> Vec<Change> {
     let others = experiments
         .facts
         .software
         .drivers
         .iter()
-        .filter(|it| it.reached && key.is_some_and(|key| key != it.key()));
-    let files = others.flat_map(|it| {
-        it.icd_file()
+        .filter(|driver| driver.reached && key.is_some_and(|key| key != driver.key()));
+    let files = others.flat_map(|driver| {
+        driver
+            .icd_file()
             .into_iter()
-            .chain(it.also_named_by.iter().map(String::as_str))
+            .chain(driver.also_named_by.iter().map(String::as_str))
     });
     files
         .map(|file| Change::IcdFile {
@@ -127,21 +143,25 @@ impl Watcher {
     ) -> Option<WatchedRun<'l>> {
         self.seen
             .push((driver.map(str::to_owned), experiments.applied.len()));
-        let (target, kills) = (experiments.target, memory::kills(experiments.target));
+        let target = experiments.target;
+        let kills = memory::kills(experiments.target);
         let watch = experiments
             .watch(&[assumed, &alone(experiments, driver)].concat())
             .or_else(|| experiments.watch(assumed))?;
         let has_killed = memory::kills(target) > kills;
-        let was_killed = experiments
-            .last_probe()?
-            .failures()
-            .any(|it| matches!(&it.ending, Ending::Crashed { signal } if signal == "SIGKILL"));
+        let was_killed = experiments.last_probe()?.failures().any(
+            |failure| matches!(&failure.ending, Ending::Crashed { signal } if signal == "SIGKILL"),
+        );
         let limit = if has_killed || was_killed {
             memory::limit(target)
         } else {
             None
         };
-        let memory = (has_killed || limit.is_some()).then_some(Memory { limit, has_killed });
+        let memory = if has_killed || limit.is_some() {
+            Some(Memory { limit, has_killed })
+        } else {
+            None
+        };
         let mut packages = Packages::new(target, experiments.rules, experiments.facts.linker.abi);
         let earlier = self
             .discovered_parts
@@ -151,15 +171,15 @@ impl Watcher {
             .chain(&watch.refused)
             .map(|refused| refused.path.clone())
             .collect();
-        let files = watch.refused.iter().filter(|it| {
+        let files = watch.refused.iter().filter(|refused| {
             matches!(
-                it.wanted(),
+                refused.wanted(),
                 Wanted::File | Wanted::Library | Wanted::Program
             )
         });
         let lost = files
-            .filter(|it| discovered::lost_file(target, &packages, it).is_some())
-            .map(|it| it.name().to_owned());
+            .filter(|refused| discovered::lost_file(target, &packages, refused).is_some())
+            .map(|refused| refused.name().to_owned());
         let home = target.variable("HOME").unwrap_or("").trim_end_matches('/');
         let known = Circumstances {
             home,
@@ -188,11 +208,12 @@ impl Watcher {
             .software
             .drivers
             .iter()
-            .find(|it| Some(it.key()) == watched_run.driver.as_deref());
+            .find(|driver| Some(driver.key()) == watched_run.driver.as_deref());
         let stack = driver.and_then(|driver| facts.stack_of(driver, experiments.rules));
         let is_by_rule =
             |node: &str| stack.is_some_and(|stack| stack.node_rules(node).next().is_some());
-        let (mut blamed, mut for_checks) = (None, Vec::new());
+        let mut blamed = None;
+        let mut for_checks = Vec::new();
         for refused in watched_run.blamed(experiments) {
             match refused.wanted() {
                 Wanted::Node if refused.errno < Errno::Absent => blamed = Some(refused.clone()),
@@ -205,7 +226,10 @@ impl Watcher {
                 }
             }
         }
-        if let (Some(driver), None, None) = (&watched_run.driver, &blamed, watched_run.memory) {
+        if let Some(driver) = &watched_run.driver
+            && blamed.is_none()
+            && watched_run.memory.is_none()
+        {
             let basis = if watched_run.is_certain() {
                 Basis::Watched
             } else {
@@ -225,7 +249,7 @@ impl Watcher {
             self.discovered_parts.extend(
                 for_checks
                     .iter()
-                    .map(|it| discovered_part(&it.loading, Some((*it).clone()))),
+                    .map(|refused| discovered_part(&refused.loading, Some((*refused).clone()))),
             );
             // A library can fail to load with no call refused: it may be damaged, or lack a symbol.
             if for_checks.is_empty()

@@ -1,5 +1,5 @@
-//! Symbol versions and undefined symbols (glibc elf/dl-version.c, elf/dl-lookup.c). A library that is found can still
-//! fail here, and `ldd` does not show all of it.
+//! Symbol versions and undefined symbols (glibc elf/dl-version.c, elf/dl-lookup.c). A library that
+//! is found can still fail here, and `ldd` does not show all of it.
 
 use goblin::elf::dynamic;
 use hashbrown::{HashMap, HashSet};
@@ -31,7 +31,8 @@ pub enum SymbolCheck {
     All,
 }
 
-/// The linker aborts only where it finds a symbol in the library that has no version table. An empty shim has none.
+/// The linker aborts only where it finds a symbol in the library that has no version table. An
+/// empty shim has none.
 fn binds_in(
     linker: &Linker,
     user: &Mapped,
@@ -46,7 +47,7 @@ fn binds_in(
         import
             .version
             .as_ref()
-            .is_some_and(|it| versions.contains(it))
+            .is_some_and(|version| versions.contains(version))
     });
     let names: Vec<&str> = versioned.map(|import| import.name.as_str()).collect();
     Ok(!linker
@@ -54,6 +55,20 @@ fn binds_in(
         .symbols(&provider.path, &provider.file.object)?
         .defined_among(&names)?
         .is_empty())
+}
+
+fn linker_aborts(linker: &Linker, user: &Mapped, provider: &Mapped, versions: &[String]) -> bool {
+    linker
+        .facts
+        .version
+        .is_some_and(|version| version < (2, 41))
+        && binds_in(linker, user, provider, versions).unwrap_or(true)
+}
+
+fn is_of_family(family: &str, version: &str) -> bool {
+    version
+        .strip_prefix(family)
+        .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
 }
 
 pub fn version_problems<'m>(
@@ -81,35 +96,28 @@ pub fn version_problems<'m>(
                 continue;
             };
             let family = highest.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
-            let in_family = |version: &String| {
-                version
-                    .strip_prefix(family)
-                    .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
-            };
+
             let defined = offered
                 .versions
                 .defined
                 .iter()
                 .map(|known| known.name.clone());
             let newest = defined
-                .filter(in_family)
+                .filter(|version| is_of_family(family, version))
                 .max_by_key(|version| text::version_numbers(version));
-            let aborts = || {
-                linker
-                    .facts
-                    .version
-                    .is_some_and(|version| version < (2, 41))
-                    && binds_in(linker, user, provider, &versions).unwrap_or(true)
-            };
+
             let fault = match (
                 offered.layout.tag(dynamic::DT_VERDEF),
                 offered.layout.tag(dynamic::DT_VERSYM),
             ) {
                 (Some(_), _) => VersionFault::Missing,
-                (None, None) if aborts() => VersionFault::NoVersionTable,
+                (None, None) if linker_aborts(linker, user, provider, &versions) => {
+                    VersionFault::NoVersionTable
+                }
                 (None, _) => VersionFault::Unversioned,
             };
-            let (user, provider) = (user.path.clone(), provider.path.clone());
+            let user = user.path.clone();
+            let provider = provider.path.clone();
             problems.push(VersionProblem {
                 fault,
                 user,
@@ -127,12 +135,21 @@ fn satisfies(libc: Libc, export: &Export, import: &Import) -> bool {
     export.name == import.name
         && match (&import.version, libc) {
             (_, Libc::Musl) => !export.hidden,
-            // The oldest version, number 2, is the one that an unversioned reference was linked with.
+            // The oldest version, number 2, is the one that an unversioned reference was linked
+            // with.
             (None, _) => !export.hidden || export.version_index <= 2,
             (Some(_), _) => {
                 export.version == import.version || export.version.is_none() && !export.hidden
             }
         }
+}
+
+fn can_wait(libc: Libc, import: &Import) -> bool {
+    if libc == Libc::Musl {
+        import.is_indirect
+    } else {
+        import.deferrable
+    }
 }
 
 /// Adds to `closure` each import of `users` that nothing in `scope` defines.
@@ -147,7 +164,8 @@ pub fn find_undefined(
     if check == SymbolCheck::None {
         return;
     }
-    let (target, libc) = (linker.target, linker.facts.libc);
+    let target = linker.target;
+    let libc = linker.facts.libc;
     let mut wanted: HashMap<u32, Vec<(usize, Import)>> = HashMap::new();
     for (position, user) in users.iter().enumerate() {
         let imports = target
@@ -217,12 +235,12 @@ pub fn find_undefined(
     let open: HashSet<_> = wanted
         .into_values()
         .flatten()
-        .map(|(position, it)| (position, it.name, it.version))
+        .map(|(position, import)| (position, import.name, import.version))
         .collect();
     // Only the relocations show whether a symbol is used at all, and when it is bound.
     for position in text::unique(open.iter().map(|(position, ..)| *position)) {
         let user = users[position];
-        let is_open = |it: &Import| open.contains(&(position, it.name.clone(), it.version.clone()));
+
         match target
             .symbols(&user.path, &user.file.object)
             .and_then(|mut symbols| symbols.imports())
@@ -230,7 +248,9 @@ pub fn find_undefined(
             Ok(imports) => left.extend(
                 imports
                     .into_iter()
-                    .filter(is_open)
+                    .filter(|import: &Import| {
+                        open.contains(&(position, import.name.clone(), import.version.clone()))
+                    })
                     .map(|import| (position, import)),
             ),
             Err(defect) => closure
@@ -265,17 +285,11 @@ pub fn find_undefined(
             .clone()
             .is_none_or(|version| !reported.contains(&(*position, version)))
     });
-    let can_wait = |import: &Import| {
-        if libc == Libc::Musl {
-            import.is_indirect
-        } else {
-            import.deferrable
-        }
-    };
+
     let mut undefined = Vec::new();
     for (position, import) in left {
         let user = users[position];
-        let deferred = is_lazy && can_wait(&import) && !user.file.object.layout.binds_now();
+        let deferred = is_lazy && can_wait(libc, &import) && !user.file.object.layout.binds_now();
         undefined.push(Undefined {
             user: user.path.clone(),
             symbol: import.name,

@@ -1,5 +1,5 @@
-//! Android's search and namespaces (bionic linker/linker.cpp, linker/ld.config.format.md). A file that is found may
-//! still be refused to the program.
+//! Android's search and namespaces (bionic linker/linker.cpp, linker/ld.config.format.md). A file
+//! that is found may still be refused to the program.
 
 use std::collections::HashMap;
 
@@ -104,7 +104,8 @@ fn unconfigured(target: &Target, lib: &str) -> Namespace {
 
 /// The namespaces of the section that applies to `program`.
 fn parse(configuration: &str, program: &str, lib: &str) -> Option<Vec<Namespace>> {
-    let (mut chosen, mut section) = (None, None);
+    let mut chosen = None;
+    let mut section = None;
     let mut values: HashMap<&str, Vec<String>> = HashMap::new();
     for line in configuration
         .lines()
@@ -113,7 +114,8 @@ fn parse(configuration: &str, program: &str, lib: &str) -> Option<Vec<Namespace>
         if let Some(name) = line.strip_prefix('[') {
             section = Some(name.trim_end_matches(']'));
         } else if let Some((key, value)) = line.split_once('=') {
-            let (key, value) = (key.trim_end_matches([' ', '+']), value.trim());
+            let key = key.trim_end_matches([' ', '+']);
+            let value = value.trim();
             if section.is_none() && chosen.is_none() && path::is_within(program, value) {
                 chosen = key.strip_prefix("dir.");
             } else if section.is_some() && section == chosen {
@@ -139,7 +141,11 @@ fn parse(configuration: &str, program: &str, lib: &str) -> Option<Vec<Namespace>
         let setting = |key: &str| list(format!("namespace.{name}.{key}"));
         let link = |other: &String| {
             let shares_all = setting(&format!("link.{other}.allow_all_shared_libs")) == ["true"];
-            let shared = (!shares_all).then(|| setting(&format!("link.{other}.shared_libs")));
+            let shared = if !shares_all {
+                Some(setting(&format!("link.{other}.shared_libs")))
+            } else {
+                None
+            };
             Some((names.iter().position(|known| known == other)?, shared))
         };
         Namespace {
@@ -158,6 +164,12 @@ fn parse(configuration: &str, program: &str, lib: &str) -> Option<Vec<Namespace>
 
 fn split(list: &str) -> impl Iterator<Item = &str> {
     list.split(':').filter(|directory| !directory.is_empty())
+}
+
+fn is_shared_with(request: &Request, shared: &Option<Vec<String>>) -> bool {
+    shared
+        .as_ref()
+        .is_none_or(|names| names.iter().any(|name| name == request.name))
 }
 
 impl Model for Bionic {
@@ -188,15 +200,11 @@ impl Model for Bionic {
             split(runpath.as_deref().unwrap_or("")),
             request.name,
         );
-        let shares = |shared: &Option<Vec<String>>| {
-            shared
-                .as_ref()
-                .is_none_or(|names| names.iter().any(|name| name == request.name))
-        };
+
         let mut linked = self.namespaces[namespace]
             .links
             .iter()
-            .filter(|(_, shared)| shares(shared));
+            .filter(|(_, shared)| is_shared_with(request, shared));
         let _ = search(model::places(Via::LibraryPath, variable, request.name))
             || search(
                 runpath

@@ -1,5 +1,5 @@
-//! `/etc/ld.so.cache` in its three formats (glibc sysdeps/generic/dl-cache.h, elf/dl-cache.c). A stale cache is a
-//! common fault, so the file itself is read.
+//! `/etc/ld.so.cache` in its three formats (glibc sysdeps/generic/dl-cache.h, elf/dl-cache.c). A
+//! stale cache is a common fault, so the file itself is read.
 
 use std::cmp::Ordering;
 
@@ -39,6 +39,14 @@ pub struct Cache {
     strings: usize,
 }
 
+/// The new header is aligned as the target aligns 64-bit integers, which i386 does to 4.
+fn has_new_format_at(cache: &Cache, at: usize) -> bool {
+    cache
+        .bytes
+        .get(at..)
+        .is_some_and(|rest| rest.starts_with(NEW_MAGIC))
+}
+
 impl Cache {
     /// Gives nothing for a file that the linker would ignore.
     pub fn parse(bytes: Vec<u8>, big_endian: bool) -> Option<Self> {
@@ -54,16 +62,10 @@ impl Cache {
         if cache.bytes.starts_with(OLD_MAGIC) {
             cache.count = cache.number(12)? as usize;
             cache.strings = cache.end_of_entries()?;
-            // The new header is aligned as the target aligns 64-bit integers, which i386 does to 4.
-            let follows = |at: &usize| {
-                cache
-                    .bytes
-                    .get(*at..)
-                    .is_some_and(|rest| rest.starts_with(NEW_MAGIC))
-            };
+
             match [cache.strings.next_multiple_of(8), cache.strings]
                 .into_iter()
-                .find(follows)
+                .find(|at| has_new_format_at(&cache, *at))
             {
                 Some(at) => new_header = at,
                 None => return Some(cache),
@@ -77,7 +79,9 @@ impl Cache {
             return None;
         }
         cache.count = cache.number(new_header + 20)? as usize;
-        (cache.entries, cache.entry_size, cache.strings) = (new_header + 48, 24, new_header);
+        cache.entries = new_header + 48;
+        cache.entry_size = 24;
+        cache.strings = new_header;
         cache.end_of_entries()?;
         Some(cache)
     }
@@ -124,8 +128,13 @@ impl Cache {
         };
         let capability = match (low, high) {
             (0, 0) => Capability::None,
-            _ if high & NAMED_HWCAP != 0 => Capability::Named(self.hwcaps_name(low)?),
-            _ => Capability::Legacy(u64::from(high) << 32 | u64::from(low)),
+            _ => {
+                if high & NAMED_HWCAP != 0 {
+                    Capability::Named(self.hwcaps_name(low)?)
+                } else {
+                    Capability::Legacy(u64::from(high) << 32 | u64::from(low))
+                }
+            }
         };
         Some(CacheEntry {
             flags: self.number(at)?,
@@ -154,7 +163,8 @@ impl Cache {
     pub fn lookup(&self, name: &str) -> Vec<CacheEntry> {
         const MAX_ENTRIES: usize = 1024;
         let name = text::to_bytes(name);
-        let (mut low, mut high) = (0, self.count);
+        let mut low = 0;
+        let mut high = self.count;
         while low < high {
             let middle = low.midpoint(high);
             if compare(self.key(middle), &name).is_gt() {
@@ -191,11 +201,14 @@ pub fn compare(mut left: &[u8], mut right: &[u8]) -> Ordering {
             value.wrapping_mul(10).wrapping_add(u64::from(digit - b'0'))
         })
     }
-    while let (Some(a), Some(b)) = (left.first(), right.first()) {
+    while let Some(a) = left.first()
+        && let Some(b) = right.first()
+    {
         let order = if a.is_ascii_digit() && b.is_ascii_digit() {
             take_number(&mut left).cmp(&take_number(&mut right))
         } else {
-            (left, right) = (&left[1..], &right[1..]);
+            left = &left[1..];
+            right = &right[1..];
             (a.is_ascii_digit(), a).cmp(&(b.is_ascii_digit(), b))
         };
         if order.is_ne() {

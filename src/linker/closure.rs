@@ -1,5 +1,5 @@
-//! The result of loading a file: plain data, saved in reports. It keeps every place that was tried, since that is a
-//! finding's evidence.
+//! The result of loading a file: plain data, saved in reports. It keeps every place that was tried,
+//! since that is a finding's evidence.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -56,7 +56,8 @@ pub struct Attempt {
 }
 
 impl Attempt {
-    /// The cache has no entry for the name. Such an attempt has the cache's own path as its directory.
+    /// The cache has no entry for the name. Such an attempt has the cache's own path as its
+    /// directory.
     pub fn is_cache_miss(&self) -> bool {
         self.via == Via::Cache && crate::path::parent(&self.path).ends_with("ld.so.cache")
     }

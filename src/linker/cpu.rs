@@ -1,5 +1,5 @@
-//! The subdirectories that glibc tries first because of the processor (glibc elf/dl-hwcaps.c). A copy in one of them
-//! hides the usual one.
+//! The subdirectories that glibc tries first because of the processor (glibc elf/dl-hwcaps.c). A
+//! copy in one of them hides the usual one.
 
 use goblin::elf::header::{EM_386, EM_AARCH64, EM_ARM, EM_X86_64};
 
@@ -40,20 +40,25 @@ fn first_processor(target: &Target) -> Option<String> {
     Some(String::from_utf8_lossy(&start[..length]).into_owned())
 }
 
+fn own_processor(abi: Abi, target: &Target) -> Option<String> {
+    if abi.machine == Abi::native().machine {
+        first_processor(target.host.as_ref()?)
+    } else {
+        None
+    }
+}
+
 impl Cpu {
-    /// A root without `/proc` is taken to run on this processor if it can, else on the plainest one.
+    /// A root without `/proc` is taken to run on this processor if it can, else on the plainest
+    /// one.
     pub fn of(target: &Target, abi: Abi) -> Self {
-        let own = || {
-            if abi.machine == Abi::native().machine {
-                first_processor(target.host.as_ref()?)
-            } else {
-                None
-            }
-        };
-        let description = first_processor(target).or_else(own).unwrap_or_default();
+        let description = first_processor(target)
+            .or_else(|| own_processor(abi, target))
+            .unwrap_or_default();
         let words: Vec<&str> = description.split_whitespace().collect();
         let has = |features: &[&str]| features.iter().all(|feature| words.contains(feature));
-        let (mut levels, mut features) = (Vec::new(), Vec::new());
+        let mut levels = Vec::new();
+        let mut features = Vec::new();
         let platform = match abi.machine {
             EM_X86_64 => {
                 let all = [
@@ -68,7 +73,9 @@ impl Cpu {
                 );
                 levels.reverse();
                 let intel = has(&["GenuineIntel"]);
-                features.extend((intel && has(LEVEL_4)).then_some("avx512_1"));
+                if intel && has(LEVEL_4) {
+                    features.push("avx512_1");
+                }
                 features.push("x86_64");
                 if intel && has(LEVEL_3) {
                     "haswell"
@@ -81,7 +88,9 @@ impl Cpu {
                 "i686"
             }
             EM_AARCH64 => {
-                features.extend(has(&["atomics"]).then_some("atomics"));
+                if has(&["atomics"]) {
+                    features.push("atomics");
+                }
                 "aarch64"
             }
             EM_ARM => {
@@ -126,17 +135,23 @@ impl Cpu {
         own.fold(bits, |left, (_, bit)| left & !(1 << bit)) == 0
     }
 
+    fn legacy_directory(&self, parts: usize, mask: usize) -> String {
+        let kept = self
+            .legacy
+            .iter()
+            .enumerate()
+            .filter(|(index, _)| mask >> (parts - 1 - index) & 1 == 1);
+        kept.map(|(_, part)| *part).collect::<Vec<_>>().join("/")
+    }
+
     /// Every choice of the legacy parts, in the order of a binary count down.
     pub fn legacy_directories(&self) -> Vec<String> {
         let parts = self.legacy.len();
-        let chosen = |mask: usize| {
-            let kept = self
-                .legacy
-                .iter()
-                .enumerate()
-                .filter(|(index, _)| mask >> (parts - 1 - index) & 1 == 1);
-            kept.map(|(_, part)| *part).collect::<Vec<_>>().join("/")
-        };
-        crate::text::unique((1..1 << parts).rev().map(chosen))
+
+        crate::text::unique(
+            (1..1 << parts)
+                .rev()
+                .map(|mask| self.legacy_directory(parts, mask)),
+        )
     }
 }

@@ -1,5 +1,5 @@
-//! glibc's search and its tests of a candidate (glibc elf/dl-load.c). It passes over some bad files and stops at
-//! others, which decides the fix.
+//! glibc's search and its tests of a candidate (glibc elf/dl-load.c). It passes over some bad files
+//! and stops at others, which decides the fix.
 
 use std::cell::{OnceCell, RefCell};
 
@@ -90,7 +90,13 @@ impl Glibc {
         }
         match owner {
             Some(owner) => Some(model::substitute(&text, "ORIGIN", &owner.origin)),
-            None => (model::substitute(&text, "ORIGIN", "") == text).then_some(text),
+            None => {
+                if model::substitute(&text, "ORIGIN", "") == text {
+                    Some(text)
+                } else {
+                    None
+                }
+            }
         }
     }
 
@@ -131,7 +137,8 @@ impl Glibc {
     }
 
     fn list(&self, target: &Target, via: Via, directories: &[String], name: &str) -> SearchList {
-        let (mut list, mut known) = (Vec::new(), self.nested.borrow_mut());
+        let mut list = Vec::new();
+        let mut known = self.nested.borrow_mut();
         for directory in directories {
             let nested = known
                 .entry(directory.clone())
@@ -150,21 +157,8 @@ impl Glibc {
         list
     }
 
-    /// The cache yields one candidate at most, whether or not its file is still there.
-    fn cached(&self, target: &Target, name: &str) -> Option<String> {
-        let accepted = self.abi.architecture()?.cache_flags;
-        let cache = self.cache.as_ref()?;
-        let mut entries = cache.lookup(name);
-        entries.retain(|entry| accepted.contains(&entry.flags));
-        // In the old format the scan stops only at the port's first flags, which ARM's entries no longer have.
-        if cache.is_old_format() && self.version >= (2, 33) && self.abi.machine == header::EM_ARM {
-            let last = entries
-                .iter()
-                .position(|entry| entry.flags == PLAIN_LIBC6)
-                .or(entries.len().checked_sub(1))?;
-            return Some(entries.swap_remove(last).path);
-        }
-        let rank = |capability: &Capability| match capability {
+    fn capability_rank(&self, target: &Target, capability: &Capability) -> Option<usize> {
+        match capability {
             Capability::None => Some(usize::MAX),
             Capability::Named(_) if self.version < (2, 33) => None,
             Capability::Named(level) => self
@@ -173,13 +167,44 @@ impl Glibc {
                 .iter()
                 .position(|known| known == level),
             Capability::Legacy(bits) => {
-                (self.version < (2, 37) && self.cpu(target).has_bits(*bits)).then_some(usize::MAX)
+                if self.version < (2, 37) && self.cpu(target).has_bits(*bits) {
+                    Some(usize::MAX)
+                } else {
+                    None
+                }
             }
-        };
-        let ranked = entries
-            .into_iter()
-            .filter_map(|entry| Some((rank(&entry.capability)?, entry.path)));
+        }
+    }
+
+    /// The cache yields one candidate at most, whether or not its file is still there.
+    fn cached(&self, target: &Target, name: &str) -> Option<String> {
+        let accepted = self.abi.architecture()?.cache_flags;
+        let cache = self.cache.as_ref()?;
+        let mut entries = cache.lookup(name);
+        entries.retain(|entry| accepted.contains(&entry.flags));
+        // In the old format the scan stops only at the port's first flags, which ARM's entries no
+        // longer have.
+        if cache.is_old_format() && self.version >= (2, 33) && self.abi.machine == header::EM_ARM {
+            let last = entries
+                .iter()
+                .position(|entry| entry.flags == PLAIN_LIBC6)
+                .or(entries.len().checked_sub(1))?;
+            return Some(entries.swap_remove(last).path);
+        }
+
+        let ranked = entries.into_iter().filter_map(|entry| {
+            Some((self.capability_rank(target, &entry.capability)?, entry.path))
+        });
         ranked.min_by_key(|(rank, _)| *rank).map(|(_, path)| path)
+    }
+}
+
+/// With no program, `$ORIGIN` in the variable is that of the first library, as it is for ldd.
+fn origin_owner<'a>(request: &'a Request<'a>) -> Option<&'a Mapped> {
+    if request.library_path.contains("ORIGIN") {
+        request.chain().last()
+    } else {
+        None
     }
 }
 
@@ -209,19 +234,12 @@ impl Model for Glibc {
                 return;
             }
         }
-        // With no program, `$ORIGIN` in the variable is that of the first library, as it is for ldd.
-        let first = || {
-            request
-                .library_path
-                .contains("ORIGIN")
-                .then(|| request.chain().last())
-                .flatten()
-        };
+
         let variable = self.split(
             target,
             request.library_path,
             &[':', ';'],
-            request.program.or_else(first),
+            request.program.or_else(|| origin_owner(request)),
         );
         if search(self.list(target, Via::LibraryPath, &variable, request.name))
             || requester.is_some_and(|owner| {
@@ -258,7 +276,8 @@ impl Model for Glibc {
     }
 
     fn check_identity(&self, identity: &Layout, expected: Abi) -> Result<(), Refusal> {
-        let (found, ident) = (identity.abi, &identity.header.e_ident);
+        let found = identity.abi;
+        let ident = &identity.header.e_ident;
         let is_linux = match ident[header::EI_OSABI] {
             header::ELFOSABI_NONE => ident[header::EI_ABIVERSION] == 0,
             ELFOSABI_ARM_AEABI => found.machine == header::EM_ARM,
@@ -344,11 +363,12 @@ impl Model for Glibc {
     }
 }
 
+fn is_directory_string(string: &[u8]) -> bool {
+    matches!(string, [b'/', _, .., b'/']) && string.iter().all(u8::is_ascii_graphic)
+}
+
 /// The longest run of adjacent strings that start and end with a slash is the linker's own list.
 fn default_directories(binary: &[u8]) -> Option<Vec<String>> {
-    let is_directory = |string: &&[u8]| {
-        matches!(string, [b'/', _, .., b'/']) && string.iter().all(u8::is_ascii_graphic)
-    };
     let mut best: Vec<&[u8]> = Vec::new();
     let mut scanned = 0;
     for end in memmem::find_iter(binary, b"/\0") {
@@ -364,7 +384,7 @@ fn default_directories(binary: &[u8]) -> Option<Vec<String>> {
         let start = (end - length..=end).find(|at| binary[*at] == b'/')?;
         let run: Vec<&[u8]> = binary[start..]
             .split(|byte| *byte == 0)
-            .take_while(is_directory)
+            .take_while(|string| is_directory_string(string))
             .take(64)
             .collect();
         scanned = start + run.iter().map(|string| string.len() + 1).sum::<usize>();
@@ -385,8 +405,16 @@ fn default_directories(binary: &[u8]) -> Option<Vec<String>> {
 
 fn usual_directories(triplet: &str, abi: Abi) -> Vec<String> {
     let leaves = [
-        (!triplet.is_empty()).then(|| format!("lib/{triplet}")),
-        abi.is_64.then(|| "lib64".to_owned()),
+        if !triplet.is_empty() {
+            Some(format!("lib/{triplet}"))
+        } else {
+            None
+        },
+        if abi.is_64 {
+            Some("lib64".to_owned())
+        } else {
+            None
+        },
         Some("lib".to_owned()),
     ];
     leaves
@@ -437,7 +465,8 @@ fn older_version(target: &Target, facts: &LinkerFacts) -> Option<(u32, u32)> {
     })
 }
 
-/// The directories that `ldconfig` would index, in its order. The linker itself never reads these files.
+/// The directories that `ldconfig` would index, in its order. The linker itself never reads these
+/// files.
 pub fn configured_directories(target: &Target) -> Vec<String> {
     fn read(target: &Target, file: &str, seen: &mut Vec<String>, directories: &mut Vec<String>) {
         const MAX_FILES: usize = 512;

@@ -1,5 +1,5 @@
-//! Finding out which linker a target uses, without running anything. The target may be of another architecture, or not
-//! to be trusted.
+//! Finding out which linker a target uses, without running anything. The target may be of another
+//! architecture, or not to be trusted.
 
 use super::{Libc, LinkerFacts};
 use crate::elf::{ARCHITECTURES, Abi, Summary};
@@ -94,15 +94,16 @@ fn assumed(target: &Target, abi: Option<Abi>) -> LinkerFacts {
     )
 }
 
+fn linker_of_program(target: &Target, path: &str) -> Option<LinkerFacts> {
+    let program = target.summary(path).ok()?;
+    Some(named(program.interpreter.as_ref()?, program.abi))
+}
+
 /// `hint` is the architecture to assume if the target shows none.
 pub fn of_system(target: &Target, hint: Option<Abi>) -> LinkerFacts {
-    let of_program = |path: &&str| {
-        let program = target.summary(path).ok()?;
-        Some(named(program.interpreter.as_ref()?, program.abi))
-    };
     PROGRAMS
         .iter()
-        .find_map(of_program)
+        .find_map(|path| linker_of_program(target, path))
         .or_else(|| installed(target).next())
         .unwrap_or_else(|| assumed(target, hint))
 }

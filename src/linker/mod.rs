@@ -1,4 +1,5 @@
-//! Models of the glibc, musl and bionic linkers: which file each would load, and why it would refuse one.
+//! Models of the glibc, musl and bionic linkers: which file each would load, and why it would
+//! refuse one.
 //!
 //! Nothing is run, so the answer holds for any architecture. This module knows nothing of OpenCL.
 
@@ -58,11 +59,21 @@ impl Libc {
             "libc.so" if has_android_versions || needs("libdl.so") || needs("liblog.so") => {
                 Some(Self::Bionic)
             }
-            _ => (name == "libc.so" || name.starts_with("libc.musl-")).then_some(Self::Musl),
+            _ => {
+                if name == "libc.so" || name.starts_with("libc.musl-") {
+                    Some(Self::Musl)
+                } else {
+                    None
+                }
+            }
         })?;
         // musl and bionic both call theirs `libc.so`.
         let is_ambiguous = self == Self::Bionic && needs("libc.so");
-        (theirs != self && !is_ambiguous).then_some(theirs)
+        if theirs != self && !is_ambiguous {
+            Some(theirs)
+        } else {
+            None
+        }
     }
 }
 
@@ -109,12 +120,13 @@ impl<'t> Linker<'t> {
         Self::new(target, interpreter::of_system(target, None), None)
     }
 
-    /// The linker that would load this file: a program's own, or the one for a library's architecture.
+    /// The linker that would load this file: a program's own, or the one for a library's
+    /// architecture.
     pub fn for_file(target: &'t Target, path: &str, file: &Summary) -> Self {
         Self::new(
             target,
             interpreter::for_file(target, file),
-            file.is_program.then_some(path),
+            if file.is_program { Some(path) } else { None },
         )
     }
 

@@ -1,5 +1,5 @@
-//! What differs between the linkers, and the examination of a candidate file that they share. A new linker is one more
-//! implementation of this trait.
+//! What differs between the linkers, and the examination of a candidate file that they share. A new
+//! linker is one more implementation of this trait.
 
 use std::rc::Rc;
 
@@ -69,18 +69,30 @@ pub struct Place {
 /// The places of one mechanism, such as one object's RUNPATH.
 pub type SearchList = Vec<Place>;
 
+fn listed_place(via: Via, name: &str, directory: impl AsRef<str>) -> Place {
+    Place {
+        via,
+        path: path::join(directory.as_ref(), name),
+        namespace: 0,
+        listed: true,
+    }
+}
+
 pub fn places<D: AsRef<str>>(
     via: Via,
     directories: impl IntoIterator<Item = D>,
     name: &str,
 ) -> SearchList {
-    let place = |directory: D| Place {
-        via,
-        path: path::join(directory.as_ref(), name),
-        namespace: 0,
-        listed: true,
-    };
-    directories.into_iter().map(place).collect()
+    directories
+        .into_iter()
+        .map(|directory| listed_place(via, name, directory))
+        .collect()
+}
+
+fn after_braced<'a>(part: &'a str, name: &'a str) -> Option<&'a str> {
+    part.strip_prefix('{')?
+        .strip_prefix(name)?
+        .strip_prefix('}')
 }
 
 /// Replaces `$NAME` and `${NAME}`.
@@ -88,16 +100,11 @@ pub fn substitute(text: &str, name: &str, value: &str) -> String {
     let mut parts = text.split('$');
     let mut result = parts.next().unwrap_or("").to_owned();
     for part in parts {
-        let braced = || {
-            part.strip_prefix('{')?
-                .strip_prefix(name)?
-                .strip_prefix('}')
-        };
         let bare = part
             .strip_prefix(name)
             .filter(|rest| !rest.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_'));
         result.extend(
-            bare.or_else(braced)
+            bare.or_else(|| after_braced(part, name))
                 .map_or(["$", part], |rest| [value, rest]),
         );
     }
@@ -174,38 +181,46 @@ pub trait Model {
     }
 }
 
-pub fn examine(model: &dyn Model, target: &Target, expected: Abi, path: &str) -> Verdict {
-    let fatal = |defect: Defect| Refusal {
+fn unopened_refusal(model: &dyn Model, defect: Defect) -> Refusal {
+    let fatal = match &defect {
+        Defect::Path {
+            miss: Miss::Absent | Miss::Dangling { .. } | Miss::Denied { .. },
+        } => false,
+        Defect::Path {
+            miss: Miss::LinkLoop,
+        } => model.stops_at_link_loop(),
+        _ => true,
+    };
+    Refusal { defect, fatal }
+}
+
+fn fatal_refusal(defect: Defect) -> Refusal {
+    Refusal {
         defect,
         fatal: true,
-    };
-    let unopened = |defect: Defect| {
-        let fatal = match &defect {
-            Defect::Path {
-                miss: Miss::Absent | Miss::Dangling { .. } | Miss::Denied { .. },
-            } => false,
-            Defect::Path {
-                miss: Miss::LinkLoop,
-            } => model.stops_at_link_loop(),
-            _ => true,
-        };
-        Refusal { defect, fatal }
-    };
-    let entry = target.resolve(path).map_err(|miss| unopened(miss.into()))?;
-    let mut file = target.elf(&entry).map_err(|miss| unopened(miss.into()))?;
-    let identity = file.header().map_err(fatal)?;
+    }
+}
+
+pub fn examine(model: &dyn Model, target: &Target, expected: Abi, path: &str) -> Verdict {
+    let entry = target
+        .resolve(path)
+        .map_err(|miss| unopened_refusal(model, miss.into()))?;
+    let mut file = target
+        .elf(&entry)
+        .map_err(|miss| unopened_refusal(model, miss.into()))?;
+    let identity = file.header().map_err(fatal_refusal)?;
     model.check_identity(&identity, expected)?;
-    let object = file.object_after(identity).map_err(fatal)?;
+    let object = file.object_after(identity).map_err(fatal_refusal)?;
     if !object.layout.is_dynamic() {
-        return Err(fatal(if object.layout.is_program() {
+        return Err(fatal_refusal(if object.layout.is_program() {
             Defect::Executable
         } else {
             Defect::DebugInfoOnly
         }));
     }
-    model.check_object(target, &object).map_err(fatal)?;
+    model.check_object(target, &object).map_err(fatal_refusal)?;
     if let Some(mount) = target.mount_of(&entry.real).filter(|mount| mount.noexec) {
-        return Err(fatal(Defect::NoexecMount {
+        return Err(fatal_refusal(Defect::NoexecMount {
             mount: mount.point.clone(),
         }));
     }
@@ -219,20 +234,27 @@ pub fn examine(model: &dyn Model, target: &Target, expected: Abi, path: &str) ->
 /// No kernel has larger pages, so a file aligned to this needs no look at the kernel.
 const LARGEST_PAGE: u64 = 64 << 10;
 
+fn misfits_page(object: &Object, by_declared_alignment: bool, page: u64) -> bool {
+    object.layout.loads().any(|load| {
+        load.p_vaddr.wrapping_sub(load.p_offset) % page != 0
+            || by_declared_alignment && load.p_align % page != 0
+    })
+}
+
 /// `by_declared_alignment` is the older test, of `p_align` as well as of the addresses.
 pub fn check_page_size(
     target: &Target,
     object: &Object,
     by_declared_alignment: bool,
 ) -> Result<(), Defect> {
-    let misfits = |page: u64| {
-        object.layout.loads().any(|load| {
-            load.p_vaddr.wrapping_sub(load.p_offset) % page != 0
-                || by_declared_alignment && load.p_align % page != 0
-        })
-    };
-    match misfits(LARGEST_PAGE).then(|| target.page_size()).flatten() {
-        Some(page_size) if page_size > 0 && misfits(page_size) => {
+    match if misfits_page(object, by_declared_alignment, LARGEST_PAGE) {
+        target.page_size()
+    } else {
+        None
+    } {
+        Some(page_size)
+            if page_size > 0 && misfits_page(object, by_declared_alignment, page_size) =>
+        {
             Err(Defect::PageAlignment { page_size })
         }
         _ => Ok(()),

@@ -55,6 +55,13 @@ impl Musl {
     }
 }
 
+fn expand_origin(list: &Option<String>, origin: &str) -> String {
+    list.as_deref()
+        .unwrap_or("")
+        .replace("${ORIGIN}", origin)
+        .replace("$ORIGIN", origin)
+}
+
 fn own_list(target: &Target, owner: &Mapped, name: &str) -> SearchList {
     let object = &owner.file.object;
     let (via, list) = if object.runpath.is_some() {
@@ -62,17 +69,16 @@ fn own_list(target: &Target, owner: &Mapped, name: &str) -> SearchList {
     } else {
         (Via::Rpath, &object.rpath)
     };
-    let expand = |origin: &str| {
-        list.as_deref()
-            .unwrap_or("")
-            .replace("${ORIGIN}", origin)
-            .replace("$ORIGIN", origin)
-    };
+
     // Any other token voids the whole list.
-    if expand("").contains('$') {
+    if expand_origin(list, "").contains('$') {
         Vec::new()
     } else {
-        model::places(via, split(target, &expand(&owner.origin)), name)
+        model::places(
+            via,
+            split(target, &expand_origin(list, &owner.origin)),
+            name,
+        )
     }
 }
 

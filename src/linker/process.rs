@@ -1,5 +1,5 @@
-//! A modelled process: what is loaded in it, and the breadth-first loading of more. The order matters, because a
-//! library that is loaded already is not sought again.
+//! A modelled process: what is loaded in it, and the breadth-first loading of more. The order
+//! matters, because a library that is loaded already is not sought again.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -71,8 +71,32 @@ impl Load {
     }
 }
 
+fn fatal_refusal(defect: Defect) -> Refusal {
+    Refusal {
+        defect,
+        fatal: true,
+    }
+}
+
+fn brings_program_down(model: &dyn super::model::Model, attempt: &Attempt) -> bool {
+    attempt.fatal
+        && attempt
+            .defect
+            .as_ref()
+            .is_some_and(|defect| model.overlooks(defect))
+}
+
+/// A library searches the RPATH of the one that needed it.
+fn is_needed_by(file: &Accepted, known: &Mapped) -> bool {
+    file.object
+        .soname
+        .as_ref()
+        .is_some_and(|soname| known.file.object.needed.contains(soname))
+}
+
 impl<'l> Process<'l> {
-    /// Holds only the linker. `stand_ins` maps names to files that are followed if the search fails.
+    /// Holds only the linker. `stand_ins` maps names to files that are followed if the search
+    /// fails.
     pub fn new(linker: &'l Linker<'l>, stand_ins: &'l BTreeMap<String, String>) -> Self {
         let (mapped, by_name, by_file, global) = Default::default();
         let mut process = Self {
@@ -156,7 +180,8 @@ impl<'l> Process<'l> {
         Ok(self.finish(load, first_new, self.binding_at_start(), check, true))
     }
 
-    /// Stands for any ordinary program: the C library and the preloads, with no search path of its own.
+    /// Stands for any ordinary program: the C library and the preloads, with no search path of its
+    /// own.
     pub fn start_plain(&mut self) -> Closure {
         let mut load = Load::new(false);
         let libc = if self.linker.facts.libc == Libc::Glibc {
@@ -171,25 +196,24 @@ impl<'l> Process<'l> {
 
     /// Loads a library as if the program had been linked with it.
     pub fn link(&mut self, name: &str, check: SymbolCheck) -> Closure {
-        let (mut load, first_new) = (Load::new(false), self.mapped.len());
+        let mut load = Load::new(false);
+        let first_new = self.mapped.len();
         self.request(&mut load, name, self.program, None);
         self.finish(load, first_new, self.binding_at_start(), check, true)
     }
 
-    /// Takes these files as loaded, so that they answer to their sonames. A live process shows which they are.
+    /// Takes these files as loaded, so that they answer to their sonames. A live process shows
+    /// which they are.
     pub fn assume<'f>(&mut self, files: impl Iterator<Item = &'f String>) {
         for path in files {
             if let Ok(file) = self.linker.verdict(path)
                 && !self.by_file.contains_key(&file.id)
             {
-                // A library searches the RPATH of the one that needed it.
-                let needs_it = |known: &Mapped| {
-                    file.object
-                        .soname
-                        .as_ref()
-                        .is_some_and(|it| known.file.object.needed.contains(it))
-                };
-                let parent = self.mapped.iter().position(needs_it).or(self.program);
+                let parent = self
+                    .mapped
+                    .iter()
+                    .position(|known| is_needed_by(&file, known))
+                    .or(self.program);
                 self.map(
                     &Place {
                         via: Via::Path,
@@ -212,7 +236,8 @@ impl<'l> Process<'l> {
         binding: Binding,
         check: SymbolCheck,
     ) -> Closure {
-        let (mut process, mut load) = (self.clone(), Load::new(true));
+        let mut process = self.clone();
+        let mut load = Load::new(true);
         process.request(&mut load, name, self.position_of(caller), None);
         process.finish(load, self.mapped.len(), binding, check, false)
     }
@@ -293,19 +318,17 @@ impl<'l> Process<'l> {
         {
             // musl does not search the program's own paths for a preload, nor for what that needs.
             let requester = if self.is_musl() { None } else { self.program };
-            let brings_down = |attempt: &Attempt| {
-                attempt.fatal
-                    && attempt
-                        .defect
-                        .as_ref()
-                        .is_some_and(|defect| model.overlooks(defect))
-            };
+
             match self.find(&mut Load::new(false), &name, requester, false) {
                 (Found::Object(index), tried) => {
                     self.mapped[index].via = Via::Preload;
                     self.list(load, &name, Found::Object(index), tried, needed_by);
                 }
-                (found, tried) if tried.iter().any(brings_down) => {
+                (found, tried)
+                    if tried
+                        .iter()
+                        .any(|attempt| brings_program_down(model, attempt)) =>
+                {
                     self.list(load, &name, found, tried, needed_by)
                 }
                 _ => load.closure.ignored_preloads.push(name),
@@ -327,7 +350,8 @@ impl<'l> Process<'l> {
             for name in &Rc::clone(&self.mapped[index].file.object).needed {
                 if load.closure.libraries.len() >= MAX_LIBRARIES || load.attempts >= MAX_ATTEMPTS {
                     load.closure.unchecked.push(format!(
-                        "the search passed its limit of {MAX_LIBRARIES} libraries or {MAX_ATTEMPTS} places"
+                        "the search passed its limit of {MAX_LIBRARIES} libraries or \
+                        {MAX_ATTEMPTS} places"
                     ));
                     load.closure.is_cut_short = true;
                     break 'members;
@@ -402,14 +426,16 @@ impl<'l> Process<'l> {
             Found::Object(index) => {
                 tried.retain(|attempt| attempt.defect.is_some());
                 let real_name = path::name(&self.mapped[index].file.real);
-                library.real_name = (real_name != path::name(name)).then(|| real_name.to_owned());
-                (library.path, library.via) = (
-                    Some(self.mapped[index].path.clone()),
-                    Some(self.mapped[index].via),
-                );
+                library.real_name = if real_name != path::name(name) {
+                    Some(real_name.to_owned())
+                } else {
+                    None
+                };
+                library.path = Some(self.mapped[index].path.clone());
+                library.via = Some(self.mapped[index].via);
                 Some(index)
             }
-            _ if !load.unresolved.insert(name.to_owned()) => return,
+            Found::BuiltIn | Found::Nothing if !load.unresolved.insert(name.to_owned()) => return,
             Found::BuiltIn => {
                 tried.clear();
                 library.path = Some(format!(
@@ -560,7 +586,8 @@ impl<'l> Process<'l> {
         requester: Option<usize>,
         is_dlopen: bool,
     ) -> (Option<(Place, Accepted)>, Vec<Attempt>) {
-        let (model, target) = (self.linker.model.as_ref(), self.linker.target);
+        let model = self.linker.model.as_ref();
+        let target = self.linker.target;
         let program = self.program.map(|index| &self.mapped[index]);
         let request = Request {
             name,
@@ -570,7 +597,8 @@ impl<'l> Process<'l> {
             library_path: self.variable("LD_LIBRARY_PATH"),
             is_dlopen,
         };
-        let (mut hit, mut tried) = (None, Vec::new());
+        let mut hit = None;
+        let mut tried = Vec::new();
         let mut search = |list: SearchList| {
             for place in list {
                 load.attempts += 1;
@@ -617,19 +645,17 @@ impl<'l> Process<'l> {
     }
 
     fn judge(&self, request: &Request, place: &Place, at_run_time: bool) -> model::Verdict {
-        let (model, target) = (self.linker.model.as_ref(), self.linker.target);
+        let model = self.linker.model.as_ref();
+        let target = self.linker.target;
         let file = self.linker.verdict(&place.path)?;
-        let fatal = |defect| Refusal {
-            defect,
-            fatal: true,
-        };
+
         model
             .check_namespace(target, request, place, &file.real)
-            .map_err(fatal)?;
+            .map_err(fatal_refusal)?;
         if at_run_time && !self.by_file.contains_key(&file.id) {
             model
                 .check_dlopen(target, &file.object, self.stack_is_executable)
-                .map_err(fatal)?;
+                .map_err(fatal_refusal)?;
         }
         Ok(file)
     }

@@ -1,7 +1,7 @@
 //! The faults that a text shows: output that somebody pasted, or the lines of a watched program.
 //!
-//! `paste` undoes what terminals and web pages do to text, `read` collects what the text shows in bounded
-//! memory, and `judge` turns that into faults.
+//! `paste` undoes what terminals and web pages do to text, `read` collects what the text shows in
+//! bounded memory, and `judge` turns that into faults.
 
 mod judge;
 mod paste;
@@ -42,24 +42,26 @@ pub fn skip_rest(input: &mut dyn Read) -> std::io::Result<()> {
     paste::each_line(input, |_| ())
 }
 
+fn is_opencl_word(word: &str) -> bool {
+    let lower = word.to_ascii_lowercase();
+    let is_call = word
+        .strip_prefix("cl")
+        .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_uppercase()));
+    is_call || lower.contains("opencl") || lower.starts_with("cl_") || lower.starts_with("ocl")
+}
+
 /// Whether a line names OpenCL, or one of its calls, constants or extensions.
 pub fn is_about_opencl(line: &str) -> bool {
-    let is_of_opencl = |word: &str| {
-        let lower = word.to_ascii_lowercase();
-        let is_call = word
-            .strip_prefix("cl")
-            .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_uppercase()));
-        is_call || lower.contains("opencl") || lower.starts_with("cl_") || lower.starts_with("ocl")
-    };
     line.split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
-        .any(is_of_opencl)
+        .any(is_opencl_word)
 }
 
 pub fn read(input: &mut dyn Read, rules: &Rules) -> Result<Paste> {
     Ok(judge::paste(&scan(input, rules)?))
 }
 
-/// What a program says of other libraries and files is seldom about OpenCL, so less is read than in a paste.
+/// What a program says of other libraries and files is seldom about OpenCL, so less is read than in
+/// a paste.
 pub fn messages(mut output: &[u8], advisor: &Advisor) -> Messages {
     match scan(&mut output, advisor.rules) {
         Ok(seen) => judge::messages(&seen, advisor),

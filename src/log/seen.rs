@@ -166,17 +166,17 @@ pub struct Run<'r> {
 impl<'r> Run<'r> {
     pub fn call_failed(&mut self, call: &str, code: i32, is_drivers_fault: bool, at: &Cursor) {
         let platform = self.platform.as_ref().map(|platform| platform.name.clone());
-        let failure = || Failure {
-            call: call.to_owned(),
-            code,
-            is_drivers_fault,
-            platform,
-            quote: at.quote(),
-        };
+
         push_new(
             &mut self.failures,
             |known| known.call == call && known.code == code,
-            failure,
+            || Failure {
+                call: call.to_owned(),
+                code,
+                is_drivers_fault,
+                platform,
+                quote: at.quote(),
+            },
         );
     }
 
@@ -271,6 +271,16 @@ pub fn names_node(rule: &NodeRule, node: &str) -> bool {
     !rule.optional && rule.names(node)
 }
 
+fn could_name(node: &str, rule: &NodeRule) -> bool {
+    rule.paths.iter().any(|pattern| {
+        pattern
+            .bytes()
+            .zip(node.bytes())
+            .take(8)
+            .all(|(a, b)| a == b)
+    })
+}
+
 impl<'r> Seen<'r> {
     pub fn new(rules: &'r Rules) -> Self {
         Self {
@@ -319,7 +329,9 @@ impl<'r> Seen<'r> {
                 .values_mut()
                 .for_each(|miss| miss.phase = Phase::Running);
         }
-        (self.phase, self.subject, self.last_miss) = (phase, subject.map(str::to_owned), None);
+        self.phase = phase;
+        self.subject = subject.map(str::to_owned);
+        self.last_miss = None;
     }
 
     /// `file` is where the program was, if the paste shows that.
@@ -394,18 +406,9 @@ impl<'r> Seen<'r> {
     /// The record of a node, if a GPU driver uses it.
     pub fn node(&mut self, node: &str) -> Option<&mut Node> {
         if !self.nodes.contains_key(node) {
-            let is_like = |rule: &NodeRule| {
-                rule.paths.iter().any(|pattern| {
-                    pattern
-                        .bytes()
-                        .zip(node.bytes())
-                        .take(8)
-                        .all(|(a, b)| a == b)
-                })
-            };
             let mut rules = self.rules.stacks.iter().flat_map(|stack| &stack.nodes);
             if self.nodes.len() >= 4 * MAX_ITEMS
-                || !rules.any(|rule| is_like(rule) && names_node(rule, node))
+                || !rules.any(|rule| could_name(node, rule) && names_node(rule, node))
             {
                 return None;
             }

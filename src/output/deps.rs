@@ -1,5 +1,5 @@
-//! A dependency tree, with how each library was found and everywhere that a missing one was sought. It shows what `ldd`
-//! leaves out.
+//! A dependency tree, with how each library was found and everywhere that a missing one was sought.
+//! It shows what `ldd` leaves out.
 
 use colored::Color;
 use schemars::JsonSchema;
@@ -22,9 +22,12 @@ pub struct Dependencies<'d> {
 }
 
 fn attempt(attempt: &Attempt) -> String {
-    let (via, path) = (attempt.via.label(), &attempt.path);
+    let via = attempt.via.label();
+    let path = &attempt.path;
+    if attempt.is_cache_miss() {
+        return "ld.so.cache: no entry".to_owned();
+    }
     match &attempt.defect {
-        _ if attempt.is_cache_miss() => "ld.so.cache: no entry".to_owned(),
         None => format!("{via}: {path}"),
         Some(defect) if attempt.fatal => format!("{via}: {path} {defect} (ends the search)"),
         Some(defect) => format!("{via}: {path} {defect} (skipped)"),
@@ -55,18 +58,21 @@ impl<'d> Dependencies<'d> {
                     via.map_or("", |via| via.label())
                 )
             }
-            _ if library.is_unchecked() => {
-                format!("{name} {}", style.paint("not checked", Some(Color::Yellow)))
+            _ => {
+                if library.is_unchecked() {
+                    format!("{name} {}", style.paint("not checked", Some(Color::Yellow)))
+                } else if library.rejected().is_some() {
+                    format!("{name} {}", style.paint("unusable", Some(Color::Red)))
+                } else {
+                    format!("{name} {}", style.paint("not found", Some(Color::Red)))
+                }
             }
-            _ if library.rejected().is_some() => {
-                format!("{name} {}", style.paint("unusable", Some(Color::Red)))
-            }
-            _ => format!("{name} {}", style.paint("not found", Some(Color::Red))),
         }
     }
 
     fn remarks(&self) -> Vec<String> {
-        let (closure, mut remarks) = (self.closure, Vec::new());
+        let closure = self.closure;
+        let mut remarks = Vec::new();
         for VersionProblem {
             fault,
             user,
@@ -79,10 +85,16 @@ impl<'d> Dependencies<'d> {
             remarks.push(match fault {
                 VersionFault::Missing => format!("{need}, which {provider} lacks"),
                 VersionFault::NoVersionTable => {
-                    format!("{need}, and {provider} has no version table, on which this glibc aborts")
+                    format!(
+                        "{need}, and {provider} has no version table, on which this glibc \
+                        aborts"
+                    )
                 }
                 VersionFault::Unversioned => {
-                    format!("note: {provider}: no version information available (required by {user}); harmless")
+                    format!(
+                        "note: {provider}: no version information available (required by \
+                        {user}); harmless"
+                    )
                 }
             });
         }

@@ -1,4 +1,5 @@
-//! The differences between two reports. The likely causes come first, since two boards differ in much else.
+//! The differences between two reports. The likely causes come first, since two boards differ in
+//! much else.
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -22,6 +23,15 @@ pub struct Comparison {
     pub differences: Vec<Difference>,
 }
 
+fn side_line(style: &Style, letter: &str, side: &Side) -> String {
+    let verdict = format!("{:?}", side.verdict).to_lowercase();
+    style.prose(
+        letter,
+        "   ",
+        &format!("{}: {}, {verdict}", side.file, side.system),
+    )
+}
+
 impl Comparison {
     pub fn new(a: Side, b: Side, differences: Vec<Difference>) -> Self {
         Self {
@@ -33,15 +43,7 @@ impl Comparison {
     }
 
     pub fn text(&self, style: &Style) -> String {
-        let side = |letter: &str, side: &Side| {
-            let verdict = format!("{:?}", side.verdict).to_lowercase();
-            style.prose(
-                letter,
-                "   ",
-                &format!("{}: {}, {verdict}", side.file, side.system),
-            )
-        };
-        let mut out = side("A: ", &self.a) + &side("B: ", &self.b);
+        let mut out = side_line(style, "A: ", &self.a) + &side_line(style, "B: ", &self.b);
         for group in self
             .differences
             .chunk_by(|a, b| a.likely_cause == b.likely_cause)

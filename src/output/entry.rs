@@ -1,4 +1,5 @@
-//! What a text format shows of a finding. An entry may leave parts out; the finding itself never changes.
+//! What a text format shows of a finding. An entry may leave parts out; the finding itself never
+//! changes.
 
 use std::ops::Deref;
 
@@ -61,8 +62,8 @@ impl<'f> Entry<'f> {
     }
 }
 
-/// Makes one change to how a container starts, for all the faults that need one. The last of them gets it, so that it
-/// is still on the screen at the end.
+/// Makes one change to how a container starts, for all the faults that need one. The last of them
+/// gets it, so that it is still on the screen at the end.
 fn join_launch_fixes(mut entries: Vec<&mut Entry>) {
     if entries.len() < 2 {
         return;

@@ -1,4 +1,5 @@
-//! How `explain` writes an answer. The same text is the manual's page of findings, so the two cannot differ.
+//! How `explain` writes an answer. The same text is the manual's page of findings, so the two
+//! cannot differ.
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -65,10 +66,8 @@ impl From<&Finding> for Explanation {
 
 impl From<&Status> for Explanation {
     fn from(status: &Status) -> Self {
-        let (id, title) = (
-            status.name.to_owned(),
-            format!("OpenCL status {}", status.code),
-        );
+        let id = status.name.to_owned();
+        let title = format!("OpenCL status {}", status.code);
         Self {
             id,
             code: Some(status.code),
@@ -77,6 +76,14 @@ impl From<&Status> for Explanation {
             ..Self::default()
         }
     }
+}
+
+fn labelled(style: &Style, label: &str, words: &str) -> String {
+    style.prose(
+        &format!("{}: ", style.paint(&style.plain(label), None)),
+        "  ",
+        words,
+    )
 }
 
 impl Explanation {
@@ -88,14 +95,7 @@ impl Explanation {
     }
 
     pub fn text(&self, style: &Style) -> String {
-        let labelled = |label: &str, words: &str| {
-            style.prose(
-                &format!("{}: ", style.paint(&style.plain(label), None)),
-                "  ",
-                words,
-            )
-        };
-        let mut blocks = vec![labelled(&self.id, &self.title)];
+        let mut blocks = vec![labelled(style, &self.id, &self.title)];
         blocks.push(
             self.explanation
                 .lines()
@@ -105,10 +105,10 @@ impl Explanation {
         blocks.extend(
             self.example
                 .iter()
-                .map(|example| labelled("Example", example)),
+                .map(|example| labelled(style, "Example", example)),
         );
         blocks.extend(self.fix().map(|(words, commands)| {
-            labelled("Usual fix", words) + &style.verbatim("    ", commands)
+            labelled(style, "Usual fix", words) + &style.verbatim("    ", commands)
         }));
         blocks.join("\n")
     }
@@ -132,7 +132,9 @@ impl Explanation {
         );
         if let Some((words, commands)) = self.fix() {
             blocks.push(format!("Usual fix: {}\n", markdown::inline(words)));
-            blocks.extend((!commands.is_empty()).then(|| markdown::fenced(commands)));
+            if !commands.is_empty() {
+                blocks.push(markdown::fenced(commands));
+            }
         }
         blocks.join("\n")
     }

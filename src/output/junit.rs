@@ -1,19 +1,22 @@
-//! A diagnosis as JUnit XML, which CI systems show as a list of tests. A test fails exactly where the exit status is 1,
-//! and has an error where it is 2.
+//! A diagnosis as JUnit XML, which CI systems show as a list of tests. A test fails exactly where
+//! the exit status is 1, and has an error where it is 2.
 
 use super::entry::Entry;
 use super::{Style, text};
 use crate::finding::{Demands, Diagnosis, Severity, Status};
 
-/// ASCII only. The text of a finding holds no control character but line breaks.
-fn escaped(text: &str) -> String {
-    let escape = |character: char| match character {
+fn escape_character(character: char) -> String {
+    match character {
         '<' | '>' | '&' | '"' => format!("&#{};", u32::from(character)),
         ' '..='~' | '\n' => character.to_string(),
         '\u{a0}'..='\u{fffd}' | '\u{10000}'.. => format!("&#{};", u32::from(character)),
         _ => "?".to_owned(),
-    };
-    text.chars().map(escape).collect()
+    }
+}
+
+/// ASCII only. The text of a finding holds no control character but line breaks.
+fn escaped(text: &str) -> String {
+    text.chars().map(escape_character).collect()
 }
 
 fn case(class: &str, name: &str, content: &str) -> String {
@@ -32,7 +35,9 @@ pub fn render(diagnosis: &Diagnosis, demands: Demands) -> String {
         ascii: true,
         verbose: true,
     };
-    let (mut cases, mut failures, mut skipped) = (Vec::new(), 0, 0);
+    let mut cases = Vec::new();
+    let mut failures = 0;
+    let mut skipped = 0;
     // A stage that has failed is shown by its findings.
     for stage in diagnosis
         .stages
@@ -48,10 +53,8 @@ pub fn render(diagnosis: &Diagnosis, demands: Demands) -> String {
         ));
     }
     for finding in &diagnosis.findings {
-        let (summary, whole) = (
-            escaped(&finding.summary),
-            escaped(&text::finding(diagnosis, &style, &Entry::whole(finding))),
-        );
+        let summary = escaped(&finding.summary);
+        let whole = escaped(&text::finding(diagnosis, &style, &Entry::whole(finding)));
         let content =
             if finding.is_error() || demands.strict && finding.severity == Severity::Warning {
                 failures += 1;
@@ -83,7 +86,8 @@ pub fn render(diagnosis: &Diagnosis, demands: Demands) -> String {
         gaps.len()
     );
     format!(
-        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n  <testsuite name=\"{}\" {counts}>\n{}  </testsuite>\n</testsuites>\n",
+        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n  <testsuite name=\"{}\" \
+        {counts}>\n{}  </testsuite>\n</testsuites>\n",
         escaped(&diagnosis.system),
         cases.concat()
     )

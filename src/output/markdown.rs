@@ -1,5 +1,5 @@
-//! A reply that can be sent as it is: each cause, its fix, and how to confirm it. Text from the examined system goes into
-//! code spans, where it cannot be markup.
+//! A reply that can be sent as it is: each cause, its fix, and how to confirm it. Text from the
+//! examined system goes into code spans, where it cannot be markup.
 
 use super::{conclusion, entry, place_label, where_it_ran};
 use crate::VERSION;
@@ -26,16 +26,16 @@ pub fn fenced(text: &str) -> String {
 }
 
 pub fn span(text: &str) -> String {
-    let (ticks, space) = (
-        backticks(text, 1),
-        if text.contains('`') { " " } else { "" },
-    );
+    let ticks = backticks(text, 1);
+    let space = if text.contains('`') { " " } else { "" };
     format!("{ticks}{space}{text}{space}{ticks}")
 }
 
-/// Any word that could be markup, a link or a mention goes into a code span. So do words that stand in backticks.
+/// Any word that could be markup, a link or a mention goes into a code span. So do words that stand
+/// in backticks.
 pub fn inline(prose: &str) -> String {
-    let (mut shown, mut rest) = (Vec::new(), prose.trim());
+    let mut shown = Vec::new();
+    let mut rest = prose.trim();
     while !rest.is_empty() {
         let quoted = rest
             .strip_prefix('`')
@@ -82,7 +82,8 @@ fn headline(finding: &Finding) -> String {
 }
 
 fn fix(diagnosis: &Diagnosis, finding: &Finding, heading: &str, fix: &Fix) -> Vec<String> {
-    let (mut lines, heading) = (Vec::new(), if fix.is_check { "Next" } else { heading });
+    let mut lines = Vec::new();
+    let heading = if fix.is_check { "Next" } else { heading };
     for group in fix.steps.chunk_by(|a, b| a.place == b.place) {
         lines.push(format!(
             "# {}",
@@ -125,7 +126,8 @@ fn stage_line(stage: &Stage) -> String {
 fn confirmation(diagnosis: &Diagnosis) -> &'static str {
     match diagnosis.topic {
         Topic::System => {
-            "Run `cldoctor` where the program runs, as the same user. It must say \"OpenCL is working\", and not \"only on the CPU\"."
+            "Run `cldoctor` where the program runs, as the same user. It must say \"OpenCL is \
+            working\", and not \"only on the CPU\"."
         }
         Topic::Log => {
             "Run the command that failed again. If it still fails, please send the new output."
@@ -136,6 +138,19 @@ fn confirmation(diagnosis: &Diagnosis) -> &'static str {
     }
 }
 
+fn evidence_lines(evidence: &Evidence) -> String {
+    format!(
+        "{}:{}{}",
+        evidence.source,
+        if evidence.form == Form::Statement {
+            ' '
+        } else {
+            '\n'
+        },
+        evidence.text
+    )
+}
+
 pub fn render(diagnosis: &Diagnosis) -> String {
     let system = inline(&diagnosis.system);
     let mut blocks = vec![format!(
@@ -144,8 +159,8 @@ pub fn render(diagnosis: &Diagnosis) -> String {
     )];
     blocks.extend(
         Some(inline(&where_it_ran(diagnosis)))
-            .filter(|it| !it.is_empty())
-            .map(|it| it + "\n"),
+            .filter(|words| !words.is_empty())
+            .map(|words| words + "\n"),
     );
     blocks.extend(block(
         &diagnosis.stages.iter().map(stage_line).collect::<Vec<_>>(),
@@ -157,20 +172,13 @@ pub fn render(diagnosis: &Diagnosis) -> String {
             continue;
         }
         blocks.push(headline(finding));
-        let line = |it: &Evidence| {
-            format!(
-                "{}:{}{}",
-                it.source,
-                if it.form == Form::Statement {
-                    ' '
-                } else {
-                    '\n'
-                },
-                it.text
-            )
-        };
+
         blocks.extend(block(
-            &finding.evidence.iter().map(line).collect::<Vec<_>>(),
+            &finding
+                .evidence
+                .iter()
+                .map(evidence_lines)
+                .collect::<Vec<_>>(),
         ));
         blocks.extend(
             finding
@@ -186,9 +194,11 @@ pub fn render(diagnosis: &Diagnosis) -> String {
             headings
                 .iter()
                 .zip(&finding.fixes)
-                .flat_map(|(heading, it)| fix(diagnosis, finding, heading, it)),
+                .flat_map(|(heading, choice)| fix(diagnosis, finding, heading, choice)),
         );
     }
-    blocks.extend(has_cause.then(|| format!("**How to confirm:** {}\n", confirmation(diagnosis))));
+    if has_cause {
+        blocks.push(format!("**How to confirm:** {}\n", confirmation(diagnosis)));
+    }
     blocks.join("\n")
 }

@@ -1,5 +1,5 @@
-//! Text, JSON, Markdown and the fix script, all from the same findings. No format adds a judgement of its own, so they
-//! cannot disagree.
+//! Text, JSON, Markdown and the fix script, all from the same findings. No format adds a judgement
+//! of its own, so they cannot disagree.
 
 pub mod deps;
 pub mod diff;
@@ -97,23 +97,27 @@ fn place_label(diagnosis: &Diagnosis, finding: &Finding, place: Place) -> &'stat
     }
 }
 
+fn device_kind_name(kind: &DeviceType) -> &str {
+    match kind {
+        DeviceType::Gpu => "the GPU",
+        DeviceType::Cpu => "the CPU",
+        _ => "an accelerator",
+    }
+}
+
 /// Follows the verdict, if a kernel ran.
 fn where_it_ran(diagnosis: &Diagnosis) -> String {
     if !diagnosis.works() {
         return String::new();
     }
-    let name = |kind: &DeviceType| match kind {
-        DeviceType::Gpu => "the GPU",
-        DeviceType::Cpu => "the CPU",
-        _ => "an accelerator",
-    };
+
     match (&diagnosis.cpu_fallback, &diagnosis.ran_on[..]) {
         (Some(reason), _) => format!(" Why no GPU is used: {reason}."),
         (None, []) => String::new(),
 
         (None, kinds) => format!(
             " The test program ran on {}.",
-            and_list(unique(kinds.iter().map(name)))
+            and_list(unique(kinds.iter().map(device_kind_name)))
         ),
     }
 }
@@ -187,7 +191,7 @@ fn statement(diagnosis: &Diagnosis) -> &'static str {
             if diagnosis
                 .findings
                 .iter()
-                .any(|it| it.kind == &CONTAINER_HOST) =>
+                .any(|finding| finding.kind == &CONTAINER_HOST) =>
         {
             "No fault was found on this host. Check OpenCL in the container"
         }
@@ -215,7 +219,7 @@ fn statement(diagnosis: &Diagnosis) -> &'static str {
             if diagnosis
                 .findings
                 .iter()
-                .any(|it| it.kind == &NOTHING_RECOGNISED) =>
+                .any(|finding| finding.kind == &NOTHING_RECOGNISED) =>
         {
             "The log is not enough: cldoctor cannot tell whether OpenCL works"
         }

@@ -1,4 +1,5 @@
-//! What `passthrough` prints as JSON. It has types of its own, so that the promised names are listed in `formats/`.
+//! What `passthrough` prints as JSON. It has types of its own, so that the promised names are
+//! listed in `formats/`.
 
 use schemars::JsonSchema;
 use serde::Serialize;

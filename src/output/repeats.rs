@@ -1,5 +1,5 @@
-//! Keeps a screen from printing a command twice. A repeat is never just dropped, since a fix may need it again, as with
-//! `ldconfig`.
+//! Keeps a screen from printing a command twice. A repeat is never just dropped, since a fix may
+//! need it again, as with `ldconfig`.
 
 use std::collections::HashSet;
 
@@ -69,7 +69,9 @@ impl Printed {
                 finding.fixes.push(Fix::advice("The same as above."));
                 continue;
             }
-            self.best_fixes.extend((index == 0).then(|| fix.clone()));
+            if index == 0 {
+                self.best_fixes.push(fix.clone());
+            }
             for step in &mut fix.steps {
                 if let Some(command) =
                     command(step).filter(|command| !self.commands.insert(command.clone()))

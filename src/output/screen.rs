@@ -1,4 +1,5 @@
-//! What of a diagnosis goes on the screen. One fault has to fit a serial console, so details wait behind `-v`.
+//! What of a diagnosis goes on the screen. One fault has to fit a serial console, so details wait
+//! behind `-v`.
 
 use super::entry::{self, Entry};
 use super::repeats::{self, Printed};
@@ -59,22 +60,25 @@ const USUAL: Room = Room {
     ..ALL
 };
 
-/// From the most to the least.
-fn rooms() -> impl Iterator<Item = Room> {
-    let room = |evidence_rows, stage_lines| Room {
+fn tight_room(evidence_rows: usize, stage_lines: usize) -> Room {
+    Room {
         evidence_rows,
         stage_lines,
         notes: Notes::UnlistedGaps,
         ..USUAL
-    };
-    let whole = (4..=12).rev().map(move |rows| room(rows, usize::MAX));
+    }
+}
+
+/// From the most to the least.
+fn rooms() -> impl Iterator<Item = Room> {
+    let whole = (4..=12).rev().map(move |rows| tight_room(rows, usize::MAX));
     [Room {
         evidence_rows: 12,
         ..USUAL
     }]
     .into_iter()
     .chain(whole)
-    .chain((0..=5).rev().map(move |rows| room(rows, 1)))
+    .chain((0..=5).rev().map(move |rows| tight_room(rows, 1)))
 }
 
 fn rows(text: &str) -> usize {
@@ -97,18 +101,24 @@ fn short_stage(stage: &Stage, room: Room) -> Stage {
     }
 }
 
+fn cut_evidence(lines: &[&str], evidence: &Evidence, kept: usize) -> Evidence {
+    Evidence {
+        text: format!("{}\n[...]", lines[..kept].join("\n")),
+        ..evidence.clone()
+    }
+}
+
 /// As much of it as fits. A statement is one line, and so is never cut.
 fn short_evidence(evidence: &Evidence, room: usize) -> Option<Evidence> {
     let lines: Vec<&str> = evidence.text.lines().collect();
-    let cut = |kept: usize| Evidence {
-        text: format!("{}\n[...]", lines[..kept].join("\n")),
-        ..evidence.clone()
-    };
-    let cuts = (1..lines.len().min(room)).rev().map(cut);
+
+    let cuts = (1..lines.len().min(room))
+        .rev()
+        .map(|kept| cut_evidence(&lines, evidence, kept));
     [evidence.clone()]
         .into_iter()
         .chain(cuts)
-        .find(|it| rows(&text::evidence(&CONSOLE, it)) <= room)
+        .find(|shown| rows(&text::evidence(&CONSOLE, shown)) <= room)
 }
 
 fn short_entry<'f>(finding: &Entry<'f>, room: Room) -> Entry<'f> {
@@ -132,7 +142,7 @@ fn short_entry<'f>(finding: &Entry<'f>, room: Room) -> Entry<'f> {
     for evidence in finding
         .evidence
         .iter()
-        .filter(|it| ![Source::SearchedIn, Source::SearchedFor].contains(&it.source))
+        .filter(|evidence| ![Source::SearchedIn, Source::SearchedFor].contains(&evidence.source))
     {
         if let Some(shown) = short_evidence(evidence, left) {
             left -= rows(&text::evidence(&CONSOLE, &shown));
@@ -195,7 +205,7 @@ fn body(diagnosis: &Diagnosis, style: &Style, room: Room) -> String {
     for note in diagnosis
         .findings
         .iter()
-        .filter(|it| it.keeps_gpu_away && !is_shown(it, room.notes))
+        .filter(|finding| finding.keeps_gpu_away && !is_shown(finding, room.notes))
     {
         blocks.extend(
             note.fixes
@@ -230,9 +240,13 @@ fn screen(diagnosis: &Diagnosis, style: &Style, room: Room) -> String {
 fn room_for(diagnosis: &Diagnosis, style: &Style) -> Room {
     let fits = |room: &Room| rows(&screen(diagnosis, &CONSOLE, *room)) <= ROWS;
     let [all_notes, some_notes] = [Notes::All, Notes::Nodes].map(|notes| Room { notes, ..USUAL });
+    if style.verbose {
+        return ALL;
+    }
+    if diagnosis.topic == Topic::Log {
+        return OF_A_LOG;
+    }
     match diagnosis.faults().count() {
-        _ if style.verbose => ALL,
-        _ if diagnosis.topic == Topic::Log => OF_A_LOG,
         0 if diagnosis.works() => USUAL,
         0 if fits(&all_notes) => all_notes,
         0 => some_notes,

@@ -1,5 +1,5 @@
-//! What the terminal can show: its width, colour and character set. A serial console may have none of these, so every
-//! line is printed through here.
+//! What the terminal can show: its width, colour and character set. A serial console may have none
+//! of these, so every line is printed through here.
 
 use colored::{Color, Colorize};
 
@@ -8,7 +8,8 @@ use crate::text;
 const MIN_WIDTH: usize = 30;
 const MAX_WIDTH: usize = 120;
 
-/// The values of `TERM` for terminals with colour. A serial console is usually a vt100, vt102 or vt220, which have none.
+/// The values of `TERM` for terminals with colour. A serial console is usually a vt100, vt102 or
+/// vt220, which have none.
 const WITH_COLOUR: [&str; 14] = [
     "*color*",
     "xterm*",
@@ -39,29 +40,35 @@ pub fn has_colour() -> bool {
 
 /// The pieces of a command between which a line may be continued: its words, up to a comment.
 pub fn shell_words(command: &str) -> Vec<&str> {
-    let (mut words, mut start, mut quote, mut is_escaped) = (Vec::new(), 0, None, false);
+    let mut words = Vec::new();
+    let mut start = 0;
+    let mut quote = None;
+    let mut is_escaped = false;
     for (at, character) in command.char_indices() {
-        match (quote, character) {
-            _ if is_escaped => is_escaped = false,
-            (Some(open), _) if open == character => quote = None,
-            (Some('\''), _) => {}
-            (_, '\\') => is_escaped = true,
-            (None, '#') => break,
-            // Quotes start anew inside a nested command.
-            (_, '(')
-                if command[at + 1..]
-                    .split(')')
-                    .next()
-                    .is_some_and(|it| it.contains(['\'', '"', '\\', '('])) =>
-            {
-                break;
+        if is_escaped {
+            is_escaped = false
+        } else {
+            match (quote, character) {
+                (Some(open), _) if open == character => quote = None,
+                (Some('\''), _) => {}
+                (_, '\\') => is_escaped = true,
+                (None, '#') => break,
+                // Quotes start anew inside a nested command.
+                (_, '(')
+                    if command[at + 1..]
+                        .split(')')
+                        .next()
+                        .is_some_and(|inner| inner.contains(['\'', '"', '\\', '('])) =>
+                {
+                    break;
+                }
+                (None, '\'' | '"') => quote = Some(character),
+                (None, ' ') => {
+                    words.push(&command[start..at]);
+                    start = at + 1;
+                }
+                _ => {}
             }
-            (None, '\'' | '"') => quote = Some(character),
-            (None, ' ') => {
-                words.push(&command[start..at]);
-                start = at + 1;
-            }
-            _ => {}
         }
     }
     words.push(&command[start..]);

@@ -1,4 +1,5 @@
-//! How the checklist and a finding are written for a terminal. `screen` chooses what of them is shown.
+//! How the checklist and a finding are written for a terminal. `screen` chooses what of them is
+//! shown.
 
 use colored::Color;
 
@@ -60,13 +61,16 @@ pub fn fix(
     fix: &Fix,
 ) -> String {
     let groups: Vec<_> = fix.steps.chunk_by(|a, b| a.place == b.place).collect();
-    let heading = match groups[..] {
-        _ if fix.is_check => "Next:".to_owned(),
-        [only] => format!(
-            "{heading}, {}:",
-            place_label(diagnosis, finding, only[0].place)
-        ),
-        _ => format!("{heading}:"),
+    let heading = if fix.is_check {
+        "Next:".to_owned()
+    } else {
+        match groups[..] {
+            [only] => format!(
+                "{heading}, {}:",
+                place_label(diagnosis, finding, only[0].place)
+            ),
+            _ => format!("{heading}:"),
+        }
     };
     let mut out = style.prose(
         &format!("  {} ", style.paint(&heading, Some(Color::Green))),
@@ -80,7 +84,7 @@ pub fn fix(
                 place_label(diagnosis, finding, group[0].place)
             );
         }
-        out.extend(group.iter().map(|it| step(style, it)));
+        out.extend(group.iter().map(|part| step(style, part)));
     }
     out
 }
@@ -120,7 +124,7 @@ pub fn finding(diagnosis: &Diagnosis, style: &Style, finding: &Entry) -> String 
         "  ",
         &format!("{}{hedge}", finding.summary),
     );
-    out.extend(finding.evidence.iter().map(|it| evidence(style, it)));
+    out.extend(finding.evidence.iter().map(|piece| evidence(style, piece)));
     out.extend(
         finding
             .caused_by()
@@ -134,6 +138,6 @@ pub fn finding(diagnosis: &Diagnosis, style: &Style, finding: &Entry) -> String 
     let headings = std::iter::once(heading).chain(std::iter::repeat("Or"));
     out + &headings
         .zip(fixes)
-        .map(|(heading, it)| fix(diagnosis, finding, style, heading, it))
+        .map(|(heading, choice)| fix(diagnosis, finding, style, heading, choice))
         .collect::<String>()
 }

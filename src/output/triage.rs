@@ -45,15 +45,17 @@ fn group(
     )
 }
 
+fn with_reasons(remarks: &[Remark]) -> Vec<String> {
+    Vec::from_iter(
+        remarks
+            .iter()
+            .map(|remark| format!("{}: {}", remark.input, remark.reason)),
+    )
+}
+
 pub fn render(triage: &Triage, style: &Style) -> String {
-    let mut blocks = Vec::from_iter(triage.groups.iter().map(|it| group(style, it)));
-    let with_reasons = |remarks: &[Remark]| {
-        Vec::from_iter(
-            remarks
-                .iter()
-                .map(|it| format!("{}: {}", it.input, it.reason)),
-        )
-    };
+    let mut blocks = Vec::from_iter(triage.groups.iter().map(|member| group(style, member)));
+
     let doubtful: HashSet<&String> = triage.doubtful.iter().map(|remark| &remark.input).collect();
     let others = [
         (with_reasons(&triage.doubtful), ": no error, but look at it"),

@@ -1,5 +1,5 @@
-//! Alpine's database: one file of `LETTER:value` lines that holds the packages and their files alike. It is read
-//! directly, since the target's own `apk` cannot be run.
+//! Alpine's database: one file of `LETTER:value` lines that holds the packages and their files
+//! alike. It is read directly, since the target's own `apk` cannot be run.
 
 use super::database::{Database, Format, MAX_ENTRIES, Package, each_line_of};
 use crate::target::Target;
@@ -31,7 +31,8 @@ impl Format for Apk {
     }
 
     fn each_file(&self, target: &Target, _: &Database, visit: &mut dyn FnMut(&str, &str)) {
-        let (mut package, mut directory) = (String::new(), String::new());
+        let mut package = String::new();
+        let mut directory = String::new();
         each_line_of(target, INSTALLED, |line| match line.split_once(':') {
             Some(("P", name)) => package = name.to_owned(),
             Some(("F", name)) => directory = name.to_owned(),

@@ -1,4 +1,5 @@
-//! apt's sources, and the package lists that `apt-get update` left. They show which names can really be installed.
+//! apt's sources, and the package lists that `apt-get update` left. They show which names can
+//! really be installed.
 
 use std::collections::{BTreeSet, HashMap};
 use std::io::Read;
@@ -14,14 +15,21 @@ const MAX_NAMES: usize = 500_000;
 /// What the lists offer, by name. Nothing if there are no lists.
 pub type Offers = Option<HashMap<String, Package>>;
 
+fn is_for_architecture(architecture: &str, list: &str) -> bool {
+    !list.contains("_binary-") || list.contains(&format!("_binary-{architecture}_"))
+}
+
 /// The wanted packages of an architecture. Docker images keep the lists compressed.
 pub fn offered(target: &Target, architecture: &str, is_wanted: &dyn Fn(&str) -> bool) -> Offers {
-    let (mut offers, mut current): (Offers, _) = (None, String::new());
+    let mut offers: Offers = None;
+    let mut current = String::new();
     let lists = target.glob("/var/lib/apt/lists/*Packages*");
-    let is_ours = |list: &&String| {
-        !list.contains("_binary-") || list.contains(&format!("_binary-{architecture}_"))
-    };
-    for list in lists.iter().filter(is_ours).take(MAX_LISTS) {
+
+    for list in lists
+        .iter()
+        .filter(|list| is_for_architecture(architecture, list))
+        .take(MAX_LISTS)
+    {
         let Some(file) = target.needed(list, target.stream(list)) else {
             continue;
         };

@@ -1,11 +1,13 @@
-//! What to type for each package manager. Fixes are built from these, so none prints another manager's command.
+//! What to type for each package manager. Fixes are built from these, so none prints another
+//! manager's command.
 
 use std::collections::BTreeMap;
 
 use crate::rules::Manager;
 use crate::text::{self, shell_word};
 
-/// sed scripts for apt's two formats. They leave alone a source that names its architectures, so they can run twice.
+/// sed scripts for apt's two formats. They leave alone a source that names its architectures, so
+/// they can run twice.
 const LIMIT_LINES: &str = r"/^[^#]*arch=/b; s/^\s*deb\s+\[/deb [arch=amd64,i386 /; t; s/^\s*deb\s+/deb [arch=amd64,i386] /";
 const LIMIT_STANZAS: &str =
     r":a; $!{N; /\n$/!ba}; /^Architectures:/IM!s/^Types:/Architectures: amd64 i386\n&/IM";
@@ -86,7 +88,8 @@ pub fn add_ports_archive(
         } else {
             LIMIT_LINES
         };
-        let (file, saved) = (shell_word(file), shell_word(&format!("{file}.save")));
+        let saved = shell_word(&format!("{file}.save"));
+        let file = shell_word(file);
         commands.push(format!(
             "[ -e {saved} ] || cp {file} {saved}; sed -E -i {} {file}",
             shell_word(edit)
@@ -114,7 +117,8 @@ pub struct Install {
     pub reinstall: bool,
     /// The installed version of each package that is reinstalled. apt would take the newest.
     pub versions: BTreeMap<String, String>,
-    /// While any package has an unmet dependency, apt installs nothing that has dependencies of its own.
+    /// While any package has an unmet dependency, apt installs nothing that has dependencies of its
+    /// own.
     pub mend_dependencies: bool,
     /// Files that must exist afterwards: apt reports success for a package that it cannot download.
     pub restores: Vec<String>,
@@ -169,12 +173,18 @@ impl Install {
     }
 
     pub fn refresh_command(&self) -> Option<&'static str> {
-        self.manager.is_apt().then_some("apt-get update")
+        if !self.manager.is_apt() {
+            return None;
+        }
+        Some("apt-get update")
     }
 
     pub fn mend_command(&self) -> Option<&'static str> {
-        (self.manager.is_apt() && self.mend_dependencies)
-            .then_some("apt-get -y --no-remove --fix-broken install")
+        if self.manager.is_apt() && self.mend_dependencies {
+            Some("apt-get -y --no-remove --fix-broken install")
+        } else {
+            None
+        }
     }
 
     fn names(&self) -> String {
@@ -197,7 +207,8 @@ impl Install {
         words.join(" ")
     }
 
-    /// A dry run that prints a line if an installed package would change its version. apt is checked as it unpacks.
+    /// A dry run that prints a line if an installed package would change its version. apt is
+    /// checked as it unpacks.
     pub fn upgrades_command(&self) -> Option<String> {
         let names = self.names();
         match self.manager {
@@ -221,7 +232,7 @@ impl Install {
             Manager::Apt | Manager::Termux => {
                 // apt leaves a deleted file of /etc deleted, unless it is told otherwise.
                 let may_lack_settings = self.restores_settings
-                    || self.restores.iter().any(|it| it.starts_with("/etc/"));
+                    || self.restores.iter().any(|file| file.starts_with("/etc/"));
                 let flags = [
                     flag(self.removes.is_empty(), " --no-remove"),
                     flag(
@@ -260,7 +271,10 @@ impl Install {
             Manager::Apk => "apk info -qL",
             _ => return None,
         };
-        self.reinstall.then(|| format!("{lister} {}", self.names()))
+        if !self.reinstall {
+            return None;
+        }
+        Some(format!("{lister} {}", self.names()))
     }
 
     /// All of it, as a person would type it.

@@ -77,6 +77,12 @@ pub fn each_line_of(target: &Target, file: &str, visit: impl FnMut(&str)) {
     }
 }
 
+fn names_package(rivals: &[String], name: &str, package: &Package) -> bool {
+    rivals
+        .iter()
+        .any(|rival| rival == name || package.provides.contains(rival))
+}
+
 impl Database {
     pub fn read(target: &Target, architecture: &'static str) -> Self {
         let mut database = Self {
@@ -114,20 +120,17 @@ impl Database {
 
     /// The installed packages that would have to go for this one.
     pub fn conflicts(&self, name: &str, new: &Package) -> Vec<String> {
-        let names = |rivals: &[String], name: &str, package: &Package| {
-            rivals
-                .iter()
-                .any(|rival| rival == name || package.provides.contains(rival))
-        };
         let others = self.packages.iter().filter(|(other, _)| *other != name);
-        let rivals = others
-            .filter(|(other, old)| names(&new.rivals, other, old) || names(&old.rivals, name, new));
+        let rivals = others.filter(|(other, old)| {
+            names_package(&new.rivals, other, old) || names_package(&old.rivals, name, new)
+        });
         rivals.map(|(other, _)| other.clone()).collect()
     }
 
     /// Everything that a package depends on, at any depth.
     pub fn dependencies_of<'d>(&'d self, name: &'d str) -> HashSet<&'d str> {
-        let (mut found, mut pending) = (HashSet::new(), vec![name]);
+        let mut found = HashSet::new();
+        let mut pending = vec![name];
         while let Some(next) = pending.pop() {
             let depends = self
                 .packages

@@ -1,5 +1,5 @@
-//! dpkg's database: `status` for the packages, and one list for each package's files (dpkg-query(1)). The files are
-//! read directly, since the target's own `dpkg` cannot be run.
+//! dpkg's database: `status` for the packages, and one list for each package's files
+//! (dpkg-query(1)). The files are read directly, since the target's own `dpkg` cannot be run.
 
 use std::collections::BTreeMap;
 
@@ -23,25 +23,27 @@ const JOURNAL: &str = "/var/lib/dpkg/updates";
 
 pub struct Dpkg;
 
+fn package_name(alternative: &str) -> String {
+    alternative
+        .trim()
+        .split([' ', '(', ':'])
+        .next()
+        .unwrap_or("")
+        .to_owned()
+}
+
 /// `libc6 (>= 2.34), a | b:any` as lists of bare names.
 pub fn relations(field: &str) -> Vec<Vec<String>> {
-    let name = |alternative: &str| {
-        alternative
-            .trim()
-            .split([' ', '(', ':'])
-            .next()
-            .unwrap_or("")
-            .to_owned()
-    };
     let relations = field
         .split(',')
         .filter(|relation| !relation.trim().is_empty());
     relations
-        .map(|relation| relation.split('|').map(name).collect())
+        .map(|relation| relation.split('|').map(package_name).collect())
         .collect()
 }
 
-/// The names in a `Conflicts` or `Breaks` field. One with a version is left out, since an upgrade settles it.
+/// The names in a `Conflicts` or `Breaks` field. One with a version is left out, since an upgrade
+/// settles it.
 pub fn rivals(field: &str) -> Vec<String> {
     field
         .split(',')
@@ -80,7 +82,7 @@ fn add(database: &mut Database, stanza: &BTreeMap<&str, String>) {
             rivals: [rivals(field("Conflicts")), rivals(field("Breaks"))].concat(),
             is_unfinished: ["unpacked", "half-configured", "half-installed"]
                 .iter()
-                .any(|it| field("Status").ends_with(it)),
+                .any(|state| field("Status").ends_with(state)),
         };
         database
             .packages

@@ -46,8 +46,8 @@ const MAX_RELEVANT: usize = 200;
 pub struct Owner {
     pub package: String,
     pub file: String,
-    /// Packages that it depends on and that have lost or damaged a library too, with the file. The linker
-    /// cannot see those until this one is back.
+    /// Packages that it depends on and that have lost or damaged a library too, with the file. The
+    /// linker cannot see those until this one is back.
     pub also_lost: Vec<(String, String)>,
 }
 
@@ -98,16 +98,50 @@ fn policy_name(soname: &str) -> Option<String> {
     )
 }
 
+fn letters_of(name: &str) -> String {
+    name.to_lowercase()
+        .chars()
+        .filter(char::is_ascii_alphabetic)
+        .collect::<String>()
+}
+
 fn fits(package: &str, soname: &str) -> bool {
-    let letters = |name: &str| {
-        name.to_lowercase()
-            .chars()
-            .filter(char::is_ascii_alphabetic)
-            .collect::<String>()
-    };
-    let stem = letters(path::soname_parts(soname).map_or(soname, |(stem, _)| stem));
-    let package = letters(package.trim_end_matches("t64"));
+    let stem = letters_of(path::soname_parts(soname).map_or(soname, |(stem, _)| stem));
+    let package = letters_of(package.trim_end_matches("t64"));
     package == stem || stem.len() > 5 && package.starts_with(&stem)
+}
+
+/// Images leave these out on purpose.
+fn is_manual(file: &str) -> bool {
+    ["/share/doc/", "/share/man/", "/share/info/"]
+        .iter()
+        .any(|directory| file.contains(directory))
+}
+
+fn matches_file(matcher: &wildmatch::WildMatch, pattern: &str, file: &str) -> bool {
+    matcher.matches(if pattern.contains('/') {
+        path::without_usr(file)
+    } else {
+        path::name(file)
+    })
+}
+
+fn is_damaged_file(target: &Target, file: &str) -> bool {
+    target
+        .ignoring_unread(|| target.object(file))
+        .is_err_and(|defect| defect.is_damage())
+}
+
+fn is_soname(file: &str) -> bool {
+    let version = path::soname_parts(path::name(file)).map_or("", |(_, version)| version);
+    !version.is_empty() && version.chars().all(|c| c.is_ascii_digit() || c == '.')
+}
+
+fn is_wanted_name(names: &HashSet<String>, patterns: &[wildmatch::WildMatch], name: &str) -> bool {
+    name.contains(".so")
+        || name.ends_with(".icd")
+        || names.contains(name)
+        || patterns.iter().any(|pattern| pattern.matches(name))
 }
 
 impl<'p> Packages<'p> {
@@ -141,7 +175,7 @@ impl<'p> Packages<'p> {
             let links = programs
                 .map(String::as_str)
                 .chain(names.iter().map(String::as_str))
-                .map(|it| path::join("/usr/bin", it));
+                .map(|name| path::join("/usr/bin", name));
             names.extend(Vec::from_iter(
                 links
                     .chain(self.watched.clone())
@@ -151,13 +185,9 @@ impl<'p> Packages<'p> {
                 .flat_map(|part| part.files.iter().chain(&part.programs))
                 .map(|pattern| wildmatch::WildMatch::new(path::name(pattern)));
             let patterns: Vec<_> = patterns.collect();
-            let is_wanted = |name: &str| {
-                name.contains(".so")
-                    || name.ends_with(".icd")
-                    || names.contains(name)
-                    || patterns.iter().any(|pattern| pattern.matches(name))
-            };
-            self.database().files(self.target, &is_wanted)
+
+            self.database()
+                .files(self.target, &|name| is_wanted_name(&names, &patterns, name))
         })
     }
 
@@ -175,7 +205,8 @@ impl<'p> Packages<'p> {
         named.map(|name| &**name).collect()
     }
 
-    /// Whether apt's lists have a library's package, or one that the rules name. Unknown if there are no lists.
+    /// Whether apt's lists have a library's package, or one that the rules name. Unknown if there
+    /// are no lists.
     pub fn is_offered(&self, name: &str) -> Option<bool> {
         let offers = self.offered.get_or_init(|| {
             let named = self.named_by_rules();
@@ -197,7 +228,11 @@ impl<'p> Packages<'p> {
             .map(|(name, _)| name.clone())
             .take(MAX_RELEVANT)
             .collect();
-        (self.database().was_interrupted || !names.is_empty()).then_some(names)
+        if self.database().was_interrupted || !names.is_empty() {
+            Some(names)
+        } else {
+            None
+        }
     }
 
     /// What to add to a package's name to get it for the examined architecture.
@@ -216,23 +251,17 @@ impl<'p> Packages<'p> {
 
     /// Each package behind this one that has a lost or damaged library, with the file.
     fn broken_behind(&self, package: &str) -> Vec<(String, String)> {
-        let (target, behind) = (self.target, self.database().dependencies_of(package));
-        let is_soname = |file: &str| {
-            let version = path::soname_parts(path::name(file)).map_or("", |(_, version)| version);
-            !version.is_empty() && version.chars().all(|c| c.is_ascii_digit() || c == '.')
-        };
+        let target = self.target;
+        let behind = self.database().dependencies_of(package);
+
         let is_library =
             |file: &str| is_soname(file) && file.contains("/lib") && !file.contains("/share/");
-        let is_damaged = |file: &str| {
-            target
-                .ignoring_unread(|| target.object(file))
-                .is_err_and(|defect| defect.is_damage())
-        };
+
         let listed = self
             .files()
             .iter()
             .filter(|(owner, file)| behind.contains(owner.as_str()) && is_library(file));
-        let broken = listed.filter(|(_, file)| target.lacks(file) || is_damaged(file));
+        let broken = listed.filter(|(_, file)| target.lacks(file) || is_damaged_file(target, file));
         BTreeMap::from_iter(broken.cloned()).into_iter().collect()
     }
 
@@ -265,23 +294,10 @@ impl<'p> Packages<'p> {
     /// The package that lists a file that is not there. `pattern` is a file's name or a whole path.
     pub fn owner_of_lost(&self, pattern: &str) -> Option<Owner> {
         let matcher = wildmatch::WildMatch::new(path::without_usr(pattern));
-        let is_meant = |file: &str| {
-            matcher.matches(if pattern.contains('/') {
-                path::without_usr(file)
-            } else {
-                path::name(file)
-            })
-        };
-        // Images leave these out on purpose.
-        let is_manual = |file: &str| {
-            ["/share/doc/", "/share/man/", "/share/info/"]
-                .iter()
-                .any(|it| file.contains(it))
-        };
-        let (package, file) = self
-            .files()
-            .iter()
-            .find(|(_, it)| is_meant(it) && !is_manual(it) && self.target.lacks(it))?;
+
+        let (package, file) = self.files().iter().find(|(_, file)| {
+            matches_file(&matcher, pattern, file) && !is_manual(file) && self.target.lacks(file)
+        })?;
         // A link may be whole while the file behind it, in another package, is gone.
         let behind = self
             .lost_behind(file)
@@ -297,9 +313,11 @@ impl<'p> Packages<'p> {
         ))
     }
 
-    /// The package of a file and its unmet dependencies. If it has none, a package behind it that has.
+    /// The package of a file and its unmet dependencies. If it has none, a package behind it that
+    /// has.
     fn nearest_unmet(&self, file: &str) -> Option<(String, Vec<String>)> {
-        let (database, (own, _)) = (self.database(), self.package_of(file)?);
+        let database = self.database();
+        let (own, _) = self.package_of(file)?;
         let mut behind = Vec::from_iter(database.dependencies_of(own));
         behind.sort_unstable();
         let mut candidates = [own.as_str()].into_iter().chain(behind);
@@ -309,7 +327,8 @@ impl<'p> Packages<'p> {
         Some((package.to_owned(), database.unmet(package)))
     }
 
-    /// Whether the package of `file` should have brought a library: it or a dependency lists it, or is named for it.
+    /// Whether the package of `file` should have brought a library: it or a dependency lists it, or
+    /// is named for it.
     pub fn needs(&self, file: &str, soname: &str) -> bool {
         let Some((own, _)) = self.package_of(file) else {
             return false;
@@ -317,7 +336,7 @@ impl<'p> Packages<'p> {
         let behind = self.database().dependencies_of(own);
         let is_lost = self
             .owner_of_lost(soname)
-            .is_some_and(|it| it.package == *own || behind.contains(&*it.package));
+            .is_some_and(|owner| owner.package == *own || behind.contains(&*owner.package));
         let mut unmet = behind
             .iter()
             .copied()

@@ -1,8 +1,11 @@
-//! What installing a package would come to on this system. It is known before the command is advised.
+//! What installing a package would come to on this system. It is known before the command is
+//! advised.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use std::collections::HashMap;
 
+use super::database::{Database, Package};
 use super::{Packages, apt};
 use crate::text;
 
@@ -17,12 +20,14 @@ pub struct State {
     pub is_offered: Option<bool>,
     /// The installed packages that would have to go.
     pub conflicts: Vec<String>,
-    /// For one that is installed: the packages behind it that have a lost or damaged library, with the file.
+    /// For one that is installed: the packages behind it that have a lost or damaged library, with
+    /// the file.
     pub broken_behind: Vec<(String, String)>,
 }
 
 impl Packages<'_> {
-    /// Where apt's lists do not say, a rule's list of the packages that would replace the vendor's files has to do.
+    /// Where apt's lists do not say, a rule's list of the packages that would replace the vendor's
+    /// files has to do.
     fn conflicts_by_rule(&self, name: &str) -> Vec<String> {
         let rules = self.rules.stacks.iter().flat_map(|stack| &stack.packages);
         let avoided: Vec<&String> = rules
@@ -40,6 +45,33 @@ impl Packages<'_> {
             .collect()
     }
 
+    fn state_of(
+        &self,
+        database: &Database,
+        offers: &Option<HashMap<String, Package>>,
+        name: &str,
+    ) -> State {
+        if let Some(package) = database.packages.get(name) {
+            let version = Some(package.version.clone());
+            return State {
+                is_installed: true,
+                version,
+                broken_behind: self.broken_behind(name),
+                ..State::default()
+            };
+        }
+        let offer = offers.as_ref().and_then(|offers| offers.get(name));
+        let conflicts = offer.map_or_else(
+            || self.conflicts_by_rule(name),
+            |offer| database.conflicts(name, offer),
+        );
+        State {
+            is_offered: offers.as_ref().map(|_| offer.is_some()),
+            conflicts,
+            ..State::default()
+        }
+    }
+
     /// `names` have no suffix for an architecture.
     pub fn states(&self, names: &[&str]) -> Vec<State> {
         let database = self.database();
@@ -51,27 +83,10 @@ impl Packages<'_> {
         } else {
             None
         };
-        let state = |name: &&str| {
-            if let Some(package) = database.packages.get(*name) {
-                let version = Some(package.version.clone());
-                return State {
-                    is_installed: true,
-                    version,
-                    broken_behind: self.broken_behind(name),
-                    ..State::default()
-                };
-            }
-            let offer = offers.as_ref().and_then(|offers| offers.get(*name));
-            let conflicts = offer.map_or_else(
-                || self.conflicts_by_rule(name),
-                |offer| database.conflicts(name, offer),
-            );
-            State {
-                is_offered: offers.as_ref().map(|_| offer.is_some()),
-                conflicts,
-                ..State::default()
-            }
-        };
-        names.iter().map(state).collect()
+
+        names
+            .iter()
+            .map(|name| self.state_of(database, &offers, name))
+            .collect()
     }
 }

@@ -1,6 +1,7 @@
-//! The child process: the only place where a loader or driver is loaded. It reports before each call, so that a crash
-//! still shows where it was.
+//! The child process: the only place where a loader or driver is loaded. It reports before each
+//! call, so that a crash still shows where it was.
 
+use std::ffi::c_void;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
@@ -38,7 +39,8 @@ impl Reporter {
         {
             leave();
         }
-        // Until the supervisor has filed the output so far, more of it would be put down to the wrong device.
+        // Until the supervisor has filed the output so far, more of it would be put down to the
+        // wrong device.
         if !matches!(event, Event::Call { .. } | Event::Access(_) | Event::Done)
             && self.channel.read_exact(&mut [0]).is_err()
         {
@@ -118,9 +120,11 @@ fn prepare() {
         rlim_cur: 0,
         rlim_max: 0,
     };
-    // SAFETY: the limit outlives its call, `prctl` gets only integers, and a default action runs no code.
+    // SAFETY: the limit outlives its call, `prctl` gets only integers, and a default action runs no
+    // code.
     unsafe {
-        // Drivers are to meet the signals as in a C program. Rust's own handlers turn a stack overflow into an abort.
+        // Drivers are to meet the signals as in a C program. Rust's own handlers turn a stack
+        // overflow into an abort.
         for signal in [libc::SIGSEGV, libc::SIGBUS, libc::SIGPIPE] {
             libc::signal(signal, libc::SIG_DFL);
         }
@@ -129,17 +133,21 @@ fn prepare() {
     }
 }
 
+fn platforms_of(reporter: &mut Reporter, name: &str) -> Option<(String, Vec<*mut c_void>)> {
+    reporter.call("clIcdGetPlatformIDsKHR", false);
+    // SAFETY: the type is that of cl_ext.h.
+    let list = unsafe {
+        Opened::if_loaded(name)?.icd_function::<GetPlatformIds>(c"clIcdGetPlatformIDsKHR", true)
+    };
+    Some((name.to_owned(), opencl::platforms(list.ok()?).ok()?))
+}
+
 /// The platforms that each loaded driver says are its own.
 fn owners(reporter: &mut Reporter, drivers: &[String]) -> Vec<(String, Vec<Handle>)> {
-    let mut owned = |name: &String| {
-        reporter.call("clIcdGetPlatformIDsKHR", false);
-        // SAFETY: the type is that of cl_ext.h.
-        let list = unsafe {
-            Opened::if_loaded(name)?.icd_function::<GetPlatformIds>(c"clIcdGetPlatformIDsKHR", true)
-        };
-        Some((name.clone(), opencl::platforms(list.ok()?).ok()?))
-    };
-    drivers.iter().filter_map(&mut owned).collect()
+    drivers
+        .iter()
+        .filter_map(|name| platforms_of(reporter, name))
+        .collect()
 }
 
 fn name(function: GetInfo, object: Handle, key: u32) -> String {

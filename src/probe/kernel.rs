@@ -1,5 +1,5 @@
-//! Building and running one small kernel on a device, and checking every value that it writes. A device that is listed
-//! may still be unable to compute.
+//! Building and running one small kernel on a device, and checking every value that it writes. A
+//! device that is listed may still be unable to compute.
 
 use std::ffi::{CStr, c_char, c_void};
 use std::ptr::{null, null_mut};
@@ -94,7 +94,8 @@ impl Calls<'_> {
         name: &CStr,
         call: impl FnOnce(F, *mut i32) -> Handle,
     ) -> Result<Handle, KernelResult> {
-        let (mut object, mut status) = (null_mut(), SUCCESS);
+        let mut object = null_mut();
+        let mut status = SUCCESS;
         let call = |function| {
             object = call(function, &raw mut status);
             status
@@ -146,7 +147,8 @@ fn execute(
     values: &mut [u32; ITEMS],
 ) -> Result<(), KernelResult> {
     let properties = [CONTEXT_PLATFORM, platform as isize, 0];
-    let (size, data) = (size_of_val(values), values.as_mut_ptr().cast());
+    let size = size_of_val(values);
+    let data = values.as_mut_ptr().cast();
     // SAFETY: each type above is that of cl.h for the name it is used with. Every pointer passed is
     // null where cl.h allows it, or points at a local that outlives the call; the read is blocking.
     unsafe {

@@ -1,4 +1,5 @@
-//! The limits that `ulimit` sets. A driver that meets one seldom says so, so the probe can be run with it raised.
+//! The limits that `ulimit` sets. A driver that meets one seldom says so, so the probe can be run
+//! with it raised.
 
 use nix::sys::resource::{self, RLIM_INFINITY, Resource, rlim_t};
 use schemars::JsonSchema;
@@ -25,7 +26,8 @@ pub struct Lowered {
     pub is_hard: bool,
 }
 
-/// Which of a resource's two limits are meant. A hard limit cannot be raised again for an experiment.
+/// Which of a resource's two limits are meant. A hard limit cannot be raised again for an
+/// experiment.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Depth {
     Soft,
@@ -38,6 +40,22 @@ struct Terms {
     command: &'static str,
     /// Its line in `/proc/PID/limits`.
     in_proc: &'static str,
+}
+
+fn lowered_limit(limit: Limit) -> Option<Lowered> {
+    let (resource, usual) = limit.resource();
+    let (soft, hard) = resource::getrlimit(resource).ok()?;
+    #[allow(clippy::useless_conversion, reason = "it has 32 bits on some boards")]
+    let value = soft.into();
+    if soft < usual {
+        Some(Lowered {
+            limit,
+            value,
+            is_hard: hard < usual,
+        })
+    } else {
+        None
+    }
 }
 
 impl Limit {
@@ -112,20 +130,11 @@ impl Limit {
 
     /// Those of this process.
     pub fn lowered() -> Vec<Lowered> {
-        let lowered = |limit: Self| {
-            let (resource, usual) = limit.resource();
-            let (soft, hard) = resource::getrlimit(resource).ok()?;
-            #[allow(clippy::useless_conversion, reason = "it has 32 bits on some boards")]
-            (soft < usual).then_some(Lowered {
-                limit,
-                value: soft.into(),
-                is_hard: hard < usual,
-            })
-        };
-        Self::ALL.into_iter().filter_map(lowered).collect()
+        Self::ALL.into_iter().filter_map(lowered_limit).collect()
     }
 
-    /// Gives this process the limits of another, where they are lower. `limits` is its `/proc/PID/limits`.
+    /// Gives this process the limits of another, where they are lower. `limits` is its
+    /// `/proc/PID/limits`.
     pub fn lower_to(limits: &str, depth: Depth) {
         for limit in Self::ALL {
             let (resource, _) = limit.resource();
@@ -148,7 +157,8 @@ impl Limit {
         }
     }
 
-    /// Does what [`Self::command`] does. It makes only system calls, so it may run between `fork` and `exec`.
+    /// Does what [`Self::command`] does. It makes only system calls, so it may run between `fork`
+    /// and `exec`.
     pub(super) fn raise(self) {
         let (resource, usual) = self.resource();
         let _ = resource::getrlimit(resource)

@@ -188,7 +188,11 @@ impl Probe {
                     version,
                 },
                 Some(platform),
-            ) => (platform.name, platform.vendor, platform.version) = (name, vendor, version),
+            ) => {
+                platform.name = name;
+                platform.vendor = vendor;
+                platform.version = version;
+            }
             (Event::DevicesFailed { status }, Some(platform)) => platform.status = status,
             (Event::Device { .. }, Some(platform)) => platform.devices.push(Device::default()),
             (Event::DeviceInfo(info), Some(Platform { devices, .. })) => devices
@@ -247,7 +251,8 @@ pub fn watch(plan: &Plan) -> io::Result<Watch> {
 }
 
 fn with_prober<T>(plan: &Plan, work: impl FnOnce(&Prober) -> io::Result<T>) -> io::Result<T> {
-    let (environment, raised) = (plan.environment.clone(), plan.raised.clone());
+    let environment = plan.environment.clone();
+    let raised = plan.raised.clone();
     // Declared first, so that it is dropped after the temporary directory is gone.
     let mut supervisor = Supervisor {
         environment,
@@ -268,6 +273,13 @@ fn with_prober<T>(plan: &Plan, work: impl FnOnce(&Prober) -> io::Result<T>) -> i
         scratch: scratch.as_ref().map(TempDir::path),
         supervisor: &supervisor,
     })
+}
+
+fn has_platform_of(probe: &Probe, driver: &str) -> bool {
+    probe
+        .platforms
+        .iter()
+        .any(|platform| platform.drivers.iter().any(|known| known == driver))
 }
 
 impl Prober<'_> {
@@ -321,18 +333,12 @@ impl Prober<'_> {
     }
 
     fn isolate(&self, probe: &Probe) -> io::Result<Vec<Trial>> {
-        let is_listed = |driver: &String| {
-            probe
-                .platforms
-                .iter()
-                .any(|platform| platform.drivers.contains(driver))
-        };
         let mut trials = Vec::new();
         for driver in self
             .plan
             .drivers
             .iter()
-            .filter(|driver| probe.refusal.is_none() && !is_listed(driver))
+            .filter(|driver| probe.refusal.is_none() && !has_platform_of(probe, driver))
             .take(MAX_TRIALS)
         {
             let transcript = self.supervisor.run(
@@ -365,45 +371,50 @@ impl Prober<'_> {
         Ok(trials)
     }
 
+    fn survives_without(&self, scratch: &Path, left_out: Option<&String>) -> io::Result<bool> {
+        let directory = tempfile::tempdir_in(scratch)?;
+        for (index, driver) in self
+            .plan
+            .drivers
+            .iter()
+            .enumerate()
+            .filter(|(_, driver)| Some(*driver) != left_out)
+        {
+            std::fs::write(
+                directory.path().join(format!("{index}.icd")),
+                text::to_bytes(driver),
+            )?;
+        }
+        let task = Task::Survey {
+            drivers: Vec::new(),
+            run_kernels: false,
+            resume: Position::default(),
+        };
+        let vendors = format!("{}/", text::from_os(directory.path()));
+        let variables = [
+            ("OCL_ICD_VENDORS", vendors.as_str()),
+            ("OCL_ICD_FILENAMES", "/dev/null"),
+        ];
+        Ok(self
+            .supervisor
+            .run(&self.request(task), &variables)?
+            .failure
+            .is_none())
+    }
+
     /// Runs the real loader without each driver in turn.
     fn find_conflicts(&self, trials: &mut [Trial]) -> io::Result<()> {
-        let (Some(scratch), true) = (self.scratch, self.plan.obeys_vendors_variable) else {
+        let Some(scratch) = self.scratch else {
             return Ok(());
         };
-        let survives_without = |left_out: Option<&String>| -> io::Result<bool> {
-            let directory = tempfile::tempdir_in(scratch)?;
-            for (index, driver) in self
-                .plan
-                .drivers
-                .iter()
-                .enumerate()
-                .filter(|(_, driver)| Some(*driver) != left_out)
-            {
-                std::fs::write(
-                    directory.path().join(format!("{index}.icd")),
-                    text::to_bytes(driver),
-                )?;
-            }
-            let task = Task::Survey {
-                drivers: Vec::new(),
-                run_kernels: false,
-                resume: Position::default(),
-            };
-            let vendors = format!("{}/", text::from_os(directory.path()));
-            let variables = [
-                ("OCL_ICD_VENDORS", vendors.as_str()),
-                ("OCL_ICD_FILENAMES", "/dev/null"),
-            ];
-            Ok(self
-                .supervisor
-                .run(&self.request(task), &variables)?
-                .failure
-                .is_none())
-        };
+        if !self.plan.obeys_vendors_variable {
+            return Ok(());
+        }
+
         // If all of them together are sound too, the cause is a file of the directory or the order.
-        if !survives_without(None)? {
+        if !self.survives_without(scratch, None)? {
             for trial in trials {
-                trial.conflicts = survives_without(Some(&trial.driver))?;
+                trial.conflicts = self.survives_without(scratch, Some(&trial.driver))?;
             }
         }
         Ok(())

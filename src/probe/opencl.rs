@@ -91,7 +91,8 @@ impl Opened {
             })
     }
 
-    /// As [`dispatch`], for version 2 of `cl_khr_icd`, in which the driver is asked for each platform's functions.
+    /// As [`dispatch`], for version 2 of `cl_khr_icd`, in which the driver is asked for each
+    /// platform's functions.
     pub fn functions_of(&self, platform: Handle) -> Option<(GetInfo, GetDeviceIds)> {
         type Lookup = unsafe extern "C" fn(Handle, *const c_char) -> *mut c_void;
         const LOOKUP: &CStr = c"clIcdGetFunctionAddressForPlatformKHR";
@@ -123,7 +124,8 @@ impl Opened {
             self.function::<GetExtensionFunction>(c"clGetExtensionFunctionAddress")?(name.as_ptr())
         };
         match (address.is_null(), or_exported) {
-            // SAFETY: the driver returned this address for `name`, and the caller vouches for the type.
+            // SAFETY: the driver returned this address for `name`, and the caller vouches for the
+            // type.
             (false, _) => Ok(unsafe { std::mem::transmute_copy(&address) }),
             // SAFETY: the caller vouches for the type.
             (true, true) => unsafe { self.function(name) },
@@ -198,7 +200,10 @@ pub fn number_info<N: Default>(function: GetInfo, object: Handle, name: u32) -> 
             null_mut(),
         )
     };
-    (status == SUCCESS).then_some(value)
+    if status != SUCCESS {
+        return None;
+    }
+    Some(value)
 }
 
 /// `clGetPlatformInfo` and `clGetDeviceIDs`, from the table that every ICD object starts with.

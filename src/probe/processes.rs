@@ -1,6 +1,7 @@
-//! The child and whatever it started: watching them, killing them, and Ctrl-C. Drivers start compilers and daemons,
-//! which would outlive the child.
+//! The child and whatever it started: watching them, killing them, and Ctrl-C. Drivers start
+//! compilers and daemons, which would outlive the child.
 
+use std::fs::DirEntry;
 use std::io;
 use std::path::PathBuf;
 use std::process::Child;
@@ -32,24 +33,27 @@ extern "C" fn note_signal(number: i32) {
 /// Where several live at once, that is when the first goes.
 pub struct Interrupts(Option<Vec<Signal>>);
 
+fn hold_signal(stop: &Signal) -> bool {
+    // SAFETY: the handler only stores to an atomic, and ignoring a signal runs no code.
+    unsafe {
+        let was_ignored = matches!(
+            signal::signal(*stop, SigHandler::Handler(note_signal)),
+            Ok(SigHandler::SigIgn)
+        );
+        !was_ignored || signal::signal(*stop, SigHandler::SigIgn).is_err()
+    }
+}
+
 impl Interrupts {
     pub fn hold() -> Self {
         if IS_HELD.swap(true, Ordering::Relaxed) {
             return Self(None);
         }
-        // SAFETY: `prctl` gets only integers. Orphans of the child now become ours to kill and reap.
+        // SAFETY: `prctl` gets only integers. Orphans of the child now become ours to kill and
+        // reap.
         unsafe { libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1) };
-        let hold = |stop: &Signal| {
-            // SAFETY: the handler only stores to an atomic, and ignoring a signal runs no code.
-            unsafe {
-                let was_ignored = matches!(
-                    signal::signal(*stop, SigHandler::Handler(note_signal)),
-                    Ok(SigHandler::SigIgn)
-                );
-                !was_ignored || signal::signal(*stop, SigHandler::SigIgn).is_err()
-            }
-        };
-        Self(Some(STOP_SIGNALS.into_iter().filter(hold).collect()))
+
+        Self(Some(STOP_SIGNALS.into_iter().filter(hold_signal).collect()))
     }
 
     pub fn check(&self) -> io::Result<()> {
@@ -105,25 +109,26 @@ pub fn descendants_of(ancestors: &[Pid]) -> Vec<Pid> {
         .collect()
 }
 
+fn read_descendant(entry: DirEntry) -> Option<(i32, Descendant)> {
+    let pid: i32 = entry.file_name().to_str()?.parse().ok()?;
+    let stat =
+        String::from_utf8_lossy(&std::fs::read(entry.path().join("stat")).ok()?).into_owned();
+    // proc_pid_stat(5), counted from the field after the name.
+    let fields: Vec<&str> = stat.rsplit_once(") ")?.1.split(' ').collect();
+    let ticks = fields
+        .get(11..15)?
+        .iter()
+        .filter_map(|field| field.parse::<u64>().ok())
+        .sum();
+    Some((fields[1].parse::<i32>().ok()?, Descendant { pid, ticks }))
+}
+
 fn below(ancestors: &[Pid]) -> Vec<Descendant> {
-    let read = |entry: std::fs::DirEntry| {
-        let pid: i32 = entry.file_name().to_str()?.parse().ok()?;
-        let stat =
-            String::from_utf8_lossy(&std::fs::read(entry.path().join("stat")).ok()?).into_owned();
-        // proc_pid_stat(5), counted from the field after the name.
-        let fields: Vec<&str> = stat.rsplit_once(") ")?.1.split(' ').collect();
-        let ticks = fields
-            .get(11..15)?
-            .iter()
-            .filter_map(|field| field.parse::<u64>().ok())
-            .sum();
-        Some((fields[1].parse::<i32>().ok()?, Descendant { pid, ticks }))
-    };
     let mut others: Vec<_> = std::fs::read_dir("/proc")
         .into_iter()
         .flatten()
         .flatten()
-        .filter_map(read)
+        .filter_map(read_descendant)
         .collect();
     let mut found = Vec::new();
     let mut parents: Vec<i32> = ancestors.iter().map(|pid| pid.as_raw()).collect();
@@ -162,12 +167,15 @@ fn is_any_thread_runnable() -> bool {
     })
 }
 
-/// Whether the child, or a compiler that it started, uses the processor during `window`, or only waits for its turn.
+/// Whether the child, or a compiler that it started, uses the processor during `window`, or only
+/// waits for its turn.
 pub fn wants_processor(window: Duration) -> bool {
-    // More than one tick, and more than one look, so that a loop of short sleeps still counts as waiting.
+    // More than one tick, and more than one look, so that a loop of short sleeps still counts as
+    // waiting.
     const BUSY: Duration = Duration::from_millis(20);
     const LOOKS: u32 = 3;
-    let (before, mut is_always_runnable) = (processor_time(), true);
+    let before = processor_time();
+    let mut is_always_runnable = true;
     for _ in 0..LOOKS {
         std::thread::sleep(window / LOOKS);
         is_always_runnable &= is_any_thread_runnable();

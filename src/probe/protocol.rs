@@ -1,5 +1,5 @@
-//! What the parent asks of the child, and what the child reports, one JSON value a line. Whole lines survive a child
-//! that dies halfway.
+//! What the parent asks of the child, and what the child reports, one JSON value a line. Whole
+//! lines survive a child that dies halfway.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -65,7 +65,8 @@ pub enum Event {
     },
     DeviceInfo(DeviceInfo),
     Kernel(KernelResult),
-    /// The lone driver follows version 2 of `cl_khr_icd`, and has no dispatch table for an older loader.
+    /// The lone driver follows version 2 of `cl_khr_icd`, and has no dispatch table for an older
+    /// loader.
     NeedsIcd2,
     /// From the tracer, which does not wait for an answer.
     Access(crate::trace::Access<'static>),

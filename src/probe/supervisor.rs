@@ -1,5 +1,5 @@
-//! Running the child with a deadline for each call, and leaving no process behind. A driver can hang in any call, and
-//! the diagnosis has to name that call.
+//! Running the child with a deadline for each call, and leaving no process behind. A driver can
+//! hang in any call, and the diagnosis has to name that call.
 
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
@@ -87,7 +87,8 @@ pub struct Transcript {
     pub failure: Option<Failure>,
 }
 
-/// Reads what is waiting, up to a bound so that a flood cannot hold off the deadline. False at the end.
+/// Reads what is waiting, up to a bound so that a flood cannot hold off the deadline. False at the
+/// end.
 fn drain(pipe: &mut impl Read, mut take: impl FnMut(&[u8])) -> bool {
     let mut buffer = [0; 16 << 10];
     for _ in 0..64 {
@@ -121,7 +122,8 @@ impl Deadline {
     }
 
     fn check(&mut self) -> Option<Ending> {
-        let (elapsed, seconds) = (self.started.elapsed(), self.allowed.as_secs_f64());
+        let elapsed = self.started.elapsed();
+        let seconds = self.allowed.as_secs_f64();
         if elapsed < self.allowed / 10 {
             return None;
         }
@@ -164,10 +166,12 @@ impl Supervisor {
             .iter()
             .map(|(name, value)| (name.as_str(), value.as_str()))
             .chain(extra.iter().copied());
-        let (mut command, raised) = (Command::new(processes::own_program()?), self.raised.clone());
+        let mut command = Command::new(processes::own_program()?);
+        let raised = self.raised.clone();
         let prepare = move || {
             raised.iter().for_each(|limit| limit.raise());
-            // With no terminal, a user's driver cannot type into the shell of the root who asked for that user.
+            // With no terminal, a user's driver cannot type into the shell of the root who asked
+            // for that user.
             Ok(nix::unistd::setsid().map(drop)?)
         };
         // SAFETY: `prepare` only makes system calls; it neither allocates nor takes a lock.
@@ -213,13 +217,13 @@ impl Supervisor {
         let mut chatter = child.stderr.take().ok_or(io::ErrorKind::BrokenPipe)?;
         fcntl(&channel, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         fcntl(&chatter, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
-        let (mut events, mut pending, mut output) = (
-            Vec::new(),
-            Vec::new(),
-            Output::<KEPT_OUTPUT_BYTES>::default(),
-        );
-        let (mut call, mut deadline) = (None, Deadline::new(self.timeout * BUILD_FACTOR));
-        let (mut open, mut received) = ([true, true], 0);
+        let mut events = Vec::new();
+        let mut pending = Vec::new();
+        let mut output = Output::<KEPT_OUTPUT_BYTES>::default();
+        let mut call = None;
+        let mut deadline = Deadline::new(self.timeout * BUILD_FACTOR);
+        let mut open = [true, true];
+        let mut received = 0;
         let ending = loop {
             let pipes = [channel.as_fd(), chatter.as_fd()]
                 .into_iter()

@@ -1,5 +1,5 @@
-//! A run of the probe under the tracer, and what it was refused. Where tracing is not allowed, the linker's own
-//! debug output still shows the libraries.
+//! A run of the probe under the tracer, and what it was refused. Where tracing is not allowed, the
+//! linker's own debug output still shows the libraries.
 
 use std::io::{self, BufRead, Read};
 use std::path::Path;
@@ -32,7 +32,8 @@ pub struct Watch {
     pub listed_a_device: bool,
 }
 
-/// glibc writes `file=NAME [0];  needed by …` for a request, and `…  generating link map` once it has the file.
+/// glibc writes `file=NAME [0];  needed by …` for a request, and `…  generating link map` once it
+/// has the file.
 fn read_linker_debug(directory: &Path) -> io::Result<FailedCalls<()>> {
     let mut failed_calls = FailedCalls::default();
     let mut files: Vec<_> = std::fs::read_dir(directory)?
@@ -54,7 +55,11 @@ fn read_linker_debug(directory: &Path) -> io::Result<FailedCalls<()>> {
         };
         let is_request = what.contains("needed by") || what.contains("dynamically loaded by");
         if is_request || what.contains("generating link map") {
-            let errno = is_request.then_some(Errno::Absent);
+            let errno = if is_request {
+                Some(Errno::Absent)
+            } else {
+                None
+            };
             failed_calls.add(
                 &Access {
                     call: Call::Open,

@@ -1,4 +1,5 @@
-//! Whether a process used OpenCL, sought it, or has nothing to do with it. A library that is merely linked is no use.
+//! Whether a process used OpenCL, sought it, or has nothing to do with it. A library that is merely
+//! linked is no use.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -96,11 +97,11 @@ impl<'e> Classifier<'e> {
             .refused()
             .into_iter()
             .map(|(refused, ())| refused);
-        let absent = refused.map(|it| {
-            if it.is_search || it.errno != Errno::Absent {
-                it.name().into()
+        let absent = refused.map(|refused| {
+            if refused.is_search || refused.errno != Errno::Absent {
+                refused.name().into()
             } else {
-                it.path
+                refused.path
             }
         });
         // A file that opens may still be no library.
@@ -120,7 +121,8 @@ impl<'e> Classifier<'e> {
             || !self.sought(record).is_empty()
     }
 
-    /// A driver that is its own loader leaves no sign of being called. It may also be there for graphics alone.
+    /// A driver that is its own loader leaves no sign of being called. It may also be there for
+    /// graphics alone.
     fn has_called(&self, record: &ProcessRecord, setting: &Setting, loader: &Identity) -> bool {
         if !loader.kind.is_loader() {
             return loader.is_surely_for_opencl(self.host, &record.program)
@@ -129,11 +131,18 @@ impl<'e> Classifier<'e> {
         let named = VARIABLES
             .iter()
             .filter_map(|name| setting.environment.get(*name))
-            .flat_map(|it| it.split(':'));
+            .flat_map(|value| value.split(':'));
         record.read_vendor_directory
             || named
                 .into_iter()
                 .any(|named| record.failed_calls.has_met(path::name(named)))
+    }
+
+    fn is_programs_variable(&self, name: &str) -> bool {
+        self.rules
+            .programs
+            .iter()
+            .any(|rule| rule.variables.iter().any(|variable| variable.name == *name))
     }
 
     /// Nothing if there is nothing to judge.
@@ -143,19 +152,15 @@ impl<'e> Classifier<'e> {
         if !self.may_matter(&record) && !lacks_library {
             return None;
         }
-        let (loader, mut setting) = (self.loader(&record), record.setting());
+        let loader = self.loader(&record);
+        let mut setting = record.setting();
         let last = record
             .at_end
             .iter()
             .flat_map(|setting| &setting.environment);
-        let is_own = |name: &str| {
-            self.rules
-                .programs
-                .iter()
-                .any(|rule| rule.variables.iter().any(|it| it.name == *name))
-        };
+
         setting.environment.extend(
-            last.filter(|(name, _)| is_own(name))
+            last.filter(|(name, _)| self.is_programs_variable(name))
                 .map(|(name, value)| (name.clone(), value.clone())),
         );
         let mut programs = self.programs(&record);
@@ -168,7 +173,7 @@ impl<'e> Classifier<'e> {
                 || rule.is_switched_off(&value_of)
                 || names
                     .iter()
-                    .any(|it| record.failed_calls.has_met(path::name(it)))
+                    .any(|name| record.failed_calls.has_met(path::name(name)))
         });
         let sought = if loader.is_none() {
             self.sought(&record)
@@ -212,21 +217,21 @@ impl<'e> Classifier<'e> {
             return None;
         };
         let mut refused = Vec::from_iter(record.failed_calls.refused().into_iter().map(
-            |(it, ())| Refused {
+            |(refused, ())| Refused {
                 loading: Vec::new(),
-                ..it
+                ..refused
             },
         ));
         // A program looks for many files of its own, which are private and say nothing of OpenCL.
-        refused.retain(|it| {
-            it.errno > Errno::Absent && crate::trace::is_node(&it.path)
-                || it.path.contains("OpenCL")
+        refused.retain(|refused| {
+            refused.errno > Errno::Absent && crate::trace::is_node(&refused.path)
+                || refused.path.contains("OpenCL")
         });
         refused.drain(..refused.len().saturating_sub(MAX_REFUSALS));
         let programs = programs.iter().map(|rule| rule.id.to_string()).collect();
         let view = View {
             is_seen: true,
-            loader: loader.map(|it| it.path),
+            loader: loader.map(|loader| loader.path),
             libraries: record.libraries.to_vec(),
             sought,
             programs,

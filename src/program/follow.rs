@@ -1,7 +1,9 @@
-//! Follows the command's processes with `ptrace`, and tells the table what each one opens and prints.
+//! Follows the command's processes with `ptrace`, and tells the table what each one opens and
+//! prints.
 //!
-//! It stops them at every system call. A seccomp filter would be faster, but it can never be taken off: a process that
-//! has one gains nothing from a set-uid file, and cannot open a file once its tracer is gone.
+//! It stops them at every system call. A seccomp filter would be faster, but it can never be taken
+//! off: a process that has one gains nothing from a set-uid file, and cannot open a file once its
+//! tracer is gone.
 
 use std::collections::HashMap;
 
@@ -54,7 +56,8 @@ impl Task {
     }
 }
 
-/// A thread that is about to trace a process, and is held until cldoctor has let go of that process.
+/// A thread that is about to trace a process, and is held until cldoctor has let go of that
+/// process.
 struct Rival {
     thread: Pid,
     wants: Pid,
@@ -101,7 +104,8 @@ impl<'f, 'j> Follower<'f, 'j> {
         }
     }
 
-    /// Starts to trace the first process, or says why not. Unlike `PTRACE_TRACEME`, this lets job control work.
+    /// Starts to trace the first process, or says why not. Unlike `PTRACE_TRACEME`, this lets job
+    /// control work.
     pub fn seize(&mut self) -> Result<(), String> {
         tracer::require_support()?;
         let calls = Options::PTRACE_O_TRACESYSGOOD
@@ -137,7 +141,8 @@ impl<'f, 'j> Follower<'f, 'j> {
     pub fn take_news(&mut self) -> bool {
         let mut status = 0;
         let flags = libc::__WALL | libc::WNOHANG | libc::WUNTRACED;
-        // SAFETY: `status` outlives the call. nix's own `waitpid` would lose a task that a real-time signal stops.
+        // SAFETY: `status` outlives the call. nix's own `waitpid` would lose a task that a
+        // real-time signal stops.
         let thread = Pid::from_raw(unsafe { libc::waitpid(-1, &raw mut status, flags) });
         if thread.as_raw() <= 0 {
             return false;
@@ -296,7 +301,8 @@ impl<'f, 'j> Follower<'f, 'j> {
         }
     }
 
-    /// A task can have only one tracer, so cldoctor leaves the process that is wanted to the command's own.
+    /// A task can have only one tracer, so cldoctor leaves the process that is wanted to the
+    /// command's own.
     fn make_way(&mut self, thread: Pid, process: Pid, tracing: Tracing) {
         let (wanted, reason) = match tracing {
             Tracing::ByHelper => (thread, Release::LeakCheck),
@@ -355,7 +361,8 @@ impl<'f, 'j> Follower<'f, 'j> {
         }
     }
 
-    /// A signal that a program ignores still wakes it while it is traced, and makes some waits fail with `EINTR`.
+    /// A signal that a program ignores still wakes it while it is traced, and makes some waits fail
+    /// with `EINTR`.
     fn undo_needless_wake(&mut self, thread: Pid, signal: i32) {
         let Some(call) = self.tasks.get(&thread).and_then(|task| task.call) else {
             return;
@@ -379,14 +386,17 @@ fn has_no_tracer(thread: Pid) -> bool {
     pid_in(&setting::process_file(thread, "status"), "TracerPid:") == Some(Pid::from_raw(0))
 }
 
+fn lists_signal(status: &str, signal: i32, key: &str) -> bool {
+    let set = status_field(status, key).and_then(|hex| u64::from_str_radix(hex, 16).ok());
+    set.is_some_and(|set| set >> (signal - 1) & 1 == 1)
+}
+
 fn ignores(thread: Pid, signal: i32) -> bool {
     const IGNORED_BY_DEFAULT: [i32; 3] = [libc::SIGCHLD, libc::SIGURG, libc::SIGWINCH];
     let status = setting::process_file(thread, "status");
-    let lists = |key: &str| {
-        let set = status_field(&status, key).and_then(|hex| u64::from_str_radix(hex, 16).ok());
-        set.is_some_and(|set| set >> (signal - 1) & 1 == 1)
-    };
-    lists("SigIgn:") || IGNORED_BY_DEFAULT.contains(&signal) && !lists("SigCgt:")
+
+    lists_signal(&status, signal, "SigIgn:")
+        || IGNORED_BY_DEFAULT.contains(&signal) && !lists_signal(&status, signal, "SigCgt:")
 }
 
 /// It is still traced by this process, or is its child.

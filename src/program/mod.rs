@@ -1,5 +1,6 @@
-//! Runs the user's own command under the tracer, and finds the process that used or sought OpenCL. cldoctor then takes
-//! on that process's setting, so that the usual checks and the probe are about that program.
+//! Runs the user's own command under the tracer, and finds the process that used or sought OpenCL.
+//! cldoctor then takes on that process's setting, so that the usual checks and the probe are about
+//! that program.
 
 mod candidate;
 mod follow;
@@ -63,10 +64,8 @@ fn cannot_load(target: &Target, program: &str) -> bool {
     let Ok(summary) = target.summary(program) else {
         return false;
     };
-    let (linker, no_stand_ins) = (
-        Linker::for_file(target, program, &summary),
-        Default::default(),
-    );
+    let linker = Linker::for_file(target, program, &summary);
+    let no_stand_ins = Default::default();
     Process::new(&linker, &no_stand_ins)
         .start(program, SymbolCheck::Usual)
         .is_ok_and(|closure| !closure.loads())
@@ -101,7 +100,8 @@ fn follow(
         table.close();
         Ok((run, table.best))
     };
-    // The end of this thread lets background jobs go. `PTRACE_DETACH` would have to interrupt them first.
+    // The end of this thread lets background jobs go. `PTRACE_DETACH` would have to interrupt them
+    // first.
     std::thread::scope(|scope| {
         let tracer = std::thread::Builder::new().spawn_scoped(scope, trace)?;
         tracer
@@ -132,9 +132,11 @@ pub fn watch(
     };
     let lacks_linker = refusal
         .as_ref()
-        .is_some_and(|it| it.kind() == ErrorKind::NotFound)
+        .is_some_and(|error| error.kind() == ErrorKind::NotFound)
         && cannot_load(target, &file);
-    if let (Some(error), false) = (refusal, lacks_linker) {
+    if let Some(error) = refusal
+        && !lacks_linker
+    {
         return Err(error).with_context(|| format!("cannot run {name}"));
     }
     run.command = path::name(name).to_owned();
@@ -169,7 +171,8 @@ pub fn watch(
             } else if target.summary(&program).is_ok() && run.is_about_opencl
                 || cannot_load(target, &program)
             {
-                (options.app, options.view) = (Some(program), view);
+                options.app = Some(program);
+                options.view = view;
             }
             run = Run {
                 matched,

@@ -1,4 +1,5 @@
-//! What one process prints. It is read piece by piece as it passes, so a long run loses no line and takes no more memory.
+//! What one process prints. It is read piece by piece as it passes, so a long run loses no line and
+//! takes no more memory.
 
 use std::collections::VecDeque;
 

@@ -1,4 +1,5 @@
-//! Whether a program that a traced process is about to start would gain rights. Under a tracer it would not get them.
+//! Whether a program that a traced process is about to start would gain rights. Under a tracer it
+//! would not get them.
 
 use nix::unistd::Pid;
 

@@ -1,5 +1,6 @@
-//! The setting of a stopped process: its program, variables, user and limits. Once a process has changed its user, much
-//! of its `/proc` is closed even to its tracer, so what can be is read from its memory.
+//! The setting of a stopped process: its program, variables, user and limits. Once a process has
+//! changed its user, much of its `/proc` is closed even to its tracer, so what can be is read from
+//! its memory.
 
 use std::os::unix::fs::MetadataExt;
 
@@ -46,7 +47,8 @@ fn variables(pid: Pid, addresses: impl Iterator<Item = usize>) -> Environment {
         .collect()
 }
 
-/// The program and the variables of a process that has just begun to run one. Nothing for another architecture's.
+/// The program and the variables of a process that has just begun to run one. Nothing for another
+/// architecture's.
 pub fn at_start(pid: Pid) -> Option<(String, Environment)> {
     let mut stack = memory::words(pid, calls::stack_pointer(pid)?).take(MAX_STACK_WORDS);
     let arguments = stack.next()?;
@@ -63,20 +65,28 @@ pub fn at_start(pid: Pid) -> Option<(String, Environment)> {
     Some((program?, environment))
 }
 
-/// What the program has set itself shows only in the C library's `environ`. A program may hold that symbol too.
+fn is_libc(file: &str) -> bool {
+    ["libc.so", "libc-2.", "ld-musl"]
+        .iter()
+        .any(|name| path::name(file).starts_with(name))
+}
+
+/// What the program has set itself shows only in the C library's `environ`. A program may hold that
+/// symbol too.
 fn present_variables(host: &Target, pid: Pid, program: &str) -> Option<Environment> {
-    let is_libc = |file: &str| {
-        ["libc.so", "libc-2.", "ld-musl"]
-            .iter()
-            .any(|name| path::name(file).starts_with(name))
-    };
     let mut files = mapped_files(&process_file(pid, "maps"));
     files.retain(|(file, _)| file == program || is_libc(file));
     files.sort_by_key(|(file, _)| file != program);
     let address = files.iter().find_map(|(file, start)| {
-        let (object, hash, mut found) = (host.object(file).ok()?, elf::name_hash(ENVIRON), None);
+        let object = host.object(file).ok()?;
+        let hash = elf::name_hash(ENVIRON);
+        let mut found = None;
         let mut note = |export: elf::Export| {
-            found = found.or((export.name == ENVIRON).then_some(export.address))
+            found = found.or(if export.name == ENVIRON {
+                Some(export.address)
+            } else {
+                None
+            })
         };
         host.symbols(file, &object)
             .ok()?
@@ -91,7 +101,8 @@ fn present_variables(host: &Target, pid: Pid, program: &str) -> Option<Environme
     Some(variables(pid, memory::words(pid, list).take(MAX_VARIABLES)))
 }
 
-/// C code splits a list in place, as Khronos loaders do with `OCL_ICD_FILENAMES`. Only its first item is then left.
+/// C code splits a list in place, as Khronos loaders do with `OCL_ICD_FILENAMES`. Only its first
+/// item is then left.
 fn with_whole_lists(mut present: Environment, earlier: &Environment) -> Environment {
     for (name, value) in &mut present {
         if let Some(list) = earlier
@@ -104,22 +115,25 @@ fn with_whole_lists(mut present: Environment, earlier: &Environment) -> Environm
     present
 }
 
+fn file_identity(path: &str) -> Option<(u64, u64)> {
+    std::fs::metadata(path)
+        .ok()
+        .map(|meta| (meta.dev(), meta.ino()))
+}
+
 impl Setting {
     /// `earlier` stands in where the present variables cannot be read.
     pub fn read(host: &Target, pid: Pid, program: &str, earlier: &Environment) -> Self {
-        let identity = |path: &str| {
-            std::fs::metadata(path)
-                .ok()
-                .map(|meta| (meta.dev(), meta.ino()))
-        };
         Self {
-            environment: present_variables(host, pid, program)
-                .map_or_else(|| earlier.clone(), |it| with_whole_lists(it, earlier)),
+            environment: present_variables(host, pid, program).map_or_else(
+                || earlier.clone(),
+                |setting| with_whole_lists(setting, earlier),
+            ),
             user: Credentials::from_status(&process_file(pid, "status")),
             directory: calls::proc_link(pid, "cwd"),
             limits: process_file(pid, "limits"),
-            has_own_root: identity(&format!("/proc/{pid}/root"))
-                .is_some_and(|root| Some(root) != identity("/")),
+            has_own_root: file_identity(&format!("/proc/{pid}/root"))
+                .is_some_and(|root| Some(root) != file_identity("/")),
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Passes each signal that is sent to cldoctor on to the program, once. What a signal means is the program's decision.
+//! Passes each signal that is sent to cldoctor on to the program, once. What a signal means is the
+//! program's decision.
 
 use std::collections::HashSet;
 use std::io::{self, Read, Write};
@@ -32,7 +33,8 @@ fn take_signal(patience: Duration) -> Option<libc::siginfo_t> {
     }
 }
 
-/// An idle process in cldoctor's group. A signal that it got too was for the whole group, so the program has it already.
+/// An idle process in cldoctor's group. A signal that it got too was for the whole group, so the
+/// program has it already.
 struct Bystander {
     pid: Pid,
     channel: UnixStream,
@@ -93,7 +95,8 @@ pub struct Held {
 
 impl Held {
     pub fn new() -> io::Result<Self> {
-        // SAFETY: the default action is no handler. If the signal is ignored, the exit status is lost.
+        // SAFETY: the default action is no handler. If the signal is ignored, the exit status is
+        // lost.
         unsafe { signal::signal(Signal::SIGCHLD, SigHandler::SigDfl) }?;
         let old_mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
         Ok(Self {
@@ -128,7 +131,8 @@ impl<'h> Relay<'h> {
         }
     }
 
-    /// Returns when a child has news or a signal has come, or after `patience`. Says whether it was a request to end.
+    /// Returns when a child has news or a signal has come, or after `patience`. Says whether it was
+    /// a request to end.
     pub fn wait(&mut self, patience: Duration) -> bool {
         let Some(info) = take_signal(patience) else {
             return false;
@@ -161,7 +165,8 @@ impl<'h> Relay<'h> {
             {
                 self.bystander.signals.remove(&info.si_signo);
             }
-            // SAFETY: a signal from a process, which is what a code up to zero means, has the sender's id.
+            // SAFETY: a signal from a process, which is what a code up to zero means, has the
+            // sender's id.
             let is_its_own = info.si_code <= 0 && unsafe { info.si_pid() } == self.program.as_raw();
             if !has_it && !is_its_own {
                 send(self.program, &info);

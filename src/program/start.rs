@@ -1,5 +1,5 @@
-//! Starts the user's command in two steps, so that it is traced from its first call. Where tracing is refused, the
-//! command still runs.
+//! Starts the user's command in two steps, so that it is traced from its first call. Where tracing
+//! is refused, the command still runs.
 
 use std::io::{self, Read, Write};
 use std::os::unix::net::UnixStream;
@@ -39,7 +39,8 @@ fn become_command(
     Ok(command.exec())
 }
 
-/// Makes the process, which waits for [`Started::proceed`]. `mask` has the signals that it is to start with blocked.
+/// Makes the process, which waits for [`Started::proceed`]. `mask` has the signals that it is to
+/// start with blocked.
 pub fn start(command: Command, mask: SigSet) -> io::Result<Started> {
     let (mut channel, mut childs_end) = UnixStream::pair()?;
     // SAFETY: no other thread runs at this point, so the child finds no lock held.

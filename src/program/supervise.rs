@@ -1,4 +1,5 @@
-//! Attends the command from its start until it has ended, and decides how long its background jobs are watched.
+//! Attends the command from its start until it has ended, and decides how long its background jobs
+//! are watched.
 
 use std::io;
 use std::time::{Duration, Instant};
@@ -29,7 +30,8 @@ fn serve(follower: &mut Follower) -> bool {
     (0..BATCH).all(|_| follower.take_news())
 }
 
-/// Returns when nothing is left to watch, or when the time has come. Says whether that was `--stop-after`.
+/// Returns when nothing is left to watch, or when the time has come. Says whether that was
+/// `--stop-after`.
 fn watch(follower: &mut Follower, relay: &mut Relay, times: &Times) -> bool {
     let stop_at = times.stop_after.map(|after| Instant::now() + after);
     let mut leave_at = None;
@@ -68,7 +70,8 @@ fn end_all(follower: &mut Follower, relay: &mut Relay) {
     }
 }
 
-/// Whether it ended of this signal. A shell, and a program that cleans up first, exit with 128 and the number.
+/// Whether it ended of this signal. A shell, and a program that cleans up first, exit with 128 and
+/// the number.
 fn is_due_to(exit: &Exit, number: libc::c_int) -> bool {
     *exit
         == Exit::Killed {
@@ -80,7 +83,8 @@ fn is_due_to(exit: &Exit, number: libc::c_int) -> bool {
             }
 }
 
-/// Runs the command, and says how it ended. The kernel lets all processes go on untraced when the calling thread ends.
+/// Runs the command, and says how it ended. The kernel lets all processes go on untraced when the
+/// calling thread ends.
 pub fn supervise(
     started: &mut Started,
     held: &mut Held,

@@ -1,5 +1,5 @@
-//! What each living process of the command has opened and printed. Of those that have ended, only the one that is most
-//! worth judging is kept, so a command may run for any time.
+//! What each living process of the command has opened and printed. Of those that have ended, only
+//! the one that is most worth judging is kept, so a command may run for any time.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -47,19 +47,22 @@ impl ProcessRecord {
             &self.program,
             self.at_contact
                 .as_ref()
-                .map_or(&self.inherited, |it| &it.environment),
+                .map_or(&self.inherited, |setting| &setting.environment),
         )
     }
 
-    pub fn setting(&self) -> Setting {
-        let inherited = || Setting {
+    fn inherited_setting(&self) -> Setting {
+        Setting {
             environment: (*self.inherited).clone(),
             ..Setting::default()
-        };
+        }
+    }
+
+    pub fn setting(&self) -> Setting {
         self.at_contact
             .clone()
             .or(self.at_end.clone())
-            .unwrap_or_else(inherited)
+            .unwrap_or_else(|| self.inherited_setting())
     }
 }
 
@@ -89,12 +92,13 @@ impl<'j> ProcessTable<'j> {
             inherited,
             libraries,
             ..
-        }) = parent.and_then(|it| self.records.get(&it))
+        }) = parent.and_then(|parent| self.records.get(&parent))
         else {
             return;
         };
-        let (program, inherited, libraries) =
-            (program.clone(), inherited.clone(), libraries.clone());
+        let program = program.clone();
+        let inherited = inherited.clone();
+        let libraries = libraries.clone();
         self.records.entry(child).or_insert(ProcessRecord {
             program,
             inherited,
@@ -180,7 +184,8 @@ impl<'j> ProcessTable<'j> {
         };
         if self.classifier.may_matter(record) {
             record.at_end = Some(record.read_setting(self.classifier.host, pid));
-            // Its first try was not the last word, if the program went on to set a loader's variable.
+            // Its first try was not the last word, if the program went on to set a loader's
+            // variable.
             record.at_contact.take_if(|_| !record.read_vendor_directory);
         }
     }

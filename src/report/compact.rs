@@ -1,5 +1,6 @@
-//! A report for a serial console: its facts, deflated, in short lines of Base64. Each line has the report's mark, its own
-//! number and a checksum, so that order, repeats and any text between them do no harm.
+//! A report for a serial console: its facts, deflated, in short lines of Base64. Each line has the
+//! report's mark, its own number and a checksum, so that order, repeats and any text between them
+//! do no harm.
 
 use std::collections::BTreeMap;
 use std::io::{Read, Write};
@@ -39,6 +40,11 @@ fn short_sum(bytes: &[u8]) -> String {
     format!("{:04x}", crc(bytes) & 0xffff)
 }
 
+fn numbered_line(mark: &str, count: usize, number: usize, bytes: &[u8]) -> String {
+    let body = format!("{mark} {number}/{count} {}", BASE64.encode(bytes));
+    format!("CL1 {body} {}\n", short_sum(body.as_bytes()))
+}
+
 pub fn write(report: &Report) -> Result<String> {
     let mut value = serde_json::to_value(report)?;
     if let Value::Object(fields) = &mut value {
@@ -47,12 +53,13 @@ pub fn write(report: &Report) -> Result<String> {
     let mut encoder = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::best());
     encoder.write_all(value.to_string().as_bytes())?;
     let packed = encoder.finish()?;
-    let (mark, count) = (short_sum(&packed), packed.len().div_ceil(BYTES_A_LINE));
-    let line = |(number, bytes): (usize, &[u8])| {
-        let body = format!("{mark} {number}/{count} {}", BASE64.encode(bytes));
-        format!("CL1 {body} {}\n", short_sum(body.as_bytes()))
-    };
-    Ok((1..).zip(packed.chunks(BYTES_A_LINE)).map(line).collect())
+    let mark = short_sum(&packed);
+    let count = packed.len().div_ceil(BYTES_A_LINE);
+
+    Ok((1..)
+        .zip(packed.chunks(BYTES_A_LINE))
+        .map(|(number, bytes)| numbered_line(&mark, count, number, bytes))
+        .collect())
 }
 
 /// What looks like a line of a compact report.
@@ -83,7 +90,8 @@ pub fn is_in(capture: &str) -> bool {
 
 /// Of several reports, the last. Its lines may come from several tries.
 pub fn read(capture: &str) -> Result<Saved> {
-    let (mut sound, mut last) = (BTreeMap::new(), (String::new(), 0));
+    let mut sound = BTreeMap::new();
+    let mut last = (String::new(), 0);
     for found in LINE.captures_iter(capture.replace('\u{a0}', " ").as_bytes()) {
         let [mark, number, count, data, sum] = found.extract().1.map(text::from_bytes);
         if short_sum(format!("{mark} {number}/{count} {data}").as_bytes()) == sum {
@@ -99,17 +107,23 @@ pub fn read(capture: &str) -> Result<Saved> {
         count > 0,
         "each line of this compact report is damaged; check the speed of the serial line"
     );
-    let (mut packed, mut lost) = (Vec::new(), Vec::new());
+    let mut packed = Vec::new();
+    let mut lost = Vec::new();
     for number in 1..=count {
         match sound.remove(&(mark.clone(), number)) {
             Some(bytes) => packed.extend(bytes),
             None => lost.push(number.to_string()),
         }
     }
-    let more = (lost.len() > MAX_NAMED).then(|| format!("{} more", lost.len() - MAX_NAMED));
+    let more = if lost.len() > MAX_NAMED {
+        Some(format!("{} more", lost.len() - MAX_NAMED))
+    } else {
+        None
+    };
     ensure!(
         lost.is_empty(),
-        "of the {count} lines of this compact report, these are damaged or missing: {}; ask for it again",
+        "of the {count} lines of this compact report, these are damaged or missing: {}; ask for \
+        it again",
         text::and_list(lost.iter().take(MAX_NAMED).chain(&more))
     );
     let mut json = Vec::new();

@@ -122,12 +122,10 @@ fn access(facts: &Facts, add: &mut dyn FnMut(Area, &str, String)) {
         .iter()
         .filter_map(|node| Some((node, node.file.as_ref().ok()?)))
     {
-        let (kind, mode, uid, gid) = (
-            file.kind.describe(),
-            file.ownership.mode,
-            file.ownership.uid,
-            file.ownership.gid,
-        );
+        let kind = file.kind.describe();
+        let mode = file.ownership.mode;
+        let uid = file.ownership.uid;
+        let gid = file.ownership.gid;
         add(
             Area::Node,
             &node.path,
@@ -166,11 +164,11 @@ fn aspects(facts: &Facts, diagnosis: &Diagnosis, rules: &Rules) -> Aspects {
                 .or_insert_with(|| text::printable(&value));
         }
     };
-    diagnosis.faults().for_each(|it| {
+    diagnosis.faults().for_each(|fault| {
         add(
             Area::Finding,
-            &format!("{} ({})", it.kind, it.subject),
-            it.summary.clone(),
+            &format!("{} ({})", fault.kind, fault.subject),
+            fault.summary.clone(),
         )
     });
     facts
@@ -188,7 +186,7 @@ fn aspects(facts: &Facts, diagnosis: &Diagnosis, rules: &Rules) -> Aspects {
         .result()
         .iter()
         .flat_map(|probe| &probe.platforms)
-        .flat_map(|it| &it.devices)
+        .flat_map(|platform| &platform.devices)
     {
         add(
             Area::Device,
@@ -245,6 +243,13 @@ fn aspects(facts: &Facts, diagnosis: &Diagnosis, rules: &Rules) -> Aspects {
     aspects
 }
 
+fn file_name(culprit: &Subject) -> Option<&str> {
+    match culprit {
+        Subject::File(file) => Some(path::name(file)),
+        _ => None,
+    }
+}
+
 fn is_involved(fault: &Finding, area: Area, subject: &str) -> bool {
     let mut involved = fault.culprits.iter().chain([&fault.subject]);
     let mut actions = fault
@@ -256,21 +261,24 @@ fn is_involved(fault: &Finding, area: Area, subject: &str) -> bool {
     match area {
         Area::Finding | Area::Variable => true,
         Area::User => fault.kind == &PERMISSION,
-        Area::Node | Area::IcdFile => involved.any(|it| path::is_within(subject, &it.to_string())),
-        Area::Library => {
-            involved.any(|it| matches!(it, Subject::File(file) if path::name(file) == subject))
+        Area::Node | Area::IcdFile => {
+            involved.any(|culprit| path::is_within(subject, &culprit.to_string()))
         }
+        Area::Library => involved.filter_map(file_name).any(|name| name == subject),
         Area::Loader => involved
-            .any(|it| matches!(it, Subject::File(file) if path::name(file).starts_with(LINK_NAME))),
-        Area::Package => actions.any(
-            |it| matches!(it, Action::Install(install) if install.packages.iter().any(is_package)),
-        ),
+            .filter_map(file_name)
+            .any(|name| name.starts_with(LINK_NAME)),
+        Area::Package => actions.any(|action| match action {
+            Action::Install(install) => install.packages.iter().any(is_package),
+            _ => false,
+        }),
         Area::Device | Area::Hardware | Area::System => false,
     }
 }
 
 pub fn compare(a: (&Facts, &Diagnosis), b: (&Facts, &Diagnosis), rules: &Rules) -> Vec<Difference> {
-    let (left, right) = (aspects(a.0, a.1, rules), aspects(b.0, b.1, rules));
+    let left = aspects(a.0, a.1, rules);
+    let right = aspects(b.0, b.1, rules);
     let is_new =
         |fault: &Finding, other: &Diagnosis| other.faults().all(|known| known.id() != fault.id());
     let mut new_faults: Vec<&Finding> = a.1.faults().filter(|fault| is_new(fault, b.1)).collect();
@@ -278,7 +286,8 @@ pub fn compare(a: (&Facts, &Diagnosis), b: (&Facts, &Diagnosis), rules: &Rules) 
     let both_probed = a.0.probe.result().is_some() && b.0.probe.result().is_some();
     let mut differences = Vec::new();
     for key @ (area, subject) in left.keys().chain(right.keys()).collect::<BTreeSet<_>>() {
-        let (a, b) = (left.get(key).cloned(), right.get(key).cloned());
+        let a = left.get(key).cloned();
+        let b = right.get(key).cloned();
         let likely_cause = *area == Area::Finding
             || new_faults
                 .iter()

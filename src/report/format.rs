@@ -1,10 +1,11 @@
-//! The shape of the facts, from the checked-in list of every field and value. Reading and masking both go by it, so
-//! neither has a list of its own that could fall behind.
+//! The shape of the facts, from the checked-in list of every field and value. Reading and masking
+//! both go by it, so neither has a list of its own that could fall behind.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-/// From a place, such as `facts.drivers[].origin.kind`, to its values and its types in angle brackets.
+/// From a place, such as `facts.drivers[].origin.kind`, to its values and its types in angle
+/// brackets.
 static PLACES: LazyLock<HashMap<&str, &str>> = LazyLock::new(|| {
     include_str!("../../formats/facts.txt")
         .lines()
@@ -14,7 +15,8 @@ static PLACES: LazyLock<HashMap<&str, &str>> = LazyLock::new(|| {
 
 pub const ROOT: &str = "facts";
 
-/// The place of a field of an object, or of an entry of a map. Nothing for a field that this build does not know.
+/// The place of a field of an object, or of an entry of a map. Nothing for a field that this build
+/// does not know.
 pub fn below(place: &str, key: &str) -> Option<String> {
     [key, "*"]
         .iter()

@@ -1,5 +1,5 @@
-//! Makes the facts of any report readable by this build: those of an older format, and those of a newer cldoctor. A
-//! fleet has mixed versions, so an unknown value is noted and never refused.
+//! Makes the facts of any report readable by this build: those of an older format, and those of a
+//! newer cldoctor. A fleet has mixed versions, so an unknown value is noted and never refused.
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -8,8 +8,8 @@ use super::format;
 use crate::facts::{Facts, NotUnderstood};
 use crate::text;
 
-/// The first turns facts of format 1 into format 2, and so on. Adding one raises the format's version.
-/// A new field with a default, or a new value, needs none.
+/// The first turns facts of format 1 into format 2, and so on. Adding one raises the format's
+/// version. A new field with a default, or a new value, needs none.
 const MIGRATIONS: &[fn(&mut Value)] = &[];
 pub const FORMAT_VERSION: usize = MIGRATIONS.len() + 1;
 
@@ -81,7 +81,7 @@ fn tolerate(value: &mut Value, place: &str, unknown: &mut NotUnderstood) -> bool
         // A variant with data is an object with one key.
         Value::Object(fields)
             if format::has_tags(place)
-                && fields.keys().all(|it| format::below(place, it).is_none()) =>
+                && fields.keys().all(|key| format::below(place, key).is_none()) =>
         {
             unknown.values.push(place.to_owned());
             is_readable = false;

@@ -1,5 +1,5 @@
-//! The report file: the facts, saved so that any later cldoctor can judge them again. Its findings are for other
-//! readers; cldoctor reads only the facts back.
+//! The report file: the facts, saved so that any later cldoctor can judge them again. Its findings
+//! are for other readers; cldoctor reads only the facts back.
 
 pub mod compact;
 pub mod diff;
@@ -7,6 +7,7 @@ mod format;
 pub mod migrate;
 pub mod privacy;
 
+use std::io;
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -66,7 +67,8 @@ fn crc(bytes: &[u8]) -> u32 {
     sum.sum()
 }
 
-/// Of the values and not of their spelling, so that an editor may change line endings and indentation.
+/// Of the values and not of their spelling, so that an editor may change line endings and
+/// indentation.
 fn checksum(facts: &Value) -> String {
     format!("{:08x}", crc(facts.to_string().as_bytes()))
 }
@@ -80,8 +82,11 @@ impl<'r> Report<'r> {
         rules: &[String],
     ) -> Result<Self> {
         let facts_checksum = checksum(&serde_json::to_value(facts)?);
-        let (format, format_version, cldoctor_version) = (FORMAT, FORMAT_VERSION, VERSION);
-        let (left_out, extra_rules) = (&privacy::LEFT_OUT, rules.to_vec());
+        let format = FORMAT;
+        let format_version = FORMAT_VERSION;
+        let cldoctor_version = VERSION;
+        let left_out = &privacy::LEFT_OUT;
+        let extra_rules = rules.to_vec();
         Ok(Self {
             format,
             format_version,
@@ -106,7 +111,8 @@ fn directory_of(path: &Path) -> &Path {
         .unwrap_or(Path::new("."))
 }
 
-/// Fails if a report could not be written there. Ask before a program is run, so that its run is not lost.
+/// Fails if a report could not be written there. Ask before a program is run, so that its run is
+/// not lost.
 pub fn check_destination(file: &str, force: bool) -> Result<()> {
     let name = text::to_os(file);
     let path = Path::new(&name);
@@ -125,6 +131,25 @@ fn cannot_write(file: &str) -> String {
     format!("cannot write {file} (-o - prints the report instead)")
 }
 
+fn save_through_temporary(
+    directory: &Path,
+    content: &str,
+    force: bool,
+    path: &Path,
+) -> io::Result<std::fs::File> {
+    let mut temporary = tempfile::Builder::new()
+        .prefix(".cldoctor-")
+        .permissions(PermissionsExt::from_mode(0o666))
+        .tempfile_in(directory)?;
+    temporary.as_file_mut().write_all(content.as_bytes())?;
+    temporary.as_file().sync_all()?;
+    Ok(if force {
+        temporary.persist(path)
+    } else {
+        temporary.persist_noclobber(path)
+    }?)
+}
+
 /// The file appears whole or not at all.
 pub fn write(file: &str, content: &str, force: bool) -> Result<()> {
     let name = text::to_os(file);
@@ -134,24 +159,30 @@ pub fn write(file: &str, content: &str, force: bool) -> Result<()> {
         return std::fs::write(path, content).with_context(|| format!("cannot write {file}"));
     }
     let directory = directory_of(path);
-    let save = || {
-        let mut temporary = tempfile::Builder::new()
-            .prefix(".cldoctor-")
-            .permissions(PermissionsExt::from_mode(0o666))
-            .tempfile_in(directory)?;
-        temporary.as_file_mut().write_all(content.as_bytes())?;
-        temporary.as_file().sync_all()?;
-        Ok::<_, std::io::Error>(if force {
-            temporary.persist(path)
-        } else {
-            temporary.persist_noclobber(path)
-        }?)
-    };
-    match save() {
+
+    match save_through_temporary(directory, content, force, path) {
         Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {
             Err(already_exists(file))
         }
         result => result.map(drop).with_context(|| cannot_write(file)),
+    }
+}
+
+fn read_facts(format_version: usize, unknown: &NotUnderstood, value: &Value) -> Result<Facts> {
+    let facts = migrate::facts(value.clone(), format_version, unknown.clone());
+    facts.map_err(|error| anyhow!("its facts were edited or damaged: {error}"))
+}
+
+fn known_version(report: &Value, key: &str, known: usize) -> Result<usize> {
+    match usize::deserialize(&report[key]) {
+        Ok(version) if version > known => {
+            bail!(
+                "its {key} is {version}, newer than the {known} that this cldoctor reads; use a \
+                newer cldoctor"
+            )
+        }
+        Ok(version @ 1..) => Ok(version),
+        _ => bail!("its {key} is missing or not a version, so it was edited or damaged"),
     }
 }
 
@@ -165,36 +196,30 @@ pub fn parse(bytes: &[u8]) -> Result<Saved> {
         bail!("it has more than {MAX_VALUES} values, which no report has");
     }
     let content = text::decode(bytes);
-    let report: Value = match serde_json::from_str(&content) {
-        _ if content.trim().is_empty() => bail!("it is empty"),
-        _ if !content.trim_start().starts_with('{') => {
-            bail!("it is not a cldoctor report, which is JSON")
+    let report: Value = if content.trim().is_empty() {
+        bail!("it is empty")
+    } else if !content.trim_start().starts_with('{') {
+        bail!("it is not a cldoctor report, which is JSON")
+    } else {
+        match serde_json::from_str(&content) {
+            Err(error) if error.is_eof() => {
+                bail!(
+                    "it is cut short (truncated at line {}); ask for the whole file",
+                    error.line()
+                )
+            }
+            Err(error) => bail!("it is not valid JSON, so it was edited or damaged: {error}"),
+            Ok(report) => report,
         }
-        Err(error) if error.is_eof() => {
-            bail!(
-                "it is cut short (truncated at line {}); ask for the whole file",
-                error.line()
-            )
-        }
-        Err(error) => bail!("it is not valid JSON, so it was edited or damaged: {error}"),
-        Ok(report) => report,
     };
     if report["format"] != FORMAT {
         bail!(
             "it is not a cldoctor report; `cldoctor report` writes one, and --format json does not"
         );
     }
-    let version = |key: &str, known: usize| match usize::deserialize(&report[key]) {
-        Ok(version) if version > known => {
-            bail!(
-                "its {key} is {version}, newer than the {known} that this cldoctor reads; use a newer cldoctor"
-            )
-        }
-        Ok(version @ 1..) => Ok(version),
-        _ => bail!("its {key} is missing or not a version, so it was edited or damaged"),
-    };
-    let format_version = version("format_version", FORMAT_VERSION)?;
-    version("schema_version", SCHEMA_VERSION as usize)?;
+
+    let format_version = known_version(&report, "format_version", FORMAT_VERSION)?;
+    known_version(&report, "schema_version", SCHEMA_VERSION as usize)?;
     let keys = report
         .as_object()
         .into_iter()
@@ -206,16 +231,13 @@ pub fn parse(bytes: &[u8]) -> Result<Saved> {
             .collect(),
         values: Vec::new(),
     };
-    let facts = |value: &Value| {
-        let facts = migrate::facts(value.clone(), format_version, unknown.clone());
-        facts.map_err(|error| anyhow!("its facts were edited or damaged: {error}"))
-    };
+
     Ok(Saved {
-        facts: facts(&report["facts"])?,
+        facts: read_facts(format_version, &unknown, &report["facts"])?,
         host: report
             .get("host")
             .filter(|host| !host.is_null())
-            .map(facts)
+            .map(|value| read_facts(format_version, &unknown, value))
             .transpose()?,
         earlier: 0,
         is_edited: report["facts_checksum"] != checksum(&report["facts"]),

@@ -1,5 +1,5 @@
-//! A `[[distribution]]`: how to recognise it, and its names for the general packages. Fixes take package names from
-//! here, and never make one up.
+//! A `[[distribution]]`: how to recognise it, and its names for the general packages. Fixes take
+//! package names from here, and never make one up.
 
 use std::collections::BTreeMap;
 
@@ -30,7 +30,8 @@ pub struct Distribution {
     /// Values of `ID` or `ID_LIKE` in os-release.
     #[serde(default)]
     pub os_ids: Vec<String>,
-    /// Those of its `ID`s whose systems keep OpenCL in containers, and have only the kernel driver on the host.
+    /// Those of its `ID`s whose systems keep OpenCL in containers, and have only the kernel driver
+    /// on the host.
     #[serde(default)]
     pub container_hosts: Vec<String>,
     /// Text anywhere in os-release, for systems whose vendors each choose their own `ID`.

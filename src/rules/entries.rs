@@ -43,11 +43,9 @@ pub fn of_file<'t>(file: &'t str, content: &'t str) -> Vec<Entry<'t>> {
             let extends = keys
                 .remove(EXTENDS)
                 .is_some_and(|value| value.get_ref().as_bool() == Some(true));
-            let (table, id, name) = (
-                table.get_ref().to_string(),
-                word(&keys, "id"),
-                word(&keys, "name"),
-            );
+            let table = table.get_ref().to_string();
+            let id = word(&keys, "id");
+            let name = word(&keys, "name");
             entries.push(Entry {
                 table,
                 id,
@@ -63,7 +61,8 @@ pub fn of_file<'t>(file: &'t str, content: &'t str) -> Vec<Entry<'t>> {
     entries.sort_by_key(|entry| entry.offset);
     let mut end = content.len();
     for entry in entries.iter_mut().rev() {
-        (entry.text, end) = (content[entry.offset..end].trim_end(), entry.offset);
+        entry.text = content[entry.offset..end].trim_end();
+        end = entry.offset;
     }
     entries
 }
@@ -83,7 +82,7 @@ fn lay_over<'t>(base: &mut DeTable<'t>, newer: &DeTable<'t>) {
         let mut value = value.clone();
         match (value.get_mut(), base.remove(key).map(Spanned::into_inner)) {
             (DeValue::Array(items), Some(DeValue::Array(earlier))) => {
-                earlier.into_iter().for_each(|it| items.push(it))
+                earlier.into_iter().for_each(|item| items.push(item))
             }
             (DeValue::Table(keys), Some(DeValue::Table(mut earlier))) => {
                 lay_over(&mut earlier, keys);
@@ -95,7 +94,8 @@ fn lay_over<'t>(base: &mut DeTable<'t>, newer: &DeTable<'t>) {
     }
 }
 
-/// Gives each entry with `extends = true` the keys of the one that it extends. Fails with one that extends nothing.
+/// Gives each entry with `extends = true` the keys of the one that it extends. Fails with one that
+/// extends nothing.
 pub fn complete<'t>(
     document: &mut DeTable<'t>,
     earlier: &[Entry<'t>],
@@ -111,7 +111,8 @@ pub fn complete<'t>(
             let Some(flag) = keys.remove(EXTENDS) else {
                 continue;
             };
-            let (table, id) = (table.get_ref(), word(keys, "id"));
+            let table = table.get_ref();
+            let id = word(keys, "id");
             match (flag.get_ref().as_bool(), &parts(earlier, table, &id)[..]) {
                 (None, _) => {
                     return Err((flag.span().start, "it must be true or false".to_owned()));

@@ -1,5 +1,5 @@
-//! `[[environment]]`: a tree that belongs to a program and not to the system, such as conda's. Its files are no fault of
-//! the system's, and no fix uses them.
+//! `[[environment]]`: a tree that belongs to a program and not to the system, such as conda's. Its
+//! files are no fault of the system's, and no fix uses them.
 
 use schemars::JsonSchema;
 use serde::Deserialize;

@@ -1,5 +1,5 @@
-//! `[[gpu]]` and `[[soc]]`: from what the kernel shows to a chip, and from a chip to its drivers. The chip decides
-//! which driver to advise when none is installed.
+//! `[[gpu]]` and `[[soc]]`: from what the kernel shows to a chip, and from a chip to its drivers.
+//! The chip decides which driver to advise when none is installed.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -74,8 +74,17 @@ fn letters(text: &str) -> String {
         .replace(|c: char| !c.is_ascii_alphanumeric(), "")
 }
 
-/// The length of the longest name that the text has as whole words, whatever stands between them. A part number may go on,
-/// as in RK3588S, but not with a digit.
+fn is_in_runs(runs: &[String], name: &str) -> bool {
+    runs.iter()
+        .filter_map(|run| run.strip_prefix(name))
+        .any(|rest| {
+            rest.is_empty()
+                || rest.len() == 1 && name.len() > 5 && !rest.starts_with(char::is_numeric)
+        })
+}
+
+/// The length of the longest name that the text has as whole words, whatever stands between them. A
+/// part number may go on, as in RK3588S, but not with a digit.
 fn longest<'n>(text: &str, names: impl Iterator<Item = &'n str>) -> Option<usize> {
     let words: Vec<String> = text
         .split(|c: char| !c.is_ascii_alphanumeric())
@@ -84,56 +93,51 @@ fn longest<'n>(text: &str, names: impl Iterator<Item = &'n str>) -> Option<usize
     let runs = (0..words.len())
         .flat_map(|start| (start + 1..=words.len().min(start + 6)).map(move |end| start..end));
     let runs: Vec<String> = runs.map(|run| words[run].concat()).collect();
-    let is_in = |name: &String| {
-        runs.iter()
-            .filter_map(|run| run.strip_prefix(name))
-            .any(|rest| {
-                rest.is_empty()
-                    || rest.len() == 1 && name.len() > 5 && !rest.starts_with(char::is_numeric)
-            })
-    };
+
     names
         .map(letters)
-        .filter(|name| name.len() > 2 && is_in(name))
+        .filter(|name| name.len() > 2 && is_in_runs(&runs, name))
         .map(|name| name.len())
         .max()
+}
+
+fn gpu_score(text: &str, gpu: &Gpu) -> Option<usize> {
+    longest(
+        text,
+        [&*gpu.id]
+            .into_iter()
+            .chain(gpu.names.iter().map(String::as_str)),
+    )
+}
+
+fn soc_score(text: &str, soc: &Soc) -> Option<usize> {
+    let of_tree = soc
+        .compatibles
+        .iter()
+        .filter_map(|compatible| compatible.rsplit(',').next());
+    longest(
+        text,
+        [&*soc.id, &soc.name]
+            .into_iter()
+            .chain(soc.names.iter().chain(&soc.soc_ids).map(String::as_str))
+            .chain(of_tree),
+    )
 }
 
 impl Rules {
     /// The SoC of a board or chip as people write it, such as "Verdin iMX8M Plus".
     pub fn soc_named(&self, text: &str) -> Option<&Soc> {
-        let score = |soc: &Soc| {
-            let of_tree = soc
-                .compatibles
-                .iter()
-                .filter_map(|compatible| compatible.rsplit(',').next());
-            longest(
-                text,
-                [&*soc.id, &soc.name]
-                    .into_iter()
-                    .chain(soc.names.iter().chain(&soc.soc_ids).map(String::as_str))
-                    .chain(of_tree),
-            )
-        };
         self.socs
             .iter()
-            .filter_map(|soc| Some((score(soc)?, soc)))
+            .filter_map(|soc| Some((soc_score(text, soc)?, soc)))
             .max_by_key(|(score, _)| *score)
             .map(|(_, soc)| soc)
     }
 
     pub fn gpu_named(&self, text: &str) -> Option<&Gpu> {
-        let score = |gpu: &Gpu| {
-            longest(
-                text,
-                [&*gpu.id]
-                    .into_iter()
-                    .chain(gpu.names.iter().map(String::as_str)),
-            )
-        };
         self.gpus
             .iter()
-            .filter_map(|gpu| Some((score(gpu)?, gpu)))
+            .filter_map(|gpu| Some((gpu_score(text, gpu)?, gpu)))
             .max_by_key(|(score, _)| *score)
             .map(|(_, gpu)| gpu)
     }

@@ -1,5 +1,5 @@
-//! Reading rule files: the built-in ones, then those of the machine that cldoctor runs on. Rules are never read from
-//! the target, since they choose what a fix script does as root.
+//! Reading rule files: the built-in ones, then those of the machine that cldoctor runs on. Rules
+//! are never read from the target, since they choose what a fix script does as root.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -56,7 +56,8 @@ impl TryFrom<i64> for Format {
         match version {
             FORMAT => Ok(Self),
             _ => Err(format!(
-                "this cldoctor reads rule format {FORMAT}, not {version}; a newer format needs a newer cldoctor"
+                "this cldoctor reads rule format {FORMAT}, not {version}; a newer format needs a \
+                newer cldoctor"
             )),
         }
     }
@@ -69,21 +70,23 @@ struct Versioned {
     _format: Format,
 }
 
+fn key_of(line: &str) -> Option<String> {
+    let line = line.trim();
+    let key = if line.starts_with('[') {
+        line.trim_matches(['[', ']'])
+    } else {
+        line.split_once('=')?.0.trim()
+    };
+    Some(key.to_owned())
+}
+
 /// `file:line: key: problem`.
 fn located(name: &str, content: &str, offset: usize, problem: &str) -> anyhow::Error {
     let before = &content[..(0..=offset.min(content.len()))
         .rfind(|at| content.is_char_boundary(*at))
         .unwrap_or(0)];
     let line = before.matches('\n').count();
-    let key_of = |line: &str| {
-        let line = line.trim();
-        let key = if line.starts_with('[') {
-            line.trim_matches(['[', ']'])
-        } else {
-            line.split_once('=')?.0.trim()
-        };
-        Some(key.to_owned())
-    };
+
     let key = content.lines().take(line + 1).filter_map(key_of).last();
     let key = key.map_or(String::new(), |key| {
         format!("key `{}`: ", text::shorten(&key, 60))
@@ -95,20 +98,23 @@ fn located(name: &str, content: &str, offset: usize, problem: &str) -> anyhow::E
     )
 }
 
+fn toml_refusal(content: &str, name: &str, error: toml::de::Error) -> anyhow::Error {
+    let error = toml::from_str::<Versioned>(content).err().unwrap_or(error);
+    located(
+        name,
+        content,
+        error.span().map_or(0, |span| span.start),
+        error.message(),
+    )
+}
+
 fn parse<'t>(name: &str, content: &'t str, earlier: &[Entry<'t>]) -> Result<File> {
-    let refusal = |error: toml::de::Error| {
-        let error = toml::from_str::<Versioned>(content).err().unwrap_or(error);
-        located(
-            name,
-            content,
-            error.span().map_or(0, |span| span.start),
-            error.message(),
-        )
-    };
-    let mut document = DeTable::parse(content).map_err(refusal)?;
+    let mut document =
+        DeTable::parse(content).map_err(|error| toml_refusal(content, name, error))?;
     entries::complete(document.get_mut(), earlier)
         .map_err(|(offset, flaw)| located(name, content, offset, &flaw))?;
-    File::deserialize(Deserializer::from(document)).map_err(refusal)
+    File::deserialize(Deserializer::from(document))
+        .map_err(|error| toml_refusal(content, name, error))
 }
 
 /// The rule files of a directory, or the file itself.
@@ -129,7 +135,8 @@ fn files_at(host: &Target, given: &str) -> Result<Vec<String>> {
         .collect())
 }
 
-/// A new entry goes first, so that it is matched before the built-in ones; a known id keeps its place.
+/// A new entry goes first, so that it is matched before the built-in ones; a known id keeps its
+/// place.
 fn merge<T>(
     entries: &mut Vec<T>,
     new: Vec<T>,
@@ -155,8 +162,18 @@ fn merge<T>(
     Ok(())
 }
 
+fn refusal_at_id(name: &str, content: &str, id: &str, flaw: &str) -> anyhow::Error {
+    located(
+        name,
+        content,
+        content.rfind(&format!("\"{id}\"")).unwrap_or(0),
+        flaw,
+    )
+}
+
 impl Rules {
-    /// Whether the built-in rules use this word, so that it names a vendor or a system and not a person.
+    /// Whether the built-in rules use this word, so that it names a vendor or a system and not a
+    /// person.
     pub fn is_common_word(word: &str) -> bool {
         static WORDS: LazyLock<HashSet<String>> = LazyLock::new(|| {
             // A source names people.
@@ -185,7 +202,11 @@ impl Rules {
     pub fn load(given: &[String]) -> Result<Self> {
         let mut rules = Self::built_in()?;
         let system = std::env::var(SYSTEM_VARIABLE).unwrap_or(SYSTEM_DIRECTORY.to_owned());
-        let system = Path::new(&system).exists().then_some(system.as_str());
+        let system = if Path::new(&system).exists() {
+            Some(system.as_str())
+        } else {
+            None
+        };
         for place in system.into_iter().chain(given.iter().map(String::as_str)) {
             let host = Target::host();
             for file in files_at(&host, place)? {
@@ -203,7 +224,8 @@ impl Rules {
 
     /// The error for a word of the added files that names nothing.
     pub fn refusal(&self, word: &str, flaw: &str) -> anyhow::Error {
-        let (quoted, files) = (format!("\"{word}\""), self.extra_files.iter());
+        let quoted = format!("\"{word}\"");
+        let files = self.extra_files.iter();
         match files
             .clone()
             .find_map(|(file, content)| Some((file, content, content.rfind(&quoted)?)))
@@ -240,18 +262,11 @@ impl Rules {
                 Vec::new()
             },
         )?;
-        let at_id = |id: &str, flaw: &str| {
-            located(
-                name,
-                content,
-                content.rfind(&format!("\"{id}\"")).unwrap_or(0),
-                flaw,
-            )
-        };
+
         for problem in &file.problem {
-            problem
-                .flaw()
-                .map_or(Ok(()), |flaw| Err(at_id(&problem.id, &flaw)))?;
+            problem.flaw().map_or(Ok(()), |flaw| {
+                Err(refusal_at_id(name, content, &problem.id, &flaw))
+            })?;
         }
         merge(&mut self.stacks, file.stack, |stack| &stack.id, is_extra)
             .and_then(|()| merge(&mut self.gpus, file.gpu, |gpu| &gpu.id, is_extra))
@@ -288,9 +303,17 @@ impl Rules {
                     is_extra,
                 )
             })
-            .map_err(|id| at_id(&id, &format!("the id `{id}` is used twice in this file")))?;
-        self.extra_files
-            .extend(is_extra.then(|| (name.to_owned(), content.to_owned())));
+            .map_err(|id| {
+                refusal_at_id(
+                    name,
+                    content,
+                    &id,
+                    &format!("the id `{id}` is used twice in this file"),
+                )
+            })?;
+        if is_extra {
+            self.extra_files.push((name.to_owned(), content.to_owned()));
+        }
         Ok(())
     }
 
@@ -301,12 +324,12 @@ impl Rules {
             .gpus
             .iter()
             .flat_map(|gpu| &gpu.stacks)
-            .chain(self.problems.iter().flat_map(|it| &it.stack));
+            .chain(self.problems.iter().flat_map(|problem| &problem.stack));
         let stacks = stacks.filter(|id| self.stack(id).is_none());
         let chips = self
             .problems
             .iter()
-            .flat_map(|it| &it.chip)
+            .flat_map(|problem| &problem.chip)
             .filter(|id| self.socs.iter().all(|soc| soc.id != **id));
         let gpus = self
             .socs

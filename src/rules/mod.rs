@@ -1,5 +1,5 @@
-//! All vendor, board, package and message knowledge, read from TOML. It is data so that a vendor can add a board
-//! without changing cldoctor.
+//! All vendor, board, package and message knowledge, read from TOML. It is data so that a vendor
+//! can add a board without changing cldoctor.
 
 mod distribution;
 pub mod entries;

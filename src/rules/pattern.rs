@@ -1,4 +1,5 @@
-//! The values of rules that have a syntax of their own: a message with captured values, and a range of versions.
+//! The values of rules that have a syntax of their own: a message with captured values, and a range
+//! of versions.
 
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
@@ -13,7 +14,8 @@ const MAX_VALUE_CHARACTERS: usize = 120;
 /// In a JSON log, the next field follows a message with no space between.
 const WORD_ENDS: [char; 3] = [' ', '"', ';'];
 
-/// Text in a line. `*` stands for any text, and `{name}` for a value to keep. Case and spaces do not count.
+/// Text in a line. `*` stands for any text, and `{name}` for a value to keep. Case and spaces do
+/// not count.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct Pattern {
@@ -28,7 +30,11 @@ pub type Captures = BTreeMap<String, String>;
 /// The name at the start of `{name}...`.
 fn placeholder(text: &str) -> Option<&str> {
     let name = text.strip_prefix('{')?.split_once('}')?.0;
-    (!name.is_empty() && name.chars().all(|c| c.is_ascii_lowercase() || c == '_')).then_some(name)
+    if !name.is_empty() && name.chars().all(|c| c.is_ascii_lowercase() || c == '_') {
+        Some(name)
+    } else {
+        None
+    }
 }
 
 /// The names that a text asks for. `${name}` is the shell's.
@@ -134,30 +140,36 @@ impl Pattern {
                 .map(|(at, _)| at),
         );
         let place = |at: usize| places.get(at).copied().unwrap_or(line.len());
-        let (mut captures, mut at, mut open) = (Captures::new(), 0, None);
+        let mut captures = Captures::new();
+        let mut at = 0;
+        let mut open = None;
         for (fixed, name) in &self.pieces {
             let start = if fixed.is_empty() {
                 at
             } else {
                 at + solid[at..].find(fixed.as_str())?
             };
-            let value = match line[place(at)..place(start)].trim() {
-                _ if fixed.is_empty() => line[place(at)..]
+            let value = if fixed.is_empty() {
+                line[place(at)..]
                     .split(WORD_ENDS)
                     .find(|word| !word.is_empty())
-                    .unwrap_or(""),
-                before if at == 0 => before
-                    .rsplit(WORD_ENDS)
-                    .find(|word| !word.is_empty())
-                    .unwrap_or(""),
-                between => between,
+                    .unwrap_or("")
+            } else {
+                match line[place(at)..place(start)].trim() {
+                    before if at == 0 => before
+                        .rsplit(WORD_ENDS)
+                        .find(|word| !word.is_empty())
+                        .unwrap_or(""),
+                    between => between,
+                }
             };
             captures.extend(
                 open.map(|name: &String| {
                     (name.clone(), text::shorten(value, MAX_VALUE_CHARACTERS))
                 }),
             );
-            (at, open) = (start + fixed.len(), name.as_ref());
+            at = start + fixed.len();
+            open = name.as_ref();
         }
         Some(captures)
     }
@@ -171,29 +183,31 @@ pub struct Versions {
     bounds: Vec<(&'static [Ordering], Vec<u32>)>,
 }
 
+fn parse_bound(part: &str) -> Option<(&'static [Ordering], Vec<u32>)> {
+    use Ordering::{Equal, Greater, Less};
+    const SIGNS: [(&str, &[Ordering]); 6] = [
+        (">=", &[Greater, Equal]),
+        ("<=", &[Less, Equal]),
+        (">", &[Greater]),
+        ("<", &[Less]),
+        ("=", &[Equal]),
+        ("", &[Equal]),
+    ];
+    let (version, allowed) = SIGNS
+        .iter()
+        .find_map(|(sign, allowed)| Some((part.trim().strip_prefix(sign)?, *allowed)))?;
+    if version.trim().starts_with(|c: char| c.is_ascii_digit()) {
+        Some((allowed, text::version_numbers(version)))
+    } else {
+        None
+    }
+}
+
 impl TryFrom<String> for Versions {
     type Error = String;
 
     fn try_from(source: String) -> Result<Self, String> {
-        use Ordering::{Equal, Greater, Less};
-        const SIGNS: [(&str, &[Ordering]); 6] = [
-            (">=", &[Greater, Equal]),
-            ("<=", &[Less, Equal]),
-            (">", &[Greater]),
-            ("<", &[Less]),
-            ("=", &[Equal]),
-            ("", &[Equal]),
-        ];
-        let bound = |part: &str| {
-            let (version, allowed) = SIGNS
-                .iter()
-                .find_map(|(sign, it)| Some((part.trim().strip_prefix(sign)?, *it)))?;
-            version
-                .trim()
-                .starts_with(|c: char| c.is_ascii_digit())
-                .then(|| (allowed, text::version_numbers(version)))
-        };
-        let bounds = source.split(',').map(bound).collect::<Option<_>>();
+        let bounds = source.split(',').map(parse_bound).collect::<Option<_>>();
         bounds
             .map(|bounds| Self { bounds })
             .ok_or(format!("`{source}` is not a range such as `>=6.8, <6.9`"))
@@ -207,15 +221,19 @@ impl Versions {
             .split_once(':')
             .filter(|(epoch, _)| epoch.parse::<u32>().is_ok());
         let numbers = text::version_numbers(after_epoch.map_or(version, |(_, rest)| rest));
-        let is_within = |(allowed, bound): &(&[Ordering], Vec<u32>)| {
-            allowed.contains(
-                &numbers
-                    .iter()
-                    .chain(std::iter::repeat(&0))
-                    .take(bound.len())
-                    .cmp(bound),
-            )
-        };
-        !numbers.is_empty() && self.bounds.iter().all(is_within)
+
+        !numbers.is_empty()
+            && self
+                .bounds
+                .iter()
+                .all(|(allowed, bound): &(&[Ordering], Vec<u32>)| {
+                    allowed.contains(
+                        &numbers
+                            .iter()
+                            .chain(std::iter::repeat(&0))
+                            .take(bound.len())
+                            .cmp(bound),
+                    )
+                })
     }
 }

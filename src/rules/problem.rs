@@ -21,7 +21,8 @@ pub enum Certainty {
     Certain,
     #[default]
     Likely,
-    /// It is no finding of its own, and is listed among the causes of the one that it comes `after`.
+    /// It is no finding of its own, and is listed among the causes of the one that it comes
+    /// `after`.
     Possible,
 }
 
@@ -111,19 +112,21 @@ impl Problem {
         self.finding.iter().chain(&self.replaces).chain(&self.after)
     }
 
+    fn keeps_value(&self, name: &str) -> bool {
+        self.also.iter().any(|pattern| pattern.keeps(name))
+            || !self.messages.is_empty() && self.messages.iter().all(|pattern| pattern.keeps(name))
+    }
+
     /// What keeps it from making sense.
     pub(super) fn flaw(&self) -> Option<String> {
         let texts = [&self.name, &self.fix]
             .into_iter()
             .chain(&self.explanation)
             .chain(&self.commands);
-        let is_kept = |name: &str| {
-            self.also.iter().any(|it| it.keeps(name))
-                || !self.messages.is_empty() && self.messages.iter().all(|it| it.keeps(name))
-        };
+
         if let Some(name) = texts
             .flat_map(|text| pattern::placeholders(text))
-            .find(|name| !is_kept(name))
+            .find(|name| !self.keeps_value(name))
         {
             return Some(format!(
                 "it uses {{{name}}}, which each of its messages must then have"

@@ -1,4 +1,5 @@
-//! `[[program]]`: a program or library that uses OpenCL in a way of its own, and so can fail where `clinfo` works.
+//! `[[program]]`: a program or library that uses OpenCL in a way of its own, and so can fail where
+//! `clinfo` works.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -61,7 +62,8 @@ pub struct Program {
     pub source: String,
     /// Patterns for the ends of the paths of its programs and libraries.
     pub files: Vec<String>,
-    /// Patterns for its compiled module, below a Python site directory. Each starts with the name that is imported.
+    /// Patterns for its compiled module, below a Python site directory. Each starts with the name
+    /// that is imported.
     #[serde(default)]
     pub python: Vec<String>,
     /// The names by which it opens OpenCL. One is enough.
@@ -72,8 +74,8 @@ pub struct Program {
     pub calls: Vec<String>,
     #[serde(default)]
     pub device: Accepts,
-    /// Its own loader holds this name. That loader also reads the `.icd` files beside itself, once the variable names
-    /// the directory above.
+    /// Its own loader holds this name. That loader also reads the `.icd` files beside itself, once
+    /// the variable names the directory above.
     pub loader_home: Option<Variable>,
     #[serde(default, rename = "variable")]
     pub variables: Vec<ProgramVariable>,
@@ -84,14 +86,18 @@ pub struct Program {
 /// The value of a variable, if it is set.
 pub type Values<'v> = &'v dyn Fn(&str) -> Option<&'v str>;
 
+fn file_fits(file: &str, pattern: &str) -> bool {
+    if pattern.contains('/') {
+        text::glob_matches(&format!("*/{pattern}"), file)
+    } else {
+        text::glob_matches(pattern, path::name(file))
+    }
+}
+
 impl Program {
     pub fn is_shown_by(&self, program: &str, libraries: &[String]) -> bool {
-        let fits = |file: &str, pattern: &String| match pattern.contains('/') {
-            true => text::glob_matches(&format!("*/{pattern}"), file),
-            false => text::glob_matches(pattern, path::name(file)),
-        };
         let mut files = libraries.iter().map(String::as_str).chain([program]);
-        files.any(|file| self.files.iter().any(|pattern| fits(file, pattern)))
+        files.any(|file| self.files.iter().any(|pattern| file_fits(file, pattern)))
     }
 
     /// Its variables that have a value.

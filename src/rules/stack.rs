@@ -1,4 +1,5 @@
-//! A `[[stack]]`: one vendor's OpenCL driver and all that it needs. `docs/rules.md` describes each key.
+//! A `[[stack]]`: one vendor's OpenCL driver and all that it needs. `docs/rules.md` describes each
+//! key.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -38,7 +39,8 @@ pub struct Stack {
     pub tested_with: Option<String>,
     #[serde(default)]
     pub device: DeviceKind,
-    /// One package brings it for the GPUs of many vendors, so it says nothing that it is installed and idle.
+    /// One package brings it for the GPUs of many vendors, so it says nothing that it is installed
+    /// and idle.
     #[serde(default)]
     pub bundled: bool,
     /// For Android only, where other stacks are for everything else.
@@ -50,7 +52,8 @@ pub struct Stack {
     /// A driver that loads one of these belongs to this stack, whatever its own name.
     #[serde(default)]
     pub links: Vec<String>,
-    /// From a symbol's pattern to the library that defines it, where the driver does not name that library.
+    /// From a symbol's pattern to the library that defines it, where the driver does not name that
+    /// library.
     #[serde(default)]
     pub unnamed_libraries: BTreeMap<String, Word>,
     /// Where the driver is installed, if the linker does not look there.
@@ -58,7 +61,8 @@ pub struct Stack {
     pub directories: Vec<AbsolutePath>,
     #[serde(default)]
     pub icd_files: Vec<Word>,
-    /// Words in the names of its devices and files. With one, something that no rule lists is worth a look.
+    /// Words in the names of its devices and files. With one, something that no rule lists is worth
+    /// a look.
     #[serde(default)]
     pub words: Vec<Word>,
     #[serde(default)]
@@ -88,7 +92,8 @@ pub struct Stack {
     /// Variables worth keeping in a report.
     #[serde(default)]
     pub variables: Vec<String>,
-    /// Parts of the names of its packages. Those are kept in a report, and matched with `variant_pattern`.
+    /// Parts of the names of its packages. Those are kept in a report, and matched with
+    /// `variant_pattern`.
     #[serde(default)]
     pub package_words: Vec<Word>,
     /// Variables that move its kernel cache, which the probe points at a temporary directory.
@@ -142,7 +147,8 @@ pub struct NodeRule {
     /// The driver makes it on first use, so on a host its absence means nothing.
     #[serde(default)]
     pub on_demand: bool,
-    /// Flatpak's `--device=dri` binds it, as it does all of `/dev/dri` (flatpak common/flatpak-run.c).
+    /// Flatpak's `--device=dri` binds it, as it does all of `/dev/dri` (flatpak
+    /// common/flatpak-run.c).
     #[serde(default)]
     pub flatpak_dri: bool,
 }
@@ -248,7 +254,8 @@ pub struct Feed {
     pub name: String,
     /// Text in the apt source that adds it.
     pub mark: String,
-    /// The part of the address that names this GPU's feed, where the vendor has one feed for each platform.
+    /// The part of the address that names this GPU's feed, where the vendor has one feed for each
+    /// platform.
     pub platform: Option<String>,
     /// Those of the feeds that lack the packages.
     #[serde(default)]
@@ -399,7 +406,8 @@ impl Stack {
             .find(|message| message.text.is_in(line))
     }
 
-    /// Whether a paste could mistake one for the other, since they share a platform's name or a node.
+    /// Whether a paste could mistake one for the other, since they share a platform's name or a
+    /// node.
     pub fn is_akin_to(&self, other: &Self) -> bool {
         let mut paths = self.nodes.iter().flat_map(|rule| &rule.paths);
         self.id == other.id
@@ -410,7 +418,8 @@ impl Stack {
             || paths.any(|path| other.nodes.iter().any(|rule| rule.paths.contains(path)))
     }
 
-    /// Stands in for a rule, for a driver of which only these nodes are known. Nothing if one is no plain path.
+    /// Stands in for a rule, for a driver of which only these nodes are known. Nothing if one is no
+    /// plain path.
     pub fn needing_nodes(name: &str, nodes: &[String]) -> Option<Self> {
         let rule = serde_json::json!({"id": "unknown", "name": name, "source": "", "node": [{"paths": nodes}]});
         Self::deserialize(rule).ok()

@@ -1,4 +1,5 @@
-//! A container, examined from its host. Nothing is run in it, so it needs no shell and may be stopped.
+//! A container, examined from its host. Nothing is run in it, so it needs no shell and may be
+//! stopped.
 
 use std::rc::Rc;
 
@@ -15,29 +16,41 @@ use super::{Opening, Target, TargetKind, image};
 /// Podman keeps these writable on a read-only root.
 const PODMAN_SCRATCH: [&str; 3] = ["/tmp", "/var/tmp", "/run"];
 
+fn tmpfs_mount(launch: &Launch, point: &str, options: &str) -> Mount {
+    let has = |wanted: &str| options.split(',').any(|option| option == wanted);
+    // Docker adds noexec by itself, and Podman does not.
+    let noexec = has("noexec") || !launch.uses_podman() && !has("exec");
+    Mount {
+        read_only: has("ro"),
+        noexec,
+        ..Mount::of(point, "tmpfs")
+    }
+}
+
 /// The empty file systems that the engine will mount.
 fn scratch_mounts(launch: &Launch) -> Vec<Mount> {
-    let tmpfs = |point: &str, options: &str| {
-        let has = |wanted: &str| options.split(',').any(|option| option == wanted);
-        // Docker adds noexec by itself, and Podman does not.
-        let noexec = has("noexec") || !launch.uses_podman() && !has("exec");
-        Mount {
-            read_only: has("ro"),
-            noexec,
-            ..Mount::of(point, "tmpfs")
-        }
-    };
-    let mut mounts = vec![tmpfs("/dev/shm", "noexec")];
+    let mut mounts = vec![tmpfs_mount(launch, "/dev/shm", "noexec")];
     if launch.read_only && launch.uses_podman() {
-        mounts.extend(PODMAN_SCRATCH.map(|point| tmpfs(point, "")));
+        mounts.extend(PODMAN_SCRATCH.map(|point| tmpfs_mount(launch, point, "")));
     }
     mounts.extend(
         launch
             .tmpfs
             .iter()
-            .map(|(point, options)| tmpfs(point, options)),
+            .map(|(point, options)| tmpfs_mount(launch, point, options)),
     );
     mounts
+}
+
+/// The engine follows links on both sides before it mounts.
+fn real_mapping(host: &Rc<Target>, files: &Target, mapping: &Mapping) -> Mapping {
+    Mapping {
+        host: host.real(&mapping.host).unwrap_or(mapping.host.clone()),
+        inside: files
+            .real(&mapping.inside)
+            .unwrap_or(files.in_real_directory(&mapping.inside)),
+        read_only: mapping.read_only,
+    }
 }
 
 impl Target {
@@ -81,20 +94,20 @@ impl Target {
     /// Puts a container's view together from its files and settings.
     pub(super) fn as_launched(files: &Self, container: Container, host: Rc<Self>) -> Result<Self> {
         let launch = container.launch;
-        // The engine follows links on both sides before it mounts.
-        let real = |mapping: &Mapping| Mapping {
-            host: host.real(&mapping.host).unwrap_or(mapping.host.clone()),
-            inside: files
-                .real(&mapping.inside)
-                .unwrap_or(files.in_real_directory(&mapping.inside)),
-            read_only: mapping.read_only,
-        };
-        let shared = ["/sys", "/proc"]
-            .into_iter()
-            .chain(launch.privileged.then_some("/dev"));
+
+        let shared = ["/sys", "/proc"].into_iter().chain(if launch.privileged {
+            Some("/dev")
+        } else {
+            None
+        });
         let volumes: Vec<Mapping> = shared
             .map(|path| Mapping::new(path, path))
-            .chain(launch.volumes.iter().map(real))
+            .chain(
+                launch
+                    .volumes
+                    .iter()
+                    .map(|mapping| real_mapping(&host, files, mapping)),
+            )
             .collect();
         let remote_mounts: Vec<String> = volumes
             .iter()
@@ -137,7 +150,11 @@ impl Target {
         let running_user =
             of_process("status").and_then(|status| Credentials::from_status(&status));
         let additions = Additions {
-            devices: launch.devices.iter().map(real).collect(),
+            devices: launch
+                .devices
+                .iter()
+                .map(|mapping| real_mapping(&host, files, mapping))
+                .collect(),
             volumes,
             empty: scratch.into_iter().map(|mount| mount.point).collect(),
             remote_mounts: remote_mounts.clone(),
@@ -157,7 +174,9 @@ impl Target {
         target.start_as(&launch.user, &launch.group_add, &container.environment)?;
         if let Some(user) = &mut target.user {
             user.overrides_modes &= !container.drops_mode_override;
-            if let (true, Some(owner)) = (launch.keeps_groups(), &host.user) {
+            if launch.keeps_groups()
+                && let Some(owner) = &host.user
+            {
                 user.groups.clone_from(&owner.groups);
             }
         }

@@ -1,5 +1,5 @@
-//! Files in a directory of this machine: `/`, a mounted card, or `/proc/PID/root`. It follows no link itself, so
-//! `Target` can keep every path inside the root.
+//! Files in a directory of this machine: `/`, a mounted card, or `/proc/PID/root`. It follows no
+//! link itself, so `Target` can keep every path inside the root.
 
 use std::fs::{self, File, FileType, OpenOptions};
 use std::io;
@@ -12,6 +12,7 @@ use walkdir::WalkDir;
 use crate::text;
 use crate::tree::AclEntry;
 use crate::tree::{Contents, DeviceNumber, Kind, MAX_DIRECTORY_ENTRIES, Meta, Tree, Walk};
+use std::fs::DirEntry;
 
 pub struct Directory {
     /// Without a final slash, so empty for `/`.
@@ -31,21 +32,46 @@ impl Directory {
 }
 
 fn kind_of(file_type: FileType) -> Kind {
-    match file_type {
-        _ if file_type.is_file() => Kind::File,
-        _ if file_type.is_dir() => Kind::Directory,
-        _ if file_type.is_symlink() => Kind::Link,
-        _ if file_type.is_char_device() => Kind::CharDevice,
-        _ if file_type.is_block_device() => Kind::BlockDevice,
-        _ if file_type.is_fifo() => Kind::Fifo,
-        _ => Kind::Socket,
+    if file_type.is_file() {
+        return Kind::File;
     }
+    if file_type.is_dir() {
+        return Kind::Directory;
+    }
+    if file_type.is_symlink() {
+        return Kind::Link;
+    }
+    if file_type.is_char_device() {
+        return Kind::CharDevice;
+    }
+    if file_type.is_block_device() {
+        return Kind::BlockDevice;
+    }
+    if file_type.is_fifo() {
+        return Kind::Fifo;
+    }
+    Kind::Socket
 }
 
 impl Contents for File {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
         FileExt::read_at(self, buffer, offset)
     }
+}
+
+fn word_at(value: &[u8], at: usize) -> u32 {
+    value
+        .get(at..)
+        .and_then(<[u8]>::first_chunk)
+        .copied()
+        .map_or(0, u32::from_le_bytes)
+}
+
+fn named_entry(entry: DirEntry) -> Option<(String, Kind)> {
+    Some((
+        text::from_os(entry.file_name()),
+        kind_of(entry.file_type().ok()?),
+    ))
 }
 
 impl Tree for Directory {
@@ -73,17 +99,13 @@ impl Tree for Directory {
         let entries = fs::read_dir(self.locate(real))?
             .take(MAX_DIRECTORY_ENTRIES)
             .flatten();
-        let named = |entry: fs::DirEntry| {
-            Some((
-                text::from_os(entry.file_name()),
-                kind_of(entry.file_type().ok()?),
-            ))
-        };
-        Ok(entries.filter_map(named).collect())
+
+        Ok(entries.filter_map(named_entry).collect())
     }
 
     fn open(&self, real: &str) -> io::Result<Box<dyn Contents>> {
-        // The flags keep a pipe or link that replaced the file just now from blocking or leading away.
+        // The flags keep a pipe or link that replaced the file just now from blocking or leading
+        // away.
         let flags = libc::O_NONBLOCK | libc::O_NOFOLLOW | libc::O_NOCTTY;
         Ok(Box::new(
             OpenOptions::new()
@@ -99,16 +121,11 @@ impl Tree for Directory {
     }
 
     fn capabilities(&self, real: &str) -> Option<u64> {
-        // The kernel's `vfs_cap_data`: a version, and then the permitted and the inheritable set for each half.
+        // The kernel's `vfs_cap_data`: a version, and then the permitted and the inheritable set
+        // for each half.
         let value = xattr::get(self.locate(real), "security.capability").ok()??;
-        let word = |at: usize| {
-            value
-                .get(at..)
-                .and_then(<[u8]>::first_chunk)
-                .copied()
-                .map_or(0, u32::from_le_bytes)
-        };
-        Some(u64::from(word(4)) | u64::from(word(12)) << 32)
+
+        Some(u64::from(word_at(&value, 4)) | u64::from(word_at(&value, 12)) << 32)
     }
 
     fn answers(&self, real: &str) -> bool {

@@ -1,6 +1,7 @@
 //! Resolving and reading paths inside a target.
 //!
-//! A path is walked a part at a time, as the kernel would after a `chroot`, so that no link can lead out of the root.
+//! A path is walked a part at a time, as the kernel would after a `chroot`, so that no link can
+//! lead out of the root.
 
 use std::io;
 use std::rc::Rc;
@@ -28,6 +29,13 @@ pub(super) enum Step<'s> {
     Search(&'s Entry),
     /// It was found. A link is then followed.
     Found(&'s Entry),
+}
+
+fn parts_last_first(path: &str) -> Vec<String> {
+    path.rsplit('/')
+        .filter(|part| !part.is_empty())
+        .map(str::to_owned)
+        .collect()
 }
 
 impl Target {
@@ -132,13 +140,8 @@ impl Target {
             real: "/".to_owned(),
             meta: self.look("/")?.0,
         };
-        let last_first = |path: &str| {
-            path.rsplit('/')
-                .filter(|part| !part.is_empty())
-                .map(str::to_owned)
-                .collect()
-        };
-        let mut pending: Vec<String> = last_first(&path::join(&self.working_directory, path));
+
+        let mut pending: Vec<String> = parts_last_first(&path::join(&self.working_directory, path));
         let mut here = top.clone();
         let mut links = 0;
         let mut final_link = None;
@@ -174,7 +177,7 @@ impl Target {
             if pending.is_empty() {
                 final_link = Some(to.clone());
             }
-            pending.extend(last_first(&to));
+            pending.extend(parts_last_first(&to));
         }
         Ok(here)
     }
@@ -237,24 +240,29 @@ impl Target {
             .collect()
     }
 
+    fn matches_below(&self, part: &str, directory: &str) -> Vec<String> {
+        let mut names = vec![part.to_owned()];
+        if part.contains(['*', '?']) {
+            let matcher = wildmatch::WildMatch::new(part);
+            names = self.names(directory);
+            names.retain(|name| matcher.matches(name) && !name.starts_with('.'));
+        }
+        names
+            .iter()
+            .map(|name| path::join(directory, name))
+            .collect()
+    }
+
     /// The paths that match an absolute pattern with `*` and `?` in any of its parts.
     pub fn glob(&self, pattern: &str) -> Vec<String> {
         const MAX_MATCHES: usize = 4096;
         let mut found = vec!["/".to_owned()];
         for part in pattern.split('/').filter(|part| !part.is_empty()) {
-            let below = |directory: &String| -> Vec<String> {
-                let mut names = vec![part.to_owned()];
-                if part.contains(['*', '?']) {
-                    let matcher = wildmatch::WildMatch::new(part);
-                    names = self.names(directory);
-                    names.retain(|name| matcher.matches(name) && !name.starts_with('.'));
-                }
-                names
-                    .iter()
-                    .map(|name| path::join(directory, name))
-                    .collect()
-            };
-            found = found.iter().flat_map(below).take(MAX_MATCHES).collect();
+            found = found
+                .iter()
+                .flat_map(|directory| self.matches_below(part, directory))
+                .take(MAX_MATCHES)
+                .collect();
         }
         found.retain(|path| self.resolve(path).err() != Some(Miss::Absent));
         found

@@ -12,7 +12,8 @@ use crate::text;
 
 const WRITER_MILLISECONDS: u16 = 2000;
 
-/// A named pipe that nobody opens for writing would block for ever. Here it reads as empty, after a short wait.
+/// A named pipe that nobody opens for writing would block for ever. Here it reads as empty, after a
+/// short wait.
 pub fn open_given(name: &str) -> io::Result<File> {
     let flags = OFlag::O_NONBLOCK | OFlag::O_NOCTTY;
     let file = OpenOptions::new()

@@ -1,5 +1,5 @@
-//! Running a program of this machine for its answer: a container engine, a compiler, `systemctl`. It has a deadline, and
-//! neither it nor its children outlive cldoctor.
+//! Running a program of this machine for its answer: a container engine, a compiler, `systemctl`.
+//! It has a deadline, and neither it nor its children outlive cldoctor.
 
 use std::io::{self, PipeWriter, Read};
 use std::os::fd::{AsFd, AsRawFd};
@@ -38,7 +38,8 @@ impl std::fmt::Display for Silence {
 
 impl std::error::Error for Silence {}
 
-/// Leads a process group, and kills it once cldoctor has ended. That holds for SIGKILL too, which no handler sees.
+/// Leads a process group, and kills it once cldoctor has ended. That holds for SIGKILL too, which
+/// no handler sees.
 struct Guard {
     pid: Pid,
     _life: PipeWriter,
@@ -110,7 +111,8 @@ pub fn run<T>(
     patience: Duration,
     read: impl FnOnce(&mut dyn Read) -> Result<T>,
 ) -> Result<Ended<T>> {
-    let (program, guard) = (text::from_os(command.get_program()), Guard::start()?);
+    let program = text::from_os(command.get_program());
+    let guard = Guard::start()?;
     command
         .process_group(guard.pid.as_raw())
         .stdin(Stdio::null())
@@ -157,7 +159,7 @@ pub fn run<T>(
     }
     let status = child.try_wait()?;
     drop(guard);
-    let (Some(status), false) = (status, was_silent) else {
+    let Some(status) = status.filter(|_| !was_silent) else {
         let _ = child.kill();
         child.wait()?;
         bail!(Silence(program, patience));

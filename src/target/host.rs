@@ -1,5 +1,5 @@
-//! The running system, and the questions that only its kernel can answer. Only the kernel knows what a cgroup's eBPF
-//! program or a security module will refuse.
+//! The running system, and the questions that only its kernel can answer. Only the kernel knows
+//! what a cgroup's eBPF program or a security module will refuse.
 
 use std::io::Read;
 use std::os::unix::fs::OpenOptionsExt;
@@ -40,6 +40,22 @@ fn own_ids() -> Credentials {
     )
 }
 
+fn has_page_size(config: &str, kib: u64) -> bool {
+    ["ARM64_#K_PAGES", "PAGE_SIZE_#KB"].iter().any(|key| {
+        config.contains(&format!(
+            "\nCONFIG_{}=y",
+            key.replace('#', &kib.to_string())
+        )) || config.starts_with(&format!("CONFIG_{}=y", key.replace('#', &kib.to_string())))
+    })
+}
+
+fn configured_page_size(config: &str) -> Option<u64> {
+    [4, 16, 64]
+        .into_iter()
+        .find(|kib| has_page_size(config, *kib))
+        .map(|kib| kib * 1024)
+}
+
 impl Target {
     pub fn host() -> Self {
         let mut target = Self::bare(TargetKind::Running, "", Box::new(Directory::new("/")));
@@ -70,7 +86,8 @@ impl Target {
         }
     }
 
-    /// How many bytes this process could still write below a directory, where its file system counts them.
+    /// How many bytes this process could still write below a directory, where its file system
+    /// counts them.
     pub fn room_in(&self, directory: &str) -> Option<u128> {
         if !self.is_this_process {
             return None;
@@ -78,9 +95,10 @@ impl Target {
         let disk = statvfs::statvfs(text::to_os(directory).as_os_str())
             .ok()
             .filter(|disk| disk.blocks() > 0)?;
-        let (blocks, files) = match unistd::geteuid().is_root() {
-            true => (disk.blocks_free(), disk.files_free()),
-            false => (disk.blocks_available(), disk.files_available()),
+        let (blocks, files) = if unistd::geteuid().is_root() {
+            (disk.blocks_free(), disk.files_free())
+        } else {
+            (disk.blocks_available(), disk.files_available())
         };
         let has_inodes = files > 0 || disk.files() == 0;
         Some(if has_inodes {
@@ -108,20 +126,14 @@ impl Target {
                 .first()
                 .map(|kib| u64::from(*kib) * 1024);
         }
-        let configured = |config: &String| {
-            let is_set = |kib: &u64| {
-                ["ARM64_#K_PAGES", "PAGE_SIZE_#KB"].iter().any(|key| {
-                    config.contains(&format!(
-                        "\nCONFIG_{}=y",
-                        key.replace('#', &kib.to_string())
-                    )) || config
-                        .starts_with(&format!("CONFIG_{}=y", key.replace('#', &kib.to_string())))
-                })
-            };
-            [4, 16, 64].into_iter().find(is_set).map(|kib| kib * 1024)
-        };
+
         // With kernels of several page sizes installed, the one that boots is unknown.
-        match text::unique(self.kernel_configurations().iter().map(configured))[..] {
+        match text::unique(
+            self.kernel_configurations()
+                .iter()
+                .map(|config| configured_page_size(config)),
+        )[..]
+        {
             [size] => size,
             _ => None,
         }
@@ -142,7 +154,8 @@ impl Target {
             .ok()?;
         let mut lines = String::new();
         let mut record = [0; 8192];
-        // Each read gives one record, `priority,sequence,time,flags;text`, and EAGAIN after the last.
+        // Each read gives one record, `priority,sequence,time,flags;text`, and EAGAIN after the
+        // last.
         while let Ok(length @ 1..) = log.read(&mut record) {
             let record = text::from_bytes(&record[..length]);
             lines.extend(

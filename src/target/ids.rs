@@ -14,18 +14,26 @@ pub struct IdRange {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct IdMap(pub Vec<IdRange>);
 
+fn parse_range(line: &str) -> Option<IdRange> {
+    match text::version_numbers(line)[..] {
+        [inner, outer, count] => Some(IdRange {
+            inner,
+            outer,
+            count,
+        }),
+        _ => None,
+    }
+}
+
 impl IdMap {
     /// Each line has the inner id, the outer id and the count.
     pub fn parse<L: AsRef<str>>(lines: impl IntoIterator<Item = L>) -> Self {
-        let range = |line: L| match text::version_numbers(line.as_ref())[..] {
-            [inner, outer, count] => Some(IdRange {
-                inner,
-                outer,
-                count,
-            }),
-            _ => None,
-        };
-        Self(lines.into_iter().filter_map(range).collect())
+        Self(
+            lines
+                .into_iter()
+                .filter_map(|line| parse_range(line.as_ref()))
+                .collect(),
+        )
     }
 
     pub fn outward(&self, id: u32) -> Option<u32> {
@@ -44,25 +52,31 @@ impl IdMap {
         })
     }
 
+    fn shared_range(&self, parent: &IdMap, own: &IdRange, above: &IdRange) -> Option<IdRange> {
+        let start = own.outer.max(above.inner);
+        let end = own
+            .outer
+            .saturating_add(own.count)
+            .min(above.inner.saturating_add(above.count));
+        let count = end.checked_sub(start).filter(|count| *count > 0)?;
+        Some(IdRange {
+            inner: self.inward(start)?,
+            outer: parent.outward(start)?,
+            count,
+        })
+    }
+
     /// The map of a namespace that lies in `parent`, as the host sees it.
     fn within(&self, parent: &Self) -> Self {
-        let shared = |own: &IdRange, above: &IdRange| {
-            let start = own.outer.max(above.inner);
-            let end = own
-                .outer
-                .saturating_add(own.count)
-                .min(above.inner.saturating_add(above.count));
-            let count = end.checked_sub(start).filter(|count| *count > 0)?;
-            Some(IdRange {
-                inner: self.inward(start)?,
-                outer: parent.outward(start)?,
-                count,
-            })
-        };
         Self(
             self.0
                 .iter()
-                .flat_map(|own| parent.0.iter().filter_map(move |above| shared(own, above)))
+                .flat_map(|own| {
+                    parent
+                        .0
+                        .iter()
+                        .filter_map(move |above| self.shared_range(parent, own, above))
+                })
                 .collect(),
         )
     }
@@ -72,6 +86,34 @@ impl IdMap {
 pub struct IdMaps {
     pub users: IdMap,
     pub groups: IdMap,
+}
+
+fn rootless_map(host: &Target, name: &str, owner: &Credentials, file: &str, own: u32) -> IdMap {
+    let mut ranges = vec![IdRange {
+        inner: 0,
+        outer: own,
+        count: 1,
+    }];
+    for (holder, numbers) in host
+        .text(file)
+        .unwrap_or_default()
+        .lines()
+        .filter_map(|line| line.split_once(':'))
+    {
+        let inner = ranges
+            .iter()
+            .fold(0_u32, |sum, range| sum.saturating_add(range.count));
+        if let [outer, count] = text::version_numbers(numbers)[..]
+            && (holder == name || holder == owner.uid.to_string())
+        {
+            ranges.push(IdRange {
+                inner,
+                outer,
+                count,
+            });
+        }
+    }
+    IdMap(ranges)
 }
 
 impl IdMaps {
@@ -94,38 +136,12 @@ impl IdMaps {
         })
     }
 
-    /// What a rootless engine makes for the host's user: root is that user, and the other ids come from `/etc/subuid`.
+    /// What a rootless engine makes for the host's user: root is that user, and the other ids come
+    /// from `/etc/subuid`.
     pub fn rootless(host: &Target, name: &str, owner: &Credentials) -> Self {
-        let map = |file: &str, own: u32| {
-            let mut ranges = vec![IdRange {
-                inner: 0,
-                outer: own,
-                count: 1,
-            }];
-            for (holder, numbers) in host
-                .text(file)
-                .unwrap_or_default()
-                .lines()
-                .filter_map(|line| line.split_once(':'))
-            {
-                let inner = ranges
-                    .iter()
-                    .fold(0_u32, |sum, range| sum.saturating_add(range.count));
-                if let [outer, count] = text::version_numbers(numbers)[..]
-                    && (holder == name || holder == owner.uid.to_string())
-                {
-                    ranges.push(IdRange {
-                        inner,
-                        outer,
-                        count,
-                    });
-                }
-            }
-            IdMap(ranges)
-        };
         Self {
-            users: map("/etc/subuid", owner.uid),
-            groups: map("/etc/subgid", owner.gid),
+            users: rootless_map(host, name, owner, "/etc/subuid", owner.uid),
+            groups: rootless_map(host, name, owner, "/etc/subgid", owner.gid),
         }
     }
 

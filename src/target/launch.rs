@@ -1,5 +1,5 @@
-//! The settings that a container was, or will be, started with. They are saved in reports, and predict what the device
-//! cgroup allows.
+//! The settings that a container was, or will be, started with. They are saved in reports, and
+//! predict what the device cgroup allows.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,8 @@ use super::Target;
 use crate::path;
 use crate::tree::Kind;
 
-/// What Podman's `--group-add` takes for the groups of the host's user, and the annotation that it becomes.
+/// What Podman's `--group-add` takes for the groups of the host's user, and the annotation that it
+/// becomes.
 pub const KEEP_GROUPS: &str = "keep-groups";
 pub const KEEP_GROUPS_ANNOTATION: &str = "run.oci.keep_original_groups";
 /// How far below a directory given to `--device` nodes are sought.
@@ -91,8 +92,9 @@ pub struct Launch {
 }
 
 impl Launch {
-    /// It has stopped, and may have had nodes that its settings do not show. Rootless Podman lists them only in the
-    /// command that made the container, and one that was made through its socket has none.
+    /// It has stopped, and may have had nodes that its settings do not show. Rootless Podman lists
+    /// them only in the command that made the container, and one that was made through its socket
+    /// has none.
     pub fn hides_devices(&self) -> bool {
         !self.running && (self.injects_devices || self.rootless && self.hides_rules)
     }

@@ -1,7 +1,7 @@
 //! The only door to an examined system: this host, a directory, a process, a container or an image.
 //!
-//! Everything else reads through a [`Target`], which keeps paths inside the root, judges access as the target's user,
-//! and records what it could not read.
+//! Everything else reads through a [`Target`], which keeps paths inside the root, judges access as
+//! the target's user, and records what it could not read.
 
 pub mod compose;
 mod container;
@@ -207,7 +207,8 @@ impl Target {
             .any(|directory| self.look(directory).is_ok())
     }
 
-    /// A container may have any files. Anything else must be a system, or its diagnosis would mislead.
+    /// A container may have any files. Anything else must be a system, or its diagnosis would
+    /// mislead.
     pub fn require_root(&self) -> Result<()> {
         let is_unseen = self.if_all_read(|| self.names("/")).is_none();
         if self.kind.has_own_kernel() && !self.looks_like_root() && !is_unseen {

@@ -1,5 +1,5 @@
-//! `/proc/PID/mountinfo` (proc_pid_mountinfo(5)). It shows which paths are `noexec`, `nodev`, read-only or on a
-//! network.
+//! `/proc/PID/mountinfo` (proc_pid_mountinfo(5)). It shows which paths are `noexec`, `nodev`,
+//! read-only or on a network.
 
 use crate::{path, text};
 
@@ -67,6 +67,13 @@ pub fn parse(mountinfo: &str) -> Vec<Mount> {
     mountinfo.lines().filter_map(parse_line).collect()
 }
 
+fn has_option(options: &str, option: &str) -> bool {
+    options
+        .as_bytes()
+        .split(|byte| *byte == b',')
+        .any(|one| one == option.as_bytes())
+}
+
 fn parse_line(line: &str) -> Option<Mount> {
     let mut fields = line.split(' ');
     let device = fields.nth(2)?;
@@ -74,24 +81,20 @@ fn parse_line(line: &str) -> Option<Mount> {
     let point = fields.next()?;
     let own = fields.next()?;
     let mut after_tags = fields.skip_while(|field| *field != "-").skip(1);
-    let (file_system, shared) = (after_tags.next()?, after_tags.nth(1).unwrap_or(""));
-    let has = |options: &str, option: &str| {
-        options
-            .as_bytes()
-            .split(|byte| *byte == b',')
-            .any(|one| one == option.as_bytes())
-    };
+    let file_system = after_tags.next()?;
+    let shared = after_tags.nth(1).unwrap_or("");
+
     Some(Mount {
         root: unescape(root),
-        is_whole: root == "/" || has(shared, &format!("subvol={root}")),
+        is_whole: root == "/" || has_option(shared, &format!("subvol={root}")),
         device: device.to_owned(),
         point: unescape(point),
         file_system: file_system.to_owned(),
-        read_only: has(own, "ro") || has(shared, "ro"),
-        nodev: has(own, "nodev"),
-        noexec: has(own, "noexec"),
-        nosuid: has(own, "nosuid"),
-        device_controller: file_system == "cgroup" && has(shared, "devices"),
+        read_only: has_option(own, "ro") || has_option(shared, "ro"),
+        nodev: has_option(own, "nodev"),
+        noexec: has_option(own, "noexec"),
+        nosuid: has_option(own, "nosuid"),
+        device_controller: file_system == "cgroup" && has_option(shared, "devices"),
     })
 }
 

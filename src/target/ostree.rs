@@ -44,7 +44,9 @@ impl Tree for Deployment {
         let mut entries = self.tree.list(&self.locate(real))?;
         // The defaults would look like misplaced copies of the files in /etc.
         entries.retain(|(name, _)| real != "/usr" || name != "etc");
-        entries.extend((real == "/" && !self.has_etc).then(|| ("etc".to_owned(), Kind::Directory)));
+        if real == "/" && !self.has_etc {
+            entries.push(("etc".to_owned(), Kind::Directory));
+        }
         Ok(entries)
     }
 
@@ -101,7 +103,8 @@ impl Target {
         }
     }
 
-    /// The root that would boot, if this is an OSTree system or a commit's files. Otherwise the target itself.
+    /// The root that would boot, if this is an OSTree system or a commit's files. Otherwise the
+    /// target itself.
     pub(super) fn deployed(self) -> Result<Self> {
         let top = match self.has_deployments() {
             true => self.booting_deployment()?,
@@ -119,10 +122,8 @@ impl Target {
                 String::from_iter(checksum.chars().take(12))
             ));
         }
-        let (has_etc, remote_mounts) = (
-            self.exists(&format!("{top}/etc")),
-            self.remote_mounts_through(&top, "/"),
-        );
+        let has_etc = self.exists(&format!("{top}/etc"));
+        let remote_mounts = self.remote_mounts_through(&top, "/");
         let tree = Box::new(Deployment {
             tree: Rc::clone(&self.tree),
             top,

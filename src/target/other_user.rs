@@ -1,5 +1,6 @@
-//! `--user`: asking the question for someone else. Root becomes that user, so that the kernel gives the answers and
-//! no driver runs as root. For anyone else, and for other targets, access is worked out from modes and ACLs.
+//! `--user`: asking the question for someone else. Root becomes that user, so that the kernel gives
+//! the answers and no driver runs as root. For anyone else, and for other targets, access is worked
+//! out from modes and ACLs.
 
 use anyhow::{Context, Result};
 use nix::unistd::{self, Gid, Uid};
@@ -16,7 +17,8 @@ pub enum UserSwitch {
 }
 
 fn assume(user: &Credentials, switch: UserSwitch) -> nix::Result<()> {
-    let (uid, gid) = (Uid::from_raw(user.uid), Gid::from_raw(user.gid));
+    let uid = Uid::from_raw(user.uid);
+    let gid = Gid::from_raw(user.gid);
     unistd::setgroups(&Vec::from_iter(
         user.groups.iter().copied().map(Gid::from_raw),
     ))?;
@@ -34,7 +36,8 @@ fn assume(user: &Credentials, switch: UserSwitch) -> nix::Result<()> {
 
 /// Does nothing for a process that never was root.
 pub fn become_root_again() {
-    let (root, group) = (Uid::from_raw(0), Gid::from_raw(0));
+    let root = Uid::from_raw(0);
+    let group = Gid::from_raw(0);
     if !unistd::geteuid().is_root() && unistd::setresuid(root, root, root).is_ok() {
         let _ = unistd::setresgid(group, group, group);
     }
@@ -46,10 +49,12 @@ impl Target {
         let accounts = Accounts::read(self);
         let mut user = accounts.resolve(spec).filter(|_| !spec.is_empty()).with_context(|| {
             format!(
-                "--user: '{spec}' is not in the target's /etc/passwd and /etc/group; give a name from them, or a number"
+                "--user: '{spec}' is not in the target's /etc/passwd and /etc/group; give a name \
+                from them, or a number"
             )
         })?;
-        let (account, before) = (accounts.user(user.uid), self.user.clone());
+        let account = accounts.user(user.uid);
+        let before = self.user.clone();
         // An engine would give such a user root's group, which is too much on a real system.
         if account.is_none() && !spec.contains(':') && self.is_this_process {
             user.gid = user.uid;
@@ -74,7 +79,7 @@ impl Target {
                 .retain(|name, value| !is_personal(name) && (name != "HOME" || value != old_home));
             self.environment
                 .entry("HOME".to_owned())
-                .or_insert(account.map_or("/", |it| &it.home).to_owned());
+                .or_insert(account.map_or("/", |account| &account.home).to_owned());
         }
         Ok(())
     }

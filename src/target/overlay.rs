@@ -1,5 +1,5 @@
-//! A container's own files with host paths laid over them, as its engine would mount them. A stopped container has no
-//! process to look through, so its view is put together here.
+//! A container's own files with host paths laid over them, as its engine would mount them. A
+//! stopped container has no process to look through, so its view is put together here.
 
 use std::io;
 use std::rc::Rc;
@@ -105,7 +105,8 @@ impl Tree for Overlay {
         let mut meta = self.own_stat(real).or_else(or_made)?;
         if let Some(ids) = &self.added.ids {
             let owner = ids.outward(&Credentials::new(meta.uid, meta.gid, Vec::new()));
-            (meta.uid, meta.gid) = (owner.uid, owner.gid);
+            meta.uid = owner.uid;
+            meta.gid = owner.gid;
         }
         Ok(meta)
     }
@@ -159,7 +160,8 @@ impl Tree for Overlay {
 
     fn acl(&self, real: &str) -> Vec<AclEntry> {
         let (tree, routed) = self.route(real);
-        // `--device` copies a node without its ACL. In a user namespace it cannot, and mounts the node itself.
+        // `--device` copies a node without its ACL. In a user namespace it cannot, and mounts the
+        // node itself.
         let is_copy = self.added.ids.is_none()
             && self
                 .added

@@ -10,7 +10,8 @@ use super::{Engines, Opening, Target, TargetKind};
 use crate::tree::Tree;
 
 impl Target {
-    /// A process of `host` that sees `files`. Its environment, user and mounts are those in the host's `/proc`.
+    /// A process of `host` that sees `files`. Its environment, user and mounts are those in the
+    /// host's `/proc`.
     pub fn guest(host: Self, kind: TargetKind, name: &str, pid: u32, files: Box<dyn Tree>) -> Self {
         let directory = host.link(&format!("/proc/{pid}/cwd"));
         let mut target = Self {

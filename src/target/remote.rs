@@ -1,5 +1,5 @@
-//! Network and FUSE mounts, on which any call may block for good. They are tested once, with a deadline, before
-//! anything is read from them.
+//! Network and FUSE mounts, on which any call may block for good. They are tested once, with a
+//! deadline, before anything is read from them.
 
 use std::ffi::CString;
 use std::mem::MaybeUninit;
@@ -43,10 +43,11 @@ fn ends_within(child: Pid, patience: Duration) -> bool {
     true
 }
 
-/// Whether the file system at `path` gives any answer, even an error, to a question that no cache holds.
+/// Whether the file system at `path` gives any answer, even an error, to a question that no cache
+/// holds.
 ///
-/// A child asks, not a thread: a request that a FUSE daemon has taken cannot be killed, and would keep
-/// the whole process from ending.
+/// A child asks, not a thread: a request that a FUSE daemon has taken cannot be killed, and would
+/// keep the whole process from ending.
 pub fn answers(path: &Path) -> bool {
     let Ok(path) = CString::new(path.as_os_str().as_bytes()) else {
         return true;
@@ -80,6 +81,17 @@ pub fn answers(path: &Path) -> bool {
     false
 }
 
+fn seen_inside(directory: &str, inside: &str, point: &str) -> Option<String> {
+    if path::is_within(directory, point) {
+        Some(inside.to_owned())
+    } else {
+        match point.strip_prefix(directory.trim_end_matches('/')) {
+            Some(below) if below.starts_with('/') => Some(path::join(inside, &below[1..])),
+            _ => None,
+        }
+    }
+}
+
 impl Target {
     /// The remote mount that holds a real path.
     pub(super) fn remote_mount_of(&self, real: &str) -> Option<&String> {
@@ -90,14 +102,9 @@ impl Target {
 
     /// This target's remote mounts, as they appear to another that has `directory` at `inside`.
     pub(super) fn remote_mounts_through(&self, directory: &str, inside: &str) -> Vec<String> {
-        let seen = |point: &String| match point.strip_prefix(directory.trim_end_matches('/')) {
-            _ if path::is_within(directory, point) => Some(inside.to_owned()),
-            Some(below) if below.starts_with('/') => Some(path::join(inside, &below[1..])),
-            _ => None,
-        };
         self.remote_mounts
             .iter()
-            .filter_map(seen)
+            .filter_map(|point| seen_inside(directory, inside, point))
             .filter(|point| point != "/")
             .collect()
     }

@@ -1,5 +1,5 @@
-//! A bounded look through the disk for files that are not where they should be. It has limits on time and entries,
-//! since a board's card is slow.
+//! A bounded look through the disk for files that are not where they should be. It has limits on
+//! time and entries, since a board's card is slow.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -49,7 +49,8 @@ impl Target {
         let mut search = Search::default();
         let mut walked: Vec<String> = Vec::new();
         let mut pending: Vec<String> = roots.iter().rev().cloned().collect();
-        let (mut entries, mut is_too_deep) = (0, false);
+        let mut entries = 0;
+        let mut is_too_deep = false;
         while !search.cut_short
             && let Some(root) = pending.pop()
         {

@@ -1,5 +1,5 @@
-//! A board that is not here, as the host of a container: its GPU's nodes, and what `/sys` says of them. All its other files
-//! are unknown, but for a Compose project's own directory.
+//! A board that is not here, as the host of a container: its GPU's nodes, and what `/sys` says of
+//! them. All its other files are unknown, but for a Compose project's own directory.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -34,9 +34,10 @@ impl StandIn {
 
     /// This machine's files, where they travel with the project.
     fn shared(&self, real: &str) -> io::Result<&Directory> {
-        match path::is_within(real, &self.project) || path::is_within(&self.project, real) {
-            true => Ok(&self.here),
-            false => Err(io::Error::other("it is mounted from the board")),
+        if path::is_within(real, &self.project) || path::is_within(&self.project, real) {
+            Ok(&self.here)
+        } else {
+            Err(io::Error::other("it is mounted from the board"))
         }
     }
 }

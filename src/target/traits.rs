@@ -1,5 +1,5 @@
-//! What each kind of target can do. Other code asks these questions and never tests the kind, so that a new kind
-//! of target is one more row here.
+//! What each kind of target can do. Other code asks these questions and never tests the kind, so
+//! that a new kind of target is one more row here.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -70,7 +70,10 @@ impl TargetKind {
     /// "container vision". Nothing for the system that cldoctor runs on.
     pub fn describe(self, name: &str) -> Option<String> {
         let Traits { noun, state, .. } = self.traits();
-        (state != State::Own).then(|| format!("{noun} {name}"))
+        if state == State::Own {
+            return None;
+        }
+        Some(format!("{noun} {name}"))
     }
 
     pub fn way_in(self) -> WayIn {
@@ -92,7 +95,8 @@ impl TargetKind {
         self.traits().state == State::Guest
     }
 
-    /// It has no `/dev`, `/sys` or `/proc` at all, and the user and mounts that it will get are not settled.
+    /// It has no `/dev`, `/sys` or `/proc` at all, and the user and mounts that it will get are not
+    /// settled.
     pub fn is_archive(self) -> bool {
         self.traits().state == State::Packed
     }

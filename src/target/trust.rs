@@ -1,4 +1,5 @@
-//! Who can change what a path leads to. Root must not load, register or open up what another user controls.
+//! Who can change what a path leads to. Root must not load, register or open up what another user
+//! controls.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -21,7 +22,8 @@ pub enum PathTrust {
     Unseen,
 }
 
-/// What a path is wanted for. It decides whether a sticky directory such as `/tmp` may be on the way.
+/// What a path is wanted for. It decides whether a sticky directory such as `/tmp` may be on the
+/// way.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Need {
     /// It may not: such a directory is emptied at boot, and then anyone can take the name.
@@ -45,9 +47,11 @@ impl Target {
                 && (![0, top.gid].contains(&meta.gid) || !self.tree.acl(real).is_empty())
     }
 
-    /// Follows links. A path that does not exist is as trusted as the directory in which it would be made.
+    /// Follows links. A path that does not exist is as trusted as the directory in which it would
+    /// be made.
     ///
-    /// Root is trusted, and `also` with it. So is the owner of `/`, for a tree that was unpacked without root.
+    /// Root is trusted, and `also` with it. So is the owner of `/`, for a tree that was unpacked
+    /// without root.
     pub fn path_trust(&self, path: &str, need: Need, also: u32) -> PathTrust {
         let Ok((top, _)) = self.look("/") else {
             return PathTrust::Unseen;

@@ -1,7 +1,9 @@
-//! The record of reads that could not be made. It is what keeps "unknown" from turning into "absent".
+//! The record of reads that could not be made. It is what keeps "unknown" from turning into
+//! "absent".
 //!
-//! Every read of a target passes through here, so a caller that drops the error still leaves a trace, which becomes
-//! a `not-checked` note. Code that concludes something from an absence asks through [`Target::if_all_read`].
+//! Every read of a target passes through here, so a caller that drops the error still leaves a
+//! trace, which becomes a `not-checked` note. Code that concludes something from an absence asks
+//! through [`Target::if_all_read`].
 
 use std::cell::{Cell, RefCell};
 use std::io;
@@ -77,19 +79,24 @@ impl Target {
     pub fn if_all_read<T>(&self, look: impl FnOnce() -> T) -> Option<T> {
         let before = self.record.failures.get();
         let answer = look();
-        (self.record.failures.get() == before).then_some(answer)
+        if self.record.failures.get() != before {
+            return None;
+        }
+        Some(answer)
     }
 
     /// For a look that is often refused, and from whose failure nothing is concluded.
     pub fn ignoring_unread<T>(&self, look: impl FnOnce() -> T) -> T {
-        let (length, failures) = (self.record.reads.borrow().len(), self.record.failures.get());
+        let length = self.record.reads.borrow().len();
+        let failures = self.record.failures.get();
         let answer = look();
         self.record.reads.borrow_mut().truncate(length);
         self.record.failures.set(failures);
         answer
     }
 
-    /// For what cldoctor reads for its own sake: there a refusal says nothing about the target either.
+    /// For what cldoctor reads for its own sake: there a refusal says nothing about the target
+    /// either.
     pub fn needed<T>(&self, path: &str, read: Result<T, Miss>) -> Option<T> {
         if let Err(miss @ (Miss::Denied { .. } | Miss::TooLarge)) = &read {
             self.record.add(path, miss);

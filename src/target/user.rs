@@ -1,5 +1,5 @@
-//! Users, groups, and the kernel's rule for mode bits and ACLs (linux fs/namei.c, fs/posix_acl.c). The rule is worked
-//! out here because the user in question is often not the one who runs cldoctor.
+//! Users, groups, and the kernel's rule for mode bits and ACLs (linux fs/namei.c, fs/posix_acl.c).
+//! The rule is worked out here because the user in question is often not the one who runs cldoctor.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -109,6 +109,14 @@ impl Credentials {
         joined
     }
 
+    fn group_entry_applies(&self, file: &Ownership, entry: &AclEntry) -> bool {
+        match entry.tag {
+            AclTag::OwningGroup => self.is_in(file.gid),
+            AclTag::Group(gid) => self.is_in(gid),
+            AclTag::User(_) => false,
+        }
+    }
+
     /// Exactly one class applies, so a member of the group is refused by mode 0606.
     pub fn may(&self, wanted: u32, file: &Ownership) -> bool {
         let grants = |bits: u32| bits & wanted == wanted;
@@ -133,12 +141,12 @@ impl Credentials {
         {
             return grants(own.permissions & mask);
         }
-        let applies = |entry: &&AclEntry| match entry.tag {
-            AclTag::OwningGroup => self.is_in(file.gid),
-            AclTag::Group(gid) => self.is_in(gid),
-            AclTag::User(_) => false,
-        };
-        let mut through_groups = file.acl.iter().filter(applies).peekable();
+
+        let mut through_groups = file
+            .acl
+            .iter()
+            .filter(|entry| self.group_entry_applies(file, entry))
+            .peekable();
         match through_groups.peek() {
             Some(_) => through_groups.any(|entry| grants(entry.permissions & mask)),
             None => grants(file.mode),
@@ -165,40 +173,49 @@ pub struct Accounts {
     pub groups: Vec<Group>,
 }
 
+/// OSTree systems keep the image's own accounts in /usr/lib, for nss-altfiles.
+fn read_database(target: &Target, name: &str) -> String {
+    ["/etc", "/usr/lib"]
+        .map(|at| target.text(&format!("{at}/{name}")).unwrap_or_default())
+        .join("\n")
+}
+
+fn parse_group(line: &str) -> Option<Group> {
+    let fields: Vec<&str> = line.split(':').collect();
+    let members = fields
+        .get(3)
+        .unwrap_or(&"")
+        .split(',')
+        .map(str::to_owned)
+        .collect();
+    Some(Group {
+        name: fields[0].to_owned(),
+        gid: fields.get(2)?.parse().ok()?,
+        members,
+    })
+}
+
+fn parse_user(line: &str) -> Option<Account> {
+    let fields: Vec<&str> = line.split(':').collect();
+    Some(Account {
+        name: fields[0].to_owned(),
+        uid: fields.get(2)?.parse().ok()?,
+        gid: fields.get(3)?.parse().ok()?,
+        home: (*fields.get(5)?).to_owned(),
+    })
+}
+
 impl Accounts {
     pub fn read(target: &Target) -> Self {
-        let user = |line: &str| {
-            let fields: Vec<&str> = line.split(':').collect();
-            Some(Account {
-                name: fields[0].to_owned(),
-                uid: fields.get(2)?.parse().ok()?,
-                gid: fields.get(3)?.parse().ok()?,
-                home: (*fields.get(5)?).to_owned(),
-            })
-        };
-        let group = |line: &str| {
-            let fields: Vec<&str> = line.split(':').collect();
-            let members = fields
-                .get(3)
-                .unwrap_or(&"")
-                .split(',')
-                .map(str::to_owned)
-                .collect();
-            Some(Group {
-                name: fields[0].to_owned(),
-                gid: fields.get(2)?.parse().ok()?,
-                members,
-            })
-        };
-        // OSTree systems keep the image's own accounts in /usr/lib, for nss-altfiles.
-        let both = |name: &str| {
-            ["/etc", "/usr/lib"]
-                .map(|at| target.text(&format!("{at}/{name}")).unwrap_or_default())
-                .join("\n")
-        };
         Self {
-            users: both("passwd").lines().filter_map(user).collect(),
-            groups: both("group").lines().filter_map(group).collect(),
+            users: read_database(target, "passwd")
+                .lines()
+                .filter_map(parse_user)
+                .collect(),
+            groups: read_database(target, "group")
+                .lines()
+                .filter_map(parse_group)
+                .collect(),
         }
     }
 

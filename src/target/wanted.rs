@@ -1,4 +1,5 @@
-//! The files that will be read from end to end. A compressed image streams past only once, so it must be told.
+//! The files that will be read from end to end. A compressed image streams past only once, so it
+//! must be told.
 //!
 //! Each module that reads files lists its own, so that the list cannot fall behind the readers.
 
@@ -9,9 +10,16 @@ use crate::path;
 #[derive(Clone, Default)]
 pub struct Wanted {
     names: Vec<WildMatch>,
-    /// Text anywhere in the path, and text at its end. A root may lie inside one directory of its archive.
+    /// Text anywhere in the path, and text at its end. A root may lie inside one directory of its
+    /// archive.
     paths: Vec<(&'static str, &'static str)>,
     words: Vec<&'static str>,
+}
+
+fn has_word(file: &str, word: &str) -> bool {
+    file.as_bytes()
+        .windows(word.len())
+        .any(|at| at.eq_ignore_ascii_case(word.as_bytes()))
 }
 
 impl Wanted {
@@ -42,15 +50,10 @@ impl Wanted {
     }
 
     pub(super) fn includes(&self, file: &str) -> bool {
-        let has_word = |word: &&str| {
-            file.as_bytes()
-                .windows(word.len())
-                .any(|at| at.eq_ignore_ascii_case(word.as_bytes()))
-        };
         self.paths
             .iter()
             .any(|(part, ending)| file.contains(part) && file.ends_with(ending))
-            || self.words.iter().any(has_word)
+            || self.words.iter().any(|word| has_word(file, word))
             || self
                 .names
                 .iter()

@@ -1,5 +1,5 @@
-//! The processes of a container. Its first is often only an init or an entrypoint, with another user and other variables
-//! than the program that needs OpenCL.
+//! The processes of a container. Its first is often only an init or an entrypoint, with another
+//! user and other variables than the program that needs OpenCL.
 
 use super::Target;
 use super::user::{Credentials, status_field};
@@ -23,7 +23,8 @@ pub fn mapped_files(maps: &str) -> Vec<(String, u64)> {
             .split('-')
             .next()
             .and_then(|start| u64::from_str_radix(start, 16).ok());
-        if let (Some(at), Some(start)) = (line.find('/'), start)
+        if let Some(at) = line.find('/')
+            && let Some(start) = start
             && files.iter().rev().all(|(known, _)| *known != line[at..])
         {
             files.push((line[at..].to_owned(), start));
@@ -42,7 +43,31 @@ impl Target {
             )
             .ok()
         })
-        .map(|it| text::from_bytes(&it))
+        .map(|bytes| text::from_bytes(&bytes))
+    }
+
+    fn member_of(&self, own: &str, id: Option<&str>, pid: &str) -> Option<Member> {
+        let number = pid.parse().ok()?;
+        self.process_text(pid, "cgroup")
+            .filter(|cgroup| *cgroup == own || id.is_some_and(|id| cgroup.contains(id)))?;
+        let status = self.process_text(pid, "status")?;
+        let field = |key: &str| status_field(&status, key);
+        // The engine's own helpers have the same id in the name of their cgroup.
+        let name = field("Name:")
+            .filter(|name| *name != "conmon" && !name.starts_with("runc:"))?
+            .to_owned();
+        let user = Credentials::from_status(&status)?;
+        let parent = field("PPid:")?.parse().ok()?;
+        if !field("State:")?.starts_with('Z') {
+            Some(Member {
+                pid: number,
+                name,
+                user,
+                parent,
+            })
+        } else {
+            None
+        }
     }
 
     /// The living processes in the cgroup of `process`, or below it.
@@ -51,38 +76,19 @@ impl Target {
             return Vec::new();
         };
         let id = super::engine::id_in_cgroup(&own);
-        let member = |pid: &String| {
-            let number = pid.parse().ok()?;
-            self.process_text(pid, "cgroup")
-                .filter(|cgroup| *cgroup == own || id.is_some_and(|id| cgroup.contains(id)))?;
-            let status = self.process_text(pid, "status")?;
-            let field = |key: &str| status_field(&status, key);
-            // The engine's own helpers have the same id in the name of their cgroup.
-            let name = field("Name:")
-                .filter(|name| *name != "conmon" && !name.starts_with("runc:"))?
-                .to_owned();
-            let (user, parent) = (
-                Credentials::from_status(&status)?,
-                field("PPid:")?.parse().ok()?,
-            );
-            (!field("State:")?.starts_with('Z')).then_some(Member {
-                pid: number,
-                name,
-                user,
-                parent,
-            })
-        };
+
         let mut members: Vec<Member> = self
             .ignoring_unread(|| self.names("/proc"))
             .iter()
-            .filter_map(member)
+            .filter_map(|pid| self.member_of(&own, id, pid))
             .take(MAX_PROCESSES)
             .collect();
         members.sort_by_key(|member| member.pid);
         members
     }
 
-    /// The process that has OpenCL loaded, else the one that the first process has handed the work to.
+    /// The process that has OpenCL loaded, else the one that the first process has handed the work
+    /// to.
     pub(super) fn workload_of(&self, first: u32) -> u32 {
         let members = self.processes_beside(&first.to_string());
         let find = |pid: u32| members.iter().find(|member| member.pid == pid);
@@ -95,10 +101,10 @@ impl Target {
             let has_opencl = files
                 .iter()
                 .any(|(file, _)| path::name(file).contains("OpenCL"));
-            let mut line =
-                std::iter::successors(Some(*member), |it| find(it.parent)).take(members.len());
+            let mut line = std::iter::successors(Some(*member), |child| find(child.parent))
+                .take(members.len());
             // What `exec` has started is no child of the first process.
-            let depth = line.position(|it| it.pid == first);
+            let depth = line.position(|ancestor| ancestor.pid == first);
             let has_changed_user =
                 find(first).is_some_and(|first| !first.user.has_ids_of(&member.user));
             (

@@ -1,4 +1,5 @@
-//! Bytes as text. Names and paths are kept whole; a document that a person saved or pasted is decoded.
+//! Bytes as text. Names and paths are kept whole; a document that a person saved or pasted is
+//! decoded.
 //!
 //! File names need not be UTF-8, yet facts are saved as JSON. Each byte that is not part of a
 //! character is therefore held as one private-use character, and turned back at the system call.
@@ -69,7 +70,8 @@ impl Default for Decoder {
 }
 
 impl Decoder {
-    /// NUL characters are dropped. Serial captures have them, and so has UTF-16 without a byte order mark.
+    /// NUL characters are dropped. Serial captures have them, and so has UTF-16 without a byte
+    /// order mark.
     pub fn decode(&mut self, bytes: &[u8], is_last: bool) -> String {
         let mut text =
             String::with_capacity(self.0.max_utf8_buffer_length(bytes.len()).unwrap_or(0));

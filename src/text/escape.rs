@@ -1,6 +1,7 @@
 //! Makes text from the examined system harmless for a terminal and for a shell.
 //!
-//! A file name can hold escape sequences or `$(...)`, and the output is read on consoles and piped into root shells.
+//! A file name can hold escape sequences or `$(...)`, and the output is read on consoles and piped
+//! into root shells.
 
 use std::fmt::Write;
 
@@ -30,13 +31,21 @@ fn escape(text: &str, must_escape: fn(char) -> bool) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
         let code = raw_byte(character).map_or(u32::from(character), u32::from);
-        let _ = match character {
-            _ if !must_escape(character) => shown.write_char(character),
-            '\n' => shown.write_str("\\n"),
-            '\r' => shown.write_str("\\r"),
-            '\t' => shown.write_str("\\t"),
-            _ if code <= 0xff => write!(shown, "\\x{code:02x}"),
-            _ => write!(shown, "\\u{{{code:x}}}"),
+        let _ = if !must_escape(character) {
+            shown.write_char(character)
+        } else {
+            match character {
+                '\n' => shown.write_str("\\n"),
+                '\r' => shown.write_str("\\r"),
+                '\t' => shown.write_str("\\t"),
+                _ => {
+                    if code <= 0xff {
+                        write!(shown, "\\x{code:02x}")
+                    } else {
+                        write!(shown, "\\u{{{code:x}}}")
+                    }
+                }
+            }
         };
     }
     shown

@@ -1,4 +1,5 @@
-//! Small operations on strings that every layer needs. They live here so that no layer writes its own.
+//! Small operations on strings that every layer needs. They live here so that no layer writes its
+//! own.
 
 mod bytes;
 mod escape;

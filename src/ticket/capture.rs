@@ -1,5 +1,5 @@
-//! JSON out of a capture: with prompts around it, marks before its lines, lines that were cut, and the kernel's messages
-//! in between.
+//! JSON out of a capture: with prompts around it, marks before its lines, lines that were cut, and
+//! the kernel's messages in between.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -11,7 +11,8 @@ use super::regex;
 use crate::report::{self, Saved};
 use crate::{log, text};
 
-/// The kernel writes to the console in the middle of any line. One that ends with a quote is the report's own copy.
+/// The kernel writes to the console in the middle of any line. One that ends with a quote is the
+/// report's own copy.
 pub fn without_kernel_messages(capture: &str) -> String {
     static MESSAGE: LazyLock<Regex> =
         LazyLock::new(|| regex(r#"(?-u)\[ *\d+\.\d{6}\] [^\n]*[^",\r\n]\r*\n"#));
@@ -31,8 +32,10 @@ pub fn object(lines: &[String], key: &str) -> Result<(String, Range<usize>)> {
         .iter()
         .rposition(|line| line.contains('{'))
         .context("its first line is missing")?;
-    let (mut joined, mut depth, mut in_string, mut is_escaped) =
-        (String::new(), 0_usize, false, false);
+    let mut joined = String::new();
+    let mut depth = 0_usize;
+    let mut in_string = false;
+    let mut is_escaped = false;
     for (index, line) in lines.iter().enumerate().skip(first) {
         let line = if index == first {
             &line[line.find('{').unwrap_or(0)..]
@@ -67,7 +70,8 @@ fn recovered(capture: &str) -> Result<Saved> {
 
 /// The first reading that agrees with the report's checksum, else the first that can be used.
 pub fn report(bytes: &[u8]) -> Result<Saved> {
-    let (content, direct) = (text::decode(bytes), report::parse(bytes));
+    let content = text::decode(bytes);
+    let direct = report::parse(bytes);
     if direct.is_ok() {
         return direct;
     }
@@ -78,7 +82,7 @@ pub fn report(bytes: &[u8]) -> Result<Saved> {
     }
     match (cleaned, recovered(&content)) {
         (_, Ok(saved)) | (Ok(saved), _) => Ok(saved),
-        _ if content.trim_start().starts_with('{') => direct,
+        (Err(_), Err(_)) if content.trim_start().starts_with('{') => direct,
         (_, failure) => failure,
     }
 }

@@ -12,7 +12,8 @@ use crate::text;
 const MAX_BYTES: usize = 64 << 20;
 const MAX_FORWARDS: usize = 8;
 
-/// A copy from a screen has spaces at the ends of its lines, and then no empty line that ends the headers.
+/// A copy from a screen has spaces at the ends of its lines, and then no empty line that ends the
+/// headers.
 fn with_plain_line_ends(mail: &[u8]) -> Vec<u8> {
     super::regex(r"[ \t]*(\r\n?|\n)")
         .replace_all(mail, b"\n")

@@ -1,4 +1,5 @@
-//! Whatever a customer sends: a report, a log or cldoctor's own screen, however it was packed or captured.
+//! Whatever a customer sends: a report, a log or cldoctor's own screen, however it was packed or
+//! captured.
 
 mod capture;
 mod mail;
@@ -21,7 +22,8 @@ use crate::{log, text};
 
 /// A file's kind, and cldoctor's own output, must show within this.
 const HEAD_BYTES: u64 = 1 << 20;
-/// The first line that the manual's block of shell commands prints. What stands before it is the block itself.
+/// The first line that the manual's block of shell commands prints. What stands before it is the
+/// block itself.
 const SURVEY: &str = "== survey 1";
 const OTHER_FILES: [(&[u8], &str); 8] = [
     (b"\x89PNG", "a picture; ask for the text"),

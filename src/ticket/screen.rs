@@ -1,5 +1,6 @@
-//! cldoctor's own output in a paste, as text, Markdown or JSON. It has no facts, so its findings and its verdict are only
-//! repeated. Its lines are then emptied, since its evidence and its examples would read as a log of their own.
+//! cldoctor's own output in a paste, as text, Markdown or JSON. It has no facts, so its findings
+//! and its verdict are only repeated. Its lines are then emptied, since its evidence and its
+//! examples would read as a log of their own.
 
 use std::sync::LazyLock;
 
@@ -101,7 +102,8 @@ fn cause(id: &str) -> Option<FaultId> {
     })
 }
 
-/// The finding that starts at the first line. Its summary goes on in the lines that stand two columns further in.
+/// The finding that starts at the first line. Its summary goes on in the lines that stand two
+/// columns further in.
 fn fault_at(lines: &[String]) -> Option<Fault> {
     let [severity, id, mut summary] = groups(&FINDING, &lines[0])?;
     for line in &lines[1..] {

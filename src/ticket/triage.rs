@@ -1,4 +1,5 @@
-//! Many tickets, grouped by the errors that cause their other findings. Of each ticket only its name is kept.
+//! Many tickets, grouped by the errors that cause their other findings. Of each ticket only its
+//! name is kept.
 
 use std::collections::HashMap;
 

@@ -9,11 +9,12 @@ const MAX_OPEN: usize = 512;
 const MAX_FOUND: usize = 8192;
 const MAX_LOADING: usize = 24;
 
-/// Every program reads these and does without them: the kernel's views, the linker's settings, locales, name
-/// services, the terminal and the log.
-const BACKGROUND: &str = "/proc/ /sys/ /etc/ld.so. /etc/ld-musl /etc/localtime /etc/nsswitch /usr/share/zoneinfo/ \
-    /usr/share/locale /usr/lib/locale/ /var/run/nscd/ /run/nscd/ /run/systemd/ /dev/null /dev/zero /dev/random \
-    /dev/urandom /dev/tty /dev/pts /dev/shm /dev/fd /dev/std /dev/log /dev/socket/logd /dev/__properties__";
+/// Every program reads these and does without them: the kernel's views, the linker's settings,
+/// locales, name services, the terminal and the log.
+const BACKGROUND: &str = "/proc/ /sys/ /etc/ld.so. /etc/ld-musl /etc/localtime /etc/nsswitch \
+    /usr/share/zoneinfo/ /usr/share/locale /usr/lib/locale/ /var/run/nscd/ /run/nscd/ \
+    /run/systemd/ /dev/null /dev/zero /dev/random /dev/urandom /dev/tty /dev/pts /dev/shm \
+    /dev/fd /dev/std /dev/log /dev/socket/logd /dev/__properties__";
 
 fn is_background(file: &str) -> bool {
     static STARTS: std::sync::LazyLock<Vec<&str>> =
@@ -54,6 +55,17 @@ impl<N> Default for FailedCalls<N> {
     }
 }
 
+/// A refusal says more than an absence, a use more than a look, and a plain path more than a long
+/// one.
+fn refusal_rank(errno: Errno, call: Call, file: &str) -> (bool, bool, bool, usize) {
+    (
+        errno < Errno::Denied,
+        call == Call::Look,
+        !file.starts_with('/'),
+        file.len(),
+    )
+}
+
 impl<N> FailedCalls<N> {
     pub fn add(&mut self, access: &Access, note: impl FnOnce() -> N) {
         let Access {
@@ -67,8 +79,13 @@ impl<N> FailedCalls<N> {
         }
         let key = match call {
             Call::Ioctl | Call::Mmap => &*format!("{call:?} {file}"),
-            _ if *call == Call::Connect || is_node(file) => file,
-            _ => path::name(file),
+            _ => {
+                if *call == Call::Connect || is_node(file) {
+                    file
+                } else {
+                    path::name(file)
+                }
+            }
         };
         self.position += 1;
         if access.errno.is_some() && *call == Call::Open {
@@ -121,15 +138,7 @@ impl<N> FailedCalls<N> {
             helper,
             ..
         } = access;
-        // A refusal says more than an absence, a use more than a look, and a plain path more than a long one.
-        let rank = |errno: Errno, call: Call, file: &str| {
-            (
-                errno < Errno::Denied,
-                call == Call::Look,
-                !file.starts_with('/'),
-                file.len(),
-            )
-        };
+
         let mut is_search = false;
         if let Some(Entry {
             refused: known,
@@ -139,8 +148,11 @@ impl<N> FailedCalls<N> {
         {
             known.is_search |=
                 known.path != *file && errno < Errno::Denied && known.errno < Errno::Denied;
-            (*position, is_search) = (self.position, known.is_search && errno < Errno::Denied);
-            if rank(known.errno, known.call, &known.path) <= rank(errno, *call, file) {
+            *position = self.position;
+            is_search = known.is_search && errno < Errno::Denied;
+            if refusal_rank(known.errno, known.call, &known.path)
+                <= refusal_rank(errno, *call, file)
+            {
                 return;
             }
         } else if self.open.len() >= MAX_OPEN {
@@ -153,7 +165,9 @@ impl<N> FailedCalls<N> {
         } else {
             Vec::new()
         };
-        let (call, path, helper) = (*call, file.to_string(), helper.clone());
+        let call = *call;
+        let path = file.to_string();
+        let helper = helper.clone();
         let refused = Refused {
             call,
             path,
@@ -183,17 +197,21 @@ impl<N> FailedCalls<N> {
         &self.loading
     }
 
+    fn finished(&self, entry: &Entry<N>) -> Refused {
+        Refused {
+            went_on: entry.position < self.last_success,
+            ..entry.refused.clone()
+        }
+    }
+
     /// Oldest first.
     pub fn refused(&self) -> Vec<(Refused, &N)> {
         let mut entries: Vec<&Entry<N>> = self.open.values().collect();
         entries.sort_by_key(|entry| entry.position);
-        let finish = |entry: &Entry<N>| Refused {
-            went_on: entry.position < self.last_success,
-            ..entry.refused.clone()
-        };
+
         entries
             .into_iter()
-            .map(|entry| (finish(entry), &entry.note))
+            .map(|entry| (self.finished(entry), &entry.note))
             .collect()
     }
 }

@@ -1,7 +1,8 @@
-//! What a driver asked for and did not get, from its system calls. The watcher and a pasted strace both end here, so
-//! both are judged by the same rules.
+//! What a driver asked for and did not get, from its system calls. The watcher and a pasted strace
+//! both end here, so both are judged by the same rules.
 //!
-//! A healthy run has about 90 failed calls. The [`FailedCalls`] drops those that cannot matter, and [`suspects`] weighs the rest.
+//! A healthy run has about 90 failed calls. The [`FailedCalls`] drops those that cannot matter, and
+//! [`suspects`] weighs the rest.
 
 mod failed_calls;
 mod weigh;

@@ -1,5 +1,5 @@
-//! Which of the things that a driver was refused made it fail. Blaming an optional file would be a wrong diagnosis,
-//! so a refusal needs a reason to be suspected.
+//! Which of the things that a driver was refused made it fail. Blaming an optional file would be a
+//! wrong diagnosis, so a refusal needs a reason to be suspected.
 
 use super::{Call, Errno, Refused, is_library, is_node};
 use crate::path;
@@ -17,7 +17,8 @@ pub struct Circumstances<'c> {
     pub home: &'c str,
     /// The names of files that a package lists, and that are gone.
     pub lost: &'c [String],
-    /// The driver gave up by itself. After a segmentation fault, a hang or a wrong result, its last step says little.
+    /// The driver gave up by itself. After a segmentation fault, a hang or a wrong result, its last
+    /// step says little.
     pub gave_up: bool,
 }
 
@@ -41,16 +42,26 @@ pub struct Suspect {
     pub is_certain: bool,
 }
 
+fn is_home_directory(home: &str, directory: &str) -> bool {
+    directory == home || directory == "/root" || path::parent(directory) == "/home"
+}
+
 impl Refused {
     pub fn wanted(&self) -> Wanted {
         match self.call {
             Call::Mmap if self.path.is_empty() => Wanted::Memory,
             Call::Ioctl | Call::Mmap => Wanted::NodeCall,
             Call::Connect => Wanted::Daemon,
-            _ if is_node(&self.path) => Wanted::Node,
-            Call::Execute => Wanted::Program,
-            _ if is_library(&self.path) => Wanted::Library,
-            _ => Wanted::File,
+            Call::Execute if !is_node(&self.path) => Wanted::Program,
+            _ => {
+                if is_node(&self.path) {
+                    Wanted::Node
+                } else if is_library(&self.path) {
+                    Wanted::Library
+                } else {
+                    Wanted::File
+                }
+            }
         }
     }
 
@@ -59,13 +70,11 @@ impl Refused {
         let endings = [
             ".conf", ".config", ".cfg", ".ini", ".json", ".xml", ".yaml", ".log", "rc", ".d",
         ];
-        let is_home = |directory: &str| {
-            directory == home || directory == "/root" || path::parent(directory) == "/home"
-        };
+
         let is_hidden = self
             .path
             .split_once("/.")
-            .is_some_and(|(directory, _)| is_home(directory))
+            .is_some_and(|(directory, _)| is_home_directory(home, directory))
             || self.name().starts_with('.');
         let is_setting = is_hidden || endings.iter().any(|ending| self.path.ends_with(ending));
         self.wanted() == Wanted::File
@@ -82,7 +91,7 @@ impl Refused {
             .map(|short| format!("-l{short}"));
         let mut words = output
             .split(|c: char| !c.is_alphanumeric() && !"._-+".contains(c))
-            .map(|it| it.trim_end_matches('.'));
+            .map(|word| word.trim_end_matches('.'));
         // A name such as `lib` or `config` is also a common word.
         let is_distinct = name.contains(['.', '-', '_']) || self.call == Call::Execute;
         let by_path = self.path.starts_with('/')
@@ -92,41 +101,52 @@ impl Refused {
     }
 }
 
+fn is_barred(refused: &Refused) -> bool {
+    refused.errno > Errno::Absent
+        && refused.errno != Errno::WrongKind
+        && refused.wanted() != Wanted::NodeCall
+}
+
+fn is_lost(known: &Circumstances, refused: &Refused) -> bool {
+    refused.errno < Errno::Denied && known.lost.iter().any(|name| name == refused.name())
+}
+
 /// The refusals that explain the failure, or none. Only the strongest kind of reason counts.
 pub fn suspects(refused: &[Refused], known: &Circumstances) -> Vec<Suspect> {
-    let is_lost =
-        |it: &Refused| it.errno < Errno::Denied && known.lost.iter().any(|name| name == it.name());
-    let is_named = |it: &Refused| it.is_named_in(known.output);
-    let is_last = |it: &Refused| known.gave_up && !it.went_on;
-    let is_barred = |it: &Refused| {
-        it.errno > Errno::Absent && it.errno != Errno::WrongKind && it.wanted() != Wanted::NodeCall
-    };
-    // Each reason, whether it is certain, and how many of those that it fits are taken, from the end.
+    let is_named = |refused: &Refused| refused.is_named_in(known.output);
+    let is_last = |refused: &Refused| known.gave_up && !refused.went_on;
+
+    // Each reason, whether it is certain, and how many of those that it fits are taken, from the
+    // end.
     let reasons: [(Reason, bool, usize); 7] = [
         (
-            &|it| is_lost(it) && (is_named(it) || is_last(it)),
+            &|refused| is_lost(known, refused) && (is_named(refused) || is_last(refused)),
             true,
             MAX_SUSPECTS,
         ),
         (
-            &|it| is_barred(it) && (is_named(it) || is_last(it)),
+            &|refused| is_barred(refused) && (is_named(refused) || is_last(refused)),
             true,
             MAX_SUSPECTS,
         ),
         (
-            &|it| is_named(it) && it.wanted() != Wanted::NodeCall,
+            &|refused| is_named(refused) && refused.wanted() != Wanted::NodeCall,
             false,
             1,
         ),
-        (&|it| is_lost(it), false, 1),
+        (&|refused| is_lost(known, refused), false, 1),
         (
-            &|it| is_barred(it) && it.wanted() == Wanted::Node,
+            &|refused| is_barred(refused) && refused.wanted() == Wanted::Node,
             false,
             MAX_SUSPECTS,
         ),
-        (&|it| is_last(it) && it.wanted() != Wanted::File, false, 1),
         (
-            &|it| is_last(it) && !it.looks_optional(known.home),
+            &|refused| is_last(refused) && refused.wanted() != Wanted::File,
+            false,
+            1,
+        ),
+        (
+            &|refused| is_last(refused) && !refused.looks_optional(known.home),
             false,
             1,
         ),
@@ -160,7 +180,7 @@ mod tests {
         };
         suspects(&Vec::from_iter(paths.iter().map(refusal)), known)
             .iter()
-            .map(|it| (it.index, it.is_certain))
+            .map(|suspect| (suspect.index, suspect.is_certain))
             .collect()
     }
 

@@ -1,4 +1,5 @@
-//! Why a path gave nothing. "Could not look" is a reason of its own, so that it is never taken for "not there".
+//! Why a path gave nothing. "Could not look" is a reason of its own, so that it is never taken for
+//! "not there".
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -1,6 +1,7 @@
 //! The few operations that a source of files must offer, and the terms in which it answers.
 //!
-//! A directory, an image, a container and the tests all implement [`Tree`], so one code path examines them all.
+//! A directory, an image, a container and the tests all implement [`Tree`], so one code path
+//! examines them all.
 
 mod acl;
 mod miss;
@@ -62,7 +63,8 @@ impl std::fmt::Display for DeviceNumber {
     }
 }
 
-/// Equal for hard links to one file, and for nothing else in the same tree. The readers of disk images show no hard links.
+/// Equal for hard links to one file, and for nothing else in the same tree. The readers of disk
+/// images show no hard links.
 pub type FileId = (u64, u64);
 
 #[derive(Clone, Copy, Debug)]
@@ -136,7 +138,8 @@ pub trait Tree {
         None
     }
 
-    /// Whether a remote mount at this path is alive. Unlike every other call, this one never blocks for long.
+    /// Whether a remote mount at this path is alive. Unlike every other call, this one never blocks
+    /// for long.
     fn answers(&self, _real: &str) -> bool {
         true
     }

@@ -1,4 +1,5 @@
-//! The package names that the rules advise on Debian, against lists that `tests/archive/run` takes from the archive.
+//! The package names that the rules advise on Debian, against lists that `tests/archive/run` takes
+//! from the archive.
 
 use cldoctor::advice::Advisor;
 use cldoctor::rules::Rules;

@@ -1,4 +1,5 @@
-//! Docker on cgroup v2: plain, with CDI, with remapped users and the containerd store, and rootless.
+//! Docker on cgroup v2: plain, with CDI, with remapped users and the containerd store, and
+//! rootless.
 
 use serde_json::Value;
 

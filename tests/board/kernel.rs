@@ -1,4 +1,5 @@
-//! The module, the device tree and udev. A fix that claims to last must survive a new node and a reboot.
+//! The module, the device tree and udev. A fix that claims to last must survive a new node and a
+//! reboot.
 
 use std::process::Command;
 
@@ -7,7 +8,8 @@ use serde_json::Value;
 use crate::answers::{Ran, assert_faults, faults};
 use crate::machine::{self, CLDOCTOR, assert_says};
 
-/// The board's disk is judged on this machine as the booted board was. The disk holds the device tree `imx8` itself.
+/// The board's disk is judged on this machine as the booted board was. The disk holds the device
+/// tree `imx8` itself.
 #[track_caller]
 fn assert_foreseen(device_tree: &str, after_boot: &Value) {
     let (files, mut command) = (

@@ -1,5 +1,6 @@
-//! Tests on a booted arm64 Debian, with a real kernel module, udev, systemd, cgroup v2, Docker and Podman.
-//! `tests/board/run` builds the board. In each test the program `judge` says whether OpenCL works.
+//! Tests on a booted arm64 Debian, with a real kernel module, udev, systemd, cgroup v2, Docker and
+//! Podman. `tests/board/run` builds the board. In each test the program `judge` says whether OpenCL
+//! works.
 
 #[path = "../system/answers.rs"]
 mod answers;

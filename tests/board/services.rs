@@ -1,10 +1,12 @@
-//! systemd services, judged from inside and by their process. The fix is applied, and the service runs the judge again.
+//! systemd services, judged from inside and by their process. The fix is applied, and the service
+//! runs the judge again.
 
 use serde_json::Value;
 
 use crate::machine::{self, Board, CLDOCTOR, assert_says, flags};
 
-/// The service writes the judge's exit status, then the diagnosis if it is asked for one, and stays.
+/// The service writes the judge's exit status, then the diagnosis if it is asked for one, and
+/// stays.
 fn unit(settings: &str) -> String {
     let work = format!(
         "judge; echo \\$? >/run/out/status; [ -e /run/out/quick ] || {CLDOCTOR} >/run/out/inside; systemd-notify --ready"

@@ -1,4 +1,5 @@
-//! A watched program behaves as it does alone: with signals, background jobs, sanitizers and tracers of its own.
+//! A watched program behaves as it does alone: with signals, background jobs, sanitizers and
+//! tracers of its own.
 
 use std::io::{BufRead, BufReader, Lines};
 use std::os::unix::process::CommandExt;
@@ -14,7 +15,8 @@ use serde_json::Value;
 use crate::run::{RUN, with_programs};
 use crate::{Place, Ran};
 
-/// Prints the number and value of each signal, and ends with its input. It has no handler, as many servers have none.
+/// Prints the number and value of each signal, and ends with its input. It has no handler, as many
+/// servers have none.
 const SERVER: &str = r#"
     #include <poll.h>
     #include <signal.h>
@@ -120,10 +122,8 @@ fn each_signal_arrives_once_and_the_program_decides() {
         sival_ptr: std::ptr::without_provenance_mut(7),
     };
     // SAFETY: the value is only a number.
-    assert_eq!(
-        unsafe { libc::sigqueue(server.pid().as_raw(), libc::SIGRTMIN(), value) },
-        0
-    );
+    let status = unsafe { libc::sigqueue(server.pid().as_raw(), libc::SIGRTMIN(), value) };
+    assert_eq!(status, 0);
     assert_eq!(server.next_line(), format!("{} 7", libc::SIGRTMIN()));
     // Longer than any grace that a request to end could be given.
     std::thread::sleep(Duration::from_secs(8));

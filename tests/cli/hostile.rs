@@ -162,7 +162,8 @@ fn hostile_names_run_nothing_and_never_reach_the_terminal_raw() {
         "0\n"
     );
     for _ in 0..2 {
-        // The names with a control character or `<` are left to a person; the other two are rewritten, once.
+        // The names with a control character or `<` are left to a person; the other two are
+        // rewritten, once.
         assert_eq!(
             place
                 .shell(&format!(

@@ -1,4 +1,5 @@
-//! Watching and experiments, against a driver that no rule knows and that does not say what it lacks.
+//! Watching and experiments, against a driver that no rule knows and that does not say what it
+//! lacks.
 
 use serde_json::Value;
 

@@ -69,7 +69,8 @@ fn a_device_without_a_compiler_meets_no_requirement_and_is_an_error_in_the_full_
     }
 }
 
-/// The first run that says `words`. On a busy machine a sound call can miss a short deadline, so longer ones follow.
+/// The first run that says `words`. On a busy machine a sound call can miss a short deadline, so
+/// longer ones follow.
 fn at_the_deadline(fault: &str, call: &str, words: &str) -> Ran {
     let place = with_fault(fault, call);
     let mut runs = [0.2, 1.0, 5.0, 25.0]
@@ -171,7 +172,8 @@ fn ctrl_c_ends_the_child_and_removes_its_files() {
         assert!(running.try_wait().unwrap().is_none());
         std::thread::sleep(Duration::from_millis(20));
     }
-    // A shell that runs the tests in the background has them ignore SIGINT; the handling is the same.
+    // A shell that runs the tests in the background has them ignore SIGINT; the handling is the
+    // same.
     place.shell(&format!("kill -INT {0}; kill -TERM {0}", running.id()));
     assert!(matches!(running.wait().unwrap().signal(), Some(2 | 15)));
     assert_nothing_is_left(&place);

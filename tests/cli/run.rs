@@ -1,4 +1,5 @@
-//! `cldoctor run`: the command behaves as it does alone, and the verdict is about its process that wants OpenCL.
+//! `cldoctor run`: the command behaves as it does alone, and the verdict is about its process that
+//! wants OpenCL.
 
 use serde_json::{Value, json};
 

@@ -1,4 +1,5 @@
-//! What is meant to be sent holds no secret, whatever form the secret has beside a message that cldoctor knows.
+//! What is meant to be sent holds no secret, whatever form the secret has beside a message that
+//! cldoctor knows.
 
 use std::io::Read;
 

@@ -213,7 +213,8 @@ fn endless_expansion_meets_a_limit() {
     let start = tar()
         .raw(header(EntryType::Regular, b"usr/zeros", 1 << 40), &[])
         .end();
-    // A frame with a 128 KiB window, one raw block for the header, then blocks that each repeat a byte 128 Ki times.
+    // A frame with a 128 KiB window, one raw block for the header, then blocks that each repeat a
+    // byte 128 Ki times.
     let bomb = [
         b"\x28\xb5\x2f\xfd\x00\x38\x00\x10\x00",
         &start[..512],

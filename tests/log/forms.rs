@@ -1,4 +1,5 @@
-//! However a paste was mangled on its way, the result is the same; whatever it holds, nothing panics.
+//! However a paste was mangled on its way, the result is the same; whatever it holds, nothing
+//! panics.
 
 use std::io::Read;
 

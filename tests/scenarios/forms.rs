@@ -1,4 +1,5 @@
-//! The same files give the same findings as a directory, a tar and a gzip tar, or a note of what was not checked.
+//! The same files give the same findings as a directory, a tar and a gzip tar, or a note of what
+//! was not checked.
 
 use std::io::Write;
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -144,7 +145,8 @@ fn every_scenario_gives_the_same_findings_in_each_form() {
     }
 }
 
-/// Only its `.icd` file shows whose driver this is, so a stream cannot know that its strings will be wanted.
+/// Only its `.icd` file shows whose driver this is, so a stream cannot know that its strings will
+/// be wanted.
 #[test]
 fn what_a_stream_did_not_keep_is_reported_and_not_taken_for_absent() {
     let renamed = r#"

@@ -32,7 +32,8 @@ fn runner() -> TestRunner {
     })
 }
 
-/// What a shell would expand or run: the script without its comments and what stands in single quotes.
+/// What a shell would expand or run: the script without its comments and what stands in single
+/// quotes.
 fn unquoted(script: &str) -> String {
     let (mut code, mut characters, mut in_double) = (String::new(), script.chars(), false);
     while let Some(character) = characters.next() {

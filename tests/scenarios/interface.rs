@@ -1,4 +1,5 @@
-//! Every name that a program or a saved file can rely on is listed in `formats/`, so a rename shows in review.
+//! Every name that a program or a saved file can rely on is listed in `formats/`, so a rename shows
+//! in review.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -107,7 +107,8 @@ fn healthy() -> Facts {
     scenario::read("== healthy\narch aarch64\nuse debian pocl kernel-ran")[0].facts(&RULES, false)
 }
 
-/// The errors and warnings that a rule's message gives. Only a vendor's fix depends on the system, so it is left out.
+/// The errors and warnings that a rule's message gives. Only a vendor's fix depends on the system,
+/// so it is left out.
 fn known_faults(diagnosis: &Diagnosis) -> BTreeSet<(Severity, &str, &str, Option<&str>)> {
     let mut known = BTreeSet::new();
     for fault in diagnosis.faults() {

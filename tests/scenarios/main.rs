@@ -169,7 +169,8 @@ fn each_stack_has_a_healthy_and_a_broken_scenario() {
     }
 }
 
-/// This applies the actions, and `tests/cli` and `tests/system` run the script that is made of them.
+/// This applies the actions, and `tests/cli` and `tests/system` run the script that is made of
+/// them.
 #[test]
 fn a_fix_that_only_changes_files_cures_its_finding() {
     let mut applied = HashSet::new();

@@ -1,4 +1,5 @@
-//! `passthrough` and `report --from`, run on the reports of scenarios, which can have nodes without root.
+//! `passthrough` and `report --from`, run on the reports of scenarios, which can have nodes without
+//! root.
 
 use std::process::Command;
 

@@ -1,4 +1,5 @@
-//! The promises to users of each release: its names still exist, and its reports and rule files open whole.
+//! The promises to users of each release: its names still exist, and its reports and rule files
+//! open whole.
 
 use std::collections::BTreeSet;
 use std::io::Read;

@@ -1,4 +1,5 @@
-//! A saved report gives the findings of the live run and nothing private, and one from a newer cldoctor opens.
+//! A saved report gives the findings of the live run and nothing private, and one from a newer
+//! cldoctor opens.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;

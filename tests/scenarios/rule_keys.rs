@@ -1,4 +1,5 @@
-//! `docs/rule-keys.md` has every key with its true type, and its examples make a rule file that loads.
+//! `docs/rule-keys.md` has every key with its true type, and its examples make a rule file that
+//! loads.
 
 use std::collections::BTreeMap;
 

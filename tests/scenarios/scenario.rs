@@ -34,7 +34,8 @@ pub struct Scenario {
     /// The machine that a container or process runs on.
     host: Option<Box<Scenario>>,
     launch: Option<Launch>,
-    /// Answers that only a live kernel or engine gives, as a JSON pointer into the facts and a value.
+    /// Answers that only a live kernel or engine gives, as a JSON pointer into the facts and a
+    /// value.
     overrides: Vec<(String, String)>,
     pub requirements: Vec<Requirement>,
     /// The errors and warnings, in order, as `severity:id`.
@@ -49,7 +50,8 @@ pub fn fixtures() -> &'static Path {
     Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures"))
 }
 
-/// Words are split at spaces. Double quotes group, and in them `\n`, `\r`, `\t`, `\0`, `\"` and `\xNN` are escapes.
+/// Words are split at spaces. Double quotes group, and in them `\n`, `\r`, `\t`, `\0`, `\"` and
+/// `\xNN` are escapes.
 fn words(line: &str) -> Vec<String> {
     let (mut words, mut quoted, mut characters) = (vec![None::<Vec<u8>>], false, line.chars());
     while let Some(character) = characters.next() {

@@ -1,5 +1,5 @@
-//! Results as they were reviewed. They hold no sentences, so a change of words cannot hide a change of result. A few
-//! whole screens hold the words.
+//! Results as they were reviewed. They hold no sentences, so a change of words cannot hide a change
+//! of result. A few whole screens hold the words.
 
 use cldoctor::diagnose;
 use cldoctor::finding::{Diagnosis, Work};
@@ -9,7 +9,8 @@ use cldoctor::report;
 
 use crate::{FILES, RULES, TERMINAL, files_of, released};
 
-/// Between them, these show every part that a screen can have. Each is a file, and the start of a scenario's name.
+/// Between them, these show every part that a screen can have. Each is a file, and the start of a
+/// scenario's name.
 const SCREENS: [(&str, &str); 11] = [
     ("cpu-only", "PoCL beside an idle Mali"),
     ("cpu-only", "PoCL beside a working Mali"),
@@ -113,7 +114,8 @@ fn the_result_of_each_log() {
     assert_reviewed("results", "logs", &results);
 }
 
-/// These reports come from real containers, processes and drivers, so no scenario has their results.
+/// These reports come from real containers, processes and drivers, so no scenario has their
+/// results.
 #[test]
 fn the_result_of_each_real_report() {
     let mut results = String::new();

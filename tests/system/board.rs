@@ -1,7 +1,8 @@
 //! A GPU for containers to be given.
 //!
-//! loop-control (10:237) plays it. It opens harmlessly, and no engine allows it by default. Its node has a name that
-//! only this file's copy of the Vivante rule knows, so no other test and no real board is touched.
+//! loop-control (10:237) plays it. It opens harmlessly, and no engine allows it by default. Its
+//! node has a name that only this file's copy of the Vivante rule knows, so no other test and no
+//! real board is touched.
 
 use std::sync::{Mutex, MutexGuard};
 

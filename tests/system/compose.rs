@@ -1,4 +1,5 @@
-//! `--compose`: the files are read as Compose reads them, and each prediction is what the started service does.
+//! `--compose`: the files are read as Compose reads them, and each prediction is what the started
+//! service does.
 
 use cldoctor::target::compose::Project;
 use serde_json::Value;
@@ -161,6 +162,16 @@ fn each_prediction_agrees_with_the_started_service_and_its_block_cures_it() {
             );
         }
     }
+    let ignoring = "--service both --ignore device-permission";
+    let screen = board
+        .on_host(&format!(
+            "cldoctor --compose {directory}/app.yml {ignoring}"
+        ))
+        .stdout;
+    assert!(
+        screen.contains("services:") && !screen.contains("group_add"),
+        "{screen}"
+    );
 }
 
 #[test]

@@ -1,4 +1,5 @@
-//! `dev` against real compilers: a build fails, cldoctor says why, and its advice makes the build succeed.
+//! `dev` against real compilers: a build fails, cldoctor says why, and its advice makes the build
+//! succeed.
 
 use std::collections::BTreeSet;
 use std::process::Command;

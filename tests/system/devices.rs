@@ -90,7 +90,8 @@ fn from_the_host_alone(engine: &str) {
         without_shell(&board)
     ))
     .succeeded();
-    // Podman's own limits can be above what the machine grants, and its crun refuses hybrid cgroups.
+    // Podman's own limits can be above what the machine grants, and its crun refuses hybrid
+    // cgroups.
     let limits = "--ulimit nofile=1024:1024 --ulimit nproc=1024:1024 --runtime runc";
     let opens = |flags: &str| {
         shell(&format!(

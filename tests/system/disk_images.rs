@@ -1,4 +1,5 @@
-//! One arm64 tree with a fault, built into each form by the real tools. Each form must give what its directory gives.
+//! One arm64 tree with a fault, built into each form by the real tools. Each form must give what
+//! its directory gives.
 
 use serde_json::Value;
 
@@ -20,7 +21,8 @@ card() {
 poke() { printf "$3" | dd of="$1" bs=1 seek="$2" conv=notrunc status=none; }
 "#;
 
-/// A directory with `root`, a Yocto system whose Vivante driver has lost libGAL. The library is beside it.
+/// A directory with `root`, a Yocto system whose Vivante driver has lost libGAL. The library is
+/// beside it.
 pub struct Build(tempfile::TempDir);
 
 impl Build {

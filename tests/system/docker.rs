@@ -66,7 +66,8 @@ pub struct Container {
 }
 
 impl Container {
-    /// `arguments` are those of `docker run`, from the flags to the command, and go through a shell.
+    /// `arguments` are those of `docker run`, from the flags to the command, and go through a
+    /// shell.
     pub fn run(engine: &str, arguments: &str) -> Self {
         let name = unique_name();
         let container = Self {

@@ -1,4 +1,5 @@
-//! Boards that have no cldoctor: the manual's block of shell commands under BusyBox, and the Ansible playbook.
+//! Boards that have no cldoctor: the manual's block of shell commands under BusyBox, and the
+//! Ansible playbook.
 
 use crate::board::Board;
 use crate::docker::{self, Container, LIBS, POCL, assert_faults};

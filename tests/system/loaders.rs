@@ -1,9 +1,11 @@
-//! The model of each loader against the real one: with no probe, cldoctor must predict what clinfo finds.
+//! The model of each loader against the real one: with no probe, cldoctor must predict what clinfo
+//! finds.
 
 use crate::docker::{self, Container, POCL};
 use crate::support::tree;
 
-/// Each is shell text, run in the vendor directory, with a sound driver in `$P` and registered in `good.icd`.
+/// Each is shell text, run in the vendor directory, with a sound driver in `$P` and registered in
+/// `good.icd`.
 const CASES: [&str; 35] = [
     "true",
     r#"printf '%s' $P >good.icd"#,

@@ -1,5 +1,5 @@
-//! Two to four random faults and some harmless changes in a real container, and then the fix script. A program of its
-//! own judges whether a kernel runs.
+//! Two to four random faults and some harmless changes in a real container, and then the fix
+//! script. A program of its own judges whether a kernel runs.
 //!
 //! `CLDOCTOR_SEEDS=0..200` chooses the seeds.
 

@@ -1,5 +1,5 @@
-//! Real programs under `cldoctor run`. Each is quiet when it is healthy. Each has a fault that clinfo does not show,
-//! and works again with the printed fix.
+//! Real programs under `cldoctor run`. Each is quiet when it is healthy. Each has a fault that
+//! clinfo does not show, and works again with the printed fix.
 
 use serde_json::Value;
 

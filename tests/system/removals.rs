@@ -1,7 +1,8 @@
-//! Takes away, one at a time, each file that a healthy PoCL run opens. A program of its own judges whether a kernel
-//! still runs.
+//! Takes away, one at a time, each file that a healthy PoCL run opens. A program of its own judges
+//! whether a kernel still runs.
 //!
-//! `CLDOCTOR_REMOVALS=all` takes every file instead of a sample, and `CLDOCTOR_SEED` chooses another sample.
+//! `CLDOCTOR_REMOVALS=all` takes every file instead of a sample, and `CLDOCTOR_SEED` chooses
+//! another sample.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};

@@ -1,5 +1,5 @@
-//! Debian's ocl-icd, PoCL and Mesa, broken on purpose: OpenCL fails, cldoctor names the cause first,
-//! and the printed fix makes it work.
+//! Debian's ocl-icd, PoCL and Mesa, broken on purpose: OpenCL fails, cldoctor names the cause
+//! first, and the printed fix makes it work.
 
 use crate::docker::{self, Container, LIBS, POCL, assert_faults, assert_healthy, faults, steps};
 

@@ -1,4 +1,5 @@
-//! The promises of the fix script, in real containers: it harms nothing, loses nothing, and checks its own work.
+//! The promises of the fix script, in real containers: it harms nothing, loses nothing, and checks
+//! its own work.
 
 use crate::docker::{self, LIBS, System, assert_faults, assert_healthy, faults};
 use crate::support::{Ran, shell};
@@ -200,7 +201,8 @@ fn what_is_mounted_from_the_host_is_not_changed() {
     }
 }
 
-/// Makes a newer version of an installed package, with this line in its control file, and offers it to apt.
+/// Makes a newer version of an installed package, with this line in its control file, and offers it
+/// to apt.
 const OFFER_NEWER: &str = r#"offer_newer() {
     mkdir -p /feed; cd /feed; apt-get download "$1"; dpkg-deb -R "$1"_*.deb "$1"; rm "$1"_*.deb
     sed -i "s/^Version:.*/Version: 99/; $2" "$1/DEBIAN/control"; dpkg-deb -Znone -b "$1" "$1.deb"

@@ -6,7 +6,8 @@ use crate::script::{UNLIST_HWLOC, USER, VENDORS};
 const UNDO: &str = "sh /var/lib/cldoctor/undo.sh";
 const LISTING: &str = "find /etc /opt /usr/lib/x86_64-linux-gnu -xdev -maxdepth 3 -printf '%p %y %m %U %G %l\\n' | sort
     find /etc/OpenCL /etc/ld.so.* -maxdepth 3 -printf '%p %y %m %U %G %l\\n' -type f -exec md5sum {} \\; | sort";
-/// Stands in for each tool of the script. At call number `$FATAL_CALL`, it acts before or after the real tool.
+/// Stands in for each tool of the script. At call number `$FATAL_CALL`, it acts before or after the
+/// real tool.
 const TOOL: &str = r#"#!/bin/sh
 PATH=/usr/sbin:/usr/bin
 echo >>/tmp/calls
@@ -29,7 +30,8 @@ const MISSPELT: &str =
     r"mkdir /etc/OpenCL/venders; printf 'libpocl.so.2\r\n' >/etc/OpenCL/venders/pocl.icd";
 const IN_THE_WAY: &str = "mkdir -p /etc/OpenCL/vendors/pocl.icd";
 
-/// Its fix script renames, writes, appends, links, opens and indexes. Two of its directories are small disks.
+/// Its fix script renames, writes, appends, links, opens and indexes. Two of its directories are
+/// small disks.
 fn broken(registration: &str) -> System {
     let system = System::start(
         "--tmpfs /var/lib/cldoctor:size=64k,mode=700 --tmpfs /etc/OpenCL:size=64k,mode=755",

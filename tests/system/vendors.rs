@@ -1,4 +1,5 @@
-//! The vendors' real drivers as Debian carries them, with no GPU, and Toradex's package played by a stand-in.
+//! The vendors' real drivers as Debian carries them, with no GPU, and Toradex's package played by a
+//! stand-in.
 
 use crate::docker::{self, Container, LIBS, POCL, System, assert_faults, faults, steps};
 use crate::support::shell;
@@ -104,7 +105,8 @@ fn a_preloaded_oclgrind_is_the_one_that_is_judged() {
     );
 }
 
-/// Debian with its own loader, on a board with this SoC, and with a feed that has a package like Toradex's.
+/// Debian with its own loader, on a board with this SoC, and with a feed that has a package like
+/// Toradex's.
 fn on_toradex(soc: &str) -> System {
     let files = docker::with_judge();
     let directory = files.path().display().to_string();

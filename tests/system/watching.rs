@@ -1,5 +1,5 @@
-//! Faults that no rule lists, with real drivers in real containers. Each printed fix is applied, and judged by a
-//! program of its own.
+//! Faults that no rule lists, with real drivers in real containers. Each printed fix is applied,
+//! and judged by a program of its own.
 
 use serde_json::Value;
 

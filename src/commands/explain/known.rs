@@ -8,7 +8,10 @@ use crate::text::{glob_matches, unique};
 /// Nothing for no items.
 fn fact<T: AsRef<str>>(label: &str, items: impl IntoIterator<Item = T>) -> Option<String> {
     let items = unique(items.into_iter().map(|item| item.as_ref().to_owned()));
-    (!items.is_empty()).then(|| format!("{label}: {}.", items.join(", ")))
+    if items.is_empty() {
+        return None;
+    }
+    Some(format!("{label}: {}.", items.join(", ")))
 }
 
 fn answer(id: &str, title: String, lines: impl IntoIterator<Item = Option<String>>) -> Explanation {
@@ -47,10 +50,13 @@ fn driver_facts(stack: &Stack) -> Vec<Option<String>> {
         stack
             .switch
             .as_ref()
-            .filter(|it| it.opt_in)
-            .map(|it| format!("{} must enable the device.", it.variable)),
-        (!stack.packages.is_empty())
-            .then(|| "Its packages depend on the system. `cldoctor` names them there.".to_owned()),
+            .filter(|switch| switch.opt_in)
+            .map(|switch| format!("{} must enable the device.", switch.variable)),
+        if !stack.packages.is_empty() {
+            Some("Its packages depend on the system. `cldoctor` names them there.".to_owned())
+        } else {
+            None
+        },
         stack
             .obtain
             .as_ref()
@@ -96,11 +102,11 @@ fn gpu_facts(gpu: Option<&Gpu>, rules: &Rules) -> Vec<Option<String>> {
     let names = stacks
         .iter()
         .map(|stack| format!("{} (`cldoctor explain {}`)", stack.name, stack.id));
-    let firmware = gpu.iter().flat_map(|gpu| &gpu.firmware).map(|it| {
+    let firmware = gpu.iter().flat_map(|gpu| &gpu.firmware).map(|firmware| {
         format!(
             "{} for {}",
-            it.file.trim_start_matches('*'),
-            it.kernel_driver
+            firmware.file.trim_start_matches('*'),
+            firmware.kernel_driver
         )
     });
     vec![
@@ -157,8 +163,11 @@ fn of_node(node: &str, rules: &Rules) -> Option<Explanation> {
 
 fn of_program(program: &Program) -> Explanation {
     let lines = [
-        (program.device == Accepts::Gpu)
-            .then(|| "It uses only a GPU, unless it is told otherwise.".to_owned()),
+        if program.device == Accepts::Gpu {
+            Some("It uses only a GPU, unless it is told otherwise.".to_owned())
+        } else {
+            None
+        },
         fact("It opens one of these libraries", &program.opens),
         fact(
             "Its variables",
@@ -209,47 +218,49 @@ fn of_message_piece(words: &str, rules: &Rules) -> Option<Explanation> {
         fitting
             .map(|(stack, message)| Some(format!("From {}: {}", stack.name, message.explanation))),
     );
-    (!lines.is_empty()).then(|| {
-        answer(
-            "message",
-            "a piece of what a driver prints".to_owned(),
-            lines,
-        )
-    })
+    if lines.is_empty() {
+        return None;
+    }
+    Some(answer(
+        "message",
+        "a piece of what a driver prints".to_owned(),
+        lines,
+    ))
 }
 
-/// The words are the whole name of a driver, one of its files or modules, a node, a program or a problem.
+fn is_part_of(words: &str, stack: &Stack) -> bool {
+    let is = |name: &str| name.eq_ignore_ascii_case(words);
+    let file = path::name(words);
+    let is_variable = stack
+        .variables
+        .iter()
+        .any(|pattern| glob_matches(pattern, words));
+    let is_switch = stack.switch.iter().any(|switch| is(&switch.variable));
+    let is_file =
+        stack.names_library(file) || stack.is_linked_by(file) || stack.part_with(file).is_some();
+    !words.contains(' ') && (is_file || is_variable || is_switch || stack.uses_kernel_driver(words))
+}
+
+/// The words are the whole name of a driver, one of its files or modules, a node, a program or a
+/// problem.
 pub fn named(words: &str, rules: &Rules) -> Option<Explanation> {
     let is = |name: &str| name.eq_ignore_ascii_case(words);
-    let is_part = |stack: &&Stack| {
-        let file = path::name(words);
-        let is_variable = stack
-            .variables
-            .iter()
-            .any(|pattern| glob_matches(pattern, words));
-        let is_switch = stack.switch.iter().any(|switch| is(&switch.variable));
-        let is_file = stack.names_library(file)
-            || stack.is_linked_by(file)
-            || stack.part_with(file).is_some();
-        !words.contains(' ')
-            && (is_file || is_variable || is_switch || stack.uses_kernel_driver(words))
-    };
+
     let stack = rules
         .stacks
         .iter()
-        .find(|it| is(&it.id) || is(&it.name))
-        .or_else(|| rules.stacks.iter().find(is_part));
-    let program = rules
-        .programs
-        .iter()
-        .find(|it| is(&it.id) || is(&it.name) || it.variables.iter().any(|its| is(&its.name)));
+        .find(|stack| is(&stack.id) || is(&stack.name))
+        .or_else(|| rules.stacks.iter().find(|stack| is_part_of(words, stack)));
+    let program = rules.programs.iter().find(|program| {
+        is(&program.id) || is(&program.name) || program.variables.iter().any(|its| is(&its.name))
+    });
     let problem = rules
         .problems
         .iter()
         .find(|rule| is(&rule.id))
         .map(of_problem);
     let known = stack
-        .map(|it| of_stack(it, rules))
+        .map(|stack| of_stack(stack, rules))
         .or(program.map(of_program))
         .or(problem);
     known
@@ -262,26 +273,35 @@ pub fn named(words: &str, rules: &Rules) -> Option<Explanation> {
         })
 }
 
-/// A chip or board anywhere in the words, else a word that is a name, else one of a program's calls.
+fn gpu_named<'a>(rules: &'a Rules, words: &'a str) -> Option<&'a Gpu> {
+    rules.gpu_named(words).or_else(|| {
+        rules
+            .gpus
+            .iter()
+            .find(|gpu| gpu.name.eq_ignore_ascii_case(words))
+    })
+}
+
+/// A chip or board anywhere in the words, else a word that is a name, else one of a program's
+/// calls.
 pub fn mentioned(words: &str, rules: &Rules) -> Option<Explanation> {
     let each = || {
         words
             .split([' ', ':', ',', '(', ')', '\'', '"'])
             .filter(|word| word.len() > 3)
     };
-    let is_call_of = |program: &&Program| {
-        each().any(|word| program.calls.iter().any(|call| word.ends_with(call)))
-    };
+
     let chip = rules.soc_named(words).map(|soc| of_soc(soc, rules));
-    let gpu = || {
-        rules.gpu_named(words).or_else(|| {
-            rules
-                .gpus
-                .iter()
-                .find(|gpu| gpu.name.eq_ignore_ascii_case(words))
-        })
-    };
-    chip.or_else(|| Some(of_gpu(gpu()?, rules)))
+
+    chip.or_else(|| Some(of_gpu(gpu_named(rules, words)?, rules)))
         .or_else(|| each().find_map(|word| named(word, rules)))
-        .or_else(|| rules.programs.iter().find(is_call_of).map(of_program))
+        .or_else(|| {
+            rules
+                .programs
+                .iter()
+                .find(|program: &&Program| {
+                    each().any(|word| program.calls.iter().any(|call| word.ends_with(call)))
+                })
+                .map(of_program)
+        })
 }

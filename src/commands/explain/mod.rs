@@ -30,7 +30,11 @@ fn as_id(words: &str) -> String {
 fn of_status(word: &str) -> Option<Explanation> {
     let status = error_codes::find(word)?;
     let mut answer = Explanation::from(status);
-    answer.usual_fix = (status.code != 0).then(|| OPENCL_ERROR.usual_fix.to_owned());
+    answer.usual_fix = if status.code != 0 {
+        Some(OPENCL_ERROR.usual_fix.to_owned())
+    } else {
+        None
+    };
     let errno = Errno::from_raw(-status.code);
     if errno != Errno::UnknownErrno && word.contains(|c: char| c.is_ascii_digit()) {
         answer.explanation += &format!(
@@ -49,15 +53,19 @@ fn status_within(sentence: &str) -> Option<Explanation> {
         .find_map(of_status)
 }
 
+fn is_vague(finding: &Finding) -> bool {
+    [&NO_PLATFORMS, &OPENCL_ERROR, &PROGRAM_FAILED].contains(&finding.kind)
+}
+
 fn of_sentence(sentence: &str, rules: &Rules) -> Result<Option<Explanation>> {
     let findings =
         crate::diagnose::paste::diagnose(log::read(&mut sentence.as_bytes(), rules)?, &[]).findings;
-    let is_vague = |finding: &&Finding| {
-        [&NO_PLATFORMS, &OPENCL_ERROR, &PROGRAM_FAILED].contains(&finding.kind)
-    };
+
     let is_answer = |finding: &&Finding| finding.kind != &NOTHING_RECOGNISED;
-    let (vague, exact): (Vec<&Finding>, Vec<&Finding>) =
-        findings.iter().filter(is_answer).partition(is_vague);
+    let (vague, exact): (Vec<&Finding>, Vec<&Finding>) = findings
+        .iter()
+        .filter(is_answer)
+        .partition(|finding| is_vague(finding));
     let of_first =
         |findings: &[&Finding]| findings.first().map(|finding| Explanation::from(*finding));
     Ok(of_first(&exact)
@@ -74,7 +82,8 @@ fn of_glossary(words: &str) -> Option<Explanation> {
             .split(',')
             .any(|name| name.trim().eq_ignore_ascii_case(words))
     })?;
-    let (id, title) = (names.trim().to_owned(), "a word of the glossary".to_owned());
+    let id = names.trim().to_owned();
+    let title = "a word of the glossary".to_owned();
     Some(Explanation {
         id,
         title,

@@ -1,5 +1,5 @@
-//! Follow-ups for what does not load: where the file really is, whose it is, who defines a symbol. These look through
-//! the disk, so a healthy system never starts them.
+//! Follow-ups for what does not load: where the file really is, whose it is, who defines a symbol.
+//! These look through the disk, so a healthy system never starts them.
 
 mod symbols;
 
@@ -14,12 +14,15 @@ use crate::elf::Defect;
 use crate::facts::Software;
 use crate::facts::driver::{ENTRY_POINT, EntryPoint, Origin};
 use crate::facts::loader::{self, Identity, LoaderKind};
-use crate::facts::registry::{self, Content};
+use crate::facts::registry::Content;
+use crate::facts::registry::IcdFile;
 use crate::facts::search::{Candidate, LibrarySearch, SearchResults, stem};
+use crate::linker::Closure;
 use crate::linker::{self, Libc, Library, Linker, Process, SymbolCheck, VersionFault};
 use crate::packages::{self, Packages};
 use crate::rules::Rules;
 use crate::target::Search;
+use crate::target::Target;
 use crate::tree::Miss;
 use crate::{path, text};
 
@@ -68,6 +71,23 @@ fn major(name: &str) -> &str {
         .unwrap_or("")
 }
 
+fn includes_conf_directory(line: &str) -> bool {
+    line.trim_start().starts_with("include") && line.contains("ld.so.conf.d")
+}
+
+fn is_empty_icd_file(file: &IcdFile) -> bool {
+    matches!(&file.content, Content::Text(_)) && file.names().is_empty()
+}
+
+fn shared_length(homes: &[String], file: &str) -> usize {
+    homes.first().map_or(0, |home| {
+        home.split('/')
+            .zip(file.split('/'))
+            .take_while(|(a, b)| a == b)
+            .count()
+    })
+}
+
 impl<'d> Searcher<'d> {
     pub fn new(linker: &'d Linker<'d>, rules: &'d Rules, packages: &'d Packages<'d>) -> Self {
         Self {
@@ -103,10 +123,12 @@ impl<'d> Searcher<'d> {
         })
     }
 
-    /// The real paths of the directories that `ldconfig` indexes, or that the linker searches anyway.
+    /// The real paths of the directories that `ldconfig` indexes, or that the linker searches
+    /// anyway.
     fn configured(&self) -> &[String] {
         self.configured.get_or_init(|| {
-            let (target, facts) = (self.linker.target, &self.linker.facts);
+            let target = self.linker.target;
+            let facts = &self.linker.facts;
             let listed = if facts.libc == Libc::Glibc {
                 linker::configured_directories(target)
             } else {
@@ -126,7 +148,8 @@ impl<'d> Searcher<'d> {
         &self,
         survey: impl Fn(&BTreeMap<String, String>) -> Result<Software>,
     ) -> Result<Software> {
-        let (mut results, mut software) = (SearchResults::default(), Software::default());
+        let mut results = SearchResults::default();
+        let mut software = Software::default();
         for _ in 0..MAX_ROUNDS {
             let stand_ins = results.stand_ins();
             software = survey(&stand_ins)?;
@@ -148,7 +171,7 @@ impl<'d> Searcher<'d> {
         let of_parts = software
             .drivers
             .iter()
-            .flat_map(|it| it.parts.iter().map(|part| (part, it.file())));
+            .flat_map(|driver| driver.parts.iter().map(|part| (part, driver.file())));
         let opened = of_parts
             .clone()
             .filter(|(part, _)| !part.is_of_other_builds());
@@ -226,7 +249,8 @@ impl<'d> Searcher<'d> {
         library_search.owner = library_search
             .owner
             .or_else(|| self.packages.owner_of_lost(name));
-        // One libOpenCL is no substitute for another that is named by its path: it may be the loader.
+        // One libOpenCL is no substitute for another that is named by its path: it may be the
+        // loader.
         let is_absent = rejected.is_none_or(|(_, defect)| *defect == Defect::Empty);
         if library.name.contains('/') && name.starts_with(loader::LINK_NAME) && is_absent {
             return library_search;
@@ -234,12 +258,9 @@ impl<'d> Searcher<'d> {
         // A vendor's tree may be anywhere, and its libraries are usually together.
         let mut homes = chain.to_vec();
         homes.extend(rejected.map(|(attempt, _)| attempt.path.as_str()));
-        homes.extend(
-            library
-                .name
-                .starts_with('/')
-                .then_some(library.name.as_str()),
-        );
+        if library.name.starts_with('/') {
+            homes.push(library.name.as_str());
+        }
         let homes: Vec<String> = homes
             .iter()
             .filter_map(|file| target.real(path::parent(file)))
@@ -270,18 +291,11 @@ impl<'d> Searcher<'d> {
             ),
         );
         files.retain(|file| self.is_within_reach(file, &homes));
-        let shared_length = |file: &String| {
-            homes.first().map_or(0, |home| {
-                home.split('/')
-                    .zip(file.split('/'))
-                    .take_while(|(a, b)| a == b)
-                    .count()
-            })
-        };
+
         files.sort_by_cached_key(|file| {
             (
                 !self.is_configured(file),
-                std::cmp::Reverse(shared_length(file)),
+                std::cmp::Reverse(shared_length(&homes, file)),
                 file.matches('/').count(),
             )
         });
@@ -332,7 +346,8 @@ impl<'d> Searcher<'d> {
                 Err(_) => {}
             }
         }
-        // A bare name says nothing of the ABI, so with several major versions about there is no answer.
+        // A bare name says nothing of the ABI, so with several major versions about there is no
+        // answer.
         twins.sort_by_key(|(is_other, ..)| *is_other);
         let is_ambiguous = twins.first().is_some_and(|(is_other, first, _)| {
             *is_other && major(name).is_empty() && twins.iter().any(|(_, other, _)| other != first)
@@ -364,19 +379,21 @@ impl<'d> Searcher<'d> {
             .any(|directory| directory == path::parent(file))
     }
 
+    fn hides_other_copy(&self, target: &Target, directory: &str, name: &str) -> bool {
+        let own = target.resolve(&path::join(directory, name)).ok();
+        let mut others = self
+            .configured()
+            .iter()
+            .filter_map(|other| target.resolve(&path::join(other, name)).ok());
+        own.is_some_and(|own| others.any(|other| other.meta.id != own.meta.id))
+    }
+
     fn assess(&self, copy: &mut Candidate) {
         let target = self.linker.target;
         copy.is_configured = self.is_configured(&copy.path);
         copy.root_owned = target.is_root_owned(&copy.path);
         let directory = path::parent(&copy.path);
-        let hides = |name: &String| {
-            let own = target.resolve(&path::join(directory, name)).ok();
-            let mut others = self
-                .configured()
-                .iter()
-                .filter_map(|other| target.resolve(&path::join(other, name)).ok());
-            own.is_some_and(|own| others.any(|other| other.meta.id != own.meta.id))
-        };
+
         let libraries = if copy.is_configured {
             Vec::new()
         } else {
@@ -385,18 +402,30 @@ impl<'d> Searcher<'d> {
         let libraries = libraries
             .into_iter()
             .filter(|name| path::soname_parts(name).is_some());
-        copy.shadows = libraries.filter(hides).take(MAX_COPIES).collect();
+        copy.shadows = libraries
+            .filter(|name| self.hides_other_copy(target, directory, name))
+            .take(MAX_COPIES)
+            .collect();
+    }
+
+    fn start_program(
+        &self,
+        stand_ins: &BTreeMap<String, String>,
+        program: &str,
+    ) -> Option<Closure> {
+        Process::new(self.linker, stand_ins)
+            .start(program, SymbolCheck::None)
+            .ok()
     }
 
     /// The fault that stops OpenCL may stop apt too.
     fn examine_manager(&self, results: &mut SearchResults) {
         let stand_ins = results.stand_ins();
-        let start = |program: &&str| {
-            Process::new(self.linker, &stand_ins)
-                .start(program, SymbolCheck::None)
-                .ok()
-        };
-        for closure in packages::PROGRAMS.iter().filter_map(start) {
+
+        for closure in packages::PROGRAMS
+            .iter()
+            .filter_map(|program| self.start_program(&stand_ins, program))
+        {
             for (_, library) in closure.missing() {
                 // Root runs it, and is not refused.
                 let is_hidden = matches!(library.rejected(), Some((_, Defect::Path { miss })) if miss.hides_content());
@@ -452,15 +481,13 @@ impl<'d> Searcher<'d> {
             .as_ref()
             .filter(|first| first.kind == LoaderKind::Stub);
         suspects.extend(stub.map(|stub| stub.path.as_str()));
-        let is_empty = |file: &&registry::IcdFile| {
-            matches!(&file.content, Content::Text(_)) && file.names().is_empty()
-        };
+
         suspects.extend(
             software
                 .registry
                 .files
                 .iter()
-                .filter(is_empty)
+                .filter(|file| is_empty_icd_file(file))
                 .map(|file| file.path.as_str()),
         );
         results.owners = suspects
@@ -487,12 +514,10 @@ impl<'d> Searcher<'d> {
         {
             target.ignoring_unread(|| self.examine_manager(results));
             results.unfinished_packages = self.packages.unfinished();
-            let includes = |line: &str| {
-                line.trim_start().starts_with("include") && line.contains("ld.so.conf.d")
-            };
+
             results.reads_conf_directory = target
                 .text("/etc/ld.so.conf")
-                .is_some_and(|conf| conf.lines().any(includes));
+                .is_some_and(|conf| conf.lines().any(includes_conf_directory));
             results.package_suffix = self.packages.suffix();
             results.unmet_dependencies = self.packages.unmet_dependencies();
             if let Some(Disk { search, .. }) = self.disk.get() {
@@ -522,7 +547,19 @@ impl<'d> Searcher<'d> {
             || self.rules.has_vendors_word(&file)
     }
 
-    /// Any library on disk that has a driver's entry point and is no loader. `reader` is the loader's real path.
+    fn is_loader(&self, file: &str) -> bool {
+        Identity::read(self.linker, self.rules, file).is_some_and(|found| {
+            found.kind != LoaderKind::VendorDirect
+                && (found.kind.is_loader() || path::name(file).starts_with(loader::LINK_NAME))
+        })
+    }
+
+    fn is_driver(&self, file: &str) -> bool {
+        driver::exports(self.linker, file, ENTRY_POINT) == Some(true) && !self.is_loader(file)
+    }
+
+    /// Any library on disk that has a driver's entry point and is no loader. `reader` is the
+    /// loader's real path.
     pub fn unknown_drivers(&self, reader: &str) -> Vec<String> {
         let scan = || {
             let target = self.linker.target;
@@ -542,25 +579,17 @@ impl<'d> Searcher<'d> {
                             .any(|tree| file.starts_with(tree))
             });
             files.sort_by_key(|file| !self.is_suggestive(path::name(file)));
-            let is_loader = |file: &str| {
-                Identity::read(self.linker, self.rules, file).is_some_and(|found| {
-                    found.kind != LoaderKind::VendorDirect
-                        && (found.kind.is_loader()
-                            || path::name(file).starts_with(loader::LINK_NAME))
-                })
-            };
+
             let started = Instant::now();
             let files = files
                 .into_iter()
                 .take_while(|_| started.elapsed() < SCAN_TIME);
-            let is_driver = |file: &str| {
-                driver::exports(self.linker, file, ENTRY_POINT) == Some(true) && !is_loader(file)
-            };
+
             let files = files.filter(|file| {
                 target.link(file).is_none() && self.is_within_reach(file, &[reader.to_owned()])
             });
             files
-                .filter(|file| is_driver(file))
+                .filter(|file| self.is_driver(file))
                 .take(MAX_COPIES)
                 .cloned()
                 .collect()

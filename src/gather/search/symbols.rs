@@ -1,5 +1,5 @@
-//! Who else on the system has a version or a symbol that a closure lacks. Reading symbols is slow, so it is done only
-//! for what is missing.
+//! Who else on the system has a version or a symbol that a closure lacks. Reading symbols is slow,
+//! so it is done only for what is missing.
 
 use std::collections::HashSet;
 use std::time::Instant;
@@ -7,6 +7,7 @@ use std::time::Instant;
 use super::{SCAN_TIME, Searcher};
 use crate::facts::search::{SearchResults, stem};
 use crate::linker::{Closure, VersionProblem};
+use crate::target::Target;
 use crate::{path, text};
 
 /// Their runtimes define whatever they intercept.
@@ -15,42 +16,52 @@ fn is_sanitizer(file: &str) -> bool {
         || file.contains("libclang_rt.")
 }
 
+/// Another copy of a library that is loaded already could not be added to it.
+fn is_candidate(loaded: &HashSet<&str>, target: &Target, file: &str) -> bool {
+    !loaded.contains(stem(path::name(file))) && target.link(file).is_none() && !is_sanitizer(file)
+}
+
 impl Searcher<'_> {
+    fn file_id(&self, file: &str) -> Option<(u64, u64)> {
+        self.linker
+            .target
+            .resolve(file)
+            .ok()
+            .map(|entry| entry.meta.id)
+    }
+
     /// The other files called `name` that the linker could find, but for the one that is `used`.
     fn hidden_by(&self, used: &str, name: &str, directories: &[String]) -> Vec<String> {
-        let id = |file: &str| {
-            self.linker
-                .target
-                .resolve(file)
-                .ok()
-                .map(|entry| entry.meta.id)
-        };
         let files = directories
             .iter()
             .map(|directory| path::join(directory, path::name(name)));
         files
-            .filter(|file| id(file).is_some_and(|other| Some(other) != id(used)))
+            .filter(|file| {
+                self.file_id(file)
+                    .is_some_and(|other| Some(other) != self.file_id(used))
+            })
             .collect()
     }
 
-    pub(super) fn find_versions(&self, problem: &VersionProblem, results: &mut SearchResults) {
-        let has_all = |file: &String| {
-            let Ok(object) = self.linker.examine(file) else {
-                return false;
-            };
-            problem.versions.iter().all(|wanted| {
-                object
-                    .versions
-                    .defined
-                    .iter()
-                    .any(|known| known.name == *wanted)
-            })
+    fn has_all_versions(&self, problem: &VersionProblem, file: &str) -> bool {
+        let Ok(object) = self.linker.examine(file) else {
+            return false;
         };
+        problem.versions.iter().all(|wanted| {
+            object
+                .versions
+                .defined
+                .iter()
+                .any(|known| known.name == *wanted)
+        })
+    }
+
+    pub(super) fn find_versions(&self, problem: &VersionProblem, results: &mut SearchResults) {
         let hidden = self.hidden_by(&problem.provider, &problem.name, &self.linker.directories());
         results.newer_copies.extend(
             hidden
                 .into_iter()
-                .find(has_all)
+                .find(|file| self.has_all_versions(problem, file))
                 .map(|newer| (problem.provider.clone(), newer)),
         );
     }
@@ -69,7 +80,8 @@ impl Searcher<'_> {
         defined
     }
 
-    /// Looks in the copies that loaded libraries hide, then beside the one in need, then everywhere.
+    /// Looks in the copies that loaded libraries hide, then beside the one in need, then
+    /// everywhere.
     pub(super) fn find_symbols(&self, closure: &Closure, results: &mut SearchResults) {
         let mut wanted: Vec<&str> = text::unique(
             closure
@@ -81,11 +93,9 @@ impl Searcher<'_> {
         if wanted.is_empty() {
             return;
         }
-        let (target, directories, started) = (
-            self.linker.target,
-            self.linker.directories(),
-            Instant::now(),
-        );
+        let target = self.linker.target;
+        let directories = self.linker.directories();
+        let started = Instant::now();
         let in_use = closure
             .libraries
             .iter()
@@ -120,17 +130,12 @@ impl Searcher<'_> {
         ));
         let mut others: Vec<&String> = self.disk().search.matches.iter().collect();
         others.sort_by_key(|file| !self.is_configured(file));
-        // Another copy of a library that is loaded already could not be added to it.
-        let is_candidate = |file: &&String| {
-            !loaded.contains(stem(path::name(file)))
-                && target.link(file).is_none()
-                && !is_sanitizer(file)
-        };
+
         let started = Instant::now();
         for file in beside
             .iter()
             .chain(others)
-            .filter(is_candidate)
+            .filter(|file| is_candidate(&loaded, target, file))
             .take_while(|_| started.elapsed() < SCAN_TIME)
         {
             for symbol in self.take_defined(file, &mut wanted) {

@@ -1,5 +1,5 @@
-//! Builds that fail for want of OpenCL's headers or library. The paste shows less than `cldoctor dev` sees, so the
-//! toolchain is mostly unknown.
+//! Builds that fail for want of OpenCL's headers or library. The paste shows less than `cldoctor
+//! dev` sees, so the toolchain is mostly unknown.
 
 use super::PasteContext;
 use crate::advice::Toolchain;
@@ -9,7 +9,9 @@ use crate::finding::Fault;
 use crate::{path, text};
 
 pub fn check(context: &PasteContext) -> Vec<Fault> {
-    let (advisor, seen, mut faults) = (context.advisor, &context.seen.build, Vec::new());
+    let advisor = context.advisor;
+    let seen = &context.seen.build;
+    let mut faults = Vec::new();
     let toolchain = Toolchain {
         abi: if seen.is_cross { seen.target } else { None },
         is_cross: seen.is_cross,

@@ -1,5 +1,5 @@
-//! The hardware, vendors' messages, and what clinfo says of platforms and devices. A platform without a device has many
-//! causes, so each is only likely.
+//! The hardware, vendors' messages, and what clinfo says of platforms and devices. A platform
+//! without a device has many causes, so each is only likely.
 
 use super::PasteContext;
 use crate::catalog::hardware::{self, Board};
@@ -14,7 +14,9 @@ use crate::rules::{Meaning, Stack};
 use crate::{path, text};
 
 pub fn hardware(context: &PasteContext) -> Vec<Fault> {
-    let (system, seen, mut faults) = (context.system, context.seen, Vec::new());
+    let system = context.system;
+    let seen = context.seen;
+    let mut faults = Vec::new();
     if system.soc.is_some()
         && context.found_nothing
         && system.gpus.iter().all(|gpu| gpu.stacks.is_empty())
@@ -70,10 +72,11 @@ pub fn messages(context: &PasteContext) -> Vec<Fault> {
 
 /// Why a platform of this stack may have no device.
 fn without_device(context: &PasteContext, stack: &Stack, quote: &Quote) -> Option<Fault> {
-    if let (Some((directory, attempt)), [_, ..]) =
-        (&context.seen.trace.unmade, &stack.cache_directories[..])
+    if let Some((directory, attempt)) = &context.seen.trace.unmade
+        && let [_, ..] = &stack.cache_directories[..]
     {
-        let (existing, alternative) = (path::parent(directory).to_owned(), Some("/tmp".to_owned()));
+        let existing = path::parent(directory).to_owned();
+        let alternative = Some("/tmp".to_owned());
         let cache = Cache {
             directory: directory.clone(),
             fault: None,
@@ -121,7 +124,9 @@ fn without_device(context: &PasteContext, stack: &Stack, quote: &Quote) -> Optio
 }
 
 fn notes(context: &PasteContext) -> Vec<Fault> {
-    let (seen, run, mut notes) = (context.seen, &context.seen.run, Vec::new());
+    let seen = context.seen;
+    let run = &context.seen.run;
+    let mut notes = Vec::new();
     for (clock, quote) in &run.clocks {
         let listed = seen
             .rules
@@ -131,7 +136,10 @@ fn notes(context: &PasteContext) -> Vec<Fault> {
         let mut quirks = listed.filter_map(|stack| {
             Some((
                 stack,
-                stack.quirks.iter().find(|it| it.clock_mhz == *clock)?,
+                stack
+                    .quirks
+                    .iter()
+                    .find(|quirk| quirk.clock_mhz == *clock)?,
             ))
         });
         notes.extend(quirks.next().map(|(stack, quirk)| {
@@ -162,7 +170,8 @@ fn notes(context: &PasteContext) -> Vec<Fault> {
 }
 
 pub fn check(context: &PasteContext, is_explained: bool) -> Vec<Fault> {
-    let (run, mut faults) = (&context.seen.run, notes(context));
+    let run = &context.seen.run;
+    let mut faults = notes(context);
     if let Some((has, offered, quote)) = &run.version_gap {
         let severity = if run.failures.is_empty() {
             Severity::Note

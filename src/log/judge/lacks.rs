@@ -4,6 +4,7 @@ use super::{PasteContext, registry};
 use crate::facts::loader::SONAME;
 use crate::finding::Confidence::{self, Certain, Likely};
 use crate::log::paste::Quote;
+use crate::log::seen::Seen;
 use crate::log::seen::{Defect, LinkerError, LinkerMessage, MAX_ITEMS, Miss, Phase, is_loader};
 use crate::path;
 use crate::rules::Stack;
@@ -41,6 +42,12 @@ fn has_stand_in(context: &PasteContext, name: &str) -> bool {
     others.any(|other| stem(other) == stem(name))
 }
 
+fn is_stack_loaded(seen: &Seen, stack: &Stack) -> bool {
+    seen.opened
+        .iter()
+        .any(|name| stack.names_library(name) || stack.is_linked_by(name))
+}
+
 /// How sure it is that a failed search matters. Nothing if it does not.
 fn weigh(
     context: &PasteContext,
@@ -48,34 +55,41 @@ fn weigh(
     miss: &Miss,
     is_explained: bool,
 ) -> Option<Confidence> {
-    let (seen, found_nothing) = (context.seen, context.found_nothing);
-    let is_loaded = |stack: &Stack| {
-        seen.opened
-            .iter()
-            .any(|name| stack.names_library(name) || stack.is_linked_by(name))
-    };
+    let seen = context.seen;
+    let found_nothing = context.found_nothing;
+
     let has_part = |stack: &Stack| stack.part_with(name).is_some();
     let is_shipped = context.system.stacks.iter().any(|stack| stack.ships(name));
     let is_quiet =
         !found_nothing && (context.is_healthy || seen.nodes.values().any(|node| node.is_opened));
-    let (matters, is_certain) = match miss.phase {
-        // LD_DEBUG shows an absent driver and a refused one alike.
-        Phase::Naming => (true, seen.trace.has_calls),
-        _ if miss.is_needed => (true, true),
-        _ if has_stand_in(context, name) || name.starts_with("libnss_") => return None,
-        _ if is_loader(name) => (
+    // LD_DEBUG shows an absent driver and a refused one alike.
+    if miss.phase == Phase::Naming {
+        return confidence(true, seen.trace.has_calls);
+    }
+    if miss.is_needed {
+        return Some(Certain);
+    }
+    if has_stand_in(context, name) || name.starts_with("libnss_") {
+        return None;
+    }
+    if is_loader(name) {
+        return confidence(
             !context.is_healthy && seen.drivers.is_empty(),
             name == SONAME,
-        ),
-        _ if context
-            .system
-            .installed
-            .iter()
-            .any(|it| has_part(it) && !it.android && is_loaded(it)) =>
-        {
-            (true, false)
-        }
-        _ if is_quiet => return None,
+        );
+    }
+    if context
+        .system
+        .installed
+        .iter()
+        .any(|stack| has_part(stack) && !stack.android && is_stack_loaded(seen, stack))
+    {
+        return Some(Likely);
+    }
+    if is_quiet {
+        return None;
+    }
+    let (matters, is_certain) = match miss.phase {
         Phase::Loading if miss.defect != Defect::Absent => (true, true),
         Phase::Loading => (
             !miss.is_passed_over || found_nothing && is_shipped,
@@ -88,14 +102,22 @@ fn weigh(
             found_nothing && !is_explained && !miss.is_passed_over,
             false,
         ),
-        Phase::Running => return None,
+        Phase::Naming | Phase::Running => return None,
     };
-    matters.then_some(if is_certain { Certain } else { Likely })
+    confidence(matters, is_certain)
+}
+
+fn confidence(matters: bool, is_certain: bool) -> Option<Confidence> {
+    if !matters {
+        return None;
+    }
+    Some(if is_certain { Certain } else { Likely })
 }
 
 /// A library that the linker complains of.
 fn of_message<'c>(context: &PasteContext<'c>, message: &'c LinkerMessage) -> Option<Lack<'c>> {
-    let (name, is_fatal) = (path::name(&message.file), message.is_fatal);
+    let name = path::name(&message.file);
+    let is_fatal = message.is_fatal;
     let (defect, is_complete) = match &message.error {
         LinkerError::Library(defect) => (defect, false),
         LinkerError::Listed | LinkerError::Namespace => (&Defect::Absent, true),
@@ -103,7 +125,7 @@ fn of_message<'c>(context: &PasteContext<'c>, message: &'c LinkerMessage) -> Opt
     };
     let is_opencls = is_loader(name)
         || context.seen.is_driver(name)
-        || context.system.stacks.iter().any(|it| it.ships(name));
+        || context.system.stacks.iter().any(|stack| stack.ships(name));
     // A program that goes on after a failed dlopen may never have needed the library.
     let is_missed =
         !context.is_healthy && (context.found_nothing || message.wanted_by.is_some() || is_opencls);
@@ -130,6 +152,14 @@ fn of_message<'c>(context: &PasteContext<'c>, message: &'c LinkerMessage) -> Opt
         is_complete,
         quote: &message.quote,
     })
+}
+
+fn is_fallback_name(seen: &Seen, name: &str) -> bool {
+    seen.rules
+        .programs
+        .iter()
+        .flat_map(|rule| &rule.opens)
+        .any(|opened| opened == name)
 }
 
 pub fn lacks<'c>(context: &PasteContext<'c>, is_explained: bool) -> Vec<Lack<'c>> {
@@ -170,15 +200,8 @@ pub fn lacks<'c>(context: &PasteContext<'c>, is_explained: bool) -> Vec<Lack<'c>
     }
     // A program that tries several names needs only one, and the loader's stands for them all.
     if lacks.iter().any(|lack| is_loader(lack.file)) {
-        let is_fallback = |name: &str| {
-            seen.rules
-                .programs
-                .iter()
-                .flat_map(|rule| &rule.opens)
-                .any(|it| it == name)
-        };
         lacks.retain(|lack| {
-            is_loader(lack.file) || lack.wanted_by.is_some() || !is_fallback(lack.name())
+            is_loader(lack.file) || lack.wanted_by.is_some() || !is_fallback_name(seen, lack.name())
         });
     }
     let mut names = std::collections::HashSet::new();

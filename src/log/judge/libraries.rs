@@ -1,5 +1,5 @@
-//! What a library that matters and is not there amounts to: a lost loader, driver, run-time part or dependency. Its
-//! role decides the finding, and so the fix.
+//! What a library that matters and is not there amounts to: a lost loader, driver, run-time part or
+//! dependency. Its role decides the finding, and so the fix.
 
 use super::PasteContext;
 use super::lacks::{Lack, lacks};
@@ -63,7 +63,8 @@ fn dependencies(context: &PasteContext, lacks: &[&Lack]) -> Vec<Fault> {
     let supplies =
         |stack: &&Stack| stack.replaces_loader && names.iter().any(|name| stack.ships(name));
     let mut advisor = context.advisor.clone();
-    // An edition's feed has packages of its own for these libraries, even where the paste names no GPU.
+    // An edition's feed has packages of its own for these libraries, even where the paste names no
+    // GPU.
     if advisor.stacks.is_empty() && context.seen.clues.edition.is_some() {
         advisor
             .stacks
@@ -86,33 +87,33 @@ fn dependencies(context: &PasteContext, lacks: &[&Lack]) -> Vec<Fault> {
         .into_iter()
         .chain(names.iter().map(|name| absent(name)))
         .collect();
-    let (closure, indexes) = (
-        Closure {
-            libraries,
-            ..Closure::default()
-        },
-        Vec::from_iter(1..=names.len()),
-    );
+    let closure = Closure {
+        libraries,
+        ..Closure::default()
+    };
+    let indexes = Vec::from_iter(1..=names.len());
     let hidden = if lacks.iter().any(|lack| lack.is_complete) {
         Vec::new()
     } else {
         behind(context, &advisor, &names)
     };
     let is_guess = advisor.stacks.len() > context.advisor.stacks.len()
-        || lacks.iter().all(|it| it.confidence == Confidence::Likely);
-    let finish = |fault: Fault| {
-        let fault = fault
-            .likely_if(is_guess)
-            .quoting(lacks.iter().map(|lack| lack.quote));
-        if lacks.iter().any(|lack| lack.is_fatal) {
-            fault
-        } else {
-            context.graded(fault, Severity::Warning)
-        }
-    };
+        || lacks
+            .iter()
+            .all(|lack| lack.confidence == Confidence::Likely);
+
     linking::missing(&advisor, dependent, &closure, &indexes, &hidden)
         .into_iter()
-        .map(finish)
+        .map(|fault: Fault| {
+            let fault = fault
+                .likely_if(is_guess)
+                .quoting(lacks.iter().map(|lack| lack.quote));
+            if lacks.iter().any(|lack| lack.is_fatal) {
+                fault
+            } else {
+                context.graded(fault, Severity::Warning)
+            }
+        })
         .collect()
 }
 
@@ -153,10 +154,8 @@ fn missing_driver(context: &PasteContext, lack: &Lack) -> Fault {
 
 /// On Android the driver is there, and out of reach.
 fn out_of_reach(context: &PasteContext, lacks: &[&Lack]) -> Option<Fault> {
-    let (clues, files) = (
-        &context.seen.clues,
-        Vec::from_iter(lacks.iter().map(|lack| lack.file)),
-    );
+    let clues = &context.seen.clues;
+    let files = Vec::from_iter(lacks.iter().map(|lack| lack.file));
     let first = files.first()?;
     let fault = if clues.is_app {
         android::not_public(Some(first))
@@ -167,39 +166,44 @@ fn out_of_reach(context: &PasteContext, lacks: &[&Lack]) -> Option<Fault> {
     Some(fault.quoting(lacks.iter().map(|lack| lack.quote)))
 }
 
-/// The finding for a library that has a role of its own. Nothing for one that is only needed by another.
+/// The finding for a library that has a role of its own. Nothing for one that is only needed by
+/// another.
 fn by_role(context: &PasteContext, lack: &Lack) -> Option<Fault> {
-    let (advisor, name) = (context.advisor, lack.name());
+    let advisor = context.advisor;
+    let name = lack.name();
     let owner = context
         .system
         .installed
         .iter()
         .find_map(|stack| Some((*stack, stack.part_with(name)?)));
-    let fault = match (lack.defect, owner) {
-        (Defect::Unusable(reason), _) => linking::unusable(
+    let fault = if let Defect::Unusable(reason) = lack.defect {
+        linking::unusable(
             advisor,
             Dependent::Pasted(Some(lack.file)),
             Unusable::Reported(lack.file, reason),
-        ),
-        _ if advisor.phone.is_some() => return None,
-        _ if lack.is_registered => missing_driver(context, lack),
-        _ if name == LINK_NAME => loader::link_name_missing(advisor, name, NameUser::PastedProgram),
-        _ if is_loader(name) => loader::missing(advisor, &absent(name), true),
-        (_, Some((stack, rule))) if !lack.is_complete => {
-            let closure = Some(Closure {
-                libraries: vec![absent(name)],
-                ..Closure::default()
-            });
-            let part = Part {
-                name: rule.name.clone(),
-                sought: vec![name.to_owned()],
-                closure,
-                is_mentioned: true,
-                ..Part::default()
-            };
-            runtime::part_missing(advisor, DriverName::of_stack(stack), rule, &part)
-        }
-        _ => return None,
+        )
+    } else if advisor.phone.is_some() {
+        return None;
+    } else if lack.is_registered {
+        missing_driver(context, lack)
+    } else if name == LINK_NAME {
+        loader::link_name_missing(advisor, name, NameUser::PastedProgram)
+    } else if is_loader(name) {
+        loader::missing(advisor, &absent(name), true)
+    } else {
+        let (stack, rule) = owner.filter(|_| !lack.is_complete)?;
+        let closure = Some(Closure {
+            libraries: vec![absent(name)],
+            ..Closure::default()
+        });
+        let part = Part {
+            name: rule.name.clone(),
+            sought: vec![name.to_owned()],
+            closure,
+            is_mentioned: true,
+            ..Part::default()
+        };
+        runtime::part_missing(advisor, DriverName::of_stack(stack), rule, &part)
     };
     let fault = fault
         .likely_if(lack.confidence == Confidence::Likely)
@@ -214,12 +218,12 @@ fn by_role(context: &PasteContext, lack: &Lack) -> Option<Fault> {
 }
 
 pub fn check(context: &PasteContext, is_explained: bool) -> Vec<Fault> {
-    let (lacks, is_phone) = (
-        lacks(context, is_explained),
-        context.advisor.phone.is_some(),
-    );
+    let lacks = lacks(context, is_explained);
+    let is_phone = context.advisor.phone.is_some();
     let lacks_soname = lacks.iter().any(|lack| lack.name() == SONAME);
-    let (mut faults, mut of_vendor, mut others) = (Vec::new(), Vec::new(), Vec::new());
+    let mut faults = Vec::new();
+    let mut of_vendor = Vec::new();
+    let mut others = Vec::new();
     for lack in &lacks {
         let is_vendors = is_loader(lack.file)
             || lack.wanted_by.is_some_and(|user| user.contains("/vendor/"))

@@ -1,5 +1,5 @@
-//! The run-time linker's complaints about symbols, versions and preloads. The linker prints some of them on healthy
-//! systems too.
+//! The run-time linker's complaints about symbols, versions and preloads. The linker prints some of
+//! them on healthy systems too.
 
 use super::PasteContext;
 use crate::catalog::linking::{self, Dependent};
@@ -13,11 +13,13 @@ use crate::{path, text};
 fn undefined(context: &PasteContext, file: &str, messages: &[&LinkerMessage]) -> Option<Fault> {
     let may_have_failed =
         context.found_nothing && !context.seen.initialised.contains(path::name(file));
-    let (mut names, mut about) = (Vec::new(), Vec::new());
+    let mut names = Vec::new();
+    let mut about = Vec::new();
     for message in messages {
         match &message.error {
             LinkerError::Symbol(symbol) => names.push(symbol.as_str()),
-            // Loaders and programs look for OpenCL's functions by name, and do without those that are absent.
+            // Loaders and programs look for OpenCL's functions by name, and do without those that
+            // are absent.
             LinkerError::Lookup(symbol) if may_have_failed && !is_opencl_function(symbol) => {
                 names.push(symbol)
             }
@@ -42,7 +44,9 @@ fn undefined(context: &PasteContext, file: &str, messages: &[&LinkerMessage]) ->
 }
 
 fn version(context: &PasteContext, file: &str, messages: &[&LinkerMessage]) -> Option<Fault> {
-    let (mut versions, mut quotes, mut user) = (Vec::new(), Vec::new(), None);
+    let mut versions = Vec::new();
+    let mut quotes = Vec::new();
+    let mut user = None;
     for message in messages {
         if let LinkerError::Version(version) = &message.error {
             versions.push(version.clone());
@@ -52,11 +56,9 @@ fn version(context: &PasteContext, file: &str, messages: &[&LinkerMessage]) -> O
     }
     quotes.first()?;
     versions.sort_by_key(|version| text::version_numbers(version));
-    let (provider, name, fault) = (
-        file.to_owned(),
-        path::name(file).to_owned(),
-        VersionFault::Missing,
-    );
+    let provider = file.to_owned();
+    let name = path::name(file).to_owned();
+    let fault = VersionFault::Missing;
     let dependent = Dependent::Pasted(user);
     let problem = VersionProblem {
         fault,
@@ -69,8 +71,18 @@ fn version(context: &PasteContext, file: &str, messages: &[&LinkerMessage]) -> O
     Some(symbols::missing_version(context.advisor, dependent, &problem).quoting(quotes))
 }
 
+fn quoting_message(messages: &[&LinkerMessage], error: LinkerError, fault: Fault) -> Option<Fault> {
+    Some(
+        fault.quoting([&messages
+            .iter()
+            .find(|message| message.error == error)?
+            .quote]),
+    )
+}
+
 pub fn check(context: &PasteContext) -> Vec<Fault> {
-    let (all, mut faults) = (&context.seen.linker, Vec::new());
+    let all = &context.seen.linker;
+    let mut faults = Vec::new();
     // With a library missing, every symbol of it is reported too.
     let lacks_library = all.iter().any(|message| {
         matches!(
@@ -81,25 +93,24 @@ pub fn check(context: &PasteContext) -> Vec<Fault> {
     for file in text::unique(all.iter().map(|message| message.file.as_str())) {
         let messages: Vec<&LinkerMessage> =
             all.iter().filter(|message| message.file == file).collect();
-        let on = |error: LinkerError, fault: Fault| {
-            Some(
-                fault.quoting([&messages
-                    .iter()
-                    .find(|message| message.error == error)?
-                    .quote]),
-            )
-        };
-        faults.extend(version(context, file, &messages).or(on(
+
+        faults.extend(version(context, file, &messages).or(quoting_message(
+            &messages,
             LinkerError::Unversioned,
             symbols::unversioned(None, file),
         )));
         let wrong_libc =
             linking::wrong_libc(Dependent::Pasted(None), file, Libc::Glibc, Libc::Musl, &[]);
-        faults.extend(on(LinkerError::GlibcOnMusl, wrong_libc));
+        faults.extend(quoting_message(
+            &messages,
+            LinkerError::GlibcOnMusl,
+            wrong_libc,
+        ));
         if !lacks_library {
             faults.extend(undefined(context, file, &messages));
         }
-        faults.extend(on(
+        faults.extend(quoting_message(
+            &messages,
             LinkerError::Preload,
             linking::preload_ignored(file).at_most(Severity::Note),
         ));

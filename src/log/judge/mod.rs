@@ -1,7 +1,8 @@
-//! The decisions of `log`: which faults a paste shows, and how sure that is. The words come from `catalog`.
+//! The decisions of `log`: which faults a paste shows, and how sure that is. The words come from
+//! `catalog`.
 //!
-//! A paste is not turned into facts, because facts are a closed world and a paste is not: what it does not show may
-//! still be there.
+//! A paste is not turned into facts, because facts are a closed world and a paste is not: what it
+//! does not show may still be there.
 
 mod build;
 mod devices;
@@ -56,14 +57,15 @@ impl Fault {
         self.quote(source, text::unique(quotes.iter().map(|quote| &quote.text)))
     }
 
-    /// Makes these lines the evidence. Of the rest, only the rules' own knowledge holds for a system never examined.
+    /// Makes these lines the evidence. Of the rest, only the rules' own knowledge holds for a
+    /// system never examined.
     fn quoting<'q>(mut self, quotes: impl IntoIterator<Item = &'q Quote>) -> Self {
         let earlier = std::mem::take(&mut self.evidence);
         self = self.citing(quotes);
         self.evidence.extend(
             earlier
                 .into_iter()
-                .filter(|it| matches!(it.source, Source::Rules | Source::UsualMeaning)),
+                .filter(|evidence| matches!(evidence.source, Source::Rules | Source::UsualMeaning)),
         );
         self
     }
@@ -97,16 +99,24 @@ impl<'c> PasteContext<'c> {
         }
     }
 
-    /// For a driver that says that it cannot open its node. It is an error if a CPU has taken the GPU's place.
+    fn is_cpu_platform(&self, name: &str) -> bool {
+        self.seen
+            .rules
+            .stacks
+            .iter()
+            .any(|stack| stack.name == *name && stack.device == DeviceKind::Cpu)
+    }
+
+    /// For a driver that says that it cannot open its node. It is an error if a CPU has taken the
+    /// GPU's place.
     fn beside_a_device(&self) -> Severity {
-        let is_cpu = |name: &String| {
-            self.seen
-                .rules
-                .stacks
-                .iter()
-                .any(|it| it.name == *name && it.device == DeviceKind::Cpu)
-        };
-        if self.seen.run.with_devices.iter().all(is_cpu) {
+        if self
+            .seen
+            .run
+            .with_devices
+            .iter()
+            .all(|name| self.is_cpu_platform(name))
+        {
             Severity::Error
         } else {
             Severity::Warning
@@ -134,7 +144,8 @@ fn are_apart(context: &PasteContext, fault: &Fault, other: &Fault) -> bool {
         .is_some_and(|(own, others)| !own.is_akin_to(others))
 }
 
-/// Weaker signs count only while no error explains the failure. Another vendor's error explains nothing.
+/// Weaker signs count only while no error explains the failure. Another vendor's error explains
+/// nothing.
 fn inferred(
     context: &PasteContext,
     infer: fn(&PasteContext, bool) -> Vec<Fault>,

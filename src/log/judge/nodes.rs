@@ -1,5 +1,5 @@
-//! Device nodes that do not open, or by their listing would not, and kernel drivers that do not start. Drivers try
-//! several nodes, so one failure alone is no fault.
+//! Device nodes that do not open, or by their listing would not, and kernel drivers that do not
+//! start. Drivers try several nodes, so one failure alone is no fault.
 
 use super::PasteContext;
 use crate::advice::node::{NodeGroup, Refusal, group_suffices};
@@ -13,9 +13,18 @@ use crate::rules::{Meaning, NodeRule, Stack};
 use crate::target::user::{Credentials, Ownership, READ, WRITE};
 use crate::trace::Errno;
 
-/// A listing and `id` show names, so these numbers stand in for the kernel's rule: the user's own, and any other.
+/// A listing and `id` show names, so these numbers stand in for the kernel's rule: the user's own,
+/// and any other.
 const OWN_ID: u32 = 1;
 const OTHER_ID: u32 = 2;
+
+fn id_for(names: &[String], name: &str) -> u32 {
+    if names.iter().any(|known| known == name) {
+        OWN_ID
+    } else {
+        OTHER_ID
+    }
+}
 
 fn in_numbers(context: &PasteContext, entry: &Entry) -> (Credentials, Ownership) {
     let (user, groups) = context
@@ -23,13 +32,7 @@ fn in_numbers(context: &PasteContext, entry: &Entry) -> (Credentials, Ownership)
         .identity
         .as_ref()
         .map_or((&[][..], &[][..]), |id| (&id.user, &id.groups));
-    let id = |names: &[String], name| {
-        if names.contains(name) {
-            OWN_ID
-        } else {
-            OTHER_ID
-        }
-    };
+
     let mode = entry
         .mode
         .bytes()
@@ -43,8 +46,8 @@ fn in_numbers(context: &PasteContext, entry: &Entry) -> (Credentials, Ownership)
     };
     let ownership = Ownership {
         mode,
-        uid: id(user, &entry.owner),
-        gid: id(groups, &entry.group),
+        uid: id_for(user, &entry.owner),
+        gid: id_for(groups, &entry.group),
         acl: Vec::new(),
     };
     (Credentials::new(uid, OWN_ID, Vec::new()), ownership)
@@ -67,7 +70,11 @@ fn barrier(context: &PasteContext, node: &Node) -> Option<(Errno, bool)> {
     }
     // Nothing can be said of a node with an ACL.
     let is_known = context.seen.identity.is_some() && !entry.mode.ends_with('+');
-    (is_known && !user.may(READ | WRITE, &ownership)).then_some((Errno::Denied, false))
+    if is_known && !user.may(READ | WRITE, &ownership) {
+        Some((Errno::Denied, false))
+    } else {
+        None
+    }
 }
 
 fn refusal<'r>(context: &PasteContext<'r>, rule: &'r NodeRule, node: &'r str) -> Refusal<'r> {
@@ -77,7 +84,8 @@ fn refusal<'r>(context: &PasteContext<'r>, rule: &'r NodeRule, node: &'r str) ->
         .get(node)
         .and_then(|known| known.entry.as_ref())
         .map(|entry| {
-            let ((user, ownership), gid) = (in_numbers(context, entry), entry.group.parse().ok());
+            let (user, ownership) = in_numbers(context, entry);
+            let gid = entry.group.parse().ok();
             let name = if gid.is_none() {
                 Some(entry.group.as_str())
             } else {
@@ -180,8 +188,12 @@ pub fn explain<'c>(
     fault.quoting(quotes)
 }
 
-/// Whether a node's absence says anything. Mesa tries every render node on every machine, NVIDIA makes its nodes on
-/// first use, and people list nodes that they do not need.
+fn tries_all_nodes(path: &str, stack: &Stack) -> bool {
+    stack.can_use_cpu() && stack.nodes.iter().any(|rule| names_node(rule, path))
+}
+
+/// Whether a node's absence says anything. Mesa tries every render node on every machine, NVIDIA
+/// makes its nodes on first use, and people list nodes that they do not need.
 fn is_missed(
     context: &PasteContext,
     stack: &Stack,
@@ -189,19 +201,22 @@ fn is_missed(
     path: &str,
     node: &Node,
 ) -> bool {
-    let tries_all = |stack: &Stack| {
-        stack.can_use_cpu() && stack.nodes.iter().any(|rule| names_node(rule, path))
-    };
     if context
         .system
         .installed
         .iter()
-        .any(|stack| tries_all(stack))
+        .any(|stack| tries_all_nodes(path, stack))
     {
         return false;
     }
-    let is_surely_needed =
-        node.is_wanted && !rule.on_demand && !context.seen.rules.stacks.iter().any(tries_all);
+    let is_surely_needed = node.is_wanted
+        && !rule.on_demand
+        && !context
+            .seen
+            .rules
+            .stacks
+            .iter()
+            .any(|stack| tries_all_nodes(path, stack));
     is_surely_needed
         || context.found_nothing
             && context
@@ -260,7 +275,9 @@ fn of_rule(context: &PasteContext, stack: &Stack, rule: &NodeRule) -> Option<Fau
             .map(|(_, quote)| quote)
             .chain(node.entry.iter().map(|entry| &entry.quote)),
     );
-    if let (Errno::Denied, Some(identity)) = (errno, &context.seen.identity) {
+    if let Errno::Denied = errno
+        && let Some(identity) = &context.seen.identity
+    {
         quotes.push(&identity.quote);
     }
     let fault = explain(
@@ -288,7 +305,8 @@ fn of_rule(context: &PasteContext, stack: &Stack, rule: &NodeRule) -> Option<Fau
 
 /// Where only the driver's own word shows that its node does not open. It may give the reason.
 fn of_complaints(context: &PasteContext, stack: &Stack) -> Option<Fault> {
-    let (rule, quotes) = (stack.nodes.first()?, complaints(context, stack));
+    let rule = stack.nodes.first()?;
+    let quotes = complaints(context, stack);
     let node = Needed {
         stack,
         path: rule.paths.first()?,

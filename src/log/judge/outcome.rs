@@ -1,11 +1,12 @@
-//! What programs reported: the symptoms, which are filed beneath their cause where the paste shows one.
+//! What programs reported: the symptoms, which are filed beneath their cause where the paste shows
+//! one.
 
 use super::PasteContext;
 use crate::catalog::error_codes::DEVICE_NOT_FOUND;
 use crate::catalog::{messages, paste, probe, program};
 use crate::facts::investigation::Reach;
 use crate::finding::{Basis, Fault, Severity, StageName};
-use crate::log::seen::{Failure, Seen};
+use crate::log::seen::{Failure, Run, Seen};
 
 const MAX_FAILURES: usize = 4;
 /// How far a wrapped message of the linker reaches.
@@ -13,8 +14,14 @@ const MESSAGE_LINES: u64 = 3;
 /// From CL_INVALID_MEM_OBJECT to CL_INVALID_VALUE.
 const INVALID_HANDLES: std::ops::RangeInclusive<i32> = -38..=-30;
 
+fn is_noise(context: &PasteContext, run: &Run, got_nothing: bool, failure: &Failure) -> bool {
+    failure.code == DEVICE_NOT_FOUND && (context.is_healthy || !run.without_devices.is_empty())
+        || got_nothing && INVALID_HANDLES.contains(&failure.code)
+}
+
 pub fn symptoms(context: &PasteContext) -> Vec<Fault> {
-    let (run, mut symptoms) = (&context.seen.run, Vec::new());
+    let run = &context.seen.run;
+    let mut symptoms = Vec::new();
     if !run.no_platforms.is_empty() {
         let is_of_root = run
             .no_platforms
@@ -38,16 +45,14 @@ pub fn symptoms(context: &PasteContext) -> Vec<Fault> {
         }
         symptoms.push(context.graded(symptom, Severity::Note));
     }
-    // Programs ask each platform for each type of device, and go on after a failure with handles that they never got.
+    // Programs ask each platform for each type of device, and go on after a failure with handles
+    // that they never got.
     let got_nothing = context.found_nothing && !symptoms.is_empty();
-    let is_noise = |failure: &&Failure| {
-        failure.code == DEVICE_NOT_FOUND && (context.is_healthy || !run.without_devices.is_empty())
-            || got_nothing && INVALID_HANDLES.contains(&failure.code)
-    };
+
     for failure in run
         .failures
         .iter()
-        .filter(|failure| !is_noise(failure))
+        .filter(|failure| !is_noise(context, run, got_nothing, failure))
         .take(MAX_FAILURES)
     {
         let platform = if failure.is_drivers_fault {
@@ -83,7 +88,8 @@ pub fn last_word(seen: &Seen, faults: &[Fault]) -> Option<Fault> {
     let waits =
         |fault: &&Fault| matches!(&fault.basis, Basis::Rule(rule) if !rule.after.is_empty());
     let faults: Vec<&Fault> = faults.iter().filter(|fault| !waits(fault)).collect();
-    // Sound drivers complain too, so a listed device or a known reading of the paste outweighs mere words.
+    // Sound drivers complain too, so a listed device or a known reading of the paste outweighs mere
+    // words.
     let is_open = !has_device && faults.iter().all(|fault| fault.kind == &messages::HARMLESS);
     let mut complaints = Vec::from_iter(&run.complaints);
     complaints.retain(|quote| {

@@ -1,5 +1,5 @@
-//! What a running driver was refused, in an strace. `trace` weighs it, by the same rules as for a watched driver, so a
-//! vendor needs no rule here either.
+//! What a running driver was refused, in an strace. `trace` weighs it, by the same rules as for a
+//! watched driver, so a vendor needs no rule here either.
 
 use super::{PasteContext, nodes};
 use crate::advice::DriverName;
@@ -52,7 +52,11 @@ fn fault(context: &PasteContext, driver: DriverName, refused: &Refused) -> Optio
                 }
                 .to_owned(),
             ];
-            let denied_at = (refused.errno == Errno::Denied).then(|| refused.path.clone());
+            let denied_at = if refused.errno == Errno::Denied {
+                Some(refused.path.clone())
+            } else {
+                None
+            };
             let part = Part {
                 name: rule.name.clone(),
                 sought,
@@ -66,11 +70,18 @@ fn fault(context: &PasteContext, driver: DriverName, refused: &Refused) -> Optio
 }
 
 pub fn check(context: &PasteContext, is_explained: bool) -> Vec<Fault> {
-    let (seen, run) = (context.seen, &context.seen.run);
+    let seen = context.seen;
+    let run = &context.seen.run;
     let gave_up =
         context.found_nothing || run.failures.iter().any(|failure| failure.is_drivers_fault);
     // With several drivers, a paste does not show whose call it is.
-    let (false, true, [name]) = (is_explained, gave_up, &Vec::from_iter(&seen.drivers)[..]) else {
+    if is_explained {
+        return Vec::new();
+    }
+    if !gave_up {
+        return Vec::new();
+    }
+    let [name] = &Vec::from_iter(&seen.drivers)[..] else {
         return Vec::new();
     };
     let stack = super::libraries::stack_of(context, name);
@@ -83,23 +94,26 @@ pub fn check(context: &PasteContext, is_explained: bool) -> Vec<Fault> {
             ..Circumstances::default()
         },
     );
-    let fault = |suspect: &trace::Suspect| {
-        let fault = fault(
-            context,
-            DriverName {
-                name,
-                stack,
-                found: None,
-            },
-            &refused[suspect.index],
-        )?;
-        Some(
-            fault
-                .likely_if(!suspect.is_certain)
-                .quoting([quotes[suspect.index]]),
-        )
-    };
-    suspects.iter().filter_map(fault).collect()
+
+    suspects
+        .iter()
+        .filter_map(|suspect: &trace::Suspect| {
+            let fault = fault(
+                context,
+                DriverName {
+                    name,
+                    stack,
+                    found: None,
+                },
+                &refused[suspect.index],
+            )?;
+            Some(
+                fault
+                    .likely_if(!suspect.is_certain)
+                    .quoting([quotes[suspect.index]]),
+            )
+        })
+        .collect()
 }
 
 /// A symptom without a cause gets the last things that were refused.

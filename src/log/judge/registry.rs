@@ -1,5 +1,5 @@
-//! The vendor directory and its `.icd` files, as a trace or a listing shows them. What is on the disk stays unknown, so
-//! most of these are only likely.
+//! The vendor directory and its `.icd` files, as a trace or a listing shows them. What is on the
+//! disk stays unknown, so most of these are only likely.
 
 use super::PasteContext;
 use crate::advice::DriverName;
@@ -30,33 +30,40 @@ pub fn is_flawed(read: &IcdRead) -> bool {
             .is_none_or(|name| !reading.reaches(name))
 }
 
+fn pasted_file(path: &str, content: Content) -> IcdFile {
+    let path = path.to_owned();
+    let location = IcdLocation::Read;
+    IcdFile {
+        path,
+        location,
+        content,
+        private_at: None,
+        is_link: false,
+        root_owned: false,
+    }
+}
+
+fn unreadable_file(context: &PasteContext, path: &str, miss: Miss) -> Fault {
+    icd_file::unreadable(
+        context.advisor,
+        &pasted_file(path, Content::Unusable(miss)),
+        &Meant::Nothing,
+    )
+}
+
 fn file(context: &PasteContext, path: &str, read: &IcdRead) -> Option<Fault> {
-    let file = |content| {
-        let (path, location) = (path.to_owned(), IcdLocation::Read);
-        IcdFile {
-            path,
-            location,
-            content,
-            private_at: None,
-            is_link: false,
-            root_owned: false,
-        }
-    };
-    let unreadable = |miss| {
-        icd_file::unreadable(
-            context.advisor,
-            &file(Content::Unusable(miss)),
-            &Meant::Nothing,
-        )
-    };
     let was_listed =
         path::parent(path) == STANDARD_DIRECTORY && context.seen.clues.vendors_variable().is_none();
     let fault = match (read.errno, &read.content) {
-        (Some(Errno::Denied), _) => unreadable(Miss::Denied {
-            at: path.to_owned(),
-        }),
+        (Some(Errno::Denied), _) => unreadable_file(
+            context,
+            path,
+            Miss::Denied {
+                at: path.to_owned(),
+            },
+        ),
         (Some(Errno::Absent), _) if context.found_nothing && was_listed => {
-            unreadable(Miss::Absent).likely()
+            unreadable_file(context, path, Miss::Absent).likely()
         }
         (_, Some(text)) if is_flawed(read) => {
             let content = if text.starts_with(ELF_MAGIC) {
@@ -64,20 +71,21 @@ fn file(context: &PasteContext, path: &str, read: &IcdRead) -> Option<Fault> {
             } else {
                 Content::Text(text.clone())
             };
-            icd_file::malformed(context.advisor, &file(content), &Meant::Unseen)
+            icd_file::malformed(context.advisor, &pasted_file(path, content), &Meant::Unseen)
         }
         _ => return None,
     };
     Some(context.graded(fault.quoting([&read.quote]), Severity::Warning))
 }
 
-/// The directory that the loader reads is absent or empty. Whether a driver is on disk, a paste seldom shows.
+/// The directory that the loader reads is absent or empty. Whether a driver is on disk, a paste
+/// seldom shows.
 fn nothing_registered(context: &PasteContext, directory: &str, exists: bool) -> Fault {
     let mut with_file = context
         .system
         .installed
         .iter()
-        .filter(|it| !it.icd_files.is_empty() && !it.libraries.is_empty());
+        .filter(|stack| !stack.icd_files.is_empty() && !stack.libraries.is_empty());
     if context.seen.clues.vendors_variable() == Some(directory) {
         let hiding = if exists {
             Hiding::Replaces

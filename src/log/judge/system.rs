@@ -1,4 +1,5 @@
-//! The system behind a paste, as far as its signs agree. Where they leave several possible, each gets an advisor.
+//! The system behind a paste, as far as its signs agree. Where they leave several possible, each
+//! gets an advisor.
 
 use crate::advice::{Advisor, Phone};
 use crate::elf::Architecture;
@@ -36,9 +37,11 @@ fn distinct(mut stacks: Vec<&Stack>) -> Vec<&Stack> {
     stacks
 }
 
-/// A paste often shows a host and a container, or a PC and a board. Debian's directories settle which matters.
+/// A paste often shows a host and a container, or a PC and a board. Debian's directories settle
+/// which matters.
 fn distribution<'r>(seen: &Seen<'r>) -> Option<&'r Distribution> {
-    let (clues, rules) = (&seen.clues, seen.rules);
+    let clues = &seen.clues;
+    let rules = seen.rules;
     let is_debians =
         |known: &&Distribution| known.id == *"debian" || known.like.as_deref() == Some("debian");
     if clues.is_android {
@@ -67,7 +70,8 @@ fn distribution<'r>(seen: &Seen<'r>) -> Option<&'r Distribution> {
 
 impl<'r> PastedSystem<'r> {
     pub fn by(seen: &Seen<'r>) -> Self {
-        let (clues, rules) = (&seen.clues, seen.rules);
+        let clues = &seen.clues;
+        let rules = seen.rules;
         let suits = |stack: &&Stack| stack.android == clues.is_android;
         let possible: Vec<&Stack> = rules.stacks.iter().filter(suits).collect();
         let mut installed = clues.stacks.clone();
@@ -151,11 +155,20 @@ impl<'r> PastedSystem<'r> {
 
     /// "pasted output (Debian 11 (Torizon), aarch64, in Docker)".
     pub fn describe(&self, seen: &Seen) -> String {
-        let name = match (self.distribution, self.release) {
-            _ if self.is_family => Some("Debian or a derivative".to_owned()),
-            (Some(known), Some(release)) => Some(format!("{} {}", known.name, release.number)),
-            (Some(known), None) => Some(known.name.clone()),
-            (None, _) => seen.clues.is_android.then(|| "Android".to_owned()),
+        let name = if self.is_family {
+            Some("Debian or a derivative".to_owned())
+        } else {
+            match (self.distribution, self.release) {
+                (Some(known), Some(release)) => Some(format!("{} {}", known.name, release.number)),
+                (Some(known), None) => Some(known.name.clone()),
+                (None, _) => {
+                    if seen.clues.is_android {
+                        Some("Android".to_owned())
+                    } else {
+                        None
+                    }
+                }
+            }
         };
         let edition = seen
             .clues
@@ -178,13 +191,19 @@ impl<'r> PastedSystem<'r> {
 
     /// One for each system that the paste leaves possible, and never none.
     pub fn advisors(&self, seen: &'r Seen<'r>) -> Vec<Advisor<'r>> {
-        let (clues, mut general) = (&seen.clues, Advisor::new(seen.rules));
-        (general.stacks, general.gpus, general.runtime) =
-            (self.stacks.clone(), self.gpus.clone(), clues.container);
+        let clues = &seen.clues;
+        let mut general = Advisor::new(seen.rules);
+        general.stacks = self.stacks.clone();
+        general.gpus = self.gpus.clone();
+        general.runtime = clues.container;
         general.is_64 = self.architecture.is_none_or(|known| known.abi.is_64);
-        general.phone = clues.is_android.then_some(Phone {
-            driver_directory: clues.vendor_directory.as_deref(),
-        });
+        general.phone = if clues.is_android {
+            Some(Phone {
+                driver_directory: clues.vendor_directory.as_deref(),
+            })
+        } else {
+            None
+        };
         let mut distributions = Vec::from_iter(self.distribution);
         if distributions.is_empty() && !clues.is_android {
             distributions.extend(
@@ -196,7 +215,7 @@ impl<'r> PastedSystem<'r> {
         let named: Vec<&String> = self
             .possible
             .iter()
-            .flat_map(|it| &it.packages)
+            .flat_map(|stack| &stack.packages)
             .flat_map(|rule| &rule.releases)
             .collect();
         let mut advisors = Vec::new();
@@ -208,7 +227,7 @@ impl<'r> PastedSystem<'r> {
                 .filter(|release| named.iter().any(|name| release.name == ***name));
             let releases = self.release.map_or_else(
                 || differing.map(Some).chain([None]).collect(),
-                |it| vec![Some(it)],
+                |release| vec![Some(release)],
             );
             for release in releases {
                 let mut advisor = general.clone();

@@ -1,5 +1,5 @@
-//! Takes colour codes, markup and typographic characters out of a line. Terminals and web pages add them in the middle
-//! of the words that are sought.
+//! Takes colour codes, markup and typographic characters out of a line. Terminals and web pages add
+//! them in the middle of the words that are sought.
 
 const TAGS: [&str; 14] = [
     "br",
@@ -26,17 +26,20 @@ const ENTITIES: [(&str, char); 6] = [
     ("nbsp", ' '),
 ];
 
+fn starts_markup(line: &[u8], at: usize) -> bool {
+    tag_length(&line[at..]).is_some() || matches!(line[at..], [b'*', b'*', ..] | [b'\\', b'_', ..])
+}
+
+fn is_odd_byte(byte: u8) -> bool {
+    (byte < b' ') & (byte != b'\t') | (byte > b'~') | (byte == b'&') | (byte == b'^')
+}
+
 /// Most lines of a large trace need no cleaning, and this test compiles to vector instructions.
 pub fn is_plain(line: &[u8]) -> bool {
-    let is_odd = |byte: u8| {
-        (byte < b' ') & (byte != b'\t') | (byte > b'~') | (byte == b'&') | (byte == b'^')
-    };
-    let is_markup = |at: usize| {
-        tag_length(&line[at..]).is_some()
-            || matches!(line[at..], [b'*', b'*', ..] | [b'\\', b'_', ..])
-    };
-    !line.iter().fold(false, |found, byte| found | is_odd(*byte))
-        && !memchr::memchr3_iter(b'<', b'*', b'\\', line).any(is_markup)
+    !line
+        .iter()
+        .fold(false, |found, byte| found | is_odd_byte(*byte))
+        && !memchr::memchr3_iter(b'<', b'*', b'\\', line).any(|at| starts_markup(line, at))
 }
 
 fn tag_length(text: &[u8]) -> Option<usize> {
@@ -50,9 +53,12 @@ fn tag_length(text: &[u8]) -> Option<usize> {
     );
     let is_tag = matches!(rest, [b'>' | b' ', ..] | [b'/', b'>', ..])
         && TAGS.iter().any(|tag| tag.as_bytes() == name);
-    is_tag
-        .then(|| text.iter().take(200).position(|byte| *byte == b'>'))?
-        .map(|end| end + 1)
+    if is_tag {
+        text.iter().take(200).position(|byte| *byte == b'>')
+    } else {
+        None
+    }
+    .map(|end| end + 1)
 }
 
 /// What follows an escape sequence, given what follows its ESC.
@@ -75,7 +81,8 @@ fn after_escape(text: &str) -> &str {
 /// The character that an HTML entity stands for, and what follows it, given what follows its `&`.
 fn entity(text: &str) -> Option<(char, &str)> {
     let end = text.bytes().take(10).position(|byte| byte == b';')?;
-    let (name, rest) = (&text[..end], &text[end + 1..]);
+    let name = &text[..end];
+    let rest = &text[end + 1..];
     let character = match (name.strip_prefix("#x"), name.strip_prefix('#')) {
         (Some(hex), _) => char::from_u32(u32::from_str_radix(hex, 16).ok()?)?,
         (_, Some(decimal)) => char::from_u32(decimal.parse().ok()?)?,
@@ -93,9 +100,15 @@ fn plain(character: char) -> Option<char> {
         '\u{2502}' | '\u{2503}' => '|',
         // What could not be decoded is most often a legacy editor's non-breaking space.
         '\u{2500}'..='\u{257f}' | char::REPLACEMENT_CHARACTER => ' ',
-        _ if character.is_whitespace() => ' ',
-        _ if crate::text::is_hazard(character) => return None,
-        _ => character,
+        _ => {
+            if character.is_whitespace() {
+                ' '
+            } else if crate::text::is_hazard(character) {
+                return None;
+            } else {
+                character
+            }
+        }
     })
 }
 
@@ -119,12 +132,9 @@ pub fn clean(line: &[u8], cleaned: &mut String) {
                 Some(rest)
             }
             '<' => tag_length(whole.as_bytes()).map(|length| {
-                cleaned.extend(
-                    ["br", "td", "/td"]
-                        .iter()
-                        .any(|tag| rest.starts_with(tag))
-                        .then_some(' '),
-                );
+                if ["br", "td", "/td"].iter().any(|tag| rest.starts_with(tag)) {
+                    cleaned.push(' ');
+                }
                 &whole[length..]
             }),
             _ => None,
@@ -134,11 +144,13 @@ pub fn clean(line: &[u8], cleaned: &mut String) {
             continue;
         }
         // Mail from a ticket system is often escaped twice.
-        while let Some((meant, rest)) = (character == '&')
-            .then(|| entity(characters.as_str()))
-            .flatten()
-        {
-            (character, characters) = (meant, rest.chars());
+        while let Some((meant, rest)) = if character == '&' {
+            entity(characters.as_str())
+        } else {
+            None
+        } {
+            character = meant;
+            characters = rest.chars();
         }
         cleaned.extend(plain(character));
     }

@@ -1,5 +1,5 @@
-//! A stretch of a page that grows in both directions as a message is parsed around its cue. Parsers use it in place of
-//! lines, since wrapping moves the ends of lines.
+//! A stretch of a page that grows in both directions as a message is parsed around its cue. Parsers
+//! use it in place of lines, since wrapping moves the ends of lines.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -193,14 +193,14 @@ impl<'t> Cursor<'t> {
 
     fn run(&mut self, crosses_wraps: bool, belongs: impl Fn(u8) -> bool) -> Cow<'t, str> {
         let is_joined = |gap: Gap| gap == Gap::None || crosses_wraps && gap == Gap::Wrap;
-        let continues = |(offset, byte): &(usize, &u8)| {
-            belongs(**byte) && (*offset == 0 || is_joined(self.gap(self.end + offset)))
-        };
+
         let length = self
             .ahead(MAX_WORD_BYTES)
             .iter()
             .enumerate()
-            .take_while(continues)
+            .take_while(|(offset, byte): &(usize, &u8)| {
+                belongs(**byte) && (*offset == 0 || is_joined(self.gap(self.end + offset)))
+            })
             .count();
         self.advance(length).squeezed()
     }
@@ -227,23 +227,30 @@ impl<'t> Cursor<'t> {
         self.run(true, |byte| byte.is_ascii_digit()).parse().ok()
     }
 
-    /// The path that ends here. A line break is crossed where the name would be incomplete without it.
+    fn path_piece_before(&self, from: usize) -> usize {
+        let bytes = self.text.bytes[from.saturating_sub(MAX_WORD_BYTES)..from]
+            .iter()
+            .rev()
+            .enumerate();
+        from - bytes
+            .take_while(|(offset, byte)| {
+                is_path_byte(**byte) && (*offset == 0 || self.gap(from - offset) == Gap::None)
+            })
+            .count()
+    }
+
+    /// The path that ends here. A line break is crossed where the name would be incomplete without
+    /// it.
     pub fn path_back(&mut self) -> Cow<'t, str> {
         let end = self.start;
-        let piece = |from: usize| {
-            let bytes = self.text.bytes[from.saturating_sub(MAX_WORD_BYTES)..from]
-                .iter()
-                .rev()
-                .enumerate();
-            from - bytes
-                .take_while(|(offset, byte)| {
-                    is_path_byte(**byte) && (*offset == 0 || self.gap(from - offset) == Gap::None)
-                })
-                .count()
-        };
-        let mut start = piece(end);
-        while self.gap(start) >= Gap::Wrap && end - start < MAX_WORD_BYTES && piece(start) < start {
-            let (earlier, found) = (piece(start), self.string(start..end));
+
+        let mut start = self.path_piece_before(end);
+        while self.gap(start) >= Gap::Wrap
+            && end - start < MAX_WORD_BYTES
+            && self.path_piece_before(start) < start
+        {
+            let earlier = self.path_piece_before(start);
+            let found = self.string(start..end);
             let is_whole =
                 found.starts_with('/') || found.starts_with("lib") && found.contains(".so");
             let is_in_path = self.gap(start) == Gap::Wrap
@@ -259,10 +266,8 @@ impl<'t> Cursor<'t> {
 
     fn widened(self, edge: Gap) -> Self {
         let is_edge = |at: &usize| self.gap(*at) >= edge;
-        let (first, last) = (
-            self.start.saturating_sub(MAX_LINE_REACH),
-            self.end + MAX_LINE_REACH,
-        );
+        let first = self.start.saturating_sub(MAX_LINE_REACH);
+        let last = self.end + MAX_LINE_REACH;
         let start = (first..=self.start).rev().find(is_edge).unwrap_or(first);
         Self {
             start,
@@ -302,9 +307,9 @@ impl<'t> Cursor<'t> {
     pub fn spaced(&self) -> String {
         let mut bytes = Vec::with_capacity((self.end - self.start) * 5 / 4);
         for at in self.start..self.end {
-            bytes.extend(
-                (at > self.start && !matches!(self.gap(at), Gap::None | Gap::Wrap)).then_some(b' '),
-            );
+            if at > self.start && !matches!(self.gap(at), Gap::None | Gap::Wrap) {
+                bytes.push(b' ');
+            }
             bytes.push(self.text.bytes[at]);
         }
         String::from_utf8_lossy(&bytes).into_owned()

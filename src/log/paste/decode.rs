@@ -1,4 +1,5 @@
-//! Turns a stream into lines of text of bounded length, so that memory does not grow with the input.
+//! Turns a stream into lines of text of bounded length, so that memory does not grow with the
+//! input.
 
 use std::io::{self, Read};
 
@@ -17,7 +18,8 @@ pub struct RawLine<'l> {
     pub is_cut: bool,
 }
 
-/// Zeros decode to nothing, and random bytes to many control characters that no terminal output has.
+/// Zeros decode to nothing, and random bytes to many control characters that no terminal output
+/// has.
 fn looks_binary(text: &str) -> bool {
     let sample = &text.as_bytes()[text.len().saturating_sub(512)..];
     sample.is_empty()
@@ -31,9 +33,12 @@ fn looks_binary(text: &str) -> bool {
 
 pub fn each_line(input: &mut dyn Read, mut opened: impl FnMut(RawLine)) -> io::Result<()> {
     let mut take = |line: RawLine| super::envelope::open(line, &mut opened);
-    let (mut chunk, mut pending) = (Vec::new(), Vec::new());
+    let mut chunk = Vec::new();
+    let mut pending = Vec::new();
     let mut decoder = crate::text::Decoder::default();
-    let (mut number, mut bytes, mut binary_bytes) = (1, 0, 0);
+    let mut number = 1;
+    let mut bytes = 0;
+    let mut binary_bytes = 0;
     loop {
         chunk.clear();
         let is_last = input.take(CHUNK_BYTES).read_to_end(&mut chunk)? == 0;

@@ -1,5 +1,5 @@
-//! Takes lines out of the encodings that they travel in: the JSON logs of Docker and journald, and the hexadecimal
-//! strings of `strace -xx`.
+//! Takes lines out of the encodings that they travel in: the JSON logs of Docker and journald, and
+//! the hexadecimal strings of `strace -xx`.
 
 use std::borrow::Cow;
 
@@ -18,7 +18,10 @@ fn escaped_byte(text: &[u8]) -> Option<u8> {
     let digits = text.strip_prefix(b"\\x")?.get(..2)?;
     let byte = u8::from_str_radix(std::str::from_utf8(digits).ok()?, 16).ok()?;
     let is_plain = matches!(byte, b' '..=b'~') && !b"\"\\".contains(&byte);
-    is_plain.then_some(byte)
+    if !is_plain {
+        return None;
+    }
+    Some(byte)
 }
 
 fn unescaped(line: &[u8]) -> Vec<u8> {

@@ -1,5 +1,5 @@
-//! From bytes to text in which spacing, wrapping and decoration no longer matter. A paste has often been through a
-//! terminal, a mail program and a web page.
+//! From bytes to text in which spacing, wrapping and decoration no longer matter. A paste has often
+//! been through a terminal, a mail program and a web page.
 
 mod clean;
 mod cursor;
@@ -14,7 +14,9 @@ pub use self::page::{MARGIN_BYTES, PAGE_BYTES, Page, Text, squeeze};
 
 /// The lines of a short text as they were first printed, each at the index of its number less one.
 pub fn plain_lines(mut text: &[u8]) -> std::io::Result<Vec<String>> {
-    let (mut lines, mut whole, mut cleaned) = (Vec::new(), Vec::new(), String::new());
+    let mut lines = Vec::new();
+    let mut whole = Vec::new();
+    let mut cleaned = String::new();
     each_line(&mut text, |line| {
         whole.extend(line.bytes);
         if !line.is_cut && !line.bytes.is_empty() {

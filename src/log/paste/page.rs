@@ -1,6 +1,7 @@
 //! A window on the paste, with all white space taken out and remembered beside the text.
 //!
-//! A message is then found however it was spaced or wrapped, and the gaps still tell where a name ends.
+//! A message is then found however it was spaced or wrapped, and the gaps still tell where a name
+//! ends.
 
 use std::ops::Range;
 
@@ -89,12 +90,15 @@ impl Text {
         let start = self.bytes.len();
         self.bytes.resize(start + content.len(), 0);
         self.gaps.resize(start + content.len(), Gap::None);
-        let (bytes, gaps) = (&mut self.bytes[start..], &mut self.gaps[start..]);
-        let (mut length, mut gap) = (0, Gap::None);
+        let bytes = &mut self.bytes[start..];
+        let gaps = &mut self.gaps[start..];
+        let mut length = 0;
+        let mut gap = Gap::None;
         let cell_mark = if is_row { b'|' } else { b' ' };
         // Free of branches, because every byte of the input comes through here.
         for byte in content {
-            (bytes[length], gaps[length]) = (*byte, gap);
+            bytes[length] = *byte;
+            gaps[length] = gap;
             let is_space = (*byte <= b' ') | (*byte == cell_mark) & (gap == Gap::Space);
             length += usize::from(!is_space);
             gap = if is_space { Gap::Space } else { Gap::None };
@@ -139,7 +143,8 @@ impl Text {
             .into_iter()
             .find(|width| self.is_wrapped_at(*width));
         for pair in self.lines.windows(2) {
-            let (line, next) = (&pair[0], &pair[1]);
+            let line = &pair[0];
+            let next = &pair[1];
             let is_joined = !line.ends_in_space && !next.is_indented;
             let word = 1 + self.gaps[next.start + 1..]
                 .iter()
@@ -150,8 +155,13 @@ impl Text {
                 (true, true) => Gap::None,
                 (true, false) => Gap::Space,
                 (false, true) if is_full => Gap::Wrap,
-                _ if is_full || line.widths[1] + 1 + word >= longest => Gap::Fold,
-                _ => Gap::Break,
+                _ => {
+                    if is_full || line.widths[1] + 1 + word >= longest {
+                        Gap::Fold
+                    } else {
+                        Gap::Break
+                    }
+                }
             };
         }
     }

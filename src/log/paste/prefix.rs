@@ -1,4 +1,5 @@
-//! Takes off what mail, loggers and CI systems put before each line, so that a wrapped message joins up again.
+//! Takes off what mail, loggers and CI systems put before each line, so that a wrapped message
+//! joins up again.
 
 use std::sync::LazyLock;
 

@@ -1,5 +1,5 @@
-//! Errors of compilers, of GNU ld, gold and lld, and of CMake. They show whether the build is a cross build, which
-//! needs another fix.
+//! Errors of compilers, of GNU ld, gold and lld, and of CMake. They show whether the build is a
+//! cross build, which needs another fix.
 
 use super::Cues;
 use crate::elf::Abi;
@@ -73,7 +73,10 @@ fn cmake(seen: &mut Seen, mut at: Cursor) -> Option<()> {
             .header
             .get_or_insert_with(|| ("CL/cl.h".to_owned(), at.quote()));
     }
-    missing.contains("LIBRARY").then(|| library(seen, at))?
+    if !missing.contains("LIBRARY") {
+        return None;
+    }
+    library(seen, at)
 }
 
 fn header(seen: &mut Seen, mut at: Cursor) -> Option<()> {
@@ -90,15 +93,20 @@ pub fn undefined(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     at.skip("`':");
     let symbol = at.identifier();
     let is_vendors = memchr::memmem::find(at.behind(32), b"libOpenCL.so").is_some();
-    (is_opencl_function(&symbol) || is_vendors || seen.rules.library_with(&symbol).is_some())
-        .then(|| note(&mut seen.build.undefined, &symbol, &at))
+    if is_opencl_function(&symbol) || is_vendors || seen.rules.library_with(&symbol).is_some() {
+        note(&mut seen.build.undefined, &symbol, &at);
+    }
+    Some(())
 }
 
 /// `warning: libx.so, needed by /vendor/lib64/libOpenCL.so, not found`.
 fn dependency(seen: &mut Seen, mut at: Cursor) -> Option<()> {
-    let (library, user) = (at.path_back(), at.until(b',')?.squeezed());
-    (is_library(&library) && is_loader(&user) && at.eat("not found"))
-        .then(|| note(&mut seen.build.dependencies, &library, &at))
+    let library = at.path_back();
+    let user = at.until(b',')?.squeezed();
+    if is_library(&library) && is_loader(&user) && at.eat("not found") {
+        note(&mut seen.build.dependencies, &library, &at);
+    }
+    Some(())
 }
 
 /// A tool named for its target, as cross tools are.

@@ -1,5 +1,5 @@
-//! clinfo's listing, and the parts of clpeak's that say the same. It prints errors on healthy systems too, so the
-//! section that they stand in is tracked.
+//! clinfo's listing, and the parts of clpeak's that say the same. It prints errors on healthy
+//! systems too, so the section that they stand in is tracked.
 
 use super::Cues;
 use crate::log::paste::{Cursor, squeeze};
@@ -33,10 +33,14 @@ pub const CUES: Cues = &[
 
 fn numbered(mut at: Cursor) -> Option<Cursor> {
     at.number()?;
-    at.sees(":").then_some(at)
+    if !at.sees(":") {
+        return None;
+    }
+    Some(at)
 }
 
-/// Whether the count that follows is zero. Only its first digit is read: a stamp may begin the next line.
+/// Whether the count that follows is zero. Only its first digit is read: a stamp may begin the next
+/// line.
 fn is_zero(at: &mut Cursor) -> Option<bool> {
     at.skip(":=.");
     let digit = at.ahead(1).first().filter(|byte| byte.is_ascii_digit())?;
@@ -46,7 +50,10 @@ fn is_zero(at: &mut Cursor) -> Option<bool> {
 
 fn platform_count(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     seen.run.is_in_null_section = false;
-    is_zero(&mut at)?.then(|| super::programs::no_platforms(seen, at))?
+    if !is_zero(&mut at)? {
+        return None;
+    }
+    super::programs::no_platforms(seen, at)
 }
 
 fn platform(seen: &mut Seen, mut at: Cursor) -> Option<()> {
@@ -84,7 +91,10 @@ fn device(seen: &mut Seen, _: Cursor) -> Option<()> {
 fn found_devices(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     let count = at.number()?;
     at.eat("OpenCL");
-    (count > 0 && at.sees("device")).then(|| remember(&mut seen.run.with_devices, ""))
+    if count > 0 && at.sees("device") {
+        remember(&mut seen.run.with_devices, "");
+    }
+    Some(())
 }
 
 fn device_count(seen: &mut Seen, mut at: Cursor) -> Option<()> {
@@ -113,7 +123,8 @@ fn null_section(seen: &mut Seen, _: Cursor) -> Option<()> {
     Some(())
 }
 
-/// `<function:line: what : error -30>` in place of a value, or the same without brackets when clinfo gives up.
+/// `<function:line: what : error -30>` in place of a value, or the same without brackets when
+/// clinfo gives up.
 fn error(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     let code = -i32::try_from(at.number()?).ok()?;
     let what = at
@@ -134,9 +145,12 @@ fn error(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     let query = ["number of platforms", "number of devices", "device IDs"]
         .into_iter()
         .find(|query| starts(query));
+    if code == -1001 {
+        return super::programs::no_platforms(seen, at);
+    }
     match step.or(query) {
-        _ if code == -1001 => return super::programs::no_platforms(seen, at),
-        // Nothing but a lack of memory, which stands for a closed node, makes a failed property matter.
+        // Nothing but a lack of memory, which stands for a closed node, makes a failed property
+        // matter.
         None if code != -6 => push_new(&mut seen.run.unknown_properties, |_| false, || at.quote()),
         call => {
             let call = format!("clinfo's \"{}\"", call.unwrap_or("get property"));
@@ -155,13 +169,13 @@ fn clock(seen: &mut Seen, mut at: Cursor) -> Option<()> {
         .take_while(|byte| byte.is_ascii_digit())
         .count();
     let megahertz = at.advance(digits).squeezed().parse().ok()?;
-    (at.eat("MHz") && seen.run.clocks.len() < MAX_ITEMS).then(|| {
-        _ = seen
-            .run
+    if at.eat("MHz") && seen.run.clocks.len() < MAX_ITEMS {
+        seen.run
             .clocks
             .entry(megahertz)
-            .or_insert_with(|| at.quote())
-    })
+            .or_insert_with(|| at.quote());
+    }
+    Some(())
 }
 
 fn version_gap(seen: &mut Seen, mut at: Cursor) -> Option<()> {

@@ -1,5 +1,5 @@
-//! What a paste reveals in passing: the board, the distribution, the architecture and the variables. They choose the
-//! package names in a fix.
+//! What a paste reveals in passing: the board, the distribution, the architecture and the
+//! variables. They choose the package names in a fix.
 
 use std::collections::BTreeMap;
 
@@ -58,14 +58,12 @@ fn stem(pattern: &str) -> String {
 }
 
 fn release_words(distribution: &Distribution, release: &Release) -> Vec<String> {
-    let (
-        id,
-        Release {
-            number,
-            name,
-            ambiguous,
-        },
-    ) = (&distribution.id, release);
+    let id = &distribution.id;
+    let Release {
+        number,
+        name,
+        ambiguous,
+    } = release;
     let mut words =
         Vec::from([" ", ":", " GNU/Linux "].map(|joint| format!("{id}{joint}{number}")));
     if *ambiguous {
@@ -114,7 +112,8 @@ pub fn words(rules: &Rules) -> Vec<(String, Clue<'_>)> {
         let mut texts: Vec<String> = files
             .filter(|name| !crate::log::seen::is_loader(name))
             .collect();
-        // Where a general package would replace the vendor's files, a mention of the vendor is reason for care.
+        // Where a general package would replace the vendor's files, a mention of the vendor is
+        // reason for care.
         if stack.replaces_loader {
             texts.extend(
                 stack
@@ -284,12 +283,12 @@ pub fn variable(seen: &mut Seen, cue: Cursor) -> Option<()> {
     } else {
         at.word().trim_end_matches(['\'', '"', ',', ';']).to_owned()
     };
-    (seen.clues.variables.len() < MAX_ITEMS).then(|| {
-        _ = seen
-            .clues
+    if seen.clues.variables.len() < MAX_ITEMS {
+        seen.clues
             .variables
-            .insert(name.to_owned(), (value, at.quote()))
-    })
+            .insert(name.to_owned(), (value, at.quote()));
+    }
+    Some(())
 }
 
 fn vendor_directory(seen: &mut Seen, mut at: Cursor) -> Option<()> {
@@ -300,17 +299,19 @@ fn vendor_directory(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     at.eat_back("/system");
     // A path in strace's quotes is only a place that was tried.
     let is_tried = at.follows("(\"") || at.follows(", \"");
-    (at.sees("/libOpenCL.so") && !is_tried).then(|| {
-        _ = seen
-            .clues
+    if at.sees("/libOpenCL.so") && !is_tried {
+        seen.clues
             .vendor_directory
-            .get_or_insert_with(|| at.squeezed().into_owned())
-    })
+            .get_or_insert_with(|| at.squeezed().into_owned());
+    }
+    Some(())
 }
 
 /// Docker names a container's host by twelve hexadecimal digits.
 fn prompt(seen: &mut Seen, at: Cursor) -> Option<()> {
     let (id, end) = at.ahead(13).split_at_checked(12)?;
-    (id.iter().all(u8::is_ascii_hexdigit) && end == b":")
-        .then(|| _ = seen.clues.container.get_or_insert(Runtime::Other))
+    if id.iter().all(u8::is_ascii_hexdigit) && end == b":" {
+        seen.clues.container.get_or_insert(Runtime::Other);
+    }
+    Some(())
 }

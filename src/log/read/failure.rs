@@ -21,7 +21,11 @@ pub const CUES: Cues = &[
         crash,
     ),
     (&["Aborted", "Bus error"], |seen, at| {
-        (at.line().squeezed() == at.squeezed()).then(|| crash(seen, at))?
+        if at.line().squeezed() == at.squeezed() {
+            crash(seen, at)
+        } else {
+            None
+        }
     }),
     (
         &[
@@ -57,7 +61,8 @@ const MAX_SIGNS: usize = 4;
 const SUBJECTS: [&str; 8] = [
     "opencl", "ocl", "gpu", "platform", ".so", "cl::", "cl_", "clinfo",
 ];
-/// What the linker, the kernel and strace print on sound systems too. Their own readers weigh those lines.
+/// What the linker, the kernel and strace print on sound systems too. Their own readers weigh those
+/// lines.
 const ROUTINE: [&str; 8] = [
     "(fatal)",
     "error-517",
@@ -71,7 +76,16 @@ const ROUTINE: [&str; 8] = [
 
 fn crash(seen: &mut Seen, at: Cursor) -> Option<()> {
     let is_due = seen.run.crashes.len() < MAX_SIGNS && !is_source(at);
-    is_due.then(|| seen.run.crashes.push(at.quote()))
+    if is_due {
+        seen.run.crashes.push(at.quote());
+    }
+    Some(())
+}
+
+fn holds_any(line: &str, words: &[&str]) -> bool {
+    words
+        .iter()
+        .any(|word| line.replace("clock", "").contains(word))
 }
 
 fn complaint(seen: &mut Seen, at: Cursor) -> Option<()> {
@@ -80,12 +94,14 @@ fn complaint(seen: &mut Seen, at: Cursor) -> Option<()> {
         return None;
     }
     let line = at.unwrapped_line().squeezed().to_lowercase();
-    let holds = |words: &[&str]| {
-        words
-            .iter()
-            .any(|word| line.replace("clock", "").contains(word))
-    };
-    (at.starts_word() && holds(&SUBJECTS) && !holds(&ROUTINE) && !is_source(at)).then_some(())?;
+
+    if !at.starts_word()
+        || !holds_any(&line, &SUBJECTS)
+        || holds_any(&line, &ROUTINE)
+        || is_source(at)
+    {
+        return None;
+    }
     let quote = at.quote();
     push_new(
         &mut seen.run.complaints,
@@ -97,9 +113,13 @@ fn complaint(seen: &mut Seen, at: Cursor) -> Option<()> {
 
 /// A prompt of an ordinary user.
 fn command(seen: &mut Seen, at: Cursor) -> Option<()> {
-    let (commands, has_sudo) = (&mut seen.run.commands, at.sees("sudo"));
-    // Only a change is kept. The list starts with `sudo` and has an even length when it is full, so it ends without.
+    let commands = &mut seen.run.commands;
+    let has_sudo = at.sees("sudo");
+    // Only a change is kept. The list starts with `sudo` and has an even length when it is full, so
+    // it ends without.
     let is_change = commands.last().is_some_and(|(_, had_sudo)| *had_sudo) != has_sudo;
-    (at.is_before_space() && is_change && commands.len() < crate::log::seen::MAX_ITEMS)
-        .then(|| commands.push((at.quote().line, has_sudo)))
+    if at.is_before_space() && is_change && commands.len() < crate::log::seen::MAX_ITEMS {
+        commands.push((at.quote().line, has_sudo));
+    }
+    Some(())
 }

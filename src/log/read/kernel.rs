@@ -80,7 +80,10 @@ fn bound(seen: &mut Seen, mut at: Cursor) -> Option<()> {
 fn probe_failed(seen: &mut Seen, driver: &str, mut at: Cursor) -> Option<()> {
     at.advance(memchr::memmem::find(at.ahead(80), b"failedwitherror-")?);
     at.expect("failed with error -")?;
-    (at.number()? != PROBE_DEFERRED).then(|| note(&mut seen.kernel.failed, driver, &at))
+    if at.number()? != PROBE_DEFERRED {
+        note(&mut seen.kernel.failed, driver, &at);
+    }
+    Some(())
 }
 
 fn refused_module(seen: &mut Seen, mut at: Cursor) -> Option<()> {
@@ -91,8 +94,10 @@ fn refused_module(seen: &mut Seen, mut at: Cursor) -> Option<()> {
 
 fn absent_module(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     let driver = driver_after(seen, &mut at)?;
-    at.eat("not found")
-        .then(|| note(&mut seen.kernel.failed, driver, &at))
+    if at.eat("not found") {
+        note(&mut seen.kernel.failed, driver, &at);
+    }
+    Some(())
 }
 
 fn firmware(seen: &mut Seen, mut at: Cursor) -> Option<()> {
@@ -100,9 +105,10 @@ fn firmware(seen: &mut Seen, mut at: Cursor) -> Option<()> {
         .advance(memchr::memmem::find(at.ahead(160), b"failedwitherror")?)
         .squeezed();
     let mut known = seen.rules.gpus.iter().flat_map(|gpu| &gpu.firmware);
-    known
-        .any(|firmware| crate::text::glob_matches(&firmware.file, &file))
-        .then(|| note(&mut seen.kernel.firmware, &file, &at))
+    if known.any(|firmware| crate::text::glob_matches(&firmware.file, &file)) {
+        note(&mut seen.kernel.firmware, &file, &at);
+    }
+    Some(())
 }
 
 fn segfault(seen: &mut Seen, mut at: Cursor) -> Option<()> {
@@ -114,7 +120,10 @@ fn segfault(seen: &mut Seen, mut at: Cursor) -> Option<()> {
             .stacks
             .iter()
             .any(|stack| stack.replaces_loader && stack.is_linked_by(name));
-    is_drivers.then(|| seen.crashed("SEGV", name, &at))
+    if is_drivers {
+        seen.crashed("SEGV", name, &at);
+    }
+    Some(())
 }
 
 /// SELinux names the node by `path=` or by `name=`.

@@ -1,4 +1,5 @@
-//! glibc's `LD_DEBUG=libs` and `files`. It never says that a search failed: that shows in what follows.
+//! glibc's `LD_DEBUG=libs` and `files`. It never says that a search failed: that shows in what
+//! follows.
 
 use super::Cues;
 use crate::log::paste::{Cursor, Quote};
@@ -93,7 +94,8 @@ fn file_before(at: &mut Cursor) -> Option<String> {
 
 fn requested(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     let is_needed = at.squeezed().contains("needed");
-    let (file, requester) = (file_before(&mut at)?, at.until(b'[')?.squeezed());
+    let file = file_before(&mut at)?;
+    let requester = at.until(b'[')?.squeezed();
     end_search(seen);
     match is_needed {
         false if is_loader(&requester) => seen.enter(Phase::Naming, None),

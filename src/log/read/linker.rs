@@ -1,5 +1,5 @@
-//! `ldd`, and the messages of the run-time linkers of glibc, musl and bionic. Each words the same fault in its own way;
-//! here they become one `LinkerError`.
+//! `ldd`, and the messages of the run-time linkers of glibc, musl and bionic. Each words the same
+//! fault in its own way; here they become one `LinkerError`.
 
 use super::{Cues, reason};
 use crate::log::paste::Cursor;
@@ -59,9 +59,13 @@ fn record(
     let is_fatal = at.eat_back("error while loading shared libraries:")
         || at.eat_back("symbol lookup error:")
         || memchr::memmem::find(at.behind(100), b"CANNOTLINKEXECUTABLE").is_some();
-    let is_like =
-        |it: &LinkerMessage| it.error == error && it.file == file && it.is_fatal >= is_fatal;
-    if !file.is_empty() && seen.linker.len() < MAX_ITEMS && !seen.linker.iter().any(is_like) {
+
+    if !file.is_empty()
+        && seen.linker.len() < MAX_ITEMS
+        && !seen.linker.iter().any(|known: &LinkerMessage| {
+            known.error == error && known.file == file && known.is_fatal >= is_fatal
+        })
+    {
         seen.linker.push(LinkerMessage {
             error,
             file: file.to_owned(),
@@ -183,8 +187,10 @@ fn glibc_symbol(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     let symbol = at.identifier().into_owned();
     if at.eat_back(": error: symbol lookup error:") {
         let file = library_before(&mut at)?;
-        return (!seen.initialised.contains(path::name(&file)))
-            .then(|| record(seen, LinkerError::Lookup(symbol), &file, None, at))?;
+        if seen.initialised.contains(path::name(&file)) {
+            return None;
+        }
+        return record(seen, LinkerError::Lookup(symbol), &file, None, at);
     }
     if at.eat(", version") {
         at.path();
@@ -205,12 +211,16 @@ fn preload(seen: &mut Seen, mut at: Cursor) -> Option<()> {
 
 fn musl_miss(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     let file = at.until(b':')?.squeezed();
-    let error = match reason(&mut at) {
-        _ if path::name(&file).starts_with("ld-linux") => LinkerError::GlibcOnMusl,
-        None if at.eat("Exec format error") => LinkerError::Library(Defect::Unusable(
-            "it is no library for this architecture".to_owned(),
-        )),
-        errno => LinkerError::Library(defect(Some(errno?))),
+    let errno = reason(&mut at);
+    let error = if path::name(&file).starts_with("ld-linux") {
+        LinkerError::GlibcOnMusl
+    } else {
+        match errno {
+            None if at.eat("Exec format error") => LinkerError::Library(Defect::Unusable(
+                "it is no library for this architecture".to_owned(),
+            )),
+            errno => LinkerError::Library(defect(Some(errno?))),
+        }
     };
     let wanted_by = at.expect("(needed by").and_then(|()| requester(&mut at));
     match (error, wanted_by) {
@@ -258,10 +268,12 @@ fn bionic_miss(seen: &mut Seen, mut at: Cursor) -> Option<()> {
         LinkerError::Namespace
     };
     seen.clues.is_android = true;
-    let wanted_by = at
-        .eat(": needed by")
-        .then(|| at.path().into_owned())
-        .filter(|user| is_library(user));
+    let wanted_by = if at.eat(": needed by") {
+        Some(at.path().into_owned())
+    } else {
+        None
+    };
+    let wanted_by = wanted_by.filter(|user| is_library(user));
     record(seen, error, &file, wanted_by, at)
 }
 

@@ -1,5 +1,5 @@
-//! `ls` and `id`, and any program's complaint about a node or the vendor directory. A listing can show a fault before
-//! any program has met it.
+//! `ls` and `id`, and any program's complaint about a node or the vendor directory. A listing can
+//! show a fault before any program has met it.
 
 use super::{Cues, reason};
 use crate::facts::loader::STANDARD_DIRECTORY;
@@ -8,6 +8,7 @@ use crate::log::seen::{Entry, Identity, MAX_ITEMS, Seen};
 use crate::path;
 use crate::text::glob_matches;
 use crate::trace::Errno;
+use std::ops::Range;
 
 pub const CUES: Cues = &[
     (
@@ -51,7 +52,8 @@ fn directory_exists(seen: &mut Seen, parent: &str, name: &str, at: &Cursor) {
 /// A name at the end of a line. After a full line, the next may be its rest or something new.
 fn last_name(at: &mut Cursor, is_known: impl Fn(&str) -> bool) -> String {
     let mut joined = *at;
-    let (piece, whole) = (at.piece(), joined.path());
+    let piece = at.piece();
+    let whole = joined.path();
     let is_new_line = is_mode(at.ahead(10))
         || at
             .ahead(60)
@@ -78,22 +80,27 @@ fn node_named(seen: &Seen, name: &str) -> Option<String> {
     })
 }
 
+fn are_digits(ahead: &[u8], range: Range<usize>) -> bool {
+    ahead
+        .get(range)
+        .is_some_and(|part| part.iter().all(u8::is_ascii_digit))
+}
+
 /// Takes the fields up to the time or year that ends the date.
 fn skip_date(at: &mut Cursor) -> Option<()> {
     let mut has_month = false;
     for _ in 0..MAX_FIELDS {
         let ahead = at.ahead(5);
-        let digits = |range: std::ops::Range<usize>| {
-            ahead
-                .get(range)
-                .is_some_and(|part| part.iter().all(u8::is_ascii_digit))
-        };
+
         let mut year = *at;
         year.advance(4);
-        if digits(0..2) && ahead.get(2) == Some(&b':') && digits(3..5) {
+        if are_digits(ahead, 0..2) && ahead.get(2) == Some(&b':') && are_digits(ahead, 3..5) {
             at.advance(5);
             return Some(());
-        } else if has_month && digits(0..4) && (at.sees("19") || at.sees("20")) && year.ends_word()
+        } else if has_month
+            && are_digits(ahead, 0..4)
+            && (at.sees("19") || at.sees("20"))
+            && year.ends_word()
         {
             *at = year;
             return Some(());
@@ -109,7 +116,9 @@ fn entry(seen: &mut Seen, cue: Cursor) -> Option<()> {
         return None;
     }
     let mut mode = at.advance(10).squeezed().into_owned();
-    mode.extend(at.eat("+").then_some('+'));
+    if at.eat("+") {
+        mode.push('+');
+    }
     at.skip(".");
     at.advance(
         at.ahead(4)
@@ -121,7 +130,8 @@ fn entry(seen: &mut Seen, cue: Cursor) -> Option<()> {
     if !at.ends_word() {
         at.piece();
     }
-    let (owner, group) = (at.word().into_owned(), at.word().into_owned());
+    let owner = at.word().into_owned();
+    let group = at.word().into_owned();
     skip_date(&mut at)?;
     let is_known =
         |name: &str| node_named(seen, name).is_some() || is_misspelt(name) || name == "vendors";
@@ -129,7 +139,10 @@ fn entry(seen: &mut Seen, cue: Cursor) -> Option<()> {
     let listed = seen.listed_directory.clone().unwrap_or_default();
     let is_in_dev =
         name.starts_with("/dev/") || mode.starts_with('c') || listed.starts_with("/dev");
-    if let (Some(node), true) = (node_named(seen, &name), is_in_dev && !mode.starts_with('l')) {
+    if let Some(node) = node_named(seen, &name)
+        && is_in_dev
+        && !mode.starts_with('l')
+    {
         seen.node(&node)?.entry = Some(Entry {
             mode,
             owner,
@@ -194,11 +207,17 @@ fn node(seen: &mut Seen, cue: Cursor) -> Option<()> {
     Some(())
 }
 
+fn is_vendors_name(word: &str) -> bool {
+    is_misspelt(word.trim_end_matches('/')) || word.trim_end_matches('/') == "vendors"
+}
+
 fn registry(seen: &mut Seen, cue: Cursor) -> Option<()> {
     let (file, mut at) = path_from(cue)?;
-    let (parent, rest) = (file.get(..PARENT.len())?, file.get(PARENT.len()..)?);
+    let parent = file.get(..PARENT.len())?;
+    let rest = file.get(PARENT.len()..)?;
     let mut parts = rest.split('/').skip(1);
-    let (name, inner) = (parts.next().unwrap_or(""), parts.next());
+    let name = parts.next().unwrap_or("");
+    let inner = parts.next();
     if let Some(errno) = complaint(&mut at) {
         if STANDARD_DIRECTORY.starts_with(&file) {
             seen.registry.failure = Some((STANDARD_DIRECTORY.to_owned(), errno, at.quote()));
@@ -210,10 +229,8 @@ fn registry(seen: &mut Seen, cue: Cursor) -> Option<()> {
     if name.is_empty() {
         at.skip("$#:");
         let mut words = std::iter::repeat_with(|| (at.word(), at)).take(4);
-        let is_name = |word: &str| {
-            is_misspelt(word.trim_end_matches('/')) || word.trim_end_matches('/') == "vendors"
-        };
-        while let Some((word, at)) = words.find(|(word, _)| is_name(word)) {
+
+        while let Some((word, at)) = words.find(|(word, _)| is_vendors_name(word)) {
             directory_exists(seen, parent, word.trim_end_matches('/'), &at);
         }
     } else if path::join(parent, name) != STANDARD_DIRECTORY && !is_denied {
@@ -238,7 +255,8 @@ fn account(at: &mut Cursor, names: &mut Vec<String>) -> Option<()> {
 }
 
 fn identity(seen: &mut Seen, mut at: Cursor) -> Option<()> {
-    let (mut user, mut groups) = (Vec::new(), Vec::new());
+    let mut user = Vec::new();
+    let mut groups = Vec::new();
     account(&mut at, &mut user)?;
     at.expect("gid=")?;
     account(&mut at, &mut groups)?;

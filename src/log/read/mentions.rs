@@ -1,4 +1,5 @@
-//! What the conditions of `[[problem]]` rules ask of a paste: their messages, and versions, files and variables.
+//! What the conditions of `[[problem]]` rules ask of a paste: their messages, and versions, files
+//! and variables.
 
 use super::Cues;
 use super::programs::is_source;
@@ -23,10 +24,12 @@ pub enum Mention<'r> {
 
 /// Each with its cue.
 pub fn of(rule: &Problem) -> Vec<(String, Mention<'_>)> {
-    let mut all = Vec::from_iter(
-        rule.patterns()
-            .map(|it| (it.longest_piece().to_owned(), Mention::Message(it))),
-    );
+    let mut all = Vec::from_iter(rule.patterns().map(|pattern| {
+        (
+            pattern.longest_piece().to_owned(),
+            Mention::Message(pattern),
+        )
+    }));
     all.extend(
         rule.package
             .iter()
@@ -52,7 +55,7 @@ fn version_in(line: &str) -> Option<String> {
     line.split([' ', '=', '(', '_'])
         .map(|word| word.trim_start_matches('-'))
         .find(is_version)
-        .map(|it| text::shorten(it, 80))
+        .map(|version| text::shorten(version, 80))
 }
 
 /// Gives up where the text is not that thing after all.
@@ -66,7 +69,9 @@ pub fn read(seen: &mut Seen, mut at: Cursor, mention: Mention) -> Option<()> {
                 lines.reverse();
             }
             let [line, _] = lines;
-            (pattern.find(&line).is_some() && !is_source(at)).then_some(())?;
+            if pattern.find(&line).is_none() || is_source(at) {
+                return None;
+            }
             known
                 .lines
                 .push((Source::Lines(vec![at.quote().line]), line));
@@ -76,13 +81,18 @@ pub fn read(seen: &mut Seen, mut at: Cursor, mention: Mention) -> Option<()> {
             .push((name.to_owned(), version_in(&at.rest_of_line().spaced())?)),
         Mention::File(file) => {
             let line = at.unwrapped_line().squeezed();
-            (!["Nosuchfile", "notfound"]
+            if ["Nosuchfile", "notfound"]
                 .iter()
-                .any(|words| line.contains(words)))
-            .then(|| known.files.push(file.to_owned()))?;
+                .any(|words| line.contains(words))
+            {
+                return None;
+            }
+            known.files.push(file.to_owned());
         }
         Mention::Variable(name) => {
-            at.starts_word().then_some(())?;
+            if !at.starts_word() {
+                return None;
+            }
             let value = if at.is_before_space() {
                 String::new()
             } else {
@@ -103,13 +113,12 @@ fn kernel(seen: &mut Seen, at: Cursor) -> Option<()> {
 }
 
 fn driver(seen: &mut Seen, at: Cursor) -> Option<()> {
-    let (stack, version) = (
-        seen.run.platform.as_ref()?.stack?,
-        at.rest_of_line().spaced(),
-    );
-    (seen.rule_inputs.stacks.len() < MAX_ITEMS).then(|| {
+    let stack = seen.run.platform.as_ref()?.stack?;
+    let version = at.rest_of_line().spaced();
+    if seen.rule_inputs.stacks.len() < MAX_ITEMS {
         seen.rule_inputs
             .stacks
-            .push((stack.id.to_string(), version))
-    })
+            .push((stack.id.to_string(), version));
+    }
+    Some(())
 }

@@ -1,5 +1,5 @@
-//! Finds the cues of every known kind of output in one pass, and has the text around each one parsed. A paste may be
-//! 100 MB, so no line is parsed unless it holds a cue.
+//! Finds the cues of every known kind of output in one pass, and has the text around each one
+//! parsed. A paste may be 100 MB, so no line is parsed unless it holds a cue.
 
 mod build;
 mod clinfo;
@@ -212,7 +212,8 @@ impl<'r> Reader<'r> {
                     program_message(&mut self.seen, at, program, message)
                 }
                 Cue::Mention(open) => {
-                    _ = open.take_if(|it| mentions::read(&mut self.seen, at, *it).is_some())
+                    _ = open
+                        .take_if(|mention| mentions::read(&mut self.seen, at, *mention).is_some())
                 }
                 Cue::Clue { count, .. } => *count += u64::from(at.starts_word() && at.ends_word()),
             }

@@ -19,7 +19,13 @@ pub const CUES: Cues = &[
             "found 0 platforms",
             "found 0 OpenCL platforms",
         ],
-        |seen, at| (!is_source(at)).then(|| no_platforms(seen, at))?,
+        |seen, at| {
+            if !is_source(at) {
+                no_platforms(seen, at)
+            } else {
+                None
+            }
+        },
     ),
     (
         &["no OpenCL device", "no OpenCL capable device"],
@@ -144,8 +150,11 @@ fn follows_failure(mut at: Cursor) -> bool {
 }
 
 fn platform_status(seen: &mut Seen, at: Cursor) -> Option<()> {
-    (at.ends_word() && (follows_failure(at) || at.starts_with_space()))
-        .then(|| record(seen, "", -1001, at))?
+    if at.ends_word() && (follows_failure(at) || at.starts_with_space()) {
+        record(seen, "", -1001, at)
+    } else {
+        None
+    }
 }
 
 pub fn named_status(seen: &mut Seen, at: Cursor) -> Option<()> {
@@ -153,5 +162,9 @@ pub fn named_status(seen: &mut Seen, at: Cursor) -> Option<()> {
     let is_longer = STATUSES
         .iter()
         .any(|other| other.name.len() > at.squeezed().len() && at.rewound().sees(other.name));
-    (!is_longer && (code == -1001 || follows_failure(at))).then(|| record(seen, "", code, at))?
+    if !is_longer && (code == -1001 || follows_failure(at)) {
+        record(seen, "", code, at)
+    } else {
+        None
+    }
 }

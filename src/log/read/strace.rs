@@ -1,5 +1,5 @@
-//! strace: which files opened, what an `.icd` file holds, and how far each driver came. The phase is tracked because a
-//! failed `open` matters only while a driver is loading.
+//! strace: which files opened, what an `.icd` file holds, and how far each driver came. The phase
+//! is tracked because a failed `open` matters only while a driver is loading.
 
 use std::collections::HashMap;
 
@@ -79,16 +79,21 @@ enum Outcome {
     Unfinished,
 }
 
-/// Goes to the end of the call. A quote on the way belongs to the next call, so this one was cut short.
+fn ends_string(ahead: &[u8], offset: usize) -> bool {
+    matches!(
+        ahead[offset..],
+        [b'"', ..] | [b')', b'=', ..] | [b'<', b'u', b'n', b'f', ..]
+    )
+}
+
+/// Goes to the end of the call. A quote on the way belongs to the next call, so this one was cut
+/// short.
 fn outcome(at: &mut Cursor) -> Option<Outcome> {
     let ahead = at.ahead(MAX_CALL_BYTES);
-    let is_end = |offset: &usize| {
-        matches!(
-            ahead[*offset..],
-            [b'"', ..] | [b')', b'=', ..] | [b'<', b'u', b'n', b'f', ..]
-        )
-    };
-    at.advance(memchr::memchr3_iter(b'"', b')', b'<', ahead).find(is_end)?);
+
+    at.advance(
+        memchr::memchr3_iter(b'"', b')', b'<', ahead).find(|offset| ends_string(ahead, *offset))?,
+    );
     if at.eat("<unfinished") {
         return Some(Outcome::Unfinished);
     }
@@ -102,28 +107,32 @@ fn outcome(at: &mut Cursor) -> Option<Outcome> {
     ))
 }
 
+fn is_unescaped(ahead: &[u8], offset: usize) -> bool {
+    ahead[..offset]
+        .iter()
+        .rev()
+        .take_while(|byte| **byte == b'\\')
+        .count()
+        % 2
+        == 0
+}
+
 /// The first string among the arguments.
 fn string<'t>(at: &mut Cursor<'t>) -> Option<Cursor<'t>> {
     let ahead = at.ahead(MAX_CALL_BYTES);
     at.advance(memchr::memchr2(b'"', b')', ahead).filter(|offset| ahead[*offset] == b'"')? + 1);
     let ahead = at.ahead(MAX_CALL_BYTES);
-    let is_bare = |offset: &usize| {
-        ahead[..*offset]
-            .iter()
-            .rev()
-            .take_while(|byte| **byte == b'\\')
-            .count()
-            % 2
-            == 0
-    };
-    let inside = at.advance(memchr::memchr_iter(b'"', ahead).find(is_bare)?);
+
+    let inside =
+        at.advance(memchr::memchr_iter(b'"', ahead).find(|offset| is_unescaped(ahead, *offset))?);
     at.advance(1);
     Some(inside)
 }
 
 /// `[pid 12]` with -f, and a bare number with -f -o.
 fn process(at: Cursor) -> u32 {
-    let (mut start, behind) = (at.rewound(), at.behind(MAX_PREFIX_BYTES));
+    let mut start = at.rewound();
+    let behind = at.behind(MAX_PREFIX_BYTES);
     start = match memchr::memmem::rfind(behind, b"[pid") {
         Some(offset) => start.retreat(behind.len() - offset - "[pid".len()),
         None => start.line(),
@@ -131,25 +140,27 @@ fn process(at: Cursor) -> u32 {
     start.rewound().number().unwrap_or(0)
 }
 
-/// Records a call, as the watcher does. What a program does after it has reported a failure is no cause.
+/// Records a call, as the watcher does. What a program does after it has reported a failure is no
+/// cause.
 fn record(seen: &mut Seen, call: Call, file: &str, outcome: &Outcome, at: &Cursor) {
-    let errno = match outcome {
-        _ if seen.drivers.is_empty()
-            || !seen.run.no_platforms.is_empty()
-            || !seen.run.failures.is_empty() =>
-        {
-            return;
-        }
-        Outcome::Unfinished => return,
-        Outcome::Failed(errno) => Some(*errno),
-        Outcome::Done(descriptor) => {
-            let nodes = &mut seen.trace.nodes;
-            if call == Call::Open && is_node(file) && nodes.len() < MAX_ITEMS {
-                nodes.insert(*descriptor, file.to_owned());
-            } else if call == Call::Open && !nodes.is_empty() {
-                nodes.remove(descriptor);
+    let errno = if seen.drivers.is_empty()
+        || !seen.run.no_platforms.is_empty()
+        || !seen.run.failures.is_empty()
+    {
+        return;
+    } else {
+        match outcome {
+            Outcome::Unfinished => return,
+            Outcome::Failed(errno) => Some(*errno),
+            Outcome::Done(descriptor) => {
+                let nodes = &mut seen.trace.nodes;
+                if call == Call::Open && is_node(file) && nodes.len() < MAX_ITEMS {
+                    nodes.insert(*descriptor, file.to_owned());
+                } else if call == Call::Open && !nodes.is_empty() {
+                    nodes.remove(descriptor);
+                }
+                None
             }
-            None
         }
     };
     seen.trace.failed_calls.add(
@@ -177,6 +188,14 @@ fn ioctl(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     Some(())
 }
 
+fn has_flag(at: Cursor, arguments: Cursor, flag: &str) -> bool {
+    let length = at
+        .squeezed()
+        .len()
+        .saturating_sub(arguments.squeezed().len());
+    memchr::memmem::find(arguments.ahead(length), flag.as_bytes()).is_some()
+}
+
 fn call(seen: &mut Seen, mut at: Cursor, access: Call) -> Option<()> {
     let start = at;
     let file = string(&mut at)?.squeezed();
@@ -189,29 +208,27 @@ fn call(seen: &mut Seen, mut at: Cursor, access: Call) -> Option<()> {
     if access == Call::Look && !is_node(&file) && !is_vendor_directory(&file) {
         return None;
     }
-    let has = |flag: &str| {
-        let length = at
-            .squeezed()
-            .len()
-            .saturating_sub(arguments.squeezed().len());
-        memchr::memmem::find(arguments.ahead(length), flag.as_bytes()).is_some()
-    };
+
     seen.trace.has_calls = true;
     match (access, outcome) {
         (Call::Open, Outcome::Unfinished) if seen.trace.unfinished.len() < MAX_UNFINISHED => {
-            seen.trace
-                .unfinished
-                .insert(process(start), (file.to_string(), has("O_DIRECTORY")));
+            seen.trace.unfinished.insert(
+                process(start),
+                (file.to_string(), has_flag(at, arguments, "O_DIRECTORY")),
+            );
         }
         (_, Outcome::Unfinished) => {}
         (Call::Open, outcome) => {
-            let is_directory =
-                matches!(outcome, Outcome::Done(_)) && !is_library(&file) && has("O_DIRECTORY");
+            let is_directory = matches!(outcome, Outcome::Done(_))
+                && !is_library(&file)
+                && has_flag(at, arguments, "O_DIRECTORY");
             opened(seen, &file, is_directory, outcome, &at);
         }
         (_, outcome) if is_vendor_directory(&file) => opened(seen, &file, false, outcome, &at),
         (_, Outcome::Failed(errno)) => seen.node_failed(&file, errno, true, &at),
-        (_, Outcome::Done(_)) if has("S_IFDIR") || has("S_IFREG") => {
+        (_, Outcome::Done(_))
+            if has_flag(at, arguments, "S_IFDIR") || has_flag(at, arguments, "S_IFREG") =>
+        {
             seen.node_failed(&file, Errno::WrongKind, true, &at);
         }
         (_, Outcome::Done(_)) => {}
@@ -283,12 +300,13 @@ fn opened(seen: &mut Seen, file: &str, is_directory: bool, outcome: Outcome, at:
             {
                 seen.trace.directory = Some((descriptor, file.trim_end_matches('/').to_owned()));
             }
-            _ if !file.starts_with("/dev/") => {}
-            Ok(_) => seen
-                .node(file)
-                .into_iter()
-                .for_each(|node| node.is_opened = true),
-            Err(errno) => seen.node_failed(file, errno, true, at),
+            Ok(_) if file.starts_with("/dev/") => {
+                if let Some(node) = seen.node(file) {
+                    node.is_opened = true;
+                }
+            }
+            Err(errno) if file.starts_with("/dev/") => seen.node_failed(file, errno, true, at),
+            _ => {}
         }
     }
 }
@@ -305,7 +323,8 @@ fn icd_file(seen: &mut Seen, file: &str, result: Result<u32, Errno>, at: &Cursor
     seen.trace.unread = result.ok().map(|descriptor| (descriptor, file.to_owned()));
     let registry = &mut seen.registry;
     if result.is_ok() {
-        (registry.failure, registry.empty) = (None, None);
+        registry.failure = None;
+        registry.empty = None;
     }
     if registry.files.len() < MAX_ITEMS {
         let record = IcdRead {
@@ -317,7 +336,8 @@ fn icd_file(seen: &mut Seen, file: &str, result: Result<u32, Errno>, at: &Cursor
     }
 }
 
-/// The bytes of a string in strace's escapes: octal, hexadecimal, and C's letters for the bytes 9 to 13.
+/// The bytes of a string in strace's escapes: octal, hexadecimal, and C's letters for the bytes 9
+/// to 13.
 fn unescape(mut text: &[u8]) -> Vec<u8> {
     let mut bytes = Vec::new();
     while let [first, rest @ ..] = text {
@@ -378,8 +398,12 @@ fn header_defect(trace: &mut Trace, header: &[u8]) -> Option<String> {
     let found = (header[4], machine);
     let name = machine_to_str(machine.into()).to_lowercase();
     let bits = if found.0 == ELFCLASS64 { 64 } else { 32 };
-    (*trace.machine.get_or_insert(found) != found)
-        .then(|| format!("it is built for another architecture ({bits}-bit {name})"))
+    if *trace.machine.get_or_insert(found) == found {
+        return None;
+    }
+    Some(format!(
+        "it is built for another architecture ({bits}-bit {name})"
+    ))
 }
 
 fn read(seen: &mut Seen, mut at: Cursor) -> Option<()> {
@@ -395,7 +419,8 @@ fn read(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     at.expect(") =")?;
     if let Some(record) = seen.registry.files.get_mut(&file) {
         let mut text = crate::text::from_bytes(&unescape(content.squeezed().as_bytes()));
-        // The page keeps no white space. In a path it may be the name's own; beside a bare name it is a flaw.
+        // The page keeps no white space. In a path it may be the name's own; beside a bare name it
+        // is a flaw.
         if content.touches_space() && !text.contains('/') && !text.trim_end().contains(['\n', '#'])
         {
             text.insert(
@@ -446,11 +471,15 @@ fn make_directory(seen: &mut Seen, mut at: Cursor) -> Option<()> {
 /// The linker makes a library's tables read-only once it has all that the library needs.
 fn relocated(seen: &mut Seen, _: Cursor) -> Option<()> {
     seen.trace.shows_relocation = true;
-    (seen.phase == Phase::Loading).then(|| seen.enter(Phase::Running, None))
+    if seen.phase == Phase::Loading {
+        seen.enter(Phase::Running, None);
+    }
+    Some(())
 }
 
 fn new_program(seen: &mut Seen, mut at: Cursor) -> Option<()> {
-    (seen.trace.machine, seen.trace.shows_relocation) = (None, false);
+    seen.trace.machine = None;
+    seen.trace.shows_relocation = false;
     if !at.sees("\"") {
         return None;
     }
@@ -473,8 +502,11 @@ fn killed(seen: &mut Seen, mut at: Cursor) -> Option<()> {
                 "mapping it or one of its libraries ends in SIGBUS, so a file is cut short";
             seen.library_missed(&driver, Defect::Unusable(reason.to_owned()), || at.quote());
         }
-        _ if !seen.drivers.is_empty() => seen.crashed(signal, "", &at),
-        _ => {}
+        _ => {
+            if !seen.drivers.is_empty() {
+                seen.crashed(signal, "", &at)
+            }
+        }
     }
     Some(())
 }

@@ -1,5 +1,5 @@
-//! The lines that only the manual's block of shell commands prints. Unlike any other paste, its output is whole: a node
-//! that it does not list is not there.
+//! The lines that only the manual's block of shell commands prints. Unlike any other paste, its
+//! output is whole: a node that it does not list is not there.
 
 use super::Cues;
 use crate::log::paste::Cursor;
@@ -15,10 +15,8 @@ pub const CUES: Cues = &[
 
 /// `FILE; HEX;`
 fn icd_file(seen: &mut Seen, mut at: Cursor) -> Option<()> {
-    let (file, hex) = (
-        at.until(b';')?.squeezed().into_owned(),
-        at.until(b';')?.squeezed(),
-    );
+    let file = at.until(b';')?.squeezed().into_owned();
+    let hex = at.until(b';')?.squeezed();
     let byte = |pair: &[u8]| u8::from_str_radix(std::str::from_utf8(pair).ok()?, 16).ok();
     let content = text::from_bytes(
         &hex.as_bytes()
@@ -31,19 +29,23 @@ fn icd_file(seen: &mut Seen, mut at: Cursor) -> Option<()> {
         content: Some(content),
         quote: at.quote(),
     };
-    (seen.registry.files.len() < MAX_ITEMS).then(|| _ = seen.registry.files.insert(file, read))
+    if seen.registry.files.len() < MAX_ITEMS {
+        seen.registry.files.insert(file, read);
+    }
+    Some(())
 }
 
 /// `LIBRARY; ICD_FILE;`
 fn lost(seen: &mut Seen, mut at: Cursor) -> Option<()> {
-    let (library, file) = (at.until(b';')?.squeezed(), at.until(b';')?.squeezed());
+    let library = at.until(b';')?.squeezed();
+    let file = at.until(b';')?.squeezed();
     seen.enter(
         if is_loader(&library) {
             Phase::Running
         } else {
             Phase::Naming
         },
-        Some(&*file).filter(|it| !it.is_empty()),
+        Some(&*file).filter(|file| !file.is_empty()),
     );
     seen.library_missed(&library, Defect::Absent, || at.quote());
     Some(())
@@ -68,10 +70,9 @@ pub fn settle_nodes(seen: &mut Seen) {
     seen.nodes
         .retain(|path, _| needed.iter().any(|rule| names_node(rule, path)));
     for rule in needed {
-        if let (Some(path), false) = (
-            rule.paths.first(),
-            seen.nodes.keys().any(|path| names_node(rule, path)),
-        ) {
+        if !seen.nodes.keys().any(|path| names_node(rule, path))
+            && let Some(path) = rule.paths.first()
+        {
             let failure = Some((Errno::Absent, quote.clone()));
             seen.nodes.insert(
                 path.to_string(),

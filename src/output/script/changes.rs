@@ -1,4 +1,5 @@
-//! The automatic fixes as lines of shell: each change once, in an order that works, with all packages in one command.
+//! The automatic fixes as lines of shell: each change once, in an order that works, with all
+//! packages in one command.
 
 use crate::finding::{Action, Diagnosis, Fix, Place, Step};
 use crate::packages::commands::Install;
@@ -18,10 +19,8 @@ fn call(helper: &str, arguments: &[&str]) -> String {
 }
 
 fn install(install: &Install) -> Vec<String> {
-    let (names, command) = (
-        Vec::from_iter(install.packages.iter().map(String::as_str)),
-        install.install_command(),
-    );
+    let names = Vec::from_iter(install.packages.iter().map(String::as_str));
+    let command = install.install_command();
     let mut body = Vec::from_iter(
         install
             .list_command()
@@ -107,7 +106,8 @@ fn commands(action: &Action) -> Vec<String> {
 
 /// None if no fix is automatic.
 pub fn lines(diagnosis: &Diagnosis) -> Vec<String> {
-    let (mut lines, mut fixes) = (Vec::new(), Vec::new());
+    let mut lines = Vec::new();
+    let mut fixes = Vec::new();
     for finding in diagnosis.faults() {
         if let Some(fix) = finding.automatic_fix() {
             lines.push(format!(

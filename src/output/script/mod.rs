@@ -1,4 +1,5 @@
-//! The fix script. It is piped into a root shell, so it holds only typed actions with quoted values, and fixed helpers.
+//! The fix script. It is piped into a root shell, so it holds only typed actions with quoted
+//! values, and fixed helpers.
 
 mod changes;
 mod recheck;
@@ -138,7 +139,8 @@ fn function(name: &str, lines: &[String]) -> String {
 
 /// Only those that `code` needs, so that there is less to read.
 fn helpers(code: &str) -> String {
-    let (mut used, mut helpers) = (code.to_owned(), Vec::new());
+    let mut used = code.to_owned();
+    let mut helpers = Vec::new();
     for definition in HELPERS
         .iter()
         .rev()
@@ -163,10 +165,8 @@ fn helpers(code: &str) -> String {
 
 /// Without `recheck`, the script says that its result was not verified.
 pub fn render(diagnosis: &Diagnosis, audience: &Audience, recheck: Option<&Recheck>) -> String {
-    let (changes, word) = (
-        changes::lines(diagnosis),
-        |is_so: bool| if is_so { "yes" } else { "no" },
-    );
+    let changes = changes::lines(diagnosis);
+    let word = |is_so: bool| if is_so { "yes" } else { "no" };
     let sees_all = word(recheck.is_some_and(|recheck| recheck.sees_all));
     let is_remote = word(matches!(audience, Audience::Elsewhere(_)));
     let mut main = vec![format!(
@@ -174,13 +174,9 @@ pub fn render(diagnosis: &Diagnosis, audience: &Audience, recheck: Option<&Reche
     )];
     let mut code = String::new();
     if changes.is_empty() {
-        main.extend(
-            diagnosis
-                .faults()
-                .next()
-                .is_none()
-                .then(|| say("Nothing to fix.")),
-        );
+        if diagnosis.faults().next().is_none() {
+            main.push(say("Nothing to fix."));
+        }
         main.push("conclude".to_owned());
     } else {
         main.extend(audience.guard().into_iter().chain(["apply".to_owned()]));
@@ -193,14 +189,15 @@ pub fn render(diagnosis: &Diagnosis, audience: &Audience, recheck: Option<&Reche
     );
     code += &function("is_target", &[audience.test()]);
     code += &function("cldoctor_fix", &main);
-    let (system, helpers) = (
-        printable_ascii(&text::shorten(&diagnosis.system, 200)),
-        helpers(&code),
-    );
+    let system = printable_ascii(&text::shorten(&diagnosis.system, 200));
+    let helpers = helpers(&code);
     format!(
         "#!/bin/sh\n# Made by cldoctor {VERSION} for {system}.\n\
-        # Read it first, and then run it as root. It deletes nothing, checks its result, and is safe to run twice.\n\
+        # Read it first, and then run it as root. It deletes nothing, checks its result, and is \
+        safe to run twice.\n\
         # Only the last line starts it, so an incomplete copy does nothing.\n\
-        # shellcheck disable=SC2016,SC2154,SC2317\n\n{code}{HELPERS_HEADING}\n\n{helpers}\n\ncldoctor_fix </dev/null\n"
+        # shellcheck \
+        disable=SC2016,SC2154,SC2317\n\n{code}{HELPERS_HEADING}\n\n{helpers}\n\ncldoctor_fix \
+        </dev/null\n"
     )
 }

@@ -1,5 +1,6 @@
-//! How the script asks cldoctor the same question again. The script runs as root, so what a user chose, such as
-//! `LD_PRELOAD`, goes in as `--env`: it then reaches only the probe, which runs as that user.
+//! How the script asks cldoctor the same question again. The script runs as root, so what a user
+//! chose, such as `LD_PRELOAD`, goes in as `--env`: it then reaches only the probe, which runs as
+//! that user.
 
 use crate::target::user::Credentials;
 use crate::text::shell_word;
@@ -18,33 +19,39 @@ pub struct Recheck {
     /// Patterns of the variables that matter. Root's own must not change the answer.
     pub forgotten: Vec<String>,
     pub arguments: Vec<String>,
-    /// Each error would show again from the script's shell, which has no limit or sandbox of the program's.
+    /// Each error would show again from the script's shell, which has no limit or sandbox of the
+    /// program's.
     pub sees_all: bool,
+}
+
+fn is_plain_pattern(pattern: &str) -> bool {
+    pattern
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "_*?".contains(c))
+}
+
+fn quoted_words(words: &[String]) -> String {
+    words
+        .iter()
+        .map(|word| format!(" {}", shell_word(word)))
+        .collect::<String>()
 }
 
 impl Recheck {
     /// The body of a function that runs cldoctor, with its own arguments added.
     pub(super) fn lines(&self) -> Vec<String> {
-        let words = |words: &[String]| {
-            words
-                .iter()
-                .map(|word| format!(" {}", shell_word(word)))
-                .collect::<String>()
-        };
         let mut lines = vec![r#"program=$(command -v cldoctor)"#.to_owned()];
         if let Some(own) = self.program.as_deref().map(shell_word) {
             lines.push(format!("[ ! -x {own} ] || program={own}"));
         }
         lines.push(format!(
             r#"set -- "${{program:-cldoctor}}" "$@"{}"#,
-            words(&self.arguments)
+            quoted_words(&self.arguments)
         ));
-        if let (
-            Some(Credentials {
-                uid, gid, groups, ..
-            }),
-            true,
-        ) = (&self.user, self.program_is_users)
+        if let Some(Credentials {
+            uid, gid, groups, ..
+        }) = &self.user
+            && self.program_is_users
         {
             let groups: String = groups.iter().map(|gid| format!(",{gid}")).collect();
             let drop = format!(
@@ -57,17 +64,13 @@ impl Recheck {
                 .iter()
                 .map(|directory| format!("cd {} 2>/dev/null || cd /", shell_word(directory))),
         );
-        let is_plain = |pattern: &&String| {
-            pattern
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || "_*?".contains(c))
-        };
+
         let patterns: Vec<&str> = self
             .forgotten
             .iter()
-            .filter(is_plain)
+            .filter(|pattern| is_plain_pattern(pattern))
             .map(String::as_str)
-            .filter(|it| !it.is_empty())
+            .filter(|word| !word.is_empty())
             .collect();
         if self.user.is_none() && !patterns.is_empty() {
             lines
@@ -82,7 +85,7 @@ impl Recheck {
         let clean = if self.user.is_some() { " -i" } else { "" };
         lines.push(format!(
             r#"exec env{clean}{} "$@" 9<&-"#,
-            words(&self.own_variables)
+            quoted_words(&self.own_variables)
         ));
         let indented = lines.iter().map(|line| format!("    {line}"));
         ["(".to_owned()]

@@ -1,5 +1,5 @@
-//! Reads a system call out of a stopped process. It uses only what Linux 4.4 has, and what a default Docker
-//! container allows: the registers, `PTRACE_PEEKDATA` and `/proc`.
+//! Reads a system call out of a stopped process. It uses only what Linux 4.4 has, and what a
+//! default Docker container allows: the registers, `PTRACE_PEEKDATA` and `/proc`.
 
 use nix::libc::{self, c_long};
 use nix::unistd::Pid;
@@ -67,7 +67,8 @@ enum Naming {
 
 use Naming::{Descriptor, DirectoryAndPath, Path, SocketAddress};
 
-/// Each call's number on x86-64, aarch64 and 32-bit Arm, from the kernel's tables. -1 where there is no such call.
+/// Each call's number on x86-64, aarch64 and 32-bit Arm, from the kernel's tables. -1 where there
+/// is no such call.
 const CALLS: [([c_long; 3], Call, Naming); 13] = [
     ([2, -1, 5], Call::Open, Path),
     ([257, 56, 322], Call::Open, DirectoryAndPath),
@@ -105,9 +106,14 @@ fn registers(pid: Pid) -> Option<[c_long; 34]> {
         iov_len: size_of_val(&words),
     };
     let set = libc::c_ulong::from(goblin::elf::note::NT_PRSTATUS);
-    // SAFETY: the kernel writes at most `iov_len` bytes to `words`, and the length to `area`. Both outlive the call.
+    // SAFETY: the kernel writes at most `iov_len` bytes to `words`, and the length to `area`. Both
+    // outlive the call.
     let status = unsafe { libc::ptrace(libc::PTRACE_GETREGSET, pid.as_raw(), set, &raw mut area) };
-    (status == 0 && area.iov_len == LAYOUT?.words * size_of::<c_long>()).then_some(words)
+    if status == 0 && area.iov_len == LAYOUT?.words * size_of::<c_long>() {
+        Some(words)
+    } else {
+        None
+    }
 }
 
 fn set_registers(pid: Pid, mut words: [c_long; 34]) -> Option<()> {
@@ -116,7 +122,8 @@ fn set_registers(pid: Pid, mut words: [c_long; 34]) -> Option<()> {
         iov_len: LAYOUT?.words * size_of::<c_long>(),
     };
     let set = libc::c_ulong::from(goblin::elf::note::NT_PRSTATUS);
-    // SAFETY: the kernel reads `iov_len` bytes of `words`, which has at least so many. Both outlive the call.
+    // SAFETY: the kernel reads `iov_len` bytes of `words`, which has at least so many. Both outlive
+    // the call.
     let status = unsafe { libc::ptrace(libc::PTRACE_SETREGSET, pid.as_raw(), set, &raw mut area) };
     nix::errno::Errno::result(status).ok().map(drop)
 }
@@ -164,13 +171,15 @@ fn socket_name(pid: Pid, address: c_long, length: c_long) -> Option<String> {
 
 /// How a call would put a task under a tracer.
 pub enum Tracing {
-    /// It starts a helper that no tracer may follow. Leak sanitizers and crash handlers trace their own process that way.
+    /// It starts a helper that no tracer may follow. Leak sanitizers and crash handlers trace their
+    /// own process that way.
     ByHelper,
     ByParent,
     Of(Pid),
 }
 
-/// A call as it is entered. Its arguments are read then, since Arm puts the result in place of the first.
+/// A call as it is entered. Its arguments are read then, since Arm puts the result in place of the
+/// first.
 #[derive(Clone, Copy)]
 pub struct Entered {
     number: c_long,
@@ -272,7 +281,8 @@ impl Entered {
         }
     }
 
-    /// Hands on the text that it has written to standard output or error. Call it when the call has ended.
+    /// Hands on the text that it has written to standard output or error. Call it when the call has
+    /// ended.
     pub fn each_printed(&self, pid: Pid, take: &mut dyn FnMut(&[u8])) {
         let [descriptor, address, length, ..] = self.arguments.map(|argument| argument as usize);
         if ![WRITE, WRITE_PIECES].contains(&self.number) || ![1, 2].contains(&descriptor) {
@@ -302,7 +312,8 @@ impl Entered {
         }
     }
 
-    /// It waits with no time limit, in a way that the kernel does not take up again after a signal (signal(7)).
+    /// It waits with no time limit, in a way that the kernel does not take up again after a signal
+    /// (signal(7)).
     pub fn is_endless_wait(&self) -> bool {
         let [_, _, third, fourth, _] = self.arguments;
         match self.number {

@@ -1,4 +1,5 @@
-//! Reads the memory of a stopped process. Some containers refuse `process_vm_readv`, and none refuses `PTRACE_PEEKDATA`.
+//! Reads the memory of a stopped process. Some containers refuse `process_vm_readv`, and none
+//! refuses `PTRACE_PEEKDATA`.
 
 use std::ffi::c_void;
 use std::fs::File;
@@ -14,12 +15,15 @@ use crate::text;
 /// The kernel's limit for one argument or variable.
 const MAX_STRING_BYTES: usize = 128 << 10;
 
+fn read_word(pid: Pid, address: usize, offset: usize) -> Option<usize> {
+    Some(ptrace::read(pid, address.wrapping_add(offset) as *mut c_void).ok()? as usize)
+}
+
 /// They end where the memory does.
 pub fn words(pid: Pid, address: usize) -> impl Iterator<Item = usize> {
-    let word = move |offset| {
-        Some(ptrace::read(pid, address.wrapping_add(offset) as *mut c_void).ok()? as usize)
-    };
-    (0..).step_by(size_of::<usize>()).map_while(word)
+    (0..)
+        .step_by(size_of::<usize>())
+        .map_while(move |offset| read_word(pid, address, offset))
 }
 
 pub fn bytes(pid: Pid, address: usize, length: usize) -> Vec<u8> {

@@ -1,8 +1,8 @@
-//! Follows a process with `ptrace`, threads and children included, and reports each call that names a file, a
-//! program, a socket or a device.
+//! Follows a process with `ptrace`, threads and children included, and reports each call that names
+//! a file, a program, a socket or a device.
 //!
-//! The tracer is a process of its own, between the supervisor and the driver. It reports as it goes, so what it saw
-//! survives a driver that hangs and has to be killed.
+//! The tracer is a process of its own, between the supervisor and the driver. It reports as it
+//! goes, so what it saw survives a driver that hangs and has to be killed.
 
 pub mod calls;
 pub mod memory;
@@ -42,7 +42,11 @@ pub fn require_support() -> Result<(), String> {
             std::env::consts::ARCH
         )
     };
-    calls::IS_SUPPORTED.then_some(()).ok_or_else(reason)
+    if calls::IS_SUPPORTED {
+        Ok(())
+    } else {
+        Err(reason())
+    }
 }
 
 pub fn refusal(errno: nix::errno::Errno) -> String {
@@ -53,8 +57,8 @@ pub fn signal_name(number: i32) -> String {
     Signal::try_from(number).map_or(format!("signal {number}"), |known| known.to_string())
 }
 
-/// Forks, and traces the child until it ends. Call it while there is only one thread. The error says why tracing
-/// is refused, and then there is no child.
+/// Forks, and traces the child until it ends. Call it while there is only one thread. The error
+/// says why tracing is refused, and then there is no child.
 pub fn fork(report: &mut dyn FnMut(Access<'static>)) -> Result<Side, String> {
     require_support()?;
     // SAFETY: the caller has only this thread, so the child may run any code.
@@ -96,7 +100,8 @@ fn follow(first: Pid, report: &mut dyn FnMut(Access<'static>)) -> WaitStatus {
     let mut last = None;
     loop {
         let mut status = 0;
-        // SAFETY: `status` outlives the call. nix's own `waitpid` would lose a task that a real-time signal stops.
+        // SAFETY: `status` outlives the call. nix's own `waitpid` would lose a task that a
+        // real-time signal stops.
         let pid = Pid::from_raw(unsafe {
             libc::waitpid(-1, &raw mut status, WaitPidFlag::__WALL.bits())
         });
@@ -105,41 +110,47 @@ fn follow(first: Pid, report: &mut dyn FnMut(Access<'static>)) -> WaitStatus {
         } else if pid.as_raw() < 0 || pid == first && !libc::WIFSTOPPED(status) {
             return WaitStatus::from_raw(first, status).unwrap_or(WaitStatus::Exited(first, 1));
         }
-        let (task, mut signal) = (tasks.entry(pid).or_default(), 0);
-        match WaitStatus::from_raw(pid, status) {
-            _ if !libc::WIFSTOPPED(status) => _ = tasks.remove(&pid),
-            Ok(WaitStatus::PtraceSyscall(_)) => {
-                // A loop that repeats one call is reported once.
-                if let Some(access) = task
-                    .step(pid)
-                    .filter(|access| last.as_ref() != Some(access))
-                {
-                    report(last.insert(access).clone());
+        let task = tasks.entry(pid).or_default();
+        let mut signal = 0;
+        if !libc::WIFSTOPPED(status) {
+            _ = tasks.remove(&pid)
+        } else {
+            match WaitStatus::from_raw(pid, status) {
+                Ok(WaitStatus::PtraceSyscall(_)) => {
+                    // A loop that repeats one call is reported once.
+                    if let Some(access) = task
+                        .step(pid)
+                        .filter(|access| last.as_ref() != Some(access))
+                    {
+                        report(last.insert(access).clone());
+                    }
                 }
-            }
-            Ok(WaitStatus::PtraceEvent(_, _, event)) => {
-                let other = Pid::from_raw(ptrace::getevent(pid).unwrap_or(0) as i32);
-                if event != Event::PTRACE_EVENT_EXEC as i32 {
-                    let helper = task.helper.clone();
-                    let child = tasks.entry(other).or_default();
-                    child.helper = child.helper.take().or(helper);
-                } else if let Some(thread) = tasks.remove(&other) {
-                    // A thread that runs a program takes over its process's id.
-                    tasks.insert(pid, thread);
+                Ok(WaitStatus::PtraceEvent(_, _, event)) => {
+                    let other = Pid::from_raw(ptrace::getevent(pid).unwrap_or(0) as i32);
+                    if event != Event::PTRACE_EVENT_EXEC as i32 {
+                        let helper = task.helper.clone();
+                        let child = tasks.entry(other).or_default();
+                        child.helper = child.helper.take().or(helper);
+                    } else if let Some(thread) = tasks.remove(&other) {
+                        // A thread that runs a program takes over its process's id.
+                        tasks.insert(pid, thread);
+                    }
                 }
+                Ok(WaitStatus::Stopped(_, Signal::SIGSTOP)) if !task.has_started => {
+                    task.has_started = true
+                }
+                _ => signal = libc::WSTOPSIG(status),
             }
-            Ok(WaitStatus::Stopped(_, Signal::SIGSTOP)) if !task.has_started => {
-                task.has_started = true
-            }
-            _ => signal = libc::WSTOPSIG(status),
         }
-        // SAFETY: the request takes a signal's number, and no pointer. It fails only for a task that is gone.
+        // SAFETY: the request takes a signal's number, and no pointer. It fails only for a task
+        // that is gone.
         unsafe { libc::ptrace(libc::PTRACE_SYSCALL, pid.as_raw(), 0_usize, signal as usize) };
     }
 }
 
 impl Task {
-    /// The kernel stops a task at the start and at the end of each call, and before Linux 5.3 does not say which.
+    /// The kernel stops a task at the start and at the end of each call, and before Linux 5.3 does
+    /// not say which.
     fn step(&mut self, pid: Pid) -> Option<Access<'static>> {
         self.is_in_call = !self.is_in_call;
         if self.is_in_call {
@@ -147,7 +158,8 @@ impl Task {
             return None;
         }
         let begun = self.begun.take()?;
-        let (call, (path, errno)) = (begun.call, begun.end(pid)?);
+        let call = begun.call;
+        let (path, errno) = begun.end(pid)?;
         let access = Access {
             call,
             path: path.into(),

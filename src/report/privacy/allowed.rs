@@ -1,4 +1,5 @@
-//! The allow-lists: what each string of the facts may keep, and which words and directories are the same on every system.
+//! The allow-lists: what each string of the facts may keep, and which words and directories are the
+//! same on every system.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -24,12 +25,21 @@ pub enum Class {
     Name,
 }
 
-const SYSTEM_TREES: &str = "/usr /lib /lib32 /lib64 /libx32 /bin /sbin /etc /dev /sys /proc /boot /run /nix /snap \
-    /vendor /system /system_ext /odm /apex /product /linkerconfig /data/local /data/data/com.termux";
-const USUAL_WORDS: &str = "home opt bin var tmp gnu root nobody localhost app mnt srv media users data net nfs local share src \
-    include build cache kcache config site packages dist x86 sdk work workspace latest slim stable rootfs img wic tar gz xz \
-    zst service slice scope keep groups dialout plugdev users generic dirty devel cloud raspi lowlatency standard microsoft dfsg really cpython \
-    sh bash env cldoctor dpkg apt lists status info lock";
+const SYSTEM_TREES: &str = "/usr /lib /lib32 /lib64 /libx32 /bin /sbin /etc /dev /sys /proc \
+    /boot /run /nix /snap /vendor /system /system_ext /odm /apex /product /linkerconfig \
+    /data/local /data/data/com.termux";
+const USUAL_WORDS: &str = "home opt bin var tmp gnu root nobody localhost app mnt srv media \
+    users data net nfs local share src include build cache kcache config site packages dist x86 \
+    sdk work workspace latest slim stable rootfs img wic tar gz xz zst service slice scope keep \
+    groups dialout plugdev users generic dirty devel cloud raspi lowlatency standard microsoft \
+    dfsg really cpython sh bash env cldoctor dpkg apt lists status info lock";
+
+fn class_named(names: &[(&str, Class); 5], name: &str) -> Class {
+    names
+        .iter()
+        .find(|(known, _)| *known == name)
+        .map_or(Class::Name, |(_, class)| *class)
+}
 
 /// The class of a place of the facts, by its last two keys. `formats/privacy.txt` lists them.
 pub fn class(place: &str) -> Option<Class> {
@@ -44,21 +54,21 @@ pub fn class(place: &str) -> Option<Class> {
         let lines = include_str!("../../../formats/privacy.txt")
             .lines()
             .filter_map(|line| line.split_once(": "));
-        let class = |name: &str| {
-            names
-                .iter()
-                .find(|(known, _)| *known == name)
-                .map_or(Class::Name, |(_, class)| *class)
-        };
+
         lines
-            .flat_map(|(name, places)| places.split(' ').map(move |place| (place, class(name))))
+            .flat_map(|(name, places)| {
+                places
+                    .split(' ')
+                    .map(move |place| (place, class_named(&names, name)))
+            })
             .collect()
     });
     let start = place.rmatch_indices('.').nth(1).map_or(0, |(at, _)| at + 1);
     CLASSES.get(&place[start..]).copied()
 }
 
-/// Masking a user called "debian" or "nvidia" everywhere would change the diagnosis, and hide nobody.
+/// Masking a user called "debian" or "nvidia" everywhere would change the diagnosis, and hide
+/// nobody.
 pub fn is_common(word: &str) -> bool {
     let of_machines = ARCHITECTURES
         .iter()
@@ -78,16 +88,20 @@ pub fn is_library(name: &str) -> bool {
         || name.ends_with(".icd")
 }
 
+fn is_known_word(word: &str) -> bool {
+    is_common(word)
+        || word.len() < 12
+            && word
+                .split(char::is_numeric)
+                .all(|part| part.len() < 2 || is_common(part))
+}
+
 /// It is made of common words and short numbers, or is a library's name.
 pub fn is_plain(name: &str) -> bool {
-    let is_known = |word: &str| {
-        is_common(word)
-            || word.len() < 12
-                && word
-                    .split(char::is_numeric)
-                    .all(|it| it.len() < 2 || is_common(it))
-    };
-    is_library(name) || name.split(|c: char| !c.is_alphanumeric()).all(is_known)
+    is_library(name)
+        || name
+            .split(|c: char| !c.is_alphanumeric())
+            .all(is_known_word)
 }
 
 pub fn is_of_the_system(file: &str) -> bool {

@@ -1,5 +1,5 @@
-//! What stays of a line that a program printed. No list of the forms of secrets is complete, so a word stays only if it is
-//! known to be harmless.
+//! What stays of a line that a program printed. No list of the forms of secrets is complete, so a
+//! word stays only if it is known to be harmless.
 
 use std::sync::LazyLock;
 
@@ -201,7 +201,8 @@ impl Mask<'_> {
     }
 
     fn quoted(&mut self, string: &str, role: Role, keep: Keep) -> String {
-        let (quote, inner) = (&string[..1], &string[1..string.len() - 1]);
+        let quote = &string[..1];
+        let inner = &string[1..string.len() - 1];
         let is_sentence = inner.split(' ').count() >= SENTENCE_WORDS;
         let inner = if role == Role::Secret || keep == Keep::Words && !log::is_about_opencl(inner) {
             self.pieces(inner, Role::Secret, keep)

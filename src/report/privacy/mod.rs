@@ -1,5 +1,5 @@
-//! Keeping who and where out of a report. The same name must get the same mask in every field, or the facts would no longer
-//! fit together.
+//! Keeping who and where out of a report. The same name must get the same mask in every field, or
+//! the facts would no longer fit together.
 
 pub mod allowed;
 mod diagnosis;
@@ -24,7 +24,8 @@ use crate::target::user::{Account, Accounts};
 
 pub const LEFT_OUT: [&str; 7] = [
     "your program's arguments and output, except the plain words of its lines about OpenCL (<...>)",
-    "environment variables, except those of OpenCL, its known programs, the GPU vendors and the linker",
+    "environment variables, except those of OpenCL, its known programs, the GPU vendors and the \
+    linker",
     "host names, user names and home directories (written as <host> and <user>)",
     "names of containers, images and groups, and directories outside the system's (<name>, <dir>)",
     "serial numbers, machine and container ids, and network addresses (<id>, <address>)",
@@ -63,7 +64,8 @@ pub struct Mask<'r> {
     allowed: Vec<String>,
     users: Vec<String>,
     others: Vec<String>,
-    /// Text and what replaces it, wherever it stands as a whole word outside the system's own names.
+    /// Text and what replaces it, wherever it stands as a whole word outside the system's own
+    /// names.
     words: Vec<(String, String)>,
     /// The same, but anywhere: homes, ids, and names with spaces.
     phrases: Vec<(String, String)>,
@@ -71,10 +73,13 @@ pub struct Mask<'r> {
 
 /// `<kind>` for the first, and then `<kind2>`.
 fn numbered(kind: &str, known: &mut Vec<String>, name: &str) -> String {
-    let index = known.iter().position(|it| it == name).unwrap_or_else(|| {
-        known.push(name.to_owned());
-        known.len() - 1
-    });
+    let index = known
+        .iter()
+        .position(|earlier| earlier == name)
+        .unwrap_or_else(|| {
+            known.push(name.to_owned());
+            known.len() - 1
+        });
     if index == 0 {
         format!("<{kind}>")
     } else {
@@ -86,6 +91,10 @@ fn replace_all(text: &str, words: &[(String, String)]) -> String {
     words.iter().fold(text.to_owned(), |masked, (word, with)| {
         scrub::replace_word(&masked, word, with)
     })
+}
+
+fn is_person(uid: Option<u32>, account: &Account) -> bool {
+    Some(account.uid) == uid || (FIRST_PERSON_UID..65534).contains(&account.uid)
 }
 
 impl<'r> Mask<'r> {
@@ -156,10 +165,13 @@ impl<'r> Mask<'r> {
             .as_ref()
             .map(|user| user.uid)
             .filter(|uid| *uid != 0);
-        let is_person = |account: &&Account| {
-            Some(account.uid) == uid || (FIRST_PERSON_UID..65534).contains(&account.uid)
-        };
-        let mut people: Vec<_> = accounts.users.iter().filter(is_person).take(200).collect();
+
+        let mut people: Vec<_> = accounts
+            .users
+            .iter()
+            .filter(|account| is_person(uid, account))
+            .take(200)
+            .collect();
         people.sort_by_key(|account| Some(account.uid) != uid);
         let mut homes: Vec<(&str, &str)> = people
             .iter()
@@ -233,7 +245,8 @@ impl<'r> Mask<'r> {
             return name.to_owned();
         }
         let alias = numbered(kind, &mut self.others, name);
-        // A directory may be called anything, and its name as a word elsewhere means something else.
+        // A directory may be called anything, and its name as a word elsewhere means something
+        // else.
         if kind != "dir" || name.contains(' ') {
             self.hide(name, &alias);
         }
@@ -242,25 +255,25 @@ impl<'r> Mask<'r> {
 
     /// Outside the system's trees, only plain names stay.
     fn path(&mut self, original: &str) -> String {
-        let (is_public, mut masked) = (allowed::is_of_the_system(original), String::new());
+        let is_public = allowed::is_of_the_system(original);
+        let mut masked = String::new();
         for name in original.split('/') {
             let parent = masked.to_lowercase();
             // Termux's own home is the same on every phone.
-            let is_home = USER_PARENTS.iter().any(|it| parent.ends_with(it))
+            let is_home = USER_PARENTS.iter().any(|ending| parent.ends_with(ending))
                 && !parent.ends_with("/files/home/");
-            masked += &match name {
-                _ if name.is_empty() || name.starts_with('<') => name.to_owned(),
-                _ if is_home => {
-                    let alias = self.user(name);
-                    if name.contains([' ', '@']) {
-                        self.hide(name, &alias);
-                    }
-                    alias
+            masked += &if name.is_empty() || name.starts_with('<') {
+                name.to_owned()
+            } else if is_home {
+                let alias = self.user(name);
+                if name.contains([' ', '@']) {
+                    self.hide(name, &alias);
                 }
-                _ if is_public && !allowed::is_plain(name) => {
-                    scrub::identifiers(&replace_all(name, &self.words))
-                }
-                _ => self.unless_plain("dir", name),
+                alias
+            } else if is_public && !allowed::is_plain(name) {
+                scrub::identifiers(&replace_all(name, &self.words))
+            } else {
+                self.unless_plain("dir", name)
             };
             masked.push('/');
         }
@@ -275,9 +288,15 @@ impl<'r> Mask<'r> {
             Some(at @ ..=2) if at == 0 || core.starts_with(['-', '~']) => {
                 core[..at].to_owned() + &self.path(&core[at..])
             }
-            _ if allowed::is_library(core) && !core.contains('/') => core.to_owned(),
-            _ if scrub::is_host_name(core) => "<host>".to_owned(),
-            _ => replace_all(core, &self.words),
+            _ => {
+                if allowed::is_library(core) && !core.contains('/') {
+                    core.to_owned()
+                } else if scrub::is_host_name(core) {
+                    "<host>".to_owned()
+                } else {
+                    replace_all(core, &self.words)
+                }
+            }
         };
         masked + &token[core.len()..]
     }
@@ -378,7 +397,7 @@ impl<'r> Mask<'r> {
             Class::Name => scrub::replace_runs(
                 original,
                 |c| !"/:@.".contains(c),
-                |_, it| Some(self.unless_plain("name", it)),
+                |_, name| Some(self.unless_plain("name", name)),
             ),
         }
     }
@@ -393,20 +412,22 @@ impl<'r> Mask<'r> {
                 .into_iter()
                 .map(|item| self.value(item, &format!("{place}[]")))
                 .collect(),
-            Value::Object(fields) => {
-                let field = |(key, value): (String, Value)| {
-                    let below = format::below(place, &key).unwrap_or_default();
-                    (
-                        if key.starts_with('/') {
-                            self.string(&key, Class::Path)
-                        } else {
-                            key
-                        },
-                        self.value(value, &below),
-                    )
-                };
-                Value::Object(fields.into_iter().map(field).collect())
-            }
+            Value::Object(fields) => Value::Object(
+                fields
+                    .into_iter()
+                    .map(|(key, value): (String, Value)| {
+                        let below = format::below(place, &key).unwrap_or_default();
+                        (
+                            if key.starts_with('/') {
+                                self.string(&key, Class::Path)
+                            } else {
+                                key
+                            },
+                            self.value(value, &below),
+                        )
+                    })
+                    .collect(),
+            ),
             other => other,
         }
     }
@@ -459,7 +480,8 @@ impl<'r> Mask<'r> {
             user.name = user.name.as_ref().map(|name| self.user(name));
         }
         for file in facts.nodes.found.iter_mut().flat_map(|node| &mut node.file) {
-            if let (Some(name), FIRST_PERSON_UID..) = (&mut file.group_name, file.ownership.gid)
+            if let Some(name) = &mut file.group_name
+                && let FIRST_PERSON_UID.. = file.ownership.gid
                 && self.users.contains(name)
             {
                 *name = self.user(name);

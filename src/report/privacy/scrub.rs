@@ -51,14 +51,15 @@ pub fn identifiers(original: &str) -> String {
     replace_runs(&masked, |c| c.is_ascii_alphanumeric() || c == '-', mask_id)
 }
 
+fn is_label(label: &str) -> bool {
+    !label.is_empty()
+        && label
+            .chars()
+            .all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'))
+}
+
 /// Such as `build7.corp.example`. A file's name seldom has three parts in lower case.
 pub fn is_host_name(word: &str) -> bool {
-    let is_label = |label: &str| {
-        !label.is_empty()
-            && label
-                .chars()
-                .all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'))
-    };
     let labels = Vec::from_iter(word.split('.'));
     let is_domain = |label: &&str| label.len() > 1 && label.chars().all(|c| c.is_ascii_lowercase());
     labels.len() > 2
@@ -70,7 +71,8 @@ pub fn is_host_name(word: &str) -> bool {
 }
 
 pub fn replace_word(text: &str, word: &str, with: &str) -> String {
-    let (mut result, mut copied) = (String::new(), 0);
+    let mut result = String::new();
+    let mut copied = 0;
     for (at, _) in text.match_indices(word) {
         let joins_before = word.starts_with(char::is_alphanumeric)
             && text[..at].ends_with(|c: char| c.is_alphanumeric() || c == '<');
@@ -82,13 +84,15 @@ pub fn replace_word(text: &str, word: &str, with: &str) -> String {
     result + &text[copied..]
 }
 
-/// Replaces each longest run of `is_part` characters for which `mask`, given the text before it, has an answer.
+/// Replaces each longest run of `is_part` characters for which `mask`, given the text before it,
+/// has an answer.
 pub fn replace_runs(
     text: &str,
     is_part: fn(char) -> bool,
     mut mask: impl FnMut(&str, &str) -> Option<String>,
 ) -> String {
-    let (mut result, mut rest) = (String::new(), text);
+    let mut result = String::new();
+    let mut rest = text;
     while let Some(start) = rest.find(is_part) {
         result.push_str(&rest[..start]);
         let run = rest[start..].split(|c| !is_part(c)).next().unwrap_or("");
@@ -97,6 +101,14 @@ pub fn replace_runs(
         rest = &rest[start + run.len()..];
     }
     result + rest
+}
+
+fn scrub_part(is_version: bool, part: &str) -> String {
+    if !is_version && part.parse::<std::net::Ipv4Addr>().is_ok() {
+        "<address>".to_owned()
+    } else {
+        part.to_owned()
+    }
 }
 
 fn mask_address(before: &str, run: &str) -> Option<String> {
@@ -118,14 +130,15 @@ fn mask_address(before: &str, run: &str) -> Option<String> {
     {
         return Some(format!("<address>{}", &run[run_core.len()..]));
     }
-    let part = |part: &str| {
-        if !is_version && part.parse::<std::net::Ipv4Addr>().is_ok() {
-            "<address>".to_owned()
-        } else {
-            part.to_owned()
-        }
-    };
-    Some(run_core.split(':').map(part).collect::<Vec<_>>().join(":") + &run[run_core.len()..])
+
+    Some(
+        run_core
+            .split(':')
+            .map(|part| scrub_part(is_version, part))
+            .collect::<Vec<_>>()
+            .join(":")
+            + &run[run_core.len()..],
+    )
 }
 
 fn mask_id(before: &str, run: &str) -> Option<String> {
@@ -148,6 +161,9 @@ fn mask_id(before: &str, run: &str) -> Option<String> {
     ];
     let is_serial = labels.iter().any(|word| label.ends_with(word))
         && run.contains(|c: char| c.is_ascii_digit());
-    (is_serial || digits.matches(|c: char| c.is_ascii_hexdigit()).count() >= 32)
-        .then(|| "<id>".to_owned())
+    if is_serial || digits.matches(|c: char| c.is_ascii_hexdigit()).count() >= 32 {
+        Some("<id>".to_owned())
+    } else {
+        None
+    }
 }

@@ -1,4 +1,5 @@
-//! The words that a program's line may keep: those of error messages, and those of the rules. Any other word may be a secret.
+//! The words that a program's line may keep: those of error messages, and those of the rules. Any
+//! other word may be a secret.
 
 use std::collections::HashSet;
 use std::sync::LazyLock;
@@ -74,40 +75,47 @@ impl Vocabulary {
                 && (self.added.contains(word) || Rules::is_common_word(word))
     }
 
+    fn has_stem(&self, word: &str, ending: &str, instead: &str) -> bool {
+        let Some(stem) = word
+            .strip_suffix(ending)
+            .filter(|stem| stem.len() > SCRAP_BYTES)
+        else {
+            return false;
+        };
+        // As in "mapped".
+        let undoubled = stem.strip_suffix(|last| stem.ends_with(&format!("{last}{last}")));
+        self.lists(&format!("{stem}{instead}")) || undoubled.is_some_and(|stem| self.lists(stem))
+    }
+
     fn has_word(&self, word: &str) -> bool {
         let word = word.to_lowercase();
-        let has_stem = |(ending, instead): &(&str, &str)| {
-            let Some(stem) = word
-                .strip_suffix(ending)
-                .filter(|stem| stem.len() > SCRAP_BYTES)
-            else {
-                return false;
-            };
-            // As in "mapped".
-            let undoubled = stem.strip_suffix(|last| stem.ends_with(&format!("{last}{last}")));
-            self.lists(&format!("{stem}{instead}"))
-                || undoubled.is_some_and(|stem| self.lists(stem))
-        };
-        self.lists(&word) || ENDINGS.iter().any(has_stem)
+
+        self.lists(&word)
+            || ENDINGS
+                .iter()
+                .any(|(ending, instead)| self.has_stem(&word, ending, instead))
+    }
+
+    fn is_compound(&self, letters: &str) -> bool {
+        let pieces = camel_parts(letters);
+        // One letter may end it, as in `renderD128`.
+        let named =
+            pieces.len() - usize::from(pieces.len() > 1 && pieces[pieces.len() - 1].len() == 1);
+        pieces[..named]
+            .iter()
+            .all(|piece| piece.len() > 1 && self.has_word(piece))
     }
 
     /// Letters, which a short number may follow.
     fn has_part(&self, part: &str) -> bool {
         let letters = part.trim_end_matches(|c: char| c.is_ascii_digit());
         let is_number_short = part.len() - letters.len() <= MAX_DIGITS;
-        let is_compound = || {
-            let pieces = camel_parts(letters);
-            // One letter may end it, as in `renderD128`.
-            let named =
-                pieces.len() - usize::from(pieces.len() > 1 && pieces[pieces.len() - 1].len() == 1);
-            pieces[..named]
-                .iter()
-                .all(|piece| piece.len() > 1 && self.has_word(piece))
-        };
-        self.has_word(part) || is_number_short && (letters.len() <= 1 || is_compound())
+
+        self.has_word(part) || is_number_short && (letters.len() <= 1 || self.is_compound(letters))
     }
 
-    /// Whether it is made of known words and short numbers, such as `CL_OUT_OF_RESOURCES`, `Mali-G52` or `6.4.3`.
+    /// Whether it is made of known words and short numbers, such as `CL_OUT_OF_RESOURCES`,
+    /// `Mali-G52` or `6.4.3`.
     pub fn has(&self, token: &str) -> bool {
         token
             .split(|c: char| !c.is_alphanumeric())

@@ -1,4 +1,5 @@
-//! A Compose project, read as `docker compose` reads it, and its services as the containers that they would become.
+//! A Compose project, read as `docker compose` reads it, and its services as the containers that
+//! they would become.
 
 mod service;
 mod variables;
@@ -54,7 +55,8 @@ fn absolute(file: &str) -> Result<String> {
     Ok(text::from_os(std::path::absolute(text::to_os(file))?))
 }
 
-/// One file with a usual name, or its directory, stands for what a plain `docker compose up` would read.
+/// One file with a usual name, or its directory, stands for what a plain `docker compose up` would
+/// read.
 fn with_override(given: &[String]) -> Vec<String> {
     let [only] = given else { return given.to_vec() };
     let file = USUAL_NAMES
@@ -100,7 +102,8 @@ pub struct Project {
 }
 
 impl Project {
-    /// Later files override earlier ones. `environment` is that of the shell, which wins over `.env`.
+    /// Later files override earlier ones. `environment` is that of the shell, which wins over
+    /// `.env`.
     pub fn read(given: &[String], environment: &Environment) -> Result<Self> {
         let files = with_override(given);
         let directory = path::parent(&absolute(
@@ -170,7 +173,9 @@ impl Project {
                     self.add_file(&other, path::parent(&other), depth + 1)?;
                 }
             }
-            if let (0, Some(name)) = (depth, document.get("name")) {
+            if let 0 = depth
+                && let Some(name) = document.get("name")
+            {
                 self.name = scope.text(name)?;
             }
             for (name, keys) in document
@@ -238,7 +243,8 @@ impl Project {
         service.apply(keys, scope)
     }
 
-    /// Compose names an image that it builds after the project and the service. Version 1 joins them with `_`.
+    /// Compose names an image that it builds after the project and the service. Version 1 joins
+    /// them with `_`.
     fn images_of(&self, service: &Service) -> Vec<String> {
         let project = self
             .variables
@@ -323,7 +329,11 @@ impl Image {
         let mut inspection =
             service.inspection(&self.name, &settings.clone().unwrap_or_default())?;
         // Podman's own command shows itself by this key, and is rootless for an ordinary user.
-        inspection.oci_runtime = (is_here && engine == Engine::Podman).then(String::new);
+        inspection.oci_runtime = if is_here && engine == Engine::Podman {
+            Some(String::new())
+        } else {
+            None
+        };
         let mut container = inspection.into_container(engine, daemon, &host);
         container.launch.exit_code = None;
         Ok(Target {

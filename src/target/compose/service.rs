@@ -1,4 +1,5 @@
-//! The keys of a Compose service that decide what it can open, merged as Compose merges files (compose-spec, 13-merge.md).
+//! The keys of a Compose service that decide what it can open, merged as Compose merges files
+//! (compose-spec, 13-merge.md).
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -114,6 +115,18 @@ impl Scope<'_> {
 
 fn is_true(word: &str) -> bool {
     ["true", "yes", "on", "y"].contains(&word.to_lowercase().as_str())
+}
+
+fn mount_entry(target: &str, mounted: &Mounted) -> serde_json::Value {
+    match mounted {
+        Mounted::Bind { source, read_only } => {
+            json!({"Source": source, "Destination": target, "RW": !read_only})
+        }
+        Mounted::Volume => json!({"Type": "volume", "Destination": target}),
+        Mounted::Tmpfs(options) => {
+            json!({"Type": "tmpfs", "Destination": target, "Mode": options})
+        }
+    }
 }
 
 impl Service {
@@ -251,14 +264,15 @@ impl Service {
                     .try_fold(item, |node, key| node.get(key))
                     .is_some()
             }
-            _ if LISTS.contains(&key) => {
-                let (list, value) = (
-                    self.lists.entry(key.to_owned()).or_default(),
-                    scope.text(item)?,
-                );
-                list.extend((!list.contains(&value)).then_some(value));
+            _ => {
+                if LISTS.contains(&key) {
+                    let list = self.lists.entry(key.to_owned()).or_default();
+                    let value = scope.text(item)?;
+                    if !list.contains(&value) {
+                        list.push(value);
+                    }
+                }
             }
-            _ => {}
         }
         Ok(())
     }
@@ -293,32 +307,26 @@ impl Service {
         self
     }
 
-    /// What the engine would say of the container, once Compose has made it from an image with these settings.
+    fn is_not_overridden(&self, pair: &str) -> bool {
+        !pair
+            .split_once('=')
+            .is_some_and(|(name, _)| self.environment.contains_key(name))
+    }
+
+    /// What the engine would say of the container, once Compose has made it from an image with
+    /// these settings.
     pub(super) fn inspection(&self, image: &str, settings: &Settings) -> Result<Inspection> {
         let is_on = |key: &str| self.switched_on.contains(key);
         let own = self
             .environment
             .iter()
             .filter_map(|(name, value)| Some(format!("{name}={}", value.as_ref()?)));
-        let is_kept = |pair: &&String| {
-            !pair
-                .split_once('=')
-                .is_some_and(|(name, _)| self.environment.contains_key(name))
-        };
-        let mount = |(target, mounted): (&String, &Mounted)| match mounted {
-            Mounted::Bind { source, read_only } => {
-                json!({"Source": source, "Destination": target, "RW": !read_only})
-            }
-            Mounted::Volume => json!({"Type": "volume", "Destination": target}),
-            Mounted::Tmpfs(options) => {
-                json!({"Type": "tmpfs", "Destination": target, "Mode": options})
-            }
-        };
+
         Ok(serde_json::from_value(json!({
             "Config": {
                 "Image": image,
                 "User": self.word("user").or(settings.user.as_deref()).unwrap_or(""),
-                "Env": Vec::from_iter(settings.env.iter().flatten().filter(is_kept).cloned().chain(own)),
+                "Env": Vec::from_iter(settings.env.iter().flatten().filter(|pair| self.is_not_overridden(pair)).cloned().chain(own)),
                 "WorkingDir": self.word("working_dir").or(settings.working_dir.as_deref()).unwrap_or(""),
                 "Labels": {"com.docker.compose.service": self.name},
             },
@@ -334,7 +342,7 @@ impl Service {
                 "Devices": Vec::from_iter(self.devices.values().map(|value| json!({"PathOnHost": value}))),
                 "DeviceRequests": self.wants_gpu.then(|| [json!({})]),
             },
-            "Mounts": Vec::from_iter(self.mounts.iter().map(mount)),
+            "Mounts": Vec::from_iter(self.mounts.iter().map(|(target, mounted)| mount_entry(target, mounted))),
         }))?)
     }
 }

@@ -1,4 +1,5 @@
-//! Compose's `${NAME:-default}`, and the files that define variables (compose-spec, 12-interpolation.md).
+//! Compose's `${NAME:-default}`, and the files that define variables (compose-spec,
+//! 12-interpolation.md).
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -71,7 +72,9 @@ pub fn interpolate(text: &str, variables: &Environment) -> Result<String> {
 
 /// The pairs of an `.env` file. Its values may name `outer` variables, and earlier ones of its own.
 pub fn of_file(file: &str, content: &str, outer: &Environment) -> Result<Environment> {
-    let (mut own, mut known, mut bytes) = (Environment::new(), outer.clone(), 0);
+    let mut own = Environment::new();
+    let mut known = outer.clone();
+    let mut bytes = 0;
     for (index, line) in content
         .lines()
         .map(str::trim)

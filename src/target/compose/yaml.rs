@@ -1,5 +1,5 @@
-//! A YAML file as a tree that remembers where each value stands. An alias shares its anchor's value, and counts as its size,
-//! so a bomb is refused before it grows.
+//! A YAML file as a tree that remembers where each value stands. An alias shares its anchor's
+//! value, and counts as its size, so a bomb is refused before it grows.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -115,7 +115,8 @@ impl<'t> Reader<'t> {
         let is_small = self.size.values <= MAX_VALUES && self.size.bytes <= MAX_TEXT_BYTES;
         ensure!(
             is_small,
-            "{at}: with its aliases spelt out, it exceeds the limit of {MAX_VALUES} values or {} MiB",
+            "{at}: with its aliases spelt out, it exceeds the limit of {MAX_VALUES} values or {} \
+            MiB",
             MAX_TEXT_BYTES >> 20
         );
         ensure!(
@@ -126,8 +127,9 @@ impl<'t> Reader<'t> {
     }
 
     fn map(&mut self, depth: usize) -> Result<Value> {
-        let (mut entries, mut inherited, mut keys) =
-            (Vec::new(), Vec::new(), std::collections::HashSet::new());
+        let mut entries = Vec::new();
+        let mut inherited = Vec::new();
+        let mut keys = std::collections::HashSet::new();
         while let Some(key) = self.node(depth + 1)? {
             let value = self.node(depth + 1)?.unwrap_or_default();
             match key.text().unwrap_or("") {
@@ -155,13 +157,11 @@ impl<'t> Reader<'t> {
     /// Nothing at the end of a list, a map or the file.
     fn node(&mut self, depth: usize) -> Result<Option<Node>> {
         let (event, span) = self.next()?;
-        let (at, before) = (
-            Location {
-                file: Rc::clone(&self.file),
-                line: span.start.line(),
-            },
-            self.size,
-        );
+        let at = Location {
+            file: Rc::clone(&self.file),
+            line: span.start.line(),
+        };
+        let before = self.size;
         let outer = std::mem::replace(&mut self.deepest, depth);
         self.grow(
             Size {

@@ -1,5 +1,5 @@
-//! What a boot loader reads: device trees, the kernel's configuration and boot entries, in `/boot` or on a partition of
-//! their own.
+//! What a boot loader reads: device trees, the kernel's configuration and boot entries, in `/boot`
+//! or on a partition of their own.
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -40,14 +40,13 @@ pub fn of_fat(medium: Medium, prefix: &str) -> BootFiles {
     let Ok(files) = fatfs::FileSystem::new(medium, fatfs::FsOptions::new()) else {
         return found;
     };
-    let (mut pending, mut room) = (
-        vec![(prefix.to_owned(), files.root_dir(), MAX_DEPTH)],
-        MAX_ENTRIES,
-    );
+    let mut pending = vec![(prefix.to_owned(), files.root_dir(), MAX_DEPTH)];
+    let mut room = MAX_ENTRIES;
     while let Some((directory, entries, depth)) = pending.pop() {
         for entry in entries.iter().map_while(Result::ok).take(room) {
             room = room.saturating_sub(1);
-            let (name, mut content) = (entry.file_name(), Vec::new());
+            let name = entry.file_name();
+            let mut content = Vec::new();
             let file = format!("{directory}/{name}");
             if entry.is_dir() && depth > 0 && !name.starts_with('.') {
                 pending.push((file, entry.to_dir(), depth - 1));
@@ -64,6 +63,13 @@ pub fn of_fat(medium: Medium, prefix: &str) -> BootFiles {
 }
 
 impl Target {
+    fn read_boot_file(&self, prefix: &str, file: String) -> Option<(String, Vec<u8>)> {
+        Some((
+            format!("{prefix}{file}"),
+            self.ignoring_unread(|| self.read(&file, MAX_BYTES)).ok()?,
+        ))
+    }
+
     /// Those below a directory of its own files.
     pub(in crate::target) fn boot_files_in(
         &self,
@@ -78,13 +84,11 @@ impl Target {
             .filter(|file| is_wanted(file));
         // `loader` leads to one of two directories, and the other is stale.
         let files = files.filter(|file| !text::glob_matches("*/loader.?/*", file));
-        let read = |file: String| {
-            Some((
-                format!("{prefix}{file}"),
-                self.ignoring_unread(|| self.read(&file, MAX_BYTES)).ok()?,
-            ))
-        };
-        files.take(MAX_BOOT_FILES).filter_map(read).collect()
+
+        files
+            .take(MAX_BOOT_FILES)
+            .filter_map(|file| self.read_boot_file(prefix, file))
+            .collect()
     }
 
     /// Those of its root, and of the other partitions of its disk. `name` is a pattern.

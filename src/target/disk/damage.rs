@@ -1,4 +1,5 @@
-//! A file system is read only where a diagnosis looks, so damage can show at any time. The first is kept, and ends the run.
+//! A file system is read only where a diagnosis looks, so damage can show at any time. The first is
+//! kept, and ends the run.
 
 use std::cell::OnceCell;
 use std::io;

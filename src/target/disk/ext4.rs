@@ -105,7 +105,10 @@ impl Ext4Tree {
         );
         let files = Ext4::load(Box::new(medium)).map_err(|error| match error {
             Ext4Error::Incompatible(_) => {
-                anyhow::anyhow!("it uses a feature that cldoctor does not read ({error}); mount it and use --root")
+                anyhow::anyhow!(
+                    "it uses a feature that cldoctor does not read ({error}); mount \
+                    it and use --root"
+                )
             }
             _ => anyhow::anyhow!("it is corrupt: {error}"),
         })?;
@@ -127,21 +130,35 @@ impl Ext4Tree {
         read(&text::to_bytes(real)).map_err(|error| failure(&self.damage, real, error))
     }
 
-    /// The reader shows no inode numbers. So a loop is a directory with the entries of one above it, and with no bottom.
+    /// The reader shows no inode numbers. So a loop is a directory with the entries of one above
+    /// it, and with no bottom.
     fn is_loop(&self, real: &str, entries: u64) -> bool {
         let mut listed = self.listed.borrow_mut();
         listed.insert(real.to_owned(), entries);
-        let above =
-            std::iter::successors(Some(real), |it| (*it != "/").then(|| path::parent(it))).skip(1);
+        let above = std::iter::successors(Some(real), |below| {
+            if *below != "/" {
+                Some(path::parent(below))
+            } else {
+                None
+            }
+        })
+        .skip(1);
         above
             .filter(|directory| listed.get(*directory) == Some(&entries))
             .any(|directory| {
                 let round = &real[directory.trim_end_matches('/').len()..];
                 self.files
                     .symlink_metadata(&text::to_bytes(&format!("{real}{}", round.repeat(8)))[..])
-                    .is_ok_and(|it| it.is_dir())
+                    .is_ok_and(|meta| meta.is_dir())
             })
     }
+}
+
+fn named_entry(entry: ext4_view::DirEntry) -> Result<(String, Kind), ext4_view::Ext4Error> {
+    Ok((
+        text::from_bytes(entry.file_name().as_ref()),
+        kind_of(entry.file_type()?),
+    ))
 }
 
 impl Tree for Ext4Tree {
@@ -165,17 +182,11 @@ impl Tree for Ext4Tree {
     }
 
     fn list(&self, real: &str) -> io::Result<Vec<(String, Kind)>> {
-        let named = |entry: ext4_view::DirEntry| {
-            Ok((
-                text::from_bytes(entry.file_name().as_ref()),
-                kind_of(entry.file_type()?),
-            ))
-        };
         let mut entries: Vec<(String, Kind)> = self.at(real, |path| {
             self.files
                 .read_dir(path)?
                 .take(MAX_DIRECTORY_ENTRIES)
-                .map(|entry| named(entry?))
+                .map(|entry| named_entry(entry?))
                 .collect()
         })?;
         entries.retain(|(name, _)| name != "." && name != "..");

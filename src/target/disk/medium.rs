@@ -25,12 +25,16 @@ impl Medium {
 
     /// Nothing if it does not lie within.
     pub fn part(&self, start: u64, length: u64) -> Option<Self> {
-        (start.checked_add(length)? <= self.length).then(|| Self {
-            file: Arc::clone(&self.file),
-            start: self.start + start,
-            length,
-            position: 0,
-        })
+        if start.checked_add(length)? <= self.length {
+            Some(Self {
+                file: Arc::clone(&self.file),
+                start: self.start + start,
+                length,
+                position: 0,
+            })
+        } else {
+            None
+        }
     }
 
     pub fn read_exactly(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {

@@ -1,4 +1,5 @@
-//! Disk images: a partition table or one file system, read in place. Nothing is mounted, run or unpacked.
+//! Disk images: a partition table or one file system, read in place. Nothing is mounted, run or
+//! unpacked.
 
 mod boot;
 mod damage;
@@ -21,7 +22,8 @@ use super::{Origin, Target, TargetKind};
 use crate::text;
 use crate::tree::{Tree, Walk};
 
-/// The directories near the top are all listed at once, so that damage there does not depend on what is asked.
+/// The directories near the top are all listed at once, so that damage there does not depend on
+/// what is asked.
 const CHECKED_DEPTH: usize = 4;
 const CHECKED_ENTRIES: usize = 20_000;
 
@@ -35,8 +37,10 @@ struct Volume {
 
 impl Volume {
     fn open(partition: Partition) -> Result<Self> {
-        let (medium, damage) = (partition.medium.clone(), Damage::default());
-        let (format, mut label) = (Format::of(&medium.slice(0, MARK_BYTES)?), String::new());
+        let medium = partition.medium.clone();
+        let damage = Damage::default();
+        let format = Format::of(&medium.slice(0, MARK_BYTES)?);
+        let mut label = String::new();
         let tree: Result<Box<dyn Tree>> = match format {
             Some(Format::Ext4) => Ext4Tree::open(medium, damage.clone()).map(|tree| {
                 label = tree.label();
@@ -94,7 +98,8 @@ impl Volume {
         }
     }
 
-    /// A partition for settings can have an `etc` too, so a system's own directories count for more.
+    /// A partition for settings can have an `etc` too, so a system's own directories count for
+    /// more.
     fn rank(&self) -> Option<u8> {
         let files = self
             .files
@@ -132,14 +137,15 @@ impl Volume {
     }
 }
 
+fn reasons_for_no_root(volumes: &[Volume]) -> String {
+    volumes
+        .iter()
+        .map(Volume::why_no_root)
+        .collect::<Vec<_>>()
+        .join("; ")
+}
+
 fn choose(volumes: &[Volume], choice: Option<&str>) -> Result<usize> {
-    let reasons = || {
-        volumes
-            .iter()
-            .map(Volume::why_no_root)
-            .collect::<Vec<_>>()
-            .join("; ")
-    };
     let Some(choice) = choice else {
         let best = volumes.iter().filter_map(Volume::rank).max();
         return match volumes
@@ -148,10 +154,10 @@ fn choose(volumes: &[Volume], choice: Option<&str>) -> Result<usize> {
         {
             Some(at) => Ok(at),
             None if volumes.is_empty() => bail!("its partition table is empty"),
-            None if volumes.len() == 1 => bail!(reasons()),
+            None if volumes.len() == 1 => bail!(reasons_for_no_root(volumes,)),
             None => bail!(
                 "no partition holds a root file system that can be read ({})",
-                reasons()
+                reasons_for_no_root(volumes,)
             ),
         };
     };
@@ -162,6 +168,14 @@ fn choose(volumes: &[Volume], choice: Option<&str>) -> Result<usize> {
         .rank()
         .map(|_| at)
         .with_context(|| volumes[at].why_no_root())
+}
+
+/// The real root may be the one that cannot be read.
+fn may_be_root(root: &Volume, other: &Volume) -> bool {
+    match (other.format, &other.files) {
+        (_, Ok(_)) => other.rank() >= root.rank(),
+        (format, Err(_)) => !matches!(format, None | Some(Format::Fat)),
+    }
 }
 
 /// `choice` is a partition's number, name or label.
@@ -179,17 +193,13 @@ pub fn open(disk: Medium, choice: Option<&str>) -> Result<Target> {
         .map(Volume::open)
         .collect::<Result<Vec<_>>>()?;
     let root = volumes.remove(choose(&volumes, choice)?);
-    // The real root may be the one that cannot be read.
-    let may_be_root = |other: &&Volume| match (other.format, &other.files) {
-        (_, Ok(_)) => other.rank() >= root.rank(),
-        (format, Err(_)) => !matches!(format, None | Some(Format::Fat)),
-    };
+
     let others = if choice.is_some() {
         Vec::new()
     } else {
         volumes
             .iter()
-            .filter(may_be_root)
+            .filter(|other| may_be_root(&root, other))
             .map(Volume::describe)
             .collect()
     };

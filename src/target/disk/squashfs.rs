@@ -1,5 +1,5 @@
-//! A squashfs file system, as a `Tree`. backhand reads its tables. It reads files only from their start, so blocks are
-//! fetched here.
+//! A squashfs file system, as a `Tree`. backhand reads its tables. It reads files only from their
+//! start, so blocks are fetched here.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -115,11 +115,9 @@ struct OpenFile {
 impl OpenFile {
     /// The block that holds a byte of the file, and the byte's place in it.
     fn locate(&self, offset: u64) -> io::Result<(Rc<Vec<u8>>, usize)> {
-        let (sizes, index, within) = (
-            self.file.block_sizes(),
-            (offset / self.blocks.size) as usize,
-            (offset % self.blocks.size) as usize,
-        );
+        let sizes = self.file.block_sizes();
+        let index = (offset / self.blocks.size) as usize;
+        let within = (offset % self.blocks.size) as usize;
         if let Some(stored) = sizes.get(index) {
             let before: u64 = sizes[..index]
                 .iter()
@@ -210,7 +208,8 @@ impl SquashfsTree {
             5 => Compressor::Lz4,
             6 => Compressor::Zstd,
             2 | 3 => bail!(
-                "it is a squashfs with LZMA or LZO, which cldoctor does not read; unpack it with unsquashfs and use --root"
+                "it is a squashfs with LZMA or LZO, which cldoctor does not read; unpack it with \
+                unsquashfs and use --root"
             ),
             other => bail!("it is corrupt: squashfs has no compressor {other}"),
         };
@@ -221,7 +220,8 @@ impl SquashfsTree {
             kind,
         );
         let files = files.context("it is corrupt, or has a directory loop")?;
-        let (size, fragments) = (files.block_size.into(), files.fragments.unwrap_or_default());
+        let size = files.block_size.into();
+        let fragments = files.fragments.unwrap_or_default();
         let numbered = (0..).zip(files.root.nodes).map(|(id, mut node)| {
             (
                 key(&text::from_os(std::mem::take(&mut node.fullpath))),

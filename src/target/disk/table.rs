@@ -25,6 +25,20 @@ struct Listed {
     sectors: u64,
 }
 
+fn gpt_entry(number: u32, entry: &gptman::GPTPartitionEntry) -> Result<Listed> {
+    let sectors = entry
+        .ending_lba
+        .saturating_add(1)
+        .checked_sub(entry.starting_lba);
+    let sectors = sectors.with_context(|| format!("partition {number} ends before it starts"))?;
+    Ok(Listed {
+        number,
+        name: entry.partition_name.to_string(),
+        first: entry.starting_lba,
+        sectors,
+    })
+}
+
 fn of_gpt(disk: &mut Medium) -> Result<Vec<Listed>> {
     // The reader makes room for as many entries as either header claims.
     for offset in [SECTOR, (disk.length / SECTOR).saturating_sub(1) * SECTOR] {
@@ -34,40 +48,54 @@ fn of_gpt(disk: &mut Medium) -> Result<Vec<Listed>> {
         ensure!(is_sane, "it claims more than {MAX_PARTITIONS} partitions");
     }
     let table = gptman::GPT::read_from(disk, SECTOR)?;
-    let listed = |(number, entry): (u32, &gptman::GPTPartitionEntry)| {
-        let sectors = entry
-            .ending_lba
-            .saturating_add(1)
-            .checked_sub(entry.starting_lba);
-        let sectors =
-            sectors.with_context(|| format!("partition {number} ends before it starts"))?;
-        Ok(Listed {
-            number,
-            name: entry.partition_name.to_string(),
-            first: entry.starting_lba,
-            sectors,
-        })
-    };
+
     table
         .iter()
         .filter(|(_, entry)| entry.is_used())
-        .map(listed)
+        .map(|(number, entry)| gpt_entry(number, entry))
         .collect()
 }
 
-fn of_mbr(disk: &mut Medium) -> Result<Vec<Listed>> {
-    let table = mbrman::MBR::read_from(disk, SECTOR as u32)?;
-    let listed = |(number, entry): (usize, &mbrman::MBRPartitionEntry)| Listed {
+fn mbr_entry(number: usize, entry: &mbrman::MBRPartitionEntry) -> Listed {
+    Listed {
         number: number as u32,
         name: String::new(),
         first: entry.starting_lba.into(),
         sectors: entry.sectors.into(),
-    };
+    }
+}
+
+fn of_mbr(disk: &mut Medium) -> Result<Vec<Listed>> {
+    let table = mbrman::MBR::read_from(disk, SECTOR as u32)?;
+
     Ok(table
         .iter()
         .filter(|(_, entry)| entry.is_used() && !entry.is_extended())
-        .map(listed)
+        .map(|(number, entry)| mbr_entry(number, entry))
         .collect())
+}
+
+fn placed_partition(
+    disk: &Medium,
+    Listed {
+        number,
+        name,
+        first,
+        sectors,
+    }: Listed,
+) -> Result<Partition> {
+    let Some(medium) = disk.part(first.saturating_mul(SECTOR), sectors.saturating_mul(SECTOR))
+    else {
+        bail!(
+            "it is cut short, or its partition table is wrong: partition {number} ends past the \
+            end of the image"
+        );
+    };
+    Ok(Partition {
+        number: Some(number),
+        name,
+        medium,
+    })
 }
 
 pub fn partitions(mut disk: Medium) -> Result<Vec<Partition>> {
@@ -100,23 +128,9 @@ pub fn partitions(mut disk: Medium) -> Result<Vec<Partition>> {
         );
     }
     listed.sort_by_key(|entry| entry.number);
-    let placed = |Listed {
-                      number,
-                      name,
-                      first,
-                      sectors,
-                  }| {
-        let Some(medium) = disk.part(first.saturating_mul(SECTOR), sectors.saturating_mul(SECTOR))
-        else {
-            bail!(
-                "it is cut short, or its partition table is wrong: partition {number} ends past the end of the image"
-            );
-        };
-        Ok(Partition {
-            number: Some(number),
-            name,
-            medium,
-        })
-    };
-    listed.into_iter().map(placed).collect()
+
+    listed
+        .into_iter()
+        .map(|entry| placed_partition(&disk, entry))
+        .collect()
 }

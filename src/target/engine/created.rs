@@ -1,8 +1,12 @@
-//! The command line that made a Podman container. Podman shows its cgroup rules nowhere else, and its devices only once it
-//! has started the container.
+//! The command line that made a Podman container. Podman shows its cgroup rules nowhere else, and
+//! its devices only once it has started the container.
 
 /// The words before the image. Those after it are the program's.
 pub struct Flags<'c>(&'c [String]);
+
+fn names_image(spelt_out: &str, image_id: &str, word: &str) -> bool {
+    spelt_out.contains(&format!("/{word}:")) || word.len() >= 12 && image_id.starts_with(word)
+}
 
 impl<'c> Flags<'c> {
     /// Nothing for a container that was made through the socket, as Compose does.
@@ -12,21 +16,26 @@ impl<'c> Flags<'c> {
             .find(|word| ["run", "create"].contains(&word.as_str()))?;
         // People leave out the registry and the tag.
         let spelt_out = format!("/{image}:");
-        let is_image = |word: &String| {
-            spelt_out.contains(&format!("/{word}:"))
-                || word.len() >= 12 && image_id.starts_with(word.as_str())
-        };
+
         Some(Self(
-            &command[..command.iter().rposition(is_image).unwrap_or(command.len())],
+            &command[..command
+                .iter()
+                .rposition(|word| names_image(&spelt_out, image_id, word))
+                .unwrap_or(command.len())],
         ))
     }
 
     pub fn values(&self, flag: &str) -> Vec<String> {
-        let value = |(index, word): (usize, &String)| match word.strip_prefix(flag)? {
-            "" => self.0.get(index + 1).cloned(),
-            rest => rest.strip_prefix('=').map(str::to_owned),
-        };
-        self.0.iter().enumerate().filter_map(value).collect()
+        self.0
+            .iter()
+            .enumerate()
+            .filter_map(
+                |(index, word): (usize, &String)| match word.strip_prefix(flag)? {
+                    "" => self.0.get(index + 1).cloned(),
+                    rest => rest.strip_prefix('=').map(str::to_owned),
+                },
+            )
+            .collect()
     }
 }
 

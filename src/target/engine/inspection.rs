@@ -109,13 +109,25 @@ struct MountPoint {
     is_writable: Option<bool>,
 }
 
+fn names_container(host: &Target, pid: u32, id: &str, file: &str) -> bool {
+    host.text(&format!("/proc/{pid}/{file}"))
+        .is_some_and(|content| content.contains(id))
+}
+
 /// An engine on another machine, or outside this container, gives a number that means nothing here.
 fn runs_here(host: &Target, pid: u32, id: &str) -> bool {
-    let names_it = |file: &&str| {
-        host.text(&format!("/proc/{pid}/{file}"))
-            .is_some_and(|content| content.contains(id))
-    };
-    ["cgroup", "mountinfo"].iter().any(names_it)
+    ["cgroup", "mountinfo"]
+        .iter()
+        .any(|file| names_container(host, pid, id, file))
+}
+
+fn names_override(list: &Option<Vec<String>>) -> bool {
+    list.iter().flatten().any(|name| {
+        matches!(
+            name.to_uppercase().trim_start_matches("CAP_"),
+            "ALL" | "DAC_OVERRIDE"
+        )
+    })
 }
 
 impl Inspection {
@@ -132,10 +144,11 @@ impl Inspection {
             groups: IdMap::parse(groups),
         });
         if launch.rootless {
-            let (owner, accounts) = (host.user.as_ref()?, Accounts::read(host));
+            let owner = host.user.as_ref()?;
+            let accounts = Accounts::read(host);
             let engines = IdMaps::rootless(
                 host,
-                accounts.user(owner.uid).map_or("", |it| &it.name),
+                accounts.user(owner.uid).map_or("", |account| &account.name),
                 owner,
             );
             return Some(own.map_or(engines.clone(), |own| own.within(&engines)));
@@ -148,7 +161,8 @@ impl Inspection {
     }
 
     fn add_devices(&self, launch: &mut Launch, host: &Target) {
-        let (config, settings) = (&self.config, &self.host_config);
+        let config = &self.config;
+        let settings = &self.host_config;
         launch
             .cgroup_rules
             .extend(settings.device_cgroup_rules.iter().flatten().cloned());
@@ -225,7 +239,8 @@ impl Inspection {
         daemon: Option<&Daemon>,
         host: &Target,
     ) -> Container {
-        let (config, settings) = (&self.config, &self.host_config);
+        let config = &self.config;
+        let settings = &self.host_config;
         let is_own_podman = self.oci_runtime.is_some() && !nix::unistd::geteuid().is_root();
         let mut launch = Launch {
             engine,
@@ -234,7 +249,11 @@ impl Inspection {
             running: self.state.running,
             pid: Some(self.state.pid)
                 .filter(|pid| self.state.running && runs_here(host, *pid, &self.id)),
-            exit_code: (!self.state.running).then_some(self.state.exit_code),
+            exit_code: if !self.state.running {
+                Some(self.state.exit_code)
+            } else {
+                None
+            },
             rootless: is_own_podman || daemon.is_some_and(Daemon::is_rootless),
             privileged: settings.privileged,
             read_only: settings.readonly_rootfs,
@@ -256,14 +275,7 @@ impl Inspection {
         }
         self.add_devices(&mut launch, host);
         self.add_mounts(&mut launch);
-        let names_override = |list: &Option<Vec<String>>| {
-            list.iter().flatten().any(|name| {
-                matches!(
-                    name.to_uppercase().trim_start_matches("CAP_"),
-                    "ALL" | "DAC_OVERRIDE"
-                )
-            })
-        };
+
         Container {
             ids: self.ids(&launch, daemon, host),
             drops_mode_override: names_override(&settings.cap_drop)

@@ -1,5 +1,5 @@
-//! Asking Docker or Podman, through its own command. The command knows the user's contexts and sockets, which an API
-//! client would have to guess.
+//! Asking Docker or Podman, through its own command. The command knows the user's contexts and
+//! sockets, which an API client would have to guess.
 
 mod created;
 mod inspection;
@@ -37,6 +37,14 @@ pub struct Daemon {
     docker_root_dir: String,
 }
 
+fn map_of_root(outer: u32) -> IdMap {
+    IdMap(vec![IdRange {
+        inner: 0,
+        outer,
+        count: REMAPPED_IDS,
+    }])
+}
+
 impl Daemon {
     fn has(&self, option: &str) -> bool {
         self.security_options
@@ -51,17 +59,10 @@ impl Daemon {
 
     /// Under `userns-remap`, its directory is named after the ids that root gets.
     pub fn remapping(&self) -> Option<IdMaps> {
-        let map = |outer| {
-            IdMap(vec![IdRange {
-                inner: 0,
-                outer,
-                count: REMAPPED_IDS,
-            }])
-        };
         match text::version_numbers(path::name(&self.docker_root_dir))[..] {
             [uid, gid] if self.has("userns") => Some(IdMaps {
-                users: map(uid),
-                groups: map(gid),
+                users: map_of_root(uid),
+                groups: map_of_root(gid),
             }),
             _ => None,
         }
@@ -100,9 +101,9 @@ impl Engines {
         command.args(arguments.iter().map(|argument| text::to_os(argument)));
         let ended =
             helper::run(&mut command, self.timeout * timeouts, read).inspect_err(|error| {
-                self.silent
-                    .borrow_mut()
-                    .extend(error.is::<Silence>().then_some(engine));
+                if error.is::<Silence>() {
+                    self.silent.borrow_mut().push(engine);
+                }
             })?;
         let said = text::shorten(ended.complaints.trim(), 4096).replace('\n', " ");
         if !ended.succeeded && (!said.is_empty() || ended.read.is_ok()) {
@@ -124,7 +125,8 @@ impl Engines {
                 Err(error) => refusals.push(format!("{error:#}")),
             }
         }
-        let owner = "A rootless engine shows its own only to its user, so run cldoctor as that user, without sudo.";
+        let owner = "A rootless engine shows its own only to its user, so run cldoctor as that \
+            user, without sudo.";
         let hint = if std::env::var_os("SUDO_USER").is_some() {
             format!(". {owner}")
         } else {
@@ -169,7 +171,8 @@ impl Engines {
             {
                 return Err(error);
             }
-            // containerd's store fails unless it has this machine's platform, or is told of another. Older engines lack the flag.
+            // containerd's store fails unless it has this machine's platform, or is told of
+            // another. Older engines lack the flag.
             save(&[]).or_else(|error| {
                 let guesses = if format!("{error:#}").contains("content digest") {
                     &BOARD_PLATFORMS[..]
@@ -185,17 +188,18 @@ impl Engines {
         })
     }
 
+    fn ask_daemon(&self) -> Option<Daemon> {
+        serde_json::from_str(
+            &self
+                .ask(Engine::Docker, &["info", "--format", "{{json .}}"])
+                .ok()?,
+        )
+        .ok()
+    }
+
     /// Nothing if Docker does not answer.
     pub fn daemon(&self) -> Option<&Daemon> {
-        let ask = || {
-            serde_json::from_str(
-                &self
-                    .ask(Engine::Docker, &["info", "--format", "{{json .}}"])
-                    .ok()?,
-            )
-            .ok()
-        };
-        self.daemon.get_or_init(ask).as_ref()
+        self.daemon.get_or_init(|| self.ask_daemon()).as_ref()
     }
 
     fn inspect(&self, name: &str) -> Result<Container> {
@@ -215,19 +219,21 @@ impl Engines {
         })
     }
 
+    fn list_names(&self, engine: Engine, filter: &str, all: &str) -> Vec<String> {
+        let names = self.ask(
+            engine,
+            &["ps", all, "--format", "{{.Names}}", "--filter", filter],
+        );
+        Vec::from_iter(names.unwrap_or_default().lines().map(str::to_owned))
+    }
+
     /// The containers of a Compose service: those that run, or else all.
     fn of_service(&self, engine: Engine, service: &str) -> Vec<String> {
         let filter = format!("label={SERVICE_LABEL}={service}");
-        let list = |all: &str| {
-            let names = self.ask(
-                engine,
-                &["ps", all, "--format", "{{.Names}}", "--filter", &filter],
-            );
-            Vec::from_iter(names.unwrap_or_default().lines().map(str::to_owned))
-        };
+
         ["--all=false", "--all"]
             .into_iter()
-            .map(list)
+            .map(|all| self.list_names(engine, &filter, all))
             .find(|names| !names.is_empty())
             .unwrap_or_default()
     }

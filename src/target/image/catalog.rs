@@ -1,4 +1,5 @@
-//! Every entry read so far, and where its bytes can be found. Kept small, since there may be millions.
+//! Every entry read so far, and where its bytes can be found. Kept small, since there may be
+//! millions.
 
 use std::fs::File;
 use std::io;
@@ -136,7 +137,8 @@ impl Catalog {
             Some(Kind::File) => (contents, entry.size),
             Some(_) => (Data::Nothing, 0),
         };
-        let (name, kind) = (self.add_name(name)?, entry.kind.unwrap_or(Kind::File));
+        let name = self.add_name(name)?;
+        let kind = entry.kind.unwrap_or(Kind::File);
         self.records.push(Record {
             directory,
             name,
@@ -214,10 +216,8 @@ impl Catalog {
             ));
         };
         let length = (piece.in_file.end - offset).min(buffer.len() as u64) as usize;
-        let (buffer, position) = (
-            &mut buffer[..length],
-            piece.start + (offset - piece.in_file.start),
-        );
+        let buffer = &mut buffer[..length];
+        let position = piece.start + (offset - piece.in_file.start);
         let read = match piece.volume {
             Volume::Spool => self.spool.read_at(buffer, position)?,
             Volume::File(file) => self.files[usize::from(file)].read_at(buffer, position)?,

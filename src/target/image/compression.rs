@@ -1,4 +1,5 @@
-//! gzip, zstd, xz, bzip2 and a zip of one file, known by their first bytes. A layer's name and media type cannot be trusted to say which it is.
+//! gzip, zstd, xz, bzip2 and a zip of one file, known by their first bytes. A layer's name and
+//! media type cannot be trusted to say which it is.
 
 use std::io::{self, BufRead, Read};
 
@@ -111,7 +112,8 @@ impl Decoder<'_> {
         }
     }
 
-    /// Decoders wrap the errors of their input, each in its own way, so the input is asked directly.
+    /// Decoders wrap the errors of their input, each in its own way, so the input is asked
+    /// directly.
     fn explain(&mut self, compression: Compression, error: io::Error) -> io::Error {
         let input = match self {
             Self::Gzip(None) => return error,
@@ -130,11 +132,16 @@ impl Decoder<'_> {
                 MAX_WINDOW_BYTES >> 20,
                 compression.name()
             )),
-            _ if ran_out => input::cut_short(),
-            _ => input::corrupt(format!(
-                "its {} data does not decode ({error})",
-                compression.name()
-            )),
+            _ => {
+                if ran_out {
+                    input::cut_short()
+                } else {
+                    input::corrupt(format!(
+                        "its {} data does not decode ({error})",
+                        compression.name()
+                    ))
+                }
+            }
         }
     }
 }
@@ -157,17 +164,20 @@ fn read_gzip(member: &mut Option<Box<GzDecoder<Input>>>, buffer: &mut [u8]) -> i
     Ok(0)
 }
 
-/// ruzstd's own reader stops after one frame and does not compare checksums.
-fn read_zstd(input: &mut Input, frame: &mut FrameDecoder, buffer: &mut [u8]) -> io::Result<usize> {
-    let failure = |error| match error {
+fn zstd_failure(error: FrameDecoderError) -> io::Error {
+    match error {
         FrameDecoderError::WindowSizeTooBig { .. } => io::ErrorKind::OutOfMemory.into(),
         other => io::Error::other(other),
-    };
+    }
+}
+
+/// ruzstd's own reader stops after one frame and does not compare checksums.
+fn read_zstd(input: &mut Input, frame: &mut FrameDecoder, buffer: &mut [u8]) -> io::Result<usize> {
     while frame.can_collect() == 0 {
         if !frame.is_finished() {
             frame
                 .decode_blocks(&mut *input, BlockDecodingStrategy::UptoBlocks(1))
-                .map_err(failure)?;
+                .map_err(zstd_failure)?;
             continue;
         }
         if frame
@@ -183,7 +193,7 @@ fn read_zstd(input: &mut Input, frame: &mut FrameDecoder, buffer: &mut [u8]) -> 
             // A skippable frame.
             input.skip_to(input.position() + 8 + u64::from(u32::from_le_bytes([a, b, c, d])))?;
         } else {
-            frame.reset(&mut *input).map_err(failure)?;
+            frame.reset(&mut *input).map_err(zstd_failure)?;
         }
     }
     frame.read(buffer)

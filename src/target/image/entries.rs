@@ -51,20 +51,23 @@ pub struct Entries<'r> {
     data_end: u64,
 }
 
+fn header_sum(block: &[u8], value: for<'a> fn(&'a u8) -> i32) -> i32 {
+    block.iter().map(value).sum::<i32>() - block[CHECKSUM].iter().map(value).sum::<i32>()
+        + 8 * i32::from(b' ')
+}
+
+/// Some old writers summed signed bytes.
+fn matches_checksum(block: &[u8], stated: i32) -> bool {
+    stated == header_sum(block, |byte| i32::from(*byte))
+        || stated == header_sum(block, |byte| i32::from(*byte as i8))
+}
+
 pub fn is_header(block: &[u8]) -> bool {
-    let sum = |value: fn(&u8) -> i32| {
-        block.iter().map(value).sum::<i32>() - block[CHECKSUM].iter().map(value).sum::<i32>()
-            + 8 * i32::from(b' ')
-    };
-    // Some old writers summed signed bytes.
-    let matches = |stated: i32| {
-        stated == sum(|byte| i32::from(*byte)) || stated == sum(|byte| i32::from(*byte as i8))
-    };
     block.len() == BLOCK
         && number(&block[CHECKSUM])
             .ok()
             .and_then(|stated| stated.try_into().ok())
-            .is_some_and(matches)
+            .is_some_and(|stated| matches_checksum(block, stated))
 }
 
 /// Octal, or GNU's base 256. A blank field is zero.
@@ -99,7 +102,9 @@ pub fn clean_path(path: &[u8], clean: &mut Vec<u8>) {
             b"" | b"." => {}
             b".." => clean.truncate(memchr::memrchr(b'/', clean).unwrap_or(0)),
             _ => {
-                clean.extend((!clean.is_empty()).then_some(b'/'));
+                if !clean.is_empty() {
+                    clean.push(b'/');
+                }
                 clean.extend_from_slice(part);
             }
         }
@@ -113,9 +118,15 @@ fn not_an_archive(start: &[u8]) -> io::Error {
     let cause = match start {
         [] => "it is empty",
         [0x04, 0x22, 0x4d, 0x18, ..] => "it is compressed with lz4; decompress it first",
-        _ if start.get(257..262) != Some(b"ustar") => NO_ARCHIVE,
-        _ if start.len() < BLOCK => return input::cut_short(),
-        _ => return input::corrupt("the first tar header has a wrong checksum"),
+        _ => {
+            if start.get(257..262) != Some(b"ustar") {
+                NO_ARCHIVE
+            } else if start.len() < BLOCK {
+                return input::cut_short();
+            } else {
+                return input::corrupt("the first tar header has a wrong checksum");
+            }
+        }
     };
     io::Error::new(io::ErrorKind::InvalidData, cause)
 }
@@ -175,9 +186,13 @@ impl<'r> Entries<'r> {
             self.input.consume(BLOCK);
             return Ok(Some(header));
         }
+        if block.len() == BLOCK && block.iter().all(|byte| *byte == 0) {
+            return self.finish(position).map(|()| None);
+        }
+        if position == 0 {
+            return Err(not_an_archive(block));
+        }
         match block.len() {
-            BLOCK if block.iter().all(|byte| *byte == 0) => self.finish(position).map(|()| None),
-            _ if position == 0 => Err(not_an_archive(block)),
             0 => Ok(None),
             BLOCK => Err(input::corrupt(format!(
                 "the tar header at byte {position} has a wrong checksum"
@@ -231,10 +246,8 @@ impl<'r> Entries<'r> {
             .take()
             .or(overrides.path)
             .map_or_else(|| header.path_bytes(), Into::into);
-        let (path, link) = (
-            until_nul(&path),
-            until_nul(overrides.link.as_deref().unwrap_or(&fields.linkname)),
-        );
+        let path = until_nul(&path);
+        let link = until_nul(overrides.link.as_deref().unwrap_or(&fields.linkname));
         if path.len().max(link.len()) > MAX_PATH_BYTES {
             return Err(limits::exceeded(format!(
                 "{MAX_PATH_BYTES} bytes for a path"
@@ -249,8 +262,13 @@ impl<'r> Entries<'r> {
             b'4' => Some(Kind::BlockDevice),
             b'5' | b'D' => Some(Kind::Directory),
             b'6' => Some(Kind::Fifo),
-            _ if path.ends_with(b"/") => Some(Kind::Directory),
-            _ => Some(Kind::File),
+            _ => {
+                if path.ends_with(b"/") {
+                    Some(Kind::Directory)
+                } else {
+                    Some(Kind::File)
+                }
+            }
         };
         clean_path(path, &mut entry.path);
         match entry.kind {

@@ -1,5 +1,5 @@
-//! A disk image must be read at any place. One that is compressed or piped goes to a temporary file first, with holes for
-//! its zeros, so that only real data takes space.
+//! A disk image must be read at any place. One that is compressed or piped goes to a temporary file
+//! first, with holes for its zeros, so that only real data takes space.
 
 use std::io::{self, BufRead};
 use std::os::unix::fs::FileExt;
@@ -20,7 +20,8 @@ pub fn medium(mut input: Input) -> io::Result<Medium> {
             file.metadata()?.len() - start,
         ));
     }
-    let (temporary, meter) = (Temporary::create(&Temporary::directories())?, input.meter);
+    let temporary = Temporary::create(&Temporary::directories())?;
+    let meter = input.meter;
     loop {
         let mut offset = input.position();
         let run = input.peek(RUN)?;
@@ -28,7 +29,8 @@ pub fn medium(mut input: Input) -> io::Result<Medium> {
             run.chunks(PAGE)
                 .map(|page| (page.len(), *page == [0; PAGE][..page.len()])),
         );
-        let (length, mut at) = (run.len(), 0);
+        let length = run.len();
+        let mut at = 0;
         for alike in pages.chunk_by(|a, b| a.1 == b.1) {
             let bytes: usize = alike.iter().map(|(bytes, _)| bytes).sum();
             match alike[0] {
@@ -38,7 +40,8 @@ pub fn medium(mut input: Input) -> io::Result<Medium> {
                     .write_all_at(&run[at..at + bytes], offset)
                     .map_err(|error| temporary.refusal(error))?,
             }
-            (at, offset) = (at + bytes, offset + bytes as u64);
+            at += bytes;
+            offset += bytes as u64;
         }
         input.consume(length);
         if length == 0 {

@@ -1,5 +1,5 @@
-//! Buffered bytes that only go forward: from part of a file, where skipping is free, or from a stream. An image may
-//! come from a pipe, so no reader may need to go back.
+//! Buffered bytes that only go forward: from part of a file, where skipping is free, or from a
+//! stream. An image may come from a pipe, so no reader may need to go back.
 
 use std::fs::File;
 use std::io::{self, BufRead, Read};
@@ -160,7 +160,8 @@ impl<'r> Input<'r> {
                 Err(cut_short())
             }
             Origin::File { .. } if length > self.unread.len() as u64 => {
-                (self.position, self.unread) = (position, 0..0);
+                self.position = position;
+                self.unread = 0..0;
                 Ok(())
             }
             _ => self.copy(length, &mut |_| Ok(())),
@@ -172,10 +173,8 @@ impl<'r> Input<'r> {
         let end = self.position.saturating_add(limit);
         while self.position < end {
             let available = self.fill_buf()?;
-            let (length, other) = (
-                available.len(),
-                available.iter().position(|byte| *byte != 0),
-            );
+            let length = available.len();
+            let other = available.iter().position(|byte| *byte != 0);
             self.consume(other.unwrap_or(length));
             if length == 0 || other.is_some() {
                 return Ok(other.is_some());

@@ -1,5 +1,6 @@
-//! What to keep of a file that streams past only once: all of what is wanted, small files while there is room,
-//! and the tables of every ELF file. A read of anything else fails, and is reported as not checked.
+//! What to keep of a file that streams past only once: all of what is wanted, small files while
+//! there is room, and the tables of every ELF file. A read of anything else fails, and is reported
+//! as not checked.
 
 use std::io;
 
@@ -44,7 +45,8 @@ impl Keeper {
         if self.wanted.includes(path) && size <= MAX_WANTED_BYTES {
             true
         } else if elf::has_magic(head) {
-            // The name may be only the first of several hard links, so a library is known by its header.
+            // The name may be only the first of several hard links, so a library is known by its
+            // header.
             let is_library = Layout::of_header(head, size).is_ok_and(|layout| layout.is_shared())
                 && !path.contains("bin/");
             is_library && size <= MAX_LIBRARY_BYTES && afford(&mut self.spare_for_libraries, size)

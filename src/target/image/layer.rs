@@ -1,5 +1,5 @@
-//! Reads one tar archive into the catalog. Every form of image ends in this one reader, so they all give the same
-//! files.
+//! Reads one tar archive into the catalog. Every form of image ends in this one reader, so they all
+//! give the same files.
 
 use std::collections::HashMap;
 use std::io::{self, Read};
@@ -14,7 +14,8 @@ use super::sparse::Segment;
 use crate::target::Wanted;
 use crate::tree::Kind;
 
-/// Any of these at the top shows that an archive is a root file system, and not an image that holds one.
+/// Any of these at the top shows that an archive is a root file system, and not an image that holds
+/// one.
 pub const ROOT_DIRECTORIES: [&str; 10] = [
     "bin", "dev", "etc", "lib", "ostree", "sbin", "system", "usr", "var", "vendor",
 ];
@@ -47,6 +48,14 @@ impl Layer {
     }
 }
 
+fn piece_of(volume: Volume, base: u64, segment: &Segment) -> Piece {
+    Piece {
+        in_file: segment.in_file.clone(),
+        volume: segment.stored_at.map_or(Volume::Zeros, |_| volume),
+        start: base + segment.stored_at.unwrap_or(0),
+    }
+}
+
 impl Reader {
     pub fn new(wanted: &Wanted) -> Self {
         Self {
@@ -59,7 +68,8 @@ impl Reader {
         self.read(compression::expand(input)?, None)
     }
 
-    /// Reads what may be a root or an image, once it is expanded. A stream tells which only at its end, where the manifest is.
+    /// Reads what may be a root or an image, once it is expanded. A stream tells which only at its
+    /// end, where the manifest is.
     pub fn read_outer(&mut self, input: Input) -> io::Result<(Layer, InnerLayers)> {
         let mut inner = InnerLayers::new();
         let outer = self.read(input, Some(&mut inner))?;
@@ -87,18 +97,22 @@ impl Reader {
                 .is_some_and(|inner| inner.len() < MAX_INNER_LAYERS);
             let may_be_member = inner.is_some() && parts().count() <= MAX_MEMBER_DEPTH;
             let mut layer = None;
-            let contents = match in_place {
-                _ if entry.kind != Some(Kind::File) || entry.size == 0 => Data::Nothing,
-                Some((volume, start)) => self.locate(entry, volume, start)?,
-                None if may_be_member && has_room && looks_like_layer(entry, input)? => {
-                    let meter = input.meter;
-                    layer = Some(self.read_layer(Input::derived(input.take(entry.size), meter)));
-                    Data::Nothing
-                }
-                None => {
-                    let may_be_document = may_be_member && entry.size <= MAX_DOCUMENT_BYTES;
-                    self.keeper
-                        .keep(entry, input, may_be_document, &mut self.catalog)?
+            let contents = if entry.kind != Some(Kind::File) || entry.size == 0 {
+                Data::Nothing
+            } else {
+                match in_place {
+                    Some((volume, start)) => self.locate(entry, volume, start)?,
+                    None if may_be_member && has_room && looks_like_layer(entry, input)? => {
+                        let meter = input.meter;
+                        layer =
+                            Some(self.read_layer(Input::derived(input.take(entry.size), meter)));
+                        Data::Nothing
+                    }
+                    None => {
+                        let may_be_document = may_be_member && entry.size <= MAX_DOCUMENT_BYTES;
+                        self.keeper
+                            .keep(entry, input, may_be_document, &mut self.catalog)?
+                    }
                 }
             };
             let id = self.catalog.add(entry, contents)?;
@@ -115,11 +129,6 @@ impl Reader {
 
     /// Notes where a file lies in a plain archive that begins at `base`. Nothing is copied.
     fn locate(&mut self, entry: &Entry, volume: Volume, base: u64) -> io::Result<Data> {
-        let piece = |segment: &Segment| Piece {
-            in_file: segment.in_file.clone(),
-            volume: segment.stored_at.map_or(Volume::Zeros, |_| volume),
-            start: base + segment.stored_at.unwrap_or(0),
-        };
         match &entry.segments.0[..] {
             [
                 Segment {
@@ -130,7 +139,11 @@ impl Reader {
                 volume,
                 start: base + start,
             }),
-            segments => self.catalog.add_pieces(segments.iter().map(piece)),
+            segments => self.catalog.add_pieces(
+                segments
+                    .iter()
+                    .map(|segment| piece_of(volume, base, segment)),
+            ),
         }
     }
 }

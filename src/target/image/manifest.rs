@@ -1,5 +1,6 @@
-//! Which image a store holds: Docker's `manifest.json`, or an OCI index (opencontainers/image-spec). A store may hold
-//! several, for several architectures, and only one is examined.
+//! Which image a store holds: Docker's `manifest.json`, or an OCI index
+//! (opencontainers/image-spec). A store may hold several, for several architectures, and only one
+//! is examined.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -133,7 +134,8 @@ impl Descriptor {
             .find_map(|key| self.annotations.as_ref()?.get(*key).cloned())
     }
 
-    /// Signatures and other artifacts have manifests too, with a configuration or layers of their own types.
+    /// Signatures and other artifacts have manifests too, with a configuration or layers of their
+    /// own types.
     fn has_type(&self, marks: &[&str]) -> bool {
         self.media_type
             .as_ref()
@@ -176,18 +178,23 @@ fn several(names: &[&str]) -> anyhow::Error {
     )
 }
 
-/// Docker 25 and later write both forms. Only `manifest.json` always names the image that was saved.
+/// containerd's store names one platform there, even one whose layers it does not have.
+fn has_all_layers(store: &mut Store, image: &Image) -> bool {
+    image
+        .layers
+        .iter()
+        .all(|layer| store.has(&layer.name).unwrap_or(false))
+}
+
+/// Docker 25 and later write both forms. Only `manifest.json` always names the image that was
+/// saved.
 pub fn choose(store: &mut Store, platform: Option<&str>) -> Result<Image> {
     if store.has(DOCKER_MANIFEST)? {
         let image = from_docker_manifest(store, platform);
-        // containerd's store names one platform there, even one whose layers it does not have.
-        let is_whole = |image: &Image| {
-            image
-                .layers
-                .iter()
-                .all(|layer| store.has(&layer.name).unwrap_or(false))
-        };
-        let is_usable = image.as_ref().is_ok_and(is_whole);
+
+        let is_usable = image
+            .as_ref()
+            .is_ok_and(|image| has_all_layers(store, image));
         if !is_usable
             && store.has(OCI_INDEX)?
             && let Ok(other) = from_oci_index(store, platform)
@@ -284,14 +291,21 @@ fn from_oci_index(store: &mut Store, platform: Option<&str>) -> Result<Image> {
     let chosen = match platform {
         Some(wanted) => candidates
             .iter()
-            .find(|it| it.platform.is(wanted))
+            .find(|candidate| candidate.platform.is(wanted))
             .ok_or_else(|| lacks_platform(wanted, present.clone()))?,
         None => native
             .or(candidates.first())
             .context("its index names no image for Linux")?,
     };
-    let chosen_platform = (present.len() > 1)
-        .then(|| format!("{} of {} platforms", chosen.platform.name(), present.len()));
+    let chosen_platform = if present.len() > 1 {
+        Some(format!(
+            "{} of {} platforms",
+            chosen.platform.name(),
+            present.len()
+        ))
+    } else {
+        None
+    };
     let rivals = candidates
         .iter()
         .filter(|other| other.platform == chosen.platform);
@@ -313,10 +327,18 @@ fn from_oci_index(store: &mut Store, platform: Option<&str>) -> Result<Image> {
     })
 }
 
-/// In the index's order. Another platform's files are often left out, so a gap is an error only if all have one.
+fn is_container_image(layers: &[Descriptor], config: &Descriptor) -> bool {
+    config.has_type(&["image.config", "container.image"])
+        && layers.iter().all(|layer| layer.has_type(&["tar"]))
+}
+
+/// In the index's order. Another platform's files are often left out, so a gap is an error only if
+/// all have one.
 fn candidates(store: &mut Store) -> Result<Vec<Candidate>> {
     let mut pending = vec![(OCI_INDEX.to_owned(), None, None)];
-    let (mut found, mut seen, mut gaps) = (Vec::new(), HashSet::new(), Vec::new());
+    let mut found = Vec::new();
+    let mut seen = HashSet::new();
+    let mut gaps = Vec::new();
     while let Some((path, name, platform)) = pending.pop() {
         if !store.has(&path)? {
             gaps.push(("manifest", path));
@@ -331,11 +353,10 @@ fn candidates(store: &mut Store) -> Result<Vec<Candidate>> {
             .filter(Descriptor::is_for_linux)
         {
             if seen.insert(listed.path()) {
-                let (path, name) = (
-                    listed.path(),
-                    name.clone()
-                        .or(listed.name().map(|name| text::shorten(&name, 256))),
-                );
+                let path = listed.path();
+                let name = name
+                    .clone()
+                    .or(listed.name().map(|name| text::shorten(&name, 256)));
                 pending.push((path, name, listed.platform));
             }
             if seen.len() > MAX_MANIFESTS {
@@ -343,11 +364,12 @@ fn candidates(store: &mut Store) -> Result<Vec<Candidate>> {
             }
         }
         let layers = manifest.layers.unwrap_or_default();
-        let is_image = |config: &Descriptor| {
-            config.has_type(&["image.config", "container.image"])
-                && layers.iter().all(|layer| layer.has_type(&["tar"]))
-        };
-        let Some(config) = manifest.config.filter(is_image).map(|config| config.path()) else {
+
+        let Some(config) = manifest
+            .config
+            .filter(|config| is_container_image(&layers, config))
+            .map(|config| config.path())
+        else {
             continue;
         };
         let mut gap = None;

@@ -1,5 +1,5 @@
-//! Counts what is read, to stop an archive bomb and to show progress. An image is a stranger's file, and may unpack to
-//! any size.
+//! Counts what is read, to stop an archive bomb and to show progress. An image is a stranger's
+//! file, and may unpack to any size.
 
 use std::cell::Cell;
 use std::io::{self, IsTerminal, Write};
@@ -27,11 +27,11 @@ impl Meter {
             read: Cell::new(0),
             expanded: Cell::new(0),
             extensions: Cell::new(0),
-            next_draw: Cell::new(
-                io::stderr()
-                    .is_terminal()
-                    .then(|| Instant::now() + QUIET_START),
-            ),
+            next_draw: Cell::new(if io::stderr().is_terminal() {
+                Some(Instant::now() + QUIET_START)
+            } else {
+                None
+            }),
             drawn_width: Cell::new(0),
         }
     }

@@ -1,4 +1,5 @@
-//! Container images and root tarballs, examined without unpacking them. A disk image is told here, and read by `disk`.
+//! Container images and root tarballs, examined without unpacking them. A disk image is told here,
+//! and read by `disk`.
 //!
 //! Each tar archive is read once into a catalog of entries. Files in a plain archive on disk are
 //! later read where they lie. Of a compressed or piped one, the parts that a diagnosis asks for are
@@ -63,7 +64,8 @@ const ARCHIVE_ENDINGS: [&str; 13] = [
 
 /// Reads a root file system from one tar stream, such as that of `docker export`.
 pub fn read_flat(archive: &mut dyn Read, wanted: &Wanted) -> Result<Box<dyn Tree>> {
-    let (mut reader, mut nodes) = (Reader::new(wanted), Nodes::new());
+    let mut reader = Reader::new(wanted);
+    let mut nodes = Nodes::new();
     let layer = reader.read_layer(Input::pipe(archive, &Meter::new(None)))?;
     layer.require_end_mark()?;
     nodes.add(&reader.catalog, &layer.records)?;
@@ -82,7 +84,8 @@ pub fn expanded<T>(
 }
 
 impl Target {
-    /// An archive, an OCI layout, `-` for standard input, or else the name of an engine's local image.
+    /// An archive, an OCI layout, `-` for standard input, or else the name of an engine's local
+    /// image.
     pub fn image(source: &str, opening: &Opening) -> Result<Self> {
         let Opened { files, settings } = open(source, opening)?;
         let mut target = Self {
@@ -219,7 +222,8 @@ fn from_directory(directory: PathBuf, opening: &Opening) -> Result<Opened> {
     };
     if !store.has(OCI_INDEX)? && !store.has(DOCKER_MANIFEST)? {
         bail!(
-            "it is a directory with no {OCI_INDEX}, so not an OCI layout; use --root for a root file system"
+            "it is a directory with no {OCI_INDEX}, so not an OCI layout; use --root for a root \
+            file system"
         );
     }
     from_store(store, opening)
@@ -235,10 +239,10 @@ fn from_disk(medium: Medium, opening: &Opening) -> Result<Opened> {
 fn from_archive(input: Input, opening: &Opening) -> Result<Opened> {
     let mut input = compression::expand(input)?;
     let start = input.peek(MARK_BYTES)?;
+    if entries::is_header(&start[..start.len().min(entries::BLOCK)]) {
+        return from_tar(input, opening);
+    }
     match Format::of(start) {
-        _ if entries::is_header(&start[..start.len().min(entries::BLOCK)]) => {
-            from_tar(input, opening)
-        }
         Some(Format::Unreadable(what, advice)) => bail!("it is {what}; {advice}"),
         Some(_) => from_disk(expanded::medium(input)?, opening),
         None => from_tar(input, opening),
@@ -246,7 +250,9 @@ fn from_archive(input: Input, opening: &Opening) -> Result<Opened> {
 }
 
 fn from_tar(input: Input, opening: &Opening) -> Result<Opened> {
-    let (meter, mut reader, mut nodes) = (input.meter, Reader::new(&opening.wanted), Nodes::new());
+    let meter = input.meter;
+    let mut reader = Reader::new(&opening.wanted);
+    let mut nodes = Nodes::new();
     let (outer, inner) = reader.read_outer(input)?;
     nodes.add(&reader.catalog, &outer.records)?;
     if nodes.children(ROOT).next().is_none() {
@@ -262,23 +268,27 @@ fn from_tar(input: Input, opening: &Opening) -> Result<Opened> {
             opening,
         );
     }
-    let top = match only_child(&nodes) {
-        _ if has_any(&reader.catalog, &nodes, ROOT, &ROOT_DIRECTORIES) => ROOT,
-        Some(child) if holds_image(&reader.catalog, &nodes, child) => {
-            bail!(
-                "the image lies in a directory inside the archive; unpack it and name that directory"
-            )
+    let top = if has_any(&reader.catalog, &nodes, ROOT, &ROOT_DIRECTORIES) {
+        ROOT
+    } else {
+        match only_child(&nodes) {
+            Some(child) if holds_image(&reader.catalog, &nodes, child) => {
+                bail!(
+                    "the image lies in a directory inside the archive; unpack it and name that \
+                    directory"
+                )
+            }
+            // `tar -cf root.tar rootfs` puts the root one level down.
+            Some(child)
+                if ["etc", "usr"]
+                    .iter()
+                    .all(|name| has_any(&reader.catalog, &nodes, child, &[name]))
+                    || has_any(&reader.catalog, &nodes, child, &["ostree/deploy"]) =>
+            {
+                child
+            }
+            _ => ROOT,
         }
-        // `tar -cf root.tar rootfs` puts the root one level down.
-        Some(child)
-            if ["etc", "usr"]
-                .iter()
-                .all(|name| has_any(&reader.catalog, &nodes, child, &[name]))
-                || has_any(&reader.catalog, &nodes, child, &["ostree/deploy"]) =>
-        {
-            child
-        }
-        _ => ROOT,
     };
     // `docker export` leaves this file, and a board's build does not.
     let kind = if has_any(&reader.catalog, &nodes, top, &[".dockerenv"]) {
@@ -319,7 +329,8 @@ fn has_any(catalog: &Catalog, nodes: &Nodes, directory: NodeId, paths: &[&str]) 
         .any(|path| nodes.descend(catalog, directory, path.as_bytes()).is_some())
 }
 
-/// A root may have a `/manifest.json` of its own, and an image that lost its manifest is still no root.
+/// A root may have a `/manifest.json` of its own, and an image that lost its manifest is still no
+/// root.
 fn holds_image(catalog: &Catalog, nodes: &Nodes, top: NodeId) -> bool {
     !has_any(catalog, nodes, top, &ROOT_DIRECTORIES)
         && (has_any(

@@ -1,4 +1,5 @@
-//! The directory tree that layers add up to. An image may have millions of entries, so the tree is kept compact.
+//! The directory tree that layers add up to. An image may have millions of entries, so the tree is
+//! kept compact.
 
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
@@ -55,9 +56,19 @@ fn widen(hash: u32) -> u64 {
     u64::from(hash) << 32 | u64::from(hash)
 }
 
+fn misplaced(record: &Record, catalog: &Catalog, cause: &str) -> io::Error {
+    let [directory, name] =
+        [record.directory, record.name].map(|span| text::from_bytes(catalog.name(span)));
+    input::corrupt(format!(
+        "{} {cause}",
+        text::printable(&path::join(&format!("/{directory}"), &name))
+    ))
+}
+
 impl Nodes {
     pub fn new() -> Self {
-        let (name, record) = (Span::default(), IMPLIED);
+        let name = Span::default();
+        let record = IMPLIED;
         let root = Node {
             parent: ROOT,
             name,
@@ -122,12 +133,13 @@ impl Nodes {
         name: &[u8],
         hash: u32,
     ) -> Option<NodeId> {
-        let is_it = |&(id, other): &(NodeId, u32)| {
-            other == hash
-                && self.node(id).parent == parent
-                && catalog.name(self.node(id).name) == name
-        };
-        self.by_name.find(widen(hash), is_it).map(|(id, _)| *id)
+        self.by_name
+            .find(widen(hash), |&(id, other): &(NodeId, u32)| {
+                other == hash
+                    && self.node(id).parent == parent
+                    && catalog.name(self.node(id).name) == name
+            })
+            .map(|(id, _)| *id)
     }
 
     /// Follows no link.
@@ -202,7 +214,9 @@ impl Nodes {
         path: Span,
         goal: Goal,
     ) -> io::Result<Option<NodeId>> {
-        let (mut here, mut rest, mut links) = (from, path, 0);
+        let mut here = from;
+        let mut rest = path;
+        let mut links = 0;
         let mut suspended = Vec::new();
         loop {
             if rest.start >= rest.end {
@@ -276,7 +290,8 @@ impl Nodes {
         }
     }
 
-    /// Adds an image's layer. Its whiteouts concern lower layers only, so they go first wherever they stand.
+    /// Adds an image's layer. Its whiteouts concern lower layers only, so they go first wherever
+    /// they stand.
     pub fn apply_layer(&mut self, catalog: &Catalog, layer: &Layer) -> io::Result<()> {
         let is_whiteout =
             |id: &RecordId| catalog.name(catalog.record(*id).name).starts_with(WHITEOUT);
@@ -297,7 +312,8 @@ impl Nodes {
         catalog: &Catalog,
         entries: &[RecordId],
     ) -> io::Result<HashSet<NodeId>> {
-        let (mut links, none) = (HashSet::new(), HashSet::new());
+        let mut links = HashSet::new();
+        let none = HashSet::new();
         for record in entries
             .iter()
             .map(|id| catalog.record(*id))
@@ -343,18 +359,12 @@ impl Nodes {
 
     /// Adds entries in order, taking no name for a whiteout.
     pub fn add(&mut self, catalog: &Catalog, entries: &[RecordId]) -> io::Result<()> {
-        // The last directory, if no link or `..` led to it: then nothing put into it can change the way there.
+        // The last directory, if no link or `..` led to it: then nothing put into it can change the
+        // way there.
         let mut known: Option<(Span, NodeId)> = None;
         for &id in entries {
             let record = catalog.record(id);
-            let fault = |cause: &str| {
-                let [directory, name] = [record.directory, record.name]
-                    .map(|span| text::from_bytes(catalog.name(span)));
-                input::corrupt(format!(
-                    "{} {cause}",
-                    text::printable(&path::join(&format!("/{directory}"), &name))
-                ))
-            };
+
             let name = catalog.name(record.name);
             self.step(1 + name.len() / 64)?;
             if name.is_empty() {
@@ -373,14 +383,18 @@ impl Nodes {
                     match direct {
                         Some(parent) => parent,
                         None => (self.resolve(catalog, ROOT, record.directory, Goal::Create)?)
-                            .ok_or_else(|| fault("lies in a loop of links"))?,
+                            .ok_or_else(|| misplaced(record, catalog, "lies in a loop of links"))?,
                     }
                 }
             };
             let file = match record.data {
-                Data::HardLink(to) => self
-                    .linked_file(catalog, to)?
-                    .ok_or_else(|| fault("is a hard link to a file that is not there"))?,
+                Data::HardLink(to) => self.linked_file(catalog, to)?.ok_or_else(|| {
+                    misplaced(
+                        record,
+                        catalog,
+                        "is a hard link to a file that is not there",
+                    )
+                })?,
                 _ => id,
             };
             self.put(catalog, parent, record.name, file)?;

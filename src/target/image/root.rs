@@ -1,4 +1,5 @@
-//! The finished root file system, as a target sees it. It is a `Tree`, so no other code needs to know about layers.
+//! The finished root file system, as a target sees it. It is a `Tree`, so no other code needs to
+//! know about layers.
 
 use std::io;
 use std::rc::Rc;
@@ -53,7 +54,8 @@ impl Tree for Root {
     fn stat(&self, real: &str) -> io::Result<Meta> {
         let node = self.find(real)?;
         let Some(id) = self.nodes.record(node) else {
-            let (id, device) = ((IMPLIED_DEVICE, node.into()), DeviceNumber::default());
+            let id = (IMPLIED_DEVICE, node.into());
+            let device = DeviceNumber::default();
             return Ok(Meta {
                 kind: Kind::Directory,
                 mode: 0o755,

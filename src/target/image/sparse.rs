@@ -1,5 +1,5 @@
-//! Where a file's bytes lie in a tar archive: in one run, or around the holes of a sparse file. The holes are never
-//! written out, so a huge sparse file costs nothing.
+//! Where a file's bytes lie in a tar archive: in one run, or around the holes of a sparse file. The
+//! holes are never written out, so a huge sparse file costs nothing.
 
 use std::io::{self, BufRead, Read};
 use std::ops::Range;
@@ -131,7 +131,8 @@ impl Segments {
             self.push(0..stored.end - stored.start, Some(stored.start));
             return Ok(());
         };
-        let (mut reached, mut stored_at) = (0, stored.start);
+        let mut reached = 0;
+        let mut stored_at = stored.start;
         for run in map.numbers.chunks(2) {
             let &[offset, length] = run else {
                 return Err(bad_map());
@@ -142,7 +143,8 @@ impl Segments {
             let end = end.ok_or_else(bad_map)?;
             self.push(reached..offset, None);
             self.push(offset..end, Some(stored_at));
-            (reached, stored_at) = (end, stored_at.saturating_add(length));
+            reached = end;
+            stored_at = stored_at.saturating_add(length);
         }
         self.push(reached..map.size, None);
         if stored_at == stored.end && i64::try_from(map.size).is_ok() {
@@ -172,10 +174,8 @@ impl Segments {
             .iter()
             .take_while(|segment| !part.is_empty() && segment.in_file.start < part.end)
         {
-            let (start, end) = (
-                part.start.max(segment.in_file.start),
-                part.end.min(segment.in_file.end),
-            );
+            let start = part.start.max(segment.in_file.start);
+            let end = part.end.min(segment.in_file.end);
             if let Some(stored_at) = segment.stored_at {
                 input.skip_to(stored_at + (start - segment.in_file.start))?;
                 input.copy(end - start, sink)?;

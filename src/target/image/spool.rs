@@ -1,5 +1,5 @@
-//! Bytes set aside for later: in memory at first, then in a temporary file that has no name. A compressed layer can be
-//! read only once, and memory is bounded.
+//! Bytes set aside for later: in memory at first, then in a temporary file that has no name. A
+//! compressed layer can be read only once, and memory is bounded.
 
 use std::fs::File;
 use std::io;
@@ -25,6 +25,16 @@ fn refusal(directory: &Path, error: io::Error) -> io::Error {
     ))
 }
 
+fn create_in(directory: &Path) -> io::Result<Temporary> {
+    match tempfile::tempfile_in(directory) {
+        Ok(file) => Ok(Temporary {
+            file,
+            directory: directory.to_owned(),
+        }),
+        Err(error) => Err(refusal(directory, error)),
+    }
+}
+
 impl Temporary {
     pub fn directories() -> Vec<PathBuf> {
         vec![std::env::temp_dir(), "/var/tmp".into()]
@@ -32,17 +42,10 @@ impl Temporary {
 
     /// In the first directory that takes it.
     pub fn create(directories: &[PathBuf]) -> io::Result<Self> {
-        let create = |directory: &PathBuf| match tempfile::tempfile_in(directory) {
-            Ok(file) => Ok(Self {
-                file,
-                directory: directory.clone(),
-            }),
-            Err(error) => Err(refusal(directory, error)),
-        };
-        create(&directories[0]).or_else(|first| {
+        create_in(&directories[0]).or_else(|first| {
             directories[1..]
                 .iter()
-                .find_map(|directory| create(directory).ok())
+                .find_map(|directory| create_in(directory).ok())
                 .ok_or(first)
         })
     }

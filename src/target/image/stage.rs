@@ -99,7 +99,8 @@ impl Stage {
         Ok(kept)
     }
 
-    /// The parts that matter. Of a damaged file they are those in which the linker finds the damage.
+    /// The parts that matter. Of a damaged file they are those in which the linker finds the
+    /// damage.
     fn survey(
         &mut self,
         entry: &Entry,
@@ -145,7 +146,8 @@ impl Stage {
         Ok(wanted)
     }
 
-    /// Streams on to the end of `goal`, staging `parts` on the way, and gives its bytes if it has them all.
+    /// Streams on to the end of `goal`, staging `parts` on the way, and gives its bytes if it has
+    /// them all.
     fn advance(
         &mut self,
         entry: &Entry,

@@ -1,10 +1,11 @@
-//! The files that make up an image: members of an archive, or files in a directory. It hides which of the two was given
-//! from the code that reads manifests.
+//! The files that make up an image: members of an archive, or files in a directory. It hides which
+//! of the two was given from the code that reads manifests.
 
 use std::collections::HashMap;
 use std::fs::{File, OpenOptions};
 use std::io;
 use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
 use std::path::PathBuf;
 use std::rc::Rc;
 
@@ -49,6 +50,13 @@ fn shown(name: &str) -> String {
     text::printable(&text::shorten(name, 200))
 }
 
+fn open_without_waiting(path: &Path) -> io::Result<File> {
+    OpenOptions::new()
+        .read(true)
+        .custom_flags(libc::O_NONBLOCK)
+        .open(path)
+}
+
 impl Store<'_> {
     /// A regular file and its size.
     fn find(&mut self, name: &str) -> Result<Option<(Member, u64)>> {
@@ -65,15 +73,13 @@ impl Store<'_> {
                 let path = directory.join(text::to_os(&text::from_bytes(&path)));
                 // Looked at first, so that no device is opened and no pipe waited on.
                 let opened = path.metadata().and_then(|meta| {
-                    let open = || {
-                        OpenOptions::new()
-                            .read(true)
-                            .custom_flags(libc::O_NONBLOCK)
-                            .open(&path)
-                    };
-                    meta.is_file()
-                        .then(|| Ok((Member::File(open()?), meta.len())))
-                        .transpose()
+                    if !meta.is_file() {
+                        return Ok(None);
+                    }
+                    Ok(Some((
+                        Member::File(open_without_waiting(&path)?),
+                        meta.len(),
+                    )))
                 });
                 match opened {
                     Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
@@ -129,7 +135,8 @@ impl Store<'_> {
                     return layer;
                 }
                 let Some(in_place) = self.reader.catalog.in_place(id) else {
-                    // It did not look like a layer as it came by: it has no entries, or it is damaged.
+                    // It did not look like a layer as it came by: it has no entries, or it is
+                    // damaged.
                     let bytes = self
                         .bytes(&member, size)
                         .map_err(|_| io::Error::other("it is not a tar archive"))?;
@@ -179,7 +186,8 @@ impl Store<'_> {
         if layers.len() > MAX_LAYERS {
             bail!(limits::exceeded(format!("{MAX_LAYERS} layers")));
         }
-        let (mut root, mut read) = (Nodes::new(), HashMap::new());
+        let mut root = Nodes::new();
+        let mut read = HashMap::new();
         for (index, file) in layers.iter().enumerate() {
             self.apply(file, &mut root, &mut read).with_context(|| {
                 format!(

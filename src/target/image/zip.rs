@@ -1,4 +1,5 @@
-//! The one file of a zip archive. The list of files is at the archive's end, so a pipe goes to a temporary file first.
+//! The one file of a zip archive. The list of files is at the archive's end, so a pipe goes to a
+//! temporary file first.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read};
@@ -21,7 +22,8 @@ enum Data<'r> {
     Deflated(DeflateDecoder<Input<'r>>),
 }
 
-/// The crate's own reader borrows its archive and bypasses the meter, so the crate only says where the data is.
+/// The crate's own reader borrows its archive and bypasses the meter, so the crate only says where
+/// the data is.
 pub struct Member<'r> {
     data: Data<'r>,
     checksum: Crc,

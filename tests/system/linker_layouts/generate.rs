@@ -397,7 +397,8 @@ impl<'s> Layout<'s> {
             ]);
         }
         self.is_plain &= edits.is_empty();
-        // Other tests fork, and a program that a child of theirs holds open for writing cannot be run.
+        // Other tests fork, and a program that a child of theirs holds open for writing cannot be
+        // run.
         Ran::of(
             Command::new("cp")
                 .arg(self.root.at("/usr/bin/env"))

@@ -17,7 +17,8 @@ pub type Variables = [(&'static str, String)];
 pub struct Machine {
     pub triplet: &'static str,
     pub interpreter: &'static str,
-    /// qemu's names for the architecture and for a plain processor, which is what cldoctor assumes of a root.
+    /// qemu's names for the architecture and for a plain processor, which is what cldoctor assumes
+    /// of a root.
     emulator: Option<(&'static str, &'static str)>,
 }
 
@@ -60,7 +61,8 @@ pub const RISCV64: Machine = emulated(
 );
 pub const S390X: Machine = emulated("s390x-linux-gnu", "/lib/ld64.so.1", ("s390x", "qemu"));
 
-/// A root of the test's own. It lies beside the trees, so that it can hold hard links to their files.
+/// A root of the test's own. It lies beside the trees, so that it can hold hard links to their
+/// files.
 pub struct Root {
     directory: TempDir,
     pub machine: Machine,
