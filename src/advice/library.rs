@@ -49,7 +49,7 @@ fn with_caution(copy: &Candidate, hides: &str, fix: Fix) -> Fix {
     if copy.shadows.is_empty() || !registers_directory(&fix) {
         fix
     } else {
-        fix.followed_by(&hides).into_manual()
+        fix.followed_by(hides).into_manual()
     }
 }
 

@@ -45,7 +45,7 @@ fn is_platform_chosen(
     platform: &Platform,
 ) -> bool {
     is_chosen(
-        choice_of(selectors, &value, Selector::Platform),
+        choice_of(selectors, value, Selector::Platform),
         position,
         &[&platform.name, &platform.vendor],
     )

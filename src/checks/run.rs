@@ -8,17 +8,21 @@ use crate::catalog::{paste, probe, program};
 use crate::facts::run::Run;
 use crate::finding::{Basis, Fault, Severity};
 
-/// Programs try a call or a platform, and go on with another. A driver that works may complain of
-/// another device.
+/// For a program that ended well. It may try a call or a platform, and go on with another. A driver
+/// may complain of one device, while it or another driver has a device that works.
 fn may_be_routine(context: &Context, fault: &Fault) -> bool {
-    let mut speakers = context
-        .known_drivers()
-        .filter(|(_, stack)| fault.stack.as_deref() == Some(&stack.id));
-    [&paste::OPENCL_ERROR, &probe::NO_DEVICES].contains(&fault.kind)
-        || speakers.any(|(installed, _)| {
-            context
-                .devices_of(installed)
-                .any(|device| device.is_sound())
+    let Some(speaker) = &fault.stack else {
+        return [&paste::OPENCL_ERROR, &probe::NO_DEVICES].contains(&fault.kind);
+    };
+    let has_gpu = context
+        .devices()
+        .any(|device| device.is_sound() && !device.is_cpu());
+    has_gpu
+        || context.known_drivers().any(|(installed, stack)| {
+            stack.id == **speaker
+                && context
+                    .devices_of(installed)
+                    .any(|device| device.is_sound())
         })
 }
 

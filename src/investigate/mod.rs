@@ -102,7 +102,7 @@ fn is_only_error(open_faults: &[OpenFault], open: &OpenFault) -> bool {
 
 fn is_still_open(open_faults: &[OpenFault], experiments: &Experiments, open: &OpenFault) -> bool {
     open.is_open
-        || is_only_error(&open_faults, open)
+        || is_only_error(open_faults, open)
             && open.driver.is_some()
             && open
                 .fixes

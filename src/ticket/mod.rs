@@ -107,7 +107,7 @@ fn read_plain(head: &[u8], rest: &mut dyn Read, rules: &Rules) -> Result<Ticket>
     let paste = if has_json || compact::is_in(&start) {
         Err(anyhow!("it holds no report that can be read"))
     } else {
-        of_text(head, &mut sieve, rules)
+        Ok(of_text(head, &mut sieve, rules)?)
     };
     log::skip_rest(&mut sieve)?;
     match sieve.report() {

@@ -23,7 +23,8 @@ use crate::target::Target;
 use crate::target::user::{Account, Accounts};
 
 pub const LEFT_OUT: [&str; 7] = [
-    "your program's arguments and output, except the plain words of its lines about OpenCL (<...>)",
+    "your program's arguments and output, except the plain words of its lines about OpenCL, and of \
+    its last lines if it failed (<...>)",
     "environment variables, except those of OpenCL, its known programs, the GPU vendors and the \
     linker",
     "host names, user names and home directories (written as <host> and <user>)",
