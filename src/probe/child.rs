@@ -9,16 +9,12 @@ use std::os::fd::AsFd;
 use nix::libc;
 use nix::sys::wait::WaitStatus;
 
+use super::device::Queried;
 use super::kernel;
 use super::opencl::{self, GetDeviceIds, GetInfo, GetPlatformIds, Handle, Opened};
-use super::protocol::{
-    DeviceInfo, DeviceType, Event, KernelResult, Position, Refusal, Request, Task,
-};
+use super::protocol::{Event, KernelResult, Position, Refusal, Request, Task};
 use super::tracer::{self, Side};
 use crate::linker::Binding;
-use crate::text;
-
-const MAX_NAME_CHARACTERS: usize = 200;
 
 struct Reporter {
     channel: File,
@@ -150,13 +146,6 @@ fn owners(reporter: &mut Reporter, drivers: &[String]) -> Vec<(String, Vec<Handl
         .collect()
 }
 
-fn name(function: GetInfo, object: Handle, key: u32) -> String {
-    text::shorten(
-        &opencl::text_info(function, object, key).unwrap_or_default(),
-        MAX_NAME_CHARACTERS,
-    )
-}
-
 fn survey(
     reporter: &mut Reporter,
     request: &Request,
@@ -199,7 +188,7 @@ fn survey(
             opencl::PLATFORM_VENDOR,
             opencl::PLATFORM_VERSION,
         ]
-        .map(|key| name(platform_info, platform, key));
+        .map(|key| opencl::name_info(platform_info, platform, key));
         reporter.send(&Event::PlatformInfo {
             name,
             vendor,
@@ -221,10 +210,12 @@ fn survey(
         {
             reporter.send(&Event::Device { index });
             reporter.call("clGetDeviceInfo", false);
-            reporter.send(&Event::DeviceInfo(describe(device_info, device)));
-            if opencl::number_info::<u32>(device_info, device, opencl::DEVICE_COMPILER_AVAILABLE)
-                == Some(0)
-            {
+            let queried = Queried {
+                function: device_info,
+                device,
+            };
+            reporter.send(&Event::DeviceInfo(queried.describe().into()));
+            if queried.lacks_compiler() {
                 reporter.send(&Event::Kernel(KernelResult::NoCompiler));
             } else if run_kernels {
                 let result = kernel::run(&loader, platform, device, &mut |name, compiles| {
@@ -235,23 +226,6 @@ fn survey(
         }
     }
     Ok(())
-}
-
-fn describe(function: GetInfo, device: Handle) -> DeviceInfo {
-    let device_type =
-        match opencl::number_info::<u64>(function, device, opencl::DEVICE_TYPE).unwrap_or(0) {
-            bits if bits & opencl::DEVICE_TYPE_GPU != 0 => DeviceType::Gpu,
-            bits if bits & opencl::DEVICE_TYPE_CPU != 0 => DeviceType::Cpu,
-            _ => DeviceType::Other,
-        };
-    DeviceInfo {
-        name: name(function, device, opencl::DEVICE_NAME),
-        device_type,
-        version: name(function, device, opencl::DEVICE_VERSION),
-        driver_version: name(function, device, opencl::DRIVER_VERSION),
-        clock_mhz: opencl::number_info(function, device, opencl::DEVICE_MAX_CLOCK_FREQUENCY),
-        has_full_profile: name(function, device, opencl::DEVICE_PROFILE).trim() == "FULL_PROFILE",
-    }
 }
 
 /// Repeats a loader's steps with one driver (ocl-icd ocl_icd_loader.c, Khronos loader/icd.c).

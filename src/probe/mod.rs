@@ -1,6 +1,7 @@
 //! The live probe: drivers crash, hang and print, so they are loaded only in a child process.
 
 pub mod child;
+mod device;
 mod kernel;
 mod limits;
 mod opencl;
@@ -19,9 +20,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
+pub use self::device::{DeviceInfo, DeviceLimits, DeviceType};
 pub use self::limits::{Depth, Limit, Lowered};
 pub use self::processes::{Interrupts, descendants_of, own_program};
-pub use self::protocol::{CHILD_ARGUMENT, DeviceInfo, DeviceType, KernelResult, Refusal};
+pub use self::protocol::{CHILD_ARGUMENT, KernelResult, Refusal};
 use self::protocol::{Event, Position, Request, Task};
 use self::supervisor::Supervisor;
 pub use self::supervisor::{Ending, Failure};
@@ -195,16 +197,16 @@ impl Probe {
             }
             (Event::DevicesFailed { status }, Some(platform)) => platform.status = status,
             (Event::Device { .. }, Some(platform)) => platform.devices.push(Device::default()),
-            (Event::DeviceInfo(info), Some(Platform { devices, .. })) => devices
-                .iter_mut()
-                .rev()
-                .take(1)
-                .for_each(|device| device.info = info.clone()),
-            (Event::Kernel(result), Some(Platform { devices, .. })) => devices
-                .iter_mut()
-                .rev()
-                .take(1)
-                .for_each(|device| device.kernel = result.clone()),
+            (Event::DeviceInfo(info), Some(Platform { devices, .. })) => {
+                if let Some(device) = devices.last_mut() {
+                    device.info = *info;
+                }
+            }
+            (Event::Kernel(result), Some(Platform { devices, .. })) => {
+                if let Some(device) = devices.last_mut() {
+                    device.kernel = result;
+                }
+            }
             _ => {}
         }
     }

@@ -24,20 +24,12 @@ pub const PLATFORM_NAME: u32 = 0x0902;
 pub const PLATFORM_VENDOR: u32 = 0x0903;
 pub const PLATFORM_EXTENSIONS: u32 = 0x0904;
 pub const PLATFORM_ICD_SUFFIX: u32 = 0x0920;
-pub const DEVICE_TYPE: u32 = 0x1000;
-pub const DEVICE_MAX_CLOCK_FREQUENCY: u32 = 0x100C;
-pub const DEVICE_COMPILER_AVAILABLE: u32 = 0x1028;
-pub const DEVICE_PROFILE: u32 = 0x102E;
-pub const DEVICE_NAME: u32 = 0x102B;
-pub const DRIVER_VERSION: u32 = 0x102D;
-pub const DEVICE_VERSION: u32 = 0x102F;
-pub const DEVICE_TYPE_CPU: u64 = 1 << 1;
-pub const DEVICE_TYPE_GPU: u64 = 1 << 2;
 const DEVICE_TYPE_ALL: u64 = 0xFFFF_FFFF;
 
 /// For the platforms of a system, and for the devices of a platform.
 const MAX_HANDLES: u32 = 256;
 const MAX_INFO_BYTES: usize = 1 << 20;
+const MAX_NAME_CHARACTERS: usize = 200;
 /// glibc and musl agree; Android has the same value.
 const RTLD_NOLOAD: i32 = 4;
 
@@ -187,7 +179,15 @@ pub fn text_info(function: GetInfo, object: Handle, name: u32) -> Result<String,
     query_text(|room, buffer, size| unsafe { function(object, name, room, buffer, size) })
 }
 
-/// `N` is an integer type.
+/// A short text. It is empty if the driver gives none.
+pub fn name_info(function: GetInfo, object: Handle, name: u32) -> String {
+    text::shorten(
+        &text_info(function, object, name).unwrap_or_default(),
+        MAX_NAME_CHARACTERS,
+    )
+}
+
+/// `N` is an integer type, or an array of one.
 pub fn number_info<N: Default>(function: GetInfo, object: Handle, name: u32) -> Option<N> {
     let mut value = N::default();
     // SAFETY: the buffer is as large as stated, and any bytes are a valid integer.

@@ -4,6 +4,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::device::DeviceInfo;
 use crate::linker::Binding;
 
 /// The first argument that turns the program into the child.
@@ -63,7 +64,7 @@ pub enum Event {
     Device {
         index: usize,
     },
-    DeviceInfo(DeviceInfo),
+    DeviceInfo(Box<DeviceInfo>),
     Kernel(KernelResult),
     /// The lone driver follows version 2 of `cl_khr_icd`, and has no dispatch table for an older
     /// loader.
@@ -93,28 +94,6 @@ pub enum Refusal {
     LacksIcdExtension,
     HidesPlatformInfo,
     LacksIcdSuffix,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum DeviceType {
-    Gpu,
-    Cpu,
-    #[default]
-    Other,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct DeviceInfo {
-    pub name: String,
-    #[serde(rename = "type")]
-    pub device_type: DeviceType,
-    pub version: String,
-    pub driver_version: String,
-    pub clock_mhz: Option<u32>,
-    /// It says `FULL_PROFILE`, and so must have a compiler.
-    pub has_full_profile: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

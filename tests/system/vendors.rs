@@ -174,3 +174,39 @@ fn on_a_chip_without_opencl_pocl_gets_a_loader_that_reaches_it() {
     assert!(system.works(&setting));
     docker::assert_healthy(&system.container.diagnose(&setting));
 }
+
+#[test]
+fn a_report_says_of_a_device_what_clinfo_says() {
+    let container = Container::start(POCL, "");
+    let report = container.exec("cldoctor report --probe list -o -").json();
+    let device = &report["facts"]["probe"]["platforms"][0]["devices"][0];
+    let listing = container.exec("clinfo --raw").succeeded();
+    let clinfo = |key: &str| -> Vec<&str> {
+        let (_, after) = listing
+            .split_once(&format!(" CL_DEVICE_{key} "))
+            .expect(key);
+        after.lines().next().unwrap().split_whitespace().collect()
+    };
+    for (pointer, key) in [
+        ("compute_units", "MAX_COMPUTE_UNITS"),
+        ("work_group_size", "MAX_WORK_GROUP_SIZE"),
+        ("work_item_sizes/0", "MAX_WORK_ITEM_SIZES"),
+        ("allocation_bytes", "MAX_MEM_ALLOC_SIZE"),
+        ("global_memory_bytes", "GLOBAL_MEM_SIZE"),
+        ("local_memory_bytes", "LOCAL_MEM_SIZE"),
+        ("constant_buffer_bytes", "MAX_CONSTANT_BUFFER_SIZE"),
+        ("image_2d/1", "IMAGE2D_MAX_HEIGHT"),
+        ("image_3d/2", "IMAGE3D_MAX_DEPTH"),
+    ] {
+        let limit = device["limits"]
+            .pointer(&format!("/{pointer}"))
+            .expect(pointer);
+        assert_eq!(limit.to_string(), clinfo(key)[0], "{key}");
+    }
+    assert_eq!(
+        device["extensions"],
+        serde_json::json!(clinfo("EXTENSIONS"))
+    );
+    assert_eq!(device["c_version"], clinfo("OPENCL_C_VERSION").join(" "));
+    assert_eq!(device["has_images"], clinfo("IMAGE_SUPPORT") == ["CL_TRUE"]);
+}
