@@ -65,7 +65,10 @@ impl Advisor<'_> {
         } else {
             wanted.clone()
         };
-        let grant = &launch.into_iter().fold(wanted.clone(), Grant::beyond);
+        let grant = &match launch {
+            Some(launch) => wanted.clone().beyond(launch),
+            None => wanted.clone(),
+        };
         let engine = if self.runtime == Some(Runtime::Podman) {
             "podman"
         } else {

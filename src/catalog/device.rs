@@ -168,7 +168,10 @@ pub fn node_missing(advisor: &Advisor, node: Needed, known: &[&Node], has_gpu: b
                 .into_iter()
                 .next()
         };
-        fault.fix(pass.into_iter().fold(load, Fix::and_then))
+        match pass {
+            Some(pass) => fault.fix(load.and_then(pass)),
+            None => fault.fix(load),
+        }
     } else if is_confined {
         pass_nodes(advisor, fault, node, known)
     } else if let Some(number) = known.first().and_then(|known| known.in_kernel) {

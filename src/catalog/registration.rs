@@ -43,9 +43,10 @@ pub fn directory_misnamed(
     };
     let summary =
         format!("the vendor directory {how}: it is {wrong}, and the loader reads {right}");
-    let fault = driver
-        .into_iter()
-        .fold(DIRECTORY_MISNAMED.about_file(wrong, summary), naming);
+    let mut fault = DIRECTORY_MISNAMED.about_file(wrong, summary);
+    if let Some(driver) = driver {
+        fault = naming(fault, driver);
+    }
     if right_exists && let Some(driver) = driver {
         return fault.fix(advisor.register("it", driver, driver.icd_file()));
     }

@@ -96,10 +96,10 @@ pub fn part_missing(advisor: &Advisor, driver: DriverName, rule: &PartRule, part
         None => format!("{sought} is missing"),
     };
     let summary = format!("{driver} {outcome} without its {}: {cause}", rule.label());
-    let mut fault = driver
-        .stack
-        .into_iter()
-        .fold(PART_MISSING.about_file(sought, summary), Fault::of_stack);
+    let mut fault = PART_MISSING.about_file(sought, summary);
+    if let Some(stack) = driver.stack {
+        fault = fault.of_stack(stack);
+    }
     let mut fixes = Vec::new();
     if let Some(library) = part.closure.as_ref().and_then(|closure| closure.root()) {
         fault = with_leads(advisor, fault, &[library]);

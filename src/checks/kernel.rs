@@ -199,10 +199,7 @@ fn for_other_gpus(context: &Context) -> Vec<Fault> {
     let Some(chip) = chip else {
         return Vec::new();
     };
-    let Some(_) = &context.facts.hardware.predicted_from else {
-        return Vec::new();
-    };
-    if is_served {
+    if is_served || context.facts.hardware.predicted_from.is_none() {
         return Vec::new();
     }
     let others = context

@@ -96,9 +96,9 @@ pub fn run(args: &DiagnoseArgs, rules: &Rules) -> Result<Outcome> {
     let mut mask = super::mask(screen.masks(), rules, &[&here], &[])?;
     if let Some(mask) = &mut mask {
         // The services' names stay, since they name the tests and the blocks to paste.
-        services
-            .iter()
-            .for_each(|(service, _)| mask.allow(&service.name));
+        for (service, _) in &services {
+            mask.allow(&service.name);
+        }
         for (_, examined) in &services {
             if let Examined::Facts(facts, _) = examined {
                 mask.facts(facts)?;

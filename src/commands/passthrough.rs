@@ -132,7 +132,9 @@ pub fn run(args: &PassthroughArgs) -> Result<Outcome> {
         Launcher::Kubernetes => grant.kubernetes(),
         Launcher::Systemd => grant.systemd(),
     };
-    remarks.iter().for_each(|line| remark(line));
+    for line in &remarks {
+        remark(line);
+    }
     let printed: String = lines
         .iter()
         .map(|line| text::printable_ascii(line) + "\n")

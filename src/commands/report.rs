@@ -88,9 +88,9 @@ pub fn write(args: &ReportArgs) -> Result<Outcome> {
                 "wrote {file} ({} KiB). It leaves out:",
                 content.len().div_ceil(1024)
             ));
-            LEFT_OUT
-                .iter()
-                .for_each(|what| remark(&format!("  {what}")));
+            for what in &LEFT_OUT {
+                remark(&format!("  {what}"));
+            }
             Ok(Outcome::success(String::new()))
         }
     }

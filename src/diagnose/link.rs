@@ -41,7 +41,7 @@ pub fn reason_for(demand: &Demand, faults: &[Fault], scale: &Scale) -> Option<us
     (0..faults.len())
         .filter(|index| {
             faults[*index]
-                .driver()
+                .hindered_driver()
                 .is_some_and(|driver| demand.drivers.contains(&driver))
         })
         .min_by_key(|index| scale.weigh(&faults[*index]))
@@ -179,7 +179,7 @@ impl Links<'_> {
     fn raise(&mut self, reason: usize) {
         let driver = self.faults[reason].driver();
         for (index, fault) in self.faults.iter_mut().enumerate() {
-            if index != reason && (driver.is_none() || fault.driver() != driver) {
+            if index != reason && (driver.is_none() || fault.hindered_driver() != driver) {
                 continue;
             }
             // A note's hardware is not in sight, so its fix may be for nothing.

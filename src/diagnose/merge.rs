@@ -9,9 +9,14 @@ use crate::finding::{Basis, Confidence, Confirmation, Fault, Fix, Party, Scope, 
 
 /// Whether `known` could be what the probe met as `failure`.
 fn could_predict(known: &Fault, failure: &Fault) -> bool {
-    known.scope != Scope::Device
-        && known.party == failure.party
-        && (known.driver().is_some() || known.stops_all())
+    if known.blocks.is_none() || known.scope == Scope::Device || known.party != failure.party {
+        return false;
+    }
+    // A failure must not vanish into a milder fault. One that stops everything raises that fault, and
+    // an absent GPU matters only as much as the machine needs it.
+    let keeps_its_weight =
+        known.ceiling <= failure.ceiling || failure.stops_all() || failure.scope == Scope::Gpu;
+    keeps_its_weight && (known.driver().is_some() || known.stops_all())
 }
 
 fn confirm(prediction: &mut Fault, failure: &Fault, confirmation: &Confirmation) {
@@ -91,4 +96,37 @@ pub fn without_twins(faults: Vec<Fault>, scale: &Scale) -> Vec<Fault> {
         }
     }
     kept
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::catalog::{icd_file, probe};
+    use crate::facts::investigation::Reach;
+    use crate::finding::DriverId;
+
+    #[test]
+    fn a_kernel_that_fails_is_evidence_only_for_a_fault_that_blocks_and_is_as_grave() {
+        let driver = DriverId(0);
+        let failure = Fault {
+            scope: Scope::Device,
+            basis: Basis::Probed(Box::default()),
+            ..probe::KERNEL_FAILED
+                .about_name("gpu", "")
+                .blaming(driver)
+                .blocking(Reach::Kernel)
+        };
+        let known = icd_file::MALFORMED.about_file("a.icd", "");
+        for (prediction, faults_left) in [
+            (known.clone().stopping(driver), 1),
+            (known.clone().stopping(DriverId(1)), 2),
+            (known.clone().stopping(driver).at_most(Severity::Warning), 2),
+            (known.blaming(driver), 2),
+        ] {
+            assert_eq!(
+                with_failures(vec![prediction], vec![failure.clone()]).len(),
+                faults_left
+            );
+        }
+    }
 }

@@ -71,7 +71,9 @@ pub fn usability(context: &Context, faults: &[Fault]) -> Usability {
         .map(|installed| installed.driver.reached)
         .collect();
     for fault in faults {
-        let Some(id) = fault.driver() else { continue };
+        let Some(id) = fault.hindered_driver() else {
+            continue;
+        };
         // A note about hardware that cannot be seen blocks nothing.
         if fault.scope != Scope::Device && (fault.scope != Scope::Gpu || judges_hardware) {
             is_sound[id.0] = false;

@@ -163,9 +163,9 @@ impl<'o> Symbols<'o> {
     fn each_word(&mut self, words: Range<u64>, mut visit: impl FnMut(u64)) -> Result<(), Defect> {
         for chunk in chunks(words) {
             let bytes = self.file.bytes(chunk, "symbol tables")?;
-            bytes
-                .chunks_exact(4)
-                .for_each(|word| visit(self.file.decode(word)));
+            for word in bytes.chunks_exact(4) {
+                visit(self.file.decode(word));
+            }
         }
         Ok(())
     }

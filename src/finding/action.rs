@@ -132,7 +132,9 @@ impl Action {
             Self::Rename { from, to } => vec![from, to],
             _ => return None,
         };
-        paths.into_iter().for_each(|path| path.insert(0, '.'));
+        for path in paths {
+            path.insert(0, '.');
+        }
         if !self.is_safe() {
             return None;
         }

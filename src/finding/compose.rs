@@ -48,10 +48,9 @@ impl ServiceKeys {
     }
 
     pub fn merge(&mut self, other: &Self) {
-        other
-            .lists
-            .iter()
-            .for_each(|(key, items)| self.add(key, items.clone()));
+        for (key, items) in &other.lists {
+            self.add(key, items.clone());
+        }
         self.others = text::unique(self.others.iter().chain(&other.others).cloned());
     }
 

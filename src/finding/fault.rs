@@ -304,6 +304,12 @@ impl Fault {
             .filter(|_| matches!(self.scope, Scope::Party | Scope::Gpu))
     }
 
+    /// Its driver, unless the fault is only worth knowing.
+    pub fn hindered_driver(&self) -> Option<DriverId> {
+        self.driver()
+            .filter(|_| self.blocks.is_some() || self.may_be_error())
+    }
+
     pub fn stops_all(&self) -> bool {
         self.scope == Scope::Everything
     }

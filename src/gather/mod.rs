@@ -135,10 +135,10 @@ fn hardware_of(target: &Target, rules: &Rules, options: &Options) -> Result<Hard
     hardware = prediction.hardware.unwrap_or(hardware);
     // What a report says of its own kernel does not hold for the one in the image.
     if hardware.predicted_from.is_some() && target.kind.has_own_kernel() {
-        hardware.devices.iter_mut().for_each(|device| {
+        for device in &mut hardware.devices {
             device.driver = None;
             device.only_in_tree = false;
-        });
+        }
         hardware.kernel_versions.clear();
     }
     Ok(Hardware {

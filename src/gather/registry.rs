@@ -283,9 +283,9 @@ impl Registry {
         }
         if loader.home_variable.is_some() && chosen_by.is_none() {
             let beside = target.glob(&path::join(path::parent(&loader.real_path), "*.icd"));
-            beside
-                .iter()
-                .for_each(|file| survey.add_file(file, IcdLocation::Read));
+            for file in &beside {
+                survey.add_file(file, IcdLocation::Read);
+            }
         }
         let has_too_many_files = entries > MAX_FILES;
         survey.add_directory(loader.directory(), IcdLocation::Hidden, false);

@@ -285,10 +285,9 @@ impl Watcher {
         watch
             .refused
             .drain(..watch.refused.len().saturating_sub(KEPT_REFUSALS));
-        watch
-            .refused
-            .iter_mut()
-            .for_each(|refused| refused.loading.clear());
+        for refused in &mut watch.refused {
+            refused.loading.clear();
+        }
         watch.loading.clear();
         experiments.record.watched.push(Watched {
             driver,

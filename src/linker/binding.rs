@@ -181,12 +181,14 @@ pub fn find_undefined(
                 }
             });
         match imports {
-            Ok(imports) => imports.into_iter().for_each(|import| {
-                wanted
-                    .entry(name_hash(&import.name))
-                    .or_default()
-                    .push((position, import))
-            }),
+            Ok(imports) => {
+                for import in imports {
+                    wanted
+                        .entry(name_hash(&import.name))
+                        .or_default()
+                        .push((position, import))
+                }
+            }
             Err(defect) => closure
                 .unchecked
                 .push(format!("symbols: {} {defect}", user.path)),
@@ -195,7 +197,9 @@ pub fn find_undefined(
     // Nearly every export is unwanted, and this says so for less than a lookup in the map costs.
     let mut sieve = vec![false; SIEVE_SLOTS];
     let slot = |hash: u32| (hash >> 1) as usize % SIEVE_SLOTS;
-    wanted.keys().for_each(|hash| sieve[slot(*hash)] = true);
+    for hash in wanted.keys() {
+        sieve[slot(*hash)] = true;
+    }
     // Any definition will do, so the small files go first and the large ones may not be needed.
     scope.sort_by_key(|provider| provider.file.object.layout.tag(dynamic::DT_STRSZ));
     for provider in scope {

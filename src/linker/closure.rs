@@ -210,9 +210,9 @@ impl Closure {
         const MAX_INDENT: usize = 240;
         let mut children = vec![Vec::new(); self.libraries.len()];
         for index in (0..self.libraries.len()).filter(|index| is_shown(*index)) {
-            self.parent(index)
-                .into_iter()
-                .for_each(|(parent, _)| children[parent].push(index));
+            if let Some((parent, _)) = self.parent(index) {
+                children[parent].push(index);
+            }
         }
         let mut rows = Vec::new();
         let mut pending = Vec::from_iter(self.root().map(|_| (0, String::new(), String::new())));

@@ -491,7 +491,9 @@ pub fn configured_directories(target: &Target) -> Vec<String> {
                     let included = patterns
                         .split_whitespace()
                         .flat_map(|pattern| target.glob(&path::join(path::parent(file), pattern)));
-                    included.for_each(|included| read(target, &included, seen, directories));
+                    for included in included {
+                        read(target, &included, seen, directories);
+                    }
                 }
                 None if line.starts_with('/') => {
                     directories.push(line.trim_end_matches('/').to_owned())

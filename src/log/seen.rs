@@ -325,9 +325,9 @@ impl<'r> Seen<'r> {
     pub fn enter(&mut self, phase: Phase, subject: Option<&str>) {
         // What the program sought before it turned to the drivers was not for them.
         if self.phase == Phase::Unknown && phase != Phase::Unknown {
-            self.misses
-                .values_mut()
-                .for_each(|miss| miss.phase = Phase::Running);
+            for miss in self.misses.values_mut() {
+                miss.phase = Phase::Running;
+            }
         }
         self.phase = phase;
         self.subject = subject.map(str::to_owned);

@@ -89,9 +89,9 @@ impl Database {
             architecture,
             ..Self::default()
         };
-        FORMATS
-            .iter()
-            .for_each(|format| format.read_packages(target, &mut database));
+        for format in &FORMATS {
+            format.read_packages(target, &mut database);
+        }
         database
     }
 
@@ -153,9 +153,9 @@ impl Database {
                 files.push((package.to_owned(), file.to_owned()));
             }
         };
-        FORMATS
-            .iter()
-            .for_each(|format| format.each_file(target, self, &mut keep));
+        for format in &FORMATS {
+            format.each_file(target, self, &mut keep);
+        }
         files
     }
 }

@@ -169,7 +169,9 @@ impl Supervisor {
         let mut command = Command::new(processes::own_program()?);
         let raised = self.raised.clone();
         let prepare = move || {
-            raised.iter().for_each(|limit| limit.raise());
+            for limit in &raised {
+                limit.raise();
+            }
             // With no terminal, a user's driver cannot type into the shell of the root who asked
             // for that user.
             Ok(nix::unistd::setsid().map(drop)?)

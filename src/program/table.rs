@@ -209,8 +209,8 @@ impl<'j> ProcessTable<'j> {
     }
 
     pub fn close(&mut self) {
-        Vec::from_iter(self.records.keys().copied())
-            .into_iter()
-            .for_each(|pid| self.end(pid, None));
+        for pid in Vec::from_iter(self.records.keys().copied()) {
+            self.end(pid, None);
+        }
     }
 }

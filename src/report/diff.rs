@@ -164,21 +164,19 @@ fn aspects(facts: &Facts, diagnosis: &Diagnosis, rules: &Rules) -> Aspects {
                 .or_insert_with(|| text::printable(&value));
         }
     };
-    diagnosis.faults().for_each(|fault| {
+    for fault in diagnosis.faults() {
         add(
             Area::Finding,
             &format!("{} ({})", fault.kind, fault.subject),
             fault.summary.clone(),
         )
-    });
-    facts
-        .environment
-        .iter()
-        .for_each(|(name, value)| add(Area::Variable, name, format!("'{value}'")));
-    facts
-        .packages
-        .iter()
-        .for_each(|(name, version)| add(Area::Package, name, version.clone()));
+    }
+    for (name, value) in &facts.environment {
+        add(Area::Variable, name, format!("'{value}'"));
+    }
+    for (name, version) in &facts.packages {
+        add(Area::Package, name, version.clone());
+    }
     software(facts, add);
     access(facts, add);
     for device in facts

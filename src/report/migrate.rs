@@ -74,9 +74,9 @@ fn tolerate(value: &mut Value, place: &str, unknown: &mut NotUnderstood) -> bool
         }
         Value::Array(items) => {
             let place = format!("{place}[]");
-            items
-                .iter_mut()
-                .for_each(|item| is_readable &= tolerate(item, &place, unknown));
+            for item in items.iter_mut() {
+                is_readable &= tolerate(item, &place, unknown);
+            }
         }
         // A variant with data is an object with one key.
         Value::Object(fields)
@@ -105,10 +105,9 @@ pub fn facts(
     version: usize,
     mut unknown: NotUnderstood,
 ) -> serde_json::Result<Facts> {
-    MIGRATIONS
-        .iter()
-        .skip(version - 1)
-        .for_each(|migrate| migrate(&mut value));
+    for migrate in MIGRATIONS.iter().skip(version - 1) {
+        migrate(&mut value);
+    }
     tolerate(&mut value, format::ROOT, &mut unknown);
     let mut facts = Facts::deserialize(value)?;
     let known = &mut facts.not_understood;

@@ -82,7 +82,9 @@ fn lay_over<'t>(base: &mut DeTable<'t>, newer: &DeTable<'t>) {
         let mut value = value.clone();
         match (value.get_mut(), base.remove(key).map(Spanned::into_inner)) {
             (DeValue::Array(items), Some(DeValue::Array(earlier))) => {
-                earlier.into_iter().for_each(|item| items.push(item))
+                for item in earlier {
+                    items.push(item);
+                }
             }
             (DeValue::Table(keys), Some(DeValue::Table(mut earlier))) => {
                 lay_over(&mut earlier, keys);
@@ -126,9 +128,9 @@ pub fn complete<'t>(
                 }
                 (_, parts) => {
                     let mut whole = DeTable::new();
-                    parts
-                        .iter()
-                        .for_each(|part| lay_over(&mut whole, &part.keys));
+                    for part in parts.iter() {
+                        lay_over(&mut whole, &part.keys);
+                    }
                     lay_over(&mut whole, keys);
                     *keys = whole;
                 }

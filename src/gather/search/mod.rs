@@ -357,12 +357,14 @@ impl<'d> Searcher<'d> {
         }
         library_search.copies.truncate(MAX_COPIES);
         library_search.unsuitable.truncate(MAX_COPIES);
-        library_search
+        for copy in library_search
             .copies
             .iter_mut()
             .take(1)
             .chain(&mut library_search.twin)
-            .for_each(|copy| self.assess(copy));
+        {
+            self.assess(copy);
+        }
         library_search
     }
 

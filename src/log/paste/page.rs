@@ -193,7 +193,9 @@ impl Page {
             .saturating_sub(1);
         let dropped = text.lines.get(first).map_or(0, |line| line.start);
         text.lines.drain(..first);
-        text.lines.iter_mut().for_each(|line| line.start -= dropped);
+        for line in &mut text.lines {
+            line.start -= dropped;
+        }
         text.bytes.drain(..dropped);
         text.gaps.drain(..dropped);
         self.done = end - dropped;

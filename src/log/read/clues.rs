@@ -176,10 +176,9 @@ pub fn words(rules: &Rules) -> Vec<(String, Clue<'_>)> {
             Clue::Distribution(known),
         );
         add(known.android_words.clone(), Clue::Android);
-        known
-            .editions
-            .keys()
-            .for_each(|edition| add(vec![edition.clone()], Clue::Edition(known, edition)));
+        for edition in known.editions.keys() {
+            add(vec![edition.clone()], Clue::Edition(known, edition));
+        }
         for release in &known.releases {
             add(release_words(known, release), Clue::Release(known, release));
         }

@@ -33,10 +33,9 @@ pub fn end_search(seen: &mut Seen) {
     };
     if search.is_exhausted || search.is_needed {
         seen.library_missed(&search.name, Defect::Absent, || search.quote);
-        seen.misses
-            .get_mut(&search.name)
-            .into_iter()
-            .for_each(|miss| miss.is_needed |= search.is_needed);
+        if let Some(miss) = seen.misses.get_mut(&search.name) {
+            miss.is_needed |= search.is_needed;
+        }
     } else if search.name.starts_with("lib") {
         seen.library_opened(&search.name);
     }

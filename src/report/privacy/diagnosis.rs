@@ -35,10 +35,9 @@ impl Mask<'_> {
 
     pub fn finding(&mut self, finding: &Finding) -> Finding {
         for evidence in &finding.evidence {
-            evidence
-                .text
-                .split([' ', '\n'])
-                .for_each(|word| self.learn_from_word(word));
+            for word in evidence.text.split([' ', '\n']) {
+                self.learn_from_word(word);
+            }
         }
         // The name of a symbol or of its version is what such a message says.
         self.values.clear();

@@ -460,10 +460,9 @@ impl<'r> Mask<'r> {
         {
             self.vocabulary
                 .add(&format!("{} {}", platform.name, platform.vendor));
-            platform
-                .devices
-                .iter()
-                .for_each(|device| self.vocabulary.add(&device.info.name));
+            for device in &platform.devices {
+                self.vocabulary.add(&device.info.name);
+            }
         }
         let workers = facts
             .workload

@@ -303,7 +303,9 @@ impl Service {
         for (name, value) in std::mem::take(&mut self.from_files) {
             self.environment.entry(name).or_insert(Some(value));
         }
-        self.lists.values_mut().for_each(|list| list.sort());
+        for list in self.lists.values_mut() {
+            list.sort();
+        }
         self
     }
 

@@ -186,10 +186,9 @@ impl Inspection {
                 .cgroup_rules
                 .extend(flags.values("--device-cgroup-rule"));
             launch.injects_devices |= !flags.values("--gpus").is_empty();
-            flags
-                .values("--device")
-                .iter()
-                .for_each(|device| launch.add_device(device, host));
+            for device in flags.values("--device").iter() {
+                launch.add_device(device, host);
+            }
         }
         // Podman also takes devices from a pod and from containers.conf.
         for Device {

@@ -346,10 +346,9 @@ impl Nodes {
         };
         let name = catalog.name(marker.name);
         if name == OPAQUE {
-            self.children(directory)
-                .collect::<Vec<_>>()
-                .into_iter()
-                .for_each(|child| self.remove(catalog, child));
+            for child in self.children(directory).collect::<Vec<_>>() {
+                self.remove(catalog, child);
+            }
             self.nodes[directory as usize].first_child = END;
         } else if let Some(hidden) = self.child(catalog, directory, &name[WHITEOUT.len()..]) {
             self.remove(catalog, hidden);
