@@ -91,8 +91,14 @@ pub fn program_failed(has_crashed: bool) -> Fault {
 }
 
 /// A finding that cldoctor printed elsewhere. Its fix is a stranger's text, and so is not repeated.
-pub fn repeated(kind: &'static Kind, summary: &str) -> Fault {
-    kind.about_name(summary, summary).based_on(Basis::Repeated)
+pub fn repeated(id: &str, summary: &str) -> Fault {
+    let fault = match super::find(id) {
+        Some(kind) => kind.about_name(summary, summary),
+        // A newer cldoctor printed it, and its error is still one.
+        None => super::problem::KNOWN_PROBLEM
+            .about_name(summary, format!("{summary} [{}]", text::shorten(id, 60))),
+    };
+    fault.based_on(Basis::Repeated)
 }
 
 pub const NOTHING_RECOGNISED: Kind = Kind {

@@ -11,7 +11,7 @@ use crate::catalog::paste::NO_PLATFORMS;
 use crate::cli::commands::FixArgs;
 use crate::facts::confinement::Runtime;
 use crate::facts::{self, Facts};
-use crate::finding::{Basis, Diagnosis, Finding, Party, StageName};
+use crate::finding::{Basis, Diagnosis, Finding, StageName};
 use crate::output::script::{self, Audience, Recheck};
 use crate::rules::{self, Rules};
 use crate::target::{Target, WayIn};
@@ -162,8 +162,12 @@ fn arguments(args: &FixArgs, facts: &Facts, variables: &[String]) -> Vec<String>
 fn is_out_of_sight(own: Option<&Target>, finding: &Finding) -> bool {
     let is_of_machine = matches!(finding.kind.stage, StageName::Hardware | StageName::Device);
     // The script never runs the command, so it cannot hear it again.
-    let is_hearsay =
-        finding.party == Party::Program && matches!(finding.basis, Basis::Watched | Basis::Rule(_));
+    let is_shown = finding
+        .evidence
+        .iter()
+        .any(|evidence| evidence.source.is_watched());
+    let is_hearsay = matches!(finding.basis, Basis::Watched)
+        || is_shown && (finding.blocks_demand || !finding.is_checked());
     is_hearsay
         || [&RESOURCE_LIMIT, &NO_PLATFORMS].contains(&finding.kind)
         || is_of_machine && own.is_none() && finding.automatic_fix().is_none()

@@ -19,7 +19,23 @@ pub fn without_kernel_messages(capture: &str) -> String {
     text::from_bytes(&MESSAGE.replace_all(capture.as_bytes(), b""))
 }
 
-/// The object that has `key` among its first, and the lines that it takes.
+pub fn indent(line: &str) -> usize {
+    line.len() - line.trim_start().len()
+}
+
+/// The line that opens the object of the key in the last line. Its keys may have been sorted, so
+/// other objects may stand between the two. Those are further in, unless the paste lost its indents.
+fn opening(lines: &[String]) -> Option<usize> {
+    let keyed = lines.last()?;
+    let outer = lines
+        .iter()
+        .rposition(|line| line.contains('{') && indent(line) < indent(keyed));
+    outer
+        .filter(|_| !keyed.contains('{'))
+        .or_else(|| lines.iter().rposition(|line| line.contains('{')))
+}
+
+/// The object that has `key`, and the lines that it takes.
 pub fn object(lines: &[String], key: &str) -> Result<(String, Range<usize>)> {
     static OF_JSON: LazyLock<Regex> =
         LazyLock::new(|| regex(r#"(?-u)^\s*(["{}\[\]:]|[-\w.]*,?\s*$)"#));
@@ -28,10 +44,7 @@ pub fn object(lines: &[String], key: &str) -> Result<(String, Range<usize>)> {
         .iter()
         .position(|line| line.contains(key))
         .context("it holds no JSON")?;
-    let first = lines[..=keyed]
-        .iter()
-        .rposition(|line| line.contains('{'))
-        .context("its first line is missing")?;
+    let first = opening(&lines[..=keyed]).context("its first line is missing")?;
     let mut joined = String::new();
     let mut depth = 0_usize;
     let mut in_string = false;

@@ -4,11 +4,13 @@
 
 use std::sync::LazyLock;
 
+use anyhow::Context;
 use regex::bytes::Regex;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{capture, regex};
+use super::capture::{self, indent};
+use super::regex;
 use crate::catalog::{self, paste};
 use crate::finding::{Confidence, Fault, FaultId, Severity};
 use crate::log::Paste;
@@ -74,24 +76,17 @@ fn groups<const N: usize>(regex: &Regex, line: &str) -> Option<[String; N]> {
     )
 }
 
-fn indent(line: &str) -> usize {
-    line.len() - line.trim_start().len()
-}
-
 fn starts_with_any(line: &str, starts: &[&str]) -> bool {
     starts
         .iter()
         .any(|start| line.trim_start().starts_with(start))
 }
 
-fn fault(severity: &str, id: &str, summary: &str) -> Option<Fault> {
-    let severity = Severity::deserialize(Value::from(severity)).ok()?;
+fn fault(severity: Severity, id: &str, summary: &str) -> Fault {
     let words = text::shorten(summary.trim_end_matches(LIKELY), MAX_SUMMARY_CHARACTERS);
-    Some(
-        paste::repeated(catalog::find(id)?, &words)
-            .at_most(severity)
-            .likely_if(summary.ends_with(LIKELY)),
-    )
+    paste::repeated(id, &words)
+        .at_most(severity)
+        .likely_if(summary.ends_with(LIKELY))
 }
 
 fn cause(id: &str) -> Option<FaultId> {
@@ -117,7 +112,8 @@ fn fault_at(lines: &[String]) -> Option<Fault> {
         }
         summary = format!("{summary} {}", line.trim());
     }
-    fault(&severity, &id, &summary)
+    let severity = Severity::deserialize(Value::from(severity)).ok()?;
+    Some(fault(severity, &id, &summary))
 }
 
 /// How many lines the last paragraph of a screen has.
@@ -263,7 +259,7 @@ fn take_text(lines: &mut [String]) -> Option<Screen> {
 #[derive(Deserialize)]
 struct JsonFinding {
     id: String,
-    severity: String,
+    severity: Severity,
     summary: String,
     confidence: Confidence,
     caused_by: Option<String>,
@@ -279,13 +275,12 @@ struct JsonOutput {
 
 fn take_json(lines: &mut [String]) -> anyhow::Result<Screen> {
     let (json, range) = capture::object(lines, "schema_version")?;
-    let output: JsonOutput = serde_json::from_str(&json)?;
+    let output: JsonOutput = serde_json::from_str(&json)
+        .context("it holds cldoctor's JSON output, but that is cut short or was changed")?;
     lines[range].fill(String::new());
     let mut faults = Vec::new();
     for shown in output.findings.iter().take(MAX_FINDINGS) {
-        let Some(fault) = fault(&shown.severity, &shown.id, &shown.summary) else {
-            continue;
-        };
+        let fault = fault(shown.severity, &shown.id, &shown.summary);
         faults.push(Fault {
             confidence: shown.confidence,
             cause: shown.caused_by.as_deref().and_then(cause),

@@ -198,6 +198,28 @@ fn its_own_output_is_read_back() {
 }
 
 #[test]
+fn its_own_output_keeps_an_error_after_sorting_or_with_a_newer_id() {
+    let place = with_report();
+    let sorted = place.shell("cldoctor --from r --format json").json();
+    std::fs::write(place.path("sorted"), format!("{sorted:#}")).unwrap();
+    assert!(format!("{sorted:#}").starts_with("{\n  \"findings\""));
+    assert_eq!(
+        place.shell("cldoctor log sorted --format json").errors(),
+        ["missing-dependency"]
+    );
+    for format in ["text", "json"] {
+        let newer =
+            format!("cldoctor --from r --format {format} | sed s/missing-dependency/new-kind/");
+        assert_eq!(
+            place
+                .shell(&format!("{newer} | cldoctor log - --format json"))
+                .errors(),
+            ["known-problem"]
+        );
+    }
+}
+
+#[test]
 fn what_cannot_be_read_is_named() {
     let place = with_report();
     for (making, cause) in [
