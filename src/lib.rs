@@ -2,6 +2,8 @@
 //! API is promised.
 
 pub mod advice;
+pub mod api;
+pub mod build_log;
 pub mod catalog;
 pub mod checks;
 pub mod cli;

@@ -25,8 +25,8 @@ pub struct Grant {
     /// host.
     pub access_lists: Vec<(String, Option<u32>)>,
     pub request: Option<Request>,
-    /// A place for a kernel cache, named by this variable.
-    pub cache_variable: Option<String>,
+    /// A place for a kernel cache, named by these variables.
+    pub cache_variables: Vec<String>,
 }
 
 /// How a vendor's toolkit is asked for the GPU.
@@ -131,12 +131,13 @@ impl Grant {
             Request::Gpus(_) => "--gpus all".to_owned(),
             Request::Cdi(name) => format!("--device {}", shell_word(name)),
         });
-        let cache = self.cache_variable.iter().flat_map(|name| {
-            [
-                format!("--tmpfs {CACHE}:{CACHE_OPTIONS}"),
-                format!("-e {}", shell_word(&format!("{name}={CACHE}"))),
-            ]
-        });
+        let mut cache = Vec::new();
+        if !self.cache_variables.is_empty() {
+            cache.push(format!("--tmpfs {CACHE}:{CACHE_OPTIONS}"));
+        }
+        for name in &self.cache_variables {
+            cache.push(format!("-e {}", shell_word(&format!("{name}={CACHE}"))));
+        }
         request
             .chain(devices)
             .chain(rules)
@@ -182,9 +183,10 @@ impl Grant {
 
         keys.others
             .extend(self.groups_of.iter().map(|node| ask_for_group(node)));
-        if let Some(variable) = &self.cache_variable {
+        if !self.cache_variables.is_empty() {
+            let names = self.cache_variables.iter();
             keys.add("tmpfs", [format!("{CACHE}:{CACHE_OPTIONS}")]);
-            keys.add("environment", [format!("{variable}={CACHE}")]);
+            keys.add("environment", names.map(|name| format!("{name}={CACHE}")));
         }
         keys
     }

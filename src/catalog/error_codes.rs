@@ -3,6 +3,47 @@
 
 pub const DEVICE_NOT_FOUND: i32 = -1;
 pub const OUT_OF_HOST_MEMORY: i32 = -6;
+pub const BUILD_PROGRAM_FAILURE: i32 = -11;
+pub const INVALID_BINARY: i32 = -42;
+pub const INVALID_PROGRAM_EXECUTABLE: i32 = -45;
+pub const INVALID_KERNEL_NAME: i32 = -46;
+pub const INVALID_KERNEL_ARGS: i32 = -52;
+pub const INVALID_WORK_GROUP_SIZE: i32 = -54;
+pub const PLATFORM_NOT_FOUND: i32 = -1001;
+
+/// A platform, device, context, queue, program or kernel is none.
+pub fn is_of_invalid_object(code: i32) -> bool {
+    [-32, -33, -34, -36, -44, -48].contains(&code)
+}
+
+/// What a program gets if it goes on after a failure.
+pub fn may_follow_failure(code: i32) -> bool {
+    let of_objects = [-38, INVALID_PROGRAM_EXECUTABLE, INVALID_KERNEL_ARGS, -58];
+    is_of_invalid_object(code) || of_objects.contains(&code)
+}
+
+/// NVIDIA's driver also has -9999 for that.
+pub fn may_follow_kernel_fault(code: i32) -> bool {
+    [-5, -14, -36, -9999].contains(&code)
+}
+
+pub fn is_of_resources(code: i32) -> bool {
+    (OUT_OF_HOST_MEMORY..=-4).contains(&code)
+}
+
+pub fn is_of_options(code: i32) -> bool {
+    [-43, -66, -67].contains(&code)
+}
+
+pub fn is_of_build(code: i32) -> bool {
+    is_of_options(code) || [BUILD_PROGRAM_FAILURE, -15, -17].contains(&code)
+}
+
+/// The program has broken a rule of OpenCL, as against asking for what this device lacks.
+pub fn is_of_usage(code: i32) -> bool {
+    let is_wrong = by_code(code).is_some_and(|status| status.meaning == PROGRAM);
+    is_wrong || [-7, -30].contains(&code)
+}
 
 pub struct Status {
     pub code: i32,
@@ -136,6 +177,60 @@ pub const STATUSES: &[Status] = &[
     status(-1141, "CL_INVALID_MUTABLE_COMMAND_KHR", PROGRAM),
     status(-1142, "CL_INVALID_SEMAPHORE_KHR", PROGRAM),
 ];
+
+/// Where a code means more for some calls: a pattern for their names, the code, and its meaning.
+/// They follow the lists of errors in the OpenCL specification.
+#[rustfmt::skip]
+const BY_CALL: &[(&str, i32, &str)] = &[
+    ("cl*Program", -6, "The driver could not load or start its compiler. A part of the compiler \
+        is missing, or is from another release."),
+    ("clCreateBuffer*", -6, "The host has too little memory for this buffer."),
+    ("clCreateBuffer*", -30, "Its flags contradict each other, or this driver does not know one."),
+    ("clCreateBuffer*", -37, "A host pointer needs CL_MEM_USE_HOST_PTR or CL_MEM_COPY_HOST_PTR, \
+        and each of these flags needs a pointer."),
+    ("clCreateSubBuffer", -30, "The region reaches past the end of the buffer."),
+    ("clCreateSubBuffer", -13, "The region must start at a multiple of CL_DEVICE_MEM_BASE_ADDR_ALIGN."),
+    ("clCreateCommandQueue*", -35, "This device lacks a property that was asked for, usually \
+        out-of-order execution."),
+    ("clCreateCommandQueue*", -33, "The device does not belong to this context."),
+    ("clCreateContext*", -30, "The list of devices is empty, or a property is wrong."),
+    ("clCreateProgramWithIL", -30, "The data is not SPIR-V of a version that this driver takes."),
+    ("clCreateProgramWithIL", -59, "This device takes no SPIR-V."),
+    ("clCreateProgramWithSource", -30, "The source is a null pointer, or has no parts. Check that \
+        its file was read."),
+    ("clSVMAlloc", 0, "The device has no shared virtual memory of this kind, or the size is too large."),
+    ("clEnqueue*Buffer*", -30, "The offset and the size reach past the end of a buffer, the size is \
+        0, or the host pointer is null."),
+    ("clEnqueue*Image*", -30, "The origin and the region reach past the image, or a pitch is too \
+        small. For a 2D image, the third number of the region must be 1."),
+    ("clEnqueue*", -34, "The queue and the other objects belong to different contexts."),
+    ("clEnqueue*", -38, "A buffer or an image is null, or was released."),
+    ("clEnqueue*", -57, "The number of events does not fit their list, or an event was released."),
+    ("clEnqueueRead*", -59, "The flags of the buffer or image do not let the host read it."),
+    ("clEnqueueWrite*", -59, "The flags of the buffer or image do not let the host write it."),
+    ("clEnqueueNDRangeKernel", -45, "The kernel's program was not built for this queue's device."),
+    ("clEnqueueNDRangeKernel", -53, "The number of dimensions must be 1, 2 or 3."),
+    ("clEnqueueNDRangeKernel", -63, "The global size is 0, or too large for this device."),
+    ("clEnqueueNDRangeKernel", -5, "The kernel needs too many registers or too much local memory for \
+        this work-group. Or an earlier kernel has failed on the device."),
+    ("clGet*Info", -30, "The driver does not know the property that was asked for, or the room for \
+        the answer is too small. In clinfo's output, one such property on a working device is \
+        harmless."),
+    ("clRelease*", -38, "It was released twice, or was never made."),
+    ("clWaitForEvents", -30, "The list of events is empty."),
+    ("clWaitForEvents", -58, "An event was released, or the command that was to make it has failed."),
+];
+
+/// What a code means when this call returns it.
+pub fn meaning(call: &str, code: i32) -> Option<&'static str> {
+    let mut rows = BY_CALL.iter();
+    let own =
+        rows.find(|(calls, known, _)| *known == code && crate::text::glob_matches(calls, call));
+    match own {
+        Some((.., meaning)) => Some(meaning),
+        None => Some(by_code(code).filter(|_| code != 0)?.meaning),
+    }
+}
 
 pub fn by_code(code: i32) -> Option<&'static Status> {
     STATUSES.iter().find(|status| status.code == code)

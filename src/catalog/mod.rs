@@ -6,8 +6,10 @@
 
 pub mod android;
 pub mod build;
+pub mod calls;
 pub mod causes;
 pub mod compose;
+pub mod crash;
 pub mod device;
 pub mod driver;
 pub mod error_codes;
@@ -15,6 +17,8 @@ pub mod hardware;
 pub mod icd_file;
 pub mod investigation;
 pub mod kernel;
+pub mod kernel_build;
+pub mod limits;
 pub mod linking;
 pub mod loader;
 pub mod messages;
@@ -96,6 +100,10 @@ pub const KINDS: &[&Kind] = &[
     &program::VARIABLE,
     &program::NEEDS_GPU,
     &program::MESSAGE,
+    &paste::OPENCL_ERROR,
+    &crash::FUNCTION_MISSING,
+    &crash::CRASH,
+    &crash::HANG,
     &program::UNRELATED,
     &messages::HARMLESS,
     &unchecked::NOT_CHECKED,
@@ -105,7 +113,6 @@ pub const KINDS: &[&Kind] = &[
     &build::UNNAMED_DEPENDENCY,
     &build::PKG_CONFIG_MISSING,
     &paste::NO_PLATFORMS,
-    &paste::OPENCL_ERROR,
     &paste::PROGRAM_FAILED,
     &paste::NOTHING_RECOGNISED,
     &compose::CANNOT_START,

@@ -1,6 +1,7 @@
 //! Findings that only a paste can give, and what every finding made from a paste needs: a choice of
 //! systems, and the step that would confirm it.
 
+use super::kernel_build::{self, FailedBuild};
 use super::{android, error_codes, hardware, linking, probe, symbols};
 use crate::advice::Advisor;
 use crate::finding::{
@@ -29,12 +30,14 @@ pub fn no_platforms() -> Fault {
 pub const OPENCL_ERROR: Kind = Kind {
     id: "opencl-error",
     stage: StageName::Kernel,
-    title: "A log shows that an OpenCL call failed",
-    explanation: "The fault may be in the program or in the driver. `cldoctor explain` takes the \
+    title: "An OpenCL call of the program failed",
+    explanation: "Under `cldoctor run`, the finding has the value that was asked for, the \
+        device's limit or the compiler's first error, and whose fault it is. A failure that the \
+        program recovers from is not reported. A log shows less. `cldoctor explain` takes the \
         error's number or name.",
-    example: "clFinish fails with CL_OUT_OF_RESOURCES (-5)",
-    usual_fix: "Run this on that system. If its test program works, look for the fault in your \
-        program:\n\
+    example: "clEnqueueNDRangeKernel fails with CL_INVALID_WORK_GROUP_SIZE (-54): blend_rows was \
+        launched with a work-group of 8192; this device allows 4096",
+    usual_fix: "If you have only a log, run this on that system:\n\
         cldoctor run -- COMMAND",
 };
 
@@ -59,10 +62,28 @@ pub fn failed_call(call: &str, status: i32, platform: Option<&str>) -> Fault {
         }
         None => OPENCL_ERROR.about_name(call, error_codes::failure(call, status)),
     };
-    fault.statements(
-        Source::UsualMeaning,
-        error_codes::by_code(status).map(|status| status.meaning),
-    )
+    fault.statements(Source::UsualMeaning, error_codes::meaning(call, status))
+}
+
+/// `failure` is the call and its status, if the paste shows them. Nothing if the log has no error.
+pub fn failed_build(
+    advisor: &Advisor,
+    build: FailedBuild,
+    failure: Option<(&str, i32)>,
+) -> Option<Fault> {
+    let refuses_options = failure.is_some_and(|(_, status)| error_codes::is_of_options(status));
+    let explanation = kernel_build::explain(advisor, build, refuses_options)?;
+    let call = failure.map_or("", |(call, _)| call);
+    let call = if call.is_empty() {
+        "clBuildProgram"
+    } else {
+        call
+    };
+    let summary = match failure {
+        Some((_, status)) => error_codes::failure(call, status),
+        None => "a build fails".to_owned(),
+    };
+    Some(explanation.added_to(OPENCL_ERROR.about_name(call, summary)))
 }
 
 pub const PROGRAM_FAILED: Kind = Kind {

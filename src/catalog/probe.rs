@@ -3,6 +3,7 @@
 use super::{error_codes, messages};
 use crate::advice::{Advisor, DriverName};
 use crate::facts::driver::Origin;
+use crate::facts::run::Run;
 use crate::finding::{
     Evidence, Fault, Fix, Kind, Severity, Source, StageName, Step, Subject, Symptom,
 };
@@ -369,7 +370,8 @@ pub const UNMET: Kind = Kind {
     title: "No working device meets --require",
     explanation: "--require takes gpu, cpu, or a part of the name of a device or platform. Case \
         does not matter. On a running system, the test program must run on such a device; with \
-        --probe list, it must be listed. In an image, such a driver must be able to load. If \
+        --probe list, it must be listed. Under `run`, your program must launch a kernel on it. \
+        In an image, such a driver must be able to load. If \
         cldoctor cannot check that, it exits with status 2.",
     example: "--require gpu is not met by any working device",
     usual_fix: "Fix the finding that is named after \"Caused by\".",
@@ -387,6 +389,25 @@ pub fn requirement_unmet(word: &str, working: &[&str]) -> Fault {
             format!("--require {word} is not met by any working device"),
         )
         .evidence(Source::Probe, found)
+}
+
+/// For a watched program. `works` says that such a device is there.
+pub fn requirement_unused(word: &str, run: &Run, works: bool) -> Fault {
+    let launches = super::program::launches(run).unwrap_or_default();
+    let fault = UNMET.about_name(
+        word,
+        format!("--require {word} is not met: {} {launches}", run.command),
+    );
+    if !works {
+        return fault;
+    }
+    fault
+        .evidence(Source::Probe, "such a device works")
+        .unless_explained(|fault| {
+            let hint = "the program's options, variables or code that choose its device or \
+                switch OpenCL on";
+            fault.evidence(Source::Label("look at"), hint)
+        })
 }
 
 /// For a system that does not run yet.

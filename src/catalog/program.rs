@@ -1,7 +1,10 @@
 //! Findings on one program's own ways: its variables, the devices that it takes, and what it
 //! printed.
 
-use super::paste;
+use super::calls::{self, Blame};
+use super::{crash, error_codes, paste};
+use crate::api::Role;
+use crate::facts::calls::Calls;
 use crate::facts::investigation::Reach;
 use crate::facts::run::Run;
 use crate::finding::{Basis, Fault, Fix, Kind, Severity, Source, StageName, Step, Subject, Work};
@@ -32,7 +35,10 @@ fn take_cpu(program: &Program) -> Option<Fix> {
         .iter()
         .find_map(|variable| Some((&variable.name, variable.for_cpu.as_ref()?)))?;
     Some(Fix::manual(
-        format!("Let {} use the CPU device.", program.name),
+        format!(
+            "Let {} use the CPU device. That is often slower than its own code for the CPU.",
+            program.name
+        ),
         [Step::export(variable, value)],
     ))
 }
@@ -82,12 +88,26 @@ pub const NEEDS_GPU: Kind = Kind {
         export OPENCV_OPENCL_DEVICE=:CPU:",
 };
 
+const GET_A_GPU: &str = "get a GPU to work first: install its driver, and pass it into a container";
+
 pub fn needs_gpu(program: &Program, devices: &[String]) -> Fault {
     let summary = format!("{} needs a GPU, but only a CPU device works", program.name);
     NEEDS_GPU
         .about_name(&program.name, summary)
         .statements(Source::Probe, devices)
+        .evidence(Source::Label("for speed"), GET_A_GPU)
         .fixes(take_cpu(program))
+}
+
+pub fn asked_for_gpu(command: &str, call: &str, devices: &[String]) -> Fault {
+    let summary = format!(
+        "{}: {command} asked for a GPU, but only a CPU device works",
+        error_codes::failure(call, error_codes::DEVICE_NOT_FOUND)
+    );
+    let fault = NEEDS_GPU.about_name(command, summary);
+    calls::blamed(fault, Blame::System)
+        .statements(Source::Probe, devices)
+        .advice("Install the GPU's driver, and pass the GPU in if this is a container. Or let the program take any type of device.")
 }
 
 pub const MESSAGE: Kind = Kind {
@@ -156,6 +176,57 @@ pub const UNRELATED: Kind = Kind {
     usual_fix: "Read the program's own messages. Check that its OpenCL option is on.",
 };
 
+/// "launched 37 kernels on Mali-G610". Nothing if none was seen, and some may have been missed.
+pub fn launches(run: &Run) -> Option<String> {
+    if !run.launched()? {
+        return Some("launched no kernel".to_owned());
+    }
+    let mut parts = Vec::new();
+    for (device, count) in run.calls.as_ref()?.launches_by_device() {
+        let place = match device {
+            Some(used) if used.info.device_type == crate::probe::DeviceType::Cpu => {
+                format!(" on the CPU ({})", used.info.name)
+            }
+            Some(used) => format!(" on {}", used.info.name),
+            None => String::new(),
+        };
+        let noun = if count == 1 { "kernel" } else { "kernels" };
+        parts.push(format!("{count} {noun}{place}"));
+    }
+    Some(format!("launched {}", crate::text::and_list(parts)))
+}
+
+/// How far a program came that launched no kernel.
+fn last_step(calls: &Calls) -> &'static str {
+    if calls.passed(&[Role::Build]) > 0 {
+        "it built its kernels, and launched none"
+    } else if calls.has_context() {
+        "it chose a device, and built no kernel; its own messages may say why"
+    } else if calls.passed(&[Role::Devices]) > 0 {
+        "it listed the devices, and chose none; it may have refused them"
+    } else {
+        "it asked for no device"
+    }
+}
+
+/// What the calls of a program that failed can tell, where none of them is the cause.
+pub fn with_progress(mut fault: Fault, run: &Run) -> Fault {
+    let Some(calls) = &run.calls else {
+        return fault;
+    };
+    if let Some(wait) = &calls.wait {
+        fault = fault.evidence(Source::Watcher, format!("it ended during {}", wait.call));
+    } else if run.launched() == Some(false) {
+        fault = fault.evidence(Source::Watcher, last_step(calls));
+    }
+    if !calls.absent.is_empty() {
+        let names = Vec::from_iter(calls.absent.iter().map(String::as_str));
+        let statement = format!("it looked in vain for {}", crash::function_names(&names));
+        fault = fault.evidence(Source::Watcher, statement);
+    }
+    fault.quote(Source::KernelLog, &run.kernel_log)
+}
+
 pub fn unrelated(run: &Run) -> Fault {
     let summary = match run.is_about_opencl {
         true if run.unwatched.is_some() || !run.released.is_empty() => {
@@ -164,6 +235,10 @@ pub fn unrelated(run: &Run) -> Fault {
                 run.ending()
             )
         }
+        true if run.launched() == Some(false) => format!(
+            "{} before it launched a kernel, and no OpenCL call shows why",
+            run.ending()
+        ),
         true => format!(
             "{}, but nothing points to OpenCL as the cause",
             run.ending()

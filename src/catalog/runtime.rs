@@ -5,7 +5,7 @@ use super::linking::{package_records, with_leads};
 use crate::advice::grant::Grant;
 use crate::advice::library::make_readable;
 use crate::advice::{Advisor, DriverName};
-use crate::facts::cache::{Cache, CacheFault};
+use crate::facts::cache::{CACHE_HOME, Cache, CacheFault, HOME_CACHE};
 use crate::facts::confinement::Runtime;
 use crate::facts::discovered::Basis;
 use crate::facts::parts::Part;
@@ -146,17 +146,77 @@ pub fn part_missing(advisor: &Advisor, driver: DriverName, rule: &PartRule, part
 pub const CACHE_UNUSABLE: Kind = Kind {
     id: "kernel-cache-unusable",
     stage: StageName::Driver,
-    title: "The driver's cache of OpenCL kernels cannot be used",
+    title: "A cache of OpenCL kernels cannot be used",
     explanation: "PoCL compiles each OpenCL kernel into its cache, and loads it from there. If \
         it cannot create the directory, it offers no device. This is common for a service user \
         with no home. If the directory is read-only or the disk is full, builds fail. On a \
         noexec mount, the program aborts. One bad entry breaks only the OpenCL kernels that use \
-        it.",
+        it. Programs such as pyopencl keep a cache of their own, which XDG_CACHE_HOME moves.",
     example: "the OpenCL kernel cache of the PoCL driver, /nonexistent/.cache/pocl/kcache, \
         cannot be created: alice (uid 1000) cannot write in /",
     usual_fix: "Give the driver a directory that this user can write:\n\
         export POCL_CACHE_DIR=/tmp/pocl-cache",
 };
+
+/// `variables` move caches. Each comes with a word for its directory.
+fn other_cache(advisor: &Advisor, cache: &Cache, variables: &[(&str, &str)]) -> Vec<Fix> {
+    const HOW: &str = "Give it a directory for its cache.";
+    let user = advisor.facts.and_then(|facts| facts.user.as_ref());
+    let uid = user.map_or(0, |user| user.own().uid);
+    let names = Vec::from_iter(variables.iter().map(|(name, _)| (*name).to_owned()));
+    let mut steps = Vec::new();
+    match (&cache.alternative, advisor.runtime) {
+        (Some(parent), _) => {
+            for (name, word) in variables {
+                steps.push(Step::export(name, &format!("{parent}/{word}-cache-{uid}")));
+            }
+        }
+        (None, Some(Runtime::Docker | Runtime::Podman | Runtime::Other)) => {
+            let grant = Grant {
+                cache_variables: names,
+                ..Grant::default()
+            };
+            let lasting = "A volume in place of the tmpfs keeps the built kernels between starts.";
+            let fixes = advisor.launch(&grant).into_iter();
+            return Vec::from_iter(fixes.map(|fix| fix.introduced_by(HOW).followed_by(lasting)));
+        }
+        (None, Some(Runtime::Systemd)) => {
+            let word = variables.first().map_or("", |(_, word)| word);
+            let mut settings = vec![format!("CacheDirectory={word}")];
+            settings.extend(
+                names
+                    .iter()
+                    .map(|name| format!("Environment={name}=%C/{word}")),
+            );
+            return vec![advisor.change_service(&settings).introduced_by(HOW)];
+        }
+        _ => {
+            let how = format!(
+                "Set {} to a directory that this user can write, on a mount without noexec.",
+                text::and_list(names)
+            );
+            steps.push(Step::words(Place::Environment, how));
+        }
+    }
+    let how = "Give it a directory in which this user can write and run code.";
+    vec![Fix::manual(how, steps)]
+}
+
+/// The watched program was refused a directory for a cache of its own.
+pub fn own_cache_unusable(advisor: &Advisor, command: &str, cache: &Cache) -> Fault {
+    let user = advisor.facts.and_then(|facts| facts.user.as_ref());
+    let who = user.map_or("this user".to_owned(), |user| user.describe());
+    let summary = format!(
+        "{command} cannot make its cache in {}: {who} cannot write in {}",
+        cache.directory, cache.existing
+    );
+    let fault = CACHE_UNUSABLE.about_file(&cache.directory, summary);
+    super::calls::blamed(fault, super::calls::Blame::System).fixes(other_cache(
+        advisor,
+        cache,
+        &[(CACHE_HOME, "user")],
+    ))
+}
 
 pub fn cache_unusable(
     advisor: &Advisor,
@@ -226,41 +286,12 @@ pub fn cache_unusable(
         fault = fault.fix(Fix::command(aside, Place::Target, command));
     }
     if let Some(variable) = stack.cache_variables.first() {
-        let step = if let Some(parent) = &cache.alternative {
-            Step::export(variable, &format!("{parent}/{}-cache-{uid}", stack.id))
-        } else if matches!(
-            advisor.runtime,
-            Some(Runtime::Docker | Runtime::Podman | Runtime::Other)
-        ) {
-            let fixes = advisor.launch(&Grant {
-                cache_variable: Some(variable.to_string()),
-                ..Grant::default()
-            });
-            return fault.fixes(
-                fixes
-                    .into_iter()
-                    .map(|fix| fix.introduced_by("Give it a directory for its cache.")),
-            );
-        } else if advisor.runtime == Some(Runtime::Systemd) {
-            let settings = [
-                format!("CacheDirectory={}", stack.id),
-                format!("Environment={variable}=%C/{}", stack.id),
-            ];
-            return fault.fix(
-                advisor
-                    .change_service(&settings)
-                    .introduced_by("Give it a directory for its cache."),
-            );
-        } else {
-            let how = format!(
-                "Set {variable} to a directory that this user can write, on a mount without noexec."
-            );
-            Step::words(Place::Environment, how)
-        };
-        fault = fault.fix(Fix::manual(
-            "Give it a directory in which this user can write and run code.",
-            [step],
-        ));
+        let mut variables = vec![(&**variable, &*stack.id)];
+        // Programs keep their own caches beside it, and would fail next.
+        if defect == CacheFault::CannotCreate && directory.contains(HOME_CACHE) {
+            variables.push((CACHE_HOME, "user"));
+        }
+        fault = fault.fixes(other_cache(advisor, cache, &variables));
     }
     match defect {
         CacheFault::Full => fault.advice(format!(

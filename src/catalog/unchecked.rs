@@ -1,6 +1,7 @@
 //! The note for what could not be checked. That is a result of its own, never a pass.
 
 use crate::elf::Abi;
+use crate::facts::calls::{Crash, Missed};
 use crate::facts::registry::MAX_FILES;
 use crate::facts::run::{Release, Released};
 use crate::facts::{Facts, NotUnderstood};
@@ -55,6 +56,10 @@ pub enum Unchecked<'u> {
     Unwatched(&'u str),
     SetUid(&'u str),
     Released(&'u Released),
+    Calls(Missed),
+    /// It has fetched a function whose launches the wrapper does not see.
+    CommandBuffers,
+    Exception(&'u Crash),
     EndedJobs,
     LeftJobs,
     /// A script that imports no module that the rules know.
@@ -272,6 +277,25 @@ pub fn not_checked(what: &Unchecked) -> Fault {
             "{program} is set-uid, and gained no rights while it was watched; make a new report"
         ),
         Unchecked::Released(released) => &why_released(released),
+        Unchecked::Calls(Missed::SwitchedOff) => {
+            "the program's OpenCL calls were not watched (--no-calls)"
+        }
+        Unchecked::Calls(Missed::NoMemory) => {
+            "the program's OpenCL calls were not watched: it was refused the memory for that, \
+            perhaps by SELinux or a memory limit"
+        }
+        Unchecked::Calls(Missed::NoLibrary) => {
+            "the program's OpenCL calls were not watched: its loader is built into it, or lacks \
+            functions of OpenCL 1.0"
+        }
+        Unchecked::CommandBuffers => {
+            "the program may launch kernels through command buffers, and those are not watched"
+        }
+        Unchecked::Exception(crash) => &format!(
+            "a C++ exception was thrown inside {}. It cannot pass cldoctor's wrapper, so the \
+            program was aborted, and may well run alone. Run it again with --no-calls",
+            crash.call.as_deref().unwrap_or("an OpenCL call")
+        ),
         Unchecked::EndedJobs => {
             "the command left background jobs; they were watched for a while, and then ended"
         }
@@ -328,6 +352,7 @@ pub fn not_checked(what: &Unchecked) -> Fault {
         | Unchecked::LeftJobs
         | Unchecked::Script(_) => name("program"),
 
+        Unchecked::Calls(_) | Unchecked::CommandBuffers | Unchecked::Exception(_) => name("calls"),
         Unchecked::NewerReport(_) => name("report"),
         Unchecked::OtherRoots(_) | Unchecked::OtherPartitions(_) => name("partitions"),
         Unchecked::DeviceTrees(_) | Unchecked::SkippedTrees(_) => name("board"),
@@ -351,6 +376,7 @@ pub fn not_checked(what: &Unchecked) -> Fault {
             Some(Gap::MayHideFault)
         }
         Unchecked::Paths(..) | Unchecked::TooManyIcdFiles | Unchecked::LongLog => Some(Gap::Unread),
+        Unchecked::Exception(_) => Some(Gap::LeavesNothing),
         _ => None,
     };
     Fault {

@@ -7,6 +7,7 @@
 mod access;
 mod android;
 pub mod build;
+mod calls;
 mod context;
 pub mod device;
 mod driver;

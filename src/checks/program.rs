@@ -124,18 +124,34 @@ fn of_program(context: &Context, rule: &Program, is_in_use: bool) -> Vec<Fault> 
     let has_chosen = settings
         .iter()
         .any(|(variable, _)| !variable.selects.is_empty());
-    if is_in_use && rule.device == Accepts::Gpu && has_only_cpu && !has_chosen {
+    let run = context.facts.run.as_ref();
+    let has_launched = run.is_some_and(|run| run.launched() == Some(true));
+    if is_in_use && rule.device == Accepts::Gpu && has_only_cpu && !has_chosen && !has_launched {
         let fault = program::needs_gpu(rule, &devices).stopping_program(Reach::Device);
         faults.push(fault.based_on(Basis::Demand(requirement::gpu(context))));
     }
     faults
 }
 
+pub fn is_in_use(context: &Context, rule: &Program) -> bool {
+    let app = context.software.app.as_ref();
+    app.is_some_and(|app| app.view.programs.iter().any(|id| rule.id == **id))
+}
+
+/// For a program that has asked for a GPU in vain. Nothing if its own rule has a fault for that.
+pub fn wants_gpu(context: &Context, command: &str, call: &str) -> Option<Fault> {
+    let mut rules = context.rules.programs.iter();
+    if rules.any(|rule| is_in_use(context, rule) && !of_program(context, rule, true).is_empty()) {
+        return None;
+    }
+    Some(program::asked_for_gpu(command, call, &listing(context)))
+}
+
 pub fn check(context: &Context) -> Vec<Fault> {
     let app = context.software.app.as_ref();
     let mut faults = Vec::new();
     for rule in &context.rules.programs {
-        let is_in_use = app.is_some_and(|app| app.view.programs.iter().any(|id| rule.id == **id));
+        let is_in_use = is_in_use(context, rule);
         let limit = match app {
             Some(app) if is_in_use && !app.view.is_guess() => Severity::Error,
             Some(app) if app.view.is_seen => continue,

@@ -1,5 +1,6 @@
 //! `--require`: a device that must work, which only the probe can show. For what does not run yet,
-//! it is a driver that must be there and be sound.
+//! it is a driver that must be there and be sound. Under `run`, the user's program must have launched
+//! a kernel on it.
 
 use anyhow::{Result, bail};
 
@@ -7,8 +8,10 @@ use super::hardware::Usability;
 use super::{Context, Installed};
 use crate::catalog::probe;
 use crate::facts::ProbeFacts;
+use crate::facts::investigation::Reach;
+use crate::facts::run::Run;
 use crate::finding::{Basis, Demand, DriverId, Fault};
-use crate::probe::{Device, DeviceType, Failure, KernelResult, Platform};
+use crate::probe::{Device, DeviceInfo, DeviceType, Failure, KernelResult};
 use crate::rules::Stack;
 
 #[derive(Clone, Debug)]
@@ -82,12 +85,12 @@ pub fn gpu(context: &Context) -> Demand {
 }
 
 impl Requirement {
-    fn matches(&self, platform: &Platform, device: &Device) -> bool {
+    /// `platform` has the platform's names.
+    fn matches(&self, platform: &[&str], device: &DeviceInfo) -> bool {
         match self {
-            Self::Type(wanted) => device.info.device_type == *wanted,
+            Self::Type(wanted) => device.device_type == *wanted,
             Self::Named(part) => {
-                let names = [&device.info.name, &platform.name, &platform.vendor];
-                names.iter().any(|name| has_part(name, part))
+                has_part(&device.name, part) || platform.iter().any(|name| has_part(name, part))
             }
         }
     }
@@ -171,12 +174,9 @@ fn is_proven(context: &Context, device: &Device) -> bool {
 fn is_met(context: &Context, requirement: &Requirement) -> Result<bool> {
     let mut matching = Vec::new();
     for platform in context.platforms() {
-        matching.extend(
-            platform
-                .devices
-                .iter()
-                .filter(|device| requirement.matches(platform, device)),
-        );
+        matching.extend(platform.devices.iter().filter(|device| {
+            requirement.matches(&[&platform.name, &platform.vendor], &device.info)
+        }));
     }
     let mut failures = matching
         .iter()
@@ -204,19 +204,52 @@ fn is_met(context: &Context, requirement: &Requirement) -> Result<bool> {
     bail!("--require {} cannot be checked{reason}", requirement.word())
 }
 
+/// Whether the program has launched a kernel on such a device. Nothing if that is not known.
+fn is_used(context: &Context, run: &Run, requirement: &Requirement) -> Option<bool> {
+    let mut is_known = run.saw_all_calls();
+    for (device, _) in run.calls.as_ref()?.launches_by_device() {
+        let Some(device) = device else {
+            is_known = false;
+            continue;
+        };
+        let mut platforms = context.platforms();
+        let listed = platforms.find(|platform| platform.name == device.platform);
+        let vendor = listed.map_or("", |platform| &platform.vendor);
+        if requirement.matches(&[&device.platform, vendor], &device.info) {
+            return Some(true);
+        }
+    }
+    if is_known { Some(false) } else { None }
+}
+
+/// The fault of a program that did not use such a device. Nothing if no such device works, which
+/// says more.
+fn unused(context: &Context, run: &Run, requirement: &Requirement) -> Result<Option<Fault>> {
+    let word = requirement.word();
+    let works = is_met(context, requirement).ok();
+    if works == Some(false) && run.is_about_opencl {
+        return Ok(None);
+    }
+    if is_used(context, run, requirement).is_none() {
+        bail!(
+            "--require {word} cannot be checked: not all OpenCL calls of the program were \
+            watched. Without a command, cldoctor checks that such a device works"
+        );
+    }
+    let fault = probe::requirement_unused(word, run, works == Some(true));
+    let fault = fault.stopping_program(Reach::Kernel);
+    Ok(Some(fault.based_on(Basis::Demand(Demand::default()))))
+}
+
 /// Fails if a requirement cannot be checked.
 pub fn check(
     context: &Context,
     usability: &Usability,
     requirements: &[Requirement],
 ) -> Result<Vec<Fault>> {
-    if !context.facts.is_about_opencl() {
-        return Ok(Vec::from_iter(
-            requirements
-                .first()
-                .map(|first| probe::requirement_unmet(first.word(), &[])),
-        ));
-    }
+    // A container's log shows no launch.
+    let run = context.facts.run.as_ref();
+    let run = run.filter(|_| !context.facts.target.is_guest());
     let working: Vec<&str> = context
         .devices()
         .filter(|device| is_proven(context, device))
@@ -225,7 +258,14 @@ pub fn check(
     let mut faults = Vec::new();
     for requirement in requirements {
         let word = requirement.word();
-        if context.facts.is_yet_to_run() {
+        if let Some(run) = run {
+            if is_used(context, run, requirement) == Some(true) {
+                continue;
+            }
+            let none_works = probe::requirement_unmet(word, &working);
+            let none_works = requirement.unmet(context, none_works, working.is_empty());
+            faults.push(unused(context, run, requirement)?.unwrap_or(none_works));
+        } else if context.facts.is_yet_to_run() {
             if !is_installed(context, usability, requirement) {
                 faults.push(requirement.unmet(context, probe::driver_required(word), false));
             }

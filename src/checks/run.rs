@@ -1,12 +1,16 @@
 //! What the user's own command showed under `run`: its messages, how it ended, and what could not
 //! be watched.
 
-use super::Context;
 use super::hardware::Usability;
+use super::{Context, calls};
 use crate::catalog::unchecked::{Unchecked, not_checked};
-use crate::catalog::{paste, probe, program};
+use crate::catalog::{paste, probe, program, runtime};
+use crate::facts::investigation::Reach;
 use crate::facts::run::Run;
-use crate::finding::{Basis, Fault, Severity};
+use crate::finding::{Basis, Fault, Severity, Source};
+
+/// Of a stopped container's log, so many lines are shown.
+const LAST_LINES: usize = 4;
 
 /// For a program that ended well. It may try a call or a platform, and go on with another. A driver
 /// may complain of one device, while it or another driver has a device that works.
@@ -43,6 +47,12 @@ fn gaps(run: &Run) -> Vec<Unchecked<'_>> {
     let mut gaps: Vec<Unchecked> = run.released.iter().map(Unchecked::Released).collect();
     gaps.extend(run.unwatched.as_deref().map(Unchecked::Unwatched));
     gaps.extend(run.set_uid_program.as_deref().map(Unchecked::SetUid));
+    if let Some(calls) = run.calls.as_ref().filter(|_| run.is_about_opencl) {
+        gaps.extend(calls.missed.map(Unchecked::Calls));
+        if calls.may_launch_unseen() && !calls.has_launched() {
+            gaps.push(Unchecked::CommandBuffers);
+        }
+    }
     if run.ended_daemons {
         gaps.push(Unchecked::EndedJobs);
     }
@@ -52,17 +62,53 @@ fn gaps(run: &Run) -> Vec<Unchecked<'_>> {
     gaps
 }
 
+/// A program that goes on without its cache only builds its kernels at each start.
+fn own_cache(context: &Context, run: &Run) -> Option<Fault> {
+    let fault = runtime::own_cache_unusable(&context.advisor, &run.command, run.cache.as_ref()?);
+    let fault = fault.stopping_program(Reach::Kernel);
+    if run.has_failed() && run.launched() != Some(true) {
+        Some(fault.based_on(Basis::LastResort))
+    } else {
+        Some(fault.at_most(Severity::Note))
+    }
+}
+
+fn unrelated(context: &Context, run: &Run) -> Fault {
+    let mut fault = program::unrelated(run).based_on(Basis::LastResort);
+    if run.is_about_opencl {
+        fault = program::with_progress(fault, run);
+    }
+    // Nobody has just seen a container's log go by.
+    if context.facts.target.is_guest() {
+        let last = run.lines.len().saturating_sub(LAST_LINES);
+        fault = fault.quote(Source::ProgramOutput, &run.lines[last..]);
+    }
+    fault
+}
+
 pub fn check(context: &Context, usability: &Usability) -> Vec<Fault> {
     let Some(run) = &context.facts.run else {
         return Vec::new();
     };
-    let mut faults = Vec::new();
+    let mut faults = calls::check(context, run);
+    let is_explained = faults.iter().any(|fault| fault.ceiling != Severity::Note);
     for fault in shown(context, run) {
-        faults.push(program::watched(fault, usability.ran_a_kernel));
+        if calls::is_in_record(run, &fault, is_explained) {
+            if let Some(first) = faults
+                .first_mut()
+                .filter(|first| first.kind == &paste::NO_PLATFORMS)
+            {
+                first.evidence.extend(fault.evidence);
+            }
+        } else {
+            faults.push(program::watched(fault, usability.ran_a_kernel));
+        }
     }
+    faults.extend(own_cache(context, run));
     let is_unused = !run.is_about_opencl && run.unwatched.is_none();
-    if faults.is_empty() && (run.has_failed() || is_unused) {
-        faults.push(program::unrelated(run).based_on(Basis::LastResort));
+    let says_why = |fault: &Fault| fault.ceiling != Severity::Note || fault.gap.is_some();
+    if !faults.iter().any(says_why) && (run.has_failed() || is_unused) {
+        faults.insert(0, unrelated(context, run));
     }
     if let Some(first) = faults
         .first_mut()

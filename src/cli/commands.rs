@@ -67,6 +67,9 @@ pub struct RunArgs {
     /// End your program after this time
     #[arg(long, help_heading = DIAGNOSIS, value_name = "SECS", value_parser = seconds)]
     pub stop_after: Option<Duration>,
+    /// Do not watch your program's OpenCL calls
+    #[arg(long, help_heading = DIAGNOSIS)]
+    pub no_calls: bool,
     #[command(flatten)]
     pub probe: ProbeArgs,
     #[command(flatten)]

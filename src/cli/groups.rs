@@ -157,6 +157,9 @@ pub struct WatchArgs {
     #[arg(long, help_heading = DIAGNOSIS, requires = "program")]
     #[arg(value_name = "SECS", value_parser = seconds)]
     pub stop_after: Option<Duration>,
+    /// Do not watch your program's OpenCL calls
+    #[arg(long, help_heading = DIAGNOSIS, requires = "program")]
+    pub no_calls: bool,
     /// Run this program first, and check OpenCL for it
     #[arg(last = true, help_heading = None)]
     #[arg(conflicts_with_all = ["target", "app"], value_name = "COMMAND", value_parser = any_text())]

@@ -68,6 +68,7 @@ pub fn run(args: &RunArgs) -> Result<Outcome> {
     };
     let watch = WatchArgs {
         stop_after: args.stop_after,
+        no_calls: args.no_calls,
         command: args.command.clone(),
     };
     of_system(&system, &watch, &args.screen, &rules)

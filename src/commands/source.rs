@@ -118,8 +118,11 @@ fn of_target(
             times,
             guards_output: purpose != Purpose::Screen,
             switch,
+            watches_calls: !watch.no_calls,
         };
         program::watch(&mut target, rules, &mut options, &launch)?;
+    } else {
+        options.run = program::of_container(&target, rules);
     }
     options.settle(&target, rules);
     // A process that was seen has its rights already.

@@ -29,10 +29,13 @@ use crate::checks::hardware::Usability;
 pub use crate::checks::requirement::Requirement;
 use crate::checks::{self, Context, requirement};
 use crate::facts::Facts;
-use crate::finding::{Diagnosis, Fault, Finding, Graded, Party, ProgramEnd, Topic, gate};
+use crate::facts::run::Run;
+use crate::finding::{
+    DeviceLaunches, Diagnosis, Fault, Finding, Gap, Graded, Party, ProgramEnd, Topic, gate,
+};
 use crate::probe::KernelResult;
 use crate::rules::Rules;
-use crate::text;
+use crate::{catalog, text};
 
 /// What the user asks of a diagnosis.
 #[derive(Clone, Debug, Default)]
@@ -115,18 +118,23 @@ pub fn diagnose(facts: &Facts, rules: &Rules, request: &Request) -> Result<Diagn
     let program_fails = findings
         .iter()
         .any(|finding| finding.is_error() && finding.party == Party::Program);
-    let works = usability.ran_a_kernel && !program_fails;
+    let has_error = findings.iter().any(|finding| finding.is_error());
+    let is_cut_short = findings
+        .iter()
+        .any(|finding| finding.gap == Some(Gap::LeavesNothing));
+    // The verdict is about the user's program, as far as its calls are known.
+    let has_run = match facts.run.as_ref().and_then(Run::launched) {
+        Some(true) => true,
+        Some(false) => usability.ran_a_kernel && has_error,
+        None => usability.ran_a_kernel,
+    };
+    let works = has_run && !program_fails && !is_cut_short;
     let stages = stages::summarise(context, &usability, &findings);
     let reason = findings.iter().find(|finding| finding.keeps_gpu_away);
     let passed = context
         .devices()
         .filter(|device| usability.ran_a_kernel && device.kernel == KernelResult::Passed);
-    let program = facts.run.as_ref().map(|run| ProgramEnd {
-        command: text::printable(&run.command),
-        exit: run.exit.clone(),
-        stopped: run.was_stopped,
-        uses_opencl: run.is_about_opencl,
-    });
+    let program = facts.run.as_ref().map(program_end);
     Ok(Diagnosis {
         on_target: context.advisor.on_target(facts.target.way_in()),
         cpu_fallback: reason.map(|finding| finding.summary.clone()),
@@ -140,6 +148,28 @@ pub fn diagnose(facts: &Facts, rules: &Rules, request: &Request) -> Result<Diagn
             works,
         )
     })
+}
+
+fn program_end(run: &Run) -> ProgramEnd {
+    let calls = run.calls.as_ref();
+    let mut launches = Vec::new();
+    for (device, count) in calls.iter().flat_map(|calls| calls.launches_by_device()) {
+        launches.push(DeviceLaunches {
+            device: device.map(|used| text::printable(&used.info.name)),
+            device_type: device.map(|used| used.info.device_type),
+            count,
+        });
+    }
+    ProgramEnd {
+        command: text::printable(&run.command),
+        exit: run.exit.clone(),
+        stopped: run.was_stopped,
+        uses_opencl: run.is_about_opencl,
+        calls_watched: run.saw_all_calls(),
+        launches,
+        build_milliseconds: calls.map_or(0, |calls| calls.build_milliseconds),
+        activity: catalog::program::launches(run).map(|words| text::printable(&words)),
+    }
 }
 
 /// "Debian 11 (Torizon), aarch64, in Docker".

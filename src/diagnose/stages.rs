@@ -2,16 +2,19 @@
 //! how far things work, which a list of faults does not.
 
 use crate::catalog::probe::UNMET;
+use crate::catalog::{crash, program};
 use crate::checks::hardware::Usability;
 use crate::checks::{Context, Installed, device, switch};
 use crate::facts::ProbeFacts;
 use crate::facts::investigation::Reach;
+use crate::facts::run::Run;
 use crate::finding::Status::{self, Failed, NotChecked, Passed};
 use crate::finding::{Basis, Finding, Severity, Stage, StageName, Subject};
 use crate::probe::{Device, KernelResult};
 use crate::{path, text};
 
 const MAX_LINES: usize = 8;
+const LONG_BUILDS_MILLISECONDS: u64 = 1000;
 
 /// The status if there is no error, and what was seen.
 struct Seen {
@@ -249,32 +252,51 @@ fn kernel(context: &Context, usability: &Usability) -> Seen {
     }
 }
 
+/// What the program's calls did.
+fn activity(run: &Run) -> Option<String> {
+    let calls = run.calls.as_ref().filter(|_| run.is_about_opencl)?;
+    let mut parts = Vec::from_iter(program::launches(run));
+    if calls.build_milliseconds >= LONG_BUILDS_MILLISECONDS {
+        parts.push(format!(
+            "builds took {}",
+            crash::seconds(calls.build_milliseconds)
+        ));
+    }
+    if let Some(wait) = calls.wait.as_ref().filter(|_| run.was_stopped) {
+        parts.push(format!("was in {}", wait.call));
+    }
+    Some(parts.join("; ")).filter(|line| !line.is_empty())
+}
+
 /// The line of the user's program. Nothing if none was run, and none has an error.
 fn program(context: &Context, findings: &[Finding]) -> Option<Seen> {
-    let reason = errors(findings, StageName::Program).next().map(|error| {
-        match (&error.basis, error.blocks) {
-            (Basis::Rule(_), _) => "printed a known error",
-            (_, Some(Reach::Platform)) => "found no OpenCL platform",
-            (Basis::Watched, Some(Reach::Kernel)) => "had an OpenCL call fail",
-            (Basis::Demand(_), _) => "got no GPU",
-            _ => "cannot use OpenCL",
-        }
+    let mut own = errors(findings, StageName::Program).filter(|error| error.kind != &UNMET);
+    let reason = own.next().map(|error| match (&error.basis, error.blocks) {
+        _ if error.kind == &crash::CRASH => "crashed",
+        _ if error.kind == &crash::HANG => "hung",
+        (Basis::Rule(_), _) => "printed a known error",
+        (_, Some(Reach::Platform)) => "found no OpenCL platform",
+        (Basis::Watched, Some(Reach::Kernel)) => "had an OpenCL call fail",
+        (Basis::Demand(_), _) => "got no GPU",
+        _ => "cannot use OpenCL",
     });
     let Some(run) = &context.facts.run else {
         return reason.map(|reason| just(Failed, reason));
     };
-    let line = match reason {
-        Some(reason) => format!("{reason}; {}", run.ending()),
-        None => run.ending(),
-    };
+    let mut lines = Vec::from_iter(activity(run));
+    match reason {
+        Some(reason) => lines.insert(0, format!("{reason}; {}", run.ending())),
+        None => lines.push(run.ending()),
+    }
     let status = if run.has_failed() || !run.is_about_opencl {
         NotChecked
     } else {
         Passed
     };
     Some(Seen {
-        is_poor: run.has_failed(),
-        ..just(status, &line)
+        status,
+        lines,
+        is_poor: run.has_failed() || run.is_about_opencl && run.launched() == Some(false),
     })
 }
 

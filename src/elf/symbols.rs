@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use goblin::elf::sym::{self, Sym};
 use goblin::elf::symver::VERSYM_HIDDEN;
-use goblin::elf::{RelocSection, dynamic, header, reloc};
+use goblin::elf::{Reloc, RelocSection, dynamic, header, reloc};
 use hashbrown::{HashMap, HashSet};
 
 use super::{Defect, Object, Reader, span};
@@ -55,6 +55,10 @@ pub struct Export {
     pub hidden: bool,
     pub version_index: u16,
     pub address: u64,
+    /// Where `address` itself is stored, as the file counts addresses.
+    pub stored_at: u64,
+    pub size: u64,
+    pub is_function: bool,
 }
 
 pub struct Symbols<'o> {
@@ -187,6 +191,14 @@ impl<'o> Symbols<'o> {
         symbol.ok_or_else(|| Defect::corrupt("symbol table"))
     }
 
+    fn value_address(&self, index: u64) -> u64 {
+        let layout = &self.object.layout;
+        let size = Sym::size(layout.context().container) as u64;
+        // In both forms of a symbol, the value is the second word.
+        let inside = index * size + u64::from(layout.abi.bits() / 8);
+        inside.wrapping_add(layout.tag(dynamic::DT_SYMTAB).unwrap_or(0))
+    }
+
     fn name(&mut self, symbol: &Sym) -> Result<String, Defect> {
         self.file.string(self.strings + symbol.st_name as u64)
     }
@@ -198,10 +210,9 @@ impl<'o> Symbols<'o> {
         }
     }
 
-    /// The symbols that relocations name, each with its hardest use.
-    fn relocated(&mut self) -> Result<BTreeMap<u64, Use>, Defect> {
+    /// Visits each relocation that names a symbol, with how it uses the symbol.
+    fn each_relocation(&mut self, visit: &mut dyn FnMut(Reloc, Use)) -> Result<(), Defect> {
         let layout = &self.object.layout;
-        let mut symbols = BTreeMap::new();
         for table in layout.relocations() {
             if table.range.end - table.range.start > MAX_RELOCATION_BYTES {
                 return Err(Defect::corrupt("relocation table"));
@@ -226,11 +237,39 @@ impl<'o> Symbols<'o> {
                         (false, true) => Use::GotEntry,
                         (false, false) => Use::Pointer,
                     };
-                    let hardest = symbols.entry(entry.r_sym as u64).or_insert(used);
-                    *hardest = used.max(*hardest);
+                    visit(entry, used);
                 }
             }
         }
+        Ok(())
+    }
+
+    /// The addresses of the GOT entries through which it calls a function of another object.
+    pub fn slots_of(&mut self, function: &str) -> Result<Vec<u64>, Defect> {
+        let mut entries = Vec::new();
+        self.each_relocation(&mut |entry, used| {
+            if used != Use::Pointer {
+                entries.push(entry);
+            }
+        })?;
+        let mut slots = Vec::new();
+        for entry in entries {
+            let symbol = self.symbol(entry.r_sym as u64)?;
+            if symbol.st_shndx == 0 && self.name(&symbol)? == function {
+                slots.push(entry.r_offset);
+            }
+        }
+        Ok(slots)
+    }
+
+    /// The symbols that relocations name, each with its hardest use.
+    fn relocated(&mut self) -> Result<BTreeMap<u64, Use>, Defect> {
+        let layout = &self.object.layout;
+        let mut symbols = BTreeMap::new();
+        self.each_relocation(&mut |entry, used| {
+            let hardest = symbols.entry(entry.r_sym as u64).or_insert(used);
+            *hardest = used.max(*hardest);
+        })?;
         // Android's packed tables are not decoded. It binds at once, so every undefined symbol
         // counts.
         if layout
@@ -340,21 +379,30 @@ impl<'o> Symbols<'o> {
                     hidden: entry & VERSYM_HIDDEN != 0,
                     version_index,
                     address: symbol.st_value,
+                    stored_at: self.value_address(index),
+                    size: symbol.st_size,
+                    is_function: symbol.is_function(),
                 });
             }
         }
         Ok(())
     }
 
-    /// Those of `names` that this object defines.
-    pub fn defined_among(&mut self, names: &[&str]) -> Result<Vec<String>, Defect> {
+    /// The definitions of `names`. One name may have several, in different versions.
+    pub fn exports_among(&mut self, names: &[&str]) -> Result<Vec<Export>, Defect> {
         let hashes: HashSet<u32> = names.iter().map(|name| name_hash(name)).collect();
-        let mut defined = Vec::new();
+        let mut exports = Vec::new();
         self.exports(&|hash| hashes.contains(&hash), &mut |export| {
             if names.contains(&export.name.as_str()) {
-                defined.push(export.name);
+                exports.push(export);
             }
         })?;
-        Ok(text::unique(defined))
+        Ok(exports)
+    }
+
+    /// Those of `names` that this object defines.
+    pub fn defined_among(&mut self, names: &[&str]) -> Result<Vec<String>, Defect> {
+        let exports = self.exports_among(names)?;
+        Ok(text::unique(exports.into_iter().map(|export| export.name)))
     }
 }

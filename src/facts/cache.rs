@@ -4,6 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub const HOME_CACHE: &str = "/.cache/";
+/// The variable that moves it.
+pub const CACHE_HOME: &str = "XDG_CACHE_HOME";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]

@@ -7,6 +7,7 @@
 pub mod active;
 pub mod app;
 pub mod cache;
+pub mod calls;
 pub mod confinement;
 pub mod dev;
 pub mod discovered;

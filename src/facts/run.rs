@@ -3,6 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::cache::Cache;
+use super::calls::Calls;
 use crate::rules::{Folded, Rules};
 use crate::target::Privilege;
 use crate::target::user::Credentials;
@@ -82,6 +84,15 @@ pub struct Run {
     pub refused: Vec<Refused>,
     /// Its loader looked for `.icd` files, and read none.
     pub found_no_driver: bool,
+    /// Nothing for a container that has stopped, and in reports of 0.2.0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub calls: Option<Calls>,
+    /// The directory for caches, if the program itself could not make a directory there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cache: Option<Cache>,
+    /// What the GPU's kernel driver logged meanwhile.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub kernel_log: Vec<String>,
 }
 
 impl Exit {
@@ -93,6 +104,23 @@ impl Exit {
 impl Run {
     pub fn has_failed(&self) -> bool {
         !self.was_stopped && self.exit.as_ref().is_some_and(Exit::is_failure)
+    }
+
+    /// Whether every OpenCL call of the command was seen.
+    pub fn saw_all_calls(&self) -> bool {
+        let mut released = self.released.iter();
+        let is_followed = self.unwatched.is_none()
+            && !self.left_jobs
+            && released.all(|released| released.reason == Release::LeakCheck);
+        let calls = self.calls.as_ref();
+        is_followed
+            && calls.is_some_and(|calls| calls.missed.is_none() && !calls.may_launch_unseen())
+    }
+
+    /// Whether it has launched a kernel. Nothing if that is not known.
+    pub fn launched(&self) -> Option<bool> {
+        let has_launched = self.calls.as_ref()?.has_launched();
+        Some(has_launched).filter(|_| has_launched || self.saw_all_calls())
     }
 
     /// A line that only names OpenCL has lost its neighbours. So it counts only if a rule knows it.

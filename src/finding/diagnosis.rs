@@ -149,6 +149,23 @@ pub struct ProgramEnd {
     pub stopped: bool,
     /// It used or sought OpenCL.
     pub uses_opencl: bool,
+    /// All its OpenCL calls were seen, so `launches` is complete.
+    pub calls_watched: bool,
+    pub launches: Vec<DeviceLaunches>,
+    pub build_milliseconds: u64,
+    /// `launches` in words, where they say something.
+    #[serde(skip)]
+    pub activity: Option<String>,
+}
+
+/// The kernels that the user's command launched on one device.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct DeviceLaunches {
+    /// Nothing if the driver did not say.
+    pub device: Option<String>,
+    #[serde(rename = "type")]
+    pub device_type: Option<DeviceType>,
+    pub count: u64,
 }
 
 /// What makes a run a gate.

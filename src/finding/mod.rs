@@ -19,7 +19,8 @@ use serde::{Deserialize, Serialize};
 
 pub use self::action::{Action, Occupant};
 pub use self::diagnosis::{
-    Demands, Diagnosis, Mark, ProgramEnd, SCHEMA_VERSION, Stage, StageName, Status, Topic, Verdict,
+    Demands, DeviceLaunches, Diagnosis, Mark, ProgramEnd, SCHEMA_VERSION, Stage, StageName, Status,
+    Topic, Verdict,
 };
 pub use self::fault::{
     Basis, Confirmation, Demand, Disproof, DriverId, Fault, FaultId, Party, RuleLinks, Scope,

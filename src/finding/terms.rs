@@ -46,7 +46,9 @@ pub enum Source {
     KernelLog,
     DriverOutput,
     ProgramOutput,
-    /// The calls of the watched program that failed.
+    BuildLog,
+    BuildOptions,
+    /// The system calls of the watched program that failed.
     ProgramRefusals,
     /// The places where a file was looked for.
     SearchedIn,
@@ -63,7 +65,10 @@ impl Source {
 
     /// Whether the user's program showed it under `run`.
     pub fn is_watched(&self) -> bool {
-        matches!(self, Self::ProgramOutput | Self::ProgramRefusals)
+        matches!(
+            self,
+            Self::ProgramOutput | Self::ProgramRefusals | Self::BuildLog
+        )
     }
 }
 
@@ -89,6 +94,8 @@ impl Display for Source {
             Self::KernelLog => "the kernel log",
             Self::DriverOutput => "the driver's output",
             Self::ProgramOutput => "the program's output",
+            Self::BuildLog => "build log",
+            Self::BuildOptions => "build options, without values",
             Self::ProgramRefusals => "the program was refused",
             Self::SearchedIn => "searched in",
             Self::SearchedFor => "searched for",

@@ -4,7 +4,7 @@
 use crate::facts::cache::{Cache, CacheFault, HOME_CACHE};
 use crate::path;
 use crate::rules::Stack;
-use crate::target::user::{SEARCH, WRITE};
+use crate::target::user::{Accounts, SEARCH, WRITE};
 use crate::target::{Access, Target};
 use crate::tree::{Kind, Miss};
 
@@ -108,6 +108,27 @@ fn expand_place(target: &Target, place: &str) -> Option<String> {
             }
         }
     }
+}
+
+/// The user's directory for caches, if a directory that a program was refused is that one, is on the
+/// way to it, or is in it.
+pub fn of_program(target: &Target, refused: &[String]) -> Option<Cache> {
+    let accounts = Accounts::read(target);
+    let account = accounts.user(target.user.as_ref()?.uid);
+    let places = ["$XDG_CACHE_HOME", "$HOME/.cache"];
+    let directory = places.iter().find_map(|place| expand_place(target, place));
+    let directory = directory.or(account.map(|account| path::join(&account.home, ".cache")))?;
+    let refused = refused.iter().find(|refused| {
+        path::is_within(refused, &directory) || path::is_within(&directory, refused)
+    })?;
+    let (fault, existing) = cache_fault(target, refused)?;
+    Some(Cache {
+        directory,
+        fault: Some(fault),
+        existing,
+        alternative: scratch_directories(target).into_iter().next(),
+        movable: None,
+    })
 }
 
 pub fn examine(target: &Target, stack: &Stack) -> Option<Cache> {

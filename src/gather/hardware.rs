@@ -173,6 +173,22 @@ fn is_relevant_line(names: &[&str], rules: &Rules, line: &str) -> bool {
             .any(|pattern| pattern.find(line).is_some())
 }
 
+/// The last lines of a log that any known GPU driver wrote.
+pub fn lines_of_gpus(rules: &Rules, log: &str) -> Vec<String> {
+    const MAX_LINES: usize = 8;
+    let drivers = rules
+        .stacks
+        .iter()
+        .flat_map(|stack| stack.kernel_drivers.iter().chain(&stack.modules));
+    // NVIDIA's driver signs its lines as NVRM, and a scheduler or an IOMMU speaks for any GPU.
+    let names = Vec::from_iter(drivers.map(|name| &**name).chain(["nvrm", "drm", "gpu"]));
+    let lines = log
+        .lines()
+        .filter(|line| is_relevant_line(&names, rules, line) && !is_aside(line));
+    let mut lines = text::unique(lines.map(|line| text::shorten(line, 300)));
+    lines.split_off(lines.len().saturating_sub(MAX_LINES))
+}
+
 fn soc_value(target: &Target, name: &str) -> Option<String> {
     SOC_DIRECTORIES
         .iter()

@@ -223,7 +223,7 @@ pub fn read(
         environment: relevant_variables(target, rules),
         user,
         caller,
-        workload: if options.run.is_some() {
+        workload: if options.run.is_some() && !target.kind.is_guest() {
             Workload::default()
         } else {
             Workload::gather(target, confinement.runtime)

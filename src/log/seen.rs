@@ -145,6 +145,8 @@ pub struct Run<'r> {
     pub ran_a_kernel: bool,
     pub is_in_null_section: bool,
     pub failures: Vec<Failure>,
+    /// The lines that may be an OpenCL compiler's.
+    pub build_log: Vec<Quote>,
     pub of_programs: Vec<(
         &'r crate::rules::Program,
         &'r crate::rules::ProgramMessage,

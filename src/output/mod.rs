@@ -21,7 +21,7 @@ pub use self::terminal::{Style, has_colour};
 use crate::catalog::hardware::CONTAINER_HOST;
 use crate::catalog::paste::NOTHING_RECOGNISED;
 use crate::finding::{
-    Demands, Diagnosis, Finding, Party, Place, Severity, StageName, Status, Topic, Verdict,
+    Demands, Diagnosis, Finding, Gap, Party, Place, Severity, StageName, Status, Topic, Verdict,
 };
 use crate::probe::DeviceType;
 use crate::text::{and_list, unique};
@@ -105,15 +105,37 @@ fn device_kind_name(kind: &DeviceType) -> &str {
     }
 }
 
+/// Whether the user's program has launched kernels, and all on a CPU, although a GPU works.
+fn passes_gpu_by(diagnosis: &Diagnosis) -> bool {
+    let Some(program) = &diagnosis.program else {
+        return false;
+    };
+    let mut launches = program.launches.iter();
+    program.calls_watched
+        && !program.launches.is_empty()
+        && launches.all(|on| on.device_type == Some(DeviceType::Cpu))
+        && diagnosis.ran_on.contains(&DeviceType::Gpu)
+}
+
+fn activity(diagnosis: &Diagnosis) -> String {
+    let program = diagnosis.program.as_ref();
+    match program.and_then(|program| program.activity.as_ref()) {
+        Some(words) => format!(" Your program {words}."),
+        None => String::new(),
+    }
+}
+
 /// Follows the verdict, if a kernel ran.
 fn where_it_ran(diagnosis: &Diagnosis) -> String {
     if !diagnosis.works() {
         return String::new();
     }
 
+    let activity = activity(diagnosis);
     match (&diagnosis.cpu_fallback, &diagnosis.ran_on[..]) {
-        (Some(reason), _) => format!(" Why no GPU is used: {reason}."),
-        (None, []) => String::new(),
+        (Some(reason), _) => format!("{activity} Why no GPU is used: {reason}."),
+        (None, []) => activity,
+        _ if !activity.is_empty() => activity,
 
         (None, kinds) => format!(
             " The test program ran on {}.",
@@ -150,6 +172,23 @@ fn statement_on_program(diagnosis: &Diagnosis) -> Option<&'static str> {
         } else {
             "The program did not get as far as OpenCL"
         });
+    }
+    let program = diagnosis.program.as_ref();
+    if diagnosis.verdict == Verdict::Working && passes_gpu_by(diagnosis) {
+        return Some("OpenCL is working, but your program did not use the GPU");
+    }
+    if diagnosis.verdict == Verdict::Unverified && diagnosis.ignored().next().is_none() {
+        let mut findings = diagnosis.findings.iter();
+        if program.is_some() && findings.any(|finding| finding.gap == Some(Gap::LeavesNothing)) {
+            return Some("The program did not run to its end, so there is no verdict");
+        }
+        if program.is_some_and(|program| program.calls_watched && program.launches.is_empty()) {
+            return Some(if diagnosis.ran_on.is_empty() {
+                "The program did not launch a kernel"
+            } else {
+                "OpenCL works for the test program, but your program launched no kernel"
+            });
+        }
     }
     if diagnosis.verdict != Verdict::Broken
         || diagnosis

@@ -9,7 +9,7 @@ use std::os::fd::AsFd;
 use nix::libc;
 use nix::sys::wait::WaitStatus;
 
-use super::device::Queried;
+use super::device::{self, DeviceInfo, Queried};
 use super::kernel;
 use super::opencl::{self, GetDeviceIds, GetInfo, GetPlatformIds, Handle, Opened};
 use super::protocol::{Event, KernelResult, Position, Refusal, Request, Task};
@@ -214,8 +214,8 @@ fn survey(
                 function: device_info,
                 device,
             };
-            reporter.send(&Event::DeviceInfo(queried.describe().into()));
-            if queried.lacks_compiler() {
+            reporter.send(&Event::DeviceInfo(DeviceInfo::of(&queried).into()));
+            if device::lacks_compiler(&queried) {
                 reporter.send(&Event::Kernel(KernelResult::NoCompiler));
             } else if run_kernels {
                 let result = kernel::run(&loader, platform, device, &mut |name, compiles| {

@@ -103,91 +103,134 @@ fn is_extension(word: &str) -> bool {
             .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }
 
-/// A device, with the function that asks it.
-#[derive(Clone, Copy)]
+/// A device of this process, with the function that asks it.
 pub struct Queried {
     pub function: GetInfo,
     pub device: Handle,
 }
 
-impl Queried {
-    fn number<N: Default>(self, key: u32) -> Option<N> {
-        opencl::number_info(self.function, self.device, key)
+impl Properties for Queried {
+    fn bytes<const N: usize>(&self, key: u32) -> Option<[u8; N]> {
+        opencl::bytes_info(self.function, self.device, key)
     }
 
-    /// A `size_t` has 32 bits on some boards.
-    fn size(self, key: u32) -> Option<u64> {
-        self.number::<usize>(key).map(|size| size as u64)
+    fn text(&self, key: u32) -> Option<String> {
+        opencl::text_info(self.function, self.device, key).ok()
+    }
+}
+
+/// An OpenCL object that answers queries, in this process or in a watched one.
+pub trait Properties {
+    fn bytes<const N: usize>(&self, key: u32) -> Option<[u8; N]>;
+
+    fn text(&self, key: u32) -> Option<String>;
+
+    fn uint(&self, key: u32) -> Option<u32> {
+        self.bytes(key).map(u32::from_ne_bytes)
     }
 
-    fn name(self, key: u32) -> String {
-        opencl::name_info(self.function, self.device, key)
+    fn ulong(&self, key: u32) -> Option<u64> {
+        self.bytes(key).map(u64::from_ne_bytes)
     }
 
-    pub fn lacks_compiler(self) -> bool {
-        self.number::<u32>(COMPILER_AVAILABLE) == Some(0)
+    /// A `size_t` or a handle, which has 32 bits on some boards.
+    fn size(&self, key: u32) -> Option<u64> {
+        Some(usize::from_ne_bytes(self.bytes(key)?) as u64)
     }
 
-    fn device_type(self) -> DeviceType {
-        let bits = self.number::<u64>(TYPE).unwrap_or(0);
+    fn three_sizes(&self, key: u32) -> Option<[u64; 3]> {
+        let bytes: [u8; size_of::<[usize; 3]>()] = self.bytes(key)?;
+        let (words, _) = bytes.as_chunks();
+        Some([0, 1, 2].map(|at| usize::from_ne_bytes(words[at]) as u64))
+    }
+
+    /// A short text. It is empty if the driver gives none.
+    fn name(&self, key: u32) -> String {
+        let name = self.text(key).unwrap_or_default();
+        text::shorten(&name, opencl::MAX_NAME_CHARACTERS)
+    }
+}
+
+pub fn lacks_compiler(device: &impl Properties) -> bool {
+    device.uint(COMPILER_AVAILABLE) == Some(0)
+}
+
+impl DeviceType {
+    /// From a `cl_device_type`.
+    pub fn of_bits(bits: u64) -> Self {
         if bits & TYPE_GPU != 0 {
-            DeviceType::Gpu
+            Self::Gpu
         } else if bits & TYPE_CPU != 0 {
-            DeviceType::Cpu
+            Self::Cpu
         } else {
-            DeviceType::Other
+            Self::Other
         }
     }
+}
 
-    fn extensions(self) -> Option<Vec<String>> {
-        let list = opencl::text_info(self.function, self.device, EXTENSIONS).ok()?;
-        let names = list.split_whitespace().filter(|word| is_extension(word));
-        Some(text::unique(names.take(MAX_EXTENSIONS).map(str::to_owned)))
+fn extensions(device: &impl Properties) -> Option<Vec<String>> {
+    let list = device.text(EXTENSIONS)?;
+    let names = list.split_whitespace().filter(|word| is_extension(word));
+    Some(text::unique(names.take(MAX_EXTENSIONS).map(str::to_owned)))
+}
+
+fn sizes<const N: usize>(device: &impl Properties, keys: [u32; N]) -> Option<[u64; N]> {
+    let mut sizes = [0; N];
+    for (size, key) in sizes.iter_mut().zip(keys) {
+        *size = device.size(key)?;
     }
+    Some(sizes)
+}
 
-    fn image_2d(self) -> Option<[u64; 2]> {
-        Some([
-            self.size(IMAGE2D_MAX_WIDTH)?,
-            self.size(IMAGE2D_MAX_HEIGHT)?,
-        ])
+fn limits(device: &impl Properties, has_images: bool) -> DeviceLimits {
+    let mut limits = DeviceLimits {
+        compute_units: device.uint(MAX_COMPUTE_UNITS),
+        work_group_size: device.size(MAX_WORK_GROUP_SIZE),
+        work_item_sizes: device.three_sizes(MAX_WORK_ITEM_SIZES),
+        allocation_bytes: device.ulong(MAX_MEM_ALLOC_SIZE),
+        global_memory_bytes: device.ulong(GLOBAL_MEM_SIZE),
+        local_memory_bytes: device.ulong(LOCAL_MEM_SIZE),
+        constant_buffer_bytes: device.ulong(MAX_CONSTANT_BUFFER_SIZE),
+        ..DeviceLimits::default()
+    };
+    if has_images {
+        limits.image_2d = sizes(device, [IMAGE2D_MAX_WIDTH, IMAGE2D_MAX_HEIGHT]);
+        limits.image_3d = sizes(
+            device,
+            [IMAGE3D_MAX_WIDTH, IMAGE3D_MAX_HEIGHT, IMAGE3D_MAX_DEPTH],
+        );
     }
+    limits
+}
 
-    fn image_3d(self) -> Option<[u64; 3]> {
-        Some([
-            self.size(IMAGE3D_MAX_WIDTH)?,
-            self.size(IMAGE3D_MAX_HEIGHT)?,
-            self.size(IMAGE3D_MAX_DEPTH)?,
-        ])
-    }
-
-    fn limits(self, has_images: bool) -> DeviceLimits {
-        let work_item_sizes = self.number::<[usize; 3]>(MAX_WORK_ITEM_SIZES);
-        DeviceLimits {
-            compute_units: self.number(MAX_COMPUTE_UNITS),
-            work_group_size: self.size(MAX_WORK_GROUP_SIZE),
-            work_item_sizes: work_item_sizes.map(|sizes| sizes.map(|size| size as u64)),
-            allocation_bytes: self.number(MAX_MEM_ALLOC_SIZE),
-            global_memory_bytes: self.number(GLOBAL_MEM_SIZE),
-            local_memory_bytes: self.number(LOCAL_MEM_SIZE),
-            constant_buffer_bytes: self.number(MAX_CONSTANT_BUFFER_SIZE),
-            image_2d: if has_images { self.image_2d() } else { None },
-            image_3d: if has_images { self.image_3d() } else { None },
-        }
-    }
-
-    pub fn describe(self) -> DeviceInfo {
-        let has_images = self.number::<u32>(IMAGE_SUPPORT).map(|answer| answer != 0);
-        DeviceInfo {
-            name: self.name(NAME),
-            device_type: self.device_type(),
-            version: self.name(VERSION),
-            driver_version: self.name(DRIVER_VERSION),
-            c_version: Some(self.name(OPENCL_C_VERSION)).filter(|version| !version.is_empty()),
-            clock_mhz: self.number(MAX_CLOCK_FREQUENCY),
-            has_full_profile: self.name(PROFILE) == "FULL_PROFILE",
+impl DeviceInfo {
+    pub fn of(device: &impl Properties) -> Self {
+        let has_images = device.uint(IMAGE_SUPPORT).map(|answer| answer != 0);
+        Self {
+            name: device.name(NAME),
+            device_type: DeviceType::of_bits(device.ulong(TYPE).unwrap_or(0)),
+            version: device.name(VERSION),
+            driver_version: device.name(DRIVER_VERSION),
+            c_version: Some(device.name(OPENCL_C_VERSION)).filter(|version| !version.is_empty()),
+            clock_mhz: device.uint(MAX_CLOCK_FREQUENCY),
+            has_full_profile: device.name(PROFILE) == "FULL_PROFILE",
             has_images,
-            extensions: self.extensions(),
-            limits: self.limits(has_images == Some(true)),
+            extensions: extensions(device),
+            limits: limits(device, has_images == Some(true)),
+        }
+    }
+
+    /// Nothing if its extensions are not known.
+    pub fn has_extension(&self, name: &str) -> Option<bool> {
+        Some(self.extensions.as_ref()?.iter().any(|known| known == name))
+    }
+
+    /// (1, 2) for "OpenCL 1.2 v1.r14p0".
+    pub fn opencl_version(&self) -> Option<(u32, u32)> {
+        let number = self.version.strip_prefix("OpenCL ")?.split(' ').next()?;
+        match text::version_numbers(number)[..] {
+            [major, minor] => Some((major, minor)),
+            _ => None,
         }
     }
 }

@@ -20,7 +20,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
-pub use self::device::{DeviceInfo, DeviceLimits, DeviceType};
+pub use self::device::{DeviceInfo, DeviceLimits, DeviceType, Properties};
 pub use self::limits::{Depth, Limit, Lowered};
 pub use self::processes::{Interrupts, descendants_of, own_program};
 pub use self::protocol::{CHILD_ARGUMENT, KernelResult, Refusal};

@@ -29,7 +29,7 @@ const DEVICE_TYPE_ALL: u64 = 0xFFFF_FFFF;
 /// For the platforms of a system, and for the devices of a platform.
 const MAX_HANDLES: u32 = 256;
 const MAX_INFO_BYTES: usize = 1 << 20;
-const MAX_NAME_CHARACTERS: usize = 200;
+pub const MAX_NAME_CHARACTERS: usize = 200;
 /// glibc and musl agree; Android has the same value.
 const RTLD_NOLOAD: i32 = 4;
 
@@ -187,23 +187,16 @@ pub fn name_info(function: GetInfo, object: Handle, name: u32) -> String {
     )
 }
 
-/// `N` is an integer type, or an array of one.
-pub fn number_info<N: Default>(function: GetInfo, object: Handle, name: u32) -> Option<N> {
-    let mut value = N::default();
-    // SAFETY: the buffer is as large as stated, and any bytes are a valid integer.
-    let status = unsafe {
-        function(
-            object,
-            name,
-            size_of::<N>(),
-            (&raw mut value).cast(),
-            null_mut(),
-        )
-    };
-    if status != SUCCESS {
-        return None;
-    }
-    Some(value)
+/// A property of a fixed size, which is at most three words.
+pub fn bytes_info<const N: usize>(function: GetInfo, object: Handle, name: u32) -> Option<[u8; N]> {
+    // A driver may store a number through the pointer, so it is aligned for one.
+    let mut value = [0_u64; 3];
+    let room = N.min(size_of_val(&value));
+    // SAFETY: the buffer is at least as large as stated.
+    let status = unsafe { function(object, name, room, value.as_mut_ptr().cast(), null_mut()) };
+    check(status).ok()?;
+    let bytes = value.map(u64::to_ne_bytes);
+    bytes.as_flattened().first_chunk().copied()
 }
 
 /// `clGetPlatformInfo` and `clGetDeviceIDs`, from the table that every ICD object starts with.

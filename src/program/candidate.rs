@@ -1,9 +1,10 @@
 //! Whether a process used OpenCL, sought it, or has nothing to do with it. A library that is merely
 //! linked is no use.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 
+use super::calls::Coverage;
 use super::printed::Printed;
 use super::setting::Setting;
 use super::table::ProcessRecord;
@@ -39,6 +40,7 @@ pub struct Candidate {
     pub matched: Vec<String>,
     pub lines: Vec<String>,
     pub refused: Vec<Refused>,
+    pub refused_directories: Vec<String>,
     pub found_no_driver: bool,
 }
 
@@ -48,6 +50,8 @@ pub struct Classifier<'e> {
     pub rules: &'e Rules,
     /// For each library that was seen: what it is, if it has OpenCL's functions.
     libraries: RefCell<HashMap<String, Option<Identity>>>,
+    /// A process has used OpenCL without passing the wrapper.
+    pub has_unseen_calls: Cell<bool>,
 }
 
 impl<'e> Classifier<'e> {
@@ -57,6 +61,7 @@ impl<'e> Classifier<'e> {
             linker: Linker::of_system(host),
             rules,
             libraries: RefCell::default(),
+            has_unseen_calls: Cell::new(false),
         }
     }
 
@@ -116,13 +121,14 @@ impl<'e> Classifier<'e> {
 
     pub fn may_matter(&self, record: &ProcessRecord) -> bool {
         record.at_contact.is_some()
+            || record.coverage != Coverage::None
             || !self.programs(record).is_empty()
             || self.loader(record).is_some()
             || !self.sought(record).is_empty()
     }
 
-    /// A driver that is its own loader leaves no sign of being called. It may also be there for
-    /// graphics alone.
+    /// For a process whose calls may not be seen. A driver that is its own loader leaves no other
+    /// sign of being called, and may be there for graphics alone.
     fn has_called(&self, record: &ProcessRecord, setting: &Setting, loader: &Identity) -> bool {
         if !loader.kind.is_loader() {
             return loader.is_surely_for_opencl(self.host, &record.program)
@@ -198,14 +204,23 @@ impl<'e> Classifier<'e> {
         } = printed;
         // A problem's message may be routine, unless the program then fails.
         let has_complained = has_error || has_failed && !matched.is_empty();
-        let has_called = loader
-            .as_ref()
-            .is_some_and(|loader| self.has_called(&record, &setting, loader));
+        let has_called = record.coverage == Coverage::Called
+            || record.opened_driver
+            || loader
+                .as_ref()
+                .is_some_and(|loader| self.has_called(&record, &setting, loader));
+        let is_unseen = match record.coverage {
+            Coverage::None => has_called,
+            Coverage::Idle => record.opened_driver,
+            Coverage::Called => false,
+        };
+        self.has_unseen_calls
+            .set(self.has_unseen_calls.get() || is_unseen);
         let found_no_driver =
             record.read_vendor_directory && !record.read_icd_file && loader.is_some();
         let rank = if has_asked || is_off || found_no_driver || has_complained {
             Rank::Refused
-        } else if has_called {
+        } else if has_called || record.has_missed_function {
             if has_failed {
                 Rank::Failed
             } else {
@@ -245,6 +260,7 @@ impl<'e> Classifier<'e> {
             matched,
             lines: lines.into(),
             refused,
+            refused_directories: record.refused_directories,
             found_no_driver,
         })
     }

@@ -1,7 +1,7 @@
 //! Follows the command's processes with `ptrace`, and tells the table what each one opens and
 //! prints.
 //!
-//! It stops them at every system call. A seccomp filter would be faster, but it can never be taken
+//! It stops them at every system call, unless `pace` lets one run. A seccomp filter would be faster, but it can never be taken
 //! off: a process that has one gains nothing from a set-uid file, and cannot open a file once its
 //! tracer is gone.
 
@@ -13,6 +13,7 @@ use nix::sys::ptrace::{self, Options};
 use nix::sys::signal::{self, Signal};
 use nix::unistd::Pid;
 
+use super::pace::Pace;
 use super::table::ProcessTable;
 use super::{rights, setting};
 use crate::facts::run::{Exit, Release, Released};
@@ -37,6 +38,7 @@ struct Task {
     /// The call that it is in, or made last. Nothing for another architecture's.
     call: Option<Entered>,
     opening: Option<Begun>,
+    pace: Pace,
     /// It is to be let go at its next stop.
     is_leaving: bool,
     /// It is past its last stop.
@@ -50,6 +52,7 @@ impl Task {
             is_in_call: false,
             call: None,
             opening: None,
+            pace: Pace::default(),
             is_leaving: false,
             is_exiting: false,
         }
@@ -125,6 +128,14 @@ impl<'f, 'j> Follower<'f, 'j> {
         self.exit.is_some() && self.tasks.is_empty()
     }
 
+    pub fn sample(&mut self) {
+        self.table.calls.sample();
+    }
+
+    pub fn is_allocating(&self) -> bool {
+        self.table.calls.is_any_allocating()
+    }
+
     /// Also reaches the processes that are not traced, as long as their parents live.
     pub fn signal_all(&self, signal: Signal) {
         let mut known: Vec<Pid> = self.tasks.values().map(|task| task.process).collect();
@@ -160,6 +171,7 @@ impl<'f, 'j> Follower<'f, 'j> {
 
     fn at_end(&mut self, thread: Pid, exit: Exit) {
         self.tasks.remove(&thread);
+        self.table.calls.end_thread(thread);
         self.table.end(thread, Some(&exit));
         if thread == self.first {
             self.exit = Some(exit);
@@ -194,8 +206,8 @@ impl<'f, 'j> Follower<'f, 'j> {
             libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK | libc::PTRACE_EVENT_CLONE => {
                 // The child may have come and gone already.
                 let child = other_task(thread);
-                if is_ours(child) && !has_no_tracer(child) {
-                    self.adopt(child);
+                if is_ours(child) && !has_no_tracer(child) && self.adopt(child) == process {
+                    self.table.calls.started(thread, process, child);
                 }
             }
             EVENT_STOP if signal != libc::SIGTRAP && !self.tasks[&thread].is_leaving => {
@@ -204,10 +216,7 @@ impl<'f, 'j> Follower<'f, 'j> {
                 return self.stop_with(thread, signal);
             }
             0 if signal == AT_CALL => self.at_call(thread, process),
-            0 => {
-                passed = signal;
-                self.undo_needless_wake(thread, signal);
-            }
+            0 => passed = self.at_signal(thread, process, signal),
             _ => {}
         }
         if self.rivals.iter().all(|rival| rival.thread != thread) {
@@ -216,12 +225,32 @@ impl<'f, 'j> Follower<'f, 'j> {
     }
 
     fn resume(&mut self, thread: Pid, signal: i32) {
-        if self.tasks.get(&thread).is_some_and(|task| task.is_leaving) {
+        let task = self.tasks.get(&thread);
+        let calls = &mut self.table.calls;
+        let mut how = libc::PTRACE_SYSCALL;
+        if task.is_some_and(|task| task.is_leaving) && !calls.is_allocating(thread) {
             self.tasks.remove(&thread);
-            let _ = request(libc::PTRACE_DETACH as u16, thread, signal);
-        } else {
-            let _ = request(libc::PTRACE_SYSCALL as u16, thread, signal);
+            calls.end_thread(thread);
+            how = libc::PTRACE_DETACH;
+        } else if task.is_some_and(|task| task.pace.runs_free) || calls.is_asking(thread) {
+            how = libc::PTRACE_CONT;
         }
+        let _ = request(how as u16, thread, signal);
+    }
+
+    /// Returns the signal that the thread is to get, or 0.
+    fn at_signal(&mut self, thread: Pid, process: Pid, signal: i32) -> i32 {
+        self.start_pace_again(thread);
+        let program = self.table.program_of(process);
+        if self
+            .table
+            .calls
+            .takes_signal(thread, process, signal, &program)
+        {
+            return 0;
+        }
+        self.undo_needless_wake(thread, signal);
+        signal
     }
 
     /// When the terminal stops the command, the shell waits for cldoctor to stop too.
@@ -233,7 +262,9 @@ impl<'f, 'j> Follower<'f, 'j> {
 
     fn at_exec(&mut self, process: Pid) {
         // A thread that runs a program takes over its process's id.
-        self.tasks.remove(&other_task(process));
+        let thread = other_task(process);
+        self.tasks.remove(&thread);
+        self.table.calls.end_thread(thread);
         self.tasks.insert(
             process,
             Task {
@@ -253,6 +284,7 @@ impl<'f, 'j> Follower<'f, 'j> {
             return;
         };
         task.is_exiting = true;
+        self.table.calls.read(thread, task.process);
         if thread == task.process {
             self.table.leave(thread);
         }
@@ -263,7 +295,12 @@ impl<'f, 'j> Follower<'f, 'j> {
             return;
         };
         task.is_in_call = !task.is_in_call;
-        if task.is_in_call {
+        if self.table.calls.is_allocating(thread) {
+            if !task.is_in_call {
+                let files = self.table.files_of(process);
+                self.table.calls.allocated(thread, process, &files);
+            }
+        } else if task.is_in_call {
             task.call = Entered::read(thread);
             if let Some(call) = task.call {
                 self.before_call(thread, process, call);
@@ -273,12 +310,51 @@ impl<'f, 'j> Follower<'f, 'j> {
                 self.table.open(thread, process, path, errno);
             }
         } else if let Some(call) = task.call {
+            self.after_call(thread, process, call);
+        }
+    }
+
+    fn after_call(&mut self, thread: Pid, process: Pid, call: Entered) {
+        if call.prints() {
             call.each_printed(thread, &mut |bytes| self.table.print(process, bytes));
+        } else if let Some(mapping) = call.file_mapping() {
+            self.table
+                .calls
+                .mapped(thread, process, call.number, mapping);
+        } else if let Some(directory) = call.refused_directory(thread) {
+            self.table.refuse_directory(thread, process, directory);
+        } else if !call.is_endless_wait() {
+            return self.count_plain_call(thread, process);
+        }
+        self.start_pace_again(thread);
+    }
+
+    fn start_pace_again(&mut self, thread: Pid) {
+        if let Some(task) = self.tasks.get_mut(&thread) {
+            task.pace = Pace::default();
+        }
+    }
+
+    fn count_plain_call(&mut self, thread: Pid, process: Pid) {
+        let Some(task) = self.tasks.get_mut(&thread) else {
+            return;
+        };
+        if task.pace.is_due()
+            && task
+                .pace
+                .is_busy(self.table.calls.launches(thread, process))
+            && !self.table.may_check_leaks(process)
+        {
+            task.pace.runs_free = true;
+            task.call = None;
+            self.table.calls.read(thread, process);
         }
     }
 
     fn before_call(&mut self, thread: Pid, process: Pid, call: Entered) {
         if call.kind() == Some(Call::Open) {
+            self.start_pace_again(thread);
+            self.table.calls.opens(thread);
             match call.begun(thread) {
                 Some(begun) if !ProcessTable::wants_result(&begun.path) => {
                     self.table.open(thread, process, begun.path, None)
@@ -290,6 +366,7 @@ impl<'f, 'j> Follower<'f, 'j> {
                 }
             }
         } else if let Some(file) = call.executed(thread) {
+            self.table.calls.read(thread, process);
             if let Some((program, privilege)) = rights::gained_by(self.table.host(), thread, &file)
             {
                 self.note_release(program, Release::Privileged { privilege });
@@ -313,6 +390,7 @@ impl<'f, 'j> Follower<'f, 'j> {
             return;
         };
         self.note_release(self.table.program_of(wants), reason);
+        self.table.calls.read(wants, wants);
         if wants == process {
             self.table.leave(thread);
         }

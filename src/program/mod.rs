@@ -2,13 +2,16 @@
 //! cldoctor then takes on that process's setting, so that the usual checks and the probe are about
 //! that program.
 
+mod calls;
 mod candidate;
 mod follow;
+mod pace;
 mod printed;
 mod rights;
 mod setting;
 mod signals;
 mod start;
+mod stopped;
 mod supervise;
 mod table;
 
@@ -18,19 +21,22 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
+use self::calls::Watcher;
 use self::candidate::{Candidate, Classifier, Rank};
 pub use self::printed::Printed;
 use self::setting::Setting;
 use self::signals::Held;
 use self::start::Started;
+pub use self::stopped::of_container;
 pub use self::supervise::Times;
 use self::table::ProcessTable;
+use crate::facts::calls::{Calls, Missed};
 use crate::facts::run::{Release, Run};
 use crate::gather::{self, Options};
 use crate::linker::{Linker, Process, SymbolCheck};
 use crate::probe::{Depth, Limit};
 use crate::rules::Rules;
-use crate::target::{Target, UserSwitch};
+use crate::target::{KernelLog, Target, UserSwitch};
 use crate::{path, text};
 
 pub struct Launch<'l> {
@@ -40,6 +46,7 @@ pub struct Launch<'l> {
     /// The standard output is for a script or a machine, so the command's goes to standard error.
     pub guards_output: bool,
     pub switch: UserSwitch,
+    pub watches_calls: bool,
 }
 
 fn command(target: &Target, launch: &Launch) -> io::Result<Command> {
@@ -91,14 +98,20 @@ fn follow(
     started: &mut Started,
     held: &mut Held,
     rules: &Rules,
-    times: &Times,
+    launch: &Launch,
 ) -> io::Result<(Run, Option<Candidate>)> {
     let trace = || {
         let host = Target::host();
-        let mut table = ProcessTable::new(Classifier::new(&host, rules));
-        let run = supervise::supervise(started, held, &mut table, times)?;
-        table.close();
-        Ok((run, table.best))
+        let calls = Calls {
+            missed: Some(Missed::SwitchedOff).filter(|_| !launch.watches_calls),
+            ..Calls::default()
+        };
+        let watcher = Watcher::new(&host, calls);
+        let mut table = ProcessTable::new(Classifier::new(&host, rules), watcher);
+        let mut run = supervise::supervise(started, held, &mut table, &launch.times)?;
+        let (calls, best) = table.close();
+        run.calls = Some(calls);
+        Ok((run, best))
     };
     // The end of this thread lets background jobs go. `PTRACE_DETACH` would have to interrupt them
     // first.
@@ -118,11 +131,12 @@ pub fn watch(
     launch: &Launch,
 ) -> Result<()> {
     let name = &launch.words[0];
+    let kernel_log = KernelLog::from_now();
     let mut held = Held::new()?;
     let mut started = start::start(command(target, launch)?, held.old_mask)
         .context("cannot start the command")?;
-    let (mut run, best) = follow(&mut started, &mut held, rules, &launch.times)
-        .context("cannot watch the command")?;
+    let (mut run, best) =
+        follow(&mut started, &mut held, rules, launch).context("cannot watch the command")?;
     drop(held);
     let file = gather::app::locate(target, name);
     let refusal = if run.exit.is_some() {
@@ -141,6 +155,9 @@ pub fn watch(
     }
     run.command = path::name(name).to_owned();
     run.launcher = target.user.clone();
+    if let Some(log) = kernel_log {
+        run.kernel_log = gather::hardware::lines_of_gpus(rules, &log.read());
+    }
     let has_failed = run.has_failed();
     match best.filter(|candidate| candidate.rank > Rank::LacksLibrary || has_failed) {
         Some(Candidate {
@@ -151,6 +168,7 @@ pub fn watch(
             matched,
             lines,
             refused,
+            refused_directories,
             found_no_driver,
         }) => {
             let is_changed =
@@ -173,6 +191,7 @@ pub fn watch(
             {
                 options.app = Some(program);
                 options.view = view;
+                run.cache = gather::cache::of_program(target, &refused_directories);
             }
             run = Run {
                 matched,

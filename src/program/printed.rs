@@ -75,6 +75,12 @@ impl Printed {
         memchr::memmem::find(&self.unread, b".so").is_some()
     }
 
+    /// Whether the last piece has the words of a C++ runtime that gives up on an exception.
+    pub fn has_uncaught_exception(&self) -> bool {
+        let mut all = super::calls::LAST_WORDS.iter();
+        all.any(|words| memchr::memmem::find(&self.unread, words.as_bytes()).is_some())
+    }
+
     /// Takes the whole lines. One that goes on waits for its end, unless it fills half a piece.
     fn take_lines(&mut self) -> Vec<u8> {
         let end = memchr::memrchr2(b'\n', b'\r', &self.unread).map_or(0, |at| at + 1);

@@ -6,6 +6,7 @@ use std::os::unix::fs::MetadataExt;
 
 use nix::unistd::Pid;
 
+use crate::probe::tracer::registers::Registers;
 use crate::probe::tracer::{calls, memory};
 use crate::target::user::Credentials;
 use crate::target::{Environment, Target, mapped_files};
@@ -50,7 +51,7 @@ fn variables(pid: Pid, addresses: impl Iterator<Item = usize>) -> Environment {
 /// The program and the variables of a process that has just begun to run one. Nothing for another
 /// architecture's.
 pub fn at_start(pid: Pid) -> Option<(String, Environment)> {
-    let mut stack = memory::words(pid, calls::stack_pointer(pid)?).take(MAX_STACK_WORDS);
+    let mut stack = memory::words(pid, Registers::read(pid)?.stack()).take(MAX_STACK_WORDS);
     let arguments = stack.next()?;
     stack.nth(arguments)?;
     let environment = variables(pid, stack.by_ref());

@@ -44,6 +44,7 @@ fn watch(follower: &mut Follower, relay: &mut Relay, times: &Times) -> bool {
             return false;
         }
         is_busy = serve(follower);
+        follower.sample();
         if follower.exit.is_some() && leave_at.is_none() {
             leave_at = Some(Instant::now() + times.for_jobs);
         }
@@ -104,6 +105,11 @@ pub fn supervise(
         end_all(&mut follower, &mut relay);
     } else {
         run.left_jobs = !follower.is_done();
+        // A thread that is making a system call for cldoctor must be put back first.
+        let asked = Instant::now();
+        while follower.is_allocating() && asked.elapsed() < PATIENCE {
+            serve(&mut follower);
+        }
     }
     if let Some(exit) = &follower.exit {
         run.was_stopped |= relay.requests.iter().any(|number| is_due_to(exit, *number));

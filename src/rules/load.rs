@@ -11,7 +11,7 @@ use serde::Deserialize;
 use toml::de::{DeTable, Deserializer};
 
 use super::entries::{self, Entry};
-use super::{Distribution, Environment, Gpu, Problem, Program, Rules, Soc, Stack};
+use super::{Distribution, Environment, Extension, Gpu, Problem, Program, Rules, Soc, Stack};
 use crate::target::Target;
 use crate::{path, text};
 
@@ -39,6 +39,8 @@ pub struct File {
     distribution: Vec<Distribution>,
     #[serde(default)]
     environment: Vec<Environment>,
+    #[serde(default)]
+    extension: Vec<Extension>,
     #[serde(default)]
     program: Vec<Program>,
     #[serde(default)]
@@ -289,6 +291,14 @@ impl Rules {
             })
             .and_then(|()| {
                 merge(
+                    &mut self.extensions,
+                    file.extension,
+                    |known| &known.id,
+                    is_extra,
+                )
+            })
+            .and_then(|()| {
+                merge(
                     &mut self.programs,
                     file.program,
                     |program| &program.id,
@@ -325,6 +335,8 @@ impl Rules {
             .iter()
             .flat_map(|gpu| &gpu.stacks)
             .chain(self.problems.iter().flat_map(|problem| &problem.stack));
+        let switches = self.extensions.iter().flat_map(|known| &known.switches);
+        let stacks = stacks.chain(switches.map(|switch| &switch.stack));
         let stacks = stacks.filter(|id| self.stack(id).is_none());
         let chips = self
             .problems

@@ -4,6 +4,7 @@
 mod distribution;
 pub mod entries;
 mod environment;
+mod extension;
 mod hardware;
 mod load;
 mod pattern;
@@ -14,6 +15,7 @@ mod values;
 
 pub use self::distribution::{Distribution, Manager, Release};
 pub use self::environment::Environment;
+pub use self::extension::Extension;
 pub use self::hardware::{Firmware, Gpu, Soc};
 pub use self::load::{File, SYSTEM_VARIABLE};
 pub use self::pattern::{Captures, Folded, Pattern, Versions};
@@ -32,6 +34,7 @@ pub struct Rules {
     pub socs: Vec<Soc>,
     pub distributions: Vec<Distribution>,
     pub environments: Vec<Environment>,
+    pub extensions: Vec<Extension>,
     pub programs: Vec<Program>,
     pub problems: Vec<Problem>,
     /// The files that were added to the built-in rules, each with its text.
@@ -107,6 +110,7 @@ impl Rules {
             .map(|message| &message.text);
         of_stacks
             .chain(of_programs)
+            .chain(self.programs.iter().flat_map(|program| &program.signs))
             .chain(self.problems.iter().flat_map(Problem::patterns))
     }
 }

@@ -40,6 +40,9 @@ pub struct ProgramVariable {
     pub selects: Vec<Selector>,
     /// The value that makes the program take a CPU.
     pub for_cpu: Option<String>,
+    /// The program uses no larger work-group than its value.
+    #[serde(default)]
+    pub limits_work_group: bool,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -66,6 +69,9 @@ pub struct Program {
     /// that is imported.
     #[serde(default)]
     pub python: Vec<String>,
+    /// Lines that only this program prints.
+    #[serde(default)]
+    pub signs: Vec<Pattern>,
     /// The names by which it opens OpenCL. One is enough.
     #[serde(default)]
     pub opens: Vec<String>,

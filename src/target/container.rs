@@ -68,7 +68,12 @@ impl Target {
                 launch: Some(container.launch),
                 ..target
             }),
-            None => Self::from_engine(&name, container, &engines, opening),
+            None => {
+                let last_run = engines.last_run(&container);
+                let mut target = Self::from_engine(&name, container, &engines, opening)?;
+                target.origin.last_run = last_run;
+                Ok(target)
+            }
         }
     }
 

@@ -1,7 +1,7 @@
 //! The running system, and the questions that only its kernel can answer. Only the kernel knows
 //! what a cgroup's eBPF program or a security module will refuse.
 
-use std::io::Read;
+use std::io::{Read, Seek, SeekFrom};
 use std::os::unix::fs::OpenOptionsExt;
 
 use nix::errno::Errno;
@@ -141,17 +141,35 @@ impl Target {
 
     /// The kernel's log, where this user may read it; for a root, the copy that it saved.
     pub fn kernel_log(&self) -> Option<String> {
-        const MAX_LOG_BYTES: usize = 8 << 20;
         if let Some(host) = self.guests_host() {
             return host.kernel_log();
         } else if !self.is_this_process {
             return self.ignoring_unread(|| self.text("/var/log/dmesg"));
         }
-        let mut log = std::fs::OpenOptions::new()
-            .read(true)
-            .custom_flags(libc::O_NONBLOCK)
-            .open("/dev/kmsg")
-            .ok()?;
+        Some(KernelLog::open()?.read())
+    }
+}
+
+/// The running kernel's log.
+pub struct KernelLog(std::fs::File);
+
+impl KernelLog {
+    fn open() -> Option<Self> {
+        let mut options = std::fs::OpenOptions::new();
+        options.read(true).custom_flags(libc::O_NONBLOCK);
+        options.open("/dev/kmsg").ok().map(Self)
+    }
+
+    /// It will give only the lines that come after this moment.
+    pub fn from_now() -> Option<Self> {
+        let mut log = Self::open()?;
+        log.0.seek(SeekFrom::End(0)).ok()?;
+        Some(log)
+    }
+
+    pub fn read(self) -> String {
+        const MAX_LOG_BYTES: usize = 8 << 20;
+        let Self(mut log) = self;
         let mut lines = String::new();
         let mut record = [0; 8192];
         // Each read gives one record, `priority,sequence,time,flags;text`, and EAGAIN after the
@@ -170,6 +188,6 @@ impl Target {
                 break;
             }
         }
-        Some(lines)
+        lines
     }
 }

@@ -40,10 +40,12 @@ use anyhow::{Context, Result, bail};
 use hashbrown::HashMap;
 
 use self::directory::Directory;
+pub use self::engine::LastRun;
 pub use self::engine::{Engines, id_in_cgroup};
 pub use self::files::Entry;
 pub use self::given::open_given;
 pub use self::host::Access;
+pub use self::host::KernelLog;
 use self::ids::IdMaps;
 use self::launch::Launch;
 use self::mounts::Mount;
@@ -102,6 +104,8 @@ pub struct Origin {
     /// Other partitions that may be the root.
     pub other_roots: Vec<String>,
     pub is_ostree: bool,
+    /// For a container that has run, and has stopped.
+    pub last_run: Option<LastRun>,
     boot_files: disk::BootFiles,
     damage: disk::Damage,
 }

@@ -34,7 +34,8 @@ const VERDICTS: [&str; 9] = [
 ];
 const NO_GPU: &str = "Why no GPU is used: ";
 /// These start the other paragraphs of a reply in Markdown.
-const LABELS: [&str; 8] = [
+const LABELS: [&str; 9] = [
+    "Your program launched",
     "Fix:",
     "Or:",
     "Next:",
@@ -125,6 +126,7 @@ fn verdict_length(lines: &[String]) -> usize {
             &[
                 "Why",
                 "The test",
+                "Your program",
                 "Ignored:",
                 "`cldoctor",
                 "cldoctor fix",

@@ -1,6 +1,8 @@
 //! The real executable, run as a user runs it. Needs a C compiler, and neither root nor OpenCL.
 
 mod alone;
+mod call_cases;
+mod calls;
 mod compose;
 mod engines;
 mod help;

@@ -2,10 +2,13 @@
 //! one.
 
 use super::PasteContext;
-use crate::catalog::error_codes::DEVICE_NOT_FOUND;
+use crate::build_log;
+use crate::catalog::error_codes::{self, DEVICE_NOT_FOUND, INVALID_PROGRAM_EXECUTABLE};
+use crate::catalog::kernel_build::FailedBuild;
 use crate::catalog::{messages, paste, probe, program};
 use crate::facts::investigation::Reach;
 use crate::finding::{Basis, Fault, Severity, StageName};
+use crate::log::paste::Quote;
 use crate::log::seen::{Failure, Run, Seen};
 
 const MAX_FAILURES: usize = 4;
@@ -17,6 +20,49 @@ const INVALID_HANDLES: std::ops::RangeInclusive<i32> = -38..=-30;
 fn is_noise(context: &PasteContext, run: &Run, got_nothing: bool, failure: &Failure) -> bool {
     failure.code == DEVICE_NOT_FOUND && (context.is_healthy || !run.without_devices.is_empty())
         || got_nothing && INVALID_HANDLES.contains(&failure.code)
+}
+
+/// As against clinfo's trivial kernel, whose failure is the driver's.
+fn is_of_own_build(failure: &Failure) -> bool {
+    error_codes::is_of_build(failure.code) && !failure.is_drivers_fault
+}
+
+/// A host's compiler prints errors of the same form. So they count only beside a failed build, or in
+/// a kernel's source.
+fn failed_build(context: &PasteContext, failure: Option<&Failure>) -> Option<Fault> {
+    let run = &context.seen.run;
+    let mut quotes = Vec::from_iter(&run.build_log);
+    let is_sure = |quote: &&Quote| {
+        build_log::message(&quote.text).is_some_and(|message| message.is_in_kernel_source())
+    };
+    if failure.is_none() {
+        if run.failures.iter().any(|failure| failure.is_drivers_fault) {
+            return None;
+        }
+        quotes.drain(..quotes.iter().position(is_sure)?);
+    }
+    let log = build_log::messages(quotes.iter().map(|quote| &*quote.text));
+    let error = build_log::first_error(&log)?;
+    if error.line.is_none() && build_log::cause(&log).is_none() {
+        return None;
+    }
+    let build = FailedBuild {
+        log: &log,
+        options: &[],
+        device: None,
+        stack: run.platform.as_ref().and_then(|platform| platform.stack),
+    };
+    let status = failure.map(|failure| (&*failure.call, failure.code));
+    let fault = paste::failed_build(context.advisor, build, status)?;
+    quotes.retain(|quote| quote.text.contains(&error.text));
+    quotes.truncate(1);
+    Some(
+        fault.citing(
+            quotes
+                .into_iter()
+                .chain(failure.map(|failure| &failure.quote)),
+        ),
+    )
 }
 
 pub fn symptoms(context: &PasteContext) -> Vec<Fault> {
@@ -49,10 +95,16 @@ pub fn symptoms(context: &PasteContext) -> Vec<Fault> {
     // that they never got.
     let got_nothing = context.found_nothing && !symptoms.is_empty();
 
+    let of_build = run.failures.iter().find(|failure| is_of_own_build(failure));
+    let build = failed_build(context, of_build);
+    let is_said = |failure: &Failure| {
+        build.is_some() && (is_of_own_build(failure) || failure.code == INVALID_PROGRAM_EXECUTABLE)
+    };
+    symptoms.extend(build.clone());
     for failure in run
         .failures
         .iter()
-        .filter(|failure| !is_noise(context, run, got_nothing, failure))
+        .filter(|failure| !is_noise(context, run, got_nothing, failure) && !is_said(failure))
         .take(MAX_FAILURES)
     {
         let platform = if failure.is_drivers_fault {

@@ -6,6 +6,7 @@ mod clinfo;
 pub mod clues;
 mod failure;
 mod kernel;
+mod kernel_build;
 pub mod ld_debug;
 mod linker;
 mod listing;
@@ -131,6 +132,7 @@ impl<'r> Reader<'r> {
             clinfo::CUES,
             programs::CUES,
             build::CUES,
+            kernel_build::CUES,
             listing::CUES,
             kernel::CUES,
             clues::CUES,

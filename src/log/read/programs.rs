@@ -162,7 +162,9 @@ pub fn named_status(seen: &mut Seen, at: Cursor) -> Option<()> {
     let is_longer = STATUSES
         .iter()
         .any(|other| other.name.len() > at.squeezed().len() && at.rewound().sees(other.name));
-    if !is_longer && (code == -1001 || follows_failure(at)) {
+    // Programs name a build's status after any words of their own.
+    let is_of_build = error_codes::is_of_build(code) && at.follows(":");
+    if !is_longer && (code == -1001 || is_of_build || follows_failure(at)) {
         record(seen, "", code, at)
     } else {
         None

@@ -5,55 +5,12 @@ use nix::libc::{self, c_long};
 use nix::unistd::Pid;
 
 use super::memory;
+use super::registers::Registers;
 use crate::trace::{Call, Errno};
 use crate::{path, text};
 
 /// What a program writes is read in pieces of this size.
 const PIECE_BYTES: usize = 16 << 10;
-
-/// Where the kernel's `NT_PRSTATUS` has each part of a call, and how many words it has.
-struct Layout {
-    number: usize,
-    arguments: [usize; 5],
-    result: usize,
-    stack: usize,
-    counter: usize,
-    words: usize,
-}
-
-/// The kernel's `asm/ptrace.h` and `asm/user_64.h`.
-const LAYOUT: Option<Layout> = if cfg!(target_arch = "x86_64") {
-    Some(Layout {
-        number: 15,
-        arguments: [14, 13, 12, 7, 9],
-        result: 10,
-        stack: 19,
-        counter: 16,
-        words: 27,
-    })
-} else if cfg!(target_arch = "aarch64") {
-    Some(Layout {
-        number: 8,
-        arguments: [0, 1, 2, 3, 4],
-        result: 0,
-        stack: 31,
-        counter: 32,
-        words: 34,
-    })
-} else if cfg!(target_arch = "arm") {
-    Some(Layout {
-        number: 7,
-        arguments: [0, 1, 2, 3, 4],
-        result: 0,
-        stack: 13,
-        counter: 15,
-        words: 18,
-    })
-} else {
-    None
-};
-
-pub const IS_SUPPORTED: bool = LAYOUT.is_some();
 
 /// How a call names what it is about.
 #[derive(Clone, Copy)]
@@ -94,54 +51,11 @@ const PTRACE: c_long = [101, 117, 26][COLUMN];
 const EPOLL_WAITS: [c_long; 2] = [[232, 281], [-1, 22], [252, 346]][COLUMN];
 const EPOLL_WAIT_2: c_long = 441;
 const SIGNAL_WAIT: c_long = [128, 137, 177][COLUMN];
+const MAKE_DIRECTORY: c_long = [83, -1, 39][COLUMN];
+const MAKE_DIRECTORY_AT: c_long = [258, 34, 323][COLUMN];
 
 const COLUMN: usize =
     cfg!(target_arch = "aarch64") as usize + 2 * cfg!(target_arch = "arm") as usize;
-
-/// Nothing for a process of another architecture, whose calls have other numbers.
-fn registers(pid: Pid) -> Option<[c_long; 34]> {
-    let mut words: [c_long; 34] = [0; 34];
-    let mut area = libc::iovec {
-        iov_base: words.as_mut_ptr().cast(),
-        iov_len: size_of_val(&words),
-    };
-    let set = libc::c_ulong::from(goblin::elf::note::NT_PRSTATUS);
-    // SAFETY: the kernel writes at most `iov_len` bytes to `words`, and the length to `area`. Both
-    // outlive the call.
-    let status = unsafe { libc::ptrace(libc::PTRACE_GETREGSET, pid.as_raw(), set, &raw mut area) };
-    if status == 0 && area.iov_len == LAYOUT?.words * size_of::<c_long>() {
-        Some(words)
-    } else {
-        None
-    }
-}
-
-fn set_registers(pid: Pid, mut words: [c_long; 34]) -> Option<()> {
-    let mut area = libc::iovec {
-        iov_base: words.as_mut_ptr().cast(),
-        iov_len: LAYOUT?.words * size_of::<c_long>(),
-    };
-    let set = libc::c_ulong::from(goblin::elf::note::NT_PRSTATUS);
-    // SAFETY: the kernel reads `iov_len` bytes of `words`, which has at least so many. Both outlive
-    // the call.
-    let status = unsafe { libc::ptrace(libc::PTRACE_SETREGSET, pid.as_raw(), set, &raw mut area) };
-    nix::errno::Errno::result(status).ok().map(drop)
-}
-
-/// The length of the instruction that makes a system call.
-fn call_instruction_bytes(registers: &[c_long; 34]) -> c_long {
-    // On 32-bit Arm, this bit of the status register is set in Thumb code.
-    let is_thumb = cfg!(target_arch = "arm") && registers[16] & 0x20 != 0;
-    if is_thumb || cfg!(target_arch = "x86_64") {
-        2
-    } else {
-        4
-    }
-}
-
-pub fn stack_pointer(pid: Pid) -> Option<usize> {
-    Some(registers(pid)?[LAYOUT?.stack] as usize)
-}
 
 pub fn proc_link(pid: Pid, name: &str) -> Option<String> {
     std::fs::read_link(format!("/proc/{pid}/{name}"))
@@ -182,9 +96,17 @@ pub enum Tracing {
 /// first.
 #[derive(Clone, Copy)]
 pub struct Entered {
-    number: c_long,
-    arguments: [c_long; 5],
-    counter: c_long,
+    pub number: c_long,
+    arguments: [c_long; 6],
+    counter: usize,
+}
+
+/// A private mapping of a file, as a linker makes them.
+#[derive(Clone, Copy)]
+pub struct FileMapping {
+    pub descriptor: i32,
+    pub offset: u64,
+    pub is_code: bool,
 }
 
 /// A name, joined to the directory that a descriptor has open.
@@ -201,13 +123,11 @@ fn path_at(pid: Pid, directory: c_long, address: c_long) -> Option<String> {
 
 impl Entered {
     pub fn read(pid: Pid) -> Option<Self> {
-        let registers = registers(pid)?;
-        let layout = LAYOUT?;
-        let arguments = layout.arguments.map(|index| registers[index]);
+        let registers = Registers::read(pid)?;
         Some(Self {
-            number: registers[layout.number],
-            arguments,
-            counter: registers[layout.counter],
+            number: registers.number(),
+            arguments: registers.arguments(),
+            counter: registers.counter(),
         })
     }
 
@@ -265,6 +185,43 @@ impl Entered {
         }
     }
 
+    pub fn file_mapping(&self) -> Option<FileMapping> {
+        // 32-bit Arm has `mmap2`, which counts in these units.
+        const OFFSET_UNIT: u64 = if cfg!(target_arch = "arm") { 4096 } else { 1 };
+        let [_, _, protection, flags, descriptor, offset] = self.arguments;
+        let kind = flags as i32 & (libc::MAP_PRIVATE | libc::MAP_SHARED | libc::MAP_ANONYMOUS);
+        if self.kind() != Some(Call::Mmap) || kind != libc::MAP_PRIVATE {
+            return None;
+        }
+        Some(FileMapping {
+            descriptor: descriptor as i32,
+            offset: offset as usize as u64 * OFFSET_UNIT,
+            is_code: protection as i32 & libc::PROT_EXEC != 0,
+        })
+    }
+
+    /// The directory that it was not allowed to make. Call it when the call has ended.
+    pub fn refused_directory(&self, pid: Pid) -> Option<String> {
+        const REFUSALS: [i32; 4] = [libc::EACCES, libc::EROFS, libc::EPERM, libc::ENOTDIR];
+        let [first, second, ..] = self.arguments;
+        let path = match self.number {
+            MAKE_DIRECTORY if MAKE_DIRECTORY >= 0 => memory::string(pid, first as usize),
+            MAKE_DIRECTORY_AT => path_at(pid, first, second)?,
+            _ => return None,
+        };
+        let errno = -Registers::read(pid)?.result() as i32;
+        if REFUSALS.contains(&errno) {
+            Some(path)
+        } else {
+            None
+        }
+    }
+
+    /// It writes to standard output or error.
+    pub fn prints(&self) -> bool {
+        [WRITE, WRITE_PIECES].contains(&self.number) && [1, 2].contains(&self.arguments[0])
+    }
+
     pub fn tracing(&self) -> Option<Tracing> {
         // From the kernel's `linux/ptrace.h`.
         const TRACE_ME: c_long = 0;
@@ -284,13 +241,11 @@ impl Entered {
     /// Hands on the text that it has written to standard output or error. Call it when the call has
     /// ended.
     pub fn each_printed(&self, pid: Pid, take: &mut dyn FnMut(&[u8])) {
-        let [descriptor, address, length, ..] = self.arguments.map(|argument| argument as usize);
-        if ![WRITE, WRITE_PIECES].contains(&self.number) || ![1, 2].contains(&descriptor) {
+        let [_, address, length, ..] = self.arguments.map(|argument| argument as usize);
+        if !self.prints() {
             return;
         }
-        let result = registers(pid)
-            .zip(LAYOUT)
-            .map(|(registers, layout)| registers[layout.result]);
+        let result = Registers::read(pid).map(|registers| registers.result());
         let Some(mut left) = result.and_then(|written| usize::try_from(written).ok()) else {
             return;
         };
@@ -315,7 +270,7 @@ impl Entered {
     /// It waits with no time limit, in a way that the kernel does not take up again after a signal
     /// (signal(7)).
     pub fn is_endless_wait(&self) -> bool {
-        let [_, _, third, fourth, _] = self.arguments;
+        let [_, _, third, fourth, ..] = self.arguments;
         match self.number {
             EPOLL_WAIT_2 => fourth == 0,
             SIGNAL_WAIT => third == 0,
@@ -325,21 +280,11 @@ impl Entered {
 
     /// If the task is just returning from this call with `EINTR`, makes it enter the call again.
     pub fn repeat_if_interrupted(&self, pid: Pid) -> Option<()> {
-        let mut registers = registers(pid)?;
-        let layout = LAYOUT?;
-        if registers[layout.counter] != self.counter
-            || registers[layout.result] != -c_long::from(libc::EINTR)
-        {
+        let registers = Registers::read(pid)?;
+        if registers.counter() != self.counter || registers.result() != -c_long::from(libc::EINTR) {
             return None;
         }
-        // The result has replaced the call's number on x86-64, and its first argument on Arm.
-        registers[layout.result] = if cfg!(target_arch = "x86_64") {
-            self.number
-        } else {
-            self.arguments[0]
-        };
-        registers[layout.counter] -= call_instruction_bytes(&registers);
-        set_registers(pid, registers)
+        registers.repeating(self.number, self.arguments).write(pid)
     }
 }
 
@@ -354,7 +299,7 @@ impl Begun {
     /// The path and the error. Nothing for an end that says nothing, such as an `mmap` that worked.
     pub fn end(self, pid: Pid) -> Option<(String, Option<Errno>)> {
         use nix::errno::Errno as Raw;
-        let errno = match registers(pid)?[LAYOUT?.result] {
+        let errno = match Registers::read(pid)?.result() {
             result @ -4095..0 => match Raw::from_raw(-result as i32) {
                 // The call will be made again, or goes on by itself.
                 Raw::EINTR | Raw::EAGAIN | Raw::EINPROGRESS | Raw::ENOSYS | Raw::UnknownErrno => {

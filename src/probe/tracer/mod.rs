@@ -4,8 +4,10 @@
 //! The tracer is a process of its own, between the supervisor and the driver. It reports as it
 //! goes, so what it saw survives a driver that hangs and has to be killed.
 
+pub mod allocate;
 pub mod calls;
 pub mod memory;
+pub mod registers;
 
 use std::collections::HashMap;
 
@@ -42,7 +44,7 @@ pub fn require_support() -> Result<(), String> {
             std::env::consts::ARCH
         )
     };
-    if calls::IS_SUPPORTED {
+    if registers::IS_SUPPORTED {
         Ok(())
     } else {
         Err(reason())

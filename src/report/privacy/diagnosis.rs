@@ -60,6 +60,12 @@ impl Mask<'_> {
                     .map(|line| self.line(line, Keep::Message))
                     .collect();
                 evidence.text = lines.join("\n");
+            } else if evidence.source == Source::BuildLog {
+                let lines = evidence.text.lines().map(|line| self.build_line(line));
+                evidence.text = Vec::from_iter(lines).join("\n");
+            } else if evidence.source == Source::BuildOptions {
+                let options = evidence.text.split(' ').map(|option| self.option(option));
+                evidence.text = Vec::from_iter(options).join(" ");
             }
         }
         finding.masked(all, &mut |text| self.sentence(text))
@@ -76,6 +82,7 @@ impl Mask<'_> {
         }
         if let Some(program) = &mut diagnosis.program {
             program.command = self.text(&program.command);
+            program.activity = program.activity.as_ref().map(|words| self.text(words));
         }
         diagnosis.cpu_fallback = diagnosis.cpu_fallback.map(|reason| self.sentence(&reason));
         diagnosis.system = self.text(&diagnosis.system);

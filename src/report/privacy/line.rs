@@ -246,9 +246,13 @@ impl Mask<'_> {
         masked + &original[copied..]
     }
 
-    pub(super) fn line(&mut self, original: &str, keep: Keep) -> String {
+    pub(super) fn words_of(&mut self, original: &str, keep: Keep) -> String {
         let line = scrub::identifiers(&replace_all(&text::printable(original), &self.phrases));
-        let masked = self.pieces(&line, Role::Prose, keep);
+        self.pieces(&line, Role::Prose, keep)
+    }
+
+    pub(super) fn line(&mut self, original: &str, keep: Keep) -> String {
+        let masked = self.words_of(original, keep);
         if keep == Keep::Message {
             message_alone(&masked, self.rules)
         } else {

@@ -2,6 +2,7 @@
 //! the facts would no longer fit together.
 
 pub mod allowed;
+mod calls;
 mod diagnosis;
 mod line;
 mod scrub;
@@ -22,9 +23,10 @@ use crate::rules::Rules;
 use crate::target::Target;
 use crate::target::user::{Account, Accounts};
 
-pub const LEFT_OUT: [&str; 7] = [
+pub const LEFT_OUT: [&str; 8] = [
     "your program's arguments and output, except the plain words of its lines about OpenCL, and of \
     its last lines if it failed (<...>)",
+    "the source of your kernels, the values of their macros, and the names that you gave them",
     "environment variables, except those of OpenCL, its known programs, the GPU vendors and the \
     linker",
     "host names, user names and home directories (written as <host> and <user>)",
@@ -434,6 +436,9 @@ impl<'r> Mask<'r> {
     }
 
     fn output(&mut self, run: &mut Run) {
+        if let Some(calls) = &mut run.calls {
+            self.calls(calls);
+        }
         for line in &mut run.lines {
             *line = self.line(line, Keep::Words);
         }

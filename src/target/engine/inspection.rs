@@ -15,6 +15,9 @@ pub struct Container {
     pub id: String,
     pub environment: Vec<String>,
     pub working_directory: String,
+    /// The time of its last start, if it has run and has stopped.
+    pub started_at: Option<String>,
+    pub was_out_of_memory: bool,
     pub drops_mode_override: bool,
     /// Those of its user namespace, if it gets one.
     pub ids: Option<IdMaps>,
@@ -41,6 +44,10 @@ struct State {
     running: bool,
     pid: u32,
     exit_code: i32,
+    status: String,
+    started_at: String,
+    #[serde(rename = "OOMKilled")]
+    oom_killed: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -280,6 +287,9 @@ impl Inspection {
             drops_mode_override: names_override(&settings.cap_drop)
                 && !names_override(&settings.cap_add)
                 && !launch.privileged,
+            started_at: Some(self.state.started_at)
+                .filter(|_| ["exited", "stopped", "restarting"].contains(&&*self.state.status)),
+            was_out_of_memory: self.state.oom_killed,
             id: self.id,
             environment: self.config.env.unwrap_or_default(),
             working_directory: self.config.working_dir,

@@ -25,6 +25,7 @@ const SERVICE_LABEL: &str = "com.docker.compose.service";
 const QUESTION_TIMEOUTS: u32 = 3;
 /// Docker writes a whole archive to disk before it sends any of it.
 const ARCHIVE_TIMEOUTS: u32 = 30;
+const LOG_LINES: &str = "300";
 const BOARD_PLATFORMS: [&str; 2] = ["linux/arm64", "linux/arm/v7"];
 /// The usual length of a line of `/etc/subuid`.
 const REMAPPED_IDS: u32 = 65536;
@@ -67,6 +68,14 @@ impl Daemon {
             _ => None,
         }
     }
+}
+
+/// What a container that has stopped has left.
+#[derive(Clone)]
+pub struct LastRun {
+    /// The end of its standard output, and then that of its standard error.
+    pub log: Vec<u8>,
+    pub was_out_of_memory: bool,
 }
 
 pub struct Engines {
@@ -146,6 +155,28 @@ impl Engines {
             ARCHIVE_TIMEOUTS,
             read,
         )
+    }
+
+    /// The log is empty where the engine keeps none.
+    pub fn last_run(&self, container: &Container) -> Option<LastRun> {
+        let since = container.started_at.as_ref()?;
+        let mut command = Command::new(container.launch.engine.program());
+        command.args(["logs", "--tail", LOG_LINES, "--since", since, &container.id]);
+        let ended = helper::run(
+            &mut command,
+            self.timeout * QUESTION_TIMEOUTS,
+            helper::as_text,
+        );
+        let mut log = Vec::new();
+        if let Ok(ended) = ended
+            && ended.succeeded
+        {
+            log = text::to_bytes(&(ended.read.unwrap_or_default() + &ended.complaints));
+        }
+        Some(LastRun {
+            log,
+            was_out_of_memory: container.was_out_of_memory,
+        })
     }
 
     /// `what` names the image in an error.

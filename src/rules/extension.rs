@@ -1,0 +1,38 @@
+//! `[[extension]]`: an OpenCL extension, with the names by which a kernel's source uses it.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::values::{Id, Variable};
+use crate::text;
+
+/// A variable that makes a driver offer the extension. It holds a list, with commas.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ExtensionSwitch {
+    pub stack: Id,
+    pub variable: Variable,
+    pub value: String,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Extension {
+    pub id: Id,
+    /// As devices list it.
+    pub name: String,
+    pub source: String,
+    /// Patterns for its types and built-in functions.
+    pub words: Vec<String>,
+    /// Whose devices have it, if only one vendor's do.
+    pub vendor: Option<String>,
+    #[serde(default, rename = "switch")]
+    pub switches: Vec<ExtensionSwitch>,
+}
+
+impl Extension {
+    pub fn defines(&self, word: &str) -> bool {
+        let mut patterns = self.words.iter();
+        patterns.any(|pattern| text::glob_matches(pattern, word))
+    }
+}
