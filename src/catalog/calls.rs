@@ -22,6 +22,8 @@ const MAX_NUMBER: u64 = u32::MAX as u64;
 pub enum Blame {
     Program,
     System,
+    /// The program's own files or options.
+    Installation,
     /// Neither is wrong by itself.
     Mismatch,
     Unknown,
@@ -63,6 +65,7 @@ pub fn blamed(fault: Fault, blame: Blame) -> Fault {
     let whose = match blame {
         Blame::Program => "the program's",
         Blame::System => "the system's",
+        Blame::Installation => "the program's, or that of its installation",
         Blame::Mismatch => "the program's, with this driver; it may work with another",
         Blame::Unknown => return fault,
     };
@@ -184,12 +187,12 @@ fn launch(setting: Setting, call: &FailedCall) -> Option<Explanation> {
         limits: &setting.limits(),
         programs: setting.programs,
     };
-    // From OpenCL 2.0 on, uneven groups may be allowed, so only this status shows that they are not.
-    let is_of_group = call.status == error_codes::INVALID_WORK_GROUP_SIZE;
-    let uneven = launch.uneven_groups().filter(|_| is_of_group);
     let lacks_room = error_codes::is_of_resources(call.status);
     let late = setting.late_limit(Some(kernel)).filter(|_| lacks_room);
-    launch.work_group().or(uneven).or(late)
+    let is_of_group = call.status == error_codes::INVALID_WORK_GROUP_SIZE;
+    let doubtful = launch.doubtful_group(is_of_group);
+    let doubtful = doubtful.filter(|_| is_of_group || lacks_room);
+    launch.impossible_group().or(late).or(doubtful)
 }
 
 fn argument(call: &FailedCall) -> Option<Explanation> {

@@ -102,9 +102,10 @@ fn of_header(build: FailedBuild, header: &str) -> Explanation {
     } else {
         format!(" in {}", text::and_list(&directories))
     };
+    // The file may as well be missing from the installation.
     let explanation = Explanation::new(
         format!("the kernel includes {header}, which the compiler does not find{places}"),
-        Blame::Program,
+        Blame::Installation,
     );
     explanation.advice(
         "Check that the file is installed, and name its directory with -I in the build options. \

@@ -22,14 +22,23 @@ fn constant(names: &str, first: u32, number: u32) -> String {
     name.map_or(format!("{number:#x}"), |name| format!("CL_{name}"))
 }
 
-/// Exact, so that a size and its limit never look the same.
-fn bytes(count: u64) -> String {
+fn rounded(bytes: u64) -> String {
     for (shift, unit) in [(30, "GiB"), (20, "MiB"), (10, "KiB")] {
-        if count > 0 && count.trailing_zeros() >= shift {
-            return format!("{} {unit}", count >> shift);
+        if bytes >> shift > 0 {
+            let number = format!("{:.1}", bytes as f64 / (1_u64 << shift) as f64);
+            return format!("{} {unit}", number.trim_end_matches(".0"));
         }
     }
-    format!("{count} bytes")
+    format!("{bytes} bytes")
+}
+
+/// A size and its limit. They are exact where they would look the same.
+fn amounts(asked: u64, most: u64) -> [String; 2] {
+    if rounded(asked) == rounded(most) {
+        [asked, most].map(|bytes| format!("{bytes} bytes"))
+    } else {
+        [asked, most].map(rounded)
+    }
 }
 
 /// "32x8".
@@ -95,26 +104,27 @@ impl Launch<'_> {
         Explanation::new(sentence, Blame::Program)
     }
 
-    pub fn work_group(&self) -> Option<Explanation> {
-        if let Some(required) = self.kernel.required_size {
-            let given = [0, 1, 2].map(|at| self.local.get(at).copied().unwrap_or(1));
-            if given != required {
-                let required = shape(&required);
-                let explanation = self.with_group(&format!("; its source requires {required}"));
-                return Some(explanation.advice(format!("Launch it with {required}.")));
-            }
-        }
-        let count = product(self.local);
-        let of_device = self.limits.work_group_size;
-        let of_kernel = self.kernel.work_group_size.filter(|most| *most > 0);
-        let least = of_device.into_iter().chain(of_kernel).min()?;
-        if count > least {
-            let problem = if Some(least) == of_device {
-                format!("; this device allows {least}")
-            } else {
-                format!("; on this device, this kernel allows {least}")
-            };
-            return Some(self.with_group(&problem).fixes(self.smaller_groups(least)));
+    fn other_than_required(&self) -> Option<Explanation> {
+        let given = [0, 1, 2].map(|at| self.local.get(at).copied().unwrap_or(1));
+        let required = self.kernel.required_size.filter(|size| *size != given)?;
+        let required = shape(&required);
+        let explanation = self.with_group(&format!("; its source requires {required}"));
+        Some(explanation.advice(format!("Launch it with {required}.")))
+    }
+
+    fn kernels_limit(&self) -> Option<u64> {
+        let limit = self.kernel.work_group_size;
+        limit.filter(|most| (1..product(self.local)).contains(most))
+    }
+
+    fn too_large_for_device(&self) -> Option<Explanation> {
+        let most = self.limits.work_group_size?;
+        if product(self.local) > most {
+            let fixes = self.smaller_groups(self.kernels_limit().unwrap_or(most).min(most));
+            return Some(
+                self.with_group(&format!("; this device allows {most}"))
+                    .fixes(fixes),
+            );
         }
         let sides = self.limits.work_item_sizes?;
         let at = (0..self.local.len().min(3)).find(|at| self.local[*at] > sides[*at])?;
@@ -123,17 +133,36 @@ impl Launch<'_> {
         Some(self.with_group(&problem).advice(advice))
     }
 
-    pub fn uneven_groups(&self) -> Option<Explanation> {
+    /// No driver takes such a work-group.
+    pub fn impossible_group(&self) -> Option<Explanation> {
+        self.other_than_required()
+            .or_else(|| self.too_large_for_device())
+    }
+
+    /// Some drivers take uneven work-groups, and NVIDIA's takes larger ones than it says. So both
+    /// are named where both apply. `may_be_uneven` says that the status fits the first.
+    pub fn doubtful_group(&self, may_be_uneven: bool) -> Option<Explanation> {
         let mut sizes = self.global.iter().zip(self.local);
-        sizes.find(|(all, group)| all.checked_rem(**group) != Some(0))?;
-        let problem = format!(
-            ", which does not divide the global size {}",
-            shape(self.global)
-        );
-        Some(self.with_group(&problem).advice(
-            "Round the global size up to a multiple of the work-group, and skip the extra items \
-            in the kernel. Or pass NULL so that the driver chooses the work-group.",
-        ))
+        let mut problem = String::new();
+        let mut fixes = Vec::new();
+        if may_be_uneven && sizes.any(|(all, group)| all.checked_rem(*group) != Some(0)) {
+            problem = format!(
+                ", which does not divide the global size {}",
+                shape(self.global)
+            );
+            fixes.push(Fix::advice(
+                "Round the global size up to a multiple of the work-group, and skip the extra \
+                items in the kernel. Or pass NULL so that the driver chooses the work-group.",
+            ));
+        }
+        if let Some(most) = self.kernels_limit() {
+            problem += &format!("; on this device, this kernel allows {most}");
+            fixes.extend(self.smaller_groups(most));
+        }
+        if problem.is_empty() {
+            return None;
+        }
+        Some(self.with_group(&problem).fixes(fixes))
     }
 }
 
@@ -157,12 +186,9 @@ pub fn unset_arguments(kernel: &Kernel, unset: &[u32]) -> Explanation {
 
 pub fn local_memory(kernel: &Kernel, asked: u64, limits: &DeviceLimits) -> Option<Explanation> {
     let most = limits.local_memory_bytes.filter(|most| asked > *most)?;
-    let sentence = format!(
-        "{} needs {} of local memory; this device has {}",
-        kernel_name(kernel),
-        bytes(asked),
-        bytes(most)
-    );
+    let [asked, most] = amounts(asked, most);
+    let name = kernel_name(kernel);
+    let sentence = format!("{name} needs {asked} of local memory; this device has {most}");
     let advice = "Use smaller local arrays or tiles. CL_DEVICE_LOCAL_MEM_SIZE gives the limit.";
     Some(Explanation::new(sentence, Blame::Program).advice(advice))
 }
@@ -174,11 +200,8 @@ pub fn buffer(asked: u64, limits: &DeviceLimits) -> Option<Explanation> {
         return Some(Explanation::new(sentence, Blame::Program).advice(advice));
     }
     let most = limits.allocation_bytes.filter(|most| asked > *most)?;
-    let sentence = format!(
-        "the program asked for a buffer of {}; this device allows {}",
-        bytes(asked),
-        bytes(most)
-    );
+    let [asked, most] = amounts(asked, most);
+    let sentence = format!("the program asked for a buffer of {asked}; this device allows {most}");
     let advice = "Split the data over several buffers, or use a smaller input, batch or model.";
     Some(Explanation::new(sentence, Blame::Program).advice(advice))
 }

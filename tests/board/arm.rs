@@ -1,20 +1,59 @@
 //! The probe, the watcher and `run` on Arm, which need a real kernel: qemu-user has no ptrace.
 
 use crate::answers::assert_healthy;
+use crate::call_cases;
 use crate::machine::{self, CLDOCTOR, assert_says};
 
-fn watches(tree: &str, program: &str) {
-    let inside = |more: &str| {
-        let mounts = format!(
-            "for it in proc sys dev usr/local/bin; do mount --rbind /$it {tree}/$it; done; {more}"
-        );
-        format!("unshare -m sh -ec '{mounts} exec chroot {tree} \"$@\"' -")
+/// Starts a command that runs in the tree, after `more`.
+fn inside(tree: &str, more: &str) -> String {
+    let mounts = format!(
+        "for it in proc sys dev usr/local/bin; do mount --rbind /$it {tree}/$it; done; {more}"
+    );
+    format!("unshare -m sh -ec '{mounts} exec chroot {tree} \"$@\"' -")
+}
+
+fn wraps_calls(tree: &str, program: &str) {
+    let run = format!("{program} --probe none --format json run --");
+    let with = |directory: &str| {
+        let setting = format!("export LD_LIBRARY_PATH={directory} OCL_ICD_VENDORS=/nowhere/;");
+        format!("{} {run}", inside(tree, &setting))
     };
+    machine::on("imx8", |board| {
+        for case in call_cases::all() {
+            let ran = board.attempt(
+                "root",
+                &format!("{} user {}", with("/opt/strict"), case.name),
+            );
+            case.check(&ran.stdout);
+            assert!(
+                ["", "7\n", "a signal\n7\n"].contains(&&*ran.stderr),
+                "{ran:?}"
+            );
+        }
+        for (directory, command, words) in [
+            ("/opt/strict", "user late 5000", "launched 5000 kernels"),
+            ("/opt/strict/mute", "user threads", "launched 148 kernels"),
+            (
+                "/opt/strict",
+                "seeker calls it",
+                "looked for clCreateCommandQueueWithProperties",
+            ),
+        ] {
+            let ran = board.attempt("root", &format!("{} {command}", with(directory)));
+            assert_says(&ran.json(), words);
+        }
+    });
+}
+
+fn watches(tree: &str, program: &str) {
     let (plain, acme) = (
-        inside(""),
-        inside(&format!(
-            "mount --bind {tree}/opt/acme/libacme.so {tree}/usr/lib/*/libVivanteOpenCL.so;"
-        )),
+        inside(tree, ""),
+        inside(
+            tree,
+            &format!(
+                "mount --bind {tree}/opt/acme/libacme.so {tree}/usr/lib/*/libVivanteOpenCL.so;"
+            ),
+        ),
     );
     let cldoctor = CLDOCTOR.replace("cldoctor", program);
     machine::on("imx8", |board| {
@@ -35,17 +74,25 @@ fn watches(tree: &str, program: &str) {
             &["variable-hides-drivers"],
         );
         assert_eq!(diagnosis["program"]["exit"]["status"], 1);
-        assert_healthy(
-            &board
-                .attempt("root", &format!("{plain} {cldoctor} run -- judge"))
-                .json(),
-        );
+        let ran = board.attempt("root", &format!("{plain} {cldoctor} run -- judge"));
+        assert_healthy(&ran.json());
+        assert_says(&ran.json(), "launched 1 kernel on Mock GPU");
     });
 }
 
 #[test]
 fn the_aarch64_build_watches_a_driver_and_follows_a_program() {
     watches("/opt/arm64", "cldoctor");
+}
+
+#[test]
+fn the_aarch64_wrapper_passes_every_case() {
+    wraps_calls("/opt/arm64", "cldoctor");
+}
+
+#[test]
+fn the_armv7_wrapper_passes_every_case() {
+    wraps_calls("/opt/armhf", "cldoctor-armv7");
 }
 
 #[test]

@@ -5,6 +5,8 @@
 #[path = "../system/answers.rs"]
 mod answers;
 mod arm;
+#[path = "../cli/call_cases.rs"]
+mod call_cases;
 mod docker;
 mod kernel;
 mod machine;

@@ -173,16 +173,9 @@ fn a_library_is_watched_under_any_name_and_after_it_was_closed() {
 #[test]
 fn a_function_that_was_looked_up_in_vain_is_named_only_if_the_program_needed_it() {
     let place = with_library("");
-    let source = r#"void *dlopen(), *dlsym();
-        int main(int count) {
-            void *library = dlopen("libOpenCL.so.1", 2);
-            ((void *(*)())dlsym(library, "clGetExtensionFunctionAddress"))("clImportMemoryARM");
-            int (*newer)() = dlsym(library, "clCreateCommandQueueWithProperties");
-            if (count == 3) return newer();
-            ((int (*)())dlsym(library, "clGetPlatformIDs"))(0, 0L, 0L);
-            return count == 2;
-        }"#;
-    place.compile("seeker", source, "-ldl");
+    place
+        .shell(&format!("cc -w {DRIVERS}/seeker.c -o seeker -ldl"))
+        .exits(0);
     let absent = json!(["clImportMemoryARM", "clCreateCommandQueueWithProperties"]);
     assert_eq!(place.record("./seeker")["absent"], absent);
     place.with_opencl(&format!("{RUN} -- ./seeker")).exits(0);
@@ -212,7 +205,9 @@ fn a_call_that_one_wrapped_library_passes_to_another_counts_once() {
         PASS(clGetPlatformIDs) PASS(clCreateContext) PASS(clCreateSampler) PASS(clEnqueueNDRangeKernel)
         PASS(clGetKernelInfo) PASS(clGetCommandQueueInfo) PASS(clGetDeviceInfo)"#;
     place.compile("layer.so", layer, "-shared -fPIC -ldl");
-    let ran = place.with_opencl("cldoctor --probe none --format json run -- env LD_PRELOAD=./layer.so ./user one-fails");
+    let ran = place.with_opencl(
+        "cldoctor --probe none --format json run -- env LD_PRELOAD=./layer.so ./user one-fails",
+    );
     assert_says(&ran, "launched 37 kernels on Strict GPU");
     assert_eq!(faults(&ran.json()), ["warning:opencl-error"]);
 }

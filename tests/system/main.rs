@@ -3,6 +3,7 @@
 mod answers;
 mod before_boot;
 mod board;
+mod calls;
 mod compose;
 mod cross_build;
 mod devices;

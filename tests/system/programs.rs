@@ -3,17 +3,17 @@
 
 use serde_json::Value;
 
-use crate::docker::{self, Container, LIBS, assert_faults, assert_healthy, steps};
+use crate::docker::{self, Container, LIBS, assert_faults, steps};
 use crate::support::tree;
 
 const PYOPENCL: &str = "-c 'import pyopencl; pyopencl.create_some_context(False)'";
 const OPENCV: &str = "python3 -c 'import cv2; exit(not cv2.ocl.useOpenCL())'";
-const WHEELS: &str = "PYTHONPATH=/opt/wheels";
+pub const WHEELS: &str = "PYTHONPATH=/opt/wheels";
 
-struct Programs(Container);
+pub struct Programs(pub Container);
 
 impl Programs {
-    fn start(flags: &str) -> Self {
+    pub fn start(flags: &str) -> Self {
         let mounts = format!(
             "-v {}:/opt/wheels:ro -v {}:/opt/conda:ro",
             tree("wheels"),
@@ -25,7 +25,7 @@ impl Programs {
         ))
     }
 
-    fn watch(&self, setting: &str, command: &str) -> Value {
+    pub fn watch(&self, setting: &str, command: &str) -> Value {
         self.0
             .exec(&format!(
                 "{setting} cldoctor --format json run -- {command}"
@@ -36,7 +36,8 @@ impl Programs {
     #[track_caller]
     fn is_healthy(&self, setting: &str, command: &str) -> Value {
         let diagnosis = self.watch(setting, command);
-        assert_healthy(&diagnosis);
+        assert_faults(&diagnosis, &[]);
+        assert_eq!(diagnosis["program"]["calls_watched"], true, "{diagnosis:#}");
         assert_eq!(diagnosis["program"]["exit"]["status"], 0, "{diagnosis:#}");
         diagnosis
     }
