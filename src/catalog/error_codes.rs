@@ -55,6 +55,8 @@ const PROGRAM: &str = "The program passed a wrong argument or object. If the sam
     elsewhere, suspect a driver whose libraries come from different releases.";
 const LIMIT: &str = "The program asks for something that this device does not offer. Embedded \
     GPUs have small limits; clinfo lists them.";
+const NO_COMPILER: &str = "The driver could not load or start its compiler. A part of the \
+    compiler is missing, or is from another release.";
 const SHARING: &str = "Sharing with a graphics or media API failed. The OpenCL driver and that \
     API's driver must come from the same vendor.";
 
@@ -182,8 +184,8 @@ pub const STATUSES: &[Status] = &[
 /// They follow the lists of errors in the OpenCL specification.
 #[rustfmt::skip]
 const BY_CALL: &[(&str, i32, &str)] = &[
-    ("cl*Program", -6, "The driver could not load or start its compiler. A part of the compiler \
-        is missing, or is from another release."),
+    ("cl*Program", -6, NO_COMPILER),
+    ("*build program*", -6, NO_COMPILER),
     ("clCreateBuffer*", -6, "The host has too little memory for this buffer."),
     ("clCreateBuffer*", -30, "Its flags contradict each other, or this driver does not know one."),
     ("clCreateBuffer*", -37, "A host pointer needs CL_MEM_USE_HOST_PTR or CL_MEM_COPY_HOST_PTR, \

@@ -250,6 +250,13 @@ pub fn next_steps(fault: &Graded) -> Vec<Fix> {
         let how = "The pasted output has the fix for that system. This explains the finding.";
         return vec![check(how, &[&format!("cldoctor explain {}", fault.kind)])];
     }
+    // A build log has shown the cause already.
+    if is(&[&OPENCL_ERROR]) && !fault.fixes.is_empty() {
+        return vec![check(
+            "After the fix, confirm it with the program itself.",
+            &["cldoctor run -- COMMAND"],
+        )];
+    }
     if is(&[
         &NO_PLATFORMS,
         &OPENCL_ERROR,

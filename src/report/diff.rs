@@ -13,6 +13,7 @@ use crate::facts::confinement::DeviceCgroup;
 use crate::facts::loader::LINK_NAME;
 use crate::facts::registry::Content;
 use crate::finding::{Action, Diagnosis, Finding, Step, Subject};
+use crate::probe::{DeviceInfo, DeviceType};
 use crate::rules::Rules;
 use crate::{path, text};
 
@@ -179,21 +180,9 @@ fn aspects(facts: &Facts, diagnosis: &Diagnosis, rules: &Rules) -> Aspects {
     }
     software(facts, add);
     access(facts, add);
-    for device in facts
-        .probe
-        .result()
-        .iter()
-        .flat_map(|probe| &probe.platforms)
-        .flat_map(|platform| &platform.devices)
-    {
-        add(
-            Area::Device,
-            &device.info.name,
-            format!(
-                "{}, driver {}",
-                device.info.version, device.info.driver_version
-            ),
-        );
+    for device in devices(facts) {
+        let versions = format!("{}, driver {}", device.version, device.driver_version);
+        add(Area::Device, &device.name, versions);
     }
     for chip in facts.hardware.chips(rules) {
         add(
@@ -239,6 +228,87 @@ fn aspects(facts: &Facts, diagnosis: &Diagnosis, rules: &Rules) -> Aspects {
             .to_owned(),
     );
     aspects
+}
+
+fn devices(facts: &Facts) -> Vec<&DeviceInfo> {
+    let platforms = facts
+        .probe
+        .result()
+        .into_iter()
+        .flat_map(|probe| &probe.platforms);
+    let devices = platforms.flat_map(|platform| &platform.devices);
+    devices.map(|device| &device.info).collect()
+}
+
+/// What a device offers, as far as it is known. A CPU's largest buffer changes with the free memory.
+fn offers(device: &DeviceInfo) -> BTreeMap<&'static str, String> {
+    let limits = &device.limits;
+    let is_cpu = device.device_type == DeviceType::Cpu;
+    let numbers = [
+        ("work-group size", limits.work_group_size),
+        ("local memory in bytes", limits.local_memory_bytes),
+        (
+            "largest buffer in bytes",
+            limits.allocation_bytes.filter(|_| !is_cpu),
+        ),
+        (
+            "largest image width",
+            limits.image_2d.map(|[width, _]| width),
+        ),
+    ];
+    let mut offers = BTreeMap::new();
+    for (name, number) in numbers {
+        offers.extend(number.map(|number| (name, number.to_string())));
+    }
+    offers.extend(
+        device
+            .c_version
+            .clone()
+            .map(|version| ("language", version)),
+    );
+    offers
+}
+
+/// The extensions that only the first has.
+fn own_extensions(device: &DeviceInfo, other: &DeviceInfo) -> Option<String> {
+    let names = device.extensions.iter().flatten();
+    let own = sorted_list(names.filter(|name| other.has_extension(name) == Some(false)));
+    Some(own).filter(|own| !own.is_empty())
+}
+
+/// A device is compared with its namesake, or with the only one of the other side. What one side
+/// does not know is no difference.
+fn of_devices(a: &[&DeviceInfo], b: &[&DeviceInfo]) -> Vec<Difference> {
+    let mut differences = Vec::new();
+    for left in a {
+        let is_only = a.len() == 1 && b.len() == 1;
+        let Some(right) = b.iter().find(|right| is_only || right.name == left.name) else {
+            continue;
+        };
+        let theirs = offers(right);
+        let mut pairs = vec![(
+            "extensions",
+            own_extensions(left, right),
+            own_extensions(right, left),
+        )];
+        for (name, value) in offers(left) {
+            pairs.extend(
+                theirs
+                    .get(name)
+                    .map(|other| (name, Some(value), Some(other.clone()))),
+            );
+        }
+        for (name, a, b) in pairs.into_iter().filter(|(_, a, b)| a != b) {
+            differences.push(Difference {
+                area: Area::Device,
+                subject: text::printable(&format!("{} {name}", left.name)),
+                a: a.map(|value| text::printable(&value)),
+                b: b.map(|value| text::printable(&value)),
+                likely_cause: false,
+            });
+        }
+    }
+    differences
 }
 
 fn file_name(culprit: &Subject) -> Option<&str> {
@@ -305,6 +375,7 @@ pub fn compare(a: (&Facts, &Diagnosis), b: (&Facts, &Diagnosis), rules: &Rules) 
             });
         }
     }
-    differences.sort_by_key(|difference| !difference.likely_cause);
+    differences.extend(of_devices(&devices(a.0), &devices(b.0)));
+    differences.sort_by_key(|difference| (!difference.likely_cause, difference.area));
     differences
 }

@@ -35,6 +35,11 @@ fn wraps_calls(tree: &str, program: &str) {
             ("/opt/strict/mute", "user threads", "launched 148 kernels"),
             (
                 "/opt/strict",
+                "sh -c 'echo gpu: page fault >/dev/kmsg; user read'",
+                "gpu: page fault",
+            ),
+            (
+                "/opt/strict",
                 "seeker calls it",
                 "looked for clCreateCommandQueueWithProperties",
             ),

@@ -274,6 +274,27 @@ fn a_job_that_outlives_cldoctor_goes_on_with_its_wrapper() {
 }
 
 #[test]
+fn diff_shows_the_limits_and_extensions_that_differ() {
+    let place = with_library("");
+    let script = "cldoctor --probe list report -o a.json >/dev/null
+        sed 's/\"work_group_size\": 256/\"work_group_size\": 64/; s/cl_khr_byte_addressable_store/cl_khr_fp16/' a.json |
+            grep -v '\"checksum\"' >b.json
+        cldoctor diff --format json a.json b.json";
+    let differences = place.with_opencl(script).exits(1).json()["differences"].clone();
+    let sides = differences.as_array().unwrap().iter();
+    let sides = Vec::from_iter(sides.map(|one| json!([one["subject"], one["a"], one["b"]])));
+    let expected = [
+        json!([
+            "Strict GPU extensions",
+            "cl_khr_byte_addressable_store",
+            "cl_khr_fp16"
+        ]),
+        json!(["Strict GPU work-group size", "256", "64"]),
+    ];
+    assert_eq!(sides, expected);
+}
+
+#[test]
 fn a_report_has_no_source_and_no_value_and_still_names_the_call() {
     let place = with_library("");
     let setting = "export SOURCE='kernel void blend_rows(half zebra) { the secret recipe }' \
