@@ -15,7 +15,9 @@ fn inside(tree: &str, more: &str) -> String {
 fn wraps_calls(tree: &str, program: &str) {
     let run = format!("{program} --probe none --format json run --");
     let with = |directory: &str| {
-        let setting = format!("export LD_LIBRARY_PATH={directory} OCL_ICD_VENDORS=/nowhere/;");
+        // As on a board that has only the vendor's libOpenCL: no driver is registered.
+        let setting =
+            format!("mount -t tmpfs none {tree}/etc/OpenCL; export LD_LIBRARY_PATH={directory};");
         format!("{} {run}", inside(tree, &setting))
     };
     machine::on("imx8", |board| {
