@@ -7,6 +7,7 @@ use crate::facts::loader::LoaderKind;
 use crate::finding::{Action, Effect, Fix, Place, Step, Work};
 use crate::packages::commands::Install;
 use crate::packages::{Owner, Provider, State};
+use crate::releases::Release;
 use crate::rules::{DeviceKind, Manager, PackageRule, Stack, is_package_name};
 use crate::target::WayIn;
 use crate::{path, text};
@@ -388,6 +389,27 @@ impl<'a> Advisor<'a> {
             .any(|shown| shown.id == stack.id)
     }
 
+    /// Why a rule's packages are of no use, if their release serves none of this machine's GPUs.
+    fn why_unsuited(&self, stack: &Stack, rule: &PackageRule) -> Option<String> {
+        let package = rule.install.first()?;
+        let release = Release::new(stack, rule.driver_release.as_ref()?, package);
+        let mut units = self.units.iter().filter(|unit| unit.chip.accepts(stack));
+        let unit = units.clone().next()?;
+        if units.any(|unit| release.misfit(stack, unit).is_none()) {
+            return None;
+        }
+        let (generation, _) = release.misfit(stack, unit)?;
+        let first = generation.first.as_ref();
+        Some(format!(
+            "This system's {package} has release {}, which does not serve the {}.{}",
+            release.number,
+            unit.describe(stack),
+            first.map_or(String::new(), |first| format!(
+                " That needs {first} or later."
+            ))
+        ))
+    }
+
     /// A whole stack: its packages where they are known, else where to get it.
     pub fn install_stack(&self, stack: &Stack) -> Option<Fix> {
         let description = match stack.device {
@@ -395,6 +417,12 @@ impl<'a> Advisor<'a> {
             DeviceKind::Cpu => format!("Install {}, which runs OpenCL on the CPU.", stack.name),
         };
         let rule = self.package_rule(stack);
+        if let Some(reason) = rule.and_then(|rule| self.why_unsuited(stack, rule)) {
+            let obtain = stack.obtain.as_deref().unwrap_or("");
+            return Some(Fix::advice(
+                format!("{description} {reason} {obtain}").trim(),
+            ));
+        }
         if let Some(fix) =
             rule.and_then(|rule| self.install_by_rule(rule, &description, &rule.install))
         {

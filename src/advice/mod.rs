@@ -17,6 +17,7 @@ pub mod node;
 pub mod passthrough;
 mod persist;
 mod service;
+mod switch;
 
 pub use self::android::Phone;
 pub use self::build::Toolchain;
@@ -27,6 +28,7 @@ use crate::facts::loader::STANDARD_DIRECTORY;
 use crate::facts::search::SearchResults;
 use crate::facts::system::System;
 use crate::finding::{Fix, Place, gate};
+use crate::releases::{self, Unit};
 use crate::rules::{Distribution, Gpu, Rules, Stack};
 
 #[derive(Clone)]
@@ -44,6 +46,7 @@ pub struct Advisor<'a> {
     /// replaced.
     pub stacks: Vec<&'a Stack>,
     pub gpus: Vec<&'a Gpu>,
+    pub units: Vec<Unit<'a>>,
     pub vendor_directory: &'a str,
     pub runtime: Option<Runtime>,
     pub is_64: bool,
@@ -62,6 +65,7 @@ impl<'a> Advisor<'a> {
             releases: Vec::new(),
             stacks: Vec::new(),
             gpus: Vec::new(),
+            units: Vec::new(),
             vendor_directory: STANDARD_DIRECTORY,
             runtime: None,
             is_64: true,
@@ -92,6 +96,7 @@ impl<'a> Advisor<'a> {
                 .iter()
                 .map(|chip| chip.rule)
                 .collect(),
+            units: releases::units(&facts.hardware, rules),
             vendor_directory: facts
                 .software
                 .loader

@@ -3,7 +3,7 @@
 
 use super::{
     android, device, driver, hardware, icd_file, kernel, linking, loader, paste, probe, program,
-    registration, runtime, unchecked,
+    registration, release, runtime, unchecked,
 };
 use crate::finding::{Fault, Kind, StageName};
 
@@ -84,6 +84,19 @@ const LINKS: &[Link] = &[
         KERNEL_FAULTS,
         Only(&[&device::NODE_MISSING, &device::WITHOUT_DRIVER]),
         Shared::Stack,
+        Replaced,
+    ),
+    // No variable switches on a GPU that the release does not have.
+    (
+        Only(&[&release::UNSUITED]),
+        Only(&[&runtime::NOT_ENABLED]),
+        Shared::Driver,
+        Replaced,
+    ),
+    (
+        Only(&[&kernel::WRONG_DRIVER]),
+        Only(&[&release::UNSUITED]),
+        Shared::Driver,
         Replaced,
     ),
     (

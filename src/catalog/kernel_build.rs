@@ -3,9 +3,9 @@
 use super::calls::{Blame, Explanation};
 use crate::advice::Advisor;
 use crate::build_log::{self, Cause, Message};
-use crate::finding::{Fix, Step};
+
 use crate::probe::DeviceInfo;
-use crate::rules::{Extension, Rules, Stack};
+use crate::rules::{Rules, Stack};
 use crate::text;
 
 const MAX_ERROR_CHARACTERS: usize = 160;
@@ -31,27 +31,6 @@ pub fn wanted_extension(rules: &Rules, cause: &Cause) -> Option<String> {
     }
 }
 
-fn switch_on(advisor: &Advisor, rule: &Extension, stack: &Stack) -> Option<Fix> {
-    let switch = rule
-        .switches
-        .iter()
-        .find(|switch| switch.stack == stack.id)?;
-    let facts = advisor.facts;
-    let present = facts.and_then(|facts| facts.variable(&switch.variable));
-    let mut values = Vec::from_iter(present.unwrap_or("").split(','));
-    if values.contains(&&*switch.value) {
-        return None;
-    }
-    values.retain(|value| !value.is_empty());
-    values.push(&switch.value);
-    let how = format!(
-        "{} offers {} only on request, and only if the GPU has it.",
-        stack.name, rule.name
-    );
-    let step = Step::export(&switch.variable, &values.join(","));
-    Some(Fix::manual(how, [step]))
-}
-
 fn of_extension(advisor: &Advisor, build: FailedBuild, name: &str, cause: &Cause) -> Explanation {
     let what = match cause {
         Cause::UnknownName(word) => format!("uses {word}, which needs {name}"),
@@ -68,11 +47,7 @@ fn of_extension(advisor: &Advisor, build: FailedBuild, name: &str, cause: &Cause
             also need -cl-std=CL2.0 or later."
         ));
     }
-    let rule = advisor
-        .rules
-        .extensions
-        .iter()
-        .find(|rule| rule.name == name);
+    let rule = advisor.rules.extension(name);
     let vendor = rule.and_then(|rule| rule.vendor.as_ref());
     let owner = vendor.map_or(String::new(), |vendor| {
         format!(", an extension of {vendor}")
@@ -81,8 +56,9 @@ fn of_extension(advisor: &Advisor, build: FailedBuild, name: &str, cause: &Cause
         Some(_) => "this device lacks it",
         None => "this compiler does not offer it",
     };
-    let switch = rule.zip(build.stack);
-    let switch = switch.and_then(|(rule, stack)| switch_on(advisor, rule, stack));
+    let device = build.device.map_or("", |device| &device.name);
+    let stack = build.stack;
+    let switch = stack.and_then(|stack| advisor.switch_on(stack, device, name, &[]));
     let blame = match switch {
         Some(_) => Blame::System,
         None => Blame::Mismatch,

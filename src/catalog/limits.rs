@@ -22,22 +22,12 @@ fn constant(names: &str, first: u32, number: u32) -> String {
     name.map_or(format!("{number:#x}"), |name| format!("CL_{name}"))
 }
 
-fn rounded(bytes: u64) -> String {
-    for (shift, unit) in [(30, "GiB"), (20, "MiB"), (10, "KiB")] {
-        if bytes >> shift > 0 {
-            let number = format!("{:.1}", bytes as f64 / (1_u64 << shift) as f64);
-            return format!("{} {unit}", number.trim_end_matches(".0"));
-        }
-    }
-    format!("{bytes} bytes")
-}
-
 /// A size and its limit. They are exact where they would look the same.
 fn amounts(asked: u64, most: u64) -> [String; 2] {
-    if rounded(asked) == rounded(most) {
+    if text::size(asked) == text::size(most) {
         [asked, most].map(|bytes| format!("{bytes} bytes"))
     } else {
-        [asked, most].map(rounded)
+        [asked, most].map(text::size)
     }
 }
 

@@ -203,6 +203,8 @@ pub const LINK_NAME_MISSING: Kind = Kind {
 /// Who asks for the name that is missing. The text is the path of the loader that is there.
 pub enum NameUser<'n> {
     Program(&'n App, &'n str),
+    /// With the program's name first.
+    KnownProgram(&'n str, &'n str),
     PastedProgram,
     Builds(&'n str),
     /// The loader lacks the name with a number.
@@ -265,6 +267,11 @@ pub fn link_name_missing(advisor: &Advisor, name: &str, user: NameUser) -> Fault
             )
             .fixes(package)
         }
+        NameUser::KnownProgram(program, loader) => about(&format!(
+            "{program} opens {name}, which does not exist; the library is {loader}"
+        ))
+        .fix(link_in_search(name, searched, loader).manual_unless(NAMES.contains(&name)))
+        .fixes(package),
         NameUser::PastedProgram => {
             let how = format!("Add the name in the directory that holds {SONAME}.");
             let link = Fix::command(

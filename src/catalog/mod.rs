@@ -22,11 +22,13 @@ pub mod limits;
 pub mod linking;
 pub mod loader;
 pub mod messages;
+pub mod needs;
 pub mod paste;
 pub mod probe;
 pub mod problem;
 pub mod program;
 pub mod registration;
+pub mod release;
 pub mod runtime;
 pub mod symbols;
 pub mod unchecked;
@@ -78,6 +80,7 @@ pub const KINDS: &[&Kind] = &[
     &investigation::VARIABLE_BREAKS,
     &investigation::RESOURCE_LIMIT,
     &kernel::WRONG_DRIVER,
+    &release::UNSUITED,
     &kernel::VERSION_MISMATCH,
     &problem::KNOWN_PROBLEM,
     &android::TERMUX_PLACEHOLDER,
@@ -99,6 +102,8 @@ pub const KINDS: &[&Kind] = &[
     &probe::UNMET,
     &program::VARIABLE,
     &program::NEEDS_GPU,
+    &needs::REFUSES_DEVICE,
+    &needs::WITHOUT_BACKEND,
     &program::MESSAGE,
     &paste::OPENCL_ERROR,
     &crash::FUNCTION_MISSING,

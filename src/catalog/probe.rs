@@ -369,7 +369,8 @@ pub const UNMET: Kind = Kind {
     stage: StageName::Kernel,
     title: "No working device meets --require",
     explanation: "--require takes gpu, cpu, or a part of the name of a device or platform. Case \
-        does not matter. On a running system, the test program must run on such a device; with \
+        does not matter. It also takes an extension, such as cl_khr_fp16, which a device that meets \
+        the other requirements must have. On a running system, the test program must run on such a device; with \
         --probe list, it must be listed. Under `run`, your program must launch a kernel on it. \
         In an image, such a driver must be able to load. If \
         cldoctor cannot check that, it exits with status 2.",

@@ -60,6 +60,14 @@ impl Met<'_> {
     }
 }
 
+pub fn severity(weight: Weight) -> Severity {
+    match weight {
+        Weight::Error => Severity::Error,
+        Weight::Warning => Severity::Warning,
+        Weight::Note => Severity::Note,
+    }
+}
+
 pub fn known(met: &Met) -> Fault {
     let rule = met.rule;
     let kind = rule
@@ -67,14 +75,10 @@ pub fn known(met: &Met) -> Fault {
         .as_ref()
         .and_then(|id| super::find(id))
         .unwrap_or(&KNOWN_PROBLEM);
-    let severity = match rule.severity {
-        Weight::Error => Severity::Error,
-        Weight::Warning => Severity::Warning,
-        Weight::Note => Severity::Note,
-    };
+
     let fault = kind
         .about_name(&rule.id, met.words(rule.name.trim_end_matches('.')))
-        .at_most(severity);
+        .at_most(severity(rule.severity));
     let fault = met.lines.iter().fold(fault, |fault, (source, line)| {
         fault.quote(source.clone(), [line])
     });

@@ -2,12 +2,13 @@
 //! printed.
 
 use super::calls::{self, Blame};
-use super::{crash, error_codes, paste};
+use super::{crash, error_codes, needs, paste, problem};
 use crate::api::Role;
 use crate::facts::calls::Calls;
 use crate::facts::investigation::Reach;
 use crate::facts::run::Run;
 use crate::finding::{Basis, Fault, Fix, Kind, Severity, Source, StageName, Step, Subject, Work};
+use crate::fit::{self, Knowledge, Listed};
 use crate::rules::{Program, ProgramMessage, ProgramVariable};
 
 pub const VARIABLE: Kind = Kind {
@@ -26,7 +27,14 @@ pub enum Setting<'s> {
     Off,
     NoLibrary,
     /// It fits none of these devices.
-    NoDevice(&'s [String]),
+    NoDevice(&'s [Listed]),
+}
+
+fn with_devices(fault: Fault, devices: &[Listed]) -> Fault {
+    match devices.first() {
+        Some(first) => fault.statements(needs::source_of(first), fit::numbered(devices)),
+        None => fault,
+    }
 }
 
 fn take_cpu(program: &Program) -> Option<Fix> {
@@ -60,9 +68,8 @@ pub fn variable(
         Setting::NoDevice(devices) => (format!("and {name} finds no device that fits it"), devices),
     };
     let summary = format!("{variable} is set to '{value}', {problem}");
-    let fault = VARIABLE
-        .about(Subject::Variable(variable.to_string()), summary)
-        .statements(Source::Probe, devices);
+    let fault = VARIABLE.about(Subject::Variable(variable.to_string()), summary);
+    let fault = with_devices(fault, devices);
     let is_own = program
         .variables
         .iter()
@@ -90,23 +97,22 @@ pub const NEEDS_GPU: Kind = Kind {
 
 const GET_A_GPU: &str = "get a GPU to work first: install its driver, and pass it into a container";
 
-pub fn needs_gpu(program: &Program, devices: &[String]) -> Fault {
+pub fn needs_gpu(program: &Program, devices: &[Listed]) -> Fault {
     let summary = format!("{} needs a GPU, but only a CPU device works", program.name);
-    NEEDS_GPU
-        .about_name(&program.name, summary)
-        .statements(Source::Probe, devices)
+    let mut all = devices.iter();
+    with_devices(NEEDS_GPU.about_name(&program.name, summary), devices)
+        .likely_if(all.any(|device| device.knowledge == Knowledge::Predicted))
         .evidence(Source::Label("for speed"), GET_A_GPU)
         .fixes(take_cpu(program))
 }
 
-pub fn asked_for_gpu(command: &str, call: &str, devices: &[String]) -> Fault {
+pub fn asked_for_gpu(command: &str, call: &str, devices: &[Listed]) -> Fault {
     let summary = format!(
         "{}: {command} asked for a GPU, but only a CPU device works",
         error_codes::failure(call, error_codes::DEVICE_NOT_FOUND)
     );
     let fault = NEEDS_GPU.about_name(command, summary);
-    calls::blamed(fault, Blame::System)
-        .statements(Source::Probe, devices)
+    with_devices(calls::blamed(fault, Blame::System), devices)
         .advice("Install the GPU's driver, and pass the GPU in if this is a container. Or let the program take any type of device.")
 }
 
@@ -125,7 +131,14 @@ pub fn message(program: &Program, message: &ProgramMessage) -> Fault {
     let summary = format!("{} {}", program.name, message.means);
     MESSAGE
         .about_name(&program.name, summary)
+        .at_most(problem::severity(message.severity))
         .fixes(message.advice.iter().map(Fix::advice))
+}
+
+/// For a known program that never asked for OpenCL.
+pub fn with_enabling(fault: Fault, program: &Program) -> Fault {
+    let how = program.enable.iter();
+    fault.fixes(how.map(|how| Fix::advice(format!("For {}: {how}", program.name))))
 }
 
 pub fn read_no_icd_file() -> Fault {

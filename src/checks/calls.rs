@@ -119,6 +119,10 @@ impl<'j> Judge<'j> {
         );
         let has_recovered = match call.role() {
             Role::Query | Role::Reference | Role::Lookup => true,
+            // Some programs call it with invalid arguments, only to load the drivers.
+            Role::Platforms if call.status != error_codes::PLATFORM_NOT_FOUND => {
+                self.calls.passed(&[Role::Platforms]) > 0
+            }
             _ if call.status == error_codes::INVALID_BINARY => later.builds > 0,
             Role::Command => later.launches > 0,
             _ if is_of_one_kernel => later.own_launches > 0,

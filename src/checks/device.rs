@@ -143,11 +143,18 @@ pub fn open_nodes<'c>(
         .collect()
 }
 
+/// Where the user is not known, those that root needs.
+pub fn needed_nodes<'s>(context: &Context, stack: &'s Stack) -> Vec<&'s NodeRule> {
+    let user = context.facts.user.as_ref();
+    let uid = user.map_or(0, |user| user.credentials.uid);
+    Vec::from_iter(stack.required_nodes().filter(|rule| rule.is_for(uid)))
+}
+
 /// What keeps the user from a stack's nodes. One that opens is enough for a rule.
 pub(super) fn of_stack(context: &Context, stack: &Stack) -> Vec<Fault> {
     let known = &context.facts.nodes;
     let mut faults = Vec::new();
-    for rule in stack.required_nodes() {
+    for rule in needed_nodes(context, stack) {
         if rule.paths.iter().all(|path| known.sought.contains(&**path))
             && open_nodes(context, stack, rule).is_empty()
         {
@@ -175,7 +182,7 @@ pub fn uncertain_nodes<'c>(context: &Context<'c>) -> Vec<&'c str> {
         .known_drivers()
         .filter(|(_, stack)| switch::wants_gpu(context, stack))
     {
-        for rule in stack.required_nodes() {
+        for rule in needed_nodes(context, stack) {
             match &open_nodes(context, stack, rule)[..] {
                 [] if is_injected => paths.extend(rule.paths.first().map(|path| &**path)),
                 open if open
@@ -206,16 +213,18 @@ fn for_others(context: &Context, stack: &Stack, rule: &NodeRule) -> Vec<Fault> {
         return Vec::new();
     };
 
+    let is_refused =
+        |user: &User| rule.is_for(user.credentials.uid) && is_refused_by_all(&nodes, facts, user);
     let caller = facts
         .caller
         .iter()
-        .filter(|caller| is_refused_by_all(&nodes, facts, caller))
+        .filter(|caller| is_refused(caller))
         .map(|caller| Denial::NodeToCaller(refusal(rule, node, file, caller)));
     let workers = facts
         .workload
         .others
         .iter()
-        .filter(|worker| is_refused_by_all(&nodes, facts, &worker.user));
+        .filter(|worker| is_refused(&worker.user));
     let workers =
         workers.map(|worker| Denial::NodeToWorker(refusal(rule, node, file, &worker.user), worker));
     let needed = Needed {

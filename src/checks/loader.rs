@@ -2,12 +2,13 @@
 //! driver.
 
 use super::linking::Linking;
-use super::{Context, hardware};
+use super::{Context, hardware, needs};
 use crate::catalog::linking::Dependent;
 use crate::catalog::loader::{self, NameUser};
 use crate::catalog::{registration, symbols};
 use crate::facts::active::ActiveLoader;
 use crate::facts::app;
+use crate::facts::investigation::Reach;
 use crate::facts::loader::{Identity, LINK_NAME, LoaderKind, SONAME};
 use crate::finding::DriverId;
 use crate::finding::{Fault, Severity, Symptom};
@@ -120,6 +121,16 @@ fn shadowed(context: &Context, first: &Identity) -> Option<Fault> {
 fn link_name(context: &Context, first: &Identity) -> Option<Fault> {
     let advisor = &context.advisor;
     let value_of = |name: &str| context.facts.variable(name);
+    let named = context.facts.program.as_ref();
+    let named = named.and_then(|id| context.rules.program(id));
+    if let Some(rule) = named.filter(|_| context.software.app.is_none())
+        && let Some(name) = needs::missing_name(context, rule)
+    {
+        let user = NameUser::KnownProgram(&rule.name, &first.path);
+        return Some(
+            loader::link_name_missing(advisor, &name, user).stopping_program(Reach::Platform),
+        );
+    }
     match &context.software.app {
         // A variable of the program's may have replaced the names.
         Some(app)

@@ -16,12 +16,15 @@ mod icd_file;
 mod investigation;
 mod kernel;
 mod linking;
+pub mod listed;
 mod loader;
 mod messages;
+pub mod needs;
 pub mod probe;
 mod problems;
 mod program;
 mod registration;
+pub mod release;
 pub mod requirement;
 mod run;
 mod runtime;
@@ -44,6 +47,7 @@ const PREDICTIONS: &[fn(&Context) -> Vec<Fault>] = &[
     driver::check,
     runtime::check,
     kernel::check,
+    release::check,
     device::check,
     switch::check,
     program::check,
@@ -55,6 +59,7 @@ const PREDICTIONS: &[fn(&Context) -> Vec<Fault>] = &[
 /// The sources that must know what works. Their faults are not refuted.
 const CONCLUSIONS: &[fn(&Context, &Usability) -> Vec<Fault>] = &[
     hardware::gaps,
+    needs::check,
     run::check,
     problems::check,
     unchecked::newer_report,

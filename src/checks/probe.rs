@@ -1,6 +1,6 @@
 //! The probe's failures, as faults. `diagnose` makes evidence of those that a check has predicted.
 
-use super::{Context, Installed};
+use super::{Context, Installed, release};
 use crate::catalog::linking::{self, Dependent, Unusable};
 use crate::catalog::probe::{self, Culprit, Observation};
 use crate::catalog::unchecked::{Unchecked, not_checked};
@@ -41,7 +41,12 @@ impl<'f> Failures<'f> {
             evidence: seen.as_evidence(),
             way_around,
         };
+        let offers_nothing = seen.fault.scope == Scope::Gpu
+            && [&probe::NO_DEVICES, &probe::REJECTED].contains(&seen.fault.kind);
         let mut fault = seen.unexplained(&context.advisor);
+        if let Some(installed) = installed.filter(|_| offers_nothing && fault.fixes.is_empty()) {
+            fault = release::with_suspicion(context, installed, fault);
+        }
         if fault.is_open
             && let Some(all) = &context.facts.investigation
             && let Some(watched) = all.watch_of(installed.map(|installed| installed.driver.key()))

@@ -1,8 +1,8 @@
 //! The `[[problem]]` rules that hold for the facts. An old report has only the files and variables
 //! that were then of interest.
 
-use super::Context;
 use super::hardware::Usability;
+use super::{Context, release};
 use crate::finding::Fault;
 use crate::probe::Device;
 use crate::problems::{self, RuleInputs};
@@ -68,6 +68,7 @@ fn inputs(context: &Context) -> RuleInputs {
                 .devices_of(installed)
                 .map(|device| device.info.driver_version.clone()),
         );
+        versions.extend(release::of(context, installed).map(|release| release.number));
         versions.push(String::new());
         inputs.stacks.extend(
             versions

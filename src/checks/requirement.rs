@@ -2,15 +2,16 @@
 //! it is a driver that must be there and be sound. Under `run`, the user's program must have launched
 //! a kernel on it.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 use super::hardware::Usability;
-use super::{Context, Installed};
-use crate::catalog::probe;
+use super::{Context, Installed, listed};
+use crate::catalog::{needs, probe};
 use crate::facts::ProbeFacts;
 use crate::facts::investigation::Reach;
 use crate::facts::run::Run;
 use crate::finding::{Basis, Demand, DriverId, Fault};
+use crate::fit::Listed;
 use crate::probe::{Device, DeviceInfo, DeviceType, Failure, KernelResult};
 use crate::rules::Stack;
 
@@ -18,6 +19,8 @@ use crate::rules::Stack;
 pub enum Requirement {
     Type(DeviceType),
     Named(String),
+    /// On a device that meets one of the other requirements, if there are any.
+    Extension(String),
 }
 
 impl std::str::FromStr for Requirement {
@@ -25,9 +28,10 @@ impl std::str::FromStr for Requirement {
 
     fn from_str(word: &str) -> Result<Self, Self::Err> {
         match word.to_lowercase().as_str() {
-            "" => Err("give gpu, cpu, or part of a device's name"),
+            "" => Err("give gpu, cpu, an extension, or part of a device's name"),
             "gpu" => Ok(Self::Type(DeviceType::Gpu)),
             "cpu" => Ok(Self::Type(DeviceType::Cpu)),
+            lower if lower.starts_with("cl_") => Ok(Self::Extension(word.to_owned())),
             _ => Ok(Self::Named(word.to_owned())),
         }
     }
@@ -92,12 +96,14 @@ impl Requirement {
             Self::Named(part) => {
                 has_part(&device.name, part) || platform.iter().any(|name| has_part(name, part))
             }
+            Self::Extension(name) => device.has_extension(name) == Some(true),
         }
     }
 
     /// Whether a driver could offer such a device. One that no rule knows is taken for a GPU's.
     fn is_for(&self, context: &Context, installed: Installed) -> bool {
         match self {
+            Self::Extension(_) => false,
             Self::Type(DeviceType::Gpu) => !installed.is_cpu_only(),
             Self::Type(_) => installed.stack.is_some_and(|stack| stack.can_use_cpu()),
             Self::Named(part) => {
@@ -134,7 +140,14 @@ impl Requirement {
         match self {
             Self::Type(DeviceType::Gpu) => "gpu",
             Self::Type(_) => "cpu",
-            Self::Named(part) => part,
+            Self::Named(word) | Self::Extension(word) => word,
+        }
+    }
+
+    pub fn extension(&self) -> Option<&str> {
+        match self {
+            Self::Extension(name) => Some(name),
+            _ => None,
         }
     }
 }
@@ -241,6 +254,59 @@ fn unused(context: &Context, run: &Run, requirement: &Requirement) -> Result<Opt
     Ok(Some(fault.based_on(Basis::Demand(Demand::default()))))
 }
 
+/// The devices that an extension is asked of: those that the program used, or else those that work.
+fn asked_devices(context: &Context, run: Option<&Run>, all: &[Requirement]) -> Vec<Listed> {
+    let mut devices = listed::probed(context);
+    let calls = run.and_then(|run| run.calls.as_ref());
+    if let Some(calls) = calls.filter(|calls| calls.has_launched()) {
+        let launches = calls.launches_by_device();
+        let used = Vec::from_iter(launches.iter().filter_map(|(device, _)| *device));
+        devices.retain(|device| used.iter().any(|used| used.info.name == device.info.name));
+    }
+    let kinds = Vec::from_iter(all.iter().filter(|other| other.extension().is_none()));
+    devices.retain(|device| {
+        let platform = [&*device.platform, &device.platform_vendor];
+        kinds.is_empty()
+            || kinds
+                .iter()
+                .any(|kind| kind.matches(&platform, &device.info))
+    });
+    devices
+}
+
+/// The fault of a device that would do, but for the extension. Fails if that cannot be checked.
+fn lacking(
+    context: &Context,
+    run: Option<&Run>,
+    all: &[Requirement],
+    name: &str,
+) -> Result<Option<Fault>> {
+    ensure!(
+        !context.facts.is_yet_to_run(),
+        "--require {name} cannot be checked: only a running system shows a device's extensions"
+    );
+    let devices = asked_devices(context, run, all);
+    ensure!(
+        devices
+            .iter()
+            .all(|device| device.info.extensions.is_some()),
+        "--require {name} cannot be checked: the device's extensions are not known"
+    );
+    let wanted = Vec::from_iter(all.iter().filter_map(Requirement::extension));
+    let closest = devices.iter().min_by_key(|device| {
+        let lacked = wanted
+            .iter()
+            .filter(|name| device.info.has_extension(name) != Some(true));
+        (lacked.count(), device.is_cpu())
+    });
+    let Some(device) = closest.filter(|device| device.info.has_extension(name) != Some(true))
+    else {
+        return Ok(None);
+    };
+    let fault = needs::extension_unmet(&context.advisor, name, device, &wanted);
+    Ok(Some(fault.based_on(Basis::Demand(Demand::default()))))
+}
+
 /// Fails if a requirement cannot be checked.
 pub fn check(
     context: &Context,
@@ -258,7 +324,11 @@ pub fn check(
     let mut faults = Vec::new();
     for requirement in requirements {
         let word = requirement.word();
-        if let Some(run) = run {
+        if let Some(name) = requirement.extension()
+            && let Some(fault) = lacking(context, run, requirements, name)?
+        {
+            faults.push(fault);
+        } else if let Some(run) = run {
             if is_used(context, run, requirement) == Some(true) {
                 continue;
             }

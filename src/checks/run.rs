@@ -78,6 +78,13 @@ fn unrelated(context: &Context, run: &Run) -> Fault {
     if run.is_about_opencl {
         fault = program::with_progress(fault, run);
     }
+    for rule in run
+        .idle_programs
+        .iter()
+        .filter_map(|id| context.rules.program(id))
+    {
+        fault = program::with_enabling(fault, rule);
+    }
     // Nobody has just seen a container's log go by.
     if context.facts.target.is_guest() {
         let last = run.lines.len().saturating_sub(LAST_LINES);

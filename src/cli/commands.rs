@@ -5,9 +5,9 @@ use std::time::Duration;
 use clap::{ArgGroup, Args, Subcommand, ValueEnum, ValueHint};
 
 use super::groups::{
-    DIAGNOSIS, FormatArg, GateArgs, IgnoreArg, NoMaskArg, OUTPUT, PlaceArgs, ProbeArgs, RequireArg,
-    RulesArg, ScreenArgs, SettingArgs, StyleArgs, SystemArgs, TARGET, TargetArgs, TimeoutArg,
-    WatchArgs,
+    DIAGNOSIS, DepthArg, FormatArg, GateArgs, IgnoreArg, NoMaskArg, OUTPUT, PlaceArgs, ProbeArgs,
+    ProgramArg, RequireArg, RulesArg, ScreenArgs, SettingArgs, StyleArgs, SystemArgs, TARGET,
+    TargetArgs, TimeoutArg, WatchArgs,
 };
 use super::values::{any_text, seconds};
 
@@ -15,6 +15,8 @@ use super::values::{any_text, seconds};
 pub enum Command {
     /// Run your program, and diagnose OpenCL as it sees it
     Run(RunArgs),
+    /// List the devices, and the programs that will use them
+    Devices(DevicesArgs),
     /// Print the fixes as a script, to read and then run as root
     Fix(FixArgs),
     /// Show a library's dependency tree, for any architecture
@@ -76,6 +78,33 @@ pub struct RunArgs {
     pub rules: RulesArg,
     #[command(flatten)]
     pub screen: ScreenArgs,
+}
+
+#[derive(Args)]
+pub struct DevicesArgs {
+    #[command(flatten)]
+    pub target: TargetArgs,
+    /// Run the test program inside --container or --pid
+    #[arg(long, help_heading = TARGET, requires = "running", conflicts_with = "user")]
+    pub enter: bool,
+    /// A saved report, or the output of clinfo
+    #[arg(long, help_heading = TARGET, group = "target", conflicts_with_all = ["env", "user"])]
+    #[arg(value_name = "REPORT", value_parser = any_text(), value_hint = ValueHint::FilePath)]
+    pub from: Option<String>,
+    /// The hardware for an image: a name, .dtb or report
+    #[arg(long, help_heading = DIAGNOSIS, requires = "not-running")]
+    #[arg(value_name = "BOARD", value_parser = any_text(), value_hint = ValueHint::FilePath)]
+    pub board: Option<String>,
+    #[command(flatten)]
+    pub depth: DepthArg,
+    #[command(flatten)]
+    pub timeout: TimeoutArg,
+    #[command(flatten)]
+    pub rules: RulesArg,
+    #[command(flatten)]
+    pub style: StyleArgs,
+    #[command(flatten)]
+    pub no_mask: NoMaskArg,
 }
 
 #[derive(Args)]
@@ -207,6 +236,8 @@ pub struct LogArgs {
     pub mask: bool,
     #[command(flatten)]
     pub require: RequireArg,
+    #[command(flatten)]
+    pub program: ProgramArg,
     /// For a report of an image build: a missing GPU is not a fault
     #[arg(long, help_heading = DIAGNOSIS)]
     pub no_hardware: bool,

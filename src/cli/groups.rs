@@ -79,10 +79,27 @@ pub struct TimeoutArg {
     pub each: Duration,
 }
 
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = DIAGNOSIS)]
+pub struct ProgramArg {
+    /// Check for a known program, such as opencv
+    #[arg(long = "program", id = "known-program", value_name = "NAME")]
+    pub name: Option<String>,
+}
+
 #[derive(Args, Clone)]
 #[command(next_help_heading = DIAGNOSIS)]
+pub struct DepthArg {
+    /// How far the test program goes: none, list (the devices) or kernel (run an OpenCL kernel)
+    #[arg(long = "probe")]
+    #[arg(value_name = "DEPTH", value_enum, hide_possible_values = true, default_value_t = ProbeDepth::Kernel)]
+    pub of_probe: ProbeDepth,
+}
+
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = DIAGNOSIS)]
 pub struct RequireArg {
-    /// Fail without this device: gpu, cpu or a name
+    /// Fail without gpu, cpu, a name or an extension
     #[arg(long = "require", value_name = "DEVICE")]
     pub devices: Vec<Requirement>,
 }
@@ -108,10 +125,8 @@ pub struct RulesArg {
 #[derive(Args, Clone)]
 #[command(next_help_heading = DIAGNOSIS)]
 pub struct ProbeArgs {
-    /// How far the test program goes: none, list (the devices) or kernel (run an OpenCL kernel)
-    #[arg(long = "probe")]
-    #[arg(value_name = "DEPTH", value_enum, hide_possible_values = true, default_value_t = ProbeDepth::Kernel)]
-    pub depth: ProbeDepth,
+    #[command(flatten)]
+    pub depth: DepthArg,
     /// For image builds: a missing GPU is not a fault
     #[arg(long)]
     pub no_hardware: bool,
@@ -138,6 +153,8 @@ pub struct SystemArgs {
     #[arg(long, help_heading = DIAGNOSIS)]
     #[arg(value_name = "FILE", value_parser = any_text(), value_hint = ValueHint::FilePath)]
     pub app: Option<String>,
+    #[command(flatten)]
+    pub program: ProgramArg,
     /// What `run` has seen of the program; the fix script passes it on
     #[arg(long, hide = true, requires = "app", value_parser = view)]
     pub view: Option<View>,

@@ -5,7 +5,8 @@ use clap::{Command, CommandFactory};
 use super::Cli;
 
 /// `-h` leaves these to `--help`.
-const RARE: [&str; 16] = [
+const RARE: [&str; 17] = [
+    "program",
     "partition",
     "platform",
     "service",
@@ -34,6 +35,10 @@ fn examples(command: &str) -> &'static [(&'static str, &'static str)] {
         "run" => &[
             ("run -- python3 detect.py", "run it, then diagnose"),
             ("run --stop-after 10 -- ./server", "end it after 10 seconds"),
+        ],
+        "devices" => &[
+            ("devices", "on this system"),
+            ("devices --from clinfo.txt", "from a paste"),
         ],
         "fix" => &[
             ("fix >fix.sh", "read it, then: sudo sh fix.sh"),

@@ -29,7 +29,7 @@ pub fn run(args: &DiagnoseArgs, rules: &Rules) -> Result<Outcome> {
         &system.probe.timeout,
         gather::wanted_files(rules),
     );
-    let mut options = source::options(system, source::Purpose::Machine);
+    let mut options = source::options(system, rules, source::Purpose::Machine)?;
     options.board = source::board(system, rules)?;
     let project = Project::read(&args.compose, &here.environment)?;
 

@@ -28,8 +28,8 @@ pub fn run(args: &DevArgs) -> Result<Outcome> {
     )?;
     let mask = super::mask(screen.masks(), &rules, &[&target], &[])?;
     let request = Request {
-        requirements: Vec::new(),
         ignored: screen.gate.ignore.ids.clone(),
+        ..Request::default()
     };
     Outcome::of(
         build::diagnose(&development, &system, &rules, &target, &request.ignored),

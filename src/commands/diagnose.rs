@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::source::{self, Purpose};
 use super::{Outcome, compose, load_rules, tickets};
 use crate::cli::commands::{DiagnoseArgs, RunArgs};
-use crate::cli::groups::{ScreenArgs, SystemArgs, TargetArgs, WatchArgs};
+use crate::cli::groups::{ProgramArg, ScreenArgs, SystemArgs, TargetArgs, WatchArgs};
 use crate::diagnose;
 use crate::output::Format;
 use crate::rules::Rules;
@@ -43,6 +43,7 @@ pub fn diagnose(args: &DiagnoseArgs) -> Result<Outcome> {
         return tickets::diagnose(
             ticket,
             &system.probe.require,
+            &system.program,
             screen,
             screen.masks(),
             &rules,
@@ -63,6 +64,7 @@ pub fn run(args: &RunArgs) -> Result<Outcome> {
         from: None,
         app: None,
         view: None,
+        program: ProgramArg::default(),
         board: None,
         probe: args.probe.clone(),
     };

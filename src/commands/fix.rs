@@ -91,6 +91,7 @@ fn arguments(args: &FixArgs, facts: &Facts, variables: &[String]) -> Vec<String>
     options.extend(
         probe
             .depth
+            .of_probe
             .to_possible_value()
             .map(|depth| ("--probe", depth.get_name().to_owned())),
     );
@@ -101,6 +102,7 @@ fn arguments(args: &FixArgs, facts: &Facts, variables: &[String]) -> Vec<String>
             .iter()
             .map(|app| ("--app", app.path.clone())),
     );
+    options.extend(facts.program.clone().map(|id| ("--program", id)));
     let view = facts
         .software
         .app

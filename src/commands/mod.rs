@@ -4,6 +4,7 @@
 mod compose;
 mod deps;
 mod dev;
+mod devices;
 mod diagnose;
 mod explain;
 mod fix;
@@ -21,7 +22,7 @@ use anyhow::{Context, Result, bail};
 use self::rules::load as load_rules;
 use crate::cli::Cli;
 use crate::cli::commands::Command;
-use crate::cli::groups::{IgnoreArg, RequireArg, ScreenArgs, StyleArgs};
+use crate::cli::groups::{IgnoreArg, ProgramArg, RequireArg, ScreenArgs, StyleArgs};
 use crate::diagnose::Request;
 use crate::facts::Facts;
 use crate::finding::{Demands, Diagnosis};
@@ -92,7 +93,23 @@ fn request(require: &RequireArg, ignore: &IgnoreArg) -> Request {
     Request {
         requirements: require.devices.clone(),
         ignored: ignore.ids.clone(),
+        program: None,
     }
+}
+
+/// The id of the program that `--program` names.
+fn program_id(program: &ProgramArg, rules: &Rules) -> Result<Option<String>> {
+    let Some(name) = &program.name else {
+        return Ok(None);
+    };
+    let Some(rule) = rules.program_named(name) else {
+        bail!(
+            "--program: {name} is not known; the known ones are {}. For any other, use \
+            `cldoctor run -- COMMAND`",
+            text::and_list(rules.programs.iter().map(|rule| &*rule.id))
+        );
+    };
+    Ok(Some(rule.id.to_string()))
 }
 
 /// A mask that knows the names of these systems, if the output is to be masked.
@@ -124,6 +141,7 @@ pub fn run(cli: &Cli) -> Result<Outcome> {
     };
     match command {
         Command::Run(args) => diagnose::run(args),
+        Command::Devices(args) => devices::run(args),
         Command::Fix(args) => fix::run(args),
         Command::Deps(args) => deps::run(args),
         Command::Dev(args) => dev::run(args),

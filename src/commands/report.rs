@@ -52,7 +52,8 @@ pub fn write(args: &ReportArgs) -> Result<Outcome> {
     let of_host = Options {
         app: None,
         probe: ProbeDepth::None,
-        ..source::options(&args.system, Purpose::Report)
+        program: None,
+        ..source::options(&args.system, &rules, Purpose::Report)?
     };
     let host_facts = match origin {
         Origin::Target(_) if facts.launch.is_some() => {
@@ -64,7 +65,7 @@ pub fn write(args: &ReportArgs) -> Result<Outcome> {
     let facts = mask.facts(&facts)?;
     let request = Request {
         requirements: args.system.probe.require.devices.clone(),
-        ignored: Vec::new(),
+        ..Request::default()
     };
     let diagnosis = diagnose::diagnose(&facts, &rules, &request)?;
     let extra_rules: Vec<String> = rules

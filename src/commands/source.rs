@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use super::tickets::open_report;
 use super::{open, open_input};
 use crate::cli::groups::{SystemArgs, WatchArgs};
+use crate::diagnose::Requirement;
 use crate::facts::Facts;
 use crate::gather::board::{Board, DEVICE_TREE_MARK};
 use crate::gather::{self, Options, ProbeDepth};
@@ -25,19 +26,25 @@ pub enum Purpose {
     /// A diagnosis or a script that a program reads.
     Machine,
     Report,
+    /// It needs as much as a report.
+    Devices,
 }
 
-pub fn options(args: &SystemArgs, purpose: Purpose) -> Options {
-    Options {
+pub fn options(args: &SystemArgs, rules: &Rules, purpose: Purpose) -> Result<Options> {
+    let required = args.probe.require.devices.iter();
+    let extensions = required.filter_map(Requirement::extension);
+    Ok(Options {
+        program: super::program_id(&args.program, rules)?,
+        extensions: extensions.map(str::to_owned).collect(),
         app: args.app.clone(),
         view: args.view.clone().unwrap_or_default(),
         run: None,
-        probe: args.probe.depth,
+        probe: args.probe.depth.of_probe,
         timeout: args.probe.timeout.each,
         no_hardware: args.probe.no_hardware,
         board: None,
-        for_report: purpose == Purpose::Report,
-    }
+        for_report: matches!(purpose, Purpose::Report | Purpose::Devices),
+    })
 }
 
 /// `--board`: a device tree or a report if there is such a file, and else a name.
@@ -93,6 +100,7 @@ fn of_target(
     rules: &Rules,
     purpose: Purpose,
 ) -> Result<(Facts, Target)> {
+    let mut options = options(args, rules, purpose)?;
     let switch = if purpose == Purpose::Report {
         UserSwitch::Temporary
     } else {
@@ -105,7 +113,7 @@ fn of_target(
         switch,
     )?;
     target.require_root()?;
-    let mut options = options(args, purpose);
+
     options.board = board(args, rules)?;
     let directory = std::env::current_dir();
     if !watch.command.is_empty() {
@@ -160,5 +168,6 @@ pub fn gather(
         mut facts, host, ..
     } = open_report(file, rules)?;
     facts.no_hardware |= args.probe.no_hardware;
+    facts.program = super::program_id(&args.program, rules)?.or(facts.program);
     Ok((facts, Origin::Report(host.map(Box::new))))
 }

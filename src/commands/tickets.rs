@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::{Answer, Outcome, load_rules, open_input, remark, render};
 use crate::cli::commands::{LogArgs, TriageArgs};
-use crate::cli::groups::{RequireArg, ScreenArgs};
+use crate::cli::groups::{ProgramArg, RequireArg, ScreenArgs};
 use crate::diagnose::Request;
 use crate::finding::Diagnosis;
 use crate::output::Style;
@@ -79,6 +79,7 @@ pub fn open_for(file: &str, no_hardware: bool, rules: &Rules) -> Result<Ticket> 
 pub fn diagnose(
     ticket: Ticket,
     require: &RequireArg,
+    program: &ProgramArg,
     screen: &ScreenArgs,
     masks: bool,
     rules: &Rules,
@@ -88,7 +89,10 @@ pub fn diagnose(
         Ticket::Paste(_) => None,
     };
     let mask = super::mask(masks, rules, &[], facts.as_slice())?;
-    let request = super::request(require, &screen.gate.ignore);
+    let request = Request {
+        program: super::program_id(program, rules)?,
+        ..super::request(require, &screen.gate.ignore)
+    };
     Outcome::of(ticket.diagnose(rules, &request)?, &request, screen, mask)
 }
 
@@ -98,6 +102,7 @@ pub fn log(args: &LogArgs) -> Result<Outcome> {
     diagnose(
         ticket,
         &args.require,
+        &args.program,
         &args.screen,
         args.mask || args.screen.masks(),
         &rules,

@@ -135,12 +135,17 @@ fn driver_needs(context: &Context, usability: &Usability, faults: &[Fault]) -> V
         None => usability.any_device && sound.all(Installed::is_cpu_only),
     };
 
+    // With the loader mended, that driver would do.
+    let has_waiting_driver =
+        faults.iter().any(Fault::stops_all) && usability.is_sound.contains(&true);
+
     context
         .drivers()
         .zip(&needs)
         .map(|(installed, need): (Installed, &Need)| DriverNeed {
             need: *need,
             is_last_resort: !usability.any_device
+                && !has_waiting_driver
                 && !is_spare(installed)
                 && (*need != Need::None || !any_is_needed),
             is_idle: cpu_does_the_work

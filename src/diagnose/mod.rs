@@ -13,6 +13,7 @@
 
 pub mod build;
 pub mod compose;
+pub mod devices;
 mod fixes;
 mod grade;
 mod link;
@@ -43,6 +44,8 @@ pub struct Request {
     pub requirements: Vec<Requirement>,
     /// The ids of `--ignore`.
     pub ignored: Vec<String>,
+    /// The id of `--program`, for what was sent. A system's facts are gathered with it.
+    pub program: Option<String>,
 }
 
 /// Passes 1 and 2: the faults that stand once the probe has had its say, and what works.

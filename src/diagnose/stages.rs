@@ -2,14 +2,15 @@
 //! how far things work, which a list of faults does not.
 
 use crate::catalog::probe::UNMET;
-use crate::catalog::{crash, program};
+use crate::catalog::{self, crash, program};
 use crate::checks::hardware::Usability;
-use crate::checks::{Context, Installed, device, switch};
+use crate::checks::{Context, Installed, device, listed, needs, switch};
 use crate::facts::ProbeFacts;
 use crate::facts::investigation::Reach;
 use crate::facts::run::Run;
 use crate::finding::Status::{self, Failed, NotChecked, Passed};
 use crate::finding::{Basis, Finding, Severity, Stage, StageName, Subject};
+use crate::fit::{Fit, Knowledge};
 use crate::probe::{Device, KernelResult};
 use crate::{path, text};
 
@@ -268,12 +269,47 @@ fn activity(run: &Run) -> Option<String> {
     Some(parts.join("; ")).filter(|line| !line.is_empty())
 }
 
-/// The line of the user's program. Nothing if none was run, and none has an error.
-fn program(context: &Context, findings: &[Finding]) -> Option<Seen> {
+/// What the rules expect of the known programs, which have no error.
+fn outlook(context: &Context, usability: &Usability) -> Option<Seen> {
+    let app = context.software.app.as_ref();
+    if context.facts.program.is_none() && app.is_some_and(|app| app.view.is_guess()) {
+        return None;
+    }
+    let devices = listed::devices(context, usability);
+    let mut seen = Seen {
+        status: Passed,
+        lines: Vec::new(),
+        is_poor: false,
+    };
+    for rule in needs::in_question(context) {
+        let is_shut_out = app.is_some_and(|app| app.lacks_backend(&rule.id))
+            || needs::missing_name(context, rule).is_some();
+        match needs::assess(context, rule, &devices) {
+            Fit::Accepted(best) if !is_shut_out => {
+                if !best.open.is_empty() || best.device.knowledge == Knowledge::Predicted {
+                    seen.status = NotChecked;
+                }
+                seen.is_poor |= best.device.is_cpu();
+                seen.lines.extend(catalog::needs::acceptance(rule, &best));
+            }
+            _ => {
+                seen.status = NotChecked;
+                seen.is_poor = true;
+                seen.lines.push(format!("{} gets no device", rule.name));
+            }
+        }
+    }
+    Some(seen).filter(|seen| !seen.lines.is_empty())
+}
+
+/// The line of the user's program. Nothing if none was run or is known, and none has an error.
+fn program(context: &Context, usability: &Usability, findings: &[Finding]) -> Option<Seen> {
     let mut own = errors(findings, StageName::Program).filter(|error| error.kind != &UNMET);
     let reason = own.next().map(|error| match (&error.basis, error.blocks) {
         _ if error.kind == &crash::CRASH => "crashed",
         _ if error.kind == &crash::HANG => "hung",
+        _ if error.kind == &catalog::needs::REFUSES_DEVICE => "does not accept the device",
+        _ if error.kind == &catalog::needs::WITHOUT_BACKEND => "has no OpenCL backend",
         (Basis::Rule(_), _) => "printed a known error",
         (_, Some(Reach::Platform)) => "found no OpenCL platform",
         (Basis::Watched, Some(Reach::Kernel)) => "had an OpenCL call fail",
@@ -281,7 +317,8 @@ fn program(context: &Context, findings: &[Finding]) -> Option<Seen> {
         _ => "cannot use OpenCL",
     });
     let Some(run) = &context.facts.run else {
-        return reason.map(|reason| just(Failed, reason));
+        let failure = reason.map(|reason| just(Failed, reason));
+        return failure.or_else(|| outlook(context, usability));
     };
     let mut lines = Vec::from_iter(activity(run));
     match reason {
@@ -325,7 +362,7 @@ fn stage(name: StageName, seen: Seen, findings: &[Finding]) -> Stage {
 
 pub fn summarise(context: &Context, usability: &Usability, findings: &[Finding]) -> Vec<Stage> {
     let stage = |name, seen| stage(name, seen, findings);
-    let program = program(context, findings).map(|seen| stage(StageName::Program, seen));
+    let program = program(context, usability, findings).map(|seen| stage(StageName::Program, seen));
     if !context.facts.is_about_opencl() {
         return program.into_iter().collect();
     }

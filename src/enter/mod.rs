@@ -219,6 +219,7 @@ pub fn probe(target: &Target, rules: &Rules, options: &Options, facts: &mut Fact
     facts.nodes = found.nodes;
     facts.probe = found.probe;
     facts.investigation = found.investigation;
+    facts.switch_trials = found.switch_trials;
     facts.not_understood = found.not_understood;
     found
         .unread

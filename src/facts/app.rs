@@ -64,6 +64,10 @@ impl App {
             .collect()
     }
 
+    pub fn lacks_backend(&self, id: &str) -> bool {
+        self.view.without_backend.iter().any(|own| own == id)
+    }
+
     /// The libraries of the loader and the drivers that only this program's process would have.
     pub fn brings<'b>(
         &self,

@@ -69,6 +69,9 @@ pub struct Loader {
     pub others: Vec<Identity>,
     /// Whether `dlopen("libOpenCL.so")` finds anything.
     pub has_link_name: bool,
+    /// If it does not: the other names that known programs try, and that lead to a library.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub other_names: Vec<String>,
 }
 
 pub fn is_opencl_function(symbol: &str) -> bool {

@@ -21,6 +21,7 @@ pub mod modules;
 pub mod nodes;
 pub mod parts;
 pub mod preflight;
+pub mod program;
 pub mod registry;
 pub mod run;
 pub mod search;
@@ -43,12 +44,13 @@ use self::investigation::Investigation;
 pub use self::live::ProbeFacts;
 use self::nodes::Nodes;
 use self::preflight::Preflight;
+use self::program::{Settings, SwitchTrial};
 use self::run::Run;
 pub use self::software::Software;
 use self::system::{System, User};
 use self::workload::Workload;
 use crate::linker::{Libc, Library, LinkerFacts};
-use crate::rules::{Rules, Stack};
+use crate::rules::{Program, Rules, Stack};
 use crate::target::launch::{Engine, Launch};
 use crate::target::{TargetKind, Unread};
 use crate::text;
@@ -85,6 +87,13 @@ pub struct Facts {
     pub workload: Workload,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub run: Option<Run>,
+    /// The id of the known program that was asked about.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub program: Option<String>,
+    #[serde(default, skip_serializing_if = "Settings::is_empty")]
+    pub program_settings: Settings,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub switch_trials: Vec<SwitchTrial>,
     pub hardware: Hardware,
     pub nodes: Nodes,
     #[serde(flatten)]
@@ -177,6 +186,15 @@ pub fn is_secret(name: &str) -> bool {
 impl Facts {
     pub fn variable(&self, name: &str) -> Option<&str> {
         self.environment.get(name).map(String::as_str)
+    }
+
+    /// The known programs that were named or recognised, with those that they build on.
+    pub fn programs<'r>(&self, rules: &'r Rules) -> Vec<&'r Program> {
+        let recognised = self.software.app.iter().flat_map(|app| &app.view.programs);
+        let own = self.program.iter().chain(recognised);
+        let lineages = own.filter_map(|id| Some(rules.lineage(rules.program(id)?)));
+        let ids = text::unique(lineages.flatten().map(|rule| &*rule.id));
+        ids.into_iter().filter_map(|id| rules.program(id)).collect()
     }
 
     /// Not so for a command that neither used nor sought it.

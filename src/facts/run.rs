@@ -62,6 +62,9 @@ pub struct Run {
     pub left_jobs: bool,
     /// A process used or sought OpenCL, or may have.
     pub is_about_opencl: bool,
+    /// The ids of the known programs in it that could have used OpenCL, and never asked for it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub idle_programs: Vec<String>,
     /// Why its setting could not be seen.
     pub unwatched: Option<String>,
     /// In reports of 0.2.0: a set-uid program that gained nothing, because it was watched.

@@ -20,6 +20,9 @@ pub struct View {
     pub sought: Vec<String>,
     /// The ids of its rules.
     pub programs: Vec<String>,
+    /// Those of them that have no OpenCL backend.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub without_backend: Vec<String>,
     /// The program that loads it, if it is a module.
     pub interpreter: Option<String>,
     /// The script that was named.

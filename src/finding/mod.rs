@@ -11,6 +11,7 @@ mod fault;
 mod fix;
 pub mod gate;
 mod graded;
+pub mod survey;
 mod terms;
 mod touch;
 

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, anyhow, bail};
 
-use super::strings;
+use super::{program, script, strings};
 use crate::elf::{Defect, Summary};
 use crate::facts::app::{App, bundled, linked_loader};
 use crate::facts::loader::{Identity, LINK_NAME, is_opencl_function};
@@ -99,6 +99,13 @@ impl App {
                 .object(path)
                 .is_ok_and(|object| object.interpreter.is_none());
         if first != path && closure.loads() {
+            let trial = process.clone().link(path, SymbolCheck::None);
+            let mut preloaded = Vec::new();
+            for (_, library) in trial.missing().filter(|_| !view.is_seen) {
+                let find = || script::of_other_package(target, first, &library.name);
+                preloaded.extend(target.ignoring_unread(find));
+            }
+            process.assume(preloaded.iter());
             closure = process.link(path, check);
         } else if is_module {
             // The program that loads a module gives it these.
@@ -123,6 +130,8 @@ impl App {
                 .iter()
                 .filter(|rule| rule.is_shown_by(path, &files(&closure)));
             view.programs = shown.map(|rule| rule.id.to_string()).collect();
+            view.without_backend =
+                program::without_backend(target, rules, &view.programs, path, &files(&closure));
         }
         let is_static = closure.libraries.len() == 1 && !is_module;
         let system_abi = Linker::of_system(target).facts.abi;
@@ -142,6 +151,9 @@ impl App {
     fn names_opened(&self, target: &Target, rules: &Rules) -> Vec<String> {
         let programs = self.programs(rules);
         let value_of = |name: &str| target.variable(name);
+        let with_backend = programs.iter().filter(|rule| !self.lacks_backend(&rule.id));
+        let has_no_backend = !programs.is_empty() && with_backend.clone().next().is_none();
+        let programs = Vec::from_iter(with_backend.flat_map(|rule| rules.lineage(rule)));
         let of_rules: Vec<String> = programs
             .iter()
             .flat_map(|rule| rule.names_opened(&value_of))
@@ -155,7 +167,7 @@ impl App {
             || linked_loader(&self.closure).is_some() && of_rules.is_empty()
         {
             Vec::new()
-        } else if self.view.is_seen || !of_rules.is_empty() {
+        } else if self.view.is_seen || has_no_backend || !of_rules.is_empty() {
             text::unique(self.view.sought.iter().cloned().chain(of_rules))
         } else {
             names_in_text(target, &self.closure)

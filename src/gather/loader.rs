@@ -5,7 +5,7 @@ use memchr::memmem;
 use super::{app, strings};
 use crate::elf::Object;
 use crate::facts::loader::{
-    Identity, LoaderKind, NAME_STEM, STANDARD_DIRECTORY, VARIABLES, VENDOR_PATH, VENDORS,
+    Identity, LINK_NAME, LoaderKind, NAME_STEM, STANDARD_DIRECTORY, VARIABLES, VENDOR_PATH, VENDORS,
 };
 use crate::linker::Linker;
 use crate::rules::Rules;
@@ -125,24 +125,47 @@ impl Identity {
             .defined_among(&[NEW_FUNCTIONS[0].1])
             .ok()?;
         if found.is_empty() {
-            None
-        } else {
-            Self::read(linker, rules, path)
+            return None;
         }
+        Self::read(linker, rules, path).filter(|own| !own.only_forwards(linker, rules))
+    }
+
+    /// Frameworks define OpenCL's functions as stubs, which open the real libOpenCL at the first
+    /// call. Such a library is neither a loader nor a driver.
+    fn only_forwards(&self, linker: &Linker, rules: &Rules) -> bool {
+        let name = path::name(&self.path);
+        if self.kind != LoaderKind::VendorDirect
+            || name.starts_with(NAME_STEM)
+            || rules.stacks.iter().any(|stack| stack.names_library(name))
+        {
+            return false;
+        }
+        let mut programs = rules.programs.iter();
+        if programs.any(|rule| rule.is_shown_by(&self.path, &[])) {
+            return true;
+        }
+        let imports = self.imports(linker).unwrap_or_default();
+        let calls = |function: &str| imports.iter().any(|import| import == function);
+        calls("dlopen")
+            && !calls("ioctl")
+            && strings::containing(linker.target, &self.path, LINK_NAME)
+                .is_ok_and(|names| !names.is_empty())
+    }
+
+    fn imports(&self, linker: &Linker) -> Option<Vec<String>> {
+        let object = linker.examine(&self.path).ok()?;
+        let mut symbols = linker.target.symbols(&self.path, &object).ok()?;
+        let imports = symbols.imports().ok()?.into_iter();
+        Some(imports.map(|import| import.name).collect())
     }
 
     /// It has the functions, but calls nothing that could reach a device or another library.
     pub fn is_inert(&self, linker: &Linker) -> bool {
-        let Ok(object) = linker.examine(&self.path) else {
-            return false;
-        };
-        let imports = linker
-            .target
-            .symbols(&self.path, &object)
-            .and_then(|mut symbols| symbols.imports());
-
-        is_alone(&object)
-            && imports.is_ok_and(|imports| !imports.iter().any(|import| leads_out(&import.name)))
+        let imports = self.imports(linker);
+        linker
+            .examine(&self.path)
+            .is_ok_and(|object| is_alone(&object))
+            && imports.is_some_and(|imports| !imports.iter().any(|name| leads_out(name)))
     }
 
     /// A driver under a name of its own may be loaded for graphics alone.

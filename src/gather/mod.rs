@@ -17,6 +17,7 @@ pub mod modules;
 pub mod nodes;
 pub mod parts;
 pub mod preflight;
+pub mod program;
 pub mod registry;
 mod script;
 pub mod search;
@@ -63,6 +64,10 @@ pub struct Options {
     pub view: View,
     /// What the command did, under `run`.
     pub run: Option<Run>,
+    /// The id of a known program.
+    pub program: Option<String>,
+    /// Those that are required. Their switches are tried.
+    pub extensions: Vec<String>,
     pub probe: ProbeDepth,
     pub timeout: Duration,
     /// An image is being built, so the machine's hardware says nothing.
@@ -88,6 +93,7 @@ pub fn wanted_files(rules: &Rules) -> Wanted {
             searched.extend(&stack.libraries);
         }
     }
+
     let wanted = packages::with_wanted_files(linker::wanted_files());
     // The file behind a library's name has a longer version.
     let wanted = wanted.named(searched.iter().map(|name| format!("{name}*")));
@@ -178,7 +184,10 @@ fn unread_partitions(target: &Target) -> Vec<String> {
 }
 
 pub fn gather(target: &Target, rules: &Rules, options: &Options) -> Result<Facts> {
-    read(target, rules, options, None)
+    let mut facts = read(target, rules, options, None)?;
+    let programs = facts.programs(rules);
+    facts.switch_trials = program::try_switches(target, rules, options, &facts, &programs);
+    Ok(facts)
 }
 
 /// `watched` adds to what the rules say of each driver, with the packages of the files that it
@@ -235,6 +244,9 @@ pub fn read(
             None
         },
         run: options.run.clone(),
+        program: options.program.clone(),
+        program_settings: BTreeMap::new(),
+        switch_trials: Vec::new(),
         launch: target.launch.clone(),
         hardware: hardware_of(target, rules, options)?,
         nodes: Nodes::default(),
@@ -313,10 +325,17 @@ pub fn read(
         .markers
         .extend(files.map(ToString::to_string));
     let names_package = problems.any(|rule| rule.package.is_some());
-    if options.for_report
-        || names_package
-        || stacks.iter().any(|stack| stack.variant_pattern.is_some())
-    {
+    let tells_release = stacks
+        .iter()
+        .any(|stack| stack.variant_pattern.is_some() || !stack.release.packages.is_empty());
+    let programs = if options.for_report {
+        rules.programs.iter().collect()
+    } else {
+        facts.programs(rules)
+    };
+    facts.program_settings = self::program::settings(target, &programs);
+    let tells_version = programs.iter().any(|program| program.package.is_some());
+    if options.for_report || names_package || tells_release || tells_version {
         facts.packages = packages.relevant();
     }
     facts.unread = target.unread();

@@ -75,6 +75,19 @@ fn site_directories(target: &Target, python: &str) -> Vec<String> {
     directories
 }
 
+/// A package often loads a library of another package before its own module, which then finds it
+/// by its soname.
+pub fn of_other_package(target: &Target, python: &str, name: &str) -> Option<String> {
+    let mut patterns = Vec::new();
+    for directory in site_directories(target, python) {
+        for below in ["*", "*/lib", "*/*/lib"] {
+            patterns.push(format!("{directory}/{below}/{name}"));
+        }
+    }
+    let mut found = patterns.iter().flat_map(|pattern| target.glob(pattern));
+    found.next()
+}
+
 fn imports(script: &str, module: &str) -> bool {
     let statements = script
         .lines()
@@ -131,8 +144,9 @@ pub fn module_for(target: &Target, rules: &Rules, file: &str) -> Option<(String,
             .flat_map(|pattern| target.ignoring_unread(|| target.glob(&pattern)))
             .next()
         {
+            let plain = target.real(&module).filter(|_| module.contains("/../"));
             return Some((
-                module,
+                plain.unwrap_or(module),
                 View {
                     interpreter: Some(python),
                     ..view

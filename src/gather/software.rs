@@ -264,6 +264,13 @@ impl Survey<'_> {
         let has_link_name = target
             .if_all_read(|| look(loader::LINK_NAME).path().is_some())
             .unwrap_or(true);
+        let of_programs = self.rules.programs.iter().flat_map(|rule| &rule.opens);
+        let mut other_names = text::unique(of_programs.cloned());
+        other_names.retain(|name| {
+            let is_other =
+                !has_link_name && ![loader::LINK_NAME, loader::SONAME].contains(&&**name);
+            is_other && target.ignoring_unread(|| process.can_find(name))
+        });
         let closure = process.link(&name, self.check);
         let mut identity = closure
             .root()
@@ -320,6 +327,7 @@ impl Survey<'_> {
             identity,
             others,
             has_link_name,
+            other_names,
         }
     }
 

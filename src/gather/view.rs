@@ -1,5 +1,6 @@
 //! Reads what a process has loaded, or finds the interpreter and the module behind a script.
 
+use super::program::without_backend;
 use super::{Options, app, script};
 use crate::facts::loader::Identity;
 use crate::facts::view::View;
@@ -48,6 +49,7 @@ impl View {
         let view = Self {
             is_seen: true,
             loader: loader.map(|loader| loader.path),
+            without_backend: without_backend(target, rules, &programs, &program, &libraries),
             libraries,
             programs,
             ..Self::default()

@@ -16,6 +16,7 @@ pub use self::paste::{MARGIN_BYTES, PAGE_BYTES, plain_lines};
 use self::seen::Seen;
 use crate::advice::Advisor;
 use crate::finding::{Fault, Source};
+use crate::fit::Listed;
 use crate::rules::Rules;
 
 /// All that a paste gives to a diagnosis.
@@ -26,6 +27,8 @@ pub struct Paste {
     pub ran_a_kernel: bool,
     /// Why no GPU is used, where cldoctor's own output says so.
     pub cpu_fallback: Option<String>,
+    /// Those that clinfo lists.
+    pub devices: Vec<Listed>,
 }
 
 /// What the lines of a watched program say.

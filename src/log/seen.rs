@@ -7,6 +7,7 @@ use super::read::clues::Clues;
 use super::read::ld_debug::Search;
 use super::read::strace::Trace;
 use crate::facts::loader::LINK_NAME;
+use crate::fit::Listed;
 use crate::path;
 use crate::problems::RuleInputs;
 use crate::rules::{Message, NodeRule, Rules, Stack};
@@ -122,7 +123,9 @@ pub struct Identity {
 
 #[derive(Clone)]
 pub struct Platform<'r> {
+    /// That of its stack, if it has one.
     pub name: String,
+    pub full_name: String,
     pub stack: Option<&'r Stack>,
 }
 
@@ -142,6 +145,11 @@ pub struct Run<'r> {
     pub platform: Option<Platform<'r>>,
     pub without_devices: Vec<(Platform<'r>, Quote)>,
     pub with_devices: BTreeSet<String>,
+    /// In the loader's order.
+    pub platform_names: Vec<String>,
+    pub devices: Vec<Listed>,
+    /// The position of the one whose properties are being read.
+    pub device: Option<usize>,
     pub ran_a_kernel: bool,
     pub is_in_null_section: bool,
     pub failures: Vec<Failure>,
@@ -236,6 +244,8 @@ pub struct Seen<'r> {
     pub listed_directory: Option<String>,
     pub nodes: BTreeMap<String, Node>,
     pub identity: Option<Identity>,
+    /// `vendor:device`, in lower case.
+    pub pci_gpus: BTreeSet<String>,
     pub run: Run<'r>,
     pub build: Build,
     pub kernel: Kernel,
@@ -303,6 +313,7 @@ impl<'r> Seen<'r> {
             listed_directory: None,
             nodes: BTreeMap::new(),
             identity: None,
+            pci_gpus: BTreeSet::new(),
             run: Run::default(),
             build: Build::default(),
             kernel: Kernel::default(),

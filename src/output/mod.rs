@@ -2,6 +2,7 @@
 //! of its own, so they cannot disagree.
 
 pub mod deps;
+pub mod devices;
 pub mod diff;
 mod entry;
 pub mod explain;

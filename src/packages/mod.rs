@@ -393,10 +393,15 @@ impl<'p> Packages<'p> {
             .problems
             .iter()
             .filter_map(|rule| rule.package.as_deref());
+        let stacks = self.rules.stacks.iter();
+        let tables = stacks.map(|stack| &stack.release.packages);
+        let programs = self.rules.programs.iter();
         let words: Vec<&str> = GENERAL_WORDS
             .into_iter()
             .chain(of_vendors)
             .chain(of_problems)
+            .chain(tables.flat_map(|table| table.keys()).map(String::as_str))
+            .chain(programs.filter_map(|program| program.package.as_deref()))
             .collect();
         let is_relevant =
             |name: &str| named.contains(name) || words.iter().any(|word| name.contains(word));

@@ -1,5 +1,5 @@
-//! What a device says of itself. Only queries of OpenCL 1.1 are made, which every driver knows. An
-//! answer that the driver refuses stays unknown.
+//! What a device says of itself. It gets only the queries of its own OpenCL version. An answer that
+//! the driver refuses stays unknown.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -22,6 +22,7 @@ const IMAGE3D_MAX_DEPTH: u32 = 0x1015;
 const IMAGE_SUPPORT: u32 = 0x1016;
 const GLOBAL_MEM_SIZE: u32 = 0x101F;
 const MAX_CONSTANT_BUFFER_SIZE: u32 = 0x1020;
+const LOCAL_MEM_TYPE: u32 = 0x1022;
 const LOCAL_MEM_SIZE: u32 = 0x1023;
 const COMPILER_AVAILABLE: u32 = 0x1028;
 const NAME: u32 = 0x102B;
@@ -30,6 +31,8 @@ const PROFILE: u32 = 0x102E;
 const VERSION: u32 = 0x102F;
 const EXTENSIONS: u32 = 0x1030;
 const OPENCL_C_VERSION: u32 = 0x103D;
+const NON_UNIFORM_WORK_GROUP_SUPPORT: u32 = 0x1065;
+const LOCAL: u32 = 1;
 const TYPE_CPU: u64 = 1 << 1;
 const TYPE_GPU: u64 = 1 << 2;
 
@@ -81,6 +84,12 @@ pub struct DeviceInfo {
     pub has_full_profile: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub has_images: Option<bool>,
+    /// Only a device of OpenCL 3.0 says this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub has_non_uniform_groups: Option<bool>,
+    /// Its local memory is no mere part of the global memory.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub has_own_local_memory: Option<bool>,
     /// Nothing if they are not known, as in a report of 0.2.0. That is not an empty list.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub extensions: Option<Vec<String>>,
@@ -206,7 +215,7 @@ fn limits(device: &impl Properties, has_images: bool) -> DeviceLimits {
 impl DeviceInfo {
     pub fn of(device: &impl Properties) -> Self {
         let has_images = device.uint(IMAGE_SUPPORT).map(|answer| answer != 0);
-        Self {
+        let mut info = Self {
             name: device.name(NAME),
             device_type: DeviceType::of_bits(device.ulong(TYPE).unwrap_or(0)),
             version: device.name(VERSION),
@@ -215,9 +224,16 @@ impl DeviceInfo {
             clock_mhz: device.uint(MAX_CLOCK_FREQUENCY),
             has_full_profile: device.name(PROFILE) == "FULL_PROFILE",
             has_images,
+            has_non_uniform_groups: None,
+            has_own_local_memory: device.uint(LOCAL_MEM_TYPE).map(|kind| kind == LOCAL),
             extensions: extensions(device),
             limits: limits(device, has_images == Some(true)),
+        };
+        if info.opencl_version() >= Some((3, 0)) {
+            let answer = device.uint(NON_UNIFORM_WORK_GROUP_SUPPORT);
+            info.has_non_uniform_groups = answer.map(|answer| answer != 0);
         }
+        info
     }
 
     /// Nothing if its extensions are not known.

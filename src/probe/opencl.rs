@@ -25,6 +25,8 @@ pub const PLATFORM_VENDOR: u32 = 0x0903;
 pub const PLATFORM_EXTENSIONS: u32 = 0x0904;
 pub const PLATFORM_ICD_SUFFIX: u32 = 0x0920;
 const DEVICE_TYPE_ALL: u64 = 0xFFFF_FFFF;
+const DEVICE_TYPE_CUSTOM: u64 = 1 << 4;
+const DEVICE_NOT_FOUND: i32 = -1;
 
 /// For the platforms of a system, and for the devices of a platform.
 const MAX_HANDLES: u32 = 256;
@@ -159,9 +161,24 @@ pub fn platforms(function: GetPlatformIds) -> Result<Vec<Handle>, i32> {
     handles(|room, array, count| unsafe { function(room, array, count) })
 }
 
-pub fn devices(function: GetDeviceIds, platform: Handle) -> Result<Vec<Handle>, i32> {
+fn devices_of_type(
+    function: GetDeviceIds,
+    platform: Handle,
+    bits: u64,
+) -> Result<Vec<Handle>, i32> {
     // SAFETY: as in `platforms`, and the platform came from the same library.
-    handles(|room, array, count| unsafe { function(platform, DEVICE_TYPE_ALL, room, array, count) })
+    handles(|room, array, count| unsafe { function(platform, bits, room, array, count) })
+}
+
+/// Until 2024 the specification left custom devices out of "all" (KhronosGroup/OpenCL-Docs#1117).
+pub fn devices(function: GetDeviceIds, platform: Handle) -> Result<Vec<Handle>, i32> {
+    match devices_of_type(function, platform, DEVICE_TYPE_ALL) {
+        // A driver of OpenCL 1.1 does not know that type, and its answer would hide the first.
+        Err(DEVICE_NOT_FOUND) => {
+            devices_of_type(function, platform, DEVICE_TYPE_CUSTOM).or(Err(DEVICE_NOT_FOUND))
+        }
+        answer => answer,
+    }
 }
 
 /// The two-step query of a text: its size, then its bytes.

@@ -23,6 +23,8 @@ const MAX_REFUSALS: usize = 12;
 /// Of several processes, the last of the highest rank is judged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rank {
+    /// It is a known program, and never asked for OpenCL.
+    Idle,
     /// It failed with a library's name, and has nothing to do with OpenCL.
     LacksLibrary,
     Served,
@@ -172,9 +174,11 @@ impl<'e> Classifier<'e> {
         let mut programs = self.programs(&record);
         let value_of = |name: &str| setting.environment.get(name).map(String::as_str);
         let is_off = programs.iter().any(|rule| rule.is_switched_off(&value_of));
+        let present = programs.clone();
         // A library such as OpenCV opens OpenCL only when it is asked to.
         programs.retain(|rule| {
-            let names = rule.names_opened(&value_of);
+            let lineage = self.rules.lineage(rule).into_iter();
+            let names = Vec::from_iter(lineage.flat_map(|part| part.names_opened(&value_of)));
             names.is_empty()
                 || rule.is_switched_off(&value_of)
                 || names
@@ -189,7 +193,7 @@ impl<'e> Classifier<'e> {
         let has_asked = !sought.is_empty()
             || loader.is_none() && programs.iter().any(|rule| !rule.opens.is_empty());
         let mut printed = Printed::default();
-        if loader.is_some() || has_asked {
+        if loader.is_some() || has_asked || !present.is_empty() {
             printed = std::mem::take(&mut record.printed);
             printed.read_rest(self.rules);
         }
@@ -203,7 +207,8 @@ impl<'e> Classifier<'e> {
             ..
         } = printed;
         // A problem's message may be routine, unless the program then fails.
-        let has_complained = has_error || has_failed && !matched.is_empty();
+        let has_complained =
+            (loader.is_some() || has_asked) && (has_error || has_failed && !matched.is_empty());
         let has_called = record.coverage == Coverage::Called
             || record.opened_driver
             || loader
@@ -228,6 +233,8 @@ impl<'e> Classifier<'e> {
             }
         } else if lacks_library {
             Rank::LacksLibrary
+        } else if !present.is_empty() {
+            Rank::Idle
         } else {
             return None;
         };
@@ -243,6 +250,9 @@ impl<'e> Classifier<'e> {
                 || refused.path.contains("OpenCL")
         });
         refused.drain(..refused.len().saturating_sub(MAX_REFUSALS));
+        if rank <= Rank::LacksLibrary {
+            programs = present;
+        }
         let programs = programs.iter().map(|rule| rule.id.to_string()).collect();
         let view = View {
             is_seen: true,

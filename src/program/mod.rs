@@ -159,7 +159,30 @@ pub fn watch(
         run.kernel_log = gather::hardware::lines_of_gpus(rules, &log.read());
     }
     let has_failed = run.has_failed();
-    match best.filter(|candidate| candidate.rank > Rank::LacksLibrary || has_failed) {
+    let mut best = best;
+    if let Some(Candidate {
+        rank,
+        program,
+        view,
+        ..
+    }) = &mut best
+    {
+        let host = Target::host();
+        view.without_backend = gather::program::without_backend(
+            &host,
+            rules,
+            &view.programs,
+            program,
+            &view.libraries,
+        );
+        if *rank <= Rank::LacksLibrary && !view.without_backend.is_empty() {
+            *rank = Rank::Refused;
+        } else if *rank == Rank::Idle {
+            run.idle_programs = view.programs.clone();
+        }
+    }
+    best.take_if(|own| own.rank == Rank::Idle || own.rank == Rank::LacksLibrary && !has_failed);
+    match best {
         Some(Candidate {
             rank,
             program,

@@ -30,7 +30,22 @@ pub struct Extension {
     pub switches: Vec<ExtensionSwitch>,
 }
 
+impl ExtensionSwitch {
+    /// The variable's value with this switch on. Nothing if it is on already.
+    pub fn added_to(&self, present: &str) -> Option<String> {
+        let mut values = Vec::from_iter(present.split(',').filter(|value| !value.is_empty()));
+        if values.contains(&&*self.value) {
+            return None;
+        }
+        values.push(&self.value);
+        Some(values.join(","))
+    }
+}
+
 impl Extension {
+    pub fn switch_of(&self, stack: &Id) -> Option<&ExtensionSwitch> {
+        self.switches.iter().find(|switch| switch.stack == *stack)
+    }
     pub fn defines(&self, word: &str) -> bool {
         let mut patterns = self.words.iter();
         patterns.any(|pattern| text::glob_matches(pattern, word))

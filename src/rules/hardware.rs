@@ -69,7 +69,7 @@ pub struct Soc {
     pub gpu: Option<Id>,
 }
 
-fn letters(text: &str) -> String {
+pub(super) fn letters(text: &str) -> String {
     text.to_lowercase()
         .replace(|c: char| !c.is_ascii_alphanumeric(), "")
 }

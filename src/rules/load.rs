@@ -351,8 +351,11 @@ impl Rules {
         let distributions = packages()
             .flat_map(|rule| &rule.distributions)
             .chain(self.distributions.iter().flat_map(|known| &known.like));
+        let bases = self.programs.iter().flat_map(|known| &known.builds_on);
+        let bases = bases.filter(|id| self.program(id).is_none());
         let mut unknown = stacks
             .map(|id| (id, "stack"))
+            .chain(bases.map(|id| (id, "program")))
             .chain(
                 gpus.chain(chips)
                     .filter(|id| self.gpu(id).is_none())

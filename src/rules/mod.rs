@@ -7,9 +7,11 @@ mod environment;
 mod extension;
 mod hardware;
 mod load;
+mod need;
 mod pattern;
 mod problem;
 mod program;
+mod release;
 mod stack;
 mod values;
 
@@ -18,9 +20,11 @@ pub use self::environment::Environment;
 pub use self::extension::Extension;
 pub use self::hardware::{Firmware, Gpu, Soc};
 pub use self::load::{File, SYSTEM_VARIABLE};
-pub use self::pattern::{Captures, Folded, Pattern, Versions};
+pub use self::need::{Backend, Feature, Need};
+pub use self::pattern::{Captures, Folded, Pattern, Versions, compare_versions};
 pub use self::problem::{Certainty, Problem, Weight};
-pub use self::program::{Accepts, Program, ProgramMessage, ProgramVariable, Selector};
+pub use self::program::{Accepts, Program, ProgramMessage, ProgramVariable, Selector, file_fits};
+pub use self::release::Generation;
 pub use self::stack::{
     CheckedAgainst, DeviceKind, Meaning, Message, Mismatch, NodeRule, PackageRule, PartRule,
     Purpose, Quirk, Stack, Switch, VersionRule,
@@ -58,6 +62,25 @@ impl Rules {
 
     pub fn program(&self, id: &str) -> Option<&Program> {
         self.programs.iter().find(|program| program.id == *id)
+    }
+
+    /// The program that people call so, by its id, its name or another name of it.
+    pub fn program_named(&self, words: &str) -> Option<&Program> {
+        let words = hardware::letters(words);
+        self.programs.iter().find(|program| {
+            let mut names = program.names();
+            names.any(|name| hardware::letters(name) == words)
+        })
+    }
+
+    /// The program that this one builds on, and then itself.
+    pub fn lineage<'r>(&'r self, program: &'r Program) -> Vec<&'r Program> {
+        let base = program.builds_on.as_ref().and_then(|id| self.program(id));
+        base.into_iter().chain([program]).collect()
+    }
+
+    pub fn extension(&self, name: &str) -> Option<&Extension> {
+        self.extensions.iter().find(|rule| rule.name == name)
     }
 
     /// The library, as `-l` takes it, that defines a symbol which some vendor's driver leaves open.

@@ -180,10 +180,12 @@ impl Pattern {
 #[serde(try_from = "String")]
 pub struct Versions {
     #[schemars(skip)]
-    bounds: Vec<(&'static [Ordering], Vec<u32>)>,
+    source: String,
+    #[schemars(skip)]
+    bounds: Vec<(&'static [Ordering], String)>,
 }
 
-fn parse_bound(part: &str) -> Option<(&'static [Ordering], Vec<u32>)> {
+fn parse_bound(part: &str) -> Option<(&'static [Ordering], String)> {
     use Ordering::{Equal, Greater, Less};
     const SIGNS: [(&str, &[Ordering]); 6] = [
         (">=", &[Greater, Equal]),
@@ -197,7 +199,7 @@ fn parse_bound(part: &str) -> Option<(&'static [Ordering], Vec<u32>)> {
         .iter()
         .find_map(|(sign, allowed)| Some((part.trim().strip_prefix(sign)?, *allowed)))?;
     if version.trim().starts_with(|c: char| c.is_ascii_digit()) {
-        Some((allowed, text::version_numbers(version)))
+        Some((allowed, version.to_owned()))
     } else {
         None
     }
@@ -208,32 +210,34 @@ impl TryFrom<String> for Versions {
 
     fn try_from(source: String) -> Result<Self, String> {
         let bounds = source.split(',').map(parse_bound).collect::<Option<_>>();
-        bounds
-            .map(|bounds| Self { bounds })
-            .ok_or(format!("`{source}` is not a range such as `>=6.8, <6.9`"))
+        match bounds {
+            Some(bounds) => Ok(Self { source, bounds }),
+            None => Err(format!("`{source}` is not a range such as `>=6.8, <6.9`")),
+        }
     }
+}
+
+impl std::fmt::Display for Versions {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.source.fmt(formatter)
+    }
+}
+
+/// Compares as many numbers as the bound has. Nothing if the version has no number.
+pub fn compare_versions(version: &str, bound: &str) -> Option<Ordering> {
+    let mut numbers = text::version_numbers(text::without_epoch(version));
+    if numbers.is_empty() {
+        return None;
+    }
+    let bound = text::version_numbers(bound);
+    numbers.resize(bound.len(), 0);
+    Some(numbers.cmp(&bound))
 }
 
 impl Versions {
     pub fn contains(&self, version: &str) -> bool {
-        // A package's epoch is no part of the vendor's version.
-        let after_epoch = version
-            .split_once(':')
-            .filter(|(epoch, _)| epoch.parse::<u32>().is_ok());
-        let numbers = text::version_numbers(after_epoch.map_or(version, |(_, rest)| rest));
-
-        !numbers.is_empty()
-            && self
-                .bounds
-                .iter()
-                .all(|(allowed, bound): &(&[Ordering], Vec<u32>)| {
-                    allowed.contains(
-                        &numbers
-                            .iter()
-                            .chain(std::iter::repeat(&0))
-                            .take(bound.len())
-                            .cmp(bound),
-                    )
-                })
+        self.bounds.iter().all(|(allowed, bound)| {
+            compare_versions(version, bound).is_some_and(|order| allowed.contains(&order))
+        })
     }
 }

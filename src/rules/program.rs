@@ -4,8 +4,10 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::need::{Backend, Need};
 use super::pattern::Pattern;
-use super::values::{Id, Variable};
+use super::problem::Weight;
+use super::values::{Id, PackageName, Variable};
 use crate::{path, text};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -43,6 +45,8 @@ pub struct ProgramVariable {
     /// The program uses no larger work-group than its value.
     #[serde(default)]
     pub limits_work_group: bool,
+    /// What it is good for, for `explain`.
+    pub tunes: Option<String>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -55,6 +59,8 @@ pub struct ProgramMessage {
     /// Follows the program's name in a sentence.
     pub means: String,
     pub advice: Option<String>,
+    #[serde(default)]
+    pub severity: Weight,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -63,6 +69,19 @@ pub struct Program {
     pub id: Id,
     pub name: String,
     pub source: String,
+    /// More names for `--program`, such as those of products that contain it.
+    #[serde(default)]
+    pub aliases: Vec<String>,
+    /// What was really run.
+    pub tested_with: Option<String>,
+    /// A program whose names, variables and needs are this one's too.
+    pub builds_on: Option<Id>,
+    /// The distribution's package, which tells its version.
+    pub package: Option<PackageName>,
+    /// What makes it ask for OpenCL at all.
+    pub enable: Option<String>,
+    /// Lines of `key=value`, below the user's directory for settings.
+    pub settings_file: Option<String>,
     /// Patterns for the ends of the paths of its programs and libraries.
     pub files: Vec<String>,
     /// Patterns for its compiled module, below a Python site directory. Each starts with the name
@@ -83,6 +102,9 @@ pub struct Program {
     /// Its own loader holds this name. That loader also reads the `.icd` files beside itself, once
     /// the variable names the directory above.
     pub loader_home: Option<Variable>,
+    pub backend: Option<Backend>,
+    #[serde(default, rename = "need")]
+    pub needs: Vec<Need>,
     #[serde(default, rename = "variable")]
     pub variables: Vec<ProgramVariable>,
     #[serde(default, rename = "message")]
@@ -92,7 +114,8 @@ pub struct Program {
 /// The value of a variable, if it is set.
 pub type Values<'v> = &'v dyn Fn(&str) -> Option<&'v str>;
 
-fn file_fits(file: &str, pattern: &str) -> bool {
+/// The pattern is for the end of the path.
+pub fn file_fits(file: &str, pattern: &str) -> bool {
     if pattern.contains('/') {
         text::glob_matches(&format!("*/{pattern}"), file)
     } else {
@@ -101,6 +124,10 @@ fn file_fits(file: &str, pattern: &str) -> bool {
 }
 
 impl Program {
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        let aliases = self.aliases.iter().map(String::as_str);
+        [&*self.id, &self.name].into_iter().chain(aliases)
+    }
     pub fn is_shown_by(&self, program: &str, libraries: &[String]) -> bool {
         let mut files = libraries.iter().map(String::as_str).chain([program]);
         files.any(|file| self.files.iter().any(|pattern| file_fits(file, pattern)))

@@ -7,7 +7,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::pattern::{Folded, Pattern};
-use super::values::{AbsolutePath, Id, PackageName, Variable, Word};
+use super::release::ReleaseTable;
+use super::values::{AbsolutePath, Id, Number, PackageName, Variable, Word};
 use crate::text::glob_matches;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -109,6 +110,8 @@ pub struct Stack {
     pub toolkit: Option<Toolkit>,
     pub switch: Option<Switch>,
     pub version: Option<VersionRule>,
+    #[serde(default)]
+    pub release: ReleaseTable,
     #[serde(default, rename = "node")]
     pub nodes: Vec<NodeRule>,
     #[serde(default, rename = "part")]
@@ -144,6 +147,8 @@ pub struct NodeRule {
     /// Passed to containers if it is there, but never missed.
     #[serde(default)]
     pub optional: bool,
+    /// The driver opens it only as root, or only as another user.
+    pub user: Option<NodeUser>,
     /// The driver makes it on first use, so on a host its absence means nothing.
     #[serde(default)]
     pub on_demand: bool,
@@ -153,7 +158,19 @@ pub struct NodeRule {
     pub flatpak_dri: bool,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum NodeUser {
+    Root,
+    Ordinary,
+}
+
 impl NodeRule {
+    pub fn is_for(&self, uid: u32) -> bool {
+        self.user
+            .is_none_or(|user| (user == NodeUser::Root) == (uid == 0))
+    }
+
     pub fn names(&self, node: &str) -> bool {
         self.paths.iter().any(|pattern| glob_matches(pattern, node))
     }
@@ -220,6 +237,9 @@ pub struct PackageRule {
     pub os_ids: Vec<String>,
     #[serde(default)]
     pub install: Vec<PackageName>,
+    /// The driver's release in these packages. They are not advised for a GPU that it does not
+    /// serve.
+    pub driver_release: Option<Number>,
     #[serde(default)]
     pub development: Vec<PackageName>,
     /// From a library's name to the package that holds it.

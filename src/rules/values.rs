@@ -69,6 +69,9 @@ checked_string!(Id, "an id (letters, digits and dashes)", |value| is_word(
 checked_string!(Word, "a plain word (letters, digits and `-_.*`)", |value| {
     is_word(value, "-_.*")
 });
+checked_string!(Number, "a version's number", |value| {
+    value.starts_with(|c: char| c.is_ascii_digit())
+});
 checked_string!(Variable, "a variable's name", |value| is_word(value, "_"));
 checked_string!(PackageName, "a package's name", is_package_name);
 checked_string!(AbsolutePath, "an absolute path", text::is_safe_path);

@@ -48,6 +48,25 @@ pub fn version_numbers(version: &str) -> Vec<u32> {
         .collect()
 }
 
+/// A package's epoch, as in `2:1.4`, is no part of the vendor's version.
+pub fn without_epoch(version: &str) -> &str {
+    match version.split_once(':') {
+        Some((epoch, rest)) if epoch.parse::<u32>().is_ok() => rest,
+        _ => version,
+    }
+}
+
+/// "1.5 GiB".
+pub fn size(bytes: u64) -> String {
+    for (shift, unit) in [(30, "GiB"), (20, "MiB"), (10, "KiB")] {
+        if bytes >> shift > 0 {
+            let number = format!("{:.1}", bytes as f64 / (1_u64 << shift) as f64);
+            return format!("{} {unit}", number.trim_end_matches(".0"));
+        }
+    }
+    format!("{bytes} bytes")
+}
+
 /// Drops later repeats and keeps the order.
 pub fn unique<T: Clone + Eq + std::hash::Hash>(items: impl IntoIterator<Item = T>) -> Vec<T> {
     let mut seen = hashbrown::HashSet::new();

@@ -132,11 +132,18 @@ pub fn read(input: &mut dyn Read, rules: &Rules) -> Result<Ticket> {
 impl Ticket {
     pub fn diagnose(self, rules: &Rules, request: &Request) -> Result<Diagnosis> {
         match self {
-            Self::Report(saved) => diagnose::diagnose(&saved.facts, rules, request),
-            Self::Paste(paste) if request.requirements.is_empty() => {
-                Ok(diagnose::paste::diagnose(paste, &request.ignored))
+            Self::Report(mut saved) => {
+                let saved_with = saved.facts.program.take();
+                saved.facts.program = request.program.clone().or(saved_with);
+                diagnose::diagnose(&saved.facts, rules, request)
             }
-            Self::Paste(_) => bail!("--require cannot be checked on pasted output"),
+            Self::Paste(_) if !request.requirements.is_empty() => {
+                bail!("--require cannot be checked on pasted output")
+            }
+            Self::Paste(paste) => match request.program.as_ref().and_then(|id| rules.program(id)) {
+                Some(rule) => diagnose::paste::for_program(paste, rules, rule, &request.ignored),
+                None => Ok(diagnose::paste::diagnose(paste, &request.ignored)),
+            },
         }
     }
 }

@@ -18,7 +18,7 @@ fn each_command_has_short_help_with_examples_that_parse() {
             .exits(0)
             .stdout;
         assert!(
-            help.lines().count() <= 47 && help.lines().all(|line| line.len() <= 80),
+            help.lines().count() <= 48 && help.lines().all(|line| line.len() <= 80),
             "{help}"
         );
         let examples = Vec::from_iter(help.lines().filter(|line| line.starts_with("  cldoctor ")));

@@ -19,6 +19,20 @@ const CASES: &[(&str, &[&str], &[&str])] = &[
     ("cv::ocl::haveOpenCL() gives 0 here", &["note nothing-recognised"], &["cannot tell", "cldoctor report"]),
     ("[dt_dlopencl_init] could not find opencl runtime library 'libOpenCL'\n[opencl_init] found 1 device", &[], &["no fault"]),
     ("the call gives -1001 every time", &[NO_PLATFORMS], &["1. no driver is installed"]),
+    // What frameworks print when they refuse a device, or lack their backend.
+    ("ggml_opencl: selected platform: 'ARM Platform'\nUnsupported GPU: Mali-G78", &["error program-message"], &["only Adreno and Intel"]),
+    ("ggml_opencl: drop unsupported device.", &["error program-message"], &["cl_khr_fp16"]),
+    ("ERROR: No GPU detected.\nTfLiteGpuDelegate Init failed", &["error program-message"], &["TensorFlow Lite"]),
+    ("Can't Find type=3 backend, use 0 instead", &["error program-message"], &["libMNN_CL.so"]),
+    ("TVMError: Device API opencl is not enabled.", &["error program-message"], &["USE_OPENCL=ON"]),
+    ("OpenCL error CL_OUT_OF_RESOURCES (-5) during call: clEnqueueNDRangeKernel('blur', dims=2, globalsize=512x512x1, localsize=16x16x1) sync=true",
+        &["error known-problem", "error opencl-error < known-problem"], &["work-group of 16x16x1, which"]),
+    // A driver's release beside the GPU.
+    ("00:02.0 VGA compatible controller [0300]: Intel Corporation Device [8086:7d45] (rev 08)\n\
+      ii  intel-opencl-icd 22.14.22890-1 amd64 Intel graphics compute runtime for OpenCL\nNumber of platforms 0",
+        &["error driver-release-unsuited", "error no-platforms < driver-release-unsuited"], &["Meteor Lake"]),
+    ("WARNING: Resizable BAR not detected for device 0000:03:00.0\nNumber of platforms 0",
+        &["error known-problem", "error no-platforms < known-problem"], &["0000:03:00.0"]),
     // Messages with captured values, and what they replace.
     ("Number of platforms 1\nPlatform Name OpenCL for the Raspberry Pi VideoCore IV GPU\nDevice Name VideoCore IV GPU\n\
       terminate called after throwing an instance of 'std::runtime_error'\nwhat(): Failed to enable QPUs!", &["error rival-kernel-driver"], &["vc4-kms-v3d"]),

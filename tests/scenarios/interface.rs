@@ -130,6 +130,7 @@ pub fn of_the_rest() -> String {
     names.extend(names_of::<cldoctor::output::passthrough::Passed>(
         "passthrough",
     ));
+    names.extend(names_of::<cldoctor::finding::survey::Survey>("devices"));
     let triage = names_of::<cldoctor::ticket::triage::Triage>("triage");
     names.extend(
         triage

@@ -284,7 +284,7 @@ fn ignoring_one_error_leaves_every_other_its_fix() {
         let facts = scenario.gathered(false);
         let needs_gpu = Request {
             requirements: vec!["gpu".parse().unwrap()],
-            ignored: Vec::new(),
+            ..Request::default()
         };
         for request in [scenario.request(), needs_gpu] {
             // Without the test program, a running system cannot be asked for a GPU.
@@ -354,7 +354,7 @@ fn a_fault_in_one_driver_changes_no_other_drivers_cause() {
 fn a_driver_is_not_blamed_for_another_vendors_device() {
     let request = Request {
         requirements: vec!["zeta".parse().unwrap()],
-        ignored: Vec::new(),
+        ..Request::default()
     };
     let mut count = 0;
     for scenario in crate::all() {

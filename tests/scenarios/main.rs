@@ -15,6 +15,7 @@ mod rule_keys;
 mod scenario;
 mod screen;
 mod snapshots;
+mod tables;
 
 use std::collections::HashSet;
 use std::path::PathBuf;

@@ -121,6 +121,7 @@ fn the_page_of_hardware_is_current() {
         joined(gpus.collect())
     )
     .unwrap();
+    content += &crate::tables::releases(&rules);
     assert_current("docs/hardware.md", &content);
 }
 

@@ -27,6 +27,7 @@ pub struct Scenario {
     kind: TargetKind,
     pub environment: Vec<String>,
     app: Option<String>,
+    program: Option<String>,
     view: View,
     run: Option<Run>,
     no_hardware: bool,
@@ -112,7 +113,7 @@ impl Scenario {
     pub fn request(&self) -> Request {
         Request {
             requirements: self.requirements.clone(),
-            ignored: Vec::new(),
+            ..Request::default()
         }
     }
 
@@ -344,6 +345,7 @@ impl Scenario {
                 self.launch = Some(serde_json::from_str(&line["launch".len()..]).unwrap())
             }
             ["app", file] => self.app = Some(file.to_owned()),
+            ["known-program", id] => self.program = Some(id.to_owned()),
             ["view", ..] => self.view = serde_json::from_str(&line["view".len()..]).unwrap(),
             ["run", ..] => self.run = Some(serde_json::from_str(&line["run".len()..]).unwrap()),
             ["no-hardware"] => self.no_hardware = true,
@@ -455,6 +457,7 @@ impl Scenario {
             app,
             view,
             run,
+            program: self.program.clone(),
             no_hardware: self.no_hardware,
             for_report,
             ..Options::default()

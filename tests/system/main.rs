@@ -19,6 +19,7 @@ mod linker_trees;
 mod loaders;
 mod logs;
 mod mixed;
+mod needs;
 mod privileged;
 mod programs;
 mod removals;

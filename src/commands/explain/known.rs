@@ -2,7 +2,9 @@
 
 use crate::output::explain::Explanation;
 use crate::path;
-use crate::rules::{Accepts, DeviceKind, Gpu, Problem, Program, Rules, Soc, Stack};
+use crate::rules::{
+    Accepts, DeviceKind, Gpu, Problem, Program, ProgramVariable, Rules, Soc, Stack,
+};
 use crate::text::{glob_matches, unique};
 
 /// Nothing for no items.
@@ -161,6 +163,13 @@ fn of_node(node: &str, rules: &Rules) -> Option<Explanation> {
     ))
 }
 
+fn variable_words(variable: &ProgramVariable) -> String {
+    match &variable.tunes {
+        Some(purpose) => format!("{} ({purpose})", variable.name),
+        None => variable.name.to_string(),
+    }
+}
+
 fn of_program(program: &Program) -> Explanation {
     let lines = [
         if program.device == Accepts::Gpu {
@@ -169,11 +178,21 @@ fn of_program(program: &Program) -> Explanation {
             None
         },
         fact("It opens one of these libraries", &program.opens),
+        fact("It needs", program.needs.iter().map(|need| &need.what)),
+        program
+            .backend
+            .as_ref()
+            .map(|backend| format!("If its build has no OpenCL: {}", backend.advice)),
+        program.enable.clone(),
         fact(
             "Its variables",
-            program.variables.iter().map(|variable| &*variable.name),
+            program.variables.iter().map(variable_words),
         ),
-        Some("If it finds no OpenCL, `cldoctor run -- COMMAND` says why.".to_owned()),
+        Some(format!(
+            "`cldoctor --program {}` checks this system for it. `cldoctor run -- COMMAND` shows \
+            what it does.",
+            program.id
+        )),
     ];
     answer(
         &program.id,
@@ -252,7 +271,7 @@ pub fn named(words: &str, rules: &Rules) -> Option<Explanation> {
         .find(|stack| is(&stack.id) || is(&stack.name))
         .or_else(|| rules.stacks.iter().find(|stack| is_part_of(words, stack)));
     let program = rules.programs.iter().find(|program| {
-        is(&program.id) || is(&program.name) || program.variables.iter().any(|its| is(&its.name))
+        program.names().any(is) || program.variables.iter().any(|its| is(&its.name))
     });
     let problem = rules
         .problems

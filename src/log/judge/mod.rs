@@ -13,6 +13,7 @@ mod nodes;
 mod outcome;
 mod refusals;
 mod registry;
+mod release;
 mod system;
 
 use self::system::PastedSystem;
@@ -32,6 +33,7 @@ const MAX_QUOTES: usize = 8;
 /// What the paste shows outright.
 const CHECKS: &[fn(&PasteContext) -> Vec<Fault>] = &[
     devices::hardware,
+    release::check,
     registry::check,
     linker::check,
     nodes::check,
@@ -212,6 +214,7 @@ pub fn paste(seen: &Seen) -> Paste {
         faults,
         ran_a_kernel: seen.run.ran_a_kernel,
         cpu_fallback: None,
+        devices: seen.run.devices.clone(),
     }
 }
 

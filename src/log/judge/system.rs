@@ -3,8 +3,10 @@
 
 use crate::advice::{Advisor, Phone};
 use crate::elf::Architecture;
+use crate::facts::hardware::{Binding, Chip, Device};
 use crate::log::seen::{Seen, names_node};
 use crate::problems::RuleInputs;
+use crate::releases::Unit;
 use crate::rules::{DeviceKind, Distribution, Gpu, Release, Soc, Stack};
 use crate::text;
 
@@ -189,12 +191,39 @@ impl<'r> PastedSystem<'r> {
         }
     }
 
+    fn units(&self, seen: &'r Seen<'r>) -> Vec<Unit<'r>> {
+        let of_board = self.gpus.iter().map(|gpu| (*gpu, None));
+        let of_bus = seen.pci_gpus.iter().filter_map(|id| {
+            let device = Device {
+                pci: Some(id.clone()),
+                ..Device::default()
+            };
+            Some((device.rule(seen.rules)?, Some(id.as_str())))
+        });
+        let compatibles = self.soc.iter().flat_map(|soc| &soc.compatibles);
+        let board = Vec::from_iter(compatibles.map(String::as_str));
+        let mut units: Vec<Unit> = Vec::new();
+        for (rule, pci) in of_bus.chain(of_board) {
+            let chip = Chip {
+                rule,
+                binding: Binding::Unknown,
+                source: "the paste",
+            };
+            if pci.is_some() || units.iter().all(|unit| unit.pci.is_none()) {
+                let board = board.clone();
+                units.push(Unit { chip, pci, board });
+            }
+        }
+        units
+    }
+
     /// One for each system that the paste leaves possible, and never none.
     pub fn advisors(&self, seen: &'r Seen<'r>) -> Vec<Advisor<'r>> {
         let clues = &seen.clues;
         let mut general = Advisor::new(seen.rules);
         general.stacks = self.stacks.clone();
-        general.gpus = self.gpus.clone();
+        general.units = self.units(seen);
+        general.gpus = Vec::from_iter(general.units.iter().map(|unit| unit.chip.rule));
         general.runtime = clues.container;
         general.is_64 = self.architecture.is_none_or(|known| known.abi.is_64);
         general.phone = if clues.is_android {

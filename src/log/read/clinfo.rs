@@ -8,11 +8,21 @@ use crate::text::glob_matches;
 
 pub const CUES: Cues = &[
     (&["Number of platforms"], platform_count),
-    (&["Platform Name", "Platform:"], platform),
+    (
+        &["Platform Name", "Platform:", "CL_PLATFORM_NAME"],
+        platform,
+    ),
     (&["Platform #"], |seen, at| platform(seen, numbered(at)?)),
     (&["Number of devices"], device_count),
     (&["Device #"], |seen, at| device(seen, numbered(at)?)),
     (&["Device Name"], device),
+    (&["CL_DEVICE_NAME"], |seen, at| {
+        if at.is_before_space() {
+            device(seen, at)
+        } else {
+            None
+        }
+    }),
     (&["found"], found_devices),
     (
         &[
@@ -57,7 +67,8 @@ fn platform_count(seen: &mut Seen, mut at: Cursor) -> Option<()> {
 }
 
 fn platform(seen: &mut Seen, mut at: Cursor) -> Option<()> {
-    if seen.run.is_in_null_section || !at.starts_word() {
+    // Source code names the query too.
+    if seen.run.is_in_null_section || !at.starts_word() || at.sees(",") || at.sees(")") {
         return None;
     }
     at.skip(":");
@@ -72,19 +83,31 @@ fn platform(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     seen.clues
         .stacks
         .extend(stack.filter(|stack| seen.clues.stacks.iter().all(|known| known.id != stack.id)));
-    let name = stack.map_or_else(|| at.rest_of_line().spaced(), |stack| stack.name.clone());
-    seen.run.platform = Some(Platform { name, stack });
+    let full_name = at.rest_of_line().spaced();
+    let name = stack.map_or(&full_name, |stack| &stack.name).clone();
+    let names = &mut seen.run.platform_names;
+    push_new(names, |known| *known == full_name, || full_name.clone());
+    seen.run.device = None;
+    seen.run.platform = Some(Platform {
+        name,
+        full_name,
+        stack,
+    });
     Some(())
 }
 
-fn device(seen: &mut Seen, _: Cursor) -> Option<()> {
-    if !seen.run.is_in_null_section {
-        remember(
-            &mut seen.run.with_devices,
-            &seen.run.platform.as_ref()?.name,
-        );
+fn platform_has_device(seen: &mut Seen) -> Option<()> {
+    if seen.run.is_in_null_section {
+        return None;
     }
+    let platform = seen.run.platform.as_ref()?;
+    remember(&mut seen.run.with_devices, &platform.name);
     Some(())
+}
+
+fn device(seen: &mut Seen, at: Cursor) -> Option<()> {
+    platform_has_device(seen)?;
+    super::device::begin(seen, at)
 }
 
 /// As in "found 1 device", which other programs print.
@@ -114,12 +137,13 @@ fn measurement(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     at.expect("float :")?;
     at.number()?;
     seen.run.ran_a_kernel = true;
-    device(seen, at)
+    platform_has_device(seen)
 }
 
 /// Whatever fails here is the loader's choice of a default, and no fault.
 fn null_section(seen: &mut Seen, _: Cursor) -> Option<()> {
     seen.run.is_in_null_section = true;
+    seen.run.device = None;
     Some(())
 }
 

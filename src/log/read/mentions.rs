@@ -5,13 +5,14 @@ use super::Cues;
 use super::programs::is_source;
 use crate::finding::Source;
 use crate::log::paste::Cursor;
-use crate::log::seen::{MAX_ITEMS, Seen};
-use crate::rules::{Pattern, Problem};
+use crate::log::seen::{MAX_ITEMS, Seen, remember};
+use crate::rules::{Pattern, Problem, Rules};
 use crate::text;
 
 pub const CUES: Cues = &[
     (&["SMP", "Linux version"], kernel),
     (&["Driver Version"], driver),
+    (&["[0300]:", "[0302]:", "[0380]:"], pci_gpu),
 ];
 
 #[derive(Clone, Copy)]
@@ -23,7 +24,16 @@ pub enum Mention<'r> {
 }
 
 /// Each with its cue.
-pub fn of(rule: &Problem) -> Vec<(String, Mention<'_>)> {
+pub fn all(rules: &Rules) -> Vec<(String, Mention<'_>)> {
+    let mut all = Vec::from_iter(rules.problems.iter().flat_map(of_problem));
+    for stack in &rules.stacks {
+        let packages = stack.release.packages.keys();
+        all.extend(packages.map(|name| (name.clone(), Mention::Package(name))));
+    }
+    all
+}
+
+fn of_problem(rule: &Problem) -> Vec<(String, Mention<'_>)> {
     let mut all = Vec::from_iter(rule.patterns().map(|pattern| {
         (
             pattern.longest_piece().to_owned(),
@@ -76,9 +86,16 @@ pub fn read(seen: &mut Seen, mut at: Cursor, mention: Mention) -> Option<()> {
                 .lines
                 .push((Source::Lines(vec![at.quote().line]), line));
         }
-        Mention::Package(name) => known
-            .packages
-            .push((name.to_owned(), version_in(&at.rest_of_line().spaced())?)),
+        Mention::Package(name) => {
+            // The name of another package may start with this one's.
+            let is_longer = !at.is_before_space()
+                && matches!(at.ahead(2), [b'-', next] if next.is_ascii_alphabetic());
+            if is_longer {
+                return None;
+            }
+            let version = version_in(&at.rest_of_line().spaced())?;
+            known.packages.push((name.to_owned(), version));
+        }
         Mention::File(file) => {
             let line = at.unwrapped_line().squeezed();
             if ["Nosuchfile", "notfound"]
@@ -109,6 +126,15 @@ fn kernel(seen: &mut Seen, at: Cursor) -> Option<()> {
     if seen.rule_inputs.kernel.is_none() {
         seen.rule_inputs.kernel = version_in(at.unwrapped_line().spaced().split_once("Linux ")?.1);
     }
+    Some(())
+}
+
+/// A display controller in `lspci -nn`: its class, its name, and then `[vendor:device]`.
+fn pci_gpu(seen: &mut Seen, at: Cursor) -> Option<()> {
+    let line = at.unwrapped_line().squeezed().to_lowercase();
+    let mut bracketed = line.split('[').filter_map(|rest| rest.split_once(']'));
+    let (id, _) = bracketed.find(|(id, _)| id.len() == 9 && id.find(':') == Some(4))?;
+    remember(&mut seen.pci_gpus, id);
     Some(())
 }
 

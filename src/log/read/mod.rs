@@ -4,6 +4,7 @@
 mod build;
 mod clinfo;
 pub mod clues;
+mod device;
 mod failure;
 mod kernel;
 mod kernel_build;
@@ -130,6 +131,7 @@ impl<'r> Reader<'r> {
             ld_debug::CUES,
             linker::CUES,
             clinfo::CUES,
+            device::CUES,
             programs::CUES,
             build::CUES,
             kernel_build::CUES,
@@ -172,7 +174,7 @@ impl<'r> Reader<'r> {
                     .map(|message| (cue_of(&message.text), Cue::Program(program, message))),
             );
         }
-        let mentions = rules.problems.iter().flat_map(mentions::of);
+        let mentions = mentions::all(rules).into_iter();
         cues.extend(mentions.map(|(text, mention)| (squeeze(&text), Cue::Mention(Some(mention)))));
         cues.extend(
             clues::words(rules)
