@@ -1,6 +1,6 @@
 //! Says why OpenCL does not work, and prints a fix.
 //!
-//! The same executable is the probe's child process, so that a board needs only one file.
+//! The same executable plays the helper processes, so that a board needs only one file.
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -18,9 +18,13 @@ fn run(arguments: Vec<OsString>) -> Result<bool> {
         .map(|word| word.to_string_lossy())
         .collect();
     match words.iter().map(AsRef::as_ref).collect::<Vec<&str>>()[..] {
-        [_, probe::CHILD_ARGUMENT, request] => {
-            let Err(error) = probe::child::main(request);
-            return Err(error).context("the probe could not start");
+        [_, probe::CALLER_ARGUMENT, channel] => {
+            probe::caller::serve(channel.parse()?)?;
+            return Ok(false);
+        }
+        [_, probe::tracer::TRACER_ARGUMENT, traced] => {
+            probe::tracer::main(traced.parse()?)?;
+            return Ok(false);
         }
         [_, enter::STAGE_ARGUMENT, stage] => return enter::run_stage(stage).map(|()| false),
         _ => {}

@@ -20,10 +20,9 @@
     # A 64-bit kernel may run a 32-bit system, so the system's own linker decides.
     - name: Choose the binary
       ansible.builtin.raw: >-
-        case $(uname -m) in x86_64) name=x86_64 linker=/lib64/ld-linux-x86-64.so.2 ;;
-        *) name=armv7 linker=/lib/ld-linux-armhf.so.3; for file in /lib*/ld-*-aarch64.so.1; do
-        [ -e "$file" ] && name=aarch64 linker=/lib/ld-linux-aarch64.so.1; done ;; esac;
-        [ -e $linker ] || name=$name-static; echo "cldoctor-$name"
+        case $(uname -m) in x86_64) name=x86_64 ;;
+        *) name=armv7; for file in /lib*/ld-*-aarch64.so.1; do [ -e "$file" ] && name=aarch64; done ;; esac;
+        echo "cldoctor-$name"
       register: chosen
       changed_when: false
       failed_when: false

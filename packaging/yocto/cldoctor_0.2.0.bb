@@ -9,9 +9,7 @@ LIC_FILES_CHKSUM = " \
 # Copy the binaries of dist/ into files/, beside this recipe.
 CLDOCTOR_ARCH = "${TARGET_ARCH}"
 CLDOCTOR_ARCH:arm = "armv7"
-# The builds that can probe need glibc, and on 32-bit ARM the hard-float calling convention.
-CLDOCTOR_VARIANT = "${@'' if d.getVar('TCLIBC') == 'glibc' and (d.getVar('TARGET_ARCH') != 'arm' or d.getVar('TARGET_FPU') == 'hard') else '-static'}"
-CLDOCTOR_FILE = "cldoctor-${CLDOCTOR_ARCH}${CLDOCTOR_VARIANT}"
+CLDOCTOR_FILE = "cldoctor-${CLDOCTOR_ARCH}"
 
 SRC_URI = "file://${CLDOCTOR_FILE}"
 # Files are unpacked into UNPACKDIR since Yocto 5.1, and into WORKDIR before.
@@ -25,14 +23,6 @@ do_compile[noexec] = "1"
 do_install() {
     install -D -m 0755 ${S}/${CLDOCTOR_FILE} ${D}${bindir}/cldoctor
 }
-
-# The x86-64 binary names /lib64/ld-linux-x86-64.so.2, and Yocto keeps that file in /lib.
-do_install:append:x86-64() {
-    if [ -z "${CLDOCTOR_VARIANT}" ]; then
-        patchelf --set-interpreter ${base_libdir}/ld-linux-x86-64.so.2 ${D}${bindir}/cldoctor
-    fi
-}
-DEPENDS:append:x86-64 = " patchelf-native"
 
 INHIBIT_PACKAGE_STRIP = "1"
 INHIBIT_PACKAGE_DEBUG_SPLIT = "1"

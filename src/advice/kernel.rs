@@ -173,7 +173,7 @@ impl<'a> Advisor<'a> {
     }
 
     /// The chip's stacks that are made for this operating system, best first.
-    fn stacks_for(&self, chip: &Chip) -> Vec<&'a Stack> {
+    pub fn stacks_for(&self, chip: &Chip) -> Vec<&'a Stack> {
         let stacks = chip
             .rule
             .stacks

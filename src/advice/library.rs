@@ -132,7 +132,16 @@ impl<'a> Advisor<'a> {
             "Rename the old copy, so that it is not used.",
             self.then_ldconfig(vec![Action::set_aside(old)]),
         );
-        by_path.into_iter().chain([preload, remove])
+        // A phone's own files cannot be changed.
+        let last = match self.facts.filter(|_| self.phone.is_some()) {
+            Some(facts) => facts
+                .software
+                .drivers
+                .first()
+                .and_then(|driver| self.copy_driver(driver)),
+            None => Some(remove),
+        };
+        by_path.into_iter().chain([preload]).chain(last)
     }
 
     fn can_run_ldconfig(&self) -> bool {

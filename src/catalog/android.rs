@@ -4,15 +4,15 @@
 use crate::advice::{Advisor, DriverName};
 use crate::facts::driver::Origin;
 use crate::facts::loader::LINK_NAME;
-use crate::finding::{Fault, Fix, Kind, Source, StageName, Symptom};
+use crate::finding::{Fault, Fix, Kind, Severity, Source, StageName, Symptom};
 use crate::linker::Library;
 use crate::{path, text};
 
-fn use_directly(advisor: &Advisor, unreached: &[&str]) -> Fix {
-    Fix::manual(
-        "Add the vendor's directories to the program's search path.",
-        advisor.phone_search_path(unreached),
-    )
+fn reach(advisor: &Advisor, driver: Option<DriverName>) -> Option<Fix> {
+    match driver.and_then(|driver| driver.found) {
+        Some(found) => advisor.copy_driver(found),
+        None => advisor.with_vendor_path(""),
+    }
 }
 
 pub const LIBRARY_PATH: Kind = Kind {
@@ -24,8 +24,8 @@ pub const LIBRARY_PATH: Kind = Kind {
         linker also ignores DT_RPATH. On some newer phones, there is no platform even with the \
         right path.",
     example: "the Adreno (Android) driver has files outside the search path of programs",
-    usual_fix: "Add the vendor's directories to the search path:\n\
-        export LD_LIBRARY_PATH=/vendor/lib64:/vendor/lib64/egl",
+    usual_fix: "Copy the driver's files to a directory of their own, and put only that in \
+        LD_LIBRARY_PATH. With /vendor/lib64 there, many of Termux's programs do not start.",
 };
 
 /// The `unreached` files are the driver's.
@@ -61,7 +61,7 @@ pub fn library_path(advisor: &Advisor, driver: Option<DriverName>, unreached: &[
         )
         .statements(Source::Label("linker configuration"), refused)
         .symptom(Symptom::OutsideNamespace(path::name(first).to_owned()))
-        .fix(use_directly(advisor, unreached))
+        .fixes(reach(advisor, driver))
         .fixes(uncopied.and_then(|driver| advisor.install_stack(driver.stack?)))
 }
 
@@ -94,6 +94,24 @@ pub fn not_public(refused: Option<&str>) -> Fault {
         .advice(advice)
 }
 
+/// For a library of an installed app, which no variable reaches.
+pub fn for_app(is_public: Option<bool>) -> Fault {
+    if is_public == Some(false) {
+        return not_public(None);
+    }
+    let summary =
+        format!("from Android 12, an app gets {LINK_NAME} only if its manifest declares it");
+    let advice = format!(
+        "Put <uses-native-library android:name=\"{LINK_NAME}\" android:required=\"false\"/> into \
+        the manifest's <application>, and open the library by that bare name. No variable helps."
+    );
+    NOT_PUBLIC
+        .about_file(LINK_NAME, summary)
+        .evidence(Source::Label("not checked"), "the app's manifest")
+        .at_most(Severity::Warning)
+        .advice(advice)
+}
+
 pub const TERMUX_PLACEHOLDER: Kind = Kind {
     id: "termux-placeholder",
     stage: StageName::Driver,
@@ -103,21 +121,19 @@ pub const TERMUX_PLACEHOLDER: Kind = Kind {
         and PowerVR, but not Adreno.",
     example: "/data/data/com.termux/files/usr/opt/vendor/lib/libOpenCL.so is an empty placeholder: \
         opencl-vendor-driver found no driver that it supports",
-    usual_fix: "Use the phone's driver directly:\n\
-        export LD_LIBRARY_PATH=/vendor/lib64",
+    usual_fix: "Copy the phone's driver to a directory of its own, and put only that in \
+        LD_LIBRARY_PATH.",
 };
 
-/// `unreached` are the files of the phone's own driver, if it has one.
-pub fn termux_placeholder(advisor: &Advisor, file: &str, unreached: &[&str]) -> Fault {
+/// `own` is the phone's own driver, if it has one.
+pub fn termux_placeholder(advisor: &Advisor, file: &str, own: Option<DriverName>) -> Fault {
     let summary = format!(
         "{file} is an empty placeholder: opencl-vendor-driver found no driver that it supports"
     );
     let none = "No vendor driver was found on this device. If the system was updated, reinstall \
         opencl-vendor-driver.";
-    let fix = if unreached.is_empty() {
-        Fix::advice(none)
-    } else {
-        use_directly(advisor, unreached)
-    };
+    let fix = own
+        .and_then(|_| reach(advisor, own))
+        .unwrap_or(Fix::advice(none));
     TERMUX_PLACEHOLDER.about_file(file, summary).fix(fix)
 }

@@ -86,6 +86,12 @@ const LINKS: &[Link] = &[
         Shared::Stack,
         Replaced,
     ),
+    (
+        Only(&[&hardware::NOT_SERVED]),
+        Only(&[&probe::NO_DEVICES]),
+        Shared::Driver,
+        Replaced,
+    ),
     // No variable switches on a GPU that the release does not have.
     (
         Only(&[&release::UNSUITED]),

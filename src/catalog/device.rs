@@ -150,7 +150,7 @@ pub fn node_missing(advisor: &Advisor, node: Needed, known: &[&Node], has_gpu: b
         };
         fault = fault.evidence(
             Source::at("/sys"),
-            format!("shows no GPU for this driver{doubt}"),
+            format!("shows no device that has this node{doubt}"),
         );
     }
     if advisor.is_from_paste() {
@@ -178,6 +178,12 @@ pub fn node_missing(advisor: &Advisor, node: Needed, known: &[&Node], has_gpu: b
         let how = "The kernel has the device, but nothing made its node. Mount devtmpfs on /dev, \
             or make the node for this boot.";
         fault.fix(Fix::command(how, Place::Target, node.mknod(number)))
+    } else if let Some(advice) = node
+        .stack
+        .node_rules(node.path)
+        .find_map(|rule| rule.advice.as_ref())
+    {
+        fault.advice(advice)
     } else {
         fault.fix(advisor.load_module(node.stack))
     }

@@ -5,6 +5,7 @@ use crate::advice::Advisor;
 use crate::facts::hardware::Chip;
 use crate::finding::{Fault, Fix, Kind, Place, Severity, Source, StageName, Step, Symptom};
 use crate::rules::{Gpu, Soc, Stack};
+use crate::text;
 
 pub const NO_OPENCL_HARDWARE: Kind = Kind {
     id: "no-opencl-hardware",
@@ -190,4 +191,40 @@ pub fn no_driver(advisor: &Advisor, directory_exists: bool) -> Fault {
         .evidence(Source::Label("hardware"), seen)
         .fixes(of_vendor)
         .fixes(cpu_driver)
+}
+
+pub const NOT_SERVED: Kind = Kind {
+    id: "gpu-not-served",
+    stage: StageName::Driver,
+    title: "No installed driver serves this GPU",
+    explanation: "Mesa's package has drivers for many GPUs, but not for all of each vendor. Here \
+        they load, are enabled and may open the device node, and still offer no device. The GPU \
+        is too old for them, or newer than their release.",
+    example: "no installed OpenCL driver serves the Adreno GPU",
+    usual_fix: "For a new GPU, install a newer Mesa. For an old one, use the vendor's driver or \
+        the CPU.",
+};
+
+/// `stacks` are the installed ones that are for such GPUs.
+pub fn not_served(advisor: &Advisor, chip: &Chip, stacks: &[&Stack]) -> Fault {
+    let gpu = &chip.rule.name;
+    let summary = format!("no installed OpenCL driver serves the {gpu}");
+    let names = text::and_list(stacks.iter().map(|stack| &stack.name));
+    let statement = format!("no device came from {names}, even when enabled; nothing was refused");
+    let mut fixes = vec![Fix::advice(format!(
+        "If the GPU is newer than {names}, install a newer release. An old GPU may have no OpenCL."
+    ))];
+    for other in advisor.stacks_for(chip) {
+        if stacks.iter().all(|stack| stack.id != other.id) && chip.can_run(other) {
+            fixes.extend(advisor.install_stack(other));
+        }
+    }
+    fixes.extend(advisor.install_cpu_driver());
+    NOT_SERVED
+        .about_name(gpu, summary)
+        .likely()
+        .evidence(Source::Probe, statement)
+        .statements(Source::Rules, &chip.rule.remark)
+        .symptom(Symptom::NoDevices)
+        .fixes(fixes.into_iter().map(Fix::into_manual))
 }

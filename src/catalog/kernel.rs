@@ -149,7 +149,13 @@ pub const RIVAL: Kind = Kind {
         has the driver for your libraries.",
 };
 
-pub fn rival(advisor: &Advisor, chip: &Chip, rival: &str, stack: &Stack) -> Fault {
+pub fn rival(
+    advisor: &Advisor,
+    chip: &Chip,
+    rival: &str,
+    stack: &Stack,
+    is_installed: bool,
+) -> Fault {
     let gpu = &chip.rule.name;
     let name = &stack.name;
     let summary = format!(
@@ -171,7 +177,11 @@ pub fn rival(advisor: &Advisor, chip: &Chip, rival: &str, stack: &Stack) -> Faul
         .binding_advice
         .clone()
         .unwrap_or_else(|| format!("Blacklist {rival}, load {wanted}, and reboot."));
-    let keep_libraries = format!("Keep the {name} driver, and change the kernel driver.");
+    let keep_libraries = if is_installed {
+        format!("Keep the {name} driver, and change the kernel driver.")
+    } else {
+        format!("Change the kernel driver, so that the {name} driver can be used.")
+    };
     fixes.push(Fix::manual(
         keep_libraries,
         [Step::words(advisor.kernel_place(), how)],

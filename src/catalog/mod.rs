@@ -66,6 +66,7 @@ pub const KINDS: &[&Kind] = &[
     &linking::PRELOAD_IGNORED,
     &hardware::NO_DRIVER,
     &hardware::GPU_WITHOUT_DRIVER,
+    &hardware::NOT_SERVED,
     &hardware::CPU_ONLY,
     &driver::NOT_FOUND,
     &driver::NOT_A_DRIVER,

@@ -54,7 +54,7 @@ pub fn failed_call(call: &str, status: i32, platform: Option<&str>) -> Fault {
         build_log: String::new(),
     };
     let fault = match platform
-        .and_then(|platform| probe::kernel_failed(&probe::device_name("", platform), &result))
+        .and_then(|platform| probe::kernel_failed(&probe::device_name("", platform), None, &result))
     {
         Some(fault) => fault,
         None if status == error_codes::DEVICE_NOT_FOUND => {

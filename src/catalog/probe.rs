@@ -5,7 +5,7 @@ use crate::advice::{Advisor, DriverName};
 use crate::facts::driver::Origin;
 use crate::facts::run::Run;
 use crate::finding::{
-    Evidence, Fault, Fix, Kind, Severity, Source, StageName, Step, Subject, Symptom,
+    Evidence, Fault, Fix, Kind, Place, Severity, Source, StageName, Step, Subject, Symptom,
 };
 use crate::probe::{Ending, Failure, KernelResult, Refusal};
 use crate::rules::Meaning;
@@ -345,7 +345,12 @@ pub const KERNEL_FAILED: Kind = Kind {
 };
 
 /// Nothing for a result that is no failure.
-pub fn kernel_failed(device: &str, result: &KernelResult) -> Option<Fault> {
+/// The driver is named where another one lists the same device.
+pub fn kernel_failed(
+    device: &str,
+    driver: Option<DriverName>,
+    result: &KernelResult,
+) -> Option<Fault> {
     let reason = match result {
         KernelResult::CallFailed { call, status, .. } => error_codes::failure(call, *status),
         KernelResult::WrongResult {
@@ -358,10 +363,19 @@ pub fn kernel_failed(device: &str, result: &KernelResult) -> Option<Fault> {
         KernelResult::NoCompiler => "it has no compiler, which the full profile demands".to_owned(),
         KernelResult::NotRun | KernelResult::Passed => return None,
     };
-    Some(KERNEL_FAILED.about_name(
-        device,
-        format!("{device} is listed, but cannot run an OpenCL kernel: {reason}"),
-    ))
+    let by = driver.map_or(String::new(), |driver| format!(" by {driver}"));
+    let summary = format!("{device} is listed{by}, but cannot run an OpenCL kernel: {reason}");
+    let mut fault = KERNEL_FAILED.about_name(device, summary);
+    if let Some(stack) = driver.and_then(|driver| driver.stack) {
+        fault = fault.of_stack(stack);
+    }
+    if matches!(result, KernelResult::WrongResult { .. }) {
+        let how = "Read the kernel's log for a GPU fault or reset. Then try another release of the \
+            driver, or of its kernel module.";
+        let step = Step::command(Place::Host, "dmesg | tail -n 30");
+        fault = fault.fix(Fix::manual(how, [step]));
+    }
+    Some(fault)
 }
 
 pub const UNMET: Kind = Kind {

@@ -217,15 +217,12 @@ fn with_providers(advisor: &Advisor, fault: Fault, user: &str, symbols: &[&str])
             "{state} Install all of the vendor's libraries from one release."
         ));
     }
+    let libraries = providers.join(":");
     // A bare name is found only on the vendor's search path.
-    let search_path = if advisor.is_from_paste() {
-        advisor.phone_search_path(&[])
-    } else {
-        None
-    };
-    let preload = search_path
-        .into_iter()
-        .chain([Step::export("LD_PRELOAD", &providers.join(":"))]);
+    let on_phone = advisor
+        .with_vendor_path(&format!("LD_PRELOAD={} ", shell_word(&libraries)))
+        .filter(|_| advisor.is_from_paste());
+    let preload = [Step::export("LD_PRELOAD", &libraries)];
     let fault = fault
         .statements(
             Source::Disk,
@@ -233,7 +230,7 @@ fn with_providers(advisor: &Advisor, fault: Fault, user: &str, symbols: &[&str])
                 .iter()
                 .map(|provider| format!("{provider} defines what is missing")),
         )
-        .fix(Fix::manual("Load that library first.", preload));
+        .fix(on_phone.unwrap_or(Fix::manual("Load that library first.", preload)));
     if advisor.phone.is_some() {
         return fault;
     }

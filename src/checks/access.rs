@@ -5,9 +5,12 @@ use crate::catalog::device::CgroupSign;
 use crate::facts::Facts;
 use crate::facts::confinement::{DeviceCgroup, Runtime};
 use crate::facts::nodes::{Node, NodeFile};
+use crate::rules::NodeRule;
 use crate::target::Access;
 use crate::target::user::Credentials;
 use crate::tree::{DeviceNumber, Kind};
+
+const READ_BY_ALL: u32 = 0o004;
 
 pub enum Barrier<'b> {
     /// It is no character device, or has another number than the kernel's.
@@ -117,7 +120,12 @@ pub fn mode_allows(facts: &Facts, user: &Credentials, file: &NodeFile) -> bool {
 }
 
 /// The first refusal hides the later ones from the program, so all are collected.
-pub fn barriers<'f>(facts: &'f Facts, node: &Node, file: &'f NodeFile) -> Vec<Barrier<'f>> {
+pub fn barriers<'f>(
+    facts: &'f Facts,
+    rule: &NodeRule,
+    node: &Node,
+    file: &'f NodeFile,
+) -> Vec<Barrier<'f>> {
     if file.kind != Kind::CharDevice {
         return vec![Barrier::WrongNode];
     }
@@ -135,6 +143,7 @@ pub fn barriers<'f>(facts: &'f Facts, node: &Node, file: &'f NodeFile) -> Vec<Ba
     // All unmapped ids look alike, so there the kernel's answer is the only one.
     let is_mapped = facts.confinement.maps_group(file.ownership.gid);
     match file.access {
+        _ if rule.read_only && file.ownership.mode & READ_BY_ALL != 0 => {}
         Some(Access::Denied) => found.push(if by_mode && is_mapped {
             Barrier::Policy
         } else {

@@ -8,7 +8,7 @@ use crate::facts::driver::Origin;
 use crate::finding::Fault;
 use crate::finding::Severity;
 use crate::linker::Library;
-use crate::text;
+use crate::{path, text};
 
 fn is_placeholder(library: &Library) -> bool {
     library.rejected().is_some_and(|(attempt, defect)| {
@@ -19,7 +19,7 @@ fn is_placeholder(library: &Library) -> bool {
 pub fn check(context: &Context) -> Vec<Fault> {
     let advisor = &context.advisor;
     let mut faults = Vec::new();
-    let mut unreached = Vec::new();
+    let mut out_of_reach = None;
     if !context.facts.is_android() {
         return faults;
     }
@@ -41,15 +41,21 @@ pub fn check(context: &Context) -> Vec<Fault> {
         } else {
             None
         };
-        unreached = text::unique(
+        let unreached = text::unique(
             own.into_iter()
                 .chain(libraries.filter_map(|library| library.stand_in.as_deref())),
         );
+        let is_public = context.facts.system.opencl_is_public;
+        let app = context.software.app.as_ref();
+        if app.is_some_and(|app| path::is_within(&app.path, "/data/app")) {
+            return vec![android::for_app(is_public).hiding(installed.id)];
+        }
         if !unreached.is_empty() {
+            out_of_reach = Some(installed.name());
             let fault = android::library_path(advisor, Some(installed.name()), &unreached);
             faults.push(fault.hiding(installed.id));
         }
-        if context.facts.system.opencl_is_public == Some(false) {
+        if is_public == Some(false) {
             faults.push(android::not_public(None).at_most(Severity::Note));
         }
     }
@@ -57,7 +63,7 @@ pub fn check(context: &Context) -> Vec<Fault> {
         .drivers()
         .filter(|installed| installed.driver.closure.root().is_some_and(is_placeholder))
     {
-        let fault = android::termux_placeholder(advisor, &installed.driver.name, &unreached);
+        let fault = android::termux_placeholder(advisor, &installed.driver.name, out_of_reach);
         faults.push(fault.stopping(installed.id));
     }
     faults

@@ -4,6 +4,7 @@
 use crate::advice::{Advisor, DriverName};
 use crate::facts::driver::{Driver, Origin};
 use crate::facts::hardware::Chip;
+use crate::facts::investigation::Watched;
 use crate::facts::loader::Loader;
 use crate::facts::loader::{Identity, LoaderKind};
 use crate::facts::{Facts, ProbeFacts, Software};
@@ -167,6 +168,25 @@ impl<'c> Context<'c> {
 
     pub fn has_chip_for(&self, stack: &Stack) -> bool {
         self.chips.iter().any(|chip| chip.can_run(stack))
+    }
+
+    /// The driver has listed a GPU, at least in a trial, and works through this chip's kernel
+    /// driver. That outranks the chip's rule.
+    pub fn lists_gpu_of(&self, installed: Installed, chip: &Chip) -> bool {
+        let investigation = self.facts.investigation.as_ref();
+        let behind = investigation.and_then(|all| all.behind.as_ref());
+        let probes = self.probe.into_iter().chain(behind);
+        let platforms = probes.flat_map(|probe| &probe.platforms);
+        let own = platforms.filter(|platform| self.owns(installed, platform));
+        let mut devices = own.flat_map(|platform| &platform.devices);
+        let both = installed.stack.zip(chip.kernel_driver());
+        both.is_some_and(|(stack, driver)| stack.uses_kernel_driver(driver))
+            && devices.any(|device| !device.is_cpu())
+    }
+
+    pub fn watch_of(&self, installed: Installed) -> Option<&'c Watched> {
+        let all = self.facts.investigation.as_ref()?;
+        all.watch_of(Some(installed.driver.key()))
     }
 
     pub fn probe(&self) -> Option<&'c Probe> {

@@ -53,7 +53,7 @@ fn of_node(context: &Context, stack: &Stack, rule: &NodeRule, node: &Node) -> Ve
         Err(_) => return Vec::new(),
     };
 
-    access::barriers(facts, node, file)
+    access::barriers(facts, rule, node, file)
         .into_iter()
         .filter_map(|barrier| {
             Some(match barrier {
@@ -139,7 +139,7 @@ pub fn open_nodes<'c>(
     let nodes = context.facts.nodes.matching(stack, rule).into_iter();
     let files = nodes.filter_map(|node| Some((node, node.file.as_ref().ok()?)));
     files
-        .filter(|(node, file)| access::barriers(context.facts, node, file).is_empty())
+        .filter(|(node, file)| access::barriers(context.facts, rule, node, file).is_empty())
         .collect()
 }
 
@@ -147,7 +147,20 @@ pub fn open_nodes<'c>(
 pub fn needed_nodes<'s>(context: &Context, stack: &'s Stack) -> Vec<&'s NodeRule> {
     let user = context.facts.user.as_ref();
     let uid = user.map_or(0, |user| user.credentials.uid);
-    Vec::from_iter(stack.required_nodes().filter(|rule| rule.is_for(uid)))
+    let is_named = |rule: &NodeRule| {
+        let drivers = context.drivers().map(|installed| installed.driver);
+        let mut named = drivers.flat_map(|driver| &driver.named_nodes);
+        named.any(|node| rule.names(node))
+    };
+    let mut rules = Vec::from_iter(stack.required_nodes());
+    rules.extend(
+        stack
+            .nodes
+            .iter()
+            .filter(|rule| rule.if_named && is_named(rule)),
+    );
+    rules.retain(|rule| rule.is_for(uid));
+    rules
 }
 
 /// What keeps the user from a stack's nodes. One that opens is enough for a rule.
@@ -280,11 +293,11 @@ pub fn check(context: &Context) -> Vec<Fault> {
         .into_iter()
         .chain(watched.iter().map(|(installed, stack)| (*installed, stack)))
     {
-        faults.extend(
-            of_stack(context, stack)
-                .into_iter()
-                .map(|fault| fault.stopping_gpu_of(installed.id)),
-        );
+        for fault in of_stack(context, stack) {
+            // A driver whose own nodes are known may well do without one more.
+            let is_guess = installed.stack.is_some_and(|own| own.id != stack.id);
+            faults.push(fault.likely_if(is_guess).stopping_gpu_of(installed.id));
+        }
         faults.extend(
             stack
                 .required_nodes()

@@ -1,18 +1,21 @@
 //! From the chip to the driver: whether the chip has OpenCL at all, and whether it has a driver. On
 //! such boards, mending files would be wasted work.
 
-use super::{Context, device, kernel};
+use super::{Context, Installed, device, kernel};
 use crate::catalog::device::PERMISSION;
 use crate::catalog::hardware::{self, Board};
 use crate::facts::hardware::{Chip, SocSign};
 use crate::finding::Disproof;
 use crate::finding::{Fault, Severity};
 use crate::probe::DeviceType;
+use crate::rules::Stack;
 
 /// What is left working once the predictions and the probe are put together.
 pub struct Usability {
     /// By driver: no fault stands in its way, whatever becomes of the loader.
     pub is_sound: Vec<bool>,
+    /// By driver: its only fault is a platform with no device.
+    pub finds_nothing: Vec<bool>,
     pub any_device: bool,
     pub ran_a_kernel: bool,
 }
@@ -24,7 +27,11 @@ impl Usability {
             .drivers()
             .filter(|installed| self.is_sound[installed.id.0])
             .any(|installed| match installed.stack {
-                Some(stack) => chip.can_run(stack) || stack.android && stack.platforms.is_empty(),
+                Some(stack) => {
+                    chip.can_run(stack)
+                        || stack.android && stack.platforms.is_empty()
+                        || context.lists_gpu_of(installed, chip)
+                }
                 None => {
                     context.probe().is_none()
                         || context.devices_of(installed).any(|device| !device.is_cpu())
@@ -156,9 +163,30 @@ pub fn container_host(context: &Context) -> Vec<Fault> {
 
 fn chip_has_driver(context: &Context, usability: &Usability, chip: &Chip) -> bool {
     context.drivers().any(|installed| match installed.stack {
-        Some(stack) => chip.accepts(stack) || stack.android,
+        Some(stack) => {
+            chip.accepts(stack) || stack.android || context.lists_gpu_of(installed, chip)
+        }
         None => !usability.is_sound[installed.id.0] && installed.driver.file().is_some(),
     })
+}
+
+/// One package has drivers for many GPUs, so its being there does not mean that it serves this one.
+/// That shows only when each has been watched, and has met no obstacle.
+fn unserved(context: &Context, usability: &Usability, chip: &Chip) -> Vec<Fault> {
+    let mut fitting = Vec::from_iter(context.known_drivers());
+    fitting.retain(|(_, stack)| chip.can_run(stack));
+    let has_given_up = |(installed, stack): &(Installed, &Stack)| {
+        stack.bundled
+            && usability.finds_nothing[installed.id.0]
+            && context.watch_of(*installed).is_some()
+    };
+    if !fitting.iter().all(has_given_up) {
+        return Vec::new();
+    }
+    let stacks = Vec::from_iter(fitting.iter().map(|(_, stack)| *stack));
+    let fault = hardware::not_served(&context.advisor, chip, &stacks);
+    let each = fitting.iter();
+    Vec::from_iter(each.map(|(installed, _)| fault.clone().stopping_gpu_of(installed.id)))
 }
 
 /// What is not installed. Unlike the other checks, this one needs to know what works.
@@ -186,6 +214,9 @@ pub fn gaps(context: &Context, usability: &Usability) -> Vec<Fault> {
     }
 
     let mut faults = Vec::new();
+    for chip in &context.chips {
+        faults.extend(unserved(context, usability, chip));
+    }
     // With another GPU at work, one that has no driver is the owner's choice.
     if !context
         .chips

@@ -55,7 +55,10 @@ fn of_change(
             all.limits.iter().find(|lowered| lowered.limit == *limit)?,
             names,
         )),
-        Change::Search { .. } | Change::Link { .. } | Change::IcdFile { .. } => None,
+        Change::Search { .. }
+        | Change::Link { .. }
+        | Change::Copy { .. }
+        | Change::IcdFile { .. } => None,
     }
 }
 

@@ -6,7 +6,7 @@ use crate::catalog::kernel::{self, Absence, Halves};
 use crate::facts::hardware::Hardware;
 use crate::facts::hardware::{Binding, Chip};
 use crate::facts::investigation::Reach;
-use crate::finding::{Fault, Severity};
+use crate::finding::{Disproof, Fault, Severity};
 use crate::rules::{Mismatch, Stack, Word};
 use crate::text;
 
@@ -48,7 +48,11 @@ fn faulty_chip<'c>(context: &'c Context, stack: &'c Stack) -> Option<&'c Chip<'c
 pub fn fault(context: &Context, stack: &Stack) -> Option<Fault> {
     let chip = faulty_chip(context, stack)?;
     Some(match chip.binding {
-        Binding::Bound(rival) => kernel::rival(&context.advisor, chip, rival, stack),
+        Binding::Bound(rival) => {
+            let mut drivers = context.drivers();
+            let is_installed = drivers.any(|installed| installed.is_of(stack));
+            kernel::rival(&context.advisor, chip, rival, stack, is_installed)
+        }
         _ => kernel::driver_missing(&context.advisor, Absence::OnChip(chip, stack)),
     })
 }
@@ -60,7 +64,7 @@ fn binding(context: &Context, stack: &Stack) -> Option<Fault> {
     if chip.kernel_driver().is_some()
         && context
             .known_drivers()
-            .any(|(_, other)| chip.can_run(other))
+            .any(|(installed, other)| chip.can_run(other) || context.lists_gpu_of(installed, chip))
     {
         return Some(fault.at_most(if stack.modules.is_empty() {
             Severity::Note
@@ -217,10 +221,12 @@ pub fn check(context: &Context) -> Vec<Fault> {
             .chain(for_other_gpus(context)),
     );
     for (installed, stack) in context.known_drivers() {
-        let of_machine = firmware(context, stack)
-            .into_iter()
-            .chain(binding(context, stack));
-        faults.extend(of_machine.map(|fault| fault.stopping_gpu_of(installed.id)));
+        // A GPU is not listed without its firmware, wherever the kernel has taken that from.
+        faults.extend(firmware(context, stack).map(|fault| {
+            let fault = fault.stopping_gpu_of(installed.id);
+            fault.blocking(Reach::Device).disproved_by(Disproof::Gpu)
+        }));
+        faults.extend(binding(context, stack).map(|fault| fault.stopping_gpu_of(installed.id)));
         faults.extend(
             versions(context, installed, stack)
                 .into_iter()

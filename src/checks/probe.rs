@@ -41,6 +41,11 @@ impl<'f> Failures<'f> {
             evidence: seen.as_evidence(),
             way_around,
         };
+        // What a driver looks for in vain says nothing of why a GPU computes wrongly.
+        let is_wrong_result = context.devices().any(|device| {
+            matches!(device.kernel, KernelResult::WrongResult { .. })
+                && seen.fault.subject.text() == device.info.name
+        });
         let offers_nothing = seen.fault.scope == Scope::Gpu
             && [&probe::NO_DEVICES, &probe::REJECTED].contains(&seen.fault.kind);
         let mut fault = seen.unexplained(&context.advisor);
@@ -48,6 +53,7 @@ impl<'f> Failures<'f> {
             fault = release::with_suspicion(context, installed, fault);
         }
         if fault.is_open
+            && !is_wrong_result
             && let Some(all) = &context.facts.investigation
             && let Some(watched) = all.watch_of(installed.map(|installed| installed.driver.key()))
         {
@@ -209,7 +215,16 @@ impl<'f> Failures<'f> {
     fn device(&mut self, installed: Option<Installed<'f>>, platform: &Platform, device: &Device) {
         let advisor = &self.context.advisor;
         let name = &probe::device_name(&device.info.name, &platform.name);
-        let fault = match (&device.failure, probe::kernel_failed(name, &device.kernel)) {
+        // Mesa has two drivers that list one GPU under one name.
+        let devices = self.context.devices();
+        let namesakes = devices.filter(|other| other.info.name == device.info.name);
+        let driver = installed
+            .filter(|_| namesakes.count() > 1)
+            .map(Installed::name);
+        let fault = match (
+            &device.failure,
+            probe::kernel_failed(name, driver, &device.kernel),
+        ) {
             (Some(failure), _) if failure.is_busy() => {
                 let fault = probe::failed(advisor, Culprit::Device(name, None), failure);
                 return self.faults.push(fault.at_most(Severity::Note));

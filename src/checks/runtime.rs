@@ -95,6 +95,12 @@ fn rule_of(installed: Installed, part: &Part) -> Option<PartRule> {
 
 fn missing(context: &Context, installed: Installed, part: &Part) -> Option<Fault> {
     let rule = &rule_of(installed, part)?;
+    let mut bound = context.chips.iter().filter_map(|chip| chip.kernel_driver());
+    if !rule.kernel_drivers.is_empty()
+        && !bound.any(|driver| rule.kernel_drivers.iter().any(|own| own == driver))
+    {
+        return None;
+    }
     let library = part.closure.as_ref().and_then(|closure| closure.root());
     let is_there = library.is_some_and(|library| {
         library.rejected().is_some() || context.facts.is_out_of_reach(library)

@@ -66,6 +66,10 @@ fn examine(context: &Context, installed: Installed, stack: &Stack) -> Option<Fau
         return None;
     }
     let fault = runtime::not_enabled(&context.advisor, stack, switch, Off::Devices(value, &gpus));
+    let fault = Fault {
+        rests_on_fix: !gpus.is_empty(),
+        ..fault
+    };
     let disproof = if gpus.is_empty() {
         Disproof::Success
     } else {

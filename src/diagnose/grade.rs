@@ -78,9 +78,8 @@ fn need(context: &Context, usability: &Usability, installed: Installed) -> Need 
     }
     let mut chips = context.chips.clone();
     chips.retain(|chip| {
-        installed
-            .stack
-            .map_or(!chip.rule.stacks.is_empty(), |stack| chip.accepts(stack))
+        let by_rule = installed.stack.map(|stack| chip.accepts(stack));
+        by_rule.unwrap_or(!chip.rule.stacks.is_empty()) || context.lists_gpu_of(installed, chip)
     });
     // A node shows a GPU that the rules do not know. So does a device, even one that is listed only
     // after a fix.

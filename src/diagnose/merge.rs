@@ -5,11 +5,21 @@ use std::collections::HashMap;
 
 use super::grade::Scale;
 use crate::catalog::causes::{self, Outcome, Shared};
+use crate::catalog::probe::NO_DEVICES;
+use crate::catalog::runtime::PART_MISSING;
+use crate::facts::investigation::Reach;
 use crate::finding::{Basis, Confidence, Confirmation, Fault, Fix, Party, Scope, Severity};
 
 /// Whether `known` could be what the probe met as `failure`.
 fn could_predict(known: &Fault, failure: &Fault) -> bool {
     if known.blocks.is_none() || known.scope == Scope::Device || known.party != failure.party {
+        return false;
+    }
+    // A part that only kernels need is not opened before there is a device.
+    if known.kind == &PART_MISSING
+        && known.blocks == Some(Reach::Kernel)
+        && failure.kind == &NO_DEVICES
+    {
         return false;
     }
     // A failure must not vanish into a milder fault. One that stops everything raises that fault, and
@@ -102,7 +112,6 @@ pub fn without_twins(faults: Vec<Fault>, scale: &Scale) -> Vec<Fault> {
 mod tests {
     use super::*;
     use crate::catalog::{icd_file, probe};
-    use crate::facts::investigation::Reach;
     use crate::finding::DriverId;
 
     #[test]

@@ -52,6 +52,8 @@ pub struct Request {
 fn collect(context: &Context) -> (Vec<Fault>, Usability) {
     let mut faults = checks::predictions(context);
     faults.retain(|fault| !refute::is_refuted(context, fault));
+    let standing = faults.clone();
+    faults.retain(|fault| !prove::is_disproved(context, fault, &standing));
     let faults = merge::with_failures(faults, checks::probe::failures(context));
     let mut faults = prove::look_behind(context, faults);
     let usability = refute::usability(context, &faults);

@@ -101,6 +101,16 @@ fn of_step(context: &Context, step: &Step, is_best: bool) -> Option<Change> {
 /// What the probe would need to see a fix in effect. Nothing if the system itself would have to
 /// change.
 pub fn changes(context: &Context, fault: &Fault, fix: &Fix) -> Option<Vec<Change>> {
+    // The second step puts that directory on the search path, as the trial does by itself.
+    if let [first, _] = &fix.steps[..]
+        && let Work::Copy(files, directory) = &first.work
+    {
+        let copy = |file: &String| Change::Copy {
+            file: file.clone(),
+            directory: directory.clone(),
+        };
+        return Some(files.iter().map(copy).collect());
+    }
     let (ldconfig, others): (Vec<&Step>, _) = fix
         .steps
         .iter()
@@ -136,6 +146,24 @@ pub fn is_cured(context: &Context, fault: &Fault) -> bool {
         .iter()
         .filter_map(|fix| experiment(context, fault, fix))
         .any(|tried| !tried.helped.is_empty())
+}
+
+/// Its only ground was that its fix would help. That was tried and watched with nothing else in the
+/// way, and changed nothing.
+pub fn is_disproved(context: &Context, fault: &Fault, all: &[Fault]) -> bool {
+    let Some(driver) = fault.driver().filter(|_| fault.rests_on_fix) else {
+        return false;
+    };
+    let mut others = all.iter().filter(|other| other.id() != fault.id());
+    let is_alone =
+        !others.any(|other| other.stops_all() || other.hindered_driver() == Some(driver));
+    let mut trials = fault
+        .fixes
+        .iter()
+        .map(|fix| experiment(context, fault, fix));
+    is_alone
+        && context.watch_of(context.driver(driver)).is_some()
+        && trials.all(|tried| tried.is_some_and(|tried| tried.helped.is_empty()))
 }
 
 /// Judges the faults that have no proven fix by the probe that ran with the proven ones, and adds

@@ -1,6 +1,7 @@
 //! Pass 2: drops the predictions that the probe has shown to be wrong, and says what can be counted
 //! on to work. The probe counts only where it met the same conditions as the program.
 
+use crate::catalog::probe::NO_DEVICES;
 use crate::checks::hardware::Usability;
 use crate::checks::{Context, Installed};
 use crate::facts::investigation::Reach;
@@ -60,6 +61,7 @@ pub fn usability(context: &Context, faults: &[Fault]) -> Usability {
     if !context.judges_drivers() {
         return Usability {
             is_sound: vec![false; context.drivers.len()],
+            finds_nothing: vec![false; context.drivers.len()],
             any_device: false,
             ran_a_kernel: false,
         };
@@ -94,7 +96,13 @@ pub fn usability(context: &Context, faults: &[Fault]) -> Usability {
             .any(|device| device.is_sound() || is_busy(&device.failure)),
         _ => !is_down && is_sound.contains(&true),
     };
+    let finds_nothing = context.drivers().map(|installed| {
+        let own = faults.iter();
+        let own = Vec::from_iter(own.filter(|fault| fault.hindered_driver() == Some(installed.id)));
+        !is_down && matches!(own[..], [only] if only.kind == &NO_DEVICES)
+    });
     Usability {
+        finds_nothing: finds_nothing.collect(),
         is_sound,
         any_device,
         ran_a_kernel: devices

@@ -9,7 +9,7 @@ use crate::facts::ProbeFacts;
 use crate::facts::investigation::Reach;
 use crate::facts::run::Run;
 use crate::finding::Status::{self, Failed, NotChecked, Passed};
-use crate::finding::{Basis, Finding, Severity, Stage, StageName, Subject};
+use crate::finding::{Basis, Finding, Party, Severity, Stage, StageName, Subject};
 use crate::fit::{Fit, Knowledge};
 use crate::probe::{Device, KernelResult};
 use crate::{path, text};
@@ -196,7 +196,7 @@ fn driver_line(installed: Installed) -> String {
     }
 }
 
-fn drivers(context: &Context) -> Seen {
+fn drivers(context: &Context, findings: &[Finding]) -> Seen {
     if context.drivers.is_empty() {
         return poor(NotChecked, "none");
     }
@@ -204,9 +204,15 @@ fn drivers(context: &Context) -> Seen {
         .drivers()
         .any(|installed| installed.driver.reached && installed.driver.closure.loads());
     let status = if any_loads { Passed } else { NotChecked };
+    // The mark stands beside the first line, so that is for a driver that has failed.
+    let mut drivers = Vec::from_iter(context.drivers());
+    drivers.sort_by_key(|installed| {
+        let mut errors = errors(findings, StageName::Driver);
+        !errors.any(|error| error.party == Party::Driver(installed.id))
+    });
     Seen {
         status,
-        lines: context.drivers().map(driver_line).collect(),
+        lines: drivers.into_iter().map(driver_line).collect(),
         is_poor: !any_loads,
     }
 }
@@ -215,6 +221,7 @@ fn kernel_outcome<'a>(usability: &'a Usability, device: &'a Device) -> &'a str {
     match &device.kernel {
         KernelResult::Passed if usability.ran_a_kernel => "ran on",
         KernelResult::Passed => "ran, but not as your program would, on",
+        KernelResult::WrongResult { .. } => "gave a wrong result on",
         _ => {
             if device.is_sound() {
                 "not run on"
@@ -226,10 +233,23 @@ fn kernel_outcome<'a>(usability: &'a Usability, device: &'a Device) -> &'a str {
 }
 
 fn kernel(context: &Context, usability: &Usability) -> Seen {
-    let lines: Vec<String> = context
-        .devices()
-        .map(|device| format!("{} {}", kernel_outcome(usability, device), device.info.name))
-        .collect();
+    let mut lines = Vec::new();
+    for platform in context.platforms() {
+        for device in &platform.devices {
+            let name = &device.info.name;
+            let mut others = context
+                .platforms()
+                .filter(|other| other.name != platform.name);
+            let is_shared =
+                others.any(|other| other.devices.iter().any(|own| own.info.name == *name));
+            let by = if is_shared {
+                &format!(", with {}", platform.name)
+            } else {
+                ""
+            };
+            lines.push(format!("{} {name}{by}", kernel_outcome(usability, device)));
+        }
+    }
     match context.facts.probe {
         ProbeFacts::NotAsked => just(NotChecked, "not run (--probe none)"),
         _ => {
@@ -382,7 +402,7 @@ pub fn summarise(context: &Context, usability: &Usability, findings: &[Finding])
         stage(StageName::Hardware, hardware(context)),
         stage(StageName::Device, nodes(context, findings)),
         stage(StageName::Loader, loader(context)),
-        stage(StageName::Driver, drivers(context)),
+        stage(StageName::Driver, drivers(context, findings)),
         stage(StageName::Kernel, kernel(context, usability)),
     ];
     stages.into_iter().chain(program).collect()

@@ -130,6 +130,8 @@ pub fn hold(workload: u32, uid: u32, gid: u32) -> Result<()> {
     rights::give_up_all(uid, gid)?;
     go_on_inside()?;
     let number = format!("{}\n", std::process::id());
+    // Each gets its buffer now, since no memory can be had afterwards.
+    let _ = (io::stdin(), io::stdout());
     rights::become_harmless()?;
     io::stdout().write_all(number.as_bytes())?;
     wait_for_input()?;

@@ -66,6 +66,9 @@ pub struct Driver {
     /// The nodes that it was seen to ask for in vain. One that opens would be enough.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub nodes: Vec<String>,
+    /// Of the nodes that only some builds need, those that its files name.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub named_nodes: Vec<String>,
     /// Libraries that its strings name, that cannot be loaded, and that nothing shows it to need.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub absent_libraries: Vec<String>,

@@ -27,6 +27,11 @@ pub enum Change {
         link: String,
         to: String,
     },
+    /// The linker finds a copy of the file in this directory.
+    Copy {
+        file: String,
+        directory: String,
+    },
     /// The file names this library, or is gone.
     IcdFile {
         file: String,

@@ -146,6 +146,8 @@ pub struct Fault {
 
     /// The probe failed, and this does not say for certain why.
     pub is_open: bool,
+    /// It is a fault only if its fix would help.
+    pub rests_on_fix: bool,
     /// It happened to root, so no lack of permission explains it.
     pub is_of_root: bool,
     /// It gives the reason for a "not checked" or "not run" of the checklist.
@@ -185,6 +187,7 @@ impl Kind {
             fixes: Vec::new(),
             service: None,
             is_open: false,
+            rests_on_fix: false,
             is_of_root: false,
             is_in_checklist: false,
             gap: None,

@@ -33,6 +33,8 @@ pub enum Work {
     SetVariable(String, String),
     UnsetVariable(String),
     RaiseLimit(Limit),
+    /// Libraries, and the directory that gets a copy of each.
+    Copy(Vec<String>, String),
     /// Shell text. Its maker quotes every value from the target with `text::shell_word`.
     Command(String),
     /// Options for `docker run`, each with its value.
@@ -72,6 +74,11 @@ impl std::fmt::Display for Work {
             }
             Self::UnsetVariable(name) => vec![format!("unset {}", shell_word(name))],
             Self::RaiseLimit(limit) => vec![limit.command().to_owned()],
+            Self::Copy(files, directory) => {
+                let files = Vec::from_iter(files.iter().map(|file| shell_word(file))).join(" ");
+                let directory = shell_word(directory);
+                vec![format!("mkdir -p {directory} && cp {files} {directory}")]
+            }
             Self::Command(command) => vec![command.clone()],
             Self::Flags(flags) => vec![flags.join(" ")],
             Self::Run(command) => vec![format!("RUN {command}")],

@@ -7,7 +7,7 @@ use crate::elf::Abi;
 use crate::facts::ProbeFacts;
 use crate::facts::Software;
 use crate::facts::loader::{self, Identity};
-use crate::linker::{Libc, LinkerFacts};
+use crate::linker::LinkerFacts;
 use crate::path;
 use crate::probe::{self, Plan};
 use crate::rules::Rules;
@@ -22,35 +22,17 @@ pub enum ProbeDepth {
 }
 
 fn why_no_probe(linker: &LinkerFacts) -> Option<String> {
-    let own_libc = if cfg!(target_os = "android") {
-        Libc::Bionic
-    } else if cfg!(target_env = "musl") {
-        Libc::Musl
-    } else {
-        Libc::Glibc
-    };
     let own = Abi::native();
     let theirs = linker.abi;
-    if cfg!(target_feature = "crt-static") {
-        Some(
-            "this is the static build of cldoctor, which cannot load libraries; use a \
-            dynamically linked build"
-                .to_owned(),
-        )
-    } else if !own.is_compatible(theirs) {
-        let advice = format!("use the {theirs} build");
-        Some(format!(
-            "this cldoctor is built for {own} and cannot load {theirs} libraries; {advice}"
-        ))
-    } else if own_libc != linker.libc {
-        let own = own_libc.name();
-        let theirs = linker.libc.name();
-        Some(format!(
-            "this cldoctor is built for {own} and cannot load libraries for {theirs}"
-        ))
-    } else {
-        None
+    // The caller passes no floating-point value, so it serves both conventions for those.
+    let float = own.float;
+    if own.is_compatible(Abi { float, ..theirs }) {
+        return None;
     }
+    let advice = format!("use the {theirs} build");
+    Some(format!(
+        "this cldoctor is built for {own} and cannot load {theirs} libraries; {advice}"
+    ))
 }
 
 /// The libraries that the drivers get from the program, and would not get from the probe.
@@ -74,6 +56,7 @@ fn is_c_library(file: &str) -> bool {
 pub fn plan(
     target: &Target,
     rules: &Rules,
+    linker: &LinkerFacts,
     software: &Software,
     options: &Options,
 ) -> Option<Plan> {
@@ -93,6 +76,7 @@ pub fn plan(
             .or_insert(path::parent(path::parent(&identity.real_path)).to_owned());
     }
     Some(Plan {
+        linker: linker.clone(),
         first: brought(software)
             .into_iter()
             .filter(|file| !is_c_library(file))
@@ -135,8 +119,14 @@ pub fn obstacle(target: &Target, linker: &LinkerFacts, options: &Options) -> Opt
     }
 }
 
-pub fn probe(target: &Target, rules: &Rules, software: &Software, options: &Options) -> ProbeFacts {
-    let Some(plan) = plan(target, rules, software, options) else {
+pub fn probe(
+    target: &Target,
+    rules: &Rules,
+    linker: &LinkerFacts,
+    software: &Software,
+    options: &Options,
+) -> ProbeFacts {
+    let Some(plan) = plan(target, rules, linker, software, options) else {
         return ProbeFacts::NoLoader;
     };
     let faithful = !brought(software).iter().any(|file| is_c_library(file));

@@ -24,7 +24,7 @@ pub mod search;
 pub mod service;
 mod settings;
 mod software;
-mod strings;
+pub mod strings;
 pub mod system;
 pub mod udev;
 pub mod view;
@@ -217,7 +217,8 @@ pub fn read(
         discovered_parts,
     )?;
     // A driver may make its node or load its module, so the machine is read only after this.
-    let probe = obstacle.unwrap_or_else(|| live::probe(target, rules, &software, options));
+    let probe =
+        obstacle.unwrap_or_else(|| live::probe(target, rules, &linker.facts, &software, options));
     let (user, caller) = User::gather(target);
     let confinement = Confinement::gather(target);
     let mut facts = Facts {

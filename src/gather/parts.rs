@@ -33,6 +33,7 @@ pub fn follow_up(linker: &Linker, process: &mut Process, stack: &Stack, driver: 
         }
         driver.parts.push(part);
     }
+    driver.named_nodes = named_nodes(target, stack, driver);
     driver.cache = super::cache::examine(target, stack);
     let files: Vec<&str> = driver
         .closure
@@ -68,6 +69,19 @@ pub fn follow_up(linker: &Linker, process: &mut Process, stack: &Stack, driver: 
     });
     driver.variant_names = text::unique(variant_names);
     driver.version = version;
+}
+
+fn named_nodes(target: &Target, stack: &Stack, driver: &Driver) -> Vec<String> {
+    let parts = driver.parts.iter().filter_map(|part| part.closure.as_ref());
+    let roots = parts.chain([&driver.closure]).filter_map(Closure::root);
+    let files = Vec::from_iter(roots.filter_map(Library::file));
+    let rules = stack.nodes.iter().filter(|rule| rule.if_named);
+    let mut named = Vec::from_iter(rules.flat_map(|rule| &rule.paths).map(ToString::to_string));
+    named.retain(|node| {
+        let holds = |file: &&str| strings::containing(target, file, node);
+        files.iter().flat_map(holds).any(|found| !found.is_empty())
+    });
+    named
 }
 
 /// The names matching `pattern` that lead to the same file, in its own directory.

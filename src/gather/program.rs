@@ -164,7 +164,7 @@ pub fn try_switches(
     for platform in &listing.platforms {
         let mut stacks = rules.stacks.iter();
         if let Some(stack) = stacks.find(|stack| stack.names_platform(&platform.name))
-            && let Some(plan) = live::plan(target, rules, &facts.software, options)
+            && let Some(plan) = live::plan(target, rules, &facts.linker, &facts.software, options)
         {
             let devices = Vec::from_iter(platform.devices.iter().filter(|own| own.is_sound()));
             trials.extend(try_stack(plan, stack, &devices, &wanted));

@@ -48,6 +48,8 @@ pub struct Experiments<'l> {
 
 /// A trial's result.
 pub struct Outcome {
+    /// It ran out of time, where more time might have shown something else.
+    proves_nothing: bool,
     experiment: Experiment,
     probe: Probe,
     scores: Scores,
@@ -116,7 +118,7 @@ impl<'l> Experiments<'l> {
                 .failures()
                 .any(|failure| failure.unkillable || failure.is_busy()) =>
             {
-                score::all(&facts.software, probe, rules)
+                score::all(&facts.software, probe, rules, facts.is_android())
             }
             ProbeFacts::NoLoader => score::all(
                 &facts.software,
@@ -127,6 +129,7 @@ impl<'l> Experiments<'l> {
                     ..Probe::default()
                 },
                 rules,
+                facts.is_android(),
             ),
             _ => return None,
         };
@@ -265,7 +268,7 @@ impl<'l> Experiments<'l> {
             }
             return None;
         }
-        let plan = gather::plan(&target, self.rules, &software, self.options)?;
+        let plan = gather::plan(&target, self.rules, &linker.facts, &software, self.options)?;
         let timeout = if self.hangs() {
             (plan.timeout / SHORT_TIMEOUT_DIVISOR).max(plan.timeout.min(Duration::from_secs(1)))
         } else {
@@ -337,7 +340,7 @@ impl<'l> Experiments<'l> {
             self.record.ran_out_of_trials = true;
             return None;
         }
-        let scores = score::all(&software, &probe, self.rules);
+        let scores = score::all(&software, &probe, self.rules, self.facts.is_android());
         let none = Score::default();
         let mut experiment = Experiment {
             changes: changes.to_vec(),
@@ -352,6 +355,7 @@ impl<'l> Experiments<'l> {
             probe.failure.as_ref().is_some_and(Failure::is_timeout) && !self.hangs();
         // With less time than the user allows, a slow call is no new fault.
         let was_hurried = timed_out && plan.timeout < self.options.timeout;
+        let is_cut_short = was_hurried || probe.failures().any(Failure::was_computing);
         if !experiment.did_harm && !was_hurried {
             let helped = scores
                 .iter()
@@ -364,6 +368,7 @@ impl<'l> Experiments<'l> {
         }
         self.rename_drivers(&mut probe, &software);
         Some(Outcome {
+            proves_nothing: is_cut_short && experiment.helped.is_empty(),
             experiment,
             probe: setup.in_real_terms(&probe)?,
             scores,
@@ -372,6 +377,9 @@ impl<'l> Experiments<'l> {
 
     /// Records a trial. If it helped, later ones build on it.
     pub fn keep(&mut self, outcome: Outcome, is_discovery: bool) {
+        if outcome.proves_nothing {
+            return;
+        }
         if outcome.helped() {
             self.applied
                 .extend(outcome.experiment.changes.iter().cloned());

@@ -95,9 +95,10 @@ fn try_fixes(experiments: &mut Experiments, open_faults: &[&OpenFault]) -> bool 
 
 /// A fix that does not help, with no other fault in sight, leaves the failure open too.
 fn is_only_error(open_faults: &[OpenFault], open: &OpenFault) -> bool {
-    open_faults
-        .iter()
-        .all(|other| std::ptr::eq(other, open) || !other.is_error)
+    open_faults.iter().all(|other| {
+        let is_of_another = other.driver.is_some() && other.driver != open.driver;
+        std::ptr::eq(other, open) || !other.is_error || is_of_another
+    })
 }
 
 fn is_still_open(open_faults: &[OpenFault], experiments: &Experiments, open: &OpenFault) -> bool {

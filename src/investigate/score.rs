@@ -6,7 +6,7 @@ use crate::facts::Software;
 use crate::facts::driver::Driver;
 use crate::facts::investigation::Reach;
 use crate::probe::{Device, KernelResult, Probe, Refusal};
-use crate::rules::Rules;
+use crate::rules::{Rules, Stack};
 
 /// The calls that a device can fail in, in the probe's order. Any other comes before or between
 /// them.
@@ -55,8 +55,7 @@ fn is_refused(refusal: &Option<Refusal>) -> bool {
 }
 
 impl Score {
-    fn of(driver: &Driver, probe: &Probe, rules: &Rules) -> Self {
-        let stack = driver.stack(rules, cfg!(target_os = "android"));
+    fn of(driver: &Driver, probe: &Probe, stack: Option<&Stack>) -> Self {
         let platforms = probe
             .platforms
             .iter()
@@ -70,7 +69,9 @@ impl Score {
             .iter()
             .find(|trial| trial.driver == driver.probed_as());
 
-        let best = devices.iter().max_by_key(|device| progress(device));
+        let best = devices
+            .iter()
+            .max_by_key(|device| (progress(device), !device.is_cpu()));
         let (reach, milestone) = match best {
             Some(device) => progress(device),
             None if platforms.count() > 0 => (Reach::Platform, 0),
@@ -99,10 +100,11 @@ impl Score {
     }
 }
 
-pub fn all(software: &Software, probe: &Probe, rules: &Rules) -> Scores {
-    software
-        .drivers
-        .iter()
-        .map(|driver| (driver.key().to_owned(), Score::of(driver, probe, rules)))
-        .collect()
+pub fn all(software: &Software, probe: &Probe, rules: &Rules, is_android: bool) -> Scores {
+    let mut scores = Scores::new();
+    for driver in &software.drivers {
+        let score = Score::of(driver, probe, driver.stack(rules, is_android));
+        scores.insert(driver.key().to_owned(), score);
+    }
+    scores
 }

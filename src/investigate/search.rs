@@ -62,7 +62,7 @@ fn differences(experiments: &Experiments) -> Vec<Change> {
         .filter(|name| !is_kept(experiments, name))
         .map(|name| unset(name))
         .collect();
-    if experiments.target.variable("PATH") != Some(USUAL_PATH) && !cfg!(target_os = "android") {
+    if experiments.target.variable("PATH") != Some(USUAL_PATH) && !experiments.facts.is_android() {
         changes.push(set("PATH", USUAL_PATH));
     }
     changes.extend(

@@ -37,6 +37,7 @@ struct Mirror {
 
 enum Entry {
     Link(String),
+    Copy(String),
     Line(String),
 }
 
@@ -74,6 +75,11 @@ impl Mirror {
                 match entry {
                     Some(Entry::Link(to)) => {
                         symlink(text::to_os(to), self.mirrored(&path::join(directory, name)))?
+                    }
+                    Some(Entry::Copy(file)) => {
+                        let copy = self.mirrored(&path::join(directory, name));
+                        // `fs::copy` makes a system call that Android kills an app for.
+                        std::fs::write(copy, std::fs::read(text::to_os(file))?)?
                     }
                     Some(Entry::Line(line)) => {
                         let mut file =
@@ -172,6 +178,11 @@ impl TrialSetup {
                     Some(Entry::Link(to.clone())),
                 ),
             ),
+            Change::Copy { file, directory } => {
+                let copy = path::join(directory, path::name(file));
+                let entry = Some(Entry::Copy(file.clone()));
+                (LIBRARY_PATH, self.mirror.edit(&copy, entry))
+            }
             Change::LayerOff { file } => (
                 LAYER_PATH,
                 self.mirror.edit(&plain_real_path(target, file)?, None),

@@ -127,6 +127,17 @@ fn alone(experiments: &Experiments, key: Option<&str>) -> Vec<Change> {
         .collect()
 }
 
+/// A healthy run misses it too, or it was the loader that looked for it.
+fn is_routine(experiments: &Experiments, refused: &Refused) -> bool {
+    let loader = experiments.facts.software.loader.icd_loader();
+    let is_loaders = || {
+        let held = gather::strings::containing(experiments.target, &loader?.path, &refused.path);
+        Some(held.ok()?.contains(&refused.path))
+    };
+    refused.errno == Errno::Absent
+        && (experiments.rules.is_optional_file(&refused.path) || is_loaders() == Some(true))
+}
+
 impl Watcher {
     pub fn has_seen(&self, experiments: &Experiments, driver: Option<&str>) -> bool {
         self.seen
@@ -145,9 +156,12 @@ impl Watcher {
             .push((driver.map(str::to_owned), experiments.applied.len()));
         let target = experiments.target;
         let kills = memory::kills(experiments.target);
-        let watch = experiments
+        let mut watch = experiments
             .watch(&[assumed, &alone(experiments, driver)].concat())
             .or_else(|| experiments.watch(assumed))?;
+        watch
+            .refused
+            .retain(|refused| !is_routine(experiments, refused));
         let has_killed = memory::kills(target) > kills;
         let was_killed = experiments.last_probe()?.failures().any(
             |failure| matches!(&failure.ending, Ending::Crashed { signal } if signal == "SIGKILL"),

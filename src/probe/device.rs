@@ -4,7 +4,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::opencl::{self, GetInfo, Handle};
+use super::opencl;
 use crate::text;
 
 // From the Khronos header cl.h.
@@ -112,23 +112,7 @@ fn is_extension(word: &str) -> bool {
             .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }
 
-/// A device of this process, with the function that asks it.
-pub struct Queried {
-    pub function: GetInfo,
-    pub device: Handle,
-}
-
-impl Properties for Queried {
-    fn bytes<const N: usize>(&self, key: u32) -> Option<[u8; N]> {
-        opencl::bytes_info(self.function, self.device, key)
-    }
-
-    fn text(&self, key: u32) -> Option<String> {
-        opencl::text_info(self.function, self.device, key).ok()
-    }
-}
-
-/// An OpenCL object that answers queries, in this process or in a watched one.
+/// An OpenCL object that answers queries, in the caller or in a watched program.
 pub trait Properties {
     fn bytes<const N: usize>(&self, key: u32) -> Option<[u8; N]>;
 

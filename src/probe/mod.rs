@@ -1,14 +1,18 @@
 //! The live probe: drivers crash, hang and print, so they are loaded only in a child process.
 
-pub mod child;
+pub mod caller;
+mod deadline;
 mod device;
+mod frame;
 mod kernel;
+mod launch;
 mod limits;
 mod opencl;
 mod output;
 mod processes;
 mod protocol;
 mod supervisor;
+mod survey;
 pub mod tracer;
 mod watch;
 
@@ -21,14 +25,15 @@ use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 pub use self::device::{DeviceInfo, DeviceLimits, DeviceType, Properties};
+pub use self::launch::CALLER_ARGUMENT;
 pub use self::limits::{Depth, Limit, Lowered};
 pub use self::processes::{Interrupts, descendants_of, own_program};
-pub use self::protocol::{CHILD_ARGUMENT, KernelResult, Refusal};
 use self::protocol::{Event, Position, Request, Task};
+pub use self::protocol::{KernelResult, Refusal};
 use self::supervisor::Supervisor;
 pub use self::supervisor::{Ending, Failure};
 pub use self::watch::Watch;
-use crate::linker::Binding;
+use crate::linker::{Binding, LinkerFacts};
 use crate::target::Environment;
 use crate::text;
 
@@ -39,6 +44,7 @@ const MAX_OUTPUT_CHARACTERS: usize = 8500;
 
 #[derive(Clone)]
 pub struct Plan {
+    pub linker: LinkerFacts,
     pub loader: String,
     /// Libraries of the program's own, which it would have loaded by then.
     pub first: Vec<String>,
@@ -56,15 +62,24 @@ pub struct Plan {
     pub scratch_directories: Vec<String>,
 }
 
+fn private_directory(parent: &str) -> io::Result<TempDir> {
+    let made = tempfile::Builder::new()
+        .prefix("cldoctor-")
+        .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
+        .tempdir_in(text::to_os(parent));
+    // tempfile's error has lost its number.
+    made.map_err(|error| match error.kind() {
+        io::ErrorKind::ReadOnlyFilesystem => nix::errno::Errno::EROFS.into(),
+        io::ErrorKind::PermissionDenied => nix::errno::Errno::EACCES.into(),
+        _ => io::Error::other(format!("{parent} cannot be used ({})", error.kind())),
+    })
+}
+
 /// A private directory in the first of `places` that takes one. It is removed on drop.
 pub fn scratch(places: &[String]) -> Option<TempDir> {
-    let mut builder = tempfile::Builder::new();
-    builder
-        .prefix("cldoctor-")
-        .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
     places
         .iter()
-        .find_map(|parent| builder.tempdir_in(text::to_os(parent)).ok())
+        .find_map(|parent| private_directory(parent).ok())
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -196,7 +211,7 @@ impl Probe {
                 platform.version = version;
             }
             (Event::DevicesFailed { status }, Some(platform)) => platform.status = status,
-            (Event::Device { .. }, Some(platform)) => platform.devices.push(Device::default()),
+            (Event::Device, Some(platform)) => platform.devices.push(Device::default()),
             (Event::DeviceInfo(info), Some(Platform { devices, .. })) => {
                 if let Some(device) = devices.last_mut() {
                     device.info = *info;
@@ -257,6 +272,8 @@ fn with_prober<T>(plan: &Plan, work: impl FnOnce(&Prober) -> io::Result<T>) -> i
     let raised = plan.raised.clone();
     // Declared first, so that it is dropped after the temporary directory is gone.
     let mut supervisor = Supervisor {
+        linker: plan.linker.clone(),
+        directories: plan.scratch_directories.clone(),
         environment,
         raised,
         timeout: plan.timeout,
@@ -297,7 +314,6 @@ impl Prober<'_> {
             first: first.clone(),
             binding: *binding,
             task,
-            is_traced: false,
         }
     }
 

@@ -1,22 +1,19 @@
-//! The OpenCL calls of the probe, declared by hand. It runs only in the child process.
-//!
-//! Every call is sound as far as the library keeps to the OpenCL specification. One that does not
-//! can take only the child down, and that is a result too.
+//! The probe's ways to open a library and to ask OpenCL for lists and properties. All of it happens
+//! in the caller, so a library that breaks the specification can take only that down.
 
-use std::ffi::{CStr, c_char, c_void};
-use std::ptr::{null, null_mut};
+use nix::libc;
 
-use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY, RTLD_LOCAL, RTLD_NOW};
-
+use super::caller::{Import, WORD};
+use super::frame::Argument::{self, InOut, Long, Text, Word};
 use super::protocol::Refusal;
-use crate::linker::Binding;
+use super::supervisor::Session;
+use super::tracer::memory::to_words;
+use crate::linker::{Binding, Libc};
 use crate::text;
 
-pub type Handle = *mut c_void;
-pub type GetPlatformIds = unsafe extern "C" fn(u32, *mut Handle, *mut u32) -> i32;
-pub type GetInfo = unsafe extern "C" fn(Handle, u32, usize, *mut c_void, *mut usize) -> i32;
-pub type GetDeviceIds = unsafe extern "C" fn(Handle, u64, u32, *mut Handle, *mut u32) -> i32;
-type GetExtensionFunction = unsafe extern "C" fn(*const c_char) -> *mut c_void;
+/// Addresses in the caller.
+pub type Handle = usize;
+pub type Function = usize;
 
 pub const SUCCESS: i32 = 0;
 pub const PLATFORM_VERSION: u32 = 0x0901;
@@ -27,124 +24,103 @@ pub const PLATFORM_ICD_SUFFIX: u32 = 0x0920;
 const DEVICE_TYPE_ALL: u64 = 0xFFFF_FFFF;
 const DEVICE_TYPE_CUSTOM: u64 = 1 << 4;
 const DEVICE_NOT_FOUND: i32 = -1;
+/// The status of a call that did not return. It is never recorded.
+const NO_ANSWER: i32 = i32::MIN;
 
 /// For the platforms of a system, and for the devices of a platform.
-const MAX_HANDLES: u32 = 256;
-const MAX_INFO_BYTES: usize = 1 << 20;
+const MAX_HANDLES: usize = 256;
+const MAX_INFO_BYTES: usize = 60 << 10;
+const MAX_ERROR_BYTES: usize = 8 << 10;
 pub const MAX_NAME_CHARACTERS: usize = 200;
-/// glibc and musl agree; Android has the same value.
-const RTLD_NOLOAD: i32 = 4;
+const NULL: Argument = Argument::NULL;
 
-/// A library that is never unloaded: drivers leave threads behind.
-pub struct Opened(&'static Library);
+/// It is never unloaded: drivers leave threads behind.
+#[derive(Clone, Copy)]
+pub struct Library(Handle);
 
-impl Opened {
-    fn with_flags(name: &str, flags: i32) -> Result<Self, Refusal> {
-        // SAFETY: this runs the library's constructors, which is the purpose of the child process.
-        match unsafe { Library::open(Some(text::to_os(name)), flags) } {
-            Ok(library) => Ok(Self(Box::leak(Box::new(library)))),
-            Err(error) => {
-                // libloading keeps the linker's own words in the source.
-                let reason = std::error::Error::source(&error)
-                    .map_or(error.to_string(), ToString::to_string);
-                Err(Refusal::CannotLoad { dlerror: reason })
-            }
+fn up_to_null(bytes: &[u8]) -> String {
+    text::from_bytes(&bytes[..memchr::memchr(0, bytes).unwrap_or(bytes.len())])
+}
+
+fn not_null(address: Option<usize>) -> Option<usize> {
+    address.filter(|address| *address != 0)
+}
+
+fn lacks(name: &str) -> Refusal {
+    let name = name.to_owned();
+    Refusal::LacksFunction { name }
+}
+
+/// It has its own values of `RTLD_NOW` and `RTLD_GLOBAL`.
+fn is_32_bit_bionic(session: &Session) -> bool {
+    WORD == 4 && session.libc() == Libc::Bionic
+}
+
+impl Library {
+    fn open(session: &mut Session, name: &str, flags: i32) -> Result<Self, Refusal> {
+        let mut arguments = [Text(name), Word(flags as usize)];
+        if let Some(handle) = not_null(session.call_import(Import::Dlopen, &mut arguments)) {
+            return Ok(Self(handle));
         }
+        let mut message = [0; MAX_ERROR_BYTES];
+        if let Some(address) = not_null(session.call_import(Import::Dlerror, &mut [])) {
+            let mut arguments = [InOut(&mut message), Word(address), Word(MAX_ERROR_BYTES)];
+            session.call_import(Import::Strncpy, &mut arguments);
+        }
+        let dlerror = up_to_null(&message);
+        Err(Refusal::CannotLoad { dlerror })
     }
 
     /// In the global scope, where a linked program has it. Some faults appear only so.
-    pub fn loader(name: &str) -> Result<Self, Refusal> {
-        Self::with_flags(name, RTLD_LAZY | RTLD_GLOBAL)
+    pub fn loader(session: &mut Session, name: &str) -> Result<Self, Refusal> {
+        let global = if is_32_bit_bionic(session) {
+            2
+        } else {
+            libc::RTLD_GLOBAL
+        };
+        Self::open(session, name, libc::RTLD_LAZY | global)
     }
 
-    pub fn driver(name: &str, binding: Binding) -> Result<Self, Refusal> {
-        Self::with_flags(
-            name,
-            RTLD_LOCAL
-                | if binding == Binding::Now {
-                    RTLD_NOW
-                } else {
-                    RTLD_LAZY
-                },
-        )
+    pub fn driver(session: &mut Session, name: &str, binding: Binding) -> Result<Self, Refusal> {
+        let flags = match binding {
+            Binding::Now if is_32_bit_bionic(session) => 0,
+            Binding::Now => libc::RTLD_NOW,
+            Binding::Lazy => libc::RTLD_LAZY,
+        };
+        Self::open(session, name, flags)
     }
 
-    pub fn if_loaded(name: &str) -> Option<Self> {
-        Self::with_flags(name, RTLD_LAZY | RTLD_NOLOAD).ok()
+    pub fn if_loaded(session: &mut Session, name: &str) -> Option<Self> {
+        Self::open(session, name, libc::RTLD_LAZY | libc::RTLD_NOLOAD).ok()
     }
 
-    /// # Safety
-    /// `F` must be the function pointer type that the specification gives for `name`.
-    pub unsafe fn function<F: Copy>(&self, name: &CStr) -> Result<F, Refusal> {
-        // SAFETY: the caller vouches for the type, and the library is never unloaded.
-        let symbol = unsafe { self.0.get::<F>(name) };
-        symbol
-            .map(|symbol| *symbol)
-            .map_err(|_| Refusal::LacksFunction {
-                name: name.to_string_lossy().into_owned(),
-            })
+    pub fn function(self, session: &mut Session, name: &str) -> Result<Function, Refusal> {
+        let address = session.call_import(Import::Dlsym, &mut [Word(self.0), Text(name)]);
+        not_null(address).ok_or_else(|| lacks(name))
     }
 
     /// As [`dispatch`], for version 2 of `cl_khr_icd`, in which the driver is asked for each
     /// platform's functions.
-    pub fn functions_of(&self, platform: Handle) -> Option<(GetInfo, GetDeviceIds)> {
-        type Lookup = unsafe extern "C" fn(Handle, *const c_char) -> *mut c_void;
-        const LOOKUP: &CStr = c"clIcdGetFunctionAddressForPlatformKHR";
-        // SAFETY: the types are those of cl_ext.h and cl.h, and the platform is this driver's.
-        unsafe {
-            let lookup = self.icd_function::<Lookup>(LOOKUP, true).ok()?;
-            let info = std::mem::transmute::<*mut c_void, Option<GetInfo>>(lookup(
-                platform,
-                c"clGetPlatformInfo".as_ptr(),
-            ));
-            let devices = lookup(platform, c"clGetDeviceIDs".as_ptr());
-            info.zip(std::mem::transmute::<*mut c_void, Option<GetDeviceIds>>(
-                devices,
-            ))
-        }
+    pub fn functions_of(self, session: &mut Session, platform: Handle) -> Option<[Function; 2]> {
+        const LOOKUP: &str = "clIcdGetFunctionAddressForPlatformKHR";
+        let lookup = self.icd_function(session, LOOKUP, true).ok()?;
+        let mut find = |name| not_null(session.call(lookup, &mut [Word(platform), Text(name)]));
+        Some([find("clGetPlatformInfo")?, find("clGetDeviceIDs")?])
     }
 
     /// Asks the driver for a function, then its symbol table if the loader would.
-    ///
-    /// # Safety
-    /// As for [`Self::function`].
-    pub unsafe fn icd_function<F: Copy>(
-        &self,
-        name: &CStr,
+    pub fn icd_function(
+        self,
+        session: &mut Session,
+        name: &str,
         or_exported: bool,
-    ) -> Result<F, Refusal> {
-        // SAFETY: the type is that of cl.h, and the argument is a C string.
-        let address = unsafe {
-            self.function::<GetExtensionFunction>(c"clGetExtensionFunctionAddress")?(name.as_ptr())
-        };
-        match (address.is_null(), or_exported) {
-            // SAFETY: the driver returned this address for `name`, and the caller vouches for the
-            // type.
-            (false, _) => Ok(unsafe { std::mem::transmute_copy(&address) }),
-            // SAFETY: the caller vouches for the type.
-            (true, true) => unsafe { self.function(name) },
-            (true, false) => Err(Refusal::LacksFunction {
-                name: name.to_string_lossy().into_owned(),
-            }),
+    ) -> Result<Function, Refusal> {
+        let lookup = self.function(session, "clGetExtensionFunctionAddress")?;
+        match not_null(session.call(lookup, &mut [Text(name)])) {
+            Some(function) => Ok(function),
+            None if or_exported => self.function(session, name),
+            None => Err(lacks(name)),
         }
-    }
-}
-
-/// The two-step listing that OpenCL uses: the count, then the handles.
-fn handles(list: impl Fn(u32, *mut Handle, *mut u32) -> i32) -> Result<Vec<Handle>, i32> {
-    let mut count = 0;
-    match list(0, null_mut(), &raw mut count) {
-        SUCCESS if count == 0 => Ok(Vec::new()),
-        SUCCESS => {
-            let mut handles = vec![null_mut(); count.min(MAX_HANDLES) as usize];
-            check(list(
-                count.min(MAX_HANDLES),
-                handles.as_mut_ptr(),
-                null_mut(),
-            ))
-            .map(|()| handles)
-        }
-        status => Err(status),
     }
 }
 
@@ -156,81 +132,111 @@ pub fn check(status: i32) -> Result<(), i32> {
     }
 }
 
-pub fn platforms(function: GetPlatformIds) -> Result<Vec<Handle>, i32> {
-    // SAFETY: `handles` passes either no array, or one with room for `room` handles.
-    handles(|room, array, count| unsafe { function(room, array, count) })
+fn run(session: &mut Session, function: Function, arguments: &mut [Argument]) -> Result<(), i32> {
+    let result = session.call(function, arguments);
+    check(result.map_or(NO_ANSWER, |status| status as i32))
 }
 
-fn devices_of_type(
-    function: GetDeviceIds,
-    platform: Handle,
-    bits: u64,
+/// The two-step listing that OpenCL uses: the count, then the handles. With a platform and a type,
+/// it is for devices.
+fn handles(
+    session: &mut Session,
+    function: Function,
+    subject: Option<(Handle, u64)>,
 ) -> Result<Vec<Handle>, i32> {
-    // SAFETY: as in `platforms`, and the platform came from the same library.
-    handles(|room, array, count| unsafe { function(platform, bits, room, array, count) })
+    let mut list = |rest: [Argument; 3]| {
+        let subject = subject.map(|(platform, bits)| [Word(platform), Long(bits)]);
+        let mut arguments = Vec::from_iter(subject.into_iter().flatten().chain(rest));
+        run(session, function, &mut arguments)
+    };
+    let mut count = [0; 4];
+    list([Word(0), NULL, InOut(&mut count)])?;
+    let count = MAX_HANDLES.min(u32::from_ne_bytes(count) as usize);
+    let mut array = vec![0; count * WORD];
+    if count > 0 {
+        list([Word(count), InOut(&mut array), NULL])?;
+    }
+    Ok(to_words(&array))
+}
+
+pub fn platforms(session: &mut Session, function: Function) -> Result<Vec<Handle>, i32> {
+    handles(session, function, None)
 }
 
 /// Until 2024 the specification left custom devices out of "all" (KhronosGroup/OpenCL-Docs#1117).
-pub fn devices(function: GetDeviceIds, platform: Handle) -> Result<Vec<Handle>, i32> {
-    match devices_of_type(function, platform, DEVICE_TYPE_ALL) {
+pub fn devices(
+    session: &mut Session,
+    function: Function,
+    platform: Handle,
+) -> Result<Vec<Handle>, i32> {
+    let mut of_type = |bits| handles(session, function, Some((platform, bits)));
+    match of_type(DEVICE_TYPE_ALL) {
         // A driver of OpenCL 1.1 does not know that type, and its answer would hide the first.
-        Err(DEVICE_NOT_FOUND) => {
-            devices_of_type(function, platform, DEVICE_TYPE_CUSTOM).or(Err(DEVICE_NOT_FOUND))
-        }
+        Err(DEVICE_NOT_FOUND) => of_type(DEVICE_TYPE_CUSTOM).or(Err(DEVICE_NOT_FOUND)),
         answer => answer,
     }
 }
 
-/// The two-step query of a text: its size, then its bytes.
-pub fn query_text(query: impl Fn(usize, *mut c_void, *mut usize) -> i32) -> Result<String, i32> {
-    let mut size = 0;
-    check(query(0, null_mut(), &raw mut size))?;
-    let mut bytes = vec![0_u8; size.clamp(1024, MAX_INFO_BYTES)];
-    check(query(bytes.len(), bytes.as_mut_ptr().cast(), null_mut()))?;
-    bytes.truncate(memchr::memchr(0, &bytes).unwrap_or(bytes.len()));
-    Ok(text::from_bytes(&bytes).trim().to_owned())
+/// The two-step query of a text: its size, then its bytes. `subject` has the first arguments.
+pub fn text(session: &mut Session, function: Function, subject: &[usize]) -> Result<String, i32> {
+    let mut query = |rest: [Argument; 3]| {
+        let mut arguments = Vec::from_iter(subject.iter().copied().map(Word).chain(rest));
+        run(session, function, &mut arguments)
+    };
+    let mut size = [0; WORD];
+    query([Word(0), NULL, InOut(&mut size)])?;
+    let mut bytes = vec![0; usize::from_ne_bytes(size).clamp(1024, MAX_INFO_BYTES)];
+    query([Word(bytes.len()), InOut(&mut bytes), NULL])?;
+    Ok(up_to_null(&bytes).trim().to_owned())
 }
 
-pub fn text_info(function: GetInfo, object: Handle, name: u32) -> Result<String, i32> {
-    // SAFETY: `query_text` passes either no buffer, or one of `room` bytes.
-    query_text(|room, buffer, size| unsafe { function(object, name, room, buffer, size) })
+/// A platform or a device, with the function that asks it.
+pub struct Queried<'q, 's> {
+    pub session: std::cell::RefCell<&'q mut Session<'s>>,
+    pub function: Function,
+    pub object: Handle,
 }
 
-/// A short text. It is empty if the driver gives none.
-pub fn name_info(function: GetInfo, object: Handle, name: u32) -> String {
-    text::shorten(
-        &text_info(function, object, name).unwrap_or_default(),
-        MAX_NAME_CHARACTERS,
-    )
+impl<'q, 's> Queried<'q, 's> {
+    pub fn new(session: &'q mut Session<'s>, function: Function, object: Handle) -> Self {
+        Self {
+            session: session.into(),
+            function,
+            object,
+        }
+    }
 }
 
-/// A property of a fixed size, which is at most three words.
-pub fn bytes_info<const N: usize>(function: GetInfo, object: Handle, name: u32) -> Option<[u8; N]> {
-    // A driver may store a number through the pointer, so it is aligned for one.
-    let mut value = [0_u64; 3];
-    let room = N.min(size_of_val(&value));
-    // SAFETY: the buffer is at least as large as stated.
-    let status = unsafe { function(object, name, room, value.as_mut_ptr().cast(), null_mut()) };
-    check(status).ok()?;
-    let bytes = value.map(u64::to_ne_bytes);
-    bytes.as_flattened().first_chunk().copied()
+impl super::Properties for Queried<'_, '_> {
+    fn bytes<const N: usize>(&self, key: u32) -> Option<[u8; N]> {
+        let mut value = [0; N];
+        let key = Word(key as usize);
+        let mut arguments = [Word(self.object), key, Word(N), InOut(&mut value), NULL];
+        run(
+            &mut self.session.borrow_mut(),
+            self.function,
+            &mut arguments,
+        )
+        .ok()?;
+        Some(value)
+    }
+
+    fn text(&self, key: u32) -> Option<String> {
+        let subject = [self.object, key as usize];
+        text(&mut self.session.borrow_mut(), self.function, &subject).ok()
+    }
+}
+
+fn pointer_at(session: &mut Session, address: usize) -> Option<usize> {
+    let mut value = [0; WORD];
+    let mut arguments = [InOut(&mut value), Word(address), Word(WORD)];
+    session.call_import(Import::Memcpy, &mut arguments)?;
+    not_null(Some(usize::from_ne_bytes(value)))
 }
 
 /// `clGetPlatformInfo` and `clGetDeviceIDs`, from the table that every ICD object starts with.
-pub fn dispatch(platform: Handle) -> Option<(GetInfo, GetDeviceIds)> {
-    #[repr(C)]
-    struct Table {
-        platform_ids: *const c_void,
-        platform_info: Option<GetInfo>,
-        device_ids: Option<GetDeviceIds>,
-    }
-    // SAFETY: cl_khr_icd puts a pointer to this table at the start of a platform.
-    let table = unsafe {
-        platform
-            .cast::<*const Table>()
-            .as_ref()
-            .unwrap_or(&null())
-            .as_ref()?
-    };
-    table.platform_info.zip(table.device_ids)
+pub fn dispatch(session: &mut Session, platform: Handle) -> Option<[Function; 2]> {
+    let table = pointer_at(session, not_null(Some(platform))?)?;
+    let mut entry = |number: usize| pointer_at(session, table.wrapping_add(number * WORD));
+    Some([entry(1)?, entry(2)?])
 }

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use nix::libc;
 use nix::sys::signal::{self, SigHandler, Signal};
 use nix::sys::wait::{self, WaitPidFlag, WaitStatus};
+use nix::time;
 use nix::unistd::Pid;
 
 /// A process that a kill has not ended by then is stuck in the kernel.
@@ -142,16 +143,15 @@ fn below(ancestors: &[Pid]) -> Vec<Descendant> {
 }
 
 /// The processor time of the child and all that it started.
-pub fn processor_time() -> Duration {
+pub fn processor_time(child: u32) -> Duration {
     /// The unit of /proc, on every architecture that boards have.
     const TICK: Duration = Duration::from_millis(10);
-    TICK * u32::try_from(
-        descendants()
-            .iter()
-            .map(|process| process.ticks)
-            .sum::<u64>(),
-    )
-    .unwrap_or(u32::MAX)
+    let ticks: u64 = descendants().iter().map(|process| process.ticks).sum();
+    // Without /proc, only the child's own clock can be read.
+    let clock = time::clock_getcpuclockid(Pid::from_raw(child.cast_signed()));
+    let own = clock.and_then(time::clock_gettime).map(Duration::from);
+    own.unwrap_or_default()
+        .max(TICK * u32::try_from(ticks).unwrap_or(u32::MAX))
 }
 
 fn is_any_thread_runnable() -> bool {
@@ -169,18 +169,18 @@ fn is_any_thread_runnable() -> bool {
 
 /// Whether the child, or a compiler that it started, uses the processor during `window`, or only
 /// waits for its turn.
-pub fn wants_processor(window: Duration) -> bool {
+pub fn wants_processor(child: u32, window: Duration) -> bool {
     // More than one tick, and more than one look, so that a loop of short sleeps still counts as
     // waiting.
     const BUSY: Duration = Duration::from_millis(20);
     const LOOKS: u32 = 3;
-    let before = processor_time();
+    let before = processor_time(child);
     let mut is_always_runnable = true;
     for _ in 0..LOOKS {
         std::thread::sleep(window / LOOKS);
         is_always_runnable &= is_any_thread_runnable();
     }
-    is_always_runnable || processor_time() >= before + BUSY
+    is_always_runnable || processor_time(child) >= before + BUSY
 }
 
 /// Kills the child's group, then any process that left it. False if one outlasts the wait.

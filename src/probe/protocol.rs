@@ -1,5 +1,4 @@
-//! What the parent asks of the child, and what the child reports, one JSON value a line. Whole
-//! lines survive a child that dies halfway.
+//! What is asked of one caller, and what is learnt from it.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -7,19 +6,13 @@ use serde::{Deserialize, Serialize};
 use super::device::DeviceInfo;
 use crate::linker::Binding;
 
-/// The first argument that turns the program into the child.
-pub const CHILD_ARGUMENT: &str = "__probe";
-
-#[derive(Clone, Serialize, Deserialize)]
 pub struct Request {
     pub loader: String,
     pub first: Vec<String>,
     pub binding: Binding,
     pub task: Task,
-    pub is_traced: bool,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
 pub enum Task {
     /// Go through the loader, as a program does, starting at `resume`.
     Survey {
@@ -31,19 +24,13 @@ pub enum Task {
     Alone { driver: String },
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Position {
     pub platform: usize,
     pub device: usize,
 }
 
-#[derive(Serialize, Deserialize)]
 pub enum Event {
-    /// Sent before each call, and starts its deadline.
-    Call {
-        name: String,
-        compiles: bool,
-    },
     /// The loader, or the lone driver, could not be used.
     Refused(Refusal),
     Discovered {
@@ -61,20 +48,12 @@ pub enum Event {
     DevicesFailed {
         status: i32,
     },
-    Device {
-        index: usize,
-    },
+    Device,
     DeviceInfo(Box<DeviceInfo>),
     Kernel(KernelResult),
     /// The lone driver follows version 2 of `cl_khr_icd`, and has no dispatch table for an older
     /// loader.
     NeedsIcd2,
-    /// From the tracer, which does not wait for an answer.
-    Access(crate::trace::Access<'static>),
-    Untraced {
-        reason: String,
-    },
-    Done,
 }
 
 /// The loader's tests of a driver, in its order.

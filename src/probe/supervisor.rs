@@ -1,36 +1,38 @@
-//! Running the child with a deadline for each call, and leaving no process behind. A driver can
-//! hang in any call, and the diagnosis has to name that call.
+//! One caller from its start to its end: a deadline for each call, and no process left behind. A
+//! driver can hang in any call, and the diagnosis has to name that call.
 
-use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::net::UnixStream;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
+use std::io::{self, PipeReader, Read};
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::net::UnixDatagram;
+use std::os::unix::process::ExitStatusExt;
+use std::process::Child;
+use std::time::Duration;
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::libc;
 use nix::poll::{PollFd, PollFlags, poll};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use tempfile::TempDir;
 
+use super::caller::{ARGUMENTS, FRAME_BYTES, Import};
+use super::deadline::Deadline;
+use super::frame::{self, Argument};
+use super::launch::{self, Launch, Way};
 use super::limits::Limit;
 use super::output::Output;
 use super::processes::{self, Interrupts};
-use super::protocol::{CHILD_ARGUMENT, Event, Request};
+use super::protocol::{Event, Request};
+use super::tracer::Tracer;
+use super::{survey, tracer};
+use crate::linker::{Libc, LinkerFacts};
 use crate::target::Environment;
 use crate::text;
 use crate::trace::Access;
 
-/// A compiler on a small board is slow.
-const BUILD_FACTOR: u32 = 6;
 const POLL_MILLISECONDS: u8 = 50;
 /// Of a driver's output, the start and the end are kept.
 const KEPT_OUTPUT_BYTES: usize = 4096;
-const MAX_EVENT_BYTES: usize = 4 << 20;
-/// How long a child at its deadline is watched for signs of work.
-const WATCH: Duration = Duration::from_millis(300);
-/// How many deadlines a child that is starved of the processor is given.
-const PATIENCE: u32 = 4;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
@@ -55,7 +57,7 @@ pub enum Ending {
     },
 }
 
-/// How a child ended before it was done.
+/// How a caller ended before it was done.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Failure {
     pub ending: Ending,
@@ -71,6 +73,10 @@ impl Failure {
         !matches!(self.ending, Ending::Crashed { .. } | Ending::Exited { .. })
     }
 
+    pub fn was_computing(&self) -> bool {
+        matches!(self.ending, Ending::Spinning { .. } | Ending::Busy { .. })
+    }
+
     /// The driver may only be slow, so nothing is known of it.
     pub fn is_busy(&self) -> bool {
         matches!(self.ending, Ending::Busy { .. })
@@ -78,7 +84,7 @@ impl Failure {
 }
 
 /// Takes each call that the tracer reports.
-type Note<'n> = &'n mut dyn FnMut(Access);
+pub type Note<'n> = &'n mut dyn FnMut(Access);
 
 pub struct Transcript {
     /// Each event, with what was printed since the one before.
@@ -89,7 +95,7 @@ pub struct Transcript {
 
 /// Reads what is waiting, up to a bound so that a flood cannot hold off the deadline. False at the
 /// end.
-fn drain(pipe: &mut impl Read, mut take: impl FnMut(&[u8])) -> bool {
+pub fn drain(pipe: &mut impl Read, mut take: impl FnMut(&[u8])) -> bool {
     let mut buffer = [0; 16 << 10];
     for _ in 0..64 {
         match pipe.read(&mut buffer) {
@@ -101,216 +107,246 @@ fn drain(pipe: &mut impl Read, mut take: impl FnMut(&[u8])) -> bool {
     true
 }
 
-/// The time that one call has.
-struct Deadline {
-    allowed: Duration,
-    started: Instant,
-    /// Taken only once the call proves slow, since it costs a look at every process.
-    processor_time_at_start: Option<Duration>,
-    /// The child was seen to be idle. What it sent meanwhile is read before it is called hung.
-    was_idle: bool,
-}
-
-impl Deadline {
-    fn new(allowed: Duration) -> Self {
-        Self {
-            allowed,
-            started: Instant::now(),
-            processor_time_at_start: None,
-            was_idle: false,
-        }
-    }
-
-    fn check(&mut self) -> Option<Ending> {
-        let elapsed = self.started.elapsed();
-        let seconds = self.allowed.as_secs_f64();
-        if elapsed < self.allowed / 10 {
-            return None;
-        }
-        let at_start = *self
-            .processor_time_at_start
-            .get_or_insert_with(processes::processor_time);
-        if elapsed < self.allowed {
-            None
-        } else if self.was_idle {
-            Some(Ending::Hung { seconds })
-        } else if processes::processor_time() >= at_start + self.allowed {
-            Some(Ending::Spinning { seconds })
-        } else if elapsed > self.allowed * PATIENCE + WATCH && processes::wants_processor(WATCH) {
-            Some(Ending::Busy {
-                seconds: seconds * f64::from(PATIENCE),
-            })
-        } else {
-            self.was_idle = !processes::wants_processor(WATCH);
-            None
-        }
-    }
-}
-
 pub struct Supervisor {
+    pub linker: LinkerFacts,
+    /// Where the caller's file may go, if it needs one.
+    pub directories: Vec<String>,
     pub raised: Vec<Limit>,
     pub environment: Environment,
     pub timeout: Duration,
     pub interrupts: Interrupts,
 }
 
+/// Once the caller has ended, every call gives nothing at once, and no event is recorded.
+pub struct Session<'s> {
+    supervisor: &'s Supervisor,
+    caller: Child,
+    _directory: Option<TempDir>,
+    channel: UnixDatagram,
+    /// Nothing once it is closed.
+    chatter: Option<PipeReader>,
+    tracer: Option<(Tracer, Note<'s>)>,
+    frame_address: usize,
+    imports: [usize; ARGUMENTS],
+    answer: Vec<u8>,
+    call: String,
+    deadline: Deadline,
+    /// An error is for Ctrl-C.
+    end: Option<io::Result<Ending>>,
+    output: Output<KEPT_OUTPUT_BYTES>,
+    events: Vec<(Event, String)>,
+}
+
 impl Supervisor {
-    fn spawn(
-        &self,
-        request: &Request,
-        extra: &[(&str, &str)],
-        channel: UnixStream,
-    ) -> io::Result<Child> {
-        let variables = self
-            .environment
-            .iter()
-            .map(|(name, value)| (name.as_str(), value.as_str()))
-            .chain(extra.iter().copied());
-        let mut command = Command::new(processes::own_program()?);
-        let raised = self.raised.clone();
-        let prepare = move || {
-            for limit in &raised {
-                limit.raise();
-            }
-            // With no terminal, a user's driver cannot type into the shell of the root who asked
-            // for that user.
-            Ok(nix::unistd::setsid().map(drop)?)
-        };
-        // SAFETY: `prepare` only makes system calls; it neither allocates nor takes a lock.
-        unsafe { command.pre_exec(prepare) };
-        command
-            .args([CHILD_ARGUMENT, &serde_json::to_string(request)?])
-            .env_clear()
-            .envs(variables.map(|(name, value)| (text::to_os(name), text::to_os(value))))
-            .stdin(Stdio::null())
-            .stdout(OwnedFd::from(channel))
-            .stderr(Stdio::piped())
-            .spawn()
-    }
-
-    /// Fails if the child cannot be started, or on Ctrl-C.
+    /// Fails if no caller can be started, or on Ctrl-C.
     pub fn run(&self, request: &Request, extra: &[(&str, &str)]) -> io::Result<Transcript> {
-        self.run_traced(request, extra, &mut |_| {})
+        let mut session = self.start(extra)?;
+        survey::run(&mut session, request);
+        session.finish()
     }
 
-    pub fn run_traced(
-        &self,
+    /// If tracing is refused, nothing is run, and the inner error says why.
+    pub fn run_traced<'s>(
+        &'s self,
         request: &Request,
-        extra: &[(&str, &str)],
-        note: Note,
-    ) -> io::Result<Transcript> {
-        let (channel, childs_end) = UnixStream::pair()?;
-        let mut child = self.spawn(request, extra, childs_end)?;
-        let watched = self.attend(&mut child, channel, note);
-        let is_gone = processes::kill_all(&mut child);
-        let mut transcript = watched?;
-        if let Some(failure) = &mut transcript.failure {
-            failure.unkillable = !is_gone;
+        note: Note<'s>,
+    ) -> io::Result<Result<Transcript, String>> {
+        let mut session = self.start(&[])?;
+        let caller = session.caller.id();
+        let attached = Tracer::attach(caller, |tracer| {
+            // Yama lets only an ancestor trace a process, unless that names another.
+            let arguments = [tracer::PR_SET_PTRACER, tracer as usize];
+            session.call_import(Import::Prctl, &mut arguments.map(Argument::Word));
+        });
+        match attached {
+            Ok(tracer) => {
+                session.tracer = Some((tracer, note));
+                survey::run(&mut session, request);
+                session.finish().map(Ok)
+            }
+            Err(reason) => session.finish().map(|_| Err(reason)),
         }
-        Ok(transcript)
     }
 
-    fn attend(
-        &self,
-        child: &mut Child,
-        mut channel: UnixStream,
-        note: Note,
-    ) -> io::Result<Transcript> {
-        let mut chatter = child.stderr.take().ok_or(io::ErrorKind::BrokenPipe)?;
-        fcntl(&channel, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
-        fcntl(&chatter, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
-        let mut events = Vec::new();
-        let mut pending = Vec::new();
-        let mut output = Output::<KEPT_OUTPUT_BYTES>::default();
-        let mut call = None;
-        let mut deadline = Deadline::new(self.timeout * BUILD_FACTOR);
-        let mut open = [true, true];
-        let mut received = 0;
-        let ending = loop {
-            let pipes = [channel.as_fd(), chatter.as_fd()]
-                .into_iter()
-                .zip(open)
-                .filter(|(_, open)| *open);
-            let mut waited: Vec<PollFd> = pipes
-                .map(|(pipe, _)| PollFd::new(pipe, PollFlags::POLLIN))
-                .collect();
-            let _ = poll(&mut waited, if open[0] { POLL_MILLISECONDS } else { 1 });
+    fn start(&self, extra: &[(&str, &str)]) -> io::Result<Session<'_>> {
+        let mut environment = self.environment.clone();
+        for (name, value) in extra {
+            environment.insert((*name).to_owned(), (*value).to_owned());
+        }
+        let mut reasons = Vec::new();
+        for way in launch::ways(&self.linker, &self.directories) {
+            match self.start_by(&way, &environment) {
+                Ok(session) => return Ok(session),
+                Err(error) if error.kind() == io::ErrorKind::TimedOut => return Err(error),
+                Err(error) => reasons.push(way.failure(&error)),
+            }
             self.interrupts.check()?;
-            // Asked before the pipes are read, so that nothing sent before the end is missed.
-            let status = child.try_wait()?;
-            open[0] = drain(&mut channel, |bytes| {
-                received += bytes.len();
-                pending.extend(if received > MAX_EVENT_BYTES {
-                    &[]
-                } else {
-                    bytes
-                });
-            });
-            open[1] = drain(&mut chatter, |bytes| output.push(bytes));
-            let whole: Vec<u8> = pending
-                .drain(..memchr::memrchr(b'\n', &pending).map_or(0, |end| end + 1))
-                .collect();
-            for line in whole.split_inclusive(|byte| *byte == b'\n') {
-                match serde_json::from_slice(line) {
-                    Ok(Event::Done) => {
-                        return Ok(Transcript {
-                            events,
-                            last_output: output.take(),
-                            failure: None,
-                        });
-                    }
-                    Ok(Event::Call { name, compiles }) => {
-                        call = Some(name);
-                        deadline =
-                            Deadline::new(self.timeout * if compiles { BUILD_FACTOR } else { 1 });
-                    }
-                    Ok(Event::Access(access)) => {
-                        // These are not kept, so they do not count against the limit.
-                        received -= line.len();
-                        note(access);
-                    }
-                    Ok(event) => {
-                        events.push((event, output.take()));
-                        // The child waits for this. If it has died, its status tells.
-                        let _ = channel.write_all(b"\n");
-                    }
-                    // A preloaded library printed before the child could redirect it.
-                    Err(_) => output.push(line),
-                }
-            }
-            match status.map(|status| (status.signal(), status.code())) {
-                Some((Some(signal), _)) => {
-                    break Ending::Crashed {
-                        signal: super::tracer::signal_name(signal),
-                    };
-                }
-                Some((None, status)) => {
-                    break Ending::Exited {
-                        status: status.unwrap_or(0),
-                    };
-                }
-                None => {
-                    if let Some(ending) = deadline.check() {
-                        break ending;
-                    }
-                }
-            }
+        }
+        if reasons.is_empty() {
+            reasons.push("this system has no dynamic linker that cldoctor can use".to_owned());
+        }
+        Err(io::Error::other(text::unique(reasons).join("; ")))
+    }
+
+    fn start_by(&self, way: &Way, environment: &Environment) -> io::Result<Session<'_>> {
+        let (channel, callers_end) = UnixDatagram::pair()?;
+        let (chatter, output) = io::pipe()?;
+        channel.set_nonblocking(true)?;
+        fcntl(&chatter, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+        let launch = Launch {
+            linker: &self.linker,
+            environment,
+            raised: &self.raised,
+            channel: callers_end.as_raw_fd(),
         };
-        let last_output = output.take();
-        let call = call.ok_or_else(|| {
-            io::Error::other(format!(
-                "it ended before its first call: {}",
-                last_output.trim()
-            ))
-        })?;
+        let (caller, directory) = launch.spawn(way, output)?;
+        let mut session = Session {
+            supervisor: self,
+            caller,
+            _directory: directory,
+            channel,
+            chatter: Some(chatter),
+            tracer: None,
+            frame_address: 0,
+            imports: [0; ARGUMENTS],
+            answer: vec![0; FRAME_BYTES],
+            call: String::new(),
+            deadline: Deadline::new(self.timeout, true),
+            end: None,
+            output: Output::default(),
+            events: Vec::new(),
+        };
+        if session.receive().is_none() {
+            let transcript = session.finish()?;
+            return Err(no_first_call(&transcript));
+        }
+        (session.frame_address, session.imports) = frame::greeting(&session.answer);
+        // A compiler that the driver starts has no use for the channel.
+        let arguments = [launch.channel, libc::F_SETFD, libc::FD_CLOEXEC];
+        let mut arguments = arguments.map(|number| Argument::Word(number as usize));
+        session.call_import(Import::Fcntl, &mut arguments);
+        Ok(session)
+    }
+}
+
+fn no_first_call(transcript: &Transcript) -> io::Error {
+    let output = transcript.last_output.trim();
+    match transcript.failure.as_ref().map(|failure| &failure.ending) {
+        Some(Ending::Crashed { signal }) if output.is_empty() => {
+            io::Error::other(format!("it was ended by {signal} before its first call"))
+        }
+        Some(Ending::Crashed { .. } | Ending::Exited { .. }) => {
+            io::Error::other(format!("it ended before its first call: {output}"))
+        }
+        _ => io::Error::new(io::ErrorKind::TimedOut, "it hung before its first call"),
+    }
+}
+
+impl Session<'_> {
+    pub fn libc(&self) -> Libc {
+        self.supervisor.linker.libc
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.end.is_some()
+    }
+
+    pub fn record(&mut self, event: Event) {
+        if !self.has_ended() {
+            self.events.push((event, self.output.take()));
+        }
+    }
+
+    /// Names the step that the next calls belong to, and starts its deadline.
+    pub fn begin(&mut self, name: &str, is_long: bool) {
+        // What a driver has printed is to survive its crash.
+        self.call_import(Import::Fflush, &mut [Argument::NULL]);
+        if !self.has_ended() {
+            name.clone_into(&mut self.call);
+            self.deadline = Deadline::new(self.supervisor.timeout, is_long);
+        }
+    }
+
+    pub fn call_import(&mut self, import: Import, arguments: &mut [Argument]) -> Option<usize> {
+        self.call(self.imports[import as usize], arguments)
+    }
+
+    pub fn call(&mut self, function: usize, arguments: &mut [Argument]) -> Option<usize> {
+        if self.has_ended() {
+            return None;
+        }
+        let request = frame::request(self.frame_address, function, arguments)?;
+        // This fails only for a caller that has died, and its status tells that.
+        let _ = self.channel.send(&request);
+        self.receive()?;
+        Some(frame::result(&self.answer, arguments))
+    }
+
+    fn wait_for_news(&self) {
+        let mut pipes = vec![self.channel.as_fd()];
+        pipes.extend(self.chatter.as_ref().map(AsFd::as_fd));
+        pipes.extend(self.tracer.as_ref().and_then(|(tracer, _)| tracer.pipe()));
+        let pipes = pipes.into_iter();
+        let mut waited = Vec::from_iter(pipes.map(|pipe| PollFd::new(pipe, PollFlags::POLLIN)));
+        // A caller that has closed its output is about to end.
+        let is_open = self.chatter.is_some();
+        let _ = poll(&mut waited, if is_open { POLL_MILLISECONDS } else { 1 });
+    }
+
+    fn read_pipes(&mut self) {
+        if let Some(chatter) = &mut self.chatter
+            && !drain(chatter, |bytes| self.output.push(bytes))
+        {
+            self.chatter = None;
+        }
+        if let Some((tracer, note)) = &mut self.tracer {
+            tracer.read(note);
+        }
+    }
+
+    /// Nothing if the answer has come.
+    fn wait_for_answer(&mut self) -> io::Result<Option<Ending>> {
+        loop {
+            self.wait_for_news();
+            self.supervisor.interrupts.check()?;
+            // In this order, nothing that was sent before an answer or the end is missed.
+            let status = self.caller.try_wait()?;
+            let has_answered = self.channel.recv(&mut self.answer).is_ok();
+            self.read_pipes();
+            let ending = match status.map(|status| (status.signal(), status.code())) {
+                _ if has_answered => return Ok(None),
+                Some((Some(signal), _)) => Some(Ending::Crashed {
+                    signal: tracer::signal_name(signal),
+                }),
+                Some((None, status)) => Some(Ending::Exited {
+                    status: status.unwrap_or(0),
+                }),
+                None => self.deadline.check(self.caller.id()),
+            };
+            if ending.is_some() {
+                return Ok(ending);
+            }
+        }
+    }
+
+    fn receive(&mut self) -> Option<()> {
+        self.end = self.wait_for_answer().transpose();
+        self.end.is_none().then_some(())
+    }
+
+    /// The caller is killed, since some drivers crash in their exit handlers.
+    fn finish(mut self) -> io::Result<Transcript> {
+        self.begin("exit", false);
+        let is_gone = processes::kill_all(&mut self.caller);
+        let failure = self.end.transpose()?.map(|ending| Failure {
+            ending,
+            call: self.call,
+            unkillable: !is_gone,
+        });
         Ok(Transcript {
-            events,
-            last_output,
-            failure: Some(Failure {
-                ending,
-                call,
-                unkillable: false,
-            }),
+            events: self.events,
+            last_output: self.output.take(),
+            failure,
         })
     }
 }

@@ -114,7 +114,7 @@ impl Prober<'_> {
             run_kernels: self.plan.run_kernels,
             resume: Position::default(),
         };
-        let mut request = self.request(task);
+        let request = self.request(task);
         let mut failed_calls = FailedCalls::default();
         let scratch = self.scratch.map(text::from_os);
         let mut note = |access: Access| {
@@ -126,12 +126,10 @@ impl Prober<'_> {
                 failed_calls.add(&access, || ());
             }
         };
-        request.is_traced = true;
-        let transcript = self.supervisor.run_traced(&request, &[], &mut note)?;
-        let Some((Event::Untraced { reason }, _)) = transcript.events.first() else {
-            return Ok(summarise(transcript, &failed_calls));
+        let untraced = match self.supervisor.run_traced(&request, &mut note)? {
+            Ok(transcript) => return Ok(summarise(transcript, &failed_calls)),
+            Err(reason) => Some(reason),
         };
-        let untraced = Some(reason.clone());
         let Some(scratch) = self.scratch else {
             return Ok(Watch {
                 untraced,
@@ -140,7 +138,6 @@ impl Prober<'_> {
         };
         let directory = tempfile::tempdir_in(scratch)?;
         let output = text::from_os(directory.path().join("linker"));
-        request.is_traced = false;
         let transcript = self.supervisor.run(
             &request,
             &[("LD_DEBUG", "files"), ("LD_DEBUG_OUTPUT", &output)],

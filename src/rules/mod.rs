@@ -46,6 +46,12 @@ pub struct Rules {
 }
 
 impl Rules {
+    /// A healthy run of some driver looks for it in vain.
+    pub fn is_optional_file(&self, file: &str) -> bool {
+        let mut patterns = self.stacks.iter().flat_map(|stack| &stack.optional_files);
+        patterns.any(|pattern| file_fits(file, pattern.trim_start_matches('/')))
+    }
+
     pub fn stack(&self, id: &str) -> Option<&Stack> {
         self.stacks.iter().find(|stack| stack.id == *id)
     }

@@ -105,6 +105,9 @@ pub struct Stack {
     pub cache_directories: Vec<String>,
     /// Where to get it when no package is known.
     pub obtain: Option<String>,
+    /// Patterns for what a healthy run looks for in vain.
+    #[serde(default)]
+    pub optional_files: Vec<String>,
     /// How to hand it to a container, where nodes are not enough.
     pub container_advice: Option<String>,
     pub toolkit: Option<Toolkit>,
@@ -149,6 +152,14 @@ pub struct NodeRule {
     pub optional: bool,
     /// The driver opens it only as root, or only as another user.
     pub user: Option<NodeUser>,
+    /// What to do if it is absent, where it is not the GPU's kernel driver that makes it.
+    pub advice: Option<String>,
+    /// Only those builds need it that hold one of its paths.
+    #[serde(default)]
+    pub if_named: bool,
+    /// The driver opens it only for reading.
+    #[serde(default)]
+    pub read_only: bool,
     /// The driver makes it on first use, so on a host its absence means nothing.
     #[serde(default)]
     pub on_demand: bool,
@@ -205,6 +216,9 @@ pub struct PartRule {
     /// Alternatives, sought in `PATH`.
     #[serde(default)]
     pub programs: Vec<String>,
+    /// Only a GPU with one of these kernel drivers needs it.
+    #[serde(default)]
+    pub kernel_drivers: Vec<Word>,
     /// Text that a build holds if it needs this part.
     pub mentioned_as: Option<String>,
     /// By distribution.
@@ -479,7 +493,9 @@ impl Stack {
     }
 
     pub fn required_nodes(&self) -> impl Iterator<Item = &NodeRule> {
-        self.nodes.iter().filter(|rule| !rule.optional)
+        self.nodes
+            .iter()
+            .filter(|rule| !rule.optional && !rule.if_named)
     }
 
     pub fn names_platform(&self, name: &str) -> bool {

@@ -22,7 +22,7 @@ pub const CASES: &[(&str, &[&str], &[&str])] = &[
     ("mali-healthy", &["note harmless-message", "note harmless-message"], &[]),
     ("cross-link", &["error link-library-missing"], &["ocl-icd-opencl-dev:arm64", "dpkg --add-architecture arm64", "ubuntu-ports jammy", "No vendor SDK", "Arm Compute Library"]),
     ("header", &["error headers-missing"], &["ocl-icd-opencl-dev"]),
-    ("termux-run", &["error android-library-path"], &["LD_LIBRARY_PATH=/system/vendor/lib64:/system/lib64"]),
+    ("termux-run", &["error android-library-path"], &["LD_LIBRARY_PATH=/system/vendor/lib64 COMMAND", "Do not export it"]),
     ("termux-exynos", &["error link-needs-library"], &["-L/system/vendor/lib64 -lion_exynos -lOpenCL"]),
     ("adreno-healthy", &["note harmless-message"], &[]),
     ("rusticl-incomplete", &["error kernel-failed", "warning loader-outdated", "note driver-not-enabled"], &[]),

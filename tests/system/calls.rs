@@ -97,7 +97,13 @@ fn assert_unchanged(system: &Container, setting: &str, command: &str, filter: &s
 fn assert_explained(system: &Container, script: &str, id: &str, words: &str) -> Value {
     let ran = system.exec(script);
     let diagnosis = ran.json();
-    assert_faults(&diagnosis, &[id]);
+    // The program may also say it in its own words.
+    let mut found = docker::faults(&diagnosis).into_iter();
+    assert_eq!(found.next(), Some(id), "{diagnosis:#}");
+    assert!(
+        found.all(|other| other == "program-message"),
+        "{diagnosis:#}"
+    );
     assert_says(&diagnosis, words);
     assert_eq!(ran.status, Some(1));
     diagnosis

@@ -43,6 +43,25 @@ impl Searcher<'_> {
             .collect()
     }
 
+    /// `LD_LIBRARY_PATH` comes before these, so it can hide a library that a program brings along.
+    fn run_paths(&self, closure: &Closure) -> Vec<String> {
+        let mut directories = Vec::new();
+        for file in closure
+            .libraries
+            .iter()
+            .filter_map(|library| library.file())
+        {
+            let object = self.linker.examine(file).ok();
+            let list = object.and_then(|object| object.runpath.clone());
+            let list = list
+                .unwrap_or_default()
+                .replace("$ORIGIN", path::parent(file));
+            directories.extend(list.split(':').map(str::to_owned));
+        }
+        directories.retain(|directory| directory.starts_with('/'));
+        text::unique(directories)
+    }
+
     fn has_all_versions(&self, problem: &VersionProblem, file: &str) -> bool {
         let Ok(object) = self.linker.examine(file) else {
             return false;
@@ -94,7 +113,7 @@ impl Searcher<'_> {
             return;
         }
         let target = self.linker.target;
-        let directories = self.linker.directories();
+        let directories = [self.linker.directories(), self.run_paths(closure)].concat();
         let started = Instant::now();
         let in_use = closure
             .libraries

@@ -145,7 +145,7 @@ fn rival<'c>(context: &PasteContext<'c>, stack: &Stack) -> Option<(Fault, &'c Qu
             source: "",
         };
         Some((
-            kernel::rival(context.advisor, &chip, driver, stack).likely(),
+            kernel::rival(context.advisor, &chip, driver, stack, true).likely(),
             quote,
         ))
     })

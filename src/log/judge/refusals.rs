@@ -85,8 +85,9 @@ pub fn check(context: &PasteContext, is_explained: bool) -> Vec<Fault> {
         return Vec::new();
     };
     let stack = super::libraries::stack_of(context, name);
-    let (refused, quotes): (Vec<Refused>, Vec<&Quote>) =
-        seen.trace.failed_calls.refused().into_iter().unzip();
+    let mut all = seen.trace.failed_calls.refused();
+    all.retain(|(refused, _)| !context.advisor.rules.is_optional_file(&refused.path));
+    let (refused, quotes): (Vec<Refused>, Vec<&Quote>) = all.into_iter().unzip();
     let suspects = trace::suspects(
         &refused,
         &Circumstances {

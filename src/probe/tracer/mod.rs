@@ -1,7 +1,7 @@
 //! Follows a process with `ptrace`, threads and children included, and reports each call that names
 //! a file, a program, a socket or a device.
 //!
-//! The tracer is a process of its own, between the supervisor and the driver. It reports as it
+//! The tracer is a process of its own, beside the caller. It reports as it
 //! goes, so what it saw survives a driver that hangs and has to be killed.
 
 pub mod allocate;
@@ -10,22 +10,27 @@ pub mod memory;
 pub mod registers;
 
 use std::collections::HashMap;
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::process::{ChildStdout, Command, Stdio};
 
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::libc;
 use nix::sys::ptrace::{self, Event, Options};
-use nix::sys::signal::{self, Signal};
+use nix::sys::signal::Signal;
 use nix::sys::wait::{self, WaitPidFlag, WaitStatus};
-use nix::unistd::{self, ForkResult, Pid};
+use nix::unistd::Pid;
+use serde::{Deserialize, Serialize};
 
 use self::calls::{Begun, Entered};
+use super::supervisor::{Note, drain};
 use crate::trace::{Access, Call};
 
-/// Which process this is, after the fork.
-pub enum Side {
-    Traced,
-    /// The traced process has ended in this way.
-    Tracer(WaitStatus),
-}
+/// The first argument that turns cldoctor into the tracer.
+pub const TRACER_ARGUMENT: &str = "__trace";
+/// From the kernel's `linux/prctl.h`.
+pub const PR_SET_PTRACER: usize = 0x5961_6d61;
 
 #[derive(Default)]
 struct Task {
@@ -51,7 +56,7 @@ pub fn require_support() -> Result<(), String> {
     }
 }
 
-pub fn refusal(errno: nix::errno::Errno) -> String {
+pub fn refusal(errno: Errno) -> String {
     format!("ptrace is refused here ({})", errno.desc())
 }
 
@@ -59,39 +64,106 @@ pub fn signal_name(number: i32) -> String {
     Signal::try_from(number).map_or(format!("signal {number}"), |known| known.to_string())
 }
 
-/// Forks, and traces the child until it ends. Call it while there is only one thread. The error
-/// says why tracing is refused, and then there is no child.
-pub fn fork(report: &mut dyn FnMut(Access<'static>)) -> Result<Side, String> {
-    require_support()?;
-    // SAFETY: the caller has only this thread, so the child may run any code.
-    let ForkResult::Parent { child } =
-        unsafe { unistd::fork() }.map_err(|errno| format!("fork fails: {}", errno.desc()))?
-    else {
-        if let Err(errno) = ptrace::traceme().and_then(|()| signal::raise(Signal::SIGSTOP)) {
-            // SAFETY: `_exit` takes no pointer.
-            unsafe { libc::_exit(errno as i32) }
+/// A line from the tracer.
+#[derive(Serialize, Deserialize)]
+enum Report {
+    Attached,
+    Refused(String),
+    Access(Access<'static>),
+}
+
+/// The supervisor's end of a tracer. The process ends with the one that it traces.
+pub struct Tracer {
+    /// Nothing once it is closed.
+    reports: Option<ChildStdout>,
+    pending: Vec<u8>,
+}
+
+impl Tracer {
+    /// `permit` is told the tracer's process id before that attaches. The error says why tracing is
+    /// refused.
+    pub fn attach(traced: u32, permit: impl FnOnce(u32)) -> Result<Self, String> {
+        require_support()?;
+        let cannot_start = |error: io::Error| format!("the tracer cannot be started: {error}");
+        let mut process = Command::new(super::own_program().map_err(cannot_start)?)
+            .args([TRACER_ARGUMENT, &traced.to_string()])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .map_err(cannot_start)?;
+        permit(process.id());
+        process.stdin = None;
+        let mut reports = process.stdout.take();
+        // With no buffer to speak of, the later lines stay in the pipe.
+        let pipe = reports
+            .as_mut()
+            .map(|pipe| BufReader::with_capacity(1, pipe));
+        let line = pipe.and_then(|pipe| pipe.lines().next()?.ok());
+        match serde_json::from_str(&line.unwrap_or_default()) {
+            Ok(Report::Attached) => {}
+            Ok(Report::Refused(reason)) => return Err(reason),
+            // A seccomp filter may kill a process for the call.
+            _ => return Err(refusal(Errno::EPERM)),
         }
-        return Ok(Side::Traced);
-    };
+        if let Some(pipe) = &reports {
+            let _ = fcntl(pipe, FcntlArg::F_SETFL(OFlag::O_NONBLOCK));
+        }
+        let pending = Vec::new();
+        Ok(Self { reports, pending })
+    }
+
+    pub fn pipe(&self) -> Option<BorrowedFd<'_>> {
+        self.reports.as_ref().map(AsFd::as_fd)
+    }
+
+    /// Hands on the calls that have been reported so far.
+    pub fn read(&mut self, note: Note) {
+        if let Some(pipe) = &mut self.reports
+            && !drain(pipe, |bytes| self.pending.extend(bytes))
+        {
+            self.reports = None;
+        }
+        let whole = memchr::memrchr(b'\n', &self.pending).map_or(0, |end| end + 1);
+        for line in self.pending[..whole].split(|byte| *byte == b'\n') {
+            if let Ok(Report::Access(access)) = serde_json::from_slice(line) {
+                note(access);
+            }
+        }
+        self.pending.drain(..whole);
+    }
+}
+
+fn seize(traced: Pid) -> nix::Result<()> {
     let options =
         Options::PTRACE_O_TRACESYSGOOD | Options::PTRACE_O_TRACEEXEC | Options::PTRACE_O_EXITKILL;
     let children =
         Options::PTRACE_O_TRACECLONE | Options::PTRACE_O_TRACEFORK | Options::PTRACE_O_TRACEVFORK;
-    let started = match wait::waitpid(child, None) {
-        Ok(WaitStatus::Stopped(..)) => ptrace::setoptions(child, options | children)
-            .and_then(|()| ptrace::syscall(child, None)),
-        Ok(WaitStatus::Exited(_, errno)) => Err(nix::errno::Errno::from_raw(errno)),
-        // A seccomp filter may kill a process for the call.
-        _ => Err(nix::errno::Errno::EPERM),
-    };
-    if let Err(errno) = started {
-        let _ = signal::kill(child, Signal::SIGKILL);
-        return Err(refusal(errno));
-    }
-    Ok(Side::Tracer(follow(child, report)))
+    ptrace::attach(traced)?;
+    wait::waitpid(traced, Some(WaitPidFlag::__WALL))?;
+    ptrace::setoptions(traced, options | children)?;
+    ptrace::syscall(traced, None)
 }
 
-fn follow(first: Pid, report: &mut dyn FnMut(Access<'static>)) -> WaitStatus {
+/// The tracer's own process. It starts its work at the end of its input.
+pub fn main(traced: i32) -> io::Result<()> {
+    io::copy(&mut io::stdin(), &mut io::sink())?;
+    let send = |report: Report| {
+        let line = serde_json::to_string(&report).unwrap_or_default();
+        // Without the supervisor, the traced process is killed anyway.
+        let _ = writeln!(io::stdout(), "{line}");
+    };
+    let traced = Pid::from_raw(traced);
+    if let Err(errno) = seize(traced) {
+        send(Report::Refused(refusal(errno)));
+        return Ok(());
+    }
+    send(Report::Attached);
+    follow(traced, &mut |access| send(Report::Access(access)));
+    Ok(())
+}
+
+fn follow(first: Pid, report: &mut dyn FnMut(Access<'static>)) {
     let mut tasks = HashMap::from([(
         first,
         Task {
@@ -107,10 +179,10 @@ fn follow(first: Pid, report: &mut dyn FnMut(Access<'static>)) -> WaitStatus {
         let pid = Pid::from_raw(unsafe {
             libc::waitpid(-1, &raw mut status, WaitPidFlag::__WALL.bits())
         });
-        if pid.as_raw() < 0 && nix::errno::Errno::last() == nix::errno::Errno::EINTR {
+        if pid.as_raw() < 0 && Errno::last() == Errno::EINTR {
             continue;
         } else if pid.as_raw() < 0 || pid == first && !libc::WIFSTOPPED(status) {
-            return WaitStatus::from_raw(first, status).unwrap_or(WaitStatus::Exited(first, 1));
+            return;
         }
         let task = tasks.entry(pid).or_default();
         let mut signal = 0;
