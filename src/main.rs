@@ -11,6 +11,11 @@ use cldoctor::cli::Cli;
 use cldoctor::commands::Answer;
 use cldoctor::{commands, enter, probe};
 
+/// musl's own allocator maps and unmaps memory so often that the file checks take twice as long.
+#[cfg(target_env = "musl")]
+#[global_allocator]
+static ALLOCATOR: dlmalloc::GlobalDlmalloc = dlmalloc::GlobalDlmalloc;
+
 /// Whether a fault was found.
 fn run(arguments: Vec<OsString>) -> Result<bool> {
     let words: Vec<_> = arguments

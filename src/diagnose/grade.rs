@@ -167,6 +167,8 @@ pub struct Scale {
     /// By driver.
     driver_needs: Vec<DriverNeed>,
     pub any_device: bool,
+    /// The watched program was seen to get a device, whatever the files promise.
+    pub program_had_context: bool,
     /// Where kernels run only on a CPU: what could have given a GPU.
     absent_gpu: Option<Demand>,
 }
@@ -174,7 +176,13 @@ pub struct Scale {
 impl Scale {
     pub fn of(context: &Context, usability: &Usability, faults: &[Fault]) -> Self {
         let has_only_cpu = usability.ran_a_kernel && context.has_only_cpu();
+        let calls = context
+            .facts
+            .run
+            .as_ref()
+            .and_then(|run| run.calls.as_ref());
         Self {
+            program_had_context: calls.is_some_and(|calls| calls.has_context()),
             driver_needs: driver_needs(context, usability, faults),
             any_device: usability.any_device,
             absent_gpu: if has_only_cpu {

@@ -140,7 +140,8 @@ impl Links<'_> {
         }
         // A program that got as far as a kernel had a device. What keeps another device away is not
         // its trouble.
-        let had_device = shown.blocks == Some(Reach::Kernel) && self.scale.any_device;
+        let had_device = shown.blocks == Some(Reach::Kernel)
+            && (self.scale.any_device || self.scale.program_had_context);
         let stops_its_kernels =
             cause.blocks == Some(Reach::Kernel) && cause.may_share_vendor(shown);
         self.is_error(cause) && (!had_device || cause.stops_all() || stops_its_kernels)

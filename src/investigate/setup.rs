@@ -78,8 +78,7 @@ impl Mirror {
                     }
                     Some(Entry::Copy(file)) => {
                         let copy = self.mirrored(&path::join(directory, name));
-                        // `fs::copy` makes a system call that Android kills an app for.
-                        std::fs::write(copy, std::fs::read(text::to_os(file))?)?
+                        std::fs::copy(text::to_os(file), copy)?;
                     }
                     Some(Entry::Line(line)) => {
                         let mut file =

@@ -29,8 +29,12 @@ fn become_command(
     mask: SigSet,
 ) -> io::Result<io::Error> {
     // After `--user`, this process could not be traced: it could still become root again.
-    let uid = unistd::geteuid();
-    unistd::setresuid(uid, uid, uid)?;
+    // Android kills an app for this call, so it is made only where it changes something.
+    let ids = unistd::getresuid()?;
+    let uid = ids.effective;
+    if ids.real != uid || ids.saved != uid {
+        unistd::setresuid(uid, uid, uid)?;
+    }
     // SAFETY: `prctl` gets only integers.
     unsafe { libc::prctl(libc::PR_SET_DUMPABLE, 1) };
     channel.write_all(&[0])?;

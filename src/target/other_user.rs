@@ -38,7 +38,9 @@ fn assume(user: &Credentials, switch: UserSwitch) -> nix::Result<()> {
 pub fn become_root_again() {
     let root = Uid::from_raw(0);
     let group = Gid::from_raw(0);
-    if !unistd::geteuid().is_root() && unistd::setresuid(root, root, root).is_ok() {
+    // Android kills an app for trying.
+    let was_root = unistd::getresuid().is_ok_and(|ids| ids.saved.is_root() || ids.real.is_root());
+    if was_root && !unistd::geteuid().is_root() && unistd::setresuid(root, root, root).is_ok() {
         let _ = unistd::setresgid(group, group, group);
     }
 }

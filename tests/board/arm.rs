@@ -88,6 +88,44 @@ fn watches(tree: &str, program: &str) {
 }
 
 #[test]
+fn a_failed_build_on_mesas_mali_driver_is_named() {
+    // A SPIR-V library with no function, since the real libclc takes minutes here.
+    let words: [u32; 16] = [
+        0x0723_0203,
+        0x1_0000,
+        0,
+        1,
+        0,
+        0x2_0011,
+        4,
+        0x2_0011,
+        5,
+        0x2_0011,
+        6,
+        0x2_0011,
+        11,
+        0x3_000e,
+        2,
+        2,
+    ];
+    let bytes = words.into_iter().flat_map(u32::to_le_bytes);
+    let library = String::from_iter(bytes.map(|byte| format!("\\{byte:03o}")));
+    let setting = "export RUSTICL_ENABLE=panfrost PAN_GPU_ID=7212 OCL_ICD_VENDORS=rusticl.icd \
+        SOURCE='kernel void blend_rows(global int *to, int v) { double x = v; *to = x * x; }'";
+    let program = "env LD_PRELOAD=libpanfrost_noop_drm_shim.so user build";
+    let script = format!(
+        "printf '{library}' >/opt/mesa/usr/lib/clc/spirv64-mesa3d-.spv; {setting}
+        {} cldoctor --probe none --format json run -- {program}",
+        inside("/opt/mesa", "")
+    );
+    machine::on("imx8", |board| {
+        let diagnosis = board.attempt("root", &script).json();
+        assert_says(&diagnosis, "needs cl_khr_fp64");
+        assert_says(&diagnosis, "Mali-G52 (Panfrost)");
+    });
+}
+
+#[test]
 fn the_aarch64_build_watches_a_driver_and_follows_a_program() {
     watches("/opt/arm64", "cldoctor");
 }

@@ -159,7 +159,8 @@ impl Engines {
 
     /// The log is empty where the engine keeps none.
     pub fn last_run(&self, container: &Container) -> Option<LastRun> {
-        let since = container.started_at.as_ref()?;
+        let started = container.started_at.as_ref()?;
+        let since = &a_second_before(started).unwrap_or(started.clone());
         let mut command = Command::new(container.launch.engine.program());
         command.args(["logs", "--tail", LOG_LINES, "--since", since, &container.id]);
         let ended = helper::run(
@@ -298,4 +299,31 @@ pub fn id_in_cgroup(cgroup: &str) -> Option<&str> {
     cgroup
         .split(|c: char| !c.is_ascii_hexdigit())
         .rfind(|word| word.len() == 64)
+}
+
+/// Docker notes the start only once the program runs, so a quick program has printed by then.
+/// Nothing unless the time has Docker's form, such as `2026-03-01T10:20:30.123Z`.
+fn a_second_before(time: &str) -> Option<String> {
+    let (minute, rest) = time.strip_suffix('Z')?.rsplit_once(':')?;
+    Some(match rest.split('.').next()?.parse::<u8>().ok()? {
+        // The offset of a time zone takes one minute away, across any date.
+        0 => format!("{minute}:59+00:01"),
+        second => format!("{minute}:{:02}Z", second - 1),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_log_is_read_from_just_before_the_start() {
+        for (start, since) in [
+            ("2026-03-01T10:20:30.123Z", Some("2026-03-01T10:20:29Z")),
+            ("2026-03-01T00:00:00Z", Some("2026-03-01T00:00:59+00:01")),
+            ("2026-03-01T10:20:30.1+02:00", None),
+        ] {
+            assert_eq!(a_second_before(start).as_deref(), since);
+        }
+    }
 }
