@@ -9,7 +9,8 @@ use super::{open, open_input};
 use crate::cli::groups::{SystemArgs, WatchArgs};
 use crate::diagnose::Requirement;
 use crate::facts::Facts;
-use crate::gather::board::{Board, DEVICE_TREE_MARK};
+use crate::gather::board::Board;
+use crate::gather::device_tree;
 use crate::gather::{self, Options, ProbeDepth};
 use crate::target::{Target, UserSwitch};
 
@@ -60,7 +61,7 @@ pub fn board(args: &SystemArgs, rules: &Rules) -> Result<Option<Board>> {
     open_input(given)?
         .take(MAX_DEVICE_TREE_BYTES)
         .read_to_end(&mut bytes)?;
-    let board = if bytes.starts_with(DEVICE_TREE_MARK) {
+    let board = if bytes.starts_with(device_tree::MARK) {
         Board::of_device_tree(given, &bytes, rules)
     } else {
         open_report(given, rules)

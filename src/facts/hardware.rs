@@ -153,6 +153,11 @@ impl Device {
 
     /// A device lists its most exact compatible first.
     pub fn rule<'r>(&self, rules: &'r Rules) -> Option<&'r Gpu> {
+        // Vivante's NPUs have the compatible and the kernel driver of its GPUs.
+        let mut words = crate::path::name(&self.source).split(['.', '@']);
+        if words.any(|word| word == "npu") {
+            return None;
+        }
         self.compatibles
             .iter()
             .find_map(|compatible| gpu_by_compatible(rules, compatible))

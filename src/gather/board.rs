@@ -1,12 +1,10 @@
 //! The hardware of a target that has none: from a name, a compiled device tree or a report, or from
 //! the device trees that an image holds itself.
 
-use anyhow::{Context, Result, anyhow, ensure};
-use dtoolkit::fdt::{Fdt, FdtNode};
-use dtoolkit::{Node as _, Property as _};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::hardware;
+use super::{device_tree, hardware};
 use crate::facts::Facts;
 use crate::facts::hardware::{Device, Hardware};
 use crate::facts::nodes::{Node, Nodes};
@@ -17,13 +15,11 @@ use crate::target::{StandInNode, Target};
 use crate::tree::DeviceNumber;
 use crate::{path, text};
 
-const MAX_DEPTH: usize = 16;
 const MAX_DEVICES: usize = 64;
 /// Stands for a major that the kernel chooses at boot.
 pub const UNKNOWN_MAJOR: u32 = 0;
 /// `video`, on Debian and on Yocto.
 const USUAL_GROUP: u32 = 44;
-pub const DEVICE_TREE_MARK: &[u8] = b"\xd0\x0d\xfe\xed";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Board {
@@ -37,37 +33,24 @@ pub struct Board {
     pub nodes: Option<Nodes>,
 }
 
-fn strings(node: &FdtNode, name: &str) -> Vec<String> {
-    let value = node
-        .property(name)
-        .map(|property| text::from_bytes(property.value()))
-        .unwrap_or_default();
-    value
-        .split('\0')
-        .filter(|part| !part.is_empty())
-        .take(16)
-        .map(|part| text::shorten(part, 100))
-        .collect()
-}
-
 /// A node is off if any node above it is.
 fn add_gpus(
-    node: &FdtNode,
+    node: &device_tree::Node,
     place: &str,
     is_off: bool,
-    depth: usize,
     rules: &Rules,
     found: &mut Vec<Device>,
 ) {
-    for child in node.children() {
+    for child in &node.children {
         let disabled = is_off
-            || strings(&child, "status")
+            || child
+                .strings("status")
                 .first()
                 .is_some_and(|status| !status.starts_with("ok"));
         let source = format!("{place}/{}", child.name());
         let device = Device {
             source: source.clone(),
-            compatibles: strings(&child, "compatible"),
+            compatibles: child.strings("compatible"),
             disabled,
             ..Device::default()
         };
@@ -76,34 +59,25 @@ fn add_gpus(
         if is_gpu && found.len() < MAX_DEVICES {
             found.push(device);
         }
-        if depth < MAX_DEPTH {
-            add_gpus(&child, &source, disabled, depth + 1, rules, found);
-        }
+        add_gpus(child, &source, disabled, rules, found);
     }
 }
 
 pub fn read_device_tree(file: &str, bytes: &[u8], rules: &Rules) -> Result<Hardware> {
-    // Builds pad the file, so that a boot loader can add to it.
-    let size = bytes
-        .get(4..)
-        .and_then(<[u8]>::first_chunk)
-        .map_or(0, |size| u32::from_be_bytes(*size) as usize);
-    let tree = Fdt::new(bytes.get(..size).context("it is cut short")?)
-        .map_err(|error| anyhow!("it is corrupt: {error}"))?;
-    let root = tree.root();
-    let mut devices = Vec::new();
+    let root = device_tree::parse(bytes)?;
+    let compatibles = root.strings("compatible");
     ensure!(
-        root.child("images").is_none() || root.property("compatible").is_some(),
+        !root.has_child("images") || !compatibles.is_empty(),
         "it is a FIT image; take the device tree out with dumpimage"
     );
+    let mut children = root.children.iter();
     ensure!(
-        root.children()
-            .all(|child| child.child("__overlay__").is_none()),
+        !children.any(|child| child.has_child("__overlay__")),
         "it is an overlay; apply it to its base with fdtoverlay first"
     );
-    add_gpus(&root, &format!("{file}:"), false, 0, rules, &mut devices);
-    let model = strings(&root, "model").pop();
-    let compatibles = strings(&root, "compatible");
+    let mut devices = Vec::new();
+    add_gpus(&root, &format!("{file}:"), false, rules, &mut devices);
+    let model = root.strings("model").pop();
     Ok(Hardware {
         visible: true,
         lists_platform_devices: true,
@@ -262,7 +236,11 @@ fn given_hardware(board: &Board) -> Option<Hardware> {
 
 pub fn predict(target: &Target, rules: &Rules, board: Option<&Board>) -> Result<Prediction> {
     let files = if target.kind.has_own_kernel() && board.is_none_or(|board| board.is_name) {
-        target.boot_files("*.dtb")
+        // By its name, a tree is found among any number of others.
+        let name = board.map(|board| board.source.trim_end_matches(".dtb"));
+        let named = name.map(|name| target.boot_files(&format!("{name}.dtb")));
+        let named = named.filter(|files| !files.is_empty());
+        named.unwrap_or_else(|| target.boot_files("*.dtb"))
     } else {
         Default::default()
     };

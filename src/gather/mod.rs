@@ -8,6 +8,7 @@ pub mod board;
 pub mod cache;
 pub mod confinement;
 pub mod dev;
+pub mod device_tree;
 pub mod discovered;
 pub mod driver;
 pub mod hardware;

@@ -291,3 +291,19 @@ fn a_wrong_name_or_a_file_that_hides_another_gets_its_own_fix() {
     system.run(&steps(&system.fails("", &["not-a-driver"]), 0, "target").join("; "));
     assert!(system.works(""));
 }
+
+#[test]
+fn a_dynamic_build_loads_the_driver_itself_where_no_other_program_may_start() {
+    let files = docker::with_judge();
+    let profile = files.path().join("seccomp.json");
+    let rules = r#"{"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [{"names": ["memfd_create"], "action": "SCMP_ACT_ERRNO"}]}"#;
+    std::fs::write(&profile, rules).unwrap();
+    let flags = format!(
+        "--read-only --ipc none --security-opt seccomp={}",
+        profile.display()
+    );
+    let system = System::with(files, &flags);
+    system.compile("mock.c", "libOpenCL.so.1", "");
+    let script = "LD_LIBRARY_PATH=/mnt cldoctor --format json --ignore loader-shadowed";
+    assert_healthy(&system.container.exec(script).json());
+}
