@@ -120,7 +120,9 @@ fn through_a_users_socket_the_nodes_are_unknown_and_an_annotation_keeps_the_grou
             podman.compose("devices: [/dev/galcore]", "services: {}"),
             Some(1)
         );
-        assert_says(&podman.outside(&[]), "is not known whether /dev/galcore");
+        // The container has stopped with status 1.
+        let diagnosis = podman.outside(&["program-unrelated"]);
+        assert_says(&diagnosis, "is not known whether /dev/galcore");
         podman.run("sed 's|/usr/bin/judge|/usr/bin/sleep 1d|' base.yml | docker compose -p board -f - up -d");
         let printed = flags(&podman.outside(&["device-permission"]));
         podman.run("podman rm -f -t 0 box");
