@@ -13,7 +13,6 @@ use cldoctor::output::script::{self, Audience};
 use cldoctor::output::{self, Format, Style};
 use cldoctor::report::privacy::Mask;
 use cldoctor::rules::Rules;
-use cldoctor::target::compose::Project;
 use cldoctor::target::disk::Medium;
 use cldoctor::target::{self, Target, TargetKind};
 use cldoctor::tree::{Contents, Kind, Meta, Tree};
@@ -171,15 +170,7 @@ pub fn device_tree(bytes: &[u8]) {
 }
 
 pub fn compose(bytes: &[u8]) {
-    let directory = tempfile::tempdir().expect("there is a temporary directory");
-    // What follows a NUL is the file of variables.
-    for (name, content) in ["compose.yaml", ".env"]
-        .into_iter()
-        .zip(bytes.split(|byte| *byte == 0))
-    {
-        std::fs::write(directory.path().join(name), content).expect("it has room");
-    }
-    let _ = Project::read(&[text::from_os(directory.path())], &Default::default());
+    let _ = target::compose::services(&text::decode(bytes), "/project", false);
 }
 
 fn examine(target: &Target) {

@@ -119,7 +119,7 @@ impl<'a> Advisor<'a> {
                 from,
                 Step {
                     place: Place::Image,
-                    work: Work::Run(install.command()),
+                    work: Work::Run(install.dockerfile_command()),
                 },
             ],
         ))

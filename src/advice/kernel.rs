@@ -3,7 +3,7 @@
 
 use super::Advisor;
 use crate::facts::hardware::{Chip, SocSign};
-use crate::facts::modules::{COMMAND_LINE, Module};
+use crate::facts::modules::{COMMAND_LINE, Misfit, Module};
 use crate::finding::{Fix, Place, Step};
 use crate::path;
 use crate::rules::Stack;
@@ -135,6 +135,12 @@ impl<'a> Advisor<'a> {
             ));
         };
         let module = self.module_state(name);
+        if let Some(Misfit { file, version }) = &module.misfit {
+            return Fix::advice(format!(
+                "{file} was built for Linux {version}, so this kernel refuses it. Build the module \
+                again for this kernel."
+            ));
+        }
         if self.is_unbooted() && module.installed == Some(false) {
             return self.build_module(stack, name);
         }

@@ -25,6 +25,9 @@ fn in_dockerfile(step: &Step) -> Step {
             shell_word(value)
         )]),
         Work::Words(_) => return in_recipe(step),
+        Work::Action(Action::Install(install)) if step.place == Place::Target => {
+            Work::Run(install.dockerfile_command())
+        }
         work if step.place == Place::Target => Work::Run(work.to_string()),
         _ => return step.clone(),
     };
@@ -159,7 +162,11 @@ impl Advisor<'_> {
             } else {
                 in_recipe
             });
-            let why = "The root file system is read-only, so make the change in its image.";
+            let why = if has_dockerfile {
+                "The root file system is read-only, so add this to the Dockerfile, before any USER line."
+            } else {
+                "The root file system is read-only, so make the change in its image."
+            };
             *fix = Fix::manual(&fix.description, steps).followed_by(why);
         }
         // The shell's form stays as the second choice, since a shell may be what the service runs.
@@ -178,8 +185,8 @@ impl Advisor<'_> {
             .first()
             .filter(|best| has_dockerfile && is_lost_with_it(best))
         {
-            let how =
-                "A new container does not have this change. To keep it, add to the Dockerfile:";
+            let how = "A new container does not have this change. To keep it, add to the \
+                Dockerfile, before any USER line:";
             fixes.insert(1, Fix::manual(how, best.steps.iter().map(in_dockerfile)));
         }
     }

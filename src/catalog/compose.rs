@@ -1,38 +1,21 @@
 //! A service's findings, as those of its Compose file: each with its line, and with all changes to
 //! the file in one block.
 
-use super::{device, runtime};
+use super::{device, runtime, start};
 use crate::finding::compose::ServiceKeys;
-use crate::finding::{
-    Fault, Fix, Graded, Kind, Place, ServicePlace, Severity, StageName, Step, Subject, Work,
-};
+use crate::finding::{Fault, Fix, Graded, Place, ServicePlace, Severity, Step, Subject, Work};
 use crate::target::compose::Service;
 use crate::text;
-
-pub const CANNOT_START: Kind = Kind {
-    id: "service-cannot-start",
-    stage: StageName::Service,
-    title: "A Compose service cannot start",
-    explanation: "The engine looks up the names of `user` in the image's own /etc/passwd and \
-        /etc/group. If a name is not there, the container does not start.",
-    example: "app (compose.yaml:4): it is set to run as ada, who is not in its /etc/passwd or \
-        /etc/group",
-    usual_fix: "Give the user and the group as numbers:\n\
-        user: \"1000:1000\"",
-};
-
-pub fn cannot_start(reason: &str) -> Fault {
-    CANNOT_START
-        .about_name("user", reason)
-        .advice("Give the user and the group as numbers.")
-}
 
 /// The keys that bear on a finding, nearest first.
 fn keys(fault: &Fault) -> Vec<&str> {
     if fault.kind == &device::CGROUP {
         return vec!["device_cgroup_rules", "volumes"];
     }
-    if [&device::PERMISSION, &CANNOT_START].contains(&fault.kind) {
+    if let (true, Subject::Name(key)) = (fault.kind == &start::CANNOT_START, &fault.subject) {
+        return vec![key];
+    }
+    if fault.kind == &device::PERMISSION {
         return vec!["user", "group_add", "devices"];
     }
     if fault.kind == &runtime::CACHE_UNUSABLE {
@@ -55,7 +38,11 @@ pub fn place(fault: &mut Fault, service: &Service) {
         .unwrap_or_default();
     let name = text::printable(&service.name);
     let file = text::printable(&at.file);
-    fault.summary = format!("{name} ({file}:{}): {}", at.line, fault.summary);
+    let line = match at.line {
+        0 => String::new(),
+        line => format!(":{line}"),
+    };
+    fault.summary = format!("{name} ({file}{line}): {}", fault.summary);
     fault.service = Some(ServicePlace {
         name,
         file,
@@ -82,10 +69,7 @@ fn absorb(block: &mut ServiceKeys, step: &Step) -> bool {
 
 /// Gives the first fault that needs a change to the file all such changes of the service.
 pub fn join_fixes(faults: &mut [Graded], service: &Service) {
-    let mut block = ServiceKeys {
-        service: service.name.clone(),
-        ..ServiceKeys::default()
-    };
+    let mut block = ServiceKeys::of(service);
     let mut changed: Vec<&mut Graded> = Vec::new();
     for fault in faults
         .iter_mut()
@@ -103,8 +87,13 @@ pub fn join_fixes(faults: &mut [Graded], service: &Service) {
             changed.push(fault);
         }
     }
+    let verb = if block.replaced.is_empty() {
+        "Add these lines to"
+    } else {
+        "Use these lines in"
+    };
     let all = Fix::manual(
-        "The block has all the changes for this service. Add to the service in the Compose file:",
+        format!("{verb} the service. They have all its changes:"),
         [Step {
             place: Place::Launch,
             work: Work::Compose(block),

@@ -172,6 +172,12 @@ pub fn node_missing(advisor: &Advisor, node: Needed, known: &[&Node], has_gpu: b
             Some(pass) => fault.fix(load.and_then(pass)),
             None => fault.fix(load),
         }
+    } else if is_confined && !has_gpu && advisor.facts.is_some_and(|facts| facts.hardware.visible) {
+        let mut fault = pass_nodes(advisor, fault, node, known);
+        let doubt = "The host shows no such GPU. Without the node, the container will not start.";
+        let fixes = fault.fixes.drain(..).map(|fix| fix.introduced_by(doubt));
+        fault.fixes = fixes.collect();
+        fault
     } else if is_confined {
         pass_nodes(advisor, fault, node, known)
     } else if let Some(number) = known.first().and_then(|known| known.in_kernel) {

@@ -200,7 +200,7 @@ pub const NOT_SERVED: Kind = Kind {
     explanation: "Mesa's package has drivers for many GPUs, but not for all of each vendor. Here \
         they load, are enabled and may open the device node, and still offer no device. The GPU \
         is too old for them, or newer than their release.",
-    example: "no installed OpenCL driver serves the Adreno GPU",
+    example: "no installed OpenCL driver serves the Adreno 2xx or 3xx",
     usual_fix: "For a new GPU, install a newer Mesa. For an old one, use the vendor's driver or \
         the CPU.",
 };

@@ -50,10 +50,9 @@ pub fn driver_missing(advisor: &Advisor, absence: Absence) -> Fault {
             .of_stack(stack)
             .likely_if(is_unbooted)
             .evidence(Source::at(source), "is disabled")
-            .advice(
-                "Set status = \"okay\" for the GPU's node in the device tree, unless an \
-                    overlay does that at boot.",
-            ),
+            .advice(format!(
+                "Set status = \"okay\" for the node {source}, in the device tree or an overlay."
+            )),
         Absence::OnChip(
             Chip {
                 binding: Binding::NoDevice,

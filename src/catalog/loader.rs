@@ -213,8 +213,7 @@ pub enum NameUser<'n> {
 
 fn link_in(name: &str, directory: &str, loader: &str) -> Action {
     let link = path::join(directory, name);
-    let is_beside =
-        path::without_usr(path::parent(&link)) == path::without_usr(path::parent(loader));
+    let is_beside = path::parent(&link) == path::parent(loader);
     Action::Link {
         link,
         to: if is_beside {
@@ -227,22 +226,26 @@ fn link_in(name: &str, directory: &str, loader: &str) -> Action {
     }
 }
 
-fn link_in_search(name: &str, searched: Option<&str>, loader: &str) -> Fix {
-    Fix::proposed(
-        format!("Link {name} to the loader."),
-        [link_in(
-            name,
-            searched.unwrap_or(path::parent(loader)),
-            loader,
-        )],
-    )
-}
-
-pub fn link_name_missing(advisor: &Advisor, name: &str, user: NameUser) -> Fault {
+fn link_in_search(advisor: &Advisor, name: &str, loader: &str) -> Fix {
+    let own = path::parent(loader);
+    let is_own = |directory: &&str| path::without_usr(directory) == path::without_usr(own);
+    let identity = advisor
+        .facts
+        .and_then(|facts| facts.software.loader.identity.as_ref());
+    // `/lib` may lead to `/usr/lib`, or be a directory of its own.
+    let real = identity.map(|identity| path::parent(&identity.real_path));
+    let home = real.filter(is_own).unwrap_or(own);
     let searched = advisor
         .search()
         .and_then(|search| search.library_directory.as_deref());
+    let link = match searched.filter(|directory| !is_own(directory)) {
+        Some(directory) => link_in(name, directory, loader),
+        None => link_in(name, home, &path::join(home, path::name(loader))),
+    };
+    Fix::proposed(format!("Link {name} to the loader."), [link])
+}
 
+pub fn link_name_missing(advisor: &Advisor, name: &str, user: NameUser) -> Fault {
     let about = |summary: &str| LINK_NAME_MISSING.about_file(name, summary);
     let package = advisor.development_packages(Toolchain::default());
     match user {
@@ -262,7 +265,7 @@ pub fn link_name_missing(advisor: &Advisor, name: &str, user: NameUser) -> Fault
             .evidence(Source::at(&app.path), sign)
             // Any other name is a vendor's, and promises more than a loader has.
             .fix(
-                link_in_search(name, searched, loader)
+                link_in_search(advisor, name, loader)
                     .manual_unless(NAMES.contains(&path::name(name))),
             )
             .fixes(package)
@@ -270,7 +273,7 @@ pub fn link_name_missing(advisor: &Advisor, name: &str, user: NameUser) -> Fault
         NameUser::KnownProgram(program, loader) => about(&format!(
             "{program} opens {name}, which does not exist; the library is {loader}"
         ))
-        .fix(link_in_search(name, searched, loader).manual_unless(NAMES.contains(&name)))
+        .fix(link_in_search(advisor, name, loader).manual_unless(NAMES.contains(&name)))
         .fixes(package),
         NameUser::PastedProgram => {
             let how = format!("Add the name in the directory that holds {SONAME}.");
@@ -290,7 +293,7 @@ pub fn link_name_missing(advisor: &Advisor, name: &str, user: NameUser) -> Fault
                 format!("{name} is missing; only builds and a few programs need this name");
             about(&summary)
                 .at_most(Severity::Note)
-                .fix(link_in_search(name, searched, loader).into_manual())
+                .fix(link_in_search(advisor, name, loader).into_manual())
         }
         NameUser::ForeignPrograms(loader) => {
             let own = path::name(loader);

@@ -30,6 +30,7 @@ pub mod program;
 pub mod registration;
 pub mod release;
 pub mod runtime;
+pub mod start;
 pub mod symbols;
 pub mod unchecked;
 
@@ -121,7 +122,7 @@ pub const KINDS: &[&Kind] = &[
     &paste::NO_PLATFORMS,
     &paste::PROGRAM_FAILED,
     &paste::NOTHING_RECOGNISED,
-    &compose::CANNOT_START,
+    &start::CANNOT_START,
 ];
 
 pub fn find(id: &str) -> Option<&'static Kind> {

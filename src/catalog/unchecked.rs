@@ -36,6 +36,8 @@ pub enum Unchecked<'u> {
     NoLinker(Abi),
     NoAndroidSystem,
     Nodes(&'u [&'u str]),
+    /// An image's services that change their user's groups or devices.
+    Units(&'u [String]),
     OtherRoots(&'u [String]),
     /// Directories that `/etc/fstab` fills from partitions of their own.
     OtherPartitions(&'u [String]),
@@ -45,6 +47,12 @@ pub enum Unchecked<'u> {
     /// A service, and why its image cannot be had.
     ImageAbsent(&'u str),
     NoOpenclInImage(&'u str),
+    /// Those of a service that may change what it can open.
+    Keys(&'u [String]),
+    /// One that is absent, and that only some versions of Compose make.
+    BindSource(&'u str),
+    /// Libraries that a vendor's toolkit adds at the start, and the vendor.
+    FromToolkit(&'u str, &'u str),
     /// Nodes that the engine may or may not allow.
     HiddenGrants(&'u [&'u str]),
     /// The target is another system than the one that cldoctor runs on.
@@ -222,8 +230,13 @@ pub fn not_checked(what: &Unchecked) -> Fault {
             "device nodes were not checked; at run time the drivers need {}",
             text::and_list(*nodes)
         ),
+        Unchecked::Units(units) => &format!(
+            "access to the GPU was not checked: {} runs as this user, with its own groups or \
+            devices. On the board, give its process to --pid",
+            text::and_list(*units)
+        ),
         Unchecked::OtherRoots(others) => &format!(
-            "{} may be a root too; --partition chooses",
+            "{} cannot be read, and may be a root too; --partition chooses",
             text::and_list(*others)
         ),
         Unchecked::OtherPartitions(points) => &format!(
@@ -232,7 +245,7 @@ pub fn not_checked(what: &Unchecked) -> Fault {
             text::and_list(*points)
         ),
         Unchecked::SkippedTrees(trees) => &format!(
-            "device trees of the image were skipped; give the board's with --board FILE: {}",
+            "a device tree or overlay was not checked; give the tree that boots to --board: {}",
             trees[..trees.len().min(3)].join("; ")
         ),
         Unchecked::DeviceTrees(files) => &format!(
@@ -245,6 +258,18 @@ pub fn not_checked(what: &Unchecked) -> Fault {
         Unchecked::NoOpenclInImage(image) => {
             &format!("its image {image} has no OpenCL, so there is nothing to check")
         }
+        Unchecked::Keys(keys) => &format!(
+            "cldoctor does not know what its {} will change, so that was not checked",
+            text::and_list(text::unique(*keys))
+        ),
+        Unchecked::BindSource(source) => &format!(
+            "the host has no {source}. Some versions of Compose make that directory, and others \
+            do not start the service"
+        ),
+        Unchecked::FromToolkit(library, vendor) => &format!(
+            "{library} was not checked: {vendor}'s container toolkit adds it when the container \
+            starts"
+        ),
         Unchecked::HiddenGrants(nodes) => &format!(
             "it is not known whether {} can be opened: the engine does not show all that it \
             gives this container",
@@ -354,6 +379,10 @@ pub fn not_checked(what: &Unchecked) -> Fault {
 
         Unchecked::Calls(_) | Unchecked::CommandBuffers | Unchecked::Exception(_) => name("calls"),
         Unchecked::NewerReport(_) => name("report"),
+        Unchecked::Units(_) => name("services"),
+        Unchecked::Keys(_) => name("keys"),
+        Unchecked::BindSource(source) => name(source),
+        Unchecked::FromToolkit(library, _) => name(library),
         Unchecked::OtherRoots(_) | Unchecked::OtherPartitions(_) => name("partitions"),
         Unchecked::DeviceTrees(_) | Unchecked::SkippedTrees(_) => name("board"),
         Unchecked::ImageAbsent(_) | Unchecked::NoOpenclInImage(_) => name("image"),
@@ -369,12 +398,15 @@ pub fn not_checked(what: &Unchecked) -> Fault {
         Unchecked::Nodes(_) | Unchecked::ProbeElsewhere(_) | Unchecked::ProbeImpossible(_)
     );
     let gap = match what {
-        Unchecked::OtherRoots(_) | Unchecked::OtherPartitions(_) | Unchecked::SkippedTrees(_) => {
-            Some(Gap::MayMislead)
-        }
-        Unchecked::DeviceTrees(_) | Unchecked::ImageAbsent(_) | Unchecked::ProbeImpossible(_) => {
-            Some(Gap::MayHideFault)
-        }
+        Unchecked::OtherRoots(_)
+        | Unchecked::OtherPartitions(_)
+        | Unchecked::SkippedTrees(_)
+        | Unchecked::Keys(_)
+        | Unchecked::BindSource(_) => Some(Gap::MayMislead),
+        Unchecked::DeviceTrees(_)
+        | Unchecked::ImageAbsent(_)
+        | Unchecked::ProbeImpossible(_)
+        | Unchecked::Units(_) => Some(Gap::MayHideFault),
         Unchecked::Paths(..) | Unchecked::TooManyIcdFiles | Unchecked::LongLog => Some(Gap::Unread),
         Unchecked::Exception(_) => Some(Gap::LeavesNothing),
         _ => None,

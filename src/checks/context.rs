@@ -13,7 +13,7 @@ use crate::linker::Via;
 use crate::log::{self, Messages};
 use crate::path;
 use crate::probe::{Device, Platform, Probe, Trial};
-use crate::rules::{DeviceKind, Rules, Stack};
+use crate::rules::{DeviceKind, Rules, Stack, Toolkit};
 
 /// A driver, with what the rules know of it.
 #[derive(Clone, Copy)]
@@ -98,6 +98,32 @@ fn is_beside_loader(loader: &Loader, other: &Identity) -> bool {
 }
 
 impl<'c> Context<'c> {
+    pub fn will_load(&self, installed: Installed) -> bool {
+        installed.driver.closure.loads() || self.toolkit_with(&installed.driver.name).is_some()
+    }
+
+    /// The stack whose toolkit will add this library to an image, or to a container that does not
+    /// run yet.
+    pub fn toolkit_with(&self, library: &str) -> Option<&'c Stack> {
+        let launch = self.facts.launch.as_ref();
+        let is_asked = launch.is_some_and(|launch| launch.injects_devices && !launch.running);
+        if !is_asked && !self.facts.target.changes_by_dockerfile() {
+            return None;
+        }
+        let brings_it = |toolkit: &Toolkit| {
+            let variable = toolkit.capabilities_variable.as_ref();
+            let given = variable.and_then(|name| self.facts.variable(name));
+            let mut patterns = toolkit.libraries.iter();
+            patterns.any(|pattern| crate::text::glob_matches(pattern, path::name(library)))
+                && given.is_none_or(|list| {
+                    list.split(',')
+                        .any(|word| ["all", "compute", ""].contains(&word.trim()))
+                })
+        };
+        let mut stacks = self.rules.stacks.iter();
+        stacks.find(|stack| stack.toolkit.as_ref().is_some_and(brings_it))
+    }
+
     pub fn new(facts: &'c Facts, rules: &'c Rules) -> Self {
         let software = &facts.software;
 

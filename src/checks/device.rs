@@ -9,7 +9,7 @@ use crate::facts::Facts;
 use crate::facts::hardware::Chip;
 use crate::facts::nodes::{Node, NodeFile};
 use crate::facts::system::User;
-use crate::finding::Fault;
+use crate::finding::{Fault, Severity};
 use crate::rules::{NodeRule, Stack};
 use crate::target::launch::Launch;
 use crate::text;
@@ -35,6 +35,11 @@ fn refusal<'r>(
         user: Some(user),
         udev_rules: &node.udev_rules,
     }
+}
+
+fn is_predicted(facts: &Facts) -> bool {
+    facts.hardware.is_unbooted(facts.target)
+        && (facts.target.is_archive() || facts.hardware.predicted_from.is_some())
 }
 
 fn of_node(context: &Context, stack: &Stack, rule: &NodeRule, node: &Node) -> Vec<Fault> {
@@ -70,7 +75,8 @@ fn of_node(context: &Context, stack: &Stack, rule: &NodeRule, node: &Node) -> Ve
                         Some(worker) if is_alone => Denial::NodeToWorker(refusal, worker),
                         _ => Denial::Node(refusal),
                     };
-                    device::permission(advisor, needed, denial)
+                    // A script may change the node at boot, and a login at the seat gets an ACL.
+                    device::permission(advisor, needed, denial).likely_if(is_predicted(facts))
                 }
                 Barrier::Policy => {
                     device::security_policy(needed, facts.confinement.security_label.as_deref())
@@ -186,6 +192,14 @@ pub(super) fn of_stack(context: &Context, stack: &Stack) -> Vec<Fault> {
     faults
 }
 
+/// For a service whose image is not here. It may not want OpenCL at all, so these are warnings.
+pub fn without_image(context: &Context) -> Vec<Fault> {
+    let chips = context.chips.iter();
+    let stacks = chips.filter_map(|chip| context.advisor.best_stack(chip));
+    let faults = stacks.flat_map(|stack| of_stack(context, stack));
+    Vec::from_iter(faults.map(|fault| fault.at_most(Severity::Warning).likely()))
+}
+
 /// The nodes of the installed drivers of which it cannot be told whether they open.
 pub fn uncertain_nodes<'c>(context: &Context<'c>) -> Vec<&'c str> {
     let facts = context.facts;
@@ -261,8 +275,14 @@ fn vendors_stack<'a>(context: &'a Context<'a>, chip: &'a Chip<'a, 'a>) -> Option
 
 pub fn check(context: &Context) -> Vec<Fault> {
     let mut faults = Vec::new();
+    // A driver that is mounted from the board needs its nodes too.
+    let unread = context.drivers().filter(|installed| {
+        let root = installed.driver.closure.root();
+        root.is_some_and(|library| library.is_unchecked())
+    });
     let mut users: Vec<_> = context
         .known_drivers()
+        .chain(unread.filter_map(|installed| Some((installed, installed.stack?))))
         .filter(|(_, stack)| switch::wants_gpu(context, stack))
         .collect();
 

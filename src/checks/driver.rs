@@ -5,6 +5,7 @@ use super::linking::Linking;
 use super::{Context, Installed};
 use crate::catalog::driver::{self, LostDriver};
 use crate::catalog::linking::Dependent;
+use crate::catalog::unchecked::{Unchecked, not_checked};
 use crate::elf::Defect;
 use crate::facts::driver::{EntryPoint, Origin};
 use crate::facts::loader::LoaderKind;
@@ -163,7 +164,12 @@ pub fn check(context: &Context) -> Vec<Fault> {
             .root()
             .filter(|root| is_named && root.path.is_none())
         {
-            faults.extend(if is_damaged(root) {
+            faults.extend(if let Some(stack) = context.toolkit_with(&root.name) {
+                Some(not_checked(&Unchecked::FromToolkit(
+                    &root.name,
+                    &stack.name,
+                )))
+            } else if is_damaged(root) {
                 linking.unusable(0)
             } else {
                 not_found(context, installed, root)

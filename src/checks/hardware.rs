@@ -174,7 +174,11 @@ fn chip_has_driver(context: &Context, usability: &Usability, chip: &Chip) -> boo
 /// That shows only when each has been watched, and has met no obstacle.
 fn unserved(context: &Context, usability: &Usability, chip: &Chip) -> Vec<Fault> {
     let mut fitting = Vec::from_iter(context.known_drivers());
-    fitting.retain(|(_, stack)| chip.can_run(stack));
+    let shares_kernel_driver = |stack: &Stack| {
+        let bound = chip.kernel_driver();
+        chip.rule.stacks.is_empty() && bound.is_some_and(|name| stack.uses_kernel_driver(name))
+    };
+    fitting.retain(|(_, stack)| chip.can_run(stack) || shares_kernel_driver(stack));
     let has_given_up = |(installed, stack): &(Installed, &Stack)| {
         stack.bundled
             && usability.finds_nothing[installed.id.0]
@@ -199,24 +203,22 @@ pub fn gaps(context: &Context, usability: &Usability) -> Vec<Fault> {
         || context
             .known_drivers()
             .any(|(_, stack)| stack.can_use_cpu());
+    let mut faults = Vec::new();
+    for chip in &context.chips {
+        faults.extend(unserved(context, usability, chip));
+    }
     if let Some(fault) = no_opencl(context, has_cpu_driver) {
         let severity = if has_cpu_driver {
             Severity::Note
         } else {
             Severity::Error
         };
-        let is_said = context.drivers().any(|installed| installed.is_gpu_only());
-        return if is_said {
-            Vec::new()
-        } else {
-            vec![fault.at_most(severity)]
-        };
+        if !context.drivers().any(|installed| installed.is_gpu_only()) {
+            faults.push(fault.at_most(severity));
+        }
+        return faults;
     }
 
-    let mut faults = Vec::new();
-    for chip in &context.chips {
-        faults.extend(unserved(context, usability, chip));
-    }
     // With another GPU at work, one that has no driver is the owner's choice.
     if !context
         .chips

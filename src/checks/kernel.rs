@@ -161,7 +161,7 @@ fn is_module_absent(hardware: &Hardware, name: &Word) -> bool {
     hardware
         .modules
         .get(&**name)
-        .is_some_and(|module| module.installed == Some(false))
+        .is_some_and(|module| module.installed == Some(false) || module.misfit.is_some())
 }
 
 /// With no board known, the image's only GPU driver still cannot work without its kernel half.

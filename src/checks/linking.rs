@@ -173,6 +173,7 @@ impl Linking<'_> {
             if index == 0
                 || self.skipped.contains(&library.name.as_str())
                 || facts.is_out_of_reach(library)
+                || self.context.toolkit_with(&library.name).is_some()
             {
                 continue;
             } else if library.rejected().is_some() {

@@ -165,7 +165,7 @@ fn fits_board(requirement: &Requirement, context: &Context, installed: Installed
 fn is_installed(context: &Context, usability: &Usability, requirement: &Requirement) -> bool {
     let mut sound = context
         .drivers()
-        .filter(|installed| usability.is_sound[installed.id.0] && installed.driver.closure.loads());
+        .filter(|installed| usability.is_sound[installed.id.0] && context.will_load(*installed));
     usability.any_device
         && sound.any(|installed| {
             requirement.is_for(context, installed) && fits_board(requirement, context, installed)

@@ -98,6 +98,10 @@ fn unread<'c>(context: &'c Context) -> Vec<Unchecked<'c>> {
             !facts.hardware.skipped_trees.is_empty(),
             Unchecked::SkippedTrees(&facts.hardware.skipped_trees),
         ),
+        (
+            !facts.nodes.confining_units.is_empty(),
+            Unchecked::Units(&facts.nodes.confining_units),
+        ),
         (search.search_was_cut_short, Unchecked::SearchCutShort),
         (
             !search.skipped_mounts.is_empty(),

@@ -54,7 +54,9 @@ fn audience(facts: &Facts, origin: &Origin) -> Audience {
                 "cldoctor fix --container {name} | {engine} exec -i -u 0 -e {on_target} {name} sh"
             )
         }
-        _ => format!("RUN {on_target} sh /fix.sh   # in the Dockerfile, after COPY fix.sh /"),
+        _ => format!(
+            "RUN {on_target} sh /fix.sh   # in the Dockerfile, after COPY fix.sh / and before USER"
+        ),
     })
 }
 

@@ -4,50 +4,90 @@ use anyhow::Result;
 
 use super::grade::Scale;
 use super::{Request, fixes, judge, judge_system};
-use crate::catalog::compose;
 use crate::catalog::unchecked::{NOT_CHECKED, Unchecked, not_checked};
-use crate::checks::Context;
+use crate::catalog::{compose, start};
+use crate::checks::{Context, device};
 use crate::facts::Facts;
 use crate::finding::{
-    Confidence, Diagnosis, Finding, Gap, Graded, Severity, Stage, StageName, Status, Subject,
-    Topic, gate,
+    Confidence, Diagnosis, Fault, Finding, Gap, Graded, Severity, Stage, StageName, Status,
+    Subject, Topic, gate,
 };
 use crate::rules::Rules;
-use crate::target::compose::Service;
+use crate::target::compose::{Obstacle, Service};
 use crate::text;
 
-/// How far a service could be examined.
-pub enum Examined {
-    NoImage(String),
-    CannotStart(String),
-    /// The second says that its nodes are only the usual ones.
-    Facts(Box<Facts>, bool),
+pub struct Examined {
+    /// With its obstacles put right.
+    pub service: Service,
+    pub obstacles: Vec<Obstacle>,
+    /// This machine has no GPU, and the image is made for a toolkit that it lacks.
+    pub is_for_other_host: bool,
+    /// It is given a GPU's node, or all of `/dev`.
+    pub wants_gpu: bool,
+    /// With this, the facts are those of an empty image.
+    pub why_no_image: Option<String>,
+    pub facts: Facts,
+    /// Its nodes are only the usual ones of the chip.
+    pub has_guessed_nodes: bool,
 }
 
 impl Examined {
-    fn facts(&self) -> Option<&Facts> {
-        match self {
-            Self::Facts(facts, _) => Some(facts),
-            Self::NoImage(_) | Self::CannotStart(_) => None,
-        }
-    }
-
     /// Why the service gets no verdict.
     fn gap(&self, request: &Request) -> Option<Unchecked<'_>> {
-        if let Self::NoImage(reason) = self {
+        if let Some(reason) = &self.why_no_image {
             return Some(Unchecked::ImageAbsent(reason));
         }
-        let facts = self.facts()?;
-        let software = &facts.software;
+        let software = &self.facts.software;
         let has_opencl = software.loader.identity.is_some()
             || !software.drivers.is_empty()
             || !software.registry.files.is_empty();
         if has_opencl || !request.requirements.is_empty() {
             return None;
         }
+        let launch = self.facts.launch.as_ref();
         Some(Unchecked::NoOpenclInImage(
-            facts.launch.as_ref().map_or("", |launch| &launch.image),
+            launch.map_or("", |launch| &launch.image),
         ))
+    }
+
+    /// What the file shows by itself.
+    fn file_faults(&self, context: &Context, is_judged: bool) -> Vec<Fault> {
+        let mut faults = Vec::new();
+        for obstacle in &self.obstacles {
+            if is_judged || obstacle.is_about_gpu() {
+                let fault = start::cannot_start(obstacle, &self.service, self.is_for_other_host);
+                let is_guess = self.has_guessed_nodes && obstacle.is_about_gpu();
+                faults.push(fault.likely_if(is_guess));
+            }
+        }
+        if is_judged && !self.service.not_understood.is_empty() {
+            faults.push(not_checked(&Unchecked::Keys(&self.service.not_understood)));
+        }
+        if self.why_no_image.is_some() && self.wants_gpu {
+            faults.extend(device::without_image(context));
+        }
+        faults
+    }
+
+    fn faults(&self, rules: &Rules, request: &Request) -> Result<Vec<Graded>> {
+        let context = &Context::new(&self.facts, rules);
+        let gap = self.gap(request);
+        let mut own = self.file_faults(context, gap.is_none());
+        own.extend(gap.as_ref().map(not_checked));
+        let mut faults = judge(own, &Scale::default(), &request.ignored);
+        if gap.is_none() {
+            let (of_system, _) = judge_system(context, request)?;
+            faults.extend(of_system.into_iter().filter(is_for_compose));
+        }
+        for fault in &mut faults {
+            if self.has_guessed_nodes
+                && fault.kind.stage == StageName::Device
+                && matches!(fault.subject, Subject::Node(_))
+            {
+                fault.confidence = Confidence::Likely;
+            }
+        }
+        Ok(faults)
     }
 }
 
@@ -55,27 +95,6 @@ impl Examined {
 fn is_for_compose(fault: &Graded) -> bool {
     let is_gap = fault.kind == &NOT_CHECKED && fault.subject != Subject::Name("probe".to_owned());
     fault.unignored != Severity::Note || is_gap || matches!(fault.subject, Subject::Node(_))
-}
-
-fn of_facts(
-    facts: &Facts,
-    has_guessed_nodes: bool,
-    rules: &Rules,
-    request: &Request,
-) -> Result<Vec<Graded>> {
-    let context = &Context::new(facts, rules);
-    let (mut faults, _) = judge_system(context, request)?;
-
-    faults.retain(is_for_compose);
-    for fault in &mut faults {
-        if has_guessed_nodes
-            && fault.kind.stage == StageName::Device
-            && matches!(fault.subject, Subject::Node(_))
-        {
-            fault.confidence = Confidence::Likely;
-        }
-    }
-    Ok(faults)
 }
 
 fn stage(service: &Service, findings: &[Finding], was_judged: bool) -> Stage {
@@ -88,9 +107,9 @@ fn stage(service: &Service, findings: &[Finding], was_judged: bool) -> Stage {
         0 => (Status::NotChecked, "not checked".to_owned()),
         _ => (Status::Failed, text::count(errors, "error", "errors")),
     };
-    let is_poor = findings
-        .iter()
-        .any(|finding| finding.is_flaw() || finding.kind.stage == StageName::Device);
+    let is_poor = findings.iter().any(|finding| {
+        finding.is_flaw() || finding.gap.is_some() || finding.kind.stage == StageName::Device
+    });
     Stage::new(
         StageName::Service,
         status,
@@ -103,37 +122,28 @@ fn stage(service: &Service, findings: &[Finding], was_judged: bool) -> Stage {
 /// `title` names the files and the host.
 pub fn diagnose(
     title: &str,
-    services: &[(&Service, Examined)],
+    services: &[Examined],
     rules: &Rules,
     request: &Request,
 ) -> Result<Diagnosis> {
     let is_any_judged = services
         .iter()
-        .any(|(_, examined)| examined.gap(request).is_none());
+        .any(|examined| examined.gap(request).is_none());
     let mut stages = Vec::new();
     let mut all = Vec::new();
-    for (service, examined) in services {
-        let gap = examined.gap(request);
-        let alone = |fault| judge(vec![fault], &Scale::default(), &request.ignored);
-        let mut faults = match (&gap, examined) {
-            (Some(gap), _) => alone(not_checked(gap)),
-            (None, Examined::Facts(facts, has_guessed_nodes)) => {
-                of_facts(facts, *has_guessed_nodes, rules, request)?
-            }
-            (None, Examined::CannotStart(reason) | Examined::NoImage(reason)) => {
-                alone(compose::cannot_start(reason))
-            }
-        };
+    for examined in services {
+        let service = &examined.service;
+        let mut faults = examined.faults(rules, request)?;
         fixes::hand_down(&mut faults);
         compose::join_fixes(&mut faults, service);
         for fault in &mut faults {
             compose::place(fault, service);
-            if !is_any_judged {
+            if !is_any_judged && fault.kind == &NOT_CHECKED {
                 fault.gap = Some(Gap::LeavesNothing);
             }
         }
-        let findings = gate::decide(examined.facts(), faults);
-        stages.push(stage(service, &findings, gap.is_none()));
+        let findings = gate::decide(Some(&examined.facts), faults);
+        stages.push(stage(service, &findings, examined.gap(request).is_none()));
         all.extend(findings);
     }
     Ok(Diagnosis {

@@ -80,8 +80,12 @@ fn hardware(context: &Context) -> Seen {
         lines.push(format!("no known GPU{on_soc}"));
     }
     lines.extend(hardware.model.clone());
+    let is_sure = hardware.skipped_trees.is_empty() && hardware.ambiguous_trees.is_empty();
+    if !is_sure {
+        lines.push("the device tree that boots is not known".to_owned());
+    }
     Seen {
-        status: Passed,
+        status: if is_sure { Passed } else { NotChecked },
         lines,
         is_poor: context.chips.iter().all(|chip| chip.rule.stacks.is_empty()),
     }
@@ -179,11 +183,14 @@ fn loader(context: &Context) -> Seen {
     }
 }
 
-fn driver_line(installed: Installed) -> String {
+fn driver_line(context: &Context, installed: Installed) -> String {
     let name = installed
         .stack
         .map_or(path::name(&installed.driver.name), |stack| &stack.name);
     match installed.driver {
+        driver if !driver.closure.loads() && context.toolkit_with(&driver.name).is_some() => {
+            format!("{name} comes with its container toolkit")
+        }
         driver if !driver.closure.loads() => format!("{name} cannot be loaded"),
         driver if !driver.reached => format!("{name} is not reached by the loader"),
         _ => {
@@ -212,7 +219,10 @@ fn drivers(context: &Context, findings: &[Finding]) -> Seen {
     });
     Seen {
         status,
-        lines: drivers.into_iter().map(driver_line).collect(),
+        lines: drivers
+            .into_iter()
+            .map(|installed| driver_line(context, installed))
+            .collect(),
         is_poor: !any_loads,
     }
 }

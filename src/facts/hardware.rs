@@ -220,6 +220,7 @@ impl Hardware {
 
     fn works(&self, module: &Module) -> bool {
         module.installed != Some(false)
+            && module.misfit.is_none()
             && module.blacklisted_in.is_none()
             && self.is_taken_by(module)
     }
@@ -256,7 +257,7 @@ impl Hardware {
                 rules
                     .socs
                     .iter()
-                    .find(|soc| any_matches(&soc.soc_ids, id))?,
+                    .find(|soc| any_matches(&soc.soc_ids, id) || soc.id == **id)?,
                 SocSign::SocId,
             )),
             None => Some((

@@ -22,6 +22,16 @@ pub struct Module {
     /// The device tree nodes that it takes, where no GPU is bound.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub compatibles: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub misfit: Option<Misfit>,
+}
+
+/// A module that its kernel will refuse.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Misfit {
+    pub file: String,
+    /// The release in its vermagic.
+    pub version: String,
 }
 
 pub fn is_same(given: &str, name: &str) -> bool {

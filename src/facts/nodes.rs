@@ -20,6 +20,9 @@ pub struct Nodes {
     pub found: Vec<Node>,
     /// From name to number, for the groups that the rules give nodes to.
     pub groups: BTreeMap<String, u32>,
+    /// In an image: the user's enabled services that have other groups or devices than a login.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub confining_units: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -1,7 +1,7 @@
-//! The hardware of a target that has none: from a name, a compiled device tree or a report, or from
-//! the device trees that an image holds itself.
+//! `--board`: the hardware of a target that has none, from a name, a compiled device tree or a
+//! report.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::{device_tree, hardware};
@@ -9,11 +9,10 @@ use crate::facts::Facts;
 use crate::facts::hardware::{Device, Hardware};
 use crate::facts::nodes::{Node, Nodes};
 use crate::rules::{NodeRule, Rules};
-use crate::target::disk::MAX_BOOT_FILES;
 use crate::target::user::{Accounts, Ownership};
 use crate::target::{StandInNode, Target};
+use crate::text;
 use crate::tree::DeviceNumber;
-use crate::{path, text};
 
 const MAX_DEVICES: usize = 64;
 /// Stands for a major that the kernel chooses at boot.
@@ -54,8 +53,8 @@ fn add_gpus(
             disabled,
             ..Device::default()
         };
-        let is_gpu = device.rule(rules).is_some()
-            || hardware::looks_like_gpu(&source, rules) && !device.compatibles.is_empty();
+        let is_gpu = !device.compatibles.is_empty()
+            && (device.rule(rules).is_some() || hardware::looks_like_gpu(&source, rules));
         if is_gpu && found.len() < MAX_DEVICES {
             found.push(device);
         }
@@ -63,33 +62,40 @@ fn add_gpus(
     }
 }
 
-pub fn read_device_tree(file: &str, bytes: &[u8], rules: &Rules) -> Result<Hardware> {
+/// A tree that could boot as it is.
+pub fn parse_base(bytes: &[u8]) -> Result<device_tree::Node<'_>> {
     let root = device_tree::parse(bytes)?;
-    let compatibles = root.strings("compatible");
     ensure!(
-        !root.has_child("images") || !compatibles.is_empty(),
+        root.child("images").is_none() || !root.strings("compatible").is_empty(),
         "it is a FIT image; take the device tree out with dumpimage"
     );
     let mut children = root.children.iter();
     ensure!(
-        !children.any(|child| child.has_child("__overlay__")),
+        children.all(|child| child.child("__overlay__").is_none()),
         "it is an overlay; apply it to its base with fdtoverlay first"
     );
+    Ok(root)
+}
+
+pub fn hardware_of_tree(file: &str, root: &device_tree::Node, rules: &Rules) -> Hardware {
     let mut devices = Vec::new();
-    add_gpus(&root, &format!("{file}:"), false, rules, &mut devices);
-    let model = root.strings("model").pop();
-    Ok(Hardware {
+    add_gpus(root, &format!("{file}:"), false, rules, &mut devices);
+    Hardware {
         visible: true,
         lists_platform_devices: true,
-        model,
-        compatibles,
+        model: root.strings("model").pop(),
+        compatibles: root.strings("compatible"),
         devices,
         ..Hardware::default()
-    })
+    }
+}
+
+pub fn read_device_tree(file: &str, bytes: &[u8], rules: &Rules) -> Result<Hardware> {
+    Ok(hardware_of_tree(file, &parse_base(bytes)?, rules))
 }
 
 fn usual_node(accounts: &Accounts, rule: &NodeRule) -> Option<StandInNode> {
-    let path = rule.paths.first()?.replace('*', "128").replace('?', "0");
+    let path = rule.usual_path()?;
     let number = DeviceNumber {
         major: rule.major.unwrap_or(UNKNOWN_MAJOR),
         minor: text::version_numbers(&path).pop().unwrap_or(0),
@@ -171,6 +177,8 @@ impl Board {
         let plain = |patterns: &[String]| Vec::from_iter(patterns.first().cloned());
         let of_soc = rules.soc_named(name).map(|soc| Hardware {
             compatibles: plain(&soc.compatibles),
+            // No device tree tells some variants from their family.
+            soc_id: Some(soc.id.to_string()).filter(|_| soc.compatibles.is_empty()),
             ..Hardware::default()
         });
         let of_gpu = rules.gpu_named(name).map(|gpu| {
@@ -196,120 +204,4 @@ impl Board {
             nodes: None,
         }
     }
-}
-
-/// What a diagnosis would make of it.
-fn essence(hardware: &Hardware, rules: &Rules) -> String {
-    let chips = hardware
-        .chips(rules)
-        .into_iter()
-        .map(|chip| format!("{} {:?}", chip.rule.id, chip.binding));
-    hardware
-        .soc(rules)
-        .map(|(soc, _)| soc.id.to_string())
-        .into_iter()
-        .chain(chips)
-        .collect()
-}
-
-pub struct Prediction {
-    /// What the target is meant for, if that is known.
-    pub hardware: Option<Hardware>,
-    /// The device trees that disagree.
-    pub ambiguous: Vec<String>,
-    /// Those that were not read, each with the reason.
-    pub skipped: Vec<String>,
-}
-
-fn tree_name(tree: &Hardware) -> String {
-    path::name(tree.predicted_from.as_deref().unwrap_or(""))
-        .trim_end_matches(".dtb")
-        .to_owned()
-}
-
-fn given_hardware(board: &Board) -> Option<Hardware> {
-    board.hardware.clone().map(|hardware| Hardware {
-        predicted_from: Some(board.source.clone()),
-        ..hardware
-    })
-}
-
-pub fn predict(target: &Target, rules: &Rules, board: Option<&Board>) -> Result<Prediction> {
-    let files = if target.kind.has_own_kernel() && board.is_none_or(|board| board.is_name) {
-        // By its name, a tree is found among any number of others.
-        let name = board.map(|board| board.source.trim_end_matches(".dtb"));
-        let named = name.map(|name| target.boot_files(&format!("{name}.dtb")));
-        let named = named.filter(|files| !files.is_empty());
-        named.unwrap_or_else(|| target.boot_files("*.dtb"))
-    } else {
-        Default::default()
-    };
-    let mut trees = Vec::new();
-    let mut skipped = Vec::new();
-    let lists = if files.is_empty() {
-        Vec::new()
-    } else {
-        target.overlay_lists()
-    };
-    let overlays: Vec<String> = lists
-        .iter()
-        .map(|file| format!("the overlays that {file} names"))
-        .collect();
-    if files.len() >= MAX_BOOT_FILES {
-        skipped.push(format!("only the first {MAX_BOOT_FILES} are read"));
-    }
-    for (file, bytes) in &files {
-        match read_device_tree(file, bytes, rules) {
-            Ok(tree) => trees.push(Hardware {
-                predicted_from: Some(file.clone()),
-                ..tree
-            }),
-            Err(error) => skipped.push(format!("{file}: {error:#}")),
-        }
-    }
-    if let Some(board) = board {
-        if let Some(named) = trees
-            .iter()
-            .find(|tree| tree_name(tree) == board.source.trim_end_matches(".dtb"))
-        {
-            return Ok(Prediction {
-                hardware: Some(named.clone()),
-                ambiguous: Vec::new(),
-                skipped: overlays,
-            });
-        }
-        let known = board.hardware.as_ref().with_context(|| {
-            format!(
-                "--board: {} is no file, and no board or chip that cldoctor knows; name its \
-                SoC, or give its device tree",
-                board.source
-            )
-        })?;
-        let soc = |hardware: &Hardware| hardware.soc(rules).map(|(soc, _)| soc.id.clone());
-        trees.retain(|tree| soc(known).is_some() && soc(tree) == soc(known));
-    }
-    let do_agree = text::unique(trees.iter().map(|tree| essence(tree, rules))).len() == 1;
-    // With no board to go by, a tree that was skipped may be the real one.
-    let is_known = do_agree && (skipped.is_empty() || board.is_some());
-    skipped.extend(overlays);
-    if is_known {
-        return Ok(Prediction {
-            hardware: trees.into_iter().next(),
-            ambiguous: Vec::new(),
-            skipped,
-        });
-    }
-    let ambiguous = if do_agree {
-        Vec::new()
-    } else {
-        trees
-            .into_iter()
-            .filter_map(|tree| tree.predicted_from)
-            .collect()
-    };
-    Ok(Prediction {
-        hardware: board.and_then(given_hardware),
-        ambiguous,
-        skipped,
-    })
 }

@@ -124,13 +124,18 @@ fn pci_displays(target: &Target) -> Vec<Device> {
         .collect()
 }
 
-fn toolkits(target: &Target, rules: &Rules) -> BTreeSet<String> {
+/// The text of all of them.
+pub fn cdi_specifications(target: &Target) -> String {
     let files = ["/etc/cdi/*", "/run/cdi/*"]
         .iter()
         .flat_map(|pattern| target.ignoring_unread(|| target.glob(pattern)));
-    let specifications: String = files
+    files
         .filter_map(|file| target.ignoring_unread(|| target.text(&file)))
-        .collect();
+        .collect()
+}
+
+fn toolkits(target: &Target, rules: &Rules) -> BTreeSet<String> {
+    let specifications = cdi_specifications(target);
     let mut found = BTreeSet::new();
     for toolkit in rules.stacks.iter().flat_map(|stack| &stack.toolkit) {
         found.extend(

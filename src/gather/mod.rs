@@ -5,7 +5,9 @@ pub mod active;
 pub mod android;
 pub mod app;
 pub mod board;
+mod boot;
 pub mod cache;
+pub mod compose;
 pub mod confinement;
 pub mod dev;
 pub mod device_tree;
@@ -17,6 +19,7 @@ pub mod loader;
 pub mod modules;
 pub mod nodes;
 pub mod parts;
+mod predict;
 pub mod preflight;
 pub mod program;
 pub mod registry;
@@ -28,6 +31,7 @@ mod software;
 pub mod strings;
 pub mod system;
 pub mod udev;
+mod unbooted;
 pub mod view;
 pub mod workload;
 
@@ -95,6 +99,7 @@ pub fn wanted_files(rules: &Rules) -> Wanted {
         }
     }
 
+    let modules = rules.stacks.iter().flat_map(|stack| stack.kernel_halves());
     let wanted = packages::with_wanted_files(linker::wanted_files());
     // The file behind a library's name has a longer version.
     let wanted = wanted.named(searched.iter().map(|name| format!("{name}*")));
@@ -106,12 +111,15 @@ pub fn wanted_files(rules: &Rules) -> Wanted {
             "fstab",
             android::PUBLIC_LISTS,
             "*.dtb",
+            "*.dtbo",
+            "*.rules",
             "config-*",
             "modules.dep",
             "modules.builtin",
             "modules.alias",
         ])
-        .named(crate::target::disk::OVERLAY_LISTS.map(|(name, _)| name))
+        .named(boot::LISTS.map(|(name, _)| name))
+        .named(modules.map(|name| format!("{}.ko*", name.replace(['-', '_'], "?"))))
         .within(["/CL/"])
         .mentioning("opencl")
 }
@@ -138,7 +146,7 @@ fn hardware_of(target: &Target, rules: &Rules, options: &Options) -> Result<Hard
     if hardware.visible || options.no_hardware {
         return Ok(hardware);
     }
-    let prediction = board::predict(target, rules, options.board.as_ref())?;
+    let prediction = predict::predict(target, rules, options.board.as_ref())?;
     hardware = prediction.hardware.unwrap_or(hardware);
     // What a report says of its own kernel does not hold for the one in the image.
     if hardware.predicted_from.is_some() && target.kind.has_own_kernel() {
@@ -153,35 +161,6 @@ fn hardware_of(target: &Target, rules: &Rules, options: &Options) -> Result<Hard
         skipped_trees: prediction.skipped,
         ..hardware
     })
-}
-
-/// The directories for software that are empty in a root that does not run, and that its
-/// `/etc/fstab` fills at boot.
-fn unread_partitions(target: &Target) -> Vec<String> {
-    const SOFTWARE: [&str; 6] = ["/usr", "/lib", "/lib64", "/opt", "/etc", "/vendor"];
-    if !target.kind.has_own_kernel() {
-        return Vec::new();
-    }
-    let mut points = Vec::new();
-    for line in target
-        .ignoring_unread(|| target.text("/etc/fstab"))
-        .unwrap_or_default()
-        .lines()
-    {
-        let [source, point, file_system, ..] = line.split_whitespace().collect::<Vec<_>>()[..]
-        else {
-            continue;
-        };
-        let has_files = !source.starts_with('#') && !["tmpfs", "overlay"].contains(&file_system);
-        let is_for_software = SOFTWARE
-            .iter()
-            .any(|tree| crate::path::is_within(point, tree));
-        if has_files && is_for_software && target.ignoring_unread(|| target.names(point)).is_empty()
-        {
-            points.push(point.to_owned());
-        }
-    }
-    points
 }
 
 pub fn gather(target: &Target, rules: &Rules, options: &Options) -> Result<Facts> {
@@ -227,7 +206,7 @@ pub fn read(
         target_name: target.name.clone(),
         target_parts: target.origin.parts.clone(),
         other_roots: target.origin.other_roots.clone(),
-        unread_partitions: unread_partitions(target),
+        unread_partitions: target.unread_partitions(),
         no_hardware: options.no_hardware,
         system,
         linker: linker.facts.clone(),
@@ -292,6 +271,9 @@ pub fn read(
         facts.confinement.follow_up(target, &facts.nodes);
     }
     if !options.no_hardware {
+        if facts.hardware.is_unbooted(target.kind) && facts.nodes.sought.is_empty() {
+            facts.nodes = Nodes::before_boot(target, &stacks);
+        }
         facts
             .hardware
             .follow_up(target, rules, &stacks, &facts.system);

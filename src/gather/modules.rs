@@ -1,10 +1,43 @@
 //! Reads a kernel's lists of modules, and the settings that keep one from loading.
 
-use super::settings;
-use crate::facts::modules::{COMMAND_LINE, Module, compatibles, is_same};
+use std::io::Read;
+
+use super::{settings, strings};
+use crate::facts::modules::{COMMAND_LINE, Misfit, Module, compatibles, is_same};
 use crate::rules::Variable;
-use crate::target::Target;
-use crate::text;
+use crate::target::{Target, image};
+use crate::{path, text};
+
+/// Where a module that is not of the kernel's own tree is put.
+const OUTSIDE_TREE: [&str; 3] = ["extra", "updates", "updates/dkms"];
+/// NVIDIA's is the largest, with about 100 MiB.
+const MAX_MODULE_BYTES: u64 = 128 << 20;
+
+fn vermagic(target: &Target, file: &str) -> Option<String> {
+    const KEY: &str = "vermagic=";
+    let line = if file.ends_with(".ko") {
+        strings::containing(target, file, KEY).ok()?.pop()?
+    } else {
+        let mut bytes = Vec::new();
+        let read =
+            |plain: &mut dyn Read| Ok(plain.take(MAX_MODULE_BYTES).read_to_end(&mut bytes)?);
+        image::expanded(&mut target.stream(file).ok()?, read).ok()?;
+        strings::around(&bytes, memchr::memmem::find(&bytes, KEY.as_bytes())?)
+    };
+    Some(line.split_once(KEY)?.1.to_owned())
+}
+
+/// With modversions, Linux compares the symbols' checksums in place of the release (same_magic, in
+/// kernel/module/version.c). Those still differ from one series to the next.
+fn is_refused(vermagic: &str, release: &str) -> bool {
+    let own = vermagic.split(' ').next().unwrap_or("");
+    let series = |release| Vec::from_iter(text::version_numbers(release).into_iter().take(2));
+    if vermagic.contains(" modversions") {
+        series(own) != series(release)
+    } else {
+        own != release
+    }
+}
 
 fn blocks_module(name: &str, line: &str) -> bool {
     match line.split_whitespace().collect::<Vec<_>>()[..] {
@@ -101,8 +134,7 @@ impl<'k> Kernel<'k> {
         options: &[Variable],
         configurations: &[String],
     ) -> Option<bool> {
-        let files = ["extra", "updates", "updates/dkms"]
-            .map(|directory| format!("/lib/modules/*/{directory}/{name}.ko*"));
+        let files = OUTSIDE_TREE.map(|directory| format!("/lib/modules/*/{directory}/{name}.ko*"));
         if self.lists("dep", name) == Some(true)
             || files
                 .iter()
@@ -128,8 +160,40 @@ impl<'k> Kernel<'k> {
         }
     }
 
-    /// `options` build it in. `with_aliases` asks which device tree nodes it takes.
-    pub fn module(&self, name: &str, options: &[Variable], with_aliases: bool) -> Module {
+    /// Its files below one kernel's directory.
+    fn files_in(&self, directory: &str, name: &str) -> Vec<String> {
+        let index = self.host.text(&path::join(directory, "modules.dep"));
+        let index = index.unwrap_or_default();
+        let listed = index.lines().filter_map(|line| line.split(':').next());
+        let mut files = Vec::from_iter(listed.map(|file| path::join(directory, file)));
+        for below in OUTSIDE_TREE {
+            files.extend(self.host.glob(&format!("{directory}/{below}/*.ko*")));
+        }
+        files.retain(|file| {
+            let stem = path::name(file).split_once(".ko");
+            stem.is_some_and(|(stem, _)| is_same(stem, name))
+        });
+        text::unique(files)
+    }
+
+    /// Nothing if any copy of it may load.
+    fn misfit(&self, name: &str) -> Option<Misfit> {
+        let mut first = None;
+        for directory in self.host.glob(&format!("/lib/modules/{}", self.release)) {
+            for file in self.files_in(&directory, name) {
+                let vermagic = vermagic(self.host, &file)?;
+                if !is_refused(&vermagic, path::name(&directory)) {
+                    return None;
+                }
+                let version = text::shorten(vermagic.split(' ').next()?, 100);
+                first.get_or_insert(Misfit { file, version });
+            }
+        }
+        first.filter(|_| self.lists("builtin", name) != Some(true))
+    }
+
+    /// `options` build it in. `in_full` asks which device tree nodes and which kernel it is for.
+    pub fn module(&self, name: &str, options: &[Variable], in_full: bool) -> Module {
         let host = self.host;
         let in_kernel = name.replace('-', "_");
 
@@ -142,7 +206,7 @@ impl<'k> Kernel<'k> {
             installed: if loaded { Some(true) } else { None },
             ..Module::default()
         };
-        if with_aliases {
+        if in_full {
             let aliases = self
                 .indexes("alias")
                 .into_iter()
@@ -156,6 +220,9 @@ impl<'k> Kernel<'k> {
                 || self.lists("dep", name),
                 |all| self.is_built(name, options, all),
             );
+            if in_full {
+                module.misfit = host.ignoring_unread(|| self.misfit(name));
+            }
             let mut files = blacklists(host, name).into_iter();
             module.blacklisted_in = files.next();
             module.also_blacklisted_in = files.collect();

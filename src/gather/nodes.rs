@@ -80,6 +80,7 @@ impl Nodes {
             sought,
             found,
             groups: groups.collect(),
+            confining_units: Vec::new(),
         }
     }
 }

@@ -6,7 +6,7 @@ use crate::facts::hardware;
 use crate::facts::parts::{Part, beside};
 use crate::linker::{Binding, Closure, Library, Linker, Process, SymbolCheck};
 use crate::rules::{PartRule, Stack};
-use crate::target::Target;
+use crate::target::{Entry, Target};
 use crate::tree::{Kind, Miss};
 use crate::{path, text};
 
@@ -84,7 +84,20 @@ fn named_nodes(target: &Target, stack: &Stack, driver: &Driver) -> Vec<String> {
     named
 }
 
-/// The names matching `pattern` that lead to the same file, in its own directory.
+/// A linker puts the build id and the tables' places here, so copies alone share it.
+fn first_page(target: &Target, entry: &Entry) -> Option<Vec<u8>> {
+    let mut page = vec![0; 4096];
+    target.open(entry).ok()?.fill_at(&mut page, 0).ok()?;
+    Some(page)
+}
+
+fn is_same_build(target: &Target, one: &Entry, other: &Entry) -> bool {
+    let [ours, theirs] = [one, other].map(|entry| move || first_page(target, entry));
+    one.meta.id == other.meta.id
+        || one.meta.size == other.meta.size && ours().is_some_and(|page| Some(page) == theirs())
+}
+
+/// The names matching `pattern` that lead to the same file or a copy, in its own directory.
 fn other_names(target: &Target, file: &str, pattern: &str) -> Vec<String> {
     let Ok(entry) = target.resolve(file) else {
         return Vec::new();
@@ -93,7 +106,7 @@ fn other_names(target: &Target, file: &str, pattern: &str) -> Vec<String> {
     let same = siblings.iter().filter(|sibling| {
         target
             .resolve(sibling)
-            .is_ok_and(|other| other.meta.id == entry.meta.id)
+            .is_ok_and(|other| is_same_build(target, &entry, &other))
     });
     same.map(|sibling| path::name(sibling).to_owned()).collect()
 }

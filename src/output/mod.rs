@@ -91,6 +91,7 @@ fn place_label(diagnosis: &Diagnosis, finding: &Finding, place: Place) -> &'stat
     match place {
         Place::Target => diagnosis.on_target,
         Place::Host => "on the host",
+        Place::Launch if finding.service.is_some() => "in the Compose file",
         Place::Launch if finding.kind.stage >= StageName::Compiler => "in the build",
         Place::Launch => "where it is started",
         Place::Image => "in the image",

@@ -277,6 +277,12 @@ impl Install {
         Some(format!("{lister} {}", self.names()))
     }
 
+    /// Recommended packages would double an image. The rules name all that a driver needs.
+    pub fn dockerfile_command(&self) -> String {
+        let lean = "apt-get install -y --no-install-recommends";
+        self.command().replace("apt-get install -y", lean)
+    }
+
     /// All of it, as a person would type it.
     pub fn command(&self) -> String {
         let last = self.install_command();

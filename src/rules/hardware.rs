@@ -69,7 +69,11 @@ pub struct Soc {
     pub gpu: Option<Id>,
 }
 
-pub(super) fn letters(text: &str) -> String {
+/// Yocto's machine names join these to the chip's, as in `imx8mpevk` and `am62xx-evm`.
+const BOARD_ENDINGS: [&str; 7] = ["evk", "evm", "mek", "sabresd", "sabreauto", "ardb", "xx"];
+
+/// A name without its case, spaces and dashes.
+pub fn letters(text: &str) -> String {
     text.to_lowercase()
         .replace(|c: char| !c.is_ascii_alphanumeric(), "")
 }
@@ -79,6 +83,7 @@ fn is_in_runs(runs: &[String], name: &str) -> bool {
         .filter_map(|run| run.strip_prefix(name))
         .any(|rest| {
             rest.is_empty()
+                || BOARD_ENDINGS.contains(&rest)
                 || rest.len() == 1 && name.len() > 5 && !rest.starts_with(char::is_numeric)
         })
 }
@@ -125,6 +130,14 @@ fn soc_score(text: &str, soc: &Soc) -> Option<usize> {
 }
 
 impl Rules {
+    /// What `--board` takes.
+    pub fn board_names(&self) -> impl Iterator<Item = &str> {
+        let of_socs = self.socs.iter().flat_map(|soc| &soc.names);
+        let of_gpus = self.gpus.iter().flat_map(|gpu| &gpu.names);
+        let ids = self.socs.iter().map(|soc| &*soc.id);
+        ids.chain(of_socs.chain(of_gpus).map(String::as_str))
+    }
+
     /// The SoC of a board or chip as people write it, such as "Verdin iMX8M Plus".
     pub fn soc_named(&self, text: &str) -> Option<&Soc> {
         self.socs

@@ -18,7 +18,7 @@ mod values;
 pub use self::distribution::{Distribution, Manager, Release};
 pub use self::environment::Environment;
 pub use self::extension::Extension;
-pub use self::hardware::{Firmware, Gpu, Soc};
+pub use self::hardware::{Firmware, Gpu, Soc, letters};
 pub use self::load::{File, SYSTEM_VARIABLE};
 pub use self::need::{Backend, Feature, Need};
 pub use self::pattern::{Captures, Folded, Pattern, Versions, compare_versions};
@@ -27,7 +27,7 @@ pub use self::program::{Accepts, Program, ProgramMessage, ProgramVariable, Selec
 pub use self::release::Generation;
 pub use self::stack::{
     CheckedAgainst, DeviceKind, Meaning, Message, Mismatch, NodeRule, PackageRule, PartRule,
-    Purpose, Quirk, Stack, Switch, VersionRule,
+    Purpose, Quirk, Stack, Switch, Toolkit, VersionRule,
 };
 pub use self::values::{Id, Variable, Word, is_package_name};
 
@@ -72,10 +72,10 @@ impl Rules {
 
     /// The program that people call so, by its id, its name or another name of it.
     pub fn program_named(&self, words: &str) -> Option<&Program> {
-        let words = hardware::letters(words);
+        let words = letters(words);
         self.programs.iter().find(|program| {
             let mut names = program.names();
-            names.any(|name| hardware::letters(name) == words)
+            names.any(|name| letters(name) == words)
         })
     }
 

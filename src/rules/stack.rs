@@ -135,6 +135,16 @@ pub struct Toolkit {
     pub hooks: Vec<AbsolutePath>,
     /// The kind in its CDI files, such as `nvidia.com/gpu`.
     pub cdi_kind: String,
+    /// Patterns for the libraries that it puts into a container.
+    #[serde(default)]
+    pub libraries: Vec<String>,
+    /// If this is set, it brings the libraries only for `compute` or `all`.
+    pub capabilities_variable: Option<Variable>,
+    /// As an engine's runtime, it does nothing without this.
+    pub devices_variable: Option<Variable>,
+    /// GPUs that have the toolkit, although the stack does not serve them.
+    #[serde(default)]
+    pub also_for: Vec<Id>,
     /// What the image still needs.
     pub remark: Option<String>,
 }
@@ -177,6 +187,11 @@ pub enum NodeUser {
 }
 
 impl NodeRule {
+    /// That of a board's first GPU.
+    pub fn usual_path(&self) -> Option<String> {
+        Some(self.paths.first()?.replace('*', "128").replace('?', "0"))
+    }
+
     pub fn is_for(&self, uid: u32) -> bool {
         self.user
             .is_none_or(|user| (user == NodeUser::Root) == (uid == 0))

@@ -161,6 +161,12 @@ impl Target {
                 .map(|mapping| real_mapping(&host, files, mapping))
                 .collect(),
             volumes,
+            files: Vec::from_iter(
+                container
+                    .files
+                    .into_iter()
+                    .map(|(file, content)| (files.in_real_directory(&file), content)),
+            ),
             empty: scratch.into_iter().map(|mount| mount.point).collect(),
             remote_mounts: remote_mounts.clone(),
             ids: ids.clone(),

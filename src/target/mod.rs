@@ -101,12 +101,14 @@ impl From<Wanted> for Opening {
 pub struct Origin {
     /// The partition, deployment or platform, in words.
     pub parts: Vec<String>,
-    /// Other partitions that may be the root.
+    /// Partitions that cannot be read, and may be the root.
     pub other_roots: Vec<String>,
     pub is_ostree: bool,
     /// For a container that has run, and has stopped.
     pub last_run: Option<LastRun>,
-    boot_files: disk::BootFiles,
+    boot_partitions: Vec<disk::BootPartition>,
+    /// The points of `/etc/fstab` that have their files.
+    mounted: Vec<String>,
     damage: disk::Damage,
 }
 
@@ -209,6 +211,10 @@ impl Target {
         ROOT_DIRECTORIES
             .iter()
             .any(|directory| self.look(directory).is_ok())
+    }
+
+    fn may_be_system(&self) -> bool {
+        self.looks_like_root() || self.has_deployments()
     }
 
     /// A container may have any files. Anything else must be a system, or its diagnosis would

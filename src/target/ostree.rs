@@ -5,7 +5,8 @@ use std::rc::Rc;
 
 use anyhow::{Result, bail};
 
-use super::Target;
+use super::disk::BootPartition;
+use super::{Origin, Target};
 use crate::tree::{AclEntry, Contents, Kind, Meta, Tree};
 use crate::{path, text};
 
@@ -84,7 +85,8 @@ impl Target {
     /// The boot loader takes the entry with the highest version.
     fn booting_deployment(&self) -> Result<String> {
         let files = self.boot_files("*.conf");
-        let entries = files.values().filter_map(|content| boot_entry(content));
+        let entries = files.iter().filter(|file| file.place.contains("/entries/"));
+        let entries = entries.filter_map(|file| boot_entry(&file.read().ok()?));
         if let Some(top) = entries.max().and_then(|(_, link)| self.real(&link)) {
             return Ok(top);
         }
@@ -137,7 +139,12 @@ impl Target {
         };
         // The top keeps the device trees of older deployments too.
         if root.boot_files("*.dtb").is_empty() {
-            root.origin.boot_files = self.boot_files("*");
+            let top = Self {
+                origin: Origin::default(),
+                ..self
+            };
+            let partition = BootPartition::new("", Rc::new(top), "/boot");
+            root.origin.boot_partitions.push(partition);
         }
         Ok(root)
     }

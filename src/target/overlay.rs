@@ -12,9 +12,12 @@ use crate::tree::AclEntry;
 use crate::tree::{Contents, DeviceNumber, Kind, Meta, Tree};
 
 /// What an engine adds to an image. All paths are real ones.
+#[derive(Default)]
 pub struct Additions {
     pub volumes: Vec<Mapping>,
     pub devices: Vec<Mapping>,
+    /// Files whose content the engine is given.
+    pub files: Vec<(String, Vec<u8>)>,
     /// The mount points of new file systems in memory.
     pub empty: Vec<String>,
     /// Listing their parent must not touch them.
@@ -58,16 +61,31 @@ impl Overlay {
 
     fn route(&self, real: &str) -> (&dyn Tree, String) {
         match self.mapping_of(real) {
-            Some(mapping) => (
-                self.host.as_ref(),
-                format!("{}{}", mapping.host, &real[mapping.inside.len()..]),
-            ),
+            Some(mapping) => {
+                let routed = match real[mapping.inside.len()..].trim_start_matches('/') {
+                    "" => mapping.host.clone(),
+                    below => path::join(&mapping.host, below),
+                };
+                (self.host.as_ref(), routed)
+            }
             None => (self.base.as_ref(), real.to_owned()),
         }
     }
 
+    fn given_file(&self, real: &str) -> Option<&Vec<u8>> {
+        let mut files = self.added.files.iter();
+        Some(&files.find(|(file, _)| file == real)?.1)
+    }
+
     /// For a path that is not the host's.
     fn own_stat(&self, real: &str) -> io::Result<Meta> {
+        if let Some(content) = self.given_file(real) {
+            return Ok(Meta {
+                kind: Kind::File,
+                size: content.len() as u64,
+                ..directory(0o444)
+            });
+        }
         match self
             .added
             .empty
@@ -86,6 +104,7 @@ impl Overlay {
         let points = self
             .mappings()
             .map(|mapping| &mapping.inside)
+            .chain(self.added.files.iter().map(|(file, _)| file))
             .chain(&self.added.empty);
         points.filter_map(move |point| point.strip_prefix(&prefix)?.split('/').next())
     }
@@ -149,6 +168,9 @@ impl Tree for Overlay {
     }
 
     fn open(&self, real: &str) -> io::Result<Box<dyn Contents>> {
+        if let Some(content) = self.given_file(real) {
+            return Ok(Box::new(content.clone()));
+        }
         let (tree, routed) = self.route(real);
         tree.open(&routed)
     }

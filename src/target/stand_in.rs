@@ -85,7 +85,35 @@ impl Tree for StandIn {
     }
 }
 
+struct Empty;
+
+impl Tree for Empty {
+    fn stat(&self, real: &str) -> io::Result<Meta> {
+        self.list(real).map(|_| directory(0o755))
+    }
+
+    fn read_link(&self, _: &str) -> io::Result<String> {
+        Err(io::ErrorKind::NotFound.into())
+    }
+
+    fn list(&self, real: &str) -> io::Result<Vec<(String, Kind)>> {
+        match real {
+            "/" => Ok(Vec::new()),
+            _ => Err(io::ErrorKind::NotFound.into()),
+        }
+    }
+
+    fn open(&self, _: &str) -> io::Result<Box<dyn Contents>> {
+        Err(io::ErrorKind::NotFound.into())
+    }
+}
+
 impl Target {
+    /// Stands for an image that is not here.
+    pub(super) fn empty() -> Self {
+        Self::bare(TargetKind::Image, "", Box::new(Empty))
+    }
+
     pub fn stand_in(nodes: &[StandInNode], project: &str) -> Self {
         let mut files = BTreeMap::new();
         for StandInNode {

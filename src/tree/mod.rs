@@ -63,8 +63,7 @@ impl std::fmt::Display for DeviceNumber {
     }
 }
 
-/// Equal for hard links to one file, and for nothing else in the same tree. The readers of disk
-/// images show no hard links.
+/// Equal for hard links to one file, and for nothing else in the same tree.
 pub type FileId = (u64, u64);
 
 #[derive(Clone, Copy, Debug)]

@@ -8,7 +8,7 @@ fn device_tree(build: &Build, file: &str, chip: &str, nodes: &str) {
     let source = format!(
         r#"/dts-v1/; / {{ model = "Board"; compatible = "acme,board", "{chip}"; {nodes} }};"#
     );
-    build.run(&format!("echo '{source}' | dtc -q -p 512 -o {file}"));
+    build.run(&format!("echo '{source}' | dtc -q -@ -p 512 -o {file}"));
 }
 
 #[test]
@@ -21,16 +21,32 @@ fn a_board_is_taken_as_people_write_it() {
         "i.MX8MP",
         "verdin-imx8mp",
         "'Apalis iMX8'",
+        "imx8mpevk",
+        "imx8qmmek",
+        "imx8mp-lpddr4-evk",
     ] {
         build.finds(&format!("--root root --board {board}"), &[]);
     }
-    for board in ["imx8mm", "'Verdin iMX8M Mini'", "'i.MX 93'"] {
+    for board in [
+        "imx8mm",
+        "'Verdin iMX8M Mini'",
+        "'i.MX 93'",
+        "'i.MX 8M Nano UltraLite'",
+        "am335x-evm",
+    ] {
         build.finds(
             &format!("--root root --board {board}"),
             &["no-opencl-hardware"],
         );
     }
-    for board in ["rk3588", "'Orange Pi 5'", "'Verdin AM62'"] {
+    for board in [
+        "rk3588",
+        "'Orange Pi 5'",
+        "'Verdin AM62'",
+        "am62xx-evm",
+        "rock-5b",
+        "raspberrypi4-64",
+    ] {
         assert_eq!(
             build
                 .attempt(&format!("cldoctor --root root --board {board}"))
@@ -94,7 +110,7 @@ fn a_gate_that_skipped_a_tree_or_a_partition_does_not_pass() {
         }
     };
     build.run(
-        "ext4 root a.fs; ext4 root b.fs; card dos a.fs b.fs; cldoctor --image card.img --partition 1 --require gpu",
+        "ext4 root a.fs; mkfs.erofs --quiet b.fs root; card dos a.fs b.fs; cldoctor --image card.img --partition 1 --require gpu",
     );
     is_open("--image card.img", "may be a root too");
 
@@ -110,12 +126,127 @@ fn a_gate_that_skipped_a_tree_or_a_partition_does_not_pass() {
     build.run("rm root/boot/cut.dtb; echo fdt_overlays=no-gpu.dtbo >root/boot/overlays.txt");
     is_open(
         "--root root --board on",
-        "the overlays that /boot/overlays.txt names",
+        "no-gpu.dtbo in /boot/overlays.txt: it was not found",
     );
+    let screen = build.run("LC_ALL=C cldoctor --root root --board on");
+    assert!(screen.contains("? Hardware"), "{screen}");
+}
+
+#[test]
+fn the_tree_and_overlays_that_each_boot_loader_names_count() {
+    let build = Build::mended();
+    let off = r#"gpu: gpu@38000000 { compatible = "fsl,imx8-gpu-ss"; status = "disabled"; };"#;
+    device_tree(&build, "on.dtb", "fsl,imx8mp", GPU);
+    device_tree(&build, "off.dtb", "fsl,imx8mp", off);
     build.run(
-        "cd root/boot; rm overlays.txt; for number in $(seq 200); do cp on.dtb a$number.dtb; done",
+        r#"echo '/dts-v1/; /plugin/; &gpu { status = "okay"; };' | dtc -q -o gpu.dtbo
+        echo '/dts-v1/; / { kms { imx8mp = "gpu"; }; };' | dtc -q -o overlay_map.dtb
+        mkdir -p boot/dtb/nxp boot/overlays boot/extlinux; mv on.dtb off.dtb boot/dtb/nxp
+        cp gpu.dtbo boot/overlays/nxp-3d.dtbo; mv gpu.dtbo overlay_map.dtb boot/overlays
+        for number in $(seq 200); do cp boot/dtb/nxp/on.dtb boot/dtb/a$number.dtb; done; ext4 root root.fs"#,
     );
-    is_open("--root root --board imx8mp-evk", "only the first 128");
+    let extlinux = "extlinux/extlinux.conf";
+    for (file, content, status) in [
+        (
+            extlinux,
+            r"default b\nlabel a\n fdt /dtb/nxp/on.dtb\nlabel b\n fdt ../dtb/nxp/off.dtb",
+            1,
+        ),
+        (
+            extlinux,
+            r"label b\n fdt /dtb/nxp/off.dtb\n fdtoverlays /overlays/gpu.dtbo",
+            0,
+        ),
+        (extlinux, r"label b\n fdt /dtb/lost.dtb", 2),
+        (
+            "armbianEnv.txt",
+            r"fdtfile=nxp/off.dtb\noverlay_prefix=nxp",
+            1,
+        ),
+        (
+            "armbianEnv.txt",
+            r"fdtfile=nxp/off.dtb\noverlay_prefix=nxp\noverlays=3d",
+            0,
+        ),
+        ("config.txt", r"device_tree=off.dtb\r\n#dtoverlay=kms", 1),
+        (
+            "config.txt",
+            r"device_tree=off.dtb\r\n[cm5]\r\ndtoverlay=dwc2\r\n[all]\r\ndtoverlay=kms,cma-256",
+            0,
+        ),
+        (
+            "config.txt",
+            r"device_tree=off.dtb\n[pi4]\ndtoverlay=kms",
+            2,
+        ),
+    ] {
+        build.run(&format!(
+            "printf '{content}\\n' >boot/{file}
+            rm -rf boot.fs tezi; mkfs.vfat -C boot.fs 8192; mcopy -s -i boot.fs boot/* ::; card dos boot.fs root.fs
+            mkdir tezi; tar -C boot -czf tezi/core.bootfs.tar.gz .; tar -C root -czf tezi/core.tar.gz .
+            echo '{{}}' >tezi/image.json; cp libGAL.so tezi/u-boot.img; tar -cf tezi.tar tezi; rm boot/{file}"
+        ));
+        for image in ["card.img", "tezi.tar"] {
+            let ran = build.attempt(&format!(
+                "cldoctor --image {image} --board imx8mp --require gpu"
+            ));
+            assert_eq!(ran.status, Some(status), "{image}, {content}: {ran:?}");
+        }
+    }
+    build.finds("--image card.img --board on", &[]);
+}
+
+#[test]
+fn a_module_must_be_built_for_its_kernel() {
+    let build = Build::mended();
+    let source = r#"const char info[] __attribute__((section(".modinfo"))) = "vermagic=5.15.71 SMP preempt mod_unload aarch64";"#;
+    build.run(&format!(
+        "echo '{source}' | aarch64-linux-gnu-gcc -xc -c - -o galcore.ko; xz -k galcore.ko"
+    ));
+    for (release, file, expected) in [
+        ("5.15.71", "galcore.ko", &[][..]),
+        ("6.6.52-lts", "galcore.ko", &["kernel-driver-missing"]),
+        ("6.6.52-lts", "galcore.ko.xz", &["kernel-driver-missing"]),
+    ] {
+        build.run(&format!(
+            "rm -rf root/lib/modules; install -D -t root/lib/modules/{release}/updates {file}; tar -C root -czf root.tgz ."
+        ));
+        for target in ["--root root", "--image root.tgz --board imx8mp"] {
+            let diagnosis = build.finds(target, expected).to_string();
+            assert_eq!(
+                diagnosis.contains("built for Linux 5.15.71"),
+                !expected.is_empty()
+            );
+        }
+    }
+}
+
+#[test]
+fn a_users_access_comes_from_the_images_udev_rules_and_groups() {
+    let build = Build::mended();
+    build.run(
+        r#"cd root/etc; printf 'root:x:0:0::/:\nweston:x:1000:1000::/tmp:\n' >passwd; printf 'root:x:0:\nvideo:x:44:\n' >group
+        mkdir -p udev/rules.d; echo 'KERNEL=="galcore",  MODE="0660", GROUP="video"' >udev/rules.d/10-imx.rules"#,
+    );
+    let flags = "--image root.tgz --board imx8mp --user weston";
+    let pack = |change: &str| build.run(&format!("{change}; tar -C root -czf root.tgz ."));
+    pack("true");
+    let diagnosis = build.finds(flags, &["device-permission"]).to_string();
+    assert!(diagnosis.contains("weston video"), "{diagnosis}");
+    pack("sed -i s/44:/44:weston/ root/etc/group");
+    assert!(
+        build
+            .run(&format!("cldoctor {flags}"))
+            .contains("/dev/galcore is accessible")
+    );
+    pack(
+        "cd root/etc; mkdir -p systemd/system/a.wants; printf '[Service]\\nUser=weston\\nPrivateDevices=yes\\n' >systemd/system/a.wants/app.service; cd ../..",
+    );
+    let ran = build.attempt(&format!("cldoctor {flags} --require gpu"));
+    assert!(
+        ran.status == Some(2) && ran.stderr.contains("app.service"),
+        "{ran:?}"
+    );
 }
 
 #[test]

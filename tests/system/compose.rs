@@ -1,7 +1,5 @@
-//! `--compose`: the files are read as Compose reads them, and each prediction is what the started
-//! service does.
+//! `--compose`, with Compose 1 and the newest: each prediction is what the started service does.
 
-use cldoctor::target::compose::Project;
 use serde_json::Value;
 
 use crate::board::Board;
@@ -14,33 +12,247 @@ fn findings_of(diagnosis: &Value, service: &str) -> Value {
     serde_json::json!({"findings": Vec::from_iter(findings.filter(|it| it["service"]["name"] == service))})
 }
 
+/// Makes `docker-compose` the newest Compose. Without it, that is Debian's version 1.
+fn newest() -> String {
+    format!("export PATH={}/bin:$PATH", tree("checkers"))
+}
+
+/// Each gives the GPU to `app` in a way that only Compose itself reads rightly.
 #[test]
-fn a_project_is_read_as_compose_reads_it() {
-    let (project, scratch) = (
-        concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/compose"),
-        docker::scratch(),
+fn awkward_projects_work_and_are_found_to_work() {
+    let projects = [
+        r"printf 'services:\n  app:\n    <<: {image: IMAGE}\n    devices: [\n      /dev/test-gpu\n    ]\n' >compose.yaml",
+        "service '' >compose.yaml; service 'devices: [/dev/test-gpu]' >docker-compose.override.yml",
+        "service '' >a.yml; service 'devices: [/dev/test-gpu]' >b.yml; echo COMPOSE_FILE=a.yml:b.yml >.env",
+        r#"printf 'NODE: /dev/test-gpu\nPW="ab\\${cd"\n' >.env; service 'devices: ["$NODE"]' >compose.yaml"#,
+        "echo 'include: [{path: in.yml, env_file: in.env}]' >compose.yaml; echo N=test-gpu >in.env; service 'devices: [/dev/$N]' >in.yml",
+        r#"service 'volumes_from: [dev], device_cgroup_rules: ["c 10:* rw"]' >compose.yaml
+        echo '  dev: {image: IMAGE, command: sleep 1, network_mode: none, volumes: ["/dev:/dev"], device_cgroup_rules: ["c 10:* rw"]}' >>compose.yaml"#,
+        r#"service 'volumes: ["nodes:/dev"], device_cgroup_rules: ["c 10:* rw"]' >compose.yaml
+        echo 'volumes: {nodes: {driver_opts: {type: none, o: rbind, device: /dev}}}' >>compose.yaml"#,
+        r#"service 'devices: [/dev/test-gpu], environment: [OCL_ICD_VENDORS=/icd], configs: [{source: icd, target: /icd/v.icd}]' >compose.yaml
+        echo 'configs: {icd: {content: libVivanteOpenCL.so}}' >>compose.yaml"#,
+    ];
+    let board = Board::new();
+    for (number, project) in projects.iter().enumerate() {
+        let enter = format!(
+            "{}; mkdir -p {}/p{number}; cd {1}/p{number}",
+            newest(),
+            board.directory()
+        );
+        let _removal = Cleanup(format!("{enter}; docker-compose down -v -t 0"));
+        let making = format!(
+            r#"service() {{ printf 'services:\n  app: {{image: IMAGE, network_mode: none, %s}}\n' "$1"; }}
+            {}"#,
+            project.replace("{image: IMAGE}", "{image: IMAGE, network_mode: none}")
+        );
+        shell(&format!(
+            "{enter}; {}",
+            making.replace("IMAGE", &board.image)
+        ))
+        .succeeded();
+        let listed = shell(&format!(
+            "{enter}; docker-compose run --rm -T app clinfo -l"
+        ));
+        assert!(listed.stdout.contains("Device #0"), "{project}: {listed:?}");
+        let ran = board.on_host(&format!(
+            "{enter}; cldoctor --compose . --strict --require gpu"
+        ));
+        assert_eq!(ran.status, Some(0), "{project}: {ran:?}");
+    }
+}
+
+#[test]
+fn what_stops_a_start_is_named_and_its_block_cures_it() {
+    let cases = [
+        (
+            "group",
+            "devices: [/dev/test-gpu], user: '1000', group_add: [video, no-such]",
+            "no group no-such",
+        ),
+        (
+            "user",
+            "devices: [/dev/test-gpu], user: torizon",
+            "run as torizon",
+        ),
+        (
+            "moved",
+            "devices: [/dev/dri/test-gpu]",
+            "the node is /dev/test-gpu",
+        ),
+        ("foreign", "devices: [/dev/no-such]", "no /dev/no-such"),
+        ("file", "devices: [/etc/passwd]", "is a file"),
+        (
+            "rule",
+            "volumes: ['/dev:/dev'], device_cgroup_rules: ['c 10:*']",
+            "does not have the form",
+        ),
+        ("gpus", "gpus: all", "no container toolkit"),
+        (
+            "cdi",
+            "devices: [nvidia.com/gpu=all]",
+            "no container toolkit",
+        ),
+        ("runtime", "runtime: nvidia", "no runtime nvidia"),
+        (
+            "deploy",
+            "deploy: {resources: {reservations: {devices: [{driver: nvidia, capabilities: [gpu]}]}}}",
+            "no container toolkit",
+        ),
+        (
+            "mount-absent",
+            "volumes: [{type: bind, source: ./a, target: /a, bind: {create_host_path: false}}]",
+            "which it mounts",
+        ),
+        (
+            "mount-made",
+            "volumes: ['./b:/etc/passwd']",
+            "cannot replace the file",
+        ),
+        (
+            "mount-file",
+            "volumes: ['/etc/passwd:/etc/OpenCL']",
+            "is a regular file",
+        ),
+    ];
+    let board = Board::new();
+    let enter = format!("{}; cd {}", newest(), board.directory());
+    let compose = format!("{enter}; docker-compose -p {} -f app.yml", board.image);
+    let _removal = Cleanup(format!("{compose} down --remove-orphans"));
+    let services = cases.map(|(name, keys, _)| format!("  {name}: {{<<: *app, {keys}}}\n"));
+    let file = format!(
+        "x-app: &app {{image: {}, network_mode: none, environment: [POCL_CACHE_DIR=/tmp]}}\nservices:\n{}",
+        board.image,
+        services.concat()
     );
-    let flat = format!("{}/flat.yaml", scratch.path().display());
-    let compose = format!("{}/bin/docker-compose", tree("checkers"));
-    shell(&format!(
-        "cd {project}; env -i TAG=shell EMPTY= {compose} config >{flat}"
-    ))
-    .succeeded();
-    let environment = [("TAG", "shell"), ("EMPTY", "")]
-        .map(|(name, value)| (name.to_owned(), value.to_owned()))
-        .into();
-    let services = |file: &str| {
-        let mut services = Project::read(&[file.to_owned()], &environment)
-            .unwrap()
-            .services;
-        services.sort_by_key(|service| service.name.clone());
-        serde_json::to_value(services).unwrap()
-    };
-    let (ours, theirs) = (services(project), services(&flat));
+    std::fs::write(format!("{}/app.yml", board.directory()), file).unwrap();
+    let diagnosis = board
+        .on_host(&format!(
+            "{enter}; cldoctor --compose app.yml --format json"
+        ))
+        .json();
+    let mut blocks = Vec::new();
+    for (name, _, words) in cases {
+        let own = findings_of(&diagnosis, name);
+        let first = &own["findings"][0];
+        assert_eq!(first["id"], "service-cannot-start", "{own:#}");
+        assert!(
+            first["summary"].as_str().unwrap().contains(words),
+            "{own:#}"
+        );
+        let started = shell(&format!("{compose} run --rm -T {name} true"));
+        assert_ne!(started.status, Some(0), "{name}");
+        // Only a person knows the right path of a mount.
+        if !name.starts_with("mount") {
+            let block = steps(&own, 0, "launch").remove(0);
+            std::fs::write(format!("{}/{name}.yml", board.directory()), &block).unwrap();
+            let listed = shell(&format!(
+                "{compose} -f {name}.yml run --rm -T {name} clinfo -l"
+            ));
+            assert!(listed.stdout.contains("Device #0"), "{block}: {listed:?}");
+            blocks.push(format!("--compose {name}.yml"));
+        }
+    }
+    let flags = blocks.join(" ");
+    let after = board
+        .on_host(&format!(
+            "{enter}; cldoctor --compose app.yml {flags} --format json"
+        ))
+        .json();
+    for (name, ..) in cases.iter().filter(|(name, ..)| !name.starts_with("mount")) {
+        assert_faults(&findings_of(&after, name), &[]);
+    }
+}
+
+#[test]
+fn a_file_that_compose_refuses_is_refused_in_its_words() {
+    let build = Build::mended();
+    for (content, cause) in [
+        (
+            "services: {app: {image: x, group-add: [video]}}",
+            "group-add",
+        ),
+        ("services: {app: {image: x, devices: /dev/dri}}", "devices"),
+        (
+            r#"services: {app: {image: "${NO_SUCH:?give it}"}}"#,
+            "give it",
+        ),
+        ("kind: Pod", "kind"),
+    ] {
+        build.run(&format!("echo '{content}' >app.yml"));
+        for setting in [newest(), "true".to_owned()] {
+            let ran = build.attempt(&format!("{setting}; cldoctor --compose app.yml"));
+            assert!(
+                ran.status == Some(2) && ran.stderr.contains(cause),
+                "{ran:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn without_its_image_a_service_does_not_pass_and_its_nodes_are_still_checked() {
+    let build = Build::mended();
+    build.run(
+        "cat >app.yml <<END
+services:
+  app: {image: 'cldoctor-typo:1', user: app, volumes: ['/dev:/dev'], device_cgroup_rules: ['c 226:* rmw']}
+  database: {image: 'cldoctor-typo:2', user: postgres, group_add: [ssl-cert]}
+END",
+    );
+    for flags in ["", "--strict --quiet", "--format junit"] {
+        let ran = build.attempt(&format!("cldoctor --compose app.yml {flags}"));
+        assert!(
+            ran.status == Some(2) && ran.stderr.contains("its image is not here"),
+            "{ran:?}"
+        );
+    }
+    let ran = build.attempt("cldoctor --compose app.yml --board imx8mp --format json");
+    let diagnosis: Value = serde_json::from_str(&ran.stdout).unwrap();
     assert!(
-        ours == theirs && ours.as_array().unwrap().len() == 4,
-        "{ours:#}\n{theirs:#}"
+        crate::docker::faults(&findings_of(&diagnosis, "app")).contains(&"device-cgroup"),
+        "{diagnosis:#}"
     );
+    assert_faults(&findings_of(&diagnosis, "database"), &[]);
+}
+
+#[test]
+fn nvidias_toolkit_is_a_layer_over_the_image() {
+    let (build, image) = (Build::new(), docker::unique_name());
+    let _removal = Cleanup(format!("docker rmi -f {image}"));
+    build.run(&format!(
+        "rm root/etc/OpenCL/vendors/* {LIBS}/libViv*; echo libnvidia-opencl.so.1 >root/etc/OpenCL/vendors/nvidia.icd
+        tar -C root -c . | docker import - {image}
+        cat >compose.yaml <<END
+x-app: &app {{image: {image}, environment: {{PASSWORD: hunter2x, NVIDIA_API_KEY: hunter2x, OCL_ICD_TOKEN: hunter2x}}}}
+services:
+  asked: {{<<: *app, gpus: all}}
+  unasked: {{<<: *app}}
+  graphics: {{<<: *app, deploy: {{resources: {{reservations: {{devices: [{{capabilities: [gpu, graphics]}}]}}}}}}}}
+  profiled: {{<<: *app, gpus: all, security_opt: ['apparmor=own']}}
+END"
+    ));
+    build.finds(&format!("--image {image} --require gpu"), &[]);
+    let run = |flags: &str| build.attempt(&format!("{}; cldoctor --compose . {flags}", newest()));
+    for (flags, status) in [
+        ("--service asked --board nvidia --require gpu", 0),
+        ("--service asked", 0),
+        ("--service asked --strict", 1),
+        ("--service asked --board imx8mp", 1),
+        ("--service unasked --board nvidia", 1),
+        ("--service graphics --board nvidia", 1),
+        ("--service profiled --board nvidia --require gpu", 2),
+    ] {
+        let ran = run(flags);
+        assert_eq!(ran.status, Some(status), "{flags}: {ran:?}");
+    }
+    for format in ["text -v", "json", "markdown", "junit"] {
+        let ran = run(&format!("--format {format}"));
+        assert!(
+            ran.stdout.contains("unasked") && !format!("{ran:?}").contains("hunter2x"),
+            "{ran:?}"
+        );
+    }
 }
 
 #[test]
@@ -55,7 +267,10 @@ fn a_gate_does_not_pass_a_service_that_it_skipped() {
     ));
     let status = |flags: &str| {
         build
-            .attempt(&format!("cldoctor --compose app.yml --no-hardware {flags}"))
+            .attempt(&format!(
+                "{}; cldoctor --compose app.yml --no-hardware {flags}",
+                newest()
+            ))
             .status
             .unwrap()
     };
@@ -192,7 +407,11 @@ END"
     ));
     let diagnosis = build.finds(
         "--compose . --board imx8mp",
-        &["device-cgroup", "service-cannot-start"],
+        &[
+            "device-cgroup",
+            "service-cannot-start",
+            "device-node-missing",
+        ],
     );
     assert!(
         steps(&findings_of(&diagnosis, "bad"), 0, "launch")

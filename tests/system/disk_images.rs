@@ -99,7 +99,13 @@ fn file_systems_and_tarballs_give_what_their_directory_gives() {
     let build = Build::new();
     build.run(
         "mkdir out; ext4 root out/ext4; mke2fs -q -t ext2 -b 1024 -d root out/ext2 16M
-        for packer in gzip xz zstd lz4; do mksquashfs root out/squashfs-$packer -comp $packer -quiet -no-progress; done
+        mke2fs -q -t ext4 -I 128 -d root out/small-inodes 16M 2>/dev/null
+        mke2fs -q -t ext4 -O mmp,ea_inode,large_dir -d root out/features 16M; img2simg out/ext4 out/sparse
+        for packer in lzop 'lzop -9 --crc32' lz4 'lz4 -l' lzma; do $packer <out/ext4 >out/$(echo $packer | tr -d ' '); done
+        gzip <out/sparse >image.gz; sha256sum image.gz >image.gz.sha256; mkdir folder; mv image.gz* folder; zip -qr out/zip folder
+        mkdir -p deep/er; cp -a root deep/er; tar -cf out/deep deep; pixz <out/deep >out/pixz
+        cp out/ext4 core.wic; touch core.wic.bmap; tar -czf out/wic core.wic*
+        for packer in gzip xz zstd lz4 lzo lzma; do mksquashfs root out/squashfs-$packer -comp $packer -quiet -no-progress; done
         tar -C root -cf out/tar .; bzip2 -k out/tar",
     );
     for file in build.run("ls out").lines() {
@@ -135,20 +141,119 @@ fn a_card_is_read_plain_compressed_or_piped_by_any_user() {
 }
 
 #[test]
-fn of_two_roots_the_first_is_taken_and_the_other_is_named() {
+fn of_two_roots_one_must_be_chosen() {
     let build = Build::new();
     build.run(&format!(
         "ext4 root a.fs; cp libGAL.so {LIBS}; ext4 root b.fs; card gpt a.fs b.fs"
     ));
-    assert!(
-        build
-            .finds("--image card.img", &["missing-dependency"])
-            .to_string()
-            .contains("partition 2 (ext4, b)")
+    build.refuses(
+        "--image card.img",
+        "partition 1 (ext4, a) and partition 2 (ext4, b)",
     );
+    build.finds("--image card.img --partition a", &["missing-dependency"]);
     build.finds("--image card.img --partition 2", &[]);
     build.finds("--image card.img --partition b", &[]);
     build.refuses("--image card.img --partition 3", "it has no partition 3");
+}
+
+#[test]
+fn a_card_may_have_large_sectors_or_end_early() {
+    let build = Build::new();
+    build.run(
+        r"ext4 root root.fs; truncate -s 20M ufs.img; printf 'g\nn\n\n256\n+17M\nw\n' | fdisk -b 4096 ufs.img
+        dd if=root.fs of=ufs.img bs=1M seek=1 conv=notrunc status=none
+        card gpt root.fs; truncate -s 17M card.img",
+    );
+    build.is_like_its_directory("--image ufs.img");
+    build.is_like_its_directory("--image card.img");
+}
+
+/// The driver's library exists only in the journal.
+#[test]
+fn a_card_that_lost_power_gives_what_e2fsck_makes_of_it() {
+    let build = Build::new();
+    for (features, journal) in [
+        ("-t ext3", ""),
+        ("-t ext4 -O ^64bit,^metadata_csum -b 4096", ""),
+        ("-t ext4 -O ^64bit", "-c -v 2"),
+        ("-t ext4", "-c -v 3"),
+    ] {
+        build.run(&format!(
+            r#"rm -f old; mke2fs -q {features} -d root old 16M; cp old new
+            debugfs -wR 'write libGAL.so /usr/lib/libGAL.so' new
+            size=$(dumpe2fs -h old | awk '/^Block size/ {{ print $3 }}')
+            blocks=$(cmp -l old new | awk -v size=$size '{{ print int(($1 - 1) / size) }}' | uniq)
+            for block in $blocks; do dd if=new bs=$size skip=$block count=1 status=none; done >changes
+            list=$(echo $blocks | tr ' ' ,)
+            cp old whole; printf "jo {journal}\njw -b $list changes\njc\n" | debugfs -w -f - whole
+            cp old torn; printf "jo {journal}\njw -c -b $list changes\njc\n" | debugfs -w -f - torn"#
+        ));
+        for (file, expected) in [("whole", &[][..]), ("torn", &["missing-dependency"])] {
+            build.finds(&format!("--image {file}"), expected);
+            build.run(&format!("e2fsck -fy {file} || [ $? = 1 ]"));
+            build.finds(&format!("--image {file}"), expected);
+        }
+    }
+}
+
+#[test]
+fn other_partitions_are_where_fstab_puts_them() {
+    let build = Build::new();
+    build.run(
+        "cp -a root top; mv top/usr usr; mkdir -p top/usr top/opt opt/lib; cp libGAL.so opt/lib; ext4 usr usr.fs; ext4 opt opt.fs
+        echo '/dev/mmcblk0p2 /usr ext4 ro 0 0' >top/etc/fstab; ext4 top top.fs; card gpt top.fs usr.fs",
+    );
+    let title = build.is_like_its_directory("--image card.img");
+    assert!(title.contains("partition 2 (ext4, usr) on /usr"), "{title}");
+    for source in [
+        "LABEL=opt",
+        "UUID=$(blkid -s UUID -o value opt.fs)",
+        "PARTUUID=$(sfdisk --part-uuid card.img 3)",
+    ] {
+        build.run(&format!(
+            "card gpt top.fs usr.fs opt.fs
+            printf '%s\\n' 'LABEL=usr /usr auto defaults' \"{source} /opt/ ext4 defaults 0 2\" >top/etc/fstab
+            rm top.fs; ext4 top top.fs; dd if=top.fs of=card.img bs=1M seek=1 conv=notrunc status=none"
+        ));
+        build.finds(
+            "--image card.img --require gpu --env LD_LIBRARY_PATH=/opt/lib",
+            &[],
+        );
+    }
+}
+
+#[test]
+fn a_hard_link_shows_the_drivers_build_in_every_form() {
+    let build = Build::mended();
+    build.run(&format!(
+        "echo libmali.so.1 >root/etc/OpenCL/vendors/Vivante.icd; mv root/etc/OpenCL/vendors/Vivante.icd root/etc/OpenCL/vendors/mali.icd
+        mv {LIBS}/libVivanteOpenCL.so {LIBS}/libmali.so.1; ln {LIBS}/libmali.so.1 {LIBS}/libmali-bifrost-g52-g13p0-gbm.so
+        ext4 root root.fs; mksquashfs root root.sq -quiet -no-progress; tar -C root -czf root.tgz ."
+    ));
+    for form in [
+        "--root root",
+        "--image root.fs",
+        "--image root.sq",
+        "--image root.tgz",
+    ] {
+        build.finds(
+            &format!("{form} --board rk3588"),
+            &["wrong-driver-for-chip"],
+        );
+    }
+}
+
+#[test]
+fn the_link_name_goes_beside_the_loader() {
+    let build = Build::mended();
+    build.run(&format!(
+        "rm root/lib; mkdir -p root/lib/aarch64-linux-gnu; mv {LIBS}/ld-* {LIBS}/libc.so.6 root/lib/aarch64-linux-gnu
+        mv root/usr/lib/ld-* root/lib"
+    ));
+    let diagnosis = build.finds("--root root --program mnn", &["link-name-missing"]);
+    let step = docker::steps(&diagnosis, 0, "target").concat();
+    build.run(&step.replace(" /", " root/"));
+    build.finds("--root root --program mnn", &[]);
 }
 
 #[test]
@@ -179,7 +284,7 @@ fn ostree_is_judged_by_the_deployment_that_would_boot() {
 #[test]
 fn what_is_no_root_is_refused() {
     let build = Build::new();
-    build.run("mkdir deploy; touch deploy/core.wic; ext4 deploy data.fs; tar -cf deploy.tar deploy; card gpt data.fs");
+    build.run("mkdir deploy; touch deploy/core.manifest; ext4 deploy data.fs; tar -cf deploy.tar deploy; card gpt data.fs");
     for arguments in [
         "--root deploy",
         "--image data.fs",
@@ -226,7 +331,27 @@ fn a_bad_image_is_refused_with_its_cause() {
             "truncate -s 17M bad; echo word | cryptsetup -q luksFormat --pbkdf pbkdf2 -i 1 bad",
             "LUKS",
         ),
-        ("mkfs.erofs --quiet bad root", "EROFS"),
+        ("mkfs.erofs --quiet bad root", "fsck.erofs --extract"),
+        ("mkfs.jffs2 -r root -o bad", "JFFS2"),
+        ("mkfs.cramfs root bad", "cramfs"),
+        (
+            "mke2fs -q -t ext4 -O inline_data -d root bad 16M",
+            "a feature that cldoctor does not read",
+        ),
+        ("lzop <root.fs | head -c 99K >bad", "cut short"),
+        ("lz4 <root.fs | head -c 99K >bad", "cut short"),
+        (
+            "lzop <root.fs >bad; poke bad 90000 'not what lzop wrote'",
+            "corrupt",
+        ),
+        (
+            "img2simg root.fs whole; head -c 99K whole >bad",
+            "cut short",
+        ),
+        (
+            "cp root.fs a.wic; cp root.fs b.wic; tar -cf bad a.wic b.wic",
+            "several systems",
+        ),
         ("truncate -s 128M bad; mkfs.btrfs -q bad", "btrfs"),
         (
             "mkfs.ubifs -r root -m 2048 -e 126976 -c 100 -o bad",

@@ -6,6 +6,7 @@ mod board;
 mod calls;
 mod compose;
 mod cross_build;
+mod device_trees;
 mod devices;
 mod disk_images;
 mod disks;

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use saphyr_parser::{Event, Parser, ScalarStyle, Span, StrInput, Tag};
+use saphyr_parser::{Event, Parser, ScalarStyle, Span, StrInput};
 
 const MAX_VALUES: usize = 200_000;
 const MAX_DEPTH: usize = 64;
@@ -37,8 +37,6 @@ pub enum Value {
 pub struct Node {
     pub value: Value,
     pub at: Location,
-    /// It has the tag `!reset` or `!override`, so it is not merged with an earlier file's.
-    pub replaces: bool,
 }
 
 impl Node {
@@ -171,7 +169,7 @@ impl<'t> Reader<'t> {
             depth,
             &at,
         )?;
-        let (value, anchor, tag) = match event {
+        let (value, anchor) = match event {
             Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd => {
                 return self.node(depth);
             }
@@ -185,12 +183,12 @@ impl<'t> Reader<'t> {
                 self.deepest = self.deepest.max(outer);
                 return Ok(Some(node));
             }
-            Event::Scalar(text, ScalarStyle::Plain, anchor, tag)
+            Event::Scalar(text, ScalarStyle::Plain, anchor, _)
                 if ["", "~", "null", "Null", "NULL"].contains(&&*text) =>
             {
-                (Value::Null, anchor, tag)
+                (Value::Null, anchor)
             }
-            Event::Scalar(text, _, anchor, tag) => {
+            Event::Scalar(text, _, anchor, _) => {
                 self.grow(
                     Size {
                         values: 0,
@@ -199,25 +197,20 @@ impl<'t> Reader<'t> {
                     depth,
                     &at,
                 )?;
-                (Value::Text((*text).into()), anchor, tag)
+                (Value::Text((*text).into()), anchor)
             }
-            Event::SequenceStart(anchor, tag) => {
+            Event::SequenceStart(anchor, _) => {
                 let items = std::iter::from_fn(|| self.node(depth + 1).transpose())
                     .collect::<Result<Vec<_>>>()?;
-                (Value::List(items.into()), anchor, tag)
+                (Value::List(items.into()), anchor)
             }
-            Event::MappingStart(anchor, tag) => (self.map(depth)?, anchor, tag),
+            Event::MappingStart(anchor, _) => (self.map(depth)?, anchor),
             Event::Nothing | Event::StreamEnd | Event::SequenceEnd | Event::MappingEnd => {
                 self.deepest = outer;
                 return Ok(None);
             }
         };
-        let tag = tag.as_deref().map_or("", |Tag { suffix, .. }| suffix);
-        let node = Node {
-            value: if tag == "reset" { Value::Null } else { value },
-            at,
-            replaces: ["reset", "override"].contains(&tag),
-        };
+        let node = Node { value, at };
         if anchor != 0 {
             let size = Size {
                 values: self.size.values - before.values,

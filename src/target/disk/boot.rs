@@ -1,140 +1,100 @@
-//! What a boot loader reads: device trees, the kernel's configuration and boot entries, in `/boot`
-//! or on a partition of their own.
+//! Where a boot loader's files are: in `/boot`, or on a partition of their own.
 
-use std::collections::BTreeMap;
-use std::io::Read;
+use std::rc::Rc;
 
-use super::medium::Medium;
 use crate::target::Target;
-use crate::{path, text};
+use crate::text;
+use crate::tree::{Kind, Miss};
 
-/// An image with more is for many boards, and says nothing of one.
-pub const MAX_BOOT_FILES: usize = 128;
 const MAX_BYTES: usize = 1 << 20;
 const MAX_DEPTH: usize = 4;
-const MAX_ENTRIES: usize = 10_000;
+/// OSTree keeps a kernel's device trees with its modules.
+const OWN_DIRECTORIES: [&str; 2] = ["/boot", "/usr/lib/modules/*/dtb"];
+/// Debian's kernels bring the trees of all boards here.
+const STOCK_DIRECTORY: &str = "/usr/lib/linux-image-*";
 
-/// The files in which boot loaders are told to apply overlays, each with the start of such a line.
-pub const OVERLAY_LISTS: [(&str, &str); 4] = [
-    ("overlays.txt", "fdt_overlays="),
-    ("config.txt", "dtoverlay="),
-    ("extlinux.conf", "fdtoverlays "),
-    ("armbianEnv.txt", "overlays="),
-];
-
-/// From a path to its content.
-pub type BootFiles = BTreeMap<String, Vec<u8>>;
-
-fn is_wanted(file: &str) -> bool {
-    let name = path::name(file).to_lowercase();
-    name.ends_with(".dtb")
-        || name.starts_with("config-")
-        || OVERLAY_LISTS
-            .iter()
-            .any(|(list, _)| list.eq_ignore_ascii_case(&name))
-        || name.ends_with(".conf") && path::parent(file).ends_with("/entries")
+#[derive(Clone)]
+pub struct BootPartition {
+    /// It stands before each path.
+    prefix: String,
+    files: Rc<Target>,
+    directory: &'static str,
 }
 
-pub fn of_fat(medium: Medium, prefix: &str) -> BootFiles {
-    let mut found = BootFiles::new();
-    let Ok(files) = fatfs::FileSystem::new(medium, fatfs::FsOptions::new()) else {
-        return found;
-    };
-    let mut pending = vec![(prefix.to_owned(), files.root_dir(), MAX_DEPTH)];
-    let mut room = MAX_ENTRIES;
-    while let Some((directory, entries, depth)) = pending.pop() {
-        for entry in entries.iter().map_while(Result::ok).take(room) {
-            room = room.saturating_sub(1);
-            let name = entry.file_name();
-            let mut content = Vec::new();
-            let file = format!("{directory}/{name}");
-            if entry.is_dir() && depth > 0 && !name.starts_with('.') {
-                pending.push((file, entry.to_dir(), depth - 1));
-            } else if entry.is_file() && is_wanted(&file) && found.len() < MAX_BOOT_FILES {
-                let read = entry
-                    .to_file()
-                    .take(MAX_BYTES as u64)
-                    .read_to_end(&mut content);
-                found.extend(read.ok().map(|_| (file, content)));
-            }
+impl BootPartition {
+    pub fn new(name: &str, files: Rc<Target>, directory: &'static str) -> Self {
+        let colon = if name.is_empty() { "" } else { ":" };
+        Self {
+            prefix: format!("{name}{colon}"),
+            files,
+            directory,
         }
     }
-    found
+}
+
+pub struct BootFile<'t> {
+    /// With its partition, if that is not the root.
+    pub place: String,
+    /// The same for all paths that lead to it.
+    pub real: String,
+    files: &'t Target,
+    path: String,
+}
+
+impl BootFile<'_> {
+    pub fn read(&self) -> Result<Vec<u8>, Miss> {
+        let files = self.files;
+        files.ignoring_unread(|| files.read(&self.path, MAX_BYTES))
+    }
 }
 
 impl Target {
-    fn read_boot_file(&self, prefix: &str, file: String) -> Option<(String, Vec<u8>)> {
-        Some((
-            format!("{prefix}{file}"),
-            self.ignoring_unread(|| self.read(&file, MAX_BYTES)).ok()?,
-        ))
-    }
-
-    /// Those below a directory of its own files.
-    pub(in crate::target) fn boot_files_in(
-        &self,
-        directory: &str,
-        name: &str,
-        prefix: &str,
-    ) -> BootFiles {
-        let patterns =
-            (0..=MAX_DEPTH).map(|depth| format!("{directory}{}/{name}", "/*".repeat(depth)));
-        let files = patterns
-            .flat_map(|pattern| self.ignoring_unread(|| self.glob(&pattern)))
-            .filter(|file| is_wanted(file));
-        // `loader` leads to one of two directories, and the other is stale.
-        let files = files.filter(|file| !text::glob_matches("*/loader.?/*", file));
-
-        files
-            .take(MAX_BOOT_FILES)
-            .filter_map(|file| self.read_boot_file(prefix, file))
-            .collect()
-    }
-
-    /// Those of its root, and of the other partitions of its disk. `name` is a pattern.
-    pub fn boot_files(&self, name: &str) -> BootFiles {
-        let of_others = self
-            .origin
-            .boot_files
-            .iter()
-            .filter(|(file, _)| text::glob_matches(name, path::name(file)));
-        let mut files: BootFiles = of_others
-            .map(|(file, content)| (file.clone(), content.clone()))
-            .collect();
-        // OSTree keeps a kernel's device trees with its modules.
-        for directory in ["/boot", "/usr/lib/modules/*/dtb"] {
-            files.extend(self.boot_files_in(directory, name, ""));
-        }
-        files
-    }
-
-    /// The boot files that name an overlay for the device tree.
-    pub fn overlay_lists(&self) -> Vec<String> {
+    fn boot_files_in(&self, prefix: &str, directory: &str, name: &str) -> Vec<BootFile<'_>> {
         let mut found = Vec::new();
-        for (name, key) in OVERLAY_LISTS {
-            for (file, content) in self.boot_files(name) {
-                let content = text::decode(&content).to_lowercase();
-                let mut values = content
-                    .lines()
-                    .filter_map(|line| line.trim().strip_prefix(key));
-                if values.any(|value| !value.trim().is_empty()) {
-                    found.push(file);
+        for depth in 0..=MAX_DEPTH {
+            let pattern = format!("{directory}{}/{name}", "/*".repeat(depth));
+            for path in self.ignoring_unread(|| self.glob(&pattern)) {
+                // `loader` leads to one of two directories, and the other is stale.
+                if let Ok(entry) = self.ignoring_unread(|| self.resolve(&path))
+                    && entry.meta.kind == Kind::File
+                    && !text::glob_matches("*/loader.?/*", &path)
+                {
+                    found.push(BootFile {
+                        place: format!("{prefix}{path}"),
+                        real: format!("{prefix}{}", entry.real),
+                        files: self,
+                        path,
+                    });
                 }
             }
         }
         found
     }
 
+    /// Those of the other partitions of its disk, and then of its root. `name` is a pattern.
+    pub fn boot_files(&self, name: &str) -> Vec<BootFile<'_>> {
+        let mut found = Vec::new();
+        for partition in &self.origin.boot_partitions {
+            let files = &partition.files;
+            found.extend(files.boot_files_in(&partition.prefix, partition.directory, name));
+        }
+        for directory in OWN_DIRECTORIES {
+            found.extend(self.boot_files_in("", directory, name));
+        }
+        found
+    }
+
+    /// Files that say nothing of the image's board, unless something names one.
+    pub fn stock_boot_files(&self, name: &str) -> Vec<BootFile<'_>> {
+        self.boot_files_in("", STOCK_DIRECTORY, name)
+    }
+
     /// Of each kernel that could boot.
     pub fn kernel_configurations(&self) -> Vec<String> {
-        let beside_modules = self
-            .glob("/lib/modules/*/config")
-            .into_iter()
-            .filter_map(|file| self.text(&file));
-        self.boot_files("config-*")
-            .values()
-            .map(|content| text::from_bytes(content))
-            .chain(beside_modules)
-            .collect()
+        let files = self.boot_files("config-*").into_iter();
+        let in_boot = files.filter_map(|file| Some(text::from_bytes(&file.read().ok()?)));
+        let beside_modules = self.glob("/lib/modules/*/config").into_iter();
+        let beside_modules = beside_modules.filter_map(|file| self.text(&file));
+        in_boot.chain(beside_modules).collect()
     }
 }

@@ -4,31 +4,21 @@ use std::cell::RefCell;
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 
-use anyhow::{Result, ensure};
-use ext4_view::{Ext4, Ext4Error, Ext4Read, FileType};
+use anyhow::{Context, Result, ensure};
+use ext4_view::{Ext4, Ext4Error, FileType};
 use hashbrown::HashMap;
 
 use super::damage::Damage;
 use super::medium::{Medium, number};
+use super::replayed::Replayed;
 use crate::tree::{Contents, DeviceNumber, Kind, MAX_DIRECTORY_ENTRIES, Meta, Tree};
 use crate::{path, text};
 
-const SUPERBLOCK: u64 = 1024;
 const HAS_64_BITS: u64 = 0x80;
 /// The reader makes room for all block groups at once. A disk of 2 TiB has this many.
 const MAX_GROUPS: u64 = 1 << 18;
 /// A device that no disk has.
 const DEVICE: u64 = u64::MAX - 2;
-
-impl Ext4Read for Medium {
-    fn read(
-        &mut self,
-        offset: u64,
-        buffer: &mut [u8],
-    ) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
-        Ok(self.read_exactly(buffer, offset)?)
-    }
-}
 
 pub struct Ext4Tree {
     files: Ext4,
@@ -50,10 +40,18 @@ fn kind_of(file_type: FileType) -> Kind {
     }
 }
 
+fn not_read(error: &Ext4Error) -> String {
+    format!(
+        "it is an ext4 with a feature that cldoctor does not read ({error}); mount it with `mount \
+        -o loop,ro FILE DIR`, and use --root DIR"
+    )
+}
+
 fn failure(damage: &Damage, real: &str, error: Ext4Error) -> io::Error {
     match error {
+        Ext4Error::Incompatible(_) => damage.note(not_read(&error)),
         Ext4Error::Encrypted => damage.note(format!("{real} is encrypted")),
-        Ext4Error::Corrupt(_) | Ext4Error::Io(_) | Ext4Error::Incompatible(_) => {
+        Ext4Error::Corrupt(_) | Ext4Error::Io(_) => {
             damage.note(format!("it is corrupt at {real}: {error}"))
         }
         _ => io::ErrorKind::NotFound.into(),
@@ -86,7 +84,7 @@ impl Contents for OpenFile {
 
 impl Ext4Tree {
     pub fn open(medium: Medium, damage: Damage) -> Result<Self> {
-        let head = medium.slice(SUPERBLOCK, 1024)?;
+        let head = medium.slice(1024, 1024)?;
         let high = if number(&head, 0x60, 4) & HAS_64_BITS == 0 {
             0
         } else {
@@ -103,13 +101,9 @@ impl Ext4Tree {
             blocks / number(&head, 0x20, 4).max(1) <= MAX_GROUPS,
             "it is corrupt: it claims more than {MAX_GROUPS} block groups"
         );
-        let files = Ext4::load(Box::new(medium)).map_err(|error| match error {
-            Ext4Error::Incompatible(_) => {
-                anyhow::anyhow!(
-                    "it uses a feature that cldoctor does not read ({error}); mount \
-                    it and use --root"
-                )
-            }
+        let replayed = Replayed::open(medium).context("it is corrupt")?;
+        let files = Ext4::load(Box::new(replayed)).map_err(|error| match error {
+            Ext4Error::Incompatible(_) => anyhow::anyhow!(not_read(&error)),
             _ => anyhow::anyhow!("it is corrupt: {error}"),
         })?;
         Ok(Self {
@@ -124,6 +118,19 @@ impl Ext4Tree {
         text::from_bytes(self.files.label().as_bytes())
             .trim_end_matches('\0')
             .to_owned()
+    }
+
+    pub fn uuid(&self) -> String {
+        self.files.uuid().to_string()
+    }
+
+    /// The same for hard links. The crate shows an inode's number only in a file's debug text.
+    fn identity(&self, real: &str, kind: Kind) -> io::Result<u64> {
+        if kind != Kind::File {
+            return Ok(self.hasher.hash_one(real));
+        }
+        let file = self.at(real, |path| self.files.open(path))?;
+        Ok(self.hasher.hash_one(format!("{file:?}")))
     }
 
     fn at<T>(&self, real: &str, read: impl FnOnce(&[u8]) -> Result<T, Ext4Error>) -> io::Result<T> {
@@ -164,13 +171,14 @@ fn named_entry(entry: ext4_view::DirEntry) -> Result<(String, Kind), ext4_view::
 impl Tree for Ext4Tree {
     fn stat(&self, real: &str) -> io::Result<Meta> {
         let meta = self.at(real, |path| self.files.symlink_metadata(path))?;
+        let kind = kind_of(meta.file_type());
         Ok(Meta {
-            kind: kind_of(meta.file_type()),
+            kind,
             mode: u32::from(meta.mode()) & 0o7777,
             uid: meta.uid(),
             gid: meta.gid(),
             size: meta.len(),
-            id: (DEVICE, self.hasher.hash_one(real)),
+            id: (DEVICE, self.identity(real, kind)?),
             device: DeviceNumber::default(),
         })
     }

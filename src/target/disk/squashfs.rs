@@ -3,6 +3,7 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufReader, Read};
 use std::rc::Rc;
 
@@ -15,6 +16,7 @@ use backhand::{SquashfsFileReader, SuperBlock};
 
 use super::damage::Damage;
 use super::medium::{Medium, number};
+use crate::target::image::lzop;
 use crate::tree::{Contents, DeviceNumber, Kind, MAX_DIRECTORY_ENTRIES, Meta, Tree};
 use crate::{path, text};
 
@@ -37,6 +39,12 @@ fn unpack(compressor: Compressor, packed: &[u8]) -> io::Result<Vec<u8>> {
                 lz4_flex::block::decompress_into(packed, &mut block).map_err(io::Error::other)?;
             return Ok(block[..length].to_vec());
         }
+        Compressor::Lzma => Box::new(lzma_rust2::LzmaReader::new_mem_limit(
+            packed,
+            8 << 10,
+            None,
+        )?),
+        Compressor::Lzo => return lzop::unpack(packed, MAX_BLOCK_BYTES),
         _ => return Err(io::ErrorKind::Unsupported.into()),
     };
     let mut block = Vec::new();
@@ -177,6 +185,20 @@ fn key(real: &str) -> (String, String) {
     }
 }
 
+/// The same for hard links. The crate shows no inode numbers, so a file is known by its data's
+/// place and its attributes.
+fn identity(hasher: &RandomState, real: &str, node: &Node<SquashfsFileReader>) -> u64 {
+    match &node.inner {
+        InnerNode::File(file) if file.file_len() > 0 => {
+            let place = (file.blocks_start(), file.frag_index(), file.block_offset());
+            let header = &node.header;
+            let attributes = (header.permissions, header.uid, header.gid, header.mtime);
+            hasher.hash_one((place, file.file_len(), attributes))
+        }
+        _ => hasher.hash_one(real),
+    }
+}
+
 fn kind_of(node: &Node<SquashfsFileReader>) -> Kind {
     match node.inner {
         InnerNode::File(_) => Kind::File,
@@ -204,13 +226,11 @@ impl SquashfsTree {
         );
         let compressor = match number(&head, 20, 2) {
             1 => Compressor::Gzip,
+            2 => Compressor::Lzma,
+            3 => Compressor::Lzo,
             4 => Compressor::Xz,
             5 => Compressor::Lz4,
             6 => Compressor::Zstd,
-            2 | 3 => bail!(
-                "it is a squashfs with LZMA or LZO, which cldoctor does not read; unpack it with \
-                unsquashfs and use --root"
-            ),
             other => bail!("it is corrupt: squashfs has no compressor {other}"),
         };
         let kind = backhand::kind::Kind::new_v4(&Decoders);
@@ -222,11 +242,10 @@ impl SquashfsTree {
         let files = files.context("it is corrupt, or has a directory loop")?;
         let size = files.block_size.into();
         let fragments = files.fragments.unwrap_or_default();
-        let numbered = (0..).zip(files.root.nodes).map(|(id, mut node)| {
-            (
-                key(&text::from_os(std::mem::take(&mut node.fullpath))),
-                (id, node),
-            )
+        let hasher = RandomState::new();
+        let numbered = files.root.nodes.into_iter().map(|mut node| {
+            let real = text::from_os(std::mem::take(&mut node.fullpath));
+            (key(&real), (identity(&hasher, &real, &node), node))
         });
         Ok(Self {
             blocks: Rc::new(Blocks {

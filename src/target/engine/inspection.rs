@@ -15,6 +15,8 @@ pub struct Container {
     pub id: String,
     pub environment: Vec<String>,
     pub working_directory: String,
+    /// Files that Compose writes into it.
+    pub files: Vec<(String, Vec<u8>)>,
     /// The time of its last start, if it has run and has stopped.
     pub started_at: Option<String>,
     pub was_out_of_memory: bool,
@@ -291,6 +293,7 @@ impl Inspection {
                 .filter(|_| ["exited", "stopped", "restarting"].contains(&&*self.state.status)),
             was_out_of_memory: self.state.oom_killed,
             id: self.id,
+            files: Vec::new(),
             environment: self.config.env.unwrap_or_default(),
             working_directory: self.config.working_dir,
             launch,

@@ -5,6 +5,7 @@ mod created;
 mod inspection;
 
 use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeMap;
 use std::io::Read;
 use std::process::Command;
 use std::time::Duration;
@@ -36,6 +37,7 @@ const REMAPPED_IDS: u32 = 65536;
 pub struct Daemon {
     security_options: Option<Vec<String>>,
     docker_root_dir: String,
+    runtimes: Option<BTreeMap<String, serde::de::IgnoredAny>>,
 }
 
 fn map_of_root(outer: u32) -> IdMap {
@@ -52,6 +54,10 @@ impl Daemon {
             .iter()
             .flatten()
             .any(|given| given.strip_prefix("name=") == Some(option))
+    }
+
+    pub fn runtimes(&self) -> Option<Vec<String>> {
+        Some(self.runtimes.as_ref()?.keys().cloned().collect())
     }
 
     pub fn is_rootless(&self) -> bool {

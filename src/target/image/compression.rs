@@ -1,17 +1,21 @@
-//! gzip, zstd, xz, bzip2 and a zip of one file, known by their first bytes. A layer's name and
-//! media type cannot be trusted to say which it is.
+//! The ways to pack one file, known by their first bytes. A layer's name and media type cannot be
+//! trusted to say which it is.
 
 use std::io::{self, BufRead, Read};
 
 use bzip2::bufread::MultiBzDecoder;
 use flate2::bufread::GzDecoder;
-use lzma_rust2::XzReader;
+use lz4_flex::frame::FrameDecoder as Lz4Decoder;
+use lzma_rust2::{LzmaReader, XzReader};
 use ruzstd::decoding::errors::FrameDecoderError;
 use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 
 use super::input::{self, Input};
 use super::limits::{self, MAX_WINDOW_BYTES};
-use super::{entries, zip};
+use super::{android, entries, lzop, zip};
+
+/// Such as a sparse image in a gzip file in a zip file.
+const MAX_NESTING: usize = 3;
 
 /// What the xz decoder needs beside its window.
 const XZ_OVERHEAD_KIB: u32 = 1024;
@@ -23,6 +27,10 @@ pub enum Compression {
     Xz,
     Bzip2,
     Zip,
+    Lz4,
+    Lzo,
+    Lzma,
+    AndroidSparse,
 }
 
 impl Compression {
@@ -33,6 +41,10 @@ impl Compression {
             [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Some(Self::Xz),
             [b'B', b'Z', b'h', b'1'..=b'9', ..] => Some(Self::Bzip2),
             [b'P', b'K', 3, 4, ..] => Some(Self::Zip),
+            [0x04, 0x22, 0x4d, 0x18, ..] | [0x02, 0x21, 0x4c, 0x18, ..] => Some(Self::Lz4),
+            [0x5d, 0, 0, ..] => Some(Self::Lzma),
+            _ if start.starts_with(lzop::MARK) => Some(Self::Lzo),
+            _ if start.starts_with(android::MARK) => Some(Self::AndroidSparse),
             _ => None,
         }
     }
@@ -44,21 +56,36 @@ impl Compression {
             Self::Xz => "xz",
             Self::Bzip2 => "bzip2",
             Self::Zip => "zip",
+            Self::Lz4 => "LZ4",
+            Self::Lzo => "LZO",
+            Self::Lzma => "LZMA",
+            Self::AndroidSparse => "Android sparse",
         }
     }
 }
 
 /// The input itself if it is not compressed.
 pub fn expand(mut input: Input<'_>) -> io::Result<Input<'_>> {
-    let start = input.peek(entries::BLOCK)?;
-    let compression = if entries::is_header(start) {
-        None
-    } else {
-        Compression::of(start)
-    };
-    let Some(compression) = compression else {
-        return Ok(input);
-    };
+    for _ in 0..MAX_NESTING {
+        let start = input.peek(entries::BLOCK)?;
+        match Compression::of(start) {
+            Some(compression) if !entries::is_header(start) => input = decode(input, compression)?,
+            _ => break,
+        }
+    }
+    Ok(input)
+}
+
+fn window_exceeded(compression: Compression) -> io::Error {
+    limits::exceeded(format!(
+        "{} MiB for the {} window; decompress it first, for zstd with `zstd -d --long=31 FILE`",
+        MAX_WINDOW_BYTES >> 20,
+        compression.name()
+    ))
+}
+
+fn decode(input: Input<'_>, compression: Compression) -> io::Result<Input<'_>> {
+    let limit = (MAX_WINDOW_BYTES >> 10) as u32 + XZ_OVERHEAD_KIB;
     let meter = input.meter;
     let mut decoder = match compression {
         Compression::Gzip => Decoder::Gzip(Some(Box::new(GzDecoder::new(input)))),
@@ -69,10 +96,13 @@ pub fn expand(mut input: Input<'_>) -> io::Result<Input<'_>> {
         }
         Compression::Bzip2 => Decoder::Bzip2(Box::new(MultiBzDecoder::new(input))),
         Compression::Zip => Decoder::Zip(Box::new(zip::Member::open(input)?)),
-        Compression::Xz => {
-            let limit = (MAX_WINDOW_BYTES >> 10) as u32 + XZ_OVERHEAD_KIB;
-            Decoder::Xz(Box::new(XzReader::new_mem_limit(input, true, limit)))
+        Compression::Xz => Decoder::Xz(Box::new(XzReader::new_mem_limit(input, true, limit))),
+        Compression::Lzma => {
+            Decoder::Lzma(Box::new(LzmaReader::new_mem_limit(input, limit, None)?))
         }
+        Compression::Lz4 => Decoder::Lz4(Box::new(Lz4Decoder::new(input))),
+        Compression::Lzo => Decoder::Lzo(Box::new(lzop::Lzop::new(input))),
+        Compression::AndroidSparse => Decoder::Sparse(Box::new(android::SparseImage::open(input)?)),
     };
     let read = move |buffer: &mut [u8]| {
         let length = decoder
@@ -99,6 +129,10 @@ enum Decoder<'r> {
     Xz(Box<XzReader<Input<'r>>>),
     Bzip2(Box<MultiBzDecoder<Input<'r>>>),
     Zip(Box<zip::Member<'r>>),
+    Lz4(Box<Lz4Decoder<Input<'r>>>),
+    Lzo(Box<lzop::Lzop<'r>>),
+    Lzma(Box<LzmaReader<Input<'r>>>),
+    Sparse(Box<android::SparseImage<'r>>),
 }
 
 impl Decoder<'_> {
@@ -109,6 +143,10 @@ impl Decoder<'_> {
             Self::Xz(reader) => reader.read(buffer),
             Self::Bzip2(reader) => reader.read(buffer),
             Self::Zip(member) => member.read(buffer),
+            Self::Lz4(reader) => read_lz4(reader, buffer),
+            Self::Lzo(reader) => reader.read(buffer),
+            Self::Lzma(reader) => reader.read(buffer),
+            Self::Sparse(reader) => reader.read(buffer),
         }
     }
 
@@ -123,15 +161,15 @@ impl Decoder<'_> {
             Self::Bzip2(reader) => reader.get_mut(),
             Self::Zip(_) if error.kind() == io::ErrorKind::InvalidData => return error,
             Self::Zip(member) => member.input(),
+            Self::Lz4(reader) => reader.get_mut(),
+            Self::Lzo(reader) => &mut reader.input,
+            Self::Lzma(reader) => reader.inner_mut(),
+            Self::Sparse(reader) => &mut reader.input,
         };
         let ran_out = input.ran_out();
         match (input.fill_buf(), error.kind()) {
             (Err(cause), _) => cause,
-            (_, io::ErrorKind::OutOfMemory) => limits::exceeded(format!(
-                "{} MiB for the {} window",
-                MAX_WINDOW_BYTES >> 20,
-                compression.name()
-            )),
+            (_, io::ErrorKind::OutOfMemory) => window_exceeded(compression),
             _ => {
                 if ran_out {
                     input::cut_short()
@@ -162,6 +200,16 @@ fn read_gzip(member: &mut Option<Box<GzDecoder<Input>>>, buffer: &mut [u8]) -> i
         };
     }
     Ok(0)
+}
+
+/// The crate's reader answers "end" after each frame.
+fn read_lz4(reader: &mut Lz4Decoder<Input>, buffer: &mut [u8]) -> io::Result<usize> {
+    loop {
+        let length = reader.read(buffer)?;
+        if length > 0 || buffer.is_empty() || reader.get_mut().peek(1)?.is_empty() {
+            return Ok(length);
+        }
+    }
 }
 
 fn zstd_failure(error: FrameDecoderError) -> io::Error {

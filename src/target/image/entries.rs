@@ -112,12 +112,13 @@ pub fn clean_path(path: &[u8], clean: &mut Vec<u8>) {
 }
 
 const NO_ARCHIVE: &str =
-    "it is not a tar archive, nor a disk image of a known kind; it may be encrypted";
+    "it is not a tar archive, nor a disk image of a known kind; `file FILE` may say what it is";
+/// pixz adds its list of files after the archive.
+const PIXZ_INDEX: [u8; 8] = 0xdbae_14d6_2e32_4ca6_u64.to_le_bytes();
 
 fn not_an_archive(start: &[u8]) -> io::Error {
     let cause = match start {
         [] => "it is empty",
-        [0x04, 0x22, 0x4d, 0x18, ..] => "it is compressed with lz4; decompress it first",
         _ => {
             if start.get(257..262) != Some(b"ustar") {
                 NO_ARCHIVE
@@ -206,6 +207,9 @@ impl<'r> Entries<'r> {
         self.has_end_mark = true;
         match self.input.skip_zeros(MAX_PADDING)? {
             true if position == 0 => Err(io::Error::other(NO_ARCHIVE)),
+            true if self.input.peek(8)? == PIXZ_INDEX => {
+                io::copy(&mut self.input, &mut io::sink()).map(drop)
+            }
             true => Err(input::corrupt(format!(
                 "data follows the end mark at byte {position}"
             ))),

@@ -81,6 +81,19 @@ impl Meter {
         Ok(())
     }
 
+    /// For the wait before the first byte. An engine writes a whole archive before it sends any.
+    pub fn announce(&self, line: &str) {
+        if self.next_draw.get().is_some() {
+            self.show(line);
+        }
+    }
+
+    fn show(&self, line: &str) {
+        let width = self.drawn_width.get().max(line.len());
+        let _ = write!(io::stderr(), "\r{line:width$}");
+        self.drawn_width.set(width);
+    }
+
     fn draw(&self) {
         let read = self.read.get();
         let line = match self.total {
@@ -91,8 +104,7 @@ impl Meter {
             ),
             None => format!("Reading the archive: {} MiB", read >> 20),
         };
-        let _ = write!(io::stderr(), "\r{line}");
-        self.drawn_width.set(line.len());
+        self.show(&line);
         self.next_draw.set(Some(Instant::now() + REDRAW));
     }
 }

@@ -5,6 +5,8 @@
 //! later read where they lie. Of a compressed or piped one, the parts that a diagnosis asks for are
 //! kept in a spool. The layers are then stacked into a tree in memory.
 
+mod android;
+mod bundle;
 mod catalog;
 mod compression;
 mod entries;
@@ -13,6 +15,7 @@ mod input;
 mod keep;
 mod layer;
 mod limits;
+pub(super) mod lzop;
 mod manifest;
 mod meter;
 mod nodes;
@@ -66,7 +69,9 @@ const ARCHIVE_ENDINGS: [&str; 13] = [
 pub fn read_flat(archive: &mut dyn Read, wanted: &Wanted) -> Result<Box<dyn Tree>> {
     let mut reader = Reader::new(wanted);
     let mut nodes = Nodes::new();
-    let layer = reader.read_layer(Input::pipe(archive, &Meter::new(None)))?;
+    let meter = Meter::new(None);
+    meter.announce("Exporting the container. A large one takes minutes.");
+    let layer = reader.read_layer(Input::pipe(archive, &meter))?;
     layer.require_end_mark()?;
     nodes.add(&reader.catalog, &layer.records)?;
     Ok(Root::boxed(reader.catalog, nodes, ROOT))
@@ -122,6 +127,22 @@ impl Target {
 pub(super) struct Opened {
     pub files: Target,
     pub settings: Option<Settings>,
+}
+
+/// What an archive turns out to be.
+enum Content {
+    System(Box<Opened>),
+    /// It has no system's directories, but files that may be images.
+    Bundle,
+}
+
+fn from_pipe(input: Input, opening: &Opening) -> Result<Opened> {
+    match from_archive(input, opening)? {
+        Content::System(opened) => Ok(*opened),
+        Content::Bundle => bail!(
+            "it is an archive of images, which cldoctor cannot read from a pipe; give its file"
+        ),
+    }
 }
 
 fn open(source: &str, opening: &Opening) -> Result<Opened> {
@@ -185,7 +206,9 @@ pub(super) fn from_engine(
         &reference,
         opening.platform.as_deref(),
         |engine, output| {
-            let mut opened = from_archive(Input::pipe(output, &Meter::new(None)), opening)?;
+            let meter = Meter::new(None);
+            meter.announce("Exporting the image. A large one takes minutes.");
+            let mut opened = from_pipe(Input::pipe(output, &meter), opening)?;
             opened.files.image_engine = Some(engine);
             Ok(opened)
         },
@@ -201,17 +224,16 @@ fn from_file(mut file: File, opening: &Opening) -> Result<Opened> {
         let length = file.seek(io::SeekFrom::End(0))?;
         return from_disk(Medium::new(file, 0, length), opening);
     } else if !meta.is_file() {
-        return from_archive(Input::pipe(&mut file, &Meter::new(None)), opening);
+        return from_pipe(Input::pipe(&mut file, &Meter::new(None)), opening);
     }
     let start = file.stream_position()?.min(meta.len());
-    from_archive(
-        Input::file(
-            Rc::new(file),
-            start..meta.len(),
-            &Meter::new(Some(meta.len())),
-        ),
-        opening,
-    )
+    let file = Rc::new(file);
+    let meters = [(); 2].map(|()| Meter::new(Some(meta.len())));
+    let whole = |meter| Input::file(Rc::clone(&file), start..meta.len(), meter);
+    match from_archive(whole(&meters[0]), opening)? {
+        Content::System(opened) => Ok(*opened),
+        Content::Bundle => bundle::open(whole(&meters[1]), opening),
+    }
 }
 
 fn from_directory(directory: PathBuf, opening: &Opening) -> Result<Opened> {
@@ -236,20 +258,25 @@ fn from_disk(medium: Medium, opening: &Opening) -> Result<Opened> {
     })
 }
 
-fn from_archive(input: Input, opening: &Opening) -> Result<Opened> {
+fn from_archive(input: Input, opening: &Opening) -> Result<Content> {
     let mut input = compression::expand(input)?;
     let start = input.peek(MARK_BYTES)?;
     if entries::is_header(&start[..start.len().min(entries::BLOCK)]) {
         return from_tar(input, opening);
     }
     match Format::of(start) {
-        Some(Format::Unreadable(what, advice)) => bail!("it is {what}; {advice}"),
-        Some(_) => from_disk(expanded::medium(input)?, opening),
+        Some(Format::Unreadable(what, advice)) => {
+            bail!("it is {what}, which cldoctor does not read; {advice}")
+        }
+        Some(_) => {
+            let opened = from_disk(expanded::medium(input)?, opening)?;
+            Ok(Content::System(opened.into()))
+        }
         None => from_tar(input, opening),
     }
 }
 
-fn from_tar(input: Input, opening: &Opening) -> Result<Opened> {
+fn from_tar(input: Input, opening: &Opening) -> Result<Content> {
     let meter = input.meter;
     let mut reader = Reader::new(&opening.wanted);
     let mut nodes = Nodes::new();
@@ -259,47 +286,55 @@ fn from_tar(input: Input, opening: &Opening) -> Result<Opened> {
         bail!("it holds no files");
     }
     if holds_image(&reader.catalog, &nodes, ROOT) {
-        return from_store(
-            Store {
-                members: Members::Archive { nodes, inner },
-                reader,
-                meter,
-            },
-            opening,
-        );
+        let members = Members::Archive { nodes, inner };
+        let store = Store {
+            members,
+            reader,
+            meter,
+        };
+        return Ok(Content::System(from_store(store, opening)?.into()));
     }
-    let top = if has_any(&reader.catalog, &nodes, ROOT, &ROOT_DIRECTORIES) {
-        ROOT
-    } else {
-        match only_child(&nodes) {
-            Some(child) if holds_image(&reader.catalog, &nodes, child) => {
-                bail!(
-                    "the image lies in a directory inside the archive; unpack it and name that \
-                    directory"
-                )
-            }
-            // `tar -cf root.tar rootfs` puts the root one level down.
-            Some(child)
-                if ["etc", "usr"]
-                    .iter()
-                    .all(|name| has_any(&reader.catalog, &nodes, child, &[name]))
-                    || has_any(&reader.catalog, &nodes, child, &["ostree/deploy"]) =>
-            {
-                child
-            }
-            _ => ROOT,
-        }
-    };
+    let catalog = &reader.catalog;
+    let top = find_root(catalog, &nodes)?;
+    let mut names = outer
+        .records
+        .iter()
+        .map(|id| catalog.name(catalog.record(*id).name));
+    if top.is_none() && names.any(|name| bundle::may_be_image(&text::from_bytes(name))) {
+        return Ok(Content::Bundle);
+    }
+    let top = top.unwrap_or(ROOT);
     // `docker export` leaves this file, and a board's build does not.
     let kind = if has_any(&reader.catalog, &nodes, top, &[".dockerenv"]) {
         TargetKind::Image
     } else {
         TargetKind::Disk
     };
-    Ok(Opened {
+    Ok(Content::System(Box::new(Opened {
         files: Target::bare(kind, "", Root::boxed(reader.catalog, nodes, top)),
         settings: None,
-    })
+    })))
+}
+
+/// `tar -cf root.tar build/rootfs` puts the root some levels down.
+fn find_root(catalog: &Catalog, nodes: &Nodes) -> Result<Option<NodeId>> {
+    if has_any(catalog, nodes, ROOT, &ROOT_DIRECTORIES) {
+        return Ok(Some(ROOT));
+    }
+    let mut directory = ROOT;
+    while let Some(child) = only_child(nodes, directory) {
+        let has = |path: &str| has_any(catalog, nodes, child, &[path]);
+        if holds_image(catalog, nodes, child) {
+            bail!(
+                "the image lies in a directory inside the archive; unpack it and name that \
+                directory"
+            );
+        } else if has("etc") && has("usr") || has("ostree/deploy") {
+            return Ok(Some(child));
+        }
+        directory = child;
+    }
+    Ok(None)
 }
 
 fn from_store(mut store: Store, opening: &Opening) -> Result<Opened> {
@@ -313,8 +348,8 @@ fn from_store(mut store: Store, opening: &Opening) -> Result<Opened> {
     })
 }
 
-fn only_child(nodes: &Nodes) -> Option<NodeId> {
-    let mut children = nodes.children(ROOT);
+fn only_child(nodes: &Nodes, directory: NodeId) -> Option<NodeId> {
+    let mut children = nodes.children(directory);
     let first = children.next();
     if children.next().is_none() {
         first

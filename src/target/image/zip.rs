@@ -10,9 +10,11 @@ use flate2::Crc;
 use flate2::bufread::DeflateDecoder;
 use zip::{CompressionMethod, ZipArchive};
 
+use super::bundle;
 use super::input::{self, Input};
 use super::limits::{self, MAX_SPOOL_BYTES};
 use super::spool::Temporary;
+use crate::text;
 
 /// Where the Finder of macOS puts a file's attributes.
 const MACOS_ATTRIBUTES: &str = "__MACOSX/";
@@ -33,7 +35,7 @@ pub struct Member<'r> {
 fn unsupported(what: &str) -> io::Error {
     io::Error::new(
         io::ErrorKind::Unsupported,
-        format!("it is a zip file {what}; unpack it first"),
+        format!("it is a zip file {what}; unpack it with `unzip FILE`"),
     )
 }
 
@@ -69,7 +71,7 @@ fn seekable(mut input: Input) -> io::Result<Rc<File>> {
 }
 
 fn only_file(archive: &mut ZipArchive<BufReader<&File>>) -> io::Result<usize> {
-    let mut found = None;
+    let mut found = Vec::new();
     for index in 0..archive.len() {
         let entry = archive.by_index_raw(index).map_err(damaged)?;
         let name = entry.name_raw();
@@ -79,11 +81,16 @@ fn only_file(archive: &mut ZipArchive<BufReader<&File>>) -> io::Result<usize> {
         {
             continue;
         }
-        if found.replace(index).is_some() {
-            return Err(unsupported("with several files"));
-        }
+        found.push((index, text::from_bytes(name)));
     }
-    found.ok_or_else(|| io::Error::other("it is a zip file with no file in it"))
+    if found.iter().any(|(_, name)| !bundle::is_companion(name)) {
+        found.retain(|(_, name)| !bundle::is_companion(name));
+    }
+    match &found[..] {
+        [] => Err(io::Error::other("it is a zip file with no file in it")),
+        [(only, _)] => Ok(*only),
+        _ => Err(unsupported("with several files")),
+    }
 }
 
 impl<'r> Member<'r> {

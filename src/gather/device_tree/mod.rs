@@ -1,6 +1,8 @@
 //! Reads a compiled device tree (Devicetree Specification, chapter 5). Like dtc and Linux, it takes
 //! names of any length. Half of all real trees need that, and the dtoolkit crate refuses them.
 
+pub mod overlay;
+
 use anyhow::{Context, Result, ensure};
 
 use crate::text;
@@ -15,7 +17,7 @@ const END: usize = 9;
 const MAX_DEPTH: usize = 64;
 const MAX_STRINGS: usize = 16;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Node<'t> {
     name: &'t [u8],
     properties: Vec<(&'t [u8], &'t [u8])>,
@@ -27,16 +29,19 @@ impl Node<'_> {
         text::from_bytes(self.name)
     }
 
-    pub fn has_child(&self, name: &str) -> bool {
+    pub fn child(&self, name: &str) -> Option<&Self> {
         let mut children = self.children.iter();
-        children.any(|child| child.name == name.as_bytes())
+        children.find(|child| child.name == name.as_bytes())
+    }
+
+    fn value(&self, property: &str) -> Option<&[u8]> {
+        let mut all = self.properties.iter();
+        Some(all.find(|(name, _)| *name == property.as_bytes())?.1)
     }
 
     /// None if the property is absent.
     pub fn strings(&self, property: &str) -> Vec<String> {
-        let mut all = self.properties.iter();
-        let found = all.find(|(name, _)| *name == property.as_bytes());
-        let value = found.map_or(&[][..], |(_, value)| value);
+        let value = self.value(property).unwrap_or_default();
         let parts = value.split(|byte| *byte == 0);
         let parts = parts.filter(|part| !part.is_empty()).take(MAX_STRINGS);
         Vec::from_iter(parts.map(|part| text::shorten(&text::from_bytes(part), 100)))
