@@ -51,7 +51,7 @@ const WITH_BACKEND: &[(&str, &str, &str)] = &[
     ),
 ];
 
-/// The builds that PyPI and conda-forge offer: the file, the command, and its words without OpenCL.
+/// The builds that Debian, PyPI and conda-forge offer: the file, the command, and its words without OpenCL.
 const WITHOUT_BACKEND: &[(&str, &str, &str)] = &[
     (
         "/mnt/use_mnn.py",
@@ -68,6 +68,12 @@ const WITHOUT_BACKEND: &[(&str, &str, &str)] = &[
         "python3 /mnt/use_litert.py",
         "name=GPU WebGPU",
     ),
+    (
+        "/mnt/use_tflite.py --env PYTHONPATH=/opt/frameworks/tflite --env PATH=/opt/frameworks/python/bin",
+        "env PYTHONPATH=/opt/frameworks/tflite /opt/frameworks/python/bin/python3 /mnt/use_tflite.py",
+        "libtensorflowlite_gpu_delegate.so: cannot open",
+    ),
+    ("/tmp/armnn", "/tmp/armnn", "Backends: CpuRef."),
     (
         "/opt/frameworks/llama/bin/llama-cli",
         "/opt/frameworks/llama/bin/llama-cli --list-devices",
@@ -138,6 +144,7 @@ fn on_pocl_only_programs_that_take_a_cpu_run() {
     let system = start("pocl", "");
     system.exec(LINK).succeeded();
     assert_eq!(users(&system), ["pyopencl", "hashcat", "ffmpeg"]);
+    assert_no_backend(&system, "cpu-");
 }
 
 #[test]
@@ -177,6 +184,7 @@ fn on_rusticl_each_prediction_holds_and_each_switch_works() {
 
     let diagnosis = ask(&system, "run -- /tmp/acl");
     assert_faults(&diagnosis, &["program-refuses-device"]);
+    assert_no_backend(&system, "llvmpipe (");
 }
 
 #[test]
@@ -188,12 +196,18 @@ fn on_intel_all_run_that_have_a_backend() {
     assert_eq!(users(&system).len(), WITH_BACKEND.len());
     assert_faults(&ask(&system, "run -- /tmp/acl"), &[]);
 
+    assert_no_backend(&system, "Intel(R) Graphics");
+}
+
+fn assert_no_backend(system: &Container, device: &str) {
+    let build = "g++ -w /mnt/armnn.cc -larmnn -o /tmp/armnn";
+    system.exec(build).succeeded();
     for (file, command, words) in WITHOUT_BACKEND {
         let output = system.exec(&format!("{command} 2>&1")).stdout;
         assert!(output.contains(words), "{output}");
-        assert!(!output.contains("Intel(R) Graphics"), "{output}");
+        assert!(!output.contains(device), "{output}");
         for arguments in [format!("--app {file}"), format!("run -- {command}")] {
-            assert_faults(&ask(&system, &arguments), &["program-without-opencl"]);
+            assert_faults(&ask(system, &arguments), &["program-without-opencl"]);
         }
     }
 }
