@@ -3,6 +3,7 @@
 
 pub mod advice;
 pub mod api;
+pub mod audit;
 pub mod build_log;
 pub mod catalog;
 pub mod checks;

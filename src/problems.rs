@@ -2,11 +2,13 @@
 //! `RuleInputs`, so one rule serves them all. A condition on something that is not known does not
 //! hold.
 
+use std::collections::BTreeSet;
+
 use crate::catalog;
 use crate::catalog::problem::{self, Met};
 use crate::facts::investigation::Reach;
 use crate::finding::{Basis, Fault, Kind, RuleLinks, Severity, Source};
-use crate::rules::{Captures, Certainty, Id, Pattern, Problem, Rules, Versions};
+use crate::rules::{Captures, Certainty, Id, Pattern, Problem, Rules, Sign, Versions};
 use crate::text::glob_matches;
 
 #[derive(Clone, Default)]
@@ -22,6 +24,9 @@ pub struct RuleInputs {
     pub files: Vec<String>,
     pub variables: Vec<(String, String)>,
     pub lines: Vec<(Source, String)>,
+    pub signs: BTreeSet<Sign>,
+    /// The commands whose output is there already.
+    pub commands: Vec<String>,
     pub in_container: bool,
     pub is_android: bool,
     /// The stacks that were seen to offer a GPU that works.
@@ -139,7 +144,9 @@ impl RuleInputs {
             .working
             .iter()
             .any(|id| rule.stack.as_ref().is_none_or(|stack| *stack == **id));
-        if is_disproved && rule.messages.is_empty() && rule.after.is_empty() {
+        if is_disproved && rule.messages.is_empty() && rule.after.is_empty()
+            || rule.unless.iter().any(|sign| self.signs.contains(sign))
+        {
             return None;
         }
         let mut met = Met {
@@ -157,6 +164,16 @@ impl RuleInputs {
         Some(met)
     }
 
+    /// Those of a rule's checks whose output is not there yet.
+    fn open_checks<'r>(&self, rule: &'r Problem) -> Vec<&'r str> {
+        let checks = rule.check.iter().flat_map(|check| check.split("; "));
+        let was_run = |check: &&str| {
+            let start = check.split(" |").next().unwrap_or(check);
+            self.commands.iter().any(|typed| typed.contains(start))
+        };
+        checks.filter(|check| !was_run(check)).collect()
+    }
+
     fn fault(&self, met: &Met, rules: &Rules) -> Fault {
         let rule = met.rule;
         let is_possible = rule.certainty == Certainty::Possible;
@@ -167,6 +184,7 @@ impl RuleInputs {
         };
         let mut fault = problem::known(met).based_on(Basis::Rule(links));
         fault.vendors = vendors(met, rules);
+        fault.fixes.extend(problem::check(self.open_checks(rule)));
         let is_programs = met
             .lines
             .iter()

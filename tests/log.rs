@@ -6,6 +6,8 @@ mod cases;
 mod field;
 #[path = "log/forms.rs"]
 mod forms;
+#[path = "log/kinds.rs"]
+mod kinds;
 
 use std::sync::LazyLock;
 

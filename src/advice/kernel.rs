@@ -9,6 +9,12 @@ use crate::path;
 use crate::rules::Stack;
 use crate::text::{self, shell_word};
 
+/// Only the drivers behind `/dev/dri` obey `nomodeset`.
+fn uses_drm(stack: &Stack) -> bool {
+    let mut paths = stack.required_nodes().flat_map(|rule| &rule.paths);
+    paths.any(|node| node.starts_with("/dev/dri/"))
+}
+
 impl<'a> Advisor<'a> {
     /// Why loading the module would not help, if that is so.
     fn beyond_loading(&self, stack: &Stack, name: &str, module: &Module) -> Option<String> {
@@ -41,6 +47,20 @@ impl<'a> Advisor<'a> {
                     text::and_list(in_tree),
                     text::and_list(&module.compatibles)
                 )
+            } else if let Some(place) = &module.modeset_off_in
+                && uses_drm(stack)
+            {
+                if place == COMMAND_LINE {
+                    format!(
+                        "The kernel's command line switches {name} off. Take nomodeset or \
+                        {name}.modeset=0 out in the boot loader, and reboot."
+                    )
+                } else {
+                    format!(
+                        "{place} switches {name} off. Take modeset=0 out, rebuild the initramfs, \
+                        and reboot."
+                    )
+                }
             } else if module.loaded {
                 format!(
                     "The module {name} is loaded, but is not bound to the GPU. Its lines in \

@@ -298,6 +298,17 @@ impl<'a> Advisor<'a> {
     /// A package that is known to have the library.
     fn confirmed_package(&self, name: &str, library_search: &LibrarySearch) -> Option<Fix> {
         let provider = &library_search.provider;
+        if let (Some(needed), Some(minimum)) = (&provider.fitting, &provider.minimum) {
+            let dependent = provider.dependent.as_deref().unwrap_or("the driver");
+            let doubt = match &provider.offered {
+                Some(offered) => format!("apt has only {offered}"),
+                None => "The distribution's may be older".to_owned(),
+            };
+            return Some(Fix::advice(format!(
+                "{dependent} needs {needed} {minimum} or later. {doubt}. Take {needed} from the \
+                same release as {dependent}, and install both with `dpkg -i`."
+            )));
+        }
         let mut fix = self.vendor_library(name);
         if provider.fitting.is_some() {
             fix = fix.or_else(|| self.unmet_dependencies(provider));

@@ -19,6 +19,33 @@ pub const POWERFUL_GROUPS: [&str; 9] = [
     "root", "disk", "kmem", "shadow", "sudo", "wheel", "adm", "docker", "sys",
 ];
 
+/// Groups that packages make for their own files. Their numbers differ between systems, so a
+/// host's GPU group often has one of these names in a container.
+const OTHER_GROUPS: [&str; 17] = [
+    "ssl-cert",
+    "_ssh",
+    "ssh",
+    "crontab",
+    "messagebus",
+    "postdrop",
+    "postfix",
+    "syslog",
+    "input",
+    "kvm",
+    "sgx",
+    "netdev",
+    "lxd",
+    "libvirt",
+    "tss",
+    "uuidd",
+    "systemd-*",
+];
+
+pub fn is_for_other_use(group: &str) -> bool {
+    let mut patterns = OTHER_GROUPS.iter();
+    patterns.any(|pattern| text::glob_matches(pattern, group))
+}
+
 /// Whether membership of the node's own group would let the user in.
 pub fn group_suffices(user: &Credentials, node: &Ownership) -> bool {
     user.with_group(node.gid).may(READ | WRITE, node)
@@ -40,7 +67,7 @@ impl NodeGroup<'_> {
         self.gid != Some(0)
             && !self
                 .name
-                .is_some_and(|name| POWERFUL_GROUPS.contains(&name))
+                .is_some_and(|name| POWERFUL_GROUPS.contains(&name) || is_for_other_use(name))
     }
 }
 
@@ -427,8 +454,36 @@ impl Advisor<'_> {
         ])
     }
 
+    /// LXC can give the node another group than it has on the host.
+    fn regroup_in_lxc(&self, refusal: &Refusal) -> Option<Fix> {
+        let name = refusal.usual_group();
+        let gid = self.facts?.nodes.groups.get(name)?;
+        let how = format!(
+            "Give the node the container's own group {name}, and add the user to it. With Proxmox, \
+            put this in the container's configuration. With Incus or LXD, set gid={gid} on the device."
+        );
+        let line = format!("dev0: {},gid={gid}", refusal.node);
+        let fix = Fix::manual(how, [Step::config(Place::Host, vec![line])]);
+        Some(fix).filter(|_| self.runtime == Some(Runtime::Lxc))
+    }
+
     /// `file` is unknown for a paste.
     pub fn for_refusal(&self, refusal: &Refusal, file: Option<&NodeFile>) -> Vec<Fix> {
+        let fixes = self.least_grants(refusal, file);
+        let name = refusal.group.and_then(|group| group.name);
+        let Some(name) = name.filter(|name| is_for_other_use(name) && self.is_in_container())
+        else {
+            return fixes;
+        };
+        let caution = format!("In the container, that is the group {name}, so its files open too.");
+        let joining = fixes.into_iter().map(|fix| fix.introduced_by(&caution));
+        self.regroup_in_lxc(refusal)
+            .into_iter()
+            .chain(joining)
+            .collect()
+    }
+
+    fn least_grants(&self, refusal: &Refusal, file: Option<&NodeFile>) -> Vec<Fix> {
         let group = refusal.group;
         if group
             .and_then(|group| group.gid)

@@ -5,6 +5,7 @@ use crate::advice::Advisor;
 use crate::advice::grant::Grant;
 use crate::advice::node::Refusal;
 use crate::advice::passthrough::usual_path;
+use crate::audit;
 use crate::facts::confinement::Confinement;
 use crate::facts::confinement::{DeviceCgroup, Runtime};
 use crate::facts::nodes::{Node, NodeFile};
@@ -565,6 +566,57 @@ pub const SECURITY_POLICY: Kind = Kind {
 };
 
 /// `label` is the process's SELinux context or AppArmor profile, or the audit line that holds it.
+/// For a pasted listing, which may be of a host or of a container.
+pub fn in_foreign_group(refused: Fault, node: &str, group: &str) -> Fault {
+    let summary = format!(
+        "{node} belongs to the group {group}, and not to render or video. In a container, the \
+        host's number for that group has another name"
+    );
+    let flag = Step::flag(format!(
+        "--group-add \"$(stat -c %g {})\"",
+        shell_word(node)
+    ));
+    let how = format!(
+        "In LXC, give the node the gid of the container's render group. In Docker, add this. The \
+        files of {group} then open too."
+    );
+    Fault {
+        summary: text::printable(&summary),
+        fixes: vec![Fix::manual(how, [flag])],
+        ..refused
+    }
+}
+
+/// The log shows that a program with a label of its own was refused.
+pub fn past_denial(node: Needed, denial: &audit::Denial) -> Fault {
+    let audit::Denial { program, label, .. } = denial;
+    let path = node.path;
+    let module = if denial.is_selinux {
+        "SELinux"
+    } else {
+        "AppArmor"
+    };
+    let summary =
+        format!("{module} has denied {program} ({label}) the use of {path}, since the last boot");
+    let fault = node.fault(&SECURITY_POLICY, summary).likely();
+    if label == "container_t" {
+        return fault.fixes(security_policy(node, Some(label)).fixes);
+    } else if !denial.is_selinux {
+        return fault.advice(format!("Add the line `{path} rw,` to the profile {label}, and load it again with apparmor_parser -r."));
+    }
+    let make = format!(
+        "ausearch -m avc -c {} --raw | grep {} | audit2allow -M gpu-access",
+        shell_word(program),
+        shell_word(crate::path::name(path))
+    );
+    let steps = [
+        Step::command(Place::Target, make),
+        Step::words(Place::Target, "Read gpu-access.te before you go on."),
+        Step::command(Place::Target, "semodule -i gpu-access.pp"),
+    ];
+    fault.fix(Fix::manual("Allow it in a policy module.", steps))
+}
+
 pub fn security_policy(node: Needed, label: Option<&str>) -> Fault {
     let summary = format!(
         "{} is blocked by a security module, although its mode allows it",

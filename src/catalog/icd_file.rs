@@ -4,7 +4,7 @@ use crate::advice::library::make_readable;
 use crate::advice::{Advisor, DriverName, move_aside, rewrite};
 use crate::facts::icd::Reading;
 use crate::facts::registry::{Content, IcdFile};
-use crate::finding::{Fault, Fix, Kind, Source, StageName};
+use crate::finding::{Fault, Fix, Kind, Place, Source, StageName};
 use crate::tree::Miss;
 use crate::{path, text};
 
@@ -38,10 +38,16 @@ fn mend(advisor: &Advisor, file: &IcdFile, meant: &Meant) -> Fix {
             Fix::combined([again(name)].into_iter().chain(others).collect())
         }
         Meant::Understood(name, _) => again(name),
-        Meant::Unseen => Fix::advice(
-            "Write it again as one line of plain text with a Unix line ending: the library's \
-            name and nothing else.",
-        ),
+        Meant::Unseen => {
+            let how = "Write it again as one line of plain text with a Unix line ending: the \
+                library's name and nothing else.";
+            let has_return = matches!(&file.content, Content::Text(text) if text.contains('\r'));
+            if !has_return {
+                return Fix::advice(how);
+            }
+            let file = text::shell_word(&file.path);
+            Fix::command(how, Place::Target, format!(r"sed -i 's/\r$//' {file}"))
+        }
     }
 }
 

@@ -283,7 +283,7 @@ pub fn link_name_missing(advisor: &Advisor, name: &str, user: NameUser) -> Fault
                 format!("ln -s {SONAME} DIRECTORY/{LINK_NAME}"),
             );
             about(&format!(
-                "the program opens {name}, without a number, and it is not found"
+                "the program cannot open {name}: the loader is not installed, or has only its name with a number"
             ))
             .fixes(package)
             .fix(link)

@@ -1,13 +1,11 @@
 //! Findings that only a paste can give, and what every finding made from a paste needs: a choice of
-//! systems, and the step that would confirm it.
+//! systems, and a next step where it has no fix.
 
 use super::kernel_build::{self, FailedBuild};
-use super::{android, error_codes, hardware, linking, probe, symbols};
+use super::{error_codes, probe};
 use crate::advice::Advisor;
-use crate::finding::{
-    Basis, Fault, Fix, Graded, Kind, Place, Severity, Source, StageName, Step, Subject,
-};
-use crate::text::{self, shell_word};
+use crate::finding::{Basis, Fault, Fix, Graded, Kind, Place, Severity, Source, StageName, Step};
+use crate::text;
 
 pub const NO_PLATFORMS: Kind = Kind {
     id: "no-platforms",
@@ -16,7 +14,7 @@ pub const NO_PLATFORMS: Kind = Kind {
     explanation: "Error -1001 and \"Number of platforms 0\" are one symptom with many causes. \
         The loader skips a driver that fails, and prints no message.",
     example: "the program finds no OpenCL platform (-1001)",
-    usual_fix: "Run this on that system. It names the cause:\n\
+    usual_fix: "Run this on that system:\n\
         cldoctor",
 };
 
@@ -235,91 +233,31 @@ pub fn choices(by_system: &[(&Advisor, &Vec<Fix>)]) -> Vec<Fix> {
     fixes
 }
 
-fn check(description: &str, commands: &[&str]) -> Fix {
-    Fix::check(description, Place::Environment, commands.iter().copied())
-}
-
-/// Commands whose output would settle the matter. They follow from the finding's kind and subject.
-pub fn next_steps(fault: &Graded) -> Vec<Fix> {
-    let is = |kinds: &[&Kind]| kinds.contains(&fault.kind);
-    let subject = shell_word(fault.subject.text());
-    if fault.cause.is_some() || fault.unignored == Severity::Note && !is(&[&NOTHING_RECOGNISED]) {
-        return Vec::new();
+/// For a finding that has neither a fix nor a command that tells its causes apart.
+pub fn next_step(fault: &Graded) -> Option<Fix> {
+    let is_quiet = fault.unignored == Severity::Note && fault.kind != &NOTHING_RECOGNISED;
+    if fault.cause.is_some() || is_quiet || !fault.fixes.is_empty() {
+        return None;
     }
-    if matches!(fault.basis, Basis::Repeated) {
-        let how = "The pasted output has the fix for that system. This explains the finding.";
-        return vec![check(how, &[&format!("cldoctor explain {}", fault.kind)])];
-    }
-    // A build log has shown the cause already.
-    if is(&[&OPENCL_ERROR]) && !fault.fixes.is_empty() {
-        return vec![check(
-            "After the fix, confirm it with the program itself.",
-            &["cldoctor run -- COMMAND"],
-        )];
-    }
-    if is(&[
-        &NO_PLATFORMS,
-        &OPENCL_ERROR,
-        &NOTHING_RECOGNISED,
-        &probe::NO_DEVICES,
-        &probe::KERNEL_FAILED,
-    ]) {
-        let by_hand = "If cldoctor is not on that system, send the output of this.";
-        let how = "Run the program under cldoctor on that system, and send the report. It names \
-            the cause.";
-        return vec![
-            check(how, &["cldoctor report -- COMMAND"]),
-            check(by_hand, &["strace -f clinfo"]),
-        ];
-    }
-    vec![match (&fault.subject, fault.kind.stage) {
-        (Subject::Node(_), _) => check(
-            "Confirm it on that system.",
-            &[&format!("ls -l {subject}"), "id"],
+    let explain = format!("cldoctor explain {}", fault.kind);
+    let (how, command) = match fault.kind.stage {
+        _ if matches!(fault.basis, Basis::Repeated) => (
+            "The pasted output has the fix for that system. This explains the finding.",
+            &*explain,
         ),
-        (Subject::File(_), _) if is(&[&symbols::UNDEFINED_SYMBOL]) => check(
-            "List every undefined symbol, on that system.",
-            &[&format!("cldoctor deps --symbols {subject}")],
+        StageName::Device | StageName::Driver | StageName::Kernel | StageName::Program => (
+            "On that system, run the program under cldoctor, and send the report. It records \
+            each OpenCL call.",
+            "cldoctor report -- COMMAND",
         ),
-        (Subject::File(_), _)
-            if is(&[
-                &linking::MISSING_DEPENDENCY,
-                &linking::UNUSABLE_LIBRARY,
-                &linking::WRONG_LIBC,
-            ]) =>
-        {
-            check(
-                "On that system, list every reason why the file does not load.",
-                &[&format!("cldoctor deps {subject}")],
-            )
-        }
-        (_, StageName::Program) => check(
-            "Run the program under cldoctor on that system; it names the cause.",
-            &["cldoctor run -- COMMAND"],
-        ),
-        (Subject::File(_) | Subject::Name(_) | Subject::Variable(_), _)
-            if is(&[&android::LIBRARY_PATH]) =>
-        {
-            check(
-                "See where the driver is.",
-                &["ls /vendor/lib*/libOpenCL.so /system/vendor/lib*/libOpenCL.so"],
-            )
-        }
-        (_, stage) if stage >= StageName::Compiler => check(
+        stage if stage >= StageName::Compiler => (
             "Check the toolchain on that machine; name a cross compiler with --cc.",
-            &["cldoctor dev"],
+            "cldoctor dev",
         ),
-        (_, stage)
-            if stage == StageName::Loader && fault.is_error() || is(&[&hardware::NO_DRIVER]) =>
-        {
-            check(
-                "See what is registered and what is on disk, on that system.",
-                &["ls -lR /etc/OpenCL", "cldoctor"],
-            )
-        }
-        _ => check(
+        _ => (
             "Run this on that system. It checks more than a paste can show.",
-            &["cldoctor"],
+            "cldoctor",
         ),
-    }]
+    };
+    Some(Fix::check(how, Place::Environment, [command]))
 }

@@ -98,19 +98,31 @@ pub fn known(met: &Met) -> Fault {
         .fix(met.fix())
 }
 
-/// Lists the possible causes of a symptom. Their fixes come after its own, in the same order.
+/// Nothing for no commands.
+pub fn check<C: AsRef<str>>(commands: Vec<C>) -> Option<Fix> {
+    let how = "This tells the causes apart. Give its output to `cldoctor log`, or run cldoctor on \
+        that system.";
+    let commands = commands.iter().map(AsRef::as_ref);
+    Some(Fix::check(how, Place::Environment, commands)).filter(Fix::has_steps)
+}
+
+/// Lists the possible causes of a symptom, each with the lines that speak for it. Their fixes come
+/// after its own, and then one command with all their checks.
 pub fn with_suspects(mut symptom: Fault, suspects: &[Fault]) -> Fault {
+    let mut checks = Vec::new();
     for (rank, suspect) in (1..).zip(suspects) {
-        let fixes = suspect
-            .fixes
-            .iter()
-            .map(|fix| fix.clone().introduced_by(&format!("For cause {rank}:")));
-        symptom = symptom
-            .evidence(
-                Source::Label("possible cause"),
-                format!("{rank}. {}", suspect.summary),
-            )
-            .fixes(fixes);
+        let mut sources = suspect.evidence.iter().map(|evidence| &evidence.source);
+        let lines = sources.find(|source| matches!(source, Source::Lines(_)));
+        let reason = lines.map_or(String::new(), |lines| format!(" (see {lines})"));
+        let cause = format!("{rank}. {}{reason}", suspect.summary);
+        symptom = symptom.evidence(Source::Label("possible cause"), cause);
+        let (own_checks, fixes): (Vec<&Fix>, _) =
+            suspect.fixes.iter().partition(|fix| fix.is_check);
+        let steps = own_checks.iter().flat_map(|check| &check.steps);
+        checks.extend(steps.map(|step| step.work.to_string()));
+        let first = fixes.first().map(|fix| (*fix).clone());
+        symptom = symptom.fixes(first.map(|fix| fix.introduced_by(&format!("For cause {rank}:"))));
     }
-    symptom
+    let whole = Some(text::unique(checks).join("; ")).filter(|line| !line.is_empty());
+    symptom.fixes(check(Vec::from_iter(whole)))
 }

@@ -446,3 +446,19 @@ pub fn not_enabled(advisor: &Advisor, stack: &Stack, switch: &Switch, off: Off) 
     }
     fault
 }
+
+/// For a paste, which shows that the compiler did not start and not which of its parts is at fault.
+pub fn restore_compiler(stack: &Stack) -> Option<Fix> {
+    let parts = stack
+        .parts
+        .iter()
+        .filter(|part| part.needed_for == Purpose::Kernels);
+    let names = parts.filter_map(|part| part.libraries.first()?.split(".so").next());
+    let names = text::unique(names);
+    names.first()?;
+    Some(Fix::advice(format!(
+        "The {} driver's compiler is {}. Install it from the same release as the driver.",
+        stack.name,
+        text::and_list(names)
+    )))
+}

@@ -23,6 +23,29 @@ pub const MISSING_VERSION: Kind = Kind {
         newer base image.",
 };
 
+/// The linker prefers `/usr/local/lib`, so a loader there hides the distribution's.
+fn move_local_copy(file: &str) -> Option<Fix> {
+    if !path::is_within(file, "/usr/local") || !path::name(file).starts_with(LINK_NAME) {
+        return None;
+    }
+    let directory = shell_word(path::parent(file));
+    Some(Fix::command(
+        "That copy hides the system's loader. If the distribution's loader is installed, move it aside:",
+        Place::Target,
+        format!("cd {directory} && mkdir -p saved && mv {LINK_NAME}* saved && ldconfig"),
+    ))
+}
+
+/// The linker has stopped a program at a library that has no versions.
+pub fn fatally_unversioned(file: &str) -> Fault {
+    let summary = format!("{file} has no symbol versions, and the program needs them");
+    let other =
+        Fix::advice("Use a build of that library that has them, such as the distribution's.");
+    MISSING_VERSION
+        .about_file(file, summary)
+        .fix(move_local_copy(file).unwrap_or(other))
+}
+
 pub fn missing_version(advisor: &Advisor, dependent: Dependent, problem: &VersionProblem) -> Fault {
     let VersionProblem {
         user,
@@ -59,6 +82,8 @@ pub fn missing_version(advisor: &Advisor, dependent: Dependent, problem: &Versio
         return fault
             .evidence(Source::Disk, statement)
             .fixes(advisor.unhide(provider, newer));
+    } else if let Some(fix) = move_local_copy(provider).filter(|_| advisor.is_from_paste()) {
+        return fault.fix(fix);
     } else if path::name(provider).starts_with(LINK_NAME) {
         let build = "or build the program against this one, with a lower CL_TARGET_OPENCL_VERSION.";
         return fault.advice(format!("Use a libOpenCL that has {needed}, {build}"));

@@ -12,8 +12,8 @@ use crate::facts::system::User;
 use crate::finding::{Fault, Severity};
 use crate::rules::{NodeRule, Stack};
 use crate::target::launch::Launch;
-use crate::text;
 use crate::tree::Miss;
+use crate::{path, text};
 
 fn refusal<'r>(
     rule: &'r NodeRule,
@@ -187,6 +187,40 @@ pub(super) fn of_stack(context: &Context, stack: &Stack) -> Vec<Fault> {
             } else {
                 refused
             });
+        }
+    }
+    faults
+}
+
+/// A denial may have been mended since, so it is an error only for the program that is asked about.
+pub fn past_denials(context: &Context) -> Vec<Fault> {
+    let facts = context.facts;
+    let app = context
+        .software
+        .app
+        .as_ref()
+        .map(|app| path::name(&app.path));
+    let user = facts.user.as_ref().and_then(|user| user.name.as_deref());
+    let mut faults = Vec::new();
+    for (_, stack) in context.known_drivers() {
+        let rules = needed_nodes(context, stack).into_iter();
+        for (node, file) in rules.flat_map(|rule| open_nodes(context, stack, rule)) {
+            let mut denials = facts.nodes.denials.iter();
+            let Some(denial) = denials.find(|denial| denial.is_of(&node.path)) else {
+                continue;
+            };
+            let needed = Needed {
+                stack,
+                path: &node.path,
+                file: Some(file),
+            };
+            let is_meant = [app, user].contains(&Some(&denial.program)) && facts.run.is_none();
+            let severity = if is_meant {
+                Severity::Error
+            } else {
+                Severity::Warning
+            };
+            faults.push(device::past_denial(needed, denial).at_most(severity));
         }
     }
     faults

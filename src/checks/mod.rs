@@ -49,6 +49,7 @@ const PREDICTIONS: &[fn(&Context) -> Vec<Fault>] = &[
     kernel::check,
     release::check,
     device::check,
+    device::past_denials,
     switch::check,
     program::check,
     messages::check,

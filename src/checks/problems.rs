@@ -1,11 +1,14 @@
 //! The `[[problem]]` rules that hold for the facts. An old report has only the files and variables
 //! that were then of interest.
 
+use std::collections::BTreeSet;
+
 use super::hardware::Usability;
-use super::{Context, release};
+use super::{Context, device, release};
 use crate::finding::Fault;
 use crate::probe::Device;
 use crate::problems::{self, RuleInputs};
+use crate::rules::Sign;
 use crate::text;
 
 fn is_working_gpu(device: &Device) -> bool {
@@ -41,6 +44,43 @@ fn files(context: &Context) -> Vec<String> {
     files
 }
 
+fn signs(context: &Context) -> BTreeSet<Sign> {
+    let facts = context.facts;
+    let mut stacks = context.known_drivers().map(|(_, stack)| stack);
+    let nodes_open = stacks.all(|stack| device::of_stack(context, stack).is_empty());
+    let has_library = context
+        .drivers()
+        .any(|installed| installed.driver.file().is_some());
+    let has_node = facts.nodes.found.iter().any(|node| node.file.is_ok());
+    let all = [
+        (Sign::DriverLibrary, has_library),
+        (
+            Sign::DriverLoads,
+            has_library
+                && context
+                    .drivers()
+                    .all(|installed| installed.driver.closure.loads()),
+        ),
+        (Sign::IcdFile, !context.software.registry.files.is_empty()),
+        (
+            Sign::NodeOpens,
+            nodes_open && (has_node || !context.advisor.is_in_container()),
+        ),
+        (Sign::NodeFails, !nodes_open),
+        (
+            Sign::Root,
+            facts
+                .user
+                .as_ref()
+                .is_some_and(|user| user.credentials.uid == 0),
+        ),
+    ];
+    all.into_iter()
+        .filter(|(_, holds)| *holds)
+        .map(|(sign, _)| sign)
+        .collect()
+}
+
 fn inputs(context: &Context) -> RuleInputs {
     let facts = context.facts;
     let mut inputs = RuleInputs {
@@ -53,6 +93,7 @@ fn inputs(context: &Context) -> RuleInputs {
             .filter_map(|device| device.driver.clone())
             .collect(),
         files: files(context),
+        signs: signs(context),
         variables: facts.environment.clone().into_iter().collect(),
         lines: context.messages.lines.clone(),
         in_container: context.advisor.is_in_container(),

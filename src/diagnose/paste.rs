@@ -18,8 +18,8 @@ use crate::rules::{Program, Rules};
 pub fn diagnose(paste: Paste, ignored: &[String]) -> Diagnosis {
     let mut faults = judge(paste.faults, &Scale::default(), ignored);
     for fault in &mut faults {
-        let steps = paste::next_steps(fault);
-        fault.fixes.extend(steps);
+        let step = paste::next_step(fault);
+        fault.fixes.extend(step);
     }
     let findings = finish(None, faults);
     let diagnosis = Diagnosis::new(
@@ -31,6 +31,7 @@ pub fn diagnose(paste: Paste, ignored: &[String]) -> Diagnosis {
     );
     Diagnosis {
         cpu_fallback: paste.cpu_fallback,
+        failed_command: paste.failed_command,
         ..diagnosis
     }
 }

@@ -24,6 +24,9 @@ pub struct Module {
     pub compatibles: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub misfit: Option<Misfit>,
+    /// Where `nomodeset` or `modeset=0` is set. The module then loads, and takes no GPU.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub modeset_off_in: Option<String>,
 }
 
 /// A module that its kernel will refuse.

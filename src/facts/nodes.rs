@@ -20,6 +20,9 @@ pub struct Nodes {
     pub found: Vec<Node>,
     /// From name to number, for the groups that the rules give nodes to.
     pub groups: BTreeMap<String, u32>,
+    /// What SELinux or AppArmor has refused of these nodes since the last boot, latest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub denials: Vec<crate::audit::Denial>,
     /// In an image: the user's enabled services that have other groups or devices than a login.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub confining_units: Vec<String>,

@@ -193,6 +193,9 @@ pub struct Diagnosis {
     /// The kinds of device on which the probe's kernel ran.
     #[serde(skip)]
     pub ran_on: Vec<DeviceType>,
+    /// The one that a paste shows, as it was typed.
+    #[serde(skip)]
+    pub failed_command: Option<String>,
     #[serde(skip)]
     pub topic: Topic,
     /// Says where a step on the target is taken.
@@ -227,6 +230,7 @@ impl Diagnosis {
             stages,
             findings,
             ran_on: Vec::new(),
+            failed_command: None,
             topic,
             on_target: "as root",
         }

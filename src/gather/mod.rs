@@ -9,6 +9,7 @@ mod boot;
 pub mod cache;
 pub mod compose;
 pub mod confinement;
+mod denials;
 pub mod dev;
 pub mod device_tree;
 pub mod discovered;

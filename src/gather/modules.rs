@@ -68,6 +68,23 @@ fn blacklists(target: &Target, name: &str) -> Vec<String> {
     found
 }
 
+fn modeset_off_in(target: &Target, name: &str) -> Option<String> {
+    let options = target.ignoring_unread(|| target.text(COMMAND_LINE));
+    let own = format!("{name}.modeset=0");
+    let mut options = options.iter().flat_map(|all| all.split_whitespace());
+    if options.any(|option| option == "nomodeset" || option == own) {
+        return Some(COMMAND_LINE.to_owned());
+    }
+    let is_off = |line: &str| match &Vec::from_iter(line.split_whitespace())[..] {
+        ["options", given, values @ ..] => is_same(given, name) && values.contains(&"modeset=0"),
+        _ => false,
+    };
+    let files = settings::files(target, settings::directories("modprobe.d"), ".conf");
+    let mut files = files.into_iter();
+    let (file, _) = files.find(|(_, content)| content.lines().any(is_off))?;
+    Some(file)
+}
+
 /// The kernel of a system, as its files describe it.
 pub struct Kernel<'k> {
     host: &'k Target,
@@ -214,6 +231,7 @@ impl<'k> Kernel<'k> {
             module.compatibles = aliases
                 .flat_map(|aliases| compatibles(&aliases, name))
                 .collect();
+            module.modeset_off_in = modeset_off_in(host, name);
         }
         if !loaded {
             module.installed = self.configurations.as_ref().map_or_else(

@@ -77,6 +77,7 @@ impl Nodes {
         let names = rules.iter().filter_map(|rule| rule.group.as_ref());
         let groups = names.filter_map(|name| Some((name.to_string(), accounts.group_id(name)?)));
         Self {
+            denials: super::denials::gather(target, &found),
             sought,
             found,
             groups: groups.collect(),

@@ -235,6 +235,18 @@ pub(super) fn find(target: &Target, process: &Process, driver: &Driver, rule: &P
                 .find(|mention| names_existing_file(rule, target, mention))
                 .cloned();
         }
+        // Another release of the driver opens the library under another number.
+        let sonames = mentions
+            .iter()
+            .flatten()
+            .filter(|mention| !rule.libraries.is_empty() && path::soname_parts(mention).is_some());
+        if let Some(own) = sonames
+            .map(|name| load(name))
+            .find(|own| own.path().is_some())
+        {
+            part.path = own.path().map(str::to_owned);
+            part.closure = Some(own);
+        }
         part.is_mentioned = mentions.is_none_or(|mentions| !mentions.is_empty());
     }
     if let Some(path) = &part.path {

@@ -49,7 +49,8 @@ impl Software {
         } else {
             SymbolCheck::All
         };
-        let search = Searcher::new(linker, rules, packages);
+        let search =
+            Searcher::new(linker, rules, packages).with_bundles(program.map(|(name, _)| name));
         let survey = Survey {
             linker,
             rules,

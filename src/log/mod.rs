@@ -27,6 +27,8 @@ pub struct Paste {
     pub ran_a_kernel: bool,
     /// Why no GPU is used, where cldoctor's own output says so.
     pub cpu_fallback: Option<String>,
+    /// The last one that was typed before a program failed.
+    pub failed_command: Option<String>,
     /// Those that clinfo lists.
     pub devices: Vec<Listed>,
 }

@@ -1,12 +1,14 @@
 //! What a paste shows. Every collection here is bounded, whatever the input's size.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Range;
 
 use super::paste::{Cursor, Quote};
 use super::read::clues::Clues;
 use super::read::ld_debug::Search;
 use super::read::strace::Trace;
 use crate::facts::loader::LINK_NAME;
+use crate::finding::Source;
 use crate::fit::Listed;
 use crate::path;
 use crate::problems::RuleInputs;
@@ -91,6 +93,8 @@ pub struct Registry {
     pub failure: Option<(String, Errno, Quote)>,
     pub exists: bool,
     pub empty: Option<(String, Quote)>,
+    /// The directory that ocl-icd's trace says it reads.
+    pub listed: Option<(String, Quote)>,
     pub misnamed: Option<(String, Quote)>,
     pub files: BTreeMap<String, IcdRead>,
 }
@@ -139,6 +143,17 @@ pub struct Failure {
     pub quote: Quote,
 }
 
+/// A command after a prompt.
+pub struct Typed {
+    pub line: u64,
+    /// The prompt, as far as it shows the user and the machine.
+    pub who: String,
+    pub is_root: bool,
+    pub text: String,
+    /// A path that starts the next line. It may be an argument that was wrapped.
+    pub next_path: String,
+}
+
 #[derive(Default)]
 pub struct Run<'r> {
     pub no_platforms: Vec<Quote>,
@@ -169,8 +184,8 @@ pub struct Run<'r> {
     /// Signs that some program died, and lines that only complain.
     pub crashes: Vec<Quote>,
     pub complaints: Vec<Quote>,
-    /// The line of each command, and whether it has sudo.
-    pub commands: Vec<(u64, bool)>,
+    /// The latest ones.
+    pub commands: Vec<Typed>,
 }
 
 impl<'r> Run<'r> {
@@ -190,11 +205,22 @@ impl<'r> Run<'r> {
         );
     }
 
+    pub fn command_of(&self, quote: &Quote) -> Option<&Typed> {
+        self.commands.iter().rfind(|typed| typed.line <= quote.line)
+    }
+
     pub fn is_under_sudo(&self, quote: &Quote) -> bool {
-        self.commands
-            .iter()
-            .rfind(|(line, _)| *line <= quote.line)
-            .is_some_and(|(_, has_sudo)| *has_sudo)
+        let command = self.command_of(quote);
+        command.is_some_and(|typed| typed.text.starts_with("sudo "))
+    }
+
+    /// The lines in which a program found nothing, or failed.
+    pub fn symptoms(&self) -> impl Iterator<Item = &Quote> {
+        let of_calls = self.failures.iter().map(|failure| &failure.quote);
+        let of_platforms = self.empty_platforms().map(|(_, quote)| quote);
+        let of_programs = self.of_programs.iter().map(|(.., quote)| quote);
+        let plain = self.no_platforms.iter().chain(&self.crashes);
+        plain.chain(of_calls).chain(of_platforms).chain(of_programs)
     }
 
     /// The platforms that no run in the paste lists with a device.
@@ -234,6 +260,8 @@ pub struct Seen<'r> {
     /// The `.icd` file or the driver that the phase is about.
     pub subject: Option<String>,
     pub drivers: BTreeSet<String>,
+    /// The libraries of known drivers that a listing shows.
+    pub drivers_on_disk: BTreeMap<String, Quote>,
     pub opened: BTreeSet<String>,
     pub initialised: BTreeSet<String>,
     pub misses: HashMap<String, Miss>,
@@ -303,6 +331,7 @@ impl<'r> Seen<'r> {
             phase: Phase::Unknown,
             subject: None,
             drivers: BTreeSet::new(),
+            drivers_on_disk: BTreeMap::new(),
             opened: BTreeSet::new(),
             initialised: BTreeSet::new(),
             misses: HashMap::new(),
@@ -321,6 +350,37 @@ impl<'r> Seen<'r> {
             rule_inputs: RuleInputs::default(),
             survey: None,
         }
+    }
+
+    /// Drops the failures of a run that was made again.
+    pub fn forget(&mut self, lines: Range<u64>) {
+        let is_current = |quote: &Quote| !lines.contains(&quote.line);
+        let run = &mut self.run;
+        for quotes in [
+            &mut run.no_platforms,
+            &mut run.crashes,
+            &mut run.complaints,
+            &mut run.build_log,
+        ] {
+            quotes.retain(is_current);
+        }
+        run.failures.retain(|failure| is_current(&failure.quote));
+        run.without_devices.retain(|(_, quote)| is_current(quote));
+        run.of_programs.retain(|(.., quote)| is_current(quote));
+        self.messages.retain(|(.., quote)| is_current(quote));
+        self.linker.retain(|message| is_current(&message.quote));
+        self.misses.retain(|_, miss| is_current(&miss.quote));
+        self.registry
+            .failure
+            .take_if(|(.., quote)| !is_current(quote));
+        self.registry.empty.take_if(|(_, quote)| !is_current(quote));
+        for node in self.nodes.values_mut() {
+            node.failure.take_if(|(_, quote)| !is_current(quote));
+        }
+        self.rule_inputs.lines.retain(|(source, _)| match source {
+            Source::Lines(own) => !own.iter().all(|line| lines.contains(line)),
+            _ => true,
+        });
     }
 
     /// A list is at its limit, so later items of its kind were passed over.

@@ -123,8 +123,19 @@ fn stage_line(stage: &Stage) -> String {
         .to_owned()
 }
 
-fn confirmation(diagnosis: &Diagnosis) -> &'static str {
-    match diagnosis.topic {
+fn confirmation(diagnosis: &Diagnosis) -> String {
+    if let Some(command) = &diagnosis.failed_command {
+        let again = "Run this again. If it still fails, please send the new output.";
+        return format!(
+            "{again}\n\n{}",
+            fenced(&crate::text::printable(command)).trim_end()
+        );
+    }
+    let words = match diagnosis.topic {
+        Topic::System if diagnosis.program.is_some() => {
+            "Run your own program again, as `cldoctor run -- YOUR_COMMAND`. It must show no error, \
+            and say that the program launched kernels."
+        }
         Topic::System => {
             "Run `cldoctor` where the program runs, as the same user. It must say \"OpenCL is \
             working\", and not \"only on the CPU\"."
@@ -135,7 +146,8 @@ fn confirmation(diagnosis: &Diagnosis) -> &'static str {
         Topic::Development | Topic::Compose => {
             "Run the same `cldoctor` command again. It must show no error."
         }
-    }
+    };
+    words.to_owned()
 }
 
 fn evidence_lines(evidence: &Evidence) -> String {

@@ -47,13 +47,15 @@ pub fn offered(target: &Target, architecture: &str, is_wanted: &dyn Fn(&str) -> 
                 current.clear();
                 if is_wanted(name) && name.len() < 100 && offers.len() < MAX_NAMES {
                     current.push_str(name);
-                    offers.insert(name.to_owned(), Package::default());
+                    offers.entry(name.to_owned()).or_default();
                 }
-            } else if let Some((key @ ("Provides" | "Conflicts" | "Breaks"), field)) =
+            } else if let Some((key @ ("Version" | "Provides" | "Conflicts" | "Breaks"), field)) =
                 line.split_once(": ")
                 && let Some(package) = offers.as_mut().and_then(|offers| offers.get_mut(&current))
             {
                 match key {
+                    "Version" if dpkg::is_older(field, &package.version) => {}
+                    "Version" => package.version = crate::text::shorten(field, 80),
                     "Provides" => package.provides = dpkg::relations(field).concat(),
                     _ => package.rivals.extend(dpkg::rivals(field)),
                 }

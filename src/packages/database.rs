@@ -35,6 +35,8 @@ pub struct Package {
     pub version: String,
     /// Each dependency is a list of alternatives.
     pub depends: Vec<Vec<String>>,
+    /// The dependencies that must have some version or a later one, with that version.
+    pub minimums: Vec<(String, String)>,
     pub provides: Vec<String>,
     /// The names that cannot be installed beside it.
     pub rivals: Vec<String>,

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use super::database::{Database, Format, MAX_ENTRIES, Package, each_line_of};
 use crate::target::Target;
+use crate::text;
 
 const KEYS: [&str; 10] = [
     "Package",
@@ -22,6 +23,35 @@ const KEYS: [&str; 10] = [
 const JOURNAL: &str = "/var/lib/dpkg/updates";
 
 pub struct Dpkg;
+
+/// Each package that a field needs from some version on, with that version.
+fn minimums(field: &str) -> Vec<(String, String)> {
+    let bound = |relation: &str| {
+        let version = relation
+            .split_once("= ")
+            .filter(|(before, _)| !before.ends_with('<'))?
+            .1;
+        Some((
+            package_name(relation),
+            text::shorten(version.split(')').next()?, 80),
+        ))
+    };
+    field
+        .split(',')
+        .filter(|relation| !relation.contains('|'))
+        .filter_map(bound)
+        .collect()
+}
+
+/// By the epoch and the vendor's own numbers. A revision is too small a difference to rely on.
+pub fn is_older(version: &str, other: &str) -> bool {
+    let numbers = |whole: &str| {
+        let (epoch, rest) = whole.split_once(':').unwrap_or(("0", whole));
+        let upstream = rest.split(['-', '~', '+']).next().unwrap_or(rest);
+        text::version_numbers(&format!("{epoch}.{upstream}"))
+    };
+    numbers(version) < numbers(other)
+}
 
 fn package_name(alternative: &str) -> String {
     alternative
@@ -78,6 +108,7 @@ fn add(database: &mut Database, stanza: &BTreeMap<&str, String>) {
         let package = Package {
             version: field("Version").to_owned(),
             depends,
+            minimums: minimums(field("Depends")),
             provides: relations(field("Provides")).concat(),
             rivals: [rivals(field("Conflicts")), rivals(field("Breaks"))].concat(),
             is_unfinished: ["unpacked", "half-configured", "half-installed"]

@@ -60,6 +60,12 @@ pub struct Provider {
     pub unmet: Vec<String>,
     /// The one of those whose name fits the library.
     pub fitting: Option<String>,
+    /// The least version of it that will do, where the distribution may not have that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub minimum: Option<String>,
+    /// The newest in apt's lists, if that is too old.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub offered: Option<String>,
     /// The name that Debian's policy gives such a library's package.
     pub by_naming: Option<String>,
     /// The local apt lists offer that name. Unknown if there are none.
@@ -345,6 +351,25 @@ impl<'p> Packages<'p> {
         is_lost || unmet.any(|package| fits(&package, soname))
     }
 
+    /// The version that `dependent` needs, and the older one that apt offers. Without lists, there
+    /// is doubt only for a package that `dpkg -i` has left unfinished.
+    fn doubtful_version(&self, dependent: &str, needed: &str) -> Option<(String, Option<String>)> {
+        let package = self.database().packages.get(dependent)?;
+        let (_, minimum) = package.minimums.iter().find(|(name, _)| name == needed)?;
+        self.is_offered(needed);
+        let offer = self
+            .offered
+            .get()
+            .and_then(|offers| offers.as_ref()?.get(needed));
+        match offer.filter(|offer| !offer.version.is_empty()) {
+            Some(offer) if dpkg::is_older(&offer.version, minimum) => {
+                Some((minimum.clone(), Some(offer.version.clone())))
+            }
+            None if package.is_unfinished => Some((minimum.clone(), None)),
+            _ => None,
+        }
+    }
+
     /// `chain` holds the files that need the library, nearest first.
     pub fn provider(&self, soname: &str, chain: &[&str]) -> Provider {
         let (dependent, unmet) = chain
@@ -357,12 +382,19 @@ impl<'p> Packages<'p> {
                 .filter(|renamed| self.is_offered(renamed) == Some(true))
                 .unwrap_or(name)
         });
+        let by_name = unmet
+            .iter()
+            .find(|package| Some(*package) == by_naming.as_ref());
+        let fitting = by_name
+            .or(unmet.iter().find(|package| fits(package, soname)))
+            .cloned();
+        let doubt = dependent.as_ref().zip(fitting.as_ref());
+        let doubt = doubt.and_then(|(dependent, needed)| self.doubtful_version(dependent, needed));
+        let (minimum, offered) = doubt.unzip();
         Provider {
-            fitting: unmet
-                .iter()
-                .find(|package| Some(*package) == by_naming.as_ref())
-                .or(unmet.iter().find(|package| fits(package, soname)))
-                .cloned(),
+            fitting,
+            minimum,
+            offered: offered.flatten(),
             is_listed: by_naming.as_ref().and_then(|name| self.is_offered(name)),
             by_naming: by_naming.filter(|name| !self.database().is_installed(name)),
             dependent,

@@ -22,7 +22,7 @@ pub use self::hardware::{Firmware, Gpu, Soc, letters};
 pub use self::load::{File, SYSTEM_VARIABLE};
 pub use self::need::{Backend, Feature, Need};
 pub use self::pattern::{Captures, Folded, Pattern, Versions, compare_versions};
-pub use self::problem::{Certainty, Problem, Weight};
+pub use self::problem::{Certainty, Problem, Sign, Weight};
 pub use self::program::{Accepts, Program, ProgramMessage, ProgramVariable, Selector, file_fits};
 pub use self::release::Generation;
 pub use self::stack::{

@@ -26,6 +26,21 @@ pub enum Certainty {
     Possible,
 }
 
+/// A fact that a system and a paste can both show.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Sign {
+    DriverLibrary,
+    DriverLoads,
+    IcdFile,
+    NodeOpens,
+    NodeFails,
+    /// The container was started with a flag that brings any GPU.
+    GpuPassed,
+    /// It fails for root.
+    Root,
+}
+
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Problem {
@@ -38,6 +53,8 @@ pub struct Problem {
     /// Only ever shown.
     #[serde(default)]
     pub commands: Vec<String>,
+    /// For a possible cause: a command whose output shows whether it is the real one.
+    pub check: Option<String>,
     #[serde(default)]
     pub severity: Weight,
     #[serde(default)]
@@ -71,6 +88,9 @@ pub struct Problem {
     pub value: Option<String>,
     pub container: Option<bool>,
     pub android: Option<bool>,
+    /// Each of these rules it out.
+    #[serde(default)]
+    pub unless: Vec<Sign>,
 }
 
 impl Problem {
@@ -140,6 +160,10 @@ impl Problem {
             (
                 self.certainty == Certainty::Possible && self.after.is_empty(),
                 "a possible cause needs `after`",
+            ),
+            (
+                self.check.is_some() && self.certainty != Certainty::Possible,
+                "`check` is for a possible cause",
             ),
             (
                 self.driver_version.is_some() && self.stack.is_none(),

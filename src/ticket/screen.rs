@@ -193,6 +193,7 @@ impl Screen {
             faults: self.faults,
             ran_a_kernel: self.works || rest.ran_a_kernel,
             cpu_fallback: self.cpu_fallback,
+            failed_command: rest.failed_command,
             devices: rest.devices,
         }
     }

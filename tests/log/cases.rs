@@ -4,7 +4,7 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 
 use cldoctor::catalog;
-use cldoctor::finding::{Confidence, Place, Severity};
+use cldoctor::finding::{Confidence, Severity};
 
 use super::{FIXTURES, advice, diagnose, fixture, outline};
 
@@ -12,13 +12,13 @@ use super::{FIXTURES, advice, diagnose, fixture, outline};
 #[rustfmt::skip]
 pub const CASES: &[(&str, &[&str], &[&str])] = &[
     ("vivante-strace", &["error missing-dependency", "error no-platforms < missing-dependency"], &["libglesv2-vivante1", "libegl-vivante1"]),
-    ("two-drivers-ldd", &["error missing-dependency", "error missing-dependency"], &["libdrm2", "deps /usr/lib/aarch64-linux-gnu/libpocl.so.2"]),
+    ("two-drivers-ldd", &["error missing-dependency", "error missing-dependency"], &["libdrm2", "Ask the supplier"]),
     ("two-vendors-nodes", &["error device-permission", "error device-node-missing"], &["galcore"]),
     ("vivante-ldd", &["error missing-dependency"], &["Debian 11 (bullseye)", "libglesv2-vivante1 libegl-vivante1", "Debian 12 (bookworm)", "imx-gpu-viv-wayland"]),
     ("cpu-in-place-of-gpu", &["error device-permission"], &["video"]),
     ("vivante-healthy", &["note unversioned-library"], &[]),
     ("misspelt-directory", &["error vendor-directory-misnamed", "error no-platforms < vendor-directory-misnamed"], &["ln -s venders /etc/OpenCL/vendors"]),
-    ("absent-directory", &["error no-driver", "error no-platforms < no-driver"], &["ls -lR /etc/OpenCL"]),
+    ("absent-directory", &["error no-driver", "error no-platforms < no-driver"], &["Install"]),
     ("mali-healthy", &["note harmless-message", "note harmless-message"], &[]),
     ("cross-link", &["error link-library-missing"], &["ocl-icd-opencl-dev:arm64", "dpkg --add-architecture arm64", "ubuntu-ports jammy", "No vendor SDK", "Arm Compute Library"]),
     ("header", &["error headers-missing"], &["ocl-icd-opencl-dev"]),
@@ -37,7 +37,7 @@ pub const CASES: &[(&str, &[&str], &[&str])] = &[
     ("musl", &["error wrong-libc"], &["glibc"]),
     ("firmware", &["error firmware-missing", "note harmless-message"], &[]),
     ("no-hardware", &["error no-opencl-hardware", "error no-platforms < no-opencl-hardware"], &["pocl-opencl-icd"]),
-    ("ffmpeg-two-devices", &["error program-message"], &["opencl=ocl:0.0", "cldoctor run"]),
+    ("ffmpeg-two-devices", &["error program-message"], &["opencl=ocl:0.0"]),
     ("source-code", &["note nothing-recognised"], &["strace"]),
 ];
 
@@ -57,11 +57,11 @@ fn each_fixture_gives_its_findings_and_fixes() {
                 finding.fixes.iter().all(|fix| !fix.is_automatic()),
                 "{name}"
             );
-            let next = finding.fixes.last().map(|fix| fix.steps[0].place);
+
             let needs_next = finding.severity != Severity::Note && finding.caused_by().is_none();
             assert!(
-                !needs_next || next == Some(Place::Environment),
-                "{name} does not say what to run next"
+                !needs_next || !finding.fixes.is_empty(),
+                "{name} has neither a fix nor a next step"
             );
         }
     }

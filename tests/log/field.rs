@@ -13,7 +13,7 @@ const CASES: &[(&str, &[&str], &[&str])] = &[
     ("$ ./infer\nterminate called after throwing an instance of 'cl::Error'\n  what():  clCreateKernel\nAborted", &["error program-failed"], &["crashed"]),
     ("Platform Name ARM Platform\nDevice Name Mali-G52\nSegmentation fault", &["error program-failed"], &[]),
     ("./app: relocation error: /usr/lib/libA.so: symbol b version C not defined", &["error program-failed"], &[]),
-    ("It only says: OpenCL initialization failed", &["error program-failed"], &["cldoctor run"]),
+    ("It only says: OpenCL initialization failed", &["error program-failed"], &["cldoctor report -- COMMAND"]),
     ("| Error: There are no OpenCL devices available. |", &["error no-devices"], &[]),
     ("Hello, the GPU does not work on my board.", &["error program-failed"], &[]),
     ("cv::ocl::haveOpenCL() gives 0 here", &["note nothing-recognised"], &["cannot tell", "cldoctor report"]),
@@ -84,7 +84,7 @@ const CASES: &[(&str, &[&str], &[&str])] = &[
     ("Couldn't find any of the following OpenCL library: libOpenCL.so libGLES_mali.so libmali.so", &["error program-message"], &["One of these names is enough"]),
 ];
 
-fn screen(paste: &str) -> String {
+pub fn screen(paste: &str) -> String {
     output::diagnosis(&diagnose(paste), Format::Text, &Style::default()).unwrap()
 }
 

@@ -3,7 +3,7 @@
 use cldoctor::catalog::KINDS;
 
 /// A module may use only those before it.
-const ORDER: &str = "path text api build_log trace tree elf target rules linker packages probe facts fit releases finding advice catalog problems log \
+const ORDER: &str = "path text api audit build_log trace tree elf target rules linker packages probe facts fit releases finding advice catalog problems log \
     checks diagnose gather investigate program report ticket enter output cli commands lib main";
 
 /// Each source file as its module, its path, and its code without tests and comments.

@@ -60,6 +60,8 @@ pub struct Searcher<'d> {
     linker: &'d Linker<'d>,
     rules: &'d Rules,
     packages: &'d Packages<'d>,
+    /// Directories that a program with its own drivers may have to itself.
+    bundles: Vec<String>,
     disk: OnceCell<Disk>,
     configured: OnceCell<Vec<String>>,
     unknown_drivers: OnceCell<Vec<String>>,
@@ -94,6 +96,7 @@ impl<'d> Searcher<'d> {
             linker,
             rules,
             packages,
+            bundles: Vec::new(),
             disk: OnceCell::new(),
             configured: OnceCell::new(),
             unknown_drivers: OnceCell::new(),
@@ -106,6 +109,7 @@ impl<'d> Searcher<'d> {
             let roots: Vec<String> = self
                 .prefixes()
                 .chain(SEARCH_ROOTS.map(str::to_owned))
+                .chain(self.bundles.iter().cloned())
                 .chain(self.configured().iter().cloned())
                 .collect();
             let search = self
@@ -143,6 +147,43 @@ impl<'d> Searcher<'d> {
         })
     }
 
+    /// Also searches the application's own tree. Its top is two levels above the program, or holds
+    /// the vendor directory.
+    pub fn with_bundles(self, program: Option<&str>) -> Self {
+        let target = self.linker.target;
+        let program = program.and_then(|name| target.real(&super::app::locate(target, name)));
+        let registry = target.real("/etc/OpenCL");
+        let tops = [
+            program
+                .as_deref()
+                .map(|file| path::parent(path::parent(file))),
+            registry
+                .as_deref()
+                .and_then(|real| real.strip_suffix("/etc/OpenCL")),
+        ];
+        let deep = tops
+            .into_iter()
+            .flatten()
+            .filter(|top| top.matches('/').count() >= 2);
+        Self {
+            bundles: deep.map(str::to_owned).collect(),
+            ..self
+        }
+    }
+
+    /// A libOpenCL that is only made for linking would load, and then do nothing.
+    fn is_stub(&self, file: &str) -> bool {
+        if !path::name(file).starts_with(loader::LINK_NAME) {
+            return false;
+        }
+        let Some(found) = Identity::read(self.linker, self.rules, file) else {
+            return false;
+        };
+        let words = super::strings::containing(self.linker.target, file, "stub");
+        let says_so = words.is_ok_and(|words| !words.is_empty());
+        found.kind == LoaderKind::Stub || says_so && found.is_inert(self.linker)
+    }
+
     /// Repeats a survey with the copies found so far standing in, until it turns up nothing new.
     pub fn follow(
         &self,
@@ -153,6 +194,7 @@ impl<'d> Searcher<'d> {
         for _ in 0..MAX_ROUNDS {
             let stand_ins = results.stand_ins();
             software = survey(&stand_ins)?;
+
             self.investigate(&software, &mut results);
             if results.stand_ins() == stand_ins {
                 break;
@@ -316,6 +358,9 @@ impl<'d> Searcher<'d> {
                 Ok(_)
                     if is_tried
                         && !matches!(rejected, Some((_, Defect::OutsideNamespace { .. }))) => {}
+                Ok(_) if self.is_stub(file) => library_search
+                    .unsuitable
+                    .push(format!("{file} is a stub with no driver behind it")),
                 Ok(object) if is_named => library_search.copies.push((file, &object.soname).into()),
                 Ok(object) => {
                     let soname = object.soname.as_deref().unwrap_or(path::name(file));

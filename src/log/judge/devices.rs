@@ -28,14 +28,6 @@ pub fn hardware(context: &PasteContext) -> Vec<Fault> {
         };
         faults.extend(hardware::no_opencl(context.advisor, &board, false).map(Fault::likely));
     }
-    // The vendor's own words for it say more.
-    if seen
-        .messages
-        .iter()
-        .any(|(_, message, _)| message.means == Meaning::FirmwareMissing)
-    {
-        return faults;
-    }
     for (file, quote) in &seen.kernel.firmware {
         let mut known = system
             .gpus
@@ -56,6 +48,8 @@ pub fn messages(context: &PasteContext) -> Vec<Fault> {
     let mut faults = Vec::new();
     for (stack, message, quote) in &context.seen.messages {
         let when_healthy = match (message.means, context.lists_device_of(stack)) {
+            // The kernel's own line has the file's exact name.
+            (Meaning::FirmwareMissing, _) if !context.seen.kernel.firmware.is_empty() => continue,
             // That is judged with what else is known of the node.
             (Meaning::NodeUnavailable, _) if !stack.nodes.is_empty() => continue,
             (Meaning::PartMissing | Meaning::CacheUnusable, true) => Severity::Error,

@@ -7,6 +7,7 @@ use crate::catalog::symbols;
 use crate::facts::loader::is_opencl_function;
 use crate::finding::{Fault, Severity};
 use crate::linker::{Libc, VersionFault, VersionProblem};
+use crate::log::paste::Quote;
 use crate::log::seen::{LinkerError, LinkerMessage};
 use crate::{path, text};
 
@@ -80,6 +81,28 @@ fn quoting_message(messages: &[&LinkerMessage], error: LinkerError, fault: Fault
     )
 }
 
+/// The warning is harmless, unless the linker then gives up.
+fn unversioned(context: &PasteContext, file: &str, messages: &[&LinkerMessage]) -> Option<Fault> {
+    let mut all = messages.iter();
+    let warning = &all
+        .find(|message| message.error == LinkerError::Unversioned)?
+        .quote;
+    let is_next = |quote: &&Quote| (warning.line..=warning.line + 8).contains(&quote.line);
+    let fatal = context
+        .seen
+        .linker
+        .iter()
+        .filter(|message| message.is_fatal);
+    let of_linker = fatal.map(|message| &message.quote).find(is_next);
+    let crashes = context.seen.run.crashes.iter().filter(is_next);
+    let mut assertions = crashes.filter(|quote| quote.text.contains("ld.so"));
+    match assertions.next() {
+        Some(assertion) => Some(symbols::fatally_unversioned(file).quoting([warning, assertion])),
+        None if of_linker.is_some() => None,
+        None => Some(symbols::unversioned(None, file).quoting([warning])),
+    }
+}
+
 pub fn check(context: &PasteContext) -> Vec<Fault> {
     let all = &context.seen.linker;
     let mut faults = Vec::new();
@@ -94,11 +117,7 @@ pub fn check(context: &PasteContext) -> Vec<Fault> {
         let messages: Vec<&LinkerMessage> =
             all.iter().filter(|message| message.file == file).collect();
 
-        faults.extend(version(context, file, &messages).or(quoting_message(
-            &messages,
-            LinkerError::Unversioned,
-            symbols::unversioned(None, file),
-        )));
+        faults.extend(version(context, file, &messages).or(unversioned(context, file, &messages)));
         let wrong_libc =
             linking::wrong_libc(Dependent::Pasted(None), file, Libc::Glibc, Libc::Musl, &[]);
         faults.extend(quoting_message(

@@ -178,6 +178,7 @@ fn faults(context: &PasteContext) -> Vec<Fault> {
         faults.push(refusals::with_loose_ends(context, symptom).based_on(Basis::Pasted));
     }
     faults.extend(build::check(context));
+    faults.extend(registry::unregistered_suspect(context));
     faults
 }
 
@@ -214,6 +215,7 @@ pub fn paste(seen: &Seen) -> Paste {
         faults,
         ran_a_kernel: seen.run.ran_a_kernel,
         cpu_fallback: None,
+        failed_command: outcome::failed_command(seen),
         devices: seen.run.devices.clone(),
     }
 }

@@ -2,7 +2,7 @@
 //! start. Drivers try several nodes, so one failure alone is no fault.
 
 use super::PasteContext;
-use crate::advice::node::{NodeGroup, Refusal, group_suffices};
+use crate::advice::node::{NodeGroup, Refusal, group_suffices, is_for_other_use};
 use crate::catalog::device::{self, CgroupSign, Denial, Needed};
 use crate::catalog::kernel::{self, Absence};
 use crate::facts::hardware::{Binding, Chip};
@@ -67,6 +67,11 @@ fn barrier(context: &PasteContext, node: &Node) -> Option<(Errno, bool)> {
     let (user, ownership) = in_numbers(context, entry);
     if !entry.mode.starts_with('c') {
         return Some((Errno::WrongKind, true));
+    }
+    // The host's number for its GPU group is that of another group here.
+    let is_closed_to_others = ownership.mode & (READ | WRITE) != READ | WRITE;
+    if context.seen.identity.is_none() && is_closed_to_others && is_for_other_use(&entry.group) {
+        return Some((Errno::Denied, false));
     }
     // Nothing can be said of a node with an ACL.
     let is_known = context.seen.identity.is_some() && !entry.mode.ends_with('+');
@@ -292,6 +297,11 @@ fn of_rule(context: &PasteContext, stack: &Stack, rule: &NodeRule) -> Option<Fau
         quotes,
     )
     .likely_if(!is_certain);
+    let group = node.entry.as_ref().map(|entry| &*entry.group);
+    let fault = match group.filter(|name| errno == Errno::Denied && is_for_other_use(name)) {
+        Some(group) => device::in_foreign_group(fault, path, group),
+        None => fault,
+    };
     let is_harmless = errno == Errno::Absent || context.lists_device_of(stack);
     Some(context.graded(
         fault,
@@ -329,6 +339,13 @@ fn of_complaints(context: &PasteContext, stack: &Stack) -> Option<Fault> {
         Errno::Absent
     };
     quotes.first()?;
+    // A driver without its firmware says the same of a node that is there.
+    let mut messages = context.seen.messages.iter();
+    let lacks_firmware = !context.seen.kernel.firmware.is_empty()
+        || messages.any(|(_, message, _)| message.means == Meaning::FirmwareMissing);
+    if reason.is_none() && lacks_firmware {
+        return None;
+    }
     let mut fault = explain(
         context,
         node,

@@ -7,7 +7,7 @@ use crate::catalog::error_codes::{self, DEVICE_NOT_FOUND, INVALID_PROGRAM_EXECUT
 use crate::catalog::kernel_build::FailedBuild;
 use crate::catalog::{messages, paste, probe, program};
 use crate::facts::investigation::Reach;
-use crate::finding::{Basis, Fault, Severity, StageName};
+use crate::finding::{Basis, Fault, Fix, Severity, StageName};
 use crate::log::paste::Quote;
 use crate::log::seen::{Failure, Run, Seen};
 
@@ -113,7 +113,9 @@ pub fn symptoms(context: &PasteContext) -> Vec<Fault> {
             None
         };
         symptoms.push(
-            paste::failed_call(&failure.call, failure.code, platform).quoting([&failure.quote]),
+            paste::failed_call(&failure.call, failure.code, platform)
+                .quoting([&failure.quote])
+                .fixes(compiler_check(context, failure)),
         );
     }
     symptoms.extend(
@@ -131,6 +133,29 @@ fn of_program(symptom: Fault) -> Fault {
         _ => Reach::Device,
     };
     symptom.stopping_program(step)
+}
+
+/// One that is safe to show as a command: it starts one program, with plain words.
+pub fn failed_command(seen: &Seen) -> Option<String> {
+    let of_linker = seen.linker.iter().filter(|message| message.is_fatal);
+    let failures = seen
+        .run
+        .symptoms()
+        .chain(of_linker.map(|message| &message.quote));
+    let last = failures.max_by_key(|quote| quote.line)?;
+    let typed = &seen.run.command_of(last)?.text;
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || " ./_-=:,@+".contains(c);
+    Some(typed.clone()).filter(|_| typed.chars().all(is_plain))
+}
+
+/// A build that fails before it reads the source has not got its compiler.
+fn compiler_check(context: &PasteContext, failure: &Failure) -> Option<Fix> {
+    let is_build = failure.call.to_lowercase().contains("build");
+    let stack = context.seen.run.platform.as_ref()?.stack?;
+    if !is_build || failure.code != error_codes::OUT_OF_HOST_MEMORY {
+        return None;
+    }
+    crate::catalog::runtime::restore_compiler(stack)
 }
 
 /// A failure that nothing explains is still one, and silence proves nothing.

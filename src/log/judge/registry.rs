@@ -3,15 +3,16 @@
 
 use super::PasteContext;
 use crate::advice::DriverName;
-use crate::catalog::hardware;
 use crate::catalog::icd_file::{self, Meant};
 use crate::catalog::registration::{self, Hiding};
+use crate::catalog::{hardware, paste, problem};
 use crate::facts::icd::Reading;
 use crate::facts::loader::{STANDARD_DIRECTORY, VENDORS};
 use crate::facts::registry::{Content, IcdFile, IcdLocation};
-use crate::finding::{Fault, Severity};
+use crate::finding::{Basis, Fault, RuleLinks, Severity};
 use crate::log::seen::IcdRead;
 use crate::path;
+use crate::rules::Sign;
 use crate::trace::Errno;
 use crate::tree::{Kind, Miss};
 
@@ -146,6 +147,31 @@ fn directory(context: &PasteContext) -> Option<Fault> {
         ),
     };
     Some(fault.quoting([quote]))
+}
+
+/// A possible cause of -1001: a listing has a driver's library, and nothing shows its `.icd` file.
+pub fn unregistered_suspect(context: &PasteContext) -> Option<Fault> {
+    let seen = context.seen;
+    if seen.rule_inputs.signs.contains(&Sign::IcdFile) {
+        return None;
+    }
+    let (stack, quote) = seen.drivers_on_disk.iter().find_map(|(name, quote)| {
+        let stack = super::libraries::stack_of(context, name)?;
+        Some((stack, quote)).filter(|_| !stack.icd_files.is_empty())
+    })?;
+    let links = RuleLinks {
+        after: vec![&paste::NO_PLATFORMS],
+        replaces: Vec::new(),
+        is_possible: true,
+    };
+    let fault = registration::unregistered(context.advisor, DriverName::of_stack(stack), true);
+    let check = problem::check(vec!["grep -r . /etc/OpenCL/vendors"]);
+    Some(
+        fault
+            .quoting([quote])
+            .fixes(check)
+            .based_on(Basis::Rule(links)),
+    )
 }
 
 pub fn check(context: &PasteContext) -> Vec<Fault> {

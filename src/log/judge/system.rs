@@ -7,7 +7,7 @@ use crate::facts::hardware::{Binding, Chip, Device};
 use crate::log::seen::{Seen, names_node};
 use crate::problems::RuleInputs;
 use crate::releases::Unit;
-use crate::rules::{DeviceKind, Distribution, Gpu, Release, Soc, Stack};
+use crate::rules::{DeviceKind, Distribution, Gpu, Release, Sign, Soc, Stack};
 use crate::text;
 
 /// Where the distribution is unknown, fixes are given for those that boards usually run.
@@ -68,6 +68,32 @@ fn distribution<'r>(seen: &Seen<'r>) -> Option<&'r Distribution> {
     only(&of_releases)
         .and_then(|id| rules.distribution(id))
         .or(by_name)
+}
+
+fn signs(seen: &Seen) -> impl Iterator<Item = Sign> {
+    let mut commands = seen
+        .run
+        .symptoms()
+        .filter_map(|quote| seen.run.command_of(quote));
+    let is_initialised = |driver: &String| seen.initialised.contains(driver);
+    let has_library = !seen.drivers_on_disk.is_empty() || !seen.drivers.is_empty();
+    let all = [
+        (Sign::DriverLibrary, has_library),
+        (Sign::DriverLoads, seen.drivers.iter().any(is_initialised)),
+        (Sign::IcdFile, !seen.registry.files.is_empty()),
+        (
+            Sign::NodeOpens,
+            seen.nodes.values().any(|node| node.is_opened),
+        ),
+        (
+            Sign::NodeFails,
+            seen.nodes.values().any(|node| node.failure.is_some()),
+        ),
+        (Sign::Root, commands.any(|typed| typed.is_root)),
+    ];
+    all.into_iter()
+        .filter(|(_, holds)| *holds)
+        .map(|(sign, _)| sign)
 }
 
 impl<'r> PastedSystem<'r> {
@@ -140,6 +166,9 @@ impl<'r> PastedSystem<'r> {
             .iter()
             .map(|gpu| &gpu.id)
             .chain(self.soc.map(|soc| &soc.id));
+        known.signs.extend(signs(seen));
+        let typed = seen.run.commands.iter();
+        known.commands = typed.map(|typed| typed.text.clone()).collect();
         RuleInputs {
             chips: chips.map(ToString::to_string).collect(),
             kernel_drivers: seen.kernel.bound.keys().cloned().collect(),

@@ -14,9 +14,11 @@ pub const CUES: Cues = &[
             "Segmentation fault",
             "Illegal instruction",
             "relocation error",
+            "Inconsistency detected by ld.so",
             "LLVM ERROR",
             "Fatal signal",
             "panicked at",
+            "ASSERTION FAILED",
         ],
         crash,
     ),
@@ -53,7 +55,6 @@ pub const CUES: Cues = &[
         ],
         complaint,
     ),
-    (&["$"], command),
 ];
 
 const MAX_SIGNS: usize = 4;
@@ -108,18 +109,5 @@ fn complaint(seen: &mut Seen, at: Cursor) -> Option<()> {
         |known| known.line == quote.line,
         || quote.clone(),
     );
-    Some(())
-}
-
-/// A prompt of an ordinary user.
-fn command(seen: &mut Seen, at: Cursor) -> Option<()> {
-    let commands = &mut seen.run.commands;
-    let has_sudo = at.sees("sudo");
-    // Only a change is kept. The list starts with `sudo` and has an even length when it is full, so
-    // it ends without.
-    let is_change = commands.last().is_some_and(|(_, had_sudo)| *had_sudo) != has_sudo;
-    if at.is_before_space() && is_change && commands.len() < crate::log::seen::MAX_ITEMS {
-        commands.push((at.quote().line, has_sudo));
-    }
     Some(())
 }

@@ -25,7 +25,10 @@ pub const CUES: Cues = &[
     (&["FATAL: Module"], absent_module),
     (&["Direct firmware load for"], firmware),
     (&["segfault at"], segfault),
-    (&["tclass=chr_file permissive=0"], denial),
+    (&["tclass=chr_file permissive=0"], selinux_denial),
+    (&["apparmor=\"DENIED\""], |seen, at| {
+        denial(seen, at.unwrapped_line())
+    }),
 ];
 
 /// The kernel tries again later after this status.
@@ -126,19 +129,15 @@ fn segfault(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     Some(())
 }
 
-/// SELinux names the node by `path=` or by `name=`.
-fn denial(seen: &mut Seen, mut at: Cursor) -> Option<()> {
+fn selinux_denial(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     let behind = at.behind(400);
-    let record = at
-        .retreat(behind.len() - memchr::memmem::rfind(behind, b"avc:denied")?)
-        .squeezed();
-    let name = ["path=\"", "name=\""]
-        .iter()
-        .find_map(|key| record.split_once(key))?
-        .1
-        .split('"')
-        .next()?;
-    let nodes = ["/dev", "/dev/dri"].map(|directory| crate::path::join(directory, name));
+    at.retreat(behind.len() - memchr::memmem::rfind(behind, b"avc:denied")?);
+    denial(seen, at)
+}
+
+fn denial(seen: &mut Seen, at: Cursor) -> Option<()> {
+    let denial = crate::audit::denial(&at.squeezed())?;
+    let nodes = ["/dev", "/dev/dri"].map(|directory| crate::path::join(directory, &denial.node));
     let node = nodes.into_iter().find(|node| seen.node(node).is_some())?;
     note(&mut seen.kernel.refused_nodes, &node, &at);
     Some(())

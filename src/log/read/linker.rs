@@ -31,6 +31,7 @@ pub const CUES: Cues = &[
         glibc_refusal,
     ),
     (&["' not found (required by"], version),
+    (&["not defined in file"], unbound_version),
     (&[": no version information available"], unversioned),
     (&["undefined symbol:"], glibc_symbol),
     (&["cannot be preloaded"], preload),
@@ -171,6 +172,24 @@ fn version(seen: &mut Seen, mut at: Cursor) -> Option<()> {
         &file,
         requester(&mut at),
         at,
+    )
+}
+
+/// `symbol S, version V not defined in file NAME with link time reference`. An earlier line may have
+/// the file's path.
+fn unbound_version(seen: &mut Seen, mut at: Cursor) -> Option<()> {
+    let version = at.path_back().into_owned();
+    let version = version.rsplit("version").next()?.to_owned();
+    let length = memchr::memmem::find(at.ahead(200), b"withlinktime")?;
+    let name = at.advance(length).squeezed().into_owned();
+    let mut earlier = seen.linker.iter().map(|message| &message.file);
+    let file = earlier.rfind(|file| path::name(file) == name).cloned();
+    record(
+        seen,
+        LinkerError::Version(version),
+        &file.unwrap_or(name),
+        None,
+        at.line(),
     )
 }
 

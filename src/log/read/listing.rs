@@ -136,6 +136,7 @@ fn entry(seen: &mut Seen, cue: Cursor) -> Option<()> {
     let is_known =
         |name: &str| node_named(seen, name).is_some() || is_misspelt(name) || name == "vendors";
     let name = last_name(&mut at, is_known);
+    super::loaders::is_on_disk(seen, &name, at);
     let listed = seen.listed_directory.clone().unwrap_or_default();
     let is_in_dev =
         name.starts_with("/dev/") || mode.starts_with('c') || listed.starts_with("/dev");

@@ -71,6 +71,11 @@ fn version_in(line: &str) -> Option<String> {
 /// Gives up where the text is not that thing after all.
 pub fn read(seen: &mut Seen, mut at: Cursor, mention: Mention) -> Option<()> {
     let known = &mut seen.rule_inputs;
+    if known.lines.len() + known.packages.len() + known.files.len() + known.variables.len()
+        >= 16 * MAX_ITEMS
+    {
+        return Some(());
+    }
     match mention {
         Mention::Message(pattern) => {
             let mut lines = [at.line(), at.unwrapped_line()].map(|line| line.spaced());

@@ -4,6 +4,7 @@
 mod build;
 mod clinfo;
 pub mod clues;
+mod commands;
 mod device;
 mod failure;
 mod kernel;
@@ -11,6 +12,7 @@ mod kernel_build;
 pub mod ld_debug;
 mod linker;
 mod listing;
+mod loaders;
 mod mentions;
 mod programs;
 pub mod strace;
@@ -40,8 +42,11 @@ enum Cue<'r> {
         clue: Clue<'r>,
         count: u64,
     },
-    /// It is read until it has been found once.
-    Mention(Option<Mention<'r>>),
+    /// It is read until it has been found once after the last command.
+    Mention {
+        mention: Mention<'r>,
+        found_after: Option<u64>,
+    },
 }
 
 pub struct Reader<'r> {
@@ -138,6 +143,8 @@ impl<'r> Reader<'r> {
             listing::CUES,
             kernel::CUES,
             clues::CUES,
+            commands::CUES,
+            loaders::CUES,
             failure::CUES,
             mentions::CUES,
             survey::CUES,
@@ -158,7 +165,21 @@ impl<'r> Reader<'r> {
         cues.extend(
             statuses.map(|status| (status.name.to_owned(), Cue::Parser(programs::named_status))),
         );
+        let calls = crate::api::FUNCTIONS
+            .iter()
+            .map(|function| function.name.to_owned());
+        cues.extend(calls.map(|name| (name, Cue::Parser(programs::failed_call))));
         for stack in &rules.stacks {
+            let names = stack
+                .libraries
+                .iter()
+                .filter_map(|name| name.split(".so").next());
+            let names = crate::text::unique(names.filter(|name| !name.contains('*')));
+            cues.extend(
+                names
+                    .iter()
+                    .map(|name| (format!("/{name}.so"), Cue::Parser(loaders::library_named))),
+            );
             cues.extend(
                 stack
                     .messages
@@ -175,7 +196,15 @@ impl<'r> Reader<'r> {
             );
         }
         let mentions = mentions::all(rules).into_iter();
-        cues.extend(mentions.map(|(text, mention)| (squeeze(&text), Cue::Mention(Some(mention)))));
+        cues.extend(mentions.map(|(text, mention)| {
+            (
+                squeeze(&text),
+                Cue::Mention {
+                    mention,
+                    found_after: None,
+                },
+            )
+        }));
         cues.extend(
             clues::words(rules)
                 .into_iter()
@@ -215,9 +244,16 @@ impl<'r> Reader<'r> {
                 Cue::Program(program, message) => {
                     program_message(&mut self.seen, at, program, message)
                 }
-                Cue::Mention(open) => {
-                    _ = open
-                        .take_if(|mention| mentions::read(&mut self.seen, at, *mention).is_some())
+                Cue::Mention {
+                    mention,
+                    found_after,
+                } => {
+                    let command = self.seen.run.commands.last().map_or(0, |typed| typed.line);
+                    if *found_after != Some(command)
+                        && mentions::read(&mut self.seen, at, *mention).is_some()
+                    {
+                        *found_after = Some(command);
+                    }
                 }
                 Cue::Clue { count, .. } => *count += u64::from(at.starts_word() && at.ends_word()),
             }
@@ -236,6 +272,7 @@ impl<'r> Reader<'r> {
             }
         }
         survey::settle_nodes(&mut self.seen);
+        loaders::settle_directory(&mut self.seen);
         self.seen
     }
 }

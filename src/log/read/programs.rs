@@ -32,35 +32,10 @@ pub const CUES: Cues = &[
         |seen, at| record(seen, "", error_codes::DEVICE_NOT_FOUND, at),
     ),
     (&["-1001"], platform_status),
-    (CALLS, failed_call),
     (&["OpenCL error"], |seen, at| status_after(seen, at, "")),
 ];
 
-const CALLS: &[&str] = &[
-    "clGetPlatformIDs",
-    "clGetPlatformInfo",
-    "clGetDeviceIDs",
-    "clCreateContext",
-    "clCreateContextFromType",
-    "clCreateCommandQueue",
-    "clCreateCommandQueueWithProperties",
-    "clCreateBuffer",
-    "clCreateImage",
-    "clCreateProgramWithSource",
-    "clCreateProgramWithBinary",
-    "clCreateProgramWithIL",
-    "clBuildProgram",
-    "clCompileProgram",
-    "clLinkProgram",
-    "clCreateKernel",
-    "clSetKernelArg",
-    "clEnqueueNDRangeKernel",
-    "clEnqueueReadBuffer",
-    "clEnqueueWriteBuffer",
-    "clEnqueueMapBuffer",
-    "clWaitForEvents",
-    "clFinish",
-];
+const MAX_LINE_BYTES: usize = 1000;
 /// What programs put between a call and its status.
 const FILLERS: [&str; 11] = [
     "failed", "error", "err", "returned", "with", "code", "status", "result", "ret", "call", "is",
@@ -131,8 +106,43 @@ fn status_after(seen: &mut Seen, mut at: Cursor, call: &str) -> Option<()> {
     record(seen, call, code, at)
 }
 
-fn failed_call(seen: &mut Seen, at: Cursor) -> Option<()> {
-    status_after(seen, at, &at.squeezed())
+fn speaks_of_failure(line: &str) -> bool {
+    let line = line.to_lowercase();
+    let mut words = ["err", "fail", "exception", "return", "status", "code"].iter();
+    words.any(|word| line.contains(word))
+}
+
+/// The status that a line has, wherever it stands. A call's own arguments do not count.
+fn status_in(line: &str, call: &str) -> Option<i32> {
+    let (before, after) = line.split_once(call)?;
+    let arguments = after
+        .strip_prefix('(')
+        .and_then(|rest| rest.rsplit_once(')'));
+    let after = arguments.map_or(after, |(_, rest)| rest);
+    let is_part = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);
+    let words = [after, before]
+        .into_iter()
+        .flat_map(|part| part.split(|c| !is_part(c)));
+    let mut words = words.map(|word| word.trim_end_matches('.'));
+    let status = words.find_map(|word| match word.parse() {
+        Ok(code @ ..0) => error_codes::by_code(code),
+        _ => STATUSES.iter().find(|status| status.name == word),
+    })?;
+    Some(status.code).filter(|_| speaks_of_failure(line) || line.contains(status.name))
+}
+
+pub fn failed_call(seen: &mut Seen, at: Cursor) -> Option<()> {
+    let call = at.squeezed();
+    if status_after(seen, at, &call).is_some() {
+        return Some(());
+    }
+    // clinfo tries calls that a healthy system refuses.
+    if !at.ends_word() || seen.run.is_in_null_section || at.line().squeezed().len() > MAX_LINE_BYTES
+    {
+        return None;
+    }
+    let code = status_in(&at.line().spaced(), &call)?;
+    record(seen, &call, code, at.line())
 }
 
 fn follows_failure(mut at: Cursor) -> bool {
@@ -157,6 +167,18 @@ fn platform_status(seen: &mut Seen, at: Cursor) -> Option<()> {
     }
 }
 
+fn is_in_complaint(seen: &Seen, at: Cursor) -> bool {
+    let line = at.line().squeezed();
+    // Some names have such a word in them.
+    let others = line.replace(&*at.squeezed(), "");
+    let lower = others.to_lowercase();
+    at.ends_word()
+        && !seen.run.is_in_null_section
+        && ["error", "fail", "exception"]
+            .iter()
+            .any(|word| lower.contains(word))
+}
+
 pub fn named_status(seen: &mut Seen, at: Cursor) -> Option<()> {
     let code = error_codes::find(&at.squeezed())?.code;
     let is_longer = STATUSES
@@ -164,7 +186,9 @@ pub fn named_status(seen: &mut Seen, at: Cursor) -> Option<()> {
         .any(|other| other.name.len() > at.squeezed().len() && at.rewound().sees(other.name));
     // Programs name a build's status after any words of their own.
     let is_of_build = error_codes::is_of_build(code) && at.follows(":");
-    if !is_longer && (code == -1001 || is_of_build || follows_failure(at)) {
+    if !is_longer
+        && (code == -1001 || is_of_build || follows_failure(at) || is_in_complaint(seen, at))
+    {
         record(seen, "", code, at)
     } else {
         None

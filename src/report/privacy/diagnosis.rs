@@ -85,6 +85,10 @@ impl Mask<'_> {
             program.activity = program.activity.as_ref().map(|words| self.text(words));
         }
         diagnosis.cpu_fallback = diagnosis.cpu_fallback.map(|reason| self.sentence(&reason));
+        // A command with a masked word cannot be run.
+        let command = diagnosis.failed_command.take();
+        diagnosis.failed_command =
+            command.filter(|typed| self.line(typed, Keep::Message) == *typed);
         diagnosis.system = self.text(&diagnosis.system);
         diagnosis
     }
