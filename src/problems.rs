@@ -100,8 +100,8 @@ impl RuleInputs {
                     .find(|driver| glob_matches(pattern, driver))?
             ));
         }
-        if let Some(file) = &rule.file {
-            shown.push(self.files.iter().find(|known| *file == ***known)?.clone());
+        if let Some(fact) = rule.file_fact() {
+            shown.push(self.files.iter().find(|known| **known == fact)?.clone());
         }
         if let Some(name) = &rule.variable {
             let mut set = self.variables.iter().filter(|(known, _)| *name == **known);

@@ -60,7 +60,7 @@ use crate::facts::workload::Workload;
 use crate::facts::{Facts, NotUnderstood, is_secret, variable_patterns};
 use crate::linker::{self, Linker};
 use crate::packages::{self, Packages};
-use crate::rules::Rules;
+use crate::rules::{Problem, Rules};
 use crate::target::{Target, Wanted};
 use crate::text;
 
@@ -303,12 +303,9 @@ pub fn read(
     });
     let files = problems
         .clone()
-        .flat_map(|rule| &rule.file)
-        .filter(|file| target.ignoring_unread(|| target.exists(file)));
-    facts
-        .hardware
-        .markers
-        .extend(files.map(ToString::to_string));
+        .filter(|rule| target.ignoring_unread(|| has_file_of(target, rule)))
+        .filter_map(Problem::file_fact);
+    facts.hardware.markers.extend(files);
     let names_package = problems.any(|rule| rule.package.is_some());
     let tells_release = stacks
         .iter()
@@ -345,4 +342,16 @@ fn relevant_variables(target: &Target, rules: &Rules) -> BTreeMap<String, String
         .into_iter()
         .filter(|(name, _)| is_relevant_variable(&patterns, name))
         .collect()
+}
+
+fn has_file_of(target: &Target, rule: &Problem) -> bool {
+    let Some(file) = &rule.file else {
+        return false;
+    };
+    let Some(content) = &rule.content else {
+        return target.exists(file);
+    };
+    let matches = target.glob(file);
+    let holds = |file: &String| target.value(file).as_deref() == Some(content);
+    !matches.is_empty() && matches.iter().all(holds)
 }

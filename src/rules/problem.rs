@@ -83,6 +83,8 @@ pub struct Problem {
     pub chip: Option<Id>,
     pub kernel_driver: Option<Word>,
     pub file: Option<AbsolutePath>,
+    /// What that file holds. The file's path may then have a `*`, and each match must hold it.
+    pub content: Option<Word>,
     pub variable: Option<Variable>,
     /// A pattern for that variable.
     pub value: Option<String>,
@@ -121,6 +123,15 @@ impl Problem {
             .filter(|is_set| *is_set)
             .count();
         facts + 2 * (self.also.len() + self.messages.len().min(1))
+    }
+
+    /// How a report keeps that its condition on a file holds.
+    pub fn file_fact(&self) -> Option<String> {
+        let file = self.file.as_ref()?;
+        Some(match &self.content {
+            Some(content) => format!("{file} holds {content}"),
+            None => file.to_string(),
+        })
     }
 
     /// Every message that it looks for.
@@ -172,6 +183,10 @@ impl Problem {
             (
                 self.package_version.is_some() && self.package.is_none(),
                 "`package_version` needs `package`",
+            ),
+            (
+                self.content.is_some() && self.file.is_none(),
+                "`content` needs `file`",
             ),
             (
                 self.value.is_some() && self.variable.is_none(),

@@ -38,7 +38,7 @@ pub const CASES: &[(&str, &[&str], &[&str])] = &[
     ("firmware", &["error firmware-missing", "note harmless-message"], &[]),
     ("no-hardware", &["error no-opencl-hardware", "error no-platforms < no-opencl-hardware"], &["pocl-opencl-icd"]),
     ("ffmpeg-two-devices", &["error program-message"], &["opencl=ocl:0.0"]),
-    ("source-code", &["note nothing-recognised"], &["strace"]),
+    ("source-code", &["note nothing-recognised"], &["cldoctor report"]),
 ];
 
 #[test]

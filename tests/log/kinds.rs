@@ -99,7 +99,20 @@ fn the_kernel_says_why_it_has_no_gpu() {
         case("root=/dev/sda2 nouveau.modeset=0\nNumber of platforms 0", "no-platforms", &[], &["kernel option"]),
         case("ERROR: clGetPlatformIDs(-1001)\n[    3.1] kfd kfd: amdgpu: skipped device 1002:67df, PCI rejects atomics 730<0", "known-problem", &["1002:67df", "atomics"], &[]),
         case("Number of platforms 0\n[    3.1] kfd kfd: amdgpu: GC IP 0c0001  not supported in kfd", "known-problem", &["newer kernel"], &[]),
+        case("dmesg | grep kfd\n[    4.3] kfd kfd: skipped device 1002:67ef, PCI rejects atomics", "known-problem", &["1002:67ef"], &[]),
         case("ASSERTION FAILED: Double precision not supported on this device", "known-problem", &["cl_khr_fp64"], &[]),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_program_says_in_its_own_words_what_it_could_not_open() {
+    check(&[
+        case("dlopen \"libOpenCL.so\" failed!", "link-name-missing", &["with a number"], &[]),
+        case("[warn] Unable to load libOpenCL.so, the GPU stays off", "link-name-missing", &[], &[]),
+        case("Failed to open libOpenCL.so", "link-name-missing", &[], &[]),
+        case("Android 11, my app crashes in its JNI function with OpenCL\nFatal signal 6 (SIGABRT)", "program-failed", &["uses-native-library"], &[]),
+        case("Platform Name NVIDIA CUDA\nclCreateContext failed: -33", "opencl-error", &["exclusive"], &[]),
     ]);
 }
 

@@ -47,6 +47,7 @@ pub const CUES: Cues = &[
             "n't work",
             "not detect",
             "not supported",
+            "rejects",
             "no OpenCL",
             "no GPU",
             "no device",
@@ -59,8 +60,8 @@ pub const CUES: Cues = &[
 
 const MAX_SIGNS: usize = 4;
 /// A line with a word of failure counts only if it is about one of these.
-const SUBJECTS: [&str; 8] = [
-    "opencl", "ocl", "gpu", "platform", ".so", "cl::", "cl_", "clinfo",
+const SUBJECTS: [&str; 9] = [
+    "kfd", "opencl", "ocl", "gpu", "platform", ".so", "cl::", "cl_", "clinfo",
 ];
 /// What the linker, the kernel and strace print on sound systems too. Their own readers weigh those
 /// lines.
