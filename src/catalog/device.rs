@@ -566,6 +566,16 @@ pub const SECURITY_POLICY: Kind = Kind {
 };
 
 /// `label` is the process's SELinux context or AppArmor profile, or the audit line that holds it.
+pub fn helper_missing(node: Needed, helper: &str) -> Fault {
+    let summary = format!(
+        "{} does not exist, and only root can make it, since {helper} is not installed",
+        node.path
+    );
+    let name = crate::path::name(helper);
+    node.fault(&NODE_MISSING, summary)
+        .advice(format!("Install the package that has {name}."))
+}
+
 /// For a pasted listing, which may be of a host or of a container.
 pub fn in_foreign_group(refused: Fault, node: &str, group: &str) -> Fault {
     let summary = format!(

@@ -89,6 +89,23 @@ fn of_node(context: &Context, stack: &Stack, rule: &NodeRule, node: &Node) -> Ve
         .collect()
 }
 
+/// Root's driver makes the node by itself.
+fn without_helper(context: &Context, stack: &Stack, rule: &NodeRule) -> Option<Fault> {
+    let facts = context.facts;
+    let helper = rule.made_by.as_deref()?;
+    let is_root = facts.user.as_ref()?.credentials.uid == 0;
+    let is_running = facts.hardware.visible && context.has_chip_for(stack);
+    if is_root || !is_running || !facts.nodes.lost_helpers.contains(helper) {
+        return None;
+    }
+    let needed = Needed {
+        stack,
+        path: rule.paths.first()?,
+        file: None,
+    };
+    Some(device::helper_missing(needed, helper))
+}
+
 fn missing(
     context: &Context,
     stack: &Stack,
@@ -103,8 +120,10 @@ fn missing(
         .launch
         .as_ref()
         .is_some_and(Launch::hides_devices);
-    if is_unknown || is_injected || rule.on_demand && context.advisor.runtime.is_none() {
+    if is_unknown || is_injected {
         return None;
+    } else if rule.on_demand && context.advisor.runtime.is_none() {
+        return without_helper(context, stack, rule);
     }
     // Beside another vendor's GPU, the node of this name is that one's, and passing it would change
     // nothing.

@@ -52,6 +52,8 @@ fn signs(context: &Context) -> BTreeSet<Sign> {
         .drivers()
         .any(|installed| installed.driver.file().is_some());
     let has_node = facts.nodes.found.iter().any(|node| node.file.is_ok());
+    let user = facts.user.as_ref();
+    let is_root = user.is_some_and(|user| user.credentials.uid == 0);
     let all = [
         (Sign::DriverLibrary, has_library),
         (
@@ -67,13 +69,8 @@ fn signs(context: &Context) -> BTreeSet<Sign> {
             nodes_open && (has_node || !context.advisor.is_in_container()),
         ),
         (Sign::NodeFails, !nodes_open),
-        (
-            Sign::Root,
-            facts
-                .user
-                .as_ref()
-                .is_some_and(|user| user.credentials.uid == 0),
-        ),
+        (Sign::Root, is_root),
+        (Sign::OrdinaryUser, !is_root),
     ];
     all.into_iter()
         .filter(|(_, holds)| *holds)

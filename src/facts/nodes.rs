@@ -23,6 +23,9 @@ pub struct Nodes {
     /// What SELinux or AppArmor has refused of these nodes since the last boot, latest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub denials: Vec<crate::audit::Denial>,
+    /// The programs that make nodes on demand, and are not installed.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub lost_helpers: BTreeSet<String>,
     /// In an image: the user's enabled services that have other groups or devices than a login.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub confining_units: Vec<String>,

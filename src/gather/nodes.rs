@@ -76,7 +76,10 @@ impl Nodes {
         }
         let names = rules.iter().filter_map(|rule| rule.group.as_ref());
         let groups = names.filter_map(|name| Some((name.to_string(), accounts.group_id(name)?)));
+        let helpers = rules.iter().filter_map(|rule| rule.made_by.as_deref());
+        let lost = helpers.filter(|helper| target.ignoring_unread(|| !target.exists(helper)));
         Self {
+            lost_helpers: lost.map(str::to_owned).collect(),
             denials: super::denials::gather(target, &found),
             sought,
             found,

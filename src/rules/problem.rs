@@ -39,6 +39,8 @@ pub enum Sign {
     GpuPassed,
     /// It fails for root.
     Root,
+    /// Nothing shows that it fails for root.
+    OrdinaryUser,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

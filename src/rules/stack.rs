@@ -173,6 +173,8 @@ pub struct NodeRule {
     /// The driver makes it on first use, so on a host its absence means nothing.
     #[serde(default)]
     pub on_demand: bool,
+    /// The set-uid program through which the driver makes it for an ordinary user.
+    pub made_by: Option<AbsolutePath>,
     /// Flatpak's `--device=dri` binds it, as it does all of `/dev/dri` (flatpak
     /// common/flatpak-run.c).
     #[serde(default)]

@@ -49,6 +49,7 @@ fn the_other_facts_rule_a_guess_out() {
         case("$ sudo hashcat -I\nclGetPlatformIDs(): CL_PLATFORM_NOT_FOUND_KHR", "no-platforms", &[], &["may not open"]),
         case("$ docker run --gpus all app clinfo\nNumber of platforms 0", "no-platforms", &[], &["was not given"]),
         case("$ ls /etc/OpenCL/vendors\nacme.icd\n$ clinfo\nNumber of platforms 0", "no-platforms", &["cannot load one of its libraries"], &["no driver is installed"]),
+        case("what():  clGetPlatformIDs\nI tried `$ sudo ./viewer`, and that works.", "no-platforms", &["may not open"], &["sudo drops"]),
         case("$ sudo clinfo -l\nNumber of platforms 0", "no-platforms", &["tells the causes apart"], &["; sudo clinfo -l"]),
     ]);
 }
@@ -85,6 +86,12 @@ fn the_usual_tools_are_read() {
         case("$ cat /etc/OpenCL/vendors/*.icd\ncat: '/etc/OpenCL/vendors/*.icd': No such file or directory\n$ clinfo\nNumber of platforms 0", "no-driver", &[], &[]),
         case("dpkg: dependency problems prevent configuration of intel-opencl-icd:\n intel-opencl-icd depends on libigdgmm12 (>= 22.5.0); however:\n  Package libigdgmm12 is not installed.",
             "missing-dependency", &["libigdgmm12 22.5.0 or later"], &[]),
+        case("ocl-icd(ocl_icd_loader.c:239): _load_icd: Loading ICD 'libacme.so'\n\
+              ocl-icd(ocl_icd_loader.c:246): _load_icd: error while dlopening the IDL: 'libacmecore.so.1: cannot open shared object file: No such file or directory',",
+            "missing-dependency", &["libacmecore.so.1"], &[]),
+        case("KHR ICD trace at icd.c:62: attempting to add vendor libacme.so...\n\
+              KHR ICD trace at icd_linux.c:241: Failed to load driver because libz3.so.4: cannot open shared object file: No such file or directory",
+            "missing-dependency", &["libz3.so.4"], &[]),
         case("$ ldd ./net\n\tlibOpenCL.so.1 => /usr/local/cuda/lib64/stubs/libOpenCL.so.1 (0x00007f00)", "loader-shadowed", &["stub"], &[]),
         case("ERROR: clCreateContext from stub libOpenCL.so library called!\nAborted", "loader-shadowed", &["run path"], &[]),
     ]);

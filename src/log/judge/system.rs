@@ -77,6 +77,7 @@ fn signs(seen: &Seen) -> impl Iterator<Item = Sign> {
         .filter_map(|quote| seen.run.command_of(quote));
     let is_initialised = |driver: &String| seen.initialised.contains(driver);
     let has_library = !seen.drivers_on_disk.is_empty() || !seen.drivers.is_empty();
+    let is_root = commands.any(|typed| typed.is_root);
     let all = [
         (Sign::DriverLibrary, has_library),
         (Sign::DriverLoads, seen.drivers.iter().any(is_initialised)),
@@ -89,7 +90,8 @@ fn signs(seen: &Seen) -> impl Iterator<Item = Sign> {
             Sign::NodeFails,
             seen.nodes.values().any(|node| node.failure.is_some()),
         ),
-        (Sign::Root, commands.any(|typed| typed.is_root)),
+        (Sign::Root, is_root),
+        (Sign::OrdinaryUser, !is_root),
     ];
     all.into_iter()
         .filter(|(_, holds)| *holds)

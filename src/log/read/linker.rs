@@ -126,11 +126,15 @@ fn defect(errno: Option<Errno>) -> Defect {
 fn glibc_miss(seen: &mut Seen, mut at: Cursor) -> Option<()> {
     let file = library_before(&mut at)?;
     at.skip(":");
+    // A loader's trace repeats the linker's words for the driver that it has just named.
+    let line = at.line().squeezed();
+    let is_of_loader = line.contains("ocl-icd(") || line.contains("KHRICDtrace");
+    let driver = seen.ldd_subject.clone();
     record(
         seen,
         LinkerError::Library(defect(reason(&mut at))),
         &file,
-        None,
+        driver.filter(|driver| is_of_loader && *driver != file),
         at,
     )
 }

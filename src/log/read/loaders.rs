@@ -17,10 +17,14 @@ pub const CUES: Cues = &[
         seen.registry.listed = Some((directory, at.quote()));
         Some(())
     }),
-    (&["Loading ICD '", "attempting to add vendor"], |seen, _| {
-        seen.rule_inputs.signs.insert(Sign::IcdFile);
-        Some(())
-    }),
+    (
+        &["Loading ICD '", "attempting to add vendor"],
+        |seen, mut at| {
+            seen.rule_inputs.signs.insert(Sign::IcdFile);
+            seen.ldd_subject = Some(at.path().trim_end_matches('.').to_owned());
+            Some(())
+        },
+    ),
     (&["Failed to open path"], |seen, mut at| {
         let directory = at.path().trim_end_matches([',', '/']).to_owned();
         if directory == STANDARD_DIRECTORY {
