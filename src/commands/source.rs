@@ -14,6 +14,7 @@ use crate::gather::device_tree;
 use crate::gather::{self, Options, ProbeDepth};
 use crate::target::{Target, UserSwitch};
 
+use crate::probe::DeviceType;
 use crate::program::{self, Launch, Times};
 use crate::report::Saved;
 use crate::rules::Rules;
@@ -37,6 +38,10 @@ pub fn options(args: &SystemArgs, rules: &Rules, purpose: Purpose) -> Result<Opt
     Ok(Options {
         program: super::program_id(&args.program, rules)?,
         extensions: extensions.map(str::to_owned).collect(),
+        requires_only_gpu: matches!(
+            args.probe.require.devices[..],
+            [Requirement::Type(DeviceType::Gpu)]
+        ),
         app: args.app.clone(),
         view: args.view.clone().unwrap_or_default(),
         run: None,

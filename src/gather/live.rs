@@ -130,7 +130,12 @@ pub fn probe(
         return ProbeFacts::NoLoader;
     };
     let faithful = !brought(software).iter().any(|file| is_c_library(file));
-    match probe::run(&plan) {
+    let result = if options.requires_only_gpu && plan.run_kernels && !options.for_report {
+        probe::run_gpus_first(&plan)
+    } else {
+        probe::run(&plan)
+    };
+    match result {
         Ok(probe) => ProbeFacts::Ran {
             faithful,
             probe: Box::new(probe),

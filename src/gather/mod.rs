@@ -74,6 +74,7 @@ pub struct Options {
     pub program: Option<String>,
     /// Those that are required. Their switches are tried.
     pub extensions: Vec<String>,
+    pub requires_only_gpu: bool,
     pub probe: ProbeDepth,
     pub timeout: Duration,
     /// An image is being built, so the machine's hardware says nothing.

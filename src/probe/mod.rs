@@ -28,7 +28,7 @@ pub use self::device::{DeviceInfo, DeviceLimits, DeviceType, Properties};
 pub use self::launch::CALLER_ARGUMENT;
 pub use self::limits::{Depth, Limit, Lowered};
 pub use self::processes::{Interrupts, descendants_of, own_program};
-use self::protocol::{Event, Position, Request, Task};
+use self::protocol::{Event, Kernels, Position, Request, Task};
 pub use self::protocol::{KernelResult, Refusal};
 use self::supervisor::Supervisor;
 pub use self::supervisor::{Ending, Failure};
@@ -60,6 +60,16 @@ pub struct Plan {
     /// Variables that move kernel caches, and directories in which a temporary one may go.
     pub cache_variables: Vec<String>,
     pub scratch_directories: Vec<String>,
+}
+
+impl Plan {
+    fn kernels(&self) -> Kernels {
+        if self.run_kernels {
+            Kernels::All
+        } else {
+            Kernels::None
+        }
+    }
 }
 
 fn private_directory(parent: &str) -> io::Result<TempDir> {
@@ -159,6 +169,31 @@ fn append(output: &mut String, more: &str) {
 }
 
 impl Probe {
+    fn devices(&self) -> impl Iterator<Item = &Device> {
+        self.platforms.iter().flat_map(|platform| &platform.devices)
+    }
+
+    fn is_sound_with_gpu(&self) -> bool {
+        let has_passed = |device: &Device| {
+            device.info.device_type == DeviceType::Gpu && device.kernel == KernelResult::Passed
+        };
+        self.devices().any(has_passed)
+            && self.devices().all(Device::is_sound)
+            && self.platforms.iter().all(|own| !own.devices.is_empty())
+            && self.trials.is_empty()
+            && self.failures().next().is_none()
+    }
+
+    fn take_cpus_of(&mut self, later: Self) {
+        for (platform, later) in self.platforms.iter_mut().zip(later.platforms) {
+            for (device, later) in platform.devices.iter_mut().zip(later.devices) {
+                if device.is_cpu() && device.info.name == later.info.name {
+                    *device = later;
+                }
+            }
+        }
+    }
+
     /// Each way in which a child ended before it was done.
     pub fn failures(&self) -> impl Iterator<Item = &Failure> {
         let of_devices = self
@@ -254,11 +289,24 @@ struct Prober<'p> {
 /// Fails only if no child could be run.
 pub fn run(plan: &Plan) -> io::Result<Probe> {
     with_prober(plan, |prober| {
-        let probe = prober.survey()?;
+        let probe = prober.survey(plan.kernels())?;
         Ok(Probe {
             trials: prober.isolate(&probe)?,
             ..probe
         })
+    })
+}
+
+/// For a health check. A CPU's compiler takes much longer than a GPU's, so it runs only if no GPU
+/// has passed or something else is wrong.
+pub fn run_gpus_first(plan: &Plan) -> io::Result<Probe> {
+    with_prober(plan, |prober| {
+        let mut probe = prober.survey(Kernels::NotOnCpus)?;
+        probe.trials = prober.isolate(&probe)?;
+        if probe.devices().any(Device::is_cpu) && !probe.is_sound_with_gpu() {
+            probe.take_cpus_of(prober.survey(Kernels::OnCpus)?);
+        }
+        Ok(probe)
     })
 }
 
@@ -318,7 +366,7 @@ impl Prober<'_> {
     }
 
     /// After a crash or hang past discovery, a new child goes on with the next device.
-    fn survey(&self) -> io::Result<Probe> {
+    fn survey(&self, kernels: Kernels) -> io::Result<Probe> {
         let mut probe = Probe {
             ran_kernels: self.plan.run_kernels,
             ..Probe::default()
@@ -326,7 +374,7 @@ impl Prober<'_> {
         for _ in 0..MAX_RESTARTS {
             let task = Task::Survey {
                 drivers: self.plan.drivers.clone(),
-                run_kernels: self.plan.run_kernels,
+                kernels,
                 resume: probe.next_position(),
             };
             let transcript = self.supervisor.run(&self.request(task), &[])?;
@@ -405,7 +453,7 @@ impl Prober<'_> {
         }
         let task = Task::Survey {
             drivers: Vec::new(),
-            run_kernels: false,
+            kernels: Kernels::None,
             resume: Position::default(),
         };
         let vendors = format!("{}/", text::from_os(directory.path()));

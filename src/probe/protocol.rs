@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::device::DeviceInfo;
+use super::device::{DeviceInfo, DeviceType};
 use crate::linker::Binding;
 
 pub struct Request {
@@ -17,11 +17,32 @@ pub enum Task {
     /// Go through the loader, as a program does, starting at `resume`.
     Survey {
         drivers: Vec<String>,
-        run_kernels: bool,
+        kernels: Kernels,
         resume: Position,
     },
     /// Open one driver as the loader would, with no other beside it.
     Alone { driver: String },
+}
+
+/// The devices on which a kernel is built and run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kernels {
+    None,
+    All,
+    OnCpus,
+    NotOnCpus,
+}
+
+impl Kernels {
+    pub fn include(self, device: &DeviceInfo) -> bool {
+        let is_cpu = device.device_type == DeviceType::Cpu;
+        match self {
+            Self::None => false,
+            Self::All => true,
+            Self::OnCpus => is_cpu,
+            Self::NotOnCpus => !is_cpu,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]

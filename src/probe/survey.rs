@@ -4,7 +4,7 @@
 use super::device::{self, DeviceInfo, Properties};
 use super::kernel;
 use super::opencl::{self, Handle, Library, Queried};
-use super::protocol::{Event, KernelResult, Position, Refusal, Request, Task};
+use super::protocol::{Event, KernelResult, Kernels, Position, Refusal, Request, Task};
 use super::supervisor::Session;
 use crate::linker::Binding;
 
@@ -18,9 +18,9 @@ pub fn run(session: &mut Session, request: &Request) {
     let result = loader.and_then(|loader| match &request.task {
         Task::Survey {
             drivers,
-            run_kernels,
+            kernels,
             resume,
-        } => survey(session, loader, drivers, *run_kernels, *resume),
+        } => survey(session, loader, drivers, *kernels, *resume),
         Task::Alone { driver } => alone(session, request.binding, driver),
     });
     if let Err(refusal) = result {
@@ -41,7 +41,7 @@ fn survey(
     session: &mut Session,
     loader: Library,
     drivers: &[String],
-    run_kernels: bool,
+    kernels: Kernels,
     resume: Position,
 ) -> Result<(), Refusal> {
     let list = loader.function(session, "clGetPlatformIDs")?;
@@ -87,10 +87,11 @@ fn survey(
             let queried = Queried::new(session, device_info, device);
             let info = DeviceInfo::of(&queried);
             let lacks_compiler = device::lacks_compiler(&queried);
+            let is_wanted = kernels.include(&info);
             session.record(Event::DeviceInfo(info.into()));
             if lacks_compiler {
                 session.record(Event::Kernel(KernelResult::NoCompiler));
-            } else if run_kernels {
+            } else if is_wanted {
                 let result = kernel::run(session, loader, platform, device);
                 session.record(Event::Kernel(result));
             }

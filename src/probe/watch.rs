@@ -111,7 +111,7 @@ impl Prober<'_> {
     pub(super) fn watch(&self) -> io::Result<Watch> {
         let task = Task::Survey {
             drivers: Vec::new(),
-            run_kernels: self.plan.run_kernels,
+            kernels: self.plan.kernels(),
             resume: Position::default(),
         };
         let request = self.request(task);

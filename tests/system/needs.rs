@@ -211,3 +211,29 @@ fn assert_no_backend(system: &Container, device: &str) {
         }
     }
 }
+
+#[test]
+fn a_health_check_builds_for_the_cpu_only_if_no_gpu_passes() {
+    let system = Container::start("cldoctor-test-frameworks", RUSTICL);
+    let prepare =
+        "cd /etc/OpenCL/vendors; find . -name '*.icd' ! -name 'pocl*' ! -name 'rusticl*' -delete";
+    system.exec(prepare).succeeded();
+    let gpu = "ran on llvmpipe";
+    for (command, status, is_cpu_spared, has_gpu) in [
+        ("cldoctor --require gpu", 0, true, true),
+        ("cldoctor --require gpu --require cpu", 0, false, true),
+        (
+            "RUSTICL_DEVICE_TYPE=cpu cldoctor --require gpu",
+            1,
+            false,
+            false,
+        ),
+    ] {
+        let ran = system.exec(command);
+        let screen = &ran.stdout;
+        assert_eq!(ran.status, Some(status), "{screen}");
+        assert_eq!(screen.contains("not run on"), is_cpu_spared, "{screen}");
+        assert!(screen.contains(gpu), "{screen}");
+        assert_eq!(screen.contains("ran on the GPU"), has_gpu, "{screen}");
+    }
+}
