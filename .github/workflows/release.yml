@@ -18,7 +18,14 @@ jobs:
       - name: Test
         run: cargo test --locked
       - name: Build
-        run: packaging/build
+        run: CLDOCTOR_URL=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/releases/download/$GITHUB_REF_NAME packaging/build
+      - name: Run the files
+        run: |
+          sudo apt-get update && sudo apt-get install -y busybox qemu-user pocl-opencl-icd
+          dist/cldoctor-x86_64 --require cpu
+          qemu-aarch64 dist/cldoctor-aarch64 --from examples/torizon.json | grep missing-dependency
+          qemu-arm dist/cldoctor-armv7 --from examples/torizon.json | grep missing-dependency
+          packaging/test-install dist
       - name: Publish
         env:
           GH_TOKEN: ${{ github.token }}
