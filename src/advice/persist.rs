@@ -58,7 +58,7 @@ fn after_build(manager: Manager, fix: &Fix) -> Option<Fix> {
     }
     let (place, lines) = if manager == Manager::Yocto {
         let name = format!(
-            "mend_opencl_{:x}",
+            "fix_opencl_{:x}",
             commands
                 .concat()
                 .bytes()

@@ -174,7 +174,7 @@ pub fn no_driver(advisor: &Advisor, directory_exists: bool) -> Fault {
         .and_then(|stack| advisor.install_stack(stack));
     if hardware.is_none() && of_vendor.is_none() {
         fault = fault.advice(
-            "Install the driver for the board's GPU. Run cldoctor on the board to have it named.",
+            "Install the driver for the board's GPU. Run cldoctor on the board. It shows the name.",
         );
     }
     let is_only_way =

@@ -81,7 +81,7 @@ pub fn driver_missing(advisor: &Advisor, absence: Absence) -> Fault {
             .about_name(
                 &stack.name,
                 format!(
-                    "the {} driver needs the kernel driver {}, which this image would not start",
+                    "the {} driver needs the kernel driver {}, which this image lacks or does not load",
                     stack.name,
                     needed(stack)
                 ),
@@ -286,7 +286,7 @@ pub fn version_mismatch(advisor: &Advisor, file: &str, stack: &Stack, halves: &H
     if halves.is_suspect {
         fault = fault.likely().evidence(
             Source::Rules,
-            "these often fail together, and may do so silently",
+            "different versions often do not work together, and may print no error",
         );
     }
     if advisor.is_in_container() {

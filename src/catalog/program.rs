@@ -154,7 +154,7 @@ pub fn watched(fault: Fault, ran_a_kernel: bool) -> Fault {
     if !ran_a_kernel || !fault.fixes.is_empty() {
         return fault;
     }
-    let statement = "the test program works with the same loader, user and variables, so look \
+    let statement = "OpenCL itself works with the same loader, user and variables, so look \
         for the cause in your program";
     fault.unless_explained(|fault| fault.evidence(Source::Probe, statement))
 }

@@ -192,7 +192,7 @@ fn driver_line(context: &Context, installed: Installed) -> String {
             format!("{name} comes with its container toolkit")
         }
         driver if !driver.closure.loads() => format!("{name} cannot be loaded"),
-        driver if !driver.reached => format!("{name} is not reached by the loader"),
+        driver if !driver.reached => format!("{name}, which the loader does not find"),
         _ => {
             if installed.stack.is_none() {
                 installed.file().to_owned()

@@ -271,7 +271,7 @@ fn known_hardware<'b>(board: &'b Board, rules: &Rules, trees: &[BootFile]) -> Re
         format!(" Similar names, which may have other chips: {nearest}.")
     };
     bail!(
-        "--board: {} is no file, and no board or chip that cldoctor knows. Name its SoC, or give \
+        "--board: the board {} is unknown, and no file has that name. Name its SoC, or give \
         its device tree.{hint}",
         board.source
     )

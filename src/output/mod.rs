@@ -93,7 +93,7 @@ fn place_label(diagnosis: &Diagnosis, finding: &Finding, place: Place) -> &'stat
         Place::Host => "on the host",
         Place::Launch if finding.service.is_some() => "in the Compose file",
         Place::Launch if finding.kind.stage >= StageName::Compiler => "in the build",
-        Place::Launch => "where it is started",
+        Place::Launch => "in the container's or service's settings",
         Place::Image => "in the image",
         Place::Environment => "where the program runs",
     }

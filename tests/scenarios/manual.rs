@@ -215,19 +215,13 @@ fn every_command_of_the_manual_is_accepted() {
 }
 
 #[test]
-fn each_kind_of_failure_in_the_manual_names_real_findings() {
-    let content = std::fs::read_to_string(page("docs/bring-up.md")).unwrap();
-    let table = content
-        .split("| Failure |")
-        .nth(1)
-        .unwrap()
-        .split("\n\n")
-        .next()
-        .unwrap();
+fn each_message_in_the_manual_names_real_findings() {
+    let content = std::fs::read_to_string(page("docs/messages.md")).unwrap();
+    let table = content.split("| Message |").nth(1).unwrap();
     for row in table.lines().skip(2) {
         let ids: Vec<&str> = row
             .split('|')
-            .nth(2)
+            .nth(4)
             .unwrap()
             .split('`')
             .skip(1)
@@ -245,16 +239,90 @@ fn example(name: &str) -> &'static scenario::Scenario {
 }
 
 #[test]
-fn the_shipped_example_and_the_healthy_screen_are_current() {
+fn the_shipped_example_is_current() {
     assert_current(
         "examples/torizon.json",
         &crate::reports::saved(example("the example of the README")).0,
     );
-    let healthy = crate::text(
-        &crate::diagnose(example("the healthy screen of the README")),
-        crate::TERMINAL,
-    );
-    assert_eq!(blocks("README.md", "text"), [healthy]);
+}
+
+/// `<!-- screen: NAME -->` stands before a block that shows the scenario of that name.
+#[test]
+fn the_screens_are_current() {
+    const MARK: &str = "<!-- screen: ";
+    for name in [
+        "README.md",
+        "docs/bring-up.md",
+        "docs/calls.md",
+        "docs/containers.md",
+        "docs/programs.md",
+    ] {
+        let content = std::fs::read_to_string(page(name)).unwrap();
+        let (start, screens) = content.split_once(MARK).expect(name);
+        let mut current = start.to_owned();
+        for part in screens.split(MARK) {
+            let (scenario, block) = part.split_once(" -->\n```text\n").unwrap();
+            let (_, rest) = block.split_once("```").unwrap();
+            let screen = crate::text(&crate::diagnose(example(scenario)), crate::TERMINAL);
+            write!(current, "{MARK}{scenario} -->\n```text\n{screen}```{rest}").unwrap();
+        }
+        assert_current(name, &current);
+    }
+}
+
+fn flag_name(flag: &clap::Arg) -> String {
+    let values = flag
+        .get_value_names()
+        .filter(|_| flag.get_action().takes_values());
+    let words = flag.get_long().map(|long| format!("--{long}")).into_iter();
+    let words = words.chain(values.into_iter().flatten().map(ToString::to_string));
+    Vec::from_iter(words).join(" ").replace('|', "\\|")
+}
+
+#[test]
+fn the_page_of_commands_is_current() {
+    let mut top = cldoctor::cli::documented();
+    top.build();
+    let mut content = "# Commands and flags\n\nGenerated from the command line. `cldoctor COMMAND --help` prints the same, with examples.\n".to_owned();
+    let commands = top
+        .get_subcommands()
+        .filter(|own| !own.is_hide_set() && own.get_name() != "help");
+    let mut explained = Vec::new();
+    for command in [&top].into_iter().chain(commands) {
+        let about = command.get_about().unwrap();
+        let name = command.get_bin_name().unwrap_or(command.get_name());
+        write!(content, "\n## {name}\n\n{about}\n").unwrap();
+        let mut rows = String::new();
+        let mut same = Vec::new();
+        for flag in command.get_arguments() {
+            if flag.is_hide_set() || flag.get_id() == "help" {
+                continue;
+            }
+            let mut help = flag.get_help().unwrap().to_string();
+            let choices = flag.get_possible_values();
+            if flag.get_action().takes_values()
+                && choices
+                    .iter()
+                    .any(|choice| !help.contains(choice.get_name()))
+            {
+                let names = Vec::from_iter(choices.iter().map(|choice| choice.get_name()));
+                help += &format!(" ({})", names.join(", "));
+            }
+            let row = format!("| `{}` | {} |\n", flag_name(flag), help.replace('|', "\\|"));
+            match flag.get_long() {
+                Some(long) if explained.contains(&row) => same.push(format!("`--{long}`")),
+                _ => rows += &row,
+            }
+            explained.push(row);
+        }
+        if !rows.is_empty() {
+            write!(content, "\n| Argument | Meaning |\n|---|---|\n{rows}").unwrap();
+        }
+        if !same.is_empty() {
+            write!(content, "\nAs above: {}.\n", same.join(", ")).unwrap();
+        }
+    }
+    assert_current("docs/commands.md", &content);
 }
 
 /// Those of builds and Compose files have no scenario in memory.

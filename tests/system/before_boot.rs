@@ -60,7 +60,7 @@ fn a_board_is_taken_as_people_write_it() {
     build.finds("--root root --board imx8mp", &[]);
     build.refuses(
         "--root root --board toaster",
-        "no board or chip that cldoctor knows",
+        "is unknown, and no file has that name",
     );
     build.refuses("--root root --board libGAL.so", "--board takes a name");
 }
