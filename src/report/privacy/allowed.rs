@@ -32,7 +32,9 @@ const USUAL_WORDS: &str = "home opt bin var tmp gnu root nobody localhost app mn
     users data net nfs local share src include build cache kcache config site packages dist x86 \
     sdk work workspace latest slim stable rootfs img wic tar gz xz zst service slice scope keep \
     groups dialout plugdev users generic dirty devel cloud raspi lowlatency standard microsoft \
-    dfsg really cpython sh bash env cldoctor dpkg apt lists status info lock";
+    dfsg really cpython sh bash env cldoctor dpkg apt lists status info lock ssl cert ssh crontab \
+    messagebus postdrop postfix syslog input kvm sgx netdev lxd libvirt tss uuidd systemd journal \
+    network resolve timesync coredump oom";
 
 fn class_named(names: &[(&str, Class); 5], name: &str) -> Class {
     names
