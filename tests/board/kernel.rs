@@ -104,7 +104,7 @@ fn tree_that_switches_the_gpu_off_is_blamed() {
     machine::on("disabled", |board| {
         board.fails("dev", "judge");
         let diagnosis = board.finds("dev", CLDOCTOR, &["kernel-driver-missing"]);
-        assert_says(&diagnosis, "node in the device tree");
+        assert_says(&diagnosis, "switches the Vivante GPU off");
         assert_foreseen("disabled", &diagnosis);
     });
 }
