@@ -5,10 +5,11 @@ use super::hardware::Usability;
 use super::{Context, listed, program, requirement};
 use crate::catalog::{self, needs};
 use crate::facts::app;
+use crate::facts::calls::Calls;
 use crate::facts::investigation::Reach;
 use crate::facts::loader::{LINK_NAME, SONAME};
 use crate::facts::run::Run;
-use crate::finding::{Basis, Fault, Severity};
+use crate::finding::{Basis, Confidence, Fault, Severity};
 use crate::fit::{self, Fit, Listed, Situation};
 use crate::path;
 use crate::rules::Program;
@@ -112,12 +113,16 @@ pub fn check(context: &Context, usability: &Usability) -> Vec<Fault> {
     }
     let devices = listed::devices(context, usability);
     let app = context.software.app.as_ref();
+    // A program that builds has taken a device, so a need that it only may have is met.
+    let calls = run.and_then(|run| run.calls.as_ref());
+    let has_built = calls.is_some_and(Calls::has_tried_build);
     let mut faults = of_builds(context);
     for rule in in_question(context) {
         let lacks_backend = app.is_some_and(|app| app.lacks_backend(&rule.id));
         if !lacks_backend {
             let limit = program::severity_for(context, rule).unwrap_or(Severity::Warning);
             let own = of_devices(context, rule, &devices).into_iter();
+            let own = own.filter(|fault| !has_built || fault.confidence != Confidence::Likely);
             faults.extend(own.map(|fault| fault.at_most(limit)));
         }
     }

@@ -235,6 +235,10 @@ impl Calls {
         self.passed(&[Role::Context, Role::ContextOfType]) > 0
     }
 
+    pub fn has_tried_build(&self) -> bool {
+        !self.builds.is_empty() || self.failures.iter().any(|call| call.role() == Role::Build)
+    }
+
     pub fn has_launched(&self) -> bool {
         !self.launches.is_empty()
     }
