@@ -134,9 +134,17 @@ impl<'h> Relay<'h> {
     /// Returns when a child has news or a signal has come, or after `patience`. Says whether it was
     /// a request to end.
     pub fn wait(&mut self, patience: Duration) -> bool {
-        let Some(info) = take_signal(patience) else {
-            return false;
-        };
+        take_signal(patience).is_some_and(|info| self.note(info))
+    }
+
+    pub fn take_pending(&mut self) {
+        while let Some(info) = take_signal(Duration::ZERO) {
+            self.note(info);
+        }
+    }
+
+    /// Says whether it is a request to end.
+    fn note(&mut self, info: libc::siginfo_t) -> bool {
         if info.si_signo == libc::SIGCHLD {
             return false;
         }

@@ -112,6 +112,8 @@ pub fn supervise(
         }
     }
     if let Some(exit) = &follower.exit {
+        // A signal for the whole group can end the command before cldoctor has taken its own copy.
+        relay.take_pending();
         run.was_stopped |= relay.requests.iter().any(|number| is_due_to(exit, *number));
     }
     run.exit = follower.exit;

@@ -39,7 +39,11 @@ const SERVER: &str = r#"
 const SLEEPER: &str = r#"
     #include <stdio.h>
     #include <sys/epoll.h>
+    #include <unistd.h>
     int main(void) {
+        FILE *pid = fopen("pid", "w");
+        fprintf(pid, "%d", getpid());
+        fclose(pid);
         int poller = epoll_create(1);
         struct epoll_event event = {EPOLLIN};
         epoll_ctl(poller, EPOLL_CTL_ADD, 0, &event);
@@ -52,7 +56,7 @@ const SLEEPER: &str = r#"
 struct Watching {
     child: Child,
     said: Lines<BufReader<ChildStderr>>,
-    _place: Place,
+    place: Place,
 }
 
 impl Watching {
@@ -68,11 +72,7 @@ impl Watching {
             .stderr(Stdio::piped());
         let mut child = command.spawn().unwrap();
         let said = BufReader::new(child.stderr.take().unwrap()).lines();
-        let mut watching = Self {
-            child,
-            said,
-            _place: place,
-        };
+        let mut watching = Self { child, said, place };
         assert_eq!(watching.next_line(), "ready");
         watching
     }
@@ -197,6 +197,9 @@ fn a_background_job_is_watched_while_it_runs() {
 #[test]
 fn the_program_goes_on_if_cldoctor_is_killed() {
     let mut sleeper = Watching::start(SLEEPER, &format!("{RUN} -- ./program"));
+    // Linux ends a wait with EINTR if the tracer dies in the very moment of its start.
+    let asleep = "until grep -q ') S' /proc/$(cat pid)/stat; do sleep 0.01; done";
+    sleeper.place.shell(asleep).exits(0);
     let input = sleeper.child.stdin.take();
     sleeper.child.kill().unwrap();
     sleeper.child.wait().unwrap();
