@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Options, cache};
+use super::{Options, cache, memory};
 use crate::elf::Abi;
 use crate::facts::ProbeFacts;
 use crate::facts::Software;
@@ -10,7 +10,7 @@ use crate::facts::loader::{self, Identity};
 use crate::linker::LinkerFacts;
 use crate::path;
 use crate::probe::{self, Plan};
-use crate::rules::Rules;
+use crate::rules::{DeviceKind, Rules};
 use crate::target::Target;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -119,6 +119,19 @@ pub fn obstacle(target: &Target, linker: &LinkerFacts, options: &Options) -> Opt
     }
 }
 
+/// There is a driver for the CPU and another one, and the machine can run two compilers at once.
+fn has_work_for_two(target: &Target, rules: &Rules, software: &Software) -> bool {
+    let reached = software.drivers.iter().filter(|driver| driver.reached);
+    let (for_cpus, others): (Vec<_>, Vec<_>) = reached.partition(|driver| {
+        let stack = driver.stack(rules, false);
+        stack.is_some_and(|stack| stack.device == DeviceKind::Cpu)
+    });
+    !for_cpus.is_empty()
+        && !others.is_empty()
+        && std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 1)
+        && memory::is_plentiful(target)
+}
+
 pub fn probe(
     target: &Target,
     rules: &Rules,
@@ -132,6 +145,8 @@ pub fn probe(
     let faithful = !brought(software).iter().any(|file| is_c_library(file));
     let result = if options.requires_only_gpu && plan.run_kernels && !options.for_report {
         probe::run_gpus_first(&plan)
+    } else if plan.run_kernels && has_work_for_two(target, rules, software) {
+        probe::run_side_by_side(&plan)
     } else {
         probe::run(&plan)
     };

@@ -17,6 +17,7 @@ pub mod driver;
 pub mod hardware;
 mod live;
 pub mod loader;
+pub mod memory;
 pub mod modules;
 pub mod nodes;
 pub mod parts;

@@ -5,7 +5,6 @@
 //! same diagnosis.
 
 mod experiments;
-mod memory;
 mod preflight;
 mod score;
 mod search;

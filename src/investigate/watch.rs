@@ -4,12 +4,11 @@
 use anyhow::Result;
 
 use super::experiments::Experiments;
-use super::memory;
 use crate::facts::Facts;
 use crate::facts::discovered::{Basis, Discovery};
 use crate::facts::investigation::{Change, Memory, Watched};
-use crate::gather;
 use crate::gather::discovered::{self, DiscoveredPart};
+use crate::gather::{self, memory};
 use crate::packages::Packages;
 use crate::path;
 use crate::probe::{Ending, Limit, Watch};

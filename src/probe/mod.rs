@@ -184,6 +184,23 @@ impl Probe {
             && self.failures().next().is_none()
     }
 
+    /// What was listed, by platform.
+    fn listing(&self) -> Vec<(&str, i32, Vec<&str>)> {
+        let mut listing = Vec::new();
+        for platform in &self.platforms {
+            let names = platform.devices.iter().map(|device| &*device.info.name);
+            listing.push((&*platform.name, platform.status, names.collect()));
+        }
+        listing
+    }
+
+    /// Nothing went wrong that another process could have caused. Time does not count, since a
+    /// caller's deadline goes by its own processor time.
+    fn is_undisturbed(&self) -> bool {
+        let mut finished = self.devices().filter(|device| device.failure.is_none());
+        finished.all(Device::is_sound) && self.failures().all(Failure::is_timeout)
+    }
+
     fn take_cpus_of(&mut self, later: Self) {
         for (platform, later) in self.platforms.iter_mut().zip(later.platforms) {
             for (device, later) in platform.devices.iter_mut().zip(later.devices) {
@@ -196,11 +213,7 @@ impl Probe {
 
     /// Each way in which a child ended before it was done.
     pub fn failures(&self) -> impl Iterator<Item = &Failure> {
-        let of_devices = self
-            .platforms
-            .iter()
-            .flat_map(|platform| &platform.devices)
-            .map(|device| &device.failure);
+        let of_devices = self.devices().map(|device| &device.failure);
         let of_platforms = self.platforms.iter().map(|platform| &platform.failure);
         let of_trials = self.trials.iter().map(|trial| &trial.failure);
         [&self.failure]
@@ -290,10 +303,19 @@ struct Prober<'p> {
 pub fn run(plan: &Plan) -> io::Result<Probe> {
     with_prober(plan, |prober| {
         let probe = prober.survey(plan.kernels())?;
-        Ok(Probe {
-            trials: prober.isolate(&probe)?,
-            ..probe
-        })
+        prober.with_trials(probe)
+    })
+}
+
+/// Like [`run`], with the CPUs in a second child. If one child may have disturbed the other, the
+/// devices are tested again, in turn.
+pub fn run_side_by_side(plan: &Plan) -> io::Result<Probe> {
+    with_prober(plan, |prober| {
+        let probe = match prober.survey_in_halves() {
+            Some(probe) => probe,
+            None => prober.survey(Kernels::All)?,
+        };
+        prober.with_trials(probe)
     })
 }
 
@@ -301,8 +323,7 @@ pub fn run(plan: &Plan) -> io::Result<Probe> {
 /// has passed or something else is wrong.
 pub fn run_gpus_first(plan: &Plan) -> io::Result<Probe> {
     with_prober(plan, |prober| {
-        let mut probe = prober.survey(Kernels::NotOnCpus)?;
-        probe.trials = prober.isolate(&probe)?;
+        let mut probe = prober.with_trials(prober.survey(Kernels::NotOnCpus)?)?;
         if probe.devices().any(Device::is_cpu) && !probe.is_sound_with_gpu() {
             probe.take_cpus_of(prober.survey(Kernels::OnCpus)?);
         }
@@ -335,11 +356,13 @@ fn with_prober<T>(plan: &Plan, work: impl FnOnce(&Prober) -> io::Result<T>) -> i
             .map(|name| (name.clone(), text::from_os(directory.path())));
         supervisor.environment.extend(moved);
     }
-    work(&Prober {
+    let result = work(&Prober {
         plan,
         scratch: scratch.as_ref().map(TempDir::path),
         supervisor: &supervisor,
-    })
+    });
+    processes::kill_orphans();
+    result
 }
 
 fn has_platform_of(probe: &Probe, driver: &str) -> bool {
@@ -396,6 +419,29 @@ impl Prober<'_> {
             }
         }
         Ok(probe)
+    }
+
+    /// Nothing if the two children may have disturbed each other.
+    fn survey_in_halves(&self) -> Option<Probe> {
+        let (mut probe, of_cpus) = std::thread::scope(|scope| {
+            let second = || self.survey(Kernels::OnCpus);
+            let second = std::thread::Builder::new()
+                .spawn_scoped(scope, second)
+                .ok()?;
+            let first = self.survey(Kernels::NotOnCpus);
+            Some((first.ok()?, second.join().ok()?.ok()?))
+        })?;
+        let agree = probe.listing() == of_cpus.listing();
+        if !agree || !probe.is_undisturbed() || !of_cpus.is_undisturbed() {
+            return None;
+        }
+        probe.take_cpus_of(of_cpus);
+        Some(probe)
+    }
+
+    fn with_trials(&self, probe: Probe) -> io::Result<Probe> {
+        let trials = self.isolate(&probe)?;
+        Ok(Probe { trials, ..probe })
     }
 
     fn isolate(&self, probe: &Probe) -> io::Result<Vec<Trial>> {

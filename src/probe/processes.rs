@@ -8,6 +8,7 @@ use std::process::Child;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 use std::time::{Duration, Instant};
 
+use nix::errno::Errno;
 use nix::libc;
 use nix::sys::signal::{self, SigHandler, Signal};
 use nix::sys::wait::{self, WaitPidFlag, WaitStatus};
@@ -16,6 +17,7 @@ use nix::unistd::Pid;
 
 /// A process that a kill has not ended by then is stuck in the kernel.
 const KILL_PATIENCE: Duration = Duration::from_secs(2);
+const KILL_PAUSE: Duration = Duration::from_micros(200);
 const STOP_SIGNALS: [Signal; 4] = [
     Signal::SIGINT,
     Signal::SIGTERM,
@@ -94,12 +96,20 @@ pub fn own_program() -> io::Result<PathBuf> {
 
 struct Descendant {
     pid: i32,
+    session: i32,
     /// Processor time, its own and that of the children it has waited for.
     ticks: u64,
 }
 
 fn descendants() -> Vec<Descendant> {
     below(&[Pid::this()])
+}
+
+/// A child and all that it started. Each child leads a session, and two may run at once.
+fn session_of(child: u32) -> Vec<Descendant> {
+    let mut processes = descendants();
+    processes.retain(|process| process.session == child.cast_signed());
+    processes
 }
 
 /// The children of these processes, and theirs.
@@ -121,7 +131,16 @@ fn read_descendant(entry: DirEntry) -> Option<(i32, Descendant)> {
         .iter()
         .filter_map(|field| field.parse::<u64>().ok())
         .sum();
-    Some((fields[1].parse::<i32>().ok()?, Descendant { pid, ticks }))
+    let parent = fields[1].parse().ok()?;
+    let session = fields[3].parse().ok()?;
+    Some((
+        parent,
+        Descendant {
+            pid,
+            session,
+            ticks,
+        },
+    ))
 }
 
 fn below(ancestors: &[Pid]) -> Vec<Descendant> {
@@ -146,7 +165,7 @@ fn below(ancestors: &[Pid]) -> Vec<Descendant> {
 pub fn processor_time(child: u32) -> Duration {
     /// The unit of /proc, on every architecture that boards have.
     const TICK: Duration = Duration::from_millis(10);
-    let ticks: u64 = descendants().iter().map(|process| process.ticks).sum();
+    let ticks: u64 = session_of(child).iter().map(|process| process.ticks).sum();
     // Without /proc, only the child's own clock can be read.
     let clock = time::clock_getcpuclockid(Pid::from_raw(child.cast_signed()));
     let own = clock.and_then(time::clock_gettime).map(Duration::from);
@@ -154,8 +173,8 @@ pub fn processor_time(child: u32) -> Duration {
         .max(TICK * u32::try_from(ticks).unwrap_or(u32::MAX))
 }
 
-fn is_any_thread_runnable() -> bool {
-    let threads = descendants()
+fn is_any_thread_runnable(child: u32) -> bool {
+    let threads = session_of(child)
         .into_iter()
         .flat_map(|process| std::fs::read_dir(format!("/proc/{}/task", process.pid)));
     let mut stats = threads
@@ -178,34 +197,44 @@ pub fn wants_processor(child: u32, window: Duration) -> bool {
     let mut is_always_runnable = true;
     for _ in 0..LOOKS {
         std::thread::sleep(window / LOOKS);
-        is_always_runnable &= is_any_thread_runnable();
+        is_always_runnable &= is_any_thread_runnable(child);
     }
     is_always_runnable || processor_time(child) >= before + BUSY
 }
 
-/// Kills the child's group, then any process that left it. False if one outlasts the wait.
-pub fn kill_all(child: &mut Child) -> bool {
-    let _ = signal::killpg(Pid::from_raw(child.id().cast_signed()), Signal::SIGKILL);
+/// Kills the child's process group. False if one of them outlasts the wait.
+pub fn kill_group(child: &Child) -> bool {
+    let members = Pid::from_raw(-child.id().cast_signed());
+    let _ = signal::kill(members, Signal::SIGKILL);
     let started = Instant::now();
     while started.elapsed() < KILL_PATIENCE {
-        match wait::waitpid(None, Some(WaitPidFlag::WNOHANG)) {
-            Ok(WaitStatus::StillAlive) => {
-                // The group usually dies at once; only a survivor is worth a scan of /proc.
-                if started.elapsed() > Duration::from_millis(50) {
-                    let mut left = descendants();
-                    left.retain(|process| !crate::target::is_stuck_on_a_mount(process.pid));
-                    if left.is_empty() {
-                        return true;
-                    }
-                    for process in left {
-                        let _ = signal::kill(Pid::from_raw(process.pid), Signal::SIGKILL);
-                    }
-                }
-                std::thread::sleep(Duration::from_micros(200));
-            }
-            Err(nix::errno::Errno::ECHILD) => return true,
+        match wait::waitpid(members, Some(WaitPidFlag::WNOHANG)) {
+            Ok(WaitStatus::StillAlive) => std::thread::sleep(KILL_PAUSE),
+            Err(Errno::ECHILD) => return true,
             _ => {}
         }
     }
     false
+}
+
+/// Kills what has left its child's group. No child may be at work.
+pub fn kill_orphans() {
+    let started = Instant::now();
+    while started.elapsed() < KILL_PATIENCE {
+        match wait::waitpid(None, Some(WaitPidFlag::WNOHANG)) {
+            Ok(WaitStatus::StillAlive) => {
+                let mut left = descendants();
+                left.retain(|process| !crate::target::is_stuck_on_a_mount(process.pid));
+                if left.is_empty() {
+                    return;
+                }
+                for process in left {
+                    let _ = signal::kill(Pid::from_raw(process.pid), Signal::SIGKILL);
+                }
+                std::thread::sleep(KILL_PAUSE);
+            }
+            Err(Errno::ECHILD) => return,
+            _ => {}
+        }
+    }
 }

@@ -337,7 +337,7 @@ impl Session<'_> {
     /// The caller is killed, since some drivers crash in their exit handlers.
     fn finish(mut self) -> io::Result<Transcript> {
         self.begin("exit", false);
-        let is_gone = processes::kill_all(&mut self.caller);
+        let is_gone = processes::kill_group(&self.caller);
         let failure = self.end.transpose()?.map(|ending| Failure {
             ending,
             call: self.call,

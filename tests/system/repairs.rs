@@ -233,6 +233,27 @@ fn a_listed_device_that_cannot_run_a_kernel_is_explained() {
 }
 
 #[test]
+fn a_gpu_beside_the_cpu_passes_also_if_only_one_process_may_have_it() {
+    let files = docker::scratch();
+    let directory = files.path().display();
+    let container = Container::start(POCL, &format!("-v {directory}:/opt/mock:ro"));
+    // Each process that lists the platforms leaves a file. The third tests the devices in turn.
+    for (fault, processes) in [("", "2"), ("lock", "3")] {
+        let flags = format!(r#"-DFAULT='"{fault}"' -DIN='"clGetPlatformIDs"' -DWHAT='"/tmp/gpu"'"#);
+        docker::compile("mock.c", &format!("{directory}/libmock.so"), &flags);
+        let prepare = "echo /opt/mock/libmock.so >/etc/OpenCL/vendors/mock.icd
+            rm -rf /tmp/pids; mkdir /tmp/pids";
+        container.exec(prepare).succeeded();
+        let diagnosis = container.diagnose("MOCK_PIDS=/tmp/pids");
+        assert_healthy(&diagnosis);
+        let stages = diagnosis["stages"].to_string();
+        assert_eq!(stages.matches("ran on ").count(), 2, "{diagnosis:#}");
+        let count = container.exec("ls /tmp/pids | wc -l").succeeded();
+        assert_eq!(count.trim(), processes);
+    }
+}
+
+#[test]
 fn a_driver_that_crashes_or_hangs_beside_a_good_one_is_named() {
     let drivers = docker::scratch();
     let directory = drivers.path().display();

@@ -1,7 +1,8 @@
-//! The memory cgroup of this process. A driver that it kills shows only SIGKILL.
+//! The memory that this process may use. A driver that its cgroup kills shows only SIGKILL.
 
 use crate::path;
 use crate::target::Target;
+use crate::target::user::status_field;
 
 /// Version 1 writes "no limit" as a number near 2^63.
 const UNLIMITED_FROM: u64 = 1 << 60;
@@ -37,6 +38,17 @@ pub fn limit(target: &Target) -> Option<u64> {
     let limits = contents(target, ["memory.max", "memory.limit_in_bytes"])
         .filter_map(|text| text.trim().parse().ok());
     limits.filter(|bytes| *bytes < UNLIMITED_FROM).min()
+}
+
+/// There is room for a second compiler, with much to spare.
+pub fn is_plentiful(target: &Target) -> bool {
+    const FREE_KIB: u64 = 1 << 20;
+    const LIMIT_BYTES: u64 = 4 << 30;
+    let summary = target.ignoring_unread(|| target.text("/proc/meminfo"));
+    let summary = summary.unwrap_or_default();
+    let available = status_field(&summary, "MemAvailable:");
+    let kib = available.and_then(|value| value.trim_end_matches(" kB").parse::<u64>().ok());
+    kib.is_some_and(|kib| kib >= FREE_KIB) && limit(target).is_none_or(|bytes| bytes >= LIMIT_BYTES)
 }
 
 fn oom_kills(text: String) -> Option<u64> {
