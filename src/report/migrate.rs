@@ -29,6 +29,9 @@ fn stand_in(place: &str) -> Option<Value> {
         (".probe", json!({"state": "impossible", "reason": reason})),
         (".investigation", Value::Null),
         (".learnt", Value::Null),
+        (".calls", Value::Null),
+        (".asked", json!({"kind": "nothing"})),
+        (".released", json!([])),
         (".obstacle", Value::Null),
         (".exit", Value::Null),
         (".refused", json!([])),
@@ -123,4 +126,22 @@ pub fn facts(
         );
     }
     Ok(facts)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_enumeration_has_a_stand_in_at_or_above_it() {
+        let lines = include_str!("../../formats/facts.txt").lines();
+        let mut places = Vec::from_iter(lines.filter_map(|line| Some(line.split_once(':')?.0)));
+        places.retain(|place| format::has_tags(place));
+        assert!(places.len() > 50);
+        places.retain(|place| {
+            let mut ends = place.match_indices(['.', '[']).map(|(end, _)| end);
+            stand_in(place).is_none() && ends.all(|end| stand_in(&place[..end]).is_none())
+        });
+        assert_eq!(places, [""; 0]);
+    }
 }
