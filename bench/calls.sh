@@ -34,12 +34,16 @@ median() { cut -d ' ' -f "$1" rounds | sort -n | sed -n "$(((ROUNDS + 1) / 2))p"
 for _ in $(seq $ROUNDS); do
     alone=$(processor_time "./user ok $LAUNCHES")
     watched=$(processor_time "$run -- ./user ok $LAUNCHES")
-    awk "BEGIN { printf \"%s %s %.2f\\n\", $watched, $alone, $watched / $alone }"
+    alone_more=$((alone - $(processor_time "./user ok 1")))
+    watched_more=$((watched - $(processor_time "$run -- ./user ok 1")))
+    awk "BEGIN { printf \"%s %s %.2f %s %s %.2f\\n\", $watched, $alone, $watched / $alone, \
+        $watched_more, $alone_more, $watched_more / $alone_more }"
 done >rounds
 echo "| Measure | Watched | Baseline | Its time | Ratio | At most | Target |"
 echo "|---|--:|---|--:|--:|--:|---|"
 judge "$(median 3) <= 1.1"
 echo "| Processor time for 200,000 launches | $(median 1) ms | The program alone | $(median 2) ms | $(median 3) | 1.1 | $verdict |"
+echo "| The same, less that of a run with one launch | $(median 4) ms | The program alone | $(median 5) ms | $(median 6) | | |"
 
 "$bench/race" $ROUNDS 3 "$run -- ./user ok 1" "$run --no-calls -- ./user ok 1" >result || exit 2
 read -r watched plain ratio <result

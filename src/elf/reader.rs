@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use hashbrown::HashMap;
 
-use super::{Defect, span};
+use super::Defect;
 use crate::text;
 use crate::tree::{Contents, Miss};
 
@@ -101,9 +101,25 @@ impl Reader {
         }
     }
 
+    /// For one entry of a table. There are thousands, so nothing is allocated.
+    pub(super) fn fill(&mut self, offset: u64, entry: &mut [u8], part: &str) -> Result<(), Defect> {
+        let mut filled = 0;
+        while filled < entry.len() {
+            let rest = self.rest_of_block(offset.saturating_add(filled as u64))?;
+            let length = rest.len().min(entry.len() - filled);
+            if length == 0 {
+                return Err(Defect::corrupt(part));
+            }
+            entry[filled..][..length].copy_from_slice(&rest[..length]);
+            filled += length;
+        }
+        Ok(())
+    }
+
     pub(super) fn number(&mut self, offset: u64, width: u64, part: &str) -> Result<u64, Defect> {
-        let bytes = self.bytes(span(offset, width), part)?;
-        Ok(self.decode(&bytes))
+        let bytes = &mut [0; 8][..width as usize];
+        self.fill(offset, bytes, part)?;
+        Ok(self.decode(bytes))
     }
 
     pub(super) fn string(&mut self, offset: u64) -> Result<String, Defect> {
@@ -111,6 +127,11 @@ impl Reader {
         while bytes.len() < MAX_STRING {
             let rest = self.rest_of_block(offset.saturating_add(bytes.len() as u64))?;
             let end = memchr::memchr(0, rest);
+            if let Some(end) = end
+                && bytes.is_empty()
+            {
+                return Ok(text::from_bytes(&rest[..end]));
+            }
             bytes.extend_from_slice(&rest[..end.unwrap_or(rest.len())]);
             if end.is_some() {
                 return Ok(text::from_bytes(&bytes));

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use goblin::elf::sym::{self, Sym};
+use goblin::elf::sym::{self, Sym, Symtab};
 use goblin::elf::symver::VERSYM_HIDDEN;
 use goblin::elf::{Reloc, RelocSection, dynamic, header, reloc};
 use hashbrown::{HashMap, HashSet};
@@ -181,13 +181,11 @@ impl<'o> Symbols<'o> {
     fn symbol(&mut self, index: u64) -> Result<Sym, Defect> {
         let context = self.object.layout.context();
         let size = Sym::size(context.container);
-        let bytes = self.file.bytes(
-            span(self.table + index * size as u64, size as u64),
-            "symbol table",
-        )?;
-        let symbol = Sym::parse(&bytes, 0, 1, context)
-            .ok()
-            .and_then(|mut one| one.pop());
+        let bytes = &mut [0; sym::sym64::SIZEOF_SYM][..size];
+        self.file
+            .fill(self.table + index * size as u64, bytes, "symbol table")?;
+        let table = Symtab::parse(bytes, 0, 1, context);
+        let symbol = table.ok().and_then(|one| one.get(0));
         symbol.ok_or_else(|| Defect::corrupt("symbol table"))
     }
 

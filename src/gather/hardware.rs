@@ -7,7 +7,7 @@ use super::modules::Kernel;
 use super::{nodes, strings};
 use crate::facts::hardware::{Binding, Chip, Device, Hardware, version_in};
 use crate::facts::system::System;
-use crate::rules::{Rules, Stack, VersionRule};
+use crate::rules::{Folded, Rules, Stack, VersionRule};
 use crate::target::Target;
 use crate::{path, text};
 
@@ -167,15 +167,12 @@ fn is_aside(line: &str) -> bool {
 
 fn is_relevant_line(names: &[&str], rules: &Rules, line: &str) -> bool {
     let lower = line.to_lowercase();
-    lower
-        .split(|c: char| !c.is_alphanumeric() && !"_-".contains(c))
-        .any(|word| names.contains(&word))
-        || rules.message(line).is_some()
-        || rules
-            .problems
-            .iter()
-            .flat_map(|rule| rule.patterns())
-            .any(|pattern| pattern.find(line).is_some())
+    let mut words = lower.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c));
+    let folded = Folded::new(line);
+    let of_stacks = rules.stacks.iter().flat_map(|stack| &stack.messages);
+    let of_problems = rules.problems.iter().flat_map(|rule| rule.patterns());
+    let mut patterns = of_stacks.map(|message| &message.text).chain(of_problems);
+    words.any(|word| names.contains(&word)) || patterns.any(|pattern| pattern.is_in(&folded))
 }
 
 /// The last lines of a log that any known GPU driver wrote.

@@ -50,39 +50,39 @@ fn blocks_module(name: &str, line: &str) -> bool {
     }
 }
 
-fn blacklists(target: &Target, name: &str) -> Vec<String> {
-    let files = settings::files(target, settings::directories("modprobe.d"), ".conf").into_iter();
-    let mut found: Vec<String> = files
-        .filter(|(_, content)| content.lines().any(|line| blocks_module(name, line)))
-        .map(|(file, _)| file)
-        .collect();
-    let options = target
-        .ignoring_unread(|| target.text(COMMAND_LINE))
-        .unwrap_or_default();
-    let mut lists = options
-        .split_whitespace()
-        .filter_map(|option| option.split_once("blacklist="));
-    if lists.any(|(_, names)| names.split(',').any(|given| is_same(given, name))) {
+/// The files of `modprobe.d` that have such a line, and then the kernel's command line if it has
+/// such an option.
+fn places_with(
+    target: &Target,
+    is_line: impl Fn(&str) -> bool,
+    is_option: impl Fn(&str) -> bool,
+) -> Vec<String> {
+    let mut files = settings::files(target, settings::directories("modprobe.d"), ".conf");
+    files.retain(|(_, content)| content.lines().any(&is_line));
+    let mut found = Vec::from_iter(files.into_iter().map(|(file, _)| file));
+    let options = target.ignoring_unread(|| target.text(COMMAND_LINE));
+    if options.is_some_and(|all| all.split_whitespace().any(is_option)) {
         found.push(COMMAND_LINE.to_owned());
     }
     found
 }
 
+fn blacklists(target: &Target, name: &str) -> Vec<String> {
+    let lists_it = |option: &str| {
+        let list = option.split_once("blacklist=");
+        list.is_some_and(|(_, names)| names.split(',').any(|given| is_same(given, name)))
+    };
+    places_with(target, |line| blocks_module(name, line), lists_it)
+}
+
 fn modeset_off_in(target: &Target, name: &str) -> Option<String> {
-    let options = target.ignoring_unread(|| target.text(COMMAND_LINE));
     let own = format!("{name}.modeset=0");
-    let mut options = options.iter().flat_map(|all| all.split_whitespace());
-    if options.any(|option| option == "nomodeset" || option == own) {
-        return Some(COMMAND_LINE.to_owned());
-    }
     let is_off = |line: &str| match &Vec::from_iter(line.split_whitespace())[..] {
         ["options", given, values @ ..] => is_same(given, name) && values.contains(&"modeset=0"),
         _ => false,
     };
-    let files = settings::files(target, settings::directories("modprobe.d"), ".conf");
-    let mut files = files.into_iter();
-    let (file, _) = files.find(|(_, content)| content.lines().any(is_off))?;
-    Some(file)
+    let is_option = |option: &str| option == "nomodeset" || option == own;
+    places_with(target, is_off, is_option).pop()
 }
 
 /// The kernel of a system, as its files describe it.

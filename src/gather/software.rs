@@ -424,14 +424,18 @@ impl Survey<'_> {
         named: Driver,
         is_meant: bool,
     ) {
-        let closure = process.dlopen(
-            &named.name,
-            Some(&loader.path),
-            loader.binding(),
-            self.check,
-        );
-        let candidate = self.complete(process, loader, Driver { closure, ..named });
-
+        // A second mention of a name leads to the same file, which need not be examined again.
+        let candidate = match drivers.iter().find(|known| known.name == named.name) {
+            Some(known) => Driver {
+                real_path: known.real_path.clone(),
+                ..named
+            },
+            None => {
+                let opener = Some(&*loader.path);
+                let closure = process.dlopen(&named.name, opener, loader.binding(), self.check);
+                self.complete(process, loader, Driver { closure, ..named })
+            }
+        };
         match drivers
             .iter_mut()
             .find(|known| is_same_driver(&candidate, known))

@@ -115,6 +115,9 @@ impl Printed {
     }
 
     fn read(&mut self, piece: &[u8], rules: &Rules) {
+        if piece.is_empty() {
+            return;
+        }
         let messages = log::messages(piece, &Advisor::new(rules));
         let of_problems = messages.lines.iter().map(|(_, line)| line.as_str());
         for line in messages

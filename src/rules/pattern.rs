@@ -100,12 +100,12 @@ impl Pattern {
     }
 
     pub fn is_in(&self, line: &Folded) -> bool {
-        let mut rest = line.0.as_str();
+        let mut rest = line.0.as_bytes();
         for (fixed, _) in &self.pieces {
-            let Some((_, after)) = rest.split_once(fixed.as_str()) else {
+            let Some(start) = memchr::memmem::find(rest, fixed.as_bytes()) else {
                 return false;
             };
-            rest = after;
+            rest = &rest[start + fixed.len()..];
         }
         true
     }
