@@ -197,7 +197,10 @@ impl Advisor<'_> {
         } else if self.is_from_paste() {
             steps.push(Step::command(
                 place,
-                format!("usermod -aG {} \"$USER\"", shell_word(&group)),
+                format!(
+                    "usermod -aG {} \"${{SUDO_USER:-$USER}}\"",
+                    shell_word(&group)
+                ),
             ));
         }
         if !refusal

@@ -195,6 +195,8 @@ const BY_CALL: &[(&str, i32, &str)] = &[
     ("clCreateCommandQueue*", -35, "This device lacks a property that was asked for, usually \
         out-of-order execution."),
     ("clCreateCommandQueue*", -33, "The device does not belong to this context."),
+    ("clCreateContext*", -33, "The device is of another platform, or the program never got it. \
+        Or the driver refuses a second user of the device."),
     ("clCreateContext*", -30, "The list of devices is empty, or a property is wrong."),
     ("clCreateProgramWithIL", -30, "The data is not SPIR-V of a version that this driver takes."),
     ("clCreateProgramWithIL", -59, "This device takes no SPIR-V."),

@@ -7,7 +7,7 @@ use crate::rules::{Meaning, Message, Quirk, Stack};
 
 /// What the rules advise for a message.
 pub(super) fn fixes(advisor: &Advisor, stack: &Stack, message: &Message) -> Vec<Fix> {
-    match message.means {
+    let mut fixes = match message.means {
         Meaning::WrongDriver | Meaning::VersionMismatch => {
             stack.obtain.iter().map(Fix::advice).collect()
         }
@@ -21,7 +21,9 @@ pub(super) fn fixes(advisor: &Advisor, stack: &Stack, message: &Message) -> Vec<
                 .collect()
         }
         _ => Vec::new(),
-    }
+    };
+    fixes.extend(message.advice.iter().map(Fix::advice));
+    fixes
 }
 
 pub fn known(advisor: &Advisor, stack: &Stack, message: &Message) -> Fault {

@@ -117,7 +117,7 @@ pub const UNFINISHED: Kind = Kind {
     stage: StageName::Kernel,
     title: "A driver got too little processor time for the test",
     explanation: "Other programs or a CPU quota kept the driver waiting. cldoctor waited for \
-        four times --timeout, and could verify nothing. This is not a sign of a fault.",
+        24 times --timeout, and could verify nothing. This is not a sign of a fault.",
     example: "cpu had not finished in clBuildProgram after 60 s on a busy machine, so it is not \
         verified",
     usual_fix: "Run cldoctor again when the machine is less busy, or give it more time:\n\

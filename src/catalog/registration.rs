@@ -301,7 +301,7 @@ pub const VARIABLE_IGNORED: Kind = Kind {
     id: "variable-ignored",
     stage: StageName::Loader,
     title: "This loader ignores a variable that is set",
-    explanation: "Only the Khronos loader reads OCL_ICD_FILENAMES. Only ocl-icd reads \
+    explanation: "An older ocl-icd ignores OCL_ICD_FILENAMES. The Khronos loader ignores \
         OPENCL_VENDOR_PATH. A vendor's own libOpenCL reads no such variable.",
     example: "OCL_ICD_FILENAMES is set to 'libnvidia-opencl.so.1', but this libOpenCL (ocl-icd \
         2.3.1) ignores it",

@@ -132,7 +132,10 @@ pub fn part_missing(advisor: &Advisor, driver: DriverName, rule: &PartRule, part
                 .collect(),
         )];
     } else if !fixes.iter().any(Fix::has_steps) {
-        fixes = vec![install_part(advisor, driver, rule, part)];
+        fixes = vec![match &rule.advice {
+            Some(advice) => Fix::advice(advice),
+            None => install_part(advisor, driver, rule, part),
+        }];
     }
     if !part.is_mentioned {
         fault = fault.likely().evidence(

@@ -17,7 +17,7 @@ pub const NOT_CHECKED: Kind = Kind {
     title: "Something could not be checked",
     explanation: "cldoctor runs nothing from another root or image, and it enters a container \
         only with --enter. An image has no hardware. Some files cannot be read without root. \
-        cldoctor then says so, and does not guess. The verdict is \"unverified\" until the test \
+        cldoctor then says so, and does not guess. OpenCL counts as not tested until the test \
         program has run. With --require or --strict, the exit status is 2 if what was skipped \
         could change the answer.",
     example: "device nodes were not checked; at run time the drivers need /dev/galcore",
@@ -236,7 +236,7 @@ pub fn not_checked(what: &Unchecked) -> Fault {
             text::and_list(*units)
         ),
         Unchecked::OtherRoots(others) => &format!(
-            "{} cannot be read, and may be a root too; --partition chooses",
+            "{} cannot be read, and may be a root too; choose one with --partition",
             text::and_list(*others)
         ),
         Unchecked::OtherPartitions(points) => &format!(
@@ -287,7 +287,9 @@ pub fn not_checked(what: &Unchecked) -> Fault {
             entrypoint may change the user or the variables",
             user.describe()
         ),
-        Unchecked::ProbeElsewhere(_) => "no test program ran: cldoctor must run inside for that",
+        Unchecked::ProbeElsewhere(_) => {
+            "no test program ran, since cldoctor was not started in there"
+        }
         Unchecked::ProbeImpossible(reason) => &format!("no test program ran: {reason}"),
         Unchecked::ProbeUnfaithful => {
             "the test program ran without your program's own C library, so its result may not apply"
@@ -318,7 +320,7 @@ pub fn not_checked(what: &Unchecked) -> Fault {
         }
         Unchecked::Exception(crash) => &format!(
             "a C++ exception was thrown inside {}. It cannot pass cldoctor's wrapper, so the \
-            program was aborted, and may well run alone. Run it again with --no-calls",
+            program was aborted. It may work without cldoctor. Run it again with --no-calls",
             crash.call.as_deref().unwrap_or("an OpenCL call")
         ),
         Unchecked::EndedJobs => {

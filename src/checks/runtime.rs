@@ -12,8 +12,8 @@ use crate::facts::parts::Part;
 use crate::finding::Disproof;
 use crate::finding::Fault;
 use crate::finding::Severity;
-use crate::path;
 use crate::rules::{PartRule, Purpose, Stack};
+use crate::{path, text};
 
 /// Why a part that is there does not load.
 fn linking(context: &Context, installed: Installed, part: &Part) -> Vec<Fault> {
@@ -93,12 +93,17 @@ fn rule_of(installed: Installed, part: &Part) -> Option<PartRule> {
     })
 }
 
+fn is_for_a_present_gpu(context: &Context, rule: &PartRule) -> bool {
+    let mut bound = context.chips.iter().filter_map(|chip| chip.kernel_driver());
+    let has_driver = bound.any(|driver| rule.kernel_drivers.iter().any(|own| own == driver));
+    let mut ids = context.advisor.units.iter().filter_map(|unit| unit.pci);
+    let has_id = ids.any(|id| rule.pci.iter().any(|own| text::glob_matches(own, id)));
+    (has_driver || rule.kernel_drivers.is_empty()) && (has_id || rule.pci.is_empty())
+}
+
 fn missing(context: &Context, installed: Installed, part: &Part) -> Option<Fault> {
     let rule = &rule_of(installed, part)?;
-    let mut bound = context.chips.iter().filter_map(|chip| chip.kernel_driver());
-    if !rule.kernel_drivers.is_empty()
-        && !bound.any(|driver| rule.kernel_drivers.iter().any(|own| own == driver))
-    {
+    if !is_for_a_present_gpu(context, rule) {
         return None;
     }
     let library = part.closure.as_ref().and_then(|closure| closure.root());

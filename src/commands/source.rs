@@ -138,6 +138,9 @@ fn of_target(
     } else {
         options.run = program::of_container(&target, rules);
     }
+    if let Some(name) = &mut options.app {
+        *name = gather::app::start_beside(&mut target, name);
+    }
     options.settle(&target, rules);
     // A process that was seen has its rights already.
     if let Some(name) = &options.app

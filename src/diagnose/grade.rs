@@ -5,6 +5,7 @@ use super::link;
 use crate::catalog::{hardware::NO_OPENCL_HARDWARE, unchecked::NOT_CHECKED};
 use crate::checks::hardware::Usability;
 use crate::checks::{Context, Installed, requirement};
+use crate::facts::driver::Origin;
 use crate::facts::investigation::Reach;
 use crate::finding::Severity::{self, Error, Note, Warning};
 use crate::finding::{Demand, Fault, Graded, Party, Scope, Symptom};
@@ -28,6 +29,8 @@ struct DriverNeed {
     is_last_resort: bool,
     /// It is a GPU vendor's driver that someone has installed, and a CPU does its work.
     is_idle: bool,
+    /// A variable names it, so the user wants it.
+    is_named: bool,
     /// The loader does not get to it.
     is_unreached: bool,
     /// A missing node or module means something here, which it does not in an image.
@@ -47,6 +50,7 @@ impl DriverNeed {
             Need::Unknown if self.is_idle => (Error, Warning, Warning),
             Need::Unknown => (Error, Warning, Note),
             Need::None if self.is_idle => (Warning, Warning, Warning),
+            Need::Cpu | Need::None if self.is_named => (Warning, Warning, Note),
             Need::Cpu | Need::None => (Warning, Note, Note),
         };
         let own = match (fault.scope, fault.blocks) {
@@ -151,6 +155,7 @@ fn driver_needs(context: &Context, usability: &Usability, faults: &[Fault]) -> V
                 && installed.is_gpu_only()
                 && !installed.is_unregistered()
                 && installed.stack.is_some_and(|stack| !stack.bundled),
+            is_named: matches!(installed.driver.origin, Origin::Variable(_)),
             is_unreached: faults.iter().any(|fault| {
                 fault.stopped_driver() == Some(installed.id)
                     && fault.blocks == Some(Reach::Registered)
@@ -271,6 +276,7 @@ mod tests {
         need: Need::GpuWaits,
         is_last_resort: false,
         is_idle: false,
+        is_named: false,
         is_unreached: false,
         has_hardware: true,
     };

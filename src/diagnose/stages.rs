@@ -397,7 +397,7 @@ pub fn summarise(context: &Context, usability: &Usability, findings: &[Finding])
         return program.into_iter().collect();
     }
     if context.facts.is_container_host(context.rules) {
-        let elsewhere = |name| stage(name, just(NotChecked, "belongs in a container"));
+        let elsewhere = |name| stage(name, just(NotChecked, "the container image must have it"));
         let own = [
             stage(StageName::Hardware, hardware(context)),
             stage(StageName::Device, hosts_nodes(context)),

@@ -32,7 +32,7 @@ impl StageName {
             Self::Hardware => "Hardware",
             Self::Loader => "Loader",
             Self::Driver => "Driver",
-            Self::Device => "Device",
+            Self::Device => "Device file",
             Self::Kernel => "Test program",
             Self::Program => "Your program",
             Self::Compiler => "Compiler",

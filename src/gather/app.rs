@@ -33,6 +33,17 @@ pub fn locate(target: &Target, name: &str) -> String {
         .unwrap_or(given)
 }
 
+/// A system that does not run has no working directory. A program with a relative search path, such
+/// as `-rpath .`, is started in its own. Returns a name that still leads to the program.
+pub fn start_beside(target: &mut Target, name: &str) -> String {
+    if !target.kind.has_own_kernel() {
+        return name.to_owned();
+    }
+    let program = locate(target, name);
+    target.working_directory = path::parent(&program).to_owned();
+    program
+}
+
 pub fn open(target: &Target, name: &str) -> Result<(String, Summary)> {
     let path = locate(target, name);
     match target.summary(&path) {

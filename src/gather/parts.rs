@@ -74,7 +74,9 @@ pub fn follow_up(linker: &Linker, process: &mut Process, stack: &Stack, driver: 
 fn named_nodes(target: &Target, stack: &Stack, driver: &Driver) -> Vec<String> {
     let parts = driver.parts.iter().filter_map(|part| part.closure.as_ref());
     let roots = parts.chain([&driver.closure]).filter_map(Closure::root);
-    let files = Vec::from_iter(roots.filter_map(Library::file));
+    let libraries = driver.closure.libraries.iter();
+    let vendors = libraries.filter(|library| stack.is_linked_by(&library.name));
+    let files = Vec::from_iter(roots.chain(vendors).filter_map(Library::file));
     let rules = stack.nodes.iter().filter(|rule| rule.if_named);
     let mut named = Vec::from_iter(rules.flat_map(|rule| &rule.paths).map(ToString::to_string));
     named.retain(|node| {
@@ -128,9 +130,12 @@ fn also_denied(target: &Target, file: &str) -> Vec<String> {
         .collect()
 }
 
-/// A build for another prefix holds the full path of its own copy.
-fn names_existing_file(rule: &PartRule, target: &Target, mention: &str) -> bool {
-    rule.libraries.is_empty() && mention.starts_with('/') && target.exists(mention)
+/// A build for another prefix holds the full path of its own copy, or of that copy's directory.
+fn copy_at(target: &Target, rule: &PartRule, mention: &str) -> Option<String> {
+    let (directory, _) = mention.strip_prefix('/')?.rsplit_once('/')?;
+    let names = rule.files.iter().map(|pattern| path::name(pattern));
+    let mut copies = names.flat_map(|name| target.glob(&format!("/{directory}/{name}")));
+    copies.next()
 }
 
 fn is_readable(target: &Target, file: &str) -> bool {
@@ -232,8 +237,7 @@ pub(super) fn find(target: &Target, process: &Process, driver: &Driver, rule: &P
             part.path = mentions
                 .iter()
                 .flatten()
-                .find(|mention| names_existing_file(rule, target, mention))
-                .cloned();
+                .find_map(|mention| copy_at(target, rule, mention));
         }
         // Another release of the driver opens the library under another number.
         let sonames = mentions

@@ -223,10 +223,10 @@ fn statement(diagnosis: &Diagnosis) -> &'static str {
             "OpenCL is working, but only on the CPU"
         }
         (_, Verdict::Degraded) if diagnosis.cpu_fallback.is_some() => {
-            "OpenCL is degraded, and runs only on the CPU"
+            "OpenCL works only on the CPU"
         }
         (_, Verdict::Working) => "OpenCL is working",
-        (_, Verdict::Degraded) => "OpenCL is degraded",
+        (_, Verdict::Degraded) => "OpenCL works, but not fully",
         (Topic::System, Verdict::Broken) => "OpenCL is broken",
         (Topic::System, Verdict::Unverified)
             if diagnosis
@@ -236,9 +236,7 @@ fn statement(diagnosis: &Diagnosis) -> &'static str {
         {
             "No fault was found on this host. Check OpenCL in the container"
         }
-        (Topic::System, Verdict::Unverified) => {
-            "OpenCL is unverified (no error was found, but no test program ran)"
-        }
+        (Topic::System, Verdict::Unverified) => "No error was found, but OpenCL was not tested",
         (Topic::Compose, _)
             if diagnosis
                 .stages

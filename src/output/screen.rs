@@ -190,7 +190,12 @@ fn shortened(diagnosis: &Diagnosis, room: Room) -> (Vec<Stage>, Vec<Entry<'_>>) 
 
 fn body(diagnosis: &Diagnosis, style: &Style, room: Room) -> String {
     let (stages, findings) = shortened(diagnosis, room);
-    let title = style.prose(
+    // An image's title is long, and nothing searches it.
+    let narrow = Style {
+        width: style.width.or(Some(COLUMNS)),
+        ..*style
+    };
+    let title = narrow.prose(
         "",
         "  ",
         &format!("cldoctor {VERSION} on {}", diagnosis.system),

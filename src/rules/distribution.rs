@@ -20,63 +20,72 @@ pub enum Manager {
     Buildroot,
 }
 
+/// One of `os_ids`, `os_release_marks` and `markers` finds it.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Distribution {
+    /// Letters, digits and dashes. Example: `"acme-os"`
     pub id: Id,
+    /// The name in findings. Example: `"Acme OS"`
     pub name: String,
+    /// Where the facts come from. Example: `"Acme OS manual"`
     pub source: String,
+    /// `apt`, `dnf`, `pacman`, `apk`, `termux`, `yocto` or `buildroot`. Example: `"apt"`
     pub manager: Option<Manager>,
-    /// Values of `ID` or `ID_LIKE` in os-release.
+    /// Values of `ID` or `ID_LIKE` in os-release. Example: `["acmeos"]`
     #[serde(default)]
     pub os_ids: Vec<String>,
-    /// Those of its `ID`s whose systems keep OpenCL in containers, and have only the kernel driver
-    /// on the host.
+    /// Its values of `ID` that keep OpenCL in containers. Example: `["acmeos-host"]`
     #[serde(default)]
     pub container_hosts: Vec<String>,
-    /// Text anywhere in os-release, for systems whose vendors each choose their own `ID`.
+    /// Text anywhere in os-release. Example: `["acme linux"]`
     #[serde(default)]
     pub os_release_marks: Vec<String>,
+    /// Files that show it. Example: `["/etc/acme-release"]`
     #[serde(default)]
     pub markers: Vec<AbsolutePath>,
-    /// For one that runs on Android: words that show it in a paste.
+    /// Only for one that runs on Android: words that show it in a paste.
+    /// Example: `["com.acme.shell"]`
     #[serde(default)]
     pub android_words: Vec<String>,
-    /// The distribution whose `libraries` apply here too.
+    /// The distribution whose `libraries` apply too. Example: `"debian"`
     pub like: Option<Id>,
-    /// Where its packages go, if not to `/usr`.
+    /// Where its packages go, if not to `/usr`. Example: `"/opt/acme"`
     pub prefix: Option<AbsolutePath>,
-    /// Where it registers its drivers, if not in the standard directory.
+    /// Where its `.icd` files are, if not in the usual place. Example: `"/run/acme/vendors"`
     pub vendor_directory: Option<AbsolutePath>,
+    /// The package of the loader. Example: `"ocl-icd-libopencl1"`
     pub loader: Option<PackageName>,
-    /// What it takes to build a C program.
+    /// The packages to build a C program. Example: `["gcc", "libc6-dev"]`
     #[serde(default)]
     pub compiler: Vec<PackageName>,
-    /// The headers and the link name.
+    /// The packages with the headers and `libOpenCL.so`. Example: `["ocl-icd-opencl-dev"]`
     #[serde(default)]
     pub development: Vec<PackageName>,
-    /// The same where the Khronos loader is installed, if those packages conflict with it.
+    /// The same, where the Khronos loader is installed. Example: `["opencl-headers"]`
     #[serde(default)]
     pub khronos_development: Vec<PackageName>,
-    /// Oldest first.
     #[serde(default)]
     pub releases: Vec<Release>,
-    /// The archive for other architectures, where the main one lacks them.
+    /// The archive for other architectures. Example: `"http://ports.acme.example"`
     pub ports_archive: Option<String>,
-    /// From a library's name to the package that holds it.
+    /// The package of each common library. Example: `{ "libz.so.1" = "zlib1g" }`
     #[serde(default)]
     pub libraries: BTreeMap<String, PackageName>,
-    /// From the name of a vendor's edition to the files that show it.
+    /// For each edition, the files that show it. Example: `{ Pro = ["/etc/acme-pro"] }`
     #[serde(default)]
     pub editions: BTreeMap<String, Vec<AbsolutePath>>,
 }
 
+/// Oldest first.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Release {
+    /// As in `VERSION_ID`. Example: `"3"`
     pub number: String,
+    /// Its code name. Example: `"cedar"`
     pub name: Word,
-    /// Its name also means other things, so alone in a paste it shows nothing.
+    /// The name is also a common word, so alone in a paste it shows nothing. Example: `true`
     #[serde(default)]
     pub ambiguous: bool,
 }

@@ -6,26 +6,32 @@ use serde::Deserialize;
 
 use super::values::{Id, Variable};
 
+/// A tree with its own libraries, such as conda's. It is not part of the system, and no automatic
+/// fix uses its files.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Environment {
+    /// Letters, digits and dashes. Example: `"acme-sdk"`
     pub id: Id,
+    /// The name in findings. Example: `"Acme SDK"`
     pub name: String,
+    /// Where the facts come from. Example: `"Acme SDK manual"`
     pub source: String,
-    /// Files below its top directory that show it.
+    /// Files in its top directory that show it. Example: `["acme-sdk.cfg"]`
     #[serde(default)]
     pub markers: Vec<String>,
-    /// Names of its top directory.
+    /// Names of its top directory. Example: `["acme-sdk-*"]`
     #[serde(default)]
     pub directories: Vec<String>,
-    /// Names its top directory while it is active.
+    /// It names the top directory of the active one. Example: `"ACME_SDK"`
     pub variable: Option<Variable>,
-    /// Patterns for its own loaders, below its top directory.
+    /// Its own loaders. Example: `["lib/libOpenCL.so.1"]`
     #[serde(default)]
     pub loaders: Vec<String>,
-    /// The command that lets its loader see the system's drivers.
+    /// A command that lets its loader see the system's drivers.
+    /// Example: `"acme-sdk use-system-drivers"`
     pub loader_fix: Option<String>,
-    /// Its loader also reads the directories inside its vendor directory.
+    /// Its loader also reads the directories inside its vendor directory. Example: `false`
     #[serde(default)]
     pub loader_descends: bool,
 }

@@ -10,21 +10,27 @@ use crate::text;
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ExtensionSwitch {
+    /// The driver's stack. Example: `"rusticl"`
     pub stack: Id,
+    /// Its name. Example: `"RUSTICL_FEATURES"`
     pub variable: Variable,
+    /// What to add to the list. Example: `"dot"`
     pub value: String,
 }
 
+/// An OpenCL extension, so that a failed build can name it.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Extension {
+    /// Letters, digits and dashes. Example: `"acme-dot"`
     pub id: Id,
-    /// As devices list it.
+    /// As devices list it. Example: `"cl_acme_dot"`
     pub name: String,
+    /// Where the facts come from. Example: `"Acme GPU manual"`
     pub source: String,
-    /// Patterns for its types and built-in functions.
+    /// Its types and built-in functions. Example: `["acme_dot*"]`
     pub words: Vec<String>,
-    /// Whose devices have it, if only one vendor's do.
+    /// Whose devices have it, if only one vendor's do. Example: `"Acme"`
     pub vendor: Option<String>,
     #[serde(default, rename = "switch")]
     pub switches: Vec<ExtensionSwitch>,

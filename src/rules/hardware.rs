@@ -7,65 +7,78 @@ use serde::Deserialize;
 use super::Rules;
 use super::values::{AbsolutePath, Id, Word};
 
+/// One of `compatibles`, `pci`, `kernel_drivers` and `markers` finds it.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Gpu {
+    /// Letters, digits and dashes. Example: `"acme-a1"`
     pub id: Id,
+    /// The name in findings. Example: `"Acme A1"`
     pub name: String,
+    /// Where the facts come from. Example: `"Acme BSP device tree"`
     pub source: String,
-    /// Boards and chips that have it, as people write them.
+    /// Boards that have it, as people write them. Example: `["Acme Nano"]`
     #[serde(default)]
     pub names: Vec<String>,
-    /// Of the GPU's own node in the device tree.
+    /// Of its node in the device tree. Example: `["acme,a1-gpu"]`
     #[serde(default)]
     pub compatibles: Vec<String>,
-    /// `vendor:device`, in lower-case hexadecimal.
+    /// `vendor:device`, in lower case. Example: `["1abc:00a1"]`
     #[serde(default)]
     pub pci: Vec<String>,
-    /// Kernel drivers that are bound to nothing else.
+    /// Kernel drivers that are bound to nothing else. Example: `["acmegpu"]`
     #[serde(default)]
     pub kernel_drivers: Vec<Word>,
-    /// Files that show it where no bus does.
+    /// Files that show it. Example: `["/sys/class/acme"]`
     #[serde(default)]
     pub markers: Vec<AbsolutePath>,
-    /// Best first. With none, the chip has no OpenCL.
+    /// Its drivers, best first. With none, it has no OpenCL. Example: `["acme"]`
     #[serde(default)]
     pub stacks: Vec<Id>,
-    /// The word for it in the names of a vendor's builds.
+    /// Its word in the names of the vendor's builds. Example: `"a1"`
     pub variant: Option<Word>,
+    /// A sentence for findings. Example: `"Only release 3 supports it."`
     pub remark: Option<String>,
     #[serde(default)]
     pub firmware: Vec<Firmware>,
 }
 
+/// A file that its kernel driver loads.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Firmware {
+    /// The kernel driver that needs it. Example: `"acmegpu"`
     pub kernel_driver: Word,
-    /// Below the firmware directory.
+    /// The path below `/lib/firmware`. Example: `"acme/a1.bin"`
     pub file: String,
+    /// Where to get it. Example: `"It is part of linux-firmware."`
     pub obtain: String,
-    /// Some kernels have it inside, so it is missed only if a copy lies in the wrong place.
+    /// It is missed only if a copy is in `/usr/lib/firmware`, where Linux does not look.
+    /// Example: `false`
     #[serde(default)]
     pub may_be_built_in: bool,
 }
 
+/// `compatibles` or `soc_ids` finds it.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Soc {
+    /// Letters, digits and dashes. Example: `"acme-s1"`
     pub id: Id,
+    /// The name in findings. Example: `"Acme S1"`
     pub name: String,
+    /// Where the facts come from. Example: `"Acme S1 data sheet"`
     pub source: String,
-    /// Its other names, and boards that have it, as people write them.
+    /// Its other names and its boards, as people write them. Example: `["Acme Starter Kit"]`
     #[serde(default)]
     pub names: Vec<String>,
-    /// Of the device tree's root.
+    /// Of the root of the device tree. Example: `["acme,s1"]`
     #[serde(default)]
     pub compatibles: Vec<String>,
-    /// Values of `soc0/soc_id`.
+    /// Values of `soc0/soc_id`. Example: `["AS1"]`
     #[serde(default)]
     pub soc_ids: Vec<String>,
-    /// Absent if it has none.
+    /// Its `[[gpu]]`. Leave it out if there is none. Example: `"acme-a1"`
     pub gpu: Option<Id>,
 }
 

@@ -1,5 +1,5 @@
 //! All vendor, board, package and message knowledge, read from TOML. It is data so that a vendor
-//! can add a board without changing cldoctor.
+//! can add a board without changing cldoctor. The comments on the keys become `docs/rule-keys.md`.
 
 mod distribution;
 pub mod entries;

@@ -43,56 +43,89 @@ pub enum Sign {
     OrdinaryUser,
 }
 
+/// A known problem. It fires when all its conditions hold. A condition is a key whose meaning is a
+/// statement about the system, such as `stack`, `messages` or `after`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Problem {
+    /// Letters, digits and dashes. It is the finding's subject. Example: `"acme-old-firmware"`
     pub id: Id,
-    /// The cause, in one sentence.
+    /// The cause, in one sentence. Example: `"the firmware {version} is too old"`
     pub name: String,
+    /// Where the facts come from. Example: `"Acme release notes 3.0"`
     pub source: String,
+    /// More about the cause. Example: `"Release 3 needs firmware 3.0."`
     pub explanation: Option<String>,
+    /// What to do. Example: `"Update the firmware."`
     pub fix: String,
-    /// Only ever shown.
+    /// They are only shown. `cldoctor fix` never runs them.
+    /// Example: `["apt-get install acme-firmware"]`
     #[serde(default)]
     pub commands: Vec<String>,
-    /// For a possible cause: a command whose output shows whether it is the real one.
+    /// For a possible cause: commands whose output shows whether it is the real one. One that the
+    /// paste has is left out.
+    /// Example: `"acme-info; id"`
     pub check: Option<String>,
+    /// `error` (default), `warning` or `note`. Example: `"warning"`
     #[serde(default)]
     pub severity: Weight,
+    /// `certain`, `likely` (default) or `possible`. A possible one is only listed among the causes
+    /// of the finding in `after`.
+    /// Example: `"possible"`
     #[serde(default)]
     pub certainty: Certainty,
-    /// The id to report it under.
+    /// The id to report it under. The default is `known-problem`. Example: `"firmware-missing"`
     pub finding: Option<Id>,
-    /// Ids of findings that say the same less well, or wrongly.
+    /// Ids of findings that it replaces. A vendor's finding is replaced only if the rule is about
+    /// that vendor: by `stack`, `chip`, `kernel_driver`, or a line that the stack's own messages
+    /// know.
+    /// Example: `["no-devices"]`
     #[serde(default)]
     pub replaces: Vec<Id>,
-
-    /// One of these must be in a line.
+    /// One of them is in a line of the paste, the kernel log or the driver's output. `*` is any
+    /// text, and `{name}` keeps a value. Case and spaces do not count.
+    /// Example: `["firmware {version} is too old"]`
     #[serde(default)]
     pub messages: Vec<Pattern>,
-    /// Each of these must be in a line.
+    /// Each of these is in a line too. Example: `["acmegpu: probe"]`
     #[serde(default)]
     pub also: Vec<Pattern>,
-    /// One of these findings must be there, with no known cause.
+    /// One of these findings is there, with no known cause. Example: `["no-devices"]`
     #[serde(default)]
     pub after: Vec<Id>,
+    /// This driver is installed. Example: `"acme"`
     pub stack: Option<Id>,
+    /// The version of that driver is in this range. Example: `">=2.0, <3"`
     pub driver_version: Option<Versions>,
+    /// This package is installed. In a paste, a line has its name and then its version.
+    /// Example: `"acme-opencl"`
     pub package: Option<PackageName>,
+    /// The version of that package is in this range. Example: `"<3"`
     pub package_version: Option<Versions>,
+    /// The version of Linux is in this range. Example: `"6.8"`
     pub kernel_version: Option<Versions>,
-    /// A `[[soc]]` or a `[[gpu]]`.
+    /// The system has this `[[soc]]` or `[[gpu]]`. Example: `"acme-s1"`
     pub chip: Option<Id>,
+    /// This kernel driver is bound to a GPU. Example: `"acmegpu"`
     pub kernel_driver: Option<Word>,
+    /// The file exists. In a paste, it is named, and not as missing. Example: `"/etc/acme.conf"`
     pub file: Option<AbsolutePath>,
-    /// What that file holds. The file's path may then have a `*`, and each match must hold it.
+    /// That file holds this word. Its path may then have a `*`, and each match must hold it. A
+    /// paste never shows this.
+    /// Example: `"0"`
     pub content: Option<Word>,
+    /// The variable is set. Example: `"ACME_DEBUG"`
     pub variable: Option<Variable>,
-    /// A pattern for that variable.
+    /// Its value fits this pattern. Example: `"1*"`
     pub value: Option<String>,
+    /// The system is a container. Example: `true`
     pub container: Option<bool>,
+    /// The system is Android. Example: `false`
     pub android: Option<bool>,
-    /// Each of these rules it out.
+    /// Facts that rule it out: `driver-library` (one is on the disk), `driver-loads`, `icd-file`,
+    /// `node-opens`, `node-fails`, `gpu-passed` (as by `--gpus`), `root` (it fails for root too),
+    /// `ordinary-user` (nothing shows that).
+    /// Example: `["root"]`
     #[serde(default)]
     pub unless: Vec<Sign>,
 }

@@ -27,80 +27,93 @@ pub enum Selector {
     Device,
 }
 
+/// One of its own variables.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ProgramVariable {
+    /// Its name. Example: `"ACME_VISION_DEVICE"`
     pub name: Variable,
-    /// The values that switch OpenCL off.
+    /// Values that switch OpenCL off. Example: `["disabled"]`
     #[serde(default)]
     pub off: Vec<String>,
-    /// Any other value is the library to open, in place of `opens`.
+    /// Any other value is the library to open. Example: `false`
     #[serde(default)]
     pub names_loader: bool,
-    /// Any other value has these parts, with colons between them.
+    /// Any other value has these parts, with colons between them: `platform`, `type`, `device`.
+    /// Example: `["platform", "device"]`
     #[serde(default)]
     pub selects: Vec<Selector>,
-    /// The value that makes the program take a CPU.
+    /// The value that makes the program use a CPU. Example: `":cpu"`
     pub for_cpu: Option<String>,
-    /// The program uses no larger work-group than its value.
+    /// The program uses no larger work-group than its value. Example: `false`
     #[serde(default)]
     pub limits_work_group: bool,
-    /// What it is good for, for `explain`.
+    /// What it changes, for `explain` and the page of known programs.
+    /// Example: `"1 prints the build log"`
     pub tunes: Option<String>,
 }
 
+/// Something that the program prints.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ProgramMessage {
-    /// Found anywhere in a line; `*` stands for any text.
+    /// Found anywhere in a line. `*` is any text. Case and spaces do not count.
+    /// Example: `"no accelerator * found"`
     #[serde(deserialize_with = "Pattern::of_any_length")]
     #[schemars(with = "String")]
     pub text: Pattern,
-    /// Follows the program's name in a sentence.
+    /// It follows the program's name in a sentence. Example: `"finds no OpenCL device"`
     pub means: String,
+    /// What to do. Example: `"Unset ACME_VISION_DEVICE."`
     pub advice: Option<String>,
+    /// `error` (default), `warning` or `note`. Example: `"warning"`
     #[serde(default)]
     pub severity: Weight,
 }
 
+/// A program that uses OpenCL in its own way.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Program {
+    /// Letters, digits and dashes. Example: `"acme-vision"`
     pub id: Id,
+    /// The name in findings. Example: `"Acme Vision"`
     pub name: String,
+    /// Where the facts come from. Example: `"Acme Vision manual"`
     pub source: String,
     /// More names for `--program`, such as those of products that contain it.
+    /// Example: `["Acme Camera"]`
     #[serde(default)]
     pub aliases: Vec<String>,
-    /// What was really run.
+    /// What was really run, for the page of known programs. Example: `"3.1, on PoCL"`
     pub tested_with: Option<String>,
-    /// A program whose names, variables and needs are this one's too.
+    /// A program whose library names, variables and needs are this one's too. Example: `"opencv"`
     pub builds_on: Option<Id>,
-    /// The distribution's package, which tells its version.
+    /// The distribution's package, which tells its version. Example: `"acme-vision"`
     pub package: Option<PackageName>,
-    /// What makes it ask for OpenCL at all.
+    /// What makes it ask for OpenCL at all. Example: `"It needs --gpu."`
     pub enable: Option<String>,
-    /// Lines of `key=value`, below the user's directory for settings.
+    /// Its file of `key=value` lines, below `~/.config`. Example: `"acme/visionrc"`
     pub settings_file: Option<String>,
-    /// Patterns for the ends of the paths of its programs and libraries.
+    /// Its programs and libraries. Example: `["libacmevision.so*"]`
     pub files: Vec<String>,
-    /// Patterns for its compiled module, below a Python site directory. Each starts with the name
-    /// that is imported.
+    /// Its compiled module, below a Python site directory. Example: `["acmevision/_core*.so"]`
     #[serde(default)]
     pub python: Vec<String>,
-    /// Lines that only this program prints.
+    /// Lines that only this program prints. Under `run`, they show it where its files do not.
+    /// Example: `["acme: cannot run * on the GPU"]`
     #[serde(default)]
     pub signs: Vec<Pattern>,
-    /// The names by which it opens OpenCL. One is enough.
+    /// The names by which it opens OpenCL. One is enough. Example: `["libOpenCL.so"]`
     #[serde(default)]
     pub opens: Vec<String>,
-    /// Its functions that ask for OpenCL, for `explain`.
+    /// Its functions that ask for OpenCL, for `explain`. Example: `["hasOpenCL"]`
     #[serde(default)]
     pub calls: Vec<String>,
+    /// `any` (default), or `gpu` if it skips a CPU. Example: `"gpu"`
     #[serde(default)]
     pub device: Accepts,
-    /// Its own loader holds this name. That loader also reads the `.icd` files beside itself, once
-    /// the variable names the directory above.
+    /// A variable that makes its own loader read the `.icd` files beside it. Example: `"ACME_HOME"`
     pub loader_home: Option<Variable>,
     pub backend: Option<Backend>,
     #[serde(default, rename = "need")]

@@ -1,5 +1,4 @@
-//! A `[[stack]]`: one vendor's OpenCL driver and all that it needs. `docs/rules.md` describes each
-//! key.
+//! A `[[stack]]`: one vendor's OpenCL driver and all that it needs.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -28,87 +27,105 @@ pub enum CheckedAgainst {
     PublishedFacts,
 }
 
+/// One vendor's OpenCL driver.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Stack {
+    /// Letters, digits and dashes. Example: `"acme"`
     pub id: Id,
+    /// The name in findings. Example: `"Acme"`
     pub name: String,
+    /// Where the facts come from. Example: `"Acme BSP manual, chapter 7"`
     pub source: String,
+    /// `published-facts` (default), `real-binaries` or `real-hardware`. Example: `"real-binaries"`
     #[serde(default)]
     pub checked_against: CheckedAgainst,
-    /// What was really run or examined.
+    /// What was run or read, for the page of supported hardware. Example: `"release 3, on a PC"`
     pub tested_with: Option<String>,
+    /// `gpu` (default) or `cpu`. Example: `"gpu"`
     #[serde(default)]
     pub device: DeviceKind,
-    /// One package brings it for the GPUs of many vendors, so it says nothing that it is installed
-    /// and idle.
+    /// One package brings it for many vendors' GPUs. It is then no warning if it is idle.
+    /// Example: `true`
     #[serde(default)]
     pub bundled: bool,
-    /// For Android only, where other stacks are for everything else.
+    /// It is only for Android. Example: `false`
     #[serde(default)]
     pub android: bool,
-    /// File names of the driver.
+    /// File names of the driver. A name without `*` is also searched for when nothing registers it.
+    /// Example: `["libAcmeCL.so.1"]`
     #[serde(default)]
     pub libraries: Vec<String>,
-    /// A driver that loads one of these belongs to this stack, whatever its own name.
+    /// A driver that loads one of these belongs to this stack. Example: `["libAcmeCore.so*"]`
     #[serde(default)]
     pub links: Vec<String>,
-    /// From a symbol's pattern to the library that defines it, where the driver does not name that
-    /// library.
+    /// For a symbol that the driver leaves undefined: the library that has it, as `-l` takes it.
+    /// Example: `{ "ion_*" = "ion" }`
     #[serde(default)]
     pub unnamed_libraries: BTreeMap<String, Word>,
     /// Where the driver is installed, if the linker does not look there.
+    /// Example: `["/opt/acme/lib"]`
     #[serde(default)]
     pub directories: Vec<AbsolutePath>,
+    /// Names of its `.icd` files. Example: `["acme.icd"]`
     #[serde(default)]
     pub icd_files: Vec<Word>,
-    /// Words in the names of its devices and files. With one, something that no rule lists is worth
-    /// a look.
+    /// Words in the names of its devices and files, in lower case. A device or library with one is
+    /// looked at, even if no rule lists it.
+    /// Example: `["acme"]`
     #[serde(default)]
     pub words: Vec<Word>,
+    /// Names of its platforms. Example: `["Acme OpenCL*"]`
     #[serde(default)]
     pub platforms: Vec<String>,
-    /// Major and minor, where every release offers the same.
+    /// Major and minor, if every release has the same. Example: `[3, 0]`
     pub opencl_version: Option<(u32, u32)>,
-    /// Its `libOpenCL` can be the driver itself, which a general loader must not replace.
+    /// Its `libOpenCL` may be the driver itself. Example: `true`
     #[serde(default)]
     pub replaces_loader: bool,
+    /// One of these must be bound to the GPU. Example: `["acmegpu"]`
     #[serde(default)]
     pub kernel_drivers: Vec<Word>,
+    /// The kernel modules to load. Example: `["acmegpu"]`
     #[serde(default)]
     pub modules: Vec<Word>,
-    /// Options of the kernel's configuration that build its kernel driver.
+    /// The options that build its kernel driver. Example: `["CONFIG_ACME_GPU"]`
     #[serde(default)]
     pub kernel_options: Vec<Variable>,
-    /// By distribution, the package of its kernel module.
+    /// The package of its kernel module, by distribution.
+    /// Example: `{ yocto = "kernel-module-acme" }`
     #[serde(default)]
     pub kernel_packages: BTreeMap<String, PackageName>,
-    /// Patterns for the ids of GPUs that it works on, and that it is never advised for.
+    /// GPUs that it works on, but that it is never advised for. Example: `["acme-a0*"]`
     #[serde(default)]
     pub also_serves: Vec<String>,
     /// How to get its kernel driver bound in place of another.
+    /// Example: `"Blacklist the module acme-open."`
     pub binding_advice: Option<String>,
-    /// Names of files and packages that say which GPU a build is for.
+    /// Names of files and packages that say which GPU a build is for. Example: `"libacme-*"`
     pub variant_pattern: Option<String>,
-    /// Variables worth keeping in a report.
+    /// Variables to keep in a report. Example: `["ACME_*"]`
     #[serde(default)]
     pub variables: Vec<String>,
-    /// Parts of the names of its packages. Those are kept in a report, and matched with
+    /// Parts of package names. Such packages are kept in a report, and matched with
     /// `variant_pattern`.
+    /// Example: `["acme"]`
     #[serde(default)]
     pub package_words: Vec<Word>,
-    /// Variables that move its kernel cache, which the probe points at a temporary directory.
+    /// Variables that move its cache of OpenCL kernels. Example: `["ACME_CACHE_DIR"]`
     #[serde(default)]
     pub cache_variables: Vec<Variable>,
-    /// Places of a cache that it cannot work without, first choice first.
+    /// Places of a cache that it needs, first choice first. Example: `["$HOME/.cache/acme"]`
     #[serde(default)]
     pub cache_directories: Vec<String>,
-    /// Where to get it when no package is known.
+    /// Where to get it, if no package is known. Example: `"Take it from Acme's BSP."`
     pub obtain: Option<String>,
-    /// Patterns for what a healthy run looks for in vain.
+    /// Files that a healthy run also looks for in vain. They are never blamed.
+    /// Example: `["/dev/acme-debug", "acme.ini"]`
     #[serde(default)]
     pub optional_files: Vec<String>,
-    /// How to hand it to a container, where nodes are not enough.
+    /// How to give it to a container, if nodes are not enough.
+    /// Example: `"Use Acme's container toolkit."`
     pub container_advice: Option<String>,
     pub toolkit: Option<Toolkit>,
     pub switch: Option<Switch>,
@@ -127,56 +144,62 @@ pub struct Stack {
     pub quirks: Vec<Quirk>,
 }
 
-/// A vendor's tool that gives a container the nodes and the host's own libraries.
+/// The vendor's tool for containers.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Toolkit {
-    /// Programs of which one makes Docker's `--gpus` work.
+    /// Programs that make `--gpus` work. Example: `["/usr/bin/acme-container-hook"]`
     pub hooks: Vec<AbsolutePath>,
-    /// The kind in its CDI files, such as `nvidia.com/gpu`.
+    /// The kind in its CDI files. Example: `"acme.example/gpu"`
     pub cdi_kind: String,
-    /// Patterns for the libraries that it puts into a container.
+    /// Patterns for the libraries that it adds. An image does not need them.
+    /// Example: `["libacme-*"]`
     #[serde(default)]
     pub libraries: Vec<String>,
-    /// If this is set, it brings the libraries only for `compute` or `all`.
+    /// If this is set, it adds them only for `compute` or `all`. Example: `"ACME_CAPABILITIES"`
     pub capabilities_variable: Option<Variable>,
-    /// As an engine's runtime, it does nothing without this.
+    /// As a `runtime`, it does nothing without this. Example: `"ACME_DEVICES"`
     pub devices_variable: Option<Variable>,
-    /// GPUs that have the toolkit, although the stack does not serve them.
+    /// GPUs that have the toolkit, although the driver does not serve them. Example: `["jetson"]`
     #[serde(default)]
     pub also_for: Vec<Id>,
-    /// What the image still needs.
+    /// What the image still needs. Example: `"The image needs a loader."`
     pub remark: Option<String>,
 }
 
+/// A device node that it needs.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NodeRule {
-    /// Alternatives; one that opens is enough.
+    /// Alternatives. One that opens is enough. Example: `["/dev/acme*"]`
     pub paths: Vec<AbsolutePath>,
+    /// Its usual group. Example: `"video"`
     pub group: Option<Word>,
-    /// Its major, where that is the same on every board.
+    /// Its major number, if that is the same on every board. Example: `199`
     pub major: Option<u32>,
-    /// Passed to containers if it is there, but never missed.
+    /// It is passed to containers if it exists, but is never missed. Example: `false`
     #[serde(default)]
     pub optional: bool,
-    /// The driver opens it only as root, or only as another user.
+    /// It is needed only by `root`, or only by an `ordinary` user. Example: `"ordinary"`
     pub user: Option<NodeUser>,
-    /// What to do if it is absent, where it is not the GPU's kernel driver that makes it.
+    /// What to do if it is absent, where the GPU's kernel driver does not make it.
+    /// Example: `"Enable CONFIG_ACME_HEAP."`
     pub advice: Option<String>,
-    /// Only those builds need it that hold one of its paths.
+    /// Only those builds need it that have one of its paths among their strings. Example: `false`
     #[serde(default)]
     pub if_named: bool,
-    /// The driver opens it only for reading.
+    /// The driver opens it only for reading. Example: `false`
     #[serde(default)]
     pub read_only: bool,
-    /// The driver makes it on first use, so on a host its absence means nothing.
+    /// The driver makes it on first use. Example: `false`
     #[serde(default)]
     pub on_demand: bool,
-    /// The set-uid program through which the driver makes it for an ordinary user.
+    /// With `on_demand`: the set-uid program that makes it for an ordinary user.
+    /// Example: `"/usr/bin/acme-modprobe"`
     pub made_by: Option<AbsolutePath>,
-    /// Flatpak's `--device=dri` binds it, as it does all of `/dev/dri` (flatpak
-    /// common/flatpak-run.c).
+    /// Flatpak gives it with `--device=dri`. For other nodes outside `/dev/dri`, the fix is
+    /// `--device=all`.
+    /// Example: `false`
     #[serde(default)]
     pub flatpak_dri: bool,
 }
@@ -214,31 +237,39 @@ pub enum Purpose {
     SomeKernels,
 }
 
-/// Something that the driver opens at run time, which `DT_NEEDED` does not show.
+/// Something that it opens at run time. List the parts in the driver's order.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PartRule {
-    /// Saved reports know the part by this.
+    /// Saved reports know the part by this, so do not change it. Example: `"compiler"`
     pub name: String,
-    /// What findings call it, if not by its name.
+    /// The name in findings, if it is not `name`. Example: `"OpenCL compiler"`
     pub label: Option<String>,
+    /// `platform`, `devices`, `kernels` (default) or `some-kernels`. Example: `"kernels"`
     #[serde(default)]
     pub needed_for: Purpose,
-    /// Alternatives, sought as `dlopen` would seek them.
+    /// Alternatives, found as by `dlopen`. Example: `["libAcmeCompiler.so"]`
     #[serde(default)]
     pub libraries: Vec<String>,
-    /// Alternatives. A relative one starts at the driver's directory.
+    /// Alternatives. A relative path starts at the driver's directory.
+    /// Example: `["../share/acme/*.bc"]`
     #[serde(default)]
     pub files: Vec<String>,
-    /// Alternatives, sought in `PATH`.
+    /// Alternatives, found in `PATH`. Example: `["ld"]`
     #[serde(default)]
     pub programs: Vec<String>,
-    /// Only a GPU with one of these kernel drivers needs it.
+    /// Only a GPU with one of these kernel drivers needs it. Example: `["acmegpu"]`
     #[serde(default)]
     pub kernel_drivers: Vec<Word>,
-    /// Text that a build holds if it needs this part.
+    /// Only a GPU with one of these PCI ids needs it. Example: `["1ac3:01??"]`
+    #[serde(default)]
+    pub pci: Vec<String>,
+    /// What to do if it is absent, where installing the driver does not bring it.
+    /// Example: `"Use release 3 of the BSP."`
+    pub advice: Option<String>,
+    /// Text that is in those builds of the driver that need the part. Example: `"libAcmeCompiler"`
     pub mentioned_as: Option<String>,
-    /// By distribution.
+    /// Its package, by distribution. Example: `{ debian = "acme-compiler" }`
     #[serde(default)]
     pub packages: BTreeMap<String, PackageName>,
 }
@@ -249,41 +280,48 @@ impl PartRule {
     }
 }
 
+/// Its packages. The first entry that fits is used. Give only names that you have verified, because
+/// they go into commands.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PackageRule {
+    /// Ids of `[[distribution]]` entries. Example: `["debian"]`
     pub distributions: Vec<Id>,
+    /// Where the names come from. Example: `"Acme BSP manual, chapter 2"`
     pub source: String,
-    /// Code names or version numbers. Empty means all.
+    /// Only for these code names or numbers. Example: `["bookworm"]`
     #[serde(default)]
     pub releases: Vec<String>,
-    /// Ids of GPUs. Empty means all.
+    /// Only for these `[[gpu]]` entries. Example: `["acme-a1"]`
     #[serde(default)]
     pub gpus: Vec<Id>,
-    /// Patterns for a compatible of the board or its GPU, or for the SoC's id. Empty means all.
+    /// Only for these compatibles or SoC ids. Example: `["acme,s1*"]`
     #[serde(default)]
     pub chips: Vec<String>,
-    /// Patterns for `ID` in os-release. Empty means all.
+    /// Only for these values of `ID` in os-release. Example: `["acme-*"]`
     #[serde(default)]
     pub os_ids: Vec<String>,
+    /// The driver's packages, the vendor's own first. Example: `["acme-opencl"]`
     #[serde(default)]
     pub install: Vec<PackageName>,
     /// The driver's release in these packages. They are not advised for a GPU that it does not
     /// serve.
+    /// Example: `"3.1"`
     pub driver_release: Option<Number>,
+    /// The packages for builds. Example: `["acme-opencl-dev"]`
     #[serde(default)]
     pub development: Vec<PackageName>,
-    /// From a library's name to the package that holds it.
+    /// The package of each library. Example: `{ "libAcmeCompiler.so" = "acme-compiler" }`
     #[serde(default)]
     pub provides: BTreeMap<String, PackageName>,
-    /// Packages that would replace the vendor's files.
+    /// Packages that would replace the vendor's files. Example: `["ocl-icd-*"]`
     #[serde(default)]
     pub avoid: Vec<String>,
     pub feed: Option<Feed>,
-    /// Architectures that the packages do not exist for, by Debian's names.
+    /// Debian architectures that the packages do not exist for. Example: `["armhf"]`
     #[serde(default)]
     pub not_built_for: Vec<String>,
-    /// A condition, such as a licence, that keeps the installation manual.
+    /// A condition. It keeps the fix manual. Example: `"You must accept Acme's licence."`
     pub caveat: Option<String>,
 }
 
@@ -298,20 +336,20 @@ impl PackageRule {
     }
 }
 
-/// A package source that is not the distribution's own.
+/// The vendor's apt source.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Feed {
+    /// The name in findings. Example: `"Acme's package feed"`
     pub name: String,
-    /// Text in the apt source that adds it.
+    /// Text in the apt source that adds it. Example: `"feeds.acme.example"`
     pub mark: String,
-    /// The part of the address that names this GPU's feed, where the vendor has one feed for each
-    /// platform.
+    /// The part of the address for this GPU, if each platform has its own feed. Example: `"s1"`
     pub platform: Option<String>,
-    /// Those of the feeds that lack the packages.
+    /// The same for the feeds that lack the packages. Example: `["s2"]`
     #[serde(default)]
     pub other_platforms: Vec<String>,
-    /// A container image that comes with the right feed.
+    /// A container image that has the feed. Example: `"acme/debian:12"`
     pub base_image: Option<String>,
 }
 
@@ -338,23 +376,24 @@ impl Feed {
     }
 }
 
-/// A variable that chooses which devices the driver offers.
+/// A variable that enables devices. In its tables, the key is a kernel driver or `cpu`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Switch {
+    /// Its name. Example: `"ACME_ENABLE"`
     pub variable: Variable,
-    /// With the variable unset, the driver offers nothing but `on_by_default`.
+    /// Without it, the driver offers no device. Example: `true`
     #[serde(default)]
     pub opt_in: bool,
-    /// From a kernel driver, or `cpu`, to the values that enable it, best first.
+    /// The values that enable each device, best first. Example: `{ acmegpu = ["a1"] }`
     pub values: BTreeMap<String, Vec<Word>>,
-    /// Values that can enable any GPU.
+    /// Values that enable any GPU. Example: `["all"]`
     #[serde(default)]
     pub general_values: Vec<Word>,
-    /// Kernel drivers that some builds enable without the variable.
+    /// Kernel drivers that some builds enable without it. Example: `["acmegpu"]`
     #[serde(default)]
     pub on_by_default: Vec<Word>,
-    /// From a kernel driver, or `cpu`, to the variable that older releases used.
+    /// The variables of older releases. Example: `{ cpu = "ACME_CPU" }`
     #[serde(default)]
     pub older_variables: BTreeMap<String, Variable>,
 }
@@ -395,21 +434,26 @@ pub enum Mismatch {
     Harmless,
 }
 
+/// How to compare the libraries with the kernel module.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct VersionRule {
-    /// The library that carries the version; the driver itself if absent.
+    /// The library that has the version. The default is the driver. Example: `"libAcmeCore.so*"`
     pub library: Option<String>,
-    /// Text that precedes the version in that library. If absent, the file's name ends in it.
+    /// The text before the version in it. Without this, the file's name ends in the version.
+    /// Example: `"acme version "`
     pub library_marker: Option<String>,
+    /// Files that have the module's version. Example: `["/sys/module/acmegpu/version"]`
     #[serde(default)]
     pub kernel_files: Vec<AbsolutePath>,
-    /// Text that precedes the version in those files or in the kernel's log.
+    /// The text before the version, in a `.ko` file or the kernel log.
+    /// Example: `["acmegpu version "]`
     #[serde(default)]
     pub kernel_markers: Vec<String>,
-    /// Releases that share their last number match.
+    /// Two versions match if their last numbers do. Example: `false`
     #[serde(default)]
     pub by_build_number: bool,
+    /// `fatal`, `often-fatal` or `harmless`. Example: `"often-fatal"`
     pub mismatch: Mismatch,
 }
 
@@ -425,23 +469,32 @@ pub enum Meaning {
     CacheUnusable,
 }
 
-/// Something that the driver or its kernel half prints.
+/// Something that the driver prints.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Message {
-    /// Found anywhere in a line; `*` stands for any text.
+    /// Found anywhere in a line. `*` is any text. Case and spaces do not count.
+    /// Example: `"acme: cannot open *"`
     #[serde(deserialize_with = "Pattern::of_any_length")]
     #[schemars(with = "String")]
     pub text: Pattern,
+    /// `harmless`, `node-unavailable`, `wrong-driver`, `version-mismatch`, `firmware-missing`,
+    /// `part-missing` or `cache-unusable`.
+    /// Example: `"node-unavailable"`
     pub means: Meaning,
+    /// One sentence. Example: `"The driver could not open /dev/acme0."`
     pub explanation: String,
+    /// What to do about it. Example: `"Load the module acmegpu."`
+    pub advice: Option<String>,
 }
 
-/// A wrong-looking value that the driver reports and that does no harm.
+/// A value that only looks wrong.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Quirk {
+    /// The clock that the driver reports. Example: `1`
     pub clock_mhz: u32,
+    /// One sentence. Example: `"Acme reports 1 MHz. This does no harm."`
     pub explanation: String,
 }
 

@@ -32,6 +32,13 @@ const VERDICTS: [&str; 9] = [
     "No fault was",
     "The headers and",
 ];
+/// The last is that of 0.2.0, whose screens are still pasted.
+const WORKING_VERDICTS: [&str; 4] = [
+    "OpenCL is working",
+    "OpenCL works only",
+    "OpenCL works, but",
+    "OpenCL is degraded",
+];
 const NO_GPU: &str = "Why no GPU is used: ";
 /// These start the other paragraphs of a reply in Markdown.
 const LABELS: [&str; 9] = [
@@ -159,7 +166,7 @@ fn verdicts_ahead(lines: &[String]) -> Vec<bool> {
 
 impl Screen {
     fn read_verdict(&mut self, paragraph: &str) {
-        self.works |= starts_with_any(paragraph, &["OpenCL is working", "OpenCL is degraded"]);
+        self.works |= starts_with_any(paragraph, &WORKING_VERDICTS);
         if let Some((_, after)) = paragraph.split_once(NO_GPU) {
             let end = [" `cldoctor fix`", " -v shows"]
                 .iter()

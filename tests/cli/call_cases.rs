@@ -21,12 +21,13 @@ pub fn all() -> Vec<Case> {
     cases
 }
 
-/// The errors and warnings, each as `SEVERITY:ID`.
+/// The errors and warnings, each as `SEVERITY:ID`. The test's library hides the drivers of a machine
+/// that has some, and that does not count.
 pub fn faults(diagnosis: &Value) -> Vec<String> {
     let mut faults = Vec::new();
     for finding in diagnosis["findings"].as_array().unwrap() {
         let [severity, id] = ["severity", "id"].map(|key| finding[key].as_str().unwrap());
-        if severity != "note" {
+        if severity != "note" && id != "loader-shadowed" {
             faults.push(format!("{severity}:{id}"));
         }
     }

@@ -45,6 +45,15 @@ fn assert_says(ran: &Ran, words: &str) {
 }
 
 #[test]
+fn a_report_of_one_failure_is_in_one_group_of_triage() {
+    let script = "export SOURCE='kernel void blend_rows(half x) {}'
+        cldoctor --probe list report -o report.json -- ./user build >&2
+        cldoctor triage report.json --format json";
+    let triage = with_library("").with_opencl(script).exits(1).json();
+    assert_eq!(triage["groups"].as_array().unwrap().len(), 1, "{triage:#}");
+}
+
+#[test]
 fn each_case_is_judged_and_behaves_as_it_does_alone() {
     let place = with_library("");
     for case in call_cases::all() {

@@ -24,6 +24,19 @@ fn the_exit_status_follows_the_findings() {
 }
 
 #[test]
+fn in_a_root_a_relative_run_path_starts_at_the_program() {
+    let place = Place::new();
+    let build = "mkdir -p root/opt/app root/lib64; cp /lib64/ld-linux* root/lib64 || cp /lib/ld-linux* root/usr/lib; ln -s usr/lib root/lib
+        cd root/opt/app; echo 'void own() {}' | cc -xc - -shared -nostdlib -o libown.so
+        echo 'void own(); void _start() { own(); }' | cc -xc - -nostdlib -o app -L. -lown -Wl,-rpath,.";
+    place.shell(build).exits(0);
+    let check = "cldoctor --root root --app opt/app/app --format json";
+    place.shell(check).exits(0);
+    let moved = place.shell(&format!("mv root/opt/app/libown.so root; {check}"));
+    assert_eq!(moved.errors(), ["missing-dependency"]);
+}
+
+#[test]
 fn what_cannot_be_done_is_refused_with_the_reason() {
     let place = Place::new();
     for (arguments, reason) in [

@@ -172,6 +172,8 @@ fn a_server_is_ended_and_still_diagnosed() {
 
 #[test]
 fn strict_fails_when_the_program_fails() {
+    // The mock hides this machine's own drivers, if it has any.
+    const STRICT: &str = "--strict --ignore loader-shadowed";
     let place = with_programs();
     for command in [
         "sh -c 'LD_LIBRARY_PATH=$PWD ./linked; kill -SEGV $$'",
@@ -180,14 +182,14 @@ fn strict_fails_when_the_program_fails() {
         place.shell(&format!("{RUN} -- {command}")).exits(0);
         let junit = place
             .shell(&format!(
-                "cldoctor --no-hardware --format junit run --strict -- {command}"
+                "cldoctor --no-hardware --format junit run {STRICT} -- {command}"
             ))
             .exits(1);
         assert!(junit.stdout.contains("failures=\"1\""), "{}", junit.stdout);
     }
     place
         .shell(&format!(
-            "{RUN} --strict -- env LD_LIBRARY_PATH=$PWD ./linked"
+            "{RUN} {STRICT} -- env LD_LIBRARY_PATH=$PWD ./linked"
         ))
         .exits(0);
 }

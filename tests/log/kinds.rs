@@ -125,6 +125,30 @@ fn a_program_says_in_its_own_words_what_it_could_not_open() {
 
 #[test]
 #[rustfmt::skip]
+fn a_drivers_message_comes_with_what_to_do() {
+    check(&[
+        case("ld.lld: error: unable to find library -lc\nFinal linking of kernel sum failed.", "runtime-part-missing", &["libc6-dev"], &[]),
+        case("fatal error: cannot open file '/usr/share/clc/gfx1031-amdgcn-mesa-mesa3d.bc': No such file or directory", "runtime-part-missing", &["rusticl"], &[]),
+        case(":1:comgrctx.cpp:50: Failed to load COMGR library.", "runtime-part-missing", &["same ROCm release"], &[]),
+        case("[CLVK] FATAL: Could not initialise any device!", "runtime-part-missing", &["Fix: Install the GPU's Vulkan"], &[]),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn the_setting_that_a_paste_shows_comes_first() {
+    check(&[
+        case("$ docker exec tv ffmpeg -init_hw_device vaapi=va -init_hw_device opencl@va\nFailed to get number of OpenCL platforms: -1001.\n\
+              Failed to set value 'opencl@va' for option 'init_hw_device': No such device", "no-platforms", &["1. the video driver"], &[]),
+        case("root@0123456789ab:/# ./viewer\nlibva info: va_openDriver() returns 0\nclGetPlatformIDs failed: -1001", "no-platforms", &["1. the video driver"], &[]),
+        case("My unit has ProtectSystem=strict.\nclCreateCommandQueue() returned CL_OUT_OF_HOST_MEMORY", "opencl-error", &["PrivateTmp"], &[]),
+        case("$ docker run --rm --read-only app\nclBuildProgram failed: -11", "opencl-error", &["--tmpfs"], &[]),
+        case("Device Name Acme A1\nclCreateContext failed: -33", "opencl-error", &["second user"], &["earlier error"]),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
 fn a_cause_with_a_fix_has_no_next_step() {
     check(&[
         case("./app: error while loading shared libraries: libOpenCL.so.1: cannot open shared object file: No such file or directory", "loader-missing", &["Fix"], &["Next:"]),

@@ -150,7 +150,7 @@ remove $LIBS/libAcmeCompiler.so
 == --device /dev/acme0
 use docker
 remove /dev/acme0
-== no error was found
+== No error was found
 "#;
     for board in scenario::read(boards) {
         let report = crate::text(
@@ -246,7 +246,19 @@ fn the_shipped_example_is_current() {
     );
 }
 
-/// `<!-- screen: NAME -->` stands before a block that shows the scenario of that name.
+/// Of the scenario with this name, or of a file of `fixtures/logs`.
+fn screen_of(name: &str) -> String {
+    let diagnosis = match std::fs::read(scenario::fixtures().join("logs").join(name)) {
+        Ok(log) => {
+            let paste = cldoctor::log::read(&mut &log[..], &crate::RULES).unwrap();
+            cldoctor::diagnose::paste::diagnose(paste, &[])
+        }
+        Err(_) => crate::diagnose(example(name)),
+    };
+    crate::text(&diagnosis, crate::TERMINAL)
+}
+
+/// `<!-- screen: NAME -->` stands before a block that shows that screen.
 #[test]
 fn the_screens_are_current() {
     const MARK: &str = "<!-- screen: ";
@@ -255,7 +267,9 @@ fn the_screens_are_current() {
         "docs/bring-up.md",
         "docs/calls.md",
         "docs/containers.md",
+        "docs/images.md",
         "docs/programs.md",
+        "docs/support.md",
     ] {
         let content = std::fs::read_to_string(page(name)).unwrap();
         let (start, screens) = content.split_once(MARK).expect(name);
@@ -263,7 +277,7 @@ fn the_screens_are_current() {
         for part in screens.split(MARK) {
             let (scenario, block) = part.split_once(" -->\n```text\n").unwrap();
             let (_, rest) = block.split_once("```").unwrap();
-            let screen = crate::text(&crate::diagnose(example(scenario)), crate::TERMINAL);
+            let screen = screen_of(scenario);
             write!(current, "{MARK}{scenario} -->\n```text\n{screen}```{rest}").unwrap();
         }
         assert_current(name, &current);
