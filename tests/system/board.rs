@@ -4,6 +4,7 @@
 //! node has a name that only this file's copy of the Vivante rule knows, so no other test and no
 //! real board is touched.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Mutex, MutexGuard};
 
 use serde_json::Value;
@@ -19,6 +20,30 @@ pub struct Board {
     _turn: MutexGuard<'static, ()>,
 }
 
+fn rule() -> String {
+    include_str!("../../rules/vivante.toml").replace("/dev/galcore", "/dev/test-gpu")
+}
+
+/// A commit takes seconds, so the image stays, as those of `prepare` do. `directory` has the rule.
+fn kept_image(directory: &str) -> String {
+    let mut sources = DefaultHasher::new();
+    (rule(), include_str!("../../fixtures/drivers/vendor.c")).hash(&mut sources);
+    let image = format!("cldoctor-test-board:{:x}", sources.finish());
+    if shell(&format!("docker image inspect {image}")).status == Some(0) {
+        return image;
+    }
+    let driver = format!("{directory}/libVivanteOpenCL.so");
+    docker::compile("vendor.c", &driver, r#"-ldl -DNODE='"/dev/test-gpu"'"#);
+    let builder = Container::start(POCL, &format!("-v {directory}:/mnt"));
+    let install = format!(
+        "cp /mnt/libVivanteOpenCL.so {LIBS}; mkdir /etc/cldoctor; cp -r /mnt/rules.d /etc/cldoctor
+        cd /etc/OpenCL/vendors; echo libVivanteOpenCL.so >Vivante.icd; rm pocl.icd"
+    );
+    builder.exec(&install).succeeded();
+    shell(&format!("docker commit {} {image}", builder.name)).succeeded();
+    image
+}
+
 impl Board {
     pub fn new() -> Self {
         static NODE: Mutex<()> = Mutex::new(());
@@ -32,24 +57,10 @@ impl Board {
             files,
             _turn: turn,
         };
-        docker::compile(
-            "vendor.c",
-            &format!("{directory}/libVivanteOpenCL.so"),
-            r#"-ldl -DNODE='"/dev/test-gpu"'"#,
-        );
-        let rule =
-            include_str!("../../rules/vivante.toml").replace("/dev/galcore", "/dev/test-gpu");
         std::fs::create_dir(format!("{directory}/rules.d")).unwrap();
-        std::fs::write(format!("{directory}/rules.d/vivante.toml"), rule).unwrap();
-        let builder = Container::start(POCL, &format!("-v {directory}:/mnt"));
-        let install = "echo libVivanteOpenCL.so >/etc/OpenCL/vendors/Vivante.icd; rm /etc/OpenCL/vendors/pocl.icd";
-        builder
-            .exec(&format!("cp /mnt/libVivanteOpenCL.so {LIBS}; {install}"))
-            .succeeded();
-        builder
-            .exec("mkdir /etc/cldoctor; cp -r /mnt/rules.d /etc/cldoctor")
-            .succeeded();
-        shell(&format!("docker commit {} {}", builder.name, board.image)).succeeded();
+        std::fs::write(format!("{directory}/rules.d/vivante.toml"), rule()).unwrap();
+        let kept = kept_image(&directory);
+        shell(&format!("docker tag {kept} {}", board.image)).succeeded();
         board
     }
 

@@ -267,8 +267,10 @@ fn ffmpegs_filters_are_watched_and_its_advice_works() {
 
 #[test]
 fn clpeak_and_hashcat_are_watched() {
+    // On some processors PoCL's compiler warns, until the kernels are in its cache.
+    let same_each_time = "grep -v 'warnings generated' | tr -d 0-9";
     let system = Programs::start("").0;
-    assert_unchanged(&system, "", "clpeak --kernel-latency", "tr -d 0-9");
+    assert_unchanged(&system, "", "clpeak --kernel-latency", same_each_time);
     // The MD5 sum of "42".
     let hashcat =
         "hashcat --quiet --potfile-disable -O -m 0 -a 3 a1d0c6e83f027327d8461063f4ac58a6 ?d?d";
