@@ -66,7 +66,7 @@ pub fn blamed(fault: Fault, blame: Blame) -> Fault {
         Blame::Program => "the program's",
         Blame::System => "the system's",
         Blame::Installation => "the program's, or that of its installation",
-        Blame::Mismatch => "the program's, with this driver; it may work with another",
+        Blame::Mismatch => "the program's: it does not fit this driver, but may work with another",
         Blame::Unknown => return fault,
     };
     fault.evidence(Source::Label("whose fault"), whose)
@@ -293,14 +293,14 @@ fn unexplained(fault: Fault, call: &FailedCall) -> Fault {
 fn outcome(call: &FailedCall, has_died: bool) -> String {
     let repeats = match call.count {
         ..=1 => String::new(),
-        count => format!("it failed {count} times; "),
+        count => format!("; the call failed {count} times"),
     };
     let then = match call.later.launches {
-        0 if has_died => "then the program failed",
-        0 => "then the program launched no kernel",
+        0 if has_died => "the program failed",
+        0 => "the program launched no kernel",
         _ => "the program went on, and launched other kernels",
     };
-    repeats + then
+    format!("{then}{repeats}")
 }
 
 /// `has_died` says that the program failed before it launched another kernel.
@@ -318,7 +318,7 @@ pub fn failed(setting: Setting, call: &FailedCall, has_died: bool) -> Fault {
         None => unexplained(fault, call),
     };
     fault = setting.with_device(fault);
-    fault = fault.evidence(Source::Watcher, outcome(call, has_died));
+    fault = fault.evidence(Source::Label("afterwards"), outcome(call, has_died));
     if let Asked::Build(build) = &call.asked {
         let options = text::shorten(&build.options.join(" "), MAX_OPTIONS_CHARACTERS);
         fault = fault

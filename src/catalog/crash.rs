@@ -173,7 +173,7 @@ pub fn functions_missing(command: &str, names: &[&str]) -> Fault {
     let advice = if names.iter().any(|name| api::find(name).is_some()) {
         "Install a newer loader or driver, or build the program for the OpenCL that this system has."
     } else {
-        "Set the program to do without that extension, or use a driver that has it."
+        "Turn off the program's use of that extension, or use a driver that has it."
     };
     blamed(fault, Blame::Mismatch).advice(advice)
 }

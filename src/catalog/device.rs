@@ -175,7 +175,7 @@ pub fn node_missing(advisor: &Advisor, node: Needed, known: &[&Node], has_gpu: b
         }
     } else if is_confined && !has_gpu && advisor.facts.is_some_and(|facts| facts.hardware.visible) {
         let mut fault = pass_nodes(advisor, fault, node, known);
-        let doubt = "The host shows no such GPU. Without the node, the container will not start.";
+        let doubt = "First check that the host has this node, or the container will not start.";
         let fixes = fault.fixes.drain(..).map(|fix| fix.introduced_by(doubt));
         fault.fixes = fixes.collect();
         fault
@@ -204,6 +204,12 @@ fn pass_nodes(advisor: &Advisor, fault: Fault, node: Needed, known: &[&Node]) ->
             .iter()
             .map(|node| (node.path.clone(), node.in_kernel))
             .collect();
+    }
+    let is_inside = advisor
+        .facts
+        .is_some_and(|facts| facts.target.can_be_probed());
+    if known.is_empty() && is_inside {
+        advisor.admit(&mut grant, node.stack, &usual_path(node.path), None);
     }
     let found = advisor.facts.map(|facts| &facts.nodes);
     let optional = node.stack.nodes.iter().filter(|rule| rule.optional);

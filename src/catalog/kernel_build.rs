@@ -63,11 +63,15 @@ fn of_extension(advisor: &Advisor, build: FailedBuild, name: &str, cause: &Cause
         Some(_) => Blame::System,
         None => Blame::Mismatch,
     };
+    let place = build_log::first_error(build.log).and_then(|error| error.place());
+    let place = place.map_or(String::new(), |place| {
+        format!(" The first error is at {place}.")
+    });
+    let change = rule.and_then(|rule| rule.advice.clone());
+    let change = change.unwrap_or(format!("Change the kernel so that it does not use {name}."));
     Explanation::new(format!("the kernel {what}{owner}; {lack}"), blame)
         .fixes(switch)
-        .advice(format!(
-            "Set the program to do without {name}, or use a device that has it."
-        ))
+        .advice(format!("{change}{place} Or use a device that has {name}."))
 }
 
 fn of_header(build: FailedBuild, header: &str) -> Explanation {

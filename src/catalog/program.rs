@@ -173,8 +173,10 @@ pub fn in_wrapper(run: &Run, fix: Fix) -> Fix {
         _ => None,
     });
     let Some(name) = inside else { return fix };
-    fix.introduced_by(&format!(
-        "The command itself sets {name}, so change it there."
+    let command = &run.command;
+    fix.followed_by(&format!(
+        "Do this in {command}, or in a file that it reads. It sets {name} itself, so a change in \
+        your shell has no effect."
     ))
 }
 

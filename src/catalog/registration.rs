@@ -370,6 +370,13 @@ pub const UNREGISTERED: Kind = Kind {
         echo /usr/lib/libmali.so > /etc/OpenCL/vendors/mali.icd",
 };
 
+fn is_of_another_stack(advisor: &Advisor, driver: DriverName, icd_file: &str) -> bool {
+    let stacks = advisor.rules.stacks.iter();
+    let others = stacks.filter(|stack| driver.stack.is_none_or(|own| own.id != stack.id));
+    let mut patterns = others.flat_map(|stack| &stack.icd_files);
+    patterns.any(|pattern| text::glob_matches(pattern, path::name(icd_file)))
+}
+
 pub fn unregistered(advisor: &Advisor, driver: DriverName, directory_exists: bool) -> Fault {
     let directory = advisor.vendor_directory;
     let lack = if directory_exists {
@@ -384,6 +391,7 @@ pub fn unregistered(advisor: &Advisor, driver: DriverName, directory_exists: boo
     let lost = advisor
         .facts
         .and_then(|facts| facts.software.search.lost_icd_file.as_ref());
+    let lost = lost.filter(|lost| !is_of_another_stack(advisor, driver, &lost.file));
     let record =
         lost.map(|lost| format!("{} belongs to {}, and is missing", lost.file, lost.package));
     let fault = fault

@@ -7,6 +7,7 @@ mod values;
 
 use std::ffi::{OsStr, OsString};
 
+use clap::error::{ContextKind, ContextValue};
 use clap::{ColorChoice, FromArgMatches, Parser};
 
 use self::commands::{Command, DiagnoseArgs};
@@ -62,6 +63,22 @@ fn first_operand(top: &clap::Command, arguments: &[OsString]) -> Option<usize> {
     None
 }
 
+/// clap's own tip would pass the flag to the user's program.
+fn with_tip_for_run(mut error: clap::Error) -> clap::Error {
+    const TIP: &str = "run starts your program on this system. For another one, start cldoctor \
+        in there:\n    docker cp \"$(command -v cldoctor)\" NAME:/cldoctor\n    \
+        docker exec NAME /cldoctor run -- COMMAND";
+    if let Some(ContextValue::String(flag)) = error.get(ContextKind::InvalidArg)
+        && ["--container", "--image", "--pid", "--root"].contains(&flag.as_str())
+    {
+        error.insert(
+            ContextKind::Suggested,
+            ContextValue::StyledStrs(vec![TIP.into()]),
+        );
+    }
+    error
+}
+
 impl Cli {
     /// The command word is moved to the front, so that a flag means the same on either side of it.
     pub fn from_arguments(mut arguments: Vec<OsString>) -> Result<Self, clap::Error> {
@@ -76,6 +93,11 @@ impl Cli {
         {
             arguments[1..=at].rotate_right(1);
         }
-        Self::from_arg_matches(&top.try_get_matches_from(arguments)?)
+        let is_run = arguments.get(1).is_some_and(|word| word == "run");
+        match top.try_get_matches_from(arguments) {
+            Ok(matches) => Self::from_arg_matches(&matches),
+            Err(error) if is_run => Err(with_tip_for_run(error)),
+            Err(error) => Err(error),
+        }
     }
 }

@@ -115,10 +115,15 @@ fn nodes(context: &Context, findings: &[Finding]) -> Seen {
         "present"
     };
     if !closed.is_empty() {
-        return just(
-            Failed,
-            &format!("{} cannot be opened", text::and_list(closed)),
-        );
+        let are_missing = errors
+            .iter()
+            .all(|error| error.kind == &catalog::device::NODE_MISSING);
+        let state = match (are_missing, closed.len()) {
+            (true, 1) => "is missing",
+            (true, _) => "are missing",
+            (false, _) => "cannot be opened",
+        };
+        return just(Failed, &format!("{} {state}", text::and_list(closed)));
     }
     if !errors.is_empty() {
         return just(Failed, "a driver offers no device");
@@ -262,6 +267,7 @@ fn kernel(context: &Context, usability: &Usability) -> Seen {
     }
     match context.facts.probe {
         ProbeFacts::NotAsked => just(NotChecked, "not run (--probe none)"),
+        ProbeFacts::Ran { .. } if lines.is_empty() => just(NotChecked, "found no device"),
         _ => {
             if lines.is_empty() {
                 just(NotChecked, "not run")

@@ -90,6 +90,10 @@ fn rows(text: &str) -> usize {
 fn short_stage(stage: &Stage, room: Room) -> Stage {
     let lines: Vec<&str> = stage.detail.lines().collect();
     let detail = match lines.len().checked_sub(room.stage_lines) {
+        // Its lines are no list of like things.
+        Some(1..) if stage.mark != Mark::Bad && stage.name == StageName::Program => {
+            lines[..room.stage_lines].join("\n")
+        }
         Some(more @ 1..) if stage.mark != Mark::Bad => {
             format!("{} (and {more} more)", lines[..room.stage_lines].join("\n"))
         }

@@ -30,6 +30,8 @@ pub struct Extension {
     pub source: String,
     /// Its types and built-in functions. Example: `["acme_dot*"]`
     pub words: Vec<String>,
+    /// How to change a kernel for a device that lacks it. Example: `"Use dot in its place."`
+    pub advice: Option<String>,
     /// Whose devices have it, if only one vendor's do. Example: `"Acme"`
     pub vendor: Option<String>,
     #[serde(default, rename = "switch")]

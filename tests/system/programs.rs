@@ -176,7 +176,7 @@ fn opencv_takes_no_cpu_and_has_switches_of_its_own() {
         system
             .fails("", &in_code, &["program-variable"])
             .to_string()
-            .contains("The command itself sets")
+            .contains("a change in your shell has no effect")
     );
 }
 

@@ -3,7 +3,7 @@
 use crate::output::explain::Explanation;
 use crate::path;
 use crate::rules::{
-    Accepts, DeviceKind, Gpu, Problem, Program, ProgramVariable, Rules, Soc, Stack,
+    Accepts, DeviceKind, Extension, Gpu, Problem, Program, ProgramVariable, Rules, Soc, Stack,
 };
 use crate::text::{glob_matches, unique};
 
@@ -260,8 +260,27 @@ fn is_part_of(words: &str, stack: &Stack) -> bool {
     !words.contains(' ') && (is_file || is_variable || is_switch || stack.uses_kernel_driver(words))
 }
 
-/// The words are the whole name of a driver, one of its files or modules, a node, a program or a
-/// problem.
+fn of_extension(extension: &Extension) -> Explanation {
+    let name = &extension.name;
+    let switches = extension.switches.iter();
+    let switches = switches.map(|on| format!("{}={} for {}", on.variable, on.value, on.stack));
+    let lines = [
+        fact("A kernel needs it for", &extension.words),
+        fact("Only on the devices of", &extension.vendor),
+        fact("Switched on by", switches),
+        Some(format!(
+            "`cldoctor --require {name}` checks that a device has it."
+        )),
+        extension
+            .advice
+            .as_ref()
+            .map(|how| format!("Without it: {how}")),
+    ];
+    answer(name, "An OpenCL extension".to_owned(), lines)
+}
+
+/// The words are the whole name of a driver, one of its files or modules, a node, a program, an
+/// extension or a problem.
 pub fn named(words: &str, rules: &Rules) -> Option<Explanation> {
     let is = |name: &str| name.eq_ignore_ascii_case(words);
 
@@ -280,6 +299,7 @@ pub fn named(words: &str, rules: &Rules) -> Option<Explanation> {
         .map(of_problem);
     let known = stack
         .map(|stack| of_stack(stack, rules))
+        .or(rules.extension(words).map(of_extension))
         .or(program.map(of_program))
         .or(problem);
     known
