@@ -1,4 +1,4 @@
-# Publishes the files of packaging/build for a tag such as v0.2.0.
+# Publishes the files of packaging/build for a tag such as v0.3.0.
 name: Release
 
 on:

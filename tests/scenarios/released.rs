@@ -6,7 +6,8 @@ use std::io::Read;
 use std::sync::LazyLock;
 
 use cldoctor::diagnose;
-use cldoctor::report;
+use cldoctor::report::privacy::Mask;
+use cldoctor::report::{self, Report};
 use cldoctor::rules::Rules;
 use serde_json::Value;
 
@@ -15,6 +16,7 @@ use crate::{RULES, interface, scenario};
 /// The files of every archive in `fixtures/released`, as `(name, content)`.
 static FILES: LazyLock<Vec<(String, String)>> = LazyLock::new(|| {
     let mut files = Vec::new();
+    require_current_archive();
     for archive in std::fs::read_dir(scenario::fixtures().join("released")).unwrap() {
         let packed = std::fs::read(archive.unwrap().path()).unwrap();
         for entry in tar::Archive::new(lzma_rust2::XzReader::new(&packed[..], false))
@@ -30,6 +32,57 @@ static FILES: LazyLock<Vec<(String, String)>> = LazyLock::new(|| {
     files.sort();
     files
 });
+
+/// What this build writes: the report of every third scenario, some in compact form too, its rules
+/// and its names.
+fn current_files() -> Vec<(String, String)> {
+    let mut files = Vec::new();
+    for (index, scenario) in crate::all().step_by(3).enumerate() {
+        let facts = Mask::new(&RULES).facts(scenario.gathered(true)).unwrap();
+        let diagnosis = diagnose::diagnose(&facts, &RULES, &Default::default()).unwrap();
+        let whole = Report::new(&diagnosis, &facts, None, &[]).unwrap();
+        if index % 50 == 0 {
+            let compact = report::compact::write(&whole).unwrap();
+            files.push((format!("compact/scenario-{index}.txt"), compact));
+        }
+        let json = cldoctor::output::json(&whole).unwrap();
+        files.push((format!("reports/scenario-{index}.json"), json));
+    }
+    for entry in std::fs::read_dir(scenario::fixtures().with_file_name("rules")).unwrap() {
+        let file = entry.unwrap().path();
+        let name = format!("rules/{}", file.file_name().unwrap().display());
+        files.push((name, std::fs::read_to_string(file).unwrap()));
+    }
+    files.push(("formats/facts.txt".to_owned(), interface::of_facts()));
+    files.push(("formats/interface.txt".to_owned(), interface::of_the_rest()));
+    files
+}
+
+/// An archive is made once, when the version is new.
+fn require_current_archive() {
+    let version = env!("CARGO_PKG_VERSION");
+    let file = scenario::fixtures().join(format!("released/{version}.tar.xz"));
+    if file.exists() {
+        return;
+    }
+    assert!(
+        std::env::var("INSTA_UPDATE").as_deref() == Ok("always"),
+        "{version} has no archive; run INSTA_UPDATE=always cargo test --test scenarios"
+    );
+    let packer = lzma_rust2::XzWriter::new(Vec::new(), lzma_rust2::XzOptions::with_preset(6));
+    let mut archive = tar::Builder::new(packer.unwrap());
+    for (name, content) in current_files() {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(content.len() as u64);
+        header.set_mode(0o644);
+        let name = format!("{version}/{name}");
+        archive
+            .append_data(&mut header, name, content.as_bytes())
+            .unwrap();
+    }
+    let packed = archive.into_inner().unwrap().finish().unwrap();
+    std::fs::write(file, packed).unwrap();
+}
 
 /// The files that lie in a folder of this name, of which there must be at least `count`.
 pub fn files_in(folder: &str, count: usize) -> Vec<&'static (String, String)> {
