@@ -178,10 +178,9 @@ impl Probe {
             device.info.device_type == DeviceType::Gpu && device.kernel == KernelResult::Passed
         };
         self.devices().any(has_passed)
-            && self.devices().all(Device::is_sound)
+            && self.has_no_failure()
             && self.platforms.iter().all(|own| !own.devices.is_empty())
             && self.trials.is_empty()
-            && self.failures().next().is_none()
     }
 
     /// What was listed, by platform.
@@ -194,11 +193,8 @@ impl Probe {
         listing
     }
 
-    /// Nothing went wrong that another process could have caused. Time does not count, since a
-    /// caller's deadline goes by its own processor time.
-    fn is_undisturbed(&self) -> bool {
-        let mut finished = self.devices().filter(|device| device.failure.is_none());
-        finished.all(Device::is_sound) && self.failures().all(Failure::is_timeout)
+    fn has_no_failure(&self) -> bool {
+        self.devices().all(Device::is_sound) && self.failures().next().is_none()
     }
 
     fn take_cpus_of(&mut self, later: Self) {
@@ -432,7 +428,10 @@ impl Prober<'_> {
             Some((first.ok()?, second.join().ok()?.ok()?))
         })?;
         let agree = probe.listing() == of_cpus.listing();
-        if !agree || !probe.is_undisturbed() || !of_cpus.is_undisturbed() {
+        let have_passed = agree && probe.has_no_failure() && of_cpus.has_no_failure();
+        // A driver that is stuck in the kernel would only meet its own lock next time.
+        let is_stuck = probe.failures().any(|failure| failure.unkillable);
+        if !have_passed && !is_stuck {
             return None;
         }
         probe.take_cpus_of(of_cpus);
