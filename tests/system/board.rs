@@ -24,7 +24,8 @@ fn rule() -> String {
     include_str!("../../rules/vivante.toml").replace("/dev/galcore", "/dev/test-gpu")
 }
 
-/// A commit takes seconds, so the image stays, as those of `prepare` do. `directory` has the rule.
+/// A commit takes seconds, so the image stays, as those of `prepare` do. `directory` has the rule
+/// and the driver.
 fn kept_image(directory: &str) -> String {
     let mut sources = DefaultHasher::new();
     (rule(), include_str!("../../fixtures/drivers/vendor.c")).hash(&mut sources);
@@ -32,8 +33,6 @@ fn kept_image(directory: &str) -> String {
     if shell(&format!("docker image inspect {image}")).status == Some(0) {
         return image;
     }
-    let driver = format!("{directory}/libVivanteOpenCL.so");
-    docker::compile("vendor.c", &driver, r#"-ldl -DNODE='"/dev/test-gpu"'"#);
     let builder = Container::start(POCL, &format!("-v {directory}:/mnt"));
     let install = format!(
         "cp /mnt/libVivanteOpenCL.so {LIBS}; mkdir /etc/cldoctor; cp -r /mnt/rules.d /etc/cldoctor
@@ -59,6 +58,8 @@ impl Board {
         };
         std::fs::create_dir(format!("{directory}/rules.d")).unwrap();
         std::fs::write(format!("{directory}/rules.d/vivante.toml"), rule()).unwrap();
+        let driver = format!("{directory}/libVivanteOpenCL.so");
+        docker::compile("vendor.c", &driver, r#"-ldl -DNODE='"/dev/test-gpu"'"#);
         let kept = kept_image(&directory);
         shell(&format!("docker tag {kept} {}", board.image)).succeeded();
         board
