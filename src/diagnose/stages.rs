@@ -268,24 +268,19 @@ fn kernel(context: &Context, usability: &Usability) -> Seen {
     match context.facts.probe {
         ProbeFacts::NotAsked => just(NotChecked, "not run (--probe none)"),
         ProbeFacts::Ran { .. } if lines.is_empty() => just(NotChecked, "found no device"),
-        _ => {
-            if lines.is_empty() {
-                just(NotChecked, "not run")
+        _ if lines.is_empty() => just(NotChecked, "not run"),
+        _ => Seen {
+            status: if usability.ran_a_kernel {
+                Passed
             } else {
-                Seen {
-                    status: if usability.ran_a_kernel {
-                        Passed
-                    } else {
-                        NotChecked
-                    },
-                    lines,
-                    is_poor: context.devices().any(|device| {
-                        !device.is_sound()
-                            || device.kernel == KernelResult::Passed && !usability.ran_a_kernel
-                    }),
-                }
-            }
-        }
+                NotChecked
+            },
+            lines,
+            is_poor: context.devices().any(|device| {
+                !device.is_sound()
+                    || device.kernel == KernelResult::Passed && !usability.ran_a_kernel
+            }),
+        },
     }
 }
 

@@ -127,11 +127,6 @@ impl Reader {
         while bytes.len() < MAX_STRING {
             let rest = self.rest_of_block(offset.saturating_add(bytes.len() as u64))?;
             let end = memchr::memchr(0, rest);
-            if let Some(end) = end
-                && bytes.is_empty()
-            {
-                return Ok(text::from_bytes(&rest[..end]));
-            }
             bytes.extend_from_slice(&rest[..end.unwrap_or(rest.len())]);
             if end.is_some() {
                 return Ok(text::from_bytes(&bytes));

@@ -169,10 +169,10 @@ fn is_relevant_line(names: &[&str], rules: &Rules, line: &str) -> bool {
     let lower = line.to_lowercase();
     let mut words = lower.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c));
     let folded = Folded::new(line);
-    let of_stacks = rules.stacks.iter().flat_map(|stack| &stack.messages);
-    let of_problems = rules.problems.iter().flat_map(|rule| rule.patterns());
-    let mut patterns = of_stacks.map(|message| &message.text).chain(of_problems);
-    words.any(|word| names.contains(&word)) || patterns.any(|pattern| pattern.is_in(&folded))
+    let mut of_problems = rules.problems.iter().flat_map(|rule| rule.patterns());
+    words.any(|word| names.contains(&word))
+        || rules.message(line).is_some()
+        || of_problems.any(|pattern| pattern.is_in(&folded))
 }
 
 /// The last lines of a log that any known GPU driver wrote.
