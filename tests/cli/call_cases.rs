@@ -21,13 +21,20 @@ pub fn all() -> Vec<Case> {
     cases
 }
 
-/// The errors and warnings, each as `SEVERITY:ID`. The test's library hides the drivers of a machine
-/// that has some, and that does not count.
+/// The test's library hides this machine's own drivers, if it has any.
+fn is_due_to_this_machine(id: &str) -> bool {
+    let mut files = std::fs::read_dir("/etc/OpenCL/vendors")
+        .into_iter()
+        .flatten();
+    id == "loader-shadowed" && files.next().is_some()
+}
+
+/// The errors and warnings, each as `SEVERITY:ID`.
 pub fn faults(diagnosis: &Value) -> Vec<String> {
     let mut faults = Vec::new();
     for finding in diagnosis["findings"].as_array().unwrap() {
         let [severity, id] = ["severity", "id"].map(|key| finding[key].as_str().unwrap());
-        if severity != "note" && id != "loader-shadowed" {
+        if severity != "note" && !is_due_to_this_machine(id) {
             faults.push(format!("{severity}:{id}"));
         }
     }
